@@ -1,0 +1,1 @@
+"""Causal bounds from confounded logs, and CT-PSRL served over HTTP."""

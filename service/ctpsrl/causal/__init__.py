@@ -1,0 +1,1 @@
+"""From counts to causal bounds and value intervals. Pure: arrays in, arrays out."""

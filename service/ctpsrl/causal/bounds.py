@@ -1,0 +1,128 @@
+"""Natural bounds on causal effects, and their intersection over datasets.
+
+The source is "Leveraging diverse offline data in POMDPs with unobserved confounders":
+Theorem 4 for one dataset and Proposition 7 for several.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from scipy.special import betaincinv
+
+from ctpsrl.causal.counts import (
+    Counts,
+    Sparse,
+    Table,
+    known_outcomes,
+    lines_per_row,
+    outcome_count,
+    tables_of,
+)
+from ctpsrl.problem import Reward, Shape
+
+CONFLICT_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What one behaviour policy logged."""
+
+    name: str
+    counts: Counts
+    confounded: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class TableBounds:
+    """Outcome y of a row has a probability in `[lower[row, y], lower[row, y] + slack[row]]`."""
+
+    lower: Sparse
+    conflict: NDArray[np.bool_]
+
+    @cached_property
+    def slack(self) -> NDArray[np.float64]:
+        return np.maximum(1.0 - np.asarray(self.lower.sum(axis=1), np.float64), 0.0)
+
+
+Bounds = Mapping[Table, TableBounds]
+"""The bounds of each of `tables_of(shape)`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that some datasets tell about a problem at one confidence."""
+
+    shape: Shape
+    datasets: tuple[Dataset, ...]
+    confidence: float
+    bounds: Bounds
+
+    def bounds_from(self, dataset: Dataset) -> Bounds:
+        """One dataset's own bounds, with the margin that they have in the intersection."""
+        level = error_level(self.shape, len(self.datasets), self.confidence)
+        return _intersect_tables(self.shape, [dataset], level)
+
+
+def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float) -> Evidence:
+    datasets = tuple(datasets)
+    level = error_level(shape, len(datasets), confidence)
+    return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
+
+
+def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
+    """Each cell's share of `1 - confidence` (a union bound), or None for no margin."""
+    if confidence == 0:
+        return None
+    outcomes = sum(outcome_count(shape, table) for table in tables_of(shape))
+    return (1 - confidence) / (max(datasets, 1) * shape.rows * outcomes)
+
+
+def mean_reward_interval(
+    reward: Reward, bounds: TableBounds
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """(rows,) twice: the mean with the slack on the least, then the greatest, reward (Eq. 3)."""
+    certain = bounds.lower @ np.asarray(reward.values, np.float64)
+    return certain + bounds.slack * reward.low, certain + bounds.slack * reward.high
+
+
+def lower_bounds(shape: Shape, dataset: Dataset, table: Table, level: float | None) -> Sparse:
+    """(rows, outcomes) `k / n` (Eq. 2), or its one-sided Clopper-Pearson limit at `level`."""
+    lines = lines_per_row(shape, dataset.counts, table)
+    if dataset.confounded:
+        lines = np.repeat(lines.reshape(-1, shape.actions).sum(axis=1), shape.actions)
+    lower = known_outcomes(shape, dataset.counts, table)
+    k, n = lower.data, np.repeat(lines, np.diff(lower.indptr))
+    lower.data = k / n if level is None else betaincinv(k, np.maximum(n - k, 0) + 1, level)
+    lower.eliminate_zeros()
+    return lower
+
+
+def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | None) -> Bounds:
+    return {table: _intersect(shape, datasets, table, level) for table in tables_of(shape)}
+
+
+def _intersect(
+    shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
+) -> TableBounds:
+    """The greatest lower bounds; in a row where those sum to more than 1, the least."""
+    greatest = csr_array((shape.rows, outcome_count(shape, table)), dtype=np.float64)
+    for dataset in datasets:
+        greatest = greatest.maximum(lower_bounds(shape, dataset, table, level))
+    conflict = np.asarray(greatest.sum(axis=1)) > 1 + CONFLICT_TOLERANCE
+    if not conflict.any():
+        return TableBounds(greatest, conflict)
+
+    lower = greatest.tocoo()
+    disputed = np.flatnonzero(conflict[lower.row])
+    for dataset in datasets:
+        has_lines = lines_per_row(shape, dataset.counts, table) > 0
+        if (informed := disputed[has_lines[lower.row[disputed]]]).size:
+            own = lower_bounds(shape, dataset, table, level)
+            at = (lower.row[informed], lower.col[informed])
+            lower.data[informed] = np.minimum(lower.data[informed], own[at])
+    lower.eliminate_zeros()
+    return TableBounds(lower.tocsr(), conflict)

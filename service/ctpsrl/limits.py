@@ -1,0 +1,24 @@
+"""The sizes past which a request is refused."""
+
+from ctpsrl.errors import OverLimit
+
+OBSERVATIONS = 10_000
+ACTIONS = 1_000
+HORIZON = 1_000
+REWARD_VALUES = 256
+REWARD_MAGNITUDE = 1e15
+DATASETS = 100
+ROWS_AT_HORIZON_1 = 1_000_000
+ROWS = 100_000
+POLICY_CELLS = 2_000_000
+UNIFORM_TRANSITION_CELLS = 50_000_000
+LABEL_LENGTH = 200
+BATCH_ITEMS = 10_000
+PAGE_ITEMS = 10_000
+REQUEST_BYTES = 4 * 2**20
+UPLOAD_BYTES = 4 * 2**30
+
+
+def require_within(what: str, amount: int, limit: int, remedy: str) -> None:
+    if amount > limit:
+        raise OverLimit(f"{what} is {amount:,}, over the limit of {limit:,}. {remedy}")

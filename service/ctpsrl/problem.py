@@ -1,0 +1,119 @@
+"""What a decision problem is: its labels, its horizon and its rewards."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl import limits
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+REWARD_TOLERANCE = 1e-9
+
+# Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
+
+
+def canonical(label: str) -> str:
+    """The form in which labels are compared: one Unicode form, no spaces around."""
+    return unicodedata.normalize("NFC", label.strip())
+
+
+class Labels(tuple[str, ...]):
+    """Labels in their declared order. A label's index never changes."""
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {canonical(label): index for index, label in enumerate(self)}
+
+    def find(self, text: str) -> int | None:
+        """The index of the label that `text` stands for. `1.0` finds `1` unless declared itself."""
+        key = canonical(text)
+        if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
+            key = whole[1]
+        return self._indices.get(key)
+
+    def extended(self, labels: Iterable[str]) -> "Labels":
+        """These labels, then those of `labels` that they lack."""
+        return Labels((*self, *(new for new in labels if canonical(new) not in self._indices)))
+
+
+@dataclass(frozen=True)
+class Reward:
+    """The outcomes of the reward table, ascending: the declared values, or a range's two ends."""
+
+    values: tuple[float, ...]
+    is_range: bool = False
+
+    @property
+    def low(self) -> float:
+        return self.values[0]
+
+    @property
+    def high(self) -> float:
+        return self.values[-1]
+
+    def admits(self, reward: float) -> bool:
+        if self.is_range:
+            return self.low - REWARD_TOLERANCE <= reward <= self.high + REWARD_TOLERANCE
+        return any(abs(reward - value) <= REWARD_TOLERANCE for value in self.values)
+
+    def nearest(self, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The index of the declared value nearest to each reward."""
+        values = np.asarray(self.values)
+        return np.searchsorted((values[:-1] + values[1:]) / 2, rewards)
+
+    def position(self, rewards: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where each reward lies in the range, from 0 to 1."""
+        return np.clip((rewards - self.low) / (self.high - self.low), 0.0, 1.0)
+
+    def __str__(self) -> str:
+        if self.is_range:
+            return f"between {self.low:.15g} and {self.high:.15g}"
+        shown = ", ".join(f"{value:.15g}" for value in self.values[:12])
+        return f"one of {shown}{', ...' if len(self.values) > 12 else ''}"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A problem without its labels: all that the mathematics needs."""
+
+    observations: int
+    actions: int
+    horizon: int
+    reward: Reward
+
+    @property
+    def rows(self) -> int:
+        """Rows of each table. The pair (o, a) is row `o * actions + a`."""
+        return self.observations * self.actions
+
+    def require_within_limits(self) -> None:
+        remedy = "Use fewer or coarser labels, or split the problem."
+        check = limits.require_within
+        check("The number of observations", self.observations, limits.OBSERVATIONS, remedy)
+        check("The number of actions", self.actions, limits.ACTIONS, remedy)
+        check("The horizon", self.horizon, limits.HORIZON, "Use shorter episodes.")
+        if self.horizon == 1:
+            check("Observations x actions", self.rows, limits.ROWS_AT_HORIZON_1, remedy)
+            return
+        check("Above horizon 1, observations x actions", self.rows, limits.ROWS, remedy)
+        cells = self.rows * self.horizon
+        check("Observations x actions x horizon", cells, limits.POLICY_CELLS, remedy)
+
+
+@dataclass(frozen=True)
+class Problem:
+    observations: Labels
+    actions: Labels
+    horizon: int
+    reward: Reward
+
+    @cached_property
+    def shape(self) -> Shape:
+        return Shape(len(self.observations), len(self.actions), self.horizon, self.reward)

@@ -1,0 +1,1 @@
+"""Simulated domains that drive the ctpsrl service over HTTP."""
