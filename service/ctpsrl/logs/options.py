@@ -1,0 +1,76 @@
+"""What a caller says about a log: its format, and which columns hold which fields."""
+
+import csv
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from ctpsrl.errors import Invalid
+from ctpsrl.logs.faults import shown
+
+
+class Format(StrEnum):
+    JSON = "application/json"
+    CSV = "text/csv"
+    NDJSON = "application/x-ndjson"
+    PARQUET = "application/vnd.apache.parquet"
+
+
+class Field(StrEnum):
+    OBSERVATION = "observation"
+    ACTION = "action"
+    REWARD = "reward"
+    EPISODE = "episode"
+    STEP = "step"
+    NEXT_OBSERVATION = "next_observation"
+    TERMINATED = "terminated"
+    TRUNCATED = "truncated"
+    COUNT = "count"
+    DATASET = "dataset"
+    EPISODE_POSITION = "episode_position"
+
+
+JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    format: Format
+    dataset: str | None = None
+    # A field that is mapped to no column is not read, even if a column has its name.
+    mapping: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    last_row_terminates: bool = False
+    charset: str | None = None
+    skip_empty_labels: bool = False
+
+
+def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Columns by field, from `FIELD:COLUMN[,COLUMN]`. A name with a comma goes in double quotes."""
+    mapping: dict[str, tuple[str, ...]] = {}
+    for spec in specs:
+        name, colon, listed = spec.partition(":")
+        name = name.strip().lower()
+        if not colon:
+            raise _refused(spec, "is not of the form FIELD:COLUMN, such as reward:clicked")
+        if name not in tuple(Field):
+            raise _refused(spec, f"names no field. The fields are {', '.join(Field)}")
+        if name in mapping:
+            raise _refused(spec, f"maps {name} a second time. Join columns as {name}:first,second")
+        try:
+            columns = tuple(map(str.strip, next(csv.reader([listed], skipinitialspace=True))))
+        except csv.Error:
+            raise _refused(spec, "has a line break outside double quotes") from None
+        if not all(columns):
+            raise _refused(spec, "has an empty column name")
+        if len(columns) > 1 and name not in JOINABLE:
+            raise _refused(
+                spec,
+                f"joins columns, which only {', '.join(JOINABLE)} can. "
+                "Put a name that has a comma in double quotes",
+            )
+        mapping[name] = columns
+    return mapping
+
+
+def _refused(spec: str, why: str) -> Invalid:
+    return Invalid("invalid_mapping", f"The mapping {shown(spec)} {why}.")

@@ -1,0 +1,161 @@
+"""A problem that fits some logs, for a user who has not declared one."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ctpsrl import limits
+from ctpsrl.errors import Invalid, OverLimit
+from ctpsrl.logs import values
+from ctpsrl.logs.cells import Batch, Cells, FieldReader, open_source
+from ctpsrl.logs.columns import Wanted
+from ctpsrl.logs.decoding import Decoder
+from ctpsrl.logs.episodes import Linker, with_linked_lines
+from ctpsrl.logs.faults import Faults, Rule, shown
+from ctpsrl.logs.options import Field, ReadOptions
+from ctpsrl.problem import UNPRINTABLE, Labels, Problem, Reward
+
+_UNFIT_LABEL = Rule(
+    "invalid_label",
+    "cannot be a label",
+    f"A label is printable text of at most {limits.LABEL_LENGTH} characters.",
+)
+_HUGE_REWARD = Rule(
+    "reward_out_of_range", f"is beyond ±{limits.REWARD_MAGNITUDE:g}", "Use a larger unit."
+)
+
+
+def propose_problem(
+    logs: Sequence[tuple[Path, ReadOptions]],
+    *,
+    horizon: int | None = None,
+    reward: Reward | None = None,
+) -> Problem:
+    """The labels that occur, the longest episode, and the rewards' range, unless stated.
+
+    The range is only what these logs happen to show. The bounds rest on it, so say so.
+    """
+    survey = _Survey()
+    for path, options in logs:
+        with _opened(path, options) as (reader, _):
+            survey.add(reader)
+    if not survey.actions:
+        raise Invalid("empty_log", "The log has no line with an action.")
+    problem = Problem(
+        _ordered(survey.observations | (set() if horizon == 1 else survey.next_observations)),
+        _ordered(survey.actions),
+        horizon or 1,
+        reward or survey.reward(),
+    )
+    if horizon is None and survey.has_sequences:
+        longest = max(_longest_episode(path, options, problem) for path, options in logs)
+        remedy = "State a shorter horizon: later lines then inform rewards only."
+        limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
+        if not longest and survey.next_observations:
+            raise Invalid(
+                "unknown_horizon",
+                "The log has next observations, but no episodes or steps that would tell how "
+                "long an episode is. State the horizon.",
+            )
+        problem = replace(problem, horizon=max(longest, 1))
+    problem.shape.require_within_limits()
+    return problem
+
+
+@contextmanager
+def _opened(path: Path, options: ReadOptions) -> Iterator[tuple[FieldReader, Path]]:
+    wanted = Wanted.of(options, needs_observation=False)
+    with (
+        TemporaryDirectory(prefix="ctpsrl-") as folder,
+        open_source(path, options.format, options.charset, wanted, Path(folder)) as source,
+    ):
+        yield FieldReader(source, wanted), Path(folder)
+
+
+class _Survey:
+    def __init__(self) -> None:
+        self.observations: set[str] = set()
+        self.next_observations: set[str] = set()
+        self.actions: set[str] = set()
+        self.has_sequences = False
+        self._low, self._high, self._binary = np.inf, -np.inf, True
+
+    def add(self, reader: FieldReader) -> None:
+        telling = {Field.EPISODE, Field.STEP, Field.EPISODE_POSITION, Field.NEXT_OBSERVATION}
+        self.has_sequences |= not telling.isdisjoint(reader.columns)
+        faults = Faults()
+        decimals = values.Decimals(reader.source.decimal_mark)
+        for batch in reader:
+            self._add_labels(batch, faults)
+            cells = batch.fields[Field.REWARD]
+            rewards = decimals.read(cells, faults)
+            cells.blame(faults, _HUGE_REWARD, np.abs(rewards) > limits.REWARD_MAGNITUDE)
+            known = rewards[~np.isnan(rewards)]
+            self._low, self._high = known.min(initial=self._low), known.max(initial=self._high)
+            self._binary &= bool(np.isin(known, (0, 1)).all())
+            if faults.overflowed:
+                break
+        decimals.settle(faults)
+        if faults:
+            raise faults.refusal(reader.source.locate, reader.source.unit)
+
+    def _add_labels(self, batch: Batch, faults: Faults) -> None:
+        given = batch.fields
+        _gather(given[Field.ACTION], self.actions, limits.ACTIONS, faults)
+        if cells := given.get(Field.OBSERVATION):
+            _gather(cells, self.observations, limits.OBSERVATIONS, faults)
+        if cells := given.get(Field.NEXT_OBSERVATION):
+            used = ~cells.spread(cells.each(values.is_missing, np.bool_))
+            if terminated := given.get(Field.TERMINATED):
+                used &= ~values.read_flags(terminated, faults)
+            cells = Cells(cells.column, cells.texts.filter(used), cells.records[used])
+            _gather(cells, self.next_observations, limits.OBSERVATIONS, faults)
+
+    def reward(self) -> Reward:
+        """A range admits values that these logs lack, so only 0 and 1 are proposed as values."""
+        low, high = float(self._low), float(self._high)
+        if low > high:
+            raise Invalid("unknown_reward", "No line of the log has a reward. State its range.")
+        if self._binary:
+            return Reward((0.0, 1.0))
+        return Reward((low, high) if low < high else (min(low, 0.0), max(high, 0.0)), is_range=True)
+
+
+def _gather(cells: Cells, labels: set[str], limit: int, faults: Faults) -> None:
+    texts = [values.plainer(values.label_text(text)) for text in cells.distinct.to_pylist()]
+    unfit = [len(text) > limits.LABEL_LENGTH or bool(UNPRINTABLE.search(text)) for text in texts]
+    cells.blame(faults, _UNFIT_LABEL, np.array(unfit, np.bool_))
+    labels.update(filter(None, texts))
+    if len(labels) > limit:
+        raise OverLimit(
+            f"The column {shown(cells.column)} has more than the limit of {limit:,} labels. "
+            "Map another column, or group its values into fewer."
+        )
+
+
+def _ordered(labels: set[str]) -> Labels:
+    """`item 2` comes before `item 10`."""
+
+    def key(label: str) -> tuple[str, str]:
+        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label.casefold()), label
+
+    return Labels(sorted(labels, key=key) or ["all"])
+
+
+def _longest_episode(path: Path, options: ReadOptions, problem: Problem) -> int:
+    """In steps, or 0 if no line has a position."""
+
+    def measure(linker: Linker) -> int:
+        ends = (np.fmax.reduce(lines.episode_position, initial=-1) for lines in linker)
+        return int(max(ends, default=-1)) + 1
+
+    with _opened(path, options) as (reader, scratch):
+        if options.dataset is None and Field.DATASET not in reader.columns:
+            options = replace(options, dataset="unnamed")
+        decoder = Decoder(reader, problem, options)
+        return with_linked_lines(measure, decoder, problem.horizon, False, scratch)

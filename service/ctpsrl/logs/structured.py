@@ -1,0 +1,133 @@
+"""The formats that name their own columns: JSON, NDJSON and Parquet."""
+
+import json
+from collections import Counter
+from collections.abc import Iterable
+from functools import partial
+from pathlib import Path
+
+from ctpsrl.errors import Invalid
+from ctpsrl.limits import require_within
+from ctpsrl.logs.columns import folded
+from ctpsrl.logs.delimited import COLUMNS
+from ctpsrl.logs.engine import Connection, file_literal, literal
+from ctpsrl.logs.faults import malformed
+from ctpsrl.logs.source import Source
+
+# Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
+PARQUET_ROWS = 500_000_000
+
+# The most JSON that is parsed in memory to explain an error.
+_PIECE = 2**24
+
+
+class Json(Source):
+    """An array of objects, or one object a line. The columns are the keys of all objects."""
+
+    def __init__(self, connection: Connection, path: Path, *, is_array: bool) -> None:
+        super().__init__(connection)
+        self._path = path
+        self._is_array = is_array
+        self.unit = "item" if is_array else "line"
+        self._spellings = self._find_keys()
+        self.columns = [spellings[0] for spellings in self._spellings]
+
+    def _find_keys(self) -> list[list[str]]:
+        """Each column's keys: one object may say `Reward` where another says `reward`."""
+        shapes = self.run(
+            f"""SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys,
+                    min(ordinality) AS first
+                FROM {self.relation()} WITH ORDINALITY GROUP BY keys ORDER BY first"""
+        )
+        spellings: dict[str, dict[str, None]] = {}
+        rivals: dict[str, list[str]] = {}
+        for shape in (shape for batch in shapes for shape in batch.to_pylist()):
+            if shape["keys"] is None:
+                line = self.locate([shape["first"] - 1])[shape["first"] - 1]
+                raise malformed(f"{self.unit.capitalize()} {line} is no object. {self._form}", line)
+            names = [folded(key) for key in shape["keys"]]
+            repeats = Counter(names)
+            for name, key in zip(names, shape["keys"], strict=True):
+                spellings.setdefault(name, {})[key] = None
+                if repeats[name] > 1 and name not in rivals:
+                    rivals[name] = [key for key in shape["keys"] if folded(key) == name]
+            require_within("The number of keys", len(spellings), COLUMNS, "Leave unused ones out.")
+        if not spellings:
+            raise Invalid("empty_log", f"The log has no lines. {self._form}")
+        # Keys that meet in one object are columns apart, which is refused if a field needs them.
+        return [
+            column
+            for name, keys in spellings.items()
+            for column in ([[key] for key in rivals[name]] if name in rivals else [list(keys)])
+        ]
+
+    @property
+    def _form(self) -> str:
+        if self._is_array:
+            return 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
+        return "NDJSON must have one whole object on each line."
+
+    def relation(self) -> str:
+        layout = "array" if self._is_array else "newline_delimited"
+        return f"""read_json_objects({file_literal(self._path)}, format = '{layout}',
+            compression = 'uncompressed', hive_partitioning = false)"""
+
+    def text(self, column: int) -> str:
+        pointers = (
+            "/" + key.replace("~", "~0").replace("/", "~1") for key in self._spellings[column]
+        )
+        return f"coalesce({', '.join(f'(json ->> {literal(path)})' for path in pointers)})"
+
+    def failure(self, error: Exception) -> Invalid:
+        """DuckDB miscounts lines in its message, so Python's parser finds the place."""
+        with self._path.open("rb") as file:
+            pieces = iter(partial(file.read if self._is_array else file.readline, _PIECE), b"")
+            for line, piece in enumerate(pieces, 1):
+                if len(piece) == _PIECE:
+                    break
+                try:
+                    json.loads(piece.rstrip() or "{}")
+                except json.JSONDecodeError as fault:
+                    line += fault.lineno - 1
+                    return malformed(
+                        f"Line {line} is not valid JSON at character {fault.colno}: "
+                        f"{fault.msg.lower()}. {self._form}",
+                        line,
+                        fault.doc[fault.pos :].partition("\n")[0],
+                    )
+                except (ValueError, RecursionError):
+                    break
+        return malformed(f"The log cannot be read. {self._form}")
+
+    def locate(self, records: Iterable[int]) -> dict[int, int]:
+        located = super().locate(records)
+        if not self._is_array:
+            with self._path.open("rb") as file:
+                lines = (number for number, line in enumerate(file, 1) if line.strip())
+                for record, line in zip(range(max(located) + 1), lines, strict=False):
+                    if record in located:
+                        located[record] = line
+        return located
+
+
+class Parquet(Source):
+    unit = "row"
+
+    def __init__(self, connection: Connection, path: Path) -> None:
+        super().__init__(connection)
+        self._file = file_literal(path)
+        described = self.run(f"DESCRIBE FROM {self.relation()}")
+        self.columns = [str(name) for batch in described for name in batch[0].to_pylist()]
+        [rows] = [batch[0][0].as_py() for batch in self.select("count(*)")]
+        require_within("The number of rows", rows, PARQUET_ROWS, "Group equal rows, with a count.")
+
+    def relation(self) -> str:
+        return f"read_parquet({self._file}, hive_partitioning = false, binary_as_string = true)"
+
+    def text(self, column: int) -> str:
+        return f"CAST(#{column + 1} AS VARCHAR)"
+
+    def failure(self, error: Exception) -> Invalid:
+        return malformed(
+            "The log cannot be read as Parquet. It is cut short, damaged or of another format."
+        )
