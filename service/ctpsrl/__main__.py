@@ -1,0 +1,3 @@
+from ctpsrl.cli import main
+
+main()

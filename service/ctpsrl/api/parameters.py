@@ -1,0 +1,46 @@
+"""Path and query parameters that several routes share."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query
+from pydantic import StringConstraints
+
+from ctpsrl import limits
+from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.serving.answers import Selection
+from ctpsrl.serving.paging import PageRequest
+
+LARGEST_ID = 2**53
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
+Step = Annotated[int, Query(ge=0, description="Counts from 0.")]
+Datasets = Annotated[
+    list[Name] | None, Query(alias="dataset", description="Repeat for several. Default: all.")
+]
+Observations = Annotated[
+    list[str] | None, Query(alias="observation", description="Repeat for several. Default: all.")
+]
+
+
+async def _page(
+    limit: Annotated[int, Query(ge=1, le=limits.PAGE_ITEMS)] = 1000,
+    cursor: Annotated[
+        str | None, Query(pattern=r"^[0-9]{1,15}$", description="The `next` of the last page.")
+    ] = None,
+) -> PageRequest:
+    return PageRequest(limit, int(cursor or 0))
+
+
+async def _selection(
+    datasets: Datasets = None,
+    confidence: Annotated[
+        float,
+        Query(ge=0, lt=1, description="That all bounds hold together. 0 adds no margin."),
+    ] = 0.95,
+) -> Selection:
+    return Selection(datasets, confidence)
+
+
+ThePage = Annotated[PageRequest, Depends(_page)]
+TheSelection = Annotated[Selection, Depends(_selection)]

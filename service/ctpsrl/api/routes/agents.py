@@ -1,0 +1,96 @@
+"""Agents: their settings, their policy and their audit trail."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+from fastapi import Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from ctpsrl.api.files import accepted_format, file_response
+from ctpsrl.api.parameters import LARGEST_ID, Observations, PathName, Step, ThePage
+from ctpsrl.api.routing import (
+    AGENT,
+    PROBLEM,
+    TheContext,
+    answer_put,
+    new_router,
+    or_created,
+    service_of,
+)
+from ctpsrl.api.schemas import AgentIn, Text
+from ctpsrl.logs import Format
+from ctpsrl.serving import agents, audit, policy
+from ctpsrl.serving.agents import AgentView
+from ctpsrl.serving.audit import AuditEntry, Trail
+from ctpsrl.serving.paging import Page
+from ctpsrl.serving.policy import PolicyPage, PolicyQuery
+
+router = new_router("Agents")
+
+_AUDIT_FILES = (Format.CSV, Format.NDJSON, Format.PARQUET)
+
+
+@router.get(PROBLEM + "/agents")
+def list_agents(context: TheContext, problem: PathName, page: ThePage) -> Page[AgentView]:
+    return agents.list_agents(context, problem, page)
+
+
+@router.put(AGENT, responses=or_created(AgentView))
+def put_agent(
+    context: TheContext, problem: PathName, agent: PathName, body: AgentIn, response: Response
+) -> AgentView:
+    """Creates or changes an agent. A change keeps what was learned, and applies to new episodes."""
+    changes = body.model_dump(exclude_unset=True)
+    return answer_put(response, *agents.put_agent(context, problem, agent, changes))
+
+
+@router.get(AGENT)
+def get_agent(context: TheContext, problem: PathName, agent: PathName) -> AgentView:
+    return agents.get_agent(context, problem, agent)
+
+
+@router.delete(AGENT, status_code=204)
+def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> None:
+    """Deletes the agent with its decisions and all that it learned."""
+    agents.delete_agent(context, problem, agent)
+
+
+@router.get(AGENT + "/policy")
+def get_policy(
+    context: TheContext,
+    problem: PathName,
+    agent: PathName,
+    page: ThePage,
+    observations: Observations = None,
+    step: Step = 0,
+    draws: Annotated[
+        int | None,
+        Query(ge=1, le=LARGEST_ID, description="By default 200, or fewer for a large problem."),
+    ] = None,
+) -> PolicyPage:
+    """How likely a new episode is to take each action, if all are allowed."""
+    query = PolicyQuery(step, observations or (), draws)
+    return policy.estimate_policy(context, problem, agent, query, page)
+
+
+@router.get(
+    AGENT + "/decisions",
+    response_model=Page[AuditEntry],
+    responses={200: {"content": {format.value: {} for format in _AUDIT_FILES}}},
+)
+async def list_decisions(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    page: ThePage,
+    episode: Text | None = None,
+    order: Literal["oldest", "newest"] = "oldest",
+) -> Page[AuditEntry] | Response:
+    """The audit trail: a page of JSON or, by `Accept`, all of it as a file."""
+    service, format = service_of(request), accepted_format(request, (Format.JSON, *_AUDIT_FILES))
+    trail = Trail(problem, agent, episode, newest_first=order == "newest")
+    if format == Format.JSON:
+        return await run_in_threadpool(audit.audit_page, service.context, trail, page)
+    export = partial(audit.export_audit, service.context, trail, format)
+    stem = f"{problem}-{agent}-decisions"
+    return await service.file_work.export(partial(file_response, export, format, stem))

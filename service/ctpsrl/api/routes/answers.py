@@ -1,0 +1,65 @@
+"""What the logs tell."""
+
+from typing import Annotated
+
+from fastapi import Query, Request
+
+from ctpsrl.api.parameters import LARGEST_ID, Observations, PathName, Step, ThePage, TheSelection
+from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
+from ctpsrl.api.schemas import EvaluationIn
+from ctpsrl.errors import Invalid
+from ctpsrl.serving import answers
+from ctpsrl.serving.answers import BoundsPage, EvaluationPage, ReportPage
+from ctpsrl.serving.keys import Role
+
+router = new_router("What the logs tell")
+
+
+@router.get(PROBLEM + "/bounds")
+def get_bounds(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    selection: TheSelection,
+    page: ThePage,
+    observations: Observations = None,
+    version: Annotated[
+        int | None,
+        Query(ge=1, le=LARGEST_ID, description="Stored bounds, as the audit names them."),
+    ] = None,
+) -> BoundsPage:
+    """One item for each observation and action: the datasets' intersection, and each one's own."""
+    if version is None:
+        consulted = answers.consult(context, problem, selection)
+    elif request.query_params.keys() & {"dataset", "confidence"}:
+        detail = "A `version` has its own datasets and confidence. Leave those two out."
+        raise Invalid("invalid_request", detail)
+    else:
+        consulted = answers.consult_version(context, problem, version)
+    return answers.bounds_page(consulted, observations or (), page)
+
+
+@router.get(PROBLEM + "/report")
+def get_report(
+    context: TheContext,
+    problem: PathName,
+    selection: TheSelection,
+    page: ThePage,
+    observations: Observations = None,
+    step: Step = 0,
+) -> ReportPage:
+    """What the logs alone decide: value intervals, actions ruled out, and advice."""
+    consulted = answers.consult(context, problem, selection)
+    return answers.report_page(context, consulted, step, observations or (), page)
+
+
+@router.post(PROBLEM + "/evaluations", openapi_extra=needs(Role.READ))
+def evaluate_policy(
+    context: TheContext,
+    problem: PathName,
+    body: EvaluationIn,
+    selection: TheSelection,
+    page: ThePage,
+) -> EvaluationPage:
+    """The interval that holds a policy's value, from each observation as the start."""
+    return answers.evaluation_page(answers.consult(context, problem, selection), body.policy, page)

@@ -1,0 +1,133 @@
+"""Live traffic: decisions and transitions."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import Body, Request, Response
+from pydantic import Field
+
+from ctpsrl import limits
+from ctpsrl.api.parameters import PathName
+from ctpsrl.api.routing import AGENT, needs, new_router, service_of
+from ctpsrl.api.schemas import DecisionIn, TransitionIn
+from ctpsrl.errors import Refusal
+from ctpsrl.serving.deciding import Decided
+from ctpsrl.serving.keys import Role
+
+router = new_router("Live traffic")
+_SERVE = needs(Role.SERVE)
+_BATCH = Field(max_length=limits.BATCH_ITEMS, fail_fast=True)
+
+
+@dataclass
+class ItemError:
+    code: str
+    detail: str
+
+
+@dataclass
+class Rejected:
+    """`episode` and `step` are as the item gave them."""
+
+    episode: str | None
+    step: int | None
+    status: Literal["rejected"]
+    error: ItemError
+
+
+@dataclass
+class DecisionResult(Decided):
+    status: Literal["recorded", "duplicate"]
+
+
+@dataclass
+class TransitionResult:
+    """`recorded` is learned once; `duplicate` was recorded before; `late` is never learned."""
+
+    episode: str
+    step: int
+    status: Literal["recorded", "duplicate", "late"]
+
+
+@dataclass
+class DecisionResults:
+    results: list[DecisionResult | Rejected]
+
+
+@dataclass
+class TransitionResults:
+    results: list[TransitionResult | Rejected]
+
+
+def _partly(model: type) -> dict[int | str, dict[str, Any]]:
+    return {207: {"model": model, "description": "Some items were rejected; the others stand"}}
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(orjson.dumps(content), status, media_type="application/json")
+
+
+def _rejected(item: DecisionIn | TransitionIn, refusal: Refusal) -> Rejected:
+    return Rejected(item.episode, item.step, "rejected", ItemError(refusal.code, refusal.detail))
+
+
+def _batch(answer: DecisionResults | TransitionResults) -> Response:
+    return _json(answer, 207 if any(r.status == "rejected" for r in answer.results) else 200)
+
+
+@router.post(AGENT + "/decisions", response_model=Decided, openapi_extra=_SERVE)
+async def decide(
+    request: Request, problem: PathName, agent: PathName, body: DecisionIn
+) -> Response:
+    """The action for one step. It is on disk before it is answered, and asking again replays it."""
+    [answer] = await service_of(request).decisions.submit(problem, agent, [body])
+    if isinstance(answer, Refusal):
+        raise answer
+    return _json(answer)
+
+
+@router.post(
+    AGENT + "/transitions",
+    response_model=TransitionResults,
+    responses=_partly(TransitionResults),
+    openapi_extra=_SERVE,
+)
+async def record_transitions(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    body: Annotated[list[TransitionIn], _BATCH, Body()],
+) -> Response:
+    """What came of decisions. Items stand or fall alone, and each is learned exactly once."""
+    statuses = await service_of(request).transitions.submit(problem, agent, body)
+    results = [
+        _rejected(item, status)
+        if isinstance(status, Refusal)
+        else TransitionResult(item.episode, item.step or 0, status)
+        for item, status in zip(body, statuses, strict=True)
+    ]
+    return _batch(TransitionResults(results))
+
+
+@router.post(
+    AGENT + "/decisions/batch",
+    response_model=DecisionResults,
+    responses=_partly(DecisionResults),
+    openapi_extra=_SERVE,
+)
+async def decide_batch(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    body: Annotated[list[DecisionIn], _BATCH, Body()],
+) -> Response:
+    """Several decisions at once. Items stand or fall alone."""
+    answers = await service_of(request).decisions.submit(problem, agent, body)
+    results = [
+        _rejected(item, answer)
+        if isinstance(answer, Refusal)
+        else DecisionResult(**vars(answer), status="duplicate" if answer.replayed else "recorded")
+        for item, answer in zip(body, answers, strict=True)
+    ]
+    return _batch(DecisionResults(results))

@@ -1,0 +1,69 @@
+"""Problems and their datasets."""
+
+from fastapi import Response
+
+from ctpsrl.api.parameters import PathName, ThePage
+from ctpsrl.api.routing import (
+    PROBLEM,
+    TheContext,
+    TheGrant,
+    answer_put,
+    needs,
+    new_router,
+    or_created,
+)
+from ctpsrl.api.schemas import DatasetIn, ProblemIn
+from ctpsrl.serving import datasets, problems
+from ctpsrl.serving.datasets import DatasetView
+from ctpsrl.serving.keys import Role
+from ctpsrl.serving.paging import Page
+from ctpsrl.serving.problems import ProblemView
+
+router = new_router("Problems")
+_DATASET = PROBLEM + "/datasets/{dataset}"
+
+
+@router.get("/v1/problems", openapi_extra=needs(Role.READ, any_problem=True))
+def list_problems(context: TheContext, grant: TheGrant, page: ThePage) -> Page[ProblemView]:
+    return problems.list_problems(context, page, only=grant.problem)
+
+
+@router.put(PROBLEM, responses=or_created(ProblemView))
+def put_problem(
+    context: TheContext, problem: PathName, body: ProblemIn, response: Response
+) -> ProblemView:
+    """Declares a problem, or appends labels to it."""
+    return answer_put(response, *problems.put_problem(context, problem, body.change()))
+
+
+@router.get(PROBLEM)
+def get_problem(context: TheContext, problem: PathName) -> ProblemView:
+    return problems.get_problem(context, problem)
+
+
+@router.delete(PROBLEM, status_code=204)
+def delete_problem(context: TheContext, problem: PathName) -> None:
+    """Deletes the problem with all its logs, agents and decisions."""
+    problems.delete_problem(context, problem)
+
+
+@router.get(PROBLEM + "/datasets")
+def list_datasets(context: TheContext, problem: PathName, page: ThePage) -> Page[DatasetView]:
+    return datasets.list_datasets(context, problem, page)
+
+
+@router.put(_DATASET, responses=or_created(DatasetView))
+def put_dataset(
+    context: TheContext, problem: PathName, dataset: PathName, body: DatasetIn, response: Response
+) -> DatasetView:
+    return answer_put(response, *datasets.put_dataset(context, problem, dataset, body.confounded))
+
+
+@router.get(_DATASET)
+def get_dataset(context: TheContext, problem: PathName, dataset: PathName) -> DatasetView:
+    return datasets.get_dataset(context, problem, dataset)
+
+
+@router.delete(_DATASET, status_code=204)
+def delete_dataset(context: TheContext, problem: PathName, dataset: PathName) -> None:
+    datasets.delete_dataset(context, problem, dataset)

@@ -1,0 +1,140 @@
+"""What holds for every route of the API: a role, no unknown parameters, and a bounded body."""
+
+import codecs
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any, TypeVar
+
+import orjson
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.routing import APIRoute
+
+from ctpsrl import limits
+from ctpsrl.api.bodies import media_type_of, read_small
+from ctpsrl.errors import Invalid, Unsupported
+from ctpsrl.serving.context import Context
+from ctpsrl.serving.keys import Grant, Role
+from ctpsrl.serving.service import Service
+
+PROBLEM = "/v1/problems/{problem}"
+AGENT = PROBLEM + "/agents/{agent}"
+
+T = TypeVar("T")
+Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+
+
+def needs(role: Role | None, *, any_problem: bool = False) -> dict[str, Any]:
+    """A route's `openapi_extra`, where it differs from `read` for GET and `admin` for the rest.
+
+    With `any_problem`, a key for one problem passes, and the route limits what it sees.
+    """
+    return {"x-role": role} | ({"x-any-problem": True} if any_problem else {})
+
+
+def service_of(request: Request) -> Service:
+    service: Service = request.app.state.service
+    return service
+
+
+async def _context(request: Request) -> Context:
+    return service_of(request).context
+
+
+async def _grant(request: Request) -> Grant:
+    grant: Grant = request.scope["ctpsrl.grant"]
+    return grant
+
+
+TheContext = Annotated[Context, Depends(_context)]
+TheGrant = Annotated[Grant, Depends(_grant)]
+
+
+class JsonRequest(Request):
+    """Parses strictly, where the standard library would let NaN and lone surrogates through."""
+
+    parsed: Any
+
+    async def load(self) -> None:
+        if media_type_of(self) != "application/json":
+            detail = "Send the body as JSON, with `Content-Type: application/json`."
+            raise Unsupported("unsupported_media_type", detail)
+        self._body = await read_small(self, limits.REQUEST_BYTES)
+        try:
+            self.parsed = orjson.loads(self._body.removeprefix(codecs.BOM_UTF8))
+        except orjson.JSONDecodeError as broken:
+            detail = f"The body is not valid JSON (NaN and Infinity are not): {broken}."
+            raise Invalid("invalid_json", detail) from None
+
+    async def json(self) -> Any:
+        return self.parsed
+
+
+class GuardedRoute(APIRoute):
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        role = Role.READ if "GET" in options["methods"] else Role.ADMIN
+        options["openapi_extra"] = needs(role) | (options.get("openapi_extra") or {})
+        super().__init__(path, endpoint, **options)
+
+    def inner_handler(self) -> Handler:
+        return super().get_route_handler()
+
+    def get_route_handler(self) -> Handler:
+        handle, extra = self.inner_handler(), self.openapi_extra or {}
+        role, any_problem = extra["x-role"], "x-any-problem" in extra
+        repeatable = _query_parameters(self)
+        has_body = self.body_field is not None
+
+        async def guarded(request: Request) -> Response:
+            if role is not None:
+                await _authorize(request, role, any_problem)
+            if request.scope["query_string"]:
+                _check_query(request, repeatable)
+            if has_body:
+                request = JsonRequest(request.scope, request.receive)
+                await request.load()
+            return await handle(request)
+
+        return guarded
+
+
+async def _authorize(request: Request, role: Role, any_problem: bool) -> None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    bearer = secret.strip() if scheme.lower() == "bearer" else None
+    grant = await service_of(request).keyring.identify(bearer)
+    request.scope["ctpsrl.grant"], request.scope["ctpsrl.key_id"] = grant, grant.key_id
+    grant.require(role, grant.problem if any_problem else request.path_params.get("problem"))
+
+
+def _query_parameters(route: APIRoute) -> dict[str, bool]:
+    """Whether each may be repeated."""
+    found, waiting = {}, [route.dependant]
+    for dependant in waiting:
+        waiting += dependant.dependencies
+        for field in dependant.query_params:
+            found[field.alias] = "list[" in str(field.field_info.annotation)
+    return found
+
+
+def _check_query(request: Request, repeatable: dict[str, bool]) -> None:
+    for name in request.query_params:
+        if name not in repeatable:
+            known = ", ".join(sorted(repeatable)) or "none"
+            detail = f"There is no query parameter {name[:80]!r} here. This route takes: {known}."
+            raise Invalid("unknown_parameter", detail)
+        if not repeatable[name] and len(request.query_params.getlist(name)) > 1:
+            raise Invalid("invalid_request", f"Give the query parameter {name!r} only once.")
+
+
+def new_router(tag: str, route_class: type[APIRoute] = GuardedRoute) -> APIRouter:
+    return APIRouter(
+        tags=[tag], route_class=route_class, generate_unique_id_function=lambda route: route.name
+    )
+
+
+def or_created(model: type) -> dict[int | str, dict[str, Any]]:
+    """The `responses` of a PUT."""
+    return {201: {"model": model, "description": "Created"}}
+
+
+def answer_put(response: Response, view: T, is_new: bool) -> T:
+    response.status_code = 201 if is_new else 200
+    return view

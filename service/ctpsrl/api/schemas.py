@@ -1,0 +1,202 @@
+"""Request bodies. Types are strict: `true` is no number, and `"1"` is no reward."""
+
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
+
+from ctpsrl import limits
+from ctpsrl.api.parameters import LARGEST_ID, Name
+from ctpsrl.problem import REWARD_TOLERANCE, UNPRINTABLE, Reward, canonical
+from ctpsrl.serving.agent_settings import AgentSettings
+from ctpsrl.serving.problems import ProblemChange
+
+_CENTURY_SECONDS = 100 * 365 * 86_400
+_DEFAULT = AgentSettings()
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _printable(text: str) -> str:
+    if UNPRINTABLE.search(text) or not text.strip():
+        raise ValueError("It must be printable text on one line, and not blank")
+    return text
+
+
+def _distinct(labels: list[str]) -> list[str]:
+    seen: set[str] = set()
+    for label in labels:
+        if canonical(label) in seen:
+            raise ValueError(f"{label!r} is listed twice, spaces around it and Unicode form aside")
+        seen.add(canonical(label))
+    return labels
+
+
+def _numbered(value: object) -> object:
+    if type(value) is not int:
+        return value
+    if value > limits.OBSERVATIONS:
+        limit = f"{limits.OBSERVATIONS:,} observations and {limits.ACTIONS:,} actions"
+        raise PydanticCustomError("too_long", "The limits are {limit}", {"limit": limit})
+    return [str(index) for index in range(value)]
+
+
+_TEXT_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.LABEL_LENGTH}
+_LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
+
+Text = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
+]
+Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA)]
+Declared = Annotated[
+    list[Label],
+    Field(min_length=1, max_length=limits.OBSERVATIONS),
+    AfterValidator(_distinct),
+    BeforeValidator(_numbered),
+    WithJsonSchema(
+        {
+            "description": 'Labels, or a number n for the labels "0" to "n-1".',
+            "anyOf": [
+                {"type": "array", "items": _LABEL_SCHEMA, "minItems": 1, "uniqueItems": True},
+                {"type": "integer", "minimum": 1, "maximum": limits.OBSERVATIONS},
+            ],
+        }
+    ),
+]
+RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
+Seconds = Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)]
+# Accepted and ignored, so that a GET can be put back.
+ReadOnly = Annotated[Any, Field(exclude=True, json_schema_extra={"readOnly": True})]
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
+
+
+class RewardIn(Body):
+    """Either `values`, or `min` and `max`. Higher is better."""
+
+    values: list[RewardValue] | None = Field(None, min_length=1, max_length=limits.REWARD_VALUES)
+    min: RewardValue | None = None
+    max: RewardValue | None = None
+
+    def declared(self) -> Reward:
+        if self.values is not None and self.min is None and self.max is None:
+            return Reward(tuple(sorted(self.values)))
+        if self.values is None and self.min is not None and self.max is not None:
+            return Reward((self.min, self.max), is_range=True)
+        raise ValueError("Give either `values`, or both `min` and `max`")
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        reward = self.declared()
+        if any(high - low <= 2 * REWARD_TOLERANCE for low, high in pairwise(reward.values)):
+            raise ValueError("`max` must be above `min`" if reward.is_range else "A value repeats")
+        return self
+
+
+class ProblemIn(Body):
+    """A new problem needs `actions` and `reward`. Later, labels that it lacks are appended."""
+
+    model_config = ConfigDict(
+        json_schema_extra={
+            "examples": [
+                {
+                    "observations": ["new", "returning"],
+                    "actions": ["none", "coupon"],
+                    "horizon": 5,
+                    "reward": {"values": [0, 1]},
+                }
+            ]
+        }
+    )
+
+    observations: Declared | None = None
+    actions: Declared | None = None
+    horizon: int | None = Field(None, ge=1, le=limits.HORIZON)
+    reward: RewardIn | None = None
+    name: ReadOnly = None
+    created_at: ReadOnly = None
+
+    def change(self) -> ProblemChange:
+        reward = self.reward.declared() if self.reward else None
+        return ProblemChange(self.observations, self.actions, self.horizon, reward)
+
+
+class DatasetIn(Body):
+    confounded: bool | None = Field(
+        None, description="False if the policy used nothing beyond the observation. At first true."
+    )
+    name: ReadOnly = None
+    rows: ReadOnly = None
+    uploads: ReadOnly = None
+    created_at: ReadOnly = None
+
+
+class AgentIn(Body):
+    """Defaults apply at creation. Later, a setting that is left out keeps its value."""
+
+    datasets: list[Name] | None = Field(
+        None, max_length=limits.DATASETS, description="Null for all, now and later; [] for none."
+    )
+    confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
+    prior: Literal["adaptive", "uniform"] = _DEFAULT.prior
+    guard: bool = Field(
+        _DEFAULT.guard, description="Drop the logs where live outcomes refute them."
+    )
+    doubt: float = Field(
+        _DEFAULT.doubt, ge=0, le=1, description="With `guard`, how often a draw ignores the logs."
+    )
+    seed: int | None = Field(None, ge=0, le=2**63 - 1)
+    max_staleness: float = Field(
+        _DEFAULT.max_staleness,
+        ge=0,
+        le=_CENTURY_SECONDS,
+        description="Seconds for which episodes may share a draw.",
+    )
+    reward_window: Seconds | None = Field(
+        None, description="Seconds from a decision to its deadline. Set with `default_reward`."
+    )
+    default_reward: RewardValue | None = None
+    episode_timeout: Seconds = _DEFAULT.episode_timeout
+    retention: Seconds | None = Field(None, description="Seconds for which decisions are kept.")
+    mode: Literal["learn", "safe"] = _DEFAULT.mode
+    name: ReadOnly = None
+    counts: ReadOnly = None
+    released: ReadOnly = None
+    bounds_version: ReadOnly = None
+    warnings: ReadOnly = None
+    created_at: ReadOnly = None
+
+
+class EvaluationIn(Body):
+    policy: dict[Text, Label] = Field(description="The action for each observation.")
+
+
+class DecisionIn(Body):
+    episode: Label | None = Field(None, description="Your id for it. Made up if left out.")
+    step: StepNumber | None = Field(None, description="From 0. Optional at horizon 1.")
+    observation: Label | None = Field(None, description="Optional if the problem has only one.")
+    allowed: list[Label] | None = Field(None, min_length=1, max_length=limits.ACTIONS)
+
+
+class TransitionIn(Body):
+    episode: Label
+    step: StepNumber | None = None
+    reward: float | None = None
+    next_observation: Label | None = None
+    terminated: bool = False
+    truncated: bool = False

@@ -1,0 +1,117 @@
+"""The service behind uvicorn: in the foreground, or in a thread for one command's use."""
+
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import orjson
+import structlog
+import uvicorn
+
+from ctpsrl.api.app import create_app
+from ctpsrl.api.gate import Gate, is_loopback
+from ctpsrl.errors import Conflict, Forbidden
+from ctpsrl.learning import warm_up
+from ctpsrl.serving.service import Service, open_service
+from ctpsrl.settings import Settings
+
+_DRAIN_SECONDS = 25
+# Longer than proxies keep idle connections, so that they never use one that we are closing.
+_KEEP_ALIVE_SECONDS = 95
+
+
+def log_as_json(level: int) -> None:
+    """One JSON object a line on standard error, from us and from libraries alike."""
+    steps: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[*steps, structlog.processors.JSONRenderer(orjson.dumps)],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            structlog.processors.JSONRenderer(), foreign_pre_chain=steps
+        )
+    )
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])
+
+
+def _listen(host: str, port: int) -> tuple[socket.socket, str]:
+    is_ipv6 = ":" in host
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as fault:
+        detail = f"Cannot listen on {host}, port {port}: {fault.strerror}. Try another --port."
+        raise Conflict("cannot_listen", detail) from None
+    # Connections inherit it. Without it, a head and a body sent apart wait 40 ms for each other.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return (
+        listener,
+        f"http://{f'[{reachable}]' if is_ipv6 else reachable}:{listener.getsockname()[1]}",
+    )
+
+
+def _uvicorn(service: Service) -> uvicorn.Server:
+    config = uvicorn.Config(
+        Gate(create_app(service), service),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or SIGINT, then finishes the requests that it has taken."""
+    log_as_json(logging.INFO)
+    with open_service(settings) as service:
+        if not is_loopback(host) and not service.keyring.in_use:
+            raise Forbidden(
+                "loopback_only",
+                f"With no key set up, the service listens only on loopback, not on {host}. "
+                "Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
+            )
+        listener, url = _listen(host, port)
+        warm_up()
+        server = _uvicorn(service)
+        # uvicorn raises the signal again after draining, which would skip our own closing.
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, server.handle_exit)
+        # What is loaded by now lives for ever; going through it again and again causes pauses.
+        gc.freeze()
+        service.context.database.announce(url)
+        on_ready(url)
+        server.run([listener])
+
+
+@contextmanager
+def private_service(settings: Settings) -> Iterator[str]:
+    """A service on a free loopback port for as long as the block lasts. Yields its URL."""
+    log_as_json(logging.ERROR)
+    with open_service(settings) as service:
+        listener, url = _listen("127.0.0.1", 0)
+        server = _uvicorn(service)
+        thread = threading.Thread(target=server.run, args=([listener],), name="service")
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -1,0 +1,122 @@
+"""API keys: making them, and telling what the holder of one may do."""
+
+import asyncio
+import hashlib
+import secrets
+import time
+from dataclasses import dataclass
+from enum import StrEnum
+
+from ctpsrl.errors import Forbidden, NotFound, Unauthenticated
+from ctpsrl.store import keys as key_store
+from ctpsrl.store.database import Database
+from ctpsrl.store.keys import KeyRow
+
+# The longest that a revoked key goes on working.
+_FRESH_SECONDS = 1.0
+
+
+class Role(StrEnum):
+    """Each role may do all that the ones before it may."""
+
+    READ = "read"
+    SERVE = "serve"
+    ADMIN = "admin"
+
+
+_RANKS = {role: rank for rank, role in enumerate(Role)}
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What a caller may do: `role`, on one problem or, for None, on all."""
+
+    role: Role
+    problem: str | None = None
+    key_id: int | None = None
+
+    def allows(self, role: Role) -> bool:
+        return _RANKS[self.role] >= _RANKS[role]
+
+    def require(self, role: Role, problem: str | None) -> None:
+        """`problem` is None for what concerns all problems."""
+        if not self.allows(role):
+            detail = f"This needs a key with the role `{role}`; yours has `{self.role}`."
+            raise Forbidden("role_too_low", detail)
+        if self.problem not in (None, problem):
+            detail = (
+                f"Your key is only for the problem {self.problem!r}. Use a key that covers this."
+            )
+            raise Forbidden("key_for_other_problem", detail)
+
+
+_UNRESTRICTED = Grant(Role.ADMIN)
+
+
+def _digest(secret: str) -> str:
+    # A key is 256 random bits, so a slow hash would add nothing.
+    return hashlib.sha256(secret.encode(errors="surrogateescape")).hexdigest()
+
+
+def create_key(
+    database: Database, role: Role, problem: str | None, label: str
+) -> tuple[KeyRow, str]:
+    """The stored key and its secret, which cannot be had again."""
+    secret = f"ctpsrl_{secrets.token_urlsafe(32)}"
+    row = database.write(lambda c: key_store.create(c, _digest(secret), role.value, problem, label))
+    return row, secret
+
+
+def list_keys(database: Database) -> list[KeyRow]:
+    with database.read() as connection:
+        return key_store.listed(connection)
+
+
+def revoke_key(database: Database, key_id: int) -> None:
+    if not database.write(lambda connection: key_store.revoke(connection, key_id)):
+        raise NotFound("key_not_found", f"There is no key {key_id}. `ctpsrl keys list` shows them.")
+
+
+class Keyring:
+    """The keys, as read from the database within the last second."""
+
+    def __init__(self, database: Database, admin_key: str | None) -> None:
+        self._database = database
+        self._fixed = {} if admin_key is None else {_digest(admin_key): _UNRESTRICTED}
+        self._reading: asyncio.Task[None] | None = None
+        self._read()
+
+    def _read(self) -> None:
+        began = time.monotonic()
+        rows = list_keys(self._database)
+        self._grants = self._fixed | {
+            row.digest: Grant(Role(row.role), row.problem, row.id)
+            for row in rows
+            if row.revoked_at is None
+        }
+        # Revoked keys count: revoking the last key must not open the door.
+        self.in_use = bool(rows or self._fixed)
+        self._read_at = began
+
+    async def _read_since(self, moment: float) -> None:
+        while self._read_at < moment:
+            if self._reading is None or self._reading.done():
+                self._reading = asyncio.create_task(asyncio.to_thread(self._read))
+            await asyncio.shield(self._reading)
+
+    async def refresh(self) -> None:
+        await self._read_since(time.monotonic() - _FRESH_SECONDS)
+
+    async def identify(self, secret: str | None) -> Grant:
+        await self.refresh()
+        if not self.in_use:
+            return _UNRESTRICTED
+        if not secret:
+            raise Unauthenticated("key_required", "Send a key as `Authorization: Bearer KEY`.")
+        if (digest := _digest(secret)) not in self._grants:
+            # It may have been made a moment ago.
+            await self._read_since(time.monotonic())
+        if digest not in self._grants:
+            detail = "The key is unknown or revoked. `ctpsrl keys create` makes a new one."
+            raise Unauthenticated("key_invalid", detail)
+        return self._grants[digest]

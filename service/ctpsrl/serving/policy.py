@@ -1,0 +1,86 @@
+"""How likely an agent is to serve each action, estimated from draws that it does not use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctpsrl import limits
+from ctpsrl.serving import labels
+from ctpsrl.serving.agents import current_belief
+from ctpsrl.serving.context import Context
+from ctpsrl.serving.paging import Page, PageRequest
+
+_DEFAULT_DRAWS = 200
+_LEAST_DEFAULT_DRAWS = 3
+
+
+@dataclass(frozen=True)
+class ActionOdds:
+    """`value` is the posterior mean of the return from here; 90% of draws lie within
+    `value_lower` and `value_upper`."""
+
+    action: str
+    probability: float
+    value: float
+    value_lower: float
+    value_upper: float
+
+
+@dataclass(frozen=True)
+class ObservationPolicy:
+    observation: str
+    actions: list[ActionOdds]
+
+
+@dataclass(frozen=True)
+class PolicyPage(Page[ObservationPolicy]):
+    step: int
+    draws: int
+
+
+@dataclass(frozen=True)
+class PolicyQuery:
+    """Without `draws`, there are as many as fit in about `seconds`."""
+
+    step: int = 0
+    observations: Sequence[str] = ()
+    draws: int | None = None
+    seconds: float = 2.0
+
+
+def estimate_policy(
+    context: Context, problem: str, agent: str, query: PolicyQuery, page: PageRequest
+) -> PolicyPage:
+    news, belief = current_belief(context, problem, agent)
+    definition = news.shelf.problem
+    step = labels.step_of(definition, query.step)
+    shown, cursor = page.of_slice(labels.observations_among(definition, query.observations))
+    with context.mind(news.agent).steady():
+        learner = belief.learner.copy()
+    cost = learner.draw_cost()
+    affordable = max(int(query.seconds / cost), _LEAST_DEFAULT_DRAWS)
+    draws = query.draws or min(_DEFAULT_DRAWS, affordable)
+    if draws > _LEAST_DEFAULT_DRAWS:
+        limits.require_affordable(f"Making {draws:,} draws", draws * cost, "Ask for fewer `draws`.")
+
+    # The same stream every time, so that pages agree and a figure moves only with the posterior.
+    generator = np.random.default_rng(0)
+    values = np.stack([learner.draw_values(step, generator)[list(shown)] for _ in range(draws)])
+    if news.settings.mode == "safe":
+        safe = belief.safe_policy.ranking[step, list(shown), :1]
+        probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
+    else:
+        best = values == values.max(axis=2, keepdims=True)
+        probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
+    figures = np.stack(
+        [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1
+    )
+    items = [
+        ObservationPolicy(
+            definition.observations[observation],
+            [ActionOdds(a, *row) for a, row in zip(definition.actions, rows, strict=True)],
+        )
+        for observation, rows in zip(shown, figures.tolist(), strict=True)
+    ]
+    return PolicyPage(items, cursor, step, draws)

@@ -1,0 +1,26 @@
+"""How one process is set up. Each field is read from `CTPSRL_` and its name in capitals."""
+
+from pydantic import Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from ctpsrl import limits
+from ctpsrl.errors import Invalid
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CTPSRL_", env_ignore_empty=True)
+
+    database_url: str = Field("sqlite:///ctpsrl.db", repr=False)
+    admin_key: SecretStr | None = Field(None, min_length=16)
+    max_upload_bytes: int = Field(limits.UPLOAD_BYTES, gt=0)
+    max_requests: int = Field(1024, gt=0)
+    access_log: bool = True
+
+
+def load_settings(database: str | None = None) -> Settings:
+    try:
+        return Settings() if database is None else Settings(database_url=database)
+    except ValidationError as invalid:
+        # Not pydantic's own text, which would repeat a secret.
+        faults = (f"CTPSRL_{str(e['loc'][0]).upper()}: {e['msg']}." for e in invalid.errors())
+        raise Invalid("invalid_setting", " ".join(faults)) from None

@@ -1,0 +1,1 @@
+"""Tables and queries. Only `sqlite`, `postgresql` and `dialect` know which database runs."""

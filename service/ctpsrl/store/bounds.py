@@ -1,0 +1,96 @@
+"""Versions of a problem's intersected bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+
+from ctpsrl.causal.bounds import Bounds, Evidence, TableBounds
+from ctpsrl.causal.counts import (
+    CELL,
+    cells,
+    known_outcomes,
+    lines_per_row,
+    matrix_cells,
+    tables_of,
+)
+from ctpsrl.problem import Shape
+from ctpsrl.store.dialect import Now
+from ctpsrl.store.tables import bounds, problems
+
+# Versions that were only looked at are a cache; those that agents served from are a record.
+_UNSERVED_KEPT = 16
+
+
+@dataclass(frozen=True)
+class StoredBounds:
+    version: int
+    dataset_names: list[str]
+    confidence: float
+    served: bool
+    bounds: Bounds
+
+
+def find(
+    connection: sa.Connection, problem_id: int, shape: Shape, **equal: object
+) -> StoredBounds | None:
+    query = sa.select(bounds).filter_by(problem_id=problem_id, **equal)
+    if (row := connection.execute(query).first()) is None:
+        return None
+    lower = np.frombuffer(row.lower_cells, CELL)
+    conflicts = np.frombuffer(row.conflict_cells, CELL)
+    tables = {
+        table: TableBounds(
+            known_outcomes(shape, lower, table), lines_per_row(shape, conflicts, table) > 0
+        )
+        for table in tables_of(shape)
+    }
+    return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
+
+
+def encode(evidence: Evidence) -> dict[str, object]:
+    """The columns that hold these bounds. Made before the transaction, which stays short."""
+    shape = evidence.shape
+    lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
+    conflicts = [
+        cells(table, *np.divmod(np.flatnonzero(each.conflict), shape.actions), 0, 1)
+        for table, each in evidence.bounds.items()
+    ]
+    return {
+        "dataset_names": [dataset.name for dataset in evidence.datasets],
+        "confidence": evidence.confidence,
+        "conflict_count": sum(map(len, conflicts)),
+        "lower_cells": np.concatenate(lower).tobytes(),
+        "conflict_cells": np.concatenate(conflicts).tobytes(),
+    }
+
+
+def keep(
+    connection: sa.Connection,
+    problem_id: int,
+    fingerprint: str,
+    columns: dict[str, object],
+    served: bool,
+) -> int:
+    """The version with this fingerprint, added if it is new. The caller locks the problem."""
+    own = bounds.c.problem_id == problem_id
+    same = (own, bounds.c.fingerprint == fingerprint)
+    version: int | None = connection.scalar(sa.select(bounds.c.version).where(*same))
+    if version is not None:
+        if served:
+            connection.execute(bounds.update().where(*same, ~bounds.c.served).values(served=True))
+        return version
+
+    added: int = connection.execute(
+        problems.update()
+        .where(problems.c.id == problem_id)
+        .values(last_bounds_version=problems.c.last_bounds_version + 1)
+        .returning(problems.c.last_bounds_version)
+    ).scalar_one()
+    identity = {"problem_id": problem_id, "version": added, "fingerprint": fingerprint}
+    connection.execute(
+        bounds.insert().values(created_at=Now()), {**identity, **columns, "served": served}
+    )
+    outdated = bounds.c.version <= added - _UNSERVED_KEPT
+    connection.execute(bounds.delete().where(own, outdated, ~bounds.c.served))
+    return added

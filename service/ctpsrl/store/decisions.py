@@ -1,0 +1,135 @@
+"""Queries on decisions and their outcomes. Writers hold the agent's lock."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+
+import sqlalchemy as sa
+
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store.agents import AgentRow
+from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
+from ctpsrl.store.tables import agents, decisions
+
+DecisionKey = tuple[str, int]
+
+
+@dataclass
+class Decision:
+    """`following` and `learned_following` are an observation's index, or END."""
+
+    agent_id: int
+    episode: str
+    step: int
+    number: int
+    observation: int
+    allowed: str | None
+    action: int
+    source: str
+    bounds_version: int
+    decided_at: float
+    deadline: float | None
+    default_reward: float | None
+    reward: float | None = None
+    following: int | None = None
+    truncated: bool = False
+    reward_late: bool = False
+    following_late: bool = False
+    learned_at: float | None = None
+    learned_reward: float | None = None
+    learned_following: int | None = None
+
+
+def allowed_text(actions: Iterable[int]) -> str:
+    """A set of actions in the one form in which it is stored and compared."""
+    return ",".join(map(str, sorted(actions)))
+
+
+def allowed_actions(text: str | None) -> tuple[int, ...] | None:
+    return None if text is None else tuple(map(int, text.split(",")))
+
+
+_NAMES = decisions.columns.keys()
+_BY_KEY = BulkLookup(decisions, "episode", "step")
+_BY_EPISODE = BulkLookup(decisions, "episode")
+insert = BulkWrite(decisions)
+save_outcomes = BulkWrite(decisions, replace=_NAMES[_NAMES.index("reward") :])
+
+# These repeat the conditions of the partial indexes, as the planners need.
+_IN_ORDER = sa.text("decisions.number > 0")
+_AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
+
+
+def by_key(
+    connection: sa.Connection, agent_id: int, keys: Iterable[DecisionKey]
+) -> dict[DecisionKey, Decision]:
+    return {(row[1], row[2]): Decision(*row) for row in _BY_KEY(connection, agent_id, keys)}
+
+
+def begun(connection: sa.Connection, agent_id: int, episodes: Iterable[str]) -> set[str]:
+    """Those of these episodes that have a decision."""
+    return {row[1] for row in _BY_EPISODE(connection, agent_id, ((name,) for name in episodes))}
+
+
+def in_order(
+    connection: sa.Connection,
+    agent_id: int,
+    numbers: range,
+    limit: int,
+    episode: str | None = None,
+) -> list[Decision]:
+    """The first decisions whose numbers are in a range, which may run downwards."""
+    if episode is not None:
+        steps = (Decision(*row) for row in _BY_EPISODE(connection, agent_id, [(episode,)]))
+        chosen = [decision for decision in steps if decision.number in numbers]
+        return sorted(chosen, key=lambda decision: decision.number * numbers.step)[:limit]
+    if not numbers:
+        return []
+    number = decisions.c.number
+    query = (
+        sa.select(decisions)
+        .where(decisions.c.agent_id == agent_id, _IN_ORDER)
+        .where(number.between(*sorted((numbers[0], numbers[-1]))))
+        .order_by(number if numbers.step > 0 else number.desc())
+    )
+    return [Decision(*row) for row in connection.execute(query.limit(limit))]
+
+
+def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
+    now = connection.scalar(sa.select(Now()))
+    earliest = (
+        sa.select(decisions.c.deadline)
+        .where(decisions.c.agent_id == agents.c.id, _AWAITING_DEADLINE)
+        .order_by(decisions.c.deadline)
+        .limit(1)
+    )
+    return agent_store.matching(connection, agents.c.pending > 0, earliest.scalar_subquery() <= now)
+
+
+def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
+    query = (
+        sa.select(decisions)
+        .where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)
+        .where(decisions.c.deadline <= agent.now)
+        .order_by(decisions.c.deadline)
+    )
+    return [Decision(*row) for row in connection.execute(query.limit(limit))]
+
+
+def outlived(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
+    """The oldest decisions, as far as they are past retention and wait for no deadline."""
+    if (retention := agent.settings["retention"]) is None:
+        return []
+
+    def may_go(decision: Decision) -> bool:
+        settled = decision.deadline is None or decision.learned_at is not None
+        return settled and decision.decided_at <= agent.now - retention
+
+    oldest = in_order(connection, agent.id, range(1, agent.decisions + 1), limit)
+    return list(takewhile(may_go, oldest))
+
+
+def forget(connection: sa.Connection, oldest: Sequence[Decision]) -> None:
+    own = decisions.c.agent_id == oldest[0].agent_id
+    numbers = decisions.c.number.between(oldest[0].number, oldest[-1].number)
+    connection.execute(decisions.delete().where(own, _IN_ORDER, numbers))

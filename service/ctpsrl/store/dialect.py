@@ -1,0 +1,86 @@
+"""The few statements that SQLite and PostgreSQL need in different words."""
+
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+
+class Now(FunctionElement[float]):
+    """The database's clock, in seconds since 1970: the one clock that all replicas share."""
+
+    type = sa.Double()
+    inherit_cache = True
+
+
+@compiles(Now, "sqlite")
+def _sqlite_now(*_: Any, **__: Any) -> str:
+    return "((julianday('now') - 2440587.5) * 86400.0)"
+
+
+@compiles(Now, "postgresql")
+def _postgresql_now(*_: Any, **__: Any) -> str:
+    return "date_part('epoch', clock_timestamp())"
+
+
+def _quoted(names: Iterable[str], prefix: str = "") -> str:
+    return ", ".join(f'{prefix}"{name}"' for name in names)
+
+
+class BulkWrite:
+    """Writes many rows with one call. A row is a dataclass with the table's columns as fields.
+
+    Where the key exists, the columns in `replace` are overwritten and those in `add` are summed.
+    No key may occur twice in one call.
+    """
+
+    def __init__(self, table: sa.Table, replace: Sequence[str] = (), add: Sequence[str] = ()):
+        names = table.columns.keys()
+        changes = [f'"{name}" = excluded."{name}"' for name in replace]
+        changes += [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add]
+        key = _quoted(table.primary_key.columns.keys())
+        conflict = f" ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}" if changes else ""
+        insert = f"INSERT INTO {table.name} ({_quoted(names)})"
+        self._values = attrgetter(*names)
+        self._sqlite = f"{insert} VALUES ({', '.join('?' * len(names))}){conflict}"
+        # One JSON parameter costs the driver far less than one parameter per value.
+        source = f"json_populate_recordset(NULL::{table.name}, %s::json)"
+        self._postgresql = f"{insert} SELECT {_quoted(names)} FROM {source}{conflict}"
+
+    def __call__(self, connection: sa.Connection, rows: Sequence[Any]) -> None:
+        if not rows:
+            return
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql(self._sqlite, list(map(self._values, rows)))
+        else:
+            connection.exec_driver_sql(self._postgresql, (orjson.dumps(rows).decode(),))
+
+
+class BulkLookup:
+    """Reads an agent's rows for many keys, by one index probe for each, whatever the statistics."""
+
+    def __init__(self, table: sa.Table, *key: str):
+        columns = _quoted(table.columns.keys(), "t.")
+        same = " AND ".join(f"t.{n} = json_extract(k.value, '$[{i}]')" for i, n in enumerate(key))
+        self._sqlite = (
+            f"SELECT {columns} FROM json_each(?) AS k CROSS JOIN {table.name} AS t"
+            f" WHERE t.agent_id = ? AND {same}"
+        )
+        same = " AND ".join(f"t.{n} = (k->>{i})::{table.c[n].type}" for i, n in enumerate(key))
+        self._postgresql = (
+            f"SELECT found.* FROM jsonb_array_elements(%s::jsonb) AS k, LATERAL (SELECT {columns}"
+            f" FROM {table.name} AS t WHERE t.agent_id = %s AND {same} OFFSET 0) AS found"
+        )
+
+    def __call__(
+        self, connection: sa.Connection, agent_id: int, keys: Iterable[tuple[Any, ...]]
+    ) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+        if not (listed := list(keys)):
+            return ()
+        statement = self._sqlite if connection.dialect.name == "sqlite" else self._postgresql
+        parameters = (orjson.dumps(listed).decode(), agent_id)
+        return connection.exec_driver_sql(statement, parameters).all()

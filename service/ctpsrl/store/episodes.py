@@ -1,0 +1,129 @@
+"""Open episodes and the policies that they keep. Writers hold the agent's lock."""
+
+import secrets
+import zlib
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import sqlalchemy as sa
+from numpy.typing import NDArray
+
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store.agents import AgentRow
+from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
+from ctpsrl.store.tables import agents, episodes, policies
+
+
+@dataclass
+class Episode:
+    agent_id: int
+    episode: str
+    policy_id: int
+    expires_at: float
+    reward_window: float | None
+    default_reward: float | None
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """`ranking[step, observation]` lists the actions, best first. `packed` is what is stored."""
+
+    id: int
+    ranking: NDArray[np.unsignedinteger]
+    source: str
+    bounds_version: int
+    packed: bytes
+
+    @classmethod
+    def of(cls, ranking: NDArray[np.uint16], source: str, bounds_version: int) -> "Policy":
+        narrow = np.ascontiguousarray(ranking, _entry_type(ranking.shape[2]))
+        # At horizon 1 a decision is its whole episode, so no policy is stored.
+        packed = zlib.compress(narrow.data, 1) if len(ranking) > 1 else b""
+        return cls(secrets.randbits(63), narrow, source, bounds_version, packed)
+
+
+def _entry_type(actions: int) -> str:
+    return "u1" if actions <= 256 else "<u2"
+
+
+_BY_NAME = BulkLookup(episodes, "episode")
+_WRITE = BulkWrite(episodes, replace=["policy_id", "expires_at", "reward_window", "default_reward"])
+_LISTED = policies.c.id.in_(sa.bindparam("ids", expanding=True))
+_DELETE_UNUSED = policies.delete().where(
+    _LISTED, ~sa.exists().where(episodes.c.policy_id == policies.c.id)
+)
+_STORED_IDS = sa.select(policies.c.id).where(_LISTED)
+_DELETE = (
+    episodes.delete()
+    .where(episodes.c.agent_id == sa.bindparam("agent"))
+    .where(episodes.c.episode.in_(sa.bindparam("names", expanding=True)))
+    .returning(episodes.c.policy_id)
+)
+
+
+def by_name(connection: sa.Connection, agent_id: int, names: Iterable[str]) -> dict[str, Episode]:
+    rows = _BY_NAME(connection, agent_id, ((name,) for name in names))
+    return {row[1]: Episode(*row) for row in rows}
+
+
+def load_policy(connection: sa.Connection, policy_id: int) -> Policy:
+    row = connection.execute(sa.select(policies).where(policies.c.id == policy_id)).one()
+    entries = np.frombuffer(zlib.decompress(row.ranking), _entry_type(row.actions))
+    ranking = entries.reshape(-1, row.observations, row.actions)
+    return Policy(row.id, ranking, row.source, row.bounds_version, row.ranking)
+
+
+def start(
+    connection: sa.Connection,
+    started: Sequence[tuple[Episode, Policy]],
+    replaced_policies: Collection[int],
+) -> None:
+    """Gives episodes their policies. One that several episodes share is stored once."""
+    if not started:
+        return
+    new = {policy.id: policy for _, policy in started}
+    for stored_id in connection.scalars(_STORED_IDS, {"ids": list(new)}):
+        del new[stored_id]
+    rows = [
+        {
+            "id": policy.id,
+            "agent_id": started[0][0].agent_id,
+            "observations": policy.ranking.shape[1],
+            "actions": policy.ranking.shape[2],
+            "source": policy.source,
+            "bounds_version": policy.bounds_version,
+            "ranking": policy.packed,
+        }
+        for policy in new.values()
+    ]
+    if rows:
+        connection.execute(policies.insert(), rows)
+    _WRITE(connection, [episode for episode, _ in started])
+    _drop_unused(connection, replaced_policies)
+
+
+def end(connection: sa.Connection, agent_id: int, names: Collection[str]) -> None:
+    if names:
+        freed = connection.scalars(_DELETE, {"agent": agent_id, "names": list(names)})
+        _drop_unused(connection, set(freed))
+
+
+def _drop_unused(connection: sa.Connection, policy_ids: Collection[int]) -> None:
+    if policy_ids:
+        connection.execute(_DELETE_UNUSED, {"ids": list(policy_ids)})
+
+
+def agents_with_expired(connection: sa.Connection) -> list[AgentRow]:
+    now = connection.scalar(sa.select(Now()))
+    owners = sa.select(episodes.c.agent_id).where(episodes.c.expires_at <= now)
+    return agent_store.matching(connection, agents.c.id.in_(owners))
+
+
+def expired(connection: sa.Connection, agent: AgentRow, limit: int) -> Sequence[str]:
+    query = (
+        sa.select(episodes.c.episode)
+        .where(episodes.c.agent_id == agent.id, episodes.c.expires_at <= agent.now)
+        .order_by(episodes.c.expires_at)
+    )
+    return connection.scalars(query.limit(limit)).all()

@@ -1,0 +1,85 @@
+"""From a URL to a database with the current schema."""
+
+from functools import cache
+from pathlib import Path
+
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+from alembic.script import ScriptDirectory
+
+from ctpsrl.errors import Conflict, Invalid
+from ctpsrl.store.database import Database
+from ctpsrl.store.postgresql import PostgresqlDatabase
+from ctpsrl.store.sqlite import SqliteDatabase
+
+_VERSION_TABLE = "alembic_version"
+
+
+def open_database(location: str) -> Database:
+    """`location` is a PostgreSQL URL, a SQLite URL, or the path of a SQLite file."""
+    if "://" not in location:
+        return SqliteDatabase(Path(location))
+    # The message never repeats the URL, which may hold a password.
+    unusable = Invalid(
+        "invalid_database",
+        "The database URL is not usable. Write sqlite:///FILE or "
+        "postgresql://USER:PASSWORD@HOST:PORT/NAME, with special characters percent-encoded.",
+    )
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        raise unusable from None
+    backend = url.get_backend_name()
+    if backend in ("postgresql", "postgres"):
+        return PostgresqlDatabase(url)
+    if backend == "sqlite" and url.database and url.database != ":memory:":
+        return SqliteDatabase(Path(url.database))
+    raise unusable
+
+
+def open_migrated(location: str) -> Database:
+    """For commands that work beside a running service, which they must not migrate under."""
+    database = open_database(location)
+    if not is_migrated(database):
+        with database.claim():
+            migrate(database)
+    return database
+
+
+def _alembic(connection: sa.Connection | None = None) -> Config:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "ctpsrl_migrations:")
+    return config
+
+
+@cache
+def known_revisions() -> list[str]:
+    """Schema revisions, newest first."""
+    return [script.revision for script in ScriptDirectory.from_config(_alembic()).walk_revisions()]
+
+
+def stored_revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(_VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(sa.text(f"SELECT version_num FROM {_VERSION_TABLE}"))
+    return revision
+
+
+def is_migrated(database: Database) -> bool:
+    with database.read() as connection:
+        return stored_revision(connection) == known_revisions()[0]
+
+
+def migrate(database: Database) -> None:
+    """Brings the schema up to date, wholly or not at all. Safe to run from several processes."""
+    if is_migrated(database):
+        return
+    with database.migrating() as connection:
+        if (revision := stored_revision(connection)) not in (None, *known_revisions()):
+            raise Conflict(
+                "unknown_schema",
+                f"The database has schema {revision}, which this release does not know. "
+                "It belongs to a later ctpsrl or to another program: upgrade, or name another.",
+            )
+        command.upgrade(_alembic(connection), "head")

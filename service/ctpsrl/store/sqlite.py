@@ -1,0 +1,122 @@
+"""SQLite: one file, one serving process, one writing connection."""
+
+import sqlite3
+import threading
+from collections import deque
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import filelock
+import sqlalchemy as sa
+
+from ctpsrl.errors import Invalid
+from ctpsrl.store.database import OUTAGES, Database, DatabaseInUse, T, Work, commit, outages_refused
+
+_PRAGMAS = (
+    "journal_mode = WAL",  # readers and the writer do not wait for each other
+    "synchronous = FULL",  # a commit survives a power cut
+    "fullfsync = ON",  # on macOS too
+    "foreign_keys = ON",
+    "journal_size_limit = 67108864",  # the log shrinks again after a large upload
+    "wal_autocheckpoint = 8000",  # pages that change often are copied to the file less often
+)
+
+
+def _engine(path: Path, begin: str, connections: int, cache_mib: int) -> sa.Engine:
+    engine = sa.create_engine(
+        sa.URL.create("sqlite", database=str(path)),
+        # The driver begins no transactions of its own: `begin` below does.
+        connect_args={"isolation_level": None, "timeout": 10},
+        pool_size=connections,
+        max_overflow=0,
+        pool_timeout=10,
+        hide_parameters=True,
+    )
+
+    @sa.event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _: object) -> None:
+        for pragma in (*_PRAGMAS, f"cache_size = -{cache_mib * 1024}"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    return engine
+
+
+class SqliteDatabase(Database):
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser().resolve()
+        if not self._path.parent.is_dir():
+            detail = f"The folder {self._path.parent} does not exist. Create it, or name another."
+            raise Invalid("invalid_database", detail)
+        self._address_file = Path(f"{self._path}.url")
+        self._readers = _engine(self._path, "BEGIN", connections=16, cache_mib=2)
+        # IMMEDIATE, since a transaction that turns into a write later fails rather than waits.
+        self._writers = _engine(self._path, "BEGIN IMMEDIATE", connections=1, cache_mib=32)
+        self._waiting: deque[tuple[Work[Any], Future[Any]]] = deque()
+        self._turn = threading.Lock()
+
+    def write(self, work: Work[T]) -> T:
+        # Group commit: whoever gets the turn writes for all who wait, and they share one sync.
+        result: Future[T] = Future()
+        self._waiting.append((work, result))
+        with self._turn:
+            if not result.done():
+                self._write_together([self._waiting.popleft() for _ in range(len(self._waiting))])
+        return result.result()
+
+    def _write_together(self, group: list[tuple[Work[Any], Future[Any]]]) -> None:
+        written = []
+        try:
+            with outages_refused(), self._writers.connect() as connection:
+                for work, result in group:
+                    try:
+                        with connection.begin_nested() if len(group) > 1 else nullcontext():
+                            written.append((result, work(connection)))
+                    except OUTAGES:
+                        raise
+                    except Exception as refusal:
+                        result.set_exception(refusal)
+                if written:
+                    commit(connection)
+        except BaseException as failure:
+            for _, result in group:
+                if not result.done():
+                    result.set_exception(failure)
+        else:
+            for result, value in written:
+                result.set_result(value)
+
+    @contextmanager
+    def migrating(self) -> Iterator[sa.Connection]:
+        with outages_refused(), self._writers.connect() as connection:
+            # SQLite alters a table by copying it, and its children must outlive the old copy.
+            # The setting holds only outside a transaction, so it goes straight to the driver.
+            connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
+            try:
+                with connection.begin():
+                    yield connection
+                    if broken := connection.exec_driver_sql("PRAGMA foreign_key_check").first():
+                        raise RuntimeError(f"The migration would orphan rows of {broken[0]}.")
+            finally:
+                connection.invalidate()
+
+    @contextmanager
+    def claim(self) -> Iterator[None]:
+        lock = filelock.FileLock(f"{self._path}.lock", thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            url = self._address_file.read_text() if self._address_file.exists() else None
+            raise DatabaseInUse(self._path, url) from None
+        try:
+            self._address_file.unlink(missing_ok=True)
+            yield
+        finally:
+            self._address_file.unlink(missing_ok=True)
+            lock.release()
+
+    def announce(self, url: str) -> None:
+        self._address_file.write_text(url)

@@ -1,0 +1,254 @@
+"""The schema as the queries see it. Only migrations create it; a test holds the two equal.
+
+Times are seconds since 1970 by the database's clock. Labels are stored as their indices.
+A problem or an agent without a name has been deleted, and waits to be swept away in small steps.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_N_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+# SQLite numbers rows by itself only for the type INTEGER, which has 64 bits there.
+Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+def _required(name: str, *kind: Any, key: bool = False) -> sa.Column[Any]:
+    return sa.Column(name, *kind, nullable=False, primary_key=key, autoincrement=False)
+
+
+def _parent(name: str, table: str, key: bool = False) -> sa.Column[Any]:
+    return _required(name, Id, sa.ForeignKey(f"{table}.id"), key=key)
+
+
+def _numbered(name: str, *items: Any) -> sa.Table:
+    # Ids are never used twice, so that a cache cannot mistake a new row for a deleted one.
+    identity = sa.Column("id", Id, primary_key=True)
+    return sa.Table(name, metadata, identity, *items, sqlite_autoincrement=True)
+
+
+def _partial_index(name: str, condition: str, *columns: str) -> sa.Index:
+    where = sa.text(condition)
+    return sa.Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
+
+problems = _numbered(
+    "problems",
+    sa.Column("name", sa.Text, unique=True),
+    _required("horizon", sa.Integer),
+    _required("reward_values", sa.JSON),
+    _required("reward_is_range", sa.Boolean),
+    _required("observations", sa.JSON),
+    _required("actions", sa.JSON),
+    # Rises with every change to the labels, the datasets or their lines.
+    _required("revision", sa.BigInteger),
+    _required("last_bounds_version", sa.BigInteger),
+    _required("created_at", sa.Double),
+)
+
+datasets = _numbered(
+    "datasets",
+    _parent("problem_id", "problems"),
+    _required("name", sa.Text),
+    _required("confounded", sa.Boolean),
+    _required("rows", sa.BigInteger),
+    _required("uploads", sa.BigInteger),
+    _required("revision", sa.BigInteger),
+    # The last revision that took lines away. Counts cached before it cannot be added to.
+    _required("shrunk_revision", sa.BigInteger),
+    _required("created_at", sa.Double),
+    sa.UniqueConstraint("problem_id", "name"),
+)
+
+uploads = _numbered(
+    "uploads",
+    _parent("problem_id", "problems"),
+    _required("state", sa.Text),
+    sa.Column("idempotency_key", sa.Text),
+    _required("digest", sa.Text),
+    _required("format", sa.Text),
+    _required("rows", sa.BigInteger),
+    _required("warnings", sa.JSON),
+    _required("dataset_names", sa.JSON),
+    _required("created_at", sa.Double),
+    sa.UniqueConstraint("problem_id", "idempotency_key"),
+    sa.Index(None, "digest"),
+    _partial_index("ix_uploads_unfinished", "state <> 'stored'", "created_at"),
+)
+
+# What one upload gave one dataset. It counts only while it has a dataset_id.
+log_parts = _numbered(
+    "log_parts",
+    _parent("upload_id", "uploads"),
+    sa.Column("dataset_id", Id, sa.ForeignKey("datasets.id")),
+    sa.Column("dataset_revision", sa.BigInteger),
+    _required("rows", sa.BigInteger),
+    sa.Index(None, "upload_id"),
+    sa.Index(None, "dataset_id", "dataset_revision"),
+)
+
+# Apart from log_parts, because SQLite rewrites a whole row to change one column.
+log_counts = sa.Table(
+    "log_counts",
+    metadata,
+    _parent("part_id", "log_parts", key=True),
+    _required("cells", sa.LargeBinary),
+)
+
+log_chunks = sa.Table(
+    "log_chunks",
+    metadata,
+    _parent("part_id", "log_parts", key=True),
+    _required("position", sa.Integer, key=True),
+    _required("parquet", sa.LargeBinary),
+)
+
+bounds = sa.Table(
+    "bounds",
+    metadata,
+    _parent("problem_id", "problems", key=True),
+    _required("version", sa.BigInteger, key=True),
+    _required("fingerprint", sa.Text),
+    _required("dataset_names", sa.JSON),
+    _required("confidence", sa.Double),
+    _required("conflict_count", sa.Integer),
+    # An agent has used it, so the audit trail may name it and it is kept.
+    _required("served", sa.Boolean),
+    _required("created_at", sa.Double),
+    _required("lower_cells", sa.LargeBinary),
+    _required("conflict_cells", sa.LargeBinary),
+    sa.UniqueConstraint("problem_id", "fingerprint"),
+)
+
+# Every write to an agent's tables first locks its row here, so revisions commit in order.
+agents = _numbered(
+    "agents",
+    _parent("problem_id", "problems"),
+    sa.Column("name", sa.Text),
+    _required("settings", sa.JSON),
+    sa.Column("bounds_version", sa.BigInteger),
+    # Rises with every change to live_counts, masks or releases.
+    _required("revision", sa.BigInteger),
+    _required("draws", sa.BigInteger),
+    _required("episodes", sa.BigInteger),
+    _required("decisions", sa.BigInteger),
+    _required("learned", sa.BigInteger),
+    _required("pending", sa.BigInteger),
+    _required("late", sa.BigInteger),
+    _required("created_at", sa.Double),
+    sa.UniqueConstraint("problem_id", "name"),
+)
+
+policies = sa.Table(
+    "policies",
+    metadata,
+    _required("id", sa.BigInteger, key=True),
+    _parent("agent_id", "agents"),
+    _required("observations", sa.Integer),
+    _required("actions", sa.Integer),
+    _required("source", sa.Text),
+    _required("bounds_version", sa.BigInteger),
+    _required("ranking", sa.LargeBinary),
+    sa.Index(None, "agent_id"),
+)
+
+episodes = sa.Table(
+    "episodes",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("episode", sa.Text, key=True),
+    _required("policy_id", sa.BigInteger, sa.ForeignKey("policies.id")),
+    _required("expires_at", sa.Double),
+    sa.Column("reward_window", sa.Double),
+    sa.Column("default_reward", sa.Double),
+    sa.Index(None, "policy_id"),
+    sa.Index(None, "expires_at"),
+)
+
+decisions = sa.Table(
+    "decisions",
+    metadata,
+    # No foreign key: the agent's lock already proves that it exists, once for a whole batch.
+    _required("agent_id", Id, key=True),
+    _required("episode", sa.Text, key=True),
+    _required("step", sa.Integer, key=True),
+    _required("number", sa.BigInteger),
+    _required("observation", sa.Integer),
+    sa.Column("allowed", sa.Text),
+    _required("action", sa.Integer),
+    _required("source", sa.Text),
+    _required("bounds_version", sa.BigInteger),
+    _required("decided_at", sa.Double),
+    sa.Column("deadline", sa.Double),
+    sa.Column("default_reward", sa.Double),
+    # What the caller reported, in time or not.
+    sa.Column("reward", sa.Double),
+    sa.Column("following", sa.Integer),
+    _required("truncated", sa.Boolean),
+    _required("reward_late", sa.Boolean),
+    _required("following_late", sa.Boolean),
+    # What went into live_counts.
+    sa.Column("learned_at", sa.Double),
+    sa.Column("learned_reward", sa.Double),
+    sa.Column("learned_following", sa.Integer),
+    # Every number is positive. The condition keeps a planner that has no statistics yet from
+    # scanning a whole agent through this index to find one episode.
+    _partial_index("ix_decisions_order", "number > 0", "agent_id", "number"),
+    _partial_index(
+        "ix_decisions_due", "deadline IS NOT NULL AND learned_at IS NULL", "agent_id", "deadline"
+    ),
+)
+
+live_counts = sa.Table(
+    "live_counts",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("kind", sa.Integer, key=True),
+    _required("observation", sa.Integer, key=True),
+    _required("action", sa.Integer, key=True),
+    _required("outcome", sa.Integer, key=True),
+    _required("weight", sa.Double),
+    _required("revision", sa.BigInteger),
+    sa.Index(None, "agent_id", "revision"),
+)
+
+masks = sa.Table(
+    "masks",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("observation", sa.Integer, key=True),
+    _required("slot", sa.Integer, key=True),
+    sa.Column("allowed", sa.Text),
+    _required("seen", sa.BigInteger),
+    _required("revision", sa.BigInteger),
+    sa.Index(None, "agent_id", "revision"),
+)
+
+releases = sa.Table(
+    "releases",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("bounds_version", sa.BigInteger, key=True),
+    _required("kind", sa.Integer, key=True),
+    _required("observation", sa.Integer, key=True),
+    _required("action", sa.Integer, key=True),
+    _required("revision", sa.BigInteger),
+)
+
+api_keys = _numbered(
+    "api_keys",
+    sa.Column("digest", sa.Text, nullable=False, unique=True),
+    _required("role", sa.Text),
+    sa.Column("problem", sa.Text),
+    _required("label", sa.Text),
+    _required("created_at", sa.Double),
+    sa.Column("revoked_at", sa.Double),
+)

@@ -1,0 +1,60 @@
+import uuid
+
+import pytest
+
+from tests.support import Postgres, Server
+
+ENGINES = ("sqlite", "postgresql")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as cluster:
+        yield cluster
+
+
+def _new_database(engine, request, tmp_path_factory):
+    if engine == "postgresql":
+        return request.getfixturevalue("postgres").new_database()
+    return f"sqlite:///{tmp_path_factory.mktemp('database') / 'ctpsrl.db'}"
+
+
+@pytest.fixture(params=ENGINES)
+def database_url(request, tmp_path_factory):
+    """An empty database, of each kind in turn."""
+    return _new_database(request.param, request, tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def sqlite_server(request, tmp_path_factory):
+    with Server(_new_database("sqlite", request, tmp_path_factory)) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def postgresql_server(request, tmp_path_factory):
+    with Server(_new_database("postgresql", request, tmp_path_factory)) as server:
+        yield server
+
+
+@pytest.fixture(params=ENGINES)
+def server(request):
+    """A server that tests share, on each kind of database in turn."""
+    return request.getfixturevalue(f"{request.param}_server")
+
+
+@pytest.fixture(scope="session")
+def service_url(sqlite_server):
+    return sqlite_server.url
+
+
+@pytest.fixture(scope="session")
+def api(sqlite_server):
+    with sqlite_server.client() as client:
+        yield client
+
+
+@pytest.fixture
+def name():
+    """A problem name that no other test uses."""
+    return f"p{uuid.uuid4().hex[:12]}"

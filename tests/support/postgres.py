@@ -1,0 +1,60 @@
+import os
+import shutil
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from tests.support.needs import require
+from tests.support.server import free_port
+
+
+def _programs():
+    debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
+    found = max(debian, key=lambda path: float(path.parts[-3]), default=shutil.which("initdb"))
+    return Path(require(found, "PostgreSQL is missing: install Debian's `postgresql`.")).parent
+
+
+class Postgres:
+    """A throwaway cluster on loopback, as durable as a real one."""
+
+    def __init__(self):
+        self.programs = _programs()
+        self.port = free_port()
+        self._folder = Path(tempfile.mkdtemp(prefix="ctpsrl-postgres-"))
+        # PostgreSQL refuses to run as root.
+        self._user = "postgres" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(self._folder, self._user)
+
+    def _run(self, program, *arguments):
+        command = [self.programs / program, "--pgdata", self._folder / "data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200"
+        self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
+
+    def stop(self, mode="immediate"):
+        self._run("pg_ctl", "stop", "--wait", "--mode", mode)
+
+    def url(self, database):
+        return f"postgresql://ctpsrl@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"test_{uuid.uuid4().hex}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def __enter__(self):
+        self._run("initdb", "-U", "ctpsrl", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self._folder / "data" / "postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self._folder)

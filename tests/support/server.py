@@ -1,0 +1,101 @@
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def clean_environment(**extra):
+    """Without the developer's own settings, which could point at a real database."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("CTPSRL_")} | extra
+
+
+def run_ctpsrl(*arguments, cwd=None, **environment):
+    return subprocess.run(
+        [sys.executable, "-m", "ctpsrl", *map(str, arguments)],
+        env=clean_environment(**environment),
+        cwd=cwd,
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+
+
+def eventually(check, seconds=60):
+    """The first true result of `check`. The limit only keeps a broken test from hanging."""
+    give_up = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < give_up, "the condition never came true"
+        time.sleep(0.05)
+    return result
+
+
+class Server:
+    """A real `ctpsrl serve` process. It keeps its port when it is started again."""
+
+    def __init__(self, database_url, *, port=0, wrapper=(), **environment):
+        self.database_url = database_url
+        self.port = port
+        self.process = None
+        self._wrapper = wrapper
+        self._environment = clean_environment(**environment)
+        self._folder = tempfile.TemporaryDirectory()
+        self._log = Path(self._folder.name) / "log"
+
+    def launch(self):
+        command = ["serve", "--port", str(self.port), "--database", self.database_url]
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*self._wrapper, sys.executable, "-m", "ctpsrl", *command],
+                env=self._environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        return self
+
+    def wait_until_ready(self):
+        with self.process.stdout as output:
+            line = output.readline()
+        assert line.startswith("Serving on "), self.log()
+        self.url = line.split()[-1]
+        self.port = httpx.URL(self.url).port
+        return self
+
+    def start(self):
+        return self.launch().wait_until_ready()
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def kill(self):
+        self.stop(signal.SIGKILL)
+
+    def restart(self):
+        self.kill()
+        return self.start()
+
+    def log(self):
+        return self._log.read_text()
+
+    def client(self, key=None):
+        headers = {"Authorization": f"Bearer {key}"} if key else {}
+        return httpx.Client(base_url=self.url, headers=headers, timeout=120)
+
+    def __enter__(self):
+        return self if self.process else self.start()
+
+    def __exit__(self, *_):
+        self.kill()
+        self._folder.cleanup()
