@@ -1,7 +1,7 @@
 """The text of a log's fields, a batch of records at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,14 @@ from numpy.typing import NDArray
 
 from ctpsrl.logs import engine
 from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.delimited import Delimited
+from ctpsrl.logs.delimited import Delimited, UntidyError
 from ctpsrl.logs.faults import Faults, Rule
-from ctpsrl.logs.options import Field, Format
+from ctpsrl.logs.options import Field, Format, ReadOptions
 from ctpsrl.logs.source import Source
 from ctpsrl.logs.structured import Json, Parquet
 from ctpsrl.logs.text import as_utf8
 
+R = TypeVar("R")
 T = TypeVar("T", bound=np.generic)
 
 # Stands between joined columns until each part is trimmed. No label may contain it.
@@ -28,18 +29,27 @@ JOINT = "\x1f"
 _CELL_BYTES = 1024
 
 
-@contextmanager
-def open_source(
-    path: Path, format: Format, charset: str | None, wanted: Wanted | None, scratch: Path
-) -> Iterator[Source]:
-    small = format != Format.PARQUET and path.stat().st_size <= engine.SMALL_BYTES
+def with_source(
+    use: Callable[[Source], R],
+    path: Path,
+    options: ReadOptions,
+    wanted: Wanted | None,
+    scratch: Path,
+) -> R:
+    """Call `use` on the file. An untidy CSV makes for a second call, on a tidied copy."""
+    is_parquet = options.format == Format.PARQUET
+    small = not is_parquet and path.stat().st_size <= engine.SMALL_BYTES
     with engine.connect(scratch, small=small) as connection:
-        if format == Format.PARQUET:
-            yield Parquet(connection, path)
-        elif format == Format.CSV:
-            yield Delimited(connection, as_utf8(path, charset, scratch), wanted, scratch)
-        else:
-            yield Json(connection, as_utf8(path, charset, scratch), is_array=format == Format.JSON)
+        if is_parquet:
+            return use(Parquet(connection, path))
+        text = as_utf8(path, options.charset, scratch)
+        if options.format != Format.CSV:
+            return use(Json(connection, text, is_array=options.format == Format.JSON))
+        source = Delimited(connection, text, wanted, scratch)
+        with suppress(UntidyError):
+            return use(source)
+        source.tidy()
+        return use(source)
 
 
 @dataclass(frozen=True)
@@ -101,7 +111,8 @@ class FieldReader:
         if Field.EPISODE in self.columns:
             expressions.append(f"hash({Field.EPISODE}_) AS key")
         start = 0
-        for texts in self.source.select(", ".join(expressions)):
+        table = self.source.table(sorted({i for each in self._indices.values() for i in each}))
+        for texts in self.source.run(f"SELECT {', '.join(expressions)} FROM {table}"):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
             start += len(texts)
             actions = batch.fields[Field.ACTION]
@@ -121,7 +132,7 @@ class FieldReader:
         return Batch(records, fields, np.asarray(keys))
 
     def _text(self, field: Field) -> str:
-        parts = [_bounded(self.source.text(index)) for index in self._indices[field]]
+        parts = [_bounded(f"c{index}") for index in self._indices[field]]
         if field == Field.EPISODE:
             return " || '|' || ".join(map(_episode_id, parts))
         if len(parts) == 1:
@@ -134,6 +145,9 @@ def _bounded(text: str) -> str:
 
 
 def _episode_id(text: str) -> str:
-    """Ids are too many to tidy in Python. Most need none, which two comparisons can tell."""
-    padded = f"{text} < '!' OR ends_with({text}, ' ')"
-    return f"nfc_normalize(CASE WHEN {padded} THEN nullif(trim({text}), '') ELSE {text} END)"
+    """Ids are too many to tidy in Python. Trimming is slow, and a glance at the ends spares it."""
+    padded = f"{text} NOT BETWEEN '!' AND '~' OR suffix({text}, ' ') OR suffix({text}, chr(160))"
+    trimmed = f"CASE WHEN {padded} THEN trim({text}) ELSE {text} END"
+    # Lines whose id is missing must not become one long episode.
+    missing = "'', 'NA', 'NULL', '\\N'"
+    return f"nfc_normalize(CASE WHEN ({trimmed}) NOT IN ({missing}) THEN {trimmed} END)"

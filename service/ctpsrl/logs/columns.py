@@ -9,6 +9,8 @@ from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import listed, shown
 from ctpsrl.logs.options import Field, ReadOptions
 
+COLUMNS = 10_000
+
 
 def folded(name: str) -> str:
     """The form in which column names are compared: ` Next Observation` is `next_observation`."""

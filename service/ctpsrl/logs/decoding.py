@@ -1,8 +1,10 @@
 """From the text of each field to validated lines."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -75,38 +77,27 @@ class Decoder:
             raise faults.refusal(self.reader.source.locate, self.reader.source.unit)
 
     def _decode(self, batch: Batch, decimals: values.Decimals, faults: Faults) -> Lines:
-        size, given = len(batch.records), batch.fields
-        first_label = np.zeros(size, np.int16)
-
-        def flags(field: Field) -> NDArray[np.bool_]:
-            cells = given.get(field)
-            return values.read_flags(cells, faults) if cells else np.zeros(size, np.bool_)
-
-        def whole(field: Field, default: float = np.nan) -> NDArray[np.float64]:
-            if not (cells := given.get(field)):
-                return np.broadcast_to(default, size)
-            numbers = values.read_whole_numbers(cells, faults)
-            if field != Field.STEP:
-                cells.blame(faults, _NEGATIVE, numbers < 0)
-            return cells.spread(np.nan_to_num(numbers, nan=default))
-
-        terminated, count = flags(Field.TERMINATED), whole(Field.COUNT, 1.0)
-        dataset, observation = given.get(Field.DATASET), given.get(Field.OBSERVATION)
-        return Lines(
-            record=batch.records,
-            dataset=self._datasets(dataset, faults) if dataset else first_label,
-            observation=self._observations(observation, faults) if observation else first_label,
-            action=self._actions(given[Field.ACTION], faults),
-            reward=self._rewards(given[Field.REWARD], decimals, faults),
-            episode=_episodes(batch, count, faults),
-            episode_key=batch.episode_keys,
-            step=whole(Field.STEP),
-            episode_position=whole(Field.EPISODE_POSITION),
-            next_observation=self._next(given.get(Field.NEXT_OBSERVATION), terminated, faults),
-            terminated=terminated,
-            truncated=flags(Field.TRUNCATED),
-            count=count,
-        )
+        readers: dict[Field, Callable[[Cells, Faults], Any]] = {
+            Field.DATASET: self._datasets,
+            Field.OBSERVATION: self._observations,
+            Field.ACTION: self._actions,
+            Field.REWARD: partial(self._rewards, decimals),
+            Field.EPISODE: _episodes,
+            Field.STEP: _steps,
+            Field.EPISODE_POSITION: partial(_amounts, np.nan),
+            Field.TERMINATED: values.read_flags,
+            Field.TRUNCATED: values.read_flags,
+            Field.COUNT: partial(_amounts, 1.0),
+        }
+        given = batch.fields
+        columns = {f.value: read(given[f], faults) for f, read in readers.items() if f in given}
+        lines = Lines.of(batch.records, episode_key=batch.episode_keys, **columns)
+        if Field.EPISODE in given and (counts := given.get(Field.COUNT)):
+            grouped = np.asarray(lines.episode.is_valid()) & (lines.count != 1)
+            counts.blame_records(faults, _COUNTED_EPISODE, grouped)
+        if cells := given.get(Field.NEXT_OBSERVATION):
+            return replace(lines, next_observation=self._next(cells, lines.terminated, faults))
+        return lines
 
     def _dataset(self, cell: str) -> int:
         name = values.plainer(cell.strip())
@@ -142,10 +133,8 @@ class Decoder:
         return cells.spread(indices)
 
     def _next(
-        self, cells: Cells | None, terminated: NDArray[np.bool_], faults: Faults
+        self, cells: Cells, terminated: NDArray[np.bool_], faults: Faults
     ) -> NDArray[np.int16]:
-        if cells is None:
-            return np.full(len(terminated), EMPTY, np.int16)
         indices = cells.each(self._observation, np.int16)
         undeclared = indices == UNDECLARED
         if undeclared.any() and self._problem.horizon > 1:
@@ -155,7 +144,7 @@ class Decoder:
         return cells.spread(np.maximum(indices, EMPTY))
 
     def _rewards(
-        self, cells: Cells, decimals: values.Decimals, faults: Faults
+        self, decimals: values.Decimals, cells: Cells, faults: Faults
     ) -> NDArray[np.float64]:
         rewards, declared = decimals.read(cells, faults), self._problem.reward
         if declared.is_range:
@@ -176,13 +165,18 @@ def _undeclared(kind: str, labels: Labels) -> Rule:
     return Rule("undeclared_label", f"is not a declared {kind}", remedy)
 
 
-def _episodes(batch: Batch, count: NDArray[np.float64], faults: Faults) -> pa.StringArray:
-    if not (cells := batch.fields.get(Field.EPISODE)):
-        return pa.nulls(len(count), pa.string())
+def _episodes(cells: Cells, faults: Faults) -> pa.StringArray:
     if (pc.max(pc.binary_length(cells.texts)).as_py() or 0) > limits.LABEL_LENGTH:
         lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
         cells.blame_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
-    if counts := batch.fields.get(Field.COUNT):
-        grouped = np.asarray(cells.texts.is_valid()) & (count != 1)
-        counts.blame_records(faults, _COUNTED_EPISODE, grouped)
     return cells.texts
+
+
+def _steps(cells: Cells, faults: Faults) -> NDArray[np.float64]:
+    return cells.spread(values.read_whole_numbers(cells, faults))
+
+
+def _amounts(if_missing: float, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+    numbers = values.read_whole_numbers(cells, faults)
+    cells.blame(faults, _NEGATIVE, numbers < 0)
+    return cells.spread(np.nan_to_num(numbers, nan=if_missing))

@@ -21,6 +21,9 @@ _SETTINGS = {
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
 }
+# The buffer lets DuckDB read ahead while a batch is worked on.
+_SESSION = """SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false;
+    SET TimeZone = 'UTC'"""
 # Each thread holds buffers of its own, so many would not fit in the memory limit.
 _MOST_THREADS = 4
 
@@ -37,7 +40,7 @@ def connect(scratch: Path, *, small: bool = False) -> Iterator[Connection]:
             config={**_SETTINGS, "threads": threads, "temp_directory": spills}
         )
     try:
-        connection.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        connection.execute(_SESSION)
         yield connection
     except duckdb.OutOfMemoryException as error:
         raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
@@ -57,8 +60,7 @@ def _shared() -> Connection:
 def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
     """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
     with connection.cursor() as cursor:
-        # Room for DuckDB to read ahead while a batch is worked on.
-        cursor.execute("SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'")
+        cursor.execute(_SESSION)
         yield from cursor.sql(query).to_arrow_reader(BATCH_LINES)
 
 

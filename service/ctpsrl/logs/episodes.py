@@ -63,11 +63,7 @@ class Linker:
             if linked.any():
                 lines = self._link(lines, linked, following)
             yield self._place_by_step(lines)
-        if self._keys_met:
-            keys = np.concatenate(self._keys_met)
-            keys.sort()
-            if (keys[1:] == keys[:-1]).any():
-                raise _OutOfOrderError
+        self._require_each_met_once()
         self._decoder.refuse(self._faults)
 
     def _link(self, lines: Lines, linked: NDArray[np.bool_], following: Lines | None) -> Lines:
@@ -85,7 +81,7 @@ class Linker:
         repeated = goes_on & (stride <= 0)
         mixed = goes_on & (stepless != np.isnan(step_after))
         if self._sort_in is None:
-            self._remember(lines[np.flatnonzero(linked & ~goes_on)])
+            self._remember(lines, np.flatnonzero(linked & ~goes_on))
             if repeated.any() or mixed.any():
                 raise _OutOfOrderError
         else:
@@ -114,12 +110,18 @@ class Linker:
             terminated=terminated,
         )
 
-    def _remember(self, last_lines: Lines) -> None:
+    def _remember(self, lines: Lines, last: NDArray[np.intp]) -> None:
         """An episode that stops twice was not in one piece. Equal hashes merely cost a sort."""
-        self._keys_met.append(last_lines.episode_key + last_lines.dataset.astype(np.uint64))
+        self._keys_met.append(lines.episode_key[last] + lines.dataset[last].astype(np.uint64))
         if sum(map(len, self._keys_met)) > _EPISODES_REMEMBERED:
             raise _OutOfOrderError
-        keys = np.sort(self._keys_met[-1])
+        if len(self._keys_met) == 1:
+            # The first batch mostly tells, which spares a pass that would be thrown away.
+            self._require_each_met_once()
+
+    def _require_each_met_once(self) -> None:
+        keys = np.concatenate([np.empty(0, np.uint64), *self._keys_met])
+        keys.sort()
         if (keys[1:] == keys[:-1]).any():
             raise _OutOfOrderError
 
@@ -157,11 +159,11 @@ def _in_episode(lines: Lines) -> NDArray[np.bool_]:
     """A line that states its position stands alone, as exported lines do."""
     if lines.episode.null_count == len(lines):
         return np.zeros(len(lines), np.bool_)
-    return np.asarray(lines.episode.is_valid()) & np.isnan(lines.episode_position)
+    return np.asarray(lines.episode.is_valid(), np.bool_) & np.isnan(lines.episode_position)
 
 
 def _same_episode(first: Lines, second: Lines) -> NDArray[np.bool_]:
-    same = np.asarray(pc.equal(first.episode, second.episode).fill_null(False))
+    same = np.asarray(pc.equal(first.episode, second.episode).fill_null(False), np.bool_)
     unplaced = np.isnan(first.episode_position) & np.isnan(second.episode_position)
     return same & unplaced & np.equal(first.dataset, second.dataset)
 
@@ -169,13 +171,16 @@ def _same_episode(first: Lines, second: Lines) -> NDArray[np.bool_]:
 def _sorted(decoder: Decoder, scratch: Path) -> Iterable[Lines]:
     """The lines by episode and step. DuckDB sorts them, on disk if need be."""
     staged = scratch / "unsorted.parquet"
-    batches = (lines.to_arrow() for lines in decoder)
+    names = {"record", "episode_key", *decoder.reader.columns}
+    batches = (lines.to_arrow(names) for lines in decoder)
     first = next(batches)
     with pq.ParquetWriter(
         staged, first.schema, compression="none", use_dictionary=False, write_statistics=False
     ) as writer:
         for batch in chain([first], batches):
             writer.write_batch(batch)
+    # The hash sorts twice as fast as the id, which then only parts ids of one hash.
+    keys = ("episode_key", "episode", "dataset", "episode_position", "step", "record")
     query = f"""FROM read_parquet({file_literal(staged)}, hive_partitioning = false)
-        ORDER BY dataset, isnan(episode_position), episode, step, record"""
+        ORDER BY {", ".join(key for key in keys if key in names)}"""
     yield from map(Lines.from_arrow, stream(decoder.reader.source.connection, query))

@@ -91,6 +91,7 @@ class Faults:
 
     def include(self, other: "Faults") -> None:
         self._found |= other._found
+        self.overflowed |= other.overflowed
 
     def refusal(self, locate: Callable[[Iterable[int]], Mapping[int, int]], unit: str) -> Invalid:
         """`locate` turns records, counted from 0, into the user's own numbers for each `unit`."""
@@ -121,4 +122,6 @@ class Faults:
         parts = [part for rule, told in sentences.items() for part in (*told, rule.remedy)]
         if (more := len(errors) - VALUES_IN_DETAIL) > 0:
             parts.append(f"{'At least ' * self.overflowed}{counted(more, 'more bad value')}.")
+        if not all(error["value"].isascii() for error in errors):
+            parts.append("If the text looks garbled, save the log as UTF-8 or state its charset.")
         return Invalid("invalid_log", " ".join(parts), errors=errors, complete=not self.overflowed)

@@ -1,11 +1,24 @@
 """Validated lines, as columns of numbers."""
 
+from collections.abc import Container
 from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+_DEFAULTS: dict[str, Any] = {
+    "dataset": np.int16(0),
+    "observation": np.int16(0),
+    "episode_key": np.uint64(0),
+    "step": np.nan,
+    "episode_position": np.nan,
+    "next_observation": np.int16(-1),
+    "terminated": False,
+    "truncated": False,
+    "count": 1.0,
+}
 
 
 @dataclass(frozen=True)
@@ -36,10 +49,17 @@ class Lines:
         columns = self._columns()
         if isinstance(chosen, slice):
             return Lines(**{name: column[chosen] for name, column in columns.items()})
-        return Lines(**{name: column.take(chosen) for name, column in columns.items()})
+        return Lines(**{name: _taken(column, chosen) for name, column in columns.items()})
 
-    def to_arrow(self) -> pa.RecordBatch:
-        return pa.record_batch(self._columns())
+    @classmethod
+    def of(cls, record: NDArray[np.int64], **given: Any) -> "Lines":
+        """Columns that are not given hold their default, and take no memory."""
+        size = len(record)
+        defaults = {name: np.broadcast_to(value, size) for name, value in _DEFAULTS.items()}
+        return cls(record, **{**defaults, "episode": pa.nulls(size, pa.string()), **given})
+
+    def to_arrow(self, names: Container[str]) -> pa.RecordBatch:
+        return pa.record_batch({name: c for name, c in self._columns().items() if name in names})
 
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "Lines":
@@ -47,4 +67,9 @@ class Lines:
             name: batch[name] if name == "episode" else np.asarray(batch[name])
             for name in batch.schema.names
         }
-        return cls(**columns)
+        return cls.of(**columns)
+
+
+def _taken(column: Any, chosen: NDArray[np.intp]) -> Any:
+    is_constant = isinstance(column, np.ndarray) and column.strides == (0,)
+    return column[: len(chosen)] if is_constant else column.take(chosen)

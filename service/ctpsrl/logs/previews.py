@@ -1,13 +1,15 @@
 """A look at the top of a log, before anyone has said which column is which."""
 
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ctpsrl.logs.cells import open_source
-from ctpsrl.logs.delimited import find_header, rows_below
-from ctpsrl.logs.options import Format
+from ctpsrl.logs.cells import with_source
+from ctpsrl.logs.csv_rows import find_header, rows_below
+from ctpsrl.logs.options import Format, ReadOptions
+from ctpsrl.logs.source import Source
 from ctpsrl.logs.text import as_utf8
 
 _CELL_CHARACTERS = 200
@@ -23,18 +25,24 @@ def preview(path: Path, format: Format, lines: int = 10, charset: str | None = N
     """The column names and the first rows as text, with long values cut."""
     with TemporaryDirectory(prefix="ctpsrl-") as folder:
         if format == Format.CSV:
-            # Not through DuckDB, so that a broken line further down hides nothing.
-            text = as_utf8(path, charset, Path(folder))
-            header = find_header(text, None)
-            columns = header.names
-            filled = (row.cells for row in rows_below(text, header) if row.filled)
-            rows = [
-                (cells + [""] * len(columns))[: len(columns)] for cells in islice(filled, lines)
-            ]
+            top = _top_of_csv(as_utf8(path, charset, Path(folder)), lines)
         else:
-            with open_source(path, format, charset, None, Path(folder)) as source:
-                columns = list(source.columns)
-                cells = ", ".join(f"coalesce({source.text(i)}, '')" for i in range(len(columns)))
-                batches = source.select(f"[{cells}]", f"LIMIT {lines:d}")
-                rows = [row for batch in batches for row in batch[0].to_pylist()]
-    return Preview(columns, [[cell.strip()[:_CELL_CHARACTERS] for cell in row] for row in rows])
+            options = ReadOptions(format, charset=charset)
+            top = with_source(partial(_top, lines=lines), path, options, None, Path(folder))
+    rows = [[cell.strip()[:_CELL_CHARACTERS] for cell in row] for row in top.rows]
+    return Preview(top.columns, rows)
+
+
+def _top_of_csv(path: Path, lines: int) -> Preview:
+    """Not through DuckDB, so that a broken line further down hides nothing."""
+    header = find_header(path, None)
+    width = len(header.names)
+    rows = ((row.cells + [""] * width)[:width] for row in rows_below(path, header) if row.filled)
+    return Preview(header.names, list(islice(rows, lines)))
+
+
+def _top(source: Source, lines: int) -> Preview:
+    columns = range(len(source.columns))
+    cells = ", ".join(f"coalesce(c{index}, '')" for index in columns)
+    batches = source.run(f"SELECT [{cells}] FROM {source.table(columns)} LIMIT {lines:d}")
+    return Preview(list(source.columns), [row for batch in batches for row in batch[0].to_pylist()])

@@ -1,24 +1,26 @@
 """A problem that fits some logs, for a user who has not declared one."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 import numpy as np
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid, OverLimit
 from ctpsrl.logs import values
-from ctpsrl.logs.cells import Batch, Cells, FieldReader, open_source
+from ctpsrl.logs.cells import Batch, Cells, FieldReader, with_source
 from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.decoding import Decoder
 from ctpsrl.logs.episodes import Linker, with_linked_lines
 from ctpsrl.logs.faults import Faults, Rule, shown
 from ctpsrl.logs.options import Field, ReadOptions
 from ctpsrl.problem import UNPRINTABLE, Labels, Problem, Reward
+
+T = TypeVar("T")
 
 _UNFIT_LABEL = Rule(
     "invalid_label",
@@ -42,8 +44,7 @@ def propose_problem(
     """
     survey = _Survey()
     for path, options in logs:
-        with _opened(path, options) as (reader, _):
-            survey.add(reader)
+        _read(path, options, lambda reader, _: survey.add(reader))
     if not survey.actions:
         raise Invalid("empty_log", "The log has no line with an action.")
     problem = Problem(
@@ -67,14 +68,13 @@ def propose_problem(
     return problem
 
 
-@contextmanager
-def _opened(path: Path, options: ReadOptions) -> Iterator[tuple[FieldReader, Path]]:
+def _read(path: Path, options: ReadOptions, use: Callable[[FieldReader, Path], T]) -> T:
     wanted = Wanted.of(options, needs_observation=False)
-    with (
-        TemporaryDirectory(prefix="ctpsrl-") as folder,
-        open_source(path, options.format, options.charset, wanted, Path(folder)) as source,
-    ):
-        yield FieldReader(source, wanted), Path(folder)
+    with TemporaryDirectory(prefix="ctpsrl-") as folder:
+        scratch = Path(folder)
+        return with_source(
+            lambda source: use(FieldReader(source, wanted), scratch), path, options, wanted, scratch
+        )
 
 
 class _Survey:
@@ -154,8 +154,10 @@ def _longest_episode(path: Path, options: ReadOptions, problem: Problem) -> int:
         ends = (np.fmax.reduce(lines.episode_position, initial=-1) for lines in linker)
         return int(max(ends, default=-1)) + 1
 
-    with _opened(path, options) as (reader, scratch):
-        if options.dataset is None and Field.DATASET not in reader.columns:
-            options = replace(options, dataset="unnamed")
-        decoder = Decoder(reader, problem, options)
+    def link(reader: FieldReader, scratch: Path) -> int:
+        # Datasets matter here only where a column of them tells episodes apart.
+        named = replace(options, dataset=None if Field.DATASET in reader.columns else "any")
+        decoder = Decoder(reader, problem, named)
         return with_linked_lines(measure, decoder, problem.horizon, False, scratch)
+
+    return _read(path, options, link)

@@ -10,17 +10,18 @@ from tempfile import mkdtemp
 import numpy as np
 
 from ctpsrl import limits
-from ctpsrl.causal.counts import UNKNOWN, Counts, Table
+from ctpsrl.causal.counts import Counts
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import chunks
-from ctpsrl.logs.cells import FieldReader, open_source
+from ctpsrl.logs.cells import FieldReader, with_source
 from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.decoding import Decoder
 from ctpsrl.logs.episodes import Linker, with_linked_lines
 from ctpsrl.logs.faults import counted
 from ctpsrl.logs.lines import Lines
 from ctpsrl.logs.options import Field, ReadOptions
-from ctpsrl.logs.tally import Tally
+from ctpsrl.logs.source import Source
+from ctpsrl.logs.tally import DENSE_CELLS, Tally
 from ctpsrl.logs.values import LARGEST_WHOLE
 from ctpsrl.problem import Problem
 
@@ -45,24 +46,31 @@ class ParsedLog:
 def read_log(path: Path, problem: Problem, options: ReadOptions, scratch: Path) -> ParsedLog:
     """Read the whole log or refuse it. The chunks are files in `scratch`."""
     wanted = Wanted.of(options, needs_observation=len(problem.observations) > 1)
-    with open_source(path, options.format, options.charset, wanted, scratch) as source:
-        decoder = Decoder(FieldReader(source, wanted), problem, options)
 
-        def collect(linker: Linker) -> tuple[list[LogPart], Counter[str]]:
-            collector = _Collector(problem, Path(mkdtemp(dir=scratch)))
-            collector.take(linker)
-            return collector.parts(list(decoder.datasets)), collector.totals() + linker.oddities
-
-        parts, totals = with_linked_lines(
-            collect, decoder, problem.horizon, options.last_row_terminates, scratch
+    def read(source: Source) -> ParsedLog:
+        return _read(
+            Decoder(FieldReader(source, wanted), problem, options), problem, options, scratch
         )
+
+    return with_source(read, path, options, wanted, scratch)
+
+
+def _read(decoder: Decoder, problem: Problem, options: ReadOptions, scratch: Path) -> ParsedLog:
+    def collect(linker: Linker) -> tuple[list[LogPart], Counter[str]]:
+        collector = _Collector(problem, Path(mkdtemp(dir=scratch)))
+        collector.take(linker)
+        return collector.parts(list(decoder.datasets)), collector.totals() + linker.oddities
+
+    parts, totals = with_linked_lines(
+        collect, decoder, problem.horizon, options.last_row_terminates, scratch
+    )
     if not totals["rows"]:
         skipped = " but those with an empty label" if totals["skipped"] else ""
         raise Invalid("empty_log", f"The log has no lines{skipped}.")
     limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
     has_episodes = Field.EPISODE in decoder.reader.columns
-    warnings = [*source.warnings, *_warnings(parts, totals, problem, options, has_episodes)]
-    return ParsedLog(totals["rows"], warnings, parts)
+    warnings = _warnings(totals, problem, options, has_episodes)
+    return ParsedLog(totals["rows"], [*decoder.reader.source.warnings, *warnings], parts)
 
 
 class _Collector:
@@ -91,7 +99,10 @@ class _Collector:
             self._skipped += int(lines.count[unlabelled].sum())
             lines = lines[np.flatnonzero(~unlabelled)]
         for dataset, own in _by_dataset(lines):
-            self._tallies.setdefault(dataset, Tally(self._shape)).add(own)
+            if dataset not in self._tallies:
+                # Each further dataset gets less, so that a hundred of them stay small.
+                self._tallies[dataset] = Tally(self._shape, DENSE_CELLS // (dataset + 1))
+            self._tallies[dataset].add(own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):
                 written.append(self._folder / f"{dataset}-{len(written)}.parquet")
@@ -117,26 +128,16 @@ def _by_dataset(lines: Lines) -> Iterator[tuple[int, Lines]]:
 
 
 def _warnings(
-    parts: list[LogPart],
-    totals: Counter[str],
-    problem: Problem,
-    options: ReadOptions,
-    has_episodes: bool,
+    totals: Counter[str], problem: Problem, options: ReadOptions, has_episodes: bool
 ) -> Iterator[str]:
-    def unknown(table: Table) -> int:
-        cells = np.concatenate([part.counts for part in parts])
-        return round(
-            cells["weight"][(cells["table"] == table) & (cells["outcome"] == UNKNOWN)].sum()
-        )
-
     if lines := totals["skipped"]:
         yield (
             f"Skipped {counted(lines, 'line')} with an empty label. The bounds assume that "
             "a label's absence has nothing to do with the outcome."
         )
-    if lines := unknown(Table.REWARDS):
+    if lines := totals["unknown_rewards"]:
         yield f"The reward is unknown on {counted(lines, 'line')}, which widens the bounds."
-    if lines := unknown(Table.TRANSITIONS):
+    if lines := totals["unknown_transitions"]:
         hint = ""
         if not has_episodes:
             hint = " Give each line its episode, or its next_observation and terminated."

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ctpsrl.errors import Invalid
 from ctpsrl.logs.engine import Connection, stream
 
 
 class Source(ABC):
-    """Records are numbered from 0, in the file's order."""
+    """Records are numbered from 0, in the file's order. No column's type is ever guessed."""
 
     columns: Sequence[str]
     warnings: Sequence[str] = ()
@@ -26,15 +25,11 @@ class Source(ABC):
         self.connection = connection
 
     @abstractmethod
-    def relation(self) -> str:
-        """SQL for the records."""
+    def table(self, columns: Sequence[int]) -> str:
+        """SQL for the records, with column `i` of `columns` as text named `ci`."""
 
     @abstractmethod
-    def text(self, column: int) -> str:
-        """SQL for a column of `relation` as text. Types are never guessed."""
-
-    @abstractmethod
-    def failure(self, error: Exception) -> Invalid:
+    def failure(self) -> Exception:
         """Why DuckDB could not read the file, in the user's terms."""
 
     def locate(self, records: Iterable[int]) -> dict[int, int]:
@@ -45,14 +40,11 @@ class Source(ABC):
         """Which of these records are only spacing, with nothing in any column."""
         return np.zeros(len(records), np.bool_)
 
-    def select(self, expressions: str, clauses: str = "") -> Iterator[pa.RecordBatch]:
-        return self.run(f"SELECT {expressions} FROM {self.relation()} {clauses}")
-
     def run(self, query: str) -> Iterator[pa.RecordBatch]:
         try:
             yield from stream(self.connection, query)
-        except duckdb.OutOfMemoryException:
-            raise
         # Arrow reports an error in mid-stream as an OSError.
         except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
-            raise self.failure(error) from error
+            if "Out of Memory" in str(error):
+                raise duckdb.OutOfMemoryException from error
+            raise self.failure() from error

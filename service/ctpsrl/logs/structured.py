@@ -2,14 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from ctpsrl.errors import Invalid
 from ctpsrl.limits import require_within
-from ctpsrl.logs.columns import folded
-from ctpsrl.logs.delimited import COLUMNS
+from ctpsrl.logs.columns import COLUMNS, folded
 from ctpsrl.logs.engine import Connection, file_literal, literal
 from ctpsrl.logs.faults import malformed
 from ctpsrl.logs.source import Source
@@ -37,7 +39,7 @@ class Json(Source):
         shapes = self.run(
             f"""SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys,
                     min(ordinality) AS first
-                FROM {self.relation()} WITH ORDINALITY GROUP BY keys ORDER BY first"""
+                FROM {self._objects} WITH ORDINALITY GROUP BY keys ORDER BY first"""
         )
         spellings: dict[str, dict[str, None]] = {}
         rivals: dict[str, list[str]] = {}
@@ -67,18 +69,26 @@ class Json(Source):
             return 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
         return "NDJSON must have one whole object on each line."
 
-    def relation(self) -> str:
+    @property
+    def _objects(self) -> str:
         layout = "array" if self._is_array else "newline_delimited"
         return f"""read_json_objects({file_literal(self._path)}, format = '{layout}',
             compression = 'uncompressed', hive_partitioning = false)"""
 
-    def text(self, column: int) -> str:
-        pointers = (
-            "/" + key.replace("~", "~0").replace("/", "~1") for key in self._spellings[column]
+    def table(self, columns: Sequence[int]) -> str:
+        keys = [key for column in columns for key in self._spellings[column]]
+        pointers = (literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+        cell = {key: f"cells[{place}]" for place, key in enumerate(keys, 1)}
+        texts = (
+            f"coalesce({', '.join(map(cell.__getitem__, self._spellings[i]))}) AS c{i}"
+            for i in columns
         )
-        return f"coalesce({', '.join(f'(json ->> {literal(path)})' for path in pointers)})"
+        # One extraction for all keys parses each object once.
+        return f"""(SELECT {", ".join(texts)} FROM (
+            SELECT json_extract_string(json, [{", ".join(pointers)}]) AS cells FROM {self._objects}
+        ))"""
 
-    def failure(self, error: Exception) -> Invalid:
+    def failure(self) -> Invalid:
         """DuckDB miscounts lines in its message, so Python's parser finds the place."""
         with self._path.open("rb") as file:
             pieces = iter(partial(file.read if self._is_array else file.readline, _PIECE), b"")
@@ -115,19 +125,21 @@ class Parquet(Source):
 
     def __init__(self, connection: Connection, path: Path) -> None:
         super().__init__(connection)
-        self._file = file_literal(path)
-        described = self.run(f"DESCRIBE FROM {self.relation()}")
-        self.columns = [str(name) for batch in described for name in batch[0].to_pylist()]
-        [rows] = [batch[0][0].as_py() for batch in self.select("count(*)")]
+        self._path = path
+        try:
+            # Not DuckDB's names, which hide that a column occurs twice.
+            with pq.ParquetFile(path) as file:
+                self.columns, rows = file.schema_arrow.names, file.metadata.num_rows
+        except (pa.ArrowException, OSError, ValueError) as error:
+            raise self.failure() from error
         require_within("The number of rows", rows, PARQUET_ROWS, "Group equal rows, with a count.")
 
-    def relation(self) -> str:
-        return f"read_parquet({self._file}, hive_partitioning = false, binary_as_string = true)"
+    def table(self, columns: Sequence[int]) -> str:
+        texts = ", ".join(f"CAST(#{index + 1} AS VARCHAR) AS c{index}" for index in columns)
+        return f"""(SELECT {texts} FROM read_parquet({file_literal(self._path)},
+            hive_partitioning = false, binary_as_string = true))"""
 
-    def text(self, column: int) -> str:
-        return f"CAST(#{column + 1} AS VARCHAR)"
-
-    def failure(self, error: Exception) -> Invalid:
+    def failure(self) -> Invalid:
         return malformed(
             "The log cannot be read as Parquet. It is cut short, damaged or of another format."
         )

@@ -2,6 +2,7 @@
 
 import codecs
 import shutil
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -11,10 +12,8 @@ from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import malformed, shown
 
 _SAMPLE_BYTES = 2**14
-_ENCODINGS = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
-    *("cp1252", "cp1250", "cp1251", "cp932", "cp949", "gb18030"),
-)
+# Windows' other code pages must be stated: offered them, the detector takes "niño" for Polish.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
 def as_utf8(path: Path, charset: str | None, scratch: Path) -> Path:
@@ -23,28 +22,43 @@ def as_utf8(path: Path, charset: str | None, scratch: Path) -> Path:
     encoding = charset or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise malformed(
-            "The log is not text. Send Parquet under its own Content-Type and gzip with "
-            "Content-Encoding: gzip, and a workbook through `ctpsrl import`."
+            "The log is not Unicode or Windows-1252 text. State any other charset. Send Parquet "
+            "under its own Content-Type, gzip with Content-Encoding: gzip, and a workbook "
+            "through `ctpsrl import`."
         )
-    copy = scratch / "utf8"
     try:
         if codecs.lookup(encoding).name in ("ascii", "utf-8") and sample.isascii():
             return path
-        with (
-            path.open(encoding=encoding, newline="") as source,
-            copy.open("w", encoding="utf-8", newline="") as target,
-        ):
-            target.write(source.read(1).removeprefix("\ufeff"))
-            shutil.copyfileobj(source, target)
+        return _recoded(path, encoding, scratch / "utf8")
     except UnicodeError as error:
-        raise Invalid(
-            "wrong_charset",
-            f"The log is not {shown(encoding)} text throughout. Save it as UTF-8, or state its "
-            "encoding, as in Content-Type: text/csv; charset=windows-1252.",
-        ) from error
+        raise _wrong_charset(path, encoding) from error
     except (LookupError, ValueError):
-        raise Invalid("wrong_charset", f"{shown(encoding)} is not a known charset.") from None
+        raise Invalid("unknown_charset", f"{shown(encoding)} is not a known charset.") from None
+
+
+def _recoded(path: Path, encoding: str, copy: Path) -> Path:
+    with (
+        path.open(encoding=encoding, newline="") as source,
+        copy.open("w", encoding="utf-8", newline="") as target,
+    ):
+        target.write(source.read(1).removeprefix("\ufeff"))
+        shutil.copyfileobj(source, target)
     return copy
+
+
+def _wrong_charset(path: Path, encoding: str) -> Invalid:
+    line = 1
+    with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as file:
+        while block := file.read(_SAMPLE_BYTES):
+            readable, mark, _ = block.partition("\ufffd")
+            line += readable.count("\n")
+            if mark:
+                break
+    return malformed(
+        f"Line {line} is not {shown(encoding)} text. Save the log as UTF-8, or state its "
+        "encoding, as in Content-Type: text/csv; charset=windows-1252.",
+        line,
+    )
 
 
 def _sample(path: Path) -> bytes:

@@ -97,7 +97,7 @@ class Decimals:
             marked = np.asarray(pc.match_substring(texts, mark)) & ~unread
             if (marked & ~ambiguous).any():
                 self._proven_marks.add(mark)
-            if self._proven_marks != {mark} or not doubts:
+            if not doubts.overflowed:
                 cells.blame(doubts, _AMBIGUOUS, marked & ambiguous)
         return numbers
 
@@ -134,7 +134,9 @@ def _respelled(text: str) -> str:
     if grouped and not re.match(_DECIMALS_OR_THOUSANDS, text):
         whole, separator, decimals = grouped.groups("")
         if not decimals.startswith(separator):
-            return whole.replace(separator, "") + decimals
+            # A thousands separator proves that the other sign is the decimal mark.
+            proven = {",": ".", ".": ","}.get(separator, "")
+            return whole.replace(separator, "") + (decimals or proven)
     return text
 
 
