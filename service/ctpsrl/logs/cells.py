@@ -1,55 +1,25 @@
 """The text of a log's fields, a batch of records at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ctpsrl.logs import engine
 from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.delimited import Delimited, UntidyError
 from ctpsrl.logs.faults import Faults, Rule
-from ctpsrl.logs.options import Field, Format, ReadOptions
+from ctpsrl.logs.options import Field
 from ctpsrl.logs.source import Source
-from ctpsrl.logs.structured import Json, Parquet
-from ctpsrl.logs.text import as_utf8
 
-R = TypeVar("R")
 T = TypeVar("T", bound=np.generic)
 
 # Stands between joined columns until each part is trimmed. No label may contain it.
 JOINT = "\x1f"
 # Longer than any valid value. Cutting there keeps a batch small, whatever a column holds.
 _CELL_BYTES = 1024
-
-
-def with_source(
-    use: Callable[[Source], R],
-    path: Path,
-    options: ReadOptions,
-    wanted: Wanted | None,
-    scratch: Path,
-) -> R:
-    """Call `use` on the file. An untidy CSV makes for a second call, on a tidied copy."""
-    is_parquet = options.format == Format.PARQUET
-    small = not is_parquet and path.stat().st_size <= engine.SMALL_BYTES
-    with engine.connect(scratch, small=small) as connection:
-        if is_parquet:
-            return use(Parquet(connection, path))
-        text = as_utf8(path, options.charset, scratch)
-        if options.format != Format.CSV:
-            return use(Json(connection, text, is_array=options.format == Format.JSON))
-        source = Delimited(connection, text, wanted, scratch)
-        with suppress(UntidyError):
-            return use(source)
-        source.tidy()
-        return use(source)
 
 
 @dataclass(frozen=True)

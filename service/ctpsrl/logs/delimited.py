@@ -1,6 +1,7 @@
 """CSV as people save it: any of four separators, a title above the header, empty rows."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -43,13 +44,16 @@ class Delimited(Source):
         self.decimal_mark = "," if self._header.separator == ";" else "."
         with open_text(path) as file:
             above = list(islice(file, self._skipped))
+            below = file.read(LINE_CHARACTERS // 8)
         if titles := [line for line in above if line.strip(f'{SEPARATORS}" \n')]:
             self.warnings = [
                 f"The header is on line {self._header.line}. Not read: "
                 f"{counted(len(titles), 'line')} above it, from {shown(titles[0].strip())}."
             ]
-        # DuckDB has its own way to count lines with quotes, and must not skip too many.
-        if any('"' in line for line in above):
+        # What DuckDB would misread rather than refuse: it counts lines with quotes its own way,
+        # and takes a quote after several spaces for part of the value.
+        padded_quote = re.compile(f'(^|[{self._header.separator}])  +"', re.MULTILINE)
+        if any('"' in line for line in above) or ('  "' in below and padded_quote.search(below)):
             self.tidy()
 
     def table(self, columns: Sequence[int]) -> str:

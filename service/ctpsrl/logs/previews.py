@@ -6,8 +6,8 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ctpsrl.logs.cells import with_source
 from ctpsrl.logs.csv_rows import find_header, rows_below
+from ctpsrl.logs.opening import with_source
 from ctpsrl.logs.options import Format, ReadOptions
 from ctpsrl.logs.source import Source
 from ctpsrl.logs.text import as_utf8

@@ -12,11 +12,12 @@ import numpy as np
 from ctpsrl import limits
 from ctpsrl.errors import Invalid, OverLimit
 from ctpsrl.logs import values
-from ctpsrl.logs.cells import Batch, Cells, FieldReader, with_source
+from ctpsrl.logs.cells import Batch, Cells, FieldReader
 from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.decoding import Decoder
 from ctpsrl.logs.episodes import Linker, with_linked_lines
 from ctpsrl.logs.faults import Faults, Rule, shown
+from ctpsrl.logs.opening import with_source
 from ctpsrl.logs.options import Field, ReadOptions
 from ctpsrl.problem import UNPRINTABLE, Labels, Problem, Reward
 

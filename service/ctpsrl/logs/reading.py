@@ -13,12 +13,13 @@ from ctpsrl import limits
 from ctpsrl.causal.counts import Counts
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import chunks
-from ctpsrl.logs.cells import FieldReader, with_source
+from ctpsrl.logs.cells import FieldReader
 from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.decoding import Decoder
 from ctpsrl.logs.episodes import Linker, with_linked_lines
 from ctpsrl.logs.faults import counted
 from ctpsrl.logs.lines import Lines
+from ctpsrl.logs.opening import with_source
 from ctpsrl.logs.options import Field, ReadOptions
 from ctpsrl.logs.source import Source
 from ctpsrl.logs.tally import DENSE_CELLS, Tally

@@ -129,15 +129,21 @@ class Parquet(Source):
         try:
             # Not DuckDB's names, which hide that a column occurs twice.
             with pq.ParquetFile(path) as file:
-                self.columns, rows = file.schema_arrow.names, file.metadata.num_rows
+                self._schema, rows = file.schema_arrow, file.metadata.num_rows
+                self.columns = self._schema.names
         except (pa.ArrowException, OSError, ValueError) as error:
             raise self.failure() from error
         require_within("The number of rows", rows, PARQUET_ROWS, "Group equal rows, with a count.")
 
     def table(self, columns: Sequence[int]) -> str:
-        texts = ", ".join(f"CAST(#{index + 1} AS VARCHAR) AS c{index}" for index in columns)
+        texts = ", ".join(f"CAST({self._value(index)} AS VARCHAR) AS c{index}" for index in columns)
         return f"""(SELECT {texts} FROM read_parquet({file_literal(self._path)},
             hive_partitioning = false, binary_as_string = true))"""
+
+    def _value(self, column: int) -> str:
+        """As text, a DECIMAL's `2.000` would look like two thousand."""
+        kind = self._schema.types[column]
+        return f"#{column + 1}" + ("::DOUBLE" if pa.types.is_decimal(kind) and kind.scale else "")
 
     def failure(self) -> Invalid:
         return malformed(

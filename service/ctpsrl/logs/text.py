@@ -21,11 +21,7 @@ def as_utf8(path: Path, charset: str | None, scratch: Path) -> Path:
     sample = _sample(path)
     encoding = charset or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise malformed(
-            "The log is not Unicode or Windows-1252 text. State any other charset. Send Parquet "
-            "under its own Content-Type, gzip with Content-Encoding: gzip, and a workbook "
-            "through `ctpsrl import`."
-        )
+        raise malformed("The log is not Unicode or Windows-1252 text. State any other charset.")
     try:
         if codecs.lookup(encoding).name in ("ascii", "utf-8") and sample.isascii():
             return path

@@ -1,0 +1,108 @@
+"""Reading logs in process, and their counts in words."""
+
+import csv
+import io
+import json
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from ctpsrl.causal.counts import END, UNKNOWN, Table
+from ctpsrl.errors import Invalid
+from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping, read_log
+from ctpsrl.problem import Labels, Problem, Reward
+
+BINARY = Reward((0.0, 1.0))
+
+
+def problem_of(observations="a b c", actions="x y", horizon=1, reward=BINARY):
+    def labels(given):
+        return Labels(given.split() if isinstance(given, str) else given)
+
+    return Problem(labels(observations), labels(actions), horizon, reward)
+
+
+def between(low, high):
+    return Reward((float(low), float(high)), is_range=True)
+
+
+def written(rows, format):
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    if format == Format.JSON:
+        return json.dumps(rows).encode()
+    if format == Format.NDJSON:
+        return "".join(json.dumps(row) + "\n" for row in rows).encode()
+    if format == Format.PARQUET:
+        return parquet({name: [row.get(name) for row in rows] for name in names})
+    writer = csv.DictWriter(text := io.StringIO(), names)
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
+
+
+def parquet(columns):
+    pq.write_table(pa.table(columns), sink := io.BytesIO())
+    return sink.getvalue()
+
+
+class Read:
+    """A log as it was read: `rewards` and `transitions` are by (observation, action, outcome)."""
+
+    def __init__(self, content, problem=None, format=Format.CSV, dataset="d", map=(), **options):
+        self.problem = problem or problem_of()
+        options = ReadOptions(format, dataset, parse_mapping(map), **options)
+        with TemporaryDirectory(prefix="private-") as folder:
+            path = Path(folder) / "log[1]'s"
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+            log = read_log(path, self.problem, options, Path(folder))
+            self.chunks = [(p.dataset, c.read_bytes()) for p in log.parts for c in p.chunks]
+        self.rows, self.warnings = log.rows, log.warnings
+        self.parts = {part.dataset: part for part in log.parts}
+
+    def table(self, table, dataset="d"):
+        problem = self.problem
+        outcomes = problem.observations if table == Table.TRANSITIONS else problem.reward.values
+        names = {END: "END", UNKNOWN: "?", **dict(enumerate(outcomes))}
+        return {
+            (problem.observations[o], problem.actions[a], names[outcome]): weight
+            for kind, o, a, outcome, weight in self.parts[dataset].counts.tolist()
+            if kind == table
+        }
+
+    @property
+    def rewards(self):
+        return self.table(Table.REWARDS)
+
+    @property
+    def transitions(self):
+        return self.table(Table.TRANSITIONS)
+
+    @property
+    def total_reward(self):
+        return sum(value * weight for (_, _, value), weight in self.rewards.items() if value != "?")
+
+
+def refusal(*arguments, **options):
+    with pytest.raises(Invalid) as caught:
+        Read(*arguments, **options)
+    assert "private-" not in caught.value.detail
+    return caught.value
+
+
+def errors(*arguments, **options):
+    found = refusal(*arguments, **options).extra["errors"]
+    return [(error["line"], error["column"], error["value"], error["code"]) for error in found]
+
+
+def exported(reads, problem, format, only=None):
+    chunks = [
+        StoredChunk(upload, dataset, data)
+        for upload, read in enumerate(reads, 1)
+        for dataset, data in read.chunks
+        if only in (None, dataset)
+    ]
+    with TemporaryDirectory() as folder:
+        return export_lines(chunks, problem, format, Path(folder)).read_bytes()
