@@ -43,6 +43,8 @@ SAVED = {
     "title with a stray quote": '"Offers\n' + CLEAN,
     "title of two lines": '"Offers\nby week",,\n,,\n' + CLEAN,
     "title and CR": ("Offers\n\n" + CLEAN).replace("\n", "\r"),
+    "title with other line ends": "Offers\r\n" + CLEAN.replace("0.5\n", "0.5\r\n"),
+    "header of two lines": each_line(lambda line: '"a\nb",' + line + "\r"),
     "Excel's separator line": "sep=;\n" + SEMICOLONS,
     "empty rows": "\n\n" + CLEAN.replace("\n", "\n\n,,\n"),
     "rows of spaces": CLEAN.replace("\n", "\n  \n"),
@@ -72,7 +74,8 @@ def test_one_accent_is_enough_wherever_it_comes(encoding, label, lines_before):
 
 
 def test_another_code_page_is_read_when_stated_and_hinted_at_when_not():
-    content, problem = "action,reward\nскидка,1\n".encode("cp1251"), problem_of("a", "скидка")
+    label = "скидка"
+    content, problem = f"action,reward\n{label},1\n".encode("cp1251"), problem_of("a", label)
     assert Read(content, problem, charset="windows-1251").rows == 1
     assert "charset" in refusal(content, problem).detail
     assert errors(content, problem, charset="utf-8") == [(2, None, None, "malformed")]

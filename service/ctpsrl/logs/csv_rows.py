@@ -35,6 +35,7 @@ class Row(NamedTuple):
 class Header:
     separator: str
     line: int
+    last_line: int
     names: list[str]
 
 
@@ -53,7 +54,8 @@ def find_header(path: Path, wanted: Wanted | None) -> Header:
         raise malformed("The log is empty: it has no header line.")
     separator, row = min(named, key=lambda pair: pair[1].line) if named else _likeliest(tables)
     require_within("The number of columns", len(row.cells), COLUMNS, "Leave unused ones out.")
-    return Header(separator, row.line, [name.strip() for name in row.cells])
+    last_line = row.line + sum(name.count("\n") for name in row.cells)
+    return Header(separator, row.line, last_line, [name.strip() for name in row.cells])
 
 
 def _readable_rows(lines: list[str], separator: str) -> list[Row]:
@@ -81,8 +83,8 @@ def _likeliest(tables: dict[str, list[Row]]) -> tuple[str, Row]:
 def rows_below(path: Path, header: Header) -> Iterator[Row]:
     """The records, each with the line on which it starts."""
     with open_text(path) as file:
-        rows = _rows(islice(_lines(file), header.line - 1, None), header.separator, header.line)
-        yield from islice(rows, 1, None)
+        below = islice(_lines(file), header.last_line, None)
+        yield from _rows(below, header.separator, header.last_line + 1)
 
 
 def open_text(path: Path) -> TextIO:

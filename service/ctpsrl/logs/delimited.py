@@ -2,6 +2,7 @@
 
 import csv
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from itertools import islice
 from pathlib import Path
@@ -23,6 +24,8 @@ from ctpsrl.logs.engine import Connection, file_literal, literal
 from ctpsrl.logs.faults import counted, malformed, shown
 from ctpsrl.logs.source import Source
 
+_TOP_CHARACTERS = 2**16
+
 
 class UntidyError(Exception):
     """DuckDB's strict reader gave up, which does not yet mean that the file is broken."""
@@ -38,29 +41,40 @@ class Delimited(Source):
         self._original = self._path = path
         self._tidied = scratch / "tidied.csv"
         self._header = find_header(path, wanted)
-        self._skipped = self._header.line - 1
         self._blank_bits: NDArray[np.uint8] | None = None
         self.columns = self._header.names
         self.decimal_mark = "," if self._header.separator == ";" else "."
         with open_text(path) as file:
-            above = list(islice(file, self._skipped))
-            below = file.read(LINE_CHARACTERS // 8)
-        if titles := [line for line in above if line.strip(f'{SEPARATORS}" \n')]:
-            self.warnings = [
-                f"The header is on line {self._header.line}. Not read: "
-                f"{counted(len(titles), 'line')} above it, from {shown(titles[0].strip())}."
-            ]
-        # What DuckDB would misread rather than refuse: it counts lines with quotes its own way,
-        # and takes a quote after several spaces for part of the value.
-        padded_quote = re.compile(f'(^|[{self._header.separator}])  +"', re.MULTILINE)
-        if any('"' in line for line in above) or ('  "' in below and padded_quote.search(below)):
+            self.warnings = self._unread(list(islice(file, self._header.line - 1)))
+            top = file.read(_TOP_CHARACTERS)
+        # DuckDB would not refuse a quote after several spaces, but keep it in the value.
+        if '  "' in top and re.search(f'(^|[{self._header.separator}])  +"', top, re.MULTILINE):
             self.tidy()
+        elif self._header.last_line > 1:
+            self._cut_top(scratch / "untitled.csv")
+
+    def _unread(self, above: list[str]) -> list[str]:
+        if not (titles := [line for line in above if line.strip(f'{SEPARATORS}" \n')]):
+            return []
+        return [
+            f"The header is on line {self._header.line}. Not read: "
+            f"{counted(len(titles), 'line')} above it, from {shown(titles[0].strip())}."
+        ]
+
+    def _cut_top(self, copy: Path) -> None:
+        """Not DuckDB's `skip`, which passes over data where the line ends are mixed."""
+        with open_text(self._original) as source, copy.open("w", encoding="utf-8") as target:
+            for _ in range(self._header.last_line):
+                source.readline()
+            target.write(self._header.separator.join("c" * len(self.columns)) + "\n")
+            shutil.copyfileobj(source, target)
+        self._path = copy
 
     def table(self, columns: Sequence[int]) -> str:
         types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.columns)))
         return f"""read_csv({file_literal(self._path)}, columns = {{{types}}},
             delim = {literal(self._header.separator)}, quote = '"', escape = '"',
-            skip = {self._skipped}, header = true, auto_detect = false, strict_mode = true,
+            header = true, auto_detect = false, strict_mode = true,
             compression = 'none', hive_partitioning = false,
             max_line_size = {4 * LINE_CHARACTERS}, buffer_size = {16 * LINE_CHARACTERS})"""
 
@@ -84,8 +98,7 @@ class Delimited(Source):
                         raise self._ragged(row)
                     cells = (cells + [""] * width)[:width]
                 writer.writerow(cells)
-        self._path, self._skipped = self._tidied, 0
-        self._blank_bits = None
+        self._path, self._blank_bits = self._tidied, None
 
     def _ragged(self, row: Row) -> Invalid:
         text = self._header.separator.join(row.cells)
@@ -105,7 +118,7 @@ class Delimited(Source):
         sought = set(records)
         rows = islice(rows_below(self._original, self._header), max(sought) + 1)
         found = {record: row.line for record, row in enumerate(rows) if record in sought}
-        return {record: found.get(record, self._header.line + 1 + record) for record in sought}
+        return {record: found.get(record, self._header.last_line + 1 + record) for record in sought}
 
     def are_blank(self, records: NDArray[np.int64]) -> NDArray[np.bool_]:
         if self._blank_bits is None:

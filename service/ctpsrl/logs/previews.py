@@ -6,9 +6,10 @@ from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.csv_rows import find_header, rows_below
 from ctpsrl.logs.opening import with_source
-from ctpsrl.logs.options import Format, ReadOptions
+from ctpsrl.logs.options import Field, Format, ReadOptions
 from ctpsrl.logs.source import Source
 from ctpsrl.logs.text import as_utf8
 
@@ -31,6 +32,14 @@ def preview(path: Path, format: Format, lines: int = 10, charset: str | None = N
             top = with_source(partial(_top, lines=lines), path, options, None, Path(folder))
     rows = [[cell.strip()[:_CELL_CHARACTERS] for cell in row] for row in top.rows]
     return Preview(top.columns, rows)
+
+
+def fields_of(path: Path, options: ReadOptions) -> frozenset[Field]:
+    """The fields that a log has. One without an action or a reward is refused."""
+    wanted = Wanted.of(options, needs_observation=False)
+    with TemporaryDirectory(prefix="ctpsrl-") as folder:
+        found = with_source(lambda s: wanted.match(s.columns), path, options, wanted, Path(folder))
+    return frozenset(found)
 
 
 def _top_of_csv(path: Path, lines: int) -> Preview:

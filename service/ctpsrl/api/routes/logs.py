@@ -46,6 +46,9 @@ async def upload_logs(
     last_row: Annotated[
         Literal["terminated"] | None, Query(description="An episode that stops has ended.")
     ] = None,
+    empty_labels: Annotated[
+        Literal["refuse", "skip"], Query(description="For a line with no observation or action.")
+    ] = "refuse",
     idempotency_key: Annotated[
         str | None, Header(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$")
     ] = None,
@@ -58,7 +61,12 @@ async def upload_logs(
         detail = f"Set `Content-Type` to one of {', '.join(Format)}."
         raise Unsupported("unsupported_media_type", detail) from None
     options = ReadOptions(
-        format, dataset, parse_mapping(mapping or ()), last_row is not None, charset_of(request)
+        format,
+        dataset,
+        parse_mapping(mapping or ()),
+        last_row_terminates=last_row is not None,
+        charset=charset_of(request),
+        skip_empty_labels=empty_labels == "skip",
     )
     # Before the body, so that a mistyped name does not cost a whole transfer.
     await run_in_threadpool(problems.problem_definition, service.context, problem)

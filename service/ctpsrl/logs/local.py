@@ -1,0 +1,87 @@
+"""What users have on disk, turned into a table that the service reads."""
+
+import gzip
+import re
+import shutil
+import unicodedata
+import zlib
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ctpsrl.errors import Invalid
+from ctpsrl.logs.converters import minari_to_parquet, workbook_to_csv
+from ctpsrl.logs.options import Field, Format, ReadOptions
+from ctpsrl.logs.previews import fields_of
+
+_GZIP = b"\x1f\x8b"
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_SUFFIXES = re.compile(r"(\.[a-z]{2,7})?(\.gz)?$", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class LocalLog:
+    """`table` is `given` itself or a copy in scratch, to be read with `options`."""
+
+    given: Path
+    table: Path
+    options: ReadOptions
+
+
+def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path) -> LocalLog:
+    """The format comes from the file, and so does the dataset's name if nothing else gives one."""
+    try:
+        table, format, is_converted = _table(given, options, sheet, scratch)
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise Invalid("invalid_gzip", "The gzip data is damaged or cut short.") from None
+    except OSError as error:
+        raise Invalid("unreadable_file", f"{error.strerror or error}.") from None
+    options = replace(options, format=format, charset="utf-8" if is_converted else options.charset)
+    if Field.DATASET not in fields_of(table, options) and options.dataset is None:
+        options = replace(options, dataset=_dataset_name(given))
+    return LocalLog(given, table, options)
+
+
+def _table(
+    path: Path, options: ReadOptions, sheet: str | None, scratch: Path
+) -> tuple[Path, Format, bool]:
+    if path.is_dir():
+        return minari_to_parquet(path, scratch), Format.PARQUET, True
+    suffixes = {suffix.lower() for suffix in path.suffixes}
+    if not path.is_file():
+        # A pipe can be read only once.
+        path = _copied(path, scratch / "piped", packed=False)
+    if _start(path).startswith(_GZIP):
+        path = _copied(path, scratch / "unpacked", packed=True)
+    start = _start(path)
+    if start.startswith(_WORKBOOKS):
+        return workbook_to_csv(path, options, sheet, scratch), Format.CSV, True
+    if start.startswith(b"PAR1"):
+        return path, Format.PARQUET, False
+    # Warehouses write one object a line into files named .json.
+    opening = start.translate(None, b" \t\r\n\0\xef\xbb\xbf\xfe\xff")
+    if opening.startswith(b"[{") or (opening.startswith(b"[") and suffixes & _JSON_SUFFIXES):
+        return path, Format.JSON, False
+    is_ndjson = opening.startswith(b"{") or suffixes & _JSON_SUFFIXES
+    return path, Format.NDJSON if is_ndjson else Format.CSV, False
+
+
+def _start(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1024)
+
+
+def _copied(path: Path, copy: Path, *, packed: bool) -> Path:
+    with gzip.open(path) if packed else path.open("rb") as source, copy.open("wb") as target:
+        shutil.copyfileobj(source, target)
+    return copy
+
+
+def _dataset_name(path: Path) -> str:
+    """`Old rule (été).csv.gz` gives `Old-rule-ete`."""
+    stem = _SUFFIXES.sub("", path.absolute().name)
+    plain = unicodedata.normalize("NFKD", stem)
+    name = re.sub(r"[^A-Za-z0-9._-]+", "-", re.sub("[\u0300-\u036f]", "", plain)).strip("._-")
+    if not name:
+        raise Invalid("missing_dataset", "The file's name makes no dataset name. Give --dataset.")
+    return name[:64]
