@@ -1,1 +1,23 @@
-"""Typed client for the ctpsrl service."""
+"""A typed client of the ctpsrl service, sync and async. Its retries never count anything twice."""
+
+from ctpsrl_client import types
+from ctpsrl_client.agents import Agent, Episode
+from ctpsrl_client.clients import AsyncClient, Client
+from ctpsrl_client.drivers import Async, Sync
+from ctpsrl_client.errors import CtpsrlError, RefusedError, RejectedError, UnavailableError
+from ctpsrl_client.problems import Problem
+
+__all__ = [
+    "Agent",
+    "Async",
+    "AsyncClient",
+    "Client",
+    "CtpsrlError",
+    "Episode",
+    "Problem",
+    "RefusedError",
+    "RejectedError",
+    "Sync",
+    "UnavailableError",
+    "types",
+]

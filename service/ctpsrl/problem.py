@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl import limits
+from ctpsrl.errors import Invalid
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 REWARD_TOLERANCE = 1e-9
@@ -37,6 +38,17 @@ class Labels(tuple[str, ...]):
         if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
             key = whole[1]
         return self._indices.get(key)
+
+    def require(self, text: str, kind: str) -> int:
+        """As `find`, or a refusal that says what would do. `kind` is what the labels name."""
+        if (index := self.find(text)) is not None:
+            return index
+        shown = ", ".join(map(repr, self[:10])) + (", ..." if len(self) > 10 else "")
+        raise Invalid(
+            f"unknown_{kind}",
+            f"The {kind} {text!r} is not declared. Use one of {shown}, or append it with a PUT of "
+            "the problem.",
+        )
 
     def extended(self, labels: Iterable[str]) -> "Labels":
         """These labels, then those of `labels` that they lack."""

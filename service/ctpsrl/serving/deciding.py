@@ -119,7 +119,7 @@ def _question(problem: Problem, request: DecisionRequest, call: int) -> _Questio
         allowed = None
         if request.allowed is not None:
             allowed = frozenset(
-                labels.index_of(problem.actions, label, "action") for label in request.allowed
+                problem.actions.require(label, "action") for label in request.allowed
             )
     except Refusal as refusal:
         return refusal

@@ -3,25 +3,12 @@
 from collections.abc import Sequence
 
 from ctpsrl.errors import Invalid
-from ctpsrl.problem import Labels, Problem
-
-_SHOWN = 10
-
-
-def index_of(labels: Labels, text: str, kind: str) -> int:
-    if (index := labels.find(text)) is not None:
-        return index
-    shown = ", ".join(map(repr, labels[:_SHOWN])) + (", ..." if len(labels) > _SHOWN else "")
-    raise Invalid(
-        f"unknown_{kind}",
-        f"The {kind} {text!r} is not declared. Use one of {shown}, or append it with a PUT of "
-        "the problem.",
-    )
+from ctpsrl.problem import Problem
 
 
 def observation_of(problem: Problem, text: str | None) -> int:
     if text is not None:
-        return index_of(problem.observations, text, "observation")
+        return problem.observations.require(text, "observation")
     if len(problem.observations) > 1:
         detail = "The problem has several observations, so `observation` must be given."
         raise Invalid("observation_required", detail)

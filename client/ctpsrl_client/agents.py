@@ -1,0 +1,148 @@
+"""An agent, and an episode with it."""
+
+import os
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Unpack
+
+from ctpsrl_client import types
+from ctpsrl_client.drivers import Handle, Mode, call
+from ctpsrl_client.files import FileName, download
+from ctpsrl_client.flows import Caller, Flow, given
+from ctpsrl_client.types import Label
+
+
+def _new_id() -> str:
+    """Made here, so that a retry replays. The time first keeps the service's index compact."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+
+
+def _named(episode: Label | None) -> Label:
+    return _new_id() if episode is None else episode
+
+
+def _listed(allowed: Iterable[Label] | None) -> list[Label] | None:
+    if isinstance(allowed, str):
+        return [allowed]
+    return None if allowed is None else list(allowed)
+
+
+class Episode(Handle[Mode]):
+    """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
+
+    def __init__(self, driver: Mode, caller: Caller, path: str, id: Label, step: int) -> None:
+        super().__init__(driver, caller, path)
+        self.id = id
+        self.step = step
+
+    def _decide(
+        self, observation: Label | None, allowed: Iterable[Label] | None
+    ) -> Flow[types.Decision]:
+        body = given(
+            episode=self.id, step=self.step, observation=observation, allowed=_listed(allowed)
+        )
+        return self._caller.ask("POST", f"{self._path}/decisions", body)
+
+    @call
+    def decide(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> Flow[types.Decision]:
+        """The whole decision for the current step, `action_index` included."""
+        return self._decide(observation, allowed)
+
+    @call
+    def act(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> Flow[str]:
+        """The action for the current step."""
+        return (yield from self._decide(observation, allowed))["action"]
+
+    @call
+    def record(
+        self,
+        reward: float | None = None,
+        next_observation: Label | None = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> Flow[types.Status]:
+        """Reports what came of the current step, and moves on to the next."""
+        transition = given(
+            episode=self.id,
+            step=self.step,
+            reward=reward,
+            next_observation=None if terminated else next_observation,
+            terminated=bool(terminated),
+            truncated=bool(truncated),
+        )
+        results: list[types.TransitionResult]
+        results = yield from self._caller.batch(f"{self._path}/transitions", [transition])
+        self.step += 1
+        return results[0]["status"]
+
+
+class Agent(Handle[Mode]):
+    def episode(self, id: Label | None = None, *, step: int = 0) -> Episode[Mode]:
+        """A new episode or, with its `id` and `step`, one begun elsewhere."""
+        return Episode(self._driver, self._caller, self._path, _named(id), step)
+
+    @call
+    def put(self, **settings: Unpack[types.Settings]) -> Flow[types.AgentInfo]:
+        """Creates or changes the agent. A setting left out keeps its value."""
+        return self._caller.ask("PUT", self._path, settings)
+
+    @call
+    def get(self) -> Flow[types.AgentInfo]:
+        return self._caller.ask("GET", self._path)
+
+    @call
+    def delete(self) -> Flow[None]:
+        return self._caller.delete(self._path)
+
+    @call
+    def decide(
+        self,
+        observation: Label | None = None,
+        *,
+        episode: Label | None = None,
+        step: int | None = None,
+        allowed: Iterable[Label] | None = None,
+    ) -> Flow[types.Decision]:
+        body = given(
+            episode=_named(episode), step=step, observation=observation, allowed=_listed(allowed)
+        )
+        return self._caller.ask("POST", f"{self._path}/decisions", body)
+
+    @call
+    def decide_batch(self, questions: Iterable[types.Question]) -> Flow[list[types.Decision]]:
+        """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
+        named = [{**each, "episode": _named(each.get("episode"))} for each in questions]
+        return self._caller.batch(f"{self._path}/decisions/batch", named)
+
+    @call
+    def record(self, transitions: Iterable[types.Transition]) -> Flow[list[types.TransitionResult]]:
+        """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
+        return self._caller.batch(f"{self._path}/transitions", list(transitions))
+
+    @call
+    def policy(
+        self,
+        *,
+        step: int = 0,
+        observations: Label | Sequence[Label] | None = None,
+        draws: int | None = None,
+    ) -> Flow[types.Policy]:
+        path = f"{self._path}/policy"
+        return self._caller.pages("GET", path, step=step, observation=observations, draws=draws)
+
+    @call
+    def decisions(self, *, episode: Label | None = None) -> Flow[list[types.AuditEntry]]:
+        """The audit trail, oldest first. For a long one, use `export_decisions`."""
+        return self._caller.items(f"{self._path}/decisions", episode=episode)
+
+    @call
+    def export_decisions(self, file: FileName) -> Flow[Path]:
+        """Saves the audit trail as .csv, .ndjson or .parquet."""
+        if Path(file).suffix.lower() == ".json":
+            raise ValueError("The audit trail is saved as .csv, .ndjson or .parquet.")
+        return download(self._caller, f"{self._path}/decisions", {}, file)

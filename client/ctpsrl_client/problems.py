@@ -1,0 +1,148 @@
+"""A problem: its declaration, its logs, and what they tell."""
+
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Unpack
+
+from ctpsrl_client import types
+from ctpsrl_client.agents import Agent
+from ctpsrl_client.drivers import Handle, Mode, call
+from ctpsrl_client.files import FileName, content_headers, download
+from ctpsrl_client.flows import Flow, Request, encode, given
+from ctpsrl_client.names import checked
+from ctpsrl_client.types import Label
+
+Names = str | Sequence[str] | None
+
+# The service knows these again by their bytes. The others need a key to be retried safely.
+_FILES = ("text/csv", "application/vnd.apache.parquet")
+
+
+def _selection(datasets: Names, confidence: float | None) -> dict[str, Any]:
+    if datasets is not None and not datasets:
+        raise ValueError("`datasets` is empty. Name at least one, or pass None for all.")
+    return given(dataset=datasets, confidence=confidence)
+
+
+class Problem(Handle[Mode]):
+    def agent(self, name: str) -> Agent[Mode]:
+        return Agent(self._driver, self._caller, f"{self._path}/agents/{checked(name)}")
+
+    @call
+    def put(self, **declaration: Unpack[types.Declaration]) -> Flow[types.ProblemInfo]:
+        """Declares the problem, or appends the labels that it lacks."""
+        return self._caller.ask("PUT", self._path, declaration)
+
+    @call
+    def get(self) -> Flow[types.ProblemInfo]:
+        return self._caller.ask("GET", self._path)
+
+    @call
+    def delete(self) -> Flow[None]:
+        return self._caller.delete(self._path)
+
+    @call
+    def upload(
+        self,
+        logs: FileName | Iterable[Mapping[str, Any]],
+        *,
+        dataset: str | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        last_row: Literal["terminated"] | None = None,
+        empty_labels: Literal["refuse", "skip"] | None = None,
+        idempotency_key: str | None = None,
+        media_type: str | None = None,
+        on_progress: Callable[[int], object] | None = None,
+    ) -> Flow[types.Receipt]:
+        """Stores a file, or lines given as mappings, whole or not at all.
+
+        `columns` names the column, or the columns to join, for a field. A file's format comes from
+        its name unless `media_type` says it. `on_progress` gets the file's bytes sent so far.
+        """
+        body: bytes | Path
+        if isinstance(logs, str | PathLike):
+            body = Path(logs)
+            headers = content_headers(body, media_type)
+        else:
+            body = encode([dict(line) for line in logs])
+            headers = {"Content-Type": "application/json"}
+        if idempotency_key or not headers["Content-Type"].startswith(_FILES):
+            headers["Idempotency-Key"] = idempotency_key or uuid.uuid4().hex
+        mapping = [
+            f"{field}:{names if isinstance(names, str) else ','.join(names)}"
+            for field, names in (columns or {}).items()
+        ]
+        params = given(dataset=dataset, map=mapping, last_row=last_row, empty_labels=empty_labels)
+        path = f"{self._path}/logs"
+        return self._caller.document(
+            Request("POST", path, params, headers, body, on_progress=on_progress, is_slow=True)
+        )
+
+    @call
+    def export_logs(self, file: FileName, *, datasets: Names = None) -> Flow[Path]:
+        """Saves the stored lines, in the format that the file's name ends in."""
+        return download(self._caller, f"{self._path}/logs", _selection(datasets, None), file)
+
+    @call
+    def uploads(self, *, dataset: str | None = None) -> Flow[list[types.Upload]]:
+        return self._caller.items(f"{self._path}/uploads", dataset=dataset)
+
+    @call
+    def withdraw(self, upload: int) -> Flow[None]:
+        return self._caller.delete(f"{self._path}/uploads/{upload:d}")
+
+    @call
+    def datasets(self) -> Flow[list[types.Dataset]]:
+        return self._caller.items(f"{self._path}/datasets")
+
+    @call
+    def put_dataset(self, name: str, *, confounded: bool | None = None) -> Flow[types.Dataset]:
+        path = f"{self._path}/datasets/{checked(name)}"
+        return self._caller.ask("PUT", path, given(confounded=confounded))
+
+    @call
+    def delete_dataset(self, name: str) -> Flow[None]:
+        return self._caller.delete(f"{self._path}/datasets/{checked(name)}")
+
+    @call
+    def bounds(
+        self,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        version: int | None = None,
+    ) -> Flow[types.Bounds]:
+        params = _selection(datasets, confidence) | given(observation=observations, version=version)
+        return self._caller.pages("GET", f"{self._path}/bounds", **params)
+
+    @call
+    def report(
+        self,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        step: int = 0,
+    ) -> Flow[types.Report]:
+        params = _selection(datasets, confidence) | given(observation=observations, step=step)
+        return self._caller.pages("GET", f"{self._path}/report", **params)
+
+    @call
+    def evaluate(
+        self,
+        policy: Mapping[Any, Label],
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+    ) -> Flow[types.Evaluation]:
+        """The value of taking `policy[observation]` at every step, from each start."""
+        body = {"policy": {str(observation): action for observation, action in policy.items()}}
+        params = _selection(datasets, confidence)
+        return self._caller.pages("POST", f"{self._path}/evaluations", body, **params)
+
+    @call
+    def agents(self) -> Flow[list[types.AgentInfo]]:
+        return self._caller.items(f"{self._path}/agents")

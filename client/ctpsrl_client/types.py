@@ -1,0 +1,263 @@
+"""What is sent and answered: plain dictionaries, to which later releases may add keys."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NotRequired, TypedDict
+
+Label = str | int
+Status = Literal["recorded", "duplicate", "late"]
+
+
+class Declaration(TypedDict, total=False):
+    observations: Sequence[Label] | int
+    actions: Sequence[Label] | int
+    horizon: int
+    reward: Mapping[str, Any]
+
+
+class ProblemInfo(TypedDict):
+    name: str
+    observations: list[str]
+    actions: list[str]
+    horizon: int
+    reward: dict[str, Any]
+    created_at: str
+
+
+class Receipt(TypedDict):
+    upload: int
+    rows: int
+    duplicate: bool
+    warnings: list[str]
+
+
+class Upload(TypedDict):
+    upload: int
+    rows: int
+    datasets: dict[str, int]
+    format: str
+    warnings: list[str]
+    idempotency_key: str | None
+    created_at: str
+
+
+class Dataset(TypedDict):
+    name: str
+    confounded: bool
+    rows: int
+    uploads: int
+    created_at: str
+
+
+class Interval(TypedDict):
+    lower: float
+    upper: float
+
+
+class RewardBounds(Interval):
+    conflict: bool
+
+
+class OutcomeBounds(Interval):
+    next_observation: str | None
+
+
+class TransitionBounds(TypedDict):
+    slack: float
+    conflict: bool
+    outcomes: list[OutcomeBounds]
+
+
+class DatasetBounds(TypedDict):
+    rows: int
+    reward: RewardBounds
+    transitions: TransitionBounds | None
+
+
+class RowBounds(TypedDict):
+    observation: str
+    action: str
+    reward: RewardBounds
+    transitions: TransitionBounds | None
+    by_dataset: dict[str, DatasetBounds]
+
+
+class Basis(TypedDict):
+    version: int
+    datasets: list[str]
+    confidence: float
+
+
+class Bounds(Basis):
+    items: list[RowBounds]
+
+
+class ActionValue(Interval):
+    action: str
+    ruled_out: bool
+    conflict: bool
+    rows: int
+
+
+class LoggedValue(TypedDict):
+    dataset: str
+    rows: int
+    earned: float | None
+
+
+class ObservationReport(TypedDict):
+    observation: str
+    safe_action: str
+    decided: bool
+    actions: list[ActionValue]
+    logged: list[LoggedValue]
+    safe_below_logged: bool
+
+
+class ConflictingRow(TypedDict):
+    observation: str
+    action: str
+    table: Literal["reward", "transitions"]
+    datasets: list[str]
+
+
+class WantedLog(TypedDict):
+    observation: str
+    action: str
+    share: float
+    width: float
+
+
+class Summary(TypedDict):
+    observations: int
+    decided: int
+    ruled_out: int
+    median_width: float
+    safe_below_logged: int
+    conflict_count: int
+    conflicts: list[ConflictingRow]
+    wanted_logs: list[WantedLog]
+
+
+class Report(Basis):
+    items: list[ObservationReport]
+    step: int
+    summary: Summary
+    advice: list[str]
+
+
+class PolicyValue(Interval):
+    observation: str
+
+
+class Evaluation(Basis):
+    items: list[PolicyValue]
+
+
+class Settings(TypedDict, total=False):
+    datasets: Sequence[str] | None
+    confidence: float
+    prior: Literal["adaptive", "uniform"]
+    guard: bool
+    doubt: float
+    seed: int | None
+    max_staleness: float
+    reward_window: float | None
+    default_reward: float | None
+    episode_timeout: float
+    retention: float | None
+    mode: Literal["learn", "safe"]
+
+
+class Counts(TypedDict):
+    episodes: int
+    decisions: int
+    learned: int
+    pending: int
+    late: int
+
+
+class ReleasedRow(TypedDict):
+    observation: str
+    action: str
+    table: Literal["reward", "transitions"]
+
+
+class AgentInfo(Settings):
+    name: str
+    counts: Counts
+    released: list[ReleasedRow]
+    bounds_version: int
+    warnings: list[str]
+    created_at: str
+
+
+class Question(TypedDict, total=False):
+    episode: Label
+    step: int
+    observation: Label
+    allowed: Sequence[Label]
+
+
+class Decision(TypedDict):
+    episode: str
+    step: int
+    observation: str
+    action: str
+    action_index: int
+    replayed: bool
+
+
+class Transition(TypedDict):
+    episode: Label
+    step: NotRequired[int]
+    reward: NotRequired[float | None]
+    next_observation: NotRequired[Label | None]
+    terminated: NotRequired[bool]
+    truncated: NotRequired[bool]
+
+
+class TransitionResult(TypedDict):
+    episode: str
+    step: int
+    status: Status
+
+
+class ActionOdds(TypedDict):
+    action: str
+    probability: float
+    value: float
+    value_lower: float
+    value_upper: float
+
+
+class ObservationPolicy(TypedDict):
+    observation: str
+    actions: list[ActionOdds]
+
+
+class Policy(TypedDict):
+    items: list[ObservationPolicy]
+    step: int
+    draws: int
+
+
+class AuditEntry(TypedDict):
+    number: int
+    episode: str
+    step: int
+    observation: str
+    allowed: list[str] | None
+    action: str
+    source: Literal["posterior", "doubt", "safe"]
+    bounds_version: int
+    decided_at: str
+    deadline: str | None
+    reward: float | None
+    next_observation: str | None
+    terminated: bool
+    truncated: bool
+    late: bool
+    learned_at: str | None
+    learned_reward: float | None
+    learned_next_observation: str | None
+    learned_terminated: bool

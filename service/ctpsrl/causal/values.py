@@ -1,0 +1,92 @@
+"""Intervals for values: backward induction with the slack on the worst, then the best, outcome."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.causal.bounds import Dataset, Evidence, mean_reward_interval
+from ctpsrl.causal.counts import Sparse, Table, known_outcomes
+from ctpsrl.problem import Shape
+
+Floats = NDArray[np.float64]
+
+
+class Interval(NamedTuple):
+    lower: Floats
+    upper: Floats
+
+
+def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
+    """(observations, actions) twice, from the last step to the first.
+
+    Later steps follow `policy`, or else take the best action.
+    """
+    shape = evidence.shape
+    rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
+    values = Interval(*(end.reshape(-1, shape.actions) for end in rewards))
+    yield values
+    for _ in range(shape.horizon - 1):
+        moves, ends = evidence.bounds[Table.TRANSITIONS], []
+        for reward, later, extreme in zip(rewards, values, (np.min, np.max), strict=True):
+            taken = later.max(axis=1) if policy is None else later[np.arange(len(later)), policy]
+            worth = np.append(taken, 0.0)
+            value = reward + moves.lower @ worth + moves.slack * extreme(worth)
+            ends.append(value.reshape(-1, shape.actions))
+        values = Interval(*ends)
+        yield values
+
+
+def action_values(evidence: Evidence, step: int = 0) -> Interval:
+    """(observations, actions) twice: the return of an action at `step`, acting best afterwards."""
+    return list(_backwards(evidence, None))[-1 - step]
+
+
+def policy_values(evidence: Evidence, policy: NDArray[np.intp]) -> Interval:
+    """(observations,) twice: the return of taking `policy[observation]` at every step."""
+    *_, first = _backwards(evidence, policy)
+    return Interval(*(end[np.arange(len(policy)), policy] for end in first))
+
+
+def ruled_out(values: Interval) -> NDArray[np.bool_]:
+    """Where the upper end is below another action's lower end, by more than rounding."""
+    best = values.lower.max(axis=1, keepdims=True)
+    return values.upper < best - 1e-9 * np.abs(best)
+
+
+def safest_first(values: Interval) -> NDArray[np.intp]:
+    """(observations, actions) by the greatest lower end, then the greatest upper end."""
+    return np.lexsort((-values.upper, -values.lower))
+
+
+def safe_ranking(evidence: Evidence) -> NDArray[np.uint16]:
+    """(horizon, observations, actions)"""
+    rankings = [safest_first(values) for values in _backwards(evidence, None)]
+    return np.array(rankings[::-1], np.uint16)
+
+
+def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
+    """(observations,) what the behaviour policy earned from `step` on; NaN where it is unknown.
+
+    The policy acted on what it saw, so its own frequencies describe it without bias. This is an
+    estimate from the lines whose outcome is known, not a bound.
+    """
+    observation_of_row = np.arange(shape.rows) // shape.actions
+
+    rewards = known_outcomes(shape, dataset.counts, Table.REWARDS)
+    reward = _mean(observation_of_row, rewards, np.asarray(shape.reward.values))
+    value = reward
+    if step < shape.horizon - 1:
+        moves = known_outcomes(shape, dataset.counts, Table.TRANSITIONS)
+        for _ in range(shape.horizon - 1 - step):
+            later = _mean(observation_of_row, moves, np.append(np.nan_to_num(value), 0.0))
+            value = reward + np.nan_to_num(later)
+    return value
+
+
+def _mean(groups: NDArray[np.intp], counts: Sparse, worth: Floats) -> Floats:
+    """For each group of rows, the mean worth of its counted outcomes; NaN if it has none."""
+    lines = np.bincount(groups, counts @ np.ones(len(worth)))
+    unknown = np.full(len(lines), np.nan)
+    return np.divide(np.bincount(groups, counts @ worth), lines, out=unknown, where=lines > 0)
