@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Unpack
+from typing import Unpack, cast
 
 from ctpsrl_client import types
 from ctpsrl_client.drivers import Handle, Mode, call
@@ -75,10 +75,9 @@ class Episode(Handle[Mode]):
             terminated=bool(terminated),
             truncated=bool(truncated),
         )
-        results: list[types.TransitionResult]
-        results = yield from self._caller.batch(f"{self._path}/transitions", [transition])
+        [result] = yield from self._caller.batch(f"{self._path}/transitions", [transition])
         self.step += 1
-        return results[0]["status"]
+        return cast(types.Status, result["status"])
 
 
 class Agent(Handle[Mode]):

@@ -122,7 +122,7 @@ class Async:
         return response
 
 
-Mode = TypeVar("Mode", Sync, Async)
+Mode = TypeVar("Mode", bound=Sync | Async)
 
 
 class Handle(Generic[Mode]):
@@ -150,5 +150,5 @@ class call(Generic[P, T]):
     def __get__(
         self, handle: Handle[Async], owner: type
     ) -> Callable[P, Coroutine[Any, Any, T]]: ...
-    def __get__(self, handle: object, owner: type) -> Any:
+    def __get__(self, handle: Handle[Any], owner: type) -> Any:
         return self._method.__get__(handle, owner)

@@ -1,0 +1,49 @@
+"""The simulated domains, by name."""
+
+from collections.abc import Callable
+
+from ctpsrl_sim.domains import bandits, paper
+from ctpsrl_sim.domains.adapters import DomainError, from_gymnasium, icu_sepsis
+from ctpsrl_sim.domains.domain import FIRST, NEAR_OPTIMAL, UNIFORM_COVERAGE, Behaviour, Domain
+from ctpsrl_sim.domains.random_mdp import random_mdp
+
+__all__ = [
+    "DOMAINS",
+    "FIRST",
+    "NEAR_OPTIMAL",
+    "PAPER_DOMAINS",
+    "UNIFORM_COVERAGE",
+    "Behaviour",
+    "Domain",
+    "DomainError",
+    "from_gymnasium",
+    "load_domain",
+]
+
+PAPER_DOMAINS = ("riverswim", "modelwin", "gridworld")
+DOMAINS: dict[str, Callable[[], Domain]] = {
+    "riverswim": paper.riverswim,
+    "modelwin": paper.modelwin,
+    "gridworld": paper.gridworld,
+    "simpson": bandits.simpson,
+    "stale-fell": bandits.stale_fell,
+    "stale-rose": bandits.stale_rose,
+    "revenue": bandits.revenue,
+    "random": random_mdp,
+    "icu-sepsis": icu_sepsis,
+}
+
+
+def load_domain(name: str, seed: int = 0) -> Domain:
+    """One of `DOMAINS`, or a Gymnasium id such as FrozenLake-v1. `seed` picks the `random` MDP."""
+    if name == "random":
+        return random_mdp(seed)
+    if name in DOMAINS:
+        return DOMAINS[name]()
+    try:
+        return from_gymnasium(name)
+    except DomainError as fault:
+        raise DomainError(
+            f"{fault} The domains are {', '.join(DOMAINS)}, and Gymnasium environments that have "
+            "a transition table, such as FrozenLake-v1."
+        ) from None
