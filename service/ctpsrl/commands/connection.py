@@ -4,6 +4,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from pydantic import SecretStr
 
@@ -12,7 +13,7 @@ from ctpsrl.errors import Invalid
 from ctpsrl.settings import load_settings
 from ctpsrl_client import Client
 
-__all__ = ["DatabaseOption", "UrlOption", "connect"]
+__all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database"]
 
 
 @contextmanager
@@ -24,6 +25,14 @@ def connect(url: str | None, database: str | None) -> Iterator[Client]:
     with ExitStack() as stack:
         url, key = (url, None) if url else _on_database(stack, database)
         yield stack.enter_context(Client(url, api_key=key))
+
+
+def lacks_database(url: str | None, database: str | None) -> bool:
+    """Whether `connect` would create a SQLite file, which a command that only reads should not."""
+    if url or (not database and os.environ.get("CTPSRL_URL")):
+        return False
+    file = load_settings(database).database_url.removeprefix("sqlite:///").partition("?")[0]
+    return "://" not in file and not Path(file).exists()
 
 
 def _on_database(stack: ExitStack, database: str | None) -> tuple[str, str | None]:

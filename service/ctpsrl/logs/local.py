@@ -26,6 +26,7 @@ class LocalLog:
     given: Path
     table: Path
     options: ReadOptions
+    fields: frozenset[Field]
 
 
 def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path) -> LocalLog:
@@ -37,9 +38,10 @@ def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path)
     except OSError as error:
         raise Invalid("unreadable_file", f"{error.strerror or error}.") from None
     options = replace(options, format=format, charset="utf-8" if is_converted else options.charset)
-    if Field.DATASET not in fields_of(table, options) and options.dataset is None:
+    fields = fields_of(table, options)
+    if Field.DATASET not in fields and options.dataset is None:
         options = replace(options, dataset=_dataset_name(given))
-    return LocalLog(given, table, options)
+    return LocalLog(given, table, options, fields)
 
 
 def _table(
@@ -53,6 +55,9 @@ def _table(
         path = _copied(path, scratch / "piped", packed=False)
     if _start(path).startswith(_GZIP):
         path = _copied(path, scratch / "unpacked", packed=True)
+    elif path.suffix.lower() == ".gz":
+        # Browsers unpack a download and keep its name, which would have it sent as gzip.
+        path = _copied(path, scratch / "unpacked", packed=False)
     start = _start(path)
     if start.startswith(_WORKBOOKS):
         return workbook_to_csv(path, options, sheet, scratch), Format.CSV, True

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
@@ -38,14 +40,23 @@ def propose_problem(
     *,
     horizon: int | None = None,
     reward: Reward | None = None,
+    about: Callable[[int], AbstractContextManager[object]] = nullcontext,
 ) -> Problem:
     """The labels that occur, the longest episode, and the rewards' range, unless stated.
 
     The range is only what these logs happen to show. The bounds rest on it, so say so.
+    Each log is read within `about(its index)`, which can say whose a refusal is.
     """
     survey = _Survey()
-    for path, options in logs:
-        _read(path, options, lambda reader, _: survey.add(reader))
+
+    def each(work: Callable[[Path, ReadOptions], T]) -> list[T]:
+        results = []
+        for index, log in enumerate(logs):
+            with about(index):
+                results.append(work(*log))
+        return results
+
+    each(partial(_read, use=lambda reader, _: survey.add(reader)))
     if not survey.actions:
         raise Invalid("empty_log", "The log has no line with an action.")
     problem = Problem(
@@ -55,7 +66,7 @@ def propose_problem(
         reward or survey.reward(),
     )
     if horizon is None and survey.has_sequences:
-        longest = max(_longest_episode(path, options, problem) for path, options in logs)
+        longest = max(each(partial(_longest_episode, problem=problem)))
         remedy = "State a shorter horizon: later lines then inform rewards only."
         limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
         if not longest and survey.next_observations:

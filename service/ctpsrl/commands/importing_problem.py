@@ -1,0 +1,141 @@
+"""The problem that an import goes into: the stored one, or one proposed from the files."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from ctpsrl import limits
+from ctpsrl.commands.importing_files import naming
+from ctpsrl.errors import Conflict
+from ctpsrl.logs import Field, propose_problem
+from ctpsrl.logs.faults import listed
+from ctpsrl.logs.local import LocalLog
+from ctpsrl.problem import REWARD_TOLERANCE, Labels, Problem, Reward
+from ctpsrl_client.types import Declaration, ProblemInfo
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user said, in place of a proposal."""
+
+    horizon: int | None
+    reward: Reward | None
+
+
+def stated_reward(ends: tuple[float, float] | None, values: str | None) -> Reward | None:
+    if ends and values is not None:
+        raise typer.BadParameter("Give either --reward-range or --reward-values, not both.")
+    if ends:
+        if not (all(map(_is_reward, ends)) and ends[1] - ends[0] > 2 * REWARD_TOLERANCE):
+            detail = f"MIN must be below MAX, and both within ±{limits.REWARD_MAGNITUDE:g}."
+            raise typer.BadParameter(detail, param_hint="--reward-range")
+        return Reward(ends, is_range=True)
+    if values is None:
+        return None
+    try:
+        numbers = [float(value) for value in values.split(",")]
+    except ValueError:
+        numbers = [math.nan]
+    # A repeat is what a decimal comma looks like: 0,0,5,1.
+    if not all(map(_is_reward, numbers)) or len(set(numbers)) < len(numbers):
+        detail = "List different numbers with commas between them, as in 0,0.5,1."
+        raise typer.BadParameter(detail, param_hint="--reward-values")
+    remedy = "Give --reward-range instead."
+    limits.require_within("The number of reward values", len(numbers), limits.REWARD_VALUES, remedy)
+    return Reward(tuple(sorted(numbers)))
+
+
+def _is_reward(number: float) -> bool:
+    return abs(number) <= limits.REWARD_MAGNITUDE
+
+
+def proposed(logs: Sequence[LocalLog], horizon: int | None, reward: Reward | None) -> Problem:
+    return propose_problem(
+        [(log.table, log.options) for log in logs],
+        horizon=horizon,
+        reward=reward,
+        about=lambda index: naming(logs[index].given),
+    )
+
+
+def stored(info: ProblemInfo, stated: Stated) -> Problem:
+    ends = info["reward"]
+    reward = (
+        Reward(tuple(ends["values"]))
+        if ends.get("values")
+        else Reward((ends["min"], ends["max"]), is_range=True)
+    )
+    if stated.horizon not in (None, info["horizon"]) or stated.reward not in (None, reward):
+        raise Conflict(
+            "problem_differs",
+            f"The problem {info['name']!r} has horizon {info['horizon']} and a reward that is "
+            f"{reward}, and neither can change. Leave those options out, or name a new problem.",
+        )
+    return Problem(Labels(info["observations"]), Labels(info["actions"]), info["horizon"], reward)
+
+
+def with_labels_of(logs: Sequence[LocalLog], problem: Problem) -> Problem:
+    found = proposed(logs, problem.horizon, problem.reward)
+
+    def extended(labels: Labels, seen: Labels) -> Labels:
+        return labels.extended(label for label in seen if labels.find(label) is None)
+
+    longer = replace(problem, actions=extended(problem.actions, found.actions))
+    if any(Field.OBSERVATION in log.fields for log in logs):
+        longer = replace(longer, observations=extended(problem.observations, found.observations))
+    longer.shape.require_within_limits()
+    return longer
+
+
+def declaration(problem: Problem) -> Declaration:
+    reward = problem.reward
+    ends = {"min": reward.low, "max": reward.high}
+    return {
+        "observations": problem.observations,
+        "actions": problem.actions,
+        "horizon": problem.horizon,
+        "reward": ends if reward.is_range else {"values": reward.values},
+    }
+
+
+def show_proposal(
+    console: Console, name: str, problem: Problem, stated: Stated, logs: Sequence[LocalLog]
+) -> None:
+    console.print(f"There is no problem {name!r} yet. The logs suggest this one:\n")
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for title, labels in (("Observations", problem.observations), ("Actions", problem.actions)):
+        table.add_row(f"  {title}", f"{len(labels):,}: {listed(labels)}")
+    table.add_row("  Horizon", str(problem.horizon))
+    table.add_row("  Reward", str(problem.reward))
+    console.print(table)
+    assumption = (
+        "The reward range is an assumption that the bounds rest on: they allow an action that was "
+        f"not taken to have earned from {problem.reward.low:.15g} to {problem.reward.high:.15g}, "
+        "and nothing beyond."
+    )
+    if stated.reward is None:
+        assumption += (
+            " This is only what the logs happen to show, and it cannot change later. If rewards "
+            "can go further, give --reward-range MIN MAX."
+        )
+    console.print(f"\n{assumption}\n")
+    if not any(Field.OBSERVATION in log.fields for log in logs):
+        console.print(
+            "No column is read as the observation, so all cases are treated alike. To tell them "
+            "apart, give --map observation:COLUMN.\n"
+        )
+
+
+def show_new_labels(console: Console, before: Problem, after: Problem) -> None:
+    for kind, old, new in (
+        ("observations", before.observations, after.observations),
+        ("actions", before.actions, after.actions),
+    ):
+        if added := new[len(old) :]:
+            console.print(f"New {kind}: {listed(added)}.")
