@@ -7,13 +7,14 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import orjson
 import structlog
 import uvicorn
 
 from ctpsrl.api.app import create_app
+from ctpsrl.api.files import remove_stray_scratch
 from ctpsrl.api.gate import Gate, is_loopback
 from ctpsrl.errors import Conflict, Forbidden
 from ctpsrl.learning import warm_up
@@ -23,6 +24,16 @@ from ctpsrl.settings import Settings
 _DRAIN_SECONDS = 25
 # Longer than proxies keep idle connections, so that they never use one that we are closing.
 _KEEP_ALIVE_SECONDS = 95
+
+
+class _LossyLogger(structlog.BytesLogger):
+    """A full disk or a closed pipe costs a line of the log, not the request that wrote it."""
+
+    def msg(self, message: bytes) -> None:
+        with suppress(OSError):
+            super().msg(message)
+
+    debug = info = warning = error = exception = critical = msg
 
 
 def log_as_json(level: int) -> None:
@@ -35,7 +46,7 @@ def log_as_json(level: int) -> None:
     structlog.configure(
         processors=[*steps, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=lambda *_: _LossyLogger(sys.stderr.buffer),
         cache_logger_on_first_use=True,
     )
     handler = logging.StreamHandler()
@@ -89,6 +100,7 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
                 "Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
             )
         listener, url = _listen(host, port)
+        remove_stray_scratch()
         warm_up()
         server = _uvicorn(service)
         # uvicorn raises the signal again after draining, which would skip our own closing.

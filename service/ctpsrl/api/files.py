@@ -1,10 +1,12 @@
 """Temporary folders for uploads and exports, and answers that are files."""
 
+import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, gettempdir
 
+import filelock
 import mimeparse
 import structlog
 from fastapi import Request
@@ -14,6 +16,7 @@ from ctpsrl.errors import NotAcceptable, Unavailable
 from ctpsrl.logs import Format
 
 _BLOCK_BYTES = 2**18
+_PREFIX, _IN_USE = "ctpsrl-scratch-", "in-use.lock"
 
 log = structlog.get_logger()
 
@@ -21,12 +24,25 @@ log = structlog.get_logger()
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     try:
-        with TemporaryDirectory(prefix="ctpsrl-") as folder:
+        with TemporaryDirectory(prefix=_PREFIX) as folder, _lock(Path(folder, _IN_USE)):
             yield Path(folder)
     except OSError as fault:
         log.warning("scratch_unavailable", reason=str(fault))
         detail = "The service could not write a temporary file. Nothing changed; try again later."
         raise Unavailable("scratch_unavailable", detail) from fault
+
+
+def _lock(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(path, blocking=False, thread_local=False)
+
+
+def remove_stray_scratch() -> None:
+    """A killed process leaves its folders, and gigabytes in them, but not its locks."""
+    # filelock.Timeout is an OSError too.
+    with suppress(OSError):
+        for path in Path(gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
+            with suppress(OSError), _lock(path):
+                shutil.rmtree(path.parent)
 
 
 def accepted_format(request: Request, offered: Sequence[Format]) -> Format:

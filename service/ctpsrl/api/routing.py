@@ -99,7 +99,8 @@ class GuardedRoute(APIRoute):
 async def _authorize(request: Request, role: Role, any_problem: bool) -> None:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else None
-    grant = await service_of(request).keyring.identify(bearer)
+    is_scrape = request.scope["path"] == "/metrics"
+    grant = await service_of(request).keyring.identify(bearer, despite_outage=is_scrape)
     request.scope["ctpsrl.grant"], request.scope["ctpsrl.key_id"] = grant, grant.key_id
     grant.require(role, grant.problem if any_problem else request.path_params.get("problem"))
 

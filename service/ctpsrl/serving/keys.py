@@ -7,7 +7,7 @@ import time
 from dataclasses import dataclass
 from enum import StrEnum
 
-from ctpsrl.errors import Forbidden, NotFound, Unauthenticated
+from ctpsrl.errors import Forbidden, NotFound, Unauthenticated, Unavailable
 from ctpsrl.store import keys as key_store
 from ctpsrl.store.database import Database
 from ctpsrl.store.keys import KeyRow
@@ -107,8 +107,13 @@ class Keyring:
     async def refresh(self) -> None:
         await self._read_since(time.monotonic() - _FRESH_SECONDS)
 
-    async def identify(self, secret: str | None) -> Grant:
-        await self.refresh()
+    async def identify(self, secret: str | None, *, despite_outage: bool = False) -> Grant:
+        """With `despite_outage`, the keys last read stand in while the database is away."""
+        try:
+            await self.refresh()
+        except Unavailable:
+            if not despite_outage:
+                raise
         if not self.in_use:
             return _UNRESTRICTED
         if not secret:
