@@ -151,7 +151,8 @@ def main() -> None:
     ends = binomtest(worst, arguments.runs).proportion_ci()
     print(
         "\nEach cell is at confidence 0.95 / at 0, the paper's estimate. The worst row at 0.95 "
-        f"held in {worst} of {arguments.runs} runs (95% interval: {ends.low:.1%} to {ends.high:.1%})."
+        f"held in {worst} of {arguments.runs} runs "
+        f"(95% interval: {ends.low:.1%} to {ends.high:.1%})."
     )
 
 

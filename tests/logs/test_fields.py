@@ -28,7 +28,10 @@ def test_every_format_gives_the_same_counts(format):
     read = Read(written(rows, format), problem_of("007 7", "1 2"), format)
     assert read.rewards == {("007", "1", 1): 3, ("7", "2", 0): 1, ("7", "2", "?"): 1}
     assert read.rows == 5
-    assert read.warnings == ["The reward is unknown on 1 line, which widens the bounds."]
+    assert read.warnings == [
+        "The count is empty on 2 lines, and taken to be 1.",
+        "The reward is unknown on 1 line, which widens the bounds.",
+    ]
 
 
 def test_parquet_types_are_read_by_their_value():

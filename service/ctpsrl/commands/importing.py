@@ -117,6 +117,14 @@ def import_logs(
             "--add-labels", help="Append the labels that it lacks.", rich_help_panel=_PROBLEM
         ),
     ] = False,
+    allow_similar_labels: Annotated[
+        bool,
+        typer.Option(
+            "--allow-similar-labels",
+            help="Keep labels such as 'a' and 'A' apart.",
+            rich_help_panel=_PROBLEM,
+        ),
+    ] = False,
     yes: Annotated[
         bool,
         typer.Option("--yes", "-y", help="Create it without asking.", rich_help_panel=_PROBLEM),
@@ -150,6 +158,8 @@ def import_logs(
         # A database is not created until there is something to put in it.
         before = None if lacks_database(url, database) else _existing(remote(), stated)
         after = _planned(console, problem, before, stated, logs, add_labels)
+        if not allow_similar_labels:
+            problems.refuse_look_alikes(before, after)
         if dry_run:
             _rehearse(console, logs, after, unconfounded)
             return
@@ -184,7 +194,7 @@ def _planned(
     if before is None:
         with working("Looking at the logs"):
             after = problems.proposed(logs, stated.horizon, stated.reward)
-        problems.show_proposal(console, name, after, stated, logs)
+        problems.show_proposal(console, name, after, stated)
         return after
     if not add_labels:
         return before

@@ -10,10 +10,11 @@ from rich.table import Table
 
 from ctpsrl import limits
 from ctpsrl.commands.importing_files import naming
-from ctpsrl.errors import Conflict
+from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.logs import Field, propose_problem
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.local import LocalLog
+from ctpsrl.logs.proposal import look_alikes
 from ctpsrl.problem import REWARD_TOLERANCE, Labels, Problem, Reward
 from ctpsrl_client.types import Declaration, ProblemInfo
 
@@ -91,6 +92,19 @@ def with_labels_of(logs: Sequence[LocalLog], problem: Problem) -> Problem:
     return longer
 
 
+def refuse_look_alikes(before: Problem | None, after: Problem) -> None:
+    """A label can never be removed, and an agent would serve a mistyped action."""
+    known = (len(before.observations), len(before.actions)) if before else (0, 0)
+    groups = [*look_alikes(after.observations, known[0]), *look_alikes(after.actions, known[1])]
+    if groups:
+        shown = "; ".join(map(listed, groups[:5])) + "; and more" * (len(groups) > 5)
+        raise Invalid(
+            "similar_labels",
+            f"These labels look alike and would be kept apart: {shown}. Spell each one way, or "
+            "give --allow-similar-labels if they do differ.",
+        )
+
+
 def declaration(problem: Problem) -> Declaration:
     reward = problem.reward
     ends = {"min": reward.low, "max": reward.high}
@@ -102,9 +116,7 @@ def declaration(problem: Problem) -> Declaration:
     }
 
 
-def show_proposal(
-    console: Console, name: str, problem: Problem, stated: Stated, logs: Sequence[LocalLog]
-) -> None:
+def show_proposal(console: Console, name: str, problem: Problem, stated: Stated) -> None:
     console.print(f"There is no problem {name!r} yet. The logs suggest this one:\n")
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
@@ -125,10 +137,10 @@ def show_proposal(
             "can go further, give --reward-range MIN MAX."
         )
     console.print(f"\n{assumption}\n")
-    if not any(Field.OBSERVATION in log.fields for log in logs):
+    if len(problem.observations) == 1:
         console.print(
-            "No column is read as the observation, so all cases are treated alike. To tell them "
-            "apart, give --map observation:COLUMN.\n"
+            "With one observation, all cases are treated alike. To tell them apart, "
+            "give --map observation:COLUMN.\n"
         )
 
 

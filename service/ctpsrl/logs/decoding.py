@@ -49,6 +49,7 @@ class Decoder:
         self._observation = cache(partial(values.label_index, problem.observations))
         self._action = cache(partial(values.label_index, problem.actions))
         self.datasets: dict[str, int] = {}
+        self.empty_counts = 0
         if options.dataset is not None:
             if self._dataset(options.dataset) == UNDECLARED:
                 detail = f"{shown(options.dataset)} {_BAD_NAME.complaint}. {_NAME_FORM}"
@@ -61,7 +62,7 @@ class Decoder:
             )
 
     def __iter__(self) -> Iterator[Lines]:
-        faults = Faults()
+        faults, self.empty_counts = Faults(), 0
         decimals = values.Decimals(self.reader.source.decimal_mark)
         for batch in self.reader:
             lines = self._decode(batch, decimals, faults)
@@ -84,10 +85,10 @@ class Decoder:
             Field.REWARD: partial(self._rewards, decimals),
             Field.EPISODE: _episodes,
             Field.STEP: _steps,
-            Field.EPISODE_POSITION: partial(_amounts, np.nan),
+            Field.EPISODE_POSITION: _amounts,
             Field.TERMINATED: values.read_flags,
             Field.TRUNCATED: values.read_flags,
-            Field.COUNT: partial(_amounts, 1.0),
+            Field.COUNT: self._counts,
         }
         given = batch.fields
         columns = {f.value: read(given[f], faults) for f, read in readers.items() if f in given}
@@ -143,6 +144,11 @@ class Decoder:
             cells.blame_records(faults, rule, cells.spread(undeclared) & ~terminated)
         return cells.spread(np.maximum(indices, EMPTY))
 
+    def _counts(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+        counts = _amounts(cells, faults)
+        self.empty_counts += int(np.isnan(counts).sum())
+        return np.nan_to_num(counts, nan=1.0)
+
     def _rewards(
         self, decimals: values.Decimals, cells: Cells, faults: Faults
     ) -> NDArray[np.float64]:
@@ -176,7 +182,7 @@ def _steps(cells: Cells, faults: Faults) -> NDArray[np.float64]:
     return cells.spread(values.read_whole_numbers(cells, faults))
 
 
-def _amounts(if_missing: float, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+def _amounts(cells: Cells, faults: Faults) -> NDArray[np.float64]:
     numbers = values.read_whole_numbers(cells, faults)
     cells.blame(faults, _NEGATIVE, numbers < 0)
-    return cells.spread(np.nan_to_num(numbers, nan=if_missing))
+    return cells.spread(numbers)

@@ -40,7 +40,7 @@ def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path)
     options = replace(options, format=format, charset="utf-8" if is_converted else options.charset)
     fields = fields_of(table, options)
     if Field.DATASET not in fields and options.dataset is None:
-        options = replace(options, dataset=_dataset_name(given))
+        options = replace(options, dataset=dataset_name(given))
     return LocalLog(given, table, options, fields)
 
 
@@ -58,17 +58,24 @@ def _table(
     elif path.suffix.lower() == ".gz":
         # Browsers unpack a download and keep its name, which would have it sent as gzip.
         path = _copied(path, scratch / "unpacked", packed=False)
+    if (format := format_of(path, suffixes)) is None:
+        return workbook_to_csv(path, options, sheet, scratch), Format.CSV, True
+    return path, format, False
+
+
+def format_of(path: Path, suffixes: set[str]) -> Format | None:
+    """By an unpacked file's first bytes and its name's suffixes. None is a workbook."""
     start = _start(path)
     if start.startswith(_WORKBOOKS):
-        return workbook_to_csv(path, options, sheet, scratch), Format.CSV, True
+        return None
     if start.startswith(b"PAR1"):
-        return path, Format.PARQUET, False
+        return Format.PARQUET
     # Warehouses write one object a line into files named .json.
     opening = start.translate(None, b" \t\r\n\0\xef\xbb\xbf\xfe\xff")
     if opening.startswith(b"[{") or (opening.startswith(b"[") and suffixes & _JSON_SUFFIXES):
-        return path, Format.JSON, False
+        return Format.JSON
     is_ndjson = opening.startswith(b"{") or suffixes & _JSON_SUFFIXES
-    return path, Format.NDJSON if is_ndjson else Format.CSV, False
+    return Format.NDJSON if is_ndjson else Format.CSV
 
 
 def _start(path: Path) -> bytes:
@@ -82,7 +89,7 @@ def _copied(path: Path, copy: Path, *, packed: bool) -> Path:
     return copy
 
 
-def _dataset_name(path: Path) -> str:
+def dataset_name(path: Path) -> str:
     """`Old rule (été).csv.gz` gives `Old-rule-ete`."""
     stem = _SUFFIXES.sub("", path.absolute().name)
     plain = unicodedata.normalize("NFKD", stem)

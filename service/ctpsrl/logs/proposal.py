@@ -1,6 +1,7 @@
 """A problem that fits some logs, for a user who has not declared one."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -59,6 +60,13 @@ def propose_problem(
     each(partial(_read, use=lambda reader, _: survey.add(reader)))
     if not survey.actions:
         raise Invalid("empty_log", "The log has no line with an action.")
+    if survey.has_empty_observations and len(survey.observations) == 1:
+        # With one observation it may be left out, so those lines would be taken for it.
+        raise Invalid(
+            "empty_label",
+            f"The observation is {shown(min(survey.observations))} or else empty. Give the empty "
+            "cells a label of their own, or remove those lines.",
+        )
     problem = Problem(
         _ordered(survey.observations | (set() if horizon == 1 else survey.next_observations)),
         _ordered(survey.actions),
@@ -94,7 +102,7 @@ class _Survey:
         self.observations: set[str] = set()
         self.next_observations: set[str] = set()
         self.actions: set[str] = set()
-        self.has_sequences = False
+        self.has_sequences = self.has_empty_observations = False
         self._low, self._high, self._binary = np.inf, -np.inf, True
 
     def add(self, reader: FieldReader) -> None:
@@ -121,6 +129,9 @@ class _Survey:
         _gather(given[Field.ACTION], self.actions, limits.ACTIONS, faults)
         if cells := given.get(Field.OBSERVATION):
             _gather(cells, self.observations, limits.OBSERVATIONS, faults)
+            self.has_empty_observations |= not all(
+                map(values.label_text, cells.distinct.to_pylist())
+            )
         if cells := given.get(Field.NEXT_OBSERVATION):
             used = ~cells.spread(cells.each(values.is_missing, np.bool_))
             if terminated := given.get(Field.TERMINATED):
@@ -148,6 +159,17 @@ def _gather(cells: Cells, labels: set[str], limit: int, faults: Faults) -> None:
             f"The column {shown(cells.column)} has more than the limit of {limit:,} labels. "
             "Map another column, or group its values into fewer."
         )
+
+
+def look_alikes(labels: Sequence[str], new_from: int = 0) -> list[list[str]]:
+    """Labels that a reader would take for one, of which some come at `new_from` or later."""
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        spelled = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        visible = "".join(char for char in spelled if unicodedata.category(char) != "Cf")
+        groups.setdefault(" ".join(visible.split()), []).append(label)
+    new = set(labels[new_from:])
+    return [group for group in groups.values() if len(group) > 1 and new.intersection(group)]
 
 
 def _ordered(labels: set[str]) -> Labels:

@@ -69,6 +69,7 @@ def _read(decoder: Decoder, problem: Problem, options: ReadOptions, scratch: Pat
         skipped = " but those with an empty label" if totals["skipped"] else ""
         raise Invalid("empty_log", f"The log has no lines{skipped}.")
     limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
+    totals["empty_counts"] = decoder.empty_counts
     has_episodes = Field.EPISODE in decoder.reader.columns
     warnings = _warnings(totals, problem, options, has_episodes)
     return ParsedLog(totals["rows"], [*decoder.reader.source.warnings, *warnings], parts)
@@ -136,6 +137,8 @@ def _warnings(
             f"Skipped {counted(lines, 'line')} with an empty label. The bounds assume that "
             "a label's absence has nothing to do with the outcome."
         )
+    if lines := totals["empty_counts"]:
+        yield f"The count is empty on {counted(lines, 'line')}, and taken to be 1."
     if lines := totals["unknown_rewards"]:
         yield f"The reward is unknown on {counted(lines, 'line')}, which widens the bounds."
     if lines := totals["unknown_transitions"]:
