@@ -33,7 +33,7 @@ class DomainEnv(gymnasium.Env[Any, Any]):
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
         if self._step is None:
             raise gymnasium.error.ResetNeeded("No episode is running. Call `reset` first.")
-        if not 0 <= action < len(self.domain.actions):
+        if not self.action_space.contains(action):
             raise gymnasium.error.InvalidAction(f"{action} is not in {self.action_space}.")
         world, generator = self.domain.world, self.np_random
         regret = float(self.domain.solution.regret[self._step, self._observation, action])

@@ -67,6 +67,13 @@ class World:
         ]
         row, chance, following, reward, spread = np.array(table, float).T
         rows, onward = row.astype(np.intp), following.astype(np.intp)
+        shape = len(mix), len(first), actions
+        totals = np.bincount(rows, chance, np.prod(shape)).reshape(shape)
+        for cause, observation, action in np.argwhere(abs(totals - 1) > 1e-6)[:1]:
+            raise ValueError(
+                f"The probabilities of cause {cause}, observation {observation}, action {action} "
+                f"sum to {totals[cause, observation, action]:g}, not to 1."
+            )
         return cls(mix, first, actions, rows, chance, onward, reward, spread, cap)
 
     @property
@@ -104,7 +111,8 @@ class World:
             median, sigma = self.reward[noisy], self.spread[noisy]
             room = np.log(self.cap / median) / sigma
             below = median**power * np.exp((power * sigma) ** 2 / 2) * ndtr(room - power * sigma)
-            moment[noisy] = below + self.cap**power * ndtr(-room)
+            capped = self.cap**power * ndtr(-room) if np.isfinite(self.cap) else 0.0
+            moment[noisy] = below + capped
         return moment
 
 

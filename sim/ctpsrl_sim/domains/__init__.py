@@ -36,12 +36,13 @@ DOMAINS: dict[str, Callable[[], Domain]] = {
 
 def load_domain(name: str, seed: int = 0) -> Domain:
     """One of `DOMAINS`, or a Gymnasium id such as FrozenLake-v1. `seed` picks the `random` MDP."""
-    if name == "random":
+    ours = name.strip().lower()
+    if ours == "random":
         return random_mdp(seed)
-    if name in DOMAINS:
-        return DOMAINS[name]()
+    if ours in DOMAINS:
+        return DOMAINS[ours]()
     try:
-        return from_gymnasium(name)
+        return from_gymnasium(name.strip())
     except DomainError as fault:
         raise DomainError(
             f"{fault} The domains are {', '.join(DOMAINS)}, and Gymnasium environments that have "

@@ -27,6 +27,8 @@ class DomainError(CtpsrlError):
 def peeking(world: World, horizon: int, habit: Callable[[int], Floats], peek: float) -> Policy:
     """With probability `peek` the action whose outcome will be best; otherwise `habit(step)`, an
     (observations, actions) table. It never takes an action that its habit excludes."""
+    if not 0 <= peek <= 1:
+        raise DomainError(f"`peek` is {peek}; it must be a probability.")
     # A last row for after the horizon, and a last column for END.
     later = np.pad(solve(world, horizon).values.max(axis=2), ((0, 1), (0, 1)))
 
@@ -50,10 +52,13 @@ def from_gymnasium(
     environment: str | gymnasium.Env[Any, Any], *, horizon: int | None = None, peek: float = 0.3
 ) -> Domain:
     """For an environment with `unwrapped.P`. The horizon defaults to its time limit, or 100."""
+    if horizon is not None and horizon < 1:
+        raise DomainError(f"`horizon` is {horizon}; it must be at least 1.")
     try:
         made = gymnasium.make(environment) if isinstance(environment, str) else environment
-    except gymnasium.error.Error as fault:
-        raise DomainError(str(fault)) from None
+    # An id of the form `module:name` imports that module, and fails in the other two ways.
+    except (gymnasium.error.Error, ImportError, ValueError) as fault:
+        raise DomainError(f"Cannot make {environment!r}: {str(fault).rstrip('.')}.") from None
     inner: Any = made.unwrapped
     name = made.spec.id if made.spec else type(inner).__name__
     if not (hasattr(inner, "P") and hasattr(inner, "initial_state_distrib")):

@@ -1,0 +1,1 @@
+"""`ctpsrl demo`, `ctpsrl simulate` and `ctpsrl reproduce`."""
