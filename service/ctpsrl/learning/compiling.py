@@ -1,0 +1,21 @@
+"""How this package's scalar code is compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+Array = NDArray[Any]
+Record = Any
+"""One element of a structured array. Compiled code reads its fields as attributes."""
+
+
+def compiled(function: Function) -> Function:
+    """Cached on disk, and run without the GIL.
+
+    The cache notices a change to a function's own file only, and not to one that it calls.
+    """
+    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))

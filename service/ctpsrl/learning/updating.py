@@ -1,0 +1,95 @@
+"""Live counts into a ledger. The cost is that of the rows that change."""
+
+import numpy as np
+
+from ctpsrl.learning import guard, priors, spread
+from ctpsrl.learning.compiling import Array, Record, compiled
+from ctpsrl.learning.layout import Ledger, Usual
+
+_SQUARES = 2
+
+
+@compiled
+def absorb(
+    ledger: Ledger, table: int, cells: Array, adds: bool, refuted: Array
+) -> tuple[Array, int]:
+    """Sets, or adds to, the live counts of the cells that belong to `table`.
+
+    Returns the entries, which may have moved, and how many rows it released into `refuted`.
+    """
+    head, rows, entries = ledger.head[0], ledger.rows, ledger.entries
+    touched, count = np.empty(len(cells), np.int64), 0
+    for cell in cells:
+        index = cell.observation * head.actions + cell.action
+        row = rows[index]
+        if cell.table == _SQUARES and head.has_spread:
+            row.squares = cell.weight + (row.squares if adds else 0.0)
+        elif cell.table == table and cell.outcome >= -1:
+            if head.used + 2 * row.length + 2 > len(entries):
+                entries = _grown(entries, 2 * (head.used + row.length + 1))
+            outcome = cell.outcome if cell.outcome >= 0 else head.outcomes - 1
+            entry = entries[_place(head, row, entries, ledger.usual, cell.observation, outcome)]
+            entry.live = cell.weight + (entry.live if adds else 0.0)
+        else:
+            continue
+        if count == 0 or touched[count - 1] != index:
+            touched[count] = index
+            count += 1
+    return entries, review(ledger, entries, touched[:count], refuted)
+
+
+@compiled
+def review(ledger: Ledger, entries: Array, indices: Array, refuted: Array) -> int:
+    """Recomputes all that follows from these rows' counts."""
+    head, released = ledger.head[0], 0
+    for index in indices:
+        row = ledger.rows[index]
+        head.lines -= round(row.live)
+        row.live = 0.0
+        for place in range(row.start, row.start + row.length):
+            row.live += entries[place].live
+        head.lines += round(row.live)
+        if head.is_adaptive and row.logged + row.others > 0:
+            scale = 1 / spread.expected_dispersion(row, entries) if head.has_spread else 1.0
+            priors.refit(head, row, entries, ledger.trust, index, scale)
+        is_open = head.is_guarded and row.is_bounded and not row.is_released and row.live > 0
+        if is_open and guard.is_refuted(head, row, entries):
+            row.is_released = True
+            refuted[released] = index
+            released += 1
+    return released
+
+
+@compiled
+def _grown(entries: Array, size: int) -> Array:
+    grown = np.empty(size, entries.dtype)
+    for index in range(len(entries)):
+        grown[index] = entries[index]
+    return grown
+
+
+@compiled
+def _place(
+    head: Record, row: Record, entries: Array, usual: Usual, observation: int, outcome: int
+) -> int:
+    """Where the row keeps this outcome. A new one is put in order; a full row moves to the end."""
+    offset = 0
+    while offset < row.length and entries[row.start + offset].outcome < outcome:
+        offset += 1
+    if offset < row.length and entries[row.start + offset].outcome == outcome:
+        return int(row.start + offset)
+    if row.length == row.room:
+        for each in range(row.length):
+            entries[head.used + each] = entries[row.start + each]
+        row.start, row.room = head.used, 2 * row.length + 2
+        head.used += row.room
+    for each in range(row.start + row.length, row.start + offset, -1):
+        entries[each] = entries[each - 1]
+    row.length += 1
+    entry = entries[row.start + offset]
+    entry.outcome = outcome
+    entry.lower = entry.logged = entry.others = entry.clean = entry.live = 0.0
+    for each in range(usual.starts[observation], usual.starts[observation + 1]):
+        if usual.outcomes[each] == outcome:
+            entry.others = usual.counts[each]
+    return int(row.start + offset)
