@@ -1,0 +1,12 @@
+"""The dashboard: server-rendered pages over the same use cases, keys and roles as the API."""
+
+from fastapi import FastAPI
+
+from ctpsrl.dashboard.routes import agents, assets, bounds, importing, logs, problems, sign_in
+
+
+def with_dashboard(app: FastAPI) -> FastAPI:
+    """Adds the pages after the API's routes, so that they cost live traffic nothing."""
+    for module in (assets, problems, logs, importing, bounds, agents, sign_in):
+        app.router.routes.extend(module.router.routes)
+    return app

@@ -1,0 +1,37 @@
+"""The files that pages load: our own, and Chart.js as the `chartkick` package ships it."""
+
+import gzip
+import hashlib
+from dataclasses import dataclass
+from functools import cache, cached_property
+from importlib.resources import files
+
+_OWN = files("ctpsrl.dashboard") / "static"
+SOURCES = {source.name: source for source in _OWN.iterdir()} | {
+    "chart.js": files("chartkick") / "django/static/chartkick/Chart.bundle.js"
+}
+_MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
+
+
+@dataclass(frozen=True)
+class Asset:
+    content: bytes
+    media_type: str
+
+    @cached_property
+    def version(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()[:12]
+
+    @cached_property
+    def packed(self) -> bytes:
+        return gzip.compress(self.content, 6)
+
+
+@cache
+def load_asset(name: str) -> Asset:
+    return Asset(SOURCES[name].read_bytes(), _MEDIA_TYPES[name.rpartition(".")[2]])
+
+
+def asset_url(name: str) -> str:
+    """It changes with the content, so browsers may keep the file for ever."""
+    return f"/assets/{name}?v={load_asset(name).version}"

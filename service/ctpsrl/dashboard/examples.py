@@ -1,0 +1,24 @@
+"""Commands to paste, for an agent that has had no traffic."""
+
+import json
+import shlex
+
+from ctpsrl.problem import Problem
+
+
+def first_calls(agent_url: str, problem: Problem, *, needs_key: bool) -> str:
+    """One decision and its outcome. Labels are quoted, so they stay text in a shell."""
+    episode = {"episode": "visit-1", "step": 0}
+    outcome = {**episode, "reward": problem.reward.high, "terminated": True}
+    bodies = {
+        "decisions": {**episode, "observation": problem.observations[0]},
+        "transitions": [outcome],
+    }
+    headers = ["-H 'Content-Type: application/json'"]
+    if needs_key:
+        headers.append('-H "Authorization: Bearer $CTPSRL_API_KEY"')
+    return "\n\n".join(
+        f"curl {shlex.quote(f'{agent_url}/{route}')} \\\n  {' '.join(headers)} \\\n"
+        f"  -d {shlex.quote(json.dumps(body, ensure_ascii=False))}"
+        for route, body in bodies.items()
+    )

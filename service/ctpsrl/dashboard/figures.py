@@ -1,0 +1,84 @@
+"""Intervals at one observation, ready to be drawn on one axis. Pages for bounds and agents share
+this form."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.causal.values import Interval
+from ctpsrl.dashboard.listing import Listing, paged
+from ctpsrl.findings.facts import Facts
+
+ACTIONS_IN_A_LIST = 4
+ACTIONS_ON_THEIR_PAGE = 25
+
+Tag = Literal["safe", "best", "ruled-out", "conflict", "released", "decided"]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """`colour` tells datasets apart; their names say the same."""
+
+    label: str
+    kind: Literal["source", "result"]
+    lower: float
+    upper: float
+    colour: int | None = None
+    point: float | None = None
+    lines: float | None = None
+
+
+@dataclass(frozen=True)
+class Group:
+    """The bars of one action. `probability` is that of serving it."""
+
+    action: str
+    bars: list[Bar]
+    tags: list[Tag]
+    probability: float | None = None
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An action whose interval ends below `floor` is ruled out."""
+
+    observation: str
+    groups: list[Group]
+    actions: Listing[int]
+    floor: float | None = None
+    tags: list[Tag] = field(default_factory=list)
+
+    @property
+    def span(self) -> float:
+        bars = [bar for group in self.groups for bar in group.bars]
+        return max(bar.upper for bar in bars) - min(bar.lower for bar in bars)
+
+
+def ends(interval: Interval, observation: int, action: int) -> tuple[float, float]:
+    return float(interval.lower[observation, action]), float(interval.upper[observation, action])
+
+
+def ranked(*keys: NDArray[np.generic] | Sequence[float]) -> list[int]:
+    """Indices by the greatest first key, then the greatest second, and so on."""
+    order: list[int] = np.lexsort([-np.asarray(key, float) for key in reversed(keys)]).tolist()
+    return order
+
+
+def actions_shown(order: Sequence[int], page: int | None) -> Listing[int]:
+    """`page` is None in a list of observations, which has room for only the first few."""
+    return paged(order, page or 1, ACTIONS_IN_A_LIST if page is None else ACTIONS_ON_THEIR_PAGE)
+
+
+def verdicts(facts: Facts, observation: int, action: int) -> list[Tag]:
+    tags: list[Tag] = []
+    # Where the logs say nothing, the first action is "safe" only by its place in the list.
+    if action == facts.safe[observation] and facts.lines[observation].any():
+        tags.append("best" if facts.decided[observation] else "safe")
+    if facts.ruled_out[observation, action]:
+        tags.append("ruled-out")
+    if facts.conflict[observation, action]:
+        tags.append("conflict")
+    return tags

@@ -1,0 +1,74 @@
+"""What people type, turned into the API's own request bodies so that the same checks apply."""
+
+import re
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
+
+from ctpsrl import limits
+from ctpsrl.api.errors import invalid_request
+from ctpsrl.api.schemas import ProblemIn
+from ctpsrl.errors import Invalid
+from ctpsrl.logs.faults import shown
+from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.serving.problems import ProblemChange
+
+_NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
+
+
+def name_in(form: QueryParams, field: str, kind: str) -> str:
+    name = form.get(field, "").strip()
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Invalid("invalid_request", f"The {kind} needs a name of {_NAME_RULE}.")
+    return name
+
+
+def choice_in(form: QueryParams, field: str, *choices: str) -> str:
+    if (chosen := form.get(field, "")) not in choices:
+        raise Invalid("invalid_request", f"`{field}` must be {' or '.join(choices)}.")
+    return chosen
+
+
+def _number(text: str, what: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        detail = f"{what} must be a number such as 0.5, and {shown(text)} is not."
+        raise Invalid("invalid_request", detail) from None
+
+
+def _reward(form: QueryParams) -> dict[str, Any]:
+    if choice_in(form, "reward", "values", "range") == "range":
+        ends = {"min": "The least reward", "max": "The greatest reward"}
+        return {end: _number(form.get(end, ""), what) for end, what in ends.items()}
+    # Only a comma before a space parts values, so that the decimal comma of 0,5 is refused.
+    texts = re.split(r"[,;]?\s+|;", form.get("values", "").strip())
+    return {"values": [_number(text, "With spaces between them, each reward") for text in texts]}
+
+
+def _labels(form: QueryParams, field: str) -> list[str] | None:
+    return [line.strip() for line in form.get(field, "").splitlines() if line.strip()] or None
+
+
+def horizon_in(form: QueryParams) -> int | None:
+    if not (text := form.get("horizon", "").strip()):
+        return None
+    if not re.fullmatch(r"[0-9]{1,4}", text) or not 1 <= int(text) <= limits.HORIZON:
+        detail = f"The horizon must be a whole number from 1 to {limits.HORIZON:,}."
+        raise Invalid("invalid_request", detail)
+    return int(text)
+
+
+def problem_in(form: QueryParams) -> ProblemChange:
+    """Labels are one to a line."""
+    body = {
+        "observations": _labels(form, "observations"),
+        "actions": _labels(form, "actions"),
+        "horizon": horizon_in(form) or 1,
+        "reward": _reward(form),
+    }
+    try:
+        return ProblemIn.model_validate(body).change()
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None

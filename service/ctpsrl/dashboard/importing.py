@@ -1,0 +1,83 @@
+"""Storing a dropped file. A file that is refused leaves no problem and no label behind."""
+
+import hashlib
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from starlette.datastructures import QueryParams
+
+from ctpsrl.dashboard.dropped import Dropped, read_options
+from ctpsrl.dashboard.forms import horizon_in, problem_in
+from ctpsrl.errors import Conflict, NotFound
+from ctpsrl.logs import Field, Format, ReadOptions, fields_of, propose_problem, read_log
+from ctpsrl.problem import Labels, Problem
+from ctpsrl.serving import problems, uploads
+from ctpsrl.serving.context import Context
+from ctpsrl.serving.keys import Grant, Role
+from ctpsrl.serving.problems import ProblemChange
+from ctpsrl.serving.uploads import Receipt
+
+
+def require_new_problem(context: Context, grant: Grant, name: str) -> None:
+    """Declaring a problem that exists would append labels to it, and those stay for ever."""
+    grant.require(Role.ADMIN, name)
+    try:
+        problems.problem_definition(context, name)
+    except NotFound:
+        return
+    raise Conflict("problem_exists", f"There is a problem {name!r} already. Choose another name.")
+
+
+def propose(dropped: Dropped, form: QueryParams) -> Problem:
+    options = read_options(dropped, form, needs_observation=False)
+    return propose_problem([(dropped.path, options)], horizon=horizon_in(form))
+
+
+def import_as_new(context: Context, name: str, dropped: Dropped, form: QueryParams) -> Receipt:
+    options, stated = read_options(dropped, form, needs_observation=False), problem_in(form)
+    logs = [(dropped.path, options)]
+    problem = propose_problem(logs, horizon=stated.horizon, reward=stated.reward)
+    _declare(context, name, problem, dropped, options)
+    return _ingest(context, name, dropped, options)
+
+
+def import_into(context: Context, name: str, dropped: Dropped, form: QueryParams) -> Receipt:
+    _, problem = problems.problem_definition(context, name)
+    options = read_options(dropped, form, needs_observation=len(problem.observations) > 1)
+    if "add_labels" in form and (longer := _with_labels(problem, dropped, options)) != problem:
+        _declare(context, name, longer, dropped, options)
+    return _ingest(context, name, dropped, options)
+
+
+def _with_labels(problem: Problem, dropped: Dropped, options: ReadOptions) -> Problem:
+    def extended(labels: Labels, seen: Labels) -> Labels:
+        return labels.extended(label for label in seen if labels.find(label) is None)
+
+    logs = [(dropped.path, options)]
+    found = propose_problem(logs, horizon=problem.horizon, reward=problem.reward)
+    longer = replace(problem, actions=extended(problem.actions, found.actions))
+    if Field.OBSERVATION not in fields_of(dropped.path, options):
+        return longer
+    return replace(longer, observations=extended(problem.observations, found.observations))
+
+
+def _declare(
+    context: Context, name: str, problem: Problem, dropped: Dropped, options: ReadOptions
+) -> None:
+    """Only once the whole file is known to fit the problem."""
+    problem.shape.require_within_limits()
+    with TemporaryDirectory(dir=dropped.path.parent) as scratch:
+        read_log(dropped.path, problem, options, Path(scratch))
+    labels = list(problem.observations), list(problem.actions)
+    problems.put_problem(context, name, ProblemChange(*labels, problem.horizon, problem.reward))
+
+
+def _ingest(context: Context, name: str, dropped: Dropped, options: ReadOptions) -> Receipt:
+    key = None
+    if dropped.format in (Format.JSON, Format.NDJSON):
+        # The API counts equal JSON bodies twice, as they may be events. This one is a file.
+        with dropped.path.open("rb") as file:
+            digest = hashlib.file_digest(file, lambda: hashlib.sha256(ascii(options).encode()))
+        key = f"file-{digest.hexdigest()}"
+    return uploads.ingest(context, name, dropped.path, options, key, dropped.path.parent)

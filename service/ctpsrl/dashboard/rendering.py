@@ -1,0 +1,82 @@
+"""Templates to HTML. Everything is escaped, and no template marks anything as safe."""
+
+import math
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from ctpsrl.api.routing import service_of
+from ctpsrl.dashboard.assets import asset_url
+from ctpsrl.logs.faults import counted
+from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.serving.keys import Grant, Role
+
+
+def number(value: float, span: float | None = None) -> str:
+    """With three digits of `span`, the width of the scale on which it is compared."""
+    size = abs(span or value)
+    if not size:
+        return "0"
+    return f"{value:z,.{min(max(2 - math.floor(math.log10(size * 0.999)), 0), 12)}f}"
+
+
+def percent(share: float) -> str:
+    """Rounding never turns a little into none, or nearly all into all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S}"
+
+
+def link(path: str, pairs: Iterable[tuple[str, Any]] = (), **changes: Any) -> str:
+    """`path` with a query: `pairs`, where each of `changes` replaces a name, or as None drops it."""
+    kept = [(name, value) for name, value in pairs if name not in changes]
+    query = urlencode(kept + [pair for pair in changes.items() if pair[1] is not None], True)
+    return f"{path}?{query}" if query else path
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("ctpsrl.dashboard"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "number": number,
+    "percent": percent,
+    "moment": moment,
+    "counted": counted,
+    "whole": "{:,.0f}".format,
+    "exact": "{:.15g}".format,
+}
+# Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
+_templates.globals |= {
+    "asset": asset_url,
+    "link": link,
+    "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),
+}
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    grant: Grant | None = request.scope.get("ctpsrl.grant")
+    query = request.query_params
+    common = {
+        "grant": grant,
+        "signed_in": grant is not None and service_of(request).keyring.in_use,
+        "is_admin": grant is not None and grant.allows(Role.ADMIN),
+        "status": status,
+        "query": query,
+        "here": partial(link, request.url.path, query.multi_items()),
+    }
+    return HTMLResponse(_templates.get_template(template).render(common | values), status)

@@ -1,0 +1,141 @@
+"""What an agent is doing, and the switch to safe mode."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from ctpsrl.api.parameters import PathName, Step
+from ctpsrl.api.routing import TheContext, service_of
+from ctpsrl.dashboard.examples import first_calls
+from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, actions_shown, ends, ranked, verdicts
+from ctpsrl.dashboard.forms import choice_in, name_in
+from ctpsrl.dashboard.listing import PageNumber, matching, paged
+from ctpsrl.dashboard.rendering import moment, render
+from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.findings.facts import Facts
+from ctpsrl.serving import agents, answers, audit, labels, overview, policy, problems
+from ctpsrl.serving.answers import Selection
+from ctpsrl.serving.history import Stretch, agent_history
+from ctpsrl.serving.paging import PageRequest
+from ctpsrl.serving.policy import ObservationPolicy, PolicyQuery
+
+router = page_router()
+
+_AGENT = PROBLEM + "/agents/{agent}"
+_OBSERVATIONS_A_PAGE = 5
+_DECISIONS_SHOWN = 10
+_QUICK_SECONDS = 0.25
+_THOROUGH_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class _Drawing:
+    facts: Facts
+    released: set[tuple[str, str]]
+
+    def figure(self, observation: int, item: ObservationPolicy, page: int | None) -> Figure:
+        odds = item.actions
+        tags: list[list[Tag]] = [
+            ["released"] if (item.observation, each.action) in self.released else []
+            for each in odds
+        ]
+        order = ranked([each.probability for each in odds], [each.value for each in odds])
+        actions = actions_shown(order, page)
+        groups = []
+        for action in actions.items:
+            each = odds[action]
+            bars = [
+                Bar("Logs allow", "source", *ends(self.facts.values, observation, action)),
+                Bar("Agent believes", "result", each.value_lower, each.value_upper, 0, each.value),
+            ]
+            marks = verdicts(self.facts, observation, action) + tags[action]
+            groups.append(Group(each.action, bars, marks, each.probability))
+        return Figure(item.observation, groups, actions, tags=["released"] if any(tags) else [])
+
+
+def _curve(stretches: list[Stretch]) -> list[dict[str, object]]:
+    return [
+        {"x": each.last, "y": each.mean, "error": each.error or 0, "when": moment(each.began_at)}
+        for each in stretches
+    ]
+
+
+@router.get(PROBLEM + "/agents")
+def agents_page(request: Request, context: TheContext, problem: PathName) -> Response:
+    listed = overview.holdings(context, problem).agents
+    if len(listed) == 1 and "all" not in request.query_params:
+        return go_to(f"/problems/{problem}/agents/{listed[0].name}")
+    definition = problems.problem_definition(context, problem)[1]
+    return render(request, "agents.html", problem=problem, definition=definition, agents=listed)
+
+
+@router.post(PROBLEM + "/agents")
+def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    name = name_in(form, "name", "agent")
+    agents.put_agent(context, problem, name, {})
+    return go_to(f"/problems/{problem}/agents/{name}")
+
+
+@router.post(_AGENT + "/mode")
+def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    mode = choice_in(form, "mode", "learn", "safe")
+    # A page that is out of date must not bring a deleted agent back.
+    agents.get_agent(context, problem, agent)
+    agents.put_agent(context, problem, agent, {"mode": mode})
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.get(_AGENT)
+def agent_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    agent: PathName,
+    step: Step = 0,
+    search: Annotated[str, Query(alias="q")] = "",
+    observation: str | None = None,
+    page: PageNumber = 1,
+    thorough: bool = False,
+) -> Response:
+    """With `observation`, that one alone, and `page` is of its actions."""
+    view = agents.get_agent(context, problem, agent)
+    history = agent_history(context, problem, agent)
+    consulted = answers.consult(context, problem, Selection(view.datasets, view.confidence))
+    facts, definition = answers.findings_at(context, consulted, step).facts, consulted.problem
+    names = definition.observations
+    if observation is None:
+        doubted = {row.observation for row in view.released}
+        met = [history.recent[index] for index in range(len(names))]
+        order = ranked([name in doubted for name in names], met, facts.lines.sum(axis=1))
+        listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
+    else:
+        listing = paged([labels.observation_of(definition, observation)], 1, 1)
+
+    figures, draws = [], 0
+    if listing.items:
+        seconds = _THOROUGH_SECONDS if thorough else _QUICK_SECONDS
+        query = PolicyQuery(step, [names[index] for index in listing.items], seconds=seconds)
+        estimate = policy.estimate_policy(context, problem, agent, query, PageRequest())
+        items, draws = {item.observation: item for item in estimate.items}, estimate.draws
+        drawing = _Drawing(facts, {(row.observation, row.action) for row in view.released})
+        own_page = None if observation is None else page
+        figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
+    url = f"{request.base_url}v1/problems/{problem}/agents/{agent}"
+    trail = audit.Trail(problem, agent, newest_first=True)
+    return render(
+        request,
+        "agent.html",
+        problem=problem,
+        definition=definition,
+        agent=view,
+        stretches=history.stretches,
+        curve=_curve(history.stretches),
+        step=step,
+        listing=listing,
+        figures=figures,
+        draws=draws,
+        thorough=thorough,
+        decisions=audit.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items,
+        first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
+    )

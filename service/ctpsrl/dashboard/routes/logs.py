@@ -1,0 +1,68 @@
+"""A problem's datasets and uploads."""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Request, Response
+
+from ctpsrl.api.parameters import LARGEST_ID, PathName
+from ctpsrl.api.routing import TheContext
+from ctpsrl.dashboard.forms import choice_in
+from ctpsrl.dashboard.rendering import render
+from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.serving import datasets, overview, problems, uploads
+from ctpsrl.serving.paging import PageRequest
+
+router = page_router()
+
+_UPLOADS_A_PAGE = 20
+
+Position = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+
+
+@router.get(PROBLEM + "/logs")
+def logs_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    after: Position = 0,
+    stored: Position = 0,
+    repeat: bool = False,
+) -> Response:
+    """`stored` is an upload to tell of, which has just been made or, with `repeat`, repeated."""
+    told = uploads.list_uploads(context, problem, PageRequest(1, stored - 1)).items
+    return render(
+        request,
+        "logs.html",
+        problem=problem,
+        definition=problems.problem_definition(context, problem)[1],
+        datasets=datasets.list_datasets(context, problem, PageRequest()).items,
+        coverage=overview.coverage(context, problem),
+        uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
+        stored=next((upload for upload in told if upload.upload == stored), None),
+        repeat=repeat,
+    )
+
+
+@router.post(PROBLEM + "/datasets/{dataset}")
+def declare_dataset(
+    context: TheContext, problem: PathName, dataset: PathName, form: TheForm
+) -> Response:
+    confounded = choice_in(form, "confounded", "yes", "no") == "yes"
+    # A page that is out of date must not bring a deleted dataset back.
+    datasets.get_dataset(context, problem, dataset)
+    datasets.put_dataset(context, problem, dataset, confounded)
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/datasets/{dataset}/delete")
+def delete_dataset(context: TheContext, problem: PathName, dataset: PathName) -> Response:
+    datasets.delete_dataset(context, problem, dataset)
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/uploads/{upload}/withdraw")
+def withdraw_upload(
+    context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
+) -> Response:
+    uploads.withdraw_upload(context, problem, upload)
+    return go_to(f"/problems/{problem}/logs")

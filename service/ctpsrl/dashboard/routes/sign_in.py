@@ -1,0 +1,49 @@
+"""Signing in with a key, and out again."""
+
+import re
+
+from fastapi import Request, Response
+
+from ctpsrl.api.routing import needs, service_of
+from ctpsrl.dashboard.access import forget_key, remember_key
+from ctpsrl.dashboard.rendering import render
+from ctpsrl.dashboard.routing import TheForm, go_to, page_router
+from ctpsrl.errors import Unauthenticated
+
+router = page_router()
+
+# Browsers read `//host` and `/\host` as another site.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def _own(path: str) -> str:
+    return path if _OWN_PATH.fullmatch(path) else "/"
+
+
+@router.get("/sign-in", openapi_extra=needs(None))
+async def sign_in_page(request: Request, next: str = "/") -> Response:
+    keyring = service_of(request).keyring
+    await keyring.refresh()
+    if not keyring.in_use:
+        return go_to(_own(next))
+    return render(request, "sign_in.html", next=_own(next), failed=False)
+
+
+@router.post("/sign-in", openapi_extra=needs(None))
+async def sign_in(request: Request, form: TheForm) -> Response:
+    key, destination = form.get("key", "").strip(), _own(form.get("next", "/"))
+    try:
+        await service_of(request).keyring.identify(key)
+    except Unauthenticated as refusal:
+        request.scope["ctpsrl.code"] = refusal.code
+        return render(request, "sign_in.html", 401, next=destination, failed=True)
+    response = go_to(destination)
+    remember_key(request, response, key)
+    return response
+
+
+@router.post("/sign-out", openapi_extra=needs(None))
+def sign_out() -> Response:
+    response = go_to("/sign-in")
+    forget_key(response)
+    return response

@@ -1,0 +1,63 @@
+"""Each dataset's own intervals beside their intersection, as arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ctpsrl.causal.bounds import Evidence, mean_reward_interval
+from ctpsrl.causal.counts import Table, lines_per_row
+from ctpsrl.causal.values import Floats, Interval, action_values
+from ctpsrl.findings import Findings
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """What some evidence allows. Every array is (observations, actions)."""
+
+    evidence: Evidence
+    step: int
+
+    @cached_property
+    def rewards(self) -> Interval:
+        shape = self.evidence.shape
+        ends = mean_reward_interval(shape.reward, self.evidence.bounds[Table.REWARDS])
+        return Interval(*(end.reshape(-1, shape.actions) for end in ends))
+
+    @cached_property
+    def returns(self) -> Interval:
+        return action_values(self.evidence, self.step)
+
+    @cached_property
+    def lines(self) -> Floats:
+        shape = self.evidence.shape
+        each = (lines_per_row(shape, d.counts, Table.REWARDS) for d in self.evidence.datasets)
+        return sum(each, np.zeros(shape.rows)).reshape(-1, shape.actions)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    together: Intervals
+    alone: dict[str, Intervals]
+
+
+# Each lasts as long as the context keeps the findings that it belongs to.
+_made: WeakKeyDictionary[Findings, Comparison] = WeakKeyDictionary()
+
+
+def compare(findings: Findings) -> Comparison:
+    if (found := _made.get(findings)) is not None:
+        return found
+    evidence, step = findings.facts.evidence, findings.facts.step
+    together = Intervals(evidence, step)
+    if len(evidence.datasets) == 1:
+        alone = {evidence.datasets[0].name: together}
+    else:
+        alone = {
+            d.name: Intervals(
+                replace(evidence, datasets=(d,), bounds=evidence.bounds_from(d)), step
+            )
+            for d in evidence.datasets
+        }
+    return _made.setdefault(findings, Comparison(together, alone))
