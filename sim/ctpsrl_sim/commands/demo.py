@@ -20,7 +20,7 @@ from ctpsrl_sim.staging import store_logs
 
 _EPISODES, _SEEDS = 20, 10
 _LAST_POSITION = 1
-_BAR_CELLS = 30
+_BAR_CELLS = 25
 _BOTH = [FIRST, UNIFORM_COVERAGE]
 _AGENTS: dict[str, Settings] = {
     "no-logs": {"datasets": []},
