@@ -38,7 +38,7 @@ def moment(when: datetime) -> str:
 
 
 def link(path: str, pairs: Iterable[tuple[str, Any]] = (), **changes: Any) -> str:
-    """`path` with a query: `pairs`, where each of `changes` replaces a name, or as None drops it."""
+    """`path` with the query `pairs`. Each of `changes` replaces a name or, as None, drops it."""
     kept = [(name, value) for name, value in pairs if name not in changes]
     query = urlencode(kept + [pair for pair in changes.items() if pair[1] is not None], True)
     return f"{path}?{query}" if query else path

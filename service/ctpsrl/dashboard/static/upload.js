@@ -17,7 +17,7 @@ function notice(target, text, kind = "") {
 
 function queryOf(form) {
   const query = new URLSearchParams({ file: file.name });
-  for (const source of [document.getElementById(form.dataset.with), form].filter(Boolean)) {
+  for (const source of [document.getElementById(form.getAttribute("data-with")), form].filter(Boolean)) {
     for (const [name, value] of new FormData(source)) if (value) query.append(name, value);
   }
   return query;
@@ -43,7 +43,8 @@ function show(answer, target) {
 
 // Not fetch, which cannot tell how much has been sent.
 function send(form, onlyTop = false) {
-  const target = document.getElementById(form.dataset.into);
+  // A field named "dataset" hides the property of that name.
+  const target = document.getElementById(form.getAttribute("data-into"));
   const query = queryOf(form);
   if (onlyTop) query.set("top", "1");
   const status = notice(target, "Sending the file…");
