@@ -1,0 +1,75 @@
+"""Memory while episodes are begun and never ended: `python -m benchmarks.abandoned`.
+
+Each episode gets its own draw and one decision. Memory is the server's, from Linux's /proc.
+While the stored policies equal the episodes, none has timed out yet.
+"""
+
+import argparse
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import sqlalchemy as sa
+
+from ctpsrl.store import tables
+from tests.support import Postgres, Server, eventually
+from tests.support.calls import ProblemCalls, select
+
+BATCH, READINGS = 250, 5
+
+
+def resident_mib(server: Server) -> float:
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.findall(r"VmRSS:\s+(\d+) kB", status)[0]) / 1024
+
+
+def stored(server: Server, table: sa.Table) -> int:
+    return int(select(server.database_url, sa.select(sa.func.count()).select_from(table))[0][0])
+
+
+@contextmanager
+def new_database(engine: str) -> Iterator[str]:
+    if engine == "postgresql":
+        with Postgres() as cluster:
+            yield cluster.new_database()
+    else:
+        with TemporaryDirectory() as folder:
+            yield f"sqlite:///{folder}/ctpsrl.db"
+
+
+def measure(engine: str, episodes: int, timeout: float) -> None:
+    def show(moment: str) -> None:
+        policies, memory = stored(server, tables.policies), resident_mib(server)
+        print(f"| {engine} | {moment} | {policies:,} | {memory:.0f} MiB |", flush=True)
+
+    with new_database(engine) as url, Server(url) as server, server.client() as http:
+        problem = ProblemCalls.declare(http, "p", observations=10, actions=4, horizon=10)
+        agent = problem.agent(episode_timeout=timeout)
+        show("at the start")
+        for reading in range(READINGS):
+            names = range(episodes * reading // READINGS, episodes * (reading + 1) // READINGS)
+            for start in range(0, len(names), BATCH):
+                agent.act_many(names[start : start + BATCH], observation="0")
+            show(f"{names.stop:,} episodes")
+        last_expiry = time.monotonic() + timeout
+        time.sleep(timeout)
+        eventually(lambda: stored(server, tables.policies) == stored(server, tables.episodes) == 0)
+        show(f"{time.monotonic() - last_expiry:.1f} s after the last timeout")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--episodes", type=int, default=100_000)
+    parser.add_argument("--timeout", type=float, default=120, help="The agent's, in seconds.")
+    parser.add_argument("--engine", choices=["sqlite", "postgresql"], action="append")
+    options = parser.parse_args()
+    print("| Database | When | Stored policies | Memory |\n|---|---|---|---|")
+    for engine in options.engine or ["sqlite", "postgresql"]:
+        measure(engine, options.episodes, options.timeout)
+
+
+if __name__ == "__main__":
+    main()

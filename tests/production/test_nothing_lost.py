@@ -1,0 +1,153 @@
+"""Callers go on while something breaks. Afterwards the database agrees with what they saw."""
+
+import itertools
+import resource
+import shutil
+import subprocess
+from contextlib import contextmanager
+
+import psycopg
+import pytest
+import sqlalchemy as sa
+
+from ctpsrl.store import tables
+from ctpsrl.store.opening import open_database
+from tests.production.crowd import HORIZON, Crowd
+from tests.production.relay import Relay
+from tests.support import Server, eventually, require
+from tests.support.calls import ProblemCalls, refused
+
+
+@contextmanager
+def crowd_at(server, name, url=None):
+    with server.client() as http:
+        problem = ProblemCalls.declare(http, name, horizon=HORIZON)
+        with Crowd(problem, problem.agent(), [url or server.url]) as crowd:
+            yield crowd
+            crowd.go_on()
+        crowd.assert_nothing_lost(server.database_url)
+
+
+def one_in(period, marker):
+    turns = itertools.count()
+    return lambda request: marker in request and next(turns) % period == 0
+
+
+def test_the_service_is_killed(spare_server, name):
+    with crowd_at(spare_server, name) as crowd:
+        for _ in range(2):
+            spare_server.restart()
+            crowd.go_on()
+    assert "no_answer" in crowd.failures
+
+
+def test_answers_go_missing(spare_server, name):
+    with (
+        Relay(spare_server.port) as relay,
+        crowd_at(spare_server, name, f"http://127.0.0.1:{relay.port}") as crowd,
+    ):
+        relay.loses = one_in(5, b"POST ")
+        crowd.suffer(30)
+        relay.loses = one_in(2, b"/logs?")
+        crowd.suffer(3)
+    for notes in (crowd.decisions, crowd.rewards, crowd.uploads):
+        assert any(note.in_doubt for note in notes.values())
+
+
+@pytest.mark.parametrize("mode", ["immediate", "fast"])
+def test_postgresql_is_stopped_and_started(spare_postgres, spare_postgresql_server, name, mode):
+    server = spare_postgresql_server
+    with crowd_at(server, name) as crowd, server.client() as http:
+        spare_postgres.stop(mode)
+        try:
+            crowd.suffer()
+            refused(http.get("/readyz"), 503, "database_unavailable")
+            assert http.get("/healthz").is_success
+            assert "ctpsrl_database_up 0.0" in http.get("/metrics").text
+        finally:
+            spare_postgres.start()
+        eventually(lambda: http.get("/readyz").is_success)
+    assert "database_unavailable" in crowd.failures
+    assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
+
+
+def test_postgresql_commits_and_its_answer_goes_missing(spare_postgres, name):
+    direct = spare_postgres.new_database()
+    with Relay(spare_postgres.port) as relay:
+        relayed = direct.replace(f":{spare_postgres.port}/", f":{relay.port}/")
+        with Server(relayed) as server, crowd_at(server, name) as crowd:
+            relay.loses = one_in(7, b"COMMIT")
+            crowd.until(lambda: crowd.failures.count("outcome_unknown") >= 10)
+            relay.loses = lambda request: False
+
+
+@contextmanager
+def full_disk(server):
+    """No file of the process can grow or be written: not its database, its log or an upload."""
+    limit = resource.RLIMIT_FSIZE
+    before = resource.prlimit(server.process.pid, limit)
+    resource.prlimit(server.process.pid, limit, (0, before[1]))
+    try:
+        yield
+    finally:
+        resource.prlimit(server.process.pid, limit, before)
+
+
+def test_the_services_disk_refuses_writes(spare_server, name):
+    require(hasattr(resource, "prlimit"), "Limiting another process takes Linux.")
+    with crowd_at(spare_server, name) as crowd, full_disk(spare_server):
+        if spare_server.database_url.startswith("sqlite"):
+            crowd.suffer()
+        else:
+            # The database has its own disk, so only uploads fail.
+            crowd.until(lambda: "scratch_unavailable" in crowd.failures)
+        assert crowd.agent.trail(), "what is stored can still be read"
+    assert "no_answer" not in crowd.failures
+
+
+def test_postgresqls_disk_refuses_writes(spare_postgres, spare_postgresql_server, name):
+    require(shutil.which("prlimit"), "prlimit, from util-linux, is missing.")
+    url = spare_postgresql_server.database_url
+    with crowd_at(spare_postgresql_server, name) as crowd:
+        with psycopg.connect(url) as connection:
+            ours = "SELECT pid FROM pg_stat_activity WHERE application_name = 'ctpsrl'"
+            backends = connection.execute(ours).fetchall()
+        for (pid,) in backends:
+            # The first that fails to write its log takes the others down, and the cluster recovers.
+            command = ["prlimit", "--pid", str(pid), "--fsize=0", "--core=0"]
+            subprocess.run(command, user=spare_postgres._user, capture_output=True)
+        crowd.suffer(1)
+    assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
+
+
+def test_sigterm_answers_every_request_that_it_took(spare_server, name):
+    with crowd_at(spare_server, name) as crowd:
+        assert spare_server.stop() == 0
+        spare_server.start()
+    with spare_server.client() as http:
+        stored = {(entry["episode"], entry["step"]) for entry in crowd.agent.via(http).trail()}
+    # A request that met a closing connection was never read, so none is stored unanswered.
+    assert stored == {key for key, note in crowd.decisions.items() if note.answers}
+    assert all(not note.answers[0]["replayed"] for note in crowd.decisions.values() if note.answers)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        tables.decisions.delete().where(tables.decisions.c.episode == "0-0"),
+        tables.live_counts.update().values(weight=tables.live_counts.c.weight + 1),
+    ],
+    ids=["a lost decision", "a double count"],
+)
+def test_the_check_notices(spare_sqlite_server, name, damage):
+    url = spare_sqlite_server.database_url
+    with crowd_at(spare_sqlite_server, name) as crowd:
+        pass
+    own = sa.column("agent_id") == crowd.agent.stored_id(url)
+    database = open_database(url)
+    database.write(lambda connection: connection.execute(damage.where(own)))
+    database.close()
+    with spare_sqlite_server.client() as http:
+        crowd.problem, crowd.agent = crowd.problem.via(http), crowd.agent.via(http)
+        with pytest.raises(AssertionError):
+            crowd.assert_nothing_lost(url)
