@@ -1,6 +1,5 @@
 """Checking and sending the files of an import."""
 
-import hashlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,9 +17,9 @@ from rich.progress import (
 
 from ctpsrl.commands.terminal import plain_console, printable
 from ctpsrl.errors import Refusal
-from ctpsrl.logs import Format, ParsedLog, ReadOptions, read_log
+from ctpsrl.logs import ParsedLog, ReadOptions, read_log
 from ctpsrl.logs.faults import counted
-from ctpsrl.logs.local import LocalLog, prepare
+from ctpsrl.logs.local import LocalLog, file_key, prepare
 from ctpsrl.problem import Problem
 from ctpsrl_client import Problem as Remote
 from ctpsrl_client import RefusedError, Sync
@@ -89,7 +88,7 @@ def send(log: LocalLog, remote: Remote[Sync]) -> Receipt:
             columns={field: [*map(_quoted, names)] for field, names in options.mapping.items()},
             last_row="terminated" if options.last_row_terminates else None,
             empty_labels="skip" if options.skip_empty_labels else None,
-            idempotency_key=_key(log),
+            idempotency_key=file_key(log.table, log.options),
             media_type=f"{options.format}{charset}",
             on_progress=advance,
         )
@@ -97,17 +96,6 @@ def send(log: LocalLog, remote: Remote[Sync]) -> Receipt:
 
 def _quoted(column: str) -> str:
     return '"' + column.replace('"', '""') + '"'
-
-
-def _key(log: LocalLog) -> str | None:
-    """The service takes equal JSON for a second event. In a file, it is the same log again."""
-    options = log.options
-    if options.format not in (Format.JSON, Format.NDJSON):
-        return None
-    meaning = [options.dataset, sorted(options.mapping.items()), options.last_row_terminates]
-    with log.table.open("rb") as file:
-        digest = hashlib.file_digest(file, lambda: hashlib.sha256(ascii(meaning).encode()))
-    return f"import-{digest.hexdigest()}"
 
 
 def show_outcome(

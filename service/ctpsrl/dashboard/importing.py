@@ -1,6 +1,5 @@
 """Storing a dropped file. A file that is refused leaves no problem and no label behind."""
 
-import hashlib
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,7 +9,8 @@ from starlette.datastructures import QueryParams
 from ctpsrl.dashboard.dropped import Dropped, read_options
 from ctpsrl.dashboard.forms import horizon_in, problem_in
 from ctpsrl.errors import Conflict, NotFound
-from ctpsrl.logs import Field, Format, ReadOptions, fields_of, propose_problem, read_log
+from ctpsrl.logs import Field, ReadOptions, fields_of, propose_problem, read_log
+from ctpsrl.logs.local import file_key
 from ctpsrl.problem import Labels, Problem
 from ctpsrl.serving import problems, uploads
 from ctpsrl.serving.context import Context
@@ -74,10 +74,5 @@ def _declare(
 
 
 def _ingest(context: Context, name: str, dropped: Dropped, options: ReadOptions) -> Receipt:
-    key = None
-    if dropped.format in (Format.JSON, Format.NDJSON):
-        # The API counts equal JSON bodies twice, as they may be events. This one is a file.
-        with dropped.path.open("rb") as file:
-            digest = hashlib.file_digest(file, lambda: hashlib.sha256(ascii(options).encode()))
-        key = f"file-{digest.hexdigest()}"
+    key = file_key(dropped.path, options)
     return uploads.ingest(context, name, dropped.path, options, key, dropped.path.parent)

@@ -1,6 +1,7 @@
 """What users have on disk, turned into a table that the service reads."""
 
 import gzip
+import hashlib
 import re
 import shutil
 import unicodedata
@@ -76,6 +77,16 @@ def format_of(path: Path, suffixes: set[str]) -> Format | None:
         return Format.JSON
     is_ndjson = opening.startswith(b"{") or suffixes & _JSON_SUFFIXES
     return Format.NDJSON if is_ndjson else Format.CSV
+
+
+def file_key(table: Path, options: ReadOptions) -> str | None:
+    """The service takes equal JSON for a second event. In a file, it is the same log again."""
+    if options.format not in (Format.JSON, Format.NDJSON):
+        return None
+    meaning = [options.dataset, sorted(options.mapping.items()), options.last_row_terminates]
+    with table.open("rb") as file:
+        digest = hashlib.file_digest(file, lambda: hashlib.sha256(ascii(meaning).encode()))
+    return f"import-{digest.hexdigest()}"
 
 
 def _start(path: Path) -> bytes:
