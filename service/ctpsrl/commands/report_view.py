@@ -90,7 +90,7 @@ def _group(item: ObservationReport, most: int | None) -> Group:
     left_out = []
     if rest:
         gone = sum(action["ruled_out"] for action in rest)
-        left_out.append(f"{counted(len(rest), 'more action')} ({gone:,} ruled out)")
+        left_out.append(counted(len(rest), "more action") + f", {gone:,} ruled out" * (gone > 0))
     if most and len(earned) > most:
         left_out.append(counted(len(earned) - most, "more dataset"))
     verdict = "decided" if item["decided"] else "open"
@@ -98,6 +98,6 @@ def _group(item: ObservationReport, most: int | None) -> Group:
         item["observation"],
         f"{verdict}, {counted(_lines(item), 'line')}",
         [(action, notes(action)) for action in shown],
-        earned[:most],
+        sorted(earned[:most], key=lambda pair: pair[0]["dataset"]),
         "and " + " and ".join(left_out) if left_out else "",
     )
