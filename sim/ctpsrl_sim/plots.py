@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.ticker import MaxNLocator
 
 from ctpsrl_sim.admissible import ALONE, PAIRS, AdmissibleSets
@@ -34,7 +35,8 @@ def _draw_regret(axes: Axes, curves: Mapping[str, Floats]) -> None:
         line.set(**_LINES.get(agent, {}))
         band = np.arange(len(mean)), mean - error, mean + error
         axes.fill_between(*band, color=line.get_color(), alpha=0.2, linewidth=0)
-    axes.set(xlabel="Episodes", ylabel="Cumulative regret", ylim=(0, None), xmargin=0)
+    # The margin keeps an agent with no regret from hiding behind the axis.
+    axes.set(xlabel="Episodes", ylabel="Cumulative regret", xmargin=0, ymargin=0.03)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
@@ -108,7 +110,7 @@ def _draw_intervals(axes: Axes, sets: AdmissibleSets, action: int) -> None:
 
 def plot_sets(path: Path, sets: AdmissibleSets) -> None:
     """Above, each dataset's set in the simplex. Below, the intervals and their intersections."""
-    figure = Figure((10, 7), layout="constrained")
+    figure = Figure((10, 7.4), layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.15))
     grid = figure.subplots(2, len(sets.domain.actions), height_ratios=(3, 2), squeeze=False)
     for action, (above, below) in enumerate(grid.T):
         _draw_simplex(above, sets, action)

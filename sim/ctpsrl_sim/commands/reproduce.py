@@ -55,7 +55,7 @@ def reproduce(
     episodes: Annotated[
         int, typer.Option(min=1, max=options.MOST_EPISODES, help="In each run.")
     ] = 20,
-    seeds: options.Seeds = 20,
+    seeds: options.Seeds = 50,
     first_seed: options.FirstSeed = 0,
     out: options.Out = options.RESULTS,
     url: options.Url = None,
