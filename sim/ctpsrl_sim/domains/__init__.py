@@ -4,7 +4,14 @@ from collections.abc import Callable
 
 from ctpsrl_sim.domains import bandits, paper
 from ctpsrl_sim.domains.adapters import DomainError, from_gymnasium, icu_sepsis
-from ctpsrl_sim.domains.domain import FIRST, NEAR_OPTIMAL, UNIFORM_COVERAGE, Behaviour, Domain
+from ctpsrl_sim.domains.domain import (
+    FIRST,
+    NEAR_OPTIMAL,
+    UNIFORM_COVERAGE,
+    Behaviour,
+    Domain,
+    by_cause,
+)
 from ctpsrl_sim.domains.random_mdp import random_mdp
 
 __all__ = [
@@ -16,6 +23,7 @@ __all__ = [
     "Behaviour",
     "Domain",
     "DomainError",
+    "by_cause",
     "from_gymnasium",
     "load_domain",
 ]

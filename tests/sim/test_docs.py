@@ -1,0 +1,25 @@
+import re
+from pathlib import Path
+
+import pytest
+
+from ctpsrl_sim.domains import DOMAINS
+from tests.sim.domains import domain_named
+
+PAGE = (Path(__file__).parents[2] / "docs" / "domains.md").read_text()
+
+
+@pytest.mark.parametrize("number", range(PAGE.count("```python")))
+def test_an_example_prints_what_its_comments_say(number, service_url, monkeypatch, capsys):
+    example = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)[number]
+    monkeypatch.setenv("CTPSRL_URL", service_url)
+    exec(example, {})
+    assert capsys.readouterr().out.splitlines() == re.findall(r"print\(.*  # (.*)", example)
+
+
+@pytest.mark.parametrize("name", [*DOMAINS, "FrozenLake-v1"])
+def test_the_table_has_each_domain_with_its_sizes(name):
+    domain = domain_named(name)
+    [row] = re.findall(rf"^\| \[.*`{name}`.*\]\(#.*", PAGE, re.MULTILINE)
+    assert f"| {len(domain.observations)} x {len(domain.actions)} | {domain.horizon} |" in row
+    assert row.endswith(f"| {domain.episodes:,} |")
