@@ -1,5 +1,4 @@
-"""Intervals at one observation, ready to be drawn on one axis. Pages for bounds and agents share
-this form."""
+"""Intervals at one observation, ready to be drawn on one axis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -12,8 +11,8 @@ from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.listing import Listing, paged
 from ctpsrl.findings.facts import Facts
 
-ACTIONS_IN_A_LIST = 4
-ACTIONS_ON_THEIR_PAGE = 25
+_GROUPS_IN_A_LIST = 4
+_GROUPS_A_PAGE = 25
 
 Tag = Literal["safe", "best", "ruled-out", "conflict", "released", "decided"]
 
@@ -33,23 +32,28 @@ class Bar:
 
 @dataclass(frozen=True)
 class Group:
-    """The bars of one action. `probability` is that of serving it."""
+    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it."""
 
     action: str
     bars: list[Bar]
     tags: list[Tag]
     probability: float | None = None
+    outcome: str | None = None
 
 
 @dataclass(frozen=True)
 class Figure:
-    """An action whose interval ends below `floor` is ruled out."""
+    """An action whose interval ends below `floor` is ruled out. `listing` is of the groups."""
 
     observation: str
     groups: list[Group]
-    actions: Listing[int]
+    listing: Listing[int]
     floor: float | None = None
     tags: list[Tag] = field(default_factory=list)
+
+    @property
+    def noun(self) -> str:
+        return "outcomes" if self.groups[0].outcome else "actions"
 
     @property
     def span(self) -> float:
@@ -57,8 +61,8 @@ class Figure:
         return max(bar.upper for bar in bars) - min(bar.lower for bar in bars)
 
 
-def ends(interval: Interval, observation: int, action: int) -> tuple[float, float]:
-    return float(interval.lower[observation, action]), float(interval.upper[observation, action])
+def ends(interval: Interval, row: int, column: int) -> tuple[float, float]:
+    return float(interval.lower[row, column]), float(interval.upper[row, column])
 
 
 def ranked(*keys: NDArray[np.generic] | Sequence[float]) -> list[int]:
@@ -67,9 +71,9 @@ def ranked(*keys: NDArray[np.generic] | Sequence[float]) -> list[int]:
     return order
 
 
-def actions_shown(order: Sequence[int], page: int | None) -> Listing[int]:
+def groups_shown(order: Sequence[int], page: int | None) -> Listing[int]:
     """`page` is None in a list of observations, which has room for only the first few."""
-    return paged(order, page or 1, ACTIONS_IN_A_LIST if page is None else ACTIONS_ON_THEIR_PAGE)
+    return paged(order, page or 1, _GROUPS_IN_A_LIST if page is None else _GROUPS_A_PAGE)
 
 
 def verdicts(facts: Facts, observation: int, action: int) -> list[Tag]:

@@ -48,8 +48,6 @@ _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("ctpsrl.dashboard"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
     auto_reload=False,
 )
 _templates.filters |= {

@@ -14,7 +14,7 @@ from ctpsrl.findings import Findings
 
 @dataclass(frozen=True)
 class Intervals:
-    """What some evidence allows. Every array is (observations, actions)."""
+    """What some evidence allows. Arrays are (observations, actions) unless stated."""
 
     evidence: Evidence
     step: int
@@ -28,6 +28,13 @@ class Intervals:
     @cached_property
     def returns(self) -> Interval:
         return action_values(self.evidence, self.step)
+
+    def moves(self, observation: int) -> Interval:
+        """(actions, observations + 1) twice: the chance of what follows, with the end last."""
+        actions, bounds = self.evidence.shape.actions, self.evidence.bounds[Table.TRANSITIONS]
+        rows = slice(observation * actions, (observation + 1) * actions)
+        lower = bounds.lower[rows].toarray()
+        return Interval(lower, np.minimum(lower + bounds.slack[rows, None], 1.0))
 
     @cached_property
     def lines(self) -> Floats:

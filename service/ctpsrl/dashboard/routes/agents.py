@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext, service_of
 from ctpsrl.dashboard.examples import first_calls
-from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, actions_shown, ends, ranked, verdicts
+from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
 from ctpsrl.dashboard.forms import choice_in, name_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import moment, render
@@ -41,7 +41,7 @@ class _Drawing:
             for each in odds
         ]
         order = ranked([each.probability for each in odds], [each.value for each in odds])
-        actions = actions_shown(order, page)
+        actions = groups_shown(order, page)
         groups = []
         for action in actions.items:
             each = odds[action]

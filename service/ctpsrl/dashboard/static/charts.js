@@ -45,7 +45,7 @@ function intervals(figure) {
     position: "top",
     border: { display: false },
     grid: { color: colour("--line"), tickLength: 4 },
-    ticks: { maxTicksLimit: Math.max(3, Math.floor(plot.width / 60)), maxRotation: 0 },
+    ticks: { maxTicksLimit: Math.max(3, Math.floor(plot.width / 50)), maxRotation: 0 },
     afterFit: (scale) => Object.assign(scale, { height: AXIS_HEIGHT }),
   };
   const y = { display: false, reverse: true, min: 0, max: height };

@@ -66,6 +66,7 @@ function send(form, onlyTop = false) {
 async function choose(files) {
   if (!files.length) return;
   request?.abort();
+  document.getElementById("receipt")?.remove();
   const target = document.getElementById(chooser.dataset.into);
   if (files.length > 1) return notice(target, "Drop one file at a time.", "bad");
   [file] = files;

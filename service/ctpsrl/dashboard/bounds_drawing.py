@@ -1,0 +1,99 @@
+"""Each dataset's intervals at an observation, above what they allow together."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ctpsrl.causal.counts import Table
+from ctpsrl.causal.values import Interval
+from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
+from ctpsrl.findings.facts import Facts
+from ctpsrl.serving.comparison import Comparison
+
+DATASETS_DRAWN = 6
+
+Measure = Literal["return", "reward", "next"]
+
+
+@dataclass(frozen=True)
+class BoundsDrawing:
+    """`colours` is by all the problem's datasets, so that each keeps its own as others go."""
+
+    facts: Facts
+    comparison: Comparison
+    measure: Measure
+    colours: dict[str, int]
+
+    def figure(self, observation: int, page: int | None) -> Figure:
+        draw = self._outcomes if self.measure == "next" else self._actions
+        return draw(observation, page)
+
+    def _actions(self, observation: int, page: int | None) -> Figure:
+        facts, is_return = self.facts, self.measure == "return"
+        lower, upper = (end[observation] for end in facts.values)
+        is_safe = np.arange(len(lower)) == facts.safe[observation]
+        listing = groups_shown(ranked(is_safe, facts.conflict[observation], lower, upper), page)
+        sources = [*self.comparison.alone.values(), self.comparison.together]
+        intervals = [source.returns if is_return else source.rewards for source in sources]
+        groups = [
+            Group(
+                facts.problem.actions[action],
+                self._bars(observation, action, intervals, (observation, action)),
+                verdicts(facts, observation, action),
+            )
+            for action in listing.items
+        ]
+        floor = float(lower.max()) if is_return else None
+        label = facts.problem.observations[observation]
+        return Figure(label, groups, listing, floor, self._tags(observation))
+
+    def _outcomes(self, observation: int, page: int | None) -> Figure:
+        """The outcomes that some dataset has seen, the surest first."""
+        problem, together = self.facts.problem, self.comparison.together
+        intervals = [
+            each.moves(observation) for each in (*self.comparison.alone.values(), together)
+        ]
+        surest = np.max([interval.lower for interval in intervals], axis=0)
+        conflicts = together.evidence.bounds[Table.TRANSITIONS].conflict
+        conflict = conflicts.reshape(-1, len(problem.actions))[observation]
+        seen = np.argwhere(surest).tolist() or [[0, 0]]
+        order = ranked([conflict[a] for a, _ in seen], [surest[a, y] for a, y in seen])
+        listing, outcomes = groups_shown(order, page), (*problem.observations, "the episode's end")
+        groups = [
+            Group(
+                problem.actions[action],
+                self._bars(observation, action, intervals, (action, outcome)),
+                ["conflict"] if conflict[action] else [],
+                outcome=outcomes[outcome],
+            )
+            for action, outcome in (seen[index] for index in listing.items)
+        ]
+        return Figure(outcomes[observation], groups, listing, tags=self._tags(observation))
+
+    def _tags(self, observation: int) -> list[Tag]:
+        flags: dict[Tag, bool] = {
+            "decided": self.facts.decided[observation],
+            "conflict": bool(self.facts.conflict[observation].any()),
+        }
+        return [tag for tag, holds in flags.items() if holds]
+
+    def _bars(
+        self, observation: int, action: int, intervals: list[Interval], cell: tuple[int, int]
+    ) -> list[Bar]:
+        """`intervals` are each dataset's, and then their intersection."""
+        *apart, joint = (ends(interval, *cell) for interval in intervals)
+        own = [
+            Bar(
+                name,
+                "source",
+                *pair,
+                colour=self.colours.get(name, 0),
+                lines=source.lines[observation, action],
+            )
+            for (name, source), pair in zip(self.comparison.alone.items(), apart, strict=True)
+        ]
+        if len(own) == 1:
+            return [Bar(own[0].label, "result", *joint, lines=own[0].lines)]
+        narrowest = sorted(own, key=lambda bar: bar.upper - bar.lower)[:DATASETS_DRAWN]
+        return [*(bar for bar in own if bar in narrowest), Bar("Together", "result", *joint)]
