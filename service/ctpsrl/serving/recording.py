@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
+from ctpsrl import limits
 from ctpsrl.errors import NotFound, Refusal
 from ctpsrl.serving import labels, outcomes
 from ctpsrl.serving.context import Context
@@ -89,7 +90,8 @@ def record(
     context: Context, problem: str, agent: str, calls: Sequence[Sequence[Transition]]
 ) -> list[list[Status | Refusal]]:
     """For each call, what became of each of its transitions."""
-    keys = {(item.episode, item.step or 0) for call in calls for item in call}
+    # A step past every horizon finds nothing, and must not overflow the column's type.
+    keys = {(item.episode, min(item.step or 0, limits.HORIZON)) for call in calls for item in call}
 
     def work(connection: sa.Connection) -> tuple[list[list[Status | Refusal]], int]:
         locked = agent_store.require(connection, problem, agent, lock=True)
