@@ -82,7 +82,7 @@ class Reward:
 
     def position(self, rewards: NDArray[np.float64]) -> NDArray[np.float64]:
         """Where each reward lies in the range, from 0 to 1."""
-        return np.clip((rewards - self.low) / (self.high - self.low), 0.0, 1.0)
+        return np.clip((rewards - self.low) / ((self.high - self.low) or 1.0), 0.0, 1.0)
 
     def __str__(self) -> str:
         if self.is_range:

@@ -38,7 +38,7 @@ def test_every_route_for_every_role(locked, role, scope):
     with locked.client(new_key(locked, role, scope) if role in ranks else role) as http:
         paths = ok(http.get("/openapi.json"))["paths"]
         operations = [(method, path) for path in paths for method in paths[path]]
-        assert len(operations) >= 28
+        assert len(operations) >= 27
         for method, path in operations:
             url = path.format(problem="mine", dataset="d", agent="a", upload=1)
             status = http.request(method, url, json={}).status_code

@@ -18,6 +18,10 @@ class Table(IntEnum):
     # For a reward range only: at outcome 0, the sum of the rewards' squared positions in it.
     # The two ends keep the mean; this keeps the spread.
     SQUARES = 2
+    # Of the lines that inform the transitions: by what followed, the sum of the rewards' positions
+    # and, at outcome 0, of their squares. They keep which reward goes with which outcome.
+    PAYOFFS = 3
+    PAYOFF_SQUARES = 4
 
 
 # Negative, so that they keep their meaning when observations are appended.
@@ -97,13 +101,27 @@ def count_transitions(
     return total([cells(Table.TRANSITIONS, observation, action, following, weight)])
 
 
+def count_payoffs(
+    reward: Reward, observation: ArrayLike, action: ArrayLike, following: ArrayLike, paid: ArrayLike
+) -> Counts:
+    """For the lines given to `count_transitions` whose reward and outcome are both known."""
+    position = reward.position(np.asarray(paid, np.float64))
+    return total(
+        [
+            cells(Table.PAYOFFS, observation, action, following, position),
+            cells(Table.PAYOFF_SQUARES, observation, action, 0, position**2),
+        ]
+    )
+
+
 def tables_of(shape: Shape) -> tuple[Table, ...]:
     """The tables that have bounds. Horizon 1 has no transitions."""
     return (Table.REWARDS,) if shape.horizon == 1 else (Table.REWARDS, Table.TRANSITIONS)
 
 
 def outcome_count(shape: Shape, table: Table) -> int:
-    return shape.observations + 1 if table == Table.TRANSITIONS else len(shape.reward.values)
+    by_following = table in (Table.TRANSITIONS, Table.PAYOFFS)
+    return shape.observations + 1 if by_following else len(shape.reward.values)
 
 
 def row_of(shape: Shape, counts: Counts) -> NDArray[np.int64]:

@@ -6,9 +6,9 @@ from scipy.special import gammaln
 
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.causal.counts import UNKNOWN, Sparse, Table, known_outcomes, row_of, total
-from ctpsrl.learning import spread, updating
+from ctpsrl.learning import payoffs, spread, updating
 from ctpsrl.learning.compiling import Array
-from ctpsrl.learning.layout import ENTRY, HEAD, ROW, Ledger, Trust, Usual
+from ctpsrl.learning.layout import ENTRY, HEAD, PAYOFF_SUMMARY, ROW, Ledger, Trust, Usual
 from ctpsrl.learning.method import Method, Recipe
 from ctpsrl.learning.priors import FIXED_POINT
 from ctpsrl.learning.sampler import ZERO_BOUND
@@ -52,7 +52,12 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
             head["alike"] = _likeness(rows, entries[:-1], row, lower.shape[1])
 
     indices = (usual.indptr.astype(np.int64), usual.indices.astype(np.int64))
-    ledger = Ledger(head, rows, entries, Usual(*indices, usual.data), _trust(recipe, shape.rows))
+    unpaid = np.zeros(usual.nnz), np.zeros(shape.observations, PAYOFF_SUMMARY)
+    trust = _trust(recipe, shape.rows)
+    ledger = Ledger(head, rows, entries, Usual(*indices, usual.data, *unpaid), trust)
+    if method.prior == "adaptive" and table == Table.TRANSITIONS and recipe.couples_rewards:
+        head["has_payoffs"] = True
+        payoffs.hear_logs(evidence, ledger)
     # Unconfounded lines already show how far the confounded ones hold.
     updating.review(ledger, entries, np.flatnonzero(rows["clean"]), np.empty(0, np.int64))
     return ledger

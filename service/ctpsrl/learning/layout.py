@@ -13,7 +13,19 @@ def _fields(**types: str) -> np.dtype[np.void]:
 
 # An outcome that the logs or live traffic have shown in a row, with its lower bound and its counts:
 # in confounded logs, under the observation's other actions, in unconfounded logs, and live.
-ENTRY = _fields(outcome="i8", lower="f8", logged="f8", others="f8", clean="f8", live="f8")
+ENTRY = _fields(
+    outcome="i8",
+    lower="f8",
+    logged="f8",
+    others="f8",
+    clean="f8",
+    live="f8",
+    # For transitions, the positions of the rewards that came with this outcome: their live sum,
+    # their logged sum, and their logged mean under any of the observation's actions.
+    payoff="f8",
+    logged_payoff="f8",
+    usual_payoff="f8",
+)
 
 # A row owns `room` entries from `start`, of which `length` are in use, in the order of their
 # outcomes. Its counts are their sums, but `others` covers the outcomes that it lacks too.
@@ -25,7 +37,7 @@ ROW = _fields(
     others="f8",
     clean="f8",
     live="f8",
-    # For a reward range: the live rewards' squares, and what the logs say of their spread.
+    # The live rewards' squared positions and, for a range, what the logs say of their spread.
     squares="f8",
     spread_weight="f4",
     spread_sum="f4",
@@ -43,8 +55,14 @@ HEAD = _fields(
     thrift="f8",
     is_adaptive="?",
     has_spread="?",
+    has_payoffs="?",
     is_guarded="?",
 )
+
+
+# An observation's logged payoffs: the sums of their means by outcome and of those means' squares,
+# and the variation that the outcome leaves unexplained, with its degrees of freedom.
+PAYOFF_SUMMARY = _fields(is_known="?", total="f8", squares="f8", unexplained="f8", degrees="f8")
 
 
 class Usual(NamedTuple):
@@ -53,6 +71,8 @@ class Usual(NamedTuple):
     starts: Array
     outcomes: Array
     counts: Array
+    payoffs: Array
+    summaries: Array
 
 
 class Trust(NamedTuple):

@@ -13,6 +13,7 @@ class Recipe:
     trust_odds: tuple[float, ...] = (1, 1, 1, 1, 1)
     dissents: tuple[float, ...] = (0, 0.1, 0.5)
     borrows_from_other_actions: bool = True
+    couples_rewards: bool = True
     learns_spread: bool = True
     thrift: float = 0
     doubts_locally: bool = True

@@ -7,6 +7,7 @@ import numpy as np
 from ctpsrl.learning.compiling import Array, compiled
 from ctpsrl.learning.layout import Ledger
 from ctpsrl.learning.models import draw_rows, empty_model, expectations
+from ctpsrl.learning.payoffs import couple_rewards
 
 
 class Masks(NamedTuple):
@@ -69,6 +70,8 @@ def draw_and_plan(
     model = empty_model(moves, observations)
     if steps > 1:
         draw_rows(generator, moves, np.int64(0), doubted, model)
+        if moves.head[0].has_payoffs:
+            couple_rewards(rewards, moves, model, values, doubted, means)
     rankings = np.empty((steps, observations, actions), np.uint16)
     luck, q, worth = np.empty(means.shape), np.empty(means.shape), np.zeros(observations + 1)
     for step in range(steps - 1, -1, -1):

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from ctpsrl.causal.counts import END, Table
 from ctpsrl.learning import guard, priors, spread
 from ctpsrl.learning.compiling import Array, Record, compiled
 from ctpsrl.learning.layout import Ledger, Usual
 
-_SQUARES = 2
+_SQUARES, _PAYOFFS, _PAYOFF_SQUARES = map(int, (Table.SQUARES, Table.PAYOFFS, Table.PAYOFF_SQUARES))
 
 
 @compiled
@@ -22,14 +23,20 @@ def absorb(
     for cell in cells:
         index = cell.observation * head.actions + cell.action
         row = rows[index]
-        if cell.table == _SQUARES and head.has_spread:
+        is_payoff = cell.table == _PAYOFFS and head.has_payoffs
+        if (cell.table == _SQUARES and head.has_spread) or (
+            cell.table == _PAYOFF_SQUARES and head.has_payoffs
+        ):
             row.squares = cell.weight + (row.squares if adds else 0.0)
-        elif cell.table == table and cell.outcome >= -1:
+        elif (cell.table == table or is_payoff) and cell.outcome >= END:
             if head.used + 2 * row.length + 2 > len(entries):
                 entries = _grown(entries, 2 * (head.used + row.length + 1))
             outcome = cell.outcome if cell.outcome >= 0 else head.outcomes - 1
             entry = entries[_place(head, row, entries, ledger.usual, cell.observation, outcome)]
-            entry.live = cell.weight + (entry.live if adds else 0.0)
+            if is_payoff:
+                entry.payoff = cell.weight + (entry.payoff if adds else 0.0)
+            else:
+                entry.live = cell.weight + (entry.live if adds else 0.0)
         else:
             continue
         if count == 0 or touched[count - 1] != index:
@@ -89,7 +96,8 @@ def _place(
     entry = entries[row.start + offset]
     entry.outcome = outcome
     entry.lower = entry.logged = entry.others = entry.clean = entry.live = 0.0
+    entry.payoff = entry.logged_payoff = entry.usual_payoff = 0.0
     for each in range(usual.starts[observation], usual.starts[observation + 1]):
         if usual.outcomes[each] == outcome:
-            entry.others = usual.counts[each]
+            entry.others, entry.usual_payoff = usual.counts[each], usual.payoffs[each]
     return int(row.start + offset)

@@ -22,6 +22,8 @@ class Tally:
         self._rewards = _Sums(shape, Table.REWARDS, len(shape.reward.values), dense_cells)
         self._squares = _Sums(shape, Table.SQUARES, 1, dense_cells)
         self._transitions = _Sums(shape, Table.TRANSITIONS, shape.observations, dense_cells)
+        self._payoffs = _Sums(shape, Table.PAYOFFS, shape.observations, dense_cells)
+        self._payoff_squares = _Sums(shape, Table.PAYOFF_SQUARES, 1, dense_cells)
         self.totals = Counter[str]()
 
     def add(self, lines: Lines) -> None:
@@ -53,12 +55,18 @@ class Tally:
         weight = lines.count * ~(lines.episode_position >= self._shape.horizon - 1)
         self._note("unknown_transitions", weight, outcome == UNKNOWN)
         self._transitions.add(row, outcome, weight)
+        position = np.nan_to_num(self._shape.reward.position(lines.reward), copy=False)
+        payoff = weight * position * (outcome != UNKNOWN)
+        self._payoffs.add(row, outcome, payoff)
+        self._payoff_squares.add(row, 0, payoff * position)
 
     def _note(self, what: str, weight: NDArray[np.float64], chosen: NDArray[np.bool_]) -> None:
         self.totals[what] += int(weight[chosen].sum())
 
     def counts(self) -> Counts:
-        return total(sums.counts() for sums in (self._rewards, self._squares, self._transitions))
+        of_rewards = (self._rewards, self._squares)
+        of_transitions = (self._transitions, self._payoffs, self._payoff_squares)
+        return total(sums.counts() for sums in (*of_rewards, *of_transitions))
 
 
 class _Sums:

@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ctpsrl.causal.counts import END, Counts, count_rewards, count_transitions, total
+from ctpsrl.causal.counts import END, Counts, count_payoffs, count_rewards, count_transitions, total
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.problem import REWARD_TOLERANCE, Problem
 from ctpsrl.serving import labels
@@ -135,10 +135,12 @@ def learn(problem: Problem, decision: Decision, next_step: Decision | None, now:
 def counts_of(problem: Problem, learned: Sequence[Decision]) -> Counts:
     observations = np.array([decision.observation for decision in learned])
     actions = np.array([decision.action for decision in learned])
-    rewards = [decision.learned_reward for decision in learned]
-    counts = count_rewards(problem.reward, observations, actions, np.array(rewards, np.float64))
+    rewards = np.array([decision.learned_reward for decision in learned], np.float64)
+    counts = count_rewards(problem.reward, observations, actions, rewards)
     moved = [index for index, d in enumerate(learned) if d.learned_following is not None]
     if not moved:
         return counts
     following = np.array([learned[index].learned_following for index in moved])
-    return total([counts, count_transitions(observations[moved], actions[moved], following)])
+    steps = observations[moved], actions[moved], following
+    payoffs = count_payoffs(problem.reward, *steps, rewards[moved])
+    return total([counts, count_transitions(*steps), payoffs])
