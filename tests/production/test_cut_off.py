@@ -1,8 +1,5 @@
-"""Requests that are under way when their sender or the service stops."""
+"""Uploads that are under way when their sender or the service stops."""
 
-import json
-import signal
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -10,7 +7,7 @@ import pytest
 import sqlalchemy as sa
 
 from ctpsrl.store import tables
-from tests.production.halfway import answer_to, half_sent
+from tests.production.halfway import half_sent
 from tests.production.locks import writes_held
 from tests.support import eventually
 from tests.support.calls import ProblemCalls, ok, select
@@ -56,22 +53,3 @@ def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(spar
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
     assert list(spare_server.scratch.glob("ctpsrl-*")) == []
     assert select(url, staged)
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def test_sigterm_takes_no_new_request_and_finishes_an_open_one(spare_server, problem):
-    agent = problem.agent()
-    body = json.dumps({"episode": "open", "observation": "new"}).encode()
-    with half_sent(spare_server.port, agent.path + "/decisions", body[:5], len(body)) as request:
-        agent.act("after its head was sent")
-        spare_server.process.send_signal(signal.SIGTERM)
-        eventually(lambda: not is_listening(spare_server.port))
-        request.send(body[5:])
-        status, decision = answer_to(request)
-    assert (status, spare_server.process.wait(60)) == (200, 0)
-    spare_server.start()
-    assert ok(agent.ask("open")) == decision | {"replayed": True}

@@ -113,6 +113,13 @@ def test_long_batches_and_ids(http, name):
     assert agent.counts()["decisions"] == 0
 
 
+def test_a_step_too_large_for_the_database_is_only_past_the_horizon(spare_server, name):
+    with spare_server.client() as http:
+        agent = ProblemCalls.declare(http, name).agent()
+        assert agent.tell("e", 2**53, reward=1) == "step_past_horizon"
+        refused(agent.ask("e", 2**53), 422, "step_past_horizon")
+
+
 @pytest.mark.parametrize(
     ("suffix", "limit"), [("/agents/a/decisions", 4 * MIB), ("/logs?dataset=x", UPLOAD_BYTES)]
 )

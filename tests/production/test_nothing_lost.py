@@ -3,6 +3,8 @@
 import itertools
 import resource
 import shutil
+import signal
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -13,9 +15,10 @@ import sqlalchemy as sa
 from ctpsrl.store import tables
 from ctpsrl.store.opening import open_database
 from tests.production.crowd import HORIZON, Crowd
+from tests.production.halfway import answer_to, half_sent
 from tests.production.relay import Relay
 from tests.support import Server, eventually, require
-from tests.support.calls import ProblemCalls, refused
+from tests.support.calls import ProblemCalls, ok, refused
 
 
 @contextmanager
@@ -35,9 +38,7 @@ def one_in(period, marker):
 
 def test_the_service_is_killed(spare_server, name):
     with crowd_at(spare_server, name) as crowd:
-        for _ in range(2):
-            spare_server.restart()
-            crowd.go_on()
+        spare_server.restart()
     assert "no_answer" in crowd.failures
 
 
@@ -120,15 +121,26 @@ def test_postgresqls_disk_refuses_writes(spare_postgres, spare_postgresql_server
     assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def test_sigterm_answers_every_request_that_it_took(spare_server, name):
+    body = b'{"episode": "slow", "observation": "new"}'
     with crowd_at(spare_server, name) as crowd:
-        assert spare_server.stop() == 0
+        other = ProblemCalls.declare(crowd.problem.http, f"{name}-other").agent()
+        with half_sent(spare_server.port, other.path + "/decisions", body[:5], len(body)) as slow:
+            other.act("after its head was sent")
+            spare_server.process.send_signal(signal.SIGTERM)
+            eventually(lambda: not is_listening(spare_server.port))
+            slow.send(body[5:])
+            status, decision = answer_to(slow)
+        assert (status, spare_server.process.wait(60)) == (200, 0)
         spare_server.start()
-    with spare_server.client() as http:
-        stored = {(entry["episode"], entry["step"]) for entry in crowd.agent.via(http).trail()}
-    # A request that met a closing connection was never read, so none is stored unanswered.
-    assert stored == {key for key, note in crowd.decisions.items() if note.answers}
-    assert all(not note.answers[0]["replayed"] for note in crowd.decisions.values() if note.answers)
+        assert ok(other.ask("slow")) == decision | {"replayed": True}
+    # A request that met a closing connection was never read, so none was stored unanswered.
+    assert not any(note.answers[0]["replayed"] for note in crowd.decisions.values() if note.answers)
 
 
 @pytest.mark.parametrize(

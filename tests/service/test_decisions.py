@@ -29,7 +29,7 @@ def test_at_horizon_one_with_one_observation_an_empty_body_will_do(declare):
 
 
 def test_integers_stand_for_their_text_and_text_stays_text(declare):
-    odd = "caf\u00e9 '); DROP TABLE x;-- %s \\ \"q\" \U0001f600"
+    odd = 'caf\u00e9 \'); DROP TABLE x;-- %s \\ "q" \U0001f600'
     agent = declare(observations=[7, odd], horizon=2).agent()
     assert ok(agent.ask(12, 0, 7))["observation"] == "7"
     assert ok(agent.ask("12", 0, "7"))["replayed"]

@@ -71,7 +71,9 @@ def test_mistakes_in_the_address_and_headers(api, name):
     refused(api.get("/v1/problems/x%0A"), 422, "invalid_request")
     refused(api.get("/v2/problems"), 404, "route_not_found")
     refused(api.put(problem.path, data={"a": 1}), 415, "unsupported_media_type")
-    refused(problem.upload_file("d", b"", **{"Content-Encoding": "br"}), 415, "unsupported_encoding")
+    refused(
+        problem.upload_file("d", b"", **{"Content-Encoding": "br"}), 415, "unsupported_encoding"
+    )
     response = api.patch(problem.path)
     refused(response, 405, "method_not_allowed")
     assert response.headers["allow"] == "DELETE, GET, PUT"

@@ -42,6 +42,7 @@ SCHEMA = pa.schema(
     }
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
+_NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
 
 
 def encode(lines: Lines) -> Iterator[bytes]:
@@ -53,7 +54,9 @@ def encode(lines: Lines) -> Iterator[bytes]:
         sink,
         compression="zstd",
         compression_level=1,
-        use_dictionary=[name for name in table.column_names if name != "episode"],
+        # As small as a dictionary once compressed, in about half the time.
+        use_dictionary=False,
+        use_byte_stream_split=[name for name in table.column_names if name in _NUMBERS],
         write_statistics=False,
         store_schema=False,
     )

@@ -17,7 +17,7 @@ BATCH_LINES = 2**17
 SMALL_BYTES = 2**18
 
 _SETTINGS = {
-    "memory_limit": "400MB",
+    "memory_limit": "320MB",
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
 }

@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+LEARNING := service/ctpsrl/learning
+
+.PHONY: demo test lint benchmarks constraints
+
+demo: .venv/.compiled
+	$(BIN)/ctpsrl demo
+
+test: .venv/.dev .venv/.compiled
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Installs what the scripts in benchmarks/ need.
+benchmarks: .venv/.dev .venv/.compiled
+	$(INSTALL) --editable '.[benchmarks]'
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --universal --all-extras --python-version 3.11 \
+		--no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt uv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+# Numba's cache misses a change in a function that a compiled one calls from another file.
+.venv/.compiled: .venv/.installed $(wildcard $(LEARNING)/*.py)
+	rm -f $(LEARNING)/__pycache__/*.nb?
+	$(BIN)/python -c 'from ctpsrl.learning import warm_up; warm_up()'
+	touch $@

@@ -1,0 +1,1 @@
+"""The regret benchmark: `python -m benchmarks.regret`."""

@@ -1,0 +1,59 @@
+"""One agent on one domain with one seed. The seed fixes the logs and the world's luck for all."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from benchmarks.regret.players import Player, Sampler, Step, counts_of, shape_of
+from ctpsrl.causal.counts import Counts
+from ctpsrl.learning import Method
+from ctpsrl.problem import Shape
+from ctpsrl_sim.domains import Domain
+from ctpsrl_sim.environment import DomainEnv
+from ctpsrl_sim.logging_runs import Log, collect
+from ctpsrl_sim.world import END
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    domain: Domain
+    seed: int
+
+    @cached_property
+    def shape(self) -> Shape:
+        return shape_of(self.domain)
+
+    @cached_property
+    def logs(self) -> list[Log]:
+        generator = np.random.default_rng([self.seed, 0, 0, 1])
+        return [collect(self.domain, name, generator) for name in self.domain.first_datasets]
+
+    @cached_property
+    def counts(self) -> list[Counts]:
+        return [counts_of(self.shape, log) for log in self.logs]
+
+    def sampler(self, method: Method, confidence: float = 0.95, logs: bool = True) -> Sampler:
+        return Sampler(self.shape, self.counts if logs else [], self.seed, method, confidence)
+
+    def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
+        """Each episode's steps and exact regret."""
+        environment = DomainEnv(self.domain)
+        environment.np_random = np.random.default_rng([self.seed, 0, 0, 2])
+        for _ in range(count):
+            policy, steps, regret = player.begin(), [], 0.0
+            (observation, _), is_over = environment.reset(), False
+            while not is_over:
+                action = int(policy[len(steps), observation])
+                following, reward, terminated, truncated, info = environment.step(action)
+                steps.append(Step(observation, action, reward, END if terminated else following))
+                regret += info["regret"]
+                observation, is_over = following, terminated or truncated
+            player.learn(steps)
+            yield steps, regret
+
+    def regret(self, player: Player, episodes: int | None = None) -> np.ndarray:
+        """Cumulative, by episode."""
+        played = self.episodes(player, episodes or self.domain.episodes)
+        return np.cumsum([regret for _, regret in played])

@@ -1,0 +1,48 @@
+"""Every page, full and empty, by axe's rules of accessibility and at a phone's width."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from tests.dashboard.visiting import LAPTOP, PHONE, charts_drawn, choose_file, diverse_logs, press
+from tests.support.calls import ProblemCalls, lines, ok
+
+LONG = "w" * 200
+
+
+def assert_reads_well(page, size):
+    charts_drawn(page)
+    assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], page.url
+    found = Axe().run(page)
+    assert found.violations_count == 0, f"{page.url}\n{found.generate_report()}"
+
+
+@pytest.mark.parametrize(("size", "scheme"), [(LAPTOP, "light"), (PHONE, "dark")])
+def test_every_page(page, api, locked, name, size, scheme):
+    full, empty = name.ljust(64, "w"), f"{name}-empty"
+    problem = diverse_logs(api, full, observations=["new", LONG, "c", "d"])
+    ok(problem.upload("d" * 64, lines(LONG, "none", 500, 0)))
+    ok(problem.upload("rule", lines(LONG, "none", 0, 500)))
+    agent = problem.agent("a" * 64)
+    agent.act_many([LONG, "short"], observation=LONG)
+    agent.tell_many([LONG], [1])
+    ProblemCalls.declare(api, empty, horizon=3)
+    page.set_viewport_size(size)
+    page.emulate_media(color_scheme=scheme)
+
+    pages = [f"/problems/{p}/{tab}" for p in (full, empty) for tab in ("logs", "bounds", "agents")]
+    for path in ("/", "/problems/missing/logs", f"{locked.url}/sign-in", *pages):
+        page.goto(path)
+        assert_reads_well(page, size)
+    with page.expect_navigation():
+        press(page, "Create the agent")
+    assert_reads_well(page, size)
+
+    page.goto("/new")
+    choose_file(page, f"{LONG}.csv", f"action,reward,{LONG}\n{LONG},0,\nb,2.5,\n".encode())
+    press(page, "Propose a problem")
+    page.get_by_label("Greatest").first.fill("1")
+    press(page, "Create and import")
+    expect(page.get_by_role("alert")).to_contain_text("2.5")
+    page.get_by_text("Without a file").click()
+    assert_reads_well(page, size)

@@ -1,0 +1,174 @@
+"""The dashboard as people use it, in Chromium."""
+
+import csv
+import io
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.dashboard.visiting import (
+    MARKUP,
+    charts_drawn,
+    choose_file,
+    diverse_logs,
+    match_columns,
+    press,
+)
+from tests.support import require
+from tests.support.calls import AgentCalls, ProblemCalls, ok
+
+GIFT = "<b>gift</b>"
+# The ends of each bar as Chart.js drew them, with its height on the page and that of its text.
+DRAWN = """(figure) => {
+  const canvas = figure.querySelector("canvas"), chart = Chart.getChart(canvas);
+  return [...figure.querySelectorAll(".track")].map((track, index) => {
+    const box = track.getBoundingClientRect(), ends = chart.getDatasetMeta(index).data;
+    return {
+      ends: ends.map((end) => chart.scales.x.getValueForPixel(end.x)),
+      offset: canvas.getBoundingClientRect().top + ends[0].y - box.top - box.height / 2,
+    };
+  });
+}"""
+
+
+def table(*groups):
+    text = io.StringIO()
+    rows = [row for *row, count in groups for _ in range(count)]
+    csv.writer(text).writerows([("Segment", "<i>Offer</i>", "Booked"), *rows])
+    return text.getvalue().encode()
+
+
+def match(page):
+    match_columns(page, Segment="Observation", Booked="Reward", **{"<i>Offer</i>": "Action"})
+
+
+def test_from_a_file_to_live_decisions(page, api, name):
+    page.goto("/new")
+    people = table((MARKUP, GIFT, 1, 720), (MARKUP, GIFT, 0, 180), (MARKUP, "none", 0, 100))
+    choose_file(page, "people.csv", people)
+    match(page)
+    press(page, "Propose a problem")
+    expect(page.locator(".facts")).to_contain_text(MARKUP)
+    page.get_by_label("Name of the problem").fill(name)
+    press(page, "Create and import")
+    expect(page.get_by_role("status")).to_contain_text("Stored 1,000 lines")
+
+    choose_file(page, "rule.csv", table((MARKUP, "none", 1, 5), (MARKUP, "none", "<u>7</u>", 1)))
+    match(page)
+    press(page, "Import")
+    cells = page.get_by_role("alert").get_by_role("cell")
+    expect(cells).to_contain_text(["7", "Booked", "<u>7</u>", "is not"])
+    choose_file(page, "rule.csv", table((MARKUP, "none", 1, 200), (MARKUP, "none", 0, 800)))
+    expect(page.get_by_role("alert")).to_have_count(0)
+    match(page)
+    press(page, "Import")
+    expect(page.get_by_role("row", name="rule 1,000 1 1 of 1 1 of 2")).to_be_visible()
+
+    page.get_by_role("link", name="See what the logs tell").click()
+    expect(page.get_by_role("heading", level=3)).to_have_text(MARKUP)
+    expect(page.get_by_role("heading", level=4)).to_have_text(
+        [f"{GIFT} ★ Best", "none ✕ Ruled out"]
+    )
+    assert page.locator("main img, main b, main i").count() == 0
+
+    page.get_by_role("link", name="Agents").click()
+    press(page, "Create the agent")
+    expect(page.get_by_role("heading", name="No decisions yet")).to_be_visible()
+    agent = AgentCalls(api, f"/v1/problems/{name}/agents/live")
+    agent.act_many(range(61), observation=MARKUP)
+    agent.tell_many(range(60), [0] * 10 + [1] * 50)
+    page.reload()
+    charts_drawn(page)
+    curve = page.evaluate("Chart.getChart(document.querySelector('.curve canvas')).data.datasets")
+    assert [point["y"] for point in curve[0]["data"]] == [0.5, 1, 1]
+    expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0", "0"])
+    expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(MARKUP)
+    assert page.locator("main img, main b").count() == 0
+
+    press(page, "Switch to safe mode")
+    press(page, "Switch now")
+    expect(page.get_by_role("heading", name="live Safe mode")).to_be_visible()
+    expect(page.locator(".action .share")).to_have_text(["served 100%", "served 0%"])
+    assert agent.act("later", observation=MARKUP) == GIFT
+    assert agent.trail(episode="later")[0]["source"] == "safe"
+
+
+@pytest.mark.parametrize("width", [1280, 360])
+def test_bars_are_the_apis_bounds_and_lie_beside_their_text(page, api, name, width):
+    problem = diverse_logs(api, name)
+    page.goto(f"/problems/{name}/bounds")
+    page.set_viewport_size({"width": width, "height": 800})
+    page.get_by_label("Confidence").select_option(label="80%")
+    press(page, "Update")
+    page.wait_for_url("**confidence=0.8*")
+    charts_drawn(page)
+    none, coupon = problem.everything("/bounds", observation="new", confidence=0.8)
+    sources = [each for row in (coupon, none) for each in (*row["by_dataset"].values(), row)]
+    drawn = page.locator(".intervals").first.evaluate(DRAWN)
+    for bar, source in zip(drawn, sources, strict=True):
+        expected = [source["reward"]["lower"], source["reward"]["upper"]]
+        assert bar["ends"] == pytest.approx(expected, abs=1e-6)
+        assert abs(bar["offset"]) < 2
+
+
+def test_without_one_dataset_nothing_is_ruled_out(page, api, name):
+    diverse_logs(api, name)
+    page.goto(f"/problems/{name}/bounds")
+    expect(page.locator(".tag.ruled-out")).to_have_count(1)
+    page.get_by_role("checkbox", name="rule").uncheck()
+    press(page, "Update")
+    expect(page.locator(".advice")).to_contain_text("These logs decide nothing")
+    expect(page.locator(".tag.ruled-out")).to_have_count(0)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_large_dropped_file_is_previewed_by_its_top_and_stored_whole(page, api, name, encoding):
+    ProblemCalls.declare(api, name, observations=["é" * 30])
+    text = "observation,action,reward\n" + f"{'é' * 30},gift,1\n" * 20_000
+    page.goto(f"/problems/{name}/logs")
+    drop = """([text, wide]) => {
+      const bytes = wide ? Uint16Array.from("\\ufeff" + text, (c) => c.charCodeAt(0)) : text;
+      const dataTransfer = new DataTransfer();
+      dataTransfer.items.add(new File([bytes], "big.csv"));
+      document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+    }"""
+    with page.expect_request("**/preview?*top=1"):
+        page.evaluate(drop, [text, encoding == "utf-16"])
+    expect(page.locator(".samples bdi").first).to_have_text("é" * 30)
+    press(page, "Import")
+    expect(page.get_by_role("status")).to_contain_text("Stored 20,000 lines")
+
+
+def test_the_keyboard_alone_switches_to_safe_mode(page, api, name):
+    agent = diverse_logs(api, name).agent("live")
+
+    def reach(text):
+        for _ in range(30):
+            page.keyboard.press("Tab")
+            if page.evaluate("document.activeElement.textContent") == text:
+                return page.keyboard.press("Enter")
+        raise AssertionError(f"Tab never reaches {text!r}")
+
+    page.goto(f"/problems/{name}/bounds")
+    reach("Skip to the content")
+    with page.expect_navigation():
+        reach("Agents")
+    reach("Switch to safe mode")
+    page.keyboard.press("Escape")
+    assert ok(agent.get())["mode"] == "learn"
+    page.keyboard.press("Enter")
+    with page.expect_navigation():
+        reach("Switch now")
+    assert ok(agent.get())["mode"] == "safe"
+
+
+def test_the_commands_for_a_new_agent_run_as_shown(page, api, name):
+    require(shutil.which("curl"), "curl is not on PATH")
+    label = "it's $(exit 1) `false`"
+    agent = ProblemCalls.declare(api, name, observations=[label], horizon=3).agent("live")
+    page.goto(f"/problems/{name}/agents")
+    script = page.locator("pre").inner_text()
+    subprocess.run(["sh", "-ec", script], check=True, capture_output=True, timeout=60)
+    assert [(each["observation"], each["learned_reward"]) for each in agent.trail()] == [(label, 1)]

@@ -1,0 +1,63 @@
+"""What the dashboard's tests do again and again."""
+
+import html
+import re
+from contextlib import closing
+
+from playwright.sync_api import expect
+
+from ctpsrl.serving.keys import Role, create_key
+from ctpsrl.store.opening import open_database
+from tests.support.calls import ProblemCalls, lines, ok
+
+ADMIN_KEY = "an admin key; 100% for tests"
+MARKUP = "<img src=x onerror=alert(1)>\"'&amp;{{7*7}}"
+OWN_SITE = {"Sec-Fetch-Site": "same-origin"}
+LAPTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 360, "height": 740}
+
+expect.set_options(timeout=60_000)
+
+
+def new_key(server, role, problem=None):
+    with closing(open_database(server.database_url)) as database:
+        return create_key(database, Role(role), problem, "")
+
+
+def text_of(response, status=200):
+    assert response.status_code == status, response.text
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
+
+
+def headings(response):
+    """The observations of a page, in its order."""
+    assert response.status_code == 200, response.text
+    return [html.unescape(label) for label in re.findall(r"<h3><bdi>(.*?)</bdi>", response.text)]
+
+
+def diverse_logs(http, name, **changes):
+    """Together, and only together, the datasets prove that `coupon` is best for `new`."""
+    problem = ProblemCalls.declare(http, name, actions=["none", "coupon"], **changes)
+    ok(problem.upload("people", lines("new", "coupon", 720, 180) + lines("new", "none", 20, 80)))
+    ok(problem.upload("rule", lines("new", "none", 200, 800)))
+    return problem
+
+
+def choose_file(page, name, content):
+    file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+    page.locator("input[type=file]").set_input_files(file)
+
+
+def match_columns(page, **fields):
+    for column, field in fields.items():
+        page.get_by_label(f"Read {column} as").select_option(label=field)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def charts_drawn(page):
+    page.wait_for_function(
+        "() => [...document.querySelectorAll('canvas')].every((each) => Chart.getChart(each))"
+    )

@@ -1,0 +1,97 @@
+"""A database of every schema that was ever released opens whole, and takes writes."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from ctpsrl.store import tables
+from ctpsrl.store.opening import known_revisions, open_database
+from tests.production.schemas import record
+from tests.support import Server
+from tests.support.calls import (
+    AgentCalls,
+    ProblemCalls,
+    assert_counts_equal_a_recount,
+    ok,
+    refused,
+)
+
+
+def load(url, script):
+    if url.startswith("sqlite"):
+        with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
+            connection.executescript(script)
+    else:
+        with psycopg.connect(url) as connection:
+            connection.execute(script)
+
+
+def without_new_fields(answer, recorded):
+    if isinstance(answer, dict) and isinstance(recorded, dict):
+        return {k: without_new_fields(v, recorded[k]) for k, v in answer.items() if k in recorded}
+    if isinstance(answer, list) and isinstance(recorded, list) and len(answer) == len(recorded):
+        return list(map(without_new_fields, answer, recorded))
+    return pytest.approx(answer) if isinstance(answer, float) else answer
+
+
+@pytest.mark.parametrize("revision", known_revisions())
+def test_an_earlier_database_goes_on_working(database_url, revision):
+    engine = database_url.partition(":")[0]
+    load(database_url, (record.FOLDER / f"{revision}-{engine}.sql").read_text("utf-8"))
+    recorded = json.loads((record.FOLDER / f"{revision}-{engine}.json").read_bytes())
+    with (
+        Server(database_url, CTPSRL_ADMIN_KEY=record.ADMIN_KEY) as server,
+        server.client(record.ADMIN_KEY) as http,
+    ):
+        for path, expected in recorded["answers"].items():
+            answer = ok(http.get(path, headers={"Accept": "application/json"}))
+            assert without_new_fields(answer, expected) == expected, path
+        assert_keys_hold(server)
+        assert_episodes_go_on(server, http, recorded["later_actions"])
+        assert_uploads_are_known_and_new_things_fit(http)
+    with closing(open_database(database_url)) as database, database.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+
+
+def assert_keys_hold(server):
+    with server.client(record.SERVE_KEY) as serve, server.client(record.REVOKED_KEY) as revoked:
+        ok(serve.get("/v1/problems/visits"))
+        refused(serve.delete("/v1/problems/visits"), 403, "role_too_low")
+        refused(serve.get("/v1/problems/prices"), 403, "key_for_other_problem")
+        refused(revoked.get("/v1/problems"), 401, "key_invalid")
+
+
+def assert_episodes_go_on(server, http, later_actions):
+    agent, url = AgentCalls(http, "/v1/problems/visits/agents/a"), server.database_url
+    # A fresh draw could now give only the safe action; an open episode keeps its own policy.
+    ok(agent.put(mode="safe"))
+    for step, actions in later_actions.items():
+        assert agent.act_many(record.OPEN_EPISODES, int(step), "déjà vu") == actions
+    ok(agent.put(mode="learn"))
+    learned = agent.counts()["learned"]
+    agent.act("new")
+    assert agent.tell("done", 1, reward=1, terminated=True) == "duplicate"
+    assert agent.tell(record.OPEN_EPISODES[0], reward=1, terminated=True) == "recorded"
+    assert assert_counts_equal_a_recount(url, agent.stored_id(url)) == learned + 1
+
+    window = AgentCalls(http, "/v1/problems/visits/agents/window")
+    assert window.tell("waiting", reward=1) == "recorded"
+    assert window.counts()["pending"] == 1
+    prices = AgentCalls(http, "/v1/problems/prices/agents/a")
+    assert prices.odds()["high"] < 0.5, "live rewards, not the logs, should decide"
+
+
+def assert_uploads_are_known_and_new_things_fit(http):
+    problem = ProblemCalls(http, "/v1/problems/visits")
+    assert ok(problem.upload_file("people", record.VISITS_CSV), 200)["duplicate"]
+    assert ok(problem.upload("trial", record.KEYED_ROWS, key="first"), 200)["duplicate"]
+    rows = ok(problem.upload("trial", record.KEYED_ROWS, key="second"), 201)["rows"]
+    first_row = ok(problem.get("/bounds", observation="new"))["items"][0]
+    assert first_row["by_dataset"]["trial"]["rows"] == 2 * rows
+    ok(problem.get("/report"))
+    ProblemCalls.declare(http, "new").agent().act("first")
