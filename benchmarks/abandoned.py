@@ -5,45 +5,26 @@ While the stored policies equal the episodes, none has timed out yet.
 """
 
 import argparse
-import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
+from benchmarks.measuring import ENGINES, megabytes, new_database, print_header, print_row
 from ctpsrl.store import tables
-from tests.support import Postgres, Server, eventually
+from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, select
 
 BATCH, READINGS = 250, 5
-
-
-def resident_mib(server: Server) -> float:
-    status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.findall(r"VmRSS:\s+(\d+) kB", status)[0]) / 1024
 
 
 def stored(server: Server, table: sa.Table) -> int:
     return int(select(server.database_url, sa.select(sa.func.count()).select_from(table))[0][0])
 
 
-@contextmanager
-def new_database(engine: str) -> Iterator[str]:
-    if engine == "postgresql":
-        with Postgres() as cluster:
-            yield cluster.new_database()
-    else:
-        with TemporaryDirectory() as folder:
-            yield f"sqlite:///{folder}/ctpsrl.db"
-
-
 def measure(engine: str, episodes: int, timeout: float) -> None:
     def show(moment: str) -> None:
-        policies, memory = stored(server, tables.policies), resident_mib(server)
-        print(f"| {engine} | {moment} | {policies:,} | {memory:.0f} MiB |", flush=True)
+        policies, memory = stored(server, tables.policies), megabytes(server.process.pid)
+        print_row(engine, moment, f"{policies:,}", f"{memory:.0f}")
 
     with new_database(engine) as url, Server(url) as server, server.client() as http:
         problem = ProblemCalls.declare(http, "p", observations=10, actions=4, horizon=10)
@@ -64,10 +45,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=100_000)
     parser.add_argument("--timeout", type=float, default=120, help="The agent's, in seconds.")
-    parser.add_argument("--engine", choices=["sqlite", "postgresql"], action="append")
+    parser.add_argument("--engine", choices=ENGINES, action="append")
     options = parser.parse_args()
-    print("| Database | When | Stored policies | Memory |\n|---|---|---|---|")
-    for engine in options.engine or ["sqlite", "postgresql"]:
+    print_header("Database", "When", "Stored policies", "Memory, MB", labels=2)
+    for engine in options.engine or ENGINES:
         measure(engine, options.episodes, options.timeout)
 
 

@@ -5,10 +5,8 @@ caller asks it for a decision every 20 ms throughout. Times are medians of alter
 """
 
 import argparse
-import re
 import statistics
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,6 +19,7 @@ import duckdb
 import httpx
 import numpy as np
 
+from benchmarks.measuring import megabytes, print_header, print_row, seconds
 from tests.support import Server
 
 OBSERVATIONS, ACTIONS, HORIZON = 100, 10, 5
@@ -52,12 +51,6 @@ LOGS = (
         f"SELECT {_STEP} FROM range($lines) AS t(i) ORDER BY hash(i)",
     ),
 )
-
-
-def seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
 
 
 def run_bare(query: str, file: Path) -> None:
@@ -111,11 +104,6 @@ def deciding(server: Server, latencies: list[float]) -> Iterator[None]:
             caller.result()
 
 
-def peak_megabytes(pid: int) -> float:
-    [kibibytes] = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kibibytes) * 1024 / 1e6
-
-
 def measure(log: Log, lines: int, runs: int, folder: Path) -> list[str]:
     file = folder / "log.csv"
     with duckdb.connect() as connection:
@@ -132,7 +120,7 @@ def measure(log: Log, lines: int, runs: int, folder: Path) -> list[str]:
                 linked.append(seconds(partial(run_bare, LINK_AND_GROUP, file)))
             with deciding(server, busy):
                 stored.append(seconds(partial(upload, http, file, f"run-{run}", lines)))
-        memory = peak_megabytes(server.process.pid)
+        memory = megabytes(server.process.pid, peak=True)
     ours = statistics.median(stored)
     return [
         log.name,
@@ -163,12 +151,12 @@ def main() -> None:
         "Decision when idle, ms",
         "Decision meanwhile, p50 / p99 / max ms",
     ]
-    print(f"| {' | '.join(titles)} |\n|---{'|--:' * (len(titles) - 1)}|")
+    print_header(*titles)
     for log in LOGS:
         for lines in arguments.lines:
             with TemporaryDirectory() as folder:
                 row = measure(log, lines, arguments.runs, Path(folder))
-            print(f"| {' | '.join(row)} |", flush=True)
+            print_row(*row)
 
 
 if __name__ == "__main__":

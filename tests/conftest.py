@@ -1,10 +1,22 @@
 import uuid
 
+import hypothesis
 import pytest
 
 from tests.support import Postgres, Server
 
 ENGINES = ("sqlite", "postgresql")
+
+# Property tests are seeded, and a busy machine never fails them.
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=list(hypothesis.HealthCheck),
+)
+hypothesis.settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")

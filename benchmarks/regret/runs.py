@@ -13,6 +13,7 @@ from ctpsrl.problem import Shape
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.logging_runs import Log, collect
+from ctpsrl_sim.staging import stream
 from ctpsrl_sim.world import END
 
 
@@ -27,8 +28,13 @@ class Trial:
 
     @cached_property
     def logs(self) -> list[Log]:
-        generator = np.random.default_rng([self.seed, 0, 0, 1])
-        return [collect(self.domain, name, generator) for name in self.domain.first_datasets]
+        return [self._log(name) for name in self.domain.first_datasets]
+
+    def _log(self, dataset: str) -> Log:
+        return collect(self.domain, dataset, stream(self.seed, f"log {dataset}"))
+
+    def counts_of(self, dataset: str) -> Counts:
+        return counts_of(self.shape, self._log(dataset))
 
     @cached_property
     def counts(self) -> list[Counts]:
@@ -40,8 +46,8 @@ class Trial:
     def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         """Each episode's steps and exact regret."""
         environment = DomainEnv(self.domain)
-        environment.np_random = np.random.default_rng([self.seed, 0, 0, 2])
-        for _ in range(count):
+        for episode in range(count):
+            environment.np_random = stream(self.seed, "episode", episode)
             policy, steps, regret = player.begin(), [], 0.0
             (observation, _), is_over = environment.reset(), False
             while not is_over:

@@ -1,0 +1,131 @@
+"""Requests a second, against a bare FastAPI route in the same run. It needs wrk on the PATH.
+
+The service has its default settings and a key: every request is authorised and logged, every
+episode has a draw of its own, and every decision is on disk before it is answered. Runs of the
+bare route and of the service alternate, and the one with the median ratio is shown.
+"""
+
+import argparse
+import dataclasses
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import numpy as np
+
+from benchmarks.measuring import ENGINES, new_database, print_header, print_row
+from benchmarks.serving.load import KEY, Result, Traffic, bare_server, drive, new_prefix
+from ctpsrl_client import Agent, Client, Sync
+from ctpsrl_sim.domains import FIRST, load_domain
+from ctpsrl_sim.staging import store_logs
+from tests.support import Server
+
+OBSERVATIONS, ACTIONS, BATCH = 100, 10, 10_000
+DECISIONS = Traffic("decisions", "offers", OBSERVATIONS)
+TRANSITIONS = DECISIONS._replace(kind="transitions")
+SCENARIOS = {
+    "Decisions": DECISIONS,
+    "Transitions": TRANSITIONS,
+    "Each decision, then its reward": DECISIONS._replace(kind="episodes"),
+    "Gridworld episodes of 11 requests": Traffic("episodes", "grid", 24, horizon=10, reward=4),
+    "Decisions, one connection": DECISIONS._replace(connections=1),
+}
+
+
+def set_up(client: Client) -> None:
+    offers, grid, generator = (
+        client.problem("offers"),
+        client.problem("grid"),
+        np.random.default_rng(0),
+    )
+    offers.put(observations=OBSERVATIONS, actions=ACTIONS, reward={"values": [0, 1]})
+    counts = generator.integers(1, 500, (OBSERVATIONS, ACTIONS, 2))
+    lines = [
+        {"observation": o, "action": a, "reward": reward, "count": count}
+        for (o, a, reward), count in np.ndenumerate(counts)
+    ]
+    offers.upload(lines, dataset="old")
+    # Numbers for labels, so that the load needs no list of them.
+    domain = load_domain("gridworld")
+    domain = dataclasses.replace(domain, observations=[*map(str, range(len(domain.observations)))])
+    grid.put(**domain.declaration)
+    store_logs(grid, domain, [FIRST], seed=0)
+    for problem in (offers, grid):
+        problem.agent("a").put()
+        problem.agent("a").decide(0, step=0)
+
+
+def store_decisions(agent: Agent[Sync], count: int) -> str:
+    """Returns the prefix of their episodes, which count from 1."""
+    prefix = new_prefix()
+    for first in range(1, count + 1, BATCH):
+        numbers = range(first, first + BATCH)
+        agent.decide_batch(
+            {"episode": f"{prefix}{n}", "observation": n % OBSERVATIONS} for n in numbers
+        )
+    return prefix
+
+
+@dataclasses.dataclass
+class Bench:
+    bare_url: str
+    client: Client
+    seconds: int
+    runs: int
+
+    def pair(self, urls: Sequence[str], traffic: Traffic) -> tuple[Result, Result]:
+        bare = drive([self.bare_url], traffic._replace(kind="decisions"), self.seconds)
+        agent, prefix = self.client.problem(traffic.problem).agent("a"), None
+        if traffic.kind == "transitions":
+            prefix = store_decisions(agent, bare.requests)
+        before = agent.get()["counts"]
+        ours = drive(urls, traffic, self.seconds, prefix)
+        after = agent.get()["counts"]
+        stored = after["decisions"] - before["decisions"]
+        stored += (after["learned"] - before["learned"]) / traffic.horizon
+        if stored < ours.requests:
+            raise RuntimeError(f"{ours.requests} answers, but only {stored} were stored.")
+        return bare, ours
+
+    def show(self, engine: str, title: str, urls: Sequence[str], traffic: Traffic) -> None:
+        pairs = [self.pair(urls, traffic) for _ in range(self.runs)]
+        bare, ours = sorted(pairs, key=lambda pair: pair[1].rate / pair[0].rate)[len(pairs) // 2]
+        rates = f"{ours.rate:,.0f}", f"{bare.rate:,.0f}", f"{ours.rate / bare.rate:.2f}"
+        print_row(engine, title, *rates, f"{ours.p50:.1f}", f"{ours.p99:.1f}")
+
+
+def measure(engine: str, bare_url: str, options: argparse.Namespace) -> None:
+    with ExitStack() as stack:
+        database = stack.enter_context(new_database(engine))
+
+        def start_replica() -> str:
+            return stack.enter_context(Server(database, CTPSRL_ADMIN_KEY=KEY)).url
+
+        url = start_replica()
+        set_up(client := stack.enter_context(Client(url, api_key=KEY)))
+        bench = Bench(bare_url, client, options.seconds, options.runs)
+        for title, traffic in SCENARIOS.items():
+            bench.show(engine, title, [url], traffic)
+        if engine == "postgresql":
+            bench.show(engine, "Decisions, two replicas", [url, start_replica()], DECISIONS)
+        if options.stored:
+            store_decisions(client.problem("offers").agent("a"), options.stored)
+            for title in ("Decisions", "Transitions"):
+                bench.show(engine, f"{title}, after {options.stored:,}", [url], SCENARIOS[title])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--engine", choices=ENGINES, action="append")
+    parser.add_argument("--seconds", type=int, default=5, help="of each run")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--stored", type=int, default=5_000_000, help="decisions for the last rows")
+    options = parser.parse_args()
+    titles = "Requests/s", "Bare route's", "Ratio", "p50, ms", "p99, ms"
+    print_header("Database", "Traffic", *titles, labels=2)
+    with bare_server() as bare_url:
+        for engine in options.engine or ENGINES:
+            measure(engine, bare_url, options)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+-- Traffic for wrk. Arguments: the kind, a prefix for episode ids, observations, the horizon, and
+-- a reward to report. The URL is the agent's.
+local kind, prefix, observations, horizon, reward
+local begun, ready = 0, {}
+local headers = {["Content-Type"] = "application/json"}
+
+local function decision(episode, step)
+  local body = string.format('{"episode":"%s","step":%d,"observation":"%d"}',
+    episode, step, math.random(observations) - 1)
+  return wrk.format("POST", wrk.path .. "/decisions", headers, body)
+end
+
+local function transitions(episode)
+  local items = {}
+  for step = 0, horizon - 1 do
+    items[step + 1] = string.format('{"episode":"%s","step":%d,"reward":%s,"next_observation":"%d"}',
+      episode, step, reward, math.random(observations) - 1)
+  end
+  return wrk.format("POST", wrk.path .. "/transitions", headers, "[" .. table.concat(items, ",") .. "]")
+end
+
+-- Each answer makes the episode's next request ready: its next step, or else its outcomes.
+local function go_on(_, _, body)
+  local episode, step = body:match('^{"episode":"(.-)","step":(%d+)')
+  if episode then
+    local following = tonumber(step) + 1
+    table.insert(ready, following < horizon and decision(episode, following) or transitions(episode))
+  end
+end
+
+function init(args)
+  kind, prefix, reward = args[1], args[2], args[5]
+  observations, horizon = tonumber(args[3]), tonumber(args[4])
+  headers.Authorization = wrk.headers.Authorization
+  -- Without this function wrk does not read the answers, and takes less of the CPU.
+  response = kind == "episodes" and go_on or nil
+end
+
+function request()
+  if #ready > 0 then return table.remove(ready) end
+  begun = begun + 1
+  local episode = prefix .. begun
+  return kind == "transitions" and transitions(episode) or decision(episode, 0)
+end
+
+function done(summary, latency)
+  local errors = summary.errors
+  print(string.format("%d %f %f %f %d", summary.requests, summary.duration / 1e6,
+    latency:percentile(50) / 1e3, latency:percentile(99) / 1e3,
+    errors.connect + errors.read + errors.write + errors.status + errors.timeout))
+end
