@@ -32,13 +32,9 @@ SCENARIOS = {
 
 
 def set_up(client: Client) -> None:
-    offers, grid, generator = (
-        client.problem("offers"),
-        client.problem("grid"),
-        np.random.default_rng(0),
-    )
+    offers, grid = client.problem("offers"), client.problem("grid")
     offers.put(observations=OBSERVATIONS, actions=ACTIONS, reward={"values": [0, 1]})
-    counts = generator.integers(1, 500, (OBSERVATIONS, ACTIONS, 2))
+    counts = np.random.default_rng(0).integers(1, 500, (OBSERVATIONS, ACTIONS, 2))
     lines = [
         {"observation": o, "action": a, "reward": reward, "count": count}
         for (o, a, reward), count in np.ndenumerate(counts)

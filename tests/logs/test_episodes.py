@@ -3,7 +3,7 @@
 from collections import Counter
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ctpsrl.causal.counts import Table
@@ -136,12 +136,7 @@ def counts_of(reads, table):
     return found
 
 
-quickly = settings(
-    derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
-)
-
-
-@settings(quickly, max_examples=120)
+@settings(max_examples=120)
 @given(logs(), st.integers(1, 5), st.booleans())
 def test_any_log_is_counted_by_the_rules(tiny_batches, rows, horizon, last_row):
     problem = problem_of(actions="x", horizon=horizon)
@@ -151,7 +146,7 @@ def test_any_log_is_counted_by_the_rules(tiny_batches, rows, horizon, last_row):
     assert counts_of([read], Table.REWARDS).total() == sum(row["count"] for row in rows)
 
 
-@settings(quickly, max_examples=40)
+@settings(max_examples=40)
 @given(st.lists(st.tuples(logs(), st.booleans()), min_size=1, max_size=3), st.data())
 def test_any_export_imports_again_to_the_same_counts(uploads, data):
     reads = [

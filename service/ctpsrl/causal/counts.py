@@ -64,7 +64,7 @@ def total(parts: Iterable[Counts]) -> Counts:
     for name in ("observation", "action", "outcome"):
         keys = (keys << 20) + (joined[name] - UNKNOWN)
     _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    summed = joined[first]
+    summed: Counts = joined[first]
     summed["weight"] = np.bincount(group, joined["weight"], len(first))
     return summed
 
@@ -125,7 +125,7 @@ def outcome_count(shape: Shape, table: Table) -> int:
 
 
 def row_of(shape: Shape, counts: Counts) -> NDArray[np.int64]:
-    return counts["observation"].astype(np.int64) * shape.actions + counts["action"]
+    return np.asarray(counts["observation"].astype(np.int64) * shape.actions + counts["action"])
 
 
 def known_outcomes(shape: Shape, counts: Counts, table: Table) -> Sparse:

@@ -51,7 +51,7 @@ def policy_values(evidence: Evidence, policy: NDArray[np.intp]) -> Interval:
 
 def ruled_out(values: Interval) -> NDArray[np.bool_]:
     """Where the upper end is below another action's lower end, by more than rounding."""
-    best = values.lower.max(axis=1, keepdims=True)
+    best: Floats = values.lower.max(axis=1, keepdims=True)
     return values.upper < best - 1e-9 * np.abs(best)
 
 
@@ -88,5 +88,6 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
 def _mean(groups: NDArray[np.intp], counts: Sparse, worth: Floats) -> Floats:
     """For each group of rows, the mean worth of its counted outcomes; NaN if it has none."""
     lines = np.bincount(groups, counts @ np.ones(len(worth)))
-    unknown = np.full(len(lines), np.nan)
-    return np.divide(np.bincount(groups, counts @ worth), lines, out=unknown, where=lines > 0)
+    means = np.full(len(lines), np.nan)
+    np.divide(np.bincount(groups, counts @ worth), lines, out=means, where=lines > 0)
+    return means

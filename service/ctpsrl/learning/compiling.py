@@ -4,11 +4,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numpy.typing import NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 Array = NDArray[Any]
+Index = int | np.int64
+"""Constants are passed as `np.int64`, or Numba would compile a copy for each value."""
 Record = Any
 """One element of a structured array. Compiled code reads its fields as attributes."""
 

@@ -25,7 +25,7 @@ _STICKS = 10
 
 
 class Release(NamedTuple):
-    table: int
+    table: Table
     observation: int
     action: int
 
@@ -60,7 +60,7 @@ class Learner:
         self._joined_masks: planning.Masks | None = None
         self.released = frozenset(released)
         for table, observation, action in self.released:
-            rows = self._ledgers[Table(table)].rows
+            rows = self._ledgers[table].rows
             rows["is_released"][observation * shape.actions + action] = True
 
     def set_live(self, counts: Counts) -> None:
@@ -78,7 +78,7 @@ class Learner:
                 self._ledgers[table] = ledger._replace(entries=entries)
             if count:
                 rows, actions = refuted[:count].tolist(), self._shape.actions
-                self.released |= {Release(int(table), *divmod(row, actions)) for row in rows}
+                self.released |= {Release(table, *divmod(row, actions)) for row in rows}
 
     def set_masks(self, observation: int, masks: Sequence[Mask]) -> None:
         allowed = np.zeros((len(masks), self._shape.actions), bool)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctpsrl.learning import priors, spread
-from ctpsrl.learning.compiling import Array, compiled
+from ctpsrl.learning.compiling import Array, Index, compiled
 from ctpsrl.learning.layout import Ledger, Usual
 from ctpsrl.learning.sampler import truncated_dirichlet
 
@@ -27,7 +27,7 @@ class Model(NamedTuple):
 
 
 @compiled
-def empty_model(ledger: Ledger, observations: int) -> Model:
+def empty_model(ledger: Ledger, observations: Index) -> Model:
     """With room for any rows of so many observations. Pages that are not written cost nothing."""
     head = ledger.head[0]
     rows = observations * head.actions
@@ -42,7 +42,7 @@ def empty_model(ledger: Ledger, observations: int) -> Model:
 def draw_rows(
     generator: np.random.Generator,
     ledger: Ledger,
-    first: int,
+    first: Index,
     doubted: Array,
     model: Model,
 ) -> None:
@@ -153,7 +153,7 @@ def _break_sticks(
 
 
 @compiled
-def expectations(model: Model, usual: Usual, first: int, worth: Array, out: Array) -> None:
+def expectations(model: Model, usual: Usual, first: Index, worth: Array, out: Array) -> None:
     """Adds each row's mean `worth` to `out`, which is (observations from `first`, actions)."""
     starts, outcomes, shares, echoes = model
     actions = out.shape[1]

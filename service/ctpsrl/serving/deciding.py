@@ -67,7 +67,7 @@ class _Question:
         if policy is None:
             return False
         _, observations, actions = policy.ranking.shape
-        return self.observation < observations and max(self.allowed or (0,)) < actions
+        return bool(self.observation < observations and max(self.allowed or (0,)) < actions)
 
 
 @dataclass

@@ -39,12 +39,12 @@ def create(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
         shrunk_revision=0,
         created_at=Now(),
     )
-    return DatasetRow(*connection.execute(insert.returning(datasets)).one())
+    return DatasetRow(**connection.execute(insert.returning(datasets)).one()._asdict())
 
 
 def set_confounded(connection: sa.Connection, dataset_id: int, confounded: bool) -> DatasetRow:
     update = datasets.update().where(datasets.c.id == dataset_id).values(confounded=confounded)
-    return DatasetRow(*connection.execute(update.returning(datasets)).one())
+    return DatasetRow(**connection.execute(update.returning(datasets)).one()._asdict())
 
 
 def attach(connection: sa.Connection, dataset: DatasetRow, part_id: int, rows: int) -> None:

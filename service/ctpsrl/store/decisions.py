@@ -89,7 +89,7 @@ def in_order(
     query = (
         sa.select(decisions)
         .where(decisions.c.agent_id == agent_id, _IN_ORDER)
-        .where(number.between(*sorted((numbers[0], numbers[-1]))))
+        .where(number.between(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1])))
         .order_by(number if numbers.step > 0 else number.desc())
     )
     return [Decision(*row) for row in connection.execute(query.limit(limit))]

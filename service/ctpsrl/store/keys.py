@@ -29,7 +29,7 @@ def create(
     insert = api_keys.insert().values(
         digest=digest, role=role, problem=problem, label=label, created_at=Now()
     )
-    return KeyRow(*connection.execute(insert.returning(api_keys)).one())
+    return KeyRow(**connection.execute(insert.returning(api_keys)).one()._asdict())
 
 
 def revoke(connection: sa.Connection, key_id: int) -> bool:

@@ -26,7 +26,7 @@ Show = Literal["all", "conflicts", "decided", "ruled-out", "open"]
 
 
 def _by_importance(facts: Facts, show: Show) -> list[int]:
-    has_conflict = facts.conflict.any(axis=1)
+    has_conflict = np.asarray(facts.conflict.any(axis=1))
     wanted = {
         "all": np.ones_like(has_conflict),
         "conflicts": has_conflict,

@@ -1,0 +1,34 @@
+import numpy as np
+
+from ctpsrl.causal.bounds import Dataset, weigh_evidence
+from ctpsrl.causal.counts import count_rewards, total
+from ctpsrl.learning import Learner, Method
+from ctpsrl.problem import Reward, Shape
+
+COIN = Reward((0.0, 1.0))
+TWO_ARMS = Shape(1, 2, 1, COIN)
+TRUSTING = Method(guard=False)
+PRIORS = [Method("uniform", guard=False), TRUSTING]
+
+
+def flips(action, successes, failures, observation=0):
+    return count_rewards(COIN, observation, action, [1, 0], [successes, failures])
+
+
+def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.95):
+    """Each of `logs` is a dataset."""
+    datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
+    learner = Learner(weigh_evidence(shape, datasets, confidence), method)
+    learner.set_live(total(live))
+    return learner
+
+
+def drawn_values(learner, draws=2000):
+    """(draws, observations, actions)"""
+    generator = np.random.default_rng(0)
+    return np.array([learner.draw_values(0, generator) for _ in range(draws)])
+
+
+def assert_mean(sample, expected):
+    error = np.std(sample, axis=0) / np.sqrt(len(sample))
+    assert (abs(np.mean(sample, axis=0) - expected) <= 4.5 * error + 1e-12).all()

@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+
+from ctpsrl.causal.counts import Table, count_rewards, total
+from ctpsrl.learning import Method, Release
+from ctpsrl.problem import Reward, Shape
+from tests.learning.making import COIN, assert_mean, drawn_values, flips, learner_of
+
+STALE_LOGS = [flips(0, 3000, 2000), flips(1, 1500, 3500)]
+ROWS = 2000
+
+
+@pytest.mark.parametrize("prior", ["adaptive", "uniform"])
+@pytest.mark.parametrize("reward", [COIN, Reward((0.0, 1.0), is_range=True)])
+def test_true_bounds_are_released_in_at_most_one_row_in_a_hundred(prior, reward):
+    """The hardest case: the bounds are a point, and the guard looks after every outcome."""
+    rows, generator = np.arange(ROWS), np.random.default_rng(0)
+    log = total(count_rewards(reward, rows, 0, paid, lines) for paid, lines in ((1, 3), (0, 7)))
+    learner = learner_of(Shape(ROWS, 1, 1, reward), Method(prior), [log], confidence=0)
+    for _ in range(300):
+        chance = generator.random(ROWS)
+        paid = generator.beta(0.3, 0.7, ROWS) if reward.is_range else (chance < 0.3) * 1.0
+        learner.add_live(count_rewards(reward, rows, 0, paid))
+    assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
+
+
+@pytest.mark.parametrize("prior", ["adaptive", "uniform"])
+def test_a_refuted_row_alone_drops_its_logs(prior):
+    live = [flips(0, 4, 36), flips(1, 12, 28)]
+    learner = learner_of(method=Method(prior, doubt=0), logs=STALE_LOGS, live=live)
+    assert learner.released == {Release(Table.REWARDS, 0, 0)}
+    drawn, unseen = drawn_values(learner)[:, 0], 0.5 if prior == "adaptive" else 1
+    assert_mean(drawn[:, 0], (4 + unseen) / (40 + 2 * unseen))
+    assert abs(drawn[:, 1] - 0.3).max() < 0.02
+
+
+def test_without_the_guard_wrong_bounds_hold_for_ever():
+    learner = learner_of(logs=STALE_LOGS, live=[flips(0, 1000, 9000)])
+    assert not learner.released
+    assert drawn_values(learner)[:, 0, 0].min() > 0.57
+
+
+@pytest.mark.parametrize(("guard", "share"), [(True, 0.1), (False, 0)])
+def test_doubt_tries_what_the_logs_rule_out(guard, share):
+    learner = learner_of(method=Method(guard=guard, doubt=0.1), logs=STALE_LOGS)
+    rankings, doubted = learner.draw_rankings(np.zeros(20_000, np.int64), np.random.default_rng(0))
+    assert_mean(doubted, share)
+    assert_mean(rankings[:, 0], share / 2)
+    assert not rankings[~doubted, 0].any()
