@@ -14,7 +14,7 @@ from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.logging_runs import Log, collect
 from ctpsrl_sim.staging import stream
-from ctpsrl_sim.world import END
+from ctpsrl_sim.world import END, Hidden
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,24 @@ class Trial:
 
     def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         """Each episode's steps and exact regret."""
+        play = self._play_single_steps if self.domain.horizon == 1 else self._play_episodes
+        for steps, regret in play(player, count):
+            player.learn(steps)
+            yield steps, regret
+
+    def _play_single_steps(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
+        """What each action would earn is drawn at the start, which is several times quicker."""
+        world, generator = self.domain.world, stream(self.seed, "episodes")
+        starts, (cause, luck) = world.draw_starts(count, generator), world.draw_hidden(count, generator)
+        hidden, actions = Hidden(cause[:, None], luck[:, None]), np.arange(world.actions)
+        outcomes = world.outcome_of(hidden, starts[:, None], actions)
+        rewards = world.draw_rewards(outcomes.ravel(), generator).reshape(outcomes.shape)
+        regrets = self.domain.solution.regret[0].tolist()
+        for observation, earned in zip(starts.tolist(), rewards.tolist(), strict=True):
+            action = int(player.begin()[0, observation])
+            yield [Step(observation, action, earned[action], END)], regrets[observation][action]
+
+    def _play_episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         environment = DomainEnv(self.domain)
         for episode in range(count):
             environment.np_random = stream(self.seed, "episode", episode)
@@ -56,7 +74,6 @@ class Trial:
                 steps.append(Step(observation, action, reward, END if terminated else following))
                 regret += info["regret"]
                 observation, is_over = following, terminated or truncated
-            player.learn(steps)
             yield steps, regret
 
     def regret(self, player: Player, episodes: int | None = None) -> np.ndarray:

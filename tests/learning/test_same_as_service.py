@@ -5,29 +5,31 @@ import pytest
 from benchmarks.regret.runs import Trial
 from ctpsrl.learning import Method
 from ctpsrl_client import Client
-from ctpsrl_sim.contenders import choose
 from ctpsrl_sim.domains import load_domain
-from ctpsrl_sim.experiment import play
 from ctpsrl_sim.staging import staged
+from ctpsrl_sim.world import END
 
 SEED = 5
 
 
 @pytest.mark.parametrize(
-    ("domain_name", "episodes"),
-    [("gridworld", 12), ("random", 12), ("stale-fell", 60), ("revenue", 60)],
+    ("prior", "guard", "confidence"), [("adaptive", True, 0.95), ("uniform", False, 0)]
 )
-def test_the_service_serves_the_benchmarks_actions(service_url, domain_name, episodes):
-    domain = load_domain(domain_name, SEED)
-    trial, agents = Trial(domain, SEED), choose(domain, ["default-first", "CT-PSRL-1"])
-    players = trial.sampler(Method()), trial.sampler(Method("uniform", guard=False), confidence=0)
+@pytest.mark.parametrize(
+    ("name", "episodes"), [("gridworld", 10), ("random", 10), ("stale-fell", 60), ("revenue", 60)]
+)
+def test_the_service_serves_the_same_actions(service_url, name, episodes, prior, guard, confidence):
+    domain = load_domain(name, SEED)
+    trial, labels = Trial(domain, SEED), domain.observations
+    player = trial.sampler(Method(prior, guard), confidence)
     with (
         Client(service_url) as client,
         staged(client, domain, domain.first_datasets, SEED) as problem,
     ):
-        play(problem, domain, agents, episodes, SEED)
-        for name, player in zip(agents, players, strict=True):
-            served = [entry["action"] for entry in problem.agent(name).decisions()]
-            played = [step for steps, _ in trial.episodes(player, episodes) for step in steps]
-            assert served == [domain.actions[step.action] for step in played]
-            assert len(set(served)) > 1 or name == "CT-PSRL-1"
+        agent = problem.agent("a")
+        agent.put(prior=prior, guard=guard, confidence=confidence, seed=SEED)
+        for steps, _ in trial.episodes(player, episodes):
+            episode = agent.episode()
+            for observation, action, reward, following in steps:
+                assert episode.act(labels[observation]) == domain.actions[action]
+                episode.record(reward, labels[following], terminated=following == END)

@@ -60,7 +60,8 @@ def _draw_bounded(
     for i in range(size):
         if lower[i] > ZERO_BOUND:
             variance = min(weight[i], _mean_excess(weight[i], scale * lower[i]) ** 2)
-            if variance > widest:
+            # With a margin, so that rounding in the counts does not change a seeded draw.
+            if variance > 1.001 * widest:
                 pivot, pivot_weight, pivot_cut, widest = i, weight[i], scale * lower[i], variance
 
     tries, free, left = 0, 0.0, -1.0
