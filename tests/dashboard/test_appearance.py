@@ -41,6 +41,7 @@ def test_every_page(page, api, locked, name, size, scheme):
     page.goto("/new")
     choose_file(page, f"{LONG}.csv", f"action,reward,{LONG}\n{LONG},0,\nb,2.5,\n".encode())
     press(page, "Propose a problem")
+    page.get_by_label("Any amount in a range").first.check()
     page.get_by_label("Greatest").first.fill("1")
     press(page, "Create and import")
     expect(page.get_by_role("alert")).to_contain_text("2.5")

@@ -23,9 +23,9 @@ def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.9
     return learner
 
 
-def drawn_values(learner, draws=2000):
+def drawn_values(learner, draws=2000, as_served=False):
     """(draws, observations, actions)"""
-    generator = np.random.default_rng(0)
+    generator, learner = np.random.default_rng(0), learner if as_served else learner.unsharpened()
     return np.array([learner.draw_values(0, generator) for _ in range(draws)])
 
 

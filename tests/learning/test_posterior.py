@@ -48,7 +48,7 @@ def test_no_draw_leaves_the_bounds_whatever_comes_live(world, method, confidence
     learner, (lower, upper) = Learner(evidence, method), action_values(evidence)
     learner.set_live(count_rewards(world.shape.reward, 0, 0, world.shape.reward.high, 1e6))
     learner.set_live(count_transitions(0, 1, END, 1e6))
-    drawn = drawn_values(learner, 20)
+    drawn = drawn_values(learner, 20, as_served=True)
     assert (lower - 1e-6 <= drawn).all()
     assert (drawn <= upper + 1e-6).all()
 
@@ -100,7 +100,18 @@ def test_draws_depend_on_totals_and_not_on_their_order(method):
     at_once, one_by_one = learner_of(shape, method, logs, live), learner_of(shape, method, logs)
     for counts in live:
         one_by_one.add_live(counts)
-    np.testing.assert_array_equal(drawn_values(at_once, 20), drawn_values(one_by_one, 20))
+    np.testing.assert_array_equal(
+        *(drawn_values(each, 20, as_served=True) for each in (at_once, one_by_one))
+    )
+
+
+def test_nine_in_ten_served_draws_count_the_evidence_twice():
+    learner = learner_of(live=[flips(0, 30, 70)])
+    plain, sharp = beta(30.5, 70.5), beta(61, 141)
+    served = drawn_values(learner, 8000, as_served=True)[:, 0]
+    assert_mean((served[:, 0] - plain.mean()) ** 2, 0.1 * plain.var() + 0.9 * sharp.var())
+    assert_mean((served[:, 1] - 0.5) ** 2, beta(0.5, 0.5).var())
+    assert_mean((drawn_values(learner)[:, 0, 0] - plain.mean()) ** 2, plain.var())
 
 
 MANY_PLACES = Shape(30, 2, 1, COIN)

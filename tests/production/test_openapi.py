@@ -46,4 +46,4 @@ def test_schemathesis_finds_nothing(spare_server, name, tmp_path):
         command += ["--request-timeout=120"]
         run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert run.returncode == 0, run.stdout + run.stderr
-        assert agent.trail(), "the problem should have lasted through the run"
+        assert agent.counts()["decisions"], "the problem should have lasted through the run"

@@ -43,8 +43,8 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
     head = np.zeros(1, HEAD)
     head["actions"], head["outcomes"], head["used"] = shape.actions, lower.shape[1], len(row)
     head["is_adaptive"], head["is_guarded"] = method.prior == "adaptive", method.guard
+    head["sharpness"] = recipe.sharpness if method.prior == "adaptive" else 1
     if method.prior == "adaptive":
-        head["thrift"] = recipe.thrift
         if table == Table.REWARDS and shape.reward.is_range and recipe.learns_spread:
             head["has_spread"] = True
             _hear_spread(evidence, rows)

@@ -135,6 +135,16 @@ class Learner:
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
+    def unsharpened(self) -> Self:
+        """For drawing from the posterior at its full width. It shares this learner's counts."""
+        plain = copy.copy(self)
+        plain._ledgers = {}
+        for table, ledger in self._ledgers.items():
+            head = ledger.head.copy()
+            head["sharpness"] = 1
+            plain._ledgers[table] = ledger._replace(head=head)
+        return plain
+
     def _draw_doubts(self, generator: np.random.Generator) -> NDArray[np.bool_]:
         """The observations at which this draw ignores the logs.
 

@@ -15,7 +15,7 @@ class Recipe:
     borrows_from_other_actions: bool = True
     couples_rewards: bool = True
     learns_spread: bool = True
-    thrift: float = 0
+    sharpness: float = 2
     doubts_locally: bool = True
 
 

@@ -14,6 +14,8 @@ _MOST_STICKS = 64
 _LAST_STICK = 1e-9
 # From this prior weight for each outcome, drawing them all is quicker than breaking sticks.
 _DENSE_FROM = 0.25
+# Sharpened draws explore less. This share stays plain, so that no early luck is final.
+_PLAIN_SHARE = 0.1
 
 
 class Model(NamedTuple):
@@ -50,10 +52,6 @@ def draw_rows(
     head, rows, entries, trust = ledger.head[0], ledger.rows, ledger.entries, ledger.trust
     stance = priors.draw_stance(generator, trust.scores) if head.is_adaptive else 0
     begin, count = first * head.actions, len(doubted) * head.actions
-    lines = 0.0
-    for index in range(begin, begin + count):
-        lines += rows[index].live
-    sharpness = 1 + head.thrift / (1 + lines / count)
 
     scratch = np.empty((3, head.outcomes + 2))
     weight, lower, drawn = scratch[0], scratch[1], scratch[2]
@@ -70,7 +68,8 @@ def draw_rows(
                 heard = spread.neighbours_testimony(rows, entries, index, head.actions)
             scale = 1 / spread.draw_dispersion(generator, row, entries, heard[0], heard[1])
         own, other, base = priors.prior_rates(head, row, trust.levels[level], scale, heeds_logs)
-        sharp = sharpness if own > 0 else 1.0
+        may_sharpen = head.sharpness != 1 and not is_doubted and (own > 0 or row.live > 0)
+        sharp = head.sharpness if may_sharpen and generator.random() >= _PLAIN_SHARE else 1.0
 
         size, unlisted_others = row.length, row.others
         for k in range(size):

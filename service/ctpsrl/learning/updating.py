@@ -51,11 +51,9 @@ def review(ledger: Ledger, entries: Array, indices: Array, refuted: Array) -> in
     head, released = ledger.head[0], 0
     for index in indices:
         row = ledger.rows[index]
-        head.lines -= round(row.live)
         row.live = 0.0
         for place in range(row.start, row.start + row.length):
             row.live += entries[place].live
-        head.lines += round(row.live)
         if head.is_adaptive and row.logged + row.others > 0:
             scale = 1 / spread.expected_dispersion(row, entries) if head.has_spread else 1.0
             priors.refit(head, row, entries, ledger.trust, index, scale)

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctpsrl import limits
+from ctpsrl.learning import Learner
 from ctpsrl.serving import labels
 from ctpsrl.serving.agents import current_belief
 from ctpsrl.serving.context import Context
@@ -17,7 +19,7 @@ _LEAST_DEFAULT_DRAWS = 3
 
 @dataclass(frozen=True)
 class ActionOdds:
-    """`value` is the posterior mean of the return from here; 90% of draws lie within
+    """`value` is the posterior mean of the return from here; 90% of the posterior lies within
     `value_lower` and `value_upper`."""
 
     action: str
@@ -58,20 +60,25 @@ def estimate_policy(
     shown, cursor = page.of_slice(labels.observations_among(definition, query.observations))
     with context.mind(news.agent).steady():
         learner = belief.learner.copy()
-    cost = learner.draw_cost()
+    # One draw as it would be served, and one from the posterior at its full width.
+    cost = 2 * learner.draw_cost()
     affordable = max(int(query.seconds / cost), _LEAST_DEFAULT_DRAWS)
     draws = query.draws or min(_DEFAULT_DRAWS, affordable)
     if draws > _LEAST_DEFAULT_DRAWS:
         limits.require_affordable(f"Making {draws:,} draws", draws * cost, "Ask for fewer `draws`.")
 
-    # The same stream every time, so that pages agree and a figure moves only with the posterior.
-    generator = np.random.default_rng(0)
-    values = np.stack([learner.draw_values(step, generator)[list(shown)] for _ in range(draws)])
+    def draw_values(source: Learner) -> NDArray[np.float64]:
+        # The same stream every time, so that pages agree and a figure moves only with the counts.
+        generator = np.random.default_rng(0)
+        return np.stack([source.draw_values(step, generator)[list(shown)] for _ in range(draws)])
+
+    values = draw_values(learner.unsharpened())
     if news.settings.mode == "safe":
         safe = belief.safe_policy.ranking[step, list(shown), :1]
         probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
     else:
-        best = values == values.max(axis=2, keepdims=True)
+        served = draw_values(learner)
+        best = served == served.max(axis=2, keepdims=True)
         probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
     figures = np.stack(
         [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1
