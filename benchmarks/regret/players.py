@@ -1,6 +1,7 @@
 """The agents that are compared. Ours call the service's learner in process."""
 
 from collections.abc import Sequence
+from itertools import count
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -88,6 +89,17 @@ class Sampler:
                 ]
                 cells += payoffs * (x > 0)
         self.learner.add_live(np.array(cells, CELL))
+
+
+class Sharing:
+    """Serves several episodes from each draw, as the service does where draws are slow."""
+
+    def __init__(self, player: Player, episodes: int) -> None:
+        self._policies = (policy for _ in count() for policy in [player.begin()] * episodes)
+        self.learn = player.learn
+
+    def begin(self) -> np.ndarray:
+        return next(self._policies)
 
 
 def naive_pooling(shape: Shape, logs: Sequence[Counts], seed: int) -> Sampler:

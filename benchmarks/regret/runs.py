@@ -53,7 +53,10 @@ class Trial:
     def _play_single_steps(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         """What each action would earn is drawn at the start, which is several times quicker."""
         world, generator = self.domain.world, stream(self.seed, "episodes")
-        starts, (cause, luck) = world.draw_starts(count, generator), world.draw_hidden(count, generator)
+        starts, (cause, luck) = (
+            world.draw_starts(count, generator),
+            world.draw_hidden(count, generator),
+        )
         hidden, actions = Hidden(cause[:, None], luck[:, None]), np.arange(world.actions)
         outcomes = world.outcome_of(hidden, starts[:, None], actions)
         rewards = world.draw_rewards(outcomes.ravel(), generator).reshape(outcomes.shape)

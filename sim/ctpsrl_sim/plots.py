@@ -27,12 +27,14 @@ _CORNERS = np.array([(0, 0), (1, 0), (0.5, np.sqrt(3) / 2)])
 _DOTS_PER_INCH = 130
 
 
-def _draw_regret(axes: Axes, curves: Mapping[str, Floats]) -> None:
+def draw_regret(
+    axes: Axes, curves: Mapping[str, Floats], styles: Mapping[str, Mapping[str, Any]] = _LINES
+) -> None:
     for agent, regret in curves.items():
         from_zero = np.pad(regret, ((0, 0), (1, 0)))
         mean, error = from_zero.mean(axis=0), standard_error(from_zero)
         [line] = axes.plot(mean, label=agent, linewidth=1.8)
-        line.set(**_LINES.get(agent, {}))
+        line.set(**styles.get(agent, {}))
         band = np.arange(len(mean)), mean - error, mean + error
         axes.fill_between(*band, color=line.get_color(), alpha=0.2, linewidth=0)
     # The margin keeps an agent with no regret from hiding behind the axis.
@@ -48,7 +50,7 @@ def plot_regret(path: Path, curves_by_domain: Mapping[str, Mapping[str, Floats]]
     figure = Figure((3 + 3.2 * panels, 4.2), layout="constrained")
     for place, (domain, curves) in enumerate(curves_by_domain.items(), 1):
         axes = figure.add_subplot(1, panels, place)
-        _draw_regret(axes, curves)
+        draw_regret(axes, curves)
         seeds = max(map(len, curves.values()))
         basis = f"mean ± standard error, {seeds} seeds" if seeds > 1 else "one seed"
         axes.set_title(f"{domain}: {basis}", parse_math=False, fontsize=11)

@@ -1,0 +1,98 @@
+"""Who plays where, and for how many seeds."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from benchmarks.regret.players import (
+    GaussianOracle,
+    NeverChanging,
+    Player,
+    Sharing,
+    naive_pooling,
+)
+from benchmarks.regret.rivals import Mabwiser, VowpalWabbit
+from benchmarks.regret.runs import Trial
+from ctpsrl.learning import Method, Recipe
+from ctpsrl_sim.domains import load_domain
+
+Entrant = Callable[[Trial], Player]
+Curves = dict[str, np.ndarray]
+"""By agent, (seeds, episodes) of cumulative regret. Agents with fewer seeds have the first ones."""
+
+OURS, PAPERS, NAIVE = "ctpsrl", "The paper's", "Naive pooling"
+NO_LOGS, NO_LOGS_UNIFORM = "No logs, adaptive", "No logs, uniform"
+ORACLE, NEVER_CHANGING = "Gaussian oracle", "Never changing"
+_FLAT = Method("uniform", guard=False)
+
+MAIN: dict[str, Entrant] = {
+    OURS: lambda trial: trial.sampler(Method()),
+    PAPERS: lambda trial: trial.sampler(_FLAT, confidence=0),
+    NO_LOGS: lambda trial: trial.sampler(Method(), logs=False),
+    NO_LOGS_UNIFORM: lambda trial: trial.sampler(_FLAT, logs=False),
+    NAIVE: lambda trial: naive_pooling(trial.shape, trial.counts, trial.seed),
+}
+RIVALS: dict[str, Entrant] = {
+    "Vowpal Wabbit, cold": lambda trial: VowpalWabbit(trial.shape, [], trial.seed),
+    "Vowpal Wabbit, warm": lambda trial: VowpalWabbit(trial.shape, trial.logs, trial.seed),
+    "MABWiser, cold": lambda trial: Mabwiser(trial.shape, [], trial.seed),
+    "MABWiser, warm": lambda trial: Mabwiser(trial.shape, trial.logs, trial.seed),
+}
+YARDSTICKS: dict[str, Entrant] = {
+    ORACLE: lambda trial: GaussianOracle(trial.domain, trial.seed),
+    NEVER_CHANGING: lambda trial: NeverChanging(trial.logs),
+}
+ABLATIONS = {
+    "The guard": Method(guard=False),
+    "Doubt": Method(doubt=0),
+    "Keeping doubt local": Method(recipe=Recipe(doubts_locally=False)),
+    "The adaptive prior": Method("uniform"),
+    "Trust": Method(recipe=Recipe(trusts=(0,), trust_odds=(1,))),
+    "Sharing trust among rows": Method(recipe=Recipe(dissents=(1,))),
+    "Borrowing": Method(recipe=Recipe(borrows_from_other_actions=False)),
+    "Coupling": Method(recipe=Recipe(couples_rewards=False)),
+    "Learned spread": Method(recipe=Recipe(learns_spread=False)),
+    "Sharpening": Method(recipe=Recipe(sharpness=1)),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`shares` is the episodes that one draw serves, under the adaptive and the uniform prior."""
+
+    seeds: int
+    ablation_seeds: int
+    rival_seeds: int = 0
+    yardstick: str | None = None
+    shares: tuple[int, int] = (1, 1)
+
+
+CONTEST = {
+    "riverswim": Entry(200, 200),
+    "modelwin": Entry(200, 200),
+    "gridworld": Entry(50, 50),
+    "FrozenLake-v1": Entry(50, 30),
+    "random": Entry(100, 50),
+    "simpson": Entry(200, 200, 30),
+    "stale-fell": Entry(100, 50, 30, NEVER_CHANGING),
+    "stale-rose": Entry(100, 50, 30, NEVER_CHANGING),
+    "revenue": Entry(100, 20, 10, ORACLE),
+    "icu-sepsis": Entry(4, 0, shares=(10, 100)),
+}
+
+
+def play(domain: str, index: int, first_seed: int) -> Curves:
+    """Every agent that has an `index`-th seed on this domain, each as one curve."""
+    entry, seed = CONTEST[domain], first_seed + index
+    trial = Trial(load_domain(domain, seed), seed)
+    entrants = MAIN | (RIVALS if index < entry.rival_seeds else {})
+    if entry.yardstick:
+        entrants[entry.yardstick] = YARDSTICKS[entry.yardstick]
+    curves = {}
+    for name, entrant in entrants.items():
+        share = entry.shares[name in (PAPERS, NO_LOGS_UNIFORM)]
+        curves[name] = trial.regret(Sharing(entrant(trial), share))
+    if index < entry.ablation_seeds:
+        curves |= {name: trial.regret(trial.sampler(each)) for name, each in ABLATIONS.items()}
+    return curves

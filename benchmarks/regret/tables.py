@@ -1,0 +1,108 @@
+"""The results as Markdown tables. Each figure has its standard error over seeds."""
+
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from benchmarks.measuring import print_header, print_row
+from benchmarks.regret.contest import (
+    ABLATIONS,
+    MAIN,
+    NEVER_CHANGING,
+    NO_LOGS,
+    ORACLE,
+    OURS,
+    PAPERS,
+    RIVALS,
+    Curves,
+)
+from ctpsrl_sim.domains import load_domain
+from ctpsrl_sim.results import standard_error
+
+Results = Mapping[str, Curves]
+SEQUENTIAL = ("riverswim", "modelwin", "gridworld", "FrozenLake-v1", "random")
+# The agent that ours is held against, and the greatest ratio that was aimed for.
+TARGETS = [
+    *((domain, PAPERS, 1) for domain in SEQUENTIAL),
+    ("simpson", NO_LOGS, 2),
+    ("stale-fell", NEVER_CHANGING, 0.05),
+    ("stale-rose", NEVER_CHANGING, 0.25),
+    ("revenue", ORACLE, 1.25),
+    ("icu-sepsis", NO_LOGS, 1),
+    ("icu-sepsis", PAPERS, 1),
+]
+_MEAN_TARGET = 0.3
+_LAST_EPISODES = 1000
+
+
+def with_error(value: float, error: float) -> str:
+    """To the error's second digit, or to units."""
+    decimals = int(np.clip(1 - np.floor(np.log10(error)), 0, 4)) if error > 1e-9 else 0
+    return f"{value:,.{decimals}f} ± {error:,.{decimals}f}"
+
+
+def mean_of(sample: np.ndarray) -> str:
+    return with_error(sample.mean(), float(standard_error(sample)))
+
+
+def ratio_of(curves: Curves, agent: str, other: str) -> tuple[float, float]:
+    """Of the mean final regrets over the seeds that both have. The error is by the delta method."""
+    seeds = min(len(curves[agent]), len(curves[other]))
+    above, below = curves[agent][:seeds, -1], curves[other][:seeds, -1]
+    ratio = above.mean() / below.mean()
+    return ratio, float(standard_error(above - ratio * below)) / below.mean()
+
+
+def _print_regrets(results: Results, agents: Iterable[str]) -> None:
+    agents = list(agents)
+    print_header("Domain", "Episodes", "Seeds", *agents)
+    for domain, curves in results.items():
+        if all(agent in curves for agent in agents):
+            seeds = min(len(curves[agent]) for agent in agents)
+            cells = (mean_of(curves[agent][:seeds, -1]) for agent in agents)
+            print_row(domain, f"{curves[OURS].shape[1]:,}", seeds, *cells)
+
+
+def _print_targets(results: Results) -> None:
+    def show(where: str, other: str, ratio: float, error: float, target: float) -> None:
+        print_row(
+            where, other, f"{ratio:.3f} ± {error:.3f}", target, "yes" if ratio <= target else "no"
+        )
+
+    print_header("Domain", "Against", "Ratio of regrets", "Aim, at most", "Met", labels=2)
+    if all(domain in results for domain in SEQUENTIAL):
+        ratios, errors = np.array([ratio_of(results[d], OURS, PAPERS) for d in SEQUENTIAL]).T
+        mean = np.exp(np.log(ratios).mean())
+        error = mean * np.linalg.norm(errors / ratios) / len(ratios)
+        show("Geometric mean of the next five", PAPERS, mean, error, _MEAN_TARGET)
+    for domain, other, target in TARGETS:
+        if domain in results:
+            show(domain, other, *ratio_of(results[domain], OURS, other), target)
+
+
+def _print_ablations(results: Results) -> None:
+    ablated = {domain: c for domain, c in results.items() if ABLATIONS.keys() <= c.keys()}
+    print_header("Without", *ablated)
+    for part in ABLATIONS:
+        ratios = (ratio_of(curves, part, OURS) for curves in ablated.values())
+        print_row(part, *(f"{r:.2f} ± {error:.2f}" if error else "same" for r, error in ratios))
+
+
+def _print_survival(curves: Curves) -> None:
+    """An episode's expected reward is the optimum less its regret."""
+    best = load_domain("icu-sepsis").solution.optimum
+    print_header("Survival on ICU-Sepsis", "All episodes", f"The last {_LAST_EPISODES:,}")
+    for agent in MAIN:
+        survival = best - np.diff(curves[agent], prepend=0)
+        print_row(
+            agent, *(mean_of(x.mean(axis=1)) for x in (survival, survival[:, -_LAST_EPISODES:]))
+        )
+
+
+def print_tables(results: Results) -> None:
+    _print_regrets(results, MAIN)
+    _print_targets(results)
+    _print_regrets(results, [OURS, *RIVALS])
+    _print_ablations(results)
+    if "icu-sepsis" in results:
+        _print_survival(results["icu-sepsis"])
