@@ -50,10 +50,6 @@ def tightened(evidence: Evidence, slack: float) -> Evidence:
     return Evidence(evidence.shape, evidence.datasets, 0, tight.bounds)
 
 
-def power_of_ten(exponent: float) -> str:
-    return f"{10**exponent:.2g}" if exponent > -4 else f"1e{exponent:.0f}"
-
-
 def gridworld() -> None:
     trial, generator = Trial(load_domain("gridworld"), 0), np.random.default_rng(0)
     shape = trial.shape
@@ -74,9 +70,9 @@ def gridworld() -> None:
             [partial(plain_draw, shape, weights, generator), *draws], 2000
         )
         # Under a flat prior the admissible set is a simplex, scaled by the slack.
-        accepted = shape.observations * np.log10(evidence.bounds[Table.TRANSITIONS].slack)
+        accepted = evidence.bounds[Table.TRANSITIONS].slack ** shape.observations
         cells = [cell for each in ours for cell in (f"{each * 1e6:.0f}", f"{each / plain:.2f}")]
-        rates = map(power_of_ten, (np.median(accepted), accepted.min()))
+        rates = (f"{rate:.1g}" for rate in (np.median(accepted), accepted.min()))
         print_row(title, f"{plain * 1e6:.0f}", *cells, *rates)
 
 

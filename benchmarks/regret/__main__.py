@@ -18,7 +18,8 @@ from benchmarks.regret.tables import print_tables
 def run(pool: Executor, domain: str, options: argparse.Namespace) -> Curves:
     saved = options.out / f"{domain}.npz"
     if not (options.resume and saved.exists()):
-        seeds = min(CONTEST[domain].seeds, options.most_seeds)
+        entry = CONTEST[domain]
+        seeds = min(max(entry.seeds, entry.duel_seeds), options.most_seeds)
         playing = pool.map(partial(play, domain, first_seed=options.first_seed), range(seeds))
         runs = list(track(playing, domain, seeds, console=Console(stderr=True)))
         curves = {agent: [each[agent] for each in runs if agent in each] for agent in runs[0]}

@@ -15,6 +15,7 @@ from benchmarks.regret.players import (
 from benchmarks.regret.rivals import Mabwiser, VowpalWabbit
 from benchmarks.regret.runs import Trial
 from ctpsrl.learning import Method, Recipe
+from ctpsrl.problem import Shape
 from ctpsrl_sim.domains import load_domain
 
 Entrant = Callable[[Trial], Player]
@@ -59,26 +60,28 @@ ABLATIONS = {
 
 @dataclass(frozen=True)
 class Entry:
-    """`shares` is the episodes that one draw serves, under the adaptive and the uniform prior."""
+    """Ours and the yardstick play `duel_seeds`, if that is more than `seeds`. For every agent,
+    one draw serves `share` episodes."""
 
     seeds: int
     ablation_seeds: int
     rival_seeds: int = 0
     yardstick: str | None = None
-    shares: tuple[int, int] = (1, 1)
+    duel_seeds: int = 0
+    share: int = 1
 
 
 CONTEST = {
     "riverswim": Entry(200, 200),
-    "modelwin": Entry(200, 200),
+    "modelwin": Entry(200, 100),
     "gridworld": Entry(50, 50),
-    "FrozenLake-v1": Entry(50, 30),
+    "FrozenLake-v1": Entry(50, 20),
     "random": Entry(100, 50),
-    "simpson": Entry(200, 200, 30),
-    "stale-fell": Entry(100, 50, 30, NEVER_CHANGING),
-    "stale-rose": Entry(100, 50, 30, NEVER_CHANGING),
-    "revenue": Entry(100, 20, 10, ORACLE),
-    "icu-sepsis": Entry(4, 0, shares=(10, 100)),
+    "simpson": Entry(200, 100, 30),
+    "stale-fell": Entry(50, 30, 30, NEVER_CHANGING),
+    "stale-rose": Entry(100, 30, 30, NEVER_CHANGING),
+    "revenue": Entry(20, 20, 10, ORACLE, duel_seeds=200),
+    "icu-sepsis": Entry(6, 0, share=100),
 }
 
 
@@ -86,13 +89,23 @@ def play(domain: str, index: int, first_seed: int) -> Curves:
     """Every agent that has an `index`-th seed on this domain, each as one curve."""
     entry, seed = CONTEST[domain], first_seed + index
     trial = Trial(load_domain(domain, seed), seed)
-    entrants = MAIN | (RIVALS if index < entry.rival_seeds else {})
+    entrants = dict(MAIN) if index < entry.seeds else {OURS: MAIN[OURS]}
+    if index < entry.rival_seeds:
+        entrants |= RIVALS
     if entry.yardstick:
         entrants[entry.yardstick] = YARDSTICKS[entry.yardstick]
-    curves = {}
-    for name, entrant in entrants.items():
-        share = entry.shares[name in (PAPERS, NO_LOGS_UNIFORM)]
-        curves[name] = trial.regret(Sharing(entrant(trial), share))
+    curves = {
+        name: trial.regret(Sharing(entrant(trial), entry.share))
+        for name, entrant in entrants.items()
+    }
     if index < entry.ablation_seeds:
-        curves |= {name: trial.regret(trial.sampler(each)) for name, each in ABLATIONS.items()}
+        for part, method in ABLATIONS.items():
+            if _applies(part, trial.shape):
+                curves[part] = trial.regret(trial.sampler(method))
     return curves
+
+
+def _applies(part: str, shape: Shape) -> bool:
+    if part in ("Keeping doubt local", "Coupling"):
+        return shape.horizon > 1
+    return part != "Learned spread" or shape.reward.is_range

@@ -81,11 +81,11 @@ def _print_targets(results: Results) -> None:
 
 
 def _print_ablations(results: Results) -> None:
-    ablated = {domain: c for domain, c in results.items() if ABLATIONS.keys() <= c.keys()}
+    ablated = {domain: c for domain, c in results.items() if ABLATIONS.keys() & c.keys()}
     print_header("Without", *ablated)
     for part in ABLATIONS:
-        ratios = (ratio_of(curves, part, OURS) for curves in ablated.values())
-        print_row(part, *(f"{r:.2f} ± {error:.2f}" if error else "same" for r, error in ratios))
+        ratios = (ratio_of(c, part, OURS) if part in c else None for c in ablated.values())
+        print_row(part, *("{:.2f} ± {:.2f}".format(*each) if each else "" for each in ratios))
 
 
 def _print_survival(curves: Curves) -> None:
