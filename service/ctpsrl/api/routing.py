@@ -1,16 +1,19 @@
 """What holds for every route of the API: a role, no unknown parameters, and a bounded body."""
 
 import codecs
+import re
 from collections.abc import Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_type_hints
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
+from pydantic import TypeAdapter, ValidationError
 
 from ctpsrl import limits
 from ctpsrl.api.bodies import media_type_of, read_small
 from ctpsrl.errors import Invalid, Unsupported
+from ctpsrl.problem import NAME_PATTERN
 from ctpsrl.serving.context import Context
 from ctpsrl.serving.keys import Grant, Role
 from ctpsrl.serving.service import Service
@@ -94,6 +97,29 @@ class GuardedRoute(APIRoute):
             return await handle(request)
 
         return guarded
+
+
+class BusyRoute(GuardedRoute):
+    """For an endpoint of a request, names from the path and a `body`. A valid request skips
+    FastAPI's solving of parameters, which costs more than a decision does. Any other takes the
+    usual way, and so gets the usual error."""
+
+    def inner_handler(self) -> Handler:
+        refuse, is_name = super().inner_handler(), re.compile(NAME_PATTERN).fullmatch
+        body_type = get_type_hints(self.endpoint, include_extras=True)["body"]
+        validate = TypeAdapter(body_type).validate_python
+
+        async def handle(request: Request) -> Response:
+            try:
+                body = validate(await request.json())
+            except ValidationError:
+                return await refuse(request)
+            if not all(map(is_name, request.path_params.values())):
+                return await refuse(request)
+            response: Response = await self.endpoint(request, body=body, **request.path_params)
+            return response
+
+        return handle
 
 
 async def _authorize(request: Request, role: Role, any_problem: bool) -> None:

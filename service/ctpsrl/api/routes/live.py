@@ -9,13 +9,13 @@ from pydantic import Field
 
 from ctpsrl import limits
 from ctpsrl.api.parameters import PathName
-from ctpsrl.api.routing import AGENT, needs, new_router, service_of
+from ctpsrl.api.routing import AGENT, BusyRoute, needs, new_router, service_of
 from ctpsrl.api.schemas import DecisionIn, TransitionIn
 from ctpsrl.errors import Refusal
 from ctpsrl.serving.deciding import Decided
 from ctpsrl.serving.keys import Role
 
-router = new_router("Live traffic")
+router = new_router("Live traffic", BusyRoute)
 _SERVE = needs(Role.SERVE)
 _BATCH = Field(max_length=limits.BATCH_ITEMS, fail_fast=True)
 
