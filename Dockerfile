@@ -4,11 +4,11 @@ ARG BASE_IMAGE=docker.io/library/python:3.11-slim-bookworm
 FROM ${BASE_IMAGE} AS build
 RUN python3 -m venv /opt/ctpsrl
 COPY . /src
-# Libraries' own test suites and C headers are a good part of their size, and are never loaded.
+# Libraries' test suites, C headers and Arrow's RPC are a good part of the size, and never loaded.
 RUN /opt/ctpsrl/bin/pip install --no-cache-dir -c /src/constraints.txt /src \
     && cd /opt/ctpsrl/lib/python3*/site-packages \
     && find numba numpy pyarrow scipy -type d -name tests -prune -exec rm -r {} + \
-    && rm -r pyarrow/include
+    && rm -r pyarrow/include pyarrow/*flight* pip pip-*
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --user-group --create-home ctpsrl \

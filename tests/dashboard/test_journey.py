@@ -62,7 +62,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     expect(cells).to_contain_text(["7", "Booked", "<u>7</u>", "is not"])
     choose_file(page, "rule.csv", table((MARKUP, "none", 1, 200), (MARKUP, "none", 0, 800)))
     expect(page.get_by_role("alert")).to_have_count(0)
-    match(page)
+    expect(page.get_by_label("Read Booked as")).to_have_value("reward:Booked")
     press(page, "Import")
     expect(page.get_by_role("row", name="rule 1,000 1 1 of 1 1 of 2")).to_be_visible()
 
@@ -90,7 +90,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     press(page, "Switch to safe mode")
     press(page, "Switch now")
     expect(page.get_by_role("heading", name="live Safe mode")).to_be_visible()
-    expect(page.locator(".action .share")).to_have_text(["served 100%", "served 0%"])
+    expect(page.locator(".action .share")).to_have_text(["100% likely", "0% likely"])
     assert agent.act("later", observation=MARKUP) == GIFT
     assert agent.trail(episode="later")[0]["source"] == "safe"
 

@@ -25,8 +25,9 @@ def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.9
 
 def drawn_values(learner, draws=2000, as_served=False):
     """(draws, observations, actions)"""
-    generator, learner = np.random.default_rng(0), learner if as_served else learner.unsharpened()
-    return np.array([learner.draw_values(0, generator) for _ in range(draws)])
+    generator, learner = np.random.default_rng(0), learner if as_served else learner.posterior()
+    everywhere = np.arange(learner._shape.observations)
+    return np.array([learner.draw_values(0, everywhere, generator) for _ in range(draws)])
 
 
 def assert_mean(sample, expected):

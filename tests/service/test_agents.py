@@ -5,7 +5,7 @@ import json
 import duckdb
 import pytest
 
-from tests.support.calls import ok, refused
+from tests.support.calls import lines, ok, refused
 
 
 def test_defaults_apply_at_creation_only(declare):
@@ -84,3 +84,51 @@ def test_the_audit_trail_in_pages_and_as_files(declare, tmp_path):
     kept = duckdb.read_parquet(str(path)).select("episode, observation, allowed, reward").fetchall()
     assert kept[3] == ("+3", formula, ["none", "gift"], 1)
     refused(agent.get("/decisions", headers={"Accept": "image/png"}), 406, "not_acceptable")
+
+
+def test_the_policy_shows_the_plain_posterior_at_the_step_asked_for(declare):
+    problem = declare(horizon=2)
+    for action, successes in (("none", 1000), ("coupon", 2000), ("gift", 3000)):
+        ok(problem.upload("trial", lines("new", action, successes, 10_000 - successes)))
+    ok(problem.put("/datasets/trial", confounded=False))
+    agent = problem.agent(doubt=0.5)
+    [item] = ok(agent.get("/policy", observation="new", step=1, draws=2000))["items"]
+    gift, error = item["actions"][2], (0.3 * 0.7 / 10_000) ** 0.5
+    assert gift["value"] == pytest.approx(0.3, abs=4.5 * error / 2000**0.5)
+    # The standard error of a normal's 5% quantile is 2.1 of its mean's.
+    margin = pytest.approx(1.645 * error, abs=4.5 * 2.1 * error / 2000**0.5)
+    assert (gift["value_upper"] - 0.3, 0.3 - gift["value_lower"]) == (margin, margin)
+    assert gift["probability"] < 0.95
+
+
+def test_one_observation_of_a_large_problem_costs_only_its_own_draws(declare):
+    problem = declare(observations=2000, actions=100, reward={"values": list(range(50))})
+    agent = problem.agent(prior="uniform")
+    assert ok(agent.get("/policy", observation="7", draws=200))["draws"] == 200
+    refused(agent.get("/policy", draws=200), 422, "limit_exceeded")
+
+
+def test_a_share_above_one_is_invalid_and_not_past_a_limit(declare):
+    refused(declare().put("/agents/a", doubt=2), 422, "invalid_request")
+
+
+def test_the_trail_tells_doubt_and_when_a_reward_came(declare):
+    agent = declare().agent(doubt=1)
+    agent.act_many(["paid", "silent"])
+    agent.tell("paid", reward=1)
+    paid, silent = agent.trail()
+    assert paid["source"] == "doubt"
+    assert paid["rewarded_at"] == paid["learned_at"] is not None
+    assert silent["rewarded_at"] is None
+
+
+def test_safe_mode_warns_of_refuted_logs(declare, http, name):
+    problem = declare()
+    ok(problem.upload("d", lines("new", "gift", 900, 100)))
+    agent = problem.agent()
+    agent.act_many(range(50), allowed=["gift"])
+    agent.tell_many(range(50), [0] * 50)
+    assert not ok(agent.get())["warnings"]
+    assert "refuted" in ok(agent.put(mode="safe"))["warnings"][0]
+    assert not ok(agent.put(guard=False))["warnings"]
+    assert f'ctpsrl_releases{{agent="a",problem="{name}"}} 0.0' in http.get("/metrics").text

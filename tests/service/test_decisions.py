@@ -1,8 +1,10 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
+from ctpsrl.serving.shared_draws import SharedDraws
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, lines, ok, refused
 
@@ -186,6 +188,14 @@ def test_shared_draws_are_shared_and_then_renewed(declare, horizon):
         agent.tell_many(episodes, [reward] * 200, horizon - 1)
     made_up = [None] * 40
     eventually(lambda: set(agent.act_many(made_up, horizon - 1)) == {"gift"})
+
+
+def test_a_shared_draw_is_renewed_in_the_background_before_it_expires():
+    shared, drawn, background = SharedDraws(), iter(["old", "new"]), ThreadPoolExecutor(1)
+    with background:
+        assert shared.fresh(1000, time.monotonic() - 500, drawn.__next__, background) == ["old"]
+        assert shared.fresh(1000, time.monotonic(), drawn.__next__, background) == ["old"]
+    assert shared.fresh(1000, time.monotonic(), drawn.__next__, background) == ["old", "new"]
 
 
 def test_a_released_row_is_shown_and_stays_released_after_a_restart(database_url):

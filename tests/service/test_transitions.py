@@ -148,3 +148,13 @@ def test_deadlines_that_pass_while_the_service_is_down_are_met_after(database_ur
         eventually(lambda: agent.counts()["learned"] == 2500)
         assert sum(reward for reward, _ in learned(agent).values()) == 1
         assert assert_counts_equal_a_recount(database_url, agent.stored_id(database_url)) == 2500
+
+
+@pytest.mark.parametrize("horizon", [1, 2])
+def test_under_a_window_the_last_step_may_be_told_before_its_reward(declare, horizon):
+    agent, last = declare(horizon=horizon).agent(reward_window=3600, default_reward=0), horizon - 1
+    agent.act("e", last)
+    for outcome in ({"terminated": True}, {"truncated": True}, {"next_observation": "new"}):
+        assert agent.tell("e", last, **outcome) == "recorded"
+    assert agent.tell("e", last) == "incomplete_transition"
+    assert agent.tell("e", last, reward=1) == "recorded"

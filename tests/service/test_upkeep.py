@@ -55,5 +55,6 @@ def test_retention_spares_a_decision_that_waits_for_its_deadline(declare):
     ok(agent.put(reward_window=3600, default_reward=0))
     agent.act("waiting")
     ok(agent.put(reward_window=None, default_reward=None, retention=0.001))
-    eventually(lambda: not agent.trail(episode="old"))
+    agent.act("later")
+    eventually(lambda: [entry["episode"] for entry in agent.trail()] == ["waiting"])
     assert agent.tell("waiting", reward=1) == "recorded"

@@ -114,3 +114,21 @@ def test_the_hundred_and_first_dataset_is_refused(declare):
     assert "100" in refused(problem.upload("more", [event]), 422, "limit_exceeded")
     refused(problem.put("/datasets/more"), 422, "limit_exceeded")
     assert len(problem.everything("/uploads")) == 1
+
+
+def test_a_file_counts_once_however_its_mapping_is_spelled_and_else_warns(declare):
+    problem = declare()
+
+    def send(*mapping, dataset="d"):
+        query, kind = {"dataset": dataset, "map": mapping}, {"Content-Type": "text/csv"}
+        content = CSV.replace(b"reward", b"Was Sold")
+        return ok(
+            problem.http.post(f"{problem.path}/logs", params=query, content=content, headers=kind)
+        )
+
+    first = send("reward:Was Sold")
+    assert not first["warnings"]
+    assert send("action:ACTION", "reward:was_sold")["duplicate"]
+    assert rows(problem) == {"d": 4}
+    [warning] = send("reward:Was Sold", dataset="e")["warnings"]
+    assert f"also stored as upload {first['upload']}" in warning

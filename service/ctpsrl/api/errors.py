@@ -26,7 +26,6 @@ _STATUSES = {
     errors.Unavailable: 503,
 }
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-_LIMIT_FAULTS = ("too_long", "string_too_long", "less_than_equal")
 _FAULTS_SHOWN = 10
 
 
@@ -69,8 +68,15 @@ def invalid_request(faults: Sequence[Mapping[str, Any]]) -> Invalid:
         for fault in faults[:_FAULTS_SHOWN]
     ]
     detail = " ".join(f"{each['field'] or 'body'}: {each['detail']}." for each in listed)
-    over_limit = any(fault["type"] in _LIMIT_FAULTS for fault in faults)
+    over_limit = any(map(_is_over_limit, faults))
     return Invalid("limit_exceeded" if over_limit else "invalid_request", detail, errors=listed)
+
+
+def _is_over_limit(fault: Mapping[str, Any]) -> bool:
+    if fault["type"] == "less_than_equal":
+        # That a share is at most 1 is no limit of ours.
+        return bool(fault["ctx"]["le"] != 1)
+    return fault["type"] in ("too_long", "string_too_long")
 
 
 def _message(fault: Mapping[str, Any]) -> str:

@@ -140,7 +140,7 @@ def show_proposal(console: Console, name: str, problem: Problem, stated: Stated)
     if len(problem.observations) == 1:
         console.print(
             "With one observation, all cases are treated alike. To tell them apart, "
-            "give --map observation:COLUMN.\n"
+            "give --map observation:COLUMN now: stored lines cannot be split later.\n"
         )
 
 

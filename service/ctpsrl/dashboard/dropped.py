@@ -5,6 +5,7 @@ The browser keeps the file and sends it with each step, so any replica can answe
 
 import codecs
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
@@ -70,8 +71,10 @@ def _whole_lines(top: bytes) -> bytes:
     return top[: end + end % 2 if is_wide else end]
 
 
-def guessed_field(column: str) -> Field | None:
-    return next((field for field in Field if field == folded(column)), None)
+def guessed_field(column: str, before: Mapping[str, str]) -> Field | None:
+    """As an earlier upload read a column of this name, or else by the name."""
+    name = before.get(folded(column), folded(column))
+    return next((field for field in Field if field == name), None)
 
 
 def read_options(dropped: Dropped, form: QueryParams, *, needs_observation: bool) -> ReadOptions:

@@ -67,7 +67,7 @@ def _verdict(summary: Summary) -> str:
         return "These logs decide the best action at every observation."
     if not summary.decided:
         return (
-            f"These logs rule out {_count(summary.ruled_out, 'action')}, but nowhere all but one. "
+            f"These logs rule out {_count(summary.ruled_out, 'action')}, but prove none the best. "
             "The best of the rest must be learned live."
         )
     return (

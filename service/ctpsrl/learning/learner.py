@@ -92,32 +92,28 @@ class Learner:
         shape = self._shape
         if shape.horizon == 1:
             # One doubt for the whole policy, which episodes share.
-            doubted = self._draw_doubts(generator)
-            means = self._draw_mean_rewards(doubted, generator)
-            ranking = np.lexsort((generator.random(means.shape), -means))[None].astype(np.uint16)
-        else:
-            doubted = self._draw_doubts(generator)
-            ranking, _ = self._plan(doubted, shape.horizon, generator)
-        return Draw(ranking, bool(doubted.any()))
+            doubts, everywhere = generator.random() < self._doubt, np.arange(shape.observations)
+            return Draw(self._single_steps(everywhere, float(doubts), generator)[0][None], doubts)
+        doubted = self._draw_doubts(generator)
+        return Draw(self._plan(doubted, shape.horizon, generator)[0], bool(doubted.any()))
 
     def draw_rankings(
         self, observations: NDArray[np.int64], generator: np.random.Generator
     ) -> tuple[NDArray[np.uint16], NDArray[np.bool_]]:
         """At horizon 1: (n, actions) rankings, each from its own draw, and which ones doubted."""
-        rewards = self._ledgers[Table.REWARDS]
-        return planning.draw_single_steps(
-            generator, rewards, self._values, observations, self._doubt
-        )
+        return self._single_steps(observations, self._doubt, generator)[:2]
 
-    def draw_values(self, step: int, generator: np.random.Generator) -> NDArray[np.float64]:
-        """(observations, actions) Q at `step`, in one drawn model."""
-        doubted = self._draw_doubts(generator)
+    def draw_values(
+        self, step: int, observations: NDArray[np.int64], generator: np.random.Generator
+    ) -> NDArray[np.float64]:
+        """(n, actions) drawn Q at `step`."""
         if self._shape.horizon == 1:
-            return self._draw_mean_rewards(doubted, generator)
-        return self._plan(doubted, self._shape.horizon - step, generator)[1]
+            return self._single_steps(observations, self._doubt, generator)[2]
+        doubted = self._draw_doubts(generator)
+        return self._plan(doubted, self._shape.horizon - step, generator)[1][observations]
 
-    def draw_cost(self) -> float:
-        """Seconds for `draw`, reckoned from sizes."""
+    def draw_cost(self, observations: int) -> float:
+        """Seconds for a draw that covers so many observations, reckoned from sizes."""
         shape = self._shape
         seconds = _SECONDS_PER_CALL + shape.rows * shape.actions / 4 * _SECONDS_PER_COMPARISON
         for table, ledger in self._ledgers.items():
@@ -130,15 +126,16 @@ class Learner:
             seconds += outcomes * (
                 _SECONDS_PER_OUTCOME_DRAWN + steps * _SECONDS_PER_OUTCOME_PLANNED
             )
-        return float(seconds)
+        # A plan needs every observation.
+        return float(seconds) * (observations / shape.observations if shape.horizon == 1 else 1)
 
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
-    def unsharpened(self) -> Self:
-        """For drawing from the posterior at its full width. It shares this learner's counts."""
+    def posterior(self) -> Self:
+        """A view of the same counts whose draws are never sharpened and never doubt."""
         plain = copy.copy(self)
-        plain._ledgers = {}
+        plain._ledgers, plain._doubt = {}, 0.0
         for table, ledger in self._ledgers.items():
             head = ledger.head.copy()
             head["sharpness"] = 1
@@ -154,7 +151,7 @@ class Learner:
         shape = self._shape
         if generator.random() >= self._doubt:
             return np.zeros(shape.observations, bool)
-        if shape.horizon == 1 or not self._method.recipe.doubts_locally:
+        if not self._method.recipe.doubts_locally:
             return np.ones(shape.observations, bool)
         doubted = generator.random(shape.observations) < generator.random() ** 8
         lines = self._ledgers[Table.REWARDS].rows["live"].reshape(-1, shape.actions)
@@ -162,9 +159,11 @@ class Learner:
         doubted[generator.choice(shape.observations, p=visits / visits.sum())] = True
         return doubted
 
-    def _draw_mean_rewards(self, doubted: Array, generator: np.random.Generator) -> Array:
+    def _single_steps(
+        self, observations: Array, doubt: float, generator: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
         rewards = self._ledgers[Table.REWARDS]
-        return planning.draw_mean_rewards(generator, rewards, self._values, doubted)
+        return planning.draw_single_steps(generator, rewards, self._values, observations, doubt)
 
     def _plan(
         self, doubted: Array, steps: int, generator: np.random.Generator
@@ -193,4 +192,3 @@ def warm_up() -> None:
         learner = Learner(weigh_evidence(Shape(1, 1, horizon, reward), (), 0), Method())
         learner.set_live(count_rewards(reward, 0, 0, 1.0))
         learner.draw(generator)
-        learner.draw_rankings(np.zeros(1, np.int64), generator)

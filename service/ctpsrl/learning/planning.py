@@ -19,7 +19,7 @@ class Masks(NamedTuple):
 
 
 @compiled
-def draw_mean_rewards(
+def _draw_mean_rewards(
     generator: np.random.Generator, rewards: Ledger, values: Array, doubted: Array
 ) -> Array:
     """(observations, actions)"""
@@ -37,21 +37,21 @@ def draw_single_steps(
     values: Array,
     observations: Array,
     doubt: float,
-) -> tuple[Array, Array]:
-    """At horizon 1: for each observation, a ranking from a draw of its own, and if it doubted."""
+) -> tuple[Array, Array, Array]:
+    """At horizon 1, from a draw for each observation: a ranking, if it doubted, and the means."""
     actions = rewards.head[0].actions
     model = empty_model(rewards, np.int64(1))
     rankings = np.empty((len(observations), actions), np.uint16)
     doubted = np.empty(len(observations), np.bool_)
-    means, luck = np.empty((1, actions)), np.empty(actions)
+    means, luck = np.zeros((len(observations), actions)), np.empty(actions)
     for k in range(len(observations)):
         doubted[k] = generator.random() < doubt
         draw_rows(generator, rewards, observations[k], doubted[k : k + 1], model)
         for action in range(actions):
-            means[0, action], luck[action], rankings[k, action] = 0.0, generator.random(), action
-        expectations(model, rewards.usual, observations[k], values, means)
-        _sort(rankings[k], means[0], luck)
-    return rankings, doubted
+            luck[action], rankings[k, action] = generator.random(), action
+        expectations(model, rewards.usual, observations[k], values, means[k : k + 1])
+        _sort(rankings[k], means[k], luck)
+    return rankings, doubted, means
 
 
 @compiled
@@ -65,7 +65,7 @@ def draw_and_plan(
     steps: int,
 ) -> tuple[Array, Array]:
     """The rankings of the last `steps` steps, and the first of them's (observations, actions) Q."""
-    means = draw_mean_rewards(generator, rewards, values, doubted)
+    means = _draw_mean_rewards(generator, rewards, values, doubted)
     observations, actions = means.shape
     model = empty_model(moves, observations)
     if steps > 1:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import listed, shown
@@ -15,6 +16,16 @@ COLUMNS = 10_000
 def folded(name: str) -> str:
     """The form in which column names are compared: ` Next Observation` is `next_observation`."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def meaning_of(options: ReadOptions) -> dict[str, Any]:
+    """What decides the lines that a file gives, however it was spelled. It is stored."""
+    mapping = {name: list(map(folded, given)) for name, given in sorted(options.mapping.items())}
+    return {
+        "dataset": options.dataset,
+        "mapping": {name: given for name, given in mapping.items() if given != [name]},
+        "last_row_terminates": options.last_row_terminates,
+    }
 
 
 @dataclass(frozen=True)

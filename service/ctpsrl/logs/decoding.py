@@ -26,7 +26,7 @@ _BAD_NAME = Rule("invalid_dataset", "is not a dataset name", _NAME_FORM)
 _NO_LABEL = Rule(
     "empty_label",
     "is not a label",
-    "Fill it in, or skip such lines with empty_labels=skip (--skip-empty-labels).",
+    "Fill it in, or choose to skip such lines (--skip-empty-labels; empty_labels=skip in the API).",
 )
 _NEGATIVE = Rule("negative", "is negative", "Correct it.")
 _COUNTED_EPISODE = Rule(

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctpsrl.errors import Invalid
+from ctpsrl.logs.columns import meaning_of
 from ctpsrl.logs.converters import minari_to_parquet, workbook_to_csv
 from ctpsrl.logs.options import Field, Format, ReadOptions
 from ctpsrl.logs.previews import fields_of
@@ -83,7 +84,7 @@ def file_key(table: Path, options: ReadOptions) -> str | None:
     """The service takes equal JSON for a second event. In a file, it is the same log again."""
     if options.format not in (Format.JSON, Format.NDJSON):
         return None
-    meaning = [options.dataset, sorted(options.mapping.items()), options.last_row_terminates]
+    meaning = meaning_of(options)
     with table.open("rb") as file:
         digest = hashlib.file_digest(file, lambda: hashlib.sha256(ascii(meaning).encode()))
     return f"import-{digest.hexdigest()}"

@@ -79,13 +79,20 @@ def get_agent(context: Context, problem: str, name: str) -> AgentView:
         counts=counts,
         released=released,
         bounds_version=belief.bounds.version,
-        warnings=_warnings(news.settings, counts),
+        warnings=_warnings(news.settings, counts, released),
         created_at=moment(agent.created_at),
     )
 
 
-def _warnings(settings: AgentSettings, counts: AgentCounts) -> list[str]:
+def _warnings(
+    settings: AgentSettings, counts: AgentCounts, released: list[ReleasedRow]
+) -> list[str]:
     warnings = []
+    if settings.mode == "safe" and released:
+        warnings.append(
+            "Safe mode goes by the logs alone, and live outcomes have refuted some of them: see "
+            "the released rows. Withdraw the stale logs, or go back to learning."
+        )
     # Not `pending`, which forgets the decisions that retention has removed unlearned.
     silent = counts.decisions - counts.learned
     if settings.reward_window is None and silent >= max(_MANY_PENDING, counts.decisions / 5):

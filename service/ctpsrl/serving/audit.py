@@ -23,8 +23,9 @@ _EXPORTED_AT_ONCE = 2000
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """`reward` to `truncated` are what the caller reported, `late` or not. The `learned_` fields
-    are what the posterior got. `source` is `doubt` for a draw that ignored the logs."""
+    """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
+    at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
+    for a draw that ignored the logs."""
 
     number: int
     episode: str
@@ -41,6 +42,7 @@ class AuditEntry:
     terminated: bool
     truncated: bool
     late: bool
+    rewarded_at: datetime | None
     learned_at: datetime | None
     learned_reward: float | None
     learned_next_observation: str | None
@@ -79,6 +81,7 @@ def _entry(problem: Problem, decision: Decision) -> AuditEntry:
         decision.following == END,
         bool(decision.truncated),
         bool(decision.reward_late or decision.following_late),
+        None if decision.rewarded_at is None else moment(decision.rewarded_at),
         None if decision.learned_at is None else moment(decision.learned_at),
         decision.learned_reward,
         label(decision.learned_following),

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctpsrl import limits
+from ctpsrl.learning import Draw
 from ctpsrl.serving.context import Context
 from ctpsrl.serving.metrics import DRAWS
 from ctpsrl.serving.mind import News
@@ -47,10 +48,8 @@ class Drawer:
         self.draws = 0
 
     def require_affordable(self, episodes: int) -> None:
-        shape, cost = self._shape, self._belief.learner.draw_cost()
-        if shape.horizon == 1:
-            cost /= shape.observations
-        else:
+        shape, cost = self._shape, self._belief.learner.draw_cost(1)
+        if shape.horizon > 1:
             cost += shape.rows * shape.horizon * _SECONDS_PER_STORED_ENTRY
         if self._fresh_each and episodes > 1:
             remedy = "Begin fewer episodes in one batch, or set `max_staleness`."
@@ -64,7 +63,7 @@ class Drawer:
         shared = self._belief.shared.fresh(
             self._settings.max_staleness,
             self._known_at,
-            lambda: self._draw(np.random.default_rng()),
+            self._draw_aside,
             self._context.background,
         )
         return random.choices(shared, k=count)
@@ -90,7 +89,15 @@ class Drawer:
 
     def _draw(self, generator: np.random.Generator) -> Policy:
         with self._mind.steady():
-            draw = self._belief.learner.draw(generator)
+            return self._policy(self._belief.learner.draw(generator))
+
+    def _draw_aside(self) -> Policy:
+        """From a copy, so that the decisions that share older draws do not wait for this one."""
+        with self._mind.steady():
+            learner = self._belief.learner.copy()
+        return self._policy(learner.draw(np.random.default_rng()))
+
+    def _policy(self, draw: Draw) -> Policy:
         DRAWS.inc()
         return Policy.of(draw.ranking, _source(draw.doubted), self._belief.bounds.version)
 

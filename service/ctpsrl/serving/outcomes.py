@@ -38,6 +38,13 @@ def report(problem: Problem, decision: Decision, transition: Transition, now: fl
     reward = transition.reward
     # The last step teaches no transition, so whatever is said to follow it is left aside.
     last = is_last_step(problem, decision)
+    if (
+        last
+        and reward is None
+        and decision.deadline is not None
+        and _says_what_followed(transition)
+    ):
+        return "recorded"
     following = None if last else _following(problem, decision, transition)
     truncated = transition.truncated and not last and following != END
     tells_following = following is not None or truncated
@@ -60,11 +67,15 @@ def report(problem: Problem, decision: Decision, transition: Transition, now: fl
         now >= decision.deadline or decision.learned_at is not None
     )
     if new_reward:
-        decision.reward, decision.reward_late = reward, late
+        decision.reward, decision.reward_late, decision.rewarded_at = reward, late, now
     if new_following:
         decision.following = decision.following if following is None else following
         decision.truncated, decision.following_late = decision.truncated or truncated, late
     return "late" if late else "recorded"
+
+
+def _says_what_followed(transition: Transition) -> bool:
+    return transition.terminated or transition.truncated or transition.next_observation is not None
 
 
 def _following(problem: Problem, decision: Decision, transition: Transition) -> int | None:

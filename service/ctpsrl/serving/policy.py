@@ -60,19 +60,20 @@ def estimate_policy(
     shown, cursor = page.of_slice(labels.observations_among(definition, query.observations))
     with context.mind(news.agent).steady():
         learner = belief.learner.copy()
-    # One draw as it would be served, and one from the posterior at its full width.
-    cost = 2 * learner.draw_cost()
-    affordable = max(int(query.seconds / cost), _LEAST_DEFAULT_DRAWS)
+    # One draw as it would be served, and one from the plain posterior.
+    cost = 2 * learner.draw_cost(len(shown))
+    affordable = max(int(query.seconds / max(cost, 1e-9)), _LEAST_DEFAULT_DRAWS)
     draws = query.draws or min(_DEFAULT_DRAWS, affordable)
-    if draws > _LEAST_DEFAULT_DRAWS:
-        limits.require_affordable(f"Making {draws:,} draws", draws * cost, "Ask for fewer `draws`.")
+    if definition.horizon == 1 or draws > _LEAST_DEFAULT_DRAWS:
+        remedy = "Ask for fewer `draws` or, at horizon 1, fewer observations."
+        limits.require_affordable(f"Making {draws:,} draws", draws * cost, remedy)
 
     def draw_values(source: Learner) -> NDArray[np.float64]:
-        # The same stream every time, so that pages agree and a figure moves only with the counts.
-        generator = np.random.default_rng(0)
-        return np.stack([source.draw_values(step, generator)[list(shown)] for _ in range(draws)])
+        # The same stream every time, so that a figure moves only with the counts.
+        generator, indices = np.random.default_rng(0), np.array(shown, np.int64)
+        return np.stack([source.draw_values(step, indices, generator) for _ in range(draws)])
 
-    values = draw_values(learner.unsharpened())
+    values = draw_values(learner.posterior())
     if news.settings.mode == "safe":
         safe = belief.safe_policy.ranking[step, list(shown), :1]
         probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)

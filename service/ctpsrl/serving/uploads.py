@@ -3,15 +3,17 @@
 import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import sqlalchemy as sa
 
 from ctpsrl.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.logs import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, read_log
+from ctpsrl.logs.columns import meaning_of
 from ctpsrl.serving.context import Context
 from ctpsrl.serving.datasets import ensure_datasets, require_dataset
 from ctpsrl.serving.library import require_datasets
@@ -22,9 +24,11 @@ from ctpsrl.store import problems as problem_store
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.database import T, Work
 from ctpsrl.store.problems import ProblemHead
+from ctpsrl.store.uploads import UploadRow
 
 # Files. JSON and NDJSON may be single events, and two equal events are still two.
 _SAME_BYTES_ARE_A_REPEAT = (Format.CSV, Format.PARQUET)
+_MAPPINGS_RECALLED = 20
 
 
 @dataclass(frozen=True)
@@ -50,21 +54,13 @@ class UploadView:
     created_at: datetime
 
 
-def _digest(path: Path, options: ReadOptions) -> str:
-    """Of the bytes and all that changes their meaning. It is stored, so its recipe is fixed."""
-    mapping = sorted((field, list(columns)) for field, columns in options.mapping.items())
-    meaning = [options.format.value, options.dataset, mapping, options.last_row_terminates]
-    with path.open("rb") as file:
-        return hashlib.file_digest(
-            file, lambda: hashlib.sha256(ascii(meaning).encode())
-        ).hexdigest()
-
-
 def ingest(
     context: Context, problem: str, path: Path, options: ReadOptions, key: str | None, scratch: Path
 ) -> Receipt:
     head, definition = problem_definition(context, problem)
-    upload = _Upload(context, head, options.format, _digest(path, options), key)
+    with path.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    upload = _Upload(context, head, options.format, digest, meaning_of(options), key)
     with context.database.read() as connection:
         if repeated := upload.repeated(connection):
             return repeated
@@ -77,18 +73,23 @@ class _Upload:
     head: ProblemHead
     format: Format
     digest: str
+    options: dict[str, Any]
     key: str | None
+
+    def _same_files(self, connection: sa.Connection) -> list[UploadRow]:
+        if self.format not in _SAME_BYTES_ARE_A_REPEAT:
+            return []
+        return upload_store.with_digest(connection, self.head.id, self.digest)
 
     def repeated(self, connection: sa.Connection) -> Receipt | None:
         if self.key is not None:
             earlier = upload_store.find(connection, self.head.id, idempotency_key=self.key)
-        elif self.format in _SAME_BYTES_ARE_A_REPEAT:
-            earlier = upload_store.find(connection, self.head.id, digest=self.digest)
         else:
-            earlier = None
+            same = (each for each in self._same_files(connection) if each.options == self.options)
+            earlier = next(same, None)
         if earlier is None:
             return None
-        if earlier.digest != self.digest:
+        if (earlier.digest, earlier.options) != (self.digest, self.options):
             raise Invalid(
                 "idempotency_key_reused",
                 f"Upload {earlier.id} has this Idempotency-Key with another body or other "
@@ -104,6 +105,14 @@ class _Upload:
         return Receipt(earlier.id, earlier.rows, True, earlier.warnings + deleted)
 
     def store(self, log: ParsedLog) -> Receipt:
+        with self.context.database.read() as connection:
+            twice = [
+                f"This file is also stored as upload {earlier.id}, so its lines now count twice. "
+                "Unless you meant that, withdraw one: on the dashboard's Logs page, or with "
+                f"DELETE /v1/problems/{self.head.name}/uploads/{earlier.id}."
+                for earlier in self._same_files(connection)[:1]
+            ]
+        log = replace(log, warnings=[*twice, *log.warnings])
         upload_id = self.context.database.write(partial(self._begin, log))
         try:
             part_ids = []
@@ -130,6 +139,7 @@ class _Upload:
             connection,
             problem_id=self.head.id,
             digest=self.digest,
+            options=self.options,
             format=self.format.value,
             rows=log.rows,
             warnings=log.warnings,
@@ -188,6 +198,15 @@ def list_uploads(
         for row in rows
     ]
     return Page(views, cursor)
+
+
+def fields_last_read(context: Context, problem: str) -> dict[str, str]:
+    """By folded column name, the field that recent uploads mapped it to."""
+    with context.database.read() as connection:
+        head = problem_store.require(connection, problem)
+        recent = upload_store.latest(connection, head.id, _MAPPINGS_RECALLED)
+    mapping: dict[str, list[str]] = next(filter(None, (u.options["mapping"] for u in recent)), {})
+    return {column: field for field, columns in mapping.items() for column in columns}
 
 
 def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:

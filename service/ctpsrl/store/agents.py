@@ -110,7 +110,9 @@ def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         bounds.c.problem_id == agents.c.problem_id, bounds.c.version == agents.c.bounds_version
     )
     released = sa.select(sa.func.count()).where(
-        releases.c.agent_id == agents.c.id, releases.c.bounds_version == agents.c.bounds_version
+        releases.c.agent_id == agents.c.id,
+        releases.c.bounds_version == agents.c.bounds_version,
+        agents.c.settings["guard"].as_boolean(),
     )
     query = sa.select(
         problems.c.name.label("problem"),

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -35,6 +36,7 @@ class Decision:
     truncated: bool = False
     reward_late: bool = False
     following_late: bool = False
+    rewarded_at: float | None = None
     learned_at: float | None = None
     learned_reward: float | None = None
     learned_following: int | None = None
@@ -117,19 +119,21 @@ def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision
 
 
 def outlived(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
-    """The oldest decisions, as far as they are past retention and wait for no deadline."""
+    """The oldest decisions that are past retention and wait for no deadline."""
     if (retention := agent.settings["retention"]) is None:
         return []
 
-    def may_go(decision: Decision) -> bool:
-        settled = decision.deadline is None or decision.learned_at is not None
-        return settled and decision.decided_at <= agent.now - retention
+    def old_ones(query: sa.Select[*tuple[Any, ...]]) -> list[Decision]:
+        found = (Decision(*row) for row in connection.execute(query).all())
+        return list(takewhile(lambda each: each.decided_at <= agent.now - retention, found))
 
-    oldest = in_order(connection, agent.id, range(1, agent.decisions + 1), limit)
-    return list(takewhile(may_go, oldest))
+    oldest = sa.select(decisions).where(decisions.c.agent_id == agent.id, _IN_ORDER)
+    oldest = oldest.order_by(decisions.c.number)
+    # The first look spares the second a walk past every decision that is still waiting.
+    return old_ones(oldest.limit(1)) and old_ones(oldest.where(~_AWAITING_DEADLINE).limit(limit))
 
 
 def forget(connection: sa.Connection, oldest: Sequence[Decision]) -> None:
     own = decisions.c.agent_id == oldest[0].agent_id
     numbers = decisions.c.number.between(oldest[0].number, oldest[-1].number)
-    connection.execute(decisions.delete().where(own, _IN_ORDER, numbers))
+    connection.execute(decisions.delete().where(own, _IN_ORDER, numbers, ~_AWAITING_DEADLINE))

@@ -73,7 +73,9 @@ uploads = _numbered(
     _parent("problem_id", "problems"),
     _required("state", sa.Text),
     sa.Column("idempotency_key", sa.Text),
+    # Of the bytes, and the options that decide what they mean.
     _required("digest", sa.Text),
+    _required("options", sa.JSON),
     _required("format", sa.Text),
     _required("rows", sa.BigInteger),
     _required("warnings", sa.JSON),
@@ -195,6 +197,7 @@ decisions = sa.Table(
     _required("truncated", sa.Boolean),
     _required("reward_late", sa.Boolean),
     _required("following_late", sa.Boolean),
+    sa.Column("rewarded_at", sa.Double),
     # What went into live_counts.
     sa.Column("learned_at", sa.Double),
     sa.Column("learned_reward", sa.Double),

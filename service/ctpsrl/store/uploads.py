@@ -18,6 +18,7 @@ class UploadRow:
     state: str
     idempotency_key: str | None
     digest: str
+    options: dict[str, Any]
     format: str
     rows: int
     warnings: list[str]
@@ -34,6 +35,16 @@ def find(connection: sa.Connection, problem_id: int, **equal: object) -> UploadR
     query = _stored(problem_id, *(uploads.c[name] == value for name, value in equal.items()))
     row = connection.execute(query.limit(1)).first()
     return UploadRow(*row) if row else None
+
+
+def with_digest(connection: sa.Connection, problem_id: int, digest: str) -> list[UploadRow]:
+    query = _stored(problem_id, uploads.c.digest == digest)
+    return [UploadRow(*row) for row in connection.execute(query)]
+
+
+def latest(connection: sa.Connection, problem_id: int, limit: int) -> list[UploadRow]:
+    query = _stored(problem_id).order_by(None).order_by(uploads.c.id.desc()).limit(limit)
+    return [UploadRow(*row) for row in connection.execute(query)]
 
 
 def listed(

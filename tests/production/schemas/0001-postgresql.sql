@@ -99,6 +99,7 @@ CREATE TABLE public.decisions (
     truncated boolean NOT NULL,
     reward_late boolean NOT NULL,
     following_late boolean NOT NULL,
+    rewarded_at double precision,
     learned_at double precision,
     learned_reward double precision,
     learned_following integer
@@ -193,6 +194,7 @@ CREATE TABLE public.uploads (
     state text NOT NULL,
     idempotency_key text,
     digest text NOT NULL,
+    options json NOT NULL,
     format text NOT NULL,
     rows bigint NOT NULL,
     warnings json NOT NULL,
@@ -212,43 +214,43 @@ ALTER TABLE ONLY public.datasets ALTER COLUMN id SET DEFAULT nextval('public.dat
 ALTER TABLE ONLY public.log_parts ALTER COLUMN id SET DEFAULT nextval('public.log_parts_id_seq'::regclass);
 ALTER TABLE ONLY public.problems ALTER COLUMN id SET DEFAULT nextval('public.problems_id_seq'::regclass);
 ALTER TABLE ONLY public.uploads ALTER COLUMN id SET DEFAULT nextval('public.uploads_id_seq'::regclass);
-INSERT INTO public.agents VALUES (3, 2, 'a', '{"datasets": ["old", "other"], "confidence": 0.95, "prior": "uniform", "guard": true, "doubt": 0.02, "seed": null, "max_staleness": 0, "reward_window": null, "default_reward": null, "episode_timeout": 604800, "retention": 3153600000.0, "mode": "learn"}', 1, 3, 0, 10, 10, 10, 0, 0, 1798230426.685222);
-INSERT INTO public.agents VALUES (1, 1, 'a', '{"datasets": null, "confidence": 0.9, "prior": "adaptive", "guard": true, "doubt": 0.02, "seed": 7, "max_staleness": 0, "reward_window": null, "default_reward": null, "episode_timeout": 3153600000.0, "retention": null, "mode": "learn"}', 2, 7, 5, 5, 6, 2, 4, 0, 1798230426.246561);
-INSERT INTO public.agents VALUES (2, 1, 'window', '{"datasets": null, "confidence": 0.95, "prior": "adaptive", "guard": true, "doubt": 0.02, "seed": null, "max_staleness": 0, "reward_window": 3153600000.0, "default_reward": 0.0, "episode_timeout": 3153600000.0, "retention": null, "mode": "safe"}', 3, 4, 0, 2, 2, 1, 1, 1, 1798230426.397958);
+INSERT INTO public.agents VALUES (3, 2, 'a', '{"datasets": ["old", "other"], "confidence": 0.95, "prior": "uniform", "guard": true, "doubt": 0.02, "seed": null, "max_staleness": 0, "reward_window": null, "default_reward": null, "episode_timeout": 604800, "retention": 3153600000.0, "mode": "learn"}', 1, 3, 0, 10, 10, 10, 0, 0, 1798231962.332374);
+INSERT INTO public.agents VALUES (1, 1, 'a', '{"datasets": null, "confidence": 0.9, "prior": "adaptive", "guard": true, "doubt": 0.02, "seed": 7, "max_staleness": 0, "reward_window": null, "default_reward": null, "episode_timeout": 3153600000.0, "retention": null, "mode": "learn"}', 2, 7, 5, 5, 6, 2, 4, 0, 1798231961.527669);
+INSERT INTO public.agents VALUES (2, 1, 'window', '{"datasets": null, "confidence": 0.95, "prior": "adaptive", "guard": true, "doubt": 0.02, "seed": null, "max_staleness": 0, "reward_window": 3153600000.0, "default_reward": 0.0, "episode_timeout": 3153600000.0, "retention": null, "mode": "safe"}', 3, 4, 0, 2, 2, 1, 1, 1, 1798231961.850441);
 INSERT INTO public.alembic_version VALUES ('0001');
-INSERT INTO public.api_keys VALUES (1, 'b15c1f73f02e1c2e256d6f623abe774db978872217bb4dc94e471682c9abb77b', 'serve', 'visits', '', 1798230425.728226, NULL);
-INSERT INTO public.api_keys VALUES (2, 'ebdf70e0f711342218800706d704a6763c981c6a62e25f42eb4488341523f62d', 'admin', NULL, '', 1798230425.729354, 1798230425.730687);
-INSERT INTO public.bounds VALUES (1, 1, '674aa6b363cc874b25c0e88ef4699f138972dca98e6c879fa5698f7ed8ec8789', '["people", "trial"]', 0.9, 0, true, 1798230426.266848, '\x000000000000000000000000009bdcca8d5f74b63f00000000000000000001000000fdba6d203f47a33f0000000000010000000000000091ca9be3ed36423f000100000002000000010000004d1be8b4814e5b3f0100000000000000000000000091ca9be3ed36423f0100000000010000000100000091ca9be3ed36423f010100000002000000ffffffff4d1be8b4814e5b3f', '\x');
-INSERT INTO public.bounds VALUES (1, 2, '8b0eba0aa5d2cb160d7df12cb2c531dc28b5178427d8bfd0e4b2aed2e732b07a', '["people", "trial"]', 0.9, 0, true, 1798230426.37175, '\x000000000000000000000000001b0488d2a19fb33f00000000000000000001000000a1fcc6b9bc28a03f0000000000010000000000000054e3cc3f45da353f00010000000200000001000000fba9f1d24d62503f0100000000000000000000000054e3cc3f45da353f0100000000010000000100000054e3cc3f45da353f010100000002000000fffffffffba9f1d24d62503f', '\x');
-INSERT INTO public.bounds VALUES (1, 3, 'a29b782375ac36891274e0215d684cf4928202fd9b99ad9774c7f842a60d6960', '["people", "trial"]', 0.95, 0, true, 1798230426.409366, '\x000000000000000000000000004b1f96d1875eb03f00000000000000000001000000060e5a7a317a993f0000000000010000000000000027cae07056d9253f0001000000020000000100000000aaf1d24d62403f0100000000000000000000000027cae07056d9253f0100000000010000000100000027cae07056d9253f010100000002000000ffffffff00aaf1d24d62403f', '\x');
-INSERT INTO public.bounds VALUES (2, 1, '94fa9818cb97349c745c98bcae5f250db344abbdccfce802df635cb5df26550b', '["old", "other"]', 0.95, 1, true, 1798230426.698789, '\x00000000000100000000000000b648c8e089ef823f0000000000010000000100000073947752a56dee3f00010000000100000000000000b8685b4953169a3f00010000000100000001000000a9685b4953169a3f', '\x00010000000100000000000000000000000000f03f');
-INSERT INTO public.datasets VALUES (1, 1, 'people', true, 4, 1, 1, 0, 1798230426.153838);
-INSERT INTO public.datasets VALUES (2, 1, 'trial', false, 7, 1, 1, 0, 1798230426.214932);
-INSERT INTO public.datasets VALUES (3, 2, 'old', true, 1000, 1, 1, 0, 1798230426.633575);
-INSERT INTO public.datasets VALUES (4, 2, 'other', true, 500, 1, 1, 0, 1798230426.674713);
-INSERT INTO public.decisions VALUES (1, 'done', 0, 1, 0, '0,2', 0, 'posterior', 1, 1798230426.303855, NULL, NULL, 0, 1, false, false, false, 1798230426.317892, 0, 1);
-INSERT INTO public.decisions VALUES (1, 'done', 1, 2, 1, NULL, 2, 'posterior', 1, 1798230426.33179, NULL, NULL, 1, -1, false, false, false, 1798230426.337122, 1, -1);
-INSERT INTO public.decisions VALUES (1, 'open-0', 0, 3, 0, NULL, 4, 'posterior', 2, 1798230426.384692, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL);
-INSERT INTO public.decisions VALUES (1, 'open-1', 0, 4, 0, NULL, 2, 'posterior', 2, 1798230426.384692, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL);
-INSERT INTO public.decisions VALUES (1, 'open-2', 0, 5, 0, NULL, 0, 'posterior', 2, 1798230426.384692, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL);
-INSERT INTO public.decisions VALUES (1, 'open-3', 0, 6, 0, NULL, 1, 'posterior', 2, 1798230426.384692, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL);
-INSERT INTO public.decisions VALUES (2, 'late', 0, 1, 0, NULL, 0, 'safe', 3, 1798230426.429843, 1798230426.439843, 0, 1, NULL, false, true, false, 1798230426.484975, 0, -1);
-INSERT INTO public.decisions VALUES (2, 'waiting', 0, 2, 0, NULL, 0, 'safe', 3, 1798230426.575255, 4951830426.575254, 0, NULL, NULL, true, false, false, NULL, NULL, NULL);
-INSERT INTO public.decisions VALUES (3, '0', 0, 1, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -0.75, NULL, false, false, false, 1798230426.719601, -0.75, NULL);
-INSERT INTO public.decisions VALUES (3, '1', 0, 2, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -1, NULL, false, false, false, 1798230426.719601, -1, NULL);
-INSERT INTO public.decisions VALUES (3, '2', 0, 3, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -0.75, NULL, false, false, false, 1798230426.719601, -0.75, NULL);
-INSERT INTO public.decisions VALUES (3, '3', 0, 4, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -1, NULL, false, false, false, 1798230426.719601, -1, NULL);
-INSERT INTO public.decisions VALUES (3, '4', 0, 5, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -0.75, NULL, false, false, false, 1798230426.719601, -0.75, NULL);
-INSERT INTO public.decisions VALUES (3, '5', 0, 6, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -1, NULL, false, false, false, 1798230426.719601, -1, NULL);
-INSERT INTO public.decisions VALUES (3, '6', 0, 7, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -0.75, NULL, false, false, false, 1798230426.719601, -0.75, NULL);
-INSERT INTO public.decisions VALUES (3, '7', 0, 8, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -1, NULL, false, false, false, 1798230426.719601, -1, NULL);
-INSERT INTO public.decisions VALUES (3, '8', 0, 9, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -0.75, NULL, false, false, false, 1798230426.719601, -0.75, NULL);
-INSERT INTO public.decisions VALUES (3, '9', 0, 10, 0, '1', 1, 'posterior', 1, 1798230426.713697, NULL, NULL, -1, NULL, false, false, false, 1798230426.719601, -1, NULL);
-INSERT INTO public.episodes VALUES (1, 'open-0', 5459478138885790092, 4951830426.384692, NULL, NULL);
-INSERT INTO public.episodes VALUES (1, 'open-1', 7636078561041983215, 4951830426.384692, NULL, NULL);
-INSERT INTO public.episodes VALUES (1, 'open-2', 6162785222058141454, 4951830426.384692, NULL, NULL);
-INSERT INTO public.episodes VALUES (1, 'open-3', 6826509086730492542, 4951830426.384692, NULL, NULL);
-INSERT INTO public.episodes VALUES (2, 'late', 2106012606908457910, 1798835226.429843, 0.01, 0);
+INSERT INTO public.api_keys VALUES (1, 'b15c1f73f02e1c2e256d6f623abe774db978872217bb4dc94e471682c9abb77b', 'serve', 'visits', '', 1798231960.290981, NULL);
+INSERT INTO public.api_keys VALUES (2, 'ebdf70e0f711342218800706d704a6763c981c6a62e25f42eb4488341523f62d', 'admin', NULL, '', 1798231960.29247, 1798231960.294001);
+INSERT INTO public.bounds VALUES (1, 1, '674aa6b363cc874b25c0e88ef4699f138972dca98e6c879fa5698f7ed8ec8789', '["people", "trial"]', 0.9, 0, true, 1798231961.579365, '\x000000000000000000000000009bdcca8d5f74b63f00000000000000000001000000fdba6d203f47a33f0000000000010000000000000091ca9be3ed36423f000100000002000000010000004d1be8b4814e5b3f0100000000000000000000000091ca9be3ed36423f0100000000010000000100000091ca9be3ed36423f010100000002000000ffffffff4d1be8b4814e5b3f', '\x');
+INSERT INTO public.bounds VALUES (1, 2, '8b0eba0aa5d2cb160d7df12cb2c531dc28b5178427d8bfd0e4b2aed2e732b07a', '["people", "trial"]', 0.9, 0, true, 1798231961.792992, '\x000000000000000000000000001b0488d2a19fb33f00000000000000000001000000a1fcc6b9bc28a03f0000000000010000000000000054e3cc3f45da353f00010000000200000001000000fba9f1d24d62503f0100000000000000000000000054e3cc3f45da353f0100000000010000000100000054e3cc3f45da353f010100000002000000fffffffffba9f1d24d62503f', '\x');
+INSERT INTO public.bounds VALUES (1, 3, 'a29b782375ac36891274e0215d684cf4928202fd9b99ad9774c7f842a60d6960', '["people", "trial"]', 0.95, 0, true, 1798231961.876077, '\x000000000000000000000000004b1f96d1875eb03f00000000000000000001000000060e5a7a317a993f0000000000010000000000000027cae07056d9253f0001000000020000000100000000aaf1d24d62403f0100000000000000000000000027cae07056d9253f0100000000010000000100000027cae07056d9253f010100000002000000ffffffff00aaf1d24d62403f', '\x');
+INSERT INTO public.bounds VALUES (2, 1, '94fa9818cb97349c745c98bcae5f250db344abbdccfce802df635cb5df26550b', '["old", "other"]', 0.95, 1, true, 1798231962.357916, '\x00000000000100000000000000b648c8e089ef823f0000000000010000000100000073947752a56dee3f00010000000100000000000000b8685b4953169a3f00010000000100000001000000a9685b4953169a3f', '\x00010000000100000000000000000000000000f03f');
+INSERT INTO public.datasets VALUES (1, 1, 'people', true, 4, 1, 1, 0, 1798231961.29651);
+INSERT INTO public.datasets VALUES (2, 1, 'trial', false, 7, 1, 1, 0, 1798231961.465353);
+INSERT INTO public.datasets VALUES (3, 2, 'old', true, 1000, 1, 1, 0, 1798231962.216093);
+INSERT INTO public.datasets VALUES (4, 2, 'other', true, 500, 1, 1, 0, 1798231962.306662);
+INSERT INTO public.decisions VALUES (1, 'done', 0, 1, 0, '0,2', 0, 'posterior', 1, 1798231961.659796, NULL, NULL, 0, 1, false, false, false, 1798231961.679491, 1798231961.679491, 0, 1);
+INSERT INTO public.decisions VALUES (1, 'done', 1, 2, 1, NULL, 2, 'posterior', 1, 1798231961.71319, NULL, NULL, 1, -1, false, false, false, 1798231961.727716, 1798231961.727716, 1, -1);
+INSERT INTO public.decisions VALUES (1, 'open-0', 0, 3, 0, NULL, 4, 'posterior', 2, 1798231961.826094, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL, NULL);
+INSERT INTO public.decisions VALUES (1, 'open-1', 0, 4, 0, NULL, 2, 'posterior', 2, 1798231961.826094, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL, NULL);
+INSERT INTO public.decisions VALUES (1, 'open-2', 0, 5, 0, NULL, 0, 'posterior', 2, 1798231961.826094, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL, NULL);
+INSERT INTO public.decisions VALUES (1, 'open-3', 0, 6, 0, NULL, 1, 'posterior', 2, 1798231961.826094, NULL, NULL, NULL, NULL, false, false, false, NULL, NULL, NULL, NULL);
+INSERT INTO public.decisions VALUES (2, 'late', 0, 1, 0, NULL, 0, 'safe', 3, 1798231961.919692, 1798231961.929692, 0, 1, NULL, false, true, false, 1798231962.072195, 1798231961.980997, 0, -1);
+INSERT INTO public.decisions VALUES (2, 'waiting', 0, 2, 0, NULL, 0, 'safe', 3, 1798231962.092717, 4951831962.092717, 0, NULL, NULL, true, false, false, NULL, NULL, NULL, NULL);
+INSERT INTO public.decisions VALUES (3, '0', 0, 1, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -0.75, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -0.75, NULL);
+INSERT INTO public.decisions VALUES (3, '1', 0, 2, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -1, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -1, NULL);
+INSERT INTO public.decisions VALUES (3, '2', 0, 3, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -0.75, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -0.75, NULL);
+INSERT INTO public.decisions VALUES (3, '3', 0, 4, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -1, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -1, NULL);
+INSERT INTO public.decisions VALUES (3, '4', 0, 5, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -0.75, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -0.75, NULL);
+INSERT INTO public.decisions VALUES (3, '5', 0, 6, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -1, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -1, NULL);
+INSERT INTO public.decisions VALUES (3, '6', 0, 7, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -0.75, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -0.75, NULL);
+INSERT INTO public.decisions VALUES (3, '7', 0, 8, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -1, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -1, NULL);
+INSERT INTO public.decisions VALUES (3, '8', 0, 9, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -0.75, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -0.75, NULL);
+INSERT INTO public.decisions VALUES (3, '9', 0, 10, 0, '1', 1, 'posterior', 1, 1798231962.388127, NULL, NULL, -1, NULL, false, false, false, 1798231962.404275, 1798231962.404275, -1, NULL);
+INSERT INTO public.episodes VALUES (1, 'open-0', 3235763742370086943, 4951831961.826094, NULL, NULL);
+INSERT INTO public.episodes VALUES (1, 'open-1', 692244746215782443, 4951831961.826094, NULL, NULL);
+INSERT INTO public.episodes VALUES (1, 'open-2', 7969014554003222318, 4951831961.826094, NULL, NULL);
+INSERT INTO public.episodes VALUES (1, 'open-3', 4415599170001147166, 4951831961.826094, NULL, NULL);
+INSERT INTO public.episodes VALUES (2, 'late', 3630362890768376480, 1798836761.919692, 0.01, 0);
 INSERT INTO public.live_counts VALUES (1, 0, 0, 0, 0, 1, 3);
 INSERT INTO public.live_counts VALUES (1, 1, 0, 0, 1, 1, 3);
 INSERT INTO public.live_counts VALUES (1, 0, 1, 2, 1, 1, 5);
@@ -276,18 +278,18 @@ INSERT INTO public.masks VALUES (1, 0, 44, '0,2', 1, 2);
 INSERT INTO public.masks VALUES (1, 1, 64, NULL, 1, 4);
 INSERT INTO public.masks VALUES (1, 0, 64, NULL, 4, 7);
 INSERT INTO public.masks VALUES (2, 0, 64, NULL, 2, 4);
-INSERT INTO public.policies VALUES (5459478138885790092, 1, 2, 5, 'posterior', 2, '\x78010dc6b101000008c2b002fdff669d12593a621dcdaf7692f01c03c0003d');
-INSERT INTO public.policies VALUES (7636078561041983215, 1, 2, 5, 'posterior', 2, '\x7801636261606664666462606182b3589819981899981959180003ce003d');
-INSERT INTO public.policies VALUES (6162785222058141454, 1, 2, 5, 'posterior', 2, '\x78010dc7b101000000c130c5ff37b3257249a8ace24bee13723003ba003d');
-INSERT INTO public.policies VALUES (6826509086730492542, 1, 2, 5, 'posterior', 2, '\x7801636461606662616466626084b09898212c26461666060003cc003d');
-INSERT INTO public.policies VALUES (2106012606908457910, 2, 2, 5, 'safe', 3, '\x7801636064626661626064666140b080428c6031000393003d');
-INSERT INTO public.problems VALUES (1, 'visits', 3, '[0.0, 1.0]', false, '["new", "d\u00e9j\u00e0 vu"]', '["none", "coupon", "007", "gift", "call"]', 5, 3, 1798230425.751547);
-INSERT INTO public.problems VALUES (2, 'prices', 1, '[-1.0, 9.5]', true, '["new", "returning"]', '["low", "high"]', 3, 1, 1798230426.590664);
+INSERT INTO public.policies VALUES (3235763742370086943, 1, 2, 5, 'posterior', 2, '\x78010dc6b101000008c2b002fdff669d12593a621dcdaf7692f01c03c0003d');
+INSERT INTO public.policies VALUES (692244746215782443, 1, 2, 5, 'posterior', 2, '\x7801636261606664666462606182b3589819981899981959180003ce003d');
+INSERT INTO public.policies VALUES (7969014554003222318, 1, 2, 5, 'posterior', 2, '\x78010dc7b101000000c130c5ff37b3257249a8ace24bee13723003ba003d');
+INSERT INTO public.policies VALUES (4415599170001147166, 1, 2, 5, 'posterior', 2, '\x7801636461606662616466626084b09898212c26461666060003cc003d');
+INSERT INTO public.policies VALUES (3630362890768376480, 2, 2, 5, 'safe', 3, '\x7801636064626661626064666140b080428c6031000393003d');
+INSERT INTO public.problems VALUES (1, 'visits', 3, '[0.0, 1.0]', false, '["new", "d\u00e9j\u00e0 vu"]', '["none", "coupon", "007", "gift", "call"]', 5, 3, 1798231960.335104);
+INSERT INTO public.problems VALUES (2, 'prices', 1, '[-1.0, 9.5]', true, '["new", "returning"]', '["low", "high"]', 3, 1, 1798231962.136146);
 INSERT INTO public.releases VALUES (3, 1, 0, 0, 1, 3);
-INSERT INTO public.uploads VALUES (1, 1, 'stored', NULL, 'cdd3316560e806e6bce00f81fc205cc817640dfb346260a2d87b099483f57dab', 'text/csv', 4, '["The reward is unknown on 1 line, which widens the bounds.", "The next observation is unknown on 1 line, which widens the bounds. If an episode that stops early has ended, say last_row=terminated."]', '["people"]', 1798230426.148871);
-INSERT INTO public.uploads VALUES (2, 1, 'stored', 'first', '21d832dcf03b5d39505cf19306643190b0586cc9fd904c527605f409247feb7b', 'application/json', 7, '["The next observation is unknown on 7 lines, which widens the bounds. Give each line its episode, or its next_observation and terminated."]', '["trial"]', 1798230426.212411);
-INSERT INTO public.uploads VALUES (3, 2, 'stored', NULL, '1b6a25aa4f946947e96e523a362615e57a1ffb01d78522b1ecea84742da500ad', 'application/json', 1000, '[]', '["old"]', 1798230426.632037);
-INSERT INTO public.uploads VALUES (4, 2, 'stored', NULL, 'b4f2ba606ab1c288c816cd7b01d4932ca7b65960bc484baaeec4833a47b9313c', 'application/json', 500, '[]', '["other"]', 1798230426.673367);
+INSERT INTO public.uploads VALUES (1, 1, 'stored', NULL, 'f4742dec50362094b9ef3160d9df738d609e3adccb139285f129b965d70dd6db', '{"dataset": "people", "mapping": {}, "last_row_terminates": false}', 'text/csv', 4, '["The reward is unknown on 1 line, which widens the bounds.", "The next observation is unknown on 1 line, which widens the bounds. If an episode that stops early has ended, say last_row=terminated."]', '["people"]', 1798231961.285912);
+INSERT INTO public.uploads VALUES (2, 1, 'stored', 'first', '699efca2f3cbd7092428aa400a45f787eab2eaa2e23cd9d21b66ba48b054db34', '{"dataset": "trial", "mapping": {}, "last_row_terminates": false}', 'application/json', 7, '["The next observation is unknown on 7 lines, which widens the bounds. Give each line its episode, or its next_observation and terminated."]', '["trial"]', 1798231961.457339);
+INSERT INTO public.uploads VALUES (3, 2, 'stored', NULL, 'f54c06704e97b8ed92889a307a9319a938b3da18f2b9831b7beb4521b81e9a0e', '{"dataset": "old", "mapping": {}, "last_row_terminates": false}', 'application/json', 1000, '[]', '["old"]', 1798231962.209865);
+INSERT INTO public.uploads VALUES (4, 2, 'stored', NULL, '75b3d872acbac6f4554b5b01e92e76f3b64ed253d574ef81bf98f90960dd1417', '{"dataset": "other", "mapping": {}, "last_row_terminates": false}', 'application/json', 500, '[]', '["other"]', 1798231962.304882);
 SELECT pg_catalog.setval('public.agents_id_seq', 3, true);
 SELECT pg_catalog.setval('public.api_keys_id_seq', 2, true);
 SELECT pg_catalog.setval('public.datasets_id_seq', 4, true);

@@ -19,7 +19,7 @@ from ctpsrl.errors import Invalid
 from ctpsrl.logs import preview
 from ctpsrl.serving import problems
 from ctpsrl.serving.keys import Role
-from ctpsrl.serving.uploads import Receipt
+from ctpsrl.serving.uploads import Receipt, fields_last_read
 
 router = page_router()
 
@@ -40,8 +40,9 @@ async def _with_file(request: Request, use: Callable[[Dropped], Response]) -> Re
 
 def _columns(request: Request, problem: str | None, dropped: Dropped) -> Response:
     top = preview(dropped.path, dropped.format, _LINES_PREVIEWED)
+    before = fields_last_read(service_of(request).context, problem) if problem else {}
     columns = [
-        (name, [row[index] for row in top.rows], guessed_field(name))
+        (name, [row[index] for row in top.rows], guessed_field(name, before))
         for index, name in enumerate(top.columns)
     ]
     values = {"problem": problem, "dropped": dropped, "columns": columns, "fields": FIELD_TITLES}
