@@ -31,7 +31,7 @@ def _by_importance(facts: Facts, show: Show) -> list[int]:
         "all": np.ones_like(has_conflict),
         "conflicts": has_conflict,
         "decided": facts.decided,
-        "ruled-out": facts.ruled_out.any(axis=1),
+        "ruled-out": np.asarray(facts.ruled_out.any(axis=1)),
         "open": ~facts.decided,
     }[show]
     return [o for o in ranked(has_conflict, facts.lines.sum(axis=1)) if wanted[o]]
