@@ -11,10 +11,10 @@ from ctpsrl_sim.plots import draw_regret
 
 _STYLES = {
     OURS: {"color": "#0072B2", "linewidth": 2.8, "zorder": 3},
-    PAPERS: {"color": "#E69F00", "linestyle": "--"},
+    PAPERS: {"color": "#E69F00", "linestyle": "--", "linewidth": 3.4},
     NO_LOGS: {"color": "#555555", "linestyle": ":"},
     NO_LOGS_UNIFORM: {"color": "#CC79A7", "linestyle": (0, (1, 3))},
-    NAIVE: {"color": "#D55E00", "linestyle": "-."},
+    NAIVE: {"color": "#A32900", "linestyle": "-.", "linewidth": 1.3},
 }
 HEADLINE = {
     "gridworld": "The logs help (gridworld)",
