@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import typer
 from rich.console import Console
@@ -11,7 +11,7 @@ from rich.table import Table
 from ctpsrl import limits
 from ctpsrl.commands.importing_files import naming
 from ctpsrl.errors import Conflict, Invalid
-from ctpsrl.logs import Field, propose_problem
+from ctpsrl.logs import extend_problem, propose_problem
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.local import LocalLog
 from ctpsrl.logs.proposal import look_alikes
@@ -80,16 +80,8 @@ def stored(info: ProblemInfo, stated: Stated) -> Problem:
 
 
 def with_labels_of(logs: Sequence[LocalLog], problem: Problem) -> Problem:
-    found = proposed(logs, problem.horizon, problem.reward)
-
-    def extended(labels: Labels, seen: Labels) -> Labels:
-        return labels.extended(label for label in seen if labels.find(label) is None)
-
-    longer = replace(problem, actions=extended(problem.actions, found.actions))
-    if any(Field.OBSERVATION in log.fields for log in logs):
-        longer = replace(longer, observations=extended(problem.observations, found.observations))
-    longer.shape.require_within_limits()
-    return longer
+    tables = [(log.table, log.options) for log in logs]
+    return extend_problem(problem, tables, about=lambda index: naming(logs[index].given))
 
 
 def refuse_look_alikes(before: Problem | None, after: Problem) -> None:

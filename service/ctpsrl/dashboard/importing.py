@@ -1,6 +1,5 @@
 """Storing a dropped file. A file that is refused leaves no problem and no label behind."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -9,9 +8,9 @@ from starlette.datastructures import QueryParams
 from ctpsrl.dashboard.dropped import Dropped, read_options
 from ctpsrl.dashboard.forms import horizon_in, problem_in
 from ctpsrl.errors import Conflict, NotFound
-from ctpsrl.logs import Field, ReadOptions, fields_of, propose_problem, read_log
+from ctpsrl.logs import ReadOptions, extend_problem, propose_problem, read_log
 from ctpsrl.logs.local import file_key
-from ctpsrl.problem import Labels, Problem
+from ctpsrl.problem import Problem
 from ctpsrl.serving import problems, uploads
 from ctpsrl.serving.context import Context
 from ctpsrl.serving.keys import Grant, Role
@@ -45,21 +44,10 @@ def import_as_new(context: Context, name: str, dropped: Dropped, form: QueryPara
 def import_into(context: Context, name: str, dropped: Dropped, form: QueryParams) -> Receipt:
     _, problem = problems.problem_definition(context, name)
     options = read_options(dropped, form, needs_observation=len(problem.observations) > 1)
-    if "add_labels" in form and (longer := _with_labels(problem, dropped, options)) != problem:
+    logs = [(dropped.path, options)]
+    if "add_labels" in form and (longer := extend_problem(problem, logs)) != problem:
         _declare(context, name, longer, dropped, options)
     return _ingest(context, name, dropped, options)
-
-
-def _with_labels(problem: Problem, dropped: Dropped, options: ReadOptions) -> Problem:
-    def extended(labels: Labels, seen: Labels) -> Labels:
-        return labels.extended(label for label in seen if labels.find(label) is None)
-
-    logs = [(dropped.path, options)]
-    found = propose_problem(logs, horizon=problem.horizon, reward=problem.reward)
-    longer = replace(problem, actions=extended(problem.actions, found.actions))
-    if Field.OBSERVATION not in fields_of(dropped.path, options):
-        return longer
-    return replace(longer, observations=extended(problem.observations, found.observations))
 
 
 def _declare(

@@ -3,7 +3,7 @@
 from ctpsrl.logs.export import StoredChunk, convert_ndjson, export_lines
 from ctpsrl.logs.options import Field, Format, ReadOptions, parse_mapping
 from ctpsrl.logs.previews import Preview, fields_of, preview
-from ctpsrl.logs.proposal import propose_problem
+from ctpsrl.logs.proposal import extend_problem, propose_problem
 from ctpsrl.logs.reading import LogPart, ParsedLog, read_log
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "StoredChunk",
     "convert_ndjson",
     "export_lines",
+    "extend_problem",
     "fields_of",
     "parse_mapping",
     "preview",

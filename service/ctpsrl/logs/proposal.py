@@ -22,6 +22,7 @@ from ctpsrl.logs.episodes import Linker, with_linked_lines
 from ctpsrl.logs.faults import Faults, Rule, shown
 from ctpsrl.logs.opening import with_source
 from ctpsrl.logs.options import Field, ReadOptions
+from ctpsrl.logs.previews import fields_of
 from ctpsrl.problem import UNPRINTABLE, Labels, Problem, Reward
 
 T = TypeVar("T")
@@ -34,6 +35,24 @@ _UNFIT_LABEL = Rule(
 _HUGE_REWARD = Rule(
     "reward_out_of_range", f"is beyond ±{limits.REWARD_MAGNITUDE:g}", "Use a larger unit."
 )
+
+
+def extend_problem(
+    problem: Problem,
+    logs: Sequence[tuple[Path, ReadOptions]],
+    about: Callable[[int], AbstractContextManager[object]] = nullcontext,
+) -> Problem:
+    """With the labels that these logs have and it lacks."""
+    found = propose_problem(logs, horizon=problem.horizon, reward=problem.reward, about=about)
+
+    def extended(labels: Labels, seen: Labels) -> Labels:
+        return labels.extended(label for label in seen if labels.find(label) is None)
+
+    longer = replace(problem, actions=extended(problem.actions, found.actions))
+    if any(Field.OBSERVATION in fields_of(*log) for log in logs):
+        longer = replace(longer, observations=extended(problem.observations, found.observations))
+    longer.shape.require_within_limits()
+    return longer
 
 
 def propose_problem(
