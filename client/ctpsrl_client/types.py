@@ -257,6 +257,7 @@ class AuditEntry(TypedDict):
     terminated: bool
     truncated: bool
     late: bool
+    rewarded_at: str | None
     learned_at: str | None
     learned_reward: float | None
     learned_next_observation: str | None
