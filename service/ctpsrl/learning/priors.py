@@ -15,11 +15,12 @@ def prior_rates(
     head: Record, row: Record, trust: float, scale: float, heeds_logs: bool
 ) -> tuple[float, float, float]:
     """The prior weight of a logged line of this action, of one of another action, and of any
-    outcome at all. Lines count `scale` times."""
+    outcome at all. Lines count `scale` times, but trust does not grow with it: a small spread
+    makes logs less noisy, and no less biased."""
     if not head.is_adaptive:
         return 0.0, 0.0, 1.0
     borrowed = head.alike * row.others / (head.alike + row.others) if row.others > 0 else 0.0
-    strength = min(trust, row.logged + borrowed) * scale if heeds_logs else 0.0
+    strength = min(trust, (row.logged + borrowed) * scale) if heeds_logs else 0.0
     if strength == 0:
         return 0.0, 0.0, (0.5 if heeds_logs and row.is_bounded else 1.0) / head.outcomes
     own = strength / (row.logged + borrowed)
