@@ -82,6 +82,9 @@ CONTEST = {
     "stale-rose": Entry(100, 30, 30, NEVER_CHANGING),
     "revenue": Entry(20, 20, 10, ORACLE, duel_seeds=200),
     "icu-sepsis": Entry(6, 0, share=100),
+    # Added after the defaults were fixed. Keep them out of any tuning.
+    "FrozenLake8x8-v1": Entry(10, 0),
+    "CliffWalkingSlippery-v1": Entry(10, 0),
 }
 
 
