@@ -69,6 +69,7 @@ class Entry:
     yardstick: str | None = None
     duel_seeds: int = 0
     share: int = 1
+    parts: tuple[str, ...] = tuple(ABLATIONS)
 
 
 CONTEST = {
@@ -81,7 +82,7 @@ CONTEST = {
     "stale-fell": Entry(50, 30, 30, NEVER_CHANGING),
     "stale-rose": Entry(100, 30, 30, NEVER_CHANGING),
     "revenue": Entry(20, 20, 10, ORACLE, duel_seeds=200),
-    "icu-sepsis": Entry(6, 0, share=100),
+    "icu-sepsis": Entry(6, 6, share=100, parts=("Borrowing",)),
     # Added after the defaults were fixed. Keep them out of any tuning.
     "FrozenLake8x8-v1": Entry(10, 0),
     "CliffWalkingSlippery-v1": Entry(10, 0),
@@ -102,9 +103,9 @@ def play(domain: str, index: int, first_seed: int) -> Curves:
         for name, entrant in entrants.items()
     }
     if index < entry.ablation_seeds:
-        for part, method in ABLATIONS.items():
+        for part in entry.parts:
             if _applies(part, trial.shape):
-                curves[part] = trial.regret(trial.sampler(method))
+                curves[part] = trial.regret(Sharing(trial.sampler(ABLATIONS[part]), entry.share))
     return curves
 
 
