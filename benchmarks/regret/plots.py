@@ -29,7 +29,8 @@ def plot_panels(path: Path, results: Results, titles: Mapping[str, str]) -> None
     figure = Figure((11, 0.4 + 3.1 * rows), layout="constrained")
     for place, (domain, title) in enumerate(titles.items(), 1):
         axes = figure.add_subplot(rows, _COLUMNS, place)
-        draw_regret(axes, {agent: results[domain][agent] for agent in _STYLES}, _STYLES)
+        seeds = min(len(results[domain][agent]) for agent in _STYLES)
+        draw_regret(axes, {agent: results[domain][agent][:seeds] for agent in _STYLES}, _STYLES)
         axes.set_title(title, fontsize=11)
     handles, labels = figure.axes[0].get_legend_handles_labels()
     figure.legend(handles, labels, loc="outside lower center", ncols=len(labels), frameon=False)
