@@ -1,6 +1,7 @@
 """How likely an agent is to serve each action, estimated from draws that it does not use."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,12 +74,12 @@ def estimate_policy(
         generator, indices = np.random.default_rng(0), np.array(shown, np.int64)
         return np.stack([source.draw_values(step, indices, generator) for _ in range(draws)])
 
-    values = draw_values(learner.posterior())
+    with ThreadPoolExecutor(2) as pool:
+        values, served = pool.map(draw_values, (learner.posterior(), learner))
     if news.settings.mode == "safe":
         safe = belief.safe_policy.ranking[step, list(shown), :1]
         probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
     else:
-        served = draw_values(learner)
         best = served == served.max(axis=2, keepdims=True)
         probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
     figures = np.stack(
