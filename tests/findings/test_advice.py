@@ -32,7 +32,8 @@ def test_the_verdict_says_how_much_is_decided():
     assert "decide nothing" in advice(PEOPLE)
     assert "at every observation" in advice(PEOPLE + RULE)
     assert "at 1 of 2 observations" in advice(PEOPLE + RULE, problem_of("a b"))
-    assert "rule out 1 action, but nowhere" in advice(PEOPLE + RULE, problem_of("a", "x y z"))
+    with_an_untried_action = advice(PEOPLE + RULE, problem_of("a", "x y z"))
+    assert "rule out 1 action, but prove none the best" in with_an_untried_action
 
 
 def test_the_next_log_should_favour_the_action_that_nobody_took():
