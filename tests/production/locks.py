@@ -16,7 +16,7 @@ def writes_held(database_url, when=None, unless=lambda: False):
                 if connection.dialect.name == "postgresql":
                     connection.exec_driver_sql("LOCK agents, uploads IN EXCLUSIVE MODE")
                 if when is None or connection.execute(when).first():
-                    yield
+                    yield connection
                     return
             assert not unless(), "the moment was missed"
             time.sleep(0.005)

@@ -1,19 +1,30 @@
-"""Uploads that are under way when their sender or the service stops."""
+"""Uploads and exports that are cut off while under way."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import httpx
 import pytest
 import sqlalchemy as sa
 
+from ctpsrl.errors import Conflict
+from ctpsrl.logs import Format, export_lines
+from ctpsrl.serving import uploads
+from ctpsrl.serving.context import Context
 from ctpsrl.store import tables
+from ctpsrl.store.opening import open_database
 from tests.production.halfway import half_sent
 from tests.production.locks import writes_held
 from tests.support import eventually
-from tests.support.calls import ProblemCalls, ok, select
+from tests.support.calls import ProblemCalls, ok, refused, select
 
 HEADER, LINE = b"observation,action,reward\n", b"new,gift,1\n"
 FILE = HEADER + LINE * 1000
+# Each dataset is staged in transactions of its own, which leaves time to see one.
+MANY_DATASETS = b"observation,action,reward,dataset\n" + b"".join(
+    b"new,gift,1,d%d\n" % index for index in range(100)
+)
+STAGED = sa.select(tables.log_parts).join(tables.uploads).where(sa.text("state = 'staged'"))
 
 
 @pytest.fixture
@@ -40,16 +51,41 @@ def test_an_upload_that_stops_at_the_end_of_a_line_stores_nothing(spare_server, 
 
 def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(spare_server, problem):
     url = spare_server.database_url
-    staged = sa.select(tables.log_parts).join(tables.uploads).where(sa.text("state = 'staged'"))
-    # Each dataset is staged in transactions of its own, which leaves time to see one.
-    rows = [b"new,gift,1,d%d\n" % index for index in range(100)]
-    content = b"observation,action,reward,dataset\n" + b"".join(rows)
     with ThreadPoolExecutor(1) as pool:
-        upload = pool.submit(problem.upload_file, None, content, **{"Idempotency-Key": "k"})
-        with writes_held(url, when=staged, unless=upload.done):
+        upload = pool.submit(problem.upload_file, None, MANY_DATASETS, **{"Idempotency-Key": "k"})
+        with writes_held(url, when=STAGED, unless=upload.done):
             spare_server.kill()
         assert isinstance(upload.exception(), httpx.TransportError)
     spare_server.start()
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
     assert list(spare_server.scratch.glob("ctpsrl-*")) == []
-    assert select(url, staged)
+    assert select(url, STAGED)
+
+
+def test_an_upload_that_is_given_up_as_stalled_says_so_and_stores_nothing(spare_server, problem):
+    mine = tables.uploads.c.problem_id.in_(
+        sa.select(tables.problems.c.id).filter_by(name=problem.path.split("/")[-1])
+    )
+    with ThreadPoolExecutor(1) as pool:
+        upload = pool.submit(problem.upload_file, None, MANY_DATASETS, **{"Idempotency-Key": "k"})
+        with writes_held(spare_server.database_url, STAGED.where(mine), upload.done) as connection:
+            connection.execute(tables.uploads.update().where(mine).values(state="withdrawn"))
+        refused(upload.result(), 409, "upload_abandoned")
+    assert_only_a_whole_repeat_counts(problem, FILE, 1000)
+
+
+def test_an_export_that_a_withdrawal_overtakes_is_refused_rather_than_short(
+    spare_server, problem, name, monkeypatch, tmp_path
+):
+    url, upload = spare_server.database_url, ok(problem.upload_file("x", FILE))["upload"]
+    chunks = sa.select(tables.log_chunks.c.position).join(tables.log_parts)
+
+    def withdraw_first(*arguments):
+        assert problem.delete(f"/uploads/{upload}").is_success
+        eventually(lambda: not select(url, chunks.where(tables.log_parts.c.upload_id == upload)))
+        return export_lines(*arguments)
+
+    monkeypatch.setattr(uploads, "export_lines", withdraw_first)
+    with closing(open_database(url)) as database, pytest.raises(Conflict) as refusal:
+        uploads.export_logs(Context(database), name, [], Format.CSV, tmp_path)
+    assert refusal.value.code == "export_overtaken"

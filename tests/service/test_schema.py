@@ -10,6 +10,8 @@ from alembic.migration import MigrationContext
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.store import keys, tables
 from ctpsrl.store.opening import is_migrated, migrate, open_database, open_migrated
+from tests.support import Server
+from tests.support.calls import ok, refused
 
 
 def test_the_migrations_build_the_schema_that_the_queries_expect(database_url):
@@ -23,6 +25,15 @@ def test_a_database_of_a_later_release_is_left_alone(database_url):
         assert not is_migrated(database)
         with pytest.raises(Conflict, match="later ctpsrl"):
             migrate(database)
+
+
+def test_a_replica_that_a_later_release_has_overtaken_is_alive_but_not_ready(database_url):
+    with Server(database_url) as server, server.client() as http:
+        ok(http.get("/readyz"))
+        with closing(open_database(database_url)) as database, database.migrating() as connection:
+            connection.execute(sa.text("UPDATE alembic_version SET version_num='z'"))
+        refused(http.get("/readyz"), 503, "not_migrated")
+        ok(http.get("/healthz"))
 
 
 def test_a_migration_that_fails_leaves_nothing_half_made(database_url):
