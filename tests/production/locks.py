@@ -1,22 +1,37 @@
 """Makes a service's writes wait, as a slow database would."""
 
-import time
 from contextlib import closing, contextmanager
 
 from ctpsrl.store.opening import open_database
 
+_ENDLESS_TRIGGER = """
+CREATE TRIGGER endless BEFORE INSERT ON datasets BEGIN
+    SELECT count(*) FROM (
+        WITH RECURSIVE r(x) AS (SELECT 1 UNION ALL SELECT x FROM r) SELECT x FROM r
+    );
+END
+"""
+
 
 @contextmanager
-def writes_held(database_url, when=None, unless=lambda: False):
-    """With `when`, from a moment at which that query finds a row."""
+def writes_held(database_url, lock="agents, uploads IN EXCLUSIVE MODE"):
+    # On SQLite, this transaction has the lock on all tables from its start.
+    with closing(open_database(database_url)) as database, database.migrating() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql(f"LOCK {lock}")
+        yield
+
+
+@contextmanager
+def new_datasets_held(database_url):
+    """Stops an upload in its last transaction. Kill the service before leaving the block."""
+    if database_url.startswith("postgresql"):
+        with writes_held(database_url, "datasets IN SHARE MODE"):
+            yield
+        return
     with closing(open_database(database_url)) as database:
-        while True:
-            # On SQLite, this transaction has the write lock from its start.
-            with database.migrating() as connection:
-                if connection.dialect.name == "postgresql":
-                    connection.exec_driver_sql("LOCK agents, uploads IN EXCLUSIVE MODE")
-                if when is None or connection.execute(when).first():
-                    yield connection
-                    return
-            assert not unless(), "the moment was missed"
-            time.sleep(0.005)
+        database.write(lambda connection: connection.exec_driver_sql(_ENDLESS_TRIGGER).close())
+        try:
+            yield
+        finally:
+            database.write(lambda c: c.exec_driver_sql("DROP TRIGGER endless").close())

@@ -8,23 +8,19 @@ import pytest
 import sqlalchemy as sa
 
 from ctpsrl.errors import Conflict
-from ctpsrl.logs import Format, export_lines
+from ctpsrl.logs import Format, ReadOptions, export_lines
 from ctpsrl.serving import uploads
 from ctpsrl.serving.context import Context
 from ctpsrl.store import tables
+from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.opening import open_database
 from tests.production.halfway import half_sent
-from tests.production.locks import writes_held
+from tests.production.locks import new_datasets_held
 from tests.support import eventually
-from tests.support.calls import ProblemCalls, ok, refused, select
+from tests.support.calls import ProblemCalls, ok, select
 
 HEADER, LINE = b"observation,action,reward\n", b"new,gift,1\n"
 FILE = HEADER + LINE * 1000
-# Each dataset is staged in transactions of its own, which leaves time to see one.
-MANY_DATASETS = b"observation,action,reward,dataset\n" + b"".join(
-    b"new,gift,1,d%d\n" % index for index in range(100)
-)
-STAGED = sa.select(tables.log_parts).join(tables.uploads).where(sa.text("state = 'staged'"))
 
 
 @pytest.fixture
@@ -49,28 +45,42 @@ def test_an_upload_that_stops_at_the_end_of_a_line_stores_nothing(spare_server, 
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
 
 
-def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(spare_server, problem):
+def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(
+    spare_server, problem, name
+):
     url = spare_server.database_url
-    with ThreadPoolExecutor(1) as pool:
-        upload = pool.submit(problem.upload_file, None, MANY_DATASETS, **{"Idempotency-Key": "k"})
-        with writes_held(url, when=STAGED, unless=upload.done):
+    parts = tables.log_chunks.join(tables.log_parts).join(tables.uploads).join(tables.problems)
+    staged = sa.select(tables.log_parts.c.id).select_from(parts)
+    staged = staged.where(tables.problems.c.name == name, tables.uploads.c.state == "staged")
+    with ThreadPoolExecutor(1) as pool, new_datasets_held(url):
+        upload = pool.submit(problem.upload_file, "x", FILE, **{"Idempotency-Key": "k"})
+        try:
+            eventually(lambda: select(url, staged))
+        finally:
             spare_server.kill()
-        assert isinstance(upload.exception(), httpx.TransportError)
+    assert isinstance(upload.exception(), httpx.TransportError)
     spare_server.start()
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
     assert list(spare_server.scratch.glob("ctpsrl-*")) == []
-    assert select(url, STAGED)
+    assert select(url, staged)
 
 
-def test_an_upload_that_is_given_up_as_stalled_says_so_and_stores_nothing(spare_server, problem):
-    mine = tables.uploads.c.problem_id.in_(
-        sa.select(tables.problems.c.id).filter_by(name=problem.path.split("/")[-1])
-    )
-    with ThreadPoolExecutor(1) as pool:
-        upload = pool.submit(problem.upload_file, None, MANY_DATASETS, **{"Idempotency-Key": "k"})
-        with writes_held(spare_server.database_url, STAGED.where(mine), upload.done) as connection:
-            connection.execute(tables.uploads.update().where(mine).values(state="withdrawn"))
-        refused(upload.result(), 409, "upload_abandoned")
+def test_an_upload_that_is_given_up_as_stalled_says_so_and_stores_nothing(
+    spare_server, problem, name, monkeypatch, tmp_path
+):
+    stage_part = upload_store.stage_part
+
+    def given_up_meanwhile(connection, upload_id, **part):
+        upload_store.withdraw(connection, upload_id, "staged")
+        return stage_part(connection, upload_id, **part)
+
+    monkeypatch.setattr(upload_store, "stage_part", given_up_meanwhile)
+    (file := tmp_path / "log.csv").write_bytes(FILE)
+    options = ReadOptions(format=Format.CSV, dataset="x")
+    database = open_database(spare_server.database_url)
+    with closing(database), pytest.raises(Conflict) as refusal:
+        uploads.ingest(Context(database), name, file, options, "k", tmp_path)
+    assert refusal.value.code == "upload_abandoned"
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
 
 
