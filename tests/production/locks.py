@@ -3,6 +3,7 @@
 from contextlib import closing, contextmanager
 
 from ctpsrl.store.opening import open_database
+from tests.support.calls import execute
 
 _ENDLESS_TRIGGER = """
 CREATE TRIGGER endless BEFORE INSERT ON datasets BEGIN
@@ -29,9 +30,8 @@ def new_datasets_held(database_url):
         with writes_held(database_url, "datasets IN SHARE MODE"):
             yield
         return
-    with closing(open_database(database_url)) as database:
-        database.write(lambda connection: connection.exec_driver_sql(_ENDLESS_TRIGGER).close())
-        try:
-            yield
-        finally:
-            database.write(lambda c: c.exec_driver_sql("DROP TRIGGER endless").close())
+    execute(database_url, _ENDLESS_TRIGGER)
+    try:
+        yield
+    finally:
+        execute(database_url, "DROP TRIGGER endless")

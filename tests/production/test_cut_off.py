@@ -52,8 +52,10 @@ def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(
     parts = tables.log_chunks.join(tables.log_parts).join(tables.uploads).join(tables.problems)
     staged = sa.select(tables.log_parts.c.id).select_from(parts)
     staged = staged.where(tables.problems.c.name == name, tables.uploads.c.state == "staged")
+    rows = [b"new,gift,1,d%d\n" % index for index in range(100)]
+    content = b"observation,action,reward,dataset\n" + b"".join(rows)
     with ThreadPoolExecutor(1) as pool, new_datasets_held(url):
-        upload = pool.submit(problem.upload_file, "x", FILE, **{"Idempotency-Key": "k"})
+        upload = pool.submit(problem.upload_file, None, content, **{"Idempotency-Key": "k"})
         try:
             eventually(lambda: select(url, staged))
         finally:

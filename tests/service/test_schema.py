@@ -11,7 +11,9 @@ from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.store import keys, tables
 from ctpsrl.store.opening import is_migrated, migrate, open_database, open_migrated
 from tests.support import Server
-from tests.support.calls import ok, refused
+from tests.support.calls import execute, ok, refused
+
+AS_A_LATER_RELEASE = "UPDATE alembic_version SET version_num='z'"
 
 
 def test_the_migrations_build_the_schema_that_the_queries_expect(database_url):
@@ -21,7 +23,7 @@ def test_the_migrations_build_the_schema_that_the_queries_expect(database_url):
 
 def test_a_database_of_a_later_release_is_left_alone(database_url):
     with closing(open_migrated(database_url)) as database:
-        database.write(lambda c: c.execute(sa.text("UPDATE alembic_version SET version_num='z'")))
+        execute(database_url, AS_A_LATER_RELEASE)
         assert not is_migrated(database)
         with pytest.raises(Conflict, match="later ctpsrl"):
             migrate(database)
@@ -30,15 +32,14 @@ def test_a_database_of_a_later_release_is_left_alone(database_url):
 def test_a_replica_that_a_later_release_has_overtaken_is_alive_but_not_ready(database_url):
     with Server(database_url) as server, server.client() as http:
         ok(http.get("/readyz"))
-        with closing(open_database(database_url)) as database, database.migrating() as connection:
-            connection.execute(sa.text("UPDATE alembic_version SET version_num='z'"))
+        execute(database_url, AS_A_LATER_RELEASE)
         refused(http.get("/readyz"), 503, "not_migrated")
         ok(http.get("/healthz"))
 
 
 def test_a_migration_that_fails_leaves_nothing_half_made(database_url):
+    execute(database_url, "CREATE TABLE policies (theirs INTEGER)")
     with closing(open_database(database_url)) as database:
-        database.write(lambda c: c.execute(sa.text("CREATE TABLE policies (theirs INTEGER)")))
         with pytest.raises(Exception, match="policies"):
             migrate(database)
         with database.read() as connection:

@@ -135,6 +135,11 @@ def select(database_url, query):
         return connection.execute(query).all()
 
 
+def execute(database_url, statement):
+    with closing(open_database(database_url)) as database:
+        database.write(lambda connection: connection.exec_driver_sql(statement).close())
+
+
 def rows_of(database_url, table, agent_id):
     return select(database_url, sa.select(table).where(table.c.agent_id == agent_id))
 
