@@ -101,8 +101,8 @@ class Shape:
     reward: Reward
 
     @property
-    def rows(self) -> int:
-        """Rows of each table. The pair (o, a) is row `o * actions + a`."""
+    def pairs(self) -> int:
+        """The pair (o, a) of an observation and an action has the index `o * actions + a`."""
         return self.observations * self.actions
 
     def require_within_limits(self) -> None:
@@ -112,15 +112,15 @@ class Shape:
         check("The number of actions", self.actions, limits.ACTIONS, remedy)
         check("The horizon", self.horizon, limits.HORIZON, "Use shorter episodes.")
         if self.horizon == 1:
-            check("Observations x actions", self.rows, limits.ROWS_AT_HORIZON_1, remedy)
+            check("Observations x actions", self.pairs, limits.PAIRS_AT_HORIZON_1, remedy)
             return
-        check("Above horizon 1, observations x actions", self.rows, limits.ROWS, remedy)
-        cells = self.rows * self.horizon
+        check("Above horizon 1, observations x actions", self.pairs, limits.PAIRS, remedy)
+        cells = self.pairs * self.horizon
         check("Observations x actions x horizon", cells, limits.POLICY_CELLS, remedy)
 
 
 @dataclass(frozen=True)
-class Problem:
+class Definition:
     observations: Labels
     actions: Labels
     horizon: int

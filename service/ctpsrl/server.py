@@ -15,11 +15,11 @@ import uvicorn
 
 from ctpsrl.api.app import create_app
 from ctpsrl.api.files import remove_stray_scratch
-from ctpsrl.api.gate import Gate, is_loopback
+from ctpsrl.api.middleware import Middleware, is_loopback
 from ctpsrl.dashboard import with_dashboard
 from ctpsrl.errors import Conflict, Forbidden
 from ctpsrl.learning import warm_up
-from ctpsrl.serving.service import Service, open_service
+from ctpsrl.services.service import Service, open_service
 from ctpsrl.settings import Settings
 
 _DRAIN_SECONDS = 25
@@ -78,7 +78,7 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 def _uvicorn(service: Service) -> uvicorn.Server:
     config = uvicorn.Config(
-        Gate(with_dashboard(create_app(service)), service),
+        Middleware(with_dashboard(create_app(service)), service),
         lifespan="off",
         ws="none",
         log_config=None,

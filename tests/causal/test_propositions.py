@@ -40,7 +40,7 @@ def test_proposition_6_widths_depend_on_the_policy_alone(world):
     shape, untaken = world.shape, 1 - world.taken(world.policies[0])
     for kind, (lower, upper) in intervals(world, world.datasets()).items():
         span = shape.reward.high - shape.reward.low if kind == "mean" else 1
-        widths = (upper - lower).reshape(shape.rows, -1) / span
+        widths = (upper - lower).reshape(shape.pairs, -1) / span
         assert_allclose(widths, np.broadcast_to(untaken[:, None], widths.shape), atol=1e-7)
         by_observation = widths.reshape(shape.observations, shape.actions, -1).sum(axis=1)
         assert_allclose(by_observation, shape.actions - 1, atol=1e-7)

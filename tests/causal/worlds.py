@@ -22,7 +22,7 @@ class World:
     def truth(self, table):
         """(rows, outcomes) under do(action)."""
         marginal = np.einsum("u,uoay->oay", self.causes, self.tables[table])
-        return marginal.reshape(self.shape.rows, -1)
+        return marginal.reshape(self.shape.pairs, -1)
 
     def mean_rewards(self):
         return self.truth(Table.REWARDS) @ self.shape.reward.values

@@ -11,7 +11,7 @@ from fastapi import FastAPI
 from playwright.sync_api import expect
 
 from ctpsrl.dashboard import with_dashboard
-from ctpsrl.serving.keys import revoke_key
+from ctpsrl.services.keys import revoke_key
 from ctpsrl.store.opening import open_database
 from tests.dashboard.visiting import ADMIN_KEY, OWN_SITE, diverse_logs, new_key, press, text_of
 from tests.support import eventually

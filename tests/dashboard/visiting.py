@@ -6,7 +6,7 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from ctpsrl.serving.keys import Role, create_key
+from ctpsrl.services.keys import Role, create_key
 from ctpsrl.store.opening import open_database
 from tests.support.calls import ProblemCalls, lines, ok
 

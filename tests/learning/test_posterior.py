@@ -58,10 +58,10 @@ def rows_drawn(evidence, draws):
     shape, generator = evidence.shape, np.random.default_rng(1)
     ledger = found_ledger(evidence, Table.TRANSITIONS, TRUSTING)
     model = empty_model(ledger, shape.observations)
-    dense = np.zeros((draws, shape.rows, shape.observations + 1))
+    dense = np.zeros((draws, shape.pairs, shape.observations + 1))
     for table in dense:
         draw_rows(generator, ledger, 0, np.zeros(shape.observations, bool), model)
-        row, used = np.repeat(np.arange(shape.rows), np.diff(model.starts)), model.starts[-1]
+        row, used = np.repeat(np.arange(shape.pairs), np.diff(model.starts)), model.starts[-1]
         np.add.at(table, (row, model.outcomes[:used]), model.shares[:used])
         for index, echo in enumerate(model.echoes):
             usual = slice(*ledger.usual.starts[index // shape.actions :][:2])

@@ -1,6 +1,6 @@
 import pytest
 
-from ctpsrl.logs import engine
+from ctpsrl.logs.formats import engine
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ import pytest
 from ctpsrl.causal.counts import END, UNKNOWN, Table
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping, read_log
-from ctpsrl.problem import Labels, Problem, Reward
+from ctpsrl.problem import Definition, Labels, Reward
 
 BINARY = Reward((0.0, 1.0))
 
@@ -22,7 +22,7 @@ def problem_of(observations="a b c", actions="x y", horizon=1, reward=BINARY):
     def labels(given):
         return Labels(given.split() if isinstance(given, str) else given)
 
-    return Problem(labels(observations), labels(actions), horizon, reward)
+    return Definition(labels(observations), labels(actions), horizon, reward)
 
 
 def between(low, high):

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from ctpsrl.logs import Format, StoredChunk, convert_ndjson, export_lines
-from ctpsrl.logs.chunks import CHUNK_BYTES
+from ctpsrl.logs.stored.chunks import CHUNK_BYTES
 from tests.logs.reading import Read, between, exported, parquet, problem_of, written
 
 FORMULAS = ["=1+1", "+1", "-1", "@SUM(A1)", "\uff1d1"]

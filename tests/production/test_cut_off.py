@@ -9,8 +9,8 @@ import sqlalchemy as sa
 
 from ctpsrl.errors import Conflict
 from ctpsrl.logs import Format, ReadOptions, export_lines
-from ctpsrl.serving import uploads
-from ctpsrl.serving.context import Context
+from ctpsrl.services.catalog import uploads
+from ctpsrl.services.context import Context
 from ctpsrl.store import tables
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.opening import open_database

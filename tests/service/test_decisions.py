@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ctpsrl.serving.shared_draws import SharedDraws
+from ctpsrl.services.agents.shared_draws import SharedDraws
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, lines, ok, refused
 

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from ctpsrl.serving.keys import Role, create_key
+from ctpsrl.services.keys import Role, create_key
 from ctpsrl.store import tables
 from ctpsrl.store.opening import open_database
 from tests.support import Server, eventually, run_ctpsrl

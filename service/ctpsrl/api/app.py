@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from ctpsrl.api.errors import MEDIA_TYPE, ProblemDetails, invalid_request, problem_response
 from ctpsrl.api.routes import agents, answers, health, live, logs, problems
 from ctpsrl.errors import Refusal
-from ctpsrl.serving.service import Service
+from ctpsrl.services.service import Service
 
 # Routes are tried in order, so the busiest come first.
 _ROUTES = [

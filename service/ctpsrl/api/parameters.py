@@ -7,8 +7,8 @@ from pydantic import StringConstraints
 
 from ctpsrl import limits
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.serving.answers import Selection
-from ctpsrl.serving.paging import PageRequest
+from ctpsrl.services.catalog.answers import Selection
+from ctpsrl.services.paging import PageRequest
 
 LARGEST_ID = 2**53
 

@@ -14,9 +14,9 @@ from ctpsrl import limits
 from ctpsrl.api.bodies import media_type_of, read_small
 from ctpsrl.errors import Invalid, Unsupported
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.serving.context import Context
-from ctpsrl.serving.keys import Grant, Role
-from ctpsrl.serving.service import Service
+from ctpsrl.services.context import Context
+from ctpsrl.services.keys import Grant, Role
+from ctpsrl.services.service import Service
 
 PROBLEM = "/v1/problems/{problem}"
 AGENT = PROBLEM + "/agents/{agent}"

@@ -18,8 +18,8 @@ from pydantic_core import PydanticCustomError
 from ctpsrl import limits
 from ctpsrl.api.parameters import LARGEST_ID, Name
 from ctpsrl.problem import REWARD_TOLERANCE, UNPRINTABLE, Reward, canonical
-from ctpsrl.serving.agent_settings import AgentSettings
-from ctpsrl.serving.problems import ProblemChange
+from ctpsrl.services.agents.settings import AgentSettings
+from ctpsrl.services.catalog.problems import ProblemChange
 
 _CENTURY_SECONDS = 100 * 365 * 86_400
 _DEFAULT = AgentSettings()

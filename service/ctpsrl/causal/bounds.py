@@ -18,7 +18,7 @@ from ctpsrl.causal.counts import (
     Sparse,
     Table,
     known_outcomes,
-    lines_per_row,
+    lines_per_pair,
     outcome_count,
     tables_of,
 )
@@ -78,7 +78,7 @@ def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
     if confidence == 0:
         return None
     outcomes = sum(outcome_count(shape, table) for table in tables_of(shape))
-    return (1 - confidence) / (max(datasets, 1) * shape.rows * outcomes)
+    return (1 - confidence) / (max(datasets, 1) * shape.pairs * outcomes)
 
 
 def mean_reward_interval(
@@ -91,7 +91,7 @@ def mean_reward_interval(
 
 def lower_bounds(shape: Shape, dataset: Dataset, table: Table, level: float | None) -> Sparse:
     """(rows, outcomes) `k / n` (Eq. 2), or its one-sided Clopper-Pearson limit at `level`."""
-    lines = lines_per_row(shape, dataset.counts, table)
+    lines = lines_per_pair(shape, dataset.counts, table)
     if dataset.confounded:
         lines = np.repeat(lines.reshape(-1, shape.actions).sum(axis=1), shape.actions)
     lower = known_outcomes(shape, dataset.counts, table)
@@ -117,7 +117,7 @@ def _intersect(
     shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
 ) -> TableBounds:
     """The greatest lower bounds; in a row where those sum to more than 1, the least."""
-    greatest = csr_array((shape.rows, outcome_count(shape, table)), dtype=np.float64)
+    greatest = csr_array((shape.pairs, outcome_count(shape, table)), dtype=np.float64)
     for dataset in datasets:
         greatest = greatest.maximum(lower_bounds(shape, dataset, table, level))
     conflict = np.asarray(greatest.sum(axis=1)) > 1 + CONFLICT_TOLERANCE
@@ -127,7 +127,7 @@ def _intersect(
     lower = greatest.tocoo()
     disputed = np.flatnonzero(conflict[lower.row])
     for dataset in datasets:
-        has_lines = lines_per_row(shape, dataset.counts, table) > 0
+        has_lines = lines_per_pair(shape, dataset.counts, table) > 0
         if (informed := disputed[has_lines[lower.row[disputed]]]).size:
             own = lower_bounds(shape, dataset, table, level)
             at = (lower.row[informed], lower.col[informed])

@@ -124,7 +124,7 @@ def outcome_count(shape: Shape, table: Table) -> int:
     return shape.observations + 1 if by_following else len(shape.reward.values)
 
 
-def row_of(shape: Shape, counts: Counts) -> NDArray[np.int64]:
+def pair_of(shape: Shape, counts: Counts) -> NDArray[np.int64]:
     return np.asarray(counts["observation"].astype(np.int64) * shape.actions + counts["action"])
 
 
@@ -132,14 +132,14 @@ def known_outcomes(shape: Shape, counts: Counts, table: Table) -> Sparse:
     """One table as a (rows, outcomes) matrix. END is the last column of the transitions."""
     chosen = counts[(counts["table"] == table) & (counts["outcome"] != UNKNOWN)]
     columns = np.where(chosen["outcome"] == END, shape.observations, chosen["outcome"])
-    size = (shape.rows, outcome_count(shape, table))
-    return csr_array((chosen["weight"].copy(), (row_of(shape, chosen), columns)), shape=size)
+    size = (shape.pairs, outcome_count(shape, table))
+    return csr_array((chosen["weight"].copy(), (pair_of(shape, chosen), columns)), shape=size)
 
 
-def lines_per_row(shape: Shape, counts: Counts, table: Table) -> NDArray[np.float64]:
+def lines_per_pair(shape: Shape, counts: Counts, table: Table) -> NDArray[np.float64]:
     """(rows,) the lines that inform a table, whether their outcome is known or not."""
     chosen = counts[counts["table"] == table]
-    return np.bincount(row_of(shape, chosen), chosen["weight"], shape.rows).astype(np.float64)
+    return np.bincount(pair_of(shape, chosen), chosen["weight"], shape.pairs).astype(np.float64)
 
 
 def matrix_cells(shape: Shape, matrix: Sparse, table: Table) -> Counts:

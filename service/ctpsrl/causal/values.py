@@ -72,7 +72,7 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
     The policy acted on what it saw, so its own frequencies describe it without bias. This is an
     estimate from the lines whose outcome is known, not a bound.
     """
-    observation_of_row = np.arange(shape.rows) // shape.actions
+    observation_of_row = np.arange(shape.pairs) // shape.actions
 
     rewards = known_outcomes(shape, dataset.counts, Table.REWARDS)
     reward = _mean(observation_of_row, rewards, np.asarray(shape.reward.values))

@@ -21,8 +21,8 @@ from ctpsrl.commands.terminal import plain_console
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import Format, ReadOptions, parse_mapping
 from ctpsrl.logs.faults import listed
-from ctpsrl.logs.local import LocalLog
-from ctpsrl.problem import Problem
+from ctpsrl.logs.importing.local import LocalLog
+from ctpsrl.problem import Definition
 from ctpsrl_client import CtpsrlError, RefusedError, Sync
 from ctpsrl_client import Problem as Remote
 from ctpsrl_client.names import checked
@@ -174,7 +174,7 @@ def import_logs(
     console.print(f"To see what the logs decide: ctpsrl report {problem}", soft_wrap=True)
 
 
-def _existing(remote: Remote[Sync], stated: Stated) -> Problem | None:
+def _existing(remote: Remote[Sync], stated: Stated) -> Definition | None:
     try:
         return problems.stored(remote.get(), stated)
     except RefusedError as refusal:
@@ -186,11 +186,11 @@ def _existing(remote: Remote[Sync], stated: Stated) -> Problem | None:
 def _planned(
     console: Console,
     name: str,
-    before: Problem | None,
+    before: Definition | None,
     stated: Stated,
     logs: Sequence[LocalLog],
     add_labels: bool,
-) -> Problem:
+) -> Definition:
     if before is None:
         with working("Looking at the logs"):
             after = problems.proposed(logs, stated.horizon, stated.reward)
@@ -205,7 +205,7 @@ def _planned(
 
 
 def _rehearse(
-    console: Console, logs: Sequence[LocalLog], problem: Problem, unconfounded: bool | None
+    console: Console, logs: Sequence[LocalLog], problem: Definition, unconfounded: bool | None
 ) -> None:
     for log in logs:
         parsed = check(log, problem)

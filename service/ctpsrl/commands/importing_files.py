@@ -19,8 +19,8 @@ from ctpsrl.commands.terminal import plain_console, printable
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import ParsedLog, ReadOptions, read_log
 from ctpsrl.logs.faults import counted
-from ctpsrl.logs.local import LocalLog, file_key, prepare
-from ctpsrl.problem import Problem
+from ctpsrl.logs.importing.local import LocalLog, file_key, prepare
+from ctpsrl.problem import Definition
 from ctpsrl_client import Problem as Remote
 from ctpsrl_client import RefusedError, Sync
 from ctpsrl_client.types import Receipt
@@ -61,7 +61,7 @@ def open_log(file: Path, options: ReadOptions, sheet: str | None, scratch: Path)
         return prepare(file, options, sheet, Path(mkdtemp(dir=scratch)))
 
 
-def check(log: LocalLog, problem: Problem) -> ParsedLog:
+def check(log: LocalLog, problem: Definition) -> ParsedLog:
     """Reads the log as the service would, and keeps nothing."""
     with (
         naming(log.given),

@@ -13,9 +13,9 @@ from ctpsrl.commands.importing_files import naming
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.logs import extend_problem, propose_problem
 from ctpsrl.logs.faults import listed
-from ctpsrl.logs.local import LocalLog
-from ctpsrl.logs.proposal import look_alikes
-from ctpsrl.problem import REWARD_TOLERANCE, Labels, Problem, Reward
+from ctpsrl.logs.importing.local import LocalLog
+from ctpsrl.logs.importing.proposal import look_alikes
+from ctpsrl.problem import REWARD_TOLERANCE, Definition, Labels, Reward
 from ctpsrl_client.types import Declaration, ProblemInfo
 
 
@@ -54,7 +54,7 @@ def _is_reward(number: float) -> bool:
     return abs(number) <= limits.REWARD_MAGNITUDE
 
 
-def proposed(logs: Sequence[LocalLog], horizon: int | None, reward: Reward | None) -> Problem:
+def proposed(logs: Sequence[LocalLog], horizon: int | None, reward: Reward | None) -> Definition:
     return propose_problem(
         [(log.table, log.options) for log in logs],
         horizon=horizon,
@@ -63,7 +63,7 @@ def proposed(logs: Sequence[LocalLog], horizon: int | None, reward: Reward | Non
     )
 
 
-def stored(info: ProblemInfo, stated: Stated) -> Problem:
+def stored(info: ProblemInfo, stated: Stated) -> Definition:
     ends = info["reward"]
     reward = (
         Reward(tuple(ends["values"]))
@@ -76,15 +76,17 @@ def stored(info: ProblemInfo, stated: Stated) -> Problem:
             f"The problem {info['name']!r} has horizon {info['horizon']} and a reward that is "
             f"{reward}, and neither can change. Leave those options out, or name a new problem.",
         )
-    return Problem(Labels(info["observations"]), Labels(info["actions"]), info["horizon"], reward)
+    return Definition(
+        Labels(info["observations"]), Labels(info["actions"]), info["horizon"], reward
+    )
 
 
-def with_labels_of(logs: Sequence[LocalLog], problem: Problem) -> Problem:
+def with_labels_of(logs: Sequence[LocalLog], problem: Definition) -> Definition:
     tables = [(log.table, log.options) for log in logs]
     return extend_problem(problem, tables, about=lambda index: naming(logs[index].given))
 
 
-def refuse_look_alikes(before: Problem | None, after: Problem) -> None:
+def refuse_look_alikes(before: Definition | None, after: Definition) -> None:
     """A label can never be removed, and an agent would serve a mistyped action."""
     known = (len(before.observations), len(before.actions)) if before else (0, 0)
     groups = [*look_alikes(after.observations, known[0]), *look_alikes(after.actions, known[1])]
@@ -97,7 +99,7 @@ def refuse_look_alikes(before: Problem | None, after: Problem) -> None:
         )
 
 
-def declaration(problem: Problem) -> Declaration:
+def declaration(problem: Definition) -> Declaration:
     reward = problem.reward
     ends = {"min": reward.low, "max": reward.high}
     return {
@@ -108,7 +110,7 @@ def declaration(problem: Problem) -> Declaration:
     }
 
 
-def show_proposal(console: Console, name: str, problem: Problem, stated: Stated) -> None:
+def show_proposal(console: Console, name: str, problem: Definition, stated: Stated) -> None:
     console.print(f"There is no problem {name!r} yet. The logs suggest this one:\n")
     table = Table.grid(padding=(0, 2))
     table.add_column(style="bold")
@@ -136,7 +138,7 @@ def show_proposal(console: Console, name: str, problem: Problem, stated: Stated)
         )
 
 
-def show_new_labels(console: Console, before: Problem, after: Problem) -> None:
+def show_new_labels(console: Console, before: Definition, after: Definition) -> None:
     for kind, old, new in (
         ("observations", before.observations, after.observations),
         ("actions", before.actions, after.actions),

@@ -8,8 +8,8 @@ import numpy as np
 from ctpsrl.causal.counts import Table
 from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
-from ctpsrl.findings.facts import Facts
-from ctpsrl.serving.comparison import Comparison
+from ctpsrl.report.facts import Facts
+from ctpsrl.report.intervals import Comparison
 
 DATASETS_DRAWN = 6
 

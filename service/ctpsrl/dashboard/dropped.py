@@ -17,7 +17,7 @@ from ctpsrl.errors import Invalid, Unsupported
 from ctpsrl.logs import Field, Format, ReadOptions, preview
 from ctpsrl.logs.columns import folded
 from ctpsrl.logs.faults import listed
-from ctpsrl.logs.local import dataset_name, format_of
+from ctpsrl.logs.importing.local import dataset_name, format_of
 from ctpsrl.logs.options import JOINABLE
 
 FIELD_TITLES = {

@@ -3,10 +3,10 @@
 import json
 import shlex
 
-from ctpsrl.problem import Problem
+from ctpsrl.problem import Definition
 
 
-def first_calls(agent_url: str, problem: Problem, *, needs_key: bool) -> str:
+def first_calls(agent_url: str, problem: Definition, *, needs_key: bool) -> str:
     """One decision and its outcome. Labels are quoted, so they stay text in a shell."""
     episode = {"episode": "visit-1", "step": 0}
     outcome = {**episode, "reward": problem.reward.high, "terminated": True}

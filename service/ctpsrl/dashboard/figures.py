@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.listing import Listing, paged
-from ctpsrl.findings.facts import Facts
+from ctpsrl.report.facts import Facts
 
 _GROUPS_IN_A_LIST = 4
 _GROUPS_A_PAGE = 25

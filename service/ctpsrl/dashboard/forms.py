@@ -12,7 +12,7 @@ from ctpsrl.api.schemas import ProblemIn
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.serving.problems import ProblemChange
+from ctpsrl.services.catalog.problems import ProblemChange
 
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
 

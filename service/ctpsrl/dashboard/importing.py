@@ -9,13 +9,13 @@ from ctpsrl.dashboard.dropped import Dropped, read_options
 from ctpsrl.dashboard.forms import horizon_in, problem_in
 from ctpsrl.errors import Conflict, NotFound
 from ctpsrl.logs import ReadOptions, extend_problem, propose_problem, read_log
-from ctpsrl.logs.local import file_key
-from ctpsrl.problem import Problem
-from ctpsrl.serving import problems, uploads
-from ctpsrl.serving.context import Context
-from ctpsrl.serving.keys import Grant, Role
-from ctpsrl.serving.problems import ProblemChange
-from ctpsrl.serving.uploads import Receipt
+from ctpsrl.logs.importing.local import file_key
+from ctpsrl.problem import Definition
+from ctpsrl.services.catalog import problems, uploads
+from ctpsrl.services.catalog.problems import ProblemChange
+from ctpsrl.services.catalog.uploads import Receipt
+from ctpsrl.services.context import Context
+from ctpsrl.services.keys import Grant, Role
 
 
 def require_new_problem(context: Context, grant: Grant, name: str) -> None:
@@ -28,7 +28,7 @@ def require_new_problem(context: Context, grant: Grant, name: str) -> None:
     raise Conflict("problem_exists", f"There is a problem {name!r} already. Choose another name.")
 
 
-def propose(dropped: Dropped, form: QueryParams) -> Problem:
+def propose(dropped: Dropped, form: QueryParams) -> Definition:
     options = read_options(dropped, form, needs_observation=False)
     return propose_problem([(dropped.path, options)], horizon=horizon_in(form))
 
@@ -51,7 +51,7 @@ def import_into(context: Context, name: str, dropped: Dropped, form: QueryParams
 
 
 def _declare(
-    context: Context, name: str, problem: Problem, dropped: Dropped, options: ReadOptions
+    context: Context, name: str, problem: Definition, dropped: Dropped, options: ReadOptions
 ) -> None:
     """Only once the whole file is known to fit the problem."""
     problem.shape.require_within_limits()

@@ -15,7 +15,7 @@ from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
 from ctpsrl.logs.faults import counted
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.serving.keys import Grant, Role
+from ctpsrl.services.keys import Grant, Role
 
 
 def number(value: float, span: float | None = None) -> str:

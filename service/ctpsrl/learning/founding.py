@@ -5,7 +5,7 @@ from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from ctpsrl.causal.bounds import Evidence
-from ctpsrl.causal.counts import UNKNOWN, Sparse, Table, known_outcomes, row_of, total
+from ctpsrl.causal.counts import UNKNOWN, Sparse, Table, known_outcomes, pair_of, total
 from ctpsrl.learning import payoffs, spread, updating
 from ctpsrl.learning.compiling import Array
 from ctpsrl.learning.layout import ENTRY, HEAD, PAYOFF_SUMMARY, ROW, Ledger, Trust, Usual
@@ -23,7 +23,7 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
     listed = csr_array(logged + clean + lower)
     listed.sort_indices()
     length = np.diff(listed.indptr)
-    row, outcome = np.repeat(np.arange(shape.rows), length), listed.indices
+    row, outcome = np.repeat(np.arange(shape.pairs), length), listed.indices
     by_row = logged.tocoo()
     size = (shape.observations, lower.shape[1])
     usual = csr_array((by_row.data, (by_row.row // shape.actions, by_row.col)), shape=size)
@@ -34,7 +34,7 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
         filled["outcome"], filled["lower"] = outcome, np.where(bound > ZERO_BOUND, bound, 0)
         filled["logged"], filled["clean"] = logged[row, outcome], clean[row, outcome]
         filled["others"] = np.maximum(usual[row // shape.actions, outcome] - filled["logged"], 0)
-    rows = np.zeros(shape.rows, ROW)
+    rows = np.zeros(shape.pairs, ROW)
     rows["start"], rows["length"], rows["room"] = listed.indptr[:-1], length, length
     rows["logged"], rows["clean"] = logged.sum(axis=1), clean.sum(axis=1)
     rows["others"] = np.maximum(np.repeat(usual.sum(axis=1), shape.actions) - rows["logged"], 0)
@@ -53,7 +53,7 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
 
     indices = (usual.indptr.astype(np.int64), usual.indices.astype(np.int64))
     unpaid = np.zeros(usual.nnz), np.zeros(shape.observations, PAYOFF_SUMMARY)
-    trust = _trust(recipe, shape.rows)
+    trust = _trust(recipe, shape.pairs)
     ledger = Ledger(head, rows, entries, Usual(*indices, usual.data, *unpaid), trust)
     if method.prior == "adaptive" and table == Table.TRANSITIONS and recipe.couples_rewards:
         head["has_payoffs"] = True
@@ -68,7 +68,7 @@ def _logged_and_clean(evidence: Evidence, table: Table) -> tuple[Sparse, Sparse]
     shape, logged, clean = evidence.shape, [], []
     for dataset in evidence.datasets:
         counts = dataset.counts[dataset.counts["table"] == table]
-        row = row_of(shape, counts)
+        row = pair_of(shape, counts)
         spoiled = evidence.bounds[table].conflict.copy()
         spoiled[row[counts["outcome"] == UNKNOWN]] = True
         biased = spoiled[row] | dataset.confounded

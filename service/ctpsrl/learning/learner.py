@@ -115,14 +115,14 @@ class Learner:
     def draw_cost(self, observations: int) -> float:
         """Seconds for a draw that covers so many observations, reckoned from sizes."""
         shape = self._shape
-        seconds = _SECONDS_PER_CALL + shape.rows * shape.actions / 4 * _SECONDS_PER_COMPARISON
+        seconds = _SECONDS_PER_CALL + shape.pairs * shape.actions / 4 * _SECONDS_PER_COMPARISON
         for table, ledger in self._ledgers.items():
             head = ledger.head[0]
-            outcomes = shape.rows * head["outcomes"]
+            outcomes = shape.pairs * head["outcomes"]
             if head["is_adaptive"]:
-                outcomes = min(outcomes, head["used"] + shape.rows * _STICKS)
+                outcomes = min(outcomes, head["used"] + shape.pairs * _STICKS)
             steps = shape.horizon if table == Table.TRANSITIONS else 1
-            seconds += shape.rows * _SECONDS_PER_ROW
+            seconds += shape.pairs * _SECONDS_PER_ROW
             seconds += outcomes * (
                 _SECONDS_PER_OUTCOME_DRAWN + steps * _SECONDS_PER_OUTCOME_PLANNED
             )

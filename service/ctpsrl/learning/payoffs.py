@@ -29,8 +29,8 @@ def hear_logs(evidence: Evidence, ledger: Ledger) -> None:
     counts = total(dataset.counts for dataset in evidence.datasets)
     if not ledger.head[0]["used"]:
         return
-    rows = np.arange(shape.rows)
-    pool = csr_array((np.ones(shape.rows), (rows // shape.actions, rows)))
+    rows = np.arange(shape.pairs)
+    pool = csr_array((np.ones(shape.pairs), (rows // shape.actions, rows)))
     paid = known_outcomes(shape, counts, Table.PAYOFFS)
     lines = pool @ known_outcomes(shape, counts, Table.TRANSITIONS)
     sums = pool @ paid

@@ -1,10 +1,10 @@
 """Files to validated lines to counts, and stored lines back to files."""
 
-from ctpsrl.logs.export import StoredChunk, convert_ndjson, export_lines
+from ctpsrl.logs.importing.previews import Preview, fields_of, preview
+from ctpsrl.logs.importing.proposal import extend_problem, propose_problem
 from ctpsrl.logs.options import Field, Format, ReadOptions, parse_mapping
-from ctpsrl.logs.previews import Preview, fields_of, preview
-from ctpsrl.logs.proposal import extend_problem, propose_problem
-from ctpsrl.logs.reading import LogPart, ParsedLog, read_log
+from ctpsrl.logs.parsing.reading import LogPart, ParsedLog, read_log
+from ctpsrl.logs.stored.export import StoredChunk, convert_ndjson, export_lines
 
 __all__ = [
     "Field",

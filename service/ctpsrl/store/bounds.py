@@ -10,7 +10,7 @@ from ctpsrl.causal.counts import (
     CELL,
     cells,
     known_outcomes,
-    lines_per_row,
+    lines_per_pair,
     matrix_cells,
     tables_of,
 )
@@ -41,7 +41,7 @@ def find(
     conflicts = np.frombuffer(row.conflict_cells, CELL)
     tables = {
         table: TableBounds(
-            known_outcomes(shape, lower, table), lines_per_row(shape, conflicts, table) > 0
+            known_outcomes(shape, lower, table), lines_per_pair(shape, conflicts, table) > 0
         )
         for table in tables_of(shape)
     }

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ctpsrl.errors import NotFound
-from ctpsrl.problem import Labels, Problem, Reward
+from ctpsrl.problem import Definition, Labels, Reward
 from ctpsrl.store.dialect import Now
 from ctpsrl.store.tables import agents, datasets, log_parts, problems, uploads
 
@@ -55,13 +55,13 @@ def listed(
     return [ProblemHead(*row) for row in connection.execute(query)]
 
 
-def definition(connection: sa.Connection, problem_id: int) -> Problem:
+def definition(connection: sa.Connection, problem_id: int) -> Definition:
     row = connection.execute(sa.select(problems).where(problems.c.id == problem_id)).one()
     reward = Reward(tuple(row.reward_values), row.reward_is_range)
-    return Problem(Labels(row.observations), Labels(row.actions), row.horizon, reward)
+    return Definition(Labels(row.observations), Labels(row.actions), row.horizon, reward)
 
 
-def create(connection: sa.Connection, name: str, problem: Problem) -> bool:
+def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
     """False if another replica has just created one of this name."""
     insert = problems.insert().values(
         name=name,

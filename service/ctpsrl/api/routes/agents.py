@@ -19,11 +19,12 @@ from ctpsrl.api.routing import (
 )
 from ctpsrl.api.schemas import AgentIn, Text
 from ctpsrl.logs import Format
-from ctpsrl.serving import agents, audit, policy
-from ctpsrl.serving.agents import AgentView
-from ctpsrl.serving.audit import AuditEntry, Trail
-from ctpsrl.serving.paging import Page
-from ctpsrl.serving.policy import PolicyPage, PolicyQuery
+from ctpsrl.services.agents import audit, policy
+from ctpsrl.services.agents import managing as agents
+from ctpsrl.services.agents.audit import AuditEntry, Trail
+from ctpsrl.services.agents.managing import AgentView
+from ctpsrl.services.agents.policy import PolicyPage, PolicyQuery
+from ctpsrl.services.paging import Page
 
 router = new_router("Agents")
 

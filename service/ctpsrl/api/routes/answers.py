@@ -8,9 +8,9 @@ from ctpsrl.api.parameters import LARGEST_ID, Observations, PathName, Step, TheP
 from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
 from ctpsrl.api.schemas import EvaluationIn
 from ctpsrl.errors import Invalid
-from ctpsrl.serving import answers
-from ctpsrl.serving.answers import BoundsPage, EvaluationPage, ReportPage
-from ctpsrl.serving.keys import Role
+from ctpsrl.services.catalog import answers
+from ctpsrl.services.catalog.answers import BoundsPage, EvaluationPage, ReportPage
+from ctpsrl.services.keys import Role
 
 router = new_router("What the logs tell")
 

@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from ctpsrl.api.routing import TheContext, needs, new_router, service_of
-from ctpsrl.serving.metrics import PROCESS, AgentGauges
+from ctpsrl.services.runtime.metrics import PROCESS, AgentGauges
 
 router = new_router("Operations")
 

@@ -12,8 +12,8 @@ from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import AGENT, BusyRoute, needs, new_router, service_of
 from ctpsrl.api.schemas import DecisionIn, TransitionIn
 from ctpsrl.errors import Refusal
-from ctpsrl.serving.deciding import Decided
-from ctpsrl.serving.keys import Role
+from ctpsrl.services.agents.deciding import Decided
+from ctpsrl.services.keys import Role
 
 router = new_router("Live traffic", BusyRoute)
 _SERVE = needs(Role.SERVE)

@@ -13,9 +13,9 @@ from ctpsrl.api.parameters import LARGEST_ID, Datasets, Name, PathName, ThePage
 from ctpsrl.api.routing import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.errors import Unsupported
 from ctpsrl.logs import Format, ReadOptions, parse_mapping
-from ctpsrl.serving import problems, uploads
-from ctpsrl.serving.paging import Page
-from ctpsrl.serving.uploads import Receipt, UploadView
+from ctpsrl.services.catalog import problems, uploads
+from ctpsrl.services.catalog.uploads import Receipt, UploadView
+from ctpsrl.services.paging import Page
 
 router = new_router("Logs")
 

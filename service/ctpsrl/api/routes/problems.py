@@ -13,11 +13,11 @@ from ctpsrl.api.routing import (
     or_created,
 )
 from ctpsrl.api.schemas import DatasetIn, ProblemIn
-from ctpsrl.serving import datasets, problems
-from ctpsrl.serving.datasets import DatasetView
-from ctpsrl.serving.keys import Role
-from ctpsrl.serving.paging import Page
-from ctpsrl.serving.problems import ProblemView
+from ctpsrl.services.catalog import datasets, problems
+from ctpsrl.services.catalog.datasets import DatasetView
+from ctpsrl.services.catalog.problems import ProblemView
+from ctpsrl.services.keys import Role
+from ctpsrl.services.paging import Page
 
 router = new_router("Problems")
 _DATASET = PROBLEM + "/datasets/{dataset}"

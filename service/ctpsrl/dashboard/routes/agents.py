@@ -13,12 +13,14 @@ from ctpsrl.dashboard.forms import choice_in, name_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import moment, render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
-from ctpsrl.findings.facts import Facts
-from ctpsrl.serving import agents, answers, audit, labels, overview, policy, problems
-from ctpsrl.serving.answers import Selection
-from ctpsrl.serving.history import Stretch, agent_history
-from ctpsrl.serving.paging import PageRequest
-from ctpsrl.serving.policy import ObservationPolicy, PolicyQuery
+from ctpsrl.report.facts import Facts
+from ctpsrl.services.agents import audit, labels, policy
+from ctpsrl.services.agents import managing as agents
+from ctpsrl.services.agents.history import Stretch, agent_history
+from ctpsrl.services.agents.policy import ObservationPolicy, PolicyQuery
+from ctpsrl.services.catalog import answers, overview, problems
+from ctpsrl.services.catalog.answers import Selection
+from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 

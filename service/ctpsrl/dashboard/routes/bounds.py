@@ -12,10 +12,11 @@ from ctpsrl.dashboard.figures import ranked
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, page_router
-from ctpsrl.findings.facts import Facts
-from ctpsrl.serving import answers, datasets, labels
-from ctpsrl.serving.comparison import compare
-from ctpsrl.serving.paging import PageRequest
+from ctpsrl.report.facts import Facts
+from ctpsrl.report.intervals import compare
+from ctpsrl.services.agents import labels
+from ctpsrl.services.catalog import answers, datasets
+from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 

@@ -17,9 +17,9 @@ from ctpsrl.dashboard.rendering import link, render
 from ctpsrl.dashboard.routing import PROBLEM, page_router
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import preview
-from ctpsrl.serving import problems
-from ctpsrl.serving.keys import Role
-from ctpsrl.serving.uploads import Receipt, fields_last_read
+from ctpsrl.services.catalog import problems
+from ctpsrl.services.catalog.uploads import Receipt, fields_last_read
+from ctpsrl.services.keys import Role
 
 router = page_router()
 

@@ -9,8 +9,8 @@ from ctpsrl.api.routing import TheContext
 from ctpsrl.dashboard.forms import choice_in
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
-from ctpsrl.serving import datasets, overview, problems, uploads
-from ctpsrl.serving.paging import PageRequest
+from ctpsrl.services.catalog import datasets, overview, problems, uploads
+from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 

@@ -14,9 +14,9 @@ from ctpsrl.dashboard.importing import require_new_problem
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.errors import Invalid, NotFound, Refusal
-from ctpsrl.serving import overview, problems
-from ctpsrl.serving.keys import Role
-from ctpsrl.serving.paging import PageRequest
+from ctpsrl.services.catalog import overview, problems
+from ctpsrl.services.keys import Role
+from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 

@@ -1,0 +1,1 @@
+"""From columns of text to checked lines and their counts."""

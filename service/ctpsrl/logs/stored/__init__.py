@@ -1,0 +1,1 @@
+"""Lines as they are stored, and their way back to files."""

@@ -1,0 +1,103 @@
+"""The stored form of lines: small Parquet files, which every later release must open.
+
+Each line stands alone, with what followed it and its position already worked out, so any set
+of chunks can be counted or exported without the options of the uploads that they came from.
+A column that a chunk lacks has its default on every line. Columns may be added later under
+that rule, and none may change its meaning.
+
+    observation, action  index into the problem's labels, which are only ever appended to
+    reward               null (the default) if unknown
+    episode, step        as the user gave them, or null
+    episode_position     steps since the episode's first; null if the line has neither
+    next_observation     an index, as given or from the next step; null if there is none
+    terminated           as given, or from `last_row`; default false
+    truncated            as given; default false
+    count                the decisions that the line stands for; default 1
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from ctpsrl.logs.parsing.lines import Lines
+
+CHUNK_BYTES = 2**21
+
+SCHEMA = pa.schema(
+    {
+        "episode": pa.string(),
+        "step": pa.int64(),
+        "episode_position": pa.int64(),
+        "observation": pa.int32(),
+        "action": pa.int32(),
+        "reward": pa.float64(),
+        "next_observation": pa.int32(),
+        "terminated": pa.bool_(),
+        "truncated": pa.bool_(),
+        "count": pa.int64(),
+    }
+)
+_DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
+_NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
+
+
+def encode(lines: Lines) -> Iterator[bytes]:
+    """The lines as one chunk or, if that would be too large, as several."""
+    sink = pa.BufferOutputStream()
+    table = _table(lines)
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        compression_level=1,
+        # As small as a dictionary once compressed, in about half the time.
+        use_dictionary=False,
+        use_byte_stream_split=[name for name in table.column_names if name in _NUMBERS],
+        write_statistics=False,
+        store_schema=False,
+    )
+    data = sink.getvalue().to_pybytes()
+    if len(data) <= CHUNK_BYTES:
+        yield data
+        return
+    size = len(lines) // (len(data) // CHUNK_BYTES + 1) + 1
+    for start in range(0, len(lines), size):
+        yield from encode(lines[start : start + size])
+
+
+def decode(data: bytes) -> pa.Table:
+    """A chunk with every column of `SCHEMA`."""
+    stored = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    columns = [
+        stored[field.name]
+        if field.name in stored.column_names
+        else pa.repeat(pa.scalar(_DEFAULTS.get(field.name), field.type), len(stored))
+        for field in SCHEMA
+    ]
+    return pa.table(columns, schema=SCHEMA)
+
+
+def _table(lines: Lines) -> pa.Table:
+    columns = {}
+    for field in SCHEMA:
+        column = getattr(lines, field.name)
+        if field.name == "episode":
+            if column.null_count < len(column):
+                columns[field.name] = column
+        elif field.name in _DEFAULTS:
+            if (column != _DEFAULTS[field.name]).any():
+                columns[field.name] = pa.array(column).cast(field.type)
+        elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
+            columns[field.name] = _with_nulls(column, absent, field.type)
+    return pa.table(columns)
+
+
+def _with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataType) -> Any:
+    """Packing the bitmap here is several times faster than Arrow's own `mask`."""
+    present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
+    numbers = pa.array(column).cast(kind, safe=False)
+    return pa.Array.from_buffers(kind, len(column), [present, numbers.buffers()[1]])

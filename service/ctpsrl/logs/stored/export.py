@@ -1,0 +1,111 @@
+"""Stored lines back to files."""
+
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ctpsrl.logs.formats import engine
+from ctpsrl.logs.formats.engine import file_literal, identifier, literal
+from ctpsrl.logs.options import Format
+from ctpsrl.logs.parsing.values import FORMULA_START
+from ctpsrl.logs.stored import chunks
+from ctpsrl.problem import Definition
+
+_COPY_OPTIONS = {
+    Format.JSON: "FORMAT json, ARRAY true",
+    Format.NDJSON: "FORMAT json",
+    Format.PARQUET: "FORMAT parquet, COMPRESSION zstd",
+}
+
+
+class StoredChunk(NamedTuple):
+    upload: int
+    dataset: str
+    data: bytes
+
+
+def export_lines(
+    chunks: Iterable[StoredChunk], problem: Definition, format: Format, scratch: Path
+) -> Path:
+    """One file in `scratch` that imports again to the same counts."""
+    joined = scratch / "lines.parquet"
+    with engine.connect(scratch) as connection:
+        _join(chunks, problem, joined)
+        if format == Format.PARQUET:
+            return joined
+        relation = f"read_parquet({file_literal(joined)}, hive_partitioning = false)"
+        return _write(connection, relation, format, scratch)
+
+
+def convert_ndjson(source: Path, columns: Mapping[str, str], format: Format, scratch: Path) -> Path:
+    """Our own NDJSON, whose `columns` have the given DuckDB types, as a file in `scratch`."""
+    types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
+    relation = f"""read_json({file_literal(source)}, columns = {{{types}}},
+        format = 'newline_delimited', hive_partitioning = false)"""
+    with engine.connect(scratch) as connection:
+        return _write(connection, relation, format, scratch)
+
+
+def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> None:
+    observations = pa.array(problem.observations, pa.string())
+    actions = pa.array(problem.actions, pa.string())
+    labels = {"observation": observations, "action": actions, "next_observation": observations}
+
+    def labelled(lines: pa.Table, upload: int, dataset: str) -> pa.Table:
+        columns = {
+            name: labels[name].take(lines[name]) if name in labels else lines[name]
+            for name in lines.column_names
+        }
+        origin = {"upload": upload, "dataset": dataset}
+        return pa.table({name: pa.repeat(v, len(lines)) for name, v in origin.items()} | columns)
+
+    schema = labelled(chunks.SCHEMA.empty_table(), 0, "").schema
+    with pq.ParquetWriter(target, schema, compression="zstd") as writer:
+        # Single events are a chunk each, and would make a row group each.
+        waiting: list[pa.Table] = []
+        size = 0
+        for chunk in stored:
+            waiting.append(labelled(chunks.decode(chunk.data), chunk.upload, chunk.dataset))
+            size += len(waiting[-1]) + 100
+            if size >= engine.BATCH_LINES:
+                writer.write_table(pa.concat_tables(waiting))
+                waiting, size = [], 0
+        if waiting:
+            writer.write_table(pa.concat_tables(waiting))
+
+
+def _write(connection: engine.Connection, relation: str, format: Format, scratch: Path) -> Path:
+    target = scratch / f"export.{format.name.lower()}"
+    if format == Format.CSV:
+        return _write_csv(connection, relation, target)
+    connection.execute(
+        f"COPY (FROM {relation}) TO {literal(str(target))} ({_COPY_OPTIONS[format]})"
+    )
+    return target
+
+
+def _write_csv(connection: engine.Connection, relation: str, target: Path) -> Path:
+    """CSV for a spreadsheet: text is quoted, and starts with `'` where it would be a formula."""
+    described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
+    texts = [identifier(name) for name, kind, *_ in described if kind in ("VARCHAR", "JSON")]
+    formula = literal(f"^(\\s*{FORMULA_START})")
+    defused = ", ".join(f"regexp_replace({name}, {formula}, '''\\1') AS {name}" for name in texts)
+    columns = f"* REPLACE ({defused})" if texts else "*"
+    quoted = f", FORCE_QUOTE ({', '.join(texts)})" if texts else ""
+    connection.execute(
+        f"COPY (SELECT {columns} FROM {relation}) TO {literal(str(target))} (FORMAT csv{quoted})"
+    )
+    with target.open("rb") as plain:
+        if all(block.isascii() for block in iter(lambda: plain.read(2**20), b"")):
+            return target
+        # Excel reads accents as UTF-8 only after a byte-order mark.
+        marked = target.with_stem("marked")
+        with marked.open("wb") as file:
+            file.write("\ufeff".encode())
+            plain.seek(0)
+            shutil.copyfileobj(plain, file)
+    return marked.replace(target)

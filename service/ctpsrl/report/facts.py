@@ -1,0 +1,87 @@
+"""The arrays behind a report."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.causal import values
+from ctpsrl.causal.bounds import Evidence, mean_reward_interval
+from ctpsrl.causal.counts import Table, lines_per_pair
+from ctpsrl.causal.values import Floats, Interval
+from ctpsrl.problem import Definition
+
+Flags = NDArray[np.bool_]
+
+# A shortfall of less than this share of the reward's range is rounding, not worth a warning.
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Arrays are (observations, actions), or (observations,) where they concern no one action."""
+
+    problem: Definition
+    evidence: Evidence
+    step: int
+
+    @cached_property
+    def values(self) -> Interval:
+        return values.action_values(self.evidence, self.step)
+
+    @cached_property
+    def ruled_out(self) -> Flags:
+        return values.ruled_out(self.values)
+
+    @cached_property
+    def decided(self) -> Flags:
+        return np.asarray((~self.ruled_out).sum(axis=1) == 1)
+
+    @cached_property
+    def safe(self) -> NDArray[np.intp]:
+        return values.safest_first(self.values)[:, 0]
+
+    @cached_property
+    def conflict(self) -> Flags:
+        tables = [bounds.conflict for bounds in self.evidence.bounds.values()]
+        return np.asarray(np.any(tables, axis=0)).reshape(self.values.lower.shape)
+
+    @cached_property
+    def reward_widths(self) -> Floats:
+        lower, upper = mean_reward_interval(
+            self.problem.reward, self.evidence.bounds[Table.REWARDS]
+        )
+        return (upper - lower).reshape(self.values.lower.shape)
+
+    @cached_property
+    def _lines(self) -> tuple[Floats, Floats]:
+        shape = self.problem.shape
+        pooled = np.zeros((shape.observations, shape.actions))
+        by_dataset = np.zeros((len(self.evidence.datasets), shape.observations))
+        for visits, dataset in zip(by_dataset, self.evidence.datasets, strict=True):
+            lines = lines_per_pair(shape, dataset.counts, Table.REWARDS).reshape(pooled.shape)
+            pooled += lines
+            visits += lines.sum(axis=1)
+        return pooled, by_dataset
+
+    @property
+    def lines(self) -> Floats:
+        return self._lines[0]
+
+    @property
+    def visits(self) -> Floats:
+        """(datasets, observations)"""
+        return self._lines[1]
+
+    @cached_property
+    def earned(self) -> Floats:
+        """(datasets, observations), NaN where a dataset knows no reward."""
+        shape = self.problem.shape
+        each = [values.logged_values(shape, d, self.step) for d in self.evidence.datasets]
+        return np.array(each).reshape(self.visits.shape)
+
+    @cached_property
+    def safe_below_logged(self) -> Flags:
+        margin = _NEGLIGIBLE * (self.problem.reward.high - self.problem.reward.low)
+        return np.asarray((self.values.lower.max(axis=1) + margin < self.earned).any(axis=0))

@@ -1,0 +1,70 @@
+"""Each dataset's own intervals beside their intersection, as arrays."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ctpsrl.causal.bounds import Evidence, mean_reward_interval
+from ctpsrl.causal.counts import Table, lines_per_pair
+from ctpsrl.causal.values import Floats, Interval, action_values
+from ctpsrl.report import Findings
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """What some evidence allows. Arrays are (observations, actions) unless stated."""
+
+    evidence: Evidence
+    step: int
+
+    @cached_property
+    def rewards(self) -> Interval:
+        shape = self.evidence.shape
+        ends = mean_reward_interval(shape.reward, self.evidence.bounds[Table.REWARDS])
+        return Interval(*(end.reshape(-1, shape.actions) for end in ends))
+
+    @cached_property
+    def returns(self) -> Interval:
+        return action_values(self.evidence, self.step)
+
+    def moves(self, observation: int) -> Interval:
+        """(actions, observations + 1) twice: the chance of what follows, with the end last."""
+        actions, bounds = self.evidence.shape.actions, self.evidence.bounds[Table.TRANSITIONS]
+        rows = slice(observation * actions, (observation + 1) * actions)
+        lower = bounds.lower[rows].toarray()
+        return Interval(lower, np.minimum(lower + bounds.slack[rows, None], 1.0))
+
+    @cached_property
+    def lines(self) -> Floats:
+        shape = self.evidence.shape
+        each = (lines_per_pair(shape, d.counts, Table.REWARDS) for d in self.evidence.datasets)
+        return sum(each, np.zeros(shape.pairs)).reshape(-1, shape.actions)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    together: Intervals
+    alone: dict[str, Intervals]
+
+
+# Each lasts as long as the context keeps the findings that it belongs to.
+_made: WeakKeyDictionary[Findings, Comparison] = WeakKeyDictionary()
+
+
+def compare(findings: Findings) -> Comparison:
+    if (found := _made.get(findings)) is not None:
+        return found
+    evidence, step = findings.facts.evidence, findings.facts.step
+    together = Intervals(evidence, step)
+    if len(evidence.datasets) == 1:
+        alone = {evidence.datasets[0].name: together}
+    else:
+        alone = {
+            d.name: Intervals(
+                replace(evidence, datasets=(d,), bounds=evidence.bounds_from(d)), step
+            )
+            for d in evidence.datasets
+        }
+    return _made.setdefault(findings, Comparison(together, alone))

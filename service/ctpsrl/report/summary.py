@@ -1,0 +1,125 @@
+"""A report in a few figures, its conflicts, and where another log would help most."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.causal.bounds import CONFLICT_TOLERANCE, Evidence
+from ctpsrl.causal.counts import Table, pair_of
+from ctpsrl.causal.values import Floats
+from ctpsrl.report.facts import Facts
+
+_CONFLICTS_LISTED = 100
+_WANTED_LISTED = 10
+
+
+@dataclass(frozen=True)
+class ConflictingRow:
+    """`datasets` cannot all describe one world here."""
+
+    observation: str
+    action: str
+    table: Literal["reward", "transitions"]
+    datasets: list[str]
+
+
+@dataclass(frozen=True)
+class WantedLog:
+    """A log that takes this action here would help. So far it has `share` of the lines at the
+    observation, and its value interval is `width` wide."""
+
+    observation: str
+    action: str
+    share: float
+    width: float
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`decided` and `safe_below_logged` count observations, and `ruled_out` actions at them.
+    `median_width` is of the value intervals. At most 100 `conflicts` are listed."""
+
+    observations: int
+    decided: int
+    ruled_out: int
+    median_width: float
+    safe_below_logged: int
+    conflict_count: int
+    conflicts: list[ConflictingRow]
+    wanted_logs: list[WantedLog]
+
+
+def summarise(facts: Facts) -> Summary:
+    return Summary(
+        len(facts.problem.observations),
+        int(facts.decided.sum()),
+        int(facts.ruled_out.sum()),
+        float(np.median(facts.values.upper - facts.values.lower)),
+        int(facts.safe_below_logged.sum()),
+        sum(int(bounds.conflict.sum()) for bounds in facts.evidence.bounds.values()),
+        _conflicts(facts),
+        _wanted_logs(facts),
+    )
+
+
+def _conflicts(facts: Facts) -> list[ConflictingRow]:
+    problem, evidence = facts.problem, facts.evidence
+    names = [dataset.name for dataset in evidence.datasets]
+    listed: list[ConflictingRow] = []
+    for table, bounds in evidence.bounds.items():
+        rows = np.flatnonzero(bounds.conflict)[: _CONFLICTS_LISTED - len(listed)]
+        if not rows.size or not names:
+            continue
+        for row, lower in zip(rows.tolist(), _own_bounds(evidence, table, rows), strict=True):
+            observation, action = divmod(row, len(problem.actions))
+            listed.append(
+                ConflictingRow(
+                    problem.observations[observation],
+                    problem.actions[action],
+                    "reward" if table == Table.REWARDS else "transitions",
+                    [names[index] for index in _disagreeing(lower)],
+                )
+            )
+    return listed
+
+
+def _own_bounds(evidence: Evidence, table: Table, rows: NDArray[np.intp]) -> list[Floats]:
+    """For each row, (datasets, outcomes)."""
+    shape, own = evidence.shape, []
+    for dataset in evidence.datasets:
+        near = np.isin(pair_of(shape, dataset.counts) // shape.actions, rows // shape.actions)
+        bounds = evidence.bounds_from(replace(dataset, counts=dataset.counts[near]))
+        own.append(bounds[table].lower[rows])
+    return [np.vstack([each[[k]].toarray() for each in own]) for k in range(len(rows))]
+
+
+def _disagreeing(lower: Floats) -> list[int]:
+    """Datasets that conflict, and would not if any one of them were left out."""
+    kept = list(range(len(lower)))
+    for index in np.argsort(lower.sum(axis=1), kind="stable"):
+        others = [other for other in kept if other != index]
+        if lower[others].max(axis=0).sum() > 1 + CONFLICT_TOLERANCE:
+            kept = others
+    return kept
+
+
+def _wanted_logs(facts: Facts) -> list[WantedLog]:
+    """Open questions, by how often they come up and how much of them is the row's own slack."""
+    problem, (lower, upper) = facts.problem, facts.values
+    visits = facts.lines.sum(axis=1, keepdims=True)
+    slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)
+    at_stake = upper - lower.max(axis=1, keepdims=True)
+    is_open = ~facts.ruled_out & ~facts.decided[:, None]
+    promise = (is_open * (visits + 1) * at_stake).ravel() * slack
+    best = [row for row in np.argsort(-promise, kind="stable")[:_WANTED_LISTED] if promise[row] > 0]
+    return [
+        WantedLog(
+            problem.observations[o],
+            problem.actions[a],
+            float(facts.lines[o, a] / max(visits[o, 0], 1)),
+            float(upper[o, a] - lower[o, a]),
+        )
+        for o, a in (divmod(int(row), len(problem.actions)) for row in best)
+    ]

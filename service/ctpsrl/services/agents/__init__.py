@@ -1,0 +1,1 @@
+"""Agents on a database: settings, decisions, outcomes and the audit trail."""

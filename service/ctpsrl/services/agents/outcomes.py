@@ -1,0 +1,157 @@
+"""The rules by which a reported outcome joins its decision, and by which that is learned."""
+
+from collections.abc import Sequence
+from typing import Literal, Protocol
+
+import numpy as np
+
+from ctpsrl.causal.counts import END, Counts, count_payoffs, count_rewards, count_transitions, total
+from ctpsrl.errors import Conflict, Invalid
+from ctpsrl.problem import REWARD_TOLERANCE, Definition
+from ctpsrl.services.agents import labels
+from ctpsrl.store.decisions import Decision
+
+Status = Literal["recorded", "duplicate", "late"]
+
+
+class Transition(Protocol):
+    @property
+    def episode(self) -> str: ...
+    @property
+    def step(self) -> int | None: ...
+    @property
+    def reward(self) -> float | None: ...
+    @property
+    def next_observation(self) -> str | None: ...
+    @property
+    def terminated(self) -> bool: ...
+    @property
+    def truncated(self) -> bool: ...
+
+
+def is_last_step(problem: Definition, decision: Decision) -> bool:
+    return decision.step == problem.horizon - 1
+
+
+def report(problem: Definition, decision: Decision, transition: Transition, now: float) -> Status:
+    """Adds what is new in `transition` to `decision`. A refusal leaves it unchanged."""
+    reward = transition.reward
+    # The last step teaches no transition, so whatever is said to follow it is left aside.
+    last = is_last_step(problem, decision)
+    if (
+        last
+        and reward is None
+        and decision.deadline is not None
+        and _says_what_followed(transition)
+    ):
+        return "recorded"
+    following = None if last else _following(problem, decision, transition)
+    truncated = transition.truncated and not last and following != END
+    tells_following = following is not None or truncated
+    _require_usable(problem, decision, reward, tells_following)
+    _require_agreement(decision, reward, following)
+
+    new_reward = reward is not None and decision.reward is None
+    new_following = (following is not None and decision.following is None) or (
+        truncated and not decision.truncated
+    )
+    if not (new_reward or new_following):
+        was_late = (reward is not None and decision.reward_late) or (
+            tells_following and decision.following_late
+        )
+        return "late" if was_late else "duplicate"
+    if decision.deadline is None and decision.learned_at is not None:
+        raise _contradiction(decision, "what followed")
+
+    late = decision.deadline is not None and (
+        now >= decision.deadline or decision.learned_at is not None
+    )
+    if new_reward:
+        decision.reward, decision.reward_late, decision.rewarded_at = reward, late, now
+    if new_following:
+        decision.following = decision.following if following is None else following
+        decision.truncated, decision.following_late = decision.truncated or truncated, late
+    return "late" if late else "recorded"
+
+
+def _says_what_followed(transition: Transition) -> bool:
+    return transition.terminated or transition.truncated or transition.next_observation is not None
+
+
+def _following(problem: Definition, decision: Decision, transition: Transition) -> int | None:
+    if transition.terminated:
+        return END
+    if transition.next_observation is not None:
+        return labels.observation_of(problem, transition.next_observation)
+    # A sole observation may be left out: an episode that did not stop can only have gone there.
+    # Under a window, though, silence means that what followed will be told later.
+    if len(problem.observations) == 1 and decision.deadline is None and not transition.truncated:
+        return 0
+    return None
+
+
+def _require_usable(
+    problem: Definition, decision: Decision, reward: float | None, tells_following: bool
+) -> None:
+    if reward is not None and not problem.reward.admits(reward):
+        detail = f"The reward is {reward:.15g}; it must be {problem.reward}."
+        raise Invalid("reward_out_of_range", detail)
+    last = is_last_step(problem, decision)
+    if reward is None and (decision.deadline is None or not tells_following):
+        detail = "The transition has no `reward`. Report every reward, zeros included."
+        raise Invalid("incomplete_transition", detail)
+    if decision.deadline is None and not last and not tells_following:
+        raise Invalid(
+            "incomplete_transition",
+            "Before the last step, a transition needs `next_observation`, `terminated` or "
+            "`truncated`. To report them apart from the reward, set a `reward_window`.",
+        )
+
+
+def _require_agreement(decision: Decision, reward: float | None, following: int | None) -> None:
+    recorded = decision.reward
+    if reward is not None and recorded is not None and abs(reward - recorded) > REWARD_TOLERANCE:
+        raise _contradiction(decision, "the reward")
+    if following is not None and decision.following not in (None, following):
+        raise _contradiction(decision, "what followed")
+
+
+def _contradiction(decision: Decision, what: str) -> Conflict:
+    return Conflict(
+        "outcome_conflict",
+        f"For step {decision.step} of episode {decision.episode!r}, {what} was recorded with "
+        "another value, which is final.",
+    )
+
+
+def ends_episode(problem: Definition, decision: Decision) -> bool:
+    return decision.following == END or decision.truncated or is_last_step(problem, decision)
+
+
+def learn(problem: Definition, decision: Decision, next_step: Decision | None, now: float) -> None:
+    """Fixes what the posterior gets: what was reported, and past a deadline the defaults."""
+    decision.learned_at = now
+    decision.learned_reward = (
+        decision.default_reward if decision.reward is None else decision.reward
+    )
+    decision.learned_following = decision.following
+    if decision.following is not None or decision.deadline is None:
+        return
+    if next_step is not None and next_step.decided_at <= decision.deadline:
+        decision.learned_following = next_step.observation
+    elif not decision.truncated and not is_last_step(problem, decision):
+        decision.learned_following = END
+
+
+def counts_of(problem: Definition, learned: Sequence[Decision]) -> Counts:
+    observations = np.array([decision.observation for decision in learned])
+    actions = np.array([decision.action for decision in learned])
+    rewards = np.array([decision.learned_reward for decision in learned], np.float64)
+    counts = count_rewards(problem.reward, observations, actions, rewards)
+    moved = [index for index, d in enumerate(learned) if d.learned_following is not None]
+    if not moved:
+        return counts
+    following = np.array([learned[index].learned_following for index in moved])
+    steps = observations[moved], actions[moved], following
+    payoffs = count_payoffs(problem.reward, *steps, rewards[moved])
+    return total([counts, count_transitions(*steps), payoffs])

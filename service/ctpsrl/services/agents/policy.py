@@ -1,0 +1,95 @@
+"""How likely an agent is to serve each action, estimated from draws that it does not use."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl import limits
+from ctpsrl.learning import Learner
+from ctpsrl.services.agents import labels
+from ctpsrl.services.agents.managing import current_belief
+from ctpsrl.services.context import Context
+from ctpsrl.services.paging import Page, PageRequest
+
+_DEFAULT_DRAWS = 200
+_LEAST_DEFAULT_DRAWS = 3
+
+
+@dataclass(frozen=True)
+class ActionOdds:
+    """`value` is the posterior mean of the return from here; 90% of the posterior lies within
+    `value_lower` and `value_upper`."""
+
+    action: str
+    probability: float
+    value: float
+    value_lower: float
+    value_upper: float
+
+
+@dataclass(frozen=True)
+class ObservationPolicy:
+    observation: str
+    actions: list[ActionOdds]
+
+
+@dataclass(frozen=True)
+class PolicyPage(Page[ObservationPolicy]):
+    step: int
+    draws: int
+
+
+@dataclass(frozen=True)
+class PolicyQuery:
+    """Without `draws`, there are as many as fit in about `seconds`."""
+
+    step: int = 0
+    observations: Sequence[str] = ()
+    draws: int | None = None
+    seconds: float = 2.0
+
+
+def estimate_policy(
+    context: Context, problem: str, agent: str, query: PolicyQuery, page: PageRequest
+) -> PolicyPage:
+    news, belief = current_belief(context, problem, agent)
+    definition = news.shelf.problem
+    step = labels.step_of(definition, query.step)
+    shown, cursor = page.of_slice(labels.observations_among(definition, query.observations))
+    with context.mind(news.agent).steady():
+        learner = belief.learner.copy()
+    # One draw as it would be served, and one from the plain posterior.
+    cost = 2 * learner.draw_cost(len(shown))
+    affordable = max(int(query.seconds / max(cost, 1e-9)), _LEAST_DEFAULT_DRAWS)
+    draws = query.draws or min(_DEFAULT_DRAWS, affordable)
+    if definition.horizon == 1 or draws > _LEAST_DEFAULT_DRAWS:
+        remedy = "Ask for fewer `draws` or, at horizon 1, fewer observations."
+        limits.require_affordable(f"Making {draws:,} draws", draws * cost, remedy)
+
+    def draw_values(source: Learner) -> NDArray[np.float64]:
+        # The same stream every time, so that a figure moves only with the counts.
+        generator, indices = np.random.default_rng(0), np.array(shown, np.int64)
+        return np.stack([source.draw_values(step, indices, generator) for _ in range(draws)])
+
+    with ThreadPoolExecutor(2) as pool:
+        values, served = pool.map(draw_values, (learner.posterior(), learner))
+    if news.settings.mode == "safe":
+        safe = belief.safe_policy.ranking[step, list(shown), :1]
+        probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
+    else:
+        best = served == served.max(axis=2, keepdims=True)
+        probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
+    figures = np.stack(
+        [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1
+    )
+    items = [
+        ObservationPolicy(
+            definition.observations[observation],
+            [ActionOdds(a, *row) for a, row in zip(definition.actions, rows, strict=True)],
+        )
+        for observation, rows in zip(shown, figures.tolist(), strict=True)
+    ]
+    return PolicyPage(items, cursor, step, draws)

@@ -1,0 +1,52 @@
+"""An agent's settings, and the checks that need the problem or several of them at once."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ctpsrl import limits
+from ctpsrl.errors import Invalid
+from ctpsrl.learning import Method
+from ctpsrl.problem import Definition, Shape
+
+
+@dataclass(frozen=True)
+class AgentSettings:
+    """Stored as JSON, so a field added later needs a default that keeps the old behaviour."""
+
+    datasets: list[str] | None = None
+    confidence: float = 0.95
+    prior: Literal["adaptive", "uniform"] = "adaptive"
+    guard: bool = True
+    doubt: float = 0.02
+    seed: int | None = None
+    max_staleness: float = 0
+    reward_window: float | None = None
+    default_reward: float | None = None
+    episode_timeout: float = 604_800
+    retention: float | None = None
+    mode: Literal["learn", "safe"] = "learn"
+
+    @property
+    def method(self) -> Method:
+        return Method(self.prior, self.guard, self.doubt)
+
+    def require_fit(self, problem: Definition) -> None:
+        self.require_affordable(problem.shape)
+        if (self.reward_window is None) != (self.default_reward is None):
+            detail = "Set `reward_window` and `default_reward` together, or both to null."
+            raise Invalid("invalid_settings", detail)
+        if self.default_reward is not None and not problem.reward.admits(self.default_reward):
+            detail = f"`default_reward` is {self.default_reward:g}; it must be {problem.reward}."
+            raise Invalid("reward_out_of_range", detail)
+        if self.retention is not None and self.retention < (self.reward_window or 0):
+            detail = "`retention` must be at least `reward_window`, or rewards could be lost."
+            raise Invalid("invalid_settings", detail)
+
+    def require_affordable(self, shape: Shape) -> None:
+        if self.prior == "uniform" and shape.horizon > 1:
+            limits.require_within(
+                "For an agent with the uniform prior, observations^2 x actions",
+                shape.observations * shape.pairs,
+                limits.UNIFORM_TRANSITION_CELLS,
+                "Use the adaptive prior.",
+            )

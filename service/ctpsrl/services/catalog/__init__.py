@@ -1,0 +1,1 @@
+"""Problems, their datasets and uploads, and what their logs tell."""

@@ -1,0 +1,95 @@
+"""Declaring and deleting datasets."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from ctpsrl import limits
+from ctpsrl.errors import Conflict, NotFound
+from ctpsrl.services.context import Context
+from ctpsrl.services.paging import Page, PageRequest, moment
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store import datasets as dataset_store
+from ctpsrl.store import problems as problem_store
+from ctpsrl.store.datasets import DatasetRow
+
+
+@dataclass(frozen=True)
+class DatasetView:
+    """What one behaviour policy logged: `rows` decisions, from so many `uploads`."""
+
+    name: str
+    confounded: bool
+    rows: int
+    uploads: int
+    created_at: datetime
+
+
+def _view(row: DatasetRow) -> DatasetView:
+    return DatasetView(row.name, row.confounded, row.rows, row.uploads, moment(row.created_at))
+
+
+def require_dataset(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
+    if found := dataset_store.of_problem(connection, problem_id).get(name):
+        return found
+    raise NotFound("dataset_not_found", f"There is no dataset {name!r}. An upload creates it.")
+
+
+def ensure_datasets(
+    connection: sa.Connection, problem_id: int, names: list[str]
+) -> dict[str, DatasetRow]:
+    """All the problem's datasets, with these among them. The caller holds the problem's lock."""
+    rows = dataset_store.of_problem(connection, problem_id)
+    new = [name for name in names if name not in rows]
+    remedy = "A dataset is one behaviour policy: merge those that are alike, or delete some."
+    limits.require_within("The number of datasets", len(rows) + len(new), limits.DATASETS, remedy)
+    return rows | {name: dataset_store.create(connection, problem_id, name) for name in new}
+
+
+def put_dataset(
+    context: Context, problem: str, name: str, confounded: bool | None
+) -> tuple[DatasetView, bool]:
+    """The dataset, and whether it is new."""
+
+    def work(connection: sa.Connection) -> tuple[DatasetView, bool]:
+        head = problem_store.require(connection, problem, lock=True)
+        is_new = name not in dataset_store.of_problem(connection, head.id)
+        row = ensure_datasets(connection, head.id, [name])[name]
+        if confounded is not None:
+            row = dataset_store.set_confounded(connection, row.id, confounded)
+        problem_store.revise(connection, head.id)
+        return _view(row), is_new
+
+    return context.database.write(work)
+
+
+def get_dataset(context: Context, problem: str, name: str) -> DatasetView:
+    with context.database.read() as connection:
+        head = problem_store.require(connection, problem)
+        return _view(require_dataset(connection, head.id, name))
+
+
+def list_datasets(context: Context, problem: str, page: PageRequest) -> Page[DatasetView]:
+    with context.database.read() as connection:
+        rows = dataset_store.of_problem(connection, problem_store.require(connection, problem).id)
+    later = [row for row in rows.values() if row.id > page.after]
+    shown, cursor = page.of_rows(later, lambda row: row.id)
+    return Page([_view(row) for row in shown], cursor)
+
+
+def delete_dataset(context: Context, problem: str, name: str) -> None:
+    def work(connection: sa.Connection) -> None:
+        head = problem_store.require(connection, problem, lock=True)
+        row = require_dataset(connection, head.id, name)
+        agents = agent_store.of_problem(connection, head.id)
+        if users := [a.name for a in agents if name in (a.settings["datasets"] or ())]:
+            raise Conflict(
+                "dataset_in_use",
+                f"These agents name the dataset {name!r}: {', '.join(users[:10])}. "
+                "Take it out of their `datasets` first.",
+            )
+        dataset_store.delete(connection, row.id)
+        problem_store.revise(connection, head.id)
+
+    context.database.write(work)

@@ -1,0 +1,149 @@
+"""Problems, their datasets' counts and their bounds: read from the store, cached by revision."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import sqlalchemy as sa
+
+from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.causal.counts import total
+from ctpsrl.errors import Invalid
+from ctpsrl.problem import Definition
+from ctpsrl.services.runtime.caches import Cache
+from ctpsrl.store import bounds as bounds_store
+from ctpsrl.store import datasets as dataset_store
+from ctpsrl.store import problems as problem_store
+from ctpsrl.store.database import Database
+from ctpsrl.store.datasets import DatasetRow
+
+# Raise this when the same counts should give other bounds: stored ones are then computed anew.
+_BOUNDS_METHOD = 1
+_PROBLEMS_CACHED = 256
+
+
+@dataclass(frozen=True, eq=False)
+class VersionedEvidence:
+    version: int
+    evidence: Evidence
+    served: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """One revision of a problem with all its datasets."""
+
+    problem_id: int
+    name: str
+    revision: int
+    problem: Definition
+    datasets: Mapping[str, tuple[DatasetRow, Dataset]]
+    evidence: Cache[str, VersionedEvidence] = field(default_factory=lambda: Cache(8))
+
+    def chosen(self, names: Collection[str] | None) -> list[tuple[DatasetRow, Dataset]]:
+        require_datasets(self.datasets, names or ())
+        return [pair for name, pair in self.datasets.items() if names is None or name in names]
+
+    def fingerprint(self, names: Collection[str] | None, confidence: float) -> str:
+        """Equal for equal bounds, so that an upload to another dataset makes no new version."""
+        shape = self.problem.shape
+        states = [(row.id, row.revision, row.confounded) for row, _ in self.chosen(names)]
+        facts = (_BOUNDS_METHOD, shape.observations, shape.actions, float(confidence), states)
+        return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+
+def require_datasets(existing: Collection[str], names: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in existing]:
+        listed = ", ".join(existing) or "none"
+        raise Invalid(
+            "unknown_dataset",
+            f"There is no dataset {unknown[0]!r}; the problem has {listed}. "
+            "Upload logs to it, or declare it with a PUT, first.",
+        )
+
+
+class Library:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._problems: Cache[int, tuple[int, Definition]] = Cache(_PROBLEMS_CACHED)
+        self._shelves: Cache[int, Shelf] = Cache(_PROBLEMS_CACHED)
+
+    def problem(self, connection: sa.Connection, problem_id: int, revision: int) -> Definition:
+        cached = self._problems.get(problem_id)
+        if cached is None or cached[0] != revision:
+            definition = problem_store.definition(connection, problem_id)
+            cached = self._problems.put(problem_id, (revision, definition))
+        return cached[1]
+
+    def shelf(self, connection: sa.Connection, problem_id: int, name: str, revision: int) -> Shelf:
+        """`connection` is the snapshot in which `revision` was read."""
+        earlier = self._shelves.get(problem_id)
+        if earlier is not None and earlier.revision == revision:
+            return earlier
+        known = earlier.datasets if earlier else {}
+        datasets = {
+            row.name: (row, _load(connection, row, known.get(row.name)))
+            for row in dataset_store.of_problem(connection, problem_id).values()
+        }
+        problem = self.problem(connection, problem_id, revision)
+        return self._shelves.put(problem_id, Shelf(problem_id, name, revision, problem, datasets))
+
+    def shelf_named(self, name: str) -> Shelf:
+        with self._database.read() as connection:
+            head = problem_store.require(connection, name)
+            return self.shelf(connection, head.id, head.name, head.revision)
+
+    def evidence(
+        self, shelf: Shelf, names: Sequence[str] | None, confidence: float, *, served: bool = False
+    ) -> VersionedEvidence:
+        """The bounds from some datasets, or all. They are computed and stored if they are new."""
+        fingerprint = shelf.fingerprint(names, confidence)
+        found = shelf.evidence.get(fingerprint)
+        if found is None:
+            datasets = tuple(dataset for _, dataset in shelf.chosen(names))
+            found = self._stored_or_computed(shelf, datasets, confidence, fingerprint, served)
+        if served and not found.served:
+            found = self._keep(shelf, found.evidence, fingerprint, served=True)
+        return shelf.evidence.put(fingerprint, found)
+
+    def _stored_or_computed(
+        self,
+        shelf: Shelf,
+        datasets: tuple[Dataset, ...],
+        confidence: float,
+        fingerprint: str,
+        served: bool,
+    ) -> VersionedEvidence:
+        shape = shelf.problem.shape
+        with self._database.read() as connection:
+            stored = bounds_store.find(connection, shelf.problem_id, shape, fingerprint=fingerprint)
+        if stored is None:
+            evidence = weigh_evidence(shape, datasets, confidence)
+            return self._keep(shelf, evidence, fingerprint, served)
+        evidence = Evidence(shape, datasets, confidence, stored.bounds)
+        return VersionedEvidence(stored.version, evidence, stored.served)
+
+    def _keep(
+        self, shelf: Shelf, evidence: Evidence, fingerprint: str, served: bool
+    ) -> VersionedEvidence:
+        columns = bounds_store.encode(evidence)
+
+        def keep(connection: sa.Connection) -> int:
+            problem_store.lock_same(connection, shelf.name, shelf.problem_id)
+            return bounds_store.keep(connection, shelf.problem_id, fingerprint, columns, served)
+
+        return VersionedEvidence(self._database.write(keep), evidence, served)
+
+
+def _load(
+    connection: sa.Connection, row: DatasetRow, cached: tuple[DatasetRow, Dataset] | None
+) -> Dataset:
+    """Reads only the parts that the cached counts lack, so a stream of small uploads is cheap."""
+    counts, since = [], 0
+    if cached and cached[0].id == row.id:
+        if cached[0].revision == row.revision:
+            return replace(cached[1], confounded=row.confounded)
+        if row.shrunk_revision <= cached[0].revision < row.revision:
+            counts, since = [cached[1].counts], cached[0].revision
+    added = dataset_store.counts_since(connection, row.id, since)
+    return Dataset(row.name, total([*counts, added]), row.confounded)

@@ -1,0 +1,69 @@
+"""One serving process: its database, its caches, its lanes and its upkeep."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from threadpoolctl import threadpool_limits
+
+from ctpsrl.errors import Refusal, Unavailable
+from ctpsrl.services.agents import deciding, recording
+from ctpsrl.services.agents.deciding import Decided, DecisionRequest
+from ctpsrl.services.agents.outcomes import Status, Transition
+from ctpsrl.services.context import Context
+from ctpsrl.services.keys import Keyring
+from ctpsrl.services.runtime import upkeep
+from ctpsrl.services.runtime.batching import Batcher
+from ctpsrl.services.runtime.file_work import FileWork
+from ctpsrl.settings import Settings
+from ctpsrl.store.opening import is_migrated, migrate, open_database
+
+_LANE_THREADS = 8
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    context: Context
+    keyring: Keyring
+    decisions: Batcher[DecisionRequest, list[Decided | Refusal]]
+    transitions: Batcher[Transition, list[Status | Refusal]]
+    file_work: FileWork = field(default_factory=FileWork)
+
+    def require_ready(self) -> None:
+        if not is_migrated(self.context.database):
+            detail = (
+                "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
+            )
+            raise Unavailable("not_migrated", detail)
+
+
+@contextmanager
+def open_service(settings: Settings) -> Iterator[Service]:
+    with ExitStack() as stack:
+        database = stack.enter_context(closing(open_database(settings.database_url)))
+        stack.enter_context(database.claim())
+        migrate(database)
+        # Requests are the parallelism; BLAS threads would only fight them for the cores.
+        stack.enter_context(threadpool_limits(1))
+
+        context = Context(database)
+        stack.callback(context.background.shutdown, cancel_futures=True)
+        workers = stack.enter_context(ThreadPoolExecutor(_LANE_THREADS, "lane"))
+        stop = threading.Event()
+        keeper = threading.Thread(target=upkeep.keep_up, args=(context, stop), name="upkeep")
+        keeper.start()
+        stack.callback(keeper.join)
+        stack.callback(stop.set)
+
+        admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
+        yield Service(
+            settings,
+            context,
+            Keyring(database, admin_key),
+            Batcher(partial(deciding.decide, context), workers),
+            Batcher(partial(recording.record, context), workers),
+        )
