@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
-from scipy.special import betaincinv
 
+from ctpsrl.causal.confidence import lower_limits
 from ctpsrl.causal.counts import (
     Counts,
     Sparse,
@@ -96,17 +96,9 @@ def lower_bounds(shape: Shape, dataset: Dataset, table: Table, level: float | No
         lines = np.repeat(lines.reshape(-1, shape.actions).sum(axis=1), shape.actions)
     lower = known_outcomes(shape, dataset.counts, table)
     k, n = lower.data, np.repeat(lines, np.diff(lower.indptr))
-    lower.data = k / n if level is None else _clopper_pearson(k, n, level)
+    lower.data = k / n if level is None else lower_limits(k, n, level)
     lower.eliminate_zeros()
     return lower
-
-
-def _clopper_pearson(
-    k: NDArray[np.float64], n: NDArray[np.float64], level: float
-) -> NDArray[np.float64]:
-    """Each limit is slow to find, and in a large table most pairs repeat."""
-    pairs, place = np.unique(k + 1j * np.maximum(n - k, 0), return_inverse=True)
-    return np.asarray(betaincinv(pairs.real, pairs.imag + 1, level)[place], np.float64)
 
 
 def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | None) -> Bounds:

@@ -1,0 +1,38 @@
+"""Confidence limits for a share."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betainc, betaincinv
+
+Floats = NDArray[np.float64]
+
+# How far the chance of a miss may be from the stated level, as a share of that level.
+_LEVEL_TOLERANCE = 1e-6
+
+
+def lower_limits(k: Floats, n: Floats, level: float) -> Floats:
+    """(cells,) one-sided Clopper-Pearson limits for `k` in `n`: the x with
+
+        I_x(k, n - k + 1) = level
+
+    where I is the regularised incomplete beta function. `k` is positive, and need not be whole.
+    """
+    # Each limit is slow to find, and in a large table most counts repeat.
+    distinct, place = np.unique(k + 1j * np.maximum(n - k, 0), return_inverse=True)
+    a, b = distinct.real, distinct.imag + 1
+    limits = np.asarray(betaincinv(a, b, level), np.float64)
+    # SciPy 1.17 and 1.18 invert wrongly, by any amount, where a shape is 1000.
+    wrong = ~(np.abs(betainc(a, b, limits) - level) <= _LEVEL_TOLERANCE * level)
+    limits[wrong] = _bisected(a[wrong], b[wrong], level)
+    return limits[place]
+
+
+def _bisected(a: Floats, b: Floats, level: float) -> Floats:
+    """The greatest float x with I_x(a, b) <= level. Positive floats sort as their bits do, so
+    halving the range of the bits finds a tiny limit as exactly as a large one."""
+    low, high = np.zeros(len(a), np.int64), np.ones(len(a)).view(np.int64)
+    while (high - low > 1).any():
+        middle = (low + high) // 2
+        holds = betainc(a, b, middle.view(np.float64)) <= level
+        low, high = np.where(holds, middle, low), np.where(holds, high, middle)
+    return low.view(np.float64)
