@@ -12,6 +12,7 @@ class Declaration(TypedDict, total=False):
     actions: Sequence[Label] | int
     horizon: int
     reward: Mapping[str, Any]
+    goal: Literal["max", "min"]
 
 
 class ProblemInfo(TypedDict):
@@ -20,6 +21,7 @@ class ProblemInfo(TypedDict):
     actions: list[str]
     horizon: int
     reward: dict[str, Any]
+    goal: Literal["max", "min"]
     created_at: str
 
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,9 @@ REWARD_TOLERANCE = 1e-9
 # Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
+
+Goal = Literal["max", "min"]
+"""Whether a higher or a lower reward is better."""
 
 
 def canonical(label: str) -> str:
@@ -99,6 +103,12 @@ class Shape:
     actions: int
     horizon: int
     reward: Reward
+    goal: Goal = "max"
+
+    @property
+    def sign(self) -> int:
+        """Figures keep the user's own sign. Of two, the better has the greater `sign * figure`."""
+        return 1 if self.goal == "max" else -1
 
     @property
     def pairs(self) -> int:
@@ -125,7 +135,9 @@ class Definition:
     actions: Labels
     horizon: int
     reward: Reward
+    goal: Goal = "max"
 
     @cached_property
     def shape(self) -> Shape:
-        return Shape(len(self.observations), len(self.actions), self.horizon, self.reward)
+        sizes = len(self.observations), len(self.actions), self.horizon
+        return Shape(*sizes, self.reward, self.goal)

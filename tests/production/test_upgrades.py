@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from ctpsrl.store import tables
-from ctpsrl.store.opening import known_revisions, open_database
+from ctpsrl.store.opening import open_database
 from tests.production.schemas import record
 from tests.support import Server
 from tests.support.calls import (
@@ -39,7 +39,7 @@ def without_new_fields(answer, recorded):
     return pytest.approx(answer) if isinstance(answer, float) else answer
 
 
-@pytest.mark.parametrize("revision", known_revisions())
+@pytest.mark.parametrize("revision", sorted({f.name[:4] for f in record.FOLDER.glob("*.sql")}))
 def test_an_earlier_database_goes_on_working(database_url, revision):
     engine = database_url.partition(":")[0]
     load(database_url, (record.FOLDER / f"{revision}-{engine}.sql").read_text("utf-8"))

@@ -17,7 +17,7 @@ from pydantic_core import PydanticCustomError
 
 from ctpsrl import limits
 from ctpsrl.api.parameters import LARGEST_ID, Name
-from ctpsrl.problem import REWARD_TOLERANCE, UNPRINTABLE, Reward, canonical
+from ctpsrl.problem import REWARD_TOLERANCE, UNPRINTABLE, Goal, Reward, canonical
 from ctpsrl.services.agents.settings import AgentSettings
 from ctpsrl.services.catalog.problems import ProblemChange
 
@@ -87,7 +87,7 @@ class Body(BaseModel):
 
 
 class RewardIn(Body):
-    """Either `values`, or `min` and `max`. Higher is better."""
+    """Either `values`, or `min` and `max`."""
 
     values: list[RewardValue] | None = Field(None, min_length=1, max_length=limits.REWARD_VALUES)
     min: RewardValue | None = None
@@ -128,12 +128,13 @@ class ProblemIn(Body):
     actions: Declared | None = None
     horizon: int | None = Field(None, ge=1, le=limits.HORIZON)
     reward: RewardIn | None = None
+    goal: Goal | None = Field(None, description="`min` if lower is better. At first `max`.")
     name: ReadOnly = None
     created_at: ReadOnly = None
 
     def change(self) -> ProblemChange:
         reward = self.reward.declared() if self.reward else None
-        return ProblemChange(self.observations, self.actions, self.horizon, reward)
+        return ProblemChange(self.observations, self.actions, self.horizon, reward, self.goal)
 
 
 class DatasetIn(Body):

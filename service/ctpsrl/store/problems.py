@@ -58,7 +58,7 @@ def listed(
 def definition(connection: sa.Connection, problem_id: int) -> Definition:
     row = connection.execute(sa.select(problems).where(problems.c.id == problem_id)).one()
     reward = Reward(tuple(row.reward_values), row.reward_is_range)
-    return Definition(Labels(row.observations), Labels(row.actions), row.horizon, reward)
+    return Definition(Labels(row.observations), Labels(row.actions), row.horizon, reward, row.goal)
 
 
 def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
@@ -70,6 +70,7 @@ def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
         reward_is_range=problem.reward.is_range,
         observations=problem.observations,
         actions=problem.actions,
+        goal=problem.goal,
         revision=1,
         last_bounds_version=0,
         created_at=Now(),

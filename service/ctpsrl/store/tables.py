@@ -52,6 +52,7 @@ problems = _numbered(
     _required("revision", sa.BigInteger),
     _required("last_bounds_version", sa.BigInteger),
     _required("created_at", sa.Double),
+    sa.Column("goal", sa.Text, nullable=False, server_default="max"),
 )
 
 datasets = _numbered(
@@ -81,6 +82,8 @@ uploads = _numbered(
     _required("warnings", sa.JSON),
     _required("dataset_names", sa.JSON),
     _required("created_at", sa.Double),
+    # What the user called the file or folder, if we were told.
+    sa.Column("file", sa.Text),
     sa.UniqueConstraint("problem_id", "idempotency_key"),
     sa.Index(None, "digest"),
     _partial_index("ix_uploads_unfinished", "state <> 'stored'", "created_at"),

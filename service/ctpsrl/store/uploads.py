@@ -24,6 +24,7 @@ class UploadRow:
     warnings: list[str]
     dataset_names: list[str]
     created_at: float
+    file: str | None
 
 
 def _stored(problem_id: int, *conditions: sa.ColumnElement[bool]) -> sa.Select[*tuple[Any, ...]]:

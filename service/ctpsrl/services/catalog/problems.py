@@ -6,7 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from ctpsrl.errors import Conflict, Invalid
-from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl.problem import Definition, Goal, Labels, Reward
 from ctpsrl.services.agents.settings import AgentSettings
 from ctpsrl.services.context import Context
 from ctpsrl.services.paging import Page, PageRequest, moment
@@ -23,6 +23,7 @@ class ProblemChange:
     actions: list[str] | None = None
     horizon: int | None = None
     reward: Reward | None = None
+    goal: Goal | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class ProblemView:
     actions: list[str]
     horizon: int
     reward: RewardValues | RewardRange
+    goal: Goal
     created_at: datetime
 
 
@@ -54,6 +56,7 @@ def _view(head: ProblemHead, problem: Definition) -> ProblemView:
         list(problem.actions),
         problem.horizon,
         RewardRange(reward.low, reward.high) if reward.is_range else RewardValues([*reward.values]),
+        problem.goal,
         moment(head.created_at),
     )
 
@@ -81,7 +84,13 @@ def _declared(change: ProblemChange) -> Definition:
     if change.actions is None or change.reward is None:
         raise Invalid("invalid_request", "A new problem needs `actions` and `reward`.")
     observations = Labels(change.observations or ["all"])
-    problem = Definition(observations, Labels(change.actions), change.horizon or 1, change.reward)
+    problem = Definition(
+        observations,
+        Labels(change.actions),
+        change.horizon or 1,
+        change.reward,
+        change.goal or "max",
+    )
     problem.shape.require_within_limits()
     return problem
 
@@ -92,6 +101,8 @@ def _extended(problem: Definition, change: ProblemChange) -> Definition:
         raise Conflict("problem_conflict", f"The horizon is {problem.horizon}. {remedy}")
     if change.reward not in (None, problem.reward):
         raise Conflict("problem_conflict", f"The reward is {problem.reward}. {remedy}")
+    if change.goal not in (None, problem.goal):
+        raise Conflict("problem_conflict", f"The goal is {problem.goal!r}. {remedy}")
     extended = replace(
         problem,
         observations=problem.observations.extended(change.observations or ()),
