@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	--compile-bytecode
-LEARNING := service/ctpsrl/learning
+COMPILED := service/ctpsrl/learning service/ctpsrl/causal
 
 .PHONY: demo test lint benchmarks constraints
 
@@ -39,7 +39,7 @@ $(BIN)/uv:
 	touch $@
 
 # Numba's cache misses a change in a function that a compiled one calls from another file.
-.venv/.compiled: .venv/.installed $(wildcard $(LEARNING)/*.py)
-	rm -f $(LEARNING)/__pycache__/*.nb?
+.venv/.compiled: .venv/.installed $(shell find $(COMPILED) -name '*.py')
+	find $(COMPILED) -name '*.nb?' -delete
 	$(BIN)/python -c 'from ctpsrl.learning import warm_up; warm_up()'
 	touch $@

@@ -83,13 +83,12 @@ def cases() -> Iterator[Case]:
 
 def logged(case: Case, name: str, lines: int, generator: np.random.Generator) -> Dataset:
     log = collect(case.domain, name, generator, lines)
-    early = log.step < case.domain.horizon - 1
     following = np.where(log.following == END, counts.END, log.following)
-    parts = [
-        counts.count_rewards(case.shape.reward, log.observation, log.action, log.reward),
-        counts.count_transitions(log.observation[early], log.action[early], following[early]),
-    ]
-    return Dataset(name, counts.total(parts), case.confounded)
+    following[log.step >= case.domain.horizon - 1] = counts.NO_TRANSITION
+    steps = log.observation, log.action, log.reward
+    return Dataset(
+        name, counts.count_steps(case.shape.reward, *steps, following=following), case.confounded
+    )
 
 
 def holds(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> bool:

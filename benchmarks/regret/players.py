@@ -9,11 +9,10 @@ import numpy as np
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.causal.counts import (
     CELL,
+    NO_TRANSITION,
     Counts,
     Table,
-    count_payoffs,
-    count_rewards,
-    count_transitions,
+    count_steps,
     total,
 )
 from ctpsrl.learning import Learner, Method
@@ -44,11 +43,8 @@ def shape_of(domain: Domain) -> Shape:
 
 
 def counts_of(shape: Shape, log: Log) -> Counts:
-    early = log.step < shape.horizon - 1
-    rewards = count_rewards(shape.reward, log.observation, log.action, log.reward)
-    steps = log.observation[early], log.action[early], log.following[early]
-    payoffs = count_payoffs(shape.reward, *steps, log.reward[early])
-    return total([rewards, count_transitions(*steps), payoffs])
+    following = np.where(log.step < shape.horizon - 1, log.following, NO_TRANSITION)
+    return count_steps(shape.reward, log.observation, log.action, log.reward, following=following)
 
 
 class Sampler:

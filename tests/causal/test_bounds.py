@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binom
 
 from ctpsrl.causal.bounds import Dataset, mean_reward_interval, weigh_evidence
-from ctpsrl.causal.counts import Table, count_rewards
+from ctpsrl.causal.counts import Table, count_steps
 from ctpsrl.causal.values import action_values, policy_values, ruled_out, safe_ranking
 from ctpsrl.problem import Reward, Shape
 from tests.causal.worlds import World, worlds
@@ -71,7 +71,7 @@ def test_taking_the_same_log_at_face_value_misses_the_truth():
 
 
 def logged(name, action, successes, failures):
-    return Dataset(name, count_rewards(COIN.reward, 0, action, [1, 0], [successes, failures]))
+    return Dataset(name, count_steps(COIN.reward, 0, action, [1, 0], [successes, failures]))
 
 
 def test_the_margin_is_clopper_pearson_with_the_error_shared_by_all_cells():
@@ -91,7 +91,7 @@ def test_a_conflict_falls_back_on_what_holds_if_any_one_dataset_is_right():
 
 def test_a_range_gives_equation_3():
     shape = Shape(1, 2, 1, Reward((-10, 30), is_range=True))
-    counts = count_rewards(shape.reward, 0, [0, 0, 0, 1], [-10, 2.5, 19.5, 7])
+    counts = count_steps(shape.reward, 0, [0, 0, 0, 1], [-10, 2.5, 19.5, 7])
     bounds = weigh_evidence(shape, [Dataset("log", counts)], 0).bounds[Table.REWARDS]
     lower, upper = mean_reward_interval(shape.reward, bounds)
     assert lower == pytest.approx([4 * 0.75 - 10 * 0.25, 7 * 0.25 - 10 * 0.75])

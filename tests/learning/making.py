@@ -1,7 +1,7 @@
 import numpy as np
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import count_rewards, total
+from ctpsrl.causal.counts import count_steps, total
 from ctpsrl.learning import Learner, Method
 from ctpsrl.problem import Reward, Shape
 
@@ -12,7 +12,7 @@ PRIORS = [Method("uniform", guard=False), TRUSTING]
 
 
 def flips(action, successes, failures, observation=0):
-    return count_rewards(COIN, observation, action, [1, 0], [successes, failures])
+    return count_steps(COIN, observation, action, [1, 0], [successes, failures])
 
 
 def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.95):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctpsrl.causal.counts import Table, count_rewards, total
+from ctpsrl.causal.counts import Table, count_steps, total
 from ctpsrl.learning import Method, Release
 from ctpsrl.problem import Reward, Shape
 from tests.learning.making import COIN, assert_mean, drawn_values, flips, learner_of
@@ -15,12 +15,12 @@ ROWS = 2000
 def test_true_bounds_are_released_in_at_most_one_row_in_a_hundred(prior, reward):
     """The hardest case: the bounds are a point, and the guard looks after every outcome."""
     rows, generator = np.arange(ROWS), np.random.default_rng(0)
-    log = total(count_rewards(reward, rows, 0, paid, lines) for paid, lines in ((1, 3), (0, 7)))
+    log = total(count_steps(reward, rows, 0, paid, lines) for paid, lines in ((1, 3), (0, 7)))
     learner = learner_of(Shape(ROWS, 1, 1, reward), Method(prior), [log], confidence=0)
     for _ in range(300):
         chance = generator.random(ROWS)
         paid = generator.beta(0.3, 0.7, ROWS) if reward.is_range else (chance < 0.3) * 1.0
-        learner.add_live(count_rewards(reward, rows, 0, paid))
+        learner.add_live(count_steps(reward, rows, 0, paid))
     assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
 
 

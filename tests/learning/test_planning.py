@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import count_transitions, total
+from ctpsrl.causal.counts import Table, cells, total
 from ctpsrl.learning import Learner, Mask
 from ctpsrl.problem import Reward, Shape
 from tests.causal.worlds import worlds
@@ -32,7 +32,7 @@ def test_ties_are_broken_at_random(horizon):
 def test_planning_counts_on_an_action_only_as_often_as_it_is_allowed():
     """From 0, action 0 leads to 1, where action 0 pays 0.2 and action 1 pays 1."""
     many = 1e7
-    live = [flips(0, 0, many), count_transitions(0, 0, 1, many)]
+    live = [flips(0, 0, many), cells(Table.TRANSITIONS, 0, 0, 1, many)]
     live += [flips(0, 0.2 * many, 0.8 * many, 1), flips(1, many, 0, 1)]
     learner = learner_of(Shape(2, 2, 2, COIN), live=[total(live)])
     assert drawn_values(learner, 1)[0, 0, 0] == pytest.approx(1, abs=0.001)

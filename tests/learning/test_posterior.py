@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import END, Table, count_payoffs, count_rewards, count_transitions, total
+from ctpsrl.causal.counts import END, Table, cells, count_steps, total
 from ctpsrl.causal.values import action_values
 from ctpsrl.learning import Learner, Method, Recipe
 from ctpsrl.learning.founding import found_ledger
@@ -46,8 +46,8 @@ def test_an_unconfounded_log_counts_as_live_outcomes():
 def test_no_draw_leaves_the_bounds_whatever_comes_live(world, method, confidence):
     evidence = weigh_evidence(world.shape, world.datasets(), confidence)
     learner, (lower, upper) = Learner(evidence, method), action_values(evidence)
-    learner.set_live(count_rewards(world.shape.reward, 0, 0, world.shape.reward.high, 1e6))
-    learner.set_live(count_transitions(0, 1, END, 1e6))
+    learner.set_live(count_steps(world.shape.reward, 0, 0, world.shape.reward.high, 1e6))
+    learner.set_live(cells(Table.TRANSITIONS, 0, 1, END, 1e6))
     drawn = drawn_values(learner, 20, as_served=True)
     assert (lower - 1e-6 <= drawn).all()
     assert (drawn <= upper + 1e-6).all()
@@ -93,8 +93,7 @@ def test_draws_depend_on_totals_and_not_on_their_order(method):
 
     def lines(count):
         o, a, following, reward = generator.integers((6, 3, 6, 2), size=(count, 4)).T
-        steps = count_transitions(o, a, following), count_payoffs(COIN, o, a, following, reward)
-        return total([count_rewards(COIN, o, a, reward * 1.0), *steps])
+        return count_steps(COIN, o, a, reward, following=following)
 
     logs, live = [lines(60)], [lines(1) for _ in range(200)]
     at_once, one_by_one = learner_of(shape, method, logs, live), learner_of(shape, method, logs)
@@ -141,7 +140,7 @@ def test_live_outcomes_win_against_any_amount_of_biased_log():
 def test_a_range_is_learned_at_the_pace_of_its_real_spread(converts):
     generator = np.random.default_rng(3)
     paid = generator.lognormal(4, 0.5, 4000) * (generator.random(4000) < converts)
-    live, error = [count_rewards(MONEY.reward, 0, 0, paid)], paid.std() / np.sqrt(len(paid))
+    live, error = [count_steps(MONEY.reward, 0, 0, paid)], paid.std() / np.sqrt(len(paid))
     ours, two_ends = (drawn_values(learner_of(MONEY, m, live=live))[:, 0, 0] for m in PRIORS[::-1])
     assert abs(ours.mean() - paid.mean()) < error / 2
     assert 0.8 * error < ours.std() < 1.25 * error
@@ -149,15 +148,14 @@ def test_a_range_is_learned_at_the_pace_of_its_real_spread(converts):
 
 
 def test_a_few_zeros_do_not_pass_for_certainty():
-    live = [count_rewards(MONEY.reward, 0, 0, np.zeros(10))]
+    live = [count_steps(MONEY.reward, 0, 0, np.zeros(10))]
     assert np.quantile(drawn_values(learner_of(MONEY, live=live))[:, 0, 0], 0.9) > 50
 
 
 @pytest.mark.parametrize(("couples", "is_fooled"), [(True, False), (False, True)])
 def test_a_sale_that_ends_the_episode_is_not_expected_twice(couples, is_fooled):
     following, paid = np.repeat([END, 0], [5, 95]), np.repeat([1.0, 0.0], [5, 95])
-    steps = count_transitions(0, 0, following), count_payoffs(COIN, 0, 0, following, paid)
     method = Method(guard=False, recipe=Recipe(couples_rewards=couples))
-    live = [count_rewards(COIN, 0, 0, paid), *steps]
+    live = [count_steps(COIN, 0, 0, paid, following=following)]
     drawn = drawn_values(learner_of(Shape(1, 1, 200, COIN), method, live=live))
     assert ((drawn > 1.5).mean() > 0.1) == is_fooled

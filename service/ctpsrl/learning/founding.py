@@ -6,8 +6,8 @@ from scipy.special import gammaln
 
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.causal.counts import UNKNOWN, Sparse, Table, known_outcomes, pair_of, total
+from ctpsrl.compiling import Array
 from ctpsrl.learning import payoffs, spread, updating
-from ctpsrl.learning.compiling import Array
 from ctpsrl.learning.layout import ENTRY, HEAD, PAYOFF_SUMMARY, ROW, Ledger, Trust, Usual
 from ctpsrl.learning.method import Method, Recipe
 from ctpsrl.learning.priors import FIXED_POINT

@@ -7,7 +7,7 @@ however often it is looked at. For rewards split between a range's ends that hol
 
 import math
 
-from ctpsrl.learning.compiling import Array, Record, compiled
+from ctpsrl.compiling import Array, Record, compiled
 
 _LOG_THRESHOLD = math.log(100)
 

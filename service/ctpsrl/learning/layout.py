@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.learning.compiling import Array
+from ctpsrl.compiling import Array
 
 
 def _fields(**types: str) -> np.dtype[np.void]:

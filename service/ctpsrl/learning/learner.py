@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.causal.bounds import Evidence, weigh_evidence
-from ctpsrl.causal.counts import Counts, Table, count_rewards, tables_of
+from ctpsrl.causal.counts import Counts, Table, count_steps, tables_of
+from ctpsrl.compiling import Array
 from ctpsrl.learning import planning, updating
-from ctpsrl.learning.compiling import Array
 from ctpsrl.learning.founding import found_ledger
 from ctpsrl.learning.method import Method
 from ctpsrl.problem import Reward, Shape
@@ -190,5 +190,5 @@ def warm_up() -> None:
     generator, reward = np.random.default_rng(0), Reward((0.0, 1.0), is_range=True)
     for horizon in (1, 2):
         learner = Learner(weigh_evidence(Shape(1, 1, horizon, reward), (), 0), Method())
-        learner.set_live(count_rewards(reward, 0, 0, 1.0))
+        learner.set_live(count_steps(reward, 0, 0, 1.0))
         learner.draw(generator)

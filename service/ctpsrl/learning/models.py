@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctpsrl.compiling import Array, Index, compiled
 from ctpsrl.learning import priors, spread
-from ctpsrl.learning.compiling import Array, Index, compiled
 from ctpsrl.learning.layout import Ledger, Usual
 from ctpsrl.learning.sampler import truncated_dirichlet
 

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.causal.counts import UNKNOWN, Table, known_outcomes, total
-from ctpsrl.learning.compiling import Array, Record, compiled
+from ctpsrl.compiling import Array, Record, compiled
 from ctpsrl.learning.layout import Ledger
 from ctpsrl.learning.models import Model
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.learning.compiling import Array, compiled
+from ctpsrl.compiling import Array, compiled
 from ctpsrl.learning.layout import Ledger
 from ctpsrl.learning.models import draw_rows, empty_model, expectations
 from ctpsrl.learning.payoffs import couple_rewards

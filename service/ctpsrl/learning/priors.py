@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ctpsrl.learning.compiling import Array, Record, compiled
+from ctpsrl.compiling import Array, Record, compiled
 from ctpsrl.learning.layout import Trust
 
 FIXED_POINT = 2.0**20

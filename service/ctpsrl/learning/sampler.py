@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from ctpsrl.learning.compiling import Array, compiled
+from ctpsrl.compiling import Array, compiled
 
 ZERO_BOUND = 1e-12
 NO_SLACK = 1e-9

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from ctpsrl.learning.compiling import Array, Record, compiled
+from ctpsrl.compiling import Array, Record, compiled
 
 _LEAST_DISPERSION = 1e-9
 # In informative rewards: what the belief in the greatest spread is worth, what a row's prior is

@@ -3,8 +3,8 @@
 import numpy as np
 
 from ctpsrl.causal.counts import END, Table
+from ctpsrl.compiling import Array, Record, compiled
 from ctpsrl.learning import guard, priors, spread
-from ctpsrl.learning.compiling import Array, Record, compiled
 from ctpsrl.learning.layout import Ledger, Usual
 
 _SQUARES, _PAYOFFS, _PAYOFF_SQUARES = map(int, (Table.SQUARES, Table.PAYOFFS, Table.PAYOFF_SQUARES))

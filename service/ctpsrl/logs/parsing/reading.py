@@ -21,7 +21,7 @@ from ctpsrl.logs.parsing.cells import FieldReader
 from ctpsrl.logs.parsing.decoding import Decoder
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
 from ctpsrl.logs.parsing.lines import Lines
-from ctpsrl.logs.parsing.tally import DENSE_CELLS, Tally
+from ctpsrl.logs.parsing.tally import Tally
 from ctpsrl.logs.parsing.values import LARGEST_WHOLE
 from ctpsrl.logs.stored import chunks
 from ctpsrl.problem import Definition
@@ -102,8 +102,7 @@ class _Collector:
             lines = lines[np.flatnonzero(~unlabelled)]
         for dataset, own in _by_dataset(lines):
             if dataset not in self._tallies:
-                # Each further dataset gets less, so that a hundred of them stay small.
-                self._tallies[dataset] = Tally(self._shape, DENSE_CELLS // (dataset + 1))
+                self._tallies[dataset] = Tally(self._shape)
             self._tallies[dataset].add(own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):

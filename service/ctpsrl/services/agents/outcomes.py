@@ -5,7 +5,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from ctpsrl.causal.counts import END, Counts, count_payoffs, count_rewards, count_transitions, total
+from ctpsrl.causal.counts import END, NO_TRANSITION, Counts, count_steps
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.problem import REWARD_TOLERANCE, Definition
 from ctpsrl.services.agents import labels
@@ -144,14 +144,9 @@ def learn(problem: Definition, decision: Decision, next_step: Decision | None, n
 
 
 def counts_of(problem: Definition, learned: Sequence[Decision]) -> Counts:
-    observations = np.array([decision.observation for decision in learned])
-    actions = np.array([decision.action for decision in learned])
-    rewards = np.array([decision.learned_reward for decision in learned], np.float64)
-    counts = count_rewards(problem.reward, observations, actions, rewards)
-    moved = [index for index, d in enumerate(learned) if d.learned_following is not None]
-    if not moved:
-        return counts
-    following = np.array([learned[index].learned_following for index in moved])
-    steps = observations[moved], actions[moved], following
-    payoffs = count_payoffs(problem.reward, *steps, rewards[moved])
-    return total([counts, count_transitions(*steps), payoffs])
+    observations, actions = [d.observation for d in learned], [d.action for d in learned]
+    rewards = np.array([d.learned_reward for d in learned], np.float64)
+    following = [
+        NO_TRANSITION if d.learned_following is None else d.learned_following for d in learned
+    ]
+    return count_steps(problem.reward, observations, actions, rewards, following=following)

@@ -1,4 +1,4 @@
-"""How this package's scalar code is compiled."""
+"""How scalar code is compiled."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -22,3 +22,8 @@ def compiled(function: Function) -> Function:
     The cache notices a change to a function's own file only, and not to one that it calls.
     """
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """For a small helper of compiled code, where a call would cost more than the work."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
