@@ -4,7 +4,9 @@ import csv
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from pathlib import Path
 
+from ctpsrl import limits
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
 
@@ -35,13 +37,22 @@ JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISO
 
 @dataclass(frozen=True)
 class ReadOptions:
-    format: Format
+    # None leaves it to the log's bytes and name.
+    format: Format | None = None
     dataset: str | None = None
     # A field that is mapped to no column is not read, even if a column has its name.
     mapping: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     last_row_terminates: bool = False
     charset: str | None = None
     skip_empty_labels: bool = False
+    # The sheet of a workbook.
+    sheet: str | None = None
+    # The most that the log may unpack to.
+    max_bytes: int = limits.UPLOAD_BYTES
+    # What an empty reward stands for. None leaves it unknown.
+    missing_reward: float | None = None
+    # A second log, which holds the rewards by episode.
+    rewards: tuple[Path, ...] = ()
 
 
 def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:

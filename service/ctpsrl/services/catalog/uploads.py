@@ -60,6 +60,7 @@ def ingest(
     head, definition = problem_definition(context, problem)
     with path.open("rb") as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
+    assert options.format is not None
     upload = _Upload(context, head, options.format, digest, meaning_of(options), key)
     with context.database.read() as connection:
         if repeated := upload.repeated(connection):
