@@ -61,11 +61,12 @@ class Sampler:
         self._outcomes = {value: index for index, value in enumerate(shape.reward.values)}
 
     def begin(self) -> np.ndarray:
-        generator = np.random.default_rng([self._seed, self._draws])
-        self._draws += 1
+        first, observations = self._draws, range(self._shape.observations)
         if self._shape.horizon > 1:
-            return self.learner.draw(generator).ranking[:, :, 0]
-        return self.learner.draw_rankings(np.arange(self._shape.observations), generator)[0].T[:1]
+            self._draws += 1
+            return self.learner.draw(np.random.default_rng([self._seed, first])).ranking[:, :, 0]
+        self._draws += len(observations)
+        return np.array(self.learner.rank(observations, self._seed, first)[0]).T[:1]
 
     def learn(self, steps: Sequence[Step]) -> None:
         """As `counts_of`, which is made for long logs and would take most of the time here."""
@@ -85,6 +86,7 @@ class Sampler:
                 ]
                 cells += payoffs * (x > 0)
         self.learner.add_live(np.array(cells, CELL))
+        self.learner.apply_guard()
 
 
 class Sharing:

@@ -20,6 +20,7 @@ def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.9
     datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
     learner = Learner(weigh_evidence(shape, datasets, confidence), method)
     learner.set_live(total(live))
+    learner.apply_guard()
     return learner
 
 

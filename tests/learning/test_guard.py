@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ctpsrl.causal.counts import Table, count_steps, total
+from ctpsrl.causal.counts import NO_TRANSITION, Table, count_steps, total
 from ctpsrl.learning import Method, Release
 from ctpsrl.problem import Reward, Shape
 from tests.learning.making import COIN, assert_mean, drawn_values, flips, learner_of
@@ -21,6 +21,7 @@ def test_true_bounds_are_released_in_at_most_one_row_in_a_hundred(prior, reward)
         chance = generator.random(ROWS)
         paid = generator.beta(0.3, 0.7, ROWS) if reward.is_range else (chance < 0.3) * 1.0
         learner.add_live(count_steps(reward, rows, 0, paid))
+        learner.apply_guard()
     assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
 
 
@@ -34,6 +35,17 @@ def test_a_refuted_row_alone_drops_its_logs(prior):
     assert abs(drawn[:, 1] - 0.3).max() < 0.02
 
 
+def test_nothing_is_released_until_the_guard_is_applied():
+    learner = learner_of(method=Method(doubt=0), logs=STALE_LOGS)
+    learner.add_steps([(0, 0, 0.0, NO_TRANSITION)] * 40)
+    assert learner.refuted() == learner.refuted() == {Release(Table.REWARDS, 0, 0)}
+    assert drawn_values(learner, 50)[:, 0, 0].min() > 0.3
+    assert not learner.released
+    assert learner.apply_guard() == learner.released == {Release(Table.REWARDS, 0, 0)}
+    assert learner.apply_guard() == learner.refuted() == set()
+    assert drawn_values(learner, 50)[:, 0, 0].max() < 0.3
+
+
 def test_without_the_guard_wrong_bounds_hold_for_ever():
     learner = learner_of(logs=STALE_LOGS, live=[flips(0, 1000, 9000)])
     assert not learner.released
@@ -43,7 +55,7 @@ def test_without_the_guard_wrong_bounds_hold_for_ever():
 @pytest.mark.parametrize(("guard", "share"), [(True, 0.1), (False, 0)])
 def test_doubt_tries_what_the_logs_rule_out(guard, share):
     learner = learner_of(method=Method(guard=guard, doubt=0.1), logs=STALE_LOGS)
-    rankings, doubted = learner.draw_rankings(np.zeros(20_000, np.int64), np.random.default_rng(0))
+    rankings, doubted = map(np.array, learner.rank([0] * 20_000, 0, 0))
     assert_mean(doubted, share)
     assert_mean(rankings[:, 0], share / 2)
     assert not rankings[~doubted, 0].any()

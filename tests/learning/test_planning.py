@@ -25,7 +25,7 @@ def test_ties_are_broken_at_random(horizon):
     learner, generator = learner_of(Shape(1, 3, horizon, Reward((0.0,)))), np.random.default_rng(0)
     assert_mean(np.eye(3)[[learner.draw(generator).ranking[0, 0, 0] for _ in range(900)]], 1 / 3)
     if horizon == 1:
-        rankings, _ = learner.draw_rankings(np.zeros(900, np.int64), generator)
+        rankings = np.array(learner.rank([0] * 900, 0, 0)[0])
         assert_mean(np.eye(3)[rankings[:, 0]], 1 / 3)
 
 

@@ -59,7 +59,7 @@ def found_ledger(evidence: Evidence, table: Table, method: Method) -> Ledger:
         head["has_payoffs"] = True
         payoffs.hear_logs(evidence, ledger)
     # Unconfounded lines already show how far the confounded ones hold.
-    updating.review(ledger, entries, np.flatnonzero(rows["clean"]), np.empty(0, np.int64))
+    updating.review(ledger, entries, np.flatnonzero(rows["clean"]))
     return ledger
 
 

@@ -58,10 +58,9 @@ class Learner:
         self._ledgers = {table: found_ledger(evidence, table, method) for table in tables_of(shape)}
         self._masks: dict[int, tuple[Array, Array]] = {}
         self._joined_masks: planning.Masks | None = None
-        self.released = frozenset(released)
-        for table, observation, action in self.released:
-            rows = self._ledgers[table].rows
-            rows["is_released"][observation * shape.actions + action] = True
+        self._changed: set[tuple[Table, int]] = set()
+        self.released: frozenset[Release] = frozenset()
+        self._release(frozenset(released))
 
     def set_live(self, counts: Counts) -> None:
         """Replaces the totals of these cells."""
@@ -71,14 +70,38 @@ class Learner:
         self._absorb(counts, adds=True)
 
     def _absorb(self, counts: Counts, adds: bool) -> None:
-        refuted = np.empty(len(counts), np.int64)
         for table, ledger in self._ledgers.items():
-            entries, count = updating.absorb(ledger, int(table), counts, adds, refuted)
+            entries, changed = updating.absorb(ledger, int(table), counts, adds)
             if entries is not ledger.entries:
                 self._ledgers[table] = ledger._replace(entries=entries)
-            if count:
-                rows, actions = refuted[:count].tolist(), self._shape.actions
-                self.released |= {Release(table, *divmod(row, actions)) for row in rows}
+            self._changed.update((table, row) for row in changed.tolist())
+
+    def add_steps(self, steps: Sequence[tuple[int, int, float, int]]) -> None:
+        """Each is (observation, action, reward, following), as `step_cells` takes them."""
+        if steps:
+            o, a, reward, following = zip(*steps, strict=True)
+            self.add_live(count_steps(self._shape.reward, o, a, reward, following=following))
+
+    def refuted(self) -> frozenset[Release]:
+        """The pairs that `apply_guard` would release now."""
+        return frozenset(
+            Release(table, *divmod(row, self._shape.actions))
+            for table, row in self._changed
+            if updating.is_refuted(self._ledgers[table], row)
+        )
+
+    def apply_guard(self) -> frozenset[Release]:
+        """Releases the pairs whose live outcomes refute their bounds, and returns them."""
+        refuted = self.refuted()
+        self._changed.clear()
+        self._release(refuted)
+        return refuted
+
+    def _release(self, releases: frozenset[Release]) -> None:
+        self.released |= releases
+        for table, observation, action in releases:
+            rows = self._ledgers[table].rows
+            rows["is_released"][observation * self._shape.actions + action] = True
 
     def set_masks(self, observation: int, masks: Sequence[Mask]) -> None:
         allowed = np.zeros((len(masks), self._shape.actions), bool)
@@ -97,11 +120,18 @@ class Learner:
         doubted = self._draw_doubts(generator)
         return Draw(self._plan(doubted, shape.horizon, generator)[0], bool(doubted.any()))
 
-    def draw_rankings(
-        self, observations: NDArray[np.int64], generator: np.random.Generator
-    ) -> tuple[NDArray[np.uint16], NDArray[np.bool_]]:
-        """At horizon 1: (n, actions) rankings, each from its own draw, and which ones doubted."""
-        return self._single_steps(observations, self._doubt, generator)[:2]
+    def rank(
+        self, observations: Sequence[int], seed: int, first: int
+    ) -> tuple[list[list[int]], list[bool]]:
+        """At horizon 1: each observation's actions, best first, and whether its draw doubted.
+
+        Item k has a random stream of its own, which depends only on (seed, first + k).
+        """
+        drawn = [
+            self._single_steps(np.array([o]), self._doubt, np.random.default_rng([seed, n]))
+            for n, o in enumerate(observations, first)
+        ]
+        return [each[0][0].tolist() for each in drawn], [bool(each[1][0]) for each in drawn]
 
     def draw_values(
         self, step: int, observations: NDArray[np.int64], generator: np.random.Generator
@@ -191,4 +221,5 @@ def warm_up() -> None:
     for horizon in (1, 2):
         learner = Learner(weigh_evidence(Shape(1, 1, horizon, reward), (), 0), Method())
         learner.set_live(count_steps(reward, 0, 0, 1.0))
+        learner.apply_guard()
         learner.draw(generator)

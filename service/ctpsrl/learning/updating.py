@@ -11,12 +11,10 @@ _SQUARES, _PAYOFFS, _PAYOFF_SQUARES = map(int, (Table.SQUARES, Table.PAYOFFS, Ta
 
 
 @compiled
-def absorb(
-    ledger: Ledger, table: int, cells: Array, adds: bool, refuted: Array
-) -> tuple[Array, int]:
+def absorb(ledger: Ledger, table: int, cells: Array, adds: bool) -> tuple[Array, Array]:
     """Sets, or adds to, the live counts of the cells that belong to `table`.
 
-    Returns the entries, which may have moved, and how many rows it released into `refuted`.
+    Returns the entries, which may have moved, and the rows that changed.
     """
     head, rows, entries = ledger.head[0], ledger.rows, ledger.entries
     touched, count = np.empty(len(cells), np.int64), 0
@@ -42,13 +40,14 @@ def absorb(
         if count == 0 or touched[count - 1] != index:
             touched[count] = index
             count += 1
-    return entries, review(ledger, entries, touched[:count], refuted)
+    review(ledger, entries, touched[:count])
+    return entries, touched[:count]
 
 
 @compiled
-def review(ledger: Ledger, entries: Array, indices: Array, refuted: Array) -> int:
+def review(ledger: Ledger, entries: Array, indices: Array) -> None:
     """Recomputes all that follows from these rows' counts."""
-    head, released = ledger.head[0], 0
+    head = ledger.head[0]
     for index in indices:
         row = ledger.rows[index]
         row.live = 0.0
@@ -57,12 +56,13 @@ def review(ledger: Ledger, entries: Array, indices: Array, refuted: Array) -> in
         if head.is_adaptive and row.logged + row.others > 0:
             scale = 1 / spread.expected_dispersion(row, entries) if head.has_spread else 1.0
             priors.refit(head, row, entries, ledger.trust, index, scale)
-        is_open = head.is_guarded and row.is_bounded and not row.is_released and row.live > 0
-        if is_open and guard.is_refuted(head, row, entries):
-            row.is_released = True
-            refuted[released] = index
-            released += 1
-    return released
+
+
+@compiled
+def is_refuted(ledger: Ledger, index: int) -> bool:
+    head, row = ledger.head[0], ledger.rows[index]
+    is_open = head.is_guarded and row.is_bounded and not row.is_released and row.live > 0
+    return bool(is_open and guard.is_refuted(head, row, ledger.entries))
 
 
 @compiled

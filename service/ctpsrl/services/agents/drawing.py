@@ -73,17 +73,15 @@ class Drawer:
         if not self._fresh_each:
             policies = self.policies(len(observations))
             return [choice_of(p, 0, o) for p, o in zip(policies, observations, strict=True)]
-        # With a seed each decision has its own stream, so that batching changes nothing.
-        groups = [observations] if self._settings.seed is None else [[o] for o in observations]
-        choices: list[Choice] = []
+        seed, first = self._settings.seed, self._draws_before + self.draws
+        if seed is None:
+            seed = random.getrandbits(63)
+        else:
+            self.draws += len(observations)
         version = self._belief.bounds.version
         with self._mind.steady():
-            for group in groups:
-                rankings, doubted = self._belief.learner.draw_rankings(
-                    np.array(group), self._next_generator()
-                )
-                drawn = zip(rankings.tolist(), doubted.tolist(), strict=True)
-                choices += [Choice(ranking, _source(doubt), version) for ranking, doubt in drawn]
+            drawn = zip(*self._belief.learner.rank(observations, seed, first), strict=True)
+        choices = [Choice(ranking, _source(doubt), version) for ranking, doubt in drawn]
         DRAWS.inc(len(observations))
         return choices
 

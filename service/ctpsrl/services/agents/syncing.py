@@ -138,6 +138,7 @@ def _released(stored: list[tuple[int, experience.ReleasedRow]], version: int) ->
 def _catch_up(belief: Belief, news: News) -> None:
     if news.counts is not None and news.counts.size:
         belief.learner.set_live(news.counts)
+        belief.learner.apply_guard()
     for row in news.masks:
         belief.masks[row.observation][row.slot] = Mask(allowed_actions(row.allowed), row.seen)
     for observation in {row.observation for row in news.masks}:
