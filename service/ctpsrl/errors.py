@@ -1,10 +1,12 @@
-"""Refusals. Each has a stable `code` and a `detail` that names the cause and the remedy."""
+"""Refusals. Each has a stable `code`, a `detail` with the cause and the remedy, and a `status`."""
 
 from typing import Any
 
 
 class Refusal(Exception):
     """A request that was not carried out. `extra` holds further facts, as JSON values."""
+
+    status = 400
 
     def __init__(self, code: str, detail: str, **extra: Any) -> None:
         super().__init__(detail)
@@ -15,6 +17,8 @@ class Refusal(Exception):
 
 class Invalid(Refusal):
     """The input is wrong or ambiguous."""
+
+    status = 422
 
 
 class OverLimit(Invalid):
@@ -27,6 +31,8 @@ class OverLimit(Invalid):
 class TooLarge(Refusal):
     """The body has more bytes than a stated limit allows."""
 
+    status = 413
+
     def __init__(self, detail: str) -> None:
         super().__init__("body_too_large", detail)
 
@@ -34,26 +40,40 @@ class TooLarge(Refusal):
 class Unsupported(Refusal):
     """The body comes in a form that is not read."""
 
+    status = 415
+
 
 class NotAcceptable(Refusal):
     """The answer cannot be given in any form that the caller accepts."""
+
+    status = 406
 
 
 class NotFound(Refusal):
     """What the request names does not exist."""
 
+    status = 404
+
 
 class Conflict(Refusal):
     """The request contradicts what is stored."""
+
+    status = 409
 
 
 class Unauthenticated(Refusal):
     """The caller showed no valid key."""
 
+    status = 401
+
 
 class Forbidden(Refusal):
     """The caller may not do this."""
 
+    status = 403
+
 
 class Unavailable(Refusal):
     """The same request may succeed later."""
+
+    status = 503

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -38,7 +38,7 @@ class Labels(tuple[str, ...]):
 
     def find(self, text: str) -> int | None:
         """The index of the label that `text` stands for. `1.0` finds `1` unless declared itself."""
-        key = canonical(text)
+        key = text if text in self._indices else canonical(text)
         if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
             key = whole[1]
         return self._indices.get(key)
@@ -141,3 +141,29 @@ class Definition:
     def shape(self) -> Shape:
         sizes = len(self.observations), len(self.actions), self.horizon
         return Shape(*sizes, self.reward, self.goal)
+
+    def observation_of(self, text: str | None) -> int:
+        if text is not None:
+            return self.observations.require(text, "observation")
+        if len(self.observations) > 1:
+            detail = "The problem has several observations, so `observation` must be given."
+            raise Invalid("observation_required", detail)
+        return 0
+
+    def observations_among(self, texts: Sequence[str]) -> Sequence[int]:
+        """The observations that a filter names, in declared order; all if it names none."""
+        if not texts:
+            return range(len(self.observations))
+        return sorted({self.observation_of(text) for text in texts})
+
+    def step_of(self, step: int | None) -> int:
+        if step is None and self.horizon > 1:
+            detail = "Above horizon 1, `step` must be given. It counts from 0."
+            raise Invalid("step_required", detail)
+        if step is not None and step >= self.horizon:
+            raise Invalid(
+                "step_past_horizon",
+                f"Step {step} is past the horizon: steps run from 0 to {self.horizon - 1}. "
+                "Begin a new episode.",
+            )
+        return step or 0

@@ -4,7 +4,8 @@ import pytest
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.errors import Invalid
-from ctpsrl.report import Findings, evaluate
+from ctpsrl.report.evaluation import evaluate
+from ctpsrl.report.findings import Findings
 from tests.logs.reading import Read, problem_of
 
 HEADER = "dataset,observation,action,reward,count,next_observation,terminated\n"

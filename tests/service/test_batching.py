@@ -4,12 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ctpsrl.errors import Unavailable
-from ctpsrl.services.runtime import batching as lanes
+from ctpsrl.services.runtime import batching
 
 
 def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatch):
     now, handled = [0.0], []
-    monkeypatch.setattr(lanes, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
+    monkeypatch.setattr(batching, "time", type("Clock", (), {"monotonic": lambda: now[0]}))
 
     def handle(problem, agent, calls):
         handled.extend(calls)
@@ -17,7 +17,7 @@ def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatc
         return ["done"] * len(calls)
 
     async def queue_up(workers):
-        lane = lanes.Batcher(handle, workers)
+        lane = batching.Batcher(handle, workers)
         # The first call fills a turn, so the second waits for it.
         first, second = lane.submit("p", "a", range(5000)), lane.submit("p", "a", [0])
         assert await first == "done"

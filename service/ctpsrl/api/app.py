@@ -9,9 +9,10 @@ from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 
-from ctpsrl.api.errors import MEDIA_TYPE, ProblemDetails, invalid_request, problem_response
+from ctpsrl.api.errors import MEDIA_TYPE, ProblemDetails, problem_response
 from ctpsrl.api.routes import agents, answers, health, live, logs, problems
 from ctpsrl.errors import Refusal
+from ctpsrl.schemas import invalid_request
 from ctpsrl.services.service import Service
 
 # Routes are tried in order, so the busiest come first.

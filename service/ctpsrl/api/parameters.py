@@ -3,16 +3,13 @@
 from typing import Annotated
 
 from fastapi import Depends, Path, Query
-from pydantic import StringConstraints
 
 from ctpsrl import limits
+from ctpsrl.paging import PageRequest
 from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.schemas import Name
 from ctpsrl.services.catalog.answers import Selection
-from ctpsrl.services.paging import PageRequest
 
-LARGEST_ID = 2**53
-
-Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
 Step = Annotated[int, Query(ge=0, description="Counts from 0.")]
 Datasets = Annotated[

@@ -10,9 +10,9 @@ from rich.table import Table
 
 from ctpsrl import limits
 from ctpsrl.commands.options import DatabaseOption
+from ctpsrl.paging import moment
 from ctpsrl.problem import NAME_PATTERN, UNPRINTABLE
 from ctpsrl.services.keys import Role, create_key, list_keys, revoke_key
-from ctpsrl.services.paging import moment
 from ctpsrl.settings import load_settings
 from ctpsrl.store.database import Database
 from ctpsrl.store.opening import open_migrated

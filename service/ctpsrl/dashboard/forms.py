@@ -7,12 +7,11 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from ctpsrl import limits
-from ctpsrl.api.errors import invalid_request
-from ctpsrl.api.schemas import ProblemIn
+from ctpsrl.declaration import ProblemChange
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.services.catalog.problems import ProblemChange
+from ctpsrl.schemas import ProblemIn, invalid_request
 
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
 

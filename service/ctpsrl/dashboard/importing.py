@@ -7,12 +7,12 @@ from starlette.datastructures import QueryParams
 
 from ctpsrl.dashboard.dropped import Dropped, read_options
 from ctpsrl.dashboard.forms import horizon_in, problem_in
+from ctpsrl.declaration import ProblemChange
 from ctpsrl.errors import Conflict, NotFound
 from ctpsrl.logs import ReadOptions, extend_problem, propose_problem, read_log
 from ctpsrl.logs.importing.local import file_key
 from ctpsrl.problem import Definition
 from ctpsrl.services.catalog import problems, uploads
-from ctpsrl.services.catalog.problems import ProblemChange
 from ctpsrl.services.catalog.uploads import Receipt
 from ctpsrl.services.context import Context
 from ctpsrl.services.keys import Grant, Role

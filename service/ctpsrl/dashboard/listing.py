@@ -7,8 +7,8 @@ from typing import Annotated, Generic, TypeVar
 
 from fastapi import Query
 
-from ctpsrl.api.parameters import LARGEST_ID
 from ctpsrl.problem import Labels
+from ctpsrl.schemas import LARGEST_ID
 
 T = TypeVar("T")
 

@@ -10,11 +10,11 @@ from starlette.datastructures import QueryParams
 
 from ctpsrl import limits
 from ctpsrl.api.bodies import read_small
-from ctpsrl.api.errors import invalid_request, status_of
 from ctpsrl.api.routing import GuardedRoute, Handler, service_of
 from ctpsrl.dashboard.access import key_of, require_own_site
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.errors import Refusal, Unauthenticated
+from ctpsrl.schemas import invalid_request
 
 PROBLEM = "/problems/{problem}"
 
@@ -67,7 +67,7 @@ def _refused(request: Request, refusal: Refusal) -> Response:
         return go_to("/sign-in", next=here)
     # The page's script asks for a part, to show beside the form that was sent.
     template = "parts/refusal.html" if "x-part" in request.headers else "refused.html"
-    return render(request, template, status_of(refusal), refusal=refusal)
+    return render(request, template, refusal.status, refusal=refusal)
 
 
 def page_router() -> APIRouter:

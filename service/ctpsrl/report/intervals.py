@@ -9,7 +9,7 @@ import numpy as np
 from ctpsrl.causal.bounds import Evidence, mean_reward_interval
 from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.causal.values import Floats, Interval, action_values
-from ctpsrl.report import Findings
+from ctpsrl.report.findings import Findings
 
 
 @dataclass(frozen=True)

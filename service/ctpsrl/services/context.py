@@ -2,9 +2,9 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
-from ctpsrl.report import Findings
+from ctpsrl.report.findings import Findings
 from ctpsrl.services.agents.syncing import Mind
-from ctpsrl.services.catalog.evidence import Library
+from ctpsrl.services.catalog.cached import Catalog
 from ctpsrl.services.runtime.caches import Cache
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
@@ -22,11 +22,11 @@ def _footprint(policy: Policy) -> int:
 class Context:
     def __init__(self, database: Database) -> None:
         self.database = database
-        self.library = Library(database)
+        self.catalog = Catalog(database)
         self.policies: Cache[int, Policy] = Cache(_POLICY_BYTES_CACHED, _footprint)
         self.findings: Cache[tuple[int, int, int], Findings] = Cache(8)
         self.background = ThreadPoolExecutor(1, "refresh")
         self._minds: Cache[int, Mind] = Cache(_AGENTS_CACHED)
 
     def mind(self, agent: AgentRow) -> Mind:
-        return self._minds.get_or_make(agent.id, lambda: Mind(self.database, self.library))
+        return self._minds.get_or_make(agent.id, lambda: Mind(self.database, self.catalog))

@@ -9,10 +9,10 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
+from ctpsrl.agent.outcomes import Status, Transition
 from ctpsrl.errors import Refusal, Unavailable
 from ctpsrl.services.agents import deciding, recording
 from ctpsrl.services.agents.deciding import Decided, DecisionRequest
-from ctpsrl.services.agents.outcomes import Status, Transition
 from ctpsrl.services.context import Context
 from ctpsrl.services.keys import Keyring
 from ctpsrl.services.runtime import upkeep

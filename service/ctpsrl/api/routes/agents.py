@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ctpsrl.api.files import accepted_format, file_response
-from ctpsrl.api.parameters import LARGEST_ID, Observations, PathName, Step, ThePage
+from ctpsrl.api.parameters import Observations, PathName, Step, ThePage
 from ctpsrl.api.routing import (
     AGENT,
     PROBLEM,
@@ -17,14 +17,14 @@ from ctpsrl.api.routing import (
     or_created,
     service_of,
 )
-from ctpsrl.api.schemas import AgentIn, Text
 from ctpsrl.logs import Format
+from ctpsrl.paging import Page
+from ctpsrl.schemas import LARGEST_ID, AgentIn, Text
 from ctpsrl.services.agents import audit, policy
 from ctpsrl.services.agents import managing as agents
 from ctpsrl.services.agents.audit import AuditEntry, Trail
 from ctpsrl.services.agents.managing import AgentView
 from ctpsrl.services.agents.policy import PolicyPage, PolicyQuery
-from ctpsrl.services.paging import Page
 
 router = new_router("Agents")
 

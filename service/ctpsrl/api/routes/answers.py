@@ -4,12 +4,12 @@ from typing import Annotated
 
 from fastapi import Query, Request
 
-from ctpsrl.api.parameters import LARGEST_ID, Observations, PathName, Step, ThePage, TheSelection
+from ctpsrl.api.parameters import Observations, PathName, Step, ThePage, TheSelection
 from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
-from ctpsrl.api.schemas import EvaluationIn
 from ctpsrl.errors import Invalid
+from ctpsrl.report.pages import BoundsPage, EvaluationPage, ReportPage
+from ctpsrl.schemas import LARGEST_ID, EvaluationIn
 from ctpsrl.services.catalog import answers
-from ctpsrl.services.catalog.answers import BoundsPage, EvaluationPage, ReportPage
 from ctpsrl.services.keys import Role
 
 router = new_router("What the logs tell")
@@ -36,7 +36,7 @@ def get_bounds(
         raise Invalid("invalid_request", detail)
     else:
         consulted = answers.consult_version(context, problem, version)
-    return answers.bounds_page(consulted, observations or (), page)
+    return consulted.bounds_page(observations or (), page)
 
 
 @router.get(PROBLEM + "/report")
@@ -50,7 +50,8 @@ def get_report(
 ) -> ReportPage:
     """What the logs alone decide: value intervals, actions ruled out, and advice."""
     consulted = answers.consult(context, problem, selection)
-    return answers.report_page(context, consulted, step, observations or (), page)
+    findings = answers.findings_at(context, consulted, step)
+    return consulted.report_page(findings, observations or (), page)
 
 
 @router.post(PROBLEM + "/evaluations", openapi_extra=needs(Role.READ))
@@ -62,4 +63,4 @@ def evaluate_policy(
     page: ThePage,
 ) -> EvaluationPage:
     """The interval that holds a policy's value, from each observation as the start."""
-    return answers.evaluation_page(answers.consult(context, problem, selection), body.policy, page)
+    return answers.consult(context, problem, selection).evaluation_page(body.policy, page)

@@ -10,8 +10,8 @@ from pydantic import Field
 from ctpsrl import limits
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import AGENT, BusyRoute, needs, new_router, service_of
-from ctpsrl.api.schemas import DecisionIn, TransitionIn
 from ctpsrl.errors import Refusal
+from ctpsrl.schemas import DecisionIn, TransitionIn
 from ctpsrl.services.agents.deciding import Decided
 from ctpsrl.services.keys import Role
 

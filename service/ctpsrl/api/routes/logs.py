@@ -9,13 +9,14 @@ from fastapi.concurrency import run_in_threadpool
 from ctpsrl import limits
 from ctpsrl.api.bodies import charset_of, media_type_of, save_upload
 from ctpsrl.api.files import accepted_format, file_response, scratch_folder
-from ctpsrl.api.parameters import LARGEST_ID, Datasets, Name, PathName, ThePage
+from ctpsrl.api.parameters import Datasets, PathName, ThePage
 from ctpsrl.api.routing import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.errors import Unsupported
 from ctpsrl.logs import Format, ReadOptions, parse_mapping
+from ctpsrl.paging import Page
+from ctpsrl.schemas import LARGEST_ID, Name
 from ctpsrl.services.catalog import problems, uploads
 from ctpsrl.services.catalog.uploads import Receipt, UploadView
-from ctpsrl.services.paging import Page
 
 router = new_router("Logs")
 

@@ -12,12 +12,11 @@ from ctpsrl.api.routing import (
     new_router,
     or_created,
 )
-from ctpsrl.api.schemas import DatasetIn, ProblemIn
+from ctpsrl.declaration import DatasetView, ProblemView
+from ctpsrl.paging import Page
+from ctpsrl.schemas import DatasetIn, ProblemIn
 from ctpsrl.services.catalog import datasets, problems
-from ctpsrl.services.catalog.datasets import DatasetView
-from ctpsrl.services.catalog.problems import ProblemView
 from ctpsrl.services.keys import Role
-from ctpsrl.services.paging import Page
 
 router = new_router("Problems")
 _DATASET = PROBLEM + "/datasets/{dataset}"

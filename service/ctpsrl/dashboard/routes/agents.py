@@ -13,14 +13,14 @@ from ctpsrl.dashboard.forms import choice_in, name_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import moment, render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
-from ctpsrl.services.agents import audit, labels, policy
+from ctpsrl.services.agents import audit, policy
 from ctpsrl.services.agents import managing as agents
 from ctpsrl.services.agents.history import Stretch, agent_history
 from ctpsrl.services.agents.policy import ObservationPolicy, PolicyQuery
 from ctpsrl.services.catalog import answers, overview, problems
 from ctpsrl.services.catalog.answers import Selection
-from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 
@@ -112,7 +112,7 @@ def agent_page(
         order = ranked([name in doubted for name in names], met, facts.lines.sum(axis=1))
         listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
     else:
-        listing = paged([labels.observation_of(definition, observation)], 1, 1)
+        listing = paged([definition.observation_of(observation)], 1, 1)
 
     figures, draws = [], 0
     if listing.items:

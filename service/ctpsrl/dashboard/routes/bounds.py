@@ -12,11 +12,10 @@ from ctpsrl.dashboard.figures import ranked
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, page_router
+from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
 from ctpsrl.report.intervals import compare
-from ctpsrl.services.agents import labels
 from ctpsrl.services.catalog import answers, datasets
-from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 
@@ -64,7 +63,7 @@ def bounds_page(
         found = matching(definition.observations, _by_importance(findings.facts, show), search)
         listing = paged(found, page, _OBSERVATIONS_A_PAGE)
     else:
-        listing = paged([labels.observation_of(definition, observation)], 1, 1)
+        listing = paged([definition.observation_of(observation)], 1, 1)
     figures = [drawing.figure(o, None if observation is None else page) for o in listing.items]
     return render(
         request,

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
-from ctpsrl.api.parameters import LARGEST_ID, PathName
+from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext
 from ctpsrl.dashboard.forms import choice_in
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.paging import PageRequest
+from ctpsrl.schemas import LARGEST_ID
 from ctpsrl.services.catalog import datasets, overview, problems, uploads
-from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 

@@ -6,17 +6,17 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.api.errors import status_of
-from ctpsrl.api.parameters import LARGEST_ID, PathName
+from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext, TheGrant, needs
 from ctpsrl.dashboard.forms import name_in, problem_in
 from ctpsrl.dashboard.importing import require_new_problem
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.errors import Invalid, NotFound, Refusal
+from ctpsrl.paging import PageRequest
+from ctpsrl.schemas import LARGEST_ID
 from ctpsrl.services.catalog import overview, problems
 from ctpsrl.services.keys import Role
-from ctpsrl.services.paging import PageRequest
 
 router = page_router()
 
@@ -39,7 +39,7 @@ def problems_page(
 
 
 def _form_page(request: Request, typed: Mapping[str, str], refusal: Refusal | None) -> Response:
-    status = status_of(refusal) if refusal else 200
+    status = refusal.status if refusal else 200
     return render(request, "new_problem.html", status, typed=typed, refusal=refusal)
 
 

@@ -9,9 +9,9 @@ import orjson
 
 from ctpsrl.causal.counts import END
 from ctpsrl.logs import Format, convert_ndjson
+from ctpsrl.paging import Page, PageRequest, moment
 from ctpsrl.problem import Definition
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import Page, PageRequest, moment
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store.decisions import Decision, allowed_actions
@@ -102,7 +102,7 @@ def audit_page(
 ) -> Page[AuditEntry]:
     with context.database.read() as connection:
         agent = agent_store.require(connection, trail.problem, trail.agent)
-        problem = context.library.problem(connection, agent.problem_id, agent.problem_revision)
+        problem = context.catalog.problem(connection, agent.problem_id, agent.problem_revision)
         end = (agent.decisions if up_to is None else up_to) + 1
         if trail.newest_first:
             numbers = range((page.after or end) - 1, 0, -1)

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 
 from ctpsrl.errors import Conflict, Refusal
 from ctpsrl.problem import Definition
-from ctpsrl.services.agents import labels
 from ctpsrl.services.agents.drawing import Choice, Drawer, choice_of
 from ctpsrl.services.context import Context
 from ctpsrl.services.runtime.metrics import DECISIONS
@@ -87,7 +86,7 @@ def decide(
     known_at = time.monotonic()
     with context.database.read() as connection:
         row = agent_store.require(connection, problem, agent)
-        definition = context.library.problem(connection, row.problem_id, row.problem_revision)
+        definition = context.catalog.problem(connection, row.problem_id, row.problem_revision)
         asked = [
             [_question(definition, request, call) for request in requests]
             for call, requests in enumerate(calls)
@@ -114,8 +113,8 @@ def _answer(question: _Question | Refusal) -> Decided | Refusal:
 
 def _question(problem: Definition, request: DecisionRequest, call: int) -> _Question | Refusal:
     try:
-        step = labels.step_of(problem, request.step)
-        observation = labels.observation_of(problem, request.observation)
+        step = problem.step_of(request.step)
+        observation = problem.observation_of(request.observation)
         allowed = None
         if request.allowed is not None:
             allowed = frozenset(

@@ -41,7 +41,7 @@ class Drawer:
         self._mind = context.mind(news.agent)
         self._belief = self._mind.absorb(news)
         self._settings = news.settings
-        self._shape = news.shelf.problem.shape
+        self._shape = news.contents.problem.shape
         self._known_at = known_at
         self._draws_before = news.agent.draws
         self._fresh_each = self._settings.mode == "learn" and self._settings.max_staleness == 0

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from ctpsrl.paging import moment
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import moment
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import history as history_store
@@ -43,7 +43,7 @@ def agent_history(context: Context, problem: str, name: str) -> History:
     """Only learned rewards count: before a deadline, the reported ones are mostly successes."""
     with context.database.read() as connection:
         agent = agent_store.require(connection, problem, name)
-        definition = context.library.problem(connection, agent.problem_id, agent.problem_revision)
+        definition = context.catalog.problem(connection, agent.problem_id, agent.problem_revision)
         end = agent.decisions + 1
         oldest = decision_store.in_order(connection, agent.id, range(1, end), 1)
         if not oldest:

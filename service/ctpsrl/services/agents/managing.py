@@ -8,13 +8,13 @@ from typing import Any, Literal
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Table
+from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import NotFound
-from ctpsrl.services.agents.settings import AgentSettings
+from ctpsrl.paging import Page, PageRequest, moment
 from ctpsrl.services.agents.syncing import Belief, News
-from ctpsrl.services.catalog.evidence import require_datasets
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import Page, PageRequest, moment
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import problems as problem_store
@@ -63,7 +63,7 @@ def current_belief(context: Context, problem: str, name: str) -> tuple[News, Bel
 
 def get_agent(context: Context, problem: str, name: str) -> AgentView:
     news, belief = current_belief(context, problem, name)
-    agent, definition = news.agent, news.shelf.problem
+    agent, definition = news.agent, news.contents.problem
     counts = AgentCounts(agent.episodes, agent.decisions, agent.learned, agent.pending, agent.late)
     released = [
         ReleasedRow(
@@ -118,7 +118,7 @@ def put_agent(
         head = problem_store.require(connection, problem, lock=True)
         stored = agent_store.find(connection, problem, name, lock=True)
         settings = replace(AgentSettings(**stored.settings if stored else {}), **changes)
-        settings.require_fit(context.library.problem(connection, head.id, head.revision))
+        settings.require_fit(context.catalog.problem(connection, head.id, head.revision))
         require_datasets(dataset_store.of_problem(connection, head.id), settings.datasets or ())
         if stored:
             agent_store.update(connection, stored.id, settings=asdict(settings))

@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.learning import Learner
-from ctpsrl.services.agents import labels
+from ctpsrl.paging import Page, PageRequest
 from ctpsrl.services.agents.managing import current_belief
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import Page, PageRequest
 
 _DEFAULT_DRAWS = 200
 _LEAST_DEFAULT_DRAWS = 3
@@ -56,9 +55,9 @@ def estimate_policy(
     context: Context, problem: str, agent: str, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
     news, belief = current_belief(context, problem, agent)
-    definition = news.shelf.problem
-    step = labels.step_of(definition, query.step)
-    shown, cursor = page.of_slice(labels.observations_among(definition, query.observations))
+    definition = news.contents.problem
+    step = definition.step_of(query.step)
+    shown, cursor = page.of_slice(definition.observations_among(query.observations))
     with context.mind(news.agent).steady():
         learner = belief.learner.copy()
     # One draw as it would be served, and one from the plain posterior.

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 import sqlalchemy as sa
 
 from ctpsrl import limits
+from ctpsrl.agent import outcomes
+from ctpsrl.agent.outcomes import Status, Transition
 from ctpsrl.errors import NotFound, Refusal
-from ctpsrl.services.agents import labels, outcomes
-from ctpsrl.services.agents.outcomes import Status, Transition
 from ctpsrl.services.context import Context
 from ctpsrl.services.runtime.metrics import LEARNED
 from ctpsrl.store import agents as agent_store
@@ -26,7 +26,7 @@ class _Ledger:
     def __init__(self, context: Context, connection: sa.Connection, agent: AgentRow) -> None:
         self._connection = connection
         self._agent = agent
-        self._problem = context.library.problem(
+        self._problem = context.catalog.problem(
             connection, agent.problem_id, agent.problem_revision
         )
         self._changed: dict[DecisionKey, Decision] = {}
@@ -46,7 +46,7 @@ class _Ledger:
         self, transition: Transition, decisions: dict[DecisionKey, Decision]
     ) -> Status | Refusal:
         try:
-            key = transition.episode, labels.step_of(self._problem, transition.step)
+            key = transition.episode, self._problem.step_of(transition.step)
             if (decision := decisions.get(key)) is None:
                 raise NotFound(
                     "decision_not_found",

@@ -9,12 +9,12 @@ from functools import cached_property
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Counts
 from ctpsrl.causal.values import safe_ranking
 from ctpsrl.learning import Learner, Mask, Release
-from ctpsrl.services.agents.settings import AgentSettings
 from ctpsrl.services.agents.shared_draws import SharedDraws
-from ctpsrl.services.catalog.evidence import Library, Shelf, VersionedEvidence
+from ctpsrl.services.catalog.cached import Catalog, Contents, VersionedEvidence
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import experience
 from ctpsrl.store.agents import AgentRow
@@ -45,7 +45,7 @@ class News:
     """What the belief in `continues` lacks, or else all there is, as read in one snapshot."""
 
     agent: AgentRow
-    shelf: Shelf
+    contents: Contents
     settings: AgentSettings
     basis: tuple[object, ...]
     continues: Belief | None
@@ -55,25 +55,25 @@ class News:
 
 
 class Mind:
-    def __init__(self, database: Database, library: Library) -> None:
+    def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database = database
-        self._library = library
+        self._catalog = catalog
         self._belief: Belief | None = None
         self._lock = threading.Lock()
 
     def read_news(self, connection: sa.Connection, agent: AgentRow) -> News:
         """`connection` is the snapshot in which `agent` was read."""
-        shelf = self._library.shelf(
+        contents = self._catalog.contents(
             connection, agent.problem_id, agent.problem_name, agent.problem_revision
         )
         settings = AgentSettings(**agent.settings)
-        basis = (shelf.fingerprint(settings.datasets, settings.confidence), settings.method)
+        basis = (contents.fingerprint(settings.datasets, settings.confidence), settings.method)
         belief = self._belief
         if belief is not None and belief.basis != basis:
             belief = None
         since = belief.revision if belief else 0
         if agent.revision <= since:
-            return News(agent, shelf, settings, basis, belief, None, [], [])
+            return News(agent, contents, settings, basis, belief, None, [], [])
 
         releases = experience.releases_since(connection, agent.id, since)
         if belief and not _released(releases, belief.bounds.version) <= belief.stored_releases:
@@ -81,9 +81,9 @@ class Mind:
             belief, since = None, 0
             releases = experience.releases_since(connection, agent.id, since)
         counts = experience.counts_since(connection, agent.id, since)
-        plans = shelf.problem.horizon > 1
+        plans = contents.problem.horizon > 1
         masks = experience.masks_since(connection, agent.id, since) if plans else []
-        return News(agent, shelf, settings, basis, belief, counts, masks, releases)
+        return News(agent, contents, settings, basis, belief, counts, masks, releases)
 
     def absorb(self, news: News) -> Belief:
         """A belief that knows at least `news`. Call it outside any transaction."""
@@ -104,8 +104,8 @@ class Mind:
 
     def _begin(self, news: News) -> Belief:
         settings = news.settings
-        bounds = self._library.evidence(
-            news.shelf, settings.datasets, settings.confidence, served=True
+        bounds = self._catalog.evidence(
+            news.contents, settings.datasets, settings.confidence, served=True
         )
         released = _released(news.releases, bounds.version) if settings.guard else frozenset()
         learner = Learner(bounds.evidence, settings.method, released)

@@ -1,29 +1,19 @@
 """Declaring and deleting datasets."""
 
-from dataclasses import dataclass
-from datetime import datetime
-
 import sqlalchemy as sa
 
-from ctpsrl import limits
-from ctpsrl.errors import Conflict, NotFound
+from ctpsrl.declaration import (
+    DatasetView,
+    dataset_not_found,
+    require_room_for_datasets,
+    require_unused,
+)
+from ctpsrl.paging import Page, PageRequest, moment
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import Page, PageRequest, moment
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store.datasets import DatasetRow
-
-
-@dataclass(frozen=True)
-class DatasetView:
-    """What one behaviour policy logged: `rows` decisions, from so many `uploads`."""
-
-    name: str
-    confounded: bool
-    rows: int
-    uploads: int
-    created_at: datetime
 
 
 def _view(row: DatasetRow) -> DatasetView:
@@ -33,7 +23,7 @@ def _view(row: DatasetRow) -> DatasetView:
 def require_dataset(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
     if found := dataset_store.of_problem(connection, problem_id).get(name):
         return found
-    raise NotFound("dataset_not_found", f"There is no dataset {name!r}. An upload creates it.")
+    raise dataset_not_found(name)
 
 
 def ensure_datasets(
@@ -42,8 +32,7 @@ def ensure_datasets(
     """All the problem's datasets, with these among them. The caller holds the problem's lock."""
     rows = dataset_store.of_problem(connection, problem_id)
     new = [name for name in names if name not in rows]
-    remedy = "A dataset is one behaviour policy: merge those that are alike, or delete some."
-    limits.require_within("The number of datasets", len(rows) + len(new), limits.DATASETS, remedy)
+    require_room_for_datasets(len(rows) + len(new))
     return rows | {name: dataset_store.create(connection, problem_id, name) for name in new}
 
 
@@ -83,12 +72,7 @@ def delete_dataset(context: Context, problem: str, name: str) -> None:
         head = problem_store.require(connection, problem, lock=True)
         row = require_dataset(connection, head.id, name)
         agents = agent_store.of_problem(connection, head.id)
-        if users := [a.name for a in agents if name in (a.settings["datasets"] or ())]:
-            raise Conflict(
-                "dataset_in_use",
-                f"These agents name the dataset {name!r}: {', '.join(users[:10])}. "
-                "Take it out of their `datasets` first.",
-            )
+        require_unused(name, {agent.name: agent.settings["datasets"] for agent in agents})
         dataset_store.delete(connection, row.id)
         problem_store.revise(connection, head.id)
 

@@ -48,9 +48,9 @@ def holdings(context: Context, problem: str) -> Holdings:
 
 
 def coverage(context: Context, problem: str) -> dict[str, Coverage]:
-    shelf = context.library.shelf_named(problem)
-    shape, found = shelf.problem.shape, {}
-    for name, (_, dataset) in shelf.datasets.items():
+    contents = context.catalog.contents_named(problem)
+    shape, found = contents.problem.shape, {}
+    for name, (_, dataset) in contents.datasets.items():
         seen = lines_per_pair(shape, dataset.counts, Table.REWARDS).reshape(-1, shape.actions) > 0
         found[name] = Coverage(int(np.count_nonzero(seen.any(axis=1))), int(seen.sum()))
     return found

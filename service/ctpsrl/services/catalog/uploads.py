@@ -11,14 +11,14 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.logs import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, read_log
 from ctpsrl.logs.columns import meaning_of
+from ctpsrl.paging import Page, PageRequest, moment
 from ctpsrl.services.catalog.datasets import ensure_datasets, require_dataset
-from ctpsrl.services.catalog.evidence import require_datasets
 from ctpsrl.services.catalog.problems import problem_definition
 from ctpsrl.services.context import Context
-from ctpsrl.services.paging import Page, PageRequest, moment
 from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store import uploads as upload_store
@@ -229,7 +229,7 @@ def export_logs(
     """The stored lines of some datasets, or of all, as one file in `scratch`."""
     with context.database.read() as connection:
         head = problem_store.require(connection, problem)
-        definition = context.library.problem(connection, head.id, head.revision)
+        definition = context.catalog.problem(connection, head.id, head.revision)
         datasets = dataset_store.of_problem(connection, head.id)
         require_datasets(datasets, names)
         places = upload_store.chunk_places(connection, [datasets[n].id for n in names or datasets])

@@ -1,5 +1,9 @@
-"""Request bodies. Types are strict: `true` is no number, and `"1"` is no reward."""
+"""What callers send, over HTTP and in process.
 
+Types are strict: `true` is no number, and `"1"` is no reward.
+"""
+
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -16,11 +20,14 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from ctpsrl import limits
-from ctpsrl.api.parameters import LARGEST_ID, Name
-from ctpsrl.problem import REWARD_TOLERANCE, UNPRINTABLE, Goal, Reward, canonical
-from ctpsrl.services.agents.settings import AgentSettings
-from ctpsrl.services.catalog.problems import ProblemChange
+from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.declaration import ProblemChange
+from ctpsrl.errors import Invalid
+from ctpsrl.problem import NAME_PATTERN, REWARD_TOLERANCE, UNPRINTABLE, Goal, Reward, canonical
 
+LARGEST_ID = 2**53
+
+_FAULTS_SHOWN = 10
 _CENTURY_SECONDS = 100 * 365 * 86_400
 _DEFAULT = AgentSettings()
 
@@ -56,6 +63,7 @@ def _numbered(value: object) -> object:
 _TEXT_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.LABEL_LENGTH}
 _LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
 
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[
     str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
 ]
@@ -201,3 +209,27 @@ class TransitionIn(Body):
     next_observation: Label | None = None
     terminated: bool = False
     truncated: bool = False
+
+
+def invalid_request(faults: Sequence[Mapping[str, Any]]) -> Invalid:
+    """From pydantic's errors, without the input that they carry: it may be huge or not text."""
+    listed = [
+        {"field": ".".join(str(part)[:80] for part in fault["loc"]), "detail": _message(fault)}
+        for fault in faults[:_FAULTS_SHOWN]
+    ]
+    detail = " ".join(f"{each['field'] or 'body'}: {each['detail']}." for each in listed)
+    over_limit = any(map(_is_over_limit, faults))
+    return Invalid("limit_exceeded" if over_limit else "invalid_request", detail, errors=listed)
+
+
+def _is_over_limit(fault: Mapping[str, Any]) -> bool:
+    if fault["type"] == "less_than_equal":
+        # That a share is at most 1 is no limit of ours.
+        return bool(fault["ctx"]["le"] != 1)
+    return fault["type"] in ("too_long", "string_too_long")
+
+
+def _message(fault: Mapping[str, Any]) -> str:
+    if fault["type"] == "extra_forbidden":
+        return "There is no such field; /docs lists those that exist"
+    return str(fault["msg"]).removeprefix("Value error, ")

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.causal.counts import total
-from ctpsrl.errors import Invalid
+from ctpsrl.declaration import require_datasets
 from ctpsrl.problem import Definition
 from ctpsrl.services.runtime.caches import Cache
 from ctpsrl.store import bounds as bounds_store
@@ -30,7 +30,7 @@ class VersionedEvidence:
 
 
 @dataclass(frozen=True, eq=False)
-class Shelf:
+class Contents:
     """One revision of a problem with all its datasets."""
 
     problem_id: int
@@ -52,21 +52,11 @@ class Shelf:
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
-def require_datasets(existing: Collection[str], names: Collection[str]) -> None:
-    if unknown := [name for name in names if name not in existing]:
-        listed = ", ".join(existing) or "none"
-        raise Invalid(
-            "unknown_dataset",
-            f"There is no dataset {unknown[0]!r}; the problem has {listed}. "
-            "Upload logs to it, or declare it with a PUT, first.",
-        )
-
-
-class Library:
+class Catalog:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._problems: Cache[int, tuple[int, Definition]] = Cache(_PROBLEMS_CACHED)
-        self._shelves: Cache[int, Shelf] = Cache(_PROBLEMS_CACHED)
+        self._contents: Cache[int, Contents] = Cache(_PROBLEMS_CACHED)
 
     def problem(self, connection: sa.Connection, problem_id: int, revision: int) -> Definition:
         cached = self._problems.get(problem_id)
@@ -75,9 +65,11 @@ class Library:
             cached = self._problems.put(problem_id, (revision, definition))
         return cached[1]
 
-    def shelf(self, connection: sa.Connection, problem_id: int, name: str, revision: int) -> Shelf:
+    def contents(
+        self, connection: sa.Connection, problem_id: int, name: str, revision: int
+    ) -> Contents:
         """`connection` is the snapshot in which `revision` was read."""
-        earlier = self._shelves.get(problem_id)
+        earlier = self._contents.get(problem_id)
         if earlier is not None and earlier.revision == revision:
             return earlier
         known = earlier.datasets if earlier else {}
@@ -86,51 +78,60 @@ class Library:
             for row in dataset_store.of_problem(connection, problem_id).values()
         }
         problem = self.problem(connection, problem_id, revision)
-        return self._shelves.put(problem_id, Shelf(problem_id, name, revision, problem, datasets))
+        return self._contents.put(
+            problem_id, Contents(problem_id, name, revision, problem, datasets)
+        )
 
-    def shelf_named(self, name: str) -> Shelf:
+    def contents_named(self, name: str) -> Contents:
         with self._database.read() as connection:
             head = problem_store.require(connection, name)
-            return self.shelf(connection, head.id, head.name, head.revision)
+            return self.contents(connection, head.id, head.name, head.revision)
 
     def evidence(
-        self, shelf: Shelf, names: Sequence[str] | None, confidence: float, *, served: bool = False
+        self,
+        contents: Contents,
+        names: Sequence[str] | None,
+        confidence: float,
+        *,
+        served: bool = False,
     ) -> VersionedEvidence:
         """The bounds from some datasets, or all. They are computed and stored if they are new."""
-        fingerprint = shelf.fingerprint(names, confidence)
-        found = shelf.evidence.get(fingerprint)
+        fingerprint = contents.fingerprint(names, confidence)
+        found = contents.evidence.get(fingerprint)
         if found is None:
-            datasets = tuple(dataset for _, dataset in shelf.chosen(names))
-            found = self._stored_or_computed(shelf, datasets, confidence, fingerprint, served)
+            datasets = tuple(dataset for _, dataset in contents.chosen(names))
+            found = self._stored_or_computed(contents, datasets, confidence, fingerprint, served)
         if served and not found.served:
-            found = self._keep(shelf, found.evidence, fingerprint, served=True)
-        return shelf.evidence.put(fingerprint, found)
+            found = self._keep(contents, found.evidence, fingerprint, served=True)
+        return contents.evidence.put(fingerprint, found)
 
     def _stored_or_computed(
         self,
-        shelf: Shelf,
+        contents: Contents,
         datasets: tuple[Dataset, ...],
         confidence: float,
         fingerprint: str,
         served: bool,
     ) -> VersionedEvidence:
-        shape = shelf.problem.shape
+        shape = contents.problem.shape
         with self._database.read() as connection:
-            stored = bounds_store.find(connection, shelf.problem_id, shape, fingerprint=fingerprint)
+            stored = bounds_store.find(
+                connection, contents.problem_id, shape, fingerprint=fingerprint
+            )
         if stored is None:
             evidence = weigh_evidence(shape, datasets, confidence)
-            return self._keep(shelf, evidence, fingerprint, served)
+            return self._keep(contents, evidence, fingerprint, served)
         evidence = Evidence(shape, datasets, confidence, stored.bounds)
         return VersionedEvidence(stored.version, evidence, stored.served)
 
     def _keep(
-        self, shelf: Shelf, evidence: Evidence, fingerprint: str, served: bool
+        self, contents: Contents, evidence: Evidence, fingerprint: str, served: bool
     ) -> VersionedEvidence:
         columns = bounds_store.encode(evidence)
 
         def keep(connection: sa.Connection) -> int:
-            problem_store.lock_same(connection, shelf.name, shelf.problem_id)
-            return bounds_store.keep(connection, shelf.problem_id, fingerprint, columns, served)
+            problem_store.lock_same(connection, contents.name, contents.problem_id)
+            return bounds_store.keep(connection, contents.problem_id, fingerprint, columns, served)
 
         return VersionedEvidence(self._database.write(keep), evidence, served)
 

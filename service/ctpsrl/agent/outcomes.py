@@ -8,7 +8,6 @@ import numpy as np
 from ctpsrl.causal.counts import END, NO_TRANSITION, Counts, count_steps
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.problem import REWARD_TOLERANCE, Definition
-from ctpsrl.services.agents import labels
 from ctpsrl.store.decisions import Decision
 
 Status = Literal["recorded", "duplicate", "late"]
@@ -82,7 +81,7 @@ def _following(problem: Definition, decision: Decision, transition: Transition) 
     if transition.terminated:
         return END
     if transition.next_observation is not None:
-        return labels.observation_of(problem, transition.next_observation)
+        return problem.observation_of(transition.next_observation)
     # A sole observation may be left out: an episode that did not stop can only have gone there.
     # Under a window, though, silence means that what followed will be told later.
     if len(problem.observations) == 1 and decision.deadline is None and not transition.truncated:

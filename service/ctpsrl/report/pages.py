@@ -1,0 +1,76 @@
+"""Bounds, the report and a policy's value, as they are answered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ctpsrl.causal.bounds import Evidence
+from ctpsrl.paging import Page, PageRequest
+from ctpsrl.problem import Definition, Goal
+from ctpsrl.report.evaluation import PolicyValue, evaluate
+from ctpsrl.report.findings import Findings, ObservationReport
+from ctpsrl.report.pairs import RowBounds, describe_bounds
+from ctpsrl.report.summary import Summary
+
+
+@dataclass(frozen=True)
+class Basis:
+    """The version of the bounds behind an answer, and what it was computed from."""
+
+    version: int
+    datasets: list[str]
+    confidence: float
+
+
+@dataclass(frozen=True)
+class BoundsPage(Basis, Page[RowBounds]):
+    pass
+
+
+@dataclass(frozen=True)
+class ReportPage(Basis, Page[ObservationReport]):
+    """`goal` is `min` where lower is better. Figures are in the reward's own sign."""
+
+    step: int
+    summary: Summary
+    advice: list[str]
+    goal: Goal
+
+
+@dataclass(frozen=True)
+class EvaluationPage(Basis, Page[PolicyValue]):
+    pass
+
+
+@dataclass(frozen=True)
+class VersionedBounds:
+    problem: Definition
+    evidence: Evidence
+    basis: Basis
+
+    def bounds_page(self, observations: Sequence[str], page: PageRequest) -> BoundsPage:
+        chosen, actions = self.problem.observations_among(observations), len(self.problem.actions)
+        places, cursor = page.of_slice(range(len(chosen) * actions))
+        pairs = [chosen[place // actions] * actions + place % actions for place in places]
+        items = describe_bounds(self.problem, self.evidence, pairs)
+        return BoundsPage(items, cursor, **vars(self.basis))
+
+    def findings(self, step: int) -> Findings:
+        return Findings(self.problem, self.evidence, self.problem.step_of(step))
+
+    def report_page(
+        self, findings: Findings, observations: Sequence[str], page: PageRequest
+    ) -> ReportPage:
+        shown, cursor = page.of_slice(self.problem.observations_among(observations))
+        return ReportPage(
+            findings.items(shown),
+            cursor,
+            **vars(self.basis),
+            step=findings.facts.step,
+            summary=findings.summary,
+            advice=findings.advice,
+            goal=self.problem.goal,
+        )
+
+    def evaluation_page(self, policy: Mapping[str, str], page: PageRequest) -> EvaluationPage:
+        shown, cursor = page.of_slice(evaluate(self.problem, self.evidence, policy))
+        return EvaluationPage(list(shown), cursor, **vars(self.basis))
