@@ -1,0 +1,115 @@
+"""Which of the paths that a user names make one log.
+
+The parts of one export must not become datasets: an export is often sorted, so each part would pass
+for a policy of its own, and their intersection would prove things that are false.
+"""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctpsrl.logs.faults import listed
+from ctpsrl.logs.importing.names import dataset_name, stem_of
+
+_UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+# What ends the stem of a part. Whatever comes before it is the name that the user gave the export.
+_PART_ENDINGS = (
+    r"(?<![a-z])part([-.](block-\d+-)?([mr]-)?\d+).*",  # Spark, Hadoop, Glue, Flink, Dask
+    r"0{6}\d{6}",  # BigQuery
+    r"\d{3,}-of-\d{3,}",  # Beam, Dataflow, Hugging Face
+    r"_\d_\d_(0|[1-9]\d{0,2})|(?<=^data)(_\d+){3}",  # Snowflake
+    rf"(?<=^data)_{_UUID}(_\d+){{3}}",  # Snowflake, with the query's id
+    r"\d{4}_part_\d+",  # Redshift
+    r"^0\d{5}_\d+(_copy_\d+)?",  # Hive
+    r"^\d{8}_\d{6}_\d{5}_[a-z0-9]{5}[-_].+",  # Athena, Trino
+    rf"^\d{{5}}-\d+-{_UUID}.*",  # Iceberg
+    r"^[0-9a-f]{32}-\d+|^[0-9a-f]{32}_\d{6}(_\d{6})?(-\d+)?",  # pandas, Ray
+    r"^0{4}\d{4}",  # Polars
+)
+_PART = re.compile(f"(?P<prefix>.*?)({'|'.join(_PART_ENDINGS)})", re.DOTALL)
+_PREFIX_OF_A_TOOL = re.compile(r"(data|run-.*\d{10,})?")
+_MARKER = re.compile(
+    r"_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|\..*\.crc|.*_\$folder\$|[^.]*manifest"
+)
+_PARTITION = re.compile(r"[^=]+=.*")
+
+
+@dataclass(frozen=True)
+class LogFiles:
+    """One log: a file, a folder, an archive, or the parts of one export.
+
+    `name` is what a person would call it, and `dataset` is the dataset that its name makes.
+    """
+
+    paths: tuple[Path, ...]
+    name: str
+    dataset: str
+
+
+def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFiles]:
+    """In the order given. `root` is a folder that means nothing to the user, and is never shown."""
+    paths = [path for path in paths if not _MARKER.fullmatch(path.name)] or paths
+    logs: dict[tuple[Path, str | None], list[Path]] = defaultdict(list)
+    for path in dict.fromkeys(paths):
+        logs[_export_of(path) or (path, None)].append(path)
+    return [
+        _whole(place, root) if prefix is None else _export(place, prefix, members, root)
+        for (place, prefix), members in logs.items()
+    ]
+
+
+def _export_of(path: Path) -> tuple[Path, str] | None:
+    """The folder and the name of the export that `path` is a part of."""
+    folder = path.parent
+    while _PARTITION.fullmatch(folder.name):
+        folder = folder.parent
+    if path.is_dir():
+        return (folder, "") if _PARTITION.fullmatch(path.name) else None
+    stem = stem_of(path.name)
+    if part := _PART.fullmatch(stem):
+        prefix = part["prefix"]
+    elif folder != path.parent:
+        prefix = stem.rstrip("0123456789")
+    else:
+        return None
+    prefix = prefix.rstrip("-_.")
+    return folder, "" if _PREFIX_OF_A_TOOL.fullmatch(prefix) else prefix
+
+
+def _whole(path: Path, root: Path | None) -> LogFiles:
+    return LogFiles((path,), _shown(path, root), dataset_name(_stem(path)))
+
+
+def _export(folder: Path, prefix: str, parts: list[Path], root: Path | None) -> LogFiles:
+    dataset = dataset_name(prefix or ("export" if folder == root else _stem(folder)))
+    if len(parts) == 1:
+        return LogFiles(tuple(parts), _shown(parts[0], root), dataset)
+    start = os.path.commonprefix([_shown(part, root) for part in parts])  # noqa: RUF071
+    return LogFiles(tuple(sorted(parts)), f"{start.rstrip('0123456789')}*", dataset)
+
+
+def _stem(path: Path) -> str:
+    # Not `resolve`: a link is known by its own name.
+    return stem_of(os.path.basename(os.path.abspath(path)))  # noqa: PTH100, PTH119
+
+
+def _shown(path: Path, root: Path | None) -> str:
+    return (path.relative_to(root) if root else path).as_posix()
+
+
+def numbered_alike(logs: Sequence[LogFiles]) -> Iterator[str]:
+    """Warnings for logs that make different datasets, though their names differ only in digits."""
+    families: dict[str, dict[str, str]] = defaultdict(dict)
+    for log in logs:
+        families[re.sub(r"\d+", "0", log.dataset)][log.dataset] = log.name
+    for family in families.values():
+        if len(family) > 1:
+            yield (
+                f"The names {listed(family.values(), 4)} differ only in digits, and each makes a "
+                "dataset of its own. If one policy made them all, as with the parts or the months "
+                "of one log, the bounds would be wrong: give `dataset` to pool them, or import "
+                "their folder if episodes run from one file into the next."
+            )

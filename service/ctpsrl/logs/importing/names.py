@@ -1,0 +1,39 @@
+"""The name of the dataset that a file makes when nothing else gives one."""
+
+import hashlib
+import re
+import unicodedata
+
+from anyascii import anyascii
+
+_NAME_LENGTH = 64
+_HASH_DIGITS = 6
+_PACKING = r"(\.tar)?(\.(gz|bz2|xz|zst|zstd|lz4|zip|tgz))?"
+_SUFFIXES = re.compile(rf"(\.(snappy|gz|zstd|lz4))?(\.[a-z]{{2,7}})?{_PACKING}$", re.IGNORECASE)
+
+
+def stem_of(file_name: str) -> str:
+    """`log.csv.gz` and `log.snappy.parquet` give `log`."""
+    return _SUFFIXES.sub("", file_name)
+
+
+def dataset_name(stem: str) -> str:
+    """`Old rule (été)` gives `Old-rule-ete`, and `клиенты` gives `klienty`."""
+    stem = unicodedata.normalize("NFKC", stem)
+    name = _joined(anyascii(stem))
+    # In scripts with no letter case, different words often have one spelling in Latin letters.
+    is_lossy = any(unicodedata.category(char) == "Lo" for char in stem)
+    if name and not is_lossy:
+        return name
+    mark = hashlib.sha256(stem.encode(errors="replace")).hexdigest()[:_HASH_DIGITS]
+    return f"{name[: _NAME_LENGTH - _HASH_DIGITS - 1] or 'log'}-{mark}"
+
+
+def former_dataset_name(file_name: str) -> str:
+    """As version 0.1.0 named it, which dropped other scripts. A file stored so keeps that name."""
+    stem = re.sub(r"(\.[a-z]{2,7})?(\.gz)?$", "", file_name, flags=re.IGNORECASE)
+    return _joined(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", stem)))
+
+
+def _joined(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-")[:_NAME_LENGTH]
