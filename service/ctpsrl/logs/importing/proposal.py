@@ -23,7 +23,7 @@ from ctpsrl.logs.parsing import values
 from ctpsrl.logs.parsing.cells import Batch, Cells, FieldReader
 from ctpsrl.logs.parsing.decoding import Decoder
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
-from ctpsrl.problem import UNPRINTABLE, Definition, Labels, Reward
+from ctpsrl.problem import UNPRINTABLE, Definition, Goal, Labels, Reward
 
 T = TypeVar("T")
 
@@ -60,6 +60,7 @@ def propose_problem(
     *,
     horizon: int | None = None,
     reward: Reward | None = None,
+    goal: Goal = "max",
     about: Callable[[int], AbstractContextManager[object]] = nullcontext,
 ) -> Definition:
     """The labels that occur, the longest episode, and the rewards' range, unless stated.
@@ -91,6 +92,7 @@ def propose_problem(
         _ordered(survey.actions),
         horizon or 1,
         reward or survey.reward(),
+        goal,
     )
     if horizon is None and survey.has_sequences:
         longest = max(each(partial(_longest_episode, problem=problem)))

@@ -21,6 +21,7 @@ from ctpsrl.logs.parsing.cells import FieldReader
 from ctpsrl.logs.parsing.decoding import Decoder
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
 from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.logs.parsing.summary import ActionSummary, RewardSums, by_action
 from ctpsrl.logs.parsing.tally import Tally
 from ctpsrl.logs.parsing.values import LARGEST_WHOLE
 from ctpsrl.logs.stored import chunks
@@ -35,6 +36,8 @@ class LogPart:
     rows: int
     counts: Counts
     chunks: list[Path]
+    mean_reward: float | None
+    actions: list[ActionSummary]
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,13 @@ class ParsedLog:
     rows: int
     warnings: list[str]
     parts: list[LogPart]
+    # Completes "One line is ...".
+    line_meaning: str
+    # The column, as the log spells it, that each field was read from.
+    columns: dict[Field, str]
+    # The decisions with no reward in the log, and what they were given. None left them unknown.
+    empty_rewards: int
+    missing_reward: float | None
 
 
 def read_log(path: Path, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
@@ -72,12 +82,22 @@ def _read(decoder: Decoder, problem: Definition, options: ReadOptions, scratch: 
     totals["empty_counts"] = decoder.empty_counts
     has_episodes = Field.EPISODE in decoder.reader.columns
     warnings = _warnings(totals, problem, options, has_episodes)
-    return ParsedLog(totals["rows"], [*decoder.reader.source.warnings, *warnings], parts)
+    columns = decoder.reader.columns
+    meaning = "a group of decisions" if Field.COUNT in columns else "one decision"
+    return ParsedLog(
+        totals["rows"],
+        [*decoder.reader.source.warnings, *warnings],
+        parts,
+        "one step of an episode" if has_episodes else meaning,
+        columns,
+        totals["unknown_rewards"],
+        None,
+    )
 
 
 class _Collector:
     def __init__(self, problem: Definition, folder: Path) -> None:
-        self._shape = problem.shape
+        self._problem = problem
         self._folder = folder
         self._tallies: dict[int, Tally] = {}
         self._chunks: dict[int, list[Path]] = {}
@@ -102,7 +122,7 @@ class _Collector:
             lines = lines[np.flatnonzero(~unlabelled)]
         for dataset, own in _by_dataset(lines):
             if dataset not in self._tallies:
-                self._tallies[dataset] = Tally(self._shape)
+                self._tallies[dataset] = Tally(self._problem.shape)
             self._tallies[dataset].add(own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):
@@ -110,10 +130,13 @@ class _Collector:
                 written[-1].write_bytes(data)
 
     def parts(self, names: list[str]) -> list[LogPart]:
-        return [
-            LogPart(names[index], tally.totals["rows"], tally.counts(), self._chunks[index])
-            for index, tally in sorted(self._tallies.items())
-        ]
+        return [self._part(index, names[index]) for index in sorted(self._tallies)]
+
+    def _part(self, index: int, name: str) -> LogPart:
+        counts, rows = self._tallies[index].counts(), self._tallies[index].totals["rows"]
+        sums = RewardSums.by("action", counts, self._problem.reward)
+        actions = by_action(sums, self._problem)
+        return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions)
 
     def totals(self) -> Counter[str]:
         start = Counter(skipped=self._skipped)

@@ -1,0 +1,51 @@
+"""What a log's counts say in plain figures."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.causal.counts import UNKNOWN, Counts, Table
+from ctpsrl.problem import Definition, Reward
+
+
+@dataclass(frozen=True)
+class ActionSummary:
+    """The mean is of the rewards that are known, and None if there are none."""
+
+    action: str
+    decisions: int
+    mean_reward: float | None
+
+
+@dataclass(frozen=True)
+class RewardSums:
+    """(labels,) the decisions, those of them whose reward is known, and those rewards' sum."""
+
+    decisions: NDArray[np.float64]
+    known: NDArray[np.float64]
+    rewards: NDArray[np.float64]
+
+    @classmethod
+    def by(cls, label: str, counts: Counts, reward: Reward) -> "RewardSums":
+        """`label` is "observation" or "action"."""
+        cells = counts[counts["table"] == Table.REWARDS]
+        known = cells["weight"] * (cells["outcome"] != UNKNOWN)
+        values = np.asarray(reward.values)[np.maximum(cells["outcome"], 0)]
+        decisions, known, rewards = (
+            np.bincount(cells[label], weights).astype(np.float64)
+            for weights in (cells["weight"], known, known * values)
+        )
+        return cls(np.rint(decisions), np.rint(known), rewards)
+
+    def mean(self, labels: int | slice = slice(None)) -> float | None:
+        known = self.known[labels].sum()
+        return float(self.rewards[labels].sum() / known) if known else None
+
+
+def by_action(sums: RewardSums, problem: Definition) -> list[ActionSummary]:
+    """The actions that were taken, in the problem's order."""
+    return [
+        ActionSummary(problem.actions[action], int(sums.decisions[action]), sums.mean(action))
+        for action in np.flatnonzero(sums.decisions).tolist()
+    ]
