@@ -1,0 +1,78 @@
+"""The problem that logs go into: one proposed from them, or a stored one with their labels."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ctpsrl.errors import Conflict, Invalid
+from ctpsrl.logs.faults import listed
+from ctpsrl.logs.importing.proposal import look_alikes
+from ctpsrl.logs.importing.summary import direction
+from ctpsrl.problem import Definition, Goal, Reward
+
+_GROUPS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Stated:
+    """What the user said of the problem. None leaves it to the logs, or as it is stored."""
+
+    horizon: int | None = None
+    reward: Reward | None = None
+    goal: Goal | None = None
+
+    def require_as_in(self, name: str, problem: Definition) -> None:
+        if self.horizon not in (None, problem.horizon) or self.reward not in (None, problem.reward):
+            raise Conflict(
+                "problem_differs",
+                f"The problem {name!r} has horizon {problem.horizon} and a reward that is "
+                f"{problem.reward}, and neither can change. Leave those options out, or name a "
+                "new problem.",
+            )
+        if self.goal not in (None, problem.goal):
+            raise Conflict(
+                "problem_differs",
+                f"In the problem {name!r}, {direction(problem.goal).lower()} That cannot change: "
+                f"leave `goal={self.goal}` out, or name a new problem.",
+            )
+
+
+def refuse_look_alikes(before: Definition | None, after: Definition) -> None:
+    """A label can never be removed, and an agent would serve a mistyped action."""
+    known = (len(before.observations), len(before.actions)) if before else (0, 0)
+    groups = [*look_alikes(after.observations, known[0]), *look_alikes(after.actions, known[1])]
+    if groups:
+        shown = "; ".join(map(listed, groups[:_GROUPS_SHOWN]))
+        more = "; and more" * (len(groups) > _GROUPS_SHOWN)
+        raise Invalid(
+            "similar_labels",
+            f"These labels look alike and would be kept apart: {shown}{more}. Spell each one way, "
+            "or give `allow_similar_labels` if they do differ.",
+        )
+
+
+def remarks(before: Definition | None, after: Definition, stated: Stated) -> Iterator[str]:
+    """What a user should know before the problem is created or extended, since that is for ever."""
+    if before is not None:
+        for kind, old, new in (
+            ("observations", before.observations, after.observations),
+            ("actions", before.actions, after.actions),
+        ):
+            if added := new[len(old) :]:
+                yield f"New {kind}: {listed(added)}."
+        return
+    assumption = (
+        "The reward range is an assumption that the bounds rest on: they allow an action that was "
+        f"not taken to have earned from {after.reward.low:.15g} to {after.reward.high:.15g}, "
+        "and nothing beyond."
+    )
+    if stated.reward is None:
+        assumption += (
+            " This is only what the logs happen to show, and it cannot change later. If rewards "
+            "can go further, give `reward=MIN..MAX`."
+        )
+    yield assumption
+    if len(after.observations) == 1:
+        yield (
+            "With one observation, all cases are treated alike. To tell them apart, "
+            "give `map=observation:COLUMN` now: stored lines cannot be split later."
+        )
