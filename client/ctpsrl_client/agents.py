@@ -2,15 +2,16 @@
 
 import os
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Unpack, cast
+from typing import Any, Unpack, cast
 
 from ctpsrl_client import types
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Caller, Flow, given
 from ctpsrl_client.types import Label
+from ctpsrl_client.values import flag, live_fields, plain
 
 
 def _new_id() -> str:
@@ -18,14 +19,9 @@ def _new_id() -> str:
     return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
 
 
-def _named(episode: Label | None) -> Label:
-    return _new_id() if episode is None else episode
-
-
-def _listed(allowed: Iterable[Label] | None) -> list[Label] | None:
-    if isinstance(allowed, str):
-        return [allowed]
-    return None if allowed is None else list(allowed)
+def _question(given: Mapping[str, object]) -> dict[str, Any]:
+    question = live_fields(given)
+    return question if "episode" in question else question | {"episode": _new_id()}
 
 
 class Episode(Handle[Mode]):
@@ -39,10 +35,8 @@ class Episode(Handle[Mode]):
     def _decide(
         self, observation: Label | None, allowed: Iterable[Label] | None
     ) -> Flow[types.Decision]:
-        body = given(
-            episode=self.id, step=self.step, observation=observation, allowed=_listed(allowed)
-        )
-        return self._caller.ask("POST", f"{self._path}/decisions", body)
+        body = given(episode=self.id, step=self.step, observation=observation, allowed=allowed)
+        return self._caller.ask("POST", f"{self._path}/decisions", _question(body))
 
     @call
     def decide(
@@ -71,11 +65,13 @@ class Episode(Handle[Mode]):
             episode=self.id,
             step=self.step,
             reward=reward,
-            next_observation=None if terminated else next_observation,
-            terminated=bool(terminated),
-            truncated=bool(truncated),
+            next_observation=None if flag(terminated) else next_observation,
+            terminated=flag(terminated),
+            truncated=flag(truncated),
         )
-        [result] = yield from self._caller.batch(f"{self._path}/transitions", [transition])
+        [result] = yield from self._caller.batch(
+            f"{self._path}/transitions", [live_fields(transition)]
+        )
         self.step += 1
         return cast(types.Status, result["status"])
 
@@ -83,7 +79,8 @@ class Episode(Handle[Mode]):
 class Agent(Handle[Mode]):
     def episode(self, id: Label | None = None, *, step: int = 0) -> Episode[Mode]:
         """A new episode or, with its `id` and `step`, one begun elsewhere."""
-        return Episode(self._driver, self._caller, self._path, _named(id), step)
+        named = _new_id() if id is None or plain(id) is None else id
+        return Episode(self._driver, self._caller, self._path, named, step)
 
     @call
     def put(self, **settings: Unpack[types.Settings]) -> Flow[types.AgentInfo]:
@@ -107,21 +104,19 @@ class Agent(Handle[Mode]):
         step: int | None = None,
         allowed: Iterable[Label] | None = None,
     ) -> Flow[types.Decision]:
-        body = given(
-            episode=_named(episode), step=step, observation=observation, allowed=_listed(allowed)
-        )
-        return self._caller.ask("POST", f"{self._path}/decisions", body)
+        body = given(episode=episode, step=step, observation=observation, allowed=allowed)
+        return self._caller.ask("POST", f"{self._path}/decisions", _question(body))
 
     @call
     def decide_batch(self, questions: Iterable[types.Question]) -> Flow[list[types.Decision]]:
         """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
-        named = [{**each, "episode": _named(each.get("episode"))} for each in questions]
+        named = list(map(_question, questions))
         return self._caller.batch(f"{self._path}/decisions/batch", named)
 
     @call
     def record(self, transitions: Iterable[types.Transition]) -> Flow[list[types.TransitionResult]]:
         """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        return self._caller.batch(f"{self._path}/transitions", list(transitions))
+        return self._caller.batch(f"{self._path}/transitions", list(map(live_fields, transitions)))
 
     @call
     def policy(

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import wraps
 from pathlib import Path
 from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast, overload
@@ -10,7 +10,7 @@ from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast
 import anyio
 import httpx
 
-from ctpsrl_client.flows import Caller, Flow, Outcome, Pause, Request
+from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -19,12 +19,20 @@ _CHUNK_BYTES = 2**20
 _SLOW_SECONDS = 3600
 
 
-def _chunks(path: Path, on_progress: Callable[[int], object] | None) -> Iterator[bytes]:
-    with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
-            yield chunk
-            if on_progress:
-                on_progress(file.tell())
+def _chunks(
+    pieces: list[bytes | Path], on_progress: Callable[[int], object] | None
+) -> Iterator[bytes]:
+    sent = 0
+    for piece in pieces:
+        if isinstance(piece, bytes):
+            yield piece
+            continue
+        with piece.open("rb") as file:
+            while chunk := file.read(_CHUNK_BYTES):
+                yield chunk
+                sent += len(chunk)
+                if on_progress:
+                    on_progress(sent)
 
 
 async def _in_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
@@ -48,9 +56,10 @@ def _arguments(
 ) -> dict[str, Any]:
     body, headers = request.body, dict(request.headers)
     content: object = body
-    if isinstance(body, Path):
+    if isinstance(body, list):
         # So that a file over the limit is refused before it is sent.
-        headers["Content-Length"] = str(body.stat().st_size)
+        sizes = (len(each) if isinstance(each, bytes) else each.stat().st_size for each in body)
+        headers["Content-Length"] = str(sum(sizes))
         content = stream(_chunks(body, request.on_progress))
     if request.is_slow:
         timeout = httpx.Timeout(_SLOW_SECONDS, connect=timeout.connect)
@@ -64,19 +73,25 @@ class Sync:
         self.http = http
 
     def run(self, flow: Flow[T]) -> T:
-        outcome: Outcome = None
-        while True:
-            try:
-                wish = flow.send(outcome)
-            except StopIteration as end:
-                return cast(T, end.value)
-            if isinstance(wish, Pause):
-                time.sleep(wish.seconds)
-                continue
-            try:
-                outcome = self._send(wish)
-            except httpx.TransportError as failure:
-                outcome = failure
+        outcome: object = None
+        with closing(flow):
+            while True:
+                try:
+                    wish = flow.send(outcome)
+                except StopIteration as end:
+                    return cast(T, end.value)
+                outcome = self._carry_out(wish)
+
+    def _carry_out(self, wish: Request | Pause | Work) -> object:
+        if isinstance(wish, Pause):
+            time.sleep(wish.seconds)
+            return None
+        if isinstance(wish, Work):
+            return wish.run()
+        try:
+            return self._send(wish)
+        except httpx.TransportError as failure:
+            return failure
 
     def _send(self, request: Request) -> httpx.Response:
         arguments = _arguments(request, self.http.timeout, iter)
@@ -96,19 +111,25 @@ class Async:
         self.http = http
 
     async def run(self, flow: Flow[T]) -> T:
-        outcome: Outcome = None
-        while True:
-            try:
-                wish = flow.send(outcome)
-            except StopIteration as end:
-                return cast(T, end.value)
-            if isinstance(wish, Pause):
-                await anyio.sleep(wish.seconds)
-                continue
-            try:
-                outcome = await self._send(wish)
-            except httpx.TransportError as failure:
-                outcome = failure
+        outcome: object = None
+        with closing(flow):
+            while True:
+                try:
+                    wish = flow.send(outcome)
+                except StopIteration as end:
+                    return cast(T, end.value)
+                outcome = await self._carry_out(wish)
+
+    async def _carry_out(self, wish: Request | Pause | Work) -> object:
+        if isinstance(wish, Pause):
+            await anyio.sleep(wish.seconds)
+            return None
+        if isinstance(wish, Work):
+            return await anyio.to_thread.run_sync(wish.run)
+        try:
+            return await self._send(wish)
+        except httpx.TransportError as failure:
+            return failure
 
     async def _send(self, request: Request) -> httpx.Response:
         arguments = _arguments(request, self.http.timeout, _in_threads)

@@ -1,4 +1,4 @@
-"""Files to and from the service, with their format told by their name."""
+"""Formats by a file's name, and files from the service."""
 
 from collections.abc import Mapping
 from os import PathLike
@@ -9,7 +9,7 @@ from ctpsrl_client.flows import Caller, Flow, Request
 
 FileName = str | PathLike[str]
 
-_MEDIA_TYPES = {
+MEDIA_TYPES = {
     ".csv": "text/csv",
     ".tsv": "text/csv",
     ".txt": "text/csv",
@@ -21,15 +21,9 @@ _MEDIA_TYPES = {
 
 
 def _media_type(name: str) -> str:
-    if media_type := _MEDIA_TYPES.get(Path(name).suffix):
+    if media_type := MEDIA_TYPES.get(Path(name).suffix):
         return media_type
-    raise ValueError(f"The name {name!r} tells no format. End it in {', '.join(_MEDIA_TYPES)}.")
-
-
-def content_headers(path: Path, media_type: str | None) -> dict[str, str]:
-    name = path.name.lower()
-    headers = {"Content-Type": media_type or _media_type(name.removesuffix(".gz"))}
-    return headers | {"Content-Encoding": "gzip"} if name.endswith(".gz") else headers
+    raise ValueError(f"The name {name!r} tells no format. End it in {', '.join(MEDIA_TYPES)}.")
 
 
 def download(caller: Caller, path: str, params: Mapping[str, Any], file: FileName) -> Flow[Path]:

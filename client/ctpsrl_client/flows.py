@@ -1,6 +1,6 @@
 """Conversations with the service, free of I/O, so that one text serves sync and async callers.
 
-A flow yields what it wants done, and is sent the response or the failure.
+A flow yields what it wants done, and is sent the response, the failure or the work's result.
 """
 
 import json
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import httpx
 
 from ctpsrl_client.errors import RefusedError, RejectedError, UnavailableError
+from ctpsrl_client.values import plain
 
 T = TypeVar("T")
 
@@ -29,7 +30,8 @@ class Request:
     path: str
     params: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
-    body: bytes | Path | None = None
+    # A list is sent piece by piece, with each path's file in its place.
+    body: bytes | list[bytes | Path] | None = None
     save_to: Path | None = None
     on_progress: Callable[[int], object] | None = None
     # Files take as long as they take to store or to export.
@@ -41,19 +43,18 @@ class Pause:
     seconds: float
 
 
-Outcome = httpx.Response | httpx.TransportError | None
-Flow = Generator[Request | Pause, Outcome, T]
+@dataclass(frozen=True)
+class Work:
+    """Slow work on this machine, which an async caller does in a thread."""
+
+    run: Callable[[], Any]
 
 
-def _plain(value: Any) -> Any:
-    """NumPy's scalars and arrays, as environments return them, without importing NumPy."""
-    if hasattr(value, "tolist"):
-        return value.tolist()
-    raise TypeError(f"A {type(value).__name__} cannot be sent as JSON.")
+Flow = Generator[Request | Pause | Work, Any, T]
 
 
 def encode(document: object) -> bytes:
-    return json.dumps(document, default=_plain, allow_nan=False).encode()
+    return json.dumps(document, default=plain, allow_nan=False).encode()
 
 
 def given(**fields: Any) -> dict[str, Any]:
@@ -107,7 +108,8 @@ class Caller:
     def ask(self, method: str, path: str, body: object = None, **params: Any) -> Flow[Any]:
         content = None if body is None else encode(body)
         headers = {"Content-Type": "application/json"} if content else {}
-        return (yield from self.document(Request(method, path, given(**params), headers, content)))
+        query = plain(given(**params))
+        return (yield from self.document(Request(method, path, query, headers, content)))
 
     def delete(self, path: str) -> Flow[None]:
         yield from self.send(Request("DELETE", path))

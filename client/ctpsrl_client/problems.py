@@ -1,23 +1,25 @@
 """A problem: its declaration, its logs, and what they tell."""
 
-import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from os import PathLike
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal, Unpack
 
 from ctpsrl_client import types
 from ctpsrl_client.agents import Agent
 from ctpsrl_client.drivers import Handle, Mode, call
-from ctpsrl_client.files import FileName, content_headers, download
-from ctpsrl_client.flows import Flow, Request, encode, given
+from ctpsrl_client.files import FileName, download
+from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
+from ctpsrl_client.options import LogOptions
+from ctpsrl_client.sources import Logs, stage
 from ctpsrl_client.types import Label
+from ctpsrl_client.uploading import upload_request
+from ctpsrl_client.values import declared, number
 
 Names = str | Sequence[str] | None
-
-# The service knows these again by their bytes. The others need a key to be retried safely.
-_FILES = ("text/csv", "application/vnd.apache.parquet")
 
 
 def _selection(datasets: Names, confidence: float | None) -> dict[str, Any]:
@@ -33,7 +35,7 @@ class Problem(Handle[Mode]):
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> Flow[types.ProblemInfo]:
         """Declares the problem, or appends the labels that it lacks."""
-        return self._caller.ask("PUT", self._path, declaration)
+        return self._caller.ask("PUT", self._path, declared(declaration))
 
     @call
     def get(self) -> Flow[types.ProblemInfo]:
@@ -46,39 +48,41 @@ class Problem(Handle[Mode]):
     @call
     def upload(
         self,
-        logs: FileName | Iterable[Mapping[str, Any]],
+        logs: Logs,
         *,
         dataset: str | None = None,
         columns: Mapping[str, str | Sequence[str]] | None = None,
         last_row: Literal["terminated"] | None = None,
         empty_labels: Literal["refuse", "skip"] | None = None,
+        rewards: Logs | None = None,
+        missing_reward: float | None = None,
+        sheet: str | None = None,
+        file: str | None = None,
+        dry_run: bool = False,
         idempotency_key: str | None = None,
         media_type: str | None = None,
         on_progress: Callable[[int], object] | None = None,
     ) -> Flow[types.Receipt]:
-        """Stores a file, or lines given as mappings, whole or not at all.
+        """Stores one log, whole or not at all: a file, a folder, several of them, lines given as
+        mappings, or a table of pandas, Polars, Arrow or Spark.
 
-        `columns` names the column, or the columns to join, for a field. A file's format comes from
-        its name unless `media_type` says it. `on_progress` gets the file's bytes sent so far.
+        `columns` names the column, or the columns to join, for a field. `rewards` is a second log
+        that holds the rewards by episode. `file` is the name to list the upload under. A `dry_run`
+        stores nothing. A file's format comes from its name or its bytes unless `media_type` says
+        it. `on_progress` gets the files' bytes sent so far.
         """
-        body: bytes | Path
-        if isinstance(logs, str | PathLike):
-            body = Path(logs)
-            headers = content_headers(body, media_type)
-        else:
-            body = encode([dict(line) for line in logs])
-            headers = {"Content-Type": "application/json"}
-        if idempotency_key or not headers["Content-Type"].startswith(_FILES):
-            headers["Idempotency-Key"] = idempotency_key or uuid.uuid4().hex
-        mapping = [
-            f"{field}:{names if isinstance(names, str) else ','.join(names)}"
-            for field, names in (columns or {}).items()
-        ]
-        params = given(dataset=dataset, map=mapping, last_row=last_row, empty_labels=empty_labels)
-        path = f"{self._path}/logs"
-        return self._caller.document(
-            Request("POST", path, params, headers, body, on_progress=on_progress, is_slow=True)
+        options = LogOptions(
+            dataset, columns or {}, last_row, empty_labels, number(missing_reward), sheet
         )
+        with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:
+            log = yield Work(partial(stage, logs, options, Path(scratch), rewards=rewards))
+            request = yield Work(
+                partial(upload_request, self._path, log, media_type, idempotency_key, file, dry_run)
+            )
+            receipt: types.Receipt = yield from self._caller.document(
+                replace(request, on_progress=on_progress)
+            )
+        return receipt
 
     @call
     def export_logs(self, file: FileName, *, datasets: Names = None) -> Flow[Path]:

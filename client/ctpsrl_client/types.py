@@ -26,7 +26,8 @@ class ProblemInfo(TypedDict):
 
 
 class Receipt(TypedDict):
-    upload: int
+    # A dry run has none, unless it is a duplicate.
+    upload: NotRequired[int]
     rows: int
     duplicate: bool
     warnings: list[str]
@@ -37,6 +38,10 @@ class Upload(TypedDict):
     rows: int
     datasets: dict[str, int]
     format: str
+    file: str | None
+    digest: str
+    parts: list[str]
+    options: dict[str, Any]
     warnings: list[str]
     idempotency_key: str | None
     created_at: str

@@ -1,8 +1,6 @@
 """Every test runs with the sync and with the async client, against a real service."""
 
-import asyncio
 import gzip
-import inspect
 import itertools
 import socket
 
@@ -12,8 +10,6 @@ import pytest
 
 import ctpsrl_client
 from ctpsrl_client import (
-    AsyncClient,
-    Client,
     CtpsrlError,
     RefusedError,
     RejectedError,
@@ -24,38 +20,6 @@ from ctpsrl_sim.environment import DomainEnv
 from tests.production.relay import Relay
 
 LINES = [{"observation": "new", "action": "coupon", "reward": 1, "count": 7}]
-DECLARATION = {
-    "observations": ["new", "back"],
-    "actions": ["none", "coupon"],
-    "reward": {"values": [0, 1]},
-}
-
-
-@pytest.fixture
-def done():
-    """Waits for a call's result, if it is one to be awaited."""
-    with asyncio.Runner() as runner:
-        yield lambda result: runner.run(result) if inspect.isawaitable(result) else result
-
-
-@pytest.fixture(params=[Client, AsyncClient])
-def connect(request, done, service_url):
-    made = []
-
-    def client(url=service_url, **options):
-        made.append(request.param(url, **options))
-        return made[-1]
-
-    yield client
-    for each in made:
-        done(each.close() if isinstance(each, Client) else each.aclose())
-
-
-@pytest.fixture
-def problem(connect, done, name):
-    problem = connect().problem(name)
-    done(problem.put(**DECLARATION))
-    return problem
 
 
 def test_the_exports_are_these():

@@ -1,0 +1,109 @@
+"""Whatever `upload` accepts, as files and the options to read them by."""
+
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from ctpsrl_client.files import FileName
+from ctpsrl_client.options import LogOptions
+from ctpsrl_client.values import plain
+
+Kind = Literal["files", "lines", "table"]
+
+
+class Table(Protocol):
+    """A table of pandas, Polars, Arrow, DuckDB or any other library that has Arrow's stream."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class LazyTable(Protocol):
+    """A Polars `LazyFrame`, or a PySpark `DataFrame`."""
+
+    def collect(self) -> Any: ...
+
+
+Logs = FileName | Iterable[FileName] | Iterable[Mapping[str, Any]] | Table | LazyTable
+
+
+@dataclass(frozen=True)
+class StagedLog:
+    """`paths` are files and folders that make one log.
+
+    Of the `kind` "files" they are the caller's own. "lines" (mappings) are in one JSON file, and
+    a "table" is in one Parquet file.
+    """
+
+    kind: Kind
+    paths: tuple[Path, ...]
+    rewards: tuple[Path, ...]
+    options: LogOptions
+
+
+def stage(
+    logs: Logs,
+    options: LogOptions,
+    scratch: Path,
+    *,
+    rewards: Logs | None = None,
+    problem: Mapping[str, Any] | None = None,
+) -> StagedLog:
+    """Writes into `scratch` what is not yet in files.
+
+    `problem` is the declaration, of which a Spark DataFrame needs `horizon` and `reward`.
+    """
+    kind, paths = _as_files(logs, scratch / "log")
+    reward_paths = () if rewards is None else _as_files(rewards, scratch / "rewards")[1]
+    return StagedLog(kind, paths, reward_paths, options)
+
+
+def _is_table(logs: object) -> bool:
+    kind = type(logs)
+    return hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "collect_schema")
+
+
+def _as_files(logs: Any, stem: Path) -> tuple[Kind, tuple[Path, ...]]:
+    if isinstance(logs, str | PathLike):
+        return "files", (Path(logs),)
+    # A column has Arrow's stream too, and may hold paths or mappings.
+    if _is_table(logs) and type(logs).__name__ not in ("Series", "ChunkedArray"):
+        from ctpsrl_client.tables import write_parquet
+
+        write_parquet(logs, path := stem.with_suffix(".parquet"))
+        return "table", (path,)
+    if isinstance(logs, Mapping | bytes) or hasattr(logs, "read") or not isinstance(logs, Iterable):
+        raise _not_a_log(f"a {type(logs).__name__}")
+    items = iter(logs)
+    first = list(islice(items, 1))
+    if first and isinstance(first[0], str | PathLike):
+        return "files", tuple(map(Path, chain(first, items)))
+    _write_json(chain(first, items), path := stem.with_suffix(".json"))
+    return "lines", (path,)
+
+
+def _write_json(lines: Iterable[Any], path: Path) -> None:
+    with path.open("w", encoding="ascii") as file:
+        file.write("[")
+        for index, line in enumerate(lines):
+            try:
+                cells = plain(dict(line))
+            except (TypeError, ValueError):
+                raise _not_a_log(f"a list whose item {index} is a {type(line).__name__}") from None
+            # JSON has no infinity. As text it is refused with its line, if its column is read.
+            for name, cell in cells.items():
+                if isinstance(cell, float) and math.isinf(cell):
+                    cells[name] = str(cell)
+            file.write((", " if index else "") + json.dumps(cells))
+        file.write("]")
+
+
+def _not_a_log(what: str) -> TypeError:
+    return TypeError(
+        "A log is a path, a list of paths, a list of mappings, or a table of pandas, Polars, "
+        f"Arrow or Spark. This is {what}."
+    )

@@ -1,0 +1,123 @@
+"""A pandas, Polars or Arrow table as a Parquet file. Imported only when a table is given."""
+
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ctpsrl_client.values import plain
+
+try:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+except ModuleNotFoundError as missing:
+    missing.add_note("Uploading a table needs PyArrow: pip install pyarrow")
+    raise
+
+_GROUP_LINES = 2**18
+
+
+def write_parquet(table: Any, path: Path) -> None:
+    """The same table gives the same bytes, by which the service knows it again."""
+    stream = pa.RecordBatchReader.from_stream(_streamable(table))
+    schema = _storable(stream.schema.empty_table()).schema
+    with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
+        for group in _groups(stream):
+            writer.write_table(_storable(group).combine_chunks())
+
+
+def _streamable(table: Any) -> Any:
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
+    if pandas and isinstance(table, pandas.DataFrame):
+        return _from_pandas(table)
+    if polars and isinstance(table, polars.DataFrame | polars.LazyFrame):
+        frame = table.lazy().collect()
+        # Polars would hand Arrow the addresses of Python objects.
+        objects = frame.select(polars.col(polars.Object))
+        return frame.with_columns(polars.Series(each.name, _texts(each)) for each in objects)
+    return table
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    """pandas' own stream fails on a column of mixed types, and hides what `pd.cut` makes."""
+    columns = [
+        (name, frame.index.get_level_values(level))
+        for level, name in enumerate(frame.index.names)
+        if name is not None and name not in frame.columns
+    ]
+    columns += frame.items()
+    return pa.Table.from_arrays(
+        [_pandas_column(column) for _, column in columns],
+        [_column_name(name) for name, _ in columns],
+    )
+
+
+def _column_name(name: object) -> str:
+    """`groupby().agg()` names a column by a tuple, such as `("reward", "sum")`."""
+    return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
+
+
+def _pandas_column(column: Any) -> pa.Array:
+    if column.dtype == "category":
+        codes = column.array.codes
+        return _pandas_column(column.array.categories).take(pa.array(codes, mask=codes < 0))
+    try:
+        array = pa.array(column, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        return _texts(column)
+    if isinstance(array.type, pa.BaseExtensionType):
+        return _texts(column)
+    # Arrow turns a 1 beside 0.5 into 1.0, and a tuple, which is a label, into a list.
+    if column.dtype == object and (
+        pa.types.is_floating(array.type) or any(type(each) is tuple for each in column)
+    ):
+        return _texts(column)
+    return array
+
+
+def _texts(values: Iterable[object]) -> pa.Array:
+    return pa.array([None if held is None else _text(held) for held in map(plain, values)], "str")
+
+
+def _text(held: object) -> str:
+    if isinstance(held, list):
+        return "|".join("" if part is None else _text(part) for part in held)
+    return str(held).lower() if isinstance(held, bool) else str(held)
+
+
+def _groups(stream: pa.RecordBatchReader) -> Iterator[pa.Table]:
+    """Groups of one size, however the table happens to be chunked."""
+    waiting, lines = [], 0
+    for batch in stream:
+        waiting.append(batch)
+        lines += len(batch)
+        while lines >= _GROUP_LINES:
+            table = pa.Table.from_batches(waiting, stream.schema)
+            yield table.slice(0, _GROUP_LINES)
+            waiting, lines = table.slice(_GROUP_LINES).to_batches(), lines - _GROUP_LINES
+    if lines:
+        yield pa.Table.from_batches(waiting, stream.schema)
+
+
+def _storable(table: pa.Table) -> pa.Table:
+    return pa.Table.from_arrays(list(map(_storable_column, table.columns)), table.column_names)
+
+
+def _storable_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type):
+        # Arrow cannot take from a dictionary of string views, which is what Polars gives.
+        kind = column.type.value_type
+        kind = pa.large_string() if pa.types.is_string_view(kind) else kind
+        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+    if pa.types.is_floating(column.type):
+        return pc.if_else(pc.is_nan(column), None, column)
+    return column if _fits_parquet(column.type) else pa.chunked_array([_texts(column)])
+
+
+def _fits_parquet(kind: pa.DataType) -> bool:
+    try:
+        pq.ParquetWriter(pa.BufferOutputStream(), pa.schema({"column": kind})).close()
+    except pa.ArrowNotImplementedError:
+        return False
+    return True

@@ -1,0 +1,126 @@
+"""Python's, NumPy's and pandas' values, read as they would be in a log file.
+
+None of those libraries is imported: their values are told by what they can do.
+"""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from decimal import Decimal
+from enum import Enum
+from numbers import Integral, Real
+from typing import Any
+
+# pandas' two markers of a missing value.
+_MISSING_TYPES = ("NAType", "NaTType")
+_TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])|\.0+(?![0-9])")
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON would hold it. What is missing, NaN included, is None."""
+    if value is None or type(value) in (str, int, bool):
+        return value
+    if isinstance(value, float):
+        return None if math.isnan(value) else float(value)
+    if isinstance(value, Enum):
+        return plain(value.value)
+    if type(value).__name__ in _MISSING_TYPES:
+        return None
+    if isinstance(value, datetime):
+        return _time_text(value)
+    if isinstance(value, Decimal):
+        if value.is_nan():
+            return None
+        return int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if isinstance(value, Mapping):
+        return {key if type(key) is str else label(key): plain(v) for key, v in value.items()}
+    if getattr(value, "ndim", None) == 0:
+        return _array_scalar(value)
+    if hasattr(value, "as_py"):
+        return plain(value.as_py())
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [plain(each) for each in value]
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    return str(value)
+
+
+def _array_scalar(value: Any) -> Any:
+    held, kind = value.item(), getattr(value.dtype, "kind", "")
+    if kind == "f":
+        # The shortest digits that tell it apart: a float32's 0.1 is not 0.10000000149.
+        return plain(float(str(value)))
+    if kind == "M" and isinstance(held, int):
+        return _time_text(value)
+    return plain(held)
+
+
+def _time_text(moment: object) -> str:
+    return _TRAILING_ZEROS.sub(r"\1", str(moment).replace("T", " "))
+
+
+def label(value: object) -> str:
+    """A label or an id as text. The parts of a tuple are joined with `|`, as columns are."""
+    if type(value) is str:
+        return value
+    held = plain(value)
+    if held is None or isinstance(held, dict):
+        raise ValueError(f"{value!r} cannot be a label or an id. Give text or a number.")
+    if isinstance(held, list):
+        return "|".join(map(label, held))
+    return str(held).lower() if isinstance(held, bool) else str(held)
+
+
+def labels(values: object) -> list[str]:
+    """One label or several, as a list."""
+    held = plain(values)
+    return [label(each) for each in held] if isinstance(held, list) else [label(held)]
+
+
+def number(value: object) -> float | None:
+    """A reward. A flag is 1 or 0, and what is missing is None."""
+    held = plain(value)
+    if held is None:
+        return None
+    if isinstance(held, int | float):
+        return float(held)
+    raise ValueError(f"{value!r} is not a number. Give a number, or None if it is unknown.")
+
+
+def flag(value: object) -> bool:
+    """What is missing is false."""
+    return bool(plain(value))
+
+
+def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
+    """A question or a transition as the service takes it, without the fields that are missing.
+
+    A value that cannot be converted is left for the service to refuse, in its own words.
+    """
+    fields = {name: held for name, value in given.items() if (held := plain(value)) is not None}
+    for name, held in fields.items():
+        if name in ("episode", "observation", "next_observation") and not isinstance(held, dict):
+            fields[name] = label(held)
+        elif name == "allowed":
+            fields[name] = labels(held)
+        elif name == "reward" and isinstance(held, bool):
+            fields[name] = int(held)
+        elif name in ("terminated", "truncated") and held in (0, 1):
+            fields[name] = bool(held)
+        elif name == "step" and isinstance(held, float) and held.is_integer():
+            fields[name] = int(held)
+    return fields
+
+
+def declared(declaration: Mapping[str, object]) -> dict[str, Any]:
+    """A problem's declaration as the service takes it."""
+    fields: dict[str, Any] = plain(declaration)
+    for name in ("observations", "actions"):
+        if isinstance(fields.get(name), list):
+            fields[name] = labels(fields[name])
+    if isinstance(reward := fields.get("reward"), dict) and isinstance(reward.get("values"), list):
+        reward["values"] = [int(v) if isinstance(v, bool) else v for v in reward["values"]]
+    return fields
