@@ -3,7 +3,7 @@
 import asyncio
 import gzip
 import zlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from email.message import Message
 from pathlib import Path
 
@@ -50,26 +50,45 @@ async def read_small(request: Request, limit: int) -> bytes:
     return b"".join([piece async for piece in _pieces(request, limit)])
 
 
-async def save_upload(request: Request, folder: Path, limit: int) -> Path:
-    """The body as a file in `folder`, decompressed."""
+def content_encoding(request: Request, allowed: Sequence[str]) -> str:
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
-    if encoding not in ("identity", "gzip"):
-        detail = f"Content-Encoding {encoding[:40]!r} is not read. Use gzip, or none."
+    if encoding not in allowed:
+        detail = (
+            f"Content-Encoding {encoding[:40]!r} is not read here. Leave the header out: "
+            "a compressed file is told by its bytes."
+        )
         raise Unsupported("unsupported_encoding", detail)
-    path, block, loop = folder / "body", bytearray(), asyncio.get_running_loop()
-    with path.open("wb") as file:
+    return encoding
+
+
+async def blocks_of(request: Request, limit: int) -> AsyncIterator[bytes]:
+    """The body in blocks that are worth a trip to a thread. A silent sender is cut off."""
+    pieces, block = _pieces(request, limit), bytearray()
+    while True:
         try:
-            async with asyncio.timeout(_SILENCE_SECONDS) as patience:
-                async for piece in _pieces(request, limit):
-                    block += piece
-                    if len(block) >= _BLOCK_BYTES:
-                        await asyncio.to_thread(file.write, block)
-                        block = bytearray()
-                    patience.reschedule(loop.time() + _SILENCE_SECONDS)
+            async with asyncio.timeout(_SILENCE_SECONDS):
+                piece = await anext(pieces, None)
         except TimeoutError:
             raise _cut_off() from None
-        file.write(block)
-    return await asyncio.to_thread(gunzip, path, limit) if encoding == "gzip" else path
+        if piece is None:
+            break
+        block += piece
+        if len(block) >= _BLOCK_BYTES:
+            yield bytes(block)
+            block.clear()
+    yield bytes(block)
+
+
+async def save_upload(request: Request, folder: Path, limit: int, name: str = "body") -> Path:
+    """The body as a file in `folder`, with its `Content-Encoding` undone."""
+    is_gzip = content_encoding(request, allowed=("identity", "gzip")) == "gzip"
+    path = folder / ("encoded" if is_gzip else name)
+    with path.open("wb") as file:
+        async for block in blocks_of(request, limit):
+            await asyncio.to_thread(file.write, block)
+    if not is_gzip:
+        return path
+    return (await asyncio.to_thread(gunzip, path, limit)).replace(folder / name)
 
 
 def gunzip(packed: Path, limit: int) -> Path:

@@ -1,6 +1,6 @@
 """Queries on uploads. An upload is `staged`, then `stored`, and perhaps `withdrawn`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,8 @@ import sqlalchemy as sa
 from ctpsrl.causal.counts import Counts
 from ctpsrl.store.dialect import Now
 from ctpsrl.store.tables import datasets, log_chunks, log_counts, log_parts, uploads
+
+_DIGESTS_IN_A_QUERY = 10_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,21 @@ class UploadRow:
     created_at: float
     file: str | None
 
+    @property
+    def parts(self) -> list[str]:
+        """The digest of each file, if the log had several."""
+        parts: list[str] = self.options.get("parts", [])
+        return parts
+
+    @property
+    def counts_digest(self) -> str | None:
+        return self.options.get("counts")
+
+    @property
+    def meaning(self) -> dict[str, Any]:
+        """The options that the log was read by. The digests above share their column."""
+        return {name: v for name, v in self.options.items() if name not in ("parts", "counts")}
+
 
 def _stored(problem_id: int, *conditions: sa.ColumnElement[bool]) -> sa.Select[*tuple[Any, ...]]:
     visible = (uploads.c.problem_id == problem_id, uploads.c.state == "stored")
@@ -38,13 +55,22 @@ def find(connection: sa.Connection, problem_id: int, **equal: object) -> UploadR
     return UploadRow(*row) if row else None
 
 
-def with_digest(connection: sa.Connection, problem_id: int, digest: str) -> list[UploadRow]:
-    query = _stored(problem_id, uploads.c.digest == digest)
-    return [UploadRow(*row) for row in connection.execute(query)]
+def with_digests(
+    connection: sa.Connection, problem_id: int, digests: Collection[str]
+) -> list[UploadRow]:
+    found, sought = [], sorted(digests)
+    for start in range(0, len(sought), _DIGESTS_IN_A_QUERY):
+        among = uploads.c.digest.in_(sought[start : start + _DIGESTS_IN_A_QUERY])
+        found += [UploadRow(*row) for row in connection.execute(_stored(problem_id, among))]
+    return found
 
 
-def latest(connection: sa.Connection, problem_id: int, limit: int) -> list[UploadRow]:
+def latest(
+    connection: sa.Connection, problem_id: int, limit: int, before: int | None = None
+) -> list[UploadRow]:
     query = _stored(problem_id).order_by(None).order_by(uploads.c.id.desc()).limit(limit)
+    if before is not None:
+        query = query.where(uploads.c.id < before)
     return [UploadRow(*row) for row in connection.execute(query)]
 
 

@@ -1,14 +1,18 @@
 """Logs in and out."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path as FilePath
 from typing import Annotated, Literal
 
 from fastapi import Header, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
 
 from ctpsrl import limits
 from ctpsrl.api.bodies import charset_of, media_type_of, save_upload
 from ctpsrl.api.files import accepted_format, file_response, scratch_folder
+from ctpsrl.api.form_parts import FORM, is_plain_name, save_parts
 from ctpsrl.api.parameters import Datasets, PathName, ThePage
 from ctpsrl.api.routing import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.errors import Unsupported
@@ -16,7 +20,7 @@ from ctpsrl.logs import Format, ReadOptions, parse_mapping
 from ctpsrl.paging import Page
 from ctpsrl.schemas import LARGEST_ID, Name
 from ctpsrl.services.catalog import problems, uploads
-from ctpsrl.services.catalog.uploads import Receipt, UploadView
+from ctpsrl.services.catalog.uploads import DryRun, Receipt, UploadView
 
 router = new_router("Logs")
 
@@ -29,12 +33,43 @@ _TABLES = {format.value: _FILE for format in Format} | {
     }
 }
 
+# What tells no format, so that the bytes must.
+_ANY_FILE = (
+    "application/octet-stream",
+    "application/zip",
+    "application/gzip",
+    "application/zstd",
+    "application/x-tar",
+    "application/x-bzip2",
+    "application/x-xz",
+    "application/vnd.ms-excel",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.oasis.opendocument.spreadsheet",
+)
+_PARTS = {"type": "array", "items": _FILE["schema"]}
+_FORM = {
+    "type": "object",
+    "properties": {"log": _PARTS | {"minItems": 1}, "rewards": _PARTS},
+    "required": ["log"],
+}
+_BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
+
+_Reward = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+_Text = Annotated[str, Field(min_length=1, max_length=1024)]
+
 
 @router.post(
     PROBLEM + "/logs",
     status_code=201,
-    responses={200: {"model": Receipt, "description": "A repeat, which counts once"}},
-    openapi_extra={"requestBody": {"required": True, "content": _TABLES}},
+    response_model=None,
+    responses={
+        201: {"model": Receipt},
+        200: {
+            "model": Receipt | DryRun,
+            "description": "A repeat, which counts once, or a dry run",
+        },
+    },
+    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
 )
 async def upload_logs(
     request: Request,
@@ -50,37 +85,62 @@ async def upload_logs(
     empty_labels: Annotated[
         Literal["refuse", "skip"], Query(description="For a line with no observation or action.")
     ] = "refuse",
+    missing_reward: Annotated[
+        _Reward | None, Query(description="What an empty reward stands for. Else it is unknown.")
+    ] = None,
+    sheet: Annotated[_Text | None, Query(description="Of a workbook.")] = None,
+    charset: Annotated[_Text | None, Query(description="Else as `Content-Type` states.")] = None,
+    file: Annotated[_Text | None, Query(description="The name to list the upload under.")] = None,
+    dry_run: Annotated[bool, Query(description="Answer, and store nothing.")] = False,
     idempotency_key: Annotated[
         str | None, Header(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$")
     ] = None,
-) -> Receipt:
-    """Stores one table of logged decisions, whole or not at all. gzip is accepted."""
-    service = service_of(request)
-    try:
-        format = Format(media_type_of(request))
-    except ValueError:
-        detail = f"Set `Content-Type` to one of {', '.join(Format)}."
-        raise Unsupported("unsupported_media_type", detail) from None
+) -> Receipt | DryRun:
+    """Stores one log of decisions, whole or not at all: a table, which may be compressed, an
+    archive of tables, or a form whose parts are files."""
+    service, media_type = service_of(request), media_type_of(request)
+    if media_type not in _BODIES:
+        detail = f"Set `Content-Type` to one of {', '.join(Format)}, {_ANY_FILE[0]} or {FORM}."
+        raise Unsupported("unsupported_media_type", detail)
+    limit = service.settings.max_upload_bytes
     options = ReadOptions(
-        format,
+        Format(media_type) if media_type in _TABLES else None,
         dataset,
         parse_mapping(mapping or ()),
         last_row_terminates=last_row is not None,
-        charset=charset_of(request),
+        charset=charset or charset_of(request),
         skip_empty_labels=empty_labels == "skip",
+        sheet=sheet,
+        max_bytes=limit,
+        missing_reward=missing_reward,
     )
     # Before the body, so that a mistyped name does not cost a whole transfer.
     await run_in_threadpool(problems.problem_definition, service.context, problem)
     with scratch_folder() as scratch:
-        path = await save_upload(request, scratch, service.settings.max_upload_bytes)
-        receipt = await service.file_work.run(
-            path.stat().st_size,
-            partial(
-                uploads.ingest, service.context, problem, path, options, idempotency_key, scratch
-            ),
-        )
+        (received := scratch / "received").mkdir()
+        if media_type == FORM:
+            parts = await save_parts(request, received, limit)
+            log, file = parts.log, file or _form_name(parts.log)
+            stated = options.charset or parts.charset or None
+            options = replace(options, rewards=tuple(parts.rewards), charset=stated)
+        else:
+            name = file.removesuffix(".gz") if file else ""
+            log = [
+                await save_upload(request, received, limit, name if is_plain_name(name) else "body")
+            ]
+        # Any other body may unpack to the limit.
+        size = log[0].stat().st_size if options.format else limit
+        arguments = (service.context, problem, log, options, idempotency_key, scratch)
+        if dry_run:
+            response.status_code = 200
+            return await service.file_work.run(size, partial(uploads.dry_run, *arguments))
+        receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
     response.status_code = 200 if receipt.duplicate else 201
     return receipt
+
+
+def _form_name(tops: list[FilePath]) -> str:
+    return tops[0].name if len(tops) == 1 else f"{tops[0].name} and {len(tops) - 1:,} more"
 
 
 @router.get(PROBLEM + "/logs", response_class=Response, responses={200: {"content": _TABLES}})

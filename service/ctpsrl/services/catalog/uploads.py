@@ -1,22 +1,26 @@
 """Logs in and out. An upload is staged in short transactions, and one last one makes it count."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
 
+from ctpsrl import limits
 from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.logs import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, read_log
 from ctpsrl.logs.columns import meaning_of
+from ctpsrl.logs.digests import LogDigest, counts_digest, digest_of
 from ctpsrl.paging import Page, PageRequest, moment
+from ctpsrl.problem import UNPRINTABLE
+from ctpsrl.schemas import LARGEST_ID
 from ctpsrl.services.catalog.datasets import ensure_datasets, require_dataset
+from ctpsrl.services.catalog.overlaps import EVENT_FORMATS, warnings_of
 from ctpsrl.services.catalog.problems import problem_definition
 from ctpsrl.services.context import Context
 from ctpsrl.store import datasets as dataset_store
@@ -26,8 +30,6 @@ from ctpsrl.store.database import T, Work
 from ctpsrl.store.problems import ProblemHead
 from ctpsrl.store.uploads import UploadRow
 
-# Files. JSON and NDJSON may be single events, and two equal events are still two.
-_SAME_BYTES_ARE_A_REPEAT = (Format.CSV, Format.PARQUET)
 _MAPPINGS_RECALLED = 20
 
 
@@ -42,8 +44,18 @@ class Receipt:
 
 
 @dataclass(frozen=True)
+class DryRun:
+    """The receipt of an upload that was not stored."""
+
+    rows: int
+    duplicate: bool
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
 class UploadView:
-    """`datasets` holds the rows that the upload gave to each."""
+    """`datasets` holds the rows that the upload gave to each. `digest` is of its bytes, `parts`
+    are those of its files if it had several, and `options` are what it was read by."""
 
     upload: int
     rows: int
@@ -52,45 +64,96 @@ class UploadView:
     warnings: list[str]
     idempotency_key: str | None
     created_at: datetime
+    file: str | None
+    digest: str
+    parts: list[str]
+    options: dict[str, Any]
 
 
 def ingest(
-    context: Context, problem: str, path: Path, options: ReadOptions, key: str | None, scratch: Path
+    context: Context,
+    problem: str,
+    log: Path | Sequence[Path],
+    options: ReadOptions,
+    key: str | None,
+    scratch: Path,
+    *,
+    file: str | None = None,
+    parsed: ParsedLog | None = None,
 ) -> Receipt:
+    """`file` is the name to show. `parsed` spares reading a log that the caller has read."""
     head, definition = problem_definition(context, problem)
-    with path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    assert options.format is not None
-    upload = _Upload(context, head, options.format, digest, meaning_of(options), key)
+    upload = _Upload.of(context, head, log, options, key, file, scratch)
     with context.database.read() as connection:
         if repeated := upload.repeated(connection):
             return repeated
-    return upload.store(read_log(path, definition, options, scratch))
+    return upload.store(
+        parsed or read_log(log if isinstance(log, Path) else log[0], definition, options, scratch)
+    )
+
+
+def dry_run(
+    context: Context,
+    problem: str,
+    log: Path | Sequence[Path],
+    options: ReadOptions,
+    key: str | None,
+    scratch: Path,
+) -> Receipt | DryRun:
+    """What `ingest` would answer. A duplicate has its receipt."""
+    head, definition = problem_definition(context, problem)
+    upload = _Upload.of(context, head, log, options, key, None, scratch)
+    with context.database.read() as connection:
+        if repeated := upload.repeated(connection):
+            return repeated
+    parsed = read_log(log if isinstance(log, Path) else log[0], definition, options, scratch)
+    with context.database.read() as connection:
+        names = {*dataset_store.of_problem(connection, head.id), *_dataset_names(parsed)}
+        limits.require_within("The number of datasets", len(names), limits.DATASETS, "Delete some.")
+        return DryRun(parsed.rows, False, upload.warnings(connection, parsed))
+
+
+def _dataset_names(log: ParsedLog) -> list[str]:
+    return [part.dataset for part in log.parts]
 
 
 @dataclass
 class _Upload:
     context: Context
     head: ProblemHead
-    format: Format
-    digest: str
-    options: dict[str, Any]
+    format: Format | None
+    digest: LogDigest
+    meaning: dict[str, Any]
     key: str | None
+    file: str | None
 
-    def _same_files(self, connection: sa.Connection) -> list[UploadRow]:
-        if self.format not in _SAME_BYTES_ARE_A_REPEAT:
-            return []
-        return upload_store.with_digest(connection, self.head.id, self.digest)
+    @classmethod
+    def of(
+        cls,
+        context: Context,
+        head: ProblemHead,
+        log: Path | Sequence[Path],
+        options: ReadOptions,
+        key: str | None,
+        file: str | None,
+        scratch: Path,
+    ) -> Self:
+        meaning = meaning_of(options)
+        if options.rewards:
+            meaning["rewards"] = digest_of(options.rewards, options, scratch).whole
+        digest = digest_of(log, options, scratch)
+        return cls(context, head, options.format, digest, meaning, key, file and _shown(file))
 
     def repeated(self, connection: sa.Connection) -> Receipt | None:
+        earlier = None
         if self.key is not None:
             earlier = upload_store.find(connection, self.head.id, idempotency_key=self.key)
-        else:
-            same = (each for each in self._same_files(connection) if each.options == self.options)
-            earlier = next(same, None)
+        elif self.format not in EVENT_FORMATS:
+            same = upload_store.with_digests(connection, self.head.id, [self.digest.whole])
+            earlier = next((each for each in same if each.meaning == self.meaning), None)
         if earlier is None:
             return None
-        if (earlier.digest, earlier.options) != (self.digest, self.options):
+        if (earlier.digest, earlier.meaning) != (self.digest.whole, self.meaning):
             raise Invalid(
                 "idempotency_key_reused",
                 f"Upload {earlier.id} has this Idempotency-Key with another body or other "
@@ -103,17 +166,31 @@ class _Upload:
             for name in earlier.dataset_names
             if name not in remaining
         ]
-        return Receipt(earlier.id, earlier.rows, True, earlier.warnings + deleted)
+        [warnings] = warnings_of(connection, self.head.name, [earlier])
+        return Receipt(earlier.id, earlier.rows, True, warnings + deleted)
+
+    def _columns(self, log: ParsedLog) -> dict[str, Any]:
+        return {
+            "problem_id": self.head.id,
+            "digest": self.digest.whole,
+            "options": self.meaning | {"parts": self.digest.parts, "counts": counts_digest(log)},
+            "format": (self.format or Format.CSV).value,
+            "rows": log.rows,
+            "warnings": log.warnings,
+            "dataset_names": _dataset_names(log),
+            "file": self.file,
+        }
+
+    def warnings(self, connection: sa.Connection, log: ParsedLog) -> list[str]:
+        """As the newest upload, which has every stored one before it."""
+        row = UploadRow(
+            id=LARGEST_ID, state="staged", idempotency_key=None, created_at=0, **self._columns(log)
+        )
+        return warnings_of(connection, self.head.name, [row])[0]
 
     def store(self, log: ParsedLog) -> Receipt:
         with self.context.database.read() as connection:
-            twice = [
-                f"This file is also stored as upload {earlier.id}, so its lines now count twice. "
-                "Unless you meant that, withdraw one: on the dashboard's Logs page, or with "
-                f"DELETE /v1/problems/{self.head.name}/uploads/{earlier.id}."
-                for earlier in self._same_files(connection)[:1]
-            ]
-        log = replace(log, warnings=[*twice, *log.warnings])
+            warnings = self.warnings(connection, log)
         upload_id = self.context.database.write(partial(self._begin, log))
         try:
             part_ids = []
@@ -126,7 +203,8 @@ class _Upload:
                         upload_store.stage_chunk, part_id=part_id, position=position
                     )
                     self._staging(upload_id, partial(stage_chunk, parquet=chunk.read_bytes()))
-            return self.context.database.write(partial(self._publish, log, upload_id, part_ids))
+            repeated = self.context.database.write(partial(self._publish, log, upload_id, part_ids))
+            return repeated or Receipt(upload_id, log.rows, False, warnings)
         except Exception:
             # If this fails too, the sweep finds the upload later.
             with suppress(Unavailable):
@@ -136,16 +214,7 @@ class _Upload:
 
     def _begin(self, log: ParsedLog, connection: sa.Connection) -> int:
         problem_store.lock_same(connection, self.head.name, self.head.id)
-        return upload_store.stage(
-            connection,
-            problem_id=self.head.id,
-            digest=self.digest,
-            options=self.options,
-            format=self.format.value,
-            rows=log.rows,
-            warnings=log.warnings,
-            dataset_names=[part.dataset for part in log.parts],
-        )
+        return upload_store.stage(connection, **self._columns(log))
 
     def _staging(self, upload_id: int, work: Work[T]) -> T:
         def step(connection: sa.Connection) -> T:
@@ -156,19 +225,25 @@ class _Upload:
 
     def _publish(
         self, log: ParsedLog, upload_id: int, part_ids: list[int], connection: sa.Connection
-    ) -> Receipt:
+    ) -> Receipt | None:
+        """Returns the receipt of another upload, if this one turns out to repeat it."""
         problem_store.lock_same(connection, self.head.name, self.head.id)
         _require_alive(connection, upload_id)
         # Again, under the lock: a retry may have overtaken its original.
         if repeated := self.repeated(connection):
             upload_store.withdraw(connection, upload_id, "staged")
             return repeated
-        datasets = ensure_datasets(connection, self.head.id, [part.dataset for part in log.parts])
+        datasets = ensure_datasets(connection, self.head.id, _dataset_names(log))
         for part, part_id in zip(log.parts, part_ids, strict=True):
             dataset_store.attach(connection, datasets[part.dataset], part_id, part.rows)
         upload_store.publish(connection, upload_id, self.key)
         problem_store.revise(connection, self.head.id)
-        return Receipt(upload_id, log.rows, False, log.warnings)
+        return None
+
+
+def _shown(file: str) -> str:
+    name = UNPRINTABLE.sub("\ufffd", file)
+    return name if len(name) <= limits.LABEL_LENGTH else f"…{name[1 - limits.LABEL_LENGTH :]}"
 
 
 def _require_alive(connection: sa.Connection, upload_id: int) -> None:
@@ -186,17 +261,22 @@ def list_uploads(
         rows = upload_store.listed(connection, head.id, page.after, page.limit + 1, only)
         rows, cursor = page.of_rows(rows, lambda row: row.id)
         given = upload_store.rows_by_dataset(connection, [row.id for row in rows])
+        warnings = warnings_of(connection, problem, rows)
     views = [
         UploadView(
             row.id,
             row.rows,
             given[row.id],
             row.format,
-            row.warnings,
+            its_warnings,
             row.idempotency_key,
             moment(row.created_at),
+            row.file,
+            row.digest,
+            row.parts,
+            row.meaning,
         )
-        for row in rows
+        for row, its_warnings in zip(rows, warnings, strict=True)
     ]
     return Page(views, cursor)
 

@@ -1,0 +1,77 @@
+"""Warnings of lines that count twice. They are never stored, so that they end with their cause."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from ctpsrl.logs import Format
+from ctpsrl.store import uploads as upload_store
+from ctpsrl.store.uploads import UploadRow
+
+# JSON and NDJSON may be single events, and two equal events are still two.
+EVENT_FORMATS = (Format.JSON, Format.NDJSON)
+# Only whole files have an index. Parts and counts are sought among so many uploads before.
+_RECENT_UPLOADS = 50
+# Smaller logs often have the same counts by chance.
+_LINES_FOR_COUNTS = 100
+# How version 0.1.0 began the warning that it stored.
+_STORED_WARNING = "This file is also stored as upload "
+
+
+def warnings_of(
+    connection: sa.Connection, problem: str, uploads: Sequence[UploadRow]
+) -> list[list[str]]:
+    """All the warnings of each of one problem's `uploads`, which are in the order of their ids."""
+    if not uploads:
+        return []
+    problem_id = uploads[0].problem_id
+    sought = {digest for upload in uploads for digest in _files(upload)}
+    others = upload_store.with_digests(connection, problem_id, sought)
+    if any(upload.rows > 1 for upload in uploads):
+        others += upload_store.latest(connection, problem_id, _RECENT_UPLOADS, uploads[0].id)
+    first_with: dict[str, int] = {}
+    for upload in sorted([*others, *uploads], key=lambda upload: upload.id):
+        for digest in (upload.digest, *upload.parts, *_likenesses(upload)):
+            first_with.setdefault(digest, upload.id)
+    return [
+        _overlap(problem, upload, first_with)
+        + [warning for warning in upload.warnings if not warning.startswith(_STORED_WARNING)]
+        for upload in uploads
+    ]
+
+
+def _files(upload: UploadRow) -> list[str]:
+    is_events = upload.format in EVENT_FORMATS and not upload.parts
+    return [] if is_events else [upload.digest, *upload.parts]
+
+
+def _likenesses(upload: UploadRow) -> list[str]:
+    """What another upload may share with this one, and yet hold other decisions."""
+    found = [upload.digest] if upload.rows > 1 else []
+    if upload.rows >= _LINES_FOR_COUNTS and upload.counts_digest:
+        found.append(upload.counts_digest)
+    return found
+
+
+def _overlap(problem: str, upload: UploadRow, first_with: dict[str, int]) -> list[str]:
+    def earlier(digests: list[str]) -> list[int]:
+        return [first_with[digest] for digest in digests if first_with[digest] < upload.id]
+
+    if ids := earlier(_files(upload)[:1]):
+        cause = f"{_STORED_WARNING}{ids[0]}, so its lines now count twice. Unless you meant that"
+    elif ids := earlier(upload.parts):
+        cause = (
+            f"Of this log's {len(upload.parts):,} files, {len(ids):,} were stored before, as in "
+            f"upload {ids[0]}, so their lines now count twice. Unless you meant that"
+        )
+    elif ids := earlier(_likenesses(upload)):
+        cause = (
+            f"This log has the same counts as upload {ids[0]}. If it holds the same decisions, "
+            "they now count twice. In that case"
+        )
+    else:
+        return []
+    return [
+        f"{cause}, withdraw one: on the dashboard's Logs page, or with "
+        f"DELETE /v1/problems/{problem}/uploads/{ids[0]}."
+    ]
