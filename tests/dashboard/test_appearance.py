@@ -4,14 +4,13 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.dashboard.visiting import LAPTOP, PHONE, charts_drawn, choose_file, diverse_logs, press
+from tests.dashboard.visiting import LAPTOP, PHONE, choose_file, diverse_logs, press
 from tests.support.calls import ProblemCalls, lines, ok
 
 LONG = "w" * 200
 
 
 def assert_reads_well(page, size):
-    charts_drawn(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= size["width"], page.url
     found = Axe().run(page)
     assert found.violations_count == 0, f"{page.url}\n{found.generate_report()}"

@@ -10,7 +10,6 @@ from playwright.sync_api import expect
 
 from tests.dashboard.visiting import (
     MARKUP,
-    charts_drawn,
     choose_file,
     diverse_logs,
     match_columns,
@@ -20,16 +19,28 @@ from tests.support import require
 from tests.support.calls import AgentCalls, ProblemCalls, ok
 
 GIFT = "<b>gift</b>"
-# The ends of each bar as Chart.js drew them, with its height on the page and that of its text.
+# The ends of each bar, read off the axis as the browser drew both, and its height above its row's.
 DRAWN = """(figure) => {
-  const canvas = figure.querySelector("canvas"), chart = Chart.getChart(canvas);
-  return [...figure.querySelectorAll(".track")].map((track, index) => {
-    const box = track.getBoundingClientRect(), ends = chart.getDatasetMeta(index).data;
-    return {
-      ends: ends.map((end) => chart.scales.x.getValueForPixel(end.x)),
-      offset: canvas.getBoundingClientRect().top + ends[0].y - box.top - box.height / 2,
-    };
-  });
+  const middle = (element) => {
+    const box = element.getBoundingClientRect();
+    return { x: box.left + box.width / 2, y: box.top + box.height / 2 };
+  };
+  const [lines, labels] = [".grid", "text"].map((each) => [...figure.querySelectorAll(each)]);
+  const [start, end] = [0, -1].map((i) => [middle(lines.at(i)).x, +labels.at(i).textContent]);
+  const value = (x) => start[1] + ((x - start[0]) / (end[0] - start[0])) * (end[1] - start[1]);
+  return [...figure.querySelectorAll(".track")].map((track) => ({
+    ends: [...track.querySelectorAll("line:not(.bar)")].map((cap) => value(middle(cap).x)),
+    offset: middle(track.querySelector(".bar")).y - middle(track).y,
+  }));
+}"""
+CURVE = """(chart) => {
+  const y = (element) => element.getBBox().y + element.getBBox().height / 2;
+  const labels = [...chart.querySelectorAll(".beside")];
+  const [low, high] = [0, -1].map((i) => labels.at(i));
+  const [bottom, top] = [low, high].map((label) => y(label.previousElementSibling));
+  const scale = (high.textContent - low.textContent) / (top - bottom);
+  const points = [...chart.querySelectorAll("circle")];
+  return points.map((point) => +low.textContent + (y(point) - bottom) * scale);
 }"""
 
 
@@ -80,9 +91,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     agent.act_many(range(61), observation=MARKUP)
     agent.tell_many(range(60), [0] * 10 + [1] * 50)
     page.reload()
-    charts_drawn(page)
-    curve = page.evaluate("Chart.getChart(document.querySelector('.curve canvas')).data.datasets")
-    assert [point["y"] for point in curve[0]["data"]] == [0.5, 1, 1]
+    assert page.locator(".curve").evaluate(CURVE) == pytest.approx([0.5, 1, 1], abs=1e-3)
     expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0", "0"])
     expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(MARKUP)
     assert page.locator("main img, main b").count() == 0
@@ -103,13 +112,12 @@ def test_bars_are_the_apis_bounds_and_lie_beside_their_text(page, api, name, wid
     page.get_by_label("Confidence").select_option(label="80%")
     press(page, "Update")
     page.wait_for_url("**confidence=0.8*")
-    charts_drawn(page)
     none, coupon = problem.everything("/bounds", observation="new", confidence=0.8)
     sources = [each for row in (coupon, none) for each in (*row["by_dataset"].values(), row)]
     drawn = page.locator(".intervals").first.evaluate(DRAWN)
     for bar, source in zip(drawn, sources, strict=True):
         expected = [source["reward"]["lower"], source["reward"]["upper"]]
-        assert bar["ends"] == pytest.approx(expected, abs=1e-6)
+        assert bar["ends"] == pytest.approx(expected, abs=1e-4)
         assert abs(bar["offset"]) < 2
 
 

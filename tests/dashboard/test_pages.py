@@ -1,7 +1,5 @@
 """What the pages say, and in which order."""
 
-import html
-import json
 import re
 
 import pytest
@@ -18,7 +16,9 @@ def bars(response):
 
 def curve(http, name):
     page = http.get(f"/problems/{name}/agents/a")
-    return json.loads(html.unescape(re.search("data-points='(.*?)'", page.text)[1]))
+    row = r' to (\d+)</th>.*?"Mean">(.*?)<.*?"Standard error">(.*?)<'
+    found = re.findall(row, page.text, re.DOTALL)
+    return [dict(zip(("x", "y", "error"), map(float, each), strict=True)) for each in found]
 
 
 def test_a_large_problem_is_ordered_searched_and_paged(site, name):

@@ -55,9 +55,3 @@ def match_columns(page, **fields):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
-
-
-def charts_drawn(page):
-    page.wait_for_function(
-        "() => [...document.querySelectorAll('canvas')].every((each) => Chart.getChart(each))"
-    )

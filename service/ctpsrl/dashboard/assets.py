@@ -1,4 +1,4 @@
-"""The files that pages load: our own, and Chart.js as the `chartkick` package ships it."""
+"""The scripts, styles and icon that pages load."""
 
 import gzip
 import hashlib
@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 
-_OWN = files("ctpsrl.dashboard") / "static"
-SOURCES = {source.name: source for source in _OWN.iterdir()} | {
-    "chart.js": files("chartkick") / "django/static/chartkick/Chart.bundle.js"
-}
+SOURCES = {source.name: source for source in (files("ctpsrl.dashboard") / "static").iterdir()}
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.listing import Listing, paged
+from ctpsrl.dashboard.plotting import Axis
 from ctpsrl.report.facts import Facts
 
 _GROUPS_IN_A_LIST = 4
@@ -59,6 +60,12 @@ class Figure:
     def span(self) -> float:
         bars = [bar for group in self.groups for bar in group.bars]
         return max(bar.upper for bar in bars) - min(bar.lower for bar in bars)
+
+    @property
+    def axis(self) -> Axis:
+        bars = [bar for group in self.groups for bar in group.bars]
+        marks = [self.floor, *(mark for bar in bars for mark in (bar.lower, bar.upper, bar.point))]
+        return Axis.over(mark for mark in marks if mark is not None)
 
 
 def ends(interval: Interval, row: int, column: int) -> tuple[float, float]:

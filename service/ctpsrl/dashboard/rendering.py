@@ -13,6 +13,7 @@ from fastapi.responses import HTMLResponse
 
 from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
+from ctpsrl.dashboard.plotting import curve_of
 from ctpsrl.logs.faults import counted
 from ctpsrl.problem import NAME_PATTERN
 from ctpsrl.services.keys import Grant, Role
@@ -61,6 +62,7 @@ _templates.filters |= {
 # Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
 _templates.globals |= {
     "asset": asset_url,
+    "curve_of": curve_of,
     "link": link,
     "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),
 }

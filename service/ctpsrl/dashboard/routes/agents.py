@@ -11,13 +11,13 @@ from ctpsrl.dashboard.examples import first_calls
 from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
 from ctpsrl.dashboard.forms import choice_in, name_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
-from ctpsrl.dashboard.rendering import moment, render
+from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
 from ctpsrl.services.agents import audit, policy
 from ctpsrl.services.agents import managing as agents
-from ctpsrl.services.agents.history import Stretch, agent_history
+from ctpsrl.services.agents.history import agent_history
 from ctpsrl.services.agents.policy import ObservationPolicy, PolicyQuery
 from ctpsrl.services.catalog import answers, overview, problems
 from ctpsrl.services.catalog.answers import Selection
@@ -54,13 +54,6 @@ class _Drawing:
             marks = verdicts(self.facts, observation, action) + tags[action]
             groups.append(Group(each.action, bars, marks, each.probability))
         return Figure(item.observation, groups, actions, tags=["released"] if any(tags) else [])
-
-
-def _curve(stretches: list[Stretch]) -> list[dict[str, object]]:
-    return [
-        {"x": each.last, "y": each.mean, "error": each.error or 0, "when": moment(each.began_at)}
-        for each in stretches
-    ]
 
 
 @router.get(PROBLEM + "/agents")
@@ -132,7 +125,6 @@ def agent_page(
         definition=definition,
         agent=view,
         stretches=history.stretches,
-        curve=_curve(history.stretches),
         step=step,
         listing=listing,
         figures=figures,
