@@ -49,11 +49,11 @@ ABLATIONS = {
     "Doubt": Method(doubt=0),
     "Keeping doubt local": Method(recipe=Recipe(doubts_locally=False)),
     "The adaptive prior": Method("uniform"),
-    "Trust": Method(recipe=Recipe(trusts=(0,), trust_odds=(1,))),
-    "Sharing trust among rows": Method(recipe=Recipe(dissents=(1,))),
+    "Trust": Method(recipe=Recipe(strengths=(0,))),
+    "Sharing trust among rows": Method(recipe=Recipe(outlier_shares=(1,))),
     "Borrowing": Method(recipe=Recipe(borrows_from_other_actions=False)),
     "Coupling": Method(recipe=Recipe(couples_rewards=False)),
-    "Learned spread": Method(recipe=Recipe(learns_spread=False)),
+    "Learned spread": Method(recipe=Recipe(learns_dispersion=False)),
     "Sharpening": Method(recipe=Recipe(sharpness=1)),
 }
 

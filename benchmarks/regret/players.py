@@ -81,8 +81,8 @@ class Sampler:
             if step < self._shape.horizon - 1:
                 cells.append((Table.TRANSITIONS, o, a, following, 1))
                 payoffs = [
-                    (Table.PAYOFFS, o, a, following, x),
-                    (Table.PAYOFF_SQUARES, o, a, 0, x * x),
+                    (Table.TRANSITION_REWARDS, o, a, following, x),
+                    (Table.TRANSITION_SQUARES, o, a, 0, x * x),
                 ]
                 cells += payoffs * (x > 0)
         self.learner.add_live(np.array(cells, CELL))

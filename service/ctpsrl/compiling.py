@@ -1,29 +1,112 @@
-"""How scalar code is compiled."""
+"""How scalar code is compiled, and the typed data that it works on."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterator
+from functools import cache
+from typing import (
+    Annotated,
+    Any,
+    Generic,
+    Protocol,
+    Self,
+    TypeVar,
+    cast,
+    get_args,
+    get_type_hints,
+    overload,
+)
 
 import numba
 import numpy as np
-from numpy.typing import NDArray
+from numba.experimental import structref
+from numba.extending import register_jitable
+from numpy.typing import ArrayLike, NDArray
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Record = TypeVar("Record")
+Value = TypeVar("Value")
 
-Array = NDArray[Any]
-Index = int | np.int64
-"""Constants are passed as `np.int64`, or Numba would compile a copy for each value."""
-Record = Any
-"""One element of a structured array. Compiled code reads its fields as attributes."""
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Int32 = Annotated[int, np.int32]
+Float32 = Annotated[float, np.float32]
 
 
 def compiled(function: Function) -> Function:
-    """Cached on disk, and run without the GIL.
+    """For what Python calls. It is cached on disk, and runs without the GIL.
 
     The cache notices a change to a function's own file only, and not to one that it calls.
     """
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def subroutine(function: Function) -> Function:
+    """For what compiled code calls. Called from Python, as by a test, it stays plain Python.
+
+    It may not allocate or return an array. In exchange it counts no references (`_nrt`), which
+    would cost a small function more than its arithmetic.
+    """
+    return register_jitable(error_model="numpy", _nrt=False)(function)
+
+
 def inlined(function: Function) -> Function:
     """For a small helper of compiled code, where a call would cost more than the work."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+class Records(Protocol[Record]):
+    """A structured array as mypy should see it: its elements have the fields of a class."""
+
+    @overload
+    def __getitem__(self, key: int) -> Record: ...
+    @overload
+    def __getitem__(self, key: slice) -> Self: ...
+    @overload
+    def __getitem__(self, key: str) -> NDArray[Any]: ...
+    @overload
+    def __setitem__(self, key: int, value: Record) -> None: ...
+    @overload
+    def __setitem__(self, key: str, value: ArrayLike) -> None: ...
+    def __iter__(self) -> Iterator[Record]: ...
+    def __len__(self) -> int: ...
+
+
+def records(kind: type[Record], size: int) -> Records[Record]:
+    """(size,) zeroed records, with a field for each annotation of the class `kind`."""
+    return cast(Records[Record], np.zeros(size, dtype_of(cast(type, kind))))
+
+
+@cache
+def dtype_of(kind: type) -> np.dtype[np.void]:
+    hints = get_type_hints(kind, include_extras=True)
+    fields = [(name, (hint, *get_args(hint))[-1]) for name, hint in hints.items()]
+    return np.dtype((np.record, np.dtype(fields, align=True)))
+
+
+class Handle(structref.StructRefProxy, Generic[Value]):
+    """A value that `hold` has converted for compiled code, once. Converting a Generator or nested
+    tuples at each call would take longer than a decision. Both sides share its arrays."""
+
+    value: Value
+
+    def __reduce__(self) -> tuple[Callable[[Value], "Handle[Value]"], tuple[Value]]:
+        return hold, (self.value,)
+
+
+@structref.register
+class _HandleType(numba.types.StructRef):
+    pass
+
+
+structref.define_proxy(Handle, _HandleType, ["value"])  # type: ignore[no-untyped-call]
+
+
+def hold(value: Value) -> Handle[Value]:
+    handle = _new_handle(value)
+    handle.value = value
+    return handle
+
+
+@compiled
+def _new_handle(value: Value) -> Handle[Value]:
+    return Handle(value)  # type: ignore[no-untyped-call]

@@ -8,8 +8,9 @@ from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.causal.counts import END, Table, cells, count_steps, total
 from ctpsrl.causal.values import action_values
 from ctpsrl.learning import Learner, Method, Recipe
-from ctpsrl.learning.founding import found_ledger
-from ctpsrl.learning.models import draw_rows, empty_model
+from ctpsrl.learning.posterior.drawing import draw_model
+from ctpsrl.learning.posterior.from_logs import posterior_from_logs
+from ctpsrl.learning.posterior.model import empty_model
 from ctpsrl.problem import Reward, Shape
 from tests.causal.worlds import worlds
 from tests.learning.making import (
@@ -53,38 +54,40 @@ def test_no_draw_leaves_the_bounds_whatever_comes_live(world, method, confidence
     assert (drawn <= upper + 1e-6).all()
 
 
-def rows_drawn(evidence, draws):
-    """(draws, rows, outcomes) of the transition table, made dense."""
+def pairs_drawn(evidence, draws):
+    """(draws, pairs, outcomes) of the transition table, made dense."""
     shape, generator = evidence.shape, np.random.default_rng(1)
-    ledger = found_ledger(evidence, Table.TRANSITIONS, TRUSTING)
-    model = empty_model(ledger, shape.observations)
+    posterior = posterior_from_logs(evidence, Table.TRANSITIONS, TRUSTING)
+    model = empty_model(posterior, shape.observations)
     dense = np.zeros((draws, shape.pairs, shape.observations + 1))
     for table in dense:
-        draw_rows(generator, ledger, 0, np.zeros(shape.observations, bool), model)
-        row, used = np.repeat(np.arange(shape.pairs), np.diff(model.starts)), model.starts[-1]
-        np.add.at(table, (row, model.outcomes[:used]), model.shares[:used])
-        for index, echo in enumerate(model.echoes):
-            usual = slice(*ledger.usual.starts[index // shape.actions :][:2])
-            table[index, ledger.usual.outcomes[usual]] += echo * ledger.usual.counts[usual]
+        draw_model(generator, posterior, 0, np.zeros(shape.observations, bool), 2.0, model)
+        pair, used = np.repeat(np.arange(shape.pairs), np.diff(model.starts)), model.starts[-1]
+        np.add.at(table, (pair, model.outcomes[:used]), model.masses[:used])
+        for index, weight in enumerate(model.pooled_weights):
+            pooled = slice(*posterior.pooled.starts[index // shape.actions :][:2])
+            table[index, posterior.pooled.outcomes[pooled]] += (
+                weight * posterior.pooled.counts[pooled]
+            )
     return dense
 
 
 def test_a_sparse_draw_is_the_dense_dirichlet():
     outcomes = 12
-    rows = rows_drawn(weigh_evidence(Shape(outcomes - 1, 1, 2, COIN), [], 0), 1500)
-    rows, marginal = rows.reshape(-1, outcomes), beta(1 / outcomes, 1 - 1 / outcomes)
-    assert_mean(rows, marginal.mean())
-    assert_mean(rows**2, marginal.moment(2))
-    assert_mean(rows > 1e-3, marginal.sf(1e-3))
+    pairs = pairs_drawn(weigh_evidence(Shape(outcomes - 1, 1, 2, COIN), [], 0), 1500)
+    pairs, marginal = pairs.reshape(-1, outcomes), beta(1 / outcomes, 1 - 1 / outcomes)
+    assert_mean(pairs, marginal.mean())
+    assert_mean(pairs**2, marginal.moment(2))
+    assert_mean(pairs > 1e-3, marginal.sf(1e-3))
 
 
 @given(worlds().filter(lambda world: world.shape.horizon > 1))
-def test_rows_that_borrow_from_other_actions_are_distributions_within_their_bounds(world):
+def test_pairs_that_borrow_from_other_actions_are_distributions_within_their_bounds(world):
     counts = world.datasets()[0].counts
     evidence = weigh_evidence(world.shape, [Dataset("", counts[counts["weight"] > 30])], 0)
-    rows = rows_drawn(evidence, 10)
-    np.testing.assert_allclose(rows.sum(axis=2), 1)
-    assert (rows >= evidence.bounds[Table.TRANSITIONS].lower.toarray() - 1e-9).all()
+    pairs = pairs_drawn(evidence, 10)
+    np.testing.assert_allclose(pairs.sum(axis=2), 1)
+    assert (pairs >= evidence.bounds[Table.TRANSITIONS].lower.toarray() - 1e-9).all()
 
 
 @pytest.mark.parametrize("method", PRIORS)

@@ -1,21 +1,29 @@
 """The truncated sampler against references that share no code with it."""
 
+import numba
 import numpy as np
 import pytest
 from scipy.integrate import simpson
 from scipy.special import xlogy
 
-from ctpsrl.learning.sampler import truncated_dirichlet
+from ctpsrl.learning.posterior.sampler import truncated_dirichlet
 
 DRAWS = 20_000
 STANDARD_ERRORS = 4.5
 
 
+@numba.njit
+def fill(generator, weight, lower, rows):
+    """Returns the mean number of tries."""
+    tries = 0
+    for k in range(len(rows)):
+        tries += truncated_dirichlet(generator, weight, lower, rows[k])
+    return tries / len(rows)
+
+
 def exact(generator, weight, lower, draws=DRAWS):
-    weight, lower = np.array(weight, float), np.array(lower, float)
     rows = np.empty((draws, len(weight)))
-    for row in rows:
-        truncated_dirichlet(generator, weight, lower, len(weight), row)
+    fill(generator, np.array(weight, float), np.array(lower, float), rows)
     return rows
 
 
@@ -115,12 +123,10 @@ def test_extreme_rows_stay_within_their_bounds_and_need_few_tries():
         if lower.any():
             lower *= (1 - 10 ** generator.uniform(-10, 0)) / lower.sum()
         counts = 10 ** generator.uniform(-2, 8) * generator.dirichlet(np.full(size, 0.2))
-        weight, row, tries = np.where(is_bounded, 1, 0.01) + counts, np.empty(size), 0
-        for _ in range(20):
-            tries += truncated_dirichlet(generator, weight, lower, size, row)
-            assert row.sum() == pytest.approx(1, abs=1e-9)
-            assert (row >= lower - 1e-12).all()
-        assert tries / 20 < 10 * np.sqrt(size)
+        weight, rows = np.where(is_bounded, 1, 0.01) + counts, np.empty((20, size))
+        assert fill(generator, weight, lower, rows) < 10 * np.sqrt(size)
+        assert (abs(rows.sum(axis=1) - 1) <= 1e-9).all()
+        assert (rows >= lower - 1e-12).all()
 
 
 def test_a_row_with_no_slack_is_its_bounds():

@@ -153,8 +153,10 @@ def assert_counts_equal_a_recount(database_url, agent_id):
         if row.learned_following is not None:
             recount[Table.TRANSITIONS, row.observation, row.action, row.learned_following] += 1
             if row.learned_reward:
-                recount[Table.PAYOFFS, row.observation, row.action, row.learned_following] += 1
-                recount[Table.PAYOFF_SQUARES, row.observation, row.action, 0] += 1
+                recount[
+                    Table.TRANSITION_REWARDS, row.observation, row.action, row.learned_following
+                ] += 1
+                recount[Table.TRANSITION_SQUARES, row.observation, row.action, 0] += 1
     stored = {
         (row.kind, row.observation, row.action, row.outcome): row.weight
         for row in rows_of(database_url, tables.live_counts, agent_id)

@@ -21,8 +21,8 @@ class Table(IntEnum):
     SQUARES = 2
     # Of the lines that inform the transitions: by what followed, the sum of the rewards' positions
     # and, at outcome 0, of their squares. They keep which reward goes with which outcome.
-    PAYOFFS = 3
-    PAYOFF_SQUARES = 4
+    TRANSITION_REWARDS = 3
+    TRANSITION_SQUARES = 4
 
 
 # Negative, so that they keep their meaning when observations are appended.
@@ -114,10 +114,10 @@ def step_cells(
     `reward` is one that the problem admits, or NaN if unknown. `following` is an observation's
     index, `END`, `UNKNOWN` or `NO_TRANSITION`. With the position x = (r - low) / (high - low):
 
-        REWARDS         1 at the nearest value; for a range, 1 - x at low and x at high
-        SQUARES         x^2, for a range
-        TRANSITIONS     1 at what followed
-        PAYOFFS         x at what followed, and PAYOFF_SQUARES x^2, if both are known
+        REWARDS              1 at the nearest value; for a range, 1 - x at low and x at high
+        SQUARES              x^2, for a range
+        TRANSITIONS          1 at what followed
+        TRANSITION_REWARDS   x at what followed, and TRANSITION_SQUARES x^2, if both are known
     """
     pair, size, x = (observation, action), 0, 0.0
     if np.isnan(reward):
@@ -137,8 +137,8 @@ def step_cells(
     if following != NO_TRANSITION:
         size = _append(out, size, Table.TRANSITIONS.value, pair, following, weight)
         if following != UNKNOWN:
-            size = _append(out, size, Table.PAYOFFS.value, pair, following, weight * x)
-            size = _append(out, size, Table.PAYOFF_SQUARES.value, pair, 0, weight * x**2)
+            size = _append(out, size, Table.TRANSITION_REWARDS.value, pair, following, weight * x)
+            size = _append(out, size, Table.TRANSITION_SQUARES.value, pair, 0, weight * x**2)
     return size
 
 
@@ -189,7 +189,7 @@ def tables_of(shape: Shape) -> tuple[Table, ...]:
 
 
 def outcome_count(shape: Shape, table: Table) -> int:
-    by_following = table in (Table.TRANSITIONS, Table.PAYOFFS)
+    by_following = table in (Table.TRANSITIONS, Table.TRANSITION_REWARDS)
     return shape.observations + 1 if by_following else len(shape.reward.values)
 
 

@@ -1,9 +1,17 @@
 """CT-PSRL: a posterior truncated by causal bounds, and policies drawn from it.
 
-Pure: counts and a Generator in, rankings out.
+Counts and a source of randomness go in, and rankings come out. The source is Algorithm 1 of
+"Leveraging diverse offline data in POMDPs with unobserved confounders", called the paper here.
+
+    posterior/    sufficient statistics, their updating, and draws from them
+    prior/        what the defaults add to the paper's flat prior, one part to a file
+    planning      from a drawn model to rankings
+    guard         the test that releases a pair from wrong bounds
+    learner       the one object that callers use
 """
 
-from ctpsrl.learning.learner import Draw, Learner, Mask, Release, warm_up
+from ctpsrl.learning.learner import Draw, Learner, Release, warm_up
+from ctpsrl.learning.masks import Mask
 from ctpsrl.learning.method import Method, Recipe
 
 __all__ = ["Draw", "Learner", "Mask", "Method", "Recipe", "Release", "warm_up"]

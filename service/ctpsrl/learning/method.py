@@ -1,20 +1,23 @@
 """The choices that define a learner."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The parts of the adaptive prior. The service uses the defaults; the benchmark turns each
-    part off to show what it is worth."""
+    """The parts of the adaptive prior, each explained by its file in `prior/`. The service uses
+    the defaults; the benchmark turns each part off to show what it gains."""
 
-    trusts: tuple[float, ...] = (0, 8, 64, 512, 4096)
-    trust_odds: tuple[float, ...] = (1, 1, 1, 1, 1)
-    dissents: tuple[float, ...] = (0, 0.1, 0.5)
+    is_sparse: bool = True
+    # The lines that a pair's logs may count as, from none to nearly certain. Off: ().
+    strengths: tuple[float, ...] = (0, 8, 64, 512, 4096)
+    # The shares of pairs that may differ from their table's common strength. Off: (1,).
+    outlier_shares: tuple[float, ...] = (0, 0.1, 0.5)
     borrows_from_other_actions: bool = True
     couples_rewards: bool = True
-    learns_spread: bool = True
+    learns_dispersion: bool = True
+    # Off: 1.
     sharpness: float = 2
     doubts_locally: bool = True
 
@@ -25,3 +28,18 @@ class Method:
     guard: bool = True
     doubt: float = 0.02
     recipe: Recipe = Recipe()
+
+    @property
+    def parts(self) -> Recipe:
+        """The parts in force. The paper's uniform prior is the adaptive one with all off."""
+        if self.prior == "adaptive":
+            return self.recipe
+        return replace(
+            self.recipe,
+            is_sparse=False,
+            strengths=(),
+            borrows_from_other_actions=False,
+            couples_rewards=False,
+            learns_dispersion=False,
+            sharpness=1,
+        )

@@ -1,109 +1,150 @@
-"""Algorithm 1's inner step: draw a model, and rank the actions by backward induction."""
+"""The inner step of the paper's Algorithm 1: draw a model, and rank the actions that it favours.
 
-from typing import NamedTuple
+`values` is the (outcomes,) rewards. They, and Q, keep the user's own sign; of two actions, the
+better has the greater `sign * Q`.
+"""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ctpsrl.compiling import Array, compiled
-from ctpsrl.learning.layout import Ledger
-from ctpsrl.learning.models import draw_rows, empty_model, expectations
-from ctpsrl.learning.payoffs import couple_rewards
+from ctpsrl.compiling import Flags, Floats, Handle, Integers, compiled, subroutine
+from ctpsrl.learning.masks import MaskArrays
+from ctpsrl.learning.posterior.drawing import draw_model
+from ctpsrl.learning.posterior.model import Model, add_expectations, empty_model
+from ctpsrl.learning.posterior.statistics import Pooled, Posterior
+from ctpsrl.learning.prior.coupling import couple_rewards
+from ctpsrl.learning.prior.doubt import draw_is_doubted
 
-
-class Masks(NamedTuple):
-    """Observation o has masks `starts[o]` to `starts[o + 1]`; with none, all is allowed."""
-
-    starts: Array
-    shares: Array
-    allowed: Array
-
-
-@compiled
-def _draw_mean_rewards(
-    generator: np.random.Generator, rewards: Ledger, values: Array, doubted: Array
-) -> Array:
-    """(observations, actions)"""
-    model = empty_model(rewards, len(doubted))
-    draw_rows(generator, rewards, np.int64(0), doubted, model)
-    means = np.zeros((len(doubted), rewards.head[0].actions))
-    expectations(model, rewards.usual, np.int64(0), values, means)
-    return means
+Rankings = NDArray[np.uint16]
+"""Along its last axis, the actions from best to worst."""
 
 
 @compiled
-def draw_single_steps(
+def plan_single_steps(
     generator: np.random.Generator,
-    rewards: Ledger,
-    values: Array,
-    observations: Array,
+    rewards: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    sharpness: float,
     doubt: float,
-) -> tuple[Array, Array, Array]:
-    """At horizon 1, from a draw for each observation: a ranking, if it doubted, and the means."""
-    actions = rewards.head[0].actions
-    model = empty_model(rewards, np.int64(1))
-    rankings = np.empty((len(observations), actions), np.uint16)
-    doubted = np.empty(len(observations), np.bool_)
-    means, luck = np.zeros((len(observations), actions)), np.empty(actions)
-    for k in range(len(observations)):
-        doubted[k] = generator.random() < doubt
-        draw_rows(generator, rewards, observations[k], doubted[k : k + 1], model)
-        for action in range(actions):
-            luck[action], rankings[k, action] = generator.random(), action
-        expectations(model, rewards.usual, observations[k], values, means[k : k + 1])
-        _sort(rankings[k], means[k], luck)
-    return rankings, doubted, means
+    observations: Integers,
+) -> tuple[Rankings, Flags, Floats]:
+    """Horizon 1, from a draw for each of n observations: Q(a) = sum_y p(y | o, a) values[y].
+
+    Returns (n, actions) rankings, (n,) whether each draw doubted, and (n, actions) Q.
+    """
+    posterior, count = rewards.value, len(observations)
+    actions, model = posterior.settings.actions, empty_model(posterior, np.int64(1))
+    rankings, doubted = np.empty((count, actions), np.uint16), np.empty(count, np.bool_)
+    q, tiebreak = np.zeros((count, actions)), np.empty(actions)
+    for k in range(count):
+        doubted[k] = draw_is_doubted(generator, doubt)
+        draw_model(generator, posterior, observations[k], doubted[k : k + 1], sharpness, model)
+        add_expectations(model, posterior.pooled, observations[k], values, q[k : k + 1])
+        _begin_ranking(generator, rankings[k], tiebreak)
+        _sort(rankings[k], q[k], sign, tiebreak)
+    return rankings, doubted, q
 
 
 @compiled
-def draw_and_plan(
+def plan_episode(
     generator: np.random.Generator,
-    rewards: Ledger,
-    moves: Ledger,
-    values: Array,
-    masks: Masks,
-    doubted: Array,
+    rewards: Handle[Posterior],
+    transitions: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    sharpness: float,
+    doubted: Flags,
+    masks: MaskArrays,
     steps: int,
-) -> tuple[Array, Array]:
-    """The rankings of the last `steps` steps, and the first of them's (observations, actions) Q."""
-    means = _draw_mean_rewards(generator, rewards, values, doubted)
-    observations, actions = means.shape
-    model = empty_model(moves, observations)
+) -> tuple[Rankings, Floats]:
+    """One draw of both tables, ignoring the logs where the (observations,) `doubted` says.
+
+    Returns the (steps, observations, actions) rankings of an episode's last `steps` steps, and the
+    (observations, actions) Q at the first of them.
+    """
+    observations, actions = len(doubted), rewards.value.settings.actions
+    means, model = np.zeros((observations, actions)), empty_model(rewards.value, observations)
+    draw_model(generator, rewards.value, 0, doubted, sharpness, model)
+    add_expectations(model, rewards.value.pooled, 0, values, means)
     if steps > 1:
-        draw_rows(generator, moves, np.int64(0), doubted, model)
-        if moves.head[0].has_payoffs:
-            couple_rewards(rewards, moves, model, values, doubted, means)
-    rankings = np.empty((steps, observations, actions), np.uint16)
-    luck, q, worth = np.empty(means.shape), np.empty(means.shape), np.zeros(observations + 1)
-    for step in range(steps - 1, -1, -1):
-        for o in range(observations):
-            for a in range(actions):
-                q[o, a] = means[o, a]
-                if step == steps - 1:
-                    luck[o, a], rankings[step, o, a] = generator.random(), a
-                else:
-                    rankings[step, o, a] = rankings[step + 1, o, a]
-        if step < steps - 1:
-            expectations(model, moves.usual, np.int64(0), worth, q)
-        for o in range(observations):
-            _sort(rankings[step, o], q[o], luck[o])
-            worth[o] = q[o, rankings[step, o, 0]] if masks.starts[o] == masks.starts[o + 1] else 0
-            for mask in range(masks.starts[o], masks.starts[o + 1]):
-                place = 0
-                while not masks.allowed[mask, rankings[step, o, place]]:
-                    place += 1
-                worth[o] += masks.shares[mask] * q[o, rankings[step, o, place]]
+        model = empty_model(transitions.value, observations)
+        draw_model(generator, transitions.value, 0, doubted, sharpness, model)
+        if transitions.value.settings.couples_rewards:
+            couple_rewards(rewards.value, transitions.value, model, values, doubted, means)
+    rankings, tiebreak = np.empty((steps, observations, actions), np.uint16), np.empty(means.shape)
+    for o in range(observations):
+        _begin_ranking(generator, rankings[steps - 1, o], tiebreak[o])
+    q, v = np.empty(means.shape), np.zeros(observations + 1)
+    pooled = transitions.value.pooled
+    _backward_induction(means, model, pooled, masks, sign, tiebreak, rankings, q, v)
     return rankings, q
 
 
-@compiled
-def _sort(order: Array, value: Array, luck: Array) -> None:
-    """Best first, ties by luck. By insertion, since each step begins with the next one's order."""
-    for k in range(1, len(order)):
-        action, place = order[k], k
-        while place > 0 and (
-            value[order[place - 1]] < value[action]
-            or (value[order[place - 1]] == value[action] and luck[order[place - 1]] < luck[action])
-        ):
-            order[place] = order[place - 1]
+@subroutine
+def _backward_induction(
+    means: Floats,
+    transitions: Model,
+    pooled: Pooled,
+    masks: MaskArrays,
+    sign: int,
+    tiebreak: Floats,
+    rankings: Rankings,
+    q: Floats,
+    v: Floats,
+) -> None:
+    """Bellman's recursion, from the last step to the first. It fills `rankings`, `q` and `v`.
+
+        Q_h(o, a) = means(o, a) + sum_y p(y | o, a) V_h+1(y)
+
+    `v` is (observations + 1,) zeros. Its last, for the end of the episode, stays 0.
+    """
+    steps, observations, actions = rankings.shape
+    for step in range(steps - 1, -1, -1):
+        is_last = step == steps - 1
+        for o in range(observations):
+            for a in range(actions):
+                q[o, a] = means[o, a]
+                if not is_last:
+                    rankings[step, o, a] = rankings[step + 1, o, a]
+        if not is_last:
+            add_expectations(transitions, pooled, 0, v, q)
+        for o in range(observations):
+            _sort(rankings[step, o], q[o], sign, tiebreak[o])
+            v[o] = _state_value(rankings[step, o], q[o], masks, o)
+
+
+@subroutine
+def _state_value(ranking: Rankings, q: Floats, masks: MaskArrays, observation: int) -> float:
+    """V(o) = sum over masks of share(mask) Q(o, the best action that it allows)"""
+    first, stop = masks.starts[observation], masks.starts[observation + 1]
+    value: float = q[ranking[0]] if first == stop else 0.0
+    for mask in range(first, stop):
+        place = 0
+        while not masks.allowed[mask, ranking[place]]:
+            place += 1
+        value += masks.shares[mask] * q[ranking[place]]
+    return value
+
+
+@subroutine
+def _begin_ranking(generator: np.random.Generator, ranking: Rankings, tiebreak: Floats) -> None:
+    """Both are (actions,). Ties go to the greater `tiebreak`, and so to any action alike."""
+    for action in range(len(ranking)):
+        ranking[action], tiebreak[action] = action, generator.random()
+
+
+@subroutine
+def _sort(ranking: Rankings, q: Floats, sign: int, tiebreak: Floats) -> None:
+    """All are (actions,). By insertion, since each step begins with the next one's order."""
+    for k in range(1, len(ranking)):
+        action, place = ranking[k], k
+        merit = sign * q[action]
+        while place > 0:
+            ahead = ranking[place - 1]
+            other = sign * q[ahead]
+            if not (other < merit or (other == merit and tiebreak[ahead] < tiebreak[action])):
+                break
+            ranking[place] = ahead
             place -= 1
-        order[place] = action
+        ranking[place] = action

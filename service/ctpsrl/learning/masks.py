@@ -1,0 +1,49 @@
+"""The sets of actions that have been on offer at each observation, for planning."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ctpsrl.compiling import Flags, Floats, Integers
+
+
+class Mask(NamedTuple):
+    """A set of allowed actions (None for all), and how often it was `seen`."""
+
+    allowed: tuple[int, ...] | None
+    seen: float
+
+
+class MaskArrays(NamedTuple):
+    """Observation o has masks `starts[o]` to `starts[o + 1]`. With none, all is allowed."""
+
+    starts: Integers  # (observations + 1,)
+    shares: Floats  # (masks,) summing to 1 at each observation
+    allowed: Flags  # (masks, actions)
+
+
+class Masks:
+    def __init__(self, observations: int, actions: int) -> None:
+        self._observations, self._actions = observations, actions
+        self._by_observation: dict[int, tuple[Floats, Flags]] = {}
+        self._arrays: MaskArrays | None = None
+
+    def replace(self, observation: int, masks: Sequence[Mask]) -> None:
+        allowed = np.zeros((len(masks), self._actions), bool)
+        for flags, mask in zip(allowed, masks, strict=True):
+            flags[slice(None) if mask.allowed is None else list(mask.allowed)] = True
+        seen = np.array([mask.seen for mask in masks], np.float64)
+        self._by_observation[observation] = seen / seen.sum(), allowed
+        self._arrays = None
+
+    def arrays(self) -> MaskArrays:
+        if self._arrays is None:
+            counts = np.zeros(self._observations + 1, np.int64)
+            shares, allowed = [np.empty(0)], [np.empty((0, self._actions), bool)]
+            for observation, (own_shares, own_allowed) in sorted(self._by_observation.items()):
+                counts[observation + 1] = len(own_shares)
+                shares.append(own_shares)
+                allowed.append(own_allowed)
+            self._arrays = MaskArrays(counts.cumsum(), np.concatenate(shares), np.vstack(allowed))
+        return self._arrays

@@ -1,0 +1,107 @@
+"""The sufficient statistics of one table, as flat arrays that compiled code can read and update.
+
+A reward's position is x = (r - low) / (high - low), from 0 to 1.
+"""
+
+from typing import NamedTuple
+
+from ctpsrl.compiling import Float32, Floats, Int32, Integers, Records
+
+
+class Entry:
+    """An outcome that the logs or live traffic have shown at a pair. It is then called listed."""
+
+    outcome: int
+    lower: float
+    # Its counts: in confounded logs, in those of the observation's other actions, in
+    # unconfounded logs, and live.
+    confounded: float
+    other_actions: float
+    unconfounded: float
+    live: float
+    # For transitions, the positions of the rewards that came with it: their live sum, their
+    # logged sum, and their logged mean over all the observation's actions.
+    live_reward: float
+    logged_reward: float
+    pooled_reward: float
+
+
+class Pair:
+    """An observation and an action. Its index is `observation * actions + action`."""
+
+    # It lists `entries[start:stop]`, in the order of their outcomes, and has room up to `limit`.
+    start: Int32
+    stop: Int32
+    limit: Int32
+    # What the logs say of its dispersion, as a `dispersion.Estimate`.
+    dispersion_weight: Float32
+    dispersion_log_sum: Float32
+    # Some outcome has a positive lower bound.
+    is_bounded: bool
+    # The guard would release it, and has released it.
+    is_refuted: bool
+    is_released: bool
+    # Within an update: its counts have changed, and what follows from them has not yet.
+    is_stale: bool
+    # The sums of its entries' counts, but `other_actions` covers the unlisted outcomes too.
+    confounded: float
+    other_actions: float
+    unconfounded: float
+    live: float
+    # The sum of the live rewards' squared positions.
+    live_squares: float
+
+
+class RewardSummary:
+    """How one observation's logged rewards go with what followed, over all its actions."""
+
+    # It has lines, and none lacks its reward.
+    is_known: bool
+    # Over outcomes y, with count c_y and mean position m_y: sum c_y m_y and sum c_y m_y^2.
+    total: float
+    squares: float
+    # The sum of squares about those means, and its degrees of freedom.
+    residual: float
+    degrees: float
+
+
+class Pooled(NamedTuple):
+    """Each observation's confounded counts, summed over its actions, as a CSR matrix."""
+
+    starts: Integers  # (observations + 1,)
+    outcomes: Integers  # (stored,)
+    counts: Floats  # (stored,)
+    rewards: Floats  # (stored,) the mean position of the rewards that came with the outcome
+    summaries: Records[RewardSummary]  # (observations,)
+
+
+class Hyperprior(NamedTuple):
+    """A mixture over the prior strength of each pair, and its posterior. See `prior.hyperprior`."""
+
+    levels: Floats  # (levels,) in lines
+    components: Floats  # (components, levels) the probability of each level
+    likelihoods: Floats  # (pairs, levels) relative to each pair's greatest
+    log_posterior: Integers  # (components,) in fixed point, up to a constant
+
+
+class Settings(NamedTuple):
+    """What live outcomes never change."""
+
+    table: int
+    actions: int
+    outcomes: int
+    is_sparse: bool
+    # The most lines that a pair borrows from the other actions.
+    concentration: float
+    learns_dispersion: bool
+    couples_rewards: bool
+    is_guarded: bool
+
+
+class Posterior(NamedTuple):
+    settings: Settings
+    pairs: Records[Pair]
+    entries: Records[Entry]
+    entries_used: Integers  # (1,) the rest is free for pairs that outgrow their room
+    pooled: Pooled
+    hyperprior: Hyperprior

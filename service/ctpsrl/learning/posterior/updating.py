@@ -1,0 +1,179 @@
+"""Live counts into a posterior. The cost is that of the pairs that change.
+
+The Dirichlet is conjugate to counts, truncated or not, so updating is adding. What else depends on
+a pair's counts is then worked out from their totals, and so not from the order in which they came.
+"""
+
+import numpy as np
+
+from ctpsrl.causal.counts import CELL, CELLS_PER_STEP, END, Counts, Table, step_cells
+from ctpsrl.compiling import (
+    Floats,
+    Handle,
+    Integers,
+    Records,
+    compiled,
+    dtype_of,
+    subroutine,
+)
+from ctpsrl.learning import guard
+from ctpsrl.learning.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
+from ctpsrl.learning.prior import dispersion, hyperprior
+
+_ENTRY = dtype_of(Entry)
+
+Update = tuple[Records[Entry] | None, bool]
+"""The entries, if they had to move to a larger array, and whether a changed pair is refuted."""
+
+
+@compiled
+def add_steps(handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats) -> Update:
+    """`steps` is (steps, 4): observation, action, reward and following, as `step_cells` takes."""
+    cells, size = np.empty(len(steps) * CELLS_PER_STEP, CELL), 0
+    for k in range(len(steps)):
+        o, a, reward, following = int(steps[k, 0]), int(steps[k, 1]), steps[k, 2], int(steps[k, 3])
+        size += step_cells(values, is_range, o, a, reward, following, 1.0, cells[size:])
+    return update(handle, cells[:size], np.bool_(True))
+
+
+@compiled
+def update(handle: Handle[Posterior], cells: Counts, adds: bool | np.bool_) -> Update:
+    """Adds to the live counts, or sets them. Cells of tables that it does not use are skipped."""
+    posterior = handle.value
+    entries, moved = posterior.entries, None
+    _require_within_table(posterior, cells)
+    done = _write(posterior, entries, cells, adds)
+    while done < len(cells):
+        # Doubling keeps the cost of copying constant for each entry.
+        entries = moved = _enlarged(entries, 2 * len(entries) + _room_for(1))
+        done += _write(posterior, entries, cells[done:], adds)
+    is_any_refuted = False
+    for cell in cells:
+        index = cell["observation"] * posterior.settings.actions + cell["action"]
+        if posterior.pairs[index].is_stale:
+            _refresh_pair(posterior, entries, index)
+            is_any_refuted |= posterior.pairs[index].is_refuted
+    return moved, is_any_refuted
+
+
+@compiled
+def refresh(posterior: Posterior, entries: Records[Entry], indices: Integers) -> None:
+    for index in indices:
+        _refresh_pair(posterior, entries, index)
+
+
+@subroutine
+def _refresh_pair(posterior: Posterior, all_entries: Records[Entry], index: int) -> None:
+    """All that follows from a pair's counts: their sum, each strength's fit, the guard's test."""
+    settings, pair = posterior.settings, posterior.pairs[index]
+    entries = all_entries[pair.start : pair.stop]
+    pair.live, pair.is_stale = 0.0, False
+    for entry in entries:
+        pair.live += entry.live
+    if hyperprior.applies(posterior.hyperprior, pair):
+        scale = 1 / dispersion.point_estimate(pair, entries) if settings.learns_dispersion else 1.0
+        hyperprior.update(posterior.hyperprior, index, settings, pair, entries, scale)
+    pair.is_refuted = settings.is_guarded and guard.refutes(settings, pair, entries)
+
+
+@subroutine
+def _require_within_table(posterior: Posterior, cells: Counts) -> None:
+    """Compiled code checks no index, so a caller's mistake would write over other memory."""
+    settings, observations = posterior.settings, len(posterior.pooled.summaries)
+    for cell in cells:
+        is_pair = 0 <= cell["observation"] < observations and 0 <= cell["action"] < settings.actions
+        if not is_pair or (_is_of_entry(settings, cell) and cell["outcome"] >= settings.outcomes):
+            raise IndexError("A live count lies outside the problem's shape.")
+
+
+@subroutine
+def _write(
+    posterior: Posterior, entries: Records[Entry], cells: Counts, adds: bool | np.bool_
+) -> int:
+    """Returns how many cells it dealt with: all, unless `entries` ran out of room."""
+    settings, used = posterior.settings, posterior.entries_used
+    for done in range(len(cells)):
+        cell = cells[done]
+        pair = posterior.pairs[cell["observation"] * settings.actions + cell["action"]]
+        if _is_of_squares(settings, cell):
+            pair.live_squares = cell["weight"] + (pair.live_squares if adds else 0.0)
+            pair.is_stale = True
+        elif _is_of_entry(settings, cell):
+            outcome = settings.outcomes - 1 if cell["outcome"] == END else cell["outcome"]
+            place = pair.start
+            while place < pair.stop and entries[place].outcome < outcome:
+                place += 1
+            if place == pair.stop or entries[place].outcome != outcome:
+                offset = place - pair.start
+                if pair.stop == pair.limit and not _move_to_end(pair, entries, used):
+                    return done
+                place = pair.start + offset
+                _insert(pair, entries, place, outcome)
+                _copy_pooled(posterior.pooled, cell["observation"], entries[place])
+            entry = entries[place]
+            if cell["table"] == settings.table:
+                entry.live = cell["weight"] + (entry.live if adds else 0.0)
+            else:
+                entry.live_reward = cell["weight"] + (entry.live_reward if adds else 0.0)
+            pair.is_stale = True
+    return len(cells)
+
+
+@subroutine
+def _is_of_squares(settings: Settings, cell: np.void) -> bool:
+    if settings.couples_rewards:
+        return bool(cell["table"] == Table.TRANSITION_SQUARES.value)
+    return bool(settings.learns_dispersion and cell["table"] == Table.SQUARES.value)
+
+
+@subroutine
+def _is_of_entry(settings: Settings, cell: np.void) -> bool:
+    """An unknown outcome tells the posterior nothing."""
+    is_reward = settings.couples_rewards and cell["table"] == Table.TRANSITION_REWARDS.value
+    return bool((cell["table"] == settings.table or is_reward) and cell["outcome"] >= END)
+
+
+@subroutine
+def _room_for(listed: int) -> int:
+    """Twice what a pair has, so that it seldom moves."""
+    return 2 * listed + 2
+
+
+@subroutine
+def _move_to_end(pair: Pair, entries: Records[Entry], used: Integers) -> bool:
+    """Gives a full pair more room, if `entries` has it."""
+    start, listed = used[0], pair.stop - pair.start
+    if start + _room_for(listed) > len(entries):
+        return False
+    for k in range(listed):
+        entries[start + k] = entries[pair.start + k]
+    pair.start, pair.stop, pair.limit = start, start + listed, start + _room_for(listed)
+    used[0] = pair.limit
+    return True
+
+
+@subroutine
+def _insert(pair: Pair, entries: Records[Entry], place: int, outcome: int) -> None:
+    for k in range(pair.stop, place, -1):
+        entries[k] = entries[k - 1]
+    pair.stop += 1
+    entry = entries[place]
+    entry.outcome = outcome
+    entry.lower = entry.confounded = entry.other_actions = entry.unconfounded = entry.live = 0.0
+    entry.live_reward = entry.logged_reward = entry.pooled_reward = 0.0
+
+
+@subroutine
+def _copy_pooled(pooled: Pooled, observation: int, entry: Entry) -> None:
+    """The pair's own logs lack a new entry's outcome, so its pooled count is the other actions'."""
+    for k in range(pooled.starts[observation], pooled.starts[observation + 1]):
+        if pooled.outcomes[k] == entry.outcome:
+            entry.other_actions, entry.pooled_reward = pooled.counts[k], pooled.rewards[k]
+
+
+@compiled
+def _enlarged(entries: Records[Entry], size: int) -> Records[Entry]:
+    larger: Records[Entry] = np.empty(size, _ENTRY)
+    for k in range(len(entries)):
+        larger[k] = entries[k]
+    return larger
