@@ -17,6 +17,18 @@ BATCH_ITEMS = 10_000
 PAGE_ITEMS = 10_000
 REQUEST_BYTES = 4 * 2**20
 UPLOAD_BYTES = 4 * 2**30
+# Of one log: its files and folders, those in archives included, and the characters in a path.
+LOG_FILES = 20_000
+PATH_LENGTH = 1_024
+# How often the columns may change from one part to the next. Each change costs a reader.
+LAYOUT_CHANGES = 1_000
+LINE_CHARACTERS = 2**19
+# Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
+PARQUET_ROWS = 500_000_000
+# Memory for the window of an xz stream (`xz -9` needs 65 MiB), and for converting a file that
+# its library can only load whole.
+XZ_MEMORY_BYTES = 2**27
+CONVERSION_MEMORY_BYTES = 2**30
 WORK_SECONDS = 10
 
 

@@ -128,7 +128,7 @@ def test_a_row_with_only_other_columns_filled_is_not_an_empty_row():
     [
         ("", Format.CSV, "empty"),
         ("observation,action,reward\n,,\n", Format.CSV, "no lines"),
-        (gzip.compress(CLEAN.encode(), mtime=0), Format.CSV, "gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], Format.CSV, "gzip"),
         (parquet({"action": ["x"]}), Format.CSV, "Parquet"),
         (CLEAN, Format.PARQUET, "Parquet"),
         ("[]", Format.JSON, "no lines"),

@@ -1,104 +1,120 @@
-"""CSV as people save it: any of four separators, a title above the header, empty rows."""
+"""CSV as people save it: any usual separator, a title above the header, empty rows."""
 
 import csv
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.columns import Wanted
+from ctpsrl.limits import LINE_CHARACTERS
 from ctpsrl.logs.faults import counted, malformed, shown
-from ctpsrl.logs.formats.csv_rows import (
-    LINE_CHARACTERS,
-    SEPARATORS,
-    Row,
-    find_header,
-    open_text,
-    rows_below,
-)
-from ctpsrl.logs.formats.engine import Connection, file_literal, literal
-from ctpsrl.logs.formats.source import Source
+from ctpsrl.logs.formats.csv_header import SEPARATORS, Header
+from ctpsrl.logs.formats.csv_rows import Dialect, Row, lines_of, open_text, rows_of
+from ctpsrl.logs.formats.engine import literal
+from ctpsrl.logs.formats.table import Scan, Table
 
 _TOP_CHARACTERS = 2**16
 
 
-class UntidyError(Exception):
-    """DuckDB's strict reader gave up, which does not yet mean that the file is broken."""
+class Delimited(Table):
+    """DuckDB reads the file if it is plain, and otherwise a plain copy that `repair` writes."""
 
-
-class Delimited(Source):
-    """DuckDB reads the file under a stated dialect. If it cannot, `tidy` and start again."""
-
-    def __init__(
-        self, connection: Connection, path: Path, wanted: Wanted | None, scratch: Path
-    ) -> None:
-        super().__init__(connection)
-        self._original = self._path = path
-        self._tidied = scratch / "tidied.csv"
-        self._header = find_header(path, wanted)
-        self._blank_bits: NDArray[np.uint8] | None = None
-        self.columns = self._header.names
-        self.decimal_mark = "," if self._header.separator == ";" else "."
+    def __init__(self, path: Path, header: Header, copy: Path) -> None:
+        self._original = self.path = path
+        self._copy = copy
+        self._is_repaired = False
+        self._header = header
+        self._dialect = Dialect(header.separator)
+        self.columns = header.names
+        self.has_header = header.line > 0
+        self.decimal_mark = "," if header.separator == ";" else "."
         with open_text(path) as file:
-            self.warnings = self._unread(list(islice(file, self._header.line - 1)))
+            self.warnings = list(self._remarks(islice(file, max(header.line - 1, 0))))
             top = file.read(_TOP_CHARACTERS)
         # DuckDB would not refuse a quote after several spaces, but keep it in the value.
-        if '  "' in top and re.search(f'(^|[{self._header.separator}])  +"', top, re.MULTILINE):
-            self.tidy()
-        elif self._header.last_line > 1:
-            self._cut_top(scratch / "untitled.csv")
+        if '  "' in top and re.search(f'(^|[{header.separator}])  +"', top, re.MULTILINE):
+            self.repair()
+        elif header.last_line > 1 or header.has_row_names:
+            self._cut_top()
 
-    def _unread(self, above: list[str]) -> list[str]:
-        if not (titles := [line for line in above if line.strip(f'{SEPARATORS}" \n')]):
-            return []
-        return [
-            f"The header is on line {self._header.line}. Not read: "
-            f"{counted(len(titles), 'line')} above it, from {shown(titles[0].strip())}."
-        ]
+    def _remarks(self, above: Iterable[str]) -> Iterator[str]:
+        line = self._header.line
+        titles = (text for text in above if text.strip(f'{SEPARATORS}" \n'))
+        if first := next(titles, None):
+            count = counted(1 + sum(1 for _ in titles), "line")
+            yield (
+                f"The header is on line {line}. Not read: {count} above it, "
+                f"from {shown(first.strip())}."
+            )
+        if self._header.looks_like_data:
+            yield (
+                f"Line {line} was read as the header, but looks like data. If there is no header, "
+                "map the columns by place, as in `map=reward:column3`."
+            )
+        if self._header.has_row_names:
+            yield "The first value of each line has no header, and is taken for R's row name."
 
-    def _cut_top(self, copy: Path) -> None:
+    def _cut_top(self) -> None:
         """Not DuckDB's `skip`, which passes over data where the line ends are mixed."""
-        with open_text(self._original) as source, copy.open("w", encoding="utf-8") as target:
+        with open_text(self._original) as source, self._copy.open("w", encoding="utf-8") as target:
             for _ in range(self._header.last_line):
                 source.readline()
             target.write(self._header.separator.join("c" * len(self.columns)) + "\n")
             shutil.copyfileobj(source, target)
-        self._path = copy
+        self.path = self._copy
 
-    def table(self, columns: Sequence[int]) -> str:
+    def scan(self, columns: Sequence[int]) -> Scan:
+        return self._scan(tuple(f"c{index}" for index in columns))
+
+    def blank_scan(self) -> Scan:
+        cells = ", ".join(f"c{index}" for index in range(len(self.columns)))
+        return self._scan((f"regexp_full_match(concat({cells}), '[\\s\\pZ]*')",))
+
+    def _scan(self, values: tuple[str, ...]) -> Scan:
         types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(len(self.columns)))
-        return f"""read_csv({file_literal(self._path)}, columns = {{{types}}},
+        arguments = f"""columns = {{{types}}}, header = {self._header.line > 0},
             delim = {literal(self._header.separator)}, quote = '"', escape = '"',
-            header = true, auto_detect = false, strict_mode = true,
-            compression = 'none', hive_partitioning = false,
-            max_line_size = {4 * LINE_CHARACTERS}, buffer_size = {16 * LINE_CHARACTERS})"""
+            auto_detect = false, strict_mode = true, compression = 'none',
+            max_line_size = {4 * LINE_CHARACTERS}, buffer_size = {16 * LINE_CHARACTERS}"""
+        return Scan("read_csv", arguments, values)
 
-    def failure(self) -> Exception:
-        if self._path == self._tidied:
-            return malformed("The log cannot be read as CSV. Save it again.")
-        return UntidyError()
-
-    def tidy(self) -> None:
+    def repair(self) -> None:
         """Copy the same records into plain CSV, or name the line that is broken."""
+        if self._is_repaired:
+            raise malformed("The log cannot be read as CSV. Save it again.")
+        refusals = []
+        for escapes in (False, True):
+            self._dialect = Dialect(self._header.separator, escapes)
+            try:
+                self._write_plain_copy()
+            except Invalid as refusal:
+                if "errors" not in refusal.extra:
+                    raise
+                refusals.append(refusal)
+            else:
+                self.path, self._is_repaired = self._copy, True
+                return
+        # The dialect that gets furthest is the file's own.
+        raise max(refusals, key=lambda refusal: refusal.extra["errors"][0]["line"])
+
+    def _write_plain_copy(self) -> None:
         width = len(self.columns)
         # A separator at the end of the header alone makes no column.
         named = max((index + 1 for index, name in enumerate(self.columns) if name), default=0)
-        with self._tidied.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file, delimiter=self._header.separator, lineterminator="\n")
-            writer.writerow(range(width))
-            for row in rows_below(self._original, self._header):
+        separator = self._header.separator
+        with self._copy.open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file, delimiter=separator, lineterminator="\n")
+            if self._header.line > 0:
+                writer.writerow(range(width))
+            for row in self._rows(self._dialect):
                 cells = row.cells
                 if len(cells) != width:
                     if row.filled and (len(cells) < named or "".join(cells[width:]).strip()):
                         raise self._ragged(row)
                     cells = (cells + [""] * width)[:width]
                 writer.writerow(cells)
-        self._path, self._blank_bits = self._tidied, None
 
     def _ragged(self, row: Row) -> Invalid:
         text = self._header.separator.join(row.cells)
@@ -107,26 +123,34 @@ class Delimited(Source):
             if len(row.cells) > len(self.columns)
             else "Complete the line or remove it."
         )
+        model = "the header" if self._header.line > 0 else "the first line"
         return malformed(
-            f"Line {row.line} has {counted(len(row.cells), 'value')} where the header has "
+            f"Line {row.line} has {counted(len(row.cells), 'value')} where {model} has "
             f"{len(self.columns)}: {shown(text)}. {remedy}",
             row.line,
             text,
         )
 
+    def _rows(self, dialect: Dialect) -> Iterator[Row]:
+        with open_text(self._original) as file:
+            below = islice(lines_of(file), self._header.last_line, None)
+            yield from rows_of(below, dialect, self._header.last_line + 1)
+
+    def top(self, lines: int) -> list[list[str]]:
+        width = len(self.columns)
+
+        def first_rows(escapes: bool) -> list[Row]:
+            rows = self._rows(Dialect(self._header.separator, escapes))
+            return list(islice((row for row in rows if row.filled), lines))
+
+        try:
+            rows = first_rows(escapes=False)
+        except Invalid:
+            rows = first_rows(escapes=True)
+        return [(row.cells + [""] * width)[:width] for row in rows]
+
     def locate(self, records: Iterable[int]) -> dict[int, int]:
         sought = set(records)
-        rows = islice(rows_below(self._original, self._header), max(sought) + 1)
+        rows = islice(self._rows(self._dialect), max(sought) + 1)
         found = {record: row.line for record, row in enumerate(rows) if record in sought}
         return {record: found.get(record, self._header.last_line + 1 + record) for record in sought}
-
-    def are_blank(self, records: NDArray[np.int64]) -> NDArray[np.bool_]:
-        if self._blank_bits is None:
-            # A pass of its own, made only if need be, so that the main one can skip columns.
-            columns = range(len(self.columns))
-            batches = self.run(
-                f"""SELECT regexp_full_match(concat({", ".join(f"c{i}" for i in columns)}),
-                    '[\\s\\pZ]*') FROM {self.table(columns)}"""
-            )
-            self._blank_bits = np.packbits(np.concatenate([np.asarray(b[0]) for b in batches]))
-        return (self._blank_bits[records // 8] >> (7 - records % 8) & 1).astype(np.bool_)

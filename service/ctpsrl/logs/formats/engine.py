@@ -1,7 +1,7 @@
 """DuckDB, confined: bounded memory, spills in scratch, no extensions, and quoted text."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from ctpsrl.errors import OverLimit, Unavailable
+from ctpsrl.errors import Invalid, OverLimit, Unavailable
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -26,6 +26,13 @@ _SESSION = """SET streaming_buffer_size = '32MB'; SET enable_progress_bar = fals
     SET TimeZone = 'UTC'"""
 # Each thread holds buffers of its own, so many would not fit in the memory limit.
 _MOST_THREADS = 4
+
+
+class UnreadableError(Invalid):
+    """DuckDB's strict reader gave up, which does not yet mean that a file is broken."""
+
+    def __init__(self) -> None:
+        super().__init__("malformed_log", "The log cannot be read. Export it again.")
 
 
 @contextmanager
@@ -45,11 +52,14 @@ def connect(scratch: Path, *, small: bool = False) -> Iterator[Connection]:
     except duckdb.OutOfMemoryException as error:
         raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
     except (duckdb.IOException, OSError) as error:
-        raise Unavailable(
-            "scratch_unavailable", "A temporary file could not be written. Is the disk full?"
-        ) from error
+        raise scratch_unavailable() from error
     finally:
         connection.close()
+
+
+def scratch_unavailable() -> Unavailable:
+    detail = "A temporary file could not be written. Is the disk full?"
+    return Unavailable("scratch_unavailable", detail)
 
 
 @cache
@@ -64,8 +74,23 @@ def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
         yield from cursor.sql(query).to_arrow_reader(BATCH_LINES)
 
 
+def read(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
+    """As `stream`, for a query of users' files."""
+    try:
+        yield from stream(connection, query)
+    # Arrow reports an error in mid-stream as an OSError.
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+        if "Out of Memory" in str(error):
+            raise duckdb.OutOfMemoryException from error
+        raise UnreadableError from error
+
+
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def json_pointer(keys: Iterable[str]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
 
 
 def identifier(name: str) -> str:

@@ -1,55 +1,133 @@
-"""From a file and its format to a `Source`."""
+"""From a log's files to a `Source`."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import TypeVar
 
-from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.faults import malformed
-from ctpsrl.logs.formats import engine
-from ctpsrl.logs.formats.delimited import Delimited, UntidyError
+from ctpsrl.errors import Invalid
+from ctpsrl.logs.columns import Wanted, folded
+from ctpsrl.logs.faults import listed, malformed, naming_file, shown
+from ctpsrl.logs.formats import engine, nested, parquet
+from ctpsrl.logs.formats.alignment import align
+from ctpsrl.logs.formats.csv_header import find_header
+from ctpsrl.logs.formats.delimited import Delimited
+from ctpsrl.logs.formats.json_objects import Json
 from ctpsrl.logs.formats.source import Source
-from ctpsrl.logs.formats.structured import Json, Parquet
+from ctpsrl.logs.formats.table import Table
 from ctpsrl.logs.formats.text import as_utf8
+from ctpsrl.logs.formats.unpacking import Log, Part, Unpacked, unpack
 from ctpsrl.logs.options import Format, ReadOptions
 
 T = TypeVar("T")
 
-_SIGNATURES = {
-    b"PAR1\x15": f"Parquet. Send it as {Format.PARQUET}",
-    b"\x1f\x8b": "gzip. Send it with Content-Encoding: gzip",
-    b"PK\x03\x04": "a workbook or an archive. Save it as CSV; `ctpsrl import` also reads .xlsx",
-}
-
 
 def with_source(
     use: Callable[[Source], T],
-    path: Path,
+    log: Log,
     options: ReadOptions,
     wanted: Wanted | None,
     scratch: Path,
 ) -> T:
-    """Call `use` on the file. An untidy CSV makes for a second call, on a tidied copy."""
-    is_parquet = options.format == Format.PARQUET
-    small = not is_parquet and path.stat().st_size <= engine.SMALL_BYTES
-    with engine.connect(scratch, small=small) as connection:
-        if is_parquet:
-            return use(Parquet(connection, path))
-        _refuse_other_formats(path)
-        text = as_utf8(path, options.charset, scratch)
-        if options.format != Format.CSV:
-            return use(Json(connection, text, is_array=options.format == Format.JSON))
-        source = Delimited(connection, text, wanted, scratch)
-        with suppress(UntidyError):
+    """Call `use` on the log. If a part turns out to need repair, `use` is called again after it."""
+    unpacked = unpack(log, options, scratch, wanted)
+    is_text = all(part.format != Format.PARQUET for part in unpacked.parts)
+    size = sum(part.path.stat().st_size for part in unpacked.parts)
+    folder = Path(mkdtemp(dir=scratch))
+    with engine.connect(folder, small=is_text and size <= engine.SMALL_BYTES) as connection:
+        source = _open(connection, unpacked, options, wanted, folder)
+
+        def attempt() -> T:
+            _add_nested_fields(source, wanted)
+            if wanted is not None:
+                _explain_missing_columns(source, wanted)
             return use(source)
-        source.tidy()
-        return use(source)
+
+        while True:
+            try:
+                return attempt()
+            except engine.UnreadableError:
+                # The part may be another log's, whose own `with_source` is waiting further out.
+                if not source.repair():
+                    raise
 
 
-def _refuse_other_formats(path: Path) -> None:
-    with path.open("rb") as file:
-        start = file.read(8)
-    for signature, what in _SIGNATURES.items():
-        if start.startswith(signature):
-            raise malformed(f"The log is not text, but {what}.")
+def _open(
+    connection: engine.Connection,
+    log: Unpacked,
+    options: ReadOptions,
+    wanted: Wanted | None,
+    folder: Path,
+) -> Source:
+    def table_of(part: Part, copy: Path) -> Table | None:
+        if part.format == Format.PARQUET:
+            return parquet.Parquet(part.path)
+        text, warnings = as_utf8(
+            part.path, part.charset or options.charset, copy.with_suffix(".utf8")
+        )
+        table: Table
+        if part.format != Format.CSV:
+            table = Json(connection, text, copy, is_array=part.format == Format.JSON)
+        elif header := find_header(text, _sought_in(part, wanted)):
+            table = Delimited(text, header, copy)
+        else:
+            return None
+        table.warnings = [*warnings, *table.warnings]
+        return table
+
+    with_names = len(log.parts) > 1
+    opened = []
+    for place, part in enumerate(log.parts):
+        with naming_file(part.name if with_names else None):
+            table = table_of(part, folder / str(place))
+        if table is not None and table.columns:
+            opened.append((part, table))
+    if not opened:
+        if log.format == Format.CSV:
+            raise malformed("The log is empty: it has no header line.")
+        raise Invalid("empty_log", "The log has no lines.")
+    parquet.reconcile([table for _, table in opened if isinstance(table, parquet.Parquet)])
+    columns, parts = align(opened, wanted, with_names=with_names)
+    return Source(connection, parts, columns, log.warnings)
+
+
+def _sought_in(part: Part, wanted: Wanted | None) -> Wanted | None:
+    """A part's header lacks the columns that its folders give."""
+    if wanted is None or not part.partitions:
+        return wanted
+    given = set(map(folded, part.partitions))
+    names = {
+        field: tuple(name for name in names if folded(name) not in given)
+        for field, names in wanted.names.items()
+    }
+    return replace(wanted, names=names)
+
+
+def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
+    """They are looked for only if they may be of use: to show, to read or to suggest."""
+    if wanted is not None and not wanted.missing_from(source.columns):
+        return
+    present = set(map(folded, source.columns))
+    for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_LINES)):
+        if folded(field.name) not in present:
+            source.add_nested(field)
+    # A field may be as rare as a purchase, and so be absent from the sample.
+    for field in nested.possible_fields(source.columns, wanted) if wanted else ():
+        source.add_nested_if_present(field)
+
+
+def _explain_missing_columns(source: Source, wanted: Wanted) -> None:
+    """Refuse a log that lacks its columns for a cause that no mapping by name can mend."""
+    if not (missing := wanted.missing_from(source.columns)):
+        return
+    facts = {"missing": missing, "columns": source.columns}
+    if not source.has_header:
+        first = listed(source.top(1)[0] if source.top(1) else [])
+        raise Invalid(
+            "missing_columns",
+            f"The log has no column {' or '.join(map(shown, missing))}, as it has no header: its "
+            f"first line is {first}. Export it with a header, or map its columns by place, as in "
+            "`map=action:column2`.",
+            **facts,
+        )

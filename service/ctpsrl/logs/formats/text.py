@@ -14,18 +14,29 @@ from ctpsrl.logs.faults import malformed, shown
 _SAMPLE_BYTES = 2**14
 # Windows' other code pages must be stated: offered them, the detector takes "niño" for Polish.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
+_NOT_UNICODE = (
+    "The text is not Unicode, and was read as Windows-1252 (Western European). If labels look "
+    "garbled, state its encoding, as in `charset=cp1251`."
+)
 
 
-def as_utf8(path: Path, charset: str | None, scratch: Path) -> Path:
-    """The file in UTF-8 with no byte-order mark: itself, or a copy in `scratch`."""
+def as_utf8(path: Path, charset: str | None, copy: Path) -> tuple[Path, list[str]]:
+    """The file in UTF-8 with no byte-order mark, as itself or as `copy`, and any warning."""
     sample = _sample(path)
-    encoding = charset or chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+    # The detector takes text with control characters, such as ESC, for no text at all.
+    telling = sample.translate(_CONTROLS_TO_SPACES)
+    encoding = charset or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
-        raise malformed("The log is not Unicode or Windows-1252 text. State any other charset.")
+        raise malformed(
+            "The log is not Unicode or Windows-1252 text. State any other encoding, as in "
+            "`charset=cp1251`."
+        )
     try:
         if codecs.lookup(encoding).name in ("ascii", "utf-8") and sample.isascii():
-            return path
-        return _recoded(path, encoding, scratch / "utf8")
+            return path, []
+        guessed = charset is None and codecs.lookup(encoding).name == "cp1252"
+        return _recoded(path, encoding, copy), [_NOT_UNICODE] if guessed else []
     except UnicodeError as error:
         raise _wrong_charset(path, encoding) from error
     except (LookupError, ValueError):
@@ -52,7 +63,7 @@ def _wrong_charset(path: Path, encoding: str) -> Invalid:
                 break
     return malformed(
         f"Line {line} is not {shown(encoding)} text. Save the log as UTF-8, or state its "
-        "encoding, as in Content-Type: text/csv; charset=windows-1252.",
+        "encoding, as in `charset=windows-1252`.",
         line,
     )
 

@@ -1,17 +1,15 @@
 """What users have on disk, turned into a table that the service reads."""
 
-import gzip
 import hashlib
 import re
 import shutil
 import unicodedata
-import zlib
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import meaning_of
-from ctpsrl.logs.formats.converters import minari_to_parquet, workbook_to_csv
+from ctpsrl.logs.formats.unpacking import unpack
 from ctpsrl.logs.importing.previews import fields_of
 from ctpsrl.logs.options import Field, Format, ReadOptions
 
@@ -33,36 +31,18 @@ class LocalLog:
 
 def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path) -> LocalLog:
     """The format comes from the file, and so does the dataset's name if nothing else gives one."""
-    try:
-        table, format, is_converted = _table(given, options, sheet, scratch)
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise Invalid("invalid_gzip", "The gzip data is damaged or cut short.") from None
-    except OSError as error:
-        raise Invalid("unreadable_file", f"{error.strerror or error}.") from None
-    options = replace(options, format=format, charset="utf-8" if is_converted else options.charset)
+    part, *others = unpack(given, options, scratch).parts
+    if others:
+        raise Invalid("unreadable_file", "This holds several files. To import them, name them.")
+    table = part.path
+    if table.suffix.lower() == ".gz":
+        # Browsers unpack a download and keep its name, which would have it sent as gzip.
+        table = Path(shutil.copyfile(table, scratch / "unpacked"))
+    options = replace(options, format=part.format, charset=part.charset or options.charset)
     fields = fields_of(table, options)
     if Field.DATASET not in fields and options.dataset is None:
         options = replace(options, dataset=dataset_name(given))
     return LocalLog(given, table, options, fields)
-
-
-def _table(
-    path: Path, options: ReadOptions, sheet: str | None, scratch: Path
-) -> tuple[Path, Format, bool]:
-    if path.is_dir():
-        return minari_to_parquet(path, scratch), Format.PARQUET, True
-    suffixes = {suffix.lower() for suffix in path.suffixes}
-    if not path.is_file():
-        # A pipe can be read only once.
-        path = _copied(path, scratch / "piped", packed=False)
-    if _start(path).startswith(_GZIP):
-        path = _copied(path, scratch / "unpacked", packed=True)
-    elif path.suffix.lower() == ".gz":
-        # Browsers unpack a download and keep its name, which would have it sent as gzip.
-        path = _copied(path, scratch / "unpacked", packed=False)
-    if (format := format_of(path, suffixes)) is None:
-        return workbook_to_csv(path, options, sheet, scratch), Format.CSV, True
-    return path, format, False
 
 
 def format_of(path: Path, suffixes: set[str]) -> Format | None:
@@ -93,12 +73,6 @@ def file_key(table: Path, options: ReadOptions) -> str | None:
 def _start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(1024)
-
-
-def _copied(path: Path, copy: Path, *, packed: bool) -> Path:
-    with gzip.open(path) if packed else path.open("rb") as source, copy.open("wb") as target:
-        shutil.copyfileobj(source, target)
-    return copy
 
 
 def dataset_name(path: Path) -> str:

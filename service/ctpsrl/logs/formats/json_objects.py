@@ -1,45 +1,53 @@
-"""The formats that name their own columns: JSON, NDJSON and Parquet."""
+"""JSON: an array of objects, or one object a line."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from ctpsrl.errors import Invalid
 from ctpsrl.limits import require_within
 from ctpsrl.logs.columns import COLUMNS, folded
 from ctpsrl.logs.faults import malformed
-from ctpsrl.logs.formats.engine import Connection, file_literal, literal
-from ctpsrl.logs.formats.source import Source
+from ctpsrl.logs.formats.engine import Connection, UnreadableError, json_pointer, read
+from ctpsrl.logs.formats.table import Scan, Table
 
-# Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
-PARQUET_ROWS = 500_000_000
-
-# The most JSON that is parsed in memory to explain an error.
+# The most JSON that is held in memory to explain or repair an error.
 _PIECE = 2**24
+# Escaped backslashes and whole pairs are matched too, so that neither passes for a lone half.
+_ESCAPE = re.compile(
+    rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
 
 
-class Json(Source):
-    """An array of objects, or one object a line. The columns are the keys of all objects."""
+class Json(Table):
+    """The columns are the keys of all objects. A file with no objects has none."""
 
-    def __init__(self, connection: Connection, path: Path, *, is_array: bool) -> None:
-        super().__init__(connection)
-        self._path = path
+    def __init__(self, connection: Connection, path: Path, copy: Path, *, is_array: bool) -> None:
+        self.path = path
+        self._copy = copy
         self._is_array = is_array
         self.unit = "item" if is_array else "line"
-        self._spellings = self._find_keys()
+        try:
+            self._spellings = self._find_keys(connection)
+        except UnreadableError:
+            self.repair()
+            try:
+                self._spellings = self._find_keys(connection)
+            except UnreadableError:
+                raise self._failure() from None
         self.columns = [spellings[0] for spellings in self._spellings]
 
-    def _find_keys(self) -> list[list[str]]:
+    def _find_keys(self, connection: Connection) -> list[list[str]]:
         """Each column's keys: one object may say `Reward` where another says `reward`."""
-        shapes = self.run(
+        objects = self._scan((), None).rows([self.path])
+        shapes = read(
+            connection,
             f"""SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys,
                     min(ordinality) AS first
-                FROM {self._objects} WITH ORDINALITY GROUP BY keys ORDER BY first"""
+                FROM {objects} WITH ORDINALITY GROUP BY keys ORDER BY first""",
         )
         spellings: dict[str, dict[str, None]] = {}
         rivals: dict[str, list[str]] = {}
@@ -54,8 +62,6 @@ class Json(Source):
                 if repeats[name] > 1 and name not in rivals:
                     rivals[name] = [key for key in shape["keys"] if folded(key) == name]
             require_within("The number of keys", len(spellings), COLUMNS, "Leave unused ones out.")
-        if not spellings:
-            raise Invalid("empty_log", f"The log has no lines. {self._form}")
         # Keys that meet in one object are columns apart, which is refused if a field needs them.
         return [
             column
@@ -69,28 +75,40 @@ class Json(Source):
             return 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
         return "NDJSON must have one whole object on each line."
 
-    @property
-    def _objects(self) -> str:
-        layout = "array" if self._is_array else "newline_delimited"
-        return f"""read_json_objects({file_literal(self._path)}, format = '{layout}',
-            compression = 'uncompressed', hive_partitioning = false)"""
-
-    def table(self, columns: Sequence[int]) -> str:
-        keys = [key for column in columns for key in self._spellings[column]]
-        pointers = (literal("/" + key.replace("~", "~0").replace("/", "~1")) for key in keys)
+    def scan(self, columns: Sequence[int]) -> Scan:
+        keys = list(dict.fromkeys(key for column in columns for key in self._spellings[column]))
         cell = {key: f"cells[{place}]" for place, key in enumerate(keys, 1)}
-        texts = (
-            f"coalesce({', '.join(map(cell.__getitem__, self._spellings[i]))}) AS c{i}"
-            for i in columns
+        values = (
+            f"coalesce({', '.join(map(cell.__getitem__, self._spellings[i]))})" for i in columns
         )
         # One extraction for all keys parses each object once.
-        return f"""(SELECT {", ".join(texts)} FROM (
-            SELECT json_extract_string(json, [{", ".join(pointers)}]) AS cells FROM {self._objects}
-        ))"""
+        pointers = ", ".join(json_pointer([key]) for key in keys)
+        extraction = f"json_extract_string(json, [{pointers}]) AS cells" if keys else None
+        return self._scan(tuple(values), extraction)
 
-    def failure(self) -> Invalid:
+    def _scan(self, values: tuple[str, ...], extraction: str | None) -> Scan:
+        layout = "array" if self._is_array else "newline_delimited"
+        arguments = f"format = '{layout}', compression = 'uncompressed'"
+        return Scan("read_json_objects", arguments, values, extraction)
+
+    def repair(self) -> None:
+        """Text that was cut within an emoji ends in half a surrogate pair, which DuckDB refuses."""
+        if self.path == self._copy:
+            raise self._failure()
+        changed = False
+        with self.path.open("rb") as source, self._copy.open("wb") as target:
+            while piece := source.read(_PIECE) + source.readline(_PIECE):
+                whole = _ESCAPE.sub(lambda match: rb"\ufffd" if match["lone"] else match[0], piece)
+                changed |= whole != piece
+                target.write(whole)
+        if not changed:
+            raise self._failure()
+        self.path = self._copy
+        self.warnings = ["Half of a surrogate pair, as in a cut emoji, was read as U+FFFD."]
+
+    def _failure(self) -> Invalid:
         """DuckDB miscounts lines in its message, so Python's parser finds the place."""
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             pieces = iter(partial(file.read if self._is_array else file.readline, _PIECE), b"")
             for line, piece in enumerate(pieces, 1):
                 if len(piece) == _PIECE:
@@ -112,40 +130,9 @@ class Json(Source):
     def locate(self, records: Iterable[int]) -> dict[int, int]:
         located = super().locate(records)
         if not self._is_array:
-            with self._path.open("rb") as file:
+            with self.path.open("rb") as file:
                 lines = (number for number, line in enumerate(file, 1) if line.strip())
                 for record, line in zip(range(max(located) + 1), lines, strict=False):
                     if record in located:
                         located[record] = line
         return located
-
-
-class Parquet(Source):
-    unit = "row"
-
-    def __init__(self, connection: Connection, path: Path) -> None:
-        super().__init__(connection)
-        self._path = path
-        try:
-            # Not DuckDB's names, which hide that a column occurs twice.
-            with pq.ParquetFile(path) as file:
-                self._schema, rows = file.schema_arrow, file.metadata.num_rows
-                self.columns = self._schema.names
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise self.failure() from error
-        require_within("The number of rows", rows, PARQUET_ROWS, "Group equal rows, with a count.")
-
-    def table(self, columns: Sequence[int]) -> str:
-        texts = ", ".join(f"CAST({self._value(index)} AS VARCHAR) AS c{index}" for index in columns)
-        return f"""(SELECT {texts} FROM read_parquet({file_literal(self._path)},
-            hive_partitioning = false, binary_as_string = true))"""
-
-    def _value(self, column: int) -> str:
-        """As text, a DECIMAL's `2.000` would look like two thousand."""
-        kind = self._schema.types[column]
-        return f"#{column + 1}" + ("::DOUBLE" if pa.types.is_decimal(kind) and kind.scale else "")
-
-    def failure(self) -> Invalid:
-        return malformed(
-            "The log cannot be read as Parquet. It is cut short, damaged or of another format."
-        )

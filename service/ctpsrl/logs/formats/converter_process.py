@@ -1,0 +1,103 @@
+"""A program that turns workbooks into CSV, and Feather and ORC into Parquet.
+
+Their libraries load a whole sheet or batch at the size that the file claims, and may abort. So
+this runs apart, with bounded memory. It imports nothing of ours, which would be slow to start.
+Each line of its input is a request in JSON, and gets a line in answer.
+"""
+
+import csv
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+
+def write_sheets(source: Path, folder: Path, room: int, only: str | None) -> dict[str, Any]:
+    """Each sheet that has cells goes into a file named by its place. A row keeps its number."""
+    from python_calamine import CalamineWorkbook
+
+    with source.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
+        for place, name in enumerate(workbook.sheet_names):
+            if only not in (None, name):
+                continue
+            if rows := workbook.get_sheet_by_name(name).to_python(skip_empty_area=False):
+                with (folder / str(place)).open("w", encoding="utf-8", newline="") as table:
+                    writer = csv.writer(table)
+                    for row in rows:
+                        room -= writer.writerow(map(_cell_text, row))
+                        if room < 0:
+                            return {"failure": "room"}
+        return {"sheets": workbook.sheet_names}
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return str(cell).lower()
+    if isinstance(cell, float):
+        return repr(cell).removesuffix(".0")
+    return " ".join(str(cell).splitlines())
+
+
+def write_parquet(source: Path, target: Path, room: int, kind: str) -> dict[str, Any]:
+    import pyarrow.parquet as pq
+
+    batches = _schema_and_batches(source, kind)
+    with pq.ParquetWriter(target, next(batches)) as writer:
+        for batch in batches:
+            batch.validate(full=True)
+            room -= batch.nbytes
+            if room < 0:
+                return {"failure": "room"}
+            writer.write_batch(batch)
+    return {}
+
+
+def _schema_and_batches(source: Path, kind: str) -> Iterator[Any]:
+    import pyarrow as pa
+
+    with source.open("rb") as file:
+        if kind == "orc":
+            from pyarrow import orc
+
+            stripes = orc.ORCFile(file)
+            yield stripes.schema
+            yield from map(stripes.read_stripe, range(stripes.nstripes))
+            return
+        options = pa.ipc.IpcReadOptions(use_threads=False)
+        if kind == "feather":
+            reader = pa.ipc.open_file(file, options=options)
+            yield reader.schema
+            yield from map(reader.get_batch, range(reader.num_record_batches))
+        else:
+            reader = pa.ipc.open_stream(file, options=options)
+            yield reader.schema
+            yield from reader
+
+
+def _answer(kind: str, source: str, target: str, room: int, sheet: str | None) -> dict[str, Any]:
+    try:
+        if kind == "workbook":
+            return write_sheets(Path(source), Path(target), room, sheet)
+        return write_parquet(Path(source), Path(target), room, kind)
+    except MemoryError:
+        return {"failure": "memory"}
+    # A panic in Rust arrives as a BaseException.
+    except BaseException:
+        return {"failure": "damaged"}
+
+
+def main(memory_bytes: int) -> None:
+    # Windows has no such limit, and a lower one may hold already.
+    with suppress(ImportError, ValueError):
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
+    for request in sys.stdin:
+        print(json.dumps(_answer(**json.loads(request))), flush=True)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]))
