@@ -128,7 +128,7 @@ def test_new_labels_are_appended_only_on_request(imported, problem):
         ({"a.csv": HEADER + "vip,x,1\n,x,0\n"}, [], "'vip' or else empty"),
         ({"a.csv": ""}, [], "a.csv: "),
         ({"a.csv.gz": gzip.compress(LOG.encode())[:-9]}, [], "cut short"),
-        ({".": None}, [], "no Minari dataset"),
+        ({".": None}, [], "no files of data"),
     ],
 )
 def test_a_refused_import_creates_no_problem(imported, problem, files, options, cause):

@@ -31,7 +31,7 @@ class LocalLog:
 
 def prepare(given: Path, options: ReadOptions, sheet: str | None, scratch: Path) -> LocalLog:
     """The format comes from the file, and so does the dataset's name if nothing else gives one."""
-    part, *others = unpack(given, options, scratch).parts
+    part, *others = unpack(given, replace(options, format=None, sheet=sheet), scratch).parts
     if others:
         raise Invalid("unreadable_file", "This holds several files. To import them, name them.")
     table = part.path
