@@ -47,6 +47,8 @@ class ReadOptions:
     skip_empty_labels: bool = False
     # The sheet of a workbook.
     sheet: str | None = None
+    # The line of a CSV or sheet that names the columns. 0 says that none does, and None finds it.
+    header_line: int | None = None
     # The most that the log may unpack to.
     max_bytes: int = limits.UPLOAD_BYTES
     # What an empty reward stands for. None leaves it unknown.

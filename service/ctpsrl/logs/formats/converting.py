@@ -67,7 +67,7 @@ class Converter(ExitStack):
     def _holds_log(self, sheet: Path) -> bool:
         wanted = self._wanted or Wanted.of(self._options, needs_observation=False)
         with suppress(Invalid):
-            header = find_header(sheet, wanted)
+            header = find_header(sheet, wanted, self._options.header_line)
             return header is not None and header.has_wanted
         return False
 

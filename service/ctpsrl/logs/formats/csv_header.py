@@ -37,24 +37,31 @@ class Header:
     has_row_names: bool = False
 
 
-def find_header(path: Path, wanted: Wanted | None) -> Header | None:
-    """The first line that names the wanted columns, or else the one most like a header.
+def find_header(path: Path, wanted: Wanted | None, stated_line: int | None) -> Header | None:
+    """The stated line, or the first that names the wanted columns, or the one most like a header.
 
     A file with no text gives None.
     """
+    if stated_line is not None and not 0 <= stated_line <= _SEARCH_LINES:
+        raise _wrong_line(f"The header must be among the first {_SEARCH_LINES} lines.")
     with open_text(path) as file:
-        top = _Top(list(islice(lines_of(file), _SEARCH_LINES)))
-    named = top.first_naming(wanted) if wanted else None
+        lines = list(islice(lines_of(file), _SEARCH_LINES))
+    if not "".join(lines).strip():
+        return None
+    if stated_line and not "".join(lines[stated_line - 1 : stated_line]).strip():
+        raise _wrong_line(f"Line {stated_line} is empty, so it is no header.")
+    top = _Top(lines, max((stated_line or 0) - 1, 0), is_stated=stated_line is not None)
+    named = top.first_naming(wanted) if wanted and stated_line != 0 else None
     if (found := named or top.likeliest()) is None:
         return None
     separator, row = found
     require_within("The number of columns", len(row.cells), COLUMNS, "Leave unused ones out.")
     last_line = row.line + sum(name.count("\n") for name in row.cells)
     below = top.below(last_line, separator)
-    is_data = _looks_like_data(row, below)
+    is_data = stated_line is None and _looks_like_data(row, below)
     numbered = [f"column{place}" for place in range(1, len(row.cells) + 1)]
     by_number = wanted is not None and _has_wanted(numbered, wanted)
-    if not named and (is_data or by_number):
+    if stated_line == 0 or (stated_line is None and not named and (is_data or by_number)):
         return Header(separator, 0, 0, numbered, by_number)
     names = [name.strip() for name in row.cells]
     has_row_names = _has_row_names(top.lines[row.line - 1], separator, len(names), below)
@@ -63,13 +70,21 @@ def find_header(path: Path, wanted: Wanted | None) -> Header | None:
     return Header(separator, row.line, last_line, names, bool(named), is_data, has_row_names)
 
 
+def _wrong_line(why: str) -> Invalid:
+    return Invalid("invalid_header_line", f"{why} Correct it, or give `header_line=0` for none.")
+
+
 def _has_wanted(names: Sequence[str], wanted: Wanted) -> bool:
     return not wanted.missing_from(with_paths(names, wanted))
 
 
 @dataclass(frozen=True)
 class _Top:
+    """The lines before `start` do not count. If `is_stated`, the row at `start` is the one."""
+
     lines: list[str]
+    start: int
+    is_stated: bool
 
     def _row_at(self, start: int, separator: str) -> Row | None:
         """Each line is a start of its own: a title with a stray quote must hide nothing below."""
@@ -81,7 +96,8 @@ class _Top:
         return None
 
     def _rows(self, separator: str) -> Iterator[Row]:
-        return filter(None, (self._row_at(start, separator) for start in range(len(self.lines))))
+        starts = range(self.start, len(self.lines))
+        return filter(None, (self._row_at(start, separator) for start in starts))
 
     def below(self, line: int, separator: str) -> list[Row]:
         rows: list[Row] = []
@@ -90,7 +106,7 @@ class _Top:
         return [row for row in rows if row.filled]
 
     def first_naming(self, wanted: Wanted) -> tuple[str, Row] | None:
-        starts = range(len(self.lines))
+        starts = range(self.start, self.start + 1 if self.is_stated else len(self.lines))
         usual = ((start, separator) for start in starts for separator in SEPARATORS)
         for start, separator in chain(usual, ((start, _SPACE) for start in starts)):
             row = self._row_at(start, separator)
@@ -118,7 +134,8 @@ class _Top:
         if not (rows := list(self._rows(separator))):
             return None
         fullest = max(row.filled for row in rows)
-        return separator, next((row for row in rows if 2 * row.filled > fullest), rows[0])
+        full = (row for row in rows if self.is_stated or 2 * row.filled > fullest)
+        return separator, next(full, rows[0])
 
 
 def _looks_like_data(row: Row, below: list[Row]) -> bool:

@@ -28,7 +28,7 @@ class Delimited(Table):
         self._header = header
         self._dialect = Dialect(header.separator)
         self.columns = header.names
-        self.has_header = header.line > 0
+        self.header_line, self.has_header = header.line, header.line > 0
         self.decimal_mark = "," if header.separator == ";" else "."
         with open_text(path) as file:
             self.warnings = list(self._remarks(islice(file, max(header.line - 1, 0))))

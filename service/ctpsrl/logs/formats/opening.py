@@ -69,7 +69,7 @@ def _open(
         table: Table
         if part.format != Format.CSV:
             table = Json(connection, text, copy, is_array=part.format == Format.JSON)
-        elif header := find_header(text, _sought_in(part, wanted)):
+        elif header := find_header(text, _sought_in(part, wanted), options.header_line):
             table = Delimited(text, header, copy)
         else:
             return None
@@ -128,6 +128,6 @@ def _explain_missing_columns(source: Source, wanted: Wanted) -> None:
             "missing_columns",
             f"The log has no column {' or '.join(map(shown, missing))}, as it has no header: its "
             f"first line is {first}. Export it with a header, or map its columns by place, as in "
-            "`map=action:column2`.",
+            "`map=action:column2`. If that line is the header, give `header_line=1`.",
             **facts,
         )

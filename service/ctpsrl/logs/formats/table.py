@@ -36,6 +36,8 @@ class Table(ABC):
     columns: Sequence[str]
     warnings: Sequence[str] = ()
     has_header = True
+    # For the formats whose header is a line of text. It is 0 if there is none.
+    header_line: int | None = None
     # What a message calls a record.
     unit = "line"
     # How `1,234` and `1.234` are read where no other value of their column settles it.
