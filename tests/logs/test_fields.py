@@ -30,7 +30,8 @@ def test_every_format_gives_the_same_counts(format):
     assert read.rows == 5
     assert read.warnings == [
         "The count is empty on 2 lines, and taken to be 1.",
-        "The reward is unknown on 1 line, which widens the bounds.",
+        "The reward is unknown on 1 line, which widens the bounds. If an empty reward means 0, "
+        "as after a left join, give `missing_reward=0`.",
     ]
 
 
@@ -112,7 +113,7 @@ def test_a_number_that_could_mean_two_things_is_refused(separator, rewards):
         ("next_observation", "z", "undeclared_label"),
         ("observation", "A", "undeclared_label"),
         ("observation", "", "empty_label"),
-        ("dataset", "old rule", "invalid_dataset"),
+        ("dataset", "\\N", "invalid_dataset"),
         ("episode", "e" * 201, "episode_too_long"),
     ],
 )

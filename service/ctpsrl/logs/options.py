@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.faults import shown
+from ctpsrl.logs.faults import CHARACTERS_SHOWN, shown
 
 
 class Format(StrEnum):
@@ -24,15 +24,17 @@ class Field(StrEnum):
     REWARD = "reward"
     EPISODE = "episode"
     STEP = "step"
+    TIME = "time"
     NEXT_OBSERVATION = "next_observation"
     TERMINATED = "terminated"
     TRUNCATED = "truncated"
     COUNT = "count"
+    REWARD_SUM = "reward_sum"
     DATASET = "dataset"
     EPISODE_POSITION = "episode_position"
 
 
-JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE)
+JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE, Field.TIME)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,12 @@ class ReadOptions:
     missing_reward: float | None = None
     # A second log, which holds the rewards by episode.
     rewards: tuple[Path, ...] = ()
+
+    def maps(self, field: Field) -> bool:
+        return bool(self.mapping.get(field))
+
+    def ignores(self, field: Field) -> bool:
+        return field in self.mapping and not self.mapping[field]
 
 
 def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
@@ -83,6 +91,15 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
             )
         mapping[name] = columns
     return mapping
+
+
+def map_option(field: Field, column: str = "") -> str:
+    """The mapping as a message gives it, ready to be typed."""
+    if len(column) > CHARACTERS_SHOWN or not column.isprintable() or "`" in column:
+        column = "COLUMN"
+    elif "," in column or '"' in column:
+        column = '"' + column.replace('"', '""') + '"'
+    return f"`map={field}:{column}`"
 
 
 def _refused(spec: str, why: str) -> Invalid:

@@ -1,8 +1,9 @@
 """A problem that fits some logs, for a user who has not declared one."""
 
+import math
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -13,173 +14,164 @@ from typing import TypeVar
 import numpy as np
 
 from ctpsrl import limits
-from ctpsrl.errors import Invalid, OverLimit
+from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.faults import Faults, Rule, shown
+from ctpsrl.logs.faults import shown
 from ctpsrl.logs.formats.opening import with_source
-from ctpsrl.logs.importing.previews import fields_of
-from ctpsrl.logs.options import Field, ReadOptions
-from ctpsrl.logs.parsing import values
-from ctpsrl.logs.parsing.cells import Batch, Cells, FieldReader
-from ctpsrl.logs.parsing.decoding import Decoder
+from ctpsrl.logs.formats.source import Source
+from ctpsrl.logs.formats.unpacking import Log
+from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
-from ctpsrl.problem import UNPRINTABLE, Definition, Goal, Labels, Reward
+from ctpsrl.logs.parsing.joining import Join, RewardLog
+from ctpsrl.logs.parsing.layout import Layout
+from ctpsrl.logs.parsing.survey import RewardsSeen, Survey
+from ctpsrl.logs.parsing.times import EPOCH_SECONDS
+from ctpsrl.problem import Definition, Goal, Labels, Reward
 
 T = TypeVar("T")
+Logs = Sequence[tuple[Log, ReadOptions]]
+About = Callable[[int], AbstractContextManager[object]]
 
-_UNFIT_LABEL = Rule(
-    "invalid_label",
-    "cannot be a label",
-    f"A label is printable text of at most {limits.LABEL_LENGTH} characters.",
-)
-_HUGE_REWARD = Rule(
-    "reward_out_of_range", f"is beyond ±{limits.REWARD_MAGNITUDE:g}", "Use a larger unit."
-)
+_ANY_REWARD = Reward((-limits.REWARD_MAGNITUDE, limits.REWARD_MAGNITUDE), is_range=True)
+_SEQUENCE_FIELDS = (Field.EPISODE, Field.STEP, Field.EPISODE_POSITION, Field.NEXT_OBSERVATION)
 
 
-def extend_problem(
-    problem: Definition,
-    logs: Sequence[tuple[Path, ReadOptions]],
-    about: Callable[[int], AbstractContextManager[object]] = nullcontext,
-) -> Definition:
+def extend_problem(problem: Definition, logs: Logs, about: About = nullcontext) -> Definition:
     """With the labels that these logs have and it lacks."""
-    found = propose_problem(logs, horizon=problem.horizon, reward=problem.reward, about=about)
+    survey, fields = _surveyed(logs, about, (*problem.observations, *problem.actions))
+    found = _labelled(survey, problem.horizon)
 
     def extended(labels: Labels, seen: Labels) -> Labels:
         return labels.extended(label for label in seen if labels.find(label) is None)
 
     longer = replace(problem, actions=extended(problem.actions, found.actions))
-    if any(Field.OBSERVATION in fields_of(*log) for log in logs):
+    if Field.OBSERVATION in fields:
         longer = replace(longer, observations=extended(problem.observations, found.observations))
     longer.shape.require_within_limits()
     return longer
 
 
 def propose_problem(
-    logs: Sequence[tuple[Path, ReadOptions]],
+    logs: Logs,
     *,
     horizon: int | None = None,
     reward: Reward | None = None,
     goal: Goal = "max",
-    about: Callable[[int], AbstractContextManager[object]] = nullcontext,
+    about: About = nullcontext,
 ) -> Definition:
     """The labels that occur, the longest episode, and the rewards' range, unless stated.
 
     The range is only what these logs happen to show. The bounds rest on it, so say so.
     Each log is read within `about(its index)`, which can say whose a refusal is.
     """
-    survey = _Survey()
-
-    def each(work: Callable[[Path, ReadOptions], T]) -> list[T]:
-        results = []
-        for index, log in enumerate(logs):
-            with about(index):
-                results.append(work(*log))
-        return results
-
-    each(partial(_read, use=lambda reader, _: survey.add(reader)))
-    if not survey.actions:
-        raise Invalid("empty_log", "The log has no line with an action.")
-    if survey.has_empty_observations and len(survey.observations) == 1:
-        # With one observation it may be left out, so those lines would be taken for it.
-        raise Invalid(
-            "empty_label",
-            f"The observation is {shown(min(survey.observations))} or else empty. Give the empty "
-            "cells a label of their own, or remove those lines.",
-        )
-    problem = Definition(
-        _ordered(survey.observations | (set() if horizon == 1 else survey.next_observations)),
-        _ordered(survey.actions),
-        horizon or 1,
-        reward or survey.reward(),
-        goal,
-    )
-    if horizon is None and survey.has_sequences:
-        longest = max(each(partial(_longest_episode, problem=problem)))
-        remedy = "State a shorter horizon: later lines then inform rewards only."
-        limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
-        if not longest and survey.next_observations:
+    meanings = {options.missing_reward for _, options in logs if options.missing_reward is not None}
+    if not all(math.fabs(meaning) <= limits.REWARD_MAGNITUDE for meaning in meanings):
+        raise Invalid("reward_out_of_range", "Give a number of ordinary size as `missing_reward`.")
+    survey, fields = _surveyed(logs, about)
+    seen, problem = survey.seen, _labelled(survey, horizon)
+    lacks_rewards = reward is None and any(options.rewards for _, options in logs)
+    if lacks_rewards or (horizon is None and Field.EPISODE in fields):
+        link = partial(_link, problem=problem, horizon=horizon, rewards=seen.rewards)
+        longest = max(_each(link, logs, about, horizon))
+        if horizon is None and not longest and seen.next_observations:
             raise Invalid(
                 "unknown_horizon",
                 "The log has next observations, but no episodes or steps that would tell how "
-                "long an episode is. State the horizon.",
+                "long an episode is. State the horizon, as `horizon=STEPS`.",
             )
-        problem = replace(problem, horizon=max(longest, 1))
+        problem = replace(problem, horizon=horizon or max(longest, 1))
+    reward = reward or seen.rewards.proposed(meanings, survey.aggregates)
+    problem = replace(problem, reward=reward, goal=goal)
     problem.shape.require_within_limits()
     return problem
 
 
-def _read(path: Path, options: ReadOptions, use: Callable[[FieldReader, Path], T]) -> T:
-    wanted = Wanted.of(options, needs_observation=False)
-    with TemporaryDirectory(prefix="ctpsrl-") as folder:
-        scratch = Path(folder)
-        return with_source(
-            lambda source: use(FieldReader(source, wanted), scratch), path, options, wanted, scratch
-        )
+def _each(
+    work: Callable[[Layout, ReadOptions, Path], T], logs: Logs, about: About, horizon: int | None
+) -> list[T]:
+    def read(index: int, log: Log, options: ReadOptions) -> T:
+        with about(index), TemporaryDirectory(prefix="ctpsrl-") as folder:
+            wanted, scratch = Wanted.of(options, needs_observation=False), Path(folder)
+
+            def use(source: Source) -> T:
+                return work(Layout.of(source, wanted, options, horizon), options, scratch)
+
+            return with_source(use, log, options, wanted, scratch)
+
+    return [read(index, *log) for index, log in enumerate(logs)]
 
 
-class _Survey:
-    def __init__(self) -> None:
-        self.observations: set[str] = set()
-        self.next_observations: set[str] = set()
-        self.actions: set[str] = set()
-        self.has_sequences = self.has_empty_observations = False
-        self._low, self._high, self._binary = np.inf, -np.inf, True
+def _surveyed(
+    logs: Logs, about: About, declared: Collection[str] = ()
+) -> tuple[Survey, set[Field]]:
+    """And the fields that the logs have. Any sign of sequences counts as the field `episode`."""
+    survey = Survey(declared)
 
-    def add(self, reader: FieldReader) -> None:
-        telling = {Field.EPISODE, Field.STEP, Field.EPISODE_POSITION, Field.NEXT_OBSERVATION}
-        self.has_sequences |= not telling.isdisjoint(reader.columns)
-        faults = Faults()
-        decimals = values.Decimals(reader.source.decimal_mark)
-        for batch in reader:
-            self._add_labels(batch, faults)
-            cells = batch.fields[Field.REWARD]
-            rewards = decimals.read(cells, faults)
-            cells.blame(faults, _HUGE_REWARD, np.abs(rewards) > limits.REWARD_MAGNITUDE)
-            known = rewards[~np.isnan(rewards)]
-            self._low, self._high = known.min(initial=self._low), known.max(initial=self._high)
-            self._binary &= bool(np.isin(known, (0, 1)).all())
-            if faults.overflowed:
-                break
-        decimals.settle(faults)
-        if faults:
-            raise faults.refusal(reader.source.locate, reader.source.unit)
+    def add(layout: Layout, options: ReadOptions, _: Path) -> set[Field]:
+        survey.add(layout, options)
+        fields = set(layout.indices)
+        if layout.is_marked_by_flags or not fields.isdisjoint(_SEQUENCE_FIELDS):
+            fields.add(Field.EPISODE)
+        return fields
 
-    def _add_labels(self, batch: Batch, faults: Faults) -> None:
-        given = batch.fields
-        _gather(given[Field.ACTION], self.actions, limits.ACTIONS, faults)
-        if cells := given.get(Field.OBSERVATION):
-            _gather(cells, self.observations, limits.OBSERVATIONS, faults)
-            self.has_empty_observations |= not all(
-                map(values.label_text, cells.distinct.to_pylist())
+    return survey, set().union(*_each(add, logs, about, horizon=1))
+
+
+def _labelled(survey: Survey, horizon: int | None) -> Definition:
+    seen = survey.seen
+    observations = seen.observations | (set() if horizon == 1 else seen.next_observations)
+    return Definition(_ordered(observations), _ordered(seen.actions), horizon or 1, _ANY_REWARD)
+
+
+def _link(
+    layout: Layout,
+    options: ReadOptions,
+    scratch: Path,
+    problem: Definition,
+    horizon: int | None,
+    rewards: RewardsSeen,
+) -> int:
+    """The steps of the longest episode, or 0 if no line has a position. Rewards from a second log
+    are added to `rewards`."""
+    second = RewardLog(layout, options, scratch) if options.rewards else None
+
+    def measure(linker: Linker) -> tuple[int, RewardsSeen]:
+        last, least_step, joined = -1.0, np.inf, RewardsSeen()
+        for lines in Join(linker, second, horizon != 1) if second else linker:
+            # A skipped line still takes up a step within its episode.
+            kept = ~lines.unlabelled
+            placed = kept | ~lines.is_last
+            last = np.fmax.reduce(lines.episode_position[placed], initial=last)
+            least_step = np.fmin.reduce(lines.step, initial=least_step)
+            if second:
+                joined.add(lines.reward[kept])
+        if horizon is None:
+            _require_steps(linker, int(last) + 1, least_step)
+        return int(last) + 1, joined
+
+    # Datasets matter here only where a column of them tells episodes apart.
+    named = replace(options, dataset=None if Field.DATASET in layout.indices else "any")
+    longest, joined = with_linked_lines(measure, layout, problem, named, scratch)
+    rewards.include(joined)
+    return longest
+
+
+def _require_steps(linker: Linker, longest: int, least_step: float) -> None:
+    """A horizon is for ever, so it is not taken from steps that are times."""
+    remedy = "State a shorter horizon (`horizon=STEPS`): later lines then inform rewards only."
+    if linker.found["gaps"]:
+        column = linker.layout.columns[Field.STEP]
+        instead = f"give {map_option(Field.TIME, column)} instead."
+        if least_step >= EPOCH_SECONDS[0]:
+            raise Invalid(
+                "unknown_horizon",
+                f"The steps in {shown(column)} look like times. To order each episode by them, "
+                f"{instead} If they do count steps, state the horizon, as `horizon=STEPS`.",
             )
-        if cells := given.get(Field.NEXT_OBSERVATION):
-            used = ~cells.spread(cells.each(values.is_missing, np.bool_))
-            if terminated := given.get(Field.TERMINATED):
-                used &= ~values.read_flags(terminated, faults)
-            cells = Cells(cells.column, cells.texts.filter(used), cells.records[used])
-            _gather(cells, self.next_observations, limits.OBSERVATIONS, faults)
-
-    def reward(self) -> Reward:
-        """A range admits values that these logs lack, so only 0 and 1 are proposed as values."""
-        low, high = float(self._low), float(self._high)
-        if low > high:
-            raise Invalid("unknown_reward", "No line of the log has a reward. State its range.")
-        if self._binary:
-            return Reward((0.0, 1.0))
-        return Reward((low, high) if low < high else (min(low, 0.0), max(high, 0.0)), is_range=True)
-
-
-def _gather(cells: Cells, labels: set[str], limit: int, faults: Faults) -> None:
-    texts = [values.plainer(values.label_text(text)) for text in cells.distinct.to_pylist()]
-    unfit = [len(text) > limits.LABEL_LENGTH or bool(UNPRINTABLE.search(text)) for text in texts]
-    cells.blame(faults, _UNFIT_LABEL, np.array(unfit, np.bool_))
-    labels.update(filter(None, texts))
-    if len(labels) > limit:
-        raise OverLimit(
-            f"The column {shown(cells.column)} has more than the limit of {limit:,} labels. "
-            "Map another column, or group its values into fewer."
-        )
+        remedy += f" The steps have gaps, which count. If they only order the lines, {instead}"
+    elif linker.layout.splits_at_flags:
+        remedy += f" If each line stands alone, give {map_option(Field.EPISODE)}."
+    limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
 
 
 def look_alikes(labels: Sequence[str], new_from: int = 0) -> list[list[str]]:
@@ -200,19 +192,3 @@ def _ordered(labels: set[str]) -> Labels:
         return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label.casefold()), label
 
     return Labels(sorted(labels, key=key) or ["all"])
-
-
-def _longest_episode(path: Path, options: ReadOptions, problem: Definition) -> int:
-    """In steps, or 0 if no line has a position."""
-
-    def measure(linker: Linker) -> int:
-        ends = (np.fmax.reduce(lines.episode_position, initial=-1) for lines in linker)
-        return int(max(ends, default=-1)) + 1
-
-    def link(reader: FieldReader, scratch: Path) -> int:
-        # Datasets matter here only where a column of them tells episodes apart.
-        named = replace(options, dataset=None if Field.DATASET in reader.columns else "any")
-        decoder = Decoder(reader, problem, named)
-        return with_linked_lines(measure, decoder, problem.horizon, False, scratch)
-
-    return _read(path, options, link)

@@ -1,6 +1,6 @@
 """The text of a log's fields, a batch of records at a time."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
@@ -9,26 +9,32 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.faults import Faults, Rule
+from ctpsrl.logs.faults import JOINT, Faults, Rule
+from ctpsrl.logs.formats.engine import literal
 from ctpsrl.logs.formats.source import Source
 from ctpsrl.logs.options import Field
 
 T = TypeVar("T", bound=np.generic)
 
-# Stands between joined columns until each part is trimmed. No label may contain it.
-JOINT = "\x1f"
 # Longer than any valid value. Cutting there keeps a batch small, whatever a column holds.
 _CELL_BYTES = 1024
 
+# What programs write in place of a missing id or label.
+MISSING_NAMES = (
+    *("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "None", ".", "undefined"),
+    *("NULL", "null", "(null)", "(not set)", "\\N", "\\\\N"),
+)
 
-@dataclass(frozen=True)
+
+@dataclass
 class Cells:
     """One field of a batch. Logs repeat themselves, so each distinct text is judged once."""
 
     column: str
     texts: pa.Array
     records: NDArray[np.int64]
+    # Records that are skipped, and so never at fault.
+    excused: NDArray[np.bool_] | None = None
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
@@ -56,6 +62,8 @@ class Cells:
             self.blame_records(faults, rule, self.spread(bad))
 
     def blame_records(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+        if self.excused is not None:
+            bad = bad & ~self.excused
         faults.add(rule, self.column, self.texts, self.records, bad)
 
 
@@ -63,31 +71,42 @@ class Cells:
 class Batch:
     records: NDArray[np.int64]
     fields: dict[Field, Cells]
-    # A hash of each episode id.
-    episode_keys: NDArray[np.uint64]
+    # What the reader's `time_value` gave.
+    times: pa.Array | None
+
+    def excuse(self, skipped: NDArray[np.bool_]) -> None:
+        for cells in self.fields.values():
+            cells.excused = skipped
 
 
 class FieldReader:
-    def __init__(self, source: Source, wanted: Wanted) -> None:
+    """`time_value` makes SQL for a time's value from SQL for its text."""
+
+    def __init__(
+        self,
+        source: Source,
+        indices: Mapping[Field, tuple[int, ...]],
+        time_value: Callable[[str], str] | None = None,
+    ) -> None:
         self.source = source
-        self._indices = wanted.match(source.columns)
+        self._indices = indices
+        self._time_value = time_value
         self.columns = {
             field: ",".join(source.columns[index] for index in indices)
             for field, indices in self._indices.items()
         }
 
     def __iter__(self) -> Iterator[Batch]:
-        expressions = [f'{self._text(field)} AS "{field}_"' for field in self.columns]
-        if Field.EPISODE in self.columns:
-            expressions.append(f"hash({Field.EPISODE}_) AS key")
+        expressions = [f'{text_of(f, indices)} AS "{f}_"' for f, indices in self._indices.items()]
+        if self._time_value:
+            expressions.append(f"{self._time_value(f'{Field.TIME}_')} AS times")
         start = 0
         table = self.source.table(sorted({i for each in self._indices.values() for i in each}))
         for texts in self.source.run(f"SELECT {', '.join(expressions)} FROM {table}"):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
             start += len(texts)
-            actions = batch.fields[Field.ACTION]
-            empty = actions.each(lambda text: not text.strip(), np.bool_)
-            if empty.any():
+            actions = batch.fields.get(Field.ACTION)
+            if actions and actions.each(lambda text: not text.strip(), np.bool_).any():
                 kept = ~self.source.are_blank(batch.records)
                 batch = self._batch(texts.filter(pa.array(kept)), batch.records[kept])
             if len(batch.records):
@@ -98,16 +117,19 @@ class FieldReader:
             field: Cells(column, texts[f"{field}_"], records)
             for field, column in self.columns.items()
         }
-        keys = texts["key"] if Field.EPISODE in fields else np.zeros(len(records), np.uint64)
-        return Batch(records, fields, np.asarray(keys))
+        return Batch(records, fields, texts["times"] if self._time_value else None)
 
-    def _text(self, field: Field) -> str:
-        parts = [_bounded(f"c{index}") for index in self._indices[field]]
-        if field == Field.EPISODE:
-            return " || '|' || ".join(map(_episode_id, parts))
-        if len(parts) == 1:
-            return parts[0]
-        return f"concat({f', chr({ord(JOINT)}), '.join(parts)})"
+
+def text_of(field: Field, indices: Sequence[int]) -> str:
+    """SQL for a field's text, from the columns of `Source.table`."""
+    parts = [_bounded(f"c{index}") for index in indices]
+    if field == Field.EPISODE:
+        return " || '|' || ".join(map(_episode_id, parts))
+    if field == Field.TIME:
+        return " || ' ' || ".join(f"trim({part})" for part in parts)
+    if len(parts) == 1:
+        return parts[0]
+    return f"concat({f', chr({ord(JOINT)}), '.join(parts)})"
 
 
 def _bounded(text: str) -> str:
@@ -119,5 +141,8 @@ def _episode_id(text: str) -> str:
     padded = f"{text} NOT BETWEEN '!' AND '~' OR suffix({text}, ' ') OR suffix({text}, chr(160))"
     trimmed = f"CASE WHEN {padded} THEN trim({text}) ELSE {text} END"
     # Lines whose id is missing must not become one long episode.
-    missing = "'', 'NA', 'NULL', '\\N'"
-    return f"nfc_normalize(CASE WHEN ({trimmed}) NOT IN ({missing}) THEN {trimmed} END)"
+    # DuckDB makes a join of a long IN list, and then gives the lines in any order.
+    names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
+    is_listed = f"contains({names}, chr({ord(JOINT)}) || ({trimmed}) || chr({ord(JOINT)}))"
+    is_short = f"strlen({trimmed}) <= {max(map(len, MISSING_NAMES))}"
+    return f"nfc_normalize(CASE WHEN {is_short} AND {is_listed} THEN NULL ELSE {trimmed} END)"

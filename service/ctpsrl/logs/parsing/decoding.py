@@ -1,6 +1,5 @@
 """From the text of each field to validated lines."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
@@ -13,157 +12,184 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.faults import Faults, Rule, listed, shown
-from ctpsrl.logs.options import Field, ReadOptions
-from ctpsrl.logs.parsing import values
-from ctpsrl.logs.parsing.cells import Batch, Cells, FieldReader
-from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.logs.faults import Faults, Rule, listed
+from ctpsrl.logs.options import Field, ReadOptions, map_option
+from ctpsrl.logs.parsing import times, values
+from ctpsrl.logs.parsing.cells import Batch, Cells
+from ctpsrl.logs.parsing.datasets import Datasets
+from ctpsrl.logs.parsing.keys import keys_of
+from ctpsrl.logs.parsing.layout import Layout
+from ctpsrl.logs.parsing.lines import NO_TIME, Lines
+from ctpsrl.logs.parsing.rewards import RewardReader
 from ctpsrl.logs.parsing.values import EMPTY, UNDECLARED
-from ctpsrl.problem import NAME_PATTERN, REWARD_TOLERANCE, Definition, Labels
+from ctpsrl.problem import Definition, Labels
 
-_NAME_FORM = "A name has up to 64 letters, digits, '.', '_' and '-', a letter or digit first."
-_BAD_NAME = Rule("invalid_dataset", "is not a dataset name", _NAME_FORM)
+_SPELLINGS_KEPT = 5
+SKIP_OPTION = "`empty_labels=skip`"
+
 _NO_LABEL = Rule(
     "empty_label",
     "is not a label",
-    "Fill it in, or choose to skip such lines (--skip-empty-labels; empty_labels=skip in the API).",
+    f"Fill it in or, to skip such lines and rows of totals, give {SKIP_OPTION}.",
 )
 _NEGATIVE = Rule("negative", "is negative", "Correct it.")
 _COUNTED_EPISODE = Rule(
     "count_with_episode",
     "is a count on a line of an episode",
-    "Leave the episode out of grouped lines, or ignore the column with the mapping 'count:'.",
+    f"Leave the episode out of grouped lines or, to ignore the column, give "
+    f"{map_option(Field.COUNT)}.",
 )
 _LONG_EPISODE = Rule(
     "episode_too_long", f"is over the limit of {limits.LABEL_LENGTH} characters", "Shorten it."
 )
+_NOT_A_TIME = Rule(
+    "not_a_time",
+    "is not a time like the column's others",
+    "Give each line of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
+)
+
+
+class UnusableTimeError(Exception):
+    """A column that is called `time`, and was not mapped, has values that are no times."""
 
 
 class Decoder:
     """Iterating reads the log once. If any value is bad, it ends in a refusal that lists all."""
 
-    def __init__(self, reader: FieldReader, problem: Definition, options: ReadOptions) -> None:
-        self.reader = reader
-        self._problem = problem
+    def __init__(self, layout: Layout, problem: Definition, options: ReadOptions) -> None:
+        self.layout = layout
+        self._source = layout.source
+        self.problem = problem
         self._skips_empty = options.skip_empty_labels
         self._observation = cache(partial(values.label_index, problem.observations))
         self._action = cache(partial(values.label_index, problem.actions))
-        self.datasets: dict[str, int] = {}
+        self.datasets = Datasets(options.dataset)
         self.empty_counts = 0
-        if options.dataset is not None:
-            if self._dataset(options.dataset) == UNDECLARED:
-                detail = f"{shown(options.dataset)} {_BAD_NAME.complaint}. {_NAME_FORM}"
-                raise Invalid(_BAD_NAME.code, detail)
-        elif Field.DATASET not in reader.columns:
+        # Labels such as NULL that were taken to be empty.
+        self.skipped_labels: set[str] = set()
+        if options.dataset is None and Field.DATASET not in layout.indices:
             raise Invalid(
                 "missing_dataset",
-                "Say which behaviour policy made the log: name a dataset, as in dataset=agents, "
-                "or give the log a 'dataset' column.",
+                "Say which behaviour policy made the log: give `dataset=NAME`, or give the log a "
+                "'dataset' column.",
             )
 
     def __iter__(self) -> Iterator[Lines]:
         faults, self.empty_counts = Faults(), 0
-        decimals = values.Decimals(self.reader.source.decimal_mark)
-        for batch in self.reader:
-            lines = self._decode(batch, decimals, faults)
+        rewards = RewardReader(self.problem.reward, self._source.decimal_mark)
+        for batch in self.layout.reader:
+            lines = self._decode(batch, rewards, faults)
             if not faults:
                 yield lines
             elif faults.overflowed:
                 break
-        decimals.settle(faults)
+        rewards.settle(faults)
         self.refuse(faults)
 
     def refuse(self, faults: Faults) -> None:
         if faults:
-            raise faults.refusal(self.reader.source.locate, self.reader.source.unit)
+            raise faults.refusal(self._source.locate, self._source.unit)
 
-    def _decode(self, batch: Batch, decimals: values.Decimals, faults: Faults) -> Lines:
+    def _decode(self, batch: Batch, rewards: RewardReader, faults: Faults) -> Lines:
         readers: dict[Field, Callable[[Cells, Faults], Any]] = {
-            Field.DATASET: self._datasets,
-            Field.OBSERVATION: self._observations,
-            Field.ACTION: self._actions,
-            Field.REWARD: partial(self._rewards, decimals),
+            Field.DATASET: self.datasets.read,
             Field.EPISODE: _episodes,
-            Field.STEP: _steps,
-            Field.EPISODE_POSITION: _amounts,
+            Field.STEP: self._steps,
+            Field.EPISODE_POSITION: self._amounts,
             Field.TERMINATED: values.read_flags,
             Field.TRUNCATED: values.read_flags,
-            Field.COUNT: self._counts,
+            Field.COUNT: self._amounts,
         }
         given = batch.fields
-        columns = {f.value: read(given[f], faults) for f, read in readers.items() if f in given}
-        lines = Lines.of(batch.records, episode_key=batch.episode_keys, **columns)
-        if Field.EPISODE in given and (counts := given.get(Field.COUNT)):
+        columns: dict[str, Any] = self._labels(batch, faults)
+        columns |= {f.value: read(given[f], faults) for f, read in readers.items() if f in given}
+        counts = columns.get(Field.COUNT)
+        if not given.keys().isdisjoint((Field.REWARD, Field.REWARD_SUM)):
+            columns |= rewards.read(batch, counts, faults)
+        if counts is not None:
+            self.empty_counts += int(np.isnan(counts).sum())
+            columns[Field.COUNT] = np.where(counts >= 0, counts, 1.0)
+        if Field.EPISODE in given:
+            columns["episode_key"] = keys_of(columns[Field.EPISODE])
+        if batch.times is not None:
+            columns[Field.TIME] = times.ranks(batch.times)
+        lines = Lines.of(batch.records, **columns)
+        if Field.EPISODE in given and counts is not None:
             grouped = np.asarray(lines.episode.is_valid()) & (lines.count != 1)
-            counts.blame_records(faults, _COUNTED_EPISODE, grouped)
+            given[Field.COUNT].blame_records(faults, _COUNTED_EPISODE, grouped)
+        if self.layout.goes_by_time:
+            self._require_times(given[Field.TIME], lines, faults)
         if cells := given.get(Field.NEXT_OBSERVATION):
             return replace(lines, next_observation=self._next(cells, lines.terminated, faults))
         return lines
 
-    def _dataset(self, cell: str) -> int:
-        name = values.plainer(cell.strip())
-        if not re.fullmatch(NAME_PATTERN, name):
-            return UNDECLARED
-        index = self.datasets.setdefault(name, len(self.datasets))
-        remedy = "A dataset is one behaviour policy: is the right column mapped to it?"
-        limits.require_within("The number of datasets", index + 1, limits.DATASETS, remedy)
-        return index
+    def _labels(self, batch: Batch, faults: Faults) -> dict[str, NDArray[np.int16]]:
+        """Nothing else on a line that will be skipped is held against the log."""
+        fields = [field for field in (Field.OBSERVATION, Field.ACTION) if field in batch.fields]
+        indices = {field: self._label_indices(field, batch.fields[field]) for field in fields}
+        labels = {field.value: batch.fields[field].spread(indices[field]) for field in fields}
+        if self._skips_empty and any((each == EMPTY).any() for each in indices.values()):
+            batch.excuse(np.any([each == EMPTY for each in labels.values()], axis=0))
+        for field in fields:
+            cells, undeclared = batch.fields[field], indices[field] == UNDECLARED
+            cells.blame(faults, _NO_LABEL, indices[field] == EMPTY)
+            if undeclared.any():
+                known = getattr(self.problem, f"{field}s")
+                rule, missing = _undeclared(field, known), _seem_missing(cells)
+                cells.blame(faults, rule, undeclared & ~missing)
+                remedy = f"If it stands for a missing value, give {SKIP_OPTION}. {rule.remedy}"
+                cells.blame(faults, replace(rule, remedy=remedy), undeclared & missing)
+        return labels
 
-    def _datasets(self, cells: Cells, faults: Faults) -> NDArray[np.int16]:
-        indices = cells.each(self._dataset, np.int16)
-        cells.blame(faults, _BAD_NAME, indices == UNDECLARED)
-        return cells.spread(indices)
-
-    def _observations(self, cells: Cells, faults: Faults) -> NDArray[np.int16]:
-        indices = cells.each(self._observation, np.int16)
-        if len(self._problem.observations) == 1:
+    def _label_indices(self, field: Field, cells: Cells) -> NDArray[np.int16]:
+        indices = cells.each(self._action if field == Field.ACTION else self._observation, np.int16)
+        if field == Field.OBSERVATION and len(self.problem.observations) == 1:
             indices[indices == EMPTY] = 0
-        rule = _undeclared("observation", self._problem.observations)
-        return self._labels(cells, indices, rule, faults)
-
-    def _actions(self, cells: Cells, faults: Faults) -> NDArray[np.int16]:
-        rule = _undeclared("action", self._problem.actions)
-        return self._labels(cells, cells.each(self._action, np.int16), rule, faults)
-
-    def _labels(
-        self, cells: Cells, indices: NDArray[np.int16], undeclared: Rule, faults: Faults
-    ) -> NDArray[np.int16]:
-        cells.blame(faults, undeclared, indices == UNDECLARED)
-        if not self._skips_empty:
-            cells.blame(faults, _NO_LABEL, indices == EMPTY)
-        return cells.spread(indices)
+        if self._skips_empty and (undeclared := indices == UNDECLARED).any():
+            missing = undeclared & _seem_missing(cells)
+            indices[missing] = EMPTY
+            texts = cells.distinct.filter(pa.array(missing))[:_SPELLINGS_KEPT].to_pylist()
+            self.skipped_labels.update(map(values.label_text, texts))
+        return indices
 
     def _next(
         self, cells: Cells, terminated: NDArray[np.bool_], faults: Faults
     ) -> NDArray[np.int16]:
         indices = cells.each(self._observation, np.int16)
         undeclared = indices == UNDECLARED
-        if undeclared.any() and self._problem.horizon > 1:
+        if undeclared.any() and self.problem.horizon > 1:
             undeclared &= ~cells.each(values.is_missing, np.bool_)
-            rule = _undeclared("observation", self._problem.observations)
+            rule = _undeclared("observation", self.problem.observations)
             cells.blame_records(faults, rule, cells.spread(undeclared) & ~terminated)
         return cells.spread(np.maximum(indices, EMPTY))
 
-    def _counts(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
-        counts = _amounts(cells, faults)
-        self.empty_counts += int(np.isnan(counts).sum())
-        return np.nan_to_num(counts, nan=1.0)
+    def _require_times(self, cells: Cells, lines: Lines, faults: Faults) -> None:
+        lacking = lines.time == NO_TIME
+        if not self.layout.splits_at_flags:
+            lacking &= np.asarray(lines.episode.is_valid())
+        found = Faults()
+        cells.blame_records(found, _NOT_A_TIME, lacking)
+        if found:
+            if self.layout.clock and not self.layout.clock.is_mapped:
+                raise UnusableTimeError
+            cells.blame_records(faults, _NOT_A_TIME, lacking)
 
-    def _rewards(
-        self, decimals: values.Decimals, cells: Cells, faults: Faults
-    ) -> NDArray[np.float64]:
-        rewards, declared = decimals.read(cells, faults), self._problem.reward
-        if declared.is_range:
-            admitted = np.clip(rewards, declared.low, declared.high)
-        else:
-            admitted = np.asarray(declared.values)[declared.nearest(rewards)]
-        rule = Rule(
-            "reward_out_of_range",
-            f"is not {declared}",
-            "Correct it, or create a problem whose reward admits it.",
-        )
-        cells.blame(faults, rule, np.abs(rewards - admitted) > REWARD_TOLERANCE)
-        return cells.spread(rewards)
+    def _steps(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+        option = map_option(Field.TIME, cells.column)
+        remedy = f"Correct it or, if the column holds times, give {option} instead."
+        rule = replace(values.NOT_WHOLE, remedy=remedy)
+        mark = self._source.decimal_mark
+        return cells.spread(values.read_whole_numbers(cells, faults, mark, rule))
+
+    def _amounts(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+        numbers = values.read_whole_numbers(cells, faults, self._source.decimal_mark)
+        cells.blame(faults, _NEGATIVE, numbers < 0)
+        return cells.spread(numbers)
+
+
+def _seem_missing(cells: Cells) -> NDArray[np.bool_]:
+    labels = list(map(values.label_text, cells.distinct.to_pylist()))
+    return np.array(values.seems_missing(labels), np.bool_)
 
 
 def _undeclared(kind: str, labels: Labels) -> Rule:
@@ -176,13 +202,3 @@ def _episodes(cells: Cells, faults: Faults) -> pa.StringArray:
         lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
         cells.blame_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
     return cells.texts
-
-
-def _steps(cells: Cells, faults: Faults) -> NDArray[np.float64]:
-    return cells.spread(values.read_whole_numbers(cells, faults))
-
-
-def _amounts(cells: Cells, faults: Faults) -> NDArray[np.float64]:
-    numbers = values.read_whole_numbers(cells, faults)
-    cells.blame(faults, _NEGATIVE, numbers < 0)
-    return cells.spread(numbers)

@@ -1,6 +1,5 @@
 """Validated lines, as columns of numbers."""
 
-from collections.abc import Container
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -8,9 +7,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+NO_TIME = np.iinfo(np.int64).max
+
 _DEFAULTS: dict[str, Any] = {
     "dataset": np.int16(0),
     "observation": np.int16(0),
+    "reward": np.nan,
+    "reward_sum": np.nan,
+    "time": np.int64(NO_TIME),
+    "is_last": True,
     "episode_key": np.uint64(0),
     "step": np.nan,
     "episode_position": np.nan,
@@ -30,9 +35,15 @@ class Lines:
     observation: NDArray[np.int16]
     action: NDArray[np.int16]
     reward: NDArray[np.float64]
+    # In place of the reward, for a line whose decisions did not all earn the same.
+    reward_sum: NDArray[np.float64]
     episode: pa.Array
     episode_key: NDArray[np.uint64]
     step: NDArray[np.float64]
+    # In any unit, since it only orders lines, or `NO_TIME`.
+    time: NDArray[np.int64]
+    # Whether no line of its episode comes later.
+    is_last: NDArray[np.bool_]
     episode_position: NDArray[np.float64]
     next_observation: NDArray[np.int16]
     terminated: NDArray[np.bool_]
@@ -41,6 +52,21 @@ class Lines:
 
     def __len__(self) -> int:
         return len(self.record)
+
+    @property
+    def unlabelled(self) -> NDArray[np.bool_]:
+        """The lines that are to be skipped."""
+        return (self.observation < 0) | (self.action < 0)
+
+    def has(self, name: str) -> bool:
+        """False for a column that was never given, which spares work on its default."""
+        return not _is_constant(getattr(self, name))
+
+    def decisions(self, chosen: NDArray[np.bool_] | None = None) -> int:
+        """How many decisions the lines, or the `chosen` ones, stand for."""
+        if self.has("count"):
+            return int((self.count if chosen is None else self.count[chosen]).sum())
+        return len(self) if chosen is None else int(np.count_nonzero(chosen))
 
     def _columns(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -58,8 +84,10 @@ class Lines:
         defaults = {name: np.broadcast_to(value, size) for name, value in _DEFAULTS.items()}
         return cls(record, **{**defaults, "episode": pa.nulls(size, pa.string()), **given})
 
-    def to_arrow(self, names: Container[str]) -> pa.RecordBatch:
-        return pa.record_batch({name: c for name, c in self._columns().items() if name in names})
+    def to_arrow(self) -> pa.RecordBatch:
+        """The columns that were given."""
+        columns = {name: c for name, c in self._columns().items() if not _is_constant(c)}
+        return pa.record_batch(columns)
 
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "Lines":
@@ -70,6 +98,9 @@ class Lines:
         return cls.of(**columns)
 
 
+def _is_constant(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.strides == (0,)
+
+
 def _taken(column: Any, chosen: NDArray[np.intp]) -> Any:
-    is_constant = isinstance(column, np.ndarray) and column.strides == (0,)
-    return column[: len(chosen)] if is_constant else column.take(chosen)
+    return column[: len(chosen)] if _is_constant(column) else column.take(chosen)

@@ -1,9 +1,10 @@
 """Reading one log: its lines as chunks to store, their counts, and what deserves a warning."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -13,19 +14,20 @@ from ctpsrl import limits
 from ctpsrl.causal.counts import Counts
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.faults import counted
 from ctpsrl.logs.formats.opening import with_source
 from ctpsrl.logs.formats.source import Source
+from ctpsrl.logs.formats.unpacking import Log
 from ctpsrl.logs.options import Field, ReadOptions
-from ctpsrl.logs.parsing.cells import FieldReader
-from ctpsrl.logs.parsing.decoding import Decoder
+from ctpsrl.logs.parsing import doubts, warnings
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
+from ctpsrl.logs.parsing.joining import Join, RewardLog
+from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import Lines
-from ctpsrl.logs.parsing.summary import ActionSummary, RewardSums, by_action
+from ctpsrl.logs.parsing.summary import ActionSummary, RewardSums, by_action, line_meaning
 from ctpsrl.logs.parsing.tally import Tally
 from ctpsrl.logs.parsing.values import LARGEST_WHOLE
 from ctpsrl.logs.stored import chunks
-from ctpsrl.problem import Definition
+from ctpsrl.problem import Definition, Reward
 
 
 @dataclass(frozen=True)
@@ -54,60 +56,73 @@ class ParsedLog:
     missing_reward: float | None
 
 
-def read_log(path: Path, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
+def read_log(log: Log, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
     """Read the whole log or refuse it. The chunks are files in `scratch`."""
     wanted = Wanted.of(options, needs_observation=len(problem.observations) > 1)
+    _require_admitted(options.missing_reward, problem.reward)
 
     def read(source: Source) -> ParsedLog:
-        return _read(
-            Decoder(FieldReader(source, wanted), problem, options), problem, options, scratch
+        layout = Layout.of(source, wanted, options, problem.horizon)
+        rewards = RewardLog(layout, options, scratch) if options.rewards else None
+        collect = partial(_collect, rewards=rewards, options=options, scratch=scratch)
+        return with_linked_lines(collect, layout, problem, options, scratch)
+
+    return with_source(read, log, options, wanted, scratch)
+
+
+def _require_admitted(missing_reward: float | None, declared: Reward) -> None:
+    if missing_reward is not None and not declared.admits(missing_reward):
+        raise Invalid(
+            "reward_out_of_range",
+            f"An empty reward cannot mean {missing_reward:.15g}, as the problem's reward is "
+            f"{declared}. Give another `missing_reward`, or create a problem that admits it.",
         )
 
-    return with_source(read, path, options, wanted, scratch)
 
-
-def _read(decoder: Decoder, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
-    def collect(linker: Linker) -> tuple[list[LogPart], Counter[str]]:
-        collector = _Collector(problem, Path(mkdtemp(dir=scratch)))
-        collector.take(linker)
-        return collector.parts(list(decoder.datasets)), collector.totals() + linker.oddities
-
-    parts, totals = with_linked_lines(
-        collect, decoder, problem.horizon, options.last_row_terminates, scratch
-    )
+def _collect(
+    linker: Linker, rewards: RewardLog | None, options: ReadOptions, scratch: Path
+) -> ParsedLog:
+    decoder, layout, problem = linker.decoder, linker.layout, linker.decoder.problem
+    join = Join(linker, rewards, problem.horizon > 1) if rewards else None
+    collector = _Collector(problem, options.missing_reward, Path(mkdtemp(dir=scratch)))
+    collector.take(join or linker)
+    totals = collector.totals()
     if not totals["rows"]:
         skipped = " but those with an empty label" if totals["skipped"] else ""
         raise Invalid("empty_log", f"The log has no lines{skipped}.")
     limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
-    totals["empty_counts"] = decoder.empty_counts
-    has_episodes = Field.EPISODE in decoder.reader.columns
-    warnings = _warnings(totals, problem, options, has_episodes)
-    columns = decoder.reader.columns
-    meaning = "a group of decisions" if Field.COUNT in columns else "one decision"
-    return ParsedLog(
-        totals["rows"],
-        [*decoder.reader.source.warnings, *warnings],
-        parts,
-        "one step of an episode" if has_episodes else meaning,
-        columns,
-        totals["unknown_rewards"],
-        None,
-    )
+    parts = collector.parts(decoder.datasets.names)
+    columns = layout.columns | ({Field.REWARD: rewards.columns[Field.REWARD]} if rewards else {})
+    told = [
+        *layout.source.warnings,
+        *doubts.about_goal(columns.get(Field.REWARD) or columns[Field.REWARD_SUM], problem.goal),
+        *doubts.about_columns(layout, options, problem.horizon),
+        *layout.warnings,
+        *warnings.about_lines(totals, decoder),
+        *warnings.about_labels(np.concatenate([part.counts for part in parts]), decoder),
+        *(join.warnings if join else ()),
+        *warnings.about_rewards(totals, problem),
+        *warnings.about_episodes(totals, linker, options),
+    ]
+    empty = totals["unknown_rewards"] + totals["filled"]
+    meaning = line_meaning(linker)
+    return ParsedLog(totals["rows"], told, parts, meaning, columns, empty, options.missing_reward)
 
 
 class _Collector:
-    def __init__(self, problem: Definition, folder: Path) -> None:
+    def __init__(self, problem: Definition, missing_reward: float | None, folder: Path) -> None:
         self._problem = problem
+        self._missing_reward = missing_reward
         self._folder = folder
         self._tallies: dict[int, Tally] = {}
         self._chunks: dict[int, list[Path]] = {}
-        self._skipped = 0
+        self._totals = Counter[str]()
 
-    def take(self, linker: Linker) -> None:
+    def take(self, batches: Iterable[Lines]) -> None:
         """A second thread counts and writes each batch while the next one is read."""
         with ThreadPoolExecutor(1, "ctpsrl-chunks") as worker:
             busy: Future[None] | None = None
-            for lines in linker:
+            for lines in batches:
                 if busy:
                     busy.result()
                 busy = worker.submit(self._add, lines)
@@ -116,10 +131,14 @@ class _Collector:
 
     def _add(self, lines: Lines) -> None:
         # Skipped only now, so that their neighbours were linked as the log has them.
-        unlabelled = (lines.observation < 0) | (lines.action < 0)
+        unlabelled = lines.unlabelled
         if unlabelled.any():
-            self._skipped += int(lines.count[unlabelled].sum())
+            self._totals["skipped"] += lines.decisions(unlabelled)
             lines = lines[np.flatnonzero(~unlabelled)]
+        if self._missing_reward is not None:
+            empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum)
+            self._totals["filled"] += lines.decisions(empty)
+            lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
         for dataset, own in _by_dataset(lines):
             if dataset not in self._tallies:
                 self._tallies[dataset] = Tally(self._problem.shape)
@@ -139,8 +158,7 @@ class _Collector:
         return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions)
 
     def totals(self) -> Counter[str]:
-        start = Counter(skipped=self._skipped)
-        return sum((tally.totals for tally in self._tallies.values()), start)
+        return sum((tally.totals for tally in self._tallies.values()), self._totals)
 
 
 def _by_dataset(lines: Lines) -> Iterator[tuple[int, Lines]]:
@@ -149,37 +167,3 @@ def _by_dataset(lines: Lines) -> Iterator[tuple[int, Lines]]:
         return
     for dataset in np.flatnonzero(np.bincount(lines.dataset)):
         yield int(dataset), lines[np.flatnonzero(lines.dataset == dataset)]
-
-
-def _warnings(
-    totals: Counter[str], problem: Definition, options: ReadOptions, has_episodes: bool
-) -> Iterator[str]:
-    if lines := totals["skipped"]:
-        yield (
-            f"Skipped {counted(lines, 'line')} with an empty label. The bounds assume that "
-            "a label's absence has nothing to do with the outcome."
-        )
-    if lines := totals["empty_counts"]:
-        yield f"The count is empty on {counted(lines, 'line')}, and taken to be 1."
-    if lines := totals["unknown_rewards"]:
-        yield f"The reward is unknown on {counted(lines, 'line')}, which widens the bounds."
-    if lines := totals["unknown_transitions"]:
-        hint = ""
-        if not has_episodes:
-            hint = " Give each line its episode, or its next_observation and terminated."
-        elif not options.last_row_terminates:
-            hint = " If an episode that stops early has ended, say last_row=terminated."
-        yield (
-            f"The next observation is unknown on {counted(lines, 'line')}, which widens the "
-            f"bounds.{hint}"
-        )
-    if lines := totals["past_horizon"]:
-        yield (
-            f"Past the horizon of {problem.horizon}: {counted(lines, 'line')}, "
-            "used for rewards only."
-        )
-    if lines := totals["resumed"]:
-        yield (
-            f"An episode goes on after {counted(lines, 'line')} marked terminated or truncated. "
-            "If ids are used again, join a column that tells the episodes apart."
-        )

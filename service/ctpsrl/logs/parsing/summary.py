@@ -1,4 +1,4 @@
-"""What a log's counts say in plain figures."""
+"""What a log says, in plain words and figures."""
 
 from dataclasses import dataclass
 
@@ -6,6 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.causal.counts import UNKNOWN, Counts, Table
+from ctpsrl.logs.faults import shown
+from ctpsrl.logs.options import Field
+from ctpsrl.logs.parsing.episodes import Linker
 from ctpsrl.problem import Definition, Reward
 
 
@@ -49,3 +52,19 @@ def by_action(sums: RewardSums, problem: Definition) -> list[ActionSummary]:
         ActionSummary(problem.actions[action], int(sums.decisions[action]), sums.mean(action))
         for action in np.flatnonzero(sums.decisions).tolist()
     ]
+
+
+def line_meaning(linker: Linker) -> str:
+    """Completes "One line is ...", once the log has been read."""
+    layout, reward = linker.layout, linker.decoder.problem.reward
+    columns = {field: shown(name) for field, name in layout.columns.items()}
+    if linker.found["links"]:
+        order = columns.get(Field.STEP) or columns.get(Field.TIME) or "the log's lines"
+        end = f" that ends at {layout.flag_columns}" if layout.splits_at_flags else ""
+        return f"one step of an episode{end}, in the order of {order}"
+    if Field.COUNT not in columns:
+        return "one decision"
+    group = f"a group of as many decisions as {columns[Field.COUNT]} says"
+    if Field.REWARD_SUM not in columns:
+        return f"{group}, each of which earned the line's reward"
+    return f"{group}, with rewards that are each {reward} and add up to {columns[Field.REWARD_SUM]}"

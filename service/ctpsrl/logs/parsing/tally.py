@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.causal.counts import END, NO_TRANSITION, UNKNOWN, Counts, count_steps, total
 from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.logs.parsing.rewards import highs_in
 from ctpsrl.problem import Shape
 
 _PARTS_BEFORE_SUMMING = 16
@@ -21,13 +22,22 @@ class Tally:
         self.totals = Counter[str]()
 
     def add(self, lines: Lines) -> None:
+        declared, pair = self._shape.reward, (lines.observation, lines.action)
         following = self._following(lines) if self._shape.horizon > 1 else NO_TRANSITION
-        steps = lines.observation, lines.action, lines.reward, lines.count, following
-        self._parts.append(count_steps(self._shape.reward, *steps))
+        rewards, weights = lines.reward, lines.count
+        if lines.has("reward_sum"):
+            summed = ~np.isnan(lines.reward_sum)
+            highs = np.clip(highs_in(lines.reward_sum, lines.count, declared), 0, lines.count)
+            highs = np.where(summed, highs if declared.is_range else np.rint(highs), 0.0)
+            self._parts.append(count_steps(declared, *pair, declared.high, highs, following))
+            rewards, weights = np.where(summed, declared.low, rewards), weights - highs
+            self._note("summed", lines, summed)
+        self._parts.append(count_steps(declared, *pair, rewards, weights, following))
         if len(self._parts) >= _PARTS_BEFORE_SUMMING:
             self._parts = [self.counts()]
-        self.totals["rows"] += int(lines.count.sum())
-        self._note("unknown_rewards", lines, np.isnan(lines.reward))
+        self.totals["rows"] += lines.decisions()
+        self._note("unknown_rewards", lines, np.isnan(rewards))
+        self._note("ends", lines, lines.terminated | lines.truncated)
         self._note("past_horizon", lines, lines.episode_position >= self._shape.horizon)
 
     def _following(self, lines: Lines) -> NDArray[np.int16]:
@@ -39,7 +49,7 @@ class Tally:
         return following
 
     def _note(self, what: str, lines: Lines, chosen: NDArray[np.bool_]) -> None:
-        self.totals[what] += int(lines.count[chosen].sum())
+        self.totals[what] += lines.decisions(chosen)
 
     def counts(self) -> Counts:
         return total(self._parts)

@@ -13,6 +13,7 @@ that rule, and none may change its meaning.
     terminated           as given, or from `last_row`; default false
     truncated            as given; default false
     count                the decisions that the line stands for; default 1
+    reward_sum           in place of a reward, the total of those decisions' rewards; default null
 """
 
 from collections.abc import Iterator
@@ -39,6 +40,7 @@ SCHEMA = pa.schema(
         "terminated": pa.bool_(),
         "truncated": pa.bool_(),
         "count": pa.int64(),
+        "reward_sum": pa.float64(),
     }
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
@@ -85,6 +87,8 @@ def _table(lines: Lines) -> pa.Table:
     columns = {}
     for field in SCHEMA:
         column = getattr(lines, field.name)
+        if not lines.has(field.name) and field.name != "observation":
+            continue
         if field.name == "episode":
             if column.null_count < len(column):
                 columns[field.name] = column

@@ -1,7 +1,8 @@
 """Stored lines back to files."""
 
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from ctpsrl.logs.formats import engine
 from ctpsrl.logs.formats.engine import file_literal, identifier, literal
-from ctpsrl.logs.options import Format
+from ctpsrl.logs.options import Field, Format
 from ctpsrl.logs.parsing.values import FORMULA_START
 from ctpsrl.logs.stored import chunks
 from ctpsrl.problem import Definition
@@ -63,8 +64,7 @@ def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> N
         origin = {"upload": upload, "dataset": dataset}
         return pa.table({name: pa.repeat(v, len(lines)) for name, v in origin.items()} | columns)
 
-    schema = labelled(chunks.SCHEMA.empty_table(), 0, "").schema
-    with pq.ParquetWriter(target, schema, compression="zstd") as writer:
+    def batches() -> Iterator[pa.Table]:
         # Single events are a chunk each, and would make a row group each.
         waiting: list[pa.Table] = []
         size = 0
@@ -72,10 +72,32 @@ def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> N
             waiting.append(labelled(chunks.decode(chunk.data), chunk.upload, chunk.dataset))
             size += len(waiting[-1]) + 100
             if size >= engine.BATCH_LINES:
-                writer.write_table(pa.concat_tables(waiting))
+                yield pa.concat_tables(waiting)
                 waiting, size = [], 0
         if waiting:
-            writer.write_table(pa.concat_tables(waiting))
+            yield pa.concat_tables(waiting)
+
+    _write_lines(batches(), labelled(chunks.SCHEMA.empty_table(), 0, "").schema, target)
+
+
+def _write_lines(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
+    """The column of totals is there only if a line has one, which shows only on the way."""
+    plain = schema.remove(schema.get_field_index(Field.REWARD_SUM))
+    with pq.ParquetWriter(target, plain, compression="zstd") as writer:
+        for table in tables:
+            if table[Field.REWARD_SUM].null_count < len(table):
+                break
+            writer.write_table(table.select(plain.names))
+        else:
+            return
+    with (
+        pq.ParquetFile(target.replace(target.with_stem("without-totals"))) as earlier,
+        pq.ParquetWriter(target, schema, compression="zstd") as writer,
+    ):
+        for batch in earlier.iter_batches(engine.BATCH_LINES):
+            writer.write(batch.append_column(Field.REWARD_SUM, pa.nulls(len(batch), pa.float64())))
+        for rest in chain([table], tables):
+            writer.write_table(rest)
 
 
 def _write(connection: engine.Connection, relation: str, format: Format, scratch: Path) -> Path:

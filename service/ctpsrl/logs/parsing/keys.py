@@ -1,0 +1,89 @@
+"""64-bit keys for episode ids, and a table that finds them."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ctpsrl.compiling import compiled, inlined
+
+Keys = NDArray[np.uint64]
+
+ABSENT = -1
+
+_FACTOR = np.uint64(0xD6E8FEB86659FD93)
+_HALF = np.uint64(32)
+
+
+def keys_of(texts: pa.StringArray) -> Keys:
+    """Not DuckDB's `hash`, which is the same for many ids that differ only in a few digits."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
+    return _hashed(_fixed(ends), _fixed(np.frombuffer(data or b"", np.uint8)))
+
+
+def _fixed(array: NDArray[Any]) -> NDArray[Any]:
+    """Numba would compile one copy for arrays that can be written to and one for the rest."""
+    array.flags.writeable = False
+    return array
+
+
+def combined(keys: Keys, numbers: NDArray[np.float64] | Keys) -> Keys:
+    """The key of each pair of a key and a number."""
+    return _combined(np.array(keys), np.array(numbers).view(np.uint64))
+
+
+@inlined
+def _mixed(key: np.uint64) -> np.uint64:
+    key = (key ^ key >> _HALF) * _FACTOR
+    key = (key ^ key >> _HALF) * _FACTOR
+    return key ^ key >> _HALF
+
+
+@compiled
+def _hashed(ends: NDArray[np.int32], data: NDArray[np.uint8]) -> Keys:
+    keys = np.empty(len(ends) - 1, np.uint64)
+    for k in range(len(keys)):
+        key = np.uint64(ends[k + 1] - ends[k]) * _FACTOR
+        for start in range(ends[k], ends[k + 1], 8):
+            word = np.uint64(0)
+            for at in range(start, min(start + 8, ends[k + 1])):
+                word = word << np.uint64(8) | np.uint64(data[np.uint64(at)])
+            key = _mixed(key ^ word)
+        keys[k] = key
+    return keys
+
+
+@compiled
+def _combined(keys: Keys, numbers: Keys) -> Keys:
+    for k in range(len(keys)):
+        keys[k] = _mixed(_mixed(keys[k]) ^ numbers[k])
+    return keys
+
+
+class KeyTable:
+    """A hash table of indices into `keys`. Of equal keys, it holds the first."""
+
+    def __init__(self, keys: Keys) -> None:
+        self._keys = keys
+        self._slots = np.full(2 << (len(keys) * 3 // 4 + 1).bit_length(), ABSENT, np.int32)
+        # For each key, the index of the first that equals it.
+        self.first = _probe(self._slots, keys, keys, True)
+
+    def find(self, sought: Keys) -> NDArray[np.int32]:
+        """The index of each, or `ABSENT`."""
+        return _probe(self._slots, self._keys, np.array(sought), False)
+
+
+@compiled
+def _probe(slots: NDArray[np.int32], keys: Keys, sought: Keys, adds: bool) -> NDArray[np.int32]:
+    found, mask = np.empty(len(sought), np.int32), np.uint64(len(slots) - 1)
+    for k in range(len(sought)):
+        slot = sought[k] & mask
+        while slots[slot] != ABSENT and keys[slots[slot]] != sought[k]:
+            slot = (slot + np.uint64(1)) & mask
+        if adds and slots[slot] == ABSENT:
+            slots[slot] = k
+        found[k] = slots[slot]
+    return found
