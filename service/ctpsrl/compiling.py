@@ -66,6 +66,8 @@ class Records(Protocol[Record]):
     @overload
     def __setitem__(self, key: int, value: Record) -> None: ...
     @overload
+    def __setitem__(self, key: slice, value: Self) -> None: ...
+    @overload
     def __setitem__(self, key: str, value: ArrayLike) -> None: ...
     def __iter__(self) -> Iterator[Record]: ...
     def __len__(self) -> int: ...
@@ -73,11 +75,11 @@ class Records(Protocol[Record]):
 
 def records(kind: type[Record], size: int) -> Records[Record]:
     """(size,) zeroed records, with a field for each annotation of the class `kind`."""
-    return cast(Records[Record], np.zeros(size, dtype_of(cast(type, kind))))
+    return cast(Records[Record], np.zeros(size, _dtype_of(cast(type, kind))))
 
 
 @cache
-def dtype_of(kind: type) -> np.dtype[np.void]:
+def _dtype_of(kind: type) -> np.dtype[np.void]:
     hints = get_type_hints(kind, include_extras=True)
     fields = [(name, (hint, *get_args(hint))[-1]) for name, hint in hints.items()]
     return np.dtype((np.record, np.dtype(fields, align=True)))

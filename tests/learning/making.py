@@ -1,7 +1,7 @@
 import numpy as np
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import count_steps, total
+from ctpsrl.causal.counts import Table, count_steps, total
 from ctpsrl.learning import Learner, Method
 from ctpsrl.problem import Reward, Shape
 
@@ -29,6 +29,10 @@ def drawn_values(learner, draws=2000, as_served=False):
     generator, learner = np.random.default_rng(0), learner if as_served else learner.posterior()
     everywhere = np.arange(learner._shape.observations)
     return np.array([learner.draw_values(0, everywhere, generator) for _ in range(draws)])
+
+
+def statistics_of(learner, table=Table.REWARDS):
+    return learner._tables[table].handle.value
 
 
 def assert_mean(sample, expected):

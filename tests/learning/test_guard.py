@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy.stats import betabinom, binom
 
 from ctpsrl.causal.counts import NO_TRANSITION, Table, count_steps, total
 from ctpsrl.learning import Method, Release
+from ctpsrl.learning.guard import log_ratio
 from ctpsrl.problem import Reward, Shape
-from tests.learning.making import COIN, assert_mean, drawn_values, flips, learner_of
+from tests.learning.making import COIN, assert_mean, drawn_values, flips, learner_of, statistics_of
 
 STALE_LOGS = [flips(0, 3000, 2000), flips(1, 1500, 3500)]
 ROWS = 2000
@@ -44,6 +46,16 @@ def test_nothing_is_released_until_the_guard_is_applied():
     assert learner.apply_guard() == learner.released == {Release(Table.REWARDS, 0, 0)}
     assert learner.apply_guard() == learner.refuted() == set()
     assert drawn_values(learner, 50)[:, 0, 0].max() < 0.3
+
+
+@pytest.mark.parametrize(("successes", "likeliest"), [(4, 0.3), (20, 0.5), (39, 0.8)])
+def test_the_ratio_is_a_beta_binomial_over_the_likeliest_within_the_bounds(successes, likeliest):
+    live = [flips(0, successes, 40 - successes)]
+    posterior = statistics_of(learner_of(logs=[total(STALE_LOGS)], live=live, confidence=0))
+    pair = posterior.pairs[0]
+    ratio = log_ratio(posterior.settings, pair, posterior.entries[pair.start : pair.stop])
+    wanted = betabinom.logpmf(successes, 40, 0.5, 0.5) - binom.logpmf(successes, 40, likeliest)
+    assert ratio == pytest.approx(wanted)
 
 
 def test_without_the_guard_wrong_bounds_hold_for_ever():

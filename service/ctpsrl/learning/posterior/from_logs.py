@@ -61,7 +61,7 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: Method) -> Pos
         coupling.summarise_logs(evidence, posterior)
     # Unconfounded lines already show how far the confounded ones hold.
     if (tested := np.flatnonzero(pairs["unconfounded"])).size:
-        updating.refresh(posterior, entries, tested)
+        updating.refresh(posterior, tested)
     return posterior
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ctpsrl.causal.counts import Counts
-from ctpsrl.compiling import Floats, Records, hold
+from ctpsrl.compiling import Floats, hold, records
 from ctpsrl.learning.posterior import updating
 from ctpsrl.learning.posterior.statistics import Entry, Posterior
 
@@ -15,15 +15,27 @@ class TablePosterior:
         self.may_be_refuted = False
 
     def update(self, counts: Counts, adds: bool) -> None:
-        self._keep(*updating.update(self.handle, counts, adds))
+        first = 0
+        while first != updating.FINISHED:
+            first = self._resume_at(*updating.update(self.handle, counts, adds, first))
 
     def add_steps(self, values: Floats, is_range: bool, steps: Floats) -> None:
-        self._keep(*updating.add_steps(self.handle, values, is_range, steps))
+        first = 0
+        while first != updating.FINISHED:
+            progress = updating.add_steps(self.handle, values, is_range, steps, first)
+            first = self._resume_at(*progress)
 
-    def _keep(self, moved: Records[Entry] | None, is_any_refuted: bool) -> None:
-        if moved is not None:
-            self.handle = hold(self.handle.value._replace(entries=moved))
+    def _resume_at(self, cell: int, is_any_refuted: bool) -> int:
+        """Makes room, if the update stopped for lack of it. That is done here, between calls, so
+        that an interrupt never leaves pairs that point past the entries."""
         self.may_be_refuted |= is_any_refuted
+        if cell != updating.FINISHED:
+            posterior = self.handle.value
+            # Doubling keeps the cost of copying constant for each entry.
+            entries = records(Entry, 2 * len(posterior.entries) + len(posterior.pairs))
+            entries[: len(posterior.entries)] = posterior.entries
+            self.handle = hold(posterior._replace(entries=entries))
+        return cell
 
     def refuted(self) -> list[int]:
         """The indices of the pairs that the guard would release."""

@@ -7,72 +7,65 @@ a pair's counts is then worked out from their totals, and so not from the order 
 import numpy as np
 
 from ctpsrl.causal.counts import CELL, CELLS_PER_STEP, END, Counts, Table, step_cells
-from ctpsrl.compiling import (
-    Floats,
-    Handle,
-    Integers,
-    Records,
-    compiled,
-    dtype_of,
-    subroutine,
-)
+from ctpsrl.compiling import Floats, Handle, Integers, Records, compiled, subroutine
 from ctpsrl.learning import guard
 from ctpsrl.learning.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
 from ctpsrl.learning.prior import dispersion, hyperprior
 
-_ENTRY = dtype_of(Entry)
+FINISHED = -1
 
-Update = tuple[Records[Entry] | None, bool]
-"""The entries, if they had to move to a larger array, and whether a changed pair is refuted."""
+Progress = tuple[int, bool]
+"""`FINISHED`, or the cell to go on from once the entries have more room; and whether the guard
+refutes a pair that changed."""
 
 
 @compiled
-def add_steps(handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats) -> Update:
+def add_steps(
+    handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats, first: int
+) -> Progress:
     """`steps` is (steps, 4): observation, action, reward and following, as `step_cells` takes."""
     cells, size = np.empty(len(steps) * CELLS_PER_STEP, CELL), 0
     for k in range(len(steps)):
         o, a, reward, following = int(steps[k, 0]), int(steps[k, 1]), steps[k, 2], int(steps[k, 3])
         size += step_cells(values, is_range, o, a, reward, following, 1.0, cells[size:])
-    return update(handle, cells[:size], np.bool_(True))
+    return _update(handle.value, cells[:size], True, first)
 
 
 @compiled
-def update(handle: Handle[Posterior], cells: Counts, adds: bool | np.bool_) -> Update:
+def update(handle: Handle[Posterior], cells: Counts, adds: bool, first: int) -> Progress:
     """Adds to the live counts, or sets them. Cells of tables that it does not use are skipped."""
-    posterior = handle.value
-    entries, moved = posterior.entries, None
-    _require_within_table(posterior, cells)
-    done = _write(posterior, entries, cells, adds)
-    while done < len(cells):
-        # Doubling keeps the cost of copying constant for each entry.
-        entries = moved = _enlarged(entries, 2 * len(entries) + _room_for(1))
-        done += _write(posterior, entries, cells[done:], adds)
-    is_any_refuted = False
-    for cell in cells:
-        index = cell["observation"] * posterior.settings.actions + cell["action"]
-        if posterior.pairs[index].is_stale:
-            _refresh_pair(posterior, entries, index)
-            is_any_refuted |= posterior.pairs[index].is_refuted
-    return moved, is_any_refuted
-
-
-@compiled
-def refresh(posterior: Posterior, entries: Records[Entry], indices: Integers) -> None:
-    for index in indices:
-        _refresh_pair(posterior, entries, index)
+    return _update(handle.value, cells, adds, first)
 
 
 @subroutine
-def _refresh_pair(posterior: Posterior, all_entries: Records[Entry], index: int) -> None:
+def _update(posterior: Posterior, cells: Counts, adds: bool, first: int) -> Progress:
+    _require_within_table(posterior, cells)
+    stop, is_any_refuted = first + _write(posterior, cells[first:], adds), False
+    for cell in cells[first:stop]:
+        index = cell["observation"] * posterior.settings.actions + cell["action"]
+        if posterior.pairs[index].is_stale:
+            _refresh_pair(posterior, index)
+            is_any_refuted |= posterior.pairs[index].is_refuted
+    return FINISHED if stop == len(cells) else stop, is_any_refuted
+
+
+@compiled
+def refresh(posterior: Posterior, indices: Integers) -> None:
+    for index in indices:
+        _refresh_pair(posterior, index)
+
+
+@subroutine
+def _refresh_pair(posterior: Posterior, index: int) -> None:
     """All that follows from a pair's counts: their sum, each strength's fit, the guard's test."""
     settings, pair = posterior.settings, posterior.pairs[index]
-    entries = all_entries[pair.start : pair.stop]
+    entries = posterior.entries[pair.start : pair.stop]
     pair.live, pair.is_stale = 0.0, False
     for entry in entries:
         pair.live += entry.live
     if hyperprior.applies(posterior.hyperprior, pair):
         scale = 1 / dispersion.point_estimate(pair, entries) if settings.learns_dispersion else 1.0
-        hyperprior.update(posterior.hyperprior, index, settings, pair, entries, scale)
+        hyperprior.refit(posterior.hyperprior, index, settings, pair, entries, scale)
     pair.is_refuted = settings.is_guarded and guard.refutes(settings, pair, entries)
 
 
@@ -87,11 +80,9 @@ def _require_within_table(posterior: Posterior, cells: Counts) -> None:
 
 
 @subroutine
-def _write(
-    posterior: Posterior, entries: Records[Entry], cells: Counts, adds: bool | np.bool_
-) -> int:
-    """Returns how many cells it dealt with: all, unless `entries` ran out of room."""
-    settings, used = posterior.settings, posterior.entries_used
+def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
+    """Returns how many cells it dealt with: all, unless the entries ran out of room."""
+    settings, entries, used = posterior.settings, posterior.entries, posterior.entries_used
     for done in range(len(cells)):
         cell = cells[done]
         pair = posterior.pairs[cell["observation"] * settings.actions + cell["action"]]
@@ -134,21 +125,16 @@ def _is_of_entry(settings: Settings, cell: np.void) -> bool:
 
 
 @subroutine
-def _room_for(listed: int) -> int:
-    """Twice what a pair has, so that it seldom moves."""
-    return 2 * listed + 2
-
-
-@subroutine
 def _move_to_end(pair: Pair, entries: Records[Entry], used: Integers) -> bool:
-    """Gives a full pair more room, if `entries` has it."""
+    """Gives a full pair twice the room, so that it seldom moves, if `entries` has that."""
     start, listed = used[0], pair.stop - pair.start
-    if start + _room_for(listed) > len(entries):
+    limit = start + 2 * (listed + 1)
+    if limit > len(entries):
         return False
     for k in range(listed):
         entries[start + k] = entries[pair.start + k]
-    pair.start, pair.stop, pair.limit = start, start + listed, start + _room_for(listed)
-    used[0] = pair.limit
+    pair.start, pair.stop, pair.limit = start, start + listed, limit
+    used[0] = limit
     return True
 
 
@@ -169,11 +155,3 @@ def _copy_pooled(pooled: Pooled, observation: int, entry: Entry) -> None:
     for k in range(pooled.starts[observation], pooled.starts[observation + 1]):
         if pooled.outcomes[k] == entry.outcome:
             entry.other_actions, entry.pooled_reward = pooled.counts[k], pooled.rewards[k]
-
-
-@compiled
-def _enlarged(entries: Records[Entry], size: int) -> Records[Entry]:
-    larger: Records[Entry] = np.empty(size, _ENTRY)
-    for k in range(len(entries)):
-        larger[k] = entries[k]
-    return larger

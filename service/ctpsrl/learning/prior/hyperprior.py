@@ -45,7 +45,7 @@ def applies(hyperprior: Hyperprior, pair: Pair) -> bool:
 
 
 @subroutine
-def update(
+def refit(
     hyperprior: Hyperprior,
     index: int,
     settings: Settings,
