@@ -9,7 +9,7 @@ import numpy as np
 from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.causal.counts import END, Counts, Table, count_steps, tables_of
 from ctpsrl.compiling import Flags, Floats, Integers
-from ctpsrl.learning import cost, planning
+from ctpsrl.learning import cost, planning, streams
 from ctpsrl.learning.masks import Mask, Masks
 from ctpsrl.learning.method import Method
 from ctpsrl.learning.planning import Rankings
@@ -102,8 +102,8 @@ class Learner:
         if shape.horizon == 1:
             # One doubt for the whole policy, which episodes share.
             is_doubted = doubt.draw_is_doubted(generator, self._doubt)
-            everywhere = np.arange(shape.observations)
-            rankings = self._plan_single_steps(everywhere, float(is_doubted), generator)[0]
+            everywhere, seed = np.arange(shape.observations), streams.draw_seed(generator)
+            rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
             return Draw(rankings[None], is_doubted)
         doubted = self._draw_doubted(generator)
         return Draw(self._plan_episode(doubted, shape.horizon, generator)[0], bool(doubted.any()))
@@ -115,18 +115,16 @@ class Learner:
 
         Item k has a random stream of its own, which depends only on (seed, first + k).
         """
-        drawn = [
-            self._plan_single_steps(np.array([o]), self._doubt, np.random.default_rng([seed, n]))
-            for n, o in enumerate(observations, first)
-        ]
-        return [each[0][0].tolist() for each in drawn], [bool(each[1][0]) for each in drawn]
+        rankings, doubted, _ = self._plan_single_steps(observations, self._doubt, seed, first)
+        return rankings.tolist(), doubted.tolist()
 
     def draw_values(
         self, step: int, observations: Integers, generator: np.random.Generator
     ) -> Floats:
         """(n, actions) drawn Q at `step`, in the rewards' own sign."""
         if self._shape.horizon == 1:
-            return self._plan_single_steps(observations, self._doubt, generator)[2]
+            seed = streams.draw_seed(generator)
+            return self._plan_single_steps(observations, self._doubt, seed, 0)[2]
         doubted = self._draw_doubted(generator)
         return self._plan_episode(doubted, self._shape.horizon - step, generator)[1][observations]
 
@@ -151,17 +149,25 @@ class Learner:
         )
 
     def _plan_single_steps(
-        self, observations: Integers, doubt_share: float, generator: np.random.Generator
+        self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int
     ) -> tuple[Rankings, Flags, Floats]:
-        return planning.plan_single_steps(
-            generator,
+        size = len(observations), self._shape.actions
+        rankings, doubted, q = np.empty(size, np.uint16), np.empty(size[0], bool), np.zeros(size)
+        planning.plan_single_steps(
+            streams.this_thread.streams,
+            seed,
+            first,
             self._rewards.handle,
             self._values,
             self._sign,
             self._sharpness,
             doubt_share,
-            observations,
+            np.array(observations, np.int64),
+            rankings,
+            doubted,
+            q,
         )
+        return rankings, doubted, q
 
     def _plan_episode(
         self, doubted: Flags, steps: int, generator: np.random.Generator

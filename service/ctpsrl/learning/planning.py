@@ -14,6 +14,7 @@ from ctpsrl.learning.posterior.model import Model, add_expectations, empty_model
 from ctpsrl.learning.posterior.statistics import Pooled, Posterior
 from ctpsrl.learning.prior.coupling import couple_rewards
 from ctpsrl.learning.prior.doubt import draw_is_doubted
+from ctpsrl.learning.streams import Streams, begin_stream
 
 Rankings = NDArray[np.uint16]
 """Along its last axis, the actions from best to worst."""
@@ -21,29 +22,37 @@ Rankings = NDArray[np.uint16]
 
 @compiled
 def plan_single_steps(
-    generator: np.random.Generator,
+    streams: Handle[Streams],
+    seed: int,
+    first: int,
     rewards: Handle[Posterior],
     values: Floats,
     sign: int,
     sharpness: float,
     doubt: float,
     observations: Integers,
-) -> tuple[Rankings, Flags, Floats]:
+    rankings: Rankings,
+    doubted: Flags,
+    q: Floats,
+) -> None:
     """Horizon 1, from a draw for each of n observations: Q(a) = sum_y p(y | o, a) values[y].
 
-    Returns (n, actions) rankings, (n,) whether each draw doubted, and (n, actions) Q.
+    The k-th uses the stream (seed, first + k). It fills the (n, actions) `rankings` and the (n,)
+    `doubted`, and adds to the (n, actions) `q`. Returning arrays would cost more.
     """
-    posterior, count = rewards.value, len(observations)
+    posterior, generator = rewards.value, streams.value.generator
     actions, model = posterior.settings.actions, empty_model(posterior, np.int64(1))
-    rankings, doubted = np.empty((count, actions), np.uint16), np.empty(count, np.bool_)
-    q, tiebreak = np.zeros((count, actions)), np.empty(actions)
-    for k in range(count):
+    tiebreak = np.empty(actions)
+    for k in range(len(observations)):
+        observation = observations[k]
+        if not 0 <= observation < len(posterior.pairs) // actions:
+            raise IndexError("An observation lies outside the problem's shape.")
+        begin_stream(streams.value, seed, first + k)
         doubted[k] = draw_is_doubted(generator, doubt)
-        draw_model(generator, posterior, observations[k], doubted[k : k + 1], sharpness, model)
-        add_expectations(model, posterior.pooled, observations[k], values, q[k : k + 1])
+        draw_model(generator, posterior, observation, doubted[k : k + 1], sharpness, model)
+        add_expectations(model, posterior.pooled, observation, values, q[k : k + 1])
         _begin_ranking(generator, rankings[k], tiebreak)
         _sort(rankings[k], q[k], sign, tiebreak)
-    return rankings, doubted, q
 
 
 @compiled

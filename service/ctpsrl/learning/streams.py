@@ -1,0 +1,50 @@
+"""A random stream for each (seed, position), begun in nanoseconds.
+
+Making a NumPy Generator takes several times as long as a decision. So each thread keeps one, on
+NumPy's SFC64, and compiled code writes its state. SFC64's step is invertible and its state includes
+a counter, so streams that start at the same count from different states never meet.
+"""
+
+import ctypes
+import threading
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.compiling import Handle, hold, subroutine
+
+# SFC64's three words and its counter, then one that holds the unused half of a 32-bit draw.
+_STATE_WORDS = 5
+# Streams whose starts differ in one bit look alike at first. This is well past where that ends.
+_DISCARDED = 32
+
+
+class Streams(NamedTuple):
+    generator: np.random.Generator
+    state: NDArray[np.uint64]  # (5,) the generator's own memory
+
+
+class _PerThread(threading.local):
+    @cached_property
+    def streams(self) -> Handle[Streams]:
+        bits = np.random.SFC64(0)
+        words = (ctypes.c_uint64 * _STATE_WORDS).from_address(bits.ctypes.state_address)
+        return hold(Streams(np.random.Generator(bits), np.ctypeslib.as_array(words)))
+
+
+this_thread = _PerThread()
+
+
+def draw_seed(generator: np.random.Generator) -> int:
+    return int(generator.integers(2**63))
+
+
+@subroutine
+def begin_stream(streams: Streams, seed: int, position: int) -> None:
+    """Sets `streams.generator` to the start of this stream."""
+    generator, state = streams
+    state[0], state[1], state[2], state[3], state[4] = seed, position, 0, 1, 0
+    for _ in range(_DISCARDED):
+        generator.random()
