@@ -4,13 +4,18 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 	--compile-bytecode
 COMPILED := service/ctpsrl/learning service/ctpsrl/causal
 
-.PHONY: demo test lint benchmarks constraints
+.PHONY: demo test test-slow lint benchmarks constraints
 
 demo: .venv/.compiled
 	$(BIN)/ctpsrl demo
 
 test: .venv/.dev .venv/.compiled
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
+		-m 'not slow' $(ARGS)
+
+# Spark's tests need Java, and those of earlier releases need git's history.
+test-slow: .venv/.spark .venv/.compiled
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,6 +41,10 @@ $(BIN)/uv:
 
 .venv/.dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/.spark: .venv/.dev
+	$(INSTALL) --editable '.[spark]'
 	touch $@
 
 # Numba's cache misses a change in a function that a compiled one calls from another file.

@@ -48,18 +48,27 @@ def test_an_earlier_database_goes_on_working(database_url, revision):
         Server(database_url, CTPSRL_ADMIN_KEY=record.ADMIN_KEY) as server,
         server.client(record.ADMIN_KEY) as http,
     ):
-        for path, expected in recorded["answers"].items():
-            answer = ok(http.get(path, headers={"Accept": "application/json"}))
-            assert without_new_fields(answer, expected) == expected, path
-        assert_keys_hold(server)
-        assert_episodes_go_on(server, http, recorded["later_actions"])
-        assert_uploads_are_known_and_new_things_fit(http)
+        keys = record.SERVE_KEY, record.REVOKED_KEY
+        assert_goes_on_working(server, http, recorded["answers"], recorded["later_actions"], keys)
+    assert_schema_is_todays(database_url)
+
+
+def assert_goes_on_working(server, http, answers, later_actions, keys):
+    for path, expected in answers.items():
+        answer = ok(http.get(path, headers={"Accept": "application/json"}))
+        assert without_new_fields(answer, expected) == expected, path
+    assert_keys_hold(server, *keys)
+    assert_episodes_go_on(server, http, later_actions)
+    assert_uploads_are_known_and_new_things_fit(http)
+
+
+def assert_schema_is_todays(database_url):
     with closing(open_database(database_url)) as database, database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
 
 
-def assert_keys_hold(server):
-    with server.client(record.SERVE_KEY) as serve, server.client(record.REVOKED_KEY) as revoked:
+def assert_keys_hold(server, serve_key, revoked_key):
+    with server.client(serve_key) as serve, server.client(revoked_key) as revoked:
         ok(serve.get("/v1/problems/visits"))
         refused(serve.delete("/v1/problems/visits"), 403, "role_too_low")
         refused(serve.get("/v1/problems/prices"), 403, "key_for_other_problem")

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from ctpsrl.store import keys, tables
 from ctpsrl.store.opening import known_revisions, open_database
 from tests.support import Postgres, Server, eventually
-from tests.support.calls import ProblemCalls, lines, ok, select
+from tests.support.calls import AgentCalls, ProblemCalls, lines, ok, select
 
 FOLDER = Path(__file__).parent
 ADMIN_KEY = "not-a-secret-admin"
@@ -61,7 +61,6 @@ def add_visits(http):
     ok(window.put(reward_window=CENTURY, episode_timeout=CENTURY))
     window.act("waiting")
     window.tell("waiting", truncated=True)
-    return agent
 
 
 def add_prices(http):
@@ -101,6 +100,11 @@ def answers(http):
     return found
 
 
+def later_actions(http):
+    agent = AgentCalls(http, "/v1/problems/visits/agents/a")
+    return {str(step): agent.act_many(OPEN_EPISODES, step, "déjà vu") for step in (1, 2)}
+
+
 def dump(url, cluster):
     if url.startswith("sqlite"):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
@@ -115,13 +119,13 @@ def record(url, cluster, target):
     with Server(url, CTPSRL_ADMIN_KEY=ADMIN_KEY) as server, server.client(ADMIN_KEY) as http:
         with closing(open_database(url)) as database:
             database.write(add_keys)
-        agent = add_visits(http)
+        add_visits(http)
         add_prices(http)
         read = answers(http)
         empty = [t.name for t in tables.metadata.sorted_tables if not select(url, sa.select(t))]
         assert not empty, f"Give these tables a row: {empty}"
         statements = dump(url, cluster)
-        later = {str(step): agent.act_many(OPEN_EPISODES, step, "déjà vu") for step in (1, 2)}
+        later = later_actions(http)
     recorded = json.dumps({"answers": read, "later_actions": later}, ensure_ascii=False)
     target.with_suffix(".sql").write_text("\n".join(statements) + "\n", "utf-8")
     target.with_suffix(".json").write_text(recorded + "\n", "utf-8")
