@@ -14,7 +14,7 @@ from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.sources import Logs, stage
+from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.types import Label
 from ctpsrl_client.uploading import upload_request
 from ctpsrl_client.values import declared, number
@@ -74,8 +74,11 @@ class Problem(Handle[Mode]):
         options = LogOptions(
             dataset, columns or {}, last_row, empty_labels, number(missing_reward), sheet
         )
+        problem = (yield from self._caller.ask("GET", self._path)) if is_spark(logs) else None
         with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:
-            log = yield Work(partial(stage, logs, options, Path(scratch), rewards=rewards))
+            log = yield Work(
+                partial(stage, logs, options, Path(scratch), rewards=rewards, problem=problem)
+            )
             request = yield Work(
                 partial(upload_request, self._path, log, media_type, idempotency_key, file, dry_run)
             )

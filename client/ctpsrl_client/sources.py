@@ -55,11 +55,34 @@ def stage(
 ) -> StagedLog:
     """Writes into `scratch` what is not yet in files.
 
-    `problem` is the declaration, of which a Spark DataFrame needs `horizon` and `reward`.
+    A Spark DataFrame is counted on its cluster, which takes the `problem`'s declaration.
     """
+    if rewards is not None and (is_spark(logs) or is_spark(rewards)):
+        raise ValueError(
+            "With a Spark DataFrame, join the rewards in Spark and leave `rewards` out: "
+            'decisions.join(rewards.groupBy("episode").agg(sum("reward").alias("reward")), '
+            '"episode", "left"). Join on the step too if there is one, and give '
+            "`missing_reward=0` if no reward means 0."
+        )
+    if is_spark(logs):
+        from ctpsrl_client.spark.counting import count_lines
+
+        assert problem is not None
+        frame: Any = logs
+        is_pandas_on_spark = hasattr(type(frame), "to_spark")
+        logs, options = count_lines(
+            frame.to_spark() if is_pandas_on_spark else frame, options, problem
+        )
     kind, paths = _as_files(logs, scratch / "log")
     reward_paths = () if rewards is None else _as_files(rewards, scratch / "rewards")[1]
     return StagedLog(kind, paths, reward_paths, options)
+
+
+def is_spark(logs: object) -> bool:
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.")
+        for kind in type(logs).__mro__
+    )
 
 
 def _is_table(logs: object) -> bool:

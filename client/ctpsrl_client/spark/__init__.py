@@ -1,0 +1,1 @@
+"""A Spark DataFrame, counted on its cluster. Imported only when one is given."""

@@ -1,0 +1,158 @@
+"""A DataFrame's columns as a log's fields, read as the service reads a file's."""
+
+import csv
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import and_
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as sql
+from pyspark.sql import types as kinds
+
+from ctpsrl_client.errors import RefusedError
+from ctpsrl_client.options import LogOptions
+
+LABELS = ("dataset", "observation", "action", "next_observation", "episode")
+NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position")
+FLAGS = ("terminated", "truncated")
+FIELDS = (*LABELS, *NUMBERS, *FLAGS, "time")
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
+_NO_EPISODE = ("", "NA", "NULL", "\\N")
+_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+# Holds nanoseconds since 1970, which a double would round.
+_MOMENT = "decimal(38, 9)"
+
+
+def refused(code: str, detail: str) -> RefusedError:
+    return RefusedError(422, {"code": code, "detail": detail})
+
+
+@dataclass(frozen=True)
+class Source:
+    """A column, or a nested field, of the DataFrame."""
+
+    name: str
+    value: Column
+    kind: kinds.DataType
+
+    @property
+    def text(self) -> Column:
+        """Trimmed, and empty if it is missing."""
+        value = self.value
+        if isinstance(self.kind, kinds.FloatType | kinds.DoubleType):
+            value = sql.when(~sql.isnan(value), value)
+        return sql.coalesce(sql.btrim(value.cast("string"), sql.lit(" \t\r\n\xa0")), sql.lit(""))
+
+    @property
+    def is_missing(self) -> Column:
+        return sql.lower(self.text).isin(*MISSING)
+
+    @property
+    def number(self) -> Column:
+        """Null if it is missing or no number. By way of text, a float's 0.1 stays 0.1."""
+        if isinstance(self.kind, kinds.IntegralType | kinds.DoubleType | kinds.BooleanType):
+            parsed = self.value.cast("double")
+        else:
+            word = sql.lower(self.text)
+            parsed = (
+                sql.when(word.isin(*_TRUE), 1.0)
+                .when(word.isin(*_FALSE), 0.0)
+                .when(word.rlike("^[-+0-9.e]+$"), word.try_cast("double"))
+            )
+        # Spark takes NaN to be greater than any number.
+        return sql.when(sql.abs(parsed) < float("inf"), parsed)
+
+    @property
+    def moment(self) -> Column:
+        """A number that puts times in order."""
+        stamp = sql.unix_micros(self.text.try_cast("timestamp"))
+        if isinstance(self.kind, kinds.TimestampType):
+            # As text it would lose its offset, and so its place when the clocks go back.
+            return sql.unix_micros(self.value).cast(_MOMENT)
+        return sql.coalesce(self.text.try_cast(_MOMENT), stamp.cast(_MOMENT))
+
+
+def label(sources: Sequence[Source]) -> Column:
+    """Null if any of the joined columns is empty."""
+    texts = [source.text for source in sources]
+    return sql.when(reduce(and_, (text != "" for text in texts)), sql.concat_ws("|", *texts))
+
+
+def episode(sources: Sequence[Source]) -> Column:
+    is_named = reduce(and_, (~source.text.isin(*_NO_EPISODE) for source in sources))
+    return sql.when(is_named, label(sources))
+
+
+def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]]:
+    """The columns of each field that the DataFrame has."""
+    mapped = {}
+    for spec in options.mapping:
+        field, _, listed = spec.partition(":")
+        names = [name.strip() for name in next(csv.reader([listed], skipinitialspace=True))]
+        if field not in FIELDS or (len(names) > 1 and field not in LABELS[1:]):
+            detail = f"`columns` cannot map {spec!r}. The fields are {', '.join(FIELDS)}"
+            raise refused("invalid_mapping", f"{detail}, and only labels join columns.")
+        mapped[field] = names
+    if options.dataset is not None:
+        if mapped.get("dataset"):
+            detail = "The dataset is both named and mapped to a column. Give one of the two."
+            raise refused("invalid_mapping", detail)
+        mapped["dataset"] = []
+    found = {}
+    for field in FIELDS:
+        sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
+        if present := [source for source in sources if source]:
+            found[field] = present
+    if "reward" in found and "reward_sum" in found:
+        del found["reward" if mapped.get("reward_sum") else "reward_sum"]
+    for field in ("action", "reward_sum" if "reward_sum" in found else "reward"):
+        if field not in found:
+            raise missing_column(frame, field)
+    return found
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def _find(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
+    alike = [each for each in _sources(frame, name) if _folded(each.name) == _folded(name)]
+    chosen = [each for each in alike if each.name == name] or alike
+    if len(chosen) > 1:
+        detail = f"The DataFrame has {len(chosen)} columns that could be {name!r}. Keep one."
+        raise refused("ambiguous_columns", detail)
+    if is_needed and not chosen:
+        raise missing_column(frame, name)
+    return chosen[0] if chosen else None
+
+
+def _sources(frame: DataFrame, sought: str) -> Iterator[Source]:
+    """Every column and nested field. A map's keys are not in the schema, so `sought` is tried."""
+    waiting = [
+        Source(each.name, sql.col("`{}`".format(each.name.replace("`", "``"))), each.dataType)
+        for each in frame.schema
+    ]
+    for source in waiting:
+        yield source
+        prefix = f"{source.name}."
+        if isinstance(source.kind, kinds.StructType):
+            waiting += [
+                Source(prefix + each.name, source.value[each.name], each.dataType)
+                for each in source.kind
+            ]
+        elif isinstance(source.kind, kinds.MapType) and sought.lower().startswith(prefix.lower()):
+            key = sought[len(prefix) :]
+            value = sql.try_element_at(source.value, sql.lit(key))
+            yield Source(sought, value, source.kind.valueType)
+
+
+def missing_column(frame: DataFrame, name: str) -> RefusedError:
+    return refused(
+        "missing_columns",
+        f"The DataFrame has no column {name!r}. Its columns are {', '.join(frame.columns[:30])}. "
+        'To read a field from a column of another name, give `columns={"reward": "clicked"}`.',
+    )

@@ -1,0 +1,250 @@
+"""Counting on a real local Spark gives what the same file gives when it is imported directly."""
+
+import os
+import re
+import shutil
+import sys
+import uuid
+from importlib.util import find_spec
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from ctpsrl.logs import ReadOptions, parse_mapping, read_log
+from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl_client import Client, RefusedError
+from ctpsrl_client.options import LogOptions
+from ctpsrl_client.sources import stage
+from tests.support import require
+
+pytestmark = pytest.mark.slow
+
+PAGE = (Path(__file__).parents[2] / "docs/warehouses.md").read_text()
+LINES = 4000
+# Steps start anywhere, lines are shuffled, and some lines, rewards and flags are missing.
+LOG = f"""CREATE TABLE log AS SELECT
+    i // 5 AS episode, i % 5 + i // 5 % 3 AS step,
+    TIMESTAMP '2024-05-01' + INTERVAL (i * 7) SECOND AS served_at,
+    ['a', 'b', 'c'][1 + i * i % 7 % 3] AS observation, ['x', 'y'][1 + i % 9 % 2] AS action,
+    nullif(i % 11 % 3, 2) AS reward, nullif(i * i % 1009, 4) / 100.9 AS spend,
+    CASE WHEN i % 10 = 4 THEN true END AS terminated, i % 35 = 34 AS truncated,
+    ['old', 'new'][1 + i // 5 % 2] AS policy
+    FROM range({LINES}) AS t(i) WHERE i % 13 > 0 ORDER BY hash(i)"""
+PLAIN = "observation, action, reward"
+EPISODES = f"episode, step, {PLAIN}, terminated, truncated"
+RANGE = {"min": 0, "max": 10}
+
+# The columns of a file, the problem's differences from the usual one, and the upload's options.
+CASES = {
+    "one step": (PLAIN, {"horizon": 1}, {}),
+    "steps": (EPISODES, {}, {}),
+    "the last row ends": (EPISODES, {"horizon": 5}, {"last_row": "terminated"}),
+    "times": (f"episode, served_at, {PLAIN}", {}, {"columns": {"time": "served_at"}}),
+    "times as text": (f"episode, served_at::TEXT AS time, {PLAIN}", {}, {"last_row": "terminated"}),
+    "times as nanoseconds": (f"episode, 1714521600000000000 + step AS time, {PLAIN}", {}, {}),
+    "steps with no episode": (f"step, {PLAIN}, 'b' AS next_observation", {}, {}),
+    "some lines in no episode": (
+        f"if(episode % 4 = 0, 'NA', episode::TEXT) episode, step, {PLAIN}",
+        {},
+        {},
+    ),
+    "some next observations": (
+        f"{EPISODES}, ['c', 'NA', NULL][1 + step % 3] next_observation",
+        {},
+        {},
+    ),
+    "ids that datasets share": (
+        f"episode // 2 episode, step, policy dataset, {PLAIN}",
+        {},
+        {"dataset": None},
+    ),
+    "empty means zero": (EPISODES, {}, {"missing_reward": 0}),
+    "empty labels": (
+        "episode, step, if(step = 2, ' ', observation) observation, action, reward",
+        {},
+        {"empty_labels": "skip"},
+    ),
+    "all text": (
+        '(\' \' || episode) "Episode", step::TEXT "STEP", observation, action, '
+        "['no', 'Yes', 'NA'][1 + coalesce(reward, 2)] reward, terminated::TEXT terminated",
+        {},
+        {},
+    ),
+    "joined and nested": (
+        "episode % 7 AS day, episode // 7 AS who, step, action, "
+        "{'kind': observation, 'paid': {'once': reward = 1}} AS event, step % 2 = 0 AS \"is.even\"",
+        {"observations": [f"{o}|{e}" for o in "abc" for e in ("true", "false")]},
+        {
+            "columns": {
+                "episode": ["who", "day"],
+                "observation": "event.kind,is.even",
+                "reward": "event.paid.once",
+            }
+        },
+    ),
+    "a continuous reward": (
+        "episode, step, observation, action, spend, terminated",
+        {"reward": RANGE},
+        {"columns": {"reward": "spend"}, "missing_reward": 0},
+    ),
+    "counts": ("observation, action, spend reward, step AS count", {"reward": RANGE}, {}),
+    "totals": (
+        "observation, action, reward * step AS clicks, step + 3 AS shown",
+        {"horizon": 1},
+        {"columns": {"reward_sum": "clicks", "count": "shown"}},
+    ),
+    "totals in a range": (
+        "observation, action, spend * step AS reward_sum, step + 1 AS count",
+        {"horizon": 1, "reward": RANGE},
+        {"missing_reward": 0},
+    ),
+}
+USUAL = {"observations": [*"abc"], "actions": [*"xy"], "horizon": 3, "reward": {"values": [0, 1]}}
+
+
+@pytest.fixture(scope="module")
+def spark(tmp_path_factory):
+    require(find_spec("pyspark"), "PySpark is not installed. `make test-slow` installs it.")
+    require(shutil.which("java"), "Java is missing: install Debian's `default-jre-headless`.")
+    from pyspark.sql import SparkSession
+
+    folder = tmp_path_factory.mktemp("spark")
+    settings = {
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.ui.enabled": False,
+        "spark.ui.showConsoleProgress": False,
+        "spark.sql.shuffle.partitions": 2,
+        "spark.sql.warehouse.dir": str(folder),
+        "spark.local.dir": str(folder),
+    }
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(os.environ, "SPARK_LOCAL_IP", "127.0.0.1")
+        patch.setitem(os.environ, "PYSPARK_PYTHON", sys.executable)
+        with SparkSession.builder.master("local[2]").config(map=settings).getOrCreate() as session:
+            yield session
+
+
+@pytest.fixture
+def log_file(tmp_path):
+    def write(columns):
+        with duckdb.connect() as connection:
+            connection.execute(LOG)
+            connection.sql(f"SELECT {columns} FROM log").write_parquet(str(path))
+        return path
+
+    path = tmp_path / "whole.parquet"
+    return write
+
+
+def counts_of(logs, declaration, options, folder):
+    """By dataset and cell, and the number of lines that the service is sent."""
+    (scratch := folder / uuid.uuid4().hex).mkdir()
+    staged = stage(logs, LogOptions(**{"dataset": "d"} | options), scratch, problem=declaration)
+    values = declaration["reward"].get("values")
+    problem = Definition(
+        Labels(declaration["observations"]),
+        Labels(declaration["actions"]),
+        declaration["horizon"],
+        Reward(tuple(values or declaration["reward"].values()), is_range=not values),
+    )
+    reading = ReadOptions(
+        dataset=staged.options.dataset,
+        mapping=parse_mapping(staged.options.mapping),
+        last_row_terminates=staged.options.last_row is not None,
+        skip_empty_labels=staged.options.empty_labels == "skip",
+        missing_reward=staged.options.missing_reward,
+    )
+    [path] = staged.paths
+    parts = read_log(path, problem, reading, scratch).parts
+    counts = {(p.dataset, *cell[:-1]): cell[-1] for p in parts for cell in p.counts.tolist()}
+    return counts | {p.dataset: p.rows for p in parts}, pq.read_metadata(path).num_rows
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_the_counts_are_those_of_the_file(spark, log_file, tmp_path, case):
+    columns, changes, options = CASES[case]
+    file, declaration = log_file(columns), USUAL | changes
+    direct, _ = counts_of(file, declaration, options, tmp_path)
+    frame = spark.read.parquet(str(file)).repartition(3)
+    counted, sent = counts_of(frame, declaration, options, tmp_path)
+    assert counted == pytest.approx(direct, rel=1e-9)
+    assert sent < LINES / 8
+
+
+@pytest.mark.parametrize(("number", "horizon"), [(0, 1), (1, 3)])
+def test_the_documented_queries_give_the_counts_of_the_file(
+    spark, log_file, tmp_path, number, horizon
+):
+    query = re.findall(r"```sql\n(.*?)```", PAGE, re.DOTALL)[number]
+    file, declaration = log_file(EPISODES), USUAL | {"horizon": horizon}
+    spark.read.parquet(str(file)).createOrReplaceTempView("logs")
+    spark.sql(query).coalesce(1).write.parquet(str(tmp_path / "grouped"))
+    [grouped] = (tmp_path / "grouped").glob("*.parquet")
+    direct, _ = counts_of(file, declaration, {}, tmp_path)
+    assert counts_of(grouped, declaration, {}, tmp_path)[0] == direct
+
+
+def test_the_documented_upload_stores_the_files_bounds_once(spark, log_file, service_url, name):
+    file = log_file("episode AS session, served_at, observation, action, {'spend': spend} AS cart")
+    with Client(service_url) as client:
+        direct, problem = client.problem(f"{name}-direct"), client.problem(name)
+        for each in (direct, problem):
+            each.put(**USUAL | {"reward": RANGE})
+        spark.read.parquet(str(file)).createOrReplaceTempView("visits")
+        example = re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1]
+        for _ in range(2):
+            exec(example, {"spark": spark, "problem": problem})
+        columns = {"episode": "session", "time": "served_at", "reward": "cart.spend"}
+        receipt = direct.upload(file, dataset="staff", columns=columns, missing_reward=0)
+        assert [(u["rows"], u["warnings"]) for u in problem.uploads()] == [(receipt["rows"], [])]
+        ends = [
+            [(i["reward"]["lower"], i["transitions"]["slack"]) for i in each.bounds()["items"]]
+            for each in (direct, problem)
+        ]
+        np.testing.assert_allclose(*ends)
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "words"),
+    [
+        (f"episode, {PLAIN}", {}, "have no order"),
+        (f"{PLAIN}, terminated", {}, "have no order"),
+        (f"episode, step // 2 AS step, {PLAIN}", {}, "no step or the same one"),
+        (f"episode, nullif(step, 3) AS time, {PLAIN}", {}, "no time or the same one"),
+        (f"episode, 'soon' AS time, {PLAIN}", {}, "'time' is not a time.*'soon'"),
+        ("observation, action, '1,5' AS reward", {}, "'reward' is not a plain number: '1,5'"),
+        (f"{PLAIN}, -1 AS count", {}, "'count' is not a whole number"),
+        (f"{EPISODES}, 2 AS count", {}, "has a count"),
+        ("observation, action, step AS reward_sum, 5 AS count", {}, "more or less than"),
+        ("observation, action, if(step = 6, 0.5, reward) AS reward", {}, "'0.5' is not one of"),
+        ("observation, upper(action) AS action, reward", {}, "'X' is not a declared action"),
+        (PLAIN, {"columns": {"reward": "sold"}}, "no column 'sold'"),
+        ("action, reward", {}, "no column 'observation'"),
+    ],
+)
+def test_a_bad_frame_is_refused_with_its_cause(
+    spark, log_file, service_url, name, columns, options, words
+):
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(**USUAL)
+        with pytest.raises(RefusedError, match=words):
+            problem.upload(spark.read.parquet(str(log_file(columns))), dataset="d", **options)
+        assert problem.uploads() == []
+
+
+def test_one_reward_out_of_range_is_not_lost_in_the_mean(spark, service_url, name):
+    frame = spark.range(1000).selectExpr("0 AS action", "if(id = 7, 10.5, id / 1000) AS reward")
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(actions=1, reward=RANGE)
+        with pytest.raises(RefusedError, match=r"'10\.5' is not between 0 and 10"):
+            problem.upload(frame, dataset="d")
+        with pytest.raises(ValueError, match="join the rewards in Spark"):
+            problem.upload(frame, dataset="d", rewards=frame)
+        in_a_map = frame.selectExpr("action", "map('Paid', reward / 2) AS extra")
+        assert (
+            problem.upload(in_a_map, dataset="d", columns={"reward": "extra.Paid"})["rows"] == 1000
+        )
