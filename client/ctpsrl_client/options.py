@@ -13,6 +13,7 @@ class LogOptions:
     empty_labels: Literal["refuse", "skip"] | None = None
     missing_reward: float | None = None
     sheet: str | None = None
+    header_line: int | None = None
 
     @property
     def mapping(self) -> list[str]:

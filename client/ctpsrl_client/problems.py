@@ -57,6 +57,7 @@ class Problem(Handle[Mode]):
         rewards: Logs | None = None,
         missing_reward: float | None = None,
         sheet: str | None = None,
+        header_line: int | None = None,
         file: str | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
@@ -72,7 +73,13 @@ class Problem(Handle[Mode]):
         it. `on_progress` gets the files' bytes sent so far.
         """
         options = LogOptions(
-            dataset, columns or {}, last_row, empty_labels, number(missing_reward), sheet
+            dataset,
+            columns or {},
+            last_row,
+            empty_labels,
+            number(missing_reward),
+            sheet,
+            header_line,
         )
         problem = (yield from self._caller.ask("GET", self._path)) if is_spark(logs) else None
         with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:

@@ -25,12 +25,32 @@ class ProblemInfo(TypedDict):
     created_at: str
 
 
+class ActionSummary(TypedDict):
+    action: str
+    decisions: int
+    mean_reward: float | None
+
+
+class DatasetSummary(TypedDict):
+    name: str
+    decisions: int
+    mean_reward: float | None
+    actions: list[ActionSummary]
+
+
+class LogSummary(TypedDict):
+    facts: list[str]
+    datasets: list[DatasetSummary]
+    warnings: list[str]
+
+
 class Receipt(TypedDict):
     # A dry run has none, unless it is a duplicate.
     upload: NotRequired[int]
     rows: int
     duplicate: bool
     warnings: list[str]
+    summary: LogSummary | None
 
 
 class Upload(TypedDict):

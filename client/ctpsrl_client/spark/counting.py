@@ -50,7 +50,7 @@ def count_lines(
         for reward, count in _rewards(group, field)
     ]
     table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
-    return table, replace(options, columns={field: name}, sheet=None)
+    return table, replace(options, columns={field: name})
 
 
 def _groups(

@@ -15,19 +15,18 @@ from ctpsrl import limits
 from ctpsrl.api.bodies import blocks_of, content_encoding
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
+from ctpsrl.logs.formats.listing import count_files
 from ctpsrl.problem import UNPRINTABLE
 
 FORM = "multipart/form-data"
 
-_PARTS = 10_000
 _NAME_BYTES = 255
-_PATH_BYTES = 1024
 _PATH_DEPTH = 16
 
 
 @dataclass
 class SavedParts:
-    """The files and folders at the top of each log, in the order sent."""
+    """The files and folders at the top of each log."""
 
     log: list[Path] = field(default_factory=list)
     rewards: list[Path] = field(default_factory=list)
@@ -71,12 +70,12 @@ def is_plain_name(name: str) -> bool:
 
 def _steps(name: str) -> list[str]:
     steps = [step for step in name.replace("\\", "/").split("/") if step != "."]
-    too_long = len(steps) > _PATH_DEPTH or len(name.encode()) > _PATH_BYTES
+    too_long = len(steps) > _PATH_DEPTH or len(name.encode()) > limits.PATH_LENGTH
     if too_long or not steps or not all(map(is_plain_name, steps)):
         raise Invalid(
             "invalid_file_name",
             f"{shown(name)} cannot name a part. Give a name or a relative path, without `..`, "
-            f"of at most {_PATH_DEPTH} folders and {_PATH_BYTES:,} bytes.",
+            f"of at most {_PATH_DEPTH} folders and {limits.PATH_LENGTH:,} bytes.",
         )
     return steps
 
@@ -86,7 +85,7 @@ class _Writer:
         self.saved = SavedParts()
         self.has_ended = False
         self._folder = folder
-        self._parts = 0
+        self._made: set[Path] = set()
         self._headers: dict[bytes, bytes] = {}
         self._header_name, self._header_value = bytearray(), bytearray()
         self._file: BinaryIO | None = None
@@ -115,32 +114,28 @@ class _Writer:
         return parameters.get(name, b"").decode(errors="replace")
 
     def _open(self) -> None:
-        self._parts += 1
-        remedy = "Send the log in fewer files."
-        limits.require_within("The number of parts", self._parts, _PARTS, remedy)
         part = self._parameter(b"content-disposition", b"name")
         if part not in ("log", "rewards"):
             raise _malformed(
                 f"it has a part named {shown(part)}. Files go in `log` and `rewards`, "
                 "and options in the query"
             )
-        name = self._parameter(b"content-disposition", b"filename") or part
+        name = self._parameter(b"content-disposition", b"filename") or f"{part}-{len(self._made)}"
         if part == "log":
             self.saved.charset = self.saved.charset or self._parameter(b"content-type", b"charset")
-        path = self._place(self.saved.log if part == "log" else self.saved.rewards, _steps(name))
+        steps = _steps(name)
+        if (top := self._folder / part / steps[0]) not in self._made:
+            (self.saved.log if part == "log" else self.saved.rewards).append(top)
+        self._made.update(top.joinpath(*steps[1:end]) for end in range(1, len(steps) + 1))
+        count_files(len(self._made))
+        path = top.joinpath(*steps[1:])
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("xb")
         except (FileExistsError, NotADirectoryError):
-            raise Invalid("invalid_file_name", f"Two parts are named {shown(name)}.") from None
+            detail = f"Two parts are named {shown(name)}. Give each a name or a folder of its own."
+            raise Invalid("invalid_file_name", detail) from None
         self._headers.clear()
-
-    def _place(self, tops: list[Path], steps: list[str]) -> Path:
-        """Each top gets a folder of its own, since two may have one name."""
-        goes_on = len(steps) > 1 and tops and tops[-1].name == steps[0] and tops[-1].is_dir()
-        if not goes_on:
-            tops.append(self._folder / f"part-{self._parts}" / steps[0])
-        return tops[-1].joinpath(*steps[1:])
 
     def _write(self, data: bytes, start: int, end: int) -> None:
         assert self._file

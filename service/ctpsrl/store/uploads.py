@@ -40,8 +40,9 @@ class UploadRow:
 
     @property
     def meaning(self) -> dict[str, Any]:
-        """The options that the log was read by. The digests above share their column."""
-        return {name: v for name, v in self.options.items() if name not in ("parts", "counts")}
+        """The options that the log was read by. What was found in it shares their column."""
+        found = ("parts", "counts", "summary")
+        return {name: value for name, value in self.options.items() if name not in found}
 
 
 def _stored(problem_id: int, *conditions: sa.ColumnElement[bool]) -> sa.Select[*tuple[Any, ...]]:

@@ -17,6 +17,7 @@ from ctpsrl.api.parameters import Datasets, PathName, ThePage
 from ctpsrl.api.routing import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.errors import Unsupported
 from ctpsrl.logs import Format, ReadOptions, parse_mapping
+from ctpsrl.logs.formats import signatures
 from ctpsrl.paging import Page
 from ctpsrl.schemas import LARGEST_ID, Name
 from ctpsrl.services.catalog import problems, uploads
@@ -54,7 +55,7 @@ _FORM = {
 }
 _BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
 
-_Reward = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+_Reward = Annotated[float, Field(allow_inf_nan=False)]
 _Text = Annotated[str, Field(min_length=1, max_length=1024)]
 
 
@@ -89,6 +90,9 @@ async def upload_logs(
         _Reward | None, Query(description="What an empty reward stands for. Else it is unknown.")
     ] = None,
     sheet: Annotated[_Text | None, Query(description="Of a workbook.")] = None,
+    header_line: Annotated[
+        int | None, Query(ge=0, le=10**6, description="The line that names the columns; 0 if none.")
+    ] = None,
     charset: Annotated[_Text | None, Query(description="Else as `Content-Type` states.")] = None,
     file: Annotated[_Text | None, Query(description="The name to list the upload under.")] = None,
     dry_run: Annotated[bool, Query(description="Answer, and store nothing.")] = False,
@@ -111,6 +115,7 @@ async def upload_logs(
         charset=charset or charset_of(request),
         skip_empty_labels=empty_labels == "skip",
         sheet=sheet,
+        header_line=header_line,
         max_bytes=limit,
         missing_reward=missing_reward,
     )
@@ -128,8 +133,7 @@ async def upload_logs(
             log = [
                 await save_upload(request, received, limit, name if is_plain_name(name) else "body")
             ]
-        # Any other body may unpack to the limit.
-        size = log[0].stat().st_size if options.format else limit
+        size = log[0].stat().st_size if media_type != FORM and not _is_packed(log[0]) else limit
         arguments = (service.context, problem, log, options, idempotency_key, scratch)
         if dry_run:
             response.status_code = 200
@@ -137,6 +141,12 @@ async def upload_logs(
         receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
     response.status_code = 200 if receipt.duplicate else 201
     return receipt
+
+
+def _is_packed(path: FilePath) -> bool:
+    """However small, it may unpack to the limit, and so waits with the large uploads."""
+    start = signatures.start_of(path)
+    return bool(signatures.compression_of(start, path.name) or signatures.container_of(start))
 
 
 def _form_name(tops: list[FilePath]) -> str:

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 
 from ctpsrl import limits
 from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.logs import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, read_log
-from ctpsrl.logs.columns import meaning_of
-from ctpsrl.logs.digests import LogDigest, counts_digest, digest_of
+from ctpsrl.logs.columns import Wanted, meaning_of
+from ctpsrl.logs.digests import counts_digest, digest_of
+from ctpsrl.logs.formats.unpacking import Log, unpack
+from ctpsrl.logs.importing.summary import Summary, summarize
 from ctpsrl.paging import Page, PageRequest, moment
 from ctpsrl.problem import UNPRINTABLE
 from ctpsrl.schemas import LARGEST_ID
@@ -27,20 +30,31 @@ from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.database import T, Work
-from ctpsrl.store.problems import ProblemHead
 from ctpsrl.store.uploads import UploadRow
 
 _MAPPINGS_RECALLED = 20
+# A summary is kept so that a retry gets the same receipt, unless it would slow the list of uploads.
+_ACTIONS_IN_A_KEPT_SUMMARY = 1_000
+
+
+@dataclass(frozen=True)
+class LogSummary(Summary):
+    """What was understood of a log."""
+
+
+_SUMMARY = TypeAdapter(LogSummary)
 
 
 @dataclass(frozen=True)
 class Receipt:
-    """For a `duplicate`, the upload that holds these lines already."""
+    """For a `duplicate`, the upload that holds these lines already, and its `summary` if it was
+    kept."""
 
     upload: int
     rows: int
     duplicate: bool
     warnings: list[str]
+    summary: LogSummary | None = None
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,7 @@ class DryRun:
     rows: int
     duplicate: bool
     warnings: list[str]
+    summary: LogSummary
 
 
 @dataclass(frozen=True)
@@ -73,7 +88,7 @@ class UploadView:
 def ingest(
     context: Context,
     problem: str,
-    log: Path | Sequence[Path],
+    log: Log,
     options: ReadOptions,
     key: str | None,
     scratch: Path,
@@ -82,73 +97,58 @@ def ingest(
     parsed: ParsedLog | None = None,
 ) -> Receipt:
     """`file` is the name to show. `parsed` spares reading a log that the caller has read."""
-    head, definition = problem_definition(context, problem)
-    upload = _Upload.of(context, head, log, options, key, file, scratch)
+    upload = _Upload(context, problem, log, options, key, scratch)
     with context.database.read() as connection:
         if repeated := upload.repeated(connection):
             return repeated
-    return upload.store(
-        parsed or read_log(log if isinstance(log, Path) else log[0], definition, options, scratch)
-    )
+    return upload.store(parsed or upload.read(), file)
 
 
 def dry_run(
-    context: Context,
-    problem: str,
-    log: Path | Sequence[Path],
-    options: ReadOptions,
-    key: str | None,
-    scratch: Path,
+    context: Context, problem: str, log: Log, options: ReadOptions, key: str | None, scratch: Path
 ) -> Receipt | DryRun:
     """What `ingest` would answer. A duplicate has its receipt."""
-    head, definition = problem_definition(context, problem)
-    upload = _Upload.of(context, head, log, options, key, None, scratch)
+    upload = _Upload(context, problem, log, options, key, scratch)
+    parsed = upload.read()
     with context.database.read() as connection:
+        warnings = upload.warnings(connection, parsed)
+        summary = upload.summary(parsed, warnings)
         if repeated := upload.repeated(connection):
-            return repeated
-    parsed = read_log(log if isinstance(log, Path) else log[0], definition, options, scratch)
-    with context.database.read() as connection:
-        names = {*dataset_store.of_problem(connection, head.id), *_dataset_names(parsed)}
-        limits.require_within("The number of datasets", len(names), limits.DATASETS, "Delete some.")
-        return DryRun(parsed.rows, False, upload.warnings(connection, parsed))
+            return replace(repeated, summary=replace(summary, warnings=repeated.warnings))
+        names = {*dataset_store.of_problem(connection, upload.head.id), *_dataset_names(parsed)}
+    limits.require_within("The number of datasets", len(names), limits.DATASETS, "Delete some.")
+    return DryRun(parsed.rows, False, warnings, summary)
 
 
 def _dataset_names(log: ParsedLog) -> list[str]:
     return [part.dataset for part in log.parts]
 
 
-@dataclass
 class _Upload:
-    context: Context
-    head: ProblemHead
-    format: Format | None
-    digest: LogDigest
-    meaning: dict[str, Any]
-    key: str | None
-    file: str | None
-
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         context: Context,
-        head: ProblemHead,
-        log: Path | Sequence[Path],
+        problem: str,
+        log: Log,
         options: ReadOptions,
         key: str | None,
-        file: str | None,
         scratch: Path,
-    ) -> Self:
-        meaning = meaning_of(options)
-        if options.rewards:
-            meaning["rewards"] = digest_of(options.rewards, options, scratch).whole
-        digest = digest_of(log, options, scratch)
-        return cls(context, head, options.format, digest, meaning, key, file and _shown(file))
+    ) -> None:
+        self.context, self.key = context, key
+        self.head, self.definition = problem_definition(context, problem)
+        wanted = Wanted.of(options, needs_observation=len(self.definition.observations) > 1)
+        unpacked = unpack(log, options, scratch, wanted)
+        self.format = unpacked.format
+        # Only the sender can say so: JSON that came as a file is a log like any other.
+        self.is_events = options.format in EVENT_FORMATS
+        self.digest, self.meaning = digest_of(unpacked, options, scratch), meaning_of(options)
+        self.read = partial(read_log, unpacked, self.definition, options, scratch)
 
     def repeated(self, connection: sa.Connection) -> Receipt | None:
         earlier = None
         if self.key is not None:
             earlier = upload_store.find(connection, self.head.id, idempotency_key=self.key)
-        elif self.format not in EVENT_FORMATS:
+        elif not self.is_events:
             same = upload_store.with_digests(connection, self.head.id, [self.digest.whole])
             earlier = next((each for each in same if each.meaning == self.meaning), None)
         if earlier is None:
@@ -167,31 +167,46 @@ class _Upload:
             if name not in remaining
         ]
         [warnings] = warnings_of(connection, self.head.name, [earlier])
-        return Receipt(earlier.id, earlier.rows, True, warnings + deleted)
+        warnings += deleted
+        kept = earlier.options.get("summary")
+        summary = _SUMMARY.validate_python(kept | {"warnings": warnings}) if kept else None
+        return Receipt(earlier.id, earlier.rows, True, warnings, summary)
 
     def _columns(self, log: ParsedLog) -> dict[str, Any]:
         return {
             "problem_id": self.head.id,
             "digest": self.digest.whole,
             "options": self.meaning | {"parts": self.digest.parts, "counts": counts_digest(log)},
-            "format": (self.format or Format.CSV).value,
+            "format": self.format.value,
             "rows": log.rows,
             "warnings": log.warnings,
             "dataset_names": _dataset_names(log),
-            "file": self.file,
         }
 
     def warnings(self, connection: sa.Connection, log: ParsedLog) -> list[str]:
         """As the newest upload, which has every stored one before it."""
         row = UploadRow(
-            id=LARGEST_ID, state="staged", idempotency_key=None, created_at=0, **self._columns(log)
+            id=LARGEST_ID,
+            state="staged",
+            idempotency_key=None,
+            created_at=0,
+            file=None,
+            **self._columns(log),
         )
         return warnings_of(connection, self.head.name, [row])[0]
 
-    def store(self, log: ParsedLog) -> Receipt:
+    def summary(self, log: ParsedLog, warnings: list[str]) -> LogSummary:
+        return LogSummary(**vars(replace(summarize(log, self.definition), warnings=warnings)))
+
+    def store(self, log: ParsedLog, file: str | None) -> Receipt:
         with self.context.database.read() as connection:
             warnings = self.warnings(connection, log)
-        upload_id = self.context.database.write(partial(self._begin, log))
+        summary = self.summary(log, warnings)
+        columns = self._columns(log)
+        columns["file"] = file and _shown(file)
+        if sum(len(dataset.actions) for dataset in summary.datasets) <= _ACTIONS_IN_A_KEPT_SUMMARY:
+            columns["options"]["summary"] = _SUMMARY.dump_python(summary, exclude={"warnings"})
+        upload_id = self.context.database.write(partial(self._begin, columns))
         try:
             part_ids = []
             for part in log.parts:
@@ -204,7 +219,7 @@ class _Upload:
                     )
                     self._staging(upload_id, partial(stage_chunk, parquet=chunk.read_bytes()))
             repeated = self.context.database.write(partial(self._publish, log, upload_id, part_ids))
-            return repeated or Receipt(upload_id, log.rows, False, warnings)
+            return repeated or Receipt(upload_id, log.rows, False, warnings, summary)
         except Exception:
             # If this fails too, the sweep finds the upload later.
             with suppress(Unavailable):
@@ -212,9 +227,9 @@ class _Upload:
                 self.context.database.write(give_up)
             raise
 
-    def _begin(self, log: ParsedLog, connection: sa.Connection) -> int:
+    def _begin(self, columns: dict[str, Any], connection: sa.Connection) -> int:
         problem_store.lock_same(connection, self.head.name, self.head.id)
-        return upload_store.stage(connection, **self._columns(log))
+        return upload_store.stage(connection, **columns)
 
     def _staging(self, upload_id: int, work: Work[T]) -> T:
         def step(connection: sa.Connection) -> T:
