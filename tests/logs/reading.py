@@ -12,7 +12,15 @@ import pytest
 
 from ctpsrl.causal.counts import END, UNKNOWN, Table
 from ctpsrl.errors import Invalid
-from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping, read_log
+from ctpsrl.logs import (
+    Format,
+    ReadOptions,
+    StoredChunk,
+    export_lines,
+    parse_mapping,
+    propose_problem,
+    read_log,
+)
 from ctpsrl.problem import Definition, Labels, Reward
 
 BINARY = Reward((0.0, 1.0))
@@ -48,16 +56,30 @@ def parquet(columns):
     return sink.getvalue()
 
 
+def _saved(content, folder, format, dataset, map, rewards=None, **options):
+    """`rewards` is the text of a second log."""
+    path = folder / "log[1]'s"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    if rewards is not None:
+        (second := folder / "rewards").write_text(rewards)
+        options["rewards"] = (second,)
+    return path, ReadOptions(format, dataset, parse_mapping(map), **options)
+
+
+def proposed(content, map=(), stated=None, **options):
+    with TemporaryDirectory() as folder:
+        log = _saved(content, Path(folder), Format.CSV, None, map, **options)
+        return propose_problem([log], **stated or {})
+
+
 class Read:
     """A log as it was read: `rewards` and `transitions` are by (observation, action, outcome)."""
 
     def __init__(self, content, problem=None, format=Format.CSV, dataset="d", map=(), **options):
         self.problem = problem or problem_of()
-        options = ReadOptions(format, dataset, parse_mapping(map), **options)
         with TemporaryDirectory(prefix="private-") as folder:
-            path = Path(folder) / "log[1]'s"
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-            log = read_log(path, self.problem, options, Path(folder))
+            path, options = _saved(content, Path(folder), format, dataset, map, **options)
+            self.log = log = read_log(path, self.problem, options, Path(folder))
             self.chunks = [(p.dataset, c.read_bytes()) for p in log.parts for c in p.chunks]
         self.rows, self.warnings = log.rows, log.warnings
         self.parts = {part.dataset: part for part in log.parts}
@@ -79,6 +101,10 @@ class Read:
     @property
     def transitions(self):
         return self.table(Table.TRANSITIONS)
+
+    def warns(self, *phrases):
+        """Whether one warning has all of them."""
+        return any(all(phrase in warning for phrase in phrases) for warning in self.warnings)
 
     @property
     def total_reward(self):

@@ -124,15 +124,16 @@ class Decoder:
         return lines
 
     def _labels(self, batch: Batch, faults: Faults) -> dict[str, NDArray[np.int16]]:
-        """Nothing else on a line that will be skipped is held against the log."""
+        """Nothing else on a line with an empty label is held against the log."""
         fields = [field for field in (Field.OBSERVATION, Field.ACTION) if field in batch.fields]
         indices = {field: self._label_indices(field, batch.fields[field]) for field in fields}
         labels = {field.value: batch.fields[field].spread(indices[field]) for field in fields}
-        if self._skips_empty and any((each == EMPTY).any() for each in indices.values()):
+        if any((each == EMPTY).any() for each in indices.values()):
+            for field in () if self._skips_empty else fields:
+                batch.fields[field].blame(faults, _NO_LABEL, indices[field] == EMPTY)
             batch.excuse(np.any([each == EMPTY for each in labels.values()], axis=0))
         for field in fields:
             cells, undeclared = batch.fields[field], indices[field] == UNDECLARED
-            cells.blame(faults, _NO_LABEL, indices[field] == EMPTY)
             if undeclared.any():
                 known = getattr(self.problem, f"{field}s")
                 rule, missing = _undeclared(field, known), _seem_missing(cells)

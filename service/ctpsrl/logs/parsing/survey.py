@@ -99,12 +99,13 @@ class Survey:
         self._labelled = Seen()
         # Of lines with an empty observation, which count only if no line has one.
         self._unobserved = Seen()
+        self._has_empty_observations = False
         self.aggregates: list[Aggregate] = []
 
     @property
     def seen(self) -> Seen:
         labelled, unobserved = self._labelled, self._unobserved
-        if unobserved.actions and len(labelled.observations) == 1:
+        if self._has_empty_observations and len(labelled.observations) == 1:
             # With one observation it may be left out, so those lines would be taken for it.
             raise Invalid(
                 "empty_label",
@@ -125,6 +126,10 @@ class Survey:
             observed = acted
             if cells := batch.fields.get(Field.OBSERVATION):
                 observed = acted & self._is_labelled(cells)
+                spelled = cells.spread(
+                    cells.each(lambda text: bool(values.label_text(text)), np.bool_)
+                )
+                self._has_empty_observations |= bool((acted & ~spelled).any())
             self._add_lines(batch, observed, self._labelled)
             self._add_lines(batch, acted & ~observed, self._unobserved)
             if faults.overflowed:
