@@ -1,14 +1,15 @@
 """How long a large CSV takes to store, against DuckDB alone: `python -m benchmarks.ingest`.
 
+A second table sets the same lines in parts, or with their rewards apart, against one plain file.
 Each row has a server of its own on SQLite, whose peak memory is read from Linux's /proc. One
 caller asks it for a decision every 20 ms throughout. Times are medians of alternating runs.
 """
 
 import argparse
 import statistics
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from benchmarks.measuring import megabytes, print_header, print_row, seconds
 from tests.support import Server
 
 OBSERVATIONS, ACTIONS, HORIZON = 100, 10, 5
+PARTS = 200
 SECONDS_BETWEEN_DECISIONS = 0.02
 
 _LINE = f"""'segment-' || hash(i, 1) % {OBSERVATIONS} AS observation,
@@ -53,6 +55,25 @@ LOGS = (
 )
 
 
+@dataclass(frozen=True)
+class Split:
+    """Single decisions in several files. Rewards that are apart need an id for each decision."""
+
+    name: str
+    parts: int = 1
+    suffix: str = "csv"
+    # The decisions that the second file has a line for, if there is one.
+    rewarded: str | None = None
+
+
+SPLITS = (
+    Split(f"{PARTS} parts", PARTS),
+    Split(f"{PARTS} parts, each gzipped", PARTS, "csv.gz"),
+    Split("Rewards in a second file, a line for each decision", rewarded="true"),
+    Split("Rewards in a second file, a line for each success", rewarded="reward = 1"),
+)
+
+
 def run_bare(query: str, file: Path) -> None:
     with duckdb.connect() as connection:
         connection.execute(query, {"file": str(file)}).fetchall()
@@ -76,6 +97,19 @@ def upload(http: httpx.Client, file: Path, dataset: str, lines: int) -> None:
             content=iter(partial(body.read, 2**20), b""),
             headers={"Content-Type": "text/csv", "Content-Length": str(file.stat().st_size)},
         )
+    require_stored(response, lines)
+
+
+def upload_form(
+    http: httpx.Client, files: Sequence[tuple[str, Path]], dataset: str, lines: int
+) -> None:
+    with ExitStack() as stack:
+        form = [(name, (file.name, stack.enter_context(file.open("rb")))) for name, file in files]
+        params = {"dataset": dataset, "missing_reward": "0"}
+        require_stored(http.post("/v1/problems/logged/logs", params=params, files=form), lines)
+
+
+def require_stored(response: httpx.Response, lines: int) -> None:
     receipt = response.raise_for_status().json()
     if receipt["duplicate"] or receipt["rows"] != lines:
         raise RuntimeError(f"The upload did not store {lines} lines: {receipt}")
@@ -135,10 +169,49 @@ def measure(log: Log, lines: int, runs: int, folder: Path) -> list[str]:
     ]
 
 
+def write_split(split: Split, lines: int, folder: Path) -> tuple[Path, list[tuple[str, Path]]]:
+    """The plain file, and the same lines as the files of a form."""
+    columns = f"'visit-' || i AS episode, {_LINE}" if split.rewarded else _LINE
+    whole, files = folder / "whole.csv", []
+    with duckdb.connect() as connection:
+
+        def write(file: Path, start: int, end: int, query: str = "FROM log") -> Path:
+            log = f"SELECT {columns} FROM range({start}, {end}) AS t(i)"
+            connection.sql(f"WITH log AS ({log}) {query}").write_csv(str(file))
+            return file
+
+        write(whole, 0, lines)
+        decisions = "SELECT * EXCLUDE (reward) FROM log" if split.rewarded else "FROM log"
+        for part in range(split.parts):
+            start, end = (lines * each // split.parts for each in (part, part + 1))
+            file = folder / f"part-{part:05}.{split.suffix}"
+            files.append(("log", write(file, start, end, decisions)))
+        if split.rewarded:
+            # Rewards arrive in an order of their own.
+            query = f"SELECT episode, reward FROM log WHERE {split.rewarded} ORDER BY hash(episode)"
+            files.append(("rewards", write(folder / "rewards.csv", 0, lines, query)))
+    return whole, files
+
+
+def measure_split(split: Split, lines: int, runs: int, folder: Path) -> list[str]:
+    whole, files = write_split(split, lines, folder)
+    plain, stored = [], []
+    with Server(f"sqlite:///{folder / 'ctpsrl.db'}") as server, server.client() as http:
+        declare(http, "logged", 1)
+        for run in range(runs):
+            plain.append(seconds(partial(upload, http, whole, f"whole-{run}", lines)))
+            stored.append(seconds(partial(upload_form, http, files, f"split-{run}", lines)))
+        memory = megabytes(server.process.pid, peak=True)
+    one, several = statistics.median(plain), statistics.median(stored)
+    figures = [f"{one:.2f}", f"{several:.2f}", f"{several / one:.1f}", f"{memory:.0f}"]
+    return [split.name, f"{lines:,}", *figures]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--lines", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--only", default="", help="the rows whose name has this in it")
     arguments = parser.parse_args()
     titles = [
         "Log",
@@ -151,12 +224,17 @@ def main() -> None:
         "Decision when idle, ms",
         "Decision meanwhile, p50 / p99 / max ms",
     ]
-    print_header(*titles)
-    for log in LOGS:
-        for lines in arguments.lines:
-            with TemporaryDirectory() as folder:
-                row = measure(log, lines, arguments.runs, Path(folder))
-            print_row(*row)
+    split_titles = ["Log", "Lines", "One plain file, s", "Stored, s", "Ratio", "Peak memory, MB"]
+    for header, logs, measure_one in (
+        (titles, LOGS, measure),
+        (split_titles, SPLITS, measure_split),
+    ):
+        print_header(*header)
+        for log in (log for log in logs if arguments.only in log.name):
+            for lines in arguments.lines:
+                with TemporaryDirectory() as folder:
+                    row = measure_one(log, lines, arguments.runs, Path(folder))
+                print_row(*row)
 
 
 if __name__ == "__main__":

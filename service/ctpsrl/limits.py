@@ -22,6 +22,7 @@ LOG_FILES = 20_000
 PATH_LENGTH = 1_024
 # How often the columns may change from one part to the next. Each change costs a reader.
 LAYOUT_CHANGES = 1_000
+PART_COLUMNS = 2_000_000
 LINE_CHARACTERS = 2**19
 # Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
 PARQUET_ROWS = 500_000_000

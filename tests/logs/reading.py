@@ -58,8 +58,7 @@ def parquet(columns):
 
 def _saved(content, folder, format, dataset, map, rewards=None, **options):
     """`rewards` is the text of a second log."""
-    path = folder / "log[1]'s"
-    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    path = saved(content, folder / "log[1]'s")
     if rewards is not None:
         (second := folder / "rewards").write_text(rewards)
         options["rewards"] = (second,)
@@ -70,6 +69,20 @@ def proposed(content, map=(), stated=None, **options):
     with TemporaryDirectory() as folder:
         log = _saved(content, Path(folder), Format.CSV, None, map, **options)
         return propose_problem([log], **stated or {})
+
+
+def saved(content, path):
+    """Text or bytes become a file, and a dict of them a folder. Paths stand for themselves."""
+    if isinstance(content, Path | list):
+        return content
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if isinstance(content, dict):
+        path.mkdir(exist_ok=True)
+        for name, inner in content.items():
+            saved(inner, path / name)
+    else:
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
 
 
 class Read:

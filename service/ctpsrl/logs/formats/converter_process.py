@@ -22,7 +22,15 @@ def write_sheets(source: Path, folder: Path, room: int, only: str | None) -> dic
         for place, name in enumerate(workbook.sheet_names):
             if only not in (None, name):
                 continue
-            if rows := workbook.get_sheet_by_name(name).to_python(skip_empty_area=False):
+            sheet = workbook.get_sheet_by_name(name)
+            try:
+                rows = sheet.to_python(skip_empty_area=False)
+            except MemoryError:
+                raise
+            # The library overflows or panics, and has no way to give the number as it is.
+            except BaseException:
+                return {"failure": "date", "sheet": name}
+            if rows:
                 with (folder / str(place)).open("w", encoding="utf-8", newline="") as table:
                     writer = csv.writer(table)
                     for row in rows:
@@ -81,11 +89,10 @@ def _answer(kind: str, source: str, target: str, room: int, sheet: str | None) -
         if kind == "workbook":
             return write_sheets(Path(source), Path(target), room, sheet)
         return write_parquet(Path(source), Path(target), room, kind)
-    except MemoryError:
-        return {"failure": "memory"}
     # A panic in Rust arrives as a BaseException.
-    except BaseException:
-        return {"failure": "damaged"}
+    except BaseException as error:
+        too_large = isinstance(error, MemoryError) or "limit exceeded" in str(error)
+        return {"failure": "memory" if too_large else "damaged"}
 
 
 def main(memory_bytes: int) -> None:

@@ -89,6 +89,12 @@ class Converter(ExitStack):
                     f"The file needs more than the limit of {limits.CONVERSION_MEMORY_BYTES:,} "
                     "bytes of memory to read. Save it as CSV or Parquet."
                 )
+            case "date":
+                raise malformed(
+                    f"The sheet {shown(answer['sheet'])} has a number that is formatted as a date "
+                    "or time, and is too large for one. Format its cell, which shows ####, as a "
+                    "number."
+                )
             case "damaged" if kind == Container.WORKBOOK:
                 raise malformed("The file is damaged, has a password, or is no workbook.")
             case "damaged":

@@ -19,7 +19,9 @@ SEPARATORS = ",;\t|\x01"
 # R's. It splits any title too, so it is tried only where no other separator serves.
 _SPACE = " "
 _SEARCH_LINES = 100
-_NUMBER_OR_FLAG = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)(e[-+]?\d+)?|true|false|t|f", re.IGNORECASE)
+_LAST_STATED_LINE = 100_000
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|true|false", re.IGNORECASE)
+_FLAGS = {"t", "f", "y", "n", "yes", "no"}
 _MISSING = {"", "NA", "NULL", "null", "\\N", "\\\\N"}
 
 
@@ -42,15 +44,14 @@ def find_header(path: Path, wanted: Wanted | None, stated_line: int | None) -> H
 
     A file with no text gives None.
     """
-    if stated_line is not None and not 0 <= stated_line <= _SEARCH_LINES:
-        raise _wrong_line(f"The header must be among the first {_SEARCH_LINES} lines.")
+    if not 0 <= (stated_line or 0) <= _LAST_STATED_LINE:
+        raise _wrong_line(f"The header must be among the first {_LAST_STATED_LINE:,} lines.")
+    start = max((stated_line or 0) - 1, 0)
     with open_text(path) as file:
-        lines = list(islice(lines_of(file), _SEARCH_LINES))
-    if not "".join(lines).strip():
-        return None
-    if stated_line and not "".join(lines[stated_line - 1 : stated_line]).strip():
+        lines = [""] * start + list(islice(lines_of(file), start, start + _SEARCH_LINES))
+    if stated_line and not "".join(lines[start:stated_line]).strip():
         raise _wrong_line(f"Line {stated_line} is empty, so it is no header.")
-    top = _Top(lines, max((stated_line or 0) - 1, 0), is_stated=stated_line is not None)
+    top = _Top(lines, start, is_stated=stated_line is not None)
     named = top.first_naming(wanted) if wanted and stated_line != 0 else None
     if (found := named or top.likeliest()) is None:
         return None
@@ -144,18 +145,21 @@ def _looks_like_data(row: Row, below: list[Row]) -> bool:
     if cells == [str(place) for place in range(len(cells))]:
         # pandas numbers the columns that have no names.
         return False
-    same_width = [other.cells for other in below if len(other.cells) == len(cells)]
-    columns = [{cell.strip() for cell in column} for column in zip(*same_width, strict=True)]
-    if not columns:
-        return any(map(_NUMBER_OR_FLAG.fullmatch, cells))
-    above_numbers = {
-        cell
-        for cell, column in zip(cells, columns, strict=True)
-        if column - _MISSING and all(map(_NUMBER_OR_FLAG.fullmatch, column - _MISSING))
-    }
-    if above_numbers:
-        return all(map(_NUMBER_OR_FLAG.fullmatch, above_numbers - _MISSING))
-    return any(map(_NUMBER_OR_FLAG.fullmatch, cells))
+    # A header comes again wherever files were joined end to end.
+    others = [each.cells for each in below if len(each.cells) == len(cells)]
+    others = [each for each in others if each != row.cells]
+    columns = [{cell.strip() for cell in column} - _MISSING for column in zip(*others, strict=True)]
+    pairs = [
+        (cell, column)
+        for cell, column in zip(cells, columns, strict=False)
+        if column and cell not in _MISSING
+    ]
+    if above_numbers := [cell for cell, column in pairs if all(map(_NUMBER.fullmatch, column))]:
+        return all(map(_NUMBER.fullmatch, above_numbers))
+    return any(map(_NUMBER.fullmatch, cells)) or any(
+        cell in column or {text.lower() for text in (cell, *column)} <= _FLAGS
+        for cell, column in pairs
+    )
 
 
 def _has_row_names(header: str, separator: str, width: int, below: list[Row]) -> bool:

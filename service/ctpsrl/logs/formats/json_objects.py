@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ctpsrl.errors import Invalid
 from ctpsrl.limits import require_within
-from ctpsrl.logs.columns import COLUMNS, folded
+from ctpsrl.logs.columns import COLUMNS, Wanted, folded
 from ctpsrl.logs.faults import malformed
 from ctpsrl.logs.formats.engine import Connection, UnreadableError, json_pointer, read
+from ctpsrl.logs.formats.nested import with_paths
 from ctpsrl.logs.formats.table import Scan, Table
 
 # The most JSON that is held in memory to explain or repair an error.
@@ -19,6 +20,11 @@ _PIECE = 2**24
 # Escaped backslashes and whole pairs are matched too, so that neither passes for a lone half.
 _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
+)
+_WRAPPERS = ("data", "rows", "records", "results", "items", "events")
+_ONE_A_LINE = (
+    "NDJSON must have one whole object on each line, for each decision, as jq -c and pandas' "
+    'to_json(orient="records", lines=True) write it.'
 )
 
 
@@ -46,15 +52,17 @@ class Json(Table):
         shapes = read(
             connection,
             f"""SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys,
-                    min(ordinality) AS first
+                    min(ordinality) AS first, count(*) AS objects
                 FROM {objects} WITH ORDINALITY GROUP BY keys ORDER BY first""",
         )
         spellings: dict[str, dict[str, None]] = {}
         rivals: dict[str, list[str]] = {}
+        self._objects = 0
         for shape in (shape for batch in shapes for shape in batch.to_pylist()):
             if shape["keys"] is None:
                 line = self.locate([shape["first"] - 1])[shape["first"] - 1]
                 raise malformed(f"{self.unit.capitalize()} {line} is no object. {self._form}", line)
+            self._objects += shape["objects"]
             names = [folded(key) for key in shape["keys"]]
             repeats = Counter(names)
             for name, key in zip(names, shape["keys"], strict=True):
@@ -69,11 +77,28 @@ class Json(Table):
             for column in ([[key] for key in rivals[name]] if name in rivals else [list(keys)])
         ]
 
+    def refuse_table_in_one_object(self, wanted: Wanted | None) -> None:
+        """As pandas writes it by default, a column to a key, or as APIs wrap their lines."""
+        if self._objects != 1 or self._is_array:
+            return
+        with self.path.open("rb") as file:
+            try:
+                whole = json.loads(file.read(_PIECE))
+            except (ValueError, RecursionError):
+                return
+        shapes = {_shape(value) for value in whole.values()}
+        by_column = len(whole) > 1 and len(shapes) == 1 and None not in shapes
+        wrapped = any(isinstance(whole.get(key), list) for key in _WRAPPERS)
+        if by_column or (
+            wrapped and wanted and wanted.missing_from(with_paths(self.columns, wanted))
+        ):
+            raise malformed(f"The file is one object that holds a whole table. {_ONE_A_LINE}")
+
     @property
     def _form(self) -> str:
         if self._is_array:
             return 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
-        return "NDJSON must have one whole object on each line."
+        return _ONE_A_LINE
 
     def scan(self, columns: Sequence[int]) -> Scan:
         keys = list(dict.fromkeys(key for column in columns for key in self._spellings[column]))
@@ -136,3 +161,9 @@ class Json(Table):
                     if record in located:
                         located[record] = line
         return located
+
+
+def _shape(value: object) -> object:
+    if isinstance(value, dict):
+        return tuple(value)
+    return len(value) if isinstance(value, list) else None

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path, PurePath
+from pathlib import Path, PurePath, PurePosixPath
 from urllib.parse import unquote
 
 COMPRESSED_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd|lz4|br|deflate|zz)$", re.IGNORECASE)
@@ -12,10 +12,10 @@ _FORMAT_SUFFIX = re.compile(
 )
 _UUID = r"[0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12}"
 _MARKER = re.compile(
-    rf"""\..* | ~\$.* | __MACOSX | Thumbs\.db | desktop\.ini | .*_\$folder\$
-    | _SUCCESS.* | _(common_|spark_)?metadata | _(committed|started)_.* | _symlink_format_manifest
+    rf"""\._.* | \.DS_Store | __MACOSX | ~\$.* | Thumbs\.db | desktop\.ini | .*_\$folder\$
+    | _SUCCESS.* | _(common_|spark_)?metadata | _(committed|started)_.*
     | .*\.(crc|metadata|md5|sha1|sha256) | (md5|sha1|sha256)sums(\.txt)?
-    | .*manifest(-files|-summary)?(\.json|\.checksum)? | {_UUID}-manifest\.csv""",
+    | [^=]*manifest | manifest(-files|-summary)?\.(json|checksum) | {_UUID}-manifest\.csv""",
     re.VERBOSE | re.IGNORECASE,
 )
 _DOCUMENT = re.compile(
@@ -31,10 +31,11 @@ def is_marker(name: str | PurePath) -> bool:
     return _MARKER.fullmatch(PurePath(name).name) is not None
 
 
-def is_aside(name: str | PurePath) -> bool:
-    """Whether a file is a document, or hidden as Spark hides it, by a leading `_`."""
-    last = PurePath(name).name
-    return _DOCUMENT.fullmatch(last) is not None or (last.startswith("_") and "=" not in last)
+def is_aside(name: str) -> bool:
+    """Whether a file is a document, or is hidden as Spark hides it, by a leading `_` or point."""
+    steps = PurePosixPath(name).parts
+    is_hidden = any(step[0] in "_." and not _is_partition(step) for step in steps)
+    return is_hidden or _DOCUMENT.fullmatch(steps[-1]) is not None
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:

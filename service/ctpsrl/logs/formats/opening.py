@@ -6,6 +6,7 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import TypeVar
 
+from ctpsrl import limits
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted, folded
 from ctpsrl.logs.faults import listed, malformed, naming_file, shown
@@ -77,16 +78,21 @@ def _open(
         return table
 
     with_names = len(log.parts) > 1
-    opened = []
+    opened, widths = [], 0
     for place, part in enumerate(log.parts):
         with naming_file(part.name if with_names else None):
             table = table_of(part, folder / str(place))
         if table is not None and table.columns:
             opened.append((part, table))
+            widths += len(table.columns)
+            remedy = "Export fewer parts, or leave unused columns out."
+            limits.require_within("Parts times columns", widths, limits.PART_COLUMNS, remedy)
     if not opened:
         if log.format == Format.CSV:
             raise malformed("The log is empty: it has no header line.")
         raise Invalid("empty_log", "The log has no lines.")
+    if len(opened) == 1 and isinstance(only := opened[0][1], Json):
+        only.refuse_table_in_one_object(wanted)
     parquet.reconcile([table for _, table in opened if isinstance(table, parquet.Parquet)])
     columns, parts = align(opened, wanted, with_names=with_names)
     return Source(connection, parts, columns, log.warnings)
@@ -110,7 +116,7 @@ def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
         return
     present = set(map(folded, source.columns))
     for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_LINES)):
-        if folded(field.name) not in present:
+        if folded(field.name) not in present and field.name not in source.columns:
             source.add_nested(field)
     # A field may be as rare as a purchase, and so be absent from the sample.
     for field in nested.possible_fields(source.columns, wanted) if wanted else ():
@@ -121,13 +127,13 @@ def _explain_missing_columns(source: Source, wanted: Wanted) -> None:
     """Refuse a log that lacks its columns for a cause that no mapping by name can mend."""
     if not (missing := wanted.missing_from(source.columns)):
         return
-    facts = {"missing": missing, "columns": source.columns}
     if not source.has_header:
-        first = listed(source.top(1)[0] if source.top(1) else [])
+        first = listed([cell for row in source.top(1) for cell in row])
         raise Invalid(
             "missing_columns",
             f"The log has no column {' or '.join(map(shown, missing))}, as it has no header: its "
             f"first line is {first}. Export it with a header, or map its columns by place, as in "
             "`map=action:column2`. If that line is the header, give `header_line=1`.",
-            **facts,
+            missing=missing,
+            columns=source.columns,
         )

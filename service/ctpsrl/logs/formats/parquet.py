@@ -50,7 +50,7 @@ class Parquet(Table):
             # As text, a DECIMAL's `2.000` would look like two thousand.
             value, kind = f"{value}::DOUBLE", pa.float64()
         if pa.types.is_nested(kind):
-            value = f"to_json({value})"
+            value = f"try(to_json({value}))"
         elif _is_binary(kind):
             # Older writers store text as bytes. Other bytes are ids, such as hashes.
             blob = f"CASE WHEN typeof({value}) = 'BLOB' THEN {value}::BLOB END"

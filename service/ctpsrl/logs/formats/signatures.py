@@ -45,7 +45,7 @@ _CONTAINERS = {
     rb"\xd0\xcf\x11\xe0": Container.WORKBOOK,
     rb"ARROW1\0": Container.FEATHER,
     rb"\xff{4}": Container.ARROW_STREAM,
-    rb"ORC[^ -~]|ORC.{0,40}[\0-\x08]": Container.ORC,
+    rb"ORC.{0,40}[\0\x02-\x08]": Container.ORC,
 }
 _REPACK = "Unpack it, or pack it again with gzip, zstd or zip."
 _UNREAD = {
@@ -123,7 +123,7 @@ def container_of(start: bytes) -> Container | None:
 
 def format_of(start: bytes, name: str, stated: Format | None) -> Format:
     """The format of a file that needs no more unpacking. One that is not read is named."""
-    if _begins(start, rb"PAR1[^ -~]"):
+    if _begins(start, rb"PAR1[^ -~\t\x01]"):
         if stated not in (None, Format.PARQUET):
             raise malformed(f"The log is not text, but Parquet. Send it as {Format.PARQUET}.")
         return Format.PARQUET

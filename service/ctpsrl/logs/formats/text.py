@@ -24,9 +24,7 @@ _NOT_UNICODE = (
 def as_utf8(path: Path, charset: str | None, copy: Path) -> tuple[Path, list[str]]:
     """The file in UTF-8 with no byte-order mark, as itself or as `copy`, and any warning."""
     sample = _sample(path)
-    # The detector takes text with control characters, such as ESC, for no text at all.
-    telling = sample.translate(_CONTROLS_TO_SPACES)
-    encoding = charset or chardet.detect(telling, include_encodings=_ENCODINGS)["encoding"]
+    encoding = charset or _detected(sample)
     if encoding is None:
         raise malformed(
             "The log is not Unicode or Windows-1252 text. State any other encoding, as in "
@@ -41,6 +39,15 @@ def as_utf8(path: Path, charset: str | None, copy: Path) -> tuple[Path, list[str
         raise _wrong_charset(path, encoding) from error
     except (LookupError, ValueError):
         raise Invalid("unknown_charset", f"{shown(encoding)} is not a known charset.") from None
+
+
+def _detected(sample: bytes) -> str | None:
+    if b"\0" not in sample:
+        if sample.isascii():
+            return "ascii"
+        # The detector takes text with control characters, such as ESC, for no text at all.
+        sample = sample.translate(_CONTROLS_TO_SPACES)
+    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
 
 
 def _recoded(path: Path, encoding: str, copy: Path) -> Path:

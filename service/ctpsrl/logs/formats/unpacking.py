@@ -1,6 +1,6 @@
 """From files, folders and archives to a log's parts: plain files of CSV, JSON or Parquet."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -9,7 +9,15 @@ from tempfile import mkdtemp
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted
 from ctpsrl.logs.faults import listed, malformed, naming_file, shown_file
-from ctpsrl.logs.formats import archives, engine, listing, minari_datasets, names, signatures
+from ctpsrl.logs.formats import (
+    archives,
+    commits,
+    engine,
+    listing,
+    minari_datasets,
+    names,
+    signatures,
+)
 from ctpsrl.logs.formats.compression import decompressed
 from ctpsrl.logs.formats.converting import Converter
 from ctpsrl.logs.formats.listing import Entry
@@ -58,7 +66,7 @@ def unpack(log: Log, options: ReadOptions, scratch: Path, wanted: Wanted | None 
             # A file that is given alone is read, whatever it is called.
             parts = list(unpacker.file(entries[0], is_alone=True, is_in_archive=False))
         else:
-            beside = listing.signs_beside(paths)
+            beside = commits.records_beside(paths)
             parts = list(unpacker.files(entries, beside, is_in_archive=False))
     if not parts:
         raise Invalid("empty_log", " ".join(["The log has no files of data.", *unpacker.warnings]))
@@ -86,7 +94,7 @@ class _Unpacker:
         self.warnings: list[str] = []
 
     def files(
-        self, entries: Sequence[Entry], beside: Sequence[Entry] = (), *, is_in_archive: bool
+        self, entries: Sequence[Entry], beside: Mapping[str, Path], *, is_in_archive: bool
     ) -> Iterator[Part]:
         if dataset := minari_datasets.find(entries):
             table = minari_datasets.to_parquet(dataset, entries, self._workspace)
@@ -126,7 +134,7 @@ class _Unpacker:
 
         if members is not None:
             inside = [_member(entry, name, file, is_alone) for name, file in members.items()]
-            yield from self.files(inside, is_in_archive=True)
+            yield from self.files(inside, {}, is_in_archive=True)
         elif container == Container.WORKBOOK:
             sheet = self._converter.sheet_of(path)
             yield Part(entry.name, sheet, Format.CSV, entry.partitions, "utf-8")
