@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	--compile-bytecode
-COMPILED := service/ctpsrl/learning service/ctpsrl/causal
+COMPILED := service/ctpsrl/learning service/ctpsrl/causal service/ctpsrl/compiling.py
 
 .PHONY: demo test test-slow lint benchmarks constraints
 
@@ -49,6 +49,6 @@ $(BIN)/uv:
 
 # Numba's cache misses a change in a function that a compiled one calls from another file.
 .venv/.compiled: .venv/.installed $(shell find $(COMPILED) -name '*.py')
-	find $(COMPILED) -name '*.nb?' -delete
+	find service -name '*.nb?' -delete
 	$(BIN)/python -c 'from ctpsrl.learning import warm_up; warm_up()'
 	touch $@

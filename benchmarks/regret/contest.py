@@ -49,11 +49,11 @@ ABLATIONS = {
     "Doubt": Method(doubt=0),
     "Keeping doubt local": Method(recipe=Recipe(doubts_locally=False)),
     "The adaptive prior": Method("uniform"),
-    "Trust": Method(recipe=Recipe(strengths=(0,))),
-    "Sharing trust among rows": Method(recipe=Recipe(outlier_shares=(1,))),
+    "Prior strength": Method(recipe=Recipe(strengths=(0,))),
+    "The hyperprior": Method(recipe=Recipe(outlier_shares=(1,))),
     "Borrowing": Method(recipe=Recipe(borrows_from_other_actions=False)),
     "Coupling": Method(recipe=Recipe(couples_rewards=False)),
-    "Learned spread": Method(recipe=Recipe(learns_dispersion=False)),
+    "Dispersion": Method(recipe=Recipe(learns_dispersion=False)),
     "Sharpening": Method(recipe=Recipe(sharpness=1)),
 }
 
@@ -112,4 +112,4 @@ def play(domain: str, index: int, first_seed: int) -> Curves:
 def _applies(part: str, shape: Shape) -> bool:
     if part in ("Keeping doubt local", "Coupling"):
         return shape.horizon > 1
-    return part != "Learned spread" or shape.reward.is_range
+    return part != "Dispersion" or shape.reward.is_range

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.compiling import Floats, subroutine
 
-# The sticks' weight m b is at most a few, so what is left after so many is far below rounding.
+# The sticks' weight m b is at most 1, so about e^-64 is left after so many: far below rounding.
 MOST_STICKS = 64
 # A remainder below this joins the last stick: it could not change a ranking.
 _LAST_STICK = 1e-9

@@ -10,7 +10,7 @@ from scipy.special import gammaln
 from ctpsrl.compiling import Records, subroutine
 from ctpsrl.learning.posterior.statistics import Entry, Pair
 
-# In lines, from nearly none to nearly pooled. The likelihood is too flat to need a finer grid.
+# In lines, from nearly none to nearly pooled. Each costs a pass over the logs, so they are few.
 _CONCENTRATIONS = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
 # The total weight of any outcome at all, so that one that no other action has is not impossible.
 _UNFORESEEN = 0.01
