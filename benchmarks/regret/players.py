@@ -1,21 +1,21 @@
-"""The agents that are compared. Ours call the service's learner in process."""
+"""The agents that are compared. Ours are the service's `Agent`, on labels as indices."""
 
-from collections.abc import Sequence
-from itertools import count
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from ctpsrl.agent.core import Agent
+from ctpsrl.agent.records import Counters
+from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.causal.counts import (
-    CELL,
     NO_TRANSITION,
     Counts,
-    Table,
     count_steps,
     total,
 )
-from ctpsrl.learning import Learner, Method
+from ctpsrl.learning import Method
 from ctpsrl.problem import Reward, Shape
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.logging_runs import Log
@@ -29,9 +29,17 @@ class Step(NamedTuple):
     following: int
 
 
+Choose = Callable[[int, int], int]
+"""The action for a step and an observation."""
+
+
+def always(action: int) -> Choose:
+    return lambda step, observation: int(action)
+
+
 class Player(Protocol):
-    def begin(self) -> np.ndarray:
-        """The episode's (horizon, observations) actions."""
+    def begin(self, observation: int) -> Choose:
+        """What it will do in an episode that starts at this observation."""
 
     def learn(self, steps: Sequence[Step]) -> None: ...
 
@@ -48,56 +56,43 @@ def counts_of(shape: Shape, log: Log) -> Counts:
 
 
 class Sampler:
-    """What the service does for a seeded agent, without the service."""
+    """A seeded agent. `method` may switch parts of its prior off."""
 
     def __init__(
         self, shape: Shape, logs: Sequence[Counts], seed: int, method: Method, confidence: float
     ) -> None:
         datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
-        self.learner = Learner(weigh_evidence(shape, datasets, confidence), method)
-        self._shape = shape
-        self._seed = seed
-        self._draws = 0
-        self._outcomes = {value: index for index, value in enumerate(shape.reward.values)}
+        evidence = weigh_evidence(shape, datasets, confidence)
+        self._agent = Agent(evidence, AgentSettings(seed=seed), method=method)
+        self._counters = Counters()
+        self._last_step = shape.horizon - 1
+        self.learner = self._agent.learner
 
-    def begin(self) -> np.ndarray:
-        first, observations = self._draws, range(self._shape.observations)
-        if self._shape.horizon > 1:
-            self._draws += 1
-            return self.learner.draw(np.random.default_rng([self._seed, first])).ranking[:, :, 0]
-        self._draws += len(observations)
-        return np.array(self.learner.rank(observations, self._seed, first)[0]).T[:1]
+    def begin(self, observation: int) -> Choose:
+        [plan] = self._agent.plans([observation], self._counters)
+        return lambda step, observation: plan.at(step, observation).actions[0]
 
     def learn(self, steps: Sequence[Step]) -> None:
-        """As `counts_of`, which is made for long logs and would take most of the time here."""
-        reward, cells = self._shape.reward, []
-        for step, (o, a, paid, following) in enumerate(steps):
-            x = (paid - reward.low) / (reward.high - reward.low)
-            if reward.is_range:
-                cells += [(Table.REWARDS, o, a, 0, 1 - x), (Table.SQUARES, o, a, 0, x * x)]
-                cells += [(Table.REWARDS, o, a, 1, x)] * (x > 0)
-            else:
-                cells.append((Table.REWARDS, o, a, self._outcomes[round(paid, 9)], 1))
-            if step < self._shape.horizon - 1:
-                cells.append((Table.TRANSITIONS, o, a, following, 1))
-                payoffs = [
-                    (Table.TRANSITION_REWARDS, o, a, following, x),
-                    (Table.TRANSITION_SQUARES, o, a, 0, x * x),
-                ]
-                cells += payoffs * (x > 0)
-        self.learner.add_live(np.array(cells, CELL))
-        self.learner.apply_guard()
+        self.learner.add_steps(
+            [
+                (*each[:3], each.following if step < self._last_step else NO_TRANSITION)
+                for step, each in enumerate(steps)
+            ]
+        )
 
 
 class Sharing:
     """Serves several episodes from each draw, as the service does where draws are slow."""
 
     def __init__(self, player: Player, episodes: int) -> None:
-        self._policies = (policy for _ in count() for policy in [player.begin()] * episodes)
+        self._player, self._episodes, self._begun = player, episodes, 0
         self.learn = player.learn
 
-    def begin(self) -> np.ndarray:
-        return next(self._policies)
+    def begin(self, observation: int) -> Choose:
+        if self._begun % self._episodes == 0:
+            self._shared = self._player.begin(observation)
+        self._begun += 1
+        return self._shared
 
 
 def naive_pooling(shape: Shape, logs: Sequence[Counts], seed: int) -> Sampler:
@@ -115,12 +110,12 @@ class GaussianOracle:
         self._pulls, self._sums = np.zeros((2, len(domain.actions)))
         self._generator = np.random.default_rng([seed, 2])
 
-    def begin(self) -> np.ndarray:
+    def begin(self, observation: int) -> Choose:
         if not self._pulls.all():
-            return np.array([[self._pulls.argmin()]])
+            return always(self._pulls.argmin())
         noise = self._generator.standard_normal(len(self._pulls))
         drawn = self._sums / self._pulls + noise * np.sqrt(self._variance / self._pulls)
-        return np.array([[drawn.argmax()]])
+        return always(drawn.argmax())
 
     def learn(self, steps: Sequence[Step]) -> None:
         self._pulls[steps[0].action] += 1
@@ -134,10 +129,10 @@ class NeverChanging:
         action, reward = (
             np.concatenate(c) for c in zip(*((g.action, g.reward) for g in logs), strict=True)
         )
-        self._best = np.array([[(np.bincount(action, reward) / np.bincount(action)).argmax()]])
+        self._best = (np.bincount(action, reward) / np.bincount(action)).argmax()
 
-    def begin(self) -> np.ndarray:
-        return self._best
+    def begin(self, observation: int) -> Choose:
+        return always(self._best)
 
     def learn(self, steps: Sequence[Step]) -> None:
         pass

@@ -6,7 +6,7 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
-from benchmarks.regret.players import Step
+from benchmarks.regret.players import Choose, Step, always
 from ctpsrl.problem import Shape
 from ctpsrl_sim.logging_runs import Log
 
@@ -26,8 +26,8 @@ class Mabwiser:
         successes = self._coin.random(len(rewards)) < self._reward.position(rewards)
         self._bandit.partial_fit(actions, successes.astype(int))
 
-    def begin(self) -> np.ndarray:
-        return np.array([[self._bandit.predict()]])
+    def begin(self, observation: int) -> Choose:
+        return always(self._bandit.predict())
 
     def learn(self, steps: Sequence[Step]) -> None:
         self._fit(np.array([steps[0].action]), np.array([steps[0].reward]))
@@ -62,10 +62,10 @@ class VowpalWabbit:
         example[action] = f"0:{cost}:{propensity} {example[action]}"
         self._workspace.learn(example)
 
-    def begin(self) -> np.ndarray:
+    def begin(self, observation: int) -> Choose:
         self._odds = np.array(self._workspace.predict(self._actions))
         ceilings = self._odds.cumsum()
-        return np.array([[ceilings.searchsorted(self._generator.random() * ceilings[-1])]])
+        return always(ceilings.searchsorted(self._generator.random() * ceilings[-1]))
 
     def learn(self, steps: Sequence[Step]) -> None:
         self._teach(steps[0].action, steps[0].reward, self._odds[steps[0].action])

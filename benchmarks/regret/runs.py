@@ -62,17 +62,17 @@ class Trial:
         rewards = world.draw_rewards(outcomes.ravel(), generator).reshape(outcomes.shape)
         regrets = self.domain.solution.regret[0].tolist()
         for observation, earned in zip(starts.tolist(), rewards.tolist(), strict=True):
-            action = int(player.begin()[0, observation])
+            action = player.begin(observation)(0, observation)
             yield [Step(observation, action, earned[action], END)], regrets[observation][action]
 
     def _play_episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         environment = DomainEnv(self.domain)
         for episode in range(count):
             environment.np_random = stream(self.seed, "episode", episode)
-            policy, steps, regret = player.begin(), [], 0.0
             (observation, _), is_over = environment.reset(), False
+            choose, steps, regret = player.begin(observation), [], 0.0
             while not is_over:
-                action = int(policy[len(steps), observation])
+                action = choose(len(steps), observation)
                 following, reward, terminated, truncated, info = environment.step(action)
                 steps.append(Step(observation, action, reward, END if terminated else following))
                 regret += info["regret"]

@@ -2,6 +2,7 @@
 
 from ctpsrl_client import types
 from ctpsrl_client.agents import Agent, Episode
+from ctpsrl_client.answers import to_frame
 from ctpsrl_client.clients import AsyncClient, Client
 from ctpsrl_client.drivers import Async, Sync
 from ctpsrl_client.errors import CtpsrlError, RefusedError, RejectedError, UnavailableError
@@ -19,5 +20,6 @@ __all__ = [
     "RejectedError",
     "Sync",
     "UnavailableError",
+    "to_frame",
     "types",
 ]

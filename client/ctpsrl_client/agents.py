@@ -8,10 +8,11 @@ from typing import Any, Unpack, cast
 
 from ctpsrl_client import types
 from ctpsrl_client.drivers import Handle, Mode, call
-from ctpsrl_client.files import FileName, download
+from ctpsrl_client.files import FileName, download, trail_media_type
 from ctpsrl_client.flows import Caller, Flow, given
+from ctpsrl_client.sources import Table, items_of
 from ctpsrl_client.types import Label
-from ctpsrl_client.values import flag, live_fields, plain
+from ctpsrl_client.values import live_fields, plain, transition
 
 
 def _new_id() -> str:
@@ -61,17 +62,8 @@ class Episode(Handle[Mode]):
         truncated: bool = False,
     ) -> Flow[types.Status]:
         """Reports what came of the current step, and moves on to the next."""
-        transition = given(
-            episode=self.id,
-            step=self.step,
-            reward=reward,
-            next_observation=None if flag(terminated) else next_observation,
-            terminated=flag(terminated),
-            truncated=flag(truncated),
-        )
-        [result] = yield from self._caller.batch(
-            f"{self._path}/transitions", [live_fields(transition)]
-        )
+        fields = transition(self.id, self.step, reward, next_observation, terminated, truncated)
+        [result] = yield from self._caller.batch(f"{self._path}/transitions", [live_fields(fields)])
         self.step += 1
         return cast(types.Status, result["status"])
 
@@ -85,7 +77,7 @@ class Agent(Handle[Mode]):
     @call
     def put(self, **settings: Unpack[types.Settings]) -> Flow[types.AgentInfo]:
         """Creates or changes the agent. A setting left out keeps its value."""
-        return self._caller.ask("PUT", self._path, settings)
+        return self._caller.ask("PUT", self._path, plain(settings))
 
     @call
     def get(self) -> Flow[types.AgentInfo]:
@@ -108,15 +100,21 @@ class Agent(Handle[Mode]):
         return self._caller.ask("POST", f"{self._path}/decisions", _question(body))
 
     @call
-    def decide_batch(self, questions: Iterable[types.Question]) -> Flow[list[types.Decision]]:
+    def decide_batch(
+        self, questions: Iterable[types.Question] | Table
+    ) -> Flow[list[types.Decision]]:
         """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
-        named = list(map(_question, questions))
+        named = list(map(_question, items_of(questions)))
         return self._caller.batch(f"{self._path}/decisions/batch", named)
 
     @call
-    def record(self, transitions: Iterable[types.Transition]) -> Flow[list[types.TransitionResult]]:
+    def record(
+        self, transitions: Iterable[types.Transition] | Table
+    ) -> Flow[list[types.TransitionResult]]:
         """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        return self._caller.batch(f"{self._path}/transitions", list(map(live_fields, transitions)))
+        return self._caller.batch(
+            f"{self._path}/transitions", list(map(live_fields, items_of(transitions)))
+        )
 
     @call
     def policy(
@@ -137,6 +135,9 @@ class Agent(Handle[Mode]):
     @call
     def export_decisions(self, file: FileName) -> Flow[Path]:
         """Saves the audit trail as .csv, .ndjson or .parquet."""
-        if Path(file).suffix.lower() == ".json":
-            raise ValueError("The audit trail is saved as .csv, .ndjson or .parquet.")
-        return download(self._caller, f"{self._path}/decisions", {}, file)
+        return download(self._caller, f"{self._path}/decisions", {}, file, trail_media_type(file))
+
+    @call
+    def save(self, file: FileName) -> Flow[Path]:
+        """Saves a snapshot of the agent, which `ctpsrl.Agent.load` serves in process."""
+        return download(self._caller, f"{self._path}/snapshot", {}, file, "*/*")

@@ -20,14 +20,23 @@ MEDIA_TYPES = {
 }
 
 
-def _media_type(name: str) -> str:
+def media_type_of(file: FileName) -> str:
+    name = Path(file).name.lower()
     if media_type := MEDIA_TYPES.get(Path(name).suffix):
         return media_type
     raise ValueError(f"The name {name!r} tells no format. End it in {', '.join(MEDIA_TYPES)}.")
 
 
-def download(caller: Caller, path: str, params: Mapping[str, Any], file: FileName) -> Flow[Path]:
+def trail_media_type(file: FileName) -> str:
+    if Path(file).suffix.lower() == ".json":
+        raise ValueError("The audit trail is saved as .csv, .ndjson or .parquet.")
+    return media_type_of(file)
+
+
+def download(
+    caller: Caller, path: str, params: Mapping[str, Any], file: FileName, media_type: str = ""
+) -> Flow[Path]:
     target = Path(file)
-    headers = {"Accept": _media_type(target.name.lower())}
+    headers = {"Accept": media_type or media_type_of(target)}
     yield from caller.send(Request("GET", path, params, headers, save_to=target, is_slow=True))
     return target

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from ctpsrl_client.answers import Answer, Items
 from ctpsrl_client.errors import RefusedError, RejectedError, UnavailableError
 from ctpsrl_client.values import plain
 
@@ -122,13 +123,13 @@ class Caller:
             page = yield from self.ask(method, path, body, **params, cursor=cursor)
             whole["items"] += page["items"]
             cursor = page["next"]
-        return whole
+        return Answer(whole)
 
     def items(self, path: str, **params: Any) -> Flow[Any]:
-        return (yield from self.pages("GET", path, **params))["items"]
+        return Items((yield from self.pages("GET", path, **params))["items"])
 
     def batch(self, path: str, items: object) -> Flow[Any]:
         results = (yield from self.ask("POST", path, items))["results"]
         if any(result["status"] == "rejected" for result in results):
             raise RejectedError(results)
-        return results
+        return Items(results)

@@ -7,8 +7,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal, Unpack
 
-from ctpsrl_client import types
+from ctpsrl_client import types, values
 from ctpsrl_client.agents import Agent
+from ctpsrl_client.answers import Report
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Flow, Work, given
@@ -22,7 +23,7 @@ from ctpsrl_client.values import declared, number
 Names = str | Sequence[str] | None
 
 
-def _selection(datasets: Names, confidence: float | None) -> dict[str, Any]:
+def selection(datasets: Names, confidence: float | None) -> dict[str, Any]:
     if datasets is not None and not datasets:
         raise ValueError("`datasets` is empty. Name at least one, or pass None for all.")
     return given(dataset=datasets, confidence=confidence)
@@ -97,7 +98,7 @@ class Problem(Handle[Mode]):
     @call
     def export_logs(self, file: FileName, *, datasets: Names = None) -> Flow[Path]:
         """Saves the stored lines, in the format that the file's name ends in."""
-        return download(self._caller, f"{self._path}/logs", _selection(datasets, None), file)
+        return download(self._caller, f"{self._path}/logs", selection(datasets, None), file)
 
     @call
     def uploads(self, *, dataset: str | None = None) -> Flow[list[types.Upload]]:
@@ -129,7 +130,7 @@ class Problem(Handle[Mode]):
         observations: Label | Sequence[Label] | None = None,
         version: int | None = None,
     ) -> Flow[types.Bounds]:
-        params = _selection(datasets, confidence) | given(observation=observations, version=version)
+        params = selection(datasets, confidence) | given(observation=observations, version=version)
         return self._caller.pages("GET", f"{self._path}/bounds", **params)
 
     @call
@@ -141,8 +142,9 @@ class Problem(Handle[Mode]):
         observations: Label | Sequence[Label] | None = None,
         step: int = 0,
     ) -> Flow[types.Report]:
-        params = _selection(datasets, confidence) | given(observation=observations, step=step)
-        return self._caller.pages("GET", f"{self._path}/report", **params)
+        params = selection(datasets, confidence) | given(observation=observations, step=step)
+        found = yield from self._caller.pages("GET", f"{self._path}/report", **params)
+        return Report.of(self._path.rpartition("/")[2], found)
 
     @call
     def evaluate(
@@ -153,8 +155,8 @@ class Problem(Handle[Mode]):
         confidence: float | None = None,
     ) -> Flow[types.Evaluation]:
         """The value of taking `policy[observation]` at every step, from each start."""
-        body = {"policy": {str(observation): action for observation, action in policy.items()}}
-        params = _selection(datasets, confidence)
+        body = {"policy": values.policy(policy)}
+        params = selection(datasets, confidence)
         return self._caller.pages("POST", f"{self._path}/evaluations", body, **params)
 
     @call

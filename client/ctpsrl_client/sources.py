@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, cast
 
 from ctpsrl_client.files import FileName
 from ctpsrl_client.options import LogOptions
@@ -83,6 +83,15 @@ def is_spark(logs: object) -> bool:
         kind.__name__ == "DataFrame" and kind.__module__.startswith("pyspark.")
         for kind in type(logs).__mro__
     )
+
+
+def items_of(batch: Iterable[Any] | Table) -> list[Any]:
+    """The items of a batch: mappings as they are, or the rows of a table."""
+    if not _is_table(batch):
+        return list(cast(Iterable[Any], batch))
+    from ctpsrl_client.tables import rows_of
+
+    return rows_of(batch)
 
 
 def _is_table(logs: object) -> bool:

@@ -27,6 +27,11 @@ def write_parquet(table: Any, path: Path) -> None:
             writer.write_table(_storable(group).combine_chunks())
 
 
+def rows_of(table: Any) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = _storable(pa.table(_streamable(table))).to_pylist()
+    return rows
+
+
 def _streamable(table: Any) -> Any:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(table, pandas.DataFrame):

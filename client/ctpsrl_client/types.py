@@ -170,6 +170,8 @@ class Report(Basis):
     step: int
     summary: Summary
     advice: list[str]
+    horizon: int
+    goal: Literal["max", "min"]
 
 
 class PolicyValue(Interval):

@@ -115,6 +115,33 @@ def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
     return fields
 
 
+def transition(
+    episode: object,
+    step: int,
+    reward: object,
+    following: object,
+    terminated: object,
+    truncated: object,
+) -> dict[str, Any]:
+    """What an episode reports of its step. An episode that ended has no next observation."""
+    fields = {"episode": episode, "step": step, "reward": reward}
+    if flag(terminated):
+        fields["terminated"] = True
+    elif following is not None:
+        fields["next_observation"] = following
+    return fields | {"truncated": True} if flag(truncated) else fields
+
+
+def policy(actions: Mapping[Any, object]) -> dict[str, str]:
+    return {label(observation): label(action) for observation, action in actions.items()}
+
+
+def query(parameters: Mapping[str, object]) -> dict[str, Any]:
+    """With a list for each parameter that may be repeated."""
+    repeated = ("dataset", "observation")
+    return {name: (labels if name in repeated else plain)(v) for name, v in parameters.items()}
+
+
 def declared(declaration: Mapping[str, object]) -> dict[str, Any]:
     """A problem's declaration as the service takes it."""
     fields: dict[str, Any] = plain(declaration)

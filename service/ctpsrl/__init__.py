@@ -1,1 +1,29 @@
-"""Causal bounds from confounded logs, and CT-PSRL served over HTTP."""
+"""Causal bounds from confounded logs, and CT-PSRL: as a library, and served over HTTP."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctpsrl.library.agent import Agent, Episode
+    from ctpsrl.library.problem import Problem
+    from ctpsrl_client import CtpsrlError, RefusedError, RejectedError
+
+__all__ = ["Agent", "CtpsrlError", "Episode", "Problem", "RefusedError", "RejectedError"]
+
+# Loaded on first use, so that a command or a server does not pay for the library.
+_MODULES = {
+    "Agent": "ctpsrl.library.agent",
+    "Episode": "ctpsrl.library.agent",
+    "Problem": "ctpsrl.library.problem",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'ctpsrl' has no attribute {name!r}")
+    found = globals()[name] = getattr(import_module(_MODULES.get(name, "ctpsrl_client")), name)
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

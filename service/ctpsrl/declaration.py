@@ -9,6 +9,9 @@ from ctpsrl.errors import Conflict, Invalid, NotFound
 from ctpsrl.paging import moment
 from ctpsrl.problem import Definition, Goal, Labels, Reward
 
+# Bounds that were only looked at are a cache; those that agents served from are a record.
+UNUSED_VERSIONS_KEPT = 16
+
 
 @dataclass(frozen=True)
 class ProblemChange:
@@ -111,6 +114,11 @@ def require_datasets(existing: Collection[str], names: Collection[str]) -> None:
 
 def dataset_not_found(name: str) -> NotFound:
     return NotFound("dataset_not_found", f"There is no dataset {name!r}. An upload creates it.")
+
+
+def version_not_found(version: int) -> NotFound:
+    detail = f"There are no bounds of version {version}. Only those that agents used are kept."
+    return NotFound("version_not_found", detail)
 
 
 def require_room_for_datasets(count: int) -> None:

@@ -3,7 +3,7 @@
 Types are strict: `true` is no number, and `"1"` is no reward.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -193,6 +193,23 @@ class AgentIn(Body):
 
 class EvaluationIn(Body):
     policy: dict[Text, Label] = Field(description="The action for each observation.")
+
+
+class QueryIn(Body):
+    """The query parameters of reads, for a caller in process."""
+
+    dataset: list[Name] | None = None
+    confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
+    observation: list[Label] = []
+    step: StepNumber = 0
+    version: int | None = Field(None, ge=1)
+    draws: int | None = Field(None, ge=1)
+
+
+def require_version_alone(parameters: Set[str]) -> None:
+    if parameters & {"dataset", "confidence"}:
+        detail = "A `version` has its own datasets and confidence. Leave those two out."
+        raise Invalid("invalid_request", detail)
 
 
 class DecisionIn(Body):

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-import numpy as np
-
+from ctpsrl.agent.records import Decision
 from ctpsrl.causal.counts import END, NO_TRANSITION, Counts, count_steps
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.problem import REWARD_TOLERANCE, Definition
-from ctpsrl.store.decisions import Decision
 
 Status = Literal["recorded", "duplicate", "late"]
+Step = tuple[int, int, float, int]
+"""An observation, an action, the reward and what followed, as `step_cells` takes them."""
 
 
 class Transition(Protocol):
@@ -142,10 +142,12 @@ def learn(problem: Definition, decision: Decision, next_step: Decision | None, n
         decision.learned_following = END
 
 
-def counts_of(problem: Definition, learned: Sequence[Decision]) -> Counts:
-    observations, actions = [d.observation for d in learned], [d.action for d in learned]
-    rewards = np.array([d.learned_reward for d in learned], np.float64)
-    following = [
-        NO_TRANSITION if d.learned_following is None else d.learned_following for d in learned
-    ]
+def step_of(learned: Decision) -> Step:
+    assert learned.learned_reward is not None
+    following = NO_TRANSITION if learned.learned_following is None else learned.learned_following
+    return learned.observation, learned.action, learned.learned_reward, following
+
+
+def counts_of(problem: Definition, steps: Sequence[Step]) -> Counts:
+    observations, actions, rewards, following = zip(*steps, strict=True)
     return count_steps(problem.reward, observations, actions, rewards, following=following)

@@ -57,6 +57,10 @@ def accepted_format(request: Request, offered: Sequence[Format]) -> Format:
 
 
 def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> StreamingResponse:
+    return download(make, format.value, f"{stem}.{format.name.lower()}")
+
+
+def download(make: Callable[[Path], Path], media_type: str, name: str) -> StreamingResponse:
     """`make` writes the file in the folder that it is given."""
     with scratch_folder() as folder:
         path = make(folder)
@@ -70,6 +74,6 @@ def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> St
 
     headers = {
         "Content-Length": str(size),
-        "Content-Disposition": f'attachment; filename="{stem}.{format.name.lower()}"',
+        "Content-Disposition": f'attachment; filename="{name}"',
     }
-    return StreamingResponse(blocks(), headers=headers, media_type=format.value)
+    return StreamingResponse(blocks(), headers=headers, media_type=media_type)

@@ -17,8 +17,10 @@ from ctpsrl.causal.counts import (
     Counts,
     Sparse,
     Table,
+    cells,
     known_outcomes,
     lines_per_pair,
+    matrix_cells,
     outcome_count,
     tables_of,
 )
@@ -38,7 +40,7 @@ class Dataset:
 
 @dataclass(frozen=True, eq=False)
 class TableBounds:
-    """Outcome y of a row has a probability in `[lower[row, y], lower[row, y] + slack[row]]`."""
+    """Outcome y of pair i has a probability in `[lower[i, y], lower[i, y] + slack[i]]`."""
 
     lower: Sparse
     conflict: NDArray[np.bool_]
@@ -73,6 +75,35 @@ def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float)
     return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
 
 
+def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts]:
+    """The lower bounds and the conflicts, in a form that outlasts the appending of labels."""
+    shape = evidence.shape
+    lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
+    conflicts = [
+        cells(table, *np.divmod(np.flatnonzero(each.conflict), shape.actions), 0, 1)
+        for table, each in evidence.bounds.items()
+    ]
+    return np.concatenate(lower), np.concatenate(conflicts)
+
+
+def bounds_of_cells(shape: Shape, lower: Counts, conflicts: Counts) -> Bounds:
+    return {
+        table: TableBounds(
+            known_outcomes(shape, lower, table), lines_per_pair(shape, conflicts, table) > 0
+        )
+        for table in tables_of(shape)
+    }
+
+
+def same_bounds(first: Bounds, second: Bounds) -> bool:
+    """But for rounding."""
+    return all(
+        abs(own.lower - second[table].lower).max() <= CONFLICT_TOLERANCE
+        and np.array_equal(own.conflict, second[table].conflict)
+        for table, own in first.items()
+    )
+
+
 def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
     """Each cell's share of `1 - confidence` (a union bound), or None for no margin."""
     if confidence == 0:
@@ -84,13 +115,13 @@ def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
 def mean_reward_interval(
     reward: Reward, bounds: TableBounds
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """(rows,) twice: the mean with the slack on the least, then the greatest, reward (Eq. 3)."""
+    """(pairs,) twice: the mean with the slack on the least, then the greatest, reward (Eq. 3)."""
     certain = bounds.lower @ np.asarray(reward.values, np.float64)
     return certain + bounds.slack * reward.low, certain + bounds.slack * reward.high
 
 
 def lower_bounds(shape: Shape, dataset: Dataset, table: Table, level: float | None) -> Sparse:
-    """(rows, outcomes) `k / n` (Eq. 2), or its one-sided Clopper-Pearson limit at `level`."""
+    """(pairs, outcomes) `k / n` (Eq. 2), or its one-sided Clopper-Pearson limit at `level`."""
     lines = lines_per_pair(shape, dataset.counts, table)
     if dataset.confounded:
         lines = np.repeat(lines.reshape(-1, shape.actions).sum(axis=1), shape.actions)
@@ -108,7 +139,7 @@ def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | 
 def _intersect(
     shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
 ) -> TableBounds:
-    """The greatest lower bounds; in a row where those sum to more than 1, the least."""
+    """The greatest lower bounds; for a pair where those sum to more than 1, the least."""
     greatest = csr_array((shape.pairs, outcome_count(shape, table)), dtype=np.float64)
     for dataset in datasets:
         greatest = greatest.maximum(lower_bounds(shape, dataset, table, level))

@@ -25,6 +25,8 @@ class Table(IntEnum):
     TRANSITION_SQUARES = 4
 
 
+TABLES_BY_FOLLOWING = (Table.TRANSITIONS, Table.TRANSITION_REWARDS)
+
 # Negative, so that they keep their meaning when observations are appended.
 END = -1
 UNKNOWN = -2
@@ -189,8 +191,7 @@ def tables_of(shape: Shape) -> tuple[Table, ...]:
 
 
 def outcome_count(shape: Shape, table: Table) -> int:
-    by_following = table in (Table.TRANSITIONS, Table.TRANSITION_REWARDS)
-    return shape.observations + 1 if by_following else len(shape.reward.values)
+    return shape.observations + 1 if table in TABLES_BY_FOLLOWING else len(shape.reward.values)
 
 
 def pair_of(shape: Shape, counts: Counts) -> NDArray[np.int64]:

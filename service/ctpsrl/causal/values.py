@@ -17,20 +17,27 @@ class Interval(NamedTuple):
     lower: Floats
     upper: Floats
 
+    def as_gains(self, sign: int) -> "Interval":
+        """With higher as better: itself, or for a `sign` of -1 its mirror image."""
+        return self if sign > 0 else Interval(-self.upper, -self.lower)
+
 
 def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
     """(observations, actions) twice, from the last step to the first.
 
-    Later steps follow `policy`, or else take the best action.
+    Later steps follow `policy`, or else take the best action. For the lower end, with V(end) = 0:
+
+        Q(o, a) = r_lower(o, a) + sum_y lower(y | o, a) V(y) + slack(o, a) min_y V(y)
     """
     shape = evidence.shape
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
     values = Interval(*(end.reshape(-1, shape.actions) for end in rewards))
+    best = np.max if shape.goal == "max" else np.min
     yield values
     for _ in range(shape.horizon - 1):
         moves, ends = evidence.bounds[Table.TRANSITIONS], []
         for reward, later, extreme in zip(rewards, values, (np.min, np.max), strict=True):
-            taken = later.max(axis=1) if policy is None else later[np.arange(len(later)), policy]
+            taken = best(later, 1) if policy is None else later[np.arange(len(later)), policy]
             worth = np.append(taken, 0.0)
             value = reward + moves.lower @ worth + moves.slack * extreme(worth)
             ends.append(value.reshape(-1, shape.actions))
@@ -49,20 +56,21 @@ def policy_values(evidence: Evidence, policy: NDArray[np.intp]) -> Interval:
     return Interval(*(end[np.arange(len(policy)), policy] for end in first))
 
 
-def ruled_out(values: Interval) -> NDArray[np.bool_]:
+def ruled_out(gains: Interval) -> NDArray[np.bool_]:
     """Where the upper end is below another action's lower end, by more than rounding."""
-    best: Floats = values.lower.max(axis=1, keepdims=True)
-    return values.upper < best - 1e-9 * np.abs(best)
+    best: Floats = gains.lower.max(axis=1, keepdims=True)
+    return gains.upper < best - 1e-9 * np.abs(best)
 
 
-def safest_first(values: Interval) -> NDArray[np.intp]:
+def safest_first(gains: Interval) -> NDArray[np.intp]:
     """(observations, actions) by the greatest lower end, then the greatest upper end."""
-    return np.lexsort((-values.upper, -values.lower))
+    return np.lexsort((-gains.upper, -gains.lower))
 
 
 def safe_ranking(evidence: Evidence) -> NDArray[np.uint16]:
     """(horizon, observations, actions)"""
-    rankings = [safest_first(values) for values in _backwards(evidence, None)]
+    sign = evidence.shape.sign
+    rankings = [safest_first(values.as_gains(sign)) for values in _backwards(evidence, None)]
     return np.array(rankings[::-1], np.uint16)
 
 
@@ -72,21 +80,21 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
     The policy acted on what it saw, so its own frequencies describe it without bias. This is an
     estimate from the lines whose outcome is known, not a bound.
     """
-    observation_of_row = np.arange(shape.pairs) // shape.actions
+    observation_of_pair = np.arange(shape.pairs) // shape.actions
 
     rewards = known_outcomes(shape, dataset.counts, Table.REWARDS)
-    reward = _mean(observation_of_row, rewards, np.asarray(shape.reward.values))
+    reward = _mean(observation_of_pair, rewards, np.asarray(shape.reward.values))
     value = reward
     if step < shape.horizon - 1:
         moves = known_outcomes(shape, dataset.counts, Table.TRANSITIONS)
         for _ in range(shape.horizon - 1 - step):
-            later = _mean(observation_of_row, moves, np.append(np.nan_to_num(value), 0.0))
+            later = _mean(observation_of_pair, moves, np.append(np.nan_to_num(value), 0.0))
             value = reward + np.nan_to_num(later)
     return value
 
 
 def _mean(groups: NDArray[np.intp], counts: Sparse, worth: Floats) -> Floats:
-    """For each group of rows, the mean worth of its counted outcomes; NaN if it has none."""
+    """For each group of pairs, the mean worth of its counted outcomes; NaN if it has none."""
     lines = np.bincount(groups, counts @ np.ones(len(worth)))
     means = np.full(len(lines), np.nan)
     np.divide(np.bincount(groups, counts @ worth), lines, out=means, where=lines > 0)

@@ -8,11 +8,10 @@ import typer
 
 from ctpsrl.commands.connection import DatabaseOption, UrlOption, connect, lacks_database
 from ctpsrl.commands.report_text import show_report
-from ctpsrl.commands.report_view import view_of
 from ctpsrl.commands.terminal import plain_console
 from ctpsrl.errors import NotFound
+from ctpsrl_client.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
 
-_ACTIONS_SHOWN = 6
 _PICTURES = (".png", ".svg", ".pdf")
 
 
@@ -31,7 +30,9 @@ def report(
         list[str] | None,
         typer.Option(metavar="LABEL", help="Show this one, with all its actions. Repeatable."),
     ] = None,
-    top: Annotated[int, typer.Option(min=1, help="Show this many observations.")] = 10,
+    top: Annotated[
+        int, typer.Option(min=1, help="Show this many observations.")
+    ] = OBSERVATIONS_SHOWN,
     show_all: Annotated[
         bool, typer.Option("--all", help="Show every observation and action.")
     ] = False,
@@ -56,12 +57,11 @@ def report(
         )
     with connect(url, database) as client:
         problem = client.problem(name)
-        horizon = problem.get()["horizon"]
         found = problem.report(
             datasets=dataset or None, confidence=confidence, observations=observation, step=step
         )
-    most = (None, None) if show_all or observation else (top, _ACTIONS_SHOWN)
-    view = view_of(name, horizon, found, *most)
+    most = (None, None) if show_all or observation else (top, ACTIONS_SHOWN)
+    view = view_of(name, found, *most)
     if plot:
         # Matplotlib is slow to load.
         from ctpsrl.commands.report_plot import save_plot

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from ctpsrl.commands.report_view import Group, View
 from ctpsrl.errors import Invalid, OverLimit
+from ctpsrl_client.report_view import Group, View
 
 _MOST_ROWS = 400
 _LABEL_CHARACTERS = 40
@@ -20,7 +20,7 @@ _STYLES: dict[str, dict[str, object]] = {
     "safe: the best worst case": {**_BAR, "color": "#00795c", "linewidth": 9, "markersize": 9},
     "may be the best": {**_BAR, "color": "#4a90c8", "linewidth": 4, "markersize": 9},
     "ruled out": {**_BAR, "color": "#808080", "linewidth": 1.5, "markersize": 9, "linestyle": ":"},
-    "a logged policy earned": {"color": "#c85200", "marker": "D", "linestyle": ""},
+    "a logged policy's mean": {"color": "#c85200", "marker": "D", "linestyle": ""},
 }
 _SAFE, _OPEN, _RULED_OUT, _EARNED = _STYLES
 

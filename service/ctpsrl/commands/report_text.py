@@ -8,7 +8,7 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from ctpsrl.commands.report_view import View
+from ctpsrl_client.report_view import View
 from ctpsrl_client.types import Report
 
 _CONFLICTS_SHOWN = 10
@@ -72,7 +72,9 @@ def _intervals(view: View, width: int) -> Table:
             table.add_row(f"  {action['action']}", *map(view.number, ends), bar, ", ".join(notes))
         for logged, value in group.earned:
             point = _Bar(view, value, value, _POINT, "yellow")
-            table.add_row(f"  [{logged['dataset']}]", "", "", point, f"earned {view.number(value)}")
+            table.add_row(
+                f"  [{logged['dataset']}]", "", "", point, f"{view.verb} {view.number(value)}"
+            )
         if group.left_out:
             table.add_row("", "", "", Text(group.left_out, "dim"))
         table.add_row()

@@ -31,7 +31,7 @@ class BoundsDrawing:
 
     def _actions(self, observation: int, page: int | None) -> Figure:
         facts, is_return = self.facts, self.measure == "return"
-        lower, upper = (end[observation] for end in facts.values)
+        lower, upper = (end[observation] for end in facts.gains)
         is_safe = np.arange(len(lower)) == facts.safe[observation]
         listing = groups_shown(ranked(is_safe, facts.conflict[observation], lower, upper), page)
         sources = [*self.comparison.alone.values(), self.comparison.together]
@@ -44,7 +44,7 @@ class BoundsDrawing:
             )
             for action in listing.items
         ]
-        floor = float(lower.max()) if is_return else None
+        floor = float(facts.assured[observation]) if is_return else None
         label = facts.problem.observations[observation]
         return Figure(label, groups, listing, floor, self._tags(observation))
 

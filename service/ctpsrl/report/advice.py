@@ -118,7 +118,7 @@ def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
     if summary.decided == summary.observations:
         return
     remedies = {
-        Table.REWARDS: ("reward", "If an empty reward means that nothing was earned, write 0"),
+        Table.REWARDS: ("reward", "If an empty reward means 0, say missing_reward=0"),
         Table.TRANSITIONS: (
             "next observation",
             "If an episode that stops early has ended, say last_row=terminated",
@@ -138,18 +138,21 @@ def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
 def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
     if not summary.safe_below_logged:
         return
-    floor = facts.values.lower.max(axis=1)
-    shortfall = (facts.earned - floor) * facts.visits
+    shortfall = facts.shortfall * facts.visits
     dataset, observation = np.unravel_index(np.nanargmax(shortfall), shortfall.shape)
+    is_gain = facts.problem.goal == "max"
     where = "It"
     if summary.observations > 1:
+        worse = "is sure of less than a logged policy earned"
         where = (
-            f"At {_count(summary.safe_below_logged, 'observation')} it is sure of less than a "
-            f"logged policy earned: at {facts.problem.observations[observation]!r} it"
+            f"At {_count(summary.safe_below_logged, 'observation')} it "
+            f"{worse if is_gain else 'may cost more than a logged policy did'}: "
+            f"at {facts.problem.observations[observation]!r} it"
         )
     yield (
-        f"The safe action is the best worst case, not an improvement. {where} is sure of "
-        f"{floor[observation]:.4g}, and {facts.evidence.datasets[dataset].name!r} earned "
+        f"The safe action is the best worst case, not an improvement. {where} "
+        f"{'is sure of' if is_gain else 'costs at most'} {facts.assured[observation]:.4g}, and "
+        f"{facts.evidence.datasets[dataset].name!r} {'earned' if is_gain else 'cost'} "
         f"{facts.earned[dataset, observation]:.4g}."
     )
 

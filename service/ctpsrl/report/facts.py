@@ -31,8 +31,23 @@ class Facts:
         return values.action_values(self.evidence, self.step)
 
     @cached_property
+    def gains(self) -> Interval:
+        """The values with higher as better, for comparing and never for showing."""
+        return self.values.as_gains(self.problem.shape.sign)
+
+    @cached_property
+    def assured(self) -> Floats:
+        """The safe action's worst case."""
+        return np.asarray(self.problem.shape.sign * self.gains.lower.max(axis=1) + 0.0)
+
+    @cached_property
+    def shortfall(self) -> Floats:
+        """(datasets, observations) by how much that is worse than what a logged policy got."""
+        return self.problem.shape.sign * (self.earned - self.assured)
+
+    @cached_property
     def ruled_out(self) -> Flags:
-        return values.ruled_out(self.values)
+        return values.ruled_out(self.gains)
 
     @cached_property
     def decided(self) -> Flags:
@@ -40,7 +55,7 @@ class Facts:
 
     @cached_property
     def safe(self) -> NDArray[np.intp]:
-        return values.safest_first(self.values)[:, 0]
+        return values.safest_first(self.gains)[:, 0]
 
     @cached_property
     def conflict(self) -> Flags:
@@ -84,4 +99,4 @@ class Facts:
     @cached_property
     def safe_below_logged(self) -> Flags:
         margin = _NEGLIGIBLE * (self.problem.reward.high - self.problem.reward.low)
-        return np.asarray((self.values.lower.max(axis=1) + margin < self.earned).any(axis=0))
+        return np.asarray((self.shortfall > margin).any(axis=0))

@@ -33,6 +33,7 @@ class ReportPage(Basis, Page[ObservationReport]):
     step: int
     summary: Summary
     advice: list[str]
+    horizon: int
     goal: Goal
 
 
@@ -68,6 +69,7 @@ class VersionedBounds:
             step=findings.facts.step,
             summary=findings.summary,
             advice=findings.advice,
+            horizon=self.problem.horizon,
             goal=self.problem.goal,
         )
 

@@ -56,48 +56,48 @@ class RowBounds:
 
 
 def describe_bounds(
-    problem: Definition, evidence: Evidence, rows: Sequence[int]
+    problem: Definition, evidence: Evidence, pairs: Sequence[int]
 ) -> list[RowBounds]:
     shape = problem.shape
-    by_dataset: list[dict[str, DatasetBounds]] = [{} for _ in rows]
-    observations = np.asarray(rows, np.intp) // shape.actions
+    by_dataset: list[dict[str, DatasetBounds]] = [{} for _ in pairs]
+    observations = np.asarray(pairs, np.intp) // shape.actions
     for dataset in evidence.datasets:
         # Bounds at one observation need no other's counts, so a page costs only what it shows.
         shown = dataset.counts[np.isin(dataset.counts["observation"], observations)]
-        own = _described(problem, evidence.bounds_from(replace(dataset, counts=shown)), rows)
+        own = _described(problem, evidence.bounds_from(replace(dataset, counts=shown)), pairs)
         lines = lines_per_pair(shape, shown, Table.REWARDS)
-        for found, row, described in zip(by_dataset, rows, own, strict=True):
-            found[dataset.name] = DatasetBounds(round(lines[row]), *described)
-    intersected = _described(problem, evidence.bounds, rows)
+        for found, pair, described in zip(by_dataset, pairs, own, strict=True):
+            found[dataset.name] = DatasetBounds(round(lines[pair]), *described)
+    intersected = _described(problem, evidence.bounds, pairs)
     return [
         RowBounds(
-            problem.observations[row // shape.actions],
-            problem.actions[row % shape.actions],
+            problem.observations[pair // shape.actions],
+            problem.actions[pair % shape.actions],
             *described,
             found,
         )
-        for row, described, found in zip(rows, intersected, by_dataset, strict=True)
+        for pair, described, found in zip(pairs, intersected, by_dataset, strict=True)
     ]
 
 
 def _described(
-    problem: Definition, bounds: Bounds, rows: Sequence[int]
+    problem: Definition, bounds: Bounds, pairs: Sequence[int]
 ) -> list[tuple[RewardBounds, TransitionBounds | None]]:
     rewards, moves = bounds[Table.REWARDS], bounds.get(Table.TRANSITIONS)
     lower, upper = mean_reward_interval(problem.reward, rewards)
     labels = (*problem.observations, None)
     return [
         (
-            RewardBounds(float(lower[row]), float(upper[row]), bool(rewards.conflict[row])),
-            None if moves is None else _transitions(labels, moves, row),
+            RewardBounds(float(lower[pair]), float(upper[pair]), bool(rewards.conflict[pair])),
+            None if moves is None else _transitions(labels, moves, pair),
         )
-        for row in rows
+        for pair in pairs
     ]
 
 
-def _transitions(labels: Sequence[str | None], bounds: TableBounds, row: int) -> TransitionBounds:
-    slack, matrix = float(bounds.slack[row]), bounds.lower
-    stored = slice(*matrix.indptr[row : row + 2])
-    pairs = sorted(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
-    outcomes = [OutcomeBounds(labels[y], lower, min(lower + slack, 1.0)) for y, lower in pairs]
-    return TransitionBounds(slack, bool(bounds.conflict[row]), outcomes)
+def _transitions(labels: Sequence[str | None], bounds: TableBounds, pair: int) -> TransitionBounds:
+    slack, matrix = float(bounds.slack[pair]), bounds.lower
+    stored = slice(*matrix.indptr[pair : pair + 2])
+    found = sorted(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
+    outcomes = [OutcomeBounds(labels[y], lower, min(lower + slack, 1.0)) for y, lower in found]
+    return TransitionBounds(slack, bool(bounds.conflict[pair]), outcomes)

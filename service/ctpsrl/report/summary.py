@@ -69,11 +69,11 @@ def _conflicts(facts: Facts) -> list[ConflictingRow]:
     names = [dataset.name for dataset in evidence.datasets]
     listed: list[ConflictingRow] = []
     for table, bounds in evidence.bounds.items():
-        rows = np.flatnonzero(bounds.conflict)[: _CONFLICTS_LISTED - len(listed)]
-        if not rows.size or not names:
+        pairs = np.flatnonzero(bounds.conflict)[: _CONFLICTS_LISTED - len(listed)]
+        if not pairs.size or not names:
             continue
-        for row, lower in zip(rows.tolist(), _own_bounds(evidence, table, rows), strict=True):
-            observation, action = divmod(row, len(problem.actions))
+        for pair, lower in zip(pairs.tolist(), _own_bounds(evidence, table, pairs), strict=True):
+            observation, action = divmod(pair, len(problem.actions))
             listed.append(
                 ConflictingRow(
                     problem.observations[observation],
@@ -85,14 +85,14 @@ def _conflicts(facts: Facts) -> list[ConflictingRow]:
     return listed
 
 
-def _own_bounds(evidence: Evidence, table: Table, rows: NDArray[np.intp]) -> list[Floats]:
-    """For each row, (datasets, outcomes)."""
+def _own_bounds(evidence: Evidence, table: Table, pairs: NDArray[np.intp]) -> list[Floats]:
+    """For each pair, (datasets, outcomes)."""
     shape, own = evidence.shape, []
     for dataset in evidence.datasets:
-        near = np.isin(pair_of(shape, dataset.counts) // shape.actions, rows // shape.actions)
+        near = np.isin(pair_of(shape, dataset.counts) // shape.actions, pairs // shape.actions)
         bounds = evidence.bounds_from(replace(dataset, counts=dataset.counts[near]))
-        own.append(bounds[table].lower[rows])
-    return [np.vstack([each[[k]].toarray() for each in own]) for k in range(len(rows))]
+        own.append(bounds[table].lower[pairs])
+    return [np.vstack([each[[k]].toarray() for each in own]) for k in range(len(pairs))]
 
 
 def _disagreeing(lower: Floats) -> list[int]:
@@ -106,14 +106,16 @@ def _disagreeing(lower: Floats) -> list[int]:
 
 
 def _wanted_logs(facts: Facts) -> list[WantedLog]:
-    """Open questions, by how often they come up and how much of them is the row's own slack."""
-    problem, (lower, upper) = facts.problem, facts.values
+    """Open questions, by how often they come up and how much of them is the pair's own slack."""
+    problem, (lower, upper) = facts.problem, facts.gains
     visits = facts.lines.sum(axis=1, keepdims=True)
     slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)
     at_stake = upper - lower.max(axis=1, keepdims=True)
     is_open = ~facts.ruled_out & ~facts.decided[:, None]
     promise = (is_open * (visits + 1) * at_stake).ravel() * slack
-    best = [row for row in np.argsort(-promise, kind="stable")[:_WANTED_LISTED] if promise[row] > 0]
+    best = [
+        pair for pair in np.argsort(-promise, kind="stable")[:_WANTED_LISTED] if promise[pair] > 0
+    ]
     return [
         WantedLog(
             problem.observations[o],
@@ -121,5 +123,5 @@ def _wanted_logs(facts: Facts) -> list[WantedLog]:
             float(facts.lines[o, a] / max(visits[o, 0], 1)),
             float(upper[o, a] - lower[o, a]),
         )
-        for o, a in (divmod(int(row), len(problem.actions)) for row in best)
+        for o, a in (divmod(int(pair), len(problem.actions)) for pair in best)
     ]

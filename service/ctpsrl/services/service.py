@@ -1,4 +1,4 @@
-"""One serving process: its database, its caches, its lanes and its upkeep."""
+"""One serving process: its database, its caches, its batchers and its upkeep."""
 
 import threading
 from collections.abc import Iterator
@@ -10,9 +10,9 @@ from functools import partial
 from threadpoolctl import threadpool_limits
 
 from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.questions import Decided, DecisionRequest
 from ctpsrl.errors import Refusal, Unavailable
 from ctpsrl.services.agents import deciding, recording
-from ctpsrl.services.agents.deciding import Decided, DecisionRequest
 from ctpsrl.services.context import Context
 from ctpsrl.services.keys import Keyring
 from ctpsrl.services.runtime import upkeep
@@ -21,7 +21,7 @@ from ctpsrl.services.runtime.file_work import FileWork
 from ctpsrl.settings import Settings
 from ctpsrl.store.opening import is_migrated, migrate, open_database
 
-_LANE_THREADS = 8
+_BATCH_THREADS = 8
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ def open_service(settings: Settings) -> Iterator[Service]:
 
         context = Context(database)
         stack.callback(context.background.shutdown, cancel_futures=True)
-        workers = stack.enter_context(ThreadPoolExecutor(_LANE_THREADS, "lane"))
+        workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
         stop = threading.Event()
-        keeper = threading.Thread(target=upkeep.keep_up, args=(context, stop), name="upkeep")
-        keeper.start()
-        stack.callback(keeper.join)
+        upkeep_thread = threading.Thread(target=upkeep.keep_up, args=(context, stop), name="upkeep")
+        upkeep_thread.start()
+        stack.callback(upkeep_thread.join)
         stack.callback(stop.set)
 
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None

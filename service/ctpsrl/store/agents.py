@@ -6,6 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.records import Counters
 from ctpsrl.errors import NotFound
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store.dialect import Now
@@ -14,27 +15,27 @@ from ctpsrl.store.tables import agents, bounds, problems, releases
 _COUNTERS = ("revision", "draws", "episodes", "decisions", "learned", "pending", "late")
 
 
-@dataclass
-class AgentRow:
+@dataclass(kw_only=True)
+class AgentRow(Counters):
     id: int
     problem_id: int
     name: str
     settings: dict[str, Any]
     bounds_version: int | None
     revision: int
-    draws: int
-    episodes: int
-    decisions: int
-    learned: int
-    pending: int
-    late: int
     created_at: float
     problem_name: str
     problem_revision: int
     now: float
 
 
-_ROWS = sa.select(agents, problems.c.name, problems.c.revision, Now()).join_from(agents, problems)
+_ROWS = sa.select(
+    agents,
+    problems.c.name.label("problem_name"),
+    problems.c.revision.label("problem_revision"),
+    Now().label("now"),
+).join_from(agents, problems)
+_FIELDS = _ROWS.selected_columns.keys()
 _BY_NAME = _ROWS.where(
     problems.c.name == sa.bindparam("problem"), agents.c.name == sa.bindparam("agent")
 )
@@ -45,12 +46,16 @@ _LOCK_BY_ID = _ROWS.where(
 _UPDATE = agents.update().where(agents.c.id == sa.bindparam("agent"))
 
 
+def _agent(row: Sequence[Any]) -> AgentRow:
+    return AgentRow(**dict(zip(_FIELDS, row, strict=True)))
+
+
 def find(
     connection: sa.Connection, problem: str, agent: str, *, lock: bool = False
 ) -> AgentRow | None:
     names = {"problem": problem, "agent": agent}
     row = connection.execute(_LOCK_BY_NAME if lock else _BY_NAME, names).first()
-    return AgentRow(*row) if row else None
+    return _agent(row) if row else None
 
 
 def require(connection: sa.Connection, problem: str, agent: str, *, lock: bool = False) -> AgentRow:
@@ -63,7 +68,7 @@ def require(connection: sa.Connection, problem: str, agent: str, *, lock: bool =
 def lock(connection: sa.Connection, agent: AgentRow) -> AgentRow:
     """The same agent as it is now, locked until the transaction ends."""
     if row := connection.execute(_LOCK_BY_ID, {"id": agent.id}).first():
-        return AgentRow(*row)
+        return _agent(row)
     raise _missing(agent.problem_name, agent.name)
 
 
@@ -76,7 +81,7 @@ def matching(
     connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
 ) -> list[AgentRow]:
     query = _ROWS.where(agents.c.name.is_not(None), *conditions).order_by(agents.c.id)
-    return [AgentRow(*row) for row in connection.execute(query.limit(limit))]
+    return [_agent(row) for row in connection.execute(query.limit(limit))]
 
 
 def of_problem(

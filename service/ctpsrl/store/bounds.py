@@ -5,21 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from ctpsrl.causal.bounds import Bounds, Evidence, TableBounds
+from ctpsrl.causal.bounds import Bounds, Evidence, bounds_as_cells, bounds_of_cells
 from ctpsrl.causal.counts import (
     CELL,
-    cells,
-    known_outcomes,
-    lines_per_pair,
-    matrix_cells,
-    tables_of,
 )
+from ctpsrl.declaration import UNUSED_VERSIONS_KEPT
 from ctpsrl.problem import Shape
 from ctpsrl.store.dialect import Now
 from ctpsrl.store.tables import bounds, problems
-
-# Versions that were only looked at are a cache; those that agents served from are a record.
-_UNSERVED_KEPT = 16
 
 
 @dataclass(frozen=True)
@@ -39,29 +32,19 @@ def find(
         return None
     lower = np.frombuffer(row.lower_cells, CELL)
     conflicts = np.frombuffer(row.conflict_cells, CELL)
-    tables = {
-        table: TableBounds(
-            known_outcomes(shape, lower, table), lines_per_pair(shape, conflicts, table) > 0
-        )
-        for table in tables_of(shape)
-    }
+    tables = bounds_of_cells(shape, lower, conflicts)
     return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
 
 
 def encode(evidence: Evidence) -> dict[str, object]:
     """The columns that hold these bounds. Made before the transaction, which stays short."""
-    shape = evidence.shape
-    lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
-    conflicts = [
-        cells(table, *np.divmod(np.flatnonzero(each.conflict), shape.actions), 0, 1)
-        for table, each in evidence.bounds.items()
-    ]
+    lower, conflicts = bounds_as_cells(evidence)
     return {
         "dataset_names": [dataset.name for dataset in evidence.datasets],
         "confidence": evidence.confidence,
-        "conflict_count": sum(map(len, conflicts)),
-        "lower_cells": np.concatenate(lower).tobytes(),
-        "conflict_cells": np.concatenate(conflicts).tobytes(),
+        "conflict_count": len(conflicts),
+        "lower_cells": lower.tobytes(),
+        "conflict_cells": conflicts.tobytes(),
     }
 
 
@@ -91,6 +74,6 @@ def keep(
     connection.execute(
         bounds.insert().values(created_at=Now()), {**identity, **columns, "served": served}
     )
-    outdated = bounds.c.version <= added - _UNSERVED_KEPT
+    outdated = bounds.c.version <= added - UNUSED_VERSIONS_KEPT
     connection.execute(bounds.delete().where(own, outdated, ~bounds.c.served))
     return added

@@ -1,57 +1,19 @@
 """Queries on decisions and their outcomes. Writers hold the agent's lock."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.records import Decision, DecisionKey
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
 from ctpsrl.store.tables import agents, decisions
 
-DecisionKey = tuple[str, int]
-
-
-@dataclass
-class Decision:
-    """`following` and `learned_following` are an observation's index, or END."""
-
-    agent_id: int
-    episode: str
-    step: int
-    number: int
-    observation: int
-    allowed: str | None
-    action: int
-    source: str
-    bounds_version: int
-    decided_at: float
-    deadline: float | None
-    default_reward: float | None
-    reward: float | None = None
-    following: int | None = None
-    truncated: bool = False
-    reward_late: bool = False
-    following_late: bool = False
-    rewarded_at: float | None = None
-    learned_at: float | None = None
-    learned_reward: float | None = None
-    learned_following: int | None = None
-
-
-def allowed_text(actions: Iterable[int]) -> str:
-    """A set of actions in the one form in which it is stored and compared."""
-    return ",".join(map(str, sorted(actions)))
-
-
-def allowed_actions(text: str | None) -> tuple[int, ...] | None:
-    return None if text is None else tuple(map(int, text.split(",")))
-
-
 _NAMES = decisions.columns.keys()
+_DECISIONS = sa.select(*decisions.c[1:])
 _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
 insert = BulkWrite(decisions)
@@ -65,12 +27,12 @@ _AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.lear
 def by_key(
     connection: sa.Connection, agent_id: int, keys: Iterable[DecisionKey]
 ) -> dict[DecisionKey, Decision]:
-    return {(row[1], row[2]): Decision(*row) for row in _BY_KEY(connection, agent_id, keys)}
+    return {(row[0], row[1]): Decision(*row) for row in _BY_KEY(connection, agent_id, keys)}
 
 
 def begun(connection: sa.Connection, agent_id: int, episodes: Iterable[str]) -> set[str]:
     """Those of these episodes that have a decision."""
-    return {row[1] for row in _BY_EPISODE(connection, agent_id, ((name,) for name in episodes))}
+    return {row[0] for row in _BY_EPISODE(connection, agent_id, ((name,) for name in episodes))}
 
 
 def in_order(
@@ -82,19 +44,30 @@ def in_order(
 ) -> list[Decision]:
     """The first decisions whose numbers are in a range, which may run downwards."""
     if episode is not None:
-        steps = (Decision(*row) for row in _BY_EPISODE(connection, agent_id, [(episode,)]))
+        steps = of_episodes(connection, agent_id, [episode])
         chosen = [decision for decision in steps if decision.number in numbers]
         return sorted(chosen, key=lambda decision: decision.number * numbers.step)[:limit]
     if not numbers:
         return []
     number = decisions.c.number
     query = (
-        sa.select(decisions)
-        .where(decisions.c.agent_id == agent_id, _IN_ORDER)
+        _DECISIONS.where(decisions.c.agent_id == agent_id, _IN_ORDER)
         .where(number.between(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1])))
         .order_by(number if numbers.step > 0 else number.desc())
     )
     return [Decision(*row) for row in connection.execute(query.limit(limit))]
+
+
+def awaiting_outcome(connection: sa.Connection, agent: AgentRow) -> list[Decision]:
+    """Those that are not learned and have no deadline, oldest first."""
+    waiting = (decisions.c.learned_at.is_(None), decisions.c.deadline.is_(None))
+    query = _DECISIONS.where(decisions.c.agent_id == agent.id, _IN_ORDER, *waiting)
+    newest = query.order_by(decisions.c.number.desc()).limit(agent.pending)
+    return [Decision(*row) for row in connection.execute(newest)][::-1]
+
+
+def of_episodes(connection: sa.Connection, agent_id: int, names: Iterable[str]) -> list[Decision]:
+    return [Decision(*row) for row in _BY_EPISODE(connection, agent_id, ((n,) for n in names))]
 
 
 def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
@@ -110,8 +83,7 @@ def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
 
 def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
     query = (
-        sa.select(decisions)
-        .where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)
+        _DECISIONS.where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)
         .where(decisions.c.deadline <= agent.now)
         .order_by(decisions.c.deadline)
     )
@@ -127,13 +99,13 @@ def outlived(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Dec
         found = (Decision(*row) for row in connection.execute(query).all())
         return list(takewhile(lambda each: each.decided_at <= agent.now - retention, found))
 
-    oldest = sa.select(decisions).where(decisions.c.agent_id == agent.id, _IN_ORDER)
+    oldest = _DECISIONS.where(decisions.c.agent_id == agent.id, _IN_ORDER)
     oldest = oldest.order_by(decisions.c.number)
     # The first look spares the second a walk past every decision that is still waiting.
     return old_ones(oldest.limit(1)) and old_ones(oldest.where(~_AWAITING_DEADLINE).limit(limit))
 
 
-def forget(connection: sa.Connection, oldest: Sequence[Decision]) -> None:
-    own = decisions.c.agent_id == oldest[0].agent_id
+def forget(connection: sa.Connection, agent_id: int, oldest: Sequence[Decision]) -> None:
+    own = decisions.c.agent_id == agent_id
     numbers = decisions.c.number.between(oldest[0].number, oldest[-1].number)
     connection.execute(decisions.delete().where(own, _IN_ORDER, numbers, ~_AWAITING_DEADLINE))

@@ -32,39 +32,43 @@ def _quoted(names: Iterable[str], prefix: str = "") -> str:
 
 
 class BulkWrite:
-    """Writes many rows with one call. A row is a dataclass with the table's columns as fields.
+    """Writes many of an agent's rows with one call. A row is a dataclass with the table's columns,
+    but the first, `agent_id`, as fields.
 
     Where the key exists, the columns in `replace` are overwritten and those in `add` are summed.
     No key may occur twice in one call.
     """
 
     def __init__(self, table: sa.Table, replace: Sequence[str] = (), add: Sequence[str] = ()):
-        names = table.columns.keys()
+        names = table.columns.keys()[1:]
         changes = [f'"{name}" = excluded."{name}"' for name in replace]
         changes += [f'"{name}" = {table.name}."{name}" + excluded."{name}"' for name in add]
         key = _quoted(table.primary_key.columns.keys())
         conflict = f" ON CONFLICT ({key}) DO UPDATE SET {', '.join(changes)}" if changes else ""
-        insert = f"INSERT INTO {table.name} ({_quoted(names)})"
+        insert = f"INSERT INTO {table.name} (agent_id, {_quoted(names)})"
         self._values = attrgetter(*names)
-        self._sqlite = f"{insert} VALUES ({', '.join('?' * len(names))}){conflict}"
+        self._sqlite = f"{insert} VALUES (?, {', '.join('?' * len(names))}){conflict}"
         # One JSON parameter costs the driver far less than one parameter per value.
         source = f"json_populate_recordset(NULL::{table.name}, %s::json)"
-        self._postgresql = f"{insert} SELECT {_quoted(names)} FROM {source}{conflict}"
+        self._postgresql = f"{insert} SELECT %s, {_quoted(names)} FROM {source}{conflict}"
 
-    def __call__(self, connection: sa.Connection, rows: Sequence[Any]) -> None:
+    def __call__(self, connection: sa.Connection, agent_id: int, rows: Sequence[Any]) -> None:
         if not rows:
             return
         if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql(self._sqlite, list(map(self._values, rows)))
+            connection.exec_driver_sql(self._sqlite, [(agent_id, *self._values(r)) for r in rows])
         else:
-            connection.exec_driver_sql(self._postgresql, (orjson.dumps(rows).decode(),))
+            connection.exec_driver_sql(self._postgresql, (agent_id, orjson.dumps(rows).decode()))
 
 
 class BulkLookup:
-    """Reads an agent's rows for many keys, by one index probe for each, whatever the statistics."""
+    """Reads an agent's rows for many keys, by one index probe for each, whatever the statistics.
+
+    They come without their first column, `agent_id`.
+    """
 
     def __init__(self, table: sa.Table, *key: str):
-        columns = _quoted(table.columns.keys(), "t.")
+        columns = _quoted(table.columns.keys()[1:], "t.")
         same = " AND ".join(f"t.{n} = json_extract(k.value, '$[{i}]')" for i, n in enumerate(key))
         self._sqlite = (
             f"SELECT {columns} FROM json_each(?) AS k CROSS JOIN {table.name} AS t"

@@ -1,14 +1,13 @@
 """Open episodes and the policies that they keep. Writers hold the agent's lock."""
 
-import secrets
 import zlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
-from numpy.typing import NDArray
 
+from ctpsrl.agent.records import OpenEpisode, Policy
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
@@ -16,8 +15,7 @@ from ctpsrl.store.tables import agents, episodes, policies
 
 
 @dataclass
-class Episode:
-    agent_id: int
+class EpisodeRow:
     episode: str
     policy_id: int
     expires_at: float
@@ -25,26 +23,13 @@ class Episode:
     default_reward: float | None
 
 
-@dataclass(frozen=True, eq=False)
-class Policy:
-    """`ranking[step, observation]` lists the actions, best first. `packed` is what is stored."""
-
-    id: int
-    ranking: NDArray[np.unsignedinteger]
-    source: str
-    bounds_version: int
-    packed: bytes
-
-    @classmethod
-    def of(cls, ranking: NDArray[np.uint16], source: str, bounds_version: int) -> "Policy":
-        narrow = np.ascontiguousarray(ranking, _entry_type(ranking.shape[2]))
-        # At horizon 1 a decision is its whole episode, so no policy is stored.
-        packed = zlib.compress(narrow.data, 1) if len(ranking) > 1 else b""
-        return cls(secrets.randbits(63), narrow, source, bounds_version, packed)
-
-
 def _entry_type(actions: int) -> str:
     return "u1" if actions <= 256 else "<u2"
+
+
+def _packed(policy: Policy) -> bytes:
+    narrow = np.ascontiguousarray(policy.ranking, _entry_type(policy.ranking.shape[2]))
+    return zlib.compress(narrow.data, 1)
 
 
 _BY_NAME = BulkLookup(episodes, "episode")
@@ -62,44 +47,57 @@ _DELETE = (
 )
 
 
-def by_name(connection: sa.Connection, agent_id: int, names: Iterable[str]) -> dict[str, Episode]:
+def by_name(
+    connection: sa.Connection, agent_id: int, names: Iterable[str]
+) -> dict[str, EpisodeRow]:
     rows = _BY_NAME(connection, agent_id, ((name,) for name in names))
-    return {row[1]: Episode(*row) for row in rows}
+    return {row[0]: EpisodeRow(*row) for row in rows}
+
+
+def still_open(connection: sa.Connection, agent: AgentRow) -> list[EpisodeRow]:
+    own = episodes.c.agent_id == agent.id, episodes.c.expires_at > agent.now
+    query = sa.select(*episodes.c[1:]).where(*own).order_by(episodes.c.expires_at)
+    return [EpisodeRow(*row) for row in connection.execute(query)]
 
 
 def load_policy(connection: sa.Connection, policy_id: int) -> Policy:
     row = connection.execute(sa.select(policies).where(policies.c.id == policy_id)).one()
     entries = np.frombuffer(zlib.decompress(row.ranking), _entry_type(row.actions))
     ranking = entries.reshape(-1, row.observations, row.actions)
-    return Policy(row.id, ranking, row.source, row.bounds_version, row.ranking)
+    return Policy(ranking, row.source, row.bounds_version, row.id)
 
 
 def start(
     connection: sa.Connection,
-    started: Sequence[tuple[Episode, Policy]],
+    agent_id: int,
+    started: Mapping[str, OpenEpisode],
     replaced_policies: Collection[int],
 ) -> None:
     """Gives episodes their policies. One that several episodes share is stored once."""
     if not started:
         return
-    new = {policy.id: policy for _, policy in started}
+    new = {episode.policy.id: episode.policy for episode in started.values()}
     for stored_id in connection.scalars(_STORED_IDS, {"ids": list(new)}):
         del new[stored_id]
     rows = [
         {
             "id": policy.id,
-            "agent_id": started[0][0].agent_id,
+            "agent_id": agent_id,
             "observations": policy.ranking.shape[1],
             "actions": policy.ranking.shape[2],
             "source": policy.source,
             "bounds_version": policy.bounds_version,
-            "ranking": policy.packed,
+            "ranking": _packed(policy),
         }
         for policy in new.values()
     ]
     if rows:
         connection.execute(policies.insert(), rows)
-    _WRITE(connection, [episode for episode, _ in started])
+    own = [
+        EpisodeRow(name, each.policy.id, each.expires_at, each.reward_window, each.default_reward)
+        for name, each in started.items()
+    ]
+    _WRITE(connection, agent_id, own)
     _drop_unused(connection, replaced_policies)
 
 

@@ -4,28 +4,22 @@ Each row carries the agent's revision at its last change, so a replica reads onl
 Writers hold the agent's lock and have raised `revision`.
 """
 
-import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import sqlalchemy as sa
 
+from ctpsrl.agent.masks import MaskCount
 from ctpsrl.causal.counts import CELL, Counts, Table
+from ctpsrl.learning import Release
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkWrite
 from ctpsrl.store.tables import live_counts, masks, releases
 
-# Masks are hashed to slots, and a slot keeps its latest mask with the count of all. That bounds
-# the storage however many masks occur, and leaves each slot's mask a fair sample of its own.
-_MASK_SLOTS = 64
-
-ReleasedRow = tuple[Table, int, int]
-
 
 @dataclass
 class _CountRow:
-    agent_id: int
     kind: int
     observation: int
     action: int
@@ -35,18 +29,12 @@ class _CountRow:
 
 
 @dataclass
-class MaskRow:
-    agent_id: int
-    observation: int
-    slot: int
-    allowed: str | None
-    seen: int
+class _MaskRow(MaskCount):
     revision: int
 
 
 @dataclass
 class _ReleaseRow:
-    agent_id: int
     bounds_version: int
     kind: int
     observation: int
@@ -64,14 +52,14 @@ _ADD_RELEASES = BulkWrite(releases, replace=["revision"])
 _COUNTS = sa.select(*live_counts.c["kind", "observation", "action", "outcome", "weight"]).where(
     _changed(live_counts)
 )
-_MASKS = sa.select(masks).where(_changed(masks))
+_MASKS = sa.select(*masks.c["observation", "slot", "allowed", "seen"]).where(_changed(masks))
 _RELEASES = sa.select(releases).where(_changed(releases))
 
 
 def add_counts(connection: sa.Connection, agent: AgentRow, counts: Counts) -> None:
     cells = counts.tolist()
-    rows = [_CountRow(agent.id, kind, o, a, y, w, agent.revision) for kind, o, a, y, w in cells]
-    _ADD_COUNTS(connection, rows)
+    rows = [_CountRow(kind, o, a, y, w, agent.revision) for kind, o, a, y, w in cells]
+    _ADD_COUNTS(connection, agent.id, rows)
 
 
 def counts_since(connection: sa.Connection, agent_id: int, revision: int) -> Counts:
@@ -80,37 +68,32 @@ def counts_since(connection: sa.Connection, agent_id: int, revision: int) -> Cou
     return np.array(sorted(map(tuple, rows)), CELL)
 
 
-def add_masks(
-    connection: sa.Connection, agent: AgentRow, met: Iterable[tuple[int, str | None]]
-) -> None:
-    rows: dict[tuple[int, int], MaskRow] = {}
-    for observation, allowed in met:
-        slot = _MASK_SLOTS if allowed is None else zlib.crc32(allowed.encode()) % _MASK_SLOTS
-        seen = rows[observation, slot].seen if (observation, slot) in rows else 0
-        rows[observation, slot] = MaskRow(
-            agent.id, observation, slot, allowed, seen + 1, agent.revision
-        )
-    _ADD_MASKS(connection, list(rows.values()))
+def add_masks(connection: sa.Connection, agent: AgentRow, met: Iterable[MaskCount]) -> None:
+    rows = [_MaskRow(**vars(each), revision=agent.revision) for each in met]
+    _ADD_MASKS(connection, agent.id, rows)
 
 
-def masks_since(connection: sa.Connection, agent_id: int, revision: int) -> list[MaskRow]:
+def masks_since(connection: sa.Connection, agent_id: int, revision: int) -> list[MaskCount]:
     rows = connection.execute(_MASKS, {"agent": agent_id, "since": revision})
-    return [MaskRow(*row) for row in rows]
+    return [MaskCount(*row) for row in rows]
 
 
 def add_releases(
-    connection: sa.Connection, agent: AgentRow, version: int, released: Iterable[ReleasedRow]
+    connection: sa.Connection, agent: AgentRow, version: int, released: Iterable[Release]
 ) -> None:
-    rows = [_ReleaseRow(agent.id, version, int(t), o, a, agent.revision) for t, o, a in released]
-    _ADD_RELEASES(connection, rows)
+    rows = [_ReleaseRow(version, int(table), o, a, agent.revision) for table, o, a in released]
+    _ADD_RELEASES(connection, agent.id, rows)
 
 
 def releases_since(
     connection: sa.Connection, agent_id: int, revision: int
-) -> list[tuple[int, ReleasedRow]]:
-    """Each release with the version of the bounds that it was judged against."""
-    rows = connection.execute(_RELEASES, {"agent": agent_id, "since": revision})
-    return [(row.bounds_version, (Table(row.kind), row.observation, row.action)) for row in rows]
+) -> dict[int, set[Release]]:
+    """By the version of the bounds that they were judged against."""
+    found: dict[int, set[Release]] = {}
+    for row in connection.execute(_RELEASES, {"agent": agent_id, "since": revision}):
+        release = Release(Table(row.kind), row.observation, row.action)
+        found.setdefault(row.bounds_version, set()).add(release)
+    return found
 
 
 def drop_releases(connection: sa.Connection, agent_id: int, except_version: int) -> None:

@@ -6,7 +6,11 @@ from typing import Annotated, Literal
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ctpsrl.api.files import accepted_format, file_response
+from ctpsrl import snapshot
+from ctpsrl.agent.odds import PolicyPage, PolicyQuery
+from ctpsrl.agent.status import AgentView
+from ctpsrl.agent.trail import AuditEntry
+from ctpsrl.api.files import accepted_format, download, file_response
 from ctpsrl.api.parameters import Observations, PathName, Step, ThePage
 from ctpsrl.api.routing import (
     AGENT,
@@ -20,11 +24,9 @@ from ctpsrl.api.routing import (
 from ctpsrl.logs import Format
 from ctpsrl.paging import Page
 from ctpsrl.schemas import LARGEST_ID, AgentIn, Text
-from ctpsrl.services.agents import audit, policy
-from ctpsrl.services.agents import managing as agents
-from ctpsrl.services.agents.audit import AuditEntry, Trail
-from ctpsrl.services.agents.managing import AgentView
-from ctpsrl.services.agents.policy import PolicyPage, PolicyQuery
+from ctpsrl.services.agents import audit, managing
+from ctpsrl.services.agents.audit import Trail
+from ctpsrl.services.agents.snapshots import export_snapshot
 
 router = new_router("Agents")
 
@@ -33,7 +35,7 @@ _AUDIT_FILES = (Format.CSV, Format.NDJSON, Format.PARQUET)
 
 @router.get(PROBLEM + "/agents")
 def list_agents(context: TheContext, problem: PathName, page: ThePage) -> Page[AgentView]:
-    return agents.list_agents(context, problem, page)
+    return managing.list_agents(context, problem, page)
 
 
 @router.put(AGENT, responses=or_created(AgentView))
@@ -42,18 +44,18 @@ def put_agent(
 ) -> AgentView:
     """Creates or changes an agent. A change keeps what was learned, and applies to new episodes."""
     changes = body.model_dump(exclude_unset=True)
-    return answer_put(response, *agents.put_agent(context, problem, agent, changes))
+    return answer_put(response, *managing.put_agent(context, problem, agent, changes))
 
 
 @router.get(AGENT)
 def get_agent(context: TheContext, problem: PathName, agent: PathName) -> AgentView:
-    return agents.get_agent(context, problem, agent)
+    return managing.get_agent(context, problem, agent)
 
 
 @router.delete(AGENT, status_code=204)
 def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> None:
     """Deletes the agent with its decisions and all that it learned."""
-    agents.delete_agent(context, problem, agent)
+    managing.delete_agent(context, problem, agent)
 
 
 @router.get(AGENT + "/policy")
@@ -71,7 +73,7 @@ def get_policy(
 ) -> PolicyPage:
     """How likely a new episode is to take each action, if all are allowed."""
     query = PolicyQuery(step, observations or (), draws)
-    return policy.estimate_policy(context, problem, agent, query, page)
+    return managing.get_policy(context, problem, agent, query, page)
 
 
 @router.get(
@@ -95,3 +97,15 @@ async def list_decisions(
     export = partial(audit.export_audit, service.context, trail, format)
     stem = f"{problem}-{agent}-decisions"
     return await service.file_work.export(partial(file_response, export, format, stem))
+
+
+@router.get(
+    AGENT + "/snapshot",
+    response_class=Response,
+    responses={200: {"content": {snapshot.MEDIA_TYPE: {}}}},
+)
+async def get_snapshot(request: Request, problem: PathName, agent: PathName) -> Response:
+    """The agent as a file for `ctpsrl.Agent.load`, which serves it where there is no network."""
+    service, name = service_of(request), f"{problem}-{agent}.ctpsrl"
+    export = partial(export_snapshot, service.context, problem, agent)
+    return await service.file_work.export(partial(download, export, snapshot.MEDIA_TYPE, name))

@@ -6,9 +6,8 @@ from fastapi import Query, Request
 
 from ctpsrl.api.parameters import Observations, PathName, Step, ThePage, TheSelection
 from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
-from ctpsrl.errors import Invalid
 from ctpsrl.report.pages import BoundsPage, EvaluationPage, ReportPage
-from ctpsrl.schemas import LARGEST_ID, EvaluationIn
+from ctpsrl.schemas import LARGEST_ID, EvaluationIn, require_version_alone
 from ctpsrl.services.catalog import answers
 from ctpsrl.services.keys import Role
 
@@ -31,10 +30,8 @@ def get_bounds(
     """One item for each observation and action: the datasets' intersection, and each one's own."""
     if version is None:
         consulted = answers.consult(context, problem, selection)
-    elif request.query_params.keys() & {"dataset", "confidence"}:
-        detail = "A `version` has its own datasets and confidence. Leave those two out."
-        raise Invalid("invalid_request", detail)
     else:
+        require_version_alone(request.query_params.keys())
         consulted = answers.consult_version(context, problem, version)
     return consulted.bounds_page(observations or (), page)
 

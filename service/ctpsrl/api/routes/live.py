@@ -8,11 +8,12 @@ from fastapi import Body, Request, Response
 from pydantic import Field
 
 from ctpsrl import limits
+from ctpsrl.agent.questions import Decided
+from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import AGENT, BusyRoute, needs, new_router, service_of
 from ctpsrl.errors import Refusal
 from ctpsrl.schemas import DecisionIn, TransitionIn
-from ctpsrl.services.agents.deciding import Decided
 from ctpsrl.services.keys import Role
 
 router = new_router("Live traffic", BusyRoute)
@@ -68,12 +69,9 @@ def _json(content: object, status: int = 200) -> Response:
     return Response(orjson.dumps(content), status, media_type="application/json")
 
 
-def _rejected(item: DecisionIn | TransitionIn, refusal: Refusal) -> Rejected:
-    return Rejected(item.episode, item.step, "rejected", ItemError(refusal.code, refusal.detail))
-
-
-def _batch(answer: DecisionResults | TransitionResults) -> Response:
-    return _json(answer, 207 if any(r.status == "rejected" for r in answer.results) else 200)
+def _batch(results: list[dict[str, Any]]) -> Response:
+    is_partial = any(result["status"] == "rejected" for result in results)
+    return _json({"results": results}, 207 if is_partial else 200)
 
 
 @router.post(AGENT + "/decisions", response_model=Decided, openapi_extra=_SERVE)
@@ -101,13 +99,7 @@ async def record_transitions(
 ) -> Response:
     """What came of decisions. Items stand or fall alone, and each is learned exactly once."""
     statuses = await service_of(request).transitions.submit(problem, agent, body)
-    results = [
-        _rejected(item, status)
-        if isinstance(status, Refusal)
-        else TransitionResult(item.episode, item.step or 0, status)
-        for item, status in zip(body, statuses, strict=True)
-    ]
-    return _batch(TransitionResults(results))
+    return _batch(transition_results(body, statuses))
 
 
 @router.post(
@@ -124,10 +116,4 @@ async def decide_batch(
 ) -> Response:
     """Several decisions at once. Items stand or fall alone."""
     answers = await service_of(request).decisions.submit(problem, agent, body)
-    results = [
-        _rejected(item, answer)
-        if isinstance(answer, Refusal)
-        else DecisionResult(**vars(answer), status="duplicate" if answer.replayed else "recorded")
-        for item, answer in zip(body, answers, strict=True)
-    ]
-    return _batch(DecisionResults(results))
+    return _batch(decision_results(body, answers))

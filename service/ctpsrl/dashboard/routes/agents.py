@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
+from ctpsrl.agent.odds import ObservationPolicy, PolicyQuery
 from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext, service_of
 from ctpsrl.dashboard.examples import first_calls
@@ -15,10 +16,8 @@ from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
-from ctpsrl.services.agents import audit, policy
-from ctpsrl.services.agents import managing as agents
+from ctpsrl.services.agents import audit, managing
 from ctpsrl.services.agents.history import agent_history
-from ctpsrl.services.agents.policy import ObservationPolicy, PolicyQuery
 from ctpsrl.services.catalog import answers, overview, problems
 from ctpsrl.services.catalog.answers import Selection
 
@@ -37,12 +36,12 @@ class _Drawing:
     released: set[tuple[str, str]]
 
     def figure(self, observation: int, item: ObservationPolicy, page: int | None) -> Figure:
-        odds = item.actions
+        odds, sign = item.actions, self.facts.problem.shape.sign
         tags: list[list[Tag]] = [
             ["released"] if (item.observation, each.action) in self.released else []
             for each in odds
         ]
-        order = ranked([each.probability for each in odds], [each.value for each in odds])
+        order = ranked([each.probability for each in odds], [sign * each.value for each in odds])
         actions = groups_shown(order, page)
         groups = []
         for action in actions.items:
@@ -68,7 +67,7 @@ def agents_page(request: Request, context: TheContext, problem: PathName) -> Res
 @router.post(PROBLEM + "/agents")
 def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Response:
     name = name_in(form, "name", "agent")
-    agents.put_agent(context, problem, name, {})
+    managing.put_agent(context, problem, name, {})
     return go_to(f"/problems/{problem}/agents/{name}")
 
 
@@ -76,8 +75,8 @@ def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Respo
 def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     mode = choice_in(form, "mode", "learn", "safe")
     # A page that is out of date must not bring a deleted agent back.
-    agents.get_agent(context, problem, agent)
-    agents.put_agent(context, problem, agent, {"mode": mode})
+    managing.get_agent(context, problem, agent)
+    managing.put_agent(context, problem, agent, {"mode": mode})
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 
@@ -94,7 +93,7 @@ def agent_page(
     thorough: bool = False,
 ) -> Response:
     """With `observation`, that one alone, and `page` is of its actions."""
-    view = agents.get_agent(context, problem, agent)
+    view = managing.get_agent(context, problem, agent)
     history = agent_history(context, problem, agent)
     consulted = answers.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = answers.findings_at(context, consulted, step).facts, consulted.problem
@@ -111,7 +110,7 @@ def agent_page(
     if listing.items:
         seconds = _THOROUGH_SECONDS if thorough else _QUICK_SECONDS
         query = PolicyQuery(step, [names[index] for index in listing.items], seconds=seconds)
-        estimate = policy.estimate_policy(context, problem, agent, query, PageRequest())
+        estimate = managing.get_policy(context, problem, agent, query, PageRequest())
         items, draws = {item.observation: item for item in estimate.items}, estimate.draws
         drawing = _Drawing(facts, {(row.observation, row.action) for row in view.released})
         own_page = None if observation is None else page

@@ -1,106 +1,52 @@
-"""Where a new episode's ranking of actions comes from: its own draw, a shared one, or safety."""
+"""Plans for the episodes that a batch begins. No transaction is open meanwhile."""
 
 import random
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from ctpsrl import limits
-from ctpsrl.learning import Draw
-from ctpsrl.services.agents.syncing import News
+from ctpsrl.agent.records import Counters, Plan, Policy
+from ctpsrl.errors import Refusal
+from ctpsrl.services.agents.syncing import Update
 from ctpsrl.services.context import Context
 from ctpsrl.services.runtime.metrics import DRAWS
-from ctpsrl.store.episodes import Policy
-
-# Packing and storing one entry of a policy.
-_SECONDS_PER_STORED_ENTRY = 3e-8
 
 
-class Choice(NamedTuple):
-    """The actions for one step and observation, best first."""
-
-    ranking: Sequence[int]
-    source: str
-    bounds_version: int
-
-
-def choice_of(policy: Policy, step: int, observation: int) -> Choice:
-    return Choice(policy.ranking[step, observation].tolist(), policy.source, policy.bounds_version)
-
-
-def _source(doubted: bool) -> str:
-    return "doubt" if doubted else "posterior"
+def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
+    """The refusals of the calls that would draw for too long. `episodes` is by call."""
+    refusals: dict[int, Refusal] = {}
+    if update.settings.mode == "learn" and not update.settings.max_staleness and episodes:
+        with context.agent(update.row).current(update, adopts=True) as agent:
+            for call, count in episodes.items():
+                try:
+                    agent.require_affordable(count)
+                except Refusal as refusal:
+                    refusals[call] = refusal
+    return refusals
 
 
-class Drawer:
-    """Draws for one batch of decisions. No transaction is open while it works."""
+def draw_plans(
+    context: Context,
+    update: Update,
+    observations: Sequence[int],
+    counters: Counters,
+    known_at: float,
+) -> Sequence[Plan]:
+    """`known_at` is the `time.monotonic()` before `update` was read."""
+    cached, settings = context.agent(update.row), update.settings
+    with cached.current(update, adopts=True) as agent:
+        if settings.mode == "safe" or not settings.max_staleness:
+            DRAWS.inc(0 if settings.mode == "safe" else len(observations))
+            return agent.plans(observations, counters)
 
-    def __init__(self, context: Context, news: News, known_at: float) -> None:
-        self._context = context
-        self._mind = context.mind(news.agent)
-        self._belief = self._mind.absorb(news)
-        self._settings = news.settings
-        self._shape = news.contents.problem.shape
-        self._known_at = known_at
-        self._draws_before = news.agent.draws
-        self._fresh_each = self._settings.mode == "learn" and self._settings.max_staleness == 0
-        self.draws = 0
-
-    def require_affordable(self, episodes: int) -> None:
-        shape, cost = self._shape, self._belief.learner.draw_cost(1)
-        if shape.horizon > 1:
-            cost += shape.pairs * shape.horizon * _SECONDS_PER_STORED_ENTRY
-        if self._fresh_each and episodes > 1:
-            remedy = "Begin fewer episodes in one batch, or set `max_staleness`."
-            limits.require_affordable(f"Drawing for {episodes:,} episodes", cost * episodes, remedy)
-
-    def policies(self, count: int) -> list[Policy]:
-        if self._settings.mode == "safe":
-            return [self._belief.safe_policy] * count
-        if self._fresh_each:
-            return [self._draw(self._next_generator()) for _ in range(count)]
-        shared = self._belief.shared.fresh(
-            self._settings.max_staleness,
-            self._known_at,
-            self._draw_aside,
-            self._context.background,
-        )
-        return random.choices(shared, k=count)
-
-    def choices(self, observations: list[int]) -> list[Choice]:
-        """At horizon 1. A fresh draw covers only the observation asked about."""
-        if not self._fresh_each:
-            policies = self.policies(len(observations))
-            return [choice_of(p, 0, o) for p, o in zip(policies, observations, strict=True)]
-        seed, first = self._settings.seed, self._draws_before + self.draws
-        if seed is None:
-            seed = random.getrandbits(63)
-        else:
-            self.draws += len(observations)
-        version = self._belief.bounds.version
-        with self._mind.steady():
-            drawn = zip(*self._belief.learner.rank(observations, seed, first), strict=True)
-        choices = [Choice(ranking, _source(doubt), version) for ranking, doubt in drawn]
-        DRAWS.inc(len(observations))
-        return choices
-
-    def _draw(self, generator: np.random.Generator) -> Policy:
-        with self._mind.steady():
-            return self._policy(self._belief.learner.draw(generator))
-
-    def _draw_aside(self) -> Policy:
+    def draw_aside() -> Policy:
         """From a copy, so that the decisions that share older draws do not wait for this one."""
-        with self._mind.steady():
-            learner = self._belief.learner.copy()
-        return self._policy(learner.draw(np.random.default_rng()))
-
-    def _policy(self, draw: Draw) -> Policy:
+        with cached.current(update) as agent:
+            copy = agent.copy()
         DRAWS.inc()
-        return Policy.of(draw.ranking, _source(draw.doubted), self._belief.bounds.version)
+        return copy.draw_policy(np.random.default_rng())
 
-    def _next_generator(self) -> np.random.Generator:
-        if self._settings.seed is None:
-            return np.random.default_rng()
-        self.draws += 1
-        return np.random.default_rng([self._settings.seed, self._draws_before + self.draws - 1])
+    assert update.loaded is not None
+    pool = update.loaded.shared
+    shared = pool.fresh(settings.max_staleness, known_at, draw_aside, context.background)
+    return random.choices(shared, k=len(observations))

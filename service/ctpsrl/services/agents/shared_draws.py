@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
-from ctpsrl.store.episodes import Policy
+from ctpsrl.agent.records import Policy
 
 # Several, so that episodes that begin together do not all explore the same way.
 _POOL_SIZE = 8

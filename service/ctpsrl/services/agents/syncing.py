@@ -1,148 +1,138 @@
-"""One agent's posterior in this process, kept level with the database."""
+"""One agent in this process, kept level with the database."""
 
 import threading
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.core import Agent
+from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Counts
-from ctpsrl.causal.values import safe_ranking
-from ctpsrl.learning import Learner, Mask, Release
+from ctpsrl.learning import Release
 from ctpsrl.services.agents.shared_draws import SharedDraws
-from ctpsrl.services.catalog.cached import Catalog, Contents, VersionedEvidence
+from ctpsrl.services.catalog.cached import Catalog, Contents
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import experience
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
-from ctpsrl.store.decisions import allowed_actions
-from ctpsrl.store.episodes import Policy
 
 
 @dataclass
-class Belief:
-    """A learner on one version of the bounds, and how far it has read the agent's experience."""
+class Loaded:
+    """An agent on the bounds and method in `basis`, and how far it has read its experience."""
 
     basis: tuple[object, ...]
-    bounds: VersionedEvidence
-    learner: Learner
+    agent: Agent
+    bounds_are_kept: bool
+    stored_releases: frozenset[Release]
     revision: int = 0
-    masks: dict[int, dict[int, Mask]] = field(default_factory=lambda: defaultdict(dict))
-    stored_releases: frozenset[Release] = frozenset()
     shared: SharedDraws = field(default_factory=SharedDraws)
 
-    @cached_property
-    def safe_policy(self) -> Policy:
-        return Policy.of(safe_ranking(self.bounds.evidence), "safe", self.bounds.version)
 
+@dataclass
+class Update:
+    """What `loaded` lacks or, while that is None, all there is, as read in one snapshot."""
 
-@dataclass(frozen=True)
-class News:
-    """What the belief in `continues` lacks, or else all there is, as read in one snapshot."""
-
-    agent: AgentRow
+    row: AgentRow
     contents: Contents
     settings: AgentSettings
     basis: tuple[object, ...]
-    continues: Belief | None
-    counts: Counts | None
-    masks: list[experience.MaskRow]
-    releases: list[tuple[int, experience.ReleasedRow]]
+    loaded: Loaded | None
+    counts: Counts | None = None
+    masks: list[MaskCount] = field(default_factory=list)
+    releases: dict[int, set[Release]] = field(default_factory=dict)
 
 
-class Mind:
+class CachedAgent:
     def __init__(self, database: Database, catalog: Catalog) -> None:
         self._database = database
         self._catalog = catalog
-        self._belief: Belief | None = None
+        self._loaded: Loaded | None = None
         self._lock = threading.Lock()
 
-    def read_news(self, connection: sa.Connection, agent: AgentRow) -> News:
-        """`connection` is the snapshot in which `agent` was read."""
+    def read_update(
+        self, connection: sa.Connection, row: AgentRow, *, whole: bool = False
+    ) -> Update:
+        """`connection` is the snapshot in which `row` was read."""
         contents = self._catalog.contents(
-            connection, agent.problem_id, agent.problem_name, agent.problem_revision
+            connection, row.problem_id, row.problem_name, row.problem_revision
         )
-        settings = AgentSettings(**agent.settings)
+        settings = AgentSettings(**row.settings)
         basis = (contents.fingerprint(settings.datasets, settings.confidence), settings.method)
-        belief = self._belief
-        if belief is not None and belief.basis != basis:
-            belief = None
-        since = belief.revision if belief else 0
-        if agent.revision <= since:
-            return News(agent, contents, settings, basis, belief, None, [], [])
+        loaded = self._loaded
+        if loaded is not None and (whole or loaded.basis != basis):
+            loaded = None
+        since = loaded.revision if loaded else 0
+        if row.revision <= since:
+            return Update(row, contents, settings, basis, loaded)
 
-        releases = experience.releases_since(connection, agent.id, since)
-        if belief and not _released(releases, belief.bounds.version) <= belief.stored_releases:
+        releases = experience.releases_since(connection, row.id, since)
+        if loaded and releases.get(loaded.agent.bounds_version, set()) - loaded.stored_releases:
             # Another replica saw a release that this one's view of the counts may never show.
-            belief, since = None, 0
-            releases = experience.releases_since(connection, agent.id, since)
-        counts = experience.counts_since(connection, agent.id, since)
+            return self.read_update(connection, row, whole=True)
+        counts = experience.counts_since(connection, row.id, since)
         plans = contents.problem.horizon > 1
-        masks = experience.masks_since(connection, agent.id, since) if plans else []
-        return News(agent, contents, settings, basis, belief, counts, masks, releases)
-
-    def absorb(self, news: News) -> Belief:
-        """A belief that knows at least `news`. Call it outside any transaction."""
-        with self._lock:
-            belief = news.continues or self._begin(news)
-            if news.agent.revision > belief.revision:
-                _catch_up(belief, news)
-            adopted = belief.bounds.version == news.agent.bounds_version
-            if not adopted or belief.learner.released != belief.stored_releases:
-                self._record(belief, news.agent)
-        return belief
+        masks = experience.masks_since(connection, row.id, since) if plans else []
+        return Update(row, contents, settings, basis, loaded, counts, masks, releases)
 
     @contextmanager
-    def steady(self) -> Iterator[None]:
-        """Keeps other threads from changing a learner while it is read. No database waits on it."""
+    def current(self, update: Update, *, adopts: bool = False) -> Iterator[Agent]:
+        """An agent that knows at least `update`, for this thread alone. Open no transaction first.
+
+        A read leaves `adopts` off, and changes nothing: the posterior is a function of the totals.
+        With it, the guard judges, and its releases and the bounds in use are stored.
+        """
         with self._lock:
-            yield
+            loaded = update.loaded = update.loaded or self._load(update, adopts)
+            _catch_up(loaded, update)
+            if adopts:
+                self._adopt(loaded, update)
+            yield loaded.agent
 
-    def _begin(self, news: News) -> Belief:
-        settings = news.settings
+    def _load(self, update: Update, adopts: bool) -> Loaded:
+        settings = update.settings
         bounds = self._catalog.evidence(
-            news.contents, settings.datasets, settings.confidence, served=True
+            update.contents, settings.datasets, settings.confidence, served=adopts
         )
-        released = _released(news.releases, bounds.version) if settings.guard else frozenset()
-        learner = Learner(bounds.evidence, settings.method, released)
-        belief = Belief(news.basis, bounds, learner, stored_releases=released)
-        _catch_up(belief, news)
-        self._belief = belief
-        return belief
+        released = update.releases.get(bounds.version, ())
+        agent = Agent(bounds.evidence, settings, bounds.version, released)
+        loaded = Loaded(update.basis, agent, bounds.served, agent.learner.released)
+        _catch_up(loaded, update)
+        self._loaded = loaded
+        return loaded
 
-    def _record(self, belief: Belief, agent: AgentRow) -> None:
-        """Stores which bounds are in use and which rows were released, which must outlive us."""
-        version, released = belief.bounds.version, belief.learner.released
+    def _adopt(self, loaded: Loaded, update: Update) -> None:
+        agent, row, settings = loaded.agent, update.row, update.settings
+        if not loaded.bounds_are_kept:
+            kept = self._catalog.evidence(
+                update.contents, settings.datasets, settings.confidence, served=True
+            )
+            agent.bounds_version, loaded.bounds_are_kept = kept.version, True
+        agent.learner.apply_guard()
+        version, released = agent.bounds_version, agent.learner.released
+        if version == row.bounds_version and released == loaded.stored_releases:
+            return
 
-        def record(connection: sa.Connection) -> None:
-            locked = agent_store.lock(connection, agent)
+        def store(connection: sa.Connection) -> None:
+            locked = agent_store.lock(connection, row)
             locked.revision += 1
-            experience.add_releases(connection, locked, version, released - belief.stored_releases)
-            if locked.bounds_version == agent.bounds_version != version:
-                experience.drop_releases(connection, agent.id, except_version=version)
-                agent_store.update(connection, agent.id, bounds_version=version)
+            experience.add_releases(connection, locked, version, released - loaded.stored_releases)
+            if locked.bounds_version == row.bounds_version != version:
+                experience.drop_releases(connection, row.id, except_version=version)
+                agent_store.update(connection, row.id, bounds_version=version)
             agent_store.save_counters(connection, locked)
 
-        self._database.write(record)
-        belief.stored_releases = released
+        self._database.write(store)
+        loaded.stored_releases, row.bounds_version = released, version
 
 
-def _released(stored: list[tuple[int, experience.ReleasedRow]], version: int) -> frozenset[Release]:
-    return frozenset(Release(*row) for judged_against, row in stored if judged_against == version)
-
-
-def _catch_up(belief: Belief, news: News) -> None:
-    if news.counts is not None and news.counts.size:
-        belief.learner.set_live(news.counts)
-        belief.learner.apply_guard()
-    for row in news.masks:
-        belief.masks[row.observation][row.slot] = Mask(allowed_actions(row.allowed), row.seen)
-    for observation in {row.observation for row in news.masks}:
-        seen = [mask for _, mask in sorted(belief.masks[observation].items())]
-        if any(mask.allowed is not None for mask in seen):
-            belief.learner.set_masks(observation, seen)
-    belief.revision = news.agent.revision
+def _catch_up(loaded: Loaded, update: Update) -> None:
+    loaded.agent.settings = update.settings
+    if update.row.revision > loaded.revision:
+        if update.counts is not None and update.counts.size:
+            loaded.agent.learner.set_live(update.counts)
+        loaded.agent.set_masks(update.masks)
+        loaded.revision = update.row.revision

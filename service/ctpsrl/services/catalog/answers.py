@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ctpsrl.causal.bounds import Evidence
-from ctpsrl.errors import NotFound
+from ctpsrl.declaration import version_not_found
 from ctpsrl.report.findings import Findings
 from ctpsrl.report.pages import Basis, VersionedBounds
 from ctpsrl.services.catalog.problems import problem_definition
@@ -39,8 +39,7 @@ def consult_version(context: Context, problem: str, version: int) -> Consulted:
     with context.database.read() as connection:
         stored = bounds_store.find(connection, head.id, definition.shape, version=version)
     if stored is None:
-        detail = f"There are no bounds of version {version}. Only those that agents used are kept."
-        raise NotFound("version_not_found", detail)
+        raise version_not_found(version)
     evidence = Evidence(definition.shape, (), stored.confidence, stored.bounds)
     basis = Basis(version, stored.dataset_names, stored.confidence)
     return Consulted(definition, evidence, basis, head.id)

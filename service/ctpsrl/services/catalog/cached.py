@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
-from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.causal.bounds import Dataset, Evidence, same_bounds, weigh_evidence
 from ctpsrl.causal.counts import total
 from ctpsrl.declaration import require_datasets
 from ctpsrl.problem import Definition
@@ -17,8 +17,8 @@ from ctpsrl.store import problems as problem_store
 from ctpsrl.store.database import Database
 from ctpsrl.store.datasets import DatasetRow
 
-# Raise this when the same counts should give other bounds: stored ones are then computed anew.
-_BOUNDS_METHOD = 1
+# Raise this when the same counts should give other bounds: stored ones are then checked anew.
+_BOUNDS_METHOD = 2
 _PROBLEMS_CACHED = 256
 
 
@@ -27,6 +27,7 @@ class VersionedEvidence:
     version: int
     evidence: Evidence
     served: bool
+    fingerprint: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +45,13 @@ class Contents:
         require_datasets(self.datasets, names or ())
         return [pair for name, pair in self.datasets.items() if names is None or name in names]
 
-    def fingerprint(self, names: Collection[str] | None, confidence: float) -> str:
+    def fingerprint(
+        self, names: Collection[str] | None, confidence: float, method: int = _BOUNDS_METHOD
+    ) -> str:
         """Equal for equal bounds, so that an upload to another dataset makes no new version."""
         shape = self.problem.shape
         states = [(row.id, row.revision, row.confounded) for row, _ in self.chosen(names)]
-        facts = (_BOUNDS_METHOD, shape.observations, shape.actions, float(confidence), states)
+        facts = (method, shape.observations, shape.actions, float(confidence), states)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
 
@@ -95,34 +98,43 @@ class Catalog:
         *,
         served: bool = False,
     ) -> VersionedEvidence:
-        """The bounds from some datasets, or all. They are computed and stored if they are new."""
+        """The bounds from some datasets, or all.
+
+        New ones are stored even for a read, since an answer's `version` can be asked for later.
+        """
         fingerprint = contents.fingerprint(names, confidence)
         found = contents.evidence.get(fingerprint)
         if found is None:
-            datasets = tuple(dataset for _, dataset in contents.chosen(names))
-            found = self._stored_or_computed(contents, datasets, confidence, fingerprint, served)
+            found = self._stored_or_computed(contents, names, confidence, served)
         if served and not found.served:
-            found = self._keep(contents, found.evidence, fingerprint, served=True)
+            found = self._keep(contents, found.evidence, found.fingerprint, served=True)
         return contents.evidence.put(fingerprint, found)
 
     def _stored_or_computed(
-        self,
-        contents: Contents,
-        datasets: tuple[Dataset, ...],
-        confidence: float,
-        fingerprint: str,
-        served: bool,
+        self, contents: Contents, names: Sequence[str] | None, confidence: float, served: bool
     ) -> VersionedEvidence:
         shape = contents.problem.shape
-        with self._database.read() as connection:
-            stored = bounds_store.find(
-                connection, contents.problem_id, shape, fingerprint=fingerprint
-            )
-        if stored is None:
-            evidence = weigh_evidence(shape, datasets, confidence)
-            return self._keep(contents, evidence, fingerprint, served)
-        evidence = Evidence(shape, datasets, confidence, stored.bounds)
-        return VersionedEvidence(stored.version, evidence, stored.served)
+        datasets = tuple(dataset for _, dataset in contents.chosen(names))
+
+        def stored(method: int) -> VersionedEvidence | None:
+            fingerprint = contents.fingerprint(names, confidence, method)
+            with self._database.read() as connection:
+                row = bounds_store.find(
+                    connection, contents.problem_id, shape, fingerprint=fingerprint
+                )
+            if row is None:
+                return None
+            evidence = Evidence(shape, datasets, confidence, row.bounds)
+            return VersionedEvidence(row.version, evidence, row.served, fingerprint)
+
+        if found := stored(_BOUNDS_METHOD):
+            return found
+        evidence = weigh_evidence(shape, datasets, confidence)
+        # What an earlier method got right keeps its version, and agents their releases.
+        for earlier in filter(None, map(stored, range(1, _BOUNDS_METHOD))):
+            if same_bounds(earlier.evidence.bounds, evidence.bounds):
+                return earlier
+        return self._keep(contents, evidence, contents.fingerprint(names, confidence), served)
 
     def _keep(
         self, contents: Contents, evidence: Evidence, fingerprint: str, served: bool
@@ -133,7 +145,7 @@ class Catalog:
             problem_store.lock_same(connection, contents.name, contents.problem_id)
             return bounds_store.keep(connection, contents.problem_id, fingerprint, columns, served)
 
-        return VersionedEvidence(self._database.write(keep), evidence, served)
+        return VersionedEvidence(self._database.write(keep), evidence, served, fingerprint)
 
 
 def _load(

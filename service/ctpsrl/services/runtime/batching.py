@@ -1,4 +1,4 @@
-"""Group commit: calls for one agent wait in a lane, and each turn takes all that have gathered."""
+"""Group commit: calls for one agent wait in a queue, and each turn takes all that have gathered."""
 
 import asyncio
 import time
@@ -43,29 +43,29 @@ class _Call(Generic[Item, Result]):
 
 
 class Batcher(Generic[Item, Result]):
-    """A lane for each agent, so that one agent's slow draws do not hold up another's."""
+    """A queue for each agent, so that one agent's slow draws do not hold up another's."""
 
     def __init__(self, handle: Handler[Item, Result], workers: Executor) -> None:
         self._handle = handle
         self._workers = workers
-        self._lanes: dict[tuple[str, str], deque[_Call[Item, Result]]] = {}
+        self._queues: dict[tuple[str, str], deque[_Call[Item, Result]]] = {}
         self._running: set[asyncio.Task[None]] = set()
 
     def submit(self, problem: str, agent: str, items: Sequence[Item]) -> asyncio.Future[Result]:
         loop = asyncio.get_running_loop()
-        if (problem, agent) not in self._lanes:
-            self._lanes[problem, agent] = deque()
+        if (problem, agent) not in self._queues:
+            self._queues[problem, agent] = deque()
             self._running.add(task := loop.create_task(self._run(problem, agent)))
             task.add_done_callback(self._running.discard)
         call: _Call[Item, Result] = _Call(items, time.monotonic(), loop.create_future())
-        self._lanes[problem, agent].append(call)
+        self._queues[problem, agent].append(call)
         return call.result
 
     async def _run(self, problem: str, agent: str) -> None:
-        lane, loop = self._lanes[problem, agent], asyncio.get_running_loop()
+        queue, loop = self._queues[problem, agent], asyncio.get_running_loop()
         room = _MOST_ITEMS
         try:
-            while turn := _take(lane, room):
+            while turn := _take(queue, room):
                 began = time.monotonic()
                 outcomes = await loop.run_in_executor(
                     self._workers, self._work, problem, agent, turn
@@ -75,7 +75,7 @@ class Batcher(Generic[Item, Result]):
                 pace = sum(len(call.items) for call in turn) / (time.monotonic() - began + 1e-6)
                 room = min(max(int(pace * _TURN_SECONDS), _LEAST_ITEMS), _MOST_ITEMS)
         finally:
-            del self._lanes[problem, agent]
+            del self._queues[problem, agent]
 
     def _work(
         self, problem: str, agent: str, turn: list[_Call[Item, Result]]
@@ -91,12 +91,12 @@ class Batcher(Generic[Item, Result]):
             return [self._work(problem, agent, [call])[0] for call in turn]
 
 
-def _take(lane: deque[_Call[Item, Result]], room: int) -> list[_Call[Item, Result]]:
+def _take(queue: deque[_Call[Item, Result]], room: int) -> list[_Call[Item, Result]]:
     too_old = time.monotonic() - _PATIENCE_SECONDS
-    while lane and lane[0].arrived < too_old:
-        lane.popleft().resolve(overloaded())
+    while queue and queue[0].arrived < too_old:
+        queue.popleft().resolve(overloaded())
     turn: list[_Call[Item, Result]] = []
-    while lane and (not turn or len(lane[0].items) <= room):
-        room -= max(len(lane[0].items), 1)
-        turn.append(lane.popleft())
+    while queue and (not turn or len(queue[0].items) <= room):
+        room -= max(len(queue[0].items), 1)
+        turn.append(queue.popleft())
     return turn

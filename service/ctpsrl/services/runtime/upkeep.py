@@ -62,7 +62,7 @@ def _apply_retention(context: Context, agent: AgentRow) -> bool:
     def work(connection: sa.Connection) -> bool:
         locked = agent_store.lock(connection, agent)
         if oldest := decision_store.outlived(connection, locked, _AT_ONCE):
-            decision_store.forget(connection, oldest)
+            decision_store.forget(connection, locked.id, oldest)
             locked.pending -= sum(decision.learned_at is None for decision in oldest)
             agent_store.save_counters(connection, locked)
         return len(oldest) == _AT_ONCE

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl import limits
+from ctpsrl.agent.core import Agent
 from ctpsrl.learning import Learner
 from ctpsrl.paging import Page, PageRequest
-from ctpsrl.services.agents.managing import current_belief
-from ctpsrl.services.context import Context
+from ctpsrl.problem import Definition
 
 _DEFAULT_DRAWS = 200
 _LEAST_DEFAULT_DRAWS = 3
@@ -52,14 +52,11 @@ class PolicyQuery:
 
 
 def estimate_policy(
-    context: Context, problem: str, agent: str, query: PolicyQuery, page: PageRequest
+    definition: Definition, agent: Agent, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
-    news, belief = current_belief(context, problem, agent)
-    definition = news.contents.problem
-    step = definition.step_of(query.step)
+    """`agent` is a copy, which nothing else changes meanwhile."""
+    step, learner = definition.step_of(query.step), agent.learner
     shown, cursor = page.of_slice(definition.observations_among(query.observations))
-    with context.mind(news.agent).steady():
-        learner = belief.learner.copy()
     # One draw as it would be served, and one from the plain posterior.
     cost = 2 * learner.draw_cost(len(shown))
     affordable = max(int(query.seconds / max(cost, 1e-9)), _LEAST_DEFAULT_DRAWS)
@@ -75,11 +72,12 @@ def estimate_policy(
 
     with ThreadPoolExecutor(2) as pool:
         values, served = pool.map(draw_values, (learner.posterior(), learner))
-    if news.settings.mode == "safe":
-        safe = belief.safe_policy.ranking[step, list(shown), :1]
+    if agent.settings.mode == "safe":
+        safe = agent.safe_policy.ranking[step, list(shown), :1]
         probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
     else:
-        best = served == served.max(axis=2, keepdims=True)
+        merit = definition.shape.sign * served
+        best = merit == merit.max(axis=2, keepdims=True)
         probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
     figures = np.stack(
         [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1

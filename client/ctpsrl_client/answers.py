@@ -1,0 +1,64 @@
+"""Answers are plain dictionaries and lists. These add a DataFrame, and a look in a notebook."""
+
+from collections.abc import Iterable, Mapping
+from importlib import import_module
+from typing import Any, Literal, cast
+
+from ctpsrl_client import types
+from ctpsrl_client.report_html import report_html
+
+Library = Literal["pandas", "polars", "pyarrow"]
+
+
+def to_frame(
+    answer: Mapping[str, Any] | Iterable[Mapping[str, Any]], library: Library = "pandas"
+) -> Any:
+    """A list, or an answer's `items`, as a table. An item with `actions` gives a row for each."""
+    items = answer["items"] if isinstance(answer, Mapping) else answer
+    rows = [row for item in items for row in _rows(item)]
+    columns = {name: [row.get(name) for row in rows] for row in rows[:1] for name in row}
+    if library not in ("pandas", "polars", "pyarrow"):
+        raise ValueError(f"`library` is pandas, polars or pyarrow, and not {library!r}.")
+    try:
+        module = import_module(library)
+    except ImportError:
+        raise ImportError(f"to_frame needs {library}. Install it, or name another.") from None
+    return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+
+
+def _rows(item: Mapping[str, Any]) -> Iterable[Mapping[str, Any]]:
+    if "by_dataset" in item:
+        moves = {
+            key: item["transitions"][key] for key in ("slack", "conflict") if item["transitions"]
+        }
+        ends = item["reward"] | {f"transitions_{key}": value for key, value in moves.items()}
+        return [{"observation": item["observation"], "action": item["action"], **ends}]
+    if "observation" not in item or "actions" not in item:
+        return [item]
+    rows = [{"observation": item["observation"], **action} for action in item["actions"]]
+    for row in rows if "safe_action" in item else ():
+        row |= {"safe": row["action"] == item["safe_action"], "decided": item["decided"]}
+    return rows
+
+
+class Items(list[Any]):
+    def to_frame(self, library: Library = "pandas") -> Any:
+        return to_frame(self, library)
+
+
+class Answer(dict[str, Any]):
+    def to_frame(self, library: Library = "pandas") -> Any:
+        return to_frame(self, library)
+
+
+class Report(Answer):
+    problem = ""
+
+    @classmethod
+    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Report:
+        report = cls(answer)
+        report.problem = problem
+        return cast(types.Report, report)
+
+    def _repr_html_(self) -> str:
+        return report_html(self.problem, cast(types.Report, self))

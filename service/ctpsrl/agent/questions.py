@@ -1,0 +1,66 @@
+"""A request for a decision, and its answer."""
+
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from ctpsrl.agent.records import DecisionKey, Policy
+from ctpsrl.errors import Refusal
+from ctpsrl.problem import Definition
+
+
+class DecisionRequest(Protocol):
+    @property
+    def episode(self) -> str | None: ...
+    @property
+    def step(self) -> int | None: ...
+    @property
+    def observation(self) -> str | None: ...
+    @property
+    def allowed(self) -> Sequence[str] | None: ...
+
+
+@dataclass
+class Decided:
+    """The action to carry out. `replayed` says that this step had been decided before."""
+
+    episode: str
+    step: int
+    observation: str
+    action: str
+    action_index: int
+    replayed: bool
+
+
+class Question(NamedTuple):
+    """A request in indices. An id that we made up (`is_new`) is known to no one else."""
+
+    key: DecisionKey
+    observation: int
+    allowed: frozenset[int] | None
+    is_new: bool
+
+    def fits(self, policy: Policy) -> bool:
+        """False once the episode meets a label that was appended after its draw."""
+        _, observations, actions = policy.ranking.shape
+        return bool(self.observation < observations and max(self.allowed or (0,)) < actions)
+
+
+def question_of(problem: Definition, request: DecisionRequest) -> Question | Refusal:
+    try:
+        step = problem.step_of(request.step)
+        observation = problem.observation_of(request.observation)
+        allowed = None
+        if (labels := request.allowed) is not None:
+            allowed = frozenset(problem.actions.require(label, "action") for label in labels)
+    except Refusal as refusal:
+        return refusal
+    episode = request.episode
+    return Question((episode or new_episode_id(), step), observation, allowed, episode is None)
+
+
+def new_episode_id() -> str:
+    """The time comes first, so that new ids fall at one end of an index."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"

@@ -1,0 +1,35 @@
+"""The answer to each item of a batch, as JSON values. Items stand or fall alone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.questions import Decided, DecisionRequest
+from ctpsrl.errors import Refusal
+
+
+def decision_results(
+    requests: Sequence[DecisionRequest], answers: Sequence[Decided | Refusal]
+) -> list[dict[str, Any]]:
+    return [
+        _rejected(request, answer)
+        if isinstance(answer, Refusal)
+        else {**vars(answer), "status": "duplicate" if answer.replayed else "recorded"}
+        for request, answer in zip(requests, answers, strict=True)
+    ]
+
+
+def transition_results(
+    transitions: Sequence[Transition], statuses: Sequence[Status | Refusal]
+) -> list[dict[str, Any]]:
+    return [
+        _rejected(item, status)
+        if isinstance(status, Refusal)
+        else {"episode": item.episode, "step": item.step or 0, "status": status}
+        for item, status in zip(transitions, statuses, strict=True)
+    ]
+
+
+def _rejected(item: DecisionRequest | Transition, refusal: Refusal) -> dict[str, Any]:
+    error = {"code": refusal.code, "detail": refusal.detail}
+    return {"episode": item.episode, "step": item.step, "status": "rejected", "error": error}

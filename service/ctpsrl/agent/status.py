@@ -1,0 +1,95 @@
+"""An agent as it is shown: its settings, counts, released pairs and warnings."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from ctpsrl.agent.core import Agent
+from ctpsrl.agent.records import Counters
+from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.causal.counts import Table
+from ctpsrl.paging import moment
+from ctpsrl.problem import Definition
+
+_MANY_PENDING = 100
+
+
+@dataclass(frozen=True)
+class AgentCounts:
+    """`learned` decisions are in the posterior, `pending` ones not yet; `late` ones got an
+    outcome after their deadline."""
+
+    episodes: int
+    decisions: int
+    learned: int
+    pending: int
+    late: int
+
+
+@dataclass(frozen=True)
+class ReleasedRow:
+    """A pair whose live outcomes contradict the logs, so that the agent now ignores those."""
+
+    observation: str
+    action: str
+    table: Literal["reward", "transitions"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentView(AgentSettings):
+    name: str
+    counts: AgentCounts
+    released: list[ReleasedRow]
+    bounds_version: int
+    warnings: list[str]
+    created_at: datetime
+
+
+def view_of(
+    name: str, problem: Definition, agent: Agent, counters: Counters, created_at: float
+) -> AgentView:
+    counts = AgentCounts(
+        counters.episodes, counters.decisions, counters.learned, counters.pending, counters.late
+    )
+    released = [
+        ReleasedRow(
+            problem.observations[observation],
+            problem.actions[action],
+            "reward" if table == Table.REWARDS else "transitions",
+        )
+        for table, observation, action in sorted(agent.released)
+    ]
+    return AgentView(
+        **vars(agent.settings),
+        name=name,
+        counts=counts,
+        released=released,
+        bounds_version=agent.bounds_version,
+        warnings=_warnings(agent.settings, counts, released),
+        created_at=moment(created_at),
+    )
+
+
+def _warnings(
+    settings: AgentSettings, counts: AgentCounts, released: list[ReleasedRow]
+) -> list[str]:
+    warnings = []
+    if settings.mode == "safe" and released:
+        warnings.append(
+            "Safe mode goes by the logs alone, and live outcomes have refuted some of them: see "
+            "the released pairs. Withdraw the stale logs, or go back to learning."
+        )
+    # Not `pending`, which forgets the decisions that retention has removed unlearned.
+    silent = counts.decisions - counts.learned
+    if settings.reward_window is None and silent >= max(_MANY_PENDING, counts.decisions / 5):
+        warnings.append(
+            f"{silent:,} of {counts.decisions:,} decisions have no outcome. If only successes are "
+            "reported, the agent learns that everything succeeds: report zeros too, or set "
+            "`reward_window` and `default_reward`."
+        )
+    if counts.late >= max(_MANY_PENDING, counts.learned / 20):
+        warnings.append(
+            f"{counts.late:,} outcomes came after their deadline and were not learned. "
+            "A longer `reward_window` would take them in."
+        )
+    return warnings

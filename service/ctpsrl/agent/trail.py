@@ -1,0 +1,92 @@
+"""The audit trail: a decision with its outcome, in labels, and a file of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from ctpsrl.agent.records import Decision, Source, allowed_actions
+from ctpsrl.causal.counts import END
+from ctpsrl.logs.options import Format
+from ctpsrl.logs.stored.export import convert_ndjson
+from ctpsrl.paging import moment
+from ctpsrl.problem import Definition
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
+    at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
+    for a draw that ignored the logs."""
+
+    number: int
+    episode: str
+    step: int
+    observation: str
+    allowed: list[str] | None
+    action: str
+    source: Source
+    bounds_version: int
+    decided_at: datetime
+    deadline: datetime | None
+    reward: float | None
+    next_observation: str | None
+    terminated: bool
+    truncated: bool
+    late: bool
+    rewarded_at: datetime | None
+    learned_at: datetime | None
+    learned_reward: float | None
+    learned_next_observation: str | None
+    learned_terminated: bool
+
+
+_FILE_TYPES: dict[object, str] = {
+    int: "BIGINT",
+    bool: "BOOLEAN",
+    float | None: "DOUBLE",
+    datetime: "TIMESTAMPTZ",
+    datetime | None: "TIMESTAMPTZ",
+    list[str] | None: "VARCHAR[]",
+}
+_FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in fields(AuditEntry)}
+
+
+def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
+    def label(following: int | None) -> str | None:
+        return None if following is None or following == END else problem.observations[following]
+
+    allowed = allowed_actions(decision.allowed)
+    return AuditEntry(
+        decision.number,
+        decision.episode,
+        decision.step,
+        problem.observations[decision.observation],
+        None if allowed is None else [problem.actions[action] for action in allowed],
+        problem.actions[decision.action],
+        decision.source,
+        decision.bounds_version,
+        moment(decision.decided_at),
+        None if decision.deadline is None else moment(decision.deadline),
+        decision.reward,
+        label(decision.following),
+        decision.following == END,
+        bool(decision.truncated),
+        bool(decision.reward_late or decision.following_late),
+        None if decision.rewarded_at is None else moment(decision.rewarded_at),
+        None if decision.learned_at is None else moment(decision.learned_at),
+        decision.learned_reward,
+        label(decision.learned_following),
+        decision.learned_following == END,
+    )
+
+
+def export_trail(entries: Iterable[AuditEntry], format: Format, scratch: Path) -> Path:
+    """As one file in `scratch`."""
+    path = scratch / "decisions.ndjson"
+    with path.open("wb") as file:
+        option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
+        file.writelines(orjson.dumps(entry, option=option) for entry in entries)
+    return path if format == Format.NDJSON else convert_ndjson(path, _FILE_COLUMNS, format, scratch)

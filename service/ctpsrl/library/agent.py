@@ -1,0 +1,279 @@
+"""An agent in this process, and an episode with it."""
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
+
+from pydantic import TypeAdapter
+
+from ctpsrl.agent.odds import PolicyQuery, estimate_policy
+from ctpsrl.agent.questions import new_episode_id
+from ctpsrl.agent.results import decision_results, transition_results
+from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.agent.status import view_of
+from ctpsrl.agent.trail import AuditEntry, entry_of, export_trail
+from ctpsrl.declaration import require_datasets
+from ctpsrl.errors import Invalid, NotFound, Refusal
+from ctpsrl.library.agent_state import AgentState
+from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
+from ctpsrl.logs import Format
+from ctpsrl.schemas import AgentIn, DecisionIn, QueryIn, TransitionIn
+from ctpsrl.snapshot import read_snapshot, write_snapshot
+from ctpsrl_client import RejectedError, types, values
+from ctpsrl_client.answers import Items
+from ctpsrl_client.files import FileName, trail_media_type
+from ctpsrl_client.flows import given
+from ctpsrl_client.sources import Table, items_of
+from ctpsrl_client.types import Label
+
+if TYPE_CHECKING:
+    from ctpsrl.library.problem import Problem
+
+_SETTINGS = TypeAdapter(AgentIn)
+_QUERY = TypeAdapter(QueryIn)
+_QUESTION, _QUESTIONS = TypeAdapter(DecisionIn), TypeAdapter(list[DecisionIn])
+_TRANSITION, _TRANSITIONS = TypeAdapter(TransitionIn), TypeAdapter(list[TransitionIn])
+
+# What a service does by its clock, between calls.
+_SERVICE_ONLY: dict[str, Any] = {
+    "reward_window": None,
+    "default_reward": None,
+    "retention": None,
+    "max_staleness": 0,
+}
+
+
+class Agent:
+    """Chooses actions, and learns from what came of them. Get one from `Problem.agent` or `load`.
+
+    Its calls, answers and errors are those of `ctpsrl_client.Agent`. Threads may share it.
+    """
+
+    problem: "Problem"
+    name: str
+    _state: AgentState | None
+
+    def __init__(self) -> None:
+        raise TypeError("An agent comes from problem.agent(...) or from Agent.load(file).")
+
+    @classmethod
+    def _new(cls, problem: "Problem", name: str, settings: Mapping[str, Any]) -> Self:
+        agent = cls._of(problem, AgentState(problem._catalog, name, AgentSettings()))
+        agent.put(**settings)
+        return agent
+
+    @classmethod
+    def _of(cls, problem: "Problem", state: AgentState) -> Self:
+        agent = cls.__new__(cls)
+        agent.problem, agent.name, agent._state = problem, state.name, state
+        return agent
+
+    @classmethod
+    @call
+    def load(cls, file: FileName) -> Self:
+        """What `save` wrote, or a service's snapshot. `problem` has its datasets' counts."""
+        from ctpsrl.library.problem import Problem
+
+        with Path(file).open("rb") as opened:
+            saved = read_snapshot(opened)
+        if left := _service_only(saved.settings):
+            remedy = " Report every reward, zeros included." * ("reward_window" in left)
+            told = f"Only a service can keep {', '.join(left)}, so this agent does not.{remedy}"
+            warnings.warn(told, stacklevel=3)
+        problem = Problem._of_saved(saved)
+        state = AgentState(problem._catalog, saved.name, replace(saved.settings, **_SERVICE_ONLY))
+        state.restore(saved)
+        state.current()
+        agent = problem._agents[saved.name] = cls._of(problem, state)
+        return agent
+
+    @call
+    def save(self, file: FileName) -> Path:
+        """All that the agent needs to go on as it would have, as data."""
+        with self.problem._catalog.lock:
+            snapshot = self._alive.snapshot()
+            return save_as(file, lambda scratch: write_snapshot(snapshot, scratch / "agent"))
+
+    def __reduce__(self) -> Any:
+        raise TypeError("An agent is not pickled or copied. Use agent.save and Agent.load.")
+
+    def __repr__(self) -> str:
+        return f"<ctpsrl.Agent {self.name!r} of {self.problem._catalog.name!r}>"
+
+    @property
+    def _alive(self) -> AgentState:
+        if self._state is None:
+            raise NotFound("agent_not_found", f"The agent {self.name!r} was deleted.")
+        return self._state
+
+    @property
+    def _settings(self) -> AgentSettings:
+        return self._alive.journal.settings
+
+    def episode(self, id: Label | None = None, *, step: int = 0) -> "Episode":
+        """A new episode or, with its `id` and `step`, one begun earlier."""
+        return Episode(
+            self, new_episode_id() if values.plain(id) is None else cast(Label, id), step
+        )
+
+    @call
+    def put(self, **settings: Unpack[types.Settings]) -> types.AgentInfo:
+        """Changes the agent. A setting left out keeps its value."""
+        changes = validated(_SETTINGS, settings, values.plain).model_dump(exclude_unset=True)
+        catalog = self.problem._catalog
+        with catalog.lock:
+            changed = replace(self._settings, **changes)
+            if asked := _service_only(changed):
+                detail = f"Only a service can keep {', '.join(asked)}: use `ctpsrl serve`."
+                raise Invalid("needs_service", detail)
+            changed.require_fit(catalog.problem)
+            require_datasets(catalog.datasets, changed.datasets or ())
+            self._alive.configure(changed)
+            return self.get()
+
+    @call
+    def get(self) -> types.AgentInfo:
+        with self.problem._catalog.lock:
+            state = self._alive
+            agent, journal = state.current(), state.journal
+            view = view_of(self.name, journal.problem, agent, journal.counters, state.created_at)
+        return cast(types.AgentInfo, as_json(view))
+
+    @call
+    def delete(self) -> None:
+        with self.problem._catalog.lock:
+            del self.problem._agents[self._alive.name]
+            self.problem._named.pop(self.name, None)
+            self._state = None
+
+    @call
+    def decide(
+        self,
+        observation: Label | None = None,
+        *,
+        episode: Label | None = None,
+        step: int | None = None,
+        allowed: Iterable[Label] | None = None,
+    ) -> types.Decision:
+        fields = given(episode=episode, step=step, observation=observation, allowed=allowed)
+        request = validated(_QUESTION, fields, values.live_fields)
+        with self.problem._catalog.lock:
+            [answer] = self._alive.decide([request])
+        if isinstance(answer, Refusal):
+            raise answer
+        return cast(types.Decision, vars(answer))
+
+    @call
+    def decide_batch(self, questions: Iterable[types.Question] | Table) -> list[types.Decision]:
+        """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
+        requests = validated(_QUESTIONS, items_of(questions), _each_plain)
+        with self.problem._catalog.lock:
+            return _unless_rejected(decision_results(requests, self._alive.decide(requests)))
+
+    @call
+    def record(
+        self, transitions: Iterable[types.Transition] | Table
+    ) -> list[types.TransitionResult]:
+        """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
+        return self._record(validated(_TRANSITIONS, items_of(transitions), _each_plain))
+
+    def _record(self, transitions: Sequence[TransitionIn]) -> list[types.TransitionResult]:
+        with self.problem._catalog.lock:
+            return _unless_rejected(
+                transition_results(transitions, self._alive.record(transitions))
+            )
+
+    @call
+    def policy(
+        self,
+        *,
+        step: int = 0,
+        observations: Label | Sequence[Label] | None = None,
+        draws: int | None = None,
+    ) -> types.Policy:
+        """How likely a new episode is to take each action, if all are allowed."""
+        asked = validated(
+            _QUERY, given(step=step, observation=observations, draws=draws), values.query
+        )
+        with self.problem._catalog.lock:
+            agent, problem = self._alive.current().copy(), self.problem._catalog.problem
+        query = PolicyQuery(asked.step, asked.observation, asked.draws)
+        return cast(types.Policy, as_answer(estimate_policy(problem, agent, query, EVERYTHING)))
+
+    def _trail(self, episode: str | None = None) -> list[AuditEntry]:
+        with self.problem._catalog.lock:
+            problem, kept = self.problem._catalog.problem, self._alive.journal.decisions.values()
+            return [entry_of(problem, each) for each in kept if episode in (None, each.episode)]
+
+    @call
+    def decisions(self, *, episode: Label | None = None) -> list[types.AuditEntry]:
+        """The audit trail, oldest first."""
+        return Items(as_json(self._trail(None if episode is None else values.label(episode))))
+
+    @call
+    def export_decisions(self, file: FileName) -> Path:
+        """Saves the audit trail as .csv, .ndjson or .parquet."""
+        return save_as(file, partial(export_trail, self._trail(), Format(trail_media_type(file))))
+
+    @call
+    def forget_decisions(self) -> int:
+        """Frees the memory of the decisions that are done with, and returns their number.
+
+        What was learned stays. As past a service's `retention`, they can no longer be replayed.
+        """
+        with self.problem._catalog.lock:
+            return self._alive.journal.forget_finished()
+
+
+class Episode:
+    """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
+
+    def __init__(self, agent: Agent, id: Label, step: int) -> None:
+        self._agent = agent
+        self.id = id
+        self.step = step
+
+    def decide(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> types.Decision:
+        """The whole decision for the current step, `action_index` included."""
+        return self._agent.decide(observation, episode=self.id, step=self.step, allowed=allowed)
+
+    def act(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> str:
+        """The action for the current step."""
+        return self.decide(observation, allowed=allowed)["action"]
+
+    @call
+    def record(
+        self,
+        reward: float | None = None,
+        next_observation: Label | None = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> types.Status:
+        """Reports what came of the current step, and moves on to the next."""
+        fields = values.transition(
+            self.id, self.step, reward, next_observation, terminated, truncated
+        )
+        [result] = self._agent._record([validated(_TRANSITION, fields, values.live_fields)])
+        self.step += 1
+        return result["status"]
+
+
+def _service_only(settings: AgentSettings) -> list[str]:
+    return [name for name, off in _SERVICE_ONLY.items() if getattr(settings, name) != off]
+
+
+def _each_plain(items: Sequence[Any]) -> list[Any]:
+    return [values.live_fields(item) if isinstance(item, Mapping) else item for item in items]
+
+
+def _unless_rejected(results: list[dict[str, Any]]) -> list[Any]:
+    if any(result["status"] == "rejected" for result in results):
+        raise RejectedError(results)
+    return Items(results)

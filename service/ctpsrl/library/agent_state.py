@@ -1,0 +1,141 @@
+"""An agent with its whole journal and all that it learned, in memory."""
+
+import time
+from collections.abc import Sequence
+from itertools import takewhile
+
+import numpy as np
+
+from ctpsrl.agent import outcomes
+from ctpsrl.agent.core import Agent
+from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.masks import MaskCounts, count_masks
+from ctpsrl.agent.outcomes import Status, Step, Transition
+from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
+from ctpsrl.agent.records import Counters, Plan
+from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.errors import Refusal
+from ctpsrl.learning import Release
+from ctpsrl.library.catalog import Catalog
+from ctpsrl.snapshot import Snapshot
+
+_STEPS_BEFORE_SUMMING = 10_000
+
+
+class AgentState:
+    """The caller holds the catalog's lock."""
+
+    def __init__(self, catalog: Catalog, name: str, settings: AgentSettings) -> None:
+        self.name = name
+        self.created_at = time.time()
+        self.journal = Journal(catalog.problem, settings, Counters(), self.created_at)
+        self._catalog = catalog
+        self._agent: Agent | None = None
+        self._revision = -1
+        # The live totals, from which the posterior is made anew when the logs change.
+        self._counts: Counts = np.empty(0, CELL)
+        self._steps: list[Step] = []
+        self._masks: MaskCounts = {}
+        self._released: tuple[int, frozenset[Release]] = 0, frozenset()
+
+    def restore(self, saved: Snapshot) -> None:
+        journal = self.journal
+        self.created_at, journal.counters = saved.created_at, saved.counters
+        journal.decisions = {(each.episode, each.step): each for each in saved.decisions}
+        journal.episodes = saved.episodes
+        if saved.problem.horizon > 1:
+            journal.begun = {each.episode for each in saved.decisions} | saved.episodes.keys()
+        self._counts, self._released = saved.live, (saved.bounds_version, saved.released)
+        self._masks = {(each.observation, each.slot): each for each in saved.masks}
+
+    def snapshot(self) -> Snapshot:
+        agent, journal = self.current(), self.journal
+        version, released = self._all_released()
+        return Snapshot(
+            self.name,
+            self._catalog.name,
+            self.created_at,
+            journal.problem,
+            agent.evidence.datasets,
+            journal.settings,
+            agent.bounds_version,
+            journal.counters,
+            self._live_counts(),
+            list(self._masks.values()),
+            released if version == agent.bounds_version else frozenset(),
+            list(journal.decisions.values()),
+            journal.episodes,
+        )
+
+    def configure(self, settings: AgentSettings) -> None:
+        self.journal.settings, self._revision = settings, -1
+        self.current().learner.apply_guard()
+
+    def current(self) -> Agent:
+        """The agent on the problem's present labels and logs."""
+        catalog, agent = self._catalog, self._agent
+        if agent is not None and self._revision == catalog.revision:
+            return agent
+        settings, self.journal.problem = self.journal.settings, catalog.problem
+        bounds = catalog.bounds(settings.datasets, settings.confidence, served=True)
+        version = bounds.basis.version
+        if not agent or (agent.bounds_version, agent.settings.method) != (version, settings.method):
+            judged_against, released = self._all_released()
+            self._released = version, released if judged_against == version else frozenset()
+            agent = Agent(bounds.evidence, settings, *self._released)
+            agent.learner.set_live(self._live_counts())
+            agent.set_masks(list(self._masks.values()))
+        agent.settings, self._agent, self._revision = settings, agent, catalog.revision
+        return agent
+
+    def _all_released(self) -> tuple[int, frozenset[Release]]:
+        """With the bounds that they were judged against. They outlast a pause of the guard."""
+        version, released = self._released
+        return version, released | self._agent.learner.released if self._agent else released
+
+    def _live_counts(self) -> Counts:
+        if self._steps:
+            added = outcomes.counts_of(self.journal.problem, self._steps)
+            self._counts, self._steps = total([self._counts, added]), []
+        return self._counts
+
+    def decide(self, requests: Sequence[DecisionRequest]) -> list[Decided | Refusal]:
+        agent, journal, changes = self.current(), self.journal, Changes()
+        problem, journal.now = journal.problem, time.time()
+        asked = [question_of(problem, request) for request in requests]
+        questions = [each for each in asked if isinstance(each, Question)]
+        if journal.episodes:
+            self._drop_expired(questions)
+        plans: dict[str, Plan] = {}
+        if needing := journal.needing_plans(questions):
+            drawn = agent.plans(list(needing.values()), journal.counters)
+            plans = dict(zip(needing, drawn, strict=True))
+        answers = [
+            journal.decide(each, plans, changes) if isinstance(each, Question) else each
+            for each in asked
+        ]
+        if problem.horizon > 1:
+            agent.set_masks(count_masks(changes.decided, self._masks))
+        return answers
+
+    def _drop_expired(self, questions: Sequence[Question]) -> None:
+        """Those asked about, and the oldest, so that abandoned episodes do not pile up."""
+        episodes, now = self.journal.episodes, self.journal.now
+        oldest = takewhile(lambda name: episodes[name].expires_at <= now, episodes)
+        for name in [*oldest, *(question.key[0] for question in questions)]:
+            if name in episodes and episodes[name].expires_at <= now:
+                del episodes[name]
+
+    def record(self, transitions: Sequence[Transition]) -> list[Status | Refusal]:
+        journal, changes = self.journal, Changes()
+        journal.problem, journal.now = self._catalog.problem, time.time()
+        statuses = [journal.record(transition, changes) for transition in transitions]
+        steps = list(map(outcomes.step_of, changes.learned))
+        self._steps += steps
+        # With a new label, the posterior is too small for these, and is made anew before its use.
+        if self._agent and self._agent.evidence.shape == journal.problem.shape:
+            self._agent.learner.add_steps(steps)
+        if len(self._steps) >= _STEPS_BEFORE_SUMMING:
+            self._live_counts()
+        return statuses

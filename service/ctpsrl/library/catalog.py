@@ -1,0 +1,104 @@
+"""A problem, its datasets and the versions of its bounds, in memory."""
+
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ctpsrl.causal.bounds import Dataset, Evidence, bounds_as_cells, bounds_of_cells, weigh_evidence
+from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.declaration import (
+    UNUSED_VERSIONS_KEPT,
+    require_datasets,
+    require_room_for_datasets,
+    version_not_found,
+)
+from ctpsrl.problem import Definition
+from ctpsrl.report.pages import Basis, VersionedBounds
+
+
+@dataclass
+class HeldDataset:
+    """`parts` has each upload's counts and decisions. `changed` is the revision that made them."""
+
+    name: str
+    changed: int
+    confounded: bool = True
+    parts: dict[int, tuple[Counts, int]] = field(default_factory=dict)
+    created_at: float = field(default_factory=time.time)
+
+    def dataset(self) -> Dataset:
+        counts = total([np.empty(0, CELL), *(counts for counts, _ in self.parts.values())])
+        return Dataset(self.name, counts, self.confounded)
+
+
+class Catalog:
+    """`revision` rises with every change. One lock serves the problem and all its agents."""
+
+    def __init__(self, name: str, problem: Definition, last_version: int = 0) -> None:
+        self.name = name
+        self.problem = problem
+        self.created_at = time.time()
+        self.datasets: dict[str, HeldDataset] = {}
+        self.revision = 0
+        self.lock = threading.RLock()
+        self._last_version = last_version
+        self._versions: dict[tuple[object, ...], VersionedBounds] = {}
+        self._served: set[int] = set()
+
+    def ensure_datasets(self, names: Collection[str]) -> None:
+        require_room_for_datasets(len({*self.datasets, *names}))
+        self.revision += 1
+        for name in names:
+            self.datasets.setdefault(name, HeldDataset(name, self.revision))
+
+    def add_part(self, dataset: str, upload: int, counts: Counts, rows: int) -> None:
+        self.revision += 1
+        held = self.datasets[dataset]
+        held.parts[upload], held.changed = (counts, rows), self.revision
+
+    def remove_parts(self, upload: int) -> None:
+        self.revision += 1
+        for held in self.datasets.values():
+            if held.parts.pop(upload, None):
+                held.changed = self.revision
+
+    def bounds(
+        self, names: Collection[str] | None, confidence: float, *, served: bool = False
+    ) -> VersionedBounds:
+        """From some datasets, or all. Those that an agent has `served` from are kept."""
+        require_datasets(self.datasets, names or ())
+        chosen = [held for name, held in self.datasets.items() if names is None or name in names]
+        states = ((held.name, held.changed, held.confounded) for held in chosen)
+        key = (self.problem.shape, confidence, *states)
+        if (found := self._versions.get(key)) is None:
+            datasets = [held.dataset() for held in chosen]
+            evidence = weigh_evidence(self.problem.shape, datasets, confidence)
+            self._last_version += 1
+            basis = Basis(self._last_version, [held.name for held in chosen], confidence)
+            found = self._versions[key] = VersionedBounds(self.problem, evidence, basis)
+            self._drop_unused()
+        if served:
+            self._served.add(found.basis.version)
+        return found
+
+    def _drop_unused(self) -> None:
+        outdated = self._last_version - UNUSED_VERSIONS_KEPT
+        self._versions = {
+            key: each
+            for key, each in self._versions.items()
+            if each.basis.version > outdated or each.basis.version in self._served
+        }
+
+    def version(self, number: int) -> VersionedBounds:
+        """The bounds as they were, without the datasets, which may have changed since."""
+        for each in self._versions.values():
+            if each.basis.version == number:
+                shape, confidence = self.problem.shape, each.basis.confidence
+                bounds = bounds_of_cells(shape, *bounds_as_cells(each.evidence))
+                return VersionedBounds(
+                    self.problem, Evidence(shape, (), confidence, bounds), each.basis
+                )
+        raise version_not_found(number)

@@ -1,0 +1,246 @@
+"""A problem in this process: its declaration, its logs, and what they tell."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal, Self, Unpack
+from weakref import WeakValueDictionary
+
+from pydantic import TypeAdapter
+
+from ctpsrl.causal.counts import Table, lines_per_pair
+from ctpsrl.declaration import (
+    DatasetView,
+    ProblemView,
+    dataset_not_found,
+    declared,
+    extended,
+    require_unused,
+)
+from ctpsrl.library.agent import Agent
+from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
+from ctpsrl.library.catalog import Catalog, HeldDataset
+from ctpsrl.library.uploads import SAVED, Uploads
+from ctpsrl.logs import Format
+from ctpsrl.paging import moment
+from ctpsrl.report.pages import VersionedBounds
+from ctpsrl.schemas import DatasetIn, EvaluationIn, ProblemIn, QueryIn, require_version_alone
+from ctpsrl.snapshot import Snapshot
+from ctpsrl_client import types, values
+from ctpsrl_client.answers import Items, Report
+from ctpsrl_client.files import FileName, media_type_of
+from ctpsrl_client.flows import given
+from ctpsrl_client.names import checked
+from ctpsrl_client.options import LogOptions
+from ctpsrl_client.problems import Names, selection
+from ctpsrl_client.sources import Logs, stage
+from ctpsrl_client.types import Label
+
+_DECLARATION = TypeAdapter(ProblemIn)
+_DATASET = TypeAdapter(DatasetIn)
+_EVALUATION = TypeAdapter(EvaluationIn)
+_QUERY = TypeAdapter(QueryIn)
+
+
+class Problem:
+    """Observations, actions, a horizon and a reward, with the logs of past decisions.
+
+    Its calls, answers and errors are those of `ctpsrl_client.Problem`. Threads may share it.
+    """
+
+    @call
+    def __init__(self, name: str = "problem", **declaration: Unpack[types.Declaration]) -> None:
+        change = validated(_DECLARATION, declaration, values.declared).change()
+        self._hold(Catalog(checked(name), declared(change)))
+
+    def _hold(self, catalog: Catalog) -> None:
+        self._catalog = catalog
+        self._uploads = Uploads(catalog)
+        # An agent that was given no name lasts only as long as its caller keeps it.
+        self._agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()
+        self._named: dict[str, Agent] = {}
+        self._numbers = count(1)
+
+    @classmethod
+    def _of_saved(cls, saved: Snapshot) -> Self:
+        catalog = Catalog(saved.problem_name, saved.problem, saved.bounds_version - 1)
+        catalog.ensure_datasets([dataset.name for dataset in saved.datasets])
+        for dataset in saved.datasets:
+            rows = lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum()
+            catalog.datasets[dataset.name].confounded = dataset.confounded
+            catalog.add_part(dataset.name, SAVED, dataset.counts, round(rows))
+        problem = cls.__new__(cls)
+        problem._hold(catalog)
+        return problem
+
+    def __repr__(self) -> str:
+        name, problem = self._catalog.name, self._catalog.problem
+        sizes = f"{len(problem.observations)} x {len(problem.actions)}, horizon {problem.horizon}"
+        return f"<ctpsrl.Problem {name!r}: {sizes}, datasets {list(self._catalog.datasets)}>"
+
+    @call
+    def agent(self, name: str | None = None, **settings: Unpack[types.Settings]) -> Agent:
+        """The agent of this name, which is made if need be, or without a name a new one."""
+        with self._catalog.lock:
+            if name is not None and (found := self._agents.get(checked(name))):
+                if settings:
+                    found.put(**settings)
+                return found
+            free = (each for n in self._numbers if (each := f"agent-{n}") not in self._agents)
+            agent = Agent._new(self, name or next(free), settings)
+            self._agents[agent.name] = agent
+            if name is not None:
+                self._named[name] = agent
+            return agent
+
+    def agents(self) -> list[types.AgentInfo]:
+        with self._catalog.lock:
+            return Items(agent.get() for agent in self._agents.values())
+
+    @call
+    def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
+        """Appends the labels that the problem lacks."""
+        change, catalog = (
+            validated(_DECLARATION, declaration, values.declared).change(),
+            self._catalog,
+        )
+        with catalog.lock:
+            longer = extended(catalog.problem, change)
+            for agent in self._agents.values():
+                agent._settings.require_affordable(longer.shape)
+            catalog.problem = longer
+            catalog.revision += 1
+        return self.get()
+
+    def get(self) -> types.ProblemInfo:
+        catalog = self._catalog
+        info: types.ProblemInfo = as_json(
+            ProblemView.of(catalog.name, catalog.problem, catalog.created_at)
+        )
+        return info
+
+    @call
+    def upload(
+        self,
+        logs: Logs,
+        *,
+        dataset: str | None = None,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        last_row: Literal["terminated"] | None = None,
+        empty_labels: Literal["refuse", "skip"] | None = None,
+        rewards: Logs | None = None,
+        missing_reward: float | None = None,
+        sheet: str | None = None,
+        header_line: int | None = None,
+        idempotency_key: str | None = None,
+    ) -> types.Receipt:
+        """Adds one log, whole or not at all: a table, lines given as mappings, or files."""
+        missing = values.number(missing_reward)
+        options = LogOptions(
+            dataset, columns or {}, last_row, empty_labels, missing, sheet, header_line
+        )
+        with TemporaryDirectory(prefix="ctpsrl-") as folder, self._catalog.lock:
+            log = stage(logs, options, Path(folder), rewards=rewards, problem=self.get())
+            receipt: types.Receipt = as_json(self._uploads.add(log, idempotency_key, Path(folder)))
+        return receipt
+
+    @call
+    def export_logs(self, file: FileName, *, datasets: Names = None) -> Path:
+        """Saves the lines, in the format that the file's name ends in."""
+        names, format = self._query(datasets).dataset, Format(media_type_of(file))
+        with self._catalog.lock:
+            return save_as(file, partial(self._uploads.export, names or (), format))
+
+    @call
+    def uploads(self, *, dataset: str | None = None) -> list[types.Upload]:
+        with self._catalog.lock:
+            return Items(as_json(self._uploads.listed(dataset)))
+
+    @call
+    def withdraw(self, upload: int) -> None:
+        with self._catalog.lock:
+            self._uploads.withdraw(upload)
+
+    def datasets(self) -> list[types.Dataset]:
+        with self._catalog.lock:
+            return Items(map(_described, self._catalog.datasets.values()))
+
+    @call
+    def put_dataset(self, name: str, *, confounded: bool | None = None) -> types.Dataset:
+        stated = validated(_DATASET, {"confounded": confounded}, values.plain).confounded
+        with self._catalog.lock:
+            self._catalog.ensure_datasets([checked(name)])
+            held = self._catalog.datasets[name]
+            held.confounded = held.confounded if stated is None else stated
+            return _described(held)
+
+    @call
+    def delete_dataset(self, name: str) -> None:
+        with self._catalog.lock:
+            if name not in self._catalog.datasets:
+                raise dataset_not_found(name)
+            require_unused(name, {n: each._settings.datasets for n, each in self._agents.items()})
+            self._uploads.delete_dataset(name)
+
+    def _query(self, datasets: Names, confidence: float | None = None, **more: object) -> QueryIn:
+        return validated(_QUERY, selection(datasets, confidence) | given(**more), values.query)
+
+    def _bounds(self, query: QueryIn) -> VersionedBounds:
+        with self._catalog.lock:
+            if query.version is None:
+                return self._catalog.bounds(query.dataset, query.confidence)
+            require_version_alone(query.model_fields_set)
+            return self._catalog.version(query.version)
+
+    @call
+    def bounds(
+        self,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        version: int | None = None,
+    ) -> types.Bounds:
+        query = self._query(datasets, confidence, observation=observations, version=version)
+        found: types.Bounds = as_answer(
+            self._bounds(query).bounds_page(query.observation, EVERYTHING)
+        )
+        return found
+
+    @call
+    def report(
+        self,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        step: int = 0,
+    ) -> types.Report:
+        """What the logs alone decide. A notebook shows it as a table with bars."""
+        query = self._query(datasets, confidence, observation=observations, step=step)
+        bounds = self._bounds(query)
+        page = bounds.report_page(bounds.findings(query.step), query.observation, EVERYTHING)
+        return Report.of(self._catalog.name, as_answer(page))
+
+    @call
+    def evaluate(
+        self,
+        policy: Mapping[Any, Label],
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+    ) -> types.Evaluation:
+        """The value of taking `policy[observation]` at every step, from each start."""
+        body = validated(_EVALUATION, {"policy": values.policy(policy)}, values.plain)
+        bounds = self._bounds(self._query(datasets, confidence))
+        found: types.Evaluation = as_answer(bounds.evaluation_page(body.policy, EVERYTHING))
+        return found
+
+
+def _described(held: HeldDataset) -> types.Dataset:
+    rows, uploads = sum(rows for _, rows in held.parts.values()), len(held.parts.keys() - {SAVED})
+    view = DatasetView(held.name, held.confounded, rows, uploads, moment(held.created_at))
+    described: types.Dataset = as_json(view)
+    return described

@@ -1,0 +1,50 @@
+"""An agent as a file that the library loads."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from ctpsrl.agent.records import OpenEpisode
+from ctpsrl.causal.counts import CELL
+from ctpsrl.services.agents.syncing import CachedAgent
+from ctpsrl.services.context import Context
+from ctpsrl.snapshot import Snapshot, write_snapshot
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store import decisions as decision_store
+from ctpsrl.store import episodes as episode_store
+
+
+def export_snapshot(context: Context, problem: str, name: str, scratch: Path) -> Path:
+    """Of the decisions, it has those that may still be needed: the steps of open episodes, and
+    those that await an outcome. One with a deadline stays here, where its deadline will pass."""
+    # Not the serving one, which may know more than this transaction sees.
+    own = CachedAgent(context.database, context.catalog)
+    with context.database.read() as connection:
+        row = agent_store.require(connection, problem, name)
+        update = own.read_update(connection, row)
+        rows = [e for e in episode_store.still_open(connection, row) if e.reward_window is None]
+        policies = {
+            i: episode_store.load_policy(connection, i) for i in {e.policy_id for e in rows}
+        }
+        steps = decision_store.of_episodes(connection, row.id, [each.episode for each in rows])
+        steps += decision_store.awaiting_outcome(connection, row)
+    numbered = {decision.number: decision for decision in steps if decision.deadline is None}
+    decisions = [decision for _, decision in sorted(numbered.items())]
+    with own.current(update) as agent:
+        snapshot = Snapshot(
+            name,
+            problem,
+            row.created_at,
+            update.contents.problem,
+            agent.evidence.datasets,
+            update.settings,
+            agent.bounds_version,
+            replace(row, pending=sum(decision.learned_at is None for decision in decisions)),
+            np.empty(0, CELL) if update.counts is None else update.counts,
+            update.masks,
+            frozenset(update.releases.get(agent.bounds_version, ())),
+            decisions,
+            {e.episode: OpenEpisode(policies[e.policy_id], e.expires_at, None, None) for e in rows},
+        )
+    return write_snapshot(snapshot, scratch / "agent.ctpsrl")

@@ -1,0 +1,71 @@
+"""The part of an agent's journal that one batch touches, from the database and back to it."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import sqlalchemy as sa
+
+from ctpsrl.agent import outcomes
+from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.masks import count_masks
+from ctpsrl.agent.questions import Question
+from ctpsrl.agent.records import OpenEpisode
+from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.services.context import Context
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store import decisions as decision_store
+from ctpsrl.store import episodes as episode_store
+from ctpsrl.store import experience
+from ctpsrl.store.agents import AgentRow
+
+
+class StoredJournal:
+    def __init__(self, context: Context, connection: sa.Connection, row: AgentRow) -> None:
+        problem = context.catalog.problem(connection, row.problem_id, row.problem_revision)
+        self.row = row
+        self.journal = Journal(problem, AgentSettings(**row.settings), row, row.now)
+        self._policies = context.policies
+        self._policy_ids: dict[str, int] = {}
+
+    def lock(self, connection: sa.Connection) -> None:
+        """Goes on from the agent as it is now, which stays locked until the transaction ends."""
+        self.row = self.journal.counters = row = agent_store.lock(connection, self.row)
+        self.journal.settings, self.journal.now = AgentSettings(**row.settings), row.now
+
+    def read_for(self, connection: sa.Connection, questions: Sequence[Question]) -> None:
+        """Adds to what is known, so that a policy dropped meanwhile can still serve its step."""
+        journal, row = self.journal, self.row
+        keys = {question.key for question in questions if not question.is_new}
+        journal.decisions |= decision_store.by_key(connection, row.id, keys)
+        if journal.problem.horizon == 1:
+            return
+        names = {episode for episode, _ in keys - journal.decisions.keys()}
+        found = episode_store.by_name(connection, row.id, names)
+        journal.begun |= found.keys() | {episode for episode, _ in journal.decisions}
+        journal.begun |= decision_store.begun(connection, row.id, names - journal.begun)
+        for name, each in found.items():
+            self._policy_ids[name] = each.policy_id
+            if each.expires_at > row.now:
+                load = partial(episode_store.load_policy, connection, each.policy_id)
+                policy = self._policies.get_or_make(each.policy_id, load)
+                terms = each.expires_at, each.reward_window, each.default_reward
+                journal.episodes[name] = OpenEpisode(policy, *terms)
+
+    def write(self, connection: sa.Connection, changes: Changes) -> None:
+        """The caller holds the agent's lock."""
+        row, problem = self.row, self.journal.problem
+        if not (changes.decided or changes.reported):
+            return
+        decision_store.insert(connection, row.id, changes.decided)
+        decision_store.save_outcomes(connection, row.id, list(changes.reported.values()))
+        if changes.decided and problem.horizon > 1:
+            replaced = {self._policy_ids[n] for n in changes.started.keys() & self._policy_ids}
+            episode_store.start(connection, row.id, changes.started, replaced)
+            row.revision += 1
+            experience.add_masks(connection, row, count_masks(changes.decided, {}))
+        if changes.learned:
+            row.revision += 1
+            steps = list(map(outcomes.step_of, changes.learned))
+            experience.add_counts(connection, row, outcomes.counts_of(problem, steps))
+        episode_store.end(connection, row.id, changes.ended)
+        agent_store.save_counters(connection, row)

@@ -1,0 +1,139 @@
+"""The same calls give the same answers and the same errors, in process and over HTTP."""
+
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import ctpsrl
+import ctpsrl_client
+from tests.library.traffic import ACTIONS, OBSERVATIONS, declaration, live, log, timeless
+
+
+def story(problem, horizon):
+    yield problem.get()
+    yield problem.upload(log(1), dataset="staff")["rows"]
+    agent = problem.agent("web")
+    agent.put(seed=7)
+    yield live(agent, horizon, 0, 60)
+    yield agent.get()
+    assert agent.get()["released"], "the story should include the guard"
+
+    upload = problem.upload(log(2, 100), dataset="trial")["upload"]
+    yield problem.put_dataset("trial", confounded=False)
+    yield problem.put(observations=[*OBSERVATIONS, "later"])
+    yield live(agent, horizon, 60, 15, [*OBSERVATIONS, "later"])
+    questions = [{"episode": f"b{n}", "step": 0, "observation": "new"} for n in (*range(20), 3)]
+    yield agent.decide_batch(questions)
+    outcome = {"step": 0, "reward": 1, "terminated": True}
+    yield agent.record([{"episode": each["episode"], **outcome} for each in questions])
+    yield problem.report(confidence=0.9)
+    yield problem.bounds(datasets="staff", observations="new")
+    yield problem.bounds(version=1)
+    yield problem.evaluate(dict.fromkeys([*OBSERVATIONS, "later"], "gift"))
+    yield agent.policy(draws=20)
+
+    problem.withdraw(upload)
+    yield agent.put(mode="safe")
+    yield live(agent, horizon, 75, 3)
+    yield agent.put(mode="learn", prior="uniform", datasets=["staff"])
+    yield live(agent, horizon, 78, 10)
+    yield agent.decisions()
+    yield problem.datasets()
+    yield problem.agents()
+
+
+@pytest.mark.parametrize(("horizon", "reward"), [(1, "values"), (1, "range"), (3, "values")])
+def test_one_seed_gives_the_same_actions_and_answers(remote, name, horizon, reward):
+    stated = declaration(horizon, reward) | {"goal": "min" if reward == "range" else "max"}
+    if reward == "range":
+        stated["reward"] = {"min": 0, "max": 1}
+    remote.put(**stated)
+    for ours, theirs in zip(
+        story(ctpsrl.Problem(name, **stated), horizon), story(remote, horizon), strict=True
+    ):
+        assert timeless(ours) == timeless(theirs)
+
+
+MISTAKES = [
+    lambda problem, agent: agent.decide("old"),
+    lambda problem, agent: agent.decide(),
+    lambda problem, agent: agent.decide("new", step=1),
+    lambda problem, agent: agent.decide("new", allowed=[]),
+    lambda problem, agent: agent.decide("gone", episode="e"),
+    lambda problem, agent: agent.episode("e").record(0.5),
+    lambda problem, agent: agent.episode("e").record("1"),
+    lambda problem, agent: agent.episode("unknown").record(1),
+    lambda problem, agent: agent.decide_batch([{"observation": "new", "colour": 1}]),
+    lambda problem, agent: agent.put(doubt=2),
+    lambda problem, agent: agent.put(datasets=["typo"]),
+    lambda problem, agent: agent.policy(step=4),
+    lambda problem, agent: problem.put(horizon=2),
+    lambda problem, agent: problem.put(goal="min"),
+    lambda problem, agent: problem.upload([{"observation": "new", "action": "x"}], dataset="d"),
+    lambda problem, agent: problem.upload(log(1, 3)),
+    lambda problem, agent: problem.report(confidence=1),
+    lambda problem, agent: problem.report(datasets="typo"),
+    lambda problem, agent: problem.bounds(version=99),
+    lambda problem, agent: problem.bounds(version=1, confidence=0.5),
+    lambda problem, agent: problem.evaluate({"new": "gift"}),
+    lambda problem, agent: problem.withdraw(10**9),
+    lambda problem, agent: problem.delete_dataset("typo"),
+    lambda problem, agent: problem.delete_dataset("named"),
+    lambda problem, agent: problem.put_dataset("a/b"),
+    lambda problem, agent: (agent.delete(), agent.get()),
+]
+
+
+def test_mistakes_raise_the_same_errors(remote):
+    remote.put(**declaration())
+
+    def errors(problem):
+        problem.put_dataset("named")
+        agent = problem.agent("a")
+        agent.put(datasets=["named"])
+        agent.decide("new", episode="e")
+        for mistake in MISTAKES:
+            with pytest.raises(ctpsrl.CtpsrlError) as caught:
+                mistake(problem, agent)
+            error = caught.value
+            is_batch = isinstance(error, ctpsrl.RejectedError)
+            yield error.results if is_batch else (error.status, error.code)
+
+    assert list(errors(ctpsrl.Problem(**declaration()))) == list(errors(remote))
+
+
+@pytest.mark.parametrize("kind", ["Problem", "Agent", "Episode"])
+def test_the_library_has_the_clients_calls(kind):
+    ours, theirs = getattr(ctpsrl, kind), getattr(ctpsrl_client, kind)
+    calls = {name for name in vars(theirs) if not name.startswith("_")}
+    # A problem in process goes with its last reference, and nothing is sent that could be watched.
+    for name in calls - ({"delete"} if kind == "Problem" else set()):
+        wanted = inspect.signature(
+            getattr(theirs("", "", "", *["", 0][: 2 * (kind == "Episode")]), name)
+        )
+        missing = wanted.parameters.keys() - inspect.signature(getattr(ours, name)).parameters
+        assert missing <= {"on_progress", "media_type", "file", "dry_run"}, name
+
+
+def test_tables_go_in_and_frames_come_out(remote):
+    remote.put(**declaration())
+    for problem in (remote, ctpsrl.Problem(**declaration())):
+        frame = pd.DataFrame(log(1))
+        problem.upload(frame, dataset="staff")
+        assert problem.upload(frame, dataset="staff")["duplicate"]
+        report = problem.report().to_frame()
+        assert (
+            report.groupby("action")["rows"].sum().to_dict()
+            == frame.action.value_counts().to_dict()
+        )
+        assert report.groupby("observation")["safe"].sum().eq(1).all()
+        assert problem.bounds().to_frame("polars")["upper"].to_list() == report["upper"].tolist()
+
+        agent = problem.agent("a")
+        agent.put()
+        decided = agent.decide_batch(frame[["observation"]].head(5)).to_frame()
+        agent.record(decided[["episode"]].assign(reward=np.arange(5) > 2))
+        assert agent.decisions().to_frame("pyarrow")["reward"].to_pylist() == [0, 0, 0, 1, 1]
+        assert agent.policy(draws=5).to_frame()["action"].tolist() == ACTIONS * 3
