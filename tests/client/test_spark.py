@@ -35,6 +35,7 @@ LOG = f"""CREATE TABLE log AS SELECT
     FROM range({LINES}) AS t(i) WHERE i % 13 > 0 ORDER BY hash(i)"""
 PLAIN = "observation, action, reward"
 EPISODES = f"episode, step, {PLAIN}, terminated, truncated"
+BY_TIME = {"columns": {"time": "time"}}
 RANGE = {"min": 0, "max": 10}
 
 # The columns of a file, the problem's differences from the usual one, and the upload's options.
@@ -42,9 +43,13 @@ CASES = {
     "one step": (PLAIN, {"horizon": 1}, {}),
     "steps": (EPISODES, {}, {}),
     "the last row ends": (EPISODES, {"horizon": 5}, {"last_row": "terminated"}),
-    "times": (f"episode, served_at, {PLAIN}", {}, {"columns": {"time": "served_at"}}),
-    "times as text": (f"episode, served_at::TEXT AS time, {PLAIN}", {}, {"last_row": "terminated"}),
-    "times as nanoseconds": (f"episode, 1714521600000000000 + step AS time, {PLAIN}", {}, {}),
+    "times": (f"episode, served_at AS time, {PLAIN}", {}, {}),
+    "times as text": (
+        f"episode, served_at::TEXT AS time, {PLAIN}",
+        {},
+        BY_TIME | {"last_row": "terminated"},
+    ),
+    "times as nanoseconds": (f"episode, 1714521600000000000 + step AS time, {PLAIN}", {}, BY_TIME),
     "steps with no episode": (f"step, {PLAIN}, 'b' AS next_observation", {}, {}),
     "some lines in no episode": (
         f"if(episode % 4 = 0, 'NA', episode::TEXT) episode, step, {PLAIN}",
@@ -200,7 +205,8 @@ def test_the_documented_upload_stores_the_files_bounds_once(spark, log_file, ser
             exec(example, {"spark": spark, "problem": problem})
         columns = {"episode": "session", "time": "served_at", "reward": "cart.spend"}
         receipt = direct.upload(file, dataset="staff", columns=columns, missing_reward=0)
-        assert [(u["rows"], u["warnings"]) for u in problem.uploads()] == [(receipt["rows"], [])]
+        [upload] = problem.uploads()
+        assert (upload["rows"], upload["warnings"]) == (receipt["rows"], receipt["warnings"])
         ends = [
             [(i["reward"]["lower"], i["transitions"]["slack"]) for i in each.bounds()["items"]]
             for each in (direct, problem)
@@ -212,10 +218,11 @@ def test_the_documented_upload_stores_the_files_bounds_once(spark, log_file, ser
     ("columns", "options", "words"),
     [
         (f"episode, {PLAIN}", {}, "have no order"),
+        (f"episode, spend AS time, {PLAIN}", {}, "have no order"),
         (f"{PLAIN}, terminated", {}, "have no order"),
         (f"episode, step // 2 AS step, {PLAIN}", {}, "no step or the same one"),
-        (f"episode, nullif(step, 3) AS time, {PLAIN}", {}, "no time or the same one"),
-        (f"episode, 'soon' AS time, {PLAIN}", {}, "'time' is not a time.*'soon'"),
+        (f"episode, nullif(step, 3) AS time, {PLAIN}", BY_TIME, "no time or the same one"),
+        (f"episode, 'soon' AS time, {PLAIN}", BY_TIME, "'time' is not a time.*'soon'"),
         ("observation, action, '1,5' AS reward", {}, "'reward' is not a plain number: '1,5'"),
         (f"{PLAIN}, -1 AS count", {}, "'count' is not a whole number"),
         (f"{EPISODES}, 2 AS count", {}, "has a count"),
@@ -234,6 +241,23 @@ def test_a_bad_frame_is_refused_with_its_cause(
         with pytest.raises(RefusedError, match=words):
             problem.upload(spark.read.parquet(str(log_file(columns))), dataset="d", **options)
         assert problem.uploads() == []
+
+
+def test_a_columns_name_earns_the_warning_that_it_would_in_a_file(spark, service_url, name):
+    frame = spark.range(1000).selectExpr(
+        "0 AS action", "id / 100 AS cost", "id % 7 AS clicks", "id + 50 AS impressions"
+    )
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(actions=1, reward=RANGE)
+
+        def warnings(**columns):
+            return " ".join(
+                problem.upload(frame, dataset="d", columns=columns, dry_run=True)["warnings"]
+            )
+
+        assert "goal=min" in warnings(reward="cost")
+        assert "reward_sum:clicks" in warnings(reward="clicks", count="impressions")
+        assert warnings(reward="clicks") == ""
 
 
 def test_one_reward_out_of_range_is_not_lost_in_the_mean(spark, service_url, name):

@@ -1,5 +1,6 @@
 """Groups of equal lines, counted on the cluster. Only the groups reach the driver."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,7 +12,7 @@ from pyspark.sql import functions as sql
 from ctpsrl_client.moments import stand_ins
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.spark.fields import FIELDS, find_fields, refused
-from ctpsrl_client.spark.lines import REWARD_TOLERANCE, standalone_lines
+from ctpsrl_client.spark.lines import REWARD_TOLERANCE, Fields, standalone_lines
 
 MOST_GROUPS = 2_000_000
 
@@ -40,17 +41,26 @@ def count_lines(
     field = "reward_sum" if "reward_sum" in found else "reward"
     groups = _groups(lines, keys, field, problem["reward"])
 
-    # The service knows a column of costs by its name.
-    name = found[field][0].name
-    name = name if name.isidentifier() and name.lower() not in FIELDS else field
-    schema = pa.schema({k: _KINDS[k] for k in keys} | {name: pa.float64(), "count": pa.int64()})
+    reward, count = _name(found, field), _name(found, "count")
+    count = "count" if count == reward else count
+    schema = pa.schema({k: _KINDS[k] for k in keys} | {reward: pa.float64(), count: pa.int64()})
     counted = [
-        {key: group[key] for key in keys} | {name: reward, "count": count}
+        {key: group[key] for key in keys} | {reward: value, count: times}
         for group in groups
-        for reward, count in _rewards(group, field)
+        for value, times in _rewards(group, field)
     ]
     table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
-    return table, replace(options, columns={field: name})
+    columns: dict[str, list[str]] = {field: [reward], "count": [count]}
+    if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
+        # Says that each decision earned the reward, which then is not suspected of being a total.
+        columns["reward_sum"] = []
+    return table, replace(options, columns=columns)
+
+
+def _name(found: Fields, field: str) -> str:
+    """The service warns of a column by its name, as that of costs or of totals."""
+    name = re.sub(r"\W+", "_", found[field][0].name) if field in found else field
+    return field if name.lower() in FIELDS else name
 
 
 def _groups(

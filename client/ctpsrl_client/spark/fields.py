@@ -23,6 +23,7 @@ FIELDS = (*LABELS, *NUMBERS, *FLAGS, "time")
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 _NO_EPISODE = ("", "NA", "NULL", "\\N")
 _TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+_TIMES = (kinds.TimestampType, kinds.TimestampNTZType, kinds.DateType)
 # Holds nanoseconds since 1970, which a double would round.
 _MOMENT = "decimal(38, 9)"
 
@@ -69,10 +70,10 @@ class Source:
     @property
     def moment(self) -> Column:
         """A number that puts times in order."""
-        stamp = sql.unix_micros(self.text.try_cast("timestamp"))
         if isinstance(self.kind, kinds.TimestampType):
             # As text it would lose its offset, and so its place when the clocks go back.
             return sql.unix_micros(self.value).cast(_MOMENT)
+        stamp = sql.unix_micros(self.text.try_cast("timestamp"))
         return sql.coalesce(self.text.try_cast(_MOMENT), stamp.cast(_MOMENT))
 
 
@@ -107,9 +108,18 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
         if present := [source for source in sources if source]:
             found[field] = present
+    # Unless the caller says so, a number called `time` may be how long something took.
+    if "time" in found and "time" not in mapped and not isinstance(found["time"][0].kind, _TIMES):
+        del found["time"]
+    if mapped.get("time") == ["step"] and "step" not in mapped:
+        del found["step"]
     if "reward" in found and "reward_sum" in found:
-        del found["reward" if mapped.get("reward_sum") else "reward_sum"]
-    for field in ("action", "reward_sum" if "reward_sum" in found else "reward"):
+        is_export = {"count", "episode_position"} <= set(found)
+        if ("reward" in mapped) == ("reward_sum" in mapped) and ("reward" in mapped or is_export):
+            detail = "Both reward and reward_sum have a column. Map one of the two, or drop one."
+            raise refused("invalid_mapping", detail)
+        del found["reward" if "reward_sum" in mapped else "reward_sum"]
+    for field in ("action", "count" if "reward_sum" in found else "reward"):
         if field not in found:
             raise missing_column(frame, field)
     return found

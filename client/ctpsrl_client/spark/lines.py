@@ -22,11 +22,13 @@ def standalone_lines(
 ) -> DataFrame:
     horizon = problem["horizon"]
     if horizon > 1:
-        _require_order(found)
+        _require_order(found, options)
     lines = _decoded(frame, found, problem)
-    if "episode" in found and ("step" in found or ("time" in found and horizon > 1)):
-        lines = _linked(lines, "step" if "step" in found else "time", options, horizon)
-    if "step" in found:
+    if _goes_by_time(found, horizon):
+        lines = _linked(lines, "time", options, horizon)
+    elif "episode" in found and "step" in found:
+        lines = _linked(lines, "step", options, horizon)
+    if "step" in found and horizon > 1:
         first = lines.agg(sql.min("step").alias("first_step"))
         from_first = sql.col("step") - sql.col("first_step")
         lines = lines.crossJoin(sql.broadcast(first)).withColumn(
@@ -39,14 +41,20 @@ def standalone_lines(
     )
 
 
-def _require_order(found: Fields) -> None:
+def _goes_by_time(found: Fields, horizon: int) -> bool:
+    return horizon > 1 and "episode" in found and "time" in found and "step" not in found
+
+
+def _require_order(found: Fields, options: LogOptions) -> None:
     """A file's lines have an order to fall back on, and a DataFrame's have none."""
     if "episode_position" in found:
         return
     if "episode" in found:
         lacks_order = not {"step", "time"} & set(found)
     else:
-        is_marked = bool({"terminated", "truncated"} & set(found))
+        is_marked = (
+            bool({"terminated", "truncated"} & set(found)) and "episode" not in options.columns
+        )
         lacks_order = is_marked and not {"count", "next_observation"} & set(found)
     if lacks_order:
         raise refused(
@@ -68,7 +76,7 @@ def _decoded(frame: DataFrame, found: Fields, problem: Mapping[str, Any]) -> Dat
     for field, sources in found.items():
         if field in fields.LABELS:
             read[field] = fields.episode(sources) if field == "episode" else fields.label(sources)
-        elif field != "time" or ("episode" in found and "step" not in found):
+        elif field != "time" or _goes_by_time(found, problem["horizon"]):
             [source] = sources
             read[field] = value = source.moment if field == "time" else source.number
             is_good, what = _rule(field, value)
