@@ -46,9 +46,15 @@ def _streamable(table: Any) -> Any:
 
 def _from_pandas(frame: Any) -> pa.Table:
     """pandas' own stream fails on a column of mixed types, and hides what `pd.cut` makes."""
+    # An index of times is kept even with no name, so that the service can warn of its order.
+    names = (
+        ["index"]
+        if frame.index.name is None and frame.index.dtype.kind == "M"
+        else frame.index.names
+    )
     columns = [
         (name, frame.index.get_level_values(level))
-        for level, name in enumerate(frame.index.names)
+        for level, name in enumerate(names)
         if name is not None and name not in frame.columns
     ]
     columns += frame.items()

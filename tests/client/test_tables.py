@@ -97,6 +97,14 @@ def test_a_grouped_frame_is_read_by_its_columns_names(problem):
     assert problem.upload(grouped, dataset="d", columns=columns)["rows"] == 2
 
 
+def test_an_index_of_times_that_runs_backwards_is_noticed(service_url, name):
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(actions=1, horizon=3, reward={"values": [0, 1]})
+        times = pd.date_range("2024-05-01", periods=3)[::-1]
+        frame = pd.DataFrame({"episode": 1, "action": 0, "reward": [1, 0, 0]}, times)
+        assert "time:index" in " ".join(problem.upload(frame, dataset="d")["warnings"])
+
+
 @pytest.mark.parametrize("library", [pd, pl])
 def test_nan_is_no_label(library, problem):
     problem.put(actions=["none", "coupon", 1])

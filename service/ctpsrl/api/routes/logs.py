@@ -38,7 +38,9 @@ _TABLES = {format.value: _FILE for format in Format} | {
 _ANY_FILE = (
     "application/octet-stream",
     "application/zip",
+    "application/x-zip-compressed",
     "application/gzip",
+    "application/x-gzip",
     "application/zstd",
     "application/x-tar",
     "application/x-bzip2",
