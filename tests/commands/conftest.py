@@ -61,6 +61,7 @@ def imported(ctpsrl, service_url, name):
     def run(files, *options, fails=False):
         for file, content in files.items():
             if content is not None:
+                Path(file).parent.mkdir(parents=True, exist_ok=True)
                 Path(file).write_bytes(content.encode() if isinstance(content, str) else content)
         where = ("--problem", name, "--url", service_url)
         return ctpsrl("import", *files, *where, *options, fails=fails)

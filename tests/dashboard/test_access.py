@@ -134,7 +134,9 @@ def test_an_admin_of_one_problem_can_create_only_that(locked, name):
     with signed_in(locked, new_key(locked, "admin", name)[1]) as http:
         assert "There are no problems yet" in text_of(http.get("/"))
         assert http.post("/new", data=form | {"name": "other"}).status_code == 403
-        sent = http.post("/new/import", params=form | {"name": "other"}, content="action,reward\n")
+        sent = http.post(
+            "/new/import", params=form | {"name": "other"}, files={"log": "action,reward\n"}
+        )
         assert sent.status_code == 403
         assert http.post("/new", data=form | {"name": name}).status_code == 303
 

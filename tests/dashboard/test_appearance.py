@@ -4,10 +4,19 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.dashboard.visiting import LAPTOP, PHONE, choose_file, diverse_logs, press
+from tests.dashboard.visiting import (
+    LAPTOP,
+    PHONE,
+    check_and_import,
+    choose_file,
+    diverse_logs,
+    press,
+)
 from tests.support.calls import ProblemCalls, lines, ok
 
 LONG = "w" * 200
+OVERFLOWING = """[...document.querySelectorAll(".card")]
+  .filter((card) => card.scrollWidth > card.clientWidth).map((card) => card.innerText)"""
 
 
 def assert_reads_well(page, size):
@@ -37,10 +46,17 @@ def test_every_page(page, api, locked, name, size, scheme):
         press(page, "Create the agent")
     assert_reads_well(page, size)
 
+    page.goto(f"/problems/{full}/logs")
+    choose_file(page, f"{LONG}.csv", f"observation,action,reward\n{LONG},none,\n".encode())
+    check_and_import(page)
+    for width in (710, 820, 1060, size["width"]):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate(OVERFLOWING) == [], width
+
     page.goto("/new")
     choose_file(page, f"{LONG}.csv", f"action,reward,{LONG}\n{LONG},0,\nb,2.5,\n".encode())
     press(page, "Propose a problem")
-    proposal = page.locator("form", has_text="The file suggests")
+    proposal = page.locator("form", has_text="The log suggests")
     proposal.get_by_label("Any amount in a range").check()
     proposal.get_by_label("Greatest").fill("1")
     press(page, "Create and import")

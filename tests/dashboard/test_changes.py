@@ -23,8 +23,8 @@ def parquet():
 
 
 def send(site, path, content=CSV, **form):
-    query = {"file": "log", "dataset": "d", "map": MAP} | form
-    return site.post(path, params=query, content=content, headers={"X-Part": "1"})
+    query = {"dataset": "d", "map": MAP} | form
+    return site.post(path, params=query, files={"log": ("log", content)}, headers={"X-Part": "1"})
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,8 @@ def test_a_file_that_the_api_has_had_counts_once(site, name):
 def test_columns_are_joined_ignored_and_split_into_datasets_as_matched(site, name):
     content = b'"a:b,c",land,action,reward,count,by\nx,nl,gift,1,50,p\ny,nl,gift,0,50,q\n'
     columns = ["observation:a:b,c", "observation:land", *MAP[1:], "dataset:by"]
-    sent = send(site, "/new/import", content, name=name, map=columns, reward="range", min=0, max=9)
+    form = {"map": columns, "named": "count", "reward": "range", "min": 0, "max": 9}
+    sent = send(site, "/new/import", content, name=name, **form)
     assert sent.status_code == 201, sent.text
     problem = ProblemCalls(site, f"/v1/problems/{name}")
     assert ok(problem.get())["observations"] == ["x|nl", "y|nl"]
@@ -66,14 +67,14 @@ def test_columns_are_joined_ignored_and_split_into_datasets_as_matched(site, nam
 @pytest.mark.parametrize(
     ("content", "form", "status", "told"),
     [
-        (b"", {}, 422, "The file is empty"),
-        (b"PK\x03\x04rest", {}, 415, "Save it as CSV"),
+        (b"", {}, 422, "The log is empty"),
+        (b"PK\x03\x04rest", {}, 422, "damaged or cut short"),
         (gzip.compress(CSV, mtime=0)[:-9], {}, 422, "gzip"),
         (CSV, {"map": MAP[1:2]}, 422, "Choose a column for: Observation, Reward."),
         (CSV, {"map": [*MAP, "reward:action"]}, 422, "Only one column can be read as Reward"),
         (CSV, {"dataset": "my logs"}, 422, "The dataset needs a name"),
         (CSV + b"old,gift,1\n", {}, 422, "Add labels that the problem lacks"),
-        (CSV + b",gift,1\n", {}, 422, "tick “Skip lines"),
+        (CSV + b",gift,1\n", {}, 422, "choose “Skip lines"),
         (CSV + b"old,gift,7\n", {"add_labels": "on"}, 422, "4 reward 7"),
     ],
 )
@@ -127,6 +128,12 @@ def test_a_refused_form_keeps_what_was_typed(site, name, typed, told):
     text = text_of(site.post("/new", data=form), 422)
     assert told in text
     assert "</textarea>kept" in text
+
+
+def test_a_problem_that_is_typed_in_may_seek_lower_rewards(site, name):
+    site.post("/new", data=FORM | {"name": name, "goal": "min"})
+    assert ok(site.get(f"/v1/problems/{name}"))["goal"] == "min"
+    assert "lower is better" in text_of(site.get(f"/problems/{name}/logs"))
 
 
 def test_declaring_withdrawing_and_deleting(site, name):

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 from tests.dashboard.visiting import (
     MARKUP,
+    check_and_import,
     choose_file,
     diverse_logs,
     match_columns,
@@ -68,13 +69,13 @@ def test_from_a_file_to_live_decisions(page, api, name):
 
     choose_file(page, "rule.csv", table((MARKUP, "none", 1, 5), (MARKUP, "none", "<u>7</u>", 1)))
     match(page)
-    press(page, "Import")
+    press(page, "Check the log")
     cells = page.get_by_role("alert").get_by_role("cell")
     expect(cells).to_contain_text(["7", "Booked", "<u>7</u>", "is not"])
     choose_file(page, "rule.csv", table((MARKUP, "none", 1, 200), (MARKUP, "none", 0, 800)))
     expect(page.get_by_role("alert")).to_have_count(0)
     expect(page.get_by_label("Read Booked as")).to_have_value("reward:Booked")
-    press(page, "Import")
+    check_and_import(page)
     expect(page.get_by_role("row", name="rule 1,000 1 1 of 1 1 of 2")).to_be_visible()
 
     page.get_by_role("link", name="See what the logs tell").click()
@@ -145,7 +146,7 @@ def test_a_large_dropped_file_is_previewed_by_its_top_and_stored_whole(page, api
     with page.expect_request("**/preview?*top=1"):
         page.evaluate(drop, [text, encoding == "utf-16"])
     expect(page.locator(".samples bdi").first).to_have_text("é" * 30)
-    press(page, "Import")
+    check_and_import(page)
     expect(page.get_by_role("status")).to_contain_text("Stored 20,000 lines")
 
 

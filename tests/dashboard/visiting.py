@@ -43,9 +43,16 @@ def diverse_logs(http, name, **changes):
     return problem
 
 
+def choose(page, button, files):
+    """Waits until the columns are shown anew."""
+    with page.expect_response("**/preview*"):
+        page.get_by_label(button).set_input_files(files)
+    expect(page.locator("#columns > [role=status]")).to_have_count(0)
+
+
 def choose_file(page, name, content):
     file = {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-    page.locator("input[type=file]").set_input_files(file)
+    choose(page, "Choose files", file)
 
 
 def match_columns(page, **fields):
@@ -55,3 +62,9 @@ def match_columns(page, **fields):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def check_and_import(page):
+    press(page, "Check the log")
+    with page.expect_navigation():
+        press(page, "Import")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from ctpsrl.logs.importing.grouping import group_files, numbered_alike
+from ctpsrl.logs.importing.grouping import group_files, grouping_warnings
 from ctpsrl.logs.importing.names import dataset_name
 from ctpsrl.logs.importing.option_names import for_command_line, for_page
 from ctpsrl.problem import NAME_PATTERN
@@ -61,7 +61,14 @@ def test_the_parts_of_an_export_are_one_log(pattern, dataset):
 def test_other_files_stay_apart_with_a_warning_if_only_digits_differ(names, is_doubtful):
     logs = grouped(*names)
     assert len({log.dataset for log in logs}) == 2
-    assert any("`dataset`" in warning for warning in numbered_alike(logs)) == is_doubtful
+    assert (
+        any("differ only in digits" in warning for warning in grouping_warnings(logs))
+        == is_doubtful
+    )
+
+
+def test_a_file_that_is_named_like_a_marker_is_passed_over_only_beside_parts():
+    assert [log.name for log in grouped("a.csv", "manifest.json")] == ["a.csv", "manifest.json"]
 
 
 def test_names_in_any_script_make_different_datasets():
@@ -86,17 +93,17 @@ def test_names_in_any_script_make_different_datasets():
 @pytest.mark.parametrize(
     ("option", "flag", "words"),
     [
-        ("missing_reward=0", "--missing-reward 0", "0 under “An empty reward means”"),
-        ("goal=min", "--minimize", "the choice “Lower is better”"),
+        ("missing_reward=0", "--missing-reward 0", "enter 0 under “An empty reward means”"),
+        ("goal=min", "--minimize", "choose “Lower is better”"),
         (
             "map=reward_sum:all clicks",
             "--map 'reward_sum:all clicks'",
-            "“Total of rewards” as the field of 'all clicks'",
+            "choose “Total of rewards” for 'all clicks'",
         ),
-        ("dataset", "--dataset", "a value under “Dataset”"),
+        ("dataset=NAME", "--dataset NAME", "fill in “Dataset”"),
     ],
 )
 def test_an_option_is_spelled_as_its_reader_sets_it(option, flag, words):
     message = f"The episode's label '`{option}`' is odd: give `{option}`."
-    for reword, spelled in ((for_command_line, flag), (for_page, words)):
-        assert reword(message) == f"The episode's label '`{option}`' is odd: give {spelled}."
+    for reword, spelled in ((for_command_line, f"give {flag}"), (for_page, words)):
+        assert reword(message) == f"The episode's label '`{option}`' is odd: {spelled}."

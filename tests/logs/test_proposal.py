@@ -67,12 +67,13 @@ def test_what_makes_no_problem_is_refused(propose, text, cause):
 def test_a_preview_shows_the_first_rows_as_text(tmp_path, format):
     rows = [{"Offer": "007", "paid": 1.5}, {"Offer": "no", "paid": None}, {"Offer": "", "paid": 0}]
     (path := tmp_path / "log").write_bytes(written(rows, format))
-    assert preview(path, format, 2) == Preview(["Offer", "paid"], [["007", "1.5"], ["no", ""]])
+    top = preview(path, ReadOptions(format), 2)
+    assert (top.columns, top.rows) == (["Offer", "paid"], [["007", "1.5"], ["no", ""]])
 
 
 def test_a_preview_finds_the_header_without_knowing_its_names(tmp_path):
     text = "Offers, by week;;\n;;\n;offer;paid\n0;café;1,5\n;;\n1;tea;2,5\n2;cut"
     (path := tmp_path / "log").write_bytes(text.encode("cp1252"))
-    assert preview(path, Format.CSV) == Preview(
-        ["", "offer", "paid"], [["0", "café", "1,5"], ["1", "tea", "2,5"], ["2", "cut", ""]]
+    assert preview(path, ReadOptions()) == Preview(
+        ["", "offer", "paid"], [["0", "café", "1,5"], ["1", "tea", "2,5"], ["2", "cut", ""]], 3
     )

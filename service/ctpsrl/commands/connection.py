@@ -13,7 +13,7 @@ from ctpsrl.errors import Invalid
 from ctpsrl.settings import load_settings
 from ctpsrl_client import Client
 
-__all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database"]
+__all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database", "names_a_service"]
 
 
 @contextmanager
@@ -27,9 +27,13 @@ def connect(url: str | None, database: str | None) -> Iterator[Client]:
         yield stack.enter_context(Client(url, api_key=key))
 
 
+def names_a_service(url: str | None, database: str | None) -> bool:
+    return bool(url or (not database and os.environ.get("CTPSRL_URL")))
+
+
 def lacks_database(url: str | None, database: str | None) -> bool:
     """Whether `connect` would create a SQLite file, which a command that only reads should not."""
-    if url or (not database and os.environ.get("CTPSRL_URL")):
+    if names_a_service(url, database):
         return False
     file = load_settings(database).database_url.removeprefix("sqlite:///").partition("?")[0]
     return "://" not in file and not Path(file).exists()

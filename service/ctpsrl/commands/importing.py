@@ -1,8 +1,9 @@
 """`ctpsrl import`"""
 
+import math
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from enum import StrEnum
 from functools import cache
 from pathlib import Path
@@ -10,21 +11,21 @@ from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
-from rich.console import Console
 
 from ctpsrl import limits
-from ctpsrl.commands import importing_problem as problems
-from ctpsrl.commands.connection import DatabaseOption, UrlOption, connect, lacks_database
-from ctpsrl.commands.importing_files import check, open_log, send, show_outcome, working
-from ctpsrl.commands.importing_problem import Stated
-from ctpsrl.commands.terminal import plain_console
+from ctpsrl.commands.connection import DatabaseOption, UrlOption, lacks_database
+from ctpsrl.commands.importing_destination import open_destination
+from ctpsrl.commands.importing_text import show_outcome, show_plan
+from ctpsrl.commands.terminal import plain_console, printable, working
 from ctpsrl.errors import Refusal
-from ctpsrl.logs import Format, ReadOptions, parse_mapping
-from ctpsrl.logs.faults import listed
-from ctpsrl.logs.importing.local import LocalLog
-from ctpsrl.problem import Definition
-from ctpsrl_client import CtpsrlError, RefusedError, Sync
-from ctpsrl_client import Problem as Remote
+from ctpsrl.logs import Field, ReadOptions, parse_mapping
+from ctpsrl.logs.importing.destination import Destination
+from ctpsrl.logs.importing.grouping import group_files
+from ctpsrl.logs.importing.option_names import for_command_line
+from ctpsrl.logs.importing.planning import Choices, carry_out, make_plan
+from ctpsrl.logs.importing.problems import Stated
+from ctpsrl.problem import REWARD_TOLERANCE, Reward
+from ctpsrl.settings import load_settings
 from ctpsrl_client.names import checked
 
 _READING, _PROBLEM = "How the files are read", "The problem"
@@ -39,7 +40,8 @@ def import_logs(
         list[Path],
         typer.Argument(
             metavar="FILE...",
-            help="CSV, JSON, NDJSON or Parquet, gzipped or not; a workbook; a Minari folder.",
+            help="CSV, JSON, Parquet, workbooks and more, compressed or not. A folder, an archive, "
+            "or the parts of one export are one log.",
         ),
     ],
     problem: Annotated[str, typer.Option(metavar="NAME", help="Proposed if it does not exist.")],
@@ -47,7 +49,7 @@ def import_logs(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="The policy that made the logs. Default: a dataset column, or each file's name.",
+            help="The policy that made the logs. Default: a dataset column, or each log's name.",
         ),
     ] = None,
     unconfounded: Annotated[
@@ -63,7 +65,24 @@ def import_logs(
         typer.Option(
             "--map",
             metavar="FIELD:COLUMN",
-            help="As in reward:clicked or observation:device,country. Repeatable.",
+            help="As in reward:clicked, observation:device,country or action:event.offer. "
+            "Repeatable. The fields: " + ", ".join(Field) + ".",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    rewards: Annotated[
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help="A second log, which holds the rewards by episode. Repeatable, for its parts.",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    missing_reward: Annotated[
+        float | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="What an empty reward means, as 0 after a left join. Default: it is unknown.",
             rich_help_panel=_READING,
         ),
     ] = None,
@@ -87,6 +106,15 @@ def import_logs(
         str | None,
         typer.Option(metavar="NAME", help="A workbook's sheet.", rich_help_panel=_READING),
     ] = None,
+    header_line: Annotated[
+        int | None,
+        typer.Option(
+            min=0,
+            metavar="N",
+            help="The line that names the columns. With 0, none does: they are column1, column2...",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
     horizon: Annotated[
         int | None,
         typer.Option(
@@ -109,6 +137,14 @@ def import_logs(
         str | None,
         typer.Option(
             metavar="0,1,...", help="All the rewards that can occur.", rich_help_panel=_PROBLEM
+        ),
+    ] = None,
+    minimize: Annotated[
+        bool | None,
+        typer.Option(
+            "--minimize/--maximize",
+            help="Whether a lower reward is better, as for a cost. A new problem maximizes.",
+            rich_help_panel=_PROBLEM,
         ),
     ] = None,
     add_labels: Annotated[
@@ -135,112 +171,97 @@ def import_logs(
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Store log files. Each counts whole or not at all, and once however often it is imported."""
-    console = plain_console()
-    stated = Stated(horizon, problems.stated_reward(reward_range, reward_values))
-    options = ReadOptions(
-        Format.CSV,
-        None if dataset is None else checked(dataset),
-        parse_mapping(mapping or ()),
-        last_row_terminates=last_row is not None,
-        charset=charset,
-        skip_empty_labels=skip_empty_labels,
-    )
+    """Store logs. Each counts whole or not at all, and once however often it is imported."""
+    if missing_reward is not None and not _is_reward(missing_reward):
+        raise typer.BadParameter("Give a number, such as 0.", param_hint="--missing-reward")
     checked(problem)
+    with _in_terms_of_flags():
+        options = ReadOptions(
+            dataset=None if dataset is None else checked(dataset),
+            mapping=parse_mapping(mapping or ()),
+            last_row_terminates=last_row is not None,
+            charset=charset,
+            skip_empty_labels=skip_empty_labels,
+            sheet=sheet,
+            header_line=header_line,
+            max_bytes=load_settings(database).max_upload_bytes,
+            missing_reward=missing_reward,
+            rewards=tuple(rewards or ()),
+        )
+        reward = _stated_reward(reward_range, reward_values)
+        stated = Stated(horizon, reward, None if minimize is None else "min" if minimize else "max")
+        confounded = None if unconfounded is None else not unconfounded
+        choices = Choices(options, stated, confounded, add_labels, allow_similar_labels)
+        _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
+
+
+def _run(
+    files: list[Path],
+    problem: str,
+    choices: Choices,
+    url: str | None,
+    database: str | None,
+    *,
+    asks: bool,
+    dry_run: bool,
+) -> None:
+    console = plain_console()
     with ExitStack() as stack:
-        scratch = stack.enter_context(TemporaryDirectory(prefix="ctpsrl-"))
-        logs = [open_log(file, options, sheet, Path(scratch)) for file in files]
+        scratch = Path(stack.enter_context(TemporaryDirectory(prefix="ctpsrl-")))
 
         @cache
-        def remote() -> Remote[Sync]:
-            return stack.enter_context(connect(url, database)).problem(problem)
+        def destination() -> Destination:
+            return stack.enter_context(open_destination(problem, url, database, scratch))
 
         # A database is not created until there is something to put in it.
-        before = None if lacks_database(url, database) else _existing(remote(), stated)
-        after = _planned(console, problem, before, stated, logs, add_labels)
-        if not allow_similar_labels:
-            problems.refuse_look_alikes(before, after)
+        stored = None if lacks_database(url, database) else destination().find()
+        plan = make_plan(group_files(files), choices, stored, scratch, working)
+        show_plan(console, problem, plan)
         if dry_run:
-            _rehearse(console, logs, after, unconfounded)
+            for planned in plan.logs:
+                show_outcome(console, planned, None)
+            if plan.refusal:
+                raise plan.refusal
+            console.print("This was a dry run: nothing has changed.")
             return
-        if after != before:
-            # Labels, the horizon and the reward are for ever, so a bad file must not set them.
-            for log in logs:
-                check(log, after)
-            if before is None and not yes and sys.stdin.isatty():
-                typer.confirm("Create it?", default=True, abort=True)
-            remote().put(**problems.declaration(after))
-        _store(console, logs, remote(), unconfounded)
+        if stored is None and asks and sys.stdin.isatty():
+            typer.confirm("Create it?", default=True, abort=True)
+        for planned, outcome in carry_out(plan, destination()):
+            show_outcome(console, planned, outcome)
     console.print(f"To see what the logs decide: ctpsrl report {problem}", soft_wrap=True)
 
 
-def _existing(remote: Remote[Sync], stated: Stated) -> Definition | None:
+@contextmanager
+def _in_terms_of_flags() -> Iterator[None]:
     try:
-        return problems.stored(remote.get(), stated)
-    except RefusedError as refusal:
-        if refusal.code != "problem_not_found":
-            raise
+        yield
+    except Refusal as refusal:
+        refusal.args = (printable(for_command_line(str(refusal))),)
+        raise
+
+
+def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Reward | None:
+    if ends and values is not None:
+        raise typer.BadParameter("Give either --reward-range or --reward-values, not both.")
+    if ends:
+        if not (all(map(_is_reward, ends)) and ends[1] - ends[0] > 2 * REWARD_TOLERANCE):
+            detail = f"MIN must be below MAX, and both within ±{limits.REWARD_MAGNITUDE:g}."
+            raise typer.BadParameter(detail, param_hint="--reward-range")
+        return Reward(ends, is_range=True)
+    if values is None:
         return None
+    try:
+        numbers = [float(value) for value in values.split(",")]
+    except ValueError:
+        numbers = [math.nan]
+    # A repeat is what a decimal comma looks like: 0,0,5,1.
+    if not all(map(_is_reward, numbers)) or len(set(numbers)) < len(numbers):
+        detail = "List different numbers with commas between them, as in 0,0.5,1."
+        raise typer.BadParameter(detail, param_hint="--reward-values")
+    remedy = "Give --reward-range instead."
+    limits.require_within("The number of reward values", len(numbers), limits.REWARD_VALUES, remedy)
+    return Reward(tuple(sorted(numbers)))
 
 
-def _planned(
-    console: Console,
-    name: str,
-    before: Definition | None,
-    stated: Stated,
-    logs: Sequence[LocalLog],
-    add_labels: bool,
-) -> Definition:
-    if before is None:
-        with working("Looking at the logs"):
-            after = problems.proposed(logs, stated.horizon, stated.reward)
-        problems.show_proposal(console, name, after, stated)
-        return after
-    if not add_labels:
-        return before
-    with working("Looking for new labels"):
-        after = problems.with_labels_of(logs, before)
-    problems.show_new_labels(console, before, after)
-    return after
-
-
-def _rehearse(
-    console: Console, logs: Sequence[LocalLog], problem: Definition, unconfounded: bool | None
-) -> None:
-    for log in logs:
-        parsed = check(log, problem)
-        rows = {part.dataset: part.rows for part in parsed.parts}
-        show_outcome(console, log, "would store", rows, parsed.warnings)
-        if unconfounded is not None:
-            console.print(f"  Would declare {listed(rows)} {_kind(unconfounded)}.", soft_wrap=True)
-    console.print("This was a dry run: nothing has changed.")
-
-
-def _store(
-    console: Console, logs: Sequence[LocalLog], remote: Remote[Sync], unconfounded: bool | None
-) -> None:
-    for done, log in enumerate(logs):
-        try:
-            receipt = send(log, remote)
-        except (Refusal, CtpsrlError) as refusal:
-            if done:
-                refusal.add_note("The files before it are stored, and will not count twice.")
-            raise
-        rows = {log.options.dataset: receipt["rows"]} if log.options.dataset else {}
-        rows = rows or next(
-            (each["datasets"] for each in remote.uploads() if each["upload"] == receipt["upload"]),
-            {},
-        )
-        verb = "already stored, as" if receipt["duplicate"] else "stored"
-        show_outcome(console, log, verb, rows, receipt["warnings"])
-        if unconfounded is not None:
-            for name in rows:
-                remote.put_dataset(name, confounded=not unconfounded)
-        for each in remote.datasets():
-            if each["name"] in rows and (unconfounded is not None or not each["confounded"]):
-                kind = _kind(not each["confounded"])
-                console.print(f"  {each['name']!r} is declared {kind}.", soft_wrap=True)
-
-
-def _kind(unconfounded: bool) -> str:
-    return "unconfounded" if unconfounded else "confounded"
+def _is_reward(number: float) -> bool:
+    return abs(number) <= limits.REWARD_MAGNITUDE

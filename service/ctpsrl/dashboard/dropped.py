@@ -1,110 +1,57 @@
-"""A file that was dropped on a page: its format, and which of its columns hold which fields.
+"""The files that were dropped on a page.
 
-The browser keeps the file and sends it with each step, so any replica can answer any of them.
+The browser keeps them and sends them with each step, so any replica can answer any of those.
 """
 
 import codecs
-from collections import defaultdict
-from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from starlette.datastructures import QueryParams
+from fastapi import Request
 
-from ctpsrl.api.bodies import gunzip
-from ctpsrl.dashboard.forms import name_in
-from ctpsrl.errors import Invalid, Unsupported
-from ctpsrl.logs import Field, Format, ReadOptions, preview
-from ctpsrl.logs.columns import folded
-from ctpsrl.logs.faults import listed
-from ctpsrl.logs.importing.local import dataset_name, format_of
-from ctpsrl.logs.options import JOINABLE
+from ctpsrl.api.bodies import media_type_of
+from ctpsrl.api.form_parts import FORM, save_parts
+from ctpsrl.errors import Invalid
+from ctpsrl.logs.faults import shown
+from ctpsrl.logs.importing.grouping import LogFiles, group_files
 
-FIELD_TITLES = {
-    Field.OBSERVATION: "Observation",
-    Field.ACTION: "Action",
-    Field.REWARD: "Reward",
-    Field.EPISODE: "Episode",
-    Field.STEP: "Step",
-    Field.NEXT_OBSERVATION: "Next observation",
-    Field.TERMINATED: "Terminated",
-    Field.TRUNCATED: "Truncated",
-    Field.COUNT: "Count of such lines",
-    Field.DATASET: "Dataset",
-    Field.EPISODE_POSITION: "Position in episode",
-}
+# As in files.js.
+_TOP_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Dropped:
-    name: str
-    path: Path
-    format: Format
+    """`max_bytes` is the most that a log may unpack to."""
 
-    @property
-    def suggested_name(self) -> str:
-        try:
-            return dataset_name(Path(self.name))
-        except Invalid:
-            return ""
+    logs: list[LogFiles]
+    rewards: tuple[Path, ...]
+    max_bytes: int
+    scratch: Path
 
 
-def opened(path: Path, form: QueryParams, limit: int) -> Dropped:
-    """With `top` in the form, `path` is only the start of a large text file."""
-    name = form.get("file", "")
-    with path.open("rb") as file:
-        is_packed = file.read(2) == b"\x1f\x8b"
-    if is_packed:
-        path = gunzip(path, limit)
-    elif "top" in form:
-        path.write_bytes(_whole_lines(path.read_bytes()))
-    format = format_of(path, set(PurePosixPath(name.lower()).suffixes))
-    if format is None:
-        detail = "This is a workbook or an archive. Save it as CSV, or use `ctpsrl import`."
-        raise Unsupported("unsupported_media_type", detail)
-    return Dropped(name, path, format)
+async def receive(request: Request, scratch: Path, limit: int) -> Dropped:
+    """With `top` in the query, a large text file has been cut to its start."""
+    if media_type_of(request) != FORM:
+        raise Invalid("invalid_form", "Load the page again, and choose the file.")
+    parts = await save_parts(request, scratch / "received", limit)
+    if "top" in request.query_params:
+        for path in (scratch / "received").rglob("*"):
+            if path.is_file() and path.stat().st_size == _TOP_BYTES:
+                path.write_bytes(_whole_lines(path.read_bytes()))
+    (root := scratch / "log").mkdir()
+    paths = [_moved(path, root) for path in parts.log]
+    return Dropped(group_files(paths, root), tuple(parts.rewards), limit, scratch)
+
+
+def _moved(path: Path, folder: Path) -> Path:
+    """Files that were chosen together lie side by side again, as the parts of an export do."""
+    if (folder / path.name).exists():
+        detail = f"Two of the files are named {shown(path.name)}. Import them one by one."
+        raise Invalid("invalid_file_name", detail)
+    return path.rename(folder / path.name)
 
 
 def _whole_lines(top: bytes) -> bytes:
     end = max(top.rfind(b"\n"), top.rfind(b"\r")) + 1
     is_wide = top.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in top[:4]
     return top[: end + end % 2 if is_wide else end]
-
-
-def guessed_field(column: str, before: Mapping[str, str]) -> Field | None:
-    """As an earlier upload read a column of this name, or else by the name."""
-    name = before.get(folded(column), folded(column))
-    return next((field for field in Field if field == name), None)
-
-
-def read_options(dropped: Dropped, form: QueryParams, *, needs_observation: bool) -> ReadOptions:
-    """From the form's `map` values, each `FIELD:COLUMN`."""
-    chosen: dict[str, list[str]] = defaultdict(list)
-    for spec in filter(None, form.getlist("map")):
-        name, _, column = spec.partition(":")
-        chosen[name].append(column)
-    _check(chosen, needs_observation)
-    present = set(map(folded, preview(dropped.path, dropped.format, 1).columns))
-    # Only what departs from the default, so that a file sent through the API too counts once.
-    mapping = {
-        field.value: tuple(chosen[field])
-        for field in Field
-        if list(map(folded, chosen[field])) != ([field] if field in present else [])
-    }
-    return ReadOptions(
-        dropped.format,
-        None if chosen[Field.DATASET] else name_in(form, "dataset", "dataset"),
-        mapping,
-        last_row_terminates="last_row" in form,
-        skip_empty_labels="skip_empty" in form,
-    )
-
-
-def _check(chosen: dict[str, list[str]], needs_observation: bool) -> None:
-    needed = [Field.OBSERVATION] * needs_observation + [Field.ACTION, Field.REWARD]
-    if missing := [FIELD_TITLES[field] for field in needed if not chosen[field]]:
-        raise Invalid("invalid_mapping", f"Choose a column for: {', '.join(missing)}.")
-    for field, title in FIELD_TITLES.items():
-        if len(chosen[field]) > 1 and field not in JOINABLE:
-            detail = f"Only one column can be read as {title}, not {listed(chosen[field])}."
-            raise Invalid("invalid_mapping", detail)

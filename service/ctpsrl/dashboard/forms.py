@@ -10,7 +10,7 @@ from ctpsrl import limits
 from ctpsrl.declaration import ProblemChange
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
-from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.problem import NAME_PATTERN, Goal
 from ctpsrl.schemas import ProblemIn, invalid_request
 
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
@@ -59,6 +59,19 @@ def horizon_in(form: QueryParams) -> int | None:
     return int(text)
 
 
+def goal_in(form: QueryParams) -> Goal:
+    return "min" if form.get("goal") == "min" else "max"
+
+
+def missing_reward_in(form: QueryParams) -> float | None:
+    if not (text := form.get("missing_reward", "").strip()):
+        return None
+    if not abs(number := _number(text, "What an empty reward means")) <= limits.REWARD_MAGNITUDE:
+        detail = f"What an empty reward means must be within ±{limits.REWARD_MAGNITUDE:g}."
+        raise Invalid("invalid_request", detail)
+    return number
+
+
 def problem_in(form: QueryParams) -> ProblemChange:
     """Labels are one to a line."""
     body = {
@@ -66,6 +79,7 @@ def problem_in(form: QueryParams) -> ProblemChange:
         "actions": _labels(form, "actions"),
         "horizon": horizon_in(form) or 1,
         "reward": _reward(form),
+        "goal": goal_in(form),
     }
     try:
         return ProblemIn.model_validate(body).change()

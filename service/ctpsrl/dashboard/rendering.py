@@ -15,6 +15,8 @@ from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
 from ctpsrl.dashboard.plotting import curve_of
 from ctpsrl.logs.faults import counted
+from ctpsrl.logs.importing.option_names import CHOICES, SETTINGS, for_page
+from ctpsrl.logs.importing.summary import mean_text
 from ctpsrl.problem import NAME_PATTERN
 from ctpsrl.services.keys import Grant, Role
 
@@ -56,6 +58,8 @@ _templates.filters |= {
     "percent": percent,
     "moment": moment,
     "counted": counted,
+    "for_page": for_page,
+    "mean": mean_text,
     "whole": "{:,.0f}".format,
     "exact": "{:.15g}".format,
 }
@@ -64,6 +68,7 @@ _templates.globals |= {
     "asset": asset_url,
     "curve_of": curve_of,
     "link": link,
+    "option_label": lambda option: (CHOICES | SETTINGS)[option].label,
     "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),
 }
 

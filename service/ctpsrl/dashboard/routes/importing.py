@@ -1,4 +1,4 @@
-"""The steps of an import. Each takes the file as its body and the form as its query."""
+"""The steps of an import. Each takes the files as its body and the forms as its query."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,92 +6,120 @@ from functools import partial
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ctpsrl.api.bodies import save_upload
+from ctpsrl import limits
 from ctpsrl.api.files import scratch_folder
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext, TheGrant, needs, service_of
-from ctpsrl.dashboard import importing
-from ctpsrl.dashboard.dropped import FIELD_TITLES, Dropped, guessed_field, opened
-from ctpsrl.dashboard.forms import name_in
+from ctpsrl.dashboard.dropped import Dropped, receive
+from ctpsrl.dashboard.forms import goal_in, horizon_in, name_in, problem_in
+from ctpsrl.dashboard.import_choices import choices_in
+from ctpsrl.dashboard.import_form import blank_form
 from ctpsrl.dashboard.rendering import link, render
+from ctpsrl.dashboard.routes.problems import require_new_problem
 from ctpsrl.dashboard.routing import PROBLEM, page_router
-from ctpsrl.errors import Invalid
-from ctpsrl.logs import preview
+from ctpsrl.logs.importing.destination import StoredProblem
+from ctpsrl.logs.importing.planning import Plan, carry_out, make_plan
+from ctpsrl.logs.importing.problems import Stated
 from ctpsrl.services.catalog import problems
-from ctpsrl.services.catalog.uploads import Receipt, fields_last_read
+from ctpsrl.services.catalog.importing import DatabaseDestination, meaning_last_used
 from ctpsrl.services.keys import Role
 
 router = page_router()
 
 _MAY_CREATE = needs(Role.ADMIN, any_problem=True)
-_LINES_PREVIEWED = 4
-_TOP_BYTES = 2**20
 
 
-async def _with_file(request: Request, use: Callable[[Dropped], Response]) -> Response:
-    service, form = service_of(request), request.query_params
+async def _with_files(request: Request, use: Callable[[Dropped], Response]) -> Response:
+    service = service_of(request)
     limit = service.settings.max_upload_bytes
     with scratch_folder() as scratch:
-        path = await save_upload(request, scratch, _TOP_BYTES if "top" in form else limit)
-        if not (size := path.stat().st_size):
-            raise Invalid("empty_log", "The file is empty.")
-        return await service.file_work.run(size, lambda: use(opened(path, form, limit)))
+        dropped = await receive(request, scratch, limit)
+        # However small they are, the files may unpack to the limit.
+        return await service.file_work.run(limit, partial(use, dropped))
 
 
 def _columns(request: Request, problem: str | None, dropped: Dropped) -> Response:
-    top = preview(dropped.path, dropped.format, _LINES_PREVIEWED)
-    before = fields_last_read(service_of(request).context, problem) if problem else {}
-    columns = [
-        (name, [row[index] for row in top.rows], guessed_field(name, before))
-        for index, name in enumerate(top.columns)
-    ]
-    values = {"problem": problem, "dropped": dropped, "columns": columns, "fields": FIELD_TITLES}
-    return render(request, "parts/columns.html", 200, **values)
+    context, name = service_of(request).context, dropped.logs[0].name
+    recalled = meaning_last_used(context, problem, name) if problem else {}
+    form = blank_form(dropped, request.query_params, recalled)
+    return render(request, "parts/columns.html", problem=problem, form=form)
 
 
-def _stored(problem: str, receipt: Receipt) -> Response:
-    repeat = receipt.duplicate or None
-    location = link(f"/problems/{problem}/logs", stored=receipt.upload, repeat=repeat)
+def _plan(request: Request, dropped: Dropped, stored: StoredProblem | None, stated: Stated) -> Plan:
+    choices = choices_in(request.query_params, dropped, stored, stated)
+    plan = make_plan(dropped.logs, choices, stored, dropped.scratch)
+    if plan.refusal:
+        raise plan.refusal
+    return plan
+
+
+def _stored(plan: Plan, destination: DatabaseDestination) -> Response:
+    outcomes = [outcome for _, outcome in carry_out(plan, destination)][: limits.DATASETS]
+    location = link(
+        f"/problems/{destination.problem}/logs",
+        stored=[each.upload for each in outcomes if not each.duplicate],
+        repeat=[each.upload for each in outcomes if each.duplicate],
+    )
     return Response(status_code=201, headers={"Location": location})
 
 
+async def _with_plan(
+    request: Request, problem: str, use: Callable[[Plan, DatabaseDestination], Response]
+) -> Response:
+    context = service_of(request).context
+
+    def work(dropped: Dropped) -> Response:
+        destination = DatabaseDestination(context, problem, dropped.scratch)
+        return use(_plan(request, dropped, destination.require(), Stated()), destination)
+
+    # Before the body, so that a problem that is gone does not cost a whole transfer.
+    await run_in_threadpool(problems.problem_definition, context, problem)
+    return await _with_files(request, work)
+
+
 @router.post(PROBLEM + "/logs/preview")
-async def preview_file(request: Request, problem: PathName) -> Response:
-    return await _with_file(request, partial(_columns, request, problem))
+async def preview_log(request: Request, problem: PathName) -> Response:
+    return await _with_files(request, partial(_columns, request, problem))
+
+
+@router.post(PROBLEM + "/logs/plan")
+async def check_log(request: Request, problem: PathName) -> Response:
+    return await _with_plan(
+        request, problem, lambda plan, _: render(request, "parts/plan.html", plan=plan)
+    )
 
 
 @router.post(PROBLEM + "/logs")
-async def import_file(request: Request, context: TheContext, problem: PathName) -> Response:
-    def store(dropped: Dropped) -> Response:
-        form = request.query_params
-        return _stored(problem, importing.import_into(context, problem, dropped, form))
-
-    await run_in_threadpool(problems.problem_definition, context, problem)
-    return await _with_file(request, store)
+async def import_log(request: Request, problem: PathName) -> Response:
+    return await _with_plan(request, problem, _stored)
 
 
 @router.post("/new/preview", openapi_extra=_MAY_CREATE)
-async def preview_first_file(request: Request) -> Response:
-    return await _with_file(request, partial(_columns, request, None))
+async def preview_first_log(request: Request) -> Response:
+    return await _with_files(request, partial(_columns, request, None))
 
 
 @router.post("/new/proposal", openapi_extra=_MAY_CREATE)
 async def propose_problem(request: Request, grant: TheGrant) -> Response:
-    def propose(dropped: Dropped) -> Response:
-        proposal = importing.propose(dropped, request.query_params)
-        name = grant.problem or dropped.suggested_name
-        return render(request, "parts/proposal.html", proposal=proposal, name=name)
+    form = request.query_params
 
-    return await _with_file(request, propose)
+    def propose(dropped: Dropped) -> Response:
+        plan = _plan(request, dropped, None, Stated(horizon_in(form), None, goal_in(form)))
+        name = grant.problem or dropped.logs[0].dataset
+        return render(request, "parts/proposal.html", plan=plan, name=name)
+
+    return await _with_files(request, propose)
 
 
 @router.post("/new/import", openapi_extra=_MAY_CREATE)
-async def import_first_file(request: Request, context: TheContext, grant: TheGrant) -> Response:
+async def import_first_log(request: Request, context: TheContext, grant: TheGrant) -> Response:
     form = request.query_params
     name = name_in(form, "name", "problem")
 
     def store(dropped: Dropped) -> Response:
-        return _stored(name, importing.import_as_new(context, name, dropped, form))
+        stated = Stated(horizon_in(form), problem_in(form).reward, goal_in(form))
+        plan = _plan(request, dropped, None, stated)
+        return _stored(plan, DatabaseDestination(context, name, dropped.scratch))
 
-    await run_in_threadpool(importing.require_new_problem, context, grant, name)
-    return await _with_file(request, store)
+    await run_in_threadpool(require_new_problem, context, grant, name)
+    return await _with_files(request, store)

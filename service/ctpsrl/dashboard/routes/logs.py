@@ -3,7 +3,9 @@
 from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
+from pydantic import Field
 
+from ctpsrl import limits
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext
 from ctpsrl.dashboard.forms import choice_in
@@ -18,6 +20,9 @@ router = page_router()
 _UPLOADS_A_PAGE = 20
 
 Position = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+Uploads = Annotated[
+    list[Annotated[int, Field(ge=1, le=LARGEST_ID)]] | None, Query(max_length=limits.DATASETS)
+]
 
 
 @router.get(PROBLEM + "/logs")
@@ -26,11 +31,16 @@ def logs_page(
     context: TheContext,
     problem: PathName,
     after: Position = 0,
-    stored: Position = 0,
-    repeat: bool = False,
+    stored: Uploads = None,
+    repeat: Uploads = None,
 ) -> Response:
-    """`stored` is an upload to tell of, which has just been made or, with `repeat`, repeated."""
-    told = uploads.list_uploads(context, problem, PageRequest(1, stored - 1)).items
+    """`stored` and `repeat` are uploads to tell of, which have just been made or repeated."""
+    receipts = [
+        upload
+        for number in sorted({*(stored or ()), *(repeat or ())})
+        for upload in uploads.list_uploads(context, problem, PageRequest(1, number - 1)).items
+        if upload.upload == number
+    ]
     return render(
         request,
         "logs.html",
@@ -39,8 +49,8 @@ def logs_page(
         datasets=datasets.list_datasets(context, problem, PageRequest()).items,
         coverage=overview.coverage(context, problem),
         uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
-        stored=next((upload for upload in told if upload.upload == stored), None),
-        repeat=repeat,
+        receipts=receipts,
+        repeats=set(repeat or ()) - set(stored or ()),
     )
 
 

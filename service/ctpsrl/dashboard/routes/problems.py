@@ -9,14 +9,14 @@ from fastapi import Query, Request, Response
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext, TheGrant, needs
 from ctpsrl.dashboard.forms import name_in, problem_in
-from ctpsrl.dashboard.importing import require_new_problem
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
-from ctpsrl.errors import Invalid, NotFound, Refusal
+from ctpsrl.errors import Conflict, Invalid, NotFound, Refusal
 from ctpsrl.paging import PageRequest
 from ctpsrl.schemas import LARGEST_ID
 from ctpsrl.services.catalog import overview, problems
-from ctpsrl.services.keys import Role
+from ctpsrl.services.context import Context
+from ctpsrl.services.keys import Grant, Role
 
 router = page_router()
 
@@ -36,6 +36,16 @@ def problems_page(
         with suppress(NotFound):
             listed.append((problem, overview.holdings(context, problem.name)))
     return render(request, "problems.html", listed=listed, next=page.next)
+
+
+def require_new_problem(context: Context, grant: Grant, name: str) -> None:
+    """Declaring a problem that exists would append labels to it, and those stay for ever."""
+    grant.require(Role.ADMIN, name)
+    try:
+        problems.problem_definition(context, name)
+    except NotFound:
+        return
+    raise Conflict("problem_exists", f"There is a problem {name!r} already. Choose another name.")
 
 
 def _form_page(request: Request, typed: Mapping[str, str], refusal: Refusal | None) -> Response:

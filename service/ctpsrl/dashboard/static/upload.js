@@ -1,12 +1,15 @@
-// The steps of an import. Each form with data-into is sent with the file as its body, and the
-// server's HTML goes into the element of that id.
+// The steps of an import. Each form with data-into is sent with the files and with the forms above
+// it, and the server's HTML goes into the element of that id.
 
-const TOP_BYTES = 2 ** 20;
-const TEXT_NAME = /\.(csv|tsv|txt|ndjson|jsonl)$/i;
-const chooser = document.getElementById("choose");
-const input = chooser.querySelector("input");
-let file;
+import { followColumns, remember, restore, valuesOf } from "./choices.js";
+import { describe, dropped, picked, sampleOf } from "./files.js";
+
+const byId = (id) => document.getElementById(id);
+const chooser = byId("choose");
+const files = { log: [], rewards: [] };
 let request;
+// From the press that stores until the next page, nothing else may be sent or changed.
+let isStoring = false;
 
 function notice(target, text, kind = "") {
   const element = Object.assign(document.createElement("p"), { className: `notice ${kind}`, textContent: text });
@@ -15,92 +18,114 @@ function notice(target, text, kind = "") {
   return element;
 }
 
-function queryOf(form) {
-  const query = new URLSearchParams({ file: file.name });
-  for (const source of [document.getElementById(form.getAttribute("data-with")), form].filter(Boolean)) {
-    for (const [name, value] of new FormData(source)) if (value) query.append(name, value);
-  }
-  return query;
+function setStoring(storing) {
+  isStoring = storing;
+  for (const form of document.querySelectorAll("form[data-into]")) form.inert = storing;
 }
 
-// A preview of a large text file needs only its start, unless it is gzip under another name.
-async function topSuffices() {
-  if (file.size <= TOP_BYTES || !TEXT_NAME.test(file.name)) return false;
-  const [first] = new Uint8Array(await file.slice(0, 1).arrayBuffer());
-  return first !== 0x1f;
+function queryOf(form) {
+  const forms = [...document.querySelectorAll("form[data-into]")];
+  return new URLSearchParams(forms.slice(0, forms.indexOf(form) + 1).flatMap(valuesOf));
 }
 
 function show(answer, target) {
   if (answer.status === 201) return location.assign(answer.getResponseHeader("Location"));
+  setStoring(false);
   if (!answer.getResponseHeader("Content-Security-Policy")) {
     const detail = answer.getResponseHeader("Content-Type")?.includes("json") ? JSON.parse(answer.responseText).detail : "";
     return notice(target, `The service answered ${answer.status}. ${detail || "Try again."}`, "bad");
   }
   target.innerHTML = answer.responseText;
+  restore(target);
+  if (byId("mapping")) followColumns(byId("mapping"));
   target.querySelector("[tabindex]")?.focus();
-  followMapping();
 }
 
 // Not fetch, which cannot tell how much has been sent.
-function send(form, onlyTop = false) {
+function send(form, parts = files) {
+  request?.abort();
   // A field named "dataset" hides the property of that name.
-  const target = document.getElementById(form.getAttribute("data-into"));
-  const query = queryOf(form);
-  if (onlyTop) query.set("top", "1");
-  const status = notice(target, "Sending the file…");
+  const target = byId(form.getAttribute("data-into"));
+  const [query, body] = [queryOf(form), new FormData()];
+  for (const [name, chosen] of Object.entries(parts)) {
+    for (const { file, path, isCut } of chosen) {
+      body.append(name, file, path);
+      if (isCut) query.set("top", "1");
+    }
+  }
+  setStoring(form.hasAttribute("data-stores"));
+  const status = notice(target, "Sending…");
   const sent = (request = new XMLHttpRequest());
   sent.open("POST", `${form.getAttribute("action")}?${query}`);
   sent.setRequestHeader("X-Part", "1");
   sent.upload.onprogress = ({ loaded, total }) => {
-    status.textContent = loaded < total ? `Sending the file… ${Math.floor((100 * loaded) / total)}%` : "Reading the file…";
+    status.textContent = loaded < total ? `Sending… ${Math.floor((100 * loaded) / total)}%` : "Reading…";
   };
   sent.onload = () => show(sent, target);
-  sent.onerror = () =>
+  sent.onerror = () => {
+    setStoring(false);
     notice(target, "The file could not be sent. If you have changed it, choose it again. Sent twice, it counts once.", "bad");
-  sent.onloadend = () => {
-    if (request === sent) request = undefined;
   };
-  sent.send(onlyTop ? file.slice(0, TOP_BYTES) : file);
+  sent.send(body);
 }
 
-async function choose(files) {
-  if (!files.length) return;
-  request?.abort();
-  document.getElementById("receipt")?.remove();
-  const target = document.getElementById(chooser.dataset.into);
-  if (files.length > 1) return notice(target, "Drop one file at a time.", "bad");
-  [file] = files;
-  // Browsers report no change when the same file, now mended, is chosen again.
-  input.value = "";
-  send(chooser, await topSuffices());
+async function preview() {
+  byId("receipt")?.remove();
+  byId("reading").hidden = false;
+  for (const [name, chosen] of Object.entries(files)) byId(`chosen-${name}`).textContent = describe(chosen);
+  byId("no-rewards").hidden = !files.rewards.length;
+  send(chooser, { log: await sampleOf(files.log), rewards: await sampleOf(files.rewards) });
 }
 
-function followMapping() {
-  const form = document.getElementById("mapping");
-  if (!form) return;
-  const fromColumn = new FormData(form).getAll("map").some((value) => value.startsWith("dataset:"));
-  form.elements.dataset.disabled = fromColumn;
+function choose(name, chosen) {
+  if (!chosen.length || isStoring) return;
+  files[name] = chosen;
+  preview();
 }
 
-input.addEventListener("change", () => choose([...input.files]));
 document.addEventListener("submit", (event) => {
   if (!event.target.hasAttribute("data-into")) return;
   event.preventDefault();
-  if (!request) send(event.target);
+  if (event.target === chooser) preview();
+  else if (!isStoring) send(event.target);
 });
-document.addEventListener("change", ({ target }) => {
-  if (target.form?.id !== "mapping") return;
-  followMapping();
-  // A proposal describes the choices that it was made from.
-  if (!request && document.getElementById("creation")) document.getElementById("outcome").replaceChildren();
+
+chooser.addEventListener("change", ({ target }) => {
+  if (target.type !== "file") return preview();
+  choose(target.dataset.part, picked(target.files));
+  // Browsers report no change when the same file, now mended, is chosen again.
+  target.value = "";
+});
+
+byId("no-rewards").addEventListener("click", () => {
+  files.rewards = [];
+  preview();
+});
+
+byId("columns").addEventListener("click", ({ target }) => {
+  if (!target.hasAttribute("data-header-line")) return;
+  chooser.elements.header_line.value = target.getAttribute("data-header-line");
+  preview();
+});
+
+byId("columns").addEventListener("input", ({ target }) => {
+  remember(target);
+  if (target.form !== byId("mapping")) return;
+  followColumns(target.form);
+  // A summary describes the choices that it was made from.
+  request?.abort();
+  if (!byId("outcome").querySelector(":scope > [role=alert]")) byId("outcome").replaceChildren();
 });
 
 // The whole page takes the drop, so that a near miss does not open the file in the tab.
 for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, (event) => {
+  document.addEventListener(type, async (event) => {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") choose([...event.dataTransfer.files]);
+    if (type === "drop") choose(event.target.closest("#rewards") ? "rewards" : "log", await dropped(event.dataTransfer));
   });
 }
+
+// A page that the browser kept for its Back button would tell of logs as they were.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

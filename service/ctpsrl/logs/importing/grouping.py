@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ctpsrl.logs.faults import listed
+from ctpsrl.logs.formats.names import is_marker, table_folder
 from ctpsrl.logs.importing.names import dataset_name, stem_of
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -31,30 +32,32 @@ _PART_ENDINGS = (
 )
 _PART = re.compile(f"(?P<prefix>.*?)({'|'.join(_PART_ENDINGS)})", re.DOTALL)
 _PREFIX_OF_A_TOOL = re.compile(r"(data|run-.*\d{10,})?")
-_MARKER = re.compile(
-    r"_SUCCESS|_(common_)?metadata|_(committed|started)_\w+|\..*\.crc|.*_\$folder\$|[^.]*manifest"
-)
-_PARTITION = re.compile(r"[^=]+=.*")
 
 
 @dataclass(frozen=True)
 class LogFiles:
     """One log: a file, a folder, an archive, or the parts of one export.
 
-    `name` is what a person would call it, and `dataset` is the dataset that its name makes.
+    `name` is what a person would call it, and `stem` is the part of that which names its dataset.
     """
 
     paths: tuple[Path, ...]
     name: str
-    dataset: str
+    stem: str
+
+    @property
+    def dataset(self) -> str:
+        return dataset_name(self.stem)
 
 
 def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFiles]:
     """In the order given. `root` is a folder that means nothing to the user, and is never shown."""
-    paths = [path for path in paths if not _MARKER.fullmatch(path.name)] or paths
+    exports = {path: None if is_marker(path) else _export_of(path) for path in paths}
+    folders = {export[0] for export in exports.values() if export}
     logs: dict[tuple[Path, str | None], list[Path]] = defaultdict(list)
-    for path in dict.fromkeys(paths):
-        logs[_export_of(path) or (path, None)].append(path)
+    for path, export in exports.items():
+        if not (is_marker(path) and table_folder(path.parent) in folders):
+            logs[export or (path, None)].append(path)
     return [
         _whole(place, root) if prefix is None else _export(place, prefix, members, root)
         for (place, prefix), members in logs.items()
@@ -63,11 +66,9 @@ def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFile
 
 def _export_of(path: Path) -> tuple[Path, str] | None:
     """The folder and the name of the export that `path` is a part of."""
-    folder = path.parent
-    while _PARTITION.fullmatch(folder.name):
-        folder = folder.parent
+    folder = table_folder(path.parent)
     if path.is_dir():
-        return (folder, "") if _PARTITION.fullmatch(path.name) else None
+        return (folder, "") if table_folder(path) != path else None
     stem = stem_of(path.name)
     if part := _PART.fullmatch(stem):
         prefix = part["prefix"]
@@ -80,15 +81,15 @@ def _export_of(path: Path) -> tuple[Path, str] | None:
 
 
 def _whole(path: Path, root: Path | None) -> LogFiles:
-    return LogFiles((path,), _shown(path, root), dataset_name(_stem(path)))
+    return LogFiles((path,), _shown(path, root), _stem(path))
 
 
 def _export(folder: Path, prefix: str, parts: list[Path], root: Path | None) -> LogFiles:
-    dataset = dataset_name(prefix or ("export" if folder == root else _stem(folder)))
+    stem = prefix or ("export" if folder == root else _stem(folder))
     if len(parts) == 1:
-        return LogFiles(tuple(parts), _shown(parts[0], root), dataset)
+        return LogFiles(tuple(parts), _shown(parts[0], root), stem)
     start = os.path.commonprefix([_shown(part, root) for part in parts])  # noqa: RUF071
-    return LogFiles(tuple(sorted(parts)), f"{start.rstrip('0123456789')}*", dataset)
+    return LogFiles(tuple(sorted(parts)), f"{start.rstrip('0123456789')}*", stem)
 
 
 def _stem(path: Path) -> str:
@@ -100,16 +101,24 @@ def _shown(path: Path, root: Path | None) -> str:
     return (path.relative_to(root) if root else path).as_posix()
 
 
-def numbered_alike(logs: Sequence[LogFiles]) -> Iterator[str]:
-    """Warnings for logs that make different datasets, though their names differ only in digits."""
+def grouping_warnings(logs: Sequence[LogFiles]) -> Iterator[str]:
+    """Where the names of logs pool them, or keep them apart, in a way that may not be meant."""
+    namesakes: dict[str, list[str]] = defaultdict(list)
     families: dict[str, dict[str, str]] = defaultdict(dict)
     for log in logs:
-        families[re.sub(r"\d+", "0", log.dataset)][log.dataset] = log.name
+        namesakes[log.dataset].append(log.name)
+        families[re.sub(r"\d+", "0", log.stem)][log.dataset] = log.name
+    for dataset, names in namesakes.items():
+        if len(names) > 1:
+            yield (
+                f"By their names alone, {listed(names, 4)} go into one dataset, {dataset!r}. If "
+                "different policies made them, import them one by one, and give `dataset=NAME`."
+            )
     for family in families.values():
         if len(family) > 1:
             yield (
                 f"The names {listed(family.values(), 4)} differ only in digits, and each makes a "
                 "dataset of its own. If one policy made them all, as with the parts or the months "
-                "of one log, the bounds would be wrong: give `dataset` to pool them, or import "
-                "their folder if episodes run from one file into the next."
+                "of one log, the bounds would be wrong: give `dataset=NAME` to pool them, or "
+                "import their folder if episodes run from one file into the next."
             )

@@ -3,11 +3,10 @@
 Messages name an option in backticks, as Python and HTTP spell it: "give `missing_reward=0`".
 """
 
+import csv
 import re
 import shlex
-from collections.abc import Callable
-
-from ctpsrl.logs.options import Field
+from typing import NamedTuple
 
 FIELD_TITLES = {
     "observation": "Observation",
@@ -25,69 +24,86 @@ FIELD_TITLES = {
     "episode_position": "Position in episode",
 }
 
-# An option that a face sets with no value: its flag, and its words on a page.
-_SWITCHES = {
-    "goal=min": ("--minimize", "Lower is better"),
-    "goal=max": ("--maximize", "Higher is better"),
-    "confounded=false": ("--unconfounded", "Unconfounded"),
-    "confounded=true": ("--confounded", "Confounded"),
-    "last_row=terminated": ("--last-row terminated", "An episode’s last line is its end"),  # noqa: RUF001
-    "empty_labels=skip": ("--skip-empty-labels", "Skip lines with an empty observation or action"),
-    "add_labels": ("--add-labels", "Add labels that the problem lacks"),
-    "allow_similar_labels": ("--allow-similar-labels", "Keep labels that look alike apart"),
+
+class Spelling(NamedTuple):
+    flag: str
+    # The words beside a page's control.
+    label: str
+
+
+# Options that are ticked or picked, and so take no value of the user's.
+CHOICES = {
+    "goal=min": Spelling("--minimize", "Lower is better"),
+    "goal=max": Spelling("--maximize", "Higher is better"),
+    "confounded=false": Spelling("--unconfounded", "Unconfounded"),
+    "confounded=true": Spelling("--confounded", "Confounded"),
+    "last_row=terminated": Spelling("--last-row terminated", "Episodes end at their last line"),
+    "empty_labels=skip": Spelling("--skip-empty-labels", "Skip lines with an empty label"),
+    "add_labels": Spelling("--add-labels", "Add labels that the problem lacks"),
+    "allow_similar_labels": Spelling("--allow-similar-labels", "Keep labels that look alike apart"),
+    "reward=min..max": Spelling("--reward-range MIN MAX", "Any amount in a range"),
+    "map=episode:": Spelling("--map episode:", "Every line stands alone"),
+    "map=reward_sum:": Spelling("--map reward_sum:", "A reward beside a count is no total"),
 }
-# An option that takes a value: its flag, and its field on a page.
-_SETTINGS = {
-    "dataset": ("--dataset", "Dataset"),
-    "missing_reward": ("--missing-reward", "An empty reward means"),
-    "rewards": ("--rewards", "Rewards in a second file"),
-    "charset": ("--charset", "Encoding"),
-    "sheet": ("--sheet", "Sheet"),
-    "horizon": ("--horizon", "Horizon"),
-    "reward": ("--reward-range", "Any amount in a range"),
-    "map": ("--map", "Read as"),
+SETTINGS = {
+    "dataset": Spelling("--dataset", "Dataset"),
+    "missing_reward": Spelling("--missing-reward", "An empty reward means"),
+    "rewards": Spelling("--rewards", "Rewards in a second file"),
+    "charset": Spelling("--charset", "Encoding"),
+    "sheet": Spelling("--sheet", "Sheet"),
+    "header_line": Spelling("--header-line", "Line of the column names"),
+    "horizon": Spelling("--horizon", "Horizon"),
+    "map": Spelling("--map", "Read as"),
 }
+
 # Quoted text is the user's own, and is matched only so as to be passed over.
+_QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 _OPTION = re.compile(
-    r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)|`(?P<name>[a-z_]+)(=(?P<value>[^`]*))?`"""
+    rf"{_QUOTED}|(?P<verb>\b[Gg]ive )?`(?P<option>(?P<name>[a-z_]+)(=(?P<value>[^`]*))?)`"
 )
+_WAYS_TO_WITHDRAW = re.compile(r": on the dashboard's Logs page, or with DELETE \S+(?=\.)")
 
 
 def for_command_line(message: str) -> str:
-    return _reworded(message, _flag)
+    return _OPTION.sub(_as_flag, message)
 
 
 def for_page(message: str) -> str:
-    return _reworded(message, _control)
+    return _OPTION.sub(_as_control, _WAYS_TO_WITHDRAW.sub("", message))
 
 
-def _reworded(message: str, spell: Callable[[str, str | None], str | None]) -> str:
-    return _OPTION.sub(lambda m: (m["name"] and spell(m["name"], m["value"])) or m[0], message)
+def _as_flag(found: re.Match[str]) -> str:
+    if choice := CHOICES.get((found["option"] or "").lower()):
+        return (found["verb"] or "") + choice.flag
+    if setting := SETTINGS.get(found["name"]):
+        return (found["verb"] or "") + shlex.join(filter(None, [setting.flag, found["value"]]))
+    return found[0]
 
 
-def _switch(name: str, value: str | None) -> tuple[str, str] | None:
-    return _SWITCHES.get(name if value is None else f"{name}={value.lower()}")
+def _as_control(found: re.Match[str]) -> str:
+    if not found["option"] or not (words := _control(found["name"], found["value"])):
+        return found[0]
+    verb, control = words
+    if not found["verb"]:
+        return control
+    return f"{verb.capitalize() if found['verb'].istitle() else verb} {control}"
 
 
-def _flag(name: str, value: str | None) -> str | None:
-    if switch := _switch(name, value):
-        return switch[0]
-    if name not in _SETTINGS:
-        return None
-    words = [] if value is None else value.split("..") if name == "reward" else [value]
-    return shlex.join([_SETTINGS[name][0], *words])
-
-
-def _control(name: str, value: str | None) -> str | None:
-    if switch := _switch(name, value):
-        return f"the choice “{switch[1]}”"
+def _control(name: str, value: str | None) -> tuple[str, str] | None:
+    """What one does on a page, and to what."""
+    if choice := CHOICES.get(name if value is None else f"{name}={value.lower()}"):
+        return "choose", f"“{choice.label}”"
     if name == "map" and value:
         field, _, column = value.partition(":")
+        title = FIELD_TITLES.get(field, "Read as")
         if not column:
-            return f"“Ignore” for the column read as “{FIELD_TITLES.get(field, field)}”"
-        subject = "its column" if column.isupper() and "COLUMN" in column else repr(column)
-        return f"“{FIELD_TITLES.get(field, field)}” as the field of {subject}"
-    if name not in _SETTINGS:
-        return f"“{FIELD_TITLES[name]}”" if name in tuple(Field) else None
-    is_placeholder = value is None or value.isupper()
-    return f"{'a value' if is_placeholder else value} under “{_SETTINGS[name][1]}”"
+            return "choose", f"“Ignore” in place of “{title}”"
+        if "COLUMN" in column:
+            return "choose", f"“{title}” for {'both columns' if ',' in column else 'a column'}"
+        columns = next(csv.reader([column]))
+        return "choose", f"“{title}” for {' and '.join(map(repr, columns))}"
+    if name not in SETTINGS:
+        return ("choose", f"“{FIELD_TITLES[name]}”") if name in FIELD_TITLES else None
+    if value is None or value.isupper():
+        return "fill in", f"“{SETTINGS[name].label}”"
+    return "enter", f"{value} under “{SETTINGS[name].label}”"

@@ -32,7 +32,6 @@ from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.database import T, Work
 from ctpsrl.store.uploads import UploadRow
 
-_MAPPINGS_RECALLED = 20
 # A summary is kept so that a retry gets the same receipt, unless it would slow the list of uploads.
 _ACTIONS_IN_A_KEPT_SUMMARY = 1_000
 
@@ -294,15 +293,6 @@ def list_uploads(
         for row, its_warnings in zip(rows, warnings, strict=True)
     ]
     return Page(views, cursor)
-
-
-def fields_last_read(context: Context, problem: str) -> dict[str, str]:
-    """By folded column name, the field that recent uploads mapped it to."""
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        recent = upload_store.latest(connection, head.id, _MAPPINGS_RECALLED)
-    mapping: dict[str, list[str]] = next(filter(None, (u.options["mapping"] for u in recent)), {})
-    return {column: field for field, columns in mapping.items() for column in columns}
 
 
 def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:

@@ -1,0 +1,148 @@
+"""Where `ctpsrl import` stores: straight into a database, or through the service that has it."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ctpsrl.commands.connection import connect, names_a_service
+from ctpsrl.commands.terminal import printable, working
+from ctpsrl.errors import Refusal
+from ctpsrl.logs import ParsedLog
+from ctpsrl.logs.formats.listing import data_files
+from ctpsrl.logs.importing.destination import (
+    Destination,
+    Outcome,
+    StoredDataset,
+    StoredProblem,
+    StoredUpload,
+)
+from ctpsrl.logs.importing.opening import OpenLog
+from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl.settings import load_settings
+from ctpsrl_client import Problem as Remote
+from ctpsrl_client import RefusedError, Sync
+
+
+@contextmanager
+def open_destination(
+    problem: str, url: str | None, database: str | None, scratch: Path
+) -> Iterator[Destination]:
+    with ExitStack() as stack:
+        own = None if names_a_service(url, database) else _own(stack, problem, database, scratch)
+        yield own or _Service(problem, stack.enter_context(connect(url, database)).problem(problem))
+
+
+def _own(stack: ExitStack, problem: str, database: str | None, scratch: Path) -> Destination | None:
+    """None if a service has the database. Without one, a log is not sent and read again."""
+    # These take a second to load, which a command that has a URL can save.
+    from ctpsrl.server import log_as_json
+    from ctpsrl.services.catalog.importing import DatabaseDestination
+    from ctpsrl.services.service import open_service
+    from ctpsrl.store.database import DatabaseInUse
+
+    log_as_json(logging.ERROR)
+    with suppress(DatabaseInUse):
+        service = stack.enter_context(open_service(load_settings(database)))
+        return DatabaseDestination(service.context, problem, scratch)
+    return None
+
+
+@dataclass(frozen=True)
+class _Service:
+    name: str
+    remote: Remote[Sync]
+
+    def find(self) -> StoredProblem | None:
+        try:
+            info = self.remote.get()
+        except RefusedError as refusal:
+            if refusal.code != "problem_not_found":
+                raise
+            return None
+        ends = info["reward"]
+        reward = (
+            Reward(tuple(ends["values"]))
+            if ends.get("values")
+            else Reward((ends["min"], ends["max"]), is_range=True)
+        )
+        labels = Labels(info["observations"]), Labels(info["actions"])
+        return StoredProblem(
+            self.name,
+            Definition(*labels, info["horizon"], reward, info["goal"]),
+            {d["name"]: StoredDataset(d["confounded"], d["rows"]) for d in self.remote.datasets()},
+            [
+                StoredUpload(u["upload"], u["datasets"], u["digest"], u["parts"], u["options"])
+                for u in self.remote.uploads()
+            ],
+        )
+
+    def put_problem(self, problem: Definition) -> None:
+        reward = problem.reward
+        ends = {"min": reward.low, "max": reward.high}
+        self.remote.put(
+            observations=problem.observations,
+            actions=problem.actions,
+            horizon=problem.horizon,
+            reward=ends if reward.is_range else {"values": reward.values},
+            goal=problem.goal,
+        )
+
+    def put_dataset(self, name: str, confounded: bool) -> None:
+        self.remote.put_dataset(name, confounded=confounded)
+
+    def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
+        options, (paths, charset) = log.options, _to_send(log)
+        size = _size([*paths, *options.rewards])
+        parameter = f"; charset={charset}" if charset else ""
+        with working(f"Sending {log.files.name}", size) as (bar, task):
+
+            def advance(sent: int) -> None:
+                bar.update(task, completed=sent)
+                if sent >= size and len(bar.tasks) == 1:
+                    bar.update(task, visible=False)
+                    bar.add_task(printable(f"Storing {log.files.name}"), total=None)
+
+            try:
+                receipt = self.remote.upload(
+                    paths,
+                    dataset=options.dataset,
+                    columns={f: [*map(_quoted, names)] for f, names in options.mapping.items()},
+                    last_row="terminated" if options.last_row_terminates else None,
+                    empty_labels="skip" if options.skip_empty_labels else None,
+                    rewards=list(options.rewards) or None,
+                    missing_reward=options.missing_reward,
+                    sheet=options.sheet,
+                    header_line=options.header_line,
+                    file=printable(log.files.name),
+                    media_type=f"application/octet-stream{parameter}",
+                    on_progress=advance,
+                )
+            except RefusedError as refusal:
+                raise Refusal(refusal.code, str(refusal)) from None
+        return Outcome(receipt["upload"], receipt["duplicate"], receipt["warnings"])
+
+    def withdraw(self, upload: int) -> None:
+        self.remote.withdraw(upload)
+
+
+def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
+    """The files, and their charset."""
+    paths, [first, *others] = list(log.files.paths), log.unpacked.parts
+    # The service may lack the extras that read a workbook or a Minari folder.
+    if not others and not first.partitions and (first.charset or paths[0].is_dir()):
+        return [first.path], first.charset or log.options.charset
+    if len(paths) > 1:
+        # What tells of overwritten parts lies beside them, where the service cannot look.
+        paths = [entry.path for entry in data_files(paths)]
+    return paths, log.options.charset
+
+
+def _size(paths: list[Path]) -> int:
+    files = (each for path in paths for each in (path, *path.rglob("*")) if each.is_file())
+    return sum(file.stat().st_size for file in files)
+
+
+def _quoted(column: str) -> str:
+    return '"' + column.replace('"', '""') + '"'

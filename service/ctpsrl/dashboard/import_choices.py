@@ -1,0 +1,86 @@
+"""From the import's forms to the choices that the command line makes of its flags."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from starlette.datastructures import QueryParams
+
+from ctpsrl.dashboard.dropped import Dropped
+from ctpsrl.dashboard.forms import missing_reward_in, name_in
+from ctpsrl.errors import Invalid
+from ctpsrl.logs import Field, ReadOptions
+from ctpsrl.logs.columns import folded
+from ctpsrl.logs.faults import listed
+from ctpsrl.logs.importing.destination import StoredProblem
+from ctpsrl.logs.importing.option_names import FIELD_TITLES
+from ctpsrl.logs.importing.planning import Choices
+from ctpsrl.logs.importing.problems import Stated
+from ctpsrl.logs.options import JOINABLE
+
+# Boxes that stand for a field mapped to no column.
+INSISTING = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
+# The choice that leaves a column called `time` to be read only if it holds times.
+TIME_IF_IT_FITS = "time?"
+
+
+def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
+    """What it takes to see a log's columns."""
+    header_line = form.get("header_line", "").strip()
+    if not re.fullmatch(r"[0-9]{0,6}", header_line):
+        raise Invalid("invalid_request", "The line of the column names must be a whole number.")
+    return ReadOptions(
+        header_line=int(header_line) if header_line else None,
+        charset=form.get("charset", "").strip() or None,
+        sheet=form.get("sheet") or None,
+        max_bytes=dropped.max_bytes,
+    )
+
+
+def choices_in(
+    form: QueryParams, dropped: Dropped, stored: StoredProblem | None, stated: Stated
+) -> Choices:
+    chosen: dict[str, list[str]] = defaultdict(list)
+    for spec in form.getlist("map"):
+        name, _, column = spec.partition(":")
+        chosen[name].append(column)
+    _check(chosen, needs_observation=bool(stored and len(stored.definition.observations) > 1))
+    has_name = form.get("dataset", "").strip() and not chosen[Field.DATASET]
+    options = replace(
+        reading_in(form, dropped),
+        dataset=name_in(form, "dataset", "dataset") if has_name else None,
+        mapping=_mapping(form, chosen),
+        last_row_terminates="last_row" in form,
+        skip_empty_labels="skip_empty" in form,
+        missing_reward=missing_reward_in(form),
+        rewards=dropped.rewards,
+    )
+    confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
+    return Choices(options, stated, confounded, "add_labels" in form, "similar_labels" in form)
+
+
+def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple[str, ...]]:
+    """Only what departs from the default, so that a log that came another way too counts once.
+
+    `named` are the fields that have a column of their own name, which is read unless ignored.
+    """
+    unread = {*form.getlist("named"), *(field for box, field in INSISTING.items() if box in form)}
+    if chosen[TIME_IF_IT_FITS]:
+        unread.discard(Field.TIME)
+    return {
+        field.value: tuple(chosen[field])
+        for field in Field
+        if (chosen[field] or field in unread)
+        and (field == Field.TIME or list(map(folded, chosen[field])) != [field])
+    }
+
+
+def _check(chosen: dict[str, list[str]], *, needs_observation: bool) -> None:
+    needed = [Field.OBSERVATION] * needs_observation + [Field.ACTION]
+    needed += [Field.COUNT if chosen[Field.REWARD_SUM] else Field.REWARD]
+    if missing := [FIELD_TITLES[field] for field in needed if not chosen[field]]:
+        raise Invalid("missing_columns", f"Choose a column for: {', '.join(missing)}.")
+    for field, title in FIELD_TITLES.items():
+        if len(chosen[field]) > 1 and field not in JOINABLE:
+            detail = f"Only one column can be read as {title}, not {listed(chosen[field])}."
+            raise Invalid("invalid_mapping", detail)

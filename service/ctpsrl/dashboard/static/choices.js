@@ -1,0 +1,47 @@
+// What a person has set in the import's forms. The server's HTML replaces the forms, and this outlives it.
+
+const made = new Map();
+let turns = 0;
+
+const keyOf = (control) => control.getAttribute("data-column") ?? control.name;
+const kindOf = (control) => (control.name === "map" ? "column" : "option");
+const columnsOf = (form) => [...form.querySelectorAll("select[name=map]")];
+
+export function remember(control) {
+  // Columns that make one field are joined in the order in which they were chosen.
+  if (control.name === "map") control.dataset.turn = ++turns;
+  const { value, checked, dataset } = control;
+  made.set(`${kindOf(control)} ${keyOf(control)}`, { value, checked, turn: dataset.turn });
+}
+
+export function restore(part) {
+  for (const control of part.querySelectorAll("select, input:not([type=hidden])")) {
+    const choice = made.get(`${kindOf(control)} ${keyOf(control)}`);
+    if (!choice) continue;
+    if (control.type === "checkbox") control.checked = choice.checked;
+    else if (control.type === "radio") control.checked = control.value === choice.value;
+    else control.value = choice.value;
+    if (choice.turn) control.dataset.turn = choice.turn;
+  }
+}
+
+function inTurn(form) {
+  const chosen = columnsOf(form).filter((select) => select.value);
+  return chosen.sort((one, other) => one.dataset.turn - other.dataset.turn);
+}
+
+export function valuesOf(form) {
+  const values = [...new FormData(form)].filter(([name, value]) => value && name !== "map");
+  return [...values, ...inTurn(form).map((select) => ["map", select.value])];
+}
+
+// Shows what follows from the columns' fields.
+export function followColumns(form) {
+  const fields = Map.groupBy(inTurn(form), (select) => select.value.split(":")[0]);
+  form.elements.dataset.disabled = fields.has("dataset");
+  for (const select of columnsOf(form)) {
+    const joined = fields.get(select.value.split(":")[0]) ?? [];
+    const place = `Part ${joined.indexOf(select) + 1} of ${joined.map(keyOf).join(" | ")}`;
+    select.nextElementSibling.textContent = joined.length > 1 ? place : "";
+  }
+}

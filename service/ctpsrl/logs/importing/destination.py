@@ -1,0 +1,54 @@
+"""Where an import goes: one named problem, which may not exist yet, in a database or a service."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from ctpsrl.logs.importing.opening import OpenLog
+from ctpsrl.logs.parsing.reading import ParsedLog
+from ctpsrl.problem import Definition
+
+
+@dataclass(frozen=True)
+class StoredDataset:
+    confounded: bool
+    decisions: int
+
+
+@dataclass(frozen=True)
+class StoredUpload:
+    """`datasets` has the decisions that it still gives to each. `meaning` is its options."""
+
+    upload: int
+    datasets: Mapping[str, int]
+    digest: str
+    parts: Sequence[str]
+    meaning: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class StoredProblem:
+    name: str
+    definition: Definition
+    datasets: Mapping[str, StoredDataset]
+    uploads: Sequence[StoredUpload]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    upload: int
+    duplicate: bool
+    warnings: Sequence[str]
+
+
+class Destination(Protocol):
+    def find(self) -> StoredProblem | None: ...
+
+    def put_problem(self, problem: Definition) -> None: ...
+
+    def put_dataset(self, name: str, confounded: bool) -> None: ...
+
+    def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
+        """`parsed` spares a second reading. It is None for a log that is stored already."""
+
+    def withdraw(self, upload: int) -> None: ...

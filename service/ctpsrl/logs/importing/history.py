@@ -1,0 +1,124 @@
+"""How a log stands to what the problem holds: a repeat, a longer export, or a newcomer."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ctpsrl.errors import Conflict
+from ctpsrl.logs.columns import meaning_of
+from ctpsrl.logs.faults import counted, listed
+from ctpsrl.logs.importing.destination import StoredProblem, StoredUpload
+from ctpsrl.logs.importing.names import former_dataset_name
+from ctpsrl.logs.importing.opening import OpenLog
+from ctpsrl.logs.options import Field
+
+
+@dataclass(frozen=True)
+class History:
+    """The earlier uploads that have a log's files.
+
+    `repeated` is the log itself. `replaced` hold only decisions that it gives to the same datasets,
+    so they go when it is stored. `overlapping` would count beside it.
+    """
+
+    repeated: StoredUpload | None = None
+    replaced: Sequence[StoredUpload] = ()
+    overlapping: Sequence[StoredUpload] = ()
+
+    def decisions_in(self, dataset: str) -> int:
+        own = [*filter(None, [self.repeated]), *self.replaced]
+        return sum(upload.datasets.get(dataset, 0) for upload in own)
+
+    def notes(self) -> Iterator[str]:
+        if self.repeated:
+            yield f"It is stored already, as upload {self.repeated.upload}, and counts once."
+        if grown := [upload for upload in self.replaced if upload.datasets]:
+            yield f"It has all the lines of {_numbered(grown)}, which it replaces."
+
+    def warnings(self) -> Iterator[str]:
+        if self.overlapping and not self.repeated:
+            datasets = listed({name for each in self.overlapping for name in each.datasets}, 4)
+            yield (
+                f"It has lines that are stored already, by {_numbered(self.overlapping)} in "
+                f"{datasets}. They would count twice. Unless you mean that, withdraw those first, "
+                "on the problem's Logs page."
+            )
+
+
+def _numbered(uploads: Sequence[StoredUpload]) -> str:
+    numbers = ", ".join(str(each.upload) for each in uploads[:5]) + ", …" * (len(uploads) > 5)
+    return f"upload{'s' * (len(uploads) > 1)} {numbers}"
+
+
+def under_former_name(log: OpenLog, stored: StoredProblem | None) -> OpenLog:
+    """A file that version 0.1.0 stored, and named otherwise, is still a repeat."""
+    former = former_dataset_name(log.files.paths[0].name)
+    if not log.is_named_by_file or not stored or former == log.options.dataset:
+        return log
+    for upload in stored.uploads:
+        if former in upload.datasets and upload.digest == log.digest.whole:
+            return replace(log, options=replace(log.options, dataset=former))
+    return log
+
+
+def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
+    if not stored or not stored.uploads:
+        return History()
+    meaning, files = meaning_of(log.options), {log.digest.whole, *log.digest.parts}
+    repeated, replaced, overlapping = None, [], []
+    for upload in stored.uploads:
+        if files.isdisjoint({upload.digest, *upload.parts}):
+            continue
+        is_same = (upload.digest, upload.meaning) == (log.digest.whole, meaning)
+        is_within = files.issuperset(upload.parts or [upload.digest])
+        if is_same and upload.datasets:
+            repeated = repeated or upload
+        elif is_within and _decisions_read(upload.meaning) == _decisions_read(meaning):
+            replaced.append(upload)
+        elif upload.datasets:
+            overlapping.append(upload)
+    return History(repeated, replaced, overlapping)
+
+
+def _decisions_read(meaning: Mapping[str, Any]) -> tuple[object, ...]:
+    """Other options, such as a warning advises, only read the same decisions better."""
+    return meaning["dataset"], *map(meaning["mapping"].get, (Field.ACTION, Field.DATASET))
+
+
+def joining(
+    log: OpenLog,
+    datasets: Iterable[str],
+    history: History,
+    stored: StoredProblem | None,
+    confounded: bool | None,
+) -> Iterator[str]:
+    """Warnings for a log whose datasets hold other lines. `confounded` is what it declares."""
+    for name in datasets:
+        if not stored or not (dataset := stored.datasets.get(name)):
+            continue
+        others = dataset.decisions - history.decisions_in(name)
+        held = counted(others, "other decision")
+        is_redeclared = confounded not in (None, dataset.confounded)
+        # Taking back a declaration only widens the bounds, and a repeat joins nothing.
+        if history.repeated and not (is_redeclared and dataset.confounded):
+            continue
+        if log.is_named_by_file and others and is_redeclared:
+            raise Conflict(
+                "dataset_named_by_file",
+                f"By its name alone it would join the dataset {name!r}, and declare the {held} "
+                f"there {kind_of(not dataset.confounded)} too. Give `dataset=NAME` for a dataset "
+                f"of its own or, if one policy made them all, `dataset={name}`.",
+            )
+        if log.is_named_by_file and (others or (not dataset.confounded and confounded is None)):
+            risk = ", and its lines count as randomised, as those do" * (not dataset.confounded)
+            yield (
+                f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. If "
+                "another policy made it, give `dataset=NAME`. If it is a later export of the same "
+                "lines, withdraw the earlier upload."
+            )
+        elif others and is_redeclared and dataset.confounded:
+            yield f"The {held} in the dataset {name!r} will count as randomised too."
+
+
+def kind_of(confounded: bool) -> str:
+    return "confounded" if confounded else "unconfounded"

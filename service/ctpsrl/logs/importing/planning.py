@@ -1,0 +1,207 @@
+"""An import, checked and described before anything is stored, and then carried out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from tempfile import mkdtemp
+
+from ctpsrl.declaration import require_room_for_datasets
+from ctpsrl.errors import Refusal
+from ctpsrl.logs.faults import listed
+from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
+from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings
+from ctpsrl.logs.importing.history import History, history_of, joining, under_former_name
+from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
+from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
+from ctpsrl.logs.importing.proposal import extend_problem, propose_problem
+from ctpsrl.logs.importing.summary import Summary, summarize
+from ctpsrl.logs.options import ReadOptions
+from ctpsrl.logs.parsing.reading import ParsedLog, read_log
+from ctpsrl.problem import Definition
+
+Progress = Callable[[str], AbstractContextManager[object]]
+"""Is entered with a few words on each long step, for as long as that lasts."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """All that the user said. `confounded` declares the logs' datasets, unless it is None."""
+
+    options: ReadOptions
+    stated: Stated = field(default_factory=Stated)
+    confounded: bool | None = None
+    add_labels: bool = False
+    allow_similar_labels: bool = False
+
+
+@dataclass(frozen=True)
+class PlannedLog:
+    """`datasets` has the decisions for each. A log that is stored already is not `parsed`."""
+
+    log: OpenLog
+    history: History
+    parsed: ParsedLog | None
+    datasets: dict[str, int]
+    summary: Summary
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`refusal` is of the log that follows `logs`, which may be stored without it."""
+
+    choices: Choices
+    stored: StoredProblem | None
+    problem: Definition
+    remarks: list[str]
+    logs: list[PlannedLog]
+    warnings: list[str]
+    refusal: Refusal | None
+
+    @property
+    def changes_problem(self) -> bool:
+        return not self.stored or self.stored.definition != self.problem
+
+
+def make_plan(
+    files: Sequence[LogFiles],
+    choices: Choices,
+    stored: StoredProblem | None,
+    scratch: Path,
+    progress: Progress = nullcontext,
+) -> Plan:
+    """Reads each log, or refuses it, and changes nothing. The plan needs `scratch` to last."""
+    before = stored.definition if stored else None
+    if stored:
+        choices.stated.require_as_in(stored.name, stored.definition)
+    with progress("Opening the logs"):
+        logs = open_logs(files, choices.options, scratch)
+    logs = [under_former_name(log, stored) for log in logs]
+    histories = [history_of(log, stored) for log in logs]
+    new = [log for log, history in zip(logs, histories, strict=True) if not history.repeated]
+    with progress("Looking at the logs"):
+        problem = _problem_for(new, choices, before)
+
+    planned: list[PlannedLog] = []
+    refusal = None
+    try:
+        for log, history in zip(logs, histories, strict=True):
+            with about(log.files), progress(f"Checking {log.files.name}"):
+                each = _planned(log, history, problem, stored, choices.confounded, scratch)
+                names = {name for other in (*planned, each) for name in other.datasets}
+                require_room_for_datasets(len(names.union(stored.datasets if stored else ())))
+            planned.append(each)
+    except Refusal as caught:
+        # Labels, the horizon and the reward are for ever, so a bad log must not set them.
+        if problem != before or not planned:
+            raise
+        refusal = caught
+    warnings = list(grouping_warnings([log.files for log in logs if log.is_named_by_file]))
+    said = list(remarks(before, problem, choices.stated))
+    return Plan(choices, stored, problem, said, planned, warnings, refusal)
+
+
+def _problem_for(
+    logs: Sequence[OpenLog], choices: Choices, before: Definition | None
+) -> Definition:
+    tables, stated = [(log.unpacked, log.options) for log in logs], choices.stated
+
+    def naming(index: int) -> AbstractContextManager[None]:
+        return about(logs[index].files)
+
+    if before is None:
+        problem = propose_problem(
+            tables,
+            horizon=stated.horizon,
+            reward=stated.reward,
+            goal=stated.goal or "max",
+            about=naming,
+        )
+    else:
+        problem = extend_problem(before, tables, naming) if choices.add_labels and logs else before
+    if not choices.allow_similar_labels:
+        refuse_look_alikes(before, problem)
+    return problem
+
+
+def _planned(
+    log: OpenLog,
+    history: History,
+    problem: Definition,
+    stored: StoredProblem | None,
+    confounded: bool | None,
+    scratch: Path,
+) -> PlannedLog:
+    if history.repeated:
+        parsed, datasets, summary = None, dict(history.repeated.datasets), Summary([], [], [])
+    else:
+        parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
+        datasets = {part.dataset: part.rows for part in parsed.parts}
+        summary = summarize(parsed, problem)
+    facts = [*log.notes(), *summary.facts, *_kinds(datasets, stored, confounded), *history.notes()]
+    warnings = [*joining(log, datasets, history, stored, confounded), *history.warnings()]
+    summary = replace(summary, facts=facts, warnings=[*warnings, *summary.warnings])
+    return PlannedLog(log, history, parsed, datasets, summary)
+
+
+def _kinds(
+    datasets: dict[str, int], stored: StoredProblem | None, confounded: bool | None
+) -> Iterator[str]:
+    known = stored.datasets if stored else {}
+    kinds = {name: name not in known or known[name].confounded for name in datasets}
+    for is_confounded, meaning in (
+        (True, "confounded: its policy may have used more than the observation"),
+        (False, "declared unconfounded: its policy used nothing but the observation"),
+    ):
+        names = [
+            name
+            for name, kind in kinds.items()
+            if is_confounded == (kind if confounded is None else confounded)
+        ]
+        if names:
+            yield f"{'Each of ' * (len(names) > 1)}{listed(names, 4)} is {meaning}."
+
+
+def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog, Outcome]]:
+    """Stores the logs one by one, as the caller takes them, and then raises the plan's refusal.
+
+    An outcome has only those warnings that the plan could not foresee.
+    """
+    if plan.changes_problem:
+        destination.put_problem(plan.problem)
+    for done, planned in enumerate(plan.logs):
+        with _after(done), about(planned.log.files):
+            outcome = _store(planned, plan.choices.confounded, destination)
+        yield planned, outcome
+    if plan.refusal:
+        with _after(len(plan.logs)):
+            raise plan.refusal
+
+
+def _store(planned: PlannedLog, confounded: bool | None, destination: Destination) -> Outcome:
+    replaced = planned.history.replaced
+    # An upload whose datasets were deleted has no lines, but would make this one a repeat.
+    for earlier in replaced:
+        if not earlier.datasets:
+            destination.withdraw(earlier.upload)
+    outcome = destination.upload(planned.log, planned.parsed)
+    # The others go last, so that a failure loses nothing.
+    for earlier in replaced:
+        if earlier.datasets:
+            destination.withdraw(earlier.upload)
+    if confounded is not None:
+        for name in planned.datasets:
+            destination.put_dataset(name, confounded)
+    # The receipt was written while the replaced uploads still counted.
+    news = [] if replaced else [w for w in outcome.warnings if w not in planned.summary.warnings]
+    return replace(outcome, warnings=news)
+
+
+@contextmanager
+def _after(stored_logs: int) -> Iterator[None]:
+    try:
+        yield
+    except Exception as failure:
+        if stored_logs:
+            failure.add_note("The files before it are stored, and will not count twice.")
+        raise

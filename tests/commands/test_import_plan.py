@@ -1,0 +1,148 @@
+"""Which files make which dataset, how a log meets earlier ones, and what is said beforehand."""
+
+import os
+import re
+import threading
+from pathlib import Path
+
+import pytest
+
+from ctpsrl.logs.importing import planning
+from ctpsrl.services.catalog import uploads
+from tests.commands.test_import import HEADER, LOG, assert_absent, interval, sizes
+
+OTHER = HEADER + "old,coupon,0\n"
+PARTS = {"calls/part-00000.csv": LOG, "calls/_SUCCESS": "", "calls/part-00001.csv": OTHER}
+
+
+def kinds(problem):
+    return {each["name"]: each["confounded"] for each in problem.datasets()}
+
+
+def test_the_summary_is_the_one_that_the_docs_show(imported, problem):
+    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+    files = {"orders.csv": "action,amount\ncoupon,20\ncoupon,30\nnone,20\nnone,\n"}
+    said = imported(files, "--map", "reward:amount", "--missing-reward", 0, "--dry-run").raw
+    assert re.search(r"```text\n(.*?)```", page, re.DOTALL)[1] in said
+    assert_absent(problem)
+
+
+def test_parts_and_their_folder_are_one_upload(imported, problem):
+    assert "It is one log in 2 files" in imported(PARTS).text
+    assert "already stored" in imported({"calls": None}).text
+    assert sizes(problem) == {"calls": 5}
+    assert [each["file"] for each in problem.uploads()] == ["calls/part-*"]
+
+
+def test_a_bad_part_is_named_and_stores_nothing_of_the_others(imported, problem):
+    bad = PARTS | {"calls/part-00002.csv": HEADER + "new,none,lots\n"}
+    assert "Line 2 of 'part-00002.csv'" in imported(bad, fails=True).text
+    assert_absent(problem)
+    imported({"a.csv": LOG})
+    imported(bad, fails=True)
+    assert sizes(problem) == {"a": 4}
+
+
+def test_an_export_that_has_grown_takes_the_place_of_its_earlier_uploads(imported, problem):
+    imported({"calls/part-00000.csv": LOG}, "--unconfounded")
+    imported(PARTS, "--unconfounded")
+    said = imported(PARTS | {"calls/part-00002.csv": HEADER + "old,none,0\n"}).text
+    assert "which it replaces" in said
+    assert "twice" not in said
+    assert (sizes(problem), len(problem.uploads())) == ({"calls": 6}, 1)
+
+
+def test_following_a_warning_reads_the_log_anew_and_counts_it_once(imported, problem):
+    files = {"a.csv": LOG + "old,none,\n"}
+    assert "--missing-reward 0" in imported(files).text
+    imported(files, "--missing-reward", 0)
+    assert sizes(problem) == {"a": 5}
+    assert interval(problem, "old", "none") == (0.5, 0.5)
+
+
+def test_lines_that_would_count_twice_are_told_of_beforehand(imported):
+    imported(PARTS)
+    assert "They would count twice" in imported({"copy.csv": LOG}, "--dry-run").text
+
+
+def test_a_log_whose_dataset_was_deleted_is_stored_again(imported, problem):
+    imported({"a.csv": LOG})
+    problem.delete_dataset("a")
+    assert "a.csv: stored 4 decisions" in imported({"a.csv": LOG}).text
+    assert (sizes(problem), len(problem.uploads())) == ({"a": 4}, 1)
+
+
+def test_numbered_files_stay_apart_with_a_warning(imported, problem):
+    files = {"week1.csv": LOG, "week2.csv": OTHER}
+    assert "give --dataset NAME to pool them" in imported(files, "--dry-run").text
+    assert "differ only" not in imported(files, "--dataset", "weeks").text
+    assert sizes(problem) == {"weeks": 5}
+
+
+def test_a_name_alone_never_declares_other_lines_randomised(imported, problem):
+    imported({"staff/log.csv": LOG})
+    said = imported({"ab/log.csv": OTHER}, "--unconfounded", fails=True).text
+    assert "Give --dataset NAME for a dataset of its own" in said
+    assert (sizes(problem), kinds(problem)) == ({"log": 4}, {"log": True})
+    assert "By its name alone it joins the dataset 'log'" in imported({"ab/log.csv": OTHER}).text
+    imported({"ab/log.csv": OTHER}, "--unconfounded", fails=True)
+    said = imported({"ab/log.csv": OTHER}, "--unconfounded", "--dataset", "log").text
+    assert "The 4 other decisions in the dataset 'log' will count as randomised too" in said
+    assert kinds(problem) == {"log": False}
+
+
+def test_a_log_may_be_declared_afterwards_and_its_namesake_is_warned(imported, problem):
+    imported({"ab/log.csv": LOG})
+    imported({"ab/log.csv": LOG}, "--unconfounded")
+    assert kinds(problem) == {"log": False}
+    assert "count as randomised" in imported({"staff/log.csv": OTHER}, "--dry-run").text
+    imported({"staff/log.csv": OTHER}, "--confounded", fails=True)
+
+
+def test_namesakes_in_one_command_are_announced(imported):
+    said = imported({"staff/log.csv": LOG, "ab/log.csv": OTHER}, "--dry-run").text
+    assert "'staff/log.csv', 'ab/log.csv' go into one dataset, 'log'" in said
+
+
+def test_a_file_that_the_release_named_otherwise_is_still_a_repeat(imported, problem):
+    imported({"клиенты-2024.csv": LOG}, "--dataset", "2024")
+    assert "already stored" in imported({"клиенты-2024.csv": LOG}).text
+    imported({"правило-2024.csv": OTHER})
+    assert sizes(problem) == {"2024": 4, "pravilo-2024": 1}
+
+
+def test_lower_may_be_better_and_that_cannot_change(imported, problem):
+    assert "A lower reward is better" in imported({"a.csv": LOG}, "--minimize").text
+    assert problem.get()["goal"] == "min"
+    assert "A lower reward is better" in imported({"b.csv": OTHER}).text
+    assert "leave --maximize out" in imported({"b.csv": OTHER}, "--maximize", fails=True).text
+
+
+def test_rewards_from_a_pipe_are_joined_to_one_log_only(imported, problem):
+    files = {"shown.csv": "episode,action\n1,a\n2,a\n3,b\n"}
+    os.mkfifo("paid")
+    writer = threading.Thread(target=Path("paid").write_text, args=("episode,reward\n2,1\n",))
+    writer.start()
+    imported(files, "--rewards", "paid", "--missing-reward", 0, "--unconfounded")
+    writer.join()
+    assert [item["reward"]["lower"] for item in problem.bounds(confidence=0)["items"]] == [0.5, 0]
+    said = imported(files | {"b.csv": ""}, "--rewards", "shown.csv", fails=True).text
+    assert "are separate logs" in said
+
+
+def test_a_file_with_no_header_loses_no_line(imported, problem):
+    options = ["--header-line", 0, "--map", "action:column1", "--map", "reward:column2"]
+    imported({"a.csv": "coupon,yes\nnone,no\n"}, *options)
+    assert sizes(problem) == {"a": 2}
+
+
+@pytest.mark.parametrize(("file", "readings"), [("a.csv", 0), ("b.csv", 1)])
+def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, readings):
+    Path("a.csv").write_text(LOG)
+    Path("b.csv").write_text(OTHER)
+    ctpsrl("import", "a.csv", "--problem", "p")
+    calls, read_log = [], planning.read_log
+    for module in (planning, uploads):
+        monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
+    assert "stored" in ctpsrl("import", file, "--problem", "p").text
+    assert len(calls) == readings
