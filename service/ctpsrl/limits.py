@@ -22,6 +22,7 @@ LOG_FILES = 20_000
 PATH_LENGTH = 1_024
 # How often the columns may change from one part to the next. Each change costs a reader.
 LAYOUT_CHANGES = 1_000
+# The sum of the parts' numbers of columns, whose names are all held in memory.
 PART_COLUMNS = 2_000_000
 LINE_CHARACTERS = 2**19
 # Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
@@ -29,7 +30,7 @@ PARQUET_ROWS = 500_000_000
 # Memory for the window of an xz stream (`xz -9` needs 65 MiB), and for converting a file that
 # its library can only load whole.
 XZ_MEMORY_BYTES = 2**27
-CONVERSION_MEMORY_BYTES = 2**30
+CONVERSION_MEMORY_BYTES = 2**31
 SNAPSHOT_BYTES = 8 * 2**30
 WORK_SECONDS = 10
 

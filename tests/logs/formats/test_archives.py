@@ -15,7 +15,7 @@ import xlsxwriter
 from ctpsrl import limits
 from ctpsrl.errors import Refusal, TooLarge
 from tests.logs.formats.packing import COMPRESSIONS, HEADER, read, refusal, tarred, zipped
-from tests.logs.reading import saved
+from tests.logs.reading import problem_of, saved
 
 LOG = (HEADER + "a,x,1\n" * 500).encode()
 GZIP = COMPRESSIONS[".gz"]
@@ -43,6 +43,11 @@ def test_archives_side_by_side_make_one_log():
     assert read(days).rows == 1000
     days["day-2.zip"] = zipped({"log.csv": HEADER + "a,z,1"})
     assert "Line 2 of 'day-2.zip/log.csv'" in refusal(days).detail
+
+
+def test_a_zip_that_does_not_declare_its_utf8_names_keeps_its_partitions():
+    archive = zipped({"observation=??/0": "action,reward\nx,1\n"}).replace(b"??", "é".encode())
+    assert read(archive, problem_of("é b")).rewards == {("é", "x", 1): 1}
 
 
 @pytest.mark.parametrize("cut", [0, 100, 600])

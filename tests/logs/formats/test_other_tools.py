@@ -12,9 +12,10 @@ import xlsxwriter
 from pyarrow import orc
 
 from ctpsrl.errors import TooLarge
-from ctpsrl.logs import Format
+from ctpsrl.logs import Format, ReadOptions
+from ctpsrl.logs.formats.unpacking import unpack
 from tests.logs.formats.packing import HEADER, read, refusal, top, zipped
-from tests.logs.reading import between, parquet, problem_of, written
+from tests.logs.reading import between, parquet, problem_of, saved, written
 
 TABLE = pa.table({"observation": ["a", "b"], "action": ["x", "y"], "reward": [1, 0]})
 BOTH = {("a", "x", 1): 1, ("b", "y", 0): 1}
@@ -173,8 +174,15 @@ def test_half_an_emoji_stops_nothing(format):
 def test_a_huge_number_in_a_workbook_is_read_or_named():
     rows = [["action", "reward", "note"], ["x", 1, 1e300], ["x", 1, -1e12]]
     assert read(workbook(rows), problem_of("a")).rows == 2
-    for number_format in ("yyyy-mm-dd", "[h]:mm"):
-        assert "formatted as a date" in refusal(workbook(rows, number_format)).detail
+    for number_format, row in (("yyyy-mm-dd", 3), ("[h]:mm", 2)):
+        detail = refusal(workbook(rows, number_format)).detail
+        assert f"Row {row} of the sheet 'Sheet1' has a number that is formatted as a date" in detail
+
+
+def test_a_sheet_keeps_the_bytes_by_which_it_is_known_again(tmp_path):
+    rows = [[None], [None, None, "action", "reward"], [None], [None, None, True, 1.0]]
+    [part] = unpack(saved(workbook(rows), tmp_path / "log"), ReadOptions(), tmp_path).parts
+    assert part.path.read_bytes() == b",,,\r\n,,action,reward\r\n,,,\r\n,,true,1\r\n"
 
 
 @pytest.mark.parametrize(

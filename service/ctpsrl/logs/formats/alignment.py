@@ -91,12 +91,16 @@ def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted
         if lacking:
             index = min(lacking, key=lambda index: read[index] not in wanted.required)
             other = next(other for other in parts if _has(other, index))
-            optional = read[index] not in wanted.required
+            remedy = ""
+            if read[index] not in wanted.required:
+                remedy = f" To read the log without that column, give `map={read[index]}:`."
+            elif read[index] == Field.REWARD:
+                remedy = " Rewards that are kept apart go in `rewards`."
             raise _unrelated(
                 f"{shown_file(part.name or '')} has no column {shown(columns[index])}, which "
                 f"{shown_file(other.name or '')} has. "
                 f"Its columns are {listed(part.table.columns)}.",
-                f" To read the log without that column, give `map={read[index]}:`." * optional,
+                remedy,
             )
 
 

@@ -7,7 +7,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, cast
 
@@ -21,7 +21,7 @@ from ctpsrl.logs.formats.workspace import Workspace
 _ZIP_INDEX_BYTES = 400 * limits.LOG_FILES
 _TAR_HEADER_BYTES = 2**15
 _WORKBOOK_FILES = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
-_ZIP_ENCRYPTED = 0x1
+_ZIP_ENCRYPTED, _ZIP_UNICODE = 0x1, 0x800
 
 
 class _ZipBytes(io.BufferedReader):
@@ -90,7 +90,12 @@ def extract_zip(path: Path, workspace: Workspace) -> dict[str, Path]:
 
 
 def _checked_zip_name(member: zipfile.ZipInfo) -> str:
-    name = _checked_name(member.filename)
+    name = member.filename
+    if not member.flag_bits & _ZIP_UNICODE:
+        # macOS writes UTF-8 without saying so, and a partition's name is a label.
+        with suppress(UnicodeError):
+            name = name.encode("cp437").decode()
+    name = _checked_name(name)
     if member.header_offset < 0:
         raise zipfile.BadZipFile
     if stat.S_ISLNK(member.external_attr >> 16):
@@ -112,7 +117,7 @@ def extract_tar(start: bytes, rest: IO[bytes], workspace: Workspace) -> dict[str
     files: dict[str, Path] = {}
     stream = _TarBytes(start, rest)
     try:
-        with tarfile.TarFile(fileobj=cast(IO[bytes], stream)) as archive:
+        with tarfile.TarFile(fileobj=cast(IO[bytes], stream), errors="replace") as archive:
             while member := archive.next():
                 workspace.see_files(1)
                 name = _checked_name(member.name)
@@ -125,7 +130,7 @@ def extract_tar(start: bytes, rest: IO[bytes], workspace: Workspace) -> dict[str
                     _keep(files, name, workspace.write(content))
                 stream.end = archive.offset + _TAR_HEADER_BYTES
                 # The library keeps every header.
-                member.pax_headers = archive.pax_headers = {}
+                archive.members, archive.pax_headers = [], {}  # type: ignore[attr-defined]
             # It also takes a damaged or missing header for the end, where zeros belong.
             tail = stream.read(tarfile.BLOCKSIZE)
             if tail != bytes(tarfile.BLOCKSIZE):

@@ -10,6 +10,7 @@ import json
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +24,21 @@ def write_sheets(source: Path, folder: Path, room: int, only: str | None) -> dic
             if only not in (None, name):
                 continue
             sheet = workbook.get_sheet_by_name(name)
-            try:
-                rows = sheet.to_python(skip_empty_area=False)
-            except MemoryError:
-                raise
-            # The library overflows or panics, and has no way to give the number as it is.
-            except BaseException:
-                return {"failure": "date", "sheet": name}
-            if rows:
-                with (folder / str(place)).open("w", encoding="utf-8", newline="") as table:
-                    writer = csv.writer(table)
-                    for row in rows:
-                        room -= writer.writerow(map(_cell_text, row))
-                        if room < 0:
-                            return {"failure": "room"}
+            if sheet.start is None:
+                continue
+            with (folder / str(place)).open("w", encoding="utf-8", newline="") as table:
+                writer, rows = csv.writer(table), sheet.iter_rows()
+                for number in count(1):
+                    try:
+                        row = next(rows)
+                    except StopIteration:
+                        break
+                    # The library overflows or panics, and cannot give the number as it is.
+                    except BaseException:
+                        return {"failure": "date", "sheet": name, "row": number}
+                    room -= writer.writerow([""] * sheet.start[1] + list(map(_cell_text, row)))
+                    if room < 0:
+                        return {"failure": "room"}
         return {"sheets": workbook.sheet_names}
 
 

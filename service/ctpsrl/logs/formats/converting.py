@@ -91,9 +91,10 @@ class Converter(ExitStack):
                 )
             case "date":
                 raise malformed(
-                    f"The sheet {shown(answer['sheet'])} has a number that is formatted as a date "
-                    "or time, and is too large for one. Format its cell, which shows ####, as a "
-                    "number."
+                    f"Row {answer['row']} of the sheet {shown(answer['sheet'])} has a number that "
+                    "is formatted as a date or time, and is too large for one. Format its cell, "
+                    "which shows ####, as a number.",
+                    answer["row"],
                 )
             case "damaged" if kind == Container.WORKBOOK:
                 raise malformed("The file is damaged, has a password, or is no workbook.")
@@ -113,7 +114,7 @@ class Converter(ExitStack):
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | _ENVIRONMENT,
+            env=os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)},
             text=True,
         )
         self.enter_context(process)

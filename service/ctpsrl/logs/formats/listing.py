@@ -39,7 +39,7 @@ def find_files(paths: Sequence[Path]) -> list[Entry]:
     top = names.table_folder(root)
     return [
         Entry(
-            path.relative_to(root).as_posix(),
+            path.relative_to(root).as_posix().encode(errors="replace").decode(),
             path,
             names.partitions_in(path.parent.relative_to(top).parts),
         )

@@ -13,12 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.faults import malformed, needs_extra
+from ctpsrl.limits import require_within
+from ctpsrl.logs.faults import malformed, needs_extra, shown
 from ctpsrl.logs.formats.listing import Entry
 from ctpsrl.logs.formats.workspace import Workspace
 
 _METADATA = "metadata.json"
 _METADATA_BYTES = 2**22
+_HDF5 = "main_data.hdf5"
+# An episode is held in memory, with a few Python objects for each of its values.
+_EPISODE_BYTES = 2**24
 _EPISODE_FILES = re.compile(r"main_data\.hdf5|\d+/(metadata\.json|part-\d+\.(arrow|parquet))")
 _EPISODES_AT_ONCE = 1000
 _MINARI_SCHEMA = pa.schema(
@@ -61,6 +65,8 @@ def to_parquet(metadata: Entry, entries: Sequence[Entry], workspace: Workspace) 
     try:
         from minari import MinariDataset
 
+        if (data / _HDF5).exists():
+            _check_hdf5(data / _HDF5, workspace)
         episodes = MinariDataset(data).iterate_episodes()
         with pq.ParquetWriter(table, _MINARI_SCHEMA) as writer:
             while some := list(islice(episodes, _EPISODES_AT_ONCE)):
@@ -70,7 +76,7 @@ def to_parquet(metadata: Entry, entries: Sequence[Entry], workspace: Workspace) 
     except ImportError:
         raise needs_extra("a Minari dataset", "minari") from None
     # Minari checks its files with assertions, too.
-    except (ValueError, LookupError, TypeError, AssertionError, OSError) as error:
+    except (ValueError, LookupError, TypeError, AssertionError, AttributeError, OSError) as error:
         reason = repr(error).replace(str(data), "data")
         raise malformed(f"Minari cannot read this dataset: {reason}") from None
     shutil.rmtree(data)
@@ -91,6 +97,23 @@ def _copy_without_environment(
             (folder / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(entry.path, folder / name)
     return folder
+
+
+def _check_hdf5(path: Path, workspace: Workspace) -> None:
+    """HDF5 can point at any file on this machine, and claim any size in a few bytes."""
+    import h5py
+
+    with h5py.File(path) as file:
+        links: dict[str, object] = {}
+        file.visititems_links(links.__setitem__)
+        for name, link in links.items():
+            item = file[name] if isinstance(link, h5py.HardLink) else None
+            if isinstance(item, h5py.Group):
+                continue
+            if item is None or item.external or item.is_virtual:
+                raise malformed(f"The dataset's {shown(name)} is a link, which is not followed.")
+            workspace.use(item.nbytes)
+            require_within("The size of an episode", item.nbytes, _EPISODE_BYTES, "Split it.")
 
 
 def _steps(episode: Any) -> Iterator[dict[str, object]]:
