@@ -1,5 +1,6 @@
 """What followed each line, and which tables it informs."""
 
+import random
 from collections import Counter
 
 import pytest
@@ -8,6 +9,8 @@ from hypothesis import strategies as st
 
 from ctpsrl.causal.counts import Table
 from ctpsrl.logs import Format
+from ctpsrl.logs.formats import engine
+from ctpsrl.logs.parsing import sorting
 from tests.logs.reading import Read, errors, exported, problem_of, written
 
 THREE_STEPS = problem_of(actions="x", horizon=3)
@@ -161,3 +164,14 @@ def test_any_export_imports_again_to_the_same_counts(uploads, data):
         assert counts_of([again], table) == {
             c: n for c, n in before.items() if only in (None, c[0])
         }
+
+
+@pytest.mark.parametrize("bucket_bytes", [0, sorting.BUCKET_BYTES])
+def test_long_and_short_episodes_are_sorted_in_memory_or_on_disk(monkeypatch, bucket_bytes):
+    monkeypatch.setattr(sorting, "BUCKET_BYTES", bucket_bytes)
+    monkeypatch.setattr(engine, "BATCH_LINES", 500)
+    chance, problem = random.Random(0), problem_of(actions="x", horizon=60)
+    lines = [f"{e},{step - 9},{chance.choice('abc')}" for e in range(60) for step in range(e)]
+    ordered = Read(log("episode,step,observation", *lines), problem)
+    chance.shuffle(lines)
+    assert Read(log("episode,step,observation", *lines), problem).transitions == ordered.transitions

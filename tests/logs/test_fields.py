@@ -5,6 +5,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
+from ctpsrl.causal import counts
 from ctpsrl.causal.counts import Table
 from ctpsrl.errors import Invalid, OverLimit
 from ctpsrl.logs import Format, parse_mapping
@@ -210,3 +211,13 @@ def test_a_problem_too_large_for_dense_counts_is_counted_alike(tiny_batches):
     problem = problem_of([f"o{n}" for n in range(10_000)], horizon=2)
     text = "observation,action,reward,next_observation\n" + "o9999,y,1,o9998\no0,x,0,\n" * 30
     assert Read(text, problem).transitions == {("o9999", "y", "o9998"): 30, ("o0", "x", "?"): 30}
+
+
+def test_more_cells_than_one_table_holds_are_all_counted(monkeypatch):
+    monkeypatch.setattr(counts, "_MOST_SLOTS", 2**8)
+    labels = [f"o{n}" for n in range(1500)]
+    lines = "".join(f"{label},x,1,{label}\n" for label in labels * 2)
+    read = Read(
+        "observation,action,reward,next_observation\n" + lines, problem_of(labels, horizon=2)
+    )
+    assert read.transitions == {(label, "x", label): 2 for label in labels}

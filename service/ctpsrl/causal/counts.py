@@ -36,6 +36,11 @@ NO_TRANSITION = -3
 CELLS_PER_STEP = 6
 # 2^64 over the golden ratio, as a signed number: it spreads neighbouring keys far apart.
 _HASH_FACTOR = -0x61C8864680B583EB
+# A cell's key is its table and then these, so keys sort as cells do.
+_KEY_FIELDS, _KEY_BITS = ("observation", "action", "outcome"), 20
+_SLOT = np.dtype([("key", "i8"), ("weight", "f8")])
+_FEWEST_SLOTS, _MOST_SLOTS = 2**8, 2**20
+_PARTS_BEFORE_SUMMING = 16
 
 # Packed and little-endian: these bytes are stored.
 CELL = np.dtype(
@@ -67,14 +72,25 @@ def cells(
 
 def total(parts: Iterable[Counts]) -> Counts:
     """The sum of several counts, without cells of weight 0."""
-    joined = np.concatenate([np.empty(0, CELL), *parts])
-    joined = joined[joined["weight"] != 0]
-    keys = joined["table"].astype(np.int64)
-    for name in ("observation", "action", "outcome"):
-        keys = (keys << 20) + (joined[name] - UNKNOWN)
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
-    summed: Counts = joined[first]
-    summed["weight"] = np.bincount(group, joined["weight"], len(first))
+    keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
+    for part in parts:
+        key = part["table"].astype(np.int64)
+        for name in _KEY_FIELDS:
+            key = (key << _KEY_BITS) + (part[name] - UNKNOWN)
+        keys.append(key)
+        weights.append(part["weight"])
+    return _summed(np.concatenate(keys), np.concatenate(weights))
+
+
+def _summed(keys: NDArray[np.int64], weights: NDArray[np.float64]) -> Counts:
+    """Cells from their keys. Sorting and copying packed cells takes several times as long."""
+    keys, group = np.unique(keys[weights != 0], return_inverse=True)
+    summed = np.empty(len(keys), CELL)
+    summed["weight"] = np.bincount(group, weights[weights != 0], len(keys))
+    for name in reversed(_KEY_FIELDS):
+        summed[name] = (keys & (1 << _KEY_BITS) - 1) + UNKNOWN
+        keys = keys >> _KEY_BITS
+    summed["table"] = keys
     return summed
 
 
@@ -87,17 +103,50 @@ def count_steps(
     following: ArrayLike = NO_TRANSITION,
 ) -> Counts:
     """The total of `step_cells` over (steps,) columns, which are broadcast against each other."""
-    columns = np.broadcast_arrays(np.atleast_1d(observation), action, rewards, following, weight)
-    o, a, y = (np.array(columns[k], np.int64) for k in (0, 1, 3))
-    r, w = (np.array(columns[k], np.float64) for k in (2, 4))
-    if not len(o):
-        return np.empty(0, CELL)
-    outcomes = len(reward.values) + 2 * (int(y.max()) - NO_TRANSITION) + 3
-    most = min(len(o) * CELLS_PER_STEP, (int(o.max()) + 1) * (int(a.max()) + 1) * outcomes)
-    slots = np.zeros(2 << most.bit_length(), CELL)
-    values, scratch = np.array(reward.values, np.float64), np.empty(CELLS_PER_STEP, CELL)
-    _sum_steps(values, reward.is_range, o, a, r, y, w, scratch, slots)
-    return total([slots])
+    counter = StepCounter(reward)
+    counter.add(observation, action, rewards, weight, following)
+    return counter.counts()
+
+
+class StepCounter:
+    """`count_steps` for steps that come a batch at a time. Equal cells are added up in a hash
+    table, as sorting the cells of each line would take longer than reading the log."""
+
+    def __init__(self, reward: Reward) -> None:
+        self._reward = reward
+        self._slots, self._used = np.zeros(_FEWEST_SLOTS, _SLOT), 0
+        # What earlier tables held when they were half full.
+        self._parts: list[Counts] = []
+
+    def add(
+        self,
+        observation: ArrayLike,
+        action: ArrayLike,
+        rewards: ArrayLike,
+        weight: ArrayLike = 1.0,
+        following: ArrayLike = NO_TRANSITION,
+    ) -> None:
+        given = np.broadcast_arrays(np.atleast_1d(observation), action, rewards, following, weight)
+        o, a, y = (np.array(given[k], np.int32) for k in (0, 1, 3))
+        r, w = (np.array(given[k], np.float64) for k in (2, 4))
+        values, is_range = np.array(self._reward.values, np.float64), self._reward.is_range
+        done, scratch = 0, np.empty(CELLS_PER_STEP, CELL)
+        while True:
+            done, self._used = _sum_steps(
+                values, is_range, o, a, r, y, w, done, scratch, self._slots, self._used
+            )
+            if done == len(o):
+                return
+            self._parts.append(self._held())
+            if len(self._parts) >= _PARTS_BEFORE_SUMMING:
+                self._parts = [total(self._parts)]
+            self._slots, self._used = np.zeros(min(4 * len(self._slots), _MOST_SLOTS), _SLOT), 0
+
+    def _held(self) -> Counts:
+        return _summed(self._slots["key"] - 1, self._slots["weight"])
+
+    def counts(self) -> Counts:
+        return total([*self._parts, self._held()]) if self._parts else self._held()
 
 
 @compiled
@@ -158,31 +207,41 @@ def _append(
 def _sum_steps(
     values: NDArray[np.float64],
     is_range: bool,
-    observations: NDArray[np.int64],
-    actions: NDArray[np.int64],
+    observations: NDArray[np.int32],
+    actions: NDArray[np.int32],
     rewards: NDArray[np.float64],
-    following: NDArray[np.int64],
+    following: NDArray[np.int32],
     weights: NDArray[np.float64],
+    start: int,
     scratch: Counts,
-    slots: Counts,
-) -> None:
-    """Adds up equal cells in `slots`, a hash table whose length is a power of 2. Sorting the cells
-    of each line, as `total` would, takes longer than reading the log."""
-    for k in range(len(observations)):
-        step = observations[k], actions[k], rewards[k], following[k], weights[k]
-        for cell in scratch[: step_cells(values, is_range, *step, scratch)]:
-            key = _key(cell)
-            slot = (key * _HASH_FACTOR >> 32) & (len(slots) - 1)
-            while slots[slot]["weight"] != 0 and _key(slots[slot]) != key:
+    slots: NDArray[np.void],
+    used: int,
+) -> tuple[int, int]:
+    """From the step `start` until `slots`, whose length is a power of 2, is half full. Returns the
+    next step and the slots used. A slot holds its cell's key plus 1, so that 0 is an empty one."""
+    for k in range(start, len(observations)):
+        if 2 * used > len(slots):
+            return k, used
+        o, a, y = int(observations[k]), int(actions[k]), int(following[k])
+        for c in range(step_cells(values, is_range, o, a, rewards[k], y, weights[k], scratch)):
+            key = _key(scratch[c]) + 1
+            # One step's cells in different tables lie side by side, which spares cache misses.
+            mixed = (key & (1 << 3 * _KEY_BITS) - 1) * _HASH_FACTOR
+            mixed = (mixed ^ mixed >> 32) * _HASH_FACTOR >> 32
+            slot = (mixed + scratch[c]["table"]) & (len(slots) - 1)
+            while slots[slot]["key"] != key and slots[slot]["key"] != 0:
                 slot = (slot + 1) & (len(slots) - 1)
-            cell["weight"] += slots[slot]["weight"]
-            slots[slot] = cell
+            used += slots[slot]["key"] == 0
+            slots[slot]["key"] = key
+            slots[slot]["weight"] += scratch[c]["weight"]
+    return len(observations), used
 
 
 @inlined
 def _key(cell: np.void) -> int:
-    pair = (np.int64(cell["observation"]) << 10) + cell["action"]
-    return int((((pair << 16) + cell["outcome"] - UNKNOWN) << 3) + cell["table"])
+    key = (np.int64(cell["table"]) << _KEY_BITS) + cell["observation"] - UNKNOWN
+    key = (key << _KEY_BITS) + cell["action"] - UNKNOWN
+    return int((key << _KEY_BITS) + cell["outcome"] - UNKNOWN)
 
 
 def tables_of(shape: Shape) -> tuple[Table, ...]:

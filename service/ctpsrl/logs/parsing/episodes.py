@@ -87,7 +87,7 @@ class Linker:
     def __iter__(self) -> Iterator[Lines]:
         for lines, following in pairwise(chain(self._batches(), [None])):
             assert lines is not None
-            linked = self._in_episode(lines)
+            linked = lines.in_episode | self.layout.splits_at_flags
             if linked.any():
                 lines = self._link(lines, linked, following)
             yield self._place_by_step(lines)
@@ -103,17 +103,6 @@ class Linker:
             return iter(self.decoder)
         by_time = self._order == _Order.TIME
         return sorting.by_episode(self.decoder, by_time, self._scratch)
-
-    def _in_episode(self, lines: Lines) -> Mask:
-        """A line that states its position stands alone, as exported lines do."""
-        if self.layout.splits_at_flags or lines.episode.null_count == len(lines):
-            return np.full(len(lines), self.layout.splits_at_flags)
-        linked = np.ones(len(lines), np.bool_)
-        if lines.episode.null_count:
-            linked = np.asarray(lines.episode.is_valid(), np.bool_)
-        if lines.has("episode_position"):
-            return linked & np.isnan(lines.episode_position)
-        return linked
 
     def _link(self, lines: Lines, linked: Mask, following: Lines | None) -> Lines:
         # The very last line has none after it, and is given itself.

@@ -58,6 +58,15 @@ class Lines:
         """The lines that are to be skipped."""
         return (self.observation < 0) | (self.action < 0)
 
+    @property
+    def in_episode(self) -> NDArray[np.bool_]:
+        """A line that states its position stands alone, as exported lines do."""
+        if (nulls := self.episode.null_count) in (0, len(self)):
+            has_id = np.full(len(self), not nulls)
+        else:
+            has_id = np.asarray(self.episode.is_valid(), np.bool_)
+        return has_id & np.isnan(self.episode_position) if self.has("episode_position") else has_id
+
     def has(self, name: str) -> bool:
         """False for a column that was never given, which spares work on its default."""
         return not _is_constant(getattr(self, name))

@@ -5,12 +5,10 @@ from collections import Counter
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.causal.counts import END, NO_TRANSITION, UNKNOWN, Counts, count_steps, total
+from ctpsrl.causal.counts import END, NO_TRANSITION, UNKNOWN, Counts, StepCounter
 from ctpsrl.logs.parsing.lines import Lines
 from ctpsrl.logs.parsing.rewards import highs_in
 from ctpsrl.problem import Shape
-
-_PARTS_BEFORE_SUMMING = 16
 
 
 class Tally:
@@ -18,7 +16,7 @@ class Tally:
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
-        self._parts: list[Counts] = []
+        self._counter = StepCounter(shape.reward)
         self.totals = Counter[str]()
 
     def add(self, lines: Lines) -> None:
@@ -29,12 +27,10 @@ class Tally:
             summed = ~np.isnan(lines.reward_sum)
             highs = np.clip(highs_in(lines.reward_sum, lines.count, declared), 0, lines.count)
             highs = np.where(summed, highs if declared.is_range else np.rint(highs), 0.0)
-            self._parts.append(count_steps(declared, *pair, declared.high, highs, following))
+            self._counter.add(*pair, declared.high, highs, following)
             rewards, weights = np.where(summed, declared.low, rewards), weights - highs
             self._note("summed", lines, summed)
-        self._parts.append(count_steps(declared, *pair, rewards, weights, following))
-        if len(self._parts) >= _PARTS_BEFORE_SUMMING:
-            self._parts = [self.counts()]
+        self._counter.add(*pair, rewards, weights, following)
         self.totals["rows"] += lines.decisions()
         self._note("unknown_rewards", lines, np.isnan(rewards))
         self._note("ends", lines, lines.terminated | lines.truncated)
@@ -52,4 +48,4 @@ class Tally:
         self.totals[what] += lines.decisions(chosen)
 
     def counts(self) -> Counts:
-        return total(self._parts)
+        return self._counter.counts()
