@@ -231,6 +231,7 @@ def test_an_uploads_meaning_has_what_decides_its_rewards(tmp_path):
     )
     assert a == same != other
     assert meaning_of(ReadOptions(missing_reward=0)) != meaning_of(ReadOptions())
+    assert meaning_of(ReadOptions(header_line=0)) != meaning_of(ReadOptions())
 
 
 @pytest.mark.parametrize(

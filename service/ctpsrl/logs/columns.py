@@ -10,6 +10,7 @@ from typing import Any
 
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import listed, shown
+from ctpsrl.logs.formats.listing import data_files
 from ctpsrl.logs.options import Field, ReadOptions, map_option
 
 COLUMNS = 10_000
@@ -39,6 +40,8 @@ def meaning_of(options: ReadOptions) -> dict[str, Any]:
     }
     if options.missing_reward is not None:
         meaning["missing_reward"] = float(options.missing_reward)
+    if options.header_line is not None:
+        meaning["header_line"] = options.header_line
     if options.rewards:
         meaning["rewards"] = _digest(options.rewards)
     return meaning
@@ -47,7 +50,7 @@ def meaning_of(options: ReadOptions) -> dict[str, Any]:
 def _digest(paths: Sequence[Path]) -> str:
     """Of the files' bytes, whatever their names and order."""
     digests = []
-    for path in filter(Path.is_file, (each for top in paths for each in (top, *top.rglob("*")))):
+    for path in filter(Path.is_file, (entry.path for entry in data_files(paths))):
         with path.open("rb") as file:
             digests.append(hashlib.file_digest(file, "sha256").digest())
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()

@@ -47,7 +47,7 @@ class RewardLog:
     rewards, the chance that any two ids share a key is 1 in 200,000."""
 
     def __init__(self, decisions: Layout, options: ReadOptions, scratch: Path) -> None:
-        self._options = replace(options, format=None, sheet=None)
+        self._options = replace(options, format=None, sheet=None, header_line=None)
         self._scratch = scratch
         wanted = Wanted.of_rewards(options)
         # A step or a dataset is part of the key only if both logs have one.
