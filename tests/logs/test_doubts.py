@@ -18,6 +18,7 @@ ONE = problem_of("all")
         ("cost", "max", "`goal=min`"),
         ("p95LatencyMs", "max", "`goal=min`"),
         ("Is Churned", "max", "`goal=min`"),
+        ("net_cost", "max", "`goal=min`"),
         ("revenue", "min", "`goal=max`"),
         ("cost", "min", None),
         ("cost_per_click", "min", None),

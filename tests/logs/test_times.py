@@ -89,6 +89,7 @@ def test_a_column_called_time_stops_nothing_where_it_does_not_matter():
     words = newest_first(["noon", "soon", ""])
     assert Read(words, THREE_STEPS).warnings == []
     assert Read(words, THREE_STEPS).transitions == BACKWARD
+    assert Read(newest_first(["1" * 60 + "x", "declined 12", "may"]), THREE_STEPS).warnings == []
     dated = newest_first(TIMESTAMPS["ISO"])
     assert Read(dated, THREE_STEPS, map=["time:"]).transitions == BACKWARD
     assert Read("time,time,action,reward\n?,,x,1\n", problem_of("a")).warnings == []

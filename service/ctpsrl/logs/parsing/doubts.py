@@ -32,7 +32,7 @@ _GOOD = _words(
 # These turn the meaning of the rest round, as in `cost_saved`.
 _REVERSING = _words(
     """no not non neg negative minus without free saved saving savings avoided prevented reduction
-    less net weight"""
+    less weight"""
 )
 _TOTALS = _words(
     """total totals sum clicks conversions successes orders purchases opens signups installs

@@ -25,7 +25,11 @@ _ISO_WITH_ZONE = rf"({_ISO_DATE}[ T][0-9:.]+) ?([+-][0-9:]+)( [A-Z]+|\[.*\])?"
 _ISO_WITH_ZONE_NAME = rf"{_ISO_DATE}[ T][0-9:.]+ ([A-Z]{{3,}}|\w+/.+)"
 # A year of two digits could be the first number where dashes part them.
 _NUMERIC_DATE = r"(\d\d?)(?:[/.](\d\d?)[/.]\d\d(?:\d\d)?|-(\d\d?)-\d{4})([ ,].*)?"
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+_MONTH = (
+    "(?i:jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)"
+)
+_NAMED_DATE = rf"(\w+,? )?(\d\d?[ -]?)?{_MONTH}[ -]?\d.*\d.*"
 
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p")
 # A year of two digits comes first, as %Y would take it for one in antiquity.
@@ -67,7 +71,7 @@ class Style(Enum):
 
 
 _PATTERNS = {
-    Style.DATE: rf"{_ISO_DATE}([ T].*)?|\d{{8}}T\d{{6}}Z|(\w+,? |\d\d?-?)*{_MONTH}.*\d\d.*",
+    Style.DATE: rf"{_ISO_DATE}([ T].*)?|\d{{8}}T\d{{6}}Z|{_NAMED_DATE}",
     Style.DAY_OR_MONTH_FIRST: _NUMERIC_DATE,
     Style.CLOCK: r"\d\d?:\d\d[0-9:.]*(\s?[AaPp][Mm])?",
     Style.NUMBER: r"[+-]?[0-9]*[.,]?[0-9]+([eE][+-]?[0-9]+)?",
