@@ -1,5 +1,7 @@
 """A problem: its declaration, its logs, and what they tell."""
 
+import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -93,6 +95,10 @@ class Problem(Handle[Mode]):
             receipt: types.Receipt = yield from self._caller.document(
                 replace(request, on_progress=on_progress)
             )
+        # A notebook shows only a cell's last value. A program's output stays its own.
+        if "ipykernel" in sys.modules and not dry_run:
+            for warning in receipt["warnings"]:
+                warnings.warn(warning, stacklevel=4)
         return receipt
 
     @call

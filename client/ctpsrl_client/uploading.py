@@ -12,8 +12,7 @@ from ctpsrl_client.folders import absolute, named_files
 from ctpsrl_client.sources import StagedLog
 
 _ANY_FILE = "application/octet-stream"
-# These may be single events, so the service does not know them again by their bytes. They need a
-# key to be retried safely.
+# These may be single events, of which two that are equal are still two.
 _EVENTS = ("application/json", "application/x-ndjson")
 
 
@@ -26,21 +25,19 @@ def upload_request(
     dry_run: bool,
 ) -> Request:
     if log.kind != "files":
-        media_type = None
+        media_type = _type_by_name(log.paths[0])
     body: list[bytes | Path]
     first = absolute(log.paths[0])
     is_one_file = len(log.paths) == 1 and not first.is_dir()
-    headers = _content_headers(first, media_type) if is_one_file else {"Content-Type": _ANY_FILE}
-    is_events = headers["Content-Type"].strip().lower().startswith(_EVENTS)
     # Only a form can name a folder such as `day=1`, which holds a column's value.
     if is_one_file and not log.rewards and "=" not in first.parent.name:
-        body = [first]
+        body, headers = [first], _content_headers(first, media_type)
     else:
         boundary = uuid.uuid4().hex
         body = list(_form(log, media_type or _ANY_FILE, boundary))
         headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-    if key or is_events:
-        headers["Idempotency-Key"] = key or uuid.uuid4().hex
+    if key := key or key_for_events(log, media_type):
+        headers["Idempotency-Key"] = key
     options = log.options
     params = given(
         dataset=options.dataset,
@@ -50,23 +47,35 @@ def upload_request(
         missing_reward=options.missing_reward,
         sheet=options.sheet,
         header_line=options.header_line,
-        file=file or _shown_name(log),
+        file=file or shown_name(log),
         dry_run=dry_run or None,
     )
     return Request("POST", f"{problem_path}/logs", params, headers, body, is_slow=True)
 
 
+def key_for_events(log: StagedLog, media_type: str | None = None) -> str | None:
+    """Events count each time that they are uploaded, but not each time that they are sent."""
+    if len(log.paths) > 1 or log.paths[0].is_dir():
+        return None
+    stated = media_type or _type_by_name(log.paths[0])
+    return uuid.uuid4().hex if stated.strip().lower().startswith(_EVENTS) else None
+
+
+def _type_by_name(path: Path) -> str:
+    return MEDIA_TYPES.get(Path(path.name.lower().removesuffix(".gz")).suffix, _ANY_FILE)
+
+
 def _content_headers(path: Path, media_type: str | None) -> dict[str, str]:
-    name = path.name.lower()
-    media_type = media_type or MEDIA_TYPES.get(Path(name.removesuffix(".gz")).suffix, _ANY_FILE)
-    headers = {"Content-Type": media_type}
+    # Warehouses write one object a line into files named .json, so the bytes have to tell.
+    by_name = _type_by_name(path).replace("application/json", _ANY_FILE)
+    headers = {"Content-Type": media_type or by_name}
     # Browsers unpack a download and keep its name, so the name does not tell.
     with path.open("rb") as file:
         is_gzip = file.read(2) == b"\x1f\x8b"
     return headers | {"Content-Encoding": "gzip"} if is_gzip else headers
 
 
-def _shown_name(log: StagedLog) -> str | None:
+def shown_name(log: StagedLog) -> str | None:
     if log.kind != "files":
         return None
     name = os.fsencode(absolute(log.paths[0]).name).decode(errors="replace")

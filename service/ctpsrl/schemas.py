@@ -206,6 +206,24 @@ class QueryIn(Body):
     draws: int | None = Field(None, ge=1)
 
 
+OptionText = Annotated[str, Field(min_length=1, max_length=1024)]
+HeaderLine = Annotated[int, Field(ge=0, le=10**6)]
+UploadKey = Annotated[str, Field(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$")]
+
+
+class UploadIn(Body):
+    """The parameters of an upload, for a caller in process."""
+
+    dataset: Name | None
+    last_row: Literal["terminated"] | None
+    empty_labels: Literal["refuse", "skip"] | None
+    missing_reward: float | None
+    sheet: OptionText | None
+    header_line: HeaderLine | None
+    file: OptionText | None
+    idempotency_key: UploadKey | None
+
+
 def require_version_alone(parameters: Set[str]) -> None:
     if parameters & {"dataset", "confidence"}:
         detail = "A `version` has its own datasets and confidence. Leave those two out."

@@ -25,7 +25,7 @@ LINES = [{"observation": "new", "action": "coupon", "reward": 1, "count": 7}]
 def test_the_exports_are_these():
     assert set(ctpsrl_client.__all__) == {
         *("Client", "AsyncClient", "Problem", "Agent", "Episode", "Sync", "Async", "types"),
-        *("CtpsrlError", "RefusedError", "RejectedError", "UnavailableError"),
+        *("CtpsrlError", "RefusedError", "RejectedError", "UnavailableError", "to_frame"),
     }
 
 

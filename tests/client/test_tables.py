@@ -139,3 +139,9 @@ def test_importing_the_client_loads_no_library_of_tables():
     program = "import sys, ctpsrl_client; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert not {"numpy", "pandas", "polars", "pyarrow", "pyspark"} & set(loaded)
+
+
+def test_in_a_notebook_a_receipts_warnings_are_shown(problem, monkeypatch):
+    monkeypatch.setitem(sys.modules, "ipykernel", sys)
+    with pytest.warns(UserWarning, match="reward is unknown"):
+        problem.upload(FRAME, dataset="d")

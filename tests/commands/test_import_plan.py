@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ctpsrl.logs.importing import planning
-from ctpsrl.services.catalog import uploads
+from ctpsrl.logs.uploading import incoming
 from tests.commands.test_import import HEADER, LOG, assert_absent, interval, sizes
 
 OTHER = HEADER + "old,coupon,0\n"
@@ -142,7 +142,7 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
     Path("b.csv").write_text(OTHER)
     ctpsrl("import", "a.csv", "--problem", "p")
     calls, read_log = [], planning.read_log
-    for module in (planning, uploads):
+    for module in (planning, incoming):
         monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
     assert "stored" in ctpsrl("import", file, "--problem", "p").text
     assert len(calls) == readings

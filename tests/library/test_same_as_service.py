@@ -1,6 +1,8 @@
 """The same calls give the same answers and the same errors, in process and over HTTP."""
 
 import inspect
+import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -56,6 +58,39 @@ def test_one_seed_gives_the_same_actions_and_answers(remote, name, horizon, rewa
         assert timeless(ours) == timeless(theirs)
 
 
+def uploading(problem, folder):
+    frame = pd.DataFrame(log(1))
+    yield problem.upload(frame, dataset="staff", dry_run=True)
+    yield (first := problem.upload(frame, dataset="staff", file="from the warehouse"))
+    yield problem.upload(frame, dataset="staff")
+    yield problem.upload(frame, dataset="staff", dry_run=True)
+    yield problem.upload(frame, dataset="other")
+    yield problem.upload(log(1), dataset="staff", idempotency_key="k")
+    yield problem.upload(log(1), dataset="staff", idempotency_key="k")
+    yield problem.upload(folder, dataset="export")
+    yield problem.upload(folder / "part-0.json", dataset="export", idempotency_key="part")
+    yield problem.uploads()
+    problem.withdraw(first["upload"])
+    yield problem.uploads(dataset="staff")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_uploads_get_the_same_answers(remote, name, tmp_path):
+    def unnumbered(answer):
+        """The service numbers the uploads of all its problems together."""
+        return re.sub(
+            r'(upload |"upload": |uploads/|withdraw\()\d+', "", json.dumps(timeless(answer))
+        )
+
+    for number in range(2):
+        lines = map(json.dumps, log(number + 2, 20))
+        (tmp_path / f"part-{number}.json").write_text("\n".join(lines))
+    remote.put(**declaration())
+    ours = list(map(unnumbered, uploading(ctpsrl.Problem(name, **declaration()), tmp_path)))
+    assert ours == list(map(unnumbered, uploading(remote, tmp_path)))
+    assert ["count twice" in answer for answer in ours[-2:]] == [True, False]
+
+
 MISTAKES = [
     lambda problem, agent: agent.decide("old"),
     lambda problem, agent: agent.decide(),
@@ -73,6 +108,15 @@ MISTAKES = [
     lambda problem, agent: problem.put(goal="min"),
     lambda problem, agent: problem.upload([{"observation": "new", "action": "x"}], dataset="d"),
     lambda problem, agent: problem.upload(log(1, 3)),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="a/b"),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="d", last_row="ended"),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="d", empty_labels="drop"),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="d", header_line=-1),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="d", missing_reward=7),
+    lambda problem, agent: problem.upload(log(1, 3), dataset="d", columns={"prize": "reward"}),
+    lambda problem, agent: [
+        problem.upload(log(n, 3), dataset="d", idempotency_key="k") for n in (1, 2)
+    ],
     lambda problem, agent: problem.report(confidence=1),
     lambda problem, agent: problem.report(datasets="typo"),
     lambda problem, agent: problem.bounds(version=99),
@@ -114,7 +158,7 @@ def test_the_library_has_the_clients_calls(kind):
             getattr(theirs("", "", "", *["", 0][: 2 * (kind == "Episode")]), name)
         )
         missing = wanted.parameters.keys() - inspect.signature(getattr(ours, name)).parameters
-        assert missing <= {"on_progress", "media_type", "file", "dry_run"}, name
+        assert missing <= {"on_progress", "media_type"}, name
 
 
 def test_tables_go_in_and_frames_come_out(remote):

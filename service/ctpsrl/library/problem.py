@@ -1,5 +1,6 @@
 """A problem in this process: its declaration, its logs, and what they tell."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import count
@@ -22,11 +23,21 @@ from ctpsrl.declaration import (
 from ctpsrl.library.agent import Agent
 from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
 from ctpsrl.library.catalog import Catalog, HeldDataset
-from ctpsrl.library.uploads import SAVED, Uploads
+from ctpsrl.library.uploads import SAVED, Uploads, read_options
 from ctpsrl.logs import Format
+from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
+from ctpsrl.logs.importing.proposal import propose_problem
 from ctpsrl.paging import moment
+from ctpsrl.problem import Goal
 from ctpsrl.report.pages import VersionedBounds
-from ctpsrl.schemas import DatasetIn, EvaluationIn, ProblemIn, QueryIn, require_version_alone
+from ctpsrl.schemas import (
+    DatasetIn,
+    EvaluationIn,
+    ProblemIn,
+    QueryIn,
+    UploadIn,
+    require_version_alone,
+)
 from ctpsrl.snapshot import Snapshot
 from ctpsrl_client import types, values
 from ctpsrl_client.answers import Items, Report
@@ -35,13 +46,14 @@ from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.problems import Names, selection
-from ctpsrl_client.sources import Logs, stage
+from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.types import Label
 
 _DECLARATION = TypeAdapter(ProblemIn)
 _DATASET = TypeAdapter(DatasetIn)
 _EVALUATION = TypeAdapter(EvaluationIn)
 _QUERY = TypeAdapter(QueryIn)
+_UPLOAD = TypeAdapter(UploadIn)
 
 
 class Problem:
@@ -73,6 +85,52 @@ class Problem:
             catalog.add_part(dataset.name, SAVED, dataset.counts, round(rows))
         problem = cls.__new__(cls)
         problem._hold(catalog)
+        return problem
+
+    @classmethod
+    @call
+    def from_logs(
+        cls,
+        logs: Logs,
+        name: str = "problem",
+        *,
+        horizon: int | None = None,
+        reward: Mapping[str, Any] | None = None,
+        goal: Goal | None = None,
+        allow_similar_labels: bool = False,
+        columns: Mapping[str, str | Sequence[str]] | None = None,
+        rewards: Logs | None = None,
+        **reading: Any,
+    ) -> Self:
+        """The problem that a log suggests, with that log in it. `reading` is as for `upload`.
+
+        What is not stated comes from the log: its labels, its longest episode and its rewards'
+        range. The bounds rest on that range, so it is issued as a warning.
+        """
+        if is_spark(logs):
+            raise ValueError(
+                "Counting on Spark needs the horizon and the reward. Declare the problem with "
+                "`ctpsrl.Problem(...)`, and then `upload` the DataFrame."
+            )
+        declaration = given(horizon=horizon, reward=reward, goal=goal)
+        change = validated(_DECLARATION, declaration, values.declared).change()
+        options, upload = _upload_options(columns, **reading)
+        with TemporaryDirectory(prefix="ctpsrl-") as folder:
+            log = stage(logs, options, Path(folder), rewards=rewards)
+            proposed = propose_problem(
+                [(log.paths, read_options(log))],
+                horizon=change.horizon,
+                reward=change.reward,
+                goal=change.goal or "max",
+            )
+            if not allow_similar_labels:
+                refuse_look_alikes(None, proposed)
+            problem = cls.__new__(cls)
+            problem._hold(Catalog(checked(name), proposed))
+            key = upload.idempotency_key
+            receipt = problem._uploads.add(log, key, upload.file, False, Path(folder))
+        assumption, *others = remarks(None, proposed, Stated(change.horizon, change.reward))
+        _warn([*([] if change.reward else [assumption]), *others, *receipt.warnings])
         return problem
 
     def __repr__(self) -> str:
@@ -134,16 +192,31 @@ class Problem:
         missing_reward: float | None = None,
         sheet: str | None = None,
         header_line: int | None = None,
+        file: str | None = None,
+        dry_run: bool = False,
         idempotency_key: str | None = None,
     ) -> types.Receipt:
-        """Adds one log, whole or not at all: a table, lines given as mappings, or files."""
-        missing = values.number(missing_reward)
-        options = LogOptions(
-            dataset, columns or {}, last_row, empty_labels, missing, sheet, header_line
+        """Adds one log, whole or not at all: a table, lines given as mappings, or files.
+
+        The receipt's warnings are also issued as Python's, unless it is a `dry_run`.
+        """
+        options, stated = _upload_options(
+            columns,
+            dataset=dataset,
+            last_row=last_row,
+            empty_labels=empty_labels,
+            missing_reward=missing_reward,
+            sheet=sheet,
+            header_line=header_line,
+            file=file,
+            idempotency_key=idempotency_key,
         )
-        with TemporaryDirectory(prefix="ctpsrl-") as folder, self._catalog.lock:
+        with TemporaryDirectory(prefix="ctpsrl-") as folder:
             log = stage(logs, options, Path(folder), rewards=rewards, problem=self.get())
-            receipt: types.Receipt = as_json(self._uploads.add(log, idempotency_key, Path(folder)))
+            key = stated.idempotency_key
+            answer = self._uploads.add(log, key, stated.file, dry_run, Path(folder))
+        _warn([] if dry_run else answer.warnings)
+        receipt: types.Receipt = as_json(answer)
         return receipt
 
     @call
@@ -237,6 +310,22 @@ class Problem:
         bounds = self._bounds(self._query(datasets, confidence))
         found: types.Evaluation = as_answer(bounds.evaluation_page(body.policy, EVERYTHING))
         return found
+
+
+def _upload_options(
+    columns: Mapping[str, str | Sequence[str]] | None, **named: Any
+) -> tuple[LogOptions, UploadIn]:
+    named["missing_reward"] = values.number(named.get("missing_reward"))
+    stated = validated(_UPLOAD, dict.fromkeys(UploadIn.model_fields) | named, values.plain)
+    options = stated.model_dump(exclude={"file", "idempotency_key"})
+    return LogOptions(columns=columns or {}, **options), stated
+
+
+def _warn(messages: Sequence[str]) -> None:
+    """A notebook shows only a cell's last value, which is seldom the receipt."""
+    for message in messages:
+        # Past this function, the method and `call`.
+        warnings.warn(message, stacklevel=4)
 
 
 def _described(held: HeldDataset) -> types.Dataset:

@@ -1,33 +1,28 @@
 """A problem's uploads, in memory."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from ctpsrl.declaration import dataset_not_found, require_datasets
 from ctpsrl.errors import Invalid, NotFound
 from ctpsrl.library.catalog import Catalog
-from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping, read_log
-from ctpsrl.logs.columns import Wanted, meaning_of
-from ctpsrl.logs.digests import digest_of
-from ctpsrl.logs.formats.unpacking import unpack
-from ctpsrl.paging import moment
+from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping
+from ctpsrl.logs.uploading.incoming import Incoming
+from ctpsrl.logs.uploading.overlaps import views_of
+from ctpsrl.logs.uploading.records import DryRun, Receipt, UploadRecord, UploadView
 from ctpsrl_client.sources import StagedLog
+from ctpsrl_client.uploading import key_for_events, shown_name
 
 # The part that holds a loaded agent's counts. A saved agent has no lines.
 SAVED = 0
 
 
-@dataclass
+@dataclass(frozen=True)
 class _Upload:
-    identity: tuple[object, ...]
-    key: str | None
-    rows: int
-    warnings: list[str]
+    record: UploadRecord
     chunks: dict[str, list[bytes]]
-    created_at: float = field(default_factory=time.time)
 
 
 def read_options(log: StagedLog) -> ReadOptions:
@@ -51,49 +46,64 @@ class Uploads:
         self._uploads: dict[int, _Upload] = {}
         self._last = SAVED
 
-    def add(self, log: StagedLog, key: str | None, scratch: Path) -> dict[str, Any]:
-        options = read_options(log)
-        wanted = Wanted.of(options, needs_observation=len(self._catalog.problem.observations) > 1)
-        unpacked = unpack(log.paths, options, scratch, wanted)
-        identity = digest_of(unpacked, options, scratch).whole, meaning_of(options)
-        for number, each in self._uploads.items():
-            if each.key == key if key else log.kind != "lines" and each.identity == identity:
-                return {
-                    "upload": number,
-                    "rows": each.rows,
-                    "duplicate": True,
-                    "warnings": each.warnings,
-                }
-        parsed = read_log(unpacked, self._catalog.problem, options, scratch)
-        self._catalog.ensure_datasets([part.dataset for part in parsed.parts])
-        self._last += 1
+    def add(
+        self, log: StagedLog, key: str | None, file: str | None, dry_run: bool, scratch: Path
+    ) -> Receipt | DryRun:
+        """Agents share the lock, and so it is not held while the log is read."""
+        catalog, key = self._catalog, key or key_for_events(log)
+        incoming = Incoming(log.paths, catalog.problem, read_options(log), key, scratch)
+        with catalog.lock:
+            if not dry_run and (repeated := incoming.repeated(self)):
+                return repeated
+        parsed = incoming.read()
+        if dry_run:
+            with catalog.lock:
+                return incoming.dry_run(self, parsed)
         chunks = {p.dataset: [chunk.read_bytes() for chunk in p.chunks] for p in parsed.parts}
-        self._uploads[self._last] = _Upload(identity, key, parsed.rows, parsed.warnings, chunks)
-        for part in parsed.parts:
-            self._catalog.add_part(part.dataset, self._last, part.counts, part.rows)
+        with catalog.lock:
+            # Again: another thread may have stored the log meanwhile.
+            if repeated := incoming.repeated(self):
+                return repeated
+            record, answer = incoming.described(self, parsed, file or shown_name(log))
+            catalog.ensure_datasets(record.dataset_names)
+            self._last += 1
+            record = replace(record, id=self._last, created_at=time.time())
+            self._uploads[record.id] = _Upload(record, chunks)
+            for part in parsed.parts:
+                catalog.add_part(part.dataset, record.id, part.counts, part.rows)
+        return answer.stored_as(record.id)
+
+    @property
+    def problem(self) -> str:
+        return self._catalog.name
+
+    def _records(self) -> list[UploadRecord]:
+        return [each.record for each in self._uploads.values()]
+
+    def with_key(self, key: str) -> UploadRecord | None:
+        return next((each for each in self._records() if each.idempotency_key == key), None)
+
+    def with_digests(self, digests: Collection[str]) -> list[UploadRecord]:
+        return [each for each in self._records() if each.digest in digests]
+
+    def latest(self, limit: int, before: int) -> list[UploadRecord]:
+        return [each for each in self._records() if each.id < before][-limit:]
+
+    def rows_by_dataset(self, uploads: Sequence[int]) -> dict[int, dict[str, int]]:
+        datasets = self._catalog.datasets
         return {
-            "upload": self._last,
-            "rows": parsed.rows,
-            "duplicate": False,
-            "warnings": parsed.warnings,
+            number: {name: datasets[name].parts[number][1] for name in self._uploads[number].chunks}
+            for number in uploads
         }
 
-    def listed(self, dataset: str | None) -> list[dict[str, Any]]:
-        datasets = self._catalog.datasets
-        if dataset is not None and dataset not in datasets:
+    def dataset_names(self) -> Collection[str]:
+        return self._catalog.datasets
+
+    def listed(self, dataset: str | None) -> list[UploadView]:
+        if dataset is not None and dataset not in self._catalog.datasets:
             raise dataset_not_found(dataset)
-        return [
-            {
-                "upload": number,
-                "rows": each.rows,
-                "datasets": {name: datasets[name].parts[number][1] for name in each.chunks},
-                "warnings": each.warnings,
-                "idempotency_key": each.key,
-                "created_at": moment(each.created_at),
-            }
-            for number, each in self._uploads.items()
-            if dataset is None or dataset in each.chunks
-        ]
+        chosen = (each for each in self._uploads.values() if dataset in (None, *each.chunks))
+        return views_of(self, [each.record for each in chosen])
 
     def withdraw(self, number: int) -> None:
         if self._uploads.pop(number, None) is None:

@@ -28,22 +28,6 @@ class UploadRow:
     created_at: float
     file: str | None
 
-    @property
-    def parts(self) -> list[str]:
-        """The digest of each file, if the log had several."""
-        parts: list[str] = self.options.get("parts", [])
-        return parts
-
-    @property
-    def counts_digest(self) -> str | None:
-        return self.options.get("counts")
-
-    @property
-    def meaning(self) -> dict[str, Any]:
-        """The options that the log was read by. What was found in it shares their column."""
-        found = ("parts", "counts", "summary")
-        return {name: value for name, value in self.options.items() if name not in found}
-
 
 def _stored(problem_id: int, *conditions: sa.ColumnElement[bool]) -> sa.Select[*tuple[Any, ...]]:
     visible = (uploads.c.problem_id == problem_id, uploads.c.state == "stored")

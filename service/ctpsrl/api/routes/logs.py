@@ -9,7 +9,6 @@ from fastapi import Header, Path, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
-from ctpsrl import limits
 from ctpsrl.api.bodies import charset_of, media_type_of, save_upload
 from ctpsrl.api.files import accepted_format, file_response, scratch_folder
 from ctpsrl.api.form_parts import FORM, is_plain_name, save_parts
@@ -18,10 +17,10 @@ from ctpsrl.api.routing import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.errors import Unsupported
 from ctpsrl.logs import Format, ReadOptions, parse_mapping
 from ctpsrl.logs.formats import signatures
+from ctpsrl.logs.uploading.records import DryRun, Receipt, UploadView
 from ctpsrl.paging import Page
-from ctpsrl.schemas import LARGEST_ID, Name
+from ctpsrl.schemas import LARGEST_ID, HeaderLine, Name, OptionText, UploadKey
 from ctpsrl.services.catalog import problems, uploads
-from ctpsrl.services.catalog.uploads import DryRun, Receipt, UploadView
 
 router = new_router("Logs")
 
@@ -58,7 +57,6 @@ _FORM = {
 _BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
 
 _Reward = Annotated[float, Field(allow_inf_nan=False)]
-_Text = Annotated[str, Field(min_length=1, max_length=1024)]
 
 
 @router.post(
@@ -91,16 +89,18 @@ async def upload_logs(
     missing_reward: Annotated[
         _Reward | None, Query(description="What an empty reward stands for. Else it is unknown.")
     ] = None,
-    sheet: Annotated[_Text | None, Query(description="Of a workbook.")] = None,
+    sheet: Annotated[OptionText | None, Query(description="Of a workbook.")] = None,
     header_line: Annotated[
-        int | None, Query(ge=0, le=10**6, description="The line that names the columns; 0 if none.")
+        HeaderLine | None, Query(description="The line that names the columns; 0 if none.")
     ] = None,
-    charset: Annotated[_Text | None, Query(description="Else as `Content-Type` states.")] = None,
-    file: Annotated[_Text | None, Query(description="The name to list the upload under.")] = None,
+    charset: Annotated[
+        OptionText | None, Query(description="Else as `Content-Type` states.")
+    ] = None,
+    file: Annotated[
+        OptionText | None, Query(description="The name to list the upload under.")
+    ] = None,
     dry_run: Annotated[bool, Query(description="Answer, and store nothing.")] = False,
-    idempotency_key: Annotated[
-        str | None, Header(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$")
-    ] = None,
+    idempotency_key: Annotated[UploadKey | None, Header()] = None,
 ) -> Receipt | DryRun:
     """Stores one log of decisions, whole or not at all: a table, which may be compressed, an
     archive of tables, or a form whose parts are files."""

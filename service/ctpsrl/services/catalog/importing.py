@@ -42,7 +42,7 @@ class DatabaseDestination:
                 given = upload_store.rows_by_dataset(connection, [row.id for row in rows])
                 earlier += (
                     StoredUpload(row.id, given[row.id], row.digest, row.parts, row.meaning)
-                    for row in rows
+                    for row in map(uploads.record_of, rows)
                 )
                 after = rows[-1].id
         kept = {name: StoredDataset(row.confounded, row.rows) for name, row in held.items()}
@@ -77,7 +77,8 @@ def meaning_last_used(context: Context, problem: str, file: str) -> dict[str, An
     """The options of the last upload of this name, or else the last mapping of any."""
     with context.database.read() as connection:
         head = problem_store.require(connection, problem)
-        recent = upload_store.latest(connection, head.id, _UPLOADS_RECALLED)
+        rows = upload_store.latest(connection, head.id, _UPLOADS_RECALLED)
+    recent = list(map(uploads.record_of, rows))
     if namesake := next((upload for upload in recent if upload.file == file), None):
         return namesake.meaning
     return {"mapping": next(filter(None, (upload.meaning["mapping"] for upload in recent)), {})}

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
-from ctpsrl.logs import Format
-from ctpsrl.store import uploads as upload_store
-from ctpsrl.store.uploads import UploadRow
+from ctpsrl.logs.options import Format
+from ctpsrl.logs.uploading.records import StoredUploads, UploadRecord, UploadView
+from ctpsrl.paging import moment
 
 # JSON and NDJSON may be single events, and two equal events are still two.
 EVENT_FORMATS = (Format.JSON, Format.NDJSON)
@@ -18,34 +16,51 @@ _LINES_FOR_COUNTS = 100
 _STORED_WARNING = "This file is also stored as upload "
 
 
-def warnings_of(
-    connection: sa.Connection, problem: str, uploads: Sequence[UploadRow]
-) -> list[list[str]]:
+def views_of(stored: StoredUploads, uploads: Sequence[UploadRecord]) -> list[UploadView]:
+    rows = stored.rows_by_dataset([upload.id for upload in uploads])
+    return [
+        UploadView(
+            upload.id,
+            upload.rows,
+            rows[upload.id],
+            upload.format,
+            warnings,
+            upload.idempotency_key,
+            moment(upload.created_at),
+            upload.file,
+            upload.digest,
+            upload.parts,
+            upload.meaning,
+        )
+        for upload, warnings in zip(uploads, warnings_of(stored, uploads), strict=True)
+    ]
+
+
+def warnings_of(stored: StoredUploads, uploads: Sequence[UploadRecord]) -> list[list[str]]:
     """All the warnings of each of one problem's `uploads`, which are in the order of their ids."""
     if not uploads:
         return []
-    problem_id = uploads[0].problem_id
     sought = {digest for upload in uploads for digest in _files(upload)}
-    others = upload_store.with_digests(connection, problem_id, sought)
+    others = stored.with_digests(sought)
     if any(upload.rows > 1 for upload in uploads):
-        others += upload_store.latest(connection, problem_id, _RECENT_UPLOADS, uploads[0].id)
+        others += stored.latest(_RECENT_UPLOADS, uploads[0].id)
     first_with: dict[str, int] = {}
     for upload in sorted([*others, *uploads], key=lambda upload: upload.id):
         for digest in (upload.digest, *upload.parts, *_likenesses(upload)):
             first_with.setdefault(digest, upload.id)
     return [
-        _overlap(problem, upload, first_with)
+        _overlap(stored.problem, upload, first_with)
         + [warning for warning in upload.warnings if not warning.startswith(_STORED_WARNING)]
         for upload in uploads
     ]
 
 
-def _files(upload: UploadRow) -> list[str]:
+def _files(upload: UploadRecord) -> list[str]:
     is_events = upload.format in EVENT_FORMATS and not upload.parts
     return [] if is_events else [upload.digest, *upload.parts]
 
 
-def _likenesses(upload: UploadRow) -> list[str]:
+def _likenesses(upload: UploadRecord) -> list[str]:
     """What another upload may share with this one, and yet hold other decisions."""
     found = [upload.digest] if upload.rows > 1 else []
     if upload.rows >= _LINES_FOR_COUNTS and upload.counts_digest:
@@ -53,7 +68,7 @@ def _likenesses(upload: UploadRow) -> list[str]:
     return found
 
 
-def _overlap(problem: str, upload: UploadRow, first_with: dict[str, int]) -> list[str]:
+def _overlap(problem: str, upload: UploadRecord, first_with: dict[str, int]) -> list[str]:
     def earlier(digests: list[str]) -> list[int]:
         return [first_with[digest] for digest in digests if first_with[digest] < upload.id]
 
@@ -72,6 +87,6 @@ def _overlap(problem: str, upload: UploadRow, first_with: dict[str, int]) -> lis
     else:
         return []
     return [
-        f"{cause}, withdraw one: on the dashboard's Logs page, or with "
-        f"DELETE /v1/problems/{problem}/uploads/{ids[0]}."
+        f"{cause}, withdraw one: with problem.withdraw({ids[0]}), on the dashboard's Logs page, "
+        f"or with DELETE /v1/problems/{problem}/uploads/{ids[0]}."
     ]

@@ -1,0 +1,1 @@
+"""The rules of uploads, wherever they are kept: repeats, receipts and what counts twice."""

@@ -1,0 +1,66 @@
+"""What only the library does with a log."""
+
+import threading
+import warnings
+
+import pandas as pd
+import pytest
+
+import ctpsrl
+from ctpsrl.logs.uploading import incoming
+from tests.library.traffic import declaration, log
+
+FRAME = pd.DataFrame(
+    {"who": ["new", "back", "new"], "offer": ["none", "gift", "gift"], "paid": [0, 7.5, 2]}
+)
+COLUMNS = {"observation": "who", "action": "offer", "reward": "paid"}
+
+
+def test_a_problem_is_proposed_from_a_log_and_its_range_is_announced():
+    with pytest.warns(UserWarning, match="from 0 to 7.5") as caught:
+        problem = ctpsrl.Problem.from_logs(FRAME, dataset="staff", columns=COLUMNS, goal="min")
+    assert [each.filename for each in caught] == [__file__]
+    info = problem.get()
+    assert (info["observations"], info["actions"]) == (["back", "new"], ["gift", "none"])
+    assert (info["reward"], info["goal"]) == ({"min": 0, "max": 7.5}, "min")
+    assert problem.upload(FRAME, dataset="staff", columns=COLUMNS)["duplicate"]
+
+
+def test_what_is_stated_is_kept_and_needs_no_warning():
+    stated, lines = {"min": 0, "max": 50}, iter(FRAME.to_dict("records"))
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        problem = ctpsrl.Problem.from_logs(lines, dataset="d", columns=COLUMNS, reward=stated)
+    assert (problem.get()["reward"], problem.datasets()[0]["rows"]) == (stated, 3)
+
+
+def test_a_proposal_refuses_likely_typos():
+    frame = FRAME.assign(offer=["none", "Gift", "gift"])
+    options = {"dataset": "d", "columns": COLUMNS, "reward": {"min": 0, "max": 9}}
+    with pytest.raises(ctpsrl.RefusedError, match="look alike"):
+        ctpsrl.Problem.from_logs(frame, **options)
+    with pytest.raises(ctpsrl.RefusedError, match="dataest"):
+        ctpsrl.Problem.from_logs(frame, **options, dataest="d")
+    allowed = ctpsrl.Problem.from_logs(frame, **options, allow_similar_labels=True)
+    assert len(allowed.get()["actions"]) == 3
+
+
+def test_a_receipts_warnings_are_seen_by_a_caller_who_ignores_it():
+    problem = ctpsrl.Problem(**declaration())
+    problem.upload(log(1), dataset="d")
+    with pytest.warns(UserWarning, match="count twice"):
+        problem.upload(log(1), dataset="d")
+
+
+def test_agents_decide_while_a_log_is_read(monkeypatch):
+    problem, read, decided = ctpsrl.Problem(**declaration()), incoming.read_log, []
+    agent = problem.agent()
+
+    def read_after_a_decision(*arguments):
+        thread = threading.Thread(target=lambda: decided.append(agent.decide("new")), daemon=True)
+        thread.start()
+        thread.join(120)
+        assert decided
+        return read(*arguments)
+
+    monkeypatch.setattr(incoming, "read_log", read_after_a_decision)
+    assert problem.upload(log(1), dataset="d")["rows"] == 600
