@@ -27,8 +27,8 @@ LEARNED = Counter("ctpsrl_learned", "Decisions added to a posterior.", registry=
 _GAUGES = {
     "pending": "Decisions that are not learned yet.",
     "late": "Decisions with an outcome that came after the deadline.",
-    "conflicts": "Rows whose datasets disagree, in the bounds that the agent uses.",
-    "releases": "Rows in which the guard has dropped the logs.",
+    "conflicts": "Pairs whose datasets disagree, in the bounds that the agent uses.",
+    "releases": "Pairs in which the guard has dropped the logs.",
 }
 
 
