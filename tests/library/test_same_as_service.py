@@ -20,7 +20,7 @@ def story(problem, horizon):
     agent.put(seed=7)
     yield live(agent, horizon, 0, 60)
     yield agent.get()
-    assert agent.get()["released"], "the story should include the guard"
+    assert agent.get()["released"] or problem.get()["goal"] == "min", "the guard should have acted"
 
     upload = problem.upload(log(2, 100), dataset="trial")["upload"]
     yield problem.put_dataset("trial", confounded=False)

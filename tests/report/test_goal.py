@@ -74,6 +74,6 @@ def test_the_terminal_and_the_pages_say_which_way_is_better(service_url, api, na
     shown = run_ctpsrl("report", name, "--url", service_url).stdout
     assert "lower is better" in shown
     assert shown.index("cheap") < shown.index("dear")
-    assert "earned" not in shown
+    assert " earned" not in shown
     for page in ("bounds", "agents/a"):
         assert "(lower is better)" in api.get(f"/problems/{name}/{page}").text

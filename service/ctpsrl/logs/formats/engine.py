@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
@@ -22,8 +22,7 @@ _SETTINGS = {
     "autoload_known_extensions": "false",
 }
 # The buffer lets DuckDB read ahead while a batch is worked on.
-_SESSION = """SET streaming_buffer_size = '32MB'; SET enable_progress_bar = false;
-    SET TimeZone = 'UTC'"""
+_SESSION = "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
 # Each thread holds buffers of its own, so many would not fit in the memory limit.
 _MOST_THREADS = 4
 
@@ -47,7 +46,7 @@ def connect(scratch: Path, *, small: bool = False) -> Iterator[Connection]:
             config={**_SETTINGS, "threads": threads, "temp_directory": spills}
         )
     try:
-        connection.execute(_SESSION)
+        _begin_session(connection)
         yield connection
     except duckdb.OutOfMemoryException as error:
         raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
@@ -62,6 +61,13 @@ def scratch_unavailable() -> Unavailable:
     return Unavailable("scratch_unavailable", detail)
 
 
+def _begin_session(connection: Connection) -> None:
+    connection.execute(_SESSION)
+    # In a notebook that lacks ipywidgets, DuckDB has no bar, and refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+
+
 @cache
 def _shared() -> Connection:
     return duckdb.connect(config={**_SETTINGS, "threads": "1", "temp_directory": ""})
@@ -70,7 +76,7 @@ def _shared() -> Connection:
 def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
     """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
     with connection.cursor() as cursor:
-        cursor.execute(_SESSION)
+        _begin_session(cursor)
         yield from cursor.sql(query).to_arrow_reader(BATCH_LINES)
 
 
