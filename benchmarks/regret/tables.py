@@ -21,17 +21,16 @@ from ctpsrl_sim.results import standard_error
 
 Results = Mapping[str, Curves]
 SEQUENTIAL = ("riverswim", "modelwin", "gridworld", "FrozenLake-v1", "random")
-# The agent that ours is held against, and the greatest ratio that was aimed for.
-TARGETS = [
-    *((domain, PAPERS, 1) for domain in SEQUENTIAL),
-    ("simpson", NO_LOGS, 2),
-    ("stale-fell", NEVER_CHANGING, 0.05),
-    ("stale-rose", NEVER_CHANGING, 0.25),
-    ("revenue", ORACLE, 1.25),
-    ("icu-sepsis", NO_LOGS, 1),
-    ("icu-sepsis", PAPERS, 1),
+# The agent that ours is held against.
+YARDSTICKS = [
+    *((domain, PAPERS) for domain in SEQUENTIAL),
+    ("simpson", NO_LOGS),
+    ("stale-fell", NEVER_CHANGING),
+    ("stale-rose", NEVER_CHANGING),
+    ("revenue", ORACLE),
+    ("icu-sepsis", NO_LOGS),
+    ("icu-sepsis", PAPERS),
 ]
-_MEAN_TARGET = 0.3
 _LAST_EPISODES = 1000
 
 
@@ -63,21 +62,19 @@ def _print_regrets(results: Results, agents: Iterable[str]) -> None:
             print_row(domain, f"{curves[OURS].shape[1]:,}", seeds, *cells)
 
 
-def _print_targets(results: Results) -> None:
-    def show(where: str, other: str, ratio: float, error: float, target: float) -> None:
-        print_row(
-            where, other, f"{ratio:.3f} ± {error:.3f}", target, "yes" if ratio <= target else "no"
-        )
+def _print_ratios(results: Results) -> None:
+    def show(where: str, other: str, ratio: float, error: float) -> None:
+        print_row(where, other, f"{ratio:.3f} ± {error:.3f}")
 
-    print_header("Domain", "Against", "Ratio of regrets", "Aim, at most", "Met", labels=2)
+    print_header("Domain", "Against", "Ratio of regrets", labels=2)
     if all(domain in results for domain in SEQUENTIAL):
         ratios, errors = np.array([ratio_of(results[d], OURS, PAPERS) for d in SEQUENTIAL]).T
         mean = np.exp(np.log(ratios).mean())
         error = mean * np.linalg.norm(errors / ratios) / len(ratios)
-        show("Geometric mean of the next five", PAPERS, mean, error, _MEAN_TARGET)
-    for domain, other, target in TARGETS:
+        show("Geometric mean of the next five", PAPERS, mean, error)
+    for domain, other in YARDSTICKS:
         if domain in results:
-            show(domain, other, *ratio_of(results[domain], OURS, other), target)
+            show(domain, other, *ratio_of(results[domain], OURS, other))
 
 
 def _print_ablations(results: Results) -> None:
@@ -101,7 +98,7 @@ def _print_survival(curves: Curves) -> None:
 
 def print_tables(results: Results) -> None:
     _print_regrets(results, MAIN)
-    _print_targets(results)
+    _print_ratios(results)
     _print_regrets(results, [OURS, *RIVALS])
     _print_ablations(results)
     if "icu-sepsis" in results:

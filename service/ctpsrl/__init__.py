@@ -4,7 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctpsrl.library.agent import Agent, Episode
+    from ctpsrl.library.agent import Agent
+    from ctpsrl.library.episode import Episode
     from ctpsrl.library.problem import Problem
     from ctpsrl_client import CtpsrlError, RefusedError, RejectedError
 
@@ -13,7 +14,7 @@ __all__ = ["Agent", "CtpsrlError", "Episode", "Problem", "RefusedError", "Reject
 # Loaded on first use, so that a command or a server does not pay for the library.
 _MODULES = {
     "Agent": "ctpsrl.library.agent",
-    "Episode": "ctpsrl.library.agent",
+    "Episode": "ctpsrl.library.episode",
     "Problem": "ctpsrl.library.problem",
 }
 

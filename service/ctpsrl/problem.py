@@ -77,7 +77,8 @@ class Reward:
     def admits(self, reward: float) -> bool:
         if self.is_range:
             return self.low - REWARD_TOLERANCE <= reward <= self.high + REWARD_TOLERANCE
-        return any(abs(reward - value) <= REWARD_TOLERANCE for value in self.values)
+        values = self.values
+        return reward in values or any(abs(reward - value) <= REWARD_TOLERANCE for value in values)
 
     def nearest(self, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
         """The index of the declared value nearest to each reward."""

@@ -17,7 +17,7 @@ def test_the_notebook_goes_from_a_frame_to_a_report_to_an_agent():
     pages = [output.get("data", {}).get("text/html", "") for output in outputs]
     first, second = (page for page in pages if "somewhere on its bar" in page)
     assert "decide nothing" in first
-    assert ">decided," in second
+    assert ">ruled out<" in second
     printed = "".join(output.get("text", "") for output in outputs)
     agent, staff = map(int, re.search(r"(\d+)% of the agent's calls, (\d+)%", printed).groups())
     assert agent > staff

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ctpsrl
-from tests.library.traffic import declaration, live, log
+from tests.library.traffic import declaration, live, log, timeless
 
 HEAVY = "fastapi starlette uvicorn jinja2 sqlalchemy alembic psycopg sqlite3 matplotlib typer"
 USE = """
@@ -72,6 +72,25 @@ def test_reading_changes_no_action():
         return live(agent, 1, 0, 30)
 
     assert actions(reads=True) == actions(reads=False)
+
+
+@pytest.mark.parametrize("horizon", [1, 3])
+def test_made_up_ids_change_nothing_else(horizon):
+    def trail(named):
+        agent = ctpsrl.Problem(**declaration(horizon)).agent(seed=1)
+        live(agent, horizon, 0, 40, named=named)
+        return timeless([each | {"episode": None} for each in agent.decisions()])
+
+    assert trail(named=True) == trail(named=False)
+
+
+@pytest.mark.parametrize("reward", [float("nan"), float("inf"), 0.5, None])
+def test_a_refused_reward_may_be_reported_again(reward):
+    episode = ctpsrl.Problem(**declaration()).agent().episode()
+    episode.act("new")
+    with pytest.raises(ctpsrl.CtpsrlError, match=r"reward"):
+        episode.record(reward)
+    assert episode.record(1) == "recorded"
 
 
 def test_threads_may_share_an_agent():

@@ -30,20 +30,23 @@ def log(seed, lines=600):
     ]
 
 
-def live(agent, horizon, first, count, observations=OBSERVATIONS):
+def live(agent, horizon, first, count, observations=OBSERVATIONS, named=True):
     """Episodes `first` onwards, some with a mask and some never reported. Returns every answer."""
     answers = []
     for number in range(first, first + count):
-        generator, episode = np.random.default_rng(number), agent.episode(f"e{number}")
+        generator, episode = (
+            np.random.default_rng(number),
+            agent.episode(f"e{number}" if named else None),
+        )
         for _ in range(horizon):
             allowed = ["coupon", "gift"] if generator.random() < 0.3 else None
-            decision = episode.decide(generator.choice(observations), allowed=allowed)
+            decision = episode.decide(str(generator.choice(observations)), allowed=allowed)
             answers.append(decision)
             if generator.random() < 0.1:
                 break
             pays = decision["action"] != "gift" and generator.random() < 0.5
             ends = generator.random() < 0.2
-            answers.append(episode.record(pays, generator.choice(observations), ends))
+            answers.append(episode.record(int(pays), str(generator.choice(observations)), ends))
             if ends:
                 break
     return answers

@@ -1,7 +1,8 @@
 """Evidence and settings in, actions out."""
 
 import copy
-import secrets
+import os
+import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Self
@@ -18,6 +19,12 @@ from ctpsrl.learning import Learner, Mask, Method, Release
 
 # Packing and storing one entry of a policy.
 _SECONDS_PER_STORED_ENTRY = 3e-8
+
+# For agents without a seed. Asking the system for each would cost as much as the draw. Workers
+# that are forked with a loaded agent must not all explore alike.
+_seeds = random.Random()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_seeds.seed)
 
 
 class Agent:
@@ -70,7 +77,7 @@ class Agent:
             return [self.safe_policy] * len(observations)
         seed, first = self.settings.seed, counters.draws
         if seed is None:
-            seed = secrets.randbits(63)
+            seed = _seeds.getrandbits(63)
         else:
             counters.draws += len(observations)
         if self.evidence.shape.horizon > 1:

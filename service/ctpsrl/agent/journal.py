@@ -20,7 +20,7 @@ from ctpsrl.errors import Conflict, NotFound, Refusal
 from ctpsrl.problem import Definition
 
 
-@dataclass
+@dataclass(slots=True)
 class Changes:
     """What some calls did to a journal, for whoever keeps it and the posterior."""
 
@@ -76,16 +76,17 @@ class Journal:
             self.begun.add(name)
         counters.decisions += 1
         counters.pending += 1
-        ranking, source, bounds_version = plan.at(step, question.observation)
+        ranking = plan.at(step, question.observation)
+        actions = ranking.actions
         decision = self.decisions[question.key] = Decision(
             name,
             step,
             counters.decisions,
             question.observation,
             allowed_text(allowed),
-            ranking[0] if allowed is None else next(a for a in ranking if a in allowed),
-            source,
-            bounds_version,
+            actions[0] if allowed is None else next(a for a in actions if a in allowed),
+            ranking.source,
+            ranking.bounds_version,
             self.now,
             None if terms.reward_window is None else self.now + terms.reward_window,
             terms.default_reward,

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 from ctpsrl.agent.records import DecisionKey, Policy
 from ctpsrl.errors import Refusal
@@ -34,7 +34,8 @@ class Decided:
     replayed: bool
 
 
-class Question(NamedTuple):
+@dataclass(slots=True)
+class Question:
     """A request in indices. An id that we made up (`is_new`) is known to no one else."""
 
     key: DecisionKey

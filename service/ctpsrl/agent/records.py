@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,7 +26,7 @@ class Counters:
     late: int = 0
 
 
-@dataclass
+@dataclass(slots=True)
 class Decision:
     """`following` and `learned_following` are an observation's index, or END."""
 
@@ -61,7 +61,8 @@ def allowed_actions(text: str | None) -> tuple[int, ...] | None:
     return None if text is None else tuple(map(int, text.split(",")))
 
 
-class Ranking(NamedTuple):
+@dataclass(slots=True)
+class Ranking:
     """The actions for one decision, best first."""
 
     actions: Sequence[int]

@@ -1,4 +1,4 @@
-"""An agent in this process, and an episode with it."""
+"""An agent in this process."""
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 from pydantic import TypeAdapter
 
 from ctpsrl.agent.odds import PolicyQuery, estimate_policy
-from ctpsrl.agent.questions import new_episode_id
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import view_of
 from ctpsrl.agent.trail import AuditEntry, entry_of, export_trail
 from ctpsrl.declaration import require_datasets
-from ctpsrl.errors import Invalid, NotFound, Refusal
+from ctpsrl.errors import Invalid, NotFound
 from ctpsrl.library.agent_state import AgentState
 from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
+from ctpsrl.library.episode import Episode
 from ctpsrl.logs import Format
 from ctpsrl.schemas import AgentIn, DecisionIn, QueryIn, TransitionIn
 from ctpsrl.snapshot import read_snapshot, write_snapshot
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 _SETTINGS = TypeAdapter(AgentIn)
 _QUERY = TypeAdapter(QueryIn)
 _QUESTION, _QUESTIONS = TypeAdapter(DecisionIn), TypeAdapter(list[DecisionIn])
-_TRANSITION, _TRANSITIONS = TypeAdapter(TransitionIn), TypeAdapter(list[TransitionIn])
+_TRANSITIONS = TypeAdapter(list[TransitionIn])
 
 # What a service does by its clock, between calls.
 _SERVICE_ONLY: dict[str, Any] = {
@@ -113,11 +113,9 @@ class Agent:
     def _settings(self) -> AgentSettings:
         return self._alive.journal.settings
 
-    def episode(self, id: Label | None = None, *, step: int = 0) -> "Episode":
+    def episode(self, id: Label | None = None, *, step: int = 0) -> Episode:
         """A new episode or, with its `id` and `step`, one begun earlier."""
-        return Episode(
-            self, new_episode_id() if values.plain(id) is None else cast(Label, id), step
-        )
+        return Episode(self, id, step)
 
     @call
     def put(self, **settings: Unpack[types.Settings]) -> types.AgentInfo:
@@ -161,10 +159,7 @@ class Agent:
         fields = given(episode=episode, step=step, observation=observation, allowed=allowed)
         request = validated(_QUESTION, fields, values.live_fields)
         with self.problem._catalog.lock:
-            [answer] = self._alive.decide([request])
-        if isinstance(answer, Refusal):
-            raise answer
-        return cast(types.Decision, vars(answer))
+            return cast(types.Decision, vars(self._alive.decide_one(request)))
 
     @call
     def decide_batch(self, questions: Iterable[types.Question] | Table) -> list[types.Decision]:
@@ -178,13 +173,9 @@ class Agent:
         self, transitions: Iterable[types.Transition] | Table
     ) -> list[types.TransitionResult]:
         """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        return self._record(validated(_TRANSITIONS, items_of(transitions), _each_plain))
-
-    def _record(self, transitions: Sequence[TransitionIn]) -> list[types.TransitionResult]:
+        told = validated(_TRANSITIONS, items_of(transitions), _each_plain)
         with self.problem._catalog.lock:
-            return _unless_rejected(
-                transition_results(transitions, self._alive.record(transitions))
-            )
+            return _unless_rejected(transition_results(told, self._alive.record(told)))
 
     @call
     def policy(
@@ -226,43 +217,6 @@ class Agent:
         """
         with self.problem._catalog.lock:
             return self._alive.journal.forget_finished()
-
-
-class Episode:
-    """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
-
-    def __init__(self, agent: Agent, id: Label, step: int) -> None:
-        self._agent = agent
-        self.id = id
-        self.step = step
-
-    def decide(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
-    ) -> types.Decision:
-        """The whole decision for the current step, `action_index` included."""
-        return self._agent.decide(observation, episode=self.id, step=self.step, allowed=allowed)
-
-    def act(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
-    ) -> str:
-        """The action for the current step."""
-        return self.decide(observation, allowed=allowed)["action"]
-
-    @call
-    def record(
-        self,
-        reward: float | None = None,
-        next_observation: Label | None = None,
-        terminated: bool = False,
-        truncated: bool = False,
-    ) -> types.Status:
-        """Reports what came of the current step, and moves on to the next."""
-        fields = values.transition(
-            self.id, self.step, reward, next_observation, terminated, truncated
-        )
-        [result] = self._agent._record([validated(_TRANSITION, fields, values.live_fields)])
-        self.step += 1
-        return result["status"]
 
 
 def _service_only(settings: AgentSettings) -> list[str]:

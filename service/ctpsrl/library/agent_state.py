@@ -119,6 +119,21 @@ class AgentState:
             agent.set_masks(count_masks(changes.decided, self._masks))
         return answers
 
+    def decide_one(self, request: DecisionRequest) -> Decided:
+        """As `decide`, without a batch's lists where the horizon is 1. A refusal is raised."""
+        agent, journal = self.current(), self.journal
+        answer: Question | Decided | Refusal
+        if journal.problem.horizon > 1:
+            [answer] = self.decide([request])
+        elif isinstance(answer := question_of(journal.problem, request), Question):
+            journal.now, plans = time.time(), {}
+            if answer.key not in journal.decisions:
+                [plans[answer.key[0]]] = agent.plans([answer.observation], journal.counters)
+            answer = journal.decide(answer, plans, Changes())
+        if isinstance(answer, Refusal):
+            raise answer
+        return answer
+
     def _drop_expired(self, questions: Sequence[Question]) -> None:
         """Those asked about, and the oldest, so that abandoned episodes do not pile up."""
         episodes, now = self.journal.episodes, self.journal.now
@@ -134,7 +149,10 @@ class AgentState:
         steps = list(map(outcomes.step_of, changes.learned))
         self._steps += steps
         # With a new label, the posterior is too small for these, and is made anew before its use.
-        if self._agent and self._agent.evidence.shape == journal.problem.shape:
+        if self._agent and (
+            self._revision == self._catalog.revision
+            or self._agent.evidence.shape == journal.problem.shape
+        ):
             self._agent.learner.add_steps(steps)
         if len(self._steps) >= _STEPS_BEFORE_SUMMING:
             self._live_counts()

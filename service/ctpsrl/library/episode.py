@@ -1,0 +1,93 @@
+"""An episode with an agent in this process.
+
+Checking a request's form takes longer than a draw. So an id of our own with a declared label, or
+with a plain number, which are valid as they stand, go to the journal unchecked.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, cast
+
+from ctpsrl.agent.questions import new_episode_id
+from ctpsrl.errors import Refusal
+from ctpsrl_client import types, values
+from ctpsrl_client.types import Label
+
+if TYPE_CHECKING:
+    from ctpsrl.library.agent import Agent
+
+_NUMBERS = (int, float)
+
+
+@dataclass(slots=True)
+class _Request:
+    episode: str
+    step: int
+    observation: str | None
+    allowed: None = None
+
+
+@dataclass(slots=True)
+class _Transition:
+    episode: str
+    step: int
+    reward: float
+    next_observation: str | None
+    terminated: bool
+    truncated: bool
+
+
+class Episode:
+    """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
+
+    def __init__(self, agent: "Agent", id: Label | None, step: int) -> None:
+        self._agent = agent
+        self._own_id = new_episode_id() if id is None or values.plain(id) is None else ""
+        self.id = self._own_id or cast(Label, id)
+        self.step = step
+
+    def _is_plain(self, label: object) -> bool:
+        is_own = self._own_id and self.id is self._own_id and type(self.step) is int
+        return bool(is_own) and self.step >= 0 and (label is None or type(label) is str)
+
+    def decide(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> types.Decision:
+        """The whole decision for the current step, `action_index` included."""
+        agent = self._agent
+        if allowed is None and self._is_plain(observation):
+            request = _Request(self._own_id, self.step, cast("str | None", observation))
+            try:
+                with agent.problem._catalog.lock:
+                    return cast(types.Decision, vars(agent._alive.decide_one(request)))
+            except Refusal:
+                pass  # Nothing has changed, and the checked way says best what is wrong.
+        return agent.decide(observation, episode=self.id, step=self.step, allowed=allowed)
+
+    def act(
+        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+    ) -> str:
+        """The action for the current step."""
+        return self.decide(observation, allowed=allowed)["action"]
+
+    def record(
+        self,
+        reward: float | None = None,
+        next_observation: Label | None = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> types.Status:
+        """Reports what came of the current step, and moves on to the next."""
+        agent, status = self._agent, None
+        are_flags = type(terminated) is type(truncated) is bool
+        if type(reward) in _NUMBERS and are_flags and self._is_plain(next_observation):
+            following = cast("str | None", next_observation)
+            paid = float(cast(float, reward))
+            told = _Transition(self._own_id, self.step, paid, following, terminated, truncated)
+            with agent.problem._catalog.lock:
+                [status] = agent._state.record([told]) if agent._state else [None]
+        if not isinstance(status, str):
+            step = self.id, self.step, reward, next_observation, terminated, truncated
+            status = agent.record([cast(types.Transition, values.transition(*step))])[0]["status"]
+        self.step += 1
+        return status
