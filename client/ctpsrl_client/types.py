@@ -12,6 +12,7 @@ class Declaration(TypedDict, total=False):
     actions: Sequence[Label] | int
     horizon: int
     reward: Mapping[str, Any]
+    features: Mapping[str, Literal["number", "category"]]
     goal: Literal["max", "min"]
 
 
@@ -21,6 +22,7 @@ class ProblemInfo(TypedDict):
     actions: list[str]
     horizon: int
     reward: dict[str, Any]
+    features: dict[str, Literal["number", "category"]]
     goal: Literal["max", "min"]
     created_at: str
 

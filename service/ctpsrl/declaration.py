@@ -7,7 +7,7 @@ from datetime import datetime
 from ctpsrl import limits
 from ctpsrl.errors import Conflict, Invalid, NotFound
 from ctpsrl.paging import moment
-from ctpsrl.problem import Definition, Goal, Labels, Reward
+from ctpsrl.problem import Definition, Feature, FeatureKind, Goal, Labels, Reward, canonical
 
 # Bounds that were only looked at are a cache; those that agents served from are a record.
 UNUSED_VERSIONS_KEPT = 16
@@ -22,6 +22,7 @@ class ProblemChange:
     horizon: int | None = None
     reward: Reward | None = None
     goal: Goal | None = None
+    features: dict[str, FeatureKind] | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class ProblemView:
     horizon: int
     reward: RewardValues | RewardRange
     goal: Goal
+    features: dict[str, FeatureKind]
     created_at: datetime
 
     @classmethod
@@ -55,6 +57,7 @@ class ProblemView:
             problem.horizon,
             RewardRange(*reward.values) if reward.is_range else RewardValues([*reward.values]),
             problem.goal,
+            dict(problem.features),
             moment(created_at),
         )
 
@@ -82,7 +85,7 @@ def declared(change: ProblemChange) -> Definition:
         change.goal or "max",
     )
     problem.shape.require_within_limits()
-    return problem
+    return _with_features(problem, change.features or {})
 
 
 def extended(problem: Definition, change: ProblemChange) -> Definition:
@@ -99,7 +102,21 @@ def extended(problem: Definition, change: ProblemChange) -> Definition:
         actions=problem.actions.extended(change.actions or ()),
     )
     longer.shape.require_within_limits()
-    return longer
+    return _with_features(longer, change.features or {})
+
+
+def _with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Definition:
+    """With those that it lacks appended."""
+    kinds = dict(problem.features)
+    for name, kind in stated.items():
+        if kinds.setdefault(canonical(name), kind) != kind:
+            detail = f"The feature {name!r} is a {kinds[canonical(name)]}, and that cannot change."
+            raise Conflict("problem_conflict", detail)
+    limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
+    if kinds and problem.horizon > 1:
+        detail = "Features need a horizon of 1. For episodes, group them into observation labels."
+        raise Invalid("features_need_horizon_1", detail)
+    return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
 
 
 def require_datasets(existing: Collection[str], names: Collection[str]) -> None:

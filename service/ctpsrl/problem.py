@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,15 @@ _WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
 
 Goal = Literal["max", "min"]
 """Whether a higher or a lower reward is better."""
+
+FeatureKind = Literal["number", "category"]
+
+
+class Feature(NamedTuple):
+    """Something known of a case before its decision. A feature's index never changes."""
+
+    name: str
+    kind: FeatureKind
 
 
 def canonical(label: str) -> str:
@@ -137,6 +146,7 @@ class Definition:
     horizon: int
     reward: Reward
     goal: Goal = "max"
+    features: tuple[Feature, ...] = ()
 
     @cached_property
     def shape(self) -> Shape:

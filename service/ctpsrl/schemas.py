@@ -23,7 +23,15 @@ from ctpsrl import limits
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.declaration import ProblemChange
 from ctpsrl.errors import Invalid
-from ctpsrl.problem import NAME_PATTERN, REWARD_TOLERANCE, UNPRINTABLE, Goal, Reward, canonical
+from ctpsrl.problem import (
+    NAME_PATTERN,
+    REWARD_TOLERANCE,
+    UNPRINTABLE,
+    FeatureKind,
+    Goal,
+    Reward,
+    canonical,
+)
 
 LARGEST_ID = 2**53
 
@@ -137,12 +145,17 @@ class ProblemIn(Body):
     horizon: int | None = Field(None, ge=1, le=limits.HORIZON)
     reward: RewardIn | None = None
     goal: Goal | None = Field(None, description="`min` if lower is better. At first `max`.")
+    features: dict[Text, FeatureKind] | None = Field(
+        None, max_length=limits.FEATURES, description="What is known of a case, by name."
+    )
     name: ReadOnly = None
     created_at: ReadOnly = None
 
     def change(self) -> ProblemChange:
         reward = self.reward.declared() if self.reward else None
-        return ProblemChange(self.observations, self.actions, self.horizon, reward, self.goal)
+        return ProblemChange(
+            self.observations, self.actions, self.horizon, reward, self.goal, self.features
+        )
 
 
 class DatasetIn(Body):

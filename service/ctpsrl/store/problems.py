@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ctpsrl.errors import NotFound
-from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl.problem import Definition, Feature, Labels, Reward
 from ctpsrl.store.dialect import Now
 from ctpsrl.store.tables import agents, datasets, log_parts, problems, uploads
 
@@ -58,7 +58,10 @@ def listed(
 def definition(connection: sa.Connection, problem_id: int) -> Definition:
     row = connection.execute(sa.select(problems).where(problems.c.id == problem_id)).one()
     reward = Reward(tuple(row.reward_values), row.reward_is_range)
-    return Definition(Labels(row.observations), Labels(row.actions), row.horizon, reward, row.goal)
+    features = tuple(Feature(*each) for each in row.features or ())
+    return Definition(
+        Labels(row.observations), Labels(row.actions), row.horizon, reward, row.goal, features
+    )
 
 
 def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
@@ -71,6 +74,7 @@ def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
         observations=problem.observations,
         actions=problem.actions,
         goal=problem.goal,
+        features=problem.features,
         revision=1,
         last_bounds_version=0,
         created_at=Now(),

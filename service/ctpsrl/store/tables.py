@@ -53,6 +53,8 @@ problems = _numbered(
     _required("last_bounds_version", sa.BigInteger),
     _required("created_at", sa.Double),
     sa.Column("goal", sa.Text, nullable=False, server_default="max"),
+    # A list of [name, kind], or null for none.
+    sa.Column("features", sa.JSON),
 )
 
 datasets = _numbered(

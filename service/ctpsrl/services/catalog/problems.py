@@ -29,7 +29,7 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
             for agent in agent_store.of_problem(connection, head.id):
                 AgentSettings(**agent.settings).require_affordable(problem.shape)
             labels = {"observations": problem.observations, "actions": problem.actions}
-            problem_store.revise(connection, head.id, **labels)
+            problem_store.revise(connection, head.id, **labels, features=problem.features)
         return _view(head, problem), is_new
 
     return context.database.write(work)
