@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -28,6 +28,8 @@ class HeldDataset:
     confounded: bool = True
     parts: dict[int, tuple[Counts, int]] = field(default_factory=dict)
     created_at: float = field(default_factory=time.time)
+    # Each upload's stored lines.
+    chunks: dict[int, list[bytes]] = field(default_factory=dict)
 
     def dataset(self) -> Dataset:
         counts = total([np.empty(0, CELL), *(counts for counts, _ in self.parts.values())])
@@ -54,14 +56,23 @@ class Catalog:
         for name in names:
             self.datasets.setdefault(name, HeldDataset(name, self.revision))
 
-    def add_part(self, dataset: str, upload: int, counts: Counts, rows: int) -> None:
+    def add_part(
+        self, dataset: str, upload: int, counts: Counts, rows: int, chunks: Iterable[bytes] = ()
+    ) -> None:
         self.revision += 1
         held = self.datasets[dataset]
         held.parts[upload], held.changed = (counts, rows), self.revision
+        held.chunks[upload] = list(chunks)
+
+    def chunks(self, dataset: str) -> Iterable[bytes]:
+        """The dataset's stored lines as they are now, whatever happens to it later."""
+        with self.lock:
+            return [data for each in self.datasets[dataset].chunks.values() for data in each]
 
     def remove_parts(self, upload: int) -> None:
         self.revision += 1
         for held in self.datasets.values():
+            held.chunks.pop(upload, None)
             if held.parts.pop(upload, None):
                 held.changed = self.revision
 

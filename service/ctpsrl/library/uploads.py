@@ -70,7 +70,8 @@ class Uploads:
             record = replace(record, id=self._last, created_at=time.time())
             self._uploads[record.id] = _Upload(record, chunks)
             for part in parsed.parts:
-                catalog.add_part(part.dataset, record.id, part.counts, part.rows)
+                own = chunks[part.dataset]
+                catalog.add_part(part.dataset, record.id, part.counts, part.rows, own)
         return answer.stored_as(record.id)
 
     @property

@@ -12,8 +12,11 @@ from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import listed, shown
 from ctpsrl.logs.formats.listing import data_files
 from ctpsrl.logs.options import Field, ReadOptions, map_option
+from ctpsrl.problem import Feature
 
 COLUMNS = 10_000
+# The column whose objects hold features, as a decision's request does.
+FEATURES_OBJECT = "features"
 
 # A column that merely has such a name is not always read, so to map it there says something.
 _OPTIONAL = (Field.TIME, Field.REWARD_SUM)
@@ -62,9 +65,12 @@ class Wanted:
 
     names: dict[Field, tuple[str, ...]]
     required: frozenset[Field]
+    features: tuple[Feature, ...] = ()
 
     @classmethod
-    def of(cls, options: ReadOptions, *, needs_observation: bool) -> "Wanted":
+    def of(
+        cls, options: ReadOptions, *, needs_observation: bool, features: tuple[Feature, ...] = ()
+    ) -> "Wanted":
         names = {field: options.mapping.get(field, (field.value,)) for field in Field}
         required = {Field.ACTION, *filter(options.maps, Field)}
         if needs_observation:
@@ -91,7 +97,8 @@ class Wanted:
             names[Field.STEP] = ()
         if unread := [field for field in Field if field in required and not names[field]]:
             raise Invalid("invalid_mapping", f"The field {unread[0]} needs a column.")
-        return cls({field: given for field, given in names.items() if given}, frozenset(required))
+        names = {field: given for field, given in names.items() if given}
+        return cls(names, frozenset(required), features)
 
     @classmethod
     def of_rewards(cls, options: ReadOptions) -> "Wanted":
@@ -101,6 +108,33 @@ class Wanted:
         if not names[Field.REWARD]:
             raise Invalid("invalid_mapping", "The field reward needs a column.")
         return cls({field: given for field, given in names.items() if given}, frozenset(fields[:2]))
+
+    @property
+    def paths(self) -> list[str]:
+        """The names that may lead into a column of objects."""
+        names = [name for names in self.names.values() for name in names]
+        for name, _ in self.features:
+            names += name, f"{FEATURES_OBJECT}.{name}"
+        return [name for name in names if "." in name]
+
+    def may_nest_features(self, columns: Sequence[str]) -> bool:
+        return bool(self.features) and (
+            FEATURES_OBJECT in map(folded, columns) or not all(self.match_features(columns))
+        )
+
+    def match_features(self, columns: Sequence[str]) -> list[tuple[int, ...]]:
+        """For each feature, the indices of its columns. A line's first value among them counts."""
+        by_name: dict[str, list[int]] = {}
+        for index, column in enumerate(columns if self.features else ()):
+            # An export puts an apostrophe before a name that a spreadsheet would run.
+            by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
+        matched = []
+        for name, _ in self.features:
+            own = by_name.get(folded(name).removeprefix("'"), [])
+            if len(own) > 1:
+                own = [_index(name, columns)]
+            matched.append((*own, *by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), ())))
+        return matched
 
     def missing_from(self, columns: Sequence[str]) -> list[str]:
         return [name for _, name in self._missing(columns)]

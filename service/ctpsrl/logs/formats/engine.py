@@ -14,6 +14,7 @@ from ctpsrl.errors import Invalid, OverLimit, Unavailable
 Connection = duckdb.DuckDBPyConnection
 
 BATCH_LINES = 2**17
+_BATCH_FEATURE_VALUES = 2**21
 SMALL_BYTES = 2**18
 
 _SETTINGS = {
@@ -73,17 +74,22 @@ def _shared() -> Connection:
     return duckdb.connect(config={**_SETTINGS, "threads": "1", "temp_directory": ""})
 
 
-def stream(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
+def batch_lines(features: int) -> int:
+    """Wide lines come in shorter batches, which take about as much memory."""
+    return min(BATCH_LINES, _BATCH_FEATURE_VALUES // max(features, 1))
+
+
+def stream(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
     """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
     with connection.cursor() as cursor:
         _begin_session(cursor)
-        yield from cursor.sql(query).to_arrow_reader(BATCH_LINES)
+        yield from cursor.sql(query).to_arrow_reader(batch_lines(features))
 
 
-def read(connection: Connection, query: str) -> Iterator[pa.RecordBatch]:
+def read(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
     """As `stream`, for a query of users' files."""
     try:
-        yield from stream(connection, query)
+        yield from stream(connection, query, features)
     # Arrow reports an error in mid-stream as an OSError.
     except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
         if "Out of Memory" in str(error):

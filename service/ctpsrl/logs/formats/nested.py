@@ -63,7 +63,7 @@ def _paths(value: object, above: tuple[str, ...]) -> Iterator[tuple[str, ...]]:
 
 def possible_fields(columns: Sequence[str], wanted: Wanted) -> list[Nested]:
     """The wanted names that are no column, but could be a path into one."""
-    dotted = [name for names in wanted.names.values() for name in names if "." in name]
+    dotted = wanted.paths
     present = {folded(column): column for column in columns} if dotted else {}
     fields = []
     for name in dict.fromkeys(name for name in dotted if folded(name) not in present):

@@ -112,7 +112,8 @@ def _sought_in(part: Part, wanted: Wanted | None) -> Wanted | None:
 
 def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
     """They are looked for only if they may be of use: to show, to read or to suggest."""
-    if wanted is not None and not wanted.missing_from(source.columns):
+    columns = source.columns
+    if wanted and not wanted.missing_from(columns) and not wanted.may_nest_features(columns):
         return
     present = set(map(folded, source.columns))
     for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_LINES)):

@@ -86,6 +86,11 @@ class Source:
         index, outer = self._nested[index]
         return index, Nested(outer.column, outer.keys + field.keys)
 
+    def parts_without(self, columns: Sequence[int]) -> list[str]:
+        """The names of the parts that have none of these columns."""
+        flat = {self._nested[i][0] if i in self._nested else i for i in columns}
+        return [p.name or "" for p in self._parts if flat.isdisjoint({*p.places, *p.constants})]
+
     def table(self, columns: Sequence[int]) -> str:
         """SQL for the records, with column `i` of `columns` as text named `ci`."""
         return self._table(columns, self._parts)
@@ -114,8 +119,8 @@ class Source:
         )
         return f"(SELECT {', '.join(texts)} FROM {_union(parts, scan, select)})"
 
-    def run(self, query: str) -> Iterator[pa.RecordBatch]:
-        return engine.read(self.connection, query)
+    def run(self, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
+        return engine.read(self.connection, query, features)
 
     def top(self, lines: int) -> list[list[str]]:
         """The first records, with every column. A broken line further down hides nothing."""

@@ -73,24 +73,29 @@ class Batch:
     fields: dict[Field, Cells]
     # What the reader's `time_value` gave.
     times: pa.Array | None
+    # By the feature's index.
+    features: dict[int, Cells]
 
     def excuse(self, skipped: NDArray[np.bool_]) -> None:
-        for cells in self.fields.values():
+        for cells in (*self.fields.values(), *self.features.values()):
             cells.excused = skipped
 
 
 class FieldReader:
-    """`time_value` makes SQL for a time's value from SQL for its text."""
+    """`time_value` makes SQL for a time's value from SQL for its text. `features` has the columns
+    of each feature, which may be none."""
 
     def __init__(
         self,
         source: Source,
         indices: Mapping[Field, tuple[int, ...]],
         time_value: Callable[[str], str] | None = None,
+        features: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.source = source
         self._indices = indices
         self._time_value = time_value
+        self._features = {number: indices for number, indices in enumerate(features) if indices}
         self.columns = {
             field: ",".join(source.columns[index] for index in indices)
             for field, indices in self._indices.items()
@@ -100,9 +105,11 @@ class FieldReader:
         expressions = [f'{text_of(f, indices)} AS "{f}_"' for f, indices in self._indices.items()]
         if self._time_value:
             expressions.append(f"{self._time_value(f'{Field.TIME}_')} AS times")
+        expressions += [f"{feature_text(each)} AS f{n}" for n, each in self._features.items()]
         start = 0
-        table = self.source.table(sorted({i for each in self._indices.values() for i in each}))
-        for texts in self.source.run(f"SELECT {', '.join(expressions)} FROM {table}"):
+        read = {i for each in (*self._indices.values(), *self._features.values()) for i in each}
+        query = f"SELECT {', '.join(expressions)} FROM {self.source.table(sorted(read))}"
+        for texts in self.source.run(query, len(self._features)):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
             start += len(texts)
             actions = batch.fields.get(Field.ACTION)
@@ -117,7 +124,11 @@ class FieldReader:
             field: Cells(column, texts[f"{field}_"], records)
             for field, column in self.columns.items()
         }
-        return Batch(records, fields, texts["times"] if self._time_value else None)
+        features = {
+            number: Cells(self.source.columns[indices[0]], texts[f"f{number}"], records)
+            for number, indices in self._features.items()
+        }
+        return Batch(records, fields, texts["times"] if self._time_value else None, features)
 
 
 def text_of(field: Field, indices: Sequence[int]) -> str:
@@ -130,6 +141,10 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
     if len(parts) == 1:
         return parts[0]
     return f"concat({f', chr({ord(JOINT)}), '.join(parts)})"
+
+
+def feature_text(indices: Sequence[int]) -> str:
+    return _bounded(f"coalesce({', '.join(f'c{index}' for index in indices)})")
 
 
 def _bounded(text: str) -> str:

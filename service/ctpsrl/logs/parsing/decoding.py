@@ -17,6 +17,7 @@ from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.logs.parsing import times, values
 from ctpsrl.logs.parsing.cells import Batch, Cells
 from ctpsrl.logs.parsing.datasets import Datasets
+from ctpsrl.logs.parsing.features import FeatureReader
 from ctpsrl.logs.parsing.keys import keys_of
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import NO_TIME, Lines
@@ -77,13 +78,17 @@ class Decoder:
     def __iter__(self) -> Iterator[Lines]:
         faults, self.empty_counts = Faults(), 0
         rewards = RewardReader(self.problem.reward, self._source.decimal_mark)
+        features = FeatureReader(self.problem.features, self._source.decimal_mark)
         for batch in self.layout.reader:
             lines = self._decode(batch, rewards, faults)
+            if batch.features:
+                lines = replace(lines, features=features.read(batch, faults))
             if not faults:
                 yield lines
             elif faults.overflowed:
                 break
         rewards.settle(faults)
+        features.settle(faults)
         self.refuse(faults)
 
     def refuse(self, faults: Faults) -> None:

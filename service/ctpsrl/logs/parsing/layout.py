@@ -1,5 +1,6 @@
 """Which columns of a log are read, and how its lines make up episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -47,6 +48,8 @@ class Layout:
     splits_at_flags: bool = False
     clock: Clock | None = None
     warnings: list[str] = field(default_factory=list)
+    # The columns of each of the problem's features, which may be none.
+    features: Sequence[tuple[int, ...]] = ()
 
     @classmethod
     def of(
@@ -55,7 +58,9 @@ class Layout:
         """`horizon` is None while it is being found out."""
         indices = wanted.match(source.columns)
         times = indices.pop(Field.TIME, None)
-        layout = cls(source, Sample(source), indices)
+        layout = cls(
+            source, Sample(source), indices, features=wanted.match_features(source.columns)
+        )
         if horizon == 1:
             return layout
         if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
@@ -73,7 +78,8 @@ class Layout:
 
     @cached_property
     def reader(self) -> FieldReader:
-        return FieldReader(self.source, self.indices, self.clock.style.sql if self.clock else None)
+        time_value = self.clock.style.sql if self.clock else None
+        return FieldReader(self.source, self.indices, time_value, self.features)
 
     @property
     def has_episodes(self) -> bool:
@@ -103,8 +109,9 @@ class Layout:
 
     @property
     def unread(self) -> dict[int, str]:
-        """By index, the names of the columns that no field is read from."""
+        """By index, the names of the columns that no field or feature is read from."""
         read = {i for f, each in self.indices.items() if f in self.columns for i in each}
+        read.update(*self.features)
         names = enumerate(self.source.columns[:_COLUMNS_LOOKED_AT])
         return {index: name for index, name in names if index not in read and name}
 

@@ -23,7 +23,9 @@ _DEFAULTS: dict[str, Any] = {
     "terminated": False,
     "truncated": False,
     "count": 1.0,
+    "features": False,
 }
+_ARROW_COLUMNS = ("episode", "features")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Lines:
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     count: NDArray[np.float64]
+    # The features that the log has, under the names of their stored columns.
+    features: pa.StructArray
 
     def __len__(self) -> int:
         return len(self.record)
@@ -101,7 +105,7 @@ class Lines:
     @classmethod
     def from_arrow(cls, batch: pa.RecordBatch) -> "Lines":
         columns: dict[str, Any] = {
-            name: batch[name] if name == "episode" else np.asarray(batch[name])
+            name: batch[name] if name in _ARROW_COLUMNS else np.asarray(batch[name])
             for name in batch.schema.names
         }
         return cls.of(**columns)

@@ -58,7 +58,9 @@ class ParsedLog:
 
 def read_log(log: Log, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
     """Read the whole log or refuse it. The chunks are files in `scratch`."""
-    wanted = Wanted.of(options, needs_observation=len(problem.observations) > 1)
+    wanted = Wanted.of(
+        options, needs_observation=len(problem.observations) > 1, features=problem.features
+    )
     _require_admitted(options.missing_reward, problem.reward)
 
     def read(source: Source) -> ParsedLog:

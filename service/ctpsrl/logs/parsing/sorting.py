@@ -44,10 +44,11 @@ def by_episode(decoder: Decoder, by_time: bool, scratch: Path) -> Iterator[Lines
     buckets = _dealt(keyed, path)
     with pa.OSFile(str(path)) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        for pieces in _merged(buckets):
+        features = len(decoder.problem.features)
+        for pieces in _merged(buckets, engine.batch_lines(features)):
             batches = (reader.get_batch(piece.number) for piece in pieces)
             if sum(piece.size for piece in pieces) > BUCKET_BYTES:
-                ordered = _sorted_on_disk(batches, decoder.layout.source.connection, path)
+                ordered = _sorted_on_disk(batches, decoder.layout.source.connection, path, features)
             else:
                 ordered = _sorted_in_memory(pa.concat_batches(list(batches)))
             yield from (Lines.from_arrow(batch.drop_columns(["run", "rank"])) for batch in ordered)
@@ -88,12 +89,12 @@ def _dealt(batches: Iterator[pa.RecordBatch], path: Path) -> list[list[_Piece]]:
     return buckets
 
 
-def _merged(buckets: list[list[_Piece]]) -> Iterator[list[_Piece]]:
+def _merged(buckets: list[list[_Piece]], batch_lines: int) -> Iterator[list[_Piece]]:
     """Small buckets go together, until they make a batch."""
     pieces: list[_Piece] = []
     for bucket in buckets:
         pieces += bucket
-        if sum(piece.lines for piece in pieces) >= engine.BATCH_LINES:
+        if sum(piece.lines for piece in pieces) >= batch_lines:
             yield pieces
             pieces = []
     if pieces:
@@ -134,7 +135,7 @@ def _order(runs: NDArray[np.int32], ranks: NDArray[np.int64]) -> NDArray[np.int6
 
 
 def _sorted_on_disk(
-    batches: Iterator[pa.RecordBatch], connection: engine.Connection, beside: Path
+    batches: Iterator[pa.RecordBatch], connection: engine.Connection, beside: Path, features: int
 ) -> Iterable[pa.RecordBatch]:
     staged, first = beside.with_suffix(".parquet"), next(batches)
     with pq.ParquetWriter(
@@ -144,4 +145,4 @@ def _sorted_on_disk(
             writer.write_batch(batch)
     query = f"""FROM read_parquet({engine.file_literal(staged)}, hive_partitioning = false)
         ORDER BY run, rank, record"""
-    return engine.stream(connection, query)
+    return engine.stream(connection, query, features)

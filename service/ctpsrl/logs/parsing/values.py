@@ -117,7 +117,10 @@ def read_whole_numbers(
 class Decimals:
     """Reads one column's numbers, and finds out on the way which decimal mark it uses."""
 
-    def __init__(self, usual_mark: str, *, are_totals: bool = False) -> None:
+    def __init__(
+        self, usual_mark: str, *, are_totals: bool = False, unread: Rule = _NOT_A_NUMBER
+    ) -> None:
+        self._unread = unread
         self._usual_mark = usual_mark
         # Reports write a total of 1234 as `1,234`.
         self._commas_group = are_totals and usual_mark == "."
@@ -129,7 +132,7 @@ class Decimals:
     def read(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         """One for each distinct text, NaN where it is missing or bad."""
         parsed = _parse(cells, commas_group=self._commas_group)
-        cells.blame(faults, _NOT_A_NUMBER, parsed.unread)
+        cells.blame(faults, self._unread, parsed.unread)
         ambiguous = _matches(parsed.digits, _DECIMALS_OR_THOUSANDS)
         for mark, doubts in self._doubts.items():
             marked = np.asarray(pc.match_substring(parsed.digits, mark)) & ~parsed.unread

@@ -14,9 +14,10 @@ that rule, and none may change its meaning.
     truncated            as given; default false
     count                the decisions that the line stands for; default 1
     reward_sum           in place of a reward, the total of those decisions' rewards; default null
+    feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.problem import Feature
 
 CHUNK_BYTES = 2**21
 
@@ -45,42 +47,69 @@ SCHEMA = pa.schema(
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
 _NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
+_FEATURE_TYPES = {"number": pa.float64(), "category": pa.string()}
+
+
+def feature_column(index: int) -> str:
+    return f"feature_{index}"
+
+
+def schema_of(features: Sequence[Feature]) -> pa.Schema:
+    own = ((feature_column(i), _FEATURE_TYPES[kind]) for i, (_, kind) in enumerate(features))
+    return pa.schema([*SCHEMA, *own]) if features else SCHEMA
 
 
 def encode(lines: Lines) -> Iterator[bytes]:
     """The lines as one chunk or, if that would be too large, as several."""
+    # Measured numbers hardly compress, so a batch of them would nearly always be written twice.
+    pieces = lines.features.nbytes // CHUNK_BYTES + 1 if lines.has("features") else 1
+    return _in_pieces(lines, pieces)
+
+
+def _in_pieces(lines: Lines, pieces: int) -> Iterator[bytes]:
+    size = len(lines) // pieces + 1
+    for start in range(0, len(lines), size):
+        piece = lines[start : start + size] if pieces > 1 else lines
+        if len(data := _written(piece)) <= CHUNK_BYTES:
+            yield data
+        else:
+            yield from _in_pieces(piece, len(data) // CHUNK_BYTES + 1)
+
+
+def _written(lines: Lines) -> bytes:
     sink = pa.BufferOutputStream()
     table = _table(lines)
+    features = list(lines.features.type) if lines.has("features") else []
     pq.write_table(
         table,
         sink,
         compression="zstd",
         compression_level=1,
         # As small as a dictionary once compressed, in about half the time.
-        use_dictionary=False,
-        use_byte_stream_split=[name for name in table.column_names if name in _NUMBERS],
+        use_dictionary=[f.name for f in features if f.type == pa.string()] or False,
+        use_byte_stream_split=[
+            *(name for name in table.column_names if name in _NUMBERS),
+            *(f.name for f in features if f.type == pa.float64()),
+        ],
         write_statistics=False,
         store_schema=False,
     )
-    data = sink.getvalue().to_pybytes()
-    if len(data) <= CHUNK_BYTES:
-        yield data
-        return
-    size = len(lines) // (len(data) // CHUNK_BYTES + 1) + 1
-    for start in range(0, len(lines), size):
-        yield from encode(lines[start : start + size])
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
 
 
-def decode(data: bytes) -> pa.Table:
-    """A chunk with every column of `SCHEMA`."""
-    stored = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+def decode(data: bytes, features: Sequence[Feature] = ()) -> pa.Table:
+    """A chunk with every column of `SCHEMA`, and one for each of the problem's `features`."""
+    file, schema = pq.ParquetFile(pa.BufferReader(data)), schema_of(features)
+    present = set(file.schema_arrow.names)
+    stored = file.read([name for name in schema.names if name in present], use_threads=False)
     columns = [
         stored[field.name]
-        if field.name in stored.column_names
+        if field.name in present
         else pa.repeat(pa.scalar(_DEFAULTS.get(field.name), field.type), len(stored))
-        for field in SCHEMA
+        for field in schema
     ]
-    return pa.table(columns, schema=SCHEMA)
+    return pa.table(columns, schema=schema)
 
 
 def _table(lines: Lines) -> pa.Table:
@@ -96,11 +125,13 @@ def _table(lines: Lines) -> pa.Table:
             if (column != _DEFAULTS[field.name]).any():
                 columns[field.name] = pa.array(column).cast(field.type)
         elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
-            columns[field.name] = _with_nulls(column, absent, field.type)
+            columns[field.name] = with_nulls(column, absent, field.type)
+    if lines.has("features"):
+        columns |= zip(lines.features.type.names, lines.features.flatten(), strict=True)
     return pa.table(columns)
 
 
-def _with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataType) -> Any:
+def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataType) -> Any:
     """Packing the bitmap here is several times faster than Arrow's own `mask`."""
     present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
     numbers = pa.array(column).cast(kind, safe=False)

@@ -1,5 +1,6 @@
 """Stored lines back to files."""
 
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -55,10 +56,12 @@ def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> N
     observations = pa.array(problem.observations, pa.string())
     actions = pa.array(problem.actions, pa.string())
     labels = {"observation": observations, "action": actions, "next_observation": observations}
+    names = {chunks.feature_column(i): name for i, (name, _) in enumerate(problem.features)}
+    batch_lines = engine.batch_lines(len(names))
 
     def labelled(lines: pa.Table, upload: int, dataset: str) -> pa.Table:
         columns = {
-            name: labels[name].take(lines[name]) if name in labels else lines[name]
+            names.get(name, name): labels[name].take(lines[name]) if name in labels else lines[name]
             for name in lines.column_names
         }
         origin = {"upload": upload, "dataset": dataset}
@@ -69,20 +72,23 @@ def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> N
         waiting: list[pa.Table] = []
         size = 0
         for chunk in stored:
-            waiting.append(labelled(chunks.decode(chunk.data), chunk.upload, chunk.dataset))
+            lines = chunks.decode(chunk.data, problem.features)
+            waiting.append(labelled(lines, chunk.upload, chunk.dataset))
             size += len(waiting[-1]) + 100
-            if size >= engine.BATCH_LINES:
+            if size >= batch_lines:
                 yield pa.concat_tables(waiting)
                 waiting, size = [], 0
         if waiting:
             yield pa.concat_tables(waiting)
 
-    _write_lines(batches(), labelled(chunks.SCHEMA.empty_table(), 0, "").schema, target)
+    schema = labelled(chunks.schema_of(problem.features).empty_table(), 0, "").schema
+    _write_lines(batches(), schema, target)
 
 
 def _write_lines(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
     """The column of totals is there only if a line has one, which shows only on the way."""
-    plain = schema.remove(schema.get_field_index(Field.REWARD_SUM))
+    place = schema.get_field_index(Field.REWARD_SUM)
+    plain = schema.remove(place)
     with pq.ParquetWriter(target, plain, compression="zstd") as writer:
         for table in tables:
             if table[Field.REWARD_SUM].null_count < len(table):
@@ -94,8 +100,9 @@ def _write_lines(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) ->
         pq.ParquetFile(target.replace(target.with_stem("without-totals"))) as earlier,
         pq.ParquetWriter(target, schema, compression="zstd") as writer,
     ):
-        for batch in earlier.iter_batches(engine.BATCH_LINES):
-            writer.write(batch.append_column(Field.REWARD_SUM, pa.nulls(len(batch), pa.float64())))
+        for group in map(earlier.read_row_group, range(earlier.num_row_groups)):
+            totals = pa.nulls(len(group), pa.float64())
+            writer.write_table(group.add_column(place, Field.REWARD_SUM, totals))
         for rest in chain([table], tables):
             writer.write_table(rest)
 
@@ -113,10 +120,15 @@ def _write(connection: engine.Connection, relation: str, format: Format, scratch
 def _write_csv(connection: engine.Connection, relation: str, target: Path) -> Path:
     """CSV for a spreadsheet: text is quoted, and starts with `'` where it would be a formula."""
     described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
-    texts = [identifier(name) for name, kind, *_ in described if kind in ("VARCHAR", "JSON")]
     formula = literal(f"^(\\s*{FORMULA_START})")
-    defused = ", ".join(f"regexp_replace({name}, {formula}, '''\\1') AS {name}" for name in texts)
-    columns = f"* REPLACE ({defused})" if texts else "*"
+    selected, texts = [], []
+    for name, kind, *_ in described:
+        value, heading = identifier(name), identifier(re.sub(f"^(?={FORMULA_START})", "'", name))
+        if kind in ("VARCHAR", "JSON"):
+            value = f"regexp_replace({value}, {formula}, '''\\1')"
+            texts.append(heading)
+        selected.append(f"{value} AS {heading}")
+    columns = ", ".join(selected)
     quoted = f", FORCE_QUOTE ({', '.join(texts)})" if texts else ""
     connection.execute(
         f"COPY (SELECT {columns} FROM {relation}) TO {literal(str(target))} (FORMAT csv{quoted})"

@@ -1,0 +1,106 @@
+"""From the text of each feature's column to numbers and categories."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ctpsrl import limits
+from ctpsrl.logs.faults import Faults, Rule
+from ctpsrl.logs.parsing.categories import categories_of
+from ctpsrl.logs.parsing.cells import MISSING_NAMES, Batch, Cells
+from ctpsrl.logs.parsing.values import Decimals
+from ctpsrl.logs.stored.chunks import feature_column, with_nulls
+from ctpsrl.problem import Feature
+
+_MISSING = pa.array(["", *MISSING_NAMES])
+_WITNESSES = 20
+
+_NOT_A_NUMBER = Rule(
+    "not_a_number",
+    "is not a finite number",
+    "The feature is a number: write it without units, and leave unknown ones empty. If the "
+    "column holds labels, create a problem in which it is a category.",
+)
+_LONG_CATEGORY = Rule(
+    "category_too_long",
+    f"is over the limit of {limits.LABEL_LENGTH} characters",
+    "Shorten it. A category is a label, not free text.",
+)
+
+
+class FeatureReader:
+    """For one pass over a log."""
+
+    def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
+        self._numbers = {
+            index: _Numbers(usual_mark)
+            for index, (_, kind) in enumerate(features)
+            if kind == "number"
+        }
+
+    def read(self, batch: Batch, faults: Faults) -> pa.StructArray:
+        columns = [
+            self._numbers[index].read(cells, faults)
+            if index in self._numbers
+            else _categories(cells, faults)
+            for index, cells in batch.features.items()
+        ]
+        return pa.StructArray.from_arrays(columns, list(map(feature_column, batch.features)))
+
+    def settle(self, faults: Faults) -> None:
+        for each in self._numbers.values():
+            each.decimals.settle(faults)
+
+
+class _Numbers:
+    """Measurements hardly repeat, so judging each distinct text is slow. Where Arrow can read them
+    all, `Decimals` is shown only the few that tell which decimal mark the column uses."""
+
+    def __init__(self, usual_mark: str) -> None:
+        self.decimals = Decimals(usual_mark, unread=_NOT_A_NUMBER)
+        # Whether a number such as 1.234, whose point may mark thousands, is yet to be shown; and
+        # one such as 1.5, whose point cannot.
+        self._sought = {True, False}
+
+    def read(self, cells: Cells, faults: Faults) -> pa.Array:
+        numbers = _plain_numbers(cells.texts)
+        if numbers is None:
+            numbers = cells.spread(self.decimals.read(cells, faults))
+        elif self._sought:
+            self._show_points(cells, numbers, faults)
+        return with_nulls(numbers, np.isnan(numbers), pa.float64())
+
+    def _show_points(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
+        point = np.asarray(pc.find_substring(cells.texts, ".").fill_null(-1))
+        has_point = (point >= 0) & ~np.isnan(numbers)
+        if cells.excused is not None:
+            has_point &= ~cells.excused
+        decimals = np.asarray(pc.binary_length(cells.texts).fill_null(0)) - point - 1
+        in_doubt = (decimals == 3) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
+        for kind in sorted(self._sought):
+            if len(shown := np.flatnonzero(has_point & (in_doubt == kind))[:_WITNESSES]):
+                self._sought.remove(kind)
+                few = Cells(cells.column, cells.texts.take(shown), cells.records[shown])
+                self.decimals.read(few, faults)
+
+
+def _plain_numbers(texts: pa.StringArray) -> NDArray[np.float64] | None:
+    """None unless each is finite digits with a decimal point, or missing."""
+    known = pc.if_else(pc.is_in(texts, _MISSING), None, texts)
+    try:
+        # A cast that fails does so slowly, and the top mostly tells.
+        known[:_WITNESSES].cast(pa.float64())
+        numbers = np.asarray(known.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(numbers).any() else numbers
+
+
+def _categories(cells: Cells, faults: Faults) -> pa.Array:
+    labels = categories_of(cells.distinct)
+    lengths = np.asarray(pc.utf8_length(labels).fill_null(0))
+    cells.blame(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
+    return labels.take(cells.spread(np.arange(len(labels))))
