@@ -1,0 +1,1 @@
+"""Learning from feature columns, beside other contextual bandits."""

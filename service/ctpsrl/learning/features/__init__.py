@@ -1,0 +1,1 @@
+"""Learning at horizon 1 from feature columns."""

@@ -1,0 +1,77 @@
+"""Frozen dataclasses as NumPy archives: plain arrays and JSON, and never a pickle."""
+
+import io
+import json
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
+
+import numpy as np
+from numpy.typing import NDArray
+
+Packed = TypeVar("Packed")
+
+FORMAT = 1
+
+
+def pack(value: object) -> bytes:
+    """The same value always gives the same bytes."""
+    arrays: dict[str, Any] = {}
+    outline = json.dumps({"format": FORMAT, "value": _outline(value, arrays)})
+    buffer = io.BytesIO()
+    np.savez(buffer, outline=np.frombuffer(outline.encode(), np.uint8), **arrays)
+    return buffer.getvalue()
+
+
+def unpack(kind: type[Packed], content: bytes) -> Packed:
+    """Each dataclass checks itself as it is made. Any fault is a `ValueError`."""
+    try:
+        with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+            outline = json.loads(arrays["outline"].tobytes())
+            require(outline["format"] == FORMAT, f"format {outline['format']} is not {FORMAT}")
+            return cast(Packed, _filled(kind, outline["value"], arrays))
+    except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as fault:
+        raise ValueError(f"These bytes are not a whole {kind.__name__}: {fault}") from fault
+
+
+def require(holds: bool | np.bool_, fault: str) -> None:
+    if not holds:
+        raise ValueError(fault)
+
+
+def require_shape(array: NDArray[Any], *shape: int) -> None:
+    require(array.shape == shape, f"an array is {array.shape}, and not {shape}")
+
+
+def require_indices(indices: NDArray[Any], end: int) -> None:
+    require(((indices >= 0) & (indices < end)).all(), f"an index is not below {end}")
+
+
+def _outline(value: object, arrays: dict[str, Any]) -> object:
+    if isinstance(value, np.ndarray):
+        name = f"array{len(arrays)}"
+        arrays[name] = np.ascontiguousarray(value)
+        return name
+    if is_dataclass(value):
+        return {each.name: _outline(getattr(value, each.name), arrays) for each in fields(value)}
+    if isinstance(value, tuple):
+        return [_outline(each, arrays) for each in value]
+    return value
+
+
+def _filled(kind: Any, outline: Any, arrays: Mapping[str, NDArray[Any]]) -> object:
+    if get_origin(kind) is np.ndarray:
+        array, [scalar] = arrays[outline], get_args(get_args(kind)[1])
+        require(array.dtype == scalar and np.isfinite(array).all(), "an array has wrong values")
+        return np.ascontiguousarray(array)
+    if get_origin(kind) is tuple:
+        return tuple(_filled(get_args(kind)[0], each, arrays) for each in outline)
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(
+            **{f.name: _filled(hints[f.name], outline[f.name], arrays) for f in fields(kind)}
+        )
+    require(type(outline) is kind, f"{outline!r} is not of type {kind.__name__}")
+    return outline
