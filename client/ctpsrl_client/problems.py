@@ -2,22 +2,23 @@
 
 import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Unpack
+from typing import Any, Literal, Unpack, cast
 
 from ctpsrl_client import types, values
 from ctpsrl_client.agents import Agent
-from ctpsrl_client.answers import Report
+from ctpsrl_client.answers import Answer, Report
+from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.sources import Logs, is_spark, stage
+from ctpsrl_client.sources import Logs, Table, is_spark, stage
 from ctpsrl_client.types import Label
 from ctpsrl_client.uploading import upload_request
 from ctpsrl_client.values import declared, number
@@ -147,10 +148,22 @@ class Problem(Handle[Mode]):
         confidence: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         step: int = 0,
+        by: Names = None,
     ) -> Flow[types.Report]:
-        params = selection(datasets, confidence) | given(observation=observations, step=step)
+        """With features it is by learned segment, or else by the groups of the features in `by`."""
+        params = selection(datasets, confidence) | given(observation=observations, step=step, by=by)
         found = yield from self._caller.pages("GET", f"{self._path}/report", **params)
         return Report.of(self._path.rpartition("/")[2], found)
+
+    @call
+    def segments(
+        self, cases: Iterable[types.Case] | Table, *, datasets: Names = None, by: Names = None
+    ) -> Flow[types.Segments]:
+        """The segment that each case falls in, in order, as the report names it."""
+        problem = yield from self._caller.ask("GET", self._path)
+        body, params = cases_of(cases, problem["features"]), selection(datasets, None)
+        found = yield from self._caller.ask("POST", f"{self._path}/segments", body, by=by, **params)
+        return cast(types.Segments, Answer(found))
 
     @call
     def evaluate(

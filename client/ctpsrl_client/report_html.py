@@ -29,7 +29,9 @@ def report_html(problem: str, report: Report) -> str:
 
 
 def _rows(view: View, group: Group) -> list[str]:
-    rows = [_row(f"<b>{escape(group.title)}</b>", "", "", "", f"<b>{group.verdict}</b>")]
+    # A segment's rule can be long.
+    title = f'<b style="display:block;max-width:26em;white-space:normal">{escape(group.title)}</b>'
+    rows = [_row(title, "", "", "", f"<b>{group.verdict}</b>")]
     for action, notes in group.actions:
         ends = action["lower"], action["upper"]
         colour = _SAFE if "safe" in notes else _RULED_OUT if action["ruled_out"] else _OPEN

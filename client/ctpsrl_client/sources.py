@@ -87,14 +87,14 @@ def is_spark(logs: object) -> bool:
 
 def items_of(batch: Iterable[Any] | Table) -> list[Any]:
     """The items of a batch: mappings as they are, or the rows of a table."""
-    if not _is_table(batch):
+    if not is_table(batch):
         return list(cast(Iterable[Any], batch))
     from ctpsrl_client.tables import rows_of
 
     return rows_of(batch)
 
 
-def _is_table(logs: object) -> bool:
+def is_table(logs: object) -> bool:
     kind = type(logs)
     return hasattr(kind, "__arrow_c_stream__") or hasattr(kind, "collect_schema")
 
@@ -103,7 +103,7 @@ def _as_files(logs: Any, stem: Path) -> tuple[Kind, tuple[Path, ...]]:
     if isinstance(logs, str | PathLike):
         return "files", (Path(logs),)
     # A column has Arrow's stream too, and may hold paths or mappings.
-    if _is_table(logs) and type(logs).__name__ not in ("Series", "ChunkedArray"):
+    if is_table(logs) and type(logs).__name__ not in ("Series", "ChunkedArray"):
         from ctpsrl_client.tables import write_parquet
 
         write_parquet(logs, path := stem.with_suffix(".parquet"))

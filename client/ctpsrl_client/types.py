@@ -176,6 +176,19 @@ class Report(Basis):
     goal: Literal["max", "min"]
 
 
+class Case(TypedDict, total=False):
+    observation: Label
+    features: Mapping[str, Any]
+
+
+class CaseSegment(TypedDict):
+    observation: str
+
+
+class Segments(TypedDict):
+    items: list[CaseSegment]
+
+
 class PolicyValue(Interval):
     observation: str
 

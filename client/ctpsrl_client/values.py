@@ -138,7 +138,7 @@ def policy(actions: Mapping[Any, object]) -> dict[str, str]:
 
 def query(parameters: Mapping[str, object]) -> dict[str, Any]:
     """With a list for each parameter that may be repeated."""
-    repeated = ("dataset", "observation")
+    repeated = ("dataset", "observation", "by")
     return {name: (labels if name in repeated else plain)(v) for name, v in parameters.items()}
 
 

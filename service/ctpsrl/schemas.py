@@ -3,6 +3,7 @@
 Types are strict: `true` is no number, and `"1"` is no reward.
 """
 
+import math
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -13,6 +14,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PlainValidator,
     StringConstraints,
     WithJsonSchema,
     model_validator,
@@ -59,6 +61,17 @@ def _distinct(labels: list[str]) -> list[str]:
     return labels
 
 
+def _feature_value(value: object) -> object:
+    """One message, where a union would give one for each of its types."""
+    if isinstance(value, str) and len(value) > limits.LABEL_LENGTH:
+        raise ValueError(f"It must have at most {limits.LABEL_LENGTH} characters")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("It must be a finite number, or null")
+    if not isinstance(value, str | float | int | None):
+        raise ValueError("It must be a number, text, a flag or null")
+    return value
+
+
 def _numbered(value: object) -> object:
     if type(value) is not int:
         return value
@@ -92,6 +105,10 @@ Declared = Annotated[
     ),
 ]
 RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+FeatureValue = Annotated[
+    str | float | None,
+    PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
+]
 StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Seconds = Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)]
 # Accepted and ignored, so that a GET can be put back.
@@ -217,6 +234,17 @@ class QueryIn(Body):
     step: StepNumber = 0
     version: int | None = Field(None, ge=1)
     draws: int | None = Field(None, ge=1)
+
+
+class ReportQueryIn(QueryIn):
+    # A segment's rule can be longer than a label.
+    observation: list[Annotated[str, BeforeValidator(_as_text)]] = []
+    by: list[Label] = []
+
+
+class CaseIn(Body):
+    observation: Label | None = Field(None, description="Optional if the problem has only one.")
+    features: dict[Text, FeatureValue] | None = Field(None, max_length=limits.FEATURES)
 
 
 OptionText = Annotated[str, Field(min_length=1, max_length=1024)]

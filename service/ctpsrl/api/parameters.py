@@ -18,6 +18,10 @@ Datasets = Annotated[
 Observations = Annotated[
     list[str] | None, Query(alias="observation", description="Repeat for several. Default: all.")
 ]
+By = Annotated[
+    list[str] | None,
+    Query(description="A feature to group by, in place of learned segments. Repeat for several."),
+]
 
 
 async def _page(

@@ -30,6 +30,10 @@ def report(
         list[str] | None,
         typer.Option(metavar="LABEL", help="Show this one, with all its actions. Repeatable."),
     ] = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FEATURE", help="Group by this, not by learned segments. Repeatable."),
+    ] = None,
     top: Annotated[
         int, typer.Option(min=1, help="Show this many observations.")
     ] = OBSERVATIONS_SHOWN,
@@ -58,7 +62,11 @@ def report(
     with connect(url, database) as client:
         problem = client.problem(name)
         found = problem.report(
-            datasets=dataset or None, confidence=confidence, observations=observation, step=step
+            datasets=dataset or None,
+            confidence=confidence,
+            observations=observation,
+            step=step,
+            by=by,
         )
     most = (None, None) if show_all or observation else (top, ACTIONS_SHOWN)
     view = view_of(name, found, *most)

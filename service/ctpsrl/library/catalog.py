@@ -2,13 +2,16 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+from cachetools import LRUCache
 
+from ctpsrl.agent.segments import divide, features_named
 from ctpsrl.causal.bounds import Dataset, Evidence, bounds_as_cells, bounds_of_cells, weigh_evidence
 from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.causal.segments.dividing import Division
 from ctpsrl.declaration import (
     UNUSED_VERSIONS_KEPT,
     require_datasets,
@@ -31,6 +34,15 @@ class HeldDataset:
     # Each upload's stored lines.
     chunks: dict[int, list[bytes]] = field(default_factory=dict)
 
+    @property
+    def state(self) -> tuple[str, int, bool]:
+        return self.name, self.changed, self.confounded
+
+    @property
+    def has_lines(self) -> bool:
+        """A saved agent brings only counts."""
+        return all(self.chunks[upload] or not rows for upload, (_, rows) in self.parts.items())
+
     def dataset(self) -> Dataset:
         counts = total([np.empty(0, CELL), *(counts for counts, _ in self.parts.values())])
         return Dataset(self.name, counts, self.confounded)
@@ -48,6 +60,7 @@ class Catalog:
         self.lock = threading.RLock()
         self._last_version = last_version
         self._versions: dict[tuple[object, ...], VersionedBounds] = {}
+        self._divisions: LRUCache[tuple[object, ...], Division] = LRUCache(8)
         self._served: set[int] = set()
 
     def ensure_datasets(self, names: Collection[str]) -> None:
@@ -82,7 +95,7 @@ class Catalog:
         """From some datasets, or all. Those that an agent has `served` from are kept."""
         require_datasets(self.datasets, names or ())
         chosen = [held for name, held in self.datasets.items() if names is None or name in names]
-        states = ((held.name, held.changed, held.confounded) for held in chosen)
+        states = (held.state for held in chosen)
         key = (self.problem.shape, confidence, *states)
         if (found := self._versions.get(key)) is None:
             datasets = [held.dataset() for held in chosen]
@@ -94,6 +107,18 @@ class Catalog:
         if served:
             self._served.add(found.basis.version)
         return found
+
+    def division(self, names: Collection[str] | None, by: Sequence[str]) -> Division:
+        """Some datasets, or all, by learned segment or by the groups of some features."""
+        require_datasets(self.datasets, names or ())
+        chosen = [held for name, held in self.datasets.items() if names is None or name in names]
+        features, states = features_named(self.problem, by), (held.state for held in chosen)
+        key = (self.problem.shape, len(self.problem.features), features, *states)
+        if key not in self._divisions:
+            stored = {held.name: self.chunks(held.name) for held in chosen if held.has_lines}
+            datasets = [held.dataset() for held in chosen]
+            self._divisions[key] = divide(self.problem, datasets, stored, features)
+        return self._divisions[key]
 
     def _drop_unused(self) -> None:
         outdated = self._last_version - UNUSED_VERSIONS_KEPT

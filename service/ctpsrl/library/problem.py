@@ -1,7 +1,7 @@
 """A problem in this process: its declaration, its logs, and what they tell."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,6 +11,7 @@ from weakref import WeakValueDictionary
 
 from pydantic import TypeAdapter
 
+from ctpsrl.agent.segments import place_cases
 from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.declaration import (
     DatasetView,
@@ -30,29 +31,36 @@ from ctpsrl.logs.importing.proposal import propose_problem
 from ctpsrl.paging import moment
 from ctpsrl.problem import Goal
 from ctpsrl.report.pages import VersionedBounds
+from ctpsrl.report.segments import SegmentFindings
 from ctpsrl.schemas import (
+    CaseIn,
     DatasetIn,
     EvaluationIn,
     ProblemIn,
     QueryIn,
+    ReportQueryIn,
     UploadIn,
     require_version_alone,
 )
 from ctpsrl.snapshot import Snapshot
 from ctpsrl_client import types, values
 from ctpsrl_client.answers import Items, Report
+from ctpsrl_client.cases import cases_of
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.problems import Names, selection
 from ctpsrl_client.sources import Logs, is_spark, stage
+from ctpsrl_client.sources import Table as AnyTable
 from ctpsrl_client.types import Label
 
 _DECLARATION = TypeAdapter(ProblemIn)
 _DATASET = TypeAdapter(DatasetIn)
 _EVALUATION = TypeAdapter(EvaluationIn)
 _QUERY = TypeAdapter(QueryIn)
+_REPORT_QUERY = TypeAdapter(ReportQueryIn)
+_CASES = TypeAdapter(list[CaseIn])
 _UPLOAD = TypeAdapter(UploadIn)
 
 
@@ -290,12 +298,41 @@ class Problem:
         confidence: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         step: int = 0,
+        by: Names = None,
     ) -> types.Report:
-        """What the logs alone decide. A notebook shows it as a table with bars."""
-        query = self._query(datasets, confidence, observation=observations, step=step)
-        bounds = self._bounds(query)
-        page = bounds.report_page(bounds.findings(query.step), query.observation, EVERYTHING)
+        """What the logs alone decide. A notebook shows it as a table with bars.
+
+        With features it is by learned segment, or else by the groups of the features in `by`.
+        """
+        asked = selection(datasets, confidence) | given(observation=observations, step=step, by=by)
+        query = validated(_REPORT_QUERY, asked, values.query)
+        with self._catalog.lock:
+            bounds = self._bounds(query)
+            step, division = bounds.problem.step_of(query.step), None
+            if bounds.problem.features or query.by:
+                division = self._catalog.division(query.dataset, query.by)
+        findings = (
+            SegmentFindings(bounds.problem, division, query.confidence)
+            if division
+            else bounds.findings(step)
+        )
+        page = bounds.report_page(findings, query.observation, EVERYTHING)
         return Report.of(self._catalog.name, as_answer(page))
+
+    @call
+    def segments(
+        self, cases: Iterable[types.Case] | AnyTable, *, datasets: Names = None, by: Names = None
+    ) -> types.Segments:
+        """The segment that each case falls in, in order, as the report names it."""
+        query = validated(_REPORT_QUERY, selection(datasets, None) | given(by=by), values.query)
+        with self._catalog.lock:
+            problem = self._catalog.problem
+            division = self._catalog.division(query.dataset, query.by)
+        listed = cases_of(cases, [name for name, _ in problem.features])
+        found: types.Segments = as_answer(
+            place_cases(problem, division, validated(_CASES, listed, values.plain))
+        )
+        return found
 
     @call
     def evaluate(

@@ -25,7 +25,7 @@ def advise(facts: Facts, summary: Summary) -> list[str]:
         return ["The problem has one action, so there is nothing to decide."]
     return [
         *_conflicts(facts, summary),
-        _verdict(summary),
+        _verdict(summary, facts.noun),
         *_why_wide(facts, summary),
         *_unknown_outcomes(facts, summary),
         *_safety(facts, summary),
@@ -57,14 +57,14 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
     )
 
 
-def _verdict(summary: Summary) -> str:
+def _verdict(summary: Summary, noun: str) -> str:
     if not summary.ruled_out:
         return (
             "These logs decide nothing: no action is ruled out anywhere, and the median interval "
             f"is {summary.median_width:.3g} wide. Which action is best must be learned live."
         )
     if summary.decided == summary.observations:
-        return "These logs decide the best action at every observation."
+        return f"These logs decide the best action at every {noun}."
     if not summary.decided:
         return (
             f"These logs rule out {_count(summary.ruled_out, 'action')}, but prove none the best. "
@@ -72,7 +72,7 @@ def _verdict(summary: Summary) -> str:
         )
     return (
         f"These logs decide the best action at {summary.decided:,} of "
-        f"{_count(summary.observations, 'observation')}, and rule out "
+        f"{_count(summary.observations, noun)}, and rule out "
         f"{_count(summary.ruled_out, 'action')} in all. The rest must be learned live."
     )
 
@@ -83,10 +83,11 @@ def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
     problem, datasets = facts.problem, facts.evidence.datasets
     used = [d for d, visits in zip(datasets, facts.visits, strict=True) if visits.any()]
     if len(used) == 1 and used[0].confounded and problem.horizon == 1:
+        basis = "observation" if facts.noun == "observation" else "observation label (no feature)"
         yield (
             "One confounded dataset alone can never rule an action out, however long it is: what "
             "the other actions would have earned on the same cases is unknown. Add a log from a "
-            f"policy that favours other actions or, if {used[0].name!r} chose by the observation "
+            f"policy that favours other actions or, if {used[0].name!r} chose by the {basis} "
             "or by chance alone, declare it unconfounded."
         )
     reward = problem.reward
@@ -111,7 +112,7 @@ def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
             f"{width:.3g} wide{why}"
         )
     if unseen := int((facts.lines.sum(axis=1) == 0).sum()):
-        yield f"The logs have no line at {_count(unseen, 'observation')}."
+        yield f"The logs have no line at {_count(unseen, facts.noun)}."
 
 
 def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
@@ -145,7 +146,7 @@ def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
     if summary.observations > 1:
         worse = "is sure of less than a logged policy earned"
         where = (
-            f"At {_count(summary.safe_below_logged, 'observation')} it "
+            f"At {_count(summary.safe_below_logged, facts.noun)} it "
             f"{worse if is_gain else 'may cost more than a logged policy did'}: "
             f"at {facts.problem.observations[observation]!r} it"
         )

@@ -25,6 +25,8 @@ class Facts:
     problem: Definition
     evidence: Evidence
     step: int
+    # What the advice calls an observation.
+    noun: str = "observation"
 
     @cached_property
     def values(self) -> Interval:

@@ -1,7 +1,7 @@
 """What the logs alone decide at each observation."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ctpsrl.causal.bounds import Evidence
@@ -45,10 +45,15 @@ class ObservationReport:
 
 
 class Findings:
-    def __init__(self, problem: Definition, evidence: Evidence, step: int) -> None:
-        self.facts = Facts(problem, evidence, step)
+    def __init__(
+        self, problem: Definition, evidence: Evidence, step: int, noun: str = "observation"
+    ) -> None:
+        self.facts = Facts(problem, evidence, step, noun)
         self.summary = summarise(self.facts)
         self.advice = advise(self.facts, self.summary)
+
+    def among(self, texts: Sequence[str]) -> Sequence[int]:
+        return self.facts.problem.observations_among(texts)
 
     def items(self, observations: Iterable[int]) -> list[ObservationReport]:
         return [self._item(observation) for observation in observations]

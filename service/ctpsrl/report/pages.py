@@ -43,6 +43,18 @@ class EvaluationPage(Basis, Page[PolicyValue]):
 
 
 @dataclass(frozen=True)
+class CaseSegment:
+    """The rule of the segment that a case falls in."""
+
+    observation: str
+
+
+@dataclass(frozen=True)
+class CaseSegments:
+    items: list[CaseSegment]
+
+
+@dataclass(frozen=True)
 class VersionedBounds:
     problem: Definition
     evidence: Evidence
@@ -61,7 +73,7 @@ class VersionedBounds:
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
     ) -> ReportPage:
-        shown, cursor = page.of_slice(self.problem.observations_among(observations))
+        shown, cursor = page.of_slice(findings.among(observations))
         return ReportPage(
             findings.items(shown),
             cursor,

@@ -1,8 +1,10 @@
 """What the use cases of one process share."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from ctpsrl.agent.records import Policy
+from ctpsrl.causal.segments.dividing import Division
 from ctpsrl.report.findings import Findings
 from ctpsrl.services.agents.syncing import CachedAgent
 from ctpsrl.services.catalog.cached import Catalog
@@ -24,7 +26,9 @@ class Context:
         self.database = database
         self.catalog = Catalog(database)
         self.policies: Cache[int, Policy] = Cache(_POLICY_BYTES_CACHED, _footprint)
-        self.findings: Cache[tuple[int, int, int], Findings] = Cache(8)
+        self.findings: Cache[tuple[object, ...], Findings] = Cache(8)
+        self.divisions: Cache[tuple[object, ...], Division] = Cache(32)
+        self.dividing = threading.Lock()
         self.background = ThreadPoolExecutor(1, "refresh")
         self._agents: Cache[int, CachedAgent] = Cache(_AGENTS_CACHED)
 

@@ -2,12 +2,14 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request
+from fastapi import Body, Query, Request
+from pydantic import Field
 
-from ctpsrl.api.parameters import Observations, PathName, Step, ThePage, TheSelection
+from ctpsrl import limits
+from ctpsrl.api.parameters import By, Datasets, Observations, PathName, Step, ThePage, TheSelection
 from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
-from ctpsrl.report.pages import BoundsPage, EvaluationPage, ReportPage
-from ctpsrl.schemas import LARGEST_ID, EvaluationIn, require_version_alone
+from ctpsrl.report.pages import BoundsPage, CaseSegments, EvaluationPage, ReportPage
+from ctpsrl.schemas import LARGEST_ID, CaseIn, EvaluationIn, require_version_alone
 from ctpsrl.services.catalog import answers
 from ctpsrl.services.keys import Role
 
@@ -27,7 +29,8 @@ def get_bounds(
         Query(ge=1, le=LARGEST_ID, description="Stored bounds, as the audit names them."),
     ] = None,
 ) -> BoundsPage:
-    """One item for each observation and action: the datasets' intersection, and each one's own."""
+    """One item for each observation and action: the datasets' intersection, and each one's own.
+    Features play no part."""
     if version is None:
         consulted = answers.consult(context, problem, selection)
     else:
@@ -44,11 +47,24 @@ def get_report(
     page: ThePage,
     observations: Observations = None,
     step: Step = 0,
+    by: By = None,
 ) -> ReportPage:
-    """What the logs alone decide: value intervals, actions ruled out, and advice."""
-    consulted = answers.consult(context, problem, selection)
-    findings = answers.findings_at(context, consulted, step)
+    """What the logs alone decide: value intervals, actions ruled out, and advice. Where the problem
+    has features, an item is a segment, and its `observation` a rule."""
+    consulted, findings = answers.report(context, problem, selection, step, by or ())
     return consulted.report_page(findings, observations or (), page)
+
+
+@router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))
+def find_segments(
+    context: TheContext,
+    problem: PathName,
+    body: Annotated[list[CaseIn], Field(max_length=limits.BATCH_ITEMS, fail_fast=True), Body()],
+    datasets: Datasets = None,
+    by: By = None,
+) -> CaseSegments:
+    """The segment that each case falls in, in order, as the report names it."""
+    return answers.segments_of(context, problem, datasets, by or (), body)
 
 
 @router.post(PROBLEM + "/evaluations", openapi_extra=needs(Role.READ))
@@ -59,5 +75,6 @@ def evaluate_policy(
     selection: TheSelection,
     page: ThePage,
 ) -> EvaluationPage:
-    """The interval that holds a policy's value, from each observation as the start."""
+    """The interval that holds a policy's value, from each observation as the start. Features play
+    no part."""
     return answers.consult(context, problem, selection).evaluation_page(body.policy, page)

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from fastapi import Query, Request, Response
 
-from ctpsrl.api.parameters import PathName, Step, TheSelection
+from ctpsrl import limits
+from ctpsrl.api.parameters import By, PathName, Step, TheSelection
 from ctpsrl.api.routing import TheContext
 from ctpsrl.dashboard.bounds_drawing import DATASETS_DRAWN, BoundsDrawing, Measure
 from ctpsrl.dashboard.figures import ranked
@@ -49,21 +50,22 @@ def bounds_page(
     search: Annotated[str, Query(alias="q")] = "",
     observation: str | None = None,
     page: PageNumber = 1,
+    by: By = None,
 ) -> Response:
     """With `observation`, that one alone, and `page` is of its actions."""
-    consulted = answers.consult(context, problem, selection)
-    findings = answers.findings_at(context, consulted, step)
-    definition = consulted.problem
+    chosen = [name for name in by or () if name]
+    consulted, findings = answers.report(context, problem, selection, step, chosen)
+    definition, labels = consulted.problem, findings.facts.problem.observations
     if definition.horizon == 1:
         measure = "return"
     stored = datasets.list_datasets(context, problem, PageRequest()).items
     colours = {dataset.name: index for index, dataset in enumerate(stored)}
     drawing = BoundsDrawing(findings.facts, compare(findings), measure, colours)
     if observation is None:
-        found = matching(definition.observations, _by_importance(findings.facts, show), search)
+        found = matching(labels, _by_importance(findings.facts, show), search)
         listing = paged(found, page, _OBSERVATIONS_A_PAGE)
     else:
-        listing = paged([definition.observation_of(observation)], 1, 1)
+        listing = paged(findings.among([observation])[:1], 1, 1)
     figures = [drawing.figure(o, None if observation is None else page) for o in listing.items]
     return render(
         request,
@@ -75,6 +77,8 @@ def bounds_page(
         basis=consulted.basis,
         confidences=sorted(_CONFIDENCES | {selection.confidence}),
         step=step,
+        by=list(dict.fromkeys(chosen)),
+        most_by=limits.BY,
         measure=measure,
         show=show,
         findings=findings,

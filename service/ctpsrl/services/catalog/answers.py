@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
+from ctpsrl.agent.segments import place_cases
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.declaration import version_not_found
 from ctpsrl.report.findings import Findings
-from ctpsrl.report.pages import Basis, VersionedBounds
+from ctpsrl.report.pages import Basis, CaseSegments, VersionedBounds
+from ctpsrl.report.segments import SegmentFindings
+from ctpsrl.schemas import CaseIn
+from ctpsrl.services.catalog.cached import Contents
 from ctpsrl.services.catalog.problems import problem_definition
+from ctpsrl.services.catalog.segments import division_of
 from ctpsrl.services.context import Context
 from ctpsrl.store import bounds as bounds_store
 
@@ -26,7 +32,10 @@ class Consulted(VersionedBounds):
 
 
 def consult(context: Context, problem: str, selection: Selection) -> Consulted:
-    contents = context.catalog.contents_named(problem)
+    return _consulted(context, context.catalog.contents_named(problem), selection)
+
+
+def _consulted(context: Context, contents: Contents, selection: Selection) -> Consulted:
     found = context.catalog.evidence(contents, selection.datasets, selection.confidence)
     names = [dataset.name for dataset in found.evidence.datasets]
     basis = Basis(found.version, names, selection.confidence)
@@ -48,3 +57,29 @@ def consult_version(context: Context, problem: str, version: int) -> Consulted:
 def findings_at(context: Context, consulted: Consulted, step: int) -> Findings:
     key = consulted.problem_id, consulted.basis.version, step
     return context.findings.get_or_make(key, lambda: consulted.findings(step))
+
+
+def report(
+    context: Context, problem: str, selection: Selection, step: int, by: Sequence[str]
+) -> tuple[Consulted, Findings]:
+    """By observation or, where the problem has features, by segment."""
+    contents = context.catalog.contents_named(problem)
+    if not contents.problem.features and not by:
+        consulted = _consulted(context, contents, selection)
+        return consulted, findings_at(context, consulted, step)
+    contents.problem.step_of(step)
+    contents, division = division_of(context, contents, selection.datasets, by)
+    make = partial(SegmentFindings, contents.problem, division, selection.confidence)
+    findings = context.findings.get_or_make((division, selection.confidence), make)
+    return _consulted(context, contents, selection), findings
+
+
+def segments_of(
+    context: Context,
+    problem: str,
+    datasets: Sequence[str] | None,
+    by: Sequence[str],
+    cases: Sequence[CaseIn],
+) -> CaseSegments:
+    contents, division = division_of(context, context.catalog.contents_named(problem), datasets, by)
+    return place_cases(contents.problem, division, cases)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+import sqlalchemy as sa
+
 from ctpsrl.errors import Conflict
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.database import Database
@@ -12,7 +14,14 @@ def dataset_chunks(database: Database, dataset_id: int) -> Iterable[bytes]:
     """The chunks that the dataset has now. Each pass fetches them one by one, and holds no
     transaction in between. It raises `Conflict` if some were removed meanwhile."""
     with database.read() as connection:
-        return _Chunks(database, upload_store.chunk_places(connection, [dataset_id]))
+        return chunks_seen_by(database, connection, dataset_id)
+
+
+def chunks_seen_by(
+    database: Database, connection: sa.Connection, dataset_id: int
+) -> Iterable[bytes]:
+    """As `dataset_chunks`, for a caller that reads the dataset's counts in the same snapshot."""
+    return _Chunks(database, upload_store.chunk_places(connection, [dataset_id]))
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,21 @@
+"""Cases, given as mappings or as the rows of a table."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from ctpsrl_client.sources import Table, is_table, items_of
+from ctpsrl_client.values import live_fields
+
+
+def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[dict[str, Any]]:
+    """Of a table, the columns named as `features` are taken, and `observation`."""
+    items = items_of(cases)
+    if is_table(cases) and items and "features" not in items[0]:
+        present = [name for name in features if name in items[0]]
+        if features and not present:
+            raise ValueError(f"The table has no column for a feature: {', '.join(features)}.")
+        items = [
+            {"observation": row.get("observation"), "features": {f: row[f] for f in present}}
+            for row in items
+        ]
+    return [live_fields(item) for item in items]

@@ -1,0 +1,198 @@
+"""From logs with features to counts by segment, and bounds on them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctpsrl import limits
+from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.causal.counts import Counts, StepCounter, Table, count_steps, lines_per_pair, total
+from ctpsrl.causal.segments.groups import Grouping
+from ctpsrl.causal.segments.growing import FALSE_SPLITS, grow
+from ctpsrl.causal.segments.lines import Batch, Categories, Column, Integers, Log, join
+from ctpsrl.causal.segments.randomisation import FALSE_ALARMS, Dependence, find_dependence
+from ctpsrl.causal.segments.sampling import Sample, draw_sample
+from ctpsrl.causal.segments.trees import DEPTH, Segmentation, Split
+from ctpsrl.problem import Definition, Labels
+
+FEWEST_LINES = 300
+_LABELS_SEARCHED = 100
+# The samples of all datasets together: their lines, and their lines times features.
+_SAMPLE_LINES, _SAMPLE_VALUES = 300_000, 12_000_000
+# A label that is not divided is bounded on all its lines, though some of them decided that. This is
+# honest if two sets of bounds both hold: of whole labels on all lines, and of segments on the rest.
+# They share the chance of error.
+_ERROR_OF_LABELS, _ERROR_OF_SEGMENTS = 2 / 3, 1 / 3
+_GROUP_NUMBERS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Division:
+    """A problem's logs by segment. `problem` has the segments' rules for its observations, and
+    `observations` says which of the original ones each lies within.
+
+    So many lines were `searched` for the segments, and those `set_aside` count in no bound.
+    `unsearched` names the datasets that could not be searched, and `without_lines` those of which
+    only counts are at hand.
+    """
+
+    problem: Definition
+    observations: Integers
+    datasets: Sequence[Dataset]
+    segments: Segmentation | Grouping
+    dependences: Sequence[Dependence] = ()
+    searched: int = 0
+    set_aside: int = 0
+    unsearched: Sequence[str] = ()
+    without_lines: Sequence[str] = ()
+
+    def rules_of(
+        self, problem: Definition, observations: Integers, columns: Sequence[Column]
+    ) -> list[str]:
+        """The segment of each case of the original `problem`. A group may have no lines."""
+        numbers = self.segments.segment_of(observations, columns)
+        if isinstance(self.segments, Grouping):
+            return self.segments.rules(problem, numbers)
+        return [self.problem.observations[number] for number in numbers.tolist()]
+
+    def evidence(self, confidence: float) -> Evidence:
+        if confidence and self.searched:
+            share = _ERROR_OF_SEGMENTS if self.set_aside else _ERROR_OF_LABELS
+            confidence = min(1 - share * (1 - confidence), math.nextafter(1, 0))
+        return weigh_evidence(self.problem.shape, self.datasets, confidence)
+
+
+def undivided(problem: Definition, datasets: Sequence[Dataset]) -> Division:
+    whole = Segmentation((None,) * len(problem.observations))
+    return Division(replace(problem, features=()), whole.observations, datasets, whole)
+
+
+def learn_segments(
+    problem: Definition, datasets: Sequence[Dataset], logs: Sequence[Log]
+) -> Division:
+    """`logs` has the lines that each of `datasets` counts."""
+    samples = _samples(problem, logs)
+    trees, searched = _grow_trees(problem, datasets, samples)
+    found = replace(
+        undivided(problem, datasets),
+        dependences=_dependences(problem, samples),
+        searched=searched,
+        unsearched=[sample.log.name for sample in samples if sample.lines.has_totals],
+    )
+    segments = Segmentation(trees)
+    if not segments.divided.any():
+        return found
+    spent = {}
+    for sample in samples:
+        lines = sample.searched_lines
+        spent[sample.log.name] = lines[segments.divided[lines.observations]]
+    counted = []
+    for log in logs:
+        counts = _count(problem, log, segments.segment_of)
+        if lines_spent := spent.get(log.name):
+            at = segments.segment_of(lines_spent.observations, lines_spent.columns)
+            steps = at, lines_spent.actions, lines_spent.rewards, lines_spent.weights
+            counts = _less(counts, count_steps(problem.reward, *steps))
+        counted.append(Dataset(log.name, counts, log.confounded))
+    return replace(
+        found,
+        problem=replace(found.problem, observations=Labels(segments.rules(problem))),
+        observations=segments.observations,
+        datasets=counted,
+        segments=segments,
+        set_aside=round(sum(each.weights.sum() for each in spent.values())),
+    )
+
+
+def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) -> Division:
+    """The groups that have lines, on all their lines. A label that has none stays whole."""
+    samples = _samples(problem, logs)
+    grouping = Grouping.of(
+        problem, features, join([_no_lines(problem), *(s.lines for s in samples)])
+    )
+    remedy = "Give fewer features in `by`, or ones with fewer values."
+    combinations = math.prod(grouping.sizes)
+    limits.require_within("The number of possible groups", combinations, _GROUP_NUMBERS, remedy)
+    counted = [_count(problem, log, grouping.segment_of) for log in logs]
+    used = np.unique(np.concatenate([np.empty(0, np.int64), *(c["observation"] for c in counted)]))
+    within = combinations // grouping.labels
+    unlogged = np.setdiff1d(np.arange(grouping.labels), used // within)
+    numbers = np.union1d(used, unlogged * within)
+    most = min(limits.OBSERVATIONS, limits.PAIRS_AT_HORIZON_1 // len(problem.actions))
+    limits.require_within("The number of groups", len(numbers), most, remedy)
+    for counts in counted:
+        counts["observation"] = np.searchsorted(numbers, counts["observation"])
+    rules = grouping.rules(problem, numbers)
+    for label in unlogged.tolist():
+        rules[np.searchsorted(numbers, label * within)] = problem.observations[label]
+    return Division(
+        replace(problem, observations=Labels(rules), features=()),
+        numbers // within,
+        [Dataset(log.name, each, log.confounded) for log, each in zip(logs, counted, strict=True)],
+        grouping,
+        _dependences(problem, samples),
+    )
+
+
+def _no_lines(problem: Definition) -> Batch:
+    none, indices = np.empty(0), np.empty(0, np.int64)
+    columns = [none if kind == "number" else Categories.of([]) for _, kind in problem.features]
+    return Batch(indices, indices, none, none, columns)
+
+
+def _samples(problem: Definition, logs: Sequence[Log]) -> list[Sample]:
+    logged = sorted((log for log in logs if log.lines), key=lambda log: log.name)
+    most = min(_SAMPLE_LINES, _SAMPLE_VALUES // len(problem.features))
+    return [draw_sample(problem, log, most // len(logged)) for log in logged]
+
+
+def _dependences(problem: Definition, samples: Sequence[Sample]) -> list[Dependence]:
+    claimed = [sample for sample in samples if not sample.log.confounded]
+    found = (
+        find_dependence(problem, sample.log.name, sample.lines, FALSE_ALARMS / len(claimed))
+        for sample in claimed
+    )
+    return [each for each in found if each]
+
+
+def _grow_trees(
+    problem: Definition, datasets: Sequence[Dataset], samples: Sequence[Sample]
+) -> tuple[tuple[Split | None, ...], int]:
+    """A tree for each label, and the number of lines that the search saw."""
+    shape, parts = problem.shape, [sample.searched_lines for sample in samples]
+    usable = {sample.log.name for sample in samples if not sample.lines.has_totals}
+    pairs = (lines_per_pair(shape, d.counts, Table.REWARDS) for d in datasets if d.name in usable)
+    sizes = sum(pairs, np.zeros(shape.pairs)).reshape(-1, shape.actions).sum(axis=1).round()
+    room = min(limits.OBSERVATIONS, limits.PAIRS_AT_HORIZON_1 // shape.actions) - shape.observations
+    enough = np.flatnonzero(sizes >= FEWEST_LINES).tolist()
+    ranked = sorted(enough, key=lambda o: (-sizes[o], problem.observations[o]))
+    labels = ranked[: min(_LABELS_SEARCHED, room // (2**DEPTH - 1))]
+    trees: list[Split | None] = [None] * shape.observations
+    if not labels:
+        return tuple(trees), 0
+    lines, owners = join(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
+    confounded, level = [sample.log.confounded for sample in samples], FALSE_SPLITS / len(labels)
+    for label in labels:
+        if (here := lines.observations == label).any():
+            trees[label] = grow(problem.reward, lines[here], owners[here], confounded, level)
+    return tuple(trees), round(lines.weights[np.isin(lines.observations, labels)].sum())
+
+
+def _count(
+    problem: Definition, log: Log, segment_of: Callable[[Integers, Sequence[Column]], Integers]
+) -> Counts:
+    counter = StepCounter(problem.reward)
+    for batch in log.batches():
+        segments = segment_of(batch.observations, batch.columns)
+        counter.add(segments, batch.actions, batch.rewards, batch.weights)
+    return counter.counts()
+
+
+def _less(counts: Counts, part: Counts) -> Counts:
+    """`part` is of lines that `counts` includes. What rounding leaves of a cell is dropped."""
+    part = part.copy()
+    part["weight"] *= -1
+    rest = total([counts, part])
+    return rest[rest["weight"] > 1e-9]

@@ -1,0 +1,102 @@
+"""The report of a problem with features: the usual one, with segments for its observations."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ctpsrl.causal.segments.dividing import FEWEST_LINES, Division
+from ctpsrl.causal.segments.groups import Grouping
+from ctpsrl.causal.segments.randomisation import FALSE_ALARMS
+from ctpsrl.errors import Invalid
+from ctpsrl.problem import Definition
+from ctpsrl.report.findings import Findings
+
+
+class SegmentFindings(Findings):
+    def __init__(self, problem: Definition, division: Division, confidence: float) -> None:
+        is_grouped = isinstance(division.segments, Grouping)
+        noun = "group" if is_grouped else "segment"
+        super().__init__(division.problem, division.evidence(confidence), 0, noun)
+        self._labels, self._within = problem.observations, division.observations
+        if not self.facts.lines.any():
+            return
+        self.advice = [
+            *_dependences(division),
+            *self.advice,
+            *([_groups()] if is_grouped else _search(division, round(self.facts.lines.sum()))),
+            f"A bound is about the mean of its {noun}. An action that is ruled out there may "
+            "still be the best for some of its cases.",
+        ]
+
+    def among(self, texts: Sequence[str]) -> Sequence[int]:
+        """A filter names a segment by its rule, or all those within an observation by its label."""
+        rules, chosen = self.facts.problem.observations, set[int]()
+        for text in texts:
+            if (label := self._labels.find(text)) is not None:
+                chosen.update(np.flatnonzero(self._within == label).tolist())
+            elif (segment := rules.find(text)) is not None:
+                chosen.add(segment)
+            else:
+                raise Invalid(
+                    "unknown_observation",
+                    f"{text!r} is neither an observation nor a {self.facts.noun} of this report, "
+                    f"such as {rules[0]!r}. Those change with the logs, `dataset` and `by`.",
+                )
+        return sorted(chosen) if texts else range(len(rules))
+
+
+def _names(datasets: Sequence[str]) -> str:
+    more = f" and {len(datasets) - 3:,} more" if len(datasets) > 3 else ""
+    return ", ".join(map(repr, datasets[:3])) + more
+
+
+def _dependences(division: Division) -> Iterator[str]:
+    for each in division.dependences:
+        yield (
+            f"{each.dataset!r} is declared unconfounded, but its feature {each.feature!r} predicts "
+            f"the action: where {each.where}, {each.action!r} has {each.share:.1%} of the lines, "
+            f"and chance would give it {each.expected:.1%}. So these bounds may be wrong. Declare "
+            "the dataset confounded or, if it was randomised within groups, make those groups the "
+            f"observation labels. Randomised logs get this warning at most {FALSE_ALARMS:.0%} of "
+            "the time."
+        )
+
+
+def _groups() -> str:
+    return (
+        "The groups were made from the features alone, so the bounds use all the lines. The "
+        "confidence covers this one grouping: among many that are tried, one can mislead by luck."
+    )
+
+
+def _search(division: Division, bounded: int) -> Iterator[str]:
+    if division.without_lines:
+        yield (
+            f"A saved agent keeps the counts of {_names(division.without_lines)} but no lines, "
+            "so this report cannot divide them by features. Ask the problem that it was saved "
+            "from, or upload the logs to a new one."
+        )
+    elif division.set_aside:
+        yield (
+            f"{division.searched:,} lines, taken at random, went into finding the segments. The "
+            f"bounds use {bounded:,} lines, and none that shaped its own segment. To bound groups "
+            "of your own on all the lines, group by a feature."
+        )
+    elif division.searched:
+        yield (
+            f"{division.searched:,} lines, taken at random, went into a search for segments. No "
+            "feature clearly changed what was done or which action did best, so nothing is "
+            f"divided. The bounds use all {bounded:,} lines, with a little more margin for the "
+            "search."
+        )
+    elif not division.unsearched:
+        yield (
+            f"No lines went into finding segments, which takes {FEWEST_LINES} at an observation. "
+            "The bounds use them all."
+        )
+    if division.unsearched:
+        yield (
+            f"No segments were sought in {_names(division.unsearched)}: totals of a reward range "
+            "cannot be split into lines to search and lines to bound. Group by a feature, upload "
+            "single lines or, if the reward has only two values, declare those."
+        )
