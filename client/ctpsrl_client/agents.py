@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, Unpack, cast
 
 from ctpsrl_client import types
+from ctpsrl_client.cases import questions_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download, trail_media_type
 from ctpsrl_client.flows import Caller, Flow, given
 from ctpsrl_client.sources import Table, items_of
 from ctpsrl_client.types import Label
-from ctpsrl_client.values import live_fields, plain, transition
+from ctpsrl_client.values import case, live_fields, plain, transition
 
 
 def _new_id() -> str:
@@ -34,24 +35,35 @@ class Episode(Handle[Mode]):
         self.step = step
 
     def _decide(
-        self, observation: Label | None, allowed: Iterable[Label] | None
+        self,
+        observation: Label | None,
+        allowed: Iterable[Label] | None,
+        features: types.Features | None,
     ) -> Flow[types.Decision]:
         body = given(episode=self.id, step=self.step, observation=observation, allowed=allowed)
-        return self._caller.ask("POST", f"{self._path}/decisions", _question(body))
+        return self._caller.ask("POST", f"{self._path}/decisions", _question(body | case(features)))
 
     @call
     def decide(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> Flow[types.Decision]:
         """The whole decision for the current step, `action_index` included."""
-        return self._decide(observation, allowed)
+        return self._decide(observation, allowed, features)
 
     @call
     def act(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> Flow[str]:
         """The action for the current step."""
-        return (yield from self._decide(observation, allowed))["action"]
+        return (yield from self._decide(observation, allowed, features))["action"]
 
     @call
     def record(
@@ -95,16 +107,17 @@ class Agent(Handle[Mode]):
         episode: Label | None = None,
         step: int | None = None,
         allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> Flow[types.Decision]:
         body = given(episode=episode, step=step, observation=observation, allowed=allowed)
-        return self._caller.ask("POST", f"{self._path}/decisions", _question(body))
+        return self._caller.ask("POST", f"{self._path}/decisions", _question(body | case(features)))
 
     @call
     def decide_batch(
         self, questions: Iterable[types.Question] | Table
     ) -> Flow[list[types.Decision]]:
         """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
-        named = list(map(_question, items_of(questions)))
+        named = list(map(_question, questions_of(questions)))
         return self._caller.batch(f"{self._path}/decisions/batch", named)
 
     @call
@@ -126,6 +139,18 @@ class Agent(Handle[Mode]):
     ) -> Flow[types.Policy]:
         path = f"{self._path}/policy"
         return self._caller.pages("GET", path, step=step, observation=observations, draws=draws)
+
+    @call
+    def odds(
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
+    ) -> Flow[types.ObservationPolicy]:
+        """With features: how likely each action is for one case, and its value."""
+        body = live_fields(given(observation=observation, allowed=allowed) | case(features))
+        return self._caller.ask("POST", f"{self._path}/odds", body)
 
     @call
     def decisions(self, *, episode: Label | None = None) -> Flow[list[types.AuditEntry]]:

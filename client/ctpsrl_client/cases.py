@@ -6,6 +6,8 @@ from typing import Any
 from ctpsrl_client.sources import Table, is_table, items_of
 from ctpsrl_client.values import live_fields
 
+_QUESTION_FIELDS = ("episode", "step", "observation", "allowed")
+
 
 def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[dict[str, Any]]:
     """Of a table, the columns named as `features` are taken, and `observation`."""
@@ -19,3 +21,15 @@ def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[di
             for row in items
         ]
     return [live_fields(item) for item in items]
+
+
+def questions_of(batch: Iterable[Any] | Table) -> list[Any]:
+    """The items of a batch of decisions. A table's columns that name no field are features."""
+    if not is_table(batch):
+        return items_of(batch)
+    questions = []
+    for row in items_of(batch):
+        fields = {name: row.pop(name) for name in _QUESTION_FIELDS if name in row}
+        features = row.pop("features") if list(row) == ["features"] else row
+        questions.append({**fields, "features": features} if features else fields)
+    return questions

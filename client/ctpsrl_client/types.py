@@ -233,6 +233,11 @@ class AgentInfo(Settings):
     bounds_version: int
     warnings: list[str]
     created_at: str
+    fitting: bool
+
+
+Features = Mapping[str, object]
+"""By name: numbers, and categories as text or numbers. None and NaN are missing."""
 
 
 class Question(TypedDict, total=False):
@@ -240,6 +245,7 @@ class Question(TypedDict, total=False):
     step: int
     observation: Label
     allowed: Sequence[Label]
+    features: Features
 
 
 class Decision(TypedDict):
@@ -306,3 +312,4 @@ class AuditEntry(TypedDict):
     learned_reward: float | None
     learned_next_observation: str | None
     learned_terminated: bool
+    features: dict[str, float | str] | None

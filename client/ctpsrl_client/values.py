@@ -95,6 +95,13 @@ def flag(value: object) -> bool:
     return bool(plain(value))
 
 
+def case(features: Any) -> dict[str, Any]:
+    """The field for a case's features, which are a mapping or a row of a DataFrame."""
+    if features is None:
+        return {}
+    return {"features": plain(features.to_dict() if hasattr(features, "to_dict") else features)}
+
+
 def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
     """A question or a transition as the service takes it, without the fields that are missing.
 

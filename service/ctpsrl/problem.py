@@ -153,6 +153,10 @@ class Definition:
         sizes = len(self.observations), len(self.actions), self.horizon
         return Shape(*sizes, self.reward, self.goal)
 
+    @cached_property
+    def feature_names(self) -> Labels:
+        return Labels(name for name, _ in self.features)
+
     def observation_of(self, text: str | None) -> int:
         if text is not None:
             return self.observations.require(text, "observation")

@@ -216,6 +216,7 @@ class AgentIn(Body):
     name: ReadOnly = None
     counts: ReadOnly = None
     released: ReadOnly = None
+    fitting: ReadOnly = None
     bounds_version: ReadOnly = None
     warnings: ReadOnly = None
     created_at: ReadOnly = None
@@ -271,11 +272,13 @@ def require_version_alone(parameters: Set[str]) -> None:
         raise Invalid("invalid_request", detail)
 
 
-class DecisionIn(Body):
+class OddsIn(CaseIn):
+    allowed: list[Label] | None = Field(None, min_length=1, max_length=limits.ACTIONS)
+
+
+class DecisionIn(OddsIn):
     episode: Label | None = Field(None, description="Your id for it. Made up if left out.")
     step: StepNumber | None = Field(None, description="From 0. Optional at horizon 1.")
-    observation: Label | None = Field(None, description="Optional if the problem has only one.")
-    allowed: list[Label] | None = Field(None, min_length=1, max_length=limits.ACTIONS)
 
 
 class TransitionIn(Body):

@@ -6,6 +6,7 @@
     live.cells       live counts, as `CELL`s
     dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
     policy-N.u2      the N-th policy's ranking, as little-endian 16-bit actions
+    features-PART    with features: the model and its sums as NumPy archives, and the safe policy
 
 Compiled code trusts its indices, so reading checks each one.
 """
@@ -22,6 +23,8 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from ctpsrl import limits
+from ctpsrl.agent.features import features_text, values_of
+from ctpsrl.agent.fitted import PARTS, Fitted, Progress
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Counters, Decision, OpenEpisode, Policy, Source, allowed_actions
 from ctpsrl.agent.settings import AgentSettings
@@ -65,6 +68,7 @@ class Snapshot:
     released: frozenset[Release]
     decisions: list[Decision]
     episodes: dict[str, OpenEpisode]
+    fitted: Fitted | None = None
 
 
 class _Manifest(BaseModel):
@@ -84,6 +88,7 @@ class _Manifest(BaseModel):
     released: list[tuple[Table, int, int]]
     policies: list[tuple[int, int, Source, int]]
     episodes: dict[str, tuple[NonNegativeInt, float]]
+    model: Progress | None = None
 
 
 def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
@@ -106,6 +111,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "episodes": {
             name: (places[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
         },
+        "model": snapshot.fitted and snapshot.fitted.progress,
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("agent.json", orjson.dumps(manifest))
@@ -116,6 +122,9 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
             archive.writestr(f"dataset-{place}.cells", dataset.counts.tobytes())
         for policy, place in places.items():
             archive.writestr(f"policy-{place}.u2", policy.ranking.astype("<u2").tobytes())
+        if snapshot.fitted is not None:
+            for part, content in snapshot.fitted.parts().items():
+                archive.writestr(f"features-{part}", content)
     return file
 
 
@@ -163,6 +172,13 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
         for following in (each.following, each.learned_following):
             _check(following is None or END <= following < shape.observations, "following")
+        _check(features_text(problem, dict(values_of(each.features))) == each.features, "feature")
+    fitted = None
+    if manifest.model is not None:
+        parts = {part: archive.read(f"features-{part}") for part in PARTS}
+        fitted = Fitted.from_parts(parts, manifest.model, problem)
+        _check(fitted.learner.actions == shape.actions, "model")
+        _check(0 <= manifest.model.start <= fitted.learned == manifest.counters["learned"], "model")
     for mask in manifest.masks:
         _check_pair(shape, mask.observation, *allowed_actions(mask.allowed) or ())
         _check(mask.seen > 0, "mask")
@@ -186,6 +202,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
             name: OpenEpisode(policies[place], expires_at, None, None)
             for name, (place, expires_at) in manifest.episodes.items()
         },
+        fitted,
     )
 
 

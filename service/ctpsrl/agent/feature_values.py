@@ -2,22 +2,20 @@
 
 import sys
 from collections.abc import Mapping
-from functools import lru_cache
 
+from ctpsrl import limits
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.parsing.categories import category_of
-from ctpsrl.problem import Definition, Feature, Labels
+from ctpsrl.problem import UNPRINTABLE, Definition
 
 Given = Mapping[str, str | float | None]
 
 
-@lru_cache(64)
-def _names(features: tuple[Feature, ...]) -> Labels:
-    return Labels(name for name, _ in features)
+_SHOWN_LENGTH = 60
 
 
 def feature_index(problem: Definition, name: str) -> int:
-    names = _names(problem.features)
+    names = problem.feature_names
     if (index := names.find(name)) is not None:
         return index
     shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
@@ -30,12 +28,28 @@ def checked_features(problem: Definition, given: Given | None) -> dict[str, str 
     checked: dict[str, str | float] = {}
     for text, value in (given or {}).items():
         name, kind = problem.features[feature_index(problem, text)]
-        if kind == "category":
-            if (category := category_of(value)) is not None:
-                checked[name] = category
-        elif value is not None:
-            if isinstance(value, str) or not abs(value) <= sys.float_info.max:
-                detail = f"The feature {name!r} must be a finite number, or null, not {value!r}."
-                raise Invalid("invalid_feature", detail)
-            checked[name] = float(value)
+        held = _number(name, value) if kind == "number" else _category(name, value)
+        if held is not None:
+            checked[name] = held
     return checked
+
+
+def _number(name: str, value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, int | float) and abs(value) <= sys.float_info.max:
+        return value + 0.0
+    raise _wrong(name, value, "a finite number")
+
+
+def _category(name: str, value: str | float | None) -> str | None:
+    text = category_of(value)
+    if text is None or (len(text) <= limits.LABEL_LENGTH and not UNPRINTABLE.search(text)):
+        return text
+    raise _wrong(name, value, f"a category: one line of at most {limits.LABEL_LENGTH} characters")
+
+
+def _wrong(name: str, value: object, wanted: str) -> Invalid:
+    shown = repr(value)[:_SHOWN_LENGTH]
+    detail = f"The feature {name!r} is {shown}; it must be {wanted}, or null if it is missing."
+    return Invalid("invalid_feature", detail)

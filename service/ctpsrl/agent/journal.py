@@ -46,12 +46,12 @@ class Journal:
     episodes: dict[str, OpenEpisode] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
 
-    def needing_plans(self, questions: Iterable[Question]) -> dict[str, int]:
-        """The episodes that need a draw, each with the observation at which it first does."""
-        needing: dict[str, int] = {}
+    def needing_plans(self, questions: Iterable[Question]) -> dict[str, Question]:
+        """The episodes that need a draw, each with the question at which it first does."""
+        needing: dict[str, Question] = {}
         for question in questions:
             if question.key not in self.decisions and not self._episode_for(question):
-                needing.setdefault(question.key[0], question.observation)
+                needing.setdefault(question.key[0], question)
         return needing
 
     def _episode_for(self, question: Question) -> OpenEpisode | None:
@@ -91,6 +91,7 @@ class Journal:
             None if terms.reward_window is None else self.now + terms.reward_window,
             terms.default_reward,
         )
+        decision.features = question.features
         changes.decided.append(decision)
         return self._answer(decision, replayed=False)
 
@@ -107,6 +108,8 @@ class Journal:
             differs = "another observation"
         elif earlier.allowed != allowed_text(question.allowed):
             differs = "other allowed actions"
+        elif earlier.features != question.features:
+            differs = "other features"
         else:
             return self._answer(earlier, replayed=True)
         return Conflict(
@@ -173,6 +176,8 @@ class Journal:
         outcomes.learn(self.problem, decision, next_step, self.now)
         self.counters.learned += 1
         self.counters.pending -= 1
+        if self.problem.features:
+            decision.learned_number = self.counters.learned
         changes.learned.append(decision)
 
     def _note(self, decision: Decision, changes: Changes) -> None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.agent.core import Agent
+from ctpsrl.errors import Invalid
 from ctpsrl.learning import Learner
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.problem import Definition
@@ -55,6 +56,12 @@ def estimate_policy(
     definition: Definition, agent: Agent, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
     """`agent` is a copy, which nothing else changes meanwhile."""
+    if definition.features:
+        raise Invalid(
+            "needs_features",
+            "What this agent serves depends on a case's features, so it has no table of actions. "
+            "Ask for the `odds` of a case instead.",
+        )
     step, learner = definition.step_of(query.step), agent.learner
     shown, cursor = page.of_slice(definition.observations_among(query.observations))
     # One draw as it would be served, and one from the plain posterior.

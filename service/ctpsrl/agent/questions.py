@@ -6,20 +6,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from ctpsrl.agent.feature_values import Given
+from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import DecisionKey, Policy
 from ctpsrl.errors import Refusal
 from ctpsrl.problem import Definition
 
 
-class DecisionRequest(Protocol):
-    @property
-    def episode(self) -> str | None: ...
-    @property
-    def step(self) -> int | None: ...
+class Case(Protocol):
     @property
     def observation(self) -> str | None: ...
     @property
     def allowed(self) -> Sequence[str] | None: ...
+    @property
+    def features(self) -> Given | None: ...
+
+
+class DecisionRequest(Case, Protocol):
+    @property
+    def episode(self) -> str | None: ...
+    @property
+    def step(self) -> int | None: ...
 
 
 @dataclass
@@ -42,6 +49,7 @@ class Question:
     observation: int
     allowed: frozenset[int] | None
     is_new: bool
+    features: str | None = None
 
     def fits(self, policy: Policy) -> bool:
         """False once the episode meets a label that was appended after its draw."""
@@ -50,16 +58,22 @@ class Question:
 
 
 def question_of(problem: Definition, request: DecisionRequest) -> Question | Refusal:
+    episode = request.episode
     try:
-        step = problem.step_of(request.step)
-        observation = problem.observation_of(request.observation)
-        allowed = None
-        if (labels := request.allowed) is not None:
-            allowed = frozenset(problem.actions.require(label, "action") for label in labels)
+        key = episode or new_episode_id(), problem.step_of(request.step)
+        return question_about(problem, request, key, episode is None)
     except Refusal as refusal:
         return refusal
-    episode = request.episode
-    return Question((episode or new_episode_id(), step), observation, allowed, episode is None)
+
+
+def question_about(
+    problem: Definition, case: Case, key: DecisionKey = ("", 0), is_new: bool = True
+) -> Question:
+    observation, allowed = problem.observation_of(case.observation), None
+    if (labels := case.allowed) is not None:
+        allowed = frozenset(problem.actions.require(label, "action") for label in labels)
+    features = features_text(problem, case.features) if case.features else None
+    return Question(key, observation, allowed, is_new, features)
 
 
 def new_episode_id() -> str:

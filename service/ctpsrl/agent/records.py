@@ -28,7 +28,10 @@ class Counters:
 
 @dataclass(slots=True)
 class Decision:
-    """`following` and `learned_following` are an observation's index, or END."""
+    """`following` and `learned_following` are an observation's index, or END.
+
+    Where the problem has features, they are a JSON object, and outcomes are numbered as learned.
+    """
 
     episode: str
     step: int
@@ -50,6 +53,8 @@ class Decision:
     learned_at: float | None = None
     learned_reward: float | None = None
     learned_following: int | None = None
+    learned_number: int | None = None
+    features: str | None = None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:

@@ -30,6 +30,16 @@ class AgentSettings:
     def method(self) -> Method:
         return Method(self.prior, self.guard, self.doubt)
 
+    def method_for(self, problem: Definition) -> Method:
+        """With features, an action is served where it suits. Its live mean may then pass bounds
+        that are true of all cases, so the guard cannot judge them."""
+        return Method(guard=False) if problem.features else self.method
+
+    def idle_with_features(self) -> list[str]:
+        """Those that were changed, though only the learner for labels goes by them."""
+        names = ("prior", "guard", "doubt", "max_staleness")
+        return [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
+
     def require_fit(self, problem: Definition) -> None:
         self.require_affordable(problem.shape)
         if (self.reward_window is None) != (self.default_reward is None):

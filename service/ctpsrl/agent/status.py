@@ -37,16 +37,24 @@ class ReleasedRow:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentView(AgentSettings):
+    """`fitting` is true while a model of the features is being made. The last one serves."""
+
     name: str
     counts: AgentCounts
     released: list[ReleasedRow]
     bounds_version: int
     warnings: list[str]
     created_at: datetime
+    fitting: bool
 
 
 def view_of(
-    name: str, problem: Definition, agent: Agent, counters: Counters, created_at: float
+    name: str,
+    problem: Definition,
+    agent: Agent,
+    counters: Counters,
+    created_at: float,
+    fitting: bool = False,
 ) -> AgentView:
     counts = AgentCounts(
         counters.episodes, counters.decisions, counters.learned, counters.pending, counters.late
@@ -59,14 +67,22 @@ def view_of(
         )
         for table, observation, action in sorted(agent.released)
     ]
+    warnings = _warnings(agent.settings, counts, released)
+    if problem.features and (idle := agent.settings.idle_with_features()):
+        names = ", ".join(f"`{name}`" for name in idle)
+        warnings.append(
+            f"With features, these settings have no effect: {names}. The agent finds out by itself "
+            "how far to go by each log, and draws anew for every decision."
+        )
     return AgentView(
         **vars(agent.settings),
         name=name,
         counts=counts,
         released=released,
         bounds_version=agent.bounds_version,
-        warnings=_warnings(agent.settings, counts, released),
+        warnings=warnings,
         created_at=moment(created_at),
+        fitting=fitting,
     )
 
 

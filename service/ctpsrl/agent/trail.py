@@ -7,6 +7,7 @@ from pathlib import Path
 
 import orjson
 
+from ctpsrl.agent.features import Values, values_of
 from ctpsrl.agent.records import Decision, Source, allowed_actions
 from ctpsrl.causal.counts import END
 from ctpsrl.logs.options import Format
@@ -19,7 +20,7 @@ from ctpsrl.problem import Definition
 class AuditEntry:
     """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
     at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
-    for a draw that ignored the logs."""
+    for a draw that ignored the logs. `features` leaves out those that were missing."""
 
     number: int
     episode: str
@@ -41,6 +42,7 @@ class AuditEntry:
     learned_reward: float | None
     learned_next_observation: str | None
     learned_terminated: bool
+    features: Values | None
 
 
 _FILE_TYPES: dict[object, str] = {
@@ -50,6 +52,7 @@ _FILE_TYPES: dict[object, str] = {
     datetime: "TIMESTAMPTZ",
     datetime | None: "TIMESTAMPTZ",
     list[str] | None: "VARCHAR[]",
+    Values | None: "JSON",
 }
 _FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in fields(AuditEntry)}
 
@@ -80,6 +83,7 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
         decision.learned_reward,
         label(decision.learned_following),
         decision.learned_following == END,
+        values_of(decision.features) if problem.features else None,
     )
 
 

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from pydantic import TypeAdapter
 
+from ctpsrl.agent.case_odds import case_odds
 from ctpsrl.agent.odds import PolicyQuery, estimate_policy
+from ctpsrl.agent.questions import question_about
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import view_of
@@ -20,10 +22,11 @@ from ctpsrl.library.agent_state import AgentState
 from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
 from ctpsrl.library.episode import Episode
 from ctpsrl.logs import Format
-from ctpsrl.schemas import AgentIn, DecisionIn, QueryIn, TransitionIn
+from ctpsrl.schemas import AgentIn, DecisionIn, OddsIn, QueryIn, TransitionIn
 from ctpsrl.snapshot import read_snapshot, write_snapshot
 from ctpsrl_client import RejectedError, types, values
 from ctpsrl_client.answers import Items
+from ctpsrl_client.cases import questions_of
 from ctpsrl_client.files import FileName, trail_media_type
 from ctpsrl_client.flows import given
 from ctpsrl_client.sources import Table, items_of
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
     from ctpsrl.library.problem import Problem
 
 _SETTINGS = TypeAdapter(AgentIn)
+_CASE = TypeAdapter(OddsIn)
 _QUERY = TypeAdapter(QueryIn)
 _QUESTION, _QUESTIONS = TypeAdapter(DecisionIn), TypeAdapter(list[DecisionIn])
 _TRANSITIONS = TypeAdapter(list[TransitionIn])
@@ -155,16 +159,17 @@ class Agent:
         episode: Label | None = None,
         step: int | None = None,
         allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> types.Decision:
         fields = given(episode=episode, step=step, observation=observation, allowed=allowed)
-        request = validated(_QUESTION, fields, values.live_fields)
+        request = validated(_QUESTION, fields | values.case(features), values.live_fields)
         with self.problem._catalog.lock:
             return cast(types.Decision, vars(self._alive.decide_one(request)))
 
     @call
     def decide_batch(self, questions: Iterable[types.Question] | Table) -> list[types.Decision]:
         """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
-        requests = validated(_QUESTIONS, items_of(questions), _each_plain)
+        requests = validated(_QUESTIONS, questions_of(questions), _each_plain)
         with self.problem._catalog.lock:
             return _unless_rejected(decision_results(requests, self._alive.decide(requests)))
 
@@ -194,6 +199,22 @@ class Agent:
         query = PolicyQuery(asked.step, asked.observation, asked.draws)
         return cast(types.Policy, as_answer(estimate_policy(problem, agent, query, EVERYTHING)))
 
+    @call
+    def odds(
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
+    ) -> types.ObservationPolicy:
+        """With features: how likely each action is for one case, and its value."""
+        fields = given(observation=observation, allowed=allowed) | values.case(features)
+        case = validated(_CASE, fields, values.live_fields)
+        with self.problem._catalog.lock:
+            agent, problem = self._alive.current(), self.problem._catalog.problem
+            odds = case_odds(problem, agent, question_about(problem, case))
+        return cast(types.ObservationPolicy, as_json(odds))
+
     def _trail(self, episode: str | None = None) -> list[AuditEntry]:
         with self.problem._catalog.lock:
             problem, kept = self.problem._catalog.problem, self._alive.journal.decisions.values()
@@ -216,7 +237,7 @@ class Agent:
         What was learned stays. As past a service's `retention`, they can no longer be replayed.
         """
         with self.problem._catalog.lock:
-            return self._alive.journal.forget_finished()
+            return self._alive.forget_finished()
 
 
 def _service_only(settings: AgentSettings) -> list[str]:

@@ -18,6 +18,7 @@ from ctpsrl.causal.counts import CELL, Counts, total
 from ctpsrl.errors import Refusal
 from ctpsrl.learning import Release
 from ctpsrl.library.catalog import Catalog
+from ctpsrl.library.fitting import Fitter, KeptOutcomes
 from ctpsrl.snapshot import Snapshot
 
 _STEPS_BEFORE_SUMMING = 10_000
@@ -33,11 +34,13 @@ class AgentState:
         self._catalog = catalog
         self._agent: Agent | None = None
         self._revision = -1
+        self._method = settings.method
         # The live totals, from which the posterior is made anew when the logs change.
         self._counts: Counts = np.empty(0, CELL)
         self._steps: list[Step] = []
         self._masks: MaskCounts = {}
         self._released: tuple[int, frozenset[Release]] = 0, frozenset()
+        self._fitter: Fitter | None = None
 
     def restore(self, saved: Snapshot) -> None:
         journal = self.journal
@@ -48,6 +51,8 @@ class AgentState:
             journal.begun = {each.episode for each in saved.decisions} | saved.episodes.keys()
         self._counts, self._released = saved.live, (saved.bounds_version, saved.released)
         self._masks = {(each.observation, each.slot): each for each in saved.masks}
+        if saved.fitted is not None:
+            self._fitter = Fitter(self._catalog, journal, saved.fitted)
 
     def snapshot(self) -> Snapshot:
         agent, journal = self.current(), self.journal
@@ -66,6 +71,7 @@ class AgentState:
             released if version == agent.bounds_version else frozenset(),
             list(journal.decisions.values()),
             journal.episodes,
+            agent.fitted,
         )
 
     def configure(self, settings: AgentSettings) -> None:
@@ -80,12 +86,17 @@ class AgentState:
         settings, self.journal.problem = self.journal.settings, catalog.problem
         bounds = catalog.bounds(settings.datasets, settings.confidence, served=True)
         version = bounds.basis.version
-        if not agent or (agent.bounds_version, agent.settings.method) != (version, settings.method):
+        method = settings.method_for(catalog.problem)
+        if not agent or (agent.bounds_version, self._method) != (version, method):
             judged_against, released = self._all_released()
             self._released = version, released if judged_against == version else frozenset()
-            agent = Agent(bounds.evidence, settings, *self._released)
+            agent = Agent(bounds.evidence, settings, *self._released, method)
             agent.learner.set_live(self._live_counts())
             agent.set_masks(list(self._masks.values()))
+        if catalog.problem.features:
+            self._fitter = self._fitter or Fitter(catalog, self.journal)
+            agent.use_features(catalog.problem, self._fitter.current())
+        self._method = method
         agent.settings, self._agent, self._revision = settings, agent, catalog.revision
         return agent
 
@@ -109,7 +120,7 @@ class AgentState:
             self._drop_expired(questions)
         plans: dict[str, Plan] = {}
         if needing := journal.needing_plans(questions):
-            drawn = agent.plans(list(needing.values()), journal.counters)
+            drawn = agent.plans_for(list(needing.values()), journal.counters)
             plans = dict(zip(needing, drawn, strict=True))
         answers = [
             journal.decide(each, plans, changes) if isinstance(each, Question) else each
@@ -128,7 +139,7 @@ class AgentState:
         elif isinstance(answer := question_of(journal.problem, request), Question):
             journal.now, plans = time.time(), {}
             if answer.key not in journal.decisions:
-                [plans[answer.key[0]]] = agent.plans([answer.observation], journal.counters)
+                [plans[answer.key[0]]] = agent.plans_for([answer], journal.counters)
             answer = journal.decide(answer, plans, Changes())
         if isinstance(answer, Refusal):
             raise answer
@@ -145,6 +156,8 @@ class AgentState:
     def record(self, transitions: Sequence[Transition]) -> list[Status | Refusal]:
         journal, changes = self.journal, Changes()
         journal.problem, journal.now = self._catalog.problem, time.time()
+        if journal.problem.features:
+            self.current()
         statuses = [journal.record(transition, changes) for transition in transitions]
         steps = list(map(outcomes.step_of, changes.learned))
         self._steps += steps
@@ -156,4 +169,13 @@ class AgentState:
             self._agent.learner.add_steps(steps)
         if len(self._steps) >= _STEPS_BEFORE_SUMMING:
             self._live_counts()
+        if self._fitter and self._agent and changes.learned:
+            self._fitter.learn(changes.learned)
+            self._agent.use_features(journal.problem, self._fitter.current())
         return statuses
+
+    def forget_finished(self) -> int:
+        forgotten = self.journal.forget_finished()
+        if self._fitter:
+            self._fitter.outcomes = KeptOutcomes(self.journal)
+        return forgotten

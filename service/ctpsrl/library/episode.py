@@ -25,6 +25,7 @@ class _Request:
     step: int
     observation: str | None
     allowed: None = None
+    features: None = None
 
 
 @dataclass(slots=True)
@@ -51,24 +52,34 @@ class Episode:
         return bool(is_own) and self.step >= 0 and (label is None or type(label) is str)
 
     def decide(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> types.Decision:
         """The whole decision for the current step, `action_index` included."""
         agent = self._agent
-        if allowed is None and self._is_plain(observation):
+        if allowed is None and features is None and self._is_plain(observation):
             request = _Request(self._own_id, self.step, cast("str | None", observation))
             try:
                 with agent.problem._catalog.lock:
                     return cast(types.Decision, vars(agent._alive.decide_one(request)))
             except Refusal:
                 pass  # Nothing has changed, and the checked way says best what is wrong.
-        return agent.decide(observation, episode=self.id, step=self.step, allowed=allowed)
+        return agent.decide(
+            observation, episode=self.id, step=self.step, allowed=allowed, features=features
+        )
 
     def act(
-        self, observation: Label | None = None, *, allowed: Iterable[Label] | None = None
+        self,
+        observation: Label | None = None,
+        *,
+        allowed: Iterable[Label] | None = None,
+        features: types.Features | None = None,
     ) -> str:
         """The action for the current step."""
-        return self.decide(observation, allowed=allowed)["action"]
+        return self.decide(observation, allowed=allowed, features=features)["action"]
 
     def record(
         self,

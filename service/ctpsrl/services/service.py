@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from ctpsrl.agent.outcomes import Status, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest
 from ctpsrl.errors import Refusal, Unavailable
-from ctpsrl.services.agents import deciding, recording
+from ctpsrl.services.agents import deciding, fitting, recording
 from ctpsrl.services.context import Context
 from ctpsrl.services.keys import Keyring
 from ctpsrl.services.runtime import upkeep
@@ -54,9 +54,10 @@ def open_service(settings: Settings) -> Iterator[Service]:
         stack.callback(context.background.shutdown, cancel_futures=True)
         workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
         stop = threading.Event()
-        upkeep_thread = threading.Thread(target=upkeep.keep_up, args=(context, stop), name="upkeep")
-        upkeep_thread.start()
-        stack.callback(upkeep_thread.join)
+        for name, work in (("upkeep", upkeep.keep_up), ("fitting", fitting.keep_fitting)):
+            thread = threading.Thread(target=work, args=(context, stop), name=name)
+            thread.start()
+            stack.callback(thread.join)
         stack.callback(stop.set)
 
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None

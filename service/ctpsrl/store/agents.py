@@ -24,6 +24,7 @@ class AgentRow(Counters):
     bounds_version: int | None
     revision: int
     created_at: float
+    model: dict[str, Any] | None
     problem_name: str
     problem_revision: int
     now: float

@@ -17,7 +17,9 @@ _DECISIONS = sa.select(*decisions.c[1:])
 _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
 insert = BulkWrite(decisions)
-save_outcomes = BulkWrite(decisions, replace=_NAMES[_NAMES.index("reward") :])
+save_outcomes = BulkWrite(
+    decisions, replace=_NAMES[_NAMES.index("reward") : _NAMES.index("features")]
+)
 
 # These repeat the conditions of the partial indexes, as the planners need.
 _IN_ORDER = sa.text("decisions.number > 0")
@@ -91,6 +93,20 @@ def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision
 
 
 def outlived(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
+    """The oldest decisions that may be removed, up to one whose outcome the stored sums lack."""
+    old = _past_retention(connection, agent, limit)
+    return list(takewhile(lambda each: _is_in_sums(agent, each), old))
+
+
+def holds_up_retention(connection: sa.Connection, agent: AgentRow) -> bool:
+    return any(not _is_in_sums(agent, each) for each in _past_retention(connection, agent, 1))
+
+
+def _is_in_sums(agent: AgentRow, decision: Decision) -> bool:
+    return (decision.learned_number or 0) <= (agent.model["learned"] if agent.model else 0)
+
+
+def _past_retention(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
     """The oldest decisions that are past retention and wait for no deadline."""
     if (retention := agent.settings["retention"]) is None:
         return []

@@ -151,6 +151,8 @@ agents = _numbered(
     _required("pending", sa.BigInteger),
     _required("late", sa.BigInteger),
     _required("created_at", sa.Double),
+    # How the agent's feature_models came about, as a `Progress`.
+    sa.Column("model", sa.JSON),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -207,12 +209,27 @@ decisions = sa.Table(
     sa.Column("learned_at", sa.Double),
     sa.Column("learned_reward", sa.Double),
     sa.Column("learned_following", sa.Integer),
+    # Only where the problem has features.
+    sa.Column("learned_number", sa.BigInteger),
+    sa.Column("features", sa.Text),
+    _partial_index(
+        "ix_decisions_learned", "learned_number IS NOT NULL", "agent_id", "learned_number"
+    ),
     # Every number is positive. The condition keeps a planner that has no statistics yet from
     # scanning a whole agent through this index to find one episode.
     _partial_index("ix_decisions_order", "number > 0", "agent_id", "number"),
     _partial_index(
         "ix_decisions_due", "deadline IS NOT NULL AND learned_at IS NULL", "agent_id", "deadline"
     ),
+)
+
+# The parts of a `Fitted`. Its sums are saved more often than the others.
+feature_models = sa.Table(
+    "feature_models",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("part", sa.Text, key=True),
+    _required("content", sa.LargeBinary),
 )
 
 live_counts = sa.Table(

@@ -7,7 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ctpsrl import snapshot
-from ctpsrl.agent.odds import PolicyPage, PolicyQuery
+from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery
 from ctpsrl.agent.status import AgentView
 from ctpsrl.agent.trail import AuditEntry
 from ctpsrl.api.files import accepted_format, download, file_response
@@ -17,16 +17,18 @@ from ctpsrl.api.routing import (
     PROBLEM,
     TheContext,
     answer_put,
+    needs,
     new_router,
     or_created,
     service_of,
 )
 from ctpsrl.logs import Format
 from ctpsrl.paging import Page
-from ctpsrl.schemas import LARGEST_ID, AgentIn, Text
+from ctpsrl.schemas import LARGEST_ID, AgentIn, OddsIn, Text
 from ctpsrl.services.agents import audit, managing
 from ctpsrl.services.agents.audit import Trail
 from ctpsrl.services.agents.snapshots import export_snapshot
+from ctpsrl.services.keys import Role
 
 router = new_router("Agents")
 
@@ -74,6 +76,14 @@ def get_policy(
     """How likely a new episode is to take each action, if all are allowed."""
     query = PolicyQuery(step, observations or (), draws)
     return managing.get_policy(context, problem, agent, query, page)
+
+
+@router.post(AGENT + "/odds", openapi_extra=needs(Role.READ))
+def get_odds(
+    context: TheContext, problem: PathName, agent: PathName, body: OddsIn
+) -> ObservationPolicy:
+    """With features: how likely each action is for one case, and its value. Nothing is stored."""
+    return managing.get_odds(context, problem, agent, body)
 
 
 @router.get(

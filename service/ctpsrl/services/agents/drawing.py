@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ctpsrl.agent.questions import Question
 from ctpsrl.agent.records import Counters, Plan, Policy
 from ctpsrl.errors import Refusal
 from ctpsrl.services.agents.syncing import Update
@@ -12,10 +13,14 @@ from ctpsrl.services.context import Context
 from ctpsrl.services.runtime.metrics import DRAWS
 
 
+def _shares_draws(update: Update) -> bool:
+    return bool(update.settings.max_staleness) and not update.contents.problem.features
+
+
 def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
     """The refusals of the calls that would draw for too long. `episodes` is by call."""
     refusals: dict[int, Refusal] = {}
-    if update.settings.mode == "learn" and not update.settings.max_staleness and episodes:
+    if update.settings.mode == "learn" and not _shares_draws(update) and episodes:
         with context.agent(update.row).current(update, adopts=True) as agent:
             for call, count in episodes.items():
                 try:
@@ -28,16 +33,16 @@ def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) ->
 def draw_plans(
     context: Context,
     update: Update,
-    observations: Sequence[int],
+    questions: Sequence[Question],
     counters: Counters,
     known_at: float,
 ) -> Sequence[Plan]:
     """`known_at` is the `time.monotonic()` before `update` was read."""
     cached, settings = context.agent(update.row), update.settings
     with cached.current(update, adopts=True) as agent:
-        if settings.mode == "safe" or not settings.max_staleness:
-            DRAWS.inc(0 if settings.mode == "safe" else len(observations))
-            return agent.plans(observations, counters)
+        if settings.mode == "safe" or not _shares_draws(update):
+            DRAWS.inc(0 if settings.mode == "safe" else len(questions))
+            return agent.plans_for(questions, counters)
 
     def draw_aside() -> Policy:
         """From a copy, so that the decisions that share older draws do not wait for this one."""
@@ -49,4 +54,4 @@ def draw_plans(
     assert update.loaded is not None
     pool = update.loaded.shared
     shared = pool.fresh(settings.max_staleness, known_at, draw_aside, context.background)
-    return random.choices(shared, k=len(observations))
+    return random.choices(shared, k=len(questions))

@@ -7,16 +7,22 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ctpsrl.agent.odds import PolicyPage, PolicyQuery, estimate_policy
+from ctpsrl.agent.case_odds import Explanation, case_odds, explain
+from ctpsrl.agent.fitted import warm_up
+from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery, estimate_policy
+from ctpsrl.agent.questions import Case, question_about
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import AgentView, view_of
 from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import NotFound
+from ctpsrl.learning.features.explaining import MOST_CASES
 from ctpsrl.paging import Page, PageRequest
+from ctpsrl.services.agents.fitting import work_due
 from ctpsrl.services.agents.syncing import CachedAgent, Update
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import datasets as dataset_store
+from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import problems as problem_store
 
 
@@ -29,9 +35,34 @@ def _read(context: Context, problem: str, name: str) -> tuple[CachedAgent, Updat
 
 def get_agent(context: Context, problem: str, name: str, *, adopts: bool = False) -> AgentView:
     """With `adopts`, the agent takes up the present bounds at once, and not at its next draw."""
-    cached, update = _read(context, problem, name)
+    with context.database.read() as connection:
+        row = agent_store.require(connection, problem, name)
+        cached = context.agent(row)
+        update = cached.read_update(connection, row)
+        fitting = work_due(connection, update.contents, row) is not None
+    if adopts and update.model is not None:
+        warm_up()
     with cached.current(update, adopts=adopts) as agent:
-        return view_of(name, update.contents.problem, agent, update.row, update.row.created_at)
+        return view_of(name, update.contents.problem, agent, row, row.created_at, fitting)
+
+
+def get_odds(context: Context, problem: str, name: str, case: Case) -> ObservationPolicy:
+    cached, update = _read(context, problem, name)
+    question = question_about(update.contents.problem, case)
+    with cached.current(update) as agent:
+        return case_odds(update.contents.problem, agent, question)
+
+
+def explain_agent(context: Context, problem: str, name: str) -> Explanation:
+    """For a problem with features."""
+    cached, update = _read(context, problem, name)
+    with context.database.read() as connection:
+        newest_first = range(update.row.decisions, 0, -1)
+        recent = decision_store.in_order(connection, update.row.id, newest_first, MOST_CASES)
+    with cached.current(update) as agent:
+        assert agent.fitted is not None
+        copy = agent.fitted.copy()
+    return explain(update.contents.problem, copy, recent)
 
 
 def get_policy(

@@ -7,6 +7,8 @@ import numpy as np
 
 from ctpsrl.agent.records import OpenEpisode
 from ctpsrl.causal.counts import CELL
+from ctpsrl.errors import Conflict
+from ctpsrl.services.agents.fitting import is_of_present_logs
 from ctpsrl.services.agents.syncing import CachedAgent
 from ctpsrl.services.context import Context
 from ctpsrl.snapshot import Snapshot, write_snapshot
@@ -29,6 +31,9 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         }
         steps = decision_store.of_episodes(connection, row.id, [each.episode for each in rows])
         steps += decision_store.awaiting_outcome(connection, row)
+        if update.model is not None and not is_of_present_logs(update.contents, row):
+            detail = "The agent is still fitting its logs. Try again when `fitting` is false."
+            raise Conflict("still_fitting", detail)
     numbered = {decision.number: decision for decision in steps if decision.deadline is None}
     decisions = [decision for _, decision in sorted(numbered.items())]
     with own.current(update) as agent:
@@ -46,5 +51,6 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
             frozenset(update.releases.get(agent.bounds_version, ())),
             decisions,
             {e.episode: OpenEpisode(policies[e.policy_id], e.expires_at, None, None) for e in rows},
+            agent.fitted,
         )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")

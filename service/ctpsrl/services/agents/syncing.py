@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from ctpsrl.agent.core import Agent
+from ctpsrl.agent.fitted import Fitted
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Counts
 from ctpsrl.learning import Release
 from ctpsrl.services.agents.shared_draws import SharedDraws
+from ctpsrl.services.agents.syncing_features import ModelUpdate, read_model
 from ctpsrl.services.catalog.cached import Catalog, Contents
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import experience
@@ -44,6 +46,7 @@ class Update:
     counts: Counts | None = None
     masks: list[MaskCount] = field(default_factory=list)
     releases: dict[int, set[Release]] = field(default_factory=dict)
+    model: ModelUpdate | None = None
 
 
 class CachedAgent:
@@ -51,17 +54,25 @@ class CachedAgent:
         self._database = database
         self._catalog = catalog
         self._loaded: Loaded | None = None
+        self._fitted: Fitted | None = None
         self._lock = threading.Lock()
 
-    def read_update(
+    def read_update(self, connection: sa.Connection, row: AgentRow) -> Update:
+        """`connection` is the snapshot in which `row` was read."""
+        update = self._read_experience(connection, row)
+        if update.contents.problem.features:
+            update.model = read_model(connection, row, self._fitted)
+        return update
+
+    def _read_experience(
         self, connection: sa.Connection, row: AgentRow, *, whole: bool = False
     ) -> Update:
-        """`connection` is the snapshot in which `row` was read."""
         contents = self._catalog.contents(
             connection, row.problem_id, row.problem_name, row.problem_revision
         )
         settings = AgentSettings(**row.settings)
-        basis = (contents.fingerprint(settings.datasets, settings.confidence), settings.method)
+        fingerprint = contents.fingerprint(settings.datasets, settings.confidence)
+        basis = fingerprint, settings.method_for(contents.problem), contents.problem.features
         loaded = self._loaded
         if loaded is not None and (whole or loaded.basis != basis):
             loaded = None
@@ -72,7 +83,7 @@ class CachedAgent:
         releases = experience.releases_since(connection, row.id, since)
         if loaded and releases.get(loaded.agent.bounds_version, set()) - loaded.stored_releases:
             # Another replica saw a release that this one's view of the counts may never show.
-            return self.read_update(connection, row, whole=True)
+            return self._read_experience(connection, row, whole=True)
         counts = experience.counts_since(connection, row.id, since)
         plans = contents.problem.horizon > 1
         masks = experience.masks_since(connection, row.id, since) if plans else []
@@ -88,6 +99,9 @@ class CachedAgent:
         with self._lock:
             loaded = update.loaded = update.loaded or self._load(update, adopts)
             _catch_up(loaded, update)
+            if update.model is not None:
+                self._fitted = update.model.apply(update.contents.problem)
+                loaded.agent.use_features(update.contents.problem, self._fitted)
             if adopts:
                 self._adopt(loaded, update)
             yield loaded.agent
@@ -98,7 +112,8 @@ class CachedAgent:
             update.contents, settings.datasets, settings.confidence, served=adopts
         )
         released = update.releases.get(bounds.version, ())
-        agent = Agent(bounds.evidence, settings, bounds.version, released)
+        method = settings.method_for(update.contents.problem)
+        agent = Agent(bounds.evidence, settings, bounds.version, released, method)
         loaded = Loaded(update.basis, agent, bounds.served, agent.learner.released)
         _catch_up(loaded, update)
         self._loaded = loaded

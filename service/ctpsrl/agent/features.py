@@ -1,0 +1,56 @@
+"""A decision's features: in the one form in which they are stored, and as cases."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+
+from ctpsrl.agent.feature_values import Given, checked_features
+from ctpsrl.agent.records import Decision
+from ctpsrl.learning.features.cases import Cases, Lines
+from ctpsrl.problem import Definition
+
+Values = dict[str, float | str]
+
+
+def features_text(problem: Definition, given: Given | None) -> str | None:
+    """A JSON object of the features that are not missing, or None if all are."""
+    known = checked_features(problem, given)
+    return orjson.dumps(known, option=orjson.OPT_SORT_KEYS).decode() if known else None
+
+
+def values_of(text: str | None) -> Values:
+    return {} if text is None else orjson.loads(text)
+
+
+def live_cases(
+    problem: Definition, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
+) -> Cases:
+    """If `labelled`, the observation's label is the first category, as it is in logged cases."""
+    rows = list(map(values_of, texts))
+    numeric = [name for name, kind in problem.features if kind == "number"]
+    named = [name for name, kind in problem.features if kind == "category"]
+    numbers = np.array([[row.get(name, math.nan) for name in numeric] for row in rows], np.float64)
+    categories = [
+        [*[problem.observations[observation]] * labelled, *map(row.get, named)]
+        for observation, row in zip(observations, rows, strict=True)
+    ]
+    return Cases(
+        numbers.reshape(len(rows), len(numeric)),
+        np.array(categories, object).reshape(len(rows), labelled + len(named)),
+    )
+
+
+def cases_of_decisions(problem: Definition, decisions: Sequence[Decision], labelled: bool) -> Cases:
+    observations = [each.observation for each in decisions]
+    return live_cases(problem, observations, [each.features for each in decisions], labelled)
+
+
+def live_lines(problem: Definition, learned: Sequence[Decision], labelled: bool) -> Lines:
+    positions = problem.reward.position(np.array([each.learned_reward for each in learned], float))
+    return Lines.of(
+        cases_of_decisions(problem, learned, labelled),
+        [each.action for each in learned],
+        positions if problem.goal == "max" else 1 - positions,
+    )
