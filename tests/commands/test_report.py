@@ -107,3 +107,15 @@ def test_a_problem_without_logs_has_a_report(problem, reported):
 def test_a_wrong_option_is_named(problem, reported, options, cause):
     store(problem, diverse())
     assert cause in reported(*options, fails=True).text
+
+
+def test_features_are_grouped_by(problem, reported):
+    problem.put(actions=["none"], reward={"values": [0, 1]}, features={"plan": "category"})
+    problem.upload(
+        [{"action": "none", "reward": 1, "plan": plan} for plan in ("free", "[b]pro")],
+        dataset="old",
+    )
+    said = reported("--by", "plan").text
+    assert "plan = free" in said
+    assert 'plan = "[b]pro"' in said
+    assert "'plans' is not declared" in reported("--by", "plans", fails=True).text

@@ -78,9 +78,9 @@ def _search(division: Division, bounded: int) -> Iterator[str]:
         )
     elif division.set_aside:
         yield (
-            f"{division.searched:,} lines, taken at random, went into finding the segments. The "
-            f"bounds use {bounded:,} lines, and none that shaped its own segment. To bound groups "
-            "of your own on all the lines, group by a feature."
+            f"{division.searched:,} lines, taken at random, went into finding the segments. Where "
+            f"cases are divided, the bounds leave those out: they use {bounded:,} lines. To "
+            "bound groups of your own on all the lines, group by a feature."
         )
     elif division.searched:
         yield (

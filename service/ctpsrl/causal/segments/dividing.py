@@ -70,11 +70,15 @@ def undivided(problem: Definition, datasets: Sequence[Dataset]) -> Division:
 
 
 def learn_segments(
-    problem: Definition, datasets: Sequence[Dataset], logs: Sequence[Log]
+    problem: Definition,
+    datasets: Sequence[Dataset],
+    logs: Sequence[Log],
+    false_splits: float = FALSE_SPLITS,
 ) -> Division:
-    """`logs` has the lines that each of `datasets` counts."""
+    """`logs` has the lines that each of `datasets` counts. `false_splits` is about the chance of
+    dividing where nothing differs. The bounds hold whatever it is."""
     samples = _samples(problem, logs)
-    trees, searched = _grow_trees(problem, datasets, samples)
+    trees, searched = _grow_trees(problem, datasets, samples, false_splits)
     found = replace(
         undivided(problem, datasets),
         dependences=_dependences(problem, samples),
@@ -158,7 +162,7 @@ def _dependences(problem: Definition, samples: Sequence[Sample]) -> list[Depende
 
 
 def _grow_trees(
-    problem: Definition, datasets: Sequence[Dataset], samples: Sequence[Sample]
+    problem: Definition, datasets: Sequence[Dataset], samples: Sequence[Sample], false_splits: float
 ) -> tuple[tuple[Split | None, ...], int]:
     """A tree for each label, and the number of lines that the search saw."""
     shape, parts = problem.shape, [sample.searched_lines for sample in samples]
@@ -173,7 +177,7 @@ def _grow_trees(
     if not labels:
         return tuple(trees), 0
     lines, owners = join(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    confounded, level = [sample.log.confounded for sample in samples], FALSE_SPLITS / len(labels)
+    confounded, level = [sample.log.confounded for sample in samples], false_splits / len(labels)
     for label in labels:
         if (here := lines.observations == label).any():
             trees[label] = grow(problem.reward, lines[here], owners[here], confounded, level)

@@ -27,6 +27,7 @@ Keys = NDArray[np.uint64]
 SEARCHED_SHARE = 1 / 3
 _KEYS_AT_ONCE = 2**19
 _MOST_FILES = 1024
+_PARTS_BEFORE_JOINING = 64
 _TALLY = np.dtype([("key", "u8"), ("lines", "f8")])
 
 
@@ -141,4 +142,6 @@ def _gathered(contents: _Contents, log: Log, wanted: Keys) -> Batch:
         lacking[place[new]] = False
         parts.append(batch[first[new]])
         places.append(place[new])
+        if len(parts) == _PARTS_BEFORE_JOINING:
+            parts = [join(parts)]
     return join(parts)[np.argsort(np.concatenate(places))]

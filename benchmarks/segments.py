@@ -1,0 +1,183 @@
+"""How often the bounds of segments hold the truth: `python -m benchmarks.segments`.
+
+A world is a finite population of cases, so the mean of any segment is known exactly. A run logs it
+afresh, and counts as held only if the bounds of every segment and action hold at once.
+"""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.stats import binomtest
+
+from ctpsrl.causal.bounds import Dataset, weigh_evidence
+from ctpsrl.causal.counts import count_steps
+from ctpsrl.causal.segments.dividing import Division, group_by, learn_segments
+from ctpsrl.causal.segments.growing import grow
+from ctpsrl.causal.segments.lines import Batch, Categories, Column, Log, join
+from ctpsrl.causal.segments.trees import Segmentation
+from ctpsrl.causal.values import action_values
+from ctpsrl.problem import Definition, Feature, Labels, Reward
+
+CONFIDENCE = 0.95
+# In place of the chance of a false split: so large that the tree takes any split that it finds.
+EAGER = 1e30
+POPULATION = 20_000
+ROUNDING = 1e-9
+
+
+@dataclass(frozen=True)
+class World:
+    """Cases are equally likely. `means` and each policy are (cases, actions). A policy is
+    confounded by varying with what the features do not show."""
+
+    name: str
+    columns: list[Column]
+    means: np.ndarray
+    policies: dict[str, np.ndarray]
+    lines: int
+    confounded: bool = False
+    is_range: bool = False
+
+    @property
+    def problem(self) -> Definition:
+        kinds = ("category" if isinstance(c, Categories) else "number" for c in self.columns)
+        features = tuple(Feature(f"x{index}", kind) for index, kind in enumerate(kinds))
+        actions, reward = Labels("abc"[: self.means.shape[1]]), Reward((0, 1), self.is_range)
+        return Definition(Labels(["all"]), actions, 1, reward, features=features)
+
+    def logged(self, policy: np.ndarray, generator: np.random.Generator) -> Batch:
+        cases, ones = generator.integers(len(self.means), size=self.lines), np.ones(self.lines)
+        actions = (generator.random((self.lines, 1)) > policy[cases].cumsum(axis=1)[:, :-1]).sum(1)
+        mean = self.means[cases, actions]
+        rewards = ones * (generator.random(self.lines) < mean)
+        if self.is_range:
+            rewards = generator.beta(mean / 2, (1 - mean) / 2)
+        columns = [column[cases] for column in self.columns]
+        return Batch(np.zeros(self.lines, np.int64), actions, rewards, ones, columns)
+
+
+def worlds(seed: int = 0) -> Iterator[World]:
+    generator, n = np.random.default_rng(seed), POPULATION
+    numbers = [generator.normal(size=n) for _ in range(6)]
+    numbers[1][generator.random(n) < 0.2] = np.nan
+    countries = [Categories.of(map(str, generator.integers(12, size=n))) for _ in range(2)]
+    columns, flat = [*numbers, *countries], np.full((n, 2), 0.5)
+    even = {"test": flat}
+    yield World("noise", columns, flat, even, 400)
+    yield World("noise", columns, flat, even, 5_000)
+    yield World("noise, rare reward", columns, flat / 50, even, 5_000)
+    yield World("noise, reward in a range", columns, flat * 0.6, even, 2_000, is_range=True)
+    flags = [generator.integers(2, size=n).astype(float) for _ in range(3)]
+    yield World("noise, 32 distinct lines", flags, flat, even, 2_000)
+
+    def crossing(where: np.ndarray, lift: float) -> np.ndarray:
+        return flat + np.outer(where - 0.5, (-lift, lift))
+
+    yield World("faint effect", columns, crossing(numbers[0] > 0.3, 0.1), even, 5_000)
+    yield World("clear effect", columns, crossing(numbers[0] > 0.3, 0.3), even, 5_000)
+    yield World("effect, 32 distinct lines", flags, crossing(flags[0], 0.15), even, 2_000)
+    rare = crossing(countries[0].codes < 3, 0.8) / 25
+    yield World("effect, rare reward", columns, rare, even, 10_000)
+    keen, young = generator.random(n) < 0.5, numbers[0] < 0
+    means = crossing(young, 0.4) + 0.4 * (keen[:, None] - 0.5)
+    second = {"people": 0.02 + 0.86 * young + 0.1 * keen, "rule": 0.98 - 0.9 * young}
+    policies = {name: np.column_stack([1 - share, share]) for name, share in second.items()}
+    yield World("two confounded logs", columns, means, policies, 2_000, confounded=True)
+
+
+def holds(world: World, division: Division) -> bool:
+    """A segment is matched to the population by its rule."""
+    rules, labels = division.problem.observations, np.zeros(len(world.means), np.int64)
+    numbers = division.segments.segment_of(labels, world.columns)
+    _, first, members = np.unique(numbers, return_index=True, return_inverse=True)
+    named = division.rules_of(world.problem, labels[first], [c[first] for c in world.columns])
+    truths = np.transpose([np.bincount(members, m) / np.bincount(members) for m in world.means.T])
+    lower, upper = action_values(division.evidence(CONFIDENCE))
+    return all(
+        np.all((lower[at] - ROUNDING <= truth) & (truth <= upper[at] + ROUNDING))
+        for truth, at in zip(truths, map(rules.find, named), strict=True)
+        if at is not None
+    )
+
+
+def counted(world: World, name: str, lines: Batch, segments: np.ndarray) -> Dataset:
+    reward = Reward((0, 1), world.is_range)
+    return Dataset(
+        name, count_steps(reward, segments, lines.actions, lines.rewards), world.confounded
+    )
+
+
+def dishonest(world: World, logged: dict[str, Batch], honest: Division) -> Division:
+    """The same search and the same margin, but all the lines serve for both."""
+    problem, owners = world.problem, np.repeat(np.arange(len(logged)), world.lines)
+    tree = grow(
+        problem.reward, join(logged.values()), owners, [world.confounded] * len(logged), EAGER
+    )
+    segments = Segmentation((tree,))
+    return replace(
+        honest,
+        problem=replace(honest.problem, observations=Labels(segments.rules(problem))),
+        datasets=[
+            counted(world, name, lines, segments.segment_of(lines.observations, lines.columns))
+            for name, lines in logged.items()
+        ],
+        segments=segments,
+        set_aside=honest.searched if tree else 0,
+    )
+
+
+def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[str, float]:
+    problem = world.problem
+    logged = {name: world.logged(policy, generator) for name, policy in world.policies.items()}
+    datasets = [counted(world, name, lines, lines.observations) for name, lines in logged.items()]
+    logs = [
+        Log(name, world.confounded, len(lines), lambda lines=lines: [lines])
+        for name, lines in logged.items()
+    ]
+    learned = learn_segments(problem, datasets, logs)
+    both = learned.evidence(CONFIDENCE), weigh_evidence(problem.shape, datasets, CONFIDENCE)
+    widths = [np.median(np.subtract(*action_values(evidence))) for evidence in both]
+    found = {
+        "Held": holds(world, learned),
+        "Divided": bool(learned.set_aside),
+        "Width": widths[0] / widths[1],
+        "By x0": holds(world, group_by(problem, logs, [0])),
+        "Warned": bool(learned.dependences),
+    }
+    if with_eager:
+        eager = learn_segments(problem, datasets, logs, EAGER)
+        found["Eager"] = holds(world, eager)
+        found["Eager, same lines"] = holds(world, dishonest(world, logged, eager))
+    return found
+
+
+def measure(world: World, runs: int, seed: int = 0, eager_every: int = 4) -> dict[str, float]:
+    """Eager trees are slow to grow, so only some of the runs have them."""
+    generator = np.random.default_rng([seed, *world.name.encode(), world.lines])
+    results = [run(world, generator, index % eager_every == 0) for index in range(runs)]
+    return {name: np.mean([each[name] for each in results if name in each]) for name in results[0]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--world", help="only those of this name")
+    arguments = parser.parse_args()
+    chosen = [each for each in worlds(arguments.seed) if arguments.world in (None, each.name)]
+    worst = 1.0
+    for world in chosen:
+        shares = measure(world, arguments.runs, arguments.seed)
+        if world is chosen[0]:
+            print(f"| World | Lines | {' | '.join(shares)} |\n|---|{'--:|' * (len(shares) + 1)}")
+        cells = [f"{v:.2f}" if name == "Width" else f"{v:.1%}" for name, v in shares.items()]
+        print(f"| {world.name} | {world.lines:,} | {' | '.join(cells)} |", flush=True)
+        worst = min(worst, shares["Held"])
+    ends = binomtest(round(worst * arguments.runs), arguments.runs).proportion_ci()
+    print(f"\nThe worst row held in {worst:.1%} (95% interval: {ends.low:.1%} to {ends.high:.1%}).")
+
+
+if __name__ == "__main__":
+    main()
