@@ -64,6 +64,7 @@ class Upload(TypedDict):
     digest: str
     parts: list[str]
     options: dict[str, Any]
+    features: list[str]
     warnings: list[str]
     idempotency_key: str | None
     created_at: str

@@ -1,16 +1,32 @@
 """The rules for declaring a problem and its datasets, wherever they are kept."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
 from ctpsrl import limits
 from ctpsrl.errors import Conflict, Invalid, NotFound
 from ctpsrl.paging import moment
-from ctpsrl.problem import Definition, Feature, FeatureKind, Goal, Labels, Reward, canonical
+from ctpsrl.problem import (
+    UNPRINTABLE,
+    Definition,
+    Feature,
+    FeatureKind,
+    Goal,
+    Labels,
+    Reward,
+    canonical,
+    folded,
+)
 
 # Bounds that were only looked at are a cache; those that agents served from are a record.
 UNUSED_VERSIONS_KEPT = 16
+
+# Columns of these names mean something else in a log or an export.
+RESERVED_COLUMNS = frozenset(
+    {"observation", "action", "reward", "reward_sum", "count", "dataset", "upload", "features"}
+    | {"episode", "step", "time", "episode_position", "next_observation", "terminated", "truncated"}
+)
 
 
 @dataclass(frozen=True)
@@ -85,7 +101,7 @@ def declared(change: ProblemChange) -> Definition:
         change.goal or "max",
     )
     problem.shape.require_within_limits()
-    return _with_features(problem, change.features or {})
+    return with_features(problem, change.features or {})
 
 
 def extended(problem: Definition, change: ProblemChange) -> Definition:
@@ -102,10 +118,10 @@ def extended(problem: Definition, change: ProblemChange) -> Definition:
         actions=problem.actions.extended(change.actions or ()),
     )
     longer.shape.require_within_limits()
-    return _with_features(longer, change.features or {})
+    return with_features(longer, change.features or {})
 
 
-def _with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Definition:
+def with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Definition:
     """With those that it lacks appended."""
     kinds = dict(problem.features)
     for name, kind in stated.items():
@@ -113,10 +129,29 @@ def _with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Defin
             detail = f"The feature {name!r} is a {kinds[canonical(name)]}, and that cannot change."
             raise Conflict("problem_conflict", detail)
     limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
+    require_feature_names(kinds)
     if kinds and problem.horizon > 1:
         detail = "Features need a horizon of 1. For episodes, group them into observation labels."
         raise Invalid("features_need_horizon_1", detail)
     return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
+
+
+def require_feature_names(names: Iterable[str]) -> None:
+    """Each must be the name of a column of its own, in a log and in an export."""
+    seen: dict[str, str] = {}
+    for name in names:
+        # An export puts an apostrophe before a name that a spreadsheet would run.
+        column = folded(name).removeprefix("'")
+        fault = None
+        if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):
+            fault = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
+        elif column in RESERVED_COLUMNS or column.startswith("features."):
+            fault = "in a log, a column of that name means something else. Rename the column"
+        elif seen.setdefault(column, name) != name:
+            fault = f"a log could not tell its column from that of {seen[column]!r}"
+        if fault:
+            detail = f"A feature cannot be called {name[: limits.LABEL_LENGTH]!r}: {fault}."
+            raise Invalid("invalid_feature", detail)
 
 
 def require_datasets(existing: Collection[str], names: Collection[str]) -> None:

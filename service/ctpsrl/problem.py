@@ -15,6 +15,7 @@ from ctpsrl.errors import Invalid
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
 REWARD_TOLERANCE = 1e-9
+FEATURES_REMEDY = "To tell cases apart by many values or columns, give `features=COLUMN,COLUMN`."
 
 # Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -36,6 +37,11 @@ class Feature(NamedTuple):
 def canonical(label: str) -> str:
     """The form in which labels are compared: one Unicode form, no spaces around."""
     return unicodedata.normalize("NFC", label.strip())
+
+
+def folded(name: str) -> str:
+    """The form in which column names are compared: ` Next Observation` is `next_observation`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 class Labels(tuple[str, ...]):
@@ -127,6 +133,8 @@ class Shape:
 
     def require_within_limits(self) -> None:
         remedy = "Use fewer or coarser labels, or split the problem."
+        if self.horizon == 1:
+            remedy += f" {FEATURES_REMEDY}"
         check = limits.require_within
         check("The number of observations", self.observations, limits.OBSERVATIONS, remedy)
         check("The number of actions", self.actions, limits.ACTIONS, remedy)

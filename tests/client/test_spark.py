@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+import ctpsrl
 from ctpsrl.logs import ReadOptions, parse_mapping, read_log
 from ctpsrl.problem import Definition, Labels, Reward
 from ctpsrl_client import Client, RefusedError
@@ -272,3 +273,19 @@ def test_one_reward_out_of_range_is_not_lost_in_the_mean(spark, service_url, nam
         assert (
             problem.upload(in_a_map, dataset="d", columns={"reward": "extra.Paid"})["rows"] == 1000
         )
+
+
+def test_features_are_kept_by_grouping_on_them_too(spark, log_file, tmp_path):
+    file = log_file("""action, reward, nullif(step, 2) / 2 AS "a.ge", step * 1e7 AS code,
+        {'plan': policy, 'ended': terminated} AS features""")
+    features = {"a.ge": "number"} | dict.fromkeys(("code", "plan", "ended"), "category")
+
+    def stored(logs):
+        problem = ctpsrl.Problem(actions=[*"xy"], reward={"values": [0, 1]}, features=features)
+        with pytest.warns(UserWarning, match="The reward is unknown"):
+            problem.upload(logs, dataset="d")
+        export = problem.export_logs(tmp_path / "export.parquet")
+        return duckdb.sql(f"""SELECT action, reward, "a.ge", code, plan, ended, sum(count)
+            FROM '{export}' GROUP BY ALL ORDER BY ALL""").fetchall()
+
+    assert stored(spark.read.parquet(str(file))) == stored(file)

@@ -146,3 +146,19 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
         monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
     assert "stored" in ctpsrl("import", file, "--problem", "p").text
     assert len(calls) == readings
+
+
+def test_features_are_proposed_and_then_appended(imported, problem):
+    files = {"a.csv": "action,reward,age,zip,plan\nx,1,30,7,pro\ny,0,,8,basic\n"}
+    said = imported(files, "--features", "age").text
+    assert "'age' (number, missing on 50% of the lines)" in said
+    assert problem.get()["features"] == {"age": "number"}
+    said = imported(files, "--features", "AGE,zip:category").text
+    assert "New features: 'zip' (category)" in said
+    assert "which lacks some of its features" in said
+    assert "already stored" in imported(files).text
+    assert [each["features"] for each in problem.uploads()] == [["age", "zip"]]
+    assert sizes(problem) == {"a": 2}
+    assert "cannot change" in imported(files, "--features", "age:category", fails=True).text
+    assert "no column 'plna'" in imported(files, "--features", "plna", fails=True).text
+    assert list(problem.get()["features"]) == ["age", "zip"]

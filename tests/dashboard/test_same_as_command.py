@@ -55,6 +55,19 @@ STORED = {
         {"charset": "cp1251"},
         {"charset": "cp1251"},
     ),
+    "features": (
+        {"a.csv": "action,reward,age,plan,zip\na,1,30,pro,7\nb,0,,basic,8\n"},
+        {"features": ["age,plan", "zip:number"]},
+        {
+            "map": [
+                "action:action",
+                "reward:reward",
+                "feature-:age",
+                "feature-:plan",
+                "feature-number:zip",
+            ]
+        },
+    ),
     "nested": (
         {"a.jsonl": json.dumps({"action": "a", "event": {"paid": 1}})},
         {"mapping": ["reward:event.paid"]},

@@ -11,10 +11,12 @@ from pyspark.sql import functions as sql
 
 from ctpsrl_client.moments import stand_ins
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.spark.fields import FIELDS, find_fields, refused
+from ctpsrl_client.spark.fields import FIELDS, find_features, find_fields, refused
 from ctpsrl_client.spark.lines import REWARD_TOLERANCE, Fields, standalone_lines
 
 MOST_GROUPS = 2_000_000
+# The driver holds every group's labels and features.
+_MOST_LABELS = 12_000_000
 
 _KINDS = {
     "dataset": pa.string(),
@@ -33,23 +35,31 @@ def count_lines(
     if frame.isStreaming:
         raise refused("invalid_log", "A stream has no end. Upload its batches in `foreachBatch`.")
     found = find_fields(frame, options)
-    lines = standalone_lines(frame, found, options, problem)
+    texts = find_features(frame, problem.get("features", ()))
+    # Spark would take a dot in a feature's name for a path.
+    features = {f"feature_{index}": name for index, name in enumerate(texts)}
+    carried = [texts[name].alias(key) for key, name in features.items()]
+    lines = standalone_lines(frame, found, options, problem, carried)
     keys = ["dataset"] if "dataset" in found else []
-    keys += ["observation", "action"]
+    keys += ["observation", "action", *features]
     if problem["horizon"] > 1:
         keys += ["episode_position", "next_observation", "terminated"]
     field = "reward_sum" if "reward_sum" in found else "reward"
     groups = _groups(lines, keys, field, problem["reward"])
 
     reward, count = _name(found, field), _name(found, "count")
-    count = "count" if count == reward else count
-    schema = pa.schema({k: _KINDS[k] for k in keys} | {reward: pa.float64(), count: pa.int64()})
+    taken = {*features, *map(_plain, features.values())}
+    reward = field if _plain(reward) in taken else reward
+    count = "count" if count == reward or _plain(count) in taken else count
+    kinds = {key: pa.string() if key in features else _KINDS[key] for key in keys}
+    schema = pa.schema(kinds | {reward: pa.float64(), count: pa.int64()})
     counted = [
         {key: group[key] for key in keys} | {reward: value, count: times}
         for group in groups
         for value, times in _rewards(group, field)
     ]
     table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
+    table = table.rename_columns([features.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
     if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
         # Says that each decision earned the reward, which then is not suspected of being a total.
@@ -63,6 +73,10 @@ def _name(found: Fields, field: str) -> str:
     return field if name.lower() in FIELDS else name
 
 
+def _plain(name: str) -> str:
+    return re.sub(r"[\W_]+", "_", name).casefold()
+
+
 def _groups(
     lines: DataFrame, keys: list[str], field: str, declared: Mapping[str, Any]
 ) -> list[Row]:
@@ -70,6 +84,7 @@ def _groups(
     values = declared.get("values") if field == "reward" else None
     # A line that counts for nothing must not set the least or the greatest reward.
     counted = sql.when(count > 0, reward)
+    most = min(MOST_GROUPS, _MOST_LABELS // len(keys))
     groups = (
         lines.groupBy(
             *keys,
@@ -86,7 +101,7 @@ def _groups(
             sql.sum(reward * count if field == "reward" else reward).alias("total"),
             sql.sum(reward * reward * count).alias("squares"),
         )
-        .limit(MOST_GROUPS + 1)
+        .limit(most + 1)
         .collect()
     )
     if faulty := sorted((g.fault, g.example, g.lines) for g in groups if g.fault):
@@ -94,11 +109,12 @@ def _groups(
         total = sum(lines for kind, _, lines in faulty if kind == fault)
         detail = f"{fault}: {example[:200]!r} (lines in all: {total:,}). Correct it in Spark."
         raise refused("invalid_log", detail)
-    if len(groups) > MOST_GROUPS:
+    if len(groups) > most:
         raise refused(
             "limit_exceeded",
-            f"The lines fall into over {MOST_GROUPS:,} groups. Is an id mapped to the observation "
-            "or the action? If not, upload the episodes in several shares.",
+            f"The lines fall into over {most:,} groups. Is an id mapped to the observation "
+            "or the action? If not, upload the episodes in several shares. Lines group only if "
+            "all their features are equal: round those, or write Parquet and upload its folder.",
         )
     return groups
 

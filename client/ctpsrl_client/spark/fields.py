@@ -3,7 +3,7 @@
 import csv
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
@@ -47,6 +47,15 @@ class Source:
         if isinstance(self.kind, kinds.FloatType | kinds.DoubleType):
             value = sql.when(~sql.isnan(value), value)
         return sql.coalesce(sql.btrim(value.cast("string"), sql.lit(" \t\r\n\xa0")), sql.lit(""))
+
+    @property
+    def feature_text(self) -> Column:
+        """Spark writes ten million as 1.0E7, which as a category would not be 10000000."""
+        if not isinstance(self.kind, kinds.FractionalType):
+            return self.text
+        whole = self.value.try_cast("long")
+        exact = self.value.cast("double") if isinstance(self.kind, kinds.DecimalType) else self.text
+        return sql.when(whole == self.value, whole.cast("string")).otherwise(exact.cast("string"))
 
     @property
     def is_missing(self) -> Column:
@@ -122,6 +131,16 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
     for field in ("action", "count" if "reward_sum" in found else "reward"):
         if field not in found:
             raise missing_column(frame, field)
+    return found
+
+
+def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
+    """The text of each feature that the DataFrame has, which the service reads as a file's."""
+    found = {}
+    for name in names:
+        sources = filter(None, (_find(frame, each, False) for each in (name, f"features.{name}")))
+        if texts := [sql.nullif(source.feature_text, sql.lit("")) for source in sources]:
+            found[name] = sql.coalesce(*texts)
     return found
 
 

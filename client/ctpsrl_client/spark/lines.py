@@ -18,12 +18,17 @@ REWARD_TOLERANCE = 1e-9
 
 
 def standalone_lines(
-    frame: DataFrame, found: Fields, options: LogOptions, problem: Mapping[str, Any]
+    frame: DataFrame,
+    found: Fields,
+    options: LogOptions,
+    problem: Mapping[str, Any],
+    carried: Sequence[Column] = (),
 ) -> DataFrame:
+    """With the `carried` columns as they are."""
     horizon = problem["horizon"]
     if horizon > 1:
         _require_order(found, options)
-    lines = _decoded(frame, found, problem)
+    lines = _decoded(frame, found, problem, carried)
     if _goes_by_time(found, horizon):
         lines = _linked(lines, "time", options, horizon)
     elif "episode" in found and "step" in found:
@@ -68,7 +73,9 @@ def _fault(is_bad: Column, complaint: str, value: Column) -> Column:
     return sql.when(is_bad, sql.struct(sql.lit(complaint).alias("kind"), value.alias("value")))
 
 
-def _decoded(frame: DataFrame, found: Fields, problem: Mapping[str, Any]) -> DataFrame:
+def _decoded(
+    frame: DataFrame, found: Fields, problem: Mapping[str, Any], carried: Sequence[Column]
+) -> DataFrame:
     read = {field: sql.lit(None).cast("string") for field in fields.LABELS}
     read |= {field: sql.lit(None).cast("double") for field in (*fields.NUMBERS, *fields.FLAGS)}
     read["time"] = sql.lit(None).cast("double")
@@ -101,7 +108,7 @@ def _decoded(frame: DataFrame, found: Fields, problem: Mapping[str, Any]) -> Dat
     if "reward_sum" in found:
         faults.append(_total_fault(read["reward_sum"], count, problem["reward"]))
     columns = (value.alias(field) for field, value in read.items())
-    return frame.select(*columns, sql.coalesce(*faults).alias("fault"))
+    return frame.select(*columns, *carried, sql.coalesce(*faults).alias("fault"))
 
 
 def _rule(field: str, value: Column) -> tuple[Column, str]:

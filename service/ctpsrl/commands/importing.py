@@ -20,11 +20,12 @@ from ctpsrl.commands.terminal import plain_console, printable, working
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import Field, ReadOptions, parse_mapping
 from ctpsrl.logs.importing.destination import Destination
+from ctpsrl.logs.importing.features import parse_features
 from ctpsrl.logs.importing.grouping import group_files
 from ctpsrl.logs.importing.option_names import for_command_line
 from ctpsrl.logs.importing.planning import Choices, carry_out, make_plan
 from ctpsrl.logs.importing.problems import Stated
-from ctpsrl.problem import REWARD_TOLERANCE, Reward
+from ctpsrl.problem import REWARD_TOLERANCE, Goal, Reward
 from ctpsrl.settings import load_settings
 from ctpsrl_client.names import checked
 
@@ -67,6 +68,15 @@ def import_logs(
             metavar="FIELD:COLUMN",
             help="As in reward:clicked, observation:device,country or action:event.offer. "
             "Repeatable. The fields: " + ", ".join(Field) + ".",
+            rich_help_panel=_READING,
+        ),
+    ] = None,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN,...",
+            help="Columns that were known before each decision, as in age,country. Their types "
+            "are proposed; zip:category or age:number states one. Repeatable.",
             rich_help_panel=_READING,
         ),
     ] = None,
@@ -163,7 +173,12 @@ def import_logs(
     ] = False,
     yes: Annotated[
         bool,
-        typer.Option("--yes", "-y", help="Create it without asking.", rich_help_panel=_PROBLEM),
+        typer.Option(
+            "--yes",
+            "-y",
+            help="Create it, or append features, without asking.",
+            rich_help_panel=_PROBLEM,
+        ),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the files, and change nothing.")
@@ -189,7 +204,8 @@ def import_logs(
             rewards=tuple(rewards or ()),
         )
         reward = _stated_reward(reward_range, reward_values)
-        stated = Stated(horizon, reward, None if minimize is None else "min" if minimize else "max")
+        goal: Goal | None = None if minimize is None else "min" if minimize else "max"
+        stated = Stated(horizon, reward, goal, parse_features(features or ()))
         confounded = None if unconfounded is None else not unconfounded
         choices = Choices(options, stated, confounded, add_labels, allow_similar_labels)
         _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
@@ -224,8 +240,11 @@ def _run(
                 raise plan.refusal
             console.print("This was a dry run: nothing has changed.")
             return
-        if stored is None and asks and sys.stdin.isatty():
-            typer.confirm("Create it?", default=True, abort=True)
+        if asks and sys.stdin.isatty():
+            if stored is None:
+                typer.confirm("Create it?", default=True, abort=True)
+            elif plan.problem.features != stored.definition.features:
+                typer.confirm("Features cannot be removed. Append them?", default=True, abort=True)
         for planned, outcome in carry_out(plan, destination()):
             show_outcome(console, planned, outcome)
     console.print(f"To see what the logs decide: ctpsrl report {problem}", soft_wrap=True)

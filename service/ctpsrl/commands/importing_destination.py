@@ -19,7 +19,7 @@ from ctpsrl.logs.importing.destination import (
     StoredUpload,
 )
 from ctpsrl.logs.importing.opening import OpenLog
-from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl.problem import Definition, Feature, Labels, Reward
 from ctpsrl.settings import load_settings
 from ctpsrl_client import Problem as Remote
 from ctpsrl_client import RefusedError, Sync
@@ -68,12 +68,15 @@ class _Service:
             else Reward((ends["min"], ends["max"]), is_range=True)
         )
         labels = Labels(info["observations"]), Labels(info["actions"])
+        features = tuple(Feature(*each) for each in info["features"].items())
         return StoredProblem(
             self.name,
-            Definition(*labels, info["horizon"], reward, info["goal"]),
+            Definition(*labels, info["horizon"], reward, info["goal"], features),
             {d["name"]: StoredDataset(d["confounded"], d["rows"]) for d in self.remote.datasets()},
             [
-                StoredUpload(u["upload"], u["datasets"], u["digest"], u["parts"], u["options"])
+                StoredUpload(
+                    u["upload"], u["datasets"], u["digest"], u["parts"], u["options"], u["features"]
+                )
                 for u in self.remote.uploads()
             ],
         )
@@ -87,6 +90,7 @@ class _Service:
             horizon=problem.horizon,
             reward=ends if reward.is_range else {"values": reward.values},
             goal=problem.goal,
+            features=dict(problem.features),
         )
 
     def put_dataset(self, name: str, confounded: bool) -> None:

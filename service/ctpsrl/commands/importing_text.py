@@ -6,6 +6,7 @@ from rich.table import Table
 from ctpsrl.commands.terminal import printable
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.importing.destination import Outcome
+from ctpsrl.logs.importing.features import described
 from ctpsrl.logs.importing.option_names import for_command_line
 from ctpsrl.logs.importing.planning import Plan, PlannedLog
 from ctpsrl.problem import Definition
@@ -34,6 +35,8 @@ def _show_proposal(console: Console, name: str, problem: Definition) -> None:
     table.add_column(overflow="fold")
     for title, labels in (("Observations", problem.observations), ("Actions", problem.actions)):
         table.add_row(f"  {title}", f"{len(labels):,}: {listed(labels)}")
+    if problem.features:
+        table.add_row("  Features", f"{len(problem.features):,}: {described(problem.features)}")
     table.add_row("  Horizon", str(problem.horizon))
     table.add_row("  Reward", str(problem.reward))
     better = "higher (for a cost, give --minimize)" if problem.goal == "max" else "lower"

@@ -13,7 +13,8 @@ from ctpsrl.logs import Field, ReadOptions
 from ctpsrl.logs.columns import folded
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import StoredProblem
-from ctpsrl.logs.importing.option_names import FIELD_TITLES
+from ctpsrl.logs.importing.features import offered
+from ctpsrl.logs.importing.option_names import FEATURE_TITLES, FIELD_TITLES
 from ctpsrl.logs.importing.planning import Choices
 from ctpsrl.logs.importing.problems import Stated
 from ctpsrl.logs.options import JOINABLE
@@ -22,6 +23,8 @@ from ctpsrl.logs.options import JOINABLE
 INSISTING = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
 # The choice that leaves a column called `time` to be read only if it holds times.
 TIME_IF_IT_FITS = "time?"
+# The choices that make a column a feature, and the type that each states.
+FEATURE_CHOICES = {f"feature-{kind}": kind for kind in FEATURE_TITLES}
 
 
 def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
@@ -56,6 +59,13 @@ def choices_in(
         rewards=dropped.rewards,
     )
     confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
+    columns = (spec.partition(":") for spec in form.getlist("map"))
+    features = offered(
+        (column, FEATURE_CHOICES[choice] or None)
+        for choice, _, column in columns
+        if choice in FEATURE_CHOICES
+    )
+    stated = replace(stated, features=features)
     return Choices(options, stated, confounded, "add_labels" in form, "similar_labels" in form)
 
 

@@ -7,29 +7,39 @@ from typing import Any
 from starlette.datastructures import QueryParams
 
 from ctpsrl.dashboard.dropped import Dropped
-from ctpsrl.dashboard.import_choices import INSISTING, TIME_IF_IT_FITS, reading_in
+from ctpsrl.dashboard.import_choices import FEATURE_CHOICES, INSISTING, TIME_IF_IT_FITS, reading_in
 from ctpsrl.logs import Field, Preview, preview
-from ctpsrl.logs.columns import folded
+from ctpsrl.logs.columns import Wanted, folded
 from ctpsrl.logs.importing.opening import about
-from ctpsrl.logs.importing.option_names import FIELD_TITLES
+from ctpsrl.logs.importing.option_names import FEATURE_TITLES, FIELD_TITLES
+from ctpsrl.problem import Definition, FeatureKind
 
 _LINES_PREVIEWED = 4
 
 
 @dataclass(frozen=True)
 class Column:
-    """`field` is empty for a column that is ignored. Joined columns go by their `turn`."""
+    """`field` is empty for a column that is ignored. Joined columns go by their `turn`. One that
+    holds a declared `feature` is read in any case."""
 
     name: str
     samples: list[str]
     is_of_rewards: bool
     field: str = ""
     turn: int = 0
+    feature: FeatureKind | None = None
+    may_become_feature: bool = False
 
     @property
     def titles(self) -> dict[str, str]:
         is_time = folded(self.name) == Field.TIME
-        return FIELD_TITLES | ({TIME_IF_IT_FITS: "Time, if it holds times"} if is_time else {})
+        titles = FIELD_TITLES | ({TIME_IF_IT_FITS: "Time, if it holds times"} if is_time else {})
+        if not self.may_become_feature:
+            return titles
+        # After the observation, the action and the reward.
+        features = [(choice, FEATURE_TITLES[kind]) for choice, kind in FEATURE_CHOICES.items()]
+        fields = list(titles.items())
+        return dict([*fields[:3], *features, *fields[3:]])
 
 
 @dataclass(frozen=True)
@@ -44,12 +54,14 @@ class ImportForm:
     ticked: set[str]
 
 
-def blank_form(dropped: Dropped, query: QueryParams, recalled: Mapping[str, Any]) -> ImportForm:
+def blank_form(
+    dropped: Dropped, query: QueryParams, recalled: Mapping[str, Any], problem: Definition | None
+) -> ImportForm:
     """`recalled` are an earlier upload's options. With them, the same file again is a repeat."""
     log, options = dropped.logs[0], reading_in(query, dropped)
     with about(log):
         top = preview(log.paths, options, _LINES_PREVIEWED)
-    columns = _columns(top, is_of_rewards=False)
+    columns = _with_features(_columns(top, is_of_rewards=False), problem)
     if dropped.rewards:
         own = replace(options, sheet=None, header_line=None)
         others = _columns(preview(dropped.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
@@ -76,6 +88,18 @@ def _columns(top: Preview, *, is_of_rewards: bool) -> list[Column]:
     return [
         Column(name, [row[index] for row in top.rows], is_of_rewards)
         for index, name in enumerate(top.columns)
+    ]
+
+
+def _with_features(columns: list[Column], problem: Definition | None) -> list[Column]:
+    if problem and problem.horizon > 1:
+        return columns
+    wanted = Wanted({}, frozenset(), problem.features if problem else ())
+    matched = wanted.match_features([column.name for column in columns])
+    kinds = {index: each.kind for each, indices in matched.items() for index in indices}
+    return [
+        replace(column, feature=kinds.get(index), may_become_feature=index not in kinds)
+        for index, column in enumerate(columns)
     ]
 
 

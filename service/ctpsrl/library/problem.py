@@ -26,10 +26,11 @@ from ctpsrl.library.calls import EVERYTHING, as_answer, as_json, call, save_as, 
 from ctpsrl.library.catalog import Catalog, HeldDataset
 from ctpsrl.library.uploads import SAVED, Uploads, read_options
 from ctpsrl.logs import Format
+from ctpsrl.logs.importing.features import about_fine_observations, add_features, features_given
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.logs.importing.proposal import propose_problem
 from ctpsrl.paging import moment
-from ctpsrl.problem import Goal
+from ctpsrl.problem import FeatureKind, Goal
 from ctpsrl.report.pages import VersionedBounds
 from ctpsrl.report.segments import SegmentFindings
 from ctpsrl.schemas import (
@@ -105,6 +106,7 @@ class Problem:
         horizon: int | None = None,
         reward: Mapping[str, Any] | None = None,
         goal: Goal | None = None,
+        features: str | Iterable[str] | Mapping[str, FeatureKind | None] = (),
         allow_similar_labels: bool = False,
         columns: Mapping[str, str | Sequence[str]] | None = None,
         rewards: Logs | None = None,
@@ -113,7 +115,8 @@ class Problem:
         """The problem that a log suggests, with that log in it. `reading` is as for `upload`.
 
         What is not stated comes from the log: its labels, its longest episode and its rewards'
-        range. The bounds rest on that range, so it is issued as a warning.
+        range. The bounds rest on that range, so it is issued as a warning. `features` names
+        columns, whose types come from the log unless stated, as in `["age", "zip:category"]`.
         """
         if is_spark(logs):
             raise ValueError(
@@ -123,21 +126,26 @@ class Problem:
         declaration = given(horizon=horizon, reward=reward, goal=goal)
         change = validated(_DECLARATION, declaration, values.declared).change()
         options, upload = _upload_options(columns, **reading)
+        offered = features_given(features)
         with TemporaryDirectory(prefix="ctpsrl-") as folder:
             log = stage(logs, options, Path(folder), rewards=rewards)
+            tables = [(log.paths, read_options(log))]
             proposed = propose_problem(
-                [(log.paths, read_options(log))],
+                tables,
                 horizon=change.horizon,
                 reward=change.reward,
                 goal=change.goal or "max",
             )
+            proposed = add_features(proposed, offered, tables)
             if not allow_similar_labels:
                 refuse_look_alikes(None, proposed)
             problem = cls.__new__(cls)
             problem._hold(Catalog(checked(name), proposed))
             key = upload.idempotency_key
             receipt = problem._uploads.add(log, key, upload.file, False, Path(folder))
-        assumption, *others = remarks(None, proposed, Stated(change.horizon, change.reward))
+        stated = Stated(change.horizon, change.reward, features=offered)
+        assumption, *others = remarks(None, proposed, stated)
+        others += about_fine_observations(proposed, receipt.rows)
         _warn([*([] if change.reward else [assumption]), *others, *receipt.warnings])
         return problem
 

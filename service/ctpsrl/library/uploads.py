@@ -62,10 +62,13 @@ class Uploads:
         chunks = {p.dataset: [chunk.read_bytes() for chunk in p.chunks] for p in parsed.parts}
         with catalog.lock:
             # Again: another thread may have stored the log meanwhile.
-            if repeated := incoming.repeated(self):
+            if repeated := incoming.repeated(self, parsed):
                 return repeated
             record, answer = incoming.described(self, parsed, file or shown_name(log))
             catalog.ensure_datasets(record.dataset_names)
+            if outdated := incoming.outdated(self, parsed):
+                self.withdraw(outdated.id)
+                record = replace(record, idempotency_key=outdated.idempotency_key)
             self._last += 1
             record = replace(record, id=self._last, created_at=time.time())
             self._uploads[record.id] = _Upload(record, chunks)

@@ -2,7 +2,6 @@
 
 import hashlib
 import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +12,7 @@ from ctpsrl.logs.faults import listed, shown
 from ctpsrl.logs.formats.listing import data_files
 from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.problem import Feature
+from ctpsrl.problem import folded as folded
 
 COLUMNS = 10_000
 # The column whose objects hold features, as a decision's request does.
@@ -20,11 +20,6 @@ FEATURES_OBJECT = "features"
 
 # A column that merely has such a name is not always read, so to map it there says something.
 _OPTIONAL = (Field.TIME, Field.REWARD_SUM)
-
-
-def folded(name: str) -> str:
-    """The form in which column names are compared: ` Next Observation` is `next_observation`."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def words_of(name: str) -> set[str]:
@@ -119,21 +114,23 @@ class Wanted:
 
     def may_nest_features(self, columns: Sequence[str]) -> bool:
         return bool(self.features) and (
-            FEATURES_OBJECT in map(folded, columns) or not all(self.match_features(columns))
+            FEATURES_OBJECT in map(folded, columns)
+            or not all(self.match_features(columns).values())
         )
 
-    def match_features(self, columns: Sequence[str]) -> list[tuple[int, ...]]:
+    def match_features(self, columns: Sequence[str]) -> dict[Feature, tuple[int, ...]]:
         """For each feature, the indices of its columns. A line's first value among them counts."""
         by_name: dict[str, list[int]] = {}
         for index, column in enumerate(columns if self.features else ()):
             # An export puts an apostrophe before a name that a spreadsheet would run.
             by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
-        matched = []
-        for name, _ in self.features:
+        matched = {}
+        for feature in self.features:
+            name = feature.name
             own = by_name.get(folded(name).removeprefix("'"), [])
             if len(own) > 1:
                 own = [_index(name, columns)]
-            matched.append((*own, *by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), ())))
+            matched[feature] = (*own, *by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), ()))
         return matched
 
     def missing_from(self, columns: Sequence[str]) -> list[str]:

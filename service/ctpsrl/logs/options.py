@@ -95,11 +95,19 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
 
 def map_option(field: Field, column: str = "") -> str:
     """The mapping as a message gives it, ready to be typed."""
+    return f"`map={field}:{_typed(column)}`"
+
+
+def feature_option(column: str, kind: str) -> str:
+    return f"`features={_typed(column, f':{kind}')}`"
+
+
+def _typed(column: str, suffix: str = "") -> str:
     if len(column) > CHARACTERS_SHOWN or not column.isprintable() or "`" in column:
-        column = "COLUMN"
-    elif "," in column or '"' in column:
-        column = '"' + column.replace('"', '""') + '"'
-    return f"`map={field}:{column}`"
+        return f"COLUMN{suffix}"
+    if "," in column or '"' in column:
+        return '"' + column.replace('"', '""') + suffix + '"'
+    return column + suffix
 
 
 def _refused(spec: str, why: str) -> Invalid:

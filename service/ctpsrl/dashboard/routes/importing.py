@@ -41,7 +41,8 @@ async def _with_files(request: Request, use: Callable[[Dropped], Response]) -> R
 def _columns(request: Request, problem: str | None, dropped: Dropped) -> Response:
     context, name = service_of(request).context, dropped.logs[0].name
     recalled = meaning_last_used(context, problem, name) if problem else {}
-    form = blank_form(dropped, request.query_params, recalled)
+    definition = problems.problem_definition(context, problem)[1] if problem else None
+    form = blank_form(dropped, request.query_params, recalled, definition)
     return render(request, "parts/columns.html", problem=problem, form=form)
 
 

@@ -42,6 +42,6 @@ export function followColumns(form) {
   for (const select of columnsOf(form)) {
     const joined = fields.get(select.value.split(":")[0]) ?? [];
     const place = `Part ${joined.indexOf(select) + 1} of ${joined.map(keyOf).join(" | ")}`;
-    select.nextElementSibling.textContent = joined.length > 1 ? place : "";
+    select.nextElementSibling.textContent = joined.length > 1 && !select.value.startsWith("feature-") ? place : "";
   }
 }

@@ -17,8 +17,13 @@ BATCH_LINES = 2**17
 _BATCH_FEATURE_VALUES = 2**21
 SMALL_BYTES = 2**18
 
+_MEGABYTES = 320
+# A thread holds buffers for each column that it reads, however few the lines.
+_MEGABYTES_A_FEATURE = 3
+_FEW_FEATURES = 50
+
 _SETTINGS = {
-    "memory_limit": "320MB",
+    "memory_limit": f"{_MEGABYTES}MB",
     "autoinstall_known_extensions": "false",
     "autoload_known_extensions": "false",
 }
@@ -36,16 +41,18 @@ class UnreadableError(Invalid):
 
 
 @contextmanager
-def connect(scratch: Path, *, small: bool = False) -> Iterator[Connection]:
+def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterator[Connection]:
     """A connection of its own. Starting DuckDB costs more than `small` work, which shares one."""
-    if small:
+    is_wide = features > _FEW_FEATURES
+    if small and not is_wide:
         connection = _shared().cursor()
     else:
-        threads = str(min(pa.cpu_count(), _MOST_THREADS))
-        spills = str(scratch / "spills")
-        connection = duckdb.connect(
-            config={**_SETTINGS, "threads": threads, "temp_directory": spills}
-        )
+        own = {
+            "threads": str(1 if is_wide else min(pa.cpu_count(), _MOST_THREADS)),
+            "memory_limit": f"{_MEGABYTES + _MEGABYTES_A_FEATURE * features}MB",
+            "temp_directory": str(scratch / "spills"),
+        }
+        connection = duckdb.connect(config={**_SETTINGS, **own})
     try:
         _begin_session(connection)
         yield connection

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from ctpsrl.logs.columns import Wanted, folded
 from ctpsrl.logs.formats.engine import json_pointer
@@ -24,22 +25,36 @@ class Nested(NamedTuple):
     def name(self) -> str:
         return ".".join((self.column, *self.keys))
 
-    def text(self, cell: str) -> str:
-        return f"try(json_extract_string({cell}, {json_pointer(self.keys)}))"
-
-    def is_present(self, cell: str) -> str:
-        return f"try(json_exists({cell}, {json_pointer(self.keys)}))"
-
     def value(self, cell: str) -> str:
-        """What `text` gives, for a preview."""
+        """What `texts` gives, for a preview."""
         try:
-            value = json.loads(cell)
+            value = _parsed(cell)
             for key in self.keys:
                 value = value[int(key) if isinstance(value, list) else key]
         except (ValueError, LookupError, TypeError, RecursionError):
             return ""
         text = value if isinstance(value, str) else "" if value is None else json.dumps(value)
         return text.encode(errors="replace").decode()
+
+
+@lru_cache(maxsize=1)
+def _parsed(cell: str) -> Any:
+    """A cell is asked for each of its fields in turn."""
+    return json.loads(cell)
+
+
+def texts(cell: str, fields: Iterable[Nested]) -> str:
+    """SQL for a list of the fields' texts. One extraction for all parses each object once."""
+    return f"try(json_extract_string({cell}, {_pointers(fields)}))"
+
+
+def presence(cell: str, fields: Iterable[Nested]) -> str:
+    """SQL for a list of whether the cell has each field."""
+    return f"try(json_exists({cell}, {_pointers(fields)}))"
+
+
+def _pointers(fields: Iterable[Nested]) -> str:
+    return f"[{', '.join(json_pointer(field.keys) for field in fields)}]"
 
 
 def fields_in(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> list[Nested]:

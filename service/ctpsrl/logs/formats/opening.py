@@ -36,7 +36,11 @@ def with_source(
     is_text = all(part.format != Format.PARQUET for part in unpacked.parts)
     size = sum(part.path.stat().st_size for part in unpacked.parts)
     folder = Path(mkdtemp(dir=scratch))
-    with engine.connect(folder, small=is_text and size <= engine.SMALL_BYTES) as connection:
+    is_small, features = (
+        is_text and size <= engine.SMALL_BYTES,
+        len(wanted.features) if wanted else 0,
+    )
+    with engine.connect(folder, small=is_small, features=features) as connection:
         source = _open(connection, unpacked, options, wanted, folder)
 
         def attempt() -> T:
@@ -120,8 +124,8 @@ def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
         if folded(field.name) not in present and field.name not in source.columns:
             source.add_nested(field)
     # A field may be as rare as a purchase, and so be absent from the sample.
-    for field in nested.possible_fields(source.columns, wanted) if wanted else ():
-        source.add_nested_if_present(field)
+    if wanted:
+        source.add_nested_if_present(nested.possible_fields(source.columns, wanted))
 
 
 def _explain_missing_columns(source: Source, wanted: Wanted) -> None:

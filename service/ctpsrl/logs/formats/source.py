@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
+from itertools import compress, groupby
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.logs.faults import Place, counted, naming_file, shown_file
-from ctpsrl.logs.formats import engine
+from ctpsrl.logs.formats import engine, nested
 from ctpsrl.logs.formats.nested import Nested
 from ctpsrl.logs.formats.table import Scan, Table
 
@@ -72,11 +72,22 @@ class Source:
         self._nested[len(self.columns)] = self._rooted(field)
         self.columns.append(field.name)
 
-    def add_nested_if_present(self, field: Nested) -> None:
-        index, rooted = self._rooted(field)
-        query = f"FROM {self.table([index])} WHERE {rooted.is_present(f'c{index}')} LIMIT 1"
-        if any(len(batch) for batch in self.run(query)):
-            self.add_nested(field)
+    def add_nested_if_present(self, fields: Sequence[Nested]) -> None:
+        """One pass for each column that may hold some, until all are found."""
+        by_column: dict[int, dict[Nested, Nested]] = {}
+        for field in fields:
+            index, rooted = self._rooted(field)
+            by_column.setdefault(index, {})[field] = rooted
+        for index, own in by_column.items():
+            flags = nested.presence(f"c{index}", own.values())
+            query = f"SELECT {flags} AS flags FROM {self.table([index])} WHERE true IN flags"
+            found = np.zeros(len(own), np.bool_)
+            for batch in self.run(query, len(own)):
+                found |= np.asarray(batch[0].flatten(), np.bool_).reshape(-1, len(own)).any(axis=0)
+                if found.all():
+                    break
+            for field in compress(own, found):
+                self.add_nested(field)
 
     def _rooted(self, field: Nested) -> tuple[int, Nested]:
         """The field as a path from a column that is not nested itself."""
@@ -111,13 +122,19 @@ class Source:
                 for index, value in zip(flat, scan.values, strict=True)
             )
 
-        texts = (
-            f"{self._nested[i][1].text(f'c{self._nested[i][0]}')} AS c{i}"
-            if i in self._nested
-            else f"c{i}"
-            for i in columns
-        )
-        return f"(SELECT {', '.join(texts)} FROM {_union(parts, scan, select)})"
+        texts, rows = [], _union(parts, scan, select)
+        inside: dict[int, list[Nested]] = {}
+        for index in columns:
+            if index in self._nested:
+                outer, field = self._nested[index]
+                inside.setdefault(outer, []).append(field)
+                texts.append(f"in{outer}[{len(inside[outer])}] AS c{index}")
+            else:
+                texts.append(f"c{index}")
+        if inside:
+            lists = (f"{nested.texts(f'c{i}', fields)} AS in{i}" for i, fields in inside.items())
+            rows = f"(SELECT *, {', '.join(lists)} FROM {rows})"
+        return f"(SELECT {', '.join(texts)} FROM {rows})"
 
     def run(self, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
         return engine.read(self.connection, query, features)
@@ -145,8 +162,8 @@ class Source:
                 ]
                 for row in own
             ]
-        nested = self._nested.values()
-        return [[*row, *(field.value(row[index]) for index, field in nested)] for row in rows]
+        inside = self._nested.values()
+        return [[*row, *(field.value(row[index]) for index, field in inside)] for row in rows]
 
     def locate(self, records: Iterable[int]) -> dict[int, Place]:
         sought = sorted(set(records))

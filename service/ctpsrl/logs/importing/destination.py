@@ -24,6 +24,8 @@ class StoredUpload:
     digest: str
     parts: Sequence[str]
     meaning: Mapping[str, Any]
+    # Those that it had a column for.
+    features: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,11 @@ from ctpsrl.errors import Conflict
 from ctpsrl.logs.columns import meaning_of
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.importing.destination import StoredProblem, StoredUpload
+from ctpsrl.logs.importing.features import features_in
 from ctpsrl.logs.importing.names import former_dataset_name
 from ctpsrl.logs.importing.opening import OpenLog
 from ctpsrl.logs.options import Field
+from ctpsrl.problem import Definition
 
 
 @dataclass(frozen=True)
@@ -18,20 +20,24 @@ class History:
     """The earlier uploads that have a log's files.
 
     `repeated` is the log itself. `replaced` hold only decisions that it gives to the same datasets,
-    so they go when it is stored. `overlapping` would count beside it.
+    so they go when it is stored. `overlapping` would count beside it. `outdated` is the log
+    itself without some features that it has, and storing it withdraws that.
     """
 
     repeated: StoredUpload | None = None
     replaced: Sequence[StoredUpload] = ()
     overlapping: Sequence[StoredUpload] = ()
+    outdated: StoredUpload | None = None
 
     def decisions_in(self, dataset: str) -> int:
-        own = [*filter(None, [self.repeated]), *self.replaced]
+        own = [*filter(None, [self.repeated, self.outdated]), *self.replaced]
         return sum(upload.datasets.get(dataset, 0) for upload in own)
 
     def notes(self) -> Iterator[str]:
         if self.repeated:
             yield f"It is stored already, as upload {self.repeated.upload}, and counts once."
+        if self.outdated:
+            yield f"It replaces upload {self.outdated.upload}, which lacks some of its features."
         if grown := [upload for upload in self.replaced if upload.datasets]:
             yield f"It has all the lines of {_numbered(grown)}, which it replaces."
 
@@ -78,6 +84,15 @@ def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
         elif upload.datasets:
             overlapping.append(upload)
     return History(repeated, replaced, overlapping)
+
+
+def given_features(history: History, log: OpenLog, problem: Definition) -> History:
+    """A repeat is none if it has columns for features that were declared since."""
+    if earlier := history.repeated:
+        unread = [each for each in problem.features if each.name not in earlier.features]
+        if unread and features_in(log.unpacked, log.options, unread):
+            return replace(history, repeated=None, outdated=earlier)
+    return history
 
 
 def _decisions_read(meaning: Mapping[str, Any]) -> tuple[object, ...]:

@@ -23,6 +23,8 @@ FIELD_TITLES = {
     "dataset": "Dataset",
     "episode_position": "Position in episode",
 }
+# By the type that each states.
+FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
 
 
 class Spelling(NamedTuple):
@@ -54,6 +56,7 @@ SETTINGS = {
     "header_line": Spelling("--header-line", "Line of the column names"),
     "horizon": Spelling("--horizon", "Horizon"),
     "map": Spelling("--map", "Read as"),
+    "features": Spelling("--features", "Feature"),
 }
 
 # Quoted text is the user's own, and is matched only so as to be passed over.
@@ -93,6 +96,12 @@ def _control(name: str, value: str | None) -> tuple[str, str] | None:
     """What one does on a page, and to what."""
     if choice := CHOICES.get(name if value is None else f"{name}={value.lower()}"):
         return "choose", f"“{choice.label}”"
+    if name == "features" and value:
+        column, colon, kind = next(csv.reader([value]))[0].rpartition(":")
+        if not colon:
+            return "choose", f"“{FEATURE_TITLES['']}” for some columns"
+        target = "it" if column == "COLUMN" else repr(column)
+        return "choose", f"“{FEATURE_TITLES.get(kind, kind)}” for {target}"
     if name == "map" and value:
         field, _, column = value.partition(":")
         title = FIELD_TITLES.get(field, "Read as")

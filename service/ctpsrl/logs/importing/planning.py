@@ -10,11 +10,18 @@ from ctpsrl.declaration import require_room_for_datasets
 from ctpsrl.errors import Refusal
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
+from ctpsrl.logs.importing.features import about_fine_observations, add_features
 from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings
-from ctpsrl.logs.importing.history import History, history_of, joining, under_former_name
+from ctpsrl.logs.importing.history import (
+    History,
+    given_features,
+    history_of,
+    joining,
+    under_former_name,
+)
 from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
-from ctpsrl.logs.importing.proposal import extend_problem, propose_problem
+from ctpsrl.logs.importing.proposal import About, Logs, extend_problem, propose_problem
 from ctpsrl.logs.importing.summary import Summary, summarize
 from ctpsrl.logs.options import ReadOptions
 from ctpsrl.logs.parsing.reading import ParsedLog, read_log
@@ -81,13 +88,15 @@ def make_plan(
     new = [log for log, history in zip(logs, histories, strict=True) if not history.repeated]
     with progress("Looking at the logs"):
         problem = _problem_for(new, choices, before)
+        problem = add_features(problem, choices.stated.features, *_tables(logs))
 
     planned: list[PlannedLog] = []
     refusal = None
     try:
         for log, history in zip(logs, histories, strict=True):
             with about(log.files), progress(f"Checking {log.files.name}"):
-                each = _planned(log, history, problem, stored, choices.confounded, scratch)
+                own = given_features(history, log, problem)
+                each = _planned(log, own, problem, stored, choices.confounded, scratch)
                 names = {name for other in (*planned, each) for name in other.datasets}
                 require_room_for_datasets(len(names.union(stored.datasets if stored else ())))
             planned.append(each)
@@ -97,18 +106,21 @@ def make_plan(
             raise
         refusal = caught
     warnings = list(grouping_warnings([log.files for log in logs if log.is_named_by_file]))
+    if before is None:
+        decisions = sum(sum(each.datasets.values()) for each in planned)
+        warnings += about_fine_observations(problem, decisions)
     said = list(remarks(before, problem, choices.stated))
     return Plan(choices, stored, problem, said, planned, warnings, refusal)
+
+
+def _tables(logs: Sequence[OpenLog]) -> tuple[Logs, About]:
+    return [(log.unpacked, log.options) for log in logs], lambda index: about(logs[index].files)
 
 
 def _problem_for(
     logs: Sequence[OpenLog], choices: Choices, before: Definition | None
 ) -> Definition:
-    tables, stated = [(log.unpacked, log.options) for log in logs], choices.stated
-
-    def naming(index: int) -> AbstractContextManager[None]:
-        return about(logs[index].files)
-
+    (tables, naming), stated = _tables(logs), choices.stated
     if before is None:
         problem = propose_problem(
             tables,
@@ -193,7 +205,8 @@ def _store(planned: PlannedLog, confounded: bool | None, destination: Destinatio
         for name in planned.datasets:
             destination.put_dataset(name, confounded)
     # The receipt was written while the replaced uploads still counted.
-    news = [] if replaced else [w for w in outcome.warnings if w not in planned.summary.warnings]
+    is_foreseen = replaced or planned.history.outdated
+    news = [] if is_foreseen else [w for w in outcome.warnings if w not in planned.summary.warnings]
     return replace(outcome, warnings=news)
 
 

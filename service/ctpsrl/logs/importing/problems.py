@@ -1,13 +1,15 @@
 """The problem that logs go into: one proposed from them, or a stored one with their labels."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.logs.faults import listed
+from ctpsrl.logs.importing.features import Offered, described
 from ctpsrl.logs.importing.proposal import look_alikes
 from ctpsrl.logs.importing.summary import direction
-from ctpsrl.problem import Definition, Goal, Reward
+from ctpsrl.logs.options import feature_option
+from ctpsrl.problem import Definition, Feature, Goal, Reward
 
 _GROUPS_SHOWN = 5
 
@@ -19,6 +21,7 @@ class Stated:
     horizon: int | None = None
     reward: Reward | None = None
     goal: Goal | None = None
+    features: Offered = field(default_factory=dict)
 
     def require_as_in(self, name: str, problem: Definition) -> None:
         if self.horizon not in (None, problem.horizon) or self.reward not in (None, problem.reward):
@@ -59,6 +62,12 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
         ):
             if added := new[len(old) :]:
                 yield f"New {kind}: {listed(added)}."
+        if appended := after.features[len(before.features) :]:
+            yield (
+                f"New features: {described(appended)}. Lines that are stored lack them, until "
+                "their logs are imported again."
+            )
+            yield from _about_types(appended, stated)
         return
     assumption = (
         "The reward range is an assumption that the bounds rest on: they allow an action that was "
@@ -71,8 +80,18 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
             "can go further, give `reward=MIN..MAX`."
         )
     yield assumption
-    if len(after.observations) == 1:
+    yield from _about_types(after.features, stated)
+    if len(after.observations) == 1 and not after.features:
+        by_features = "give `features=COLUMN,COLUMN`, or " * (after.horizon == 1)
         yield (
-            "With one observation, all cases are treated alike. To tell them apart, "
+            f"With one observation, all cases are treated alike. To tell them apart, {by_features}"
             "give `map=observation:COLUMN` now: stored lines cannot be split later."
+        )
+
+
+def _about_types(new: Sequence[Feature], stated: Stated) -> Iterator[str]:
+    if numbers := [name for name, kind in new if kind == "number" and not stated.features[name]]:
+        yield (
+            f"Taken to be numbers, which cannot change later: {listed(numbers, 8)}. If a column's "
+            f"numbers are only codes, give {feature_option('COLUMN', 'category')}."
         )

@@ -9,6 +9,7 @@ from ctpsrl.logs.parsing.summary import ActionSummary
 from ctpsrl.problem import Definition, Goal
 
 ACTIONS_SHOWN = 12
+_FEATURES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,7 @@ def summarize(log: ParsedLog, problem: Definition) -> Summary:
     facts = [
         f"One line is {log.line_meaning}.",
         f"Read: {columns}.",
+        *_features(log),
         direction(problem.goal),
         _empty_rewards(log),
     ]
@@ -82,6 +84,17 @@ def mean_text(mean: float | None) -> str:
     if mean is None:
         return "unknown"
     return f"{mean:z.4g}" if abs(mean) < 1000 else f"{mean:,.1f}"
+
+
+def _features(log: ParsedLog) -> Iterator[str]:
+    told = []
+    for each in log.features[:_FEATURES_SHOWN]:
+        share = f"{each.missing:.0%}" if each.missing >= 0.01 else "under 1%"
+        gaps = f", missing on {share} of the lines" if each.missing else ""
+        told.append(f"{shown(each.name)} ({each.kind}{gaps})")
+    if told:
+        more = len(log.features) - len(told)
+        yield f"Features: {', '.join(told)}{f' and {more:,} more' if more else ''}."
 
 
 def _empty_rewards(log: ParsedLog) -> str:

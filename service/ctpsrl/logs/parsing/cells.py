@@ -144,7 +144,8 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
 
 
 def feature_text(indices: Sequence[int]) -> str:
-    return _bounded(f"coalesce({', '.join(f'c{index}' for index in indices)})")
+    cells = ", ".join(f"c{index}" for index in indices)
+    return _bounded(f"coalesce({cells})" if len(indices) > 1 else cells)
 
 
 def _bounded(text: str) -> str:

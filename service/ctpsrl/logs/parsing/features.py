@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.logs.faults import Faults, Rule
+from ctpsrl.logs.options import feature_option
 from ctpsrl.logs.parsing.categories import categories_of
 from ctpsrl.logs.parsing.cells import MISSING_NAMES, Batch, Cells
 from ctpsrl.logs.parsing.values import Decimals
@@ -18,12 +19,6 @@ from ctpsrl.problem import Feature
 _MISSING = pa.array(["", *MISSING_NAMES])
 _WITNESSES = 20
 
-_NOT_A_NUMBER = Rule(
-    "not_a_number",
-    "is not a finite number",
-    "The feature is a number: write it without units, and leave unknown ones empty. If the "
-    "column holds labels, create a problem in which it is a category.",
-)
 _LONG_CATEGORY = Rule(
     "category_too_long",
     f"is over the limit of {limits.LABEL_LENGTH} characters",
@@ -36,8 +31,8 @@ class FeatureReader:
 
     def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
         self._numbers = {
-            index: _Numbers(usual_mark)
-            for index, (_, kind) in enumerate(features)
+            index: _Numbers(name, usual_mark)
+            for index, (name, kind) in enumerate(features)
             if kind == "number"
         }
 
@@ -59,8 +54,13 @@ class _Numbers:
     """Measurements hardly repeat, so judging each distinct text is slow. Where Arrow can read them
     all, `Decimals` is shown only the few that tell which decimal mark the column uses."""
 
-    def __init__(self, usual_mark: str) -> None:
-        self.decimals = Decimals(usual_mark, unread=_NOT_A_NUMBER)
+    def __init__(self, name: str, usual_mark: str) -> None:
+        remedy = (
+            "Write numbers without units, and leave unknown ones empty. If the column holds "
+            f"labels, give {feature_option(name, 'category')} before the feature is declared."
+        )
+        rule = Rule("not_a_number", "is not a finite number", remedy)
+        self.decimals = Decimals(usual_mark, unread=rule)
         # Whether a number such as 1.234, whose point may mark thousands, is yet to be shown; and
         # one such as 1.5, whose point cannot.
         self._sought = {True, False}

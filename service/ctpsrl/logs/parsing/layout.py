@@ -1,6 +1,5 @@
 """Which columns of a log are read, and how its lines make up episodes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,6 +14,7 @@ from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.logs.parsing.cells import FieldReader
 from ctpsrl.logs.parsing.sample import Sample
 from ctpsrl.logs.parsing.times import Style, day_month_order, style_of
+from ctpsrl.problem import Feature
 
 FLAGS = (Field.TERMINATED, Field.TRUNCATED)
 # A line with one of these says all that there is to say of it, and may be anywhere in the file.
@@ -49,7 +49,7 @@ class Layout:
     clock: Clock | None = None
     warnings: list[str] = field(default_factory=list)
     # The columns of each of the problem's features, which may be none.
-    features: Sequence[tuple[int, ...]] = ()
+    features: dict[Feature, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -61,6 +61,7 @@ class Layout:
         layout = cls(
             source, Sample(source), indices, features=wanted.match_features(source.columns)
         )
+        layout._refuse_outcomes_as_features()
         if horizon == 1:
             return layout
         if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
@@ -79,7 +80,7 @@ class Layout:
     @cached_property
     def reader(self) -> FieldReader:
         time_value = self.clock.style.sql if self.clock else None
-        return FieldReader(self.source, self.indices, time_value, self.features)
+        return FieldReader(self.source, self.indices, time_value, list(self.features.values()))
 
     @property
     def has_episodes(self) -> bool:
@@ -111,7 +112,7 @@ class Layout:
     def unread(self) -> dict[int, str]:
         """By index, the names of the columns that no field or feature is read from."""
         read = {i for f, each in self.indices.items() if f in self.columns for i in each}
-        read.update(*self.features)
+        read.update(*self.features.values())
         names = enumerate(self.source.columns[:_COLUMNS_LOOKED_AT])
         return {index: name for index, name in names if index not in read and name}
 
@@ -128,6 +129,16 @@ class Layout:
             f"values are empty or no times. Lines are taken in the log's order. To see which "
             f"values, give {map_option(Field.TIME, self.clock.column)}."
         )
+
+    def _refuse_outcomes_as_features(self) -> None:
+        for outcome in (Field.ACTION, Field.REWARD, Field.REWARD_SUM):
+            for feature, columns in self.features.items():
+                if columns and self.indices.get(outcome) == columns[:1]:
+                    raise Invalid(
+                        "invalid_mapping",
+                        f"The column {shown(feature.name)} is both the {outcome} and a feature. "
+                        "A feature must be known before the decision.",
+                    )
 
     def _warning(self, warning: str) -> "Layout":
         return replace(self, warnings=[*self.warnings, warning])

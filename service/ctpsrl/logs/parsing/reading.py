@@ -20,6 +20,7 @@ from ctpsrl.logs.formats.unpacking import Log
 from ctpsrl.logs.options import Field, ReadOptions
 from ctpsrl.logs.parsing import doubts, warnings
 from ctpsrl.logs.parsing.episodes import Linker, with_linked_lines
+from ctpsrl.logs.parsing.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.logs.parsing.joining import Join, RewardLog
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import Lines
@@ -54,6 +55,9 @@ class ParsedLog:
     # The decisions with no reward in the log, and what they were given. None left them unknown.
     empty_rewards: int
     missing_reward: float | None
+    features: list[FeatureSummary]
+    # Whose labels and features the counts and chunks have, by index.
+    problem: Definition
 
 
 def read_log(log: Log, problem: Definition, options: ReadOptions, scratch: Path) -> ParsedLog:
@@ -86,7 +90,8 @@ def _collect(
 ) -> ParsedLog:
     decoder, layout, problem = linker.decoder, linker.layout, linker.decoder.problem
     join = Join(linker, rewards, problem.horizon > 1) if rewards else None
-    collector = _Collector(problem, options.missing_reward, Path(mkdtemp(dir=scratch)))
+    checks = FeatureChecks(layout)
+    collector = _Collector(problem, options.missing_reward, checks, Path(mkdtemp(dir=scratch)))
     collector.take(join or linker)
     totals = collector.totals()
     if not totals["rows"]:
@@ -105,14 +110,28 @@ def _collect(
         *(join.warnings if join else ()),
         *warnings.about_rewards(totals, problem),
         *warnings.about_episodes(totals, linker, options),
+        *checks.warnings(),
     ]
     empty = totals["unknown_rewards"] + totals["filled"]
     meaning = line_meaning(linker)
-    return ParsedLog(totals["rows"], told, parts, meaning, columns, empty, options.missing_reward)
+    return ParsedLog(
+        totals["rows"],
+        told,
+        parts,
+        meaning,
+        columns,
+        empty,
+        options.missing_reward,
+        checks.summaries(),
+        problem,
+    )
 
 
 class _Collector:
-    def __init__(self, problem: Definition, missing_reward: float | None, folder: Path) -> None:
+    def __init__(
+        self, problem: Definition, missing_reward: float | None, checks: FeatureChecks, folder: Path
+    ) -> None:
+        self._checks = checks
         self._problem = problem
         self._missing_reward = missing_reward
         self._folder = folder
@@ -141,6 +160,7 @@ class _Collector:
             empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum)
             self._totals["filled"] += lines.decisions(empty)
             lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
+        self._checks.add(lines)
         for dataset, own in _by_dataset(lines):
             if dataset not in self._tallies:
                 self._tallies[dataset] = Tally(self._problem.shape)

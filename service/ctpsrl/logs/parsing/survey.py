@@ -14,7 +14,7 @@ from ctpsrl.logs.parsing import values
 from ctpsrl.logs.parsing.cells import Batch, Cells
 from ctpsrl.logs.parsing.doubts import Aggregate, aggregate_in
 from ctpsrl.logs.parsing.layout import Layout
-from ctpsrl.problem import UNPRINTABLE, Reward
+from ctpsrl.problem import FEATURES_REMEDY, UNPRINTABLE, Reward
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
@@ -188,9 +188,12 @@ class Survey:
         cells.blame(self._faults, _UNFIT_LABEL, np.array(unfit, np.bool_))
         labels.update(filter(None, texts))
         if len(labels) > limit:
+            remedy = "Map another column, or group its values into fewer."
+            if labels is self._labelled.observations:
+                remedy += f" {FEATURES_REMEDY}"
             raise OverLimit(
                 f"The column {shown(cells.column)} has more than the limit of {limit:,} labels. "
-                "Map another column, or group its values into fewer."
+                + remedy
             )
 
 

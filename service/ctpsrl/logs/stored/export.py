@@ -35,7 +35,7 @@ def export_lines(
 ) -> Path:
     """One file in `scratch` that imports again to the same counts."""
     joined = scratch / "lines.parquet"
-    with engine.connect(scratch) as connection:
+    with engine.connect(scratch, features=len(problem.features)) as connection:
         _join(chunks, problem, joined)
         if format == Format.PARQUET:
             return joined

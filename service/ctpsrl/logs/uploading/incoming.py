@@ -9,6 +9,7 @@ from ctpsrl.declaration import require_room_for_datasets
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted, meaning_of
 from ctpsrl.logs.digests import counts_digest, digest_of
+from ctpsrl.logs.faults import listed
 from ctpsrl.logs.formats.unpacking import Log, unpack
 from ctpsrl.logs.importing.summary import summarize
 from ctpsrl.logs.options import ReadOptions
@@ -40,23 +41,47 @@ class Incoming:
         self._is_events = options.format in EVENT_FORMATS
         self._digest, self._meaning = digest_of(unpacked, options, scratch), meaning_of(options)
 
-    def repeated(self, stored: StoredUploads) -> Receipt | None:
-        """The receipt of the upload that this one repeats."""
+    def _earlier(self, stored: StoredUploads) -> UploadRecord | None:
         earlier = None
         if self._key is not None:
             earlier = stored.with_key(self._key)
         elif not self._is_events:
             same = stored.with_digests([self._digest.whole])
             earlier = next((each for each in same if each.meaning == self._meaning), None)
-        if earlier is None:
-            return None
-        if (earlier.digest, earlier.meaning) != (self._digest.whole, self._meaning):
+        if earlier and (earlier.digest, earlier.meaning) != (self._digest.whole, self._meaning):
             raise Invalid(
                 "idempotency_key_reused",
                 f"Upload {earlier.id} has this Idempotency-Key with another body or other "
                 "options. Use a new key, or withdraw that upload.",
             )
+        return earlier
+
+    def _gained(self, earlier: UploadRecord, log: ParsedLog | None) -> list[str]:
+        """The features that the log has, or unread may have, and its earlier upload lacks."""
+        names = [each.name for each in (log.features if log else self._problem.features)]
+        kept = set(earlier.features)
+        return [name for name in names if name not in kept]
+
+    def outdated(self, stored: StoredUploads, log: ParsedLog) -> UploadRecord | None:
+        """The same log, stored before some of its features were declared. This one takes its
+        place and its key. A retry under a key changes nothing, and so replaces nothing."""
+        earlier = self._earlier(stored) if self._key is None and log.features else None
+        return earlier if earlier and self._gained(earlier, log) else None
+
+    def repeated(self, stored: StoredUploads, log: ParsedLog | None = None) -> Receipt | None:
+        """The receipt of the upload that this one repeats. Without the `log` as it was read, None
+        may also mean that only reading it can tell."""
+        if (earlier := self._earlier(stored)) is None:
+            return None
+        gained = self._gained(earlier, log)
+        if gained and (log is None or self._key is None):
+            return None
         [warnings] = warnings_of(stored, [earlier])
+        if gained:
+            warnings.append(
+                f"Upload {earlier.id} was stored before {listed(gained, 5)} became a feature, and "
+                "lacks that. To add it, withdraw the upload and send the log again."
+            )
         remaining = stored.rows_by_dataset([earlier.id])[earlier.id]
         warnings += [
             f"This upload's lines for {name!r} were deleted with that dataset. To bring them "
@@ -71,11 +96,13 @@ class Incoming:
     ) -> tuple[UploadRecord, DryRun]:
         """What to keep of the log and what to answer, each still without a number."""
         summary = LogSummary(**vars(summarize(log, self._problem)))
+        features = [each.name for each in log.features]
         record = UploadRecord(
             id=UNNUMBERED,
             idempotency_key=self._key,
             digest=self._digest.whole,
-            options=self._meaning | found_in(self._digest.parts, counts_digest(log), summary),
+            options=self._meaning
+            | found_in(self._digest.parts, counts_digest(log), summary, features),
             format=self._format.value,
             rows=log.rows,
             warnings=log.warnings,
@@ -83,13 +110,17 @@ class Incoming:
             created_at=0.0,
             file=file and _shown(file),
         )
-        [warnings] = warnings_of(stored, [record])
+        outdated = self.outdated(stored, log)
+        [warnings] = warnings_of(stored, [record], outdated.id if outdated else None)
+        if outdated:
+            gained = listed(self._gained(outdated, log), 5)
+            warnings.append(f"This replaces upload {outdated.id}, the same log without {gained}.")
         return record, DryRun(log.rows, False, warnings, replace(summary, warnings=warnings))
 
     def dry_run(self, stored: StoredUploads, log: ParsedLog) -> Receipt | DryRun:
         """A duplicate has its receipt."""
         record, answer = self.described(stored, log)
-        if repeated := self.repeated(stored):
+        if repeated := self.repeated(stored, log):
             return replace(repeated, summary=replace(answer.summary, warnings=repeated.warnings))
         require_room_for_datasets(len({*stored.dataset_names(), *record.dataset_names}))
         return answer

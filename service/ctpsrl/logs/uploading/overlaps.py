@@ -31,12 +31,15 @@ def views_of(stored: StoredUploads, uploads: Sequence[UploadRecord]) -> list[Upl
             upload.digest,
             upload.parts,
             upload.meaning,
+            upload.features,
         )
         for upload, warnings in zip(uploads, warnings_of(stored, uploads), strict=True)
     ]
 
 
-def warnings_of(stored: StoredUploads, uploads: Sequence[UploadRecord]) -> list[list[str]]:
+def warnings_of(
+    stored: StoredUploads, uploads: Sequence[UploadRecord], replaced: int | None = None
+) -> list[list[str]]:
     """All the warnings of each of one problem's `uploads`, which are in the order of their ids."""
     if not uploads:
         return []
@@ -44,6 +47,7 @@ def warnings_of(stored: StoredUploads, uploads: Sequence[UploadRecord]) -> list[
     others = stored.with_digests(sought)
     if any(upload.rows > 1 for upload in uploads):
         others += stored.latest(_RECENT_UPLOADS, uploads[0].id)
+    others = [upload for upload in others if upload.id != replaced]
     first_with: dict[str, int] = {}
     for upload in sorted([*others, *uploads], key=lambda upload: upload.id):
         for digest in (upload.digest, *upload.parts, *_likenesses(upload)):

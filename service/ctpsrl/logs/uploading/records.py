@@ -51,7 +51,8 @@ class DryRun:
 @dataclass(frozen=True)
 class UploadView:
     """`datasets` holds the rows that the upload gave to each. `digest` is of its bytes, `parts`
-    are those of its files if it had several, and `options` are what it was read by."""
+    are those of its files if it had several, `options` are what it was read by, and `features`
+    are those that it had a column for."""
 
     upload: int
     rows: int
@@ -64,13 +65,17 @@ class UploadView:
     digest: str
     parts: list[str]
     options: dict[str, Any]
+    features: list[str]
 
 
-def found_in(parts: list[str], counts_digest: str, summary: LogSummary) -> dict[str, Any]:
+def found_in(
+    parts: list[str], counts_digest: str, summary: LogSummary, features: list[str]
+) -> dict[str, Any]:
     """What a record's `options` hold besides those that the log was read by."""
     is_brief = sum(len(each.actions) for each in summary.datasets) <= _ACTIONS_IN_A_KEPT_SUMMARY
     kept = _SUMMARY.dump_python(summary, exclude={"warnings"}) if is_brief else None
-    return {"parts": parts, "counts": counts_digest, "summary": kept}
+    found = {"parts": parts, "counts": counts_digest, "summary": kept}
+    return found | {"features": features} if features else found
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class UploadRecord:
     @property
     def meaning(self) -> dict[str, Any]:
         """The options that the log was read by."""
-        found = ("parts", "counts", "summary")
+        found = ("parts", "counts", "summary", "features")
         return {name: value for name, value in self.options.items() if name not in found}
 
     @property
@@ -97,6 +102,12 @@ class UploadRecord:
         """The digest of each file, if the log had several."""
         parts: list[str] = self.options.get("parts", [])
         return parts
+
+    @property
+    def features(self) -> list[str]:
+        """Those that the log had a column for, of the features that were declared then."""
+        features: list[str] = self.options.get("features", [])
+        return features
 
     @property
     def counts_digest(self) -> str | None:

@@ -41,7 +41,9 @@ class DatabaseDestination:
             while rows := upload_store.listed(connection, head.id, after, _UPLOADS_A_QUERY, None):
                 given = upload_store.rows_by_dataset(connection, [row.id for row in rows])
                 earlier += (
-                    StoredUpload(row.id, given[row.id], row.digest, row.parts, row.meaning)
+                    StoredUpload(
+                        row.id, given[row.id], row.digest, row.parts, row.meaning, row.features
+                    )
                     for row in map(uploads.record_of, rows)
                 )
                 after = rows[-1].id
@@ -50,7 +52,9 @@ class DatabaseDestination:
 
     def put_problem(self, problem: Definition) -> None:
         labels = list(problem.observations), list(problem.actions)
-        change = ProblemChange(*labels, problem.horizon, problem.reward, problem.goal)
+        change = ProblemChange(
+            *labels, problem.horizon, problem.reward, problem.goal, dict(problem.features)
+        )
         problems.put_problem(self.context, self.problem, change)
 
     def put_dataset(self, name: str, confounded: bool) -> None:

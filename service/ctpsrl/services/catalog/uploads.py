@@ -44,9 +44,13 @@ def ingest(
     with context.database.read() as connection:
         if repeated := incoming.repeated(_InDatabase(connection, head)):
             return repeated
-    parsed = parsed or incoming.read()
+    if parsed is None or parsed.problem != definition:
+        parsed = incoming.read()
     with context.database.read() as connection:
-        record, answer = incoming.described(_InDatabase(connection, head), parsed, file)
+        stored = _InDatabase(connection, head)
+        if definition.features and (repeated := incoming.repeated(stored, parsed)):
+            return repeated
+        record, answer = incoming.described(stored, parsed, file)
     return _Storing(context, head, incoming, record, parsed).store(answer)
 
 
@@ -145,15 +149,24 @@ class _Storing:
         problem_store.lock_same(connection, self.head.name, self.head.id)
         _require_alive(connection, upload_id)
         # Again, under the lock: a retry may have overtaken its original.
-        if repeated := self.incoming.repeated(_InDatabase(connection, self.head)):
+        stored, key = _InDatabase(connection, self.head), self.record.idempotency_key
+        if repeated := self.incoming.repeated(stored, self.log):
             upload_store.withdraw(connection, upload_id, "staged")
             return repeated
+        if outdated := self.incoming.outdated(stored, self.log):
+            _withdraw(connection, outdated.id)
+            key = outdated.idempotency_key
         datasets = ensure_datasets(connection, self.head.id, self.record.dataset_names)
         for part, part_id in zip(self.log.parts, part_ids, strict=True):
             dataset_store.attach(connection, datasets[part.dataset], part_id, part.rows)
-        upload_store.publish(connection, upload_id, self.record.idempotency_key)
+        upload_store.publish(connection, upload_id, key)
         problem_store.revise(connection, self.head.id)
         return None
+
+
+def _withdraw(connection: sa.Connection, upload_id: int) -> None:
+    upload_store.withdraw(connection, upload_id, "stored")
+    dataset_store.detach_upload(connection, upload_id)
 
 
 def _require_alive(connection: sa.Connection, upload_id: int) -> None:
@@ -180,8 +193,7 @@ def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:
         if upload_store.find(connection, head.id, id=upload_id) is None:
             detail = f"There is no upload {upload_id} here. GET .../uploads lists them."
             raise NotFound("upload_not_found", detail)
-        upload_store.withdraw(connection, upload_id, "stored")
-        dataset_store.detach_upload(connection, upload_id)
+        _withdraw(connection, upload_id)
         problem_store.revise(connection, head.id)
 
     context.database.write(work)
