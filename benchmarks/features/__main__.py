@@ -15,7 +15,7 @@ from benchmarks.measuring import print_header, print_row
 
 def ours(name: str, log: str, seed: int) -> int:
     task = make_task(name, log, seed)
-    return wrong_choices(task, lambda task: Ours(task.actions, task.log, task.seed))
+    return wrong_choices(task, lambda task: Ours(task.actions, task.cases, task.log, task.seed))
 
 
 def best_variant(rival: str, name: str, log: str, options: argparse.Namespace) -> tuple[float, str]:

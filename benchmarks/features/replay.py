@@ -4,13 +4,14 @@ The actions were drawn evenly at random, so the lines that count are a fair run 
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from benchmarks.features.ours import Ours, OursWithoutFeatures
+from benchmarks.features.ours import Ours
 from benchmarks.features.tasks import Player
 from benchmarks.measuring import print_header, print_row
 from ctpsrl.learning.features.cases import Cases, Lines
@@ -24,9 +25,9 @@ def replay(player: Player, lines: Lines) -> float:
     """The mean reward of the lines that count."""
     rewards = []
     for batch in lines.pieces(BATCH):
-        counted = batch[player.choose(batch.cases) == batch.actions]
-        player.learn(counted)
-        rewards.append(counted.rewards)
+        counts = player.choose(batch.cases) == batch.actions
+        player.learn(replace(batch, rewards=np.where(counts, batch.rewards, np.nan)))
+        rewards.append(batch.rewards[counts])
     return float(np.concatenate(rewards).mean())
 
 
@@ -50,8 +51,9 @@ def main() -> None:
         lines, means = Lines.of(cases, actions, table[reward] / highest), []
         for seed in range(options.orders):
             shuffled = lines[np.random.default_rng(seed).permutation(len(lines))]
-            players = OursWithoutFeatures(len(names), is_range, seed), Ours(len(names), None, seed)
-            means.append([highest * replay(player, shuffled) for player in players])
+            runs = replace(shuffled, cases=shuffled.cases.resized(0, 0)), shuffled
+            players = (Ours(len(names), run.cases, None, seed, is_range) for run in runs)
+            means.append([highest * mean for mean in map(replay, players, runs)])
         plain, featured = np.transpose(means)
         fixed = table[reward].mean(), table.groupby(options.action)[reward].mean().max()
         figures = map(with_error, (plain, featured, featured - plain))

@@ -31,10 +31,14 @@ def choose(domain: Domain, names: Iterable[str] | None = None) -> dict[str, Sett
     known = contenders(domain)
     if names is None:
         return {name: known[name] for name in (*PAPER_AGENTS, "default") if name in known}
+    return named(domain.name, known, names)
+
+
+def named(domain: str, known: dict[str, Settings], names: Iterable[str]) -> dict[str, Settings]:
     spellings = {name.casefold(): name for name in known}
     chosen = {}
     for typed in names:
         if (name := spellings.get(typed.strip().casefold())) is None:
-            raise CtpsrlError(f"{domain.name} has no agent {typed!r}. It has {', '.join(known)}.")
+            raise CtpsrlError(f"{domain} has no agent {typed!r}. It has {', '.join(known)}.")
         chosen[name] = known[name]
     return chosen

@@ -5,13 +5,19 @@ import shlex
 
 from ctpsrl.problem import Definition
 
+_FEATURES_SHOWN = 5
+
 
 def first_calls(agent_url: str, problem: Definition, *, needs_key: bool) -> str:
     """One decision and its outcome. Labels are quoted, so they stay text in a shell."""
     episode = {"episode": "visit-1", "step": 0}
     outcome = {**episode, "reward": problem.reward.high, "terminated": True}
+    question: dict[str, object] = {**episode, "observation": problem.observations[0]}
+    if problem.features:
+        shown = problem.features[:_FEATURES_SHOWN]
+        question["features"] = {name: 1 if kind == "number" else "a" for name, kind in shown}
     bodies = {
-        "decisions": {**episode, "observation": problem.observations[0]},
+        "decisions": question,
         "transitions": [outcome],
     }
     headers = ["-H 'Content-Type: application/json'"]

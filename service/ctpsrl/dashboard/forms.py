@@ -1,6 +1,7 @@
 """What people type, turned into the API's own request bodies so that the same checks apply."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -10,8 +11,8 @@ from ctpsrl import limits
 from ctpsrl.declaration import ProblemChange
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
-from ctpsrl.problem import NAME_PATTERN, Goal
-from ctpsrl.schemas import ProblemIn, invalid_request
+from ctpsrl.problem import NAME_PATTERN, Definition, Goal
+from ctpsrl.schemas import OddsIn, ProblemIn, invalid_request
 
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
 
@@ -70,6 +71,19 @@ def missing_reward_in(form: QueryParams) -> float | None:
         detail = f"What an empty reward means must be within ±{limits.REWARD_MAGNITUDE:g}."
         raise Invalid("invalid_request", detail)
     return number
+
+
+def case_in(problem: Definition, observation: str, fields: Mapping[str, str]) -> OddsIn:
+    kinds = dict(problem.features)
+    features: dict[str, str | float | None] = {
+        name: _number(text, f"The feature {name!r}") if kinds[name] == "number" else text
+        for name, text in fields.items()
+        if text.strip()
+    }
+    try:
+        return OddsIn(observation=observation, features=features, allowed=None)
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None
 
 
 def problem_in(form: QueryParams) -> ProblemChange:

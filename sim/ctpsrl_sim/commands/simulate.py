@@ -1,14 +1,22 @@
 """`ctpsrl simulate`"""
 
 import re
+from functools import partial
 from typing import Annotated
 
 import typer
 
+from ctpsrl_sim import offers
 from ctpsrl_sim.commands import options
-from ctpsrl_sim.commands.running import run_with_progress, stopping_tidily, table, terminal
+from ctpsrl_sim.commands.running import (
+    progress_bar,
+    run_with_progress,
+    stopping_tidily,
+    table,
+    terminal,
+)
 from ctpsrl_sim.connection import connect
-from ctpsrl_sim.contenders import DEFAULT_AGENTS, PAPER_AGENTS, choose
+from ctpsrl_sim.contenders import DEFAULT_AGENTS, PAPER_AGENTS, choose, named
 from ctpsrl_sim.domains import DOMAINS, load_domain
 from ctpsrl_sim.plots import plot_regret
 from ctpsrl_sim.results import Estimate, cumulative_regret, write_runs
@@ -17,7 +25,8 @@ DomainName = Annotated[
     str,
     typer.Argument(
         metavar="DOMAIN",
-        help=f"{', '.join(DOMAINS)}, or a Gymnasium id with a transition table: FrozenLake-v1.",
+        help=f"{', '.join(DOMAINS)}, {offers.NAME}, or a Gymnasium id with a transition table: "
+        "FrozenLake-v1.",
     ),
 ]
 Agents = Annotated[
@@ -45,15 +54,24 @@ def simulate(
     url: options.Url = None,
 ) -> None:
     """Run agents on one simulated domain, over HTTP, and save their regret."""
-    chosen = load_domain(domain, first_seed)
     names = [name for listed in agents for name in listed.split(",")] if agents else None
-    settings = choose(chosen, names)
-    episodes = episodes or chosen.episodes
-    stem = re.sub(r"[^\w.-]+", "-", chosen.name)
+    chosen = None if domain.strip().lower() == offers.NAME else load_domain(domain, first_seed)
+    if chosen is None:
+        title, optimum, episodes = offers.NAME, offers.OPTIMUM, episodes or offers.EPISODES
+        settings = named(title, offers.AGENTS, names or offers.AGENTS)
+    else:
+        title, optimum, episodes = chosen.name, chosen.solution.optimum, episodes or chosen.episodes
+        settings = choose(chosen, names)
+    stem = re.sub(r"[^\w.-]+", "-", title)
     csv, picture = options.result_files(out, f"{stem}.csv", f"{stem}.png")
     with stopping_tidily(), connect(url) as client:
         each_seed = range(first_seed, first_seed + seeds)
-        runs = run_with_progress(client, chosen, settings, episodes, each_seed)
+        if chosen is None:
+            with progress_bar(title, len(settings) * episodes * seeds) as advance:
+                play = partial(offers.play, client, settings, episodes, on_episode=advance)
+                runs = [run for seed in each_seed for run in play(seed)]
+        else:
+            runs = run_with_progress(client, chosen, settings, episodes, each_seed)
     curves = cumulative_regret(runs)
     summary = table("Agent", "Datasets", f"Regret after {episodes:,} episodes")
     for name, regret in curves.items():
@@ -62,8 +80,8 @@ def simulate(
     console = terminal()
     console.print(summary)
     basis = f"Mean ± standard error over {seeds} seeds." if seeds > 1 else "One seed."
-    console.print(f"\n{basis} The best policy earns {chosen.solution.optimum:.4g} an episode.")
+    console.print(f"\n{basis} The best policy earns {optimum:.4g} an episode.")
     with options.writing_to(out):
-        write_runs(csv, {chosen.name: runs})
-        plot_regret(picture, {chosen.name: curves})
+        write_runs(csv, {title: runs})
+        plot_regret(picture, {title: curves})
     console.print(f"Saved {csv} and {picture}", soft_wrap=True)

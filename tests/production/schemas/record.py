@@ -81,6 +81,22 @@ def add_prices(http):
             return
 
 
+def add_offers(http):
+    """Features, in a log, in a stored model, and in decisions that its sums hold and lack."""
+    features = {"age": "number", "country": "category"}
+    problem = ProblemCalls.declare(http, "offers", observations=["new"], features=features)
+    actions = ok(problem.get())["actions"]
+    case = [{"age": 20 + n, "country": ["FR", "déjà vu", None][n % 3]} for n in range(40)]
+    logged = [{"action": actions[n % 2], "reward": int(n % 3 == 0), **case[n]} for n in range(12)]
+    ok(problem.upload("staff", logged))
+    agent = problem.agent(seed=7)
+    for n in range(36):
+        eventually(lambda: not ok(agent.get())["fitting"])
+        agent.act(f"e{n}", features=case[n])
+        agent.tell(f"e{n}", reward=n % 2)
+    agent.act("waiting", features=case[-1])
+
+
 def answers(http):
     """What was stored, by the path that reads it."""
     found = {}
@@ -121,6 +137,7 @@ def record(url, cluster, target):
             database.write(add_keys)
         add_visits(http)
         add_prices(http)
+        add_offers(http)
         read = answers(http)
         empty = [t.name for t in tables.metadata.sorted_tables if not select(url, sa.select(t))]
         assert not empty, f"Give these tables a row: {empty}"

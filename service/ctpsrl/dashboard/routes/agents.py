@@ -1,6 +1,7 @@
 """What an agent is doing, and the switch to safe mode."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -14,6 +15,7 @@ from ctpsrl.dashboard.forms import choice_in, name_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.dashboard.trying import try_case
 from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
 from ctpsrl.services.agents import audit, managing
@@ -95,6 +97,24 @@ def agent_page(
     """With `observation`, that one alone, and `page` is of its actions."""
     view = managing.get_agent(context, problem, agent)
     history = agent_history(context, problem, agent)
+    definition = problems.problem_definition(context, problem)[1]
+    url = f"{request.base_url}v1/problems/{problem}/agents/{agent}"
+    trail = audit.Trail(problem, agent, newest_first=True)
+    decisions = audit.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    page_with = partial(
+        render,
+        request,
+        "agent.html",
+        problem=problem,
+        agent=view,
+        stretches=history.stretches,
+        decisions=decisions,
+        first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
+    )
+    if definition.features:
+        trial = try_case(context, problem, agent, definition, request.query_params, decisions)
+        return page_with(definition=definition, trial=trial)
+
     consulted = answers.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = answers.findings_at(context, consulted, step).facts, consulted.problem
     names = definition.observations
@@ -115,20 +135,11 @@ def agent_page(
         drawing = _Drawing(facts, {(row.observation, row.action) for row in view.released})
         own_page = None if observation is None else page
         figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
-    url = f"{request.base_url}v1/problems/{problem}/agents/{agent}"
-    trail = audit.Trail(problem, agent, newest_first=True)
-    return render(
-        request,
-        "agent.html",
-        problem=problem,
+    return page_with(
         definition=definition,
-        agent=view,
-        stretches=history.stretches,
         step=step,
         listing=listing,
         figures=figures,
         draws=draws,
         thorough=thorough,
-        decisions=audit.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items,
-        first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
     )

@@ -1,0 +1,59 @@
+"""What the page of an agent with features adds: what it has learned, and a case to try."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ctpsrl.agent.case_odds import Explanation
+from ctpsrl.agent.odds import ActionOdds
+from ctpsrl.agent.trail import AuditEntry
+from ctpsrl.dashboard.forms import case_in
+from ctpsrl.errors import Invalid
+from ctpsrl.problem import Definition
+from ctpsrl.services.agents import managing
+from ctpsrl.services.context import Context
+
+_FIELDS_SHOWN = 30
+_ACTIONS_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`fields` are the form's texts by feature. It has the likeliest `actions`, or a `fault`."""
+
+    explanation: Explanation
+    observation: str
+    fields: dict[str, str]
+    actions: list[ActionOdds]
+    fault: str | None = None
+
+
+def try_case(
+    context: Context,
+    problem: str,
+    agent: str,
+    definition: Definition,
+    query: Mapping[str, str],
+    recent: Sequence[AuditEntry],
+) -> Trial:
+    """The case in the `query`, or else that of the latest decision."""
+    explanation = managing.explain_agent(context, problem, agent)
+    declared = set(definition.feature_names)
+    shown = [name for name, _ in explanation.importances if name in declared][:_FIELDS_SHOWN]
+    names = [name for name in definition.feature_names if name in shown]
+    if "try" in query or not recent:
+        observation = query.get("observation") or definition.observations[0]
+        fields = {name: query.get(f"f.{name}", "") for name in names}
+    else:
+        observation, latest = recent[0].observation, recent[0].features or {}
+        fields = {name: _text(latest.get(name, "")) for name in names}
+    try:
+        odds = managing.get_odds(context, problem, agent, case_in(definition, observation, fields))
+    except Invalid as fault:
+        return Trial(explanation, observation, fields, [], fault.detail)
+    sign = definition.shape.sign
+    likeliest = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
+    return Trial(explanation, observation, fields, likeliest[:_ACTIONS_SHOWN])
+
+
+def _text(value: str | float) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")
