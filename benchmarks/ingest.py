@@ -7,10 +7,10 @@ caller asks it for a decision every 20 ms throughout. Times are medians of alter
 
 import argparse
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -31,6 +31,16 @@ _LINE = f"""'segment-' || hash(i, 1) % {OBSERVATIONS} AS observation,
     'offer-' || hash(i, 2) % {ACTIONS} AS action, hash(i, 3) % 2 AS reward"""
 _STEP = f"'visit-' || i // {HORIZON} AS episode, i % {HORIZON} AS step, {_LINE}"
 
+FEATURES = {f"x{n}": "number" if n < 15 else "category" for n in range(20)}
+_FEATURE_VALUES = ", ".join(
+    f"hash(i * 100 + {n}) % 1000000 / 100 AS {name}"
+    if kind == "number"
+    else f"'kind-' || hash(i * 100 + {n}) % 20 AS {name}"
+    for n, (name, kind) in enumerate(FEATURES.items())
+)
+
+# Grouping alone would leave the features unread.
+READ_ALL = "SELECT action, count(*), max(COLUMNS(*)) FROM read_csv($file) GROUP BY ALL"
 GROUP = "SELECT observation, action, reward, count(*) FROM read_csv($file) GROUP BY ALL"
 LINK_AND_GROUP = """SELECT observation, action, following, count(*), sum(reward) FROM (
     SELECT *, lead(observation) OVER (PARTITION BY episode ORDER BY step) AS following
@@ -42,6 +52,7 @@ class Log:
     name: str
     horizon: int
     query: str
+    features: Mapping[str, str] = field(default_factory=dict)
 
 
 LOGS = (
@@ -51,6 +62,12 @@ LOGS = (
         "Episodes, shuffled",
         HORIZON,
         f"SELECT {_STEP} FROM range($lines) AS t(i) ORDER BY hash(i)",
+    ),
+    Log(
+        f"Single decisions with {len(FEATURES)} features",
+        1,
+        f"SELECT {_LINE}, {_FEATURE_VALUES} FROM range($lines) AS t(i)",
+        FEATURES,
     ),
 )
 
@@ -79,12 +96,15 @@ def run_bare(query: str, file: Path) -> None:
         connection.execute(query, {"file": str(file)}).fetchall()
 
 
-def declare(http: httpx.Client, problem: str, horizon: int) -> None:
+def declare(
+    http: httpx.Client, problem: str, horizon: int, features: Mapping[str, str] | None = None
+) -> None:
     definition = {
         "observations": [f"segment-{n}" for n in range(OBSERVATIONS)],
         "actions": [f"offer-{n}" for n in range(ACTIONS)],
         "horizon": horizon,
         "reward": {"values": [0, 1]},
+        "features": features,
     }
     http.put(f"/v1/problems/{problem}", json=definition).raise_for_status()
 
@@ -144,12 +164,12 @@ def measure(log: Log, lines: int, runs: int, folder: Path) -> list[str]:
         connection.sql(log.query, params={"lines": lines}).write_csv(str(file))
     bare, linked, stored, busy = [], [], [], []
     with Server(f"sqlite:///{folder / 'ctpsrl.db'}") as server, server.client() as http:
-        declare(http, "logged", log.horizon)
+        declare(http, "logged", log.horizon, log.features)
         declare(http, "live", 1)
         http.put("/v1/problems/live/agents/a", json={}).raise_for_status()
         idle = [seconds(partial(decide, http)) for _ in range(50)]
         for run in range(runs):
-            bare.append(seconds(partial(run_bare, GROUP, file)))
+            bare.append(seconds(partial(run_bare, READ_ALL if log.features else GROUP, file)))
             if log.horizon > 1:
                 linked.append(seconds(partial(run_bare, LINK_AND_GROUP, file)))
             with deciding(server, busy):
