@@ -14,18 +14,21 @@ import numpy as np
 
 from benchmarks.measuring import ENGINES, new_database, print_header, print_row
 from benchmarks.serving.load import KEY, Result, Traffic, bare_server, drive, new_prefix
-from ctpsrl_client import Agent, Client, Sync
+from ctpsrl_client import Agent, Client, Problem, Sync
 from ctpsrl_sim.domains import FIRST, load_domain
 from ctpsrl_sim.staging import store_logs
-from tests.support import Server
+from tests.support import Server, eventually
 
-OBSERVATIONS, ACTIONS, BATCH = 100, 10, 10_000
+OBSERVATIONS, ACTIONS, FEATURES, BATCH = 100, 10, 20, 10_000
 DECISIONS = Traffic("decisions", "offers", OBSERVATIONS)
 TRANSITIONS = DECISIONS._replace(kind="transitions")
+WITH_FEATURES = Traffic("decisions", "cases", 1, features=FEATURES)
 SCENARIOS = {
     "Decisions": DECISIONS,
     "Transitions": TRANSITIONS,
     "Each decision, then its reward": DECISIONS._replace(kind="episodes"),
+    "Decisions with 20 features": WITH_FEATURES,
+    "Each of those, then its reward": WITH_FEATURES._replace(kind="episodes"),
     "Gridworld episodes of 11 requests": Traffic("episodes", "grid", 24, horizon=10, reward=4),
     "Decisions, one connection": DECISIONS._replace(connections=1),
 }
@@ -48,6 +51,24 @@ def set_up(client: Client) -> None:
     for problem in (offers, grid):
         problem.agent("a").put()
         problem.agent("a").decide(0, step=0)
+    set_up_features(client.problem("cases"))
+
+
+def set_up_features(problem: Problem[Sync]) -> None:
+    names, generator = [f"x{j}" for j in range(FEATURES)], np.random.default_rng(0)
+    features = dict.fromkeys(names, "number")
+    problem.put(observations=1, actions=ACTIONS, reward={"values": [0, 1]}, features=features)
+    lines = [
+        {
+            "action": row[:ACTIONS].argmax(),
+            "reward": int(row[-1] > 0.5),
+            **dict(zip(names, row, strict=True)),
+        }
+        for row in generator.random((10_000, FEATURES))
+    ]
+    problem.upload(lines, dataset="old")
+    problem.agent("a").put()
+    eventually(lambda: not problem.agent("a").get()["fitting"], 600)
 
 
 def store_decisions(agent: Agent[Sync], count: int) -> str:

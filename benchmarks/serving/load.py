@@ -23,6 +23,7 @@ class Traffic(NamedTuple):
     horizon: int = 1
     reward: float = 1
     connections: int = 64
+    features: int = 0
 
 
 class Result(NamedTuple):
@@ -41,7 +42,7 @@ def drive(urls: Sequence[str], traffic: Traffic, seconds: int, prefix: str | Non
     shares = f"--connections={traffic.connections // len(urls)}", f"--duration={seconds}"
     command = ["wrk", "--threads=1", "--timeout=30", *shares, "--script", str(_SCRIPT)]
     command += ["--header", f"Authorization: Bearer {KEY}"]
-    sizes = map(str, (traffic.observations, traffic.horizon, traffic.reward))
+    sizes = map(str, (traffic.observations, traffic.horizon, traffic.reward, traffic.features))
     path, sizes = f"/v1/problems/{traffic.problem}/agents/a", [*sizes]
     running = [
         subprocess.Popen(

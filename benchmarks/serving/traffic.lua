@@ -1,12 +1,25 @@
--- Traffic for wrk. Arguments: the kind, a prefix for episode ids, observations, the horizon, and
--- a reward to report. The URL is the agent's.
-local kind, prefix, observations, horizon, reward
+-- Traffic for wrk. Arguments: the kind, a prefix for episode ids, observations, the horizon, a
+-- reward to report, and a number of features. The URL is the agent's.
+local kind, prefix, observations, horizon, reward, features
 local begun, ready = 0, {}
 local headers = {["Content-Type"] = "application/json"}
 
+-- Made once, so that wrk takes no more of the CPU for features than for labels.
+local cases = {}
+local function case()
+  if features == 0 then return "" end
+  local number = math.random(1000)
+  if not cases[number] then
+    local fields = {}
+    for j = 1, features do fields[j] = string.format('"x%d":%.3f', j - 1, math.random()) end
+    cases[number] = ',"features":{' .. table.concat(fields, ",") .. "}"
+  end
+  return cases[number]
+end
+
 local function decision(episode, step)
-  local body = string.format('{"episode":"%s","step":%d,"observation":"%d"}',
-    episode, step, math.random(observations) - 1)
+  local body = string.format('{"episode":"%s","step":%d,"observation":"%d"%s}',
+    episode, step, math.random(observations) - 1, case())
   return wrk.format("POST", wrk.path .. "/decisions", headers, body)
 end
 
@@ -30,7 +43,7 @@ end
 
 function init(args)
   kind, prefix, reward = args[1], args[2], args[5]
-  observations, horizon = tonumber(args[3]), tonumber(args[4])
+  observations, horizon, features = tonumber(args[3]), tonumber(args[4]), tonumber(args[6])
   headers.Authorization = wrk.headers.Authorization
   -- Without this function wrk does not read the answers, and takes less of the CPU.
   response = kind == "episodes" and go_on or nil
