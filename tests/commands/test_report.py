@@ -119,3 +119,11 @@ def test_features_are_grouped_by(problem, reported):
     assert "plan = free" in said
     assert 'plan = "[b]pro"' in said
     assert "'plans' is not declared" in reported("--by", "plans", fails=True).text
+
+
+def test_a_long_heading_is_drawn_whole(problem, reported):
+    label = "country not in (FR, DE, IT) and tenure < 100 and age >= 40"
+    store(problem, diverse(observation=label))
+    reported("--plot", "picture.svg")
+    texts = ElementTree.parse("picture.svg").iter("{http://www.w3.org/2000/svg}text")
+    assert label in " ".join(each.text for each in texts)

@@ -222,10 +222,8 @@ def test_the_report_follows_the_logs():
     assert list(rows(problem.report()).values()) == [0]
 
 
-def test_counts_without_lines_are_said_to_be_so():
-    problem = holding(experiment())
-    for stored in problem._catalog.datasets["test"].chunks.values():
-        stored.clear()
+def test_a_loaded_agents_problem_says_that_it_has_no_lines(tmp_path):
+    problem = ctpsrl.Agent.load(holding(experiment()).agent().save(tmp_path / "agent")).problem
     for by in (None, "age"):
         report = problem.report(by=by)
         assert list(rows(report).values()) == [6000]

@@ -1,5 +1,6 @@
 """A report as a picture."""
 
+import textwrap
 import warnings
 from pathlib import Path
 
@@ -26,7 +27,9 @@ _SAFE, _OPEN, _RULED_OUT, _EARNED = _STYLES
 
 
 def save_plot(view: View, file: Path) -> None:
-    rows = sum(1 + len(g.actions) + len(g.earned) + bool(g.left_out) for g in view.groups)
+    rows = sum(
+        len(_heading(g)) + len(g.actions) + len(g.earned) + bool(g.left_out) for g in view.groups
+    )
     if rows > _MOST_ROWS:
         raise OverLimit(
             f"The picture would have {rows:,} rows, over the limit of {_MOST_ROWS}. "
@@ -46,7 +49,7 @@ def _figure(view: View, rows: int) -> Figure:
     figure = Figure(figsize=(9, 1.9 + _ROW_INCHES * rows), layout="constrained")
     axes = figure.subplots()
     labels: list[str] = []
-    headings = [_draw(axes, group, labels) for group in view.groups]
+    headings = [row for group in view.groups for row in _draw(axes, group, labels)]
     axes.set_yticks(range(len(labels)), map(_short, labels))
     ticks = axes.get_yticklabels()
     for row in headings:
@@ -63,8 +66,8 @@ def _figure(view: View, rows: int) -> Figure:
     return figure
 
 
-def _draw(axes: Axes, group: Group, labels: list[str]) -> int:
-    """Adds a label for each row that it draws, and returns the row of its heading."""
+def _draw(axes: Axes, group: Group, labels: list[str]) -> range:
+    """Adds a label for each row that it draws, and returns the rows of its heading."""
 
     def note(label: str, text: str) -> None:
         place = axes.get_yaxis_transform()
@@ -75,9 +78,11 @@ def _draw(axes: Axes, group: Group, labels: list[str]) -> int:
         axes.plot(values, [len(labels)] * len(values), **_STYLES[kind])  # type: ignore[arg-type]
         labels.append(label)
 
-    heading = len(labels)
-    axes.axhspan(heading - 0.5, heading + 0.5, color="#f0f0f0")
-    note(group.title, group.verdict)
+    first, *rest = _heading(group)
+    heading = range(len(labels), len(labels) + 1 + len(rest))
+    axes.axhspan(heading.start - 0.5, heading.stop - 0.5, color="#f0f0f0")
+    note(first, group.verdict)
+    labels += rest
     for action, notes in group.actions:
         kind = _SAFE if "safe" in notes else _RULED_OUT if action["ruled_out"] else _OPEN
         label = "(conflict) " * action["conflict"] + action["action"]
@@ -87,6 +92,11 @@ def _draw(axes: Axes, group: Group, labels: list[str]) -> int:
     if group.left_out:
         note("", group.left_out)
     return heading
+
+
+def _heading(group: Group) -> list[str]:
+    """Wrapped and not cut, as the rules of two segments may differ only at their ends."""
+    return textwrap.wrap(group.title, _LABEL_CHARACTERS)
 
 
 def _short(label: str) -> str:
