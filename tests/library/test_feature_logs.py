@@ -24,6 +24,7 @@ def proposed(cells, name="x", features=None):
     [
         ("x", [1, 2.5, "NA"], "number"),
         ("x", ["$1,200.50", "$3"], "number"),
+        ("x", ["\uff11\uff12", "3"], "number"),
         ("x", [True, False], "category"),
         ("x", ["Y", "N"], "category"),
         ("x", ["1", "2", "3+"], "category"),
@@ -44,6 +45,7 @@ def test_a_type_can_be_stated(features):
     ("cells", "features", "words"),
     [
         ([*range(30), "unknown"], ["x"], "Item 31.*`features=x:category`"),
+        ([1.5, 2, 3, "inf"], ["x"], "Item 4.*not a finite number"),
         ([None, None], ["x"], "empty on every line"),
         ([1, 2], ["y"], "no column 'y'"),
         ([1, 2], ["x:text"], "A type is number or category"),

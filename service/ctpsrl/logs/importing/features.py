@@ -32,7 +32,7 @@ Offered = Mapping[str, FeatureKind | None]
 
 _CODE_WORDS = ID_WORDS | {"zip", "zipcode", "postcode", "postal", "code", "sku"}
 _TEXTS_JUDGED = 2_000
-# Beside more numbers than this, a few words are likelier to be faults than categories.
+# Beside fractions or more numbers than this, a few words are likelier to be faults than categories.
 _FEW_NUMBERS = 10
 # With fewer decisions for a pair, its bounds say next to nothing.
 _DECISIONS_A_PAIR = 30
@@ -178,12 +178,12 @@ def _kind_of(name: str, cells: Cells, decimal_mark: str) -> FeatureKind | None:
     if not len(texts):
         return None
     each = Cells(name, texts, np.arange(len(texts)))
-    is_number = ~np.isnan(each.spread(values.Decimals(decimal_mark).read(each, Faults())))
+    read = each.spread(values.Decimals(decimal_mark).read(each, Faults()))
     # Yes and no can be read as numbers too.
-    numbers = int((is_number & np.asarray(pc.match_substring_regex(texts, r"\d"))).sum())
-    others = len(texts) - numbers
-    if others:
-        return "number" if numbers > max(_FEW_NUMBERS, 2 * others) else "category"
+    numbers = read[~np.isnan(read) & np.asarray(pc.match_substring_regex(texts, r"\pN"))]
+    if others := len(texts) - len(numbers):
+        are_amounts = len(numbers) > _FEW_NUMBERS or (numbers % 1).any()
+        return "number" if are_amounts and len(numbers) > 2 * others else "category"
     are_whole = pc.all(pc.match_substring_regex(texts, r"^\d+(\.0)?$")).as_py()
     are_padded = pc.any(pc.match_substring_regex(texts, r"^0\d\d")).as_py()
     return "category" if are_whole and (are_padded or words_of(name) & _CODE_WORDS) else "number"
