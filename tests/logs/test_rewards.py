@@ -178,6 +178,7 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
     assert read.warns("several rewards for 1 decision", "added up")
     assert read.warns("unknown on 2 lines", "`missing_reward=0`")
     assert proposed(DECISIONS, rewards=rewards, **BY_ID).reward == between(0, 5)
+    assert Read(DECISIONS, TEN, rewards="id,paid\n", **BY_ID).warns("no line with a reward")
     zero = Read(DECISIONS, TEN, rewards=rewards, missing_reward=0, **BY_ID)
     assert zero.parts["d"].mean_reward == pytest.approx(2)
 

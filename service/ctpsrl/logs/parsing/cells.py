@@ -122,9 +122,9 @@ class FieldReader:
 
 def text_of(field: Field, indices: Sequence[int]) -> str:
     """SQL for a field's text, from the columns of `Source.table`."""
-    parts = [_bounded(f"c{index}") for index in indices]
     if field == Field.EPISODE:
-        return " || '|' || ".join(map(_episode_id, parts))
+        return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
+    parts = [_bounded(f"c{index}") for index in indices]
     if field == Field.TIME:
         return " || ' ' || ".join(f"trim({part})" for part in parts)
     if len(parts) == 1:
@@ -136,13 +136,17 @@ def _bounded(text: str) -> str:
     return f"CASE WHEN strlen({text}) > {_CELL_BYTES} THEN left({text}, 250) || '…' ELSE {text} END"
 
 
-def _episode_id(text: str) -> str:
-    """Ids are too many to tidy in Python. Trimming is slow, and a glance at the ends spares it."""
-    padded = f"{text} NOT BETWEEN '!' AND '~' OR suffix({text}, ' ') OR suffix({text}, chr(160))"
-    trimmed = f"CASE WHEN {padded} THEN trim({text}) ELSE {text} END"
-    # Lines whose id is missing must not become one long episode.
-    # DuckDB makes a join of a long IN list, and then gives the lines in any order.
+def _episode_id(column: str) -> str:
+    """Ids are too many to tidy in Python. Tidying is slow, and a glance at the ends spares it."""
+    longest = max(map(len, MISSING_NAMES))
+    # Most short ids end in a digit, and no name for a missing one does.
+    is_plain = f"""{column} BETWEEN '0' AND '~' AND strlen({column}) <= {_CELL_BYTES}
+        AND (strlen({column}) > {longest} OR ascii({column}[-1]) BETWEEN 48 AND 57)
+        AND NOT suffix({column}, ' ') AND NOT suffix({column}, chr(160))"""
+    # Lines whose id is missing must not become one long episode. DuckDB would make a join of a
+    # long IN list, and then give the lines in any order.
+    trimmed, joint = f"trim({_bounded(column)})", f"chr({ord(JOINT)})"
     names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
-    is_listed = f"contains({names}, chr({ord(JOINT)}) || ({trimmed}) || chr({ord(JOINT)}))"
-    is_short = f"strlen({trimmed}) <= {max(map(len, MISSING_NAMES))}"
-    return f"nfc_normalize(CASE WHEN {is_short} AND {is_listed} THEN NULL ELSE {trimmed} END)"
+    is_missing = f"contains({names}, {joint} || {trimmed} || {joint})"
+    return f"""nfc_normalize(CASE WHEN {is_plain} THEN {column}
+        WHEN NOT {is_missing} THEN {trimmed} END)"""

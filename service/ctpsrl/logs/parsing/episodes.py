@@ -18,6 +18,7 @@ from ctpsrl.logs.faults import Faults, Rule
 from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.logs.parsing import sorting
 from ctpsrl.logs.parsing.decoding import Decoder, UnusableTimeError
+from ctpsrl.logs.parsing.keys import extend
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import NO_TIME, Lines
 from ctpsrl.problem import Definition
@@ -79,7 +80,7 @@ class Linker:
         self._order = order
         self._scratch = scratch
         self._faults, self._ties = Faults(), Faults()
-        self._keys_met: list[NDArray[np.uint64]] = []
+        self._keys_met = np.empty(0, np.uint64)
         # The position of a batch's first line, if its episode began in an earlier batch.
         self._carried = 0.0
         self.found = Counter[str](sorted=order != _Order.FILE)
@@ -207,15 +208,16 @@ class Linker:
 
     def _remember(self, lines: Lines, last: NDArray[np.intp]) -> None:
         """An episode that stops twice was not in one piece. Equal hashes merely cost a sort."""
-        self._keys_met.append(lines.episode_key[last] + lines.dataset[last].astype(np.uint64))
-        if sum(map(len, self._keys_met)) > _EPISODES_REMEMBERED:
+        is_first = not len(self._keys_met)
+        extend(self._keys_met, lines.episode_key[last] + lines.dataset[last].astype(np.uint64))
+        if len(self._keys_met) > _EPISODES_REMEMBERED:
             raise self._scattered()
-        if len(self._keys_met) == 1:
+        if is_first:
             # The first batch mostly tells, which spares a pass that would be thrown away.
             self._require_each_met_once()
 
     def _require_each_met_once(self) -> None:
-        keys = np.concatenate([np.empty(0, np.uint64), *self._keys_met])
+        keys = self._keys_met
         keys.sort()
         if (keys[1:] == keys[:-1]).any():
             raise self._scattered()

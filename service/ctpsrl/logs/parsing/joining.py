@@ -24,14 +24,14 @@ from ctpsrl.logs.parsing import values
 from ctpsrl.logs.parsing.cells import Batch, FieldReader
 from ctpsrl.logs.parsing.datasets import Datasets
 from ctpsrl.logs.parsing.episodes import Linker
-from ctpsrl.logs.parsing.keys import ABSENT, Keys, KeyTable, combined, keys_of
+from ctpsrl.logs.parsing.keys import ABSENT, Keys, KeyTable, combined, extend, keys_of, mark
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import Lines
 from ctpsrl.logs.parsing.rewards import not_admitted
 
 T = TypeVar("T")
 
-# Each takes about 30 bytes of memory.
+# Each takes about 25 bytes of memory.
 REWARD_LINES = 50_000_000
 
 _SHARED_ID = Rule(
@@ -58,11 +58,11 @@ class RewardLog:
         keys, amounts = self._opened(self._read)
         self.table = KeyTable(keys)
         self.lines = len(keys)
-        # For the first line of each key: the sum of its rewards, and whether it has several.
-        self.sums, self.is_repeated = amounts, np.zeros(len(keys), np.bool_)
-        later = np.flatnonzero(self.table.first != np.arange(len(keys), dtype=np.int32))
-        np.add.at(self.sums, self.table.first[later], amounts[later])
-        self.is_repeated[self.table.first[later]] = True
+        first = self.table.fill()
+        # The lines that repeat a key, and the first line of that key, which holds their sum.
+        self.repeats = np.flatnonzero(first != np.arange(len(keys), dtype=np.int32))
+        self.repeated, self.sums = first[self.repeats], amounts
+        np.add.at(self.sums, self.repeated, amounts[self.repeats])
 
     def _opened(self, use: Callable[[FieldReader], T]) -> T:
         def read(source: Source) -> T:
@@ -75,28 +75,30 @@ class RewardLog:
         self.columns = reader.columns
         self.warnings = [f"In the rewards' log: {each}" for each in reader.source.warnings]
         faults, datasets = Faults(), Datasets(None)
-        decimals, mark = values.Decimals(reader.source.decimal_mark), reader.source.decimal_mark
-        keys, amounts, size = [np.empty(0, np.uint64)], [np.empty(0)], 0
+        point = reader.source.decimal_mark
+        decimals = values.Decimals(point)
+        keys, amounts = np.empty(0, np.uint64), np.empty(0)
         for batch in reader:
             given = batch.fields
             amount = given[Field.REWARD].spread(decimals.read(given[Field.REWARD], faults))
             batch.excuse(empty := np.isnan(amount))
             ids = keys_of(given[Field.EPISODE].texts)
             if cells := given.get(Field.STEP):
-                ids = _with_steps(ids, cells.spread(values.read_whole_numbers(cells, faults, mark)))
+                ids = _with_steps(
+                    ids, cells.spread(values.read_whole_numbers(cells, faults, point))
+                )
             if cells := given.get(Field.DATASET):
                 ids = _with_datasets(ids, datasets.read(cells, faults), datasets)
-            keys.append(ids[~empty])
-            amounts.append(amount[~empty])
-            size += len(keys[-1])
+            extend(keys, ids[~empty])
+            extend(amounts, amount[~empty])
             remedy = "Join them to the decisions where they are kept."
-            limits.require_within("The number of rewards", size, REWARD_LINES, remedy)
+            limits.require_within("The number of rewards", len(keys), REWARD_LINES, remedy)
             if faults.overflowed:
                 break
         decimals.settle(faults)
         if faults:
             raise faults.refusal(reader.source.locate, reader.source.unit)
-        return np.concatenate(keys), np.concatenate(amounts)
+        return keys, amounts
 
     def keys(self, lines: Lines, datasets: Datasets) -> Keys:
         keys = lines.episode_key
@@ -109,9 +111,9 @@ class RewardLog:
     def id_of(self, index: int) -> str:
         """The id on a line, counting those that have a reward."""
 
-        def ids(batch: Batch, mark: str) -> pa.Array:
+        def ids(batch: Batch, point: str) -> pa.Array:
             cells = batch.fields[Field.REWARD]
-            amounts = cells.spread(values.Decimals(mark).read(cells, Faults()))
+            amounts = cells.spread(values.Decimals(point).read(cells, Faults()))
             return batch.fields[Field.EPISODE].texts.filter(pa.array(~np.isnan(amounts)))
 
         def find(reader: FieldReader) -> str:
@@ -169,10 +171,9 @@ class Join:
             shared, found = earlier & (not self._is_stepwise), found & lines.is_last
         places = np.flatnonzero(found)
         own = index[places]
-        shared[places] |= _take(self._taken, own)
+        shared[places] |= mark(self._taken, own)
         rewards = np.full(len(lines), np.nan)
         rewards[places] = log.sums[own]
-        self._found["summed"] += int(np.count_nonzero(log.is_repeated[own]))
         self._blame(_SHARED_ID, lines, shared)
         unfit = not_admitted(rewards, declared) & ~lines.unlabelled
         rule = Rule(
@@ -196,13 +197,15 @@ class Join:
         log, layout = self._log, self._linker.layout
         if not log.lines:
             yield "The rewards' log has no line with a reward."
-        if len(orphans := np.flatnonzero(~self._taken[log.table.first])):
+        unused = ~self._taken
+        unused[log.repeats] = unused[log.repeated]
+        if orphans := int(np.count_nonzero(unused)):
             yield (
-                f"Not used: {counted(len(orphans), 'reward')} of the second log with no decision, "
-                f"such as that of {shown(log.id_of(int(orphans[0])))}. If their decisions belong "
+                f"Not used: {counted(orphans, 'reward')} of the second log with no decision, such "
+                f"as that of {shown(log.id_of(int(unused.argmax())))}. If their decisions belong "
                 "in this log, the bounds may be wrong."
             )
-        if decisions := self._found["summed"]:
+        if decisions := len(np.unique(log.repeated[self._taken[log.repeated]])):
             yield (
                 f"The second log has several rewards for {counted(decisions, 'decision')}, and "
                 "they are added up. If they are one event logged again, remove the repeats."
@@ -217,15 +220,6 @@ class Join:
         reward = log.columns[Field.REWARD]
         if folded(reward) in map(folded, layout.unread.values()):
             yield f"Both logs have a column {shown(reward)}. Only that of the second is read."
-
-
-def _take(taken: NDArray[np.bool_], indices: NDArray[np.int32]) -> NDArray[np.bool_]:
-    """Marks `indices`, and tells which were marked before or come twice."""
-    again = taken[indices]
-    taken[indices] = True
-    ordered = np.sort(indices)
-    twice = ordered[1:][ordered[1:] == ordered[:-1]]
-    return again | np.isin(indices, twice) if len(twice) else again
 
 
 def _with_steps(keys: Keys, steps: NDArray[np.float64]) -> Keys:

@@ -14,6 +14,7 @@ ABSENT = -1
 
 _FACTOR = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
+_BLOCK = 256
 
 
 def keys_of(texts: pa.StringArray) -> Keys:
@@ -62,14 +63,22 @@ def _combined(keys: Keys, numbers: Keys) -> Keys:
     return keys
 
 
+def extend(array: NDArray[Any], more: NDArray[Any]) -> None:
+    """In place. Joining many pieces at the end would take twice the memory, and keep it."""
+    array.resize(len(array) + len(more), refcheck=False)
+    array[len(array) - len(more) :] = more
+
+
 class KeyTable:
     """A hash table of indices into `keys`. Of equal keys, it holds the first."""
 
     def __init__(self, keys: Keys) -> None:
         self._keys = keys
         self._slots = np.full(2 << (len(keys) * 3 // 4 + 1).bit_length(), ABSENT, np.int32)
-        # For each key, the index of the first that equals it.
-        self.first = _probe(self._slots, keys, keys, True)
+
+    def fill(self) -> NDArray[np.int32]:
+        """Returns, for each key, the index of the first that equals it."""
+        return _probe(self._slots, self._keys, self._keys, True)
 
     def find(self, sought: Keys) -> NDArray[np.int32]:
         """The index of each, or `ABSENT`."""
@@ -78,12 +87,30 @@ class KeyTable:
 
 @compiled
 def _probe(slots: NDArray[np.int32], keys: Keys, sought: Keys, adds: bool) -> NDArray[np.int32]:
-    found, mask = np.empty(len(sought), np.int32), np.uint64(len(slots) - 1)
-    for k in range(len(sought)):
-        slot = sought[k] & mask
-        while slots[slot] != ABSENT and keys[slots[slot]] != sought[k]:
-            slot = (slot + np.uint64(1)) & mask
-        if adds and slots[slot] == ABSENT:
-            slots[slot] = k
-        found[k] = slots[slot]
+    found, mask = np.full(len(sought), ABSENT, np.int32), np.uint64(len(slots) - 1)
+    for start in range(0, len(sought) if len(keys) else 0, _BLOCK):
+        end = min(start + _BLOCK, len(sought))
+        # Reading ahead in loops with no branches lets the waits for memory overlap.
+        for k in range(start, end):
+            found[k] = slots[sought[k] & mask]
+        for k in range(start, end):
+            found[k] |= -np.int32(keys[max(found[k], 0)] != sought[k])
+        for k in range(start, end):
+            if found[k] != ABSENT:
+                continue
+            slot = sought[k] & mask
+            while slots[slot] != ABSENT and keys[slots[slot]] != sought[k]:
+                slot = (slot + np.uint64(1)) & mask
+            if adds and slots[slot] == ABSENT:
+                slots[slot] = k
+            found[k] = slots[slot]
     return found
+
+
+@compiled
+def mark(marked: NDArray[np.bool_], indices: NDArray[np.int32]) -> NDArray[np.bool_]:
+    """Marks each index in turn, and tells which were marked already."""
+    again = np.empty(len(indices), np.bool_)
+    for k, index in enumerate(indices):
+        again[k], marked[index] = marked[index], True
+    return again

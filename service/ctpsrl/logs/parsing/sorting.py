@@ -101,7 +101,7 @@ def _merged(buckets: list[list[_Piece]]) -> Iterator[list[_Piece]]:
 
 
 def _sorted_in_memory(batch: pa.RecordBatch) -> Iterable[pa.RecordBatch]:
-    runs = KeyTable(np.array(batch["run"])).first
+    runs = KeyTable(np.array(batch["run"])).fill()
     return [batch.take(_order(runs, np.array(batch["rank"])))]
 
 
