@@ -35,7 +35,7 @@ def test_choices_outlast_a_refusal_and_the_same_file_again_is_a_repeat(page, api
     choose_file(page, "calls.csv", log)
     match_columns(page, count="Ignore", device="Observation", land="Observation")
     expect(page.get_by_text("Part 1 of device | land")).to_be_visible()
-    page.get_by_label("Dataset").fill("staff")
+    page.locator("input[name=dataset]").fill("staff")
     page.get_by_label("An empty reward means").fill("0")
     page.get_by_label("Episodes end at their last line").check()
     page.locator("#mapping").get_by_label("Which way is better").select_option(
@@ -55,6 +55,12 @@ def test_choices_outlast_a_refusal_and_the_same_file_again_is_a_repeat(page, api
     expect(page.get_by_role("status")).to_contain_text("stored before")
     assert sizes(api, name) == {"staff": 2}
 
+    choose_file(page, "calls.csv", mended.replace(b",1,", b",0,"))
+    page.get_by_label("How it chose").select_option(label="Unconfounded")
+    press(page, "Check the log")
+    expect(page.get_by_role("alert")).to_contain_text("it would join the dataset 'staff'")
+
+    page.reload()
     choose_file(page, "later.csv", b"device,land,action,reward\ntab,nl,coupon,1\n")
     check_and_import(page)
     assert sizes(api, name) == {"staff": 2, "later": 1}
@@ -112,7 +118,7 @@ def test_the_page_tells_the_truth_after_a_withdrawal_and_a_deletion(page, api, n
     with page.expect_navigation():
         press(page, "Delete the dataset")
     page.go_back()
-    expect(page.get_by_role("status")).to_contain_text("have been deleted")
+    expect(page.get_by_role("status")).to_contain_text("has since been deleted")
     expect(page.locator("main")).not_to_contain_text(re.compile("Stored 1|twice"))
 
     choose_file(page, "правило.csv", log)

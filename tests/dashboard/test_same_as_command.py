@@ -74,7 +74,7 @@ REFUSED = {
 def as_first_shown(part):
     """What a browser would send of a form in which nothing was changed."""
     selected = re.findall(r'<option value="([^"]*:[^"]*)" selected', part.text)
-    inputs = re.findall(r'<input [^>]*name="(named|values|min|max)" value="(.*?)"', part.text)
+    inputs = re.findall(r'<input [^>]*name="(named|usual_dataset)" value="(.*?)"', part.text)
     radios = re.findall(r'name="(reward)" value="(\w+)" checked', part.text)
     form = {}
     for name, value in [*(("map", each) for each in selected), *inputs, *radios]:

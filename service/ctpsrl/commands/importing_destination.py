@@ -115,7 +115,7 @@ class _Service:
                     missing_reward=options.missing_reward,
                     sheet=options.sheet,
                     header_line=options.header_line,
-                    file=printable(log.files.name),
+                    file=printable(log.files.stored_name),
                     media_type=f"application/octet-stream{parameter}",
                     on_progress=advance,
                 )

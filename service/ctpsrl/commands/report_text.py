@@ -8,6 +8,7 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
+from ctpsrl.logs.importing.option_names import for_command_line
 from ctpsrl_client.report_view import View
 from ctpsrl_client.types import Report
 
@@ -48,7 +49,7 @@ def show_report(console: Console, view: View, report: Report) -> None:
     if view.left_out:
         console.print(f"{view.left_out} See others with --observation, --top or --all.\n")
     _show_list(console, "Conflicts", _conflicts(report))
-    _show_list(console, "Advice", report["advice"])
+    _show_list(console, "Advice", [for_command_line(each) for each in report["advice"]])
 
 
 def _intervals(view: View, width: int) -> Table:

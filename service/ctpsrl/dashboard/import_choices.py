@@ -7,12 +7,13 @@ from dataclasses import replace
 from starlette.datastructures import QueryParams
 
 from ctpsrl.dashboard.dropped import Dropped
-from ctpsrl.dashboard.forms import missing_reward_in, name_in
+from ctpsrl.dashboard.forms import goal_in, horizon_in, missing_reward_in, name_in, problem_in
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import Field, ReadOptions
 from ctpsrl.logs.columns import folded
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import StoredProblem
+from ctpsrl.logs.importing.grouping import LogFiles
 from ctpsrl.logs.importing.option_names import FIELD_TITLES
 from ctpsrl.logs.importing.planning import Choices
 from ctpsrl.logs.importing.problems import Stated
@@ -37,6 +38,17 @@ def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
     )
 
 
+def stated_in(form: QueryParams) -> Stated:
+    reward = None if form.get("reward") == "logged" else problem_in(form).reward
+    return Stated(horizon_in(form), reward, goal_in(form))
+
+
+def logs_in(form: QueryParams, dropped: Dropped) -> list[LogFiles]:
+    """A dataset that was recalled by the file's name is still one that only that name gives."""
+    usual = form.get("usual_dataset")
+    return [replace(log, stem=usual) if usual else log for log in dropped.logs]
+
+
 def choices_in(
     form: QueryParams, dropped: Dropped, stored: StoredProblem | None, stated: Stated
 ) -> Choices:
@@ -44,6 +56,9 @@ def choices_in(
     for spec in form.getlist("map"):
         name, _, column = spec.partition(":")
         chosen[name].append(column)
+    for box, field in INSISTING.items():
+        if box in form:
+            chosen[field] = []
     _check(chosen, needs_observation=bool(stored and len(stored.definition.observations) > 1))
     has_name = form.get("dataset", "").strip() and not chosen[Field.DATASET]
     options = replace(

@@ -39,7 +39,7 @@ class ImportForm:
     columns: list[Column]
     header_line: int | None
     named_fields: list[Field]
-    dataset: str
+    usual_dataset: str
     missing_reward: str
     ticked: set[str]
 
@@ -65,8 +65,7 @@ def blank_form(dropped: Dropped, query: QueryParams, recalled: Mapping[str, Any]
         [replace(each, **fields.get(name, {})) for each, name in zip(columns, names, strict=True)],
         top.header_line,
         [field for field in Field if field in names],
-        # Left empty, it is known to come from the file's name alone.
-        "" if dataset in (None, log.dataset) else str(dataset),
+        "" if dataset in (None, log.dataset) or len(dropped.logs) > 1 else str(dataset),
         "" if missing_reward is None else f"{missing_reward:.15g}",
         ticked | ({"last_row"} if recalled.get("last_row_terminates") else set()),
     )

@@ -118,10 +118,10 @@ def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
     if summary.decided == summary.observations:
         return
     remedies = {
-        Table.REWARDS: ("reward", "If an empty reward means 0, say missing_reward=0"),
+        Table.REWARDS: ("reward", "If an empty reward means 0, give `missing_reward=0`"),
         Table.TRANSITIONS: (
             "next observation",
-            "If an episode that stops early has ended, say last_row=terminated",
+            "If an episode that stops early has ended, give `last_row=terminated`",
         ),
     }
     counts = np.concatenate([dataset.counts for dataset in facts.evidence.datasets])

@@ -11,8 +11,8 @@ from ctpsrl.api.files import scratch_folder
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext, TheGrant, needs, service_of
 from ctpsrl.dashboard.dropped import Dropped, receive
-from ctpsrl.dashboard.forms import goal_in, horizon_in, name_in, problem_in
-from ctpsrl.dashboard.import_choices import choices_in
+from ctpsrl.dashboard.forms import name_in
+from ctpsrl.dashboard.import_choices import choices_in, logs_in, stated_in
 from ctpsrl.dashboard.import_form import blank_form
 from ctpsrl.dashboard.rendering import link, render
 from ctpsrl.dashboard.routes.problems import require_new_problem
@@ -47,7 +47,7 @@ def _columns(request: Request, problem: str | None, dropped: Dropped) -> Respons
 
 def _plan(request: Request, dropped: Dropped, stored: StoredProblem | None, stated: Stated) -> Plan:
     choices = choices_in(request.query_params, dropped, stored, stated)
-    plan = make_plan(dropped.logs, choices, stored, dropped.scratch)
+    plan = make_plan(logs_in(request.query_params, dropped), choices, stored, dropped.scratch)
     if plan.refusal:
         raise plan.refusal
     return plan
@@ -104,7 +104,7 @@ async def propose_problem(request: Request, grant: TheGrant) -> Response:
     form = request.query_params
 
     def propose(dropped: Dropped) -> Response:
-        plan = _plan(request, dropped, None, Stated(horizon_in(form), None, goal_in(form)))
+        plan = _plan(request, dropped, None, stated_in(form))
         name = grant.problem or dropped.logs[0].dataset
         return render(request, "parts/proposal.html", plan=plan, name=name)
 
@@ -117,8 +117,7 @@ async def import_first_log(request: Request, context: TheContext, grant: TheGran
     name = name_in(form, "name", "problem")
 
     def store(dropped: Dropped) -> Response:
-        stated = Stated(horizon_in(form), problem_in(form).reward, goal_in(form))
-        plan = _plan(request, dropped, None, stated)
+        plan = _plan(request, dropped, None, stated_in(form))
         return _stored(plan, DatabaseDestination(context, name, dropped.scratch))
 
     await run_in_threadpool(require_new_problem, context, grant, name)

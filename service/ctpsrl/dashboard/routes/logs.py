@@ -35,9 +35,10 @@ def logs_page(
     repeat: Uploads = None,
 ) -> Response:
     """`stored` and `repeat` are uploads to tell of, which have just been made or repeated."""
+    told = sorted({*(stored or ()), *(repeat or ())})
     receipts = [
         upload
-        for number in sorted({*(stored or ()), *(repeat or ())})
+        for number in told
         for upload in uploads.list_uploads(context, problem, PageRequest(1, number - 1)).items
         if upload.upload == number
     ]
@@ -50,6 +51,7 @@ def logs_page(
         coverage=overview.coverage(context, problem),
         uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
         receipts=receipts,
+        is_any_gone=len(receipts) < len(told),
         repeats=set(repeat or ()) - set(stored or ()),
     )
 

@@ -49,6 +49,11 @@ class LogFiles:
     def dataset(self) -> str:
         return dataset_name(self.stem)
 
+    @property
+    def stored_name(self) -> str:
+        """With one folder at most: the others tell only of the user's machine."""
+        return "/".join(self.name.split("/")[-2:])
+
 
 def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFiles]:
     """In the order given. `root` is a folder that means nothing to the user, and is never shown."""

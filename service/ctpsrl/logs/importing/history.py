@@ -32,8 +32,8 @@ class History:
     def notes(self) -> Iterator[str]:
         if self.repeated:
             yield f"It is stored already, as upload {self.repeated.upload}, and counts once."
-        if grown := [upload for upload in self.replaced if upload.datasets]:
-            yield f"It has all the lines of {_numbered(grown)}, which it replaces."
+        if self.replaced:
+            yield f"It has all the lines of {_numbered(self.replaced)}, which it replaces."
 
     def warnings(self) -> Iterator[str]:
         if self.overlapping and not self.repeated:
@@ -71,11 +71,11 @@ def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
             continue
         is_same = (upload.digest, upload.meaning) == (log.digest.whole, meaning)
         is_within = files.issuperset(upload.parts or [upload.digest])
-        if is_same and upload.datasets:
+        if is_same:
             repeated = repeated or upload
         elif is_within and _decisions_read(upload.meaning) == _decisions_read(meaning):
             replaced.append(upload)
-        elif upload.datasets:
+        else:
             overlapping.append(upload)
     return History(repeated, replaced, overlapping)
 

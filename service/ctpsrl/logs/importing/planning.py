@@ -180,15 +180,10 @@ def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog
 
 def _store(planned: PlannedLog, confounded: bool | None, destination: Destination) -> Outcome:
     replaced = planned.history.replaced
-    # An upload whose datasets were deleted has no lines, but would make this one a repeat.
-    for earlier in replaced:
-        if not earlier.datasets:
-            destination.withdraw(earlier.upload)
     outcome = destination.upload(planned.log, planned.parsed)
-    # The others go last, so that a failure loses nothing.
+    # Only now, so that a failure loses nothing.
     for earlier in replaced:
-        if earlier.datasets:
-            destination.withdraw(earlier.upload)
+        destination.withdraw(earlier.upload)
     if confounded is not None:
         for name in planned.datasets:
             destination.put_dataset(name, confounded)

@@ -64,7 +64,7 @@ class DatabaseDestination:
             log.options,
             None,
             self.scratch,
-            file=log.files.name,
+            file=log.files.stored_name,
             parsed=parsed,
         )
         return Outcome(receipt.upload, receipt.duplicate, receipt.warnings)
@@ -79,6 +79,7 @@ def meaning_last_used(context: Context, problem: str, file: str) -> dict[str, An
         head = problem_store.require(connection, problem)
         rows = upload_store.latest(connection, head.id, _UPLOADS_RECALLED)
     recent = list(map(uploads.record_of, rows))
-    if namesake := next((upload for upload in recent if upload.file == file), None):
-        return namesake.meaning
+    for upload in recent:
+        if upload.file and upload.file.rpartition("/")[2] == file.rpartition("/")[2]:
+            return upload.meaning
     return {"mapping": next(filter(None, (upload.meaning["mapping"] for upload in recent)), {})}
