@@ -226,3 +226,13 @@ def test_parts_past_a_limit_are_refused(monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 2)
     files = {f"part-{n}": FIRST.replace(",", ",;"[n % 2]) for n in range(4)}
     assert refusal(files).code == "limit_exceeded"
+
+
+def test_a_log_and_its_rewards_are_each_repaired_or_refused_on_their_own():
+    decisions = {
+        "0": "episode,observation,action\n1,a,x\n  \n",
+        "1": "episode,observation,action\n2,b,y",
+    }
+    rewards = 'episode,reward,note\n1,1,"\\"x\\""\n2,0,\n'
+    assert read(decisions, rewards=rewards).rewards == BOTH
+    assert "Line 4 has 1 value" in refusal(decisions, rewards=rewards + "3\n").detail
