@@ -48,7 +48,7 @@ def test_an_export_that_has_grown_takes_the_place_of_its_earlier_uploads(importe
     imported(PARTS, "--unconfounded")
     said = imported(PARTS | {"calls/part-00002.csv": HEADER + "old,none,0\n"}).text
     assert "which it replaces" in said
-    assert "twice" not in said
+    assert "Warning" not in said
     assert (sizes(problem), len(problem.uploads())) == ({"calls": 6}, 1)
 
 

@@ -109,8 +109,9 @@ def joining(
                 f"there {kind_of(not dataset.confounded)} too. Give `dataset=NAME` for a dataset "
                 f"of its own or, if one policy made them all, `dataset={name}`.",
             )
-        if log.is_named_by_file and (others or (not dataset.confounded and confounded is None)):
-            risk = ", and its lines count as randomised, as those do" * (not dataset.confounded)
+        inherits = not dataset.confounded and confounded is None and not history.replaced
+        if log.is_named_by_file and (others or inherits):
+            risk = " and is unconfounded, so its lines count as randomised" * inherits
             yield (
                 f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. If "
                 "another policy made it, give `dataset=NAME`. If it is a later export of the same "
