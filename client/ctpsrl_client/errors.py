@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ctpsrl_client.options import in_python
+
 
 class CtpsrlError(Exception):
     """The base of the others."""
@@ -19,7 +21,7 @@ class RefusedError(CtpsrlError):
         self.detail: str = body["detail"]
 
     def __str__(self) -> str:
-        return self.detail
+        return in_python(self.detail)
 
 
 class RejectedError(CtpsrlError):

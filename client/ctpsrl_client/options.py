@@ -1,5 +1,8 @@
 """What a caller says about a log, besides where it is."""
 
+import csv
+import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -14,6 +17,7 @@ class LogOptions:
     missing_reward: float | None = None
     sheet: str | None = None
     header_line: int | None = None
+    charset: str | None = None
 
     @property
     def mapping(self) -> list[str]:
@@ -22,6 +26,18 @@ class LogOptions:
             f"{name}:{given if isinstance(given, str) else ','.join(map(_quoted, given))}"
             for name, given in self.columns.items()
         ]
+
+
+def in_python(message: str) -> str:
+    """With the options that HTTP spells otherwise as a call's arguments."""
+    message = message.replace("`reward=MIN..MAX`", '`reward={"min": MIN, "max": MAX}`')
+    return re.sub(r"`map=(\w+):([^`\r\n]*)`", _as_columns, message)
+
+
+def _as_columns(mapping: re.Match[str]) -> str:
+    columns = next(csv.reader([mapping[2]]))
+    given = columns[0] if len(columns) == 1 and "," not in columns[0] else columns
+    return f"`columns={json.dumps({mapping[1]: given}, ensure_ascii=False)}`"
 
 
 def _quoted(column: str) -> str:

@@ -16,7 +16,7 @@ from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
-from ctpsrl_client.options import LogOptions
+from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.types import Label
 from ctpsrl_client.uploading import upload_request
@@ -61,6 +61,7 @@ class Problem(Handle[Mode]):
         missing_reward: float | None = None,
         sheet: str | None = None,
         header_line: int | None = None,
+        charset: str | None = None,
         file: str | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
@@ -83,6 +84,7 @@ class Problem(Handle[Mode]):
             number(missing_reward),
             sheet,
             header_line,
+            charset,
         )
         problem = (yield from self._caller.ask("GET", self._path)) if is_spark(logs) else None
         with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:
@@ -98,7 +100,7 @@ class Problem(Handle[Mode]):
         # A notebook shows only a cell's last value. A program's output stays its own.
         if "ipykernel" in sys.modules and not dry_run:
             for warning in receipt["warnings"]:
-                warnings.warn(warning, stacklevel=4)
+                warnings.warn(in_python(warning), stacklevel=4)
         return receipt
 
     @call

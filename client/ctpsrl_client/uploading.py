@@ -47,6 +47,7 @@ def upload_request(
         missing_reward=options.missing_reward,
         sheet=options.sheet,
         header_line=options.header_line,
+        charset=options.charset,
         file=file or shown_name(log),
         dry_run=dry_run or None,
     )

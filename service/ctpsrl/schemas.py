@@ -220,6 +220,7 @@ class UploadIn(Body):
     missing_reward: float | None
     sheet: OptionText | None
     header_line: HeaderLine | None
+    charset: OptionText | None
     file: OptionText | None
     idempotency_key: UploadKey | None
 

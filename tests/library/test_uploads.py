@@ -64,3 +64,23 @@ def test_agents_decide_while_a_log_is_read(monkeypatch):
 
     monkeypatch.setattr(incoming, "read_log", read_after_a_decision)
     assert problem.upload(log(1), dataset="d")["rows"] == 600
+
+
+def test_advice_is_spelled_as_the_call_takes_it():
+    problem = ctpsrl.Problem(actions=["none", "gift"], reward={"min": 0, "max": 900})
+    with pytest.raises(ctpsrl.RefusedError, match=r'`columns=\{"action": "COLUMN"\}`'):
+        problem.upload(FRAME, dataset="d")
+    totals = pd.DataFrame({"action": ["none", "gift"], "count": [900, 800], "clicks": [30, 90]})
+    with pytest.warns(UserWarning, match="looks like the total") as caught:
+        problem.upload(totals, dataset="d", columns={"reward": "clicks"})
+    for advice in ('columns={"reward_sum": "clicks"}', 'columns={"reward_sum": []}', '{"min": MIN'):
+        assert advice in str(caught[0].message)
+
+
+def test_the_encoding_that_a_warning_advises_can_be_stated(remote, tmp_path):
+    file = tmp_path / "log.csv"
+    file.write_bytes("action,reward\nда,1\nнет,0\n".encode("cp1251"))  # noqa: RUF001
+    stated = {"actions": ["да", "нет"], "reward": {"values": [0, 1]}}
+    remote.put(**stated)
+    for problem in (remote, ctpsrl.Problem(**stated)):
+        assert problem.upload(file, dataset="d", charset="cp1251")["rows"] == 2

@@ -120,7 +120,7 @@ class _Service:
                     on_progress=advance,
                 )
             except RefusedError as refusal:
-                raise Refusal(refusal.code, str(refusal)) from None
+                raise Refusal(refusal.code, refusal.detail) from None
         return Outcome(receipt["upload"], receipt["duplicate"], receipt["warnings"])
 
     def withdraw(self, upload: int) -> None:

@@ -44,7 +44,7 @@ from ctpsrl_client.answers import Items, Report
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
-from ctpsrl_client.options import LogOptions
+from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.problems import Names, selection
 from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.types import Label
@@ -192,6 +192,7 @@ class Problem:
         missing_reward: float | None = None,
         sheet: str | None = None,
         header_line: int | None = None,
+        charset: str | None = None,
         file: str | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
@@ -208,6 +209,7 @@ class Problem:
             missing_reward=missing_reward,
             sheet=sheet,
             header_line=header_line,
+            charset=charset,
             file=file,
             idempotency_key=idempotency_key,
         )
@@ -325,7 +327,7 @@ def _warn(messages: Sequence[str]) -> None:
     """A notebook shows only a cell's last value, which is seldom the receipt."""
     for message in messages:
         # Past this function, the method and `call`.
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(in_python(message), stacklevel=4)
 
 
 def _described(held: HeldDataset) -> types.Dataset:

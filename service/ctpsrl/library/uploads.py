@@ -35,6 +35,7 @@ def read_options(log: StagedLog) -> ReadOptions:
         sheet=given.sheet,
         missing_reward=given.missing_reward,
         header_line=given.header_line,
+        charset=given.charset,
         rewards=log.rewards,
         format={"table": Format.PARQUET, "lines": Format.JSON}.get(log.kind),
     )
