@@ -270,3 +270,23 @@ def test_currencies_are_not_mixed():
 def test_missing_values_of_stata_sas_and_warehouses_are_unknown():
     text = "action,reward\n" + "".join(f"x,{m}\n" for m in [".", ".a", ".Z", "._", r"\\N", "--"])
     assert Read(text, ONE).rewards == {("all", "x", "?"): 6}
+
+
+@pytest.mark.parametrize("size", ["n", "Freq", "size", "COUNT(*)", "f0_", "_col3", "users"])
+def test_lines_grouped_by_their_reward_with_an_unread_count_earn_a_warning(size):
+    groups = ["x,0,970", "x,1,30", "y,0,910", "y,1,90"]
+    text = f"day,action,reward,{size}\n" + "".join(f"{d},{g}\n" for d in "12" for g in groups)
+    assert Read(text, ONE).warns(f"`map=count:{size}`")
+    assert list(Read(text, ONE, map=[f"count:{size}"]).rewards.values()) == [1940, 60, 1820, 180]
+
+
+@pytest.mark.parametrize("first", ["{}", "web"])
+def test_single_decisions_beside_a_column_named_like_a_count_earn_none(first):
+    lines = (f"{first.format(i)},{'xy'[i % 2]},{i % 3 % 2},{10 + i}\n" for i in range(12))
+    assert Read("user,action,reward,size\n" + "".join(lines), ONE).warnings == []
+
+
+def test_a_rate_beside_an_unread_count_is_not_taken_for_a_total():
+    read = Read("action,users,rate\nx,100,0.03\ny,100,0.09\n", TEN, map=["reward:rate"])
+    assert read.warns("`map=count:users`", "their mean")
+    assert not read.warns("reward_sum")

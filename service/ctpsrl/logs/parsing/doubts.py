@@ -1,5 +1,6 @@
 """Signs that a column means something other than what it was read as."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -43,6 +44,9 @@ _EXPOSURES = _words(
     """impressions impr views pageviews visitors visits users sessions sends sent delivered
     trials exposures recipients participants n"""
 )
+# What SQL, dplyr, R's tables, Stata, pandas and Polars call the size of a group.
+_GROUP_SIZES = _words("count counts cnt num rows records freq frequency size len total nn obs")
+_UNNAMED_RESULT = re.compile(r"f\d+_|_c(ol)?\d+")
 _FLAG_NAMES = {
     Field.TERMINATED: _words("terminal terminals terminations done dones is_terminal is_done"),
     Field.TRUNCATED: _words("timeout timeouts truncation truncations is_last"),
@@ -126,18 +130,43 @@ def _unread_counts(layout: Layout, options: ReadOptions) -> Iterator[str]:
         return
     reward = columns[Field.REWARD]
     for index, name in layout.unread.items():
-        if not words_of(name) & _EXPOSURES:
+        if not (words_of(name) & (_EXPOSURES | _GROUP_SIZES) or _UNNAMED_RESULT.fullmatch(name)):
             continue
         rewards, counts = _known(layout, layout.indices[Field.REWARD][0], index)
-        are_counts = (counts == np.floor(counts)).all() and (counts >= _LARGE_GROUP).any()
+        if (counts != np.floor(counts)).any() or not (counts >= _LARGE_GROUP).any():
+            continue
+        is_binary = np.isin(rewards, (0, 1)).all()
         fits = words_of(reward) & (_TOTALS | _MEANS) or (rewards <= counts).all()
-        if are_counts and fits and not np.isin(rewards, (0, 1)).all():
-            yield (
-                f"Each line is read as one decision, but {shown(name)} looks like a count of "
-                f"them. If {shown(reward)} is their total, give {map_option(Field.COUNT, name)} "
-                f"and, in place of the reward, {map_option(Field.REWARD_SUM, reward)}."
+        is_aggregate = words_of(name) & _EXPOSURES and fits and not is_binary
+        if not (is_aggregate or _has_a_line_per_group(layout, index)):
+            continue
+        count = map_option(Field.COUNT, name)
+        if is_binary:
+            remedy = f"If it is, give {count}."
+        elif words_of(reward) & _MEANS:
+            remedy = (
+                f"If {shown(reward)} is their mean, give {count}, and as the problem's range that "
+                "of one decision's reward (`reward=MIN..MAX`)."
             )
-            return
+        else:
+            remedy = (
+                f"If each of them earned {shown(reward)}, give {count}. If that is their total, "
+                f"also give {map_option(Field.REWARD_SUM, reward)} in place of the reward."
+            )
+        yield (
+            f"Each line is read as one decision, but {shown(name)} looks like a count of them. "
+            + remedy
+        )
+        return
+
+
+def _has_a_line_per_group(layout: Layout, count: int) -> bool:
+    """As GROUP BY leaves them: no two lines agree in the other columns, and yet none is an id."""
+    others = {i: layout.sample.texts(i) for i in layout.unread if i != count}
+    read = [layout.sample.texts(i) for f in layout.columns for i in layout.indices.get(f, ())]
+    lines = list(zip(*read, *others.values(), strict=True))
+    has_id = any(2 * len(set(texts)) > len(lines) for texts in others.values())
+    return len(set(lines)) == len(lines) and not has_id
 
 
 def _unread_flags(layout: Layout, field: Field, names: frozenset[str]) -> Iterator[str]:
