@@ -146,3 +146,30 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
         monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
     assert "stored" in ctpsrl("import", file, "--problem", "p").text
     assert len(calls) == readings
+
+
+def test_rewards_that_a_later_import_leaves_out_are_not_dropped_in_silence(imported, problem):
+    Path("early.csv").write_text("episode,reward\n1,1\n")
+    Path("late.csv").write_text("episode,reward\n2,1\n")
+    files, zero = {"a.csv": "episode,action\n1,x\n2,x\n3,y\n"}, ("--missing-reward", 0)
+    assert "not kept" not in imported(files, "--rewards", "early.csv").text
+    assert "not kept" not in imported(files, "--rewards", "early.csv", *zero).text
+    said = imported(files, "--rewards", "late.csv", *zero).text
+    assert "are not kept" in said
+    assert "give --rewards for the earlier files" in said
+    assert sizes(problem) == {"a": 3}
+
+
+def test_another_column_of_counts_replaces_nothing(imported, problem):
+    files = {"a.csv": "action,web,web_sales,app,app_sales\nx,10,1,20,2\ny,10,3,20,5\n"}
+    for each in ("web", "app"):
+        imported(files, "--map", f"count:{each}", "--map", f"reward_sum:{each}_sales")
+    assert sizes(problem) == {"a": 60}
+
+
+def test_files_that_each_hold_one_action_earn_a_warning(imported):
+    files = {"coupon.csv": HEADER + "new,coupon,1\n", "none.csv": HEADER + "new,none,0\n"}
+    assert "split by action" in imported(files, "--dry-run").text
+    for remedy in (("--dataset", "offers"), ("--unconfounded",)):
+        assert "split by action" not in imported(files, "--dry-run", *remedy).text
+    assert "split by action" not in imported(files | {"none.csv": LOG}, "--dry-run").text

@@ -56,6 +56,10 @@ def test_the_parts_of_an_export_are_one_log(pattern, dataset):
         (["log_2024_01_05.csv", "log_2024_02_05.csv"], True),
         (["log-202401011200.csv", "log-202402011200.csv"], True),
         (["rule1.csv", "rule20.csv"], True),
+        (["log_jan.csv", "log_February.csv"], True),
+        (["export.csv", "export (1).csv"], True),
+        (["xaa", "xab"], True),
+        (["market.csv", "ket.csv"], False),
     ],
 )
 def test_other_files_stay_apart_with_a_warning_if_only_digits_differ(names, is_doubtful):

@@ -7,7 +7,7 @@ for a policy of its own, and their intersection would prove things that are fals
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +31,12 @@ _PART_ENDINGS = (
     r"^0{4}\d{4}",  # Polars
 )
 _PART = re.compile(f"(?P<prefix>.*?)({'|'.join(_PART_ENDINGS)})", re.DOTALL)
+# What tells the pieces of one log apart: numbers, ids, months, and the endings that `split` gives.
+_MONTHS = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?"
+)
+_SERIAL = re.compile(rf"{_UUID}|\d+|(?<![a-z])({_MONTHS})(?![a-z])|^x[a-z]{{2}}$|[\W_]")
 _PREFIX_OF_A_TOOL = re.compile(r"(data|run-.*\d{10,})?")
 
 
@@ -112,7 +118,7 @@ def grouping_warnings(logs: Sequence[LogFiles]) -> Iterator[str]:
     families: dict[str, dict[str, str]] = defaultdict(dict)
     for log in logs:
         namesakes[log.dataset].append(log.name)
-        families[re.sub(r"\d+", "0", log.stem)][log.dataset] = log.name
+        families[_SERIAL.sub("", log.stem.casefold())][log.dataset] = log.name
     for dataset, names in namesakes.items():
         if len(names) > 1:
             yield (
@@ -122,8 +128,23 @@ def grouping_warnings(logs: Sequence[LogFiles]) -> Iterator[str]:
     for family in families.values():
         if len(family) > 1:
             yield (
-                f"The names {listed(family.values(), 4)} differ only in digits, and each makes a "
-                "dataset of its own. If one policy made them all, as with the parts or the months "
-                "of one log, the bounds would be wrong: give `dataset=NAME` to pool them, or "
-                "import their folder if episodes run from one file into the next."
+                f"The names {listed(family.values(), 4)} differ only in digits, months or the "
+                "like, and each makes a dataset of its own. If one policy made them all, as with "
+                "the parts or the months of one log, the bounds would be wrong: give "
+                "`dataset=NAME` to pool them, or import their folder if episodes run from one file "
+                "into the next."
             )
+
+
+def split_by_action(actions: Mapping[str, Collection[str]]) -> Iterator[str]:
+    """`actions` has those that each confounded dataset takes.
+
+    A dataset of one action has no unseen cases, so its bounds are those of a randomised test.
+    """
+    taken = {name: next(iter(each)) for name, each in actions.items() if len(each) == 1}
+    if len(set(taken.values())) > 1:
+        yield (
+            f"The datasets {listed(taken, 4)} each hold one action, and so are compared as if "
+            "chance had shared out the cases. If they are one log that was split by action, the "
+            "bounds would be wrong: give `dataset=NAME` to pool them."
+        )

@@ -18,12 +18,14 @@ class History:
     """The earlier uploads that have a log's files.
 
     `repeated` is the log itself. `replaced` hold only decisions that it gives to the same datasets,
-    so they go when it is stored. `overlapping` would count beside it.
+    so they go when it is stored. Of those, `rewarded_otherwise` had another log of rewards, which
+    goes with them. `overlapping` would count beside it.
     """
 
     repeated: StoredUpload | None = None
     replaced: Sequence[StoredUpload] = ()
     overlapping: Sequence[StoredUpload] = ()
+    rewarded_otherwise: Sequence[StoredUpload] = ()
 
     def decisions_in(self, dataset: str) -> int:
         own = [*filter(None, [self.repeated]), *self.replaced]
@@ -36,6 +38,12 @@ class History:
             yield f"It has all the lines of {_numbered(self.replaced)}, which it replaces."
 
     def warnings(self) -> Iterator[str]:
+        if self.rewarded_otherwise:
+            yield (
+                f"The rewards of {_numbered(self.rewarded_otherwise)} came from other files, and "
+                "are not kept. Unless the rewards given now include them, import it again and "
+                "give `rewards` for the earlier files as well."
+            )
         if self.overlapping and not self.repeated:
             datasets = listed({name for each in self.overlapping for name in each.datasets}, 4)
             yield (
@@ -73,11 +81,20 @@ def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
         is_within = files.issuperset(upload.parts or [upload.digest])
         if is_same:
             repeated = repeated or upload
-        elif is_within and _decisions_read(upload.meaning) == _decisions_read(meaning):
+        elif is_within and _reads_same_decisions(upload.meaning, meaning):
             replaced.append(upload)
         else:
             overlapping.append(upload)
-    return History(repeated, replaced, overlapping)
+    rewards = meaning.get("rewards")
+    otherwise = [each for each in replaced if each.meaning.get("rewards", rewards) != rewards]
+    return History(repeated, replaced, overlapping, otherwise)
+
+
+def _reads_same_decisions(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:
+    """Two columns of counts, as in a table with one for each segment, count other decisions."""
+    counts = [each["mapping"].get(Field.COUNT) for each in (earlier, later)]
+    counts_others = all(counts) and counts[0] != counts[1]
+    return not counts_others and _decisions_read(earlier) == _decisions_read(later)
 
 
 def _decisions_read(meaning: Mapping[str, Any]) -> tuple[object, ...]:

@@ -1,5 +1,6 @@
 """An import, checked and described before anything is stored, and then carried out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,7 @@ from ctpsrl.declaration import require_room_for_datasets
 from ctpsrl.errors import Refusal
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
-from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings
+from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings, split_by_action
 from ctpsrl.logs.importing.history import History, history_of, joining, under_former_name
 from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
@@ -97,8 +98,19 @@ def make_plan(
             raise
         refusal = caught
     warnings = list(grouping_warnings([log.files for log in logs if log.is_named_by_file]))
+    if choices.confounded is not False:
+        warnings += split_by_action(_actions_by_dataset(planned))
     said = list(remarks(before, problem, choices.stated))
     return Plan(choices, stored, problem, said, planned, warnings, refusal)
+
+
+def _actions_by_dataset(logs: Sequence[PlannedLog]) -> dict[str, set[str]]:
+    """Of the datasets that the user did not name."""
+    actions: dict[str, set[str]] = defaultdict(set)
+    for each in logs:
+        for dataset in each.summary.datasets if each.log.is_named_by_file else ():
+            actions[dataset.name] |= {taken.action for taken in dataset.actions}
+    return actions
 
 
 def _problem_for(
