@@ -173,3 +173,12 @@ def test_files_that_each_hold_one_action_earn_a_warning(imported):
     for remedy in (("--dataset", "offers"), ("--unconfounded",)):
         assert "split by action" not in imported(files, "--dry-run", *remedy).text
     assert "split by action" not in imported(files | {"none.csv": LOG}, "--dry-run").text
+
+
+def test_a_file_that_has_grown_earns_a_warning_in_a_named_dataset_too(imported):
+    named = "--dataset", "d"
+    imported({"a.csv": LOG}, *named)
+    grown = {"a.csv": LOG + "old,none,0\n"}
+    assert "twice" not in imported({"b.csv": OTHER}, *named, "--dry-run").text
+    assert "twice" not in imported(grown, "--dataset", "other", "--dry-run").text
+    assert "later export of the same lines" in imported(grown, *named).text

@@ -73,7 +73,9 @@ class _Service:
             Definition(*labels, info["horizon"], reward, info["goal"]),
             {d["name"]: StoredDataset(d["confounded"], d["rows"]) for d in self.remote.datasets()},
             [
-                StoredUpload(u["upload"], u["datasets"], u["digest"], u["parts"], u["options"])
+                StoredUpload(
+                    u["upload"], u["datasets"], u["digest"], u["parts"], u["options"], u["file"]
+                )
                 for u in self.remote.uploads()
             ],
         )

@@ -24,6 +24,7 @@ class StoredUpload:
     digest: str
     parts: Sequence[str]
     meaning: Mapping[str, Any]
+    file: str | None
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """How a log stands to what the problem holds: a repeat, a longer export, or a newcomer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -104,12 +104,14 @@ def _decisions_read(meaning: Mapping[str, Any]) -> tuple[object, ...]:
 
 def joining(
     log: OpenLog,
-    datasets: Iterable[str],
+    datasets: Collection[str],
     history: History,
     stored: StoredProblem | None,
     confounded: bool | None,
 ) -> Iterator[str]:
     """Warnings for a log whose datasets hold other lines. `confounded` is what it declares."""
+    if stored and not log.is_named_by_file and not history.repeated:
+        yield from _namesakes(log, datasets, history, stored)
     for name in datasets:
         if not stored or not (dataset := stored.datasets.get(name)):
             continue
@@ -136,6 +138,26 @@ def joining(
             )
         elif others and is_redeclared and dataset.confounded:
             yield f"The {held} in the dataset {name!r} will count as randomised too."
+
+
+def _namesakes(
+    log: OpenLog, datasets: Collection[str], history: History, stored: StoredProblem
+) -> Iterator[str]:
+    """A file that has grown, or a folder written anew, has other bytes and the same lines."""
+    known = {each.upload for each in (*history.replaced, *history.overlapping)}
+    namesakes = [
+        each
+        for each in stored.uploads
+        if each.file == log.files.stored_name
+        and each.upload not in known
+        and not each.datasets.keys().isdisjoint(datasets)
+    ]
+    if namesakes:
+        yield (
+            f"A log of this name, with other contents, is stored already: {_numbered(namesakes)}. "
+            "If this is a later export of the same lines, they would count twice: withdraw what "
+            "was stored before, on the problem's Logs page."
+        )
 
 
 def kind_of(confounded: bool) -> str:

@@ -41,7 +41,9 @@ class DatabaseDestination:
             while rows := upload_store.listed(connection, head.id, after, _UPLOADS_A_QUERY, None):
                 given = upload_store.rows_by_dataset(connection, [row.id for row in rows])
                 earlier += (
-                    StoredUpload(row.id, given[row.id], row.digest, row.parts, row.meaning)
+                    StoredUpload(
+                        row.id, given[row.id], row.digest, row.parts, row.meaning, row.file
+                    )
                     for row in map(uploads.record_of, rows)
                 )
                 after = rows[-1].id
