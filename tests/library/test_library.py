@@ -5,6 +5,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import ctpsrl
@@ -145,3 +146,13 @@ def test_labels_stay_text_in_a_notebook():
     page = problem.report()._repr_html_()
     assert "<img" not in page
     assert page.count("&lt;img") >= 3
+
+
+def test_a_float32_is_the_number_that_its_digits_say():
+    problem = ctpsrl.Problem(actions=2, reward={"values": [0, np.float32(0.1)]})
+    assert problem.get()["reward"] == {"values": [0, 0.1]}
+    agent = problem.agent()
+    episode = agent.episode()
+    episode.act()
+    assert episode.record(np.float32(0.1)) == "recorded"
+    assert agent.decisions()[0]["reward"] == 0.1

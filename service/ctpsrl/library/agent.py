@@ -36,6 +36,7 @@ _SETTINGS = TypeAdapter(AgentIn)
 _QUERY = TypeAdapter(QueryIn)
 _QUESTION, _QUESTIONS = TypeAdapter(DecisionIn), TypeAdapter(list[DecisionIn])
 _TRANSITIONS = TypeAdapter(list[TransitionIn])
+_EXACT = (float, int)
 
 # What a service does by its clock, between calls.
 _SERVICE_ONLY: dict[str, Any] = {
@@ -173,7 +174,11 @@ class Agent:
         self, transitions: Iterable[types.Transition] | Table
     ) -> list[types.TransitionResult]:
         """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        told = validated(_TRANSITIONS, items_of(transitions), _each_plain)
+        items = items_of(transitions)
+        # A float32 would pass as a number, though not as the one that its digits say.
+        if any(type(i) is dict and not isinstance(i.get("reward"), _EXACT) for i in items):
+            items = _each_plain(items)
+        told = validated(_TRANSITIONS, items, _each_plain)
         with self.problem._catalog.lock:
             return _unless_rejected(transition_results(told, self._alive.record(told)))
 

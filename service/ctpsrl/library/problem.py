@@ -14,6 +14,7 @@ from pydantic import TypeAdapter
 from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.declaration import (
     DatasetView,
+    ProblemChange,
     ProblemView,
     dataset_not_found,
     declared,
@@ -64,7 +65,7 @@ class Problem:
 
     @call
     def __init__(self, name: str = "problem", **declaration: Unpack[types.Declaration]) -> None:
-        change = validated(_DECLARATION, declaration, values.declared).change()
+        change = _change(declaration)
         self._hold(Catalog(checked(name), declared(change)))
 
     def _hold(self, catalog: Catalog) -> None:
@@ -113,7 +114,7 @@ class Problem:
                 "`ctpsrl.Problem(...)`, and then `upload` the DataFrame."
             )
         declaration = given(horizon=horizon, reward=reward, goal=goal)
-        change = validated(_DECLARATION, declaration, values.declared).change()
+        change = _change(declaration)
         options, upload = _upload_options(columns, **reading)
         with TemporaryDirectory(prefix="ctpsrl-") as folder:
             log = stage(logs, options, Path(folder), rewards=rewards)
@@ -160,10 +161,7 @@ class Problem:
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
         """Appends the labels that the problem lacks."""
-        change, catalog = (
-            validated(_DECLARATION, declaration, values.declared).change(),
-            self._catalog,
-        )
+        change, catalog = _change(declaration), self._catalog
         with catalog.lock:
             longer = extended(catalog.problem, change)
             for agent in self._agents.values():
@@ -312,6 +310,11 @@ class Problem:
         bounds = self._bounds(self._query(datasets, confidence))
         found: types.Evaluation = as_answer(bounds.evaluation_page(body.policy, EVERYTHING))
         return found
+
+
+def _change(declaration: Mapping[str, Any]) -> ProblemChange:
+    """Converted first: a float32 would pass as a number, though not as the one meant."""
+    return validated(_DECLARATION, values.declared(declaration), values.plain).change()
 
 
 def _upload_options(
