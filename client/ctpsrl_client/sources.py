@@ -14,6 +14,7 @@ from ctpsrl_client.options import LogOptions
 from ctpsrl_client.values import plain
 
 Kind = Literal["files", "lines", "table"]
+_COLUMNS = ("Series", "ChunkedArray")
 
 
 class Table(Protocol):
@@ -87,7 +88,7 @@ def is_spark(logs: object) -> bool:
 
 def items_of(batch: Iterable[Any] | Table) -> list[Any]:
     """The items of a batch: mappings as they are, or the rows of a table."""
-    if not _is_table(batch):
+    if not _is_table(batch) or type(batch).__name__ in _COLUMNS:
         return list(cast(Iterable[Any], batch))
     from ctpsrl_client.tables import rows_of
 
@@ -103,7 +104,7 @@ def _as_files(logs: Any, stem: Path) -> tuple[Kind, tuple[Path, ...]]:
     if isinstance(logs, str | PathLike):
         return "files", (Path(logs),)
     # A column has Arrow's stream too, and may hold paths or mappings.
-    if _is_table(logs) and type(logs).__name__ not in ("Series", "ChunkedArray"):
+    if _is_table(logs) and type(logs).__name__ not in _COLUMNS:
         from ctpsrl_client.tables import write_parquet
 
         write_parquet(logs, path := stem.with_suffix(".parquet"))

@@ -108,7 +108,7 @@ def require_datasets(existing: Collection[str], names: Collection[str]) -> None:
         raise Invalid(
             "unknown_dataset",
             f"There is no dataset {unknown[0]!r}; the problem has {listed}. "
-            "Upload logs to it, or declare it with a PUT, first.",
+            "Upload logs to it, or declare it, first.",
         )
 
 

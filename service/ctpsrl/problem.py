@@ -50,8 +50,8 @@ class Labels(tuple[str, ...]):
         shown = ", ".join(map(repr, self[:10])) + (", ..." if len(self) > 10 else "")
         raise Invalid(
             f"unknown_{kind}",
-            f"The {kind} {text!r} is not declared. Use one of {shown}, or append it with a PUT of "
-            "the problem.",
+            f"The {kind} {text!r} is not declared. Use one of {shown}, or append it to the "
+            "problem's declaration.",
         )
 
     def extended(self, labels: Iterable[str]) -> "Labels":

@@ -267,5 +267,5 @@ def _is_over_limit(fault: Mapping[str, Any]) -> bool:
 
 def _message(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
-        return "There is no such field; /docs lists those that exist"
+        return "There is no such field; the API's reference lists those that exist"
     return str(fault["msg"]).removeprefix("Value error, ")

@@ -52,6 +52,37 @@ def test_an_export_that_has_grown_takes_the_place_of_its_earlier_uploads(importe
     assert (sizes(problem), len(problem.uploads())) == ({"calls": 6}, 1)
 
 
+@pytest.mark.parametrize("options", [(), ("--dataset", "calls")])
+def test_a_rolling_export_counts_each_part_once(imported, problem, options):
+    def days(*numbers):
+        lines = {n: "action,reward\n" + "none,1\n" * 2**n + "coupon,0\n" * 2**n for n in numbers}
+        return {f"calls/day={n}/observation=a%2Fb/part-0.csv": text for n, text in lines.items()}
+
+    imported(days(0, 1, 2), *options)
+    said = imported(days(1, 2, 3), *options).text
+    assert "Left out, as stored already: 2 more files" in said
+    assert "Warning" not in said
+    imported(days(2, 3, 4), *options)
+    assert "stored already, within upload" in imported(days(1, 2, 3), *options).text
+    assert sizes(problem) == {"calls": 2 * (2**5 - 1)}
+    assert problem.get()["observations"] == ["a/b"]
+
+
+def test_a_rolling_export_of_episodes_is_refused(imported, problem):
+    parts = {
+        f"calls/part-0000{n}.csv": f"episode,action,reward\n{n},a,0\n{n + 1},a,1\n"
+        for n in range(3)
+    }
+    names = list(parts)
+    imported({name: parts[name] for name in names[:2]})
+    assert (
+        "all the files together"
+        in imported({name: parts[name] for name in names[1:]}, fails=True).text
+    )
+    imported(parts)
+    assert sizes(problem) == {"calls": 6}
+
+
 def test_following_a_warning_reads_the_log_anew_and_counts_it_once(imported, problem):
     files = {"a.csv": LOG + "old,none,\n"}
     assert "--missing-reward 0" in imported(files).text

@@ -17,9 +17,9 @@ def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatc
         return ["done"] * len(calls)
 
     async def queue_up(workers):
-        lane = batching.Batcher(handle, workers)
+        batcher = batching.Batcher(handle, workers)
         # The first call fills a turn, so the second waits for it.
-        first, second = lane.submit("p", "a", range(5000)), lane.submit("p", "a", [0])
+        first, second = batcher.submit("p", "a", range(5000)), batcher.submit("p", "a", [0])
         assert await first == "done"
         with pytest.raises(Unavailable) as refusal:
             await second

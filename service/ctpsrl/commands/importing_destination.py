@@ -1,16 +1,20 @@
 """Where `ctpsrl import` stores: straight into a database, or through the service that has it."""
 
 import logging
+import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import mkdtemp
+from urllib.parse import quote
 
 from ctpsrl.commands.connection import connect, names_a_service
 from ctpsrl.commands.terminal import printable, working
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import ParsedLog
 from ctpsrl.logs.formats.listing import data_files
+from ctpsrl.logs.formats.names import NULL_PARTITION
 from ctpsrl.logs.importing.destination import (
     Destination,
     Outcome,
@@ -132,6 +136,8 @@ class _Service:
 def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
     """The files, and their charset."""
     paths, [first, *others] = list(log.files.paths), log.unpacked.parts
+    if log.stored_parts:
+        return [_folder_of(log)], first.charset or log.options.charset
     # The service may lack the extras that read a workbook or a Minari folder.
     if not others and not first.partitions and (first.charset or paths[0].is_dir()):
         return [first.path], first.charset or log.options.charset
@@ -139,6 +145,17 @@ def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
         # What tells of overwritten parts lies beside them, where the service cannot look.
         paths = [entry.path for entry in data_files(paths)]
     return paths, log.options.charset
+
+
+def _folder_of(log: OpenLog) -> Path:
+    """The unpacked parts alone, each in the folders that state its partition."""
+    root = Path(mkdtemp(dir=log.scratch))
+    for place, part in enumerate(log.unpacked.parts):
+        values = {k: NULL_PARTITION if v is None else v for k, v in part.partitions.items()}
+        folder = root.joinpath(*(f"{quote(k, '')}={quote(v, '')}" for k, v in values.items()))
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(part.path, folder / f"part-{place:05d}")
+    return root
 
 
 def _size(paths: list[Path]) -> int:

@@ -27,15 +27,19 @@ class LogDigest:
 
 def digest_of(log: Log, options: ReadOptions, scratch: Path) -> LogDigest:
     """The files' names, order and packing make no difference."""
-    wanted = Wanted.of(options, needs_observation=False)
-    read = {folded(name) for names in wanted.names.values() for name in names}
-    parts = unpack(log, options, scratch, wanted).parts
-    digests = [_part_digest(part, read) for part in parts]
+    parts = unpack(log, options, scratch, Wanted.of(options, needs_observation=False)).parts
+    digests = part_digests(parts, options)
     if len(parts) == 1:
         return LogDigest(digests[0], [])
     # Unrelated exports have the same empty parts.
     with_lines = zip(digests, _have_lines(parts), strict=True)
     return LogDigest(_joined(sorted(digests)), sorted(each for each, has in with_lines if has))
+
+
+def part_digests(parts: Sequence[Part], options: ReadOptions) -> list[str]:
+    wanted = Wanted.of(options, needs_observation=False)
+    read = {folded(name) for names in wanted.names.values() for name in names}
+    return [_part_digest(part, read) for part in parts]
 
 
 def _part_digest(part: Part, read: Collection[str]) -> str:

@@ -23,7 +23,7 @@ _DOCUMENT = re.compile(
     re.IGNORECASE,
 )
 _SERIAL = re.compile(rf"{_UUID}|[0-9a-f]*\d[0-9a-f]*", re.IGNORECASE)
-_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_marker(name: str | PurePath) -> bool:
@@ -47,7 +47,7 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 def partitions_in(folders: Iterable[str]) -> dict[str, str | None]:
     """The columns that Hive's `column=value` folders stand for."""
     pairs = (folder.split("=", 1) for folder in folders if _is_partition(folder))
-    return {unquote(key): None if text == _NULL_PARTITION else unquote(text) for key, text in pairs}
+    return {unquote(key): None if text == NULL_PARTITION else unquote(text) for key, text in pairs}
 
 
 def table_folder(folder: Path) -> Path:

@@ -17,7 +17,8 @@ _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be",
 _CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
 _NOT_UNICODE = (
     "The text is not Unicode, and was read as Windows-1252 (Western European). If labels look "
-    "garbled, state its encoding, as in `charset=cp1251`."
+    "garbled, state its encoding, as in `charset=cp1251`. Garbled labels that are stored stay, "
+    "so then use a new problem."
 )
 
 

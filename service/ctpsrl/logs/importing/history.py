@@ -6,6 +6,7 @@ from typing import Any
 
 from ctpsrl.errors import Conflict
 from ctpsrl.logs.columns import meaning_of
+from ctpsrl.logs.digests import part_digests
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.importing.destination import StoredProblem, StoredUpload
 from ctpsrl.logs.importing.names import former_dataset_name
@@ -26,6 +27,7 @@ class History:
     replaced: Sequence[StoredUpload] = ()
     overlapping: Sequence[StoredUpload] = ()
     rewarded_otherwise: Sequence[StoredUpload] = ()
+    is_part_of_repeated: bool = False
 
     def decisions_in(self, dataset: str) -> int:
         own = [*filter(None, [self.repeated]), *self.replaced]
@@ -33,7 +35,8 @@ class History:
 
     def notes(self) -> Iterator[str]:
         if self.repeated:
-            yield f"It is stored already, as upload {self.repeated.upload}, and counts once."
+            how = "within" if self.is_part_of_repeated else "as"
+            yield f"It is stored already, {how} upload {self.repeated.upload}, and counts once."
         if self.replaced:
             yield f"It has all the lines of {_numbered(self.replaced)}, which it replaces."
 
@@ -69,7 +72,31 @@ def under_former_name(log: OpenLog, stored: StoredProblem | None) -> OpenLog:
     return log
 
 
-def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
+def with_history(log: OpenLog, stored: StoredProblem | None) -> tuple[OpenLog, History]:
+    """An export that keeps only its latest parts shares some with earlier ones: those go."""
+    history, meaning = _history_of(log, stored), meaning_of(log.options)
+    alike = [each for each in history.overlapping if each.meaning == meaning]
+    if not stored or not alike or history.repeated:
+        return log, history
+    known = {digest for each in alike for digest in each.parts}
+    parts = log.unpacked.parts
+    digests = part_digests(parts, log.options)
+    new = [(p, digest) for p, digest in zip(parts, digests, strict=True) if digest not in known]
+    if {digest for _, digest in new}.isdisjoint(log.digest.parts or [log.digest.whole]):
+        return log, History(alike[0], is_part_of_repeated=True)
+    if log.options.rewards or stored.definition.horizon > 1:
+        raise Conflict(
+            "parts_stored_already",
+            f"{log.files.name}: {counted(len(parts) - len(new), 'file')} of it came with "
+            f"{_numbered(alike)}, and episodes or rewards may run from those into the others. "
+            "Import all the files together, those of the earlier uploads too, or only new ones.",
+        )
+    rest = replace(log.unpacked, parts=tuple(part for part, _ in new))
+    log = replace(log, unpacked=rest, stored_parts=len(parts) - len(new))
+    return log, _history_of(log, stored)
+
+
+def _history_of(log: OpenLog, stored: StoredProblem | None) -> History:
     if not stored or not stored.uploads:
         return History()
     meaning, files = meaning_of(log.options), {log.digest.whole, *log.digest.parts}
@@ -110,7 +137,7 @@ def joining(
     confounded: bool | None,
 ) -> Iterator[str]:
     """Warnings for a log whose datasets hold other lines. `confounded` is what it declares."""
-    if stored and not log.is_named_by_file and not history.repeated:
+    if stored and not (log.is_named_by_file or history.repeated or log.stored_parts):
         yield from _namesakes(log, datasets, history, stored)
     for name in datasets:
         if not stored or not (dataset := stored.datasets.get(name)):
@@ -129,7 +156,7 @@ def joining(
                 f"of its own or, if one policy made them all, `dataset={name}`.",
             )
         inherits = not dataset.confounded and confounded is None and not history.replaced
-        if log.is_named_by_file and (others or inherits):
+        if log.is_named_by_file and (others or inherits) and not log.stored_parts:
             risk = " and is unconfounded, so its lines count as randomised" * inherits
             yield (
                 f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. If "

@@ -20,13 +20,17 @@ from ctpsrl.logs.options import Field, ReadOptions
 
 @dataclass(frozen=True)
 class OpenLog:
-    """With `is_named_by_file`, neither the user nor a column gave the dataset in `options`."""
+    """With `is_named_by_file`, neither the user nor a column gave the dataset in `options`.
+
+    `stored_parts` of its files are stored already, and were left out of `unpacked`.
+    """
 
     files: LogFiles
     unpacked: Unpacked
     options: ReadOptions
     is_named_by_file: bool
     scratch: Path
+    stored_parts: int = 0
 
     @cached_property
     def digest(self) -> LogDigest:
@@ -35,6 +39,8 @@ class OpenLog:
     def notes(self) -> Iterator[str]:
         if len(names := [part.name for part in self.unpacked.parts]) > 1:
             yield f"It is one log in {counted(len(names), 'file')}: {listed(names, 2)}."
+        if self.stored_parts:
+            yield f"Left out, as stored already: {counted(self.stored_parts, 'more file')}."
         if self.options.rewards:
             yield f"Its rewards are in {listed([path.name for path in self.options.rewards], 2)}."
 

@@ -12,7 +12,7 @@ from ctpsrl.errors import Refusal
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
 from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings, split_by_action
-from ctpsrl.logs.importing.history import History, history_of, joining, under_former_name
+from ctpsrl.logs.importing.history import History, joining, under_former_name, with_history
 from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.logs.importing.proposal import extend_problem, propose_problem
@@ -77,16 +77,15 @@ def make_plan(
         choices.stated.require_as_in(stored.name, stored.definition)
     with progress("Opening the logs"):
         logs = open_logs(files, choices.options, scratch)
-    logs = [under_former_name(log, stored) for log in logs]
-    histories = [history_of(log, stored) for log in logs]
-    new = [log for log, history in zip(logs, histories, strict=True) if not history.repeated]
+    met = [with_history(under_former_name(log, stored), stored) for log in logs]
+    new = [log for log, history in met if not history.repeated]
     with progress("Looking at the logs"):
         problem = _problem_for(new, choices, before)
 
     planned: list[PlannedLog] = []
     refusal = None
     try:
-        for log, history in zip(logs, histories, strict=True):
+        for log, history in met:
             with about(log.files), progress(f"Checking {log.files.name}"):
                 each = _planned(log, history, problem, stored, choices.confounded, scratch)
                 names = {name for other in (*planned, each) for name in other.datasets}
@@ -192,7 +191,10 @@ def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog
 
 def _store(planned: PlannedLog, confounded: bool | None, destination: Destination) -> Outcome:
     replaced = planned.history.replaced
-    outcome = destination.upload(planned.log, planned.parsed)
+    if (within := planned.history.repeated) and planned.history.is_part_of_repeated:
+        outcome = Outcome(within.upload, True, [])
+    else:
+        outcome = destination.upload(planned.log, planned.parsed)
     # Only now, so that a failure loses nothing.
     for earlier in replaced:
         destination.withdraw(earlier.upload)
@@ -200,8 +202,10 @@ def _store(planned: PlannedLog, confounded: bool | None, destination: Destinatio
         for name in planned.datasets:
             destination.put_dataset(name, confounded)
     # The receipt was written while the replaced uploads still counted.
-    news = [] if replaced else [w for w in outcome.warnings if w not in planned.summary.warnings]
-    return replace(outcome, warnings=news)
+    unforeseen = (
+        [] if replaced else [w for w in outcome.warnings if w not in planned.summary.warnings]
+    )
+    return replace(outcome, warnings=unforeseen)
 
 
 @contextmanager
