@@ -262,6 +262,7 @@ class UploadIn(Body):
     missing_reward: float | None
     sheet: OptionText | None
     header_line: HeaderLine | None
+    charset: OptionText | None
     file: OptionText | None
     idempotency_key: UploadKey | None
 
@@ -310,5 +311,5 @@ def _is_over_limit(fault: Mapping[str, Any]) -> bool:
 
 def _message(fault: Mapping[str, Any]) -> str:
     if fault["type"] == "extra_forbidden":
-        return "There is no such field; /docs lists those that exist"
+        return "There is no such field; the API's reference lists those that exist"
     return str(fault["msg"]).removeprefix("Value error, ")

@@ -48,8 +48,39 @@ def test_an_export_that_has_grown_takes_the_place_of_its_earlier_uploads(importe
     imported(PARTS, "--unconfounded")
     said = imported(PARTS | {"calls/part-00002.csv": HEADER + "old,none,0\n"}).text
     assert "which it replaces" in said
-    assert "twice" not in said
+    assert "Warning" not in said
     assert (sizes(problem), len(problem.uploads())) == ({"calls": 6}, 1)
+
+
+@pytest.mark.parametrize("options", [(), ("--dataset", "calls")])
+def test_a_rolling_export_counts_each_part_once(imported, problem, options):
+    def days(*numbers):
+        lines = {n: "action,reward\n" + "none,1\n" * 2**n + "coupon,0\n" * 2**n for n in numbers}
+        return {f"calls/day={n}/observation=a%2Fb/part-0.csv": text for n, text in lines.items()}
+
+    imported(days(0, 1, 2), *options)
+    said = imported(days(1, 2, 3), *options).text
+    assert "Left out, as stored already: 2 more files" in said
+    assert "Warning" not in said
+    imported(days(2, 3, 4), *options)
+    assert "stored already, within upload" in imported(days(1, 2, 3), *options).text
+    assert sizes(problem) == {"calls": 2 * (2**5 - 1)}
+    assert problem.get()["observations"] == ["a/b"]
+
+
+def test_a_rolling_export_of_episodes_is_refused(imported, problem):
+    parts = {
+        f"calls/part-0000{n}.csv": f"episode,action,reward\n{n},a,0\n{n + 1},a,1\n"
+        for n in range(3)
+    }
+    names = list(parts)
+    imported({name: parts[name] for name in names[:2]})
+    assert (
+        "all the files together"
+        in imported({name: parts[name] for name in names[1:]}, fails=True).text
+    )
+    imported(parts)
+    assert sizes(problem) == {"calls": 6}
 
 
 def test_following_a_warning_reads_the_log_anew_and_counts_it_once(imported, problem):
@@ -162,3 +193,39 @@ def test_features_are_proposed_and_then_appended(imported, problem):
     assert "cannot change" in imported(files, "--features", "age:category", fails=True).text
     assert "no column 'plna'" in imported(files, "--features", "plna", fails=True).text
     assert list(problem.get()["features"]) == ["age", "zip"]
+
+
+def test_rewards_that_a_later_import_leaves_out_are_not_dropped_in_silence(imported, problem):
+    Path("early.csv").write_text("episode,reward\n1,1\n")
+    Path("late.csv").write_text("episode,reward\n2,1\n")
+    files, zero = {"a.csv": "episode,action\n1,x\n2,x\n3,y\n"}, ("--missing-reward", 0)
+    assert "not kept" not in imported(files, "--rewards", "early.csv").text
+    assert "not kept" not in imported(files, "--rewards", "early.csv", *zero).text
+    said = imported(files, "--rewards", "late.csv", *zero).text
+    assert "are not kept" in said
+    assert "give --rewards for the earlier files" in said
+    assert sizes(problem) == {"a": 3}
+
+
+def test_another_column_of_counts_replaces_nothing(imported, problem):
+    files = {"a.csv": "action,web,web_sales,app,app_sales\nx,10,1,20,2\ny,10,3,20,5\n"}
+    for each in ("web", "app"):
+        imported(files, "--map", f"count:{each}", "--map", f"reward_sum:{each}_sales")
+    assert sizes(problem) == {"a": 60}
+
+
+def test_files_that_each_hold_one_action_earn_a_warning(imported):
+    files = {"coupon.csv": HEADER + "new,coupon,1\n", "none.csv": HEADER + "new,none,0\n"}
+    assert "split by action" in imported(files, "--dry-run").text
+    for remedy in (("--dataset", "offers"), ("--unconfounded",)):
+        assert "split by action" not in imported(files, "--dry-run", *remedy).text
+    assert "split by action" not in imported(files | {"none.csv": LOG}, "--dry-run").text
+
+
+def test_a_file_that_has_grown_earns_a_warning_in_a_named_dataset_too(imported):
+    named = "--dataset", "d"
+    imported({"a.csv": LOG}, *named)
+    grown = {"a.csv": LOG + "old,none,0\n"}
+    assert "twice" not in imported({"b.csv": OTHER}, *named, "--dry-run").text
+    assert "twice" not in imported(grown, "--dataset", "other", "--dry-run").text
+    assert "later export of the same lines" in imported(grown, *named).text

@@ -15,6 +15,7 @@ from ctpsrl.agent.segments import place_cases
 from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.declaration import (
     DatasetView,
+    ProblemChange,
     ProblemView,
     dataset_not_found,
     declared,
@@ -50,7 +51,7 @@ from ctpsrl_client.cases import cases_of
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
-from ctpsrl_client.options import LogOptions
+from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.problems import Names, selection
 from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.sources import Table as AnyTable
@@ -73,7 +74,7 @@ class Problem:
 
     @call
     def __init__(self, name: str = "problem", **declaration: Unpack[types.Declaration]) -> None:
-        change = validated(_DECLARATION, declaration, values.declared).change()
+        change = _change(declaration)
         self._hold(Catalog(checked(name), declared(change)))
 
     def _hold(self, catalog: Catalog) -> None:
@@ -124,7 +125,7 @@ class Problem:
                 "`ctpsrl.Problem(...)`, and then `upload` the DataFrame."
             )
         declaration = given(horizon=horizon, reward=reward, goal=goal)
-        change = validated(_DECLARATION, declaration, values.declared).change()
+        change = _change(declaration)
         options, upload = _upload_options(columns, **reading)
         offered = features_given(features)
         with TemporaryDirectory(prefix="ctpsrl-") as folder:
@@ -176,10 +177,7 @@ class Problem:
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
         """Appends the labels that the problem lacks."""
-        change, catalog = (
-            validated(_DECLARATION, declaration, values.declared).change(),
-            self._catalog,
-        )
+        change, catalog = _change(declaration), self._catalog
         with catalog.lock:
             longer = extended(catalog.problem, change)
             for agent in self._agents.values():
@@ -208,6 +206,7 @@ class Problem:
         missing_reward: float | None = None,
         sheet: str | None = None,
         header_line: int | None = None,
+        charset: str | None = None,
         file: str | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
@@ -224,6 +223,7 @@ class Problem:
             missing_reward=missing_reward,
             sheet=sheet,
             header_line=header_line,
+            charset=charset,
             file=file,
             idempotency_key=idempotency_key,
         )
@@ -357,6 +357,11 @@ class Problem:
         return found
 
 
+def _change(declaration: Mapping[str, Any]) -> ProblemChange:
+    """Converted first: a float32 would pass as a number, though not as the one meant."""
+    return validated(_DECLARATION, values.declared(declaration), values.plain).change()
+
+
 def _upload_options(
     columns: Mapping[str, str | Sequence[str]] | None, **named: Any
 ) -> tuple[LogOptions, UploadIn]:
@@ -370,7 +375,7 @@ def _warn(messages: Sequence[str]) -> None:
     """A notebook shows only a cell's last value, which is seldom the receipt."""
     for message in messages:
         # Past this function, the method and `call`.
-        warnings.warn(message, stacklevel=4)
+        warnings.warn(in_python(message), stacklevel=4)
 
 
 def _described(held: HeldDataset) -> types.Dataset:

@@ -24,6 +24,7 @@ class StoredUpload:
     digest: str
     parts: Sequence[str]
     meaning: Mapping[str, Any]
+    file: str | None
     # Those that it had a column for.
     features: Sequence[str] = ()
 

@@ -1,11 +1,12 @@
 """How a log stands to what the problem holds: a repeat, a longer export, or a newcomer."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from ctpsrl.errors import Conflict
 from ctpsrl.logs.columns import meaning_of
+from ctpsrl.logs.digests import part_digests
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.importing.destination import StoredProblem, StoredUpload
 from ctpsrl.logs.importing.features import features_in
@@ -20,13 +21,16 @@ class History:
     """The earlier uploads that have a log's files.
 
     `repeated` is the log itself. `replaced` hold only decisions that it gives to the same datasets,
-    so they go when it is stored. `overlapping` would count beside it. `outdated` is the log
-    itself without some features that it has, and storing it withdraws that.
+    so they go when it is stored. Of those, `rewarded_otherwise` had another log of rewards, which
+    goes with them. `overlapping` would count beside it.
+    `outdated` is the log itself without some features that it has, and storing it withdraws that.
     """
 
     repeated: StoredUpload | None = None
     replaced: Sequence[StoredUpload] = ()
     overlapping: Sequence[StoredUpload] = ()
+    rewarded_otherwise: Sequence[StoredUpload] = ()
+    is_part_of_repeated: bool = False
     outdated: StoredUpload | None = None
 
     def decisions_in(self, dataset: str) -> int:
@@ -35,13 +39,20 @@ class History:
 
     def notes(self) -> Iterator[str]:
         if self.repeated:
-            yield f"It is stored already, as upload {self.repeated.upload}, and counts once."
+            how = "within" if self.is_part_of_repeated else "as"
+            yield f"It is stored already, {how} upload {self.repeated.upload}, and counts once."
         if self.outdated:
             yield f"It replaces upload {self.outdated.upload}, which lacks some of its features."
-        if grown := [upload for upload in self.replaced if upload.datasets]:
-            yield f"It has all the lines of {_numbered(grown)}, which it replaces."
+        if self.replaced:
+            yield f"It has all the lines of {_numbered(self.replaced)}, which it replaces."
 
     def warnings(self) -> Iterator[str]:
+        if self.rewarded_otherwise:
+            yield (
+                f"The rewards of {_numbered(self.rewarded_otherwise)} came from other files, and "
+                "are not kept. Unless the rewards given now include them, import it again and "
+                "give `rewards` for the earlier files as well."
+            )
         if self.overlapping and not self.repeated:
             datasets = listed({name for each in self.overlapping for name in each.datasets}, 4)
             yield (
@@ -67,7 +78,31 @@ def under_former_name(log: OpenLog, stored: StoredProblem | None) -> OpenLog:
     return log
 
 
-def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
+def with_history(log: OpenLog, stored: StoredProblem | None) -> tuple[OpenLog, History]:
+    """An export that keeps only its latest parts shares some with earlier ones: those go."""
+    history, meaning = _history_of(log, stored), meaning_of(log.options)
+    alike = [each for each in history.overlapping if each.meaning == meaning]
+    if not stored or not alike or history.repeated:
+        return log, history
+    known = {digest for each in alike for digest in each.parts}
+    parts = log.unpacked.parts
+    digests = part_digests(parts, log.options)
+    new = [(p, digest) for p, digest in zip(parts, digests, strict=True) if digest not in known]
+    if {digest for _, digest in new}.isdisjoint(log.digest.parts or [log.digest.whole]):
+        return log, History(alike[0], is_part_of_repeated=True)
+    if log.options.rewards or stored.definition.horizon > 1:
+        raise Conflict(
+            "parts_stored_already",
+            f"{log.files.name}: {counted(len(parts) - len(new), 'file')} of it came with "
+            f"{_numbered(alike)}, and episodes or rewards may run from those into the others. "
+            "Import all the files together, those of the earlier uploads too, or only new ones.",
+        )
+    rest = replace(log.unpacked, parts=tuple(part for part, _ in new))
+    log = replace(log, unpacked=rest, stored_parts=len(parts) - len(new))
+    return log, _history_of(log, stored)
+
+
+def _history_of(log: OpenLog, stored: StoredProblem | None) -> History:
     if not stored or not stored.uploads:
         return History()
     meaning, files = meaning_of(log.options), {log.digest.whole, *log.digest.parts}
@@ -77,13 +112,22 @@ def history_of(log: OpenLog, stored: StoredProblem | None) -> History:
             continue
         is_same = (upload.digest, upload.meaning) == (log.digest.whole, meaning)
         is_within = files.issuperset(upload.parts or [upload.digest])
-        if is_same and upload.datasets:
+        if is_same:
             repeated = repeated or upload
-        elif is_within and _decisions_read(upload.meaning) == _decisions_read(meaning):
+        elif is_within and _reads_same_decisions(upload.meaning, meaning):
             replaced.append(upload)
-        elif upload.datasets:
+        else:
             overlapping.append(upload)
-    return History(repeated, replaced, overlapping)
+    rewards = meaning.get("rewards")
+    otherwise = [each for each in replaced if each.meaning.get("rewards", rewards) != rewards]
+    return History(repeated, replaced, overlapping, otherwise)
+
+
+def _reads_same_decisions(earlier: Mapping[str, Any], later: Mapping[str, Any]) -> bool:
+    """Two columns of counts, as in a table with one for each segment, count other decisions."""
+    counts = [each["mapping"].get(Field.COUNT) for each in (earlier, later)]
+    counts_others = all(counts) and counts[0] != counts[1]
+    return not counts_others and _decisions_read(earlier) == _decisions_read(later)
 
 
 def given_features(history: History, log: OpenLog, problem: Definition) -> History:
@@ -102,12 +146,14 @@ def _decisions_read(meaning: Mapping[str, Any]) -> tuple[object, ...]:
 
 def joining(
     log: OpenLog,
-    datasets: Iterable[str],
+    datasets: Collection[str],
     history: History,
     stored: StoredProblem | None,
     confounded: bool | None,
 ) -> Iterator[str]:
     """Warnings for a log whose datasets hold other lines. `confounded` is what it declares."""
+    if stored and not (log.is_named_by_file or history.repeated or log.stored_parts):
+        yield from _namesakes(log, datasets, history, stored)
     for name in datasets:
         if not stored or not (dataset := stored.datasets.get(name)):
             continue
@@ -124,8 +170,9 @@ def joining(
                 f"there {kind_of(not dataset.confounded)} too. Give `dataset=NAME` for a dataset "
                 f"of its own or, if one policy made them all, `dataset={name}`.",
             )
-        if log.is_named_by_file and (others or (not dataset.confounded and confounded is None)):
-            risk = ", and its lines count as randomised, as those do" * (not dataset.confounded)
+        inherits = not dataset.confounded and confounded is None and not history.replaced
+        if log.is_named_by_file and (others or inherits) and not log.stored_parts:
+            risk = " and is unconfounded, so its lines count as randomised" * inherits
             yield (
                 f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. If "
                 "another policy made it, give `dataset=NAME`. If it is a later export of the same "
@@ -133,6 +180,26 @@ def joining(
             )
         elif others and is_redeclared and dataset.confounded:
             yield f"The {held} in the dataset {name!r} will count as randomised too."
+
+
+def _namesakes(
+    log: OpenLog, datasets: Collection[str], history: History, stored: StoredProblem
+) -> Iterator[str]:
+    """A file that has grown, or a folder written anew, has other bytes and the same lines."""
+    known = {each.upload for each in (*history.replaced, *history.overlapping)}
+    namesakes = [
+        each
+        for each in stored.uploads
+        if each.file == log.files.stored_name
+        and each.upload not in known
+        and not each.datasets.keys().isdisjoint(datasets)
+    ]
+    if namesakes:
+        yield (
+            f"A log of this name, with other contents, is stored already: {_numbered(namesakes)}. "
+            "If this is a later export of the same lines, they would count twice: withdraw what "
+            "was stored before, on the problem's Logs page."
+        )
 
 
 def kind_of(confounded: bool) -> str:

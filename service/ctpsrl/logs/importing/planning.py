@@ -1,5 +1,6 @@
 """An import, checked and described before anything is stored, and then carried out."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
@@ -11,13 +12,13 @@ from ctpsrl.errors import Refusal
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
 from ctpsrl.logs.importing.features import about_fine_observations, add_features
-from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings
+from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings, split_by_action
 from ctpsrl.logs.importing.history import (
     History,
     given_features,
-    history_of,
     joining,
     under_former_name,
+    with_history,
 )
 from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
@@ -83,9 +84,8 @@ def make_plan(
         choices.stated.require_as_in(stored.name, stored.definition)
     with progress("Opening the logs"):
         logs = open_logs(files, choices.options, scratch)
-    logs = [under_former_name(log, stored) for log in logs]
-    histories = [history_of(log, stored) for log in logs]
-    new = [log for log, history in zip(logs, histories, strict=True) if not history.repeated]
+    met = [with_history(under_former_name(log, stored), stored) for log in logs]
+    new = [log for log, history in met if not history.repeated]
     with progress("Looking at the logs"):
         problem = _problem_for(new, choices, before)
         problem = add_features(problem, choices.stated.features, *_tables(logs))
@@ -93,7 +93,7 @@ def make_plan(
     planned: list[PlannedLog] = []
     refusal = None
     try:
-        for log, history in zip(logs, histories, strict=True):
+        for log, history in met:
             with about(log.files), progress(f"Checking {log.files.name}"):
                 own = given_features(history, log, problem)
                 each = _planned(log, own, problem, stored, choices.confounded, scratch)
@@ -109,12 +109,23 @@ def make_plan(
     if before is None:
         decisions = sum(sum(each.datasets.values()) for each in planned)
         warnings += about_fine_observations(problem, decisions)
+    if choices.confounded is not False:
+        warnings += split_by_action(_actions_by_dataset(planned))
     said = list(remarks(before, problem, choices.stated))
     return Plan(choices, stored, problem, said, planned, warnings, refusal)
 
 
 def _tables(logs: Sequence[OpenLog]) -> tuple[Logs, About]:
     return [(log.unpacked, log.options) for log in logs], lambda index: about(logs[index].files)
+
+
+def _actions_by_dataset(logs: Sequence[PlannedLog]) -> dict[str, set[str]]:
+    """Of the datasets that the user did not name."""
+    actions: dict[str, set[str]] = defaultdict(set)
+    for each in logs:
+        for dataset in each.summary.datasets if each.log.is_named_by_file else ():
+            actions[dataset.name] |= {taken.action for taken in dataset.actions}
+    return actions
 
 
 def _problem_for(
@@ -192,22 +203,22 @@ def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog
 
 def _store(planned: PlannedLog, confounded: bool | None, destination: Destination) -> Outcome:
     replaced = planned.history.replaced
-    # An upload whose datasets were deleted has no lines, but would make this one a repeat.
+    if (within := planned.history.repeated) and planned.history.is_part_of_repeated:
+        outcome = Outcome(within.upload, True, [])
+    else:
+        outcome = destination.upload(planned.log, planned.parsed)
+    # Only now, so that a failure loses nothing.
     for earlier in replaced:
-        if not earlier.datasets:
-            destination.withdraw(earlier.upload)
-    outcome = destination.upload(planned.log, planned.parsed)
-    # The others go last, so that a failure loses nothing.
-    for earlier in replaced:
-        if earlier.datasets:
-            destination.withdraw(earlier.upload)
+        destination.withdraw(earlier.upload)
     if confounded is not None:
         for name in planned.datasets:
             destination.put_dataset(name, confounded)
     # The receipt was written while the replaced uploads still counted.
     is_foreseen = replaced or planned.history.outdated
-    news = [] if is_foreseen else [w for w in outcome.warnings if w not in planned.summary.warnings]
-    return replace(outcome, warnings=news)
+    told = planned.summary.warnings
+    return replace(
+        outcome, warnings=[w for w in outcome.warnings if not is_foreseen and w not in told]
+    )
 
 
 @contextmanager
