@@ -20,6 +20,8 @@ CLIENT_PROGRAM = """
 import asyncio, sys
 from ctpsrl_client import AsyncClient, Client
 
+pytestmark = pytest.mark.slow
+
 url, name = sys.argv[1:]
 with Client(url) as client:
     problem = client.problem(name)

@@ -6,9 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.production.crowd import HORIZON, Crowd
 from tests.support import Server
 from tests.support.calls import ProblemCalls, assert_counts_equal_a_recount, ok
+
+pytestmark = pytest.mark.slow
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
 

@@ -20,6 +20,8 @@ from tests.production.relay import Relay
 from tests.support import Server, eventually, require
 from tests.support.calls import ProblemCalls, ok, refused
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def crowd_at(server, name, url=None):

@@ -15,6 +15,8 @@ from ctpsrl_sim.contenders import PAPER_AGENTS
 from ctpsrl_sim.domains import PAPER_DOMAINS
 from tests.support import Server, clean_environment, eventually, run_ctpsrl
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-key-that-is-long-enough"
 SHORT = ("--episodes", "2", "--seeds", "2")
 ENDLESS = ("simulate", "simpson", "--episodes", "1000000")

@@ -77,7 +77,7 @@ def add_prices(http):
     for start in range(0, 200, 10):
         agent.act_many(range(start, start + 10), allowed=["high"])
         agent.tell_many(range(start, start + 10), [-0.75, -1] * 5)
-        if ok(agent.get())["released"]:
+        if ok(agent.put())["released"]:
             return
 
 
