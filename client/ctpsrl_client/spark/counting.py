@@ -116,7 +116,7 @@ def _groups(
             "or the action? If not, upload the episodes in several shares. Lines group only if "
             "all their features are equal: round those, or write Parquet and upload its folder.",
         )
-    return groups
+    return list(groups)
 
 
 def _declared_value(reward: Column, values: Any) -> Column:
