@@ -10,7 +10,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from statistics import mean
 
+import pytest
+
 from tests.support import Server, clean_environment, require
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
 BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)

@@ -14,6 +14,8 @@ from tests.dashboard.visiting import (
 )
 from tests.support.calls import ProblemCalls, lines, ok
 
+pytestmark = pytest.mark.slow
+
 LONG = "w" * 200
 OVERFLOWING = """[...document.querySelectorAll(".card")]
   .filter((card) => card.scrollWidth > card.clientWidth).map((card) => card.innerText)"""

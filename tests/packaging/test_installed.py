@@ -9,6 +9,8 @@ import pytest
 
 from tests.packaging.installing import install, run, uv
 
+pytestmark = pytest.mark.slow
+
 PACKAGES = {
     "ctpsrl": "service",
     "ctpsrl_client": "client",
@@ -19,8 +21,6 @@ PACKAGES = {
 CLIENT_PROGRAM = """
 import asyncio, sys
 from ctpsrl_client import AsyncClient, Client
-
-pytestmark = pytest.mark.slow
 
 url, name = sys.argv[1:]
 with Client(url) as client:

@@ -4,7 +4,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.calls import ProblemCalls, lines, ok
+
+pytestmark = pytest.mark.slow
 
 CHECKS = [
     "not_a_server_error",

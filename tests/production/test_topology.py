@@ -17,6 +17,8 @@ from tests.production.crowd import HORIZON, Crowd
 from tests.support import Server, eventually, free_port, require, run_ctpsrl
 from tests.support.calls import ProblemCalls, ok, refused
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 KEY = secrets.token_hex(16)

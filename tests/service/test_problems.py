@@ -92,6 +92,10 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
         agent.act_many(episodes, allowed=["none"])
         agent.tell_many(episodes[:9], [1] * 9, next_observation="new")
 
+        cases = ProblemCalls.declare(http, "q", features={"age": "number"})
+        learner = cases.agent()
+        eventually(lambda: not ok(learner.get())["fitting"])
+
         def filled():
             return {
                 table.name
@@ -100,5 +104,5 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
             }
 
         assert filled() == tables.metadata.tables.keys() - {"api_keys", "releases"}
-        assert problem.delete().status_code == 204
+        assert problem.delete().status_code == cases.delete().status_code == 204
         eventually(lambda: not filled())

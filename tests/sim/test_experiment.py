@@ -101,6 +101,7 @@ def test_each_admissible_set_holds_the_truth_and_diverse_logs_narrow_it_most(cli
     assert max(diverse) < alike / 1.5
 
 
+@pytest.mark.slow
 def test_the_papers_order_appears_on_riverswim(client):
     domain, seeds = domain_named("riverswim"), range(40)
     agents = choose(domain, ["U-PSRL", "CT-PSRL-1", "CT-PSRL-2-UC"])
