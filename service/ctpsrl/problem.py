@@ -120,6 +120,18 @@ class Shape:
     horizon: int
     reward: Reward
     goal: Goal = "max"
+    # The least and the most that a whole episode can return, if the user knows.
+    returns: tuple[float, float] | None = None
+    # The pairs whose action does not exist at their observation.
+    unavailable: frozenset[tuple[int, int]] = frozenset()
+
+    @cached_property
+    def available(self) -> NDArray[np.bool_]:
+        """(observations, actions)"""
+        mask = np.ones((self.observations, self.actions), bool)
+        if self.unavailable:
+            mask[tuple(np.array(list(self.unavailable)).T)] = False
+        return mask
 
     @property
     def sign(self) -> int:

@@ -4,6 +4,7 @@ The source is "Leveraging diverse offline data in POMDPs with unobserved confoun
 Theorem 4 for one dataset and Proposition 7 for several.
 """
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -31,11 +32,18 @@ CONFLICT_TOLERANCE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What one behaviour policy logged."""
+    """What one behaviour policy logged. What went unrecorded multiplied the odds of an action by
+    at most `gamma`, either way. None is no limit."""
 
     name: str
     counts: Counts
     confounded: bool = True
+    gamma: float | None = None
+
+    @property
+    def bias_limit(self) -> float:
+        """From 1, for a randomised log, to infinity."""
+        return (self.gamma or math.inf) if self.confounded else 1.0
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,6 +21,7 @@ class DatasetRow:
     revision: int
     shrunk_revision: int
     created_at: float
+    gamma: float | None
 
 
 def of_problem(connection: sa.Connection, problem_id: int) -> dict[str, DatasetRow]:

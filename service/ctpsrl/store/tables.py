@@ -55,6 +55,10 @@ problems = _numbered(
     sa.Column("goal", sa.Text, nullable=False, server_default="max"),
     # A list of [name, kind], or null for none.
     sa.Column("features", sa.JSON),
+    # [min, max], or null where only the horizon limits an episode's return.
+    sa.Column("returns", sa.JSON),
+    # A list of [observation, [actions]] by index, or null where every action is always available.
+    sa.Column("available", sa.JSON),
 )
 
 datasets = _numbered(
@@ -68,6 +72,8 @@ datasets = _numbered(
     # The last revision that took lines away. Counts cached before it cannot be added to.
     _required("shrunk_revision", sa.BigInteger),
     _required("created_at", sa.Double),
+    # Null for no limit on the hidden bias.
+    sa.Column("gamma", sa.Double),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
