@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import EllipsisType
 from typing import Any, Literal, Unpack, cast
 
 from ctpsrl_client import types, values
@@ -26,10 +27,16 @@ from ctpsrl_client.values import declared, number
 Names = str | Sequence[str] | None
 
 
-def selection(datasets: Names, confidence: float | None) -> dict[str, Any]:
+def selection(
+    datasets: Names, confidence: float | None, gamma: float | None = None
+) -> dict[str, Any]:
     if datasets is not None and not datasets:
         raise ValueError("`datasets` is empty. Name at least one, or pass None for all.")
-    return given(dataset=datasets, confidence=confidence)
+    return given(dataset=datasets, confidence=confidence, gamma=values.finite(gamma))
+
+
+def dataset_fields(confounded: bool | None, gamma: float | EllipsisType | None) -> dict[str, Any]:
+    return given(confounded=confounded) | ({} if gamma is ... else {"gamma": values.finite(gamma)})
 
 
 class Problem(Handle[Mode]):
@@ -122,9 +129,12 @@ class Problem(Handle[Mode]):
         return self._caller.items(f"{self._path}/datasets")
 
     @call
-    def put_dataset(self, name: str, *, confounded: bool | None = None) -> Flow[types.Dataset]:
+    def put_dataset(
+        self, name: str, *, confounded: bool | None = None, gamma: float | EllipsisType | None = ...
+    ) -> Flow[types.Dataset]:
+        """`gamma` limits the dataset's hidden bias, and None lifts the limit."""
         path = f"{self._path}/datasets/{checked(name)}"
-        return self._caller.ask("PUT", path, given(confounded=confounded))
+        return self._caller.ask("PUT", path, dataset_fields(confounded, gamma))
 
     @call
     def delete_dataset(self, name: str) -> Flow[None]:
@@ -136,10 +146,12 @@ class Problem(Handle[Mode]):
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         version: int | None = None,
     ) -> Flow[types.Bounds]:
-        params = selection(datasets, confidence) | given(observation=observations, version=version)
+        params = selection(datasets, confidence, gamma)
+        params |= given(observation=observations, version=version)
         return self._caller.pages("GET", f"{self._path}/bounds", **params)
 
     @call
@@ -148,12 +160,14 @@ class Problem(Handle[Mode]):
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         step: int = 0,
         by: Names = None,
     ) -> Flow[types.Report]:
         """With features it is by learned segment, or else by the groups of the features in `by`."""
-        params = selection(datasets, confidence) | given(observation=observations, step=step, by=by)
+        params = selection(datasets, confidence, gamma)
+        params |= given(observation=observations, step=step, by=by)
         found = yield from self._caller.pages("GET", f"{self._path}/report", **params)
         return Report.of(self._path.rpartition("/")[2], found)
 
@@ -174,10 +188,11 @@ class Problem(Handle[Mode]):
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
     ) -> Flow[types.Evaluation]:
         """The value of taking `policy[observation]` at every step, from each start."""
         body = {"policy": values.policy(policy)}
-        params = selection(datasets, confidence)
+        params = selection(datasets, confidence, gamma)
         return self._caller.pages("POST", f"{self._path}/evaluations", body, **params)
 
     @call

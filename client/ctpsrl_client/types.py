@@ -73,6 +73,7 @@ class Upload(TypedDict):
 class Dataset(TypedDict):
     name: str
     confounded: bool
+    gamma: float | None
     rows: int
     uploads: int
     created_at: str
@@ -115,6 +116,7 @@ class Basis(TypedDict):
     version: int
     datasets: list[str]
     confidence: float
+    gamma: float | None
 
 
 class Bounds(Basis):

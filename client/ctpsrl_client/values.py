@@ -90,6 +90,14 @@ def number(value: object) -> float | None:
     raise ValueError(f"{value!r} is not a number. Give a number, or None if it is unknown.")
 
 
+def finite(value: object) -> Any:
+    """For a field whose null has a meaning, which NaN and infinity must not take on in JSON. They
+    go as text, for the service to refuse."""
+    held = plain(value)
+    is_lost = value is not None if held is None else held in (math.inf, -math.inf)
+    return str(value) if is_lost else held
+
+
 def flag(value: object) -> bool:
     """What is missing is false."""
     return bool(plain(value))

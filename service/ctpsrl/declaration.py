@@ -1,8 +1,10 @@
 """The rules for declaring a problem and its datasets, wherever they are kept."""
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 from ctpsrl import limits
 from ctpsrl.errors import Conflict, Invalid, NotFound
@@ -84,9 +86,60 @@ class DatasetView:
 
     name: str
     confounded: bool
+    gamma: float | None
     rows: int
     uploads: int
     created_at: datetime
+
+
+@dataclass(frozen=True)
+class DatasetChange:
+    """What is None stays as it is. Only a confounded dataset has a `gamma`."""
+
+    confounded: bool | None = None
+    gamma: float | None = None
+    clears_gamma: bool = False
+
+    def __post_init__(self) -> None:
+        if self.gamma is not None and not 1 <= self.gamma < math.inf:
+            raise Invalid(
+                "invalid_request",
+                f"`gamma` must be a finite number of 1 or more, and {self.gamma:g} is not. It is "
+                "the most by which anything unrecorded multiplied or divided an action's odds.",
+            )
+        if self.gamma is not None and self.confounded is False:
+            raise Invalid(
+                "invalid_request",
+                "`gamma` limits hidden bias, and `confounded=false` says that there is none. "
+                "Leave one of them out.",
+            )
+
+    @classmethod
+    def typed(cls, confounded: bool | None, gamma: str | None) -> Self:
+        """With `gamma` as a person enters it: a number, "none" for no limit, or nothing."""
+        text = (gamma or "").strip()
+        if text.lower() in ("", "none"):
+            return cls(confounded, clears_gamma=bool(text))
+        try:
+            return cls(confounded, float(text))
+        except ValueError:
+            detail = f"`gamma` must be a number such as 1.5, or none, and {text[:40]!r} is not."
+            raise Invalid("invalid_request", detail) from None
+
+    def applied(
+        self, name: str, confounded: bool, gamma: float | None
+    ) -> tuple[bool, float | None]:
+        """What a dataset that is declared so becomes."""
+        confounded = confounded if self.confounded is None else self.confounded
+        if self.gamma is None:
+            return confounded, gamma if confounded and not self.clears_gamma else None
+        if not confounded:
+            raise Invalid(
+                "invalid_request",
+                f"The dataset {name!r} is declared unconfounded, so it has no hidden bias to "
+                "limit. Give `confounded=true` as well as `gamma`.",
+            )
+        return confounded, self.gamma
 
 
 def declared(change: ProblemChange) -> Definition:

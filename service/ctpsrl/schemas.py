@@ -23,7 +23,7 @@ from pydantic_core import PydanticCustomError
 
 from ctpsrl import limits
 from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.declaration import ProblemChange
+from ctpsrl.declaration import DatasetChange, ProblemChange
 from ctpsrl.errors import Invalid
 from ctpsrl.problem import (
     NAME_PATTERN,
@@ -109,6 +109,7 @@ FeatureValue = Annotated[
     str | float | None,
     PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
 ]
+Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]
 StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Seconds = Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)]
 # Accepted and ignored, so that a GET can be put back.
@@ -179,10 +180,19 @@ class DatasetIn(Body):
     confounded: bool | None = Field(
         None, description="False if the policy used nothing beyond the observation. At first true."
     )
+    gamma: Gamma | None = Field(
+        None,
+        description="The most by which what went unrecorded multiplied or divided the odds of an "
+        "action. Null, as at first, is no limit. If it is left out, it keeps its value.",
+    )
     name: ReadOnly = None
     rows: ReadOnly = None
     uploads: ReadOnly = None
     created_at: ReadOnly = None
+
+    def change(self) -> DatasetChange:
+        clears = self.gamma is None and "gamma" in self.model_fields_set
+        return DatasetChange(self.confounded, self.gamma, clears)
 
 
 class AgentIn(Body):
@@ -231,6 +241,7 @@ class QueryIn(Body):
 
     dataset: list[Name] | None = None
     confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
+    gamma: Gamma | None = None
     observation: list[Label] = []
     step: StepNumber = 0
     version: int | None = Field(None, ge=1)
@@ -268,8 +279,8 @@ class UploadIn(Body):
 
 
 def require_version_alone(parameters: Set[str]) -> None:
-    if parameters & {"dataset", "confidence"}:
-        detail = "A `version` has its own datasets and confidence. Leave those two out."
+    if parameters & {"dataset", "confidence", "gamma"}:
+        detail = "A `version` has its own datasets, confidence and gamma. Leave those out."
         raise Invalid("invalid_request", detail)
 
 

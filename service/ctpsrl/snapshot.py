@@ -43,7 +43,7 @@ from ctpsrl.declaration import ProblemView, declared, require_datasets
 from ctpsrl.errors import Invalid, Refusal
 from ctpsrl.learning import Release
 from ctpsrl.problem import Definition, Shape
-from ctpsrl.schemas import AgentIn, Name, ProblemIn
+from ctpsrl.schemas import AgentIn, Gamma, Name, ProblemIn
 
 MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
 # Raise it when an earlier release would misread a file, and keep reading every lower one.
@@ -84,6 +84,7 @@ class _Manifest(BaseModel):
     bounds_version: NonNegativeInt
     counters: dict[str, Annotated[int, Field(ge=0, lt=2**62)]]
     confounded: dict[Name, bool]
+    gamma: dict[Name, Gamma] = {}
     masks: list[MaskCount]
     released: list[tuple[Table, int, int]]
     policies: list[tuple[int, int, Source, int]]
@@ -105,6 +106,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "bounds_version": snapshot.bounds_version,
         "counters": {f.name: getattr(snapshot.counters, f.name) for f in fields(Counters)},
         "confounded": {dataset.name: dataset.confounded for dataset in snapshot.datasets},
+        "gamma": {dataset.name: dataset.gamma for dataset in snapshot.datasets if dataset.gamma},
         "masks": snapshot.masks,
         "released": sorted(map(tuple, snapshot.released)),
         "policies": [(*p.ranking.shape[1:], p.source, p.bounds_version) for p in policies],
@@ -156,8 +158,14 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
     settings.require_fit(problem)
     require_datasets(manifest.confounded, settings.datasets or ())
+    _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
     datasets = tuple(
-        Dataset(name, _counts(shape, archive.read(f"dataset-{place}.cells")), confounded)
+        Dataset(
+            name,
+            _counts(shape, archive.read(f"dataset-{place}.cells")),
+            confounded,
+            manifest.gamma.get(name),
+        )
         for place, (name, confounded) in enumerate(manifest.confounded.items())
     )
     policies = [

@@ -84,3 +84,19 @@ def test_a_minari_dataset_keeps_its_episodes(imported, problem, minari_folder):
 def test_continuous_observations_are_refused(imported, minari_folder):
     files = minari_folder(gymnasium.spaces.Box(0, 1, (1,)), np.zeros((3, 1), np.float32))
     assert "observations are continuous" in imported(files, fails=True).text
+
+
+def test_a_gamma_is_declared_kept_and_lifted(imported, reported, problem):
+    log = {"staff.csv": "action,reward\na,1\nb,0\n"}
+    for options in (["--gamma", "0.5"], ["--gamma", "1,5"], ["--gamma", "2", "--unconfounded"]):
+        assert "--gamma" in imported(log, "--yes", *options, fails=True).text
+    assert "with a gamma of 2" in imported(log, "--yes", "--gamma", "2").text
+    assert "with a gamma of 2" in imported(log, "--yes").text
+    assert '"gamma": 3.0' in reported("--gamma", "3", "--json").text
+    other = {"later/staff.csv": "action,reward\na,0\nb,0\n"}
+    assert (
+        "by its name alone" in imported(other, "--yes", "--gamma", "1.1", fails=True).text.lower()
+    )
+    assert [each["gamma"] for each in problem.datasets()] == [2]
+    imported(log, "--yes", "--gamma", "none")
+    assert [each["gamma"] for each in problem.datasets()] == [None]

@@ -148,3 +148,13 @@ def test_declaring_withdrawing_and_deleting(site, name):
     assert "Nothing was deleted" in text_of(site.post(f"{path}/delete", data={"name": "x"}), 422)
     assert site.post(f"{path}/delete", data={"name": name}).status_code == 303
     assert problem.get().status_code == 404
+
+
+def test_the_logs_page_sets_and_clears_a_gamma(site, name):
+    problem = ProblemCalls.declare(site, name)
+    ok(problem.put("/datasets/d"), 201)
+    for typed, is_taken, held in [("2.5", True, 2.5), ("0.5", False, 2.5), ("", True, None)]:
+        form = {"confounded": "yes", "gamma": typed}
+        assert site.post(f"/problems/{name}/datasets/d", data=form).is_redirect == is_taken
+        assert ok(problem.get("/datasets/d"))["gamma"] == held
+        assert ("gamma 2.5" in site.get(f"/problems/{name}/logs").text) == bool(held)

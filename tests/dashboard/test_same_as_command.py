@@ -50,6 +50,7 @@ STORED = {
         {"missing_reward": 0.0, "minimize": True, "unconfounded": True},
         {"missing_reward": 0, "goal": "min", "confounded": "no"},
     ),
+    "gamma": ({"a.csv": LOG}, {"gamma": "1.5"}, {"gamma": "1.5"}),
     "encoding": (
         {"a.csv": LOG.replace("new", "новый").encode("cp1251")},
         {"charset": "cp1251"},

@@ -36,6 +36,12 @@ def story(problem, horizon):
     yield problem.evaluate(dict.fromkeys([*OBSERVATIONS, "later"], "gift"))
     yield agent.policy(draws=20)
 
+    yield problem.report(gamma=1.5)
+    yield problem.put_dataset("staff", gamma=np.float32(3))
+    yield live(agent, horizon, 100, 10)
+    yield problem.bounds(observations="new")
+    yield problem.evaluate(dict.fromkeys([*OBSERVATIONS, "later"], "gift"), gamma=2)
+
     problem.withdraw(upload)
     yield agent.put(mode="safe")
     yield live(agent, horizon, 75, 3)

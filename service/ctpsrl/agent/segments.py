@@ -55,6 +55,7 @@ def divide(
             dataset.confounded,
             round(lines_per_pair(problem.shape, dataset.counts, Table.REWARDS).sum()),
             partial(_batches, stored[dataset.name], problem),
+            dataset.gamma,
         )
         for dataset in datasets
     ]

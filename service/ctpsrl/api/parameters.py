@@ -7,7 +7,7 @@ from fastapi import Depends, Path, Query
 from ctpsrl import limits
 from ctpsrl.paging import PageRequest
 from ctpsrl.problem import NAME_PATTERN
-from ctpsrl.schemas import Name
+from ctpsrl.schemas import Gamma, Name
 from ctpsrl.services.catalog.answers import Selection
 
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
@@ -39,8 +39,12 @@ async def _selection(
         float,
         Query(ge=0, lt=1, description="That all bounds hold together. 0 adds no margin."),
     ] = 0.95,
+    gamma: Annotated[
+        Gamma | None,
+        Query(description="A limit on hidden bias to try on every confounded dataset."),
+    ] = None,
 ) -> Selection:
-    return Selection(datasets, confidence)
+    return Selection(datasets, confidence, gamma)
 
 
 ThePage = Annotated[PageRequest, Depends(_page)]

@@ -6,7 +6,7 @@ Theorem 4 for one dataset and Proposition 7 for several.
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -44,6 +44,14 @@ class Dataset:
     def bias_limit(self) -> float:
         """From 1, for a randomised log, to infinity."""
         return (self.gamma or math.inf) if self.confounded else 1.0
+
+
+def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset, ...]:
+    """With `gamma` in place of each confounded dataset's own. None leaves them as declared."""
+    return tuple(
+        replace(each, gamma=gamma) if each.confounded and gamma is not None else each
+        for each in datasets
+    )
 
 
 @dataclass(frozen=True, eq=False)

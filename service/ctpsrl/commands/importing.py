@@ -17,6 +17,7 @@ from ctpsrl.commands.connection import DatabaseOption, UrlOption, lacks_database
 from ctpsrl.commands.importing_destination import open_destination
 from ctpsrl.commands.importing_text import show_outcome, show_plan
 from ctpsrl.commands.terminal import plain_console, printable, working
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import Field, ReadOptions, parse_mapping
 from ctpsrl.logs.importing.destination import Destination
@@ -59,6 +60,14 @@ def import_logs(
             "--unconfounded/--confounded",
             help="Whether the policy used nothing but the observation, as in an A/B test. "
             "A new dataset is confounded.",
+        ),
+    ] = None,
+    gamma: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NUMBER",
+            help="The most by which what went unrecorded multiplied or divided the odds of an "
+            "action: 1 or more. 'none' lifts the limit. A new dataset has none.",
         ),
     ] = None,
     mapping: Annotated[
@@ -206,8 +215,8 @@ def import_logs(
         reward = _stated_reward(reward_range, reward_values)
         goal: Goal | None = None if minimize is None else "min" if minimize else "max"
         stated = Stated(horizon, reward, goal, parse_features(features or ()))
-        confounded = None if unconfounded is None else not unconfounded
-        choices = Choices(options, stated, confounded, add_labels, allow_similar_labels)
+        declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
+        choices = Choices(options, stated, declared, add_labels, allow_similar_labels)
         _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
 
 

@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from ctpsrl.commands.connection import connect, names_a_service
 from ctpsrl.commands.terminal import printable, working
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import ParsedLog
 from ctpsrl.logs.formats.listing import data_files
@@ -76,7 +77,10 @@ class _Service:
         return StoredProblem(
             self.name,
             Definition(*labels, info["horizon"], reward, info["goal"], features),
-            {d["name"]: StoredDataset(d["confounded"], d["rows"]) for d in self.remote.datasets()},
+            {
+                d["name"]: StoredDataset(d["confounded"], d["rows"], d.get("gamma"))
+                for d in self.remote.datasets()
+            },
             [
                 StoredUpload(
                     u["upload"],
@@ -103,8 +107,9 @@ class _Service:
             features=dict(problem.features),
         )
 
-    def put_dataset(self, name: str, confounded: bool) -> None:
-        self.remote.put_dataset(name, confounded=confounded)
+    def put_dataset(self, name: str, change: DatasetChange) -> None:
+        gamma = change.gamma if change.gamma or change.clears_gamma else ...
+        self.remote.put_dataset(name, confounded=change.confounded, gamma=gamma)
 
     def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
         options, (paths, charset) = log.options, _to_send(log)

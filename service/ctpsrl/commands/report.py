@@ -25,6 +25,10 @@ def report(
         float,
         typer.Option(help="That all intervals hold. 0 is the paper's estimate, with no margin."),
     ] = 0.95,
+    gamma: Annotated[
+        float | None,
+        typer.Option(help="Try this limit on hidden bias, 1 or more, on every confounded dataset."),
+    ] = None,
     step: Annotated[int, typer.Option(min=0, help="Value the rest of an episode from here.")] = 0,
     observation: Annotated[
         list[str] | None,
@@ -64,6 +68,7 @@ def report(
         found = problem.report(
             datasets=dataset or None,
             confidence=confidence,
+            gamma=gamma,
             observations=observation,
             step=step,
             by=by,

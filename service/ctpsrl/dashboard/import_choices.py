@@ -8,6 +8,7 @@ from starlette.datastructures import QueryParams
 
 from ctpsrl.dashboard.dropped import Dropped
 from ctpsrl.dashboard.forms import goal_in, horizon_in, missing_reward_in, name_in, problem_in
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import Field, ReadOptions
 from ctpsrl.logs.columns import folded
@@ -74,6 +75,7 @@ def choices_in(
         rewards=dropped.rewards,
     )
     confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
+    declared = DatasetChange.typed(confounded, form.get("gamma"))
     columns = (spec.partition(":") for spec in form.getlist("map"))
     features = offered(
         (column, FEATURE_CHOICES[choice] or None)
@@ -81,7 +83,7 @@ def choices_in(
         if choice in FEATURE_CHOICES
     )
     stated = replace(stated, features=features)
-    return Choices(options, stated, confounded, "add_labels" in form, "similar_labels" in form)
+    return Choices(options, stated, declared, "add_labels" in form, "similar_labels" in form)
 
 
 def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple[str, ...]]:

@@ -9,7 +9,14 @@ import numpy as np
 from cachetools import LRUCache
 
 from ctpsrl.agent.segments import divide, features_named
-from ctpsrl.causal.bounds import Dataset, Evidence, bounds_as_cells, bounds_of_cells, weigh_evidence
+from ctpsrl.causal.bounds import (
+    Dataset,
+    Evidence,
+    at_gamma,
+    bounds_as_cells,
+    bounds_of_cells,
+    weigh_evidence,
+)
 from ctpsrl.causal.counts import CELL, Counts, total
 from ctpsrl.causal.segments.dividing import Division
 from ctpsrl.declaration import (
@@ -19,7 +26,7 @@ from ctpsrl.declaration import (
     version_not_found,
 )
 from ctpsrl.problem import Definition
-from ctpsrl.report.pages import Basis, VersionedBounds
+from ctpsrl.report.pages import UNSTORED, Basis, VersionedBounds
 
 
 @dataclass
@@ -29,14 +36,15 @@ class HeldDataset:
     name: str
     changed: int
     confounded: bool = True
+    gamma: float | None = None
     parts: dict[int, tuple[Counts, int]] = field(default_factory=dict)
     created_at: float = field(default_factory=time.time)
     # Each upload's stored lines.
     chunks: dict[int, list[bytes]] = field(default_factory=dict)
 
     @property
-    def state(self) -> tuple[str, int, bool]:
-        return self.name, self.changed, self.confounded
+    def state(self) -> tuple[object, ...]:
+        return self.name, self.changed, self.confounded, self.gamma
 
     @property
     def has_lines(self) -> bool:
@@ -45,7 +53,7 @@ class HeldDataset:
 
     def dataset(self) -> Dataset:
         counts = total([np.empty(0, CELL), *(counts for counts, _ in self.parts.values())])
-        return Dataset(self.name, counts, self.confounded)
+        return Dataset(self.name, counts, self.confounded, self.gamma)
 
 
 class Catalog:
@@ -89,19 +97,31 @@ class Catalog:
             if held.parts.pop(upload, None):
                 held.changed = self.revision
 
+    def chosen(self, names: Collection[str] | None) -> list[HeldDataset]:
+        require_datasets(self.datasets, names or ())
+        return [held for name, held in self.datasets.items() if names is None or name in names]
+
+    def bounds_at(
+        self, names: Collection[str] | None, confidence: float, gamma: float
+    ) -> VersionedBounds:
+        """With `gamma` tried on every confounded dataset. Such bounds are never kept."""
+        datasets = at_gamma((held.dataset() for held in self.chosen(names)), gamma)
+        evidence = weigh_evidence(self.problem.shape, datasets, confidence)
+        basis = Basis(UNSTORED, [each.name for each in datasets], confidence, gamma)
+        return VersionedBounds(self.problem, evidence, basis)
+
     def bounds(
         self, names: Collection[str] | None, confidence: float, *, served: bool = False
     ) -> VersionedBounds:
         """From some datasets, or all. Those that an agent has `served` from are kept."""
-        require_datasets(self.datasets, names or ())
-        chosen = [held for name, held in self.datasets.items() if names is None or name in names]
+        chosen = self.chosen(names)
         states = (held.state for held in chosen)
         key = (self.problem.shape, confidence, *states)
         if (found := self._versions.get(key)) is None:
             datasets = [held.dataset() for held in chosen]
             evidence = weigh_evidence(self.problem.shape, datasets, confidence)
             self._last_version += 1
-            basis = Basis(self._last_version, [held.name for held in chosen], confidence)
+            basis = Basis(self._last_version, [held.name for held in chosen], confidence, None)
             found = self._versions[key] = VersionedBounds(self.problem, evidence, basis)
             self._drop_unused()
         if served:
@@ -110,8 +130,7 @@ class Catalog:
 
     def division(self, names: Collection[str] | None, by: Sequence[str]) -> Division:
         """Some datasets, or all, by learned segment or by the groups of some features."""
-        require_datasets(self.datasets, names or ())
-        chosen = [held for name, held in self.datasets.items() if names is None or name in names]
+        chosen = self.chosen(names)
         features, states = features_named(self.problem, by), (held.state for held in chosen)
         key = (self.problem.shape, len(self.problem.features), features, *states)
         if key not in self._divisions:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import EllipsisType
 from typing import Any, Literal, Self, Unpack
 from weakref import WeakValueDictionary
 
@@ -52,7 +53,7 @@ from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions, in_python
-from ctpsrl_client.problems import Names, selection
+from ctpsrl_client.problems import Names, dataset_fields, selection
 from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.sources import Table as AnyTable
 from ctpsrl_client.types import Label
@@ -91,7 +92,8 @@ class Problem:
         catalog.ensure_datasets([dataset.name for dataset in saved.datasets])
         for dataset in saved.datasets:
             rows = lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum()
-            catalog.datasets[dataset.name].confounded = dataset.confounded
+            held = catalog.datasets[dataset.name]
+            held.confounded, held.gamma = dataset.confounded, dataset.gamma
             catalog.add_part(dataset.name, SAVED, dataset.counts, round(rows))
         problem = cls.__new__(cls)
         problem._hold(catalog)
@@ -257,12 +259,15 @@ class Problem:
             return Items(map(_described, self._catalog.datasets.values()))
 
     @call
-    def put_dataset(self, name: str, *, confounded: bool | None = None) -> types.Dataset:
-        stated = validated(_DATASET, {"confounded": confounded}, values.plain).confounded
+    def put_dataset(
+        self, name: str, *, confounded: bool | None = None, gamma: float | EllipsisType | None = ...
+    ) -> types.Dataset:
+        """`gamma` limits the dataset's hidden bias, and None lifts the limit."""
+        change = validated(_DATASET, dataset_fields(confounded, gamma), values.plain).change()
         with self._catalog.lock:
             self._catalog.ensure_datasets([checked(name)])
             held = self._catalog.datasets[name]
-            held.confounded = held.confounded if stated is None else stated
+            held.confounded, held.gamma = change.applied(name, held.confounded, held.gamma)
             return _described(held)
 
     @call
@@ -273,15 +278,24 @@ class Problem:
             require_unused(name, {n: each._settings.datasets for n, each in self._agents.items()})
             self._uploads.delete_dataset(name)
 
-    def _query(self, datasets: Names, confidence: float | None = None, **more: object) -> QueryIn:
-        return validated(_QUERY, selection(datasets, confidence) | given(**more), values.query)
+    def _query(
+        self,
+        datasets: Names,
+        confidence: float | None = None,
+        gamma: float | None = None,
+        **more: object,
+    ) -> QueryIn:
+        asked = selection(datasets, confidence, gamma) | given(**more)
+        return validated(_QUERY, asked, values.query)
 
     def _bounds(self, query: QueryIn) -> VersionedBounds:
         with self._catalog.lock:
-            if query.version is None:
-                return self._catalog.bounds(query.dataset, query.confidence)
-            require_version_alone(query.model_fields_set)
-            return self._catalog.version(query.version)
+            if query.version is not None:
+                require_version_alone(query.model_fields_set)
+                return self._catalog.version(query.version)
+            if query.gamma is not None:
+                return self._catalog.bounds_at(query.dataset, query.confidence, query.gamma)
+            return self._catalog.bounds(query.dataset, query.confidence)
 
     @call
     def bounds(
@@ -289,10 +303,11 @@ class Problem:
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         version: int | None = None,
     ) -> types.Bounds:
-        query = self._query(datasets, confidence, observation=observations, version=version)
+        query = self._query(datasets, confidence, gamma, observation=observations, version=version)
         found: types.Bounds = as_answer(
             self._bounds(query).bounds_page(query.observation, EVERYTHING)
         )
@@ -304,6 +319,7 @@ class Problem:
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
         observations: Label | Sequence[Label] | None = None,
         step: int = 0,
         by: Names = None,
@@ -312,7 +328,8 @@ class Problem:
 
         With features it is by learned segment, or else by the groups of the features in `by`.
         """
-        asked = selection(datasets, confidence) | given(observation=observations, step=step, by=by)
+        asked = selection(datasets, confidence, gamma)
+        asked |= given(observation=observations, step=step, by=by)
         query = validated(_REPORT_QUERY, asked, values.query)
         with self._catalog.lock:
             bounds = self._bounds(query)
@@ -320,7 +337,7 @@ class Problem:
             if bounds.problem.features or query.by:
                 division = self._catalog.division(query.dataset, query.by)
         findings = (
-            SegmentFindings(bounds.problem, division, query.confidence)
+            SegmentFindings(bounds.problem, division.at_gamma(query.gamma), query.confidence)
             if division
             else bounds.findings(step)
         )
@@ -349,10 +366,11 @@ class Problem:
         *,
         datasets: Names = None,
         confidence: float | None = None,
+        gamma: float | None = None,
     ) -> types.Evaluation:
         """The value of taking `policy[observation]` at every step, from each start."""
         body = validated(_EVALUATION, {"policy": values.policy(policy)}, values.plain)
-        bounds = self._bounds(self._query(datasets, confidence))
+        bounds = self._bounds(self._query(datasets, confidence, gamma))
         found: types.Evaluation = as_answer(bounds.evaluation_page(body.policy, EVERYTHING))
         return found
 
@@ -380,6 +398,7 @@ def _warn(messages: Sequence[str]) -> None:
 
 def _described(held: HeldDataset) -> types.Dataset:
     rows, uploads = sum(rows for _, rows in held.parts.values()), len(held.parts.keys() - {SAVED})
-    view = DatasetView(held.name, held.confounded, rows, uploads, moment(held.created_at))
+    created_at = moment(held.created_at)
+    view = DatasetView(held.name, held.confounded, held.gamma, rows, uploads, created_at)
     described: types.Dataset = as_json(view)
     return described

@@ -11,14 +11,19 @@ from ctpsrl.report.findings import Findings, ObservationReport
 from ctpsrl.report.pairs import RowBounds, describe_bounds
 from ctpsrl.report.summary import Summary
 
+# The version of bounds that are not stored. Those that are count from 1.
+UNSTORED = 0
+
 
 @dataclass(frozen=True)
 class Basis:
-    """The version of the bounds behind an answer, and what it was computed from."""
+    """The version of the bounds behind an answer, and what it was computed from. `gamma` is one
+    that the request tried. Such bounds are not stored, and their `version` is 0."""
 
     version: int
     datasets: list[str]
     confidence: float
+    gamma: float | None
 
 
 @dataclass(frozen=True)

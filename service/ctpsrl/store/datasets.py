@@ -23,6 +23,12 @@ class DatasetRow:
     created_at: float
     gamma: float | None
 
+    @property
+    def state(self) -> tuple[object, ...]:
+        """All that its bounds depend on. Stored fingerprints are made of it, so it is longer only
+        where there is a `gamma`."""
+        return self.id, self.revision, self.confounded, *([self.gamma] if self.gamma else [])
+
 
 def of_problem(connection: sa.Connection, problem_id: int) -> dict[str, DatasetRow]:
     query = sa.select(datasets).where(datasets.c.problem_id == problem_id).order_by(datasets.c.id)
@@ -43,8 +49,11 @@ def create(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
     return DatasetRow(**connection.execute(insert.returning(datasets)).one()._asdict())
 
 
-def set_confounded(connection: sa.Connection, dataset_id: int, confounded: bool) -> DatasetRow:
-    update = datasets.update().where(datasets.c.id == dataset_id).values(confounded=confounded)
+def declare(
+    connection: sa.Connection, dataset_id: int, confounded: bool, gamma: float | None
+) -> DatasetRow:
+    update = datasets.update().where(datasets.c.id == dataset_id)
+    update = update.values(confounded=confounded, gamma=gamma)
     return DatasetRow(**connection.execute(update.returning(datasets)).one()._asdict())
 
 

@@ -55,7 +55,7 @@ def list_datasets(context: TheContext, problem: PathName, page: ThePage) -> Page
 def put_dataset(
     context: TheContext, problem: PathName, dataset: PathName, body: DatasetIn, response: Response
 ) -> DatasetView:
-    return answer_put(response, *datasets.put_dataset(context, problem, dataset, body.confounded))
+    return answer_put(response, *datasets.put_dataset(context, problem, dataset, body.change()))
 
 
 @router.get(_DATASET)

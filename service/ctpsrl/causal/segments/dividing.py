@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from ctpsrl import limits
-from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, weigh_evidence
 from ctpsrl.causal.counts import Counts, StepCounter, Table, count_steps, lines_per_pair, total
 from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.causal.segments.growing import FALSE_SPLITS, grow
@@ -57,6 +58,9 @@ class Division:
             return self.segments.rules(problem, numbers)
         return [self.problem.observations[number] for number in numbers.tolist()]
 
+    def at_gamma(self, gamma: float | None) -> Self:
+        return replace(self, datasets=at_gamma(self.datasets, gamma))
+
     def evidence(self, confidence: float) -> Evidence:
         if confidence and self.searched:
             share = _ERROR_OF_SEGMENTS if self.set_aside else _ERROR_OF_LABELS
@@ -99,7 +103,7 @@ def learn_segments(
             at = segments.segment_of(lines_spent.observations, lines_spent.columns)
             steps = at, lines_spent.actions, lines_spent.rewards, lines_spent.weights
             counts = _less(counts, count_steps(problem.reward, *steps))
-        counted.append(Dataset(log.name, counts, log.confounded))
+        counted.append(log.counted(counts))
     return replace(
         found,
         problem=replace(found.problem, observations=Labels(segments.rules(problem))),
@@ -134,7 +138,7 @@ def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) 
     return Division(
         replace(problem, observations=Labels(rules), features=()),
         numbers // within,
-        [Dataset(log.name, each, log.confounded) for log, each in zip(logs, counted, strict=True)],
+        [log.counted(each) for log, each in zip(logs, counted, strict=True)],
         grouping,
         _dependences(problem, samples),
     )

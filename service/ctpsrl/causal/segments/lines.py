@@ -7,6 +7,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ctpsrl.causal.bounds import Dataset
+from ctpsrl.causal.counts import Counts
+
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
@@ -78,6 +81,10 @@ class Log:
     confounded: bool
     lines: float
     batches: Callable[[], Iterable[Batch]]
+    gamma: float | None = None
+
+    def counted(self, counts: Counts) -> Dataset:
+        return Dataset(self.name, counts, self.confounded, self.gamma)
 
 
 def join(parts: Collection[Batch]) -> Batch:

@@ -11,6 +11,7 @@ from ctpsrl.api.routing import TheContext
 from ctpsrl.dashboard.forms import choice_in
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.paging import PageRequest
 from ctpsrl.schemas import LARGEST_ID
 from ctpsrl.services.catalog import datasets, overview, problems, uploads
@@ -61,9 +62,12 @@ def declare_dataset(
     context: TheContext, problem: PathName, dataset: PathName, form: TheForm
 ) -> Response:
     confounded = choice_in(form, "confounded", "yes", "no") == "yes"
+    # The form shows the present gamma, so an empty one has been cleared.
+    gamma = (form["gamma"].strip() or "none") if "gamma" in form else None
+    change = DatasetChange.typed(confounded, gamma)
     # A page that is out of date must not bring a deleted dataset back.
     datasets.get_dataset(context, problem, dataset)
-    datasets.put_dataset(context, problem, dataset, confounded)
+    datasets.put_dataset(context, problem, dataset, change)
     return go_to(f"/problems/{problem}/logs")
 
 

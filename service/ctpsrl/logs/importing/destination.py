@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.logs.importing.opening import OpenLog
 from ctpsrl.logs.parsing.reading import ParsedLog
 from ctpsrl.problem import Definition
@@ -13,6 +14,7 @@ from ctpsrl.problem import Definition
 class StoredDataset:
     confounded: bool
     decisions: int
+    gamma: float | None
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class Destination(Protocol):
 
     def put_problem(self, problem: Definition) -> None: ...
 
-    def put_dataset(self, name: str, confounded: bool) -> None: ...
+    def put_dataset(self, name: str, change: DatasetChange) -> None: ...
 
     def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
         """`parsed` spares a second reading. It is None for a log that is stored already."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from math import inf
 from typing import Any
 
+from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Conflict
 from ctpsrl.logs.columns import meaning_of
 from ctpsrl.logs.digests import part_digests
@@ -149,9 +151,10 @@ def joining(
     datasets: Collection[str],
     history: History,
     stored: StoredProblem | None,
-    confounded: bool | None,
+    declared: DatasetChange,
 ) -> Iterator[str]:
-    """Warnings for a log whose datasets hold other lines. `confounded` is what it declares."""
+    """Warnings for a log whose datasets hold other lines."""
+    confounded = declared.confounded
     if stored and not (log.is_named_by_file or history.repeated or log.stored_parts):
         yield from _namesakes(log, datasets, history, stored)
     for name in datasets:
@@ -160,14 +163,16 @@ def joining(
         others = dataset.decisions - history.decisions_in(name)
         held = counted(others, "other decision")
         is_redeclared = confounded not in (None, dataset.confounded)
+        is_limited = dataset.confounded and (declared.gamma or inf) < (dataset.gamma or inf)
         # Taking back a declaration only widens the bounds, and a repeat joins nothing.
-        if history.repeated and not (is_redeclared and dataset.confounded):
+        if history.repeated and not (is_limited or (is_redeclared and dataset.confounded)):
             continue
-        if log.is_named_by_file and others and is_redeclared:
+        if log.is_named_by_file and others and (is_redeclared or is_limited):
+            kind = "of limited bias" if is_limited else kind_of(not dataset.confounded)
             raise Conflict(
                 "dataset_named_by_file",
                 f"By its name alone it would join the dataset {name!r}, and declare the {held} "
-                f"there {kind_of(not dataset.confounded)} too. Give `dataset=NAME` for a dataset "
+                f"there {kind} too. Give `dataset=NAME` for a dataset "
                 f"of its own or, if one policy made them all, `dataset={name}`.",
             )
         inherits = not dataset.confounded and confounded is None and not history.replaced
@@ -180,6 +185,8 @@ def joining(
             )
         elif others and is_redeclared and dataset.confounded:
             yield f"The {held} in the dataset {name!r} will count as randomised too."
+        elif others and is_limited:
+            yield f"The {held} in the dataset {name!r} will have this gamma too."
 
 
 def _namesakes(

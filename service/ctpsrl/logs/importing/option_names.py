@@ -49,6 +49,7 @@ CHOICES = {
 }
 SETTINGS = {
     "dataset": Spelling("--dataset", "Dataset"),
+    "gamma": Spelling("--gamma", "Gamma"),
     "missing_reward": Spelling("--missing-reward", "An empty reward means"),
     "rewards": Spelling("--rewards", "Rewards in a second file"),
     "charset": Spelling("--charset", "Encoding"),

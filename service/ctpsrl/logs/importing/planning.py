@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import mkdtemp
 
-from ctpsrl.declaration import require_room_for_datasets
+from ctpsrl.declaration import DatasetChange, require_room_for_datasets
 from ctpsrl.errors import Refusal
 from ctpsrl.logs.faults import listed
-from ctpsrl.logs.importing.destination import Destination, Outcome, StoredProblem
+from ctpsrl.logs.importing.destination import Destination, Outcome, StoredDataset, StoredProblem
 from ctpsrl.logs.importing.features import about_fine_observations, add_features
 from ctpsrl.logs.importing.grouping import LogFiles, grouping_warnings, split_by_action
 from ctpsrl.logs.importing.history import (
@@ -34,11 +34,11 @@ Progress = Callable[[str], AbstractContextManager[object]]
 
 @dataclass(frozen=True)
 class Choices:
-    """All that the user said. `confounded` declares the logs' datasets, unless it is None."""
+    """All that the user said. `declared` is of the logs' datasets."""
 
     options: ReadOptions
     stated: Stated = field(default_factory=Stated)
-    confounded: bool | None = None
+    declared: DatasetChange = field(default_factory=DatasetChange)
     add_labels: bool = False
     allow_similar_labels: bool = False
 
@@ -96,7 +96,7 @@ def make_plan(
         for log, history in met:
             with about(log.files), progress(f"Checking {log.files.name}"):
                 own = given_features(history, log, problem)
-                each = _planned(log, own, problem, stored, choices.confounded, scratch)
+                each = _planned(log, own, problem, stored, choices.declared, scratch)
                 names = {name for other in (*planned, each) for name in other.datasets}
                 require_room_for_datasets(len(names.union(stored.datasets if stored else ())))
             planned.append(each)
@@ -109,7 +109,7 @@ def make_plan(
     if before is None:
         decisions = sum(sum(each.datasets.values()) for each in planned)
         warnings += about_fine_observations(problem, decisions)
-    if choices.confounded is not False:
+    if choices.declared.confounded is not False:
         warnings += split_by_action(_actions_by_dataset(planned))
     said = list(remarks(before, problem, choices.stated))
     return Plan(choices, stored, problem, said, planned, warnings, refusal)
@@ -152,7 +152,7 @@ def _planned(
     history: History,
     problem: Definition,
     stored: StoredProblem | None,
-    confounded: bool | None,
+    declared: DatasetChange,
     scratch: Path,
 ) -> PlannedLog:
     if history.repeated:
@@ -161,28 +161,31 @@ def _planned(
         parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
         datasets = {part.dataset: part.rows for part in parsed.parts}
         summary = summarize(parsed, problem)
-    facts = [*log.notes(), *summary.facts, *_kinds(datasets, stored, confounded), *history.notes()]
-    warnings = [*joining(log, datasets, history, stored, confounded), *history.warnings()]
+    facts = [*log.notes(), *summary.facts, *_kinds(datasets, stored, declared), *history.notes()]
+    warnings = [*joining(log, datasets, history, stored, declared), *history.warnings()]
     summary = replace(summary, facts=facts, warnings=[*warnings, *summary.warnings])
     return PlannedLog(log, history, parsed, datasets, summary)
 
 
 def _kinds(
-    datasets: dict[str, int], stored: StoredProblem | None, confounded: bool | None
+    datasets: dict[str, int], stored: StoredProblem | None, declared: DatasetChange
 ) -> Iterator[str]:
-    known = stored.datasets if stored else {}
-    kinds = {name: name not in known or known[name].confounded for name in datasets}
-    for is_confounded, meaning in (
-        (True, "confounded: its policy may have used more than the observation"),
-        (False, "declared unconfounded: its policy used nothing but the observation"),
-    ):
-        names = [
-            name
-            for name, kind in kinds.items()
-            if is_confounded == (kind if confounded is None else confounded)
-        ]
-        if names:
-            yield f"{'Each of ' * (len(names) > 1)}{listed(names, 4)} is {meaning}."
+    known, new = stored.datasets if stored else {}, StoredDataset(True, 0, None)
+    named: dict[tuple[bool, float | None], list[str]] = defaultdict(list)
+    for name in datasets:
+        before = known.get(name, new)
+        named[declared.applied(name, before.confounded, before.gamma)].append(name)
+    for (confounded, gamma), names in sorted(named.items(), key=lambda each: not each[0][0]):
+        if not confounded:
+            meaning = "declared unconfounded: its policy used nothing but the observation"
+        elif gamma:
+            meaning = (
+                f"confounded, with a gamma of {gamma:g}: what went unrecorded multiplied or "
+                "divided the odds of an action by at most that"
+            )
+        else:
+            meaning = "confounded: its policy may have used more than the observation"
+        yield f"{'Each of ' * (len(names) > 1)}{listed(names, 4)} is {meaning}."
 
 
 def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog, Outcome]]:
@@ -194,14 +197,14 @@ def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog
         destination.put_problem(plan.problem)
     for done, planned in enumerate(plan.logs):
         with _after(done), about(planned.log.files):
-            outcome = _store(planned, plan.choices.confounded, destination)
+            outcome = _store(planned, plan.choices.declared, destination)
         yield planned, outcome
     if plan.refusal:
         with _after(len(plan.logs)):
             raise plan.refusal
 
 
-def _store(planned: PlannedLog, confounded: bool | None, destination: Destination) -> Outcome:
+def _store(planned: PlannedLog, declared: DatasetChange, destination: Destination) -> Outcome:
     replaced = planned.history.replaced
     if (within := planned.history.repeated) and planned.history.is_part_of_repeated:
         outcome = Outcome(within.upload, True, [])
@@ -210,9 +213,9 @@ def _store(planned: PlannedLog, confounded: bool | None, destination: Destinatio
     # Only now, so that a failure loses nothing.
     for earlier in replaced:
         destination.withdraw(earlier.upload)
-    if confounded is not None:
+    if declared != DatasetChange():
         for name in planned.datasets:
-            destination.put_dataset(name, confounded)
+            destination.put_dataset(name, declared)
     # The receipt was written while the replaced uploads still counted.
     is_foreseen = replaced or planned.history.outdated
     told = planned.summary.warnings

@@ -38,7 +38,7 @@ log = structlog.get_logger()
 
 def _fingerprint(contents: Contents, row: AgentRow) -> str:
     chosen = contents.chosen(row.settings["datasets"])
-    return repr([(each.id, each.revision, each.confounded) for each, _ in chosen if each.rows])
+    return repr([each.state for each, _ in chosen if each.rows])
 
 
 def is_of_present_logs(contents: Contents, row: AgentRow) -> bool:

@@ -1,6 +1,6 @@
 """What the logs tell: bounds, the report, and the value of a policy."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -8,7 +8,7 @@ from ctpsrl.agent.segments import place_cases
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.declaration import version_not_found
 from ctpsrl.report.findings import Findings
-from ctpsrl.report.pages import Basis, CaseSegments, VersionedBounds
+from ctpsrl.report.pages import UNSTORED, Basis, CaseSegments, VersionedBounds
 from ctpsrl.report.segments import SegmentFindings
 from ctpsrl.schemas import CaseIn
 from ctpsrl.services.catalog.cached import Contents
@@ -20,15 +20,20 @@ from ctpsrl.store import bounds as bounds_store
 
 @dataclass(frozen=True)
 class Selection:
-    """Which datasets to use (None for all), and how surely the bounds should hold."""
+    """Which datasets to use (None for all), how surely the bounds should hold, and a `gamma` to
+    try on the confounded ones."""
 
     datasets: Sequence[str] | None = None
     confidence: float = 0.95
+    gamma: float | None = None
 
 
 @dataclass(frozen=True)
 class Consulted(VersionedBounds):
+    """Within a problem, equal `key`s mean equal bounds."""
+
     problem_id: int
+    key: Hashable
 
 
 def consult(context: Context, problem: str, selection: Selection) -> Consulted:
@@ -36,10 +41,15 @@ def consult(context: Context, problem: str, selection: Selection) -> Consulted:
 
 
 def _consulted(context: Context, contents: Contents, selection: Selection) -> Consulted:
-    found = context.catalog.evidence(contents, selection.datasets, selection.confidence)
-    names = [dataset.name for dataset in found.evidence.datasets]
-    basis = Basis(found.version, names, selection.confidence)
-    return Consulted(contents.problem, found.evidence, basis, contents.problem_id)
+    names, confidence, gamma = selection.datasets, selection.confidence, selection.gamma
+    if gamma is None:
+        found = context.catalog.evidence(contents, names, confidence)
+        version, evidence = found.version, found.evidence
+    else:
+        version, evidence = UNSTORED, contents.evidence_at(names, confidence, gamma)
+    basis = Basis(version, [dataset.name for dataset in evidence.datasets], confidence, gamma)
+    key = version if gamma is None else (contents.fingerprint(names, confidence), gamma)
+    return Consulted(contents.problem, evidence, basis, contents.problem_id, key)
 
 
 def consult_version(context: Context, problem: str, version: int) -> Consulted:
@@ -50,12 +60,12 @@ def consult_version(context: Context, problem: str, version: int) -> Consulted:
     if stored is None:
         raise version_not_found(version)
     evidence = Evidence(definition.shape, (), stored.confidence, stored.bounds)
-    basis = Basis(version, stored.dataset_names, stored.confidence)
-    return Consulted(definition, evidence, basis, head.id)
+    basis = Basis(version, stored.dataset_names, stored.confidence, None)
+    return Consulted(definition, evidence, basis, head.id, version)
 
 
 def findings_at(context: Context, consulted: Consulted, step: int) -> Findings:
-    key = consulted.problem_id, consulted.basis.version, step
+    key = consulted.problem_id, consulted.key, step
     return context.findings.get_or_make(key, lambda: consulted.findings(step))
 
 
@@ -69,8 +79,9 @@ def report(
         return consulted, findings_at(context, consulted, step)
     contents.problem.step_of(step)
     contents, division = division_of(context, contents, selection.datasets, by)
-    make = partial(SegmentFindings, contents.problem, division, selection.confidence)
-    findings = context.findings.get_or_make((division, selection.confidence), make)
+    confidence, gamma = selection.confidence, selection.gamma
+    make = partial(SegmentFindings, contents.problem, division.at_gamma(gamma), confidence)
+    findings = context.findings.get_or_make((division, confidence, gamma), make)
     return _consulted(context, contents, selection), findings
 
 

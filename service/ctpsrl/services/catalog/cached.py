@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
-from ctpsrl.causal.bounds import Dataset, Evidence, same_bounds, weigh_evidence
+from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, same_bounds, weigh_evidence
 from ctpsrl.causal.counts import total
 from ctpsrl.declaration import require_datasets
 from ctpsrl.problem import Definition
@@ -40,6 +40,7 @@ class Contents:
     problem: Definition
     datasets: Mapping[str, tuple[DatasetRow, Dataset]]
     evidence: Cache[str, VersionedEvidence] = field(default_factory=lambda: Cache(8))
+    tried: Cache[tuple[str, float], Evidence] = field(default_factory=lambda: Cache(4))
 
     def chosen(self, names: Collection[str] | None) -> list[tuple[DatasetRow, Dataset]]:
         require_datasets(self.datasets, names or ())
@@ -50,9 +51,19 @@ class Contents:
     ) -> str:
         """Equal for equal bounds, so that an upload to another dataset makes no new version."""
         shape = self.problem.shape
-        states = [(row.id, row.revision, row.confounded) for row, _ in self.chosen(names)]
+        states = [row.state for row, _ in self.chosen(names)]
         facts = (method, shape.observations, shape.actions, float(confidence), states)
         return hashlib.sha256(repr(facts).encode()).hexdigest()
+
+    def evidence_at(
+        self, names: Collection[str] | None, confidence: float, gamma: float
+    ) -> Evidence:
+        """With `gamma` tried on every confounded dataset. Such bounds are never stored."""
+        datasets = at_gamma((dataset for _, dataset in self.chosen(names)), gamma)
+        return self.tried.get_or_make(
+            (self.fingerprint(names, confidence), gamma),
+            lambda: weigh_evidence(self.problem.shape, datasets, confidence),
+        )
 
 
 class Catalog:
@@ -155,8 +166,8 @@ def _load(
     counts, since = [], 0
     if cached and cached[0].id == row.id:
         if cached[0].revision == row.revision:
-            return replace(cached[1], confounded=row.confounded)
+            return replace(cached[1], confounded=row.confounded, gamma=row.gamma)
         if row.shrunk_revision <= cached[0].revision < row.revision:
             counts, since = [cached[1].counts], cached[0].revision
     added = dataset_store.counts_since(connection, row.id, since)
-    return Dataset(row.name, total([*counts, added]), row.confounded)
+    return Dataset(row.name, total([*counts, added]), row.confounded, row.gamma)

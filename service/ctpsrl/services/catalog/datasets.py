@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from ctpsrl.declaration import (
+    DatasetChange,
     DatasetView,
     dataset_not_found,
     require_room_for_datasets,
@@ -17,7 +18,8 @@ from ctpsrl.store.datasets import DatasetRow
 
 
 def _view(row: DatasetRow) -> DatasetView:
-    return DatasetView(row.name, row.confounded, row.rows, row.uploads, moment(row.created_at))
+    created_at = moment(row.created_at)
+    return DatasetView(row.name, row.confounded, row.gamma, row.rows, row.uploads, created_at)
 
 
 def require_dataset(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
@@ -37,7 +39,7 @@ def ensure_datasets(
 
 
 def put_dataset(
-    context: Context, problem: str, name: str, confounded: bool | None
+    context: Context, problem: str, name: str, change: DatasetChange
 ) -> tuple[DatasetView, bool]:
     """The dataset, and whether it is new."""
 
@@ -45,8 +47,8 @@ def put_dataset(
         head = problem_store.require(connection, problem, lock=True)
         is_new = name not in dataset_store.of_problem(connection, head.id)
         row = ensure_datasets(connection, head.id, [name])[name]
-        if confounded is not None:
-            row = dataset_store.set_confounded(connection, row.id, confounded)
+        declared = change.applied(name, row.confounded, row.gamma)
+        row = dataset_store.declare(connection, row.id, *declared)
         problem_store.revise(connection, head.id)
         return _view(row), is_new
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctpsrl.declaration import ProblemChange
+from ctpsrl.declaration import DatasetChange, ProblemChange
 from ctpsrl.errors import NotFound
 from ctpsrl.logs import ParsedLog
 from ctpsrl.logs.importing.destination import Outcome, StoredDataset, StoredProblem, StoredUpload
@@ -53,7 +53,9 @@ class DatabaseDestination:
                     for row in map(uploads.record_of, rows)
                 )
                 after = rows[-1].id
-        kept = {name: StoredDataset(row.confounded, row.rows) for name, row in held.items()}
+        kept = {
+            name: StoredDataset(row.confounded, row.rows, row.gamma) for name, row in held.items()
+        }
         return StoredProblem(self.problem, definition, kept, earlier)
 
     def put_problem(self, problem: Definition) -> None:
@@ -63,8 +65,8 @@ class DatabaseDestination:
         )
         problems.put_problem(self.context, self.problem, change)
 
-    def put_dataset(self, name: str, confounded: bool) -> None:
-        datasets.put_dataset(self.context, self.problem, name, confounded)
+    def put_dataset(self, name: str, change: DatasetChange) -> None:
+        datasets.put_dataset(self.context, self.problem, name, change)
 
     def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
         receipt = uploads.ingest(
