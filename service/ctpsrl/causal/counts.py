@@ -23,9 +23,28 @@ class Table(IntEnum):
     # and, at outcome 0, of their squares. They keep which reward goes with which outcome.
     TRANSITION_REWARDS = 3
     TRANSITION_SQUARES = 4
+    # Of the lines that have a propensity p: the first three tables again, with each line weighted
+    # by the odds against its action, (1 - p) / p, and then by their square.
+    REWARDS_BY_ODDS = 5
+    TRANSITIONS_BY_ODDS = 6
+    SQUARES_BY_ODDS = 7
+    REWARDS_BY_SQUARED_ODDS = 8
+    TRANSITIONS_BY_SQUARED_ODDS = 9
+    SQUARES_BY_SQUARED_ODDS = 10
+    # Their histogram: outcome k has the lines with 2^(-k / 8) <= p < 2^(-(k - 1) / 8).
+    PROPENSITIES = 11
 
 
-TABLES_BY_FOLLOWING = (Table.TRANSITIONS, Table.TRANSITION_REWARDS)
+TABLES_BY_FOLLOWING = (
+    Table.TRANSITIONS,
+    Table.TRANSITION_REWARDS,
+    Table.TRANSITIONS_BY_ODDS,
+    Table.TRANSITIONS_BY_SQUARED_ODDS,
+)
+# By the power of the odds, what is added to the number of a table to get its weighted one.
+_WEIGHTED_FROM = {1: Table.REWARDS_BY_ODDS, 2: Table.REWARDS_BY_SQUARED_ODDS}
+# A smaller propensity counts as 2^-256, so that squared odds stay finite.
+_BINS_PER_OCTAVE, _OCTAVES = 8, 256
 
 # Negative, so that they keep their meaning when observations are appended.
 END = -1
@@ -36,8 +55,10 @@ NO_TRANSITION = -3
 CELLS_PER_STEP = 6
 # 2^64 over the golden ratio, as a signed number: it spreads neighbouring keys far apart.
 _HASH_FACTOR = -0x61C8864680B583EB
-# A cell's key is its table and then these, so keys sort as cells do.
-_KEY_FIELDS, _KEY_BITS = ("observation", "action", "outcome"), 20
+# A cell's key is its table and then these, in so many bits, so keys sort as cells do.
+_INDEX_BITS, _ACTION_BITS = 20, 16
+_KEY_FIELDS = (("observation", _INDEX_BITS), ("action", _ACTION_BITS), ("outcome", _INDEX_BITS))
+_BITS_AFTER_TABLE = 2 * _INDEX_BITS + _ACTION_BITS
 _SLOT = np.dtype([("key", "i8"), ("weight", "f8")])
 _FEWEST_SLOTS, _MOST_SLOTS = 2**8, 2**20
 _PARTS_BEFORE_SUMMING = 16
@@ -75,8 +96,8 @@ def total(parts: Iterable[Counts]) -> Counts:
     keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
     for part in parts:
         key = part["table"].astype(np.int64)
-        for name in _KEY_FIELDS:
-            key = (key << _KEY_BITS) + (part[name] - UNKNOWN)
+        for name, bits in _KEY_FIELDS:
+            key = (key << bits) + (part[name] - UNKNOWN)
         keys.append(key)
         weights.append(part["weight"])
     return _summed(np.concatenate(keys), np.concatenate(weights))
@@ -87,9 +108,9 @@ def _summed(keys: NDArray[np.int64], weights: NDArray[np.float64]) -> Counts:
     keys, group = np.unique(keys[weights != 0], return_inverse=True)
     summed = np.empty(len(keys), CELL)
     summed["weight"] = np.bincount(group, weights[weights != 0], len(keys))
-    for name in reversed(_KEY_FIELDS):
-        summed[name] = (keys & (1 << _KEY_BITS) - 1) + UNKNOWN
-        keys = keys >> _KEY_BITS
+    for name, bits in reversed(_KEY_FIELDS):
+        summed[name] = (keys & (1 << bits) - 1) + UNKNOWN
+        keys = keys >> bits
     summed["table"] = keys
     return summed
 
@@ -101,16 +122,66 @@ def count_steps(
     rewards: ArrayLike,
     weight: ArrayLike = 1.0,
     following: ArrayLike = NO_TRANSITION,
+    propensity: ArrayLike | None = None,
 ) -> Counts:
-    """The total of `step_cells` over (steps,) columns, which are broadcast against each other."""
+    """The total of `step_cells` over (steps,) columns, which are broadcast against each other.
+    `propensity` is the probability with which the action was chosen, or NaN if unknown."""
     counter = StepCounter(reward)
-    counter.add(observation, action, rewards, weight, following)
+    counter.add(observation, action, rewards, weight, following, propensity)
     return counter.counts()
 
 
 class StepCounter:
-    """`count_steps` for steps that come a batch at a time. Equal cells are added up in a hash
-    table, as sorting the cells of each line would take longer than reading the log."""
+    """`count_steps` for steps that come a batch at a time."""
+
+    def __init__(self, reward: Reward) -> None:
+        self._plain, self._binned = _CellSums(reward), _CellSums(reward)
+        self._weighted = {power: _CellSums(reward) for power in _WEIGHTED_FROM}
+        self._has_propensities = False
+
+    def add(
+        self,
+        observation: ArrayLike,
+        action: ArrayLike,
+        rewards: ArrayLike,
+        weight: ArrayLike = 1.0,
+        following: ArrayLike = NO_TRANSITION,
+        propensity: ArrayLike | None = None,
+    ) -> None:
+        self._plain.add(observation, action, rewards, weight, following)
+        if propensity is None or (unknown := np.isnan(propensity)).all():
+            return
+        self._has_propensities = True
+        p = np.where(unknown, 1.0, np.maximum(propensity, 2.0**-_OCTAVES, dtype=np.float64))
+        weight = np.where(unknown, 0.0, weight)
+        for power, sums in self._weighted.items():
+            sums.add(observation, action, rewards, weight * ((1 - p) / p) ** power, following)
+        # With its bin in place of what followed, the table of transitions is the histogram.
+        self._binned.add(
+            observation, action, np.nan, weight, np.ceil(-_BINS_PER_OCTAVE * np.log2(p))
+        )
+
+    def counts(self) -> Counts:
+        if not self._has_propensities:
+            return self._plain.counts()
+        parts = [self._plain.counts()]
+        for power, sums in self._weighted.items():
+            parts.append(_moved(sums.counts(), Table.REWARDS, Table.SQUARES, _WEIGHTED_FROM[power]))
+        binned = self._binned.counts()
+        parts.append(_moved(binned, Table.TRANSITIONS, Table.TRANSITIONS, Table.PROPENSITIES))
+        return np.concatenate(parts)
+
+
+def _moved(counts: Counts, first: int, last: int, to: int) -> Counts:
+    """The tables from `first` to `last`, numbered from `to`."""
+    chosen = counts[(counts["table"] >= first) & (counts["table"] <= last)]
+    chosen["table"] = chosen["table"].astype(np.int64) + (to - first)
+    return chosen
+
+
+class _CellSums:
+    """Adds equal cells up in a hash table, as sorting the cells of each line would take longer
+    than reading the log."""
 
     def __init__(self, reward: Reward) -> None:
         self._reward = reward
@@ -123,8 +194,8 @@ class StepCounter:
         observation: ArrayLike,
         action: ArrayLike,
         rewards: ArrayLike,
-        weight: ArrayLike = 1.0,
-        following: ArrayLike = NO_TRANSITION,
+        weight: ArrayLike,
+        following: ArrayLike,
     ) -> None:
         given = np.broadcast_arrays(np.atleast_1d(observation), action, rewards, following, weight)
         o, a, y = (np.array(given[k], np.int32) for k in (0, 1, 3))
@@ -226,7 +297,7 @@ def _sum_steps(
         for c in range(step_cells(values, is_range, o, a, rewards[k], y, weights[k], scratch)):
             key = _key(scratch[c]) + 1
             # One step's cells in different tables lie side by side, which spares cache misses.
-            mixed = (key & (1 << 3 * _KEY_BITS) - 1) * _HASH_FACTOR
+            mixed = (key & (1 << _BITS_AFTER_TABLE) - 1) * _HASH_FACTOR
             mixed = (mixed ^ mixed >> 32) * _HASH_FACTOR >> 32
             slot = (mixed + scratch[c]["table"]) & (len(slots) - 1)
             while slots[slot]["key"] != key and slots[slot]["key"] != 0:
@@ -239,9 +310,9 @@ def _sum_steps(
 
 @inlined
 def _key(cell: np.void) -> int:
-    key = (np.int64(cell["table"]) << _KEY_BITS) + cell["observation"] - UNKNOWN
-    key = (key << _KEY_BITS) + cell["action"] - UNKNOWN
-    return int((key << _KEY_BITS) + cell["outcome"] - UNKNOWN)
+    key = (np.int64(cell["table"]) << _INDEX_BITS) + cell["observation"] - UNKNOWN
+    key = (key << _ACTION_BITS) + cell["action"] - UNKNOWN
+    return int((key << _INDEX_BITS) + cell["outcome"] - UNKNOWN)
 
 
 def tables_of(shape: Shape) -> tuple[Table, ...]:
@@ -250,6 +321,8 @@ def tables_of(shape: Shape) -> tuple[Table, ...]:
 
 
 def outcome_count(shape: Shape, table: Table) -> int:
+    if table == Table.PROPENSITIES:
+        return _BINS_PER_OCTAVE * _OCTAVES + 1
     return shape.observations + 1 if table in TABLES_BY_FOLLOWING else len(shape.reward.values)
 
 
@@ -277,3 +350,40 @@ def matrix_cells(shape: Shape, matrix: Sparse, table: Table) -> Counts:
     observation, action = np.divmod(entries.row, shape.actions)
     is_end = (entries.col == shape.observations) & (table == Table.TRANSITIONS)
     return cells(table, observation, action, np.where(is_end, END, entries.col), entries.data)
+
+
+def has_propensities(counts: Counts) -> bool:
+    """Whether there are lines, and every one has a propensity."""
+    with_one = counts["weight"][counts["table"] == Table.PROPENSITIES].sum()
+    if with_one <= 0:
+        return False
+    # For a range, the lines are a sum of fractions, which rounding moves.
+    lines = counts["weight"][counts["table"] == Table.REWARDS].sum()
+    return bool(lines - with_one <= 1e-8 * lines)
+
+
+def lacks_needed_propensities(counts: Counts) -> bool:
+    """Whether some lines have no propensity, while those of the others vary within a pair. Then
+    the actions depended on more than the observation, and nothing can correct for it."""
+    binned = total([counts[counts["table"] == Table.PROPENSITIES]])
+    same_pair = (np.diff(binned["observation"]) == 0) & (np.diff(binned["action"]) == 0)
+    return bool(same_pair.any()) and not has_propensities(counts)
+
+
+def without_propensities(counts: Counts) -> Counts:
+    """What the same lines would give if none had a propensity."""
+    return counts[counts["table"] < Table.REWARDS_BY_ODDS]
+
+
+def weighted_by_odds(counts: Counts, power: int) -> Counts:
+    """`REWARDS`, `TRANSITIONS` and `SQUARES`, with each line weighted by ((1 - p) / p)^power for
+    its propensity p. `power` is 1 or 2."""
+    first = _WEIGHTED_FROM[power]
+    return _moved(counts, first, first + Table.SQUARES, Table.REWARDS)
+
+
+def least_propensity(shape: Shape, counts: Counts) -> NDArray[np.float64]:
+    """(pairs,) rounded down by less than an eighth of an octave; 1 for a pair without any."""
+    chosen, last = counts[counts["table"] == Table.PROPENSITIES], np.zeros(shape.pairs, np.int32)
+    np.maximum.at(last, pair_of(shape, chosen), chosen["outcome"])
+    return np.asarray(2.0 ** (-last / _BINS_PER_OCTAVE))

@@ -9,6 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ctpsrl.causal.counts import without_propensities
 from ctpsrl.logs.columns import Wanted, folded
 from ctpsrl.logs.formats.unpacking import Log, Part, unpack
 from ctpsrl.logs.options import Format, ReadOptions
@@ -70,10 +71,10 @@ def _have_lines(parts: Sequence[Part]) -> Iterable[bool]:
 
 
 def counts_digest(log: ParsedLog) -> str:
-    """The same for the same lines in any order and any format."""
+    """The same for the same lines in any order and any format, with propensities or without."""
     digest = hashlib.sha256()
     for part in sorted(log.parts, key=lambda part: part.dataset):
-        counts = part.counts.copy()
+        counts = without_propensities(part.counts)
         # A sum's last digits depend on the order of its terms.
         counts["weight"] = counts["weight"].astype("f4")
         digest.update(f"{part.dataset} {part.rows} {len(counts)}\n".encode() + counts.tobytes())
