@@ -1,0 +1,1 @@
+"""How often comparisons hold the truth, and how long they take."""
