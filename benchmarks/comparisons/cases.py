@@ -55,7 +55,9 @@ def jackpots() -> Iterator[Case]:
     for lines in (300, 3000, 100_000):
         yield Case("A jackpot, 1 in 500", trial(chances, lines, payouts=payouts, reward=reward))
     narrow = np.array([[[[0.9, 0.1]] * 2], [[[0.1, 0.9]] * 2]])
-    world = trial(narrow.round(), 0, payouts=np.array([40, 60.0]), reward=Reward((0.0, 100.0), True))
+    world = trial(
+        narrow.round(), 0, payouts=np.array([40, 60.0]), reward=Reward((0.0, 100.0), True)
+    )
     staff = Habit(leaning(1 / 3, 2 / 3), 100_000, gamma=2)
     yield Case("Rewards of 40 or 60 in a range of 100, gamma 2", logged_by(world, staff=staff))
 
@@ -126,7 +128,11 @@ def episodes(generator: np.random.Generator) -> Iterator[Case]:
         staff = logged_by(world, staff=Habit(policy, count, gamma=bias_of(policy, EVEN)))
         yield Case(f"{size}, at its gamma, against the log", staff, against=Logged(0))
         picks = np.arange(observations) % 4 == 0
-        yield Case(f"{size}, policies that mostly agree", world, against=Shares.of_actions(world.shape, picks * 1))
+        yield Case(
+            f"{size}, policies that mostly agree",
+            world,
+            against=Shares.of_actions(world.shape, picks * 1),
+        )
     # The first action leads on to the second observation, which alone pays.
     moves = np.array([[[0.1, 0.8, 0.1], [0.8, 0.1, 0.1]]] * 2) * np.ones((2, 1, 1, 1))
     world = trial(coins(*[np.array([[0, 0.8]])] * 2, observations=2), 0, moves=moves, horizon=4)

@@ -62,3 +62,13 @@ class Report(Answer):
 
     def _repr_html_(self) -> str:
         return report_html(self.problem, cast(types.Report, self))
+
+
+class Comparison(Answer):
+    problem = ""
+
+    @classmethod
+    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Comparison:
+        comparison = cls(answer)
+        comparison.problem = problem
+        return cast(types.Comparison, comparison)

@@ -12,7 +12,7 @@ from typing import Any, Literal, Unpack, cast
 
 from ctpsrl_client import types, values
 from ctpsrl_client.agents import Agent
-from ctpsrl_client.answers import Answer, Report
+from ctpsrl_client.answers import Answer, Comparison, Report
 from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, download
@@ -170,6 +170,28 @@ class Problem(Handle[Mode]):
         params |= given(observation=observations, step=step, by=by)
         found = yield from self._caller.pages("GET", f"{self._path}/report", **params)
         return Report.of(self._path.rpartition("/")[2], found)
+
+    @call
+    def compare(
+        self,
+        policy: types.Side,
+        against: types.Side,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        gamma: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        by: Names = None,
+        sequential: bool = False,
+    ) -> Flow[types.Comparison]:
+        """Whether `policy` is better, and how much hidden bias would change that. A side is an
+        action, `{"actions": {observation: action}}`, `{"shares": {action: probability}}`, or
+        `{"dataset": name}` for what a log's own policy did."""
+        params = selection(datasets, confidence, gamma)
+        params |= given(observation=observations, by=by, sequential=sequential)
+        body = values.sides(policy, against)
+        found = yield from self._caller.ask("POST", f"{self._path}/comparisons", body, **params)
+        return Comparison.of(self._path.rpartition("/")[2], found)
 
     @call
     def segments(

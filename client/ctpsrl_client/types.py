@@ -170,6 +170,70 @@ class Summary(TypedDict):
     wanted_logs: list[WantedLog]
 
 
+Side = Label | Mapping[str, Any]
+"""An action, or a mapping with one of `actions`, `shares` and `dataset`."""
+
+
+class Assumption(TypedDict):
+    code: str
+    text: str
+
+
+class SideValue(Interval):
+    side: Side
+    name: str
+    estimate: float | None
+
+
+class Difference(Interval):
+    verdict: Literal["better", "worse", "open"]
+    estimate: float | None
+    standard_error: float | None
+
+
+class ObservationDifference(Difference):
+    observation: str
+    rows: int
+
+
+class GammaInterval(Interval):
+    gamma: float
+
+
+class RecordedGamma(TypedDict):
+    dataset: str
+    column: str
+    where: str
+    action: str
+    gamma: float
+
+
+class LeastGamma(TypedDict):
+    dataset: str
+    source: Literal["randomised", "live"]
+    gamma: float | None
+
+
+class Comparison(Difference):
+    statement: str
+    policy: SideValue
+    against: SideValue
+    without_bias: Difference | None
+    breakdown_gamma: float | None
+    assumptions: list[Assumption]
+    warnings: list[str]
+    curve: list[GammaInterval]
+    recorded_gammas: list[RecordedGamma]
+    least_gammas: list[LeastGamma]
+    items: list[ObservationDifference]
+    datasets: list[str]
+    confidence: float
+    gamma: float | None
+    sequential: bool
+    horizon: int
+    goal: Literal["max", "min"]
+
+
 class Report(Basis):
     items: list[ObservationReport]
     step: int
@@ -177,6 +241,10 @@ class Report(Basis):
     advice: list[str]
     horizon: int
     goal: Literal["max", "min"]
+    answer: str
+    comparisons: list[Comparison]
+    assumptions: list[Assumption]
+    warnings: list[str]
 
 
 class Case(TypedDict, total=False):

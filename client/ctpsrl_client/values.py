@@ -151,6 +151,20 @@ def policy(actions: Mapping[Any, object]) -> dict[str, str]:
     return {label(observation): label(action) for observation, action in actions.items()}
 
 
+def sides(policy: object, against: object) -> dict[str, Any]:
+    """The body of a comparison."""
+
+    def side(given: object) -> object:
+        if not isinstance(given, Mapping):
+            return label(given)
+        fields = plain(given)
+        if isinstance(actions := given.get("actions"), Mapping):
+            fields["actions"] = {label(at): label(action) for at, action in actions.items()}
+        return fields
+
+    return {"policy": side(policy), "against": side(against)}
+
+
 def query(parameters: Mapping[str, object]) -> dict[str, Any]:
     """With a list for each parameter that may be repeated."""
     repeated = ("dataset", "observation", "by")

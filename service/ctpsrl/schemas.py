@@ -13,9 +13,11 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Discriminator,
     Field,
     PlainValidator,
     StringConstraints,
+    Tag,
     WithJsonSchema,
     model_validator,
 )
@@ -34,6 +36,7 @@ from ctpsrl.problem import (
     Reward,
     canonical,
 )
+from ctpsrl.report.comparisons.records import SideGiven
 
 LARGEST_ID = 2**53
 
@@ -236,6 +239,49 @@ class EvaluationIn(Body):
     policy: dict[Text, Label] = Field(description="The action for each observation.")
 
 
+class SideIn(Body):
+    """One of `actions`, `shares` and `dataset`."""
+
+    actions: dict[str, Label] | None = Field(
+        None,
+        max_length=limits.OBSERVATIONS,
+        description="The action for each observation, or for each segment by its rule.",
+    )
+    shares: dict[Text, Annotated[float, Field(ge=0, le=1)]] | None = Field(
+        None, max_length=limits.ACTIONS, description="The probability of each action."
+    )
+    dataset: Name | None = Field(None, description="What this log's own policy did.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_kind(cls, given: object) -> object:
+        if isinstance(given, dict) and sum(given.get(k) is not None for k in cls.model_fields) != 1:
+            raise ValueError("Give an action, or one of `actions`, `shares` and `dataset`")
+        return given
+
+
+def _kind_of_side(given: object) -> str:
+    return "object" if isinstance(given, dict | SideIn) else "action"
+
+
+Side = Annotated[
+    Annotated[Label, Tag("action")] | Annotated[SideIn, Tag("object")], Discriminator(_kind_of_side)
+]
+
+
+class ComparisonIn(Body):
+    model_config = ConfigDict(
+        json_schema_extra={"examples": [{"policy": "coupon", "against": {"dataset": "staff"}}]}
+    )
+
+    policy: Side
+    against: Side
+
+    def sides(self) -> tuple[SideGiven, SideGiven]:
+        given = self.model_dump(exclude_none=True)
+        return given["policy"], given["against"]
+
+
 class QueryIn(Body):
     """The query parameters of reads, for a caller in process."""
 
@@ -252,6 +298,7 @@ class ReportQueryIn(QueryIn):
     # A segment's rule can be longer than a label.
     observation: list[Annotated[str, BeforeValidator(_as_text)]] = []
     by: list[Label] = []
+    sequential: bool = False
 
 
 class CaseIn(Body):

@@ -66,7 +66,7 @@ class AgentState:
             journal.settings,
             agent.bounds_version,
             journal.counters,
-            self._live_counts(),
+            self.live_counts(),
             list(self._masks.values()),
             released if version == agent.bounds_version else frozenset(),
             list(journal.decisions.values()),
@@ -91,7 +91,7 @@ class AgentState:
             judged_against, released = self._all_released()
             self._released = version, released if judged_against == version else frozenset()
             agent = Agent(bounds.evidence, settings, *self._released, method)
-            agent.learner.set_live(self._live_counts())
+            agent.learner.set_live(self.live_counts())
             agent.set_masks(list(self._masks.values()))
         if catalog.problem.features:
             self._fitter = self._fitter or Fitter(catalog, self.journal)
@@ -105,7 +105,7 @@ class AgentState:
         version, released = self._released
         return version, released | self._agent.learner.released if self._agent else released
 
-    def _live_counts(self) -> Counts:
+    def live_counts(self) -> Counts:
         if self._steps:
             added = outcomes.counts_of(self.journal.problem, self._steps)
             self._counts, self._steps = total([self._counts, added]), []
@@ -168,7 +168,7 @@ class AgentState:
         ):
             self._agent.learner.add_steps(steps)
         if len(self._steps) >= _STEPS_BEFORE_SUMMING:
-            self._live_counts()
+            self.live_counts()
         if self._fitter and self._agent and changes.learned:
             self._fitter.learn(changes.learned)
             self._agent.use_features(journal.problem, self._fitter.current())

@@ -13,6 +13,7 @@ from weakref import WeakValueDictionary
 from pydantic import TypeAdapter
 
 from ctpsrl.agent.segments import place_cases
+from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.declaration import (
     DatasetView,
@@ -33,10 +34,14 @@ from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.logs.importing.proposal import propose_problem
 from ctpsrl.paging import moment
 from ctpsrl.problem import FeatureKind, Goal
+from ctpsrl.report.comparisons import answering
+from ctpsrl.report.comparisons.questions import Terms
+from ctpsrl.report.comparisons.subject import Subject, live_outcomes
 from ctpsrl.report.pages import VersionedBounds
-from ctpsrl.report.segments import SegmentFindings
+from ctpsrl.report.whole import findings_of
 from ctpsrl.schemas import (
     CaseIn,
+    ComparisonIn,
     DatasetIn,
     EvaluationIn,
     ProblemIn,
@@ -47,7 +52,7 @@ from ctpsrl.schemas import (
 )
 from ctpsrl.snapshot import Snapshot
 from ctpsrl_client import types, values
-from ctpsrl_client.answers import Items, Report
+from ctpsrl_client.answers import Comparison, Items, Report
 from ctpsrl_client.cases import cases_of
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import given
@@ -61,6 +66,7 @@ from ctpsrl_client.types import Label
 _DECLARATION = TypeAdapter(ProblemIn)
 _DATASET = TypeAdapter(DatasetIn)
 _EVALUATION = TypeAdapter(EvaluationIn)
+_COMPARISON = TypeAdapter(ComparisonIn)
 _QUERY = TypeAdapter(QueryIn)
 _REPORT_QUERY = TypeAdapter(ReportQueryIn)
 _CASES = TypeAdapter(list[CaseIn])
@@ -332,17 +338,44 @@ class Problem:
         asked |= given(observation=observations, step=step, by=by)
         query = validated(_REPORT_QUERY, asked, values.query)
         with self._catalog.lock:
-            bounds = self._bounds(query)
-            step, division = bounds.problem.step_of(query.step), None
-            if bounds.problem.features or query.by:
-                division = self._catalog.division(query.dataset, query.by)
-        findings = (
-            SegmentFindings(bounds.problem, division.at_gamma(query.gamma), query.confidence)
-            if division
-            else bounds.findings(step)
-        )
+            bounds, subject = self._bounds(query), self._subject(query)
+        step = bounds.problem.step_of(query.step)
+        findings = findings_of(subject, bounds, Terms(query.confidence, query.gamma), step)
         page = bounds.report_page(findings, query.observation, EVERYTHING)
         return Report.of(self._catalog.name, as_answer(page))
+
+    def _subject(self, query: ReportQueryIn, live: Dataset | None = None) -> Subject:
+        catalog = self._catalog
+        datasets = [held.dataset() for held in catalog.chosen(query.dataset)]
+        return Subject(catalog.problem, datasets, catalog.division(query.dataset, query.by), live)
+
+    @call
+    def compare(
+        self,
+        policy: types.Side,
+        against: types.Side,
+        *,
+        datasets: Names = None,
+        confidence: float | None = None,
+        gamma: float | None = None,
+        observations: Label | Sequence[Label] | None = None,
+        by: Names = None,
+        sequential: bool = False,
+    ) -> types.Comparison:
+        """Whether `policy` is better, and how much hidden bias would change that. A side is an
+        action, `{"actions": {observation: action}}`, `{"shares": {action: probability}}`, or
+        `{"dataset": name}` for what a log's own policy did."""
+        body = validated(_COMPARISON, values.sides(policy, against), values.plain)
+        asked = selection(datasets, confidence, gamma)
+        asked |= given(observation=observations, by=by, sequential=sequential)
+        query = validated(_REPORT_QUERY, asked, values.query)
+        with self._catalog.lock:
+            states = (agent._state for agent in self._agents.values())
+            counts = (state.live_counts() for state in states if state)
+            subject = self._subject(query, live_outcomes(self._catalog.problem, counts))
+        terms = Terms(query.confidence, query.gamma, query.sequential)
+        found = answering.compare(subject, *body.sides(), terms, query.observation)
+        return Comparison.of(self._catalog.name, as_json(found))
 
     @call
     def segments(

@@ -1,10 +1,12 @@
 """A report's findings in plain words. It says so when the logs decide nothing."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from ctpsrl.causal.counts import UNKNOWN, Table, known_outcomes
+from ctpsrl.report.comparisons.records import Lead
 from ctpsrl.report.facts import Facts
 from ctpsrl.report.summary import Summary
 
@@ -15,7 +17,7 @@ _RARE = 0.1
 _MANY_UNKNOWN = 0.05
 
 
-def advise(facts: Facts, summary: Summary) -> list[str]:
+def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
     if not facts.lines.any():
         return [
             "There are no logged lines, so nothing is decided. Import logs, or let an agent "
@@ -25,7 +27,7 @@ def advise(facts: Facts, summary: Summary) -> list[str]:
         return ["The problem has one action, so there is nothing to decide."]
     return [
         *_conflicts(facts, summary),
-        _verdict(summary, facts.noun),
+        _verdict(summary, facts.noun, lead),
         *_why_wide(facts, summary),
         *_unknown_outcomes(facts, summary),
         *_safety(facts, summary),
@@ -57,7 +59,17 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
     )
 
 
-def _verdict(summary: Summary, noun: str) -> str:
+def _verdict(summary: Summary, noun: str, lead: Lead) -> str:
+    if not summary.ruled_out and any(each.verdict != "open" for each in lead.comparisons):
+        return (
+            f"No action is ruled out at any one {noun}. Those bounds must all hold together, so "
+            "they are wider than a comparison, which pays for one question alone."
+        )
+    if not summary.ruled_out and any(each.breakdown_gamma for each in lead.comparisons):
+        return (
+            "Unless hidden bias is limited further, these logs decide nothing: no action is ruled "
+            f"out anywhere, and the median interval is {summary.median_width:.3g} wide."
+        )
     if not summary.ruled_out:
         return (
             "These logs decide nothing: no action is ruled out anywhere, and the median interval "
@@ -82,13 +94,15 @@ def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
         return
     problem, datasets = facts.problem, facts.evidence.datasets
     used = [d for d, visits in zip(datasets, facts.visits, strict=True) if visits.any()]
-    if len(used) == 1 and used[0].confounded and problem.horizon == 1:
+    is_unlimited = all(dataset.bias_limit == math.inf for dataset in used)
+    if len(used) == 1 and is_unlimited and problem.horizon == 1:
         basis = "observation" if facts.noun == "observation" else "observation label (no feature)"
         yield (
-            "One confounded dataset alone can never rule an action out, however long it is: what "
-            "the other actions would have earned on the same cases is unknown. Add a log from a "
-            f"policy that favours other actions or, if {used[0].name!r} chose by the {basis} "
-            "or by chance alone, declare it unconfounded."
+            "With no limit on its bias, one confounded dataset can never rule an action out, "
+            "however long it is: what the other actions would have earned on the same cases is "
+            f"unknown. If {used[0].name!r} chose by the {basis} or by chance alone, declare it "
+            "unconfounded. If you can say how much else mattered, declare its `gamma`. Or add a "
+            "log from a policy that favours other actions."
         )
     reward = problem.reward
     seen = sum(
@@ -102,10 +116,9 @@ def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
     if mean - reward.low < min(_RARE * (reward.high - reward.low), width):
         why = (
             f", since every case that an action did not get might have paid {reward.high:.15g}. "
-            "Only much data from a randomised test, or from a policy that nearly always takes one "
-            "action, narrows bounds that far."
-            if all(dataset.confounded for dataset in used)
-            else ". It takes many more unconfounded lines for each action to tell them apart."
+            "A `gamma` or a randomised test narrows them."
+            if is_unlimited
+            else ". It takes many more lines for each action to tell them apart."
         )
         yield (
             f"The reward is rare: it averages {mean:.3g}, while the median bounds on it are "
@@ -137,7 +150,8 @@ def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
 
 
 def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
-    if not summary.safe_below_logged:
+    # In a randomised log that only says that the margin is wider than the actions' difference.
+    if not summary.safe_below_logged or all(d.bias_limit == 1 for d in facts.evidence.datasets):
         return
     shortfall = facts.shortfall * facts.visits
     dataset, observation = np.unravel_index(np.nanargmax(shortfall), shortfall.shape)
@@ -159,7 +173,13 @@ def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
 
 
 def _next_logs(facts: Facts, summary: Summary) -> Iterator[str]:
-    if wanted := summary.wanted_logs[:_EXAMPLES]:
+    if not (wanted := summary.wanted_logs[:_EXAMPLES]):
+        return
+    used = zip(facts.evidence.datasets, facts.visits, strict=True)
+    if any(dataset.bias_limit == 1 for dataset, visits in used if visits.any()):
+        places = ", ".join(f"{each.action!r}{_at(facts, each.observation)}" for each in wanted)
+        yield f"More randomised lines would help most for {places}."
+    else:
         places = ", ".join(
             f"{each.action!r}{_at(facts, each.observation)} ({each.share:.0%} of the lines so far)"
             for each in wanted

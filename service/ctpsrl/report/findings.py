@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.problem import Definition
 from ctpsrl.report.advice import advise
+from ctpsrl.report.comparisons.records import NO_LEAD, Lead
 from ctpsrl.report.facts import Facts
 from ctpsrl.report.summary import summarise
 
@@ -46,11 +47,17 @@ class ObservationReport:
 
 class Findings:
     def __init__(
-        self, problem: Definition, evidence: Evidence, step: int, noun: str = "observation"
+        self,
+        problem: Definition,
+        evidence: Evidence,
+        step: int,
+        noun: str = "observation",
+        lead: Lead = NO_LEAD,
     ) -> None:
+        self.lead = lead
         self.facts = Facts(problem, evidence, step, noun)
         self.summary = summarise(self.facts)
-        self.advice = advise(self.facts, self.summary)
+        self.advice = advise(self.facts, self.summary, lead)
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
         return self.facts.problem.observations_among(texts)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.problem import Definition, Goal
+from ctpsrl.report.comparisons.records import NO_LEAD, Assumption, Comparison, Lead
 from ctpsrl.report.evaluation import PolicyValue, evaluate
 from ctpsrl.report.findings import Findings, ObservationReport
 from ctpsrl.report.pairs import RowBounds, describe_bounds
@@ -33,13 +34,18 @@ class BoundsPage(Basis, Page[RowBounds]):
 
 @dataclass(frozen=True)
 class ReportPage(Basis, Page[ObservationReport]):
-    """`goal` is `min` where lower is better. Figures are in the reward's own sign."""
+    """`goal` is `min` where lower is better. Figures are in the reward's own sign. `answer` is
+    for people, and states the first of the `comparisons`, which were picked from the data."""
 
     step: int
     summary: Summary
     advice: list[str]
     horizon: int
     goal: Goal
+    answer: str
+    comparisons: list[Comparison]
+    assumptions: list[Assumption]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -72,8 +78,8 @@ class VersionedBounds:
         items = describe_bounds(self.problem, self.evidence, pairs)
         return BoundsPage(items, cursor, **vars(self.basis))
 
-    def findings(self, step: int) -> Findings:
-        return Findings(self.problem, self.evidence, self.problem.step_of(step))
+    def findings(self, step: int, lead: Lead = NO_LEAD) -> Findings:
+        return Findings(self.problem, self.evidence, self.problem.step_of(step), lead=lead)
 
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
@@ -88,6 +94,7 @@ class VersionedBounds:
             advice=findings.advice,
             horizon=self.problem.horizon,
             goal=self.problem.goal,
+            **vars(findings.lead),
         )
 
     def evaluation_page(self, policy: Mapping[str, str], page: PageRequest) -> EvaluationPage:

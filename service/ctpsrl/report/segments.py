@@ -9,14 +9,17 @@ from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.causal.segments.randomisation import FALSE_ALARMS
 from ctpsrl.errors import Invalid
 from ctpsrl.problem import Definition
+from ctpsrl.report.comparisons.records import NO_LEAD, Lead
 from ctpsrl.report.findings import Findings
 
 
 class SegmentFindings(Findings):
-    def __init__(self, problem: Definition, division: Division, confidence: float) -> None:
+    def __init__(
+        self, problem: Definition, division: Division, confidence: float, *, lead: Lead = NO_LEAD
+    ) -> None:
         is_grouped = isinstance(division.segments, Grouping)
         noun = "group" if is_grouped else "segment"
-        super().__init__(division.problem, division.evidence(confidence), 0, noun)
+        super().__init__(division.problem, division.evidence(confidence), 0, noun, lead)
         self._labels, self._within = problem.observations, division.observations
         if not self.facts.lines.any():
             return

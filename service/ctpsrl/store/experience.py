@@ -15,7 +15,7 @@ from ctpsrl.causal.counts import CELL, Counts, Table
 from ctpsrl.learning import Release
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkWrite
-from ctpsrl.store.tables import live_counts, masks, releases
+from ctpsrl.store.tables import agents, live_counts, masks, releases
 
 
 @dataclass
@@ -66,6 +66,19 @@ def counts_since(connection: sa.Connection, agent_id: int, revision: int) -> Cou
     """The totals of the cells that changed after `revision`, sorted."""
     rows = connection.execute(_COUNTS, {"agent": agent_id, "since": revision})
     return np.array(sorted(map(tuple, rows)), CELL)
+
+
+def rewards_of_problem(connection: sa.Connection, problem_id: int) -> Counts:
+    """What all its agents have learned of the rewards, together."""
+    cell = live_counts.c["kind", "observation", "action", "outcome"]
+    query = (
+        sa.select(*cell, sa.func.sum(live_counts.c.weight))
+        .join(agents)
+        .where(agents.c.problem_id == problem_id, agents.c.name.is_not(None))
+        .where(live_counts.c.kind == int(Table.REWARDS))
+        .group_by(*cell)
+    )
+    return np.array(sorted(map(tuple, connection.execute(query))), CELL)
 
 
 def add_masks(connection: sa.Connection, agent: AgentRow, met: Iterable[MaskCount]) -> None:

@@ -8,8 +8,9 @@ from pydantic import Field
 from ctpsrl import limits
 from ctpsrl.api.parameters import By, Datasets, Observations, PathName, Step, ThePage, TheSelection
 from ctpsrl.api.routing import PROBLEM, TheContext, needs, new_router
+from ctpsrl.report.comparisons.records import Comparison
 from ctpsrl.report.pages import BoundsPage, CaseSegments, EvaluationPage, ReportPage
-from ctpsrl.schemas import LARGEST_ID, CaseIn, EvaluationIn, require_version_alone
+from ctpsrl.schemas import LARGEST_ID, CaseIn, ComparisonIn, EvaluationIn, require_version_alone
 from ctpsrl.services.catalog import answers
 from ctpsrl.services.keys import Role
 
@@ -53,6 +54,24 @@ def get_report(
     has features, an item is a segment, and its `observation` a rule."""
     consulted, findings = answers.report(context, problem, selection, step, by or ())
     return consulted.report_page(findings, observations or (), page)
+
+
+@router.post(PROBLEM + "/comparisons", openapi_extra=needs(Role.READ))
+def compare_policies(
+    context: TheContext,
+    problem: PathName,
+    body: ComparisonIn,
+    selection: TheSelection,
+    observations: Observations = None,
+    by: By = None,
+    sequential: Annotated[
+        bool, Query(description="An interval that holds however often you look.")
+    ] = False,
+) -> Comparison:
+    """Whether `policy` is better than `against`, over all cases or those at `observation`, and how
+    much hidden bias would change that. It stores nothing."""
+    asked = observations or (), by or (), sequential
+    return answers.compare(context, problem, *body.sides(), selection, *asked)
 
 
 @router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))

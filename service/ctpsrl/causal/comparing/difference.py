@@ -98,7 +98,9 @@ class Analysis:
     def _returns_of(self, reading: Reading, side: Side | None, against: Side | None) -> Returns:
         if (key := (reading, side, against)) not in self._returns:
             if side is not None and against is not None:
-                gains, losses = (self._returns_of(reading, *s) for s in ((side, None), (None, against)))
+                gains, losses = (
+                    self._returns_of(reading, *s) for s in ((side, None), (None, against))
+                )
                 self._returns[key] = Returns.of_difference(self._logs, reading, gains, losses)
             elif alone := side or against:
                 self._returns[key] = Returns(self._logs, reading, alone, 1 if side else -1)

@@ -1,11 +1,12 @@
 """The mean worth of what a log's own policy met. It needs no assumption on hidden causes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from ctpsrl.causal.comparing.cells import Cells, Floats, ratio, sums
+from ctpsrl.causal.comparing.cells import Cells, Floats, ratio
 from ctpsrl.causal.comparing.influence import Influence
 from ctpsrl.causal.comparing.worst_case import Worth
-from collections.abc import Sequence
 
 
 class LoggedMean:

@@ -1,12 +1,11 @@
 """The least hidden bias that a confounded log must have, given outcomes that were randomised."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.causal.comparing.breakdown import greatest_gamma
-from ctpsrl.causal.counts import Table, total
+from ctpsrl.causal.counts import Table
 from ctpsrl.problem import Shape
 
 

@@ -141,8 +141,8 @@ class WorstCase:
         span, is_fitted = worth.most - worth.least, not cells.has_propensities
         imputed_span = cells.greatest_odds * self._imputed_range()
         is_alone = cells.row_visits < 2
-        influence.unseen_range[rows] += each * (imputed_span + span) * (
-            is_alone | (is_fitted & (self._gamma < math.inf))
+        influence.unseen_range[rows] += (
+            each * (imputed_span + span) * (is_alone | (is_fitted & (self._gamma < math.inf)))
         )
         if is_rewards:
             low, high = worth.known[[0, -1]]

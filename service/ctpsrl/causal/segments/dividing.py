@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from ctpsrl.causal.counts import Counts, StepCounter, Table, count_steps, lines_
 from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.causal.segments.growing import FALSE_SPLITS, grow
 from ctpsrl.causal.segments.lines import Batch, Categories, Column, Integers, Log, join
+from ctpsrl.causal.segments.profiles import Profile, profile_features
 from ctpsrl.causal.segments.randomisation import FALSE_ALARMS, Dependence, find_dependence
 from ctpsrl.causal.segments.sampling import Sample, draw_sample
 from ctpsrl.causal.segments.trees import DEPTH, Segmentation, Split
@@ -48,6 +49,7 @@ class Division:
     set_aside: int = 0
     unsearched: Sequence[str] = ()
     without_lines: Sequence[str] = ()
+    profile: Profile = field(default_factory=Profile)
 
     def rules_of(
         self, problem: Definition, observations: Integers, columns: Sequence[Column]
@@ -61,10 +63,15 @@ class Division:
     def at_gamma(self, gamma: float | None) -> Self:
         return replace(self, datasets=at_gamma(self.datasets, gamma))
 
+    @property
+    def error_share(self) -> float:
+        if not self.searched or self.problem.horizon > 1:
+            return 1.0
+        return _ERROR_OF_SEGMENTS if self.set_aside else _ERROR_OF_LABELS
+
     def evidence(self, confidence: float) -> Evidence:
-        if confidence and self.searched:
-            share = _ERROR_OF_SEGMENTS if self.set_aside else _ERROR_OF_LABELS
-            confidence = min(1 - share * (1 - confidence), math.nextafter(1, 0))
+        if confidence and self.error_share < 1:
+            confidence = min(1 - self.error_share * (1 - confidence), math.nextafter(1, 0))
         return weigh_evidence(self.problem.shape, self.datasets, confidence)
 
 
@@ -86,6 +93,7 @@ def learn_segments(
     found = replace(
         undivided(problem, datasets),
         dependences=_dependences(problem, samples),
+        profile=profile_features(problem, samples),
         searched=searched,
         unsearched=[sample.log.name for sample in samples if sample.lines.has_totals],
     )
@@ -141,6 +149,7 @@ def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) 
         [log.counted(each) for log, each in zip(logs, counted, strict=True)],
         grouping,
         _dependences(problem, samples),
+        profile=profile_features(problem, samples),
     )
 
 

@@ -56,13 +56,18 @@ def profile_features(problem: Definition, samples: Sequence[Sample]) -> Profile:
     if len(samples) < 2:
         return Profile(strengths)
     # Alike datasets are as if each case had been given to one of them at random.
-    lines = join([replace(s.lines, actions=np.full(len(s.lines), k)) for k, s in enumerate(samples)])
+    lines = join(
+        [replace(s.lines, actions=np.full(len(s.lines), k)) for k, s in enumerate(samples)]
+    )
     named = replace(problem, actions=Labels(sample.log.name for sample in samples))
     return Profile(strengths, find_dependence(named, "", lines, FALSE_ALARMS / 2))
 
 
 def _strengths(problem: Definition, dataset: str, lines: Batch) -> Iterator[Strength]:
-    label_of, everyone = np.unique(lines.observations, return_inverse=True)[1], np.arange(len(lines))
+    label_of, everyone = (
+        np.unique(lines.observations, return_inverse=True)[1],
+        np.arange(len(lines)),
+    )
     taken = np.bincount(lines.actions, lines.weights)
     for (name, _), column in zip(problem.features, lines.columns, strict=True):
         bins = Bins.of(column, lines.weights, BINS)
@@ -81,7 +86,9 @@ def label_strength(problem: Definition, dataset: str, lines: Floats) -> Strength
     return Strength(dataset, "observation", *found)
 
 
-def label_mismatch(problem: Definition, datasets: Sequence[str], cases: Floats) -> Dependence | None:
+def label_mismatch(
+    problem: Definition, datasets: Sequence[str], cases: Floats
+) -> Dependence | None:
     """From (datasets, observations) cases."""
     seen = cases.T
     usual, variance = _if_independent(seen)

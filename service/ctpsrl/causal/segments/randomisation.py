@@ -21,7 +21,7 @@ from ctpsrl.causal.segments.rules import Among, Between, Condition, clause, rule
 from ctpsrl.problem import Definition
 
 FALSE_ALARMS = 0.01
-_BINS = 16
+BINS = 16
 # Besides all labels together, where dependences in opposite directions would cancel.
 _LABELS_ALONE = 10
 
@@ -47,16 +47,15 @@ def find_dependence(
     strata += [np.flatnonzero(label_of == each) for each in largest if len(labels) > 1]
     tests, strongest, found = 0, 0.0, None
     for (name, _), column in zip(problem.features, lines.columns, strict=True):
-        bins = Bins.of(column, lines.weights, _BINS)
+        bins = Bins.of(column, lines.weights, BINS)
         for stratum, here in enumerate(strata):
-            seen, mean, variance = _counts(bins, lines, label_of, here)
-            off = np.abs(seen - mean)
-            exponent = np.where(variance > 0, off**2 / (2 * (variance + off / 3) + 1e-300), 0.0)
+            seen, mean, variance = counts_in_sets(bins, lines, label_of, here)
+            exponent = surprise(seen, mean, variance)
             tests += int((variance > 0).sum())
             if exponent.max() > strongest:
                 strongest = float(exponent.max())
                 chosen, action = divmod(int(exponent.argmax()), exponent.shape[1])
-                where = clause(name, list(_conditions(bins))[chosen])
+                where = clause(name, list(conditions_of(bins))[chosen])
                 if stratum:
                     where = rule(problem, int(lines.observations[here[0]]), [where])
                 shares = (float(each[chosen, action] / seen[chosen].sum()) for each in (seen, mean))
@@ -64,14 +63,20 @@ def find_dependence(
     return found if strongest > math.log(2 * max(tests, 1) / level) else None
 
 
-def _conditions(bins: Bins) -> Iterator[Condition]:
+def surprise(seen: Floats, mean: Floats, variance: Floats) -> Floats:
+    """The exponent in Bernstein's inequality."""
+    off = np.abs(seen - mean)
+    return np.where(variance > 0, off**2 / (2 * (variance + off / 3) + 1e-300), 0.0)
+
+
+def conditions_of(bins: Bins) -> Iterator[Condition]:
     """Those of `simple_sets`."""
     yield from (Between(high=cut) for cut in bins.cuts)
     yield from (Among(frozenset([value])) for value in bins.named)
     yield Among(frozenset[str](), missing=True)
 
 
-def _counts(
+def counts_in_sets(
     bins: Bins, lines: Batch, label_of: Integers, here: Integers
 ) -> tuple[Floats, Floats, Floats]:
     """(sets, actions) thrice: X, E X and Var X."""

@@ -114,3 +114,6 @@ class Lead:
     comparisons: list[Comparison]
     assumptions: list[Assumption]
     warnings: list[str]
+
+
+NO_LEAD = Lead("", [], [], [])

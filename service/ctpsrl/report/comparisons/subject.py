@@ -1,7 +1,7 @@
 """The logs that a comparison is about: by label, and by segment."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import numpy as np
 from ctpsrl.causal.bounds import Dataset, at_gamma
 from ctpsrl.causal.comparing.cells import Floats, Integers, ratio, sums
 from ctpsrl.causal.comparing.sides import Logs
+from ctpsrl.causal.counts import Counts, total
 from ctpsrl.causal.segments.dividing import Division
 from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.errors import Invalid
@@ -129,3 +130,11 @@ class Subject:
     def has_no_limit(self, tried: float | None) -> bool:
         gammas = self.gammas(tried)
         return all(gammas[k] == math.inf for k in self.logged)
+
+
+def live_outcomes(problem: Definition, counts: Iterable[Counts]) -> Dataset | None:
+    """Agents choose by the observation and chance alone, unless they have features."""
+    summed = total(counts)
+    return (
+        Dataset("live", summed, confounded=False) if len(summed) and not problem.features else None
+    )

@@ -1,6 +1,5 @@
 """Figures to judge a gamma by: what recorded columns amount to, and what randomised data demand."""
 
-from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
@@ -8,7 +7,7 @@ import numpy as np
 from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.comparing.reconciling import least_gamma
 from ctpsrl.causal.comparing.sides import Shares
-from ctpsrl.causal.counts import Table, has_propensities, lines_per_pair
+from ctpsrl.causal.counts import Table, lines_per_pair
 from ctpsrl.causal.segments.profiles import label_strength
 from ctpsrl.report.comparisons.questions import Question
 from ctpsrl.report.comparisons.records import LeastGamma, RecordedGamma
@@ -26,7 +25,9 @@ def recorded_gammas(subject: Subject, question: Question) -> list[RecordedGamma]
     if shape.observations > 1 and not shape.unavailable:
         for dataset in (subject.datasets[k] for k in _confounded(subject)):
             lines = lines_per_pair(shape, dataset.counts, Table.REWARDS)
-            strengths.append(label_strength(problem, dataset.name, lines.reshape(-1, shape.actions)))
+            strengths.append(
+                label_strength(problem, dataset.name, lines.reshape(-1, shape.actions))
+            )
     pairs = [side.pairs for side in question.sides if isinstance(side, Shares)]
     taken = np.concatenate([np.empty(0, int), *pairs]) % shape.actions
     found = []

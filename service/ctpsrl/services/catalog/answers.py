@@ -2,20 +2,25 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 from ctpsrl.agent.segments import place_cases
-from ctpsrl.causal.bounds import Evidence
+from ctpsrl.causal.bounds import Dataset, Evidence
+from ctpsrl.causal.counts import Counts
 from ctpsrl.declaration import version_not_found
+from ctpsrl.report.comparisons import answering
+from ctpsrl.report.comparisons.questions import Terms
+from ctpsrl.report.comparisons.records import Comparison, SideGiven
+from ctpsrl.report.comparisons.subject import Subject, live_outcomes
 from ctpsrl.report.findings import Findings
 from ctpsrl.report.pages import UNSTORED, Basis, CaseSegments, VersionedBounds
-from ctpsrl.report.segments import SegmentFindings
+from ctpsrl.report.whole import findings_of
 from ctpsrl.schemas import CaseIn
 from ctpsrl.services.catalog.cached import Contents
 from ctpsrl.services.catalog.problems import problem_definition
 from ctpsrl.services.catalog.segments import division_of
 from ctpsrl.services.context import Context
 from ctpsrl.store import bounds as bounds_store
+from ctpsrl.store import experience
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,9 @@ class Selection:
     datasets: Sequence[str] | None = None
     confidence: float = 0.95
     gamma: float | None = None
+
+    def terms(self, sequential: bool = False) -> Terms:
+        return Terms(self.confidence, self.gamma, sequential)
 
 
 @dataclass(frozen=True)
@@ -74,15 +82,41 @@ def report(
 ) -> tuple[Consulted, Findings]:
     """By observation or, where the problem has features, by segment."""
     contents = context.catalog.contents_named(problem)
-    if not contents.problem.features and not by:
-        consulted = _consulted(context, contents, selection)
-        return consulted, findings_at(context, consulted, step)
     contents.problem.step_of(step)
     contents, division = division_of(context, contents, selection.datasets, by)
-    confidence, gamma = selection.confidence, selection.gamma
-    make = partial(SegmentFindings, contents.problem, division.at_gamma(gamma), confidence)
-    findings = context.findings.get_or_make((division, confidence, gamma), make)
-    return _consulted(context, contents, selection), findings
+    consulted, terms = _consulted(context, contents, selection), selection.terms()
+
+    def make() -> Findings:
+        subject = Subject(contents.problem, _datasets(contents, selection), division)
+        return findings_of(subject, consulted, terms, step)
+
+    return consulted, context.findings.get_or_make((division, terms, step), make)
+
+
+def compare(
+    context: Context,
+    problem: str,
+    policy: SideGiven,
+    against: SideGiven,
+    selection: Selection,
+    observations: Sequence[str] = (),
+    by: Sequence[str] = (),
+    sequential: bool = False,
+) -> Comparison:
+    contents = context.catalog.contents_named(problem)
+    contents, division = division_of(context, contents, selection.datasets, by)
+    live = live_outcomes(contents.problem, _live_counts(context, contents))
+    subject = Subject(contents.problem, _datasets(contents, selection), division, live)
+    return answering.compare(subject, policy, against, selection.terms(sequential), observations)
+
+
+def _datasets(contents: Contents, selection: Selection) -> list[Dataset]:
+    return [dataset for _, dataset in contents.chosen(selection.datasets)]
+
+
+def _live_counts(context: Context, contents: Contents) -> list[Counts]:
+    with context.database.read() as connection:
+        return [experience.rewards_of_problem(connection, contents.problem_id)]
 
 
 def segments_of(
