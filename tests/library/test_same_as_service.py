@@ -37,6 +37,9 @@ def story(problem, horizon):
     yield agent.policy(draws=20)
 
     yield problem.report(gamma=1.5)
+    yield problem.compare("gift", {"dataset": "staff"}, gamma=np.float32(2), sequential=True)
+    halves = {"shares": dict.fromkeys(ACTIONS[:2], 0.5)}
+    yield problem.compare({"actions": dict.fromkeys([*OBSERVATIONS, "later"], "gift")}, halves)
     yield problem.put_dataset("staff", gamma=np.float32(3))
     yield live(agent, horizon, 100, 10)
     yield problem.bounds(observations="new")

@@ -14,7 +14,7 @@ OPEN = {"/healthz", "/readyz"}
 
 
 def least_role(method, path):
-    if method == "get" or path.endswith(("/evaluations", "/segments", "/odds")):
+    if method == "get" or path.endswith(("/evaluations", "/comparisons", "/segments", "/odds")):
         return "read"
     return "serve" if re.search(r"/(decisions|decisions/batch|transitions)$", path) else "admin"
 

@@ -28,13 +28,13 @@ from ctpsrl.report.comparisons.yardsticks import least_gammas, recorded_gammas
 
 # The two sides, their difference with and without bias, and the search for the breakdown point.
 ENDS_IN_A_COMPARISON = 16
-# The curve and the items take some 60 ends more, so they are left out where one is slower than this.
+# The curve and the items take some 60 ends more, so they are left out where one is slower.
 QUICK_END_SECONDS = 0.02
 _ITEMS = 20
 _CURVE_POINTS, _LEAST_CURVE_END = 13, 3.0
 _CONFLICT = (
-    "The datasets contradict each other, at these limits on their bias. Where they do, the interval "
-    "holds if any one of them is right. The report names the places."
+    "The datasets contradict each other, at these limits on their bias. Where they do, the "
+    "interval holds if any one of them is right. The report names the places."
 )
 
 

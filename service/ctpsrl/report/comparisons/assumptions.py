@@ -31,7 +31,7 @@ def assumptions_of_question(subject: Subject, question: Question, terms: Terms) 
     if not logs.has_starts:
         text = (
             "No line is known to begin an episode, so episodes are taken to begin at each "
-            "observation as often as the logs have lines there. Give `observation` to name the start."
+            "observation as often as the logs have lines there. Or name one, with `observation`."
         )
         found.append(Assumption("unknown_starts", text))
     logged = (side.dataset for side in question.sides if isinstance(side, Logged))

@@ -96,11 +96,12 @@ def _named(strata: Strata, given: SideGiven, needed: Integers) -> Named:
     lacking = ~problem.shape.available[observation, action_of] & np.isin(observation, needed)
     if lacking.any():
         at = int(lacking.argmax())
+        other_way = ", or leave that one out with `observation`" * (problem.horizon == 1)
         raise Invalid(
             "unavailable_action",
             f"{problem.actions[action_of[at]]!r} is not available at "
             f"{problem.observations[observation[at]]!r}. Give `actions`, with one for each "
-            f"{strata.noun}{', or leave that one out with `observation`' * (problem.horizon == 1)}.",
+            f"{strata.noun}{other_way}.",
         )
     return Named(given, name, side)
 

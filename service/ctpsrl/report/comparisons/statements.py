@@ -83,10 +83,11 @@ def _turns_on_bias(found: Comparison) -> bool:
 def _condition(found: Comparison, has_no_limit: bool) -> str:
     if has_no_limit:
         return ", whatever went unrecorded"
+    within = f", if hidden bias is within {_limit(found)}"
     if _turns_on_bias(found):
-        return f", if hidden bias is within {_limit(found)}. It wins up to gamma {found.breakdown_gamma:g}"
+        return f"{within}. It wins up to gamma {found.breakdown_gamma:g}"
     is_limited = any(each.code == "limited_bias" for each in found.assumptions)
-    return f", if hidden bias is within {_limit(found)}" if is_limited else ""
+    return within if is_limited else ""
 
 
 def _yardsticks(found: Comparison) -> str:

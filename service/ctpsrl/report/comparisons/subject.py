@@ -39,7 +39,7 @@ class Strata:
             raise Invalid(
                 "unknown_observation",
                 f"{text!r} is neither an observation nor a {self.noun} of these logs, such as "
-                f"{self.problem.observations[0]!r}. Those change with the logs, `dataset` and `by`.",
+                f"{self.problem.observations[0]!r}. Those change with the logs and with `by`.",
             )
         return np.array([found])
 
