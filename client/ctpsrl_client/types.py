@@ -94,6 +94,7 @@ class OutcomeBounds(Interval):
 
 class TransitionBounds(TypedDict):
     slack: float
+    unlisted: float
     conflict: bool
     outcomes: list[OutcomeBounds]
 

@@ -1,33 +1,48 @@
-"""Natural bounds on causal effects, and their intersection over datasets.
+"""Bounds on causal effects, and their intersection over datasets.
 
 The source is "Leveraging diverse offline data in POMDPs with unobserved confounders":
-Theorem 4 for one dataset and Proposition 7 for several.
+Theorem 4 for one dataset and Proposition 7 for several. `dataset_bounds` narrows the former where
+hidden bias has a limit.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
-from ctpsrl.causal.confidence import lower_limits
 from ctpsrl.causal.counts import (
+    CELL,
+    UNKNOWN,
     Counts,
     Sparse,
     Table,
     cells,
+    has_propensities,
     known_outcomes,
+    lacks_needed_propensities,
     lines_per_pair,
     matrix_cells,
     outcome_count,
+    pair_of,
     tables_of,
+    without_propensities,
 )
+from ctpsrl.causal.dataset_bounds import dataset_bounds
+from ctpsrl.causal.upper_bounds import UpperBounds, entries_at, row_sums, rows_of, shared
+from ctpsrl.causal.weighting import effective_counts
+from ctpsrl.compiling import Floats
 from ctpsrl.problem import Reward, Shape
 
 CONFLICT_TOLERANCE = 1e-9
+_ROUNDING = 1e-12
+
+# Packed and little-endian: these bytes are stored. `place` is among a table's upper bounds.
+UPPER_CELL = np.dtype([("place", "<u2"), ("cell", CELL)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +55,28 @@ class Dataset:
     confounded: bool = True
     gamma: float | None = None
 
-    @property
+    @cached_property
     def bias_limit(self) -> float:
-        """From 1, for a randomised log, to infinity."""
-        return (self.gamma or math.inf) if self.confounded else 1.0
+        """From 1, for a randomised log, to infinity. What is declared rests on the propensities
+        where those vary, so it limits nothing if some of them are missing."""
+        declared = (self.gamma or math.inf) if self.confounded else 1.0
+        is_void = declared < math.inf and lacks_needed_propensities(self.counts)
+        return math.inf if is_void else declared
+
+    def at(self, observations: ArrayLike) -> "Dataset":
+        """With the same bounds at these observations, and no counts elsewhere."""
+        counts = self.counts if has_propensities(self.counts) else without_propensities(self.counts)
+        counts = counts[np.isin(counts["observation"], observations)]
+        return Dataset(self.name, counts, gamma=self.bias_limit)
+
+    def as_plain(self, shape: Shape) -> "Dataset":
+        """For a learner, which knows only plain counts that are confounded or not."""
+        if self.bias_limit == math.inf:
+            return Dataset(self.name, self.counts)
+        counts = self.counts
+        if has_propensities(counts):
+            counts = effective_counts(shape, counts)
+        return Dataset(self.name, counts, self.bias_limit > 1)
 
 
 def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset, ...]:
@@ -56,14 +89,46 @@ def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset,
 
 @dataclass(frozen=True, eq=False)
 class TableBounds:
-    """Outcome y of pair i has a probability in `[lower[i, y], lower[i, y] + slack[i]]`."""
+    """Outcome y of pair i has the probability `lower[i, y]` plus a part of `slack[i]`. Those parts
+    keep to each of `uppers`."""
 
     lower: Sparse
     conflict: NDArray[np.bool_]
+    uppers: tuple[UpperBounds, ...] = ()
 
     @cached_property
-    def slack(self) -> NDArray[np.float64]:
-        return np.maximum(1.0 - np.asarray(self.lower.sum(axis=1), np.float64), 0.0)
+    def slack(self) -> Floats:
+        return np.maximum(1.0 - row_sums(self.lower), 0.0)
+
+    @cached_property
+    def unlisted(self) -> Floats:
+        """(pairs,) the most that the outcomes without a lower bound have together."""
+        return np.asarray(np.min([self.slack, *(each.free for each in self.uppers)], axis=0))
+
+    @cached_property
+    def upper_of_listed(self) -> Floats:
+        """The greatest probability of each entry that `lower` stores."""
+        rows = rows_of(self.lower)
+        part = self.slack[rows]
+        for each in self.uppers:
+            part = np.minimum(part, entries_at(each.cap, self.lower) + each.free[rows])
+        return np.asarray(np.minimum(self.lower.data + part, 1.0))
+
+    def upper(self, pairs: NDArray[np.intp]) -> Floats:
+        """(pairs, outcomes) the greatest probabilities, for some pairs."""
+        listed = csr_array(
+            (self.upper_of_listed, self.lower.indices, self.lower.indptr), self.lower.shape
+        )[pairs].toarray()
+        return np.where(listed > 0, listed, self.unlisted[pairs, None])
+
+    def slack_worth(self, worth: Floats, sign: int) -> Floats:
+        """(pairs,) the most that the slack adds to the mean of the (outcomes,) `worth`, or for a
+        `sign` of -1 the least."""
+        unbounded = self.slack * (worth.max() if sign > 0 else worth.min())
+        if not self.uppers:
+            return np.asarray(unbounded)
+        losses = (each.loss(self.slack, sign * worth) for each in self.uppers)
+        return np.asarray(unbounded - sign * reduce(np.maximum, losses))
 
 
 Bounds = Mapping[Table, TableBounds]
@@ -84,6 +149,9 @@ class Evidence:
         level = error_level(self.shape, len(self.datasets), self.confidence)
         return _intersect_tables(self.shape, [dataset], level)
 
+    def as_plain(self) -> Self:
+        return replace(self, datasets=tuple(each.as_plain(self.shape) for each in self.datasets))
+
 
 def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float) -> Evidence:
     datasets = tuple(datasets)
@@ -91,21 +159,42 @@ def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float)
     return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
 
 
-def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts]:
-    """The lower bounds and the conflicts, in a form that outlasts the appending of labels."""
+def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts, NDArray[np.void]]:
+    """The lower bounds, the conflicts and the upper bounds, in a form that outlasts the appending
+    of labels. The last are `UPPER_CELL`s, with the free mass as the unknown outcome's."""
     shape = evidence.shape
     lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
     conflicts = [
         cells(table, *np.divmod(np.flatnonzero(each.conflict), shape.actions), 0, 1)
         for table, each in evidence.bounds.items()
     ]
-    return np.concatenate(lower), np.concatenate(conflicts)
+    uppers = [np.empty(0, UPPER_CELL)]
+    for table, each in evidence.bounds.items():
+        for place, upper in enumerate(each.uppers):
+            pairs = np.flatnonzero(upper.free < 1)
+            free = cells(table, *np.divmod(pairs, shape.actions), UNKNOWN, upper.free[pairs])
+            own = np.concatenate([matrix_cells(shape, upper.cap, table), free])
+            uppers.append(np.empty(len(own), UPPER_CELL))
+            uppers[-1]["place"], uppers[-1]["cell"] = place, own
+    return np.concatenate(lower), np.concatenate(conflicts), np.concatenate(uppers)
 
 
-def bounds_of_cells(shape: Shape, lower: Counts, conflicts: Counts) -> Bounds:
+def bounds_of_cells(
+    shape: Shape, lower: Counts, conflicts: Counts, uppers: NDArray[np.void]
+) -> Bounds:
+    def uppers_of(table: Table) -> Iterator[UpperBounds]:
+        chosen = uppers[uppers["cell"]["table"] == table]
+        for place in np.unique(chosen["place"]):
+            own, free = chosen["cell"][chosen["place"] == place], np.ones(shape.pairs)
+            stated = own[own["outcome"] == UNKNOWN]
+            free[pair_of(shape, stated)] = stated["weight"]
+            yield UpperBounds(known_outcomes(shape, own, table), free)
+
     return {
         table: TableBounds(
-            known_outcomes(shape, lower, table), lines_per_pair(shape, conflicts, table) > 0
+            known_outcomes(shape, lower, table),
+            lines_per_pair(shape, conflicts, table) > 0,
+            tuple(uppers_of(table)),
         )
         for table in tables_of(shape)
     }
@@ -128,24 +217,11 @@ def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
     return (1 - confidence) / (max(datasets, 1) * shape.pairs * outcomes)
 
 
-def mean_reward_interval(
-    reward: Reward, bounds: TableBounds
-) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """(pairs,) twice: the mean with the slack on the least, then the greatest, reward (Eq. 3)."""
-    certain = bounds.lower @ np.asarray(reward.values, np.float64)
-    return certain + bounds.slack * reward.low, certain + bounds.slack * reward.high
-
-
-def lower_bounds(shape: Shape, dataset: Dataset, table: Table, level: float | None) -> Sparse:
-    """(pairs, outcomes) `k / n` (Eq. 2), or its one-sided Clopper-Pearson limit at `level`."""
-    lines = lines_per_pair(shape, dataset.counts, table)
-    if dataset.confounded:
-        lines = np.repeat(lines.reshape(-1, shape.actions).sum(axis=1), shape.actions)
-    lower = known_outcomes(shape, dataset.counts, table)
-    k, n = lower.data, np.repeat(lines, np.diff(lower.indptr))
-    lower.data = k / n if level is None else lower_limits(k, n, level)
-    lower.eliminate_zeros()
-    return lower
+def mean_reward_interval(reward: Reward, bounds: TableBounds) -> tuple[Floats, Floats]:
+    """(pairs,) twice: the mean with the slack on the least, then the greatest, rewards (Eq. 3)."""
+    values = np.asarray(reward.values, np.float64)
+    certain = bounds.lower @ values
+    return certain + bounds.slack_worth(values, -1), certain + bounds.slack_worth(values, 1)
 
 
 def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | None) -> Bounds:
@@ -155,21 +231,44 @@ def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | 
 def _intersect(
     shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
 ) -> TableBounds:
-    """The greatest lower bounds; for a pair where those sum to more than 1, the least."""
+    """What all the datasets allow; for a pair where that is nothing, the least lower bounds."""
     greatest = csr_array((shape.pairs, outcome_count(shape, table)), dtype=np.float64)
+    uppers = []
     for dataset in datasets:
-        greatest = greatest.maximum(lower_bounds(shape, dataset, table, level))
-    conflict = np.asarray(greatest.sum(axis=1)) > 1 + CONFLICT_TOLERANCE
-    if not conflict.any():
-        return TableBounds(greatest, conflict)
+        own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
+        greatest = greatest.maximum(own)
+        uppers += [upper] if upper else []
+    together = _reconciled(greatest, uppers)
+    if not together.conflict.any():
+        return together
 
-    lower = greatest.tocoo()
-    disputed = np.flatnonzero(conflict[lower.row])
+    lower = together.lower.tocoo()
+    disputed = np.flatnonzero(together.conflict[lower.row])
     for dataset in datasets:
         has_lines = lines_per_pair(shape, dataset.counts, table) > 0
         if (informed := disputed[has_lines[lower.row[disputed]]]).size:
-            own = lower_bounds(shape, dataset, table, level)
+            own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
+            own = _reconciled(own, [upper] if upper else []).lower
             at = (lower.row[informed], lower.col[informed])
             lower.data[informed] = np.minimum(lower.data[informed], own[at])
     lower.eliminate_zeros()
-    return TableBounds(lower.tocsr(), conflict)
+    return replace(together, lower=lower.tocsr())
+
+
+def _reconciled(lower: Sparse, uppers: Sequence[UpperBounds]) -> TableBounds:
+    """With the lower bounds raised by all that the upper ones imply, which is what agents draw
+    within. Upper bounds are kept only where they say more, and never in a conflict."""
+    if uppers:
+        slack = 1 - row_sums(lower)
+        uppers = shared([each.above(lower) for each in uppers], lower)
+        implied = reduce(csr_array.maximum, (each.least(slack) for each in uppers))
+        lower, uppers = lower + implied, [each.above(implied) for each in uppers]
+    total = row_sums(lower)
+    conflict = total > 1 + CONFLICT_TOLERANCE
+    for each in uppers:
+        conflict |= each.violation(1 - total) > CONFLICT_TOLERANCE
+    # With two outcomes, an upper bound on one is a lower bound on the other.
+    is_needed = ~conflict & (lower.shape[1] > 2)
+    binding = [is_needed & (each.free < 1 - total - _ROUNDING) for each in uppers]
+    kept = (each.only(pairs) for each, pairs in zip(uppers, binding, strict=True) if pairs.any())
+    return TableBounds(lower, conflict, tuple(kept))

@@ -27,6 +27,29 @@ def lower_limits(k: Floats, n: Floats, level: float) -> Floats:
     return limits[place]
 
 
+def share_limits(k: Floats, n: Floats, level: float) -> Floats:
+    """`lower_limits`, and 0 where `k` is."""
+    limits, seen = np.zeros(len(k)), k > 0
+    limits[seen] = lower_limits(k[seen], n[seen], level)
+    return limits
+
+
+def weighted_lower_limits(
+    own: tuple[Floats, Floats], rest: tuple[Floats, Floats], heaviest: Floats, level: float
+) -> Floats:
+    """(cells,) lower limits for a share of weighted lines. `own` and `rest` each have the sum S of
+    the weights and the sum Q of their squares, and one `heaviest` line is added to the rest.
+
+    The limit is the `level` quantile of X / (X + Y), for Gamma variables with those means S and
+    variances Q. For even weights that is Clopper-Pearson's.
+    """
+    (own_sum, own_squares), rest_sum, rest_squares = own, rest[0] + heaviest, rest[1] + heaviest**2
+    own_scale, rest_scale = own_squares / own_sum, rest_squares / rest_sum
+    a, b = own_sum / own_scale, rest_sum / rest_scale
+    even = lower_limits(a, a + b - 1, level)
+    return np.asarray(own_scale * even / (own_scale * even + rest_scale * (1 - even)))
+
+
 def _bisected(a: Floats, b: Floats, level: float) -> Floats:
     """The greatest float x with I_x(a, b) <= level. Positive floats sort as their bits do, so
     halving the range of the bits finds a tiny limit as exactly as a large one."""

@@ -28,6 +28,8 @@ def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[
     Later steps follow `policy`, or else take the best action. For the lower end, with V(end) = 0:
 
         Q(o, a) = r_lower(o, a) + sum_y lower(y | o, a) V(y) + slack(o, a) min_y V(y)
+
+    Where upper bounds keep the slack from the worst outcome, it goes to the next worst.
     """
     shape = evidence.shape
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
@@ -36,10 +38,10 @@ def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[
     yield values
     for _ in range(shape.horizon - 1):
         moves, ends = evidence.bounds[Table.TRANSITIONS], []
-        for reward, later, extreme in zip(rewards, values, (np.min, np.max), strict=True):
+        for reward, later, sign in zip(rewards, values, (-1, 1), strict=True):
             taken = best(later, 1) if policy is None else later[np.arange(len(later)), policy]
             worth = np.append(taken, 0.0)
-            value = reward + moves.lower @ worth + moves.slack * extreme(worth)
+            value = reward + moves.lower @ worth + moves.slack_worth(worth, sign)
             ends.append(value.reshape(-1, shape.actions))
         values = Interval(*ends)
         yield values

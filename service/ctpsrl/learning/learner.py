@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.causal.counts import END, Counts, Table, count_steps, tables_of
+from ctpsrl.causal.upper_bounds import UpperBounds
 from ctpsrl.compiling import Flags, Floats, Integers
 from ctpsrl.learning import cost, planning, streams
 from ctpsrl.learning.masks import Mask, Masks
@@ -47,6 +49,7 @@ class Learner:
         self._sharpness = float(method.parts.sharpness)
         self._doubt = float(method.doubt) if method.guard else 0.0
         self._doubts_locally = method.parts.doubts_locally
+        evidence = evidence.as_plain()
         self._tables = {
             table: TablePosterior(posterior_from_logs(evidence, table, method))
             for table in tables_of(shape)
@@ -190,6 +193,7 @@ def warm_up() -> None:
     generator, reward = np.random.default_rng(0), Reward((0.0, 1.0), is_range=True)
     counts = count_steps(reward, 0, 0, 1.0)
     trial = Dataset("", counts, confounded=False)
+    UpperBounds(csr_array((1, 1)), np.ones(1)).loss(np.ones(1), np.ones(1))
     for horizon in (1, 2):
         learner = Learner(weigh_evidence(Shape(1, 1, horizon, reward), [trial], 0), Method())
         learner.set_live(counts)

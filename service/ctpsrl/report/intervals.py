@@ -32,9 +32,8 @@ class Intervals:
     def moves(self, observation: int) -> Interval:
         """(actions, observations + 1) twice: the chance of what follows, with the end last."""
         actions, bounds = self.evidence.shape.actions, self.evidence.bounds[Table.TRANSITIONS]
-        rows = slice(observation * actions, (observation + 1) * actions)
-        lower = bounds.lower[rows].toarray()
-        return Interval(lower, np.minimum(lower + bounds.slack[rows, None], 1.0))
+        pairs = np.arange(observation * actions, (observation + 1) * actions)
+        return Interval(bounds.lower[pairs].toarray(), bounds.upper(pairs))
 
     @cached_property
     def lines(self) -> Floats:

@@ -1,7 +1,7 @@
 """The bounds of each (observation, action), intersected and by dataset."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -30,9 +30,11 @@ class OutcomeBounds:
 
 @dataclass(frozen=True)
 class TransitionBounds:
-    """An outcome that is not listed has a probability between 0 and `slack`."""
+    """`slack` is what the lower ends leave of 1. The outcomes that are not listed have at most
+    `unlisted` of it together, which is all of it unless hidden bias has a limit."""
 
     slack: float
+    unlisted: float
     conflict: bool
     outcomes: list[OutcomeBounds]
 
@@ -63,9 +65,9 @@ def describe_bounds(
     observations = np.asarray(pairs, np.intp) // shape.actions
     for dataset in evidence.datasets:
         # Bounds at one observation need no other's counts, so a page costs only what it shows.
-        shown = dataset.counts[np.isin(dataset.counts["observation"], observations)]
-        own = _described(problem, evidence.bounds_from(replace(dataset, counts=shown)), pairs)
-        lines = lines_per_pair(shape, shown, Table.REWARDS)
+        shown = dataset.at(observations)
+        own = _described(problem, evidence.bounds_from(shown), pairs)
+        lines = lines_per_pair(shape, shown.counts, Table.REWARDS)
         for found, pair, described in zip(by_dataset, pairs, own, strict=True):
             found[dataset.name] = DatasetBounds(round(lines[pair]), *described)
     intersected = _described(problem, evidence.bounds, pairs)
@@ -96,8 +98,9 @@ def _described(
 
 
 def _transitions(labels: Sequence[str | None], bounds: TableBounds, pair: int) -> TransitionBounds:
-    slack, matrix = float(bounds.slack[pair]), bounds.lower
-    stored = slice(*matrix.indptr[pair : pair + 2])
-    found = sorted(zip(matrix.indices[stored].tolist(), matrix.data[stored].tolist(), strict=True))
-    outcomes = [OutcomeBounds(labels[y], lower, min(lower + slack, 1.0)) for y, lower in found]
-    return TransitionBounds(slack, bool(bounds.conflict[pair]), outcomes)
+    stored = slice(*bounds.lower.indptr[pair : pair + 2])
+    columns = (bounds.lower.indices, bounds.lower.data, bounds.upper_of_listed)
+    found = sorted(zip(*(column[stored].tolist() for column in columns), strict=True))
+    outcomes = [OutcomeBounds(labels[y], lower, upper) for y, lower, upper in found]
+    slack, unlisted = float(bounds.slack[pair]), float(bounds.unlisted[pair])
+    return TransitionBounds(slack, unlisted, bool(bounds.conflict[pair]), outcomes)

@@ -1,14 +1,15 @@
 """A report in a few figures, its conflicts, and where another log would help most."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.causal.bounds import CONFLICT_TOLERANCE, Evidence
-from ctpsrl.causal.counts import Table, pair_of
-from ctpsrl.causal.values import Floats
+from ctpsrl.causal.counts import Table
+from ctpsrl.causal.values import Floats, Interval
 from ctpsrl.report.facts import Facts
 
 _CONFLICTS_LISTED = 100
@@ -72,35 +73,36 @@ def _conflicts(facts: Facts) -> list[ConflictingRow]:
         pairs = np.flatnonzero(bounds.conflict)[: _CONFLICTS_LISTED - len(listed)]
         if not pairs.size or not names:
             continue
-        for pair, lower in zip(pairs.tolist(), _own_bounds(evidence, table, pairs), strict=True):
+        for pair, own in zip(pairs.tolist(), _own_bounds(evidence, table, pairs), strict=True):
             observation, action = divmod(pair, len(problem.actions))
             listed.append(
                 ConflictingRow(
                     problem.observations[observation],
                     problem.actions[action],
                     "reward" if table == Table.REWARDS else "transitions",
-                    [names[index] for index in _disagreeing(lower)],
+                    [names[index] for index in _disagreeing(*own)],
                 )
             )
     return listed
 
 
-def _own_bounds(evidence: Evidence, table: Table, pairs: NDArray[np.intp]) -> list[Floats]:
-    """For each pair, (datasets, outcomes)."""
-    shape, own = evidence.shape, []
-    for dataset in evidence.datasets:
-        near = np.isin(pair_of(shape, dataset.counts) // shape.actions, pairs // shape.actions)
-        bounds = evidence.bounds_from(replace(dataset, counts=dataset.counts[near]))
-        own.append(bounds[table].lower[pairs])
-    return [np.vstack([each[[k]].toarray() for each in own]) for k in range(len(pairs))]
+def _own_bounds(evidence: Evidence, table: Table, pairs: NDArray[np.intp]) -> Iterator[Interval]:
+    """For each pair, (datasets, outcomes) twice."""
+    observations = pairs // evidence.shape.actions
+    own = [evidence.bounds_from(each.at(observations))[table] for each in evidence.datasets]
+    for pair in pairs[:, None]:
+        lower = np.vstack([each.lower[pair].toarray() for each in own])
+        yield Interval(lower, np.vstack([each.upper(pair) for each in own]))
 
 
-def _disagreeing(lower: Floats) -> list[int]:
-    """Datasets that conflict, and would not if any one of them were left out."""
-    kept = list(range(len(lower)))
+def _disagreeing(lower: Floats, upper: Floats) -> list[int]:
+    """Datasets that conflict, and would not if any one of them were left out. A conflict that only
+    several outcomes show together is put down to all that have bounds here."""
+    kept: list[int] = np.flatnonzero(lower.any(axis=1)).tolist()
     for index in np.argsort(lower.sum(axis=1), kind="stable"):
         others = [other for other in kept if other != index]
-        if lower[others].max(axis=0).sum() > 1 + CONFLICT_TOLERANCE:
+        least, most = lower[others].max(axis=0, initial=0), upper[others].min(axis=0, initial=1)
+        if max(least.sum() - 1, 1 - most.sum(), (least - most).max()) > CONFLICT_TOLERANCE:
             kept = others
     return kept
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from ctpsrl.causal.bounds import Bounds, Evidence, bounds_as_cells, bounds_of_cells
+from ctpsrl.causal.bounds import UPPER_CELL, Bounds, Evidence, bounds_as_cells, bounds_of_cells
 from ctpsrl.causal.counts import (
     CELL,
 )
@@ -32,19 +32,21 @@ def find(
         return None
     lower = np.frombuffer(row.lower_cells, CELL)
     conflicts = np.frombuffer(row.conflict_cells, CELL)
-    tables = bounds_of_cells(shape, lower, conflicts)
+    uppers = np.frombuffer(row.upper_cells or b"", UPPER_CELL)
+    tables = bounds_of_cells(shape, lower, conflicts, uppers)
     return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
 
 
 def encode(evidence: Evidence) -> dict[str, object]:
     """The columns that hold these bounds. Made before the transaction, which stays short."""
-    lower, conflicts = bounds_as_cells(evidence)
+    lower, conflicts, uppers = bounds_as_cells(evidence)
     return {
         "dataset_names": [dataset.name for dataset in evidence.datasets],
         "confidence": evidence.confidence,
         "conflict_count": len(conflicts),
         "lower_cells": lower.tobytes(),
         "conflict_cells": conflicts.tobytes(),
+        "upper_cells": uppers.tobytes(),
     }
 
 

@@ -138,6 +138,7 @@ bounds = sa.Table(
     _required("created_at", sa.Double),
     _required("lower_cells", sa.LargeBinary),
     _required("conflict_cells", sa.LargeBinary),
+    sa.Column("upper_cells", sa.LargeBinary),
     sa.UniqueConstraint("problem_id", "fingerprint"),
 )
 
