@@ -1,4 +1,4 @@
-"""How often a comparison's interval holds the truth: `python -m benchmarks.comparisons.coverage`."""
+"""How often a comparison holds the truth: `python -m benchmarks.comparisons.coverage`."""
 
 import argparse
 from collections.abc import Iterator
