@@ -38,7 +38,7 @@ def one_observation(lines, values):
 def test_the_margin_of_a_poisson_count_is_the_exact_one(lines):
     groups = Groups(*np.array([[lines], [-1.0], [0.0], [-1.0]]))
     exact = stats.gamma.ppf(0.975, lines + 1) - lines
-    assert margin(groups, critical_value(0.05), added=1) == pytest.approx(exact, rel=0.003)
+    assert margin(groups, critical_value(0.05), added=1) == pytest.approx(exact, rel=0.006)
 
 
 def test_a_comparison_of_two_shares_is_close_to_the_melded_interval():

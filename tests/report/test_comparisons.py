@@ -122,7 +122,7 @@ def test_policies_are_compared_over_all_cases_and_at_each_observation():
 
 def test_a_log_that_never_met_an_observation_leaves_it_open():
     rule = lines("new", none=(0, 1000))
-    test = [*lines("new", coupon=(90, 100)), *lines("old", coupon=(1800, 2000))]
+    test = [*lines("new", coupon=(90, 100)), *lines("old", coupon=(200, 2000))]
     problem = shop(["new", "old", "unseen"], rule=rule, test=test)
     assert problem.compare("coupon", {"dataset": "rule"}, observations="new")["verdict"] == "better"
     assert problem.compare("coupon", {"dataset": "rule"})["verdict"] == "open"
@@ -165,6 +165,7 @@ def customers(generator, size, older=0.5):
     return pd.DataFrame(columns | {"age": 30 + 30 * old, "noise": noise})
 
 
+@pytest.mark.filterwarnings("ignore:Taken to be numbers")
 def test_features_remove_their_own_bias_and_show_what_it_amounted_to():
     generator = np.random.default_rng(0)
     problem = ctpsrl.Problem.from_logs(

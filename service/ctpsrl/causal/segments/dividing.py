@@ -1,7 +1,7 @@
 """From logs with features to counts by segment, and bounds on them."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -12,7 +12,7 @@ from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, weigh_evidence
 from ctpsrl.causal.counts import Counts, StepCounter, Table, count_steps, lines_per_pair, total
 from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.causal.segments.growing import FALSE_SPLITS, grow
-from ctpsrl.causal.segments.lines import Batch, Categories, Column, Integers, Log, join
+from ctpsrl.causal.segments.lines import Batch, Categories, Column, Floats, Integers, Log, join
 from ctpsrl.causal.segments.profiles import Profile, profile_features
 from ctpsrl.causal.segments.randomisation import FALSE_ALARMS, Dependence, find_dependence
 from ctpsrl.causal.segments.sampling import Sample, draw_sample
@@ -49,6 +49,7 @@ class Division:
     set_aside: int = 0
     unsearched: Sequence[str] = ()
     without_lines: Sequence[str] = ()
+    starts: Mapping[str, Floats] = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
 
     def rules_of(
