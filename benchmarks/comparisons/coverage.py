@@ -123,7 +123,7 @@ def main() -> None:
         for sequential in (True, False):
             name = f"{LOOKS} looks, {'' if sequential else 'not '}sequential: {case.name}"
             if options.only in name:
-                looks = many_looks(case, runs // (5 if sequential else 25), generator(), sequential)
+                looks = many_looks(case, runs // (8 if sequential else 25), generator(), sequential)
                 show(name, case.world, looks, LOOKS)
 
 

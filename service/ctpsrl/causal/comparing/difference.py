@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
+from ctpsrl.causal.comparing.breakdown import GREATEST_GAMMA
 from ctpsrl.causal.comparing.cells import Integers
 from ctpsrl.causal.comparing.influence import Influence
 from ctpsrl.causal.comparing.intersection import Reading
@@ -54,6 +55,7 @@ class Analysis:
 
     def __init__(self, logs: Logs, gammas: Sequence[float], risk: Risk) -> None:
         self._logs, shape = logs, logs.shape
+        gammas = [gamma if gamma <= GREATEST_GAMMA else math.inf for gamma in gammas]
         # A small randomised log beats a large confounded one over many observations, and loses at
         # one. Both ways are tried, and they share the risk.
         limits = {gamma for gamma, lines in zip(gammas, logs.visits, strict=True) if lines.any()}

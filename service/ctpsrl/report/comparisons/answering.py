@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ctpsrl import limits
-from ctpsrl.causal.comparing.breakdown import greatest_gamma
+from ctpsrl.causal.comparing.breakdown import GREATEST_GAMMA, greatest_gamma
 from ctpsrl.causal.comparing.cost import seconds_for_an_end
 from ctpsrl.causal.comparing.difference import Analysis, Estimate, Risk
 from ctpsrl.report.comparisons.assumptions import PICKED, assumptions_of_question, warnings_of
@@ -112,8 +112,7 @@ class Comparer:
             horizon=subject.problem.horizon,
             goal=subject.problem.goal,
         )
-        has_no_limit = subject.has_no_limit(terms.gamma)
-        return replace(found, statement=statement_of(found, question.where, has_no_limit))
+        return replace(found, statement=statement_of(found, question.where))
 
     def _side(self, named: Named) -> SideValue:
         own = self.analysis(self._terms.gamma).interval(named.side, None, self.question.among)
@@ -136,10 +135,10 @@ class Comparer:
         if not self._is_confounded:
             return []
         subject, question = self._subject, self.question
-        own = (gamma for gamma in subject.gammas(self._terms.gamma) if gamma < math.inf)
+        own = (gamma for gamma in subject.gammas(self._terms.gamma) if gamma <= GREATEST_GAMMA)
         marked = {*own, found.breakdown_gamma or 1.0}
         shown = [*marked, *(min(each.gamma, 20) for each in found.recorded_gammas[:1])]
-        last = max(_LEAST_CURVE_END, min(max(shown), 1e6) ** 1.3)
+        last = max(_LEAST_CURVE_END, max(shown) ** 1.3)
         even = (float(f"{gamma:.3g}") for gamma in np.geomspace(1, last, _CURVE_POINTS))
         return [
             GammaInterval(g, *self._new_analysis(g).interval(*question.sides, question.among)[:2])

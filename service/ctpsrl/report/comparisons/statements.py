@@ -7,11 +7,10 @@ from ctpsrl.report.comparisons.records import Comparison, Difference
 _MOST_EXTRA_DECIMALS = 4
 
 
-def statement_of(found: Comparison, where: str, has_no_limit: bool) -> str:
-    """`has_no_limit` says that nothing is assumed about any dataset's hidden bias."""
+def statement_of(found: Comparison, where: str) -> str:
     unbiased, at = found.without_bias, f"At {where}, " if where else ""
     if found.verdict != "open":
-        sentence = f"{_beats(found, found)} {_by(found, found)}{_condition(found, has_no_limit)}."
+        sentence = f"{_beats(found, found)} {_by(found, found)}{_condition(found)}."
         rest = _yardsticks(found) if _turns_on_bias(found) else ""
     elif unbiased is None or unbiased.verdict == "open":
         sentence = f"the logs cannot tell {found.policy.name} from {found.against.name}"
@@ -20,7 +19,7 @@ def statement_of(found: Comparison, where: str, has_no_limit: bool) -> str:
             sentence += ", even with no hidden bias"
             rest += f", and with no bias between {_span(unbiased, 'and')}"
         sentence, rest = sentence + ".", rest + "."
-    elif has_no_limit and found.breakdown_gamma:
+    elif found.breakdown_gamma and not _assumes(found, "limited_bias"):
         sentence = (
             f"{_beats(found, unbiased)} unless something unrecorded made an action "
             f"{found.breakdown_gamma:g} times likelier to be given, in odds."
@@ -80,14 +79,16 @@ def _turns_on_bias(found: Comparison) -> bool:
     return bool(unbiased and unbiased.verdict == found.verdict and found.breakdown_gamma)
 
 
-def _condition(found: Comparison, has_no_limit: bool) -> str:
-    if has_no_limit:
-        return ", whatever went unrecorded"
+def _assumes(found: Comparison, code: str) -> bool:
+    return any(each.code == code for each in found.assumptions)
+
+
+def _condition(found: Comparison) -> str:
     within = f", if hidden bias is within {_limit(found)}"
-    if _turns_on_bias(found):
-        return f"{within}. It wins up to gamma {found.breakdown_gamma:g}"
-    is_limited = any(each.code == "limited_bias" for each in found.assumptions)
-    return within if is_limited else ""
+    if found.gamma or _assumes(found, "limited_bias"):
+        up_to = f". It wins up to gamma {found.breakdown_gamma:g}" if _turns_on_bias(found) else ""
+        return within + up_to if found.without_bias else ""
+    return "" if _assumes(found, "no_hidden_bias") else ", whatever went unrecorded"
 
 
 def _yardsticks(found: Comparison) -> str:
