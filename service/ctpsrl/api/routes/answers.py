@@ -70,8 +70,10 @@ def compare_policies(
 ) -> Comparison:
     """Whether `policy` is better than `against`, over all cases or those at `observation`, and how
     much hidden bias would change that. It stores nothing."""
-    asked = observations or (), by or (), sequential
-    return answers.compare(context, problem, *body.sides(), selection, *asked)
+    policy, against = body.sides()
+    return answers.compare(
+        context, problem, policy, against, selection, observations or (), by or (), sequential
+    )
 
 
 @router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))

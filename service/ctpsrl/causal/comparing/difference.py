@@ -114,7 +114,9 @@ class Analysis:
         logs, shape = self._logs, self._logs.shape
         returns = self._returns_of(reading, side, against)
         values = returns.values[0]
-        is_among = np.isin(np.arange(len(values)), among) | (among is None)
+        is_among = (
+            np.ones(len(values), bool) if among is None else np.isin(range(len(values)), among)
+        )
         lines = logs.cases.sum(axis=0) * is_among
         mix = lines * logs.scale
         if not mix.any():
@@ -162,6 +164,6 @@ def _caution(logs: Logs, risk: Risk) -> Caution:
         return Caution(0.0, 0.0)
     lines = float(logs.cases.sum()) if risk.sequential else None
     critical = critical_value(risk.error, lines)
-    observed = max(np.count_nonzero(logs.visits.sum(axis=0)), 1)
+    observed = max(int(np.count_nonzero(logs.visits.sum(axis=0))), 1)
     choices = 4 * max(len(logs.datasets), 1) ** 2 * observed
     return Caution(critical, -float(ndtri_exp(log_ndtr(-critical) - math.log(choices))))

@@ -63,4 +63,4 @@ class Influence:
             return 0.5
         cells = self._cells
         totals = cells.by_row(cells.count * np.append(position, 0)[cells.outcome])
-        return np.abs(totals / cells.lines - totals.sum() / max(cells.lines.sum(), 1))
+        return np.asarray(abs(totals / cells.lines - totals.sum() / max(cells.lines.sum(), 1)))

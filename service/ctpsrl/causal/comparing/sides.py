@@ -28,7 +28,9 @@ class Shares:
 
     def at(self, pairs: Integers) -> Floats:
         place = np.searchsorted(self.pairs, pairs)
-        return np.append(self.shares, 0)[place] * (np.append(self.pairs, -1)[place] == pairs)
+        return np.where(
+            np.append(self.pairs, -1)[place] == pairs, np.append(self.shares, 0)[place], 0
+        )
 
 
 @dataclass(frozen=True)

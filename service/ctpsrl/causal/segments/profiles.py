@@ -93,7 +93,7 @@ def label_mismatch(
     seen = cases.T
     usual, variance = _if_independent(seen)
     exponents = surprise(seen, usual, variance)
-    tests = max(np.count_nonzero(variance), 1)
+    tests = max(int(np.count_nonzero(variance)), 1)
     if not seen.any() or exponents.max() <= np.log(2 * tests / (FALSE_ALARMS / 2)):
         return None
     at, dataset = divmod(int(exponents.argmax()), len(datasets))

@@ -99,7 +99,7 @@ class Comparer:
             policy=self._side(question.policy),
             against=self._side(question.against),
             without_bias=unbiased,
-            breakdown_gamma=unbiased and self._breakdown(unbiased),
+            breakdown_gamma=self._breakdown(unbiased) if unbiased else None,
             assumptions=assumptions_of_question(subject, question, terms)
             + [PICKED] * self._is_picked,
             warnings=warnings + [_CONFLICT] * self._estimate(terms.gamma).has_conflict,

@@ -14,7 +14,7 @@ from ctpsrl.causal.comparing.sides import Logged, Shares
 from ctpsrl.causal.counts import Table, known_outcomes, lines_per_pair
 from ctpsrl.causal.values import safe_ranking
 from ctpsrl.report.comparisons.answering import ENDS_IN_A_COMPARISON, QUICK_END_SECONDS, Comparer
-from ctpsrl.report.comparisons.assumptions import PICKED, assumptions_of, warnings_of
+from ctpsrl.report.comparisons.assumptions import assumptions_of, warnings_of
 from ctpsrl.report.comparisons.questions import Terms, question_on
 from ctpsrl.report.comparisons.records import Comparison, Lead, SideGiven
 from ctpsrl.report.comparisons.subject import Strata, Subject
@@ -46,13 +46,12 @@ def lead_of(subject: Subject, terms: Terms) -> Lead:
     if picker.seconds <= QUICK_END_SECONDS:
         first = replace(first, curve=comparers[0].curve(first))
     answer = first.statement
-    if not says_something(first):
-        answer = f"Overall, these logs decide nothing. {answer}"
-    assumptions = first.assumptions if terms.confidence else [*assumptions, PICKED]
-    return Lead(answer, [first, *others], assumptions, first.warnings)
+    if not _says_something(first):
+        answer = f"Overall these logs decide nothing, not even for what looks best. {answer}"
+    return Lead(answer, [first, *others], first.assumptions, first.warnings)
 
 
-def says_something(found: Comparison) -> bool:
+def _says_something(found: Comparison) -> bool:
     return found.verdict != "open" or found.breakdown_gamma is not None
 
 
@@ -119,7 +118,8 @@ class _Picker:
 
         def assured(action: int) -> float:
             side = Shares.of_actions(shape, action)
-            return analysis.lower(*((side, None) if shape.sign > 0 else (None, side)), None)
+            gain, loss = (side, None) if shape.sign > 0 else (None, side)
+            return analysis.lower(gain, loss, None)
 
         return sorted(np.unique(np.concatenate(list(tops))).tolist(), key=assured, reverse=True)
 

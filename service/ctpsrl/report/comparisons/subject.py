@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -68,17 +68,17 @@ class Subject:
         division = self.division
         if self._is_whole and not division.searched:
             return self.by_label
-        logs, scale = Logs(division.problem.shape, division.datasets, self._starts), 1.0
+        logs = Logs(division.problem.shape, division.datasets, self._starts)
         if division.set_aside and self.problem.horizon == 1:
             lines = self.by_label.logs.visits.sum(axis=0)
             kept = sums(division.observations, logs.visits.sum(axis=0), len(lines))
-            scale = ratio(lines, kept, 1.0)[division.observations]
+            logs = replace(logs, scale=ratio(lines, kept, 1.0)[division.observations])
         noun = "group" if isinstance(division.segments, Grouping) else "segment"
         return Strata(
             division.problem,
             self.problem.observations,
             division.observations,
-            Logs(logs.shape, logs.datasets, logs.starts, scale),
+            logs,
             "observation" if self._is_whole else noun,
             division.error_share,
         )
