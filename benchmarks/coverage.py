@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import binomtest
 
+from benchmarks.biased_worlds import ladder, one_step, with_others
 from ctpsrl.causal import counts, values
 from ctpsrl.causal.bounds import Dataset, Evidence, mean_reward_interval, weigh_evidence
 from ctpsrl.causal.counts import Table
@@ -28,9 +29,13 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Case:
+    """`propensities` are those that get logged, by cause, observation and action."""
+
     name: str
     domain: Domain
     confounded: bool = True
+    gamma: float | None = None
+    propensities: np.ndarray | None = None
 
     @property
     def shape(self) -> Shape:
@@ -79,16 +84,44 @@ def cases() -> Iterator[Case]:
     for name, domain in (worlds | {"skewed walk": skewed_walk()}).items():
         yield Case(name, domain)
         yield randomised(f"{name}, randomised", domain)
+    # In these three, the truth lies on the bounds.
+    yield Case("coin, gamma 2", one_step((0.5, 0.5), (0, 1), with_others((2 / 3, 1 / 3))), gamma=2)
+    jackpot = one_step((0.9, 0.09, 0.01), (0, 1, 50), with_others((14 / 27, 1 / 3, 1 / 3)))
+    yield Case("jackpot, gamma 2", jackpot, gamma=2)
+    yield Case("ladder, gamma 2", ladder(), gamma=2)
+    # A tenth of the cases earn all the reward, and get the first action with this chance.
+    for chance, actions in ((0.05, 2), (0.002, 3), (0, 3)):
+        policy = with_others((0.5, chance), actions)
+        world = one_step((0.9, 0.1), (0, 1), policy)
+        yield Case(f"propensities of {chance}", world, False, propensities=policy)
+    # The logged propensities are 1 / 2 and 1 / 5. The true odds are twice and half theirs.
+    world = one_step(
+        (1 / 4, 1 / 4, 1 / 5, 3 / 10), (0, 1, 0, 1), with_others((2 / 3, 1 / 3, 1 / 3, 1 / 9))
+    )
+    yield Case("propensities, gamma 2", world, True, 2, with_others((0.5, 0.5, 0.2, 0.2)))
+
+
+def with_propensities(case: Case, name: str, lines: int, generator: np.random.Generator) -> Dataset:
+    """Of a world of one step. The simulator's own logs do not tell the cause."""
+    world = case.domain.world
+    observation, hidden = world.draw_starts(lines, generator), world.draw_hidden(lines, generator)
+    chances = case.domain.datasets[name].policy(0, hidden, observation)
+    action = (chances.cumsum(axis=1)[:, :-1] <= generator.random((lines, 1))).sum(axis=1)
+    reward = world.draw_rewards(world.outcome_of(hidden, observation, action), generator)
+    stated = case.propensities[hidden.cause, observation, action]
+    counted = counts.count_steps(case.shape.reward, observation, action, reward, propensity=stated)
+    return Dataset(name, counted, case.confounded, case.gamma)
 
 
 def logged(case: Case, name: str, lines: int, generator: np.random.Generator) -> Dataset:
+    if case.propensities is not None:
+        return with_propensities(case, name, lines, generator)
     log = collect(case.domain, name, generator, lines)
     following = np.where(log.following == END, counts.END, log.following)
     following[log.step >= case.domain.horizon - 1] = counts.NO_TRANSITION
     steps = log.observation, log.action, log.reward
-    return Dataset(
-        name, counts.count_steps(case.shape.reward, *steps, following=following), case.confounded
-    )
+    counted = counts.count_steps(case.shape.reward, *steps, following=following)
+    return Dataset(name, counted, case.confounded, case.gamma)
 
 
 def holds(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> bool:
@@ -100,8 +133,8 @@ def verdicts(domain: Domain, evidence: Evidence, policy: np.ndarray) -> Iterator
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
     yield holds(*rewards, solver.mean_rewards(world).ravel())
     if moves := evidence.bounds.get(Table.TRANSITIONS):
-        lower = moves.lower.toarray()
-        yield holds(lower, lower + moves.slack[:, None], solver.transitions(world).toarray())
+        upper = moves.upper(np.arange(shape.pairs))
+        yield holds(moves.lower.toarray(), upper, solver.transitions(world).toarray())
     for step, truth in enumerate(domain.solution.values):
         yield holds(*values.action_values(evidence, step), truth)
     followed = solver.solve(world, shape.horizon, np.eye(shape.actions)[policy]).values[0]
@@ -131,12 +164,12 @@ def main() -> None:
     parser.add_argument("--lines", type=int, nargs="+", default=[30, 1_000, 30_000])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--world", choices=[case.name for case in cases()], help="only this one")
+    parser.add_argument("--world", nargs="+", choices=[case.name for case in cases()])
     arguments = parser.parse_args()
     print("| World | Reward | Horizon | Lines | All held | Best ruled out | Width |")
     print("|---|---|--:|--:|--:|--:|--:|")
     worst = arguments.runs
-    for case in (each for each in cases() if arguments.world in (None, each.name)):
+    for case in (each for each in cases() if not arguments.world or each.name in arguments.world):
         reward = "continuous" if case.shape.reward.is_range else "discrete"
         for lines in arguments.lines:
             scores = measure(case, lines, arguments.runs, arguments.seed).values()

@@ -47,8 +47,8 @@ def dataset_bounds(
 
     if has_propensities(counts):
         weighting = Weighting(shape, counts, table)
-        least_missing, most_missing = weighting.unrepresented(level)
-        unbiased = _scaled(weighting.shares(1, level), 1 - most_missing)
+        least_missing, most_missing = weighting.missing_limits(level)
+        unbiased = weighting.unbiased(level)
         shares = weighting.shares(gamma, level) if gamma > 1 else unbiased
     else:
         least_missing = most_missing = np.zeros(shape.pairs)

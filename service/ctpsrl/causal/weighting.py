@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import ndtri
 
-from ctpsrl.causal.confidence import share_limits, weighted_lower_limits
+from ctpsrl.causal.confidence import lower_limits, weighted_lower_limits
 from ctpsrl.causal.counts import (
     UNKNOWN,
     Counts,
@@ -27,11 +27,13 @@ from ctpsrl.causal.counts import (
     weighted_by_odds,
 )
 from ctpsrl.causal.upper_bounds import entries_at, row_sums, rows_of, with_data
-from ctpsrl.compiling import Floats
+from ctpsrl.compiling import Flags, Floats
 from ctpsrl.problem import Shape
 
 # In standard errors. Chance alone gives such a shortfall about once in 700 pairs.
 _CLEAR_SHORTFALL = 3.0
+# Weights whose variance is a smaller share of their mean square differ by rounding alone.
+_EVEN = 1e-9
 
 
 def over_actions(shape: Shape, values: Floats) -> Floats:
@@ -82,38 +84,56 @@ class Weighting:
         """The cases that the weights should add up to."""
         return np.maximum(self._cases - self._sums[0] - self._excluded, 0.0)
 
-    @cached_property
-    def _shortfall(self) -> tuple[Floats, Floats]:
-        """others - sum(w) where that is clear, and its standard error. If every case had a chance,
+    def _error(self, others: Floats) -> Floats:
+        """The standard error of others - sum(w), if all those cases had a chance."""
+        return np.sqrt(others * (1 + ratio(self._sums[2], self._sums[1])))
 
-        variance = others (1 + sum(w^2) / sum(w))
-        """
-        _, odds, squares = self._sums
-        short, error = self._others - odds, np.sqrt(self._others * (1 + ratio(squares, odds)))
-        is_clear = (short > _CLEAR_SHORTFALL * error) | (odds == 0)
-        return short * is_clear, error * is_clear
+    @cached_property
+    def _shortfall(self) -> Floats:
+        """others - sum(w), where that is clear."""
+        short = self._others - self._sums[1]
+        is_clear = (short > _CLEAR_SHORTFALL * self._error(self._others)) | (self._sums[1] == 0)
+        return short * is_clear
 
     @cached_property
     def _scale(self) -> Floats:
-        return ratio(self._others - self._shortfall[0], self._sums[1])
+        return ratio(self._others - self._shortfall, self._sums[1])
 
-    def unrepresented(self, level: float | None) -> tuple[Floats, Floats]:
-        """Lower and upper limits for the share of the cases that no line stands for."""
-        short, error = self._shortfall
-        least = most = excluded = ratio(self._excluded, self._cases)
-        if level is not None:
-            least = share_limits(self._excluded, self._cases, level)
-            most = 1 - share_limits(self._cases - self._excluded, self._cases, level)
-        margin = 0.0 if level is None else max(-ndtri(level), 0.0) * error
-        least = least + ratio(np.maximum(short - margin, 0.0), self._cases)
-        return least, np.minimum(most * (excluded > 0) + ratio(short + margin, self._cases), 1.0)
+    @cached_property
+    def missing(self) -> Floats:
+        """The share of the cases that, as far as the log shows, no line stands for."""
+        return np.minimum(ratio(self._excluded + self._shortfall, self._cases), 1.0)
+
+    @cached_property
+    def _may_miss_more(self) -> Flags:
+        """False where the log is a plain trial: each action has one propensity, and those of the
+        other actions do not add up to 1 without this one's."""
+        lines, odds, squares = self._sums
+        varies = squares * lines - odds**2 > _EVEN * squares * lines
+        p = ratio(lines, lines + odds)
+        is_spare = over_actions(self.shape, p) > 1 + p / 2
+        return (over_actions(self.shape, 1.0 * varies) > 0) | is_spare | (self.missing > 0)
+
+    def missing_limits(self, level: float | None) -> tuple[Floats, Floats]:
+        """The least and the most that the share of such cases can be."""
+        if level is None:
+            return self.missing, self.missing
+        others = self._cases - self._sums[0]
+        short, margin = others - self._sums[1], -ndtri(level) * self._error(others)
+        least, most = (ratio(short + sign * margin, self._cases) for sign in (-1, 1))
+        return least.clip(0, self.missing), most.clip(self.missing, 1) * self._may_miss_more
+
+    @cached_property
+    def _by_outcome(self) -> tuple[Sparse, list[Floats]]:
+        """The plain counts and, at their entries, the sums of 1, w and w^2."""
+        plain, *weighted = (known_outcomes(self.shape, c, self.table) for c in self._by_power)
+        return plain, [plain.data, *(entries_at(each, plain) for each in weighted)]
 
     def shares(self, factor: float, level: float | None) -> Sparse:
         """(pairs, outcomes) each outcome's share of the weights v = 1 + factor scale w, or its
         lower limit. The 1 is the line's own case."""
-        plain, *weighted = (known_outcomes(self.shape, c, self.table) for c in self._by_power)
+        plain, own = self._by_outcome
         rows, scale = rows_of(plain), factor * self._scale
-        own = [plain.data, *(entries_at(each, plain) for each in weighted)]
         sums, squares = _moments(own, scale[rows])
         all_sums, all_squares = (each[rows] for each in _moments(self._sums, scale))
         if level is None:
@@ -121,6 +141,24 @@ class Weighting:
         heaviest = (1 + scale * self._greatest_odds())[rows]
         rest = np.maximum(all_sums - sums, 0.0), np.maximum(all_squares - squares, 0.0)
         return with_data(plain, weighted_lower_limits((sums, squares), rest, heaviest, level))
+
+    def unbiased(self, level: float | None) -> Sparse:
+        """(pairs, outcomes) lower bounds on the probabilities, if the propensities are true.
+
+        Scaling the weights assumes that the lines are like the cases that they leave out, which
+        fails where some cases seldom got the action. So a margin also keeps to the limit of the
+        unscaled weights 1 / p, with the sum S and the sum of squares Q, which needs no assumption:
+
+            Q / S  ClopperPearson(S^2 / Q, cases)
+        """
+        (plain, own), shares = self._by_outcome, self.shares(1, level).data
+        rows = rows_of(plain)
+        shares = shares * (1 - self.missing[rows])
+        if level is not None:
+            sums, squares = _moments(own, np.ones(len(rows)))
+            unscaled = squares / sums * lower_limits(sums**2 / squares, self._cases[rows], level)
+            shares = np.where(self._may_miss_more[rows], np.minimum(shares, unscaled), shares)
+        return with_data(plain, shares)
 
     def _greatest_odds(self) -> Floats:
         """The histogram rounds it up. For even weights, mean + sqrt(sum (w - mean)^2) is closer."""
@@ -151,7 +189,7 @@ def effective_counts(shape: Shape, counts: Counts) -> Counts:
     for table in tables_of(shape):
         weighting = Weighting(shape, counts, table)
         effective = weighting.effective(table)
-        missing = weighting.unrepresented(None)[0] * row_sums(effective)
+        missing = weighting.missing * row_sums(effective)
         parts.append(matrix_cells(shape, effective, table))
         parts.append(
             cells(table, *np.divmod(np.arange(shape.pairs), shape.actions), UNKNOWN, missing)

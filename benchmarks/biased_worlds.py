@@ -1,0 +1,46 @@
+"""Worlds for the coverage benchmark in which the hidden cause fixes the outcome, so that a limit
+on bias, or a propensity, has to account for all of it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ctpsrl_sim.domains import Behaviour, Domain
+from ctpsrl_sim.domains.domain import by_cause
+from ctpsrl_sim.world import END, Outcome, World
+
+
+def least_gamma(causes: np.ndarray, policy: np.ndarray) -> float:
+    """The least that is true of a policy, which is by cause first and by action last."""
+    taken = np.tensordot(causes, policy, 1)
+    ratios = policy / (1 - policy) * (1 - taken) / taken
+    return float(np.maximum(ratios, 1 / ratios).max())
+
+
+def with_others(first: Sequence[float], actions: int = 2, observations: int = 1) -> np.ndarray:
+    """(causes, observations, actions) from the first action's chance by cause."""
+    rows = [[[p, *[(1 - p) / (actions - 1)] * (actions - 1)]] * observations for p in first]
+    return np.array(rows)
+
+
+def one_step(causes: Sequence[float], rewards: Sequence[float], policy: np.ndarray) -> Domain:
+    """Each cause has its reward, whatever the action."""
+    actions = tuple(map(str, range(policy.shape[2])))
+    world = World.tabulate(
+        causes, (1,), len(actions), lambda cause, *_: [Outcome(1, END, rewards[cause])]
+    )
+    return Domain("", ("all",), actions, 1, world, {"log": Behaviour(by_cause(policy))}, 0)
+
+
+def ladder() -> Domain:
+    """The cause sends an episode down, up or to its end. Two policies of gamma 2 lean opposite
+    ways, so the truth is all that their bounds have in common."""
+
+    def outcomes(cause: int, rung: int, action: int) -> list[Outcome]:
+        following = (max(rung - 1, 0), min(rung + 1 + action, 3), END)[cause]
+        return [Outcome(1, following, float(cause == 1 and rung > action))]
+
+    world = World.tabulate((0.4, 0.4, 0.2), (1, 0, 0, 0), 2, outcomes)
+    leanings = {"one": (1 / 3, 2 / 3, 1 / 2), "other": (2 / 3, 1 / 3, 1 / 2)}
+    datasets = {name: Behaviour(by_cause(with_others(p, 2, 4))) for name, p in leanings.items()}
+    return Domain("ladder", tuple("0123"), ("step", "leap"), 4, world, datasets, 0)
