@@ -14,6 +14,8 @@ class Declaration(TypedDict, total=False):
     reward: Mapping[str, Any]
     features: Mapping[str, Literal["number", "category"]]
     goal: Literal["max", "min"]
+    returns: Mapping[str, float] | None
+    available: Mapping[Any, Sequence[Label]] | None
 
 
 class ProblemInfo(TypedDict):
@@ -24,6 +26,8 @@ class ProblemInfo(TypedDict):
     reward: dict[str, Any]
     features: dict[str, Literal["number", "category"]]
     goal: Literal["max", "min"]
+    returns: dict[str, float] | None
+    available: dict[str, list[str]]
     created_at: str
 
 

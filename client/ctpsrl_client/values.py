@@ -177,6 +177,8 @@ def declared(declaration: Mapping[str, object]) -> dict[str, Any]:
     for name in ("observations", "actions"):
         if isinstance(fields.get(name), list):
             fields[name] = labels(fields[name])
+    if isinstance(available := fields.get("available"), dict):
+        fields["available"] = {o: labels(own) for o, own in available.items()}
     if isinstance(reward := fields.get("reward"), dict) and isinstance(reward.get("values"), list):
         reward["values"] = [int(v) if isinstance(v, bool) else v for v in reward["values"]]
     return fields

@@ -1,16 +1,18 @@
 """The rules for declaring a problem and its datasets, wherever they are kept."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Self
 
 from ctpsrl import limits
+from ctpsrl.causal.counts import Counts
 from ctpsrl.errors import Conflict, Invalid, NotFound
 from ctpsrl.paging import moment
 from ctpsrl.problem import (
     UNPRINTABLE,
+    Available,
     Definition,
     Feature,
     FeatureKind,
@@ -41,6 +43,9 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
+    # Either replaces what was declared, and an empty one takes it back.
+    returns: tuple[float, float] | tuple[()] | None = None
+    available: Mapping[str, Sequence[str]] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,8 @@ class ProblemView:
     reward: RewardValues | RewardRange
     goal: Goal
     features: dict[str, FeatureKind]
+    returns: RewardRange | None
+    available: dict[str, list[str]]
     created_at: datetime
 
     @classmethod
@@ -76,6 +83,8 @@ class ProblemView:
             RewardRange(*reward.values) if reward.is_range else RewardValues([*reward.values]),
             problem.goal,
             dict(problem.features),
+            RewardRange(*problem.returns) if problem.returns else None,
+            available_labels(problem),
             moment(created_at),
         )
 
@@ -154,7 +163,7 @@ def declared(change: ProblemChange) -> Definition:
         change.goal or "max",
     )
     problem.shape.require_within_limits()
-    return with_features(problem, change.features or {})
+    return constrained(with_features(problem, change.features or {}), change)
 
 
 def extended(problem: Definition, change: ProblemChange) -> Definition:
@@ -171,7 +180,57 @@ def extended(problem: Definition, change: ProblemChange) -> Definition:
         actions=problem.actions.extended(change.actions or ()),
     )
     longer.shape.require_within_limits()
-    return with_features(longer, change.features or {})
+    return constrained(with_features(longer, change.features or {}), change)
+
+
+def constrained(problem: Definition, change: ProblemChange) -> Definition:
+    """With the `returns` and the `available` of the change, where it has them."""
+    if change.returns is not None:
+        problem = replace(problem, returns=change.returns or None)
+        _require_reachable(problem)
+    if change.available is not None:
+        problem = replace(problem, available=_available(problem, change.available))
+    return problem
+
+
+def _require_reachable(problem: Definition) -> None:
+    low, high, horizon = problem.reward.low, problem.reward.high, problem.horizon
+    least, most = min(low, horizon * low), max(high, horizon * high)
+    if problem.returns and (problem.returns[0] > most or problem.returns[1] < least):
+        raise Invalid(
+            "invalid_returns",
+            f"No episode can have such a return: with a horizon of {horizon} and a reward that is "
+            f"{problem.reward}, it lies between {least:.15g} and {most:.15g}.",
+        )
+
+
+def _available(problem: Definition, stated: Mapping[str, Sequence[str]]) -> Available:
+    found: dict[int, tuple[int, ...]] = {}
+    for label, actions in stated.items():
+        if (observation := problem.observations.require(label, "observation")) in found:
+            raise Invalid("invalid_request", f"`available` lists {label!r} twice.")
+        found[observation] = tuple(sorted({problem.actions.require(a, "action") for a in actions}))
+    return tuple(sorted(found.items()))
+
+
+def available_labels(problem: Definition) -> dict[str, list[str]]:
+    return {
+        problem.observations[o]: [problem.actions[a] for a in own] for o, own in problem.available
+    }
+
+
+def require_logs_available(problem: Definition, counts: Iterable[tuple[str, Counts]]) -> None:
+    """`counts` are each dataset's, with its name."""
+    for name, own in counts:
+        taken = own[~problem.shape.available[own["observation"], own["action"]]]
+        if len(taken):
+            observation, action = taken["observation"][0], taken["action"][0]
+            raise Conflict(
+                "problem_conflict",
+                f"The dataset {name!r} took {problem.actions[action]!r} at "
+                f"{problem.observations[observation]!r}, so it exists there. List it in "
+                "`available`, or withdraw those logs. To stop serving it, ask with `allowed`.",
+            )
 
 
 def with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Definition:

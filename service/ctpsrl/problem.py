@@ -1,5 +1,7 @@
 """What a decision problem is: its labels, its horizon and its rewards."""
 
+import hashlib
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -44,6 +46,10 @@ def folded(name: str) -> str:
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
+def _some(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
+
+
 class Labels(tuple[str, ...]):
     """Labels in their declared order. A label's index never changes."""
 
@@ -62,11 +68,10 @@ class Labels(tuple[str, ...]):
         """As `find`, or a refusal that says what would do. `kind` is what the labels name."""
         if (index := self.find(text)) is not None:
             return index
-        shown = ", ".join(map(repr, self[:10])) + (", ..." if len(self) > 10 else "")
         raise Invalid(
             f"unknown_{kind}",
-            f"The {kind} {text!r} is not declared. Use one of {shown}, or append it to the "
-            "problem's declaration.",
+            f"The {kind} {text!r} is not declared. Use one of {_some(self)}, or append it to "
+            "the problem's declaration.",
         )
 
     def extended(self, labels: Iterable[str]) -> "Labels":
@@ -133,6 +138,12 @@ class Shape:
             mask[tuple(np.array(list(self.unavailable)).T)] = False
         return mask
 
+    def return_limits(self, step: int = 0) -> tuple[float, float]:
+        """What `returns` leaves for the rewards from `step` on. The earlier steps each earned
+        between `low` and `high`, so the rest lies in [min - step high, max - step low]."""
+        least, most = self.returns or (-math.inf, math.inf)
+        return least - step * self.reward.high, most - step * self.reward.low
+
     @property
     def sign(self) -> int:
         """Figures keep the user's own sign. Of two, the better has the greater `sign * figure`."""
@@ -159,6 +170,10 @@ class Shape:
         check("Observations x actions x horizon", cells, limits.POLICY_CELLS, remedy)
 
 
+Available = tuple[tuple[int, tuple[int, ...]], ...]
+"""The observations whose actions are listed, each with those actions. All are ascending."""
+
+
 @dataclass(frozen=True)
 class Definition:
     observations: Labels
@@ -167,11 +182,51 @@ class Definition:
     reward: Reward
     goal: Goal = "max"
     features: tuple[Feature, ...] = ()
+    returns: tuple[float, float] | None = None
+    available: Available = ()
 
     @cached_property
     def shape(self) -> Shape:
         sizes = len(self.observations), len(self.actions), self.horizon
-        return Shape(*sizes, self.reward, self.goal)
+        every = frozenset(range(len(self.actions)))
+        unavailable = frozenset((o, a) for o, own in self.available for a in every.difference(own))
+        return Shape(*sizes, self.reward, self.goal, self.returns, unavailable)
+
+    @cached_property
+    def constraints(self) -> tuple[str, ...]:
+        """A digest of `returns` and `available` for a fingerprint, or nothing without them."""
+        if self.returns is None and not self.available:
+            return ()
+        return (hashlib.sha256(repr((self.returns, self.available)).encode()).hexdigest(),)
+
+    @cached_property
+    def _available_at(self) -> dict[int, frozenset[int]]:
+        return {observation: frozenset(actions) for observation, actions in self.available}
+
+    def available_within(self, observations: Iterable[int]) -> Available:
+        """For segments, each of which lies within one of these observations."""
+        own = dict(self.available)
+        return tuple((segment, own[o]) for segment, o in enumerate(observations) if o in own)
+
+    def offered(self, observation: int, allowed: frozenset[int] | None) -> frozenset[int] | None:
+        """Those of the `allowed` actions that are available. None stands for all."""
+        if (available := self._available_at.get(observation)) is None:
+            return allowed
+        if allowed is not None and allowed.isdisjoint(available):
+            raise self._unavailable(observation, "No action in `allowed` is")
+        return available if allowed is None else allowed & available
+
+    def require_available(self, observation: int, action: int) -> None:
+        if not self.shape.available[observation, action]:
+            raise self._unavailable(observation, f"The action {self.actions[action]!r} is not")
+
+    def _unavailable(self, observation: int, subject: str) -> Invalid:
+        labels = [self.actions[action] for action in sorted(self._available_at[observation])]
+        return Invalid(
+            "unavailable_action",
+            f"{subject} available at {self.observations[observation]!r}. Use one of "
+            f"{_some(labels)}, or change the problem's `available`.",
+        )
 
     @cached_property
     def feature_names(self) -> Labels:

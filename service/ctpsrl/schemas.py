@@ -107,6 +107,7 @@ Declared = Annotated[
         }
     ),
 ]
+Actions = Annotated[list[Label], Field(min_length=1, max_length=limits.ACTIONS)]
 RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
 FeatureValue = Annotated[
     str | float | None,
@@ -145,6 +146,19 @@ class RewardIn(Body):
         return self
 
 
+class ReturnsIn(Body):
+    """The least and the most that the rewards of one episode can add up to."""
+
+    min: RewardValue
+    max: RewardValue
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.max <= self.min:
+            raise ValueError("`max` must be above `min`")
+        return self
+
+
 class ProblemIn(Body):
     """A new problem needs `actions` and `reward`. Later, labels that it lacks are appended."""
 
@@ -169,13 +183,29 @@ class ProblemIn(Body):
     features: dict[Text, FeatureKind] | None = Field(
         None, max_length=limits.FEATURES, description="What is known of a case, by name."
     )
+    returns: ReturnsIn | None = Field(None, description="Null takes it back.")
+    available: dict[Text, Actions] | None = Field(
+        None,
+        max_length=limits.OBSERVATIONS,
+        description="The only actions that exist at these observations. It replaces the earlier "
+        "one, and {} or null takes that back.",
+    )
     name: ReadOnly = None
     created_at: ReadOnly = None
 
     def change(self) -> ProblemChange:
         reward = self.reward.declared() if self.reward else None
+        given = self.model_fields_set
+        ends = (self.returns.min, self.returns.max) if self.returns else ()
         return ProblemChange(
-            self.observations, self.actions, self.horizon, reward, self.goal, self.features
+            self.observations,
+            self.actions,
+            self.horizon,
+            reward,
+            self.goal,
+            self.features,
+            ends if "returns" in given else None,
+            self.available or {} if "available" in given else None,
         )
 
 

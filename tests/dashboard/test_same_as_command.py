@@ -51,6 +51,11 @@ STORED = {
         {"missing_reward": 0, "goal": "min", "confounded": "no"},
     ),
     "gamma": ({"a.csv": LOG}, {"gamma": "1.5"}, {"gamma": "1.5"}),
+    "limits": (
+        {"a.csv": LOG},
+        {"returns": (0.0, 1.0), "available": ["old:none"]},
+        {"returns_min": 0, "returns_max": 1, "available": "old: none\r\n"},
+    ),
     "encoding": (
         {"a.csv": LOG.replace("new", "новый").encode("cp1251")},
         {"charset": "cp1251"},

@@ -45,6 +45,12 @@ def story(problem, horizon):
     yield problem.bounds(observations="new")
     yield problem.evaluate(dict.fromkeys([*OBSERVATIONS, "later"], "gift"), gamma=2)
 
+    yield problem.put(returns={"min": 0, "max": 0.9}, available={"later": ["gift"]})
+    yield live(agent, horizon, 110, 10, [*OBSERVATIONS, "later"])
+    yield problem.report()
+    yield agent.policy(draws=20)
+    yield problem.put(returns=None, available={})
+
     problem.withdraw(upload)
     yield agent.put(mode="safe")
     yield live(agent, horizon, 75, 3)

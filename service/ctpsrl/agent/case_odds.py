@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 from scipy.special import ndtri
@@ -34,7 +35,7 @@ def case_odds(problem: Definition, agent: Agent, question: Question) -> Observat
         # The same streams every time, so that a figure moves only with the outcomes.
         draws = min(_DRAWS, _MOST_DRAWN_VALUES // actions)
         rankings = learner.rank(case[np.zeros(draws, np.int64)], 0, 0).actions
-    is_allowed = np.isin(rankings, list(question.allowed or range(actions)))
+    is_allowed = np.isin(rankings, list(question.offered or range(actions)))
     chosen = rankings[np.arange(len(rankings)), is_allowed.argmax(axis=1)]
     chances = np.bincount(chosen, minlength=actions) / len(chosen)
 
@@ -45,7 +46,8 @@ def case_odds(problem: Definition, agent: Agent, question: Question) -> Observat
     values = problem.reward.low + positions[:, :actions].clip(0, 1) * _span(problem)
     figures = zip(problem.actions, chances.tolist(), *values.tolist(), strict=True)
     label = problem.observations[question.observation]
-    return ObservationPolicy(label, [ActionOdds(*each) for each in figures])
+    listed = compress(figures, problem.shape.available[question.observation])
+    return ObservationPolicy(label, [ActionOdds(*each) for each in listed])
 
 
 def _span(problem: Definition) -> float:

@@ -64,7 +64,7 @@ class Journal:
         """`plans` has one for each episode that `needing_plans` named."""
         if earlier := self.decisions.get(question.key):
             return self._replay(question, earlier)
-        (name, step), allowed, counters = question.key, question.allowed, self.counters
+        (name, step), offered, counters = question.key, question.offered, self.counters
         terms: AgentSettings | OpenEpisode
         if self.problem.horizon == 1:
             plan, terms = plans[name], self.settings
@@ -83,8 +83,8 @@ class Journal:
             step,
             counters.decisions,
             question.observation,
-            allowed_text(allowed),
-            actions[0] if allowed is None else next(a for a in actions if a in allowed),
+            allowed_text(question.allowed),
+            actions[0] if offered is None else next(a for a in actions if a in offered),
             ranking.source,
             ranking.bounds_version,
             self.now,

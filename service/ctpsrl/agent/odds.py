@@ -79,11 +79,12 @@ def estimate_policy(
 
     with ThreadPoolExecutor(2) as pool:
         values, served = pool.map(draw_values, (learner.posterior(), learner))
+    available = definition.shape.available
     if agent.settings.mode == "safe":
         safe = agent.safe_policy.ranking[step, list(shown), :1]
         probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
     else:
-        merit = definition.shape.sign * served
+        merit = np.where(available[list(shown)], definition.shape.sign * served, -np.inf)
         best = merit == merit.max(axis=2, keepdims=True)
         probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
     figures = np.stack(
@@ -92,7 +93,10 @@ def estimate_policy(
     items = [
         ObservationPolicy(
             definition.observations[observation],
-            [ActionOdds(a, *row) for a, row in zip(definition.actions, rows, strict=True)],
+            [
+                ActionOdds(definition.actions[action], *rows[action])
+                for action in np.flatnonzero(available[observation]).tolist()
+            ],
         )
         for observation, rows in zip(shown, figures.tolist(), strict=True)
     ]

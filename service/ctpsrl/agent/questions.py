@@ -50,11 +50,13 @@ class Question:
     allowed: frozenset[int] | None
     is_new: bool
     features: str | None = None
+    # Those of the allowed actions that are available at the observation. None is all.
+    offered: frozenset[int] | None = None
 
     def fits(self, policy: Policy) -> bool:
         """False once the episode meets a label that was appended after its draw."""
         _, observations, actions = policy.ranking.shape
-        return bool(self.observation < observations and max(self.allowed or (0,)) < actions)
+        return bool(self.observation < observations and max(self.offered or (0,)) < actions)
 
 
 def question_of(problem: Definition, request: DecisionRequest) -> Question | Refusal:
@@ -73,7 +75,9 @@ def question_about(
     if (labels := case.allowed) is not None:
         allowed = frozenset(problem.actions.require(label, "action") for label in labels)
     features = features_text(problem, case.features) if case.features else None
-    return Question(key, observation, allowed, is_new, features)
+    return Question(
+        key, observation, allowed, is_new, features, problem.offered(observation, allowed)
+    )
 
 
 def new_episode_id() -> str:

@@ -1,6 +1,6 @@
 """Intervals for values: backward induction with the slack on the worst, then the best, outcome."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,10 @@ class Interval(NamedTuple):
         """With higher as better: itself, or for a `sign` of -1 its mirror image."""
         return self if sign > 0 else Interval(-self.upper, -self.lower)
 
+    def among(self, available: NDArray[np.bool_]) -> "Interval":
+        """Of gains: with -inf for the other actions, so that they are never the better ones."""
+        return Interval(*(np.where(available, end, -np.inf) for end in self))
+
 
 def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
     """(observations, actions) twice, from the last step to the first.
@@ -30,21 +34,31 @@ def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[
         Q(o, a) = r_lower(o, a) + sum_y lower(y | o, a) V(y) + slack(o, a) min_y V(y)
 
     Where upper bounds keep the slack from the worst outcome, it goes to the next worst.
+    Each step's values are then held within what the problem's `returns` leave for it.
     """
     shape = evidence.shape
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
-    values = Interval(*(end.reshape(-1, shape.actions) for end in rewards))
-    best = np.max if shape.goal == "max" else np.min
+    values = _within_returns(shape, rewards, shape.horizon - 1)
     yield values
-    for _ in range(shape.horizon - 1):
+    for step in reversed(range(shape.horizon - 1)):
         moves, ends = evidence.bounds[Table.TRANSITIONS], []
         for reward, later, sign in zip(rewards, values, (-1, 1), strict=True):
-            taken = best(later, 1) if policy is None else later[np.arange(len(later)), policy]
+            taken = _best(shape, later) if policy is None else later[np.arange(len(later)), policy]
             worth = np.append(taken, 0.0)
-            value = reward + moves.lower @ worth + moves.slack_worth(worth, sign)
-            ends.append(value.reshape(-1, shape.actions))
-        values = Interval(*ends)
+            ends.append(reward + moves.lower @ worth + moves.slack_worth(worth, sign))
+        values = _within_returns(shape, ends, step)
         yield values
+
+
+def _within_returns(shape: Shape, ends: Iterable[Floats], step: int) -> Interval:
+    limits = shape.return_limits(step)
+    return Interval(*(end.clip(*limits).reshape(-1, shape.actions) for end in ends))
+
+
+def _best(shape: Shape, values: Floats) -> Floats:
+    """(observations,) among the available actions."""
+    gains = (shape.sign * values).max(axis=1, where=shape.available, initial=-np.inf)
+    return np.asarray(shape.sign * gains)
 
 
 def action_values(evidence: Evidence, step: int = 0) -> Interval:
@@ -71,8 +85,9 @@ def safest_first(gains: Interval) -> NDArray[np.intp]:
 
 def safe_ranking(evidence: Evidence) -> NDArray[np.uint16]:
     """(horizon, observations, actions)"""
-    sign = evidence.shape.sign
-    rankings = [safest_first(values.as_gains(sign)) for values in _backwards(evidence, None)]
+    shape = evidence.shape
+    gains = (values.as_gains(shape.sign) for values in _backwards(evidence, None))
+    rankings = [safest_first(each.among(shape.available)) for each in gains]
     return np.array(rankings[::-1], np.uint16)
 
 

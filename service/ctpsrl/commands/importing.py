@@ -20,6 +20,7 @@ from ctpsrl.commands.terminal import plain_console, printable, working
 from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import Field, ReadOptions, parse_mapping
+from ctpsrl.logs.importing.available import parse_available
 from ctpsrl.logs.importing.destination import Destination
 from ctpsrl.logs.importing.features import parse_features
 from ctpsrl.logs.importing.grouping import group_files
@@ -158,6 +159,23 @@ def import_logs(
             metavar="0,1,...", help="All the rewards that can occur.", rich_help_panel=_PROBLEM
         ),
     ] = None,
+    returns: Annotated[
+        tuple[float, float] | None,
+        typer.Option(
+            metavar="MIN MAX",
+            help="The least and the most that a whole episode can return.",
+            rich_help_panel=_PROBLEM,
+        ),
+    ] = None,
+    available: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="OBSERVATION:ACTION,...",
+            help="The only actions that exist at an observation. Repeatable. Together they "
+            "replace what was declared.",
+            rich_help_panel=_PROBLEM,
+        ),
+    ] = None,
     minimize: Annotated[
         bool | None,
         typer.Option(
@@ -214,7 +232,14 @@ def import_logs(
         )
         reward = _stated_reward(reward_range, reward_values)
         goal: Goal | None = None if minimize is None else "min" if minimize else "max"
-        stated = Stated(horizon, reward, goal, parse_features(features or ()))
+        stated = Stated(
+            horizon,
+            reward,
+            goal,
+            parse_features(features or ()),
+            _range(returns, "--returns") if returns else None,
+            parse_available(available) if available else None,
+        )
         declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
         choices = Choices(options, stated, declared, add_labels, allow_similar_labels)
         _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
@@ -272,10 +297,7 @@ def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Rewa
     if ends and values is not None:
         raise typer.BadParameter("Give either --reward-range or --reward-values, not both.")
     if ends:
-        if not (all(map(_is_reward, ends)) and ends[1] - ends[0] > 2 * REWARD_TOLERANCE):
-            detail = f"MIN must be below MAX, and both within ±{limits.REWARD_MAGNITUDE:g}."
-            raise typer.BadParameter(detail, param_hint="--reward-range")
-        return Reward(ends, is_range=True)
+        return Reward(_range(ends, "--reward-range"), is_range=True)
     if values is None:
         return None
     try:
@@ -289,6 +311,13 @@ def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Rewa
     remedy = "Give --reward-range instead."
     limits.require_within("The number of reward values", len(numbers), limits.REWARD_VALUES, remedy)
     return Reward(tuple(sorted(numbers)))
+
+
+def _range(ends: tuple[float, float], flag: str) -> tuple[float, float]:
+    if not (all(map(_is_reward, ends)) and ends[1] - ends[0] > 2 * REWARD_TOLERANCE):
+        detail = f"MIN must be below MAX, and both within ±{limits.REWARD_MAGNITUDE:g}."
+        raise typer.BadParameter(detail, param_hint=flag)
+    return ends
 
 
 def _is_reward(number: float) -> bool:

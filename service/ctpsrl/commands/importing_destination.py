@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from ctpsrl.commands.connection import connect, names_a_service
 from ctpsrl.commands.terminal import printable, working
-from ctpsrl.declaration import DatasetChange
+from ctpsrl.declaration import DatasetChange, ProblemChange, available_labels, constrained
 from ctpsrl.errors import Refusal
 from ctpsrl.logs import ParsedLog
 from ctpsrl.logs.formats.listing import data_files
@@ -74,9 +74,12 @@ class _Service:
         )
         labels = Labels(info["observations"]), Labels(info["actions"])
         features = tuple(Feature(*each) for each in info["features"].items())
+        problem = Definition(*labels, info["horizon"], reward, info["goal"], features)
+        limits = info["returns"]
+        returns = (limits["min"], limits["max"]) if limits else None
         return StoredProblem(
             self.name,
-            Definition(*labels, info["horizon"], reward, info["goal"], features),
+            constrained(problem, ProblemChange(returns=returns, available=info["available"])),
             {
                 d["name"]: StoredDataset(d["confounded"], d["rows"], d.get("gamma"))
                 for d in self.remote.datasets()
@@ -105,6 +108,8 @@ class _Service:
             reward=ends if reward.is_range else {"values": reward.values},
             goal=problem.goal,
             features=dict(problem.features),
+            returns=problem.returns and {"min": problem.returns[0], "max": problem.returns[1]},
+            available=available_labels(problem),
         )
 
     def put_dataset(self, name: str, change: DatasetChange) -> None:

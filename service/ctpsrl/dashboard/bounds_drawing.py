@@ -33,7 +33,8 @@ class BoundsDrawing:
         facts, is_return = self.facts, self.measure == "return"
         lower, upper = (end[observation] for end in facts.gains)
         is_safe = np.arange(len(lower)) == facts.safe[observation]
-        listing = groups_shown(ranked(is_safe, facts.conflict[observation], lower, upper), page)
+        order = ranked(is_safe, facts.conflict[observation], lower, upper)
+        listing = groups_shown([a for a in order if facts.available[observation, a]], page)
         sources = [*self.comparison.alone.values(), self.comparison.together]
         intervals = [source.returns if is_return else source.rewards for source in sources]
         groups = [
@@ -57,7 +58,7 @@ class BoundsDrawing:
         surest = np.max([interval.lower for interval in intervals], axis=0)
         conflicts = together.evidence.bounds[Table.TRANSITIONS].conflict
         conflict = conflicts.reshape(-1, len(problem.actions))[observation]
-        seen = np.argwhere(surest).tolist() or [[0, 0]]
+        seen = np.argwhere(surest).tolist() or [[int(self.facts.safe[observation]), 0]]
         order = ranked([conflict[a] for a, _ in seen], [surest[a, y] for a, y in seen])
         listing, outcomes = groups_shown(order, page), (*problem.observations, "the episode's end")
         groups = [

@@ -8,9 +8,10 @@ from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from ctpsrl import limits
-from ctpsrl.declaration import ProblemChange
+from ctpsrl.declaration import ProblemChange, available_labels
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
+from ctpsrl.logs.importing.available import available_specs, parse_available
 from ctpsrl.problem import NAME_PATTERN, Definition, Goal
 from ctpsrl.schemas import OddsIn, ProblemIn, invalid_request
 
@@ -95,6 +96,29 @@ def problem_in(form: QueryParams) -> ProblemChange:
         "reward": _reward(form),
         "goal": goal_in(form),
     }
+    return _change(body | _constraints(form))
+
+
+def constraints_in(form: QueryParams) -> ProblemChange:
+    """`returns` and `available` alone. Fields that are left empty take them back."""
+    return _change(_constraints(form))
+
+
+def _constraints(form: QueryParams) -> dict[str, Any]:
+    ends = {"min": "The least return", "max": "The greatest return"}
+    texts = {end: form.get(f"returns_{end}", "").strip() for end in ends}
+    returns = {end: _number(texts[end], ends[end]) for end in ends} if any(texts.values()) else None
+    return {"returns": returns, "available": parse_available(_labels(form, "available") or ())}
+
+
+def constraints_typed(problem: Definition) -> dict[str, object]:
+    """The inverse of `constraints_in`."""
+    least, most = problem.returns or ("", "")
+    available = "\n".join(available_specs(available_labels(problem)))
+    return {"returns_min": least, "returns_max": most, "available": available}
+
+
+def _change(body: Mapping[str, Any]) -> ProblemChange:
     try:
         return ProblemIn.model_validate(body).change()
     except ValidationError as invalid:

@@ -7,7 +7,14 @@ from dataclasses import replace
 from starlette.datastructures import QueryParams
 
 from ctpsrl.dashboard.dropped import Dropped
-from ctpsrl.dashboard.forms import goal_in, horizon_in, missing_reward_in, name_in, problem_in
+from ctpsrl.dashboard.forms import (
+    constraints_in,
+    goal_in,
+    horizon_in,
+    missing_reward_in,
+    name_in,
+    problem_in,
+)
 from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Invalid
 from ctpsrl.logs import Field, ReadOptions
@@ -44,7 +51,8 @@ def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
 
 def stated_in(form: QueryParams) -> Stated:
     reward = None if form.get("reward") == "logged" else problem_in(form).reward
-    return Stated(horizon_in(form), reward, goal_in(form))
+    limits = constraints_in(form)
+    return Stated(horizon_in(form), reward, goal_in(form), {}, limits.returns, limits.available)
 
 
 def logs_in(form: QueryParams, dropped: Dropped) -> list[LogFiles]:

@@ -55,7 +55,7 @@ class Learner:
             for table in tables_of(shape)
         }
         self._rewards = self._tables[Table.REWARDS]
-        self._masks = Masks(shape.observations, shape.actions)
+        self._masks = Masks(shape.available)
         self.released: frozenset[Release] = frozenset()
         self._release(frozenset(released))
 

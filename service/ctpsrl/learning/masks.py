@@ -24,15 +24,21 @@ class MaskArrays(NamedTuple):
 
 
 class Masks:
-    def __init__(self, observations: int, actions: int) -> None:
-        self._observations, self._actions = observations, actions
-        self._by_observation: dict[int, tuple[Floats, Flags]] = {}
+    def __init__(self, available: Flags) -> None:
+        """`available` is (observations, actions). No mask allows more."""
+        self._available, (self._observations, self._actions) = available, available.shape
+        self._by_observation: dict[int, tuple[Floats, Flags]] = {
+            o: (np.ones(1), available[[o]]) for o in np.flatnonzero(~available.all(1)).tolist()
+        }
         self._arrays: MaskArrays | None = None
 
     def replace(self, observation: int, masks: Sequence[Mask]) -> None:
         allowed = np.zeros((len(masks), self._actions), bool)
         for flags, mask in zip(allowed, masks, strict=True):
             flags[slice(None) if mask.allowed is None else list(mask.allowed)] = True
+        allowed &= self._available[observation]
+        # A mask that was met before the problem's available actions changed may have none left.
+        allowed[~allowed.any(axis=1)] = self._available[observation]
         seen = np.array([mask.seen for mask in masks], np.float64)
         self._by_observation[observation] = seen / seen.sum(), allowed
         self._arrays = None

@@ -48,7 +48,9 @@ class Fitter:
         return [each for each in held if each.parts and (names is None or each.name in names)]
 
     def _fingerprint(self) -> str:
-        return repr([each.state for each in self._datasets()])
+        return repr(
+            [*(each.state for each in self._datasets()), *self._catalog.problem.constraints]
+        )
 
     def current(self) -> Fitted:
         problem, learned = self._catalog.problem, self._journal.counters.learned

@@ -19,9 +19,11 @@ from ctpsrl.declaration import (
     DatasetView,
     ProblemChange,
     ProblemView,
+    constrained,
     dataset_not_found,
     declared,
     extended,
+    require_logs_available,
     require_unused,
 )
 from ctpsrl.library.agent import Agent
@@ -115,6 +117,8 @@ class Problem:
         horizon: int | None = None,
         reward: Mapping[str, Any] | None = None,
         goal: Goal | None = None,
+        returns: Mapping[str, float] | None = None,
+        available: Mapping[Any, Sequence[Label]] | None = None,
         features: str | Iterable[str] | Mapping[str, FeatureKind | None] = (),
         allow_similar_labels: bool = False,
         columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -133,6 +137,7 @@ class Problem:
                 "`ctpsrl.Problem(...)`, and then `upload` the DataFrame."
             )
         declaration = given(horizon=horizon, reward=reward, goal=goal)
+        declaration |= given(returns=returns, available=available)
         change = _change(declaration)
         options, upload = _upload_options(columns, **reading)
         offered = features_given(features)
@@ -145,7 +150,7 @@ class Problem:
                 reward=change.reward,
                 goal=change.goal or "max",
             )
-            proposed = add_features(proposed, offered, tables)
+            proposed = constrained(add_features(proposed, offered, tables), change)
             if not allow_similar_labels:
                 refuse_look_alikes(None, proposed)
             problem = cls.__new__(cls)
@@ -184,12 +189,15 @@ class Problem:
 
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
-        """Appends the labels that the problem lacks."""
+        """Appends the labels that the problem lacks, and replaces `returns` or `available`."""
         change, catalog = _change(declaration), self._catalog
         with catalog.lock:
             longer = extended(catalog.problem, change)
             for agent in self._agents.values():
                 agent._settings.require_affordable(longer.shape)
+            if longer.available != catalog.problem.available:
+                held = catalog.datasets.items()
+                require_logs_available(longer, ((n, each.dataset().counts) for n, each in held))
             catalog.problem = longer
             catalog.revision += 1
         return self.get()

@@ -7,6 +7,7 @@ import numpy as np
 
 from ctpsrl.causal.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.report.comparisons.records import Lead
+from ctpsrl.report.constraints import about_returns
 from ctpsrl.report.facts import Facts
 from ctpsrl.report.summary import Summary
 
@@ -33,6 +34,7 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
         *_safety(facts, summary),
         *_next_logs(facts, summary),
         *_assumptions(facts),
+        *about_returns(facts),
     ]
 
 
@@ -112,7 +114,7 @@ def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
         yield "No line has a known reward."
         return
     mean = float(np.average(reward.values, weights=seen))
-    width = float(np.median(facts.reward_widths))
+    width = float(np.median(facts.reward_widths[facts.available]))
     if mean - reward.low < min(_RARE * (reward.high - reward.low), width):
         why = (
             f", since every case that an action did not get might have paid {reward.high:.15g}. "

@@ -27,6 +27,7 @@ def evaluate(
     for observation, action in policy.items():
         index = problem.observations.require(observation, "observation")
         chosen = problem.actions.require(action, "action")
+        problem.require_available(index, chosen)
         if actions.setdefault(index, chosen) != chosen:
             detail = f"The policy gives two actions for {problem.observations[index]!r}."
             raise Invalid("invalid_request", detail)

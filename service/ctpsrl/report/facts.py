@@ -34,8 +34,13 @@ class Facts:
 
     @cached_property
     def gains(self) -> Interval:
-        """The values with higher as better, for comparing and never for showing."""
-        return self.values.as_gains(self.problem.shape.sign)
+        """The values with higher as better and -inf where an action is not available, for
+        comparing and never for showing."""
+        return self.values.as_gains(self.problem.shape.sign).among(self.available)
+
+    @property
+    def available(self) -> Flags:
+        return self.problem.shape.available
 
     @cached_property
     def assured(self) -> Floats:
@@ -49,11 +54,11 @@ class Facts:
 
     @cached_property
     def ruled_out(self) -> Flags:
-        return values.ruled_out(self.gains)
+        return values.ruled_out(self.gains) & self.available
 
     @cached_property
     def decided(self) -> Flags:
-        return np.asarray((~self.ruled_out).sum(axis=1) == 1)
+        return np.asarray((self.available & ~self.ruled_out).sum(axis=1) == 1)
 
     @cached_property
     def safe(self) -> NDArray[np.intp]:

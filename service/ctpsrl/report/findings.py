@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.problem import Definition
@@ -84,7 +85,7 @@ class Findings:
             problem.observations[observation],
             problem.actions[facts.safe[observation]],
             bool(facts.decided[observation]),
-            [ActionValue(*action) for action in actions],
+            [ActionValue(*action) for action in compress(actions, facts.available[observation])],
             [
                 LoggedValue(dataset.name, round(rows), None if math.isnan(earned) else earned)
                 for dataset, rows, earned in logged

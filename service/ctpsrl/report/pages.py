@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.problem import Definition, Goal
@@ -72,10 +74,15 @@ class VersionedBounds:
     basis: Basis
 
     def bounds_page(self, observations: Sequence[str], page: PageRequest) -> BoundsPage:
-        chosen, actions = self.problem.observations_among(observations), len(self.problem.actions)
-        places, cursor = page.of_slice(range(len(chosen) * actions))
-        pairs = [chosen[place // actions] * actions + place % actions for place in places]
-        items = describe_bounds(self.problem, self.evidence, pairs)
+        chosen, shape = (
+            np.asarray(self.problem.observations_among(observations)),
+            self.problem.shape,
+        )
+        pairs = (chosen[:, None] * shape.actions + np.arange(shape.actions))[
+            shape.available[chosen]
+        ]
+        places, cursor = page.of_slice(range(len(pairs)))
+        items = describe_bounds(self.problem, self.evidence, pairs[list(places)].tolist())
         return BoundsPage(items, cursor, **vars(self.basis))
 
     def findings(self, step: int, lead: Lead = NO_LEAD) -> Findings:

@@ -57,7 +57,7 @@ def summarise(facts: Facts) -> Summary:
         len(facts.problem.observations),
         int(facts.decided.sum()),
         int(facts.ruled_out.sum()),
-        float(np.median(facts.values.upper - facts.values.lower)),
+        float(np.median((facts.values.upper - facts.values.lower)[facts.available])),
         int(facts.safe_below_logged.sum()),
         sum(int(bounds.conflict.sum()) for bounds in facts.evidence.bounds.values()),
         _conflicts(facts),
@@ -112,7 +112,7 @@ def _wanted_logs(facts: Facts) -> list[WantedLog]:
     problem, (lower, upper) = facts.problem, facts.gains
     visits = facts.lines.sum(axis=1, keepdims=True)
     slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)
-    at_stake = upper - lower.max(axis=1, keepdims=True)
+    at_stake = np.where(facts.available, upper - lower.max(axis=1, keepdims=True), 0.0)
     is_open = ~facts.ruled_out & ~facts.decided[:, None]
     promise = (is_open * (visits + 1) * at_stake).ravel() * slack
     best = [

@@ -60,8 +60,21 @@ def definition(connection: sa.Connection, problem_id: int) -> Definition:
     reward = Reward(tuple(row.reward_values), row.reward_is_range)
     features = tuple(Feature(*each) for each in row.features or ())
     return Definition(
-        Labels(row.observations), Labels(row.actions), row.horizon, reward, row.goal, features
+        Labels(row.observations),
+        Labels(row.actions),
+        row.horizon,
+        reward,
+        row.goal,
+        features,
+        (row.returns[0], row.returns[1]) if row.returns else None,
+        tuple((observation, tuple(actions)) for observation, actions in row.available or ()),
     )
+
+
+def changeable(problem: Definition) -> dict[str, Any]:
+    """The columns that a later declaration may change."""
+    names = "observations", "actions", "features", "returns", "available"
+    return {name: getattr(problem, name) for name in names}
 
 
 def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
@@ -71,10 +84,8 @@ def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
         horizon=problem.horizon,
         reward_values=problem.reward.values,
         reward_is_range=problem.reward.is_range,
-        observations=problem.observations,
-        actions=problem.actions,
         goal=problem.goal,
-        features=problem.features,
+        **changeable(problem),
         revision=1,
         last_bounds_version=0,
         created_at=Now(),

@@ -115,7 +115,11 @@ def learn_segments(
         counted.append(log.counted(counts))
     return replace(
         found,
-        problem=replace(found.problem, observations=Labels(segments.rules(problem))),
+        problem=replace(
+            found.problem,
+            observations=Labels(segments.rules(problem)),
+            available=problem.available_within(segments.observations.tolist()),
+        ),
         observations=segments.observations,
         datasets=counted,
         segments=segments,
@@ -145,7 +149,12 @@ def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) 
     for label in unlogged.tolist():
         rules[np.searchsorted(numbers, label * within)] = problem.observations[label]
     return Division(
-        replace(problem, observations=Labels(rules), features=()),
+        replace(
+            problem,
+            observations=Labels(rules),
+            features=(),
+            available=problem.available_within((numbers // within).tolist()),
+        ),
         numbers // within,
         [log.counted(each) for log, each in zip(logs, counted, strict=True)],
         grouping,

@@ -45,14 +45,14 @@ class _Drawing:
         ]
         order = ranked([each.probability for each in odds], [sign * each.value for each in odds])
         actions = groups_shown(order, page)
-        groups = []
-        for action in actions.items:
-            each = odds[action]
+        groups, available = [], self.facts.available[observation].nonzero()[0].tolist()
+        for place in actions.items:
+            each, action = odds[place], available[place]
             bars = [
                 Bar("Logs allow", "source", *ends(self.facts.values, observation, action)),
                 Bar("Agent believes", "result", each.value_lower, each.value_upper, 0, each.value),
             ]
-            marks = verdicts(self.facts, observation, action) + tags[action]
+            marks = verdicts(self.facts, observation, action) + tags[place]
             groups.append(Group(each.action, bars, marks, each.probability))
         return Figure(item.observation, groups, actions, tags=["released"] if any(tags) else [])
 

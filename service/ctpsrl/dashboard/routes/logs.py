@@ -8,7 +8,7 @@ from pydantic import Field
 from ctpsrl import limits
 from ctpsrl.api.parameters import PathName
 from ctpsrl.api.routing import TheContext
-from ctpsrl.dashboard.forms import choice_in
+from ctpsrl.dashboard.forms import choice_in, constraints_in, constraints_typed
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.declaration import DatasetChange
@@ -43,11 +43,13 @@ def logs_page(
         for upload in uploads.list_uploads(context, problem, PageRequest(1, number - 1)).items
         if upload.upload == number
     ]
+    definition = problems.problem_definition(context, problem)[1]
     return render(
         request,
         "logs.html",
         problem=problem,
-        definition=problems.problem_definition(context, problem)[1],
+        definition=definition,
+        constraints=constraints_typed(definition),
         datasets=datasets.list_datasets(context, problem, PageRequest()).items,
         coverage=overview.coverage(context, problem),
         uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
@@ -55,6 +57,13 @@ def logs_page(
         is_any_gone=len(receipts) < len(told),
         repeats=set(repeat or ()) - set(stored or ()),
     )
+
+
+@router.post(PROBLEM + "/constraints")
+def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    problems.problem_definition(context, problem)
+    problems.put_problem(context, problem, constraints_in(form))
+    return go_to(f"/problems/{problem}/logs")
 
 
 @router.post(PROBLEM + "/datasets/{dataset}")

@@ -15,7 +15,7 @@ export function remember(control) {
 }
 
 export function restore(part) {
-  for (const control of part.querySelectorAll("select, input:not([type=hidden])")) {
+  for (const control of part.querySelectorAll("select, textarea, input:not([type=hidden])")) {
     const choice = made.get(`${kindOf(control)} ${keyOf(control)}`);
     if (!choice) continue;
     if (control.type === "checkbox") control.checked = choice.checked;

@@ -44,6 +44,7 @@ CHOICES = {
     "add_labels": Spelling("--add-labels", "Add labels that the problem lacks"),
     "allow_similar_labels": Spelling("--allow-similar-labels", "Keep labels that look alike apart"),
     "reward=min..max": Spelling("--reward-range MIN MAX", "Any amount in a range"),
+    "returns=min..max": Spelling("--returns MIN MAX", "What a whole episode can return"),
     "map=episode:": Spelling("--map episode:", "Every line stands alone"),
     "map=reward_sum:": Spelling("--map reward_sum:", "A reward beside a count is no total"),
 }
@@ -56,6 +57,7 @@ SETTINGS = {
     "sheet": Spelling("--sheet", "Sheet"),
     "header_line": Spelling("--header-line", "Line of the column names"),
     "horizon": Spelling("--horizon", "Horizon"),
+    "available": Spelling("--available", "Available actions"),
     "map": Spelling("--map", "Read as"),
     "features": Spelling("--features", "Feature"),
 }

@@ -89,6 +89,7 @@ def make_plan(
     with progress("Looking at the logs"):
         problem = _problem_for(new, choices, before)
         problem = add_features(problem, choices.stated.features, *_tables(logs))
+        problem = choices.stated.constrain(problem)
 
     planned: list[PlannedLog] = []
     refusal = None

@@ -1,8 +1,9 @@
 """The problem that logs go into: one proposed from them, or a stored one with their labels."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ctpsrl.declaration import ProblemChange, constrained
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.importing.features import Offered, described
@@ -22,6 +23,11 @@ class Stated:
     reward: Reward | None = None
     goal: Goal | None = None
     features: Offered = field(default_factory=dict)
+    returns: tuple[float, float] | tuple[()] | None = None
+    available: Mapping[str, Sequence[str]] | None = None
+
+    def constrain(self, problem: Definition) -> Definition:
+        return constrained(problem, ProblemChange(returns=self.returns, available=self.available))
 
     def require_as_in(self, name: str, problem: Definition) -> None:
         if self.horizon not in (None, problem.horizon) or self.reward not in (None, problem.reward):
@@ -55,6 +61,7 @@ def refuse_look_alikes(before: Definition | None, after: Definition) -> None:
 
 def remarks(before: Definition | None, after: Definition, stated: Stated) -> Iterator[str]:
     """What a user should know before the problem is created or extended, since that is for ever."""
+    yield from _about_constraints(before, after)
     if before is not None:
         for kind, old, new in (
             ("observations", before.observations, after.observations),
@@ -87,6 +94,15 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
             f"With one observation, all cases are treated alike. To tell them apart, {by_features}"
             "give `map=observation:COLUMN` now: stored lines cannot be split later."
         )
+
+
+def _about_constraints(before: Definition | None, after: Definition) -> Iterator[str]:
+    if after.returns and after.returns != (before and before.returns):
+        least, most = after.returns
+        yield f"The report will assume that an episode returns between {least:.15g} and {most:.15g}."
+    if after.available and after.available != (before and before.available):
+        places = listed([after.observations[observation] for observation, _ in after.available], 5)
+        yield f"Only the listed actions will be available at {places}, and all of them elsewhere."
 
 
 def _about_types(new: Sequence[Feature], stated: Stated) -> Iterator[str]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.faults import Faults, Rule, listed
+from ctpsrl.logs.faults import VALUES_KEPT, Faults, Rule, listed, shown
 from ctpsrl.logs.options import Field, ReadOptions, map_option
 from ctpsrl.logs.parsing import times, values
 from ctpsrl.logs.parsing.cells import Batch, Cells
@@ -145,7 +145,24 @@ class Decoder:
                 cells.blame(faults, rule, undeclared & ~missing)
                 remedy = f"If it stands for a missing value, give {SKIP_OPTION}. {rule.remedy}"
                 cells.blame(faults, replace(rule, remedy=remedy), undeclared & missing)
+        if self.problem.available:
+            self._require_available(batch.fields[Field.ACTION], labels, faults)
         return labels
+
+    def _require_available(
+        self, cells: Cells, labels: dict[str, NDArray[np.int16]], faults: Faults
+    ) -> None:
+        actions = labels[Field.ACTION]
+        observations = labels.get(Field.OBSERVATION, np.zeros_like(actions))
+        lacking = ~self.problem.shape.available[observations.clip(0), actions.clip(0)]
+        lacking &= (observations >= 0) & (actions >= 0)
+        for observation in np.unique(observations[lacking])[: VALUES_KEPT + 1].tolist():
+            rule = Rule(
+                "unavailable_action",
+                f"is not available at {shown(self.problem.observations[observation])}",
+                "Correct it, or list it there in the problem's `available`.",
+            )
+            cells.blame_records(faults, rule, lacking & (observations == observation))
 
     def _label_indices(self, field: Field, cells: Cells) -> NDArray[np.int16]:
         indices = cells.each(self._action if field == Field.ACTION else self._observation, np.int16)

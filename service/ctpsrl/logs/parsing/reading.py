@@ -24,6 +24,7 @@ from ctpsrl.logs.parsing.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.logs.parsing.joining import Join, RewardLog
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.logs.parsing.returns import ReturnCheck
 from ctpsrl.logs.parsing.summary import ActionSummary, RewardSums, by_action, line_meaning
 from ctpsrl.logs.parsing.tally import Tally
 from ctpsrl.logs.parsing.values import LARGEST_WHOLE
@@ -110,6 +111,7 @@ def _collect(
         *(join.warnings if join else ()),
         *warnings.about_rewards(totals, problem),
         *warnings.about_episodes(totals, linker, options),
+        *collector.returns.warnings(),
         *checks.warnings(),
     ]
     empty = totals["unknown_rewards"] + totals["filled"]
@@ -132,6 +134,7 @@ class _Collector:
         self, problem: Definition, missing_reward: float | None, checks: FeatureChecks, folder: Path
     ) -> None:
         self._checks = checks
+        self.returns = ReturnCheck(problem.shape)
         self._problem = problem
         self._missing_reward = missing_reward
         self._folder = folder
@@ -151,15 +154,16 @@ class _Collector:
                 busy.result()
 
     def _add(self, lines: Lines) -> None:
-        # Skipped only now, so that their neighbours were linked as the log has them.
         unlabelled = lines.unlabelled
+        if self._missing_reward is not None:
+            empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum) & ~unlabelled
+            self._totals["filled"] += lines.decisions(empty)
+            lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
+        self.returns.add(lines)
+        # Skipped only now, so that their neighbours were linked as the log has them.
         if unlabelled.any():
             self._totals["skipped"] += lines.decisions(unlabelled)
             lines = lines[np.flatnonzero(~unlabelled)]
-        if self._missing_reward is not None:
-            empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum)
-            self._totals["filled"] += lines.decisions(empty)
-            lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
         self._checks.add(lines)
         for dataset, own in _by_dataset(lines):
             if dataset not in self._tallies:

@@ -53,7 +53,7 @@ class Contents:
         shape = self.problem.shape
         states = [row.state for row, _ in self.chosen(names)]
         facts = (method, shape.observations, shape.actions, float(confidence), states)
-        return hashlib.sha256(repr(facts).encode()).hexdigest()
+        return hashlib.sha256(repr(facts + self.problem.constraints).encode()).hexdigest()
 
     def evidence_at(
         self, names: Collection[str] | None, confidence: float, gamma: float

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ctpsrl.declaration import DatasetChange, ProblemChange
+from ctpsrl.declaration import DatasetChange, ProblemChange, available_labels
 from ctpsrl.errors import NotFound
 from ctpsrl.logs import ParsedLog
 from ctpsrl.logs.importing.destination import Outcome, StoredDataset, StoredProblem, StoredUpload
@@ -61,7 +61,13 @@ class DatabaseDestination:
     def put_problem(self, problem: Definition) -> None:
         labels = list(problem.observations), list(problem.actions)
         change = ProblemChange(
-            *labels, problem.horizon, problem.reward, problem.goal, dict(problem.features)
+            *labels,
+            problem.horizon,
+            problem.reward,
+            problem.goal,
+            dict(problem.features),
+            problem.returns,
+            available_labels(problem) or None,
         )
         problems.put_problem(self.context, self.problem, change)
 

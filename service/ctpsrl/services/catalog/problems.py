@@ -3,7 +3,13 @@
 import sqlalchemy as sa
 
 from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.declaration import ProblemChange, ProblemView, declared, extended
+from ctpsrl.declaration import (
+    ProblemChange,
+    ProblemView,
+    declared,
+    extended,
+    require_logs_available,
+)
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.problem import Definition
 from ctpsrl.services.context import Context
@@ -28,8 +34,10 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
         if problem != stored:
             for agent in agent_store.of_problem(connection, head.id):
                 AgentSettings(**agent.settings).require_affordable(problem.shape)
-            labels = {"observations": problem.observations, "actions": problem.actions}
-            problem_store.revise(connection, head.id, **labels, features=problem.features)
+            if problem.available != stored.available:
+                held = context.catalog.contents(connection, head.id, name, head.revision).datasets
+                require_logs_available(problem, ((n, d.counts) for n, (_, d) in held.items()))
+            problem_store.revise(connection, head.id, **problem_store.changeable(problem))
         return _view(head, problem), is_new
 
     return context.database.write(work)
