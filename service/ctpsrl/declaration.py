@@ -30,6 +30,7 @@ UNUSED_VERSIONS_KEPT = 16
 RESERVED_COLUMNS = frozenset(
     {"observation", "action", "reward", "reward_sum", "count", "dataset", "upload", "features"}
     | {"episode", "step", "time", "episode_position", "next_observation", "terminated", "truncated"}
+    | {"propensity"}
 )
 
 

@@ -96,6 +96,12 @@ CASES = {
         {"reward": RANGE},
         {"columns": {"reward": "spend"}, "missing_reward": 0},
     ),
+    "propensities": (
+        "episode, step, observation, action, spend reward, (1 + step) / 8 AS chance",
+        {"reward": RANGE},
+        {"columns": {"propensity": "chance"}},
+    ),
+    "a propensity that is not mapped": (f"{PLAIN}, step AS propensity", {"horizon": 1}, {}),
     "counts": ("observation, action, spend reward, step AS count", {"reward": RANGE}, {}),
     "totals": (
         "observation, action, reward * step AS clicks, step + 3 AS shown",

@@ -51,6 +51,17 @@ STORED = {
         {"missing_reward": 0, "goal": "min", "confounded": "no"},
     ),
     "gamma": ({"a.csv": LOG}, {"gamma": "1.5"}, {"gamma": "1.5"}),
+    "unread propensity": ({"a.csv": "action,reward,propensity\na,1,0.5\nb,0,50\n"}, {}, {}),
+    "propensity": (
+        {"a.csv": "action,reward,propensity\na,1,0.2\nb,0,0.8\n"},
+        {"mapping": ["propensity:propensity"]},
+        {"map": ["action:action", "reward:reward", "propensity:propensity"]},
+    ),
+    "exported propensity": (
+        {"a.csv": "upload,dataset,episode_position,action,reward,propensity\n1,d,0,a,1,0.2\n"},
+        {},
+        {},
+    ),
     "limits": (
         {"a.csv": LOG},
         {"returns": (0.0, 1.0), "available": ["old:none"]},
@@ -93,7 +104,9 @@ REFUSED = {
 def as_first_shown(part):
     """What a browser would send of a form in which nothing was changed."""
     selected = re.findall(r'<option value="([^"]*:[^"]*)" selected', part.text)
-    inputs = re.findall(r'<input [^>]*name="(named|usual_dataset)" value="(.*?)"', part.text)
+    inputs = re.findall(
+        r'<input [^>]*name="(named|exported|usual_dataset)" value="(.*?)"', part.text
+    )
     radios = re.findall(r'name="(reward)" value="(\w+)" checked', part.text)
     form = {}
     for name, value in [*(("map", each) for each in selected), *inputs, *radios]:

@@ -25,6 +25,7 @@ _KINDS = {
     "episode_position": pa.int64(),
     "next_observation": pa.string(),
     "terminated": pa.bool_(),
+    "propensity": pa.float64(),
 }
 
 
@@ -42,6 +43,7 @@ def count_lines(
     lines = standalone_lines(frame, found, options, problem, carried)
     keys = ["dataset"] if "dataset" in found else []
     keys += ["observation", "action", *features]
+    keys += ["propensity"] if "propensity" in found else []
     if problem["horizon"] > 1:
         keys += ["episode_position", "next_observation", "terminated"]
     field = "reward_sum" if "reward_sum" in found else "reward"
@@ -61,6 +63,8 @@ def count_lines(
     table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
     table = table.rename_columns([features.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
+    if "propensity" in found:
+        columns["propensity"] = ["propensity"]
     if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
         # Says that each decision earned the reward, which then is not suspected of being a total.
         columns["reward_sum"] = []
@@ -114,7 +118,8 @@ def _groups(
             "limit_exceeded",
             f"The lines fall into over {most:,} groups. Is an id mapped to the observation "
             "or the action? If not, upload the episodes in several shares. Lines group only if "
-            "all their features are equal: round those, or write Parquet and upload its folder.",
+            "their features and propensities are equal: round those, or write Parquet and upload "
+            "its folder.",
         )
     return list(groups)
 

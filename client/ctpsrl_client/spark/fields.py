@@ -16,9 +16,14 @@ from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.options import LogOptions
 
 LABELS = ("dataset", "observation", "action", "next_observation", "episode")
-NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position")
+NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position", "propensity")
 FLAGS = ("terminated", "truncated")
 FIELDS = (*LABELS, *NUMBERS, *FLAGS, "time")
+# As in a file, propensities are read unasked only from an export, known by its other columns.
+_EXPORTED_PROPENSITIES = {
+    "propensity": {"upload", "dataset", "episode_position"},
+    "probability": {"source", "bounds_version", "decided_at"},
+}
 
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
 _NO_EPISODE = ("", "NA", "NULL", "\\N")
@@ -112,11 +117,16 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
             detail = "The dataset is both named and mapped to a column. Give one of the two."
             raise refused("invalid_mapping", detail)
         mapped["dataset"] = []
+    present = set(map(_folded, frame.columns))
+    exported = [
+        name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present
+    ]
+    mapped.setdefault("propensity", exported[:1])
     found = {}
     for field in FIELDS:
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
-        if present := [source for source in sources if source]:
-            found[field] = present
+        if own := [source for source in sources if source]:
+            found[field] = own
     # Unless the caller says so, a number called `time` may be how long something took.
     if "time" in found and "time" not in mapped and not isinstance(found["time"][0].kind, _TIMES):
         del found["time"]

@@ -115,6 +115,8 @@ def _rule(field: str, value: Column) -> tuple[Column, str]:
     is_whole = (value % 1 == 0) & (sql.abs(value) < 1e15)
     if field in fields.FLAGS:
         return value.isin(0, 1), "a flag"
+    if field == "propensity":
+        return (value > 0) & (value <= 1 + 1e-6), "a probability above 0 and at most 1"
     if field == "step":
         return is_whole, "a whole number"
     if field in ("count", "episode_position"):

@@ -76,6 +76,8 @@ def _batches(stored: Iterable[bytes], problem: Definition) -> Iterator[Batch]:
             rewards = np.where(np.isnan(rewards), np.nan, nearest)
         columns = [_column(table[chunks.feature_column(i)]) for i in range(len(problem.features))]
         batch, totals = Batch(observations, actions, rewards, weights, columns), table["reward_sum"]
+        if table["propensity"].null_count < len(table):
+            batch = replace(batch, propensities=table["propensity"].to_numpy())
         if totals.null_count < len(table):
             summed = np.asarray(totals.is_valid())
             highs = np.clip(highs_in(totals.to_numpy(), weights, reward), 0, weights)

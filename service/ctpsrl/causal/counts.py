@@ -387,3 +387,10 @@ def least_propensity(shape: Shape, counts: Counts) -> NDArray[np.float64]:
     chosen, last = counts[counts["table"] == Table.PROPENSITIES], np.zeros(shape.pairs, np.int32)
     np.maximum.at(last, pair_of(shape, chosen), chosen["outcome"])
     return np.asarray(2.0 ** (-last / _BINS_PER_OCTAVE))
+
+
+def lines_below(counts: Counts, propensity: float) -> float:
+    """Those whose propensity is surely less than this, as far as the histogram tells."""
+    chosen = counts[counts["table"] == Table.PROPENSITIES]
+    upper_ends = 2.0 ** ((1 - chosen["outcome"]) / _BINS_PER_OCTAVE)
+    return float(chosen["weight"][upper_ends <= propensity].sum())

@@ -100,13 +100,20 @@ def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple
     `named` are the fields that have a column of their own name, which is read unless ignored.
     """
     unread = {*form.getlist("named"), *(field for box, field in INSISTING.items() if box in form)}
+    # Unlike other fields, it is read unasked from an export, and only from that.
+    unread.discard(Field.PROPENSITY)
+    if exported := form.getlist("exported"):
+        if list(map(folded, chosen[Field.PROPENSITY])) == exported:
+            chosen[Field.PROPENSITY] = []
+        else:
+            unread.add(Field.PROPENSITY)
     if chosen[TIME_IF_IT_FITS]:
         unread.discard(Field.TIME)
     return {
         field.value: tuple(chosen[field])
         for field in Field
         if (chosen[field] or field in unread)
-        and (field == Field.TIME or list(map(folded, chosen[field])) != [field])
+        and (field in (Field.TIME, Field.PROPENSITY) or list(map(folded, chosen[field])) != [field])
     }
 
 

@@ -9,7 +9,7 @@ from starlette.datastructures import QueryParams
 from ctpsrl.dashboard.dropped import Dropped
 from ctpsrl.dashboard.import_choices import FEATURE_CHOICES, INSISTING, TIME_IF_IT_FITS, reading_in
 from ctpsrl.logs import Field, Preview, preview
-from ctpsrl.logs.columns import Wanted, folded
+from ctpsrl.logs.columns import Wanted, exported_propensity, folded
 from ctpsrl.logs.importing.opening import about
 from ctpsrl.logs.importing.option_names import FEATURE_TITLES, FIELD_TITLES
 from ctpsrl.problem import Definition, FeatureKind
@@ -52,6 +52,7 @@ class ImportForm:
     usual_dataset: str
     missing_reward: str
     ticked: set[str]
+    exported_propensity: str | None
 
 
 def blank_form(
@@ -69,7 +70,8 @@ def blank_form(
         columns += [column for column in others if folded(column.name) not in shared]
     names = [folded(column.name) for column in columns]
     mapping = recalled.get("mapping", {})
-    fields = _fields(names, mapping)
+    exported = exported_propensity(top.columns)
+    fields = _fields(names, {Field.PROPENSITY: [exported] if exported else []} | mapping)
     ticked = {box for box, field in INSISTING.items() if mapping.get(field) == []}
     ticked -= {box for box, field in INSISTING.items() if field in names}
     dataset, missing_reward = recalled.get("dataset"), recalled.get("missing_reward")
@@ -80,6 +82,7 @@ def blank_form(
         "" if dataset in (None, log.dataset) or len(dropped.logs) > 1 else str(dataset),
         "" if missing_reward is None else f"{missing_reward:.15g}",
         ticked | ({"last_row"} if recalled.get("last_row_terminates") else set()),
+        exported,
     )
 
 
@@ -110,7 +113,7 @@ def _fields(
     fields: dict[str, dict[str, Any]] = {
         field: {"field": TIME_IF_IT_FITS if field == Field.TIME else field.value}
         for field in Field
-        if field not in usable
+        if field not in usable and field != Field.PROPENSITY
     }
     for field, given in usable.items():
         # Below 0, so that whatever the user chooses comes after them.

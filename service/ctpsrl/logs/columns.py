@@ -19,12 +19,24 @@ COLUMNS = 10_000
 FEATURES_OBJECT = "features"
 
 # A column that merely has such a name is not always read, so to map it there says something.
-_OPTIONAL = (Field.TIME, Field.REWARD_SUM)
+_OPTIONAL = (Field.TIME, Field.REWARD_SUM, Field.PROPENSITY)
+# Our own exports, of logs and of an agent's decisions: the propensity's column, and its company.
+_EXPORTED_PROPENSITIES = {
+    "propensity": {"upload", "dataset", "episode_position"},
+    "probability": {"source", "bounds_version", "decided_at"},
+}
 
 
 def words_of(name: str) -> set[str]:
     """`totalCost_USD` has the words total, cost and usd."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def exported_propensity(columns: Sequence[str]) -> str | None:
+    """Anywhere else, a column of that name may be the chance of a treatment or of a purchase."""
+    present = set(map(folded, columns))
+    found = (name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present)
+    return next(found, None)
 
 
 def meaning_of(options: ReadOptions) -> dict[str, Any]:
@@ -61,6 +73,8 @@ class Wanted:
     names: dict[Field, tuple[str, ...]]
     required: frozenset[Field]
     features: tuple[Feature, ...] = ()
+    # Whether an export's propensities are read, though no column is named for them.
+    finds_propensity: bool = False
 
     @classmethod
     def of(
@@ -68,6 +82,8 @@ class Wanted:
     ) -> "Wanted":
         names = {field: options.mapping.get(field, (field.value,)) for field in Field}
         required = {Field.ACTION, *filter(options.maps, Field)}
+        if finds_propensity := Field.PROPENSITY not in options.mapping:
+            names[Field.PROPENSITY] = ()
         if needs_observation:
             required.add(Field.OBSERVATION)
         if options.dataset is not None:
@@ -93,7 +109,7 @@ class Wanted:
         if unread := [field for field in Field if field in required and not names[field]]:
             raise Invalid("invalid_mapping", f"The field {unread[0]} needs a column.")
         names = {field: given for field, given in names.items() if given}
-        return cls(names, frozenset(required), features)
+        return cls(names, frozenset(required), features, finds_propensity)
 
     @classmethod
     def of_rewards(cls, options: ReadOptions) -> "Wanted":
@@ -163,7 +179,10 @@ class Wanted:
             fields = [field for field in fields if field != Field.REWARD_SUM]
         if Field.TIME not in self.required and list(map(folded, columns)).count(Field.TIME) > 1:
             fields = [field for field in fields if field != Field.TIME]
-        return {f: tuple(_index(name, columns) for name in self.names[f]) for f in fields}
+        found = {f: tuple(_index(name, columns) for name in self.names[f]) for f in fields}
+        if self.finds_propensity and (name := exported_propensity(columns)):
+            found[Field.PROPENSITY] = (_index(name, columns),)
+        return found
 
     def _refusal(self, missing: list[tuple[Field, str]], columns: Sequence[str]) -> Invalid:
         nested = [

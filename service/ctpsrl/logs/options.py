@@ -32,6 +32,7 @@ class Field(StrEnum):
     REWARD_SUM = "reward_sum"
     DATASET = "dataset"
     EPISODE_POSITION = "episode_position"
+    PROPENSITY = "propensity"
 
 
 JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE, Field.TIME)

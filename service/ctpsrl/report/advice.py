@@ -9,6 +9,7 @@ from ctpsrl.causal.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.report.comparisons.records import Lead
 from ctpsrl.report.constraints import about_returns
 from ctpsrl.report.facts import Facts
+from ctpsrl.report.propensities import about_propensities
 from ctpsrl.report.summary import Summary
 
 _EXAMPLES = 3
@@ -29,6 +30,7 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
     return [
         *_conflicts(facts, summary),
         _verdict(summary, facts.noun, lead),
+        *(told for d in facts.evidence.datasets for told in about_propensities(facts.problem, d)),
         *_why_wide(facts, summary),
         *_unknown_outcomes(facts, summary),
         *_safety(facts, summary),

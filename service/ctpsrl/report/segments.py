@@ -59,9 +59,9 @@ def _dependences(division: Division) -> Iterator[str]:
             f"{each.dataset!r} is declared unconfounded, but its feature {each.feature!r} predicts "
             f"the action: where {each.where}, {each.action!r} has {each.share:.1%} of the lines, "
             f"and chance would give it {each.expected:.1%}. So these bounds may be wrong. Declare "
-            "the dataset confounded or, if it was randomised within groups, make those groups the "
-            f"observation labels. Randomised logs get this warning at most {FALSE_ALARMS:.0%} of "
-            "the time."
+            "the dataset confounded, import it with its propensities (`map=propensity:COLUMN`) or, "
+            "if it was randomised within groups, make those groups the observation labels. "
+            f"Randomised logs get this warning at most {FALSE_ALARMS:.0%} of the time."
         )
 
 

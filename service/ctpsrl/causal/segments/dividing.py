@@ -111,7 +111,9 @@ def learn_segments(
         if lines_spent := spent.get(log.name):
             at = segments.segment_of(lines_spent.observations, lines_spent.columns)
             steps = at, lines_spent.actions, lines_spent.rewards, lines_spent.weights
-            counts = _less(counts, count_steps(problem.reward, *steps))
+            counts = _less(
+                counts, count_steps(problem.reward, *steps, propensity=lines_spent.propensities)
+            )
         counted.append(log.counted(counts))
     return replace(
         found,
@@ -176,7 +178,9 @@ def _samples(problem: Definition, logs: Sequence[Log]) -> list[Sample]:
 
 
 def _dependences(problem: Definition, samples: Sequence[Sample]) -> list[Dependence]:
-    claimed = [sample for sample in samples if not sample.log.confounded]
+    # Propensities say how the features changed the actions, and correct for it.
+    unweighted = (s for s in samples if (p := s.lines.propensities) is None or np.isnan(p).any())
+    claimed = [sample for sample in unweighted if not sample.log.confounded]
     found = (
         find_dependence(problem, sample.log.name, sample.lines, FALSE_ALARMS / len(claimed))
         for sample in claimed
@@ -213,7 +217,9 @@ def _count(
     counter = StepCounter(problem.reward)
     for batch in log.batches():
         segments = segment_of(batch.observations, batch.columns)
-        counter.add(segments, batch.actions, batch.rewards, batch.weights)
+        counter.add(
+            segments, batch.actions, batch.rewards, batch.weights, propensity=batch.propensities
+        )
     return counter.counts()
 
 

@@ -63,6 +63,8 @@ class Batch:
     weights: Floats
     columns: Sequence[Column]
     has_totals: bool = False
+    # NaN for a line without one, and None if no line has one.
+    propensities: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -70,7 +72,8 @@ class Batch:
     def __getitem__(self, which: Integers | Flags) -> "Batch":
         o, a, r, w = self.observations, self.actions, self.rewards, self.weights
         columns = [column[which] for column in self.columns]
-        return Batch(o[which], a[which], r[which], w[which], columns, self.has_totals)
+        p = None if self.propensities is None else self.propensities[which]
+        return Batch(o[which], a[which], r[which], w[which], columns, self.has_totals, p)
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,15 @@ def join(parts: Collection[Batch]) -> Batch:
         np.concatenate([part.weights for part in parts]),
         [_joined(each) for each in zip(*(part.columns for part in parts), strict=True)],
         any(part.has_totals for part in parts),
+        _joined_propensities(parts),
+    )
+
+
+def _joined_propensities(parts: Collection[Batch]) -> Floats | None:
+    if all(part.propensities is None for part in parts):
+        return None
+    return np.concatenate(
+        [np.full(len(p), np.nan) if p.propensities is None else p.propensities for p in parts]
     )
 
 

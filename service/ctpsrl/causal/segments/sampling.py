@@ -89,6 +89,8 @@ class _Contents:
             else:
                 # Adding 0 turns -0 into 0.
                 keys += _mixed((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)
+        if (propensities := batch.propensities) is not None:
+            keys += _mixed(propensities.view(np.uint64)) * ~np.isnan(propensities)
         return _mixed(keys)
 
 

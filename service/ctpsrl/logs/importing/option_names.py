@@ -22,6 +22,7 @@ FIELD_TITLES = {
     "reward_sum": "Total of rewards",
     "dataset": "Dataset",
     "episode_position": "Position in episode",
+    "propensity": "Propensity",
 }
 # By the type that each states.
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}

@@ -24,7 +24,7 @@ from ctpsrl.logs.importing.opening import OpenLog, about, open_logs
 from ctpsrl.logs.importing.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.logs.importing.proposal import About, Logs, extend_problem, propose_problem
 from ctpsrl.logs.importing.summary import Summary, summarize
-from ctpsrl.logs.options import ReadOptions
+from ctpsrl.logs.options import Field, ReadOptions
 from ctpsrl.logs.parsing.reading import ParsedLog, read_log
 from ctpsrl.problem import Definition
 
@@ -162,14 +162,23 @@ def _planned(
         parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
         datasets = {part.dataset: part.rows for part in parsed.parts}
         summary = summarize(parsed, problem)
-    facts = [*log.notes(), *summary.facts, *_kinds(datasets, stored, declared), *history.notes()]
+    is_weighted = parsed is not None and Field.PROPENSITY in parsed.columns
+    facts = [
+        *log.notes(),
+        *summary.facts,
+        *_kinds(datasets, stored, declared, is_weighted),
+        *history.notes(),
+    ]
     warnings = [*joining(log, datasets, history, stored, declared), *history.warnings()]
     summary = replace(summary, facts=facts, warnings=[*warnings, *summary.warnings])
     return PlannedLog(log, history, parsed, datasets, summary)
 
 
 def _kinds(
-    datasets: dict[str, int], stored: StoredProblem | None, declared: DatasetChange
+    datasets: dict[str, int],
+    stored: StoredProblem | None,
+    declared: DatasetChange,
+    is_weighted: bool,
 ) -> Iterator[str]:
     known, new = stored.datasets if stored else {}, StoredDataset(True, 0, None)
     named: dict[tuple[bool, float | None], list[str]] = defaultdict(list)
@@ -177,7 +186,9 @@ def _kinds(
         before = known.get(name, new)
         named[declared.applied(name, before.confounded, before.gamma)].append(name)
     for (confounded, gamma), names in sorted(named.items(), key=lambda each: not each[0][0]):
-        if not confounded:
+        if not confounded and is_weighted:
+            meaning = "declared unconfounded: its propensities are the true probabilities"
+        elif not confounded:
             meaning = "declared unconfounded: its policy used nothing but the observation"
         elif gamma:
             meaning = (

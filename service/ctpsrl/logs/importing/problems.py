@@ -99,7 +99,7 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
 def _about_constraints(before: Definition | None, after: Definition) -> Iterator[str]:
     if after.returns and after.returns != (before and before.returns):
         least, most = after.returns
-        yield f"The report will assume that an episode returns between {least:.15g} and {most:.15g}."
+        yield f"The report will assume that episodes return between {least:.15g} and {most:.15g}."
     if after.available and after.available != (before and before.available):
         places = listed([after.observations[observation] for observation, _ in after.available], 5)
         yield f"Only the listed actions will be available at {places}, and all of them elsewhere."

@@ -4,12 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from ctpsrl.logs.faults import counted, shown
+from ctpsrl.logs.options import Field
 from ctpsrl.logs.parsing.reading import ParsedLog
 from ctpsrl.logs.parsing.summary import ActionSummary
 from ctpsrl.problem import Definition, Goal
 
 ACTIONS_SHOWN = 12
 _FEATURES_SHOWN = 20
+_PROPENSITIES = (
+    "A propensity is the probability of the line's own action. It counts only in a dataset that "
+    "is declared unconfounded, or has a gamma."
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,7 @@ def summarize(log: ParsedLog, problem: Definition) -> Summary:
         *_features(log),
         direction(problem.goal),
         _empty_rewards(log),
+        *[_PROPENSITIES] * (Field.PROPENSITY in log.columns),
     ]
     datasets = [
         DatasetSummary(part.dataset, part.rows, part.mean_reward, part.actions)

@@ -21,6 +21,7 @@ from ctpsrl.logs.parsing.features import FeatureReader
 from ctpsrl.logs.parsing.keys import keys_of
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import NO_TIME, Lines
+from ctpsrl.logs.parsing.propensities import read_propensities
 from ctpsrl.logs.parsing.rewards import RewardReader
 from ctpsrl.logs.parsing.values import EMPTY, UNDECLARED
 from ctpsrl.problem import Definition, Labels
@@ -79,8 +80,11 @@ class Decoder:
         faults, self.empty_counts = Faults(), 0
         rewards = RewardReader(self.problem.reward, self._source.decimal_mark)
         features = FeatureReader(self.problem.features, self._source.decimal_mark)
+        propensities = values.Decimals(self._source.decimal_mark)
         for batch in self.layout.reader:
             lines = self._decode(batch, rewards, faults)
+            if cells := batch.fields.get(Field.PROPENSITY):
+                lines = replace(lines, propensity=read_propensities(cells, propensities, faults))
             if batch.features:
                 lines = replace(lines, features=features.read(batch, faults))
             if not faults:
@@ -88,6 +92,7 @@ class Decoder:
             elif faults.overflowed:
                 break
         rewards.settle(faults)
+        propensities.settle(faults)
         features.settle(faults)
         self.refuse(faults)
 

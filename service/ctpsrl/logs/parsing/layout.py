@@ -131,7 +131,7 @@ class Layout:
         )
 
     def _refuse_outcomes_as_features(self) -> None:
-        for outcome in (Field.ACTION, Field.REWARD, Field.REWARD_SUM):
+        for outcome in (Field.ACTION, Field.REWARD, Field.REWARD_SUM, Field.PROPENSITY):
             for feature, columns in self.features.items():
                 if columns and self.indices.get(outcome) == columns[:1]:
                     raise Invalid(

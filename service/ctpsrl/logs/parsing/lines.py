@@ -23,6 +23,7 @@ _DEFAULTS: dict[str, Any] = {
     "terminated": False,
     "truncated": False,
     "count": 1.0,
+    "propensity": np.nan,
     "features": False,
 }
 _ARROW_COLUMNS = ("episode", "features")
@@ -51,6 +52,7 @@ class Lines:
     terminated: NDArray[np.bool_]
     truncated: NDArray[np.bool_]
     count: NDArray[np.float64]
+    propensity: NDArray[np.float64]
     # The features that the log has, under the names of their stored columns.
     features: pa.StructArray
 

@@ -24,12 +24,14 @@ from ctpsrl.logs.parsing.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.logs.parsing.joining import Join, RewardLog
 from ctpsrl.logs.parsing.layout import Layout
 from ctpsrl.logs.parsing.lines import Lines
+from ctpsrl.logs.parsing.propensities import unread_propensities
 from ctpsrl.logs.parsing.returns import ReturnCheck
 from ctpsrl.logs.parsing.summary import ActionSummary, RewardSums, by_action, line_meaning
 from ctpsrl.logs.parsing.tally import Tally
 from ctpsrl.logs.parsing.values import LARGEST_WHOLE
 from ctpsrl.logs.stored import chunks
 from ctpsrl.problem import Definition, Reward
+from ctpsrl.report.propensities import propensity_faults
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,7 @@ def _collect(
         *layout.source.warnings,
         *doubts.about_goal(columns.get(Field.REWARD) or columns[Field.REWARD_SUM], problem.goal),
         *doubts.about_columns(layout, options, problem.horizon),
+        *unread_propensities(layout, options),
         *layout.warnings,
         *warnings.about_lines(totals, decoder),
         *warnings.about_labels(np.concatenate([part.counts for part in parts]), decoder),
@@ -112,6 +115,7 @@ def _collect(
         *warnings.about_rewards(totals, problem),
         *warnings.about_episodes(totals, linker, options),
         *collector.returns.warnings(),
+        *(told for p in parts for told in propensity_faults(problem, p.dataset, p.counts)),
         *checks.warnings(),
     ]
     empty = totals["unknown_rewards"] + totals["filled"]

@@ -23,14 +23,15 @@ class Tally:
         declared, pair = self._shape.reward, (lines.observation, lines.action)
         following = self._following(lines) if self._shape.horizon > 1 else NO_TRANSITION
         rewards, weights = lines.reward, lines.count
+        propensity = lines.propensity if lines.has("propensity") else None
         if lines.has("reward_sum"):
             summed = ~np.isnan(lines.reward_sum)
             highs = np.clip(highs_in(lines.reward_sum, lines.count, declared), 0, lines.count)
             highs = np.where(summed, highs if declared.is_range else np.rint(highs), 0.0)
-            self._counter.add(*pair, declared.high, highs, following)
+            self._counter.add(*pair, declared.high, highs, following, propensity)
             rewards, weights = np.where(summed, declared.low, rewards), weights - highs
             self._note("summed", lines, summed)
-        self._counter.add(*pair, rewards, weights, following)
+        self._counter.add(*pair, rewards, weights, following, propensity)
         self.totals["rows"] += lines.decisions()
         self._note("unknown_rewards", lines, np.isnan(rewards))
         self._note("ends", lines, lines.terminated | lines.truncated)

@@ -14,6 +14,7 @@ that rule, and none may change its meaning.
     truncated            as given; default false
     count                the decisions that the line stands for; default 1
     reward_sum           in place of a reward, the total of those decisions' rewards; default null
+    propensity           the probability with which the action was chosen; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
@@ -43,6 +44,7 @@ SCHEMA = pa.schema(
         "truncated": pa.bool_(),
         "count": pa.int64(),
         "reward_sum": pa.float64(),
+        "propensity": pa.float64(),
     }
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}

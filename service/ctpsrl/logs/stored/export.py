@@ -86,25 +86,26 @@ def _join(stored: Iterable[StoredChunk], problem: Definition, target: Path) -> N
 
 
 def _write_lines(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
-    """The column of totals is there only if a line has one, which shows only on the way."""
-    place = schema.get_field_index(Field.REWARD_SUM)
-    plain = schema.remove(place)
-    with pq.ParquetWriter(target, plain, compression="zstd") as writer:
-        for table in tables:
-            if table[Field.REWARD_SUM].null_count < len(table):
-                break
-            writer.write_table(table.select(plain.names))
-        else:
-            return
-    with (
-        pq.ParquetFile(target.replace(target.with_stem("without-totals"))) as earlier,
-        pq.ParquetWriter(target, schema, compression="zstd") as writer,
-    ):
-        for group in map(earlier.read_row_group, range(earlier.num_row_groups)):
-            totals = pa.nulls(len(group), pa.float64())
-            writer.write_table(group.add_column(place, Field.REWARD_SUM, totals))
-        for rest in chain([table], tables):
-            writer.write_table(rest)
+    """An optional column is there only if a line has it, which shows only on the way. The lines
+    before are then written again."""
+    unused = {Field.REWARD_SUM.value, Field.PROPENSITY.value}
+    while True:
+        kept = pa.schema([field for field in schema if field.name not in unused])
+        with pq.ParquetWriter(target, kept, compression="zstd") as writer:
+            for table in tables:
+                if met := {name for name in unused if table[name].null_count < len(table)}:
+                    break
+                writer.write_table(table.select(kept.names))
+            else:
+                return
+        earlier = target.replace(target.with_stem(f"lacking-{len(unused)}"))
+        tables, unused = chain(_widened(earlier, schema), [table], tables), unused - met
+
+
+def _widened(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
+    with pq.ParquetFile(path) as file:
+        for group in map(file.read_row_group, range(file.num_row_groups)):
+            yield pa.concat_tables([schema.empty_table(), group], promote_options="default")
 
 
 def _write(connection: engine.Connection, relation: str, format: Format, scratch: Path) -> Path:
