@@ -6,7 +6,7 @@ import pytest
 
 import ctpsrl
 from ctpsrl.logs.importing.available import available_specs, parse_available
-from ctpsrl_client import RefusedError
+from ctpsrl_client import Client, RefusedError
 
 BINARY = {"values": [0, 1]}
 SHOP = {
@@ -115,7 +115,7 @@ def test_segments_have_the_actions_of_their_label():
 
 
 def test_a_later_declaration_keeps_replaces_or_takes_back(server, name):
-    with ctpsrl.Client(server.url) as client:
+    with Client(server.url) as client:
         problem = client.problem(name)
         first = problem.put(**SHOP, horizon=4, returns={"min": 0, "max": 1})
         assert (first["returns"], first["available"]) == ({"min": 0, "max": 1}, SHOP["available"])
@@ -164,7 +164,7 @@ def test_returns_limit_each_step_by_what_earlier_ones_may_have_earned():
 
 
 def test_returns_that_the_logs_contradict_are_pointed_out():
-    problem = ctpsrl.Problem(actions=1, horizon=3, reward={"values": [-1, 0, 1]})
+    problem = ctpsrl.Problem(actions=2, horizon=3, reward={"values": [-1, 0, 1]})
     problem.put(returns={"min": 0, "max": 1})
 
     def warnings(*episodes, **options):

@@ -118,16 +118,20 @@ def test_true_propensities_fit():
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_they_correct_a_policy_that_went_by_a_feature():
-    """The gift went mostly to the old, who buy anyway. It adds nothing."""
+    """The gift went mostly to the old, who buy anyway. On average, it adds nothing."""
     rng = np.random.default_rng(0)
-    old = rng.random(20_000) < 0.5
+    old, urban = rng.random((2, 20_000)) < 0.5
     taken, propensity = treated(np.where(old, 0.8, 0.2), seed=1)
-    bought = rng.random(len(old)) < np.where(old, 0.7, 0.3)
+    bought = rng.random(len(old)) < np.where(old, 0.7, 0.3) + taken * np.where(urban, 0.2, -0.2)
     log = {"action": np.where(taken, "gift", "none"), "reward": bought, "p": propensity}
-    log = pa.table(log | {"age": 20 + 40 * old, "shop": rng.integers(2, size=len(old))})
+    log = pa.table(
+        log | {"age": 20 + 40 * old, "urban": urban, "shop": rng.integers(2, size=len(old))}
+    )
 
     def reports(**columns):
-        problem = ctpsrl.Problem.from_logs(log, dataset="d", features="age,shop", columns=columns)
+        problem = ctpsrl.Problem.from_logs(
+            log, dataset="d", features="age,urban,shop", columns=columns
+        )
         before = problem.report()
         problem.put_dataset("d", confounded=False)
         return before, problem.report(), problem.report(by="shop")

@@ -13,7 +13,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from ctpsrl.causal.counts import Counts, Table, lines_below, lines_per_pair, weighted_by_odds
+from ctpsrl.causal.counts import (
+    Counts,
+    Table,
+    least_propensity,
+    lines_below,
+    lines_per_pair,
+    weighted_by_odds,
+)
 from ctpsrl.problem import Shape
 
 _FALSE_ALARMS = 1e-4
@@ -60,8 +67,11 @@ def check_fit(shape: Shape, counts: Counts) -> Fit:
     even = with_total(visits / shape.available.sum(axis=1, keepdims=True))
     lines, weight = with_total(visits), taken + odds
     # The variance is the sum of 1 / p - 1 over all lines. Heavy lines that did not happen to occur
-    # would shrink its estimate, so it is held to what equal propensities would give.
-    variance = np.maximum(odds + squares, lines**2 / (taken + 1) - lines)
+    # would shrink its estimate, so the weight that is lacking counts as lines like the heaviest.
+    # Equal propensities would give the least variance.
+    least = least_propensity(shape, counts).reshape(-1, shape.actions).min(axis=0)
+    lacking = np.maximum(lines - weight, 0)
+    variance = np.maximum(odds + squares + lacking / least, lines**2 / (taken + 1) - lines)
     deviations = -ndtri(_FALSE_ALARMS / max(np.count_nonzero(lines), 1))
     margin = np.maximum(deviations * np.sqrt(variance), _TOLERANCE * lines)
     ratio = weight / np.maximum(lines, 1)
