@@ -72,9 +72,12 @@ class Episode(Handle[Mode]):
         next_observation: Label | None = None,
         terminated: bool = False,
         truncated: bool = False,
+        *,
+        next_features: types.Features | None = None,
     ) -> Flow[types.Status]:
         """Reports what came of the current step, and moves on to the next."""
-        fields = transition(self.id, self.step, reward, next_observation, terminated, truncated)
+        outcome = reward, next_observation, terminated, truncated, next_features
+        fields = transition(self.id, self.step, *outcome)
         [result] = yield from self._caller.batch(f"{self._path}/transitions", [live_fields(fields)])
         self.step += 1
         return cast(types.Status, result["status"])
@@ -147,9 +150,11 @@ class Agent(Handle[Mode]):
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        step: int = 0,
     ) -> Flow[types.ObservationPolicy]:
         """With features: how likely each action is for one case, and its value."""
-        body = live_fields(given(observation=observation, allowed=allowed) | case(features))
+        asked = given(observation=observation, allowed=allowed, step=step)
+        body = live_fields(asked | case(features))
         return self._caller.ask("POST", f"{self._path}/odds", body)
 
     @call

@@ -338,6 +338,7 @@ class Transition(TypedDict):
     step: NotRequired[int]
     reward: NotRequired[float | None]
     next_observation: NotRequired[Label | None]
+    next_features: NotRequired[Features | None]
     terminated: NotRequired[bool]
     truncated: NotRequired[bool]
 
@@ -389,3 +390,5 @@ class AuditEntry(TypedDict):
     learned_next_observation: str | None
     learned_terminated: bool
     features: dict[str, float | str] | None
+    segment: str | None
+    next_features: dict[str, float | str] | None

@@ -103,11 +103,11 @@ def flag(value: object) -> bool:
     return bool(plain(value))
 
 
-def case(features: Any) -> dict[str, Any]:
+def case(features: Any, field: str = "features") -> dict[str, Any]:
     """The field for a case's features, which are a mapping or a row of a DataFrame."""
     if features is None:
         return {}
-    return {"features": plain(features.to_dict() if hasattr(features, "to_dict") else features)}
+    return {field: plain(features.to_dict() if hasattr(features, "to_dict") else features)}
 
 
 def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
@@ -137,13 +137,15 @@ def transition(
     following: object,
     terminated: object,
     truncated: object,
+    next_features: object = None,
 ) -> dict[str, Any]:
     """What an episode reports of its step. An episode that ended has no next observation."""
     fields = {"episode": episode, "step": step, "reward": reward}
     if flag(terminated):
         fields["terminated"] = True
-    elif following is not None:
-        fields["next_observation"] = following
+    else:
+        fields |= {} if following is None else {"next_observation": following}
+        fields |= case(next_features, "next_features")
     return fields | {"truncated": True} if flag(truncated) else fields
 
 

@@ -243,9 +243,6 @@ def with_features(problem: Definition, stated: dict[str, FeatureKind]) -> Defini
             raise Conflict("problem_conflict", detail)
     limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
     require_feature_names(kinds)
-    if kinds and problem.horizon > 1:
-        detail = "Features need a horizon of 1. For episodes, group them into observation labels."
-        raise Invalid("features_need_horizon_1", detail)
     return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
 
 

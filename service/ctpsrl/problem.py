@@ -155,9 +155,7 @@ class Shape:
         return self.observations * self.actions
 
     def require_within_limits(self) -> None:
-        remedy = "Use fewer or coarser labels, or split the problem."
-        if self.horizon == 1:
-            remedy += f" {FEATURES_REMEDY}"
+        remedy = f"Use fewer or coarser labels, or split the problem. {FEATURES_REMEDY}"
         check = limits.require_within
         check("The number of observations", self.observations, limits.OBSERVATIONS, remedy)
         check("The number of actions", self.actions, limits.ACTIONS, remedy)
@@ -231,6 +229,31 @@ class Definition:
     @cached_property
     def feature_names(self) -> Labels:
         return Labels(name for name, _ in self.features)
+
+    @property
+    def fits_features(self) -> bool:
+        """Whether agents learn a model of the features."""
+        return bool(self.features) and self.horizon == 1
+
+    @property
+    def goes_by_segments(self) -> bool:
+        """Whether segments stand in for the observations. Agents and bounds then get a subclass,
+        which has the rules for its `observations`, and its own answers to the next four."""
+        return bool(self.features) and self.horizon > 1
+
+    @property
+    def declared(self) -> "Definition":
+        return self
+
+    def is_divided(self, label: int) -> bool:
+        return False
+
+    def observation_in(self, label: int, features: str | None) -> int:
+        """Of a case with this declared label, and features as they are stored."""
+        return label
+
+    def label_of(self, observation: int) -> str:
+        return self.observations[observation]
 
     def observation_of(self, text: str | None) -> int:
         if text is not None:

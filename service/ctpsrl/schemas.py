@@ -92,6 +92,8 @@ Text = Annotated[
     str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
 ]
 Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA)]
+# An observation or a segment, whose rule can be longer than a label.
+Rule = Annotated[str, BeforeValidator(_as_text)]
 Declared = Annotated[
     list[Label],
     Field(min_length=1, max_length=limits.OBSERVATIONS),
@@ -114,6 +116,7 @@ FeatureValue = Annotated[
     PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
 ]
 Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]
+Features = Annotated[dict[Text, FeatureValue], Field(max_length=limits.FEATURES)]
 StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Seconds = Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)]
 # Accepted and ignored, so that a GET can be put back.
@@ -266,7 +269,7 @@ class AgentIn(Body):
 
 
 class EvaluationIn(Body):
-    policy: dict[Text, Label] = Field(description="The action for each observation.")
+    policy: dict[Rule, Label] = Field(description="The action for each observation.")
 
 
 class SideIn(Body):
@@ -318,22 +321,20 @@ class QueryIn(Body):
     dataset: list[Name] | None = None
     confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
     gamma: Gamma | None = None
-    observation: list[Label] = []
+    observation: list[Rule] = []
     step: StepNumber = 0
     version: int | None = Field(None, ge=1)
     draws: int | None = Field(None, ge=1)
 
 
 class ReportQueryIn(QueryIn):
-    # A segment's rule can be longer than a label.
-    observation: list[Annotated[str, BeforeValidator(_as_text)]] = []
     by: list[Label] = []
     sequential: bool = False
 
 
 class CaseIn(Body):
     observation: Label | None = Field(None, description="Optional if the problem has only one.")
-    features: dict[Text, FeatureValue] | None = Field(None, max_length=limits.FEATURES)
+    features: Features | None = None
 
 
 OptionText = Annotated[str, Field(min_length=1, max_length=1024)]
@@ -361,11 +362,15 @@ def require_version_alone(parameters: Set[str]) -> None:
         raise Invalid("invalid_request", detail)
 
 
-class OddsIn(CaseIn):
+class _ChoiceIn(CaseIn):
     allowed: list[Label] | None = Field(None, min_length=1, max_length=limits.ACTIONS)
 
 
-class DecisionIn(OddsIn):
+class OddsIn(_ChoiceIn):
+    step: StepNumber = 0
+
+
+class DecisionIn(_ChoiceIn):
     episode: Label | None = Field(None, description="Your id for it. Made up if left out.")
     step: StepNumber | None = Field(None, description="From 0. Optional at horizon 1.")
 
@@ -375,6 +380,7 @@ class TransitionIn(Body):
     step: StepNumber | None = None
     reward: float | None = None
     next_observation: Label | None = None
+    next_features: Features | None = Field(None, description="Or else the next decision's count.")
     terminated: bool = False
     truncated: bool = False
 

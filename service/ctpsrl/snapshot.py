@@ -1,7 +1,8 @@
 """A saved agent: a zip file of JSON and arrays, never a pickle, which every later release opens.
 
     agent.json       the format's version, the problem, the settings and the counters; the datasets,
-                     masks, releases, open episodes and policies
+                     masks, releases, open episodes and policies; any frozen segments, which all
+                     counts and policies are then by
     decisions.json   a list of decisions, each a list of its fields in order
     live.cells       live counts, as `CELL`s
     dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
@@ -28,6 +29,7 @@ from ctpsrl.agent.fitted import PARTS, Fitted, Progress
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Counters, Decision, OpenEpisode, Policy, Source, allowed_actions
 from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.counts import (
     CELL,
@@ -90,17 +92,20 @@ class _Manifest(BaseModel):
     policies: list[tuple[int, int, Source, int]]
     episodes: dict[str, tuple[NonNegativeInt, float]]
     model: Progress | None = None
+    segments: Any = None
 
 
 def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
     policies = {episode.policy: None for episode in snapshot.episodes.values()}
     places = {policy: place for place, policy in enumerate(policies)}
+    problem = snapshot.problem
     manifest = {
         "format": _FORMAT,
         "version": VERSION,
         "name": snapshot.name,
         "created_at": snapshot.created_at,
-        "problem": ProblemView.of(snapshot.problem_name, snapshot.problem, snapshot.created_at),
+        "problem": ProblemView.of(snapshot.problem_name, problem.declared, snapshot.created_at),
+        "segments": problem.segments.as_data() if isinstance(problem, Segmented) else None,
         "problem_name": snapshot.problem_name,
         "settings": snapshot.settings,
         "bounds_version": snapshot.bounds_version,
@@ -154,9 +159,10 @@ def read_snapshot(file: IO[bytes]) -> Snapshot:
 
 
 def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
-    problem = declared(manifest.problem.change())
+    problem = Segmented.of_data(declared(manifest.problem.change()), manifest.segments)
+    _check(problem.goes_by_segments == isinstance(problem, Segmented), "segmentation")
     shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
-    settings.require_fit(problem)
+    settings.require_fit(problem.declared)
     require_datasets(manifest.confounded, settings.datasets or ())
     _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
     datasets = tuple(
@@ -178,9 +184,13 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     for each in decisions:
         _check(0 <= each.step < shape.horizon, "step")
         _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
-        for following in (each.following, each.learned_following):
-            _check(following is None or END <= following < shape.observations, "following")
-        _check(features_text(problem, dict(values_of(each.features))) == each.features, "feature")
+        for following, of in (
+            (each.following, problem.declared),
+            (each.learned_following, problem),
+        ):
+            _check(following is None or END <= following < len(of.observations), "following")
+        for text in (each.features, None if each.next_features == "{}" else each.next_features):
+            _check(features_text(problem, dict(values_of(text))) == text, "feature")
     fitted = None
     if manifest.model is not None:
         parts = {part: archive.read(f"features-{part}") for part in PARTS}

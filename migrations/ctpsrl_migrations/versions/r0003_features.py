@@ -9,9 +9,12 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("problems", sa.Column("features", sa.JSON(), nullable=True))
+    op.add_column("problems", sa.Column("segments", sa.JSON(), nullable=True))
+    op.add_column("bounds", sa.Column("segments", sa.JSON(), nullable=True))
     op.add_column("agents", sa.Column("model", sa.JSON(), nullable=True))
     op.add_column("decisions", sa.Column("learned_number", sa.BigInteger(), nullable=True))
     op.add_column("decisions", sa.Column("features", sa.Text(), nullable=True))
+    op.add_column("decisions", sa.Column("next_features", sa.Text(), nullable=True))
     numbered = sa.text("learned_number IS NOT NULL")
     op.create_index(
         "ix_decisions_learned",

@@ -10,11 +10,12 @@ from scipy.special import ndtri
 from ctpsrl.agent.core import Agent
 from ctpsrl.agent.features import cases_of_decisions
 from ctpsrl.agent.fitted import Fitted
-from ctpsrl.agent.odds import ActionOdds, ObservationPolicy
-from ctpsrl.agent.questions import Question
+from ctpsrl.agent.odds import ActionOdds, ObservationPolicy, PolicyQuery, estimate_policy
+from ctpsrl.agent.questions import Case, Question, question_about
 from ctpsrl.agent.records import Decision
 from ctpsrl.errors import Invalid
 from ctpsrl.learning.features.explaining import importances, log_uses
+from ctpsrl.paging import PageRequest
 from ctpsrl.problem import Definition
 
 _DRAWS = 400
@@ -22,8 +23,18 @@ _MOST_DRAWN_VALUES = 100_000
 _DEVIATIONS_FOR_90_PERCENT = float(ndtri(0.95))
 
 
-def case_odds(problem: Definition, agent: Agent, question: Question) -> ObservationPolicy:
-    """From draws that the agent does not use. An action that is not allowed has no chance."""
+def case_odds(problem: Definition, agent: Agent, case: Case, step: int = 0) -> ObservationPolicy:
+    """From draws that the agent does not use. An action that is not allowed has no chance. Above
+    horizon 1, `agent` is a copy."""
+    step, question = problem.step_of(step), question_about(problem, case)
+    if problem.goes_by_segments:
+        rule = problem.observations[question.observation]
+        query = PolicyQuery(step, [rule], allowed=question.allowed)
+        return estimate_policy(problem, agent, query, PageRequest()).items[0]
+    return _modelled_odds(problem, agent, question)
+
+
+def _modelled_odds(problem: Definition, agent: Agent, question: Question) -> ObservationPolicy:
     if agent.fitted is None:
         detail = "The problem has no features. GET the agent's `policy` instead."
         raise Invalid("no_features", detail)

@@ -93,6 +93,9 @@ class Journal:
         )
         decision.features = question.features
         changes.decided.append(decision)
+        if step and (before := self.decisions.get((name, step - 1))) and _awaits_next_step(before):
+            self._learn(before, decision, changes)
+            changes.reported[name, step - 1] = before
         return self._answer(decision, replayed=False)
 
     def _start(self, name: str, policy: Plan, changes: Changes) -> OpenEpisode:
@@ -104,7 +107,8 @@ class Journal:
         return episode
 
     def _replay(self, question: Question, earlier: Decision) -> Decided | Refusal:
-        if earlier.observation != question.observation:
+        label_of = self.problem.label_of
+        if label_of(earlier.observation) != label_of(question.observation):
             differs = "another observation"
         elif earlier.allowed != allowed_text(question.allowed):
             differs = "other allowed actions"
@@ -119,7 +123,7 @@ class Journal:
         )
 
     def _answer(self, decision: Decision, replayed: bool) -> Decided:
-        observation = self.problem.observations[decision.observation]
+        observation = self.problem.label_of(decision.observation)
         action = self.problem.actions[decision.action]
         return Decided(
             decision.episode, decision.step, observation, action, decision.action, replayed
@@ -141,9 +145,18 @@ class Journal:
         if status != "duplicate":
             self.counters.late += status == "late" and not was_late
             if decision.deadline is None:
-                self._learn(decision, None, changes)
+                self._learn_unless_waiting(decision, changes)
             self._note(decision, changes)
         return status
+
+    def _learn_unless_waiting(self, decision: Decision, changes: Changes) -> None:
+        """One that waits for its next step is learned when that is decided."""
+        next_step = None
+        if outcomes.needs_next_step(self.problem, decision):
+            next_step = self.decisions.get((decision.episode, decision.step + 1))
+            if next_step is None and not decision.truncated:
+                return
+        self._learn(decision, next_step, changes)
 
     def forget_finished(self) -> int:
         """Drops the decisions that are learned and of no open episode. Returns their number."""
@@ -176,7 +189,7 @@ class Journal:
         outcomes.learn(self.problem, decision, next_step, self.now)
         self.counters.learned += 1
         self.counters.pending -= 1
-        if self.problem.features:
+        if self.problem.fits_features:
             decision.learned_number = self.counters.learned
         changes.learned.append(decision)
 
@@ -185,3 +198,8 @@ class Journal:
         if self.problem.horizon > 1 and outcomes.ends_episode(self.problem, decision):
             changes.ended.add(decision.episode)
             self.episodes.pop(decision.episode, None)
+
+
+def _awaits_next_step(decision: Decision) -> bool:
+    """Nothing else keeps a reported outcome with no deadline from being learned."""
+    return decision.learned_at is None and decision.deadline is None and decision.reward is not None

@@ -50,13 +50,14 @@ class PolicyQuery:
     observations: Sequence[str] = ()
     draws: int | None = None
     seconds: float = 2.0
+    allowed: frozenset[int] | None = None
 
 
 def estimate_policy(
     definition: Definition, agent: Agent, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
     """`agent` is a copy, which nothing else changes meanwhile."""
-    if definition.features:
+    if definition.fits_features:
         raise Invalid(
             "needs_features",
             "What this agent serves depends on a case's features, so it has no table of actions. "
@@ -79,14 +80,14 @@ def estimate_policy(
 
     with ThreadPoolExecutor(2) as pool:
         values, served = pool.map(draw_values, (learner.posterior(), learner))
-    available = definition.shape.available
+    available, merit = definition.shape.available, definition.shape.sign * served
     if agent.settings.mode == "safe":
-        safe = agent.safe_policy.ranking[step, list(shown), :1]
-        probability = (np.arange(len(definition.actions)) == safe).astype(np.float64)
-    else:
-        merit = np.where(available[list(shown)], definition.shape.sign * served, -np.inf)
-        best = merit == merit.max(axis=2, keepdims=True)
-        probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
+        merit = -np.argsort(agent.safe_policy.ranking[step, list(shown)])[None].astype(np.float64)
+    actions = range(len(definition.actions))
+    offered = available[list(shown)] & np.isin(actions, list(query.allowed or actions))
+    merit = np.where(offered, merit, -np.inf)
+    best = merit == merit.max(axis=2, keepdims=True)
+    probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
     figures = np.stack(
         [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1
     )

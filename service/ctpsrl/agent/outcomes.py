@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
+from ctpsrl.agent.feature_values import Given
+from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Decision
 from ctpsrl.causal.counts import END, NO_TRANSITION, Counts, count_steps
 from ctpsrl.errors import Conflict, Invalid
@@ -22,6 +24,8 @@ class Transition(Protocol):
     def reward(self) -> float | None: ...
     @property
     def next_observation(self) -> str | None: ...
+    @property
+    def next_features(self) -> Given | None: ...
     @property
     def terminated(self) -> bool: ...
     @property
@@ -47,12 +51,17 @@ def report(problem: Definition, decision: Decision, transition: Transition, now:
     following = None if last else _following(problem, decision, transition)
     truncated = transition.truncated and not last and following != END
     tells_following = following is not None or truncated
+    features = None
+    if transition.next_features is not None and following not in (None, END):
+        features = features_text(problem, transition.next_features) or "{}"
     _require_usable(problem, decision, reward, tells_following)
-    _require_agreement(decision, reward, following)
+    _require_agreement(decision, reward, following, features)
 
     new_reward = reward is not None and decision.reward is None
-    new_following = (following is not None and decision.following is None) or (
-        truncated and not decision.truncated
+    new_following = (
+        (following is not None and decision.following is None)
+        or (features is not None and decision.next_features is None)
+        or (truncated and not decision.truncated)
     )
     if not (new_reward or new_following):
         was_late = (reward is not None and decision.reward_late) or (
@@ -69,22 +78,28 @@ def report(problem: Definition, decision: Decision, transition: Transition, now:
         decision.reward, decision.reward_late, decision.rewarded_at = reward, late, now
     if new_following:
         decision.following = decision.following if following is None else following
+        decision.next_features = decision.next_features or features
         decision.truncated, decision.following_late = decision.truncated or truncated, late
     return "late" if late else "recorded"
 
 
 def _says_what_followed(transition: Transition) -> bool:
-    return transition.terminated or transition.truncated or transition.next_observation is not None
+    return transition.terminated or transition.truncated or _names_next_case(transition)
+
+
+def _names_next_case(transition: Transition) -> bool:
+    return transition.next_observation is not None or transition.next_features is not None
 
 
 def _following(problem: Definition, decision: Decision, transition: Transition) -> int | None:
     if transition.terminated:
         return END
-    if transition.next_observation is not None:
-        return problem.observation_of(transition.next_observation)
+    if _names_next_case(transition):
+        return problem.declared.observation_of(transition.next_observation)
     # A sole observation may be left out: an episode that did not stop can only have gone there.
     # Under a window, though, silence means that what followed will be told later.
-    if len(problem.observations) == 1 and decision.deadline is None and not transition.truncated:
+    is_sole = len(problem.declared.observations) == 1
+    if is_sole and decision.deadline is None and not transition.truncated:
         return 0
     return None
 
@@ -107,11 +122,15 @@ def _require_usable(
         )
 
 
-def _require_agreement(decision: Decision, reward: float | None, following: int | None) -> None:
+def _require_agreement(
+    decision: Decision, reward: float | None, following: int | None, features: str | None
+) -> None:
     recorded = decision.reward
     if reward is not None and recorded is not None and abs(reward - recorded) > REWARD_TOLERANCE:
         raise _contradiction(decision, "the reward")
     if following is not None and decision.following not in (None, following):
+        raise _contradiction(decision, "what followed")
+    if features is not None and decision.next_features not in (None, features):
         raise _contradiction(decision, "what followed")
 
 
@@ -127,19 +146,36 @@ def ends_episode(problem: Definition, decision: Decision) -> bool:
     return decision.following == END or decision.truncated or is_last_step(problem, decision)
 
 
+def needs_next_step(problem: Definition, decision: Decision) -> bool:
+    """Whether a label is known to have followed, and only the next decision can say which of its
+    segments."""
+    following = decision.following
+    if following is None or following == END or decision.next_features is not None:
+        return False
+    return problem.is_divided(following)
+
+
 def learn(problem: Definition, decision: Decision, next_step: Decision | None, now: float) -> None:
     """Fixes what the posterior gets: what was reported, and past a deadline the defaults."""
     decision.learned_at = now
     decision.learned_reward = (
         decision.default_reward if decision.reward is None else decision.reward
     )
-    decision.learned_following = decision.following
-    if decision.following is not None or decision.deadline is None:
-        return
-    if next_step is not None and next_step.decided_at <= decision.deadline:
-        decision.learned_following = next_step.observation
-    elif not decision.truncated and not is_last_step(problem, decision):
-        decision.learned_following = END
+    decision.learned_following = _learned_following(problem, decision, next_step)
+
+
+def _learned_following(
+    problem: Definition, decision: Decision, next_step: Decision | None
+) -> int | None:
+    following, deadline = decision.following, decision.deadline
+    if following == END or (following is None and deadline is None):
+        return following
+    if following is not None and not needs_next_step(problem, decision):
+        return problem.observation_in(following, decision.next_features)
+    if next_step is not None and (deadline is None or next_step.decided_at <= deadline):
+        return next_step.observation
+    is_silent = following is None and not decision.truncated
+    return END if is_silent and not is_last_step(problem, decision) else None
 
 
 def step_of(learned: Decision) -> Step:

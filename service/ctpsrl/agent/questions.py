@@ -71,10 +71,11 @@ def question_of(problem: Definition, request: DecisionRequest) -> Question | Ref
 def question_about(
     problem: Definition, case: Case, key: DecisionKey = ("", 0), is_new: bool = True
 ) -> Question:
-    observation, allowed = problem.observation_of(case.observation), None
+    label, allowed = problem.declared.observation_of(case.observation), None
     if (labels := case.allowed) is not None:
-        allowed = frozenset(problem.actions.require(label, "action") for label in labels)
+        allowed = frozenset(problem.actions.require(each, "action") for each in labels)
     features = features_text(problem, case.features) if case.features else None
+    observation = problem.observation_in(label, features)
     return Question(
         key, observation, allowed, is_new, features, problem.offered(observation, allowed)
     )

@@ -30,7 +30,8 @@ class Counters:
 class Decision:
     """`following` and `learned_following` are an observation's index, or END.
 
-    Where the problem has features, they are a JSON object, and outcomes are numbered as learned.
+    Features are a JSON object. Where they have a model, outcomes are numbered as learned. Where
+    they make segments, `observation` and `learned_following` are those, and `following` a label.
     """
 
     episode: str
@@ -55,6 +56,7 @@ class Decision:
     learned_following: int | None = None
     learned_number: int | None = None
     features: str | None = None
+    next_features: str | None = None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:

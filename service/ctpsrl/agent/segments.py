@@ -1,25 +1,32 @@
 """Segments from stored lines, the segment of a case, and what `safe` mode serves in each."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from ctpsrl import limits
 from ctpsrl.agent.feature_values import Given, checked_features, feature_index
+from ctpsrl.agent.logged import StoredSteps, Uploaded, batches_of, starts_by_label
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.counts import Table, lines_per_pair
-from ctpsrl.causal.segments.dividing import Division, group_by, learn_segments, undivided
-from ctpsrl.causal.segments.lines import Batch, Categories, Column, Log
+from ctpsrl.causal.segments.dividing import (
+    Division,
+    examine,
+    group_by,
+    learn_segments,
+    undivided,
+    with_observations,
+)
+from ctpsrl.causal.segments.lines import Categories, Column, Log
+from ctpsrl.causal.segments.steps import Counted
 from ctpsrl.causal.segments.trees import Segmentation
 from ctpsrl.causal.values import safe_ranking
 from ctpsrl.errors import Invalid
-from ctpsrl.logs.parsing.rewards import highs_in
-from ctpsrl.logs.stored import chunks
 from ctpsrl.problem import Definition
 from ctpsrl.report.pages import CaseSegment, CaseSegments
 
@@ -37,64 +44,65 @@ def features_named(problem: Definition, by: Sequence[str]) -> tuple[int, ...]:
 def divide(
     problem: Definition,
     datasets: Sequence[Dataset],
-    stored: Mapping[str, Iterable[bytes]],
+    stored: Mapping[str, Uploaded],
     by: Sequence[int] = (),
 ) -> Division:
-    """Learned segments, or the groups of the features `by`.
+    """The groups of the features `by` or else, at horizon 1, learned segments.
 
-    `stored` has each dataset's chunks, which are read several times. It lacks a dataset whose lines
-    are not all at hand, as in a loaded agent, and then the observations stay whole.
+    `stored` lacks a dataset whose lines are not all at hand, as in a loaded agent, and then the
+    observations stay whole.
     """
+    episodic = stored if problem.horizon > 1 else {}
     if not problem.features:
-        return undivided(problem, datasets)
+        starts = {name: starts_by_label(own, problem) for name, own in episodic.items()}
+        return replace(undivided(problem, datasets), starts=starts)
     if lacking := [dataset.name for dataset in datasets if dataset.name not in stored]:
         return replace(undivided(problem, datasets), without_lines=lacking)
-    logs = [
+    logs, steps = _logs(problem, datasets, stored), steps_of(problem, episodic)
+    return group_by(problem, logs, by, steps) if by else learn_segments(problem, datasets, logs)
+
+
+def division_of_episodes(
+    problem: Segmented,
+    datasets: Sequence[Dataset],
+    counted: Mapping[str, Counted],
+    stored: Mapping[str, Uploaded],
+    frozen: bool,
+) -> Division:
+    """`datasets` are by label, and `counted` has each by segment. `stored` is as for `divide`."""
+    declared, trees = problem.declared, problem.trees
+    with_lines = [dataset for dataset in datasets if dataset.name in stored]
+    dependences, profile = examine(declared, _logs(declared, with_lines, stored))
+    return Division(
+        with_observations(declared, problem.observations, trees.observations),
+        trees.observations,
+        [replace(dataset, counts=counted[dataset.name].counts) for dataset in datasets],
+        trees,
+        dependences,
+        problem.segments.searched,
+        round(sum(counted[dataset.name].set_aside for dataset in datasets)),
+        starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_lines},
+        frozen=frozen,
+        profile=profile,
+    )
+
+
+def steps_of(problem: Definition, stored: Mapping[str, Uploaded]) -> dict[str, StoredSteps]:
+    return {name: StoredSteps(uploads, problem) for name, uploads in stored.items()}
+
+
+def _logs(
+    problem: Definition, datasets: Sequence[Dataset], stored: Mapping[str, Uploaded]
+) -> list[Log]:
+    return [
         Log(
             dataset.name,
             dataset.confounded,
             round(lines_per_pair(problem.shape, dataset.counts, Table.REWARDS).sum()),
-            partial(_batches, stored[dataset.name], problem),
-            dataset.gamma,
+            partial(batches_of, stored[dataset.name], problem),
         )
         for dataset in datasets
     ]
-    return group_by(problem, logs, by) if by else learn_segments(problem, datasets, logs)
-
-
-def _batches(stored: Iterable[bytes], problem: Definition) -> Iterator[Batch]:
-    """A total becomes lines at the two ends of the reward, as it does in the dataset's counts."""
-    reward = problem.reward
-    for data in stored:
-        table = chunks.decode(data, problem.features)
-        observations, actions = (
-            table[name].to_numpy().astype(np.int64) for name in ("observation", "action")
-        )
-        rewards, weights = table["reward"].to_numpy(), table["count"].to_numpy().astype(np.float64)
-        if not reward.is_range:
-            nearest = np.asarray(reward.values, np.float64)[reward.nearest(rewards)]
-            rewards = np.where(np.isnan(rewards), np.nan, nearest)
-        columns = [_column(table[chunks.feature_column(i)]) for i in range(len(problem.features))]
-        batch, totals = Batch(observations, actions, rewards, weights, columns), table["reward_sum"]
-        if table["propensity"].null_count < len(table):
-            batch = replace(batch, propensities=table["propensity"].to_numpy())
-        if totals.null_count < len(table):
-            summed = np.asarray(totals.is_valid())
-            highs = np.clip(highs_in(totals.to_numpy(), weights, reward), 0, weights)
-            highs = np.where(summed, highs if reward.is_range else np.rint(highs), 0.0)
-            batch = replace(batch, has_totals=reward.is_range)
-            yield replace(batch, rewards=np.full(len(batch), reward.high), weights=highs)[highs > 0]
-            lows = np.where(summed, reward.low, rewards)
-            batch = replace(batch, rewards=lows, weights=weights - highs)
-        yield batch if batch.weights.all() else batch[batch.weights > 0]
-
-
-def _column(stored: pa.ChunkedArray) -> Column:
-    if stored.type != pa.string():
-        return np.asarray(stored.to_numpy(), np.float64)
-    encoded = stored.combine_chunks().dictionary_encode()
-    codes = np.asarray(encoded.indices.fill_null(-1), np.int64)
-    return Categories(codes, encoded.dictionary.to_pylist())
 
 
 def columns_of(problem: Definition, cases: Sequence[Values]) -> list[Column]:

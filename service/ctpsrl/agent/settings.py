@@ -33,7 +33,7 @@ class AgentSettings:
     def method_for(self, problem: Definition) -> Method:
         """With features, an action is served where it suits. Its live mean may then pass bounds
         that are true of all cases, so the guard cannot judge them."""
-        return Method(guard=False) if problem.features else self.method
+        return Method(guard=False) if problem.fits_features else self.method
 
     def idle_with_features(self) -> list[str]:
         """Those that were changed, though only the learner for labels goes by them."""

@@ -7,6 +7,7 @@ from typing import Literal
 from ctpsrl.agent.core import Agent
 from ctpsrl.agent.records import Counters
 from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.counts import Table
 from ctpsrl.paging import moment
 from ctpsrl.problem import Definition
@@ -68,7 +69,12 @@ def view_of(
         for table, observation, action in sorted(agent.released)
     ]
     warnings = _warnings(agent.settings, counts, released)
-    if problem.features and (idle := agent.settings.idle_with_features()):
+    if isinstance(problem, Segmented) and counts.decisions and not problem.trees.divided.any():
+        warnings.append(
+            "The features play no part: the logs gave no segments when those were frozen. To learn "
+            "them from the present logs, delete the problem's agents and create them again."
+        )
+    if problem.fits_features and (idle := agent.settings.idle_with_features()):
         names = ", ".join(f"`{name}`" for name in idle)
         warnings.append(
             f"With features, these settings have no effect: {names}. The agent finds out by itself "

@@ -20,7 +20,8 @@ from ctpsrl.problem import Definition
 class AuditEntry:
     """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
     at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
-    for a draw that ignored the logs. `features` leaves out those that were missing."""
+    for a draw that ignored the logs. `features` leaves out those that were missing. Where features
+    make segments, `segment` and `learned_next_observation` are rules."""
 
     number: int
     episode: str
@@ -43,6 +44,8 @@ class AuditEntry:
     learned_next_observation: str | None
     learned_terminated: bool
     features: Values | None
+    segment: str | None
+    next_features: Values | None
 
 
 _FILE_TYPES: dict[object, str] = {
@@ -58,15 +61,15 @@ _FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in
 
 
 def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
-    def label(following: int | None) -> str | None:
-        return None if following is None or following == END else problem.observations[following]
+    def label(following: int | None, of: Definition) -> str | None:
+        return None if following is None or following == END else of.observations[following]
 
     allowed = allowed_actions(decision.allowed)
     return AuditEntry(
         decision.number,
         decision.episode,
         decision.step,
-        problem.observations[decision.observation],
+        problem.label_of(decision.observation),
         None if allowed is None else [problem.actions[action] for action in allowed],
         problem.actions[decision.action],
         decision.source,
@@ -74,16 +77,18 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
         moment(decision.decided_at),
         None if decision.deadline is None else moment(decision.deadline),
         decision.reward,
-        label(decision.following),
+        label(decision.following, problem.declared),
         decision.following == END,
         bool(decision.truncated),
         bool(decision.reward_late or decision.following_late),
         None if decision.rewarded_at is None else moment(decision.rewarded_at),
         None if decision.learned_at is None else moment(decision.learned_at),
         decision.learned_reward,
-        label(decision.learned_following),
+        label(decision.learned_following, problem),
         decision.learned_following == END,
         values_of(decision.features) if problem.features else None,
+        problem.observations[decision.observation] if problem.goes_by_segments else None,
+        None if decision.next_features is None else values_of(decision.next_features),
     )
 
 

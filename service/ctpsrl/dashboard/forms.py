@@ -74,7 +74,7 @@ def missing_reward_in(form: QueryParams) -> float | None:
     return number
 
 
-def case_in(problem: Definition, observation: str, fields: Mapping[str, str]) -> OddsIn:
+def case_in(problem: Definition, observation: str, fields: Mapping[str, str], step: int) -> OddsIn:
     kinds = dict(problem.features)
     features: dict[str, str | float | None] = {
         name: _number(text, f"The feature {name!r}") if kinds[name] == "number" else text
@@ -82,7 +82,7 @@ def case_in(problem: Definition, observation: str, fields: Mapping[str, str]) ->
         if text.strip()
     }
     try:
-        return OddsIn(observation=observation, features=features, allowed=None)
+        return OddsIn(observation=observation, features=features, allowed=None, step=step)
     except ValidationError as invalid:
         raise invalid_request(invalid.errors()) from None
 

@@ -94,8 +94,6 @@ def _columns(top: Preview, *, is_of_rewards: bool) -> list[Column]:
 
 
 def _with_features(columns: list[Column], problem: Definition | None) -> list[Column]:
-    if problem and problem.horizon > 1:
-        return columns
     wanted = Wanted({}, frozenset(), problem.features if problem else ())
     matched = wanted.match_features([column.name for column in columns])
     kinds = {index: each.kind for each, indices in matched.items() for index in indices}

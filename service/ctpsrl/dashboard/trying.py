@@ -1,9 +1,8 @@
-"""What the page of an agent with features adds: what it has learned, and a case to try."""
+"""What the page of an agent with features adds: a case to try."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ctpsrl.agent.case_odds import Explanation
 from ctpsrl.agent.odds import ActionOdds
 from ctpsrl.agent.trail import AuditEntry
 from ctpsrl.dashboard.forms import case_in
@@ -18,12 +17,13 @@ _ACTIONS_SHOWN = 25
 
 @dataclass(frozen=True)
 class Trial:
-    """`fields` are the form's texts by feature. It has the likeliest `actions`, or a `fault`."""
+    """`fields` are the form's texts by feature. It has the likeliest `actions` and, above horizon
+    1, the case's `segment`, or else a `fault`."""
 
-    explanation: Explanation
     observation: str
     fields: dict[str, str]
     actions: list[ActionOdds]
+    segment: str = ""
     fault: str | None = None
 
 
@@ -34,11 +34,13 @@ def try_case(
     definition: Definition,
     query: Mapping[str, str],
     recent: Sequence[AuditEntry],
+    wanted: Sequence[str],
+    step: int = 0,
 ) -> Trial:
-    """The case in the `query`, or else that of the latest decision."""
-    explanation = managing.explain_agent(context, problem, agent)
+    """The case in the `query`, or else that of the latest decision. The first of the `wanted`
+    features get a field."""
     declared = set(definition.feature_names)
-    shown = [name for name, _ in explanation.importances if name in declared][:_FIELDS_SHOWN]
+    shown = [name for name in wanted if name in declared][:_FIELDS_SHOWN]
     names = [name for name in definition.feature_names if name in shown]
     if "try" in query or not recent:
         observation = query.get("observation") or definition.observations[0]
@@ -47,12 +49,13 @@ def try_case(
         observation, latest = recent[0].observation, recent[0].features or {}
         fields = {name: _text(latest.get(name, "")) for name in names}
     try:
-        odds = managing.get_odds(context, problem, agent, case_in(definition, observation, fields))
+        case = case_in(definition, observation, fields, step)
+        odds = managing.get_odds(context, problem, agent, case)
     except Invalid as fault:
-        return Trial(explanation, observation, fields, [], fault.detail)
+        return Trial(observation, fields, [], fault=fault.detail)
     sign = definition.shape.sign
     likeliest = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
-    return Trial(explanation, observation, fields, likeliest[:_ACTIONS_SHOWN])
+    return Trial(observation, fields, likeliest[:_ACTIONS_SHOWN], odds.observation)
 
 
 def _text(value: str | float) -> str:

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter
 
 from ctpsrl.agent.case_odds import case_odds
 from ctpsrl.agent.odds import PolicyQuery, estimate_policy
-from ctpsrl.agent.questions import question_about
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import view_of
@@ -134,6 +133,7 @@ class Agent:
                 raise Invalid("needs_service", detail)
             changed.require_fit(catalog.problem)
             require_datasets(catalog.datasets, changed.datasets or ())
+            catalog.freeze_segments(even_undivided=False)
             self._alive.configure(changed)
             return self.get()
 
@@ -151,6 +151,8 @@ class Agent:
             del self.problem._agents[self._alive.name]
             self.problem._named.pop(self.name, None)
             self._state = None
+            if not self.problem._agents:
+                self.problem._catalog.thaw_segments()
 
     @call
     def decide(
@@ -200,7 +202,7 @@ class Agent:
             _QUERY, given(step=step, observation=observations, draws=draws), values.query
         )
         with self.problem._catalog.lock:
-            agent, problem = self._alive.current().copy(), self.problem._catalog.problem
+            agent, problem = self._alive.current().copy(), self._alive.journal.problem
         query = PolicyQuery(asked.step, asked.observation, asked.draws)
         return cast(types.Policy, as_answer(estimate_policy(problem, agent, query, EVERYTHING)))
 
@@ -211,18 +213,21 @@ class Agent:
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        step: int = 0,
     ) -> types.ObservationPolicy:
         """With features: how likely each action is for one case, and its value."""
-        fields = given(observation=observation, allowed=allowed) | values.case(features)
+        fields = given(observation=observation, allowed=allowed, step=step) | values.case(features)
         case = validated(_CASE, fields, values.live_fields)
         with self.problem._catalog.lock:
-            agent, problem = self._alive.current(), self.problem._catalog.problem
-            odds = case_odds(problem, agent, question_about(problem, case))
+            agent, problem = self._alive.current(), self._alive.journal.problem
+            own = agent.copy() if problem.goes_by_segments else agent
+            odds = case_odds(problem, own, case, case.step)
         return cast(types.ObservationPolicy, as_json(odds))
 
     def _trail(self, episode: str | None = None) -> list[AuditEntry]:
         with self.problem._catalog.lock:
-            problem, kept = self.problem._catalog.problem, self._alive.journal.decisions.values()
+            problem = self.problem._catalog.problem_of_agents()
+            kept = self._alive.journal.decisions.values()
             return [entry_of(problem, each) for each in kept if episode in (None, each.episode)]
 
     @call

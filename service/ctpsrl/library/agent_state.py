@@ -12,7 +12,7 @@ from ctpsrl.agent.journal import Changes, Journal
 from ctpsrl.agent.masks import MaskCounts, count_masks
 from ctpsrl.agent.outcomes import Status, Step, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
-from ctpsrl.agent.records import Counters, Plan
+from ctpsrl.agent.records import Counters, Decision, Plan
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import CELL, Counts, total
 from ctpsrl.errors import Refusal
@@ -83,7 +83,7 @@ class AgentState:
         catalog, agent = self._catalog, self._agent
         if agent is not None and self._revision == catalog.revision:
             return agent
-        settings, self.journal.problem = self.journal.settings, catalog.problem
+        settings, self.journal.problem = self.journal.settings, catalog.problem_of_agents()
         bounds = catalog.bounds(settings.datasets, settings.confidence, served=True)
         version = bounds.basis.version
         method = settings.method_for(catalog.problem)
@@ -93,7 +93,7 @@ class AgentState:
             agent = Agent(bounds.evidence, settings, *self._released, method)
             agent.learner.set_live(self.live_counts())
             agent.set_masks(list(self._masks.values()))
-        if catalog.problem.features:
+        if catalog.problem.fits_features:
             self._fitter = self._fitter or Fitter(catalog, self.journal)
             agent.use_features(catalog.problem, self._fitter.current())
         self._method = method
@@ -120,6 +120,7 @@ class AgentState:
             self._drop_expired(questions)
         plans: dict[str, Plan] = {}
         if needing := journal.needing_plans(questions):
+            self._catalog.freeze_segments(even_undivided=True)
             drawn = agent.plans_for(list(needing.values()), journal.counters)
             plans = dict(zip(needing, drawn, strict=True))
         answers = [
@@ -128,6 +129,8 @@ class AgentState:
         ]
         if problem.horizon > 1:
             agent.set_masks(count_masks(changes.decided, self._masks))
+        if changes.learned:
+            self._learn(changes.learned)
         return answers
 
     def decide_one(self, request: DecisionRequest) -> Decided:
@@ -157,9 +160,14 @@ class AgentState:
         journal, changes = self.journal, Changes()
         journal.problem, journal.now = self._catalog.problem, time.time()
         if journal.problem.features:
+            journal.problem = self._catalog.problem_of_agents()
             self.current()
         statuses = [journal.record(transition, changes) for transition in transitions]
-        steps = list(map(outcomes.step_of, changes.learned))
+        self._learn(changes.learned)
+        return statuses
+
+    def _learn(self, learned: Sequence[Decision]) -> None:
+        journal, steps = self.journal, list(map(outcomes.step_of, learned))
         self._steps += steps
         # With a new label, the posterior is too small for these, and is made anew before its use.
         if self._agent and (
@@ -169,10 +177,9 @@ class AgentState:
             self._agent.learner.add_steps(steps)
         if len(self._steps) >= _STEPS_BEFORE_SUMMING:
             self.live_counts()
-        if self._fitter and self._agent and changes.learned:
-            self._fitter.learn(changes.learned)
+        if self._fitter and self._agent and learned:
+            self._fitter.learn(learned)
             self._agent.use_features(journal.problem, self._fitter.current())
-        return statuses
 
     def forget_finished(self) -> int:
         forgotten = self.journal.forget_finished()

@@ -3,12 +3,14 @@
 import threading
 import time
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from cachetools import LRUCache
 
-from ctpsrl.agent.segments import divide, features_named
+from ctpsrl.agent.logged import StoredSteps, Uploaded
+from ctpsrl.agent.segments import divide, division_of_episodes, features_named, steps_of
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import (
     Dataset,
     Evidence,
@@ -19,6 +21,8 @@ from ctpsrl.causal.bounds import (
 )
 from ctpsrl.causal.counts import CELL, Counts, total
 from ctpsrl.causal.segments.dividing import Division
+from ctpsrl.causal.segments.episodes import EpisodeSegments, search_episodes
+from ctpsrl.causal.segments.steps import Counted
 from ctpsrl.declaration import (
     UNUSED_VERSIONS_KEPT,
     require_datasets,
@@ -41,6 +45,8 @@ class HeldDataset:
     created_at: float = field(default_factory=time.time)
     # Each upload's stored lines.
     chunks: dict[int, list[bytes]] = field(default_factory=dict)
+    # Each upload as it was last counted by segment.
+    by_segment: dict[int, tuple[EpisodeSegments, Counted]] = field(default_factory=dict)
 
     @property
     def state(self) -> tuple[object, ...]:
@@ -51,9 +57,23 @@ class HeldDataset:
         """A saved agent brings only counts."""
         return all(self.chunks[upload] or not rows for upload, (_, rows) in self.parts.items())
 
-    def dataset(self) -> Dataset:
+    def dataset(self, problem: Definition | None = None) -> Dataset:
+        """By label, or by the segments that `problem` has."""
+        if isinstance(problem, Segmented):
+            return replace(self.dataset(), counts=self.counted(problem).counts)
         counts = total([np.empty(0, CELL), *(counts for counts, _ in self.parts.values())])
         return Dataset(self.name, counts, self.confounded, self.gamma)
+
+    def counted(self, problem: Segmented) -> Counted:
+        segments, declared = problem.segments, problem.declared
+        for upload, chunks in self.chunks.items():
+            if upload not in self.by_segment or self.by_segment[upload][0] != segments:
+                # Counts without lines meet no other segments than their own, or whole labels.
+                counted = Counted(self.parts[upload][0], total([]), 0)
+                if chunks:
+                    counted = segments.count(declared, StoredSteps([chunks], declared))
+                self.by_segment[upload] = segments, counted
+        return Counted.sum([self.by_segment[upload][1] for upload in self.chunks])
 
 
 class Catalog:
@@ -70,6 +90,42 @@ class Catalog:
         self._versions: dict[tuple[object, ...], VersionedBounds] = {}
         self._divisions: LRUCache[tuple[object, ...], Division] = LRUCache(8)
         self._served: set[int] = set()
+        self.frozen: EpisodeSegments | None = None
+        self._searches: LRUCache[tuple[object, ...], EpisodeSegments] = LRUCache(1)
+        self._of_agents = -1, problem
+
+    def problem_of_agents(self) -> Definition:
+        """By segment, where those stand in for the observations. So are the bounds."""
+        if not self.problem.goes_by_segments:
+            return self.problem
+        if self._of_agents[0] != self.revision:
+            segments = self.frozen or self._searched()
+            self._of_agents = self.revision, Segmented.of(self.problem, segments)
+        return self._of_agents[1]
+
+    def _searched(self) -> EpisodeSegments:
+        chosen = self.chosen(None)
+        if not all(held.has_lines for held in chosen):
+            return EpisodeSegments.none(self.problem)
+        key = self.problem, *(held.state for held in chosen)
+        if key not in self._searches:
+            steps = steps_of(self.problem, _stored(chosen))
+            datasets = [held.dataset() for held in chosen]
+            self._searches[key] = search_episodes(self.problem, datasets, steps)
+        return self._searches[key]
+
+    def freeze_segments(self, *, even_undivided: bool) -> None:
+        """For an agent that is about to use them."""
+        if self.frozen is None and isinstance(problem := self.problem_of_agents(), Segmented):
+            self.frozen = (
+                problem.segments if even_undivided or problem.trees.divided.any() else None
+            )
+
+    def thaw_segments(self) -> None:
+        """Once there is no agent. Counts that came without lines could follow no new segments."""
+        if self.frozen and all(held.has_lines for held in self.datasets.values()):
+            self.frozen = None
+            self.revision += 1
 
     def ensure_datasets(self, names: Collection[str]) -> None:
         require_room_for_datasets(len({*self.datasets, *names}))
@@ -94,6 +150,7 @@ class Catalog:
         self.revision += 1
         for held in self.datasets.values():
             held.chunks.pop(upload, None)
+            held.by_segment.pop(upload, None)
             if held.parts.pop(upload, None):
                 held.changed = self.revision
 
@@ -105,38 +162,44 @@ class Catalog:
         self, names: Collection[str] | None, confidence: float, gamma: float
     ) -> VersionedBounds:
         """With `gamma` tried on every confounded dataset. Such bounds are never kept."""
-        datasets = at_gamma((held.dataset() for held in self.chosen(names)), gamma)
-        evidence = weigh_evidence(self.problem.shape, datasets, confidence)
+        problem = self.problem_of_agents()
+        datasets = at_gamma((held.dataset(problem) for held in self.chosen(names)), gamma)
+        evidence = weigh_evidence(problem.shape, datasets, confidence)
         basis = Basis(UNSTORED, [each.name for each in datasets], confidence, gamma)
-        return VersionedBounds(self.problem, evidence, basis)
+        return VersionedBounds(problem, evidence, basis)
 
     def bounds(
         self, names: Collection[str] | None, confidence: float, *, served: bool = False
     ) -> VersionedBounds:
         """From some datasets, or all. Those that an agent has `served` from are kept."""
-        chosen = self.chosen(names)
-        states = (held.state for held in chosen)
-        key = (self.problem.shape, confidence, *states)
+        chosen, problem = self.chosen(names), self.problem_of_agents()
+        key = (problem.shape, _segments(problem), confidence, *(held.state for held in chosen))
         if (found := self._versions.get(key)) is None:
-            datasets = [held.dataset() for held in chosen]
-            evidence = weigh_evidence(self.problem.shape, datasets, confidence)
+            datasets = [held.dataset(problem) for held in chosen]
+            evidence = weigh_evidence(problem.shape, datasets, confidence)
             self._last_version += 1
             basis = Basis(self._last_version, [held.name for held in chosen], confidence, None)
-            found = self._versions[key] = VersionedBounds(self.problem, evidence, basis)
+            found = self._versions[key] = VersionedBounds(problem, evidence, basis)
             self._drop_unused()
         if served:
             self._served.add(found.basis.version)
-        return found
+        # Features may have been appended since, which changes no bound.
+        return replace(found, problem=problem)
 
     def division(self, names: Collection[str] | None, by: Sequence[str]) -> Division:
         """Some datasets, or all, by learned segment or by the groups of some features."""
         chosen = self.chosen(names)
         features, states = features_named(self.problem, by), (held.state for held in chosen)
-        key = (self.problem.shape, len(self.problem.features), features, *states)
+        problem, frozen = self.problem if by else self.problem_of_agents(), self.frozen is not None
+        key = (problem, features, frozen, *states)
         if key not in self._divisions:
-            stored = {held.name: self.chunks(held.name) for held in chosen if held.has_lines}
-            datasets = [held.dataset() for held in chosen]
-            self._divisions[key] = divide(self.problem, datasets, stored, features)
+            datasets, stored = [held.dataset() for held in chosen], _stored(chosen)
+            if isinstance(problem, Segmented):
+                counted = {held.name: held.counted(problem) for held in chosen}
+                made = division_of_episodes(problem, datasets, counted, stored, frozen)
+            else:
+                made = divide(problem, datasets, stored, features)
+            self._divisions[key] = made
         return self._divisions[key]
 
     def _drop_unused(self) -> None:
@@ -151,9 +214,17 @@ class Catalog:
         """The bounds as they were, without the datasets, which may have changed since."""
         for each in self._versions.values():
             if each.basis.version == number:
-                shape, confidence = self.problem.shape, each.basis.confidence
+                segments = _segments(each.problem)
+                problem = Segmented.of(self.problem, segments) if segments else self.problem
+                shape, confidence = problem.shape, each.basis.confidence
                 bounds = bounds_of_cells(shape, *bounds_as_cells(each.evidence))
-                return VersionedBounds(
-                    self.problem, Evidence(shape, (), confidence, bounds), each.basis
-                )
+                return VersionedBounds(problem, Evidence(shape, (), confidence, bounds), each.basis)
         raise version_not_found(number)
+
+
+def _segments(problem: Definition) -> EpisodeSegments | None:
+    return problem.segments if isinstance(problem, Segmented) else None
+
+
+def _stored(datasets: Iterable[HeldDataset]) -> dict[str, Uploaded]:
+    return {held.name: list(held.chunks.values()) for held in datasets if held.has_lines}

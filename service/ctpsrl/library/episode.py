@@ -36,6 +36,7 @@ class _Transition:
     next_observation: str | None
     terminated: bool
     truncated: bool
+    next_features: None = None
 
 
 class Episode:
@@ -87,11 +88,13 @@ class Episode:
         next_observation: Label | None = None,
         terminated: bool = False,
         truncated: bool = False,
+        *,
+        next_features: types.Features | None = None,
     ) -> types.Status:
         """Reports what came of the current step, and moves on to the next."""
         agent, status = self._agent, None
-        are_flags = type(terminated) is type(truncated) is bool
-        if type(reward) in _NUMBERS and are_flags and self._is_plain(next_observation):
+        is_simple = type(terminated) is type(truncated) is bool and next_features is None
+        if type(reward) in _NUMBERS and is_simple and self._is_plain(next_observation):
             following = cast("str | None", next_observation)
             paid = float(cast(float, reward))
             told = _Transition(self._own_id, self.step, paid, following, terminated, truncated)
@@ -99,6 +102,7 @@ class Episode:
                 [status] = agent._state.record([told]) if agent._state else [None]
         if not isinstance(status, str):
             step = self.id, self.step, reward, next_observation, terminated, truncated
-            status = agent.record([cast(types.Transition, values.transition(*step))])[0]["status"]
+            fields = values.transition(*step, next_features)
+            status = agent.record([cast(types.Transition, fields)])[0]["status"]
         self.step += 1
         return status

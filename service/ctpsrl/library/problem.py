@@ -13,8 +13,11 @@ from weakref import WeakValueDictionary
 from pydantic import TypeAdapter
 
 from ctpsrl.agent.segments import place_cases
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset
-from ctpsrl.causal.counts import Table, lines_per_pair
+from ctpsrl.causal.counts import Table, lines_per_pair, total
+from ctpsrl.causal.segments.episodes import EpisodeSegments
+from ctpsrl.causal.segments.steps import Counted
 from ctpsrl.declaration import (
     DatasetView,
     ProblemChange,
@@ -96,13 +99,19 @@ class Problem:
 
     @classmethod
     def _of_saved(cls, saved: Snapshot) -> Self:
-        catalog = Catalog(saved.problem_name, saved.problem, saved.bounds_version - 1)
+        catalog = Catalog(saved.problem_name, saved.problem.declared, saved.bounds_version - 1)
         catalog.ensure_datasets([dataset.name for dataset in saved.datasets])
         for dataset in saved.datasets:
             rows = lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum()
             held = catalog.datasets[dataset.name]
             held.confounded, held.gamma = dataset.confounded, dataset.gamma
-            catalog.add_part(dataset.name, SAVED, dataset.counts, round(rows))
+            counts = dataset.counts
+            if isinstance(saved.problem, Segmented):
+                held.by_segment[SAVED] = saved.problem.segments, Counted(counts, total([]), 0)
+                counts = saved.problem.by_label(counts)
+            catalog.add_part(dataset.name, SAVED, counts, round(rows))
+        if isinstance(saved.problem, Segmented):
+            catalog.frozen = saved.problem.segments
         problem = cls.__new__(cls)
         problem._hold(catalog)
         return problem
@@ -176,6 +185,8 @@ class Problem:
                 if settings:
                     found.put(**settings)
                 return found
+            if not self._agents:
+                self._catalog.thaw_segments()
             free = (each for n in self._numbers if (each := f"agent-{n}") not in self._agents)
             agent = Agent._new(self, name or next(free), settings)
             self._agents[agent.name] = agent
@@ -198,6 +209,9 @@ class Problem:
             if longer.available != catalog.problem.available:
                 held = catalog.datasets.items()
                 require_logs_available(longer, ((n, each.dataset().counts) for n, each in held))
+            if self._agents and longer.goes_by_segments and not catalog.problem.features:
+                # What they have learned is by label.
+                catalog.frozen = EpisodeSegments.none(longer)
             catalog.problem = longer
             catalog.revision += 1
         return self.get()

@@ -25,12 +25,13 @@ def evaluate(
 ) -> list[PolicyValue]:
     actions: dict[int, int] = {}
     for observation, action in policy.items():
-        index = problem.observations.require(observation, "observation")
+        indices = problem.observations_among([observation])
         chosen = problem.actions.require(action, "action")
-        problem.require_available(index, chosen)
-        if actions.setdefault(index, chosen) != chosen:
-            detail = f"The policy gives two actions for {problem.observations[index]!r}."
-            raise Invalid("invalid_request", detail)
+        for index in indices:
+            problem.require_available(index, chosen)
+            if actions.setdefault(index, chosen) != chosen:
+                detail = f"The policy gives two actions for {problem.observations[index]!r}."
+                raise Invalid("invalid_request", detail)
     if missing := [label for o, label in enumerate(problem.observations) if o not in actions]:
         raise Invalid(
             "incomplete_policy",

@@ -6,46 +6,62 @@ import numpy as np
 
 from ctpsrl.causal.segments.dividing import FEWEST_LINES, Division
 from ctpsrl.causal.segments.groups import Grouping
+from ctpsrl.causal.segments.lines import Integers
 from ctpsrl.causal.segments.randomisation import FALSE_ALARMS
 from ctpsrl.errors import Invalid
-from ctpsrl.problem import Definition
+from ctpsrl.problem import Definition, Labels
 from ctpsrl.report.comparisons.records import NO_LEAD, Lead
 from ctpsrl.report.findings import Findings
 
 
 class SegmentFindings(Findings):
     def __init__(
-        self, problem: Definition, division: Division, confidence: float, *, lead: Lead = NO_LEAD
+        self,
+        problem: Definition,
+        division: Division,
+        confidence: float,
+        step: int = 0,
+        *,
+        lead: Lead = NO_LEAD,
     ) -> None:
         is_grouped = isinstance(division.segments, Grouping)
         noun = "group" if is_grouped else "segment"
-        super().__init__(division.problem, division.evidence(confidence), 0, noun, lead)
+        super().__init__(division.problem, division.evidence(confidence), step, noun, lead)
         self._labels, self._within = problem.observations, division.observations
         if not self.facts.lines.any():
             return
+        search = _search if problem.horizon == 1 else _search_of_episodes
         self.advice = [
             *_dependences(division),
             *self.advice,
-            *([_groups()] if is_grouped else _search(division, round(self.facts.lines.sum()))),
+            *([_whole_state(noun)] if problem.horizon > 1 else []),
+            *([_groups()] if is_grouped else search(division, round(self.facts.lines.sum()))),
             f"A bound is about the mean of its {noun}. An action that is ruled out there may "
             "still be the best for some of its cases.",
         ]
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
-        """A filter names a segment by its rule, or all those within an observation by its label."""
-        rules, chosen = self.facts.problem.observations, set[int]()
-        for text in texts:
-            if (label := self._labels.find(text)) is not None:
-                chosen.update(np.flatnonzero(self._within == label).tolist())
-            elif (segment := rules.find(text)) is not None:
-                chosen.add(segment)
-            else:
-                raise Invalid(
-                    "unknown_observation",
-                    f"{text!r} is neither an observation nor a {self.facts.noun} of this report, "
-                    f"such as {rules[0]!r}. Those change with the logs, `dataset` and `by`.",
-                )
-        return sorted(chosen) if texts else range(len(rules))
+        rules = self.facts.problem.observations
+        return segments_among(texts, self._labels, rules, self._within, self.facts.noun)
+
+
+def segments_among(
+    texts: Sequence[str], labels: Labels, rules: Labels, within: Integers, noun: str = "segment"
+) -> Sequence[int]:
+    """A filter names a segment by its rule, or all those within an observation by its label."""
+    chosen = set[int]()
+    for text in texts:
+        if (label := labels.find(text)) is not None:
+            chosen.update(np.flatnonzero(within == label).tolist())
+        elif (segment := rules.find(text)) is not None:
+            chosen.add(segment)
+        else:
+            raise Invalid(
+                "unknown_observation",
+                f"{text!r} is neither an observation nor a {noun} of this report, such as "
+                f"{rules[0]!r}. Those can change with the logs, `dataset` and `by`.",
+            )
+    return sorted(chosen) if texts else range(len(rules))
 
 
 def _names(datasets: Sequence[str]) -> str:
@@ -72,13 +88,53 @@ def _groups() -> str:
     )
 
 
+def _whole_state(noun: str) -> str:
+    unmet = " A group with no logged line is taken never to be reached." * (noun == "group")
+    return (
+        f"This report takes a {noun} for the whole state: rewards and next steps are assumed to "
+        f"depend on a case only through its {noun}. If cases that differ within one are reached by "
+        f"different actions, the values of whole episodes can be wrong.{unmet}"
+    )
+
+
+def _without_lines(division: Division) -> str:
+    return (
+        f"A saved agent keeps the counts of {_names(division.without_lines)} but no lines, "
+        "so this report cannot divide them by features. Ask the problem that it was saved "
+        "from, or upload the logs to a new one."
+    )
+
+
+def _search_of_episodes(division: Division, bounded: int) -> Iterator[str]:
+    if division.without_lines:
+        yield _without_lines(division)
+        return
+    is_divided = len(division.observations) > division.observations[-1] + 1
+    if division.searched:
+        nothing = " No feature clearly mattered, so nothing is divided." * (not is_divided)
+        yield (
+            f"{division.searched:,} lines, of episodes taken at random by their ids, went into the "
+            f"search for segments.{nothing} The bounds leave out every episode with such an id: "
+            f"they use {bounded:,} lines."
+        )
+    elif not division.frozen:
+        yield (
+            f"No lines went into finding segments, which takes about {FEWEST_LINES} at an "
+            "observation, in episodes that have ids or end with a flag. The bounds use them all."
+        )
+    if not division.frozen:
+        yield "Until an agent uses the segments, they are learned anew whenever the logs change."
+    else:
+        how = "" if is_divided else " with nothing divided"
+        yield (
+            f"The segments were frozen{how} when an agent first used them. To learn them anew, "
+            "delete the problem's agents."
+        )
+
+
 def _search(division: Division, bounded: int) -> Iterator[str]:
     if division.without_lines:
-        yield (
-            f"A saved agent keeps the counts of {_names(division.without_lines)} but no lines, "
-            "so this report cannot divide them by features. Ask the problem that it was saved "
-            "from, or upload the logs to a new one."
-        )
+        yield _without_lines(division)
     elif division.set_aside:
         yield (
             f"{division.searched:,} lines, taken at random, went into finding the segments. Where "

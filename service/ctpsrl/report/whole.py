@@ -13,4 +13,4 @@ def findings_of(subject: Subject, bounds: VersionedBounds, terms: Terms, step: i
     if not subject.problem.features:
         return bounds.findings(step, lead)
     division = subject.division.at_gamma(terms.gamma)
-    return SegmentFindings(subject.problem, division, terms.confidence, lead=lead)
+    return SegmentFindings(subject.problem, division, terms.confidence, step, lead=lead)

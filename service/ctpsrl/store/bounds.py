@@ -37,6 +37,12 @@ def find(
     return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
 
 
+def segments(connection: sa.Connection, problem_id: int, version: int) -> object:
+    """Those that a version is by, as data, or None."""
+    query = sa.select(bounds.c.segments).filter_by(problem_id=problem_id, version=version)
+    return connection.scalar(query)
+
+
 def encode(evidence: Evidence) -> dict[str, object]:
     """The columns that hold these bounds. Made before the transaction, which stays short."""
     lower, conflicts, uppers = bounds_as_cells(evidence)

@@ -18,7 +18,7 @@ _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
 insert = BulkWrite(decisions)
 save_outcomes = BulkWrite(
-    decisions, replace=_NAMES[_NAMES.index("reward") : _NAMES.index("features")]
+    decisions, replace=[*_NAMES[_NAMES.index("reward") : _NAMES.index("features")], "next_features"]
 )
 
 # These repeat the conditions of the partial indexes, as the planners need.

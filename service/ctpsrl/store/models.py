@@ -42,8 +42,9 @@ def progress_of(agent: AgentRow) -> Progress:
     return Progress(**agent.model or {})
 
 
-def agents_with_features(connection: sa.Connection) -> list[AgentRow]:
-    return agent_store.matching(connection, sa.cast(problems.c.features, sa.Text).like("[[%"))
+def agents_with_models(connection: sa.Connection) -> list[AgentRow]:
+    has_features = sa.cast(problems.c.features, sa.Text).like("[[%")
+    return agent_store.matching(connection, has_features, problems.c.horizon == 1)
 
 
 def load(connection: sa.Connection, agent_id: int) -> dict[str, bytes]:

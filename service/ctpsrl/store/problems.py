@@ -77,6 +77,11 @@ def changeable(problem: Definition) -> dict[str, Any]:
     return {name: getattr(problem, name) for name in names}
 
 
+def segments(connection: sa.Connection, problem_id: int) -> object:
+    """The frozen ones as data, or None."""
+    return connection.scalar(sa.select(problems.c.segments).where(problems.c.id == problem_id))
+
+
 def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
     """False if another replica has just created one of this name."""
     insert = problems.insert().values(

@@ -55,6 +55,8 @@ problems = _numbered(
     sa.Column("goal", sa.Text, nullable=False, server_default="max"),
     # A list of [name, kind], or null for none.
     sa.Column("features", sa.JSON),
+    # Above horizon 1, the frozen `EpisodeSegments`. Agents' tables then have segments' indices.
+    sa.Column("segments", sa.JSON),
     # [min, max], or null where only the horizon limits an episode's return.
     sa.Column("returns", sa.JSON),
     # A list of [observation, [actions]] by index, or null where every action is always available.
@@ -139,6 +141,8 @@ bounds = sa.Table(
     _required("lower_cells", sa.LargeBinary),
     _required("conflict_cells", sa.LargeBinary),
     sa.Column("upper_cells", sa.LargeBinary),
+    # The `EpisodeSegments` that the cells are by, if they are not by label.
+    sa.Column("segments", sa.JSON),
     sa.UniqueConstraint("problem_id", "fingerprint"),
 )
 
@@ -219,6 +223,7 @@ decisions = sa.Table(
     # Only where the problem has features.
     sa.Column("learned_number", sa.BigInteger),
     sa.Column("features", sa.Text),
+    sa.Column("next_features", sa.Text),
     _partial_index(
         "ix_decisions_learned", "learned_number IS NOT NULL", "agent_id", "learned_number"
     ),

@@ -120,15 +120,20 @@ def withdraw(connection: sa.Connection, upload_id: int, state: str) -> bool:
 
 
 def chunk_places(
-    connection: sa.Connection, dataset_ids: Sequence[int]
+    connection: sa.Connection, dataset_ids: Sequence[int], revisions: range | None = None
 ) -> list[tuple[int, str, int, int]]:
-    """The upload, dataset name, part and position of each of these datasets' chunks."""
+    """The upload, dataset name, part and position of each of these datasets' chunks, or of those
+    that came with some of their `revisions`."""
     query = (
         sa.select(log_parts.c.upload_id, datasets.c.name, log_parts.c.id, log_chunks.c.position)
         .select_from(log_chunks.join(log_parts).join(datasets))
         .where(datasets.c.id.in_(dataset_ids))
         .order_by(log_parts.c.upload_id, log_parts.c.id, log_chunks.c.position)
     )
+    if revisions is not None:
+        query = query.where(
+            log_parts.c.dataset_revision.between(revisions.start, revisions.stop - 1)
+        )
     return [(row[0], row[1], row[2], row[3]) for row in connection.execute(query)]
 
 

@@ -31,7 +31,7 @@ def get_bounds(
     ] = None,
 ) -> BoundsPage:
     """One item for each observation and action: the datasets' intersection, and each one's own.
-    Features play no part."""
+    Features play no part at horizon 1. Above it, their segments are the observations."""
     if version is None:
         consulted = answers.consult(context, problem, selection)
     else:
@@ -97,5 +97,5 @@ def evaluate_policy(
     page: ThePage,
 ) -> EvaluationPage:
     """The interval that holds a policy's value, from each observation as the start. Features play
-    no part."""
+    no part at horizon 1. Above it, the policy names segments, or labels for all within them."""
     return answers.consult(context, problem, selection).evaluation_page(body.policy, page)

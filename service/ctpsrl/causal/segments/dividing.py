@@ -1,7 +1,7 @@
 """From logs with features to counts by segment, and bounds on them."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,13 +9,22 @@ import numpy as np
 
 from ctpsrl import limits
 from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, weigh_evidence
-from ctpsrl.causal.counts import Counts, StepCounter, Table, count_steps, lines_per_pair, total
+from ctpsrl.causal.counts import (
+    UNKNOWN,
+    Counts,
+    StepCounter,
+    Table,
+    count_steps,
+    lines_per_pair,
+    total,
+)
 from ctpsrl.causal.segments.groups import Grouping
 from ctpsrl.causal.segments.growing import FALSE_SPLITS, grow
 from ctpsrl.causal.segments.lines import Batch, Categories, Column, Floats, Integers, Log, join
 from ctpsrl.causal.segments.profiles import Profile, profile_features
 from ctpsrl.causal.segments.randomisation import FALSE_ALARMS, Dependence, find_dependence
 from ctpsrl.causal.segments.sampling import Sample, draw_sample
+from ctpsrl.causal.segments.steps import Counted, SegmentOf, Steps, count_by_segment, renumbered
 from ctpsrl.causal.segments.trees import DEPTH, Segmentation, Split
 from ctpsrl.problem import Definition, Labels
 
@@ -37,7 +46,8 @@ class Division:
 
     So many lines were `searched` for the segments, and those `set_aside` count in no bound.
     `unsearched` names the datasets that could not be searched, and `without_lines` those of which
-    only counts are at hand.
+    only counts are at hand. Above horizon 1, `starts` has for each of the others the episodes that
+    began in each segment, and later logs do not change segments that are `frozen`.
     """
 
     problem: Definition
@@ -51,6 +61,7 @@ class Division:
     without_lines: Sequence[str] = ()
     starts: Mapping[str, Floats] = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
+    frozen: bool = False
 
     def rules_of(
         self, problem: Definition, observations: Integers, columns: Sequence[Column]
@@ -74,6 +85,12 @@ class Division:
         if confidence and self.error_share < 1:
             confidence = min(1 - self.error_share * (1 - confidence), math.nextafter(1, 0))
         return weigh_evidence(self.problem.shape, self.datasets, confidence)
+
+
+def with_observations(problem: Definition, rules: Sequence[str], within: Integers) -> Definition:
+    """With no features, and for observations these parts, which lie `within` its labels."""
+    available = problem.available_within(within.tolist())
+    return replace(problem, observations=Labels(rules), features=(), available=available)
 
 
 def undivided(problem: Definition, datasets: Sequence[Dataset]) -> Division:
@@ -117,11 +134,7 @@ def learn_segments(
         counted.append(log.counted(counts))
     return replace(
         found,
-        problem=replace(
-            found.problem,
-            observations=Labels(segments.rules(problem)),
-            available=problem.available_within(segments.observations.tolist()),
-        ),
+        problem=with_observations(problem, segments.rules(problem), segments.observations),
         observations=segments.observations,
         datasets=counted,
         segments=segments,
@@ -129,8 +142,14 @@ def learn_segments(
     )
 
 
-def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) -> Division:
-    """The groups that have lines, on all their lines. A label that has none stays whole."""
+def group_by(
+    problem: Definition,
+    logs: Sequence[Log],
+    features: Sequence[int],
+    steps: Mapping[str, Iterable[Steps]] | None = None,
+) -> Division:
+    """The groups that have lines, on all their lines. A label that has none stays whole. Above
+    horizon 1, `steps` has the lines of each log once more."""
     samples = _samples(problem, logs)
     grouping = Grouping.of(
         problem, features, join([_no_lines(problem), *(s.lines for s in samples)])
@@ -138,31 +157,57 @@ def group_by(problem: Definition, logs: Sequence[Log], features: Sequence[int]) 
     remedy = "Give fewer features in `by`, or ones with fewer values."
     combinations = math.prod(grouping.sizes)
     limits.require_within("The number of possible groups", combinations, _GROUP_NUMBERS, remedy)
-    counted = [_count(problem, log, grouping.segment_of) for log in logs]
+    episodes: dict[str, Counted] = {}
+    for name, own in (steps or {}).items():
+        whole = np.full(grouping.labels, UNKNOWN)
+        episodes[name] = count_by_segment(problem.reward, own, grouping.segment_of, whole, 0)
+    counted = [
+        episodes[log.name].counts if steps else _count(problem, log, grouping.segment_of)
+        for log in logs
+    ]
     used = np.unique(np.concatenate([np.empty(0, np.int64), *(c["observation"] for c in counted)]))
     within = combinations // grouping.labels
     unlogged = np.setdiff1d(np.arange(grouping.labels), used // within)
     numbers = np.union1d(used, unlogged * within)
-    most = min(limits.OBSERVATIONS, limits.PAIRS_AT_HORIZON_1 // len(problem.actions))
-    limits.require_within("The number of groups", len(numbers), most, remedy)
-    for counts in counted:
-        counts["observation"] = np.searchsorted(numbers, counts["observation"])
+    limits.require_within("The number of groups", len(numbers), _most_segments(problem), remedy)
+    counted = [renumbered(counts, numbers.searchsorted) for counts in counted]
     rules = grouping.rules(problem, numbers)
     for label in unlogged.tolist():
         rules[np.searchsorted(numbers, label * within)] = problem.observations[label]
     return Division(
-        replace(
-            problem,
-            observations=Labels(rules),
-            features=(),
-            available=problem.available_within((numbers // within).tolist()),
-        ),
+        with_observations(problem, rules, numbers // within),
         numbers // within,
         [log.counted(each) for log, each in zip(logs, counted, strict=True)],
         grouping,
         _dependences(problem, samples),
         profile=profile_features(problem, samples),
+        starts={name: each.starts_in(combinations)[numbers] for name, each in episodes.items()},
     )
+
+
+def examine(problem: Definition, logs: Sequence[Log]) -> tuple[list[Dependence], Profile]:
+    """What the features tell of how the logs were made."""
+    samples = _samples(problem, logs)
+    return _dependences(problem, samples), profile_features(problem, samples)
+
+
+def sample_size(problem: Definition) -> int:
+    return min(_SAMPLE_LINES, _SAMPLE_VALUES // len(problem.features))
+
+
+def labels_to_search(problem: Definition, lines: Floats, fewest: float) -> list[int]:
+    """Those with the most `lines`, as far as the limits leave room for their segments."""
+    room = _most_segments(problem) - len(problem.observations)
+    enough = np.flatnonzero(lines >= fewest).tolist()
+    ranked = sorted(enough, key=lambda o: (-lines[o], problem.observations[o]))
+    return ranked[: min(_LABELS_SEARCHED, room // (2**DEPTH - 1))]
+
+
+def _most_segments(problem: Definition) -> int:
+    pairs = limits.PAIRS_AT_HORIZON_1
+    if problem.horizon > 1:
+        pairs = min(limits.PAIRS, limits.POLICY_CELLS // problem.horizon)
+    return min(limits.OBSERVATIONS, pairs // len(problem.actions))
 
 
 def _no_lines(problem: Definition) -> Batch:
@@ -173,8 +218,7 @@ def _no_lines(problem: Definition) -> Batch:
 
 def _samples(problem: Definition, logs: Sequence[Log]) -> list[Sample]:
     logged = sorted((log for log in logs if log.lines), key=lambda log: log.name)
-    most = min(_SAMPLE_LINES, _SAMPLE_VALUES // len(problem.features))
-    return [draw_sample(problem, log, most // len(logged)) for log in logged]
+    return [draw_sample(problem, log, sample_size(problem) // len(logged)) for log in logged]
 
 
 def _dependences(problem: Definition, samples: Sequence[Sample]) -> list[Dependence]:
@@ -196,10 +240,7 @@ def _grow_trees(
     usable = {sample.log.name for sample in samples if not sample.lines.has_totals}
     pairs = (lines_per_pair(shape, d.counts, Table.REWARDS) for d in datasets if d.name in usable)
     sizes = sum(pairs, np.zeros(shape.pairs)).reshape(-1, shape.actions).sum(axis=1).round()
-    room = min(limits.OBSERVATIONS, limits.PAIRS_AT_HORIZON_1 // shape.actions) - shape.observations
-    enough = np.flatnonzero(sizes >= FEWEST_LINES).tolist()
-    ranked = sorted(enough, key=lambda o: (-sizes[o], problem.observations[o]))
-    labels = ranked[: min(_LABELS_SEARCHED, room // (2**DEPTH - 1))]
+    labels = labels_to_search(problem, sizes, FEWEST_LINES)
     trees: list[Split | None] = [None] * shape.observations
     if not labels:
         return tuple(trees), 0
@@ -211,9 +252,7 @@ def _grow_trees(
     return tuple(trees), round(lines.weights[np.isin(lines.observations, labels)].sum())
 
 
-def _count(
-    problem: Definition, log: Log, segment_of: Callable[[Integers, Sequence[Column]], Integers]
-) -> Counts:
+def _count(problem: Definition, log: Log, segment_of: SegmentOf) -> Counts:
     counter = StepCounter(problem.reward)
     for batch in log.batches():
         segments = segment_of(batch.observations, batch.columns)

@@ -6,14 +6,17 @@ Two things do, and each has a chi-squared statistic for a split into the sides L
     reward   sum_c (d_c - d)^2 / v_c, over the cells c of a dataset and an action, where
              d_c = mean_L - mean_R has the variance v_c, and d is the weighted mean of the d_c
 
-Taking d away ignores a feature that moves every action's reward alike. A split is made if its
-p-value, times the number of splits tried, is small. These p-values are approximate, which can cost
-width but never coverage: the bounds come from other lines.
+Taking d away ignores a feature that moves every action's reward alike. Above horizon 1 an action
+can lead towards such cases, so there d is 0, and the rewards still to come get the same test.
+
+A split is made if its p-value, times the number of splits tried, is small. These p-values are
+approximate, which can cost width but never coverage: the bounds come from other lines.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr
@@ -31,10 +34,18 @@ _LEAST_LINES, _LEAST_SHARE = 30, 0.02
 _LEAST_IN_A_CELL = 5
 
 
+class Later(NamedTuple):
+    """(lines,) twice: the rewards of each line's later steps, and the weight of that figure."""
+
+    rewards: Floats
+    weights: Floats
+
+
 @dataclass(frozen=True)
 class _Cells:
     """The commonest pairs of a dataset and an action. `sums` is (4, lines): each line's weight,
-    and where its reward is known, that times 1, the reward's position and its square."""
+    and where its reward is known, that times 1, the reward's position and its square. Above
+    horizon 1, three more rows have the same of the later rewards."""
 
     of_line: Integers
     sums: Floats
@@ -42,15 +53,20 @@ class _Cells:
     membership: Floats
 
     def histogram(self, bins: Bins, lines: Integers) -> Floats:
-        """(4, bins, cells)"""
+        """(sums, bins, cells)"""
         cells = len(self.membership)
         place = bins.of_line[lines] * cells + self.of_line[lines]
         each = [np.bincount(place, row[lines], bins.count * cells) for row in self.sums]
-        return np.reshape(each, (4, bins.count, cells))
+        return np.reshape(each, (len(each), bins.count, cells))
 
 
 def grow(
-    reward: Reward, lines: Batch, datasets: Integers, confounded: Sequence[bool], level: float
+    reward: Reward,
+    lines: Batch,
+    datasets: Integers,
+    confounded: Sequence[bool],
+    level: float,
+    later: Later | None = None,
 ) -> Split | None:
     """`datasets` is each line's. `level` is about the chance of a split if nothing differs."""
     # Actions are numbered as they first appear, which the order of their labels does not change.
@@ -60,9 +76,12 @@ def grow(
     cell, x = np.argsort(order)[group], np.nan_to_num(reward.position(lines.rewards))
     known = lines.weights * ~np.isnan(lines.rewards)
     owner = datasets[first[order[:_CELLS]]]
+    sums = [lines.weights, known, known * x, known * x**2]
+    sums += [later.weights * later.rewards**power for power in range(3)] if later else []
+    statistics = 3 if later else 2
     cells = _Cells(
         cell,
-        np.array([lines.weights, known, known * x, known * x**2]),
+        np.array(sums),
         (owner[:, None] == np.flatnonzero(confounded)).astype(np.float64),
     )
     bins = [Bins.of(column, lines.weights, _BINS) for column in lines.columns]
@@ -72,8 +91,8 @@ def grow(
     def branch(here: Integers, depth: int) -> Split | None:
         if depth == DEPTH or lines.weights[here].sum() < 2 * least:
             return None
-        # Two statistics for each feature, and as many branches as this at each depth.
-        best, chosen = math.log(2 * max(len(varied), 1) * 2**depth / level), None
+        # Each statistic for each feature, and as many branches as this at each depth.
+        best, chosen = math.log(statistics * max(len(varied), 1) * 2**depth / level), None
         for feature in varied:
             histogram = cells.histogram(bins[feature], here)
             for score, left in _candidates(bins[feature], histogram, cells.membership, least):
@@ -125,10 +144,14 @@ def _candidates(
 
 
 def _scores(sets: Flags, histogram: Floats, membership: Floats) -> Floats:
-    """(sets,) -log of the lesser p-value."""
+    """(sets,) -log of the least p-value."""
     left, right = sets @ histogram, ~sets @ histogram
-    policy = _policy_statistic(left[0], right[0], membership)
-    return np.maximum(_surprise(*policy), _surprise(*_reward_statistic(left[1:], right[1:])))
+    is_episodic = len(histogram) > 4
+    statistics = [_policy_statistic(left[0], right[0], membership)]
+    for first in range(1, len(histogram), 3):
+        sides = left[first : first + 3], right[first : first + 3]
+        statistics.append(_reward_statistic(*sides, is_episodic))
+    return np.asarray(np.max([_surprise(*each) for each in statistics], axis=0))
 
 
 def _policy_statistic(left: Floats, right: Floats, membership: Floats) -> tuple[Floats, Floats]:
@@ -142,7 +165,7 @@ def _policy_statistic(left: Floats, right: Floats, membership: Floats) -> tuple[
     return terms.sum(axis=1), counts.sum(axis=1) - constraints
 
 
-def _reward_statistic(left: Floats, right: Floats) -> tuple[Floats, Floats]:
+def _reward_statistic(left: Floats, right: Floats, is_episodic: bool) -> tuple[Floats, Floats]:
     def moments(sums: Floats) -> tuple[Floats, Floats]:
         _, mean, square = sums / np.maximum(sums[0], 1)
         return mean, np.maximum(square - mean**2, 0)
@@ -158,6 +181,8 @@ def _reward_statistic(left: Floats, right: Floats) -> tuple[Floats, Floats]:
     variance += np.maximum(spread, spread_r) / np.maximum(right[0], 1)
     counts = np.minimum(left[0], right[0]) >= _LEAST_IN_A_CELL
     precision, difference = counts / variance, mean_l - mean_r
+    if is_episodic:
+        return (precision * difference**2).sum(axis=1), counts.sum(axis=1)
     common = (precision * difference).sum(axis=1) / np.maximum(precision.sum(axis=1), 1e-300)
     return (precision * (difference - common[:, None]) ** 2).sum(axis=1), counts.sum(axis=1) - 1
 

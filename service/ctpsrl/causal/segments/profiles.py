@@ -53,7 +53,8 @@ def profile_features(problem: Definition, samples: Sequence[Sample]) -> Profile:
         if sample.log.confounded and len(sample.lines)
         for strength in _strengths(problem, sample.log.name, sample.lines)
     ]
-    if len(samples) < 2:
+    # Within episodes, other policies lead to other cases even from the same starts.
+    if len(samples) < 2 or problem.horizon > 1:
         return Profile(strengths)
     # Alike datasets are as if each case had been given to one of them at random.
     lines = join(

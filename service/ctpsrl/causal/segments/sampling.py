@@ -65,7 +65,7 @@ def _hashed(texts: Iterable[str]) -> Keys:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
-def _mixed(keys: Keys) -> Keys:
+def mixed(keys: Keys) -> Keys:
     """SplitMix64's finaliser: each bit of the result depends on all those of the key."""
     keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     keys = (keys ^ keys >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
@@ -85,13 +85,13 @@ class _Contents:
         keys = self._observations[batch.observations] + self._actions[batch.actions]
         for salt, column in zip(self._salts, (batch.rewards, *batch.columns), strict=True):
             if isinstance(column, Categories):
-                keys += np.append(_mixed(_hashed(column.values) ^ salt), np.uint64(0))[column.codes]
+                keys += np.append(mixed(_hashed(column.values) ^ salt), np.uint64(0))[column.codes]
             else:
                 # Adding 0 turns -0 into 0.
-                keys += _mixed((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)
+                keys += mixed((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)
         if (propensities := batch.propensities) is not None:
-            keys += _mixed(propensities.view(np.uint64)) * ~np.isnan(propensities)
-        return _mixed(keys)
+            keys += mixed(propensities.view(np.uint64)) * ~np.isnan(propensities)
+        return mixed(keys)
 
 
 def _summed(keys: Keys, lines: Floats) -> tuple[Keys, Floats]:
@@ -122,7 +122,7 @@ def _binomial(keys: Keys, n: Floats, share: float, salt: int) -> Floats:
     """The greatest k with u < P(K >= k) = I_share(k, n - k + 1), for a uniform u from the hash."""
     if share >= 1:
         return n
-    bits = _mixed(keys ^ _mixed(n.view(np.uint64) + np.uint64(salt)))
+    bits = mixed(keys ^ mixed(n.view(np.uint64) + np.uint64(salt)))
     u = (bits >> np.uint64(11)) / 2.0**53
     low = (u < -np.expm1(n * np.log1p(-share))).astype(np.float64)
     high = n * low

@@ -33,9 +33,19 @@ class Split:
             return (places < len(named)) | (places > len(named)) & self.missing_left
         return np.where(np.isnan(column), self.missing_left, column < self._threshold)
 
+    def takes_left(self, value: Any) -> bool:
+        """As `goes_left`, for one value."""
+        if value is None:
+            return self.missing_left
+        return bool(value in self.test if isinstance(self.test, tuple) else value < self.test)
+
     @property
     def _threshold(self) -> float:
         return -math.inf if isinstance(self.test, tuple) else self.test
+
+    def features(self) -> set[int]:
+        branches = (each.features() for each in (self.left, self.right) if each)
+        return {self.feature}.union(*branches)
 
     def sides(self, problem: Definition) -> tuple[Condition, Condition]:
         missing = self.missing_left
@@ -66,8 +76,23 @@ class Segmentation:
         """(observations,)"""
         return np.array([tree is not None for tree in self.trees])
 
+    @cached_property
+    def firsts(self) -> Integers:
+        """(observations,) the first segment of each."""
+        return np.searchsorted(self.observations, np.arange(len(self.trees)))
+
+    def segment_of_case(self, problem: Definition, label: int, values: Mapping[str, Any]) -> int:
+        """As `segment_of` for one case, which arrays would only slow down."""
+        segment, tree = int(self.firsts[label]), self.trees[label]
+        while tree is not None:
+            if tree.takes_left(values.get(problem.features[tree.feature].name)):
+                tree = tree.left
+            else:
+                segment, tree = segment + _leaves(tree.left), tree.right
+        return segment
+
     def segment_of(self, observations: Integers, columns: Sequence[Column]) -> Integers:
-        segments = np.searchsorted(self.observations, observations)
+        segments = self.firsts[observations]
 
         def descend(tree: Split | None, cases: Integers) -> None:
             if tree is not None and cases.size:

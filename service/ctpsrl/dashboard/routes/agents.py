@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from ctpsrl.agent.odds import ObservationPolicy, PolicyQuery
+from ctpsrl.agent.states import Segmented
 from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext, service_of
 from ctpsrl.dashboard.examples import first_calls
@@ -111,9 +112,11 @@ def agent_page(
         decisions=decisions,
         first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
     )
-    if definition.features:
-        trial = try_case(context, problem, agent, definition, request.query_params, decisions)
-        return page_with(definition=definition, trial=trial)
+    tried = partial(try_case, context, problem, agent, definition, request.query_params, decisions)
+    if definition.fits_features:
+        found = managing.explain_agent(context, problem, agent)
+        trial = tried([name for name, _ in found.importances])
+        return page_with(definition=definition, found=found, trial=trial)
 
     consulted = answers.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = answers.findings_at(context, consulted, step).facts, consulted.problem
@@ -135,8 +138,10 @@ def agent_page(
         drawing = _Drawing(facts, {(row.observation, row.action) for row in view.released})
         own_page = None if observation is None else page
         figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
+    in_rules = definition.features_in_rules if isinstance(definition, Segmented) else []
     return page_with(
-        definition=definition,
+        definition=definition.declared,
+        trial=tried(in_rules, step) if in_rules else None,
         step=step,
         listing=listing,
         figures=figures,

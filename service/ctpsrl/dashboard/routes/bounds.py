@@ -55,7 +55,7 @@ def bounds_page(
     """With `observation`, that one alone, and `page` is of its actions."""
     chosen = [name for name in by or () if name]
     consulted, findings = answers.report(context, problem, selection, step, chosen)
-    definition, labels = consulted.problem, findings.facts.problem.observations
+    definition, labels = consulted.problem.declared, findings.facts.problem.observations
     if definition.horizon == 1:
         measure = "return"
     stored = datasets.list_datasets(context, problem, PageRequest()).items

@@ -96,23 +96,12 @@ def add_features(
         if kind and name not in new
     }
     if new:
-        _require_single_decisions(problem)
         survey = _Survey(new)
         for index, (log, options) in enumerate(logs):
             with about(index):
                 survey.add(log, options)
         kinds |= survey.kinds()
     return with_features(problem, kinds)
-
-
-def _require_single_decisions(problem: Definition) -> None:
-    if problem.horizon > 1:
-        raise Invalid(
-            "features_need_horizon_1",
-            f"Features need a horizon of 1, and this problem's is {problem.horizon}. If each "
-            "decision stands alone, give `horizon=1` for a new problem. Otherwise join the "
-            "columns into observations, as in `map=observation:device,country`.",
-        )
 
 
 def features_in(log: Log, options: ReadOptions, features: Sequence[Feature]) -> set[str]:

@@ -89,10 +89,10 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
     yield assumption
     yield from _about_types(after.features, stated)
     if len(after.observations) == 1 and not after.features:
-        by_features = "give `features=COLUMN,COLUMN`, or " * (after.horizon == 1)
         yield (
-            f"With one observation, all cases are treated alike. To tell them apart, {by_features}"
-            "give `map=observation:COLUMN` now: stored lines cannot be split later."
+            "With one observation, all cases are treated alike. To tell them apart, give "
+            "`features=COLUMN,COLUMN`, or give `map=observation:COLUMN` now: stored lines cannot "
+            "be split later."
         )
 
 

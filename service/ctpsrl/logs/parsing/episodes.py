@@ -136,6 +136,10 @@ class Linker:
         position = clock - np.repeat(origins, np.diff(starts, append=len(lines)))
         self._carried = position[-1] + stride[-1] if goes_on[-1] else 0.0
 
+        if self.layout.splits_at_flags and self.layout.features:
+            # Stored lines find their next step's features, and the search its episodes, by an id.
+            numbers = self.found["episodes"] + np.cumsum(np.append(True, ~goes_on[:-1]))
+            lines = replace(lines, episode=pa.array(numbers).cast(pa.string()))
         self.found["resumed"] += int(np.count_nonzero(goes_on & ended))
         self.found["links"] += int(np.count_nonzero(goes_on))
         self.found["episodes"] += int(np.count_nonzero(linked & ~goes_on))

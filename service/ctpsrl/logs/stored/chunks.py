@@ -100,9 +100,11 @@ def _written(lines: Lines) -> bytes:
     return data
 
 
-def decode(data: bytes, features: Sequence[Feature] = ()) -> pa.Table:
-    """A chunk with every column of `SCHEMA`, and one for each of the problem's `features`."""
+def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = ()) -> pa.Table:
+    """A chunk with every column of `SCHEMA`, and one for each of the problem's `features`, or with
+    `only` some."""
     file, schema = pq.ParquetFile(pa.BufferReader(data)), schema_of(features)
+    schema = pa.schema(map(schema.field, only)) if only else schema
     present = set(file.schema_arrow.names)
     stored = file.read([name for name in schema.names if name in present], use_threads=False)
     columns = [

@@ -27,7 +27,9 @@ def audit_page(
 ) -> Page[AuditEntry]:
     with context.database.read() as connection:
         agent = agent_store.require(connection, trail.problem, trail.agent)
-        problem = context.catalog.problem(connection, agent.problem_id, agent.problem_revision)
+        problem = context.catalog.problem_of_agents(
+            connection, agent.problem_id, agent.problem_revision
+        )
         end = (agent.decisions if up_to is None else up_to) + 1
         if trail.newest_first:
             numbers = range((page.after or end) - 1, 0, -1)

@@ -12,8 +12,9 @@ from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.errors import Refusal
 from ctpsrl.services.agents.drawing import draw_plans, too_costly
 from ctpsrl.services.agents.stored_journal import StoredJournal
+from ctpsrl.services.catalog.segments import freeze_segments
 from ctpsrl.services.context import Context
-from ctpsrl.services.runtime.metrics import DECISIONS
+from ctpsrl.services.runtime.metrics import DECISIONS, LEARNED
 from ctpsrl.store import agents as agent_store
 
 Answers = list[Decided | Refusal]
@@ -35,6 +36,9 @@ def decide(
         stored.read_for(connection, _questions(asked))
         needing = journal.needing_plans(_questions(asked))
         update = context.agent(row).read_update(connection, row) if needing else None
+    if update and update.contents.problem.goes_by_segments and not update.contents.frozen:
+        freeze_segments(context, problem, even_undivided=True)
+        return decide(context, problem, agent, calls)
 
     refused: dict[int, Refusal] = {}
     plans: dict[str, Plan] = {}
@@ -54,6 +58,7 @@ def decide(
         commit = partial(_commit, stored, asked, plans, counters.draws - row.draws)
         answers, changes = context.database.write(commit)
         DECISIONS.inc(len(changes.decided))
+        LEARNED.inc(len(changes.learned))
         for episode in changes.started.values():
             context.policies.put(episode.policy.id, episode.policy)
     return [refused.get(call) or answers[call] for call in range(len(calls))]
@@ -88,6 +93,7 @@ def _commit(
     if stored.row.decisions != decisions_seen:
         # Another replica has decided since we looked. Its decisions and draws stand.
         stored.read_for(connection, _questions(asked))
+    stored.read_neighbours(connection, (q.key for q in _questions(asked) if q.key[1]), -1)
     answers = _answer(stored, asked, plans, changes := Changes())
     stored.row.draws += draws
     stored.write(connection, changes)

@@ -14,7 +14,7 @@ from ctpsrl.services.runtime.metrics import DRAWS
 
 
 def _shares_draws(update: Update) -> bool:
-    return bool(update.settings.max_staleness) and not update.contents.problem.features
+    return bool(update.settings.max_staleness) and not update.contents.problem.fits_features
 
 
 def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:

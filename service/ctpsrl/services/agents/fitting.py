@@ -6,22 +6,24 @@ fit at the same time: the first to finish stores its model, and all serve that o
 
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 
 import sqlalchemy as sa
 import structlog
 
 from ctpsrl.agent.cases import StoredLines
 from ctpsrl.agent.fitted import Fitted, Work, fit, warm_up
+from ctpsrl.agent.logged import Uploaded
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.errors import Refusal, Unavailable
 from ctpsrl.learning.features.cases import Log
 from ctpsrl.services.agents.syncing_features import SAVED_EVERY, read_model
 from ctpsrl.services.catalog.cached import Contents
-from ctpsrl.services.catalog.lines import dataset_chunks
+from ctpsrl.services.catalog.lines import uploads_of
 from ctpsrl.services.catalog.segments import division_of
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
@@ -47,7 +49,7 @@ def is_of_present_logs(contents: Contents, row: AgentRow) -> bool:
 
 
 def work_due(connection: sa.Connection, contents: Contents, row: AgentRow) -> Work | None:
-    if not contents.problem.features:
+    if not contents.problem.fits_features:
         return None
     outcomes, logs = model_store.StoredOutcomes(connection, row.id), _fingerprint(contents, row)
     progress, settings = model_store.progress_of(row), AgentSettings(**row.settings)
@@ -87,11 +89,11 @@ class _Outcomes:
 
 @dataclass(frozen=True)
 class _Chunks:
-    stored: Iterable[bytes]
+    uploads: Uploaded
     stop: threading.Event
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in self.stored:
+        for chunk in chain.from_iterable(self.uploads):
             if self.stop.is_set():
                 raise _stopped()
             yield chunk
@@ -102,7 +104,7 @@ def _fit(context: Context, contents: Contents, row: AgentRow, stop: threading.Ev
     logs = [
         Log(
             each.name,
-            StoredLines(_Chunks(dataset_chunks(database, each.id), stop), problem),
+            StoredLines(_Chunks(uploads_of(database, each), stop), problem),
             each.confounded,
         )
         for each, _ in contents.chosen(row.settings["datasets"])
@@ -123,9 +125,7 @@ def bring_up_to_date(context: Context, problem: str, name: str, stop: threading.
         fitted = fitted.tuned()
     settings = AgentSettings(**row.settings)
     if fitted.fitted_as.confidence != settings.confidence:
-        divided, division = division_of(context, contents, settings.datasets, ())
-        if divided.problem != contents.problem:
-            return
+        _, division = division_of(context, contents, settings.datasets, ())
         fitted = fitted.with_safe_policy(division, settings.confidence)
     parts = fitted.parts(only_sums=work is None)
 
@@ -144,7 +144,7 @@ def _contents(context: Context, connection: sa.Connection, row: AgentRow) -> Con
 
 def _agents_due(context: Context) -> list[AgentRow]:
     with context.database.read() as connection:
-        rows = model_store.agents_with_features(connection)
+        rows = model_store.agents_with_models(connection)
         due = [
             row
             for row in rows

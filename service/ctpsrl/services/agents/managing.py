@@ -10,15 +10,16 @@ import sqlalchemy as sa
 from ctpsrl.agent.case_odds import Explanation, case_odds, explain
 from ctpsrl.agent.fitted import warm_up
 from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery, estimate_policy
-from ctpsrl.agent.questions import Case, question_about
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import AgentView, view_of
 from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import NotFound
 from ctpsrl.learning.features.explaining import MOST_CASES
 from ctpsrl.paging import Page, PageRequest
+from ctpsrl.schemas import OddsIn
 from ctpsrl.services.agents.fitting import work_due
 from ctpsrl.services.agents.syncing import CachedAgent, Update
+from ctpsrl.services.catalog.segments import freeze_segments
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import datasets as dataset_store
@@ -43,14 +44,16 @@ def get_agent(context: Context, problem: str, name: str, *, adopts: bool = False
     if adopts and update.model is not None:
         warm_up()
     with cached.current(update, adopts=adopts) as agent:
-        return view_of(name, update.contents.problem, agent, row, row.created_at, fitting)
+        return view_of(name, update.problem, agent, row, row.created_at, fitting)
 
 
-def get_odds(context: Context, problem: str, name: str, case: Case) -> ObservationPolicy:
+def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
     cached, update = _read(context, problem, name)
-    question = question_about(update.contents.problem, case)
     with cached.current(update) as agent:
-        return case_odds(update.contents.problem, agent, question)
+        if not update.problem.goes_by_segments:
+            return case_odds(update.problem, agent, case, case.step)
+        copy = agent.copy()
+    return case_odds(update.problem, copy, case, case.step)
 
 
 def explain_agent(context: Context, problem: str, name: str) -> Explanation:
@@ -71,7 +74,7 @@ def get_policy(
     cached, update = _read(context, problem, name)
     with cached.current(update) as agent:
         copy = agent.copy()
-    return estimate_policy(update.contents.problem, copy, query, page)
+    return estimate_policy(update.problem, copy, query, page)
 
 
 def put_agent(
@@ -92,6 +95,7 @@ def put_agent(
         return stored is None
 
     is_new = context.database.write(work)
+    freeze_segments(context, problem, even_undivided=False)
     return get_agent(context, problem, name, adopts=True), is_new
 
 
@@ -109,7 +113,11 @@ def list_agents(context: Context, problem: str, page: PageRequest) -> Page[Agent
 
 def delete_agent(context: Context, problem: str, name: str) -> None:
     def work(connection: sa.Connection) -> None:
+        head = problem_store.require(connection, problem, lock=True)
         agent = agent_store.require(connection, problem, name, lock=True)
         agent_store.update(connection, agent.id, name=None)
+        was_last = not agent_store.of_problem(connection, head.id, limit=1)
+        if was_last and problem_store.segments(connection, head.id) is not None:
+            problem_store.revise(connection, head.id, segments=None)
 
     context.database.write(work)

@@ -29,6 +29,7 @@ def record(
         locked = agent_store.require(connection, problem, agent, lock=True)
         stored = StoredJournal(context, connection, locked)
         stored.journal.decisions = decision_store.by_key(connection, locked.id, keys)
+        stored.read_neighbours(connection, keys, +1)
         changes = _settle(connection, stored)
         results = [[stored.journal.record(item, changes) for item in call] for call in calls]
         stored.write(connection, changes)

@@ -41,7 +41,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
             name,
             problem,
             row.created_at,
-            update.contents.problem,
+            update.problem,
             agent.evidence.datasets,
             update.settings,
             agent.bounds_version,

@@ -1,6 +1,6 @@
 """The part of an agent's journal that one batch touches, from the database and back to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 
 import sqlalchemy as sa
@@ -9,7 +9,7 @@ from ctpsrl.agent import outcomes
 from ctpsrl.agent.journal import Changes, Journal
 from ctpsrl.agent.masks import count_masks
 from ctpsrl.agent.questions import Question
-from ctpsrl.agent.records import OpenEpisode
+from ctpsrl.agent.records import DecisionKey, OpenEpisode
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
@@ -21,7 +21,9 @@ from ctpsrl.store.agents import AgentRow
 
 class StoredJournal:
     def __init__(self, context: Context, connection: sa.Connection, row: AgentRow) -> None:
-        problem = context.catalog.problem(connection, row.problem_id, row.problem_revision)
+        problem = context.catalog.problem_of_agents(
+            connection, row.problem_id, row.problem_revision
+        )
         self.row = row
         self.journal = Journal(problem, AgentSettings(**row.settings), row, row.now)
         self._policies = context.policies
@@ -50,6 +52,15 @@ class StoredJournal:
                 policy = self._policies.get_or_make(each.policy_id, load)
                 terms = each.expires_at, each.reward_window, each.default_reward
                 journal.episodes[name] = OpenEpisode(policy, *terms)
+
+    def read_neighbours(
+        self, connection: sa.Connection, keys: Iterable[DecisionKey], offset: int
+    ) -> None:
+        """With segments, an outcome may need its next step's decision, and either may come first.
+        The caller holds the agent's lock."""
+        if self.journal.problem.goes_by_segments:
+            near = {(episode, step + offset) for episode, step in keys if step + offset >= 0}
+            self.journal.decisions |= decision_store.by_key(connection, self.row.id, near)
 
     def write(self, connection: sa.Connection, changes: Changes) -> None:
         """The caller holds the agent's lock."""

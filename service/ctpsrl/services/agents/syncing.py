@@ -13,6 +13,7 @@ from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Counts
 from ctpsrl.learning import Release
+from ctpsrl.problem import Definition
 from ctpsrl.services.agents.shared_draws import SharedDraws
 from ctpsrl.services.agents.syncing_features import ModelUpdate, read_model
 from ctpsrl.services.catalog.cached import Catalog, Contents
@@ -24,9 +25,11 @@ from ctpsrl.store.database import Database
 
 @dataclass
 class Loaded:
-    """An agent on the bounds and method in `basis`, and how far it has read its experience."""
+    """An agent on the bounds and method in `basis`, and how far it has read its experience. Its
+    `contents` are by segment, where it goes by those."""
 
     basis: tuple[object, ...]
+    contents: Contents
     agent: Agent
     bounds_are_kept: bool
     stored_releases: frozenset[Release]
@@ -48,6 +51,13 @@ class Update:
     releases: dict[int, set[Release]] = field(default_factory=dict)
     model: ModelUpdate | None = None
 
+    @property
+    def problem(self) -> Definition:
+        """As the agent sees it, once it is `current`."""
+        assert self.loaded is not None
+        declared = self.contents.problem
+        return self.loaded.contents.problem if declared.goes_by_segments else declared
+
 
 class CachedAgent:
     def __init__(self, database: Database, catalog: Catalog) -> None:
@@ -60,7 +70,7 @@ class CachedAgent:
     def read_update(self, connection: sa.Connection, row: AgentRow) -> Update:
         """`connection` is the snapshot in which `row` was read."""
         update = self._read_experience(connection, row)
-        if update.contents.problem.features:
+        if update.contents.problem.fits_features:
             update.model = read_model(connection, row, self._fitted)
         return update
 
@@ -72,7 +82,11 @@ class CachedAgent:
         )
         settings = AgentSettings(**row.settings)
         fingerprint = contents.fingerprint(settings.datasets, settings.confidence)
-        basis = fingerprint, settings.method_for(contents.problem), contents.problem.features
+        method = settings.method_for(contents.problem)
+        basis: tuple[object, ...] = fingerprint, method, contents.problem.features
+        if contents.problem.goes_by_segments:
+            # Until they are frozen, any dataset may change the segments.
+            basis += (contents.frozen or contents.revision,)
         loaded = self._loaded
         if loaded is not None and (whole or loaded.basis != basis):
             loaded = None
@@ -107,14 +121,14 @@ class CachedAgent:
             yield loaded.agent
 
     def _load(self, update: Update, adopts: bool) -> Loaded:
-        settings = update.settings
+        settings, contents = update.settings, self._catalog.by_segment(update.contents)
         bounds = self._catalog.evidence(
-            update.contents, settings.datasets, settings.confidence, served=adopts
+            contents, settings.datasets, settings.confidence, served=adopts
         )
         released = update.releases.get(bounds.version, ())
         method = settings.method_for(update.contents.problem)
         agent = Agent(bounds.evidence, settings, bounds.version, released, method)
-        loaded = Loaded(update.basis, agent, bounds.served, agent.learner.released)
+        loaded = Loaded(update.basis, contents, agent, bounds.served, agent.learner.released)
         _catch_up(loaded, update)
         self._loaded = loaded
         return loaded
@@ -123,7 +137,7 @@ class CachedAgent:
         agent, row, settings = loaded.agent, update.row, update.settings
         if not loaded.bounds_are_kept:
             kept = self._catalog.evidence(
-                update.contents, settings.datasets, settings.confidence, served=True
+                loaded.contents, settings.datasets, settings.confidence, served=True
             )
             agent.bounds_version, loaded.bounds_are_kept = kept.version, True
         agent.learner.apply_guard()

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 from ctpsrl.agent.segments import place_cases
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset, Evidence
 from ctpsrl.causal.counts import Counts
 from ctpsrl.declaration import version_not_found
@@ -49,6 +50,7 @@ def consult(context: Context, problem: str, selection: Selection) -> Consulted:
 
 
 def _consulted(context: Context, contents: Contents, selection: Selection) -> Consulted:
+    contents = context.catalog.by_segment(contents)
     names, confidence, gamma = selection.datasets, selection.confidence, selection.gamma
     if gamma is None:
         found = context.catalog.evidence(contents, names, confidence)
@@ -64,6 +66,8 @@ def consult_version(context: Context, problem: str, version: int) -> Consulted:
     """Bounds as they were stored. The datasets behind them may have changed since."""
     head, definition = problem_definition(context, problem)
     with context.database.read() as connection:
+        segments = bounds_store.segments(connection, head.id, version)
+        definition = Segmented.of_data(definition, segments)
         stored = bounds_store.find(connection, head.id, definition.shape, version=version)
     if stored is None:
         raise version_not_found(version)

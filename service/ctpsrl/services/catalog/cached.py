@@ -1,15 +1,20 @@
 """Problems, their datasets' counts and their bounds: read from the store, cached by revision."""
 
 import hashlib
+import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, same_bounds, weigh_evidence
 from ctpsrl.causal.counts import total
+from ctpsrl.causal.segments.episodes import EpisodeSegments
+from ctpsrl.causal.segments.steps import Counted
 from ctpsrl.declaration import require_datasets
 from ctpsrl.problem import Definition
+from ctpsrl.services.catalog.by_segment import SegmentCounts
 from ctpsrl.services.runtime.caches import Cache
 from ctpsrl.store import bounds as bounds_store
 from ctpsrl.store import datasets as dataset_store
@@ -32,13 +37,20 @@ class VersionedEvidence:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """One revision of a problem with all its datasets."""
+    """One revision of a problem with all its datasets, and its segments if they are `frozen`.
+
+    From `Catalog.by_segment`, the problem and the datasets are by segment, as they were `counted`.
+    """
 
     problem_id: int
     name: str
     revision: int
     problem: Definition
     datasets: Mapping[str, tuple[DatasetRow, Dataset]]
+    frozen: EpisodeSegments | None = None
+    counted: Mapping[str, Counted] = field(default_factory=dict)
+    segmented: list["Contents"] = field(default_factory=list)
+    segmenting: threading.Lock = field(default_factory=threading.Lock)
     evidence: Cache[str, VersionedEvidence] = field(default_factory=lambda: Cache(8))
     tried: Cache[tuple[str, float], Evidence] = field(default_factory=lambda: Cache(4))
 
@@ -53,7 +65,9 @@ class Contents:
         shape = self.problem.shape
         states = [row.state for row, _ in self.chosen(names)]
         facts = (method, shape.observations, shape.actions, float(confidence), states)
-        return hashlib.sha256(repr(facts + self.problem.constraints).encode()).hexdigest()
+        segments = (self.problem.segments,) if isinstance(self.problem, Segmented) else ()
+        named = repr(facts + self.problem.constraints + segments)
+        return hashlib.sha256(named.encode()).hexdigest()
 
     def evidence_at(
         self, names: Collection[str] | None, confidence: float, gamma: float
@@ -71,11 +85,22 @@ class Catalog:
         self._database = database
         self._problems: Cache[int, tuple[int, Definition]] = Cache(_PROBLEMS_CACHED)
         self._contents: Cache[int, Contents] = Cache(_PROBLEMS_CACHED)
+        self._segment_counts = SegmentCounts(database)
 
     def problem(self, connection: sa.Connection, problem_id: int, revision: int) -> Definition:
+        return self.problem_of_agents(connection, problem_id, revision).declared
+
+    def problem_of_agents(
+        self, connection: sa.Connection, problem_id: int, revision: int
+    ) -> Definition:
+        """By its frozen segments, if it has any. They are frozen before any decision."""
         cached = self._problems.get(problem_id)
         if cached is None or cached[0] != revision:
             definition = problem_store.definition(connection, problem_id)
+            if definition.goes_by_segments:
+                definition = Segmented.of_data(
+                    definition, problem_store.segments(connection, problem_id)
+                )
             cached = self._problems.put(problem_id, (revision, definition))
         return cached[1]
 
@@ -91,10 +116,32 @@ class Catalog:
             row.name: (row, _load(connection, row, known.get(row.name)))
             for row in dataset_store.of_problem(connection, problem_id).values()
         }
-        problem = self.problem(connection, problem_id, revision)
+        problem = self.problem_of_agents(connection, problem_id, revision)
+        frozen = problem.segments if isinstance(problem, Segmented) else None
         return self._contents.put(
-            problem_id, Contents(problem_id, name, revision, problem, datasets)
+            problem_id, Contents(problem_id, name, revision, problem.declared, datasets, frozen)
         )
+
+    def by_segment(self, contents: Contents) -> Contents:
+        """As agents and bounds take them. This may read logs, so open no transaction first."""
+        if not contents.problem.goes_by_segments:
+            return contents
+        with contents.segmenting:
+            if not contents.segmented:
+                contents.segmented.append(self._segmented(contents))
+        return contents.segmented[0]
+
+    def _segmented(self, contents: Contents) -> Contents:
+        problem, held, counts = contents.problem, contents.datasets, self._segment_counts
+        segments = contents.frozen or counts.search(problem, held.values())
+        counted = {name: counts.count(problem, segments, row) for name, (row, _) in held.items()}
+        datasets = {
+            name: (row, replace(dataset, counts=counted[name].counts))
+            for name, (row, dataset) in held.items()
+        }
+        identity = contents.problem_id, contents.name, contents.revision
+        states = Segmented.of(problem, segments)
+        return Contents(*identity, states, datasets, contents.frozen, counted)
 
     def contents_named(self, name: str) -> Contents:
         with self._database.read() as connection:
@@ -151,6 +198,8 @@ class Catalog:
         self, contents: Contents, evidence: Evidence, fingerprint: str, served: bool
     ) -> VersionedEvidence:
         columns = bounds_store.encode(evidence)
+        if isinstance(contents.problem, Segmented):
+            columns["segments"] = contents.problem.segments.as_data()
 
         def keep(connection: sa.Connection) -> int:
             problem_store.lock_same(connection, contents.name, contents.problem_id)

@@ -2,38 +2,43 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
-import sqlalchemy as sa
-
-from ctpsrl.errors import Conflict
+from ctpsrl.errors import Unavailable
+from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.database import Database
+from ctpsrl.store.datasets import DatasetRow
 
 
-def dataset_chunks(database: Database, dataset_id: int) -> Iterable[bytes]:
-    """The chunks that the dataset has now. Each pass fetches them one by one, and holds no
-    transaction in between. It raises `Conflict` if some were removed meanwhile."""
+def uploads_of(
+    database: Database, dataset: DatasetRow, after: DatasetRow | None = None
+) -> list[Iterable[bytes]]:
+    """The chunks of each upload that the dataset had at that revision, and `after` an earlier one.
+    Each pass fetches them one by one, and holds no transaction in between."""
+    revisions = range(after.revision + 1 if after else 0, dataset.revision + 1)
     with database.read() as connection:
-        return chunks_seen_by(database, connection, dataset_id)
+        now = dataset_store.of_problem(connection, dataset.problem_id).get(dataset.name)
+        if not now or now.id != dataset.id or now.shrunk_revision > dataset.revision:
+            raise _withdrawn()
+        places = upload_store.chunk_places(connection, [dataset.id], revisions)
+    parts = groupby(((part, position) for *_, part, position in places), lambda place: place[0])
+    return [_Chunks(database, list(own)) for _, own in parts]
 
 
-def chunks_seen_by(
-    database: Database, connection: sa.Connection, dataset_id: int
-) -> Iterable[bytes]:
-    """As `dataset_chunks`, for a caller that reads the dataset's counts in the same snapshot."""
-    return _Chunks(database, upload_store.chunk_places(connection, [dataset_id]))
+def _withdrawn() -> Unavailable:
+    return Unavailable("logs_changed", "A log was withdrawn while its lines were read. Try again.")
 
 
 @dataclass(frozen=True)
 class _Chunks:
     database: Database
-    places: list[tuple[int, str, int, int]]
+    places: list[tuple[int, int]]
 
     def __iter__(self) -> Iterator[bytes]:
-        for upload_id, _, part_id, position in self.places:
+        for part_id, position in self.places:
             with self.database.read() as connection:
                 data = upload_store.chunk(connection, part_id, position)
             if data is None:
-                detail = f"Upload {upload_id} was withdrawn while its lines were read. Try again."
-                raise Conflict("logs_changed", detail)
+                raise _withdrawn()
             yield data

@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 
 from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.causal.segments.episodes import EpisodeSegments
 from ctpsrl.declaration import (
     ProblemChange,
     ProblemView,
@@ -32,12 +33,16 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
         stored = problem_store.definition(connection, head.id)
         problem = extended(stored, change)
         if problem != stored:
-            for agent in agent_store.of_problem(connection, head.id):
+            for agent in (agents := agent_store.of_problem(connection, head.id)):
                 AgentSettings(**agent.settings).require_affordable(problem.shape)
             if problem.available != stored.available:
                 held = context.catalog.contents(connection, head.id, name, head.revision).datasets
                 require_logs_available(problem, ((n, d.counts) for n, (_, d) in held.items()))
-            problem_store.revise(connection, head.id, **problem_store.changeable(problem))
+            columns = problem_store.changeable(problem)
+            if agents and problem.goes_by_segments and not stored.features:
+                # What they have learned is by label.
+                columns["segments"] = EpisodeSegments.none(problem).as_data()
+            problem_store.revise(connection, head.id, **columns)
         return _view(head, problem), is_new
 
     return context.database.write(work)
