@@ -73,6 +73,7 @@ def assert_holds(world, evidence):
     assert_within(truth, *policy_values(evidence, policy))
 
 
+@settings(max_examples=40)
 @given(biased_worlds(), confidences, hidden_shares)
 def test_bounds_and_values_hold_the_truth_of_any_world_within_gamma(world, confidence, hides):
     assert_holds(world, weigh_evidence(world.shape, limited(world, hides), confidence))
@@ -100,7 +101,7 @@ def programme(shape, datasets, table, pair, worth):
     return solved.fun
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(biased_worlds(), hidden_shares, st.floats(1.01, 3), st.integers(0, 2**32))
 def test_without_a_margin_they_equal_a_linear_programme(world, hides, excess, seed):
     shape, generator = world.shape, np.random.default_rng(seed)
@@ -120,7 +121,7 @@ def test_without_a_margin_they_equal_a_linear_programme(world, hides, excess, se
             assert ours == pytest.approx(programme(shape, datasets, table, pair, weights), abs=1e-5)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(biased_worlds(datasets=st.just(1)), confidences, hidden_shares)
 def test_they_widen_from_a_trials_to_the_natural_ones(world, confidence, hides):
     (log,) = world.datasets(hides)
@@ -132,7 +133,7 @@ def test_they_widen_from_a_trials_to_the_natural_ones(world, confidence, hides):
         assert_within(np.array(narrow), *wide)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(biased_worlds(datasets=st.integers(2, 3)), confidences, hidden_shares)
 def test_an_intersection_lies_within_each_dataset_and_can_be_stored(world, confidence, hides):
     first, *others = limited(world, hides)

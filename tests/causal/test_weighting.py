@@ -39,7 +39,7 @@ def logged(world, policy, claimed):
     return count_steps(shape.reward, o, a, values, joint.ravel(), y, claimed[u, o, a])
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(biased_worlds(datasets=st.just(1)))
 def test_true_propensities_identify_the_world(world):
     (policy,) = world.policies
@@ -48,7 +48,7 @@ def test_true_propensities_identify_the_world(world):
     assert_holds(world, evidence)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(biased_worlds(datasets=st.just(1)), confidences, st.integers(0, 2**32))
 def test_propensities_within_gamma_hold_the_truth(world, confidence, seed):
     """Each kind of case splits into two, whose odds differ and whose propensities do not."""

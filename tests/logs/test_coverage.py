@@ -25,3 +25,11 @@ def test_confounded_logs_hold_the_truth_unless_they_are_declared_clean(world):
     honest = CASES[world]
     assert measure(honest, 5_000, RUNS)[0.95].held.mean() >= 0.95
     assert measure(replace(honest, confounded=False), 5_000, 10)[0.95].held.mean() < 0.5
+
+
+@pytest.mark.parametrize("world", ["coin, gamma 2", "propensities of 0.002"])
+def test_the_margin_holds_a_truth_that_lies_on_the_bounds_or_on_cases_never_logged(world):
+    ours, papers = measure(CASES[world], 1_000, RUNS).values()
+    assert ours.held.mean() >= 0.95 - 2 * math.sqrt(0.95 * 0.05 / RUNS)
+    assert ours.width.mean() < 0.4
+    assert papers.held.mean() < 0.5

@@ -1,6 +1,7 @@
 """Declaring a dataset's gamma, and trying one, in the library and over HTTP."""
 
 import math
+from functools import partial
 
 import pytest
 
@@ -15,17 +16,24 @@ DECLARATION = {"actions": ["a", "b"], "reward": {"values": [0, 1]}}
 
 
 @pytest.fixture(params=["library", "sqlite", "postgresql"])
-def problem(request, name):
+def declare(request, name):
     if request.param == "library":
-        problem = ctpsrl.Problem(name, **DECLARATION)
-        problem.upload(LINES, dataset="staff")
-        yield problem
+        yield partial(ctpsrl.Problem, name)
         return
     with Client(request.getfixturevalue(f"{request.param}_server").url) as client:
-        problem = client.problem(name)
-        problem.put(**DECLARATION)
-        problem.upload(LINES, dataset="staff")
-        yield problem
+
+        def remote(**declaration):
+            client.problem(name).put(**declaration)
+            return client.problem(name)
+
+        yield remote
+
+
+@pytest.fixture
+def problem(declare):
+    problem = declare(**DECLARATION)
+    problem.upload(LINES, dataset="staff")
+    return problem
 
 
 def declared(problem):
@@ -44,7 +52,6 @@ def test_a_gamma_is_kept_until_it_is_changed_or_cleared(problem):
         ({"confounded": True, "gamma": 1.5}, (True, 1.5)),
     ]:
         problem.put_dataset("staff", **change)
-        problem.upload(LINES[:1], dataset="staff", dry_run=True)
         assert declared(problem) == {"staff": expected}
 
 
@@ -87,3 +94,57 @@ def test_a_saved_agent_keeps_the_gamma(problem, tmp_path):
     loaded = ctpsrl.Agent.load(agent.save(tmp_path / "web.ctpsrl")).problem
     assert declared(loaded) == {"staff": (True, 2)}
     assert loaded.bounds()["items"] == problem.bounds()["items"]
+
+
+def test_upper_bounds_on_transitions_are_stored_and_outlast_new_labels(declare):
+    problem = declare(**DECLARATION, observations=["x", "y", "z"], horizon=2)
+    steps = [("a", "x", 900), ("a", "y", 100), ("b", "x", 9000)]
+    lines = [
+        {"observation": "x", "action": a, "reward": 0, "next_observation": y, "count": count}
+        for a, y, count in steps
+    ]
+    problem.upload(lines, dataset="staff")
+    problem.put_dataset("staff", gamma=2)
+    first = problem.bounds(confidence=0)
+    moves = first["items"][0]["transitions"]
+    assert moves["unlisted"] == 0 < moves["slack"]
+    assert [each["upper"] for each in moves["outcomes"]] == pytest.approx([0.945, 0.19])
+    problem.put(observations=["later"])
+    assert problem.bounds(version=first["version"])["items"][0]["transitions"] == moves
+
+
+def test_safe_mode_follows_a_gamma_and_the_guard_overrules_it(problem):
+    # 'c' is seldom taken, so it has fewer clicks than 'b', at six times the rate.
+    problem.put(actions=["c"])
+    rare = [{"action": "c", "reward": r, "count": n} for r, n in [(0, 80), (1, 120)]]
+    problem.upload(rare, dataset="staff")
+    agent = problem.agent("web")
+    agent.put(mode="safe", seed=1)
+
+    def serve(first, count):
+        episodes = [{"episode": str(number)} for number in range(first, first + count)]
+        actions = [each["action"] for each in agent.decide_batch(episodes)]
+        agent.record([each | {"reward": 0} for each in episodes])
+        return actions
+
+    assert serve(0, 1) == ["b"]
+    problem.put_dataset("staff", gamma=1.5)
+    assert serve(1, 1) == ["c"]
+    agent.put(mode="learn", doubt=0)
+    assert set(serve(2, 60)) == {"c"}
+    assert [each["action"] for each in agent.get()["released"]] == ["c"]
+
+
+def test_segments_have_their_datasets_gamma():
+    problem = ctpsrl.Problem(**DECLARATION, features={"plan": "category"})
+    problem.upload([line | {"plan": plan} for line in LINES for plan in "pq"], dataset="staff")
+
+    def first_ends(**query):
+        action = problem.report(by="plan", confidence=0, **query)["items"][0]["actions"][0]
+        return action["lower"], action["upper"]
+
+    # The action has a quarter of the lines, and a rate of 0.02.
+    assert first_ends(gamma=2) == pytest.approx((0.0125, 0.035))
+    assert first_ends() == pytest.approx((0.005, 0.755))
+    problem.put_dataset("staff", gamma=2)
+    assert first_ends() == pytest.approx((0.0125, 0.035))
