@@ -9,6 +9,7 @@ from typing import Any, Unpack, cast
 from ctpsrl_client import types
 from ctpsrl_client.cases import questions_of
 from ctpsrl_client.drivers import Handle, Mode, call
+from ctpsrl_client.fallbacks import Fallbacks
 from ctpsrl_client.files import FileName, download, trail_media_type
 from ctpsrl_client.flows import Caller, Flow, given
 from ctpsrl_client.sources import Table, items_of
@@ -26,6 +27,17 @@ def _question(given: Mapping[str, object]) -> dict[str, Any]:
     return question if "episode" in question else question | {"episode": _new_id()}
 
 
+def _decide(agent: Handle[Any], fields: Mapping[str, object]) -> Flow[types.Decision]:
+    fallbacks: Fallbacks = agent._driver.fallbacks
+    return fallbacks.decide(agent._caller, agent._path, _question(fields))
+
+
+def _record(agent: Handle[Any], transitions: Iterable[Mapping[str, object]]) -> Flow[Any]:
+    items = list(map(live_fields, transitions))
+    yield from agent._driver.fallbacks.tell(agent._caller, agent._path)
+    return (yield from agent._caller.batch(f"{agent._path}/transitions", items))
+
+
 class Episode(Handle[Mode]):
     """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
 
@@ -34,14 +46,8 @@ class Episode(Handle[Mode]):
         self.id = id
         self.step = step
 
-    def _decide(
-        self,
-        observation: Label | None,
-        allowed: Iterable[Label] | None,
-        features: types.Features | None,
-    ) -> Flow[types.Decision]:
-        body = given(episode=self.id, step=self.step, observation=observation, allowed=allowed)
-        return self._caller.ask("POST", f"{self._path}/decisions", _question(body | case(features)))
+    def _decide(self, features: types.Features | None, **fields: object) -> Flow[types.Decision]:
+        return _decide(self, given(episode=self.id, step=self.step, **fields) | case(features))
 
     @call
     def decide(
@@ -50,9 +56,13 @@ class Episode(Handle[Mode]):
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> Flow[types.Decision]:
         """The whole decision for the current step, `action_index` included."""
-        return self._decide(observation, allowed, features)
+        return self._decide(
+            features, observation=observation, allowed=allowed, baseline=baseline, unit=unit
+        )
 
     @call
     def act(
@@ -61,9 +71,17 @@ class Episode(Handle[Mode]):
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> Flow[str]:
         """The action for the current step."""
-        return (yield from self._decide(observation, allowed, features))["action"]
+        fields = {
+            "observation": observation,
+            "allowed": allowed,
+            "baseline": baseline,
+            "unit": unit,
+        }
+        return (yield from self._decide(features, **fields))["action"]
 
     @call
     def record(
@@ -74,11 +92,13 @@ class Episode(Handle[Mode]):
         truncated: bool = False,
         *,
         next_features: types.Features | None = None,
+        action: Label | None = None,
     ) -> Flow[types.Status]:
-        """Reports what came of the current step, and moves on to the next."""
-        outcome = reward, next_observation, terminated, truncated, next_features
+        """Reports what came of the current step, and moves on to the next. `action` is what was
+        really done, if someone overrode the decision."""
+        outcome = reward, next_observation, terminated, truncated, next_features, action
         fields = transition(self.id, self.step, *outcome)
-        [result] = yield from self._caller.batch(f"{self._path}/transitions", [live_fields(fields)])
+        [result] = yield from _record(self, [fields])
         self.step += 1
         return cast(types.Status, result["status"])
 
@@ -111,9 +131,11 @@ class Agent(Handle[Mode]):
         step: int | None = None,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> Flow[types.Decision]:
         body = given(episode=episode, step=step, observation=observation, allowed=allowed)
-        return self._caller.ask("POST", f"{self._path}/decisions", _question(body | case(features)))
+        return _decide(self, body | given(baseline=baseline, unit=unit) | case(features))
 
     @call
     def decide_batch(
@@ -128,9 +150,12 @@ class Agent(Handle[Mode]):
         self, transitions: Iterable[types.Transition] | Table
     ) -> Flow[list[types.TransitionResult]]:
         """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        return self._caller.batch(
-            f"{self._path}/transitions", list(map(live_fields, items_of(transitions)))
-        )
+        return _record(self, items_of(transitions))
+
+    @call
+    def lift(self) -> Flow[types.Lift]:
+        """The agent's gain over the baseline. The interval holds however often you look."""
+        return self._caller.ask("GET", f"{self._path}/lift")
 
     @call
     def policy(

@@ -6,7 +6,7 @@ from typing import Any
 from ctpsrl_client.sources import Table, is_table, items_of
 from ctpsrl_client.values import live_fields
 
-_QUESTION_FIELDS = ("episode", "step", "observation", "allowed")
+_QUESTION_FIELDS = ("episode", "step", "observation", "allowed", "baseline", "unit")
 
 
 def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[dict[str, Any]]:

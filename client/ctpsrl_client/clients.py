@@ -1,6 +1,7 @@
 """The two ways in."""
 
 import os
+from contextlib import suppress
 from typing import Any, Self
 
 import httpx
@@ -8,6 +9,7 @@ import httpx
 from ctpsrl_client import types
 from ctpsrl_client.drivers import Async, Handle, Mode, Sync, call
 from ctpsrl_client.errors import CtpsrlError
+from ctpsrl_client.fallbacks import Fallbacks
 from ctpsrl_client.flows import Caller, Flow
 from ctpsrl_client.names import checked
 from ctpsrl_client.problems import Problem
@@ -43,12 +45,18 @@ class _Service(Handle[Mode]):
     def problems(self) -> Flow[list[types.ProblemInfo]]:
         return self._caller.items(self._path)
 
+    def _tell_fallbacks(self) -> Flow[None]:
+        """One try, as closing must not fail."""
+        with suppress(CtpsrlError):
+            yield from self._driver.fallbacks.tell_all(Caller(self.url, retries=0))
+
 
 class Client(_Service[Sync]):
     """Keep one and share it, between threads too: it holds the connections.
 
     `url` and `api_key` default to CTPSRL_URL and CTPSRL_API_KEY. `timeout` is in seconds, for each
-    of the `1 + retries` attempts.
+    of the `1 + retries` attempts. With `fallback_after`, a decision that has a `baseline` is made
+    once, and is that baseline if it has no answer after so many seconds.
     """
 
     def __init__(
@@ -58,12 +66,15 @@ class Client(_Service[Sync]):
         api_key: str | None = None,
         timeout: float = 30,
         retries: int = 5,
+        fallback_after: float | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         http = httpx.Client(**_connection(url, api_key, timeout), transport=transport)
-        super().__init__(Sync(http), retries)
+        super().__init__(Sync(http, Fallbacks(fallback_after)), retries)
 
     def close(self) -> None:
+        self._driver.run(self._tell_fallbacks())
+        self._driver.threads.shutdown(wait=False, cancel_futures=True)
         self._driver.http.close()
 
     def __enter__(self) -> Self:
@@ -83,12 +94,14 @@ class AsyncClient(_Service[Async]):
         api_key: str | None = None,
         timeout: float = 30,
         retries: int = 5,
+        fallback_after: float | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         http = httpx.AsyncClient(**_connection(url, api_key, timeout), transport=transport)
-        super().__init__(Async(http), retries)
+        super().__init__(Async(http, Fallbacks(fallback_after)), retries)
 
     async def aclose(self) -> None:
+        await self._driver.run(self._tell_fallbacks())
         await self._driver.http.aclose()
 
     async def __aenter__(self) -> Self:

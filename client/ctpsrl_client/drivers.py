@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import wraps
 from pathlib import Path
@@ -10,6 +11,7 @@ from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast
 import anyio
 import httpx
 
+from ctpsrl_client.fallbacks import Fallbacks
 from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work
 
 P = ParamSpec("P")
@@ -17,6 +19,8 @@ T = TypeVar("T")
 
 _CHUNK_BYTES = 2**20
 _SLOW_SECONDS = 3600
+# As many as httpx has connections. They are started only when needed.
+_THREADS = 100
 
 
 def _chunks(
@@ -63,14 +67,18 @@ def _arguments(
         content = stream(_chunks(body, request.on_progress))
     if request.is_slow:
         timeout = httpx.Timeout(_SLOW_SECONDS, connect=timeout.connect)
+    if request.within:
+        timeout = httpx.Timeout(request.within)
     return {"params": request.params, "headers": headers, "content": content, "timeout": timeout}
 
 
 class Sync:
     """Marks the handles of a `Client`, as in `Agent[Sync]`."""
 
-    def __init__(self, http: httpx.Client) -> None:
-        self.http = http
+    def __init__(self, http: httpx.Client, fallbacks: Fallbacks) -> None:
+        self.http, self.fallbacks = http, fallbacks
+        # httpx limits each phase of a request, and not a name's lookup. Only a thread bounds all.
+        self.threads = ThreadPoolExecutor(_THREADS, "ctpsrl")
 
     def run(self, flow: Flow[T]) -> T:
         outcome: object = None
@@ -89,8 +97,14 @@ class Sync:
         if isinstance(wish, Work):
             return wish.run()
         try:
-            return self._send(wish)
-        except httpx.TransportError as failure:
+            if wish.within is None:
+                return self._send(wish)
+            sending = self.threads.submit(self._send, wish)
+            try:
+                return sending.result(wish.within)
+            finally:
+                sending.cancel()
+        except (httpx.TransportError, TimeoutError) as failure:
             return failure
 
     def _send(self, request: Request) -> httpx.Response:
@@ -107,8 +121,8 @@ class Sync:
 class Async:
     """Marks the handles of an `AsyncClient`, whose calls are awaited."""
 
-    def __init__(self, http: httpx.AsyncClient) -> None:
-        self.http = http
+    def __init__(self, http: httpx.AsyncClient, fallbacks: Fallbacks) -> None:
+        self.http, self.fallbacks = http, fallbacks
 
     async def run(self, flow: Flow[T]) -> T:
         outcome: object = None
@@ -127,8 +141,9 @@ class Async:
         if isinstance(wish, Work):
             return await anyio.to_thread.run_sync(wish.run)
         try:
-            return await self._send(wish)
-        except httpx.TransportError as failure:
+            with anyio.fail_after(wish.within):
+                return await self._send(wish)
+        except (httpx.TransportError, TimeoutError) as failure:
             return failure
 
     async def _send(self, request: Request) -> httpx.Response:

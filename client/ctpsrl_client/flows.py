@@ -18,6 +18,8 @@ from ctpsrl_client.values import plain
 
 T = TypeVar("T")
 
+JSON = {"Content-Type": "application/json"}
+
 _TRY_AGAIN = (429, 502, 503, 504)
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 5.0
@@ -37,6 +39,8 @@ class Request:
     on_progress: Callable[[int], object] | None = None
     # Files take as long as they take to store or to export.
     is_slow: bool = False
+    # Seconds after which it is given up, whatever holds it up.
+    within: float | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Caller:
                 if outcome.is_success or gone_already:
                     return outcome
                 refusal = self._refusal(outcome)
-                if outcome.status_code not in _TRY_AGAIN and outcome.status_code < 500:
+                if not self.is_outage(outcome):
                     raise refusal
                 cause: Exception | None = refusal
                 wait = outcome.headers.get("Retry-After", "")
@@ -91,6 +95,9 @@ class Caller:
         reason = str(cause) or type(cause).__name__
         raise UnavailableError(f"The service at {self.url} is unavailable: {reason}") from cause
 
+    def is_outage(self, response: httpx.Response) -> bool:
+        return response.status_code in _TRY_AGAIN or response.status_code >= 500
+
     def _refusal(self, response: httpx.Response) -> RefusedError:
         if response.headers.get("Content-Type") == "application/problem+json":
             return RefusedError(response.status_code, response.json())
@@ -101,14 +108,16 @@ class Caller:
         return RefusedError(response.status_code, {"code": "foreign_answer", "detail": detail})
 
     def document(self, request: Request) -> Flow[Any]:
-        response = yield from self.send(request)
-        if response.headers.get("Content-Type") != "application/json":
+        return self.read((yield from self.send(request)))
+
+    def read(self, response: httpx.Response) -> Any:
+        if not response.is_success or response.headers.get("Content-Type") != "application/json":
             raise self._refusal(response)
         return response.json()
 
     def ask(self, method: str, path: str, body: object = None, **params: Any) -> Flow[Any]:
         content = None if body is None else encode(body)
-        headers = {"Content-Type": "application/json"} if content else {}
+        headers = JSON if content else {}
         query = plain(given(**params))
         return (yield from self.document(Request(method, path, query, headers, content)))
 

@@ -286,6 +286,10 @@ class Settings(TypedDict, total=False):
     episode_timeout: float
     retention: float | None
     mode: Literal["learn", "safe"]
+    traffic: float
+    default_action: Label | None
+    min_probability: float
+    halt_on_harm: bool
 
 
 class Counts(TypedDict):
@@ -294,6 +298,7 @@ class Counts(TypedDict):
     learned: int
     pending: int
     late: int
+    observed: int
 
 
 class ReleasedRow(TypedDict):
@@ -310,6 +315,7 @@ class AgentInfo(Settings):
     warnings: list[str]
     created_at: str
     fitting: bool
+    halted: bool
 
 
 Features = Mapping[str, object]
@@ -321,6 +327,8 @@ class Question(TypedDict, total=False):
     step: int
     observation: Label
     allowed: Sequence[Label]
+    baseline: Label
+    unit: Label
     features: Features
 
 
@@ -331,6 +339,11 @@ class Decision(TypedDict):
     action: str
     action_index: int
     replayed: bool
+    arm: Literal["agent", "baseline"]
+    recommended: str
+    probability: float | None
+    # Only on a decision that the client made itself, for want of an answer in time.
+    fallback: NotRequired[bool]
 
 
 class Transition(TypedDict):
@@ -341,6 +354,7 @@ class Transition(TypedDict):
     next_features: NotRequired[Features | None]
     terminated: NotRequired[bool]
     truncated: NotRequired[bool]
+    action: NotRequired[Label | None]
 
 
 class TransitionResult(TypedDict):
@@ -375,7 +389,7 @@ class AuditEntry(TypedDict):
     observation: str
     allowed: list[str] | None
     action: str
-    source: Literal["posterior", "doubt", "safe"]
+    source: Literal["posterior", "doubt", "safe", "floor", "fallback"]
     bounds_version: int
     decided_at: str
     deadline: str | None
@@ -392,3 +406,51 @@ class AuditEntry(TypedDict):
     features: dict[str, float | str] | None
     segment: str | None
     next_features: dict[str, float | str] | None
+    arm: Literal["agent", "baseline"]
+    unit: str | None
+    baseline: str | None
+    recommended: str
+    probability: float | None
+    traffic: float | None
+    taken: str | None
+
+
+class Arm(TypedDict):
+    episodes: int
+    mean: float | None
+
+
+class Arms(TypedDict):
+    agent: Arm
+    baseline: Arm
+
+
+class Shadow(Interval):
+    episodes: int
+    agreement: float
+
+
+class LiftPoint(Interval):
+    at: str
+    episodes: int
+    estimate: float
+
+
+class TrafficChange(TypedDict):
+    at: str
+    traffic: float
+    cause: Literal["set", "harm"]
+
+
+class Lift(Interval):
+    estimate: float | None
+    verdict: Literal["better", "worse", "open"]
+    statement: str
+    arms: Arms
+    shadow: Shadow | None
+    confidence: float
+    goal: Literal["max", "min"]
+    assumptions: list[Assumption]
+    warnings: list[str]
+    history: list[LiftPoint]
+    traffic_history: list[TrafficChange]

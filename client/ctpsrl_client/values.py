@@ -13,6 +13,7 @@ from numbers import Integral, Real
 from typing import Any
 
 # pandas' two markers of a missing value.
+_LABEL_FIELDS = {"episode", "observation", "next_observation", "baseline", "unit", "action"}
 _MISSING_TYPES = ("NAType", "NaTType")
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])|\.0+(?![0-9])")
 
@@ -117,7 +118,7 @@ def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
     """
     fields = {name: held for name, value in given.items() if (held := plain(value)) is not None}
     for name, held in fields.items():
-        if name in ("episode", "observation", "next_observation") and not isinstance(held, dict):
+        if name in _LABEL_FIELDS and not isinstance(held, dict):
             fields[name] = label(held)
         elif name == "allowed":
             fields[name] = labels(held)
@@ -138,9 +139,11 @@ def transition(
     terminated: object,
     truncated: object,
     next_features: object = None,
+    action: object = None,
 ) -> dict[str, Any]:
     """What an episode reports of its step. An episode that ended has no next observation."""
     fields = {"episode": episode, "step": step, "reward": reward}
+    fields |= {} if action is None else {"action": action}
     if flag(terminated):
         fields["terminated"] = True
     else:

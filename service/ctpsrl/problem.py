@@ -145,6 +145,12 @@ class Shape:
         return least - step * self.reward.high, most - step * self.reward.low
 
     @property
+    def return_range(self) -> tuple[float, float]:
+        """Of a whole episode, which may end after any step."""
+        (least, most), low, high = self.return_limits(), self.reward.low, self.reward.high
+        return max(least, min(low, self.horizon * low)), min(most, max(high, self.horizon * high))
+
+    @property
     def sign(self) -> int:
         """Figures keep the user's own sign. Of two, the better has the greater `sign * figure`."""
         return 1 if self.goal == "max" else -1

@@ -259,6 +259,17 @@ class AgentIn(Body):
     episode_timeout: Seconds = _DEFAULT.episode_timeout
     retention: Seconds | None = Field(None, description="Seconds for which decisions are kept.")
     mode: Literal["learn", "safe"] = _DEFAULT.mode
+    traffic: float = Field(
+        _DEFAULT.traffic, ge=0, le=1, description="The share of episodes that the agent decides."
+    )
+    default_action: Label | None = Field(None, description="The baseline of a request with none.")
+    min_probability: float = Field(
+        _DEFAULT.min_probability, ge=0, le=1, description="The least chance of an allowed action."
+    )
+    halt_on_harm: bool = Field(
+        _DEFAULT.halt_on_harm, description="Serve the baseline to all once the lift is harmful."
+    )
+    halted: ReadOnly = None
     name: ReadOnly = None
     counts: ReadOnly = None
     released: ReadOnly = None
@@ -373,6 +384,9 @@ class OddsIn(_ChoiceIn):
 class DecisionIn(_ChoiceIn):
     episode: Label | None = Field(None, description="Your id for it. Made up if left out.")
     step: StepNumber | None = Field(None, description="From 0. Optional at horizon 1.")
+    baseline: Label | None = Field(None, description="What you would do without the agent.")
+    unit: Label | None = Field(None, description="The customer's id. A unit stays in its arm.")
+    fallback: bool = Field(False, description="You had no answer in time, and served `baseline`.")
 
 
 class TransitionIn(Body):
@@ -383,6 +397,7 @@ class TransitionIn(Body):
     next_features: Features | None = Field(None, description="Or else the next decision's count.")
     terminated: bool = False
     truncated: bool = False
+    action: Label | None = Field(None, description="What was really done, if someone overrode it.")
 
 
 def invalid_request(faults: Sequence[Mapping[str, Any]]) -> Invalid:

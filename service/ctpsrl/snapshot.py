@@ -4,6 +4,7 @@
                      masks, releases, open episodes and policies; any frozen segments, which all
                      counts and policies are then by
     decisions.json   a list of decisions, each a list of its fields in order
+    launch.json      the totals of the lift, by unit too, and the traffic's history
     live.cells       live counts, as `CELL`s
     dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
     policy-N.u2      the N-th policy's ranking, as little-endian 16-bit actions
@@ -14,7 +15,7 @@ Compiled code trusts its indices, so reading checks each one.
 
 import zipfile
 import zlib
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -26,8 +27,17 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 from ctpsrl import limits
 from ctpsrl.agent.features import features_text, values_of
 from ctpsrl.agent.fitted import PARTS, Fitted, Progress
+from ctpsrl.agent.launch.record import Launch
 from ctpsrl.agent.masks import MaskCount
-from ctpsrl.agent.records import Counters, Decision, OpenEpisode, Policy, Source, allowed_actions
+from ctpsrl.agent.records import (
+    Arm,
+    Counters,
+    Decision,
+    OpenEpisode,
+    Policy,
+    Source,
+    allowed_actions,
+)
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset
@@ -52,7 +62,8 @@ MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
 VERSION = 1
 
 _FORMAT = "ctpsrl-agent"
-_DECISION_FIELDS = [field.name for field in fields(Decision)]
+_DECISION_FIELDS = [each.name for each in fields(Decision)]
+_LAUNCH = TypeAdapter(Launch)
 
 
 @dataclass(frozen=True)
@@ -71,6 +82,7 @@ class Snapshot:
     decisions: list[Decision]
     episodes: dict[str, OpenEpisode]
     fitted: Fitted | None = None
+    launch: Launch = field(default_factory=Launch)
 
 
 class _Manifest(BaseModel):
@@ -91,6 +103,7 @@ class _Manifest(BaseModel):
     released: list[tuple[Table, int, int]]
     policies: list[tuple[int, int, Source, int]]
     episodes: dict[str, tuple[NonNegativeInt, float]]
+    arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]] = {}
     model: Progress | None = None
     segments: Any = None
 
@@ -118,12 +131,14 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "episodes": {
             name: (places[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
         },
+        "arms": {name: (e.arm, e.traffic, e.unit) for name, e in snapshot.episodes.items()},
         "model": snapshot.fitted and snapshot.fitted.progress,
     }
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("agent.json", orjson.dumps(manifest))
         decisions = list(map(attrgetter(*_DECISION_FIELDS), snapshot.decisions))
         archive.writestr("decisions.json", orjson.dumps(decisions))
+        archive.writestr("launch.json", _LAUNCH.dump_json(snapshot.launch))
         archive.writestr("live.cells", snapshot.live.tobytes())
         for place, dataset in enumerate(snapshot.datasets):
             archive.writestr(f"dataset-{place}.cells", dataset.counts.tobytes())
@@ -184,6 +199,8 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     for each in decisions:
         _check(0 <= each.step < shape.horizon, "step")
         _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
+        _check_pair(shape, 0, *filter(None, (each.baseline, each.recommended, each.taken)))
+        _check(0 <= (each.traffic or 0) < 1, "traffic")
         for following, of in (
             (each.following, problem.declared),
             (each.learned_following, problem),
@@ -203,6 +220,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     for table, observation, action in manifest.released:
         _check_pair(shape, observation, action)
         _check(table in tables_of(shape), "table")
+    has_launch = "launch.json" in archive.namelist()
     return Snapshot(
         manifest.name,
         manifest.problem_name,
@@ -217,10 +235,11 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         frozenset(Release(*each) for each in manifest.released),
         decisions,
         {
-            name: OpenEpisode(policies[place], expires_at, None, None)
+            name: OpenEpisode(policies[place], expires_at, None, None, *manifest.arms.get(name, ()))
             for name, (place, expires_at) in manifest.episodes.items()
         },
         fitted,
+        _LAUNCH.validate_json(archive.read("launch.json") if has_launch else "{}"),
     )
 
 

@@ -30,6 +30,8 @@ class Transition(Protocol):
     def terminated(self) -> bool: ...
     @property
     def truncated(self) -> bool: ...
+    @property
+    def action(self) -> str | None: ...
 
 
 def is_last_step(problem: Definition, decision: Decision) -> bool:
@@ -81,6 +83,21 @@ def report(problem: Definition, decision: Decision, transition: Transition, now:
         decision.next_features = decision.next_features or features
         decision.truncated, decision.following_late = decision.truncated or truncated, late
     return "late" if late else "recorded"
+
+
+def override_of(problem: Definition, decision: Decision, transition: Transition) -> int | None:
+    """The action that was really taken, if `transition` is the first to say so."""
+    if transition.action is None:
+        return None
+    taken = problem.actions.require(transition.action, "action")
+    if decision.taken not in (None, taken):
+        raise _contradiction(decision, "the action")
+    return taken if decision.taken is None else None
+
+
+def tells_only_the_action(transition: Transition) -> bool:
+    is_bare = transition.reward is None and not _says_what_followed(transition)
+    return transition.action is not None and is_bare
 
 
 def _says_what_followed(transition: Transition) -> bool:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
-from ctpsrl.agent.records import DecisionKey, Policy
+from ctpsrl.agent.records import Arm, DecisionKey, Policy
 from ctpsrl.errors import Refusal
 from ctpsrl.problem import Definition
 
@@ -27,11 +27,21 @@ class DecisionRequest(Case, Protocol):
     def episode(self) -> str | None: ...
     @property
     def step(self) -> int | None: ...
+    @property
+    def baseline(self) -> str | None: ...
+    @property
+    def unit(self) -> str | None: ...
+    @property
+    def fallback(self) -> bool: ...
 
 
 @dataclass
 class Decided:
-    """The action to carry out. `replayed` says that this step had been decided before."""
+    """The action to carry out. `replayed` says that this step had been decided before.
+
+    `recommended` is what the agent would have served, in either `arm`. `probability` is that of
+    the action within its arm. In the agent's it is null unless there is a `min_probability`.
+    """
 
     episode: str
     step: int
@@ -39,6 +49,9 @@ class Decided:
     action: str
     action_index: int
     replayed: bool
+    arm: Arm
+    recommended: str
+    probability: float | None
 
 
 @dataclass(slots=True)
@@ -52,6 +65,10 @@ class Question:
     features: str | None = None
     # Those of the allowed actions that are available at the observation. None is all.
     offered: frozenset[int] | None = None
+    baseline: int | None = None
+    unit: str | None = None
+    # The caller had no answer in time, and has served the baseline.
+    fallback: bool = False
 
     def fits(self, policy: Policy) -> bool:
         """False once the episode meets a label that was appended after its draw."""
@@ -63,9 +80,13 @@ def question_of(problem: Definition, request: DecisionRequest) -> Question | Ref
     episode = request.episode
     try:
         key = episode or new_episode_id(), problem.step_of(request.step)
-        return question_about(problem, request, key, episode is None)
+        question = question_about(problem, request, key, episode is None)
+        question.unit, question.fallback = request.unit, request.fallback
+        if request.baseline is not None:
+            question.baseline = problem.actions.require(request.baseline, "action")
     except Refusal as refusal:
         return refusal
+    return question
 
 
 def question_about(

@@ -11,12 +11,17 @@ from numpy.typing import NDArray
 DecisionKey = tuple[str, int]
 """An episode's id and a step."""
 
-Source = Literal["posterior", "doubt", "safe"]
+Source = Literal["posterior", "doubt", "safe", "floor", "fallback"]
+Arm = Literal["agent", "baseline"]
 
 
 @dataclass
 class Counters:
-    """`draws` counts those of a seeded agent: the n-th has the n-th random stream of the seed."""
+    """`draws` counts those of a seeded agent: the n-th has the n-th random stream of the seed.
+
+    Decisions of the baseline's arm are `observed` in place of `learned`. `halted` is 1 while
+    `halt_on_harm` holds the traffic at 0.
+    """
 
     draws: int = 0
     episodes: int = 0
@@ -24,6 +29,8 @@ class Counters:
     learned: int = 0
     pending: int = 0
     late: int = 0
+    observed: int = 0
+    halted: int = 0
 
 
 @dataclass(slots=True)
@@ -32,6 +39,9 @@ class Decision:
 
     Features are a JSON object. Where they have a model, outcomes are numbered as learned. Where
     they make segments, `observation` and `learned_following` are those, and `following` a label.
+
+    `traffic` is that with which the episode began, or None if it tells nothing of the lift.
+    `recommended` is None where it is the `action`, and `taken` unless an override was reported.
     """
 
     episode: str
@@ -57,6 +67,13 @@ class Decision:
     learned_number: int | None = None
     features: str | None = None
     next_features: str | None = None
+    arm: Arm = "agent"
+    traffic: float | None = None
+    unit: str | None = None
+    baseline: int | None = None
+    recommended: int | None = None
+    taken: int | None = None
+    probability: float | None = None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:
@@ -93,15 +110,28 @@ class Policy:
         return Ranking(self.ranking[step, observation].tolist(), self.source, self.bounds_version)
 
 
-Plan = Ranking | Policy
-"""What an episode follows. At horizon 1, one ranking is all that it needs."""
+@dataclass(slots=True)
+class Votes:
+    """Several draws for one decision."""
+
+    rankings: Sequence[Ranking]
+
+    def at(self, step: int, observation: int) -> Ranking:
+        return self.rankings[0]
+
+
+Plan = Ranking | Votes | Policy
+"""What an episode follows. At horizon 1, rankings are all that it needs."""
 
 
 @dataclass
 class OpenEpisode:
-    """It keeps the policy and the window with which it began."""
+    """It keeps the policy, the window and the arm with which it began."""
 
     policy: Policy
     expires_at: float
     reward_window: float | None
     default_reward: float | None
+    arm: Arm = "agent"
+    traffic: float | None = None
+    unit: str | None = None

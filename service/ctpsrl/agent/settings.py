@@ -25,6 +25,10 @@ class AgentSettings:
     episode_timeout: float = 604_800
     retention: float | None = None
     mode: Literal["learn", "safe"] = "learn"
+    traffic: float = 1.0
+    default_action: str | None = None
+    min_probability: float = 0.0
+    halt_on_harm: bool = False
 
     @property
     def method(self) -> Method:
@@ -51,6 +55,11 @@ class AgentSettings:
         if self.retention is not None and self.retention < (self.reward_window or 0):
             detail = "`retention` must be at least `reward_window`, or rewards could be lost."
             raise Invalid("invalid_settings", detail)
+        if self.default_action is not None:
+            problem.actions.require(self.default_action, "action")
+        if self.min_probability * len(problem.actions) > 1 + 1e-9:
+            detail = f"With {len(problem.actions):,} actions, `min_probability` is at most "
+            raise Invalid("invalid_settings", f"{detail}1/{len(problem.actions)}.")
 
     def require_affordable(self, shape: Shape) -> None:
         if self.prior == "uniform" and shape.horizon > 1:

@@ -18,13 +18,14 @@ _MANY_PENDING = 100
 @dataclass(frozen=True)
 class AgentCounts:
     """`learned` decisions are in the posterior, `pending` ones not yet; `late` ones got an
-    outcome after their deadline."""
+    outcome after their deadline. The baseline's decisions are `observed` in place of learned."""
 
     episodes: int
     decisions: int
     learned: int
     pending: int
     late: int
+    observed: int
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,8 @@ class ReleasedRow:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentView(AgentSettings):
-    """`fitting` is true while a model of the features is being made. The last one serves."""
+    """`fitting` is true while a model of the features is being made. The last one serves.
+    `halted` is true while `halt_on_harm` serves the baseline to all."""
 
     name: str
     counts: AgentCounts
@@ -47,6 +49,7 @@ class AgentView(AgentSettings):
     warnings: list[str]
     created_at: datetime
     fitting: bool
+    halted: bool
 
 
 def view_of(
@@ -58,7 +61,12 @@ def view_of(
     fitting: bool = False,
 ) -> AgentView:
     counts = AgentCounts(
-        counters.episodes, counters.decisions, counters.learned, counters.pending, counters.late
+        counters.episodes,
+        counters.decisions,
+        counters.learned,
+        counters.pending,
+        counters.late,
+        counters.observed,
     )
     released = [
         ReleasedRow(
@@ -69,6 +77,11 @@ def view_of(
         for table, observation, action in sorted(agent.released)
     ]
     warnings = _warnings(agent.settings, counts, released)
+    if counters.halted:
+        warnings.append(
+            "The agent has surely done worse than the baseline, so everyone now gets the baseline. "
+            "See its lift. To go on all the same, set `halt_on_harm` to false."
+        )
     if isinstance(problem, Segmented) and counts.decisions and not problem.trees.divided.any():
         warnings.append(
             "The features play no part: the logs gave no segments when those were frozen. To learn "
@@ -89,6 +102,7 @@ def view_of(
         warnings=warnings,
         created_at=moment(created_at),
         fitting=fitting,
+        halted=bool(counters.halted),
     )
 
 
@@ -102,14 +116,14 @@ def _warnings(
             "the released pairs. Withdraw the stale logs, or go back to learning."
         )
     # Not `pending`, which forgets the decisions that retention has removed unlearned.
-    silent = counts.decisions - counts.learned
+    silent = counts.decisions - counts.learned - counts.observed
     if settings.reward_window is None and silent >= max(_MANY_PENDING, counts.decisions / 5):
         warnings.append(
             f"{silent:,} of {counts.decisions:,} decisions have no outcome. If only successes are "
             "reported, the agent learns that everything succeeds: report zeros too, or set "
             "`reward_window` and `default_reward`."
         )
-    if counts.late >= max(_MANY_PENDING, counts.learned / 20):
+    if counts.late >= max(_MANY_PENDING, (counts.learned + counts.observed) / 20):
         warnings.append(
             f"{counts.late:,} outcomes came after their deadline and were not learned. "
             "A longer `reward_window` would take them in."

@@ -8,7 +8,7 @@ from pathlib import Path
 import orjson
 
 from ctpsrl.agent.features import Values, values_of
-from ctpsrl.agent.records import Decision, Source, allowed_actions
+from ctpsrl.agent.records import Arm, Decision, Source, allowed_actions
 from ctpsrl.causal.counts import END
 from ctpsrl.logs.options import Format
 from ctpsrl.logs.stored.export import convert_ndjson
@@ -21,7 +21,8 @@ class AuditEntry:
     """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
     at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
     for a draw that ignored the logs. `features` leaves out those that were missing. Where features
-    make segments, `segment` and `learned_next_observation` are rules."""
+    make segments, `segment` and `learned_next_observation` are rules. `traffic` is that with which
+    the episode began, and `taken` what was really done, if that was reported."""
 
     number: int
     episode: str
@@ -46,6 +47,13 @@ class AuditEntry:
     features: Values | None
     segment: str | None
     next_features: Values | None
+    arm: Arm
+    unit: str | None
+    baseline: str | None
+    recommended: str
+    probability: float | None
+    traffic: float | None
+    taken: str | None
 
 
 _FILE_TYPES: dict[object, str] = {
@@ -63,6 +71,9 @@ _FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in
 def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
     def label(following: int | None, of: Definition) -> str | None:
         return None if following is None or following == END else of.observations[following]
+
+    def action(index: int | None) -> str | None:
+        return None if index is None else problem.actions[index]
 
     allowed = allowed_actions(decision.allowed)
     return AuditEntry(
@@ -89,6 +100,13 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
         values_of(decision.features) if problem.features else None,
         problem.observations[decision.observation] if problem.goes_by_segments else None,
         None if decision.next_features is None else values_of(decision.next_features),
+        decision.arm,
+        decision.unit,
+        action(decision.baseline),
+        action(decision.recommended) or problem.actions[decision.action],
+        decision.probability,
+        1.0 if decision.traffic is None and decision.source != "fallback" else decision.traffic,
+        action(decision.taken),
     )
 
 

@@ -72,7 +72,7 @@ def check_fit(shape: Shape, counts: Counts) -> Fit:
     least = least_propensity(shape, counts).reshape(-1, shape.actions).min(axis=0)
     lacking = np.maximum(lines - weight, 0)
     variance = np.maximum(odds + squares + lacking / least, lines**2 / (taken + 1) - lines)
-    deviations = -ndtri(_FALSE_ALARMS / max(np.count_nonzero(lines), 1))
+    deviations = -ndtri(_FALSE_ALARMS / max(int(np.count_nonzero(lines)), 1))
     margin = np.maximum(deviations * np.sqrt(variance), _TOLERANCE * lines)
     ratio = weight / np.maximum(lines, 1)
 

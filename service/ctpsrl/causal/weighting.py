@@ -93,7 +93,7 @@ class Weighting:
         """others - sum(w), where that is clear."""
         short = self._others - self._sums[1]
         is_clear = (short > _CLEAR_SHORTFALL * self._error(self._others)) | (self._sums[1] == 0)
-        return short * is_clear
+        return np.where(is_clear, short, 0.0)
 
     @cached_property
     def _scale(self) -> Floats:
@@ -112,7 +112,11 @@ class Weighting:
         varies = squares * lines - odds**2 > _EVEN * squares * lines
         p = ratio(lines, lines + odds)
         is_spare = over_actions(self.shape, p) > 1 + p / 2
-        return (over_actions(self.shape, 1.0 * varies) > 0) | is_spare | (self.missing > 0)
+        return (
+            (over_actions(self.shape, varies.astype(np.float64)) > 0)
+            | is_spare
+            | (self.missing > 0)
+        )
 
     def missing_limits(self, level: float | None) -> tuple[Floats, Floats]:
         """The least and the most that the share of such cases can be."""

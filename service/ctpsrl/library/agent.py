@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 from pydantic import TypeAdapter
 
 from ctpsrl.agent.case_odds import case_odds
+from ctpsrl.agent.launch.view import lift_of
 from ctpsrl.agent.odds import PolicyQuery, estimate_policy
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.agent.settings import AgentSettings
@@ -163,9 +164,12 @@ class Agent:
         step: int | None = None,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> types.Decision:
         fields = given(episode=episode, step=step, observation=observation, allowed=allowed)
-        request = validated(_QUESTION, fields | values.case(features), values.live_fields)
+        fields |= given(baseline=baseline, unit=unit) | values.case(features)
+        request = validated(_QUESTION, fields, values.live_fields)
         with self.problem._catalog.lock:
             return cast(types.Decision, vars(self._alive.decide_one(request)))
 
@@ -188,6 +192,13 @@ class Agent:
         told = validated(_TRANSITIONS, items, _each_plain)
         with self.problem._catalog.lock:
             return _unless_rejected(transition_results(told, self._alive.record(told)))
+
+    @call
+    def lift(self) -> types.Lift:
+        """The agent's gain over the baseline. The interval holds however often you look."""
+        with self.problem._catalog.lock:
+            found = lift_of(self.problem._catalog.problem, self._alive.launch)
+        return cast(types.Lift, as_json(found))
 
     @call
     def policy(

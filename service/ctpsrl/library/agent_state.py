@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
 
 import numpy as np
@@ -9,6 +10,8 @@ import numpy as np
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.core import Agent
 from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.launch.choosing import plans_with_votes, salt_of
+from ctpsrl.agent.launch.record import Launch, finished_episodes, note_traffic
 from ctpsrl.agent.masks import MaskCounts, count_masks
 from ctpsrl.agent.outcomes import Status, Step, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
@@ -30,7 +33,9 @@ class AgentState:
     def __init__(self, catalog: Catalog, name: str, settings: AgentSettings) -> None:
         self.name = name
         self.created_at = time.time()
-        self.journal = Journal(catalog.problem, settings, Counters(), self.created_at)
+        salt = salt_of(catalog.name, name)
+        self.journal = Journal(catalog.problem, settings, Counters(), self.created_at, salt)
+        self.launch = Launch()
         self._catalog = catalog
         self._agent: Agent | None = None
         self._revision = -1
@@ -46,7 +51,7 @@ class AgentState:
         journal = self.journal
         self.created_at, journal.counters = saved.created_at, saved.counters
         journal.decisions = {(each.episode, each.step): each for each in saved.decisions}
-        journal.episodes = saved.episodes
+        journal.episodes, self.launch = saved.episodes, saved.launch
         if saved.problem.horizon > 1:
             journal.begun = {each.episode for each in saved.decisions} | saved.episodes.keys()
         self._counts, self._released = saved.live, (saved.bounds_version, saved.released)
@@ -72,11 +77,14 @@ class AgentState:
             list(journal.decisions.values()),
             journal.episodes,
             agent.fitted,
+            self.launch,
         )
 
     def configure(self, settings: AgentSettings) -> None:
         self.journal.settings, self._revision = settings, -1
         self.current().learner.apply_guard()
+        self.journal.now = time.time()
+        note_traffic(self.journal, self.launch.totals, self.launch.changes)
 
     def current(self) -> Agent:
         """The agent on the problem's present labels and logs."""
@@ -121,7 +129,10 @@ class AgentState:
         plans: dict[str, Plan] = {}
         if needing := journal.needing_plans(questions):
             self._catalog.freeze_segments(even_undivided=True)
-            drawn = agent.plans_for(list(needing.values()), journal.counters)
+            draw = partial(agent.plans_for, counters=journal.counters)
+            drawn = plans_with_votes(
+                journal.settings, problem.horizon, list(needing.values()), draw
+            )
             plans = dict(zip(needing, drawn, strict=True))
         answers = [
             journal.decide(each, plans, changes) if isinstance(each, Question) else each
@@ -129,15 +140,16 @@ class AgentState:
         ]
         if problem.horizon > 1:
             agent.set_masks(count_masks(changes.decided, self._masks))
-        if changes.learned:
-            self._learn(changes.learned)
+        if changes.settled:
+            self._take_in(changes)
         return answers
 
     def decide_one(self, request: DecisionRequest) -> Decided:
-        """As `decide`, without a batch's lists where the horizon is 1. A refusal is raised."""
+        """As `decide`, without a batch's lists where nothing needs them. A refusal is raised."""
         agent, journal = self.current(), self.journal
         answer: Question | Decided | Refusal
-        if journal.problem.horizon > 1:
+        is_launched = journal.traffic < 1 or journal.settings.min_probability
+        if journal.problem.horizon > 1 or is_launched or request.baseline or request.fallback:
             [answer] = self.decide([request])
         elif isinstance(answer := question_of(journal.problem, request), Question):
             journal.now, plans = time.time(), {}
@@ -163,8 +175,17 @@ class AgentState:
             journal.problem = self._catalog.problem_of_agents()
             self.current()
         statuses = [journal.record(transition, changes) for transition in transitions]
-        self._learn(changes.learned)
+        self._take_in(changes)
         return statuses
+
+    def _take_in(self, changes: Changes) -> None:
+        journal, launch = self.journal, self.launch
+        self._learn(changes.learned)
+        if split := [each for each in changes.settled if each.traffic is not None]:
+            launch.totals.add(finished_episodes(journal, split), launch.units)
+            if point := launch.totals.new_point(journal.problem, journal.now):
+                launch.points.append(point)
+            note_traffic(journal, launch.totals, launch.changes)
 
     def _learn(self, learned: Sequence[Decision]) -> None:
         journal, steps = self.journal, list(map(outcomes.step_of, learned))

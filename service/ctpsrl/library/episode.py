@@ -26,6 +26,9 @@ class _Request:
     observation: str | None
     allowed: None = None
     features: None = None
+    baseline: None = None
+    unit: None = None
+    fallback: bool = False
 
 
 @dataclass(slots=True)
@@ -37,6 +40,7 @@ class _Transition:
     terminated: bool
     truncated: bool
     next_features: None = None
+    action: None = None
 
 
 class Episode:
@@ -58,10 +62,13 @@ class Episode:
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> types.Decision:
         """The whole decision for the current step, `action_index` included."""
         agent = self._agent
-        if allowed is None and features is None and self._is_plain(observation):
+        is_bare = allowed is None and features is None and baseline is None and unit is None
+        if is_bare and self._is_plain(observation):
             request = _Request(self._own_id, self.step, cast("str | None", observation))
             try:
                 with agent.problem._catalog.lock:
@@ -69,7 +76,13 @@ class Episode:
             except Refusal:
                 pass  # Nothing has changed, and the checked way says best what is wrong.
         return agent.decide(
-            observation, episode=self.id, step=self.step, allowed=allowed, features=features
+            observation,
+            episode=self.id,
+            step=self.step,
+            allowed=allowed,
+            features=features,
+            baseline=baseline,
+            unit=unit,
         )
 
     def act(
@@ -78,9 +91,13 @@ class Episode:
         *,
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
+        baseline: Label | None = None,
+        unit: Label | None = None,
     ) -> str:
         """The action for the current step."""
-        return self.decide(observation, allowed=allowed, features=features)["action"]
+        return self.decide(
+            observation, allowed=allowed, features=features, baseline=baseline, unit=unit
+        )["action"]
 
     def record(
         self,
@@ -90,10 +107,13 @@ class Episode:
         truncated: bool = False,
         *,
         next_features: types.Features | None = None,
+        action: Label | None = None,
     ) -> types.Status:
-        """Reports what came of the current step, and moves on to the next."""
+        """Reports what came of the current step, and moves on to the next. `action` is what was
+        really done, if someone overrode the decision."""
         agent, status = self._agent, None
-        is_simple = type(terminated) is type(truncated) is bool and next_features is None
+        is_bare = next_features is None and action is None
+        is_simple = is_bare and type(terminated) is type(truncated) is bool
         if type(reward) in _NUMBERS and is_simple and self._is_plain(next_observation):
             following = cast("str | None", next_observation)
             paid = float(cast(float, reward))
@@ -102,7 +122,7 @@ class Episode:
                 [status] = agent._state.record([told]) if agent._state else [None]
         if not isinstance(status, str):
             step = self.id, self.step, reward, next_observation, terminated, truncated
-            fields = values.transition(*step, next_features)
+            fields = values.transition(*step, next_features, action)
             status = agent.record([cast(types.Transition, fields)])[0]["status"]
         self.step += 1
         return status

@@ -1,7 +1,7 @@
 """Queries on agents."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from ctpsrl.store import problems as problem_store
 from ctpsrl.store.dialect import Now
 from ctpsrl.store.tables import agents, bounds, problems, releases
 
-_COUNTERS = ("revision", "draws", "episodes", "decisions", "learned", "pending", "late")
+_COUNTERS = ("revision", *(field.name for field in fields(Counters)))
 
 
 @dataclass(kw_only=True)
@@ -111,7 +111,7 @@ def save_counters(connection: sa.Connection, locked: AgentRow) -> None:
 
 
 def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
-    """For each agent: its problem, its name, and its pending, late, conflicts and releases."""
+    """For each agent: its problem, its name, and the figures of its gauges."""
     conflicts = sa.select(bounds.c.conflict_count).where(
         bounds.c.problem_id == agents.c.problem_id, bounds.c.version == agents.c.bounds_version
     )
@@ -125,6 +125,7 @@ def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         agents.c.name.label("agent"),
         agents.c.pending,
         agents.c.late,
+        agents.c.halted,
         sa.func.coalesce(conflicts.scalar_subquery(), 0).label("conflicts"),
         released.scalar_subquery().label("releases"),
     ).join_from(agents, problems)

@@ -18,7 +18,11 @@ _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
 insert = BulkWrite(decisions)
 save_outcomes = BulkWrite(
-    decisions, replace=[*_NAMES[_NAMES.index("reward") : _NAMES.index("features")], "next_features"]
+    decisions,
+    replace=[*_NAMES[_NAMES.index("reward") : _NAMES.index("features")], "next_features", "taken"],
+)
+save_fallbacks = BulkWrite(
+    decisions, replace=["action", "source", "arm", "traffic", "recommended", "probability"]
 )
 
 # These repeat the conditions of the partial indexes, as the planners need.
@@ -30,11 +34,6 @@ def by_key(
     connection: sa.Connection, agent_id: int, keys: Iterable[DecisionKey]
 ) -> dict[DecisionKey, Decision]:
     return {(row[0], row[1]): Decision(*row) for row in _BY_KEY(connection, agent_id, keys)}
-
-
-def begun(connection: sa.Connection, agent_id: int, episodes: Iterable[str]) -> set[str]:
-    """Those of these episodes that have a decision."""
-    return {row[0] for row in _BY_EPISODE(connection, agent_id, ((name,) for name in episodes))}
 
 
 def in_order(

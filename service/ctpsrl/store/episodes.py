@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import sqlalchemy as sa
 
-from ctpsrl.agent.records import OpenEpisode, Policy
+from ctpsrl.agent.records import Arm, OpenEpisode, Policy
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
@@ -21,6 +21,13 @@ class EpisodeRow:
     expires_at: float
     reward_window: float | None
     default_reward: float | None
+    arm: Arm
+    traffic: float | None
+    unit: str | None
+
+    def opened(self, policy: Policy) -> OpenEpisode:
+        terms = self.reward_window, self.default_reward, self.arm, self.traffic, self.unit
+        return OpenEpisode(policy, self.expires_at, *terms)
 
 
 def _entry_type(actions: int) -> str:
@@ -33,7 +40,7 @@ def _packed(policy: Policy) -> bytes:
 
 
 _BY_NAME = BulkLookup(episodes, "episode")
-_WRITE = BulkWrite(episodes, replace=["policy_id", "expires_at", "reward_window", "default_reward"])
+_WRITE = BulkWrite(episodes, replace=episodes.columns.keys()[2:])
 _LISTED = policies.c.id.in_(sa.bindparam("ids", expanding=True))
 _DELETE_UNUSED = policies.delete().where(
     _LISTED, ~sa.exists().where(episodes.c.policy_id == policies.c.id)
@@ -94,8 +101,17 @@ def start(
     if rows:
         connection.execute(policies.insert(), rows)
     own = [
-        EpisodeRow(name, each.policy.id, each.expires_at, each.reward_window, each.default_reward)
-        for name, each in started.items()
+        EpisodeRow(
+            name,
+            e.policy.id,
+            e.expires_at,
+            e.reward_window,
+            e.default_reward,
+            e.arm,
+            e.traffic,
+            e.unit,
+        )
+        for name, e in started.items()
     ]
     _WRITE(connection, agent_id, own)
     _drop_unused(connection, replaced_policies)

@@ -75,7 +75,16 @@ def _withdrawn_uploads(connection: sa.Connection) -> Work[None] | None:
 
 
 def _deleted_agents(connection: sa.Connection) -> Work[None] | None:
-    small = (t.decisions, t.episodes, t.live_counts, t.masks, t.releases, t.feature_models)
+    small = (
+        t.decisions,
+        t.episodes,
+        t.live_counts,
+        t.masks,
+        t.releases,
+        t.feature_models,
+        t.launches,
+        t.unit_totals,
+    )
     children = [*((table.c.agent_id, _SMALL_ROWS) for table in small), (t.policies.c.agent_id, 100)]
     return _removal(connection, t.agents, children, t.agents.c.name.is_(None))
 

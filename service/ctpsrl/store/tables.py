@@ -35,6 +35,14 @@ def _numbered(name: str, *items: Any) -> sa.Table:
     return sa.Table(name, metadata, identity, *items, sqlite_autoincrement=True)
 
 
+def _arm_columns() -> list[sa.Column[Any]]:
+    return [
+        sa.Column("arm", sa.Text, nullable=False, server_default="agent"),
+        sa.Column("traffic", sa.Double),
+        sa.Column("unit", sa.Text),
+    ]
+
+
 def _partial_index(name: str, condition: str, *columns: str) -> sa.Index:
     where = sa.text(condition)
     return sa.Index(name, *columns, sqlite_where=where, postgresql_where=where)
@@ -164,6 +172,8 @@ agents = _numbered(
     _required("created_at", sa.Double),
     # How the agent's feature_models came about, as a `Progress`.
     sa.Column("model", sa.JSON),
+    sa.Column("observed", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("halted", sa.BigInteger, nullable=False, server_default="0"),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -189,6 +199,7 @@ episodes = sa.Table(
     _required("expires_at", sa.Double),
     sa.Column("reward_window", sa.Double),
     sa.Column("default_reward", sa.Double),
+    *_arm_columns(),
     sa.Index(None, "policy_id"),
     sa.Index(None, "expires_at"),
 )
@@ -224,6 +235,11 @@ decisions = sa.Table(
     sa.Column("learned_number", sa.BigInteger),
     sa.Column("features", sa.Text),
     sa.Column("next_features", sa.Text),
+    *_arm_columns(),
+    sa.Column("baseline", sa.Integer),
+    sa.Column("recommended", sa.Integer),
+    sa.Column("taken", sa.Integer),
+    sa.Column("probability", sa.Double),
     _partial_index(
         "ix_decisions_learned", "learned_number IS NOT NULL", "agent_id", "learned_number"
     ),
@@ -242,6 +258,27 @@ feature_models = sa.Table(
     _parent("agent_id", "agents", key=True),
     _required("part", sa.Text, key=True),
     _required("content", sa.LargeBinary),
+)
+
+# The parts of a `Launch`, as JSON.
+launches = sa.Table(
+    "launches",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("part", sa.Text, key=True),
+    _required("content", sa.Text),
+)
+
+# A unit is known here only by a hash.
+unit_totals = sa.Table(
+    "unit_totals",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("unit", sa.BigInteger, key=True),
+    _required("assigned", sa.Double),
+    _required("assigned_return", sa.Double),
+    _required("spread", sa.Double),
+    _required("spread_return", sa.Double),
 )
 
 live_counts = sa.Table(

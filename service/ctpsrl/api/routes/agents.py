@@ -7,6 +7,7 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ctpsrl import snapshot
+from ctpsrl.agent.launch.view import Lift
 from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery
 from ctpsrl.agent.status import AgentView
 from ctpsrl.agent.trail import AuditEntry
@@ -25,7 +26,7 @@ from ctpsrl.api.routing import (
 from ctpsrl.logs import Format
 from ctpsrl.paging import Page
 from ctpsrl.schemas import LARGEST_ID, AgentIn, OddsIn, Text
-from ctpsrl.services.agents import audit, managing
+from ctpsrl.services.agents import audit, launching, managing
 from ctpsrl.services.agents.audit import Trail
 from ctpsrl.services.agents.snapshots import export_snapshot
 from ctpsrl.services.keys import Role
@@ -58,6 +59,12 @@ def get_agent(context: TheContext, problem: PathName, agent: PathName) -> AgentV
 def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> None:
     """Deletes the agent with its decisions and all that it learned."""
     managing.delete_agent(context, problem, agent)
+
+
+@router.get(AGENT + "/lift")
+def get_lift(context: TheContext, problem: PathName, agent: PathName) -> Lift:
+    """The agent's gain over the baseline. The interval holds however often you look."""
+    return launching.get_lift(context, problem, agent)
 
 
 @router.get(AGENT + "/policy")

@@ -99,10 +99,10 @@ class Cells:
             )
             highs = [sums(row, each * (outcome == 1), len(pairs)) for each in (count, *odds)]
             rounding = np.maximum(np.subtract(highs, squares), 0)
-        rows = pairs, observation, greatest, rounding
+        rows = visits, width - 1, pairs, observation, greatest, rounding
         cells = row.astype(np.int64), outcome, count, odds[0], odds[1]
-        whole_row, whole_cell = np.arange(len(pairs)), np.arange(len(keys))
-        return cls(visits, width - 1, *rows, *cells, is_weighted, whole_row, whole_cell)
+        whole = is_weighted, np.arange(len(pairs)), np.arange(len(keys))
+        return cls(*(rows + cells + whole))
 
     @cached_property
     def lines(self) -> Floats:

@@ -54,7 +54,7 @@ class Analysis:
     """The logs at some limits on their bias, one for each dataset."""
 
     def __init__(self, logs: Logs, gammas: Sequence[float], risk: Risk) -> None:
-        self._logs, shape = logs, logs.shape
+        self._logs = logs
         gammas = [gamma if gamma <= GREATEST_GAMMA else math.inf for gamma in gammas]
         # A small randomised log beats a large confounded one over many observations, and loses at
         # one. Both ways are tried, and they share the risk.
@@ -63,11 +63,7 @@ class Analysis:
         caution = _caution(logs, risk.shared_by(len(ways)))
         self._readings = [Reading(tuple(gammas), caution, way) for way in ways]
         self._returns: dict[tuple[Reading, Side | None, Side | None], Returns] = {}
-        ends = [shape.horizon * end for end in (shape.reward.low, shape.reward.high)]
-        self._least, self._most = min(ends[0], shape.reward.low), max(ends[1], shape.reward.high)
-        if shape.returns:
-            self._least = max(self._least, shape.returns[0])
-            self._most = min(self._most, shape.returns[1])
+        self._least, self._most = logs.shape.return_range
         self.rounding = _ROUNDING * max(abs(self._least), abs(self._most))
 
     def interval(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctpsrl.logs.faults import counted, shown
 from ctpsrl.logs.parsing.lines import Lines
@@ -28,10 +29,9 @@ class ReturnCheck:
         is_last = lines.is_last | is_whole
         is_late = (lines.episode_position >= shape.horizon) & (not is_whole)
         known = ~np.isnan(lines.reward) & ~is_late & ~lines.unlabelled
-        episode = np.cumsum(is_last) - is_last
-        sums = np.array(
-            [np.bincount(episode, w) for w in (np.where(known, lines.reward, 0), known)]
-        )
+        episode: NDArray[np.intp] = np.cumsum(is_last) - is_last
+        weights = np.where(known, lines.reward, 0), known
+        sums = np.array([np.bincount(episode, each) for each in weights], np.float64)
         sums[:, 0] += self._open
         self._open = np.zeros(2) if is_last[-1] else sums[:, -1]
         last = np.flatnonzero(is_last)

@@ -47,7 +47,7 @@ def _beats(found: Comparison, difference: Difference) -> str:
 
 def _by(found: Comparison, difference: Difference) -> str:
     sizes = sorted((abs(difference.lower), abs(difference.upper)))
-    low, high, best = _figures(*sizes, abs(difference.estimate or 0))
+    low, high, best = figures(*sizes, abs(difference.estimate or 0))
     each = "a decision" if found.horizon == 1 else "an episode"
     less = " less" if found.goal == "min" else ""
     if low == high:
@@ -57,10 +57,10 @@ def _by(found: Comparison, difference: Difference) -> str:
 
 
 def _span(difference: Difference, joint: str) -> str:
-    return f" {joint} ".join(_figures(difference.lower, difference.upper))
+    return f" {joint} ".join(figures(difference.lower, difference.upper))
 
 
-def _figures(low: float, high: float, *more: float) -> list[str]:
+def figures(low: float, high: float, *more: float) -> list[str]:
     """With decimals enough to tell the ends apart, and the nearer one from 0."""
     width, nearer = (high - low) or abs(high) / 10 or 1, min(abs(low), abs(high))
     decimals = 1 - math.floor(math.log10(width))

@@ -7,6 +7,7 @@ from functools import partial
 import sqlalchemy as sa
 
 from ctpsrl.agent.journal import Changes
+from ctpsrl.agent.launch.choosing import plans_with_votes
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.errors import Refusal
@@ -49,10 +50,12 @@ def decide(
         if refused := too_costly(context, update, {c: n for c, n in sizes.items() if n > 1}):
             asked = {call: each for call, each in asked.items() if call not in refused}
             needing = journal.needing_plans(_questions(asked))
-        drawn = draw_plans(context, update, list(needing.values()), counters, known_at)
+        draw = partial(draw_plans, context, update, counters=counters, known_at=known_at)
+        horizon = journal.problem.horizon
+        drawn = plans_with_votes(update.settings, horizon, list(needing.values()), draw)
         plans = dict(zip(needing, drawn, strict=True))
 
-    if all(question.key in journal.decisions for question in _questions(asked)):
+    if all(map(journal.is_replay, _questions(asked))):
         answers = _answer(stored, asked, plans, Changes())
     else:
         commit = partial(_commit, stored, asked, plans, counters.draws - row.draws)
@@ -90,7 +93,8 @@ def _commit(
 ) -> tuple[dict[int, Answers], Changes]:
     decisions_seen = stored.row.decisions
     stored.lock(connection)
-    if stored.row.decisions != decisions_seen:
+    # A fallback must find its decision as it is now: it may have been learned meanwhile.
+    if stored.row.decisions != decisions_seen or any(q.fallback for q in _questions(asked)):
         # Another replica has decided since we looked. Its decisions and draws stand.
         stored.read_for(connection, _questions(asked))
     stored.read_neighbours(connection, (q.key for q in _questions(asked) if q.key[1]), -1)

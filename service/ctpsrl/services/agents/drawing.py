@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from ctpsrl.agent.launch.choosing import draws_for_each
 from ctpsrl.agent.questions import Question
 from ctpsrl.agent.records import Counters, Plan, Policy
 from ctpsrl.errors import Refusal
@@ -24,7 +25,9 @@ def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) ->
         with context.agent(update.row).current(update, adopts=True) as agent:
             for call, count in episodes.items():
                 try:
-                    agent.require_affordable(count)
+                    agent.require_affordable(
+                        count * draws_for_each(agent.settings, agent.evidence.shape.horizon)
+                    )
                 except Refusal as refusal:
                     refusals[call] = refusal
     return refusals

@@ -9,6 +9,8 @@ import sqlalchemy as sa
 
 from ctpsrl.agent.case_odds import Explanation, case_odds, explain
 from ctpsrl.agent.fitted import warm_up
+from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.launch.choosing import salt_of
 from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery, estimate_policy
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import AgentView, view_of
@@ -18,6 +20,7 @@ from ctpsrl.learning.features.explaining import MOST_CASES
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.schemas import OddsIn
 from ctpsrl.services.agents.fitting import work_due
+from ctpsrl.services.agents.launching import save_traffic
 from ctpsrl.services.agents.syncing import CachedAgent, Update
 from ctpsrl.services.catalog.segments import freeze_segments
 from ctpsrl.services.context import Context
@@ -86,12 +89,17 @@ def put_agent(
         head = problem_store.require(connection, problem, lock=True)
         stored = agent_store.find(connection, problem, name, lock=True)
         settings = replace(AgentSettings(**stored.settings if stored else {}), **changes)
-        settings.require_fit(context.catalog.problem(connection, head.id, head.revision))
+        definition = context.catalog.problem(connection, head.id, head.revision)
+        settings.require_fit(definition)
         require_datasets(dataset_store.of_problem(connection, head.id), settings.datasets or ())
         if stored:
             agent_store.update(connection, stored.id, settings=asdict(settings))
         else:
             agent_store.create(connection, head.id, name, asdict(settings))
+        row = agent_store.require(connection, problem, name)
+        journal = Journal(definition, settings, row, row.now, salt_of(problem, name))
+        save_traffic(connection, row.id, journal)
+        agent_store.save_counters(connection, row)
         return stored is None
 
     is_new = context.database.write(work)

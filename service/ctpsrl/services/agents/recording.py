@@ -43,15 +43,16 @@ def record(
 def settle_due(context: Context, agent: AgentRow) -> bool:
     """Learns some of the decisions that are past their deadline. True if more may be waiting."""
 
-    def work(connection: sa.Connection) -> int:
+    def work(connection: sa.Connection) -> Changes:
         stored = StoredJournal(context, connection, agent_store.lock(connection, agent))
         due = decision_store.due(connection, stored.row, _SETTLED_AT_ONCE)
         stored.journal.decisions = {(each.episode, each.step): each for each in due}
         stored.write(connection, changes := _settle(connection, stored))
-        return len(changes.learned)
+        return changes
 
-    LEARNED.inc(learned := context.database.write(work))
-    return learned == _SETTLED_AT_ONCE
+    changes = context.database.write(work)
+    LEARNED.inc(len(changes.learned))
+    return len(changes.settled) == _SETTLED_AT_ONCE
 
 
 def _settle(connection: sa.Connection, stored: StoredJournal) -> Changes:

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import numpy as np
 
-from ctpsrl.agent.records import OpenEpisode
 from ctpsrl.causal.counts import CELL
 from ctpsrl.errors import Conflict
 from ctpsrl.services.agents.fitting import is_of_present_logs
@@ -15,6 +14,7 @@ from ctpsrl.snapshot import Snapshot, write_snapshot
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import episodes as episode_store
+from ctpsrl.store import launches
 
 
 def export_snapshot(context: Context, problem: str, name: str, scratch: Path) -> Path:
@@ -31,6 +31,8 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         }
         steps = decision_store.of_episodes(connection, row.id, [each.episode for each in rows])
         steps += decision_store.awaiting_outcome(connection, row)
+        launch = launches.without_units(connection, row.id)
+        launch.units = launches.units(connection, row.id)
         if update.model is not None and not is_of_present_logs(update.contents, row):
             detail = "The agent is still fitting its logs. Try again when `fitting` is false."
             raise Conflict("still_fitting", detail)
@@ -50,7 +52,8 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
             update.masks,
             frozenset(update.releases.get(agent.bounds_version, ())),
             decisions,
-            {e.episode: OpenEpisode(policies[e.policy_id], e.expires_at, None, None) for e in rows},
+            {e.episode: e.opened(policies[e.policy_id]) for e in rows},
             agent.fitted,
+            launch,
         )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")

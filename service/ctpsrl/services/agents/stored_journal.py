@@ -7,10 +7,12 @@ import sqlalchemy as sa
 
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.launch.choosing import salt_of
 from ctpsrl.agent.masks import count_masks
 from ctpsrl.agent.questions import Question
-from ctpsrl.agent.records import DecisionKey, OpenEpisode
+from ctpsrl.agent.records import DecisionKey
 from ctpsrl.agent.settings import AgentSettings
+from ctpsrl.services.agents.launching import add_to_lift
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
@@ -25,7 +27,8 @@ class StoredJournal:
             connection, row.problem_id, row.problem_revision
         )
         self.row = row
-        self.journal = Journal(problem, AgentSettings(**row.settings), row, row.now)
+        salt = salt_of(row.problem_name, row.name)
+        self.journal = Journal(problem, AgentSettings(**row.settings), row, row.now, salt)
         self._policies = context.policies
         self._policy_ids: dict[str, int] = {}
 
@@ -43,15 +46,16 @@ class StoredJournal:
             return
         names = {episode for episode, _ in keys - journal.decisions.keys()}
         found = episode_store.by_name(connection, row.id, names)
+        for step in decision_store.of_episodes(connection, row.id, names - found.keys()):
+            journal.decisions[step.episode, step.step] = step
         journal.begun |= found.keys() | {episode for episode, _ in journal.decisions}
-        journal.begun |= decision_store.begun(connection, row.id, names - journal.begun)
         for name, each in found.items():
             self._policy_ids[name] = each.policy_id
             if each.expires_at > row.now:
                 load = partial(episode_store.load_policy, connection, each.policy_id)
-                policy = self._policies.get_or_make(each.policy_id, load)
-                terms = each.expires_at, each.reward_window, each.default_reward
-                journal.episodes[name] = OpenEpisode(policy, *terms)
+                journal.episodes[name] = each.opened(
+                    self._policies.get_or_make(each.policy_id, load)
+                )
 
     def read_neighbours(
         self, connection: sa.Connection, keys: Iterable[DecisionKey], offset: int
@@ -65,10 +69,12 @@ class StoredJournal:
     def write(self, connection: sa.Connection, changes: Changes) -> None:
         """The caller holds the agent's lock."""
         row, problem = self.row, self.journal.problem
-        if not (changes.decided or changes.reported):
+        if not (changes.decided or changes.reported or changes.fell_back):
             return
         decision_store.insert(connection, row.id, changes.decided)
         decision_store.save_outcomes(connection, row.id, list(changes.reported.values()))
+        decision_store.save_fallbacks(connection, row.id, list(changes.fell_back.values()))
+        add_to_lift(connection, row.id, self.journal, changes.settled)
         if changes.decided and problem.horizon > 1:
             replaced = {self._policy_ids[n] for n in changes.started.keys() & self._policy_ids}
             episode_store.start(connection, row.id, changes.started, replaced)

@@ -27,6 +27,7 @@ LEARNED = Counter("ctpsrl_learned", "Decisions added to a posterior.", registry=
 _GAUGES = {
     "pending": "Decisions that are not learned yet.",
     "late": "Decisions with an outcome that came after the deadline.",
+    "halted": "Whether harm has halted the agent, so that everyone gets the baseline.",
     "conflicts": "Pairs whose datasets disagree, in the bounds that the agent uses.",
     "releases": "Pairs in which the guard has dropped the logs.",
 }

@@ -1,0 +1,132 @@
+"""What a launch keeps. It is all totals, so it outlasts the decisions that it came from."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.launch.choosing import unit_key
+from ctpsrl.agent.outcomes import is_last_step
+from ctpsrl.agent.records import Decision
+from ctpsrl.causal.counts import END
+from ctpsrl.causal.lift import LiftTotals, ShadowTotals, Span, UnitTotals
+from ctpsrl.problem import Definition
+
+# A point is kept each time the episodes have grown by this factor, so there are a few hundred.
+_GROWTH, _FIRST_POINT = 1.06, 20
+_CHANGES_KEPT = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Finished:
+    """An episode whose return is final. It is in the arm in which it began."""
+
+    unit: int | None
+    is_agent: bool
+    traffic: float
+    earned: float
+    agrees: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    at: float
+    episodes: int
+    estimate: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True, slots=True)
+class TrafficSet:
+    at: float
+    traffic: float
+    cause: Literal["set", "harm"]
+
+
+@dataclass(slots=True)
+class Totals:
+    lift: LiftTotals = field(default_factory=LiftTotals)
+    shadow: ShadowTotals = field(default_factory=ShadowTotals)
+    next_point: int = _FIRST_POINT
+
+    def add(self, episodes: Iterable[Finished], units: dict[int, UnitTotals]) -> None:
+        """`units` has those among the episodes' that were met before, and gets the others."""
+        for each in episodes:
+            if each.traffic:
+                unit = (
+                    UnitTotals() if each.unit is None else units.setdefault(each.unit, UnitTotals())
+                )
+                self.lift.add(unit, each.is_agent, each.traffic, each.earned)
+            else:
+                self.shadow.add(each.agrees, each.earned)
+
+    def new_point(self, problem: Definition, now: float) -> Point | None:
+        episodes = self.lift.agent.episodes + self.lift.baseline.episodes
+        if episodes < self.next_point:
+            return None
+        estimate, lower, upper = self.lift.interval(span_of(problem))
+        if estimate is None:
+            return None
+        self.next_point = int(episodes * _GROWTH) + _FIRST_POINT
+        return Point(now, episodes, estimate, lower, upper)
+
+    def is_harmful(self, problem: Definition) -> bool:
+        _, lower, upper = self.lift.interval(span_of(problem))
+        return upper < 0 if problem.goal == "max" else lower > 0
+
+
+@dataclass
+class Launch:
+    """The library keeps a whole one. The service reads and writes the parts that a batch needs."""
+
+    totals: Totals = field(default_factory=Totals)
+    points: list[Point] = field(default_factory=list)
+    changes: list[TrafficSet] = field(default_factory=list)
+    units: dict[int, UnitTotals] = field(default_factory=dict)
+
+
+def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficSet]) -> None:
+    """After new settings or outcomes. Halts or resumes the agent, and notes its traffic."""
+    counters, halts = journal.counters, journal.settings.halt_on_harm
+    counters.halted = int(halts and (counters.halted or totals.is_harmful(journal.problem)))
+    if not counters.episodes:
+        changes.clear()
+    if not changes or changes[-1].traffic != journal.traffic:
+        changes.append(
+            TrafficSet(journal.now, journal.traffic, "harm" if counters.halted else "set")
+        )
+        del changes[:-_CHANGES_KEPT]
+
+
+def span_of(problem: Definition) -> Span:
+    return Span(*problem.shape.return_range)
+
+
+def finished_episodes(journal: Journal, settled: Iterable[Decision]) -> Iterator[Finished]:
+    """Those that the newly `settled` decisions complete. No later one can complete them again.
+    The journal has all their steps."""
+    earliest: dict[str, Decision] = {}
+    for decision in settled:
+        if decision.step <= earliest.setdefault(decision.episode, decision).step:
+            earliest[decision.episode] = decision
+    for episode, new in earliest.items():
+        steps = [new] if journal.problem.horizon == 1 else _whole(journal, episode)
+        if new.step < len(steps) and (first := steps[0]).traffic is not None:
+            yield Finished(
+                None if first.unit is None else unit_key(journal.salt, first.unit),
+                first.arm == "agent",
+                first.traffic,
+                sum(step.learned_reward or 0.0 for step in steps),
+                all(step.recommended in (None, step.action) for step in steps),
+            )
+
+
+def _whole(journal: Journal, episode: str) -> list[Decision]:
+    """An episode's steps up to its end if all are settled, and otherwise none."""
+    steps: list[Decision] = []
+    while (step := journal.decisions.get((episode, len(steps)))) and step.learned_at is not None:
+        steps.append(step)
+        if step.learned_following == END or step.truncated or is_last_step(journal.problem, step):
+            return steps
+    return []

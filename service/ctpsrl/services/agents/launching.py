@@ -1,0 +1,56 @@
+"""A launch's totals, which change in the transaction that settles an outcome, and so once."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.launch.record import finished_episodes, note_traffic
+from ctpsrl.agent.launch.view import Lift, lift_of
+from ctpsrl.agent.records import Decision
+from ctpsrl.services.context import Context
+from ctpsrl.store import agents as agent_store
+from ctpsrl.store import decisions as decision_store
+from ctpsrl.store import launches
+
+
+def add_to_lift(
+    connection: sa.Connection, agent_id: int, journal: Journal, settled: Sequence[Decision]
+) -> None:
+    """The caller holds the agent's lock, has stored the outcomes, and will store the counters."""
+    if not (settled := [each for each in settled if each.traffic is not None]):
+        return
+    if journal.problem.horizon > 1:
+        names = {each.episode for each in settled}
+        for step in decision_store.of_episodes(connection, agent_id, names):
+            journal.decisions.setdefault((step.episode, step.step), step)
+    if not (finished := list(finished_episodes(journal, settled))):
+        return
+    keys = {each.unit for each in finished if each.unit is not None and each.traffic}
+    totals, units = (
+        launches.TOTALS.read(connection, agent_id),
+        launches.units(connection, agent_id, keys),
+    )
+    totals.add(finished, units)
+    if point := totals.new_point(journal.problem, journal.now):
+        points = launches.POINTS.read(connection, agent_id)
+        launches.POINTS.write(connection, agent_id, [*points, point])
+    launches.TOTALS.write(connection, agent_id, totals)
+    launches.save_units(connection, agent_id, units)
+    may_halt = journal.settings.halt_on_harm and not journal.counters.halted
+    if may_halt and totals.is_harmful(journal.problem):
+        save_traffic(connection, agent_id, journal)
+
+
+def save_traffic(connection: sa.Connection, agent_id: int, journal: Journal) -> None:
+    """As `add_to_lift`, after a change of settings."""
+    changes = launches.CHANGES.read(connection, agent_id)
+    note_traffic(journal, launches.TOTALS.read(connection, agent_id), changes)
+    launches.CHANGES.write(connection, agent_id, changes)
+
+
+def get_lift(context: Context, problem: str, name: str) -> Lift:
+    with context.database.read() as connection:
+        row = agent_store.require(connection, problem, name)
+        definition = context.catalog.problem(connection, row.problem_id, row.problem_revision)
+        return lift_of(definition, launches.without_units(connection, row.id))

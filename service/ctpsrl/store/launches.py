@@ -1,0 +1,84 @@
+"""Queries on launches. Writers hold the agent's lock."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from ctpsrl.agent.launch.record import Launch, Point, Totals, TrafficSet
+from ctpsrl.causal.lift import UnitTotals
+from ctpsrl.store.dialect import BulkLookup, BulkWrite
+from ctpsrl.store.tables import launches, unit_totals
+
+T = TypeVar("T")
+
+
+@dataclass
+class _PartRow:
+    part: str
+    content: str
+
+
+@dataclass
+class _UnitRow:
+    unit: int
+    assigned: float
+    assigned_return: float
+    spread: float
+    spread_return: float
+
+
+_PART = BulkLookup(launches, "part")
+_SAVE_PART = BulkWrite(launches, replace=["content"])
+_UNITS = BulkLookup(unit_totals, "unit")
+_SAVE_UNITS = BulkWrite(unit_totals, replace=unit_totals.columns.keys()[2:])
+
+
+@dataclass(frozen=True)
+class Part(Generic[T]):
+    """Stored apart, as only the totals change with every outcome."""
+
+    name: str
+    form: TypeAdapter[T]
+    at_first: str
+
+    def read(self, connection: sa.Connection, agent_id: int) -> T:
+        rows = _PART(connection, agent_id, [(self.name,)])
+        return self.form.validate_json(rows[0][1] if rows else self.at_first)
+
+    def write(self, connection: sa.Connection, agent_id: int, value: T) -> None:
+        _SAVE_PART(connection, agent_id, [_PartRow(self.name, self.form.dump_json(value).decode())])
+
+
+TOTALS = Part("totals", TypeAdapter(Totals), "{}")
+POINTS = Part("points", TypeAdapter(list[Point]), "[]")
+CHANGES = Part("changes", TypeAdapter(list[TrafficSet]), "[]")
+
+
+def without_units(connection: sa.Connection, agent_id: int) -> Launch:
+    return Launch(
+        TOTALS.read(connection, agent_id),
+        POINTS.read(connection, agent_id),
+        CHANGES.read(connection, agent_id),
+    )
+
+
+def units(
+    connection: sa.Connection, agent_id: int, keys: Collection[int] | None = None
+) -> dict[int, UnitTotals]:
+    """Those with these keys, or all."""
+    if keys is None:
+        every = sa.select(*unit_totals.c[1:]).where(unit_totals.c.agent_id == agent_id)
+        return {key: UnitTotals(*sums) for key, *sums in connection.execute(every)}
+    rows = _UNITS(connection, agent_id, ((key,) for key in keys))
+    return {key: UnitTotals(*sums) for key, *sums in rows}
+
+
+def save_units(connection: sa.Connection, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
+    rows = [
+        _UnitRow(key, each.assigned, each.assigned_return, each.spread, each.spread_return)
+        for key, each in totals.items()
+    ]
+    _SAVE_UNITS(connection, agent_id, rows)
