@@ -100,6 +100,7 @@ def _logs(
             dataset.confounded,
             round(lines_per_pair(problem.shape, dataset.counts, Table.REWARDS).sum()),
             partial(batches_of, stored[dataset.name], problem),
+            dataset.gamma,
         )
         for dataset in datasets
     ]
