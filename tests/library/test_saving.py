@@ -106,7 +106,7 @@ def in_cells(field, value):
         ("live.cells", in_cells("observation", 3)),
         ("live.cells", in_cells("outcome", 2)),
         ("live.cells", in_cells("outcome", -1)),
-        ("live.cells", in_cells("table", 9)),
+        ("live.cells", in_cells("table", 99)),
         ("dataset-0.cells", in_cells("action", -1)),
         ("dataset-0.cells", in_cells("weight", np.nan)),
         ("dataset-0.cells", lambda data: data[:-1]),

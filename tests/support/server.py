@@ -9,6 +9,8 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.forking import Forked
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -20,7 +22,20 @@ def clean_environment(**extra):
     return {k: v for k, v in os.environ.items() if not k.startswith("CTPSRL_")} | extra
 
 
+def _may_fork(environment):
+    """Other variables than ours may be read on importing. Benchmarks measure fresh processes."""
+    is_plain = all(name.startswith(("CTPSRL_", "TMPDIR")) for name in environment)
+    return is_plain and "PYTEST_VERSION" in os.environ
+
+
 def run_ctpsrl(*arguments, cwd=None, **environment):
+    if _may_fork(environment):
+        with tempfile.NamedTemporaryFile("r") as errors:
+            words = list(map(str, arguments))
+            process = Forked(words, clean_environment(**environment), errors.name, cwd)
+            with process.stdout as output:
+                said = output.read()
+            return subprocess.CompletedProcess(words, process.wait(300), said, errors.read())
     return subprocess.run(
         [sys.executable, "-m", "ctpsrl", *map(str, arguments)],
         env=clean_environment(**environment),
@@ -48,12 +63,16 @@ class Server:
         self.port = port
         self.process = None
         self._wrapper = wrapper
+        self._forks = not wrapper and _may_fork(environment)
         self._environment = clean_environment(**environment)
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
 
     def launch(self):
         command = ["serve", "--port", str(self.port), "--database", self.database_url]
+        if self._forks:
+            self.process = Forked(command, self._environment, self._log)
+            return self
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 [*self._wrapper, sys.executable, "-m", "ctpsrl", *command],
