@@ -59,7 +59,10 @@ Flow = Generator[Request | Pause | Work, Any, T]
 
 
 def encode(document: object) -> bytes:
-    return json.dumps(document, default=plain, allow_nan=False).encode()
+    """An infinite feature is sent, so that the service refuses it by name, as the library does."""
+    items = document if isinstance(document, list) else [document]
+    cases = any(isinstance(i, dict) and ("features" in i or "next_features" in i) for i in items)
+    return json.dumps(document, default=plain, allow_nan=cases).encode()
 
 
 def given(**fields: Any) -> dict[str, Any]:

@@ -174,3 +174,20 @@ def test_looking_creates_no_database(ctpsrl):
     ctpsrl("import", "a.csv", "--problem", "p", "--dry-run")
     assert "no database here" in ctpsrl("report", "p", fails=True).text
     assert [file.name for file in Path().iterdir()] == ["a.csv"]
+
+
+def test_a_later_import_adds_propensities_and_limits(imported, problem):
+    log = {"a.csv": "observation,action,reward,pscore\nnew,x,1,0.2\nnew,y,0,0.8\nold,x,0,1\n"}
+    assert "--map propensity:pscore" in imported(log).text
+    told = imported(
+        log, "--map", "propensity:pscore", "--unconfounded", "--available", "old:x"
+    ).text
+    assert "propensity from 'pscore'" in told
+    assert "its propensities are the true probabilities" in told
+    assert [each["rows"] for each in problem.uploads()] == [3]
+
+    imported({"b.csv": "observation,action,reward\nnew,x,1\n"}, "--returns", 0, 1)
+    assert problem.get()["available"] == {"old": ["x"]}
+    assert problem.get()["returns"] == {"min": 0, "max": 1}
+    refused = imported({"c.csv": "observation,action,reward\nold,y,1\n"}, fails=True).text
+    assert "Line 2, column 'action': 'y' is not available at 'old'" in refused

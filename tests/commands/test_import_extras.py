@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 
 import gymnasium
 import minari
@@ -100,3 +101,13 @@ def test_a_gamma_is_declared_kept_and_lifted(imported, reported, problem):
     assert [each["gamma"] for each in problem.datasets()] == [2]
     imported(log, "--yes", "--gamma", "none")
     assert [each["gamma"] for each in problem.datasets()] == [None]
+
+
+def test_partitions_that_are_features_are_imported_once_each(ctpsrl, service_url, name, problem):
+    def import_with(plan):
+        (part := Path(f"export/plan={plan}/part-0.csv")).parent.mkdir(parents=True, exist_ok=True)
+        part.write_text("action,reward\na,1\nb,0\n")
+        ctpsrl("import", "export", "--problem", name, "--url", service_url, "--features", "plan")
+        return [each["rows"] for each in problem.datasets()]
+
+    assert [import_with(plan) for plan in ("pro", "pro", "basic", "basic")] == [[2], [2], [4], [4]]

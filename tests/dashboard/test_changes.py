@@ -158,3 +158,23 @@ def test_the_logs_page_sets_and_clears_a_gamma(site, name):
         assert site.post(f"/problems/{name}/datasets/d", data=form).is_redirect == is_taken
         assert ok(problem.get("/datasets/d"))["gamma"] == held
         assert ("gamma 2.5" in site.get(f"/problems/{name}/logs").text) == bool(held)
+
+
+def test_returns_and_available_actions_are_declared_shown_and_taken_back(site, name):
+    limits = {"returns_min": "0", "returns_max": "1", "available": "all: b"}
+    site.post("/new", data=FORM | limits | {"name": name})
+    problem, pages = ProblemCalls(site, f"/v1/problems/{name}"), f"/problems/{name}"
+    assert ok(problem.get())["available"] == {"all": ["b"]}
+    assert "an episode returns 0 to 1" in text_of(site.get(f"{pages}/logs"))
+    assert "all: b</textarea>" in site.get(f"{pages}/logs").text
+    send(site, f"{pages}/logs", b"observation,action,reward\nall,b,1\n")
+    site.post(f"{pages}/agents", data={"name": "web"})
+    for page in ("bounds", "agents/web"):
+        html = site.get(f"{pages}/{page}").text
+        assert "<bdi>b</bdi>" in html
+        assert "<bdi>a</bdi>" not in html
+
+    refused = site.post(f"{pages}/constraints", data=limits | {"returns_max": ""})
+    assert "The greatest return must be a number" in text_of(refused, 422)
+    site.post(f"{pages}/constraints", data=dict.fromkeys(limits, ""))
+    assert (ok(problem.get())["returns"], ok(problem.get())["available"]) == (None, {})

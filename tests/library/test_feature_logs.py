@@ -121,3 +121,42 @@ def test_stored_lines_reach_the_learner_with_higher_better():
     np.testing.assert_equal(lines.weights, [1, 1, 3, 1])
     np.testing.assert_equal(lines.cases.numbers[:, 0], [30, np.nan, np.nan, np.nan])
     assert lines.cases.categories.tolist() == [["old", None]] * 2 + [["old", "pro"]] * 2
+
+
+def check_a_partition_that_is_a_feature_tells_logs_apart(problem, tmp_path):
+    def upload(folder, plan):
+        part = tmp_path / folder / f"plan={plan}" / "part-0.csv"
+        part.parent.mkdir(parents=True, exist_ok=True)
+        part.write_text("action,reward\na,1\nb,0\n")
+        return problem.upload(tmp_path / folder, dataset="d")
+
+    first = upload("monday", "pro")["upload"]
+    problem.put(features={"plan": "category"})
+    assert f"replaces upload {first}," in upload("monday", "pro")["warnings"][-1]
+    assert not upload("tuesday", "basic")["duplicate"]
+    assert upload("wednesday", "pro")["duplicate"]
+    groups = [each["observation"] for each in problem.report(by="plan")["items"]]
+    assert sorted(groups) == ["plan = basic", "plan = pro"]
+    assert [each["rows"] for each in problem.datasets()] == [4]
+
+
+def test_a_partition_that_is_a_feature_tells_logs_apart(tmp_path):
+    check_a_partition_that_is_a_feature_tells_logs_apart(ctpsrl.Problem(**DECLARED), tmp_path)
+
+
+def test_a_partition_that_is_a_feature_tells_logs_apart_in_the_service(remote, tmp_path):
+    remote.put(**DECLARED)
+    check_a_partition_that_is_a_feature_tells_logs_apart(remote, tmp_path)
+
+
+@pytest.mark.parametrize("age", [np.inf, -np.inf])
+def test_the_service_names_an_infinite_feature(remote, age):
+    remote.put(**DECLARED, features={"age": "number"})
+    (agent := remote.agent("web")).put()
+    case = {"features": {"age": age}}
+    for call in (agent.decide, agent.odds):
+        with pytest.raises(ctpsrl.RefusedError, match="'age'"):
+            call(**case)
+    for call in (agent.decide_batch, remote.segments):
+        with pytest.raises(ctpsrl.RefusedError, match="'age'"):
+            call([case])

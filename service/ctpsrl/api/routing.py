@@ -51,6 +51,11 @@ TheContext = Annotated[Context, Depends(_context)]
 TheGrant = Annotated[Grant, Depends(_grant)]
 
 
+# The key of the value at which parsing stopped, which may be just past its sign.
+_KEY_AT_END = re.compile(r'[{,]\s*"((?:[^"\\]|\\.)+)"\s*:\s*-?$')
+_KEY_REACH = 8 * limits.LABEL_LENGTH
+
+
 class JsonRequest(Request):
     """Parses strictly, where the standard library would let NaN and lone surrogates through."""
 
@@ -64,7 +69,9 @@ class JsonRequest(Request):
         try:
             self.parsed = orjson.loads(self._body.removeprefix(codecs.BOM_UTF8))
         except orjson.JSONDecodeError as broken:
-            detail = f"The body is not valid JSON (NaN and Infinity are not): {broken}."
+            key = _KEY_AT_END.search(broken.doc[max(broken.pos - _KEY_REACH, 0) : broken.pos])
+            where = f" at {key[1]!r}" if key else ""
+            detail = f"The body is not valid JSON{where} (NaN and Infinity are not): {broken}."
             raise Invalid("invalid_json", detail) from None
 
     async def json(self) -> Any:

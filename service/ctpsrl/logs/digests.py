@@ -1,9 +1,11 @@
 """How a log is known again: by its bytes and, failing that, by its counts. These are stored."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ctpsrl.causal.counts import without_propensities
 from ctpsrl.logs.columns import Wanted, folded
-from ctpsrl.logs.formats.unpacking import Log, Part, unpack
+from ctpsrl.logs.formats.unpacking import Part
 from ctpsrl.logs.options import Format, ReadOptions
 from ctpsrl.logs.parsing.reading import ParsedLog
 
@@ -20,34 +22,57 @@ _HEADER_BYTES = 2**16
 
 @dataclass(frozen=True)
 class LogDigest:
-    """A log in one file has the SHA-256 of that file once unpacked, and no `parts`."""
+    """A log in one file has the SHA-256 of that file once unpacked, and no `parts`. `each` is of
+    every part in order, also an empty one."""
 
     whole: str
     parts: list[str]
+    each: list[str]
+
+    @cached_property
+    def files(self) -> set[str]:
+        return {self.whole, *self.parts}
 
 
-def digest_of(log: Log, options: ReadOptions, scratch: Path) -> LogDigest:
-    """The files' names, order and packing make no difference."""
-    parts = unpack(log, options, scratch, Wanted.of(options, needs_observation=False)).parts
-    digests = part_digests(parts, options)
-    if len(parts) == 1:
-        return LogDigest(digests[0], [])
-    # Unrelated exports have the same empty parts.
-    with_lines = zip(digests, _have_lines(parts), strict=True)
-    return LogDigest(_joined(sorted(digests)), sorted(each for each, has in with_lines if has))
+class Digests:
+    """The files' names, order and packing make no difference. A partition's value does if it is
+    read, and that depends on the features at the time of an upload."""
+
+    def __init__(self, parts: Sequence[Part], options: ReadOptions) -> None:
+        wanted = Wanted.of(options, needs_observation=False)
+        self._fields = {folded(name) for names in wanted.names.values() for name in names}
+        self._partitions = [[(folded(k), v) for k, v in p.partitions.items()] for p in parts]
+        self._keys = {key for own in self._partitions for key, _ in own}
+        self._files = [_file_digest(part.path) for part in parts]
+        # Unrelated exports have the same empty parts.
+        self._have_lines = list(_have_lines(parts)) if len(parts) > 1 else []
+        self._known: dict[frozenset[str], LogDigest] = {}
+
+    def given(self, features: Iterable[str]) -> LogDigest:
+        named = [*self._fields, *map(folded, features)] if self._keys else ()
+        read = frozenset(self._keys.intersection(named))
+        if read not in self._known:
+            each = [
+                _part_digest(digest, [pair for pair in own if pair[0] in read])
+                for digest, own in zip(self._files, self._partitions, strict=True)
+            ]
+            whole = each[0] if len(each) == 1 else _joined(sorted(each))
+            self._known[read] = LogDigest(whole, sorted(compress(each, self._have_lines)), each)
+        return self._known[read]
+
+    def ever(self, features: Sequence[str]) -> set[str]:
+        """The whole log's digests at any time, as features are only ever appended."""
+        ends = [end for end, name in enumerate(features) if folded(name) in self._keys]
+        return {self.given(features[:end]).whole for end in (*ends, len(features))}
 
 
-def part_digests(parts: Sequence[Part], options: ReadOptions) -> list[str]:
-    wanted = Wanted.of(options, needs_observation=False)
-    read = {folded(name) for names in wanted.names.values() for name in names}
-    return [_part_digest(part, read) for part in parts]
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _part_digest(part: Part, read: Collection[str]) -> str:
-    with part.path.open("rb") as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-    values = sorted(ascii((folded(k), v)) for k, v in part.partitions.items() if folded(k) in read)
-    return _joined([digest, *values]) if values else digest
+def _part_digest(of_file: str, partitions: Sequence[tuple[str, str | None]]) -> str:
+    return _joined([of_file, *sorted(map(ascii, partitions))]) if partitions else of_file
 
 
 def _joined(texts: Iterable[str]) -> str:

@@ -33,24 +33,24 @@ class Json(Table):
 
     def __init__(self, connection: Connection, path: Path, copy: Path, *, is_array: bool) -> None:
         self.path = path
-        self._copy = copy
+        self._connection, self._copy = connection, copy
         self._is_array = is_array
         self.unit = "item" if is_array else "line"
         try:
-            self._spellings = self._find_keys(connection)
+            self._spellings = self._find_keys()
         except UnreadableError:
             self.repair()
             try:
-                self._spellings = self._find_keys(connection)
+                self._spellings = self._find_keys()
             except UnreadableError:
                 raise self._failure() from None
         self.columns = [spellings[0] for spellings in self._spellings]
 
-    def _find_keys(self, connection: Connection) -> list[list[str]]:
+    def _find_keys(self) -> list[list[str]]:
         """Each column's keys: one object may say `Reward` where another says `reward`."""
         objects = self._scan((), None).rows([self.path])
         shapes = read(
-            connection,
+            self._connection,
             f"""SELECT CASE WHEN starts_with(json, '{{') THEN json_keys(json) END AS keys,
                     min(ordinality) AS first, count(*) AS objects
                 FROM {objects} WITH ORDINALITY GROUP BY keys ORDER BY first""",
@@ -110,6 +110,20 @@ class Json(Table):
         pointers = ", ".join(json_pointer([key]) for key in keys)
         extraction = f"json_extract_string(json, [{pointers}]) AS cells" if keys else None
         return self._scan(tuple(values), extraction)
+
+    def top(self, lines: int) -> list[list[str]]:
+        """To ask for each column by its key would take time as the square of their number."""
+        objects = f"(SELECT json FROM {self._scan((), None).rows([self.path])} LIMIT {lines:d})"
+        query = f"SELECT json_keys(json), json_extract_string(json, '$.*') FROM {objects}"
+        places = {key: place for place, keys in enumerate(self._spellings) for key in keys}
+        rows = []
+        for batch in read(self._connection, query):
+            for keys, values in zip(batch[0].to_pylist(), batch[1].to_pylist(), strict=True):
+                rows.append(row := [""] * len(self.columns))
+                for key, value in zip(keys, values, strict=True):
+                    if (place := places.get(key)) is not None:
+                        row[place] = row[place] or value or ""
+        return rows
 
     def _scan(self, values: tuple[str, ...], extraction: str | None) -> Scan:
         layout = "array" if self._is_array else "newline_delimited"

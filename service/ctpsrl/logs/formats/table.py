@@ -57,7 +57,7 @@ class Table(ABC):
         return Scan(scan.function, scan.arguments, ("false",), scan.extraction, scan.schema)
 
     def top(self, lines: int) -> list[list[str]] | None:
-        """The first records, from a format that can show them though a later one is broken."""
+        """The first records, from a format that has a better way to them than `scan`."""
         return None
 
     def locate(self, records: Iterable[int]) -> dict[int, int]:

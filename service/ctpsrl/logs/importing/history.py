@@ -8,7 +8,6 @@ from typing import Any
 from ctpsrl.declaration import DatasetChange
 from ctpsrl.errors import Conflict
 from ctpsrl.logs.columns import meaning_of
-from ctpsrl.logs.digests import part_digests
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.importing.destination import StoredProblem, StoredUpload
 from ctpsrl.logs.importing.features import features_in
@@ -75,7 +74,7 @@ def under_former_name(log: OpenLog, stored: StoredProblem | None) -> OpenLog:
     if not log.is_named_by_file or not stored or former == log.options.dataset:
         return log
     for upload in stored.uploads:
-        if former in upload.datasets and upload.digest == log.digest.whole:
+        if former in upload.datasets and upload.digest == log.digests.given(()).whole:
             return replace(log, options=replace(log.options, dataset=former))
     return log
 
@@ -86,11 +85,13 @@ def with_history(log: OpenLog, stored: StoredProblem | None) -> tuple[OpenLog, H
     alike = [each for each in history.overlapping if each.meaning == meaning]
     if not stored or not alike or history.repeated:
         return log, history
-    known = {digest for each in alike for digest in each.parts}
-    parts = log.unpacked.parts
-    digests = part_digests(parts, log.options)
-    new = [(p, digest) for p, digest in zip(parts, digests, strict=True) if digest not in known]
-    if {digest for _, digest in new}.isdisjoint(log.digest.parts or [log.digest.whole]):
+    parts, digest = log.unpacked.parts, log.digests.given(())
+    known: set[int] = set()
+    for upload in alike:
+        held, own = set(upload.parts), log.digests.given(upload.features).each
+        known.update(place for place, each in enumerate(own) if each in held)
+    new = [place for place in range(len(parts)) if place not in known]
+    if {digest.each[place] for place in new}.isdisjoint(digest.parts or [digest.whole]):
         return log, History(alike[0], is_part_of_repeated=True)
     if log.options.rewards or stored.definition.horizon > 1:
         raise Conflict(
@@ -99,7 +100,7 @@ def with_history(log: OpenLog, stored: StoredProblem | None) -> tuple[OpenLog, H
             f"{_numbered(alike)}, and episodes or rewards may run from those into the others. "
             "Import all the files together, those of the earlier uploads too, or only new ones.",
         )
-    rest = replace(log.unpacked, parts=tuple(part for part, _ in new))
+    rest = replace(log.unpacked, parts=tuple(parts[place] for place in new))
     log = replace(log, unpacked=rest, stored_parts=len(parts) - len(new))
     return log, _history_of(log, stored)
 
@@ -107,12 +108,14 @@ def with_history(log: OpenLog, stored: StoredProblem | None) -> tuple[OpenLog, H
 def _history_of(log: OpenLog, stored: StoredProblem | None) -> History:
     if not stored or not stored.uploads:
         return History()
-    meaning, files = meaning_of(log.options), {log.digest.whole, *log.digest.parts}
+    meaning = meaning_of(log.options)
     repeated, replaced, overlapping = None, [], []
     for upload in stored.uploads:
+        digest = log.digests.given(upload.features)
+        files = digest.files
         if files.isdisjoint({upload.digest, *upload.parts}):
             continue
-        is_same = (upload.digest, upload.meaning) == (log.digest.whole, meaning)
+        is_same = (upload.digest, upload.meaning) == (digest.whole, meaning)
         is_within = files.issuperset(upload.parts or [upload.digest])
         if is_same:
             repeated = repeated or upload

@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 
 from ctpsrl.errors import Invalid, Refusal
 from ctpsrl.logs.columns import Wanted
-from ctpsrl.logs.digests import LogDigest, digest_of
+from ctpsrl.logs.digests import Digests
 from ctpsrl.logs.faults import counted, listed
 from ctpsrl.logs.formats.unpacking import Unpacked, unpack
 from ctpsrl.logs.importing.grouping import LogFiles
@@ -33,8 +33,8 @@ class OpenLog:
     stored_parts: int = 0
 
     @cached_property
-    def digest(self) -> LogDigest:
-        return digest_of(self.unpacked, self.options, self.scratch)
+    def digests(self) -> Digests:
+        return Digests(self.unpacked.parts, self.options)
 
     def notes(self) -> Iterator[str]:
         if len(names := [part.name for part in self.unpacked.parts]) > 1:

@@ -165,7 +165,7 @@ class Decoder:
             rule = Rule(
                 "unavailable_action",
                 f"is not available at {shown(self.problem.observations[observation])}",
-                "Correct it, or list it there in the problem's `available`.",
+                "Correct it, or list it there in `available`.",
             )
             cells.blame_records(faults, rule, lacking & (observations == observation))
 

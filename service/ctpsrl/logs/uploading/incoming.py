@@ -8,7 +8,7 @@ from ctpsrl import limits
 from ctpsrl.declaration import require_room_for_datasets
 from ctpsrl.errors import Invalid
 from ctpsrl.logs.columns import Wanted, meaning_of
-from ctpsrl.logs.digests import counts_digest, digest_of
+from ctpsrl.logs.digests import Digests, counts_digest
 from ctpsrl.logs.faults import listed
 from ctpsrl.logs.formats.unpacking import Log, unpack
 from ctpsrl.logs.importing.summary import summarize
@@ -39,16 +39,21 @@ class Incoming:
         self._problem, self._key, self._format = problem, key, unpacked.format
         # Only the sender can say so: JSON that came as a file is a log like any other.
         self._is_events = options.format in EVENT_FORMATS
-        self._digest, self._meaning = digest_of(unpacked, options, scratch), meaning_of(options)
+        self._digests, self._meaning = Digests(unpacked.parts, options), meaning_of(options)
+        self._digest = self._digests.given(problem.feature_names)
+
+    def _is_same(self, upload: UploadRecord) -> bool:
+        digest = self._digests.given(upload.features).whole
+        return (upload.digest, upload.meaning) == (digest, self._meaning)
 
     def _earlier(self, stored: StoredUploads) -> UploadRecord | None:
         earlier = None
         if self._key is not None:
             earlier = stored.with_key(self._key)
         elif not self._is_events:
-            same = stored.with_digests([self._digest.whole])
-            earlier = next((each for each in same if each.meaning == self._meaning), None)
-        if earlier and (earlier.digest, earlier.meaning) != (self._digest.whole, self._meaning):
+            alike = stored.with_digests(self._digests.ever(self._problem.feature_names))
+            earlier = next(filter(self._is_same, alike), None)
+        if earlier and not self._is_same(earlier):
             raise Invalid(
                 "idempotency_key_reused",
                 f"Upload {earlier.id} has this Idempotency-Key with another body or other "
