@@ -1,11 +1,16 @@
-"""Answers are plain dictionaries and lists. These add a DataFrame, and a look in a notebook."""
+"""Answers are plain dictionaries and lists. These add a DataFrame, and a look as HTML."""
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
+from os import PathLike
+from pathlib import Path
 from typing import Any, Literal, cast
 
 from ctpsrl_client import types
-from ctpsrl_client.report_html import report_html
+from ctpsrl_client.display.documents import Document
+from ctpsrl_client.display.report_html import comparison_document, report_document
+from ctpsrl_client.display.report_view import view_of
+from ctpsrl_client.options import in_python
 
 Library = Literal["pandas", "polars", "pyarrow"]
 
@@ -51,24 +56,38 @@ class Answer(dict[str, Any]):
         return to_frame(self, library)
 
 
-class Report(Answer):
+class _Shown(Answer):
     problem = ""
 
+    def _document(self) -> Document:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        return self._document().as_cell()
+
+    def to_html(self, file: str | PathLike[str]) -> Path:
+        """Saves one page that needs no other file, to send or to print."""
+        return self._document().save(file)
+
+
+class Report(_Shown):
     @classmethod
     def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Report:
         report = cls(answer)
         report.problem = problem
         return cast(types.Report, report)
 
-    def _repr_html_(self) -> str:
-        return report_html(self.problem, cast(types.Report, self))
+    def _document(self) -> Document:
+        report = cast(types.Report, self)
+        return report_document(view_of(self.problem, report), report, in_python)
 
 
-class Comparison(Answer):
-    problem = ""
-
+class Comparison(_Shown):
     @classmethod
     def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Comparison:
         comparison = cls(answer)
         comparison.problem = problem
         return cast(types.Comparison, comparison)
+
+    def _document(self) -> Document:
+        return comparison_document(self.problem, cast(types.Comparison, self), in_python)

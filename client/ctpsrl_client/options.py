@@ -31,6 +31,7 @@ class LogOptions:
 def in_python(message: str) -> str:
     """With the options that HTTP spells otherwise as a call's arguments."""
     message = message.replace("`reward=MIN..MAX`", '`reward={"min": MIN, "max": MAX}`')
+    message = message.replace("`sequential=true`", "`sequential=True`")
     return re.sub(r"`map=(\w+):([^`\r\n]*)`", _as_columns, message)
 
 

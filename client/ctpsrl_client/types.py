@@ -239,17 +239,20 @@ class Comparison(Difference):
     goal: Literal["max", "min"]
 
 
-class Report(Basis):
+class Lead(TypedDict):
+    answer: str
+    comparisons: list[Comparison]
+    assumptions: list[Assumption]
+    warnings: list[str]
+
+
+class Report(Basis, Lead):
     items: list[ObservationReport]
     step: int
     summary: Summary
     advice: list[str]
     horizon: int
     goal: Literal["max", "min"]
-    answer: str
-    comparisons: list[Comparison]
-    assumptions: list[Assumption]
-    warnings: list[str]
 
 
 class Case(TypedDict, total=False):

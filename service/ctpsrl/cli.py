@@ -13,7 +13,9 @@ from ctpsrl_client import CtpsrlError
 _COMMANDS = {
     "demo": ("ctpsrl_sim.commands.demo:demo", "See the whole job run on a simulated domain."),
     "import": ("ctpsrl.commands.importing:import_logs", "Store log files."),
+    "declare": ("ctpsrl.commands.declare:declare", "Say how much hidden bias a dataset may have."),
     "report": ("ctpsrl.commands.report:report", "Show what the logs can and cannot decide."),
+    "compare": ("ctpsrl.commands.compare:compare", "Say whether one policy beats another."),
     "serve": ("ctpsrl.commands.serve:serve", "Run the service and its dashboard."),
     "simulate": ("ctpsrl_sim.commands.simulate:simulate", "Run agents on one simulated domain."),
     "reproduce": ("ctpsrl_sim.commands.reproduce:reproduce", "Redraw the paper's Figures 5 and 7."),

@@ -30,7 +30,7 @@ def diverse(good="coupon", bad="none", observation="new"):
 def test_intervals_are_bars_on_one_axis_beside_what_was_earned(problem, reported):
     store(problem, diverse())
     said = reported("--confidence", 0)
-    [(before, bar)] = re.findall(r"coupon +0\.700 +0\.900 +(·+)(█+) +safe", said.raw)
+    [(before, bar)] = re.findall(r"coupon +0\.700 +0\.900 +(·+)(█+) +safe, best", said.raw)
     assert len(before) / len(before + bar) == pytest.approx((0.7 - 0.2) / (0.9 - 0.2), abs=0.02)
     assert re.search(r"none +0\.200 +0\.200 +░·+ +ruled out", said.raw)
     assert re.search(rf"\[people\] +·{{{len(before)}}}◆·+ +earned 0\.700", said.raw)
@@ -66,7 +66,7 @@ def test_a_large_problem_shows_what_matters_most(problem, reported):
     said = reported("--top", 3)
     assert re.findall(r"^o\d+", said.raw, re.MULTILINE) == ["o3", "o714", "o715"]
     assert "These are 3 of 716 observations" in said.text
-    assert "and 19 more actions" in said.text
+    assert "and 19 more actions (19 open)" in said.text
     assert len(re.findall(r"^  a\d+", reported("--observation", "o9").raw, re.MULTILINE)) == 25
     assert "Choose fewer" in reported("--all", "--plot", "all.png", fails=True).text
 

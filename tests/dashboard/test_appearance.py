@@ -40,7 +40,12 @@ def test_every_page(page, api, locked, name, size, scheme):
     page.set_viewport_size(size)
     page.emulate_media(color_scheme=scheme)
 
-    pages = [f"/problems/{p}/{tab}" for p in (full, empty) for tab in ("logs", "bounds", "agents")]
+    own = f"compare?policy=actions&against=shares&gamma=2&observation={LONG}"
+    tabs = ("logs", "bounds", "compare", "agents")
+    pages = [
+        f"/problems/{full}/{own}",
+        *(f"/problems/{p}/{t}" for p in (full, empty) for t in tabs),
+    ]
     for path in ("/", "/problems/missing/logs", f"{locked.url}/sign-in", *pages):
         page.goto(path)
         assert_reads_well(page, size)

@@ -1,7 +1,7 @@
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from ctpsrl.dashboard.plotting import Axis
+from ctpsrl_client.display.scales import Axis
 
 FIGURES = st.integers(-(10**6), 10**6)
 

@@ -1,6 +1,7 @@
 """`ctpsrl import`"""
 
 import math
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,7 @@ import typer
 
 from ctpsrl import limits
 from ctpsrl.commands.connection import DatabaseOption, UrlOption, lacks_database
+from ctpsrl.commands.declare import GammaOption, UnconfoundedOption
 from ctpsrl.commands.importing_destination import open_destination
 from ctpsrl.commands.importing_text import show_outcome, show_plan
 from ctpsrl.commands.terminal import plain_console, printable, working
@@ -55,22 +57,8 @@ def import_logs(
             help="The policy that made the logs. Default: a dataset column, or each log's name.",
         ),
     ] = None,
-    unconfounded: Annotated[
-        bool | None,
-        typer.Option(
-            "--unconfounded/--confounded",
-            help="Whether the policy used nothing but the observation, as in an A/B test. "
-            "A new dataset is confounded.",
-        ),
-    ] = None,
-    gamma: Annotated[
-        str | None,
-        typer.Option(
-            metavar="NUMBER",
-            help="The most by which what went unrecorded multiplied or divided the odds of an "
-            "action: 1 or more. 'none' lifts the limit. A new dataset has none.",
-        ),
-    ] = None,
+    unconfounded: UnconfoundedOption = None,
+    gamma: GammaOption = None,
     mapping: Annotated[
         list[str] | None,
         typer.Option(
@@ -281,7 +269,16 @@ def _run(
                 typer.confirm("Features cannot be removed. Append them?", default=True, abort=True)
         for planned, outcome in carry_out(plan, destination()):
             show_outcome(console, planned, outcome)
-    console.print(f"To see what the logs decide: ctpsrl report {problem}", soft_wrap=True)
+    command = f"ctpsrl report {problem}{_same_place(url, database)}"
+    console.print(f"To see which action is best, and how sure that is: {command}", soft_wrap=True)
+
+
+def _same_place(url: str | None, database: str | None) -> str:
+    """An address that may hold a password is not repeated."""
+    if not (place := url or database):
+        return ""
+    is_secret = "@" in place or "password" in place
+    return f" {'--url' if url else '--database'} {'URL' if is_secret else shlex.quote(place)}"
 
 
 @contextmanager

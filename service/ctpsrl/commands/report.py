@@ -6,65 +6,50 @@ from typing import Annotated
 
 import typer
 
-from ctpsrl.commands.connection import DatabaseOption, UrlOption, connect, lacks_database
+from ctpsrl.commands import asking
+from ctpsrl.commands.connection import DatabaseOption, UrlOption
 from ctpsrl.commands.report_text import show_report
 from ctpsrl.commands.terminal import plain_console
-from ctpsrl.errors import NotFound
-from ctpsrl_client.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
+from ctpsrl.logs.importing.option_names import for_command_line
+from ctpsrl_client.display.report_html import report_document
+from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
 
 _PICTURES = (".png", ".svg", ".pdf")
 
 
 def report(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="The problem.")],
-    dataset: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Use only this one. Repeatable. Default: all."),
-    ] = None,
+    name: asking.NameArgument,
+    dataset: asking.DatasetsOption = None,
     confidence: Annotated[
         float,
         typer.Option(help="That all intervals hold. 0 is the paper's estimate, with no margin."),
     ] = 0.95,
-    gamma: Annotated[
-        float | None,
-        typer.Option(help="Try this limit on hidden bias, 1 or more, on every confounded dataset."),
-    ] = None,
+    gamma: asking.GammaOption = None,
     step: Annotated[int, typer.Option(min=0, help="Value the rest of an episode from here.")] = 0,
     observation: Annotated[
         list[str] | None,
         typer.Option(metavar="LABEL", help="Show this one, with all its actions. Repeatable."),
     ] = None,
-    by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="FEATURE", help="Group by this, not by learned segments. Repeatable."),
-    ] = None,
+    by: asking.ByOption = None,
     top: Annotated[
         int, typer.Option(min=1, help="Show this many observations.")
     ] = OBSERVATIONS_SHOWN,
     show_all: Annotated[
         bool, typer.Option("--all", help="Show every observation and action.")
     ] = False,
-    as_json: Annotated[
-        bool, typer.Option("--json", help="Print the whole report as JSON instead.")
-    ] = False,
+    as_json: asking.JsonOption = False,
+    html: asking.HtmlOption = None,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help=f"Also draw it, as {', '.join(_PICTURES)}."),
+        typer.Option(metavar="FILE", help=f"Also draw its bars, as {', '.join(_PICTURES)}."),
     ] = None,
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
     """Show what the logs can and cannot decide."""
-    if plot and plot.suffix.lower() not in _PICTURES:
-        detail = f"The name must end in one of {', '.join(_PICTURES)}."
-        raise typer.BadParameter(detail, param_hint="--plot")
-    if lacks_database(url, database):
-        raise NotFound(
-            "database_not_found",
-            "There is no database here. Import logs first, or give --database or --url.",
-        )
-    with connect(url, database) as client:
-        problem = client.problem(name)
+    asking.require_ending(plot, "--plot", *_PICTURES)
+    asking.require_ending(html, "--html", ".html", ".htm")
+    with asking.stored_problem(name, url, database) as problem:
         found = problem.report(
             datasets=dataset or None,
             confidence=confidence,
@@ -79,7 +64,11 @@ def report(
         # Matplotlib is slow to load.
         from ctpsrl.commands.report_plot import save_plot
 
-        save_plot(view, plot)
+        with asking.writing(plot):
+            save_plot(view, plot)
+    if html:
+        with asking.writing(html):
+            report_document(view, found, for_command_line).save(html)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

@@ -2,11 +2,20 @@
 
 from fastapi import FastAPI
 
-from ctpsrl.dashboard.routes import agents, assets, bounds, importing, logs, problems, sign_in
+from ctpsrl.dashboard.routes import (
+    agents,
+    assets,
+    bounds,
+    compare,
+    importing,
+    logs,
+    problems,
+    sign_in,
+)
 
 
 def with_dashboard(app: FastAPI) -> FastAPI:
     """Adds the pages after the API's routes, so that they cost live traffic nothing."""
-    for module in (assets, problems, logs, importing, bounds, agents, sign_in):
+    for module in (assets, problems, logs, importing, bounds, compare, agents, sign_in):
         app.router.routes.extend(module.router.routes)
     return app

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.resources import files
 
-SOURCES = {source.name: source for source in (files("ctpsrl.dashboard") / "static").iterdir()}
+from ctpsrl_client.display.documents import ANSWER_STYLES
+
+_STATIC = files("ctpsrl.dashboard") / "static"
+SOURCES = {source.name: source for source in (*_STATIC.iterdir(), ANSWER_STYLES)}
 _MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 
 

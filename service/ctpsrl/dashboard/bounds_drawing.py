@@ -1,6 +1,6 @@
 """Each dataset's intervals at an observation, above what they allow together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,8 +10,9 @@ from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
 from ctpsrl.report.facts import Facts
 from ctpsrl.report.intervals import Comparison
+from ctpsrl.report.summary import ConflictingRow
 
-DATASETS_DRAWN = 6
+_DATASETS_DRAWN = 6
 
 Measure = Literal["return", "reward", "next"]
 
@@ -24,6 +25,7 @@ class BoundsDrawing:
     comparison: Comparison
     measure: Measure
     colours: dict[str, int]
+    conflicts: list[ConflictingRow]
 
     def figure(self, observation: int, page: int | None) -> Figure:
         draw = self._outcomes if self.measure == "next" else self._actions
@@ -33,16 +35,13 @@ class BoundsDrawing:
         facts, is_return = self.facts, self.measure == "return"
         lower, upper = (end[observation] for end in facts.gains)
         is_safe = np.arange(len(lower)) == facts.safe[observation]
-        order = ranked(is_safe, facts.conflict[observation], lower, upper)
+        is_open, conflict = ~facts.ruled_out[observation], facts.conflict[observation]
+        order = ranked(is_safe, is_open, conflict, lower, upper)
         listing = groups_shown([a for a in order if facts.available[observation, a]], page)
         sources = [*self.comparison.alone.values(), self.comparison.together]
         intervals = [source.returns if is_return else source.rewards for source in sources]
         groups = [
-            Group(
-                facts.problem.actions[action],
-                self._bars(observation, action, intervals, (observation, action)),
-                verdicts(facts, observation, action),
-            )
+            self._group(observation, action, intervals, (observation, action))
             for action in listing.items
         ]
         floor = float(facts.assured[observation]) if is_return else None
@@ -62,10 +61,9 @@ class BoundsDrawing:
         order = ranked([conflict[a] for a, _ in seen], [surest[a, y] for a, y in seen])
         listing, outcomes = groups_shown(order, page), (*problem.observations, "the episode's end")
         groups = [
-            Group(
-                problem.actions[action],
-                self._bars(observation, action, intervals, (action, outcome)),
-                ["conflict"] if conflict[action] else [],
+            replace(
+                self._group(observation, action, intervals, (action, outcome)),
+                tags=["conflict"] if conflict[action] else [],
                 outcome=outcomes[outcome],
             )
             for action, outcome in (seen[index] for index in listing.items)
@@ -79,9 +77,9 @@ class BoundsDrawing:
         }
         return [tag for tag, holds in flags.items() if holds]
 
-    def _bars(
+    def _group(
         self, observation: int, action: int, intervals: list[Interval], cell: tuple[int, int]
-    ) -> list[Bar]:
+    ) -> Group:
         """`intervals` are each dataset's, and then their intersection."""
         *apart, joint = (ends(interval, *cell) for interval in intervals)
         own = [
@@ -94,7 +92,32 @@ class BoundsDrawing:
             )
             for (name, source), pair in zip(self.comparison.alone.items(), apart, strict=True)
         ]
+        facts, label = self.facts, self.facts.problem.actions[action]
+        tags = verdicts(facts, observation, action)
+        if not facts.ruled_out[observation, action] and not facts.decided[observation]:
+            tags.insert("safe" in tags, "open")
         if len(own) == 1:
-            return [Bar(own[0].label, "result", *joint, lines=own[0].lines)]
-        narrowest = sorted(own, key=lambda bar: bar.upper - bar.lower)[:DATASETS_DRAWN]
-        return [*(bar for bar in own if bar in narrowest), Bar("Together", "result", *joint)]
+            return Group(label, [Bar(own[0].label, "result", *joint, lines=own[0].lines)], tags)
+        pair = facts.problem.observations[observation], label
+        here = [each for each in self.conflicts if (each.observation, each.action) == pair]
+        drawn = _most_telling(own, {name for each in here for name in each.datasets})
+        is_span = self._spans_datasets(observation, action)
+        result = Bar("If any one is right" if is_span else "Together", "result", *joint)
+        return Group(label, [*drawn, result], tags, not_drawn=len(own) - len(drawn))
+
+    def _spans_datasets(self, observation: int, action: int) -> bool:
+        pair = observation * len(self.facts.problem.actions) + action
+        bounds = self.facts.evidence.bounds
+        tables = {"reward": [Table.REWARDS], "next": [Table.TRANSITIONS]}.get(self.measure, bounds)
+        return any(bounds[table].conflict[pair] for table in tables)
+
+
+def _most_telling(bars: list[Bar], disagreeing: set[str]) -> list[Bar]:
+    """The datasets that disagree, the two that set the ends, and then the narrowest."""
+    inner = max(bars, key=lambda bar: bar.lower), min(bars, key=lambda bar: bar.upper)
+
+    def rank(bar: Bar) -> tuple[bool, bool, float]:
+        return bar.label not in disagreeing, bar not in inner, bar.upper - bar.lower
+
+    chosen = sorted(bars, key=rank)[: max(_DATASETS_DRAWN, len(disagreeing))]
+    return [bar for bar in bars if bar in chosen]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -9,13 +10,13 @@ from numpy.typing import NDArray
 
 from ctpsrl.causal.values import Interval
 from ctpsrl.dashboard.listing import Listing, paged
-from ctpsrl.dashboard.plotting import Axis
 from ctpsrl.report.facts import Facts
+from ctpsrl_client.display.scales import Axis, decimals_for, decimals_showing
 
 _GROUPS_IN_A_LIST = 4
 _GROUPS_A_PAGE = 25
 
-Tag = Literal["safe", "best", "ruled-out", "conflict", "released", "decided"]
+Tag = Literal["safe", "best", "open", "ruled-out", "conflict", "released", "decided"]
 
 
 @dataclass(frozen=True)
@@ -33,13 +34,15 @@ class Bar:
 
 @dataclass(frozen=True)
 class Group:
-    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it."""
+    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it.
+    So many datasets are `not_drawn`."""
 
     action: str
     bars: list[Bar]
     tags: list[Tag]
     probability: float | None = None
     outcome: str | None = None
+    not_drawn: int = 0
 
 
 @dataclass(frozen=True)
@@ -56,10 +59,14 @@ class Figure:
     def noun(self) -> str:
         return "outcomes" if self.groups[0].outcome else "actions"
 
-    @property
-    def span(self) -> float:
-        bars = [bar for group in self.groups for bar in group.bars]
-        return max(bar.upper for bar in bars) - min(bar.lower for bar in bars)
+    @cached_property
+    def _decimals(self) -> int:
+        return decimals_for([(bar.lower, bar.upper) for group in self.groups for bar in group.bars])
+
+    def number(self, value: float, digits: int = 0) -> str:
+        """With the decimals of all its bars or, if `digits` of the value need them, with more."""
+        decimals = max(self._decimals, decimals_showing(value, digits) if digits else 0)
+        return f"{value:z,.{decimals}f}"
 
     @property
     def axis(self) -> Axis:

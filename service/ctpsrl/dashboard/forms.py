@@ -1,5 +1,6 @@
 """What people type, turned into the API's own request bodies so that the same checks apply."""
 
+import math
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -15,6 +16,7 @@ from ctpsrl.logs.importing.available import available_specs, parse_available
 from ctpsrl.problem import NAME_PATTERN, Definition, Goal
 from ctpsrl.schemas import OddsIn, ProblemIn, invalid_request
 
+_NO_LIMIT = "no limit"
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
 
 
@@ -31,21 +33,21 @@ def choice_in(form: QueryParams, field: str, *choices: str) -> str:
     return chosen
 
 
-def _number(text: str, what: str) -> float:
+def number_in(text: str, what: str, example: str = "0.5") -> float:
     try:
         return float(text)
     except ValueError:
-        detail = f"{what} must be a number such as 0.5, and {shown(text)} is not."
+        detail = f"{what} must be a number such as {example}, and {shown(text)} is not."
         raise Invalid("invalid_request", detail) from None
 
 
 def _reward(form: QueryParams) -> dict[str, Any]:
     if choice_in(form, "reward", "values", "range") == "range":
         ends = {"min": "The least reward", "max": "The greatest reward"}
-        return {end: _number(form.get(end, ""), what) for end, what in ends.items()}
+        return {end: number_in(form.get(end, ""), what) for end, what in ends.items()}
     # Only a comma before a space parts values, so that the decimal comma of 0,5 is refused.
     texts = re.split(r"[,;]?\s+|;", form.get("values", "").strip())
-    return {"values": [_number(text, "With spaces between them, each reward") for text in texts]}
+    return {"values": [number_in(text, "With spaces between them, each reward") for text in texts]}
 
 
 def _labels(form: QueryParams, field: str) -> list[str] | None:
@@ -68,16 +70,31 @@ def goal_in(form: QueryParams) -> Goal:
 def missing_reward_in(form: QueryParams) -> float | None:
     if not (text := form.get("missing_reward", "").strip()):
         return None
-    if not abs(number := _number(text, "What an empty reward means")) <= limits.REWARD_MAGNITUDE:
+    if not abs(number := number_in(text, "What an empty reward means")) <= limits.REWARD_MAGNITUDE:
         detail = f"What an empty reward means must be within ±{limits.REWARD_MAGNITUDE:g}."
         raise Invalid("invalid_request", detail)
     return number
 
 
+def gamma_in(text: str) -> float | None:
+    """None is for each dataset's own, as declared."""
+    if not (text := text.strip()):
+        return None
+    if text.casefold() == _NO_LIMIT:
+        return math.inf
+    if not (gamma := number_in(text, f"Gamma, unless it is “{_NO_LIMIT}”,", "1.5")) >= 1:
+        raise Invalid("invalid_request", "Gamma must be 1 or more. 1 means no hidden bias.")
+    return gamma
+
+
+def gamma_text(gamma: float | None) -> str:
+    return "" if gamma is None else _NO_LIMIT if gamma == math.inf else f"{gamma:.15g}"
+
+
 def case_in(problem: Definition, observation: str, fields: Mapping[str, str], step: int) -> OddsIn:
     kinds = dict(problem.features)
     features: dict[str, str | float | None] = {
-        name: _number(text, f"The feature {name!r}") if kinds[name] == "number" else text
+        name: number_in(text, f"The feature {name!r}") if kinds[name] == "number" else text
         for name, text in fields.items()
         if text.strip()
     }
@@ -107,8 +124,9 @@ def constraints_in(form: QueryParams) -> ProblemChange:
 def _constraints(form: QueryParams) -> dict[str, Any]:
     ends = {"min": "The least return", "max": "The greatest return"}
     texts = {end: form.get(f"returns_{end}", "").strip() for end in ends}
-    returns = {end: _number(texts[end], ends[end]) for end in ends} if any(texts.values()) else None
-    return {"returns": returns, "available": parse_available(_labels(form, "available") or ())}
+    returns = {end: number_in(texts[end], ends[end]) for end in ends if any(texts.values())}
+    available = parse_available(_labels(form, "available") or ())
+    return {"returns": returns or None, "available": available}
 
 
 def constraints_typed(problem: Definition) -> dict[str, object]:

@@ -1,6 +1,9 @@
-"""Templates to HTML. Everything is escaped, and no template marks anything as safe."""
+"""Templates to HTML. Everything is escaped, and no template marks anything as safe.
 
-import math
+Answers come from the client's `display` as markup that escaped its text when it was made.
+"""
+
+import zlib
 from collections.abc import Iterable
 from datetime import datetime
 from functools import partial
@@ -13,20 +16,19 @@ from fastapi.responses import HTMLResponse
 
 from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
+from ctpsrl.dashboard.forms import gamma_text
 from ctpsrl.dashboard.plotting import curve_of
 from ctpsrl.logs.faults import counted
 from ctpsrl.logs.importing.option_names import CHOICES, SETTINGS, for_page
 from ctpsrl.logs.importing.summary import mean_text
 from ctpsrl.problem import NAME_PATTERN
 from ctpsrl.services.keys import Grant, Role
+from ctpsrl_client.display.scales import decimals_showing
 
 
 def number(value: float, span: float | None = None) -> str:
     """With three digits of `span`, the width of the scale on which it is compared."""
-    size = abs(span or value)
-    if not size:
-        return "0"
-    return f"{value:z,.{min(max(2 - math.floor(math.log10(size * 0.999)), 0), 12)}f}"
+    return f"{value:z,.{decimals_showing(span or value, 3)}f}"
 
 
 def percent(share: float) -> str:
@@ -38,6 +40,11 @@ def percent(share: float) -> str:
 
 def moment(when: datetime) -> str:
     return f"{when:%Y-%m-%d %H:%M:%S}"
+
+
+def anchor(label: str) -> str:
+    """An element's id, whatever the label holds."""
+    return f"at-{zlib.crc32(label.encode()):x}"
 
 
 def link(path: str, pairs: Iterable[tuple[str, Any]] = (), **changes: Any) -> str:
@@ -57,6 +64,8 @@ _templates.filters |= {
     "number": number,
     "percent": percent,
     "moment": moment,
+    "anchor": anchor,
+    "gamma_text": gamma_text,
     "counted": counted,
     "for_page": for_page,
     "mean": mean_text,

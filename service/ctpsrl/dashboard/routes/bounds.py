@@ -1,27 +1,39 @@
-"""What the logs tell: each dataset's intervals, their intersection, and the report's advice."""
+"""The report: its answer, each dataset's intervals and their intersection, and its advice."""
 
-from typing import Annotated, Literal
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from fastapi import Query, Request, Response
 
-from ctpsrl import limits
-from ctpsrl.api.parameters import By, PathName, Step, TheSelection
+from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext
-from ctpsrl.dashboard.bounds_drawing import DATASETS_DRAWN, BoundsDrawing, Measure
+from ctpsrl.dashboard.bounds_drawing import BoundsDrawing, Measure
+from ctpsrl.dashboard.downloads import download
 from ctpsrl.dashboard.figures import ranked
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
-from ctpsrl.dashboard.rendering import render
+from ctpsrl.dashboard.rendering import link, render
 from ctpsrl.dashboard.routing import PROBLEM, page_router
+from ctpsrl.dashboard.selecting import TheChosen
+from ctpsrl.dashboard.sides import fields_of
+from ctpsrl.logs.importing.option_names import for_page
 from ctpsrl.paging import PageRequest
 from ctpsrl.report.facts import Facts
+from ctpsrl.report.findings import Findings
 from ctpsrl.report.intervals import compare
-from ctpsrl.services.catalog import answers, datasets
+from ctpsrl.services.catalog import answers
+from ctpsrl.services.catalog.answers import Consulted
+from ctpsrl_client import types
+from ctpsrl_client.display.answer_html import lead_html
+from ctpsrl_client.display.documents import Document
+from ctpsrl_client.display.report_html import report_document
+from ctpsrl_client.display.report_view import OBSERVATIONS_SHOWN, view_of
 
 router = page_router()
 
 _OBSERVATIONS_A_PAGE = 10
-_CONFIDENCES = {0.0, 0.8, 0.9, 0.95, 0.99}
+_BASIS = ("dataset", "confidence", "gamma", "by")
 
 Show = Literal["all", "conflicts", "decided", "ruled-out", "open"]
 
@@ -38,49 +50,58 @@ def _by_importance(facts: Facts, show: Show) -> list[int]:
     return [o for o in ranked(has_conflict, facts.lines.sum(axis=1)) if wanted[o]]
 
 
+def _document(problem: str, consulted: Consulted, findings: Findings) -> Document:
+    labels = findings.facts.problem.observations
+    shown = [labels[at] for at in _by_importance(findings.facts, "all")[:OBSERVATIONS_SHOWN]]
+    report = cast(types.Report, asdict(consulted.report_page(findings, shown, PageRequest())))
+    return report_document(view_of(problem, report, out_of=len(labels)), report, for_page)
+
+
 @router.get(PROBLEM + "/bounds")
 def bounds_page(
     request: Request,
     context: TheContext,
     problem: PathName,
-    selection: TheSelection,
+    chosen: TheChosen,
     step: Step = 0,
     measure: Measure = "return",
     show: Show = "all",
     search: Annotated[str, Query(alias="q")] = "",
     observation: str | None = None,
     page: PageNumber = 1,
-    by: By = None,
+    as_file: bool = False,
 ) -> Response:
     """With `observation`, that one alone, and `page` is of its actions."""
-    chosen = [name for name in by or () if name]
-    consulted, findings = answers.report(context, problem, selection, step, chosen)
+    page_with = partial(
+        render, request, "bounds.html", **chosen.form, step=step, measure=measure, show=show
+    )
+    if not chosen.has_logs:
+        return page_with(findings=None)
+    consulted, findings = answers.report(context, problem, chosen.selection, step, chosen.by)
+    if as_file:
+        return download(_document(problem, consulted, findings), problem, "report")
     definition, labels = consulted.problem.declared, findings.facts.problem.observations
     if definition.horizon == 1:
         measure = "return"
-    stored = datasets.list_datasets(context, problem, PageRequest()).items
-    colours = {dataset.name: index for index, dataset in enumerate(stored)}
-    drawing = BoundsDrawing(findings.facts, compare(findings), measure, colours)
+    colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
+    drawing = BoundsDrawing(
+        findings.facts, compare(findings), measure, colours, findings.summary.conflicts
+    )
     if observation is None:
         found = matching(labels, _by_importance(findings.facts, show), search)
         listing = paged(found, page, _OBSERVATIONS_A_PAGE)
     else:
         listing = paged(findings.among([observation])[:1], 1, 1)
     figures = [drawing.figure(o, None if observation is None else page) for o in listing.items]
-    return render(
-        request,
-        "bounds.html",
-        problem=problem,
+    basis = [pair for pair in request.query_params.multi_items() if pair[0] in _BASIS]
+    to_compare = partial(link, f"/problems/{problem}/compare")
+    picks = [fields_of(each.policy.side, each.against.side) for each in findings.lead.comparisons]
+    links = [to_compare([*fields.items(), *basis]) if fields else None for fields in picks]
+    return page_with(
+        lead=lead_html(cast(types.Lead, asdict(findings.lead)), for_page, links),
+        to_compare=next(filter(None, links), to_compare(basis)),
         definition=definition,
-        datasets=stored,
-        datasets_drawn=DATASETS_DRAWN,
-        basis=consulted.basis,
-        confidences=sorted(_CONFIDENCES | {selection.confidence}),
-        step=step,
-        by=list(dict.fromkeys(chosen)),
-        most_by=limits.BY,
         measure=measure,
-        show=show,
         findings=findings,
         listing=listing,
         shown=list(zip(figures, findings.items(listing.items), strict=True)),

@@ -42,6 +42,7 @@ CHOICES = {
     "confounded=true": Spelling("--confounded", "Confounded"),
     "last_row=terminated": Spelling("--last-row terminated", "Episodes end at their last line"),
     "empty_labels=skip": Spelling("--skip-empty-labels", "Skip lines with an empty label"),
+    "sequential=true": Spelling("--sequential", "Repeated looks"),
     "add_labels": Spelling("--add-labels", "Add labels that the problem lacks"),
     "allow_similar_labels": Spelling("--allow-similar-labels", "Keep labels that look alike apart"),
     "reward=min..max": Spelling("--reward-range MIN MAX", "Any amount in a range"),

@@ -1,0 +1,72 @@
+"""Two sides of the visitor's choosing, and how much hidden bias their verdict can bear."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import cast
+
+from fastapi import Request, Response
+
+from ctpsrl.api.parameters import PathName
+from ctpsrl.api.routing import TheContext
+from ctpsrl.dashboard.downloads import download
+from ctpsrl.dashboard.rendering import render
+from ctpsrl.dashboard.routing import PROBLEM, page_router
+from ctpsrl.dashboard.selecting import TheChosen
+from ctpsrl.dashboard.sides import Cases, SideFields
+from ctpsrl.errors import Invalid, NotFound, OverLimit
+from ctpsrl.logs.importing.option_names import for_page
+from ctpsrl.services.catalog import answers
+from ctpsrl.services.catalog.segments import division_of
+from ctpsrl_client import types
+from ctpsrl_client.display.report_html import comparison_document
+
+router = page_router()
+
+
+@router.get(PROBLEM + "/compare")
+def compare_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    chosen: TheChosen,
+    observation: str = "",
+    sequential: bool = False,
+    as_file: bool = False,
+) -> Response:
+    selection, contents = chosen.selection, context.catalog.contents_named(problem)
+    cases = Cases(division_of(context, contents, selection.datasets, chosen.by)[1])
+    # The most logged actions: sides that were picked for their outcomes would need a wider margin.
+    defaults = (f"action:{action}" for action in (cases.usual * 2)[:2])
+    policy, against = sides = [
+        SideFields(field, request.query_params, cases, default)
+        for field, default in zip(("policy", "against"), defaults, strict=True)
+    ]
+    stale = [label for side in sides if side.choice == "actions" for label in side.stale]
+    labels = [cases.problem.observations[at] for at in cases.offered]
+    known = (each.observations.find(observation) for each in (cases.problem, contents.problem))
+    if observation and all(found is None for found in known):
+        stale, observation = [*stale, observation], ""
+    page_with = partial(
+        render,
+        request,
+        "compare.html",
+        **chosen.form,
+        sides=sides,
+        cases=cases,
+        labels=list(dict.fromkeys(filter(None, [*labels, observation]))),
+        observation=observation,
+        sequential=sequential,
+        stale=stale,
+        document=None,
+        refusal=None,
+    )
+    if not chosen.has_logs:
+        return page_with()
+    asked = [observation] if observation else [], chosen.by, sequential
+    try:
+        given = policy.given(), against.given()
+        found = answers.compare(context, problem, *given, selection, *asked)
+    except (Invalid, NotFound, OverLimit) as refusal:
+        return page_with(refusal.status, refusal=refusal)
+    document = comparison_document(problem, cast(types.Comparison, asdict(found)), for_page)
+    return download(document, problem, "comparison") if as_file else page_with(document=document)

@@ -1,0 +1,73 @@
+// Keeps a page in step with its form #basis: each change fetches the page for the form's values.
+// An element with data-refreshed is replaced by the one of the same id. If that attribute has a
+// value, it is replaced only when the value changes, so controls are not taken from under the hand.
+
+const STOPS = [1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 20, 50, 100, Infinity];
+const NO_LIMIT = "no limit";
+
+const byId = (id) => document.getElementById(id);
+const form = byId("basis");
+const [gamma, slider, declared] = ["gamma", "gamma-slider", "gamma-declared"].map(byId);
+let isFetching = false;
+
+function addressOfForm() {
+  const values = [...new FormData(form)].filter(([, value]) => value);
+  return `${location.pathname}?${new URLSearchParams(values)}`;
+}
+
+function show(page) {
+  const focused = document.activeElement.id;
+  for (const old of document.querySelectorAll("[data-refreshed]")) {
+    const [fresh, key] = [page.getElementById(old.id), old.dataset.refreshed];
+    if (!key || key !== fresh.dataset.refreshed) old.replaceWith(fresh);
+  }
+  if (focused && document.activeElement.id !== focused) byId(focused)?.focus({ preventScroll: true });
+  byId("told").textContent = document.querySelector("[data-told]")?.textContent ?? "";
+  placeSlider();
+}
+
+// One request at a time, since the service finishes even one that is abandoned.
+async function refresh() {
+  if (isFetching || !form.checkValidity()) return;
+  const address = addressOfForm();
+  isFetching = true;
+  byId("main").setAttribute("aria-busy", "true");
+  const text = await fetch(address).then((answer) => answer.text()).catch(() => "");
+  isFetching = false;
+  byId("main").removeAttribute("aria-busy");
+  if (address !== addressOfForm()) return refresh();
+  const page = new DOMParser().parseFromString(text, "text/html");
+  const parts = [...document.querySelectorAll("[data-refreshed]")];
+  // Such as a refusal, or the page for signing in.
+  if (!parts.every((part) => page.getElementById(part.id))) return location.assign(address);
+  history.replaceState(null, "", address);
+  show(page);
+}
+
+function placeSlider() {
+  const typed = gamma.value.trim();
+  const text = typed || byId("gamma-hint").dataset.declared || "1";
+  const value = Number(text) || Infinity;
+  slider.value = STOPS.findIndex((stop) => stop >= value);
+  slider.setAttribute("aria-valuetext", typed || `as declared: ${text}`);
+}
+
+function setGamma(text) {
+  gamma.value = text;
+  placeSlider();
+  refresh();
+}
+
+Object.assign(slider, { min: 0, max: STOPS.length - 1 });
+byId("gamma-scale").hidden = declared.hidden = false;
+placeSlider();
+
+slider.addEventListener("input", () => setGamma(isFinite(STOPS[slider.value]) ? STOPS[slider.value] : NO_LIMIT));
+declared.addEventListener("click", () => setGamma(""));
+gamma.addEventListener("input", placeSlider);
+// A field of the form may stand outside it, beside the verdict.
+document.addEventListener("input", ({ target }) => target.form === form && target !== slider && refresh());
+document.addEventListener("change", ({ target }) => target.form === form && target.reportValidity());
+
+// A page that the browser kept for its Back button may hold values that were never shown.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

@@ -1,0 +1,84 @@
+"""The HTML file and the notebook's cell, in Chromium."""
+
+import re
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from ctpsrl_client import Client
+from tests.dashboard.visiting import MARKUP, PHONE
+from tests.support.calls import ProblemCalls, lines, ok
+
+GOOD, BAD = f"</svg></title></style>{MARKUP}", "<script>alert(1)</script>$x$"
+COLUMN = "<img src=y>"
+
+
+@pytest.fixture
+def problem(api, service_url, name):
+    """Every label is markup. The feature predicts the action, so the picture names it."""
+    labels = {"observations": [MARKUP, "w" * 200], "actions": [BAD, GOOD]}
+    declared = ProblemCalls.declare(api, name, **labels, features={COLUMN: "category"})
+    rows = [
+        line | {COLUMN: level}
+        for observation in labels["observations"]
+        for level, given in (("<img src=z>", 3), ("plain", 1))
+        for line in lines(observation, GOOD, 70 * given, 30 * given)
+        + lines(observation, BAD, 60, 140)
+    ]
+    ok(declared.upload("staff", rows))
+    with Client(service_url) as client:
+        yield client.problem(name)
+
+
+def assert_shows_text(page, sentence):
+    expect(page.locator(".statement")).to_have_text(sentence)
+    expect(page.locator(".by-gamma text").filter(has_text=COLUMN)).to_have_count(1)
+    assert page.locator(".ctpsrl :is(img, script)").count() == 0
+    assert "</svg></title></style><img" in page.locator(".ctpsrl").inner_text()
+
+
+def test_labels_stay_text_and_a_file_needs_nothing_else(browser, problem, tmp_path):
+    report, comparison = problem.report(), problem.compare(GOOD, BAD)
+    with browser.new_context(offline=True) as context:
+        page, loads = context.new_page(), []
+        page.on("request", lambda request: loads.append(request.url))
+        for found, sentence in ((report, report["answer"]), (comparison, comparison["statement"])):
+            file = found.to_html(tmp_path / "answer.html")
+            assert not re.search(r"<(script|link)|<[^>]*(href|src)=\"|url\(", file.read_text())
+            page.goto(file.as_uri())
+            assert_shows_text(page, sentence)
+            assert loads == [file.as_uri()]
+            loads.clear()
+            page.goto("about:blank")
+            page.set_content(found._repr_html_())
+            assert_shows_text(page, sentence)
+
+
+def test_the_dashboard_offers_the_same_file(page, problem, name):
+    page.goto(f"/problems/{name}/bounds?gamma=1.3")
+    for kind, found in (
+        ("report", problem.report(gamma=1.3)["answer"]),
+        ("comparison", problem.compare(GOOD, {"dataset": "staff"}, gamma=1.3)["statement"]),
+    ):
+        assert_shows_text(page, found)
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download").click()
+        assert download.value.suggested_filename == f"{name}-{kind}.html"
+        with page.context.new_page() as opened:
+            opened.set_content(download.value.path().read_text())
+            assert_shows_text(opened, found)
+        if kind == "report":
+            page.get_by_role("link", name="against what 'staff' did").click()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_a_file_is_accessible_and_fits_a_phone(browser, problem, tmp_path, scheme):
+    with browser.new_context(viewport=PHONE, color_scheme=scheme, bypass_csp=True) as context:
+        page = context.new_page()
+        for found in (problem.report(), problem.compare(GOOD, BAD)):
+            page.goto(found.to_html(tmp_path / "answer.html").as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+            checked = Axe().run(page)
+            assert checked.violations_count == 0, checked.generate_report()
