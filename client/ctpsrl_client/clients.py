@@ -1,36 +1,26 @@
 """The two ways in."""
 
+<<<<<<< HEAD
 import os
 from contextlib import suppress
 from typing import Any, Self
+=======
+from typing import Self
+>>>>>>> 9049def (wip)
 
 import httpx
 
 from ctpsrl_client import types
+from ctpsrl_client.connection import connection
 from ctpsrl_client.drivers import Async, Handle, Mode, Sync, call
+<<<<<<< HEAD
 from ctpsrl_client.errors import CtpsrlError
 from ctpsrl_client.fallbacks import Fallbacks
+=======
+>>>>>>> 9049def (wip)
 from ctpsrl_client.flows import Caller, Flow
 from ctpsrl_client.names import checked
 from ctpsrl_client.problems import Problem
-
-_DEFAULT_URL = "http://127.0.0.1:8000"
-
-
-def _connection(url: str | None, api_key: str | None, timeout: float) -> dict[str, Any]:
-    url = (url or os.environ.get("CTPSRL_URL") or _DEFAULT_URL).strip()
-    try:
-        parsed = httpx.URL(url)
-    except httpx.InvalidURL:
-        parsed = httpx.URL()
-    if parsed.scheme not in ("http", "https") or not parsed.host:
-        raise CtpsrlError(f"{url!r} is not the URL of a service. It looks like {_DEFAULT_URL}.")
-    key = (api_key or os.environ.get("CTPSRL_API_KEY") or "").strip()
-    # httpx would quote the key in its own error.
-    if not (key.isascii() and key.isprintable()):
-        raise CtpsrlError("The API key holds a character that no key has. Copy it again.")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
-    return {"base_url": parsed, "headers": headers, "timeout": timeout}
 
 
 class _Service(Handle[Mode]):
@@ -69,8 +59,13 @@ class Client(_Service[Sync]):
         fallback_after: float | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
+<<<<<<< HEAD
         http = httpx.Client(**_connection(url, api_key, timeout), transport=transport)
         super().__init__(Sync(http, Fallbacks(fallback_after)), retries)
+=======
+        http = httpx.Client(**connection(url, api_key, timeout, transport, httpx.HTTPTransport))
+        super().__init__(Sync(http), retries)
+>>>>>>> 9049def (wip)
 
     def close(self) -> None:
         self._driver.run(self._tell_fallbacks())
@@ -97,8 +92,14 @@ class AsyncClient(_Service[Async]):
         fallback_after: float | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
+<<<<<<< HEAD
         http = httpx.AsyncClient(**_connection(url, api_key, timeout), transport=transport)
         super().__init__(Async(http, Fallbacks(fallback_after)), retries)
+=======
+        direct = httpx.AsyncHTTPTransport
+        http = httpx.AsyncClient(**connection(url, api_key, timeout, transport, direct))
+        super().__init__(Async(http), retries)
+>>>>>>> 9049def (wip)
 
     async def aclose(self) -> None:
         await self._driver.run(self._tell_fallbacks())

@@ -11,8 +11,12 @@ from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast
 import anyio
 import httpx
 
+<<<<<<< HEAD
 from ctpsrl_client.fallbacks import Fallbacks
 from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work
+=======
+from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work, is_success
+>>>>>>> 9049def (wip)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -61,9 +65,7 @@ def _arguments(
     body, headers = request.body, dict(request.headers)
     content: object = body
     if isinstance(body, list):
-        # So that a file over the limit is refused before it is sent.
-        sizes = (len(each) if isinstance(each, bytes) else each.stat().st_size for each in body)
-        headers["Content-Length"] = str(sum(sizes))
+        headers["Content-Length"] = str(request.size())
         content = stream(_chunks(body, request.on_progress))
     if request.is_slow:
         timeout = httpx.Timeout(_SLOW_SECONDS, connect=timeout.connect)
@@ -97,6 +99,7 @@ class Sync:
         if isinstance(wish, Work):
             return wish.run()
         try:
+<<<<<<< HEAD
             if wish.within is None:
                 return self._send(wish)
             sending = self.threads.submit(self._send, wish)
@@ -105,12 +108,16 @@ class Sync:
             finally:
                 sending.cancel()
         except (httpx.TransportError, TimeoutError) as failure:
+=======
+            return self._send(wish)
+        except httpx.RequestError as failure:
+>>>>>>> 9049def (wip)
             return failure
 
     def _send(self, request: Request) -> httpx.Response:
         arguments = _arguments(request, self.http.timeout, iter)
         with self.http.stream(request.method, request.path, **arguments) as response:
-            if request.save_to and response.is_success:
+            if request.save_to and is_success(response):
                 with _whole_or_nothing(request.save_to) as file:
                     file.writelines(response.iter_bytes())
             else:
@@ -141,15 +148,20 @@ class Async:
         if isinstance(wish, Work):
             return await anyio.to_thread.run_sync(wish.run)
         try:
+<<<<<<< HEAD
             with anyio.fail_after(wish.within):
                 return await self._send(wish)
         except (httpx.TransportError, TimeoutError) as failure:
+=======
+            return await self._send(wish)
+        except httpx.RequestError as failure:
+>>>>>>> 9049def (wip)
             return failure
 
     async def _send(self, request: Request) -> httpx.Response:
         arguments = _arguments(request, self.http.timeout, _in_threads)
         async with self.http.stream(request.method, request.path, **arguments) as response:
-            if request.save_to and response.is_success:
+            if request.save_to and is_success(response):
                 with _whole_or_nothing(request.save_to) as file:
                     async for chunk in response.aiter_bytes():
                         await anyio.to_thread.run_sync(file.write, chunk)

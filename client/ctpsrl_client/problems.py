@@ -15,13 +15,14 @@ from ctpsrl_client.agents import Agent
 from ctpsrl_client.answers import Answer, Comparison, Report
 from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
+from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.files import FileName, download
 from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.sources import Logs, Table, is_spark, stage
 from ctpsrl_client.types import Label
-from ctpsrl_client.uploading import upload_request
+from ctpsrl_client.uploading import require_room, upload_request
 from ctpsrl_client.values import declared, number
 
 Names = str | Sequence[str] | None
@@ -102,6 +103,7 @@ class Problem(Handle[Mode]):
             request = yield Work(
                 partial(upload_request, self._path, log, media_type, idempotency_key, file, dry_run)
             )
+            yield from require_room(self._caller, self._path, request)
             receipt: types.Receipt = yield from self._caller.document(
                 replace(request, on_progress=on_progress)
             )
@@ -151,8 +153,14 @@ class Problem(Handle[Mode]):
         version: int | None = None,
     ) -> Flow[types.Bounds]:
         params = selection(datasets, confidence, gamma)
-        params |= given(observation=observations, version=version)
-        return self._caller.pages("GET", f"{self._path}/bounds", **params)
+        read = partial(self._caller.pages, "GET", f"{self._path}/bounds", observation=observations)
+        try:
+            return cast(types.Bounds, (yield from read(**params, version=version)))
+        except RefusedError as refusal:
+            if refusal.code != "pages_overtaken" or not refusal.body["version"]:
+                raise
+            # A stored version does not change, but it lacks each dataset's own bounds.
+            return cast(types.Bounds, (yield from read(version=refusal.body["version"])))
 
     @call
     def report(

@@ -1,19 +1,23 @@
 """The request that carries a log: one file as the body, or several as parts of a form."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
+from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.files import MEDIA_TYPES
-from ctpsrl_client.flows import Request, given
+from ctpsrl_client.flows import Caller, Flow, Request, Work, given
 from ctpsrl_client.folders import absolute, named_files
 from ctpsrl_client.sources import StagedLog
 
 _ANY_FILE = "application/octet-stream"
 # These may be single events, of which two that are equal are still two.
 _EVENTS = ("application/json", "application/x-ndjson")
+# Less than this is sent about as quickly as a question is answered.
+_WORTH_ASKING_BYTES = 2**20
 
 
 def upload_request(
@@ -52,6 +56,22 @@ def upload_request(
         dry_run=dry_run or None,
     )
     return Request("POST", f"{problem_path}/logs", params, headers, body, is_slow=True)
+
+
+def require_room(caller: Caller, problem_path: str, upload: Request) -> Flow[None]:
+    """httpx reads no answer until it has sent all. So this asks first, which also shows a wrong
+    key or a missing problem."""
+    size = yield Work(upload.size)
+    if size < _WORTH_ASKING_BYTES:
+        return
+    response = yield from caller.send(Request("GET", f"{problem_path}/uploads", {"limit": 1}))
+    stated = re.search(r"max-size=(\d+)", response.headers.get("Upload-Limit", ""))
+    if stated and size > (limit := int(stated[1])):
+        detail = (
+            f"The log has {size:,} bytes, over the service's limit of {limit:,} bytes, so it was "
+            "not sent. Upload it in several parts, or raise CTPSRL_MAX_UPLOAD_BYTES there."
+        )
+        raise RefusedError(413, {"status": 413, "code": "body_too_large", "detail": detail})
 
 
 def key_for_events(log: StagedLog, media_type: str | None = None) -> str | None:

@@ -56,4 +56,10 @@ def main() -> None:
     try:
         _application(called)(prog_name="ctpsrl")
     except (Refusal, CtpsrlError) as refusal:
+        if getattr(refusal, "code", None) == "key_required":
+            sys.exit("Error: The service asks for a key: set CTPSRL_API_KEY to one.")
         sys.exit(" ".join([f"Error: {refusal}", *getattr(refusal, "__notes__", ())]))
+    except OSError as fault:
+        if fault.filename is None:
+            raise
+        sys.exit(f"Error: {fault.filename} cannot be used ({fault.strerror}): name another path.")

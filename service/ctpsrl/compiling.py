@@ -1,7 +1,12 @@
 """How scalar code is compiled, and the typed data that it works on."""
 
+import atexit
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from typing import (
     Annotated,
     Any,
@@ -37,7 +42,31 @@ def compiled(function: Function) -> Function:
 
     The cache notices a change to a function's own file only, and not to one that it calls.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy")
+    # Numba raises this if it can write to none of its folders, as in a read-only container.
+    with suppress(RuntimeError):
+        return cast(Function, njit(cache=True))
+    return cast(Function, njit(cache=_cache_in_temporary_folder()))
+
+
+@cache
+def _cache_in_temporary_folder() -> bool:
+    """Whether there is one. It gets a copy of NUMBA_CACHE_DIR, since Numba does not even read
+    from a folder that it cannot write to."""
+    config: Any = numba.config
+    try:
+        folder = tempfile.mkdtemp(prefix="ctpsrl-compiled-")
+    except OSError:
+        return False
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    if config.CACHE_DIR:
+        # File by file, which leaves the original's permissions behind.
+        for file in Path(config.CACHE_DIR).glob("*/*.nb?"):
+            with suppress(OSError):
+                (copy := Path(folder, file.parent.name)).mkdir(exist_ok=True)
+                shutil.copyfile(file, copy / file.name)
+    config.CACHE_DIR = folder
+    return True
 
 
 def subroutine(function: Function) -> Function:

@@ -4,6 +4,7 @@ Types are strict: `true` is no number, and `"1"` is no reward.
 """
 
 import math
+import re
 from collections.abc import Mapping, Sequence, Set
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
@@ -350,7 +351,17 @@ class CaseIn(Body):
 
 OptionText = Annotated[str, Field(min_length=1, max_length=1024)]
 HeaderLine = Annotated[int, Field(ge=0, le=10**6)]
-UploadKey = Annotated[str, Field(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$")]
+
+
+def _unquoted(key: str) -> str:
+    """The draft standard sends the key as a quoted string (RFC 8941), and most callers bare."""
+    is_quoted = re.fullmatch(r'"(?:[^"\\]|\\["\\])+"', key)
+    return re.sub(r"\\(.)", r"\1", key[1:-1]) if is_quoted else key
+
+
+UploadKey = Annotated[
+    str, Field(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$"), AfterValidator(_unquoted)
+]
 
 
 class UploadIn(Body):

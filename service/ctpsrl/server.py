@@ -1,5 +1,6 @@
 """The service behind uvicorn: in the foreground, or in a thread for one command's use."""
 
+import errno
 import gc
 import logging
 import signal
@@ -13,6 +14,7 @@ import orjson
 import structlog
 import uvicorn
 
+from ctpsrl.api.addressing import under_prefix, with_head
 from ctpsrl.api.app import create_app
 from ctpsrl.api.files import remove_stray_scratch
 from ctpsrl.api.middleware import Middleware, is_loopback
@@ -65,7 +67,13 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
         family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as fault:
-        detail = f"Cannot listen on {host}, port {port}: {fault.strerror}. Try another --port."
+        detail = {
+            errno.EADDRINUSE: f"Port {port} is in use: stop what has it, or give another --port.",
+            errno.EACCES: f"This user may not listen on port {port}: give a --port above 1023.",
+        }.get(
+            fault.errno or 0,
+            f"{host} is not an address of this machine: give --host 0.0.0.0 to listen on all.",
+        )
         raise Conflict("cannot_listen", detail) from None
     # Connections inherit it. Without it, a head and a body sent apart wait 40 ms for each other.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -77,8 +85,9 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def _uvicorn(service: Service) -> uvicorn.Server:
+    app = with_dashboard(create_app(service))
     config = uvicorn.Config(
-        Middleware(with_dashboard(create_app(service)), service),
+        under_prefix(Middleware(with_head(app), service), service.settings.path_prefix, app.routes),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -101,6 +110,7 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
                 "Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
             )
         listener, url = _listen(host, port)
+        url += settings.path_prefix
         remove_stray_scratch()
         warm_up()
         server = _uvicorn(service)

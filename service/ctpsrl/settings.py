@@ -1,10 +1,21 @@
 """How one process is set up. Each field is read from `CTPSRL_` and its name in capitals."""
 
-from pydantic import Field, SecretStr, ValidationError
+import re
+from typing import Annotated
+
+from pydantic import AfterValidator, Field, SecretStr, ValidationError
+from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid
+
+
+def _path_prefix(given: str) -> str:
+    prefix = f"/{given.strip('/')}".rstrip("/")
+    if not re.fullmatch(r"(/\w[\w.~-]*)*", prefix, re.ASCII):
+        raise PydanticCustomError("path", "Give a path of plain names, such as /tools/ctpsrl")
+    return prefix
 
 
 class Settings(BaseSettings):
@@ -15,6 +26,8 @@ class Settings(BaseSettings):
     max_upload_bytes: int = Field(limits.UPLOAD_BYTES, gt=0)
     max_requests: int = Field(1024, gt=0)
     access_log: bool = True
+    session_seconds: int = Field(12 * 3600, gt=0, le=366 * 86400)
+    path_prefix: Annotated[str, AfterValidator(_path_prefix)] = ""
 
 
 def load_settings(database: str | None = None) -> Settings:

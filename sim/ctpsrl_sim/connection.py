@@ -6,8 +6,6 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import httpx
-
 from ctpsrl_client import Client, CtpsrlError
 
 _READY = "Serving on "
@@ -32,9 +30,7 @@ def own_service() -> Iterator[Client]:
         if not line.startswith(_READY):
             cause = (line + keeper.stdout.read()).strip()
             raise CtpsrlError(f"The simulator's own service did not start. {cause}")
-        # With a transport given, httpx sends nothing through the environment's HTTP_PROXY.
-        url, direct = line.removeprefix(_READY), httpx.HTTPTransport()
-        with Client(url, api_key=_NO_KEY, timeout=300, retries=2, transport=direct) as client:
+        with Client(line.removeprefix(_READY), api_key=_NO_KEY, timeout=300, retries=2) as client:
             yield client
 
 

@@ -12,10 +12,11 @@ from playwright.sync_api import expect
 
 from ctpsrl.dashboard import with_dashboard
 from ctpsrl.services.keys import revoke_key
-from ctpsrl.store.opening import open_database
+from ctpsrl.store import sessions, tables
+from ctpsrl.store.opening import open_database, open_migrated
 from tests.dashboard.visiting import ADMIN_KEY, OWN_SITE, diverse_logs, new_key, press, text_of
 from tests.support import eventually
-from tests.support.calls import ProblemCalls, ok, refused
+from tests.support.calls import ProblemCalls, execute, ok, refused, select
 
 ROUTES = [
     (method, route.path)
@@ -149,6 +150,51 @@ def test_the_cookie_opens_no_api_and_ends_with_its_key(locked):
         with closing(open_database(locked.database_url)) as database:
             revoke_key(database, row.id)
         eventually(lambda: http.get("/").status_code == 303)
+
+
+def test_a_copied_cookie_is_not_the_key_and_ends_at_sign_out(locked):
+    key = new_key(locked, "read")[1]
+    with signed_in(locked, key) as http, signed_in(locked, key) as elsewhere:
+        [(cookie, token)] = http.cookies.items()
+        stored = str(select(locked.database_url, tables.sessions.select()))
+        assert key.removeprefix("ctpsrl_") not in token
+        assert token.partition(".")[2] not in stored + locked.log()
+        with locked.client(token) as bearer:
+            refused(bearer.get("/v1/problems"), 401, "key_invalid")
+
+        def status_with(value):
+            with locked.client() as copier:
+                return copier.get("/", headers={"Cookie": f"{cookie}={value}"}).status_code
+
+        assert status_with(token) == 200
+        # The key itself, and the session under the id of the admin key.
+        assert status_with(key) == status_with(f"0.{token.partition('.')[2]}") == 303
+        http.post("/sign-out")
+        assert not http.cookies
+        assert status_with(token) == 303
+        assert elsewhere.get("/").status_code == 200
+
+
+def test_a_session_expires_in_the_service_whatever_the_browser_keeps(locked):
+    row, key = new_key(locked, "read")
+    own = tables.sessions.select().where(tables.sessions.c.key_id == row.id)
+    aging = "UPDATE sessions SET expires_at = expires_at - {} WHERE key_id = " + str(row.id)
+    with signed_in(locked, key) as http:
+        execute(locked.database_url, aging.format(12 * 3600 - 600))
+        assert http.get("/").status_code == 200
+        execute(locked.database_url, aging.format(600))
+        assert http.get("/").status_code == 303
+    with signed_in(locked, ADMIN_KEY):
+        assert select(locked.database_url, own) == []
+
+
+def test_a_keys_oldest_sessions_make_room(database_url):
+    with closing(open_migrated(database_url)) as database:
+        for digest, key_id, seconds in [("x", 2, 50), ("a", 1, 100), ("b", 1, 200), ("c", 1, 300)]:
+            begin = partial(sessions.create, digest=digest, key_id=key_id, seconds=seconds, most=2)
+            database.write(begin)
+        with database.read() as connection:
+            assert [each for each in "xabc" if sessions.is_open(connection, each)] == [*"xbc"]
 
 
 def test_the_cookie_is_secure_where_the_browser_uses_https(locked):

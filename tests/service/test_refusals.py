@@ -76,7 +76,7 @@ def test_mistakes_in_the_address_and_headers(api, name):
     )
     response = api.patch(problem.path)
     refused(response, 405, "method_not_allowed")
-    assert response.headers["allow"] == "DELETE, GET, PUT"
+    assert response.headers["allow"] == "DELETE, GET, HEAD, PUT"
 
 
 def test_a_byte_order_mark_before_json_is_harmless(api, name):

@@ -10,8 +10,10 @@ from alembic.migration import MigrationContext
 from ctpsrl.errors import Conflict, Invalid
 from ctpsrl.store import keys, tables
 from ctpsrl.store.opening import is_migrated, migrate, open_database, open_migrated
+from tests.production.schemas import record
+from tests.production.test_upgrades import load
 from tests.support import Server
-from tests.support.calls import execute, ok, refused
+from tests.support.calls import execute, ok, refused, select
 
 AS_A_LATER_RELEASE = "UPDATE alembic_version SET version_num='z'"
 
@@ -76,3 +78,12 @@ def test_a_password_with_a_percent_sign_works_and_is_never_shown(postgres):
     with pytest.raises(Invalid) as refusal:
         open_database(url.replace("postgresql", "mysql"))
     assert "cret" not in str(refusal.value)
+
+
+def test_idempotency_keys_that_were_stored_in_quotes_lose_them(database_url):
+    engine = database_url.partition(":")[0]
+    load(database_url, (record.FOLDER / f"0001-{engine}.sql").read_text("utf-8"))
+    quoting = """UPDATE uploads SET idempotency_key = '"a\\"b"' WHERE idempotency_key = 'first'"""
+    execute(database_url, quoting)
+    open_migrated(database_url).close()
+    assert ('a"b',) in select(database_url, sa.select(tables.uploads.c.idempotency_key))

@@ -18,7 +18,8 @@ def _programs():
 
 
 class Postgres:
-    """A throwaway cluster on loopback, as durable as a real one."""
+    """A throwaway cluster on loopback, as durable as a real one. It trusts every user but two:
+    `guarded` needs a password, and `barred` is refused."""
 
     def __init__(self):
         self.programs = _programs()
@@ -51,6 +52,9 @@ class Postgres:
 
     def __enter__(self):
         self._run("initdb", "-U", "ctpsrl", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync")
+        rules = self._folder / "data" / "pg_hba.conf"
+        own = "host all guarded all scram-sha-256\nhost all barred all reject\n"
+        rules.write_text(own + rules.read_text())
         self.start()
         return self
 

@@ -51,7 +51,7 @@ async def _answer_failure(request: Request, failure: Exception) -> Response:
         detail = "The service met a fault of its own. Its log has more under this request's id."
         return problem_response(scope, Refusal("internal_error", detail), 500)
     if failure.status_code == 405:
-        allowed = _methods_at(scope["path"]) or "GET"
+        allowed = (_methods_at(scope["path"]) or "GET").replace("GET", "GET, HEAD")
         refusal = Refusal("method_not_allowed", f"This path takes {allowed}.")
         return problem_response(scope, refusal, 405, Allow=allowed)
     if failure.status_code == 404:

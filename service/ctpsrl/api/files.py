@@ -1,8 +1,9 @@
 """Temporary folders for uploads and exports, and answers that are files."""
 
+import asyncio
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
 
@@ -11,6 +12,7 @@ import mimeparse
 import structlog
 from fastapi import Request
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from ctpsrl.errors import NotAcceptable, Unavailable
 from ctpsrl.logs import Format
@@ -41,7 +43,10 @@ def remove_stray_scratch() -> None:
     # filelock.Timeout is an OSError too.
     with suppress(OSError):
         for path in Path(gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
-            with suppress(OSError), _lock(path):
+            with suppress(OSError):
+                # Let go first, since Windows removes no file that is open.
+                with _lock(path):
+                    pass
                 shutil.rmtree(path.parent)
 
 
@@ -60,20 +65,29 @@ def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> St
     return download(make, format.value, f"{stem}.{format.name.lower()}")
 
 
+class _Download(StreamingResponse):
+    """Holds the file and its folder until the answer ends, however it ends. Windows would not
+    remove the folder of a file that is open."""
+
+    held: ExitStack
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await asyncio.shield(asyncio.to_thread(self.held.close))
+
+
 def download(make: Callable[[Path], Path], media_type: str, name: str) -> StreamingResponse:
     """`make` writes the file in the folder that it is given."""
-    with scratch_folder() as folder:
-        path = make(folder)
-        # Once open it outlives its folder, so nothing is left behind however the answer ends.
-        size, file = path.stat().st_size, path.open("rb")
-
-    def blocks() -> Iterator[bytes]:
-        with file:
-            while block := file.read(_BLOCK_BYTES):
-                yield block
-
-    headers = {
-        "Content-Length": str(size),
-        "Content-Disposition": f'attachment; filename="{name}"',
-    }
-    return StreamingResponse(blocks(), headers=headers, media_type=media_type)
+    with ExitStack() as stack:
+        path = make(stack.enter_context(scratch_folder()))
+        headers = {
+            "Content-Length": str(path.stat().st_size),
+            "Content-Disposition": f'attachment; filename="{name}"',
+        }
+        file = stack.enter_context(path.open("rb"))
+        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+        response = _Download(blocks, headers=headers, media_type=media_type)
+        response.held = stack.pop_all()
+    return response

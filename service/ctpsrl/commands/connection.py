@@ -35,8 +35,13 @@ def lacks_database(url: str | None, database: str | None) -> bool:
     """Whether `connect` would create a SQLite file, which a command that only reads should not."""
     if names_a_service(url, database):
         return False
-    file = load_settings(database).database_url.removeprefix("sqlite:///").partition("?")[0]
-    return "://" not in file and not Path(file).exists()
+    from ctpsrl.store.diagnosis import require_file_name
+
+    location = load_settings(database).database_url
+    if "://" not in location:
+        require_file_name(location)
+    file = location.removeprefix("sqlite:///").partition("?")[0]
+    return "://" not in file and not Path(file).expanduser().exists()
 
 
 def _on_database(stack: ExitStack, database: str | None) -> tuple[str, str | None]:

@@ -1,36 +1,46 @@
-"""Who is asking, and from which site.
-
-The cookie holds the key itself. So there is no session to store or share between replicas, and
-revoking the key signs everyone out who used it. The API never reads the cookie.
-"""
-
-from urllib.parse import quote, unquote
+"""Who is asking, and from which site. The cookie holds a session, which the API never reads."""
 
 from fastapi import Request, Response
 
+from ctpsrl.api.addressing import prefix_of
+from ctpsrl.api.routing import service_of
 from ctpsrl.errors import Forbidden
+from ctpsrl.services import sessions
+from ctpsrl.services.keys import Grant
 
-_COOKIE = "ctpsrl_key"
-_COOKIE_SECONDS = 12 * 3600
+_COOKIE = "ctpsrl_session"
 
 
-def key_of(request: Request) -> str | None:
+async def grant_of(request: Request) -> Grant:
+    service, token = service_of(request), request.cookies.get(_COOKIE)
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
-        return secret.strip()
-    return unquote(request.cookies.get(_COOKIE, "")) or None
+        return await service.keyring.identify(secret.strip())
+    # With no key set up, a cookie is another service's on this host.
+    if token and service.keyring.in_use:
+        return await sessions.identify(service, token)
+    return await service.keyring.identify(None)
 
 
-def remember_key(request: Request, response: Response, key: str) -> None:
+async def begin_session(request: Request, response: Response, grant: Grant) -> None:
+    service = service_of(request)
+    await sessions.end(service, request.cookies.get(_COOKIE, ""))
+    token = await sessions.begin(service, grant)
+    _set_cookie(request, response, token, service.settings.session_seconds)
+
+
+async def end_session(request: Request, response: Response) -> None:
+    await sessions.end(service_of(request), request.cookies.get(_COOKIE, ""))
+    _set_cookie(request, response, "", 0)
+
+
+def _set_cookie(request: Request, response: Response, token: str, seconds: int) -> None:
     # The browser's own word, which stays true behind a proxy that ends TLS.
     is_secure = request.headers.get("origin", "").startswith("https:")
+    path = prefix_of(request) or "/"
     response.set_cookie(
-        _COOKIE, quote(key, ""), _COOKIE_SECONDS, secure=is_secure, httponly=True, samesite="lax"
+        _COOKIE, token, seconds, path=path, secure=is_secure, httponly=True, samesite="lax"
     )
-
-
-def forget_key(response: Response) -> None:
-    response.delete_cookie(_COOKIE, httponly=True)
 
 
 def require_own_site(request: Request) -> None:

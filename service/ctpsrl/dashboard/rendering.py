@@ -3,6 +3,7 @@
 Answers come from the client's `display` as markup that escaped its text when it was made.
 """
 
+import re
 import zlib
 from collections.abc import Iterable
 from datetime import datetime
@@ -14,6 +15,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from ctpsrl.api.addressing import prefix_of
 from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
 from ctpsrl.dashboard.forms import gamma_text
@@ -82,6 +84,11 @@ _templates.globals |= {
 }
 
 
+# Templates write addresses from the service's root, and the path prefix is added here, so that none
+# can forget it. Users' text cannot match, since its quotes are escaped.
+_ADDRESS = re.compile(r'\s(?:href|src|action|formaction)="(?=/)')
+
+
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     grant: Grant | None = request.scope.get("ctpsrl.grant")
     query = request.query_params
@@ -93,4 +100,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         "query": query,
         "here": partial(link, request.url.path, query.multi_items()),
     }
-    return HTMLResponse(_templates.get_template(template).render(common | values), status)
+    page = _templates.get_template(template).render(common | values)
+    if prefix := prefix_of(request):
+        page = _ADDRESS.sub(rf"\g<0>{prefix}", page)
+    return HTMLResponse(page, status)

@@ -9,9 +9,10 @@ from fastapi.responses import RedirectResponse
 from starlette.datastructures import QueryParams
 
 from ctpsrl import limits
+from ctpsrl.api.addressing import prefix_of
 from ctpsrl.api.bodies import read_small
-from ctpsrl.api.routing import GuardedRoute, Handler, service_of
-from ctpsrl.dashboard.access import key_of, require_own_site
+from ctpsrl.api.routing import GuardedRoute, Handler
+from ctpsrl.dashboard.access import grant_of, require_own_site
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.errors import Refusal, Unauthenticated
 from ctpsrl.schemas import invalid_request
@@ -40,7 +41,7 @@ class PageRoute(GuardedRoute):
             require_own_site(request)
             if extra["x-role"] is None:
                 return
-            grant = await service_of(request).keyring.identify(key_of(request))
+            grant = await grant_of(request)
             request.scope["ctpsrl.grant"], request.scope["ctpsrl.key_id"] = grant, grant.key_id
             named = request.path_params.get("problem")
             grant.require(extra["x-role"], grant.problem if "x-any-problem" in extra else named)
@@ -53,6 +54,8 @@ class PageRoute(GuardedRoute):
                 response = _refused(request, invalid_request(invalid.errors()))
             except Refusal as refusal:
                 response = _refused(request, refusal)
+            if (location := response.headers.get("Location", "")).startswith("/"):
+                response.headers["Location"] = prefix_of(request) + location
             response.headers.update(_HEADERS)
             response.headers.setdefault("Cache-Control", "no-store")
             return response

@@ -94,6 +94,7 @@ class Keyring:
             for row in rows
             if row.revoked_at is None
         }
+        self._by_id = {grant.key_id: (digest, grant) for digest, grant in self._grants.items()}
         # Revoked keys count: revoking the last key must not open the door.
         self.in_use = bool(rows or self._fixed)
         self._read_at = began
@@ -106,6 +107,13 @@ class Keyring:
 
     async def refresh(self) -> None:
         await self._read_since(time.monotonic() - _FRESH_SECONDS)
+
+    async def find(self, key_id: int | None) -> tuple[str, Grant] | None:
+        """The digest and the grant of a key that works. The admin key's id is None."""
+        await self.refresh()
+        if key_id not in self._by_id:
+            await self._read_since(time.monotonic())
+        return self._by_id.get(key_id)
 
     async def identify(self, secret: str | None, *, despite_outage: bool = False) -> Grant:
         """With `despite_outage`, the keys last read stand in while the database is away."""

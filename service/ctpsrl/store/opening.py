@@ -8,7 +8,8 @@ from alembic import command
 from alembic.config import Config
 from alembic.script import ScriptDirectory
 
-from ctpsrl.errors import Conflict, Invalid
+from ctpsrl.errors import Conflict, Unavailable
+from ctpsrl.store import diagnosis
 from ctpsrl.store.database import Database
 from ctpsrl.store.postgresql import PostgresqlDatabase
 from ctpsrl.store.sqlite import SqliteDatabase
@@ -19,12 +20,11 @@ _VERSION_TABLE = "alembic_version"
 def open_database(location: str) -> Database:
     """`location` is a PostgreSQL URL, a SQLite URL, or the path of a SQLite file."""
     if "://" not in location:
-        return SqliteDatabase(Path(location))
-    # The message never repeats the URL, which may hold a password.
-    unusable = Invalid(
-        "invalid_database",
-        "The database URL is not usable. Write sqlite:///FILE or "
-        "postgresql://USER:PASSWORD@HOST:PORT/NAME, with special characters percent-encoded.",
+        diagnosis.require_file_name(location)
+        return _sqlite(location)
+    unusable = diagnosis.mistake(
+        f"The database's URL is not usable: write sqlite:///FILE or {diagnosis.URL_FORM}, "
+        "with no quotes around it and special characters percent-encoded."
     )
     try:
         url = sa.make_url(location)
@@ -32,10 +32,17 @@ def open_database(location: str) -> Database:
         raise unusable from None
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
+        diagnosis.require_usable_postgresql(url)
         return PostgresqlDatabase(url)
     if backend == "sqlite" and url.database and url.database != ":memory:":
-        return SqliteDatabase(Path(url.database))
+        return _sqlite(url.database)
     raise unusable
+
+
+def _sqlite(file: str) -> Database:
+    path = Path(file).expanduser().resolve()
+    diagnosis.require_usable_sqlite(path)
+    return SqliteDatabase(path)
 
 
 def open_migrated(location: str) -> Database:
@@ -75,6 +82,15 @@ def migrate(database: Database) -> None:
     """Brings the schema up to date, wholly or not at all. Safe to run from several processes."""
     if is_migrated(database):
         return
+    try:
+        _upgrade(database)
+    except (sa.exc.DBAPIError, Unavailable) as fault:
+        if mistake := diagnosis.of_migration(fault):
+            raise mistake from None
+        raise
+
+
+def _upgrade(database: Database) -> None:
     with database.migrating() as connection:
         if (revision := stored_revision(connection)) not in (None, *known_revisions()):
             raise Conflict(

@@ -12,7 +12,6 @@ from typing import Any
 import filelock
 import sqlalchemy as sa
 
-from ctpsrl.errors import Invalid
 from ctpsrl.store.database import OUTAGES, Database, DatabaseInUse, T, Work, commit, outages_refused
 
 _PRAGMAS = (
@@ -47,10 +46,7 @@ def _engine(path: Path, begin: str, connections: int, cache_mib: int) -> sa.Engi
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path) -> None:
-        self._path = path.expanduser().resolve()
-        if not self._path.parent.is_dir():
-            detail = f"The folder {self._path.parent} does not exist. Create it, or name another."
-            raise Invalid("invalid_database", detail)
+        self._path = path
         self._address_file = Path(f"{self._path}.url")
         self._readers = _engine(self._path, "BEGIN", connections=16, cache_mib=2)
         # IMMEDIATE, since a transaction that turns into a write later fails rather than waits.

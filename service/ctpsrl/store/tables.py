@@ -326,3 +326,11 @@ api_keys = _numbered(
     _required("created_at", sa.Double),
     sa.Column("revoked_at", sa.Double),
 )
+
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    _required("digest", sa.Text, key=True),
+    _required("key_id", sa.BigInteger),
+    _required("expires_at", sa.Double),
+)

@@ -1,8 +1,9 @@
 """What the logs tell."""
 
+import hashlib
 from typing import Annotated
 
-from fastapi import Body, Query, Request
+from fastapi import Body, Query, Request, Response
 from pydantic import Field
 
 from ctpsrl import limits
@@ -17,9 +18,16 @@ from ctpsrl.services.keys import Role
 router = new_router("What the logs tell")
 
 
+def _name_basis(response: Response, consulted: answers.Consulted) -> None:
+    """Pages belong together if this is equal. `version` does not tell where a `gamma` is tried."""
+    basis = repr((consulted.problem_id, consulted.key)).encode()
+    response.headers["X-Basis"] = hashlib.sha256(basis).hexdigest()[:16]
+
+
 @router.get(PROBLEM + "/bounds")
 def get_bounds(
     request: Request,
+    response: Response,
     context: TheContext,
     problem: PathName,
     selection: TheSelection,
@@ -37,11 +45,13 @@ def get_bounds(
     else:
         require_version_alone(request.query_params.keys())
         consulted = answers.consult_version(context, problem, version)
+    _name_basis(response, consulted)
     return consulted.bounds_page(observations or (), page)
 
 
 @router.get(PROBLEM + "/report")
 def get_report(
+    response: Response,
     context: TheContext,
     problem: PathName,
     selection: TheSelection,
@@ -53,6 +63,7 @@ def get_report(
     """What the logs alone decide: value intervals, actions ruled out, and advice. Where the problem
     has features, an item is a segment, and its `observation` a rule."""
     consulted, findings = answers.report(context, problem, selection, step, by or ())
+    _name_basis(response, consulted)
     return consulted.report_page(findings, observations or (), page)
 
 
@@ -90,6 +101,7 @@ def find_segments(
 
 @router.post(PROBLEM + "/evaluations", openapi_extra=needs(Role.READ))
 def evaluate_policy(
+    response: Response,
     context: TheContext,
     problem: PathName,
     body: EvaluationIn,
@@ -98,4 +110,6 @@ def evaluate_policy(
 ) -> EvaluationPage:
     """The interval that holds a policy's value, from each observation as the start. Features play
     no part at horizon 1. Above it, the policy names segments, or labels for all within them."""
-    return answers.consult(context, problem, selection).evaluation_page(body.policy, page)
+    consulted = answers.consult(context, problem, selection)
+    _name_basis(response, consulted)
+    return consulted.evaluation_page(body.policy, page)

@@ -165,8 +165,15 @@ async def export_logs(request: Request, problem: PathName, datasets: Datasets = 
 
 @router.get(PROBLEM + "/uploads")
 def list_uploads(
-    context: TheContext, problem: PathName, page: ThePage, dataset: Name | None = None
+    request: Request,
+    response: Response,
+    context: TheContext,
+    problem: PathName,
+    page: ThePage,
+    dataset: Name | None = None,
 ) -> Page[UploadView]:
+    """The header `Upload-Limit: max-size=BYTES` tells the most that an upload may hold."""
+    response.headers["Upload-Limit"] = f"max-size={service_of(request).settings.max_upload_bytes}"
     return uploads.list_uploads(context, problem, page, dataset)
 
 

@@ -8,6 +8,7 @@ from fastapi import Query, Request, Response
 
 from ctpsrl.agent.odds import ObservationPolicy, PolicyQuery
 from ctpsrl.agent.states import Segmented
+from ctpsrl.api.addressing import public_url
 from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext, service_of
 from ctpsrl.dashboard.examples import first_calls
@@ -99,7 +100,7 @@ def agent_page(
     view = managing.get_agent(context, problem, agent)
     history = agent_history(context, problem, agent)
     definition = problems.problem_definition(context, problem)[1]
-    url = f"{request.base_url}v1/problems/{problem}/agents/{agent}"
+    url = f"{public_url(request)}/v1/problems/{problem}/agents/{agent}"
     trail = audit.Trail(problem, agent, newest_first=True)
     decisions = audit.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
     page_with = partial(

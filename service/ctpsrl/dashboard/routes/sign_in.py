@@ -5,7 +5,7 @@ import re
 from fastapi import Request, Response
 
 from ctpsrl.api.routing import needs, service_of
-from ctpsrl.dashboard.access import forget_key, remember_key
+from ctpsrl.dashboard.access import begin_session, end_session
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import TheForm, go_to, page_router
 from ctpsrl.errors import Unauthenticated
@@ -32,18 +32,19 @@ async def sign_in_page(request: Request, next: str = "/") -> Response:
 @router.post("/sign-in", openapi_extra=needs(None))
 async def sign_in(request: Request, form: TheForm) -> Response:
     key, destination = form.get("key", "").strip(), _own(form.get("next", "/"))
+    keyring, response = service_of(request).keyring, go_to(destination)
     try:
-        await service_of(request).keyring.identify(key)
+        grant = await keyring.identify(key)
+        if keyring.in_use:
+            await begin_session(request, response, grant)
     except Unauthenticated as refusal:
         request.scope["ctpsrl.code"] = refusal.code
         return render(request, "sign_in.html", 401, next=destination, failed=True)
-    response = go_to(destination)
-    remember_key(request, response, key)
     return response
 
 
 @router.post("/sign-out", openapi_extra=needs(None))
-def sign_out() -> Response:
+async def sign_out(request: Request) -> Response:
     response = go_to("/sign-in")
-    forget_key(response)
+    await end_session(request, response)
     return response

@@ -1,0 +1,47 @@
+"""The address, the key and the way to a service."""
+
+import ipaddress
+import os
+import socket
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from ctpsrl_client.errors import CtpsrlError
+
+_DEFAULT_URL = "http://127.0.0.1:8000"
+
+
+def connection(
+    url: str | None, api_key: str | None, timeout: float, transport: object, direct: type
+) -> dict[str, Any]:
+    """The arguments of an httpx client. `direct` is its class of transport."""
+    url = (url or os.environ.get("CTPSRL_URL") or _DEFAULT_URL).strip()
+    try:
+        parsed = httpx.URL(url)
+    except httpx.InvalidURL:
+        parsed = httpx.URL()
+    if parsed.scheme not in ("http", "https") or not parsed.host:
+        raise CtpsrlError(f"{url!r} is not the URL of a service. It looks like {_DEFAULT_URL}.")
+    key = (api_key or os.environ.get("CTPSRL_API_KEY") or "").strip()
+    # httpx would quote the key in its own error.
+    if not (key.isascii() and key.isprintable()):
+        raise CtpsrlError("The API key holds a character that no key has. Copy it again.")
+    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    # Given a transport, httpx ignores HTTP_PROXY and the like, which would be handed the key.
+    if transport is None and _is_this_machine(parsed.host):
+        transport = direct()
+    return {"base_url": parsed, "headers": headers, "timeout": timeout, "transport": transport}
+
+
+def _is_this_machine(host: str) -> bool:
+    # The system also reads short forms, such as 127.1.
+    with suppress(OSError, ValueError):
+        host = socket.inet_ntoa(socket.inet_aton(host))
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host.lower().rstrip(".").rpartition(".")[2] == "localhost"
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.is_loopback or address.is_unspecified
