@@ -1,23 +1,15 @@
 """The two ways in."""
 
-<<<<<<< HEAD
-import os
 from contextlib import suppress
-from typing import Any, Self
-=======
 from typing import Self
->>>>>>> 9049def (wip)
 
 import httpx
 
 from ctpsrl_client import types
 from ctpsrl_client.connection import connection
 from ctpsrl_client.drivers import Async, Handle, Mode, Sync, call
-<<<<<<< HEAD
 from ctpsrl_client.errors import CtpsrlError
 from ctpsrl_client.fallbacks import Fallbacks
-=======
->>>>>>> 9049def (wip)
 from ctpsrl_client.flows import Caller, Flow
 from ctpsrl_client.names import checked
 from ctpsrl_client.problems import Problem
@@ -59,13 +51,8 @@ class Client(_Service[Sync]):
         fallback_after: float | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-<<<<<<< HEAD
-        http = httpx.Client(**_connection(url, api_key, timeout), transport=transport)
-        super().__init__(Sync(http, Fallbacks(fallback_after)), retries)
-=======
         http = httpx.Client(**connection(url, api_key, timeout, transport, httpx.HTTPTransport))
-        super().__init__(Sync(http), retries)
->>>>>>> 9049def (wip)
+        super().__init__(Sync(http, Fallbacks(fallback_after)), retries)
 
     def close(self) -> None:
         self._driver.run(self._tell_fallbacks())
@@ -92,14 +79,9 @@ class AsyncClient(_Service[Async]):
         fallback_after: float | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-<<<<<<< HEAD
-        http = httpx.AsyncClient(**_connection(url, api_key, timeout), transport=transport)
-        super().__init__(Async(http, Fallbacks(fallback_after)), retries)
-=======
         direct = httpx.AsyncHTTPTransport
         http = httpx.AsyncClient(**connection(url, api_key, timeout, transport, direct))
-        super().__init__(Async(http), retries)
->>>>>>> 9049def (wip)
+        super().__init__(Async(http, Fallbacks(fallback_after)), retries)
 
     async def aclose(self) -> None:
         await self._driver.run(self._tell_fallbacks())

@@ -11,12 +11,8 @@ from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast
 import anyio
 import httpx
 
-<<<<<<< HEAD
 from ctpsrl_client.fallbacks import Fallbacks
-from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work
-=======
 from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work, is_success
->>>>>>> 9049def (wip)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -99,7 +95,6 @@ class Sync:
         if isinstance(wish, Work):
             return wish.run()
         try:
-<<<<<<< HEAD
             if wish.within is None:
                 return self._send(wish)
             sending = self.threads.submit(self._send, wish)
@@ -107,11 +102,7 @@ class Sync:
                 return sending.result(wish.within)
             finally:
                 sending.cancel()
-        except (httpx.TransportError, TimeoutError) as failure:
-=======
-            return self._send(wish)
-        except httpx.RequestError as failure:
->>>>>>> 9049def (wip)
+        except (httpx.RequestError, TimeoutError) as failure:
             return failure
 
     def _send(self, request: Request) -> httpx.Response:
@@ -148,14 +139,9 @@ class Async:
         if isinstance(wish, Work):
             return await anyio.to_thread.run_sync(wish.run)
         try:
-<<<<<<< HEAD
             with anyio.fail_after(wish.within):
                 return await self._send(wish)
-        except (httpx.TransportError, TimeoutError) as failure:
-=======
-            return await self._send(wish)
-        except httpx.RequestError as failure:
->>>>>>> 9049def (wip)
+        except (httpx.RequestError, TimeoutError) as failure:
             return failure
 
     async def _send(self, request: Request) -> httpx.Response:

@@ -95,7 +95,7 @@ def _object_in(response: httpx.Response, media_type: str) -> dict[str, Any] | No
 
 def _with_query(method: str, path: str, body: object, params: Mapping[str, Any]) -> Request:
     content = None if body is None else encode(body)
-    headers = {"Content-Type": "application/json"} if content else {}
+    headers = JSON if content else {}
     return Request(method, path, plain(given(**params)), headers, content)
 
 
@@ -145,32 +145,17 @@ class Caller:
         )
         return RefusedError(response.status_code, {"code": "foreign_answer", "detail": detail})
 
-<<<<<<< HEAD
-    def document(self, request: Request) -> Flow[Any]:
-        return self.read((yield from self.send(request)))
-
-    def read(self, response: httpx.Response) -> Any:
-        if not response.is_success or response.headers.get("Content-Type") != "application/json":
-=======
-    def _document_in(self, response: httpx.Response, *fields: str) -> dict[str, Any]:
-        body = _object_in(response, "application/json")
+    def read(self, response: httpx.Response, *fields: str) -> dict[str, Any]:
+        body = _object_in(response, "application/json") if response.is_success else None
         if body is None or not all(field in body for field in fields):
->>>>>>> 9049def (wip)
             raise self._refusal(response)
         return body
 
     def document(self, request: Request) -> Flow[Any]:
-        return self._document_in((yield from self.send(request)))
+        return self.read((yield from self.send(request)))
 
     def ask(self, method: str, path: str, body: object = None, **params: Any) -> Flow[Any]:
-<<<<<<< HEAD
-        content = None if body is None else encode(body)
-        headers = JSON if content else {}
-        query = plain(given(**params))
-        return (yield from self.document(Request(method, path, query, headers, content)))
-=======
         return self.document(_with_query(method, path, body, params))
->>>>>>> 9049def (wip)
 
     def delete(self, path: str) -> Flow[None]:
         yield from self.send(Request("DELETE", path))
@@ -199,7 +184,7 @@ class Caller:
         while not whole or cursor is not None:
             asked = _with_query(method, path, body, {**params, "cursor": cursor})
             response = yield from self.send(asked)
-            page = self._document_in(response, "items", "next")
+            page = self.read(response, "items", "next")
             bases.add((page.get("version"), response.headers.get("X-Basis")))
             if len(bases) > 1:
                 return page, False
@@ -215,7 +200,7 @@ class Caller:
 
     def batch(self, path: str, items: object) -> Flow[Any]:
         response = yield from self.send(_with_query("POST", path, items, {}))
-        results = self._document_in(response, "results")["results"]
+        results = self.read(response, "results")["results"]
         if any(result["status"] == "rejected" for result in results):
             raise RejectedError(results)
         return Items(results)

@@ -5,42 +5,32 @@ import gc
 import logging
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import orjson
 import structlog
 import uvicorn
 
 from ctpsrl.api.addressing import under_prefix, with_head
-from ctpsrl.api.app import create_app
+from ctpsrl.api.app import create_app, with_shortcuts
+from ctpsrl.api.connections import KEEP_ALIVE_SECONDS, Admission
 from ctpsrl.api.files import remove_stray_scratch
 from ctpsrl.api.middleware import Middleware, is_loopback
 from ctpsrl.dashboard import with_dashboard
 from ctpsrl.errors import Conflict, Forbidden
 from ctpsrl.learning import warm_up
+from ctpsrl.services.runtime.log_lines import LogLines
 from ctpsrl.services.service import Service, open_service
 from ctpsrl.settings import Settings
 
 _DRAIN_SECONDS = 25
-# Longer than proxies keep idle connections, so that they never use one that we are closing.
-_KEEP_ALIVE_SECONDS = 95
-
-
-class _LossyLogger(structlog.BytesLogger):
-    """A full disk or a closed pipe costs a line of the log, not the request that wrote it."""
-
-    def msg(self, message: bytes) -> None:
-        with suppress(OSError):
-            super().msg(message)
-
-    debug = info = warning = error = exception = critical = msg
 
 
 def log_as_json(level: int) -> None:
     """One JSON object a line on standard error, from us and from libraries alike."""
+    lines = LogLines()
     steps: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper("iso"),
@@ -49,10 +39,10 @@ def log_as_json(level: int) -> None:
     structlog.configure(
         processors=[*steps, structlog.processors.JSONRenderer(orjson.dumps)],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=lambda *_: _LossyLogger(sys.stderr.buffer),
+        logger_factory=lambda *_: lines,
         cache_logger_on_first_use=True,
     )
-    handler = logging.StreamHandler()
+    handler = logging.StreamHandler(lines)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             structlog.processors.JSONRenderer(), foreign_pre_chain=steps
@@ -85,15 +75,18 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
 
 
 def _uvicorn(service: Service) -> uvicorn.Server:
-    app = with_dashboard(create_app(service))
+    app, settings = with_dashboard(create_app(service)), service.settings
+    answering = Middleware(with_head(with_shortcuts(app)), service)
     config = uvicorn.Config(
-        under_prefix(Middleware(with_head(app), service), service.settings.path_prefix, app.routes),
+        under_prefix(answering, settings.path_prefix, app.routes),
+        http=Admission(settings).protocol(),
+        proxy_headers=False,
         lifespan="off",
         ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
-        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
     return uvicorn.Server(config)

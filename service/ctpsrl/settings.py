@@ -25,9 +25,16 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = Field(None, min_length=16)
     max_upload_bytes: int = Field(limits.UPLOAD_BYTES, gt=0)
     max_requests: int = Field(1024, gt=0)
+    request_timeout: float = Field(10, gt=0, le=3600)
+    database_timeout: float = Field(10, gt=0, le=3600)
     access_log: bool = True
     session_seconds: int = Field(12 * 3600, gt=0, le=366 * 86400)
     path_prefix: Annotated[str, AfterValidator(_path_prefix)] = ""
+
+    @property
+    def transfer_timeout(self) -> float:
+        """For uploads and answers, whose other end may have files of its own to work on."""
+        return 6 * self.request_timeout
 
 
 def load_settings(database: str | None = None) -> Settings:

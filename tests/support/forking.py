@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
@@ -33,7 +34,7 @@ class Forked:
 
     def __init__(self, arguments, environment, errors, cwd=None):
         reading, writing = _CONTEXT.Pipe(duplex=False)
-        given = arguments, environment, cwd or os.getcwd(), writing, errors
+        given = arguments, environment, cwd or Path.cwd(), writing, errors
         self._process = _CONTEXT.Process(target=_run, args=given, daemon=True)
         with reading, writing:
             self._process.start()

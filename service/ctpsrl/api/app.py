@@ -8,9 +8,11 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ctpsrl.api.errors import MEDIA_TYPE, ProblemDetails, problem_response
 from ctpsrl.api.routes import agents, answers, health, live, logs, problems
+from ctpsrl.api.routing import BusyRoute, JsonRequest
 from ctpsrl.errors import Refusal
 from ctpsrl.schemas import invalid_request
 from ctpsrl.services.service import Service
@@ -39,6 +41,30 @@ def create_app(service: Service) -> FastAPI:
     plain_document = app.openapi
     app.openapi = lambda: app.openapi_schema or _completed(plain_document())  # type: ignore[method-assign]
     return app
+
+
+def with_shortcuts(app: FastAPI) -> ASGIApp:
+    busy = [route for route in _ROUTES if isinstance(route, BusyRoute)]
+
+    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+        for route in busy:
+            if names := route.names_in(scope):
+                break
+        else:
+            await app(scope, receive, send)
+            return
+        scope.update(app=app, route=route, path_params=names)
+        request = JsonRequest(scope, receive)
+        try:
+            response = await route.shortcut(request)
+        except Refusal as refusal:
+            response = problem_response(scope, refusal)
+        except Exception as failure:
+            await (await _answer_failure(request, failure))(scope, receive, send)
+            raise
+        await response(scope, receive, send)
+
+    return answer
 
 
 async def _answer_failure(request: Request, failure: Exception) -> Response:

@@ -2,17 +2,21 @@
 
 import asyncio
 import gzip
+import time
 import zlib
 from collections.abc import AsyncIterator, Sequence
 from email.message import Message
 from pathlib import Path
 
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from ctpsrl.errors import Invalid, TooLarge, Unsupported
+from ctpsrl.pacing import checkpoint
+from ctpsrl.settings import Settings
 
 _BLOCK_BYTES = 2**20
-_SILENCE_SECONDS = 60
+_SLOWEST_BYTES_A_SECOND = 1024
+_KEYLESS_BYTES = 2**14
 
 
 def media_type_of(request: Request) -> str:
@@ -30,24 +34,50 @@ def _too_large(limit: int) -> TooLarge:
 
 
 def _cut_off() -> Invalid:
-    return Invalid("body_cut_off", "The body stopped before its end. Nothing was stored.")
+    detail = "The body stopped before its end, or came too slowly. Nothing was stored."
+    return Invalid("body_cut_off", detail)
 
 
-async def _pieces(request: Request, limit: int) -> AsyncIterator[bytes]:
+def _settings(request: Request) -> Settings:
+    settings: Settings = request.app.state.service.settings
+    return settings
+
+
+async def _pieces(request: Request, limit: int, seconds: float) -> AsyncIterator[bytes]:
+    """The sender may fall `seconds` behind the slowest rate, and saves up no more than that."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
-    size = 0
-    try:
-        async for piece in request.stream():
-            if (size := size + len(piece)) > limit:
-                raise _too_large(limit)
-            yield piece
-    except ClientDisconnect:
-        raise _cut_off() from None
+    size, left, has_more = 0, seconds, True
+    while has_more:
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(left):
+                message = await request.receive()
+        except TimeoutError:
+            raise _cut_off() from None
+        if message["type"] != "http.request":
+            raise _cut_off()
+        piece, has_more = message["body"], message["more_body"]
+        if (size := size + len(piece)) > limit:
+            raise _too_large(limit)
+        earned = len(piece) / _SLOWEST_BYTES_A_SECOND
+        left = min(left - (time.monotonic() - began) + earned, seconds)
+        yield piece
 
 
 async def read_small(request: Request, limit: int) -> bytes:
-    return b"".join([piece async for piece in _pieces(request, limit)])
+    if "ctpsrl.grant" not in request.scope:
+        limit = min(limit, _KEYLESS_BYTES)
+    if "ctpsrl.has_arrived" not in request.scope:
+        pieces = _pieces(request, limit, _settings(request).request_timeout)
+        return b"".join([piece async for piece in pieces])
+    # As most do, it came whole with its head, so no clock is needed.
+    body: bytes | None = (await request.receive()).get("body")
+    if body is None:
+        raise _cut_off()
+    if len(body) > limit:
+        raise _too_large(limit)
+    return body
 
 
 def content_encoding(request: Request, allowed: Sequence[str]) -> str:
@@ -62,16 +92,9 @@ def content_encoding(request: Request, allowed: Sequence[str]) -> str:
 
 
 async def blocks_of(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """The body in blocks that are worth a trip to a thread. A silent sender is cut off."""
-    pieces, block = _pieces(request, limit), bytearray()
-    while True:
-        try:
-            async with asyncio.timeout(_SILENCE_SECONDS):
-                piece = await anext(pieces, None)
-        except TimeoutError:
-            raise _cut_off() from None
-        if piece is None:
-            break
+    """The body in blocks that are worth a trip to a thread."""
+    block = bytearray()
+    async for piece in _pieces(request, limit, _settings(request).transfer_timeout):
         block += piece
         if len(block) >= _BLOCK_BYTES:
             yield bytes(block)
@@ -96,6 +119,7 @@ def gunzip(packed: Path, limit: int) -> Path:
     try:
         with gzip.open(packed) as source, path.open("wb") as target:
             while block := source.read(_BLOCK_BYTES):
+                checkpoint()
                 if source.tell() > limit:
                     raise _too_large(limit)
                 target.write(block)

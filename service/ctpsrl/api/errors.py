@@ -1,7 +1,7 @@
 """Every failure as RFC 9457 problem details."""
 
 import json
-from http import HTTPStatus
+from http.client import responses
 
 from pydantic import BaseModel, ConfigDict
 from starlette.responses import Response
@@ -32,7 +32,7 @@ def problem_response(
     status = status or refusal.status
     scope["ctpsrl.code"] = refusal.code
     body = {
-        "title": HTTPStatus(status).phrase,
+        "title": responses.get(status, "Client Closed Request"),
         "status": status,
         "code": refusal.code,
         "detail": refusal.detail,

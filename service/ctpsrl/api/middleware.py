@@ -1,4 +1,4 @@
-"""What every request passes first: an id, the host and load checks, a metric and a log line."""
+"""What every request passes first: an id, the host check, a metric and a log line."""
 
 import ipaddress
 import os
@@ -13,14 +13,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ctpsrl.api.errors import problem_response
 from ctpsrl.errors import Forbidden, Refusal
-from ctpsrl.services.runtime.batching import overloaded
 from ctpsrl.services.runtime.metrics import LATENCY
 from ctpsrl.services.service import Service
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
-# An overloaded service is still alive, and that is when its metrics are wanted.
-_NEVER_SHED = ("/healthz", "/metrics")
 
 log = structlog.get_logger()
 
@@ -49,7 +46,6 @@ class Middleware:
     def __init__(self, app: ASGIApp, service: Service) -> None:
         self._app = app
         self._service = service
-        self._in_flight = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,9 +69,9 @@ class Middleware:
                 ]
             await send(message)
 
-        self._in_flight += 1
         try:
-            await self._admit(scope, headers)
+            if not self._service.keyring.in_use:
+                await self._require_loopback(headers)
             await self._app(scope, receive, answer)
         except Refusal as refusal:
             await problem_response(scope, refusal)(scope, receive, answer)
@@ -83,15 +79,12 @@ class Middleware:
             # The application has answered 500 already.
             log.exception("request_failed", request_id=scope["ctpsrl.request_id"])
         finally:
-            self._in_flight -= 1
+            if (problem := scope.get("ctpsrl.slot")) is not None:
+                self._service.slots.give_back(problem)
             self._observe(scope, status, time.perf_counter() - began)
 
-    async def _admit(self, scope: Scope, headers: dict[bytes, bytes]) -> None:
+    async def _require_loopback(self, headers: dict[bytes, bytes]) -> None:
         service = self._service
-        if self._in_flight > service.settings.max_requests and scope["path"] not in _NEVER_SHED:
-            raise overloaded()
-        if service.keyring.in_use:
-            return
         # With no key, any web page that the user opens could otherwise reach the service:
         # by pointing its own name at 127.0.0.1, or by posting a form to it.
         host, origin = headers.get(b"host", b""), headers.get(b"origin")

@@ -3,23 +3,34 @@
 import codecs
 import re
 from collections.abc import Callable, Coroutine
+from inspect import iscoroutinefunction
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import orjson
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic import TypeAdapter, ValidationError
+from starlette.types import Scope
 
 from ctpsrl import limits
 from ctpsrl.api.bodies import media_type_of, read_small
 from ctpsrl.errors import Invalid, Unsupported
+from ctpsrl.pacing import current_job
 from ctpsrl.problem import NAME_PATTERN
+from ctpsrl.schemas import invalid_request
 from ctpsrl.services.context import Context
 from ctpsrl.services.keys import Grant, Role
+from ctpsrl.services.runtime.jobs import Caller, Job
+from ctpsrl.services.runtime.slots import within
 from ctpsrl.services.service import Service
 
 PROBLEM = "/v1/problems/{problem}"
 AGENT = PROBLEM + "/agents/{agent}"
+
+_IS_NAME = re.compile(NAME_PATTERN).fullmatch
+# An overloaded service is still alive, and that is when its metrics are wanted.
+_NEVER_SHED = "/metrics"
+_LANE_SECONDS = 30
 
 T = TypeVar("T")
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -36,6 +47,11 @@ def needs(role: Role | None, *, any_problem: bool = False) -> dict[str, Any]:
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope["ctpsrl.caller"]
+    return caller
 
 
 async def _context(request: Request) -> Context:
@@ -85,10 +101,30 @@ class GuardedRoute(APIRoute):
         super().__init__(path, endpoint, **options)
 
     def inner_handler(self) -> Handler:
-        return super().get_route_handler()
+        """Solves the parameters and calls the endpoint, as a job that ends if the caller goes."""
+        handle, takes_thread = super().get_route_handler(), not iscoroutinefunction(self.endpoint)
+
+        async def as_job(request: Request) -> Response:
+            service, caller = service_of(request), caller_of(request)
+            problem = _take_slot(request)
+            caller.job = job = Job(service.context.share, caller.is_gone)
+            token = current_job.set(job)
+            try:
+                if not takes_thread or problem is None:
+                    return await handle(request)
+                async with within(_LANE_SECONDS, service.lanes.of(problem)):
+                    return await handle(request)
+            finally:
+                current_job.reset(token)
+                caller.job = None
+
+        return as_job
 
     def get_route_handler(self) -> Handler:
-        handle, extra = self.inner_handler(), self.openapi_extra or {}
+        return self.guarded(self.inner_handler())
+
+    def guarded(self, handle: Handler) -> Handler:
+        extra = self.openapi_extra or {}
         role, any_problem = extra["x-role"], "x-any-problem" in extra
         repeatable = _query_parameters(self)
         has_body = self.body_field is not None
@@ -99,7 +135,9 @@ class GuardedRoute(APIRoute):
             if request.scope["query_string"]:
                 _check_query(request, repeatable)
             if has_body:
-                request = JsonRequest(request.scope, request.receive)
+                _take_slot(request)
+                if not isinstance(request, JsonRequest):
+                    request = JsonRequest(request.scope, request.receive)
                 await request.load()
             return await handle(request)
 
@@ -107,26 +145,46 @@ class GuardedRoute(APIRoute):
 
 
 class BusyRoute(GuardedRoute):
-    """For an endpoint of a request, names from the path and a `body`. A valid request skips
-    FastAPI's solving of parameters, which costs more than a decision does. Any other takes the
-    usual way, and so gets the usual error."""
+    """For a POST endpoint of a request, names from the path and a `body`, which makes its response.
 
-    def inner_handler(self) -> Handler:
-        refuse, is_name = super().inner_handler(), re.compile(NAME_PATTERN).fullmatch
-        body_type = get_type_hints(self.endpoint, include_extras=True)["body"]
-        validate = TypeAdapter(body_type).validate_python
+    `shortcut` answers as the route does. It skips FastAPI's layers and its solving of parameters,
+    which cost more than a decision.
+    """
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
+        body_type = get_type_hints(endpoint, include_extras=True)["body"]
+        validate = TypeAdapter(body_type).validator.validate_python
 
         async def handle(request: Request) -> Response:
             try:
-                body = validate(await request.json())
-            except ValidationError:
-                return await refuse(request)
-            if not all(map(is_name, request.path_params.values())):
-                return await refuse(request)
-            response: Response = await self.endpoint(request, body=body, **request.path_params)
+                body = validate(await request.json(), from_attributes=True)
+            except ValidationError as invalid:
+                faults = invalid.errors(include_url=False, include_input=False)
+                raise invalid_request([f | {"loc": ("body", *f["loc"])} for f in faults]) from None
+            response: Response = await endpoint(request, body=body, **request.path_params)
             return response
 
-        return handle
+        self.shortcut = self.guarded(handle)
+
+    def names_in(self, scope: Scope) -> dict[str, str] | None:
+        """The path's names, if the request is for this route and they are valid."""
+        if (found := self.path_regex.match(scope["path"])) and scope["method"] == "POST":
+            return found.groupdict() if all(map(_IS_NAME, found.groups())) else None
+        return None
+
+
+def _take_slot(request: Request) -> str | None:
+    """Returns the problem that it is for. The middleware gives it back. A caller with no key gets
+    none, and is bounded by the deadlines and the room for connections."""
+    scope = request.scope
+    if "ctpsrl.slot" not in scope and "ctpsrl.grant" in scope:
+        scope["ctpsrl.caller"].is_known = True
+        if scope["path"] != _NEVER_SHED:
+            problem = scope["path_params"].get("problem", "")
+            service_of(request).slots.take(problem)
+            scope["ctpsrl.slot"] = problem
+    return scope.get("ctpsrl.slot")
 
 
 async def _authorize(request: Request, role: Role, any_problem: bool) -> None:

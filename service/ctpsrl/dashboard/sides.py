@@ -33,7 +33,7 @@ class Cases:
         lines = sum(each, np.zeros(problem.shape.pairs)).reshape(-1, len(problem.actions))
         most = min(_MOST_CHOICES, _MOST_OPTIONS // len(problem.actions))
         self.offered = sorted(ranked(lines.sum(axis=1))[:most])
-        everywhere = problem.shape.available.all(axis=0)
+        everywhere = np.asarray(problem.shape.available.all(axis=0))
         self.usual = [problem.actions[a] for a in ranked(everywhere, lines.sum(axis=0))]
 
     def actions_at(self, observation: int) -> list[str]:

@@ -18,6 +18,7 @@ from ctpsrl.learning.planning import Rankings
 from ctpsrl.learning.posterior.from_logs import posterior_from_logs
 from ctpsrl.learning.posterior.table import TablePosterior
 from ctpsrl.learning.prior import doubt
+from ctpsrl.pacing import checkpoint
 from ctpsrl.problem import Reward, Shape
 
 
@@ -154,6 +155,7 @@ class Learner:
     def _plan_single_steps(
         self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int
     ) -> tuple[Rankings, Flags, Floats]:
+        checkpoint()
         size = len(observations), self._shape.actions
         rankings, doubted, q = np.empty(size, np.uint16), np.empty(size[0], bool), np.zeros(size)
         planning.plan_single_steps(
@@ -175,6 +177,7 @@ class Learner:
     def _plan_episode(
         self, doubted: Flags, steps: int, generator: np.random.Generator
     ) -> tuple[Rankings, Floats]:
+        checkpoint()
         return planning.plan_episode(
             generator,
             self._rewards.handle,

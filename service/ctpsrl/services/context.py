@@ -9,6 +9,7 @@ from ctpsrl.report.findings import Findings
 from ctpsrl.services.agents.syncing import CachedAgent
 from ctpsrl.services.catalog.cached import Catalog
 from ctpsrl.services.runtime.caches import Cache
+from ctpsrl.services.runtime.jobs import Share
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
 
@@ -28,6 +29,7 @@ class Context:
         self.policies: Cache[int, Policy] = Cache(_POLICY_BYTES_CACHED, _footprint)
         self.findings: Cache[tuple[object, ...], Findings] = Cache(8)
         self.divisions: Cache[tuple[object, ...], Division] = Cache(32)
+        self.share = Share()
         self.dividing = threading.Lock()
         self.background = ThreadPoolExecutor(1, "refresh")
         self._agents: Cache[int, CachedAgent] = Cache(_AGENTS_CACHED)

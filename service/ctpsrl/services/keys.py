@@ -1,6 +1,5 @@
 """API keys: making them, and telling what the holder of one may do."""
 
-import asyncio
 import hashlib
 import secrets
 import time
@@ -8,12 +7,15 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from ctpsrl.errors import Forbidden, NotFound, Unauthenticated, Unavailable
+from ctpsrl.services.runtime.shared_call import SharedCall
 from ctpsrl.store import keys as key_store
 from ctpsrl.store.database import Database
 from ctpsrl.store.keys import KeyRow
 
 # The longest that a revoked key goes on working.
 _FRESH_SECONDS = 1.0
+# Every unknown key has them read again.
+_LEAST_PAUSE_SECONDS = 0.02
 
 
 class Role(StrEnum):
@@ -83,11 +85,10 @@ class Keyring:
     def __init__(self, database: Database, admin_key: str | None) -> None:
         self._database = database
         self._fixed = {} if admin_key is None else {_digest(admin_key): _UNRESTRICTED}
-        self._reading: asyncio.Task[None] | None = None
-        self._read()
+        self._reading = SharedCall(self._read, _LEAST_PAUSE_SECONDS)
+        self._reading.call()
 
     def _read(self) -> None:
-        began = time.monotonic()
         rows = list_keys(self._database)
         self._grants = self._fixed | {
             row.digest: Grant(Role(row.role), row.problem, row.id)
@@ -97,16 +98,16 @@ class Keyring:
         self._by_id = {grant.key_id: (digest, grant) for digest, grant in self._grants.items()}
         # Revoked keys count: revoking the last key must not open the door.
         self.in_use = bool(rows or self._fixed)
-        self._read_at = began
 
     async def _read_since(self, moment: float) -> None:
-        while self._read_at < moment:
-            if self._reading is None or self._reading.done():
-                self._reading = asyncio.create_task(asyncio.to_thread(self._read))
-            await asyncio.shield(self._reading)
+        await self._reading.since(moment)
 
     async def refresh(self) -> None:
-        await self._read_since(time.monotonic() - _FRESH_SECONDS)
+        now = time.monotonic()
+        if now - self._reading.succeeded_at > _FRESH_SECONDS / 2:
+            # Ahead of need, so that steady traffic never waits for it.
+            self._reading.begin()
+            await self._read_since(now - _FRESH_SECONDS)
 
     async def find(self, key_id: int | None) -> tuple[str, Grant] | None:
         """The digest and the grant of a key that works. The admin key's id is None."""

@@ -18,10 +18,17 @@ from ctpsrl.services.keys import Keyring
 from ctpsrl.services.runtime import upkeep
 from ctpsrl.services.runtime.batching import Batcher
 from ctpsrl.services.runtime.file_work import FileWork
+from ctpsrl.services.runtime.shared_call import SharedCall
+from ctpsrl.services.runtime.slots import Lanes, Slots
 from ctpsrl.settings import Settings
-from ctpsrl.store.opening import is_migrated, migrate, open_database
+from ctpsrl.store.database import Database
+from ctpsrl.store.opening import is_migrated, migrate, open_database, try_writing
 
-_BATCH_THREADS = 8
+# Started as needed. One problem has at most 8 for decisions, and 8 for outcomes.
+_BATCH_THREADS = 128
+# Of the 40 that FastAPI has for all other routes.
+_THREADS_OF_A_PROBLEM = 8
+_SECONDS_BETWEEN_PROBES = 0.1
 
 
 @dataclass(frozen=True)
@@ -29,22 +36,27 @@ class Service:
     settings: Settings
     context: Context
     keyring: Keyring
-    decisions: Batcher[DecisionRequest, list[Decided | Refusal]]
-    transitions: Batcher[Transition, list[Status | Refusal]]
+    decisions: Batcher[DecisionRequest, Decided | Refusal]
+    transitions: Batcher[Transition, Status | Refusal]
+    readiness: SharedCall
+    slots: Slots
+    lanes: Lanes = field(default_factory=partial(Lanes, _THREADS_OF_A_PROBLEM))
     file_work: FileWork = field(default_factory=FileWork)
 
-    def require_ready(self) -> None:
-        if not is_migrated(self.context.database):
-            detail = (
-                "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
-            )
-            raise Unavailable("not_migrated", detail)
+
+def _require_ready(database: Database) -> None:
+    if not is_migrated(database):
+        detail = "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
+        raise Unavailable("not_migrated", detail)
+    try_writing(database)
 
 
 @contextmanager
 def open_service(settings: Settings) -> Iterator[Service]:
     with ExitStack() as stack:
-        database = stack.enter_context(closing(open_database(settings.database_url)))
+        database = stack.enter_context(
+            closing(open_database(settings.database_url, settings.database_timeout))
+        )
         stack.enter_context(database.claim())
         migrate(database)
         # Requests are the parallelism; BLAS threads would only fight them for the cores.
@@ -65,6 +77,8 @@ def open_service(settings: Settings) -> Iterator[Service]:
             settings,
             context,
             Keyring(database, admin_key),
-            Batcher(partial(deciding.decide, context), workers),
-            Batcher(partial(recording.record, context), workers),
+            Batcher(partial(deciding.decide, context), workers, context.share),
+            Batcher(partial(recording.record, context), workers, context.share),
+            SharedCall(partial(_require_ready, database), _SECONDS_BETWEEN_PROBES),
+            Slots(settings.max_requests),
         )

@@ -9,9 +9,13 @@ import sqlalchemy as sa
 import structlog
 
 from ctpsrl.errors import Conflict, Unavailable
+from ctpsrl.pacing import checkpoint
 
 T = TypeVar("T")
 Work = Callable[[sa.Connection], T]
+
+WAIT_SECONDS = 10.0
+"""The longest wait for a connection, a lock or a statement, unless another is given."""
 
 # Faults of the database or of the way to it, as opposed to faults in a statement.
 OUTAGES = (
@@ -52,15 +56,19 @@ def outages_refused() -> Iterator[None]:
         raise DatabaseUnavailable("database_unavailable", detail, fault) from fault
 
 
+def outcome_unknown(fault: sa.exc.SQLAlchemyError) -> DatabaseUnavailable:
+    detail = (
+        "The database failed while committing, so the request may or may not be stored. "
+        "Send it again with the same episode id or Idempotency-Key: it will count once."
+    )
+    return DatabaseUnavailable("outcome_unknown", detail, fault)
+
+
 def commit(connection: sa.Connection) -> None:
     try:
         connection.commit()
     except OUTAGES as fault:
-        detail = (
-            "The database failed while committing, so the request may or may not be stored. "
-            "Send it again with the same episode id or Idempotency-Key: it will count once."
-        )
-        raise DatabaseUnavailable("outcome_unknown", detail, fault) from fault
+        raise outcome_unknown(fault) from fault
 
 
 class Database(ABC):
@@ -70,6 +78,7 @@ class Database(ABC):
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """One consistent snapshot. Do not write from inside it: that could exhaust the pool."""
+        checkpoint()
         with outages_refused(), self._readers.connect() as connection:
             yield connection
 

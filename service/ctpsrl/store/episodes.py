@@ -34,7 +34,7 @@ def _entry_type(actions: int) -> str:
     return "u1" if actions <= 256 else "<u2"
 
 
-def _packed(policy: Policy) -> bytes:
+def pack(policy: Policy) -> bytes:
     narrow = np.ascontiguousarray(policy.ranking, _entry_type(policy.ranking.shape[2]))
     return zlib.compress(narrow.data, 1)
 
@@ -79,6 +79,7 @@ def start(
     agent_id: int,
     started: Mapping[str, OpenEpisode],
     replaced_policies: Collection[int],
+    packed: Mapping[int, bytes],
 ) -> None:
     """Gives episodes their policies. One that several episodes share is stored once."""
     if not started:
@@ -94,7 +95,7 @@ def start(
             "actions": policy.ranking.shape[2],
             "source": policy.source,
             "bounds_version": policy.bounds_version,
-            "ranking": _packed(policy),
+            "ranking": packed.get(policy.id) or pack(policy),
         }
         for policy in new.values()
     ]

@@ -10,18 +10,19 @@ from alembic.script import ScriptDirectory
 
 from ctpsrl.errors import Conflict, Unavailable
 from ctpsrl.store import diagnosis
-from ctpsrl.store.database import Database
+from ctpsrl.store.database import WAIT_SECONDS, Database
 from ctpsrl.store.postgresql import PostgresqlDatabase
 from ctpsrl.store.sqlite import SqliteDatabase
 
 _VERSION_TABLE = "alembic_version"
 
 
-def open_database(location: str) -> Database:
-    """`location` is a PostgreSQL URL, a SQLite URL, or the path of a SQLite file."""
+def open_database(location: str, seconds: float = WAIT_SECONDS) -> Database:
+    """`location` is a PostgreSQL URL, a SQLite URL, or the path of a SQLite file. No wait for it
+    lasts longer than `seconds`."""
     if "://" not in location:
         diagnosis.require_file_name(location)
-        return _sqlite(location)
+        return _sqlite(location, seconds)
     unusable = diagnosis.mistake(
         f"The database's URL is not usable: write sqlite:///FILE or {diagnosis.URL_FORM}, "
         "with no quotes around it and special characters percent-encoded."
@@ -33,16 +34,16 @@ def open_database(location: str) -> Database:
     backend = url.get_backend_name()
     if backend in ("postgresql", "postgres"):
         diagnosis.require_usable_postgresql(url)
-        return PostgresqlDatabase(url)
+        return PostgresqlDatabase(url, seconds)
     if backend == "sqlite" and url.database and url.database != ":memory:":
-        return _sqlite(url.database)
+        return _sqlite(url.database, seconds)
     raise unusable
 
 
-def _sqlite(file: str) -> Database:
+def _sqlite(file: str, seconds: float) -> Database:
     path = Path(file).expanduser().resolve()
     diagnosis.require_usable_sqlite(path)
-    return SqliteDatabase(path)
+    return SqliteDatabase(path, seconds)
 
 
 def open_migrated(location: str) -> Database:
@@ -76,6 +77,12 @@ def stored_revision(connection: sa.Connection) -> str | None:
 def is_migrated(database: Database) -> bool:
     with database.read() as connection:
         return stored_revision(connection) == known_revisions()[0]
+
+
+def try_writing(database: Database) -> None:
+    """A real write that changes nothing. Only that shows a full disk, or a commit that hangs."""
+    same = sa.text(f"UPDATE {_VERSION_TABLE} SET version_num = version_num")
+    database.write(lambda connection: connection.execute(same).close())
 
 
 def migrate(database: Database) -> None:

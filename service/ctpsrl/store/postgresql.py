@@ -6,11 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ctpsrl.store.database import Database, T, Work, commit, outages_refused
+from ctpsrl.store.database import WAIT_SECONDS, Database, T, Work, commit, outages_refused
+from ctpsrl.store.postgresql_link import Link
 
 _MIGRATION_LOCK = int.from_bytes(b"ctpsrl")
 
-# So that a database that has gone silent becomes a 503, not a hang. The URL may override them.
+# So that a host that has vanished is noticed. The URL may override them.
 _CONNECTION_DEFAULTS = {
     "application_name": "ctpsrl",
     "connect_timeout": "3",
@@ -20,7 +21,6 @@ _CONNECTION_DEFAULTS = {
 }
 
 _SESSION = (
-    "SET lock_timeout = '10s'",
     # A frozen replica must not keep an agent's lock from the others.
     "SET idle_in_transaction_session_timeout = '30s'",
     # Plans are cached while tables are still tiny, and every query here has an index.
@@ -30,30 +30,35 @@ _SESSION = (
     "SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off'",
 )
+# A server that is well ends a slow statement itself, before its silence is taken for an outage.
+_STATEMENT_SHARE = 0.8
 
 
-def _engine(url: sa.URL, isolation_level: str) -> sa.Engine:
+def _engine(url: sa.URL, isolation_level: str, link: Link) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query}),
         isolation_level=isolation_level,
         pool_size=8,
         max_overflow=0,
-        pool_timeout=10,
+        pool_timeout=link.seconds,
         hide_parameters=True,
     )
+    link.watch(engine)
+    deadline = f"SET statement_timeout = {max(round(link.seconds * _STATEMENT_SHARE * 1000), 1)}"
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        connection.execute("; ".join(_SESSION))
+        connection.execute("; ".join([deadline, *_SESSION]))
         connection.commit()
 
     return engine
 
 
 class PostgresqlDatabase(Database):
-    def __init__(self, url: sa.URL) -> None:
-        self._readers = _engine(url, "REPEATABLE READ")
-        self._writers = _engine(url, "READ COMMITTED")
+    def __init__(self, url: sa.URL, seconds: float = WAIT_SECONDS) -> None:
+        self._link = Link(seconds)
+        self._readers = _engine(url, "REPEATABLE READ", self._link)
+        self._writers = _engine(url, "READ COMMITTED", self._link)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -70,10 +75,22 @@ class PostgresqlDatabase(Database):
 
     @contextmanager
     def migrating(self) -> Iterator[sa.Connection]:
-        with outages_refused(), self._writers.begin() as connection:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = 0; SET LOCAL enable_seqscan = on")
+        with (
+            outages_refused(),
+            self._writers.connect() as connection,
+            self._link.without_deadline(connection),
+            connection.begin(),
+        ):
+            connection.exec_driver_sql(
+                "SET LOCAL lock_timeout = 0; SET LOCAL statement_timeout = 0;"
+                " SET LOCAL enable_seqscan = on"
+            )
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             yield connection
 
     def claim(self) -> AbstractContextManager[object]:
         return nullcontext()
+
+    def close(self) -> None:
+        self._link.close()
+        super().close()

@@ -1,18 +1,30 @@
 """SQLite: one file, one serving process, one writing connection."""
 
+import math
 import sqlite3
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import filelock
 import sqlalchemy as sa
 
-from ctpsrl.store.database import OUTAGES, Database, DatabaseInUse, T, Work, commit, outages_refused
+from ctpsrl.store.database import (
+    OUTAGES,
+    WAIT_SECONDS,
+    Database,
+    DatabaseInUse,
+    T,
+    Work,
+    commit,
+    outages_refused,
+    outcome_unknown,
+)
 
 _PRAGMAS = (
     "journal_mode = WAL",  # readers and the writer do not wait for each other
@@ -22,35 +34,63 @@ _PRAGMAS = (
     "journal_size_limit = 67108864",  # the log shrinks again after a large upload
     "wal_autocheckpoint = 8000",  # pages that change often are copied to the file less often
 )
+# About a hundredth of a second.
+_STEPS_BETWEEN_LOOKS = 10**6
+_LONGEST_GAP_SECONDS = 0.5
 
 
-def _engine(path: Path, begin: str, connections: int, cache_mib: int) -> sa.Engine:
+class _Stopwatch:
+    """A progress handler that ends a statement which has run without a pause for too long."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._began = self._seen = -math.inf
+
+    def reset(self) -> None:
+        self._seen = -math.inf
+
+    def __call__(self) -> bool:
+        if (now := time.monotonic()) - self._seen > _LONGEST_GAP_SECONDS:
+            self._began = now
+        self._seen = now
+        return now - self._began > self._seconds
+
+
+def _engine(path: Path, begin: str, connections: int, cache_mib: int, seconds: float) -> sa.Engine:
     engine = sa.create_engine(
         sa.URL.create("sqlite", database=str(path)),
         # The driver begins no transactions of its own: `begin` below does.
-        connect_args={"isolation_level": None, "timeout": 10},
+        connect_args={"isolation_level": None, "timeout": seconds},
         pool_size=connections,
         max_overflow=0,
-        pool_timeout=10,
+        pool_timeout=seconds,
         hide_parameters=True,
     )
 
     @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: object) -> None:
+    def configure(connection: sqlite3.Connection, record: sa.pool.ConnectionPoolEntry) -> None:
+        record.info["stopwatch"] = stopwatch = _Stopwatch(seconds)
+        connection.set_progress_handler(stopwatch, _STEPS_BETWEEN_LOOKS)
         for pragma in (*_PRAGMAS, f"cache_size = -{cache_mib * 1024}"):
             connection.execute(f"PRAGMA {pragma}")
 
-    sa.event.listen(engine, "begin", lambda connection: connection.exec_driver_sql(begin))
+    @sa.event.listens_for(engine, "begin")
+    def begin_transaction(connection: sa.Connection) -> None:
+        connection.info["stopwatch"].reset()
+        connection.exec_driver_sql(begin)
+
     return engine
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, seconds: float = WAIT_SECONDS) -> None:
+        self._path, self._seconds = path, seconds
         self._address_file = Path(f"{self._path}.url")
-        self._readers = _engine(self._path, "BEGIN", connections=16, cache_mib=2)
+        self._readers = _engine(self._path, "BEGIN", connections=16, cache_mib=2, seconds=seconds)
         # IMMEDIATE, since a transaction that turns into a write later fails rather than waits.
-        self._writers = _engine(self._path, "BEGIN IMMEDIATE", connections=1, cache_mib=32)
+        self._writers = _engine(
+            self._path, "BEGIN IMMEDIATE", connections=1, cache_mib=32, seconds=seconds
+        )
         self._waiting: deque[tuple[Work[Any], Future[Any]]] = deque()
         self._turn = threading.Lock()
 
@@ -58,10 +98,20 @@ class SqliteDatabase(Database):
         # Group commit: whoever gets the turn writes for all who wait, and they share one sync.
         result: Future[T] = Future()
         self._waiting.append((work, result))
-        with self._turn:
-            if not result.done():
-                self._write_together([self._waiting.popleft() for _ in range(len(self._waiting))])
-        return result.result()
+        if self._turn.acquire(timeout=self._seconds):
+            try:
+                if not result.done():
+                    taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
+                    self._write_together([w for w in taken if w[1].set_running_or_notify_cancel()])
+            finally:
+                self._turn.release()
+        elif result.cancel():
+            with outages_refused():
+                raise sa.exc.TimeoutError("an earlier write has not ended")
+        try:
+            return result.result(0)
+        except TimeoutError:
+            raise outcome_unknown(sa.exc.TimeoutError("the write has not ended")) from None
 
     def _write_together(self, group: list[tuple[Work[Any], Future[Any]]]) -> None:
         written = []
@@ -90,7 +140,9 @@ class SqliteDatabase(Database):
         with outages_refused(), self._writers.connect() as connection:
             # SQLite alters a table by copying it, and its children must outlive the old copy.
             # The setting holds only outside a transaction, so it goes straight to the driver.
-            connection.connection.cursor().execute("PRAGMA foreign_keys = OFF")
+            driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+            driver.execute("PRAGMA foreign_keys = OFF")
+            driver.set_progress_handler(None, 0)
             try:
                 with connection.begin():
                     yield connection

@@ -1,5 +1,6 @@
 """For orchestrators and monitors."""
 
+import time
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,9 +26,9 @@ async def health() -> Health:
 
 
 @router.get("/readyz", openapi_extra=needs(None))
-def readiness(request: Request) -> Health:
-    """The database answers and has this release's schema."""
-    service_of(request).require_ready()
+async def readiness(request: Request) -> Health:
+    """The database has this release's schema, and takes writes."""
+    await service_of(request).readiness.since(time.monotonic())
     return Health("ok")
 
 

@@ -11,7 +11,7 @@ from ctpsrl import limits
 from ctpsrl.agent.questions import Decided
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.api.parameters import PathName
-from ctpsrl.api.routing import AGENT, BusyRoute, needs, new_router, service_of
+from ctpsrl.api.routing import AGENT, BusyRoute, caller_of, needs, new_router, service_of
 from ctpsrl.errors import Refusal
 from ctpsrl.schemas import DecisionIn, TransitionIn
 from ctpsrl.services.keys import Role
@@ -79,7 +79,9 @@ async def decide(
     request: Request, problem: PathName, agent: PathName, body: DecisionIn
 ) -> Response:
     """The action for one step. It is on disk before it is answered, and asking again replays it."""
-    [answer] = await service_of(request).decisions.submit(problem, agent, [body])
+    [answer] = await service_of(request).decisions.submit(
+        problem, agent, [body], caller_of(request)
+    )
     if isinstance(answer, Refusal):
         raise answer
     return _json(answer)
@@ -115,5 +117,5 @@ async def decide_batch(
     body: Annotated[list[DecisionIn], _BATCH, Body()],
 ) -> Response:
     """Several decisions at once. Items stand or fall alone."""
-    answers = await service_of(request).decisions.submit(problem, agent, body)
+    answers = await service_of(request).decisions.submit(problem, agent, body, caller_of(request))
     return _batch(decision_results(body, answers))

@@ -62,11 +62,19 @@ def compare_page(
     )
     if not chosen.has_logs:
         return page_with()
-    asked = [observation] if observation else [], chosen.by, sequential
+    within = [observation] if observation else []
     try:
-        given = policy.given(), against.given()
-        found = answers.compare(context, problem, *given, selection, *asked)
+        found = answers.compare(
+            context,
+            problem,
+            policy.given(),
+            against.given(),
+            selection,
+            within,
+            chosen.by,
+            sequential,
+        )
     except (Invalid, NotFound, OverLimit) as refusal:
-        return page_with(refusal.status, refusal=refusal)
+        return page_with(status=refusal.status, refusal=refusal)
     document = comparison_document(problem, cast(types.Comparison, asdict(found)), for_page)
     return download(document, problem, "comparison") if as_file else page_with(document=document)

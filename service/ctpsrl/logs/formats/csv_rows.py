@@ -14,6 +14,9 @@ from typing import NamedTuple, TextIO
 from ctpsrl.errors import OverLimit
 from ctpsrl.limits import LINE_CHARACTERS
 from ctpsrl.logs.faults import malformed
+from ctpsrl.pacing import checkpoint
+
+_LINES_BETWEEN_CHECKPOINTS = 1000
 
 csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
 
@@ -40,6 +43,8 @@ def open_text(path: Path) -> TextIO:
 
 def lines_of(file: TextIO) -> Iterator[str]:
     for number, line in enumerate(iter(lambda: file.readline(LINE_CHARACTERS + 1), ""), 1):
+        if not number % _LINES_BETWEEN_CHECKPOINTS:
+            checkpoint()
         if len(line) > LINE_CHARACTERS:
             raise OverLimit(
                 f"Line {number} is over the limit of {LINE_CHARACTERS:,} characters. "

@@ -10,6 +10,7 @@ import duckdb
 import pyarrow as pa
 
 from ctpsrl.errors import Invalid, OverLimit, Unavailable
+from ctpsrl.pacing import checkpoint, stopped_by
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -55,7 +56,8 @@ def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterato
         connection = duckdb.connect(config={**_SETTINGS, **own})
     try:
         _begin_session(connection)
-        yield connection
+        with stopped_by(connection.interrupt):
+            yield connection
     except duckdb.OutOfMemoryException as error:
         raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
     except (duckdb.IOException, OSError) as error:
@@ -88,9 +90,11 @@ def batch_lines(features: int) -> int:
 
 def stream(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
     """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
-    with connection.cursor() as cursor:
+    with connection.cursor() as cursor, stopped_by(cursor.interrupt):
         _begin_session(cursor)
-        yield from cursor.sql(query).to_arrow_reader(batch_lines(features))
+        for batch in cursor.sql(query).to_arrow_reader(batch_lines(features)):
+            checkpoint()
+            yield batch
 
 
 def read(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:

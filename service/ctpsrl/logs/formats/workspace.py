@@ -7,6 +7,7 @@ from typing import IO
 from ctpsrl.errors import TooLarge
 from ctpsrl.logs.formats.compression import BLOCK_BYTES
 from ctpsrl.logs.formats.listing import count_files
+from ctpsrl.pacing import checkpoint
 
 
 @dataclass
@@ -35,6 +36,7 @@ class Workspace:
             )
 
     def use(self, size: int) -> None:
+        checkpoint()
         self.require_room(size)
         self.bytes_used += size
 

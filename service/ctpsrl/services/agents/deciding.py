@@ -11,7 +11,7 @@ from ctpsrl.agent.launch.choosing import plans_with_votes
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.errors import Refusal
-from ctpsrl.services.agents.drawing import draw_plans, too_costly
+from ctpsrl.services.agents.drawing import draw_plans, require_short_turn, too_costly
 from ctpsrl.services.agents.stored_journal import StoredJournal
 from ctpsrl.services.catalog.segments import freeze_segments
 from ctpsrl.services.context import Context
@@ -50,10 +50,12 @@ def decide(
         if refused := too_costly(context, update, {c: n for c, n in sizes.items() if n > 1}):
             asked = {call: each for call, each in asked.items() if call not in refused}
             needing = journal.needing_plans(_questions(asked))
+        require_short_turn(update, len(_questions(asked)), len(needing))
         draw = partial(draw_plans, context, update, counters=counters, known_at=known_at)
         horizon = journal.problem.horizon
         drawn = plans_with_votes(update.settings, horizon, list(needing.values()), draw)
         plans = dict(zip(needing, drawn, strict=True))
+        stored.pack(drawn)
 
     if all(map(journal.is_replay, _questions(asked))):
         answers = _answer(stored, asked, plans, Changes())

@@ -11,7 +11,10 @@ from ctpsrl.agent.records import Counters, Plan, Policy
 from ctpsrl.errors import Refusal
 from ctpsrl.services.agents.syncing import Update
 from ctpsrl.services.context import Context
+from ctpsrl.services.runtime.batching import TURN_ITEMS, TooMuch
 from ctpsrl.services.runtime.metrics import DRAWS
+
+_TURN_POLICY_ENTRIES = 10**6
 
 
 def _shares_draws(update: Update) -> bool:
@@ -31,6 +34,16 @@ def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) ->
                 except Refusal as refusal:
                     refusals[call] = refusal
     return refusals
+
+
+def require_short_turn(update: Update, items: int, episodes: int) -> None:
+    """Raises `TooMuch` if one transaction would have too many decisions or policies to store."""
+    shape, most = update.contents.problem.shape, TURN_ITEMS
+    if shape.horizon > 1 and update.settings.mode == "learn" and not _shares_draws(update):
+        policies = max(_TURN_POLICY_ENTRIES // (shape.pairs * shape.horizon), 1)
+        most = min(most, policies) if episodes > policies else most
+    if items > most:
+        raise TooMuch(most)
 
 
 def draw_plans(

@@ -10,6 +10,7 @@ from ctpsrl.agent.outcomes import Status, Transition
 from ctpsrl.errors import Refusal
 from ctpsrl.services.agents.stored_journal import StoredJournal
 from ctpsrl.services.context import Context
+from ctpsrl.services.runtime.batching import TURN_ITEMS, TooMuch
 from ctpsrl.services.runtime.metrics import LEARNED
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
@@ -22,6 +23,8 @@ def record(
     context: Context, problem: str, agent: str, calls: Sequence[Sequence[Transition]]
 ) -> list[list[Status | Refusal]]:
     """For each call, what became of each of its transitions."""
+    if sum(map(len, calls)) > TURN_ITEMS:
+        raise TooMuch(TURN_ITEMS)
     # A step past every horizon finds nothing, and must not overflow the column's type.
     keys = {(item.episode, min(item.step or 0, limits.HORIZON)) for call in calls for item in call}
 

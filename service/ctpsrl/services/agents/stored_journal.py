@@ -10,7 +10,7 @@ from ctpsrl.agent.journal import Changes, Journal
 from ctpsrl.agent.launch.choosing import salt_of
 from ctpsrl.agent.masks import count_masks
 from ctpsrl.agent.questions import Question
-from ctpsrl.agent.records import DecisionKey
+from ctpsrl.agent.records import DecisionKey, Plan, Policy
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.services.agents.launching import add_to_lift
 from ctpsrl.services.context import Context
@@ -31,6 +31,7 @@ class StoredJournal:
         self.journal = Journal(problem, AgentSettings(**row.settings), row, row.now, salt)
         self._policies = context.policies
         self._policy_ids: dict[str, int] = {}
+        self._packed: dict[int, bytes] = {}
 
     def lock(self, connection: sa.Connection) -> None:
         """Goes on from the agent as it is now, which stays locked until the transaction ends."""
@@ -66,6 +67,12 @@ class StoredJournal:
             near = {(episode, step + offset) for episode, step in keys if step + offset >= 0}
             self.journal.decisions |= decision_store.by_key(connection, self.row.id, near)
 
+    def pack(self, plans: Iterable[Plan]) -> None:
+        """Ahead of `write`, so that no lock is held meanwhile."""
+        for policy in {plan.id: plan for plan in plans if isinstance(plan, Policy)}.values():
+            if self._policies.get(policy.id) is None:
+                self._packed[policy.id] = episode_store.pack(policy)
+
     def write(self, connection: sa.Connection, changes: Changes) -> None:
         """The caller holds the agent's lock."""
         row, problem = self.row, self.journal.problem
@@ -77,7 +84,7 @@ class StoredJournal:
         add_to_lift(connection, row.id, self.journal, changes.settled)
         if changes.decided and problem.horizon > 1:
             replaced = {self._policy_ids[n] for n in changes.started.keys() & self._policy_ids}
-            episode_store.start(connection, row.id, changes.started, replaced)
+            episode_store.start(connection, row.id, changes.started, replaced, self._packed)
             row.revision += 1
             experience.add_masks(connection, row, count_masks(changes.decided, {}))
         if changes.learned:

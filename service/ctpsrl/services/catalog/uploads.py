@@ -15,6 +15,7 @@ from ctpsrl.logs.formats.unpacking import Log
 from ctpsrl.logs.uploading.incoming import Incoming
 from ctpsrl.logs.uploading.overlaps import views_of
 from ctpsrl.logs.uploading.records import DryRun, Receipt, UploadRecord, UploadView
+from ctpsrl.pacing import checkpoint
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.services.catalog.datasets import ensure_datasets, require_dataset
 from ctpsrl.services.catalog.problems import problem_definition
@@ -140,6 +141,7 @@ class _Storing:
             _require_alive(connection, upload_id)
             return work(connection)
 
+        checkpoint()
         return self.context.database.write(step)
 
     def _publish(
