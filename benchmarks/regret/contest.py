@@ -14,9 +14,9 @@ from benchmarks.regret.players import (
 )
 from benchmarks.regret.rivals import Mabwiser, VowpalWabbit
 from benchmarks.regret.runs import Trial
+from benchmarks.regret.worlds import load
 from ctpsrl.learning import Method, Recipe
 from ctpsrl.problem import Shape
-from ctpsrl_sim.domains import load_domain
 
 Entrant = Callable[[Trial], Player]
 Curves = dict[str, np.ndarray]
@@ -47,6 +47,7 @@ YARDSTICKS: dict[str, Entrant] = {
 ABLATIONS = {
     "The guard": Method(guard=False),
     "Doubt": Method(doubt=0),
+    "Adapting doubt": Method(adaptive_doubt=False),
     "Keeping doubt local": Method(recipe=Recipe(doubts_locally=False)),
     "The adaptive prior": Method("uniform"),
     "Prior strength": Method(recipe=Recipe(strengths=(0,))),
@@ -54,6 +55,7 @@ ABLATIONS = {
     "Borrowing": Method(recipe=Recipe(borrows_from_other_actions=False)),
     "Coupling": Method(recipe=Recipe(couples_rewards=False)),
     "Dispersion": Method(recipe=Recipe(learns_dispersion=False)),
+    "Optimism": Method(recipe=Recipe(is_optimistic=False)),
     "Sharpening": Method(recipe=Recipe(sharpness=1)),
 }
 
@@ -81,6 +83,7 @@ CONTEST = {
     "simpson": Entry(200, 100, 30),
     "stale-fell": Entry(50, 30, 30, NEVER_CHANGING),
     "stale-rose": Entry(100, 30, 30, NEVER_CHANGING),
+    "stale-step": Entry(10, 10, parts=("Doubt", "Adapting doubt")),
     "revenue": Entry(20, 20, 10, ORACLE, duel_seeds=200),
     "icu-sepsis": Entry(6, 6, share=100, parts=("Borrowing",)),
     # Added after the defaults were fixed. Keep them out of any tuning.
@@ -92,7 +95,7 @@ CONTEST = {
 def play(domain: str, index: int, first_seed: int) -> Curves:
     """Every agent that has an `index`-th seed on this domain, each as one curve."""
     entry, seed = CONTEST[domain], first_seed + index
-    trial = Trial(load_domain(domain, seed), seed)
+    trial = Trial(load(domain, seed), seed)
     entrants = dict(MAIN) if index < entry.seeds else {OURS: MAIN[OURS]}
     if index < entry.rival_seeds:
         entrants |= RIVALS
@@ -112,4 +115,6 @@ def play(domain: str, index: int, first_seed: int) -> Curves:
 def _applies(part: str, shape: Shape) -> bool:
     if part in ("Keeping doubt local", "Coupling"):
         return shape.horizon > 1
+    if part == "Optimism":
+        return shape.horizon == 1
     return part != "Dispersion" or shape.reward.is_range

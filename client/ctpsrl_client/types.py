@@ -282,6 +282,7 @@ class Settings(TypedDict, total=False):
     prior: Literal["adaptive", "uniform"]
     guard: bool
     doubt: float
+    adaptive_doubt: bool
     seed: int | None
     max_staleness: float
     reward_window: float | None

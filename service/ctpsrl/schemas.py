@@ -246,6 +246,10 @@ class AgentIn(Body):
     doubt: float = Field(
         _DEFAULT.doubt, ge=0, le=1, description="With `guard`, how often a draw ignores the logs."
     )
+    adaptive_doubt: bool = Field(
+        _DEFAULT.adaptive_doubt,
+        description="Doubt less where the logs are confirmed. Stating `doubt` alone turns it off.",
+    )
     seed: int | None = Field(None, ge=0, le=2**63 - 1)
     max_staleness: float = Field(
         _DEFAULT.max_staleness,

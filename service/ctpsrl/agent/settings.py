@@ -1,7 +1,8 @@
 """An agent's settings, and the checks that need the problem or several of them at once."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 from ctpsrl import limits
 from ctpsrl.errors import Invalid
@@ -29,10 +30,16 @@ class AgentSettings:
     default_action: str | None = None
     min_probability: float = 0.0
     halt_on_harm: bool = False
+    adaptive_doubt: bool = True
+
+    def changed(self, changes: Mapping[str, Any]) -> "AgentSettings":
+        """A `doubt` that is stated is kept to, unless it is said to adapt."""
+        implied: dict[str, Any] = {"adaptive_doubt": False} if "doubt" in changes else {}
+        return replace(self, **{**implied, **changes})
 
     @property
     def method(self) -> Method:
-        return Method(self.prior, self.guard, self.doubt)
+        return Method(self.prior, self.guard, self.doubt, self.adaptive_doubt)
 
     def method_for(self, problem: Definition) -> Method:
         """With features, an action is served where it suits. Its live mean may then pass bounds

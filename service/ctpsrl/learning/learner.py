@@ -47,8 +47,11 @@ class Learner:
         self._shape = shape = evidence.shape
         self._sign = shape.sign
         self._values = np.array(shape.reward.values, np.float64)
-        self._sharpness = float(method.parts.sharpness)
+        self._is_served = True
         self._doubt = float(method.doubt) if method.guard else 0.0
+        self._doubt_adapts = method.adaptive_doubt
+        if method.adaptive_doubt and not any(len(each.counts) for each in evidence.datasets):
+            self._doubt = 0.0
         self._doubts_locally = method.parts.doubts_locally
         evidence = evidence.as_plain()
         self._tables = {
@@ -105,7 +108,7 @@ class Learner:
         shape = self._shape
         if shape.horizon == 1:
             # One doubt for the whole policy, which episodes share.
-            is_doubted = doubt.draw_is_doubted(generator, self._doubt)
+            is_doubted = doubt.draw_is_doubted(generator, self._doubt_chances().sum())
             everywhere, seed = np.arange(shape.observations), streams.draw_seed(generator)
             rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
             return Draw(rankings[None], is_doubted)
@@ -119,7 +122,9 @@ class Learner:
 
         Item k has a random stream of its own, which depends only on (seed, first + k).
         """
-        rankings, doubted, _ = self._plan_single_steps(observations, self._doubt, seed, first)
+        rankings, doubted, _ = self._plan_single_steps(
+            observations, self._doubt_share(), seed, first
+        )
         return rankings.tolist(), doubted.tolist()
 
     def draw_values(
@@ -128,7 +133,7 @@ class Learner:
         """(n, actions) drawn Q at `step`, in the rewards' own sign."""
         if self._shape.horizon == 1:
             seed = streams.draw_seed(generator)
-            return self._plan_single_steps(observations, self._doubt, seed, 0)[2]
+            return self._plan_single_steps(observations, self._doubt_share(), seed, 0)[2]
         doubted = self._draw_doubted(generator)
         return self._plan_episode(doubted, self._shape.horizon - step, generator)[1][observations]
 
@@ -143,14 +148,25 @@ class Learner:
     def posterior(self) -> Self:
         """A view of the same counts whose draws are never sharpened and never doubt."""
         plain = copy.copy(self)
-        plain._sharpness, plain._doubt = 1.0, 0.0
+        plain._is_served, plain._doubt = False, 0.0
         return plain
 
+    def _doubt_share(self) -> float:
+        """A release shows that the world has changed, and then nothing counts as confirmed."""
+        if not self._doubt_adapts or self.released:
+            return self._doubt
+        confirmed = 0
+        for posterior in self._tables.values():
+            confirmed += posterior.handle.value.confirmation.item()
+        return doubt.faded(self._doubt, confirmed)
+
+    def _doubt_chances(self) -> Floats:
+        rewards, others = self._rewards, self._tables.get(Table.TRANSITIONS, self._rewards)
+        return doubt.chances(self._doubt_share(), self._doubt_adapts, rewards.handle, others.handle)
+
     def _draw_doubted(self, generator: np.random.Generator) -> Flags:
-        pairs = self._rewards.handle.value.pairs
-        return doubt.draw_doubted_observations(
-            generator, self._doubt, self._doubts_locally, pairs, self._shape.actions
-        )
+        chances = self._doubt_chances()
+        return doubt.draw_doubted_observations(generator, chances, self._doubts_locally)
 
     def _plan_single_steps(
         self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int
@@ -165,8 +181,9 @@ class Learner:
             self._rewards.handle,
             self._values,
             self._sign,
-            self._sharpness,
+            self._is_served,
             doubt_share,
+            self._doubt_adapts,
             np.array(observations, np.int64),
             rankings,
             doubted,
@@ -184,7 +201,7 @@ class Learner:
             self._tables[Table.TRANSITIONS].handle,
             self._values,
             self._sign,
-            self._sharpness,
+            self._is_served,
             doubted,
             self._masks.arrays(),
             steps,

@@ -1,5 +1,6 @@
 """The choices that define a learner."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,10 +16,14 @@ class Recipe:
     # The shares of pairs that may differ from their table's common strength. Off: (1,).
     outlier_shares: tuple[float, ...] = (0, 0.1, 0.5)
     borrows_from_other_actions: bool = True
+    # The most lines that the other observations lend, from none to all that they have. Off: ().
+    pooling_levels: tuple[float, ...] = (0.25, 2, 8, 32, 128, 1024, math.inf)
     couples_rewards: bool = True
     learns_dispersion: bool = True
     # Off: 1.
     sharpness: float = 2
+    # At horizon 1, where it makes up for twice that sharpness.
+    is_optimistic: bool = True
     doubts_locally: bool = True
 
 
@@ -27,6 +32,7 @@ class Method:
     prior: Literal["adaptive", "uniform"] = "adaptive"
     guard: bool = True
     doubt: float = 0.02
+    adaptive_doubt: bool = True
     recipe: Recipe = Recipe()
 
     @property
@@ -39,7 +45,9 @@ class Method:
             is_sparse=False,
             strengths=(),
             borrows_from_other_actions=False,
+            pooling_levels=(),
             couples_rewards=False,
             learns_dispersion=False,
             sharpness=1,
+            is_optimistic=False,
         )

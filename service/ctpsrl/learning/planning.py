@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from ctpsrl.compiling import Flags, Floats, Handle, Integers, compiled, subroutine
 from ctpsrl.learning.masks import MaskArrays
-from ctpsrl.learning.posterior.drawing import draw_model
+from ctpsrl.learning.posterior.drawing import draw_mean_rewards, draw_model
 from ctpsrl.learning.posterior.model import Model, add_expectations, empty_model
 from ctpsrl.learning.posterior.statistics import Pooled, Posterior
 from ctpsrl.learning.prior.coupling import couple_rewards
-from ctpsrl.learning.prior.doubt import draw_is_doubted
+from ctpsrl.learning.prior.doubt import draw_is_doubted, raised
 from ctpsrl.learning.streams import Streams, begin_stream
 
 Rankings = NDArray[np.uint16]
@@ -28,8 +28,9 @@ def plan_single_steps(
     rewards: Handle[Posterior],
     values: Floats,
     sign: int,
-    sharpness: float,
+    is_served: bool,
     doubt: float,
+    doubt_adapts: bool,
     observations: Integers,
     rankings: Rankings,
     doubted: Flags,
@@ -48,9 +49,10 @@ def plan_single_steps(
         if not 0 <= observation < len(posterior.pairs) // actions:
             raise IndexError("An observation lies outside the problem's shape.")
         begin_stream(streams.value, seed, first + k)
-        doubted[k] = draw_is_doubted(generator, doubt)
-        draw_model(generator, posterior, observation, doubted[k : k + 1], sharpness, model)
-        add_expectations(model, posterior.pooled, observation, values, q[k : k + 1])
+        pairs = posterior.pairs[observation * actions : (observation + 1) * actions]
+        doubted[k] = draw_is_doubted(generator, raised(doubt, pairs) if doubt_adapts else doubt)
+        own, means = doubted[k : k + 1], q[k : k + 1]
+        draw_mean_rewards(generator, posterior, observation, own, is_served, values, model, means)
         _begin_ranking(generator, rankings[k], tiebreak)
         _sort(rankings[k], q[k], sign, tiebreak)
 
@@ -62,7 +64,7 @@ def plan_episode(
     transitions: Handle[Posterior],
     values: Floats,
     sign: int,
-    sharpness: float,
+    is_served: bool,
     doubted: Flags,
     masks: MaskArrays,
     steps: int,
@@ -74,11 +76,10 @@ def plan_episode(
     """
     observations, actions = len(doubted), rewards.value.settings.actions
     means, model = np.zeros((observations, actions)), empty_model(rewards.value, observations)
-    draw_model(generator, rewards.value, 0, doubted, sharpness, model)
-    add_expectations(model, rewards.value.pooled, 0, values, means)
+    draw_mean_rewards(generator, rewards.value, 0, doubted, is_served, values, model, means)
     if steps > 1:
         model = empty_model(transitions.value, observations)
-        draw_model(generator, transitions.value, 0, doubted, sharpness, model)
+        draw_model(generator, transitions.value, 0, doubted, is_served, model)
         if transitions.value.settings.couples_rewards:
             couple_rewards(rewards.value, transitions.value, model, values, doubted, means)
     rankings, tiebreak = np.empty((steps, observations, actions), np.uint16), np.empty(means.shape)

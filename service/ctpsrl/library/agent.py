@@ -128,7 +128,7 @@ class Agent:
         changes = validated(_SETTINGS, settings, values.plain).model_dump(exclude_unset=True)
         catalog = self.problem._catalog
         with catalog.lock:
-            changed = replace(self._settings, **changes)
+            changed = self._settings.changed(changes)
             if asked := _service_only(changed):
                 detail = f"Only a service can keep {', '.join(asked)}: use `ctpsrl serve`."
                 raise Invalid("needs_service", detail)

@@ -4,13 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctpsrl.causal.counts import Table
 from ctpsrl.compiling import Flags, Floats, Records, subroutine
-from ctpsrl.learning.posterior.model import Model
+from ctpsrl.learning.posterior import mixing
+from ctpsrl.learning.posterior.model import Model, add_expectations
 from ctpsrl.learning.posterior.sampler import truncated_dirichlet
 from ctpsrl.learning.posterior.statistics import Entry, Pair, Posterior
 from ctpsrl.learning.posterior.unlisted import split_mass
-from ctpsrl.learning.prior import dispersion, doubt, hyperprior, sharpening
+from ctpsrl.learning.prior import dispersion, doubt, hyperprior, optimism, pooling, sharpening
 from ctpsrl.learning.prior.dirichlet import Prior, pair_prior, prior_weight
+from ctpsrl.learning.prior.dispersion import Sample
+from ctpsrl.learning.prior.unseen import with_unseen
 
 # A difference of counts below this share of them is rounding, and stands for no outcome.
 _ROUNDING = 1e-9
@@ -25,39 +29,92 @@ class Weighting(NamedTuple):
 
 
 @subroutine
+def draw_mean_rewards(
+    generator: np.random.Generator,
+    posterior: Posterior,
+    first: int,
+    doubted: Flags,
+    is_served: bool,
+    values: Floats,
+    model: Model,
+    means: Floats,
+) -> None:
+    """Fills the (observations drawn, actions) `means`, which must be zeros, by way of `model`."""
+    draw_model(generator, posterior, first, doubted, is_served, model)
+    add_expectations(model, posterior.pooled, first, values, means)
+    settings, low, span = posterior.settings, values[0], values[-1] - values[0]
+    for o in range(len(doubted) if span > 0 else 0):
+        adjustments, visits = model.adjustments[o * settings.actions :], 0.0
+        for a in range(settings.actions):
+            visits += adjustments[a].lines
+        for a in range(settings.actions):
+            each, pair = adjustments[a], posterior.pairs[(first + o) * settings.actions + a]
+            if each.kept < 1 or each.weight > 0:
+                position = each.kept * (means[o, a] - low) / span + each.added
+                position = optimism.moved(position, settings.optimism, each, visits)
+                stop = pair.stop if doubt.uses_logs(pair, doubted[o]) else pair.start
+                entries = posterior.entries[pair.start : stop]
+                means[o, a] = low + span * mixing.within_bounds(position, entries, values)
+
+
+@subroutine
 def draw_model(
     generator: np.random.Generator,
     posterior: Posterior,
     first: int,
     doubted: Flags,
-    sharpness: float,
+    is_served: bool,
     model: Model,
 ) -> None:
-    """Fills `model` with the pairs of `len(doubted)` observations, from `first`."""
-    settings, strengths = posterior.settings, posterior.hyperprior
+    """Fills `model` with the pairs of `len(doubted)` observations, from `first`.
+
+    A draw that is not to be served is from the plain posterior.
+    """
+    settings, strengths, pools = posterior.settings, posterior.hyperprior, posterior.pooling
     component = hyperprior.draw_component(generator, strengths.log_posterior)
+    pool_component = hyperprior.draw_component(generator, pools.hyperprior.log_posterior)
     model.starts[0] = 0
     for o in range(len(doubted)):
         begin, is_doubted = (first + o) * settings.actions, doubted[o]
         pairs = posterior.pairs[begin : begin + settings.actions]
-        draws_dispersion = settings.learns_dispersion and not is_doubted
         shared = dispersion.Estimate(0.0, 0.0)
-        if draws_dispersion:
+        if settings.learns_dispersion:
             shared = dispersion.estimate_from_live(pairs, posterior.entries)
         for a in range(settings.actions):
-            pair = pairs[a]
+            pair, i = pairs[a], o * settings.actions + a
             entries = posterior.entries[pair.start : pair.stop]
             uses_logs = doubt.uses_logs(pair, is_doubted)
-            level, scale, factor = 0.0, 1.0, 1.0
-            if uses_logs and hyperprior.applies(strengths, pair):
+            strength, scale, factor = 0.0, 1.0, 1.0
+            own = lent = Sample(0.0, 0.0, 0.0)
+            has_confounded = hyperprior.applies(strengths, pair)
+            if uses_logs and (has_confounded or pools.lends_confounded):
                 level = hyperprior.draw_level(generator, strengths, component, begin + a)
-            if draws_dispersion:
-                scale = 1 / dispersion.draw(generator, pair, entries, shared)
-            prior = pair_prior(settings, pair, level, scale, uses_logs)
-            if not is_doubted:
-                factor = sharpening.draw_factor(generator, sharpness, prior, pair)
-            weighting, i = Weighting(prior, scale, factor), o * settings.actions + a
-            _draw_pair(generator, pair, entries, settings.outcomes, weighting, model, i)
+                strength = strengths.levels[level]
+            if settings.table == Table.REWARDS.value:
+                own = pooling.sample_of(pools, pair, entries, uses_logs)
+            if pooling.is_on(pools):
+                level = hyperprior.draw_level(generator, pools.hyperprior, pool_component, a)
+                lent = pooling.lent(pools, level, a, own, uses_logs)
+                if strength > 0 and not has_confounded:
+                    lent = pooling.with_confounded(pools, level, a, own, lent, strength)
+            if settings.learns_dispersion:
+                scale = 1 / dispersion.draw(generator, pair, entries, shared, lent, uses_logs)
+            prior = pair_prior(settings, pair, strength, scale, uses_logs)
+            if is_served and not is_doubted:
+                evidence = pair.live + lent.lines
+                factor = sharpening.draw_factor(generator, settings.sharpness, prior, evidence)
+            weighting = Weighting(prior, scale, factor)
+            weight = _draw_pair(generator, pair, entries, settings.outcomes, weighting, model, i)
+            mix = mixing.with_lent(generator, weight, factor * scale, lent, settings.outcomes)
+            if settings.learns_dispersion:
+                seen = own.lines + lent.lines + (strength > 0) * pair.confounded
+                mix = with_unseen(generator, mix, seen, is_served)
+            adjustment = model.adjustments[i]
+            adjustment.kept, adjustment.added = mix
+            adjustment.lines, adjustment.weight = own.lines + lent.lines, 0.0
+            if factor != 1 and settings.optimism:
+                weight = weight / factor + scale * lent.lines
+                adjustment.weight = optimism.weight_of(weight, own, lent, settings.outcomes)
 
 
 @subroutine
@@ -69,8 +126,8 @@ def _draw_pair(
     weighting: Weighting,
     model: Model,
     i: int,
-) -> None:
-    """p ~ Dirichlet(w) given p >= lower, as the model's i-th pair.
+) -> float:
+    """p ~ Dirichlet(w) given p >= lower, as the model's i-th pair. Returns sum(w).
 
     The unlisted outcomes are drawn as two parts. What the other actions lend is shared out in
     proportion to their counts, and what any outcome has is shared out by `split_mass`.
@@ -103,7 +160,10 @@ def _draw_pair(
             model.outcomes[end:],
             model.masses[end:],
         )
-    model.starts[i + 1] = end
+    model.starts[i + 1], whole = end, 0.0
+    for each in weight:
+        whole += each
+    return whole
 
 
 @subroutine

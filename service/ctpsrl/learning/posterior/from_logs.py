@@ -4,35 +4,53 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ctpsrl.causal.bounds import Evidence
-from ctpsrl.causal.counts import UNKNOWN, Sparse, Table, known_outcomes, pair_of, total
-from ctpsrl.compiling import Records, records
-from ctpsrl.learning.method import Method
+from ctpsrl.causal.counts import (
+    UNKNOWN,
+    Counts,
+    Sparse,
+    Table,
+    known_outcomes,
+    lines_per_pair,
+    pair_of,
+    total,
+)
+from ctpsrl.compiling import Floats, Records, hold, records
+from ctpsrl.learning.method import Method, Recipe
 from ctpsrl.learning.posterior import updating
 from ctpsrl.learning.posterior.sampler import ZERO_BOUND
 from ctpsrl.learning.posterior.statistics import (
     Entry,
     Pair,
     Pooled,
+    Pooling,
     Posterior,
     RewardSummary,
     Settings,
 )
-from ctpsrl.learning.prior import borrowing, coupling, dispersion, hyperprior
+from ctpsrl.learning.prior import borrowing, coupling, dispersion, hyperprior, optimism, pooling
+from ctpsrl.problem import Shape
+
+# So many unknown outcomes are always few, so that one line changes little however short the log.
+_FEW_UNKNOWN = 3
 
 
 def posterior_from_logs(evidence: Evidence, table: Table, method: Method) -> Posterior:
     shape, parts, lower = evidence.shape, method.parts, evidence.bounds[table].lower
     outcomes = int(lower.shape[1])
-    confounded, unconfounded = _split_by_confounding(evidence, table)
+    biased, unbiased = _split_by_confounding(evidence, table)
+    confounded, unconfounded = (known_outcomes(shape, each, table) for each in (biased, unbiased))
     pooled = _pool_actions(confounded, shape.actions)
     pairs, entries = _list_outcomes(lower, confounded, unconfounded, pooled)
 
     has_range = table == Table.REWARDS and shape.reward.is_range
     if learns_dispersion := has_range and parts.learns_dispersion:
         dispersion.estimate_from_logs(evidence, pairs)
+        pairs["unconfounded_squares"] = lines_per_pair(shape, unbiased, Table.SQUARES)
+        _measure_sizes(evidence, pairs)
     concentration = 0.0
     if parts.borrows_from_other_actions:
         concentration = borrowing.estimate_concentration(pairs, entries, outcomes)
+    is_optimistic = parts.is_optimistic and shape.horizon == 1 and parts.sharpness != 1
     settings = Settings(
         table=int(table),
         actions=int(shape.actions),
@@ -42,6 +60,8 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: Method) -> Pos
         learns_dispersion=learns_dispersion,
         couples_rewards=table == Table.TRANSITIONS and parts.couples_rewards,
         is_guarded=method.guard,
+        sharpness=float(parts.sharpness * (optimism.SHARPER if is_optimistic else 1)),
+        optimism=int(shape.sign) if is_optimistic else 0,
     )
     posterior = Posterior(
         settings,
@@ -56,34 +76,95 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: Method) -> Pos
             records(RewardSummary, shape.observations),
         ),
         hyperprior.before_outcomes(parts.strengths, parts.outlier_shares, shape.pairs),
+        _pooling_from_logs(shape, table, parts, biased, bool(unconfounded.nnz)),
+        np.zeros(1, np.int64),
     )
     if settings.couples_rewards:
         coupling.summarise_logs(evidence, posterior)
     # Unconfounded lines already show how far the confounded ones hold.
     if (tested := np.flatnonzero(pairs["unconfounded"])).size:
-        updating.refresh(posterior, tested)
+        updating.refresh(hold(posterior), tested, False)
     return posterior
 
 
-def _split_by_confounding(evidence: Evidence, table: Table) -> tuple[Sparse, Sparse]:
-    """(pairs, outcomes) twice: counts that may be biased, and those as good as live ones.
+def _split_by_confounding(evidence: Evidence, table: Table) -> tuple[Counts, Counts]:
+    """The table's counts that may be biased, and those as good as live ones, with their squares.
 
-    An unconfounded dataset may be biased too, at a pair where it lacks some outcomes or where the
+    An unconfounded dataset may be biased too, at a pair where it lacks many outcomes or where the
     datasets contradict each other.
     """
-    shape, biased, unbiased = evidence.shape, [], []
+    shape = evidence.shape
+    biased: list[Counts] = []
+    unbiased: list[Counts] = []
+    tables = (table, Table.SQUARES) if table == Table.REWARDS else (table,)
     for dataset in evidence.datasets:
-        counts = dataset.counts[dataset.counts["table"] == table]
-        pair = pair_of(shape, counts)
-        is_suspect = evidence.bounds[table].conflict.copy()
-        is_suspect[pair[counts["outcome"] == UNKNOWN]] = True
-        is_biased = is_suspect[pair] | dataset.confounded
-        biased.append(counts[is_biased])
-        unbiased.append(counts[~is_biased])
-    return (
-        known_outcomes(shape, total(biased), table),
-        known_outcomes(shape, total(unbiased), table),
+        counts = dataset.counts[np.isin(dataset.counts["table"], tables)]
+        if dataset.confounded:
+            biased.append(counts)
+            continue
+        share = _unbiased_share(shape, counts, table) * ~evidence.bounds[table].conflict
+        for parts, kept in ((unbiased, share), (biased, 1 - share)):
+            parts.append(counts.copy())
+            parts[-1]["weight"] *= kept[pair_of(shape, counts)]
+    return total(biased), total(unbiased)
+
+
+def _unbiased_share(shape: Shape, counts: Counts, table: Table) -> Floats:
+    """(pairs,) how much of a randomised log counts as live, where u of its outcomes are unknown.
+
+    They could move a count by u. All of it counts while that is within t, about two standard
+    deviations of the known counts n, and none from twice as many:
+
+        share = clip(2 - u / t, 0, 1),    t = sqrt(2 (sum n - sum n^2 / sum n)) + 3
+    """
+    unknown = lines_per_pair(shape, counts[counts["outcome"] == UNKNOWN], table)
+    known = known_outcomes(shape, counts, table)
+    lines = known.sum(axis=1)
+    variance = lines - known.power(2).sum(axis=1) / np.where(lines > 0, lines, 1)
+    tolerated = np.sqrt(2 * np.maximum(variance, 0)) + _FEW_UNKNOWN
+    return np.asarray(np.clip(2 - unknown / tolerated, 0, 1))
+
+
+def _measure_sizes(evidence: Evidence, pairs: Records[Pair]) -> None:
+    """For the guard. A bound may come from any of the datasets, so it takes their greatest."""
+    for dataset in evidence.datasets:
+        from_high, from_low = (
+            known_outcomes(evidence.shape, dataset.counts, Table.REWARDS).toarray().T
+        )
+        squares = lines_per_pair(evidence.shape, dataset.counts, Table.SQUARES)
+        for name, distance, squared in (
+            ("size_from_low", from_low, squares),
+            ("size_from_high", from_high, from_high - from_low + squares),
+        ):
+            pairs[name] = np.maximum(
+                pairs[name], squared / np.where(distance > 0, distance, np.inf)
+            )
+
+
+def _pooling_from_logs(
+    shape: Shape, table: Table, parts: Recipe, biased: Counts, has_unconfounded: bool
+) -> Pooling:
+    applies = shape.horizon == 1 and table == Table.REWARDS and shape.observations > 1
+    levels = parts.pooling_levels if applies else ()
+    positions = shape.reward.position(np.array(shape.reward.values, np.float64))
+    is_range = shape.reward.is_range and parts.learns_dispersion
+    mixture = hyperprior.before_outcomes(levels, (pooling.OUTLIER_SHARE,), shape.actions)
+    pools = pooling.before_outcomes(
+        mixture,
+        positions,
+        is_range,
+        has_unconfounded,
+        bool(levels and parts.strengths and len(biased)),
     )
+    if levels and len(biased):
+        counts = known_outcomes(shape, biased, table)
+        lines, totals, squares = (counts @ positions**power for power in range(3))
+        if is_range:
+            squares = lines_per_pair(shape, biased, Table.SQUARES)
+        pooling.fit_confounded(
+            pools, *(x.reshape(-1, shape.actions) for x in (lines, totals, squares))
+        )
+    return pools
 
 
 def _pool_actions(counts: Sparse, actions: int) -> Sparse:

@@ -5,9 +5,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.compiling import Floats, Integers, compiled, subroutine
+from ctpsrl.compiling import Floats, Integers, Records, compiled, records, subroutine
 from ctpsrl.learning.posterior.statistics import Pooled, Posterior
 from ctpsrl.learning.posterior.unlisted import MOST_STICKS
+
+
+class Adjustment:
+    """What is yet to be done to a pair's mean reward, once its Dirichlet is drawn."""
+
+    # Its `Mix`.
+    kept: float
+    added: float
+    # For `optimism`: its own and lent lines, and its weight, which is 0 unless it is sharpened.
+    lines: float
+    weight: float
+
+
+_ADJUSTMENT = np.asarray(records(Adjustment, 0)).dtype
 
 
 class Model(NamedTuple):
@@ -23,6 +37,7 @@ class Model(NamedTuple):
     outcomes: NDArray[np.uint16]  # (room,)
     masses: Floats  # (room,)
     pooled_weights: Floats  # (pairs,)
+    adjustments: Records[Adjustment]  # (pairs,)
     scratch: Floats  # (3, outcomes + 2) one pair's Dirichlet weights, bounds and draw
 
 
@@ -35,7 +50,8 @@ def empty_model(posterior: Posterior, observations: int | np.int64) -> Model:
     if settings.is_sparse:
         room = min(room, posterior.entries_used[0]) + pairs * MOST_STICKS
     starts, scratch = np.empty(pairs + 1, np.int64), np.empty((3, settings.outcomes + 2))
-    return Model(starts, np.empty(room, np.uint16), np.empty(room), np.empty(pairs), scratch)
+    outcomes, adjustments = np.empty(room, np.uint16), np.empty(pairs, _ADJUSTMENT)
+    return Model(starts, outcomes, np.empty(room), np.empty(pairs), adjustments, scratch)
 
 
 @subroutine

@@ -36,6 +36,12 @@ class Pair:
     # What the logs say of its dispersion, as a `dispersion.Estimate`.
     dispersion_weight: Float32
     dispersion_log_sum: Float32
+    # How far its logged rewards lie from the range's low and high end: sum d^2 / sum d.
+    size_from_low: Float32
+    size_from_high: Float32
+    # The log of the guard's ratio, or 0 if it is not under test; and its `doubt.confirmation`.
+    log_ratio: Float32
+    confirmation: Int32
     # Some outcome has a positive lower bound.
     is_bounded: bool
     # The guard would release it, and has released it.
@@ -48,8 +54,9 @@ class Pair:
     other_actions: float
     unconfounded: float
     live: float
-    # The sum of the live rewards' squared positions.
+    # The sums of the rewards' squared positions.
     live_squares: float
+    unconfounded_squares: float
 
 
 class RewardSummary:
@@ -76,12 +83,25 @@ class Pooled(NamedTuple):
 
 
 class Hyperprior(NamedTuple):
-    """A mixture over the prior strength of each pair, and its posterior. See `prior.hyperprior`."""
+    """A mixture over a level for each unit, and its posterior. See `prior.hyperprior`."""
 
     levels: Floats  # (levels,) in lines
     components: Floats  # (components, levels) the probability of each level
-    likelihoods: Floats  # (pairs, levels) relative to each pair's greatest
+    likelihoods: Floats  # (units, levels) relative to each unit's greatest
     log_posterior: Integers  # (components,) in fixed point, up to a constant
+
+
+class Pooling(NamedTuple):
+    """Each action's outcomes at all observations. See `prior.pooling`."""
+
+    hyperprior: Hyperprior  # its units are the actions. With no levels, pooling is off
+    positions: Floats  # (outcomes,)
+    is_range: bool
+    lends_confounded: bool
+    # (1 or 2, actions, levels, 4, 2) with the unconfounded lines and, if there are any, without
+    sums: Integers
+    confounded_sums: Integers  # (actions, levels, 4, 2)
+    confounded_fits: Floats  # (actions, levels) their log likelihoods
 
 
 class Settings(NamedTuple):
@@ -96,6 +116,9 @@ class Settings(NamedTuple):
     learns_dispersion: bool
     couples_rewards: bool
     is_guarded: bool
+    sharpness: float
+    # The way that optimism moves a mean reward: the goal's sign, or 0 if it is off.
+    optimism: int
 
 
 class Posterior(NamedTuple):
@@ -104,4 +127,6 @@ class Posterior(NamedTuple):
     entries: Records[Entry]
     entries_used: Integers  # (1,) the rest is free for pairs that outgrow their room
     pooled: Pooled
-    hyperprior: Hyperprior
+    hyperprior: Hyperprior  # over each pair's prior strength
+    pooling: Pooling
+    confirmation: Integers  # (1,) the sum of the pairs'

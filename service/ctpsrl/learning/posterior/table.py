@@ -44,6 +44,5 @@ class TablePosterior:
         return np.flatnonzero(self.handle.value.pairs["is_refuted"]).tolist()
 
     def release(self, indices: list[int]) -> None:
-        pairs = self.handle.value.pairs
-        pairs["is_released"][indices], pairs["is_refuted"][indices] = True, False
+        updating.refresh(self.handle, np.array(indices, np.int64), True)
         self.may_be_refuted = bool(self.refuted())

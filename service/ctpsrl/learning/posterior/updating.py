@@ -10,7 +10,7 @@ from ctpsrl.causal.counts import CELL, CELLS_PER_STEP, END, Counts, Table, step_
 from ctpsrl.compiling import Floats, Handle, Integers, Records, compiled, subroutine
 from ctpsrl.learning import guard
 from ctpsrl.learning.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
-from ctpsrl.learning.prior import dispersion, hyperprior
+from ctpsrl.learning.prior import dispersion, doubt, hyperprior, pooling
 
 FINISHED = -1
 
@@ -50,14 +50,20 @@ def _update(posterior: Posterior, cells: Counts, adds: bool, first: int) -> Prog
 
 
 @compiled
-def refresh(posterior: Posterior, indices: Integers) -> None:
+def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> None:
+    """Takes in these pairs' unconfounded lines or, if it `releases` them, drops those again."""
+    posterior = handle.value
     for index in indices:
+        pair = posterior.pairs[index]
+        if releases:
+            _make_stale(posterior, index % posterior.settings.actions, pair)
+            pair.is_released, pair.is_refuted, pair.log_ratio = True, False, 0.0
         _refresh_pair(posterior, index)
 
 
 @subroutine
 def _refresh_pair(posterior: Posterior, index: int) -> None:
-    """All that follows from a pair's counts: their sum, each strength's fit, the guard's test."""
+    """All that follows from a pair's counts: their sum, each level's fit, the guard's test."""
     settings, pair = posterior.settings, posterior.pairs[index]
     entries = posterior.entries[pair.start : pair.stop]
     pair.live, pair.is_stale = 0.0, False
@@ -66,7 +72,15 @@ def _refresh_pair(posterior: Posterior, index: int) -> None:
     if hyperprior.applies(posterior.hyperprior, pair):
         scale = 1 / dispersion.point_estimate(pair, entries) if settings.learns_dispersion else 1.0
         hyperprior.refit(posterior.hyperprior, index, settings, pair, entries, scale)
-    pair.is_refuted = settings.is_guarded and guard.refutes(settings, pair, entries)
+    if pooling.is_on(posterior.pooling):
+        pooling.count(posterior.pooling, index % settings.actions, pair, entries, 1)
+        pooling.refit(posterior.pooling, index % settings.actions)
+    if guard.is_under_test(settings, pair):
+        pair.log_ratio = log_ratio = guard.log_ratio(settings, pair, entries)
+        pair.is_refuted = log_ratio > guard.LOG_THRESHOLD
+        confirmation = doubt.confirmation(pair, entries)
+        posterior.confirmation[0] += confirmation - pair.confirmation
+        pair.confirmation = confirmation
 
 
 @subroutine
@@ -87,8 +101,8 @@ def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
         cell = cells[done]
         pair = posterior.pairs[cell["observation"] * settings.actions + cell["action"]]
         if _is_of_squares(settings, cell):
+            _make_stale(posterior, cell["action"], pair)
             pair.live_squares = cell["weight"] + (pair.live_squares if adds else 0.0)
-            pair.is_stale = True
         elif _is_of_entry(settings, cell):
             outcome = settings.outcomes - 1 if cell["outcome"] == END else cell["outcome"]
             place = pair.start
@@ -101,13 +115,22 @@ def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
                 place = pair.start + offset
                 _insert(pair, entries, place, outcome)
                 _copy_pooled(posterior.pooled, cell["observation"], entries[place])
+            _make_stale(posterior, cell["action"], pair)
             entry = entries[place]
             if cell["table"] == settings.table:
                 entry.live = cell["weight"] + (entry.live if adds else 0.0)
             else:
                 entry.live_reward = cell["weight"] + (entry.live_reward if adds else 0.0)
-            pair.is_stale = True
     return len(cells)
+
+
+@subroutine
+def _make_stale(posterior: Posterior, action: int, pair: Pair) -> None:
+    """Before the pair's counts change, while its terms in the pooled sums can still be known."""
+    if not pair.is_stale and pooling.is_on(posterior.pooling):
+        entries = posterior.entries[pair.start : pair.stop]
+        pooling.count(posterior.pooling, action, pair, entries, -1)
+    pair.is_stale = True
 
 
 @subroutine

@@ -19,6 +19,7 @@ from scipy.sparse import csr_array
 from ctpsrl.causal.bounds import Evidence
 from ctpsrl.causal.counts import UNKNOWN, Table, known_outcomes, total
 from ctpsrl.compiling import Flags, Floats, Records, subroutine
+from ctpsrl.learning.posterior.mixing import within_bounds
 from ctpsrl.learning.posterior.model import Model
 from ctpsrl.learning.posterior.statistics import Entry, Pair, Posterior, RewardSummary
 from ctpsrl.learning.prior import doubt
@@ -108,7 +109,7 @@ def couple_rewards(
             position = (means[o, a] - low) / span
             position += r_squared * (known.total - known.mass * position)
             stop = reward_pair.stop if is_bounded else reward_pair.start
-            position = _within_bounds(position, rewards.entries[reward_pair.start : stop], values)
+            position = within_bounds(position, rewards.entries[reward_pair.start : stop], values)
             means[o, a] = low + span * position
 
 
@@ -168,13 +169,3 @@ def _residual(
     if uses_logs:
         squares, degrees = squares + summary.residual, degrees + summary.degrees
     return (max(squares, 0.0) + _PRIOR_RESIDUAL) / (degrees + 1)
-
-
-@subroutine
-def _within_bounds(position: float, entries: Records[Entry], values: Floats) -> float:
-    """Clips to [sum_y lower_y x_y, that + slack], the paper's Eq. 3 in positions."""
-    least, slack = 0.0, 1.0
-    for entry in entries:
-        least += entry.lower * (values[entry.outcome] - values[0]) / (values[-1] - values[0])
-        slack -= entry.lower
-    return min(max(position, least), least + max(slack, 0.0))

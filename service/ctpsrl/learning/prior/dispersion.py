@@ -8,7 +8,9 @@ there is. As in quasi-likelihood, counts are therefore divided by the dispersion
 which gives the posterior of the mean its real width. Switched off, phi = 1.
 
 Where nearly all rewards are 0, only the others tell of phi. So evidence on it is measured in
-informative rewards, of which there are about `greatest / phi` (see `Variation`).
+informative rewards, of which there are about `greatest / phi` (see `Variation`). Other pairs'
+rewards weigh no more than a pair's own: what one action pays does not show that another's zeros are
+all that it has.
 """
 
 import math
@@ -29,6 +31,14 @@ _CAUTION = 2.0
 _PRIOR_REWARDS = 4.0
 # The most that one source adds to the prior, so that long logs do not drown live rewards:
 _MOST_REWARDS = 200.0
+
+
+class Sample(NamedTuple):
+    """Of some rewards' positions: n, sum x and sum x^2."""
+
+    lines: float
+    total: float
+    squares: float
 
 
 class Variation(NamedTuple):
@@ -66,6 +76,14 @@ def estimate(of: Variation) -> Estimate:
     return Estimate(weight, weight * math.log(dispersion))
 
 
+@subroutine
+def dispersion_of(sample: Sample) -> float:
+    """Var(x) / (E[x] (1 - E[x])) as they are in the sample, or 1 if all lie at one end."""
+    explained = sample.total**2 / sample.lines
+    greatest = sample.total - explained
+    return _clipped((sample.squares - explained) / greatest) if greatest > 0 else 1.0
+
+
 def estimate_from_logs(evidence: Evidence, pairs: Records[Pair]) -> None:
     """Gives each pair the estimate from its own logged rewards, pooled with the whole table's."""
     counts = total(dataset.counts for dataset in evidence.datasets)
@@ -84,8 +102,9 @@ def _store_estimates(pairs: Records[Pair], lines: Floats, totals: Floats, square
         within_pairs = _added(within_pairs, own)
     shared = estimate(within_pairs)
     for pair in pairs:
-        pair.dispersion_weight += shared.weight
-        pair.dispersion_log_sum += shared.log_sum
+        borrowed = _at_most(shared, pair.dispersion_weight)
+        pair.dispersion_weight += borrowed.weight
+        pair.dispersion_log_sum += borrowed.log_sum
 
 
 @subroutine
@@ -93,7 +112,7 @@ def estimate_from_live(pairs: Records[Pair], all_entries: Records[Entry]) -> Est
     """From the variation within each of one observation's (actions,) pairs."""
     within_pairs = Variation(0.0, 0.0, 0.0)
     for pair in pairs:
-        own = _live_variation(pair, all_entries[pair.start : pair.stop])
+        own = _live_variation(pair, all_entries[pair.start : pair.stop], Sample(0.0, 0.0, 0.0))
         within_pairs = _added(within_pairs, own)
     return estimate(within_pairs)
 
@@ -101,20 +120,28 @@ def estimate_from_live(pairs: Records[Pair], all_entries: Records[Entry]) -> Est
 @subroutine
 def point_estimate(pair: Pair, entries: Records[Entry]) -> float:
     """The scale t of phi's posterior, from the pair alone, so that it changes only with it."""
-    own = _live_variation(pair, entries)
+    own = _live_variation(pair, entries, Sample(0.0, 0.0, 0.0))
     return _clipped(_posterior(own, _with_logs(estimate(own), pair))[0])
 
 
 @subroutine
 def draw(
-    generator: np.random.Generator, pair: Pair, entries: Records[Entry], shared: Estimate
+    generator: np.random.Generator,
+    pair: Pair,
+    entries: Records[Entry],
+    shared: Estimate,
+    lent: Sample,
+    uses_logs: bool,
 ) -> float:
     """phi = min(v t / chi^2_v, 1), whose tail keeps a few like rewards from passing for certainty.
 
-    `shared` is the observation's `estimate_from_live`.
+    `shared` is the observation's `estimate_from_live`. What pooling has `lent` counts as its own.
     """
-    prior = shared if pair.is_released else _with_logs(shared, pair)
-    scale, rewards = _posterior(_live_variation(pair, entries), prior)
+    own = _live_variation(pair, entries, lent)
+    alone = _with_logs(estimate(own), pair) if uses_logs else estimate(own)
+    borrowed = _at_most(shared, alone.weight)
+    prior = Estimate(alone.weight + borrowed.weight, alone.log_sum + borrowed.log_sum)
+    scale, rewards = _posterior(own, prior)
     return _clipped(scale * rewards / (2 * generator.standard_gamma(rewards / 2)))
 
 
@@ -136,10 +163,17 @@ def _posterior(own: Variation, prior: Estimate) -> tuple[float, float]:
 
 
 @subroutine
-def _live_variation(pair: Pair, entries: Records[Entry]) -> Variation:
+def _live_variation(pair: Pair, entries: Records[Entry], lent: Sample) -> Variation:
     """The count at the range's upper end, outcome 1, is the sum of the positions."""
     has_upper_end = len(entries) > 0 and entries[-1].outcome == 1
-    return variation(pair.live, entries[-1].live if has_upper_end else 0.0, pair.live_squares)
+    total = entries[-1].live if has_upper_end else 0.0
+    return variation(pair.live + lent.lines, total + lent.total, pair.live_squares + lent.squares)
+
+
+@subroutine
+def _at_most(of: Estimate, weight: float) -> Estimate:
+    share = weight / of.weight if weight < of.weight else 1.0
+    return Estimate(share * of.weight, share * of.log_sum)
 
 
 @subroutine

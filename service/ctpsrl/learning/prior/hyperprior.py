@@ -10,6 +10,8 @@ unconfounded outcomes at level l, Bayes' rule gives
 
     P(component | data)             ~  prod_i sum_l P(l | component) L_il
     P(level l | component, pair i)  ~  P(l | component) L_il
+
+`pooling` uses the same mixture, over the actions in place of the pairs.
 """
 
 import math
@@ -54,12 +56,26 @@ def refit(
     scale: float,
 ) -> None:
     """Replaces the pair's (levels,) likelihoods, and its term in each component's posterior."""
-    _add_term(hyperprior, index, -1)
-    fits, best = hyperprior.likelihoods[index], -math.inf
+    begin_refit(hyperprior, index)
+    fits = hyperprior.likelihoods[index]
     for level in range(len(fits)):
         prior = pair_prior(settings, pair, hyperprior.levels[level], scale, True)
         fits[level] = log_marginal_likelihood(prior, pair, entries, settings.outcomes, scale)
-        best = max(best, fits[level])
+    end_refit(hyperprior, index)
+
+
+@subroutine
+def begin_refit(hyperprior: Hyperprior, index: int) -> None:
+    """Takes the unit's term out, so that its row of `likelihoods` can be given new logs."""
+    _add_term(hyperprior, index, -1)
+
+
+@subroutine
+def end_refit(hyperprior: Hyperprior, index: int) -> None:
+    """Turns the unit's log likelihoods into relative ones, and puts its term back."""
+    fits, best = hyperprior.likelihoods[index], -math.inf
+    for fit in fits:
+        best = max(best, fit)
     for level in range(len(fits)):
         fits[level] = math.exp(max(fits[level] - best, _LEAST_LOG_LIKELIHOOD))
     _add_term(hyperprior, index, 1)
@@ -94,8 +110,8 @@ def draw_component(generator: np.random.Generator, log_posterior: Integers) -> i
 @subroutine
 def draw_level(
     generator: np.random.Generator, hyperprior: Hyperprior, component: int, index: int
-) -> float:
-    """One pair's level, in lines, by the same pass as `draw_component`."""
+) -> int:
+    """The index of one unit's level, by the same pass as `draw_component`."""
     levels, components, likelihoods, _ = hyperprior
     chosen, total = 0, 0.0
     for level in range(len(levels)):
@@ -104,4 +120,4 @@ def draw_level(
             total += odds
             if odds == total or generator.random() * total < odds:
                 chosen = level
-    return float(levels[chosen])
+    return chosen

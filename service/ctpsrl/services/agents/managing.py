@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 import sqlalchemy as sa
@@ -88,7 +88,7 @@ def put_agent(
     def work(connection: sa.Connection) -> bool:
         head = problem_store.require(connection, problem, lock=True)
         stored = agent_store.find(connection, problem, name, lock=True)
-        settings = replace(AgentSettings(**stored.settings if stored else {}), **changes)
+        settings = AgentSettings(**stored.settings if stored else {}).changed(changes)
         definition = context.catalog.problem(connection, head.id, head.revision)
         settings.require_fit(definition)
         require_datasets(dataset_store.of_problem(connection, head.id), settings.datasets or ())

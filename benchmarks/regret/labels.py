@@ -1,0 +1,55 @@
+"""What 200 labels cost where they tell nothing, and what pooling costs where they matter."""
+
+import argparse
+from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from benchmarks.measuring import print_header, print_row
+from benchmarks.regret.players import Choose, Sampler, Step
+from benchmarks.regret.runs import Trial
+from benchmarks.regret.tables import mean_of
+from benchmarks.regret.worlds import LABEL_RATES, load
+from ctpsrl.learning import Method, Recipe
+
+
+class IgnoringLabels:
+    def __init__(self, trial: Trial) -> None:
+        self._player = Sampler(replace(trial.shape, observations=1), [], trial.seed, Method(), 0)
+
+    def begin(self, observation: int) -> Choose:
+        return self._player.begin(0)
+
+    def learn(self, steps: Sequence[Step]) -> None:
+        self._player.learn([step._replace(observation=0) for step in steps])
+
+
+def play(name: str, seed: int) -> list[float]:
+    trial, apart = Trial(load(name, seed), seed), Method(recipe=Recipe(pooling_levels=()))
+    players = [
+        trial.sampler(Method(), logs=False),
+        trial.sampler(apart, logs=False),
+        IgnoringLabels(trial),
+        trial.sampler(Method()),
+        trial.sampler(apart),
+    ]
+    return [trial.regret(player)[-1] for player in players]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--first-seed", type=int, default=0)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    print_header("World", "Pooled", "Apart", "Labels ignored", "Pooled, a log", "Apart, a log")
+    with ProcessPoolExecutor() as pool:
+        for name in LABEL_RATES:
+            print_row(name, *map(mean_of, np.array(list(pool.map(partial(play, name), seeds))).T))
+
+
+if __name__ == "__main__":
+    main()
