@@ -63,8 +63,13 @@ class Sampler:
     ) -> None:
         datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
         evidence = weigh_evidence(shape, datasets, confidence)
-        self._agent = Agent(evidence, AgentSettings(seed=seed), method=method)
-        self._counters = Counters()
+        self._agent = Agent(
+            evidence,
+            AgentSettings(seed=seed, guard=method.guard, doubt=method.doubt),
+            method=method,
+        )
+        self._counters, self._reward, self._is_guarded = Counters(), shape.reward, method.guard
+        self._steps: list[tuple[int, int, float, int]] = []
         self._last_step = shape.horizon - 1
         self.learner = self._agent.learner
 
@@ -73,12 +78,28 @@ class Sampler:
         return lambda step, observation: plan.at(step, observation).actions[0]
 
     def learn(self, steps: Sequence[Step]) -> None:
-        self.learner.add_steps(
-            [
+        for step, each in enumerate(steps):
+            self._steps.append(
                 (*each[:3], each.following if step < self._last_step else NO_TRANSITION)
-                for step, each in enumerate(steps)
-            ]
-        )
+            )
+        self.learner.add_steps(self._steps[-len(steps) :])
+        watches, changed = self._agent.watches, set()
+        for observation, action, reward, _ in steps if self._is_guarded else ():
+            self._counters.learned += 1
+            if watches.see(
+                key := watches.key(observation, action), reward, None, self._counters.learned
+            ):
+                changed.add(key)
+        for key in changed:
+            watches.begin_anew(key, 0, self._counters.learned)
+            self._forget(key[:2])
+
+    def _forget(self, pair: tuple[int, int]) -> None:
+        *columns, following = zip(*(each for each in self._steps if each[:2] == pair), strict=True)
+        cleared = count_steps(self._reward, *columns, following=following)
+        cleared["weight"] = 0
+        self.learner.set_live(cleared)
+        self._steps = [each for each in self._steps if each[:2] != pair]
 
 
 class Sharing:

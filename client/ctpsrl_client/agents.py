@@ -164,9 +164,12 @@ class Agent(Handle[Mode]):
         step: int = 0,
         observations: Label | Sequence[Label] | None = None,
         draws: int | None = None,
+        baseline: Label | None = None,
     ) -> Flow[types.Policy]:
         path = f"{self._path}/policy"
-        return self._caller.pages("GET", path, step=step, observation=observations, draws=draws)
+        return self._caller.pages(
+            "GET", path, step=step, observation=observations, draws=draws, baseline=baseline
+        )
 
     @call
     def odds(
@@ -183,14 +186,18 @@ class Agent(Handle[Mode]):
         return self._caller.ask("POST", f"{self._path}/odds", body)
 
     @call
-    def decisions(self, *, episode: Label | None = None) -> Flow[list[types.AuditEntry]]:
+    def decisions(
+        self, *, episode: Label | None = None, arm: types.ArmName | None = None
+    ) -> Flow[list[types.AuditEntry]]:
         """The audit trail, oldest first. For a long one, use `export_decisions`."""
-        return self._caller.items(f"{self._path}/decisions", episode=episode)
+        return self._caller.items(f"{self._path}/decisions", episode=episode, arm=arm)
 
     @call
-    def export_decisions(self, file: FileName) -> Flow[Path]:
+    def export_decisions(self, file: FileName, *, arm: types.ArmName | None = None) -> Flow[Path]:
         """Saves the audit trail as .csv, .ndjson or .parquet."""
-        return download(self._caller, f"{self._path}/decisions", {}, file, trail_media_type(file))
+        return download(
+            self._caller, f"{self._path}/decisions", given(arm=arm), file, trail_media_type(file)
+        )
 
     @call
     def save(self, file: FileName) -> Flow[Path]:

@@ -9,7 +9,6 @@ from ctpsrl_client import types
 from ctpsrl_client.connection import connection
 from ctpsrl_client.drivers import Async, Handle, Mode, Sync, call
 from ctpsrl_client.errors import CtpsrlError
-from ctpsrl_client.fallbacks import Fallbacks
 from ctpsrl_client.flows import Caller, Flow
 from ctpsrl_client.names import checked
 from ctpsrl_client.problems import Problem
@@ -52,7 +51,7 @@ class Client(_Service[Sync]):
         transport: httpx.BaseTransport | None = None,
     ) -> None:
         http = httpx.Client(**connection(url, api_key, timeout, transport, httpx.HTTPTransport))
-        super().__init__(Sync(http, Fallbacks(fallback_after)), retries)
+        super().__init__(Sync(http, fallback_after), retries)
 
     def close(self) -> None:
         self._driver.run(self._tell_fallbacks())
@@ -81,7 +80,7 @@ class AsyncClient(_Service[Async]):
     ) -> None:
         direct = httpx.AsyncHTTPTransport
         http = httpx.AsyncClient(**connection(url, api_key, timeout, transport, direct))
-        super().__init__(Async(http, Fallbacks(fallback_after)), retries)
+        super().__init__(Async(http, fallback_after), retries)
 
     async def aclose(self) -> None:
         await self._driver.run(self._tell_fallbacks())

@@ -73,8 +73,8 @@ def _arguments(
 class Sync:
     """Marks the handles of a `Client`, as in `Agent[Sync]`."""
 
-    def __init__(self, http: httpx.Client, fallbacks: Fallbacks) -> None:
-        self.http, self.fallbacks = http, fallbacks
+    def __init__(self, http: httpx.Client, fallback_after: float | None = None) -> None:
+        self.http, self.fallbacks = http, Fallbacks(fallback_after)
         # httpx limits each phase of a request, and not a name's lookup. Only a thread bounds all.
         self.threads = ThreadPoolExecutor(_THREADS, "ctpsrl")
 
@@ -119,8 +119,8 @@ class Sync:
 class Async:
     """Marks the handles of an `AsyncClient`, whose calls are awaited."""
 
-    def __init__(self, http: httpx.AsyncClient, fallbacks: Fallbacks) -> None:
-        self.http, self.fallbacks = http, fallbacks
+    def __init__(self, http: httpx.AsyncClient, fallback_after: float | None = None) -> None:
+        self.http, self.fallbacks = http, Fallbacks(fallback_after)
 
     async def run(self, flow: Flow[T]) -> T:
         outcome: object = None

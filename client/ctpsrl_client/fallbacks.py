@@ -21,7 +21,12 @@ _MOST_UNTOLD = 100_000
 # Few go along with a decision, so that it is still answered in time.
 _WITH_A_DECISION, _AT_ONCE = 20, 1000
 # An item of a batch has no status of its own.
-_STATUSES = {"decision_conflict": 409, "episode_ended": 409, "overtaken": 503}
+_STATUSES = {
+    "decision_conflict": 409,
+    "episode_ended": 409,
+    "no_safe_action": 409,
+    "overtaken": 503,
+}
 
 Question = dict[str, Any]
 

@@ -17,7 +17,7 @@ from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.files import FileName, download
-from ctpsrl_client.flows import Flow, Work, given
+from ctpsrl_client.flows import JSON, Flow, Request, Work, encode, given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.sources import Logs, Table, is_spark, stage
@@ -46,7 +46,7 @@ class Problem(Handle[Mode]):
 
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> Flow[types.ProblemInfo]:
-        """Declares the problem, or appends the labels that it lacks."""
+        """Declares the problem, appends the labels that it lacks, or widens its range."""
         return self._caller.ask("PUT", self._path, declared(declaration))
 
     @call
@@ -125,6 +125,16 @@ class Problem(Handle[Mode]):
     @call
     def withdraw(self, upload: int) -> Flow[None]:
         return self._caller.delete(f"{self._path}/uploads/{upload:d}")
+
+    @call
+    def erase(
+        self, *, units: Label | Sequence[Label] = (), episodes: Label | Sequence[Label] = ()
+    ) -> Flow[types.Erased]:
+        """Removes these customers' or episodes' ids and features from all trails and logs."""
+        body = encode(values.erasure(units, episodes))
+        return self._caller.document(
+            Request("POST", f"{self._path}/erasures", {}, JSON, body, is_slow=True)
+        )
 
     @call
     def datasets(self) -> Flow[list[types.Dataset]]:

@@ -294,6 +294,12 @@ class Settings(TypedDict, total=False):
     default_action: Label | None
     min_probability: float
     halt_on_harm: bool
+    uses_baseline: bool
+    baseline_dataset: str | None
+    half_life: float | None
+    retired: Sequence[Label]
+    unknown_observations: Literal["refuse", "add"]
+    clip_rewards: bool
 
 
 class Counts(TypedDict):
@@ -303,12 +309,29 @@ class Counts(TypedDict):
     pending: int
     late: int
     observed: int
+    corrected: int
 
 
 class ReleasedRow(TypedDict):
     observation: str
     action: str
     table: Literal["reward", "transitions"]
+
+
+class Change(TypedDict):
+    observation: str | None
+    action: str
+    at: str
+    before: float
+    after: float | None
+
+
+class Erased(TypedDict):
+    decisions: int
+    lines: int
+
+
+ArmName = Literal["agent", "baseline"]
 
 
 class AgentInfo(Settings):
@@ -320,6 +343,7 @@ class AgentInfo(Settings):
     created_at: str
     fitting: bool
     halted: bool
+    changes: list[Change]
 
 
 Features = Mapping[str, object]
@@ -343,7 +367,7 @@ class Decision(TypedDict):
     action: str
     action_index: int
     replayed: bool
-    arm: Literal["agent", "baseline"]
+    arm: ArmName
     recommended: str
     probability: float | None
     # Only on a decision that the client made itself, for want of an answer in time.
@@ -351,7 +375,12 @@ class Decision(TypedDict):
 
 
 class Transition(TypedDict):
-    episode: Label
+    """It names its decision by `episode`, or else by `unit`."""
+
+    episode: NotRequired[Label]
+    unit: NotRequired[Label]
+    event: NotRequired[Label]
+    correction: NotRequired[int]
     step: NotRequired[int]
     reward: NotRequired[float | None]
     next_observation: NotRequired[Label | None]
@@ -393,7 +422,7 @@ class AuditEntry(TypedDict):
     observation: str
     allowed: list[str] | None
     action: str
-    source: Literal["posterior", "doubt", "safe", "floor", "fallback"]
+    source: Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
     bounds_version: int
     decided_at: str
     deadline: str | None
@@ -410,13 +439,16 @@ class AuditEntry(TypedDict):
     features: dict[str, float | str] | None
     segment: str | None
     next_features: dict[str, float | str] | None
-    arm: Literal["agent", "baseline"]
+    arm: ArmName
     unit: str | None
     baseline: str | None
     recommended: str
     probability: float | None
     traffic: float | None
     taken: str | None
+    event: str | None
+    first_reward: float | None
+    corrected_at: str | None
 
 
 class Arm(TypedDict):

@@ -12,8 +12,16 @@ from enum import Enum
 from numbers import Integral, Real
 from typing import Any
 
+_LABEL_FIELDS = {
+    "episode",
+    "observation",
+    "next_observation",
+    "baseline",
+    "unit",
+    "action",
+    "event",
+}
 # pandas' two markers of a missing value.
-_LABEL_FIELDS = {"episode", "observation", "next_observation", "baseline", "unit", "action"}
 _MISSING_TYPES = ("NAType", "NaTType")
 _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])|\.0+(?![0-9])")
 
@@ -126,7 +134,9 @@ def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
             fields[name] = int(held)
         elif name in ("terminated", "truncated") and held in (0, 1):
             fields[name] = bool(held)
-        elif name == "step" and isinstance(held, float) and held.is_integer():
+        elif name == "correction" and isinstance(held, bool):
+            fields[name] = int(held) or None
+        elif name in ("step", "correction") and isinstance(held, float) and held.is_integer():
             fields[name] = int(held)
     return fields
 
@@ -150,6 +160,10 @@ def transition(
         fields |= {} if following is None else {"next_observation": following}
         fields |= case(next_features, "next_features")
     return fields | {"truncated": True} if flag(truncated) else fields
+
+
+def erasure(units: object, episodes: object) -> dict[str, list[str]]:
+    return {"units": labels(units), "episodes": labels(episodes)}
 
 
 def policy(actions: Mapping[Any, object]) -> dict[str, str]:

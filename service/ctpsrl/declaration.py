@@ -171,8 +171,15 @@ def extended(problem: Definition, change: ProblemChange) -> Definition:
     remedy = "What was learned rests on it: declare another problem, or delete this one."
     if change.horizon not in (None, problem.horizon):
         raise Conflict("problem_conflict", f"The horizon is {problem.horizon}. {remedy}")
-    if change.reward not in (None, problem.reward):
-        raise Conflict("problem_conflict", f"The reward is {problem.reward}. {remedy}")
+    if change.reward is not None and change.reward != problem.reward:
+        if change.reward.holds(problem.reward):
+            problem = replace(problem, reward=change.reward, first_reward=problem.stored_reward)
+        # A program may go on declaring the range that it began with.
+        elif not (
+            problem.reward.holds(change.reward) and change.reward.holds(problem.stored_reward)
+        ):
+            only = " A range can only be widened." * problem.reward.is_range
+            raise Conflict("problem_conflict", f"The reward is {problem.reward}.{only} {remedy}")
     if change.goal not in (None, problem.goal):
         raise Conflict("problem_conflict", f"The goal is {problem.goal!r}. {remedy}")
     longer = replace(
@@ -230,7 +237,7 @@ def require_logs_available(problem: Definition, counts: Iterable[tuple[str, Coun
                 "problem_conflict",
                 f"The dataset {name!r} took {problem.actions[action]!r} at "
                 f"{problem.observations[observation]!r}, so it exists there. List it in "
-                "`available`, or withdraw those logs. To stop serving it, ask with `allowed`.",
+                "`available`, or withdraw those logs. To stop serving it, list it as `retired`.",
             )
 
 
@@ -288,11 +295,11 @@ def require_room_for_datasets(count: int) -> None:
     limits.require_within("The number of datasets", count, limits.DATASETS, remedy)
 
 
-def require_unused(dataset: str, agents: dict[str, list[str] | None]) -> None:
+def require_unused(dataset: str, agents: Mapping[str, Collection[str]]) -> None:
     """`agents` has the datasets that each agent names."""
-    if users := [agent for agent, named in agents.items() if dataset in (named or ())]:
+    if users := [agent for agent, named in agents.items() if dataset in named]:
         raise Conflict(
             "dataset_in_use",
             f"These agents name the dataset {dataset!r}: {', '.join(users[:10])}. "
-            "Take it out of their `datasets` first.",
+            "Take it out of their settings first.",
         )

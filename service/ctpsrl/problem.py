@@ -100,6 +100,18 @@ class Reward:
         values = self.values
         return reward in values or any(abs(reward - value) <= REWARD_TOLERANCE for value in values)
 
+    def closest(self, reward: float) -> float:
+        """The reward itself, if it is admitted."""
+        if self.admits(reward):
+            return reward
+        return min(
+            self.values, key=lambda value: abs(value - min(max(reward, self.low), self.high))
+        )
+
+    def holds(self, other: "Reward") -> bool:
+        """Whether both are ranges, and the other lies within this one."""
+        return self.is_range and other.is_range and self.low <= other.low <= other.high <= self.high
+
     def nearest(self, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
         """The index of the declared value nearest to each reward."""
         values = np.asarray(self.values)
@@ -188,6 +200,12 @@ class Definition:
     features: tuple[Feature, ...] = ()
     returns: tuple[float, float] | None = None
     available: Available = ()
+    # The range that was first declared, once it has been widened. Stored counts stay in its units.
+    first_reward: Reward | None = None
+
+    @property
+    def stored_reward(self) -> Reward:
+        return self.first_reward or self.reward
 
     @cached_property
     def shape(self) -> Shape:
@@ -198,10 +216,12 @@ class Definition:
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:
-        """A digest of `returns` and `available` for a fingerprint, or nothing without them."""
+        """For a fingerprint: a digest of `returns` and `available`, and a range that was widened.
+        Nothing without them."""
+        widened = (repr(self.reward),) if self.first_reward else ()
         if self.returns is None and not self.available:
-            return ()
-        return (hashlib.sha256(repr((self.returns, self.available)).encode()).hexdigest(),)
+            return widened
+        return hashlib.sha256(repr((self.returns, self.available)).encode()).hexdigest(), *widened
 
     @cached_property
     def _available_at(self) -> dict[int, frozenset[int]]:

@@ -241,7 +241,7 @@ class AgentIn(Body):
     confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
     prior: Literal["adaptive", "uniform"] = _DEFAULT.prior
     guard: bool = Field(
-        _DEFAULT.guard, description="Drop the logs where live outcomes refute them."
+        _DEFAULT.guard, description="Drop logs and past outcomes where new ones refute them."
     )
     doubt: float = Field(
         _DEFAULT.doubt, ge=0, le=1, description="With `guard`, how often a draw ignores the logs."
@@ -274,6 +274,21 @@ class AgentIn(Body):
     halt_on_harm: bool = Field(
         _DEFAULT.halt_on_harm, description="Serve the baseline to all once the lift is harmful."
     )
+    uses_baseline: bool = Field(
+        _DEFAULT.uses_baseline, description="Take each request's `baseline` as evidence."
+    )
+    baseline_dataset: Name | None = Field(None, description="The log of whoever picks it.")
+    half_life: Seconds | None = Field(
+        None, description="Seconds in which an outcome's weight halves."
+    )
+    retired: list[Label] = Field(
+        [], max_length=limits.ACTIONS, description="Actions that the agent no longer serves."
+    )
+    unknown_observations: Literal["refuse", "add"] = _DEFAULT.unknown_observations
+    clip_rewards: bool = Field(
+        _DEFAULT.clip_rewards, description="Learn a reward outside the range as its nearest end."
+    )
+    changes: ReadOnly = None
     halted: ReadOnly = None
     name: ReadOnly = None
     counts: ReadOnly = None
@@ -405,7 +420,9 @@ class DecisionIn(_ChoiceIn):
 
 
 class TransitionIn(Body):
-    episode: Label
+    """It names its decision by `episode`, or else by `unit`."""
+
+    episode: Label | None = None
     step: StepNumber | None = None
     reward: float | None = None
     next_observation: Label | None = None
@@ -413,6 +430,32 @@ class TransitionIn(Body):
     terminated: bool = False
     truncated: bool = False
     action: Label | None = Field(None, description="What was really done, if someone overrode it.")
+    unit: Label | None = Field(None, description="For the latest decision of this customer.")
+    event: Label | None = Field(
+        None, description="With `unit`: your id for it, such as the order's."
+    )
+    correction: int | None = Field(
+        None, ge=1, le=limits.CORRECTIONS, description="1 to replace the reward, 2 to do so again."
+    )
+
+    @model_validator(mode="after")
+    def _names_a_decision(self) -> Self:
+        if (self.episode is None) == (self.unit is None):
+            raise ValueError("Give either `episode` or `unit`")
+        if self.unit is None and self.event is not None:
+            raise ValueError("An `event` goes with a `unit`")
+        return self
+
+
+class ErasureIn(Body):
+    units: list[Label] = Field([], max_length=limits.BATCH_ITEMS)
+    episodes: list[Label] = Field([], max_length=limits.BATCH_ITEMS)
+
+    @model_validator(mode="after")
+    def _names_someone(self) -> Self:
+        if not (self.units or self.episodes):
+            raise ValueError("Give `units` or `episodes`")
+        return self
 
 
 def invalid_request(faults: Sequence[Mapping[str, Any]]) -> Invalid:

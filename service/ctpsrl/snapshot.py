@@ -5,6 +5,7 @@
                      counts and policies are then by
     decisions.json   a list of decisions, each a list of its fields in order
     launch.json      the totals of the lift, by unit too, and the traffic's history
+    watches.json     the state of change detection
     live.cells       live counts, as `CELL`s
     dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
     policy-N.u2      the N-th policy's ranking, as little-endian 16-bit actions
@@ -25,6 +26,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from ctpsrl import limits
+from ctpsrl.agent.corrections import corrections_of
 from ctpsrl.agent.features import features_text, values_of
 from ctpsrl.agent.fitted import PARTS, Fitted, Progress
 from ctpsrl.agent.launch.record import Launch
@@ -42,8 +44,10 @@ from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.counts import (
+    BY_PICK,
     CELL,
     END,
+    OUTCOMES_A_PICK,
     TABLES_BY_FOLLOWING,
     UNKNOWN,
     Counts,
@@ -54,6 +58,7 @@ from ctpsrl.causal.counts import (
 from ctpsrl.declaration import ProblemView, declared, require_datasets
 from ctpsrl.errors import Invalid, Refusal
 from ctpsrl.learning import Release
+from ctpsrl.learning.changes import Watch, WatchKey
 from ctpsrl.problem import Definition, Shape
 from ctpsrl.schemas import AgentIn, Gamma, Name, ProblemIn
 
@@ -64,6 +69,7 @@ VERSION = 1
 _FORMAT = "ctpsrl-agent"
 _DECISION_FIELDS = [each.name for each in fields(Decision)]
 _LAUNCH = TypeAdapter(Launch)
+_WATCHES = TypeAdapter(list[tuple[WatchKey, Watch]])
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class Snapshot:
     episodes: dict[str, OpenEpisode]
     fitted: Fitted | None = None
     launch: Launch = field(default_factory=Launch)
+    watches: dict[WatchKey, Watch] = field(default_factory=dict)
 
 
 class _Manifest(BaseModel):
@@ -96,7 +103,7 @@ class _Manifest(BaseModel):
     problem_name: Name
     settings: AgentIn
     bounds_version: NonNegativeInt
-    counters: dict[str, Annotated[int, Field(ge=0, lt=2**62)]]
+    counters: dict[str, Annotated[int | float, Field(ge=0, lt=2**62)]]
     confounded: dict[Name, bool]
     gamma: dict[Name, Gamma] = {}
     masks: list[MaskCount]
@@ -139,6 +146,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         decisions = list(map(attrgetter(*_DECISION_FIELDS), snapshot.decisions))
         archive.writestr("decisions.json", orjson.dumps(decisions))
         archive.writestr("launch.json", _LAUNCH.dump_json(snapshot.launch))
+        archive.writestr("watches.json", _WATCHES.dump_json(list(snapshot.watches.items())))
         archive.writestr("live.cells", snapshot.live.tobytes())
         for place, dataset in enumerate(snapshot.datasets):
             archive.writestr(f"dataset-{place}.cells", dataset.counts.tobytes())
@@ -178,7 +186,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     _check(problem.goes_by_segments == isinstance(problem, Segmented), "segmentation")
     shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
     settings.require_fit(problem.declared)
-    require_datasets(manifest.confounded, settings.datasets or ())
+    require_datasets(manifest.confounded, settings.named_datasets)
     _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
     datasets = tuple(
         Dataset(
@@ -201,6 +209,9 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
         _check_pair(shape, 0, *filter(None, (each.baseline, each.recommended, each.taken)))
         _check(0 <= (each.traffic or 0) < 1, "traffic")
+        _check(
+            all(type(c.number) is type(c.serial) is int for c in corrections_of(each)), "correction"
+        )
         for following, of in (
             (each.following, problem.declared),
             (each.learned_following, problem),
@@ -220,7 +231,13 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     for table, observation, action in manifest.released:
         _check_pair(shape, observation, action)
         _check(table in tables_of(shape), "table")
-    has_launch = "launch.json" in archive.namelist()
+    names = archive.namelist()
+    watches = _WATCHES.validate_json(
+        archive.read("watches.json") if "watches.json" in names else "[]"
+    )
+    for (observation, action, _), watch in watches:
+        _check_pair(shape, observation, action)
+        _check(watch.is_sound(), "watch")
     return Snapshot(
         manifest.name,
         manifest.problem_name,
@@ -229,7 +246,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         datasets,
         settings,
         manifest.bounds_version,
-        Counters(**manifest.counters),
+        TypeAdapter(Counters).validate_python(manifest.counters),
         _counts(shape, archive.read("live.cells")),
         manifest.masks,
         frozenset(Release(*each) for each in manifest.released),
@@ -239,7 +256,8 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
             for name, (place, expires_at) in manifest.episodes.items()
         },
         fitted,
-        _LAUNCH.validate_json(archive.read("launch.json") if has_launch else "{}"),
+        _LAUNCH.validate_json(archive.read("launch.json") if "launch.json" in names else "{}"),
+        dict(watches),
     )
 
 
@@ -260,6 +278,8 @@ def _counts(shape: Shape, data: bytes) -> Counts:
     by_following = np.isin(tables, TABLES_BY_FOLLOWING)
     _check((outcomes >= UNKNOWN).all() and (outcomes < widths - by_following).all(), "outcome")
     _check(by_following[outcomes == END].all(), "outcome")
+    by_pick = outcomes[np.isin(tables, list(BY_PICK.values()))]
+    _check(((by_pick >= 0) & (by_pick % OUTCOMES_A_PICK < len(shape.reward.values))).all(), "pick")
     for name, size in (("observation", shape.observations), ("action", shape.actions)):
         _check(((counts[name] >= 0) & (counts[name] < size)).all(), name)
     _check((np.isfinite(counts["weight"]) & (counts["weight"] >= 0)).all(), "weight")

@@ -78,6 +78,10 @@ def staff_log(seed: int = 0, lines: int = LOGGED_LINES) -> list[dict[str, Any]]:
     ]
 
 
+def optimum(seeds: range) -> float:
+    return OPTIMUM
+
+
 def play(
     client: Client,
     agents: Mapping[str, Settings],

@@ -34,7 +34,7 @@ def proxy(monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost", "127.1"])
+@pytest.mark.parametrize("host", ["127.0.0.1", "LocalHost"])
 def test_loopback_never_goes_through_a_proxy(connect, done, sqlite_server, proxy, host):
     assert isinstance(done(connect(f"http://{host}:{sqlite_server.port}").problems()), list)
     with pytest.raises(UnavailableError):

@@ -40,7 +40,7 @@ def test_intervals_are_bars_on_one_axis_beside_what_was_earned(problem, reported
 def test_one_confounded_dataset_is_said_to_decide_nothing(problem, reported):
     store(problem, diverse())
     said = reported("--dataset", "people").text
-    assert "These logs decide nothing" in said
+    assert "these logs decide nothing" in said
     assert "One confounded dataset alone can never rule an action out" in said
     assert "[rule]" not in said
 

@@ -97,7 +97,7 @@ def test_the_bars_are_those_that_the_form_shows(page, api, name):
     page.get_by_role("link", name="Agents").click()
     page.go_back()
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(1)
-    expect(page.get_by_label("Gamma")).to_have_value("1.1")
+    expect(page.get_by_label("Gamma", exact=True)).to_have_value("1.1")
     expect(ruled_out).to_have_count(1)
 
 

@@ -92,7 +92,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     agent.act_many(range(61), observation=MARKUP)
     agent.tell_many(range(60), [0] * 10 + [1] * 50)
     page.reload()
-    assert page.locator(".curve").evaluate(CURVE) == pytest.approx([0.5, 1, 1], abs=1e-3)
+    assert page.locator("#curve .curve").evaluate(CURVE) == pytest.approx([0.5, 1, 1], abs=1e-3)
     expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0", "0"])
     expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(MARKUP)
     assert page.locator("main img, main b").count() == 0
@@ -128,7 +128,7 @@ def test_without_one_dataset_nothing_is_ruled_out(page, api, name):
     expect(page.locator(".tag.ruled-out")).to_have_count(1)
     page.get_by_role("checkbox", name="rule").uncheck()
     press(page, "Update")
-    expect(page.locator(".advice")).to_contain_text("These logs decide nothing")
+    expect(page.locator(".advice")).to_contain_text("these logs decide nothing")
     expect(page.locator(".tag.ruled-out")).to_have_count(0)
 
 

@@ -16,9 +16,10 @@ def bars(response):
 
 def curve(http, name):
     page = http.get(f"/problems/{name}/agents/a")
-    row = r' to (\d+)</th>.*?"Mean">(.*?)<.*?"Standard error">(.*?)<'
+    row = r' to ([\d,]+)</th>.*?"Mean">(.*?)<.*?"Standard error">(.*?)<'
     found = re.findall(row, page.text, re.DOTALL)
-    return [dict(zip(("x", "y", "error"), map(float, each), strict=True)) for each in found]
+    figures = ([float(text.replace(",", "")) for text in each] for each in found)
+    return [dict(zip(("x", "y", "error"), each, strict=True)) for each in figures]
 
 
 def test_a_large_problem_is_ordered_searched_and_paged(site, name):
@@ -99,7 +100,7 @@ def test_the_curve_sums_whole_episodes_only(server, name):
         agent.act_many(["whole", "unreported"], step=1)
         agent.tell("whole", 1, reward=1)
         [point] = curve(http, name)
-    assert (point["x"], point["y"], point["error"]) == pytest.approx((6, 1.5, 0.5))
+    assert (point["x"], point["y"], point["error"]) == pytest.approx((2, 1.5, 0.5))
 
 
 def test_the_curve_ignores_successes_that_await_their_deadline(site, name):

@@ -16,7 +16,7 @@ OWN_SITE = {"Sec-Fetch-Site": "same-origin"}
 LAPTOP = {"width": 1280, "height": 800}
 PHONE = {"width": 360, "height": 740}
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 
 def new_key(server, role, problem=None):

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import ctpsrl
-from ctpsrl_client import Client, RefusedError, RejectedError
+from ctpsrl_client import Client, RejectedError
+from tests.launch.serving import code_of
 from tests.library.traffic import timeless
 from tests.support import eventually
 
@@ -27,12 +28,6 @@ def serve(agent, numbers, rates=RATES, **fields):
     ]
     agent.record(told)
     return served, told
-
-
-def code_of(call, *arguments, **options):
-    with pytest.raises(RefusedError) as refused:
-        call(*arguments, **options)
-    return refused.value.code
 
 
 def story(agent, saved):

@@ -136,6 +136,8 @@ class Crowd:
             "learned": len(learned),
             "pending": len(trail) - len(learned),
             "late": 0,
+            "observed": 0,
+            "corrected": 0,
         }
         agent_id = self.agent.stored_id(database_url)
         assert assert_counts_equal_a_recount(database_url, agent_id) == len(learned)

@@ -27,7 +27,15 @@ def test_defaults_apply_at_creation_only(declare):
         "retention": None,
         "mode": "learn",
         "released": [],
-        "counts": {"episodes": 1, "decisions": 1, "learned": 1, "pending": 0, "late": 0},
+        "counts": {
+            "episodes": 1,
+            "decisions": 1,
+            "learned": 1,
+            "pending": 0,
+            "late": 0,
+            "observed": 0,
+            "corrected": 0,
+        },
     }
     assert {field: changed[field] for field in expected} == expected
 

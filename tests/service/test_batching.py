@@ -5,6 +5,7 @@ import pytest
 
 from ctpsrl.errors import Unavailable
 from ctpsrl.services.runtime import batching
+from ctpsrl.services.runtime.jobs import Share
 
 
 def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatch):
@@ -17,7 +18,7 @@ def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatc
         return ["done"] * len(calls)
 
     async def queue_up(workers):
-        batcher = batching.Batcher(handle, workers)
+        batcher = batching.Batcher(handle, workers, Share())
         # The first call fills a turn, so the second waits for it.
         first, second = batcher.submit("p", "a", range(5000)), batcher.submit("p", "a", [0])
         assert await first == "done"

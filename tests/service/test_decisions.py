@@ -66,7 +66,15 @@ def test_batch_items_stand_or_fall_alone(declare):
         "unknown_action",
         "recorded",
     ]
-    assert agent.counts() == {"episodes": 1, "decisions": 2, "learned": 0, "pending": 2, "late": 0}
+    assert agent.counts() == {
+        "episodes": 1,
+        "decisions": 2,
+        "learned": 0,
+        "pending": 2,
+        "late": 0,
+        "observed": 0,
+        "corrected": 0,
+    }
 
 
 def test_concurrent_callers_share_commits_but_not_their_faults(declare):
@@ -173,7 +181,15 @@ def test_appended_labels_lose_nothing_and_reach_open_episodes(declare):
     agent.act("three", 1, "vip")
     versions = [entry["bounds_version"] for entry in agent.trail()]
     assert versions[0] == versions[3] != versions[4] == versions[5]
-    assert agent.counts() == {"episodes": 3, "decisions": 6, "learned": 1, "pending": 5, "late": 0}
+    assert agent.counts() == {
+        "episodes": 3,
+        "decisions": 6,
+        "learned": 1,
+        "pending": 5,
+        "late": 0,
+        "observed": 0,
+        "corrected": 0,
+    }
 
 
 @pytest.mark.parametrize("horizon", [1, 2])

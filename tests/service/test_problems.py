@@ -92,6 +92,10 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
         agent.act_many(episodes, allowed=["none"])
         agent.tell_many(episodes[:9], [1] * 9, next_observation="new")
 
+        launched = ProblemCalls.declare(http, "r").agent(traffic=0.5, default_action="none")
+        launched.act("e", unit="u")
+        launched.tell("e", reward=1)
+
         cases = ProblemCalls.declare(http, "q", features={"age": "number"})
         learner = cases.agent()
         eventually(lambda: not ok(learner.get())["fitting"])
@@ -103,6 +107,7 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
                 if select(database_url, sa.select(table).limit(1))
             }
 
-        assert filled() == tables.metadata.tables.keys() - {"api_keys", "releases"}
+        assert filled() == tables.metadata.tables.keys() - {"api_keys", "sessions", "releases"}
         assert problem.delete().status_code == cases.delete().status_code == 204
+        assert http.delete("/v1/problems/r").status_code == 204
         eventually(lambda: not filled())

@@ -43,6 +43,8 @@ def test_retention_removes_decisions_and_keeps_what_was_learned(declare):
         "learned": 1195,
         "pending": 0,
         "late": 0,
+        "observed": 0,
+        "corrected": 0,
     }
     assert agent.odds()["gift"] == 1
     assert agent.tell("e0", reward=1) == "decision_not_found"

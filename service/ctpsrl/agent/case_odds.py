@@ -46,7 +46,8 @@ def _modelled_odds(problem: Definition, agent: Agent, question: Question) -> Obs
         # The same streams every time, so that a figure moves only with the outcomes.
         draws = min(_DRAWS, _MOST_DRAWN_VALUES // actions)
         rankings = learner.rank(case[np.zeros(draws, np.int64)], 0, 0).actions
-    is_allowed = np.isin(rankings, list(question.offered or range(actions)))
+    offered = set(question.offered or range(actions))
+    is_allowed = np.isin(rankings, list(offered - agent.retired or offered))
     chosen = rankings[np.arange(len(rankings)), is_allowed.argmax(axis=1)]
     chances = np.bincount(chosen, minlength=actions) / len(chosen)
 

@@ -15,16 +15,23 @@ from ctpsrl.agent.fitted import Fitted
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.questions import Question
 from ctpsrl.agent.records import Counters, Plan, Policy, Ranking, Source, allowed_actions
+from ctpsrl.agent.safety import Safety
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.bounds import Evidence
-from ctpsrl.causal.values import safe_ranking
+from ctpsrl.causal.counts import Counts
+from ctpsrl.compiling import Flags
 from ctpsrl.learning import Learner, Mask, Method, Release
+from ctpsrl.learning.changes import NO_PICK, Watches
+from ctpsrl.learning.picks import PickLearner
+from ctpsrl.learning.streams import luck_of
 from ctpsrl.problem import Definition
 
 # Packing and storing one entry of a policy.
 _SECONDS_PER_STORED_ENTRY = 3e-8
 # A draw with features goes once through the factor of its posterior.
 _SECONDS_PER_FACTOR_ENTRY = 3e-10
+
+_PICKING, _RECHECKING = 1, 2
 
 # For agents without a seed. Asking the system for each would cost as much as the draw. Workers
 # that are forked with a loaded agent must not all explore alike.
@@ -36,10 +43,10 @@ if hasattr(os, "register_at_fork"):
 class Agent:
     """A posterior on one version of the bounds, and the plans that come from it.
 
-    Live outcomes go in through `learner`. It is not for two threads at once. `settings` may be
-    replaced by others of the same datasets, confidence and method. `method` overrides theirs, so
-    that a benchmark can switch parts of the prior off. Once given `use_features`, it draws from
-    `fitted` and not from `learner`.
+    It is not for two threads at once. `configure` takes other settings of the same datasets,
+    confidence, method and use of the baseline. `method` overrides theirs, so that a benchmark can
+    switch parts of the prior off. Once it has a `fitted` model of the features, it draws from that
+    and not from `learner`.
     """
 
     def __init__(
@@ -56,12 +63,30 @@ class Agent:
         method = method or settings.method
         self.learner = Learner(evidence, method, released if method.guard else ())
         self._masks: dict[int, dict[int, Mask]] = defaultdict(dict)
-        self._safe: Policy | None = None
+        self.picks: PickLearner | None = None
+        if settings.uses_baseline:
+            self.picks = PickLearner(evidence, method, settings.baseline_dataset)
+        self.watches = Watches(evidence.shape)
+        self.retired: frozenset[int] = frozenset()
         self.fitted: Fitted | None = None
         self._problem: Definition | None = None
+        self._default: int | None = None
+        self._safety: Safety | None = None
 
-    def use_features(self, problem: Definition, fitted: Fitted) -> None:
-        self._problem, self.fitted = problem, fitted
+    def configure(self, problem: Definition, settings: AgentSettings) -> None:
+        """`problem` is as agents see it."""
+        self._problem, self.settings, default = problem, settings, settings.default_action
+        self._default = None if default is None else problem.actions.find(default)
+        self.watches.fit(problem.shape, problem.fits_features)
+        if (retired := settings.retired_actions(problem)) != self.retired:
+            self.retired = retired
+            self.learner.retire(retired)
+
+    def update(self, counts: Counts, *, adds: bool) -> None:
+        """Adds to the live counts, or replaces the totals of these cells."""
+        (self.learner.add_live if adds else self.learner.set_live)(counts)
+        if self.picks:
+            self.picks.update(counts, adds)
 
     def set_masks(self, counts: Sequence[MaskCount]) -> None:
         """Replaces the totals of these slots."""
@@ -78,7 +103,9 @@ class Agent:
         """The pairs whose logs the next draw will leave out. Looking changes nothing."""
         return self.learner.released | self.learner.refuted()
 
-    def plans(self, observations: Sequence[int], counters: Counters) -> Sequence[Plan]:
+    def plans(
+        self, observations: Sequence[int], counters: Counters, picks: Sequence[int] | None = None
+    ) -> Sequence[Plan]:
         """For episodes that begin at these observations, each from a draw of its own.
 
         With a seed, a draw's random numbers depend on `counters.draws` alone, which it advances.
@@ -92,23 +119,60 @@ class Agent:
             numbers = range(first, first + len(observations))
             return [self.draw_policy(np.random.default_rng([seed, n])) for n in numbers]
         rankings, doubted = self.learner.rank(observations, seed, first)
-        return [
+        plans = [
             Ranking(ranking, _source(doubt), self.bounds_version)
             for ranking, doubt in zip(rankings, doubted, strict=True)
         ]
+        if self.picks and picks:
+            self.picks.learner.apply_guard()
+            for k, (observation, pick) in enumerate(zip(observations, picks, strict=True)):
+                if luck_of(seed, first + k, _PICKING) < self.picks.chance_to_matter(observation):
+                    place = self.picks.place(observation, pick)
+                    [plans[k].actions], _ = self.picks.learner.rank([place], seed, first + k)
+                    plans[k].source = "pick"
+        self.recheck(plans, observations, counters.learned, (seed, first), picks)
+        return plans
+
+    def recheck(
+        self,
+        plans: Sequence[Ranking],
+        observations: Sequence[int],
+        learned: int,
+        streams: tuple[int, int],
+        picks: Sequence[int] | None = None,
+    ) -> None:
+        """Now and then puts first an action that has been neglected, in case it has improved."""
+        if not (self.settings.guard and self.settings.doubt):
+            return
+        seed, first = streams
+        for k, plan in enumerate(plans):
+            luck, pick = luck_of(seed, first + k, _RECHECKING), picks[k] if picks else NO_PICK
+            action = self.watches.recheck(observations[k], pick, learned, luck)
+            if action is not None and action != plan.actions[0] and action in plan.actions:
+                plan.actions = [action, *(each for each in plan.actions if each != action)]
+                plan.source = "recheck"
 
     def plans_for(self, questions: Sequence[Question], counters: Counters) -> Sequence[Plan]:
         """As `plans`, and by the questions' features if the problem has any."""
         observations = [question.observation for question in questions]
         if self.fitted is None or self._problem is None:
-            return self.plans(observations, counters)
+            picks = [question.baseline or 0 for question in questions] if self.picks else None
+            return self.plans(observations, counters, picks)
         if self.settings.mode == "safe":
             return self.safe_rankings(questions)
         cases = self.fitted.cases(self._problem, observations, [q.features for q in questions])
-        rankings = self.fitted.learner.rank(cases, *self._streams(len(cases), counters)).actions
+        streams = self._streams(len(cases), counters)
+        rankings, _, means = self.fitted.learner.rank(cases, *streams)
         # The learner may already have an action that was declared after these were asked.
         known = rankings[rankings < len(self._problem.actions)].reshape(len(cases), -1)
-        return [Ranking(each, "posterior", self.bounds_version) for each in known.tolist()]
+        plans = [
+            Ranking(each, "posterior", self.bounds_version, expected)
+            for each, expected in zip(
+                known.tolist(), self.fitted.rewards(self._problem, means), strict=True
+            )
+        ]
+        self.recheck(plans, observations, counters.learned, streams)
+        return plans
 
     def safe_rankings(self, questions: Sequence[Question]) -> list[Ranking]:
         """By segment, or by label until the segments are learned."""
@@ -117,6 +181,7 @@ class Agent:
             return [self.safe_policy.at(0, observation) for observation in observations]
         cases = [values_of(question.features) for question in questions]
         rankings = self.fitted.safe.rank(self._problem, observations, cases)
+        rankings = self.safety.reordered(rankings, observations)
         return [Ranking(each, "safe", self.bounds_version) for each in rankings.tolist()]
 
     def _streams(self, draws: int, counters: Counters) -> tuple[int, int]:
@@ -132,10 +197,20 @@ class Agent:
         return Policy(draw.ranking, _source(draw.doubted), self.bounds_version)
 
     @property
+    def safety(self) -> Safety:
+        basis = self.bounds_version, self.learner.released, self._default
+        if self._safety is None or self._safety.basis != basis:
+            self._safety = Safety(self.evidence, *basis)
+        return self._safety
+
+    @property
     def safe_policy(self) -> Policy:
-        if self._safe is None or self._safe.bounds_version != self.bounds_version:
-            self._safe = Policy(safe_ranking(self.evidence), "safe", self.bounds_version)
-        return self._safe
+        return self.safety.policy
+
+    @property
+    def servable(self) -> Flags | None:
+        """In safe mode, the (observations, actions) that it may serve."""
+        return self.safety.servable if self.settings.mode == "safe" else None
 
     def require_affordable(self, episodes: int) -> None:
         shape, cost = self.evidence.shape, self.learner.draw_cost(1)
@@ -151,6 +226,7 @@ class Agent:
         other = copy.copy(self)
         other.learner, other._masks = self.learner.copy(), copy.deepcopy(self._masks)
         other.learner.apply_guard()
+        other.picks = copy.deepcopy(self.picks)
         return other
 
 

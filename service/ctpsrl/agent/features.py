@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
+from ctpsrl.agent.corrections import learned_as_of
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.records import Decision
 from ctpsrl.learning.features.cases import Cases, Lines
@@ -47,10 +48,22 @@ def cases_of_decisions(problem: Definition, decisions: Sequence[Decision], label
     return live_cases(problem, observations, [each.features for each in decisions], labelled)
 
 
-def live_lines(problem: Definition, learned: Sequence[Decision], labelled: bool) -> Lines:
-    positions = problem.reward.position(np.array([each.learned_reward for each in learned], float))
+def live_lines(
+    problem: Definition,
+    learned: Sequence[Decision],
+    labelled: bool,
+    corrected: int,
+    weights: Sequence[float] | None = None,
+) -> Lines:
+    """With the rewards as they were after so many corrections."""
+    rewards = [
+        learned_as_of(each, corrected) if each.corrections else each.learned_reward
+        for each in learned
+    ]
+    positions = problem.reward.position(np.array(rewards, float))
     return Lines.of(
         cases_of_decisions(problem, learned, labelled),
         [each.action for each in learned],
         positions if problem.goal == "max" else 1 - positions,
+        weights,
     )

@@ -6,15 +6,18 @@ Outcomes are numbered as they are learned. Every count here is such a number.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import chain
 from typing import Literal, Protocol, Self
 
 import orjson
 
 from ctpsrl.agent.features import live_cases, live_lines
+from ctpsrl.agent.memory import Memory, weight_at
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.segments.dividing import Division
+from ctpsrl.compiling import Floats
 from ctpsrl.learning.features.cases import Cases, Lines, Log
 from ctpsrl.learning.features.fitting import fit_model
 from ctpsrl.learning.features.learner import FeatureLearner
@@ -47,7 +50,8 @@ class Progress:
     It was fitted to the `logs` of that fingerprint, when the problem had so many `observations`,
     `actions` and `features`, as it has had `since` an outcome. Its sums hold those after `start`,
     up to `learned`. A model that `is_blank` found no feature to go by. The safe policy is for
-    `confidence`.
+    `confidence`. The sums are in the units of the range `ends`, as of `aged_at` and after so many
+    outcomes were `corrected`.
     """
 
     version: int = 0
@@ -62,6 +66,9 @@ class Progress:
     next_tuning: int = 0
     is_blank: bool = True
     confidence: float | None = None
+    ends: Sequence[float] = ()
+    aged_at: float = 0.0
+    corrected: int = 0
 
     @property
     def labelled(self) -> bool:
@@ -98,7 +105,11 @@ class Fitted:
         self, learner: FeatureLearner, progress: Progress, safe: SafePolicy | None = None
     ) -> None:
         self.learner, self.learned, self.safe = learner, progress.learned, safe
-        self.fitted_as = progress
+        self.fitted_as, self.aged_at, self.corrected = (
+            progress,
+            progress.aged_at,
+            progress.corrected,
+        )
 
     @classmethod
     def starting(cls, problem: Definition) -> Self:
@@ -133,7 +144,9 @@ class Fitted:
 
     @property
     def progress(self) -> Progress:
-        return replace(self.fitted_as, learned=self.learned)
+        return replace(
+            self.fitted_as, learned=self.learned, aged_at=self.aged_at, corrected=self.corrected
+        )
 
     def copy(self) -> "Fitted":
         learner = FeatureLearner(self.learner.model, self.learner.actions, self.learner.sums)
@@ -145,18 +158,64 @@ class Fitted:
             model, sums = self.learner.model, self.learner.sums
             self.learner = FeatureLearner(model, len(problem.actions), sums)
 
-    def add(self, problem: Definition, learned: Sequence[Decision], up_to: int) -> None:
+    def add(
+        self, problem: Definition, learned: Sequence[Decision], up_to: int, memory: Memory
+    ) -> None:
         """`learned` has every outcome after this one's, `up_to` that number. Those that it has had
         already are passed over, so each counts once."""
         self.widen(problem)
-        if new := [each for each in learned if (each.learned_number or 0) > self.learned]:
-            lines = live_lines(problem, new, self.fitted_as.labelled)
-            self.learner.add(lines.cases, lines.actions, lines.rewards)
+        if memory.half_life or memory.forgotten or self.aged_at:
+            self._forget(memory)
+        if new := memory.kept(learned, self.learned):
+            lines = self._lines(problem, new, self.corrected, memory)
+            self.learner.add(lines.cases, lines.actions, lines.rewards, lines.weights)
         self.learned = max(self.learned, up_to)
 
-    def catch_up(self, problem: Definition, outcomes: Outcomes, up_to: int) -> None:
-        for numbers in _pages(self.learned, up_to):
-            self.add(problem, outcomes.among(numbers), numbers[-1])
+    def _lines(
+        self, problem: Definition, learned: Sequence[Decision], corrected: int, memory: Memory
+    ) -> Lines:
+        weights = memory.weights(learned, self.aged_at)
+        return live_lines(problem, learned, self.fitted_as.labelled, corrected, weights)
+
+    def _forget(self, memory: Memory) -> None:
+        """A change at an action refutes its randomised logs as well."""
+        model, ageing = self.learner.model, 1.0
+        if memory.aged_at > self.aged_at > 0:
+            ageing = weight_at(self.aged_at, memory.aged_at, memory.half_life)
+        self.aged_at = memory.aged_at and max(memory.aged_at, self.aged_at)
+        changed = [action for action, number in memory.forgotten.items() if number > self.learned]
+        logged = model.logged.counts
+        refuted = [action for action in memory.forgotten if action < len(logged) and logged[action]]
+        if ageing < 1 or changed or refuted:
+            model = replace(model, logged=model.logged.scaled(1, without=refuted))
+            sums = self.learner.sums.scaled(ageing, without=changed)
+            self.learner = FeatureLearner(model, self.learner.actions, sums)
+
+    def correct(self, problem: Definition, corrected: Sequence[Decision], memory: Memory) -> None:
+        """After `add`. `corrected` has every outcome that was corrected since this one's last."""
+        if memory.corrected <= self.corrected:
+            return
+        held = [
+            d
+            for d in memory.kept(corrected, self.fitted_as.start)
+            if (d.learned_number or 0) <= self.learned
+        ]
+        if held:
+            design = self.learner.model.design
+            old, new = (Sums.zero(design, self.learner.actions) for _ in range(2))
+            old.add_lines(design, self._lines(problem, held, self.corrected, memory))
+            new.add_lines(design, self._lines(problem, held, memory.corrected, memory))
+            self.learner.add_sums(new + old.scaled(-1))
+        self.corrected = memory.corrected
+
+    def rewards(self, problem: Definition, positions: Floats) -> Sequence[Sequence[float] | None]:
+        """The learner's (n, actions) means as rewards, unless it is of another range or none."""
+        low, high = problem.reward.low, problem.reward.high
+        if tuple(self.fitted_as.ends) != (low, high):
+            return [None] * len(positions)
+        worst, best = (low, high) if problem.goal == "max" else (high, low)
+        rewards: list[list[float]] = (worst + positions * (best - worst)).tolist()
+        return rewards
 
     def cases(
         self, problem: Definition, observations: Sequence[int], features: Sequence[str | None]
@@ -183,14 +242,16 @@ def fit(
     outcomes: Outcomes,
     learned: int,
     earlier: Progress,
+    memory: Memory,
 ) -> Fitted:
     """The latest outcomes shape the model, and then all that are kept are counted in. The
     caller adds the safe policy."""
     start = min((outcomes.first() or learned + 1) - 1, learned)
     actions, labelled = len(problem.actions), len(problem.observations) > 1
     pages = _pages(max(start, learned - LAST_FIT), learned)
-    latest = (live_lines(problem, outcomes.among(page), labelled) for page in pages)
-    model = fit_model(actions, logs, Lines.join([live_lines(problem, [], labelled), *latest]))
+    kept = chain([[]], (memory.kept(outcomes.among(page), start) for page in pages))
+    latest = [live_lines(problem, each, labelled, memory.corrected) for each in kept]
+    model = fit_model(actions, logs, Lines.join(latest))
     # Outcomes from before a feature or a label was declared say nothing of it.
     since = earlier.since if earlier.is_for(problem) else learned if earlier.version else start
     wait = replace(model, live_lines=learned - since).next_fit
@@ -206,9 +267,13 @@ def fit(
         next_fit=None if wait is None else since + wait,
         next_tuning=start + model.next_tuning,
         is_blank=model.design.encoder.width == 0,
+        ends=(problem.reward.low, problem.reward.high),
+        aged_at=memory.aged_at,
+        corrected=memory.corrected,
     )
     fitted = Fitted(FeatureLearner(model, actions), progress)
-    fitted.catch_up(problem, outcomes, learned)
+    for numbers in _pages(start, learned):
+        fitted.add(problem, outcomes.among(numbers), numbers[-1], memory)
     return fitted.tuned() if learned >= progress.next_tuning else fitted
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from ctpsrl.agent import outcomes
+from ctpsrl.agent import corrections, outcomes
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.outcomes import Recorded, Status, Transition
 from ctpsrl.agent.questions import Decided, Question
 from ctpsrl.agent.records import (
     Arm,
@@ -19,7 +19,8 @@ from ctpsrl.agent.records import (
 )
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import END
-from ctpsrl.errors import Conflict, NotFound, Refusal, Unavailable
+from ctpsrl.compiling import Flags
+from ctpsrl.errors import Conflict, Invalid, NotFound, Refusal, Unavailable
 from ctpsrl.problem import Definition
 
 
@@ -28,6 +29,7 @@ class Changes:
     """What some calls did to a journal, for whoever keeps it and the posterior.
 
     Decisions are `settled` once their outcome is final. Those of the agent's arm are `learned` too.
+    One that was settled before and is `corrected` comes with what had been learned of it.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -36,6 +38,7 @@ class Changes:
     fell_back: dict[DecisionKey, Decision] = field(default_factory=dict)
     settled: list[Decision] = field(default_factory=list)
     learned: list[Decision] = field(default_factory=list)
+    corrected: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
     ended: set[str] = field(default_factory=set)
 
 
@@ -44,7 +47,7 @@ class Journal:
     """The library keeps a whole one. The service reads the part that a batch touches.
 
     Above horizon 1, `begun` has the episodes with any decision, open or not. `salt` makes the
-    arms of this agent's units unrelated to another's.
+    arms of this agent's units unrelated to another's. In safe mode, `servable` is the agent's.
     """
 
     problem: Definition
@@ -55,6 +58,15 @@ class Journal:
     decisions: dict[DecisionKey, Decision] = field(default_factory=dict)
     episodes: dict[str, OpenEpisode] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
+    by_unit: dict[str, list[Decision]] = field(default_factory=dict)
+    servable: Flags | None = None
+
+    def index_units(self) -> None:
+        """After `decisions` were put in or taken out by other means than `decide`."""
+        self.by_unit = {}
+        for decision in sorted(self.decisions.values(), key=lambda each: each.number):
+            if decision.unit is not None:
+                self.by_unit.setdefault(decision.unit, []).append(decision)
 
     @property
     def traffic(self) -> float:
@@ -79,7 +91,11 @@ class Journal:
 
     def _episode_for(self, question: Question) -> OpenEpisode | None:
         episode = self.episodes.get(question.key[0])
-        return episode if episode and question.fits(episode.policy) else None
+        if not episode or not question.fits(episode.policy):
+            return None
+        # Once some are retired, an action that the policy lacks may be the only one left.
+        is_short = episode.policy.ranking.shape[2] < len(self.problem.actions)
+        return None if is_short and self.settings.retired else episode
 
     def _admit(self, question: Question) -> int | None:
         """The baseline of a new decision, or its refusal."""
@@ -94,9 +110,38 @@ class Journal:
                 if earlier.following == END:
                     detail = f"Episode {name!r} terminated at step {earlier.step}. Begin a new one."
                     raise Conflict("episode_ended", detail)
-        if is_split or question.baseline is not None:
+        if self.settings.retired:
+            self._offered(question)
+        if is_split or question.baseline is not None or self.settings.uses_baseline:
             return arms.baseline_of(self.problem, self.settings, question, is_split)
         return None
+
+    def _offered(self, question: Question) -> frozenset[int] | None:
+        """Those that the agent may serve. The baseline is the caller's own, and may be retired."""
+        if not self.settings.retired:
+            return question.offered
+        offered = question.offered or frozenset(range(len(self.problem.actions)))
+        if left := offered - self.settings.retired_actions(self.problem):
+            return left
+        if not self.traffic or question.fallback:
+            return offered
+        detail = "Every action that is allowed here is `retired`. Allow another, or bring one back."
+        raise Invalid("all_retired", detail)
+
+    def _require_safe_action(self, question: Question, offered: frozenset[int] | None) -> None:
+        if self.servable is None or not self.traffic or question.fallback:
+            return
+        if not any(
+            offered is None or a in offered
+            for a in self.servable[question.observation].nonzero()[0]
+        ):
+            label = self.problem.label_of(question.observation)
+            raise Conflict(
+                "no_safe_action",
+                f"In safe mode the agent goes by the logs. At {label!r} "
+                "they have no allowed action, or live outcomes have refuted it. Give the agent a "
+                "`default_action`, upload logs, or set `mode` to `learn`.",
+            )
 
     def decide(
         self, question: Question, plans: Mapping[str, Plan], changes: Changes
@@ -104,12 +149,14 @@ class Journal:
         """`plans` has one for each episode that `needing_plans` named."""
         if earlier := self.decisions.get(question.key):
             return self._replay(question, earlier, changes)
-        (name, step), offered, counters = question.key, question.offered, self.counters
+        (name, step), counters = question.key, self.counters
+        episode = self._episode_for(question) if self.episodes else None
         try:
-            baseline = self._admit(question)
+            baseline, offered = self._admit(question), self._offered(question)
+            if self.servable is not None and not episode:
+                self._require_safe_action(question, offered)
         except Refusal as refusal:
             return refusal
-        episode = self._episode_for(question) if self.episodes else None
         if not episode and name not in plans:
             return Unavailable("overtaken", "The agent's settings changed just now. Try again.")
         terms: AgentSettings | OpenEpisode
@@ -143,7 +190,11 @@ class Journal:
         decision.features, decision.traffic = question.features, traffic
         decision.unit, decision.baseline = unit, question.baseline
         if self.settings.min_probability:
-            arms.apply_floor(decision, question, plan, self.settings)
+            arms.apply_floor(decision, offered, plan, self.settings)
+        if ranking.expected is not None:
+            decision.expected = ranking.expected[decision.action]
+        if unit is not None:
+            self.by_unit.setdefault(unit, []).append(decision)
         if baseline is not None and question.fallback:
             arms.fall_back(decision, baseline)
         elif baseline is not None and arm == "baseline":
@@ -218,31 +269,94 @@ class Journal:
             decision.probability,
         )
 
-    def record(self, transition: Transition, changes: Changes) -> Status | Refusal:
+    def record(self, transition: Transition, changes: Changes) -> Recorded | Refusal:
         try:
-            key = transition.episode, self.problem.step_of(transition.step)
-            if (decision := self.decisions.get(key)) is None:
-                raise NotFound(
-                    "decision_not_found",
-                    f"Step {key[1]} of episode {key[0]!r} has no decision with this agent, or it "
-                    "is past the agent's retention. Report only steps that were decided.",
-                )
-            was_late = decision.reward_late or decision.following_late
-            taken = outcomes.override_of(self.problem, decision, transition)
-            status: Status = "duplicate"
-            if not outcomes.tells_only_the_action(transition):
-                status = outcomes.report(self.problem, decision, transition, self.now)
+            decision, reward = self._decision_of(transition), transition.reward
+            if reward is not None and not self.problem.reward.admits(reward):
+                self._take_out_of_range(decision, reward, changes)
+            if transition.correction is None:
+                status = self._report(decision, transition, changes)
+            else:
+                status = self._correct(decision, transition.correction, reward, changes)
         except Refusal as refusal:
             return refusal
+        return Recorded(decision.episode, decision.step, status)
+
+    def _decision_of(self, transition: Transition) -> Decision:
+        if transition.episode is not None:
+            key = transition.episode, self.problem.step_of(transition.step)
+            if decision := self.decisions.get(key):
+                return decision
+            subject = f"Step {key[1]} of episode {key[0]!r}"
+        else:
+            own = self.by_unit.get(transition.unit or "", ())
+            if decision := outcomes.latest_of_unit(own, transition):
+                return decision
+            subject = f"The unit {transition.unit!r}"
+            if own and transition.correction and transition.event:
+                subject = f"The event {transition.event!r} of this unit"
+        raise NotFound(
+            "decision_not_found",
+            f"{subject} has no decision with this agent, or it is past the agent's retention. "
+            "Report only steps that were decided.",
+        )
+
+    def _take_out_of_range(self, decision: Decision, reward: float, changes: Changes) -> None:
+        if self.settings.clip_rewards:
+            return
+        closest, then = self.problem.reward.closest(reward), ""
+        if decision.deadline is not None and decision.reward is decision.learned_at is None:
+            # At the deadline a large sale would otherwise be learned as no sale.
+            self.counters.out_of_range += decision.default_reward != closest
+            decision.default_reward = closest
+            changes.reported[decision.episode, decision.step] = decision
+            then = f" Unless it is sent again by its deadline, it is learned as {closest:.15g}."
+        widen = "widen the problem's range or " * self.problem.reward.is_range
+        raise Invalid(
+            "reward_out_of_range",
+            f"The reward is {reward:.15g}; it must be {self.problem.reward}. If it is right, "
+            f"{widen}set `clip_rewards`.{then}",
+        )
+
+    def _report(self, decision: Decision, transition: Transition, changes: Changes) -> Status:
+        was_late = decision.reward_late or decision.following_late
+        taken = outcomes.override_of(self.problem, decision, transition)
+        if transition.event is not None and decision.event not in (None, transition.event):
+            detail = "This unit's decisions all have their rewards. To add to one, correct it."
+            raise Conflict("outcome_conflict", detail)
+        status: Status = "duplicate"
+        if not outcomes.tells_only_the_action(transition):
+            status = outcomes.report(self.problem, decision, transition, self.now)
         if status != "duplicate":
             self.counters.late += status == "late" and not was_late
+            decision.event = decision.event or transition.event
             if decision.deadline is None:
                 self._learn_unless_waiting(decision, changes)
             self._note(decision, changes)
         if taken is not None:
             # The outcome still counts for the action served: an override follows hidden causes.
-            decision.taken, changes.reported[key] = taken, decision
+            decision.taken = taken
+            changes.reported[decision.episode, decision.step] = decision
         return "recorded" if taken is not None and status == "duplicate" else status
+
+    def _correct(
+        self, decision: Decision, number: int, reward: float | None, changes: Changes
+    ) -> Status:
+        if reward is None:
+            raise Invalid("incomplete_transition", "A `correction` needs the right `reward`.")
+        if not corrections.is_new(decision, number, reward):
+            return "duplicate"
+        key, earlier = (decision.episode, decision.step), decision.learned_reward
+        correction = corrections.Correction(number, reward, self.now)
+        if earlier is not None:
+            decision.learned_reward = self.problem.reward.closest(reward)
+            if not any(each is decision for each in changes.settled):
+                self.counters.corrected = decision.corrected_number = self.counters.corrected + 1
+                correction = correction._replace(serial=self.counters.corrected, earlier=earlier)
+                changes.corrected.setdefault(key, (decision, earlier))
+        corrections.append(decision, correction)
+        changes.reported[key] = decision
+        return "recorded"
 
     def _learn_unless_waiting(self, decision: Decision, changes: Changes) -> None:
         """One that waits for its next step is learned when that is decided."""
@@ -262,6 +376,7 @@ class Journal:
             if each.learned_at is None or each.episode in self.episodes
         }
         self.begun &= {episode for episode, _ in self.decisions}
+        self.index_units()
         return before - len(self.decisions)
 
     def due(self) -> list[Decision]:

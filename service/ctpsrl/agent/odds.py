@@ -51,6 +51,7 @@ class PolicyQuery:
     draws: int | None = None
     seconds: float = 2.0
     allowed: frozenset[int] | None = None
+    baseline: str | None = None
 
 
 def estimate_policy(
@@ -80,11 +81,15 @@ def estimate_policy(
 
     with ThreadPoolExecutor(2) as pool:
         values, served = pool.map(draw_values, (learner.posterior(), learner))
+    if query.baseline is not None:
+        _given_pick(definition, agent, query.baseline, shown, values, served)
     available, merit = definition.shape.available, definition.shape.sign * served
     if agent.settings.mode == "safe":
         merit = -np.argsort(agent.safe_policy.ranking[step, list(shown)])[None].astype(np.float64)
     actions = range(len(definition.actions))
     offered = available[list(shown)] & np.isin(actions, list(query.allowed or actions))
+    left = offered & ~np.isin(actions, list(agent.retired))
+    offered = np.where(left.any(axis=1, keepdims=True), left, offered)
     merit = np.where(offered, merit, -np.inf)
     best = merit == merit.max(axis=2, keepdims=True)
     probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
@@ -102,3 +107,22 @@ def estimate_policy(
         for observation, rows in zip(shown, figures.tolist(), strict=True)
     ]
     return PolicyPage(items, cursor, step, draws)
+
+
+def _given_pick(
+    definition: Definition,
+    agent: Agent,
+    baseline: str,
+    shown: Sequence[int],
+    values: NDArray[np.float64],
+    served: NDArray[np.float64],
+) -> None:
+    """Replaces the share of the (draws, observations, actions) that would go by the pick."""
+    if (picks := agent.picks) is None:
+        raise Invalid("invalid_request", "`baseline` is for an agent that `uses_baseline`.")
+    pick, generator = definition.actions.require(baseline, "action"), np.random.default_rng(0)
+    for column, observation in enumerate(shown):
+        draws = round(len(values) * picks.chance_to_matter(observation))
+        places = np.full(draws, picks.place(observation, pick))
+        for drawn, source in ((values, picks.learner.posterior()), (served, picks.learner)):
+            drawn[:draws, column] = source.draw_values(0, places, generator)

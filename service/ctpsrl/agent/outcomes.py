@@ -1,8 +1,12 @@
 """The rules by which a reported outcome joins its decision, and by which that is learned."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from numpy.typing import ArrayLike
+
+from ctpsrl.agent.corrections import latest_reward
 from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Decision
@@ -17,7 +21,7 @@ Step = tuple[int, int, float, int]
 
 class Transition(Protocol):
     @property
-    def episode(self) -> str: ...
+    def episode(self) -> str | None: ...
     @property
     def step(self) -> int | None: ...
     @property
@@ -32,6 +36,32 @@ class Transition(Protocol):
     def truncated(self) -> bool: ...
     @property
     def action(self) -> str | None: ...
+    @property
+    def unit(self) -> str | None: ...
+    @property
+    def event(self) -> str | None: ...
+    @property
+    def correction(self) -> int | None: ...
+
+
+@dataclass
+class Recorded:
+    episode: str
+    step: int
+    status: Status
+
+
+def latest_of_unit(decisions: Sequence[Decision], transition: Transition) -> Decision | None:
+    """Among one unit's, oldest first. Only an `event` can tell a repeat from a second reward, so
+    without one it is the very latest. With one, it is the latest that still lacks a reward."""
+    own = [each for each in reversed(decisions) if transition.step in (None, each.step)]
+    if transition.event is not None:
+        if told := next((each for each in own if each.event == transition.event), None):
+            return told
+        if transition.correction is not None:
+            return None
+        own = [each for each in own if each.reward is None and each.learned_at is None] or own
+    return own[0] if own else None
 
 
 def is_last_step(problem: Definition, decision: Decision) -> bool:
@@ -124,9 +154,6 @@ def _following(problem: Definition, decision: Decision, transition: Transition) 
 def _require_usable(
     problem: Definition, decision: Decision, reward: float | None, tells_following: bool
 ) -> None:
-    if reward is not None and not problem.reward.admits(reward):
-        detail = f"The reward is {reward:.15g}; it must be {problem.reward}."
-        raise Invalid("reward_out_of_range", detail)
     last = is_last_step(problem, decision)
     if reward is None and (decision.deadline is None or not tells_following):
         detail = "The transition has no `reward`. Report every reward, zeros included."
@@ -155,7 +182,8 @@ def _contradiction(decision: Decision, what: str) -> Conflict:
     return Conflict(
         "outcome_conflict",
         f"For step {decision.step} of episode {decision.episode!r}, {what} was recorded with "
-        "another value, which is final.",
+        "another value"
+        + (". To replace it, give `correction`." if what == "the reward" else ", which is final."),
     )
 
 
@@ -175,8 +203,9 @@ def needs_next_step(problem: Definition, decision: Decision) -> bool:
 def learn(problem: Definition, decision: Decision, next_step: Decision | None, now: float) -> None:
     """Fixes what the posterior gets: what was reported, and past a deadline the defaults."""
     decision.learned_at = now
+    reward = latest_reward(decision)
     decision.learned_reward = (
-        decision.default_reward if decision.reward is None else decision.reward
+        decision.default_reward if reward is None else problem.reward.closest(reward)
     )
     decision.learned_following = _learned_following(problem, decision, next_step)
 
@@ -201,6 +230,6 @@ def step_of(learned: Decision) -> Step:
     return learned.observation, learned.action, learned.learned_reward, following
 
 
-def counts_of(problem: Definition, steps: Sequence[Step]) -> Counts:
+def counts_of(problem: Definition, steps: Sequence[Step], weights: ArrayLike = 1.0) -> Counts:
     observations, actions, rewards, following = zip(*steps, strict=True)
-    return count_steps(problem.reward, observations, actions, rewards, following=following)
+    return count_steps(problem.reward, observations, actions, rewards, weights, following)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 DecisionKey = tuple[str, int]
 """An episode's id and a step."""
 
-Source = Literal["posterior", "doubt", "safe", "floor", "fallback"]
+Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
 Arm = Literal["agent", "baseline"]
 
 
@@ -20,7 +20,8 @@ class Counters:
     """`draws` counts those of a seeded agent: the n-th has the n-th random stream of the seed.
 
     Decisions of the baseline's arm are `observed` in place of `learned`. `halted` is 1 while
-    `halt_on_harm` holds the traffic at 0.
+    `halt_on_harm` holds the traffic at 0. With a `half_life`, an outcome of the time `aged_at`
+    weighs 1.
     """
 
     draws: int = 0
@@ -31,6 +32,9 @@ class Counters:
     late: int = 0
     observed: int = 0
     halted: int = 0
+    corrected: int = 0
+    out_of_range: int = 0
+    aged_at: float = 0.0
 
 
 @dataclass(slots=True)
@@ -42,6 +46,9 @@ class Decision:
 
     `traffic` is that with which the episode began, or None if it tells nothing of the lift.
     `recommended` is None where it is the `action`, and `taken` unless an override was reported.
+
+    `reward` is as first reported, and `learned_reward` follows the `corrections`, a JSON list.
+    `expected` is what a model of the features expected of the action.
     """
 
     episode: str
@@ -74,6 +81,10 @@ class Decision:
     recommended: int | None = None
     taken: int | None = None
     probability: float | None = None
+    expected: float | None = None
+    event: str | None = None
+    corrections: str | None = None
+    corrected_number: int | None = None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:
@@ -87,11 +98,12 @@ def allowed_actions(text: str | None) -> tuple[int, ...] | None:
 
 @dataclass(slots=True)
 class Ranking:
-    """The actions for one decision, best first."""
+    """The actions for one decision, best first. With features, each one's `expected` reward."""
 
     actions: Sequence[int]
     source: Source
     bounds_version: int
+    expected: Sequence[float] | None = None
 
     def at(self, step: int, observation: int) -> "Ranking":
         return self

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.outcomes import Recorded, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest
 from ctpsrl.errors import Refusal
 
@@ -20,12 +20,10 @@ def decision_results(
 
 
 def transition_results(
-    transitions: Sequence[Transition], statuses: Sequence[Status | Refusal]
+    transitions: Sequence[Transition], statuses: Sequence[Recorded | Refusal]
 ) -> list[dict[str, Any]]:
     return [
-        _rejected(item, status)
-        if isinstance(status, Refusal)
-        else {"episode": item.episode, "step": item.step or 0, "status": status}
+        _rejected(item, status) if isinstance(status, Refusal) else vars(status)
         for item, status in zip(transitions, statuses, strict=True)
     ]
 

@@ -12,6 +12,8 @@ from ctpsrl.causal.counts import Table
 from ctpsrl.paging import moment
 from ctpsrl.problem import Definition
 
+CHANGES_SHOWN_SECONDS = 7 * 86_400
+_CHANGES_LISTED, _CHANGES_NAMED = 100, 3
 _MANY_PENDING = 100
 
 
@@ -26,6 +28,7 @@ class AgentCounts:
     pending: int
     late: int
     observed: int
+    corrected: int
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,18 @@ class ReleasedRow:
     observation: str
     action: str
     table: Literal["reward", "transitions"]
+
+
+@dataclass(frozen=True)
+class ChangeRow:
+    """A pair whose mean reward was seen `at` some time to have changed. With features, an action at
+    all observations. `after` is null until it has been served again."""
+
+    observation: str | None
+    action: str
+    at: datetime
+    before: float
+    after: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +65,7 @@ class AgentView(AgentSettings):
     created_at: datetime
     fitting: bool
     halted: bool
+    changes: list[ChangeRow]
 
 
 def view_of(
@@ -58,6 +74,7 @@ def view_of(
     agent: Agent,
     counters: Counters,
     created_at: float,
+    now: float,
     fitting: bool = False,
 ) -> AgentView:
     counts = AgentCounts(
@@ -67,6 +84,7 @@ def view_of(
         counters.pending,
         counters.late,
         counters.observed,
+        counters.corrected,
     )
     released = [
         ReleasedRow(
@@ -77,6 +95,15 @@ def view_of(
         for table, observation, action in sorted(agent.released)
     ]
     warnings = _warnings(agent.settings, counts, released)
+    changes = _changes(problem, agent)
+    if recent := [each for each in changes if each.at > moment(now - CHANGES_SHOWN_SECONDS)]:
+        warnings.append(_changes_told(recent))
+    if counters.out_of_range and not agent.settings.clip_rewards:
+        warnings.append(
+            f"{counters.out_of_range:,} rewards were refused for not being {problem.reward}. Those "
+            "that were not sent again are learned as the nearest that is. Widen the problem's "
+            "range, or set `clip_rewards`."
+        )
     if counters.halted:
         warnings.append(
             "The agent has surely done worse than the baseline, so everyone now gets the baseline. "
@@ -103,6 +130,36 @@ def view_of(
         created_at=moment(created_at),
         fitting=fitting,
         halted=bool(counters.halted),
+        changes=changes,
+    )
+
+
+def _changes(problem: Definition, agent: Agent) -> list[ChangeRow]:
+    """The latest first."""
+    rows = [
+        ChangeRow(
+            None if problem.fits_features else problem.observations[observation],
+            problem.actions[action],
+            moment(watch.change.at),
+            watch.change.before,
+            watch.total / watch.lines if watch.lines else None,
+        )
+        for (observation, action, _), watch in sorted(agent.watches.by_key.items())
+        if watch.change
+    ]
+    return sorted(rows, key=lambda row: row.at, reverse=True)[:_CHANGES_LISTED]
+
+
+def _changes_told(changes: list[ChangeRow]) -> str:
+    named = [
+        f"{each.action!r}{f' at {each.observation!r}' if each.observation else ''} "
+        f"on {each.at:%Y-%m-%d at %H:%M} UTC"
+        for each in changes[:_CHANGES_NAMED]
+    ]
+    more = f", and {len(changes) - len(named):,} more" * (len(changes) > len(named))
+    return (
+        f"Rewards have changed for {', '.join(named)}{more}. The agent has dropped its earlier "
+        "outcomes there, and learns anew. If that is a surprise, check how rewards are reported."
     )
 
 
@@ -112,8 +169,8 @@ def _warnings(
     warnings = []
     if settings.mode == "safe" and released:
         warnings.append(
-            "Safe mode goes by the logs alone, and live outcomes have refuted some of them: see "
-            "the released pairs. Withdraw the stale logs, or go back to learning."
+            "Safe mode goes by the logs alone, and live outcomes have refuted some of them. It "
+            "does not serve the released pairs. Withdraw the stale logs, or go back to learning."
         )
     # Not `pending`, which forgets the decisions that retention has removed unlearned.
     silent = counts.decisions - counts.learned - counts.observed

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import orjson
 
+from ctpsrl.agent.corrections import corrections_of, latest_reward
 from ctpsrl.agent.features import Values, values_of
 from ctpsrl.agent.records import Arm, Decision, Source, allowed_actions
 from ctpsrl.causal.counts import END
@@ -22,7 +23,8 @@ class AuditEntry:
     at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
     for a draw that ignored the logs. `features` leaves out those that were missing. Where features
     make segments, `segment` and `learned_next_observation` are rules. `traffic` is that with which
-    the episode began, and `taken` what was really done, if that was reported."""
+    the episode began, and `taken` what was really done, if that was reported. A reward
+    that was corrected is the latest, and `first_reward` the one before all corrections."""
 
     number: int
     episode: str
@@ -54,6 +56,9 @@ class AuditEntry:
     probability: float | None
     traffic: float | None
     taken: str | None
+    event: str | None
+    first_reward: float | None
+    corrected_at: datetime | None
 
 
 _FILE_TYPES: dict[object, str] = {
@@ -75,7 +80,7 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
     def action(index: int | None) -> str | None:
         return None if index is None else problem.actions[index]
 
-    allowed = allowed_actions(decision.allowed)
+    allowed, corrections = allowed_actions(decision.allowed), corrections_of(decision)
     return AuditEntry(
         decision.number,
         decision.episode,
@@ -87,7 +92,7 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
         decision.bounds_version,
         moment(decision.decided_at),
         None if decision.deadline is None else moment(decision.deadline),
-        decision.reward,
+        latest_reward(decision),
         label(decision.following, problem.declared),
         decision.following == END,
         bool(decision.truncated),
@@ -107,6 +112,9 @@ def entry_of(problem: Definition, decision: Decision) -> AuditEntry:
         decision.probability,
         1.0 if decision.traffic is None and decision.source != "fallback" else decision.traffic,
         action(decision.taken),
+        decision.event,
+        decision.reward if corrections else None,
+        moment(corrections[-1].at) if corrections else None,
     )
 
 

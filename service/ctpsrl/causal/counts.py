@@ -33,7 +33,14 @@ class Table(IntEnum):
     SQUARES_BY_SQUARED_ODDS = 10
     # Their histogram: outcome k has the lines with 2^(-k / 8) <= p < 2^(-(k - 1) / 8).
     PROPENSITIES = 11
+    # Live only: `REWARDS` and `SQUARES` by the baseline's pick, at
+    # the outcome pick * OUTCOMES_A_PICK + outcome.
+    REWARDS_BY_PICK = 12
+    SQUARES_BY_PICK = 13
 
+
+BY_PICK = {Table.REWARDS: Table.REWARDS_BY_PICK, Table.SQUARES: Table.SQUARES_BY_PICK}
+OUTCOMES_A_PICK = 256
 
 TABLES_BY_FOLLOWING = (
     Table.TRANSITIONS,
@@ -91,8 +98,8 @@ def cells(
     return made
 
 
-def total(parts: Iterable[Counts]) -> Counts:
-    """The sum of several counts, without cells of weight 0."""
+def total(parts: Iterable[Counts], *, keeps_zeros: bool = False) -> Counts:
+    """The sum of several counts, without cells of weight 0 unless it `keeps_zeros`."""
     keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
     for part in parts:
         key = part["table"].astype(np.int64)
@@ -100,14 +107,17 @@ def total(parts: Iterable[Counts]) -> Counts:
             key = (key << bits) + (part[name] - UNKNOWN)
         keys.append(key)
         weights.append(part["weight"])
-    return _summed(np.concatenate(keys), np.concatenate(weights))
+    return _summed(np.concatenate(keys), np.concatenate(weights), keeps_zeros)
 
 
-def _summed(keys: NDArray[np.int64], weights: NDArray[np.float64]) -> Counts:
+def _summed(
+    keys: NDArray[np.int64], weights: NDArray[np.float64], keeps_zeros: bool = False
+) -> Counts:
     """Cells from their keys. Sorting and copying packed cells takes several times as long."""
-    keys, group = np.unique(keys[weights != 0], return_inverse=True)
+    kept = (weights != 0) | keeps_zeros
+    keys, group = np.unique(keys[kept], return_inverse=True)
     summed = np.empty(len(keys), CELL)
-    summed["weight"] = np.bincount(group, weights[weights != 0], len(keys))
+    summed["weight"] = np.bincount(group, weights[kept], len(keys))
     for name, bits in reversed(_KEY_FIELDS):
         summed[name] = (keys & (1 << bits) - 1) + UNKNOWN
         keys = keys >> bits
@@ -323,6 +333,8 @@ def tables_of(shape: Shape) -> tuple[Table, ...]:
 def outcome_count(shape: Shape, table: Table) -> int:
     if table == Table.PROPENSITIES:
         return _BINS_PER_OCTAVE * _OCTAVES + 1
+    if table in BY_PICK.values():
+        return shape.actions * OUTCOMES_A_PICK
     return shape.observations + 1 if table in TABLES_BY_FOLLOWING else len(shape.reward.values)
 
 

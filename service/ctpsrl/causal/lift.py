@@ -97,6 +97,19 @@ class LiftTotals:
         unit.spread_return += spread * earned
         self._count(unit, +1)
 
+    def correct(
+        self, unit: UnitTotals | None, is_agent: bool, traffic: float, earlier: float, earned: float
+    ) -> None:
+        """An episode that was added with the `earlier` return."""
+        assigned, spread = is_agent - traffic, math.sqrt(traffic * (1 - traffic))
+        unit = unit or UnitTotals(assigned, assigned * earlier, spread, spread * earlier)
+        arm = self.agent if is_agent else self.baseline
+        arm.weighted_return += abs(assigned) * (earned - earlier)
+        self._count(unit, -1)
+        unit.assigned_return += assigned * (earned - earlier)
+        unit.spread_return += spread * (earned - earlier)
+        self._count(unit, +1)
+
     def _count(self, unit: UnitTotals, sign: int) -> None:
         self.observed.add(unit.assigned, unit.assigned_return, sign)
         self.by_design.add(unit.spread, unit.spread_return, sign)
@@ -147,6 +160,11 @@ class ShadowTotals:
         if not agrees:
             self.returns += earned
             self.squares += earned**2
+
+    def correct(self, agrees: bool, earlier: float, earned: float) -> None:
+        if not agrees:
+            self.returns += earned - earlier
+            self.squares += earned**2 - earlier**2
 
     def interval(self, span: Span) -> tuple[float, float]:
         """Where the agent agreed it would have gained 0, and elsewhere anything less what was

@@ -1,4 +1,4 @@
-"""What `ctpsrl report` and `ctpsrl compare` share."""
+"""What the commands that ask about a stored problem share."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -16,7 +16,7 @@ from ctpsrl_client.display.scales import Axis, decimals_for, decimals_showing
 _GROUPS_IN_A_LIST = 4
 _GROUPS_A_PAGE = 25
 
-Tag = Literal["safe", "best", "open", "ruled-out", "conflict", "released", "decided"]
+Tag = Literal["safe", "best", "open", "ruled-out", "conflict", "released", "retired", "decided"]
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class Bar:
 
 @dataclass(frozen=True)
 class Group:
-    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it.
-    So many datasets are `not_drawn`."""
+    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it,
+    and `served` its share of late. So many datasets are `not_drawn`."""
 
     action: str
     bars: list[Bar]
@@ -43,6 +43,7 @@ class Group:
     probability: float | None = None
     outcome: str | None = None
     not_drawn: int = 0
+    served: float | None = None
 
 
 @dataclass(frozen=True)

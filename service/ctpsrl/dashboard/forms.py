@@ -14,7 +14,7 @@ from ctpsrl.errors import Invalid
 from ctpsrl.logs.faults import shown
 from ctpsrl.logs.importing.available import available_specs, parse_available
 from ctpsrl.problem import NAME_PATTERN, Definition, Goal
-from ctpsrl.schemas import OddsIn, ProblemIn, invalid_request
+from ctpsrl.schemas import AgentIn, OddsIn, ProblemIn, invalid_request
 
 _NO_LIMIT = "no limit"
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
@@ -89,6 +89,19 @@ def gamma_in(text: str) -> float | None:
 
 def gamma_text(gamma: float | None) -> str:
     return "" if gamma is None else _NO_LIMIT if gamma == math.inf else f"{gamma:.15g}"
+
+
+def traffic_in(form: QueryParams) -> dict[str, Any]:
+    """An agent's settings. A form with no box for `halt_on_harm` leaves that as it is."""
+    if not 0 <= (percent := number_in(form.get("percent", ""), "The share", "10")) <= 100:
+        raise Invalid("invalid_request", "The share must be from 0 to 100.")
+    given = {"traffic": percent / 100, "default_action": form.get("default_action") or None}
+    if "halt_on_harm" in form:
+        given["halt_on_harm"] = "yes" in form.getlist("halt_on_harm")
+    try:
+        return AgentIn.model_validate(given).model_dump(exclude_unset=True)
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None
 
 
 def case_in(problem: Definition, observation: str, fields: Mapping[str, str], step: int) -> OddsIn:

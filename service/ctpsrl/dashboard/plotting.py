@@ -1,15 +1,27 @@
-"""An agent's mean reward over time, as places in a chart."""
+"""An agent's mean return and its lift over time, as places in a chart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from ctpsrl.agent.launch.view import Lift
 from ctpsrl.services.agents.history import Stretch
 from ctpsrl_client.display.scales import Axis
+
+# The first intervals of a lift are as wide as the range, and would flatten all the others.
+_WIDTHS_SHOWN = 4
+
+
+class _Point(NamedTuple):
+    x: float
+    value: float
+    lower: float
+    upper: float
 
 
 @dataclass(frozen=True)
 class Curve:
-    """Places from the top left: the means, and the outline of two standard errors each way."""
+    """Places from the top left: the values, and the outline of their band."""
 
     x: Axis
     y: Axis
@@ -17,14 +29,27 @@ class Curve:
     band: list[tuple[float, float]]
 
 
+def _curve(points: Sequence[_Point], x: Axis, y: Axis) -> Curve:
+    def place(at: float, value: float) -> tuple[float, float]:
+        return x.place(at), round(100 - min(max(y.place(value), 0), 100), 3)
+
+    band = [place(p.x, p.upper) for p in points] + [place(p.x, p.lower) for p in points[::-1]]
+    return Curve(x, y, [place(p.x, p.value) for p in points], band)
+
+
 def curve_of(stretches: Sequence[Stretch]) -> Curve:
-    def shifted(errors: int) -> list[tuple[float, float]]:
-        return [(each.last, each.mean + errors * (each.error or 0)) for each in stretches]
-
-    def places(points: list[tuple[float, float]]) -> list[tuple[float, float]]:
-        return [(x.place(last), round(100 - y.place(mean), 3)) for last, mean in points]
-
-    band = shifted(2) + shifted(-2)[::-1]
+    """The band is two standard errors each way."""
+    margins = ((each, 2 * (each.error or 0)) for each in stretches)
+    points = [_Point(s.last, s.mean, s.mean - margin, s.mean + margin) for s, margin in margins]
     x = Axis.over([stretches[0].first - 1, stretches[-1].last], least_step=1)
-    y = Axis.over(mean for _, mean in band)
-    return Curve(x, y, places(shifted(0)), places(band))
+    return _curve(points, x, Axis.over(end for p in points for end in (p.lower, p.upper)))
+
+
+def lift_curve(lift: Lift) -> Curve:
+    assert lift.estimate is not None
+    episodes = lift.arms.agent.episodes + lift.arms.baseline.episodes
+    points = [_Point(p.episodes, p.estimate, p.lower, p.upper) for p in lift.history]
+    points.append(_Point(episodes, lift.estimate, lift.lower, lift.upper))
+    widest = _WIDTHS_SHOWN * (lift.upper - lift.lower)
+    ends = (end for p in points if p.upper - p.lower <= widest for end in (p.lower, p.upper))
+    return _curve(points, Axis.over([0, episodes], least_step=1), Axis.over([0, *ends]))

@@ -19,7 +19,7 @@ from ctpsrl.api.addressing import prefix_of
 from ctpsrl.api.routing import service_of
 from ctpsrl.dashboard.assets import asset_url
 from ctpsrl.dashboard.forms import gamma_text
-from ctpsrl.dashboard.plotting import curve_of
+from ctpsrl.dashboard.plotting import curve_of, lift_curve
 from ctpsrl.logs.faults import counted
 from ctpsrl.logs.importing.option_names import CHOICES, SETTINGS, for_page
 from ctpsrl.logs.importing.summary import mean_text
@@ -78,6 +78,7 @@ _templates.filters |= {
 _templates.globals |= {
     "asset": asset_url,
     "curve_of": curve_of,
+    "lift_curve": lift_curve,
     "link": link,
     "option_label": lambda option: (CHOICES | SETTINGS)[option].label,
     "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),

@@ -7,6 +7,8 @@ Counts and a source of randomness go in, and rankings come out. The source is Al
     prior/        what the defaults add to the paper's flat prior, one part to a file
     planning      from a drawn model to rankings
     guard         the test that releases a pair from wrong bounds
+    changes       the test that a pair's rewards have changed
+    picks         a second learner, by the baseline's pick
     learner       the one object that callers use
 """
 

@@ -1,7 +1,7 @@
 """One agent's posterior, and the policies drawn from it."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -81,6 +81,10 @@ class Learner:
 
     def set_masks(self, observation: int, masks: Sequence[Mask]) -> None:
         self._masks.replace(observation, masks)
+
+    def retire(self, actions: Collection[int]) -> None:
+        """Plans no longer count on them."""
+        self._masks.retire(actions)
 
     def refuted(self) -> frozenset[Release]:
         """The pairs that `apply_guard` would release now."""

@@ -1,6 +1,6 @@
 """The sets of actions that have been on offer at each observation, for planning."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,7 +30,11 @@ class Masks:
         self._by_observation: dict[int, tuple[Floats, Flags]] = {
             o: (np.ones(1), available[[o]]) for o in np.flatnonzero(~available.all(1)).tolist()
         }
+        self._retired: list[int] = []
         self._arrays: MaskArrays | None = None
+
+    def retire(self, actions: Collection[int]) -> None:
+        self._retired, self._arrays = list(actions), None
 
     def replace(self, observation: int, masks: Sequence[Mask]) -> None:
         allowed = np.zeros((len(masks), self._actions), bool)
@@ -47,9 +51,16 @@ class Masks:
         if self._arrays is None:
             counts = np.zeros(self._observations + 1, np.int64)
             shares, allowed = [np.empty(0)], [np.empty((0, self._actions), bool)]
-            for observation, (own_shares, own_allowed) in sorted(self._by_observation.items()):
+            usual = np.ones(1), np.ones((1, self._actions), bool)
+            everywhere = dict.fromkeys(range(self._observations) if self._retired else (), usual)
+            for observation, (own_shares, own_allowed) in sorted(
+                (everywhere | self._by_observation).items()
+            ):
                 counts[observation + 1] = len(own_shares)
                 shares.append(own_shares)
                 allowed.append(own_allowed)
-            self._arrays = MaskArrays(counts.cumsum(), np.concatenate(shares), np.vstack(allowed))
+            flags = np.vstack(allowed)
+            left = flags & ~np.isin(range(self._actions), self._retired)
+            flags = np.where(left.any(axis=1, keepdims=True), left, flags)
+            self._arrays = MaskArrays(counts.cumsum(), np.concatenate(shares), flags)
         return self._arrays

@@ -17,6 +17,7 @@ from ctpsrl.compiling import Handle, hold, subroutine
 
 # SFC64's three words and its counter, then one that holds the unused half of a 32-bit draw.
 _STATE_WORDS = 5
+_WORD = 2**64 - 1
 # Streams whose starts differ in one bit look alike at first. This is well past where that ends.
 _DISCARDED = 32
 
@@ -48,3 +49,11 @@ def begin_stream(streams: Streams, seed: int, position: int) -> None:
     state[0], state[1], state[2], state[3], state[4] = seed, position, 0, 1, 0
     for _ in range(_DISCARDED):
         generator.random()
+
+
+def luck_of(seed: int, number: int, purpose: int) -> float:
+    """Uniform on [0, 1), for a choice beside the `number`-th draw. It is SplitMix64's mixing."""
+    z = (seed * 0xD1342543DE82EF95 + (4 * number + purpose) * 0x9E3779B97F4A7C15) & _WORD
+    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _WORD
+    z = (z ^ z >> 27) * 0x94D049BB133111EB & _WORD
+    return (z >> 11) / 2**53

@@ -1,7 +1,9 @@
 """An agent in this process."""
 
+import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +14,7 @@ from pydantic import TypeAdapter
 from ctpsrl.agent.case_odds import case_odds
 from ctpsrl.agent.launch.view import lift_of
 from ctpsrl.agent.odds import PolicyQuery, estimate_policy
+from ctpsrl.agent.records import Arm
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import view_of
@@ -24,7 +27,7 @@ from ctpsrl.library.episode import Episode
 from ctpsrl.logs import Format
 from ctpsrl.schemas import AgentIn, DecisionIn, OddsIn, QueryIn, TransitionIn
 from ctpsrl.snapshot import read_snapshot, write_snapshot
-from ctpsrl_client import RejectedError, types, values
+from ctpsrl_client import RefusedError, RejectedError, types, values
 from ctpsrl_client.answers import Items
 from ctpsrl_client.cases import questions_of
 from ctpsrl_client.files import FileName, trail_media_type
@@ -40,6 +43,7 @@ _CASE = TypeAdapter(OddsIn)
 _QUERY = TypeAdapter(QueryIn)
 _QUESTION, _QUESTIONS = TypeAdapter(DecisionIn), TypeAdapter(list[DecisionIn])
 _TRANSITIONS = TypeAdapter(list[TransitionIn])
+_ARM: TypeAdapter[Arm | None] = TypeAdapter(Arm | None)
 _EXACT = (float, int)
 
 # What a service does by its clock, between calls.
@@ -133,7 +137,7 @@ class Agent:
                 detail = f"Only a service can keep {', '.join(asked)}: use `ctpsrl serve`."
                 raise Invalid("needs_service", detail)
             changed.require_fit(catalog.problem)
-            require_datasets(catalog.datasets, changed.datasets or ())
+            require_datasets(catalog.datasets, changed.named_datasets)
             catalog.freeze_segments(even_undivided=False)
             self._alive.configure(changed)
             return self.get()
@@ -143,7 +147,9 @@ class Agent:
         with self.problem._catalog.lock:
             state = self._alive
             agent, journal = state.current(), state.journal
-            view = view_of(self.name, journal.problem, agent, journal.counters, state.created_at)
+            view = view_of(
+                self.name, journal.problem, agent, journal.counters, state.created_at, time.time()
+            )
         return cast(types.AgentInfo, as_json(view))
 
     @call
@@ -171,6 +177,7 @@ class Agent:
         fields |= given(baseline=baseline, unit=unit) | values.case(features)
         request = validated(_QUESTION, fields, values.live_fields)
         with self.problem._catalog.lock:
+            self._declare([request.observation])
             return cast(types.Decision, vars(self._alive.decide_one(request)))
 
     @call
@@ -178,6 +185,7 @@ class Agent:
         """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
         requests = validated(_QUESTIONS, questions_of(questions), _each_plain)
         with self.problem._catalog.lock:
+            self._declare(each.observation for each in requests)
             return _unless_rejected(decision_results(requests, self._alive.decide(requests)))
 
     @call
@@ -191,7 +199,14 @@ class Agent:
             items = _each_plain(items)
         told = validated(_TRANSITIONS, items, _each_plain)
         with self.problem._catalog.lock:
+            self._declare(each.next_observation for each in told)
             return _unless_rejected(transition_results(told, self._alive.record(told)))
+
+    def _declare(self, met: Iterable[str | None]) -> None:
+        if labels := self._settings.labels_to_add(self.problem._catalog.problem, met):
+            # Past the limits, only the items that name them are refused.
+            with suppress(RefusedError):
+                self.problem.put(observations=labels)
 
     @call
     def lift(self) -> types.Lift:
@@ -207,14 +222,17 @@ class Agent:
         step: int = 0,
         observations: Label | Sequence[Label] | None = None,
         draws: int | None = None,
+        baseline: Label | None = None,
     ) -> types.Policy:
-        """How likely a new episode is to take each action, if all are allowed."""
+        """How likely a new episode is to take each action, if all are allowed. With
+        `uses_baseline`, given that pick."""
         asked = validated(
             _QUERY, given(step=step, observation=observations, draws=draws), values.query
         )
         with self.problem._catalog.lock:
             agent, problem = self._alive.current().copy(), self._alive.journal.problem
-        query = PolicyQuery(asked.step, asked.observation, asked.draws)
+        pick = None if baseline is None else values.label(baseline)
+        query = PolicyQuery(asked.step, asked.observation, asked.draws, baseline=pick)
         return cast(types.Policy, as_answer(estimate_policy(problem, agent, query, EVERYTHING)))
 
     @call
@@ -235,21 +253,30 @@ class Agent:
             odds = case_odds(problem, own, case, case.step)
         return cast(types.ObservationPolicy, as_json(odds))
 
-    def _trail(self, episode: str | None = None) -> list[AuditEntry]:
+    def _trail(self, episode: str | None, arm: types.ArmName | None) -> list[AuditEntry]:
+        arm = validated(_ARM, arm, values.plain)
         with self.problem._catalog.lock:
             problem = self.problem._catalog.problem_of_agents()
             kept = self._alive.journal.decisions.values()
-            return [entry_of(problem, each) for each in kept if episode in (None, each.episode)]
+            return [
+                entry_of(problem, each)
+                for each in kept
+                if episode in (None, each.episode) and arm in (None, each.arm)
+            ]
 
     @call
-    def decisions(self, *, episode: Label | None = None) -> list[types.AuditEntry]:
+    def decisions(
+        self, *, episode: Label | None = None, arm: types.ArmName | None = None
+    ) -> list[types.AuditEntry]:
         """The audit trail, oldest first."""
-        return Items(as_json(self._trail(None if episode is None else values.label(episode))))
+        return Items(as_json(self._trail(None if episode is None else values.label(episode), arm)))
 
     @call
-    def export_decisions(self, file: FileName) -> Path:
+    def export_decisions(self, file: FileName, *, arm: types.ArmName | None = None) -> Path:
         """Saves the audit trail as .csv, .ndjson or .parquet."""
-        return save_as(file, partial(export_trail, self._trail(), Format(trail_media_type(file))))
+        return save_as(
+            file, partial(export_trail, self._trail(None, arm), Format(trail_media_type(file)))
+        )
 
     @call
     def forget_decisions(self) -> int:

@@ -1,7 +1,7 @@
 """An agent with its whole journal and all that it learned, in memory."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from itertools import takewhile
 
@@ -9,17 +9,21 @@ import numpy as np
 
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.core import Agent
+from ctpsrl.agent.erasure import CLEARED, new_name
 from ctpsrl.agent.journal import Changes, Journal
-from ctpsrl.agent.launch.choosing import plans_with_votes, salt_of
+from ctpsrl.agent.launch.choosing import plans_with_votes, salt_of, unit_key
 from ctpsrl.agent.launch.record import Launch, finished_episodes, note_traffic
+from ctpsrl.agent.lessons import Lesson, lesson_of
 from ctpsrl.agent.masks import MaskCounts, count_masks
-from ctpsrl.agent.outcomes import Status, Step, Transition
+from ctpsrl.agent.outcomes import Recorded, Step, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
-from ctpsrl.agent.records import Counters, Decision, Plan
+from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.causal.rescaling import not_below_zero, rescaled
 from ctpsrl.errors import Refusal
 from ctpsrl.learning import Release
+from ctpsrl.learning.changes import Watches
 from ctpsrl.library.catalog import Catalog
 from ctpsrl.library.fitting import Fitter, KeptOutcomes
 from ctpsrl.snapshot import Snapshot
@@ -39,10 +43,13 @@ class AgentState:
         self._catalog = catalog
         self._agent: Agent | None = None
         self._revision = -1
-        self._method = settings.method
+        self._basis: tuple[object, ...] = ()
+        self._watches = Watches(catalog.problem.shape)
+        self._counted_in = catalog.problem.reward
         # The live totals, from which the posterior is made anew when the logs change.
         self._counts: Counts = np.empty(0, CELL)
         self._steps: list[Step] = []
+        self._parts: list[Counts] = []
         self._masks: MaskCounts = {}
         self._released: tuple[int, frozenset[Release]] = 0, frozenset()
         self._fitter: Fitter | None = None
@@ -52,12 +59,14 @@ class AgentState:
         self.created_at, journal.counters = saved.created_at, saved.counters
         journal.decisions = {(each.episode, each.step): each for each in saved.decisions}
         journal.episodes, self.launch = saved.episodes, saved.launch
+        journal.index_units()
+        self._watches.by_key = saved.watches
         if saved.problem.horizon > 1:
             journal.begun = {each.episode for each in saved.decisions} | saved.episodes.keys()
         self._counts, self._released = saved.live, (saved.bounds_version, saved.released)
         self._masks = {(each.observation, each.slot): each for each in saved.masks}
         if saved.fitted is not None:
-            self._fitter = Fitter(self._catalog, journal, saved.fitted)
+            self._fitter = Fitter(self._catalog, journal, self._watches, saved.fitted)
 
     def snapshot(self) -> Snapshot:
         agent, journal = self.current(), self.journal
@@ -78,10 +87,11 @@ class AgentState:
             journal.episodes,
             agent.fitted,
             self.launch,
+            self._watches.by_key,
         )
 
     def configure(self, settings: AgentSettings) -> None:
-        self.journal.settings, self._revision = settings, -1
+        self.journal.settings, self.journal.servable, self._revision = settings, None, -1
         self.current().learner.apply_guard()
         self.journal.now = time.time()
         note_traffic(self.journal, self.launch.totals, self.launch.changes)
@@ -95,17 +105,19 @@ class AgentState:
         bounds = catalog.bounds(settings.datasets, settings.confidence, served=True)
         version = bounds.basis.version
         method = settings.method_for(catalog.problem)
-        if not agent or (agent.bounds_version, self._method) != (version, method):
+        basis = version, method, settings.uses_baseline, settings.baseline_dataset
+        if not agent or basis != self._basis:
             judged_against, released = self._all_released()
             self._released = version, released if judged_against == version else frozenset()
             agent = Agent(bounds.evidence, settings, *self._released, method)
-            agent.learner.set_live(self.live_counts())
+            agent.watches = self._watches
+            agent.update(self.live_counts(), adds=False)
             agent.set_masks(list(self._masks.values()))
         if catalog.problem.fits_features:
-            self._fitter = self._fitter or Fitter(catalog, self.journal)
-            agent.use_features(catalog.problem, self._fitter.current())
-        self._method = method
-        agent.settings, self._agent, self._revision = settings, agent, catalog.revision
+            self._fitter = self._fitter or Fitter(catalog, self.journal, self._watches)
+            agent.fitted = self._fitter.current()
+        agent.configure(self.journal.problem, settings)
+        self._basis, self._agent, self._revision = basis, agent, catalog.revision
         return agent
 
     def _all_released(self) -> tuple[int, frozenset[Release]]:
@@ -114,9 +126,15 @@ class AgentState:
         return version, released | self._agent.learner.released if self._agent else released
 
     def live_counts(self) -> Counts:
+        problem = self._catalog.problem
+        if self._counted_in != problem.reward:
+            parts = [self._counts, *self._parts]
+            self._counts, self._parts = rescaled(total(parts), self._counted_in, problem.reward), []
+            self._counted_in, self.journal.counters.out_of_range = problem.reward, 0
         if self._steps:
-            added = outcomes.counts_of(self.journal.problem, self._steps)
-            self._counts, self._steps = total([self._counts, added]), []
+            self._parts, self._steps = [*self._parts, outcomes.counts_of(problem, self._steps)], []
+        if self._parts:
+            self._counts, self._parts = not_below_zero(total([self._counts, *self._parts])), []
         return self._counts
 
     def decide(self, requests: Sequence[DecisionRequest]) -> list[Decided | Refusal]:
@@ -133,7 +151,7 @@ class AgentState:
             drawn = plans_with_votes(
                 journal.settings, problem.horizon, list(needing.values()), draw
             )
-            plans = dict(zip(needing, drawn, strict=True))
+            plans, journal.servable = dict(zip(needing, drawn, strict=True)), agent.servable
         answers = [
             journal.decide(each, plans, changes) if isinstance(each, Question) else each
             for each in asked
@@ -148,7 +166,8 @@ class AgentState:
         """As `decide`, without a batch's lists where nothing needs them. A refusal is raised."""
         agent, journal = self.current(), self.journal
         answer: Question | Decided | Refusal
-        is_launched = journal.traffic < 1 or journal.settings.min_probability
+        settings = journal.settings
+        is_launched = journal.traffic < 1 or settings.min_probability or settings.mode == "safe"
         if journal.problem.horizon > 1 or is_launched or request.baseline or request.fallback:
             [answer] = self.decide([request])
         elif isinstance(answer := question_of(journal.problem, request), Question):
@@ -168,39 +187,72 @@ class AgentState:
             if name in episodes and episodes[name].expires_at <= now:
                 del episodes[name]
 
-    def record(self, transitions: Sequence[Transition]) -> list[Status | Refusal]:
+    def record(self, transitions: Sequence[Transition]) -> list[Recorded | Refusal]:
         journal, changes = self.journal, Changes()
-        journal.problem, journal.now = self._catalog.problem, time.time()
-        if journal.problem.features:
-            journal.problem = self._catalog.problem_of_agents()
-            self.current()
+        journal.now = time.time()
+        self.current()
         statuses = [journal.record(transition, changes) for transition in transitions]
         self._take_in(changes)
         return statuses
 
     def _take_in(self, changes: Changes) -> None:
-        journal, launch = self.journal, self.launch
-        self._learn(changes.learned)
-        if split := [each for each in changes.settled if each.traffic is not None]:
-            launch.totals.add(finished_episodes(journal, split), launch.units)
+        journal, launch, agent = self.journal, self.launch, self._agent
+        assert agent is not None
+        if changes.learned or changes.corrected or journal.settings.uses_baseline:
+            self._learn(agent, lesson_of(journal, changes, self._watches))
+            if self._fitter:
+                self._fitter.learn(changes)
+                agent.fitted = self._fitter.current()
+        if changes.corrected or any(each.traffic is not None for each in changes.settled):
+            launch.totals.add(finished_episodes(journal, changes), launch.units)
             if point := launch.totals.new_point(journal.problem, journal.now):
                 launch.points.append(point)
             note_traffic(journal, launch.totals, launch.changes)
 
-    def _learn(self, learned: Sequence[Decision]) -> None:
-        journal, steps = self.journal, list(map(outcomes.step_of, learned))
-        self._steps += steps
-        # With a new label, the posterior is too small for these, and is made anew before its use.
-        if self._agent and (
-            self._revision == self._catalog.revision
-            or self._agent.evidence.shape == journal.problem.shape
+    def _learn(self, agent: Agent, lesson: Lesson) -> None:
+        counts = lesson.counts
+        if (
+            lesson.ageing < 1
+            or lesson.forgotten
+            or (counts is not None and (counts["weight"] < 0).any())
         ):
-            self._agent.learner.add_steps(steps)
-        if len(self._steps) >= _STEPS_BEFORE_SUMMING:
+            # The posterior is given whole totals, so that it has no count below 0.
+            held = self.live_counts().copy()
+            held["weight"] *= lesson.ageing
+            for observation, action in lesson.forgotten:
+                held["weight"][
+                    (held["observation"] == observation) & (held["action"] == action)
+                ] = 0
+            held = total([held] if counts is None else [held, counts], keeps_zeros=True)
+            self._counts = not_below_zero(held)
+            agent.update(self._counts, adds=False)
+        elif counts is not None:
+            self._parts.append(counts)
+            agent.update(counts, adds=True)
+        self._steps += lesson.steps
+        agent.learner.add_steps(lesson.steps)
+        if len(self._steps) + len(self._parts) >= _STEPS_BEFORE_SUMMING:
             self.live_counts()
-        if self._fitter and self._agent and learned:
-            self._fitter.learn(learned)
-            self._agent.use_features(journal.problem, self._fitter.current())
+
+    def episodes_of(self, units: Collection[str]) -> set[str]:
+        return {each.episode for unit in units for each in self.journal.by_unit.get(unit, ())}
+
+    def erase(self, units: Collection[str], episodes: Collection[str]) -> int:
+        """Returns the number of their decisions."""
+        journal = self.journal
+        names = {old: new_name() for old in {*episodes, *self.episodes_of(units)}}
+        found = [each for each in journal.decisions.values() if each.episode in names]
+        for each in found:
+            journal.episodes.pop(each.episode, None)
+            journal.begun.discard(each.episode)
+            each.episode = names[each.episode]
+            for name in CLEARED:
+                setattr(each, name, None)
+        journal.decisions = {(each.episode, each.step): each for each in journal.decisions.values()}
+        journal.index_units()
+        for unit in units:
+            self.launch.units.pop(unit_key(journal.salt, unit), None)
+        return len(found)
 
     def forget_finished(self) -> int:
         forgotten = self.journal.forget_finished()

@@ -20,6 +20,7 @@ from ctpsrl.causal.bounds import (
     weigh_evidence,
 )
 from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.causal.rescaling import rescaled
 from ctpsrl.causal.segments.dividing import Division
 from ctpsrl.causal.segments.episodes import EpisodeSegments, search_episodes
 from ctpsrl.causal.segments.steps import Counted
@@ -94,6 +95,21 @@ class Catalog:
         self._searches: LRUCache[tuple[object, ...], EpisodeSegments] = LRUCache(1)
         self._of_agents = -1, problem
 
+    def declare(self, extended: Definition) -> None:
+        old, new, self.problem = self.problem.reward, extended.reward, extended
+        self.revision += 1
+        for held in self.datasets.values() if old != new else ():
+            for upload, (counts, rows) in held.parts.items():
+                held.parts[upload] = total([rescaled(counts, old, new)]), rows
+            held.by_segment = {
+                upload: (
+                    segments,
+                    replace(counted, counts=total([rescaled(counted.counts, old, new)])),
+                )
+                for upload, (segments, counted) in held.by_segment.items()
+                if not held.chunks[upload]
+            }
+
     def problem_of_agents(self) -> Definition:
         """By segment, where those stand in for the observations. So are the bounds."""
         if not self.problem.goes_by_segments:
@@ -140,6 +156,13 @@ class Catalog:
         held = self.datasets[dataset]
         held.parts[upload], held.changed = (counts, rows), self.revision
         held.chunks[upload] = list(chunks)
+
+    def replace_chunks(self, dataset: str, upload: int, chunks: Iterable[bytes]) -> None:
+        held = self.datasets[dataset]
+        held.chunks[upload] = list(chunks)
+        if self.problem.features:
+            held.by_segment.pop(upload, None)
+            held.changed = self.revision = self.revision + 1
 
     def chunks(self, dataset: str) -> Iterable[bytes]:
         """The dataset's stored lines as they are now, whatever happens to it later."""
@@ -215,7 +238,8 @@ class Catalog:
         for each in self._versions.values():
             if each.basis.version == number:
                 segments = _segments(each.problem)
-                problem = Segmented.of(self.problem, segments) if segments else self.problem
+                problem = replace(self.problem, reward=each.problem.reward)
+                problem = Segmented.of(problem, segments) if segments else problem
                 shape, confidence = problem.shape, each.basis.confidence
                 bounds = bounds_of_cells(shape, *bounds_as_cells(each.evidence))
                 return VersionedBounds(problem, Evidence(shape, (), confidence, bounds), each.basis)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, cast
 
+from ctpsrl.agent.outcomes import Recorded
 from ctpsrl.agent.questions import new_episode_id
 from ctpsrl.errors import Refusal
 from ctpsrl_client import types, values
@@ -41,6 +42,9 @@ class _Transition:
     truncated: bool
     next_features: None = None
     action: None = None
+    unit: None = None
+    event: None = None
+    correction: None = None
 
 
 class Episode:
@@ -119,8 +123,9 @@ class Episode:
             paid = float(cast(float, reward))
             told = _Transition(self._own_id, self.step, paid, following, terminated, truncated)
             with agent.problem._catalog.lock:
-                [status] = agent._state.record([told]) if agent._state else [None]
-        if not isinstance(status, str):
+                [result] = agent._state.record([told]) if agent._state else [None]
+            status = result.status if isinstance(result, Recorded) else None
+        if status is None:
             step = self.id, self.step, reward, next_observation, terminated, truncated
             fields = values.transition(*step, next_features, action)
             status = agent.record([cast(types.Transition, fields)])[0]["status"]

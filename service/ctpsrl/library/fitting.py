@@ -6,8 +6,10 @@ from dataclasses import replace
 
 from ctpsrl.agent.cases import StoredLines
 from ctpsrl.agent.fitted import Fitted, fit
-from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.memory import Memory
 from ctpsrl.agent.records import Decision
+from ctpsrl.learning.changes import Watches
 from ctpsrl.learning.features.cases import Log
 from ctpsrl.library.catalog import Catalog, HeldDataset
 
@@ -32,8 +34,10 @@ class KeptOutcomes:
 class Fitter:
     """The caller holds the catalog's lock."""
 
-    def __init__(self, catalog: Catalog, journal: Journal, saved: Fitted | None = None) -> None:
-        self._catalog, self._journal = catalog, journal
+    def __init__(
+        self, catalog: Catalog, journal: Journal, watches: Watches, saved: Fitted | None = None
+    ) -> None:
+        self._catalog, self._journal, self._watches = catalog, journal, watches
         self.outcomes = KeptOutcomes(journal)
         self._fitted = Fitted.starting(catalog.problem)
         if saved is not None:
@@ -58,7 +62,9 @@ class Fitter:
         settings = self._journal.settings
         work = progress.due(problem, settings, fingerprint, learned, self.outcomes)
         if work == "fit":
-            self._fitted = fit(problem, self._logs(), fingerprint, self.outcomes, learned, progress)
+            self._fitted = fit(
+                problem, self._logs(), fingerprint, self.outcomes, learned, progress, self._memory()
+            )
         elif work == "tune":
             self._fitted = self._fitted.tuned()
         if self._fitted.fitted_as.confidence != settings.confidence:
@@ -66,9 +72,14 @@ class Fitter:
             self._fitted = self._fitted.with_safe_policy(division, settings.confidence)
         return self._fitted
 
-    def learn(self, learned: Sequence[Decision]) -> None:
-        self.outcomes.add(learned)
-        self._fitted.add(self._catalog.problem, learned, self._journal.counters.learned)
+    def _memory(self) -> Memory:
+        return Memory.of(self._journal.settings, self._journal.counters, self._watches.changes())
+
+    def learn(self, changes: Changes) -> None:
+        problem, memory = self._catalog.problem, self._memory()
+        self.outcomes.add(changes.learned)
+        self._fitted.add(problem, changes.learned, self._journal.counters.learned, memory)
+        self._fitted.correct(problem, [each for each, _ in changes.corrected.values()], memory)
 
     def _logs(self) -> list[Log]:
         datasets, problem = self._datasets(), self._catalog.problem

@@ -48,6 +48,7 @@ from ctpsrl.schemas import (
     CaseIn,
     ComparisonIn,
     DatasetIn,
+    ErasureIn,
     EvaluationIn,
     ProblemIn,
     QueryIn,
@@ -70,6 +71,7 @@ from ctpsrl_client.types import Label
 
 _DECLARATION = TypeAdapter(ProblemIn)
 _DATASET = TypeAdapter(DatasetIn)
+_ERASURE = TypeAdapter(ErasureIn)
 _EVALUATION = TypeAdapter(EvaluationIn)
 _COMPARISON = TypeAdapter(ComparisonIn)
 _QUERY = TypeAdapter(QueryIn)
@@ -200,20 +202,19 @@ class Problem:
 
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
-        """Appends the labels that the problem lacks, and replaces `returns` or `available`."""
+        """Appends new labels, widens the range, or replaces `returns` or `available`."""
         change, catalog = _change(declaration), self._catalog
         with catalog.lock:
             longer = extended(catalog.problem, change)
             for agent in self._agents.values():
-                agent._settings.require_affordable(longer.shape)
+                agent._settings.require_suited(longer)
             if longer.available != catalog.problem.available:
                 held = catalog.datasets.items()
                 require_logs_available(longer, ((n, each.dataset().counts) for n, each in held))
             if self._agents and longer.goes_by_segments and not catalog.problem.features:
                 # What they have learned is by label.
                 catalog.frozen = EpisodeSegments.none(longer)
-            catalog.problem = longer
-            catalog.revision += 1
+            catalog.declare(longer)
         return self.get()
 
     def get(self) -> types.ProblemInfo:
@@ -282,6 +283,23 @@ class Problem:
         with self._catalog.lock:
             self._uploads.withdraw(upload)
 
+    @call
+    def erase(
+        self, *, units: Label | Sequence[Label] = (), episodes: Label | Sequence[Label] = ()
+    ) -> types.Erased:
+        """Removes these customers' or episodes' ids and features from all trails and logs."""
+        asked = validated(_ERASURE, values.erasure(units, episodes), values.plain)
+        with self._catalog.lock:
+            states = [agent._alive for agent in self._agents.values()]
+            ids = {*asked.units, *asked.episodes}.union(
+                *(s.episodes_of(asked.units) for s in states)
+            )
+            lines = self._uploads.erase(ids)
+            return {
+                "decisions": sum(s.erase(asked.units, asked.episodes) for s in states),
+                "lines": lines,
+            }
+
     def datasets(self) -> list[types.Dataset]:
         with self._catalog.lock:
             return Items(map(_described, self._catalog.datasets.values()))
@@ -303,7 +321,9 @@ class Problem:
         with self._catalog.lock:
             if name not in self._catalog.datasets:
                 raise dataset_not_found(name)
-            require_unused(name, {n: each._settings.datasets for n, each in self._agents.items()})
+            require_unused(
+                name, {n: each._settings.named_datasets for n, each in self._agents.items()}
+            )
             self._uploads.delete_dataset(name)
 
     def _query(

@@ -3,12 +3,16 @@
 import time
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 
+from ctpsrl.agent.erasure import new_name, scrubbed
+from ctpsrl.causal.rescaling import rescaled
 from ctpsrl.declaration import dataset_not_found, require_datasets
 from ctpsrl.errors import Invalid, NotFound
 from ctpsrl.library.catalog import Catalog
 from ctpsrl.logs import Format, ReadOptions, StoredChunk, export_lines, parse_mapping
+from ctpsrl.logs.stored.chunks import without_episodes
 from ctpsrl.logs.uploading.incoming import Incoming
 from ctpsrl.logs.uploading.overlaps import views_of
 from ctpsrl.logs.uploading.records import DryRun, Receipt, UploadRecord, UploadView
@@ -75,7 +79,8 @@ class Uploads:
             self._uploads[record.id] = _Upload(record, chunks)
             for part in parsed.parts:
                 own = chunks[part.dataset]
-                catalog.add_part(part.dataset, record.id, part.counts, part.rows, own)
+                counts = rescaled(part.counts, parsed.problem.reward, catalog.problem.reward)
+                catalog.add_part(part.dataset, record.id, counts, part.rows, own)
         return answer.stored_as(record.id)
 
     @property
@@ -114,6 +119,19 @@ class Uploads:
         if self._uploads.pop(number, None) is None:
             raise NotFound("upload_not_found", f"There is no upload {number} here.")
         self._catalog.remove_parts(number)
+
+    def erase(self, ids: Collection[str]) -> int:
+        """Returns the number of those episodes' lines."""
+        catalog, rename, erased = self._catalog, cache(lambda _: new_name()), 0
+        for number, upload in self._uploads.items():
+            for name, chunks in upload.chunks.items():
+                rewritten = [without_episodes(data, ids, rename) for data in chunks]
+                if lines := sum(count for _, count in rewritten):
+                    erased += lines
+                    chunks[:] = [data for data, _ in rewritten]
+                    upload.record.warnings[:] = scrubbed(upload.record.warnings, ids)
+                    catalog.replace_chunks(name, number, chunks)
+        return erased
 
     def delete_dataset(self, name: str) -> None:
         """Withdraws the uploads that gave lines to no other."""

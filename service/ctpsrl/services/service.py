@@ -9,7 +9,7 @@ from functools import partial
 
 from threadpoolctl import threadpool_limits
 
-from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.outcomes import Recorded, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest
 from ctpsrl.errors import Refusal, Unavailable
 from ctpsrl.services.agents import deciding, fitting, recording
@@ -37,7 +37,7 @@ class Service:
     context: Context
     keyring: Keyring
     decisions: Batcher[DecisionRequest, Decided | Refusal]
-    transitions: Batcher[Transition, Status | Refusal]
+    transitions: Batcher[Transition, Recorded | Refusal]
     readiness: SharedCall
     slots: Slots
     lanes: Lanes = field(default_factory=partial(Lanes, _THREADS_OF_A_PROBLEM))

@@ -7,12 +7,19 @@ from typing import Any
 import sqlalchemy as sa
 
 from ctpsrl.agent.records import Counters
+from ctpsrl.agent.status import CHANGES_SHOWN_SECONDS
 from ctpsrl.errors import NotFound
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store.dialect import Now
-from ctpsrl.store.tables import agents, bounds, problems, releases
+from ctpsrl.store.tables import agents, bounds, problems, releases, watches
 
-_COUNTERS = ("revision", *(field.name for field in fields(Counters)))
+_COUNTERS = (
+    "revision",
+    "finished",
+    "returned",
+    "returned_squares",
+    *(field.name for field in fields(Counters)),
+)
 
 
 @dataclass(kw_only=True)
@@ -25,6 +32,9 @@ class AgentRow(Counters):
     revision: int
     created_at: float
     model: dict[str, Any] | None
+    finished: int
+    returned: float
+    returned_squares: float
     problem_name: str
     problem_revision: int
     now: float
@@ -120,12 +130,19 @@ def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         releases.c.bounds_version == agents.c.bounds_version,
         agents.c.settings["guard"].as_boolean(),
     )
+    changed = sa.select(sa.func.count()).where(
+        watches.c.agent_id == agents.c.id,
+        watches.c.changed_at.is_not(None),
+        watches.c.changed_at > Now() - CHANGES_SHOWN_SECONDS,
+    )
     query = sa.select(
         problems.c.name.label("problem"),
         agents.c.name.label("agent"),
         agents.c.pending,
         agents.c.late,
         agents.c.halted,
+        agents.c.out_of_range,
+        changed.scalar_subquery().label("changes"),
         sa.func.coalesce(conflicts.scalar_subquery(), 0).label("conflicts"),
         released.scalar_subquery().label("releases"),
     ).join_from(agents, problems)

@@ -37,10 +37,13 @@ def find(
     return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
 
 
-def segments(connection: sa.Connection, problem_id: int, version: int) -> object:
-    """Those that a version is by, as data, or None."""
-    query = sa.select(bounds.c.segments).filter_by(problem_id=problem_id, version=version)
-    return connection.scalar(query)
+def terms(
+    connection: sa.Connection, problem_id: int, version: int
+) -> tuple[object, list[float] | None]:
+    """The segments that a version is by, as data, and its range if that had been widened."""
+    query = sa.select(bounds.c.segments, bounds.c.reward_range)
+    row = connection.execute(query.filter_by(problem_id=problem_id, version=version)).first()
+    return (row.segments, row.reward_range) if row else (None, None)
 
 
 def encode(evidence: Evidence) -> dict[str, object]:

@@ -97,6 +97,9 @@ class Database(ABC):
     def announce(self, url: str) -> None:  # noqa: B027 (only SQLite has a place for it)
         """Records where the process that holds the claim answers."""
 
+    def drop_old_copies(self) -> None:  # noqa: B027 (PostgreSQL's vacuum does it)
+        """Of rows that were overwritten."""
+
     def close(self) -> None:
         self._readers.dispose()
         self._writers.dispose()

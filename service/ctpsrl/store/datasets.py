@@ -85,6 +85,15 @@ def detach_upload(connection: sa.Connection, upload_id: int) -> None:
     connection.execute(log_parts.update().where(*attached).values(dataset_id=None))
 
 
+def note_rewritten(connection: sa.Connection, problem_id: int, name: str) -> None:
+    """What was made from its lines must be made again."""
+    own, later = (
+        (datasets.c.problem_id == problem_id, datasets.c.name == name),
+        datasets.c.revision + 1,
+    )
+    connection.execute(datasets.update().where(*own).values(revision=later, shrunk_revision=later))
+
+
 def delete(connection: sa.Connection, dataset_id: int) -> None:
     """Removes the dataset, and withdraws the uploads that gave lines to no other."""
     inside = log_parts.c.dataset_id == dataset_id

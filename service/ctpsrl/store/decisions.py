@@ -1,12 +1,14 @@
 """Queries on decisions and their outcomes. Writers hold the agent's lock."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
 from itertools import takewhile
 from typing import Any
 
 import sqlalchemy as sa
 
-from ctpsrl.agent.records import Decision, DecisionKey
+from ctpsrl.agent.erasure import CLEARED, new_name
+from ctpsrl.agent.records import Arm, Decision, DecisionKey
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
@@ -19,7 +21,10 @@ _BY_EPISODE = BulkLookup(decisions, "episode")
 insert = BulkWrite(decisions)
 save_outcomes = BulkWrite(
     decisions,
-    replace=[*_NAMES[_NAMES.index("reward") : _NAMES.index("features")], "next_features", "taken"],
+    replace=[
+        *_NAMES[_NAMES.index("default_reward") : _NAMES.index("features")],
+        *("next_features", "taken", "event", "corrections", "corrected_number"),
+    ],
 )
 save_fallbacks = BulkWrite(
     decisions, replace=["action", "source", "arm", "traffic", "recommended", "probability"]
@@ -27,6 +32,7 @@ save_fallbacks = BulkWrite(
 
 # These repeat the conditions of the partial indexes, as the planners need.
 _IN_ORDER = sa.text("decisions.number > 0")
+_HAS_UNIT = decisions.c.unit.is_not(None)
 _AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
 
 
@@ -42,11 +48,16 @@ def in_order(
     numbers: range,
     limit: int,
     episode: str | None = None,
+    arm: Arm | None = None,
 ) -> list[Decision]:
     """The first decisions whose numbers are in a range, which may run downwards."""
     if episode is not None:
         steps = of_episodes(connection, agent_id, [episode])
-        chosen = [decision for decision in steps if decision.number in numbers]
+        chosen = [
+            decision
+            for decision in steps
+            if decision.number in numbers and arm in (None, decision.arm)
+        ]
         return sorted(chosen, key=lambda decision: decision.number * numbers.step)[:limit]
     if not numbers:
         return []
@@ -56,7 +67,16 @@ def in_order(
         .where(number.between(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1])))
         .order_by(number if numbers.step > 0 else number.desc())
     )
+    query = query.where(decisions.c.arm == arm) if arm else query
     return [Decision(*row) for row in connection.execute(query.limit(limit))]
+
+
+def served_after(connection: sa.Connection, agent_id: int, number: int) -> Counter[tuple[int, int]]:
+    """By observation and action, what the agent served or, in the baseline's arm, would have."""
+    action = sa.func.coalesce(decisions.c.recommended, decisions.c.action)
+    own = decisions.c.agent_id == agent_id, _IN_ORDER, decisions.c.number > number
+    rows = connection.execute(sa.select(decisions.c.observation, action).where(*own))
+    return Counter((observation, served) for observation, served in rows)
 
 
 def awaiting_outcome(connection: sa.Connection, agent: AgentRow) -> list[Decision]:
@@ -69,6 +89,35 @@ def awaiting_outcome(connection: sa.Connection, agent: AgentRow) -> list[Decisio
 
 def of_episodes(connection: sa.Connection, agent_id: int, names: Iterable[str]) -> list[Decision]:
     return [Decision(*row) for row in _BY_EPISODE(connection, agent_id, ((n,) for n in names))]
+
+
+def of_unit(
+    connection: sa.Connection, agent_id: int, unit: str, events: Collection[str], most: int
+) -> list[Decision]:
+    """Its `most` latest, as many that lack a reward, and those of these events."""
+    own = _DECISIONS.where(decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit == unit)
+    own = own.order_by(decisions.c.number.desc())
+    found = connection.execute(own.limit(most)).all()
+    if events and len(found) == most:
+        is_open = decisions.c.reward.is_(None), decisions.c.learned_at.is_(None)
+        told = connection.execute(own.where(decisions.c.event.in_(events)))
+        found = [*found, *told, *connection.execute(own.where(*is_open).limit(most))]
+    return [Decision(*row) for row in found]
+
+
+def episodes_of_units(connection: sa.Connection, agent_id: int, units: Collection[str]) -> set[str]:
+    own = decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit.in_(units)
+    return set(connection.scalars(sa.select(decisions.c.episode).where(*own)))
+
+
+def erase(connection: sa.Connection, agent_id: int, episodes: Iterable[str]) -> int:
+    """Returns the number of their decisions."""
+    steps = of_episodes(connection, agent_id, episodes)
+    if names := [{"old": name, "new": new_name()} for name in {each.episode for each in steps}]:
+        own = decisions.c.agent_id == agent_id, decisions.c.episode == sa.bindparam("old")
+        values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
+        connection.execute(decisions.update().where(*own).values(values), names)
+    return len(steps)
 
 
 def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
@@ -102,7 +151,11 @@ def holds_up_retention(connection: sa.Connection, agent: AgentRow) -> bool:
 
 
 def _is_in_sums(agent: AgentRow, decision: Decision) -> bool:
-    return (decision.learned_number or 0) <= (agent.model["learned"] if agent.model else 0)
+    if decision.learned_number is None:
+        return True
+    saved = agent.model or {}
+    is_corrected = (decision.corrected_number or 0) <= saved.get("corrected", 0)
+    return bool(is_corrected and decision.learned_number <= saved.get("learned", 0))
 
 
 def _past_retention(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:

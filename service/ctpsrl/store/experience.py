@@ -6,13 +6,16 @@ Writers hold the agent's lock and have raised `revision`.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.causal.counts import CELL, Counts, Table
+from ctpsrl.causal.rescaling import not_below_zero, rescaled
 from ctpsrl.learning import Release
+from ctpsrl.problem import Definition
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkWrite
 from ctpsrl.store.tables import agents, live_counts, masks, releases
@@ -42,33 +45,68 @@ class _ReleaseRow:
     revision: int
 
 
-def _changed(table: sa.Table) -> sa.ColumnElement[bool]:
+def _changed(table: sa.FromClause) -> sa.ColumnElement[bool]:
     return (table.c.agent_id == sa.bindparam("agent")) & (table.c.revision > sa.bindparam("since"))
 
 
 _ADD_COUNTS = BulkWrite(live_counts, replace=["revision"], add=["weight"])
 _ADD_MASKS = BulkWrite(masks, replace=["allowed", "revision"], add=["seen"])
 _ADD_RELEASES = BulkWrite(releases, replace=["revision"])
-_COUNTS = sa.select(*live_counts.c["kind", "observation", "action", "outcome", "weight"]).where(
-    _changed(live_counts)
+_NEGLIGIBLE = 1e-30
+# Naming every kind lets the key's index find a pair.
+_ANY_KIND = live_counts.c.kind.in_([sa.literal_column(str(int(table))) for table in Table])
+_CELLS = sa.select(*live_counts.c["kind", "observation", "action", "outcome", "weight"])
+_COUNTS = _CELLS.where(_changed(live_counts))
+_changed_cells = live_counts.alias()
+_OF_CHANGED_PAIRS = _CELLS.where(
+    live_counts.c.agent_id == sa.bindparam("agent"),
+    _ANY_KIND,
+    sa.tuple_(*live_counts.c["observation", "action"]).in_(
+        sa.select(*_changed_cells.c["observation", "action"]).where(_changed(_changed_cells))
+    ),
 )
 _MASKS = sa.select(*masks.c["observation", "slot", "allowed", "seen"]).where(_changed(masks))
 _RELEASES = sa.select(releases).where(_changed(releases))
 
 
-def add_counts(connection: sa.Connection, agent: AgentRow, counts: Counts) -> None:
-    cells = counts.tolist()
+def add_counts(
+    connection: sa.Connection, agent: AgentRow, problem: Definition, counts: Counts
+) -> None:
+    cells = rescaled(counts, problem.reward, problem.stored_reward).tolist()
     rows = [_CountRow(kind, o, a, y, w, agent.revision) for kind, o, a, y, w in cells]
     _ADD_COUNTS(connection, agent.id, rows)
 
 
-def counts_since(connection: sa.Connection, agent_id: int, revision: int) -> Counts:
+def age(connection: sa.Connection, agent: AgentRow, factor: float) -> None:
+    weight = live_counts.c.weight
+    # PostgreSQL takes an underflow for an error.
+    aged = sa.case((sa.func.abs(weight) < _NEGLIGIBLE, 0.0), else_=weight * factor)
+    own = live_counts.update().where(live_counts.c.agent_id == agent.id, weight != 0)
+    connection.execute(own.values(weight=aged, revision=agent.revision))
+
+
+def forget(connection: sa.Connection, agent: AgentRow, pairs: Iterable[tuple[int, int]]) -> None:
+    """The rows stay, for replicas to see."""
+    pair = live_counts.c.observation == sa.bindparam("o"), live_counts.c.action == sa.bindparam("a")
+    own = live_counts.c.agent_id == agent.id, _ANY_KIND
+    clear = live_counts.update().where(*own, *pair).values(weight=0, revision=agent.revision)
+    connection.execute(clear, [{"o": o, "a": a} for o, a in pairs])
+
+
+def counts_since(
+    connection: sa.Connection, agent_id: int, problem: Definition, revision: int
+) -> Counts:
     """The totals of the cells that changed after `revision`, sorted."""
-    rows = connection.execute(_COUNTS, {"agent": agent_id, "since": revision})
-    return np.array(sorted(map(tuple, rows)), CELL)
+    query = _OF_CHANGED_PAIRS if problem.first_reward else _COUNTS
+    return _counts(problem, connection.execute(query, {"agent": agent_id, "since": revision}))
 
 
-def rewards_of_problem(connection: sa.Connection, problem_id: int) -> Counts:
+def _counts(problem: Definition, rows: Iterable[Any]) -> Counts:
+    stored = np.array(sorted(map(tuple, rows)), CELL)
+    return not_below_zero(rescaled(stored, problem.stored_reward, problem.reward))
+
+
+def rewards_of_problem(connection: sa.Connection, problem_id: int, problem: Definition) -> Counts:
     """What all its agents have learned of the rewards, together."""
     cell = live_counts.c["kind", "observation", "action", "outcome"]
     query = (
@@ -78,7 +116,8 @@ def rewards_of_problem(connection: sa.Connection, problem_id: int) -> Counts:
         .where(live_counts.c.kind == int(Table.REWARDS))
         .group_by(*cell)
     )
-    return np.array(sorted(map(tuple, connection.execute(query))), CELL)
+    counts = _counts(problem, connection.execute(query))
+    return np.compress(counts["table"] == Table.REWARDS, counts)
 
 
 def add_masks(connection: sa.Connection, agent: AgentRow, met: Iterable[MaskCount]) -> None:

@@ -15,6 +15,16 @@ from ctpsrl.store.tables import launches, unit_totals
 T = TypeVar("T")
 
 
+@dataclass(frozen=True)
+class Returns:
+    """An agent's totals of that name, as they were `at` some time."""
+
+    finished: int
+    returned: float
+    returned_squares: float
+    at: float
+
+
 @dataclass
 class _PartRow:
     part: str
@@ -55,6 +65,7 @@ class Part(Generic[T]):
 TOTALS = Part("totals", TypeAdapter(Totals), "{}")
 POINTS = Part("points", TypeAdapter(list[Point]), "[]")
 CHANGES = Part("changes", TypeAdapter(list[TrafficSet]), "[]")
+RETURNS = Part("returns", TypeAdapter(list[Returns]), "[]")
 
 
 def without_units(connection: sa.Connection, agent_id: int) -> Launch:
@@ -82,3 +93,8 @@ def save_units(connection: sa.Connection, agent_id: int, totals: Mapping[int, Un
         for key, each in totals.items()
     ]
     _SAVE_UNITS(connection, agent_id, rows)
+
+
+def erase_units(connection: sa.Connection, agent_id: int, keys: Collection[int]) -> None:
+    own = unit_totals.c.agent_id == agent_id, unit_totals.c.unit.in_(keys)
+    connection.execute(unit_totals.delete().where(*own))

@@ -37,6 +37,12 @@ class StoredOutcomes:
         asked = {"agent": self.agent_id, "start": numbers.start, "stop": numbers.stop}
         return [Decision(*row) for row in self.connection.execute(_AMONG, asked)]
 
+    def corrected_after(self, serial: int) -> Sequence[Decision]:
+        number = decisions.c.corrected_number
+        own = decisions.c.agent_id == self.agent_id, number.is_not(None), number > serial
+        query = sa.select(*decisions.c[1:]).where(*own).order_by(number)
+        return [Decision(*row) for row in self.connection.execute(query)]
+
 
 def progress_of(agent: AgentRow) -> Progress:
     return Progress(**agent.model or {})

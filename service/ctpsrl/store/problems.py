@@ -68,13 +68,16 @@ def definition(connection: sa.Connection, problem_id: int) -> Definition:
         features,
         (row.returns[0], row.returns[1]) if row.returns else None,
         tuple((observation, tuple(actions)) for observation, actions in row.available or ()),
+        Reward(tuple(row.first_range), is_range=True) if row.first_range else None,
     )
 
 
 def changeable(problem: Definition) -> dict[str, Any]:
     """The columns that a later declaration may change."""
     names = "observations", "actions", "features", "returns", "available"
-    return {name: getattr(problem, name) for name in names}
+    first = problem.first_reward and problem.first_reward.values
+    ends = {"reward_values": problem.reward.values, "first_range": first}
+    return {name: getattr(problem, name) for name in names} | ends
 
 
 def segments(connection: sa.Connection, problem_id: int) -> object:
@@ -87,7 +90,6 @@ def create(connection: sa.Connection, name: str, problem: Definition) -> bool:
     insert = problems.insert().values(
         name=name,
         horizon=problem.horizon,
-        reward_values=problem.reward.values,
         reward_is_range=problem.reward.is_range,
         goal=problem.goal,
         **changeable(problem),

@@ -27,6 +27,7 @@ from ctpsrl.store.database import (
 )
 
 _PRAGMAS = (
+    "secure_delete = ON",  # what is erased does not linger in free space
     "journal_mode = WAL",  # readers and the writer do not wait for each other
     "synchronous = FULL",  # a commit survives a power cut
     "fullfsync = ON",  # on macOS too
@@ -37,6 +38,7 @@ _PRAGMAS = (
 # About a hundredth of a second.
 _STEPS_BETWEEN_LOOKS = 10**6
 _LONGEST_GAP_SECONDS = 0.5
+_CHECKPOINT_MILLISECONDS = 200
 
 
 class _Stopwatch:
@@ -165,6 +167,16 @@ class SqliteDatabase(Database):
         finally:
             self._address_file.unlink(missing_ok=True)
             lock.release()
+
+    def drop_old_copies(self) -> None:
+        """It hardly waits for readers, so a busy service may leave them to a later checkpoint."""
+        with outages_refused(), self._writers.connect() as connection:
+            driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+            driver.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")
+            try:
+                driver.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                driver.execute(f"PRAGMA busy_timeout = {round(self._seconds * 1000)}")
 
     def announce(self, url: str) -> None:
         self._address_file.write_text(url)

@@ -84,6 +84,7 @@ def _deleted_agents(connection: sa.Connection) -> Work[None] | None:
         t.feature_models,
         t.launches,
         t.unit_totals,
+        t.watches,
     )
     children = [*((table.c.agent_id, _SMALL_ROWS) for table in small), (t.policies.c.agent_id, 100)]
     return _removal(connection, t.agents, children, t.agents.c.name.is_(None))

@@ -69,6 +69,8 @@ problems = _numbered(
     sa.Column("returns", sa.JSON),
     # A list of [observation, [actions]] by index, or null where every action is always available.
     sa.Column("available", sa.JSON),
+    # Once the reward's range has been widened, the one in whose units all counts are stored.
+    sa.Column("first_range", sa.JSON),
 )
 
 datasets = _numbered(
@@ -151,6 +153,8 @@ bounds = sa.Table(
     sa.Column("upper_cells", sa.LargeBinary),
     # The `EpisodeSegments` that the cells are by, if they are not by label.
     sa.Column("segments", sa.JSON),
+    # The reward's range, if it was not the problem's first.
+    sa.Column("reward_range", sa.JSON),
     sa.UniqueConstraint("problem_id", "fingerprint"),
 )
 
@@ -161,7 +165,7 @@ agents = _numbered(
     sa.Column("name", sa.Text),
     _required("settings", sa.JSON),
     sa.Column("bounds_version", sa.BigInteger),
-    # Rises with every change to live_counts, masks or releases.
+    # Rises with every change to live_counts, masks, releases or watches.
     _required("revision", sa.BigInteger),
     _required("draws", sa.BigInteger),
     _required("episodes", sa.BigInteger),
@@ -174,6 +178,13 @@ agents = _numbered(
     sa.Column("model", sa.JSON),
     sa.Column("observed", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("halted", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("corrected", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("out_of_range", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("aged_at", sa.Double, nullable=False, server_default="0"),
+    # The episodes whose return is final, and the sums of those returns and of their squares.
+    sa.Column("finished", sa.BigInteger, nullable=False, server_default="0"),
+    sa.Column("returned", sa.Double, nullable=False, server_default="0"),
+    sa.Column("returned_squares", sa.Double, nullable=False, server_default="0"),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -240,6 +251,14 @@ decisions = sa.Table(
     sa.Column("recommended", sa.Integer),
     sa.Column("taken", sa.Integer),
     sa.Column("probability", sa.Double),
+    sa.Column("expected", sa.Double),
+    sa.Column("event", sa.Text),
+    sa.Column("corrections", sa.Text),
+    sa.Column("corrected_number", sa.BigInteger),
+    _partial_index(
+        "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
+    ),
+    _partial_index("ix_decisions_unit", "unit IS NOT NULL", "agent_id", "unit", "number"),
     _partial_index(
         "ix_decisions_learned", "learned_number IS NOT NULL", "agent_id", "learned_number"
     ),
@@ -304,6 +323,21 @@ masks = sa.Table(
     _required("seen", sa.BigInteger),
     _required("revision", sa.BigInteger),
     sa.Index(None, "agent_id", "revision"),
+)
+
+# Each is a `Watch`, as JSON.
+watches = sa.Table(
+    "watches",
+    metadata,
+    _parent("agent_id", "agents", key=True),
+    _required("observation", sa.Integer, key=True),
+    _required("action", sa.Integer, key=True),
+    _required("pick", sa.Integer, key=True),
+    _required("state", sa.Text),
+    sa.Column("changed_at", sa.Double),
+    _required("revision", sa.BigInteger),
+    sa.Index(None, "agent_id", "revision"),
+    _partial_index("ix_watches_changed", "changed_at IS NOT NULL", "agent_id", "changed_at"),
 )
 
 releases = sa.Table(

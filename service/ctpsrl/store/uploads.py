@@ -141,3 +141,12 @@ def chunk(connection: sa.Connection, part_id: int, position: int) -> bytes | Non
     place = (log_chunks.c.part_id == part_id, log_chunks.c.position == position)
     parquet: bytes | None = connection.scalar(sa.select(log_chunks.c.parquet).where(*place))
     return parquet
+
+
+def replace_chunk(connection: sa.Connection, part_id: int, position: int, parquet: bytes) -> None:
+    place = (log_chunks.c.part_id == part_id, log_chunks.c.position == position)
+    connection.execute(log_chunks.update().where(*place).values(parquet=parquet))
+
+
+def replace_warnings(connection: sa.Connection, upload_id: int, warnings: list[str]) -> None:
+    connection.execute(uploads.update().where(uploads.c.id == upload_id).values(warnings=warnings))

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ctpsrl_sim import offers
+from ctpsrl_sim import desk, offers
 from ctpsrl_sim.commands import options
 from ctpsrl_sim.commands.running import (
     progress_bar,
@@ -21,12 +21,15 @@ from ctpsrl_sim.domains import DOMAINS, load_domain
 from ctpsrl_sim.plots import plot_regret
 from ctpsrl_sim.results import Estimate, cumulative_regret, write_runs
 
+# Their requests carry more than an observation.
+_OWN_LOOPS = {module.NAME: module for module in (offers, desk)}
+
 DomainName = Annotated[
     str,
     typer.Argument(
         metavar="DOMAIN",
-        help=f"{', '.join(DOMAINS)}, {offers.NAME}, or a Gymnasium id with a transition table: "
-        "FrozenLake-v1.",
+        help=f"{', '.join(DOMAINS)}, {', '.join(_OWN_LOOPS)}, or a Gymnasium id with a "
+        "transition table: FrozenLake-v1.",
     ),
 ]
 Agents = Annotated[
@@ -55,20 +58,20 @@ def simulate(
 ) -> None:
     """Run agents on one simulated domain, over HTTP, and save their regret."""
     names = [name for listed in agents for name in listed.split(",")] if agents else None
-    chosen = None if domain.strip().lower() == offers.NAME else load_domain(domain, first_seed)
-    if chosen is None:
-        title, optimum, episodes = offers.NAME, offers.OPTIMUM, episodes or offers.EPISODES
-        settings = named(title, offers.AGENTS, names or offers.AGENTS)
+    each_seed = range(first_seed, first_seed + seeds)
+    if own := _OWN_LOOPS.get(domain.strip().lower()):
+        title, optimum, episodes = own.NAME, own.optimum(each_seed), episodes or own.EPISODES
+        settings = named(title, own.AGENTS, names or own.AGENTS)
     else:
+        chosen = load_domain(domain, first_seed)
         title, optimum, episodes = chosen.name, chosen.solution.optimum, episodes or chosen.episodes
         settings = choose(chosen, names)
     stem = re.sub(r"[^\w.-]+", "-", title)
     csv, picture = options.result_files(out, f"{stem}.csv", f"{stem}.png")
     with stopping_tidily(), connect(url) as client:
-        each_seed = range(first_seed, first_seed + seeds)
-        if chosen is None:
+        if own:
             with progress_bar(title, len(settings) * episodes * seeds) as advance:
-                play = partial(offers.play, client, settings, episodes, on_episode=advance)
+                play = partial(own.play, client, settings, episodes, on_episode=advance)
                 runs = [run for seed in each_seed for run in play(seed)]
         else:
             runs = run_with_progress(client, chosen, settings, episodes, each_seed)

@@ -21,6 +21,9 @@ def baseline_of(
 ) -> int | None:
     """It is needed whichever arm the episode gets, so that a caller's mistake shows at once."""
     baseline, field = question.baseline, "baseline"
+    if baseline is None and settings.uses_baseline:
+        detail = "The agent `uses_baseline`, so a request needs a `baseline`: the staff's pick."
+        raise Invalid("baseline_required", detail)
     if baseline is None and is_needed:
         if settings.default_action is None or question.fallback:
             raise Invalid(
@@ -39,14 +42,14 @@ def baseline_of(
 
 
 def apply_floor(
-    decision: Decision, question: Question, plan: Plan, settings: AgentSettings
+    decision: Decision, offered: frozenset[int] | None, plan: Plan, settings: AgentSettings
 ) -> None:
     rankings = (
         plan.rankings if isinstance(plan, Votes) else [plan.at(decision.step, decision.observation)]
     )
     luck = chance(settings.seed, "floor", decision.number)
     decision.action, decision.probability, decision.source = choose_with_floor(
-        rankings, question.offered, settings.min_probability, luck
+        rankings, offered, settings.min_probability, luck
     )
 
 

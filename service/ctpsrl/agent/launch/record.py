@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.journal import Changes, Journal
 from ctpsrl.agent.launch.choosing import unit_key
 from ctpsrl.agent.outcomes import is_last_step
 from ctpsrl.agent.records import Decision
@@ -19,13 +19,15 @@ _CHANGES_KEPT = 200
 
 @dataclass(frozen=True, slots=True)
 class Finished:
-    """An episode whose return is final. It is in the arm in which it began."""
+    """An episode whose return is final. It is in the arm in which it began. If it has been counted
+    before, with an `earlier` return, then it is being corrected."""
 
     unit: int | None
     is_agent: bool
-    traffic: float
+    traffic: float | None
     earned: float
     agrees: bool
+    earlier: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +55,14 @@ class Totals:
     def add(self, episodes: Iterable[Finished], units: dict[int, UnitTotals]) -> None:
         """`units` has those among the episodes' that were met before, and gets the others."""
         for each in episodes:
-            if each.traffic:
+            if each.traffic is None:
+                continue
+            if each.earlier is not None and each.traffic:
+                own = None if each.unit is None else units.get(each.unit)
+                self.lift.correct(own, each.is_agent, each.traffic, each.earlier, each.earned)
+            elif each.earlier is not None:
+                self.shadow.correct(each.agrees, each.earlier, each.earned)
+            elif each.traffic:
                 unit = (
                     UnitTotals() if each.unit is None else units.setdefault(each.unit, UnitTotals())
                 )
@@ -103,23 +112,29 @@ def span_of(problem: Definition) -> Span:
     return Span(*problem.shape.return_range)
 
 
-def finished_episodes(journal: Journal, settled: Iterable[Decision]) -> Iterator[Finished]:
-    """Those that the newly `settled` decisions complete. No later one can complete them again.
-    The journal has all their steps."""
-    earliest: dict[str, Decision] = {}
-    for decision in settled:
-        if decision.step <= earliest.setdefault(decision.episode, decision).step:
-            earliest[decision.episode] = decision
-    for episode, new in earliest.items():
-        steps = [new] if journal.problem.horizon == 1 else _whole(journal, episode)
-        if new.step < len(steps) and (first := steps[0]).traffic is not None:
-            yield Finished(
-                None if first.unit is None else unit_key(journal.salt, first.unit),
-                first.arm == "agent",
-                first.traffic,
-                sum(step.learned_reward or 0.0 for step in steps),
-                all(step.recommended in (None, step.action) for step in steps),
-            )
+def finished_episodes(journal: Journal, changes: Changes) -> Iterator[Finished]:
+    """Those that the newly settled decisions complete, which no later one can complete again, and
+    those whose return was corrected. The journal has all their steps."""
+    touched: dict[str, list[tuple[Decision, float | None]]] = {}
+    for decision in changes.settled:
+        touched.setdefault(decision.episode, []).append((decision, None))
+    for decision, earlier in changes.corrected.values():
+        touched.setdefault(decision.episode, []).append((decision, earlier))
+    for episode, own in touched.items():
+        steps = [own[0][0]] if journal.problem.horizon == 1 else _whole(journal, episode)
+        within = [(each.learned_reward or 0.0, old) for each, old in own if each.step < len(steps)]
+        if not within:
+            continue
+        first, earned = steps[0], sum(step.learned_reward or 0.0 for step in steps)
+        gains = [reward - old for reward, old in within if old is not None]
+        yield Finished(
+            unit_key(journal.salt, first.unit) if first.unit and first.traffic else None,
+            first.arm == "agent",
+            first.traffic,
+            earned,
+            all(step.recommended in (None, step.action) for step in steps),
+            earned - sum(gains) if len(gains) == len(within) else None,
+        )
 
 
 def _whole(journal: Journal, episode: str) -> list[Decision]:

@@ -9,6 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from ctpsrl import snapshot
 from ctpsrl.agent.launch.view import Lift
 from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery
+from ctpsrl.agent.records import Arm
 from ctpsrl.agent.status import AgentView
 from ctpsrl.agent.trail import AuditEntry
 from ctpsrl.api.files import accepted_format, download, file_response
@@ -75,13 +76,14 @@ def get_policy(
     page: ThePage,
     observations: Observations = None,
     step: Step = 0,
+    baseline: Annotated[Text | None, Query(description="With `uses_baseline`, the pick.")] = None,
     draws: Annotated[
         int | None,
         Query(ge=1, le=LARGEST_ID, description="By default 200, or fewer for a large problem."),
     ] = None,
 ) -> PolicyPage:
     """How likely a new episode is to take each action, if all are allowed."""
-    query = PolicyQuery(step, observations or (), draws)
+    query = PolicyQuery(step, observations or (), draws, baseline=baseline)
     return managing.get_policy(context, problem, agent, query, page)
 
 
@@ -104,11 +106,12 @@ async def list_decisions(
     agent: PathName,
     page: ThePage,
     episode: Text | None = None,
+    arm: Arm | None = None,
     order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[AuditEntry] | Response:
     """The audit trail: a page of JSON or, by `Accept`, all of it as a file."""
     service, format = service_of(request), accepted_format(request, (Format.JSON, *_AUDIT_FILES))
-    trail = Trail(problem, agent, episode, newest_first=order == "newest")
+    trail = Trail(problem, agent, episode, order == "newest", arm)
     if format == Format.JSON:
         return await run_in_threadpool(audit.audit_page, service.context, trail, page)
     export = partial(audit.export_audit, service.context, trail, format)

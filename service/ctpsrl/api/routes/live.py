@@ -8,6 +8,7 @@ from fastapi import Body, Request, Response
 from pydantic import Field
 
 from ctpsrl import limits
+from ctpsrl.agent.outcomes import Recorded
 from ctpsrl.agent.questions import Decided
 from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.api.parameters import PathName
@@ -43,12 +44,8 @@ class DecisionResult(Decided):
 
 
 @dataclass
-class TransitionResult:
+class TransitionResult(Recorded):
     """`recorded` is learned once; `duplicate` was recorded before; `late` is never learned."""
-
-    episode: str
-    step: int
-    status: Literal["recorded", "duplicate", "late"]
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from fastapi import Response
 
+from ctpsrl.agent.erasure import Erased
 from ctpsrl.api.parameters import PathName, ThePage
 from ctpsrl.api.routing import (
     PROBLEM,
@@ -14,8 +15,8 @@ from ctpsrl.api.routing import (
 )
 from ctpsrl.declaration import DatasetView, ProblemView
 from ctpsrl.paging import Page
-from ctpsrl.schemas import DatasetIn, ProblemIn
-from ctpsrl.services.catalog import datasets, problems
+from ctpsrl.schemas import DatasetIn, ErasureIn, ProblemIn
+from ctpsrl.services.catalog import datasets, erasing, problems
 from ctpsrl.services.keys import Role
 
 router = new_router("Problems")
@@ -31,7 +32,7 @@ def list_problems(context: TheContext, grant: TheGrant, page: ThePage) -> Page[P
 def put_problem(
     context: TheContext, problem: PathName, body: ProblemIn, response: Response
 ) -> ProblemView:
-    """Declares a problem, or appends labels to it."""
+    """Declares a problem, appends labels to it, or widens its range."""
     return answer_put(response, *problems.put_problem(context, problem, body.change()))
 
 
@@ -44,6 +45,12 @@ def get_problem(context: TheContext, problem: PathName) -> ProblemView:
 def delete_problem(context: TheContext, problem: PathName) -> None:
     """Deletes the problem with all its logs, agents and decisions."""
     problems.delete_problem(context, problem)
+
+
+@router.post(PROBLEM + "/erasures")
+def erase(context: TheContext, problem: PathName, body: ErasureIn) -> Erased:
+    """Removes these customers' or episodes' ids and features from all trails and stored logs."""
+    return erasing.erase(context, problem, body.units, body.episodes)
 
 
 @router.get(PROBLEM + "/datasets")

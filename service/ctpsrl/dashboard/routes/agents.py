@@ -1,27 +1,27 @@
-"""What an agent is doing, and the switch to safe mode."""
+"""What an agent is doing, and the controls of its launch."""
 
-from dataclasses import dataclass
 from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.agent.odds import ObservationPolicy, PolicyQuery
+from ctpsrl.agent.odds import PolicyQuery
 from ctpsrl.agent.states import Segmented
 from ctpsrl.api.addressing import public_url
 from ctpsrl.api.parameters import PathName, Step
 from ctpsrl.api.routing import TheContext, service_of
+from ctpsrl.dashboard.agent_drawing import Drawing
 from ctpsrl.dashboard.examples import first_calls
-from ctpsrl.dashboard.figures import Bar, Figure, Group, Tag, ends, groups_shown, ranked, verdicts
-from ctpsrl.dashboard.forms import choice_in, name_in
+from ctpsrl.dashboard.figures import ranked
+from ctpsrl.dashboard.forms import choice_in, name_in, traffic_in
 from ctpsrl.dashboard.listing import PageNumber, matching, paged
 from ctpsrl.dashboard.rendering import render
 from ctpsrl.dashboard.routing import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.dashboard.trying import try_case
+from ctpsrl.errors import Invalid
 from ctpsrl.paging import PageRequest
-from ctpsrl.report.facts import Facts
-from ctpsrl.services.agents import audit, managing
-from ctpsrl.services.agents.history import agent_history
+from ctpsrl.services.agents import audit, launching, managing
+from ctpsrl.services.agents.history import RECENT_DECISIONS, agent_history
 from ctpsrl.services.catalog import answers, overview, problems
 from ctpsrl.services.catalog.answers import Selection
 
@@ -32,31 +32,6 @@ _OBSERVATIONS_A_PAGE = 5
 _DECISIONS_SHOWN = 10
 _QUICK_SECONDS = 0.25
 _THOROUGH_SECONDS = 5.0
-
-
-@dataclass(frozen=True)
-class _Drawing:
-    facts: Facts
-    released: set[tuple[str, str]]
-
-    def figure(self, observation: int, item: ObservationPolicy, page: int | None) -> Figure:
-        odds, sign = item.actions, self.facts.problem.shape.sign
-        tags: list[list[Tag]] = [
-            ["released"] if (item.observation, each.action) in self.released else []
-            for each in odds
-        ]
-        order = ranked([each.probability for each in odds], [sign * each.value for each in odds])
-        actions = groups_shown(order, page)
-        groups, available = [], self.facts.available[observation].nonzero()[0].tolist()
-        for place in actions.items:
-            each, action = odds[place], available[place]
-            bars = [
-                Bar("Logs allow", "source", *ends(self.facts.values, observation, action)),
-                Bar("Agent believes", "result", each.value_lower, each.value_upper, 0, each.value),
-            ]
-            marks = verdicts(self.facts, observation, action) + tags[place]
-            groups.append(Group(each.action, bars, marks, each.probability))
-        return Figure(item.observation, groups, actions, tags=["released"] if any(tags) else [])
 
 
 @router.get(PROBLEM + "/agents")
@@ -71,16 +46,31 @@ def agents_page(request: Request, context: TheContext, problem: PathName) -> Res
 @router.post(PROBLEM + "/agents")
 def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Response:
     name = name_in(form, "name", "agent")
-    managing.put_agent(context, problem, name, {})
+    settings = {"traffic": 0.0} if "shadow" in form else {}
+    managing.put_agent(context, problem, name, settings, exists=False)
     return go_to(f"/problems/{problem}/agents/{name}")
 
 
 @router.post(_AGENT + "/mode")
 def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     mode = choice_in(form, "mode", "learn", "safe")
-    # A page that is out of date must not bring a deleted agent back.
-    managing.get_agent(context, problem, agent)
-    managing.put_agent(context, problem, agent, {"mode": mode})
+    managing.put_agent(context, problem, agent, {"mode": mode}, exists=True)
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.post(_AGENT + "/traffic")
+def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    settings = traffic_in(form)
+    trail = audit.Trail(problem, agent, newest_first=True)
+    latest = audit.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    lacks_baseline = any(each.baseline is None for each in latest)
+    if settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
+        raise Invalid(
+            "baseline_required",
+            "Recent requests had no baseline, so they would be refused. Go back, and choose the "
+            "action for such a request.",
+        )
+    managing.put_agent(context, problem, agent, settings, exists=True)
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 
@@ -109,7 +99,10 @@ def agent_page(
         "agent.html",
         problem=problem,
         agent=view,
+        lift=launching.get_lift(context, problem, agent),
+        actions_in_use=[(each, each) for each in definition.actions if each not in view.retired],
         stretches=history.stretches,
+        recent=RECENT_DECISIONS,
         decisions=decisions,
         first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
     )
@@ -121,10 +114,10 @@ def agent_page(
 
     consulted = answers.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = answers.findings_at(context, consulted, step).facts, consulted.problem
-    names = definition.observations
+    names, drawing = definition.observations, Drawing(facts, view, history.served)
     if observation is None:
         doubted = {row.observation for row in view.released}
-        met = [history.recent[index] for index in range(len(names))]
+        met = list(map(drawing.met().__getitem__, range(len(names))))
         order = ranked([name in doubted for name in names], met, facts.lines.sum(axis=1))
         listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
     else:
@@ -136,7 +129,6 @@ def agent_page(
         query = PolicyQuery(step, [names[index] for index in listing.items], seconds=seconds)
         estimate = managing.get_policy(context, problem, agent, query, PageRequest())
         items, draws = {item.observation: item for item in estimate.items}, estimate.draws
-        drawing = _Drawing(facts, {(row.observation, row.action) for row in view.released})
         own_page = None if observation is None else page
         figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
     in_rules = definition.features_in_rules if isinstance(definition, Segmented) else []

@@ -24,10 +24,12 @@ class Estimate(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """`actions` is (n, actions), best first. `is_wide` (n,) marks the wide draws."""
+    """`actions` is (n, actions), best first. `is_wide` (n,) marks the wide draws, and `means`
+    (n, actions) are the posterior's."""
 
     actions: Integers
     is_wide: Flags
+    means: Floats
 
 
 class FeatureLearner:
@@ -77,17 +79,24 @@ class FeatureLearner:
 
     def draw_values(self, cases: Cases, seed: int, first: int) -> tuple[Floats, Flags]:
         """(n, actions) drawn mean rewards, and which of the n draws were wide."""
-        values, is_wide = np.empty((len(cases), self.actions)), np.empty(len(cases), bool)
+        return self._draw(cases, seed, first)[:2]
+
+    def _draw(self, cases: Cases, seed: int, first: int) -> tuple[Floats, Flags, Floats]:
+        (values, means), is_wide = (
+            np.empty((2, len(cases), self.actions)),
+            np.empty(len(cases), bool),
+        )
         for place, projection in self._projections(cases):
+            means[place] = projection[0]
             values[place], is_wide[place] = draw(
                 this_thread.streams, seed % 2**63, first + place.start, projection, *self.noises()
             )
-        return values, is_wide
+        return values, is_wide, means
 
     def rank(self, cases: Cases, seed: int, first: int) -> Ranking:
         """Item k's random numbers depend only on (seed, first + k)."""
-        values, is_wide = self.draw_values(cases, seed, first)
-        return Ranking((-values).argsort(axis=1, kind="stable"), is_wide)
+        values, is_wide, means = self._draw(cases, seed, first)
+        return Ranking((-values).argsort(axis=1, kind="stable"), is_wide, means)
 
     def noises(self) -> tuple[float, Floats]:
         """sigma, and what wide draws take it to be for each action."""

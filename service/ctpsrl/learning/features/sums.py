@@ -1,6 +1,6 @@
 """The sufficient statistics of lines under one design."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -43,6 +43,11 @@ class Sums:
         total = more.copy()
         total[: len(fewer)] += fewer
         return Sums(self.digest, total)
+
+    def scaled(self, times: float, without: Sequence[int] = ()) -> "Sums":
+        products = times * self.products
+        products[list(without)] = 0
+        return Sums(self.digest, products)
 
     def add_lines(self, design: Design, lines: Lines) -> None:
         for actions, rows in weighted_rows(design, lines, len(self.products)):

@@ -18,11 +18,12 @@ that rule, and none may change its meaning.
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -72,16 +73,15 @@ def _in_pieces(lines: Lines, pieces: int) -> Iterator[bytes]:
     size = len(lines) // pieces + 1
     for start in range(0, len(lines), size):
         piece = lines[start : start + size] if pieces > 1 else lines
-        if len(data := _written(piece)) <= CHUNK_BYTES:
+        if len(data := _as_parquet(_table(piece))) <= CHUNK_BYTES:
             yield data
         else:
             yield from _in_pieces(piece, len(data) // CHUNK_BYTES + 1)
 
 
-def _written(lines: Lines) -> bytes:
+def _as_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    table = _table(lines)
-    features = list(lines.features.type) if lines.has("features") else []
+    features = [field for field in table.schema if field.name not in SCHEMA.names]
     pq.write_table(
         table,
         sink,
@@ -140,3 +140,24 @@ def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataTyp
     present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
     numbers = pa.array(column).cast(kind, safe=False)
     return pa.Array.from_buffers(kind, len(column), [present, numbers.buffers()[1]])
+
+
+def without_episodes(
+    data: bytes, ids: Collection[str], rename: Callable[[str], str]
+) -> tuple[bytes, int]:
+    """The chunk with these episodes renamed and their features missing, and their lines' number."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    if "episode" not in file.schema_arrow.names:
+        return data, 0
+    episodes = file.read(["episode"], use_threads=False)["episode"].combine_chunks()
+    found = pc.is_in(episodes, pa.array(list(ids), episodes.type))
+    if not found.true_count:
+        return data, 0
+    names = pa.array([rename(each) for each in episodes.filter(found).to_pylist()], episodes.type)
+    stored = file.read(use_threads=False)
+    columns = {
+        name: stored[name] if name in SCHEMA.names else pc.if_else(found, None, stored[name])
+        for name in stored.column_names
+    }
+    columns["episode"] = pc.replace_with_mask(episodes, found, names)
+    return _as_parquet(pa.table(columns)), found.true_count

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from ctpsrl.agent.records import Arm
 from ctpsrl.agent.trail import AuditEntry, entry_of, export_trail
 from ctpsrl.logs import Format
 from ctpsrl.paging import Page, PageRequest
@@ -20,6 +21,7 @@ class Trail:
     agent: str
     episode: str | None = None
     newest_first: bool = False
+    arm: Arm | None = None
 
 
 def audit_page(
@@ -35,7 +37,9 @@ def audit_page(
             numbers = range((page.after or end) - 1, 0, -1)
         else:
             numbers = range(page.after + 1, end)
-        rows = decision_store.in_order(connection, agent.id, numbers, page.limit + 1, trail.episode)
+        rows = decision_store.in_order(
+            connection, agent.id, numbers, page.limit + 1, trail.episode, trail.arm
+        )
     rows, cursor = page.of_rows(rows, lambda decision: decision.number)
     return Page([entry_of(problem, decision) for decision in rows], cursor)
 

@@ -12,6 +12,7 @@ from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.errors import Refusal
 from ctpsrl.services.agents.drawing import draw_plans, require_short_turn, too_costly
+from ctpsrl.services.agents.new_labels import NewLabels, require_known
 from ctpsrl.services.agents.stored_journal import StoredJournal
 from ctpsrl.services.catalog.segments import freeze_segments
 from ctpsrl.services.context import Context
@@ -22,7 +23,11 @@ Answers = list[Decided | Refusal]
 
 
 def decide(
-    context: Context, problem: str, agent: str, calls: Sequence[Sequence[DecisionRequest]]
+    context: Context,
+    problem: str,
+    agent: str,
+    calls: Sequence[Sequence[DecisionRequest]],
+    may_add: bool = True,
 ) -> list[Answers | Refusal]:
     """For each call, an answer for each of its requests, or a refusal of the whole call."""
     known_at = time.monotonic()
@@ -37,13 +42,19 @@ def decide(
         stored.read_for(connection, _questions(asked))
         needing = journal.needing_plans(_questions(asked))
         update = context.agent(row).read_update(connection, row) if needing else None
+    try:
+        if may_add:
+            require_known(journal, (each.observation for call in calls for each in call))
+    except NewLabels as new:
+        new.declare(context, problem)
+        return decide(context, problem, agent, calls, may_add=False)
     if update and update.contents.problem.goes_by_segments and not update.contents.frozen:
         freeze_segments(context, problem, even_undivided=True)
         return decide(context, problem, agent, calls)
 
     refused: dict[int, Refusal] = {}
     plans: dict[str, Plan] = {}
-    counters = Counters(row.draws)
+    counters = Counters(row.draws, learned=row.learned)
     if update is not None:
         batches = {call: each for call, each in asked.items() if len(each) > 1}
         sizes = {c: len(journal.needing_plans(_questions({c: q}))) for c, q in batches.items()}
@@ -56,6 +67,7 @@ def decide(
         drawn = plans_with_votes(update.settings, horizon, list(needing.values()), draw)
         plans = dict(zip(needing, drawn, strict=True))
         stored.pack(drawn)
+        journal.servable = update.servable
 
     if all(map(journal.is_replay, _questions(asked))):
         answers = _answer(stored, asked, plans, Changes())

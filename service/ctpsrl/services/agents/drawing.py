@@ -18,7 +18,8 @@ _TURN_POLICY_ENTRIES = 10**6
 
 
 def _shares_draws(update: Update) -> bool:
-    return bool(update.settings.max_staleness) and not update.contents.problem.fits_features
+    is_by_case = update.contents.problem.fits_features or update.settings.uses_baseline
+    return bool(update.settings.max_staleness) and not is_by_case
 
 
 def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
@@ -58,7 +59,8 @@ def draw_plans(
     with cached.current(update, adopts=True) as agent:
         if settings.mode == "safe" or not _shares_draws(update):
             DRAWS.inc(0 if settings.mode == "safe" else len(questions))
-            return agent.plans_for(questions, counters)
+            plans, update.servable = agent.plans_for(questions, counters), agent.servable
+            return plans
 
     def draw_aside() -> Policy:
         """From a copy, so that the decisions that share older draws do not wait for this one."""
@@ -70,4 +72,10 @@ def draw_plans(
     assert update.loaded is not None
     pool = update.loaded.shared
     shared = pool.fresh(settings.max_staleness, known_at, draw_aside, context.background)
-    return random.choices(shared, k=len(questions))
+    chosen = random.choices(shared, k=len(questions))
+    if agent.evidence.shape.horizon > 1:
+        return chosen
+    observations = [question.observation for question in questions]
+    rankings = [policy.at(0, o) for policy, o in zip(chosen, observations, strict=True)]
+    agent.recheck(rankings, observations, counters.learned, (random.getrandbits(63), 0))
+    return rankings

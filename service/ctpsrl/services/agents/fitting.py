@@ -17,11 +17,12 @@ import structlog
 from ctpsrl.agent.cases import StoredLines
 from ctpsrl.agent.fitted import Fitted, Work, fit, warm_up
 from ctpsrl.agent.logged import Uploaded
+from ctpsrl.agent.memory import Memory
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.errors import Refusal, Unavailable
 from ctpsrl.learning.features.cases import Log
-from ctpsrl.services.agents.syncing_features import SAVED_EVERY, read_model
+from ctpsrl.services.agents.syncing_features import SAVED_EVERY, read_memory, read_model
 from ctpsrl.services.catalog.cached import Contents
 from ctpsrl.services.catalog.lines import uploads_of
 from ctpsrl.services.catalog.segments import division_of
@@ -40,7 +41,8 @@ log = structlog.get_logger()
 
 def _fingerprint(contents: Contents, row: AgentRow) -> str:
     chosen = contents.chosen(row.settings["datasets"])
-    return repr([each.state for each, _ in chosen if each.rows])
+    widened: list[object] = [contents.problem.reward] if contents.problem.first_reward else []
+    return repr([each.state for each, _ in chosen if each.rows] + widened)
 
 
 def is_of_present_logs(contents: Contents, row: AgentRow) -> bool:
@@ -58,10 +60,11 @@ def work_due(connection: sa.Connection, contents: Contents, row: AgentRow) -> Wo
 
 def _sums_are_due(connection: sa.Connection, row: AgentRow) -> bool:
     """Also where retention is waiting to remove a decision that they do not hold yet."""
-    saved = model_store.progress_of(row).learned
-    if row.learned - saved >= SAVED_EVERY:
-        return True
-    return row.learned > saved and decision_store.holds_up_retention(connection, row)
+    saved = model_store.progress_of(row)
+    unsaved = row.learned - saved.learned + row.corrected - saved.corrected
+    return unsaved >= SAVED_EVERY or (
+        unsaved > 0 and decision_store.holds_up_retention(connection, row)
+    )
 
 
 def _stopped() -> Unavailable:
@@ -99,7 +102,9 @@ class _Chunks:
             yield chunk
 
 
-def _fit(context: Context, contents: Contents, row: AgentRow, stop: threading.Event) -> Fitted:
+def _fit(
+    context: Context, contents: Contents, row: AgentRow, memory: Memory, stop: threading.Event
+) -> Fitted:
     problem, database = contents.problem, context.database
     logs = [
         Log(
@@ -111,7 +116,7 @@ def _fit(context: Context, contents: Contents, row: AgentRow, stop: threading.Ev
         if each.rows
     ]
     outcomes, earlier = _Outcomes(database, row.id, stop), model_store.progress_of(row)
-    return fit(problem, logs, _fingerprint(contents, row), outcomes, row.learned, earlier)
+    return fit(problem, logs, _fingerprint(contents, row), outcomes, row.learned, earlier, memory)
 
 
 def bring_up_to_date(context: Context, problem: str, name: str, stop: threading.Event) -> None:
@@ -120,7 +125,10 @@ def bring_up_to_date(context: Context, problem: str, name: str, stop: threading.
         contents = _contents(context, connection, row)
         work = work_due(connection, contents, row)
         update = None if work == "fit" else read_model(connection, row, None)
-    fitted = update.apply(contents.problem) if update else _fit(context, contents, row, stop)
+        memory = read_memory(connection, row)
+    fitted = (
+        update.apply(contents.problem) if update else _fit(context, contents, row, memory, stop)
+    )
     if work == "tune":
         fitted = fitted.tuned()
     settings = AgentSettings(**row.settings)

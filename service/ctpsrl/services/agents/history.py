@@ -1,69 +1,91 @@
-"""What an agent has earned over time, from a bounded sample of its decisions."""
+"""What an agent has earned over time, from totals, and what it has served of late."""
 
+import math
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import pairwise
 
-import numpy as np
+import sqlalchemy as sa
 
+from ctpsrl.agent.launch.record import Finished
 from ctpsrl.paging import moment
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
-from ctpsrl.store import history as history_store
+from ctpsrl.store import launches
+from ctpsrl.store.agents import AgentRow
+from ctpsrl.store.launches import Returns
 
 _STRETCHES = 30
-_EPISODES_WANTED = 20
-_DECISIONS_READ = 1000
-_RECENT_DECISIONS = 2000
+_LEAST_EPISODES = 20
+# The totals are noted each time they have grown by this share, so a billion episodes leave 900.
+_GROWTH = 1 / 64
+RECENT_DECISIONS = 2000
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """The mean return, and its standard error, of `episodes` that began in a run of decisions."""
+    """The mean return, and its standard error, of the episodes that finished `first` to `last`."""
 
     first: int
     last: int
-    began_at: datetime
-    episodes: int
+    ended_at: datetime
     mean: float
     error: float | None
 
 
 @dataclass(frozen=True)
 class History:
-    """`recent` counts the latest decisions by the index of their observation."""
+    """`served` counts the agent's own among the latest decisions, by observation and action."""
 
     stretches: list[Stretch]
-    recent: Counter[int]
+    served: Counter[tuple[int, int]]
+
+
+def _period(finished: int) -> int:
+    return int(math.log1p(finished * _GROWTH / _LEAST_EPISODES) / _GROWTH)
+
+
+def _totals(row: AgentRow) -> Returns:
+    return Returns(row.finished, row.returned, row.returned_squares, row.now)
+
+
+def add_to_curve(connection: sa.Connection, row: AgentRow, episodes: Iterable[Finished]) -> None:
+    """A correction counts in the stretch in which it arrives."""
+    noted = []
+    for each in episodes:
+        row.returned += each.earned - (each.earlier or 0)
+        row.returned_squares += each.earned**2 - (each.earlier or 0) ** 2
+        if each.earlier is None:
+            row.finished += 1
+            if _period(row.finished) > _period(row.finished - 1):
+                noted.append(_totals(row))
+    if noted:
+        launches.RETURNS.write(
+            connection, row.id, launches.RETURNS.read(connection, row.id) + noted
+        )
 
 
 def agent_history(context: Context, problem: str, name: str) -> History:
-    """Only learned rewards count: before a deadline, the reported ones are mostly successes."""
     with context.database.read() as connection:
-        agent = agent_store.require(connection, problem, name)
-        definition = context.catalog.problem(connection, agent.problem_id, agent.problem_revision)
-        end = agent.decisions + 1
-        oldest = decision_store.in_order(connection, agent.id, range(1, end), 1)
-        if not oldest:
-            return History([], Counter())
-        kept = range(oldest[0].number, end)
-        length = agent.decisions / max(agent.episodes, 1)
-        count = int(np.clip(len(kept) / length / _EPISODES_WANTED, 1, _STRETCHES))
-        most = max(int(_DECISIONS_READ / length), _EPISODES_WANTED)
-        stretches = []
-        for first, stop in pairwise(kept.start + len(kept) * k // count for k in range(count + 1)):
-            began, returns = history_store.returns(
-                connection, agent.id, range(first, stop), most, definition.horizon
-            )
-            if began is not None and returns:
-                stretches.append(Stretch(first, stop - 1, moment(began), *_summary(returns)))
-        recent = history_store.observations_met(connection, agent.id, kept[-_RECENT_DECISIONS:])
-    return History(stretches, recent)
+        row = agent_store.require(connection, problem, name)
+        noted = launches.RETURNS.read(connection, row.id)
+        served = decision_store.served_after(connection, row.id, row.decisions - RECENT_DECISIONS)
+    length, ends = max(row.finished / _STRETCHES, _LEAST_EPISODES), [Returns(0, 0, 0, 0)]
+    for each in noted:
+        if ends[-1].finished + length <= each.finished <= row.finished - length / 2:
+            ends.append(each)
+    stretches = (
+        [_stretch(*each) for each in pairwise([*ends, _totals(row)])] if row.finished else []
+    )
+    return History(stretches, served)
 
 
-def _summary(returns: list[float]) -> tuple[int, float, float | None]:
-    count = len(returns)
-    error = float(np.std(returns, ddof=1) / np.sqrt(count)) if count > 1 else None
-    return count, float(np.mean(returns)), error
+def _stretch(start: Returns, end: Returns) -> Stretch:
+    count = end.finished - start.finished
+    mean = (end.returned - start.returned) / count
+    variance = max((end.returned_squares - start.returned_squares) / count - mean**2, 0)
+    error = math.sqrt(variance / (count - 1)) if count > 1 else None
+    return Stretch(start.finished + 1, end.finished, moment(end.at), mean, error)

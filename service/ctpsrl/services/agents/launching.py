@@ -4,28 +4,34 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from ctpsrl.agent.journal import Journal
-from ctpsrl.agent.launch.record import finished_episodes, note_traffic
+from ctpsrl.agent.journal import Changes, Journal
+from ctpsrl.agent.launch.record import Finished, finished_episodes, note_traffic
 from ctpsrl.agent.launch.view import Lift, lift_of
-from ctpsrl.agent.records import Decision
+from ctpsrl.services.agents.history import add_to_curve
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import launches
+from ctpsrl.store.agents import AgentRow
 
 
-def add_to_lift(
-    connection: sa.Connection, agent_id: int, journal: Journal, settled: Sequence[Decision]
+def count_returns(
+    connection: sa.Connection, row: AgentRow, journal: Journal, changes: Changes
 ) -> None:
     """The caller holds the agent's lock, has stored the outcomes, and will store the counters."""
-    if not (settled := [each for each in settled if each.traffic is not None]):
-        return
     if journal.problem.horizon > 1:
-        names = {each.episode for each in settled}
-        for step in decision_store.of_episodes(connection, agent_id, names):
+        names = {each.episode for each in changes.settled} | {name for name, _ in changes.corrected}
+        for step in decision_store.of_episodes(connection, row.id, names):
             journal.decisions.setdefault((step.episode, step.step), step)
-    if not (finished := list(finished_episodes(journal, settled))):
-        return
+    finished = list(finished_episodes(journal, changes))
+    add_to_curve(connection, row, finished)
+    if split := [each for each in finished if each.traffic is not None]:
+        _add_to_lift(connection, row.id, journal, split)
+
+
+def _add_to_lift(
+    connection: sa.Connection, agent_id: int, journal: Journal, finished: Sequence[Finished]
+) -> None:
     keys = {each.unit for each in finished if each.unit is not None and each.traffic}
     totals, units = (
         launches.TOTALS.read(connection, agent_id),
@@ -43,7 +49,7 @@ def add_to_lift(
 
 
 def save_traffic(connection: sa.Connection, agent_id: int, journal: Journal) -> None:
-    """As `add_to_lift`, after a change of settings."""
+    """As `count_returns`, after a change of settings."""
     changes = launches.CHANGES.read(connection, agent_id)
     note_traffic(journal, launches.TOTALS.read(connection, agent_id), changes)
     launches.CHANGES.write(connection, agent_id, changes)

@@ -15,7 +15,7 @@ from ctpsrl.agent.odds import ObservationPolicy, PolicyPage, PolicyQuery, estima
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.agent.status import AgentView, view_of
 from ctpsrl.declaration import require_datasets
-from ctpsrl.errors import NotFound
+from ctpsrl.errors import Conflict, NotFound
 from ctpsrl.learning.features.explaining import MOST_CASES
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.schemas import OddsIn
@@ -47,7 +47,7 @@ def get_agent(context: Context, problem: str, name: str, *, adopts: bool = False
     if adopts and update.model is not None:
         warm_up()
     with cached.current(update, adopts=adopts) as agent:
-        return view_of(name, update.problem, agent, row, row.created_at, fitting)
+        return view_of(name, update.problem, agent, row, row.created_at, row.now, fitting)
 
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
@@ -81,17 +81,27 @@ def get_policy(
 
 
 def put_agent(
-    context: Context, problem: str, name: str, changes: Mapping[str, Any]
+    context: Context,
+    problem: str,
+    name: str,
+    changes: Mapping[str, Any],
+    *,
+    exists: bool | None = None,
 ) -> tuple[AgentView, bool]:
-    """The agent, and whether it is new. Settings that `changes` leaves out keep their values."""
+    """The agent, and whether it is new. Settings that `changes` leaves out keep their values.
+    A page, which may be out of date, says whether it takes it that the agent `exists`."""
 
     def work(connection: sa.Connection) -> bool:
         head = problem_store.require(connection, problem, lock=True)
-        stored = agent_store.find(connection, problem, name, lock=True)
+        find = agent_store.require if exists else agent_store.find
+        if (stored := find(connection, problem, name, lock=True)) and exists is False:
+            raise Conflict(
+                "agent_exists", f"There is an agent {name!r} already. Choose another name."
+            )
         settings = AgentSettings(**stored.settings if stored else {}).changed(changes)
         definition = context.catalog.problem(connection, head.id, head.revision)
         settings.require_fit(definition)
-        require_datasets(dataset_store.of_problem(connection, head.id), settings.datasets or ())
+        require_datasets(dataset_store.of_problem(connection, head.id), settings.named_datasets)
         if stored:
             agent_store.update(connection, stored.id, settings=asdict(settings))
         else:

@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from ctpsrl import limits
 from ctpsrl.agent.journal import Changes
-from ctpsrl.agent.outcomes import Status, Transition
+from ctpsrl.agent.outcomes import Recorded, Transition
 from ctpsrl.errors import Refusal
+from ctpsrl.services.agents.new_labels import NewLabels, require_known
 from ctpsrl.services.agents.stored_journal import StoredJournal
 from ctpsrl.services.context import Context
 from ctpsrl.services.runtime.batching import TURN_ITEMS, TooMuch
@@ -20,25 +21,37 @@ _SETTLED_AT_ONCE = 1000
 
 
 def record(
-    context: Context, problem: str, agent: str, calls: Sequence[Sequence[Transition]]
-) -> list[list[Status | Refusal]]:
+    context: Context,
+    problem: str,
+    agent: str,
+    calls: Sequence[Sequence[Transition]],
+    may_add: bool = True,
+) -> list[list[Recorded | Refusal]]:
     """For each call, what became of each of its transitions."""
     if sum(map(len, calls)) > TURN_ITEMS:
         raise TooMuch(TURN_ITEMS)
     # A step past every horizon finds nothing, and must not overflow the column's type.
-    keys = {(item.episode, min(item.step or 0, limits.HORIZON)) for call in calls for item in call}
+    items = [item for call in calls for item in call]
+    keys = {(item.episode, min(item.step or 0, limits.HORIZON)) for item in items if item.episode}
 
-    def work(connection: sa.Connection) -> tuple[list[list[Status | Refusal]], int]:
+    def work(connection: sa.Connection) -> tuple[list[list[Recorded | Refusal]], int]:
         locked = agent_store.require(connection, problem, agent, lock=True)
         stored = StoredJournal(context, connection, locked)
+        if may_add:
+            require_known(stored.journal, (item.next_observation for item in items))
         stored.journal.decisions = decision_store.by_key(connection, locked.id, keys)
-        stored.read_neighbours(connection, keys, +1)
+        stored.read_units(connection, items)
+        stored.read_neighbours(connection, list(stored.journal.decisions), +1)
         changes = _settle(connection, stored)
         results = [[stored.journal.record(item, changes) for item in call] for call in calls]
         stored.write(connection, changes)
         return results, len(changes.learned)
 
-    results, learned = context.database.write(work)
+    try:
+        results, learned = context.database.write(work)
+    except NewLabels as new:
+        new.declare(context, problem)
+        return record(context, problem, agent, calls, may_add=False)
     LEARNED.inc(learned)
     return results
 

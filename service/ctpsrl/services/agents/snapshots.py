@@ -55,5 +55,6 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
             {e.episode: e.opened(policies[e.policy_id]) for e in rows},
             agent.fitted,
             launch,
+            update.watches,
         )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")

@@ -8,16 +8,20 @@ import sqlalchemy as sa
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.journal import Changes, Journal
 from ctpsrl.agent.launch.choosing import salt_of
+from ctpsrl.agent.lessons import lesson_of, watches_needed
 from ctpsrl.agent.masks import count_masks
+from ctpsrl.agent.outcomes import Transition
 from ctpsrl.agent.questions import Question
 from ctpsrl.agent.records import DecisionKey, Plan, Policy
 from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.services.agents.launching import add_to_lift
+from ctpsrl.learning.changes import Watches
+from ctpsrl.services.agents.launching import count_returns
 from ctpsrl.services.context import Context
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import episodes as episode_store
 from ctpsrl.store import experience
+from ctpsrl.store import watches as watch_store
 from ctpsrl.store.agents import AgentRow
 
 
@@ -65,7 +69,10 @@ class StoredJournal:
         The caller holds the agent's lock."""
         if self.journal.problem.goes_by_segments:
             near = {(episode, step + offset) for episode, step in keys if step + offset >= 0}
-            self.journal.decisions |= decision_store.by_key(connection, self.row.id, near)
+            found = decision_store.by_key(connection, self.row.id, near)
+            held = self.journal.decisions
+            # Looking ahead, all were read under the lock, and may be known by unit as well.
+            self.journal.decisions = found | held if offset > 0 else held | found
 
     def pack(self, plans: Iterable[Plan]) -> None:
         """Ahead of `write`, so that no lock is held meanwhile."""
@@ -81,15 +88,44 @@ class StoredJournal:
         decision_store.insert(connection, row.id, changes.decided)
         decision_store.save_outcomes(connection, row.id, list(changes.reported.values()))
         decision_store.save_fallbacks(connection, row.id, list(changes.fell_back.values()))
-        add_to_lift(connection, row.id, self.journal, changes.settled)
+        if changes.settled or changes.corrected:
+            count_returns(connection, row, self.journal, changes)
+            self._learn(connection, changes)
         if changes.decided and problem.horizon > 1:
             replaced = {self._policy_ids[n] for n in changes.started.keys() & self._policy_ids}
             episode_store.start(connection, row.id, changes.started, replaced, self._packed)
             row.revision += 1
             experience.add_masks(connection, row, count_masks(changes.decided, {}))
-        if changes.learned:
-            row.revision += 1
-            steps = list(map(outcomes.step_of, changes.learned))
-            experience.add_counts(connection, row, outcomes.counts_of(problem, steps))
         episode_store.end(connection, row.id, changes.ended)
         agent_store.save_counters(connection, row)
+
+    def _learn(self, connection: sa.Connection, changes: Changes) -> None:
+        row, problem = self.row, self.journal.problem
+        watches = Watches(problem.shape, problem.fits_features)
+        if not (needed := watches_needed(self.journal, changes, watches)):
+            return
+        watches.by_key = watch_store.by_key(connection, row.id, needed)
+        lesson = lesson_of(self.journal, changes, watches)
+        row.revision += 1
+        watch_store.save(connection, row, {key: watches.by_key[key] for key in lesson.watched})
+        if lesson.ageing < 1:
+            experience.age(connection, row, lesson.ageing)
+        if lesson.forgotten:
+            experience.forget(connection, row, lesson.forgotten)
+        counts = outcomes.counts_of(problem, lesson.steps) if lesson.steps else lesson.counts
+        if counts is not None:
+            experience.add_counts(connection, row, problem, counts)
+
+    def read_units(self, connection: sa.Connection, transitions: Sequence[Transition]) -> None:
+        """For those that name no episode. The caller holds the agent's lock."""
+        by_unit: dict[str, list[Transition]] = {}
+        for each in transitions:
+            if each.unit is not None:
+                by_unit.setdefault(each.unit, []).append(each)
+        for unit, own in by_unit.items():
+            events = {each.event for each in own if each.event is not None}
+            most = len(own) * self.journal.problem.horizon + 1
+            for found in decision_store.of_unit(connection, self.row.id, unit, events, most):
+                self.journal.decisions.setdefault((found.episode, found.step), found)
+        if by_unit:
+            self.journal.index_units()

@@ -12,13 +12,16 @@ from ctpsrl.agent.fitted import Fitted
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.counts import Counts
+from ctpsrl.compiling import Flags
 from ctpsrl.learning import Release
+from ctpsrl.learning.changes import Watch, WatchKey
 from ctpsrl.problem import Definition
 from ctpsrl.services.agents.shared_draws import SharedDraws
 from ctpsrl.services.agents.syncing_features import ModelUpdate, read_model
 from ctpsrl.services.catalog.cached import Catalog, Contents
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import experience
+from ctpsrl.store import watches as watch_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
 
@@ -49,7 +52,10 @@ class Update:
     counts: Counts | None = None
     masks: list[MaskCount] = field(default_factory=list)
     releases: dict[int, set[Release]] = field(default_factory=dict)
+    watches: dict[WatchKey, Watch] = field(default_factory=dict)
     model: ModelUpdate | None = None
+    # The agent's, as it was when it drew.
+    servable: Flags | None = None
 
     @property
     def problem(self) -> Definition:
@@ -84,6 +90,7 @@ class CachedAgent:
         fingerprint = contents.fingerprint(settings.datasets, settings.confidence)
         method = settings.method_for(contents.problem)
         basis: tuple[object, ...] = fingerprint, method, contents.problem.features
+        basis += settings.uses_baseline, settings.baseline_dataset
         if contents.problem.goes_by_segments:
             # Until they are frozen, any dataset may change the segments.
             basis += (contents.frozen or contents.revision,)
@@ -98,10 +105,11 @@ class CachedAgent:
         if loaded and releases.get(loaded.agent.bounds_version, set()) - loaded.stored_releases:
             # Another replica saw a release that this one's view of the counts may never show.
             return self._read_experience(connection, row, whole=True)
-        counts = experience.counts_since(connection, row.id, since)
+        counts = experience.counts_since(connection, row.id, contents.problem, since)
         plans = contents.problem.horizon > 1
         masks = experience.masks_since(connection, row.id, since) if plans else []
-        return Update(row, contents, settings, basis, loaded, counts, masks, releases)
+        watches = watch_store.since(connection, row.id, since)
+        return Update(row, contents, settings, basis, loaded, counts, masks, releases, watches)
 
     @contextmanager
     def current(self, update: Update, *, adopts: bool = False) -> Iterator[Agent]:
@@ -115,7 +123,7 @@ class CachedAgent:
             _catch_up(loaded, update)
             if update.model is not None:
                 self._fitted = update.model.apply(update.contents.problem)
-                loaded.agent.use_features(update.contents.problem, self._fitted)
+                loaded.agent.fitted = self._fitted
             if adopts:
                 self._adopt(loaded, update)
             yield loaded.agent
@@ -159,9 +167,12 @@ class CachedAgent:
 
 
 def _catch_up(loaded: Loaded, update: Update) -> None:
-    loaded.agent.settings = update.settings
+    declared = update.contents.problem
+    seen = loaded.contents.problem if declared.goes_by_segments else declared
+    loaded.agent.configure(seen, update.settings)
     if update.row.revision > loaded.revision:
         if update.counts is not None and update.counts.size:
-            loaded.agent.learner.set_live(update.counts)
+            loaded.agent.update(update.counts, adds=False)
+        loaded.agent.watches.by_key |= update.watches
         loaded.agent.set_masks(update.masks)
         loaded.revision = update.row.revision

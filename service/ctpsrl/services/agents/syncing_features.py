@@ -6,9 +6,12 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from ctpsrl.agent.fitted import Fitted
+from ctpsrl.agent.memory import Memory
 from ctpsrl.agent.records import Decision
+from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.problem import Definition
 from ctpsrl.store import models as model_store
+from ctpsrl.store import watches as watch_store
 from ctpsrl.store.agents import AgentRow
 
 SAVED_EVERY = 5_000
@@ -23,14 +26,21 @@ class ModelUpdate:
     fitted: Fitted | None
     stored: dict[str, bytes] | None
     outcomes: Sequence[Decision]
+    corrected: Sequence[Decision]
+    memory: Memory
 
     def apply(self, problem: Definition) -> Fitted:
         if self.fitted is None:
             progress = model_store.progress_of(self.row)
             stored = self.stored and Fitted.from_parts(self.stored, progress, problem)
             self.fitted = stored or Fitted.starting(problem)
-        self.fitted.add(problem, self.outcomes, self.row.learned)
+        self.fitted.add(problem, self.outcomes, self.row.learned, self.memory)
+        self.fitted.correct(problem, self.corrected, self.memory)
         return self.fitted
+
+
+def read_memory(connection: sa.Connection, row: AgentRow) -> Memory:
+    return Memory.of(AgentSettings(**row.settings), row, watch_store.changes(connection, row.id))
 
 
 def read_model(connection: sa.Connection, row: AgentRow, held: Fitted | None) -> ModelUpdate:
@@ -39,15 +49,25 @@ def read_model(connection: sa.Connection, row: AgentRow, held: Fitted | None) ->
         model_store.progress_of(row),
         model_store.StoredOutcomes(connection, row.id),
     )
-    if held is not None and held.fitted_as.version == progress.version:
+
+    def update(
+        fitted: Fitted | None, stored: dict[str, bytes] | None, found: Sequence[Decision]
+    ) -> ModelUpdate:
+        since = (fitted or progress).corrected
+        corrected = outcomes.corrected_after(since) if row.corrected > since else []
+        # A change is only ever noticed along with an outcome.
+        is_level = fitted is not None and not found and not corrected
+        memory = Memory(aged_at=row.aged_at) if is_level else read_memory(connection, row)
+        return ModelUpdate(row, fitted, stored, found, corrected, memory)
+
+    # Retention may have removed corrected outcomes that the stored sums hold.
+    if held and held.fitted_as.version == progress.version and held.corrected >= progress.corrected:
         learned = held.learned
         lacking = range(learned + 1, row.learned + 1)
         if progress.learned - learned <= SAVED_EVERY:
             found = outcomes.among(lacking)
             # Retention may have removed some that the stored sums hold.
             if len(found) == len(lacking) or learned >= progress.learned:
-                return ModelUpdate(row, held, None, found)
+                return update(held, None, found)
     stored = model_store.load(connection, row.id) if progress.version else None
-    return ModelUpdate(
-        row, None, stored, outcomes.among(range(progress.learned + 1, row.learned + 1))
-    )
+    return update(None, stored, outcomes.among(range(progress.learned + 1, row.learned + 1)))

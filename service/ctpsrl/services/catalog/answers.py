@@ -1,13 +1,14 @@
 """What the logs tell: bounds, the report, and the value of a policy."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segments import place_cases
 from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset, Evidence
 from ctpsrl.causal.counts import Counts
 from ctpsrl.declaration import version_not_found
+from ctpsrl.problem import Reward
 from ctpsrl.report.comparisons import answering
 from ctpsrl.report.comparisons.questions import Terms
 from ctpsrl.report.comparisons.records import Comparison, SideGiven
@@ -66,8 +67,9 @@ def consult_version(context: Context, problem: str, version: int) -> Consulted:
     """Bounds as they were stored. The datasets behind them may have changed since."""
     head, definition = problem_definition(context, problem)
     with context.database.read() as connection:
-        segments = bounds_store.segments(connection, head.id, version)
-        definition = Segmented.of_data(definition, segments)
+        segments, ends = bounds_store.terms(connection, head.id, version)
+        reward = Reward(tuple(ends), is_range=True) if ends else definition.stored_reward
+        definition = Segmented.of_data(replace(definition, reward=reward), segments)
         stored = bounds_store.find(connection, head.id, definition.shape, version=version)
     if stored is None:
         raise version_not_found(version)
@@ -120,7 +122,7 @@ def _datasets(contents: Contents, selection: Selection) -> list[Dataset]:
 
 def _live_counts(context: Context, contents: Contents) -> list[Counts]:
     with context.database.read() as connection:
-        return [experience.rewards_of_problem(connection, contents.problem_id)]
+        return [experience.rewards_of_problem(connection, contents.problem_id, contents.problem)]
 
 
 def segments_of(

@@ -7,7 +7,7 @@ from ctpsrl.agent.logged import StoredSteps
 from ctpsrl.causal.bounds import Dataset
 from ctpsrl.causal.segments.episodes import EpisodeSegments, search_episodes
 from ctpsrl.causal.segments.steps import Counted
-from ctpsrl.problem import Definition
+from ctpsrl.problem import Definition, Reward
 from ctpsrl.services.catalog.lines import uploads_of
 from ctpsrl.services.runtime.caches import Cache
 from ctpsrl.store.database import Database
@@ -28,7 +28,7 @@ class SegmentCounts:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._searches: Cache[object, EpisodeSegments] = Cache(_SEARCHES_CACHED)
-        self._held: Cache[tuple[int, EpisodeSegments], _Held] = Cache(_DATASETS_CACHED)
+        self._held: Cache[tuple[int, EpisodeSegments, Reward], _Held] = Cache(_DATASETS_CACHED)
 
     def search(
         self, problem: Definition, datasets: Iterable[tuple[DatasetRow, Dataset]]
@@ -43,7 +43,7 @@ class SegmentCounts:
 
     def count(self, problem: Definition, segments: EpisodeSegments, row: DatasetRow) -> Counted:
         """Reads only the uploads that the cached counts lack."""
-        held = self._held.get((row.id, segments))
+        held = self._held.get((row.id, segments, problem.reward))
         if held and not row.shrunk_revision <= held.row.revision <= row.revision:
             held = None
         if held and held.row.revision == row.revision:
@@ -51,4 +51,4 @@ class SegmentCounts:
         uploads = uploads_of(self._database, row, held.row if held else None)
         counted = segments.count(problem, StoredSteps(uploads, problem))
         counted = Counted.sum([held.counted, counted]) if held else counted
-        return self._held.put((row.id, segments), _Held(row, counted)).counted
+        return self._held.put((row.id, segments, problem.reward), _Held(row, counted)).counted

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from ctpsrl.agent.states import Segmented
 from ctpsrl.causal.bounds import Dataset, Evidence, at_gamma, same_bounds, weigh_evidence
 from ctpsrl.causal.counts import total
+from ctpsrl.causal.rescaling import rescaled
 from ctpsrl.causal.segments.episodes import EpisodeSegments
 from ctpsrl.causal.segments.steps import Counted
 from ctpsrl.declaration import require_datasets
@@ -111,12 +112,12 @@ class Catalog:
         earlier = self._contents.get(problem_id)
         if earlier is not None and earlier.revision == revision:
             return earlier
-        known = earlier.datasets if earlier else {}
+        problem = self.problem_of_agents(connection, problem_id, revision)
+        known = earlier.datasets if earlier and earlier.problem.reward == problem.reward else {}
         datasets = {
-            row.name: (row, _load(connection, row, known.get(row.name)))
+            row.name: (row, _load(connection, problem, row, known.get(row.name)))
             for row in dataset_store.of_problem(connection, problem_id).values()
         }
-        problem = self.problem_of_agents(connection, problem_id, revision)
         frozen = problem.segments if isinstance(problem, Segmented) else None
         return self._contents.put(
             problem_id, Contents(problem_id, name, revision, problem.declared, datasets, frozen)
@@ -200,6 +201,8 @@ class Catalog:
         columns = bounds_store.encode(evidence)
         if isinstance(contents.problem, Segmented):
             columns["segments"] = contents.problem.segments.as_data()
+        if contents.problem.first_reward:
+            columns["reward_range"] = contents.problem.reward.values
 
         def keep(connection: sa.Connection) -> int:
             problem_store.lock_same(connection, contents.name, contents.problem_id)
@@ -209,7 +212,10 @@ class Catalog:
 
 
 def _load(
-    connection: sa.Connection, row: DatasetRow, cached: tuple[DatasetRow, Dataset] | None
+    connection: sa.Connection,
+    problem: Definition,
+    row: DatasetRow,
+    cached: tuple[DatasetRow, Dataset] | None,
 ) -> Dataset:
     """Reads only the parts that the cached counts lack, so a stream of small uploads is cheap."""
     counts, since = [], 0
@@ -219,4 +225,5 @@ def _load(
         if row.shrunk_revision <= cached[0].revision < row.revision:
             counts, since = [cached[1].counts], cached[0].revision
     added = dataset_store.counts_since(connection, row.id, since)
+    added = rescaled(added, problem.stored_reward, problem.reward)
     return Dataset(row.name, total([*counts, added]), row.confounded, row.gamma)

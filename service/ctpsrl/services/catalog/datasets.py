@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.declaration import (
     DatasetChange,
     DatasetView,
@@ -74,7 +75,9 @@ def delete_dataset(context: Context, problem: str, name: str) -> None:
         head = problem_store.require(connection, problem, lock=True)
         row = require_dataset(connection, head.id, name)
         agents = agent_store.of_problem(connection, head.id)
-        require_unused(name, {agent.name: agent.settings["datasets"] for agent in agents})
+        require_unused(
+            name, {agent.name: AgentSettings(**agent.settings).named_datasets for agent in agents}
+        )
         dataset_store.delete(connection, row.id)
         problem_store.revise(connection, head.id)
 

@@ -34,7 +34,9 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
         problem = extended(stored, change)
         if problem != stored:
             for agent in (agents := agent_store.of_problem(connection, head.id)):
-                AgentSettings(**agent.settings).require_affordable(problem.shape)
+                AgentSettings(**agent.settings).require_suited(problem)
+                if problem.reward != stored.reward:
+                    agent_store.update(connection, agent.id, out_of_range=0)
             if problem.available != stored.available:
                 held = context.catalog.contents(connection, head.id, name, head.revision).datasets
                 require_logs_available(problem, ((n, d.counts) for n, (_, d) in held.items()))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
+from ctpsrl.causal.rescaling import rescaled
 from ctpsrl.declaration import require_datasets
 from ctpsrl.errors import Conflict, NotFound, Unavailable
 from ctpsrl.logs import Format, ParsedLog, ReadOptions, StoredChunk, export_lines
@@ -113,8 +114,11 @@ class _Storing:
         try:
             part_ids = []
             for part in self.log.parts:
+                counts = rescaled(
+                    part.counts, self.log.problem.reward, self.log.problem.stored_reward
+                )
                 stage = partial(upload_store.stage_part, upload_id=upload_id, rows=part.rows)
-                part_id = self._staging(upload_id, partial(stage, counts=part.counts))
+                part_id = self._staging(upload_id, partial(stage, counts=counts))
                 part_ids.append(part_id)
                 for position, chunk in enumerate(part.chunks):
                     stage_chunk = partial(

@@ -28,6 +28,8 @@ _GAUGES = {
     "pending": "Decisions that are not learned yet.",
     "late": "Decisions with an outcome that came after the deadline.",
     "halted": "Whether harm has halted the agent, so that everyone gets the baseline.",
+    "out_of_range": "Rewards outside the range that were refused while a deadline ran.",
+    "changes": "Pairs whose rewards were seen to change in the last seven days.",
     "conflicts": "Pairs whose datasets disagree, in the bounds that the agent uses.",
     "releases": "Pairs in which the guard has dropped the logs.",
 }

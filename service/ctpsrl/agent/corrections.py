@@ -1,0 +1,53 @@
+"""A reward that is replaced after it was reported, as by a refund."""
+
+from typing import NamedTuple
+
+import orjson
+
+from ctpsrl.agent.records import Decision
+from ctpsrl.errors import Conflict
+from ctpsrl.problem import REWARD_TOLERANCE
+
+
+class Correction(NamedTuple):
+    """The caller's `number` tells a repeat. If the outcome had been learned, as `earlier`, then
+    this is the agent's `serial`-th such correction."""
+
+    number: int
+    reward: float
+    at: float
+    serial: int = 0
+    earlier: float | None = None
+
+
+def corrections_of(decision: Decision) -> list[Correction]:
+    if decision.corrections is None:
+        return []
+    return [Correction(*each) for each in orjson.loads(decision.corrections)]
+
+
+def append(decision: Decision, correction: Correction) -> None:
+    listed = [*corrections_of(decision), correction]
+    decision.corrections = orjson.dumps(list(map(list, listed))).decode()
+
+
+def latest_reward(decision: Decision) -> float | None:
+    return decision.reward if decision.corrections is None else corrections_of(decision)[-1].reward
+
+
+def learned_as_of(decision: Decision, serial: int) -> float | None:
+    """What had been learned of it when the agent had made so many corrections."""
+    later = (each.earlier for each in corrections_of(decision) if each.serial > serial)
+    return next(later, decision.learned_reward)
+
+
+def is_new(decision: Decision, number: int, reward: float) -> bool:
+    """False for a repeat, and for one that a later correction has overtaken."""
+    place, made = f"step {decision.step} of episode {decision.episode!r}", corrections_of(decision)
+    if decision.reward is None and decision.learned_at is None:
+        detail = f"There is no reward to correct for {place}. Report it without `correction`."
+        raise Conflict("outcome_conflict", detail)
+    if any(e.number == number and abs(e.reward - reward) > REWARD_TOLERANCE for e in made):
+        detail = f"Correction {number} of {place} had another reward. Give the next number."
+        raise Conflict("outcome_conflict", detail)
+    return not made or number > made[-1].number

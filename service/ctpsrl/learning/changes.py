@@ -1,0 +1,146 @@
+"""Change detection: whether a pair still pays what it did, and when to try a neglected one again.
+
+A reward has the position x among those that its pair has paid, whose mean so far is m. For each of
+a few ratios R by which the odds of m might have moved, a Shiryaev-Roberts statistic sums the
+likelihood ratios of all the moments at which that might have happened:
+
+    odds_R <- (odds_R + q) (1 - x + R x) / (1 - m + R m),    q = log((t + t0) / (t_before + t0))
+
+t is the agent's outcomes for each observation, and t_before was t at the pair's last one. While
+nothing changes each factor has a mean of 1, whatever the rewards' distribution. So the odds seldom
+pass a threshold that grows with the number of pairs.
+
+With features, the mean m_i that the model expects differs by case. The factor is then multiplied by
+exp(-(R - 1) (m_i - m) / (1 - m + R m)), which needs the model to be right only on average.
+"""
+
+import math
+from dataclasses import dataclass, field
+
+from ctpsrl.problem import Shape
+
+NO_PICK = -1
+WatchKey = tuple[int, int, int]
+"""An observation, an action, and the baseline's pick or `NO_PICK`."""
+
+# A change of the odds by less than about a quarter, as between seasons, is not worth starting anew.
+_RATIOS = (1 / 8, 1 / 3, 1 / 1.6, 1.6, 3.0, 8.0)
+_THRESHOLD_A_PAIR = 1500.0
+_EARLY_VISITS = 5000.0
+# Near 1, a model's small errors would be large changes of the odds.
+_MOST_MODELLED_MEAN = 0.8
+# Over t + t0: the chance of a recheck for each unit of q, and for each unit of `rise` above 1.
+_FIRST_LOOKS, _FOLLOWING_UP = 40.0, 40.0
+
+
+@dataclass(slots=True)
+class Change:
+    """It was noticed `at` a time, when the agent had `learned` so many. `before` is a mean."""
+
+    at: float
+    learned: int
+    before: float
+
+
+@dataclass(slots=True)
+class Watch:
+    """Of one pair's rewards since its last `change`. `excess` is their sum less that expected, and
+    `rise` the greatest likelihood ratio of a large gain at any moment."""
+
+    lines: int = 0
+    total: float = 0.0
+    excess: float = 0.0
+    least: float = 0.0
+    most: float = 0.0
+    seen_at: int = 0
+    rise: float = 1.0
+    odds: list[float] = field(default_factory=lambda: [0.0] * len(_RATIOS))
+    change: Change | None = None
+
+    def is_sound(self) -> bool:
+        return len(self.odds) == len(_RATIOS) and min(self.lines, self.seen_at, *self.odds) >= 0
+
+
+class Watches:
+    """With features, actions are watched over all observations, as their model is one."""
+
+    def __init__(self, shape: Shape, has_features: bool = False) -> None:
+        self.by_key: dict[WatchKey, Watch] = {}
+        self.fit(shape, has_features)
+
+    def fit(self, shape: Shape, has_features: bool) -> None:
+        """Again when the problem has been extended."""
+        self._shape, self._has_features = shape, has_features
+        observations = 1 if has_features else shape.observations
+        self._observations, self._early = observations, _EARLY_VISITS * observations
+        self._threshold = _THRESHOLD_A_PAIR * observations * shape.actions
+        self._gaining = -1 if shape.goal == "max" else 0
+
+    def key(self, observation: int, action: int, pick: int = NO_PICK) -> WatchKey:
+        return 0 if self._has_features else observation, action, pick
+
+    def see(self, key: WatchKey, reward: float, expected: float | None, learned: int) -> bool:
+        """Takes in a reward, and says whether the pair has surely changed."""
+        if (watch := self.by_key.get(key)) is None:
+            watch = self.by_key[key] = Watch()
+        if not watch.lines:
+            watch.least = watch.most = reward
+        else:
+            low, span, lines = watch.least, watch.most - watch.least, watch.lines
+            if not span:
+                low = self._shape.reward.low
+                span = (self._shape.reward.high - low) or 1.0
+            x = min(max((reward - low) / span, 0.0), 1.0)
+            mean = ((watch.total - lines * low) / span + 0.5) / (lines + 1)
+            if expected is None:
+                factors = [(1 + (r - 1) * x) / (1 + (r - 1) * mean) for r in _RATIOS]
+            else:
+                means = (expected - low) / span, (expected + watch.excess / lines - low) / span
+                factors = _modelled_factors(x, min(mean, _MOST_MODELLED_MEAN), means)
+            hazard = self._hazard(watch, learned)
+            watch.odds = [(o + hazard) * f for o, f in zip(watch.odds, factors, strict=False)]
+            watch.rise = max(watch.rise * factors[self._gaining], 1.0)
+            if reward < watch.least:
+                watch.least = reward
+            elif reward > watch.most:
+                watch.most = reward
+        watch.lines, watch.total, watch.seen_at = watch.lines + 1, watch.total + reward, learned
+        if expected is not None:
+            watch.excess += reward - expected
+        return sum(watch.odds) > self._threshold
+
+    def _hazard(self, watch: Watch, learned: int) -> float:
+        return math.log((max(learned, watch.seen_at) + self._early) / (watch.seen_at + self._early))
+
+    def begin_anew(self, key: WatchKey, now: float, learned: int) -> None:
+        """The change is noted under `NO_PICK`, since the pair is forgotten for all picks."""
+        watch, pair = self.by_key[key], (*key[:2], NO_PICK)
+        self.by_key[key] = Watch()
+        self.by_key[pair] = Watch(change=Change(now, learned, watch.total / watch.lines))
+
+    def changes(self) -> dict[tuple[int, int], Change]:
+        return {key[:2]: watch.change for key, watch in self.by_key.items() if watch.change}
+
+    def recheck(self, observation: int, pick: int, learned: int, luck: float) -> int | None:
+        """Now and then, an action that was served here before and may have become better.
+
+        `luck` is uniform on [0, 1). Its chance is (a q + b (rise - 1)) t / (t + t0)^2.
+        """
+        actions = self._shape.actions
+        action, luck = divmod(luck * actions, 1)
+        if (watch := self.by_key.get(self.key(observation, int(action), pick))) is None:
+            return None
+        need = _FIRST_LOOKS * self._hazard(watch, learned) + _FOLLOWING_UP * (watch.rise - 1)
+        chance = need * learned * self._observations / (learned + self._early) ** 2
+        return int(action) if luck < chance * actions else None
+
+
+def _modelled_factors(x: float, mean: float, expected: tuple[float, float]) -> list[float]:
+    """`expected` is the model's mean, and that plus its error so far. A model that is still
+    learning lies between the two, so each bet is made against the one that is harder to beat."""
+    factors = []
+    for ratio in _RATIOS:
+        usual, own = 1 + (ratio - 1) * mean, max(expected) if ratio > 1 else min(expected)
+        surplus = min(max(own, -1.0), 2.0) - mean
+        factors.append((1 + (ratio - 1) * x) / usual * math.exp(-(ratio - 1) * surplus / usual))
+    return factors

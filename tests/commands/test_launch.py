@@ -1,0 +1,32 @@
+import json
+
+from ctpsrl_client import Client
+
+
+def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url, name):
+    def run(command, *words, **options):
+        return ctpsrl(command, name, *words, "--url", service_url, **options).text
+
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(
+            actions=["none", "coupon", "call"], reward={"values": [0, 1]}
+        )
+        assert "The new agent 'live' is in shadow mode" in run("launch", "live")
+        assert "percentage with its sign" in run("launch", "live", "--traffic", "10", fails=True)
+        told = run(
+            "launch", "live", "--traffic", "50%", "--default-action", "none", "--retire", "call"
+        )
+        assert "decides 50% of the traffic. Retired: 'call'." in told
+        assert "No lift is measured yet" in run("lift", "live")
+
+        agent = problem.agent("live")
+        for first in range(0, 600, 100):
+            served = agent.decide_batch([{"unit": n} for n in range(first, first + 100)])
+            agent.record(
+                [{"episode": e["episode"], "reward": e["action"] == "coupon"} for e in served]
+            )
+        assert "The agent beats the baseline" in run("lift", "live")
+        assert json.loads(run("lift", "live", "--json"))["verdict"] == "better"
+        assert "Retired" not in run("launch", "live", "--bring-back", "call")
+        assert agent.get()["traffic"] == 0.5
+        assert "Erased: 2 live decisions" in run("erase", "--unit", "1", "--unit", "2")

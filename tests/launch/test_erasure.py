@@ -1,0 +1,76 @@
+"""Forgetting a customer."""
+
+import io
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from ctpsrl.store import tables
+from ctpsrl_client import Client
+from tests.launch.serving import COIN, agent_of, code_of, fitted, status
+from tests.support import Server
+from tests.support.calls import select
+
+DECLARED = {"actions": ["a", "b"], "reward": COIN, "features": {"town": "category"}}
+
+
+def fill(problem):
+    logged = [("secret-logged", "secret-town"), ("secret-unit", "secret-town"), ("kept", "Bath")]
+    problem.upload(
+        [{"episode": e, "town": t, "action": "a", "reward": 1} for e, t in logged], dataset="d"
+    )
+    agent = agent_of(problem, traffic=0.5, default_action="a")
+    for episode, unit, town in (("secret-visit", "secret-unit", "secret-town"), ("e", "u", "Bath")):
+        agent.decide(episode=episode, unit=unit, features={"town": town})
+    agent.record([{"unit": "secret-unit", "event": "secret-order", "reward": 1}])
+    return agent
+
+
+def test_ids_and_features_go_from_trails_and_logs_and_totals_stay(declare, tmp_path):
+    agent = fill(problem := declare(**DECLARED))
+    before = problem.bounds()["items"], agent.get()["counts"], agent.lift()["arms"]
+    asked = {"units": "secret-unit", "episodes": ["secret-logged"]}
+    assert problem.erase(**asked) == {"decisions": 1, "lines": 2}
+    assert problem.erase(**asked) == {"decisions": 0, "lines": 0}
+    assert (problem.bounds()["items"], agent.get()["counts"], agent.lift()["arms"]) == before
+    for file in (
+        problem.export_logs(tmp_path / "l.csv"),
+        agent.export_decisions(tmp_path / "t.csv"),
+    ):
+        assert "Bath" in file.read_text()
+        assert "secret" not in file.read_text()
+    assert code_of(status, agent, episode="secret-visit", reward=1) == "decision_not_found"
+    assert status(fitted(agent), unit="u", reward=1) == "recorded"
+    assert code_of(problem.erase) == "invalid_request"
+
+
+def test_an_open_episode_is_closed_and_logged_steps_stay_together(declare, tmp_path):
+    problem = declare(actions=2, horizon=2, reward=COIN)
+    problem.upload(
+        [{"episode": "x", "step": k, "action": 0, "reward": 1} for k in range(2)], dataset="d"
+    )
+    agent = agent_of(problem)
+    agent.decide(episode="x", step=0, unit="u")
+    assert problem.erase(units=["u"]) == {"decisions": 1, "lines": 2}
+    [name] = set(pq.read_table(problem.export_logs(tmp_path / "l.parquet"))["episode"].to_pylist())
+    assert name.startswith("erased-")
+    assert not agent.decide(episode="x", step=0, unit="other")["replayed"]
+
+
+def test_nothing_is_left_in_any_table_or_in_sqlites_files(database_url):
+    with Server(database_url) as server, Client(server.url) as client:
+        (problem := client.problem("p")).put(**DECLARED)
+        agent = fill(problem)
+        assert select(database_url, sa.select(tables.unit_totals))
+        problem.erase(units=["secret-unit"], episodes=["secret-logged"])
+        fitted(agent)
+        assert not select(database_url, sa.select(tables.unit_totals))
+        stored = [select(database_url, sa.select(table)) for table in tables.metadata.sorted_tables]
+        chunks = select(database_url, sa.select(tables.log_chunks.c.parquet))
+        held = repr([stored, [pq.read_table(io.BytesIO(data)).to_pylist() for (data,) in chunks]])
+        assert "Bath" in held
+        assert "secret" not in held
+        if database_url.startswith("sqlite"):
+            file = Path(database_url.removeprefix("sqlite:///"))
+            assert b"secret" not in b"".join(each.read_bytes() for each in file.parent.iterdir())
