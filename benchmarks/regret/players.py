@@ -91,15 +91,16 @@ class Sampler:
             ):
                 changed.add(key)
         for key in changed:
-            watches.begin_anew(key, 0, self._counters.learned)
-            self._forget(key[:2])
+            self._forget(watches.begin_anew(key, 0, self._counters.learned))
 
-    def _forget(self, pair: tuple[int, int]) -> None:
-        *columns, following = zip(*(each for each in self._steps if each[:2] == pair), strict=True)
+    def _forget(self, pairs: set[tuple[int, int]]) -> None:
+        if not (old := [each for each in self._steps if each[:2] in pairs]):
+            return
+        *columns, following = zip(*old, strict=True)
         cleared = count_steps(self._reward, *columns, following=following)
         cleared["weight"] = 0
         self.learner.set_live(cleared)
-        self._steps = [each for each in self._steps if each[:2] != pair]
+        self._steps = [each for each in self._steps if each[:2] not in pairs]
 
 
 class Sharing:

@@ -25,6 +25,7 @@ TRANSITIONS = DECISIONS._replace(kind="transitions")
 WITH_FEATURES = Traffic("decisions", "cases", 1, features=FEATURES)
 SCENARIOS = {
     "Decisions": DECISIONS,
+    "With a unit, a ramp and probabilities": Traffic("launched", "ramp", OBSERVATIONS),
     "Transitions": TRANSITIONS,
     "Each decision, then its reward": DECISIONS._replace(kind="episodes"),
     "Decisions with 20 features": WITH_FEATURES,
@@ -36,13 +37,15 @@ SCENARIOS = {
 
 def set_up(client: Client) -> None:
     offers, grid = client.problem("offers"), client.problem("grid")
-    offers.put(observations=OBSERVATIONS, actions=ACTIONS, reward={"values": [0, 1]})
     counts = np.random.default_rng(0).integers(1, 500, (OBSERVATIONS, ACTIONS, 2))
     lines = [
         {"observation": o, "action": a, "reward": reward, "count": count}
         for (o, a, reward), count in np.ndenumerate(counts)
     ]
-    offers.upload(lines, dataset="old")
+    for problem in (offers, ramp := client.problem("ramp")):
+        problem.put(observations=OBSERVATIONS, actions=ACTIONS, reward={"values": [0, 1]})
+        problem.upload(lines, dataset="old")
+    ramp.agent("a").put(traffic=0.5, min_probability=0.01)
     # Numbers for labels, so that the load needs no list of them.
     domain = load_domain("gridworld")
     domain = dataclasses.replace(domain, observations=[*map(str, range(len(domain.observations)))])

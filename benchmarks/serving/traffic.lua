@@ -17,9 +17,14 @@ local function case()
   return cases[number]
 end
 
+local function launched()
+  return string.format(',"baseline":"0","unit":"u%d"', math.random(1000000))
+end
+
 local function decision(episode, step)
   local body = string.format('{"episode":"%s","step":%d,"observation":"%d"%s}',
-    episode, step, math.random(observations) - 1, case())
+    episode, step, math.random(observations) - 1,
+    kind == "launched" and launched() or case())
   return wrk.format("POST", wrk.path .. "/decisions", headers, body)
 end
 

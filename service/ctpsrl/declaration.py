@@ -286,7 +286,7 @@ def dataset_not_found(name: str) -> NotFound:
 
 
 def version_not_found(version: int) -> NotFound:
-    detail = f"There are no bounds of version {version}. Only those that agents used are kept."
+    detail = f"There are no bounds of version {version}. Old ones last while a trail names them."
     return NotFound("version_not_found", detail)
 
 

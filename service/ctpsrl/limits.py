@@ -20,6 +20,9 @@ LABEL_LENGTH = 200
 CORRECTIONS = 100
 BATCH_ITEMS = 10_000
 PAGE_ITEMS = 10_000
+PAGE_BYTES = 4 * 2**20
+# In any object or list of a JSON body.
+ENTRIES = 10_000
 REQUEST_BYTES = 4 * 2**20
 UPLOAD_BYTES = 4 * 2**30
 # Of one log: its files and folders, those in archives included, and the characters in a path.

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Generic, TypeVar
 
+from ctpsrl import limits
+
 T = TypeVar("T")
 
 
@@ -18,19 +20,32 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class PageRequest:
+    """A page has at most `limit` items and, unless it has only one, about `most_bytes`."""
+
     limit: int = 1000
     after: int = 0
+    most_bytes: int = limits.PAGE_BYTES
 
-    def of_slice(self, everything: Sequence[T]) -> tuple[Sequence[T], str | None]:
-        end = self.after + self.limit
+    def of_slice(
+        self, everything: Sequence[T], bytes_each: float = 1
+    ) -> tuple[Sequence[T], str | None]:
+        end = self.after + max(min(self.limit, int(self.most_bytes / bytes_each)), 1)
         return everything[self.after : end], str(end) if end < len(everything) else None
 
     def of_rows(
-        self, rows: Sequence[T], position: Callable[[T], int]
+        self,
+        rows: Sequence[T],
+        position: Callable[[T], int],
+        bytes_of: Callable[[T], int] = lambda _: 0,
     ) -> tuple[list[T], str | None]:
         """`rows` were read with a limit of one more than the page holds."""
-        page = list(rows[: self.limit])
-        return page, str(position(page[-1])) if len(rows) > self.limit else None
+        page, size = [], 0
+        for row in rows[: self.limit]:
+            if size > self.most_bytes:
+                break
+            page.append(row)
+            size += bytes_of(row)
+        return page, str(position(page[-1])) if len(rows) > len(page) else None
 
 
 def moment(seconds: float) -> datetime:

@@ -57,6 +57,11 @@ class Labels(tuple[str, ...]):
     def _indices(self) -> dict[str, int]:
         return {canonical(label): index for index, label in enumerate(self)}
 
+    @cached_property
+    def bytes(self) -> int:
+        """Of all of them, as UTF-8."""
+        return len("".join(self).encode(errors="replace"))
+
     def find(self, text: str) -> int | None:
         """The index of the label that `text` stands for. `1.0` finds `1` unless declared itself."""
         key = text if text in self._indices else canonical(text)

@@ -110,7 +110,7 @@ Declared = Annotated[
         }
     ),
 ]
-Actions = Annotated[list[Label], Field(min_length=1, max_length=limits.ACTIONS)]
+Actions = Annotated[list[Label], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
 RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
 FeatureValue = Annotated[
     str | float | None,

@@ -25,6 +25,7 @@ class Settings(BaseSettings):
     admin_key: SecretStr | None = Field(None, min_length=16)
     max_upload_bytes: int = Field(limits.UPLOAD_BYTES, gt=0)
     max_requests: int = Field(1024, gt=0)
+    cache_bytes: int = Field(2**30, ge=2**20)
     request_timeout: float = Field(10, gt=0, le=3600)
     database_timeout: float = Field(10, gt=0, le=3600)
     access_log: bool = True

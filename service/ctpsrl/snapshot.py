@@ -236,7 +236,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         archive.read("watches.json") if "watches.json" in names else "[]"
     )
     for (observation, action, _), watch in watches:
-        _check_pair(shape, observation, action)
+        _check_pair(shape, observation, action, watch.change.action if watch.change else 0)
         _check(watch.is_sound(), "watch")
     return Snapshot(
         manifest.name,

@@ -66,7 +66,9 @@ def test_a_still_world_is_seldom_warned_of(kind):
             "narrow": generator.normal(30, 2, lines),
         }[kind].astype(float)
         watches = Watches(Shape(1, 2, 1, Reward((0.0, 1e5), is_range=True)))
-        alarms += any(watches.see((0, 0, -1), r, None, n) for n, r in enumerate(rewards.tolist()))
+        alarms += any(
+            watches.see((0, 0, -1), r, None, n + 1) for n, r in enumerate(rewards.tolist())
+        )
     assert alarms / runs <= 0.05
 
 

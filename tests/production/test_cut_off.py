@@ -81,7 +81,7 @@ def test_an_upload_that_is_given_up_as_stalled_says_so_and_stores_nothing(
     options = ReadOptions(format=Format.CSV, dataset="x")
     database = open_database(spare_server.database_url)
     with closing(database), pytest.raises(Conflict) as refusal:
-        uploads.ingest(Context(database), name, file, options, "k", tmp_path)
+        uploads.ingest(Context(database, 2**26), name, file, options, "k", tmp_path)
     assert refusal.value.code == "upload_abandoned"
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
 
@@ -99,5 +99,5 @@ def test_an_export_that_a_withdrawal_overtakes_is_refused_rather_than_short(
 
     monkeypatch.setattr(uploads, "export_lines", withdraw_first)
     with closing(open_database(url)) as database, pytest.raises(Conflict) as refusal:
-        uploads.export_logs(Context(database), name, [], Format.CSV, tmp_path)
+        uploads.export_logs(Context(database, 2**26), name, [], Format.CSV, tmp_path)
     assert refusal.value.code == "export_overtaken"

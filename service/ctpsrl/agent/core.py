@@ -130,7 +130,7 @@ class Agent:
                     place = self.picks.place(observation, pick)
                     [plans[k].actions], _ = self.picks.learner.rank([place], seed, first + k)
                     plans[k].source = "pick"
-        self.recheck(plans, observations, counters.learned, (seed, first), picks)
+        self.recheck(plans, observations, counters.seen(bool(picks)), (seed, first), picks)
         return plans
 
     def recheck(

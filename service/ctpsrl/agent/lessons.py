@@ -46,11 +46,8 @@ def _pick_of(journal: Journal, decision: Decision) -> int:
 def watches_needed(journal: Journal, changes: Changes, watches: Watches) -> set[WatchKey]:
     """Those that `lesson_of` must find in `watches`, if they exist."""
     every = [*teaching(journal, changes), *(each for each, _ in changes.corrected.values())]
-    return {
-        watches.key(each.observation, each.action, pick)
-        for each in every
-        for pick in (NO_PICK, _pick_of(journal, each))
-    }
+    own = {watches.key(each.observation, each.action, _pick_of(journal, each)) for each in every}
+    return own | {watches.note_key(observation, action) for observation, action, _ in own}
 
 
 def lesson_of(journal: Journal, changes: Changes, watches: Watches) -> Lesson:
@@ -89,13 +86,16 @@ def _age(counters: Counters, half_life: float | None, now: float) -> float:
 
 
 def _is_forgotten(decision: Decision, watches: Watches) -> bool:
-    watch = watches.by_key.get(watches.key(decision.observation, decision.action))
-    return bool(watch and watch.change and (decision.learned_at or 0) <= watch.change.at)
+    change = watches.last_change(decision.observation, decision.action)
+    return change is not None and (decision.learned_at or 0) <= change.at
 
 
 def _watch(journal: Journal, taught: list[Decision], watches: Watches, lesson: Lesson) -> bool:
-    """Whether a pair has changed. All that it has paid, in this batch too, is then forgotten."""
-    learned, is_modelled = journal.counters.learned, journal.problem.fits_features
+    """Whether a pair has changed. What is then forgotten includes this batch."""
+    learned, is_modelled = (
+        journal.counters.seen(journal.settings.uses_baseline),
+        journal.problem.fits_features,
+    )
     uses_picks, changed = journal.settings.uses_baseline, set()
     for number, each in enumerate(taught, learned - len(taught) + 1):
         pick = _pick_of(journal, each) if uses_picks else NO_PICK
@@ -103,13 +103,11 @@ def _watch(journal: Journal, taught: list[Decision], watches: Watches, lesson: L
         if key in changed or (is_modelled and each.expected is None):
             continue
         lesson.watched.add(key)
-        if watches.see(key, reward, each.expected, max(number, 0)):
+        if watches.see(key, reward, each.expected, number):
             changed.add(key)
     for key in sorted(changed):
-        watches.begin_anew(key, journal.now, learned)
-        lesson.watched.add((*key[:2], NO_PICK))
-        observations = range(len(journal.problem.observations)) if is_modelled else key[:1]
-        lesson.forgotten |= {(observation, key[1]) for observation in observations}
+        lesson.forgotten |= watches.begin_anew(key, journal.now, learned)
+        lesson.watched.add(watches.note_key(key[0], key[1]))
     return bool(changed)
 
 

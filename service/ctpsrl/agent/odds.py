@@ -13,6 +13,7 @@ from ctpsrl.errors import Invalid
 from ctpsrl.learning import Learner
 from ctpsrl.paging import Page, PageRequest
 from ctpsrl.problem import Definition
+from ctpsrl.report.pages import bytes_of_actions
 
 _DEFAULT_DRAWS = 200
 _LEAST_DEFAULT_DRAWS = 3
@@ -65,7 +66,9 @@ def estimate_policy(
             "Ask for the `odds` of a case instead.",
         )
     step, learner = definition.step_of(query.step), agent.learner
-    shown, cursor = page.of_slice(definition.observations_among(query.observations))
+    shown, cursor = page.of_slice(
+        definition.observations_among(query.observations), bytes_of_actions(definition)
+    )
     # One draw as it would be served, and one from the plain posterior.
     cost = 2 * learner.draw_cost(len(shown))
     affordable = max(int(query.seconds / max(cost, 1e-9)), _LEAST_DEFAULT_DRAWS)

@@ -36,6 +36,10 @@ class Counters:
     out_of_range: int = 0
     aged_at: float = 0.0
 
+    def seen(self, uses_baseline: bool) -> int:
+        """The outcomes that taught it something, by which change detection tells the time."""
+        return self.learned + self.observed * uses_baseline
+
 
 @dataclass(slots=True)
 class Decision:

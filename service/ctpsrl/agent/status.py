@@ -136,17 +136,14 @@ def view_of(
 
 def _changes(problem: Definition, agent: Agent) -> list[ChangeRow]:
     """The latest first."""
-    rows = [
-        ChangeRow(
-            None if problem.fits_features else problem.observations[observation],
-            problem.actions[action],
-            moment(watch.change.at),
-            watch.change.before,
-            watch.total / watch.lines if watch.lines else None,
+    rows = []
+    for (observation, action), change in sorted(agent.watches.changes().items()):
+        since = agent.watches.current(agent.watches.key(observation, action))
+        label = None if problem.fits_features else problem.observations[observation]
+        after = since.total / since.lines if since else None
+        rows.append(
+            ChangeRow(label, problem.actions[action], moment(change.at), change.before, after)
         )
-        for (observation, action, _), watch in sorted(agent.watches.by_key.items())
-        if watch.change
-    ]
     return sorted(rows, key=lambda row: row.at, reverse=True)[:_CHANGES_LISTED]
 
 

@@ -72,6 +72,20 @@ _KEY_AT_END = re.compile(r'[{,]\s*"((?:[^"\\]|\\.)+)"\s*:\s*-?$')
 _KEY_REACH = 8 * limits.LABEL_LENGTH
 
 
+def _require_few_entries(document: object, depth: int) -> None:
+    """Before validation, which would describe a fault for each."""
+    if isinstance(document, dict | list):
+        remedy = "Send fewer at a time."
+        limits.require_within(
+            "The number of fields or items", len(document), limits.ENTRIES, remedy
+        )
+        for part in (
+            (document.values() if isinstance(document, dict) else document) if depth else ()
+        ):
+            if type(part) in (dict, list):
+                _require_few_entries(part, depth - 1)
+
+
 class JsonRequest(Request):
     """Parses strictly, where the standard library would let NaN and lone surrogates through."""
 
@@ -89,6 +103,8 @@ class JsonRequest(Request):
             where = f" at {key[1]!r}" if key else ""
             detail = f"The body is not valid JSON{where} (NaN and Infinity are not): {broken}."
             raise Invalid("invalid_json", detail) from None
+        if len(self._body) > limits.ENTRIES:
+            _require_few_entries(self.parsed, depth=2)
 
     async def json(self) -> Any:
         return self.parsed

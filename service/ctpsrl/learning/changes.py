@@ -15,11 +15,14 @@ exp(-(R - 1) (m_i - m) / (1 - m + R m)), which needs the model to be right only 
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ctpsrl.problem import Shape
 
 NO_PICK = -1
+# In place of a pick, for a watch that only holds a change.
+_NOTE = -2
 WatchKey = tuple[int, int, int]
 """An observation, an action, and the baseline's pick or `NO_PICK`."""
 
@@ -37,6 +40,7 @@ _FIRST_LOOKS, _FOLLOWING_UP = 40.0, 40.0
 class Change:
     """It was noticed `at` a time, when the agent had `learned` so many. `before` is a mean."""
 
+    action: int
     at: float
     learned: int
     before: float
@@ -44,7 +48,7 @@ class Change:
 
 @dataclass(slots=True)
 class Watch:
-    """Of one pair's rewards since its last `change`. `excess` is their sum less that expected, and
+    """Of one pair's rewards since the last change. `excess` is their sum less that expected, and
     `rise` the greatest likelihood ratio of a large gain at any moment."""
 
     lines: int = 0
@@ -58,11 +62,16 @@ class Watch:
     change: Change | None = None
 
     def is_sound(self) -> bool:
-        return len(self.odds) == len(_RATIOS) and min(self.lines, self.seen_at, *self.odds) >= 0
+        is_used = self.lines > 0 or self.change is not None
+        return is_used and len(self.odds) == len(_RATIOS) and min(self.seen_at, *self.odds) >= 0
 
 
 class Watches:
-    """With features, actions are watched over all observations, as their model is one."""
+    """A change at one action casts doubt on the others, so an observation begins anew as a whole.
+
+    With features that would cost all that was learned. There, each action is watched over all
+    observations, and begins anew alone.
+    """
 
     def __init__(self, shape: Shape, has_features: bool = False) -> None:
         self.by_key: dict[WatchKey, Watch] = {}
@@ -79,12 +88,23 @@ class Watches:
     def key(self, observation: int, action: int, pick: int = NO_PICK) -> WatchKey:
         return 0 if self._has_features else observation, action, pick
 
+    def note_key(self, observation: int, action: int) -> WatchKey:
+        """Where the change is kept that last made this pair begin anew."""
+        return (0, action, _NOTE) if self._has_features else (observation, 0, _NOTE)
+
+    def last_change(self, observation: int, action: int) -> Change | None:
+        note = self.by_key.get(self.note_key(observation, action))
+        return note.change if note else None
+
+    def current(self, key: WatchKey) -> Watch | None:
+        """None if the pair has had no reward since its last change."""
+        watch, change = self.by_key.get(key), self.last_change(key[0], key[1])
+        return None if watch is None or (change and watch.seen_at <= change.learned) else watch
+
     def see(self, key: WatchKey, reward: float, expected: float | None, learned: int) -> bool:
         """Takes in a reward, and says whether the pair has surely changed."""
-        if (watch := self.by_key.get(key)) is None:
-            watch = self.by_key[key] = Watch()
-        if not watch.lines:
-            watch.least = watch.most = reward
+        if (watch := self.current(key)) is None:
+            watch = self.by_key[key] = Watch(least=reward, most=reward)
         else:
             low, span, lines = watch.least, watch.most - watch.least, watch.lines
             if not span:
@@ -112,14 +132,17 @@ class Watches:
     def _hazard(self, watch: Watch, learned: int) -> float:
         return math.log((max(learned, watch.seen_at) + self._early) / (watch.seen_at + self._early))
 
-    def begin_anew(self, key: WatchKey, now: float, learned: int) -> None:
-        """The change is noted under `NO_PICK`, since the pair is forgotten for all picks."""
-        watch, pair = self.by_key[key], (*key[:2], NO_PICK)
-        self.by_key[key] = Watch()
-        self.by_key[pair] = Watch(change=Change(now, learned, watch.total / watch.lines))
+    def begin_anew(self, key: WatchKey, now: float, learned: int) -> set[tuple[int, int]]:
+        """Returns the pairs whose outcomes are to be forgotten."""
+        (observation, action, _), watch, shape = key, self.by_key[key], self._shape
+        change = Change(action, now, learned, watch.total / watch.lines)
+        self.by_key[self.note_key(observation, action)] = Watch(change=change)
+        if self._has_features:
+            return {(each, action) for each in range(shape.observations)}
+        return {(observation, each) for each in range(shape.actions)}
 
     def changes(self) -> dict[tuple[int, int], Change]:
-        return {key[:2]: watch.change for key, watch in self.by_key.items() if watch.change}
+        return changes_among(self.by_key)
 
     def recheck(self, observation: int, pick: int, learned: int, luck: float) -> int | None:
         """Now and then, an action that was served here before and may have become better.
@@ -133,6 +156,12 @@ class Watches:
         need = _FIRST_LOOKS * self._hazard(watch, learned) + _FOLLOWING_UP * (watch.rise - 1)
         chance = need * learned * self._observations / (learned + self._early) ** 2
         return int(action) if luck < chance * actions else None
+
+
+def changes_among(watches: Mapping[WatchKey, Watch]) -> dict[tuple[int, int], Change]:
+    return {
+        (key[0], each.change.action): each.change for key, each in watches.items() if each.change
+    }
 
 
 def _modelled_factors(x: float, mean: float, expected: tuple[float, float]) -> list[float]:

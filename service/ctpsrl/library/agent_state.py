@@ -19,7 +19,7 @@ from ctpsrl.agent.outcomes import Recorded, Step, Transition
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.causal.counts import CELL, Counts, total
+from ctpsrl.causal.counts import CELL, Counts, pair_of, total
 from ctpsrl.causal.rescaling import not_below_zero, rescaled
 from ctpsrl.errors import Refusal
 from ctpsrl.learning import Release
@@ -219,10 +219,9 @@ class AgentState:
             # The posterior is given whole totals, so that it has no count below 0.
             held = self.live_counts().copy()
             held["weight"] *= lesson.ageing
-            for observation, action in lesson.forgotten:
-                held["weight"][
-                    (held["observation"] == observation) & (held["action"] == action)
-                ] = 0
+            shape = agent.evidence.shape
+            forgotten = [o * shape.actions + a for o, a in lesson.forgotten]
+            held["weight"][np.isin(pair_of(shape, held), forgotten)] = 0
             held = total([held] if counts is None else [held, counts], keeps_zeros=True)
             self._counts = not_below_zero(held)
             agent.update(self._counts, adds=False)

@@ -20,7 +20,7 @@ from ctpsrl_client.files import FileName
 P = ParamSpec("P")
 T = TypeVar("T")
 
-EVERYTHING = PageRequest(limit=sys.maxsize)
+EVERYTHING = PageRequest(limit=sys.maxsize, most_bytes=sys.maxsize)
 
 
 def refused(refusal: Refusal) -> RefusedError:

@@ -67,6 +67,14 @@ class CaseSegments:
     items: list[CaseSegment]
 
 
+_BYTES_AN_INTERVAL, _BYTES_AN_ACTION = 80, 130
+
+
+def bytes_of_actions(problem: Definition) -> int:
+    """About, of an item that has some figures for each action."""
+    return _BYTES_AN_ACTION * len(problem.actions) + problem.actions.bytes
+
+
 @dataclass(frozen=True)
 class VersionedBounds:
     problem: Definition
@@ -81,9 +89,21 @@ class VersionedBounds:
         pairs = (chosen[:, None] * shape.actions + np.arange(shape.actions))[
             shape.available[chosen]
         ]
-        places, cursor = page.of_slice(range(len(pairs)))
+        places, cursor = page.of_slice(range(len(pairs)), self._bytes_of_a_pair())
         items = describe_bounds(self.problem, self.evidence, pairs[list(places)].tolist())
         return BoundsPage(items, cursor, **vars(self.basis))
+
+    def _bytes_of_a_pair(self) -> float:
+        """An interval for each reward, and for each next observation that has a bound."""
+        problem, label = (
+            self.problem,
+            self.problem.observations.bytes / len(self.problem.observations),
+        )
+        lengths = (
+            np.diff(each.lower.indptr).max(initial=0) for each in self.evidence.bounds.values()
+        )
+        intervals = len(problem.reward.values) + 2 + int(max(lengths))
+        return intervals * (1 + len(self.evidence.datasets)) * (_BYTES_AN_INTERVAL + label)
 
     def findings(self, step: int, lead: Lead = NO_LEAD) -> Findings:
         return Findings(self.problem, self.evidence, self.problem.step_of(step), lead=lead)
@@ -91,7 +111,7 @@ class VersionedBounds:
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
     ) -> ReportPage:
-        shown, cursor = page.of_slice(findings.among(observations))
+        shown, cursor = page.of_slice(findings.among(observations), bytes_of_actions(self.problem))
         return ReportPage(
             findings.items(shown),
             cursor,

@@ -13,8 +13,8 @@ from ctpsrl.services.runtime.jobs import Share
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
 
-_AGENTS_CACHED = 512
-_POLICY_BYTES_CACHED = 32 * 2**20
+# Shares of the memory for caches. Apart, so that reading reports cannot push out a serving agent.
+_AGENTS, _CATALOG, _FINDINGS, _DIVISIONS, _POLICIES = 0.55, 0.28, 0.08, 0.05, 0.04
 _BYTES_AROUND_A_POLICY = 1000
 
 
@@ -23,16 +23,24 @@ def _footprint(policy: Policy) -> int:
 
 
 class Context:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache_bytes: int) -> None:
         self.database = database
-        self.catalog = Catalog(database)
-        self.policies: Cache[int, Policy] = Cache(_POLICY_BYTES_CACHED, _footprint)
-        self.findings: Cache[tuple[object, ...], Findings] = Cache(8)
-        self.divisions: Cache[tuple[object, ...], Division] = Cache(32)
+        self.catalog = Catalog(database, _CATALOG * cache_bytes)
+        self.policies: Cache[int, Policy] = Cache(_POLICIES * cache_bytes, _footprint)
+        self.findings: Cache[tuple[object, ...], Findings] = Cache(_FINDINGS * cache_bytes)
+        self.divisions: Cache[tuple[object, ...], Division] = Cache(_DIVISIONS * cache_bytes)
         self.share = Share()
         self.dividing = threading.Lock()
         self.background = ThreadPoolExecutor(1, "refresh")
-        self._agents: Cache[int, CachedAgent] = Cache(_AGENTS_CACHED)
+        self.agents: Cache[tuple[int, int], CachedAgent] = Cache(
+            _AGENTS * cache_bytes, CachedAgent.footprint
+        )
 
     def agent(self, row: AgentRow) -> CachedAgent:
-        return self._agents.get_or_make(row.id, lambda: CachedAgent(self.database, self.catalog))
+        def make() -> CachedAgent:
+            return CachedAgent(
+                self.database, self.catalog, lambda grown: self.agents.put(key, grown)
+            )
+
+        key = row.problem_id, row.id
+        return self.agents.get_or_make(key, make)

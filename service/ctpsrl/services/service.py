@@ -62,7 +62,7 @@ def open_service(settings: Settings) -> Iterator[Service]:
         # Requests are the parallelism; BLAS threads would only fight them for the cores.
         stack.enter_context(threadpool_limits(1))
 
-        context = Context(database)
+        context = Context(database, settings.cache_bytes)
         stack.callback(context.background.shutdown, cancel_futures=True)
         workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
         stop = threading.Event()

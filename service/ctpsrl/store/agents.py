@@ -101,8 +101,8 @@ def of_problem(
     return matching(connection, agents.c.problem_id == problem_id, agents.c.id > after, limit=limit)
 
 
-def with_retention(connection: sa.Connection) -> list[AgentRow]:
-    return matching(connection, agents.c.settings["retention"].as_string().is_not(None))
+def with_ids(connection: sa.Connection, ids: Sequence[int]) -> list[AgentRow]:
+    return matching(connection, agents.c.id.in_(ids))
 
 
 def create(

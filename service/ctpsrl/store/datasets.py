@@ -29,6 +29,19 @@ class DatasetRow:
         where there is a `gamma`."""
         return self.id, self.revision, self.confounded, *([self.gamma] if self.gamma else [])
 
+    def only_grew(self, earlier: "DatasetRow", share: float) -> bool:
+        """By at most that share of its lines."""
+        is_alike = (self.id, self.confounded, self.gamma) == (
+            earlier.id,
+            earlier.confounded,
+            earlier.gamma,
+        )
+        return (
+            is_alike
+            and self.shrunk_revision <= earlier.revision
+            and self.rows <= earlier.rows * (1 + share)
+        )
+
 
 def of_problem(connection: sa.Connection, problem_id: int) -> dict[str, DatasetRow]:
     query = sa.select(datasets).where(datasets.c.problem_id == problem_id).order_by(datasets.c.id)

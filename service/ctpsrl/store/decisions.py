@@ -131,6 +131,16 @@ def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
     return agent_store.matching(connection, agents.c.pending > 0, earliest.scalar_subquery() <= now)
 
 
+def agents_past_retention(connection: sa.Connection) -> list[AgentRow]:
+    own = decisions.c.agent_id == agents.c.id, _IN_ORDER
+    oldest = sa.select(decisions.c.decided_at).where(*own).order_by(decisions.c.number).limit(1)
+    retention = agents.c.settings["retention"].as_float()
+    now = connection.scalar(sa.select(Now()))
+    return agent_store.matching(
+        connection, agents.c.decisions > 0, oldest.scalar_subquery() + retention <= now
+    )
+
+
 def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
     query = (
         _DECISIONS.where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)

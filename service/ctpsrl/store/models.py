@@ -9,7 +9,7 @@ from ctpsrl.agent.fitted import Progress
 from ctpsrl.agent.records import Decision
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
-from ctpsrl.store.tables import decisions, feature_models, problems
+from ctpsrl.store.tables import agents, decisions, feature_models, problems
 
 _NUMBER = decisions.c.learned_number
 # The second repeats the condition of the partial index, as the planners need.
@@ -19,6 +19,12 @@ _AMONG = (
     sa.select(*decisions.c[1:])
     .where(*_NUMBERED, sa.bindparam("start") <= _NUMBER, sa.bindparam("stop") > _NUMBER)
     .order_by(_NUMBER)
+)
+_STAMPS = (
+    sa.select(agents.c.id, agents.c.revision + problems.c.revision)
+    .join_from(problems, agents)
+    .where(problems.c.horizon == 1, sa.cast(problems.c.features, sa.Text).like("[[%"))
+    .where(agents.c.name.is_not(None))
 )
 
 
@@ -48,9 +54,9 @@ def progress_of(agent: AgentRow) -> Progress:
     return Progress(**agent.model or {})
 
 
-def agents_with_models(connection: sa.Connection) -> list[AgentRow]:
-    has_features = sa.cast(problems.c.features, sa.Text).like("[[%")
-    return agent_store.matching(connection, has_features, problems.c.horizon == 1)
+def stamps(connection: sa.Connection) -> dict[int, int]:
+    """For each agent with a model, a number that rises with all that could make work due on it."""
+    return {agent: stamp for agent, stamp in connection.execute(_STAMPS)}  # noqa: C416 (rows)
 
 
 def load(connection: sa.Connection, agent_id: int) -> dict[str, bytes]:

@@ -145,7 +145,7 @@ bounds = sa.Table(
     _required("dataset_names", sa.JSON),
     _required("confidence", sa.Double),
     _required("conflict_count", sa.Integer),
-    # An agent has used it, so the audit trail may name it and it is kept.
+    # An agent has used it, so it is kept while the audit trail may name it.
     _required("served", sa.Boolean),
     _required("created_at", sa.Double),
     _required("lower_cells", sa.LargeBinary),
@@ -155,6 +155,11 @@ bounds = sa.Table(
     sa.Column("segments", sa.JSON),
     # The reward's range, if it was not the problem's first.
     sa.Column("reward_range", sa.JSON),
+    # With a base, the cells are only those of the `replaced` observations, and the rest are its.
+    sa.Column("base_version", sa.BigInteger),
+    sa.Column("replaced", sa.JSON),
+    # When it was first found to be in use by no agent.
+    sa.Column("left_at", sa.Double),
     sa.UniqueConstraint("problem_id", "fingerprint"),
 )
 
@@ -165,7 +170,7 @@ agents = _numbered(
     sa.Column("name", sa.Text),
     _required("settings", sa.JSON),
     sa.Column("bounds_version", sa.BigInteger),
-    # Rises with every change to live_counts, masks, releases or watches.
+    # Rises with every change to the settings, live_counts, masks, releases or watches.
     _required("revision", sa.BigInteger),
     _required("draws", sa.BigInteger),
     _required("episodes", sa.BigInteger),

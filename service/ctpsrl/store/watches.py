@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 import sqlalchemy as sa
 
-from ctpsrl.learning.changes import Change, Watch, WatchKey
+from ctpsrl.learning.changes import Change, Watch, WatchKey, changes_among
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.dialect import BulkLookup, BulkWrite
 from ctpsrl.store.tables import watches
@@ -50,8 +50,7 @@ def since(connection: sa.Connection, agent_id: int, revision: int) -> dict[Watch
 
 
 def changes(connection: sa.Connection, agent_id: int) -> dict[tuple[int, int], Change]:
-    found = _found(connection.execute(_CHANGED, {"agent": agent_id}))
-    return {key[:2]: watch.change for key, watch in found.items() if watch.change}
+    return changes_among(_found(connection.execute(_CHANGED, {"agent": agent_id})))
 
 
 def save(connection: sa.Connection, agent: AgentRow, changed: Mapping[WatchKey, Watch]) -> None:

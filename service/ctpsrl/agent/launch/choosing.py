@@ -1,7 +1,7 @@
 """The chances in a launch: which arm an episode is in, and which action a floor gives it."""
 
 import hashlib
-import secrets
+import random
 from collections.abc import Callable, Collection, Sequence
 
 from ctpsrl.agent.questions import Question
@@ -31,7 +31,7 @@ def place_of(salt: str, unit: str) -> float:
 def chance(seed: int | None, purpose: str, number: int) -> float:
     """In [0, 1). With a seed, it depends on the `number` of the episode or decision alone."""
     if seed is None:
-        return secrets.randbits(_BITS) / (1 << _BITS)
+        return random.random()
     return place_of(f"{seed} {purpose}", str(number))
 
 

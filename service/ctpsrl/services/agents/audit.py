@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from ctpsrl.agent.records import Arm
+from ctpsrl.agent.records import Arm, Decision
 from ctpsrl.agent.trail import AuditEntry, entry_of, export_trail
 from ctpsrl.logs import Format
 from ctpsrl.paging import Page, PageRequest
@@ -13,6 +13,7 @@ from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 
 _EXPORTED_AT_ONCE = 2000
+_BYTES_AN_ENTRY = 800
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,11 @@ class Trail:
     episode: str | None = None
     newest_first: bool = False
     arm: Arm | None = None
+
+
+def _bytes_of(decision: Decision) -> int:
+    texts = decision.features, decision.next_features, decision.allowed
+    return _BYTES_AN_ENTRY + 2 * sum(len(text) for text in texts if text)
 
 
 def audit_page(
@@ -40,7 +46,7 @@ def audit_page(
         rows = decision_store.in_order(
             connection, agent.id, numbers, page.limit + 1, trail.episode, trail.arm
         )
-    rows, cursor = page.of_rows(rows, lambda decision: decision.number)
+    rows, cursor = page.of_rows(rows, lambda decision: decision.number, _bytes_of)
     return Page([entry_of(problem, decision) for decision in rows], cursor)
 
 

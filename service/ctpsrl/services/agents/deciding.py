@@ -54,11 +54,11 @@ def decide(
 
     refused: dict[int, Refusal] = {}
     plans: dict[str, Plan] = {}
-    counters = Counters(row.draws, learned=row.learned)
+    counters = Counters(row.draws, learned=row.learned, observed=row.observed)
     if update is not None:
         batches = {call: each for call, each in asked.items() if len(each) > 1}
         sizes = {c: len(journal.needing_plans(_questions({c: q}))) for c, q in batches.items()}
-        if refused := too_costly(context, update, {c: n for c, n in sizes.items() if n > 1}):
+        if refused := too_costly(update, {c: n for c, n in sizes.items() if n > 1}):
             asked = {call: each for call, each in asked.items() if call not in refused}
             needing = journal.needing_plans(_questions(asked))
         require_short_turn(update, len(_questions(asked)), len(needing))

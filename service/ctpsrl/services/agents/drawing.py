@@ -22,11 +22,11 @@ def _shares_draws(update: Update) -> bool:
     return bool(update.settings.max_staleness) and not is_by_case
 
 
-def too_costly(context: Context, update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
+def too_costly(update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
     """The refusals of the calls that would draw for too long. `episodes` is by call."""
     refusals: dict[int, Refusal] = {}
     if update.settings.mode == "learn" and not _shares_draws(update) and episodes:
-        with context.agent(update.row).current(update, adopts=True) as agent:
+        with update.owner.current(update, adopts=True) as agent:
             for call, count in episodes.items():
                 try:
                     agent.require_affordable(
@@ -55,7 +55,7 @@ def draw_plans(
     known_at: float,
 ) -> Sequence[Plan]:
     """`known_at` is the `time.monotonic()` before `update` was read."""
-    cached, settings = context.agent(update.row), update.settings
+    cached, settings = update.owner, update.settings
     with cached.current(update, adopts=True) as agent:
         if settings.mode == "safe" or not _shares_draws(update):
             DRAWS.inc(0 if settings.mode == "safe" else len(questions))

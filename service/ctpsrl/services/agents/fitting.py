@@ -27,6 +27,7 @@ from ctpsrl.services.catalog.cached import Contents
 from ctpsrl.services.catalog.lines import uploads_of
 from ctpsrl.services.catalog.segments import division_of
 from ctpsrl.services.context import Context
+from ctpsrl.services.runtime.jobs import Job
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import models as model_store
@@ -34,6 +35,7 @@ from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
 
 _POLL_SECONDS = 0.2
+_LOOKED_AT_ONCE = 10_000
 _SECONDS_AFTER_FAILURE = 60
 
 log = structlog.get_logger()
@@ -58,10 +60,14 @@ def work_due(connection: sa.Connection, contents: Contents, row: AgentRow) -> Wo
     return progress.due(contents.problem, settings, logs, row.learned, outcomes)
 
 
+def _unsaved(row: AgentRow) -> int:
+    saved = model_store.progress_of(row)
+    return row.learned - saved.learned + row.corrected - saved.corrected
+
+
 def _sums_are_due(connection: sa.Connection, row: AgentRow) -> bool:
     """Also where retention is waiting to remove a decision that they do not hold yet."""
-    saved = model_store.progress_of(row)
-    unsaved = row.learned - saved.learned + row.corrected - saved.corrected
+    unsaved = _unsaved(row)
     return unsaved >= SAVED_EVERY or (
         unsaved > 0 and decision_store.holds_up_retention(connection, row)
     )
@@ -150,16 +156,22 @@ def _contents(context: Context, connection: sa.Connection, row: AgentRow) -> Con
     return context.catalog.contents(connection, row.problem_id, name, revision)
 
 
-def _agents_due(context: Context) -> list[AgentRow]:
+def _agents_due(context: Context, idle: dict[int, int]) -> list[AgentRow]:
+    """`idle` has the stamps at which agents needed nothing, so that they cost nothing."""
     with context.database.read() as connection:
-        rows = model_store.agents_with_models(connection)
-        due = [
-            row
-            for row in rows
-            if work_due(connection, _contents(context, connection, row), row)
-            or _sums_are_due(connection, row)
-        ]
-    if rows:
+        stamps, due = model_store.stamps(connection), []
+        for gone in idle.keys() - stamps.keys():
+            del idle[gone]
+        changed = [agent for agent, stamp in stamps.items() if idle.get(agent) != stamp]
+        for row in agent_store.with_ids(connection, changed[:_LOOKED_AT_ONCE]) if changed else ():
+            if work_due(connection, _contents(context, connection, row), row) or _sums_are_due(
+                connection, row
+            ):
+                due.append(row)
+            # Time alone can make retention wait for the sums.
+            elif row.settings["retention"] is None or not _unsaved(row):
+                idle[row.id] = stamps[row.id]
+    if stamps:
         warm_up()
     return due
 
@@ -167,16 +179,18 @@ def _agents_due(context: Context) -> list[AgentRow]:
 def keep_fitting(context: Context, stop: threading.Event) -> None:
     """Takes the agents in turn, until `stop` is set."""
     retry_at: dict[int | None, float] = {}
+    idle: dict[int, int] = {}
     while not stop.wait(_POLL_SECONDS):
         retry_at = {key: moment for key, moment in retry_at.items() if moment > time.monotonic()}
         due: list[AgentRow] = []
         if None not in retry_at:
             with _failure_noted(retry_at, None):
-                due = _agents_due(context)
+                due = _agents_due(context, idle)
         for row in due:
             if row.id not in retry_at and not stop.is_set():
                 with _failure_noted(retry_at, row.id):
-                    bring_up_to_date(context, row.problem_name, row.name, stop)
+                    job = Job(context.share, stop.is_set)
+                    job.run(bring_up_to_date, context, row.problem_name, row.name, stop)
 
 
 @contextmanager

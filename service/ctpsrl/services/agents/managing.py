@@ -42,7 +42,7 @@ def get_agent(context: Context, problem: str, name: str, *, adopts: bool = False
     with context.database.read() as connection:
         row = agent_store.require(connection, problem, name)
         cached = context.agent(row)
-        update = cached.read_update(connection, row)
+        update = cached.read_update(connection, row, may_lag=not adopts)
         fitting = work_due(connection, update.contents, row) is not None
     if adopts and update.model is not None:
         warm_up()
@@ -109,6 +109,7 @@ def put_agent(
         row = agent_store.require(connection, problem, name)
         journal = Journal(definition, settings, row, row.now, salt_of(problem, name))
         save_traffic(connection, row.id, journal)
+        row.revision += 1
         agent_store.save_counters(connection, row)
         return stored is None
 
@@ -130,12 +131,14 @@ def list_agents(context: Context, problem: str, page: PageRequest) -> Page[Agent
 
 
 def delete_agent(context: Context, problem: str, name: str) -> None:
-    def work(connection: sa.Connection) -> None:
+    def work(connection: sa.Connection) -> int:
         head = problem_store.require(connection, problem, lock=True)
         agent = agent_store.require(connection, problem, name, lock=True)
         agent_store.update(connection, agent.id, name=None)
         was_last = not agent_store.of_problem(connection, head.id, limit=1)
         if was_last and problem_store.segments(connection, head.id) is not None:
             problem_store.revise(connection, head.id, segments=None)
+        return agent.id
 
-    context.database.write(work)
+    deleted = context.database.write(work)
+    context.agents.drop(lambda key: key[1] == deleted)

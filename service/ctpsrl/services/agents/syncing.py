@@ -1,7 +1,8 @@
 """One agent in this process, kept level with the database."""
 
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,11 +20,18 @@ from ctpsrl.problem import Definition
 from ctpsrl.services.agents.shared_draws import SharedDraws
 from ctpsrl.services.agents.syncing_features import ModelUpdate, read_model
 from ctpsrl.services.catalog.cached import Catalog, Contents
+from ctpsrl.services.runtime.caches import footprint
 from ctpsrl.store import agents as agent_store
+from ctpsrl.store import bounds as bounds_store
+from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import experience
 from ctpsrl.store import watches as watch_store
 from ctpsrl.store.agents import AgentRow
 from ctpsrl.store.database import Database
+
+# New bounds for so many pairs take long to make, and a few more lines hardly move them.
+_MANY_PAIRS, _FEW_LINES, _LONGEST_LAG_SECONDS = 10_000, 0.01, 60
+_OUTCOMES_BETWEEN_MEASURES = 1000
 
 
 @dataclass
@@ -37,6 +45,9 @@ class Loaded:
     bounds_are_kept: bool
     stored_releases: frozenset[Release]
     revision: int = 0
+    made_at: float = field(default_factory=time.monotonic)
+    # The problem's revision up to which only a few lines have come.
+    lags_until: int = 0
     shared: SharedDraws = field(default_factory=SharedDraws)
 
 
@@ -44,6 +55,7 @@ class Loaded:
 class Update:
     """What `loaded` lacks or, while that is None, all there is, as read in one snapshot."""
 
+    owner: "CachedAgent"
     row: AgentRow
     contents: Contents
     settings: AgentSettings
@@ -66,26 +78,60 @@ class Update:
 
 
 class CachedAgent:
-    def __init__(self, database: Database, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        database: Database,
+        catalog: Catalog,
+        on_growth: Callable[["CachedAgent"], object] = id,
+    ) -> None:
+        self._on_growth, self._next_measure = on_growth, 0
         self._database = database
         self._catalog = catalog
         self._loaded: Loaded | None = None
         self._fitted: Fitted | None = None
         self._lock = threading.Lock()
 
-    def read_update(self, connection: sa.Connection, row: AgentRow) -> Update:
+    def footprint(self) -> int:
+        return footprint((self._loaded, self._fitted))
+
+    def read_update(
+        self, connection: sa.Connection, row: AgentRow, *, may_lag: bool = True
+    ) -> Update:
         """`connection` is the snapshot in which `row` was read."""
-        update = self._read_experience(connection, row)
+        contents = self._lagging(connection, row) if may_lag else None
+        contents = contents or self._catalog.contents(
+            connection, row.problem_id, row.problem_name, row.problem_revision
+        )
+        update = self._read_experience(connection, row, contents)
         if update.contents.problem.fits_features:
             update.model = read_model(connection, row, self._fitted)
         return update
 
+    def _lagging(self, connection: sa.Connection, row: AgentRow) -> Contents | None:
+        """The logs that the agent has, if it may go on with them. Their bounds still hold."""
+        loaded = self._loaded
+        if loaded is None or row.problem_revision <= (held := loaded.contents).revision:
+            return None
+        is_costly = held.problem.shape.pairs >= _MANY_PAIRS and not held.problem.features
+        is_young = time.monotonic() - loaded.made_at < _LONGEST_LAG_SECONDS
+        is_in_use = row.bounds_version == loaded.agent.bounds_version
+        if not (is_costly and is_young and is_in_use) or row.settings["seed"] is not None:
+            return None
+        if loaded.lags_until != row.problem_revision:
+            problem = self._catalog.problem(connection, row.problem_id, row.problem_revision)
+            datasets = dataset_store.of_problem(connection, row.problem_id)
+            if problem != held.problem or datasets.keys() != held.datasets.keys():
+                return None
+            if not all(
+                datasets[n].only_grew(old, _FEW_LINES) for n, (old, _) in held.datasets.items()
+            ):
+                return None
+            loaded.lags_until = row.problem_revision
+        return held
+
     def _read_experience(
-        self, connection: sa.Connection, row: AgentRow, *, whole: bool = False
+        self, connection: sa.Connection, row: AgentRow, contents: Contents, *, whole: bool = False
     ) -> Update:
-        contents = self._catalog.contents(
-            connection, row.problem_id, row.problem_name, row.problem_revision
-        )
         settings = AgentSettings(**row.settings)
         fingerprint = contents.fingerprint(settings.datasets, settings.confidence)
         method = settings.method_for(contents.problem)
@@ -99,17 +145,19 @@ class CachedAgent:
             loaded = None
         since = loaded.revision if loaded else 0
         if row.revision <= since:
-            return Update(row, contents, settings, basis, loaded)
+            return Update(self, row, contents, settings, basis, loaded)
 
         releases = experience.releases_since(connection, row.id, since)
         if loaded and releases.get(loaded.agent.bounds_version, set()) - loaded.stored_releases:
             # Another replica saw a release that this one's view of the counts may never show.
-            return self._read_experience(connection, row, whole=True)
+            return self._read_experience(connection, row, contents, whole=True)
         counts = experience.counts_since(connection, row.id, contents.problem, since)
         plans = contents.problem.horizon > 1
         masks = experience.masks_since(connection, row.id, since) if plans else []
         watches = watch_store.since(connection, row.id, since)
-        return Update(row, contents, settings, basis, loaded, counts, masks, releases, watches)
+        return Update(
+            self, row, contents, settings, basis, loaded, counts, masks, releases, watches
+        )
 
     @contextmanager
     def current(self, update: Update, *, adopts: bool = False) -> Iterator[Agent]:
@@ -122,8 +170,12 @@ class CachedAgent:
             loaded = update.loaded = update.loaded or self._load(update, adopts)
             _catch_up(loaded, update)
             if update.model is not None:
+                self._next_measure *= update.model.fitted is not None
                 self._fitted = update.model.apply(update.contents.problem)
                 loaded.agent.fitted = self._fitted
+            if update.row.learned >= self._next_measure:
+                self._next_measure = int(1.1 * update.row.learned) + _OUTCOMES_BETWEEN_MEASURES
+                self._on_growth(self)
             if adopts:
                 self._adopt(loaded, update)
             yield loaded.agent
@@ -138,14 +190,14 @@ class CachedAgent:
         agent = Agent(bounds.evidence, settings, bounds.version, released, method)
         loaded = Loaded(update.basis, contents, agent, bounds.served, agent.learner.released)
         _catch_up(loaded, update)
-        self._loaded = loaded
+        self._loaded, self._next_measure = loaded, 0
         return loaded
 
-    def _adopt(self, loaded: Loaded, update: Update) -> None:
+    def _adopt(self, loaded: Loaded, update: Update, again: bool = False) -> None:
         agent, row, settings = loaded.agent, update.row, update.settings
-        if not loaded.bounds_are_kept:
+        if again or not loaded.bounds_are_kept:
             kept = self._catalog.evidence(
-                loaded.contents, settings.datasets, settings.confidence, served=True
+                loaded.contents, settings.datasets, settings.confidence, served=True, again=again
             )
             agent.bounds_version, loaded.bounds_are_kept = kept.version, True
         agent.learner.apply_guard()
@@ -153,17 +205,22 @@ class CachedAgent:
         if version == row.bounds_version and released == loaded.stored_releases:
             return
 
-        def store(connection: sa.Connection) -> None:
+        def store(connection: sa.Connection) -> bool:
             locked = agent_store.lock(connection, row)
+            if not bounds_store.take_up(connection, row.problem_id, version):
+                return False
             locked.revision += 1
             experience.add_releases(connection, locked, version, released - loaded.stored_releases)
             if locked.bounds_version == row.bounds_version != version:
                 experience.drop_releases(connection, row.id, except_version=version)
                 agent_store.update(connection, row.id, bounds_version=version)
             agent_store.save_counters(connection, locked)
+            return True
 
-        self._database.write(store)
-        loaded.stored_releases, row.bounds_version = released, version
+        if self._database.write(store):
+            loaded.stored_releases, row.bounds_version = released, version
+        else:
+            self._adopt(loaded, update, again=True)
 
 
 def _catch_up(loaded: Loaded, update: Update) -> None:

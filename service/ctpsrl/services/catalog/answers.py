@@ -57,7 +57,10 @@ def _consulted(context: Context, contents: Contents, selection: Selection) -> Co
         found = context.catalog.evidence(contents, names, confidence)
         version, evidence = found.version, found.evidence
     else:
-        version, evidence = UNSTORED, contents.evidence_at(names, confidence, gamma)
+        version, evidence = (
+            UNSTORED,
+            context.catalog.evidence_at(contents, names, confidence, gamma),
+        )
     basis = Basis(version, [dataset.name for dataset in evidence.datasets], confidence, gamma)
     key = version if gamma is None else (contents.fingerprint(names, confidence), gamma)
     return Consulted(contents.problem, evidence, basis, contents.problem_id, key)

@@ -13,8 +13,6 @@ from ctpsrl.services.runtime.caches import Cache
 from ctpsrl.store.database import Database
 from ctpsrl.store.datasets import DatasetRow
 
-_SEARCHES_CACHED, _DATASETS_CACHED = 32, 1024
-
 
 @dataclass(frozen=True)
 class _Held:
@@ -25,10 +23,10 @@ class _Held:
 class SegmentCounts:
     """Open no transaction first."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache_bytes: float) -> None:
         self._database = database
-        self._searches: Cache[object, EpisodeSegments] = Cache(_SEARCHES_CACHED)
-        self._held: Cache[tuple[int, EpisodeSegments, Reward], _Held] = Cache(_DATASETS_CACHED)
+        self._searches: Cache[object, EpisodeSegments] = Cache(cache_bytes / 4)
+        self._held: Cache[tuple[int, EpisodeSegments, Reward], _Held] = Cache(cache_bytes * 3 / 4)
 
     def search(
         self, problem: Definition, datasets: Iterable[tuple[DatasetRow, Dataset]]

@@ -25,7 +25,8 @@ from ctpsrl.store.datasets import DatasetRow
 
 # Raise this when the same counts should give other bounds: stored ones are then checked anew.
 _BOUNDS_METHOD = 2
-_PROBLEMS_CACHED = 256
+# Shares of the catalog's memory.
+_PROBLEMS, _CONTENTS, _BOUNDS, _TRIED, _SEGMENTS = 0.1, 0.3, 0.35, 0.1, 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +53,6 @@ class Contents:
     counted: Mapping[str, Counted] = field(default_factory=dict)
     segmented: list["Contents"] = field(default_factory=list)
     segmenting: threading.Lock = field(default_factory=threading.Lock)
-    evidence: Cache[str, VersionedEvidence] = field(default_factory=lambda: Cache(8))
-    tried: Cache[tuple[str, float], Evidence] = field(default_factory=lambda: Cache(4))
 
     def chosen(self, names: Collection[str] | None) -> list[tuple[DatasetRow, Dataset]]:
         require_datasets(self.datasets, names or ())
@@ -70,23 +69,21 @@ class Contents:
         named = repr(facts + self.problem.constraints + segments)
         return hashlib.sha256(named.encode()).hexdigest()
 
-    def evidence_at(
-        self, names: Collection[str] | None, confidence: float, gamma: float
-    ) -> Evidence:
-        """With `gamma` tried on every confounded dataset. Such bounds are never stored."""
-        datasets = at_gamma((dataset for _, dataset in self.chosen(names)), gamma)
-        return self.tried.get_or_make(
-            (self.fingerprint(names, confidence), gamma),
-            lambda: weigh_evidence(self.problem.shape, datasets, confidence),
-        )
-
 
 class Catalog:
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache_bytes: float) -> None:
         self._database = database
-        self._problems: Cache[int, tuple[int, Definition]] = Cache(_PROBLEMS_CACHED)
-        self._contents: Cache[int, Contents] = Cache(_PROBLEMS_CACHED)
-        self._segment_counts = SegmentCounts(database)
+        self._problems: Cache[int, tuple[int, Definition]] = Cache(_PROBLEMS * cache_bytes)
+        self._contents: Cache[int, Contents] = Cache(_CONTENTS * cache_bytes)
+        self._bounds: Cache[tuple[int, str], VersionedEvidence] = Cache(_BOUNDS * cache_bytes)
+        self._tried: Cache[tuple[int, str, float], Evidence] = Cache(_TRIED * cache_bytes)
+        self._segment_counts = SegmentCounts(database, _SEGMENTS * cache_bytes)
+
+    def forget(self, problem_id: int) -> None:
+        for by_id in (self._problems, self._contents):
+            by_id.drop(lambda key: key == problem_id)
+        self._bounds.drop(lambda key: key[0] == problem_id)
+        self._tried.drop(lambda key: key[0] == problem_id)
 
     def problem(self, connection: sa.Connection, problem_id: int, revision: int) -> Definition:
         return self.problem_of_agents(connection, problem_id, revision).declared
@@ -102,6 +99,8 @@ class Catalog:
                 definition = Segmented.of_data(
                     definition, problem_store.segments(connection, problem_id)
                 )
+            # After an upload it is the same, and has its labels indexed already.
+            definition = cached[1] if cached and cached[1] == definition else definition
             cached = self._problems.put(problem_id, (revision, definition))
         return cached[1]
 
@@ -156,18 +155,30 @@ class Catalog:
         confidence: float,
         *,
         served: bool = False,
+        again: bool = False,
     ) -> VersionedEvidence:
         """The bounds from some datasets, or all.
 
         New ones are stored even for a read, since an answer's `version` can be asked for later.
+        They are stored `again` if the caller has found them gone.
         """
-        fingerprint = contents.fingerprint(names, confidence)
-        found = contents.evidence.get(fingerprint)
+        key = contents.problem_id, contents.fingerprint(names, confidence)
+        found = held = self._bounds.get(key)
         if found is None:
             found = self._stored_or_computed(contents, names, confidence, served)
-        if served and not found.served:
+        if served and (again or not found.served):
             found = self._keep(contents, found.evidence, found.fingerprint, served=True)
-        return contents.evidence.put(fingerprint, found)
+        return found if found is held else self._bounds.put(key, found)
+
+    def evidence_at(
+        self, contents: Contents, names: Collection[str] | None, confidence: float, gamma: float
+    ) -> Evidence:
+        """With `gamma` tried on every confounded dataset. Such bounds are never stored."""
+        datasets = at_gamma((dataset for _, dataset in contents.chosen(names)), gamma)
+        return self._tried.get_or_make(
+            (contents.problem_id, contents.fingerprint(names, confidence), gamma),
+            lambda: weigh_evidence(contents.problem.shape, datasets, confidence),
+        )
 
     def _stored_or_computed(
         self, contents: Contents, names: Sequence[str] | None, confidence: float, served: bool
@@ -198,15 +209,21 @@ class Catalog:
     def _keep(
         self, contents: Contents, evidence: Evidence, fingerprint: str, served: bool
     ) -> VersionedEvidence:
+        with self._database.read() as connection:
+            base = bounds_store.base_for(connection, contents.problem_id, evidence)
         columns = bounds_store.encode(evidence)
         if isinstance(contents.problem, Segmented):
             columns["segments"] = contents.problem.segments.as_data()
         if contents.problem.first_reward:
             columns["reward_range"] = contents.problem.reward.values
 
+        difference = base and bounds_store.difference(base, columns, evidence.shape)
+
         def keep(connection: sa.Connection) -> int:
             problem_store.lock_same(connection, contents.name, contents.problem_id)
-            return bounds_store.keep(connection, contents.problem_id, fingerprint, columns, served)
+            return bounds_store.keep(
+                connection, contents.problem_id, fingerprint, columns, difference, served
+            )
 
         return VersionedEvidence(self._database.write(keep), evidence, served, fingerprint)
 

@@ -63,13 +63,25 @@ def get_problem(context: Context, name: str) -> ProblemView:
 def list_problems(context: Context, page: PageRequest, only: str | None) -> Page[ProblemView]:
     with context.database.read() as connection:
         heads = problem_store.listed(connection, page.after, page.limit + 1, only)
-        heads, cursor = page.of_rows(heads, lambda head: head.id)
+
+        def bytes_of(head: ProblemHead) -> int:
+            problem = context.catalog.problem(connection, head.id, head.revision)
+            return sum(
+                each.bytes + 4 * len(each) for each in (problem.observations, problem.actions)
+            )
+
+        heads, cursor = page.of_rows(heads, lambda head: head.id, bytes_of)
         views = [_view(h, context.catalog.problem(connection, h.id, h.revision)) for h in heads]
     return Page(views, cursor)
 
 
 def delete_problem(context: Context, name: str) -> None:
-    def work(connection: sa.Connection) -> None:
-        problem_store.delete(connection, problem_store.require(connection, name, lock=True).id)
+    def work(connection: sa.Connection) -> int:
+        problem_store.delete(
+            connection, deleted := problem_store.require(connection, name, lock=True).id
+        )
+        return deleted
 
-    context.database.write(work)
+    deleted = context.database.write(work)
+    context.catalog.forget(deleted)
+    context.agents.drop(lambda key: key[0] == deleted)

@@ -1,35 +1,85 @@
 """The database is the truth. What a process keeps, it keeps here, and may lose at any time."""
 
+import sys
 import threading
-from collections.abc import Callable, Hashable
-from typing import Generic, TypeVar
+from collections.abc import Callable, Collection, Hashable
+from itertools import islice
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 from cachetools import LRUCache
 
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
+# Of a long collection, only so many items are measured.
+_SAMPLE = 128
+
+
+def footprint(root: object) -> int:
+    """About the bytes of some data, with all that it refers to."""
+    seen, size, waiting = set(), 0.0, [(root, 1.0)]
+    while waiting:
+        each, times = waiting.pop()
+        if id(each) in seen or isinstance(each, type):
+            continue
+        seen.add(id(each))
+        size += times * sys.getsizeof(each)
+        parts: list[Any]
+        if isinstance(each, np.ndarray):
+            parts = [each.base]
+        elif isinstance(each, dict | list | tuple | set | frozenset):
+            parts = _sample(each)
+            times *= len(each) / max(len(parts), 1)
+            parts += _sample(each.values()) if isinstance(each, dict) else []
+        else:
+            slots = getattr(type(each), "__slots__", ())
+            parts = [getattr(each, "__dict__", None), *(getattr(each, s, None) for s in slots)]
+        waiting += [(part, times) for part in parts if not callable(part)]
+    return int(size)
+
+
+def _sample(items: Collection[Any]) -> list[Any]:
+    return list(islice(items, _SAMPLE))
+
 
 class Cache(Generic[K, V]):
-    """A least-recently-used cache for several threads."""
+    """A least-recently-used cache for several threads, of so many bytes. An entry that is larger
+    than all of it is kept alone."""
 
-    def __init__(self, capacity: int, size_of: Callable[[V], int] | None = None) -> None:
-        self._entries: LRUCache[K, V] = LRUCache(capacity, size_of)
+    def __init__(self, capacity: float, size_of: Callable[[V], int] = footprint) -> None:
+        self._entries: LRUCache[K, tuple[V, int]] = LRUCache(int(capacity), lambda held: held[1])
+        self._size_of = size_of
         self._lock = threading.Lock()
+
+    @property
+    def bytes(self) -> float:
+        return self._entries.currsize
 
     def get(self, key: K) -> V | None:
         with self._lock:
-            return self._entries.get(key)
+            held = self._entries.get(key)
+        return None if held is None else held[0]
+
+    def _measured(self, value: V) -> tuple[V, int]:
+        return value, min(self._size_of(value), int(self._entries.maxsize))
 
     def put(self, key: K, value: V) -> V:
+        """Also to have an entry that has grown measured again."""
+        held = self._measured(value)
         with self._lock:
-            self._entries[key] = value
+            self._entries[key] = held
         return value
 
     def get_or_make(self, key: K, make: Callable[[], V]) -> V:
         """`make` runs outside the lock. Threads that race all get the first one's value."""
         if (found := self.get(key)) is not None:
             return found
-        made = make()
+        held = self._measured(make())
         with self._lock:
-            return self._entries.setdefault(key, made)
+            return self._entries.setdefault(key, held)[0]
+
+    def drop(self, is_unwanted: Callable[[K], bool]) -> None:
+        with self._lock:
+            for key in [key for key in self._entries if is_unwanted(key)]:
+                del self._entries[key]

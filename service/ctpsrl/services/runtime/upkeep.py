@@ -81,7 +81,7 @@ def _sweep(context: Context) -> bool:
 _CHORES: list[tuple[Chore, float]] = [
     (partial(_for_agents, decision_store.agents_with_due, settle_due), 0.2),
     (partial(_for_agents, episode_store.agents_with_expired, _expire_episodes), 1.0),
-    (partial(_for_agents, agent_store.with_retention, _apply_retention), 1.0),
+    (partial(_for_agents, decision_store.agents_past_retention, _apply_retention), 1.0),
     (_sweep, 1.0),
 ]
 
