@@ -18,6 +18,9 @@ x-database: &database
 
 x-replica: &replica
   <<: *ctpsrl
+  read_only: true
+  # For uploads and exports, which may be too large for memory.
+  volumes: [/tmp]
   environment:
     <<: *database
     CTPSRL_ADMIN_KEY: &key ${CTPSRL_ADMIN_KEY:?set it in .env, as docs/containers.md shows}
@@ -59,13 +62,15 @@ services:
     volumes: ["./deploy/nginx.conf:/etc/nginx/nginx.conf:ro"]
     ports: ["${PROXY_HOST:-127.0.0.1}:${PROXY_PORT:-8000}:8080"]
     depends_on:
-      # nginx looks the replicas up once, so it restarts when they are replaced.
-      replica-1: {condition: service_healthy, restart: true}
-      replica-2: {condition: service_healthy, restart: true}
+      replica-1: {condition: service_healthy}
+      replica-2: {condition: service_healthy}
     restart: unless-stopped
 
   simulator:
     <<: *ctpsrl
+    build:
+      context: .
+      args: [BASE_IMAGE, LEAVE_OUT=]
     profiles: [simulator]
     command: [simulate, riverswim, --url, "http://proxy:8080"]
     environment:

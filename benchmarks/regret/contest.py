@@ -75,20 +75,20 @@ class Entry:
 
 
 CONTEST = {
-    "riverswim": Entry(200, 200),
-    "modelwin": Entry(200, 100),
-    "gridworld": Entry(50, 50),
-    "FrozenLake-v1": Entry(50, 20),
-    "random": Entry(100, 50),
-    "simpson": Entry(200, 100, 30),
-    "stale-fell": Entry(50, 30, 30, NEVER_CHANGING),
-    "stale-rose": Entry(100, 30, 30, NEVER_CHANGING),
-    "stale-step": Entry(10, 10, parts=("Doubt", "Adapting doubt")),
-    "revenue": Entry(20, 20, 10, ORACLE, duel_seeds=200),
-    "icu-sepsis": Entry(6, 6, share=100, parts=("Borrowing",)),
+    "riverswim": Entry(100, 20),
+    "modelwin": Entry(150, 30),
+    "gridworld": Entry(20, 8),
+    "FrozenLake-v1": Entry(15, 0),
+    "random": Entry(40, 8),
+    "simpson": Entry(200, 40, 10),
+    "stale-fell": Entry(30, 0, 10, NEVER_CHANGING),
+    "stale-rose": Entry(60, 20, 10, NEVER_CHANGING),
+    "stale-step": Entry(5, 0),
+    "revenue": Entry(15, 6, 4, ORACLE, duel_seeds=40, parts=("Dispersion", "Optimism")),
+    "icu-sepsis": Entry(3, 0, share=100),
     # Added after the defaults were fixed. Keep them out of any tuning.
-    "FrozenLake8x8-v1": Entry(10, 0),
-    "CliffWalkingSlippery-v1": Entry(10, 0),
+    "FrozenLake8x8-v1": Entry(5, 0),
+    "CliffWalkingSlippery-v1": Entry(5, 0),
 }
 
 

@@ -74,6 +74,24 @@ def test_postgresql_is_stopped_and_started(spare_postgres, spare_postgresql_serv
     assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
 
 
+@pytest.mark.parametrize("sickness", ["frozen", "read_only"])
+def test_postgresql_is_sick_and_gets_well(spare_postgres, name, sickness):
+    """Each call gets its 503 while the database is still sick, so none waits for that to end."""
+    with (
+        Server(spare_postgres.new_database(), CTPSRL_DATABASE_TIMEOUT="2") as server,
+        crowd_at(server, name) as crowd,
+        server.client() as http,
+    ):
+        with getattr(spare_postgres, sickness)():
+            crowd.suffer(30)
+            refused(http.get("/readyz"), 503, "database_unavailable")
+            refused(crowd.problem.put(actions=["new"]), 503, "database_unavailable")
+            assert http.get("/healthz").is_success
+            assert http.get("/metrics").is_success
+        eventually(lambda: http.get("/readyz").is_success)
+    assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
+
+
 def test_postgresql_commits_and_its_answer_goes_missing(spare_postgres, name):
     direct = spare_postgres.new_database()
     with Relay(spare_postgres.port) as relay:

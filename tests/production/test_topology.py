@@ -1,51 +1,21 @@
 """What docker-compose.yml describes, as plain processes: its commands and its proxy's file."""
 
-import os
 import re
 import secrets
-import shutil
-import subprocess
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import httpx
 import pytest
-import yaml
 
 from tests.production.crowd import HORIZON, Crowd
-from tests.support import Server, eventually, free_port, require, run_ctpsrl
+from tests.production.proxy import SERVICES, is_ready, proxy
+from tests.support import Server, eventually, run_ctpsrl
 from tests.support.calls import ProblemCalls, ok, refused
 
 pytestmark = pytest.mark.slow
 
-ROOT = Path(__file__).parents[2]
-SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 KEY = secrets.token_hex(16)
-
-
-@contextmanager
-def proxy(folder, replicas):
-    nginx = shutil.which("nginx", path=f"{os.environ['PATH']}:/usr/sbin")
-    require(nginx, "nginx is missing: install Debian's `nginx-light`.")
-    port, config = free_port(), (ROOT / "deploy" / "nginx.conf").read_text()
-    addresses = {f"{name}:8000": f"127.0.0.1:{server.port}" for name, server in replicas.items()}
-    for there, here in (addresses | {"listen 8080": f"listen 127.0.0.1:{port}"}).items():
-        assert config.count(there) == 1
-        config = config.replace(there, here)
-    (folder / "nginx.conf").write_text(config)
-    paths = {"nginx": nginx, "/tmp": folder, "/etc/nginx/nginx.conf": folder / "nginx.conf"}
-    command = [paths.get(word, word) for word in SERVICES["proxy"]["entrypoint"]]
-    with subprocess.Popen(command) as process:
-        try:
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.terminate()
-
-
-def is_ready(http):
-    with suppress(httpx.ConnectError):
-        return http.get("/readyz").is_success
 
 
 @pytest.fixture(scope="module")

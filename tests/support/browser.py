@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 from tests.support.needs import require
 
 _NAMES = ("chromium", "chromium-browser", "google-chrome")
-_FLAGS = [
+FLAGS = [
     "--disable-gpu",
     "--disable-quic",
     "--disable-background-networking",
@@ -22,6 +22,6 @@ def chromium():
     path = require(next(filter(None, map(shutil.which, _NAMES)), None), "Chromium is not on PATH")
     with (
         sync_playwright() as playwright,
-        closing(playwright.chromium.launch(executable_path=path, args=_FLAGS)) as browser,
+        closing(playwright.chromium.launch(executable_path=path, args=FLAGS)) as browser,
     ):
         yield browser

@@ -97,9 +97,12 @@ class AgentCalls(Resource):
     def act(self, *arguments, **more):
         return ok(self.ask(*arguments, **more))["action"]
 
-    def act_many(self, episodes, step=0, observation="new", **more):
+    def ask_many(self, episodes, step=0, observation="new", **more):
         body = [{"episode": e, "step": step, "observation": observation, **more} for e in episodes]
-        return [item["action"] for item in ok(self.post("/decisions/batch", body))["results"]]
+        return self.post("/decisions/batch", body)
+
+    def act_many(self, *arguments, **more):
+        return [item["action"] for item in ok(self.ask_many(*arguments, **more))["results"]]
 
     def tell(self, episode, step=0, **outcome):
         """The item's status or, if it was rejected, its error code."""

@@ -1,4 +1,7 @@
 import os
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -8,3 +11,11 @@ def require(found, why):
     if not found:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(why)
     return found
+
+
+def program(name):
+    """From the PATH, or else from where `.ci/run` puts what it installs."""
+    places = [os.environ["PATH"], "/usr/sbin", str(Path(sys.prefix, "tools", "bin"))]
+    return require(
+        shutil.which(name, path=os.pathsep.join(places)), f"{name} is missing: see .ci/run."
+    )

@@ -1,8 +1,10 @@
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -40,6 +42,33 @@ class Postgres:
 
     def stop(self, mode="immediate"):
         self._run("pg_ctl", "stop", "--wait", "--mode", mode)
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open, and nothing answers."""
+        leader = int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+        os.kill(leader, signal.SIGSTOP)
+        children = Path(f"/proc/{leader}/task/{leader}/children").read_text().split()
+        try:
+            for child in children:
+                os.kill(int(child), signal.SIGSTOP)
+            yield
+        finally:
+            for each in (*children, leader):
+                os.kill(int(each), signal.SIGCONT)
+
+    @contextmanager
+    def read_only(self):
+        def configure(change):
+            with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+                connection.execute(f"ALTER SYSTEM {change}")
+                connection.execute("SELECT pg_reload_conf()")
+
+        configure("SET default_transaction_read_only = on")
+        try:
+            yield
+        finally:
+            configure("RESET default_transaction_read_only")
 
     def url(self, database):
         return f"postgresql://ctpsrl@127.0.0.1:{self.port}/{database}"

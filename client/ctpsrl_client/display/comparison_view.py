@@ -156,9 +156,12 @@ def _row(name: str, difference: Difference, note: str = "", link: str | None = N
 
 def _curve_rows(found: Comparison) -> Iterator[tuple[float, Row]]:
     curve, breakdown = found["curve"], found["breakdown_gamma"]
+    # Outcomes have shown more bias than this, so the datasets disagree below it.
+    least = max((each["gamma"] or 1 for each in found["least_gammas"]), default=1)
     even = {round(k * (len(curve) - 1) / (_CURVE_ROWS - 1)) for k in range(_CURVE_ROWS)}
     for index, point in enumerate(curve):
         if (gamma := point["gamma"]) == breakdown or index in even:
             kind = verdict_at(found, point)
             note = kind + ", just" * (gamma == breakdown)
-            yield gamma, Row(gamma_text(gamma), kind, (point["lower"], point["upper"]), note)
+            name = gamma_text(gamma) + " (refuted)" * (gamma < least)
+            yield gamma, Row(name, kind, (point["lower"], point["upper"]), note)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rich.console import Console, ConsoleOptions, RenderResult
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
@@ -55,23 +56,36 @@ def show_chart(console: Console, chart: Chart) -> None:
     axis.add_column()
     axis.add_column(justify="right")
     axis.add_row(*map(chart.number, chart.extent))
-    table = Table(box=None, expand=True, pad_edge=False, padding=(0, 1), header_style="none")
-    table.add_column(max_width=max(console.width // 3, 10), overflow="fold")
-    table.add_column("lower", justify="right", no_wrap=True)
-    table.add_column("upper", justify="right", no_wrap=True)
-    table.add_column(axis, ratio=1, min_width=12)
-    table.add_column(no_wrap=True)
+    drawn = [row for row in chart.rows if row.ends]
+    texts = [(f"  {row.name}", *chart.texts(row)) for row in drawn]
+    titles = "", "lower", "upper", ""
+    names, lower, upper, notes = (
+        max(map(cell_len, each)) for each in zip(titles, *texts, strict=True)
+    )
+    names, notes = min(names, max(console.width // 3, 10)), min(notes, max(console.width // 4, 10))
+
+    def table() -> Table:
+        """Headings run across the page, so each group is a table, and all have the same columns."""
+        made = Table.grid(expand=True, padding=(0, 2))
+        made.add_column(width=names, overflow="fold")
+        made.add_column(width=lower, justify="right")
+        made.add_column(width=upper, justify="right")
+        made.add_column(ratio=1, min_width=12)
+        made.add_column(width=notes)
+        return made
+
+    parts: list[Table | Text] = [group := table()]
+    group.add_row(*titles[:3], axis, "")
+    cells = iter(texts)
     for row in chart.rows:
         if row.ends:
-            lower, upper, note = chart.texts(row)
-            table.add_row(f"  {row.name}", lower, upper, _Bar(chart, row.kind, row.ends), note)
+            *figures, note = next(cells)
+            group.add_row(*figures, _Bar(chart, row.kind, row.ends), note)
             continue
-        style = "bold" if row.kind == "heading" else "dim"
-        if row.kind == "heading" and table.row_count:
-            table.add_row()
-        table.add_row(Text(row.name, style), "", "", Text(row.note, style))
+        style, gap = ("bold", "\n" * (len(parts) > 1)) if row.kind == "heading" else ("dim", "")
+        parts += [Text(f"{gap}{row.name}  {row.note}".rstrip(), style), group := table()]
     console.print(chart.caption)
-    console.print(table)
+    console.print(Group(*parts))
     console.print()
 
 

@@ -139,6 +139,7 @@ def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         problems.c.name.label("problem"),
         agents.c.name.label("agent"),
         agents.c.pending,
+        (agents.c.learned + agents.c.observed).label("settled"),
         agents.c.late,
         agents.c.halted,
         agents.c.out_of_range,

@@ -26,6 +26,7 @@ LEARNED = Counter("ctpsrl_learned", "Decisions added to a posterior.", registry=
 
 _GAUGES = {
     "pending": "Decisions that are not learned yet.",
+    "settled": "Decisions whose outcome is final, in either arm.",
     "late": "Decisions with an outcome that came after the deadline.",
     "halted": "Whether harm has halted the agent, so that everyone gets the baseline.",
     "out_of_range": "Rewards outside the range that were refused while a deadline ran.",

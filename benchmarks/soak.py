@@ -1,0 +1,206 @@
+"""A million acknowledged writes of every kind, over two replicas on PostgreSQL that keep dying."""
+
+import argparse
+import random
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from itertools import count, cycle
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.measuring import new_database, print_header, print_row
+from ctpsrl.causal.counts import Table
+from ctpsrl.store import tables
+from ctpsrl_client import Client, Problem, Sync, UnavailableError
+from tests.support import Server, eventually
+from tests.support.calls import AgentCalls, rows_of
+
+CALLERS, BATCH, ACTIONS, FIRST_HIGH = 4, 200, 4, 100
+# With no guard nothing is forgotten, so the counts must equal a recount of the trail.
+SETTINGS = {"guard": False, "traffic": 0.5, "default_action": 0, "unknown_observations": "add"}
+PROBLEMS = {"labels": {}, "steps": {"horizon": 2}, "cases": {"features": {"x": "number"}}}
+
+
+class Caller:
+    """It repeats each write, at either replica, until it is acknowledged."""
+
+    def __init__(self, number: int, clients: list[Client]) -> None:
+        self._number, self._clients, self._chance = number, clients, random.Random(number)
+        self.written, self.retries = Counter(), 0
+        # By problem, episode and step: the action, and the reward that must count.
+        self.told: dict[tuple[str, str, int], tuple[str, float]] = {}
+        self.erased: list[tuple[str, int]] = []
+
+    def write(self, kind: str, items: int, name: str, call: Callable[[Problem[Sync]], object]):
+        while True:
+            try:
+                answer = call(self._chance.choice(self._clients).problem(name))
+            except UnavailableError:
+                self.retries += 1
+                time.sleep(0.05)
+            else:
+                self.written[kind] += items
+                return answer
+
+    def record(self, kind: str, name: str, items: list[dict]) -> None:
+        self.write(kind, len(items), name, lambda problem: problem.agent("a").record(items))
+
+    def turn(self, turn: int) -> None:
+        chance, stem = self._chance, f"{self._number}-{turn}"
+        name = list(PROBLEMS)[turn % 3 if turn % 9 < 3 else 0]
+        episodes = [f"{stem}-{n}" for n in range(BATCH)]
+        for step in range(PROBLEMS[name].get("horizon", 1)):
+            label = {
+                "observation": f"o{chance.randrange(1 + turn // 50) if name == 'labels' else 0}"
+            }
+            asked = [
+                {"episode": e, "step": step, "unit": f"u{e}", **label}
+                | ({"features": {"x": chance.random()}} if name == "cases" else {})
+                for e in episodes
+            ]
+            served = self.write(
+                "decisions", BATCH, name, lambda p, a=asked: p.agent("a").decide_batch(a)
+            )
+            first, last = ([chance.randint(0, FIRST_HIGH) for _ in episodes] for _ in range(2))
+            last[BATCH // 4 :] = first[BATCH // 4 :]
+            rewards = [{"step": step, "reward": r, "next_observation": "o0"} for r in first]
+            half, pairs = BATCH // 2, list(zip(episodes, rewards, strict=True))
+            self.record("rewards", name, [{"episode": e, **r} for e, r in pairs[:half]])
+            by_unit = [{"unit": f"u{e}", "event": f"{e}/{step}", **r} for e, r in pairs[half:]]
+            self.record("rewards by unit", name, by_unit)
+            named = [{"episode": e, "step": step} for e in episodes[: BATCH // 4]]
+            self.record(
+                "corrections",
+                name,
+                [e | {"reward": r, "correction": 1} for e, r in zip(named, last, strict=False)],
+            )
+            self.record("overrides", name, [each | {"action": 1} for each in named[:10]])
+            for decision, reward in zip(served, last, strict=True):
+                self.told[name, decision["episode"], step] = decision["action"], reward
+        self._manage(name, turn, stem, episodes[-1])
+
+    def _manage(self, name: str, turn: int, stem: str, episode: str) -> None:
+        chance = self._chance
+        settings = {"traffic": chance.uniform(0.1, 0.9), "retired": [3][: turn % 2]}
+        self.write("settings", 1, name, lambda problem: problem.agent("a").put(**settings))
+        if name == "labels":
+            line = [{"observation": "o0", "action": 0, "reward": 1}]
+            self.write(
+                "uploads", 1, name, lambda p: p.upload(line, dataset="d", idempotency_key=stem)
+            )
+        if turn % 100 == 7:
+            self.write(
+                "wider ranges",
+                1,
+                name,
+                lambda p: p.put(reward={"min": 0, "max": FIRST_HIGH + turn}),
+            )
+        if turn % 10 < 3:
+            self.write("erasures", 1, name, lambda problem: problem.erase(units=[f"u{episode}"]))
+            steps = range(PROBLEMS[name].get("horizon", 1))
+            self.erased += [(name, self.told.pop((name, episode, k))[1]) for k in steps]
+
+
+def check(name: str, callers: list[Caller], clients: list[Client], database: str) -> None:
+    agents = [client.problem(name).agent("a") for client in clients]
+    with TemporaryDirectory() as folder:
+        trail = pd.read_parquet(agents[0].export_decisions(Path(folder, "trail.parquet")))
+    is_erased = trail["episode"].str.startswith("erased-")
+    kept = trail[~is_erased]
+    stored = {
+        (name, e, k): (a, r)
+        for e, k, a, r in kept[["episode", "step", "action", "learned_reward"]].to_numpy()
+    }
+    assert len(stored) == len(kept)
+    assert stored == {k: v for each in callers for k, v in each.told.items() if k[0] == name}
+    erased = [reward for each in callers for own, reward in each.erased if own == name]
+    assert sorted(trail[is_erased]["learned_reward"]) == sorted(erased)
+
+    own = trail[trail["arm"] == "agent"]
+    agent_id = AgentCalls(None, f"/v1/problems/{name}/agents/a").stored_id(database)
+    cells = [
+        row for row in rows_of(database, tables.live_counts, agent_id) if row.kind == Table.REWARDS
+    ]
+    assert abs(sum(row.weight for row in cells) - len(own)) < 1e-3
+    assert (
+        abs(
+            sum(row.weight * row.outcome for row in cells) * FIRST_HIGH
+            - own["learned_reward"].sum()
+        )
+        < 0.1
+    )
+    arms = agents[1].lift()["arms"]
+    assert arms["agent"]["episodes"] + arms["baseline"]["episodes"] == (trail["step"] == 0).sum()
+
+    if name == "cases":
+        eventually(lambda: not agents[0].get()["fitting"], 600)
+        beliefs = [each.odds("o0", features={"x": 0.5})["actions"] for each in agents]
+    else:
+        beliefs = [
+            [a for item in each.policy()["items"] for a in item["actions"]] for each in agents
+        ]
+    np.testing.assert_allclose(
+        *([action["value"] for action in each] for each in beliefs), rtol=1e-6
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--writes", type=int, default=1_000_000)
+    parser.add_argument("--seconds-between-kills", type=float, default=5)
+    options = parser.parse_args()
+    with ExitStack() as stack:
+        database = stack.enter_context(new_database("postgresql"))
+        servers = [stack.enter_context(Server(database)) for _ in range(2)]
+        clients = [
+            stack.enter_context(Client(each.url, retries=0, timeout=120)) for each in servers
+        ]
+        for name, more in PROBLEMS.items():
+            reward = {"min": 0, "max": FIRST_HIGH}
+            clients[0].problem(name).put(
+                observations=["o0"], actions=ACTIONS, reward=reward, **more
+            )
+            clients[0].problem(name).agent("a").put(**SETTINGS)
+        callers, stop, kills = [Caller(n, clients) for n in range(CALLERS)], threading.Event(), 0
+
+        def work(caller: Caller) -> None:
+            try:
+                for turn in count():
+                    if stop.is_set() or caller.written.total() >= options.writes / CALLERS:
+                        return
+                    caller.turn(turn)
+            except Exception:
+                stop.set()
+                raise
+
+        with ThreadPoolExecutor(CALLERS) as pool:
+            working = [pool.submit(work, caller) for caller in callers]
+            for server in cycle(servers):
+                if stop.wait(options.seconds_between_kills) or all(each.done() for each in working):
+                    break
+                server.restart()
+                kills += 1
+        for each in working:
+            each.result()
+        written = sum((caller.written for caller in callers), Counter())
+        for name in PROBLEMS:
+            check(name, callers, clients, database)
+        assert [each["rows"] for each in clients[1].problem("labels").datasets()] == [
+            written["uploads"]
+        ]
+    print_header("Acknowledged", "Writes")
+    for kind, number in (*written.most_common(), ("all", written.total())):
+        print_row(kind, f"{number:,}")
+    retries = sum(caller.retries for caller in callers)
+    print(f"\n{kills} kills and {retries:,} retries. None lost or doubled, and the replicas agree.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""The alert rules, by Prometheus's own checker."""
+
+import re
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support.calls import ProblemCalls
+from tests.support.needs import program
+
+pytestmark = pytest.mark.slow
+
+RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"
+AGENT, REPLICA = 'problem="p",agent="a"', 'job="ctpsrl",instance="i"'
+DECISIONS = 'ctpsrl_request_seconds_bucket{method="POST",route="/v1/x/decisions",le="%s"}'
+FIRING = 'count(ALERTS{alertname="%s",alertstate="firing"}) or vector(0)'
+# By alert, each series with its values when all is well, and when it is not.
+CASES = {
+    "CtpsrlReplicaDown": {f"up{{{REPLICA}}}": ("1x480", "0x480")},
+    "CtpsrlDatabaseAway": {f"ctpsrl_database_up{{{REPLICA}}}": ("1x480", "0x480")},
+    "CtpsrlFailing": {
+        'ctpsrl_request_seconds_count{status="200"}': ("0+100x480",) * 2,
+        'ctpsrl_request_seconds_count{status="503"}': ("0+1x480", "0+9x480"),
+    },
+    "CtpsrlDecisionsSlow": {
+        DECISIONS % "0.1": ("0+100x480", "0+90x480"),
+        DECISIONS % "1": ("0+100x480",) * 2,
+        DECISIONS % "+Inf": ("0+100x480",) * 2,
+    },
+    "CtpsrlAgentHalted": {f"ctpsrl_halted{{{AGENT}}}": ("0x480", "1x480")},
+    "CtpsrlRewardsChanged": {f"ctpsrl_changes{{{AGENT}}}": ("1x480", "0x450 1x30")},
+    "CtpsrlLogsRefuted": {f"ctpsrl_releases{{{AGENT}}}": ("1x480", "0x450 1x30")},
+    "CtpsrlRewardsOutOfRange": {f"ctpsrl_out_of_range{{{AGENT}}}": ("1x480", "0x450 1x30")},
+    "CtpsrlOutcomesLate": {f"ctpsrl_late{{{AGENT}}}": ("0+1x480", "0+9x480")},
+    "CtpsrlOutcomesMissing": {
+        f"ctpsrl_pending{{{AGENT}}}": ("0+9x480",) * 2,
+        f"ctpsrl_settled{{{AGENT}}}": ("0+9x480", "5x480"),
+    },
+}
+
+
+def test_each_fires_when_it_should_and_not_before(tmp_path):
+    assert re.findall(r"alert: (\w+)", RULES.read_text()) == list(CASES)
+    tests = [
+        {
+            "interval": "1m",
+            "input_series": [{"series": s, "values": each[is_bad]} for s, each in series.items()],
+            "promql_expr_test": [
+                {
+                    "expr": FIRING % alert,
+                    "eval_time": "8h",
+                    "exp_samples": [{"labels": "{}", "value": is_bad}],
+                }
+            ],
+        }
+        for alert, series in CASES.items()
+        for is_bad in (0, 1)
+    ]
+    (file := tmp_path / "tests.yml").write_text(
+        yaml.safe_dump({"rule_files": [str(RULES)], "tests": tests})
+    )
+    for command in (["check", "rules", RULES], ["test", "rules", file]):
+        run = subprocess.run([program("promtool"), *command], capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_the_service_has_every_metric_that_they_name(api, name):
+    ProblemCalls.declare(api, name).agent()
+    served = set(re.findall(r"^ctpsrl_\w+", api.get("/metrics").text, re.MULTILINE))
+    assert set(re.findall(r"ctpsrl_\w+", RULES.read_text())) <= served
