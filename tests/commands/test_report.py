@@ -41,7 +41,7 @@ def test_one_confounded_dataset_is_said_to_decide_nothing(problem, reported):
     store(problem, diverse())
     said = reported("--dataset", "people").text
     assert "these logs decide nothing" in said
-    assert "One confounded dataset alone can never rule an action out" in said
+    assert "one confounded dataset can never rule an action out" in said
     assert "[rule]" not in said
 
 

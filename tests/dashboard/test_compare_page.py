@@ -76,9 +76,9 @@ def test_the_slider_changes_the_verdict_by_keyboard_and_the_address_keeps_it(pag
 
 
 def test_the_picture_is_the_apis_curve(page, problem, name):
-    pairs = [(o, a) for o in ("new", "returning") for a in ("none", "coupon")]
-    ok(problem.upload("test", [line for pair in pairs for line in lines(*pair, 400, 600)]))
-    ok(problem.put("/datasets/test", confounded=False))
+    agent = problem.agent()
+    agent.act_many(range(2000), allowed=["none"])
+    agent.tell_many(range(2000), [1, 0, 1, 0, 0] * 400)
     page.goto(f"/problems/{name}/compare?{CHOSEN}")
     found, drawn = compared(problem), page.locator(".by-gamma").evaluate(PICTURE)
     for point in found["curve"]:

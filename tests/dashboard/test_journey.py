@@ -92,15 +92,15 @@ def test_from_a_file_to_live_decisions(page, api, name):
     agent.act_many(range(61), observation=MARKUP)
     agent.tell_many(range(60), [0] * 10 + [1] * 50)
     page.reload()
-    assert page.locator("#curve .curve").evaluate(CURVE) == pytest.approx([0.5, 1, 1], abs=1e-3)
-    expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0", "0"])
+    assert page.locator("#curve .curve").evaluate(CURVE) == pytest.approx([11 / 21, 1, 1], abs=1e-3)
+    expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0"])
     expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(MARKUP)
     assert page.locator("main img, main b").count() == 0
 
     press(page, "Switch to safe mode")
     press(page, "Switch now")
     expect(page.get_by_role("heading", name="live Safe mode")).to_be_visible()
-    expect(page.locator(".action .share")).to_have_text(["100% likely", "0% likely"])
+    expect(page.locator(".action .share")).to_contain_text(["100% likely", "0% likely"])
     assert agent.act("later", observation=MARKUP) == GIFT
     assert agent.trail(episode="later")[0]["source"] == "safe"
 

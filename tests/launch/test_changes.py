@@ -72,6 +72,22 @@ def test_a_still_world_is_seldom_warned_of(kind):
     assert alarms / runs <= 0.05
 
 
+def test_zeros_that_come_in_a_nightly_batch_are_no_change():
+    agent, generator = agent_of(ctpsrl.Problem(actions=2, reward=COIN)), np.random.default_rng(0)
+    for _ in range(4):
+        zeros = []
+        for _ in range(100):
+            served = agent.decide_batch([{}] * 10)
+            told = [
+                {"episode": e["episode"], "reward": int(generator.random() < 0.3)} for e in served
+            ]
+            agent.record([each for each in told if each["reward"]])
+            zeros += [each for each in told if not each["reward"]]
+        for start in range(0, len(zeros), 50):
+            agent.record(zeros[start : start + 50])
+    assert agent.get()["changes"] == []
+
+
 def test_costs_that_fill_little_of_their_range_are_watched_too():
     agent = agent_of(ctpsrl.Problem(actions=2, reward={"min": 0, "max": 1e4}, goal="min"))
     generator = np.random.default_rng(0)

@@ -7,10 +7,11 @@ from scipy.stats import beta
 from ctpsrl.causal.bounds import Dataset, weigh_evidence
 from ctpsrl.causal.counts import END, Table, cells, count_steps, total
 from ctpsrl.causal.values import action_values
+from ctpsrl.compiling import records
 from ctpsrl.learning import Learner, Method, Recipe
 from ctpsrl.learning.posterior.drawing import draw_model
 from ctpsrl.learning.posterior.from_logs import posterior_from_logs
-from ctpsrl.learning.posterior.model import empty_model
+from ctpsrl.learning.posterior.model import Adjustment, empty_model
 from ctpsrl.problem import Reward, Shape
 from tests.causal.worlds import worlds
 from tests.learning.making import (
@@ -59,9 +60,11 @@ def pairs_drawn(evidence, draws):
     shape, generator = evidence.shape, np.random.default_rng(1)
     posterior = posterior_from_logs(evidence, Table.TRANSITIONS, TRUSTING)
     model = empty_model(posterior, shape.observations)
+    # Outside compiled code, only `records` gives fields by name.
+    model = model._replace(adjustments=records(Adjustment, shape.pairs))
     dense = np.zeros((draws, shape.pairs, shape.observations + 1))
     for table in dense:
-        draw_model(generator, posterior, 0, np.zeros(shape.observations, bool), 2.0, model)
+        draw_model(generator, posterior, 0, np.zeros(shape.observations, bool), True, model)
         pair, used = np.repeat(np.arange(shape.pairs), np.diff(model.starts)), model.starts[-1]
         np.add.at(table, (pair, model.outcomes[:used]), model.masses[:used])
         for index, weight in enumerate(model.pooled_weights):
@@ -108,7 +111,8 @@ def test_draws_depend_on_totals_and_not_on_their_order(method):
 
 
 def test_nine_in_ten_served_draws_count_the_evidence_twice():
-    learner = learner_of(live=[flips(0, 30, 70)])
+    method = Method(guard=False, recipe=Recipe(is_optimistic=False))
+    learner = learner_of(method=method, live=[flips(0, 30, 70)])
     plain, sharp = beta(30.5, 70.5), beta(61, 141)
     served = drawn_values(learner, 8000, as_served=True)[:, 0]
     assert_mean((served[:, 0] - plain.mean()) ** 2, 0.1 * plain.var() + 0.9 * sharp.var())
@@ -145,7 +149,9 @@ def test_a_range_is_learned_at_the_pace_of_its_real_spread(converts):
     paid = generator.lognormal(4, 0.5, 4000) * (generator.random(4000) < converts)
     live, error = [count_steps(MONEY.reward, 0, 0, paid)], paid.std() / np.sqrt(len(paid))
     ours, two_ends = (drawn_values(learner_of(MONEY, m, live=live))[:, 0, 0] for m in PRIORS[::-1])
-    assert abs(ours.mean() - paid.mean()) < error / 2
+    # Half a line stands at each end of the range, for rewards not yet seen.
+    unseen = MONEY.reward.high / 2 / len(paid)
+    assert abs(ours.mean() - paid.mean() - unseen) < error / 4
     assert 0.8 * error < ours.std() < 1.25 * error
     assert two_ends.std() > 3 * error
 

@@ -90,7 +90,7 @@ def test_strengths_are_drawn_as_bayes_rule_says(outlier_shares):
     state, generator = statistics_of(learner).hyperprior, np.random.default_rng(0)
     components = [hyperprior.draw_component(generator, state.log_posterior) for _ in range(5000)]
     drawn = [[hyperprior.draw_level(generator, state, c, i) for i in range(3)] for c in components]
-    is_level = np.equal.outer(drawn, levels)
+    is_level = np.equal.outer(drawn, range(3))
     assert_mean(is_level[:, 0], joint.sum(axis=(1, 2)) / joint.sum())
     assert_mean(is_level[:, 1, :, None] & is_level[:, 2, None], joint.sum(axis=0) / joint.sum())
 
@@ -187,9 +187,9 @@ def test_a_doubting_draw_is_the_plain_posterior_of_the_live_outcomes():
 def test_local_doubt_falls_where_traffic_goes(is_local):
     visits, generator = np.array([6, 2, 0, 0]), np.random.default_rng(0)
     live = [flips(0, 0, count, o) for o, count in enumerate(visits)]
-    pairs = statistics_of(learner_of(Shape(4, 2, 2, COIN), live=live)).pairs
-    drawn = [
-        doubt.draw_doubted_observations(generator, 0.5, is_local, pairs, 2) for _ in range(4000)
-    ]
+    chances = learner_of(
+        Shape(4, 2, 2, COIN), Method(doubt=0.5, adaptive_doubt=False), live=live
+    )._doubt_chances()
+    drawn = [doubt.draw_doubted_observations(generator, chances, is_local) for _ in range(4000)]
     picked, by_chance = (visits + 1 / 4) / 9, 1 / 9
     assert_mean(drawn, 0.5 * (picked + (1 - picked) * by_chance if is_local else 1))

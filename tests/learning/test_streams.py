@@ -38,7 +38,7 @@ def test_neighbouring_streams_agree_in_each_bit_half_of_the_time(step):
 
 
 def test_neighbouring_decisions_are_independent():
-    learner = learner_of(method=Method(doubt=0.5))
+    learner = learner_of(method=Method(doubt=0.5, adaptive_doubt=False))
     drawn = np.array([learner.rank([0] * 200, seed, 0) for seed in range(200)], object)
     best = np.array([[ranking[0] for ranking in each] for each in drawn[:, 0]])
     for coins in (best, drawn[:, 1].astype(int)):

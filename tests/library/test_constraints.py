@@ -83,6 +83,11 @@ def test_values_and_plans_count_only_on_actions_that_exist_later():
 @pytest.mark.parametrize("kind", [{}, {"horizon": 3}, {"features": {"age": "number"}}], ids=str)
 def test_no_agent_serves_what_is_not_available(mode, kind, tmp_path):
     problem = ctpsrl.Problem(**SHOP | kind | {"available": {"guest": ["coupon", "gift"]}})
+    lines = [
+        {"observation": "guest", "action": a, "reward": r} for a, r in (("coupon", 1), ("gift", 0))
+    ]
+    if mode == "safe":
+        problem.upload([each | {"count": 50, "terminated": True} for each in lines], dataset="d")
     problem.agent(seed=1, mode=mode).save(tmp_path / "agent")
     agent = ctpsrl.Agent.load(tmp_path / "agent")
 

@@ -110,7 +110,7 @@ def test_threads_may_share_an_agent():
 def test_an_episode_past_its_timeout_gets_a_fresh_plan():
     agent = ctpsrl.Problem(**declaration(3)).agent(episode_timeout=1e-6)
     agent.decide("new", episode="e", step=0)
-    agent.put(mode="safe")
+    agent.put(mode="safe", default_action="none")
     time.sleep(0.001)
     agent.decide("new", episode="e", step=1)
     assert agent.decisions()[1]["source"] == "safe"

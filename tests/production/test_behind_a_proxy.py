@@ -76,7 +76,10 @@ class Visitor:
         return self.until(lambda driver: driver.find_element(By.CSS_SELECTOR, selector))
 
     def fill(self, name, text):
-        (field := self.find(f"input[name={name}]")).clear()
+        def shown(driver):
+            return [each for each in driver.find_elements(By.NAME, name) if each.is_displayed()]
+
+        (field := self.until(shown)[0]).clear()
         field.send_keys(text)
 
     def press(self, text):
@@ -95,9 +98,10 @@ def test_from_signing_in_to_a_change_of_traffic(site, browser, name, tmp_path):
     (file := tmp_path / "staff.csv").write_text(LOG)
     browser.find("input[type=file]").send_keys(str(file))
     browser.sees("coupon")
+    browser.press("Propose a problem")
+    browser.sees("Name of the problem")
     browser.fill("name", name)
-    browser.press("Check the log")
-    browser.press("Import")
+    browser.press("Create and import")
     browser.until(lambda driver: f"/problems/{name}" in driver.current_url)
     [cookie] = browser.driver.get_cookies()
     assert (cookie["secure"], cookie["path"], KEY in cookie["value"]) == (True, PREFIX, False)

@@ -19,7 +19,7 @@ def test_wrong_ones_get_a_new_version_and_right_ones_keep_theirs(postgresql_serv
     ):
         problem = ProblemCalls.declare(http, name, observations=["new"])
         ok(problem.upload("d", lines("new", "gift", 9090, 999)))
-        contents = Catalog(database).contents_named(name)
+        contents = Catalog(database, 2**26).contents_named(name)
         evidence = bounds.weigh_evidence(contents.problem.shape, [contents.datasets["d"][1]], 0.95)
         for table in evidence.bounds.values():
             table.lower.data[-1] -= error
@@ -28,7 +28,9 @@ def test_wrong_ones_get_a_new_version_and_right_ones_keep_theirs(postgresql_serv
             contents.fingerprint(None, 0.95, 1),
             bounds_store.encode(evidence),
         )
-        version = database.write(lambda connection: bounds_store.keep(connection, *stored, True))
+        version = database.write(
+            lambda connection: bounds_store.keep(connection, *stored, None, True)
+        )
 
         answer = ok(problem.get("/bounds"))
         assert answer["items"][2]["reward"]["lower"] == pytest.approx(0.894, abs=0.002)

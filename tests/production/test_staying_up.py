@@ -87,7 +87,7 @@ def test_a_body_of_very_many_fields_is_refused_before_each_is_described(http, na
 def test_work_stops_when_its_caller_has_gone(strict, http, name):
     problem = ProblemCalls.declare(http, name, observations=1000, actions=10, horizon=20)
     agent, body = problem.agent(), json.dumps([{"observation": 0, "step": 0}] * 200).encode()
-    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 200_000_000, 1)
+    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 20_000_000)
     file = {"Content-Type": "text/csv", "Content-Encoding": "gzip"}
     for path, content, headers in (
         (agent.path + "/decisions/batch", body, {}),

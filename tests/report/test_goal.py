@@ -71,7 +71,9 @@ def test_the_terminal_and_the_pages_say_which_way_is_better(service_url, api, na
     with Client(service_url) as client:
         client.problem(name).put(**LABELS, reward={"min": 0, "max": 10}, goal="min")
         filled(client.problem(name)).agent("a").put()
-    shown = run_ctpsrl("report", name, "--url", service_url).stdout
+    run = run_ctpsrl("report", name, "--url", service_url)
+    assert run.returncode == 0, run.stderr
+    shown = run.stdout
     assert "lower is better" in shown
     assert shown.index("cheap") < shown.index("dear")
     assert " earned" not in shown

@@ -130,7 +130,8 @@ def test_the_agent_learns_what_pays(declare):
         agent.tell_many(episodes, [int(generator.random() < rates[a]) for a in actions])
     assert agent.odds()["coupon"] > 0.9
     assert sum(agent.odds("returning").values()) == pytest.approx(1)
-    assert max(agent.odds("returning").values()) < 0.6
+    # It borrows from the other label, and is not as sure.
+    assert 0.5 < agent.odds("returning")["coupon"] < 0.9
 
 
 def test_planning_knows_what_is_never_allowed(declare):

@@ -101,7 +101,7 @@ def test_files_go_in_and_out_under_the_rules_of_windows(placed, name, tmp_path):
         archive.writestr("a.csv.gz", gzip.compress(LOG.encode()))
     files = {"a.csv.gz": gzip.compress(LOG.encode()), "b.zip": packed.getvalue()}
     files["c.csv"] = "action,observation,reward_sum,count\ngift,déjà vu,1,2\n".encode("utf-16")
-    with Client(placed.url) as client:
+    with Client(placed.url, retries=0) as client:
         (problem := client.problem(name)).put(**OFFERS | {"observations": ["déjà vu"]})
         for file, content in files.items():
             (tmp_path / file).write_bytes(content)

@@ -25,6 +25,8 @@ def _run(arguments, environment, cwd, output, errors):
     os.dup2(output.fileno(), 1)
     os.dup2(os.open(errors, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
     output.close()
+    # The one that was inherited may take its descriptor for a file's.
+    sys.stdout = os.fdopen(1, "w", closefd=False)
     sys.argv, tempfile.tempdir = ["ctpsrl", *arguments], None
     main()
 

@@ -97,13 +97,16 @@ def _watch(journal: Journal, taught: list[Decision], watches: Watches, lesson: L
         journal.problem.fits_features,
     )
     uses_picks, changed = journal.settings.uses_baseline, set()
-    for number, each in enumerate(taught, learned - len(taught) + 1):
+    in_order = sorted(taught, key=lambda each: each.number) if len(taught) > 1 else taught
+    for number, each in enumerate(in_order, learned - len(taught) + 1):
         pick = _pick_of(journal, each) if uses_picks else NO_PICK
         key, reward = watches.key(each.observation, each.action, pick), each.learned_reward or 0.0
         if key in changed or (is_modelled and each.expected is None):
             continue
         lesson.watched.add(key)
-        if watches.see(key, reward, each.expected, number):
+        # Under a window, all are learned equally late.
+        delay = journal.counters.decisions - each.number if each.deadline is None else 0
+        if watches.see(key, reward, each.expected, number, delay):
             changed.add(key)
     for key in sorted(changed):
         lesson.forgotten |= watches.begin_anew(key, journal.now, learned)

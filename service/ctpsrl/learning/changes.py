@@ -12,6 +12,9 @@ pass a threshold that grows with the number of pairs.
 
 With features, the mean m_i that the model expects differs by case. The factor is then multiplied by
 exp(-(R - 1) (m_i - m) / (1 - m + R m)), which needs the model to be right only on average.
+
+All that takes rewards to come in an order that does not depend on them. If sales come at once and
+zeros in a nightly batch, it does. So a change is not believed where rewards go with their delays.
 """
 
 import math
@@ -30,6 +33,7 @@ WatchKey = tuple[int, int, int]
 _RATIOS = (1 / 8, 1 / 3, 1 / 1.6, 1.6, 3.0, 8.0)
 _THRESHOLD_A_PAIR = 1500.0
 _EARLY_VISITS = 5000.0
+_MOST_CORRELATION = 0.25
 # Near 1, a model's small errors would be large changes of the odds.
 _MOST_MODELLED_MEAN = 0.8
 # Over t + t0: the chance of a recheck for each unit of q, and for each unit of `rise` above 1.
@@ -58,8 +62,19 @@ class Watch:
     most: float = 0.0
     seen_at: int = 0
     rise: float = 1.0
+    # The sums of reward^2, and of the delay, its square and its product with the reward.
+    squares: float = 0.0
+    delay: float = 0.0
+    delay_squares: float = 0.0
+    products: float = 0.0
     odds: list[float] = field(default_factory=lambda: [0.0] * len(_RATIOS))
     change: Change | None = None
+
+    def goes_with_delay(self) -> bool:
+        of_rewards = self.squares - self.total**2 / self.lines
+        of_delays = self.delay_squares - self.delay**2 / self.lines
+        together = self.products - self.total * self.delay / self.lines
+        return of_delays > 0 and together**2 > _MOST_CORRELATION**2 * of_rewards * of_delays
 
     def is_sound(self) -> bool:
         is_used = self.lines > 0 or self.change is not None
@@ -101,8 +116,10 @@ class Watches:
         watch, change = self.by_key.get(key), self.last_change(key[0], key[1])
         return None if watch is None or (change and watch.seen_at <= change.learned) else watch
 
-    def see(self, key: WatchKey, reward: float, expected: float | None, learned: int) -> bool:
-        """Takes in a reward, and says whether the pair has surely changed."""
+    def see(
+        self, key: WatchKey, reward: float, expected: float | None, learned: int, delay: int = 0
+    ) -> bool:
+        """Takes a reward that came `delay` decisions late. True if the pair has surely changed."""
         if (watch := self.current(key)) is None:
             watch = self.by_key[key] = Watch(least=reward, most=reward)
         else:
@@ -127,7 +144,15 @@ class Watches:
         watch.lines, watch.total, watch.seen_at = watch.lines + 1, watch.total + reward, learned
         if expected is not None:
             watch.excess += reward - expected
-        return sum(watch.odds) > self._threshold
+        watch.squares += reward * reward
+        if delay:
+            watch.delay += delay
+            watch.delay_squares += delay * delay
+            watch.products += delay * reward
+        if sum(watch.odds) <= self._threshold:
+            return False
+        watch.odds, watch.rise = [0.0] * len(_RATIOS), 1.0
+        return not watch.goes_with_delay()
 
     def _hazard(self, watch: Watch, learned: int) -> float:
         return math.log((max(learned, watch.seen_at) + self._early) / (watch.seen_at + self._early))

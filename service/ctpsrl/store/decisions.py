@@ -145,7 +145,7 @@ def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision
     query = (
         _DECISIONS.where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)
         .where(decisions.c.deadline <= agent.now)
-        .order_by(decisions.c.deadline)
+        .order_by(decisions.c.deadline, decisions.c.number)
     )
     return [Decision(*row) for row in connection.execute(query.limit(limit))]
 

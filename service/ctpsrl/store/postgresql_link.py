@@ -25,6 +25,7 @@ class _Connection(psycopg.Connection[Any]):
     link: "Link"
     seconds: float
     opened_at: float
+    is_used = False
 
     def wait(self, gen: Generator[Any, Any, T], *args: Any, **options: Any) -> T:
         return super().wait(self._until_deadline(gen), *args, **options)
@@ -74,7 +75,8 @@ class Link:
         return connection
 
     def _check_out(self, connection: _Connection, *_: object) -> None:
-        if connection.opened_at < self._broken_at:
+        was_used, connection.is_used = connection.is_used, True
+        if was_used and connection.opened_at < self._broken_at:
             # The pool opens another, so one failure stands for all the connections of its time.
             raise sa.exc.DisconnectionError
 

@@ -97,6 +97,20 @@ def add_offers(http):
     agent.act("waiting", features=case[-1])
 
 
+def add_launch(http):
+    """Arms, units, a correction, a range that was widened, and a session of the dashboard."""
+    problem = ProblemCalls.declare(http, "launch", reward={"min": 0, "max": 10})
+    agent = problem.agent(traffic=0.5, default_action="none", seed=1)
+    for n in range(8):
+        agent.act(f"e{n}", unit=f"u{n % 5}")
+        agent.tell(f"e{n}", reward=n)
+    ok(problem.put(reward={"min": 0, "max": 20}))
+    agent.tell("e0", reward=15, correction=1)
+    agent.act("waiting", unit="u0")
+    own_site = {"Sec-Fetch-Site": "same-origin"}
+    assert http.post("/sign-in", data={"key": ADMIN_KEY}, headers=own_site).is_redirect
+
+
 def answers(http):
     """What was stored, by the path that reads it."""
     found = {}
@@ -138,6 +152,7 @@ def record(url, cluster, target):
         add_visits(http)
         add_prices(http)
         add_offers(http)
+        add_launch(http)
         read = answers(http)
         empty = [t.name for t in tables.metadata.sorted_tables if not select(url, sa.select(t))]
         assert not empty, f"Give these tables a row: {empty}"

@@ -36,8 +36,8 @@ class Converter(ExitStack):
     def parquet_of(self, path: Path, kind: Container) -> Path:
         table = self._workspace.new_path()
         self._convert(kind, path, table)
-        self._workspace.discard(path)
-        self._workspace.use(table.stat().st_size)
+        with self._workspace.replacing(path):
+            self._workspace.use(table.stat().st_size)
         return table
 
     def sheet_of(self, path: Path) -> Path:

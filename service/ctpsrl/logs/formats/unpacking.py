@@ -1,7 +1,7 @@
 """From files, folders and archives to a log's parts: plain files of CSV, JSON or Parquet."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
@@ -115,14 +115,14 @@ class _Unpacker:
         start = signatures.start_of(path)
         compression = signatures.compression_of(start, entry.name)
         members = None
-        with decompressed(path, compression) as plain:
+        with ExitStack() as afterwards, decompressed(path, compression) as plain:
             start = plain.read(signatures.START_BYTES)
             container = signatures.container_of(start)
             if container == Container.TAR:
                 _refuse_nested(is_in_archive)
                 members = archives.extract_tar(start, plain, workspace)
             elif compression:
-                workspace.discard(path)
+                afterwards.enter_context(workspace.replacing(path))
                 path = workspace.write(plain, start)
         if compression and signatures.compression_of(start, ""):
             raise malformed("The file is compressed twice. Compress it once.")

@@ -1,5 +1,7 @@
 """The folder that a log is unpacked into, and the limits on what goes there."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -51,8 +53,12 @@ class Workspace:
                 block = source.read(BLOCK_BYTES)
         return path
 
-    def discard(self, path: Path) -> None:
-        """Give back the room of a file that has been unpacked further, if it is one of ours."""
-        if path.parent == self.folder:
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator[None]:
+        """A file that is being unpacked further gives its room back at once, if it is one of ours.
+        It is removed at the end, since Windows removes no file that is open."""
+        if is_ours := path.parent == self.folder:
             self.bytes_used -= path.stat().st_size
+        yield
+        if is_ours:
             path.unlink()
