@@ -4,11 +4,12 @@ import io
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
 import sqlalchemy as sa
 
 from ctpsrl.store import tables
 from ctpsrl_client import Client
-from tests.launch.serving import COIN, agent_of, code_of, fitted, status
+from tests.launch.serving import COIN, agent_of, code_of, fitted, status, teach
 from tests.support import Server
 from tests.support.calls import select
 
@@ -74,3 +75,21 @@ def test_nothing_is_left_in_any_table_or_in_sqlites_files(database_url):
         if database_url.startswith("sqlite"):
             file = Path(database_url.removeprefix("sqlite:///"))
             assert b"secret" not in b"".join(each.read_bytes() for each in file.parent.iterdir())
+
+
+def test_a_process_that_had_learned_the_outcome_agrees_with_one_that_starts_later(database_url):
+    with Server(database_url) as server, Client(server.url) as client:
+        (problem := client.problem("p")).put(**DECLARED)
+        towns = ["Bath", "York"] * 20
+        problem.upload([{"town": t, "action": "a", "reward": 1} for t in towns], dataset="d")
+        agent, case = agent_of(problem), {"features": {"town": "Bath"}}
+
+        def means():
+            return [action["value"] for action in agent.odds(**case)["actions"]]
+
+        untaught, episodes = means(), teach(agent, "b", [1, 1, 1], **case)
+        assert means() != untaught
+        problem.erase(episodes=episodes[:1])
+        before = means()
+        server.restart()
+        assert means() == pytest.approx(before)

@@ -65,6 +65,13 @@ def load(connection: sa.Connection, agent_id: int) -> dict[str, bytes]:
     return {row.part: row.content for row in rows}
 
 
+def require_reload(connection: sa.Connection, locked: AgentRow) -> None:
+    """Every process then begins again from the stored sums and the outcomes since."""
+    if locked.model:
+        model = {**locked.model, "version": locked.model["version"] + 1}
+        agent_store.update(connection, locked.id, model=model)
+
+
 def save(
     connection: sa.Connection, locked: AgentRow, progress: Progress, parts: Mapping[str, bytes]
 ) -> None:

@@ -16,6 +16,7 @@ from ctpsrl.store import datasets as dataset_store
 from ctpsrl.store import decisions as decision_store
 from ctpsrl.store import episodes as episode_store
 from ctpsrl.store import launches
+from ctpsrl.store import models as model_store
 from ctpsrl.store import problems as problem_store
 from ctpsrl.store import uploads as upload_store
 from ctpsrl.store.agents import AgentRow
@@ -75,6 +76,10 @@ def _in_chunk(
 
 
 def _in_trail(agent: AgentRow, episodes: Collection[str], connection: sa.Connection) -> int:
-    agent_store.lock(connection, agent)
+    locked = agent_store.lock(connection, agent)
     episode_store.end(connection, agent.id, episodes)
-    return decision_store.erase(connection, agent.id, episodes)
+    found = decision_store.erase(connection, agent.id, episodes)
+    if found:
+        # Some replicas have learned from the features that are now gone, and others never can.
+        model_store.require_reload(connection, locked)
+    return found
