@@ -92,7 +92,7 @@ def test_the_bars_are_those_that_the_form_shows(page, api, name):
     expect(page.get_by_role("heading", name="No dataset with lines is ticked")).to_be_visible()
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(0)
     boxes.first.check()
-    page.get_by_label("Gamma").fill("1.1")
+    page.get_by_label("Gamma", exact=True).fill("1.1")
     expect(ruled_out).to_have_count(1)
     page.get_by_role("link", name="Agents").click()
     page.go_back()

@@ -16,7 +16,7 @@ _ASSUMPTIONS = [
     Assumption(
         "independent_units",
         "Units are independent, and what one is served does not affect another. An episode with no "
-        "`unit` is one of its own.",
+        "unit is one of its own.",
     ),
     Assumption(
         "outcomes_reported_alike",

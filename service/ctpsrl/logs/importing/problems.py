@@ -83,8 +83,8 @@ def remarks(before: Definition | None, after: Definition, stated: Stated) -> Ite
     )
     if stated.reward is None:
         assumption += (
-            " This is only what the logs happen to show, and it cannot change later. If rewards "
-            "can go further, give `reward=MIN..MAX`."
+            " This is only what the logs happen to show. If rewards can go further, give "
+            "`reward=MIN..MAX`."
         )
     yield assumption
     yield from _about_types(after.features, stated)
