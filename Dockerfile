@@ -11,7 +11,7 @@ RUN /opt/ctpsrl/bin/pip install --no-cache-dir -c /src/constraints.txt /src \
     && /opt/ctpsrl/bin/pip uninstall --quiet --yes pip setuptools ${LEAVE_OUT} \
     && cd /opt/ctpsrl/lib/python3*/site-packages \
     && find numba numpy pyarrow scipy sklearn -type d -name tests -prune -exec rm -r {} + \
-    && rm -r pyarrow/include pyarrow/*flight* pyarrow/*substrait*
+    && rm -r pyarrow/include pyarrow/*flight*
 
 FROM ${BASE_IMAGE}
 RUN useradd --uid 10001 --user-group --create-home ctpsrl \
