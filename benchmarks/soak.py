@@ -102,7 +102,8 @@ class Caller:
                 name,
                 lambda p: p.put(reward={"min": 0, "max": FIRST_HIGH + turn}),
             )
-        if turn % 10 < 3:
+        # An erasure reads every stored log, and each turn adds one.
+        if turn % 99 < 3:
             self.write("erasures", 1, name, lambda problem: problem.erase(units=[f"u{episode}"]))
             steps = range(PROBLEMS[name].get("horizon", 1))
             self.erased += [(name, self.told.pop((name, episode, k))[1]) for k in steps]
@@ -155,7 +156,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--writes", type=int, default=1_000_000)
     parser.add_argument("--seconds-between-kills", type=float, default=5)
+    parser.add_argument("--minutes", type=float, default=60, help="after which it stops anyway")
     options = parser.parse_args()
+    end = time.monotonic() + 60 * options.minutes
     with ExitStack() as stack:
         database = stack.enter_context(new_database("postgresql"))
         servers = [stack.enter_context(Server(database)) for _ in range(2)]
@@ -173,7 +176,8 @@ def main() -> None:
         def work(caller: Caller) -> None:
             try:
                 for turn in count():
-                    if stop.is_set() or caller.written.total() >= options.writes / CALLERS:
+                    is_done = caller.written.total() >= options.writes / CALLERS
+                    if is_done or stop.is_set() or time.monotonic() > end:
                         return
                     caller.turn(turn)
             except Exception:
