@@ -50,5 +50,6 @@ $(BIN)/uv:
 # Numba's cache misses a change in a function that a compiled one calls from another file.
 .venv/.compiled: .venv/.installed $(shell find $(COMPILED) -name '*.py')
 	find service -name '*.nb?' -delete
-	$(BIN)/python -c 'from ctpsrl.learning import warm_up; warm_up()'
+	printf '%s\n' learning agent.fitted | xargs -P 2 -I MODULE \
+		$(BIN)/python -c 'from ctpsrl.MODULE import warm_up; warm_up()'
 	touch $@

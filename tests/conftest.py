@@ -21,7 +21,7 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as cluster:
+    with Postgres(fsync=False) as cluster:
         yield cluster
 
 

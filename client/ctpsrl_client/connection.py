@@ -3,6 +3,7 @@
 import ipaddress
 import os
 import socket
+import ssl
 from contextlib import suppress
 from typing import Any
 
@@ -31,7 +32,9 @@ def connection(
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     # Given a transport, httpx ignores HTTP_PROXY and the like, which would be handed the key.
     if transport is None and _is_this_machine(parsed.host):
-        transport = direct()
+        # Loading the trusted certificates takes a tenth of a second, and plain HTTP needs none.
+        no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        transport = direct(verify=True if parsed.scheme == "https" else no_authorities)
     return {"base_url": parsed, "headers": headers, "timeout": timeout, "transport": transport}
 
 

@@ -184,7 +184,8 @@ def test_the_counts_are_those_of_the_file(spark, log_file, tmp_path, case):
     frame = spark.read.parquet(str(file)).repartition(3)
     counted, sent = counts_of(frame, declaration, options, tmp_path)
     assert counted == pytest.approx(direct, rel=1e-9)
-    assert sent < LINES / 8
+    # Each of the seven propensities has groups of its own.
+    assert sent < LINES / (3 if case == "propensities" else 8)
 
 
 @pytest.mark.parametrize(("number", "horizon"), [(0, 1), (1, 3)])

@@ -32,7 +32,7 @@ def address(path):
 
 @contextmanager
 def signed_in(server, key):
-    with httpx.Client(base_url=server.url, headers=OWN_SITE, timeout=120) as http:
+    with httpx.Client(base_url=server.url, headers=OWN_SITE, timeout=120, verify=False) as http:
         http.post("/sign-in", data={"key": key})
         yield http
 

@@ -75,6 +75,21 @@ def test_the_slider_changes_the_verdict_by_keyboard_and_the_address_keeps_it(pag
     expect(slider).to_have_attribute("aria-valuetext", "as declared: 1.1")
 
 
+def test_a_verdict_that_could_not_be_refreshed_is_marked_and_then_catches_up(
+    browser, service_url, problem, name
+):
+    with browser.new_context(base_url=service_url) as context:
+        page = context.new_page()
+        page.goto(f"/problems/{name}/compare?{CHOSEN}")
+        context.set_offline(True)
+        page.get_by_label("Gamma", exact=True).fill("1.2")
+        expect(page.get_by_role("alert")).to_contain_text("for your earlier choices")
+        expect(page.locator(".verdict")).to_have_text("Open")
+        context.set_offline(False)
+        expect(page.locator(".verdict")).to_have_text("Better")
+        expect(page.get_by_role("alert")).to_be_hidden()
+
+
 def test_the_picture_is_the_apis_curve(page, problem, name):
     agent = problem.agent()
     agent.act_many(range(2000), allowed=["none"])

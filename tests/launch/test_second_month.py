@@ -138,6 +138,21 @@ def test_a_reward_by_unit_goes_to_the_latest_open_decision_once(declare):
     assert agent.get()["counts"]["learned"] == 8
 
 
+def test_one_batch_rewards_units_with_long_and_short_histories(declare):
+    agent = agent_of(declare(actions=2, reward=MONEY))
+    sizes = {"regular": 9, "once": 1, 'twice "é"': 2}
+    agent.decide_batch(
+        [{"episode": f"{u}{n}", "unit": u} for u, size in sizes.items() for n in range(size)]
+    )
+    agent.record([{"episode": f"regular{n}", "reward": 0} for n in range(3, 9)])
+    events = [("regular", "a"), ("once", "a"), ("regular", "b"), ('twice "é"', "c")]
+    told = [{"unit": unit, "event": event, "reward": 5} for unit, event in events]
+    episodes = ["regular2", "once0", "regular1", 'twice "é"1']
+    for expected in ("recorded", "duplicate"):
+        results = [(each["episode"], each["status"]) for each in agent.record(told)]
+        assert results == [(episode, expected) for episode in episodes]
+
+
 @given(
     st.lists(
         st.tuples(st.integers(0, 1), st.floats(2, 5), st.integers(-1, 1), st.floats(0.1, 1)),

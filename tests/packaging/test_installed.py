@@ -63,10 +63,21 @@ def test_the_wheel_holds_the_four_packages_whole_and_nothing_else(wheel, clone):
     assert {f"{package}/py.typed" for package in PACKAGES} <= packed
 
 
-@pytest.mark.parametrize("source", ["wheel", "git URL"])
-def test_the_demo_runs_once_installed(source, request, repository, tmp_path):
-    wanted = request.getfixturevalue("wheel") if source == "wheel" else f"git+{repository.as_uri()}"
-    programs = install(wanted, tmp_path / "venv")
+@pytest.fixture(scope="module")
+def programs(wheel, tmp_path_factory):
+    return install(wheel, tmp_path_factory.mktemp("installed") / "venv")
+
+
+def test_a_git_url_installs_what_the_wheel_holds(wheel, repository, tmp_path):
+    programs = install(f"git+{repository.as_uri()}", tmp_path / "venv")
+    [site] = (tmp_path / "venv").glob("lib/*/site-packages")
+    with zipfile.ZipFile(wheel) as archive:
+        names = [name for name in archive.namelist() if ".dist-info/" not in name]
+        assert [name for name in names if archive.read(name) != (site / name).read_bytes()] == []
+    assert run(programs / "ctpsrl", "--version").strip() in wheel.name
+
+
+def test_the_demo_runs_once_installed(programs, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     shown = run(programs / "ctpsrl", "demo", cwd=elsewhere)
     assert "`right` is proven best" in shown
@@ -74,9 +85,8 @@ def test_the_demo_runs_once_installed(source, request, repository, tmp_path):
     assert list(elsewhere.iterdir()) == []
 
 
-def test_every_command_loads_without_the_extras(wheel, tmp_path):
+def test_every_command_loads_without_the_extras(programs, tmp_path):
     """Each is loaded only when it is called, so the demo would not show a missing dependency."""
-    programs = install(wheel, tmp_path / "venv")
     program = (
         "import pkgutil, ctpsrl.cli\n"
         "for name, (target, _) in ctpsrl.cli._COMMANDS.items():\n"

@@ -7,7 +7,7 @@ from tests.support import Postgres, Server
 @pytest.fixture(scope="package")
 def spare_postgres():
     """A cluster that tests may stop and break, as long as they leave it running."""
-    with Postgres() as cluster:
+    with Postgres(fsync=False) as cluster:
         yield cluster
 
 

@@ -90,6 +90,9 @@ class Visitor:
         assert self.until(lambda driver: text in driver.find_element(By.TAG_NAME, "main").text)
         assert httpx.URL(self.driver.current_url).path.startswith(PREFIX)
 
+    def sees_verdict(self, word):
+        assert self.until(lambda driver: driver.find_element(By.CLASS_NAME, "verdict").text == word)
+
 
 def test_from_signing_in_to_a_change_of_traffic(site, browser, name, tmp_path):
     browser.driver.get(f"{site.base_url}new")
@@ -107,10 +110,12 @@ def test_from_signing_in_to_a_change_of_traffic(site, browser, name, tmp_path):
     assert (cookie["secure"], cookie["path"], KEY in cookie["value"]) == (True, PREFIX, False)
 
     browser.driver.get(f"{site.base_url}problems/{name}/compare")
-    browser.sees("Open")
+    browser.sees_verdict("Open")
     browser.fill("gamma", "1.5")
-    browser.sees("Better")
+    browser.sees_verdict("Better")
 
+    # The visitor leaves while the page is asking for another verdict.
+    browser.driver.execute_script("document.getElementById('gamma-declared').click()")
     browser.press("Agents")
     browser.press("Create the agent")
     browser.fill("percent", "10")

@@ -2,7 +2,10 @@
 
 import gzip
 import json
+import re
 import socket
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -87,16 +90,24 @@ def test_a_body_of_very_many_fields_is_refused_before_each_is_described(http, na
 def test_work_stops_when_its_caller_has_gone(strict, http, name):
     problem = ProblemCalls.declare(http, name, observations=1000, actions=10, horizon=20)
     agent, body = problem.agent(), json.dumps([{"observation": 0, "step": 0}] * 200).encode()
-    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 20_000_000)
+    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 60_000_000, 1)
     file = {"Content-Type": "text/csv", "Content-Encoding": "gzip"}
+
+    def hang_up(path, content, headers, wait):
+        """The code with which the request is logged."""
+        headers = headers | BEARER | {"X-Request-ID": (request_id := uuid.uuid4().hex)}
+        with half_sent(strict.port, path, content, len(content), **headers):
+            time.sleep(wait)
+        logged = eventually(lambda: re.search(f".*{request_id}.*", strict.log()))
+        return json.loads(logged[0]).get("code")
+
     for path, content, headers in (
         (agent.path + "/decisions/batch", body, {}),
         (problem.path + "/logs?dataset=d", packed, file),
     ):
-        before = strict.log().count("caller_gone")
-        with half_sent(strict.port, path, content, len(content), **BEARER, **headers):
-            assert http.get("/readyz").is_success
-        eventually(lambda before=before: strict.log().count("caller_gone") > before)
+        # A caller who goes before the body is read has begun no work.
+        codes = (hang_up(path, content, headers, wait) for wait in (0.1, 0.2, 0.4, 0.8, 1.6))
+        assert next(code for code in codes if code != "body_cut_off") == "caller_gone"
     assert agent.counts()["decisions"] < 200
 
 

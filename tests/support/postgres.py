@@ -20,10 +20,11 @@ def _programs():
 
 
 class Postgres:
-    """A throwaway cluster on loopback, as durable as a real one. It trusts every user but two:
-    `guarded` needs a password, and `barred` is refused."""
+    """A throwaway cluster on loopback. It trusts every user but two: `guarded` needs a password,
+    and `barred` is refused. Without `fsync` it outlasts its own crash, but not the machine's."""
 
-    def __init__(self):
+    def __init__(self, fsync=True):
+        self._fsync = fsync
         self.programs = _programs()
         self.port = free_port()
         self._folder = Path(tempfile.mkdtemp(prefix="ctpsrl-postgres-"))
@@ -37,7 +38,7 @@ class Postgres:
         subprocess.run(command, user=self._user, cwd=self._folder, check=True, capture_output=True)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200"
+        options = f"-p {self.port} -h 127.0.0.1 -k '' -c max_connections=200 -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "--log", self._folder / "log", "-o", options)
 
     def stop(self, mode="immediate"):

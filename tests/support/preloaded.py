@@ -3,7 +3,12 @@
 import pytest  # noqa: F401  Each child runs the main module's imports again.
 
 import ctpsrl.cli
+import ctpsrl.commands.importing
+import ctpsrl.commands.report
+import ctpsrl.learning.features.growing
 import ctpsrl.server  # noqa: F401
-from ctpsrl.learning import warm_up
+from ctpsrl import learning
+from ctpsrl.agent import fitted
 
-warm_up()
+learning.warm_up()
+fitted.warm_up()

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from ctpsrl.agent import outcomes
+from ctpsrl.agent import deciding, outcomes, recording
 from ctpsrl.agent.core import Agent
 from ctpsrl.agent.erasure import CLEARED, new_name
 from ctpsrl.agent.journal import Changes, Journal
@@ -145,7 +145,7 @@ class AgentState:
         if journal.episodes:
             self._drop_expired(questions)
         plans: dict[str, Plan] = {}
-        if needing := journal.needing_plans(questions):
+        if needing := deciding.needing_plans(journal, questions):
             self._catalog.freeze_segments(even_undivided=True)
             draw = partial(agent.plans_for, counters=journal.counters)
             drawn = plans_with_votes(
@@ -153,7 +153,7 @@ class AgentState:
             )
             plans, journal.servable = dict(zip(needing, drawn, strict=True)), agent.servable
         answers = [
-            journal.decide(each, plans, changes) if isinstance(each, Question) else each
+            deciding.decide(journal, each, plans, changes) if isinstance(each, Question) else each
             for each in asked
         ]
         if problem.horizon > 1:
@@ -174,7 +174,7 @@ class AgentState:
             journal.now, plans = time.time(), {}
             if answer.key not in journal.decisions:
                 [plans[answer.key[0]]] = agent.plans_for([answer], journal.counters)
-            answer = journal.decide(answer, plans, Changes())
+            answer = deciding.decide(journal, answer, plans, Changes())
         if isinstance(answer, Refusal):
             raise answer
         return answer
@@ -191,7 +191,7 @@ class AgentState:
         journal, changes = self.journal, Changes()
         journal.now = time.time()
         self.current()
-        statuses = [journal.record(transition, changes) for transition in transitions]
+        statuses = [recording.record(journal, transition, changes) for transition in transitions]
         self._take_in(changes)
         return statuses
 

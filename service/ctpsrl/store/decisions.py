@@ -1,7 +1,7 @@
 """Queries on decisions and their outcomes. Writers hold the agent's lock."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -11,13 +11,16 @@ from ctpsrl.agent.erasure import CLEARED, new_name
 from ctpsrl.agent.records import Arm, Decision, DecisionKey
 from ctpsrl.store import agents as agent_store
 from ctpsrl.store.agents import AgentRow
-from ctpsrl.store.dialect import BulkLookup, BulkWrite, Now
+from ctpsrl.store.dialect import BulkLatest, BulkLookup, BulkWrite, Now
 from ctpsrl.store.tables import agents, decisions
 
 _NAMES = decisions.columns.keys()
 _DECISIONS = sa.select(*decisions.c[1:])
 _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
+_BY_EVENT = BulkLookup(decisions, "unit", "event")
+_LATEST_OF_UNIT = BulkLatest(decisions, "unit")
+_LATEST_WAITING = BulkLatest(decisions, "unit", "t.reward IS NULL AND t.learned_at IS NULL")
 insert = BulkWrite(decisions)
 save_outcomes = BulkWrite(
     decisions,
@@ -91,18 +94,17 @@ def of_episodes(connection: sa.Connection, agent_id: int, names: Iterable[str]) 
     return [Decision(*row) for row in _BY_EPISODE(connection, agent_id, ((n,) for n in names))]
 
 
-def of_unit(
-    connection: sa.Connection, agent_id: int, unit: str, events: Collection[str], most: int
+def of_units(
+    connection: sa.Connection, agent_id: int, events: Mapping[str, Collection[str]], most: int
 ) -> list[Decision]:
-    """Its `most` latest, as many that lack a reward, and those of these events."""
-    own = _DECISIONS.where(decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit == unit)
-    own = own.order_by(decisions.c.number.desc())
-    found = connection.execute(own.limit(most)).all()
-    if events and len(found) == most:
-        is_open = decisions.c.reward.is_(None), decisions.c.learned_at.is_(None)
-        told = connection.execute(own.where(decisions.c.event.in_(events)))
-        found = [*found, *told, *connection.execute(own.where(*is_open).limit(most))]
-    return [Decision(*row) for row in found]
+    """`events` is by unit. Each one's `most` latest and, if it has events, as many that lack a
+    reward and those of the events. A decision may come more than once."""
+    found = [Decision(*row) for row in _LATEST_OF_UNIT(connection, agent_id, list(events), most)]
+    sizes = Counter(each.unit for each in found)
+    with_more = [unit for unit, own in events.items() if own and sizes[unit] == most]
+    told = _BY_EVENT(connection, agent_id, ((u, event) for u in with_more for event in events[u]))
+    waiting = _LATEST_WAITING(connection, agent_id, with_more, most)
+    return found + [Decision(*row) for row in (*told, *waiting)]
 
 
 def episodes_of_units(connection: sa.Connection, agent_id: int, units: Collection[str]) -> set[str]:

@@ -88,3 +88,33 @@ class BulkLookup:
         statement = self._sqlite if connection.dialect.name == "sqlite" else self._postgresql
         parameters = (orjson.dumps(listed).decode(), agent_id)
         return connection.exec_driver_sql(statement, parameters).all()
+
+
+class BulkLatest:
+    """As `BulkLookup` with one text column for a key, but only each key's rows with the greatest
+    `number`, among those that meet a `condition`."""
+
+    def __init__(self, table: sa.Table, key: str, condition: str = "TRUE"):
+        columns = _quoted(table.columns.keys()[1:], "t.")
+        own = f"FROM {table.name} AS t WHERE t.agent_id = ? AND t.{key} = k.value AND {condition}"
+        latest = f"{own} ORDER BY t.number DESC LIMIT ?"
+        # SQLite has no lateral join.
+        self._sqlite = (
+            f"SELECT {columns} FROM json_each(?) AS k CROSS JOIN {table.name} AS t"
+            f" WHERE t.number IN (SELECT t.number {latest})"
+            f" AND t.agent_id = ? AND t.{key} = k.value"
+        )
+        self._postgresql = (
+            "SELECT found.* FROM jsonb_array_elements_text(?::jsonb) AS k,"
+            f" LATERAL (SELECT {columns} {latest}) AS found"
+        ).replace("?", "%s")
+
+    def __call__(
+        self, connection: sa.Connection, agent_id: int, keys: Sequence[str], most: int
+    ) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+        if not keys:
+            return ()
+        parameters = (orjson.dumps(keys).decode(), agent_id, most)
+        if connection.dialect.name == "sqlite":
+            return connection.exec_driver_sql(self._sqlite, (*parameters, agent_id)).all()
+        return connection.exec_driver_sql(self._postgresql, parameters).all()

@@ -4,6 +4,7 @@
 
 const STOPS = [1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 20, 50, 100, Infinity];
 const NO_LIMIT = "no limit";
+const RETRY_SECONDS = 1;
 
 const byId = (id) => document.getElementById(id);
 const form = byId("basis");
@@ -32,8 +33,12 @@ async function refresh() {
   const address = addressOfForm();
   isFetching = true;
   byId("main").setAttribute("aria-busy", "true");
-  const text = await fetch(address).then((answer) => answer.text()).catch(() => "");
+  const text = await fetch(address).then((answer) => answer.text()).catch(() => null);
+  // Firefox also fails a request when the visitor follows a link, so this must not navigate.
+  if (text === null) await new Promise((resolve) => setTimeout(resolve, RETRY_SECONDS * 1000));
   isFetching = false;
+  byId("unreached").hidden = text !== null;
+  if (text === null) return refresh();
   byId("main").removeAttribute("aria-busy");
   if (address !== addressOfForm()) return refresh();
   const page = new DOMParser().parseFromString(text, "text/html");

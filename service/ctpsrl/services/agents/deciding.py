@@ -6,6 +6,8 @@ from functools import partial
 
 import sqlalchemy as sa
 
+from ctpsrl.agent import deciding
+from ctpsrl.agent.deciding import is_replay, needing_plans
 from ctpsrl.agent.journal import Changes
 from ctpsrl.agent.launch.choosing import plans_with_votes
 from ctpsrl.agent.questions import Decided, DecisionRequest, Question, question_of
@@ -40,7 +42,7 @@ def decide(
             for call, requests in enumerate(calls)
         }
         stored.read_for(connection, _questions(asked))
-        needing = journal.needing_plans(_questions(asked))
+        needing = needing_plans(journal, _questions(asked))
         update = context.agent(row).read_update(connection, row) if needing else None
     try:
         if may_add:
@@ -57,10 +59,10 @@ def decide(
     counters = Counters(row.draws, learned=row.learned, observed=row.observed)
     if update is not None:
         batches = {call: each for call, each in asked.items() if len(each) > 1}
-        sizes = {c: len(journal.needing_plans(_questions({c: q}))) for c, q in batches.items()}
+        sizes = {c: len(needing_plans(journal, _questions({c: q}))) for c, q in batches.items()}
         if refused := too_costly(update, {c: n for c, n in sizes.items() if n > 1}):
             asked = {call: each for call, each in asked.items() if call not in refused}
-            needing = journal.needing_plans(_questions(asked))
+            needing = needing_plans(journal, _questions(asked))
         require_short_turn(update, len(_questions(asked)), len(needing))
         draw = partial(draw_plans, context, update, counters=counters, known_at=known_at)
         horizon = journal.problem.horizon
@@ -69,7 +71,7 @@ def decide(
         stored.pack(drawn)
         journal.servable = update.servable
 
-    if all(map(journal.is_replay, _questions(asked))):
+    if all(is_replay(journal, each) for each in _questions(asked)):
         answers = _answer(stored, asked, plans, Changes())
     else:
         commit = partial(_commit, stored, asked, plans, counters.draws - row.draws)
@@ -91,9 +93,9 @@ def _answer(
     plans: Mapping[str, Plan],
     changes: Changes,
 ) -> dict[int, Answers]:
-    decide = stored.journal.decide
+    answer = partial(deciding.decide, stored.journal)
     return {
-        call: [each if isinstance(each, Refusal) else decide(each, plans, changes) for each in own]
+        call: [each if isinstance(each, Refusal) else answer(each, plans, changes) for each in own]
         for call, own in asked.items()
     }
 

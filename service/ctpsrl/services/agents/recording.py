@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from ctpsrl import limits
+from ctpsrl.agent import recording
 from ctpsrl.agent.journal import Changes
 from ctpsrl.agent.outcomes import Recorded, Transition
 from ctpsrl.errors import Refusal
@@ -43,7 +44,9 @@ def record(
         stored.read_units(connection, items)
         stored.read_neighbours(connection, list(stored.journal.decisions), +1)
         changes = _settle(connection, stored)
-        results = [[stored.journal.record(item, changes) for item in call] for call in calls]
+        results = [
+            [recording.record(stored.journal, item, changes) for item in call] for call in calls
+        ]
         stored.write(connection, changes)
         return results, len(changes.learned)
 
@@ -75,5 +78,5 @@ def _settle(connection: sa.Connection, stored: StoredJournal) -> Changes:
     due, last = stored.journal.due(), stored.journal.problem.horizon - 1
     wanted = [(d.episode, d.step + 1) for d in due if d.following is None and d.step < last]
     next_steps = decision_store.by_key(connection, stored.row.id, wanted)
-    stored.journal.settle(due, next_steps, changes := Changes())
+    recording.settle(stored.journal, due, next_steps, changes := Changes())
     return changes

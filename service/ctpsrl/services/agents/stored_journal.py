@@ -122,10 +122,13 @@ class StoredJournal:
         for each in transitions:
             if each.unit is not None:
                 by_unit.setdefault(each.unit, []).append(each)
+        by_size: dict[int, dict[str, set[str]]] = {}
         for unit, own in by_unit.items():
             events = {each.event for each in own if each.event is not None}
-            most = len(own) * self.journal.problem.horizon + 1
-            for found in decision_store.of_unit(connection, self.row.id, unit, events, most):
+            by_size.setdefault(len(own), {})[unit] = events
+        for size, units in by_size.items():
+            most = size * self.journal.problem.horizon + 1
+            for found in decision_store.of_units(connection, self.row.id, units, most):
                 self.journal.decisions.setdefault((found.episode, found.step), found)
         if by_unit:
             self.journal.index_units()
