@@ -51,7 +51,7 @@ def _as_text(value: object) -> object:
 
 
 def _printable(text: str) -> str:
-    if UNPRINTABLE.search(text) or not text.strip():
+    if (not text.isprintable() and UNPRINTABLE.search(text)) or not text.strip():
         raise ValueError("It must be printable text on one line, and not blank")
     return text
 

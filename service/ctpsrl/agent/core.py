@@ -1,10 +1,9 @@
 """Evidence and settings in, actions out."""
 
 import copy
-import os
-import random
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -14,7 +13,7 @@ from ctpsrl.agent.features import values_of
 from ctpsrl.agent.fitted import Fitted
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.questions import Question
-from ctpsrl.agent.records import Counters, Plan, Policy, Ranking, Source, allowed_actions
+from ctpsrl.agent.records import Counters, Plan, Policy, Ranking, allowed_actions
 from ctpsrl.agent.safety import Safety
 from ctpsrl.agent.settings import AgentSettings
 from ctpsrl.causal.bounds import Evidence
@@ -23,7 +22,7 @@ from ctpsrl.compiling import Flags
 from ctpsrl.learning import Learner, Mask, Method, Release
 from ctpsrl.learning.changes import NO_PICK, Watches
 from ctpsrl.learning.picks import PickLearner
-from ctpsrl.learning.streams import luck_of
+from ctpsrl.learning.streams import luck_of, unseeded
 from ctpsrl.problem import Definition
 
 # Packing and storing one entry of a policy.
@@ -32,12 +31,6 @@ _SECONDS_PER_STORED_ENTRY = 3e-8
 _SECONDS_PER_FACTOR_ENTRY = 3e-10
 
 _PICKING, _RECHECKING = 1, 2
-
-# For agents without a seed. Asking the system for each would cost as much as the draw. Workers
-# that are forked with a loaded agent must not all explore alike.
-_seeds = random.Random()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_seeds.seed)
 
 
 class Agent:
@@ -119,10 +112,9 @@ class Agent:
             numbers = range(first, first + len(observations))
             return [self.draw_policy(np.random.default_rng([seed, n])) for n in numbers]
         rankings, doubted = self.learner.rank(observations, seed, first)
-        plans = [
-            Ranking(ranking, _source(doubt), self.bounds_version)
-            for ranking, doubt in zip(rankings, doubted, strict=True)
-        ]
+        plans = [Ranking(ranking, "posterior", self.bounds_version) for ranking in rankings]
+        for plan in compress(plans, doubted):
+            plan.source = "doubt"
         if self.picks and picks:
             self.picks.learner.apply_guard()
             for k, (observation, pick) in enumerate(zip(observations, picks, strict=True)):
@@ -188,13 +180,13 @@ class Agent:
         """The seed, and the number of the first draw."""
         seed, first = self.settings.seed, counters.draws
         if seed is None:
-            return _seeds.getrandbits(63), first
+            return unseeded.getrandbits(63), first
         counters.draws += draws
         return seed, first
 
     def draw_policy(self, generator: np.random.Generator) -> Policy:
         draw = self.learner.draw(generator)
-        return Policy(draw.ranking, _source(draw.doubted), self.bounds_version)
+        return Policy(draw.ranking, "doubt" if draw.doubted else "posterior", self.bounds_version)
 
     @property
     def safety(self) -> Safety:
@@ -228,7 +220,3 @@ class Agent:
         other.learner.apply_guard()
         other.picks = copy.deepcopy(self.picks)
         return other
-
-
-def _source(doubted: bool) -> Source:
-    return "doubt" if doubted else "posterior"

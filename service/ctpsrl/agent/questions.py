@@ -1,6 +1,5 @@
 """A request for a decision, and its answer."""
 
-import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Arm, DecisionKey, Policy
 from ctpsrl.errors import Refusal
+from ctpsrl.learning.streams import unseeded
 from ctpsrl.problem import Definition
 
 
@@ -104,4 +104,4 @@ def question_about(
 
 def new_episode_id() -> str:
     """The time comes first, so that new ids fall at one end of an index."""
-    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+    return (time.time_ns() // 1000 << 72 | unseeded.getrandbits(72)).to_bytes(16).hex()

@@ -31,6 +31,7 @@ WatchKey = tuple[int, int, int]
 
 # A change of the odds by less than about a quarter, as between seasons, is not worth starting anew.
 _RATIOS = (1 / 8, 1 / 3, 1 / 1.6, 1.6, 3.0, 8.0)
+_EXCESSES = tuple(enumerate(ratio - 1 for ratio in _RATIOS))
 _THRESHOLD_A_PAIR = 1500.0
 _EARLY_VISITS = 5000.0
 _MOST_CORRELATION = 0.25
@@ -98,7 +99,7 @@ class Watches:
         observations = 1 if has_features else shape.observations
         self._observations, self._early = observations, _EARLY_VISITS * observations
         self._threshold = _THRESHOLD_A_PAIR * observations * shape.actions
-        self._gaining = -1 if shape.goal == "max" else 0
+        self._gaining = len(_RATIOS) - 1 if shape.goal == "max" else 0
 
     def key(self, observation: int, action: int, pick: int = NO_PICK) -> WatchKey:
         return 0 if self._has_features else observation, action, pick
@@ -113,8 +114,9 @@ class Watches:
 
     def current(self, key: WatchKey) -> Watch | None:
         """None if the pair has had no reward since its last change."""
-        watch, change = self.by_key.get(key), self.last_change(key[0], key[1])
-        return None if watch is None or (change and watch.seen_at <= change.learned) else watch
+        watch, note = self.by_key.get(key), self.by_key.get(self.note_key(key[0], key[1]))
+        is_outdated = watch and note and note.change and watch.seen_at <= note.change.learned
+        return None if is_outdated else watch
 
     def see(
         self, key: WatchKey, reward: float, expected: float | None, learned: int, delay: int = 0
@@ -127,16 +129,18 @@ class Watches:
             if not span:
                 low = self._shape.reward.low
                 span = (self._shape.reward.high - low) or 1.0
-            x = min(max((reward - low) / span, 0.0), 1.0)
+            x = 0.0 if reward <= low else 1.0 if reward >= low + span else (reward - low) / span
             mean = ((watch.total - lines * low) / span + 0.5) / (lines + 1)
-            if expected is None:
-                factors = [(1 + (r - 1) * x) / (1 + (r - 1) * mean) for r in _RATIOS]
-            else:
+            odds, hazard, modelled = watch.odds, self._hazard(watch, learned), None
+            if expected is not None:
                 means = (expected - low) / span, (expected + watch.excess / lines - low) / span
-                factors = _modelled_factors(x, min(mean, _MOST_MODELLED_MEAN), means)
-            hazard = self._hazard(watch, learned)
-            watch.odds = [(o + hazard) * f for o, f in zip(watch.odds, factors, strict=False)]
-            watch.rise = max(watch.rise * factors[self._gaining], 1.0)
+                modelled = _modelled_factors(x, min(mean, _MOST_MODELLED_MEAN), means)
+            for k, excess in _EXCESSES:
+                factor = modelled[k] if modelled else (1.0 + excess * x) / (1.0 + excess * mean)
+                odds[k] = (odds[k] + hazard) * factor
+                if k == self._gaining:
+                    rise = watch.rise * factor
+                    watch.rise = rise if rise > 1.0 else 1.0
             if reward < watch.least:
                 watch.least = reward
             elif reward > watch.most:
@@ -155,7 +159,8 @@ class Watches:
         return not watch.goes_with_delay()
 
     def _hazard(self, watch: Watch, learned: int) -> float:
-        return math.log((max(learned, watch.seen_at) + self._early) / (watch.seen_at + self._early))
+        since = learned - watch.seen_at
+        return math.log1p(since / (watch.seen_at + self._early)) if since > 0 else 0.0
 
     def begin_anew(self, key: WatchKey, now: float, learned: int) -> set[tuple[int, int]]:
         """Returns the pairs whose outcomes are to be forgotten."""
@@ -175,12 +180,12 @@ class Watches:
         `luck` is uniform on [0, 1). Its chance is (a q + b (rise - 1)) t / (t + t0)^2.
         """
         actions = self._shape.actions
-        action, luck = divmod(luck * actions, 1)
-        if (watch := self.by_key.get(self.key(observation, int(action), pick))) is None:
+        action = int(luck := luck * actions)
+        if (watch := self.by_key.get(self.key(observation, action, pick))) is None:
             return None
         need = _FIRST_LOOKS * self._hazard(watch, learned) + _FOLLOWING_UP * (watch.rise - 1)
         chance = need * learned * self._observations / (learned + self._early) ** 2
-        return int(action) if luck < chance * actions else None
+        return action if luck - action < chance * actions else None
 
 
 def changes_among(watches: Mapping[WatchKey, Watch]) -> dict[tuple[int, int], Change]:

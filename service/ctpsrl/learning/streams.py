@@ -6,6 +6,8 @@ a counter, so streams that start at the same count from different states never m
 """
 
 import ctypes
+import os
+import random
 import threading
 from functools import cached_property
 from typing import NamedTuple
@@ -36,6 +38,12 @@ class _PerThread(threading.local):
 
 
 this_thread = _PerThread()
+
+unseeded = random.Random()
+"""For ids, and agents without a seed. Asking the system each time would cost as much as a draw."""
+# Workers that are forked with a loaded agent must not all explore alike.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=unseeded.seed)
 
 
 def draw_seed(generator: np.random.Generator) -> int:
