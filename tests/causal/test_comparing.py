@@ -136,6 +136,31 @@ def test_the_interval_holds_where_plainer_ones_fail(words):
     assert held >= 0.95 - 3 * math.sqrt(0.05 * 0.95 / runs)
 
 
+@pytest.mark.parametrize("lines_a_day", [10, 1000])
+def test_only_the_sequential_critical_value_holds_at_all_of_365_looks(lines_a_day):
+    days, runs = np.arange(1, 366), 4000
+    scores = np.random.default_rng(0).normal(size=(runs, len(days))).cumsum(axis=1) / np.sqrt(days)
+
+    def ever_past(critical):
+        return (np.abs(scores) > critical).any(axis=1).mean()
+
+    sequential = [critical_value(0.05, day * lines_a_day) for day in days]
+    assert 0.01 < ever_past(sequential) <= 0.05 + 3 * math.sqrt(0.05 * 0.95 / runs)
+    assert ever_past(critical_value(0.05)) > 0.4
+
+
+def test_a_sequential_comparison_holds_as_its_log_grows():
+    case, runs = next(coverage.growing_cases()), 12
+    looks, once = (
+        coverage.many_looks(case, runs, np.random.default_rng(0), sequential, looks=15)
+        for sequential in (True, False)
+    )
+    assert looks.held.sum() >= runs - 2
+    assert looks.width / once.width == pytest.approx(
+        critical_value(0.05, 1500) / critical_value(0.05), rel=0.03
+    )
+
+
 def test_a_winner_among_equal_actions_is_seldom_declared():
     world, runs = coverage.equal_actions(20, 1, 20_000), 12
     # Without paying for the pick, the best of 20 beats the log in about 40% of the runs.

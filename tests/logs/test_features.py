@@ -118,9 +118,16 @@ def test_a_cell_and_a_live_value_are_the_same_category(category, cells, live):
     assert set(map(category_of, live)) == {category}
 
 
-def test_free_text_is_no_category():
-    [(line, column, _, code)] = errors(f"{HEADER}x,1,3,{'a' * 201}\n", having())
-    assert (line, column, code) == (2, "plan", "category_too_long")
+@pytest.mark.parametrize(
+    ("cell", "fault"),
+    [
+        ("a" * 201, "category_too_long"),
+        *((cell, "unprintable_category") for cell in ("DE\0", "\x1b[32mDE", '"a\nb"', "a\u2028b")),
+    ],
+)
+def test_what_a_decision_could_not_send_is_no_category(cell, fault):
+    [(line, column, _, code)] = errors(f"{HEADER}x,1,3,{cell}\n", having())
+    assert (line, column, code) == (2, "plan", fault)
 
 
 @pytest.mark.parametrize("bucket_bytes", [1, 2**26])

@@ -24,6 +24,13 @@ _LONG_CATEGORY = Rule(
     f"is over the limit of {limits.LABEL_LENGTH} characters",
     "Shorten it. A category is a label, not free text.",
 )
+_UNPRINTABLE_CATEGORY = Rule(
+    "unprintable_category",
+    "holds a line break or a control character, which no live decision's category can",
+    "Remove it, or leave the column out of the features.",
+)
+# The halves of surrogate pairs cannot occur in Arrow's text.
+_UNPRINTABLE = r"[\p{Cc}\p{Zl}\p{Zp}]"
 
 
 class FeatureReader:
@@ -103,4 +110,6 @@ def _categories(cells: Cells, faults: Faults) -> pa.Array:
     labels = categories_of(cells.distinct)
     lengths = np.asarray(pc.utf8_length(labels).fill_null(0))
     cells.blame(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
+    unprintable = pc.match_substring_regex(labels, _UNPRINTABLE).fill_null(False)
+    cells.blame(faults, _UNPRINTABLE_CATEGORY, np.asarray(unprintable))
     return labels.take(cells.spread(np.arange(len(labels))))
