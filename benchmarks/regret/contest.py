@@ -84,7 +84,7 @@ CONTEST = {
     "stale-fell": Entry(30, 0, 10, NEVER_CHANGING),
     "stale-rose": Entry(60, 20, 10, NEVER_CHANGING),
     "stale-step": Entry(5, 0),
-    "revenue": Entry(15, 6, 4, ORACLE, duel_seeds=40, parts=("Dispersion", "Optimism")),
+    "revenue": Entry(15, 6, 4, ORACLE, duel_seeds=200, parts=("Dispersion", "Optimism")),
     "icu-sepsis": Entry(3, 0, share=100),
     # Added after the defaults were fixed. Keep them out of any tuning.
     "FrozenLake8x8-v1": Entry(5, 0),
