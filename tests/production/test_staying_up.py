@@ -90,13 +90,16 @@ def test_a_body_of_very_many_fields_is_refused_before_each_is_described(http, na
 def test_work_stops_when_its_caller_has_gone(strict, http, name):
     problem = ProblemCalls.declare(http, name, observations=1000, actions=10, horizon=20)
     agent, body = problem.agent(), json.dumps([{"observation": 0, "step": 0}] * 200).encode()
-    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 60_000_000, 1)
+    packed = gzip.compress(b"observation,action,reward\n" + b"\n" * 25_000_000, 1)
     file = {"Content-Type": "text/csv", "Content-Encoding": "gzip"}
 
     def hang_up(path, content, headers, wait):
         """The code with which the request is logged."""
         headers = headers | BEARER | {"X-Request-ID": (request_id := uuid.uuid4().hex)}
-        with half_sent(strict.port, path, content, len(content), **headers):
+        with half_sent(strict.port, path, b"", len(content), **headers) as connection:
+            # A large body that is waited for makes uvicorn stop reading, and so miss a hang-up.
+            time.sleep(0.2)
+            connection.send(content)
             time.sleep(wait)
         logged = eventually(lambda: re.search(f".*{request_id}.*", strict.log()))
         return json.loads(logged[0]).get("code")

@@ -107,6 +107,9 @@ class Connection(HttpToolsProtocol):
         self._due = time.monotonic() + KEEP_ALIVE_SECONDS
         cast(dict[str, Any], self.scope)["ctpsrl.has_arrived"] = True
         super().on_message_complete()
+        # uvicorn stops reading after a large piece of body, and would not see the caller hang up.
+        if not self.pipeline:
+            self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
         super().on_response_complete()
