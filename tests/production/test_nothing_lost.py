@@ -137,7 +137,8 @@ def test_postgresqls_disk_refuses_writes(spare_postgres, spare_postgresql_server
             # The first that fails to write its log takes the others down, and the cluster recovers.
             command = ["prlimit", "--pid", str(pid), "--fsize=0", "--core=0"]
             subprocess.run(command, user=spare_postgres._user, capture_output=True)
-        crowd.suffer(1)
+        # It may have crashed and recovered already, so no further failure is waited for.
+        crowd.until(lambda: crowd.failures)
     assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
 
 
