@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import socket
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,6 +27,8 @@ from ctpsrl.services.service import Service, open_service
 from ctpsrl.settings import Settings
 
 _DRAIN_SECONDS = 25
+# A decision waits for the GIL several times, and by default a busy thread keeps it for 5 ms.
+_THREAD_SWITCH_SECONDS = 0.001
 
 
 def log_as_json(level: int) -> None:
@@ -112,6 +115,7 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
             signal.signal(stop_signal, server.handle_exit)
         # What is loaded by now lives for ever; going through it again and again causes pauses.
         gc.freeze()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         service.context.database.announce(url)
         on_ready(url)
         server.run([listener])
