@@ -85,10 +85,10 @@ CONTEST = {
     "stale-rose": Entry(60, 20, 10, NEVER_CHANGING),
     "stale-step": Entry(5, 0),
     "revenue": Entry(15, 6, 4, ORACLE, duel_seeds=200, parts=("Dispersion", "Optimism")),
-    "icu-sepsis": Entry(3, 0, share=100),
+    "icu-sepsis": Entry(6, 0, share=100),
     # Added after the defaults were fixed. Keep them out of any tuning.
-    "FrozenLake8x8-v1": Entry(5, 0),
-    "CliffWalkingSlippery-v1": Entry(5, 0),
+    "FrozenLake8x8-v1": Entry(10, 0),
+    "CliffWalkingSlippery-v1": Entry(10, 0),
 }
 
 
