@@ -54,12 +54,13 @@ def ratio_of(curves: Curves, agent: str, other: str) -> tuple[float, float]:
 
 def _print_regrets(results: Results, agents: Iterable[str]) -> None:
     agents = list(agents)
-    print_header("Domain", "Episodes", "Seeds", *agents)
-    for domain, curves in results.items():
-        if all(agent in curves for agent in agents):
-            seeds = min(len(curves[agent]) for agent in agents)
-            cells = (mean_of(curves[agent][:seeds, -1]) for agent in agents)
-            print_row(domain, f"{curves[OURS].shape[1]:,}", seeds, *cells)
+    played = {domain: c for domain, c in results.items() if c.keys() >= set(agents)}
+    if played:
+        print_header("Domain", "Episodes", "Seeds", *agents)
+    for domain, curves in played.items():
+        seeds = min(len(curves[agent]) for agent in agents)
+        cells = (mean_of(curves[agent][:seeds, -1]) for agent in agents)
+        print_row(domain, f"{curves[OURS].shape[1]:,}", seeds, *cells)
 
 
 def _print_ratios(results: Results) -> None:
@@ -79,6 +80,8 @@ def _print_ratios(results: Results) -> None:
 
 def _print_ablations(results: Results) -> None:
     ablated = {domain: c for domain, c in results.items() if ABLATIONS.keys() & c.keys()}
+    if not ablated:
+        return
     print_header("Without", *ablated)
     for part in ABLATIONS:
         ratios = (ratio_of(c, part, OURS) if part in c else None for c in ablated.values())
