@@ -1,6 +1,7 @@
 """What stands between the client and the service, and what changes between its requests."""
 
 import threading
+from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -122,13 +123,13 @@ class Interrupting(httpx.HTTPTransport):
 def during_uploads(service_url, name):
     """The problem, as it is and as read while `times` uploads come between its pages."""
     lines = [{"observation": o, "action": 0, "reward": 1, "count": 50} for o in range(2)]
-    with Client(service_url) as client:
+    with Client(service_url) as client, ExitStack() as stack:
         (calm := client.problem(name)).put(observations=2, actions=1, reward={"values": [0, 1]})
         calm.upload(lines, dataset="d")
 
         def both(times):
             transport = Interrupting(lambda: calm.upload(lines, dataset="d"), times)
-            return calm, Client(service_url, transport=transport).problem(name)
+            return calm, stack.enter_context(Client(service_url, transport=transport)).problem(name)
 
         yield both
 

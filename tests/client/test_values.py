@@ -82,8 +82,9 @@ def test_live_calls_take_them(connect, done, name):
     assert len(done(problem.report(observations=np.True_))["items"]) == 1
 
 
-def test_lines_take_them(service_url, name):
-    problem = Client(service_url).problem(name)
+@pytest.mark.parametrize("connect", [Client], indirect=True)
+def test_lines_take_them(connect, name):
+    problem = connect().problem(name)
     problem.put(actions=2, reward={"min": 0, "max": 2})
     rewards = [np.True_, Decimal("1.500"), np.float32(0.1), *MISSING]
     unread = {"at": datetime(2024, 5, 1), "odd": object(), "far": float("inf")}

@@ -89,8 +89,7 @@ def test_postgresql_is_sick_and_gets_well(spare_postgres, name, sickness):
             assert http.get("/healthz").is_success
             assert http.get("/metrics").is_success
         eventually(lambda: http.get("/readyz").is_success)
-    # A call may use up its time in the queue, behind others that wait for the database.
-    assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown", "overloaded"}
+    assert set(crowd.failures) <= {"database_unavailable", "outcome_unknown"}
 
 
 def test_postgresql_commits_and_its_answer_goes_missing(spare_postgres, name):

@@ -53,7 +53,7 @@ def test_the_csv_has_a_line_for_each_episode(tmp_path):
     ]
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWarning")
+@pytest.mark.filterwarnings("error")
 def test_names_are_drawn_as_text_and_no_regret_is_drawn_too(tmp_path):
     not_mathtext = r"$\nonsense{$"
     curves = cumulative_regret(runs_of(not_mathtext, [0, 0]))
