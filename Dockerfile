@@ -23,7 +23,7 @@ ENV PATH=/opt/ctpsrl/bin:/usr/local/bin:/usr/bin:/bin \
     NUMBA_CPU_NAME=generic
 USER 10001:10001
 WORKDIR /data
-RUN python -c "from ctpsrl import learning; from ctpsrl.agent import fitted; learning.warm_up(); fitted.warm_up()"
+RUN python -c "from ctpsrl.learners import tabular; from ctpsrl.agent import feature_model; tabular.warm_up(); feature_model.warm_up()"
 EXPOSE 8000
 HEALTHCHECK --interval=10s --timeout=5s --start-period=30s \
     CMD ["python", "-c", "import httpx; httpx.get('http://127.0.0.1:8000/readyz', trust_env=False).raise_for_status()"]

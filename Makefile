@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	--compile-bytecode
-COMPILED := service/ctpsrl/learning service/ctpsrl/causal service/ctpsrl/compiling.py
+COMPILED := service/ctpsrl/learners service/ctpsrl/inference service/ctpsrl/jit.py
 
 .PHONY: demo test test-slow lint benchmarks constraints
 
@@ -50,6 +50,6 @@ $(BIN)/uv:
 # Numba's cache misses a change in a function that a compiled one calls from another file.
 .venv/.compiled: .venv/.installed $(shell find $(COMPILED) -name '*.py')
 	find service -name '*.nb?' -delete
-	printf '%s\n' learning agent.fitted | xargs -P 2 -I MODULE \
+	printf '%s\n' learners.tabular agent.feature_model | xargs -P 2 -I MODULE \
 		$(BIN)/python -c 'from ctpsrl.MODULE import warm_up; warm_up()'
 	touch $@

@@ -10,7 +10,7 @@ import time
 import sqlalchemy as sa
 
 from benchmarks.measuring import ENGINES, megabytes, new_database, print_header, print_row
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, select
 

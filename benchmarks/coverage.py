@@ -13,10 +13,10 @@ import numpy as np
 from scipy.stats import binomtest
 
 from benchmarks.biased_worlds import ladder, one_step, with_others
-from ctpsrl.causal import counts, values
-from ctpsrl.causal.bounds import Dataset, Evidence, mean_reward_interval, weigh_evidence
-from ctpsrl.causal.counts import Table
-from ctpsrl.problem import Reward, Shape
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference import counts, values
+from ctpsrl.inference.bounds import Dataset, Evidence, mean_reward_interval, weigh_evidence
+from ctpsrl.inference.counts import Table
 from ctpsrl_sim import solver
 from ctpsrl_sim.domains import Behaviour, Domain, load_domain
 from ctpsrl_sim.domains.domain import by_cause

@@ -14,13 +14,13 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.measuring import megabytes, print_header, print_row, seconds
 from benchmarks.regret.runs import Trial
-from ctpsrl.causal.bounds import Dataset, Evidence, weigh_evidence
-from ctpsrl.causal.counts import Table, known_outcomes, tables_of
-from ctpsrl.learning import Learner, Method
-from ctpsrl.problem import Shape
+from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.inference.counts import Table, known_outcomes, tables_of
+from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 from ctpsrl_sim.domains import FIRST, UNIFORM_COVERAGE, load_domain
 
-PAPER = Method("uniform", guard=False)
+PAPER = LearnerOptions("uniform", guard=False)
 
 
 def plain_draw(shape: Shape, weights: list[np.ndarray], generator: np.random.Generator) -> object:
@@ -65,7 +65,10 @@ def gridworld() -> None:
     print_header("Gridworld's bounds", *titles, "Rejection accepts: median row", "Worst row")
     weights = [known_outcomes(shape, logs[0].counts[:0], t).toarray() + 1 for t in tables_of(shape)]
     for title, evidence in cases.items():
-        draws = [partial(Learner(evidence, each).draw, generator) for each in (PAPER, Method())]
+        draws = [
+            partial(TabularLearner(evidence, each).draw, generator)
+            for each in (PAPER, LearnerOptions())
+        ]
         plain, *ours = median_seconds(
             [partial(plain_draw, shape, weights, generator), *draws], 2000
         )
@@ -78,7 +81,7 @@ def gridworld() -> None:
 
 def sepsis() -> None:
     trial, generator = Trial(load_domain("icu-sepsis"), 0), np.random.default_rng(0)
-    shape, learner = trial.shape, trial.sampler(Method()).learner
+    shape, learner = trial.shape, trial.sampler(LearnerOptions()).learner
     learner.draw(generator)
     memory = megabytes(os.getpid(), peak=True)
     weights = [known_outcomes(shape, trial.counts[0], t).toarray() + 1 for t in tables_of(shape)]

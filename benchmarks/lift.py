@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benchmarks.measuring import print_header, print_row
-from ctpsrl.causal.lift import LiftTotals, Span, UnitTotals
+from ctpsrl.inference.lift import LiftTotals, Span, UnitTotals
 
 RAMP = (0.05, 0.2, 0.5, 0.9)
 NORMAL = 1.959964

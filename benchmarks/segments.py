@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import binomtest
 
-from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import count_steps
-from ctpsrl.causal.segments.dividing import Division, group_by, learn_segments
-from ctpsrl.causal.segments.growing import grow
-from ctpsrl.causal.segments.lines import Batch, Categories, Column, Log, join
-from ctpsrl.causal.segments.trees import Segmentation
-from ctpsrl.causal.values import action_values
-from ctpsrl.problem import Definition, Feature, Labels, Reward
+from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.inference.bounds import Dataset, weigh_evidence
+from ctpsrl.inference.counts import count_steps
+from ctpsrl.inference.segments.partition import Partition, group_by, learn_segments
+from ctpsrl.inference.segments.rows import Batch, Categories, Column, Log, join
+from ctpsrl.inference.segments.tree_search import grow
+from ctpsrl.inference.segments.trees import Segmentation
+from ctpsrl.inference.values import action_values
 
 CONFIDENCE = 0.95
 # In place of the chance of a false split: so large that the tree takes any split that it finds.
@@ -41,11 +41,11 @@ class World:
     is_range: bool = False
 
     @property
-    def problem(self) -> Definition:
+    def problem(self) -> ProblemSpec:
         kinds = ("category" if isinstance(c, Categories) else "number" for c in self.columns)
         features = tuple(Feature(f"x{index}", kind) for index, kind in enumerate(kinds))
         actions, reward = Labels("abc"[: self.means.shape[1]]), Reward((0, 1), self.is_range)
-        return Definition(Labels(["all"]), actions, 1, reward, features=features)
+        return ProblemSpec(Labels(["all"]), actions, 1, reward, features=features)
 
     def logged(self, policy: np.ndarray, generator: np.random.Generator) -> Batch:
         cases, ones = generator.integers(len(self.means), size=self.lines), np.ones(self.lines)
@@ -87,7 +87,7 @@ def worlds(seed: int = 0) -> Iterator[World]:
     yield World("two confounded logs", columns, means, policies, 2_000, confounded=True)
 
 
-def holds(world: World, division: Division) -> bool:
+def holds(world: World, division: Partition) -> bool:
     """A segment is matched to the population by its rule."""
     rules, labels = division.problem.observations, np.zeros(len(world.means), np.int64)
     numbers = division.segments.segment_of(labels, world.columns)
@@ -109,7 +109,7 @@ def counted(world: World, name: str, lines: Batch, segments: np.ndarray) -> Data
     )
 
 
-def dishonest(world: World, logged: dict[str, Batch], honest: Division) -> Division:
+def dishonest(world: World, logged: dict[str, Batch], honest: Partition) -> Partition:
     """The same search and the same margin, but all the lines serve for both."""
     problem, owners = world.problem, np.repeat(np.arange(len(logged)), world.lines)
     tree = grow(

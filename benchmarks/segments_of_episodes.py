@@ -12,18 +12,18 @@ import numpy as np
 
 from benchmarks.measuring import print_header, print_row
 from benchmarks.segments import CONFIDENCE, EAGER, ROUNDING
-from ctpsrl.causal.bounds import Dataset, mean_reward_interval, weigh_evidence
-from ctpsrl.causal.counts import NO_TRANSITION, Table, count_steps
-from ctpsrl.causal.segments.dividing import examine, with_observations
-from ctpsrl.causal.segments.episodes import EpisodeSegments, search_episodes
-from ctpsrl.causal.segments.lines import Batch, Log
-from ctpsrl.causal.segments.steps import Steps, draws_of
-from ctpsrl.causal.values import action_values
-from ctpsrl.problem import Definition, Feature, Labels, Reward
+from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.inference.bounds import Dataset, mean_reward_interval, weigh_evidence
+from ctpsrl.inference.counts import NO_TRANSITION, Table, count_steps
+from ctpsrl.inference.segments.episodes import EpisodeSegments, search_episodes
+from ctpsrl.inference.segments.partition import examine, with_observations
+from ctpsrl.inference.segments.rows import Batch, Log
+from ctpsrl.inference.segments.steps import Steps, draws_of
+from ctpsrl.inference.values import action_values
 
 HORIZON, NOISE = 4, 6
 FEATURES = tuple(Feature(f"x{index}", "number") for index in range(1 + NOISE))
-PROBLEM = Definition(Labels(["all"]), Labels("ab"), HORIZON, Reward((0, 1)), features=FEATURES)
+PROBLEM = ProblemSpec(Labels(["all"]), Labels("ab"), HORIZON, Reward((0, 1)), features=FEATURES)
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.biased_worlds import least_gamma
-from ctpsrl.agent.core import Agent
+from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.records import Counters
-from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import count_steps
-from ctpsrl.causal.values import action_values
-from ctpsrl.problem import Reward, Shape
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference.bounds import Dataset, weigh_evidence
+from ctpsrl.inference.counts import count_steps
+from ctpsrl.inference.values import action_values
 
 CLICKS = Reward((0.0, 1.0))
 OFFERS = 20
@@ -64,7 +64,7 @@ def declarations(world: World) -> dict[str, list[Dataset]]:
 
 def regret(world: World, datasets: list[Dataset], seed: int, decisions: int) -> float:
     """The expected clicks lost against the best offer."""
-    agent = Agent(weigh_evidence(SHAPE, datasets, 0.95), AgentSettings(seed=seed))
+    agent = DecisionMaker(weigh_evidence(SHAPE, datasets, 0.95), AgentSettings(seed=seed))
     generator, counters, lost = np.random.default_rng([seed, 1]), Counters(), 0.0
     for luck in generator.random((decisions // BATCH, BATCH)):
         offers = np.array([plan.at(0, 0).actions[0] for plan in agent.plans([0] * BATCH, counters)])

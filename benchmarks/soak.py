@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import new_database, print_header, print_row
-from ctpsrl.causal.counts import Table
-from ctpsrl.store import tables
+from ctpsrl.inference.counts import Table
+from ctpsrl.storage.sql import tables
 from ctpsrl_client import Client, Problem, Sync, UnavailableError
 from tests.support import Server, eventually
 from tests.support.calls import AgentCalls, rows_of

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from benchmarks.comparisons.worlds import Habit, World, bias_of, coins, leaning
-from ctpsrl.causal.comparing.sides import Logged, Shares, Side
-from ctpsrl.problem import Reward
+from ctpsrl.domain.problem import Reward
+from ctpsrl.inference.comparison.policies import Logged, Shares, Side
 
 EVEN, ONE, FAIR = np.array([0.5, 0.5]), np.ones(1), leaning(0.5, 0.5)
 

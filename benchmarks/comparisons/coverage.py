@@ -10,14 +10,14 @@ import numpy as np
 from benchmarks.comparisons.cases import Case, all_cases, logged_by, trial
 from benchmarks.comparisons.worlds import Habit, World, coins, leaning
 from benchmarks.measuring import print_header, print_row
-from ctpsrl.causal.comparing.difference import Analysis, Risk
-from ctpsrl.causal.comparing.sides import Logs
-from ctpsrl.causal.counts import total
-from ctpsrl.causal.segments.dividing import undivided
-from ctpsrl.problem import Definition, Labels
-from ctpsrl.report.comparisons.lead import lead_of
-from ctpsrl.report.comparisons.questions import Terms, question_of
-from ctpsrl.report.comparisons.subject import Subject
+from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.inference.comparison.difference import Analysis, Risk
+from ctpsrl.inference.comparison.policies import Logs
+from ctpsrl.inference.counts import total
+from ctpsrl.inference.segments.partition import undivided
+from ctpsrl.reports.comparisons.headline import lead_of
+from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_of
+from ctpsrl.reports.comparisons.subject import ComparisonData
 
 ERROR, LOOKS, ROUNDING = 0.05, 365, 1e-9
 
@@ -70,11 +70,11 @@ def picked(world: World, runs: int, generator: np.random.Generator) -> Score:
     """All the comparisons that a report leads with must hold."""
     shape, scores = world.shape, []
     labels = (Labels(map(str, range(size))) for size in (shape.observations, shape.actions))
-    problem = Definition(*labels, 1, shape.reward)
+    problem = ProblemSpec(*labels, 1, shape.reward)
     for _ in range(runs):
         datasets = world.log(generator).datasets
-        subject = Subject(problem, datasets, undivided(problem, datasets))
-        found = lead_of(subject, Terms(1 - ERROR)).comparisons[::-1]
+        subject = ComparisonData(problem, datasets, undivided(problem, datasets))
+        found = lead_of(subject, ComparisonOptions(1 - ERROR)).comparisons[::-1]
         sides = [question_of(subject, c.policy.side, c.against.side).sides for c in found]
         truths = np.array([world.value(first) - world.value(second) for first, second in sides])
         scores.append(score(truths, np.array([[(each.lower, each.upper) for each in found]])))

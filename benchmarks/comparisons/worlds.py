@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ctpsrl.causal import counts
-from ctpsrl.causal.bounds import Dataset
-from ctpsrl.causal.comparing.sides import Logged, Logs, Side
-from ctpsrl.problem import Reward, Shape
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference import counts
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.comparison.policies import Logged, Logs, Side
 
 BINARY = Reward((0.0, 1.0))
 

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 import ctpsrl
-from ctpsrl.learning.features.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Cases, Lines
 
 
 def _columns(cases: Cases) -> dict[str, np.ndarray]:

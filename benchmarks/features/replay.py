@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.features.ours import Ours
 from benchmarks.features.tasks import Player
 from benchmarks.measuring import print_header, print_row
-from ctpsrl.learning.features.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Cases, Lines
 
 NUMBERS = ["recency", "history", "mens", "womens", "newbie"]
 CATEGORIES = ["history_segment", "zip_code", "channel"]

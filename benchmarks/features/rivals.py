@@ -7,7 +7,7 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
-from ctpsrl.learning.features.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Cases, Lines
 
 EXPLORERS = {"SquareCB": "--squarecb", "epsilon-greedy": "--epsilon 0.05", "cover": "--cover 3"}
 

@@ -12,10 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.features.rivals import VowpalWabbit
 from benchmarks.measuring import megabytes, print_header, print_row
-from ctpsrl.learning.features import growing
-from ctpsrl.learning.features.cases import Cases, Lines, Log
-from ctpsrl.learning.features.fitting import fit_model
-from ctpsrl.learning.features.learner import FeatureLearner
+from ctpsrl.learners.linear import forest_fit
+from ctpsrl.learners.linear.cases import Cases, Lines, Log
+from ctpsrl.learners.linear.fit import fit_model
+from ctpsrl.learners.linear.learner import LinearLearner
 
 FEATURES, ACTIONS, CHUNK = 20, 10, 50_000
 
@@ -44,7 +44,7 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 
 def print_decisions() -> None:
     log, live = make_lines(10_000, 0), make_lines(3_000, 1)
-    learner = FeatureLearner(fit_model(ACTIONS, [Log("log", [log])]), ACTIONS)
+    learner = LinearLearner(fit_model(ACTIONS, [Log("log", [log])]), ACTIONS)
     rival = VowpalWabbit(ACTIONS, log.cases, None, 0, "SquareCB")
 
     def ours(batches: list[Lines]) -> None:
@@ -74,12 +74,12 @@ def print_fit(lines: int) -> None:
     log = Lines.join(list(Chunks(lines)))
     one_tree = ExtraTreesClassifier(
         n_estimators=1,
-        min_samples_leaf=growing.FEWEST_LINES_IN_A_LEAF,
-        max_features=growing.SHARE_OF_COLUMNS_TRIED,
-        max_leaf_nodes=growing.MOST_LEAVES,
+        min_samples_leaf=forest_fit.FEWEST_LINES_IN_A_LEAF,
+        max_features=forest_fit.SHARE_OF_COLUMNS_TRIED,
+        max_leaf_nodes=forest_fit.MOST_LEAVES,
     )
     single, classes = log.cases.numbers.astype(np.float32), 2 * log.actions + log.rewards
-    theirs = growing.TREES * cpu_seconds(lambda: one_tree.fit(single, classes))
+    theirs = forest_fit.TREES * cpu_seconds(lambda: one_tree.fit(single, classes))
     print_header("Lines", "ctpsrl, s", "Peak MB", "scikit-learn, s (one tree x trees)", labels=0)
     print_row(f"{lines:,}", f"{ours:.1f}", f"{peak:,.0f}", f"{theirs:.1f}")
 

@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from ctpsrl.learning.features.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Cases, Lines
 
 TUNED_ON = ("penbased", "satimage", "magic", "mushroom", "letter")
 HELD_OUT = ("optdigits", "splice", "phoneme")

@@ -15,8 +15,8 @@ from benchmarks.regret.players import (
 from benchmarks.regret.rivals import Mabwiser, VowpalWabbit
 from benchmarks.regret.runs import Trial
 from benchmarks.regret.worlds import load
-from ctpsrl.learning import Method, Recipe
-from ctpsrl.problem import Shape
+from ctpsrl.domain.problem import Shape
+from ctpsrl.learners.tabular import LearnerOptions, PriorOptions
 
 Entrant = Callable[[Trial], Player]
 Curves = dict[str, np.ndarray]
@@ -25,12 +25,12 @@ Curves = dict[str, np.ndarray]
 OURS, PAPERS, NAIVE = "ctpsrl", "The paper's", "Naive pooling"
 NO_LOGS, NO_LOGS_UNIFORM = "No logs, adaptive", "No logs, uniform"
 ORACLE, NEVER_CHANGING = "Gaussian oracle", "Never changing"
-_FLAT = Method("uniform", guard=False)
+_FLAT = LearnerOptions("uniform", guard=False)
 
 MAIN: dict[str, Entrant] = {
-    OURS: lambda trial: trial.sampler(Method()),
+    OURS: lambda trial: trial.sampler(LearnerOptions()),
     PAPERS: lambda trial: trial.sampler(_FLAT, confidence=0),
-    NO_LOGS: lambda trial: trial.sampler(Method(), logs=False),
+    NO_LOGS: lambda trial: trial.sampler(LearnerOptions(), logs=False),
     NO_LOGS_UNIFORM: lambda trial: trial.sampler(_FLAT, logs=False),
     NAIVE: lambda trial: naive_pooling(trial.shape, trial.counts, trial.seed),
 }
@@ -45,18 +45,18 @@ YARDSTICKS: dict[str, Entrant] = {
     NEVER_CHANGING: lambda trial: NeverChanging(trial.logs),
 }
 ABLATIONS = {
-    "The guard": Method(guard=False),
-    "Doubt": Method(doubt=0),
-    "Adapting doubt": Method(adaptive_doubt=False),
-    "Keeping doubt local": Method(recipe=Recipe(doubts_locally=False)),
-    "The adaptive prior": Method("uniform"),
-    "Prior strength": Method(recipe=Recipe(strengths=(0,))),
-    "The hyperprior": Method(recipe=Recipe(outlier_shares=(1,))),
-    "Borrowing": Method(recipe=Recipe(borrows_from_other_actions=False)),
-    "Coupling": Method(recipe=Recipe(couples_rewards=False)),
-    "Dispersion": Method(recipe=Recipe(learns_dispersion=False)),
-    "Optimism": Method(recipe=Recipe(is_optimistic=False)),
-    "Sharpening": Method(recipe=Recipe(sharpness=1)),
+    "The guard": LearnerOptions(guard=False),
+    "Doubt": LearnerOptions(doubt=0),
+    "Adapting doubt": LearnerOptions(adaptive_doubt=False),
+    "Keeping doubt local": LearnerOptions(recipe=PriorOptions(doubts_locally=False)),
+    "The adaptive prior": LearnerOptions("uniform"),
+    "Prior strength": LearnerOptions(recipe=PriorOptions(strengths=(0,))),
+    "The hyperprior": LearnerOptions(recipe=PriorOptions(outlier_shares=(1,))),
+    "Borrowing": LearnerOptions(recipe=PriorOptions(borrows_from_other_actions=False)),
+    "Coupling": LearnerOptions(recipe=PriorOptions(couples_rewards=False)),
+    "Dispersion": LearnerOptions(recipe=PriorOptions(learns_dispersion=False)),
+    "Optimism": LearnerOptions(recipe=PriorOptions(is_optimistic=False)),
+    "Sharpening": LearnerOptions(recipe=PriorOptions(sharpness=1)),
 }
 
 

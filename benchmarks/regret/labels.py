@@ -13,12 +13,14 @@ from benchmarks.regret.players import Choose, Sampler, Step
 from benchmarks.regret.runs import Trial
 from benchmarks.regret.tables import mean_of
 from benchmarks.regret.worlds import LABEL_RATES, load
-from ctpsrl.learning import Method, Recipe
+from ctpsrl.learners.tabular import LearnerOptions, PriorOptions
 
 
 class IgnoringLabels:
     def __init__(self, trial: Trial) -> None:
-        self._player = Sampler(replace(trial.shape, observations=1), [], trial.seed, Method(), 0)
+        self._player = Sampler(
+            replace(trial.shape, observations=1), [], trial.seed, LearnerOptions(), 0
+        )
 
     def begin(self, observation: int) -> Choose:
         return self._player.begin(0)
@@ -28,12 +30,15 @@ class IgnoringLabels:
 
 
 def play(name: str, seed: int) -> list[float]:
-    trial, apart = Trial(load(name, seed), seed), Method(recipe=Recipe(pooling_levels=()))
+    trial, apart = (
+        Trial(load(name, seed), seed),
+        LearnerOptions(recipe=PriorOptions(pooling_levels=())),
+    )
     players = [
-        trial.sampler(Method(), logs=False),
+        trial.sampler(LearnerOptions(), logs=False),
         trial.sampler(apart, logs=False),
         IgnoringLabels(trial),
-        trial.sampler(Method()),
+        trial.sampler(LearnerOptions()),
         trial.sampler(apart),
     ]
     return [trial.regret(player)[-1] for player in players]

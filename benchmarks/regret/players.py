@@ -1,22 +1,17 @@
-"""The agents that are compared. Ours are the service's `Agent`, on labels as indices."""
+"""The agents that are compared. Ours are the service's `DecisionMaker`, on labels as indices."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from ctpsrl.agent.core import Agent
+from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.records import Counters
-from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.causal.bounds import Dataset, weigh_evidence
-from ctpsrl.causal.counts import (
-    NO_TRANSITION,
-    Counts,
-    count_steps,
-    total,
-)
-from ctpsrl.learning import Method
-from ctpsrl.problem import Reward, Shape
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference.bounds import Dataset, weigh_evidence
+from ctpsrl.inference.counts import NO_TRANSITION, Counts, count_steps, total
+from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.logging_runs import Log
 from ctpsrl_sim.solver import mean_rewards
@@ -59,11 +54,16 @@ class Sampler:
     """A seeded agent. `method` may switch parts of its prior off."""
 
     def __init__(
-        self, shape: Shape, logs: Sequence[Counts], seed: int, method: Method, confidence: float
+        self,
+        shape: Shape,
+        logs: Sequence[Counts],
+        seed: int,
+        method: LearnerOptions,
+        confidence: float,
     ) -> None:
         datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
         evidence = weigh_evidence(shape, datasets, confidence)
-        self._agent = Agent(
+        self._agent = DecisionMaker(
             evidence,
             AgentSettings(seed=seed, guard=method.guard, doubt=method.doubt),
             method=method,
@@ -119,7 +119,7 @@ class Sharing:
 
 def naive_pooling(shape: Shape, logs: Sequence[Counts], seed: int) -> Sampler:
     """Logs counted as if they were randomised: no bounds, no guard."""
-    player = Sampler(shape, [], seed, Method(guard=False), 0)
+    player = Sampler(shape, [], seed, LearnerOptions(guard=False), 0)
     player.learner.add_live(total(logs))
     return player
 

@@ -7,7 +7,7 @@ from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
 from benchmarks.regret.players import Choose, Step, always
-from ctpsrl.problem import Shape
+from ctpsrl.domain.problem import Shape
 from ctpsrl_sim.logging_runs import Log
 
 

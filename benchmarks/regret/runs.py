@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from benchmarks.regret.players import Player, Sampler, Step, counts_of, shape_of
-from ctpsrl.causal.counts import Counts
-from ctpsrl.learning import Method
-from ctpsrl.problem import Shape
+from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.counts import Counts
+from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.logging_runs import Log, collect
@@ -40,7 +40,9 @@ class Trial:
     def counts(self) -> list[Counts]:
         return [counts_of(self.shape, log) for log in self.logs]
 
-    def sampler(self, method: Method, confidence: float = 0.95, logs: bool = True) -> Sampler:
+    def sampler(
+        self, method: LearnerOptions, confidence: float = 0.95, logs: bool = True
+    ) -> Sampler:
         return Sampler(self.shape, self.counts if logs else [], self.seed, method, confidence)
 
     def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:

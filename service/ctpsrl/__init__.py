@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ctpsrl.library.agent import Agent
-    from ctpsrl.library.episode import Episode
-    from ctpsrl.library.problem import Problem
+    from ctpsrl.interfaces.python.agent import Agent
+    from ctpsrl.interfaces.python.episode import Episode
+    from ctpsrl.interfaces.python.problem import Problem
     from ctpsrl_client import CtpsrlError, RefusedError, RejectedError
 
 __all__ = ["Agent", "CtpsrlError", "Episode", "Problem", "RefusedError", "RejectedError"]
 
 # Loaded on first use, so that a command or a server does not pay for the library.
 _MODULES = {
-    "Agent": "ctpsrl.library.agent",
-    "Episode": "ctpsrl.library.episode",
-    "Problem": "ctpsrl.library.problem",
+    "Agent": "ctpsrl.interfaces.python.agent",
+    "Episode": "ctpsrl.interfaces.python.episode",
+    "Problem": "ctpsrl.interfaces.python.problem",
 }
 
 

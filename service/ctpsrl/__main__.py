@@ -1,3 +1,4 @@
-from ctpsrl.cli import main
+from ctpsrl.interfaces.cli.main import main
 
-main()
+if __name__ == "__main__":
+    main()

@@ -7,8 +7,8 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationError
 from pydantic_core import PydanticCustomError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from ctpsrl import limits
-from ctpsrl.errors import Invalid
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
 
 
 def _path_prefix(given: str) -> str:

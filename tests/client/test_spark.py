@@ -14,8 +14,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import ctpsrl
-from ctpsrl.logs import ReadOptions, parse_mapping, read_log
-from ctpsrl.problem import Definition, Labels, Reward
+from ctpsrl.domain.problem import Labels, ProblemSpec, Reward
+from ctpsrl.ingest import ReadOptions, parse_mapping, read_log
 from ctpsrl_client import Client, RefusedError
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.sources import stage
@@ -157,7 +157,7 @@ def counts_of(logs, declaration, options, folder):
     (scratch := folder / uuid.uuid4().hex).mkdir()
     staged = stage(logs, LogOptions(**{"dataset": "d"} | options), scratch, problem=declaration)
     values = declaration["reward"].get("values")
-    problem = Definition(
+    problem = ProblemSpec(
         Labels(declaration["observations"]),
         Labels(declaration["actions"]),
         declaration["horizon"],

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from ctpsrl import cli
+from ctpsrl.interfaces.cli import main
 from ctpsrl_client import Client
 
 
@@ -34,7 +34,7 @@ def ctpsrl(monkeypatch, capsys, tmp_path):
     def run(*arguments, fails=False):
         monkeypatch.setattr(sys, "argv", ["ctpsrl", *map(str, arguments)])
         with pytest.raises(SystemExit) as ended:
-            cli.main()
+            main.main()
         code = ended.value.code
         outcome = Outcome(bool(code), "".join(capsys.readouterr()) + str(code or ""))
         assert outcome.failed == fails, outcome.raw

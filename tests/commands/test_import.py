@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from ctpsrl.logs import Format
+from ctpsrl.ingest import Format
 from ctpsrl_client import RefusedError
-from tests.logs.reading import written
+from tests.ingest.reading import written
 
 HEADER = "observation,action,reward\n"
 LOG = HEADER + "new,coupon,1\nnew,none,0\nold,none,1\nnew,coupon,1\n"

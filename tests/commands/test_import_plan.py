@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from ctpsrl.logs.importing import planning
-from ctpsrl.logs.uploading import incoming
+from ctpsrl.ingest.importer import plan
+from ctpsrl.ingest.uploads import incoming
 from tests.commands.test_import import HEADER, LOG, assert_absent, interval, sizes
 
 OTHER = HEADER + "old,coupon,0\n"
@@ -172,8 +172,8 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
     Path("a.csv").write_text(LOG)
     Path("b.csv").write_text(OTHER)
     ctpsrl("import", "a.csv", "--problem", "p")
-    calls, read_log = [], planning.read_log
-    for module in (planning, incoming):
+    calls, read_log = [], plan.read_log
+    for module in (plan, incoming):
         monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
     assert "stored" in ctpsrl("import", file, "--problem", "p").text
     assert len(calls) == readings

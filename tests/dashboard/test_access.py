@@ -10,10 +10,10 @@ import pytest
 from fastapi import FastAPI
 from playwright.sync_api import expect
 
-from ctpsrl.dashboard import with_dashboard
-from ctpsrl.services.keys import revoke_key
-from ctpsrl.store import sessions, tables
-from ctpsrl.store.opening import open_database, open_migrated
+from ctpsrl.app.keys import revoke_key
+from ctpsrl.interfaces.dashboard import with_dashboard
+from ctpsrl.storage.sql import sessions, tables
+from ctpsrl.storage.sql.connect import open_database, open_migrated
 from tests.dashboard.visiting import ADMIN_KEY, OWN_SITE, diverse_logs, new_key, press, text_of
 from tests.support import eventually
 from tests.support.calls import ProblemCalls, execute, ok, refused, select

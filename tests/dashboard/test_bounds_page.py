@@ -7,8 +7,8 @@ import pytest
 from playwright.sync_api import expect
 from rich.console import Console
 
-from ctpsrl.commands.report_plot import save_plot
-from ctpsrl.commands.report_text import show_report
+from ctpsrl.interfaces.cli.report_plot import save_plot
+from ctpsrl.interfaces.cli.report_text import show_report
 from ctpsrl_client import Client
 from ctpsrl_client.display.report_view import view_of
 from tests.dashboard.visiting import diverse_logs, press

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from ctpsrl.dashboard.rendering import number, percent
+from ctpsrl.interfaces.dashboard.templating import number, percent
 from tests.dashboard.visiting import diverse_logs, headings, text_of
 from tests.support.calls import ProblemCalls, lines, ok
 

@@ -10,12 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from ctpsrl.commands.importing import import_logs
-from ctpsrl.errors import Refusal
-from ctpsrl.logs import Format
-from ctpsrl.logs.importing.option_names import for_page
+from ctpsrl.domain.errors import Refusal
+from ctpsrl.ingest import Format
+from ctpsrl.ingest.importer.option_names import for_page
+from ctpsrl.interfaces.cli.import_logs import import_logs
 from tests.dashboard.visiting import text_of
-from tests.logs.reading import written
+from tests.ingest.reading import written
 from tests.support.calls import ProblemCalls, ok
 
 HEADER = "observation,action,reward\n"

@@ -3,7 +3,7 @@
 from playwright.sync_api import expect
 
 from tests.dashboard.visiting import MARKUP, PHONE, press
-from tests.report.test_segments import FEATURES, experiment
+from tests.reports.test_segments import FEATURES, experiment
 from tests.support.calls import ProblemCalls, ok
 
 

@@ -6,8 +6,8 @@ from contextlib import closing
 
 from playwright.sync_api import expect
 
-from ctpsrl.services.keys import Role, create_key
-from ctpsrl.store.opening import open_database
+from ctpsrl.app.keys import Role, create_key
+from ctpsrl.storage.sql.connect import open_database
 from tests.support.calls import ProblemCalls, lines, ok
 
 ADMIN_KEY = "an admin key; 100% for tests"

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import ctpsrl
-from ctpsrl.learning.changes import Watches
-from ctpsrl.problem import Reward, Shape
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.learners.change_detection import ChangeDetectors
 from ctpsrl_client import Client
 from tests.launch.serving import COIN, agent_of, play, teach, values
 from tests.support import Server
@@ -65,7 +65,7 @@ def test_a_still_world_is_seldom_warned_of(kind):
             "jackpot": (generator.random(lines) < 0.05) * generator.lognormal(3, 1.5, lines),
             "narrow": generator.normal(30, 2, lines),
         }[kind].astype(float)
-        watches = Watches(Shape(1, 2, 1, Reward((0.0, 1e5), is_range=True)))
+        watches = ChangeDetectors(Shape(1, 2, 1, Reward((0.0, 1e5), is_range=True)))
         alarms += any(
             watches.see((0, 0, -1), r, None, n + 1) for n, r in enumerate(rewards.tolist())
         )

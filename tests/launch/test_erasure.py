@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from ctpsrl_client import Client
 from tests.launch.serving import COIN, agent_of, code_of, fitted, status, teach
 from tests.support import Server

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from benchmarks.lift import SCENARIOS, launch, width_ratio
-from ctpsrl.causal.lift import ShadowTotals, Span
+from ctpsrl.inference.lift import ShadowTotals, Span
 
 RUNS = 60
 ALLOWED = 0.05 + 2 * math.sqrt(0.05 * 0.95 / RUNS)

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ctpsrl
-from ctpsrl.causal.counts import count_steps, total
-from ctpsrl.causal.rescaling import rescaled
-from ctpsrl.problem import Reward
+from ctpsrl.domain.problem import Reward
+from ctpsrl.inference.counts import count_steps, total
+from ctpsrl.inference.reward_range import rescaled
 from ctpsrl_client import Client
 from tests.launch.serving import COIN, agent_of, code_of, fitted, status, teach, values
 from tests.support import eventually

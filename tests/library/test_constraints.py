@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 import ctpsrl
-from ctpsrl.logs.importing.available import available_specs, parse_available
+from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl_client import Client, RefusedError
 
 BINARY = {"values": [0, 1]}

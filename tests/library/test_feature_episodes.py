@@ -5,8 +5,8 @@ import pytest
 
 import ctpsrl
 from benchmarks.segments_of_episodes import WORLDS, measure
-from ctpsrl.causal.segments.steps import draws_of
-from ctpsrl.logs.stored import chunks
+from ctpsrl.inference.segments.steps import draws_of
+from ctpsrl.ingest.stored import chunks
 from ctpsrl_client import RefusedError, RejectedError
 from tests.library.visits import DECLARATION, ENGAGED, IDLE, holding, log, play, rules
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import ctpsrl
-from ctpsrl.agent.cases import StoredLines
-from ctpsrl.learning.features.cases import Lines
+from ctpsrl.agent.logged_cases import StoredRows
+from ctpsrl.learners.linear.cases import Lines
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -116,7 +116,7 @@ def test_stored_lines_reach_the_learner_with_higher_better():
     problem.upload([case | {"reward": 2, "age": 30}, case | {"reward": None}], dataset="d")
     problem.upload([case | {"reward_sum": 10, "count": 4, "plan": "pro"}], dataset="d")
     catalog = problem._catalog
-    lines = Lines.join(list(StoredLines(catalog.chunks("d"), catalog.problem)))
+    lines = Lines.join(list(StoredRows(catalog.chunks("d"), catalog.problem)))
     np.testing.assert_equal(lines.rewards, [0.8, np.nan, 1, 0])
     np.testing.assert_equal(lines.weights, [1, 1, 3, 1])
     np.testing.assert_equal(lines.cases.numbers[:, 0], [30, np.nan, np.nan, np.nan])

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ctpsrl
-from ctpsrl.causal.counts import CELL
+from ctpsrl.inference.counts import CELL
 from ctpsrl_client import Client
 from tests.library.traffic import declaration, live, log, timeless
 from tests.production.test_upgrades import without_new_fields

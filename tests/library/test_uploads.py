@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import ctpsrl
-from ctpsrl.logs.uploading import incoming
+from ctpsrl.ingest.uploads import incoming
 from tests.library.traffic import declaration, log
 
 FRAME = pd.DataFrame(

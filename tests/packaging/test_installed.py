@@ -88,8 +88,8 @@ def test_the_demo_runs_once_installed(programs, tmp_path):
 def test_every_command_loads_without_the_extras(programs, tmp_path):
     """Each is loaded only when it is called, so the demo would not show a missing dependency."""
     program = (
-        "import pkgutil, ctpsrl.cli\n"
-        "for name, (target, _) in ctpsrl.cli._COMMANDS.items():\n"
+        "import pkgutil, ctpsrl.interfaces.cli.main\n"
+        "for name, (target, _) in ctpsrl.interfaces.cli.main._COMMANDS.items():\n"
         "    print(name, callable(pkgutil.resolve_name(target)))"
     )
     loaded = run(programs / "python", "-c", program, cwd=tmp_path).splitlines()

@@ -2,7 +2,7 @@
 
 from contextlib import closing, contextmanager
 
-from ctpsrl.store.opening import open_database
+from ctpsrl.storage.sql.connect import open_database
 from tests.support.calls import execute
 
 _ENDLESS_TRIGGER = """

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from ctpsrl.causal import bounds
-from ctpsrl.services.catalog.cached import Catalog
-from ctpsrl.store import bounds as bounds_store
-from ctpsrl.store.opening import open_database
+from ctpsrl.app.catalog.cache import Catalog
+from ctpsrl.inference import bounds
+from ctpsrl.storage.sql import bounds as bounds_store
+from ctpsrl.storage.sql.connect import open_database
 from tests.support.calls import ProblemCalls, lines, ok
 
 

@@ -7,13 +7,13 @@ import httpx
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl.errors import Conflict
-from ctpsrl.logs import Format, ReadOptions, export_lines
-from ctpsrl.services.catalog import uploads
-from ctpsrl.services.context import Context
-from ctpsrl.store import tables
-from ctpsrl.store import uploads as upload_store
-from ctpsrl.store.opening import open_database
+from ctpsrl.app.catalog import uploads
+from ctpsrl.app.context import Context
+from ctpsrl.domain.errors import Conflict
+from ctpsrl.ingest import Format, ReadOptions, export_lines
+from ctpsrl.storage.sql import tables
+from ctpsrl.storage.sql import uploads as upload_store
+from ctpsrl.storage.sql.connect import open_database
 from tests.production.halfway import half_sent
 from tests.production.locks import new_datasets_held
 from tests.support import eventually

@@ -12,8 +12,8 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl.store import tables
-from ctpsrl.store.opening import open_database
+from ctpsrl.storage.sql import tables
+from ctpsrl.storage.sql.connect import open_database
 from tests.production.crowd import HORIZON, Crowd
 from tests.production.halfway import answer_to, half_sent
 from tests.production.relay import Relay

@@ -10,8 +10,8 @@ import pytest
 import sqlalchemy as sa
 from alembic import command
 
-from ctpsrl.store import episodes, tables
-from ctpsrl.store.opening import _alembic, is_migrated, open_database, open_migrated
+from ctpsrl.storage.sql import episodes, tables
+from ctpsrl.storage.sql.connect import _alembic, is_migrated, open_database, open_migrated
 from tests.production.crowd import HORIZON, Crowd
 from tests.support import Server, eventually
 from tests.support.calls import (

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl import limits
-from ctpsrl.services.runtime.caches import Cache, footprint
-from ctpsrl.store import tables
+from ctpsrl.app.runtime.caches import Cache, footprint
+from ctpsrl.domain import limits
+from ctpsrl.storage.sql import tables
 from tests.production.halfway import answer_to, half_sent
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, execute, lines, ok, refused, select

@@ -9,8 +9,8 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from ctpsrl.store import tables
-from ctpsrl.store.opening import open_database
+from ctpsrl.storage.sql import tables
+from ctpsrl.storage.sql.connect import open_database
 from tests.production.schemas import record
 from tests.support import Server
 from tests.support.calls import (

@@ -163,13 +163,14 @@ def _choices(kind):
 def _of_this_version(names):
     import typer
 
-    from ctpsrl import cli, settings
+    from ctpsrl import settings
+    from ctpsrl.interfaces.cli import main
 
     surface = new_surface()
     for name in names:
         add_python(surface, name, pkgutil.resolve_name(name))
-    for name in cli._COMMANDS:
-        _add_command(surface, "ctpsrl", typer.main.get_command(cli._application(name)))
+    for name in main._COMMANDS:
+        _add_command(surface, "ctpsrl", typer.main.get_command(main._application(name)))
     surface["offers"]["settings"] += settings.Settings.model_fields
     return surface
 

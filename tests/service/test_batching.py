@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctpsrl.errors import Unavailable
-from ctpsrl.services.runtime import batching
-from ctpsrl.services.runtime.jobs import Share
+from ctpsrl.app.runtime import batcher as batching
+from ctpsrl.app.runtime.jobs import Share
+from ctpsrl.domain.errors import Unavailable
 
 
 def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatch):

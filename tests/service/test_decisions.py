@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from ctpsrl.services.agents.shared_draws import SharedDraws
+from ctpsrl.app.agents.shared_draws import SharedDraws
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, lines, ok, refused
 

@@ -3,8 +3,8 @@
 import pytest
 
 import ctpsrl
-from ctpsrl.learning.features.sums import Sums
-from ctpsrl.store import tables
+from ctpsrl.learners.linear.sums import Sums
+from ctpsrl.storage.sql import tables
 from ctpsrl_client import Client, RefusedError
 from tests.library.shop import DECLARATION, ask, batches, case, log, play, share_right
 from tests.support import Server, eventually

@@ -3,9 +3,9 @@ from contextlib import closing
 
 import pytest
 
-from ctpsrl.services.keys import Role, create_key
-from ctpsrl.store import tables
-from ctpsrl.store.opening import open_database
+from ctpsrl.app.keys import Role, create_key
+from ctpsrl.storage.sql import tables
+from ctpsrl.storage.sql.connect import open_database
 from tests.support import Server, eventually, run_ctpsrl
 from tests.support.calls import ProblemCalls, ok, refused, select
 

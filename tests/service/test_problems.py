@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from tests.support import Server, eventually
 from tests.support.calls import OFFERS, ProblemCalls, Resource, lines, ok, refused, select
 

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from tests.support import Server
 from tests.support.calls import ProblemCalls, lines, ok, select
 

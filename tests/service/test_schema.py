@@ -7,9 +7,9 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from ctpsrl.errors import Conflict, Invalid
-from ctpsrl.store import keys, tables
-from ctpsrl.store.opening import is_migrated, migrate, open_database, open_migrated
+from ctpsrl.domain.errors import Conflict, Invalid
+from ctpsrl.storage.sql import keys, tables
+from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, open_migrated
 from tests.production.schemas import record
 from tests.production.test_upgrades import load
 from tests.support import Server

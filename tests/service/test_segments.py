@@ -1,7 +1,7 @@
 """Segments over HTTP, on both databases."""
 
 from ctpsrl_client import Client
-from tests.report.test_segments import FEATURES, experiment, holding
+from tests.reports.test_segments import FEATURES, experiment, holding
 from tests.support.calls import ProblemCalls, ok, refused
 
 

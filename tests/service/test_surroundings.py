@@ -15,9 +15,9 @@ import pytest
 from fastapi import FastAPI
 
 import tests.support
-from ctpsrl.api.addressing import under_prefix
-from ctpsrl.dashboard import with_dashboard
-from ctpsrl.errors import Invalid
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.interfaces.dashboard import with_dashboard
+from ctpsrl.interfaces.http.path_prefix import under_prefix
 from ctpsrl_client import Client, RefusedError
 from tests.support import Server, eventually, require
 from tests.support.calls import OFFERS, ProblemCalls, lines, ok, refused

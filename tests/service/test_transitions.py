@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, assert_counts_equal_a_recount, ok, refused, rows_of
 

@@ -1,4 +1,4 @@
-from ctpsrl.store import tables
+from ctpsrl.storage.sql import tables
 from tests.support import eventually
 from tests.support.calls import ok, refused, rows_of
 

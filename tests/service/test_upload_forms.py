@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from ctpsrl import limits
+from ctpsrl.domain import limits
 from tests.support import Server
 from tests.support.calls import ProblemCalls, lines, ok, refused
 

@@ -5,9 +5,9 @@ from contextlib import closing
 
 import sqlalchemy as sa
 
-from ctpsrl.causal.counts import Table
-from ctpsrl.store import tables
-from ctpsrl.store.opening import open_database
+from ctpsrl.inference.counts import Table
+from ctpsrl.storage.sql import tables
+from ctpsrl.storage.sql.connect import open_database
 
 OFFERS = {
     "observations": ["new", "returning"],

@@ -15,7 +15,7 @@ _CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
 
 
 def _run(arguments, environment, cwd, output, errors):
-    from ctpsrl.cli import main
+    from ctpsrl.interfaces.cli.main import main
 
     # The service has processes of its own, which a daemon may not.
     multiprocessing.current_process().daemon = False

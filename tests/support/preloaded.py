@@ -2,13 +2,8 @@
 
 import pytest  # noqa: F401  Each child runs the main module's imports again.
 
-import ctpsrl.cli
-import ctpsrl.commands.importing
-import ctpsrl.commands.report
-import ctpsrl.learning.features.growing
-import ctpsrl.server  # noqa: F401
-from ctpsrl import learning
-from ctpsrl.agent import fitted
+from ctpsrl.agent import feature_model
+from ctpsrl.learners import tabular
 
-learning.warm_up()
-fitted.warm_up()
+tabular.warm_up()
+feature_model.warm_up()

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import orjson
 
 from ctpsrl.agent.records import Decision
-from ctpsrl.errors import Conflict
-from ctpsrl.problem import REWARD_TOLERANCE
+from ctpsrl.domain.errors import Conflict
+from ctpsrl.domain.problem import REWARD_TOLERANCE
 
 
 class Correction(NamedTuple):

@@ -3,10 +3,10 @@
 import sys
 from collections.abc import Mapping
 
-from ctpsrl import limits
-from ctpsrl.errors import Invalid
-from ctpsrl.logs.parsing.categories import category_of
-from ctpsrl.problem import UNPRINTABLE, Definition
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import UNPRINTABLE, ProblemSpec
+from ctpsrl.ingest.parser.categories import category_of
 
 Given = Mapping[str, str | float | None]
 
@@ -14,7 +14,7 @@ Given = Mapping[str, str | float | None]
 _SHOWN_LENGTH = 60
 
 
-def feature_index(problem: Definition, name: str) -> int:
+def feature_index(problem: ProblemSpec, name: str) -> int:
     names = problem.feature_names
     if (index := names.find(name)) is not None:
         return index
@@ -23,7 +23,7 @@ def feature_index(problem: Definition, name: str) -> int:
     raise Invalid("unknown_feature", f"The feature {name!r} is not declared. {remedy}")
 
 
-def checked_features(problem: Definition, given: Given | None) -> dict[str, str | float]:
+def checked_features(problem: ProblemSpec, given: Given | None) -> dict[str, str | float]:
     """By declared name, and in the form of a log's values. Missing ones are left out."""
     checked: dict[str, str | float] = {}
     for text, value in (given or {}).items():

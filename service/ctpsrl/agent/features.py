@@ -9,13 +9,13 @@ import orjson
 from ctpsrl.agent.corrections import learned_as_of
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.records import Decision
-from ctpsrl.learning.features.cases import Cases, Lines
-from ctpsrl.problem import Definition
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.learners.linear.cases import Cases, Lines
 
 Values = dict[str, float | str]
 
 
-def features_text(problem: Definition, given: Given | None) -> str | None:
+def features_text(problem: ProblemSpec, given: Given | None) -> str | None:
     """A JSON object of the features that are not missing, or None if all are."""
     known = checked_features(problem, given)
     return orjson.dumps(known, option=orjson.OPT_SORT_KEYS).decode() if known else None
@@ -26,7 +26,7 @@ def values_of(text: str | None) -> Values:
 
 
 def live_cases(
-    problem: Definition, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
+    problem: ProblemSpec, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
 ) -> Cases:
     """If `labelled`, the observation's label is the first category, as it is in logged cases."""
     rows = list(map(values_of, texts))
@@ -43,13 +43,15 @@ def live_cases(
     )
 
 
-def cases_of_decisions(problem: Definition, decisions: Sequence[Decision], labelled: bool) -> Cases:
+def cases_of_decisions(
+    problem: ProblemSpec, decisions: Sequence[Decision], labelled: bool
+) -> Cases:
     observations = [each.observation for each in decisions]
     return live_cases(problem, observations, [each.features for each in decisions], labelled)
 
 
 def live_lines(
-    problem: Definition,
+    problem: ProblemSpec,
     learned: Sequence[Decision],
     labelled: bool,
     corrected: int,

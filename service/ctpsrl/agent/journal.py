@@ -4,13 +4,13 @@ from dataclasses import dataclass, field
 
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.records import Counters, Decision, DecisionKey, OpenEpisode
-from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.compiling import Flags
-from ctpsrl.problem import Definition
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.jit import Flags
 
 
 @dataclass(slots=True)
-class Changes:
+class JournalChanges:
     """What some calls did to a journal, for whoever keeps it and the posterior.
 
     Decisions are `settled` once their outcome is final. Those of the agent's arm are `learned` too.
@@ -35,7 +35,7 @@ class Journal:
     arms of this agent's units unrelated to another's. In safe mode, `servable` is the agent's.
     """
 
-    problem: Definition
+    problem: ProblemSpec
     settings: AgentSettings
     counters: Counters
     now: float
@@ -77,7 +77,9 @@ class Journal:
             if decision.learned_at is None and (decision.deadline or self.now + 1) <= self.now
         ]
 
-    def learn(self, decision: Decision, next_step: Decision | None, changes: Changes) -> None:
+    def learn(
+        self, decision: Decision, next_step: Decision | None, changes: JournalChanges
+    ) -> None:
         outcomes.learn(self.problem, decision, next_step, self.now)
         self.counters.pending -= 1
         changes.settled.append(decision)

@@ -10,9 +10,9 @@ from ctpsrl.agent.corrections import latest_reward
 from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Decision
-from ctpsrl.causal.counts import END, NO_TRANSITION, Counts, count_steps
-from ctpsrl.errors import Conflict, Invalid
-from ctpsrl.problem import REWARD_TOLERANCE, Definition
+from ctpsrl.domain.errors import Conflict, Invalid
+from ctpsrl.domain.problem import REWARD_TOLERANCE, ProblemSpec
+from ctpsrl.inference.counts import END, NO_TRANSITION, Counts, count_steps
 
 Status = Literal["recorded", "duplicate", "late"]
 Step = tuple[int, int, float, int]
@@ -45,7 +45,7 @@ class Transition(Protocol):
 
 
 @dataclass
-class Recorded:
+class TransitionResponse:
     episode: str
     step: int
     status: Status
@@ -64,11 +64,11 @@ def latest_of_unit(decisions: Sequence[Decision], transition: Transition) -> Dec
     return own[0] if own else None
 
 
-def is_last_step(problem: Definition, decision: Decision) -> bool:
+def is_last_step(problem: ProblemSpec, decision: Decision) -> bool:
     return decision.step == problem.horizon - 1
 
 
-def report(problem: Definition, decision: Decision, transition: Transition, now: float) -> Status:
+def report(problem: ProblemSpec, decision: Decision, transition: Transition, now: float) -> Status:
     """Adds what is new in `transition` to `decision`. A refusal leaves it unchanged."""
     reward = transition.reward
     # The last step teaches no transition, so whatever is said to follow it is left aside.
@@ -115,7 +115,7 @@ def report(problem: Definition, decision: Decision, transition: Transition, now:
     return "late" if late else "recorded"
 
 
-def override_of(problem: Definition, decision: Decision, transition: Transition) -> int | None:
+def override_of(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
     """The action that was really taken, if `transition` is the first to say so."""
     if transition.action is None:
         return None
@@ -138,7 +138,7 @@ def _names_next_case(transition: Transition) -> bool:
     return transition.next_observation is not None or transition.next_features is not None
 
 
-def _following(problem: Definition, decision: Decision, transition: Transition) -> int | None:
+def _following(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
     if transition.terminated:
         return END
     if _names_next_case(transition):
@@ -152,7 +152,7 @@ def _following(problem: Definition, decision: Decision, transition: Transition) 
 
 
 def _require_usable(
-    problem: Definition, decision: Decision, reward: float | None, tells_following: bool
+    problem: ProblemSpec, decision: Decision, reward: float | None, tells_following: bool
 ) -> None:
     last = is_last_step(problem, decision)
     if reward is None and (decision.deadline is None or not tells_following):
@@ -187,11 +187,11 @@ def _contradiction(decision: Decision, what: str) -> Conflict:
     )
 
 
-def ends_episode(problem: Definition, decision: Decision) -> bool:
+def ends_episode(problem: ProblemSpec, decision: Decision) -> bool:
     return decision.following == END or decision.truncated or is_last_step(problem, decision)
 
 
-def needs_next_step(problem: Definition, decision: Decision) -> bool:
+def needs_next_step(problem: ProblemSpec, decision: Decision) -> bool:
     """Whether a label is known to have followed, and only the next decision can say which of its
     segments."""
     following = decision.following
@@ -200,7 +200,7 @@ def needs_next_step(problem: Definition, decision: Decision) -> bool:
     return problem.is_divided(following)
 
 
-def learn(problem: Definition, decision: Decision, next_step: Decision | None, now: float) -> None:
+def learn(problem: ProblemSpec, decision: Decision, next_step: Decision | None, now: float) -> None:
     """Fixes what the posterior gets: what was reported, and past a deadline the defaults."""
     decision.learned_at = now
     reward = latest_reward(decision)
@@ -211,7 +211,7 @@ def learn(problem: Definition, decision: Decision, next_step: Decision | None, n
 
 
 def _learned_following(
-    problem: Definition, decision: Decision, next_step: Decision | None
+    problem: ProblemSpec, decision: Decision, next_step: Decision | None
 ) -> int | None:
     following, deadline = decision.following, decision.deadline
     if following == END or (following is None and deadline is None):
@@ -230,6 +230,6 @@ def step_of(learned: Decision) -> Step:
     return learned.observation, learned.action, learned.learned_reward, following
 
 
-def counts_of(problem: Definition, steps: Sequence[Step], weights: ArrayLike = 1.0) -> Counts:
+def counts_of(problem: ProblemSpec, steps: Sequence[Step], weights: ArrayLike = 1.0) -> Counts:
     observations, actions, rewards, following = zip(*steps, strict=True)
     return count_steps(problem.reward, observations, actions, rewards, weights, following)

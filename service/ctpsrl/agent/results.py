@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ctpsrl.agent.outcomes import Recorded, Transition
-from ctpsrl.agent.questions import Decided, DecisionRequest
-from ctpsrl.errors import Refusal
+from ctpsrl.agent.decision_requests import DecisionRequest, DecisionResponse
+from ctpsrl.agent.outcomes import Transition, TransitionResponse
+from ctpsrl.domain.errors import Refusal
 
 
 def decision_results(
-    requests: Sequence[DecisionRequest], answers: Sequence[Decided | Refusal]
+    requests: Sequence[DecisionRequest], answers: Sequence[DecisionResponse | Refusal]
 ) -> list[dict[str, Any]]:
     return [
         _rejected(request, answer)
@@ -20,7 +20,7 @@ def decision_results(
 
 
 def transition_results(
-    transitions: Sequence[Transition], statuses: Sequence[Recorded | Refusal]
+    transitions: Sequence[Transition], statuses: Sequence[TransitionResponse | Refusal]
 ) -> list[dict[str, Any]]:
     return [
         _rejected(item, status) if isinstance(status, Refusal) else vars(status)

@@ -8,33 +8,33 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl import limits
 from ctpsrl.agent.feature_values import Given, checked_features, feature_index
-from ctpsrl.agent.logged import StoredSteps, Uploaded, batches_of, starts_by_label
-from ctpsrl.agent.states import Segmented
-from ctpsrl.causal.bounds import Dataset
-from ctpsrl.causal.counts import Table, lines_per_pair
-from ctpsrl.causal.segments.dividing import (
-    Division,
+from ctpsrl.agent.logged_steps import StoredSteps, Uploaded, batches_of, starts_by_label
+from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.inference.segments.partition import (
+    Partition,
     examine,
     group_by,
     learn_segments,
     undivided,
     with_observations,
 )
-from ctpsrl.causal.segments.lines import Categories, Column, Log
-from ctpsrl.causal.segments.steps import Counted
-from ctpsrl.causal.segments.trees import Segmentation
-from ctpsrl.causal.values import safe_ranking
-from ctpsrl.errors import Invalid
-from ctpsrl.problem import Definition
-from ctpsrl.report.pages import CaseSegment, CaseSegments
+from ctpsrl.inference.segments.rows import Categories, Column, Log
+from ctpsrl.inference.segments.steps import SegmentedCounts
+from ctpsrl.inference.segments.trees import Segmentation
+from ctpsrl.inference.values import safe_ranking
+from ctpsrl.reports.pages import CaseSegment, CaseSegments
 
 Values = Mapping[str, Any]
 """A case's features by name, already checked. One that is missing is absent or None."""
 
 
-def features_named(problem: Definition, by: Sequence[str]) -> tuple[int, ...]:
+def features_named(problem: ProblemSpec, by: Sequence[str]) -> tuple[int, ...]:
     """The indices of the features in `by`, each once."""
     found = dict.fromkeys(feature_index(problem, name) for name in by)
     limits.require_within("The number of features in `by`", len(found), limits.BY, "Give fewer.")
@@ -42,11 +42,11 @@ def features_named(problem: Definition, by: Sequence[str]) -> tuple[int, ...]:
 
 
 def divide(
-    problem: Definition,
+    problem: ProblemSpec,
     datasets: Sequence[Dataset],
     stored: Mapping[str, Uploaded],
     by: Sequence[int] = (),
-) -> Division:
+) -> Partition:
     """The groups of the features `by` or else, at horizon 1, learned segments.
 
     `stored` lacks a dataset whose lines are not all at hand, as in a loaded agent, and then the
@@ -63,17 +63,17 @@ def divide(
 
 
 def division_of_episodes(
-    problem: Segmented,
+    problem: SegmentedProblem,
     datasets: Sequence[Dataset],
-    counted: Mapping[str, Counted],
+    counted: Mapping[str, SegmentedCounts],
     stored: Mapping[str, Uploaded],
     frozen: bool,
-) -> Division:
+) -> Partition:
     """`datasets` are by label, and `counted` has each by segment. `stored` is as for `divide`."""
     declared, trees = problem.declared, problem.trees
     with_lines = [dataset for dataset in datasets if dataset.name in stored]
     dependences, profile = examine(declared, _logs(declared, with_lines, stored))
-    return Division(
+    return Partition(
         with_observations(declared, problem.observations, trees.observations),
         trees.observations,
         [replace(dataset, counts=counted[dataset.name].counts) for dataset in datasets],
@@ -87,12 +87,12 @@ def division_of_episodes(
     )
 
 
-def steps_of(problem: Definition, stored: Mapping[str, Uploaded]) -> dict[str, StoredSteps]:
+def steps_of(problem: ProblemSpec, stored: Mapping[str, Uploaded]) -> dict[str, StoredSteps]:
     return {name: StoredSteps(uploads, problem) for name, uploads in stored.items()}
 
 
 def _logs(
-    problem: Definition, datasets: Sequence[Dataset], stored: Mapping[str, Uploaded]
+    problem: ProblemSpec, datasets: Sequence[Dataset], stored: Mapping[str, Uploaded]
 ) -> list[Log]:
     return [
         Log(
@@ -106,7 +106,7 @@ def _logs(
     ]
 
 
-def columns_of(problem: Definition, cases: Sequence[Values]) -> list[Column]:
+def columns_of(problem: ProblemSpec, cases: Sequence[Values]) -> list[Column]:
     return [
         np.array([case.get(name) for case in cases], np.float64)
         if kind == "number"
@@ -122,7 +122,7 @@ class Case(Protocol):
     def features(self) -> Given | None: ...
 
 
-def place_cases(problem: Definition, division: Division, cases: Sequence[Case]) -> CaseSegments:
+def place_cases(problem: ProblemSpec, division: Partition, cases: Sequence[Case]) -> CaseSegments:
     observations, values = [], []
     for index, case in enumerate(cases):
         try:
@@ -144,13 +144,13 @@ class SafePolicy:
     rankings: NDArray[np.uint16]
 
     @classmethod
-    def of(cls, learned: Division, confidence: float) -> Self:
+    def of(cls, learned: Partition, confidence: float) -> Self:
         """What the report calls safe, at the same confidence."""
         assert isinstance(learned.segments, Segmentation)
         return cls(learned.segments, safe_ranking(learned.evidence(confidence))[0])
 
     def rank(
-        self, problem: Definition, observations: Sequence[int], cases: Sequence[Values]
+        self, problem: ProblemSpec, observations: Sequence[int], cases: Sequence[Values]
     ) -> NDArray[np.uint16]:
         """(cases, actions). Labels appended since have no lines: such an action comes last, and at
         such an observation the actions come in their declared order."""
@@ -166,7 +166,7 @@ class SafePolicy:
         return {"trees": self.segments.as_data(), "rankings": self.rankings.tolist()}
 
     @classmethod
-    def of_data(cls, data: object, problem: Definition) -> Self:
+    def of_data(cls, data: object, problem: ProblemSpec) -> Self:
         """Raises ValueError unless `data` is from `as_data`, for the problem as it is or was."""
         match data:
             case {"trees": trees, "rankings": [list(first), *_] as rows}:

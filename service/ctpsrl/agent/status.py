@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ctpsrl.agent.core import Agent
+from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.records import Counters
-from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.agent.states import Segmented
-from ctpsrl.causal.counts import Table
-from ctpsrl.paging import moment
-from ctpsrl.problem import Definition
+from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.pagination import utc_datetime
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.counts import Table
 
 CHANGES_SHOWN_SECONDS = 7 * 86_400
 _CHANGES_LISTED, _CHANGES_NAMED = 100, 3
@@ -70,8 +70,8 @@ class AgentView(AgentSettings):
 
 def view_of(
     name: str,
-    problem: Definition,
-    agent: Agent,
+    problem: ProblemSpec,
+    agent: DecisionMaker,
     counters: Counters,
     created_at: float,
     now: float,
@@ -96,7 +96,7 @@ def view_of(
     ]
     warnings = _warnings(agent.settings, counts, released)
     changes = _changes(problem, agent)
-    if recent := [each for each in changes if each.at > moment(now - CHANGES_SHOWN_SECONDS)]:
+    if recent := [each for each in changes if each.at > utc_datetime(now - CHANGES_SHOWN_SECONDS)]:
         warnings.append(_changes_told(recent))
     if counters.out_of_range and not agent.settings.clip_rewards:
         warnings.append(
@@ -109,7 +109,11 @@ def view_of(
             "The agent has surely done worse than the baseline, so everyone now gets the baseline. "
             "See its lift. To go on all the same, set `halt_on_harm` to false."
         )
-    if isinstance(problem, Segmented) and counts.decisions and not problem.trees.divided.any():
+    if (
+        isinstance(problem, SegmentedProblem)
+        and counts.decisions
+        and not problem.trees.divided.any()
+    ):
         warnings.append(
             "The features play no part: the logs gave no segments when those were frozen. To learn "
             "them from the present logs, delete the problem's agents and create them again."
@@ -127,14 +131,14 @@ def view_of(
         released=released,
         bounds_version=agent.bounds_version,
         warnings=warnings,
-        created_at=moment(created_at),
+        created_at=utc_datetime(created_at),
         fitting=fitting,
         halted=bool(counters.halted),
         changes=changes,
     )
 
 
-def _changes(problem: Definition, agent: Agent) -> list[ChangeRow]:
+def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:
     """The latest first."""
     rows = []
     for (observation, action), change in sorted(agent.watches.changes().items()):
@@ -142,7 +146,7 @@ def _changes(problem: Definition, agent: Agent) -> list[ChangeRow]:
         label = None if problem.fits_features else problem.observations[observation]
         after = since.total / since.lines if since else None
         rows.append(
-            ChangeRow(label, problem.actions[action], moment(change.at), change.before, after)
+            ChangeRow(label, problem.actions[action], utc_datetime(change.at), change.before, after)
         )
     return sorted(rows, key=lambda row: row.at, reverse=True)[:_CHANGES_LISTED]
 

@@ -13,8 +13,8 @@ from tempfile import TemporaryDirectory
 
 import sqlalchemy as sa
 
-from ctpsrl.store import keys, tables
-from ctpsrl.store.opening import known_revisions, open_database
+from ctpsrl.storage.sql import keys, tables
+from ctpsrl.storage.sql.connect import known_revisions, open_database
 from tests.support import Postgres, Server, eventually
 from tests.support.calls import AgentCalls, ProblemCalls, lines, ok, select
 

@@ -1,11 +1,11 @@
 """Which arm an episode is in, and what each arm serves."""
 
-from ctpsrl.agent.launch.choosing import chance, choose_with_floor, place_of
-from ctpsrl.agent.questions import Question
+from ctpsrl.agent.decision_requests import DecisionContext
+from ctpsrl.agent.launch.assignment import chance, choose_with_floor, place_of
 from ctpsrl.agent.records import Arm, Decision, Plan, Votes
-from ctpsrl.agent.settings import AgentSettings
-from ctpsrl.errors import Invalid
-from ctpsrl.problem import Definition
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import ProblemSpec
 
 
 def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: float) -> Arm:
@@ -17,7 +17,7 @@ def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: 
 
 
 def baseline_of(
-    problem: Definition, settings: AgentSettings, question: Question, is_needed: bool
+    problem: ProblemSpec, settings: AgentSettings, question: DecisionContext, is_needed: bool
 ) -> int | None:
     """It is needed whichever arm the episode gets, so that a caller's mistake shows at once."""
     baseline, field = question.baseline, "baseline"

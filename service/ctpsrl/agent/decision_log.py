@@ -1,0 +1,127 @@
+"""The audit trail: a decision with its outcome, in labels, and a file of them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from datetime import datetime
+from pathlib import Path
+
+import orjson
+
+from ctpsrl.agent.corrections import corrections_of, latest_reward
+from ctpsrl.agent.features import Values, values_of
+from ctpsrl.agent.records import Arm, Decision, Source, allowed_actions
+from ctpsrl.domain.pagination import utc_datetime
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.counts import END
+from ctpsrl.ingest.options import Format
+from ctpsrl.ingest.stored.export import convert_ndjson
+
+
+@dataclass(frozen=True)
+class AuditEntry:
+    """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
+    at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
+    for a draw that ignored the logs. `features` leaves out those that were missing. Where features
+    make segments, `segment` and `learned_next_observation` are rules. `traffic` is that with which
+    the episode began, and `taken` what was really done, if that was reported. A reward
+    that was corrected is the latest, and `first_reward` the one before all corrections."""
+
+    number: int
+    episode: str
+    step: int
+    observation: str
+    allowed: list[str] | None
+    action: str
+    source: Source
+    bounds_version: int
+    decided_at: datetime
+    deadline: datetime | None
+    reward: float | None
+    next_observation: str | None
+    terminated: bool
+    truncated: bool
+    late: bool
+    rewarded_at: datetime | None
+    learned_at: datetime | None
+    learned_reward: float | None
+    learned_next_observation: str | None
+    learned_terminated: bool
+    features: Values | None
+    segment: str | None
+    next_features: Values | None
+    arm: Arm
+    unit: str | None
+    baseline: str | None
+    recommended: str
+    probability: float | None
+    traffic: float | None
+    taken: str | None
+    event: str | None
+    first_reward: float | None
+    corrected_at: datetime | None
+
+
+_FILE_TYPES: dict[object, str] = {
+    int: "BIGINT",
+    bool: "BOOLEAN",
+    float | None: "DOUBLE",
+    datetime: "TIMESTAMPTZ",
+    datetime | None: "TIMESTAMPTZ",
+    list[str] | None: "VARCHAR[]",
+    Values | None: "JSON",
+}
+_FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in fields(AuditEntry)}
+
+
+def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
+    def label(following: int | None, of: ProblemSpec) -> str | None:
+        return None if following is None or following == END else of.observations[following]
+
+    def action(index: int | None) -> str | None:
+        return None if index is None else problem.actions[index]
+
+    allowed, corrections = allowed_actions(decision.allowed), corrections_of(decision)
+    return AuditEntry(
+        decision.number,
+        decision.episode,
+        decision.step,
+        problem.label_of(decision.observation),
+        None if allowed is None else [problem.actions[action] for action in allowed],
+        problem.actions[decision.action],
+        decision.source,
+        decision.bounds_version,
+        utc_datetime(decision.decided_at),
+        None if decision.deadline is None else utc_datetime(decision.deadline),
+        latest_reward(decision),
+        label(decision.following, problem.declared),
+        decision.following == END,
+        bool(decision.truncated),
+        bool(decision.reward_late or decision.following_late),
+        None if decision.rewarded_at is None else utc_datetime(decision.rewarded_at),
+        None if decision.learned_at is None else utc_datetime(decision.learned_at),
+        decision.learned_reward,
+        label(decision.learned_following, problem),
+        decision.learned_following == END,
+        values_of(decision.features) if problem.features else None,
+        problem.observations[decision.observation] if problem.goes_by_segments else None,
+        None if decision.next_features is None else values_of(decision.next_features),
+        decision.arm,
+        decision.unit,
+        action(decision.baseline),
+        action(decision.recommended) or problem.actions[decision.action],
+        decision.probability,
+        1.0 if decision.traffic is None and decision.source != "fallback" else decision.traffic,
+        action(decision.taken),
+        decision.event,
+        decision.reward if corrections else None,
+        utc_datetime(corrections[-1].at) if corrections else None,
+    )
+
+
+def export_decision_log(entries: Iterable[AuditEntry], format: Format, scratch: Path) -> Path:
+    """As one file in `scratch`."""
+    path = scratch / "decisions.ndjson"
+    with path.open("wb") as file:
+        option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
+        file.writelines(orjson.dumps(entry, option=option) for entry in entries)
+    return path if format == Format.NDJSON else convert_ndjson(path, _FILE_COLUMNS, format, scratch)

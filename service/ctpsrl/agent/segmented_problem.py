@@ -1,0 +1,67 @@
+"""A problem with features above horizon 1, as its agents and its bounds see it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+from ctpsrl.agent.features import values_of
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.counts import Counts, total
+from ctpsrl.inference.segments.episodes import EpisodeSegments
+from ctpsrl.inference.segments.partition import with_observations
+from ctpsrl.inference.segments.steps import renumbered
+from ctpsrl.inference.segments.trees import Segmentation
+from ctpsrl.reports.segments import segments_among
+
+
+@dataclass(frozen=True, kw_only=True)
+class SegmentedProblem(ProblemSpec):
+    """Its observations are the rules of its `segments`, so all that works on labels works on it."""
+
+    original: ProblemSpec
+    segments: EpisodeSegments
+
+    @classmethod
+    def of(cls, problem: ProblemSpec, segments: EpisodeSegments) -> Self:
+        trees = segments.covering(problem).trees
+        divided = with_observations(problem, trees.rules(problem), trees.observations)
+        fields = {name: getattr(divided, name) for name in ProblemSpec.__dataclass_fields__}
+        fields["features"] = problem.features
+        return cls(**fields, original=problem, segments=segments)
+
+    @classmethod
+    def of_data(cls, problem: ProblemSpec, segments: object) -> ProblemSpec:
+        """With None, the problem as it is. Raises ValueError if the segments do not fit it."""
+        if segments is None:
+            return problem
+        return cls.of(problem, EpisodeSegments.of_data(segments, problem))
+
+    @property
+    def declared(self) -> ProblemSpec:
+        return self.original
+
+    @cached_property
+    def trees(self) -> Segmentation:
+        return self.segments.covering(self.original).trees
+
+    @property
+    def features_in_rules(self) -> list[str]:
+        used = {feature for tree in self.trees.trees if tree for feature in tree.features()}
+        return [self.features[index].name for index in sorted(used)]
+
+    def is_divided(self, label: int) -> bool:
+        return self.trees.trees[label] is not None
+
+    def observation_in(self, label: int, features: str | None) -> int:
+        return self.trees.segment_of_case(self, label, values_of(features))
+
+    def label_of(self, observation: int) -> str:
+        return self.original.observations[int(self.trees.observations[observation])]
+
+    def by_label(self, counts: Counts) -> Counts:
+        return total([renumbered(counts, self.trees.observations.take)])
+
+    def observations_among(self, texts: Sequence[str]) -> Sequence[int]:
+        within = self.trees.observations
+        return segments_among(texts, self.original.observations, self.observations, within)

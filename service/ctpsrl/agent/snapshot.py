@@ -1,0 +1,293 @@
+"""A saved agent: a zip file of JSON and arrays, never a pickle, which every later release opens.
+
+    agent.json       the format's version, the problem, the settings and the counters; the datasets,
+                     masks, releases, open episodes and policies; any frozen segments, which all
+                     counts and policies are then by
+    decisions.json   a list of decisions, each a list of its fields in order
+    launch.json      the totals of the lift, by unit too, and the traffic's history
+    watches.json     the state of change detection
+    live.cells       live counts, as `CELL`s
+    dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
+    policy-N.u2      the N-th policy's ranking, as little-endian 16-bit actions
+    features-PART    with features: the model and its sums as NumPy archives, and the safe policy
+
+Compiled code trusts its indices, so reading checks each one.
+"""
+
+import zipfile
+import zlib
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import numpy as np
+import orjson
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
+
+from ctpsrl.agent.corrections import corrections_of
+from ctpsrl.agent.feature_model import PARTS, FitState, FittedModel
+from ctpsrl.agent.features import features_text, values_of
+from ctpsrl.agent.launch.totals import Launch
+from ctpsrl.agent.masks import MaskCount
+from ctpsrl.agent.records import (
+    Arm,
+    Counters,
+    Decision,
+    OpenEpisode,
+    Policy,
+    Source,
+    allowed_actions,
+)
+from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.domain import limits
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.declaration import ProblemView, declared, require_datasets
+from ctpsrl.domain.errors import Invalid, Refusal
+from ctpsrl.domain.problem import ProblemSpec, Shape
+from ctpsrl.domain.requests import AgentIn, Gamma, Name, ProblemIn
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.counts import (
+    BY_PICK,
+    CELL,
+    END,
+    OUTCOMES_A_PICK,
+    TABLES_BY_FOLLOWING,
+    UNKNOWN,
+    Counts,
+    Table,
+    outcome_count,
+    tables_of,
+)
+from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
+from ctpsrl.learners.tabular import Release
+
+MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
+# Raise it when an earlier release would misread a file, and keep reading every lower one.
+VERSION = 1
+
+_FORMAT = "ctpsrl-agent"
+_DECISION_FIELDS = [each.name for each in fields(Decision)]
+_LAUNCH = TypeAdapter(Launch)
+_WATCHES = TypeAdapter(list[tuple[DetectorKey, ChangeDetector]])
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    name: str
+    problem_name: str
+    created_at: float
+    problem: ProblemSpec
+    datasets: tuple[Dataset, ...]
+    settings: AgentSettings
+    bounds_version: int
+    counters: Counters
+    live: Counts
+    masks: list[MaskCount]
+    released: frozenset[Release]
+    decisions: list[Decision]
+    episodes: dict[str, OpenEpisode]
+    fitted: FittedModel | None = None
+    launch: Launch = field(default_factory=Launch)
+    watches: dict[DetectorKey, ChangeDetector] = field(default_factory=dict)
+
+
+class _Manifest(BaseModel):
+    """A policy is its observations, actions, source and bounds. An episode names its place."""
+
+    model_config = ConfigDict(allow_inf_nan=False)
+
+    name: Name
+    created_at: Annotated[float, Field(ge=0, lt=2**37)]
+    problem: ProblemIn
+    problem_name: Name
+    settings: AgentIn
+    bounds_version: NonNegativeInt
+    counters: dict[str, Annotated[int | float, Field(ge=0, lt=2**62)]]
+    confounded: dict[Name, bool]
+    gamma: dict[Name, Gamma] = {}
+    masks: list[MaskCount]
+    released: list[tuple[Table, int, int]]
+    policies: list[tuple[int, int, Source, int]]
+    episodes: dict[str, tuple[NonNegativeInt, float]]
+    arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]] = {}
+    model: FitState | None = None
+    segments: Any = None
+
+
+def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
+    policies = {episode.policy: None for episode in snapshot.episodes.values()}
+    places = {policy: place for place, policy in enumerate(policies)}
+    problem = snapshot.problem
+    manifest = {
+        "format": _FORMAT,
+        "version": VERSION,
+        "name": snapshot.name,
+        "created_at": snapshot.created_at,
+        "problem": ProblemView.of(snapshot.problem_name, problem.declared, snapshot.created_at),
+        "segments": problem.segments.as_data() if isinstance(problem, SegmentedProblem) else None,
+        "problem_name": snapshot.problem_name,
+        "settings": snapshot.settings,
+        "bounds_version": snapshot.bounds_version,
+        "counters": {f.name: getattr(snapshot.counters, f.name) for f in fields(Counters)},
+        "confounded": {dataset.name: dataset.confounded for dataset in snapshot.datasets},
+        "gamma": {dataset.name: dataset.gamma for dataset in snapshot.datasets if dataset.gamma},
+        "masks": snapshot.masks,
+        "released": sorted(map(tuple, snapshot.released)),
+        "policies": [(*p.ranking.shape[1:], p.source, p.bounds_version) for p in policies],
+        "episodes": {
+            name: (places[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
+        },
+        "arms": {name: (e.arm, e.traffic, e.unit) for name, e in snapshot.episodes.items()},
+        "model": snapshot.fitted and snapshot.fitted.progress,
+    }
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("agent.json", orjson.dumps(manifest))
+        decisions = list(map(attrgetter(*_DECISION_FIELDS), snapshot.decisions))
+        archive.writestr("decisions.json", orjson.dumps(decisions))
+        archive.writestr("launch.json", _LAUNCH.dump_json(snapshot.launch))
+        archive.writestr("watches.json", _WATCHES.dump_json(list(snapshot.watches.items())))
+        archive.writestr("live.cells", snapshot.live.tobytes())
+        for place, dataset in enumerate(snapshot.datasets):
+            archive.writestr(f"dataset-{place}.cells", dataset.counts.tobytes())
+        for policy, place in places.items():
+            archive.writestr(f"policy-{place}.u2", policy.ranking.astype("<u2").tobytes())
+        if snapshot.fitted is not None:
+            for part, content in snapshot.fitted.parts().items():
+                archive.writestr(f"features-{part}", content)
+    return file
+
+
+def read_snapshot(file: IO[bytes]) -> Snapshot:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+            limits.require_within("Its size in bytes", size, limits.SNAPSHOT_BYTES, "")
+            manifest = orjson.loads(archive.read("agent.json"))
+            _check(manifest["format"] == _FORMAT, "format")
+            if (version := manifest["version"]) <= VERSION:
+                return _read(archive, _Manifest.model_validate(manifest))
+    # Besides its own error, zipfile raises the last four for a changed header.
+    except (
+        *(Refusal, ValueError, LookupError, TypeError, zlib.error, zipfile.BadZipFile),
+        *(EOFError, OSError, NotImplementedError, RuntimeError),
+    ) as fault:
+        detail = "The file is not a saved agent, or it is damaged or cut short. Save it again."
+        raise Invalid("damaged_snapshot", detail) from fault
+    raise Invalid(
+        "newer_snapshot",
+        f"A later release saved this agent, in format {version}; this one reads up to format "
+        f"{VERSION}. Upgrade ctpsrl.",
+    )
+
+
+def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
+    problem = SegmentedProblem.of_data(declared(manifest.problem.change()), manifest.segments)
+    _check(problem.goes_by_segments == isinstance(problem, SegmentedProblem), "segmentation")
+    shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
+    settings.require_fit(problem.declared)
+    require_datasets(manifest.confounded, settings.named_datasets)
+    _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
+    datasets = tuple(
+        Dataset(
+            name,
+            _counts(shape, archive.read(f"dataset-{place}.cells")),
+            confounded,
+            manifest.gamma.get(name),
+        )
+        for place, (name, confounded) in enumerate(manifest.confounded.items())
+    )
+    policies = [
+        Policy(_ranking(shape, archive.read(f"policy-{place}.u2"), *size), source, version)
+        for place, (*size, source, version) in enumerate(manifest.policies)
+    ]
+    rows = orjson.loads(archive.read("decisions.json"))
+    named = (dict(zip(_DECISION_FIELDS, row, strict=False)) for row in rows)
+    decisions = TypeAdapter(list[Decision]).validate_python(named)
+    for each in decisions:
+        _check(0 <= each.step < shape.horizon, "step")
+        _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
+        _check_pair(shape, 0, *filter(None, (each.baseline, each.recommended, each.taken)))
+        _check(0 <= (each.traffic or 0) < 1, "traffic")
+        _check(
+            all(type(c.number) is type(c.serial) is int for c in corrections_of(each)), "correction"
+        )
+        for following, of in (
+            (each.following, problem.declared),
+            (each.learned_following, problem),
+        ):
+            _check(following is None or END <= following < len(of.observations), "following")
+        for text in (each.features, None if each.next_features == "{}" else each.next_features):
+            _check(features_text(problem, dict(values_of(text))) == text, "feature")
+    fitted = None
+    if manifest.model is not None:
+        parts = {part: archive.read(f"features-{part}") for part in PARTS}
+        fitted = FittedModel.from_parts(parts, manifest.model, problem)
+        _check(fitted.learner.actions == shape.actions, "model")
+        _check(0 <= manifest.model.start <= fitted.learned == manifest.counters["learned"], "model")
+    for mask in manifest.masks:
+        _check_pair(shape, mask.observation, *allowed_actions(mask.allowed) or ())
+        _check(mask.seen > 0, "mask")
+    for table, observation, action in manifest.released:
+        _check_pair(shape, observation, action)
+        _check(table in tables_of(shape), "table")
+    names = archive.namelist()
+    watches = _WATCHES.validate_json(
+        archive.read("watches.json") if "watches.json" in names else "[]"
+    )
+    for (observation, action, _), watch in watches:
+        _check_pair(shape, observation, action, watch.change.action if watch.change else 0)
+        _check(watch.is_sound(), "watch")
+    return Snapshot(
+        manifest.name,
+        manifest.problem_name,
+        manifest.created_at,
+        problem,
+        datasets,
+        settings,
+        manifest.bounds_version,
+        TypeAdapter(Counters).validate_python(manifest.counters),
+        _counts(shape, archive.read("live.cells")),
+        manifest.masks,
+        frozenset(Release(*each) for each in manifest.released),
+        decisions,
+        {
+            name: OpenEpisode(policies[place], expires_at, None, None, *manifest.arms.get(name, ()))
+            for name, (place, expires_at) in manifest.episodes.items()
+        },
+        fitted,
+        _LAUNCH.validate_json(archive.read("launch.json") if "launch.json" in names else "{}"),
+        dict(watches),
+    )
+
+
+def _check(holds: Any, what: str) -> None:
+    if not holds:
+        raise ValueError(f"The {what} is not valid.")
+
+
+def _check_pair(shape: Shape, observation: int, *actions: int) -> None:
+    _check(0 <= observation < shape.observations, "observation")
+    _check(all(0 <= action < shape.actions for action in actions), "action")
+
+
+def _counts(shape: Shape, data: bytes) -> Counts:
+    counts = np.frombuffer(data, CELL).copy()
+    tables, outcomes = counts["table"], counts["outcome"]
+    widths = np.array([outcome_count(shape, table) for table in Table])[tables]
+    by_following = np.isin(tables, TABLES_BY_FOLLOWING)
+    _check((outcomes >= UNKNOWN).all() and (outcomes < widths - by_following).all(), "outcome")
+    _check(by_following[outcomes == END].all(), "outcome")
+    by_pick = outcomes[np.isin(tables, list(BY_PICK.values()))]
+    _check(((by_pick >= 0) & (by_pick % OUTCOMES_A_PICK < len(shape.reward.values))).all(), "pick")
+    for name, size in (("observation", shape.observations), ("action", shape.actions)):
+        _check(((counts[name] >= 0) & (counts[name] < size)).all(), name)
+    _check((np.isfinite(counts["weight"]) & (counts["weight"] >= 0)).all(), "weight")
+    return counts
+
+
+def _ranking(shape: Shape, data: bytes, observations: int, actions: int) -> Any:
+    _check(0 < observations <= shape.observations and 0 < actions <= shape.actions, "policy")
+    ranking = np.frombuffer(data, "<u2").reshape(shape.horizon, observations, actions)
+    _check((np.sort(ranking) == np.arange(actions)).all(), "policy")
+    return ranking

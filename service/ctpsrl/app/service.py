@@ -1,0 +1,86 @@
+"""One serving process: its database, its caches, its batchers and its upkeep."""
+
+import threading
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import partial
+
+from threadpoolctl import threadpool_limits
+
+from ctpsrl.agent.decision_requests import DecisionRequest, DecisionResponse
+from ctpsrl.agent.outcomes import Transition, TransitionResponse
+from ctpsrl.app.agents import decisions as deciding
+from ctpsrl.app.agents import model_fits
+from ctpsrl.app.agents import transitions as recording
+from ctpsrl.app.context import Context
+from ctpsrl.app.keys import Keyring
+from ctpsrl.app.runtime import maintenance
+from ctpsrl.app.runtime.batcher import Batcher
+from ctpsrl.app.runtime.file_work import FileWork
+from ctpsrl.app.runtime.shared_call import SharedCall
+from ctpsrl.app.runtime.slots import Lanes, Slots
+from ctpsrl.domain.errors import Refusal, Unavailable
+from ctpsrl.settings import Settings
+from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, try_writing
+from ctpsrl.storage.sql.database import Database
+
+# Started as needed. One problem has at most 8 for decisions, and 8 for outcomes.
+_BATCH_THREADS = 128
+# Of the 40 that FastAPI has for all other routes.
+_THREADS_OF_A_PROBLEM = 8
+_SECONDS_BETWEEN_PROBES = 0.1
+
+
+@dataclass(frozen=True)
+class Service:
+    settings: Settings
+    context: Context
+    keyring: Keyring
+    decisions: Batcher[DecisionRequest, DecisionResponse | Refusal]
+    transitions: Batcher[Transition, TransitionResponse | Refusal]
+    readiness: SharedCall
+    slots: Slots
+    lanes: Lanes = field(default_factory=partial(Lanes, _THREADS_OF_A_PROBLEM))
+    file_work: FileWork = field(default_factory=FileWork)
+
+
+def _require_ready(database: Database) -> None:
+    if not is_migrated(database):
+        detail = "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
+        raise Unavailable("not_migrated", detail)
+    try_writing(database)
+
+
+@contextmanager
+def open_service(settings: Settings) -> Iterator[Service]:
+    with ExitStack() as stack:
+        database = stack.enter_context(
+            closing(open_database(settings.database_url, settings.database_timeout))
+        )
+        stack.enter_context(database.claim())
+        migrate(database)
+        # Requests are the parallelism; BLAS threads would only fight them for the cores.
+        stack.enter_context(threadpool_limits(1))
+
+        context = Context(database, settings.cache_bytes)
+        stack.callback(context.background.shutdown, cancel_futures=True)
+        workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
+        stop = threading.Event()
+        for name, work in (("upkeep", maintenance.keep_up), ("fitting", model_fits.keep_fitting)):
+            thread = threading.Thread(target=work, args=(context, stop), name=name)
+            thread.start()
+            stack.callback(thread.join)
+        stack.callback(stop.set)
+
+        admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
+        yield Service(
+            settings,
+            context,
+            Keyring(database, admin_key),
+            Batcher(partial(deciding.decide, context), workers, context.share),
+            Batcher(partial(recording.record, context), workers, context.share),
+            SharedCall(partial(_require_ready, database), _SECONDS_BETWEEN_PROBES),
+            Slots(settings.max_requests),
+        )

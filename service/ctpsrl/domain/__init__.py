@@ -1,0 +1,1 @@
+"""Problems, settings, requests and errors: the vocabulary that every other layer shares."""

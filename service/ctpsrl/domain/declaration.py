@@ -1,0 +1,309 @@
+"""The rules for declaring a problem and its datasets, wherever they are kept."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Conflict, Invalid, NotFound
+from ctpsrl.domain.pagination import utc_datetime
+from ctpsrl.domain.problem import (
+    UNPRINTABLE,
+    Available,
+    Feature,
+    FeatureKind,
+    Goal,
+    Labels,
+    ProblemSpec,
+    Reward,
+    canonical,
+    folded,
+)
+
+# Bounds that were only looked at are a cache; those that agents served from are a record.
+UNUSED_VERSIONS_KEPT = 16
+
+# Columns of these names mean something else in a log or an export.
+RESERVED_COLUMNS = frozenset(
+    {"observation", "action", "reward", "reward_sum", "count", "dataset", "upload", "features"}
+    | {"episode", "step", "time", "episode_position", "next_observation", "terminated", "truncated"}
+    | {"propensity"}
+)
+
+
+@dataclass(frozen=True)
+class ProblemChange:
+    """None leaves a field as it is, or at its default."""
+
+    observations: list[str] | None = None
+    actions: list[str] | None = None
+    horizon: int | None = None
+    reward: Reward | None = None
+    goal: Goal | None = None
+    features: dict[str, FeatureKind] | None = None
+    # Either replaces what was declared, and an empty one takes it back.
+    returns: tuple[float, float] | tuple[()] | None = None
+    available: Mapping[str, Sequence[str]] | None = None
+
+
+@dataclass(frozen=True)
+class RewardValues:
+    values: list[float]
+
+
+@dataclass(frozen=True)
+class RewardRange:
+    min: float
+    max: float
+
+
+@dataclass(frozen=True)
+class ProblemView:
+    name: str
+    observations: list[str]
+    actions: list[str]
+    horizon: int
+    reward: RewardValues | RewardRange
+    goal: Goal
+    features: dict[str, FeatureKind]
+    returns: RewardRange | None
+    available: dict[str, list[str]]
+    created_at: datetime
+
+    @classmethod
+    def of(cls, name: str, problem: ProblemSpec, created_at: float) -> "ProblemView":
+        reward = problem.reward
+        return cls(
+            name,
+            list(problem.observations),
+            list(problem.actions),
+            problem.horizon,
+            RewardRange(*reward.values) if reward.is_range else RewardValues([*reward.values]),
+            problem.goal,
+            dict(problem.features),
+            RewardRange(*problem.returns) if problem.returns else None,
+            available_labels(problem),
+            utc_datetime(created_at),
+        )
+
+
+@dataclass(frozen=True)
+class DatasetView:
+    """What one behaviour policy logged: `rows` decisions, from so many `uploads`."""
+
+    name: str
+    confounded: bool
+    gamma: float | None
+    rows: int
+    uploads: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class DatasetChange:
+    """What is None stays as it is. Only a confounded dataset has a `gamma`."""
+
+    confounded: bool | None = None
+    gamma: float | None = None
+    clears_gamma: bool = False
+
+    def __post_init__(self) -> None:
+        if self.gamma is not None and not 1 <= self.gamma < math.inf:
+            raise Invalid(
+                "invalid_request",
+                f"`gamma` must be a finite number of 1 or more, and {self.gamma:g} is not. It is "
+                "the most by which anything unrecorded multiplied or divided an action's odds.",
+            )
+        if self.gamma is not None and self.confounded is False:
+            raise Invalid(
+                "invalid_request",
+                "`gamma` limits hidden bias, and `confounded=false` says that there is none. "
+                "Leave one of them out.",
+            )
+
+    @classmethod
+    def typed(cls, confounded: bool | None, gamma: str | None) -> Self:
+        """With `gamma` as a person enters it: a number, "none" for no limit, or nothing."""
+        text = (gamma or "").strip()
+        if text.lower() in ("", "none"):
+            return cls(confounded, clears_gamma=bool(text))
+        try:
+            return cls(confounded, float(text))
+        except ValueError:
+            detail = f"`gamma` must be a number such as 1.5, or none, and {text[:40]!r} is not."
+            raise Invalid("invalid_request", detail) from None
+
+    def applied(
+        self, name: str, confounded: bool, gamma: float | None
+    ) -> tuple[bool, float | None]:
+        """What a dataset that is declared so becomes."""
+        confounded = confounded if self.confounded is None else self.confounded
+        if self.gamma is None:
+            return confounded, gamma if confounded and not self.clears_gamma else None
+        if not confounded:
+            raise Invalid(
+                "invalid_request",
+                f"The dataset {name!r} is declared unconfounded, so it has no hidden bias to "
+                "limit. Give `confounded=true` as well as `gamma`.",
+            )
+        return confounded, self.gamma
+
+
+def declared(change: ProblemChange) -> ProblemSpec:
+    if change.actions is None or change.reward is None:
+        raise Invalid("invalid_request", "A new problem needs `actions` and `reward`.")
+    observations = Labels(change.observations or ["all"])
+    problem = ProblemSpec(
+        observations,
+        Labels(change.actions),
+        change.horizon or 1,
+        change.reward,
+        change.goal or "max",
+    )
+    problem.shape.require_within_limits()
+    return constrained(with_features(problem, change.features or {}), change)
+
+
+def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
+    remedy = "What was learned rests on it: declare another problem, or delete this one."
+    if change.horizon not in (None, problem.horizon):
+        raise Conflict("problem_conflict", f"The horizon is {problem.horizon}. {remedy}")
+    if change.reward is not None and change.reward != problem.reward:
+        if change.reward.holds(problem.reward):
+            problem = replace(problem, reward=change.reward, first_reward=problem.stored_reward)
+        # A program may go on declaring the range that it began with.
+        elif not (
+            problem.reward.holds(change.reward) and change.reward.holds(problem.stored_reward)
+        ):
+            only = " A range can only be widened." * problem.reward.is_range
+            raise Conflict("problem_conflict", f"The reward is {problem.reward}.{only} {remedy}")
+    if change.goal not in (None, problem.goal):
+        raise Conflict("problem_conflict", f"The goal is {problem.goal!r}. {remedy}")
+    longer = replace(
+        problem,
+        observations=problem.observations.extended(change.observations or ()),
+        actions=problem.actions.extended(change.actions or ()),
+    )
+    longer.shape.require_within_limits()
+    return constrained(with_features(longer, change.features or {}), change)
+
+
+def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
+    """With the `returns` and the `available` of the change, where it has them."""
+    if change.returns is not None:
+        problem = replace(problem, returns=change.returns or None)
+        _require_reachable(problem)
+    if change.available is not None:
+        problem = replace(problem, available=_available(problem, change.available))
+    return problem
+
+
+def _require_reachable(problem: ProblemSpec) -> None:
+    low, high, horizon = problem.reward.low, problem.reward.high, problem.horizon
+    least, most = min(low, horizon * low), max(high, horizon * high)
+    if problem.returns and (problem.returns[0] > most or problem.returns[1] < least):
+        raise Invalid(
+            "invalid_returns",
+            f"No episode can have such a return: with a horizon of {horizon} and a reward that is "
+            f"{problem.reward}, it lies between {least:.15g} and {most:.15g}.",
+        )
+
+
+def _available(problem: ProblemSpec, stated: Mapping[str, Sequence[str]]) -> Available:
+    found: dict[int, tuple[int, ...]] = {}
+    for label, actions in stated.items():
+        if (observation := problem.observations.require(label, "observation")) in found:
+            raise Invalid("invalid_request", f"`available` lists {label!r} twice.")
+        found[observation] = tuple(sorted({problem.actions.require(a, "action") for a in actions}))
+    return tuple(sorted(found.items()))
+
+
+def available_labels(problem: ProblemSpec) -> dict[str, list[str]]:
+    return {
+        problem.observations[o]: [problem.actions[a] for a in own] for o, own in problem.available
+    }
+
+
+def require_logs_available(
+    problem: ProblemSpec, counts: Iterable[tuple[str, NDArray[np.void]]]
+) -> None:
+    """`counts` are each dataset's, with its name."""
+    for name, own in counts:
+        taken = own[~problem.shape.available[own["observation"], own["action"]]]
+        if len(taken):
+            observation, action = taken["observation"][0], taken["action"][0]
+            raise Conflict(
+                "problem_conflict",
+                f"The dataset {name!r} took {problem.actions[action]!r} at "
+                f"{problem.observations[observation]!r}, so it exists there. List it in "
+                "`available`, or withdraw those logs. To stop serving it, list it as `retired`.",
+            )
+
+
+def with_features(problem: ProblemSpec, stated: dict[str, FeatureKind]) -> ProblemSpec:
+    """With those that it lacks appended."""
+    kinds = dict(problem.features)
+    for name, kind in stated.items():
+        if kinds.setdefault(canonical(name), kind) != kind:
+            detail = f"The feature {name!r} is a {kinds[canonical(name)]}, and that cannot change."
+            raise Conflict("problem_conflict", detail)
+    limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
+    require_feature_names(kinds)
+    return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
+
+
+def require_feature_names(names: Iterable[str]) -> None:
+    """Each must be the name of a column of its own, in a log and in an export."""
+    seen: dict[str, str] = {}
+    for name in names:
+        # An export puts an apostrophe before a name that a spreadsheet would run.
+        column = folded(name).removeprefix("'")
+        fault = None
+        if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):
+            fault = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
+        elif column in RESERVED_COLUMNS or column.startswith("features."):
+            fault = "in a log, a column of that name means something else. Rename the column"
+        elif seen.setdefault(column, name) != name:
+            fault = f"a log could not tell its column from that of {seen[column]!r}"
+        if fault:
+            detail = f"A feature cannot be called {name[: limits.LABEL_LENGTH]!r}: {fault}."
+            raise Invalid("invalid_feature", detail)
+
+
+def require_datasets(existing: Collection[str], names: Collection[str]) -> None:
+    if unknown := [name for name in names if name not in existing]:
+        listed = ", ".join(existing) or "none"
+        raise Invalid(
+            "unknown_dataset",
+            f"There is no dataset {unknown[0]!r}; the problem has {listed}. "
+            "Upload logs to it, or declare it, first.",
+        )
+
+
+def dataset_not_found(name: str) -> NotFound:
+    return NotFound("dataset_not_found", f"There is no dataset {name!r}. An upload creates it.")
+
+
+def version_not_found(version: int) -> NotFound:
+    detail = f"There are no bounds of version {version}. Old ones last while a trail names them."
+    return NotFound("version_not_found", detail)
+
+
+def require_room_for_datasets(count: int) -> None:
+    remedy = "A dataset is one behaviour policy: merge those that are alike, or delete some."
+    limits.require_within("The number of datasets", count, limits.DATASETS, remedy)
+
+
+def require_unused(dataset: str, agents: Mapping[str, Collection[str]]) -> None:
+    """`agents` has the datasets that each agent names."""
+    if users := [agent for agent, named in agents.items() if dataset in named]:
+        raise Conflict(
+            "dataset_in_use",
+            f"These agents name the dataset {dataset!r}: {', '.join(users[:10])}. "
+            "Take it out of their settings first.",
+        )

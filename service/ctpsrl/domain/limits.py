@@ -1,0 +1,57 @@
+"""The sizes past which a request is refused."""
+
+from ctpsrl.domain.errors import OverLimit
+
+OBSERVATIONS = 10_000
+ACTIONS = 1_000
+HORIZON = 1_000
+REWARD_VALUES = 256
+REWARD_MAGNITUDE = 1e15
+FEATURES = 1_000
+# The features that a report is grouped by.
+BY = 4
+DATASETS = 100
+PAIRS_AT_HORIZON_1 = 1_000_000
+PAIRS = 100_000
+POLICY_CELLS = 2_000_000
+UNIFORM_TRANSITION_CELLS = 50_000_000
+LABEL_LENGTH = 200
+# Of one reward.
+CORRECTIONS = 100
+BATCH_ITEMS = 10_000
+PAGE_ITEMS = 10_000
+PAGE_BYTES = 4 * 2**20
+# In any object or list of a JSON body.
+ENTRIES = 10_000
+REQUEST_BYTES = 4 * 2**20
+UPLOAD_BYTES = 4 * 2**30
+# Of one log: its files and folders, those in archives included, and the characters in a path.
+LOG_FILES = 20_000
+PATH_LENGTH = 1_024
+# How often the columns may change from one part to the next. Each change costs a reader.
+LAYOUT_CHANGES = 1_000
+# The sum of the parts' numbers of columns, whose names are all held in memory.
+PART_COLUMNS = 2_000_000
+LINE_CHARACTERS = 2**19
+# Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.
+PARQUET_ROWS = 500_000_000
+# Memory for the window of an xz stream (`xz -9` needs 65 MiB), and for converting a file that
+# its library can only load whole.
+XZ_MEMORY_BYTES = 2**27
+CONVERSION_MEMORY_BYTES = 2**31
+SNAPSHOT_BYTES = 8 * 2**30
+WORK_SECONDS = 10
+
+
+def require_within(what: str, amount: int, limit: int, remedy: str) -> None:
+    if amount > limit:
+        raise OverLimit(f"{what} is {amount:,}, over the limit of {limit:,}. {remedy}")
+
+
+def require_affordable(what: str, seconds: float, remedy: str) -> None:
+    """`seconds` is reckoned from sizes, so the same request is always treated alike."""
+    if seconds > WORK_SECONDS:
+        raise OverLimit(
+            f"{what} would take about {seconds:,.0f} s, over the work budget of "
+            f"{WORK_SECONDS} s for one request. {remedy}"
+        )

@@ -1,0 +1,52 @@
+"""Lists, a page at a time. A cursor is the position of the last item given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Generic, TypeVar
+
+from ctpsrl.domain import limits
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Page(Generic[T]):
+    """`next` is the `cursor` for the following page, or null on the last."""
+
+    items: list[T]
+    next: str | None
+
+
+@dataclass(frozen=True)
+class PageRequest:
+    """A page has at most `limit` items and, unless it has only one, about `most_bytes`."""
+
+    limit: int = 1000
+    after: int = 0
+    most_bytes: int = limits.PAGE_BYTES
+
+    def of_slice(
+        self, everything: Sequence[T], bytes_each: float = 1
+    ) -> tuple[Sequence[T], str | None]:
+        end = self.after + max(min(self.limit, int(self.most_bytes / bytes_each)), 1)
+        return everything[self.after : end], str(end) if end < len(everything) else None
+
+    def of_rows(
+        self,
+        rows: Sequence[T],
+        position: Callable[[T], int],
+        bytes_of: Callable[[T], int] = lambda _: 0,
+    ) -> tuple[list[T], str | None]:
+        """`rows` were read with a limit of one more than the page holds."""
+        page, size = [], 0
+        for row in rows[: self.limit]:
+            if size > self.most_bytes:
+                break
+            page.append(row)
+            size += bytes_of(row)
+        return page, str(position(page[-1])) if len(rows) > len(page) else None
+
+
+def utc_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

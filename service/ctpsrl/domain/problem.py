@@ -1,0 +1,313 @@
+"""What a decision problem is: its labels, its horizon and its rewards."""
+
+import hashlib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+
+NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
+REWARD_TOLERANCE = 1e-9
+FEATURES_REMEDY = "To tell cases apart by many values or columns, give `features=COLUMN,COLUMN`."
+
+# Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
+UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+_WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
+
+Goal = Literal["max", "min"]
+"""Whether a higher or a lower reward is better."""
+
+FeatureKind = Literal["number", "category"]
+
+
+class Feature(NamedTuple):
+    """Something known of a case before its decision. A feature's index never changes."""
+
+    name: str
+    kind: FeatureKind
+
+
+def canonical(label: str) -> str:
+    """The form in which labels are compared: one Unicode form, no spaces around."""
+    return unicodedata.normalize("NFC", label.strip())
+
+
+def folded(name: str) -> str:
+    """The form in which column names are compared: ` Next Observation` is `next_observation`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def _some(labels: Sequence[str]) -> str:
+    return ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
+
+
+class Labels(tuple[str, ...]):
+    """Labels in their declared order. A label's index never changes."""
+
+    @cached_property
+    def _indices(self) -> dict[str, int]:
+        return {canonical(label): index for index, label in enumerate(self)}
+
+    @cached_property
+    def bytes(self) -> int:
+        """Of all of them, as UTF-8."""
+        return len("".join(self).encode(errors="replace"))
+
+    def find(self, text: str) -> int | None:
+        """The index of the label that `text` stands for. `1.0` finds `1` unless declared itself."""
+        key = text if text in self._indices else canonical(text)
+        if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
+            key = whole[1]
+        return self._indices.get(key)
+
+    def require(self, text: str, kind: str) -> int:
+        """As `find`, or a refusal that says what would do. `kind` is what the labels name."""
+        if (index := self.find(text)) is not None:
+            return index
+        raise Invalid(
+            f"unknown_{kind}",
+            f"The {kind} {text!r} is not declared. Use one of {_some(self)}, or append it to "
+            "the problem's declaration.",
+        )
+
+    def extended(self, labels: Iterable[str]) -> "Labels":
+        """These labels, then those of `labels` that they lack."""
+        return Labels((*self, *(new for new in labels if canonical(new) not in self._indices)))
+
+
+@dataclass(frozen=True)
+class Reward:
+    """The outcomes of the reward table, ascending: the declared values, or a range's two ends."""
+
+    values: tuple[float, ...]
+    is_range: bool = False
+
+    @property
+    def low(self) -> float:
+        return self.values[0]
+
+    @property
+    def high(self) -> float:
+        return self.values[-1]
+
+    def admits(self, reward: float) -> bool:
+        if self.is_range:
+            return self.low - REWARD_TOLERANCE <= reward <= self.high + REWARD_TOLERANCE
+        values = self.values
+        return reward in values or any(abs(reward - value) <= REWARD_TOLERANCE for value in values)
+
+    def closest(self, reward: float) -> float:
+        """The reward itself, if it is admitted."""
+        if self.admits(reward):
+            return reward
+        return min(
+            self.values, key=lambda value: abs(value - min(max(reward, self.low), self.high))
+        )
+
+    def holds(self, other: "Reward") -> bool:
+        """Whether both are ranges, and the other lies within this one."""
+        return self.is_range and other.is_range and self.low <= other.low <= other.high <= self.high
+
+    def nearest(self, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
+        """The index of the declared value nearest to each reward."""
+        values = np.asarray(self.values)
+        return np.searchsorted((values[:-1] + values[1:]) / 2, rewards)
+
+    def position(self, rewards: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where each reward lies in the range, from 0 to 1."""
+        return np.clip((rewards - self.low) / ((self.high - self.low) or 1.0), 0.0, 1.0)
+
+    def __str__(self) -> str:
+        if self.is_range:
+            return f"between {self.low:.15g} and {self.high:.15g}"
+        shown = ", ".join(f"{value:.15g}" for value in self.values[:12])
+        return f"one of {shown}{', ...' if len(self.values) > 12 else ''}"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A problem without its labels: all that the mathematics needs."""
+
+    observations: int
+    actions: int
+    horizon: int
+    reward: Reward
+    goal: Goal = "max"
+    # The least and the most that a whole episode can return, if the user knows.
+    returns: tuple[float, float] | None = None
+    # The pairs whose action does not exist at their observation.
+    unavailable: frozenset[tuple[int, int]] = frozenset()
+
+    @cached_property
+    def available(self) -> NDArray[np.bool_]:
+        """(observations, actions)"""
+        mask = np.ones((self.observations, self.actions), bool)
+        if self.unavailable:
+            mask[tuple(np.array(list(self.unavailable)).T)] = False
+        return mask
+
+    def return_limits(self, step: int = 0) -> tuple[float, float]:
+        """What `returns` leaves for the rewards from `step` on. The earlier steps each earned
+        between `low` and `high`, so the rest lies in [min - step high, max - step low]."""
+        least, most = self.returns or (-math.inf, math.inf)
+        return least - step * self.reward.high, most - step * self.reward.low
+
+    @property
+    def return_range(self) -> tuple[float, float]:
+        """Of a whole episode, which may end after any step."""
+        (least, most), low, high = self.return_limits(), self.reward.low, self.reward.high
+        return max(least, min(low, self.horizon * low)), min(most, max(high, self.horizon * high))
+
+    @property
+    def sign(self) -> int:
+        """Figures keep the user's own sign. Of two, the better has the greater `sign * figure`."""
+        return 1 if self.goal == "max" else -1
+
+    @property
+    def pairs(self) -> int:
+        """The pair (o, a) of an observation and an action has the index `o * actions + a`."""
+        return self.observations * self.actions
+
+    def require_within_limits(self) -> None:
+        remedy = f"Use fewer or coarser labels, or split the problem. {FEATURES_REMEDY}"
+        check = limits.require_within
+        check("The number of observations", self.observations, limits.OBSERVATIONS, remedy)
+        check("The number of actions", self.actions, limits.ACTIONS, remedy)
+        check("The horizon", self.horizon, limits.HORIZON, "Use shorter episodes.")
+        if self.horizon == 1:
+            check("Observations x actions", self.pairs, limits.PAIRS_AT_HORIZON_1, remedy)
+            return
+        check("Above horizon 1, observations x actions", self.pairs, limits.PAIRS, remedy)
+        cells = self.pairs * self.horizon
+        check("Observations x actions x horizon", cells, limits.POLICY_CELLS, remedy)
+
+
+Available = tuple[tuple[int, tuple[int, ...]], ...]
+"""The observations whose actions are listed, each with those actions. All are ascending."""
+
+
+@dataclass(frozen=True)
+class ProblemSpec:
+    observations: Labels
+    actions: Labels
+    horizon: int
+    reward: Reward
+    goal: Goal = "max"
+    features: tuple[Feature, ...] = ()
+    returns: tuple[float, float] | None = None
+    available: Available = ()
+    # The range that was first declared, once it has been widened. Stored counts stay in its units.
+    first_reward: Reward | None = None
+
+    @property
+    def stored_reward(self) -> Reward:
+        return self.first_reward or self.reward
+
+    @cached_property
+    def shape(self) -> Shape:
+        sizes = len(self.observations), len(self.actions), self.horizon
+        every = frozenset(range(len(self.actions)))
+        unavailable = frozenset((o, a) for o, own in self.available for a in every.difference(own))
+        return Shape(*sizes, self.reward, self.goal, self.returns, unavailable)
+
+    @cached_property
+    def constraints(self) -> tuple[str, ...]:
+        """For a fingerprint: a digest of `returns` and `available`, and a range that was widened.
+        Nothing without them."""
+        widened = (repr(self.reward),) if self.first_reward else ()
+        if self.returns is None and not self.available:
+            return widened
+        return hashlib.sha256(repr((self.returns, self.available)).encode()).hexdigest(), *widened
+
+    @cached_property
+    def _available_at(self) -> dict[int, frozenset[int]]:
+        return {observation: frozenset(actions) for observation, actions in self.available}
+
+    def available_within(self, observations: Iterable[int]) -> Available:
+        """For segments, each of which lies within one of these observations."""
+        own = dict(self.available)
+        return tuple((segment, own[o]) for segment, o in enumerate(observations) if o in own)
+
+    def offered(self, observation: int, allowed: frozenset[int] | None) -> frozenset[int] | None:
+        """Those of the `allowed` actions that are available. None stands for all."""
+        if (available := self._available_at.get(observation)) is None:
+            return allowed
+        if allowed is not None and allowed.isdisjoint(available):
+            raise self._unavailable(observation, "No action in `allowed` is")
+        return available if allowed is None else allowed & available
+
+    def require_available(self, observation: int, action: int) -> None:
+        if not self.shape.available[observation, action]:
+            raise self._unavailable(observation, f"The action {self.actions[action]!r} is not")
+
+    def _unavailable(self, observation: int, subject: str) -> Invalid:
+        labels = [self.actions[action] for action in sorted(self._available_at[observation])]
+        return Invalid(
+            "unavailable_action",
+            f"{subject} available at {self.observations[observation]!r}. Use one of "
+            f"{_some(labels)}, or change the problem's `available`.",
+        )
+
+    @cached_property
+    def feature_names(self) -> Labels:
+        return Labels(name for name, _ in self.features)
+
+    @property
+    def fits_features(self) -> bool:
+        """Whether agents learn a model of the features."""
+        return bool(self.features) and self.horizon == 1
+
+    @property
+    def goes_by_segments(self) -> bool:
+        """Whether segments stand in for the observations. Agents and bounds then get a subclass,
+        which has the rules for its `observations`, and its own answers to the next four."""
+        return bool(self.features) and self.horizon > 1
+
+    @property
+    def declared(self) -> "ProblemSpec":
+        return self
+
+    def is_divided(self, label: int) -> bool:
+        return False
+
+    def observation_in(self, label: int, features: str | None) -> int:
+        """Of a case with this declared label, and features as they are stored."""
+        return label
+
+    def label_of(self, observation: int) -> str:
+        return self.observations[observation]
+
+    def observation_of(self, text: str | None) -> int:
+        if text is not None:
+            return self.observations.require(text, "observation")
+        if len(self.observations) > 1:
+            detail = "The problem has several observations, so `observation` must be given."
+            raise Invalid("observation_required", detail)
+        return 0
+
+    def observations_among(self, texts: Sequence[str]) -> Sequence[int]:
+        """The observations that a filter names, in declared order; all if it names none."""
+        if not texts:
+            return range(len(self.observations))
+        return sorted({self.observation_of(text) for text in texts})
+
+    def step_of(self, step: int | None) -> int:
+        if step is None and self.horizon > 1:
+            detail = "Above horizon 1, `step` must be given. It counts from 0."
+            raise Invalid("step_required", detail)
+        if step is not None and step >= self.horizon:
+            raise Invalid(
+                "step_past_horizon",
+                f"Step {step} is past the horizon: steps run from 0 to {self.horizon - 1}. "
+                "Begin a new episode.",
+            )
+        return step or 0

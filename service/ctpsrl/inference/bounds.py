@@ -1,0 +1,274 @@
+"""Bounds on causal effects, and their intersection over datasets.
+
+The source is "Leveraging diverse offline data in POMDPs with unobserved confounders":
+Theorem 4 for one dataset and Proposition 7 for several. `dataset_bounds` narrows the former where
+hidden bias has a limit.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import csr_array
+
+from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference.counts import (
+    CELL,
+    UNKNOWN,
+    Counts,
+    Sparse,
+    Table,
+    cells,
+    has_propensities,
+    known_outcomes,
+    lacks_needed_propensities,
+    lines_per_pair,
+    matrix_cells,
+    outcome_count,
+    pair_of,
+    tables_of,
+    without_propensities,
+)
+from ctpsrl.inference.dataset_bounds import dataset_bounds
+from ctpsrl.inference.inverse_propensity import effective_counts
+from ctpsrl.inference.upper_bounds import UpperBounds, entries_at, row_sums, rows_of, shared
+from ctpsrl.jit import Floats
+
+CONFLICT_TOLERANCE = 1e-9
+_ROUNDING = 1e-12
+
+# Packed and little-endian: these bytes are stored. `place` is among a table's upper bounds.
+UPPER_CELL = np.dtype([("place", "<u2"), ("cell", CELL)])
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """What one behaviour policy logged. What went unrecorded multiplied the odds of an action by
+    at most `gamma`, either way. None is no limit."""
+
+    name: str
+    counts: Counts
+    confounded: bool = True
+    gamma: float | None = None
+
+    @cached_property
+    def bias_limit(self) -> float:
+        """From 1, for a randomised log, to infinity. What is declared rests on the propensities
+        where those vary, so it limits nothing if some of them are missing."""
+        declared = (self.gamma or math.inf) if self.confounded else 1.0
+        is_void = declared < math.inf and lacks_needed_propensities(self.counts)
+        return math.inf if is_void else declared
+
+    def at(self, observations: ArrayLike) -> "Dataset":
+        """With the same bounds at these observations, and no counts elsewhere."""
+        counts = self.counts if has_propensities(self.counts) else without_propensities(self.counts)
+        counts = counts[np.isin(counts["observation"], observations)]
+        return Dataset(self.name, counts, gamma=self.bias_limit)
+
+    def as_plain(self, shape: Shape) -> "Dataset":
+        """For a learner, which knows only plain counts that are confounded or not."""
+        if self.bias_limit == math.inf:
+            return Dataset(self.name, self.counts)
+        counts = self.counts
+        if has_propensities(counts):
+            counts = effective_counts(shape, counts)
+        return Dataset(self.name, counts, self.bias_limit > 1)
+
+
+def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset, ...]:
+    """With `gamma` in place of each confounded dataset's own. None leaves them as declared."""
+    return tuple(
+        replace(each, gamma=gamma) if each.confounded and gamma is not None else each
+        for each in datasets
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class TableBounds:
+    """Outcome y of pair i has the probability `lower[i, y]` plus a part of `slack[i]`. Those parts
+    keep to each of `uppers`."""
+
+    lower: Sparse
+    conflict: NDArray[np.bool_]
+    uppers: tuple[UpperBounds, ...] = ()
+
+    @cached_property
+    def slack(self) -> Floats:
+        return np.maximum(1.0 - row_sums(self.lower), 0.0)
+
+    @cached_property
+    def unlisted(self) -> Floats:
+        """(pairs,) the most that the outcomes without a lower bound have together."""
+        return np.asarray(np.min([self.slack, *(each.free for each in self.uppers)], axis=0))
+
+    @cached_property
+    def upper_of_listed(self) -> Floats:
+        """The greatest probability of each entry that `lower` stores."""
+        rows = rows_of(self.lower)
+        part = self.slack[rows]
+        for each in self.uppers:
+            part = np.minimum(part, entries_at(each.cap, self.lower) + each.free[rows])
+        return np.asarray(np.minimum(self.lower.data + part, 1.0))
+
+    def upper(self, pairs: NDArray[np.intp]) -> Floats:
+        """(pairs, outcomes) the greatest probabilities, for some pairs."""
+        listed = csr_array(
+            (self.upper_of_listed, self.lower.indices, self.lower.indptr), self.lower.shape
+        )[pairs].toarray()
+        return np.where(listed > 0, listed, self.unlisted[pairs, None])
+
+    def slack_worth(self, worth: Floats, sign: int) -> Floats:
+        """(pairs,) the most that the slack adds to the mean of the (outcomes,) `worth`, or for a
+        `sign` of -1 the least."""
+        unbounded = self.slack * (worth.max() if sign > 0 else worth.min())
+        if not self.uppers:
+            return np.asarray(unbounded)
+        losses = (each.loss(self.slack, sign * worth) for each in self.uppers)
+        return np.asarray(unbounded - sign * reduce(np.maximum, losses))
+
+
+Bounds = Mapping[Table, TableBounds]
+"""The bounds of each of `tables_of(shape)`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """All that some datasets tell about a problem at one confidence."""
+
+    shape: Shape
+    datasets: tuple[Dataset, ...]
+    confidence: float
+    bounds: Bounds
+
+    def bounds_from(self, dataset: Dataset) -> Bounds:
+        """One dataset's own bounds, with the margin that they have in the intersection."""
+        level = error_level(self.shape, len(self.datasets), self.confidence)
+        return _intersect_tables(self.shape, [dataset], level)
+
+    def as_plain(self) -> Self:
+        return replace(self, datasets=tuple(each.as_plain(self.shape) for each in self.datasets))
+
+
+def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float) -> Evidence:
+    datasets = tuple(datasets)
+    level = error_level(shape, len(datasets), confidence)
+    return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
+
+
+def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts, NDArray[np.void]]:
+    """The lower bounds, the conflicts and the upper bounds, in a form that outlasts the appending
+    of labels. The last are `UPPER_CELL`s, with the free mass as the unknown outcome's."""
+    shape = evidence.shape
+    lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
+    conflicts = [
+        cells(table, *np.divmod(np.flatnonzero(each.conflict), shape.actions), 0, 1)
+        for table, each in evidence.bounds.items()
+    ]
+    uppers = [np.empty(0, UPPER_CELL)]
+    for table, each in evidence.bounds.items():
+        for place, upper in enumerate(each.uppers):
+            pairs = np.flatnonzero(upper.free < 1)
+            free = cells(table, *np.divmod(pairs, shape.actions), UNKNOWN, upper.free[pairs])
+            own = np.concatenate([matrix_cells(shape, upper.cap, table), free])
+            uppers.append(np.empty(len(own), UPPER_CELL))
+            uppers[-1]["place"], uppers[-1]["cell"] = place, own
+    return np.concatenate(lower), np.concatenate(conflicts), np.concatenate(uppers)
+
+
+def bounds_of_cells(
+    shape: Shape, lower: Counts, conflicts: Counts, uppers: NDArray[np.void]
+) -> Bounds:
+    def uppers_of(table: Table) -> Iterator[UpperBounds]:
+        chosen = uppers[uppers["cell"]["table"] == table]
+        for place in np.unique(chosen["place"]):
+            own, free = chosen["cell"][chosen["place"] == place], np.ones(shape.pairs)
+            stated = own[own["outcome"] == UNKNOWN]
+            free[pair_of(shape, stated)] = stated["weight"]
+            yield UpperBounds(known_outcomes(shape, own, table), free)
+
+    return {
+        table: TableBounds(
+            known_outcomes(shape, lower, table),
+            lines_per_pair(shape, conflicts, table) > 0,
+            tuple(uppers_of(table)),
+        )
+        for table in tables_of(shape)
+    }
+
+
+def same_bounds(first: Bounds, second: Bounds) -> bool:
+    """But for rounding."""
+    return all(
+        abs(own.lower - second[table].lower).max() <= CONFLICT_TOLERANCE
+        and np.array_equal(own.conflict, second[table].conflict)
+        for table, own in first.items()
+    )
+
+
+def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
+    """Each cell's share of `1 - confidence` (a union bound), or None for no margin."""
+    if confidence == 0:
+        return None
+    outcomes = sum(outcome_count(shape, table) for table in tables_of(shape))
+    return (1 - confidence) / (max(datasets, 1) * shape.pairs * outcomes)
+
+
+def mean_reward_interval(reward: Reward, bounds: TableBounds) -> tuple[Floats, Floats]:
+    """(pairs,) twice: the mean with the slack on the least, then the greatest, rewards (Eq. 3)."""
+    values = np.asarray(reward.values, np.float64)
+    certain = bounds.lower @ values
+    return certain + bounds.slack_worth(values, -1), certain + bounds.slack_worth(values, 1)
+
+
+def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | None) -> Bounds:
+    return {table: _intersect(shape, datasets, table, level) for table in tables_of(shape)}
+
+
+def _intersect(
+    shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
+) -> TableBounds:
+    """What all the datasets allow; for a pair where that is nothing, the least lower bounds."""
+    greatest = csr_array((shape.pairs, outcome_count(shape, table)), dtype=np.float64)
+    uppers = []
+    for dataset in datasets:
+        own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
+        greatest = greatest.maximum(own)
+        uppers += [upper] if upper else []
+    together = _reconciled(greatest, uppers)
+    if not together.conflict.any():
+        return together
+
+    lower = together.lower.tocoo()
+    disputed = np.flatnonzero(together.conflict[lower.row])
+    for dataset in datasets:
+        has_lines = lines_per_pair(shape, dataset.counts, table) > 0
+        if (informed := disputed[has_lines[lower.row[disputed]]]).size:
+            own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
+            own = _reconciled(own, [upper] if upper else []).lower
+            at = (lower.row[informed], lower.col[informed])
+            lower.data[informed] = np.minimum(lower.data[informed], own[at])
+    lower.eliminate_zeros()
+    return replace(together, lower=lower.tocsr())
+
+
+def _reconciled(lower: Sparse, uppers: Sequence[UpperBounds]) -> TableBounds:
+    """With the lower bounds raised by all that the upper ones imply, which is what agents draw
+    within. Upper bounds are kept only where they say more, and never in a conflict."""
+    if uppers:
+        slack = 1 - row_sums(lower)
+        uppers = shared([each.above(lower) for each in uppers], lower)
+        implied = reduce(csr_array.maximum, (each.least(slack) for each in uppers))
+        lower, uppers = lower + implied, [each.above(implied) for each in uppers]
+    total = row_sums(lower)
+    conflict = total > 1 + CONFLICT_TOLERANCE
+    for each in uppers:
+        conflict |= each.violation(1 - total) > CONFLICT_TOLERANCE
+    # With two outcomes, an upper bound on one is a lower bound on the other.
+    is_needed = ~conflict & (lower.shape[1] > 2)
+    binding = [is_needed & (each.free < 1 - total - _ROUNDING) for each in uppers]
+    kept = (each.only(pairs) for each, pairs in zip(uppers, binding, strict=True) if pairs.any())
+    return TableBounds(lower, conflict, tuple(kept))

@@ -1,0 +1,230 @@
+"""Which of a table's columns hold which fields."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import Feature, folded
+from ctpsrl.ingest.formats.file_list import data_files
+from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.validation_errors import listed, shown
+
+COLUMNS = 10_000
+# The column whose objects hold features, as a decision's request does.
+FEATURES_OBJECT = "features"
+
+# A column that merely has such a name is not always read, so to map it there says something.
+_OPTIONAL = (Field.TIME, Field.REWARD_SUM, Field.PROPENSITY)
+# Our own exports, of logs and of an agent's decisions: the propensity's column, and its company.
+_EXPORTED_PROPENSITIES = {
+    "propensity": {"upload", "dataset", "episode_position"},
+    "probability": {"source", "bounds_version", "decided_at"},
+}
+
+
+def words_of(name: str) -> set[str]:
+    """`totalCost_USD` has the words total, cost and usd."""
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+
+
+def exported_propensity(columns: Sequence[str]) -> str | None:
+    """Anywhere else, a column of that name may be the chance of a treatment or of a purchase."""
+    present = set(map(folded, columns))
+    found = (name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present)
+    return next(found, None)
+
+
+def meaning_of(options: ReadOptions) -> dict[str, Any]:
+    """What decides the lines that a file gives, however it was spelled. It is stored, so an
+    option that is not used leaves no trace."""
+    mapping = {name: list(map(folded, given)) for name, given in sorted(options.mapping.items())}
+    meaning: dict[str, Any] = {
+        "dataset": options.dataset,
+        "mapping": {n: given for n, given in mapping.items() if given != [n] or n in _OPTIONAL},
+        "last_row_terminates": options.last_row_terminates,
+    }
+    if options.missing_reward is not None:
+        meaning["missing_reward"] = float(options.missing_reward)
+    if options.header_line is not None:
+        meaning["header_line"] = options.header_line
+    if options.rewards:
+        meaning["rewards"] = _digest(options.rewards)
+    return meaning
+
+
+def _digest(paths: Sequence[Path]) -> str:
+    """Of the files' bytes, whatever their names and order."""
+    digests = []
+    for path in filter(Path.is_file, (entry.path for entry in data_files(paths))):
+        with path.open("rb") as file:
+            digests.append(hashlib.file_digest(file, "sha256").digest())
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The column names to look for, by field, and the fields that a log must have."""
+
+    names: dict[Field, tuple[str, ...]]
+    required: frozenset[Field]
+    features: tuple[Feature, ...] = ()
+    # Whether an export's propensities are read, though no column is named for them.
+    finds_propensity: bool = False
+
+    @classmethod
+    def of(
+        cls, options: ReadOptions, *, needs_observation: bool, features: tuple[Feature, ...] = ()
+    ) -> "Wanted":
+        names = {field: options.mapping.get(field, (field.value,)) for field in Field}
+        required = {Field.ACTION, *filter(options.maps, Field)}
+        if finds_propensity := Field.PROPENSITY not in options.mapping:
+            names[Field.PROPENSITY] = ()
+        if needs_observation:
+            required.add(Field.OBSERVATION)
+        if options.dataset is not None:
+            if Field.DATASET in required:
+                raise _conflict("The dataset is both named and mapped to a column")
+            names[Field.DATASET] = ()
+        if options.rewards:
+            if Field.REWARD_SUM in required:
+                raise _conflict("The rewards are both totals and in a second log")
+            names[Field.REWARD] = names[Field.REWARD_SUM] = ()
+            required = required - {Field.REWARD} | {Field.EPISODE}
+        elif Field.REWARD_SUM in required:
+            if Field.REWARD in required:
+                raise _conflict("Both reward and reward_sum are mapped to a column")
+            names[Field.REWARD] = ()
+            required.add(Field.COUNT)
+        else:
+            if Field.REWARD in required:
+                names[Field.REWARD_SUM] = ()
+            required.add(Field.REWARD)
+        if Field.STEP not in required and _same(names[Field.TIME], names[Field.STEP]):
+            names[Field.STEP] = ()
+        if unread := [field for field in Field if field in required and not names[field]]:
+            raise Invalid("invalid_mapping", f"The field {unread[0]} needs a column.")
+        names = {field: given for field, given in names.items() if given}
+        return cls(names, frozenset(required), features, finds_propensity)
+
+    @classmethod
+    def of_rewards(cls, options: ReadOptions) -> "Wanted":
+        """For a second log, of rewards. The first one's mapping serves it too."""
+        fields = Field.EPISODE, Field.REWARD, Field.STEP, Field.DATASET
+        names = {field: options.mapping.get(field, (field.value,)) for field in fields}
+        if not names[Field.REWARD]:
+            raise Invalid("invalid_mapping", "The field reward needs a column.")
+        return cls({field: given for field, given in names.items() if given}, frozenset(fields[:2]))
+
+    @property
+    def paths(self) -> list[str]:
+        """The names that may lead into a column of objects."""
+        names = [name for names in self.names.values() for name in names]
+        for name, _ in self.features:
+            names += name, f"{FEATURES_OBJECT}.{name}"
+        return [name for name in names if "." in name]
+
+    def may_nest_features(self, columns: Sequence[str]) -> bool:
+        return bool(self.features) and (
+            FEATURES_OBJECT in map(folded, columns)
+            or not all(self.match_features(columns).values())
+        )
+
+    def match_features(self, columns: Sequence[str]) -> dict[Feature, tuple[int, ...]]:
+        """For each feature, the indices of its columns. A line's first value among them counts."""
+        by_name: dict[str, list[int]] = {}
+        for index, column in enumerate(columns if self.features else ()):
+            # An export puts an apostrophe before a name that a spreadsheet would run.
+            by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
+        matched = {}
+        for feature in self.features:
+            name = feature.name
+            own = by_name.get(folded(name).removeprefix("'"), [])
+            if len(own) > 1:
+                own = [_index(name, columns)]
+            matched[feature] = (*own, *by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), ()))
+        return matched
+
+    def missing_from(self, columns: Sequence[str]) -> list[str]:
+        return [name for _, name in self._missing(columns)]
+
+    def _missing(self, columns: Sequence[str]) -> list[tuple[Field, str]]:
+        present = set(map(folded, columns))
+        required = self.required
+        has_totals = self._has(Field.REWARD_SUM, present) and Field.COUNT in self.names
+        if has_totals and not self._has(Field.REWARD, present):
+            required = required - {Field.REWARD} | {Field.COUNT}
+        return [
+            (field, name)
+            for field, names in self.names.items()
+            for name in names
+            if field in required and folded(name) not in present
+        ]
+
+    def _has(self, field: Field, present: set[str]) -> bool:
+        return field in self.names and all(folded(n) in present for n in self.names[field])
+
+    def match(self, columns: Sequence[str]) -> dict[Field, tuple[int, ...]]:
+        """The indices of each field's columns, for the fields that the table has."""
+        if missing := self._missing(columns):
+            raise self._refusal(missing, columns)
+        present = set(map(folded, columns))
+        fields = [field for field in self.names if self._has(field, present)]
+        # Beside a reward, a column of this name may be a running total. Only exports have both.
+        if Field.REWARD in fields and not {Field.COUNT, Field.EPISODE_POSITION} <= set(fields):
+            fields = [field for field in fields if field != Field.REWARD_SUM]
+        if Field.TIME not in self.required and list(map(folded, columns)).count(Field.TIME) > 1:
+            fields = [field for field in fields if field != Field.TIME]
+        found = {f: tuple(_index(name, columns) for name in self.names[f]) for f in fields}
+        if self.finds_propensity and (name := exported_propensity(columns)):
+            found[Field.PROPENSITY] = (_index(name, columns),)
+        return found
+
+    def _refusal(self, missing: list[tuple[Field, str]], columns: Sequence[str]) -> Invalid:
+        nested = [
+            map_option(field, column)
+            for field, name in missing
+            for column in columns
+            if folded(column).endswith(f".{folded(name)}")
+        ]
+        fields = [field for field, _ in missing]
+        if nested:
+            remedy = f"For a nested one, give {' or '.join(nested[:3])}."
+        else:
+            example = map_option(fields[0], "COLUMN")
+            remedy = f"To read a field from a column of another name, give {example}."
+        if Field.EPISODE in fields and not {Field.ACTION, Field.REWARD} <= self.names.keys():
+            remedy += " Rewards in a second log are joined on the episode: an id that both have."
+        elif fields == [Field.REWARD] and Field.ACTION in self.names and not nested:
+            remedy += " If the rewards are in a second log, give it as `rewards`."
+        names = [name for _, name in missing]
+        return Invalid(
+            "missing_columns",
+            f"The log has no column {' or '.join(map(shown, names))}. Its columns are "
+            f"{listed(columns, 30) or 'none'}. {remedy}",
+            missing=names,
+            columns=list(columns),
+        )
+
+
+def _same(first: Sequence[str], second: Sequence[str]) -> bool:
+    return list(map(folded, first)) == list(map(folded, second))
+
+
+def _conflict(what: str) -> Invalid:
+    return Invalid("invalid_mapping", f"{what}. Give one of the two.")
+
+
+def _index(name: str, columns: Sequence[str]) -> int:
+    alike = [index for index, column in enumerate(columns) if folded(column) == folded(name)]
+    exact = [index for index in alike if columns[index] == name]
+    if len(exact or alike) > 1:
+        raise Invalid(
+            "ambiguous_columns",
+            f"The log has {len(alike)} columns that could be {shown(name)}: "
+            f"{listed([columns[index] for index in alike])}. Rename or remove all but one.",
+        )
+    return (exact or alike)[0]

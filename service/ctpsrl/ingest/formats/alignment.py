@@ -1,0 +1,116 @@
+"""Lining up the columns of a log's parts by name, and refusing parts that do not belong."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.limits import require_within
+from ctpsrl.domain.problem import folded
+from ctpsrl.ingest.columns import COLUMNS, Wanted
+from ctpsrl.ingest.formats.json_objects import Json
+from ctpsrl.ingest.formats.nested import possible_fields
+from ctpsrl.ingest.formats.source import OpenPart
+from ctpsrl.ingest.formats.table import Table
+from ctpsrl.ingest.formats.unpack import Part
+from ctpsrl.ingest.options import Field
+from ctpsrl.ingest.validation_errors import counted, listed, shown, shown_file
+
+
+def align(
+    opened: Sequence[tuple[Part, Table]], wanted: Wanted | None, *, with_names: bool
+) -> tuple[list[str], list[OpenPart]]:
+    """The columns of all the parts, in the order of their first appearance, and each part's own."""
+    _name_headerless_columns(opened)
+    columns: list[str] = []
+    # A name that a part has twice is two columns, so the key counts its occurrences.
+    indices: dict[tuple[str, int], int] = {}
+
+    def indices_of(names: Sequence[str]) -> list[int]:
+        seen = Counter[str]()
+        found = []
+        for name in names:
+            key = folded(name)
+            seen[key] += 1
+            found.append(indices.setdefault((key, seen[key]), len(columns)))
+            if found[-1] == len(columns):
+                columns.append(name)
+        require_within("The number of columns", len(columns), COLUMNS, "Leave unused ones out.")
+        return found
+
+    parts = []
+    for part, table in opened:
+        places = {index: own for own, index in enumerate(indices_of(table.columns))}
+        values = zip(indices_of(list(part.partitions)), part.partitions.values(), strict=True)
+        constants = {index: value for index, value in values if index not in places}
+        parts.append(OpenPart(part.name if with_names else None, table, places, constants))
+    if len(parts) > 1 and wanted is not None:
+        _require_wanted_in_all(parts, columns, wanted)
+    return columns, parts
+
+
+def _name_headerless_columns(opened: Sequence[tuple[Part, Table]]) -> None:
+    """A file that was cut into pieces has its header in the first only."""
+    headed = [(part, table) for part, table in opened if table.has_header]
+    if not headed:
+        headed = [opened[0]]
+    model_part, model = headed[0]
+    orders = {tuple(map(folded, table.columns)) for _, table in headed}
+    for part, table in opened:
+        if table.has_header or table is model:
+            continue
+        if len(orders) > 1 or len(table.columns) != len(model.columns):
+            raise _unrelated(
+                f"{shown_file(part.name)} has no header, and nothing shows that its "
+                f"{counted(len(table.columns), 'column')} are those of "
+                f"{shown_file(model_part.name)}."
+            )
+        if model.has_header:
+            table.columns = model.columns
+            table.warnings = [
+                *table.warnings,
+                f"There is no header, so the columns are taken from {shown_file(model_part.name)}.",
+            ]
+
+
+def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted: Wanted) -> None:
+    """A column that is read must be in every part, or its lines would pass for empty."""
+    holders = {folded(field.name): field.column for field in possible_fields(columns, wanted)}
+    first_index = {folded(name): index for index, name in reversed(list(enumerate(columns)))}
+    read = {
+        index: field
+        for field, names in wanted.names.items()
+        for name in names
+        if (index := first_index.get(folded(holders.get(folded(name), name)))) is not None
+    }
+    for part in parts:
+        lacking = [index for index in read if not _has(part, index)]
+        # JSON leaves out a key that is null, and it may be so all through a part.
+        if isinstance(part.table, Json):
+            labels = [index for index in read if read[index] in (Field.ACTION, Field.OBSERVATION)]
+            if not set(labels or read) <= set(lacking):
+                continue
+        if lacking:
+            index = min(lacking, key=lambda index: read[index] not in wanted.required)
+            other = next(other for other in parts if _has(other, index))
+            remedy = ""
+            if read[index] not in wanted.required:
+                remedy = f" To read the log without that column, give `map={read[index]}:`."
+            elif read[index] == Field.REWARD:
+                remedy = " Rewards that are kept apart go in `rewards`."
+            raise _unrelated(
+                f"{shown_file(part.name or '')} has no column {shown(columns[index])}, which "
+                f"{shown_file(other.name or '')} has. "
+                f"Its columns are {listed(part.table.columns)}.",
+                remedy,
+            )
+
+
+def _has(part: OpenPart, column: int) -> bool:
+    return column in part.places or column in part.constants
+
+
+def _unrelated(why: str, other_remedy: str = "") -> Invalid:
+    return Invalid(
+        "unrelated_files",
+        f"{why} The files of a log must hold one table: give only those that do.{other_remedy}",
+    )

@@ -1,0 +1,125 @@
+"""DuckDB, confined: bounded memory, spills in scratch, no extensions, and quoted text."""
+
+import glob
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from ctpsrl.domain.errors import Invalid, OverLimit, Unavailable
+from ctpsrl.pacing import checkpoint, stopped_by
+
+Connection = duckdb.DuckDBPyConnection
+
+BATCH_LINES = 2**17
+_BATCH_FEATURE_VALUES = 2**21
+SMALL_BYTES = 2**18
+
+_MEGABYTES = 320
+# A thread holds buffers for each column that it reads, however few the lines.
+_MEGABYTES_A_FEATURE = 3
+_FEW_FEATURES = 50
+
+_SETTINGS = {
+    "memory_limit": f"{_MEGABYTES}MB",
+    "autoinstall_known_extensions": "false",
+    "autoload_known_extensions": "false",
+}
+# The buffer lets DuckDB read ahead while a batch is worked on.
+_SESSION = "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
+# Each thread holds buffers of its own, so many would not fit in the memory limit.
+_MOST_THREADS = 4
+
+
+class UnreadableError(Invalid):
+    """DuckDB's strict reader gave up, which does not yet mean that a file is broken."""
+
+    def __init__(self) -> None:
+        super().__init__("malformed_log", "The log cannot be read. Export it again.")
+
+
+@contextmanager
+def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterator[Connection]:
+    """A connection of its own. Starting DuckDB costs more than `small` work, which shares one."""
+    is_wide = features > _FEW_FEATURES
+    if small and not is_wide:
+        connection = _shared().cursor()
+    else:
+        own = {
+            "threads": str(1 if is_wide else min(pa.cpu_count(), _MOST_THREADS)),
+            "memory_limit": f"{_MEGABYTES + _MEGABYTES_A_FEATURE * features}MB",
+            "temp_directory": str(scratch / "spills"),
+        }
+        connection = duckdb.connect(config={**_SETTINGS, **own})
+    try:
+        _begin_session(connection)
+        with stopped_by(connection.interrupt):
+            yield connection
+    except duckdb.OutOfMemoryException as error:
+        raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
+    except (duckdb.IOException, OSError) as error:
+        raise scratch_unavailable() from error
+    finally:
+        connection.close()
+
+
+def scratch_unavailable() -> Unavailable:
+    detail = "A temporary file could not be written. Is the disk full?"
+    return Unavailable("scratch_unavailable", detail)
+
+
+def _begin_session(connection: Connection) -> None:
+    connection.execute(_SESSION)
+    # In a notebook that lacks ipywidgets, DuckDB has no bar, and refuses even to turn it off.
+    with suppress(duckdb.InvalidInputException):
+        connection.execute("SET enable_progress_bar = false")
+
+
+@cache
+def _shared() -> Connection:
+    return duckdb.connect(config={**_SETTINGS, "threads": "1", "temp_directory": ""})
+
+
+def batch_lines(features: int) -> int:
+    """Wide lines come in shorter batches, which take about as much memory."""
+    return min(BATCH_LINES, _BATCH_FEATURE_VALUES // max(features, 1))
+
+
+def stream(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
+    """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
+    with connection.cursor() as cursor, stopped_by(cursor.interrupt):
+        _begin_session(cursor)
+        for batch in cursor.sql(query).to_arrow_reader(batch_lines(features)):
+            checkpoint()
+            yield batch
+
+
+def read(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
+    """As `stream`, for a query of users' files."""
+    try:
+        yield from stream(connection, query, features)
+    # Arrow reports an error in mid-stream as an OSError.
+    except (duckdb.Error, pa.ArrowException, OSError, UnicodeError) as error:
+        if "Out of Memory" in str(error):
+            raise duckdb.OutOfMemoryException from error
+        raise UnreadableError from error
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def json_pointer(keys: Iterable[str]) -> str:
+    return literal("".join("/" + key.replace("~", "~0").replace("/", "~1") for key in keys))
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_literal(path: Path) -> str:
+    """A path to read. DuckDB would take `log[1].csv` for a pattern."""
+    return literal(glob.escape(str(path.absolute())))

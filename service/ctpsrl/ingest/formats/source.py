@@ -1,0 +1,246 @@
+"""A log of any format, in any number of parts, seen as one table of text."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import compress, groupby
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ctpsrl.domain import limits
+from ctpsrl.ingest.formats import engine, nested
+from ctpsrl.ingest.formats.nested import Nested
+from ctpsrl.ingest.formats.table import Scan, Table
+from ctpsrl.ingest.validation_errors import Place, counted, naming_file, shown_file
+
+_WARNINGS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class OpenPart:
+    """`places` and `constants` say where each of the log's columns comes from. Others are empty."""
+
+    # None in a log of one file.
+    name: str | None
+    table: Table
+    # The table's own index for a column of the log.
+    places: Mapping[int, int]
+    # The value that a partition's folder gives a column of the log.
+    constants: Mapping[int, str | None]
+
+
+class Source:
+    """Records are numbered from 0, through the parts in order. No column's type is ever guessed."""
+
+    def __init__(
+        self,
+        connection: engine.Connection,
+        parts: Sequence[OpenPart],
+        columns: Sequence[str],
+        warnings: Sequence[str],
+    ) -> None:
+        self.connection = connection
+        self.columns = list(columns)
+        self.parts = [part.name or "" for part in parts]
+        first = parts[0].table
+        self.unit, self.decimal_mark = first.unit, first.decimal_mark
+        self.has_header = any(part.table.has_header for part in parts)
+        self.header_line = first.header_line
+        self._parts = parts
+        self._warnings = warnings
+        # By index: the column that holds the objects, and the way into them.
+        self._nested: dict[int, tuple[int, Nested]] = {}
+        self._columns_read: set[int] = set()
+        self._blank_bits: NDArray[np.uint8] | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Each once, with the first part that earns it."""
+        earned: dict[str, list[str | None]] = {}
+        for part in self._parts:
+            for warning in part.table.warnings:
+                earned.setdefault(warning, []).append(part.name)
+        own = [_in_parts(warning, names) for warning, names in earned.items()]
+        if len(own) > _WARNINGS_SHOWN:
+            own[_WARNINGS_SHOWN:] = [
+                f"Other parts have {len(own) - _WARNINGS_SHOWN:,} more warnings."
+            ]
+        return [*self._warnings, *own]
+
+    def add_nested(self, field: Nested) -> None:
+        self._nested[len(self.columns)] = self._rooted(field)
+        self.columns.append(field.name)
+
+    def add_nested_if_present(self, fields: Sequence[Nested]) -> None:
+        """One pass for each column that may hold some, until all are found."""
+        by_column: dict[int, dict[Nested, Nested]] = {}
+        for field in fields:
+            index, rooted = self._rooted(field)
+            by_column.setdefault(index, {})[field] = rooted
+        for index, own in by_column.items():
+            flags = nested.presence(f"c{index}", own.values())
+            query = f"SELECT {flags} AS flags FROM {self.table([index])} WHERE true IN flags"
+            found = np.zeros(len(own), np.bool_)
+            for batch in self.run(query, len(own)):
+                found |= np.asarray(batch[0].flatten(), np.bool_).reshape(-1, len(own)).any(axis=0)
+                if found.all():
+                    break
+            for field in compress(own, found):
+                self.add_nested(field)
+
+    def _rooted(self, field: Nested) -> tuple[int, Nested]:
+        """The field as a path from a column that is not nested itself."""
+        index = self.columns.index(field.column)
+        if index not in self._nested:
+            return index, field
+        index, outer = self._nested[index]
+        return index, Nested(outer.column, outer.keys + field.keys)
+
+    def parts_without(self, columns: Sequence[int]) -> list[str]:
+        """The names of the parts that have none of these columns."""
+        flat = {self._nested[i][0] if i in self._nested else i for i in columns}
+        return [p.name or "" for p in self._parts if flat.isdisjoint({*p.places, *p.constants})]
+
+    def table(self, columns: Sequence[int]) -> str:
+        """SQL for the records, with column `i` of `columns` as text named `ci`."""
+        return self._table(columns, self._parts)
+
+    def _table(self, columns: Sequence[int], parts: Sequence[OpenPart]) -> str:
+        flat = sorted({self._nested[i][0] if i in self._nested else i for i in columns})
+        self._columns_read.update(flat)
+
+        def scan(part: OpenPart) -> Scan:
+            own = [index for index in flat if index in part.places]
+            found = part.table.scan([part.places[index] for index in own])
+            values = dict(zip(own, found.values, strict=True))
+            return replace(found, values=tuple(values.get(index, "") for index in flat))
+
+        def select(scan: Scan, run: Sequence[OpenPart]) -> str:
+            return ", ".join(
+                f"{value or _constant(index, run)} AS c{index}"
+                for index, value in zip(flat, scan.values, strict=True)
+            )
+
+        texts, rows = [], _union(parts, scan, select)
+        inside: dict[int, list[Nested]] = {}
+        for index in columns:
+            if index in self._nested:
+                outer, field = self._nested[index]
+                inside.setdefault(outer, []).append(field)
+                texts.append(f"in{outer}[{len(inside[outer])}] AS c{index}")
+            else:
+                texts.append(f"c{index}")
+        if inside:
+            lists = (f"{nested.texts(f'c{i}', fields)} AS in{i}" for i, fields in inside.items())
+            rows = f"(SELECT *, {', '.join(lists)} FROM {rows})"
+        return f"(SELECT {', '.join(texts)} FROM {rows})"
+
+    def run(self, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
+        return engine.read(self.connection, query, features)
+
+    def top(self, lines: int) -> list[list[str]]:
+        """The first records, with every column. A broken line further down hides nothing."""
+        rows: list[list[str]] = []
+        for part in self._parts:
+            if len(rows) < lines:
+                with naming_file(part.name):
+                    rows += self._top_of(part, lines - len(rows))
+        return rows
+
+    def _top_of(self, part: OpenPart, lines: int) -> list[list[str]]:
+        flat = range(len(self.columns) - len(self._nested))
+        if (own := part.table.top(lines)) is None:
+            cells = ", ".join(f"coalesce(c{index}, '')" for index in flat)
+            query = f"SELECT [{cells}] FROM {self._table(flat, [part])} LIMIT {lines:d}"
+            rows = [row for batch in self.run(query) for row in batch[0].to_pylist()]
+        else:
+            rows = [
+                [
+                    row[part.places[i]] if i in part.places else part.constants.get(i) or ""
+                    for i in flat
+                ]
+                for row in own
+            ]
+        inside = self._nested.values()
+        return [[*row, *(field.value(row[index]) for index, field in inside)] for row in rows]
+
+    def locate(self, records: Iterable[int]) -> dict[int, Place]:
+        sought = sorted(set(records))
+        places: dict[int, Place] = {}
+        start = 0
+        for part in self._parts:
+            if len(places) == len(sought):
+                break
+            end = sought[-1] + 1 if part is self._parts[-1] else start + self._count(part)
+            if own := [record - start for record in sought if start <= record < end]:
+                lines = part.table.locate(own)
+                places |= {start + record: Place(lines[record], part.name) for record in own}
+            start = end
+        return places
+
+    def _count(self, part: OpenPart) -> int:
+        """The number of a part's records, by reading all that has been read of it before."""
+        table = part.table
+        columns = [part.places[index] for index in self._columns_read if index in part.places]
+        scan = table.scan(columns or [0])
+        query = (
+            f"SELECT count(*), sum(hash({', '.join(scan.values)})) FROM {scan.rows([table.path])}"
+        )
+        return sum(int(batch[0][0].as_py()) for batch in self.run(query))
+
+    def are_blank(self, records: NDArray[np.int64]) -> NDArray[np.bool_]:
+        """Which of these records are only spacing, with nothing in any column."""
+        if self._blank_bits is None:
+            # A pass of its own, made only if need be, so that the main one can skip columns.
+            self._columns_read.update(range(len(self.columns)))
+            blanks = _union(self._parts, lambda p: p.table.blank_scan(), lambda s, _: s.values[0])
+            batches = self.run(f"FROM {blanks}")
+            self._blank_bits = np.packbits(np.concatenate([np.asarray(b[0]) for b in batches]))
+        return (self._blank_bits[records // 8] >> (7 - records % 8) & 1).astype(np.bool_)
+
+    def repair(self) -> bool:
+        """Repair or refuse each part that DuckDB cannot read. Whether there was one."""
+        self._blank_bits = None
+        repaired = False
+        for part in self._parts:
+            try:
+                self._count(part)
+            except engine.UnreadableError:
+                with naming_file(part.name):
+                    part.table.repair()
+                repaired = True
+        return repaired
+
+
+def _union(
+    parts: Sequence[OpenPart],
+    scan_of: Callable[[OpenPart], Scan],
+    select: Callable[[Scan, Sequence[OpenPart]], str],
+) -> str:
+    """One query for each run of parts that are read alike. DuckDB keeps their order."""
+    runs = [(scan, list(run)) for scan, run in groupby(parts, scan_of)]
+    limits.require_within(
+        "The number of changes of columns or types from one part to the next",
+        len(runs) - 1,
+        limits.LAYOUT_CHANGES,
+        "Export the parts again, in one job.",
+    )
+    queries = (
+        f"SELECT {select(scan, run)} FROM {scan.rows(part.table.path for part in run)}"
+        for scan, run in runs
+    )
+    return f"({' UNION ALL '.join(queries)})"
+
+
+def _constant(column: int, parts: Sequence[OpenPart]) -> str:
+    values = [part.constants.get(column) for part in parts]
+    texts = ", ".join("NULL" if value is None else engine.literal(value) for value in values)
+    return f"([{texts}]::VARCHAR[])[file_index::BIGINT + 1]"
+
+
+def _in_parts(warning: str, names: Sequence[str | None]) -> str:
+    if names[0] is None:
+        return warning
+    others = f" and {counted(len(names) - 1, 'other part')}" if len(names) > 1 else ""
+    return f"In {shown_file(names[0])}{others}: {warning}"

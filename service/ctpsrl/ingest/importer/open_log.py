@@ -1,0 +1,93 @@
+"""A log, unpacked once for all the steps of an import."""
+
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from tempfile import mkdtemp
+
+from ctpsrl.domain.errors import Invalid, Refusal
+from ctpsrl.ingest.columns import Wanted
+from ctpsrl.ingest.digests import Digests
+from ctpsrl.ingest.formats.unpack import Unpacked, unpack
+from ctpsrl.ingest.importer.file_groups import LogFiles
+from ctpsrl.ingest.importer.previews import fields_of
+from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.validation_errors import counted, listed
+
+
+@dataclass(frozen=True)
+class OpenLog:
+    """With `is_named_by_file`, neither the user nor a column gave the dataset in `options`.
+
+    `stored_parts` of its files are stored already, and were left out of `unpacked`.
+    """
+
+    files: LogFiles
+    unpacked: Unpacked
+    options: ReadOptions
+    is_named_by_file: bool
+    scratch: Path
+    stored_parts: int = 0
+
+    @cached_property
+    def digests(self) -> Digests:
+        return Digests(self.unpacked.parts, self.options)
+
+    def notes(self) -> Iterator[str]:
+        if len(names := [part.name for part in self.unpacked.parts]) > 1:
+            yield f"It is one log in {counted(len(names), 'file')}: {listed(names, 2)}."
+        if self.stored_parts:
+            yield f"Left out, as stored already: {counted(self.stored_parts, 'more file')}."
+        if self.options.rewards:
+            yield f"Its rewards are in {listed([path.name for path in self.options.rewards], 2)}."
+
+
+def open_logs(logs: Sequence[LogFiles], options: ReadOptions, scratch: Path) -> list[OpenLog]:
+    if options.rewards and len(logs) > 1:
+        raise Invalid(
+            "ambiguous_rewards",
+            f"There is one log of rewards, but {listed([log.name for log in logs], 4)} are "
+            "separate logs. Import each with its own rewards or, if they are one, their folder.",
+        )
+    options = replace(options, rewards=_rereadable(options.rewards, scratch))
+    return [_open(log, options, Path(mkdtemp(dir=scratch))) for log in logs]
+
+
+def _open(files: LogFiles, options: ReadOptions, scratch: Path) -> OpenLog:
+    with about(files):
+        files = replace(files, paths=_rereadable(files.paths, scratch))
+        wanted = Wanted.of(options, needs_observation=False)
+        unpacked = unpack(files.paths, options, scratch, wanted)
+        is_unnamed = Field.DATASET not in fields_of(unpacked, options) and options.dataset is None
+    named = replace(options, dataset=files.dataset) if is_unnamed else options
+    return OpenLog(files, unpacked, named, is_unnamed, scratch)
+
+
+def _rereadable(paths: Sequence[Path], scratch: Path) -> tuple[Path, ...]:
+    """A pipe can be read only once."""
+
+    def copied(pipe: Path) -> Path:
+        copy = Path(mkdtemp(dir=scratch), pipe.name)
+        with pipe.open("rb") as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        return copy
+
+    return tuple(copied(path) if path.is_fifo() else path for path in paths)
+
+
+@contextmanager
+def about(files: LogFiles) -> Iterator[None]:
+    """A refusal then says which log it is about, and the option that would mend it."""
+    try:
+        yield
+    except Refusal as refusal:
+        facts = refusal.extra
+        facts["log"], refusal.detail = files.name, f"{files.name}: {refusal.detail}"
+        if any(error.get("code") == "undeclared_label" for error in facts.get("errors", ())):
+            facts["remedy"] = "If the labels are right, give `add_labels`."
+            refusal.detail += f" {facts['remedy']}"
+        refusal.args = (refusal.detail,)
+        raise

@@ -1,0 +1,194 @@
+"""A problem that fits some logs, for a user who has not declared one."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import numpy as np
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import Goal, Labels, ProblemSpec, Reward
+from ctpsrl.ingest.columns import Wanted
+from ctpsrl.ingest.formats.open_source import with_source
+from ctpsrl.ingest.formats.source import Source
+from ctpsrl.ingest.formats.unpack import Log
+from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
+from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.reward_join import Join, RewardLog
+from ctpsrl.ingest.parser.survey import RewardsSeen, Survey
+from ctpsrl.ingest.parser.times import EPOCH_SECONDS
+from ctpsrl.ingest.validation_errors import shown
+
+T = TypeVar("T")
+Logs = Sequence[tuple[Log, ReadOptions]]
+About = Callable[[int], AbstractContextManager[object]]
+
+_ANY_REWARD = Reward((-limits.REWARD_MAGNITUDE, limits.REWARD_MAGNITUDE), is_range=True)
+_SEQUENCE_FIELDS = (Field.EPISODE, Field.STEP, Field.EPISODE_POSITION, Field.NEXT_OBSERVATION)
+
+
+def extend_problem(problem: ProblemSpec, logs: Logs, about: About = nullcontext) -> ProblemSpec:
+    """With the labels that these logs have and it lacks."""
+    survey, fields = _surveyed(logs, about, (*problem.observations, *problem.actions))
+    found = _labelled(survey, problem.horizon)
+
+    def extended(labels: Labels, seen: Labels) -> Labels:
+        return labels.extended(label for label in seen if labels.find(label) is None)
+
+    longer = replace(problem, actions=extended(problem.actions, found.actions))
+    if Field.OBSERVATION in fields:
+        longer = replace(longer, observations=extended(problem.observations, found.observations))
+    longer.shape.require_within_limits()
+    return longer
+
+
+def propose_problem(
+    logs: Logs,
+    *,
+    horizon: int | None = None,
+    reward: Reward | None = None,
+    goal: Goal = "max",
+    about: About = nullcontext,
+) -> ProblemSpec:
+    """The labels that occur, the longest episode, and the rewards' range, unless stated.
+
+    The range is only what these logs happen to show. The bounds rest on it, so say so.
+    Each log is read within `about(its index)`, which can say whose a refusal is.
+    """
+    meanings = {options.missing_reward for _, options in logs if options.missing_reward is not None}
+    if not all(math.fabs(meaning) <= limits.REWARD_MAGNITUDE for meaning in meanings):
+        raise Invalid("reward_out_of_range", "Give a number of ordinary size as `missing_reward`.")
+    survey, fields = _surveyed(logs, about)
+    seen, problem = survey.seen, _labelled(survey, horizon)
+    lacks_rewards = reward is None and any(options.rewards for _, options in logs)
+    if lacks_rewards or (horizon is None and Field.EPISODE in fields):
+        link = partial(_link, problem=problem, horizon=horizon, rewards=seen.rewards)
+        longest = max(_each(link, logs, about, horizon))
+        if horizon is None and not longest and seen.next_observations:
+            raise Invalid(
+                "unknown_horizon",
+                "The log has next observations, but no episodes or steps that would tell how "
+                "long an episode is. State the horizon, as `horizon=STEPS`.",
+            )
+        problem = replace(problem, horizon=horizon or max(longest, 1))
+    reward = reward or seen.rewards.proposed(meanings, survey.aggregates)
+    problem = replace(problem, reward=reward, goal=goal)
+    problem.shape.require_within_limits()
+    return problem
+
+
+def _each(
+    work: Callable[[Layout, ReadOptions, Path], T], logs: Logs, about: About, horizon: int | None
+) -> list[T]:
+    def read(index: int, log: Log, options: ReadOptions) -> T:
+        with about(index), TemporaryDirectory(prefix="ctpsrl-") as folder:
+            wanted, scratch = Wanted.of(options, needs_observation=False), Path(folder)
+
+            def use(source: Source) -> T:
+                return work(Layout.of(source, wanted, options, horizon), options, scratch)
+
+            return with_source(use, log, options, wanted, scratch)
+
+    return [read(index, *log) for index, log in enumerate(logs)]
+
+
+def _surveyed(
+    logs: Logs, about: About, declared: Collection[str] = ()
+) -> tuple[Survey, set[Field]]:
+    """And the fields that the logs have. Any sign of sequences counts as the field `episode`."""
+    survey = Survey(declared)
+
+    def add(layout: Layout, options: ReadOptions, _: Path) -> set[Field]:
+        survey.add(layout, options)
+        fields = set(layout.indices)
+        if layout.is_marked_by_flags or not fields.isdisjoint(_SEQUENCE_FIELDS):
+            fields.add(Field.EPISODE)
+        return fields
+
+    return survey, set().union(*_each(add, logs, about, horizon=1))
+
+
+def _labelled(survey: Survey, horizon: int | None) -> ProblemSpec:
+    seen = survey.seen
+    observations = seen.observations | (set() if horizon == 1 else seen.next_observations)
+    return ProblemSpec(_ordered(observations), _ordered(seen.actions), horizon or 1, _ANY_REWARD)
+
+
+def _link(
+    layout: Layout,
+    options: ReadOptions,
+    scratch: Path,
+    problem: ProblemSpec,
+    horizon: int | None,
+    rewards: RewardsSeen,
+) -> int:
+    """The steps of the longest episode, or 0 if no line has a position. Rewards from a second log
+    are added to `rewards`."""
+    second = RewardLog(layout, options, scratch) if options.rewards else None
+
+    def measure(linker: Linker) -> tuple[int, RewardsSeen]:
+        last, least_step, joined = -1.0, np.inf, RewardsSeen()
+        for lines in Join(linker, second, horizon != 1) if second else linker:
+            # A skipped line still takes up a step within its episode.
+            kept = ~lines.unlabelled
+            placed = kept | ~lines.is_last
+            last = np.fmax.reduce(lines.episode_position[placed], initial=last)
+            least_step = np.fmin.reduce(lines.step, initial=least_step)
+            if second:
+                joined.add(lines.reward[kept])
+        if horizon is None:
+            _require_steps(linker, int(last) + 1, least_step)
+        return int(last) + 1, joined
+
+    # Datasets matter here only where a column of them tells episodes apart.
+    named = replace(options, dataset=None if Field.DATASET in layout.indices else "any")
+    longest, joined = with_linked_lines(measure, layout, problem, named, scratch)
+    rewards.include(joined)
+    return longest
+
+
+def _require_steps(linker: Linker, longest: int, least_step: float) -> None:
+    """A horizon is for ever, so it is not taken from steps that are times."""
+    remedy = "State a shorter horizon (`horizon=STEPS`): later lines then inform rewards only."
+    if linker.found["gaps"]:
+        column = linker.layout.columns[Field.STEP]
+        instead = f"give {map_option(Field.TIME, column)} instead."
+        if least_step >= EPOCH_SECONDS[0]:
+            raise Invalid(
+                "unknown_horizon",
+                f"The steps in {shown(column)} look like times. To order each episode by them, "
+                f"{instead} If they do count steps, state the horizon, as `horizon=STEPS`.",
+            )
+        remedy += f" The steps have gaps, which count. If they only order the lines, {instead}"
+    elif linker.layout.splits_at_flags:
+        remedy += f" If each line stands alone, give {map_option(Field.EPISODE)}."
+    limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
+
+
+def look_alikes(labels: Sequence[str], new_from: int = 0) -> list[list[str]]:
+    """Labels that a reader would take for one, of which some come at `new_from` or later."""
+    groups: dict[str, list[str]] = {}
+    for label in labels:
+        spelled = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        visible = "".join(char for char in spelled if unicodedata.category(char) != "Cf")
+        groups.setdefault(" ".join(visible.split()), []).append(label)
+    new = set(labels[new_from:])
+    return [group for group in groups.values() if len(group) > 1 and new.intersection(group)]
+
+
+def _ordered(labels: set[str]) -> Labels:
+    """`item 2` comes before `item 10`."""
+
+    def key(label: str) -> tuple[str, str]:
+        return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label.casefold()), label
+
+    return Labels(sorted(labels, key=key) or ["all"])

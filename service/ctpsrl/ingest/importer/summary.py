@@ -1,0 +1,111 @@
+"""What was understood of a log, as plain data. Every way of importing shows it in these words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ctpsrl.domain.problem import Goal, ProblemSpec
+from ctpsrl.ingest.options import Field
+from ctpsrl.ingest.parser.read_log import ParsedLog
+from ctpsrl.ingest.parser.summary import ActionSummary
+from ctpsrl.ingest.validation_errors import counted, shown
+
+ACTIONS_SHOWN = 12
+_FEATURES_SHOWN = 20
+_PROPENSITIES = (
+    "A propensity is the probability of the line's own action. It counts only in a dataset that "
+    "is declared unconfounded, or has a gamma."
+)
+
+
+@dataclass(frozen=True)
+class DatasetSummary:
+    """One dataset's share of a log. The mean is of the rewards that are known."""
+
+    name: str
+    decisions: int
+    mean_reward: float | None
+    actions: list[ActionSummary]
+
+    def most_taken(self) -> tuple[list[ActionSummary], str | None]:
+        """The actions that a reader is shown, in the problem's order, and a word on the rest."""
+        ranked = sorted(self.actions, key=lambda each: -each.decisions)
+        first, rest = ranked[:ACTIONS_SHOWN], ranked[ACTIONS_SHOWN:]
+        decisions = counted(sum(each.decisions for each in rest), "decision")
+        more = f"and {counted(len(rest), 'more action')}, with {decisions}" if rest else None
+        return [each for each in self.actions if each in first], more
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`facts` are sentences: what one line is, which columns were read, which way is better, and
+    what an empty reward means."""
+
+    facts: list[str]
+    datasets: list[DatasetSummary]
+    warnings: list[str]
+
+    def lines(self) -> Iterator[str]:
+        """As text, without the warnings."""
+        yield from self.facts
+        for dataset in self.datasets:
+            yield f"Dataset {dataset.name!r}: {counted(dataset.decisions, 'decision')}"
+            actions, more = dataset.most_taken()
+            width = max(len(each.action) for each in actions)
+            digits = max(len(counted(each.decisions, "decision")) for each in actions)
+            for each in actions:
+                decisions, mean = counted(each.decisions, "decision"), mean_text(each.mean_reward)
+                yield f"  {each.action:<{width}}  {decisions:>{digits}}  mean reward {mean}"
+            if more:
+                yield f"  {more}"
+
+    def __str__(self) -> str:
+        return "\n".join([*self.lines(), *(f"Warning: {each}" for each in self.warnings)])
+
+
+def summarize(log: ParsedLog, problem: ProblemSpec) -> Summary:
+    columns = ", ".join(
+        field if column == field else f"{field} from {shown(column)}"
+        for field, column in log.columns.items()
+    )
+    facts = [
+        f"One line is {log.line_meaning}.",
+        f"Read: {columns}.",
+        *_features(log),
+        direction(problem.goal),
+        _empty_rewards(log),
+        *[_PROPENSITIES] * (Field.PROPENSITY in log.columns),
+    ]
+    datasets = [
+        DatasetSummary(part.dataset, part.rows, part.mean_reward, part.actions)
+        for part in log.parts
+    ]
+    return Summary(facts, datasets, log.warnings)
+
+
+def direction(goal: Goal) -> str:
+    return f"A {'higher' if goal == 'max' else 'lower'} reward is better."
+
+
+def mean_text(mean: float | None) -> str:
+    if mean is None:
+        return "unknown"
+    return f"{mean:z.4g}" if abs(mean) < 1000 else f"{mean:,.1f}"
+
+
+def _features(log: ParsedLog) -> Iterator[str]:
+    told = []
+    for each in log.features[:_FEATURES_SHOWN]:
+        share = f"{each.missing:.0%}" if each.missing >= 0.01 else "under 1%"
+        gaps = f", missing on {share} of the lines" if each.missing else ""
+        told.append(f"{shown(each.name)} ({each.kind}{gaps})")
+    if told:
+        more = len(log.features) - len(told)
+        yield f"Features: {', '.join(told)}{f' and {more:,} more' if more else ''}."
+
+
+def _empty_rewards(log: ParsedLog) -> str:
+    if not log.empty_rewards:
+        return "No reward is empty."
+    meaning = "is unknown" if log.missing_reward is None else f"means {log.missing_reward:.15g}"
+    share = f"{log.empty_rewards:,} of {counted(log.rows, 'decision')}"
+    return f"An empty reward {meaning}, which is so for {share}."

@@ -1,0 +1,115 @@
+"""What a caller says about a log: its format, and which columns hold which fields."""
+
+import csv
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.ingest.validation_errors import CHARACTERS_SHOWN, shown
+
+
+class Format(StrEnum):
+    JSON = "application/json"
+    CSV = "text/csv"
+    NDJSON = "application/x-ndjson"
+    PARQUET = "application/vnd.apache.parquet"
+
+
+class Field(StrEnum):
+    OBSERVATION = "observation"
+    ACTION = "action"
+    REWARD = "reward"
+    EPISODE = "episode"
+    STEP = "step"
+    TIME = "time"
+    NEXT_OBSERVATION = "next_observation"
+    TERMINATED = "terminated"
+    TRUNCATED = "truncated"
+    COUNT = "count"
+    REWARD_SUM = "reward_sum"
+    DATASET = "dataset"
+    EPISODE_POSITION = "episode_position"
+    PROPENSITY = "propensity"
+
+
+JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE, Field.TIME)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    # None leaves it to the log's bytes and name.
+    format: Format | None = None
+    dataset: str | None = None
+    # A field that is mapped to no column is not read, even if a column has its name.
+    mapping: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    last_row_terminates: bool = False
+    charset: str | None = None
+    skip_empty_labels: bool = False
+    # The sheet of a workbook.
+    sheet: str | None = None
+    # The line of a CSV or sheet that names the columns. 0 says that none does, and None finds it.
+    header_line: int | None = None
+    # The most that the log may unpack to.
+    max_bytes: int = limits.UPLOAD_BYTES
+    # What an empty reward stands for. None leaves it unknown.
+    missing_reward: float | None = None
+    # A second log, which holds the rewards by episode.
+    rewards: tuple[Path, ...] = ()
+
+    def maps(self, field: Field) -> bool:
+        return bool(self.mapping.get(field))
+
+    def ignores(self, field: Field) -> bool:
+        return field in self.mapping and not self.mapping[field]
+
+
+def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
+    """Columns by field, from `FIELD:COLUMN[,COLUMN]`. A name with a comma goes in double quotes."""
+    mapping: dict[str, tuple[str, ...]] = {}
+    for spec in specs:
+        name, colon, listed = spec.partition(":")
+        name = name.strip().lower()
+        if not colon:
+            raise _refused(spec, "is not of the form FIELD:COLUMN, such as reward:clicked")
+        if name not in tuple(Field):
+            raise _refused(spec, f"names no field. The fields are {', '.join(Field)}")
+        if name in mapping:
+            raise _refused(spec, f"maps {name} a second time. Join columns as {name}:first,second")
+        try:
+            columns = tuple(map(str.strip, next(csv.reader([listed], skipinitialspace=True))))
+        except csv.Error:
+            raise _refused(spec, "has a line break outside double quotes") from None
+        if not all(columns):
+            raise _refused(spec, "has an empty column name")
+        if len(columns) > 1 and name not in JOINABLE:
+            raise _refused(
+                spec,
+                f"joins columns, which only {', '.join(JOINABLE)} can. "
+                "Put a name that has a comma in double quotes",
+            )
+        mapping[name] = columns
+    return mapping
+
+
+def map_option(field: Field, column: str = "") -> str:
+    """The mapping as a message gives it, ready to be typed."""
+    return f"`map={field}:{_typed(column)}`"
+
+
+def feature_option(column: str, kind: str) -> str:
+    return f"`features={_typed(column, f':{kind}')}`"
+
+
+def _typed(column: str, suffix: str = "") -> str:
+    if len(column) > CHARACTERS_SHOWN or not column.isprintable() or "`" in column:
+        return f"COLUMN{suffix}"
+    if "," in column or '"' in column:
+        return '"' + column.replace('"', '""') + suffix + '"'
+    return column + suffix
+
+
+def _refused(spec: str, why: str) -> Invalid:
+    return Invalid("invalid_mapping", f"The mapping {shown(spec)} {why}.")

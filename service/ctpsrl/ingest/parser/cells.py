@@ -1,0 +1,168 @@
+"""The text of a log's fields, a batch of records at a time."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ctpsrl.ingest.formats.engine import literal
+from ctpsrl.ingest.formats.source import Source
+from ctpsrl.ingest.options import Field
+from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
+
+T = TypeVar("T", bound=np.generic)
+
+# Longer than any valid value. Cutting there keeps a batch small, whatever a column holds.
+_CELL_BYTES = 1024
+
+# What programs write in place of a missing id or label.
+MISSING_NAMES = (
+    *("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "None", ".", "undefined"),
+    *("NULL", "null", "(null)", "(not set)", "\\N", "\\\\N"),
+)
+
+
+@dataclass
+class Cells:
+    """One field of a batch. Logs repeat themselves, so each distinct text is judged once."""
+
+    column: str
+    texts: pa.Array
+    records: NDArray[np.int64]
+    # Records that are skipped, and so never at fault.
+    excused: NDArray[np.bool_] | None = None
+
+    @cached_property
+    def _encoded(self) -> pa.DictionaryArray:
+        return self.texts.dictionary_encode(null_encoding="encode")
+
+    @cached_property
+    def distinct(self) -> pa.Array:
+        return self._encoded.dictionary.fill_null("")
+
+    @cached_property
+    def _codes(self) -> NDArray[np.intp]:
+        return np.asarray(self._encoded.indices).astype(np.intp)
+
+    def each(self, judge: Callable[[str], Any], kind: type[T]) -> NDArray[T]:
+        """A verdict on each distinct text."""
+        return np.array([judge(text) for text in self.distinct.to_pylist()], kind)
+
+    def spread(self, verdicts: NDArray[T]) -> NDArray[T]:
+        """From one value for each distinct text to one for each record."""
+        return verdicts.take(self._codes)
+
+    def blame(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+        """Note the records of the distinct texts that are `bad`."""
+        if bad.any():
+            self.blame_records(faults, rule, self.spread(bad))
+
+    def blame_records(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+        if self.excused is not None:
+            bad = bad & ~self.excused
+        faults.add(rule, self.column, self.texts, self.records, bad)
+
+
+@dataclass(frozen=True)
+class Batch:
+    records: NDArray[np.int64]
+    fields: dict[Field, Cells]
+    # What the reader's `time_value` gave.
+    times: pa.Array | None
+    # By the feature's index.
+    features: dict[int, Cells]
+
+    def excuse(self, skipped: NDArray[np.bool_]) -> None:
+        for cells in (*self.fields.values(), *self.features.values()):
+            cells.excused = skipped
+
+
+class FieldReader:
+    """`time_value` makes SQL for a time's value from SQL for its text. `features` has the columns
+    of each feature, which may be none."""
+
+    def __init__(
+        self,
+        source: Source,
+        indices: Mapping[Field, tuple[int, ...]],
+        time_value: Callable[[str], str] | None = None,
+        features: Sequence[tuple[int, ...]] = (),
+    ) -> None:
+        self.source = source
+        self._indices = indices
+        self._time_value = time_value
+        self._features = {number: indices for number, indices in enumerate(features) if indices}
+        self.columns = {
+            field: ",".join(source.columns[index] for index in indices)
+            for field, indices in self._indices.items()
+        }
+
+    def __iter__(self) -> Iterator[Batch]:
+        expressions = [f'{text_of(f, indices)} AS "{f}_"' for f, indices in self._indices.items()]
+        if self._time_value:
+            expressions.append(f"{self._time_value(f'{Field.TIME}_')} AS times")
+        expressions += [f"{feature_text(each)} AS f{n}" for n, each in self._features.items()]
+        start = 0
+        read = {i for each in (*self._indices.values(), *self._features.values()) for i in each}
+        query = f"SELECT {', '.join(expressions)} FROM {self.source.table(sorted(read))}"
+        for texts in self.source.run(query, len(self._features)):
+            batch = self._batch(texts, np.arange(start, start + len(texts)))
+            start += len(texts)
+            actions = batch.fields.get(Field.ACTION)
+            if actions and actions.each(lambda text: not text.strip(), np.bool_).any():
+                kept = ~self.source.are_blank(batch.records)
+                batch = self._batch(texts.filter(pa.array(kept)), batch.records[kept])
+            if len(batch.records):
+                yield batch
+
+    def _batch(self, texts: pa.RecordBatch, records: NDArray[np.int64]) -> Batch:
+        fields = {
+            field: Cells(column, texts[f"{field}_"], records)
+            for field, column in self.columns.items()
+        }
+        features = {
+            number: Cells(self.source.columns[indices[0]], texts[f"f{number}"], records)
+            for number, indices in self._features.items()
+        }
+        return Batch(records, fields, texts["times"] if self._time_value else None, features)
+
+
+def text_of(field: Field, indices: Sequence[int]) -> str:
+    """SQL for a field's text, from the columns of `Source.table`."""
+    if field == Field.EPISODE:
+        return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
+    parts = [_bounded(f"c{index}") for index in indices]
+    if field == Field.TIME:
+        return " || ' ' || ".join(f"trim({part})" for part in parts)
+    if len(parts) == 1:
+        return parts[0]
+    return f"concat({f', chr({ord(JOINT)}), '.join(parts)})"
+
+
+def feature_text(indices: Sequence[int]) -> str:
+    cells = ", ".join(f"c{index}" for index in indices)
+    return _bounded(f"coalesce({cells})" if len(indices) > 1 else cells)
+
+
+def _bounded(text: str) -> str:
+    return f"CASE WHEN strlen({text}) > {_CELL_BYTES} THEN left({text}, 250) || '…' ELSE {text} END"
+
+
+def _episode_id(column: str) -> str:
+    """Ids are too many to tidy in Python. Tidying is slow, and a glance at the ends spares it."""
+    longest = max(map(len, MISSING_NAMES))
+    # Most short ids end in a digit, and no name for a missing one does.
+    is_plain = f"""{column} BETWEEN '0' AND '~' AND strlen({column}) <= {_CELL_BYTES}
+        AND (strlen({column}) > {longest} OR ascii({column}[-1]) BETWEEN 48 AND 57)
+        AND NOT suffix({column}, ' ') AND NOT suffix({column}, chr(160))"""
+    # Lines whose id is missing must not become one long episode. DuckDB would make a join of a
+    # long IN list, and then give the lines in any order.
+    trimmed, joint = f"trim({_bounded(column)})", f"chr({ord(JOINT)})"
+    names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
+    is_missing = f"contains({names}, {joint} || {trimmed} || {joint})"
+    return f"""nfc_normalize(CASE WHEN {is_plain} THEN {column}
+        WHEN NOT {is_missing} THEN {trimmed} END)"""

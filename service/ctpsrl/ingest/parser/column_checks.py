@@ -1,0 +1,193 @@
+"""Signs that a column means something other than what it was read as."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.domain.problem import Goal, folded
+from ctpsrl.ingest.columns import words_of
+from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.validation_errors import shown
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_BAD = _words(
+    """cost costs latency delay delays error errors loss losses lost churn churned regret penalty
+    failure failures failed fail bounce bounced bounces refund refunds refunded complaint complaints
+    unsubscribe unsubscribed unsubscribes cancelled canceled cancellation cancellations fraud
+    defaulted defect defects crash crashes crashed death deaths died dead mortality readmission
+    readmitted relapse relapsed recidivism reoffended rearrest rearrested arrests dropout abandoned
+    downtime wait waiting expense expenses cpa cpc mse rmse mae risk"""
+)
+_GOOD = _words(
+    """revenue profit margin click clicks clicked conversion conversions converted purchase
+    purchased sales success retained retention survived accuracy ctr"""
+)
+# These turn the meaning of the rest round, as in `cost_saved`.
+_REVERSING = _words(
+    """no not non neg negative minus without free saved saving savings avoided prevented reduction
+    less weight"""
+)
+_TOTALS = _words(
+    """total totals sum clicks conversions successes orders purchases opens signups installs
+    transactions wins"""
+)
+_MEANS = _words("rate ratio ctr cvr mean avg average pct percent share per proportion")
+_EXPOSURES = _words(
+    """impressions impr views pageviews visitors visits users sessions sends sent delivered
+    trials exposures recipients participants n"""
+)
+# What SQL, dplyr, R's tables, Stata, pandas and Polars call the size of a group.
+_GROUP_SIZES = _words("count counts cnt num rows records freq frequency size len total nn obs")
+_UNNAMED_RESULT = re.compile(r"f\d+_|_c(ol)?\d+")
+_FLAG_NAMES = {
+    Field.TERMINATED: _words("terminal terminals terminations done dones is_terminal is_done"),
+    Field.TRUNCATED: _words("timeout timeouts truncation truncations is_last"),
+}
+# Lines that stand for fewer decisions tell little of how a log was grouped.
+_LARGE_GROUP = 10
+
+
+@dataclass(frozen=True)
+class Aggregate:
+    """A reward beside a count that looks like the total or the mean of the line's decisions."""
+
+    message: str
+    # All its values lie between 0 and 1, and some strictly so.
+    is_share: bool
+    # Two independent signs say so.
+    is_evident: bool
+
+
+def aggregate_in(layout: Layout, options: ReadOptions) -> Aggregate | None:
+    columns = layout.columns
+    is_export = Field.EPISODE_POSITION in columns
+    if is_export or options.ignores(Field.REWARD_SUM) or Field.REWARD not in columns:
+        return None
+    if Field.COUNT not in columns:
+        return None
+    rewards, counts = _known(
+        layout, layout.indices[Field.REWARD][0], layout.indices[Field.COUNT][0]
+    )
+    name = columns[Field.REWARD]
+    signs = [
+        bool(words_of(name) & (_TOTALS | _MEANS)),
+        bool(words_of(columns[Field.COUNT]) & (_EXPOSURES - {"n"})),
+    ]
+    is_binary = np.isin(rewards, (0, 1)).all()
+    signs.append(not is_binary and _varies_by_group(rewards, counts))
+    if not (counts > 1).any() or sum(signs) < 1 + is_binary:
+        return None
+    message = (
+        f"The reward {shown(name)} looks like the total or the mean of a line's decisions, but a "
+        f"reward is what each of them earned. For a total, give "
+        f"{map_option(Field.REWARD_SUM, name)} in its place. For a mean, the problem's range must "
+        f"be that of one decision's reward (`reward=MIN..MAX`). If each decision did earn it, give "
+        f"{map_option(Field.REWARD_SUM)}."
+    )
+    is_share = not is_binary and rewards.min() >= 0 and rewards.max() <= 1
+    return Aggregate(message, bool(is_share), not is_binary and signs[0] and sum(signs) > 1)
+
+
+def _known(layout: Layout, *columns: int) -> list[NDArray[np.float64]]:
+    """Columns of the top lines, where all of them have a number."""
+    numbers = [layout.sample.numbers(column) for column in columns]
+    known = ~np.isnan(numbers).any(axis=0)
+    return [each[known] for each in numbers]
+
+
+def _varies_by_group(rewards: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
+    """Lines that are grouped by their reward repeat its values, and large groups earn nothing."""
+    large = rewards[counts >= _LARGE_GROUP]
+    distinct = len(np.unique(large))
+    could_count = ((rewards == np.floor(rewards)) & (rewards >= 0) & (rewards <= counts)).all()
+    are_unique = distinct > 1 and distinct > 0.55 * len(large) and 2 * len(large) >= len(rewards)
+    return bool((are_unique and large.all()) or (distinct > 20 and could_count))
+
+
+def about_columns(layout: Layout, options: ReadOptions, horizon: int) -> Iterator[str]:
+    if aggregate := aggregate_in(layout, options):
+        yield aggregate.message
+    yield from _unread_counts(layout, options)
+    for field, names in _FLAG_NAMES.items():
+        is_open = field not in layout.columns and not options.ignores(field)
+        if is_open and (horizon > 1 or field == Field.TERMINATED):
+            yield from _unread_flags(layout, field, names)
+
+
+def _unread_counts(layout: Layout, options: ReadOptions) -> Iterator[str]:
+    columns = layout.columns
+    if Field.COUNT in columns or Field.REWARD not in columns or layout.has_episodes:
+        return
+    if options.ignores(Field.COUNT) or options.ignores(Field.REWARD_SUM):
+        return
+    reward = columns[Field.REWARD]
+    for index, name in layout.unread.items():
+        if not (words_of(name) & (_EXPOSURES | _GROUP_SIZES) or _UNNAMED_RESULT.fullmatch(name)):
+            continue
+        rewards, counts = _known(layout, layout.indices[Field.REWARD][0], index)
+        if (counts != np.floor(counts)).any() or not (counts >= _LARGE_GROUP).any():
+            continue
+        is_binary = np.isin(rewards, (0, 1)).all()
+        fits = words_of(reward) & (_TOTALS | _MEANS) or (rewards <= counts).all()
+        is_aggregate = words_of(name) & _EXPOSURES and fits and not is_binary
+        if not (is_aggregate or _has_a_line_per_group(layout, index)):
+            continue
+        count = map_option(Field.COUNT, name)
+        if is_binary:
+            remedy = f"If it is, give {count}."
+        elif words_of(reward) & _MEANS:
+            remedy = (
+                f"If {shown(reward)} is their mean, give {count}, and as the problem's range that "
+                "of one decision's reward (`reward=MIN..MAX`)."
+            )
+        else:
+            remedy = (
+                f"If each of them earned {shown(reward)}, give {count}. If that is their total, "
+                f"also give {map_option(Field.REWARD_SUM, reward)} in place of the reward."
+            )
+        yield (
+            f"Each line is read as one decision, but {shown(name)} looks like a count of them. "
+            + remedy
+        )
+        return
+
+
+def _has_a_line_per_group(layout: Layout, count: int) -> bool:
+    """As GROUP BY leaves them: no two lines agree in the other columns, and yet none is an id."""
+    others = {i: layout.sample.texts(i) for i in layout.unread if i != count}
+    read = [layout.sample.texts(i) for f in layout.columns for i in layout.indices.get(f, ())]
+    lines = list(zip(*read, *others.values(), strict=True))
+    has_id = any(2 * len(set(texts)) > len(lines) for texts in others.values())
+    return len(set(lines)) == len(lines) and not has_id
+
+
+def _unread_flags(layout: Layout, field: Field, names: frozenset[str]) -> Iterator[str]:
+    for index, name in layout.unread.items():
+        if folded(name) in names:
+            [flags] = _known(layout, index)
+            if np.isin(flags, (0, 1)).all() and (flags == 0).any():
+                yield (
+                    f"The column {shown(name)} is not read. If it marks where an episode stops, "
+                    f"give {map_option(field, name)}."
+                )
+
+
+def about_goal(column: str, goal: Goal) -> Iterator[str]:
+    words = words_of(column)
+    if words & _REVERSING or (words & _BAD and words & _GOOD and goal == "min"):
+        return
+    if words & (_BAD if goal == "max" else _GOOD):
+        taken, other = ("higher", "min") if goal == "max" else ("lower", "max")
+        yield (
+            f"A {taken} reward counts as better, but its column is called {shown(column)}. If that "
+            f"is the wrong way round, the worst action will win: create the problem with "
+            f"`goal={other}`."
+        )

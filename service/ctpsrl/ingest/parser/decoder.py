@@ -1,0 +1,232 @@
+"""From the text of each field to validated lines."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.parser import times, values
+from ctpsrl.ingest.parser.cells import Batch, Cells
+from ctpsrl.ingest.parser.datasets import Datasets
+from ctpsrl.ingest.parser.features import FeatureReader
+from ctpsrl.ingest.parser.keys import keys_of
+from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.propensities import read_propensities
+from ctpsrl.ingest.parser.rewards import RewardReader
+from ctpsrl.ingest.parser.rows import NO_TIME, Rows
+from ctpsrl.ingest.parser.values import EMPTY, UNDECLARED
+from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, shown
+
+_SPELLINGS_KEPT = 5
+SKIP_OPTION = "`empty_labels=skip`"
+
+_NO_LABEL = Rule(
+    "empty_label",
+    "is not a label",
+    f"Fill it in or, to skip such lines and rows of totals, give {SKIP_OPTION}.",
+)
+_NEGATIVE = Rule("negative", "is negative", "Correct it.")
+_COUNTED_EPISODE = Rule(
+    "count_with_episode",
+    "is a count on a line of an episode",
+    f"Leave the episode out of grouped lines or, to ignore the column, give "
+    f"{map_option(Field.COUNT)}.",
+)
+_LONG_EPISODE = Rule(
+    "episode_too_long", f"is over the limit of {limits.LABEL_LENGTH} characters", "Shorten it."
+)
+_NOT_A_TIME = Rule(
+    "not_a_time",
+    "is not a time like the column's others",
+    "Give each line of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
+)
+
+
+class UnusableTimeError(Exception):
+    """A column that is called `time`, and was not mapped, has values that are no times."""
+
+
+class Decoder:
+    """Iterating reads the log once. If any value is bad, it ends in a refusal that lists all."""
+
+    def __init__(self, layout: Layout, problem: ProblemSpec, options: ReadOptions) -> None:
+        self.layout = layout
+        self._source = layout.source
+        self.problem = problem
+        self._skips_empty = options.skip_empty_labels
+        self._observation = cache(partial(values.label_index, problem.observations))
+        self._action = cache(partial(values.label_index, problem.actions))
+        self.datasets = Datasets(options.dataset)
+        self.empty_counts = 0
+        # Labels such as NULL that were taken to be empty.
+        self.skipped_labels: set[str] = set()
+        if options.dataset is None and Field.DATASET not in layout.indices:
+            raise Invalid(
+                "missing_dataset",
+                "Say which behaviour policy made the log: give `dataset=NAME`, or give the log a "
+                "'dataset' column.",
+            )
+
+    def __iter__(self) -> Iterator[Rows]:
+        faults, self.empty_counts = Faults(), 0
+        rewards = RewardReader(self.problem.reward, self._source.decimal_mark)
+        features = FeatureReader(self.problem.features, self._source.decimal_mark)
+        propensities = values.Decimals(self._source.decimal_mark)
+        for batch in self.layout.reader:
+            lines = self._decode(batch, rewards, faults)
+            if cells := batch.fields.get(Field.PROPENSITY):
+                lines = replace(lines, propensity=read_propensities(cells, propensities, faults))
+            if batch.features:
+                lines = replace(lines, features=features.read(batch, faults))
+            if not faults:
+                yield lines
+            elif faults.overflowed:
+                break
+        rewards.settle(faults)
+        propensities.settle(faults)
+        features.settle(faults)
+        self.refuse(faults)
+
+    def refuse(self, faults: Faults) -> None:
+        if faults:
+            raise faults.refusal(self._source.locate, self._source.unit)
+
+    def _decode(self, batch: Batch, rewards: RewardReader, faults: Faults) -> Rows:
+        readers: dict[Field, Callable[[Cells, Faults], Any]] = {
+            Field.DATASET: self.datasets.read,
+            Field.EPISODE: _episodes,
+            Field.STEP: self._steps,
+            Field.EPISODE_POSITION: self._amounts,
+            Field.TERMINATED: values.read_flags,
+            Field.TRUNCATED: values.read_flags,
+            Field.COUNT: self._amounts,
+        }
+        given = batch.fields
+        columns: dict[str, Any] = self._labels(batch, faults)
+        columns |= {f.value: read(given[f], faults) for f, read in readers.items() if f in given}
+        counts = columns.get(Field.COUNT)
+        if not given.keys().isdisjoint((Field.REWARD, Field.REWARD_SUM)):
+            columns |= rewards.read(batch, counts, faults)
+        if counts is not None:
+            self.empty_counts += int(np.isnan(counts).sum())
+            columns[Field.COUNT] = np.where(counts >= 0, counts, 1.0)
+        if Field.EPISODE in given:
+            columns["episode_key"] = keys_of(columns[Field.EPISODE])
+        if batch.times is not None:
+            columns[Field.TIME] = times.ranks(batch.times)
+        lines = Rows.of(batch.records, **columns)
+        if Field.EPISODE in given and counts is not None:
+            grouped = np.asarray(lines.episode.is_valid()) & (lines.count != 1)
+            given[Field.COUNT].blame_records(faults, _COUNTED_EPISODE, grouped)
+        if self.layout.goes_by_time:
+            self._require_times(given[Field.TIME], lines, faults)
+        if cells := given.get(Field.NEXT_OBSERVATION):
+            return replace(lines, next_observation=self._next(cells, lines.terminated, faults))
+        return lines
+
+    def _labels(self, batch: Batch, faults: Faults) -> dict[str, NDArray[np.int16]]:
+        """Nothing else on a line with an empty label is held against the log."""
+        fields = [field for field in (Field.OBSERVATION, Field.ACTION) if field in batch.fields]
+        indices = {field: self._label_indices(field, batch.fields[field]) for field in fields}
+        labels = {field.value: batch.fields[field].spread(indices[field]) for field in fields}
+        if any((each == EMPTY).any() for each in indices.values()):
+            for field in () if self._skips_empty else fields:
+                batch.fields[field].blame(faults, _NO_LABEL, indices[field] == EMPTY)
+            batch.excuse(np.any([each == EMPTY for each in labels.values()], axis=0))
+        for field in fields:
+            cells, undeclared = batch.fields[field], indices[field] == UNDECLARED
+            if undeclared.any():
+                known = getattr(self.problem, f"{field}s")
+                rule, missing = _undeclared(field, known), _seem_missing(cells)
+                cells.blame(faults, rule, undeclared & ~missing)
+                remedy = f"If it stands for a missing value, give {SKIP_OPTION}. {rule.remedy}"
+                cells.blame(faults, replace(rule, remedy=remedy), undeclared & missing)
+        if self.problem.available:
+            self._require_available(batch.fields[Field.ACTION], labels, faults)
+        return labels
+
+    def _require_available(
+        self, cells: Cells, labels: dict[str, NDArray[np.int16]], faults: Faults
+    ) -> None:
+        actions = labels[Field.ACTION]
+        observations = labels.get(Field.OBSERVATION, np.zeros_like(actions))
+        lacking = ~self.problem.shape.available[observations.clip(0), actions.clip(0)]
+        lacking &= (observations >= 0) & (actions >= 0)
+        for observation in np.unique(observations[lacking])[: VALUES_KEPT + 1].tolist():
+            rule = Rule(
+                "unavailable_action",
+                f"is not available at {shown(self.problem.observations[observation])}",
+                "Correct it, or list it there in `available`.",
+            )
+            cells.blame_records(faults, rule, lacking & (observations == observation))
+
+    def _label_indices(self, field: Field, cells: Cells) -> NDArray[np.int16]:
+        indices = cells.each(self._action if field == Field.ACTION else self._observation, np.int16)
+        if field == Field.OBSERVATION and len(self.problem.observations) == 1:
+            indices[indices == EMPTY] = 0
+        if self._skips_empty and (undeclared := indices == UNDECLARED).any():
+            missing = undeclared & _seem_missing(cells)
+            indices[missing] = EMPTY
+            texts = cells.distinct.filter(pa.array(missing))[:_SPELLINGS_KEPT].to_pylist()
+            self.skipped_labels.update(map(values.label_text, texts))
+        return indices
+
+    def _next(
+        self, cells: Cells, terminated: NDArray[np.bool_], faults: Faults
+    ) -> NDArray[np.int16]:
+        indices = cells.each(self._observation, np.int16)
+        undeclared = indices == UNDECLARED
+        if undeclared.any() and self.problem.horizon > 1:
+            undeclared &= ~cells.each(values.is_missing, np.bool_)
+            rule = _undeclared("observation", self.problem.observations)
+            cells.blame_records(faults, rule, cells.spread(undeclared) & ~terminated)
+        return cells.spread(np.maximum(indices, EMPTY))
+
+    def _require_times(self, cells: Cells, lines: Rows, faults: Faults) -> None:
+        lacking = lines.time == NO_TIME
+        if not self.layout.splits_at_flags:
+            lacking &= np.asarray(lines.episode.is_valid())
+        found = Faults()
+        cells.blame_records(found, _NOT_A_TIME, lacking)
+        if found:
+            if self.layout.clock and not self.layout.clock.is_mapped:
+                raise UnusableTimeError
+            cells.blame_records(faults, _NOT_A_TIME, lacking)
+
+    def _steps(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+        option = map_option(Field.TIME, cells.column)
+        remedy = f"Correct it or, if the column holds times, give {option} instead."
+        rule = replace(values.NOT_WHOLE, remedy=remedy)
+        mark = self._source.decimal_mark
+        return cells.spread(values.read_whole_numbers(cells, faults, mark, rule))
+
+    def _amounts(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
+        numbers = values.read_whole_numbers(cells, faults, self._source.decimal_mark)
+        cells.blame(faults, _NEGATIVE, numbers < 0)
+        return cells.spread(numbers)
+
+
+def _seem_missing(cells: Cells) -> NDArray[np.bool_]:
+    labels = list(map(values.label_text, cells.distinct.to_pylist()))
+    return np.array(values.seems_missing(labels), np.bool_)
+
+
+def _undeclared(kind: str, labels: Labels) -> Rule:
+    remedy = f"Correct it, or add it to the problem's {kind}s: {listed(labels)}."
+    return Rule("undeclared_label", f"is not a declared {kind}", remedy)
+
+
+def _episodes(cells: Cells, faults: Faults) -> pa.StringArray:
+    if (pc.max(pc.binary_length(cells.texts)).as_py() or 0) > limits.LABEL_LENGTH:
+        lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
+        cells.blame_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
+    return cells.texts

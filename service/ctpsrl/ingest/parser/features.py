@@ -1,0 +1,115 @@
+"""From the text of each feature's column to numbers and categories."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.problem import Feature
+from ctpsrl.ingest.options import feature_option
+from ctpsrl.ingest.parser.categories import categories_of
+from ctpsrl.ingest.parser.cells import MISSING_NAMES, Batch, Cells
+from ctpsrl.ingest.parser.values import Decimals
+from ctpsrl.ingest.stored.chunks import feature_column, with_nulls
+from ctpsrl.ingest.validation_errors import Faults, Rule
+
+_MISSING = pa.array(["", *MISSING_NAMES])
+_WITNESSES = 20
+
+_LONG_CATEGORY = Rule(
+    "category_too_long",
+    f"is over the limit of {limits.LABEL_LENGTH} characters",
+    "Shorten it. A category is a label, not free text.",
+)
+_UNPRINTABLE_CATEGORY = Rule(
+    "unprintable_category",
+    "holds a line break or a control character, which no live decision's category can",
+    "Remove it, or leave the column out of the features.",
+)
+# The halves of surrogate pairs cannot occur in Arrow's text.
+_UNPRINTABLE = r"[\p{Cc}\p{Zl}\p{Zp}]"
+
+
+class FeatureReader:
+    """For one pass over a log."""
+
+    def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
+        self._numbers = {
+            index: _Numbers(name, usual_mark)
+            for index, (name, kind) in enumerate(features)
+            if kind == "number"
+        }
+
+    def read(self, batch: Batch, faults: Faults) -> pa.StructArray:
+        columns = [
+            self._numbers[index].read(cells, faults)
+            if index in self._numbers
+            else _categories(cells, faults)
+            for index, cells in batch.features.items()
+        ]
+        return pa.StructArray.from_arrays(columns, list(map(feature_column, batch.features)))
+
+    def settle(self, faults: Faults) -> None:
+        for each in self._numbers.values():
+            each.decimals.settle(faults)
+
+
+class _Numbers:
+    """Measurements hardly repeat, so judging each distinct text is slow. Where Arrow can read them
+    all, `Decimals` is shown only the few that tell which decimal mark the column uses."""
+
+    def __init__(self, name: str, usual_mark: str) -> None:
+        remedy = (
+            "Write numbers without units, and leave unknown ones empty. If the column holds "
+            f"labels, give {feature_option(name, 'category')} before the feature is declared."
+        )
+        rule = Rule("not_a_number", "is not a finite number", remedy)
+        self.decimals = Decimals(usual_mark, unread=rule)
+        # Whether a number such as 1.234, whose point may mark thousands, is yet to be shown; and
+        # one such as 1.5, whose point cannot.
+        self._sought = {True, False}
+
+    def read(self, cells: Cells, faults: Faults) -> pa.Array:
+        numbers = _plain_numbers(cells.texts)
+        if numbers is None:
+            numbers = cells.spread(self.decimals.read(cells, faults))
+        elif self._sought:
+            self._show_points(cells, numbers, faults)
+        return with_nulls(numbers, np.isnan(numbers), pa.float64())
+
+    def _show_points(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
+        point = np.asarray(pc.find_substring(cells.texts, ".").fill_null(-1))
+        has_point = (point >= 0) & ~np.isnan(numbers)
+        if cells.excused is not None:
+            has_point &= ~cells.excused
+        decimals = np.asarray(pc.binary_length(cells.texts).fill_null(0)) - point - 1
+        in_doubt = (decimals == 3) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
+        for kind in sorted(self._sought):
+            if len(shown := np.flatnonzero(has_point & (in_doubt == kind))[:_WITNESSES]):
+                self._sought.remove(kind)
+                few = Cells(cells.column, cells.texts.take(shown), cells.records[shown])
+                self.decimals.read(few, faults)
+
+
+def _plain_numbers(texts: pa.StringArray) -> NDArray[np.float64] | None:
+    """None unless each is finite digits with a decimal point, or missing."""
+    known = pc.if_else(pc.is_in(texts, _MISSING), None, texts)
+    try:
+        # A cast that fails does so slowly, and the top mostly tells.
+        known[:_WITNESSES].cast(pa.float64())
+        numbers = np.asarray(known.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return None if np.isinf(numbers).any() else numbers
+
+
+def _categories(cells: Cells, faults: Faults) -> pa.Array:
+    labels = categories_of(cells.distinct)
+    lengths = np.asarray(pc.utf8_length(labels).fill_null(0))
+    cells.blame(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
+    unprintable = pc.match_substring_regex(labels, _UNPRINTABLE).fill_null(False)
+    cells.blame(faults, _UNPRINTABLE_CATEGORY, np.asarray(unprintable))
+    return labels.take(cells.spread(np.arange(len(labels))))

@@ -1,0 +1,205 @@
+"""Reading one log: its lines as chunks to store, their counts, and what deserves a warning."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from tempfile import mkdtemp
+
+import numpy as np
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import ProblemSpec, Reward
+from ctpsrl.inference.counts import Counts
+from ctpsrl.ingest.columns import Wanted
+from ctpsrl.ingest.formats.open_source import with_source
+from ctpsrl.ingest.formats.source import Source
+from ctpsrl.ingest.formats.unpack import Log
+from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.parser import column_checks, warnings
+from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
+from ctpsrl.ingest.parser.feature_checks import FeatureChecks, FeatureSummary
+from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.propensities import unread_propensities
+from ctpsrl.ingest.parser.returns import ReturnCheck
+from ctpsrl.ingest.parser.reward_join import Join, RewardLog
+from ctpsrl.ingest.parser.rows import Rows
+from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, line_meaning
+from ctpsrl.ingest.parser.tally import Tally
+from ctpsrl.ingest.parser.values import LARGEST_WHOLE
+from ctpsrl.ingest.stored import chunks
+from ctpsrl.reports.propensities import propensity_faults
+
+
+@dataclass(frozen=True)
+class LogPart:
+    """One dataset's share of a log. `rows` counts decisions: a line with `count` is so many."""
+
+    dataset: str
+    rows: int
+    counts: Counts
+    chunks: list[Path]
+    mean_reward: float | None
+    actions: list[ActionSummary]
+
+
+@dataclass(frozen=True)
+class ParsedLog:
+    rows: int
+    warnings: list[str]
+    parts: list[LogPart]
+    # Completes "One line is ...".
+    line_meaning: str
+    # The column, as the log spells it, that each field was read from.
+    columns: dict[Field, str]
+    # The decisions with no reward in the log, and what they were given. None left them unknown.
+    empty_rewards: int
+    missing_reward: float | None
+    features: list[FeatureSummary]
+    # Whose labels and features the counts and chunks have, by index.
+    problem: ProblemSpec
+
+
+def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path) -> ParsedLog:
+    """Read the whole log or refuse it. The chunks are files in `scratch`."""
+    wanted = Wanted.of(
+        options, needs_observation=len(problem.observations) > 1, features=problem.features
+    )
+    _require_admitted(options.missing_reward, problem.reward)
+
+    def read(source: Source) -> ParsedLog:
+        layout = Layout.of(source, wanted, options, problem.horizon)
+        rewards = RewardLog(layout, options, scratch) if options.rewards else None
+        collect = partial(_collect, rewards=rewards, options=options, scratch=scratch)
+        return with_linked_lines(collect, layout, problem, options, scratch)
+
+    return with_source(read, log, options, wanted, scratch)
+
+
+def _require_admitted(missing_reward: float | None, declared: Reward) -> None:
+    if missing_reward is not None and not declared.admits(missing_reward):
+        raise Invalid(
+            "reward_out_of_range",
+            f"An empty reward cannot mean {missing_reward:.15g}, as the problem's reward is "
+            f"{declared}. Give another `missing_reward`, or create a problem that admits it.",
+        )
+
+
+def _collect(
+    linker: Linker, rewards: RewardLog | None, options: ReadOptions, scratch: Path
+) -> ParsedLog:
+    decoder, layout, problem = linker.decoder, linker.layout, linker.decoder.problem
+    join = Join(linker, rewards, problem.horizon > 1) if rewards else None
+    checks = FeatureChecks(layout)
+    collector = _Collector(problem, options.missing_reward, checks, Path(mkdtemp(dir=scratch)))
+    collector.take(join or linker)
+    totals = collector.totals()
+    if not totals["rows"]:
+        skipped = " but those with an empty label" if totals["skipped"] else ""
+        raise Invalid("empty_log", f"The log has no lines{skipped}.")
+    limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
+    parts = collector.parts(decoder.datasets.names)
+    columns = layout.columns | ({Field.REWARD: rewards.columns[Field.REWARD]} if rewards else {})
+    told = [
+        *layout.source.warnings,
+        *column_checks.about_goal(
+            columns.get(Field.REWARD) or columns[Field.REWARD_SUM], problem.goal
+        ),
+        *column_checks.about_columns(layout, options, problem.horizon),
+        *unread_propensities(layout, options),
+        *layout.warnings,
+        *warnings.about_lines(totals, decoder),
+        *warnings.about_labels(np.concatenate([part.counts for part in parts]), decoder),
+        *(join.warnings if join else ()),
+        *warnings.about_rewards(totals, problem),
+        *warnings.about_episodes(totals, linker, options),
+        *collector.returns.warnings(),
+        *(told for p in parts for told in propensity_faults(problem, p.dataset, p.counts)),
+        *checks.warnings(),
+    ]
+    empty = totals["unknown_rewards"] + totals["filled"]
+    meaning = line_meaning(linker)
+    return ParsedLog(
+        totals["rows"],
+        told,
+        parts,
+        meaning,
+        columns,
+        empty,
+        options.missing_reward,
+        checks.summaries(),
+        problem,
+    )
+
+
+class _Collector:
+    def __init__(
+        self,
+        problem: ProblemSpec,
+        missing_reward: float | None,
+        checks: FeatureChecks,
+        folder: Path,
+    ) -> None:
+        self._checks = checks
+        self.returns = ReturnCheck(problem.shape)
+        self._problem = problem
+        self._missing_reward = missing_reward
+        self._folder = folder
+        self._tallies: dict[int, Tally] = {}
+        self._chunks: dict[int, list[Path]] = {}
+        self._totals = Counter[str]()
+
+    def take(self, batches: Iterable[Rows]) -> None:
+        """A second thread counts and writes each batch while the next one is read."""
+        with ThreadPoolExecutor(1, "ctpsrl-chunks") as worker:
+            busy: Future[None] | None = None
+            for lines in batches:
+                if busy:
+                    busy.result()
+                busy = worker.submit(self._add, lines)
+            if busy:
+                busy.result()
+
+    def _add(self, lines: Rows) -> None:
+        unlabelled = lines.unlabelled
+        if self._missing_reward is not None:
+            empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum) & ~unlabelled
+            self._totals["filled"] += lines.decisions(empty)
+            lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
+        self.returns.add(lines)
+        # Skipped only now, so that their neighbours were linked as the log has them.
+        if unlabelled.any():
+            self._totals["skipped"] += lines.decisions(unlabelled)
+            lines = lines[np.flatnonzero(~unlabelled)]
+        self._checks.add(lines)
+        for dataset, own in _by_dataset(lines):
+            if dataset not in self._tallies:
+                self._tallies[dataset] = Tally(self._problem.shape)
+            self._tallies[dataset].add(own)
+            written = self._chunks.setdefault(dataset, [])
+            for data in chunks.encode(own):
+                written.append(self._folder / f"{dataset}-{len(written)}.parquet")
+                written[-1].write_bytes(data)
+
+    def parts(self, names: list[str]) -> list[LogPart]:
+        return [self._part(index, names[index]) for index in sorted(self._tallies)]
+
+    def _part(self, index: int, name: str) -> LogPart:
+        counts, rows = self._tallies[index].counts(), self._tallies[index].totals["rows"]
+        sums = RewardSums.by("action", counts, self._problem.reward)
+        actions = by_action(sums, self._problem)
+        return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions)
+
+    def totals(self) -> Counter[str]:
+        return sum((tally.totals for tally in self._tallies.values()), self._totals)
+
+
+def _by_dataset(lines: Rows) -> Iterator[tuple[int, Rows]]:
+    if len(lines) and lines.dataset.min() == lines.dataset.max():
+        yield int(lines.dataset[0]), lines
+        return
+    for dataset in np.flatnonzero(np.bincount(lines.dataset)):
+        yield int(dataset), lines[np.flatnonzero(lines.dataset == dataset)]

@@ -1,0 +1,92 @@
+"""Rewards and their totals, from text, held against what the problem admits."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.domain.problem import REWARD_TOLERANCE, Reward
+from ctpsrl.ingest.options import Field, map_option
+from ctpsrl.ingest.parser import values
+from ctpsrl.ingest.parser.cells import Batch, Cells
+from ctpsrl.ingest.validation_errors import Faults, Rule
+
+Numbers = NDArray[np.float64]
+
+_NO_COUNT = Rule("total_without_count", "is a total on a line with no count", "Fill in the count.")
+
+
+def not_admitted(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
+    if declared.is_range:
+        nearest = np.clip(rewards, declared.low, declared.high)
+    else:
+        nearest = np.asarray(declared.values)[declared.nearest(rewards)]
+    return np.asarray(np.abs(rewards - nearest) > REWARD_TOLERANCE)
+
+
+def highs_in(totals: Numbers, counts: Numbers, declared: Reward) -> Numbers:
+    """Of n rewards with the total s, how many are the highest if all the others are the lowest:
+    (s - n low) / (high - low). No other rewards with that total are spread as widely."""
+    return (totals - counts * declared.low) / ((declared.high - declared.low) or 1.0)
+
+
+class RewardReader:
+    """Reads one pass over a log."""
+
+    def __init__(self, declared: Reward, decimal_mark: str) -> None:
+        self._declared = declared
+        self._rewards = values.Decimals(decimal_mark)
+        self._totals = values.Decimals(decimal_mark, are_totals=True)
+
+    def read(self, batch: Batch, counts: Numbers | None, faults: Faults) -> dict[str, Numbers]:
+        """The columns `reward` and `reward_sum` of `Lines`. `counts` is NaN where it is empty."""
+        rewards = np.full(len(batch.records), np.nan)
+        if cells := batch.fields.get(Field.REWARD):
+            rewards = self._read_rewards(cells, counts is not None, faults)
+        if not (cells := batch.fields.get(Field.REWARD_SUM)):
+            return {"reward": rewards}
+        assert counts is not None
+        totals = cells.spread(self._totals.read(cells, faults))
+        totals[~np.isnan(rewards)] = np.nan
+        self._check_totals(cells, totals, counts, faults)
+        alone = (counts == 1) & ~np.isnan(totals)
+        return {
+            "reward": np.where(alone, totals, rewards),
+            "reward_sum": np.where(alone, np.nan, totals),
+        }
+
+    def settle(self, faults: Faults) -> None:
+        self._rewards.settle(faults)
+        self._totals.settle(faults)
+
+    def _read_rewards(self, cells: Cells, is_counted: bool, faults: Faults) -> Numbers:
+        remedy = "Correct it, or create a problem whose reward admits it."
+        if is_counted:
+            option = map_option(Field.REWARD_SUM, cells.column)
+            remedy += f" If it is the total of the line's decisions, give {option}."
+        rewards = self._rewards.read(cells, faults)
+        rule = Rule("reward_out_of_range", f"is not {self._declared}", remedy)
+        cells.blame(faults, rule, not_admitted(rewards, self._declared))
+        return cells.spread(rewards)
+
+    def _check_totals(self, cells: Cells, totals: Numbers, counts: Numbers, faults: Faults) -> None:
+        declared = self._declared
+        cells.blame_records(faults, _NO_COUNT, np.isnan(counts) & ~np.isnan(totals))
+        slack = REWARD_TOLERANCE * counts + 1e-12 * np.abs(totals)
+        below, above = counts * declared.low - totals, totals - counts * declared.high
+        impossible = (below > slack) | (above > slack)
+        if not declared.is_range and len(declared.values) > 2:
+            impossible |= (counts == 1) & not_admitted(totals, declared)
+            rule = Rule(
+                "total_of_many_values",
+                "is a total, which does not tell how often each of the problem's rewards occurred",
+                "Group the lines by reward too, or create a problem whose reward is a range.",
+            )
+            cells.blame_records(faults, rule, (counts > 1) & (below < -slack) & (above < -slack))
+        elif not declared.is_range:
+            highs = highs_in(totals, counts, declared)
+            impossible |= np.abs(highs - np.rint(highs)) > 1e-6 + 1e-12 * counts
+        rule = Rule(
+            "reward_out_of_range",
+            f"is not a total of the line's count of rewards, each {declared}",
+            "Correct it or the count, or create a problem whose reward admits it.",
+        )
+        cells.blame_records(faults, rule, impossible)

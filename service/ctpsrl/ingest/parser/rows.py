@@ -1,0 +1,121 @@
+"""Validated lines, as columns of numbers."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+NO_TIME = np.iinfo(np.int64).max
+
+_DEFAULTS: dict[str, Any] = {
+    "dataset": np.int16(0),
+    "observation": np.int16(0),
+    "reward": np.nan,
+    "reward_sum": np.nan,
+    "time": np.int64(NO_TIME),
+    "is_last": True,
+    "episode_key": np.uint64(0),
+    "step": np.nan,
+    "episode_position": np.nan,
+    "next_observation": np.int16(-1),
+    "terminated": False,
+    "truncated": False,
+    "count": 1.0,
+    "propensity": np.nan,
+    "features": False,
+}
+_ARROW_COLUMNS = ("episode", "features")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Labels are indices. What a line does not have is -1 for a label and NaN for a number."""
+
+    record: NDArray[np.int64]
+    dataset: NDArray[np.int16]
+    observation: NDArray[np.int16]
+    action: NDArray[np.int16]
+    reward: NDArray[np.float64]
+    # In place of the reward, for a line whose decisions did not all earn the same.
+    reward_sum: NDArray[np.float64]
+    episode: pa.Array
+    episode_key: NDArray[np.uint64]
+    step: NDArray[np.float64]
+    # In any unit, since it only orders lines, or `NO_TIME`.
+    time: NDArray[np.int64]
+    # Whether no line of its episode comes later.
+    is_last: NDArray[np.bool_]
+    episode_position: NDArray[np.float64]
+    next_observation: NDArray[np.int16]
+    terminated: NDArray[np.bool_]
+    truncated: NDArray[np.bool_]
+    count: NDArray[np.float64]
+    propensity: NDArray[np.float64]
+    # The features that the log has, under the names of their stored columns.
+    features: pa.StructArray
+
+    def __len__(self) -> int:
+        return len(self.record)
+
+    @property
+    def unlabelled(self) -> NDArray[np.bool_]:
+        """The lines that are to be skipped."""
+        return (self.observation < 0) | (self.action < 0)
+
+    @property
+    def in_episode(self) -> NDArray[np.bool_]:
+        """A line that states its position stands alone, as exported lines do."""
+        if (nulls := self.episode.null_count) in (0, len(self)):
+            has_id = np.full(len(self), not nulls)
+        else:
+            has_id = np.asarray(self.episode.is_valid(), np.bool_)
+        return has_id & np.isnan(self.episode_position) if self.has("episode_position") else has_id
+
+    def has(self, name: str) -> bool:
+        """False for a column that was never given, which spares work on its default."""
+        return not _is_constant(getattr(self, name))
+
+    def decisions(self, chosen: NDArray[np.bool_] | None = None) -> int:
+        """How many decisions the lines, or the `chosen` ones, stand for."""
+        if self.has("count"):
+            return int((self.count if chosen is None else self.count[chosen]).sum())
+        return len(self) if chosen is None else int(np.count_nonzero(chosen))
+
+    def _columns(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getitem__(self, chosen: slice | NDArray[np.intp]) -> "Rows":
+        columns = self._columns()
+        if isinstance(chosen, slice):
+            return Rows(**{name: column[chosen] for name, column in columns.items()})
+        return Rows(**{name: _taken(column, chosen) for name, column in columns.items()})
+
+    @classmethod
+    def of(cls, record: NDArray[np.int64], **given: Any) -> "Rows":
+        """Columns that are not given hold their default, and take no memory."""
+        size = len(record)
+        defaults = {name: np.broadcast_to(value, size) for name, value in _DEFAULTS.items()}
+        return cls(record, **{**defaults, "episode": pa.nulls(size, pa.string()), **given})
+
+    def to_arrow(self) -> pa.RecordBatch:
+        """The columns that were given."""
+        columns = {name: c for name, c in self._columns().items() if not _is_constant(c)}
+        return pa.record_batch(columns)
+
+    @classmethod
+    def from_arrow(cls, batch: pa.RecordBatch) -> "Rows":
+        columns: dict[str, Any] = {
+            name: batch[name] if name in _ARROW_COLUMNS else np.asarray(batch[name])
+            for name in batch.schema.names
+        }
+        return cls.of(**columns)
+
+
+def _is_constant(column: Any) -> bool:
+    return isinstance(column, np.ndarray) and column.strides == (0,)
+
+
+def _taken(column: Any, chosen: NDArray[np.intp]) -> Any:
+    return column[: len(chosen)] if _is_constant(column) else column.take(chosen)

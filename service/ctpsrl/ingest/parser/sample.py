@@ -1,0 +1,40 @@
+"""The top lines of a log, which show what its columns hold before it is read."""
+
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.ingest.formats.source import Source
+from ctpsrl.ingest.parser import values
+from ctpsrl.ingest.parser.cells import Cells
+from ctpsrl.ingest.validation_errors import Faults
+
+_LINES = 1000
+_CELLS = 200_000
+_CHARACTERS = 100
+
+
+class Sample:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+
+    @cached_property
+    def _rows(self) -> list[list[str]]:
+        try:
+            return self._source.top(min(_LINES, _CELLS // len(self._source.columns)))
+        except Invalid:
+            # Reading the log finds the fault, if it is in a column that a field needs.
+            return []
+
+    def texts(self, column: int) -> list[str]:
+        return [row[column].strip()[:_CHARACTERS] for row in self._rows]
+
+    def numbers(self, column: int) -> NDArray[np.float64]:
+        """NaN where there is none."""
+        texts = pa.array(self.texts(column), pa.string())
+        cells = Cells("", texts, np.arange(len(texts)))
+        decimals = values.Decimals(self._source.decimal_mark, are_totals=True)
+        return cells.spread(decimals.read(cells, Faults())) if len(texts) else np.empty(0)

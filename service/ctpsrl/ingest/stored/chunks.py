@@ -1,0 +1,163 @@
+"""The stored form of lines: small Parquet files, which every later release must open.
+
+Each line stands alone, with what followed it and its position already worked out, so any set
+of chunks can be counted or exported without the options of the uploads that they came from.
+A column that a chunk lacks has its default on every line. Columns may be added later under
+that rule, and none may change its meaning.
+
+    observation, action  index into the problem's labels, which are only ever appended to
+    reward               null (the default) if unknown
+    episode, step        as the user gave them, or null
+    episode_position     steps since the episode's first; null if the line has neither
+    next_observation     an index, as given or from the next step; null if there is none
+    terminated           as given, or from `last_row`; default false
+    truncated            as given; default false
+    count                the decisions that the line stands for; default 1
+    reward_sum           in place of a reward, the total of those decisions' rewards; default null
+    propensity           the probability with which the action was chosen; default null
+    feature_0, ...       the problem's features, by index: a number or a category; default null
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from ctpsrl.domain.problem import Feature
+from ctpsrl.ingest.parser.rows import Rows
+
+CHUNK_BYTES = 2**21
+
+SCHEMA = pa.schema(
+    {
+        "episode": pa.string(),
+        "step": pa.int64(),
+        "episode_position": pa.int64(),
+        "observation": pa.int32(),
+        "action": pa.int32(),
+        "reward": pa.float64(),
+        "next_observation": pa.int32(),
+        "terminated": pa.bool_(),
+        "truncated": pa.bool_(),
+        "count": pa.int64(),
+        "reward_sum": pa.float64(),
+        "propensity": pa.float64(),
+    }
+)
+_DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
+_NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
+_FEATURE_TYPES = {"number": pa.float64(), "category": pa.string()}
+
+
+def feature_column(index: int) -> str:
+    return f"feature_{index}"
+
+
+def schema_of(features: Sequence[Feature]) -> pa.Schema:
+    own = ((feature_column(i), _FEATURE_TYPES[kind]) for i, (_, kind) in enumerate(features))
+    return pa.schema([*SCHEMA, *own]) if features else SCHEMA
+
+
+def encode(lines: Rows) -> Iterator[bytes]:
+    """The lines as one chunk or, if that would be too large, as several."""
+    # Measured numbers hardly compress, so a batch of them would nearly always be written twice.
+    pieces = lines.features.nbytes // CHUNK_BYTES + 1 if lines.has("features") else 1
+    return _in_pieces(lines, pieces)
+
+
+def _in_pieces(lines: Rows, pieces: int) -> Iterator[bytes]:
+    size = len(lines) // pieces + 1
+    for start in range(0, len(lines), size):
+        piece = lines[start : start + size] if pieces > 1 else lines
+        if len(data := _as_parquet(_table(piece))) <= CHUNK_BYTES:
+            yield data
+        else:
+            yield from _in_pieces(piece, len(data) // CHUNK_BYTES + 1)
+
+
+def _as_parquet(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    features = [field for field in table.schema if field.name not in SCHEMA.names]
+    pq.write_table(
+        table,
+        sink,
+        compression="zstd",
+        compression_level=1,
+        # As small as a dictionary once compressed, in about half the time.
+        use_dictionary=[f.name for f in features if f.type == pa.string()] or False,
+        use_byte_stream_split=[
+            *(name for name in table.column_names if name in _NUMBERS),
+            *(f.name for f in features if f.type == pa.float64()),
+        ],
+        write_statistics=False,
+        store_schema=False,
+    )
+    data: bytes = sink.getvalue().to_pybytes()
+    return data
+
+
+def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = ()) -> pa.Table:
+    """A chunk with every column of `SCHEMA`, and one for each of the problem's `features`, or with
+    `only` some."""
+    file, schema = pq.ParquetFile(pa.BufferReader(data)), schema_of(features)
+    schema = pa.schema(map(schema.field, only)) if only else schema
+    present = set(file.schema_arrow.names)
+    stored = file.read([name for name in schema.names if name in present], use_threads=False)
+    columns = [
+        stored[field.name]
+        if field.name in present
+        else pa.repeat(pa.scalar(_DEFAULTS.get(field.name), field.type), len(stored))
+        for field in schema
+    ]
+    return pa.table(columns, schema=schema)
+
+
+def _table(lines: Rows) -> pa.Table:
+    columns = {}
+    for field in SCHEMA:
+        column = getattr(lines, field.name)
+        if not lines.has(field.name) and field.name != "observation":
+            continue
+        if field.name == "episode":
+            if column.null_count < len(column):
+                columns[field.name] = column
+        elif field.name in _DEFAULTS:
+            if (column != _DEFAULTS[field.name]).any():
+                columns[field.name] = pa.array(column).cast(field.type)
+        elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
+            columns[field.name] = with_nulls(column, absent, field.type)
+    if lines.has("features"):
+        columns |= zip(lines.features.type.names, lines.features.flatten(), strict=True)
+    return pa.table(columns)
+
+
+def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataType) -> Any:
+    """Packing the bitmap here is several times faster than Arrow's own `mask`."""
+    present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
+    numbers = pa.array(column).cast(kind, safe=False)
+    return pa.Array.from_buffers(kind, len(column), [present, numbers.buffers()[1]])
+
+
+def without_episodes(
+    data: bytes, ids: Collection[str], rename: Callable[[str], str]
+) -> tuple[bytes, int]:
+    """The chunk with these episodes renamed and their features missing, and their lines' number."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    if "episode" not in file.schema_arrow.names:
+        return data, 0
+    episodes = file.read(["episode"], use_threads=False)["episode"].combine_chunks()
+    found = pc.is_in(episodes, pa.array(list(ids), episodes.type))
+    if not found.true_count:
+        return data, 0
+    names = pa.array([rename(each) for each in episodes.filter(found).to_pylist()], episodes.type)
+    stored = file.read(use_threads=False)
+    columns = {
+        name: stored[name] if name in SCHEMA.names else pc.if_else(found, None, stored[name])
+        for name in stored.column_names
+    }
+    columns["episode"] = pc.replace_with_mask(episodes, found, names)
+    return _as_parquet(pa.table(columns)), found.true_count

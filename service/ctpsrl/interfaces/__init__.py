@@ -1,0 +1,1 @@
+"""The ways to reach the use cases: Python, HTTP, the command line and the dashboard."""

@@ -1,0 +1,1 @@
+"""Commands for operators and analysts. Each is one function that `main` loads."""

@@ -1,0 +1,100 @@
+"""`ctpsrl compare`"""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.ingest.importer.option_names import for_command_line
+from ctpsrl.ingest.validation_errors import listed, shown
+from ctpsrl.interfaces.cli import stored_problem
+from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
+from ctpsrl.interfaces.cli.report_text import show_comparison
+from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl_client import values
+from ctpsrl_client.display.report_html import comparison_document
+from ctpsrl_client.types import Side
+
+_DATASET = "dataset:"
+_AS_JSON = """{"actions": {OBSERVATION: ACTION}} or {"shares": {ACTION: PROBABILITY}}"""
+
+
+def compare(
+    name: stored_problem.NameArgument,
+    policy: Annotated[
+        str,
+        typer.Argument(
+            metavar="POLICY",
+            help=f"An action; {_DATASET}NAME for what that log's policy did; or JSON: {_AS_JSON}.",
+        ),
+    ],
+    against: Annotated[str, typer.Argument(metavar="AGAINST", help="The other side, likewise.")],
+    dataset: stored_problem.DatasetsOption = None,
+    confidence: Annotated[
+        float, typer.Option(help="That the interval holds. 0 adds no margin for chance.")
+    ] = 0.95,
+    gamma: stored_problem.GammaOption = None,
+    observation: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LABEL", help="Only the cases at this one or segment. Repeatable."),
+    ] = None,
+    by: stored_problem.ByOption = None,
+    sequential: Annotated[
+        bool, typer.Option("--sequential", help="A wider interval, that holds at every look.")
+    ] = False,
+    as_json: stored_problem.JsonOption = False,
+    html: stored_problem.HtmlOption = None,
+    url: UrlOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Say whether POLICY is better than AGAINST, and how much hidden bias would change that."""
+    stored_problem.require_ending(html, "--html", ".html", ".htm")
+    with stored_problem.stored_problem(name, url, database) as problem:
+        names = problem.get()["actions"], [each["name"] for each in problem.datasets()]
+        found = problem.compare(
+            _side(policy, *names),
+            _side(against, *names),
+            datasets=dataset or None,
+            confidence=confidence,
+            gamma=gamma,
+            observations=observation,
+            by=by,
+            sequential=sequential,
+        )
+    if html:
+        with stored_problem.writing(html):
+            comparison_document(name, found, for_command_line).save(html)
+    if as_json:
+        print(json.dumps(found, indent=2))
+    else:
+        show_comparison(plain_console(), name, found)
+
+
+def _side(text: str, actions: Sequence[str], datasets: Sequence[str]) -> Side:
+    dataset = text.removeprefix(_DATASET)
+    if text in actions:
+        if dataset in datasets:
+            other = _DATASET + text if text == dataset else repr(json.dumps({"dataset": dataset}))
+            plain_console(stderr=True).print(
+                f"{text!r} names an action and a dataset, and the action was taken. For what the "
+                f"dataset's own policy did, give {other}.",
+                soft_wrap=True,
+            )
+        return text
+    if text != dataset or dataset in datasets:
+        return {"dataset": dataset}
+    if not text.lstrip().startswith(("{", '"')):
+        raise Invalid(
+            "unknown_action",
+            f"{shown(text)} is neither an action ({listed(actions)}) nor a dataset "
+            f"({listed(datasets) or 'there is none'}). A side may also be JSON: {_AS_JSON}.",
+        )
+    try:
+        side: Side = values.sides(json.loads(text), "")["policy"]
+    except (ValueError, RecursionError) as error:
+        detail = f"{shown(text)} is not a side: {str(error).rstrip('.')}."
+        hint = " In a shell, put single quotes around JSON." * ('"' not in text)
+        raise Invalid("invalid_request", detail + hint) from None
+    return side

@@ -1,0 +1,60 @@
+"""`ctpsrl declare`"""
+
+from typing import Annotated
+
+import typer
+
+from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.errors import Invalid, NotFound
+from ctpsrl.ingest.importer.option_names import for_command_line
+from ctpsrl.ingest.validation_errors import listed, shown
+from ctpsrl.interfaces.cli import stored_problem
+from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
+from ctpsrl.interfaces.cli.terminal import plain_console
+
+UnconfoundedOption = Annotated[
+    bool | None,
+    typer.Option(
+        "--unconfounded/--confounded",
+        help="Whether the policy used nothing but the observation, as in an A/B test. "
+        "A new dataset is confounded.",
+    ),
+]
+GammaOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NUMBER",
+        help="The most by which what went unrecorded multiplied or divided the odds of an "
+        "action: 1 or more. 'none' lifts the limit. A new dataset has none.",
+    ),
+]
+
+
+def declare(
+    name: stored_problem.NameArgument,
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="One that is stored.")],
+    unconfounded: UnconfoundedOption = None,
+    gamma: GammaOption = None,
+    url: UrlOption = None,
+    database: DatabaseOption = None,
+) -> None:
+    """Say how much hidden bias DATASET may have. Reports and agents then rely on it.
+
+    With no option, show what is declared."""
+    try:
+        change = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
+    except Invalid as fault:
+        raise Invalid(fault.code, for_command_line(fault.detail)) from None
+    with stored_problem.stored_problem(name, url, database) as problem:
+        stored = {each["name"]: each for each in problem.datasets()}
+        if (found := stored.get(dataset)) is None:
+            detail = f"There is no dataset {shown(dataset)}. It has {listed([*stored]) or 'none'}."
+            raise NotFound("dataset_not_found", detail)
+        if change != DatasetChange():
+            limit = change.gamma if change.gamma or change.clears_gamma else ...
+            found = problem.put_dataset(dataset, confounded=change.confounded, gamma=limit)
+    state = "unconfounded: it chose by the observation or by chance alone"
+    if found["confounded"]:
+        bias = f"gamma {found['gamma']:g}" if found["gamma"] else "no limit on its hidden bias"
+        state = f"confounded, with {bias}"
+    plain_console().print(f"{dataset!r} is {state}.")

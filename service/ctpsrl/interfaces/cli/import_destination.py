@@ -1,0 +1,185 @@
+"""Where `ctpsrl import` stores: straight into a database, or through the service that has it."""
+
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import mkdtemp
+from urllib.parse import quote
+
+from ctpsrl.domain.declaration import DatasetChange, ProblemChange, available_labels, constrained
+from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.ingest import ParsedLog
+from ctpsrl.ingest.formats.file_list import data_files
+from ctpsrl.ingest.formats.names import NULL_PARTITION
+from ctpsrl.ingest.importer.destination import (
+    Destination,
+    Outcome,
+    StoredDataset,
+    StoredProblem,
+    StoredUpload,
+)
+from ctpsrl.ingest.importer.open_log import OpenLog
+from ctpsrl.interfaces.cli.connection import connect, names_a_service
+from ctpsrl.interfaces.cli.terminal import printable, working
+from ctpsrl.settings import load_settings
+from ctpsrl_client import Problem as Remote
+from ctpsrl_client import RefusedError, Sync
+
+
+@contextmanager
+def open_destination(
+    problem: str, url: str | None, database: str | None, scratch: Path
+) -> Iterator[Destination]:
+    with ExitStack() as stack:
+        own = None if names_a_service(url, database) else _own(stack, problem, database, scratch)
+        yield own or _Service(problem, stack.enter_context(connect(url, database)).problem(problem))
+
+
+def _own(stack: ExitStack, problem: str, database: str | None, scratch: Path) -> Destination | None:
+    """None if a service has the database. Without one, a log is not sent and read again."""
+    # These take a second to load, which a command that has a URL can save.
+    from ctpsrl.app.catalog.import_destination import DatabaseDestination
+    from ctpsrl.app.service import open_service
+    from ctpsrl.interfaces.server import log_as_json
+    from ctpsrl.storage.sql.database import DatabaseInUse
+
+    log_as_json(logging.ERROR)
+    with suppress(DatabaseInUse):
+        service = stack.enter_context(open_service(load_settings(database)))
+        return DatabaseDestination(service.context, problem, scratch)
+    return None
+
+
+@dataclass(frozen=True)
+class _Service:
+    name: str
+    remote: Remote[Sync]
+
+    def find(self) -> StoredProblem | None:
+        try:
+            info = self.remote.get()
+        except RefusedError as refusal:
+            if refusal.code != "problem_not_found":
+                raise
+            return None
+        ends = info["reward"]
+        reward = (
+            Reward(tuple(ends["values"]))
+            if ends.get("values")
+            else Reward((ends["min"], ends["max"]), is_range=True)
+        )
+        labels = Labels(info["observations"]), Labels(info["actions"])
+        features = tuple(Feature(*each) for each in info["features"].items())
+        problem = ProblemSpec(*labels, info["horizon"], reward, info["goal"], features)
+        limits = info["returns"]
+        returns = (limits["min"], limits["max"]) if limits else None
+        return StoredProblem(
+            self.name,
+            constrained(problem, ProblemChange(returns=returns, available=info["available"])),
+            {
+                d["name"]: StoredDataset(d["confounded"], d["rows"], d.get("gamma"))
+                for d in self.remote.datasets()
+            },
+            [
+                StoredUpload(
+                    u["upload"],
+                    u["datasets"],
+                    u["digest"],
+                    u["parts"],
+                    u["options"],
+                    u["file"],
+                    u["features"],
+                )
+                for u in self.remote.uploads()
+            ],
+        )
+
+    def put_problem(self, problem: ProblemSpec) -> None:
+        reward = problem.reward
+        ends = {"min": reward.low, "max": reward.high}
+        self.remote.put(
+            observations=problem.observations,
+            actions=problem.actions,
+            horizon=problem.horizon,
+            reward=ends if reward.is_range else {"values": reward.values},
+            goal=problem.goal,
+            features=dict(problem.features),
+            returns=problem.returns and {"min": problem.returns[0], "max": problem.returns[1]},
+            available=available_labels(problem),
+        )
+
+    def put_dataset(self, name: str, change: DatasetChange) -> None:
+        gamma = change.gamma if change.gamma or change.clears_gamma else ...
+        self.remote.put_dataset(name, confounded=change.confounded, gamma=gamma)
+
+    def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
+        options, (paths, charset) = log.options, _to_send(log)
+        size = _size([*paths, *options.rewards])
+        parameter = f"; charset={charset}" if charset else ""
+        with working(f"Sending {log.files.name}", size) as (bar, task):
+
+            def advance(sent: int) -> None:
+                bar.update(task, completed=sent)
+                if sent >= size and len(bar.tasks) == 1:
+                    bar.update(task, visible=False)
+                    bar.add_task(printable(f"Storing {log.files.name}"), total=None)
+
+            try:
+                receipt = self.remote.upload(
+                    paths,
+                    dataset=options.dataset,
+                    columns={f: [*map(_quoted, names)] for f, names in options.mapping.items()},
+                    last_row="terminated" if options.last_row_terminates else None,
+                    empty_labels="skip" if options.skip_empty_labels else None,
+                    rewards=list(options.rewards) or None,
+                    missing_reward=options.missing_reward,
+                    sheet=options.sheet,
+                    header_line=options.header_line,
+                    file=printable(log.files.stored_name),
+                    media_type=f"application/octet-stream{parameter}",
+                    on_progress=advance,
+                )
+            except RefusedError as refusal:
+                raise Refusal(refusal.code, refusal.detail) from None
+        return Outcome(receipt["upload"], receipt["duplicate"], receipt["warnings"])
+
+    def withdraw(self, upload: int) -> None:
+        self.remote.withdraw(upload)
+
+
+def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
+    """The files, and their charset."""
+    paths, [first, *others] = list(log.files.paths), log.unpacked.parts
+    if log.stored_parts:
+        return [_folder_of(log)], first.charset or log.options.charset
+    # The service may lack the extras that read a workbook or a Minari folder.
+    if not others and not first.partitions and (first.charset or paths[0].is_dir()):
+        return [first.path], first.charset or log.options.charset
+    if len(paths) > 1:
+        # What tells of overwritten parts lies beside them, where the service cannot look.
+        paths = [entry.path for entry in data_files(paths)]
+    return paths, log.options.charset
+
+
+def _folder_of(log: OpenLog) -> Path:
+    """The unpacked parts alone, each in the folders that state its partition."""
+    root = Path(mkdtemp(dir=log.scratch))
+    for place, part in enumerate(log.unpacked.parts):
+        values = {k: NULL_PARTITION if v is None else v for k, v in part.partitions.items()}
+        folder = root.joinpath(*(f"{quote(k, '')}={quote(v, '')}" for k, v in values.items()))
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(part.path, folder / f"part-{place:05d}")
+    return root
+
+
+def _size(paths: list[Path]) -> int:
+    files = (each for path in paths for each in (path, *path.rglob("*")) if each.is_file())
+    return sum(file.stat().st_size for file in files)
+
+
+def _quoted(column: str) -> str:
+    return '"' + column.replace('"', '""') + '"'

@@ -1,0 +1,64 @@
+"""An import's plan and its outcome, at a terminal."""
+
+from rich.console import Console
+from rich.table import Table
+
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.ingest.importer.destination import Outcome
+from ctpsrl.ingest.importer.features import described
+from ctpsrl.ingest.importer.option_names import for_command_line
+from ctpsrl.ingest.importer.plan import Plan, PlannedLog
+from ctpsrl.ingest.validation_errors import counted, listed
+from ctpsrl.interfaces.cli.terminal import printable
+
+
+def show_plan(console: Console, name: str, plan: Plan) -> None:
+    if plan.stored is None:
+        _show_proposal(console, name, plan.problem)
+    for remark in plan.remarks:
+        console.print(f"{for_command_line(remark)}\n", soft_wrap=True)
+    for planned in plan.logs:
+        console.print(printable(planned.log.files.name), style="bold", soft_wrap=True)
+        for line in planned.summary.lines():
+            console.print(f"  {printable(line)}", soft_wrap=True)
+        for warning in planned.summary.warnings:
+            _warn(console, warning, "  ")
+        console.print()
+    for warning in plan.warnings:
+        _warn(console, warning)
+
+
+def _show_proposal(console: Console, name: str, problem: ProblemSpec) -> None:
+    console.print(f"There is no problem {name!r} yet. The logs suggest this one:\n")
+    table = Table.grid(padding=(0, 2))
+    table.add_column(style="bold")
+    table.add_column(overflow="fold")
+    for title, labels in (("Observations", problem.observations), ("Actions", problem.actions)):
+        table.add_row(f"  {title}", f"{len(labels):,}: {listed(labels)}")
+    if problem.features:
+        table.add_row("  Features", f"{len(problem.features):,}: {described(problem.features)}")
+    table.add_row("  Horizon", str(problem.horizon))
+    table.add_row("  Reward", str(problem.reward))
+    better = "higher (for a cost, give --minimize)" if problem.goal == "max" else "lower"
+    table.add_row("  Better", better)
+    console.print(table)
+    console.print()
+
+
+def show_outcome(console: Console, planned: PlannedLog, outcome: Outcome | None) -> None:
+    """A dry run has no `outcome`."""
+    is_repeat = outcome.duplicate if outcome else planned.history.repeated
+    verb = "already stored, as" if is_repeat else "stored" if outcome else "would store"
+    rows = planned.datasets
+    shares = ", ".join(f"{name!r} ({count:,})" for name, count in rows.items())
+    where = f"datasets {shares}" if len(rows) > 1 else f"dataset {next(iter(rows))!r}"
+    decisions = counted(sum(rows.values()), "decision")
+    name = printable(planned.log.files.name)
+    console.print(f"{name}: {verb} {decisions} in the {where}.", soft_wrap=True)
+    for warning in outcome.warnings if outcome else ():
+        _warn(console, warning, "  ")
+
+
+def _warn(console: Console, warning: str, indent: str = "") -> None:
+    text = printable(for_command_line(warning))
+    console.print(f"{indent}Warning: {text}", style="yellow", soft_wrap=True)

@@ -1,0 +1,67 @@
+"""`ctpsrl keys`: works on the database itself, so the first key needs no key."""
+
+import re
+from contextlib import closing
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.table import Table
+
+from ctpsrl.app.keys import Role, create_key, list_keys, revoke_key
+from ctpsrl.domain import limits
+from ctpsrl.domain.pagination import utc_datetime
+from ctpsrl.domain.problem import NAME_PATTERN, UNPRINTABLE
+from ctpsrl.interfaces.cli.options import DatabaseOption
+from ctpsrl.settings import load_settings
+from ctpsrl.storage.sql.connect import open_migrated
+from ctpsrl.storage.sql.database import Database
+
+keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
+
+
+def _opened(database: str | None) -> closing[Database]:
+    return closing(open_migrated(load_settings(database).database_url))
+
+
+@keys.command()
+def create(
+    role: Annotated[Role, typer.Option(help="Each may do all that the one before it may.")],
+    problem: Annotated[str | None, typer.Option(help="Only for this one. Default: all.")] = None,
+    label: Annotated[str, typer.Option(help="A note on who holds it.")] = "",
+    database: DatabaseOption = None,
+) -> None:
+    """Print a new key. From then on, every caller needs one."""
+    if problem is not None and not re.fullmatch(NAME_PATTERN, problem):
+        raise typer.BadParameter(f"A name must match {NAME_PATTERN}.", param_hint="--problem")
+    if UNPRINTABLE.search(label) or len(label) > limits.LABEL_LENGTH:
+        detail = f"It must be one line of at most {limits.LABEL_LENGTH} characters."
+        raise typer.BadParameter(detail, param_hint="--label")
+    with _opened(database) as opened:
+        row, secret = create_key(opened, role, problem, label)
+    typer.echo(f"This is key {row.id}. Only its hash is stored, so copy it now:", err=True)
+    typer.echo(secret)
+
+
+@keys.command("list")
+def show(database: DatabaseOption = None) -> None:
+    """List the keys, without their secrets."""
+    table = Table("id", "role", "problem", "label", "created", "revoked", box=None)
+    with _opened(database) as opened:
+        for key in list_keys(opened):
+            days = [
+                f"{utc_datetime(t):%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at)
+            ]
+            table.add_row(str(key.id), key.role, key.problem or "(all)", key.label, *days)
+    Console(markup=False, emoji=False).print(table)
+
+
+@keys.command()
+def revoke(
+    key_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**53)],
+    database: DatabaseOption = None,
+) -> None:
+    """Revoke a key. Every replica refuses it within a second."""
+    with _opened(database) as opened:
+        revoke_key(opened, key_id)
+    typer.echo(f"Key {key_id} is revoked.")

@@ -1,0 +1,21 @@
+"""The dashboard: server-rendered pages over the same use cases, keys and roles as the API."""
+
+from fastapi import FastAPI
+
+from ctpsrl.interfaces.dashboard.routes import (
+    agents,
+    assets,
+    bounds,
+    compare,
+    import_steps,
+    logs,
+    problems,
+    sign_in,
+)
+
+
+def with_dashboard(app: FastAPI) -> FastAPI:
+    """Adds the pages after the API's routes, so that they cost live traffic nothing."""
+    for module in (assets, problems, logs, import_steps, bounds, compare, agents, sign_in):
+        app.router.routes.extend(module.router.routes)
+    return app

@@ -1,0 +1,63 @@
+"""Who is asking, and from which site. The cookie holds a session, which the API never reads."""
+
+from fastapi import Request, Response
+
+from ctpsrl.app import sessions
+from ctpsrl.app.keys import Grant
+from ctpsrl.domain.errors import Forbidden
+from ctpsrl.interfaces.http.guarded_routes import service_of
+from ctpsrl.interfaces.http.path_prefix import prefix_of
+
+_COOKIE = "ctpsrl_session"
+
+
+async def grant_of(request: Request) -> Grant:
+    service, token = service_of(request), request.cookies.get(_COOKIE)
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return await service.keyring.identify(secret.strip())
+    # With no key set up, a cookie is another service's on this host.
+    if token and service.keyring.in_use:
+        return await sessions.identify(service, token)
+    return await service.keyring.identify(None)
+
+
+async def begin_session(request: Request, response: Response, grant: Grant) -> None:
+    service = service_of(request)
+    await sessions.end(service, request.cookies.get(_COOKIE, ""))
+    token = await sessions.begin(service, grant)
+    _set_cookie(request, response, token, service.settings.session_seconds)
+
+
+async def end_session(request: Request, response: Response) -> None:
+    await sessions.end(service_of(request), request.cookies.get(_COOKIE, ""))
+    _set_cookie(request, response, "", 0)
+
+
+def _set_cookie(request: Request, response: Response, token: str, seconds: int) -> None:
+    # The browser's own word, which stays true behind a proxy that ends TLS.
+    is_secure = request.headers.get("origin", "").startswith("https:")
+    path = prefix_of(request) or "/"
+    response.set_cookie(
+        _COOKIE, token, seconds, path=path, secure=is_secure, httponly=True, samesite="lax"
+    )
+
+
+def require_own_site(request: Request) -> None:
+    """Another site may link to a page, and do no more. Pages cannot forge these headers."""
+    headers = request.headers
+    site = headers.get("sec-fetch-site")
+    if site in ("same-origin", "none"):
+        return
+    if request.method == "GET":
+        allowed = site is None or headers.get("sec-fetch-dest") == "document"
+    else:
+        # Browsers send Sec-Fetch-Site only over HTTPS and to loopback, but Origin with every POST.
+        origin = headers.get("origin", "").partition("://")[2]
+        allowed = site is None and origin != "" and origin == headers.get("host")
+    if not allowed:
+        raise Forbidden(
+            "cross_site_request",
+            "This request did not come from the dashboard's own pages, so nothing was done. "
+            "Programs use the API: see /docs.",
+        )

@@ -1,0 +1,58 @@
+"""The datasets, confidence and gamma that a page's form asks for."""
+
+import math
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from fastapi import Depends, Query
+
+from ctpsrl.app.catalog import datasets, problems
+from ctpsrl.app.catalog.analysis import Selection
+from ctpsrl.domain import limits
+from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.interfaces.dashboard.forms import gamma_in
+from ctpsrl.interfaces.http.guarded_routes import TheContext
+from ctpsrl.interfaces.http.parameters import By, Datasets, PathName
+
+_CONFIDENCES = {0.0, 0.8, 0.9, 0.95, 0.99}
+
+
+@dataclass(frozen=True)
+class Chosen:
+    """`form` is what parts/basis.html shows."""
+
+    selection: Selection
+    by: list[str]
+    has_logs: bool
+    form: dict[str, Any]
+
+
+def _chosen(
+    context: TheContext,
+    problem: PathName,
+    names: Datasets = None,
+    confidence: Annotated[float, Query(ge=0, lt=1)] = 0.95,
+    gamma: str = "",
+    by: By = None,
+    ticked: bool = False,
+) -> Chosen:
+    """A browser sends nothing for a box with no tick, so `ticked` tells no dataset from all."""
+    stored = datasets.list_datasets(context, problem, PageRequest()).items
+    selection = Selection(names or ([] if ticked else None), confidence, gamma_in(gamma))
+    used = [each for each in stored if selection.datasets is None or each.name in (names or ())]
+    features = list(dict.fromkeys(name for name in by or () if name))
+    form = {
+        "problem": problem,
+        "definition": problems.problem_definition(context, problem)[1],
+        "datasets": stored,
+        "used": used,
+        "selection": selection,
+        "declared_gammas": sorted({each.gamma or math.inf for each in used if each.confounded}),
+        "confidences": sorted(_CONFIDENCES | {confidence}),
+        "by": features,
+        "most_by": limits.BY,
+    }
+    return Chosen(selection, features, bool(names) or any(each.rows for each in used), form)
+
+
+TheChosen = Annotated[Chosen, Depends(_chosen)]

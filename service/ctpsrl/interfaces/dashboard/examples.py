@@ -1,0 +1,30 @@
+"""Commands to paste, for an agent that has had no traffic."""
+
+import json
+import shlex
+
+from ctpsrl.domain.problem import ProblemSpec
+
+_FEATURES_SHOWN = 5
+
+
+def first_calls(agent_url: str, problem: ProblemSpec, *, needs_key: bool) -> str:
+    """One decision and its outcome. Labels are quoted, so they stay text in a shell."""
+    episode = {"episode": "visit-1", "step": 0}
+    outcome = {**episode, "reward": problem.reward.high, "terminated": True}
+    question: dict[str, object] = {**episode, "observation": problem.observations[0]}
+    if problem.features:
+        shown = problem.features[:_FEATURES_SHOWN]
+        question["features"] = {name: 1 if kind == "number" else "a" for name, kind in shown}
+    bodies = {
+        "decisions": question,
+        "transitions": [outcome],
+    }
+    headers = ["-H 'Content-Type: application/json'"]
+    if needs_key:
+        headers.append('-H "Authorization: Bearer $CTPSRL_API_KEY"')
+    return "\n\n".join(
+        f"curl {shlex.quote(f'{agent_url}/{route}')} \\\n  {' '.join(headers)} \\\n"
+        f"  -d {shlex.quote(json.dumps(body, ensure_ascii=False))}"
+        for route, body in bodies.items()
+    )

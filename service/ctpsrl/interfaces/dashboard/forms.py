@@ -1,0 +1,156 @@
+"""What people type, turned into the API's own request bodies so that the same checks apply."""
+
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+from starlette.datastructures import QueryParams
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.declaration import ProblemChange, available_labels
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import NAME_PATTERN, Goal, ProblemSpec
+from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn, invalid_request
+from ctpsrl.ingest.importer.available import available_specs, parse_available
+from ctpsrl.ingest.validation_errors import shown
+
+_NO_LIMIT = "no limit"
+_NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
+
+
+def name_in(form: QueryParams, field: str, kind: str) -> str:
+    name = form.get(field, "").strip()
+    if not re.fullmatch(NAME_PATTERN, name):
+        raise Invalid("invalid_request", f"The {kind} needs a name of {_NAME_RULE}.")
+    return name
+
+
+def choice_in(form: QueryParams, field: str, *choices: str) -> str:
+    if (chosen := form.get(field, "")) not in choices:
+        raise Invalid("invalid_request", f"`{field}` must be {' or '.join(choices)}.")
+    return chosen
+
+
+def number_in(text: str, what: str, example: str = "0.5") -> float:
+    try:
+        return float(text)
+    except ValueError:
+        detail = f"{what} must be a number such as {example}, and {shown(text)} is not."
+        raise Invalid("invalid_request", detail) from None
+
+
+def _reward(form: QueryParams) -> dict[str, Any]:
+    if choice_in(form, "reward", "values", "range") == "range":
+        ends = {"min": "The least reward", "max": "The greatest reward"}
+        return {end: number_in(form.get(end, ""), what) for end, what in ends.items()}
+    # Only a comma before a space parts values, so that the decimal comma of 0,5 is refused.
+    texts = re.split(r"[,;]?\s+|;", form.get("values", "").strip())
+    return {"values": [number_in(text, "With spaces between them, each reward") for text in texts]}
+
+
+def _labels(form: QueryParams, field: str) -> list[str] | None:
+    return [line.strip() for line in form.get(field, "").splitlines() if line.strip()] or None
+
+
+def horizon_in(form: QueryParams) -> int | None:
+    if not (text := form.get("horizon", "").strip()):
+        return None
+    if not re.fullmatch(r"[0-9]{1,4}", text) or not 1 <= int(text) <= limits.HORIZON:
+        detail = f"The horizon must be a whole number from 1 to {limits.HORIZON:,}."
+        raise Invalid("invalid_request", detail)
+    return int(text)
+
+
+def goal_in(form: QueryParams) -> Goal:
+    return "min" if form.get("goal") == "min" else "max"
+
+
+def missing_reward_in(form: QueryParams) -> float | None:
+    if not (text := form.get("missing_reward", "").strip()):
+        return None
+    if not abs(number := number_in(text, "What an empty reward means")) <= limits.REWARD_MAGNITUDE:
+        detail = f"What an empty reward means must be within ±{limits.REWARD_MAGNITUDE:g}."
+        raise Invalid("invalid_request", detail)
+    return number
+
+
+def gamma_in(text: str) -> float | None:
+    """None is for each dataset's own, as declared."""
+    if not (text := text.strip()):
+        return None
+    if text.casefold() == _NO_LIMIT:
+        return math.inf
+    if not (gamma := number_in(text, f"Gamma, unless it is “{_NO_LIMIT}”,", "1.5")) >= 1:
+        raise Invalid("invalid_request", "Gamma must be 1 or more. 1 means no hidden bias.")
+    return gamma
+
+
+def gamma_text(gamma: float | None) -> str:
+    return "" if gamma is None else _NO_LIMIT if gamma == math.inf else f"{gamma:.15g}"
+
+
+def traffic_in(form: QueryParams) -> dict[str, Any]:
+    """An agent's settings. A form with no box for `halt_on_harm` leaves that as it is."""
+    if not 0 <= (percent := number_in(form.get("percent", ""), "The share", "10")) <= 100:
+        raise Invalid("invalid_request", "The share must be from 0 to 100.")
+    given = {"traffic": percent / 100, "default_action": form.get("default_action") or None}
+    if "halt_on_harm" in form:
+        given["halt_on_harm"] = "yes" in form.getlist("halt_on_harm")
+    try:
+        return AgentIn.model_validate(given).model_dump(exclude_unset=True)
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None
+
+
+def case_in(problem: ProblemSpec, observation: str, fields: Mapping[str, str], step: int) -> OddsIn:
+    kinds = dict(problem.features)
+    features: dict[str, str | float | None] = {
+        name: number_in(text, f"The feature {name!r}") if kinds[name] == "number" else text
+        for name, text in fields.items()
+        if text.strip()
+    }
+    try:
+        return OddsIn(observation=observation, features=features, allowed=None, step=step)
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None
+
+
+def problem_in(form: QueryParams) -> ProblemChange:
+    """Labels are one to a line."""
+    body = {
+        "observations": _labels(form, "observations"),
+        "actions": _labels(form, "actions"),
+        "horizon": horizon_in(form) or 1,
+        "reward": _reward(form),
+        "goal": goal_in(form),
+    }
+    return _change(body | _constraints(form))
+
+
+def constraints_in(form: QueryParams) -> ProblemChange:
+    """`returns` and `available` alone. Fields that are left empty take them back."""
+    return _change(_constraints(form))
+
+
+def _constraints(form: QueryParams) -> dict[str, Any]:
+    ends = {"min": "The least return", "max": "The greatest return"}
+    texts = {end: form.get(f"returns_{end}", "").strip() for end in ends}
+    returns = {end: number_in(texts[end], ends[end]) for end in ends if any(texts.values())}
+    available = parse_available(_labels(form, "available") or ())
+    return {"returns": returns or None, "available": available}
+
+
+def constraints_typed(problem: ProblemSpec) -> dict[str, object]:
+    """The inverse of `constraints_in`."""
+    least, most = problem.returns or ("", "")
+    available = "\n".join(available_specs(available_labels(problem)))
+    return {"returns_min": least, "returns_max": most, "available": available}
+
+
+def _change(body: Mapping[str, Any]) -> ProblemChange:
+    try:
+        return ProblemIn.model_validate(body).change()
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None

@@ -1,0 +1,128 @@
+"""From the import's forms to the choices that the command line makes of its flags."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+
+from starlette.datastructures import QueryParams
+
+from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import folded
+from ctpsrl.ingest import Field, ReadOptions
+from ctpsrl.ingest.importer.destination import StoredProblem
+from ctpsrl.ingest.importer.features import offered
+from ctpsrl.ingest.importer.file_groups import LogFiles
+from ctpsrl.ingest.importer.option_names import FEATURE_TITLES, FIELD_TITLES
+from ctpsrl.ingest.importer.plan import Choices
+from ctpsrl.ingest.importer.problems import Stated
+from ctpsrl.ingest.options import JOINABLE
+from ctpsrl.ingest.validation_errors import listed
+from ctpsrl.interfaces.dashboard.forms import (
+    constraints_in,
+    goal_in,
+    horizon_in,
+    missing_reward_in,
+    name_in,
+    problem_in,
+)
+from ctpsrl.interfaces.dashboard.uploaded_files import Dropped
+
+# Boxes that stand for a field mapped to no column.
+INSISTING = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
+# The choice that leaves a column called `time` to be read only if it holds times.
+TIME_IF_IT_FITS = "time?"
+# The choices that make a column a feature, and the type that each states.
+FEATURE_CHOICES = {f"feature-{kind}": kind for kind in FEATURE_TITLES}
+
+
+def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
+    """What it takes to see a log's columns."""
+    header_line = form.get("header_line", "").strip()
+    if not re.fullmatch(r"[0-9]{0,6}", header_line):
+        raise Invalid("invalid_request", "The line of the column names must be a whole number.")
+    return ReadOptions(
+        header_line=int(header_line) if header_line else None,
+        charset=form.get("charset", "").strip() or None,
+        sheet=form.get("sheet") or None,
+        max_bytes=dropped.max_bytes,
+    )
+
+
+def stated_in(form: QueryParams) -> Stated:
+    reward = None if form.get("reward") == "logged" else problem_in(form).reward
+    limits = constraints_in(form)
+    return Stated(horizon_in(form), reward, goal_in(form), {}, limits.returns, limits.available)
+
+
+def logs_in(form: QueryParams, dropped: Dropped) -> list[LogFiles]:
+    """A dataset that was recalled by the file's name is still one that only that name gives."""
+    usual = form.get("usual_dataset")
+    return [replace(log, stem=usual) if usual else log for log in dropped.logs]
+
+
+def choices_in(
+    form: QueryParams, dropped: Dropped, stored: StoredProblem | None, stated: Stated
+) -> Choices:
+    chosen: dict[str, list[str]] = defaultdict(list)
+    for spec in form.getlist("map"):
+        name, _, column = spec.partition(":")
+        chosen[name].append(column)
+    for box, field in INSISTING.items():
+        if box in form:
+            chosen[field] = []
+    _check(chosen, needs_observation=bool(stored and len(stored.definition.observations) > 1))
+    has_name = form.get("dataset", "").strip() and not chosen[Field.DATASET]
+    options = replace(
+        reading_in(form, dropped),
+        dataset=name_in(form, "dataset", "dataset") if has_name else None,
+        mapping=_mapping(form, chosen),
+        last_row_terminates="last_row" in form,
+        skip_empty_labels="skip_empty" in form,
+        missing_reward=missing_reward_in(form),
+        rewards=dropped.rewards,
+    )
+    confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
+    declared = DatasetChange.typed(confounded, form.get("gamma"))
+    columns = (spec.partition(":") for spec in form.getlist("map"))
+    features = offered(
+        (column, FEATURE_CHOICES[choice] or None)
+        for choice, _, column in columns
+        if choice in FEATURE_CHOICES
+    )
+    stated = replace(stated, features=features)
+    return Choices(options, stated, declared, "add_labels" in form, "similar_labels" in form)
+
+
+def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple[str, ...]]:
+    """Only what departs from the default, so that a log that came another way too counts once.
+
+    `named` are the fields that have a column of their own name, which is read unless ignored.
+    """
+    unread = {*form.getlist("named"), *(field for box, field in INSISTING.items() if box in form)}
+    # Unlike other fields, it is read unasked from an export, and only from that.
+    unread.discard(Field.PROPENSITY)
+    if exported := form.getlist("exported"):
+        if list(map(folded, chosen[Field.PROPENSITY])) == exported:
+            chosen[Field.PROPENSITY] = []
+        else:
+            unread.add(Field.PROPENSITY)
+    if chosen[TIME_IF_IT_FITS]:
+        unread.discard(Field.TIME)
+    return {
+        field.value: tuple(chosen[field])
+        for field in Field
+        if (chosen[field] or field in unread)
+        and (field in (Field.TIME, Field.PROPENSITY) or list(map(folded, chosen[field])) != [field])
+    }
+
+
+def _check(chosen: dict[str, list[str]], *, needs_observation: bool) -> None:
+    needed = [Field.OBSERVATION] * needs_observation + [Field.ACTION]
+    needed += [Field.COUNT if chosen[Field.REWARD_SUM] else Field.REWARD]
+    if missing := [FIELD_TITLES[field] for field in needed if not chosen[field]]:
+        raise Invalid("missing_columns", f"Choose a column for: {', '.join(missing)}.")
+    for field, title in FIELD_TITLES.items():
+        if len(chosen[field]) > 1 and field not in JOINABLE:
+            detail = f"Only one column can be read as {title}, not {listed(chosen[field])}."
+            raise Invalid("invalid_mapping", detail)

@@ -1,0 +1,126 @@
+"""The form that matches a log's columns to fields, as it is first shown."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from starlette.datastructures import QueryParams
+
+from ctpsrl.domain.problem import FeatureKind, ProblemSpec, folded
+from ctpsrl.ingest import Field, Preview, preview
+from ctpsrl.ingest.columns import Wanted, exported_propensity
+from ctpsrl.ingest.importer.open_log import about
+from ctpsrl.ingest.importer.option_names import FEATURE_TITLES, FIELD_TITLES
+from ctpsrl.interfaces.dashboard.import_choices import (
+    FEATURE_CHOICES,
+    INSISTING,
+    TIME_IF_IT_FITS,
+    reading_in,
+)
+from ctpsrl.interfaces.dashboard.uploaded_files import Dropped
+
+_LINES_PREVIEWED = 4
+
+
+@dataclass(frozen=True)
+class Column:
+    """`field` is empty for a column that is ignored. Joined columns go by their `turn`. One that
+    holds a declared `feature` is read in any case."""
+
+    name: str
+    samples: list[str]
+    is_of_rewards: bool
+    field: str = ""
+    turn: int = 0
+    feature: FeatureKind | None = None
+    may_become_feature: bool = False
+
+    @property
+    def titles(self) -> dict[str, str]:
+        is_time = folded(self.name) == Field.TIME
+        titles = FIELD_TITLES | ({TIME_IF_IT_FITS: "Time, if it holds times"} if is_time else {})
+        if not self.may_become_feature:
+            return titles
+        # After the observation, the action and the reward.
+        features = [(choice, FEATURE_TITLES[kind]) for choice, kind in FEATURE_CHOICES.items()]
+        fields = list(titles.items())
+        return dict([*fields[:3], *features, *fields[3:]])
+
+
+@dataclass(frozen=True)
+class ImportForm:
+    """`named_fields` have a column of their own name. `ticked` are the names of boxes."""
+
+    columns: list[Column]
+    header_line: int | None
+    named_fields: list[Field]
+    usual_dataset: str
+    missing_reward: str
+    ticked: set[str]
+    exported_propensity: str | None
+
+
+def blank_form(
+    dropped: Dropped, query: QueryParams, recalled: Mapping[str, Any], problem: ProblemSpec | None
+) -> ImportForm:
+    """`recalled` are an earlier upload's options. With them, the same file again is a repeat."""
+    log, options = dropped.logs[0], reading_in(query, dropped)
+    with about(log):
+        top = preview(log.paths, options, _LINES_PREVIEWED)
+    columns = _with_features(_columns(top, is_of_rewards=False), problem)
+    if dropped.rewards:
+        own = replace(options, sheet=None, header_line=None)
+        others = _columns(preview(dropped.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
+        shared = set(map(folded, top.columns))
+        columns += [column for column in others if folded(column.name) not in shared]
+    names = [folded(column.name) for column in columns]
+    mapping = recalled.get("mapping", {})
+    exported = exported_propensity(top.columns)
+    fields = _fields(names, {Field.PROPENSITY: [exported] if exported else []} | mapping)
+    ticked = {box for box, field in INSISTING.items() if mapping.get(field) == []}
+    ticked -= {box for box, field in INSISTING.items() if field in names}
+    dataset, missing_reward = recalled.get("dataset"), recalled.get("missing_reward")
+    return ImportForm(
+        [replace(each, **fields.get(name, {})) for each, name in zip(columns, names, strict=True)],
+        top.header_line,
+        [field for field in Field if field in names],
+        "" if dataset in (None, log.dataset) or len(dropped.logs) > 1 else str(dataset),
+        "" if missing_reward is None else f"{missing_reward:.15g}",
+        ticked | ({"last_row"} if recalled.get("last_row_terminates") else set()),
+        exported,
+    )
+
+
+def _columns(top: Preview, *, is_of_rewards: bool) -> list[Column]:
+    return [
+        Column(name, [row[index] for row in top.rows], is_of_rewards)
+        for index, name in enumerate(top.columns)
+    ]
+
+
+def _with_features(columns: list[Column], problem: ProblemSpec | None) -> list[Column]:
+    wanted = Wanted({}, frozenset(), problem.features if problem else ())
+    matched = wanted.match_features([column.name for column in columns])
+    kinds = {index: each.kind for each, indices in matched.items() for index in indices}
+    return [
+        replace(column, feature=kinds.get(index), may_become_feature=index not in kinds)
+        for index, column in enumerate(columns)
+    ]
+
+
+def _fields(
+    names: Sequence[str], recalled: Mapping[str, Sequence[str]]
+) -> dict[str, dict[str, Any]]:
+    """By folded name: as the earlier upload read the column, or else as its name says."""
+    usable = {field: given for field, given in recalled.items() if set(given) <= set(names)}
+    fields: dict[str, dict[str, Any]] = {
+        field: {"field": TIME_IF_IT_FITS if field == Field.TIME else field.value}
+        for field in Field
+        if field not in usable and field != Field.PROPENSITY
+    }
+    for field, given in usable.items():
+        # Below 0, so that whatever the user chooses comes after them.
+        fields |= {
+            name: {"field": field, "turn": turn} for turn, name in enumerate(given, -len(given))
+        }
+    return fields

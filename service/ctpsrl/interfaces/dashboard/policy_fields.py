@@ -1,0 +1,121 @@
+"""A comparison's two sides, as the Compare page's form and address hold them.
+
+The field `policy` (or `against`) is `action:LABEL`, `dataset:NAME`, `actions` or `shares`. The last
+two have fields of their own: `policy.at.LABEL` and `policy.else`, or `policy.share.LABEL`.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.requests import SideGiven
+from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.inference.segments.partition import Partition
+from ctpsrl.interfaces.dashboard.figures import ranked
+from ctpsrl.interfaces.dashboard.forms import number_in
+
+# So many observations get a choice of their own, and so many options fit in a side's selects.
+_MOST_CHOICES, _MOST_OPTIONS = 40, 2_000
+
+
+class Cases:
+    """The observations or segments that the form offers, and the actions by how often logged."""
+
+    def __init__(self, division: Partition) -> None:
+        self.problem = problem = division.problem
+        each = (lines_per_pair(problem.shape, d.counts, Table.REWARDS) for d in division.datasets)
+        lines = sum(each, np.zeros(problem.shape.pairs)).reshape(-1, len(problem.actions))
+        most = min(_MOST_CHOICES, _MOST_OPTIONS // len(problem.actions))
+        self.offered = sorted(ranked(lines.sum(axis=1))[:most])
+        everywhere = np.asarray(problem.shape.available.all(axis=0))
+        self.usual = [problem.actions[a] for a in ranked(everywhere, lines.sum(axis=0))]
+
+    def actions_at(self, observation: int) -> list[str]:
+        available = np.flatnonzero(self.problem.shape.available[observation])
+        return [self.problem.actions[action] for action in available]
+
+
+@dataclass(frozen=True)
+class SideFields:
+    field: str
+    query: Mapping[str, str]
+    cases: Cases
+    default: str
+
+    @property
+    def choice(self) -> str:
+        return self.query.get(self.field) or self.default
+
+    def _under(self, part: str) -> dict[str, str]:
+        start = f"{self.field}.{part}."
+        return {k.removeprefix(start): v for k, v in self.query.items() if k.startswith(start)}
+
+    @cached_property
+    def stale(self) -> list[str]:
+        """Segments that the address names, and that the logs are no longer divided into."""
+        labels = self.cases.problem.observations
+        return [label for label in self._under("at") if labels.find(label) is None]
+
+    @property
+    def otherwise(self) -> str:
+        return self.query.get(f"{self.field}.else") or self.cases.usual[0]
+
+    @cached_property
+    def choices(self) -> dict[str, tuple[str, list[str]]]:
+        """For each observation that has a select: the action chosen, and those available."""
+        labels = self.cases.problem.observations
+        named = {labels.find(label): action for label, action in self._under("at").items()}
+        found = {}
+        for at in sorted({*self.cases.offered, *(at for at in named if at is not None)}):
+            available = self.cases.actions_at(at)
+            usual = self.otherwise if self.otherwise in available else available[0]
+            found[labels[at]] = named.get(at) or usual, available
+        return found
+
+    @cached_property
+    def shares(self) -> dict[str, str]:
+        return {action: text for action, text in self._under("share").items() if text.strip()}
+
+    def given(self) -> SideGiven:
+        kind, _, name = self.choice.partition(":")
+        if kind == "action":
+            return name
+        if kind == "dataset":
+            return {"dataset": name}
+        if kind == "actions":
+            everywhere = dict.fromkeys(self.cases.problem.observations, self.otherwise)
+            return {"actions": everywhere | {at: each[0] for at, each in self.choices.items()}}
+        if kind == "shares":
+            return {"shares": self._probabilities()}
+        raise Invalid("invalid_request", f"The address has no `{self.field}` that the form offers.")
+
+    def _probabilities(self) -> dict[str, float]:
+        """In proportion to what was typed. If nothing was, the actions share evenly."""
+        typed = {a: number_in(text, f"The share of {a!r}") for a, text in self.shares.items()}
+        parts = typed or dict.fromkeys(self.cases.problem.actions, 1.0)
+        total = sum(parts.values())
+        if min(parts.values()) < 0 or not 0 < total < math.inf:
+            raise Invalid("invalid_request", "No share may be below 0, and one must be above it.")
+        return {action: part / total for action, part in parts.items()}
+
+
+def fields_of(policy: SideGiven, against: SideGiven) -> dict[str, str] | None:
+    """What the form holds for a report's comparison, or None if that is too long an address."""
+    fields = _side_fields("policy", policy) | _side_fields("against", against)
+    return fields if len(fields) <= _MOST_CHOICES else None
+
+
+def _side_fields(field: str, side: Any) -> dict[str, str]:
+    if isinstance(side, str):
+        return {field: f"action:{side}"}
+    if "dataset" in side:
+        return {field: f"dataset:{side['dataset']}"}
+    [(usual, _)] = Counter(side["actions"].values()).most_common(1)
+    others = {f"{field}.at.{at}": each for at, each in side["actions"].items() if each != usual}
+    return {field: "actions", f"{field}.else": usual, **others}

@@ -1,0 +1,62 @@
+"""What the page of an agent with features adds: a case to try."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ctpsrl.agent.action_probabilities import ActionOdds
+from ctpsrl.agent.decision_log import AuditEntry
+from ctpsrl.app.agents import lifecycle
+from ctpsrl.app.context import Context
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.interfaces.dashboard.forms import case_in
+
+_FIELDS_SHOWN = 30
+_ACTIONS_SHOWN = 25
+
+
+@dataclass(frozen=True)
+class Trial:
+    """`fields` are the form's texts by feature. It has the likeliest `actions` and, above horizon
+    1, the case's `segment`, or else a `fault`."""
+
+    observation: str
+    fields: dict[str, str]
+    actions: list[ActionOdds]
+    segment: str = ""
+    fault: str | None = None
+
+
+def try_case(
+    context: Context,
+    problem: str,
+    agent: str,
+    definition: ProblemSpec,
+    query: Mapping[str, str],
+    recent: Sequence[AuditEntry],
+    wanted: Sequence[str],
+    step: int = 0,
+) -> Trial:
+    """The case in the `query`, or else that of the latest decision. The first of the `wanted`
+    features get a field."""
+    declared = set(definition.feature_names)
+    shown = [name for name in wanted if name in declared][:_FIELDS_SHOWN]
+    names = [name for name in definition.feature_names if name in shown]
+    if "try" in query or not recent:
+        observation = query.get("observation") or definition.observations[0]
+        fields = {name: query.get(f"f.{name}", "") for name in names}
+    else:
+        observation, latest = recent[0].observation, recent[0].features or {}
+        fields = {name: _text(latest.get(name, "")) for name in names}
+    try:
+        case = case_in(definition, observation, fields, step)
+        odds = lifecycle.get_odds(context, problem, agent, case)
+    except Invalid as fault:
+        return Trial(observation, fields, [], fault=fault.detail)
+    sign = definition.shape.sign
+    likeliest = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
+    return Trial(observation, fields, likeliest[:_ACTIONS_SHOWN], odds.observation)
+
+
+def _text(value: str | float) -> str:
+    return value if isinstance(value, str) else repr(value).removesuffix(".0")

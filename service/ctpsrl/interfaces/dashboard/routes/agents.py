@@ -1,0 +1,143 @@
+"""What an agent is doing, and the controls of its launch."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from ctpsrl.agent.action_probabilities import PolicyQuery
+from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.app.agents import decision_log, launch, lifecycle
+from ctpsrl.app.agents.history import RECENT_DECISIONS, agent_history
+from ctpsrl.app.catalog import analysis, overview, problems
+from ctpsrl.app.catalog.analysis import Selection
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.interfaces.dashboard.agent_chart import Drawing
+from ctpsrl.interfaces.dashboard.examples import first_calls
+from ctpsrl.interfaces.dashboard.figures import ranked
+from ctpsrl.interfaces.dashboard.forms import choice_in, name_in, traffic_in
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
+from ctpsrl.interfaces.dashboard.prediction_form import try_case
+from ctpsrl.interfaces.dashboard.templating import render
+from ctpsrl.interfaces.http.guarded_routes import TheContext, service_of
+from ctpsrl.interfaces.http.parameters import PathName, Step
+from ctpsrl.interfaces.http.path_prefix import public_url
+
+router = page_router()
+
+_AGENT = PROBLEM + "/agents/{agent}"
+_OBSERVATIONS_A_PAGE = 5
+_DECISIONS_SHOWN = 10
+_QUICK_SECONDS = 0.25
+_THOROUGH_SECONDS = 5.0
+
+
+@router.get(PROBLEM + "/agents")
+def agents_page(request: Request, context: TheContext, problem: PathName) -> Response:
+    listed = overview.holdings(context, problem).agents
+    if len(listed) == 1 and "all" not in request.query_params:
+        return go_to(f"/problems/{problem}/agents/{listed[0].name}")
+    definition = problems.problem_definition(context, problem)[1]
+    return render(request, "agents.html", problem=problem, definition=definition, agents=listed)
+
+
+@router.post(PROBLEM + "/agents")
+def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    name = name_in(form, "name", "agent")
+    settings = {"traffic": 0.0} if "shadow" in form else {}
+    lifecycle.put_agent(context, problem, name, settings, exists=False)
+    return go_to(f"/problems/{problem}/agents/{name}")
+
+
+@router.post(_AGENT + "/mode")
+def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    mode = choice_in(form, "mode", "learn", "safe")
+    lifecycle.put_agent(context, problem, agent, {"mode": mode}, exists=True)
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.post(_AGENT + "/traffic")
+def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    settings = traffic_in(form)
+    trail = decision_log.Trail(problem, agent, newest_first=True)
+    latest = decision_log.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    lacks_baseline = any(each.baseline is None for each in latest)
+    if settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
+        raise Invalid(
+            "baseline_required",
+            "Recent requests had no baseline, so they would be refused. Go back, and choose the "
+            "action for such a request.",
+        )
+    lifecycle.put_agent(context, problem, agent, settings, exists=True)
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.get(_AGENT)
+def agent_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    agent: PathName,
+    step: Step = 0,
+    search: Annotated[str, Query(alias="q")] = "",
+    observation: str | None = None,
+    page: PageNumber = 1,
+    thorough: bool = False,
+) -> Response:
+    """With `observation`, that one alone, and `page` is of its actions."""
+    view = lifecycle.get_agent(context, problem, agent)
+    history = agent_history(context, problem, agent)
+    definition = problems.problem_definition(context, problem)[1]
+    url = f"{public_url(request)}/v1/problems/{problem}/agents/{agent}"
+    trail = decision_log.Trail(problem, agent, newest_first=True)
+    decisions = decision_log.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    page_with = partial(
+        render,
+        request,
+        "agent.html",
+        problem=problem,
+        agent=view,
+        lift=launch.get_lift(context, problem, agent),
+        actions_in_use=[(each, each) for each in definition.actions if each not in view.retired],
+        stretches=history.stretches,
+        recent=RECENT_DECISIONS,
+        decisions=decisions,
+        first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
+    )
+    tried = partial(try_case, context, problem, agent, definition, request.query_params, decisions)
+    if definition.fits_features:
+        found = lifecycle.explain_agent(context, problem, agent)
+        trial = tried([name for name, _ in found.importances])
+        return page_with(definition=definition, found=found, trial=trial)
+
+    consulted = analysis.consult(context, problem, Selection(view.datasets, view.confidence))
+    facts, definition = analysis.findings_at(context, consulted, step).facts, consulted.problem
+    names, drawing = definition.observations, Drawing(facts, view, history.served)
+    if observation is None:
+        doubted = {row.observation for row in view.released}
+        met = list(map(drawing.met().__getitem__, range(len(names))))
+        order = ranked([name in doubted for name in names], met, facts.lines.sum(axis=1))
+        listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
+    else:
+        listing = paged([definition.observation_of(observation)], 1, 1)
+
+    figures, draws = [], 0
+    if listing.items:
+        seconds = _THOROUGH_SECONDS if thorough else _QUICK_SECONDS
+        query = PolicyQuery(step, [names[index] for index in listing.items], seconds=seconds)
+        estimate = lifecycle.get_policy(context, problem, agent, query, PageRequest())
+        items, draws = {item.observation: item for item in estimate.items}, estimate.draws
+        own_page = None if observation is None else page
+        figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
+    in_rules = definition.features_in_rules if isinstance(definition, SegmentedProblem) else []
+    return page_with(
+        definition=definition.declared,
+        trial=tried(in_rules, step) if in_rules else None,
+        step=step,
+        listing=listing,
+        figures=figures,
+        draws=draws,
+        thorough=thorough,
+    )

@@ -1,0 +1,108 @@
+"""The report: its answer, each dataset's intervals and their intersection, and its advice."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Annotated, Literal, cast
+
+import numpy as np
+from fastapi import Query, Request, Response
+
+from ctpsrl.app.catalog import analysis
+from ctpsrl.app.catalog.analysis import Consulted
+from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.ingest.importer.option_names import for_page
+from ctpsrl.interfaces.dashboard.bounds_chart import BoundsDrawing, Measure
+from ctpsrl.interfaces.dashboard.dataset_selection import TheChosen
+from ctpsrl.interfaces.dashboard.downloads import download
+from ctpsrl.interfaces.dashboard.figures import ranked
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
+from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
+from ctpsrl.interfaces.dashboard.policy_fields import fields_of
+from ctpsrl.interfaces.dashboard.templating import link, render
+from ctpsrl.interfaces.http.guarded_routes import TheContext
+from ctpsrl.interfaces.http.parameters import PathName, Step
+from ctpsrl.reports.facts import Facts
+from ctpsrl.reports.findings import Findings
+from ctpsrl.reports.intervals import compare
+from ctpsrl_client import types
+from ctpsrl_client.display.answer_html import lead_html
+from ctpsrl_client.display.documents import Document
+from ctpsrl_client.display.report_html import report_document
+from ctpsrl_client.display.report_view import OBSERVATIONS_SHOWN, view_of
+
+router = page_router()
+
+_OBSERVATIONS_A_PAGE = 10
+_BASIS = ("dataset", "confidence", "gamma", "by")
+
+Show = Literal["all", "conflicts", "decided", "ruled-out", "open"]
+
+
+def _by_importance(facts: Facts, show: Show) -> list[int]:
+    has_conflict = np.asarray(facts.conflict.any(axis=1))
+    wanted = {
+        "all": np.ones_like(has_conflict),
+        "conflicts": has_conflict,
+        "decided": facts.decided,
+        "ruled-out": np.asarray(facts.ruled_out.any(axis=1)),
+        "open": ~facts.decided,
+    }[show]
+    return [o for o in ranked(has_conflict, facts.lines.sum(axis=1)) if wanted[o]]
+
+
+def _document(problem: str, consulted: Consulted, findings: Findings) -> Document:
+    labels = findings.facts.problem.observations
+    shown = [labels[at] for at in _by_importance(findings.facts, "all")[:OBSERVATIONS_SHOWN]]
+    report = cast(types.Report, asdict(consulted.report_page(findings, shown, PageRequest())))
+    return report_document(view_of(problem, report, out_of=len(labels)), report, for_page)
+
+
+@router.get(PROBLEM + "/bounds")
+def bounds_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    chosen: TheChosen,
+    step: Step = 0,
+    measure: Measure = "return",
+    show: Show = "all",
+    search: Annotated[str, Query(alias="q")] = "",
+    observation: str | None = None,
+    page: PageNumber = 1,
+    as_file: bool = False,
+) -> Response:
+    """With `observation`, that one alone, and `page` is of its actions."""
+    page_with = partial(
+        render, request, "bounds.html", **chosen.form, step=step, measure=measure, show=show
+    )
+    if not chosen.has_logs:
+        return page_with(findings=None)
+    consulted, findings = analysis.report(context, problem, chosen.selection, step, chosen.by)
+    if as_file:
+        return download(_document(problem, consulted, findings), problem, "report")
+    definition, labels = consulted.problem.declared, findings.facts.problem.observations
+    if definition.horizon == 1:
+        measure = "return"
+    colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
+    drawing = BoundsDrawing(
+        findings.facts, compare(findings), measure, colours, findings.summary.conflicts
+    )
+    if observation is None:
+        found = matching(labels, _by_importance(findings.facts, show), search)
+        listing = paged(found, page, _OBSERVATIONS_A_PAGE)
+    else:
+        listing = paged(findings.among([observation])[:1], 1, 1)
+    figures = [drawing.figure(o, None if observation is None else page) for o in listing.items]
+    basis = [pair for pair in request.query_params.multi_items() if pair[0] in _BASIS]
+    to_compare = partial(link, f"/problems/{problem}/compare")
+    picks = [fields_of(each.policy.side, each.against.side) for each in findings.lead.comparisons]
+    links = [to_compare([*fields.items(), *basis]) if fields else None for fields in picks]
+    return page_with(
+        lead=lead_html(cast(types.Lead, asdict(findings.lead)), for_page, links),
+        to_compare=next(filter(None, links), to_compare(basis)),
+        definition=definition,
+        measure=measure,
+        findings=findings,
+        listing=listing,
+        shown=list(zip(figures, findings.items(listing.items), strict=True)),
+    )

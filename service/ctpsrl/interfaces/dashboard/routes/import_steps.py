@@ -1,0 +1,125 @@
+"""The steps of an import. Each takes the files as its body and the forms as its query."""
+
+from collections.abc import Callable
+from functools import partial
+
+from fastapi import Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from ctpsrl.app.catalog import problems
+from ctpsrl.app.catalog.import_destination import DatabaseDestination, meaning_last_used
+from ctpsrl.app.keys import Role
+from ctpsrl.domain import limits
+from ctpsrl.ingest.importer.destination import StoredProblem
+from ctpsrl.ingest.importer.plan import Plan, carry_out, make_plan
+from ctpsrl.ingest.importer.problems import Stated
+from ctpsrl.interfaces.dashboard.forms import name_in
+from ctpsrl.interfaces.dashboard.import_choices import choices_in, logs_in, stated_in
+from ctpsrl.interfaces.dashboard.import_form import blank_form
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
+from ctpsrl.interfaces.dashboard.routes.problems import require_new_problem
+from ctpsrl.interfaces.dashboard.templating import link, render
+from ctpsrl.interfaces.dashboard.uploaded_files import Dropped, receive
+from ctpsrl.interfaces.http.files import scratch_folder
+from ctpsrl.interfaces.http.guarded_routes import TheContext, TheGrant, needs, service_of
+from ctpsrl.interfaces.http.parameters import PathName
+
+router = page_router()
+
+_MAY_CREATE = needs(Role.ADMIN, any_problem=True)
+
+
+async def _with_files(request: Request, use: Callable[[Dropped], Response]) -> Response:
+    service = service_of(request)
+    limit = service.settings.max_upload_bytes
+    with scratch_folder() as scratch:
+        dropped = await receive(request, scratch, limit)
+        # However small they are, the files may unpack to the limit.
+        return await service.file_work.run(limit, partial(use, dropped))
+
+
+def _columns(request: Request, problem: str | None, dropped: Dropped) -> Response:
+    context, name = service_of(request).context, dropped.logs[0].name
+    recalled = meaning_last_used(context, problem, name) if problem else {}
+    definition = problems.problem_definition(context, problem)[1] if problem else None
+    form = blank_form(dropped, request.query_params, recalled, definition)
+    return render(request, "parts/columns.html", problem=problem, form=form)
+
+
+def _plan(request: Request, dropped: Dropped, stored: StoredProblem | None, stated: Stated) -> Plan:
+    choices = choices_in(request.query_params, dropped, stored, stated)
+    plan = make_plan(logs_in(request.query_params, dropped), choices, stored, dropped.scratch)
+    if plan.refusal:
+        raise plan.refusal
+    return plan
+
+
+def _stored(plan: Plan, destination: DatabaseDestination) -> Response:
+    outcomes = [outcome for _, outcome in carry_out(plan, destination)][: limits.DATASETS]
+    location = link(
+        f"/problems/{destination.problem}/logs",
+        stored=[each.upload for each in outcomes if not each.duplicate],
+        repeat=[each.upload for each in outcomes if each.duplicate],
+    )
+    return Response(status_code=201, headers={"Location": location})
+
+
+async def _with_plan(
+    request: Request, problem: str, use: Callable[[Plan, DatabaseDestination], Response]
+) -> Response:
+    context = service_of(request).context
+
+    def work(dropped: Dropped) -> Response:
+        destination = DatabaseDestination(context, problem, dropped.scratch)
+        return use(_plan(request, dropped, destination.require(), Stated()), destination)
+
+    # Before the body, so that a problem that is gone does not cost a whole transfer.
+    await run_in_threadpool(problems.problem_definition, context, problem)
+    return await _with_files(request, work)
+
+
+@router.post(PROBLEM + "/logs/preview")
+async def preview_log(request: Request, problem: PathName) -> Response:
+    return await _with_files(request, partial(_columns, request, problem))
+
+
+@router.post(PROBLEM + "/logs/plan")
+async def check_log(request: Request, problem: PathName) -> Response:
+    return await _with_plan(
+        request, problem, lambda plan, _: render(request, "parts/plan.html", plan=plan)
+    )
+
+
+@router.post(PROBLEM + "/logs")
+async def import_log(request: Request, problem: PathName) -> Response:
+    return await _with_plan(request, problem, _stored)
+
+
+@router.post("/new/preview", openapi_extra=_MAY_CREATE)
+async def preview_first_log(request: Request) -> Response:
+    return await _with_files(request, partial(_columns, request, None))
+
+
+@router.post("/new/proposal", openapi_extra=_MAY_CREATE)
+async def propose_problem(request: Request, grant: TheGrant) -> Response:
+    form = request.query_params
+
+    def propose(dropped: Dropped) -> Response:
+        plan = _plan(request, dropped, None, stated_in(form))
+        name = grant.problem or dropped.logs[0].dataset
+        return render(request, "parts/proposal.html", plan=plan, name=name)
+
+    return await _with_files(request, propose)
+
+
+@router.post("/new/import", openapi_extra=_MAY_CREATE)
+async def import_first_log(request: Request, context: TheContext, grant: TheGrant) -> Response:
+    form = request.query_params
+    name = name_in(form, "name", "problem")
+
+    def store(dropped: Dropped) -> Response:
+        plan = _plan(request, dropped, None, stated_in(form))
+        return _stored(plan, DatabaseDestination(context, name, dropped.scratch))
+
+    await run_in_threadpool(require_new_problem, context, grant, name)
+    return await _with_files(request, store)

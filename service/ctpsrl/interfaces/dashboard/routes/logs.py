@@ -1,0 +1,94 @@
+"""A problem's datasets and uploads."""
+
+from typing import Annotated
+
+from fastapi import Path, Query, Request, Response
+from pydantic import Field
+
+from ctpsrl.app.catalog import datasets, overview, problems, uploads
+from ctpsrl.domain import limits
+from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.domain.requests import LARGEST_ID
+from ctpsrl.interfaces.dashboard.forms import choice_in, constraints_in, constraints_typed
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.interfaces.dashboard.templating import render
+from ctpsrl.interfaces.http.guarded_routes import TheContext
+from ctpsrl.interfaces.http.parameters import PathName
+
+router = page_router()
+
+_UPLOADS_A_PAGE = 20
+
+Position = Annotated[int, Query(ge=0, le=LARGEST_ID)]
+Uploads = Annotated[
+    list[Annotated[int, Field(ge=1, le=LARGEST_ID)]] | None, Query(max_length=limits.DATASETS)
+]
+
+
+@router.get(PROBLEM + "/logs")
+def logs_page(
+    request: Request,
+    context: TheContext,
+    problem: PathName,
+    after: Position = 0,
+    stored: Uploads = None,
+    repeat: Uploads = None,
+) -> Response:
+    """`stored` and `repeat` are uploads to tell of, which have just been made or repeated."""
+    told = sorted({*(stored or ()), *(repeat or ())})
+    receipts = [
+        upload
+        for number in told
+        for upload in uploads.list_uploads(context, problem, PageRequest(1, number - 1)).items
+        if upload.upload == number
+    ]
+    definition = problems.problem_definition(context, problem)[1]
+    return render(
+        request,
+        "logs.html",
+        problem=problem,
+        definition=definition,
+        constraints=constraints_typed(definition),
+        datasets=datasets.list_datasets(context, problem, PageRequest()).items,
+        coverage=overview.coverage(context, problem),
+        uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
+        receipts=receipts,
+        is_any_gone=len(receipts) < len(told),
+        repeats=set(repeat or ()) - set(stored or ()),
+    )
+
+
+@router.post(PROBLEM + "/constraints")
+def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    problems.problem_definition(context, problem)
+    problems.put_problem(context, problem, constraints_in(form))
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/datasets/{dataset}")
+def declare_dataset(
+    context: TheContext, problem: PathName, dataset: PathName, form: TheForm
+) -> Response:
+    confounded = choice_in(form, "confounded", "yes", "no") == "yes"
+    # The form shows the present gamma, so an empty one has been cleared.
+    gamma = (form["gamma"].strip() or "none") if "gamma" in form else None
+    change = DatasetChange.typed(confounded, gamma)
+    # A page that is out of date must not bring a deleted dataset back.
+    datasets.get_dataset(context, problem, dataset)
+    datasets.put_dataset(context, problem, dataset, change)
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/datasets/{dataset}/delete")
+def delete_dataset(context: TheContext, problem: PathName, dataset: PathName) -> Response:
+    datasets.delete_dataset(context, problem, dataset)
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/uploads/{upload}/withdraw")
+def withdraw_upload(
+    context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
+) -> Response:
+    uploads.withdraw_upload(context, problem, upload)
+    return go_to(f"/problems/{problem}/logs")

@@ -1,0 +1,107 @@
+"""Templates to HTML. Everything is escaped, and no template marks anything as safe.
+
+Answers come from the client's `display` as markup that escaped its text when it was made.
+"""
+
+import re
+import zlib
+from collections.abc import Iterable
+from datetime import datetime
+from functools import partial
+from typing import Any
+from urllib.parse import urlencode
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from ctpsrl.app.keys import Grant, Role
+from ctpsrl.domain.problem import NAME_PATTERN
+from ctpsrl.ingest.importer.option_names import CHOICES, SETTINGS, for_page
+from ctpsrl.ingest.importer.summary import mean_text
+from ctpsrl.ingest.validation_errors import counted
+from ctpsrl.interfaces.dashboard.assets import asset_url
+from ctpsrl.interfaces.dashboard.forms import gamma_text
+from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
+from ctpsrl.interfaces.http.guarded_routes import service_of
+from ctpsrl.interfaces.http.path_prefix import prefix_of
+from ctpsrl_client.display.scales import decimals_showing
+
+
+def number(value: float, span: float | None = None) -> str:
+    """With three digits of `span`, the width of the scale on which it is compared."""
+    return f"{value:z,.{decimals_showing(span or value, 3)}f}"
+
+
+def percent(share: float) -> str:
+    """Rounding never turns a little into none, or nearly all into all."""
+    if 0 < share < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def moment(when: datetime) -> str:
+    return f"{when:%Y-%m-%d %H:%M:%S}"
+
+
+def anchor(label: str) -> str:
+    """An element's id, whatever the label holds."""
+    return f"at-{zlib.crc32(label.encode()):x}"
+
+
+def link(path: str, pairs: Iterable[tuple[str, Any]] = (), **changes: Any) -> str:
+    """`path` with the query `pairs`. Each of `changes` replaces a name or, as None, drops it."""
+    kept = [(name, value) for name, value in pairs if name not in changes]
+    query = urlencode(kept + [pair for pair in changes.items() if pair[1] is not None], True)
+    return f"{path}?{query}" if query else path
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader("ctpsrl.interfaces.dashboard"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    auto_reload=False,
+)
+_templates.filters |= {
+    "number": number,
+    "percent": percent,
+    "moment": moment,
+    "anchor": anchor,
+    "gamma_text": gamma_text,
+    "counted": counted,
+    "for_page": for_page,
+    "mean": mean_text,
+    "whole": "{:,.0f}".format,
+    "exact": "{:.15g}".format,
+}
+# Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
+_templates.globals |= {
+    "asset": asset_url,
+    "curve_of": curve_of,
+    "lift_curve": lift_curve,
+    "link": link,
+    "option_label": lambda option: (CHOICES | SETTINGS)[option].label,
+    "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),
+}
+
+
+# Templates write addresses from the service's root, and the path prefix is added here, so that none
+# can forget it. Users' text cannot match, since its quotes are escaped.
+_ADDRESS = re.compile(r'\s(?:href|src|action|formaction)="(?=/)')
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    grant: Grant | None = request.scope.get("ctpsrl.grant")
+    query = request.query_params
+    common = {
+        "grant": grant,
+        "signed_in": grant is not None and service_of(request).keyring.in_use,
+        "is_admin": grant is not None and grant.allows(Role.ADMIN),
+        "status": status,
+        "query": query,
+        "here": partial(link, request.url.path, query.multi_items()),
+    }
+    page = _templates.get_template(template).render(common | values)
+    if prefix := prefix_of(request):
+        page = _ADDRESS.sub(rf"\g<0>{prefix}", page)
+    return HTMLResponse(page, status)

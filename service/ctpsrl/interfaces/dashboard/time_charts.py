@@ -1,0 +1,55 @@
+"""An agent's mean return and its lift over time, as places in a chart."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ctpsrl.agent.launch.lift import Lift
+from ctpsrl.app.agents.history import Stretch
+from ctpsrl_client.display.scales import Axis
+
+# The first intervals of a lift are as wide as the range, and would flatten all the others.
+_WIDTHS_SHOWN = 4
+
+
+class _Point(NamedTuple):
+    x: float
+    value: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Places from the top left: the values, and the outline of their band."""
+
+    x: Axis
+    y: Axis
+    line: list[tuple[float, float]]
+    band: list[tuple[float, float]]
+
+
+def _curve(points: Sequence[_Point], x: Axis, y: Axis) -> Curve:
+    def place(at: float, value: float) -> tuple[float, float]:
+        return x.place(at), round(100 - min(max(y.place(value), 0), 100), 3)
+
+    band = [place(p.x, p.upper) for p in points] + [place(p.x, p.lower) for p in points[::-1]]
+    return Curve(x, y, [place(p.x, p.value) for p in points], band)
+
+
+def curve_of(stretches: Sequence[Stretch]) -> Curve:
+    """The band is two standard errors each way."""
+    margins = ((each, 2 * (each.error or 0)) for each in stretches)
+    points = [_Point(s.last, s.mean, s.mean - margin, s.mean + margin) for s, margin in margins]
+    x = Axis.over([stretches[0].first - 1, stretches[-1].last], least_step=1)
+    return _curve(points, x, Axis.over(end for p in points for end in (p.lower, p.upper)))
+
+
+def lift_curve(lift: Lift) -> Curve:
+    assert lift.estimate is not None
+    episodes = lift.arms.agent.episodes + lift.arms.baseline.episodes
+    points = [_Point(p.episodes, p.estimate, p.lower, p.upper) for p in lift.history]
+    points.append(_Point(episodes, lift.estimate, lift.lower, lift.upper))
+    widest = _WIDTHS_SHOWN * (lift.upper - lift.lower)
+    ends = (end for p in points if p.upper - p.lower <= widest for end in (p.lower, p.upper))
+    return _curve(points, Axis.over([0, episodes], least_step=1), Axis.over([0, *ends]))

@@ -1,0 +1,42 @@
+"""Every failure as RFC 9457 problem details."""
+
+import json
+from http.client import responses
+
+from pydantic import BaseModel, ConfigDict
+from starlette.responses import Response
+from starlette.types import Scope
+
+from ctpsrl.domain.errors import Refusal
+
+MEDIA_TYPE = "application/problem+json"
+
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+
+class ProblemDetails(BaseModel):
+    """`code` is stable, for programs. `detail` names the cause and the remedy, for people."""
+
+    model_config = ConfigDict(extra="allow")
+
+    title: str
+    status: int
+    code: str
+    detail: str
+    request_id: str
+
+
+def problem_response(
+    scope: Scope, refusal: Refusal, status: int | None = None, **headers: str
+) -> Response:
+    status = status or refusal.status
+    scope["ctpsrl.code"] = refusal.code
+    body = {
+        "title": responses.get(status, "Client Closed Request"),
+        "status": status,
+        "code": refusal.code,
+        "detail": refusal.detail,
+        "request_id": scope["ctpsrl.request_id"],
+        **refusal.extra,
+    }
+    return Response(json.dumps(body), status, _HEADERS.get(status, {}) | headers, MEDIA_TYPE)

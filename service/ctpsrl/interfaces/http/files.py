@@ -1,0 +1,93 @@
+"""Temporary folders for uploads and exports, and answers that are files."""
+
+import asyncio
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory, gettempdir
+
+import filelock
+import mimeparse
+import structlog
+from fastapi import Request
+from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
+
+from ctpsrl.domain.errors import NotAcceptable, Unavailable
+from ctpsrl.ingest import Format
+
+_BLOCK_BYTES = 2**18
+_PREFIX, _IN_USE = "ctpsrl-scratch-", "in-use.lock"
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with TemporaryDirectory(prefix=_PREFIX) as folder, _lock(Path(folder, _IN_USE)):
+            yield Path(folder)
+    except OSError as fault:
+        log.warning("scratch_unavailable", reason=str(fault))
+        detail = "The service could not write a temporary file. Nothing changed; try again later."
+        raise Unavailable("scratch_unavailable", detail) from fault
+
+
+def _lock(path: Path) -> filelock.BaseFileLock:
+    return filelock.FileLock(path, blocking=False, thread_local=False)
+
+
+def remove_stray_scratch() -> None:
+    """A killed process leaves its folders, and gigabytes in them, but not its locks."""
+    # filelock.Timeout is an OSError too.
+    with suppress(OSError):
+        for path in Path(gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
+            with suppress(OSError):
+                # Let go first, since Windows removes no file that is open.
+                with _lock(path):
+                    pass
+                shutil.rmtree(path.parent)
+
+
+def accepted_format(request: Request, offered: Sequence[Format]) -> Format:
+    """The first of `offered` wins where the caller has no preference."""
+    try:
+        best = mimeparse.best_match(offered[::-1], request.headers.get("accept") or "*/*")
+    except ValueError:
+        best = None
+    if not best:
+        raise NotAcceptable("not_acceptable", f"Set `Accept` to one of {', '.join(offered)}.")
+    return Format(best)
+
+
+def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> StreamingResponse:
+    return download(make, format.value, f"{stem}.{format.name.lower()}")
+
+
+class _Download(StreamingResponse):
+    """Holds the file and its folder until the answer ends, however it ends. Windows would not
+    remove the folder of a file that is open."""
+
+    held: ExitStack
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await asyncio.shield(asyncio.to_thread(self.held.close))
+
+
+def download(make: Callable[[Path], Path], media_type: str, name: str) -> StreamingResponse:
+    """`make` writes the file in the folder that it is given."""
+    with ExitStack() as stack:
+        path = make(stack.enter_context(scratch_folder()))
+        headers = {
+            "Content-Length": str(path.stat().st_size),
+            "Content-Disposition": f'attachment; filename="{name}"',
+        }
+        file = stack.enter_context(path.open("rb"))
+        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+        response = _Download(blocks, headers=headers, media_type=media_type)
+        response.held = stack.pop_all()
+    return response

@@ -1,0 +1,149 @@
+"""A log sent as `multipart/form-data`, written to disk part by part as it arrives."""
+
+import asyncio
+from contextlib import closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO
+
+from python_multipart import MultipartParser
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import parse_options_header
+from starlette.requests import Request
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import UNPRINTABLE
+from ctpsrl.ingest.formats.file_list import count_files
+from ctpsrl.ingest.validation_errors import shown
+from ctpsrl.interfaces.http.bodies import blocks_of, content_encoding
+
+FORM = "multipart/form-data"
+
+_NAME_BYTES = 255
+_PATH_DEPTH = 16
+
+
+@dataclass
+class SavedParts:
+    """The files and folders at the top of each log."""
+
+    log: list[Path] = field(default_factory=list)
+    rewards: list[Path] = field(default_factory=list)
+    # As the `Content-Type` of the log's parts states it.
+    charset: str | None = None
+
+
+async def save_parts(request: Request, folder: Path, limit: int) -> SavedParts:
+    content_encoding(request, allowed=("identity",))
+    boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
+    if not boundary:
+        raise _malformed("`Content-Type` states no boundary")
+    with closing(_Writer(folder)) as writer:
+        try:
+            parser = writer.parser(boundary)
+            async for block in blocks_of(request, limit):
+                await asyncio.to_thread(parser.write, block)
+        except FormParserError as fault:
+            raise _malformed(str(fault)) from None
+    if not writer.has_ended:
+        raise _malformed("it stops before its last boundary")
+    if not writer.saved.log:
+        raise _malformed("it has no part named `log`")
+    return writer.saved
+
+
+def _malformed(why: str) -> Invalid:
+    return Invalid("invalid_form", f"The form cannot be read: {why}. Nothing was stored.")
+
+
+def is_plain_name(name: str) -> bool:
+    """Whether it names a file within a folder, on any system."""
+    return (
+        bool(name.strip(". "))
+        and len(name.encode(errors="replace")) <= _NAME_BYTES
+        and not UNPRINTABLE.search(name)
+        and not {"/", "\\"} & set(name)
+        and name[1:2] != ":"
+    )
+
+
+def _steps(name: str) -> list[str]:
+    steps = [step for step in name.replace("\\", "/").split("/") if step != "."]
+    too_long = len(steps) > _PATH_DEPTH or len(name.encode()) > limits.PATH_LENGTH
+    if too_long or not steps or not all(map(is_plain_name, steps)):
+        raise Invalid(
+            "invalid_file_name",
+            f"{shown(name)} cannot name a part. Give a name or a relative path, without `..`, "
+            f"of at most {_PATH_DEPTH} folders and {limits.PATH_LENGTH:,} bytes.",
+        )
+    return steps
+
+
+class _Writer:
+    def __init__(self, folder: Path) -> None:
+        self.saved = SavedParts()
+        self.has_ended = False
+        self._folder = folder
+        self._made: set[Path] = set()
+        self._headers: dict[bytes, bytes] = {}
+        self._header_name, self._header_value = bytearray(), bytearray()
+        self._file: BinaryIO | None = None
+
+    def parser(self, boundary: bytes) -> MultipartParser:
+        return MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, a, b: self._header_name.extend(data[a:b]),
+                "on_header_value": lambda data, a, b: self._header_value.extend(data[a:b]),
+                "on_header_end": self._take_header,
+                "on_headers_finished": self._open,
+                "on_part_data": self._write,
+                "on_part_end": self.close,
+                "on_end": self._end,
+            },
+        )
+
+    def _take_header(self) -> None:
+        self._headers[bytes(self._header_name).lower()] = bytes(self._header_value)
+        self._header_name.clear()
+        self._header_value.clear()
+
+    def _parameter(self, header: bytes, name: bytes) -> str:
+        parameters = parse_options_header(self._headers.get(header))[1]
+        return parameters.get(name, b"").decode(errors="replace")
+
+    def _open(self) -> None:
+        part = self._parameter(b"content-disposition", b"name")
+        if part not in ("log", "rewards"):
+            raise _malformed(
+                f"it has a part named {shown(part)}. Files go in `log` and `rewards`, "
+                "and options in the query"
+            )
+        name = self._parameter(b"content-disposition", b"filename") or f"{part}-{len(self._made)}"
+        if part == "log":
+            self.saved.charset = self.saved.charset or self._parameter(b"content-type", b"charset")
+        steps = _steps(name)
+        if (top := self._folder / part / steps[0]) not in self._made:
+            (self.saved.log if part == "log" else self.saved.rewards).append(top)
+        self._made.update(top.joinpath(*steps[1:end]) for end in range(1, len(steps) + 1))
+        count_files(len(self._made))
+        path = top.joinpath(*steps[1:])
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("xb")
+        except (FileExistsError, NotADirectoryError):
+            detail = f"Two parts are named {shown(name)}. Give each a name or a folder of its own."
+            raise Invalid("invalid_file_name", detail) from None
+        self._headers.clear()
+
+    def _write(self, data: bytes, start: int, end: int) -> None:
+        assert self._file
+        self._file.write(data[start:end])
+
+    def _end(self) -> None:
+        self.has_ended = True
+
+    def close(self) -> None:
+        if self._file:
+            self._file.close()

@@ -1,0 +1,115 @@
+"""What every request passes first: an id, the host check, a metric and a log line."""
+
+import ipaddress
+import os
+import re
+import time
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+import structlog
+from prometheus_client import Histogram
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ctpsrl.app.runtime.metrics import LATENCY
+from ctpsrl.app.service import Service
+from ctpsrl.domain.errors import Forbidden, Refusal
+from ctpsrl.interfaces.http.errors import problem_response
+
+_REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
+_METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
+
+log = structlog.get_logger()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@lru_cache(64)
+def _names_loopback(host_header: bytes) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host_header.decode('latin-1')}").hostname or "")
+    except ValueError:
+        return False
+
+
+@lru_cache(1024)
+def _latency(method: str, route: str, status: int) -> Histogram:
+    return LATENCY.labels(method, route, status)
+
+
+class Middleware:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app = app
+        self._service = service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        began, status = time.perf_counter(), 0
+        headers = dict(scope["headers"])
+        request_id = headers.get(b"x-request-id", b"")
+        if not _REQUEST_ID.fullmatch(request_id):
+            request_id = os.urandom(8).hex().encode()
+        scope["ctpsrl.request_id"] = request_id.decode()
+
+        async def answer(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    (b"x-request-id", request_id),
+                    (b"x-content-type-options", b"nosniff"),
+                ]
+            await send(message)
+
+        try:
+            if not self._service.keyring.in_use:
+                await self._require_loopback(headers)
+            await self._app(scope, receive, answer)
+        except Refusal as refusal:
+            await problem_response(scope, refusal)(scope, receive, answer)
+        except Exception:
+            # The application has answered 500 already.
+            log.exception("request_failed", request_id=scope["ctpsrl.request_id"])
+        finally:
+            if (problem := scope.get("ctpsrl.slot")) is not None:
+                self._service.slots.give_back(problem)
+            self._observe(scope, status, time.perf_counter() - began)
+
+    async def _require_loopback(self, headers: dict[bytes, bytes]) -> None:
+        service = self._service
+        # With no key, any web page that the user opens could otherwise reach the service:
+        # by pointing its own name at 127.0.0.1, or by posting a form to it.
+        host, origin = headers.get(b"host", b""), headers.get(b"origin")
+        if _names_loopback(host) and (origin is None or origin.partition(b"://")[2] == host):
+            return
+        await service.keyring.refresh()
+        if not service.keyring.in_use:
+            raise Forbidden(
+                "loopback_only",
+                "With no key set up, the service answers only as localhost or 127.0.0.1, and not "
+                "to other sites' pages. Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
+            )
+
+    def _observe(self, scope: Scope, status: int, seconds: float) -> None:
+        method = scope["method"] if scope["method"] in _METHODS else "OTHER"
+        _latency(method, getattr(scope.get("route"), "path", "other"), status).observe(seconds)
+        if self._service.settings.access_log or status >= 500:
+            # Neither headers nor the query, which may hold keys and users' data.
+            log.info(
+                "request",
+                request_id=scope["ctpsrl.request_id"],
+                method=method,
+                path=scope["path"],
+                status=status,
+                code=scope.get("ctpsrl.code"),
+                key_id=scope.get("ctpsrl.key_id"),
+                ms=round(seconds * 1000, 2),
+            )

@@ -1,0 +1,39 @@
+"""For orchestrators and monitors."""
+
+import time
+from dataclasses import dataclass
+from typing import Literal
+
+from fastapi import Request
+from fastapi.responses import PlainTextResponse
+from prometheus_client import generate_latest
+
+from ctpsrl.app.runtime.metrics import PROCESS, AgentGauges
+from ctpsrl.interfaces.http.guarded_routes import TheContext, needs, new_router, service_of
+
+router = new_router("Operations")
+
+
+@dataclass(frozen=True)
+class Health:
+    status: Literal["ok"]
+
+
+@router.get("/healthz", openapi_extra=needs(None))
+async def health() -> Health:
+    """The process is running."""
+    return Health("ok")
+
+
+@router.get("/readyz", openapi_extra=needs(None))
+async def readiness(request: Request) -> Health:
+    """The database has this release's schema, and takes writes."""
+    await service_of(request).readiness.since(time.monotonic())
+    return Health("ok")
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def metrics(context: TheContext) -> PlainTextResponse:
+    """Prometheus text. It needs a key for all problems."""
+    text = generate_latest(PROCESS) + generate_latest(AgentGauges(context.database))
+    return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -1,0 +1,125 @@
+"""Live traffic: decisions and transitions."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import Body, Request, Response
+from pydantic import Field
+
+from ctpsrl.agent.decision_requests import DecisionResponse
+from ctpsrl.agent.outcomes import TransitionResponse
+from ctpsrl.agent.results import decision_results, transition_results
+from ctpsrl.app.keys import Role
+from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.requests import DecisionIn, TransitionIn
+from ctpsrl.interfaces.http.guarded_routes import (
+    AGENT,
+    BusyRoute,
+    caller_of,
+    needs,
+    new_router,
+    service_of,
+)
+from ctpsrl.interfaces.http.parameters import PathName
+
+router = new_router("Live traffic", BusyRoute)
+_SERVE = needs(Role.SERVE)
+_BATCH = Field(max_length=limits.BATCH_ITEMS, fail_fast=True)
+
+
+@dataclass
+class ItemError:
+    code: str
+    detail: str
+
+
+@dataclass
+class Rejected:
+    """`episode` and `step` are as the item gave them."""
+
+    episode: str | None
+    step: int | None
+    status: Literal["rejected"]
+    error: ItemError
+
+
+@dataclass
+class DecisionResult(DecisionResponse):
+    status: Literal["recorded", "duplicate"]
+
+
+@dataclass
+class TransitionResult(TransitionResponse):
+    """`recorded` is learned once; `duplicate` was recorded before; `late` is never learned."""
+
+
+@dataclass
+class DecisionResults:
+    results: list[DecisionResult | Rejected]
+
+
+@dataclass
+class TransitionResults:
+    results: list[TransitionResult | Rejected]
+
+
+def _partly(model: type) -> dict[int | str, dict[str, Any]]:
+    return {207: {"model": model, "description": "Some items were rejected; the others stand"}}
+
+
+def _json(content: object, status: int = 200) -> Response:
+    return Response(orjson.dumps(content), status, media_type="application/json")
+
+
+def _batch(results: list[dict[str, Any]]) -> Response:
+    is_partial = any(result["status"] == "rejected" for result in results)
+    return _json({"results": results}, 207 if is_partial else 200)
+
+
+@router.post(AGENT + "/decisions", response_model=DecisionResponse, openapi_extra=_SERVE)
+async def decide(
+    request: Request, problem: PathName, agent: PathName, body: DecisionIn
+) -> Response:
+    """The action for one step. It is on disk before it is answered, and asking again replays it."""
+    [answer] = await service_of(request).decisions.submit(
+        problem, agent, [body], caller_of(request)
+    )
+    if isinstance(answer, Refusal):
+        raise answer
+    return _json(answer)
+
+
+@router.post(
+    AGENT + "/transitions",
+    response_model=TransitionResults,
+    responses=_partly(TransitionResults),
+    openapi_extra=_SERVE,
+)
+async def record_transitions(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    body: Annotated[list[TransitionIn], _BATCH, Body()],
+) -> Response:
+    """What came of decisions. Items stand or fall alone, and each is learned exactly once."""
+    statuses = await service_of(request).transitions.submit(problem, agent, body)
+    return _batch(transition_results(body, statuses))
+
+
+@router.post(
+    AGENT + "/decisions/batch",
+    response_model=DecisionResults,
+    responses=_partly(DecisionResults),
+    openapi_extra=_SERVE,
+)
+async def decide_batch(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    body: Annotated[list[DecisionIn], _BATCH, Body()],
+) -> Response:
+    """Several decisions at once. Items stand or fall alone."""
+    answers = await service_of(request).decisions.submit(problem, agent, body, caller_of(request))
+    return _batch(decision_results(body, answers))

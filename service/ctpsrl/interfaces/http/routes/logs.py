@@ -1,0 +1,185 @@
+"""Logs in and out."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path as FilePath
+from typing import Annotated, Literal
+
+from fastapi import Header, Path, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from pydantic import Field
+
+from ctpsrl.app.catalog import problems, uploads
+from ctpsrl.domain.errors import Unsupported
+from ctpsrl.domain.pagination import Page
+from ctpsrl.domain.requests import LARGEST_ID, HeaderLine, Name, OptionText, UploadKey
+from ctpsrl.ingest import Format, ReadOptions, parse_mapping
+from ctpsrl.ingest.formats import signatures
+from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadView
+from ctpsrl.interfaces.http.bodies import charset_of, media_type_of, save_upload
+from ctpsrl.interfaces.http.files import accepted_format, file_response, scratch_folder
+from ctpsrl.interfaces.http.form_parts import FORM, is_plain_name, save_parts
+from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, new_router, service_of
+from ctpsrl.interfaces.http.parameters import Datasets, PathName, ThePage
+
+router = new_router("Logs")
+
+_EXPORTS = (Format.CSV, Format.NDJSON, Format.PARQUET, Format.JSON)
+_FILE = {"schema": {"type": "string", "format": "binary"}}
+_TABLES = {format.value: _FILE for format in Format} | {
+    Format.JSON.value: {
+        "schema": {"type": "array", "items": {"type": "object"}},
+        "example": [{"observation": "new", "action": "coupon", "reward": 1}],
+    }
+}
+
+# What tells no format, so that the bytes must.
+_ANY_FILE = (
+    "application/octet-stream",
+    "application/zip",
+    "application/x-zip-compressed",
+    "application/gzip",
+    "application/x-gzip",
+    "application/zstd",
+    "application/x-tar",
+    "application/x-bzip2",
+    "application/x-xz",
+    "application/vnd.ms-excel",
+    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+    "application/vnd.oasis.opendocument.spreadsheet",
+)
+_PARTS = {"type": "array", "items": _FILE["schema"]}
+_FORM = {
+    "type": "object",
+    "properties": {"log": _PARTS | {"minItems": 1}, "rewards": _PARTS},
+    "required": ["log"],
+}
+_BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
+
+_Reward = Annotated[float, Field(allow_inf_nan=False)]
+
+
+@router.post(
+    PROBLEM + "/logs",
+    status_code=201,
+    response_model=None,
+    responses={
+        201: {"model": Receipt},
+        200: {
+            "model": Receipt | DryRun,
+            "description": "A repeat, which counts once, or a dry run",
+        },
+    },
+    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+)
+async def upload_logs(
+    request: Request,
+    response: Response,
+    problem: PathName,
+    dataset: Annotated[Name | None, Query(description="Else a `dataset` column.")] = None,
+    mapping: Annotated[
+        list[str] | None, Query(alias="map", description="`FIELD:COLUMN[,COLUMN...]`")
+    ] = None,
+    last_row: Annotated[
+        Literal["terminated"] | None, Query(description="An episode that stops has ended.")
+    ] = None,
+    empty_labels: Annotated[
+        Literal["refuse", "skip"], Query(description="For a line with no observation or action.")
+    ] = "refuse",
+    missing_reward: Annotated[
+        _Reward | None, Query(description="What an empty reward stands for. Else it is unknown.")
+    ] = None,
+    sheet: Annotated[OptionText | None, Query(description="Of a workbook.")] = None,
+    header_line: Annotated[
+        HeaderLine | None, Query(description="The line that names the columns; 0 if none.")
+    ] = None,
+    charset: Annotated[
+        OptionText | None, Query(description="Else as `Content-Type` states.")
+    ] = None,
+    file: Annotated[
+        OptionText | None, Query(description="The name to list the upload under.")
+    ] = None,
+    dry_run: Annotated[bool, Query(description="Answer, and store nothing.")] = False,
+    idempotency_key: Annotated[UploadKey | None, Header()] = None,
+) -> Receipt | DryRun:
+    """Stores one log of decisions, whole or not at all: a table, which may be compressed, an
+    archive of tables, or a form whose parts are files."""
+    service, media_type = service_of(request), media_type_of(request)
+    if media_type not in _BODIES:
+        detail = f"Set `Content-Type` to one of {', '.join(Format)}, {_ANY_FILE[0]} or {FORM}."
+        raise Unsupported("unsupported_media_type", detail)
+    limit = service.settings.max_upload_bytes
+    options = ReadOptions(
+        Format(media_type) if media_type in _TABLES else None,
+        dataset,
+        parse_mapping(mapping or ()),
+        last_row_terminates=last_row is not None,
+        charset=charset or charset_of(request),
+        skip_empty_labels=empty_labels == "skip",
+        sheet=sheet,
+        header_line=header_line,
+        max_bytes=limit,
+        missing_reward=missing_reward,
+    )
+    # Before the body, so that a mistyped name does not cost a whole transfer.
+    await run_in_threadpool(problems.problem_definition, service.context, problem)
+    with scratch_folder() as scratch:
+        (received := scratch / "received").mkdir()
+        if media_type == FORM:
+            parts = await save_parts(request, received, limit)
+            log, file = parts.log, file or _form_name(parts.log)
+            stated = options.charset or parts.charset or None
+            options = replace(options, rewards=tuple(parts.rewards), charset=stated)
+        else:
+            name = file.removesuffix(".gz") if file else ""
+            log = [
+                await save_upload(request, received, limit, name if is_plain_name(name) else "body")
+            ]
+        size = log[0].stat().st_size if media_type != FORM and not _is_packed(log[0]) else limit
+        arguments = (service.context, problem, log, options, idempotency_key, scratch)
+        if dry_run:
+            response.status_code = 200
+            return await service.file_work.run(size, partial(uploads.dry_run, *arguments))
+        receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
+    response.status_code = 200 if receipt.duplicate else 201
+    return receipt
+
+
+def _is_packed(path: FilePath) -> bool:
+    """However small, it may unpack to the limit, and so waits with the large uploads."""
+    start = signatures.start_of(path)
+    return bool(signatures.compression_of(start, path.name) or signatures.container_of(start))
+
+
+def _form_name(tops: list[FilePath]) -> str:
+    return tops[0].name if len(tops) == 1 else f"{tops[0].name} and {len(tops) - 1:,} more"
+
+
+@router.get(PROBLEM + "/logs", response_class=Response, responses={200: {"content": _TABLES}})
+async def export_logs(request: Request, problem: PathName, datasets: Datasets = None) -> Response:
+    """The stored lines, in the format that `Accept` asks for; by default CSV."""
+    service, format = service_of(request), accepted_format(request, _EXPORTS)
+    export = partial(uploads.export_logs, service.context, problem, datasets or (), format)
+    return await service.file_work.export(partial(file_response, export, format, f"{problem}-logs"))
+
+
+@router.get(PROBLEM + "/uploads")
+def list_uploads(
+    request: Request,
+    response: Response,
+    context: TheContext,
+    problem: PathName,
+    page: ThePage,
+    dataset: Name | None = None,
+) -> Page[UploadView]:
+    """The header `Upload-Limit: max-size=BYTES` tells the most that an upload may hold."""
+    response.headers["Upload-Limit"] = f"max-size={service_of(request).settings.max_upload_bytes}"
+    return uploads.list_uploads(context, problem, page, dataset)
+
+
+@router.delete(PROBLEM + "/uploads/{upload}", status_code=204)
+def withdraw_upload(
+    context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
+) -> None:
+    """Takes an upload's lines out of the bounds and the database, and frees its key."""
+    uploads.withdraw_upload(context, problem, upload)

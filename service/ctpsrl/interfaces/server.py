@@ -1,0 +1,137 @@
+"""The service behind uvicorn: in the foreground, or in a thread for one command's use."""
+
+import errno
+import gc
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import orjson
+import structlog
+import uvicorn
+
+from ctpsrl.app.runtime.log_lines import LogLines
+from ctpsrl.app.service import Service, open_service
+from ctpsrl.domain.errors import Conflict, Forbidden
+from ctpsrl.interfaces.dashboard import with_dashboard
+from ctpsrl.interfaces.http.app import create_app, with_shortcuts
+from ctpsrl.interfaces.http.connections import KEEP_ALIVE_SECONDS, Admission
+from ctpsrl.interfaces.http.files import remove_stray_scratch
+from ctpsrl.interfaces.http.middleware import Middleware, is_loopback
+from ctpsrl.interfaces.http.path_prefix import under_prefix, with_head
+from ctpsrl.learners.tabular import warm_up
+from ctpsrl.settings import Settings
+
+_DRAIN_SECONDS = 25
+# A decision waits for the GIL several times, and by default a busy thread keeps it for 5 ms.
+_THREAD_SWITCH_SECONDS = 0.001
+
+
+def log_as_json(level: int) -> None:
+    """One JSON object a line on standard error, from us and from libraries alike."""
+    lines = LogLines()
+    steps: list[structlog.typing.Processor] = [
+        structlog.processors.add_log_level,
+        structlog.processors.TimeStamper("iso"),
+        structlog.processors.format_exc_info,
+    ]
+    structlog.configure(
+        processors=[*steps, structlog.processors.JSONRenderer(orjson.dumps)],
+        wrapper_class=structlog.make_filtering_bound_logger(level),
+        logger_factory=lambda *_: lines,
+        cache_logger_on_first_use=True,
+    )
+    handler = logging.StreamHandler(lines)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            structlog.processors.JSONRenderer(), foreign_pre_chain=steps
+        )
+    )
+    logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler])
+
+
+def _listen(host: str, port: int) -> tuple[socket.socket, str]:
+    is_ipv6 = ":" in host
+    try:
+        family = socket.AF_INET6 if is_ipv6 else socket.AF_INET
+        listener = socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as fault:
+        detail = {
+            errno.EADDRINUSE: f"Port {port} is in use: stop what has it, or give another --port.",
+            errno.EACCES: f"This user may not listen on port {port}: give a --port above 1023.",
+        }.get(
+            fault.errno or 0,
+            f"{host} is not an address of this machine: give --host 0.0.0.0 to listen on all.",
+        )
+        raise Conflict("cannot_listen", detail) from None
+    # Connections inherit it. Without it, a head and a body sent apart wait 40 ms for each other.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return (
+        listener,
+        f"http://{f'[{reachable}]' if is_ipv6 else reachable}:{listener.getsockname()[1]}",
+    )
+
+
+def _uvicorn(service: Service) -> uvicorn.Server:
+    app, settings = with_dashboard(create_app(service)), service.settings
+    answering = Middleware(with_head(with_shortcuts(app)), service)
+    config = uvicorn.Config(
+        under_prefix(answering, settings.path_prefix, app.routes),
+        http=Admission(settings).protocol(),
+        proxy_headers=False,
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        timeout_keep_alive=KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+    return uvicorn.Server(config)
+
+
+def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
+    """Serves until SIGTERM or SIGINT, then finishes the requests that it has taken."""
+    log_as_json(logging.INFO)
+    with open_service(settings) as service:
+        if not is_loopback(host) and not service.keyring.in_use:
+            raise Forbidden(
+                "loopback_only",
+                f"With no key set up, the service listens only on loopback, not on {host}. "
+                "Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
+            )
+        listener, url = _listen(host, port)
+        url += settings.path_prefix
+        remove_stray_scratch()
+        warm_up()
+        server = _uvicorn(service)
+        # uvicorn raises the signal again after draining, which would skip our own closing.
+        for stop_signal in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop_signal, server.handle_exit)
+        # What is loaded by now lives for ever; going through it again and again causes pauses.
+        gc.freeze()
+        sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+        service.context.database.announce(url)
+        on_ready(url)
+        server.run([listener])
+
+
+@contextmanager
+def private_service(settings: Settings) -> Iterator[str]:
+    """A service on a free loopback port for as long as the block lasts. Yields its URL."""
+    log_as_json(logging.ERROR)
+    with open_service(settings) as service:
+        listener, url = _listen("127.0.0.1", 0)
+        server = _uvicorn(service)
+        thread = threading.Thread(target=server.run, args=([listener],), name="service")
+        thread.start()
+        try:
+            yield url
+        finally:
+            server.should_exit = True
+            thread.join()

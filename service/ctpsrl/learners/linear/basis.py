@@ -1,0 +1,104 @@
+"""Smooth functions of a case: the leading components of a Gaussian kernel, by Nystrom's method."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ctpsrl.jit import Floats, compiled
+from ctpsrl.learners.linear.archive import require_shape
+
+CENTRES = 256
+SAMPLE = 2_048
+"""Cases over which the components are found."""
+BANDWIDTH = 0.6
+"""The kernel falls to exp(-1 / BANDWIDTH) at the mean squared distance between two cases."""
+SMALLEST_EIGENVALUE = 1e-6
+"""As a share of the largest. Smaller ones are rounding."""
+
+
+@dataclass(frozen=True)
+class Basis:
+    """phi(x) = k(x) projection - offset, with k_j(x) = exp(-|stretch * x - centres_j|^2).
+
+    `stretch` is (width,), `centres` (m, width), `projection` (m, size) and `offset` (size,).
+    Over the sample, the functions are uncorrelated, with mean 0 and falling variances of sum 1.
+    """
+
+    stretch: Floats
+    centres: Floats
+    projection: Floats
+    offset: Floats
+
+    def __post_init__(self) -> None:
+        require_shape(self.offset, self.size)
+        require_shape(self.centres, len(self.projection), self.stretch.size)
+        require_shape(self.projection, len(self.centres), self.size)
+
+    @property
+    def size(self) -> int:
+        return self.offset.size
+
+    @cached_property
+    def _norms(self) -> Floats:
+        return np.asarray(np.square(self.centres).sum(axis=1))
+
+    def evaluate(self, columns: Floats) -> Floats:
+        """(n, size) from (n, width)."""
+        kernel = _kernel(columns * self.stretch, self.centres, self._norms)
+        return kernel @ self.projection - self.offset
+
+
+def _kernel(points: Floats, centres: Floats, norms: Floats) -> Floats:
+    exponents = _exponents(np.dot(points, centres.T), points, norms)
+    return np.exp(exponents, out=exponents)
+
+
+@compiled
+def _exponents(products: Floats, points: Floats, norms: Floats) -> Floats:
+    """-|x - c|^2 = 2 x . c - |x|^2 - |c|^2, in place of the products x . c."""
+    for case in range(len(points)):
+        norm = 0.0
+        for value in points[case]:
+            norm += value**2
+        for j in range(len(norms)):
+            products[case, j] = 2 * products[case, j] - norm - norms[j]
+    return products
+
+
+def empty_basis(width: int = 0) -> Basis:
+    return Basis(np.ones(width), np.empty((0, width)), np.empty((0, 0)), np.empty(0))
+
+
+def fit_basis(columns: Floats, weights: Floats, size: int, generator: np.random.Generator) -> Basis:
+    """At most `size` functions. `weights` are each column's factor in squared distances."""
+    sample = columns[generator.permutation(len(columns))[:SAMPLE]]
+    mean_squared_distance = 2 * weights @ sample.var(axis=0)
+    if mean_squared_distance == 0:
+        return empty_basis(columns.shape[1])
+    stretch = np.sqrt(weights / (BANDWIDTH * mean_squared_distance))
+    points = sample * stretch
+    firsts = np.unique(points, axis=0, return_index=True)[1]
+    centres = points[np.sort(firsts)[:CENTRES]]
+    norms = np.square(centres).sum(axis=1)
+
+    # k(x) K^(-1/2) are features whose inner products approximate the kernel.
+    values, vectors = leading_eigenpairs(_kernel(centres, centres, norms), CENTRES)
+    whitening = vectors / np.sqrt(values)
+    features = _kernel(points, centres, norms) @ whitening
+    mean = features.mean(axis=0)
+    components = principal_components(features - mean, size)
+    return Basis(stretch, centres, whitening @ components, mean @ components)
+
+
+def principal_components(centred: Floats, most: int) -> Floats:
+    """(width, at most `most`), scaled so that the components' variances sum to 1."""
+    values, vectors = leading_eigenpairs(centred.T @ centred / len(centred), most)
+    return np.ascontiguousarray(vectors / np.sqrt(values.sum()))
+
+
+def leading_eigenpairs(matrix: Floats, most: int) -> tuple[Floats, Floats]:
+    values, vectors = np.linalg.eigh(matrix)
+    [kept] = np.nonzero(values > SMALLEST_EIGENVALUE * values.max(initial=SMALLEST_EIGENVALUE))
+    order = kept[::-1][:most]
+    return values[order], vectors[:, order]

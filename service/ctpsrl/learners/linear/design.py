@@ -1,0 +1,109 @@
+"""The regressors of the live reward. For a case x and an action a,
+
+    r = own(x) . theta_a + [own(x)[:common], signals(x, a)] . w + noise.
+
+own(x) is 1, then the basis, then a summary of what the logs say of all actions at x. The summary
+lets an action profit from a log that tells cases apart well and acts on them badly. The weights w
+are shared by all actions, so every outcome teaches them.
+"""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ctpsrl.jit import Floats, compiled
+from ctpsrl.learners.linear.archive import pack, require, require_shape
+from ctpsrl.learners.linear.basis import Basis
+from ctpsrl.learners.linear.cases import Cases
+from ctpsrl.learners.linear.encoder import Encoder
+from ctpsrl.learners.linear.signals import SIGNALS, LogModel, Signal
+
+COMMON_FUNCTIONS = 24
+"""Leading basis functions that also get a shared weight, for what lifts every action alike."""
+MOST_CELLS_AT_ONCE = 500_000
+
+
+class Regressors(NamedTuple):
+    """`own` is (n, Design.own), and `signals` (n, actions, Design.signals)."""
+
+    own: Floats
+    signals: Floats
+
+
+@dataclass(frozen=True)
+class Design:
+    """The summary is the principal components of the lower bounds L(x), by action and then log:
+    L(x) @ `summary` - `summary_offset`."""
+
+    actions: int
+    encoder: Encoder
+    basis: Basis
+    logs: tuple[LogModel, ...]
+    summary: Floats
+    summary_offset: Floats
+
+    def __post_init__(self) -> None:
+        require(self.actions > 0, "there is no action")
+        require_shape(self.basis.stretch, self.encoder.width)
+        require_shape(self.summary_offset, self.summary_offset.size)
+        require_shape(self.summary, self.actions * len(self.logs), self.summary_offset.size)
+        for log in self.logs:
+            require(log.forest.width == self.encoder.width, "a forest is for other columns")
+            require_shape(log.coefficients, 1 + self.basis.size, self.actions)
+
+    @cached_property
+    def digest(self) -> str:
+        """Sums carry it, as they mean nothing under another design."""
+        return hashlib.sha256(pack(self)).hexdigest()
+
+    @cached_property
+    def own(self) -> int:
+        return 1 + self.basis.size + self.summary_offset.size
+
+    @cached_property
+    def common(self) -> int:
+        return 1 + min(self.basis.size, COMMON_FUNCTIONS)
+
+    @cached_property
+    def signals(self) -> int:
+        return SIGNALS * len(self.logs)
+
+    @cached_property
+    def cases_at_once(self) -> int:
+        """So many keep the regressors, and the steps on the way to them, to a few megabytes."""
+        cells = len(self.basis.centres) + self.encoder.width + self.actions * (1 + self.signals)
+        return max(1, MOST_CELLS_AT_ONCE // cells)
+
+    def regressors(self, cases: Cases, actions: int) -> Regressors:
+        """The signals of actions that were declared after the fit are 0."""
+        return self.regressors_of(self.encoder.encode(cases), actions)
+
+    def regressors_of(self, matrix: Floats, actions: int) -> Regressors:
+        n, basis = len(matrix), self.basis.evaluate(matrix)
+        signals = np.zeros((n, actions, self.signals))
+        for index, log in enumerate(self.logs):
+            place = slice(SIGNALS * index, SIGNALS * (index + 1))
+            signals[:, : self.actions, place] = log.signals(matrix, basis)
+        own = _own(basis, signals, self.actions, self.summary, self.summary_offset)
+        return Regressors(own, signals)
+
+
+@compiled
+def _own(basis: Floats, signals: Floats, actions: int, summary: Floats, offset: Floats) -> Floats:
+    (n, size), logs = basis.shape, signals.shape[2] // SIGNALS
+    own = np.ones((n, 1 + size + len(offset)))
+    for case in range(n):
+        for j in range(size):
+            own[case, 1 + j] = basis[case, j]
+        components = own[case, 1 + size :]
+        for j in range(len(offset)):
+            components[j] = -offset[j]
+        for action in range(actions):
+            for log in range(logs):
+                bound = signals[case, action, SIGNALS * log + Signal.LOWER_BOUND.value]
+                for j in range(len(offset)):
+                    components[j] += bound * summary[action * logs + log, j]
+    return own

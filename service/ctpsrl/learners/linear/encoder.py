@@ -1,0 +1,161 @@
+"""Cases as a matrix: standardised numbers, and indicators of missing numbers and of categories."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from ctpsrl.jit import Floats, Integers, compiled
+from ctpsrl.learners.linear.archive import require, require_indices, require_shape
+from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.relevance import Relevance
+
+MOST_COLUMNS = 256
+"""Past this, the columns that say least about actions and rewards are left out."""
+MOST_LEVELS = 64
+"""Of one feature. Rarer categories are treated like unseen ones."""
+FEWEST_CASES_OF_A_LEVEL = 3
+"""So an id gets no column at all."""
+CLIP = 4.0
+"""Standard deviations. A wild value counts as an extreme one."""
+TAIL = 0.01
+"""The share at each end that is clipped before a number's mean and spread are measured."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Its columns are in three runs.
+
+    1. clip((numbers[:, scaled] - means) / deviations), and 0 where the number is missing.
+    2. Whether numbers[:, flagged] is missing.
+    3. Whether categories[:, leveled[j]] is levels[j].
+    """
+
+    numbers: int
+    categories: int
+    scaled: Integers
+    means: Floats
+    deviations: Floats
+    flagged: Integers
+    leveled: Integers
+    levels: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for array in (self.scaled, self.means, self.deviations):
+            require_shape(array, self.scaled.size)
+        require_shape(self.flagged, self.flagged.size)
+        require_shape(self.leveled, len(self.levels))
+        require_indices(np.concatenate([self.scaled, self.flagged]), self.numbers)
+        require_indices(self.leveled, self.categories)
+        require((self.deviations > 0).all(), "a deviation is not positive")
+
+    @cached_property
+    def width(self) -> int:
+        return len(self.scaled) + len(self.flagged) + len(self.leveled)
+
+    @property
+    def sources(self) -> Integers:
+        """Each column's feature, counting the numbers first and then the categories."""
+        return np.concatenate([self.scaled, self.flagged, self.numbers + self.leveled])
+
+    @cached_property
+    def _vocabularies(self) -> dict[int, dict[str, int]]:
+        vocabularies: dict[int, dict[str, int]] = {}
+        pairs = zip(self.leveled.tolist(), self.levels, strict=True)
+        for column, (feature, level) in enumerate(pairs, self.width - len(self.levels)):
+            vocabularies.setdefault(feature, {})[level] = column
+        return vocabularies
+
+    def encode(self, cases: Cases) -> Floats:
+        """(n, width)."""
+        cases = cases.resized(self.numbers, self.categories)
+        scaled, numbers = len(self.scaled), np.ascontiguousarray(cases.numbers)
+        matrix = _standardised(numbers, self.scaled, self.means, self.deviations, self.width)
+        if len(self.flagged):
+            matrix[:, scaled : scaled + len(self.flagged)] = np.isnan(
+                cases.numbers[:, self.flagged]
+            )
+        if self.levels:
+            ones = [
+                row * self.width + column
+                for feature, vocabulary in self._vocabularies.items()
+                for row, column in enumerate(map(vocabulary.get, cases.categories[:, feature]))
+                if column is not None
+            ]
+            matrix.put(ones, 1)
+        return matrix
+
+
+@compiled
+def _standardised(
+    numbers: Floats, scaled: Integers, means: Floats, deviations: Floats, width: int
+) -> Floats:
+    """(n, width), with zeros after the first run."""
+    matrix = np.zeros((len(numbers), width))
+    for case in range(len(numbers)):
+        for j in range(len(scaled)):
+            score = (numbers[case, scaled[j]] - means[j]) / deviations[j]
+            if not np.isnan(score):
+                matrix[case, j] = min(max(score, -CLIP), CLIP)
+    return matrix
+
+
+class _Column(NamedTuple):
+    run: int
+    feature: int
+    mean: float = 0.0
+    deviation: float = 1.0
+    level: str = ""
+
+
+def fit_encoder(lines: Lines, relevance: Relevance) -> Encoder:
+    scored = [(relevance.of(values[:, None])[0], each) for each, values in _candidates(lines.cases)]
+    kept = sorted(each for _, each in sorted(scored, key=lambda pair: -pair[0])[:MOST_COLUMNS])
+    scaled, flagged, leveled = ([each for each in kept if each.run == run] for run in (1, 2, 3))
+    return Encoder(
+        numbers=lines.cases.numbers.shape[1],
+        categories=lines.cases.categories.shape[1],
+        scaled=np.array([each.feature for each in scaled], np.int64),
+        means=np.array([each.mean for each in scaled], np.float64),
+        deviations=np.array([each.deviation for each in scaled], np.float64),
+        flagged=np.array([each.feature for each in flagged], np.int64),
+        leveled=np.array([each.feature for each in leveled], np.int64),
+        levels=tuple(each.level for each in leveled),
+    )
+
+
+def _candidates(cases: Cases) -> Iterator[tuple[_Column, Floats]]:
+    """Every column that varies, with its values. One is held at a time."""
+    for feature, values in enumerate(cases.numbers.T):
+        is_missing = np.isnan(values)
+        mean, deviation = _mean_and_deviation(values[np.isfinite(values)])
+        if deviation > 0:
+            scale = np.zeros(1, np.int64), np.array([mean]), np.array([deviation])
+            yield (
+                _Column(1, feature, mean, deviation),
+                _standardised(values[:, None].copy(), *scale, 1)[:, 0],
+            )
+        if 0 < is_missing.sum() < len(cases):
+            yield _Column(2, feature), is_missing.astype(np.float64)
+    for feature, texts in enumerate(cases.categories.T):
+        counts = Counter(text for text in texts.tolist() if text is not None)
+        common = sorted(counts, key=lambda level: (-counts[level], level))[:MOST_LEVELS]
+        places = {level: place for place, level in enumerate(common)}
+        codes = np.array([places.get(text, -1) for text in texts.tolist()])
+        for level, place in places.items():
+            if FEWEST_CASES_OF_A_LEVEL <= counts[level] < len(cases):
+                yield _Column(3, feature, level=str(level)), (codes == place).astype(np.float64)
+
+
+def _mean_and_deviation(values: Floats) -> tuple[float, float]:
+    """Without the tails, unless nothing else varies."""
+    if len(values) == 0 or values.min() == values.max():
+        return 0.0, 0.0
+    low, high = np.quantile(values, [TAIL, 1 - TAIL], method="nearest")
+    if low < high:
+        values = values.clip(low, high)
+    unit = np.abs(values).max()  # Squares of the values themselves could overflow.
+    return float((values / unit).mean() * unit), float((values / unit).std() * unit)

@@ -1,0 +1,160 @@
+"""The inner step of the paper's Algorithm 1: draw a model, and rank the actions that it favours.
+
+`values` is the (outcomes,) rewards. They, and Q, keep the user's own sign; of two actions, the
+better has the greater `sign * Q`.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctpsrl.jit import Flags, Floats, Handle, Integers, compiled, subroutine
+from ctpsrl.learners.random_streams import Streams, begin_stream
+from ctpsrl.learners.tabular.masks import MaskArrays
+from ctpsrl.learners.tabular.posterior.draw import draw_mean_rewards, draw_model
+from ctpsrl.learners.tabular.posterior.model import Model, add_expectations, empty_model
+from ctpsrl.learners.tabular.posterior.statistics import Pooled, Posterior
+from ctpsrl.learners.tabular.prior.coupling import couple_rewards
+from ctpsrl.learners.tabular.prior.doubt import draw_is_doubted, raised
+
+Rankings = NDArray[np.uint16]
+"""Along its last axis, the actions from best to worst."""
+
+
+@compiled
+def plan_single_steps(
+    streams: Handle[Streams],
+    seed: int,
+    first: int,
+    rewards: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    is_served: bool,
+    doubt: float,
+    doubt_adapts: bool,
+    observations: Integers,
+    rankings: Rankings,
+    doubted: Flags,
+    q: Floats,
+) -> None:
+    """Horizon 1, from a draw for each of n observations: Q(a) = sum_y p(y | o, a) values[y].
+
+    The k-th uses the stream (seed, first + k). It fills the (n, actions) `rankings` and the (n,)
+    `doubted`, and adds to the (n, actions) `q`. Returning arrays would cost more.
+    """
+    posterior, generator = rewards.value, streams.value.generator
+    actions, model = posterior.settings.actions, empty_model(posterior, np.int64(1))
+    tiebreak = np.empty(actions)
+    for k in range(len(observations)):
+        observation = observations[k]
+        if not 0 <= observation < len(posterior.pairs) // actions:
+            raise IndexError("An observation lies outside the problem's shape.")
+        begin_stream(streams.value, seed, first + k)
+        pairs = posterior.pairs[observation * actions : (observation + 1) * actions]
+        doubted[k] = draw_is_doubted(generator, raised(doubt, pairs) if doubt_adapts else doubt)
+        own, means = doubted[k : k + 1], q[k : k + 1]
+        draw_mean_rewards(generator, posterior, observation, own, is_served, values, model, means)
+        _begin_ranking(generator, rankings[k], tiebreak)
+        _sort(rankings[k], q[k], sign, tiebreak)
+
+
+@compiled
+def plan_episode(
+    generator: np.random.Generator,
+    rewards: Handle[Posterior],
+    transitions: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    is_served: bool,
+    doubted: Flags,
+    masks: MaskArrays,
+    steps: int,
+) -> tuple[Rankings, Floats]:
+    """One draw of both tables, ignoring the logs where the (observations,) `doubted` says.
+
+    Returns the (steps, observations, actions) rankings of an episode's last `steps` steps, and the
+    (observations, actions) Q at the first of them.
+    """
+    observations, actions = len(doubted), rewards.value.settings.actions
+    means, model = np.zeros((observations, actions)), empty_model(rewards.value, observations)
+    draw_mean_rewards(generator, rewards.value, 0, doubted, is_served, values, model, means)
+    if steps > 1:
+        model = empty_model(transitions.value, observations)
+        draw_model(generator, transitions.value, 0, doubted, is_served, model)
+        if transitions.value.settings.couples_rewards:
+            couple_rewards(rewards.value, transitions.value, model, values, doubted, means)
+    rankings, tiebreak = np.empty((steps, observations, actions), np.uint16), np.empty(means.shape)
+    for o in range(observations):
+        _begin_ranking(generator, rankings[steps - 1, o], tiebreak[o])
+    q, v = np.empty(means.shape), np.zeros(observations + 1)
+    pooled = transitions.value.pooled
+    _backward_induction(means, model, pooled, masks, sign, tiebreak, rankings, q, v)
+    return rankings, q
+
+
+@subroutine
+def _backward_induction(
+    means: Floats,
+    transitions: Model,
+    pooled: Pooled,
+    masks: MaskArrays,
+    sign: int,
+    tiebreak: Floats,
+    rankings: Rankings,
+    q: Floats,
+    v: Floats,
+) -> None:
+    """Bellman's recursion, from the last step to the first. It fills `rankings`, `q` and `v`.
+
+        Q_h(o, a) = means(o, a) + sum_y p(y | o, a) V_h+1(y)
+
+    `v` is (observations + 1,) zeros. Its last, for the end of the episode, stays 0.
+    """
+    steps, observations, actions = rankings.shape
+    for step in range(steps - 1, -1, -1):
+        is_last = step == steps - 1
+        for o in range(observations):
+            for a in range(actions):
+                q[o, a] = means[o, a]
+                if not is_last:
+                    rankings[step, o, a] = rankings[step + 1, o, a]
+        if not is_last:
+            add_expectations(transitions, pooled, 0, v, q)
+        for o in range(observations):
+            _sort(rankings[step, o], q[o], sign, tiebreak[o])
+            v[o] = _state_value(rankings[step, o], q[o], masks, o)
+
+
+@subroutine
+def _state_value(ranking: Rankings, q: Floats, masks: MaskArrays, observation: int) -> float:
+    """V(o) = sum over masks of share(mask) Q(o, the best action that it allows)"""
+    first, stop = masks.starts[observation], masks.starts[observation + 1]
+    value: float = q[ranking[0]] if first == stop else 0.0
+    for mask in range(first, stop):
+        place = 0
+        while not masks.allowed[mask, ranking[place]]:
+            place += 1
+        value += masks.shares[mask] * q[ranking[place]]
+    return value
+
+
+@subroutine
+def _begin_ranking(generator: np.random.Generator, ranking: Rankings, tiebreak: Floats) -> None:
+    """Both are (actions,). Ties go to the greater `tiebreak`, and so to any action alike."""
+    for action in range(len(ranking)):
+        ranking[action], tiebreak[action] = action, generator.random()
+
+
+@subroutine
+def _sort(ranking: Rankings, q: Floats, sign: int, tiebreak: Floats) -> None:
+    """All are (actions,). By insertion, since each step begins with the next one's order."""
+    for k in range(1, len(ranking)):
+        action, place = ranking[k], k
+        merit = sign * q[action]
+        while place > 0:
+            ahead = ranking[place - 1]
+            other = sign * q[ahead]
+            if not (other < merit or (other == merit and tiebreak[ahead] < tiebreak[action])):
+                break
+            ranking[place] = ahead
+            place -= 1
+        ranking[place] = action

@@ -1,0 +1,132 @@
+"""The sufficient statistics of one table, as flat arrays that compiled code can read and update.
+
+A reward's position is x = (r - low) / (high - low), from 0 to 1.
+"""
+
+from typing import NamedTuple
+
+from ctpsrl.jit import Float32, Floats, Int32, Integers, Records
+
+
+class Entry:
+    """An outcome that the logs or live traffic have shown at a pair. It is then called listed."""
+
+    outcome: int
+    lower: float
+    # Its counts: in confounded logs, in those of the observation's other actions, in
+    # unconfounded logs, and live.
+    confounded: float
+    other_actions: float
+    unconfounded: float
+    live: float
+    # For transitions, the positions of the rewards that came with it: their live sum, their
+    # logged sum, and their logged mean over all the observation's actions.
+    live_reward: float
+    logged_reward: float
+    pooled_reward: float
+
+
+class Pair:
+    """An observation and an action. Its index is `observation * actions + action`."""
+
+    # It lists `entries[start:stop]`, in the order of their outcomes, and has room up to `limit`.
+    start: Int32
+    stop: Int32
+    limit: Int32
+    # What the logs say of its dispersion, as a `dispersion.Estimate`.
+    dispersion_weight: Float32
+    dispersion_log_sum: Float32
+    # How far its logged rewards lie from the range's low and high end: sum d^2 / sum d.
+    size_from_low: Float32
+    size_from_high: Float32
+    # The log of the guard's ratio, or 0 if it is not under test; and its `doubt.confirmation`.
+    log_ratio: Float32
+    confirmation: Int32
+    # Some outcome has a positive lower bound.
+    is_bounded: bool
+    # The guard would release it, and has released it.
+    is_refuted: bool
+    is_released: bool
+    # Within an update: its counts have changed, and what follows from them has not yet.
+    is_stale: bool
+    # The sums of its entries' counts, but `other_actions` covers the unlisted outcomes too.
+    confounded: float
+    other_actions: float
+    unconfounded: float
+    live: float
+    # The sums of the rewards' squared positions.
+    live_squares: float
+    unconfounded_squares: float
+
+
+class RewardSummary:
+    """How one observation's logged rewards go with what followed, over all its actions."""
+
+    # It has lines, and none lacks its reward.
+    is_known: bool
+    # Over outcomes y, with count c_y and mean position m_y: sum c_y m_y and sum c_y m_y^2.
+    total: float
+    squares: float
+    # The sum of squares about those means, and its degrees of freedom.
+    residual: float
+    degrees: float
+
+
+class Pooled(NamedTuple):
+    """Each observation's confounded counts, summed over its actions, as a CSR matrix."""
+
+    starts: Integers  # (observations + 1,)
+    outcomes: Integers  # (stored,)
+    counts: Floats  # (stored,)
+    rewards: Floats  # (stored,) the mean position of the rewards that came with the outcome
+    summaries: Records[RewardSummary]  # (observations,)
+
+
+class Hyperprior(NamedTuple):
+    """A mixture over a level for each unit, and its posterior. See `prior.hyperprior`."""
+
+    levels: Floats  # (levels,) in lines
+    components: Floats  # (components, levels) the probability of each level
+    likelihoods: Floats  # (units, levels) relative to each unit's greatest
+    log_posterior: Integers  # (components,) in fixed point, up to a constant
+
+
+class Pooling(NamedTuple):
+    """Each action's outcomes at all observations. See `prior.pooling`."""
+
+    hyperprior: Hyperprior  # its units are the actions. With no levels, pooling is off
+    positions: Floats  # (outcomes,)
+    is_range: bool
+    lends_confounded: bool
+    # (1 or 2, actions, levels, 4, 2) with the unconfounded lines and, if there are any, without
+    sums: Integers
+    confounded_sums: Integers  # (actions, levels, 4, 2)
+    confounded_fits: Floats  # (actions, levels) their log likelihoods
+
+
+class Settings(NamedTuple):
+    """What live outcomes never change."""
+
+    table: int
+    actions: int
+    outcomes: int
+    is_sparse: bool
+    # The most lines that a pair borrows from the other actions.
+    concentration: float
+    learns_dispersion: bool
+    couples_rewards: bool
+    is_guarded: bool
+    sharpness: float
+    # The way that optimism moves a mean reward: the goal's sign, or 0 if it is off.
+    optimism: int
+
+
+class Posterior(NamedTuple):
+    settings: Settings
+    pairs: Records[Pair]
+    entries: Records[Entry]
+    entries_used: Integers  # (1,) the rest is free for pairs that outgrow their room
+    pooled: Pooled
+    hyperprior: Hyperprior  # over each pair's prior strength
+    pooling: Pooling
+    confirmation: Integers  # (1,) the sum of the pairs'

@@ -1,0 +1,48 @@
+"""One table's posterior, as Python keeps it between calls of compiled code."""
+
+import numpy as np
+
+from ctpsrl.inference.counts import Counts
+from ctpsrl.jit import Floats, hold, records
+from ctpsrl.learners.tabular.posterior import update as updating
+from ctpsrl.learners.tabular.posterior.statistics import Entry, Posterior
+
+
+class TablePosterior:
+    def __init__(self, posterior: Posterior) -> None:
+        self.handle = hold(posterior)
+        # It spares `refuted` a look at every pair.
+        self.may_be_refuted = False
+
+    def update(self, counts: Counts, adds: bool) -> None:
+        first = 0
+        while first != updating.FINISHED:
+            first = self._resume_at(*updating.update(self.handle, counts, adds, first))
+
+    def add_steps(self, values: Floats, is_range: bool, steps: Floats) -> None:
+        first = 0
+        while first != updating.FINISHED:
+            progress = updating.add_steps(self.handle, values, is_range, steps, first)
+            first = self._resume_at(*progress)
+
+    def _resume_at(self, cell: int, is_any_refuted: bool) -> int:
+        """Makes room, if the update stopped for lack of it. That is done here, between calls, so
+        that an interrupt never leaves pairs that point past the entries."""
+        self.may_be_refuted |= is_any_refuted
+        if cell != updating.FINISHED:
+            posterior = self.handle.value
+            # Doubling keeps the cost of copying constant for each entry.
+            entries = records(Entry, 2 * len(posterior.entries) + len(posterior.pairs))
+            entries[: len(posterior.entries)] = posterior.entries
+            self.handle = hold(posterior._replace(entries=entries))
+        return cell
+
+    def refuted(self) -> list[int]:
+        """The indices of the pairs that the guard would release."""
+        if not self.may_be_refuted:
+            return []
+        return np.flatnonzero(self.handle.value.pairs["is_refuted"]).tolist()
+
+    def release(self, indices: list[int]) -> None:
+        updating.refresh(self.handle, np.array(indices, np.int64), True)
+        self.may_be_refuted = bool(self.refuted())

@@ -1,0 +1,180 @@
+"""Live counts into a posterior. The cost is that of the pairs that change.
+
+The Dirichlet is conjugate to counts, truncated or not, so updating is adding. What else depends on
+a pair's counts is then worked out from their totals, and so not from the order in which they came.
+"""
+
+import numpy as np
+
+from ctpsrl.inference.counts import CELL, CELLS_PER_STEP, END, Counts, Table, step_cells
+from ctpsrl.jit import Floats, Handle, Integers, Records, compiled, subroutine
+from ctpsrl.learners.tabular import guard
+from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
+from ctpsrl.learners.tabular.prior import dispersion, doubt, hyperprior, pooling
+
+FINISHED = -1
+
+Progress = tuple[int, bool]
+"""`FINISHED`, or the cell to go on from once the entries have more room; and whether the guard
+refutes a pair that changed."""
+
+
+@compiled
+def add_steps(
+    handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats, first: int
+) -> Progress:
+    """`steps` is (steps, 4): observation, action, reward and following, as `step_cells` takes."""
+    cells, size = np.empty(len(steps) * CELLS_PER_STEP, CELL), 0
+    for k in range(len(steps)):
+        o, a, reward, following = int(steps[k, 0]), int(steps[k, 1]), steps[k, 2], int(steps[k, 3])
+        size += step_cells(values, is_range, o, a, reward, following, 1.0, cells[size:])
+    return _update(handle.value, cells[:size], True, first)
+
+
+@compiled
+def update(handle: Handle[Posterior], cells: Counts, adds: bool, first: int) -> Progress:
+    """Adds to the live counts, or sets them. Cells of tables that it does not use are skipped."""
+    return _update(handle.value, cells, adds, first)
+
+
+@subroutine
+def _update(posterior: Posterior, cells: Counts, adds: bool, first: int) -> Progress:
+    _require_within_table(posterior, cells)
+    stop, is_any_refuted = first + _write(posterior, cells[first:], adds), False
+    for cell in cells[first:stop]:
+        index = cell["observation"] * posterior.settings.actions + cell["action"]
+        if posterior.pairs[index].is_stale:
+            _refresh_pair(posterior, index)
+            is_any_refuted |= posterior.pairs[index].is_refuted
+    return FINISHED if stop == len(cells) else stop, is_any_refuted
+
+
+@compiled
+def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> None:
+    """Takes in these pairs' unconfounded lines or, if it `releases` them, drops those again."""
+    posterior = handle.value
+    for index in indices:
+        pair = posterior.pairs[index]
+        if releases:
+            _make_stale(posterior, index % posterior.settings.actions, pair)
+            pair.is_released, pair.is_refuted, pair.log_ratio = True, False, 0.0
+        _refresh_pair(posterior, index)
+
+
+@subroutine
+def _refresh_pair(posterior: Posterior, index: int) -> None:
+    """All that follows from a pair's counts: their sum, each level's fit, the guard's test."""
+    settings, pair = posterior.settings, posterior.pairs[index]
+    entries = posterior.entries[pair.start : pair.stop]
+    pair.live, pair.is_stale = 0.0, False
+    for entry in entries:
+        pair.live += entry.live
+    if hyperprior.applies(posterior.hyperprior, pair):
+        scale = 1 / dispersion.point_estimate(pair, entries) if settings.learns_dispersion else 1.0
+        hyperprior.refit(posterior.hyperprior, index, settings, pair, entries, scale)
+    if pooling.is_on(posterior.pooling):
+        pooling.count(posterior.pooling, index % settings.actions, pair, entries, 1)
+        pooling.refit(posterior.pooling, index % settings.actions)
+    if guard.is_under_test(settings, pair):
+        pair.log_ratio = log_ratio = guard.log_ratio(settings, pair, entries)
+        pair.is_refuted = log_ratio > guard.LOG_THRESHOLD
+        confirmation = doubt.confirmation(pair, entries)
+        posterior.confirmation[0] += confirmation - pair.confirmation
+        pair.confirmation = confirmation
+
+
+@subroutine
+def _require_within_table(posterior: Posterior, cells: Counts) -> None:
+    """Compiled code checks no index, so a caller's mistake would write over other memory."""
+    settings, observations = posterior.settings, len(posterior.pooled.summaries)
+    for cell in cells:
+        is_pair = 0 <= cell["observation"] < observations and 0 <= cell["action"] < settings.actions
+        if not is_pair or (_is_of_entry(settings, cell) and cell["outcome"] >= settings.outcomes):
+            raise IndexError("A live count lies outside the problem's shape.")
+
+
+@subroutine
+def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
+    """Returns how many cells it dealt with: all, unless the entries ran out of room."""
+    settings, entries, used = posterior.settings, posterior.entries, posterior.entries_used
+    for done in range(len(cells)):
+        cell = cells[done]
+        pair = posterior.pairs[cell["observation"] * settings.actions + cell["action"]]
+        if _is_of_squares(settings, cell):
+            _make_stale(posterior, cell["action"], pair)
+            pair.live_squares = cell["weight"] + (pair.live_squares if adds else 0.0)
+        elif _is_of_entry(settings, cell):
+            outcome = settings.outcomes - 1 if cell["outcome"] == END else cell["outcome"]
+            place = pair.start
+            while place < pair.stop and entries[place].outcome < outcome:
+                place += 1
+            if place == pair.stop or entries[place].outcome != outcome:
+                offset = place - pair.start
+                if pair.stop == pair.limit and not _move_to_end(pair, entries, used):
+                    return done
+                place = pair.start + offset
+                _insert(pair, entries, place, outcome)
+                _copy_pooled(posterior.pooled, cell["observation"], entries[place])
+            _make_stale(posterior, cell["action"], pair)
+            entry = entries[place]
+            if cell["table"] == settings.table:
+                entry.live = cell["weight"] + (entry.live if adds else 0.0)
+            else:
+                entry.live_reward = cell["weight"] + (entry.live_reward if adds else 0.0)
+    return len(cells)
+
+
+@subroutine
+def _make_stale(posterior: Posterior, action: int, pair: Pair) -> None:
+    """Before the pair's counts change, while its terms in the pooled sums can still be known."""
+    if not pair.is_stale and pooling.is_on(posterior.pooling):
+        entries = posterior.entries[pair.start : pair.stop]
+        pooling.count(posterior.pooling, action, pair, entries, -1)
+    pair.is_stale = True
+
+
+@subroutine
+def _is_of_squares(settings: Settings, cell: np.void) -> bool:
+    if settings.couples_rewards:
+        return bool(cell["table"] == Table.TRANSITION_SQUARES.value)
+    return bool(settings.learns_dispersion and cell["table"] == Table.SQUARES.value)
+
+
+@subroutine
+def _is_of_entry(settings: Settings, cell: np.void) -> bool:
+    """An unknown outcome tells the posterior nothing."""
+    is_reward = settings.couples_rewards and cell["table"] == Table.TRANSITION_REWARDS.value
+    return bool((cell["table"] == settings.table or is_reward) and cell["outcome"] >= END)
+
+
+@subroutine
+def _move_to_end(pair: Pair, entries: Records[Entry], used: Integers) -> bool:
+    """Gives a full pair twice the room, so that it seldom moves, if `entries` has that."""
+    start, listed = used[0], pair.stop - pair.start
+    limit = start + 2 * (listed + 1)
+    if limit > len(entries):
+        return False
+    for k in range(listed):
+        entries[start + k] = entries[pair.start + k]
+    pair.start, pair.stop, pair.limit = start, start + listed, limit
+    used[0] = limit
+    return True
+
+
+@subroutine
+def _insert(pair: Pair, entries: Records[Entry], place: int, outcome: int) -> None:
+    for k in range(pair.stop, place, -1):
+        entries[k] = entries[k - 1]
+    pair.stop += 1
+    entry = entries[place]
+    entry.outcome = outcome
+    entry.lower = entry.confounded = entry.other_actions = entry.unconfounded = entry.live = 0.0
+    entry.live_reward = entry.logged_reward = entry.pooled_reward = 0.0
+
+
+@subroutine
+def _copy_pooled(pooled: Pooled, observation: int, entry: Entry) -> None:
+    """The pair's own logs lack a new entry's outcome, so its pooled count is the other actions'."""
+    for k in range(pooled.starts[observation], pooled.starts[observation + 1]):
+        if pooled.outcomes[k] == entry.outcome:
+            entry.other_actions, entry.pooled_reward = pooled.counts[k], pooled.rewards[k]

@@ -1,0 +1,176 @@
+"""Mistakes in setting up a database, each told in a sentence with its remedy.
+
+No message repeats the URL, which may hold a password.
+"""
+
+import os
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import sqlalchemy as sa
+
+from ctpsrl.domain.errors import Invalid
+
+URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/NAME"
+# The first with RETURNING.
+_OLDEST_SQLITE = (3, 35)
+
+_NOT_A_FILE = (
+    (
+        r"(^|\s)(host|hostaddr|dbname|user|password|service)\s*=|;\s*(Database|Server)=",
+        f"The database is given as keywords: write it as {URL_FORM}.",
+    ),
+    (
+        r"^\$(\{\w+\}|\(\w+\)|\w+)$",
+        "The database is given as a variable that was not expanded: give its value.",
+    ),
+    (
+        r"^(postgres(ql)?|sqlite3?)(\+\w+)?:|^:memory:$|^[^/\\]+:[^\\]*@|^[\w.-]{2,}:\d+(/|$)",
+        f"The database is neither a file nor a whole URL: write sqlite:///FILE or {URL_FORM}.",
+    ),
+)
+
+# libpq gives a failed connection no code, so its words have to tell.
+_POSTGRESQL = (
+    (
+        "password authentication failed",
+        "PostgreSQL at {place} refused the user or the password: correct them in the URL, or the "
+        "password in PGPASSWORD.",
+    ),
+    (
+        "no password supplied",
+        "PostgreSQL at {place} asks for a password: set PGPASSWORD, or put it in the URL.",
+    ),
+    (
+        'role ".*" does not exist',
+        "PostgreSQL at {place} has no such user: name another in the URL, or make it with "
+        "`createuser`.",
+    ),
+    (
+        'database ".*" does not exist',
+        "PostgreSQL at {place} has no such database: name another in the URL, or make it with "
+        "`createdb`.",
+    ),
+    (
+        "pg_hba.conf",
+        "PostgreSQL at {place} does not admit this user from here: allow it in pg_hba.conf, or add "
+        "?sslmode=require to the URL if only TLS is allowed.",
+    ),
+    (
+        "does not support SSL",
+        "PostgreSQL at {place} offers no TLS: turn it on there, or take `sslmode` out of the URL.",
+    ),
+    (
+        "Connection refused|No such file or directory|timeout expired",
+        "PostgreSQL does not answer at {place}: start it, or correct the host and the port in the "
+        "URL.",
+    ),
+    (
+        "resolve host|translate host name",
+        "The database's host cannot be found: correct its name in the URL.",
+    ),
+    (
+        "invalid connection option|invalid .* value|bad value",
+        "A parameter of the database's URL is not one that libpq takes ({reason}): correct it.",
+    ),
+)
+
+_WHILE_MIGRATING = (
+    (
+        "permission denied|must be owner|no schema has been selected",
+        "The database's user may not create or change its tables ({reason}): make that user the "
+        "database's owner.",
+    ),
+    (
+        "read-?only",
+        "The database is read-only, and its tables need creating or changing: name the primary, "
+        "and a user who may write.",
+    ),
+    (
+        "already exists",
+        "The database has another program's tables ({reason}): give ctpsrl one of its own.",
+    ),
+)
+
+
+def mistake(detail: str) -> Invalid:
+    return Invalid("invalid_database", detail)
+
+
+def _reason(fault: BaseException) -> str:
+    return str(fault).strip().partition("\n")[0].rstrip(".")
+
+
+def _told(causes: tuple[tuple[str, str], ...], text: str) -> str | None:
+    return next((told for sign, told in causes if re.search(sign, text, re.IGNORECASE)), None)
+
+
+def require_file_name(location: str) -> None:
+    """Anything could name a SQLite file, and an empty database would then hide the mistake."""
+    if told := _told(_NOT_A_FILE, location):
+        raise mistake(told)
+
+
+def require_usable_sqlite(path: Path) -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise mistake(
+            f"This Python has SQLite {sqlite3.sqlite_version}, and ctpsrl needs 3.35 or later: "
+            "use a newer Python, or PostgreSQL."
+        )
+    folder = path.parent
+    # Unlike pathlib's, these do not raise where a folder above may not be entered.
+    exists, is_folder = os.path.exists, os.path.isdir
+    if not is_folder(folder):
+        raise mistake(
+            f"The folder {folder} does not exist or is closed to this user: create it, or name "
+            "another with --database."
+        )
+    if is_folder(path):
+        raise mistake(f"{path} is a folder: name a file, such as {path / 'ctpsrl.db'}.")
+    # SQLite keeps its log beside the file.
+    for place in filter(exists, (folder, path)):
+        if not os.access(place, os.R_OK | os.W_OK):
+            raise mistake(
+                f"{place} cannot be written: give this user the right, mount a volume there, or "
+                "name another with --database."
+            )
+    if not exists(path):
+        return
+    try:
+        with closing(sqlite3.connect(path, timeout=0)) as connection:
+            connection.execute("SELECT 1 FROM sqlite_master")
+    except sqlite3.DatabaseError as fault:
+        if fault.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            raise mistake(
+                f"{path} is not a SQLite database, or is damaged: name another with --database, "
+                "or restore a backup."
+            ) from None
+
+
+def require_usable_postgresql(url: sa.URL) -> None:
+    if "@" in (url.host or "") or re.search("@.*/", url.database or ""):
+        raise mistake("The database's password has an @ in it: write that as %40.")
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "3", **url.query})
+    place = f"{url.host or 'its default address'}{f':{url.port}' if url.port else ''}"
+    try:
+        sa.create_engine(url, poolclass=sa.NullPool).connect().close()
+    except (sa.exc.DBAPIError, psycopg.Error) as fault:
+        cause = getattr(fault, "orig", fault)
+        told = _told(_POSTGRESQL, str(cause)) or "PostgreSQL at {place} cannot be used: {reason}."
+        raise mistake(told.format(place=place, reason=_reason(cause))) from None
+    except TypeError:
+        # With no encoding, the driver gives bytes where SQLAlchemy expects text.
+        raise mistake(
+            "The database has no encoding (SQL_ASCII): make one with "
+            "`createdb --encoding UTF8 --template template0`."
+        ) from None
+
+
+def of_migration(fault: BaseException) -> Invalid | None:
+    """The mistake in the set-up, if any, that made a migration fail."""
+    cause = getattr(fault, "orig", None) or getattr(fault.__cause__, "orig", None)
+    told = _told(_WHILE_MIGRATING, str(cause))
+    return mistake(told.format(reason=_reason(cause))) if cause and told else None

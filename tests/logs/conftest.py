@@ -1,9 +1,0 @@
-import pytest
-
-from ctpsrl.logs.formats import engine
-
-
-@pytest.fixture
-def tiny_batches(monkeypatch):
-    """Every few lines lie on the border of a batch."""
-    monkeypatch.setattr(engine, "BATCH_LINES", 3)
