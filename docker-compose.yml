@@ -1,4 +1,4 @@
-# PostgreSQL, a migration step, and two replicas behind nginx. See docs/containers.md.
+# PostgreSQL, a migration step, and two replicas behind nginx. See docs/how-to/run-in-containers.md.
 name: ctpsrl
 
 x-unprivileged: &unprivileged
@@ -14,7 +14,7 @@ x-ctpsrl: &ctpsrl
 x-database: &database
   CTPSRL_DATABASE_URL: postgresql://ctpsrl@postgres:5432/ctpsrl
   # Apart from the URL, so that no character in it needs escaping.
-  PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, as docs/containers.md shows}
+  PGPASSWORD: &password ${POSTGRES_PASSWORD:?set it in .env, as docs/how-to/run-in-containers.md shows}
 
 x-replica: &replica
   <<: *ctpsrl
@@ -23,7 +23,7 @@ x-replica: &replica
   volumes: [/tmp]
   environment:
     <<: *database
-    CTPSRL_ADMIN_KEY: &key ${CTPSRL_ADMIN_KEY:?set it in .env, as docs/containers.md shows}
+    CTPSRL_ADMIN_KEY: &key ${CTPSRL_ADMIN_KEY:?set it in .env, as docs/how-to/run-in-containers.md shows}
   depends_on:
     migrate: {condition: service_completed_successfully}
   restart: unless-stopped

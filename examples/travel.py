@@ -1,4 +1,4 @@
-"""A made-up travel agency, for docs/tutorial.md. Run it to write its two logs into this folder.
+"""Simulate the travel agency of the tutorial. Run this file to write its two logs.
 
 Each caller is keen or hesitant. The human agents heard which, and nobody wrote it down.
 """

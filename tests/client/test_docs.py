@@ -18,14 +18,14 @@ def first_block(page, language):
 
 def test_the_clients_example(service_url, monkeypatch, capsys):
     monkeypatch.setenv("CTPSRL_URL", service_url)
-    exec(first_block("client.md", "python"), {})
+    exec(first_block("how-to/use-the-client.md", "python"), {})
     counts = ast.literal_eval(capsys.readouterr().out)
     assert (counts["episodes"], counts["pending"]) == (20, 0)
 
 
 def test_the_apis_example(service_url, name):
     require(shutil.which("curl"), "curl is not installed")
-    script = first_block("api.md", "sh").replace("http://127.0.0.1:8000", service_url)
+    script = first_block("reference/api.md", "sh").replace("http://127.0.0.1:8000", service_url)
     script = script.replace("problems/offers", f"problems/{name}")
     shown = subprocess.run(["bash", "-ec", script], capture_output=True, text=True, check=True)
     assert json.loads(shown.stdout.splitlines()[-1])["results"][0]["status"] == "recorded"

@@ -23,7 +23,7 @@ from tests.support import require
 
 pytestmark = pytest.mark.slow
 
-PAGE = (Path(__file__).parents[2] / "docs/warehouses.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/how-to/use-spark-and-sql.md").read_text()
 LINES = 4000
 # Steps start anywhere, lines are shuffled, and some lines, rewards and flags are missing.
 LOG = f"""CREATE TABLE log AS SELECT

@@ -20,7 +20,7 @@ def kinds(problem):
 
 
 def test_the_summary_is_the_one_that_the_docs_show(imported, problem):
-    page = (Path(__file__).parents[2] / "docs/importing.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/how-to/import-logs.md").read_text()
     files = {"orders.csv": "action,amount\ncoupon,20\ncoupon,30\nnone,20\nnone,\n"}
     said = imported(files, "--map", "reward:amount", "--missing-reward", 0, "--dry-run").raw
     assert re.search(r"```text\n(.*?)```", page, re.DOTALL)[1] in said

@@ -18,7 +18,9 @@ from tests.support import Server, clean_environment, require
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-BLOCKS = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
+BLOCKS = re.findall(
+    r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorials/first-launch.md").read_text(), re.DOTALL
+)
 
 
 def squeezed(text):

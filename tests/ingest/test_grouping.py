@@ -1,4 +1,4 @@
-"""The queries that docs/warehouses.md gives for a warehouse."""
+"""The queries that docs/how-to/use-spark-and-sql.md gives for a warehouse."""
 
 import re
 from pathlib import Path
@@ -9,7 +9,7 @@ import pytest
 from ctpsrl.ingest import Format
 from tests.ingest.reading import Read, problem_of
 
-PAGE = Path(__file__).parents[2] / "docs/warehouses.md"
+PAGE = Path(__file__).parents[2] / "docs/how-to/use-spark-and-sql.md"
 QUERIES = re.findall(r"```sql\n(.*?)```", PAGE.read_text(), re.DOTALL)
 # Steps start anywhere, and some lines, rewards and flags are missing.
 LOGS = """CREATE TABLE logs AS SELECT

@@ -24,7 +24,7 @@ def test_the_notebook_goes_from_a_frame_to_a_report_to_an_agent():
     assert outputs[-1]["data"]["text/plain"] == "'discount'"
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorials/library.md"])
 def test_a_pages_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("offers.csv").write_text("observation,action,reward\nnew,coupon,1\nreturning,none,0\n")

@@ -6,7 +6,7 @@ import pytest
 from ctpsrl_sim.domains import DOMAINS
 from tests.sim.domains import domain_named
 
-PAGE = (Path(__file__).parents[2] / "docs" / "domains.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/reference/domains.md").read_text()
 
 
 @pytest.mark.parametrize("number", range(PAGE.count("```python")))

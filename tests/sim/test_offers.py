@@ -24,7 +24,7 @@ def test_features_and_then_the_log_lower_the_regret(service_url):
 
 
 def test_the_manuals_example_runs():
-    manual = (Path(__file__).parents[2] / "docs/features.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/how-to/use-features.md").read_text("utf-8")
     [example], names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
     exec(example, names)
     assert names["agent"].get()["counts"]["learned"] == 1

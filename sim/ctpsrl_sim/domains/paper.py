@@ -1,6 +1,6 @@
 """The domains of "Leveraging diverse offline data in POMDPs with unobserved confounders".
 
-docs/domains.md lists how the gaps in its Appendix B are settled.
+docs/reference/domains.md lists how the gaps in its Appendix B are settled.
 """
 
 from collections.abc import Callable, Sequence
