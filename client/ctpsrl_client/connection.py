@@ -10,6 +10,7 @@ from typing import Any
 import httpx
 
 from ctpsrl_client.errors import CtpsrlError
+from ctpsrl_client.messages import PARTS_HEADER
 
 _DEFAULT_URL = "http://127.0.0.1:8000"
 
@@ -29,7 +30,7 @@ def connection(
     # httpx would quote the key in its own error.
     if not (key.isascii() and key.isprintable()):
         raise CtpsrlError("The API key holds a character that no key has. Copy it again.")
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
+    headers = {PARTS_HEADER: "1"} | ({"Authorization": f"Bearer {key}"} if key else {})
     # Given a transport, httpx ignores HTTP_PROXY and the like, which would be handed the key.
     if transport is None and _is_this_machine(parsed.host):
         # Loading the trusted certificates takes a tenth of a second, and plain HTTP needs none.

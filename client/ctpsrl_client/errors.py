@@ -33,7 +33,7 @@ class RejectedError(CtpsrlError):
         self.rejected = [result for result in results if result["status"] == "rejected"]
 
     def __str__(self) -> str:
-        first = self.rejected[0]["error"]["detail"]
+        first = in_python(self.rejected[0]["error"]["detail"])
         return f"{len(self.rejected)} of {len(self.results)} items were rejected. {first}"
 
 

@@ -9,12 +9,13 @@ from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import httpx
 
 from ctpsrl_client.answers import Answer, Items
 from ctpsrl_client.errors import RefusedError, RejectedError, UnavailableError
+from ctpsrl_client.messages import PARTS_FIELD, from_json, restore
 from ctpsrl_client.values import plain
 
 T = TypeVar("T")
@@ -89,7 +90,8 @@ def is_success(response: httpx.Response) -> bool:
 def _object_in(response: httpx.Response, media_type: str) -> dict[str, Any] | None:
     with suppress(ValueError):
         if _media_type(response) == media_type and isinstance(body := response.json(), dict):
-            return body
+            parts = body.pop(PARTS_FIELD, ())
+            return cast(dict[str, Any], restore(body, map(from_json, parts))) if parts else body
     return None
 
 

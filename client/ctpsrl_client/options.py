@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ctpsrl_client.messages import Message, render
+
 
 @dataclass(frozen=True)
 class LogOptions:
@@ -30,6 +32,8 @@ class LogOptions:
 
 def in_python(message: str) -> str:
     """With the options that HTTP spells otherwise as a call's arguments."""
+    if isinstance(message, Message):
+        return render(message, "python")
     message = message.replace("`reward=MIN..MAX`", '`reward={"min": MIN, "max": MAX}`')
     message = message.replace("`sequential=true`", "`sequential=True`")
     return re.sub(r"`map=(\w+):([^`\r\n]*)`", _as_columns, message)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from ctpsrl_client.messages import with_code
+
 
 class Refusal(Exception):
     """A request that was not carried out. `extra` holds further facts, as JSON values."""
@@ -9,9 +11,9 @@ class Refusal(Exception):
     status = 400
 
     def __init__(self, code: str, detail: str, **extra: Any) -> None:
-        super().__init__(detail)
         self.code = code
-        self.detail = detail
+        self.detail = with_code(detail, code)
+        super().__init__(self.detail)
         self.extra = extra
 
 

@@ -6,62 +6,17 @@ Messages name an option in backticks, as Python and HTTP spell it: "give `missin
 import csv
 import re
 import shlex
-from typing import NamedTuple
 
-FIELD_TITLES = {
-    "observation": "Observation",
-    "action": "Action",
-    "reward": "Reward",
-    "episode": "Episode",
-    "step": "Step",
-    "time": "Time",
-    "next_observation": "Next observation",
-    "terminated": "Terminated",
-    "truncated": "Truncated",
-    "count": "Count of such lines",
-    "reward_sum": "Total of rewards",
-    "dataset": "Dataset",
-    "episode_position": "Position in episode",
-    "propensity": "Propensity",
-}
-# By the type that each states.
-FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
+from ctpsrl_client import spellings
+from ctpsrl_client.messages import Message, render
+from ctpsrl_client.spellings import FEATURE_TITLES as FEATURE_TITLES
+from ctpsrl_client.spellings import FIELD_TITLES as FIELD_TITLES
 
-
-class Spelling(NamedTuple):
-    flag: str
-    # The words beside a page's control.
-    label: str
-
-
-# Options that are ticked or picked, and so take no value of the user's.
-CHOICES = {
-    "goal=min": Spelling("--minimize", "Lower is better"),
-    "goal=max": Spelling("--maximize", "Higher is better"),
-    "confounded=false": Spelling("--unconfounded", "Unconfounded"),
-    "confounded=true": Spelling("--confounded", "Confounded"),
-    "last_row=terminated": Spelling("--last-row terminated", "Episodes end at their last line"),
-    "empty_labels=skip": Spelling("--skip-empty-labels", "Skip lines with an empty label"),
-    "sequential=true": Spelling("--sequential", "Repeated looks"),
-    "add_labels": Spelling("--add-labels", "Add labels that the problem lacks"),
-    "allow_similar_labels": Spelling("--allow-similar-labels", "Keep labels that look alike apart"),
-    "reward=min..max": Spelling("--reward-range MIN MAX", "Any amount in a range"),
-    "returns=min..max": Spelling("--returns MIN MAX", "What a whole episode can return"),
-    "map=episode:": Spelling("--map episode:", "Every line stands alone"),
-    "map=reward_sum:": Spelling("--map reward_sum:", "A reward beside a count is no total"),
-}
+CHOICES = {option.lower(): spelling for option, spelling in spellings.CHOICES.items()}
 SETTINGS = {
-    "dataset": Spelling("--dataset", "Dataset"),
-    "gamma": Spelling("--gamma", "Gamma"),
-    "missing_reward": Spelling("--missing-reward", "An empty reward means"),
-    "rewards": Spelling("--rewards", "Rewards in a second file"),
-    "charset": Spelling("--charset", "Encoding"),
-    "sheet": Spelling("--sheet", "Sheet"),
-    "header_line": Spelling("--header-line", "Line of the column names"),
-    "horizon": Spelling("--horizon", "Horizon"),
-    "available": Spelling("--available", "Available actions"),
-    "map": Spelling("--map", "Read as"),
-    "features": Spelling("--features", "Feature"),
+    name: spellings.spelling_of(name)
+    for name in (*spellings.OPTIONS, "gamma", "sheet")
+    if name not in ("reward", "returns")
 }
 
 # Quoted text is the user's own, and is matched only so as to be passed over.
@@ -73,10 +28,14 @@ _WAYS_TO_WITHDRAW = re.compile(r": on the dashboard's Logs page, or with DELETE 
 
 
 def for_command_line(message: str) -> str:
+    if isinstance(message, Message):
+        return render(message, "command")
     return _OPTION.sub(_as_flag, message)
 
 
 def for_page(message: str) -> str:
+    if isinstance(message, Message):
+        return render(message, "page")
     return _OPTION.sub(_as_control, _WAYS_TO_WITHDRAW.sub("", message))
 
 

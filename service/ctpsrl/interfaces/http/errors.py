@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.interfaces.http.message_parts import add_message_parts
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -39,4 +40,5 @@ def problem_response(
         "request_id": scope["ctpsrl.request_id"],
         **refusal.extra,
     }
-    return Response(json.dumps(body), status, _HEADERS.get(status, {}) | headers, MEDIA_TYPE)
+    response = Response(json.dumps(body), status, _HEADERS.get(status, {}) | headers, MEDIA_TYPE)
+    return add_message_parts(scope, response, body)

@@ -22,6 +22,7 @@ from ctpsrl.domain.errors import Invalid, Unsupported
 from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.domain.requests import invalid_request
 from ctpsrl.interfaces.http.bodies import media_type_of, read_small
+from ctpsrl.interfaces.http.message_parts import keeping_result, with_message_parts
 from ctpsrl.pacing import current_job
 
 PROBLEM = "/v1/problems/{problem}"
@@ -114,7 +115,7 @@ class GuardedRoute(APIRoute):
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         role = Role.READ if "GET" in options["methods"] else Role.ADMIN
         options["openapi_extra"] = needs(role) | (options.get("openapi_extra") or {})
-        super().__init__(path, endpoint, **options)
+        super().__init__(path, keeping_result(endpoint), **options)
 
     def inner_handler(self) -> Handler:
         """Solves the parameters and calls the endpoint, as a job that ends if the caller goes."""
@@ -137,7 +138,7 @@ class GuardedRoute(APIRoute):
         return as_job
 
     def get_route_handler(self) -> Handler:
-        return self.guarded(self.inner_handler())
+        return self.guarded(with_message_parts(self.inner_handler()))
 
     def guarded(self, handle: Handler) -> Handler:
         extra = self.openapi_extra or {}

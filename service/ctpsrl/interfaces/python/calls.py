@@ -7,12 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ParamSpec, TypeVar
 
-import orjson
 from pydantic import TypeAdapter, ValidationError
 
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.requests import invalid_request
+from ctpsrl.domain.serialization import as_json as as_json
 from ctpsrl_client import RefusedError
 from ctpsrl_client.answers import Answer
 from ctpsrl_client.files import FileName
@@ -51,10 +51,6 @@ def validated(schema: TypeAdapter[T], given: object, convert: Callable[[Any], ob
         return schema.validate_python(convert(given))
     except ValidationError as invalid:
         raise invalid_request(invalid.errors()) from None
-
-
-def as_json(record: object) -> Any:
-    return orjson.loads(orjson.dumps(record, option=orjson.OPT_UTC_Z | orjson.OPT_SERIALIZE_NUMPY))
 
 
 def as_answer(page: object) -> Any:

@@ -8,6 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl_client import messages
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -19,6 +21,19 @@ metadata = sa.MetaData(
 
 # SQLite numbers rows by itself only for the type INTEGER, which has 64 bits there.
 Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+
+
+class MessageList(sa.TypeDecorator[list[str]]):
+    """A JSON list of messages with their parts. Earlier releases stored only their text."""
+
+    impl = sa.JSON
+    cache_ok = True
+
+    def process_bind_param(self, value: list[str] | None, dialect: sa.Dialect) -> Any:
+        return value and [messages.to_json(message) for message in value]
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> list[str] | None:
+        return None if value is None else [messages.from_json(stored) for stored in value]
 
 
 def _required(name: str, *kind: Any, key: bool = False) -> sa.Column[Any]:
@@ -99,7 +114,7 @@ uploads = _numbered(
     _required("options", sa.JSON),
     _required("format", sa.Text),
     _required("rows", sa.BigInteger),
-    _required("warnings", sa.JSON),
+    _required("warnings", MessageList),
     _required("dataset_names", sa.JSON),
     _required("created_at", sa.Double),
     # What the user called the file or folder, if we were told.

@@ -22,6 +22,7 @@ from ctpsrl.interfaces.http.guarded_routes import (
     new_router,
     service_of,
 )
+from ctpsrl.interfaces.http.message_parts import add_message_parts
 from ctpsrl.interfaces.http.parameters import PathName
 
 router = new_router("Live traffic", BusyRoute)
@@ -73,9 +74,10 @@ def _json(content: object, status: int = 200) -> Response:
     return Response(orjson.dumps(content), status, media_type="application/json")
 
 
-def _batch(results: list[dict[str, Any]]) -> Response:
-    is_partial = any(result["status"] == "rejected" for result in results)
-    return _json({"results": results}, 207 if is_partial else 200)
+def _batch(request: Request, results: list[dict[str, Any]]) -> Response:
+    if any(result["status"] == "rejected" for result in results):
+        return add_message_parts(request.scope, _json({"results": results}, 207), results)
+    return _json({"results": results})
 
 
 @router.post(AGENT + "/decisions", response_model=DecisionResponse, openapi_extra=_SERVE)
@@ -105,7 +107,7 @@ async def record_transitions(
 ) -> Response:
     """What came of decisions. Items stand or fall alone, and each is learned exactly once."""
     statuses = await service_of(request).transitions.submit(problem, agent, body)
-    return _batch(transition_results(body, statuses))
+    return _batch(request, transition_results(body, statuses))
 
 
 @router.post(
@@ -122,4 +124,4 @@ async def decide_batch(
 ) -> Response:
     """Several decisions at once. Items stand or fall alone."""
     answers = await service_of(request).decisions.submit(problem, agent, body, caller_of(request))
-    return _batch(decision_results(body, answers))
+    return _batch(request, decision_results(body, answers))
