@@ -10,7 +10,7 @@ import ctpsrl
 from ctpsrl.inference.counts import CELL
 from ctpsrl_client import Client
 from tests.library.traffic import declaration, live, log, timeless
-from tests.production.test_upgrades import without_new_fields
+from tests.support.results import assert_same_figures
 
 
 def started(problem, horizon, **settings):
@@ -148,6 +148,6 @@ def test_a_file_of_each_format_opens_whole_and_goes_on(file):
     agent = ctpsrl.Agent.load(file)
     recorded = json.loads(file.with_suffix(".json").read_bytes())
     for call, answer in recorded.items():
-        assert without_new_fields(getattr(agent, call)(), answer) == answer
+        assert_same_figures(getattr(agent, call)(), answer)
     rest_of(agent, 3)
     assert agent.get()["counts"]["learned"] > recorded["get"]["counts"]["learned"]

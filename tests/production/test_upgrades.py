@@ -20,6 +20,7 @@ from tests.support.calls import (
     ok,
     refused,
 )
+from tests.support.results import assert_same_figures
 
 
 def load(url, script):
@@ -29,14 +30,6 @@ def load(url, script):
     else:
         with psycopg.connect(url) as connection:
             connection.execute(script)
-
-
-def without_new_fields(answer, recorded):
-    if isinstance(answer, dict) and isinstance(recorded, dict):
-        return {k: without_new_fields(v, recorded[k]) for k, v in answer.items() if k in recorded}
-    if isinstance(answer, list) and isinstance(recorded, list) and len(answer) == len(recorded):
-        return list(map(without_new_fields, answer, recorded))
-    return pytest.approx(answer) if isinstance(answer, float) else answer
 
 
 @pytest.mark.parametrize("revision", sorted({f.name[:4] for f in record.FOLDER.glob("*.sql")}))
@@ -54,9 +47,8 @@ def test_an_earlier_database_goes_on_working(database_url, revision):
 
 
 def assert_goes_on_working(server, http, answers, later_actions, keys):
-    for path, expected in answers.items():
-        answer = ok(http.get(path, headers={"Accept": "application/json"}))
-        assert without_new_fields(answer, expected) == expected, path
+    as_json = {"Accept": "application/json"}
+    assert_same_figures({path: ok(http.get(path, headers=as_json)) for path in answers}, answers)
     assert_keys_hold(server, *keys)
     assert_episodes_go_on(server, http, later_actions)
     assert_uploads_are_known_and_new_things_fit(http)

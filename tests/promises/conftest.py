@@ -1,9 +1,9 @@
 import pytest
 
-from tests.promises.releases import RELEASES, TODAY, check_out
+from tests.promises.releases import TODAY, check_out
 
 
-@pytest.fixture(scope="session", params=RELEASES)
+@pytest.fixture(scope="session", params=["0.1.0"])
 def release(request, tmp_path_factory):
     cache = getattr(request.config, "cache", None)
     kept_in = cache.mkdir("releases") if cache else tmp_path_factory.mktemp("releases")

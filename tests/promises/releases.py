@@ -1,6 +1,7 @@
-"""The code of each release, out of git's history."""
+"""The code of each release, taken from git's history."""
 
 import io
+import json
 import os
 import shutil
 import subprocess
@@ -13,29 +14,35 @@ from filelock import FileLock
 
 from tests.support import clean_environment, require
 
-# One commit for each release, oldest first.
-RELEASES = [
-    "d0b0107",
-]
+# The commit of each release, oldest first.
+RELEASES = {
+    "0.1.0": "d0b0107",
+    "0.2.0": "7d5ea74",
+}
 
+_ROOT = Path(__file__).parents[2]
 _SOURCE_FOLDERS = ("service", "client", "sim", "migrations")
 
 
 @dataclass(frozen=True)
 class Checkout:
+    """A folder with one version of the source code."""
+
+    version: str
     folder: Path
 
     @property
     def environment(self):
-        """What makes Python, and so `ctpsrl`, run this code and not the installed one."""
+        """The variables that make Python import this version, beside today's tests."""
+        folders = [*(self.folder / each for each in _SOURCE_FOLDERS), _ROOT]
         return {
-            "PYTHONPATH": os.pathsep.join(str(self.folder / each) for each in _SOURCE_FOLDERS),
+            "PYTHONPATH": os.pathsep.join(map(str, folders)),
             "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "PYTHONUTF8": "1",
         }
 
     def run(self, *command, cwd, **environment):
-        """Its output."""
+        """Run a command with this version, require that it succeeds, and return its output."""
         ended = subprocess.run(
             list(map(str, command)),
             cwd=cwd,
@@ -48,15 +55,22 @@ class Checkout:
         assert ended.returncode == 0, f"{command}\n{ended.stdout}{ended.stderr}"
         return ended.stdout
 
+    def run_program(self, name, *arguments, cwd, **environment):
+        """Run a module of `tests.promises.programs`, and return the JSON that it prints."""
+        command = "python", "-m", f"tests.promises.programs.{name}", *arguments
+        return json.loads(self.run(*command, cwd=cwd, **environment))
+
     def page(self, name):
         return (self.folder / name).read_text("utf-8")
 
 
-TODAY = Checkout(Path(__file__).parents[2])
+TODAY = Checkout("today", _ROOT)
 
 
-def check_out(commit, cache):
-    """Kept in `cache`, and with it what Numba compiles."""
+def check_out(version, cache=_ROOT / ".pytest_cache" / "d" / "releases"):
+    """Unpack a release or a commit into `cache`, where its compiled code is then kept too."""
+    commit = RELEASES.get(version, version)
+    cache.mkdir(parents=True, exist_ok=True)
     folder = cache / commit
     with FileLock(cache / f"{commit}.lock"):
         if not folder.exists():
@@ -64,7 +78,7 @@ def check_out(commit, cache):
             with tarfile.open(fileobj=io.BytesIO(_archive(commit))) as archive:
                 archive.extractall(partial, filter="data")
             partial.rename(folder)
-    return Checkout(folder)
+    return Checkout(version, folder)
 
 
 def _archive(commit):

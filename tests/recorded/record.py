@@ -1,24 +1,35 @@
-"""What a service answers on several domains: `python -m tests.recorded.record URL` records it.
+"""Record the bounds, reports and seeded actions that `test_recorded.py` expects.
 
-Record again only for a change that is meant to alter bounds, reports or the random stream.
+    python -m tests.recorded.record 0.2.0
+
+The argument is the release or the commit whose service computes them. Record again only after a
+change that is meant to alter bounds, reports or the random stream.
 """
 
 import json
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from ctpsrl_client import Client
 from ctpsrl_sim.domains import load_domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.staging import staged, stream
+from tests.promises.programs.scenarios import SCENARIOS
+from tests.promises.releases import check_out
+from tests.support import Server
+from tests.support.results import TIMES, figures_of
 
-FILE = Path(__file__).with_name("answers.json")
+FOLDER = Path(__file__).with_name("results")
 SEED = 11
 EPISODES = {"riverswim": 20, "modelwin": 4, "gridworld": 3, "simpson": 60, "revenue": 60}
 AGENTS = {"default": {}, "paper": {"prior": "uniform", "guard": False, "confidence": 0}}
+# How many versions of the bounds were stored on the way is not part of a result.
+IGNORED = TIMES | {"version", "bounds_version"}
 
 
-def answers(client, name):
+def run_domain(client, name):
+    """Return the bounds, the report and two agents' actions on a simulated domain."""
     domain = load_domain(name, SEED)
     with staged(client, domain, domain.first_datasets, SEED) as problem:
         shown = domain.observations[:3]
@@ -27,13 +38,13 @@ def answers(client, name):
             "bounds": problem.bounds(observations=shown[:1])["items"],
             "report": {"items": report["items"], "summary": report["summary"]},
             "actions": {
-                agent: actions(problem.agent(agent), settings, domain, EPISODES[name])
+                agent: _actions(problem.agent(agent), settings, domain, EPISODES[name])
                 for agent, settings in AGENTS.items()
             },
         }
 
 
-def actions(agent, settings, domain, episodes):
+def _actions(agent, settings, domain, episodes):
     agent.put(seed=SEED, **settings)
     environment, taken = DomainEnv(domain), ""
     environment.np_random = stream(SEED, "episodes")
@@ -47,7 +58,44 @@ def actions(agent, settings, domain, episodes):
     return taken
 
 
+def problem_name(scenario_name):
+    """Return the name to declare a scenario under. The arms of a launch depend on it."""
+    return f"recorded-{scenario_name}"
+
+
+def run_scenario(problem, name):
+    """Return the actions and the figures of a scenario, on a problem that is declared."""
+    scenario = SCENARIOS[name]
+    agent = scenario.begin(problem)
+    fields = "action", "source", "segment"
+    served = [" ".join(each[field] or "" for field in fields) for each in agent.decisions()]
+    return {
+        **scenario.analyse(problem, agent),
+        "served": served[-100:],
+        "resumed": scenario.resume(agent),
+    }
+
+
+def _save(name, result):
+    text = json.dumps(figures_of(result, IGNORED))
+    rounded = json.loads(text, parse_float=lambda digits: float(f"{float(digits):.9g}"))
+    lines = (f"{json.dumps(key)}: {json.dumps(value)}" for key, value in rounded.items())
+    (FOLDER / f"{name}.json").write_text("{" + ",\n".join(lines) + "}\n")
+
+
+def main(version):
+    with (
+        TemporaryDirectory() as folder,
+        Server(f"{folder}/ctpsrl.db", **check_out(version).environment) as server,
+        Client(server.url, timeout=600) as client,
+    ):
+        for name in EPISODES:
+            _save(name, run_domain(client, name))
+        for name, scenario in SCENARIOS.items():
+            problem = client.problem(problem_name(name))
+            problem.put(**scenario.declaration())
+            _save(name, run_scenario(problem, name))
+
+
 if __name__ == "__main__":
-    with Client(sys.argv[1]) as client:
-        lines = (f'"{name}": {json.dumps(answers(client, name))}' for name in EPISODES)
-        FILE.write_text("{" + ",\n".join(lines) + "}\n")
+    main(*sys.argv[1:])
