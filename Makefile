@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 	--compile-bytecode
 COMPILED := service/ctpsrl/learners service/ctpsrl/inference service/ctpsrl/jit.py
 
-.PHONY: demo test test-slow lint benchmarks constraints
+.PHONY: demo test test-slow lint benchmarks constraints types
 
 demo: .venv/.compiled
 	$(BIN)/ctpsrl demo
@@ -26,6 +26,10 @@ lint: .venv/.dev
 # Installs what the scripts in benchmarks/ need.
 benchmarks: .venv/.dev .venv/.compiled
 	$(INSTALL) --editable '.[benchmarks]'
+
+# Regenerates the client's types after a request or a response has changed.
+types: .venv/.installed
+	$(BIN)/python client/generate_types.py
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --universal --all-extras --python-version 3.11 \

@@ -1,21 +1,166 @@
-"""What is sent and answered: plain dictionaries, to which later releases may add keys."""
+"""The requests and responses of the API, as plain dictionaries. Later releases may add keys.
+
+This file is generated from the service's declarations by `make types`. Do not edit it.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NotRequired, TypedDict
 
 Label = str | int
 Status = Literal["recorded", "duplicate", "late"]
+ArmName = Literal["agent", "baseline"]
+
+Side = Label | Mapping[str, Any]
+"""An action, or a mapping with one of `actions`, `shares` and `dataset`."""
+
+Features = Mapping[str, object]
+"""Features by name: numbers, and categories as text or numbers. None and NaN are missing."""
 
 
 class Declaration(TypedDict, total=False):
-    observations: Sequence[Label] | int
-    actions: Sequence[Label] | int
-    horizon: int
+    observations: Sequence[Label] | int | None
+    actions: Sequence[Label] | int | None
+    horizon: int | None
     reward: Mapping[str, Any]
-    features: Mapping[str, Literal["number", "category"]]
-    goal: Literal["max", "min"]
+    goal: Literal["max", "min"] | None
+    features: Mapping[str, Literal["number", "category"]] | None
     returns: Mapping[str, float] | None
     available: Mapping[Any, Sequence[Label]] | None
+
+
+class Settings(TypedDict, total=False):
+    datasets: Sequence[str] | None
+    confidence: float
+    prior: Literal["adaptive", "uniform"]
+    guard: bool
+    doubt: float
+    seed: int | None
+    max_staleness: float
+    reward_window: float | None
+    default_reward: float | None
+    episode_timeout: float
+    retention: float | None
+    mode: Literal["learn", "safe"]
+    traffic: float
+    default_action: Label | None
+    min_probability: float
+    halt_on_harm: bool
+    adaptive_doubt: bool
+    uses_baseline: bool
+    baseline_dataset: str | None
+    half_life: float | None
+    retired: Sequence[Label]
+    unknown_observations: Literal["refuse", "add"]
+    clip_rewards: bool
+
+
+class Case(TypedDict, total=False):
+    observation: Label | None
+    features: Features | None
+
+
+class Question(TypedDict, total=False):
+    observation: Label | None
+    features: Features | None
+    allowed: Sequence[Label] | None
+    episode: Label | None
+    step: int | None
+    baseline: Label | None
+    unit: Label | None
+    fallback: bool
+
+
+class Transition(TypedDict, total=False):
+    episode: Label | None
+    step: int | None
+    reward: float | None
+    next_observation: Label | None
+    next_features: Features | None
+    terminated: bool
+    truncated: bool
+    action: Label | None
+    unit: Label | None
+    event: Label | None
+    correction: int | None
+
+
+class Interval(TypedDict):
+    lower: float
+    upper: float
+
+
+class Difference(Interval):
+    verdict: Literal["better", "worse", "open"]
+    estimate: float | None
+    standard_error: float | None
+
+
+class Basis(TypedDict):
+    version: int
+    datasets: list[str]
+    confidence: float
+    gamma: float | None
+
+
+class SideValue(Interval):
+    side: Side
+    name: str
+    estimate: float | None
+
+
+class Assumption(TypedDict):
+    code: str
+    text: str
+
+
+class GammaInterval(Interval):
+    gamma: float
+
+
+class RecordedGamma(TypedDict):
+    dataset: str
+    column: str
+    where: str
+    action: str
+    gamma: float
+
+
+class LeastGamma(TypedDict):
+    dataset: str
+    source: Literal["randomised", "live"]
+    gamma: float | None
+
+
+class ObservationDifference(Difference):
+    observation: str
+    rows: int
+
+
+class Comparison(Difference):
+    statement: str
+    policy: SideValue
+    against: SideValue
+    without_bias: Difference | None
+    breakdown_gamma: float | None
+    assumptions: list[Assumption]
+    warnings: list[str]
+    curve: list[GammaInterval]
+    recorded_gammas: list[RecordedGamma]
+    least_gammas: list[LeastGamma]
+    items: list[ObservationDifference]
+    datasets: list[str]
+    confidence: float
+    gamma: float | None
+    sequential: bool
+    horizon: int
+    goal: Literal["max", "min"]
+
+
+class Lead(TypedDict):
+    answer: str
+    comparisons: list[Comparison]
+    assumptions: list[Assumption]
+    warnings: list[str]
 
 
 class ProblemInfo(TypedDict):
@@ -24,10 +169,19 @@ class ProblemInfo(TypedDict):
     actions: list[str]
     horizon: int
     reward: dict[str, Any]
-    features: dict[str, Literal["number", "category"]]
     goal: Literal["max", "min"]
+    features: dict[str, Literal["number", "category"]]
     returns: dict[str, float] | None
     available: dict[str, list[str]]
+    created_at: str
+
+
+class Dataset(TypedDict):
+    name: str
+    confounded: bool
+    gamma: float | None
+    rows: int
+    uploads: int
     created_at: str
 
 
@@ -51,7 +205,6 @@ class LogSummary(TypedDict):
 
 
 class Receipt(TypedDict):
-    # A dry run has none, unless it is a duplicate.
     upload: NotRequired[int]
     rows: int
     duplicate: bool
@@ -64,28 +217,19 @@ class Upload(TypedDict):
     rows: int
     datasets: dict[str, int]
     format: str
+    warnings: list[str]
+    idempotency_key: str | None
+    created_at: str
     file: str | None
     digest: str
     parts: list[str]
     options: dict[str, Any]
     features: list[str]
-    warnings: list[str]
-    idempotency_key: str | None
-    created_at: str
 
 
-class Dataset(TypedDict):
-    name: str
-    confounded: bool
-    gamma: float | None
-    rows: int
-    uploads: int
-    created_at: str
-
-
-class Interval(TypedDict):
-    lower: float
-    upper: float
+class Erased(TypedDict):
+    decisions: int
+    lines: int
 
 
 class RewardBounds(Interval):
@@ -115,13 +259,6 @@ class RowBounds(TypedDict):
     reward: RewardBounds
     transitions: TransitionBounds | None
     by_dataset: dict[str, DatasetBounds]
-
-
-class Basis(TypedDict):
-    version: int
-    datasets: list[str]
-    confidence: float
-    gamma: float | None
 
 
 class Bounds(Basis):
@@ -175,77 +312,6 @@ class Summary(TypedDict):
     wanted_logs: list[WantedLog]
 
 
-Side = Label | Mapping[str, Any]
-"""An action, or a mapping with one of `actions`, `shares` and `dataset`."""
-
-
-class Assumption(TypedDict):
-    code: str
-    text: str
-
-
-class SideValue(Interval):
-    side: Side
-    name: str
-    estimate: float | None
-
-
-class Difference(Interval):
-    verdict: Literal["better", "worse", "open"]
-    estimate: float | None
-    standard_error: float | None
-
-
-class ObservationDifference(Difference):
-    observation: str
-    rows: int
-
-
-class GammaInterval(Interval):
-    gamma: float
-
-
-class RecordedGamma(TypedDict):
-    dataset: str
-    column: str
-    where: str
-    action: str
-    gamma: float
-
-
-class LeastGamma(TypedDict):
-    dataset: str
-    source: Literal["randomised", "live"]
-    gamma: float | None
-
-
-class Comparison(Difference):
-    statement: str
-    policy: SideValue
-    against: SideValue
-    without_bias: Difference | None
-    breakdown_gamma: float | None
-    assumptions: list[Assumption]
-    warnings: list[str]
-    curve: list[GammaInterval]
-    recorded_gammas: list[RecordedGamma]
-    least_gammas: list[LeastGamma]
-    items: list[ObservationDifference]
-    datasets: list[str]
-    confidence: float
-    gamma: float | None
-    sequential: bool
-    horizon: int
-    goal: Literal["max", "min"]
-
-
-class Lead(TypedDict):
-    answer: str
-    comparisons: list[Comparison]
-    assumptions: list[Assumption]
-    warnings: list[str]
-
-
 class Report(Basis, Lead):
     items: list[ObservationReport]
     step: int
@@ -253,11 +319,6 @@ class Report(Basis, Lead):
     advice: list[str]
     horizon: int
     goal: Literal["max", "min"]
-
-
-class Case(TypedDict, total=False):
-    observation: Label
-    features: Mapping[str, Any]
 
 
 class CaseSegment(TypedDict):
@@ -276,32 +337,6 @@ class Evaluation(Basis):
     items: list[PolicyValue]
 
 
-class Settings(TypedDict, total=False):
-    datasets: Sequence[str] | None
-    confidence: float
-    prior: Literal["adaptive", "uniform"]
-    guard: bool
-    doubt: float
-    adaptive_doubt: bool
-    seed: int | None
-    max_staleness: float
-    reward_window: float | None
-    default_reward: float | None
-    episode_timeout: float
-    retention: float | None
-    mode: Literal["learn", "safe"]
-    traffic: float
-    default_action: Label | None
-    min_probability: float
-    halt_on_harm: bool
-    uses_baseline: bool
-    baseline_dataset: str | None
-    half_life: float | None
-    retired: Sequence[Label]
-    unknown_observations: Literal["refuse", "add"]
-    clip_rewards: bool
-
-
 class Counts(TypedDict):
     episodes: int
     decisions: int
@@ -312,12 +347,6 @@ class Counts(TypedDict):
     corrected: int
 
 
-class ReleasedRow(TypedDict):
-    observation: str
-    action: str
-    table: Literal["reward", "transitions"]
-
-
 class Change(TypedDict):
     observation: str | None
     action: str
@@ -326,15 +355,36 @@ class Change(TypedDict):
     after: float | None
 
 
-class Erased(TypedDict):
-    decisions: int
-    lines: int
+class ReleasedRow(TypedDict):
+    observation: str
+    action: str
+    table: Literal["reward", "transitions"]
 
 
-ArmName = Literal["agent", "baseline"]
-
-
-class AgentInfo(Settings):
+class AgentInfo(TypedDict):
+    datasets: list[str] | None
+    confidence: float
+    prior: Literal["adaptive", "uniform"]
+    guard: bool
+    doubt: float
+    seed: int | None
+    max_staleness: float
+    reward_window: float | None
+    default_reward: float | None
+    episode_timeout: float
+    retention: float | None
+    mode: Literal["learn", "safe"]
+    traffic: float
+    default_action: str | None
+    min_probability: float
+    halt_on_harm: bool
+    adaptive_doubt: bool
+    uses_baseline: bool
+    baseline_dataset: str | None
+    half_life: float | None
+    retired: list[str]
+    unknown_observations: Literal["refuse", "add"]
+    clip_rewards: bool
     name: str
     counts: Counts
     released: list[ReleasedRow]
@@ -346,20 +396,6 @@ class AgentInfo(Settings):
     changes: list[Change]
 
 
-Features = Mapping[str, object]
-"""By name: numbers, and categories as text or numbers. None and NaN are missing."""
-
-
-class Question(TypedDict, total=False):
-    episode: Label
-    step: int
-    observation: Label
-    allowed: Sequence[Label]
-    baseline: Label
-    unit: Label
-    features: Features
-
-
 class Decision(TypedDict):
     episode: str
     step: int
@@ -367,33 +403,16 @@ class Decision(TypedDict):
     action: str
     action_index: int
     replayed: bool
-    arm: ArmName
+    arm: Literal["agent", "baseline"]
     recommended: str
     probability: float | None
-    # Only on a decision that the client made itself, for want of an answer in time.
     fallback: NotRequired[bool]
-
-
-class Transition(TypedDict):
-    """It names its decision by `episode`, or else by `unit`."""
-
-    episode: NotRequired[Label]
-    unit: NotRequired[Label]
-    event: NotRequired[Label]
-    correction: NotRequired[int]
-    step: NotRequired[int]
-    reward: NotRequired[float | None]
-    next_observation: NotRequired[Label | None]
-    next_features: NotRequired[Features | None]
-    terminated: NotRequired[bool]
-    truncated: NotRequired[bool]
-    action: NotRequired[Label | None]
 
 
 class TransitionResult(TypedDict):
     episode: str
     step: int
-    status: Status
+    status: Literal["recorded", "duplicate", "late"]
 
 
 class ActionOdds(TypedDict):
@@ -439,7 +458,7 @@ class AuditEntry(TypedDict):
     features: dict[str, float | str] | None
     segment: str | None
     next_features: dict[str, float | str] | None
-    arm: ArmName
+    arm: Literal["agent", "baseline"]
     unit: str | None
     baseline: str | None
     recommended: str

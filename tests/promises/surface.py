@@ -61,6 +61,9 @@ def of_openapi(document):
         # What a caller may send is offered. What a caller must be ready to get is demanded.
         allowed, required = (offers, demands) if is_input else (demands, offers)
         allowed += [f"may be {schema['type']}"] if "type" in schema else []
+        if not is_input and not schema.keys() & {"type", "anyOf", "oneOf"}:
+            # A response that is not described may be anything, so describing it demands nothing.
+            allowed.append("may be object")
         required += [f"has {name}" for name in schema.get("required", ())]
         if is_input:
             offers += [

@@ -39,6 +39,7 @@ class ObservationPolicy:
 
 @dataclass(frozen=True)
 class PolicyPage(Page[ObservationPolicy]):
+    items: list[ObservationPolicy]
     step: int
     draws: int
 

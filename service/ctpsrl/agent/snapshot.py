@@ -44,8 +44,9 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import ProblemView, declared, require_datasets
 from ctpsrl.domain.errors import Invalid, Refusal
+from ctpsrl.domain.fields import Gamma, Name
 from ctpsrl.domain.problem import ProblemSpec, Shape
-from ctpsrl.domain.requests import AgentIn, Gamma, Name, ProblemIn
+from ctpsrl.domain.requests import AgentIn, ProblemIn
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.counts import (
     BY_PICK,

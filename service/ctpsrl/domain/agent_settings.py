@@ -1,4 +1,4 @@
-"""An agent's settings, and the checks that need the problem or several of them at once."""
+"""An agent's settings, and the checks that involve the problem or several settings."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
@@ -6,44 +6,96 @@ from typing import Any, Literal
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.fields import (
+    CENTURY_SECONDS,
+    Confidence,
+    Label,
+    Name,
+    RewardValue,
+    Seconds,
+    Share,
+)
 from ctpsrl.domain.problem import ProblemSpec, canonical
+from ctpsrl_client.messages import Message, give
+
+
+def _setting(default: Any, description: str, **constraints: float) -> Any:
+    """Declare a setting. Pydantic reads the metadata as the arguments of a `Field`."""
+    metadata = {"description": description, **constraints}
+    if isinstance(default, list):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 @dataclass(frozen=True)
 class AgentSettings:
-    """Stored as JSON, so a field added later needs a default that keeps the old behaviour."""
+    """The one declaration of an agent's settings.
 
-    datasets: list[str] | None = None
-    confidence: float = 0.95
-    prior: Literal["adaptive", "uniform"] = "adaptive"
-    guard: bool = True
-    doubt: float = 0.02
-    seed: int | None = None
-    max_staleness: float = 0
-    reward_window: float | None = None
-    default_reward: float | None = None
-    episode_timeout: float = 604_800
-    retention: float | None = None
-    mode: Literal["learn", "safe"] = "learn"
-    traffic: float = 1.0
-    default_action: str | None = None
-    min_probability: float = 0.0
-    halt_on_harm: bool = False
-    adaptive_doubt: bool = True
-    uses_baseline: bool = False
-    baseline_dataset: str | None = None
-    half_life: float | None = None
-    retired: list[str] = field(default_factory=list)
-    unknown_observations: Literal["refuse", "add"] = "refuse"
-    clip_rewards: bool = False
+    The request body, the agent's status and the client's types all follow from it. Constructing it
+    validates nothing. It is stored as JSON, so a new field's default must keep the old behaviour.
+    """
+
+    datasets: list[Name] | None = _setting(
+        None,
+        "The datasets to learn from. Null means all, including later ones.",
+        max_length=limits.DATASETS,
+    )
+    confidence: Confidence = _setting(0.95, "The confidence level of the bounds.")
+    prior: Literal["adaptive", "uniform"] = _setting(
+        "adaptive", "The prior. The paper's is `uniform`."
+    )
+    guard: bool = _setting(True, "Drop logs and past outcomes that new ones refute.")
+    doubt: Share = _setting(0.02, "With `guard`, how often a draw ignores the logs.")
+    seed: int | None = _setting(None, "Makes the actions repeatable.", ge=0, le=2**63 - 1)
+    max_staleness: float = _setting(
+        0, "Seconds for which episodes may share one draw of the model.", ge=0, le=CENTURY_SECONDS
+    )
+    reward_window: Seconds | None = _setting(
+        None, "Seconds from a decision to its deadline. Needs `default_reward`."
+    )
+    default_reward: RewardValue | None = _setting(
+        None, "The reward of a decision that has none by its deadline."
+    )
+    episode_timeout: Seconds = _setting(
+        604_800, "Seconds for which an unfinished episode's policy is kept."
+    )
+    retention: Seconds | None = _setting(
+        None, "Seconds for which decisions are kept. Null means for ever."
+    )
+    mode: Literal["learn", "safe"] = _setting(
+        "learn", "`safe` serves the report's safe action and does not explore."
+    )
+    traffic: Share = _setting(1.0, "The share of episodes that the agent decides.")
+    default_action: Label | None = _setting(
+        None, "The baseline action of a request that gives none."
+    )
+    min_probability: Share = _setting(0.0, "The lowest probability of an allowed action.")
+    halt_on_harm: bool = _setting(False, "Serve the baseline to everyone once the lift shows harm.")
+    adaptive_doubt: bool = _setting(
+        True, "Lower `doubt` where the logs are confirmed. Setting `doubt` alone turns this off."
+    )
+    uses_baseline: bool = _setting(False, "Use each request's `baseline` as evidence.")
+    baseline_dataset: Name | None = _setting(
+        None, "The dataset logged by whoever chooses the baseline."
+    )
+    half_life: Seconds | None = _setting(None, "Seconds in which an outcome's weight halves.")
+    retired: list[Label] = _setting(
+        [], "Actions that the agent no longer serves.", max_length=limits.ACTIONS
+    )
+    unknown_observations: Literal["refuse", "add"] = _setting(
+        "refuse", "Whether to refuse an undeclared observation or to add it to the problem."
+    )
+    clip_rewards: bool = _setting(
+        False, "Learn a reward outside the range as the range's nearest end."
+    )
 
     def changed(self, changes: Mapping[str, Any]) -> "AgentSettings":
-        """A `doubt` that is stated is kept to, unless it is said to adapt."""
+        """Return the settings with `changes` applied. Setting `doubt` alone stops it adapting."""
         implied: dict[str, Any] = {"adaptive_doubt": False} if "doubt" in changes else {}
         return replace(self, **{**implied, **changes})
 
     def idle_with_features(self) -> list[str]:
-        """Those that were changed, though only the learner for labels goes by them."""
+        """Return the names of the changed settings that a learner with features ignores."""
         names = ("prior", "doubt", "max_staleness")
         changed = [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
         return [name for name in changed if name != "doubt" or self.doubt]
@@ -56,53 +108,45 @@ class AgentSettings:
         return frozenset(problem.actions.require(label, "action") for label in self.retired)
 
     def labels_to_add(self, problem: ProblemSpec, met: Iterable[str | None]) -> list[str]:
+        """Return the undeclared observations among `met` that the agent should add."""
         if self.unknown_observations == "refuse":
             return []
         known = problem.declared.observations
         return list({canonical(each): None for each in met if each and known.find(each) is None})
 
     def require_fit(self, problem: ProblemSpec) -> None:
+        """Refuse settings that contradict each other or the problem."""
         self.require_suited(problem)
         if (self.reward_window is None) != (self.default_reward is None):
-            detail = "Set `reward_window` and `default_reward` together, or both to null."
-            raise Invalid("invalid_settings", detail)
+            raise _invalid("Set `reward_window` and `default_reward` together, or both to null.")
         if self.default_reward is not None and not problem.reward.admits(self.default_reward):
             detail = f"`default_reward` is {self.default_reward:g}; it must be {problem.reward}."
             raise Invalid("reward_out_of_range", detail)
         if self.retention is not None and self.retention < (self.reward_window or 0):
-            detail = "`retention` must be at least `reward_window`, or rewards could be lost."
-            raise Invalid("invalid_settings", detail)
-        retired = self.retired_actions(problem)
-        if len(retired) == len(problem.actions):
-            detail = "Some action must stay in use. To stop the agent, set `traffic` to 0."
-            raise Invalid("invalid_settings", detail)
-        if (
-            self.default_action
-            and problem.actions.require(self.default_action, "action") in retired
-        ):
-            raise Invalid("invalid_settings", "The `default_action` cannot be `retired`.")
-        if self.baseline_dataset and not self.uses_baseline:
-            raise Invalid("invalid_settings", "A `baseline_dataset` needs `uses_baseline`.")
-        if (
-            self.baseline_dataset
-            and self.baseline_dataset not in (self.datasets or ())
-            and self.datasets is not None
-        ):
-            raise Invalid(
-                "invalid_settings", "The `baseline_dataset` must be among the `datasets`."
+            raise _invalid(
+                "`retention` must be at least `reward_window`, or rewards could be lost."
             )
-        if self.min_probability * len(problem.actions) > 1 + 1e-9:
-            detail = f"With {len(problem.actions):,} actions, `min_probability` is at most "
-            raise Invalid("invalid_settings", f"{detail}1/{len(problem.actions)}.")
+        retired, actions = self.retired_actions(problem), problem.actions
+        if len(retired) == len(actions):
+            template = "At least one action must stay in use. To stop the agent, {stop}."
+            raise _invalid(Message(template, stop=give("traffic", 0)))
+        if self.default_action and actions.require(self.default_action, "action") in retired:
+            raise _invalid("The default action cannot be retired. Choose another one first.")
+        if self.baseline_dataset and not self.uses_baseline:
+            raise _invalid("A `baseline_dataset` needs `uses_baseline`.")
+        if self.datasets is not None and self.baseline_dataset not in (None, *self.datasets):
+            raise _invalid("The `baseline_dataset` must be among the `datasets`.")
+        if self.min_probability * len(actions) > 1 + 1e-9:
+            count = len(actions)
+            raise _invalid(f"With {count:,} actions, `min_probability` is at most 1/{count}.")
 
     def require_suited(self, problem: ProblemSpec) -> None:
-        """What may cease to hold when a problem is extended."""
+        """Make the checks that can begin to fail when the problem is extended."""
         shape = problem.shape
         if self.uses_baseline and (problem.features or shape.horizon > 1):
-            raise Invalid(
-                "invalid_settings",
+            raise _invalid(
                 "`uses_baseline` is for horizon 1 without features. With features, declare the "
-                "staff's pick as a category among them, and send it with each request.",
+                "baseline action as a category among them, and send it with each request."
             )
         if self.uses_baseline:
             what, cells = (
@@ -117,3 +161,7 @@ class AgentSettings:
                 limits.UNIFORM_TRANSITION_CELLS,
                 "Use the adaptive prior.",
             )
+
+
+def _invalid(detail: str) -> Invalid:
+    return Invalid("invalid_settings", detail)

@@ -1,133 +1,69 @@
-"""What callers send, over HTTP and in process.
+"""The bodies of requests, which are the same over HTTP and in process."""
 
-Types are strict: `true` is no number, and `"1"` is no reward.
-"""
-
-import math
-import re
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Set
+from dataclasses import fields
 from itertools import pairwise
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
     ConfigDict,
     Discriminator,
     Field,
-    PlainValidator,
-    StringConstraints,
     Tag,
-    WithJsonSchema,
+    create_model,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import DatasetChange, ProblemChange
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.fields import (
+    LARGEST_ID,
+    Actions,
+    Body,
+    Declared,
+    Features,
+    Gamma,
+    HeaderLine,
+    Label,
+    Name,
+    OptionText,
+    ReadOnly,
+    RewardValue,
+    Rule,
+    StepNumber,
+    Text,
+    UploadKey,
+)
 from ctpsrl.domain.problem import (
-    NAME_PATTERN,
     REWARD_TOLERANCE,
-    UNPRINTABLE,
     FeatureKind,
     Goal,
     Reward,
-    canonical,
 )
+from ctpsrl.domain.validation import invalid_request
 
-LARGEST_ID = 2**53
+__all__ = [
+    "LARGEST_ID",
+    "AgentIn",
+    "Body",
+    "Gamma",
+    "HeaderLine",
+    "Label",
+    "Name",
+    "OptionText",
+    "Rule",
+    "StepNumber",
+    "Text",
+    "UploadKey",
+    "invalid_request",
+]
 
 SideGiven = str | dict[str, str | dict[str, str] | dict[str, float]]
 """An action, or an object with one of `actions`, `shares` and `dataset`."""
 
-_FAULTS_SHOWN = 10
-_CENTURY_SECONDS = 100 * 365 * 86_400
 _DEFAULT = AgentSettings()
-
-
-def _as_text(value: object) -> object:
-    return str(value) if type(value) is int else value
-
-
-def _printable(text: str) -> str:
-    if (not text.isprintable() and UNPRINTABLE.search(text)) or not text.strip():
-        raise ValueError("It must be printable text on one line, and not blank")
-    return text
-
-
-def _distinct(labels: list[str]) -> list[str]:
-    seen: set[str] = set()
-    for label in labels:
-        if canonical(label) in seen:
-            raise ValueError(f"{label!r} is listed twice, spaces around it and Unicode form aside")
-        seen.add(canonical(label))
-    return labels
-
-
-def _feature_value(value: object) -> object:
-    """One message, where a union would give one for each of its types."""
-    if isinstance(value, str) and len(value) > limits.LABEL_LENGTH:
-        raise ValueError(f"It must have at most {limits.LABEL_LENGTH} characters")
-    if isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("It must be a finite number, or null")
-    if not isinstance(value, str | float | int | None):
-        raise ValueError("It must be a number, text, a flag or null")
-    return value
-
-
-def _numbered(value: object) -> object:
-    if type(value) is not int:
-        return value
-    if value > limits.OBSERVATIONS:
-        limit = f"{limits.OBSERVATIONS:,} observations and {limits.ACTIONS:,} actions"
-        raise PydanticCustomError("too_long", "The limits are {limit}", {"limit": limit})
-    return [str(index) for index in range(value)]
-
-
-_TEXT_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.LABEL_LENGTH}
-_LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
-
-Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
-Text = Annotated[
-    str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
-]
-Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA)]
-# An observation or a segment, whose rule can be longer than a label.
-Rule = Annotated[str, BeforeValidator(_as_text)]
-Declared = Annotated[
-    list[Label],
-    Field(min_length=1, max_length=limits.OBSERVATIONS),
-    AfterValidator(_distinct),
-    BeforeValidator(_numbered),
-    WithJsonSchema(
-        {
-            "description": 'Labels, or a number n for the labels "0" to "n-1".',
-            "anyOf": [
-                {"type": "array", "items": _LABEL_SCHEMA, "minItems": 1, "uniqueItems": True},
-                {"type": "integer", "minimum": 1, "maximum": limits.OBSERVATIONS},
-            ],
-        }
-    ),
-]
-Actions = Annotated[list[Label], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
-RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
-FeatureValue = Annotated[
-    str | float | None,
-    PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
-]
-Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]
-Features = Annotated[dict[Text, FeatureValue], Field(max_length=limits.FEATURES)]
-StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
-Seconds = Annotated[float, Field(gt=0, le=_CENTURY_SECONDS)]
-# Accepted and ignored, so that a GET can be put back.
-ReadOnly = Annotated[Any, Field(exclude=True, json_schema_extra={"readOnly": True})]
-
-
-class Body(BaseModel):
-    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
 
 
 class RewardIn(Body):
@@ -234,71 +170,37 @@ class DatasetIn(Body):
         return DatasetChange(self.confounded, self.gamma, clears)
 
 
-class AgentIn(Body):
-    """Defaults apply at creation. Later, a setting that is left out keeps its value."""
+# Each setting keeps the type, the limits and the default that `AgentSettings` declares.
+_SETTINGS: dict[str, Any] = {
+    each.name: (each.type, Field(getattr(_DEFAULT, each.name), **each.metadata))
+    for each in fields(AgentSettings)
+}
+_AGENT_STATUS: dict[str, Any] = dict.fromkeys(
+    (
+        "name",
+        "counts",
+        "released",
+        "bounds_version",
+        "warnings",
+        "created_at",
+        "fitting",
+        "halted",
+        "changes",
+    ),
+    (ReadOnly, None),
+)
+if TYPE_CHECKING:
 
-    datasets: list[Name] | None = Field(
-        None, max_length=limits.DATASETS, description="Null for all, now and later; [] for none."
+    class AgentIn(Body): ...
+else:
+    AgentIn = create_model(
+        "AgentIn",
+        __base__=Body,
+        __module__=__name__,
+        __doc__="Defaults apply at creation. Later, a setting that is left out keeps its value.",
+        **_SETTINGS,
+        **_AGENT_STATUS,
     )
-    confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
-    prior: Literal["adaptive", "uniform"] = _DEFAULT.prior
-    guard: bool = Field(
-        _DEFAULT.guard, description="Drop logs and past outcomes where new ones refute them."
-    )
-    doubt: float = Field(
-        _DEFAULT.doubt, ge=0, le=1, description="With `guard`, how often a draw ignores the logs."
-    )
-    adaptive_doubt: bool = Field(
-        _DEFAULT.adaptive_doubt,
-        description="Doubt less where the logs are confirmed. Stating `doubt` alone turns it off.",
-    )
-    seed: int | None = Field(None, ge=0, le=2**63 - 1)
-    max_staleness: float = Field(
-        _DEFAULT.max_staleness,
-        ge=0,
-        le=_CENTURY_SECONDS,
-        description="Seconds for which episodes may share a draw.",
-    )
-    reward_window: Seconds | None = Field(
-        None, description="Seconds from a decision to its deadline. Set with `default_reward`."
-    )
-    default_reward: RewardValue | None = None
-    episode_timeout: Seconds = _DEFAULT.episode_timeout
-    retention: Seconds | None = Field(None, description="Seconds for which decisions are kept.")
-    mode: Literal["learn", "safe"] = _DEFAULT.mode
-    traffic: float = Field(
-        _DEFAULT.traffic, ge=0, le=1, description="The share of episodes that the agent decides."
-    )
-    default_action: Label | None = Field(None, description="The baseline of a request with none.")
-    min_probability: float = Field(
-        _DEFAULT.min_probability, ge=0, le=1, description="The least chance of an allowed action."
-    )
-    halt_on_harm: bool = Field(
-        _DEFAULT.halt_on_harm, description="Serve the baseline to all once the lift is harmful."
-    )
-    uses_baseline: bool = Field(
-        _DEFAULT.uses_baseline, description="Take each request's `baseline` as evidence."
-    )
-    baseline_dataset: Name | None = Field(None, description="The log of whoever picks it.")
-    half_life: Seconds | None = Field(
-        None, description="Seconds in which an outcome's weight halves."
-    )
-    retired: list[Label] = Field(
-        [], max_length=limits.ACTIONS, description="Actions that the agent no longer serves."
-    )
-    unknown_observations: Literal["refuse", "add"] = _DEFAULT.unknown_observations
-    clip_rewards: bool = Field(
-        _DEFAULT.clip_rewards, description="Learn a reward outside the range as its nearest end."
-    )
-    changes: ReadOnly = None
-    halted: ReadOnly = None
-    name: ReadOnly = None
-    counts: ReadOnly = None
-    released: ReadOnly = None
-    fitting: ReadOnly = None
-    bounds_version: ReadOnly = None
-    warnings: ReadOnly = None
-    created_at: ReadOnly = None
 
 
 class EvaluationIn(Body):
@@ -354,35 +256,20 @@ class QueryIn(Body):
     dataset: list[Name] | None = None
     confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
     gamma: Gamma | None = None
-    observation: list[Rule] = []
+    observation: list[Rule] = Field([])
     step: StepNumber = 0
     version: int | None = Field(None, ge=1)
     draws: int | None = Field(None, ge=1)
 
 
 class ReportQueryIn(QueryIn):
-    by: list[Label] = []
+    by: list[Label] = Field([])
     sequential: bool = False
 
 
 class CaseIn(Body):
     observation: Label | None = Field(None, description="Optional if the problem has only one.")
     features: Features | None = None
-
-
-OptionText = Annotated[str, Field(min_length=1, max_length=1024)]
-HeaderLine = Annotated[int, Field(ge=0, le=10**6)]
-
-
-def _unquoted(key: str) -> str:
-    """The draft standard sends the key as a quoted string (RFC 8941), and most callers bare."""
-    is_quoted = re.fullmatch(r'"(?:[^"\\]|\\["\\])+"', key)
-    return re.sub(r"\\(.)", r"\1", key[1:-1]) if is_quoted else key
-
-
-UploadKey = Annotated[
-    str, Field(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$"), AfterValidator(_unquoted)
-]
 
 
 class UploadIn(Body):
@@ -458,27 +345,3 @@ class ErasureIn(Body):
         if not (self.units or self.episodes):
             raise ValueError("Give `units` or `episodes`")
         return self
-
-
-def invalid_request(faults: Sequence[Mapping[str, Any]]) -> Invalid:
-    """From pydantic's errors, without the input that they carry: it may be huge or not text."""
-    listed = [
-        {"field": ".".join(str(part)[:80] for part in fault["loc"]), "detail": _message(fault)}
-        for fault in faults[:_FAULTS_SHOWN]
-    ]
-    detail = " ".join(f"{each['field'] or 'body'}: {each['detail']}." for each in listed)
-    over_limit = any(map(_is_over_limit, faults))
-    return Invalid("limit_exceeded" if over_limit else "invalid_request", detail, errors=listed)
-
-
-def _is_over_limit(fault: Mapping[str, Any]) -> bool:
-    if fault["type"] == "less_than_equal":
-        # That a share is at most 1 is no limit of ours.
-        return bool(fault["ctx"]["le"] != 1)
-    return fault["type"] in ("too_long", "string_too_long")
-
-
-def _message(fault: Mapping[str, Any]) -> str:
-    if fault["type"] == "extra_forbidden":
-        return "There is no such field; the API's reference lists those that exist"
-    return str(fault["msg"]).removeprefix("Value error, ")

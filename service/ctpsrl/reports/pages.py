@@ -31,7 +31,7 @@ class Basis:
 
 @dataclass(frozen=True)
 class BoundsPage(Basis, Page[RowBounds]):
-    pass
+    items: list[RowBounds]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class ReportPage(Basis, Page[ObservationReport]):
     """`goal` is `min` where lower is better. Figures are in the reward's own sign. `answer` is
     for people, and states the first of the `comparisons`, which were picked from the data."""
 
+    items: list[ObservationReport]
     step: int
     summary: Summary
     advice: list[str]
@@ -52,7 +53,7 @@ class ReportPage(Basis, Page[ObservationReport]):
 
 @dataclass(frozen=True)
 class EvaluationPage(Basis, Page[PolicyValue]):
-    pass
+    items: list[PolicyValue]
 
 
 @dataclass(frozen=True)

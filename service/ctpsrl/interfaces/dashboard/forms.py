@@ -12,7 +12,8 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import ProblemChange, available_labels
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import NAME_PATTERN, Goal, ProblemSpec
-from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn, invalid_request
+from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn
+from ctpsrl.domain.validation import invalid_request
 from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl.ingest.validation_errors import shown
 

@@ -10,7 +10,7 @@ from starlette.datastructures import QueryParams
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Refusal, Unauthenticated
-from ctpsrl.domain.requests import invalid_request
+from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.dashboard.access import grant_of, require_own_site
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.bodies import read_small

@@ -7,8 +7,8 @@ from typing import Annotated, Generic, TypeVar
 
 from fastapi import Query
 
+from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.problem import Labels
-from ctpsrl.domain.requests import LARGEST_ID
 
 T = TypeVar("T")
 

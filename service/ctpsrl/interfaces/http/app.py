@@ -12,7 +12,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from ctpsrl.app.service import Service
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.domain.requests import invalid_request
+from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.http.errors import MEDIA_TYPE, ProblemDetails, problem_response
 from ctpsrl.interfaces.http.guarded_routes import BusyRoute, JsonRequest
 from ctpsrl.interfaces.http.routes import agents, analysis, health, live, logs, problems

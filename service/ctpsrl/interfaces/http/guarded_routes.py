@@ -20,7 +20,7 @@ from ctpsrl.app.service import Service
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, Unsupported
 from ctpsrl.domain.problem import NAME_PATTERN
-from ctpsrl.domain.requests import invalid_request
+from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.http.bodies import media_type_of, read_small
 from ctpsrl.interfaces.http.message_parts import keeping_result, with_message_parts
 from ctpsrl.pacing import current_job

@@ -8,8 +8,8 @@ from pydantic import Field
 from ctpsrl.app.catalog import datasets, overview, problems, uploads
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
-from ctpsrl.domain.requests import LARGEST_ID
 from ctpsrl.interfaces.dashboard.forms import choice_in, constraints_in, constraints_typed
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.templating import render

@@ -10,8 +10,8 @@ from ctpsrl.app.catalog import overview, problems
 from ctpsrl.app.context import Context
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Refusal
+from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
-from ctpsrl.domain.requests import LARGEST_ID
 from ctpsrl.interfaces.dashboard.forms import name_in, problem_in
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.templating import render

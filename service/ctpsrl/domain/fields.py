@@ -1,0 +1,132 @@
+"""The types of the fields of requests, with their checks.
+
+Types are strict: `true` is not a number, and `"1"` is not a reward.
+"""
+
+import math
+import re
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    WithJsonSchema,
+)
+from pydantic_core import PydanticCustomError
+
+from ctpsrl.domain import limits
+from ctpsrl.domain.problem import (
+    NAME_PATTERN,
+    UNPRINTABLE,
+    canonical,
+)
+
+LARGEST_ID = 2**53
+CENTURY_SECONDS = 100 * 365 * 86_400
+
+
+def _as_text(value: object) -> object:
+    return str(value) if type(value) is int else value
+
+
+def _printable(text: str) -> str:
+    if (not text.isprintable() and UNPRINTABLE.search(text)) or not text.strip():
+        raise ValueError("It must be printable text on one line, and not blank")
+    return text
+
+
+def _distinct(labels: list[str]) -> list[str]:
+    seen: set[str] = set()
+    for label in labels:
+        if canonical(label) in seen:
+            raise ValueError(f"{label!r} is listed twice, ignoring outer spaces and Unicode form")
+        seen.add(canonical(label))
+    return labels
+
+
+def _feature_value(value: object) -> object:
+    """Check a feature's value. A union type would report one error for each of its members."""
+    if isinstance(value, str) and len(value) > limits.LABEL_LENGTH:
+        raise ValueError(f"It must have at most {limits.LABEL_LENGTH} characters")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("It must be a finite number, or null")
+    if not isinstance(value, str | float | int | None):
+        raise ValueError("It must be a number, text, a flag or null")
+    return value
+
+
+def _numbered(value: object) -> object:
+    """Expand a number n to the labels "0" to "n-1"."""
+    if type(value) is not int:
+        return value
+    if value > limits.OBSERVATIONS:
+        limit = f"{limits.OBSERVATIONS:,} observations and {limits.ACTIONS:,} actions"
+        raise PydanticCustomError("too_long", "The limits are {limit}", {"limit": limit})
+    return [str(index) for index in range(value)]
+
+
+_TEXT_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.LABEL_LENGTH}
+_LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
+
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+Text = Annotated[
+    str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
+]
+Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA, mode="validation")]
+# An observation's label, or a segment's rule, which can be longer than a label.
+Rule = Annotated[str, BeforeValidator(_as_text)]
+Declared = Annotated[
+    list[Label],
+    Field(min_length=1, max_length=limits.OBSERVATIONS),
+    AfterValidator(_distinct),
+    BeforeValidator(_numbered),
+    WithJsonSchema(
+        {
+            "description": 'Labels, or a number n for the labels "0" to "n-1".',
+            "anyOf": [
+                {"type": "array", "items": _LABEL_SCHEMA, "minItems": 1, "uniqueItems": True},
+                {"type": "integer", "minimum": 1, "maximum": limits.OBSERVATIONS},
+            ],
+        }
+    ),
+]
+Actions = Annotated[list[Label], Field(min_length=1, max_length=limits.ACTIONS, fail_fast=True)]
+RewardValue = Annotated[float, Field(ge=-limits.REWARD_MAGNITUDE, le=limits.REWARD_MAGNITUDE)]
+FeatureValue = Annotated[
+    str | float | None,
+    PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
+]
+Share = Annotated[float, Field(ge=0, le=1)]
+Confidence = Annotated[float, Field(ge=0, lt=1)]
+Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]
+Features = Annotated[dict[Text, FeatureValue], Field(max_length=limits.FEATURES)]
+StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
+Seconds = Annotated[float, Field(gt=0, le=CENTURY_SECONDS)]
+# A field that is accepted and ignored, so that a response can be sent back as a request.
+ReadOnly = Annotated[Any, Field(exclude=True, json_schema_extra={"readOnly": True})]
+
+
+OptionText = Annotated[str, Field(min_length=1, max_length=1024)]
+HeaderLine = Annotated[int, Field(ge=0, le=10**6)]
+
+
+def _unquoted(key: str) -> str:
+    """Remove the quotes that the draft standard puts around an idempotency key (RFC 8941)."""
+    is_quoted = re.fullmatch(r'"(?:[^"\\]|\\["\\])+"', key)
+    return re.sub(r"\\(.)", r"\1", key[1:-1]) if is_quoted else key
+
+
+UploadKey = Annotated[
+    str, Field(max_length=limits.LABEL_LENGTH, pattern=r"^[ -~]+$"), AfterValidator(_unquoted)
+]
+
+
+class Body(BaseModel):
+    """The base of request bodies. An unknown field is refused."""
+
+    model_config = ConfigDict(strict=True, extra="forbid", allow_inf_nan=False)
