@@ -1,4 +1,4 @@
-"""Cases, given as mappings or as the rows of a table."""
+"""Convert contexts and decision requests, given as mappings or as the rows of a table."""
 
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -6,11 +6,11 @@ from typing import Any
 from ctpsrl_client.sources import Table, is_table, items_of
 from ctpsrl_client.values import live_fields
 
-_QUESTION_FIELDS = ("episode", "step", "observation", "allowed", "baseline", "unit")
+_REQUEST_FIELDS = ("episode", "step", "observation", "allowed", "baseline", "unit")
 
 
 def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[dict[str, Any]]:
-    """Of a table, the columns named as `features` are taken, and `observation`."""
+    """Return the contexts. Of a table, only `observation` and the `features` columns are used."""
     items = items_of(cases)
     if is_table(cases) and items and "features" not in items[0]:
         present = [name for name in features if name in items[0]]
@@ -24,12 +24,12 @@ def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[di
 
 
 def questions_of(batch: Iterable[Any] | Table) -> list[Any]:
-    """The items of a batch of decisions. A table's columns that name no field are features."""
+    """Return the requests of a batch. A table's other columns are taken as features."""
     if not is_table(batch):
         return items_of(batch)
-    questions = []
+    requests = []
     for row in items_of(batch):
-        fields = {name: row.pop(name) for name in _QUESTION_FIELDS if name in row}
+        fields = {name: row.pop(name) for name in _REQUEST_FIELDS if name in row}
         features = row.pop("features") if list(row) == ["features"] else row
-        questions.append({**fields, "features": features} if features else fields)
-    return questions
+        requests.append({**fields, "features": features} if features else fields)
+    return requests

@@ -1,4 +1,4 @@
-"""A few rewards that stand for many."""
+"""Represent many rewards by a few that have the same moments."""
 
 import math
 from collections import Counter
@@ -8,11 +8,11 @@ _DIGITS = 12
 
 
 def stand_ins(count: int, total: float, squares: float, low: float, high: float) -> Counter[float]:
-    """At most five rewards, with counts, that have this count, sum, sum of squares and extremes.
+    """Return at most five rewards, with counts, that have the given moments and extremes.
 
     One is `low` and one is `high`. The other n have some mean m and variance v. Of all n values
     from `low` to `high` with that mean, those with the most variance V lie at the two ends, but
-    for one. Drawn towards their mean, each e of them gives
+    for one. Shrinking each such value e towards the mean gives
 
         x = m + sqrt(v / V) (e - m),
 

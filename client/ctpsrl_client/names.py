@@ -1,4 +1,4 @@
-"""Names as parts of a path."""
+"""Validate the names that become part of a URL."""
 
 import re
 
@@ -8,7 +8,7 @@ _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
 def checked(name: str) -> str:
-    """Checked here because a name with `/` or `..` in it would reach another resource."""
+    """Return a valid name unchanged. One with `/` or `..` in it would address another resource."""
     if not _NAME.fullmatch(name):
         detail = (
             f"{name!r} cannot be a name. Use up to 64 ASCII letters, digits, dots, dashes and "

@@ -1,4 +1,4 @@
-"""Whatever `upload` accepts, as files and the options to read them by."""
+"""Convert anything that `upload` accepts into files, and the options to read them with."""
 
 import json
 import math
@@ -34,10 +34,10 @@ Logs = FileName | Iterable[FileName] | Iterable[Mapping[str, Any]] | Table | Laz
 
 @dataclass(frozen=True)
 class StagedLog:
-    """`paths` are files and folders that make one log.
+    """One log, as the files and folders in `paths`.
 
-    Of the `kind` "files" they are the caller's own. "lines" (mappings) are in one JSON file, and
-    a "table" is in one Parquet file.
+    If `kind` is "files", they are the caller's own. Mappings ("lines") are written to one JSON
+    file, and a "table" to one Parquet file.
     """
 
     kind: Kind
@@ -54,9 +54,9 @@ def stage(
     rewards: Logs | None = None,
     problem: Mapping[str, Any] | None = None,
 ) -> StagedLog:
-    """Writes into `scratch` what is not yet in files.
+    """Write a log that is not yet in files to `scratch`.
 
-    A Spark DataFrame is counted on its cluster, which takes the `problem`'s declaration.
+    A Spark DataFrame is counted on its cluster, which needs the declaration of the `problem`.
     """
     if rewards is not None and (is_spark(logs) or is_spark(rewards)):
         raise ValueError(
@@ -66,12 +66,12 @@ def stage(
             "`missing_reward=0` if no reward means 0."
         )
     if is_spark(logs):
-        from ctpsrl_client.spark.counting import count_lines
+        from ctpsrl_client.spark.counting import count_rows
 
         assert problem is not None
         frame: Any = logs
         is_pandas_on_spark = hasattr(type(frame), "to_spark")
-        logs, options = count_lines(
+        logs, options = count_rows(
             frame.to_spark() if is_pandas_on_spark else frame, options, problem
         )
     kind, paths = _as_files(logs, scratch / "log")
@@ -87,7 +87,7 @@ def is_spark(logs: object) -> bool:
 
 
 def items_of(batch: Iterable[Any] | Table) -> list[Any]:
-    """The items of a batch: mappings as they are, or the rows of a table."""
+    """Return the items of a batch as a list. The rows of a table become mappings."""
     if not is_table(batch) or type(batch).__name__ in _COLUMNS:
         return list(cast(Iterable[Any], batch))
     from ctpsrl_client.tables import rows_of

@@ -1,11 +1,11 @@
-"""A pandas, Polars or Arrow table as a Parquet file. Imported only when a table is given."""
+"""Conversion of pandas, Polars and Arrow tables. This is imported only when a table is given."""
 
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ctpsrl_client.values import plain
+from ctpsrl_client.values import plain, text_of
 
 try:
     import pyarrow as pa
@@ -19,7 +19,7 @@ _GROUP_LINES = 2**18
 
 
 def write_parquet(table: Any, path: Path) -> None:
-    """The same table gives the same bytes, by which the service knows it again."""
+    """Write a table as Parquet. Equal tables give equal bytes, so a repeat is detected at once."""
     stream = pa.RecordBatchReader.from_stream(_streamable(table))
     schema = _storable(stream.schema.empty_table()).schema
     with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
@@ -45,7 +45,7 @@ def _streamable(table: Any) -> Any:
 
 
 def _from_pandas(frame: Any) -> pa.Table:
-    """pandas' own stream fails on a column of mixed types, and hides what `pd.cut` makes."""
+    """Convert a DataFrame. pandas' own export fails on mixed types, and garbles `pd.cut` labels."""
     # An index of times is kept even with no name, so that the service can warn of its order.
     names = (
         ["index"]
@@ -65,7 +65,7 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _column_name(name: object) -> str:
-    """`groupby().agg()` names a column by a tuple, such as `("reward", "sum")`."""
+    """Flatten a column name, which `groupby().agg()` makes a tuple such as `("reward", "sum")`."""
     return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
@@ -88,26 +88,20 @@ def _pandas_column(column: Any) -> pa.Array:
 
 
 def _texts(values: Iterable[object]) -> pa.Array:
-    return pa.array([None if held is None else _text(held) for held in map(plain, values)], "str")
-
-
-def _text(held: object) -> str:
-    if isinstance(held, list):
-        return "|".join("" if part is None else _text(part) for part in held)
-    return str(held).lower() if isinstance(held, bool) else str(held)
+    return pa.array([None if held is None else text_of(held) for held in map(plain, values)], "str")
 
 
 def _groups(stream: pa.RecordBatchReader) -> Iterator[pa.Table]:
-    """Groups of one size, however the table happens to be chunked."""
-    waiting, lines = [], 0
+    """Yield row groups of a fixed size, however the table is chunked."""
+    waiting, rows = [], 0
     for batch in stream:
         waiting.append(batch)
-        lines += len(batch)
-        while lines >= _GROUP_LINES:
+        rows += len(batch)
+        while rows >= _GROUP_LINES:
             table = pa.Table.from_batches(waiting, stream.schema)
             yield table.slice(0, _GROUP_LINES)
-            waiting, lines = table.slice(_GROUP_LINES).to_batches(), lines - _GROUP_LINES
-    if lines:
+            waiting, rows = table.slice(_GROUP_LINES).to_batches(), rows - _GROUP_LINES
+    if rows:
         yield pa.Table.from_batches(waiting, stream.schema)
 
 

@@ -1,6 +1,6 @@
-"""Python's, NumPy's and pandas' values, read as they would be in a log file.
+"""Convert Python, NumPy and pandas values to JSON, spelled as they would be in a log file.
 
-None of those libraries is imported: their values are told by what they can do.
+Neither library is imported: their values are recognised by their attributes.
 """
 
 import math
@@ -27,7 +27,7 @@ _TRAILING_ZEROS = re.compile(r"(\.[0-9]*[1-9])0+(?![0-9])|\.0+(?![0-9])")
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON would hold it. What is missing, NaN included, is None."""
+    """Convert a value to plain JSON types. A missing value, NaN included, becomes None."""
     if value is None or type(value) in (str, int, bool):
         return value
     if isinstance(value, float):
@@ -60,7 +60,7 @@ def plain(value: Any) -> Any:
 def _array_scalar(value: Any) -> Any:
     held, kind = value.item(), getattr(value.dtype, "kind", "")
     if kind == "f":
-        # The shortest digits that tell it apart: a float32's 0.1 is not 0.10000000149.
+        # Going through text keeps a float32's 0.1 from becoming 0.10000000149.
         return plain(float(str(value)))
     if kind == "M" and isinstance(held, int):
         return _time_text(value)
@@ -71,26 +71,31 @@ def _time_text(moment: object) -> str:
     return _TRAILING_ZEROS.sub(r"\1", str(moment).replace("T", " "))
 
 
+def text_of(held: object) -> str:
+    """Spell a plain value. The parts of a list are joined with `|`, as columns are."""
+    if isinstance(held, list):
+        return "|".join("" if part is None else text_of(part) for part in held)
+    return str(held).lower() if isinstance(held, bool) else str(held)
+
+
 def label(value: object) -> str:
-    """A label or an id as text. The parts of a tuple are joined with `|`, as columns are."""
+    """Convert a label or an id to text, and refuse one that is missing or has a missing part."""
     if type(value) is str:
         return value
     held = plain(value)
     if held is None or isinstance(held, dict):
         raise ValueError(f"{value!r} cannot be a label or an id. Give text or a number.")
-    if isinstance(held, list):
-        return "|".join(map(label, held))
-    return str(held).lower() if isinstance(held, bool) else str(held)
+    return "|".join(map(label, held)) if isinstance(held, list) else text_of(held)
 
 
 def labels(values: object) -> list[str]:
-    """One label or several, as a list."""
+    """Convert one label or several to a list of texts."""
     held = plain(values)
     return [label(each) for each in held] if isinstance(held, list) else [label(held)]
 
 
 def number(value: object) -> float | None:
-    """A reward. A flag is 1 or 0, and what is missing is None."""
+    """Convert a reward to a float. A boolean becomes 1 or 0, and a missing value becomes None."""
     held = plain(value)
     if held is None:
         return None
@@ -100,29 +105,31 @@ def number(value: object) -> float | None:
 
 
 def finite(value: object) -> Any:
-    """For a field whose null has a meaning, which NaN and infinity must not take on in JSON. They
-    go as text, for the service to refuse."""
+    """Convert a number for a field in which null has a meaning of its own.
+
+    NaN and infinity would become null in JSON. They are sent as text, which the service refuses.
+    """
     held = plain(value)
     is_lost = value is not None if held is None else held in (math.inf, -math.inf)
     return str(value) if is_lost else held
 
 
 def flag(value: object) -> bool:
-    """What is missing is false."""
+    """Convert a value to a boolean. A missing value is false."""
     return bool(plain(value))
 
 
 def case(features: Any, field: str = "features") -> dict[str, Any]:
-    """The field for a case's features, which are a mapping or a row of a DataFrame."""
+    """Return the request field for features, given as a mapping or as a row of a DataFrame."""
     if features is None:
         return {}
     return {field: plain(features.to_dict() if hasattr(features, "to_dict") else features)}
 
 
 def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
-    """A question or a transition as the service takes it, without the fields that are missing.
+    """Convert the fields of a decision request or a transition, and drop those that are missing.
 
-    A value that cannot be converted is left for the service to refuse, in its own words.
+    A value that cannot be converted is left as it is, so that the service refuses it.
     """
     fields = {name: held for name, value in given.items() if (held := plain(value)) is not None}
     for name, held in fields.items():
@@ -151,7 +158,7 @@ def transition(
     next_features: object = None,
     action: object = None,
 ) -> dict[str, Any]:
-    """What an episode reports of its step. An episode that ended has no next observation."""
+    """Return the fields of a transition. A terminated episode has no next observation."""
     fields = {"episode": episode, "step": step, "reward": reward}
     fields |= {} if action is None else {"action": action}
     if flag(terminated):
@@ -171,7 +178,7 @@ def policy(actions: Mapping[Any, object]) -> dict[str, str]:
 
 
 def sides(policy: object, against: object) -> dict[str, Any]:
-    """The body of a comparison."""
+    """Return the request body that compares two policies."""
 
     def side(given: object) -> object:
         if not isinstance(given, Mapping):
@@ -185,13 +192,13 @@ def sides(policy: object, against: object) -> dict[str, Any]:
 
 
 def query(parameters: Mapping[str, object]) -> dict[str, Any]:
-    """With a list for each parameter that may be repeated."""
+    """Convert query parameters, with a list for each one that may be repeated."""
     repeated = ("dataset", "observation", "by")
     return {name: (labels if name in repeated else plain)(v) for name, v in parameters.items()}
 
 
 def declared(declaration: Mapping[str, object]) -> dict[str, Any]:
-    """A problem's declaration as the service takes it."""
+    """Convert the declaration of a problem to its request body."""
     fields: dict[str, Any] = plain(declaration)
     for name in ("observations", "actions"):
         if isinstance(fields.get(name), list):

@@ -99,7 +99,7 @@ def test_empty_labels_are_skipped_and_counted_only_on_request(imported, problem)
     files = {"log.csv": LOG + ",none,1\nnew,,0\n"}
     assert "log.csv: Line 6, column 'observation'" in imported(files, fails=True).text
     assert_absent(problem)
-    assert "Skipped 2 lines" in imported(files, "--skip-empty-labels").text
+    assert "Skipped 2 rows" in imported(files, "--skip-empty-labels").text
     assert sizes(problem) == {"log": 4}
 
 

@@ -182,7 +182,7 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
 def test_features_are_proposed_and_then_appended(imported, problem):
     files = {"a.csv": "action,reward,age,zip,plan\nx,1,30,7,pro\ny,0,,8,basic\n"}
     said = imported(files, "--features", "age").text
-    assert "'age' (number, missing on 50% of the lines)" in said
+    assert "'age' (number, missing on 50% of the rows)" in said
     assert problem.get()["features"] == {"age": "number"}
     said = imported(files, "--features", "AGE,zip:category").text
     assert "New features: 'zip' (category)" in said

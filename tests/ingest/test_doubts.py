@@ -37,11 +37,11 @@ def test_a_reward_named_against_the_goal_is_warned_of(column, goal, option):
 @pytest.mark.parametrize("missing", ["NA", "NULL", r"\N", "nan", "(not set)"])
 def test_a_missing_value_does_not_become_a_label_in_silence(missing):
     text = f"action,reward\nnone,1\n{missing},0\nNone,0\n"
-    assert Read(text, proposed(text)).warns("Read as an action, on 1 line", "`empty_labels=skip`")
+    assert Read(text, proposed(text)).warns("Read as an action, on 1 row", "`empty_labels=skip`")
     problem = proposed(text, skip_empty_labels=True)
     assert problem.actions == ("None", "none")
     assert "missing value, give `empty_labels=skip`" in refusal(text, problem).detail
-    assert Read(text, problem, skip_empty_labels=True).warns("Skipped 1 line", repr(missing))
+    assert Read(text, problem, skip_empty_labels=True).warns("Skipped 1 row", repr(missing))
 
 
 def test_na_stays_a_label_among_regions_or_if_declared(tmp_path):

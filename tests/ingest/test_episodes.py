@@ -66,15 +66,15 @@ def test_a_skipped_line_keeps_its_place_in_the_episode():
     text = log("episode,observation", "e,a", "e,", "e,c")
     read = Read(text, THREE_STEPS, skip_empty_labels=True)
     assert (read.rows, read.transitions) == (2, {("a", "x", "?"): 1})
-    assert read.warnings[0].startswith("Skipped 1 line with an empty label.")
+    assert read.warnings[0].startswith("Skipped 1 row with an empty label.")
 
 
 def test_warnings_count_what_widens_the_bounds_or_looks_wrong():
     text = log("episode,observation,terminated", "e,a,1", *["e,a,0"] * 4, "f,b,0")
     unknown, past, resumed = Read(text, THREE_STEPS).warnings
-    assert "next observation is unknown on 1 line" in unknown
-    assert "Past the horizon of 3: 2 lines" in past
-    assert "goes on after 1 line" in resumed
+    assert "next observation is unknown on 1 row" in unknown
+    assert "Past the horizon of 3: 2 rows" in past
+    assert "goes on after 1 row" in resumed
 
 
 @pytest.mark.parametrize(("step", "code"), [("0", "repeated_step"), ("", "missing_step")])

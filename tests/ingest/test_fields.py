@@ -30,8 +30,8 @@ def test_every_format_gives_the_same_counts(format):
     assert read.rewards == {("007", "1", 1): 3, ("7", "2", 0): 1, ("7", "2", "?"): 1}
     assert read.rows == 5
     assert read.warnings == [
-        "The count is empty on 2 lines, and taken to be 1.",
-        "The reward is unknown on 1 line, which widens the bounds. If an empty reward means 0, "
+        "The count is empty on 2 rows, and taken to be 1.",
+        "The reward is unknown on 1 row, which widens the bounds. If an empty reward means 0, "
         "as after a left join, give `missing_reward=0`.",
     ]
 

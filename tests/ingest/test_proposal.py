@@ -51,10 +51,10 @@ def test_joined_columns_make_the_labels(propose):
     [
         ("action,reward\n" + "".join(f"{n},1\n" for n in range(1001)), "limit of 1,000 labels"),
         ("action,reward\n" + "x" * 201 + ",1\n", "Line 2, column 'action'"),
-        ("action,reward\nx,\n", "No line of the log has a reward"),
+        ("action,reward\nx,\n", "No row of the log has a reward"),
         ("action,reward\nx,1e20\n", "Line 2, column 'reward'"),
-        ("observation,action,reward,next_observation\na,x,1,a\n", "State the horizon"),
-        ("episode,step,action,reward\ne,0,x,1\ne,5000,x,1\n", "State a shorter horizon"),
+        ("observation,action,reward,next_observation\na,x,1,a\n", "`horizon=STEPS`"),
+        ("episode,step,action,reward\ne,0,x,1\ne,5000,x,1\n", "`horizon=STEPS` with fewer"),
     ],
     ids=lambda value: value[:20],
 )

@@ -37,7 +37,7 @@ def test_totals_of_two_values_are_counted_exactly():
     assert proposed(text, map=mapping) == ONE
     read = Read(text, ONE, map=mapping)
     assert list(read.rewards.values()) == [8700, 1300, 7, 910, 90]
-    assert "each one of 0, 1 and add up to 'clicks'" in read.log.line_meaning
+    assert "each one of 0, 1 and add up to 'clicks'" in read.log.row_meaning
     assert Read(text, ONE, map=mapping, missing_reward=0).rewards["all", "y", 0] == 917
 
 
@@ -73,7 +73,7 @@ def test_a_total_needs_a_count_and_gives_way_to_a_reward():
 
 
 def test_no_range_is_proposed_from_the_means_of_groups():
-    with pytest.raises(Invalid, match="State its range"):
+    with pytest.raises(Invalid, match="`reward=MIN"):
         proposed(TOTALS + "x,100,250.5\ny,100,300\n")
     assert proposed(TOTALS + "x,1,250.5\ny,1,300\n").reward == between(250.5, 300)
 
@@ -148,7 +148,7 @@ def test_empty_rewards_leave_room_for_0_or_mean_what_they_are_said_to():
     assert problem.reward == between(0, 50)
     assert proposed(text, missing_reward=-5).reward == between(-5, 50)
     unknown, zero = Read(text, problem), Read(text, problem, missing_reward=0)
-    assert unknown.warns("unknown on 2 lines", "`missing_reward=0`")
+    assert unknown.warns("unknown on 2 rows", "`missing_reward=0`")
     assert (zero.warnings, zero.log.empty_rewards, zero.log.missing_reward) == ([], 2, 0)
     for read, mean in ((unknown, 50), (zero, 50 / 3)):
         found = [
@@ -176,7 +176,7 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
     ]
     assert read.warns("2 rewards of the second log with no decision", "'9'")
     assert read.warns("several rewards for 1 decision", "added up")
-    assert read.warns("unknown on 2 lines", "`missing_reward=0`")
+    assert read.warns("unknown on 2 rows", "`missing_reward=0`")
     assert proposed(DECISIONS, rewards=rewards, **BY_ID).reward == between(0, 5)
     assert Read(DECISIONS, TEN, rewards="id,paid\n", **BY_ID).warns("no line with a reward")
     zero = Read(DECISIONS, TEN, rewards=rewards, missing_reward=0, **BY_ID)

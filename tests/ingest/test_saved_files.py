@@ -127,7 +127,7 @@ def test_a_row_with_only_other_columns_filled_is_not_an_empty_row():
     ("content", "format", "cause"),
     [
         ("", Format.CSV, "empty"),
-        ("observation,action,reward\n,,\n", Format.CSV, "no lines"),
+        ("observation,action,reward\n,,\n", Format.CSV, "no rows"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], Format.CSV, "gzip"),
         (parquet({"action": ["x"]}), Format.CSV, "Parquet"),
         (CLEAN, Format.PARQUET, "Parquet"),

@@ -63,7 +63,7 @@ def test_timestamps_order_an_episode(spelling):
     read = Read(newest_first(TIMESTAMPS[spelling]), THREE_STEPS)
     assert read.transitions == FORWARD
     assert read.warns("put in the order of 'time'", "`map=time:`")
-    assert read.log.line_meaning == "one step of an episode, in the order of 'time'"
+    assert read.log.row_meaning == "one step of an episode, in the order of 'time'"
 
 
 @pytest.mark.parametrize(
@@ -81,7 +81,7 @@ def test_parquet_times_order_an_episode(kind):
 def test_what_may_be_a_duration_orders_an_episode_only_if_mapped(times):
     unmapped = Read(newest_first(times), THREE_STEPS)
     assert unmapped.transitions == BACKWARD
-    assert unmapped.warns("'time' goes back after 2 lines", "`map=time:time`")
+    assert unmapped.warns("'time' goes back after 2 rows", "`map=time:time`")
     assert Read(newest_first(times), THREE_STEPS, map=MAPPED).transitions == FORWARD
 
 
@@ -129,7 +129,7 @@ def test_ties_keep_the_order_of_a_log_that_is_in_order_and_are_else_refused():
     header = "episode,observation,time"
     read = Read(flagged(*lines, header=header), THREE_STEPS)
     assert read.transitions.items() >= FORWARD.items()
-    assert read.warns("On 1 line, 'time' is the same")
+    assert read.warns("On 1 row, 'time' is the same")
     assert errors(flagged(*lines[::-1], header=header), THREE_STEPS) == [
         (5, "episode", "e", "tied_time")
     ]
@@ -149,7 +149,7 @@ def test_an_unmapped_time_that_goes_back_is_named(column, spelling):
 def test_gaps_in_steps_are_remarked_and_times_make_no_horizon():
     text = newest_first([0, 10, 20], "step")
     assert proposed(text).horizon == 21
-    assert Read(text, THREE_STEPS).warns("more than 1 after 2 lines", "`map=time:step`")
+    assert Read(text, THREE_STEPS).warns("more than 1 after 2 rows", "`map=time:step`")
     assert proposed(text, map=["time:step"]).horizon == 3
     assert Read(text, THREE_STEPS, map=["time:step"]).transitions == FORWARD
     with pytest.raises(Invalid, match=r"look like times.*`map=time:step`"):

@@ -46,7 +46,7 @@ def test_a_type_can_be_stated(features):
     [
         ([*range(30), "unknown"], ["x"], "Item 31.*`features=x:category`"),
         ([1.5, 2, 3, "inf"], ["x"], "Item 4.*not a finite number"),
-        ([None, None], ["x"], "empty on every line"),
+        ([None, None], ["x"], "empty on every row"),
         ([1, 2], ["y"], "no column 'y'"),
         ([1, 2], ["x:text"], "A type is number or category"),
         ([1, 2], {"x": "text"}, "must be a 'number' or a 'category'"),

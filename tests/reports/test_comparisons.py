@@ -165,7 +165,7 @@ def customers(generator, size, older=0.5):
     return pd.DataFrame(columns | {"age": 30 + 30 * old, "noise": noise})
 
 
-@pytest.mark.filterwarnings("ignore:Taken to be numbers")
+@pytest.mark.filterwarnings("ignore:These features are taken to be numbers")
 def test_features_remove_their_own_bias_and_show_what_it_amounted_to():
     generator = np.random.default_rng(0)
     problem = ctpsrl.Problem.from_logs(

@@ -1,1 +1,1 @@
-"""A Spark DataFrame, counted on its cluster. Imported only when one is given."""
+"""Aggregation of a Spark DataFrame on its cluster. This is imported only when one is uploaded."""

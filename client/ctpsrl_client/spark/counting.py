@@ -1,4 +1,4 @@
-"""Groups of equal lines, counted on the cluster. Only the groups reach the driver."""
+"""Count groups of equal rows on the cluster, so that only the groups reach the driver."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -9,10 +9,11 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as sql
 
+from ctpsrl_client.fields import REWARD_TOLERANCE, Field
 from ctpsrl_client.moments import stand_ins
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.spark.fields import FIELDS, find_features, find_fields, refused
-from ctpsrl_client.spark.lines import REWARD_TOLERANCE, Fields, standalone_lines
+from ctpsrl_client.spark.columns import find_features, find_fields, refused
+from ctpsrl_client.spark.rows import Fields, standalone_rows
 
 MOST_GROUPS = 2_000_000
 # The driver holds every group's labels and features.
@@ -29,10 +30,13 @@ _KINDS = {
 }
 
 
-def count_lines(
+def count_rows(
     frame: DataFrame, options: LogOptions, problem: Mapping[str, Any]
 ) -> tuple[pa.Table, LogOptions]:
-    """The counts as a log, sorted so that equal counts are equal files, and its options."""
+    """Return a table of counts and the options to read it with.
+
+    The table is sorted, so that equal counts give equal files and the service detects a repeat.
+    """
     if frame.isStreaming:
         raise refused("invalid_log", "A stream has no end. Upload its batches in `foreachBatch`.")
     found = find_fields(frame, options)
@@ -40,14 +44,14 @@ def count_lines(
     # Spark would take a dot in a feature's name for a path.
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
     carried = [texts[name].alias(key) for key, name in features.items()]
-    lines = standalone_lines(frame, found, options, problem, carried)
+    rows = standalone_rows(frame, found, options, problem, carried)
     keys = ["dataset"] if "dataset" in found else []
     keys += ["observation", "action", *features]
     keys += ["propensity"] if "propensity" in found else []
     if problem["horizon"] > 1:
         keys += ["episode_position", "next_observation", "terminated"]
     field = "reward_sum" if "reward_sum" in found else "reward"
-    groups = _groups(lines, keys, field, problem["reward"])
+    groups = _groups(rows, keys, field, problem["reward"])
 
     reward, count = _name(found, field), _name(found, "count")
     taken = {*features, *map(_plain, features.values())}
@@ -66,31 +70,29 @@ def count_lines(
     if "propensity" in found:
         columns["propensity"] = ["propensity"]
     if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
-        # Says that each decision earned the reward, which then is not suspected of being a total.
+        # This tells the service that the reward is for each decision, and is not a total.
         columns["reward_sum"] = []
     return table, replace(options, columns=columns)
 
 
 def _name(found: Fields, field: str) -> str:
-    """The service warns of a column by its name, as that of costs or of totals."""
+    """Return the user's name for a column, because some of the service's warnings depend on it."""
     name = re.sub(r"\W+", "_", found[field][0].name) if field in found else field
-    return field if name.lower() in FIELDS else name
+    return field if name.lower() in tuple(Field) else name
 
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name).casefold()
 
 
-def _groups(
-    lines: DataFrame, keys: list[str], field: str, declared: Mapping[str, Any]
-) -> list[Row]:
+def _groups(rows: DataFrame, keys: list[str], field: str, declared: Mapping[str, Any]) -> list[Row]:
     reward, count = sql.col(field), sql.col("count")
     values = declared.get("values") if field == "reward" else None
-    # A line that counts for nothing must not set the least or the greatest reward.
+    # A row that has a count of 0 must not set the least or the greatest reward.
     counted = sql.when(count > 0, reward)
     most = min(MOST_GROUPS, _MOST_LABELS // len(keys))
     groups = (
-        lines.groupBy(
+        rows.groupBy(
             *keys,
             sql.col("fault.kind").alias("fault"),
             reward.isNull().alias("is_empty"),
@@ -98,7 +100,7 @@ def _groups(
         )
         .agg(
             sql.min("fault.value").alias("example"),
-            sql.count("*").alias("lines"),
+            sql.count("*").alias("rows"),
             sql.sum(count).alias("decisions"),
             sql.min(counted).alias("least"),
             sql.max(counted).alias("greatest"),
@@ -108,16 +110,16 @@ def _groups(
         .limit(most + 1)
         .collect()
     )
-    if faulty := sorted((g.fault, g.example, g.lines) for g in groups if g.fault):
+    if faulty := sorted((g.fault, g.example, g.rows) for g in groups if g.fault):
         fault, example, _ = faulty[0]
-        total = sum(lines for kind, _, lines in faulty if kind == fault)
-        detail = f"{fault}: {example[:200]!r} (lines in all: {total:,}). Correct it in Spark."
+        total = sum(rows for kind, _, rows in faulty if kind == fault)
+        detail = f"{fault}: {example[:200]!r} (rows in all: {total:,}). Correct it in Spark."
         raise refused("invalid_log", detail)
     if len(groups) > most:
         raise refused(
             "limit_exceeded",
-            f"The lines fall into over {most:,} groups. Is an id mapped to the observation "
-            "or the action? If not, upload the episodes in several shares. Lines group only if "
+            f"The rows fall into over {most:,} groups. Is an id mapped to the observation "
+            "or the action? If not, upload the episodes in several shares. Rows group only if "
             "their features and propensities are equal: round those, or write Parquet and upload "
             "its folder.",
         )
@@ -125,13 +127,13 @@ def _groups(
 
 
 def _declared_value(reward: Column, values: Any) -> Column:
-    """Null for a reward in a range, or one that is not declared."""
+    """Return the declared value that the reward equals, or null if there is none."""
     listed = sql.array(*(sql.lit(float(value)) for value in values)).cast("array<double>")
     return sql.get(sql.filter(listed, lambda v: sql.abs(v - reward) <= REWARD_TOLERANCE), 0)
 
 
 def _rewards(group: Row, field: str) -> Iterator[tuple[float | None, int]]:
-    """Rewards, each with its count."""
+    """Yield the rewards that represent a group, each with its count."""
     if not group.decisions:
         return
     if group.is_empty or group.value is not None:

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
+from ctpsrl_client.fields import REWARD_TOLERANCE as REWARD_TOLERANCE
+from ctpsrl_client.fields import folded as folded
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
-REWARD_TOLERANCE = 1e-9
 FEATURES_REMEDY = "To tell cases apart by many values or columns, give `features=COLUMN,COLUMN`."
 
 # Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
@@ -39,11 +40,6 @@ class Feature(NamedTuple):
 def canonical(label: str) -> str:
     """The form in which labels are compared: one Unicode form, no spaces around."""
     return unicodedata.normalize("NFC", label.strip())
-
-
-def folded(name: str) -> str:
-    """The form in which column names are compared: ` Next Observation` is `next_observation`."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
 
 
 def _some(labels: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Files to validated lines to counts, and stored lines back to files."""
+"""Read logs from files into validated rows and counts, and export stored rows to files."""
 
 from ctpsrl.ingest.importer.previews import Preview, fields_of, preview
 from ctpsrl.ingest.importer.proposal import extend_problem, propose_problem

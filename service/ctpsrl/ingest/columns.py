@@ -1,4 +1,4 @@
-"""Which of a table's columns hold which fields."""
+"""Match the columns of a table to the fields and features of a log."""
 
 import hashlib
 import re
@@ -10,37 +10,30 @@ from typing import Any
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.formats.file_list import data_files
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, shown
+from ctpsrl_client.fields import exported_propensity as exported_propensity
+from ctpsrl_client.messages import Message, give, join
 
 COLUMNS = 10_000
 # The column whose objects hold features, as a decision's request does.
 FEATURES_OBJECT = "features"
 
-# A column that merely has such a name is not always read, so to map it there says something.
+# These fields are not always read from a column of their name, so mapping them to it has an effect.
 _OPTIONAL = (Field.TIME, Field.REWARD_SUM, Field.PROPENSITY)
-# Our own exports, of logs and of an agent's decisions: the propensity's column, and its company.
-_EXPORTED_PROPENSITIES = {
-    "propensity": {"upload", "dataset", "episode_position"},
-    "probability": {"source", "bounds_version", "decided_at"},
-}
 
 
 def words_of(name: str) -> set[str]:
-    """`totalCost_USD` has the words total, cost and usd."""
+    """Split a column name into words: `totalCost_USD` gives total, cost and usd."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
 
 
-def exported_propensity(columns: Sequence[str]) -> str | None:
-    """Anywhere else, a column of that name may be the chance of a treatment or of a purchase."""
-    present = set(map(folded, columns))
-    found = (name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present)
-    return next(found, None)
-
-
 def meaning_of(options: ReadOptions) -> dict[str, Any]:
-    """What decides the lines that a file gives, however it was spelled. It is stored, so an
-    option that is not used leaves no trace."""
+    """Return the options that determine a file's rows, in a canonical form.
+
+    The result is stored and compared with that of later uploads. An option at its default is left
+    out, so that adding an option does not change what is stored.
+    """
     mapping = {name: list(map(folded, given)) for name, given in sorted(options.mapping.items())}
     meaning: dict[str, Any] = {
         "dataset": options.dataset,
@@ -57,7 +50,7 @@ def meaning_of(options: ReadOptions) -> dict[str, Any]:
 
 
 def _digest(paths: Sequence[Path]) -> str:
-    """Of the files' bytes, whatever their names and order."""
+    """Hash the contents of the files, ignoring their names and order."""
     digests = []
     for path in filter(Path.is_file, (entry.path for entry in data_files(paths))):
         with path.open("rb") as file:
@@ -112,7 +105,7 @@ class Wanted:
 
     @classmethod
     def of_rewards(cls, options: ReadOptions) -> "Wanted":
-        """For a second log, of rewards. The first one's mapping serves it too."""
+        """Return what to look for in a separate log of rewards, using the main log's mapping."""
         fields = Field.EPISODE, Field.REWARD, Field.STEP, Field.DATASET
         names = {field: options.mapping.get(field, (field.value,)) for field in fields}
         if not names[Field.REWARD]:
@@ -121,7 +114,7 @@ class Wanted:
 
     @property
     def paths(self) -> list[str]:
-        """The names that may lead into a column of objects."""
+        """The names that may refer to a field inside a column of objects."""
         names = [name for names in self.names.values() for name in names]
         for name, _ in self.features:
             names += name, f"{FEATURES_OBJECT}.{name}"
@@ -134,7 +127,7 @@ class Wanted:
         )
 
     def match_features(self, columns: Sequence[str]) -> dict[Feature, tuple[int, ...]]:
-        """For each feature, the indices of its columns. A line's first value among them counts."""
+        """Return the column indices of each feature. A row uses the first that has a value."""
         by_name: dict[str, list[int]] = {}
         for index, column in enumerate(columns if self.features else ()):
             # An export puts an apostrophe before a name that a spreadsheet would run.
@@ -168,7 +161,7 @@ class Wanted:
         return field in self.names and all(folded(n) in present for n in self.names[field])
 
     def match(self, columns: Sequence[str]) -> dict[Field, tuple[int, ...]]:
-        """The indices of each field's columns, for the fields that the table has."""
+        """Return the column indices of each field that the table has, or refuse the table."""
         if missing := self._missing(columns):
             raise self._refusal(missing, columns)
         present = set(map(folded, columns))
@@ -185,26 +178,27 @@ class Wanted:
 
     def _refusal(self, missing: list[tuple[Field, str]], columns: Sequence[str]) -> Invalid:
         nested = [
-            map_option(field, column)
+            give("map", field, column)
             for field, name in missing
             for column in columns
             if folded(column).endswith(f".{folded(name)}")
         ]
         fields = [field for field, _ in missing]
         if nested:
-            remedy = f"For a nested one, give {' or '.join(nested[:3])}."
+            fixes = join(" or ", (Message("{fix}", fix=fix) for fix in nested[:3]))
+            remedy: str = Message("For a nested one, {fixes}.", fixes=fixes)
         else:
-            example = map_option(fields[0], "COLUMN")
-            remedy = f"To read a field from a column of another name, give {example}."
+            fix = give("map", fields[0], ...)
+            remedy = Message("To read a field from a column of another name, {fix}.", fix=fix)
         if Field.EPISODE in fields and not {Field.ACTION, Field.REWARD} <= self.names.keys():
             remedy += " Rewards in a second log are joined on the episode: an id that both have."
         elif fields == [Field.REWARD] and Field.ACTION in self.names and not nested:
-            remedy += " If the rewards are in a second log, give it as `rewards`."
+            remedy += Message(" If the rewards are in a second log, {fix}.", fix=give("rewards"))
         names = [name for _, name in missing]
         return Invalid(
             "missing_columns",
             f"The log has no column {' or '.join(map(shown, names))}. Its columns are "
-            f"{listed(columns, 30) or 'none'}. {remedy}",
+            f"{listed(columns, 30) or 'none'}. " + remedy,
             missing=names,
             columns=list(columns),
         )

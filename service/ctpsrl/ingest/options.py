@@ -1,4 +1,4 @@
-"""What a caller says about a log: its format, and which columns hold which fields."""
+"""The options with which a log is read: its format, and which columns hold which fields."""
 
 import csv
 from collections.abc import Iterable, Mapping
@@ -9,6 +9,8 @@ from pathlib import Path
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.validation_errors import CHARACTERS_SHOWN, shown
+from ctpsrl_client.fields import Field as Field
+from ctpsrl_client.fields import split_names
 
 
 class Format(StrEnum):
@@ -18,29 +20,12 @@ class Format(StrEnum):
     PARQUET = "application/vnd.apache.parquet"
 
 
-class Field(StrEnum):
-    OBSERVATION = "observation"
-    ACTION = "action"
-    REWARD = "reward"
-    EPISODE = "episode"
-    STEP = "step"
-    TIME = "time"
-    NEXT_OBSERVATION = "next_observation"
-    TERMINATED = "terminated"
-    TRUNCATED = "truncated"
-    COUNT = "count"
-    REWARD_SUM = "reward_sum"
-    DATASET = "dataset"
-    EPISODE_POSITION = "episode_position"
-    PROPENSITY = "propensity"
-
-
 JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE, Field.TIME)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    # None leaves it to the log's bytes and name.
+    # If this is None, the format is detected from the log's bytes and name.
     format: Format | None = None
     dataset: str | None = None
     # A field that is mapped to no column is not read, even if a column has its name.
@@ -50,11 +35,11 @@ class ReadOptions:
     skip_empty_labels: bool = False
     # The sheet of a workbook.
     sheet: str | None = None
-    # The line of a CSV or sheet that names the columns. 0 says that none does, and None finds it.
+    # The line of a CSV or sheet that names the columns. 0 means that none does; None detects it.
     header_line: int | None = None
-    # The most that the log may unpack to.
+    # The limit on the size of the log once it is unpacked.
     max_bytes: int = limits.UPLOAD_BYTES
-    # What an empty reward stands for. None leaves it unknown.
+    # The value of an empty reward. If this is None, such a reward is unknown.
     missing_reward: float | None = None
     # A second log, which holds the rewards by episode.
     rewards: tuple[Path, ...] = ()
@@ -67,7 +52,7 @@ class ReadOptions:
 
 
 def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
-    """Columns by field, from `FIELD:COLUMN[,COLUMN]`. A name with a comma goes in double quotes."""
+    """Parse each `FIELD:COLUMN[,COLUMN]` into the columns of that field."""
     mapping: dict[str, tuple[str, ...]] = {}
     for spec in specs:
         name, colon, listed = spec.partition(":")
@@ -79,7 +64,7 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
         if name in mapping:
             raise _refused(spec, f"maps {name} a second time. Join columns as {name}:first,second")
         try:
-            columns = tuple(map(str.strip, next(csv.reader([listed], skipinitialspace=True))))
+            columns = tuple(split_names(listed))
         except csv.Error:
             raise _refused(spec, "has a line break outside double quotes") from None
         if not all(columns):
@@ -97,10 +82,6 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
 def map_option(field: Field, column: str = "") -> str:
     """The mapping as a message gives it, ready to be typed."""
     return f"`map={field}:{_typed(column)}`"
-
-
-def feature_option(column: str, kind: str) -> str:
-    return f"`features={_typed(column, f':{kind}')}`"
 
 
 def _typed(column: str, suffix: str = "") -> str:

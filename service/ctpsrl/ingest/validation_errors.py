@@ -1,4 +1,4 @@
-"""Bad values, gathered over a whole log so that one refusal names them all."""
+"""Collect the invalid values of a whole log, so that one error can report them all."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,22 +10,23 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from ctpsrl.domain.errors import Invalid, Refusal
+from ctpsrl_client.messages import join
 
 LINES_KEPT = 5
 VALUES_KEPT = 100
 VALUES_IN_DETAIL = 5
 CHARACTERS_SHOWN = 60
-# Stands between joined columns until each part is trimmed. No label may contain it.
+# This character separates joined columns until each is trimmed. No label may contain it.
 JOINT = "\x1f"
 
 
 def shown(text: str) -> str:
-    """Users' text as it stands in a message: quoted, short, and with nothing invisible."""
+    """Quote a user's text for a message, shortened and with invisible characters escaped."""
     return repr(text if len(text) <= CHARACTERS_SHOWN else text[:CHARACTERS_SHOWN] + "…")
 
 
 def shown_file(name: str) -> str:
-    """As `shown`, but long enough for the names that Spark gives, and cut at the front."""
+    """Quote a file name for a message. A long one keeps its end, where Spark's names differ."""
     most = 2 * CHARACTERS_SHOWN
     return repr(name if len(name) <= most else "…" + name[-most:])
 
@@ -40,7 +41,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def malformed(why: str, line: int | None = None, value: str | None = None) -> Invalid:
-    """The refusal of a file that cannot be read as a table at all."""
+    """Return the error for a file that cannot be read as a table at all."""
     if line is None:
         return Invalid("malformed_log", why)
     value = value and value[: 2 * CHARACTERS_SHOWN]
@@ -55,12 +56,12 @@ def needs_extra(what: str, extra: str) -> Invalid:
 
 @contextmanager
 def naming_file(name: str | None) -> Iterator[None]:
-    """Make a refusal say which of a log's files it is about. A log of one file gives None."""
+    """Add the name of a file to any error raised inside. `name` is None for a log of one file."""
     try:
         yield
     except Refusal as refusal:
         if name is not None and "file" not in refusal.extra:
-            refusal.detail = f"In {shown_file(name)}: {refusal.detail}"
+            refusal.detail = f"In {shown_file(name)}: " + refusal.detail
             refusal.args = (refusal.detail,)
             for facts in (refusal.extra, *refusal.extra.get("errors", ())):
                 facts["file"] = name
@@ -68,7 +69,7 @@ def naming_file(name: str | None) -> Iterator[None]:
 
 
 class Place(NamedTuple):
-    """Where the user finds a record. `file` is None in a log of one file."""
+    """The location of a record in the user's files. `file` is None for a log of one file."""
 
     line: int
     file: str | None = None
@@ -80,7 +81,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Rule:
-    """What a value breaks. `complaint` follows the value in a sentence."""
+    """A validation rule. In a message, `complaint` follows the value that breaks it."""
 
     code: str
     complaint: str
@@ -88,16 +89,16 @@ class Rule:
 
 
 @dataclass
-class _Sightings:
+class _Occurrences:
     count: int = 0
     records: list[int] = field(default_factory=list)
 
 
 class Faults:
-    """Each bad value, with how often it occurs and the first records that have it."""
+    """The invalid values found so far, each with its frequency and its first few records."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[Rule, str, str], _Sightings] = {}
+        self._found: dict[tuple[Rule, str, str], _Occurrences] = {}
         self.overflowed = False
 
     def __bool__(self) -> bool:
@@ -111,7 +112,7 @@ class Faults:
         records: NDArray[np.int64],
         bad: NDArray[np.bool_],
     ) -> None:
-        """Note `values` wherever `bad` holds."""
+        """Record that `values` break the rule wherever `bad` is true."""
         if not bad.any():
             return
         texts = values.filter(pa.array(bad)).cast(pa.string()).fill_null("").dictionary_encode()
@@ -125,7 +126,7 @@ class Faults:
         if key not in self._found and len(self._found) >= VALUES_KEPT:
             self.overflowed = True
             return
-        seen = self._found.setdefault(key, _Sightings())
+        seen = self._found.setdefault(key, _Occurrences())
         seen.count += len(records)
         seen.records = sorted([*seen.records, *np.sort(records)[:LINES_KEPT].tolist()])[:LINES_KEPT]
 
@@ -134,7 +135,10 @@ class Faults:
         self.overflowed |= other.overflowed
 
     def refusal(self, locate: Callable[[Iterable[int]], Mapping[int, Place]], unit: str) -> Invalid:
-        """`locate` turns records, counted from 0, into the user's own numbers for each `unit`."""
+        """Return the error that reports these values.
+
+        `locate` converts record indices, counted from 0, to the user's own line or row numbers.
+        """
         found = sorted(self._found.items(), key=lambda item: item[1].records[0])[:VALUES_KEPT]
         place_of = locate(record for _, seen in found for record in seen.records)
         errors: list[dict[str, Any]] = []
@@ -152,7 +156,7 @@ class Faults:
                     "value": value,
                     "count": seen.count,
                     "code": rule.code,
-                    "detail": f"{subject[0].upper()}{subject[1:]} {rule.complaint}. {rule.remedy}",
+                    "detail": f"{subject[0].upper()}{subject[1:]} {rule.complaint}. " + rule.remedy,
                 }
             )
             if len(errors) <= VALUES_IN_DETAIL:
@@ -166,4 +170,4 @@ class Faults:
             parts.append(f"{'At least ' * self.overflowed}{counted(more, 'more bad value')}.")
         if not all(error["value"].isascii() for error in errors):
             parts.append("If the text looks garbled, save the log as UTF-8 or state its charset.")
-        return Invalid("invalid_log", " ".join(parts), errors=errors, complete=not self.overflowed)
+        return Invalid("invalid_log", join(" ", parts), errors=errors, complete=not self.overflowed)

@@ -1,1 +1,1 @@
-"""From what a user has on disk to a problem and its uploads."""
+"""Import a user's files: propose or extend a problem, plan the uploads, and carry them out."""

@@ -1,4 +1,4 @@
-"""A problem's `available`, as people type it: `OBSERVATION:ACTION,ACTION`."""
+"""Parse and format a problem's available actions, typed as `OBSERVATION:ACTION,ACTION`."""
 
 import csv
 import re
@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.fields import split_names
 
 _SPEC = re.compile(r'\s*(?:"((?:[^"]|"")*)"\s*|([^":][^:]*)):(.*)')
 
 
 def parse_available(specs: Iterable[str]) -> dict[str, list[str]]:
-    """An observation with a colon, or an action with a comma, goes in double quotes."""
+    """Parse the specs. An observation with a colon, or an action with a comma, is in quotes."""
     available: dict[str, list[str]] = {}
     for spec in specs:
         found, actions = _SPEC.fullmatch(spec.strip()), []
         if found and "\r" not in found[3] and len(spec) < csv.field_size_limit():
-            actions = [each.strip() for each in next(csv.reader([found[3]], skipinitialspace=True))]
+            actions = split_names(found[3])
         if not found or not actions or not all(actions):
             raise Invalid(
                 "invalid_request",
@@ -29,7 +30,7 @@ def parse_available(specs: Iterable[str]) -> dict[str, list[str]]:
 
 
 def available_specs(available: Mapping[str, Iterable[str]]) -> Iterator[str]:
-    """The inverse of `parse_available`."""
+    """Format available actions so that `parse_available` reads them back."""
     for observation, actions in available.items():
         yield f"{_quoted(observation)}: {', '.join(map(_quoted, actions))}"
 

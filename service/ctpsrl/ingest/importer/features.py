@@ -1,12 +1,10 @@
-"""The columns that a user offers as features, and the types that the logs suggest for them."""
+"""Parse the columns that a user offers as features, and infer their types from the logs."""
 
 import csv
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, get_args
 
 import numpy as np
@@ -17,34 +15,36 @@ from ctpsrl.domain.declaration import require_feature_names, with_features
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, FeatureKind, ProblemSpec, canonical, folded
 from ctpsrl.ingest.columns import FEATURES_OBJECT, Wanted, words_of
-from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
+from ctpsrl.ingest.importer.previews import inspect_log
 from ctpsrl.ingest.importer.proposal import About, Logs
-from ctpsrl.ingest.options import ReadOptions, feature_option
+from ctpsrl.ingest.options import ReadOptions
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Cells, FieldReader
 from ctpsrl.ingest.parser.feature_checks import ID_WORDS
 from ctpsrl.ingest.validation_errors import Faults, listed, shown
+from ctpsrl_client.fields import split_names
+from ctpsrl_client.messages import Message, Option, give
 
 Offered = Mapping[str, FeatureKind | None]
-"""By name, the type that the user stated. None leaves it to the logs."""
+"""The type that the user stated for each feature, or None if it is to be inferred."""
 
 _CODE_WORDS = ID_WORDS | {"zip", "zipcode", "postcode", "postal", "code", "sku"}
 _TEXTS_JUDGED = 2_000
-# Beside fractions or more numbers than this, a few words are likelier to be faults than categories.
+# In a column with fractions or more numbers than this, a few words are probably errors.
 _FEW_NUMBERS = 10
-# With fewer decisions for a pair, its bounds say next to nothing.
+# With fewer decisions for a pair, its bounds are too wide to be useful.
 _DECISIONS_A_PAIR = 30
 _MANY_OBSERVATIONS = 10
 
 
 def parse_features(specs: Iterable[str]) -> Offered:
-    """From lists of `NAME` or `NAME:TYPE`. A name with a comma goes in double quotes."""
+    """Parse comma-separated lists of `NAME` or `NAME:TYPE`."""
     pairs: list[tuple[str, str | None]] = []
     for spec in specs:
         try:
-            items = next(csv.reader([spec], skipinitialspace=True))
+            items = split_names(spec)
         except csv.Error:
             raise _refused(f"The features {shown(spec)} have a line break.") from None
         pairs += map(_name_and_kind, items or [""])
@@ -52,7 +52,7 @@ def parse_features(specs: Iterable[str]) -> Offered:
 
 
 def features_given(features: str | Iterable[str] | Mapping[str, Any]) -> Offered:
-    """As Python gives them: types by name, names, or the text that the command takes."""
+    """Parse features as the library takes them: types by name, names, or comma-separated text."""
     if isinstance(features, str):
         return parse_features([features])
     if isinstance(features, Mapping):
@@ -86,10 +86,13 @@ def _refused(detail: str) -> Invalid:
 def add_features(
     problem: ProblemSpec, features: Offered, logs: Logs, about: About = nullcontext
 ) -> ProblemSpec:
-    """With the offered features that it lacks. That is for ever, so some log must have each."""
+    """Append the offered features that the problem lacks.
+
+    A feature can never be removed, so at least one of the logs must have a column for each.
+    """
     declared = {folded(each.name): each for each in problem.features}
     new = {name: kind for name, kind in features.items() if folded(name) not in declared}
-    # Stated again, so that another type is refused.
+    # Declared features are passed on too, so that a change of type is refused.
     kinds = {
         declared[folded(name)].name: kind
         for name, kind in features.items()
@@ -104,18 +107,8 @@ def add_features(
     return with_features(problem, kinds)
 
 
-def features_in(log: Log, options: ReadOptions, features: Sequence[Feature]) -> set[str]:
-    """The names of those that the log has a column for."""
-    wanted = Wanted.of(options, needs_observation=False, features=tuple(features))
-    with TemporaryDirectory(prefix="ctpsrl-") as folder:
-        found = with_source(
-            lambda source: wanted.match_features(source.columns), log, options, wanted, Path(folder)
-        )
-    return {each.name for each, columns in found.items() if columns}
-
-
 class _Survey:
-    """A column's type is judged from the first batch of lines that has values in it."""
+    """Infer the type of each column from the first batch of rows that has values in it."""
 
     def __init__(self, features: Offered) -> None:
         self._kinds = dict(features)
@@ -124,11 +117,9 @@ class _Survey:
 
     def add(self, log: Log, options: ReadOptions) -> None:
         sought = tuple(Feature(name, "category") for name in self._kinds)
-        wanted = Wanted.of(options, needs_observation=False, features=sought)
-        with TemporaryDirectory(prefix="ctpsrl-") as folder:
-            with_source(partial(self._look, wanted), log, options, wanted, Path(folder))
+        inspect_log(log, options, self._look, sought)
 
-    def _look(self, wanted: Wanted, source: Source) -> None:
+    def _look(self, source: Source, wanted: Wanted, _: Path) -> None:
         self._columns |= dict.fromkeys(source.columns)
         found = {f.name: each for f, each in wanted.match_features(source.columns).items() if each}
         self._found.update(found)
@@ -154,9 +145,13 @@ class _Survey:
         if empty := [name for name, kind in self._kinds.items() if kind is None]:
             raise Invalid(
                 "unknown_feature_type",
-                f"The column {shown(empty[0])} is empty on every line, so its type is unknown. "
-                f"Leave it out, or give {feature_option(empty[0], 'number')} or "
-                f"{feature_option(empty[0], 'category')}.",
+                Message(
+                    "The column {column} is empty on every row, so its type is unknown. Leave it "
+                    "out, or {number} or {category}.",
+                    column=shown(empty[0]),
+                    number=give("features", f"{empty[0]}:number"),
+                    category=Option("features", f"{empty[0]}:category"),
+                ),
             )
         return {name: kind for name, kind in self._kinds.items() if kind}
 
@@ -179,18 +174,21 @@ def _kind_of(name: str, cells: Cells, decimal_mark: str) -> FeatureKind | None:
 
 
 def described(features: Sequence[Feature], most: int = 20) -> str:
-    """As in `age (number), country (category)`."""
+    """List features for a message, as in `'age' (number), 'country' (category)`."""
     first = ", ".join(f"{shown(name)} ({kind})" for name, kind in features[:most])
     return first if len(features) <= most else f"{first} and {len(features) - most:,} more"
 
 
 def about_fine_observations(problem: ProblemSpec, decisions: int) -> Iterator[str]:
-    """For a problem that is being proposed."""
+    """Warn if a proposed problem has too many observations for its number of decisions."""
     observations, each = len(problem.observations), decisions / problem.shape.pairs
     if problem.horizon == 1 and observations >= _MANY_OBSERVATIONS and each < _DECISIONS_A_PAIR:
-        yield (
-            f"The {observations:,} observations split the logs so finely that an action has "
-            f"{each:.2g} decisions in each, on average. That decides little. In place of an "
-            "observation, give `features=COLUMN,COLUMN`, which groups cases as far as the logs "
-            "allow."
+        yield Message(
+            "The {observations:,} observations split the logs so finely that an action has "
+            "{each:.2g} decisions in each, on average, which is too few to compare actions. In "
+            "place of an observation, {fix}, which groups contexts as far as the logs allow.",
+            code="too_many_observations",
+            observations=observations,
+            each=each,
+            fix=give("features", ..., ...),
         )

@@ -1,7 +1,7 @@
-"""Which of the paths that a user names make one log.
+"""Group the paths that a user names into logs.
 
-The parts of one export must not become datasets: an export is often sorted, so each part would pass
-for a policy of its own, and their intersection would prove things that are false.
+The parts of one export must not become separate datasets. An export is often sorted, so each part
+would pass for a policy of its own, and intersecting their bounds would prove false things.
 """
 
 import os
@@ -14,9 +14,10 @@ from pathlib import Path
 from ctpsrl.ingest.formats.names import is_marker, table_folder
 from ctpsrl.ingest.importer.names import dataset_name, stem_of
 from ctpsrl.ingest.validation_errors import listed
+from ctpsrl_client.messages import Message, give
 
 _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-# What ends the stem of a part. Whatever comes before it is the name that the user gave the export.
+# The endings that tools give to parts. What precedes one is the user's name for the export.
 _PART_ENDINGS = (
     r"(?<![a-z])part([-.](block-\d+-)?([mr]-)?\d+).*",  # Spark, Hadoop, Glue, Flink, Dask
     r"0{6}\d{6}",  # BigQuery
@@ -37,14 +38,15 @@ _MONTHS = (
     "|nov(ember)?|dec(ember)?"
 )
 _SERIAL = re.compile(rf"{_UUID}|\d+|(?<![a-z])({_MONTHS})(?![a-z])|^x[a-z]{{2}}$|[\W_]")
+_NAME_DATASET = give("dataset", ...)
 _PREFIX_OF_A_TOOL = re.compile(r"(data|run-.*\d{10,})?")
 
 
 @dataclass(frozen=True)
 class LogFiles:
-    """One log: a file, a folder, an archive, or the parts of one export.
+    """The files of one log: a file, a folder, an archive, or the parts of one export.
 
-    `name` is what a person would call it, and `stem` is the part of that which names its dataset.
+    `name` is shown to the user, and `stem` is the part of it from which the dataset is named.
     """
 
     paths: tuple[Path, ...]
@@ -57,12 +59,12 @@ class LogFiles:
 
     @property
     def stored_name(self) -> str:
-        """With one folder at most: the others tell only of the user's machine."""
+        """The name with at most one folder, since the others only describe the user's machine."""
         return "/".join(self.name.split("/")[-2:])
 
 
 def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFiles]:
-    """In the order given. `root` is a folder that means nothing to the user, and is never shown."""
+    """Group paths into logs, in the order given. Names are shown relative to `root`, if given."""
     exports = {path: None if is_marker(path) else _export_of(path) for path in paths}
     folders = {export[0] for export in exports.values() if export}
     logs: dict[tuple[Path, str | None], list[Path]] = defaultdict(list)
@@ -76,7 +78,7 @@ def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFile
 
 
 def _export_of(path: Path) -> tuple[Path, str] | None:
-    """The folder and the name of the export that `path` is a part of."""
+    """Return the folder and the name of the export that `path` is a part of, if any."""
     folder = table_folder(path.parent)
     if path.is_dir():
         return (folder, "") if table_folder(path) != path else None
@@ -113,7 +115,7 @@ def _shown(path: Path, root: Path | None) -> str:
 
 
 def grouping_warnings(logs: Sequence[LogFiles]) -> Iterator[str]:
-    """Where the names of logs pool them, or keep them apart, in a way that may not be meant."""
+    """Warn where file names pool logs, or keep them apart, in a way that may not be intended."""
     namesakes: dict[str, list[str]] = defaultdict(list)
     families: dict[str, dict[str, str]] = defaultdict(dict)
     for log in logs:
@@ -121,30 +123,40 @@ def grouping_warnings(logs: Sequence[LogFiles]) -> Iterator[str]:
         families[_SERIAL.sub("", log.stem.casefold())][log.dataset] = log.name
     for dataset, names in namesakes.items():
         if len(names) > 1:
-            yield (
-                f"By their names alone, {listed(names, 4)} go into one dataset, {dataset!r}. If "
-                "different policies made them, import them one by one, and give `dataset=NAME`."
+            yield Message(
+                "By their names alone, {names} go into one dataset, {dataset!r}. If different "
+                "policies made them, import them one by one, and {fix}.",
+                code="pooled_by_name",
+                names=listed(names, 4),
+                dataset=dataset,
+                fix=_NAME_DATASET,
             )
     for family in families.values():
         if len(family) > 1:
-            yield (
-                f"The names {listed(family.values(), 4)} differ only in digits, months or the "
-                "like, and each makes a dataset of its own. If one policy made them all, as with "
-                "the parts or the months of one log, the bounds would be wrong: give "
-                "`dataset=NAME` to pool them, or import their folder if episodes run from one file "
-                "into the next."
+            yield Message(
+                "The names {names} differ only in digits, months or the like, and each makes a "
+                "dataset of its own. If one policy made them all, as with the parts or the months "
+                "of one log, the bounds would be wrong: {fix} to pool them, or import their folder "
+                "if episodes run from one file into the next.",
+                code="split_by_name",
+                names=listed(family.values(), 4),
+                fix=_NAME_DATASET,
             )
 
 
 def split_by_action(actions: Mapping[str, Collection[str]]) -> Iterator[str]:
-    """`actions` has those that each confounded dataset takes.
+    """Warn if confounded datasets, given with their `actions`, look like one log split by action.
 
-    A dataset of one action has no unseen cases, so its bounds are those of a randomised test.
+    In a dataset with one action no outcome is unobserved, so its bounds are those of a randomised
+    test.
     """
     taken = {name: next(iter(each)) for name, each in actions.items() if len(each) == 1}
     if len(set(taken.values())) > 1:
-        yield (
-            f"The datasets {listed(taken, 4)} each hold one action, and so are compared as if "
-            "chance had shared out the cases. If they are one log that was split by action, the "
-            "bounds would be wrong: give `dataset=NAME` to pool them."
+        yield Message(
+            "The datasets {names} each hold one action, and so are compared as if the actions had "
+            "been assigned at random. If they are one log that was split by action, the bounds "
+            "would be wrong: {fix} to pool them.",
+            code="split_by_action",
+            names=listed(taken, 4),
+            fix=_NAME_DATASET,
         )

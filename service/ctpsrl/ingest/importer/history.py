@@ -10,9 +10,9 @@ from ctpsrl.domain.errors import Conflict
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.ingest.columns import meaning_of
 from ctpsrl.ingest.importer.destination import StoredProblem, StoredUpload
-from ctpsrl.ingest.importer.features import features_in
 from ctpsrl.ingest.importer.names import former_dataset_name
 from ctpsrl.ingest.importer.open_log import OpenLog
+from ctpsrl.ingest.importer.previews import features_in
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.validation_errors import counted, listed
 
@@ -139,7 +139,7 @@ def given_features(history: History, log: OpenLog, problem: ProblemSpec) -> Hist
     """A repeat is none if it has columns for features that were declared since."""
     if earlier := history.repeated:
         unread = [each for each in problem.features if each.name not in earlier.features]
-        if unread and features_in(log.unpacked, log.options, unread):
+        if unread and features_in(log.unpacked, log.options, tuple(unread)):
             return replace(history, repeated=None, outdated=earlier)
     return history
 

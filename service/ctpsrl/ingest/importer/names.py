@@ -1,4 +1,4 @@
-"""The name of the dataset that a file makes when nothing else gives one."""
+"""Derive the default name of a dataset from the name of its file."""
 
 import hashlib
 import re
@@ -13,12 +13,12 @@ _SUFFIXES = re.compile(rf"(\.(snappy|gz|zstd|lz4))?(\.[a-z]{{2,7}})?{_PACKING}$"
 
 
 def stem_of(file_name: str) -> str:
-    """`log.csv.gz` and `log.snappy.parquet` give `log`."""
+    """Remove the suffixes: `log.csv.gz` and `log.snappy.parquet` both give `log`."""
     return _SUFFIXES.sub("", file_name)
 
 
 def dataset_name(stem: str) -> str:
-    """`Old rule (été)` gives `Old-rule-ete`, and `клиенты` gives `klienty`."""
+    """Make a valid name: `Old rule (été)` gives `Old-rule-ete`, and `клиенты` gives `klienty`."""
     stem = unicodedata.normalize("NFKC", stem)
     name = _joined(anyascii(stem))
     # In scripts with no letter case, different words often have one spelling in Latin letters.

@@ -16,6 +16,7 @@ from ctpsrl.ingest.importer.file_groups import LogFiles
 from ctpsrl.ingest.importer.previews import fields_of
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.validation_errors import counted, listed
+from ctpsrl_client.messages import Message, give
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def _open(files: LogFiles, options: ReadOptions, scratch: Path) -> OpenLog:
 
 
 def _rereadable(paths: Sequence[Path], scratch: Path) -> tuple[Path, ...]:
-    """A pipe can be read only once."""
+    """Copy any pipes among the paths to files, because a pipe can be read only once."""
 
     def copied(pipe: Path) -> Path:
         copy = Path(mkdtemp(dir=scratch), pipe.name)
@@ -80,14 +81,14 @@ def _rereadable(paths: Sequence[Path], scratch: Path) -> tuple[Path, ...]:
 
 @contextmanager
 def about(files: LogFiles) -> Iterator[None]:
-    """A refusal then says which log it is about, and the option that would mend it."""
+    """Add the name of the log to any error raised inside, and the option that would fix it."""
     try:
         yield
     except Refusal as refusal:
         facts = refusal.extra
-        facts["log"], refusal.detail = files.name, f"{files.name}: {refusal.detail}"
+        facts["log"], refusal.detail = files.name, f"{files.name}: " + refusal.detail
         if any(error.get("code") == "undeclared_label" for error in facts.get("errors", ())):
-            facts["remedy"] = "If the labels are right, give `add_labels`."
-            refusal.detail += f" {facts['remedy']}"
+            facts["remedy"] = Message("If the labels are right, {fix}.", fix=give("add_labels"))
+            refusal.detail += " " + facts["remedy"]
         refusal.args = (refusal.detail,)
         raise

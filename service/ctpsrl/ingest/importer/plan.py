@@ -161,7 +161,7 @@ def _planned(
     else:
         parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
         datasets = {part.dataset: part.rows for part in parsed.parts}
-        summary = summarize(parsed, problem)
+        summary = summarize(parsed)
     is_weighted = parsed is not None and Field.PROPENSITY in parsed.columns
     facts = [
         *log.notes(),

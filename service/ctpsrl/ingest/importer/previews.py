@@ -1,23 +1,27 @@
-"""A look at the top of a log, before anyone has said which column is which."""
+"""Preview the first rows of a log, before its columns have been mapped to fields."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import Feature
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log, unpack
 from ctpsrl.ingest.options import Field, Format, ReadOptions
 
+T = TypeVar("T")
 _CELL_CHARACTERS = 200
 
 
 @dataclass(frozen=True)
 class Preview:
-    """`header_line` is 0 for a text with no header, and None for a format that needs none."""
+    """The top of a log. `header_line` is 0 for CSV with no header, and None for other formats."""
 
     columns: list[str]
     rows: list[list[str]]
@@ -25,7 +29,7 @@ class Preview:
 
 
 def preview(log: Log, options: ReadOptions, lines: int = 10) -> Preview:
-    """The column names and the first rows as text, with long values cut.
+    """Return the column names and the first rows as text, with long values shortened.
 
     The sheet and the header are those that an import with `options` would find, if there are any.
     """
@@ -49,8 +53,30 @@ def preview(log: Log, options: ReadOptions, lines: int = 10) -> Preview:
 
 
 def fields_of(log: Log, options: ReadOptions) -> frozenset[Field]:
-    """The fields that a log has. One without an action or a reward is refused."""
-    wanted = Wanted.of(options, needs_observation=False)
+    """Return the fields that a log has, and refuse one without an action or a reward."""
+    return frozenset(
+        inspect_log(log, options, lambda source, wanted, _: wanted.match(source.columns))
+    )
+
+
+def features_in(log: Log, options: ReadOptions, features: tuple[Feature, ...]) -> list[str]:
+    """Return the names of the features for which a log has a column."""
+    found = inspect_log(
+        log, options, lambda source, wanted, _: wanted.match_features(source.columns), features
+    )
+    return [each.name for each, columns in found.items() if columns]
+
+
+def inspect_log(
+    log: Log,
+    options: ReadOptions,
+    use: Callable[[Source, Wanted, Path], T],
+    features: tuple[Feature, ...] = (),
+) -> T:
+    """Open a log, and call `use` with it, its wanted columns and a temporary folder."""
+    wanted = Wanted.of(options, needs_observation=False, features=features)
     with TemporaryDirectory(prefix="ctpsrl-") as folder:
-        found = with_source(lambda s: wanted.match(s.columns), log, options, wanted, Path(folder))
-    return frozenset(found)
+        scratch = Path(folder)
+        return with_source(
+            lambda source: use(source, wanted, scratch), log, options, wanted, scratch
+        )

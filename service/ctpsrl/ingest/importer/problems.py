@@ -1,4 +1,4 @@
-"""The problem that logs go into: one proposed from them, or a stored one with their labels."""
+"""Check and describe the problem that an import creates or extends."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,15 +9,15 @@ from ctpsrl.domain.problem import Feature, Goal, ProblemSpec, Reward
 from ctpsrl.ingest.importer.features import Offered, described
 from ctpsrl.ingest.importer.proposal import look_alikes
 from ctpsrl.ingest.importer.summary import direction
-from ctpsrl.ingest.options import feature_option
 from ctpsrl.ingest.validation_errors import listed
+from ctpsrl_client.messages import Message, Option, give
 
 _GROUPS_SHOWN = 5
 
 
 @dataclass(frozen=True)
 class Stated:
-    """What the user said of the problem. None leaves it to the logs, or as it is stored."""
+    """What the user stated about the problem. A field that is None is inferred or kept."""
 
     horizon: int | None = None
     reward: Reward | None = None
@@ -40,27 +40,35 @@ class Stated:
         if self.goal not in (None, problem.goal):
             raise Conflict(
                 "problem_differs",
-                f"In the problem {name!r}, {direction(problem.goal).lower()} That cannot change: "
-                f"leave `goal={self.goal}` out, or name a new problem.",
+                Message(
+                    "In the problem {name!r}, {direction} That cannot change: leave {option} out, "
+                    "or name a new problem.",
+                    name=name,
+                    direction=direction(problem.goal).lower(),
+                    option=Option("goal", self.goal),
+                ),
             )
 
 
 def refuse_look_alikes(before: ProblemSpec | None, after: ProblemSpec) -> None:
-    """A label can never be removed, and an agent would serve a mistyped action."""
+    """Refuse likely typos. A label can never be removed, and an agent would serve it."""
     known = (len(before.observations), len(before.actions)) if before else (0, 0)
     groups = [*look_alikes(after.observations, known[0]), *look_alikes(after.actions, known[1])]
     if groups:
         shown = "; ".join(map(listed, groups[:_GROUPS_SHOWN]))
-        more = "; and more" * (len(groups) > _GROUPS_SHOWN)
         raise Invalid(
             "similar_labels",
-            f"These labels look alike and would be kept apart: {shown}{more}. Spell each one way, "
-            "or give `allow_similar_labels` if they do differ.",
+            Message(
+                "These labels look alike and would be kept apart: {labels}. Spell each one way, or "
+                "{fix} if they do differ.",
+                labels=shown + "; and more" * (len(groups) > _GROUPS_SHOWN),
+                fix=give("allow_similar_labels"),
+            ),
         )
 
 
 def remarks(before: ProblemSpec | None, after: ProblemSpec, stated: Stated) -> Iterator[str]:
-    """What a user should know before the problem is created or extended, since that is for ever."""
+    """Describe the permanent changes that the import makes to the problem."""
     yield from _about_constraints(before, after)
     if before is not None:
         for kind, old, new in (
@@ -71,7 +79,7 @@ def remarks(before: ProblemSpec | None, after: ProblemSpec, stated: Stated) -> I
                 yield f"New {kind}: {listed(added)}."
         if appended := after.features[len(before.features) :]:
             yield (
-                f"New features: {described(appended)}. Lines that are stored lack them, until "
+                f"New features: {described(appended)}. Rows that are stored lack them, until "
                 "their logs are imported again."
             )
             yield from _about_types(appended, stated)
@@ -82,17 +90,20 @@ def remarks(before: ProblemSpec | None, after: ProblemSpec, stated: Stated) -> I
         "and nothing beyond."
     )
     if stated.reward is None:
-        assumption += (
-            " This is only what the logs happen to show. If rewards can go further, give "
-            "`reward=MIN..MAX`."
+        assumption += Message(
+            " This is only what the logs happen to show. If rewards can go further, {fix}.",
+            code="assumed_reward_range",
+            fix=give("reward", ...),
         )
     yield assumption
     yield from _about_types(after.features, stated)
     if len(after.observations) == 1 and not after.features:
-        yield (
-            "With one observation, all cases are treated alike. To tell them apart, give "
-            "`features=COLUMN,COLUMN`, or give `map=observation:COLUMN` now: stored lines cannot "
-            "be split later."
+        yield Message(
+            "With one observation, all contexts are treated alike. To tell them apart, {features}, "
+            "or {observation} now: stored rows cannot be split later.",
+            code="one_observation",
+            features=give("features", ..., ...),
+            observation=give("map", "observation", ...),
         )
 
 
@@ -107,7 +118,10 @@ def _about_constraints(before: ProblemSpec | None, after: ProblemSpec) -> Iterat
 
 def _about_types(new: Sequence[Feature], stated: Stated) -> Iterator[str]:
     if numbers := [name for name, kind in new if kind == "number" and not stated.features[name]]:
-        yield (
-            f"Taken to be numbers, which cannot change later: {listed(numbers, 8)}. If a column's "
-            f"numbers are only codes, give {feature_option('COLUMN', 'category')}."
+        yield Message(
+            "These features are taken to be numbers, which cannot change later: {names}. If a "
+            "column's numbers are only codes, {fix}.",
+            code="assumed_numbers",
+            names=listed(numbers, 8),
+            fix=give("features", "COLUMN:category"),
         )

@@ -1,4 +1,4 @@
-"""A problem that fits some logs, for a user who has not declared one."""
+"""Propose a problem that fits some logs, for a user who has not declared one."""
 
 import math
 import re
@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 import numpy as np
@@ -17,27 +16,29 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Goal, Labels, ProblemSpec, Reward
 from ctpsrl.ingest.columns import Wanted
-from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.importer.previews import inspect_log
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
 from ctpsrl.ingest.parser.survey import RewardsSeen, Survey
 from ctpsrl.ingest.parser.times import EPOCH_SECONDS
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.messages import Message, Option, give
 
 T = TypeVar("T")
 Logs = Sequence[tuple[Log, ReadOptions]]
 About = Callable[[int], AbstractContextManager[object]]
 
 _ANY_REWARD = Reward((-limits.REWARD_MAGNITUDE, limits.REWARD_MAGNITUDE), is_range=True)
+_HORIZON = give("horizon", ...)
 _SEQUENCE_FIELDS = (Field.EPISODE, Field.STEP, Field.EPISODE_POSITION, Field.NEXT_OBSERVATION)
 
 
 def extend_problem(problem: ProblemSpec, logs: Logs, about: About = nullcontext) -> ProblemSpec:
-    """With the labels that these logs have and it lacks."""
+    """Append to the problem the labels that these logs have and it lacks."""
     survey, fields = _surveyed(logs, about, (*problem.observations, *problem.actions))
     found = _labelled(survey, problem.horizon)
 
@@ -59,14 +60,17 @@ def propose_problem(
     goal: Goal = "max",
     about: About = nullcontext,
 ) -> ProblemSpec:
-    """The labels that occur, the longest episode, and the rewards' range, unless stated.
+    """Propose a problem from the logs' labels, longest episode and range of rewards.
 
-    The range is only what these logs happen to show. The bounds rest on it, so say so.
-    Each log is read within `about(its index)`, which can say whose a refusal is.
+    The range is only what these logs happen to show. The bounds rest on it, so callers should tell
+    the user. Each log is read inside `about(index)`, which can add its name to an error.
     """
     meanings = {options.missing_reward for _, options in logs if options.missing_reward is not None}
     if not all(math.fabs(meaning) <= limits.REWARD_MAGNITUDE for meaning in meanings):
-        raise Invalid("reward_out_of_range", "Give a number of ordinary size as `missing_reward`.")
+        raise Invalid(
+            "reward_out_of_range",
+            Message("The value of {option} is too large.", option=Option("missing_reward")),
+        )
     survey, fields = _surveyed(logs, about)
     seen, problem = survey.seen, _labelled(survey, horizon)
     lacks_rewards = reward is None and any(options.rewards for _, options in logs)
@@ -76,8 +80,11 @@ def propose_problem(
         if horizon is None and not longest and seen.next_observations:
             raise Invalid(
                 "unknown_horizon",
-                "The log has next observations, but no episodes or steps that would tell how "
-                "long an episode is. State the horizon, as `horizon=STEPS`.",
+                Message(
+                    "The log has next observations, but no episodes or steps that would tell how "
+                    "long an episode is. {fix} to state it.",
+                    fix=_HORIZON,
+                ),
             )
         problem = replace(problem, horizon=horizon or max(longest, 1))
     reward = reward or seen.rewards.proposed(meanings, survey.aggregates)
@@ -90,13 +97,11 @@ def _each(
     work: Callable[[Layout, ReadOptions, Path], T], logs: Logs, about: About, horizon: int | None
 ) -> list[T]:
     def read(index: int, log: Log, options: ReadOptions) -> T:
-        with about(index), TemporaryDirectory(prefix="ctpsrl-") as folder:
-            wanted, scratch = Wanted.of(options, needs_observation=False), Path(folder)
+        def use(source: Source, wanted: Wanted, scratch: Path) -> T:
+            return work(Layout.of(source, wanted, options, horizon), options, scratch)
 
-            def use(source: Source) -> T:
-                return work(Layout.of(source, wanted, options, horizon), options, scratch)
-
-            return with_source(use, log, options, wanted, scratch)
+        with about(index):
+            return inspect_log(log, options, use)
 
     return [read(index, *log) for index, log in enumerate(logs)]
 
@@ -104,7 +109,7 @@ def _each(
 def _surveyed(
     logs: Logs, about: About, declared: Collection[str] = ()
 ) -> tuple[Survey, set[Field]]:
-    """And the fields that the logs have. Any sign of sequences counts as the field `episode`."""
+    """Survey the logs, and list their fields. Any sign of sequences counts as `episode`."""
     survey = Survey(declared)
 
     def add(layout: Layout, options: ReadOptions, _: Path) -> set[Field]:
@@ -131,20 +136,22 @@ def _link(
     horizon: int | None,
     rewards: RewardsSeen,
 ) -> int:
-    """The steps of the longest episode, or 0 if no line has a position. Rewards from a second log
-    are added to `rewards`."""
+    """Return the length of the longest episode, or 0 if no row has a position.
+
+    Rewards that are joined from a second log are added to `rewards`.
+    """
     second = RewardLog(layout, options, scratch) if options.rewards else None
 
     def measure(linker: Linker) -> tuple[int, RewardsSeen]:
         last, least_step, joined = -1.0, np.inf, RewardsSeen()
-        for lines in Join(linker, second, horizon != 1) if second else linker:
-            # A skipped line still takes up a step within its episode.
-            kept = ~lines.unlabelled
-            placed = kept | ~lines.is_last
-            last = np.fmax.reduce(lines.episode_position[placed], initial=last)
-            least_step = np.fmin.reduce(lines.step, initial=least_step)
+        for rows in Join(linker, second, horizon != 1) if second else linker:
+            # A skipped row still takes up a step within its episode.
+            kept = ~rows.unlabelled
+            placed = kept | ~rows.is_last
+            last = np.fmax.reduce(rows.episode_position[placed], initial=last)
+            least_step = np.fmin.reduce(rows.step, initial=least_step)
             if second:
-                joined.add(lines.reward[kept])
+                joined.add(rows.reward[kept])
         if horizon is None:
             _require_steps(linker, int(last) + 1, least_step)
         return int(last) + 1, joined
@@ -157,25 +164,35 @@ def _link(
 
 
 def _require_steps(linker: Linker, longest: int, least_step: float) -> None:
-    """A horizon is for ever, so it is not taken from steps that are times."""
-    remedy = "State a shorter horizon (`horizon=STEPS`): later lines then inform rewards only."
+    """Refuse to infer the horizon, which can never change, from steps that are really times."""
+    remedy: str = Message(
+        "{fix} with fewer steps: later rows then inform rewards only.", fix=_HORIZON
+    )
     if linker.found["gaps"]:
         column = linker.layout.columns[Field.STEP]
-        instead = f"give {map_option(Field.TIME, column)} instead."
+        fix = give("map", Field.TIME, column)
         if least_step >= EPOCH_SECONDS[0]:
             raise Invalid(
                 "unknown_horizon",
-                f"The steps in {shown(column)} look like times. To order each episode by them, "
-                f"{instead} If they do count steps, state the horizon, as `horizon=STEPS`.",
+                Message(
+                    "The steps in {column} look like times. To order each episode by them, {fix} "
+                    "instead. If they do count steps, {horizon}.",
+                    column=shown(column),
+                    fix=fix,
+                    horizon=_HORIZON,
+                ),
             )
-        remedy += f" The steps have gaps, which count. If they only order the lines, {instead}"
+        remedy += Message(
+            " The steps have gaps, which count. If they only order the rows, {fix} instead.",
+            fix=fix,
+        )
     elif linker.layout.splits_at_flags:
-        remedy += f" If each line stands alone, give {map_option(Field.EPISODE)}."
+        remedy += Message(" If each row stands alone, {fix}.", fix=give("map", Field.EPISODE))
     limits.require_within("The length of the longest episode", longest, limits.HORIZON, remedy)
 
 
 def look_alikes(labels: Sequence[str], new_from: int = 0) -> list[list[str]]:
-    """Labels that a reader would take for one, of which some come at `new_from` or later."""
+    """Group the labels that look the same, keeping groups with one at `new_from` or later."""
     groups: dict[str, list[str]] = {}
     for label in labels:
         spelled = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
@@ -186,7 +203,7 @@ def look_alikes(labels: Sequence[str], new_from: int = 0) -> list[list[str]]:
 
 
 def _ordered(labels: set[str]) -> Labels:
-    """`item 2` comes before `item 10`."""
+    """Sort labels naturally, so that `item 2` comes before `item 10`."""
 
     def key(label: str) -> tuple[str, str]:
         return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label.casefold()), label

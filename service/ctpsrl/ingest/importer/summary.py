@@ -1,9 +1,9 @@
-"""What was understood of a log, as plain data. Every way of importing shows it in these words."""
+"""The summary of a log that every interface shows before or after an upload."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ctpsrl.domain.problem import Goal, ProblemSpec
+from ctpsrl.domain.problem import Goal
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser.read_log import ParsedLog
 from ctpsrl.ingest.parser.summary import ActionSummary
@@ -12,14 +12,14 @@ from ctpsrl.ingest.validation_errors import counted, shown
 ACTIONS_SHOWN = 12
 _FEATURES_SHOWN = 20
 _PROPENSITIES = (
-    "A propensity is the probability of the line's own action. It counts only in a dataset that "
+    "A propensity is the probability of the row's own action. It counts only in a dataset that "
     "is declared unconfounded, or has a gamma."
 )
 
 
 @dataclass(frozen=True)
 class DatasetSummary:
-    """One dataset's share of a log. The mean is of the rewards that are known."""
+    """The part of a log that belongs to one dataset. The mean is over the known rewards."""
 
     name: str
     decisions: int
@@ -27,7 +27,7 @@ class DatasetSummary:
     actions: list[ActionSummary]
 
     def most_taken(self) -> tuple[list[ActionSummary], str | None]:
-        """The actions that a reader is shown, in the problem's order, and a word on the rest."""
+        """Return the actions to show, in the problem's order, and a note about the rest."""
         ranked = sorted(self.actions, key=lambda each: -each.decisions)
         first, rest = ranked[:ACTIONS_SHOWN], ranked[ACTIONS_SHOWN:]
         decisions = counted(sum(each.decisions for each in rest), "decision")
@@ -37,15 +37,14 @@ class DatasetSummary:
 
 @dataclass(frozen=True)
 class Summary:
-    """`facts` are sentences: what one line is, which columns were read, which way is better, and
-    what an empty reward means."""
+    """What was understood of a log. `facts` are sentences about how its rows were read."""
 
     facts: list[str]
     datasets: list[DatasetSummary]
     warnings: list[str]
 
     def lines(self) -> Iterator[str]:
-        """As text, without the warnings."""
+        """Yield the summary as lines of text, without the warnings."""
         yield from self.facts
         for dataset in self.datasets:
             yield f"Dataset {dataset.name!r}: {counted(dataset.decisions, 'decision')}"
@@ -58,20 +57,17 @@ class Summary:
             if more:
                 yield f"  {more}"
 
-    def __str__(self) -> str:
-        return "\n".join([*self.lines(), *(f"Warning: {each}" for each in self.warnings)])
 
-
-def summarize(log: ParsedLog, problem: ProblemSpec) -> Summary:
+def summarize(log: ParsedLog) -> Summary:
     columns = ", ".join(
         field if column == field else f"{field} from {shown(column)}"
         for field, column in log.columns.items()
     )
     facts = [
-        f"One line is {log.line_meaning}.",
+        f"One row is {log.row_meaning}.",
         f"Read: {columns}.",
         *_features(log),
-        direction(problem.goal),
+        direction(log.problem.goal),
         _empty_rewards(log),
         *[_PROPENSITIES] * (Field.PROPENSITY in log.columns),
     ]
@@ -96,7 +92,7 @@ def _features(log: ParsedLog) -> Iterator[str]:
     told = []
     for each in log.features[:_FEATURES_SHOWN]:
         share = f"{each.missing:.0%}" if each.missing >= 0.01 else "under 1%"
-        gaps = f", missing on {share} of the lines" if each.missing else ""
+        gaps = f", missing on {share} of the rows" if each.missing else ""
         told.append(f"{shown(each.name)} ({each.kind}{gaps})")
     if told:
         more = len(log.features) - len(told)

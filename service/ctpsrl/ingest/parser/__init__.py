@@ -1,1 +1,1 @@
-"""From columns of text to checked lines and their counts."""
+"""Parse columns of text into validated rows and their counts."""

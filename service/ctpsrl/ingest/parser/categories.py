@@ -1,12 +1,12 @@
-"""The one form of a category, in which a log's cell and a live decision's value are equal."""
+"""Normalise categories, so that a cell of a log and a value in a live request compare equal."""
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ctpsrl.domain.problem import canonical
-from ctpsrl.ingest.parser.cells import MISSING_NAMES
 from ctpsrl.ingest.parser.values import plainer
+from ctpsrl_client.fields import MISSING_NAMES
 
 # NA is also Namibia and North America, and None is often a plan or a discount.
 _MISSING = frozenset({"", *MISSING_NAMES}) - {"NA", "None"}
@@ -21,7 +21,7 @@ _PLAIN = r"^[\w-]+( [\w-]+)*$"
 
 
 def category_of(value: str | float | None) -> str | None:
-    """None if it is missing. 1, 1.0 and "1.0" are "1", and True and "TRUE" are "true"."""
+    """Normalise a category, or return None if it is missing. 1.0 gives "1", and "TRUE" "true"."""
     if value is None:
         return None
     text = canonical(str(value))
@@ -31,7 +31,7 @@ def category_of(value: str | float | None) -> str | None:
 
 
 def categories_of(texts: pa.StringArray) -> pa.StringArray:
-    """`category_of` for texts without nulls. Ids are too many to go through Python."""
+    """Apply `category_of` to an array without nulls. Only unusual texts go through Python."""
     plain = np.asarray(pc.match_substring_regex(texts, _PLAIN))
     odd = pa.array(~plain | np.asarray(pc.is_in(texts, _RESPELLED)))
     respelled = pa.array(map(category_of, texts.filter(odd).to_pylist()), pa.string())

@@ -13,17 +13,12 @@ from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
+from ctpsrl_client.fields import MISSING_NAMES as MISSING_NAMES
 
 T = TypeVar("T", bound=np.generic)
 
 # Longer than any valid value. Cutting there keeps a batch small, whatever a column holds.
 _CELL_BYTES = 1024
-
-# What programs write in place of a missing id or label.
-MISSING_NAMES = (
-    *("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "None", ".", "undefined"),
-    *("NULL", "null", "(null)", "(not set)", "\\N", "\\\\N"),
-)
 
 
 @dataclass

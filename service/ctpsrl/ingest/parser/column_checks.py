@@ -1,4 +1,4 @@
-"""Signs that a column means something other than what it was read as."""
+"""Warn about columns that seem to mean something other than what they were read as."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Goal, folded
 from ctpsrl.ingest.columns import words_of
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.messages import Message, Option, give
 
 
 def _words(text: str) -> frozenset[str]:
@@ -30,7 +31,7 @@ _GOOD = _words(
     """revenue profit margin click clicks clicked conversion conversions converted purchase
     purchased sales success retained retention survived accuracy ctr"""
 )
-# These turn the meaning of the rest round, as in `cost_saved`.
+# These words reverse the meaning of the others, as in `cost_saved`.
 _REVERSING = _words(
     """no not non neg negative minus without free saved saving savings avoided prevented reduction
     less weight"""
@@ -51,18 +52,18 @@ _FLAG_NAMES = {
     Field.TERMINATED: _words("terminal terminals terminations done dones is_terminal is_done"),
     Field.TRUNCATED: _words("timeout timeouts truncation truncations is_last"),
 }
-# Lines that stand for fewer decisions tell little of how a log was grouped.
+# Rows with a smaller count than this reveal little about how a log was grouped.
 _LARGE_GROUP = 10
 
 
 @dataclass(frozen=True)
 class Aggregate:
-    """A reward beside a count that looks like the total or the mean of the line's decisions."""
+    """Evidence that a reward column holds the total or the mean of each row's decisions."""
 
     message: str
-    # All its values lie between 0 and 1, and some strictly so.
+    # Whether all its values lie between 0 and 1, and some strictly so.
     is_share: bool
-    # Two independent signs say so.
+    # Whether two independent signs agree.
     is_evident: bool
 
 
@@ -85,26 +86,33 @@ def aggregate_in(layout: Layout, options: ReadOptions) -> Aggregate | None:
     signs.append(not is_binary and _varies_by_group(rewards, counts))
     if not (counts > 1).any() or sum(signs) < 1 + is_binary:
         return None
-    message = (
-        f"The reward {shown(name)} looks like the total or the mean of a line's decisions, but a "
-        f"reward is what each of them earned. For a total, give "
-        f"{map_option(Field.REWARD_SUM, name)} in its place. For a mean, the problem's range must "
-        f"be that of one decision's reward (`reward=MIN..MAX`). If each decision did earn it, give "
-        f"{map_option(Field.REWARD_SUM)}."
+    message = Message(
+        "The reward {column} looks like the total or the mean of a row's decisions, but a reward "
+        "is what each of them earned. For a total, {total} in its place. For a mean, the problem's "
+        "range must be that of one decision's reward ({range}). If each decision did earn it, "
+        "{confirm}.",
+        code="reward_seems_aggregated",
+        column=shown(name),
+        total=give("map", Field.REWARD_SUM, name),
+        range=Option("reward", ...),
+        confirm=give("map", Field.REWARD_SUM),
     )
     is_share = not is_binary and rewards.min() >= 0 and rewards.max() <= 1
     return Aggregate(message, bool(is_share), not is_binary and signs[0] and sum(signs) > 1)
 
 
 def _known(layout: Layout, *columns: int) -> list[NDArray[np.float64]]:
-    """Columns of the top lines, where all of them have a number."""
+    """Return these columns of the sample, keeping the rows in which all of them are numbers."""
     numbers = [layout.sample.numbers(column) for column in columns]
     known = ~np.isnan(numbers).any(axis=0)
     return [each[known] for each in numbers]
 
 
 def _varies_by_group(rewards: NDArray[np.float64], counts: NDArray[np.float64]) -> bool:
-    """Lines that are grouped by their reward repeat its values, and large groups earn nothing."""
+    """Return whether the rewards look like aggregates.
+
+    In a log that is grouped by reward, values repeat and the largest groups have a reward of 0.
+    """
     large = rewards[counts >= _LARGE_GROUP]
     distinct = len(np.unique(large))
     could_count = ((rewards == np.floor(rewards)) & (rewards >= 0) & (rewards <= counts)).all()
@@ -117,8 +125,8 @@ def about_columns(layout: Layout, options: ReadOptions, horizon: int) -> Iterato
         yield aggregate.message
     yield from _unread_counts(layout, options)
     for field, names in _FLAG_NAMES.items():
-        is_open = field not in layout.columns and not options.ignores(field)
-        if is_open and (horizon > 1 or field == Field.TERMINATED):
+        is_unread = field not in layout.columns and not options.ignores(field)
+        if is_unread and (horizon > 1 or field == Field.TERMINATED):
             yield from _unread_flags(layout, field, names)
 
 
@@ -138,35 +146,39 @@ def _unread_counts(layout: Layout, options: ReadOptions) -> Iterator[str]:
         is_binary = np.isin(rewards, (0, 1)).all()
         fits = words_of(reward) & (_TOTALS | _MEANS) or (rewards <= counts).all()
         is_aggregate = words_of(name) & _EXPOSURES and fits and not is_binary
-        if not (is_aggregate or _has_a_line_per_group(layout, index)):
+        if not (is_aggregate or _has_one_row_per_group(layout, index)):
             continue
-        count = map_option(Field.COUNT, name)
         if is_binary:
-            remedy = f"If it is, give {count}."
+            remedy = "If it is, {fix}."
         elif words_of(reward) & _MEANS:
             remedy = (
-                f"If {shown(reward)} is their mean, give {count}, and as the problem's range that "
-                "of one decision's reward (`reward=MIN..MAX`)."
+                "If {reward} is their mean, {fix}, and as the problem's range that of one "
+                "decision's reward ({range})."
             )
         else:
             remedy = (
-                f"If each of them earned {shown(reward)}, give {count}. If that is their total, "
-                f"also give {map_option(Field.REWARD_SUM, reward)} in place of the reward."
+                "If each of them earned {reward}, {fix}. If that is their total, also {total} "
+                "in place of the reward."
             )
-        yield (
-            f"Each line is read as one decision, but {shown(name)} looks like a count of them. "
-            + remedy
+        yield Message(
+            "Each row is read as one decision, but {column} looks like a count of them. " + remedy,
+            code="unread_counts",
+            column=shown(name),
+            reward=shown(reward),
+            fix=give("map", Field.COUNT, name),
+            total=give("map", Field.REWARD_SUM, reward),
+            range=Option("reward", ...),
         )
         return
 
 
-def _has_a_line_per_group(layout: Layout, count: int) -> bool:
-    """As GROUP BY leaves them: no two lines agree in the other columns, and yet none is an id."""
+def _has_one_row_per_group(layout: Layout, count: int) -> bool:
+    """Return whether the rows look like the result of GROUP BY: all distinct, but without an id."""
     others = {i: layout.sample.texts(i) for i in layout.unread if i != count}
     read = [layout.sample.texts(i) for f in layout.columns for i in layout.indices.get(f, ())]
-    lines = list(zip(*read, *others.values(), strict=True))
-    has_id = any(2 * len(set(texts)) > len(lines) for texts in others.values())
-    return len(set(lines)) == len(lines) and not has_id
+    rows = list(zip(*read, *others.values(), strict=True))
+    has_id = any(2 * len(set(texts)) > len(rows) for texts in others.values())
+    return len(set(rows)) == len(rows) and not has_id
 
 
 def _unread_flags(layout: Layout, field: Field, names: frozenset[str]) -> Iterator[str]:
@@ -174,9 +186,11 @@ def _unread_flags(layout: Layout, field: Field, names: frozenset[str]) -> Iterat
         if folded(name) in names:
             [flags] = _known(layout, index)
             if np.isin(flags, (0, 1)).all() and (flags == 0).any():
-                yield (
-                    f"The column {shown(name)} is not read. If it marks where an episode stops, "
-                    f"give {map_option(field, name)}."
+                yield Message(
+                    "The column {column} is not read. If it marks where an episode stops, {fix}.",
+                    code="unread_flags",
+                    column=shown(name),
+                    fix=give("map", field, name),
                 )
 
 
@@ -186,8 +200,11 @@ def about_goal(column: str, goal: Goal) -> Iterator[str]:
         return
     if words & (_BAD if goal == "max" else _GOOD):
         taken, other = ("higher", "min") if goal == "max" else ("lower", "max")
-        yield (
-            f"A {taken} reward counts as better, but its column is called {shown(column)}. If that "
-            f"is the wrong way round, the worst action will win: create the problem with "
-            f"`goal={other}`."
+        yield Message(
+            "A {taken} reward counts as better, but its column is called {column}. If that is the "
+            "wrong way round, the worst action will win: create the problem with {option}.",
+            code="goal_seems_reversed",
+            taken=taken,
+            column=shown(column),
+            option=Option("goal", other),
         )

@@ -1,4 +1,4 @@
-"""The datasets of a log, and their names."""
+"""Read the dataset of each row, and turn its label into a valid name."""
 
 import hashlib
 import re
@@ -18,13 +18,16 @@ from ctpsrl.ingest.validation_errors import Faults, Rule, shown
 _NO_NAME = Rule(
     "invalid_dataset",
     "is not a dataset name",
-    f"Give each line the name of its policy, in at most {limits.LABEL_LENGTH} characters.",
+    f"Give each row the name of its policy, in at most {limits.LABEL_LENGTH} characters.",
 )
 
 
 def name_for(label: str) -> str:
-    """A label that is no valid name gets one from its letters and its hash. So `a+b` and `a-b`
-    stay apart, even if they come in different uploads."""
+    """Return the dataset name for a label.
+
+    A label that is not a valid name gets one made of its letters and its hash. The hash keeps `a+b`
+    and `a b` apart, even if they come in different uploads.
+    """
     if re.fullmatch(NAME_PATTERN, label):
         return label
     letters = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", label))
@@ -33,7 +36,7 @@ def name_for(label: str) -> str:
 
 
 class Datasets:
-    """Numbers datasets as they are met. `named` is the one dataset of all lines."""
+    """Number the datasets in order of appearance. If `named` is given, all rows belong to it."""
 
     def __init__(self, named: str | None) -> None:
         self._indices: dict[str, int] = {}

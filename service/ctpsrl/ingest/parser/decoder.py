@@ -1,4 +1,4 @@
-"""From the text of each field to validated lines."""
+"""Decode the text of each field into validated rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Labels, ProblemSpec
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import times, values
 from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.parser.datasets import Datasets
@@ -25,21 +25,24 @@ from ctpsrl.ingest.parser.rewards import RewardReader
 from ctpsrl.ingest.parser.rows import NO_TIME, Rows
 from ctpsrl.ingest.parser.values import EMPTY, UNDECLARED
 from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, shown
+from ctpsrl_client.messages import Message, Option, give
 
 _SPELLINGS_KEPT = 5
-SKIP_OPTION = "`empty_labels=skip`"
+SKIP = give("empty_labels", "skip")
 
 _NO_LABEL = Rule(
     "empty_label",
     "is not a label",
-    f"Fill it in or, to skip such lines and rows of totals, give {SKIP_OPTION}.",
+    Message("Fill it in or, to skip such rows and rows of totals, {fix}.", fix=SKIP),
 )
 _NEGATIVE = Rule("negative", "is negative", "Correct it.")
 _COUNTED_EPISODE = Rule(
     "count_with_episode",
-    "is a count on a line of an episode",
-    f"Leave the episode out of grouped lines or, to ignore the column, give "
-    f"{map_option(Field.COUNT)}.",
+    "is a count on a row of an episode",
+    Message(
+        "Leave the episode out of grouped rows or, to ignore the column, {fix}.",
+        fix=give("map", Field.COUNT),
+    ),
 )
 _LONG_EPISODE = Rule(
     "episode_too_long", f"is over the limit of {limits.LABEL_LENGTH} characters", "Shorten it."
@@ -47,16 +50,16 @@ _LONG_EPISODE = Rule(
 _NOT_A_TIME = Rule(
     "not_a_time",
     "is not a time like the column's others",
-    "Give each line of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
+    "Give each row of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
 )
 
 
 class UnusableTimeError(Exception):
-    """A column that is called `time`, and was not mapped, has values that are no times."""
+    """An unmapped column that is called `time` has values that are not times."""
 
 
 class Decoder:
-    """Iterating reads the log once. If any value is bad, it ends in a refusal that lists all."""
+    """An iterable that reads the log once, and then raises an error that lists any bad values."""
 
     def __init__(self, layout: Layout, problem: ProblemSpec, options: ReadOptions) -> None:
         self.layout = layout
@@ -72,8 +75,11 @@ class Decoder:
         if options.dataset is None and Field.DATASET not in layout.indices:
             raise Invalid(
                 "missing_dataset",
-                "Say which behaviour policy made the log: give `dataset=NAME`, or give the log a "
-                "'dataset' column.",
+                Message(
+                    "Say which behaviour policy made the log: {fix}, or give the log a 'dataset' "
+                    "column.",
+                    fix=give("dataset", ...),
+                ),
             )
 
     def __iter__(self) -> Iterator[Rows]:
@@ -82,13 +88,13 @@ class Decoder:
         features = FeatureReader(self.problem.features, self._source.decimal_mark)
         propensities = values.Decimals(self._source.decimal_mark)
         for batch in self.layout.reader:
-            lines = self._decode(batch, rewards, faults)
+            rows = self._decode(batch, rewards, faults)
             if cells := batch.fields.get(Field.PROPENSITY):
-                lines = replace(lines, propensity=read_propensities(cells, propensities, faults))
+                rows = replace(rows, propensity=read_propensities(cells, propensities, faults))
             if batch.features:
-                lines = replace(lines, features=features.read(batch, faults))
+                rows = replace(rows, features=features.read(batch, faults))
             if not faults:
-                yield lines
+                yield rows
             elif faults.overflowed:
                 break
         rewards.settle(faults)
@@ -123,18 +129,18 @@ class Decoder:
             columns["episode_key"] = keys_of(columns[Field.EPISODE])
         if batch.times is not None:
             columns[Field.TIME] = times.ranks(batch.times)
-        lines = Rows.of(batch.records, **columns)
+        rows = Rows.of(batch.records, **columns)
         if Field.EPISODE in given and counts is not None:
-            grouped = np.asarray(lines.episode.is_valid()) & (lines.count != 1)
+            grouped = np.asarray(rows.episode.is_valid()) & (rows.count != 1)
             given[Field.COUNT].blame_records(faults, _COUNTED_EPISODE, grouped)
         if self.layout.goes_by_time:
-            self._require_times(given[Field.TIME], lines, faults)
+            self._require_times(given[Field.TIME], rows, faults)
         if cells := given.get(Field.NEXT_OBSERVATION):
-            return replace(lines, next_observation=self._next(cells, lines.terminated, faults))
-        return lines
+            return replace(rows, next_observation=self._next(cells, rows.terminated, faults))
+        return rows
 
     def _labels(self, batch: Batch, faults: Faults) -> dict[str, NDArray[np.int16]]:
-        """Nothing else on a line with an empty label is held against the log."""
+        """Decode the labels. Other errors on a row with an empty label are excused."""
         fields = [field for field in (Field.OBSERVATION, Field.ACTION) if field in batch.fields]
         indices = {field: self._label_indices(field, batch.fields[field]) for field in fields}
         labels = {field.value: batch.fields[field].spread(indices[field]) for field in fields}
@@ -148,7 +154,9 @@ class Decoder:
                 known = getattr(self.problem, f"{field}s")
                 rule, missing = _undeclared(field, known), _seem_missing(cells)
                 cells.blame(faults, rule, undeclared & ~missing)
-                remedy = f"If it stands for a missing value, give {SKIP_OPTION}. {rule.remedy}"
+                remedy = (
+                    Message("If it stands for a missing value, {fix}. ", fix=SKIP) + rule.remedy
+                )
                 cells.blame(faults, replace(rule, remedy=remedy), undeclared & missing)
         if self.problem.available:
             self._require_available(batch.fields[Field.ACTION], labels, faults)
@@ -165,7 +173,7 @@ class Decoder:
             rule = Rule(
                 "unavailable_action",
                 f"is not available at {shown(self.problem.observations[observation])}",
-                "Correct it, or list it there in `available`.",
+                Message("Correct it, or list it there in {option}.", option=Option("available")),
             )
             cells.blame_records(faults, rule, lacking & (observations == observation))
 
@@ -191,10 +199,10 @@ class Decoder:
             cells.blame_records(faults, rule, cells.spread(undeclared) & ~terminated)
         return cells.spread(np.maximum(indices, EMPTY))
 
-    def _require_times(self, cells: Cells, lines: Rows, faults: Faults) -> None:
-        lacking = lines.time == NO_TIME
+    def _require_times(self, cells: Cells, rows: Rows, faults: Faults) -> None:
+        lacking = rows.time == NO_TIME
         if not self.layout.splits_at_flags:
-            lacking &= np.asarray(lines.episode.is_valid())
+            lacking &= np.asarray(rows.episode.is_valid())
         found = Faults()
         cells.blame_records(found, _NOT_A_TIME, lacking)
         if found:
@@ -203,8 +211,8 @@ class Decoder:
             cells.blame_records(faults, _NOT_A_TIME, lacking)
 
     def _steps(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
-        option = map_option(Field.TIME, cells.column)
-        remedy = f"Correct it or, if the column holds times, give {option} instead."
+        fix = give("map", Field.TIME, cells.column)
+        remedy = Message("Correct it or, if the column holds times, {fix} instead.", fix=fix)
         rule = replace(values.NOT_WHOLE, remedy=remedy)
         mark = self._source.decimal_mark
         return cells.spread(values.read_whole_numbers(cells, faults, mark, rule))

@@ -1,4 +1,4 @@
-"""What a log's features are like, and signs that a column should not be one."""
+"""Summarise the features of a log, and warn about columns that should not be features."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,10 +18,10 @@ from ctpsrl.ingest.validation_errors import counted, listed, shown, shown_file
 Numbers = NDArray[np.float64]
 Codes = NDArray[np.intp]
 
-_SAMPLE_LINES = 2**16
+_SAMPLE_ROWS = 2**16
 _SAMPLE_VALUES = 2**20
-# Fewer lines than this show any pattern by chance.
-_ENOUGH = 50
+# With fewer rows than this, any pattern can arise by chance.
+_MIN_ROWS = 50
 _BINS = 20
 _NAMES_SHOWN = 5
 _LABELS_SEARCHED = 1_000
@@ -35,7 +35,7 @@ _TIME_WORDS = frozenset({"time", "timestamp", "ts", "date", "datetime", "epoch",
 
 @dataclass(frozen=True)
 class FeatureSummary:
-    """A feature that the log has a column for, and the share of its lines that have no value."""
+    """A feature that the log has a column for, and the share of its rows that have no value."""
 
     name: str
     kind: FeatureKind
@@ -43,34 +43,34 @@ class FeatureSummary:
 
 
 class FeatureChecks:
-    """Is shown every line, and keeps a bounded sample of them, spread over the whole log."""
+    """Check the features on a sample of bounded size, drawn evenly from all the rows added."""
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._read = [each for each, columns in layout.features.items() if columns]
-        self._lines, self._missing = 0, np.zeros(len(self._read), np.int64)
-        self._most = min(_SAMPLE_LINES, _SAMPLE_VALUES // max(len(self._read), 1))
+        self._rows, self._missing = 0, np.zeros(len(self._read), np.int64)
+        self._most = min(_SAMPLE_ROWS, _SAMPLE_VALUES // max(len(self._read), 1))
         self._sample: list[pa.RecordBatch] = []
-        # A line is kept while its hash is at most this.
+        # A row is kept while its hash is at most this.
         self._threshold = 2**64 - 1
 
-    def add(self, lines: Rows) -> None:
+    def add(self, rows: Rows) -> None:
         if not self._read:
             return
-        self._lines += len(lines)
-        self._missing += [column.null_count for column in lines.features.flatten()]
-        hashes = lines.record.astype(np.uint64) * _MULTIPLIER
-        columns = {name: getattr(lines, name) for name in ("reward", "count", "features")}
+        self._rows += len(rows)
+        self._missing += [column.null_count for column in rows.features.flatten()]
+        hashes = rows.record.astype(np.uint64) * _MULTIPLIER
+        columns = {name: getattr(rows, name) for name in ("reward", "count", "features")}
         self._sample.append(self._kept(pa.record_batch(columns | {"hash": hashes})))
         while sum(map(len, self._sample)) > self._most:
             self._threshold //= 2
             self._sample = [self._kept(pa.concat_batches(self._sample))]
 
-    def _kept(self, lines: pa.RecordBatch) -> pa.RecordBatch:
-        return lines.filter(np.asarray(lines["hash"]) <= self._threshold)
+    def _kept(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        return rows.filter(np.asarray(rows["hash"]) <= self._threshold)
 
     def summaries(self) -> list[FeatureSummary]:
-        shares = (self._missing / self._lines).tolist()
+        shares = (self._missing / self._rows).tolist()
         return [FeatureSummary(*f, share) for f, share in zip(self._read, shares, strict=True)]
 
     def warnings(self) -> Iterator[str]:
@@ -79,19 +79,19 @@ class FeatureChecks:
             return
         sample = pa.concat_batches(self._sample)
         outcomes = _Outcomes(np.asarray(sample["reward"]), np.asarray(sample["count"]))
-        doubted: dict[str, list[str]] = {}
+        suspects: dict[str, list[str]] = {}
         for (name, _), column in zip(self._read, sample["features"].flatten(), strict=True):
-            if doubt := self._doubt(name, column, outcomes):
-                doubted.setdefault(doubt, []).append(name)
-        for doubt, names in doubted.items():
-            yield f"{_subject(names)} {doubt}"
+            if complaint := self._complaint(name, column, outcomes):
+                suspects.setdefault(complaint, []).append(name)
+        for complaint, names in suspects.items():
+            yield f"{_subject(names)} {complaint}"
 
     def _about_absence(self) -> Iterator[str]:
         layout = self._layout
         if absent := [name for (name, _), columns in layout.features.items() if not columns]:
             yield (
                 f"The log has no column for the feature{'s' * (len(absent) > 1)} "
-                f"{listed(absent, _NAMES_SHOWN)}, so its lines count as missing "
+                f"{listed(absent, _NAMES_SHOWN)}, so its rows count as missing "
                 f"{'them' if len(absent) > 1 else 'it'}. A feature is read from the column of its "
                 "own name."
             )
@@ -102,26 +102,26 @@ class FeatureChecks:
         for (first, *rest), names in list(lacking.items())[:_NAMES_SHOWN]:
             others = f" and {counted(len(rest), 'other part')}" if rest else ""
             yield f"{_subject(names)} has no column in {shown_file(first)}{others}."
-        if self._lines >= _ENOUGH and (
+        if self._rows >= _MIN_ROWS and (
             empty := [each.name for each in self.summaries() if each.missing == 1]
         ):
-            yield f"{_subject(empty)} is empty on every line."
+            yield f"{_subject(empty)} is empty on every row."
 
-    def _doubt(self, name: str, column: pa.Array, outcomes: "_Outcomes") -> str | None:
-        """What follows the feature's name in a warning."""
+    def _complaint(self, name: str, column: pa.Array, outcomes: "_Outcomes") -> str | None:
+        """Return the end of a warning about a feature, or None if it looks fine."""
         known, is_text = column.drop_null(), column.type == pa.string()
         distinct = known.unique()
         if _are_times(name, distinct, is_text):
             return (
-                "looks like a timestamp, and live cases will have later ones. Use the hour, the "
+                "looks like a timestamp, and live requests will have later ones. Use the hour, the "
                 "weekday or an age in its place."
             )
-        if len(known) >= _ENOUGH and self._are_ids(name, known, distinct, is_text):
+        if len(known) >= _MIN_ROWS and self._are_ids(name, known, distinct, is_text):
             return (
                 "looks like an id: its values hardly repeat, so nothing can be learned from them. "
                 "Leave it out."
             )
-        if len(column) >= _ENOUGH and outcomes.are_told_by(_binned(column, is_text)):
+        if len(column) >= _MIN_ROWS and outcomes.are_determined_by(_binned(column, is_text)):
             return (
                 "determines the reward, or nearly, and so may have been recorded after the "
                 "action. A feature must be known before the decision, or the bounds are wrong: if "
@@ -129,7 +129,8 @@ class FeatureChecks:
             )
         if folded(name) in _PROPENSITIES:
             return (
-                "may be the chance of the action that was taken, which is known only after the "
+                "may be the probability of the action that was taken, which is known only after "
+                "the "
                 "decision. If so, the bounds are wrong: leave it out."
             )
         labels = distinct[:_LABELS_SEARCHED].to_pylist() if is_text else []
@@ -144,8 +145,8 @@ class FeatureChecks:
         numbers = np.asarray(distinct)
         if (numbers != np.floor(numbers)).any():
             return False
-        numbers_lines = variety == 1 and numbers.max() < numbers.min() + 2 * self._lines
-        return bool(numbers_lines or (variety > 0.5 and words_of(name) & ID_WORDS))
+        is_row_number = variety == 1 and numbers.max() < numbers.min() + 2 * self._rows
+        return bool(is_row_number or (variety > 0.5 and words_of(name) & ID_WORDS))
 
 
 def _subject(names: list[str]) -> str:
@@ -156,14 +157,14 @@ def _subject(names: list[str]) -> str:
 def _are_times(name: str, distinct: pa.Array, is_text: bool) -> bool:
     if not is_text and not words_of(name) & _TIME_WORDS:
         return False
-    style = times.style_of(map(str, distinct[:_ENOUGH].to_pylist()))
+    style = times.style_of(map(str, distinct[:_MIN_ROWS].to_pylist()))
     if style == times.Style.EPOCH:
         return bool(words_of(name) & _TIME_WORDS)
     return style is not None and style.is_timestamp
 
 
 def _binned(column: pa.Array, is_text: bool) -> Codes:
-    """The commonest categories, or quantiles. Missing values have a bin too."""
+    """Bin a feature by its commonest categories or by quantiles. Missing values get a bin too."""
     if is_text:
         codes = np.asarray(pc.dictionary_encode(column, null_encoding="encode").indices)
         ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
@@ -177,20 +178,21 @@ def _binned(column: pa.Array, is_text: bool) -> Codes:
 
 
 class _Outcomes:
-    """The known rewards of some lines. An event is a reward other than the commonest."""
+    """The known rewards of a sample. An event is any reward other than the commonest."""
 
     def __init__(self, rewards: Numbers, counts: Numbers) -> None:
         self._known = ~np.isnan(rewards) & (counts > 0)
         self._weights = counts[self._known]
         _, codes = np.unique(rewards[self._known], return_inverse=True)
         shares = np.bincount(codes, self._weights, 1) / (self._weights.sum() or 1)
-        self._varies = len(shares) > 1 and len(codes) >= _ENOUGH
+        self._varies = len(shares) > 1 and len(codes) >= _MIN_ROWS
         self._has_usual = shares.max() >= 0.5
         self._events = self._weights * (codes != shares.argmax())
-        # Centred ranks, which no heavy tail can sway.
+        # Centred ranks, which are robust to heavy tails.
         self._ranks = (np.cumsum(shares) - shares / 2 - 0.5)[codes]
 
-    def are_told_by(self, bins: Codes) -> bool:
+    def are_determined_by(self, bins: Codes) -> bool:
+        """Return whether the bins of a feature determine the reward, or nearly so."""
         if not self._varies:
             return False
         _, bins = np.unique(bins[self._known], return_inverse=True)
@@ -200,12 +202,12 @@ class _Outcomes:
         left = 1 - between / (self._weights * self._ranks**2).sum()
         if len(bins) > 2 * len(sizes) and left * len(bins) / (len(bins) - len(sizes)) < 0.1:
             return True
-        if not self._has_usual or events.sum() < _ENOUGH:
+        if not self._has_usual or events.sum() < _MIN_ROWS:
             return False
-        # Some values bring an event for certain, as a purchase does a visit.
-        if ((events >= 0.995 * sizes) & (sizes >= _ENOUGH)).any():
+        # Some values may guarantee an event, as a purchase guarantees a visit.
+        if ((events >= 0.995 * sizes) & (sizes >= _MIN_ROWS)).any():
             return True
-        # Or most lines rule one out, as no visit does a purchase.
+        # Or most rows may rule an event out, as there is no purchase without a visit.
         order = np.argsort(events / sizes)
         spared = np.cumsum(events[order]) <= 0.01 * events.sum()
         return bool(sizes[order][spared].sum() >= 0.5 * sizes.sum())

@@ -1,4 +1,4 @@
-"""From the text of each feature's column to numbers and categories."""
+"""Parse feature columns into numbers and categories."""
 
 from collections.abc import Sequence
 
@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Feature
-from ctpsrl.ingest.options import feature_option
 from ctpsrl.ingest.parser.categories import categories_of
-from ctpsrl.ingest.parser.cells import MISSING_NAMES, Batch, Cells
+from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.parser.values import Decimals
 from ctpsrl.ingest.stored.chunks import feature_column, with_nulls
 from ctpsrl.ingest.validation_errors import Faults, Rule
+from ctpsrl_client.fields import MISSING_NAMES
+from ctpsrl_client.messages import Message, give
 
 _MISSING = pa.array(["", *MISSING_NAMES])
-_WITNESSES = 20
+_EXAMPLES = 20
 
 _LONG_CATEGORY = Rule(
     "category_too_long",
@@ -34,7 +35,7 @@ _UNPRINTABLE = r"[\p{Cc}\p{Zl}\p{Zp}]"
 
 
 class FeatureReader:
-    """For one pass over a log."""
+    """Parse the features of one pass over a log. Call `settle` after the last batch."""
 
     def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
         self._numbers = {
@@ -58,18 +59,22 @@ class FeatureReader:
 
 
 class _Numbers:
-    """Measurements hardly repeat, so judging each distinct text is slow. Where Arrow can read them
-    all, `Decimals` is shown only the few that tell which decimal mark the column uses."""
+    """Parse one numeric feature.
+
+    Measurements rarely repeat, so parsing each distinct text in `Decimals` is slow. If Arrow can
+    parse them all, `Decimals` sees only a few examples that reveal the decimal mark.
+    """
 
     def __init__(self, name: str, usual_mark: str) -> None:
-        remedy = (
+        remedy = Message(
             "Write numbers without units, and leave unknown ones empty. If the column holds "
-            f"labels, give {feature_option(name, 'category')} before the feature is declared."
+            "labels, {fix} before the feature is declared.",
+            fix=give("features", f"{name}:category"),
         )
         rule = Rule("not_a_number", "is not a finite number", remedy)
         self.decimals = Decimals(usual_mark, unread=rule)
-        # Whether a number such as 1.234, whose point may mark thousands, is yet to be shown; and
-        # one such as 1.5, whose point cannot.
+        # The kinds of example that are still needed: an ambiguous number such as 1.234 (True),
+        # whose point may separate thousands, and an unambiguous one such as 1.5 (False).
         self._sought = {True, False}
 
     def read(self, cells: Cells, faults: Faults) -> pa.Array:
@@ -77,29 +82,29 @@ class _Numbers:
         if numbers is None:
             numbers = cells.spread(self.decimals.read(cells, faults))
         elif self._sought:
-            self._show_points(cells, numbers, faults)
+            self._pass_examples(cells, numbers, faults)
         return with_nulls(numbers, np.isnan(numbers), pa.float64())
 
-    def _show_points(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
+    def _pass_examples(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
         point = np.asarray(pc.find_substring(cells.texts, ".").fill_null(-1))
         has_point = (point >= 0) & ~np.isnan(numbers)
         if cells.excused is not None:
             has_point &= ~cells.excused
         decimals = np.asarray(pc.binary_length(cells.texts).fill_null(0)) - point - 1
-        in_doubt = (decimals == 3) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
+        is_ambiguous = (decimals == 3) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
         for kind in sorted(self._sought):
-            if len(shown := np.flatnonzero(has_point & (in_doubt == kind))[:_WITNESSES]):
+            if len(shown := np.flatnonzero(has_point & (is_ambiguous == kind))[:_EXAMPLES]):
                 self._sought.remove(kind)
                 few = Cells(cells.column, cells.texts.take(shown), cells.records[shown])
                 self.decimals.read(few, faults)
 
 
 def _plain_numbers(texts: pa.StringArray) -> NDArray[np.float64] | None:
-    """None unless each is finite digits with a decimal point, or missing."""
+    """Parse the texts with Arrow, or return None unless each is a finite number or missing."""
     known = pc.if_else(pc.is_in(texts, _MISSING), None, texts)
     try:
-        # A cast that fails does so slowly, and the top mostly tells.
-        known[:_WITNESSES].cast(pa.float64())
+        # A failing cast is slow, and the first few values usually show whether it will fail.
+        known[:_EXAMPLES].cast(pa.float64())
         numbers = np.asarray(known.cast(pa.float64()))
     except pa.ArrowInvalid:
         return None

@@ -1,4 +1,4 @@
-"""Which columns of a log are read, and how its lines make up episodes."""
+"""Decide which columns of a log are read, and how its rows form episodes."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,14 +10,15 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.columns import Wanted, words_of
 from ctpsrl.ingest.formats.source import Source
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.cells import FieldReader
 from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.parser.times import Style, day_month_order, style_of
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.fields import FLAGS
+from ctpsrl_client.messages import Message, give
 
-FLAGS = (Field.TERMINATED, Field.TRUNCATED)
-# A line with one of these says all that there is to say of it, and may be anywhere in the file.
+# A row with one of these fields does not depend on its neighbours, so its place does not matter.
 _STANDING_ALONE = (Field.COUNT, Field.NEXT_OBSERVATION, Field.EPISODE_POSITION)
 
 _COLUMNS_LOOKED_AT = 200
@@ -31,7 +32,7 @@ _ID_WORDS = frozenset({"id", "uuid", "episode", "session", "trajectory", "visit"
 
 @dataclass(frozen=True)
 class Clock:
-    """A column of times. One that does not order episodes is only watched, for a warning."""
+    """A column of times. If it does not order the episodes, it is read only for a warning."""
 
     column: str
     style: Style
@@ -41,10 +42,12 @@ class Clock:
 
 @dataclass(frozen=True)
 class Layout:
+    """The columns from which each field and feature of a log is read."""
+
     source: Source
     sample: Sample
     indices: dict[Field, tuple[int, ...]]
-    # Each episode ends at a flag, as the log has no ids.
+    # Whether episodes are cut at the terminated and truncated flags, because the log has no ids.
     splits_at_flags: bool = False
     clock: Clock | None = None
     warnings: list[str] = field(default_factory=list)
@@ -55,7 +58,7 @@ class Layout:
     def of(
         cls, source: Source, wanted: Wanted, options: ReadOptions, horizon: int | None
     ) -> "Layout":
-        """`horizon` is None while it is being found out."""
+        """Work out the layout of a source. `horizon` is None while a problem is being proposed."""
         indices = wanted.match(source.columns)
         times = indices.pop(Field.TIME, None)
         layout = cls(
@@ -72,8 +75,12 @@ class Layout:
             return layout._timed(times, options.maps(Field.TIME))
         if options.maps(Field.TIME) and layout.has_episodes:
             return layout._warning(
-                f"The steps order each episode, so the time is not read. To go by the time, give "
-                f"{map_option(Field.STEP)}."
+                Message(
+                    "The steps order each episode, so the time is not read. To go by the time, "
+                    "{fix}.",
+                    code="unread_time",
+                    fix=give("map", Field.STEP),
+                )
             )
         return layout
 
@@ -92,7 +99,7 @@ class Layout:
 
     @property
     def columns(self) -> dict[Field, str]:
-        """The names of those that decide the counts."""
+        """The column name of each field that affects the counts."""
         named = self.reader.columns
         return {f: named[f] for f in Field if f in named and (f != Field.TIME or self.goes_by_time)}
 
@@ -102,7 +109,7 @@ class Layout:
 
     @property
     def is_marked_by_flags(self) -> bool:
-        """A column such as `terminated` that is also the reward is only an outcome."""
+        """Whether only flags delimit the episodes. A flag that is also the reward does not."""
         flags = [self.indices[flag] for flag in FLAGS if flag in self.indices]
         return any(each != self.indices.get(Field.REWARD) for each in flags) and (
             self.indices.keys().isdisjoint((Field.EPISODE, *_STANDING_ALONE))
@@ -110,7 +117,7 @@ class Layout:
 
     @property
     def unread(self) -> dict[int, str]:
-        """By index, the names of the columns that no field or feature is read from."""
+        """The names, by index, of the columns from which no field or feature is read."""
         read = {i for f, each in self.indices.items() if f in self.columns for i in each}
         read.update(*self.features.values())
         names = enumerate(self.source.columns[:_COLUMNS_LOOKED_AT])
@@ -122,12 +129,16 @@ class Layout:
         return replace(self, indices=indices, splits_at_flags=False, clock=None)
 
     def untimed(self) -> "Layout":
-        """For a column that is called `time`, but has some values that are none."""
+        """Stop ordering by a column that is called `time` but has values that are not times."""
         assert self.clock is not None
         return replace(self, clock=replace(self.clock, orders=False))._warning(
-            f"The column {shown(self.clock.column)} does not order the episodes, as some of its "
-            f"values are empty or no times. Lines are taken in the log's order. To see which "
-            f"values, give {map_option(Field.TIME, self.clock.column)}."
+            Message(
+                "The column {column} does not order the episodes, as some of its values are empty "
+                "or are not times. Rows are taken in the log's order. To see which values, {fix}.",
+                code="unusable_time",
+                column=shown(self.clock.column),
+                fix=give("map", Field.TIME, self.clock.column),
+            )
         )
 
     def _refuse_outcomes_as_features(self) -> None:
@@ -148,11 +159,15 @@ class Layout:
         flags = [self.indices[flag][0] for flag in FLAGS if flag in self.indices]
         for index, name in ids.items():
             ended = np.any([self.sample.numbers(flag) == 1 for flag in flags], axis=0)
-            if _parts_episodes(np.array(self.sample.texts(index)), ended):
+            if _are_interleaved_episodes(np.array(self.sample.texts(index)), ended):
                 return self._warning(
-                    f"The lines are not joined into episodes, as {shown(name)} changes between one "
-                    f"end and the next. If it is the episode, give "
-                    f"{map_option(Field.EPISODE, name)}."
+                    Message(
+                        "The rows are not joined into episodes, as {column} changes between one "
+                        "end and the next. If it is the episode, {fix}.",
+                        code="unread_episodes",
+                        column=shown(name),
+                        fix=give("map", Field.EPISODE, name),
+                    )
                 )
         return replace(self, splits_at_flags=True)
 
@@ -167,21 +182,26 @@ class Layout:
         name = ",".join(self.source.columns[index] for index in columns)
         if style == Style.DAY_OR_MONTH_FIRST:
             style = day_month_order(self.source, columns)
-        is_open = orders and style == Style.DAY_OR_MONTH_FIRST
-        clock = Clock(name, style or Style.DATE, orders and not is_open, is_mapped)
+        is_ambiguous = orders and style == Style.DAY_OR_MONTH_FIRST
+        clock = Clock(name, style or Style.DATE, orders and not is_ambiguous, is_mapped)
         timed = replace(self, indices=self.indices | {Field.TIME: columns}, clock=clock)
-        if is_open:
-            doubt = (
+        if is_ambiguous:
+            complaint = (
                 f"The dates in {shown(name)} could have the day or the month first, so they cannot "
                 "order the episodes. Write them as 2024-01-31."
             )
             if is_mapped:
-                raise Invalid("ambiguous_time", doubt)
-            return timed._warning(f"{doubt} Lines are taken in the log's order.")
+                raise Invalid("ambiguous_time", complaint)
+            return timed._warning(f"{complaint} Rows are taken in the log's order.")
         if orders and style == Style.CLOCK:
             return timed._warning(
-                f"The times in {shown(name)} have no date, so no episode is taken to pass "
-                "midnight. If the date has a column, give `map=time:DATE_COLUMN,TIME_COLUMN`."
+                Message(
+                    "The times in {column} have no date, so no episode is taken to pass midnight. "
+                    "If the date has a column, {fix}.",
+                    code="times_without_dates",
+                    column=shown(name),
+                    fix=give("map", Field.TIME, ..., ...),
+                )
             )
         return timed
 
@@ -189,7 +209,7 @@ class Layout:
         return style_of(map(" ".join, zip(*map(self.sample.texts, columns), strict=True)))
 
     def _likeliest_time(self) -> int | None:
-        """When a line was written varies more than when its user signed up."""
+        """Guess the time column. An event's time has more distinct values than a sign-up date."""
         ranked = []
         for index, name in self.unread.items():
             style, words = self._style((index,)), words_of(name)
@@ -200,8 +220,8 @@ class Layout:
         return -max(ranked)[-1] if ranked else None
 
 
-def _parts_episodes(ids: NDArray[np.str_], ended: NDArray[np.bool_]) -> bool:
-    """Whether ids change before a flag though, like an episode's, most end just once."""
+def _are_interleaved_episodes(ids: NDArray[np.str_], ended: NDArray[np.bool_]) -> bool:
+    """Return whether the ids look like episodes (most end once) but change between the flags."""
     if len(set(ids)) == len(ids) or not ended.any():
         return False
     changes = (ids[1:] != ids[:-1]) & ~ended[:-1]

@@ -1,4 +1,4 @@
-"""Propensities from text, and columns that may hold them."""
+"""Parse propensities, and warn about an unread column that may hold them."""
 
 from collections.abc import Iterator
 
@@ -6,14 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.ingest.columns import words_of
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.values import Decimals
 from ctpsrl.ingest.validation_errors import Faults, Rule, shown
+from ctpsrl_client.fields import PROPENSITY_TOLERANCE
+from ctpsrl_client.messages import Message, give
 
-# Single-precision probabilities can add up to a little over 1.
-_ROUNDING = 1e-6
 _NAMES = frozenset({"propensity", "propensities", "pscore", "prob", "probs", "probability", "ps"})
 _QUALIFIERS = frozenset(
     {"action", "arm", "treatment", "assignment", "chosen", "choice", "selection", "decision"}
@@ -22,17 +22,17 @@ _QUALIFIERS = frozenset(
 
 _ZERO = Rule(
     "propensity_out_of_range",
-    "is no propensity, since the line's action was taken",
+    "cannot be a propensity, since the row's action was taken",
     "Write the probability of that action, with enough digits that it is not rounded to 0.",
 )
 _NEGATIVE = Rule(
     "propensity_out_of_range",
-    "is negative, and so no propensity",
+    "is negative, so it cannot be a propensity",
     "If the column holds logarithms, write the probabilities themselves.",
 )
 _ABOVE_1 = Rule(
     "propensity_out_of_range",
-    "is above 1, and so no propensity",
+    "is above 1, so it cannot be a propensity",
     "If the column holds percentages, divide them by 100. If it holds weights, write 1 / weight.",
 )
 
@@ -41,7 +41,7 @@ def read_propensities(cells: Cells, decimals: Decimals, faults: Faults) -> NDArr
     numbers = decimals.read(cells, faults)
     cells.blame(faults, _ZERO, numbers == 0)
     cells.blame(faults, _NEGATIVE, numbers < 0)
-    cells.blame(faults, _ABOVE_1, numbers > 1 + _ROUNDING)
+    cells.blame(faults, _ABOVE_1, numbers > 1 + PROPENSITY_TOLERANCE)
     return cells.spread(np.minimum(numbers, 1.0))
 
 
@@ -52,9 +52,12 @@ def unread_propensities(layout: Layout, options: ReadOptions) -> Iterator[str]:
         words = words_of(name.rpartition(".")[2])
         is_named = bool(words & _NAMES and words <= _NAMES | _QUALIFIERS) or words == {"p", "score"}
         if is_named and (layout.sample.numbers(index) > 0).any():
-            yield (
-                f"The column {shown(name)} is not read. If it is the probability with which the "
-                f"line's own action was chosen, give {map_option(Field.PROPENSITY, name)}. Without "
-                "that, a policy that varied those probabilities by case is not unconfounded."
+            yield Message(
+                "The column {column} is not read. If it is the probability with which the row's "
+                "own action was chosen, {fix}. Without that, a policy that varied those "
+                "probabilities by context is not unconfounded.",
+                code="unread_propensities",
+                column=shown(name),
+                fix=give("map", Field.PROPENSITY, name),
             )
             return

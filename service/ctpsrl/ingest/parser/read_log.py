@@ -1,4 +1,4 @@
-"""Reading one log: its lines as chunks to store, their counts, and what deserves a warning."""
+"""Read one log into chunks to store, counts for the bounds, and warnings for the user."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -27,16 +27,17 @@ from ctpsrl.ingest.parser.propensities import unread_propensities
 from ctpsrl.ingest.parser.returns import ReturnCheck
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
 from ctpsrl.ingest.parser.rows import Rows
-from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, line_meaning
+from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, row_meaning
 from ctpsrl.ingest.parser.tally import Tally
-from ctpsrl.ingest.parser.values import LARGEST_WHOLE
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.reports.propensities import propensity_faults
+from ctpsrl_client.fields import LARGEST_WHOLE
+from ctpsrl_client.messages import Message, give
 
 
 @dataclass(frozen=True)
 class LogPart:
-    """One dataset's share of a log. `rows` counts decisions: a line with `count` is so many."""
+    """The part of a log that belongs to one dataset. `rows` is its number of decisions."""
 
     dataset: str
     rows: int
@@ -51,15 +52,15 @@ class ParsedLog:
     rows: int
     warnings: list[str]
     parts: list[LogPart]
-    # Completes "One line is ...".
-    line_meaning: str
+    # The end of the sentence "One row is ...".
+    row_meaning: str
     # The column, as the log spells it, that each field was read from.
     columns: dict[Field, str]
-    # The decisions with no reward in the log, and what they were given. None left them unknown.
+    # The number of decisions with an empty reward, and the value that they were given, if any.
     empty_rewards: int
     missing_reward: float | None
     features: list[FeatureSummary]
-    # Whose labels and features the counts and chunks have, by index.
+    # The problem whose labels and features the counts and chunks refer to by index.
     problem: ProblemSpec
 
 
@@ -83,8 +84,13 @@ def _require_admitted(missing_reward: float | None, declared: Reward) -> None:
     if missing_reward is not None and not declared.admits(missing_reward):
         raise Invalid(
             "reward_out_of_range",
-            f"An empty reward cannot mean {missing_reward:.15g}, as the problem's reward is "
-            f"{declared}. Give another `missing_reward`, or create a problem that admits it.",
+            Message(
+                "An empty reward cannot mean {value:.15g}, as the problem's reward is {declared}. "
+                "{fix} with another value, or create a problem that admits it.",
+                value=missing_reward,
+                declared=declared,
+                fix=give("missing_reward"),
+            ),
         )
 
 
@@ -99,11 +105,11 @@ def _collect(
     totals = collector.totals()
     if not totals["rows"]:
         skipped = " but those with an empty label" if totals["skipped"] else ""
-        raise Invalid("empty_log", f"The log has no lines{skipped}.")
+        raise Invalid("empty_log", f"The log has no rows{skipped}.")
     limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
     parts = collector.parts(decoder.datasets.names)
     columns = layout.columns | ({Field.REWARD: rewards.columns[Field.REWARD]} if rewards else {})
-    told = [
+    found = [
         *layout.source.warnings,
         *column_checks.about_goal(
             columns.get(Field.REWARD) or columns[Field.REWARD_SUM], problem.goal
@@ -111,20 +117,20 @@ def _collect(
         *column_checks.about_columns(layout, options, problem.horizon),
         *unread_propensities(layout, options),
         *layout.warnings,
-        *warnings.about_lines(totals, decoder),
+        *warnings.about_rows(totals, decoder),
         *warnings.about_labels(np.concatenate([part.counts for part in parts]), decoder),
         *(join.warnings if join else ()),
         *warnings.about_rewards(totals, problem),
         *warnings.about_episodes(totals, linker, options),
         *collector.returns.warnings(),
-        *(told for p in parts for told in propensity_faults(problem, p.dataset, p.counts)),
+        *(found for p in parts for found in propensity_faults(problem, p.dataset, p.counts)),
         *checks.warnings(),
     ]
     empty = totals["unknown_rewards"] + totals["filled"]
-    meaning = line_meaning(linker)
+    meaning = row_meaning(linker)
     return ParsedLog(
         totals["rows"],
-        told,
+        found,
         parts,
         meaning,
         columns,
@@ -153,29 +159,29 @@ class _Collector:
         self._totals = Counter[str]()
 
     def take(self, batches: Iterable[Rows]) -> None:
-        """A second thread counts and writes each batch while the next one is read."""
+        """Consume the batches. A second thread counts and writes each while the next is read."""
         with ThreadPoolExecutor(1, "ctpsrl-chunks") as worker:
             busy: Future[None] | None = None
-            for lines in batches:
+            for rows in batches:
                 if busy:
                     busy.result()
-                busy = worker.submit(self._add, lines)
+                busy = worker.submit(self._add, rows)
             if busy:
                 busy.result()
 
-    def _add(self, lines: Rows) -> None:
-        unlabelled = lines.unlabelled
+    def _add(self, rows: Rows) -> None:
+        unlabelled = rows.unlabelled
         if self._missing_reward is not None:
-            empty = np.isnan(lines.reward) & np.isnan(lines.reward_sum) & ~unlabelled
-            self._totals["filled"] += lines.decisions(empty)
-            lines = replace(lines, reward=np.where(empty, self._missing_reward, lines.reward))
-        self.returns.add(lines)
-        # Skipped only now, so that their neighbours were linked as the log has them.
+            empty = np.isnan(rows.reward) & np.isnan(rows.reward_sum) & ~unlabelled
+            self._totals["filled"] += rows.decisions(empty)
+            rows = replace(rows, reward=np.where(empty, self._missing_reward, rows.reward))
+        self.returns.add(rows)
+        # Rows are skipped only after linking, so that their neighbours do not become adjacent.
         if unlabelled.any():
-            self._totals["skipped"] += lines.decisions(unlabelled)
-            lines = lines[np.flatnonzero(~unlabelled)]
-        self._checks.add(lines)
-        for dataset, own in _by_dataset(lines):
+            self._totals["skipped"] += rows.decisions(unlabelled)
+            rows = rows[np.flatnonzero(~unlabelled)]
+        self._checks.add(rows)
+        for dataset, own in _by_dataset(rows):
             if dataset not in self._tallies:
                 self._tallies[dataset] = Tally(self._problem.shape)
             self._tallies[dataset].add(own)
@@ -197,9 +203,9 @@ class _Collector:
         return sum((tally.totals for tally in self._tallies.values()), self._totals)
 
 
-def _by_dataset(lines: Rows) -> Iterator[tuple[int, Rows]]:
-    if len(lines) and lines.dataset.min() == lines.dataset.max():
-        yield int(lines.dataset[0]), lines
+def _by_dataset(rows: Rows) -> Iterator[tuple[int, Rows]]:
+    if len(rows) and rows.dataset.min() == rows.dataset.max():
+        yield int(rows.dataset[0]), rows
         return
-    for dataset in np.flatnonzero(np.bincount(lines.dataset)):
-        yield int(dataset), lines[np.flatnonzero(lines.dataset == dataset)]
+    for dataset in np.flatnonzero(np.bincount(rows.dataset)):
+        yield int(dataset), rows[np.flatnonzero(rows.dataset == dataset)]

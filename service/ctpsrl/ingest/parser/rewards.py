@@ -1,17 +1,18 @@
-"""Rewards and their totals, from text, held against what the problem admits."""
+"""Parse rewards and totals of rewards, and check them against the problem's declaration."""
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import REWARD_TOLERANCE, Reward
-from ctpsrl.ingest.options import Field, map_option
+from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.validation_errors import Faults, Rule
+from ctpsrl_client.messages import Message, give
 
 Numbers = NDArray[np.float64]
 
-_NO_COUNT = Rule("total_without_count", "is a total on a line with no count", "Fill in the count.")
+_NO_COUNT = Rule("total_without_count", "is a total on a row with no count", "Fill in the count.")
 
 
 def not_admitted(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
@@ -23,13 +24,15 @@ def not_admitted(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
 
 
 def highs_in(totals: Numbers, counts: Numbers, declared: Reward) -> Numbers:
-    """Of n rewards with the total s, how many are the highest if all the others are the lowest:
-    (s - n low) / (high - low). No other rewards with that total are spread as widely."""
+    """Return how many of n rewards with total s are the highest, if the rest are the lowest.
+
+    That is (s - n low) / (high - low). No other rewards with that total have a larger variance.
+    """
     return (totals - counts * declared.low) / ((declared.high - declared.low) or 1.0)
 
 
 class RewardReader:
-    """Reads one pass over a log."""
+    """Parse the rewards of one pass over a log. Call `settle` after the last batch."""
 
     def __init__(self, declared: Reward, decimal_mark: str) -> None:
         self._declared = declared
@@ -37,7 +40,7 @@ class RewardReader:
         self._totals = values.Decimals(decimal_mark, are_totals=True)
 
     def read(self, batch: Batch, counts: Numbers | None, faults: Faults) -> dict[str, Numbers]:
-        """The columns `reward` and `reward_sum` of `Lines`. `counts` is NaN where it is empty."""
+        """Return the columns `reward` and `reward_sum`. `counts` is NaN where it is empty."""
         rewards = np.full(len(batch.records), np.nan)
         if cells := batch.fields.get(Field.REWARD):
             rewards = self._read_rewards(cells, counts is not None, faults)
@@ -60,8 +63,8 @@ class RewardReader:
     def _read_rewards(self, cells: Cells, is_counted: bool, faults: Faults) -> Numbers:
         remedy = "Correct it, or create a problem whose reward admits it."
         if is_counted:
-            option = map_option(Field.REWARD_SUM, cells.column)
-            remedy += f" If it is the total of the line's decisions, give {option}."
+            fix = give("map", Field.REWARD_SUM, cells.column)
+            remedy += Message(" If it is the total of the row's decisions, {fix}.", fix=fix)
         rewards = self._rewards.read(cells, faults)
         rule = Rule("reward_out_of_range", f"is not {self._declared}", remedy)
         cells.blame(faults, rule, not_admitted(rewards, self._declared))
@@ -78,7 +81,7 @@ class RewardReader:
             rule = Rule(
                 "total_of_many_values",
                 "is a total, which does not tell how often each of the problem's rewards occurred",
-                "Group the lines by reward too, or create a problem whose reward is a range.",
+                "Group the rows by reward too, or create a problem whose reward is a range.",
             )
             cells.blame_records(faults, rule, (counts > 1) & (below < -slack) & (above < -slack))
         elif not declared.is_range:
@@ -86,7 +89,7 @@ class RewardReader:
             impossible |= np.abs(highs - np.rint(highs)) > 1e-6 + 1e-12 * counts
         rule = Rule(
             "reward_out_of_range",
-            f"is not a total of the line's count of rewards, each {declared}",
+            f"is not a total of the row's count of rewards, each {declared}",
             "Correct it or the count, or create a problem whose reward admits it.",
         )
         cells.blame_records(faults, rule, impossible)

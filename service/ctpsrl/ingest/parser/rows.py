@@ -1,4 +1,4 @@
-"""Validated lines, as columns of numbers."""
+"""A batch of validated rows, held as one array for each field."""
 
 from dataclasses import dataclass, fields
 from typing import Any
@@ -31,21 +31,21 @@ _ARROW_COLUMNS = ("episode", "features")
 
 @dataclass(frozen=True)
 class Rows:
-    """Labels are indices. What a line does not have is -1 for a label and NaN for a number."""
+    """A batch of rows. Labels are indices. A missing label is -1, and a missing number is NaN."""
 
     record: NDArray[np.int64]
     dataset: NDArray[np.int16]
     observation: NDArray[np.int16]
     action: NDArray[np.int16]
     reward: NDArray[np.float64]
-    # In place of the reward, for a line whose decisions did not all earn the same.
+    # The total reward, given instead of `reward` if a row's decisions earned different ones.
     reward_sum: NDArray[np.float64]
     episode: pa.Array
     episode_key: NDArray[np.uint64]
     step: NDArray[np.float64]
-    # In any unit, since it only orders lines, or `NO_TIME`.
+    # The time in any unit, since it only orders the rows, or `NO_TIME`.
     time: NDArray[np.int64]
-    # Whether no line of its episode comes later.
+    # Whether no row of its episode comes later.
     is_last: NDArray[np.bool_]
     episode_position: NDArray[np.float64]
     next_observation: NDArray[np.int16]
@@ -61,12 +61,12 @@ class Rows:
 
     @property
     def unlabelled(self) -> NDArray[np.bool_]:
-        """The lines that are to be skipped."""
+        """A mask of the rows that lack an observation or an action, and are skipped."""
         return (self.observation < 0) | (self.action < 0)
 
     @property
     def in_episode(self) -> NDArray[np.bool_]:
-        """A line that states its position stands alone, as exported lines do."""
+        """A mask of the rows to link into episodes, which excludes those that state a position."""
         if (nulls := self.episode.null_count) in (0, len(self)):
             has_id = np.full(len(self), not nulls)
         else:
@@ -74,11 +74,11 @@ class Rows:
         return has_id & np.isnan(self.episode_position) if self.has("episode_position") else has_id
 
     def has(self, name: str) -> bool:
-        """False for a column that was never given, which spares work on its default."""
+        """Return whether a column was given, so that callers can skip work on its default."""
         return not _is_constant(getattr(self, name))
 
     def decisions(self, chosen: NDArray[np.bool_] | None = None) -> int:
-        """How many decisions the lines, or the `chosen` ones, stand for."""
+        """Count the decisions that all rows, or the `chosen` ones, represent."""
         if self.has("count"):
             return int((self.count if chosen is None else self.count[chosen]).sum())
         return len(self) if chosen is None else int(np.count_nonzero(chosen))
@@ -94,13 +94,13 @@ class Rows:
 
     @classmethod
     def of(cls, record: NDArray[np.int64], **given: Any) -> "Rows":
-        """Columns that are not given hold their default, and take no memory."""
+        """Build a batch. Columns that are not given hold their default, and take no memory."""
         size = len(record)
         defaults = {name: np.broadcast_to(value, size) for name, value in _DEFAULTS.items()}
         return cls(record, **{**defaults, "episode": pa.nulls(size, pa.string()), **given})
 
     def to_arrow(self) -> pa.RecordBatch:
-        """The columns that were given."""
+        """Return the columns that were given as an Arrow batch."""
         columns = {name: c for name, c in self._columns().items() if not _is_constant(c)}
         return pa.record_batch(columns)
 

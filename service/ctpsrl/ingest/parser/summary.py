@@ -1,4 +1,4 @@
-"""What a log says, in plain words and figures."""
+"""Summarise a parsed log: the mean reward of each label, and what one row represents."""
 
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from ctpsrl.ingest.validation_errors import shown
 
 @dataclass(frozen=True)
 class ActionSummary:
-    """The mean is of the rewards that are known, and None if there are none."""
+    """How often an action was taken, and the mean of its known rewards, if it has any."""
 
     action: str
     decisions: int
@@ -23,7 +23,7 @@ class ActionSummary:
 
 @dataclass(frozen=True)
 class RewardSums:
-    """(labels,) the decisions, those of them whose reward is known, and those rewards' sum."""
+    """For each label: its decisions, those with a known reward, and the sum of those rewards."""
 
     decisions: NDArray[np.float64]
     known: NDArray[np.float64]
@@ -31,7 +31,7 @@ class RewardSums:
 
     @classmethod
     def by(cls, label: str, counts: Counts, reward: Reward) -> "RewardSums":
-        """`label` is "observation" or "action"."""
+        """Sum the counts by `label`, which is "observation" or "action"."""
         cells = counts[counts["table"] == Table.REWARDS]
         known = cells["weight"] * (cells["outcome"] != UNKNOWN)
         values = np.asarray(reward.values)[np.maximum(cells["outcome"], 0)]
@@ -47,24 +47,24 @@ class RewardSums:
 
 
 def by_action(sums: RewardSums, problem: ProblemSpec) -> list[ActionSummary]:
-    """The actions that were taken, in the problem's order."""
+    """Summarise the actions that were taken, in the problem's order."""
     return [
         ActionSummary(problem.actions[action], int(sums.decisions[action]), sums.mean(action))
         for action in np.flatnonzero(sums.decisions).tolist()
     ]
 
 
-def line_meaning(linker: Linker) -> str:
-    """Completes "One line is ...", once the log has been read."""
+def row_meaning(linker: Linker) -> str:
+    """Return the end of the sentence "One row is ...". The log must have been read."""
     layout, reward = linker.layout, linker.decoder.problem.reward
     columns = {field: shown(name) for field, name in layout.columns.items()}
     if linker.found["links"]:
-        order = columns.get(Field.STEP) or columns.get(Field.TIME) or "the log's lines"
+        order = columns.get(Field.STEP) or columns.get(Field.TIME) or "the log's rows"
         end = f" that ends at {layout.flag_columns}" if layout.splits_at_flags else ""
         return f"one step of an episode{end}, in the order of {order}"
     if Field.COUNT not in columns:
         return "one decision"
     group = f"a group of as many decisions as {columns[Field.COUNT]} says"
     if Field.REWARD_SUM not in columns:
-        return f"{group}, each of which earned the line's reward"
+        return f"{group}, each of which earned the row's reward"
     return f"{group}, with rewards that are each {reward} and add up to {columns[Field.REWARD_SUM]}"

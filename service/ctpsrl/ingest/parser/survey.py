@@ -1,4 +1,4 @@
-"""The labels and rewards that logs have, gathered before there is a problem to hold them to."""
+"""Survey the labels and rewards of logs, in order to propose or extend a problem."""
 
 from collections.abc import Collection
 
@@ -15,6 +15,7 @@ from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.parser.column_checks import Aggregate, aggregate_in
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.validation_errors import Faults, Rule, shown
+from ctpsrl_client.messages import Message, give
 
 Mask = NDArray[np.bool_]
 Numbers = NDArray[np.float64]
@@ -27,7 +28,7 @@ _UNFIT_LABEL = Rule(
 _HUGE_REWARD = Rule(
     "reward_out_of_range", f"is beyond ±{limits.REWARD_MAGNITUDE:g}", "Use a larger unit."
 )
-_STATE_RANGE = "State its range, as `reward=MIN..MAX`."
+_STATE_RANGE = Message("{fix} to state its range.", fix=give("reward", ...))
 
 
 class RewardsSeen:
@@ -47,7 +48,7 @@ class RewardsSeen:
         self._has_empty |= other._has_empty
 
     def add_totals(self, totals: Numbers, counts: Numbers) -> None:
-        """A mean says nothing of the range, but a total may be a count of successes."""
+        """Add totals of rewards. They do not reveal the range, but may be counts of successes."""
         self.add(totals[(counts == 1) | np.isnan(totals)])
         summed = (counts != 1) & ~np.isnan(totals)
         totals, counts = totals[summed], counts[summed]
@@ -55,20 +56,20 @@ class RewardsSeen:
         self._is_binary &= not ((totals % 1 != 0) | (totals < 0) | (totals > counts)).any()
 
     def proposed(self, meanings: Collection[float], aggregates: Collection[Aggregate]) -> Reward:
-        """A range admits values that these logs lack, so only 0 and 1 are proposed as values.
+        """Propose a reward: the values 0 and 1 if no others occur, and otherwise a range.
 
-        `meanings` are what empty rewards are said to stand for. One that is left unknown may well
-        be 0, so the range then has 0 in it.
+        `meanings` are the values that empty rewards were said to have. An empty reward without one
+        may well be 0, so the range then includes 0.
         """
         if self._low > self._high and not self._has_totals:
-            raise Invalid("unknown_reward", f"No line of the log has a reward. {_STATE_RANGE}")
+            raise Invalid("unknown_reward", "No row of the log has a reward. " + _STATE_RANGE)
         if self._is_binary and set(meanings) <= {0, 1}:
             return Reward((0.0, 1.0))
         if self._has_totals:
             raise Invalid(
                 "unknown_reward",
                 "The log has totals that are not counts of successes, and they do not show how "
-                f"small or large one decision's reward can be. {_STATE_RANGE}",
+                "small or large one decision's reward can be. " + _STATE_RANGE,
             )
         ends = [float(self._low), float(self._high), *map(float, meanings)]
         for aggregate in aggregates:
@@ -82,7 +83,7 @@ class RewardsSeen:
 
 
 class Seen:
-    """What some lines have."""
+    """The labels and rewards that occur in some rows."""
 
     def __init__(self) -> None:
         self.observations: set[str] = set()
@@ -92,12 +93,15 @@ class Seen:
 
 
 class Survey:
-    """Lines that will be skipped shape nothing. `declared` labels are never taken to be missing."""
+    """Collect labels and rewards, ignoring the rows that an upload would skip.
+
+    A `declared` label is never taken for a missing value.
+    """
 
     def __init__(self, declared: Collection[str] = ()) -> None:
         self._declared = frozenset(declared)
         self._labelled = Seen()
-        # Of lines with an empty observation, which count only if no line has one.
+        # Rows with an empty observation count only if no row has an observation.
         self._unobserved = Seen()
         self._has_empty_observations = False
         self.aggregates: list[Aggregate] = []
@@ -106,14 +110,14 @@ class Survey:
     def seen(self) -> Seen:
         labelled, unobserved = self._labelled, self._unobserved
         if self._has_empty_observations and len(labelled.observations) == 1:
-            # With one observation it may be left out, so those lines would be taken for it.
+            # With one observation it may be left out, so those rows would be taken for it.
             raise Invalid(
                 "empty_label",
                 f"The observation is {shown(min(labelled.observations))} or else empty. Give the "
-                "empty cells a label of their own, or remove those lines.",
+                "empty cells a label of their own, or remove those rows.",
             )
         if not (labelled.actions or unobserved.actions):
-            raise Invalid("empty_log", "The log has no line with an action.")
+            raise Invalid("empty_log", "The log has no row with an action.")
         return labelled if labelled.actions else unobserved
 
     def add(self, layout: Layout, options: ReadOptions) -> None:
@@ -130,8 +134,8 @@ class Survey:
                     cells.each(lambda text: bool(values.label_text(text)), np.bool_)
                 )
                 self._has_empty_observations |= bool((acted & ~spelled).any())
-            self._add_lines(batch, observed, self._labelled)
-            self._add_lines(batch, acted & ~observed, self._unobserved)
+            self._add_rows(batch, observed, self._labelled)
+            self._add_rows(batch, acted & ~observed, self._unobserved)
             if faults.overflowed:
                 break
         self._rewards.settle(faults)
@@ -141,7 +145,7 @@ class Survey:
         self.aggregates += filter(None, [aggregate_in(layout, options)])
 
     def _labels(self, cells: Cells) -> list[str]:
-        """For each distinct text, its label or else nothing."""
+        """Return the label of each distinct text, or an empty string if it has none."""
         labels = [values.plainer(values.label_text(text)) for text in cells.distinct.to_pylist()]
         if not self._skips:
             return labels
@@ -153,7 +157,7 @@ class Survey:
     def _is_labelled(self, cells: Cells) -> Mask:
         return cells.spread(np.array(list(map(bool, self._labels(cells))), np.bool_))
 
-    def _add_lines(self, batch: Batch, chosen: Mask, seen: Seen) -> None:
+    def _add_rows(self, batch: Batch, chosen: Mask, seen: Seen) -> None:
         if not chosen.any():
             return
         given = {field: _only(cells, chosen) for field, cells in batch.fields.items()}
@@ -190,7 +194,7 @@ class Survey:
         if len(labels) > limit:
             remedy = "Map another column, or group its values into fewer."
             if labels is self._labelled.observations:
-                remedy += f" {FEATURES_REMEDY}"
+                remedy += " " + FEATURES_REMEDY
             raise OverLimit(
                 f"The column {shown(cells.column)} has more than the limit of {limit:,} labels. "
                 + remedy

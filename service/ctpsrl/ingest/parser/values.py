@@ -1,7 +1,6 @@
-"""Labels, flags and numbers as people and programs spell them."""
+"""Parse labels, flags and numbers in the many ways that people and programs write them."""
 
 import re
-import string
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -12,24 +11,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Labels, canonical
-from ctpsrl.ingest.parser.cells import MISSING_NAMES, Cells
+from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
+from ctpsrl_client.fields import FALSE_WORDS, LARGEST_WHOLE, MISSING, MISSING_NAMES, TRUE_WORDS
 
-# What R, pandas, Stata, SAS, spreadsheets and databases write for a missing value.
-MISSING = frozenset(
-    {*map(str.lower, MISSING_NAMES), "", "-nan", "--", "._"}
-    | {f".{letter}" for letter in string.ascii_lowercase}
-)
 # Beside these, NA is North America.
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
-_WORDS = {"true": 1, "t": 1, "yes": 1, "y": 1, "false": 0, "f": 0, "no": 0, "n": 0}
+_WORDS = dict.fromkeys(TRUE_WORDS, 1) | dict.fromkeys(FALSE_WORDS, 0)
 # A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
 FORMULA_START = "[=+@\uff1d\uff0b\uff0d\uff20\t\r-]"
 
 EMPTY = -1
 UNDECLARED = -2
 
-LARGEST_WHOLE = 10**15
+
 _LONGEST_NUMBER = 64
 
 _PLAIN = r"^[+-]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
@@ -37,7 +32,7 @@ _DECIMALS_OR_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _COMMA_GROUPED = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 _GROUPED = re.compile(r"([+-]?[1-9][0-9]{0,2}([., '\u2019])[0-9]{3}(?:\2[0-9]{3})*)([.,][0-9]+)?")
 _SYMBOL = "(?:[a-z]{0,3}[$£¥₹]|[€₩₽₺₪₫₴₦₱฿])"
-# Accounts write a loss in brackets or with the sign last, and nothing as a dash.
+# Accountants write a loss in brackets or with the sign last, and zero as a dash.
 _MONEY = re.compile(
     rf"(?P<sign>[+-]?) *(?P<before>{_SYMBOL}?) *(?P<open>[(]?) *(?P<inside>{_SYMBOL}?) *"
     rf"(?P<digits>[+-]?[0-9.,][0-9., '\u2019]*?|-) *(?P<after>{_SYMBOL}?) *(?P<close>[)-]?)"
@@ -61,7 +56,7 @@ _NOT_A_FLAG = Rule("not_a_flag", "is not a flag", "Write true or false, 1 or 0, 
 
 
 def label_text(cell: str) -> str:
-    """The label that a cell spells. It is empty if any of the joined columns is."""
+    """Return the label in a cell. It is empty if any of the joined columns is empty."""
     parts = [canonical(part) for part in cell.split(JOINT)]
     return "|".join(parts) if all(parts) else ""
 
@@ -71,7 +66,7 @@ def is_missing(cell: str) -> bool:
 
 
 def seems_missing(labels: Collection[str]) -> list[bool]:
-    """Which labels a program may have written for a missing value. "None" is often an action."""
+    """Return which labels may stand for a missing value. "None" does not: it is often an action."""
     parts = [label.split("|") for label in labels]
     suspects = set(MISSING_NAMES) - {"None"}
     if any(not _REGIONS.isdisjoint(each) for each in parts):
@@ -80,13 +75,13 @@ def seems_missing(labels: Collection[str]) -> list[bool]:
 
 
 def plainer(label: str) -> str:
-    """Without what programs add to a label: `.0` after a whole number, `'` before a formula."""
+    """Remove what programs add to a label: `.0` after a whole number, and `'` before a formula."""
     label = re.sub(f"^'(?={FORMULA_START})", "", label)
     return re.sub(r"(?<![^|])(-?[0-9]+)\.0+(?![^|])", r"\1", label)
 
 
 def label_index(labels: Labels, cell: str) -> int:
-    """The index of a cell's label, `EMPTY` or `UNDECLARED`."""
+    """Return the index of a cell's label, or `EMPTY` or `UNDECLARED`."""
     if not (text := label_text(cell)):
         return EMPTY
     if (index := labels.find(text)) is None:
@@ -105,7 +100,7 @@ def read_flags(cells: Cells, faults: Faults) -> NDArray[np.bool_]:
 def read_whole_numbers(
     cells: Cells, faults: Faults, usual_mark: str, rule: Rule = NOT_WHOLE
 ) -> NDArray[np.float64]:
-    """One for each distinct text, NaN where it is missing or bad."""
+    """Return one number for each distinct text, or NaN where it is missing or invalid."""
     parsed = _parse(cells, commas_group=usual_mark == ".")
     numbers, ambiguous = parsed.numbers, _matches(parsed.digits, _DECIMALS_OR_THOUSANDS)
     whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < LARGEST_WHOLE)
@@ -115,7 +110,7 @@ def read_whole_numbers(
 
 
 class Decimals:
-    """Reads one column's numbers, and finds out on the way which decimal mark it uses."""
+    """Parse the numbers of one column, and infer which decimal mark it uses."""
 
     def __init__(
         self, usual_mark: str, *, are_totals: bool = False, unread: Rule = _NOT_A_NUMBER
@@ -125,21 +120,21 @@ class Decimals:
         # Reports write a total of 1234 as `1,234`.
         self._commas_group = are_totals and usual_mark == "."
         self._proven_marks: set[str] = set()
-        self._doubts = {".": Faults(), ",": Faults()}
+        self._ambiguous = {".": Faults(), ",": Faults()}
         self._grouped = Faults()
         self._currency = ""
 
     def read(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
-        """One for each distinct text, NaN where it is missing or bad."""
+        """Return one number for each distinct text, or NaN where it is missing or invalid."""
         parsed = _parse(cells, commas_group=self._commas_group)
         cells.blame(faults, self._unread, parsed.unread)
         ambiguous = _matches(parsed.digits, _DECIMALS_OR_THOUSANDS)
-        for mark, doubts in self._doubts.items():
+        for mark, undecided in self._ambiguous.items():
             marked = np.asarray(pc.match_substring(parsed.digits, mark)) & ~parsed.unread
             if (marked & ~ambiguous).any():
                 self._proven_marks.add(mark)
-            if not doubts.overflowed:
-                cells.blame(doubts, _AMBIGUOUS, marked & ambiguous)
+            if not undecided.overflowed:
+                cells.blame(undecided, _AMBIGUOUS, marked & ambiguous)
         if self._commas_group and not self._grouped.overflowed:
             cells.blame(self._grouped, _AMBIGUOUS, _matches(cells.distinct, _COMMA_GROUPED))
         if parsed.currencies:
@@ -149,22 +144,22 @@ class Decimals:
         return parsed.numbers
 
     def settle(self, faults: Faults) -> None:
-        """`1,234` was read in one of two ways. That stands only if the whole column agrees."""
-        for mark, doubts in self._doubts.items():
+        """Report ambiguous numbers such as `1,234`, unless the column settles their meaning."""
+        for mark, undecided in self._ambiguous.items():
             if (self._proven_marks or {self._usual_mark}) != {mark}:
-                faults.include(doubts)
+                faults.include(undecided)
         if "," in self._proven_marks:
             faults.include(self._grouped)
 
 
 @dataclass(frozen=True)
 class _Parsed:
-    """For each distinct text: its number, whether it has none though not missing, its digits."""
+    """For each distinct text: its number, whether it is invalid, and its normalised digits."""
 
     numbers: NDArray[np.float64]
     unread: NDArray[np.bool_]
     digits: pa.StringArray
-    # By the text's index, where it has one.
+    # The currency of each text that has one, by the text's index.
     currencies: dict[int, str]
 
 
@@ -191,7 +186,7 @@ def _parse(cells: Cells, *, commas_group: bool = False) -> _Parsed:
 
 
 def _respelled(text: str) -> tuple[str, str]:
-    """As plain digits, if it is a number, and its currency."""
+    """Return the text as plain digits, if it is a number, and its currency."""
     text = unicodedata.normalize("NFKC", text).strip().lower().replace("\u2212", "-")
     if len(text) > _LONGEST_NUMBER:
         return text, ""
@@ -215,7 +210,7 @@ def _amount(text: str) -> tuple[str, str] | None:
         return ("0", currency) if currency else None
     if currency in _POINT_CURRENCIES and not money["after"] and re.match(_COMMA_GROUPED, digits):
         digits = digits.replace(",", "")
-    # Two signs make no number.
+    # A text with two signs gets both, and so fails to parse.
     return money["sign"] + "-" * bool(money["close"]) + _ungrouped(digits), currency
 
 

@@ -1,4 +1,4 @@
-"""What a user should know of how a log's lines were read."""
+"""Warnings about how the rows, rewards, episodes and labels of a log were read."""
 
 import re
 from collections import Counter
@@ -8,42 +8,46 @@ import numpy as np
 
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.counts import Counts
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import values
-from ctpsrl.ingest.parser.decoder import SKIP_OPTION, Decoder
+from ctpsrl.ingest.parser.decoder import SKIP, Decoder
 from ctpsrl.ingest.parser.episodes import Linker
 from ctpsrl.ingest.parser.summary import RewardSums
 from ctpsrl.ingest.validation_errors import counted, listed, shown
+from ctpsrl_client.messages import Message, Option, give
 
 _TOTAL = re.compile(r"(?i)(.* |sub-?)?totals?( .*|:)?|gesamt\w*|summe|sum")
-_MARGIN = re.compile(r"(?i)\(?all\)?|overall")
-_ID_OPTION = map_option(Field.EPISODE, "COLUMN")
+_OVERALL = re.compile(r"(?i)\(?all\)?|overall")
 
 
-def about_lines(totals: Counter[str], decoder: Decoder) -> Iterator[str]:
-    if lines := totals["skipped"]:
+def about_rows(totals: Counter[str], decoder: Decoder) -> Iterator[str]:
+    if rows := totals["skipped"]:
         spelled = sorted(decoder.skipped_labels)
         also = f", or with {listed(spelled, 5)} for one" if spelled else ""
         yield (
-            f"Skipped {counted(lines, 'line')} with an empty label{also}. The bounds assume that "
+            f"Skipped {counted(rows, 'row')} with an empty label{also}. The bounds assume that "
             "a label's absence has nothing to do with the outcome."
         )
-    if lines := decoder.empty_counts:
-        yield f"The count is empty on {counted(lines, 'line')}, and taken to be 1."
+    if rows := decoder.empty_counts:
+        yield f"The count is empty on {counted(rows, 'row')}, and taken to be 1."
 
 
 def about_rewards(totals: Counter[str], problem: ProblemSpec) -> Iterator[str]:
     declared = problem.reward
-    if lines := totals["unknown_rewards"]:
-        remedy = "If an empty reward means 0, as after a left join, give `missing_reward=0`."
+    if rows := totals["unknown_rewards"]:
+        remedy = "If an empty reward means 0, as after a left join, {fix}."
         if not declared.admits(0):
             remedy = (
-                f"They allow only for a reward that is {declared}. If an empty reward means 0, as "
+                "They allow only for a reward that is {declared}. If an empty reward means 0, as "
                 "after a left join, they may be wrong: create a problem whose reward admits 0, "
-                "and give `missing_reward=0`."
+                "and {fix}."
             )
-        yield (
-            f"The reward is unknown on {counted(lines, 'line')}, which widens the bounds. {remedy}"
+        yield Message(
+            "The reward is unknown on {where}, which widens the bounds. " + remedy,
+            code="unknown_rewards",
+            where=counted(rows, "row"),
+            declared=declared,
+            fix=give("missing_reward", 0),
         )
     if declared.is_range and (decisions := totals["summed"]):
         yield (
@@ -55,39 +59,48 @@ def about_rewards(totals: Counter[str], problem: ProblemSpec) -> Iterator[str]:
 def about_episodes(totals: Counter[str], linker: Linker, options: ReadOptions) -> Iterator[str]:
     layout, found, horizon = linker.layout, linker.found, linker.decoder.problem.horizon
     if layout.splits_at_flags:
-        order = "by time" if found["reordered"] else "as they come"
-        yield (
-            f"The log has no episode ids, so its lines are taken {order} and cut into "
-            f"{counted(found['episodes'], 'episode')} after each {layout.flag_columns}. If the "
-            f"lines of several episodes are mixed, give {_ID_OPTION}. If each line stands alone, "
-            f"give {map_option(Field.EPISODE)}."
+        yield Message(
+            "The log has no episode ids, so its rows are taken {order} and cut into {episodes} "
+            "after each {flags}. If the rows of several episodes are mixed, {fix}. If each row "
+            "stands alone, {alone}.",
+            code="episodes_cut_at_flags",
+            order="by time" if found["reordered"] else "as they come",
+            episodes=counted(found["episodes"], "episode"),
+            flags=layout.flag_columns,
+            fix=give("map", Field.EPISODE, ...),
+            alone=give("map", Field.EPISODE),
         )
     is_marked = layout.is_marked_by_flags and not options.ignores(Field.EPISODE)
     if horizon == 1 and is_marked and 0 < totals["ends"] < totals["rows"]:
-        yield (
-            f"The horizon is 1, but {layout.flag_columns} says that episodes have several steps. "
-            "Each reward counts on its own, and what it leads to is not weighed. For that, create "
-            "a problem with a longer `horizon`."
+        yield Message(
+            "The horizon is 1, but {flags} says that episodes have several steps. Each reward "
+            "counts on its own, and what it leads to is not weighed. For that, create a problem "
+            "with a longer {option}.",
+            code="horizon_too_short",
+            flags=layout.flag_columns,
+            option=Option("horizon"),
         )
-    if lines := totals["unknown_transitions"]:
+    if rows := totals["unknown_transitions"]:
         hint = ""
         if not layout.has_episodes:
-            hint = " Give each line its episode, or its next_observation and terminated."
+            hint = " Give each row its episode, or its next_observation and terminated."
         elif not options.last_row_terminates:
-            hint = " If an episode that stops early has ended, give `last_row=terminated`."
-        yield (
-            f"The next observation is unknown on {counted(lines, 'line')}, which widens the "
-            f"bounds.{hint}"
+            hint = " If an episode that stops early has ended, {fix}."
+        yield Message(
+            "The next observation is unknown on {where}, which widens the bounds." + hint,
+            code="unknown_transitions",
+            where=counted(rows, "row"),
+            fix=give("last_row", "terminated"),
         )
-    if lines := totals["past_horizon"]:
+    if rows := totals["past_horizon"]:
         hint = ""
         if layout.splits_at_flags:
             hint = " An episode that stops with no flag runs into the next: mark it as truncated."
-        past = f"Past the horizon of {horizon}: {counted(lines, 'line')}"
+        past = f"Past the horizon of {horizon}: {counted(rows, 'row')}"
         yield f"{past}, used for rewards only.{hint}"
-    if lines := found["resumed"]:
+    if rows := found["resumed"]:
         yield (
-            f"An episode goes on after {counted(lines, 'line')} marked terminated or truncated. "
+            f"An episode goes on after {counted(rows, 'row')} marked terminated or truncated. "
             "If ids are used again, join a column that tells the episodes apart."
         )
     if horizon > 1:
@@ -96,37 +109,48 @@ def about_episodes(totals: Counter[str], linker: Linker, options: ReadOptions) -
 
 def _about_order(linker: Linker) -> Iterator[str]:
     layout, found, clock = linker.layout, linker.found, linker.layout.clock
-    if lines := found["gaps"]:
+    if rows := found["gaps"]:
         column = layout.columns[Field.STEP]
-        yield (
-            f"The step rises by more than 1 after {counted(lines, 'line')}. The steps between are "
-            f"taken to be missing, and count toward the horizon. If {shown(column)} only orders "
-            f"the lines, give {map_option(Field.TIME, column)} instead."
+        yield Message(
+            "The step rises by more than 1 after {where}. The steps between are taken to be "
+            "missing, and count toward the horizon. If {column} only orders the rows, {fix} "
+            "instead.",
+            code="gaps_in_steps",
+            where=counted(rows, "row"),
+            column=shown(column),
+            fix=give("map", Field.TIME, column),
         )
-    if clock and (lines := found["falls"]):
-        yield (
-            f"Each episode's lines are taken in the log's order, but {shown(clock.column)} goes "
-            f"back after {counted(lines, 'line')}. If it tells when a line happened, the bounds "
-            f"may be wrong: give {map_option(Field.TIME, clock.column)}."
+    if clock and (rows := found["falls"]):
+        yield Message(
+            "Each episode's rows are taken in the log's order, but {column} goes back after "
+            "{where}. If it tells when a row happened, the bounds may be wrong: {fix}.",
+            code="time_goes_back",
+            column=shown(clock.column),
+            where=counted(rows, "row"),
+            fix=give("map", Field.TIME, clock.column),
         )
-    if clock and (lines := found["ties"]):
+    if clock and (rows := found["ties"]):
         yield (
-            f"On {counted(lines, 'line')}, {shown(clock.column)} is the same as on the episode's "
-            "line before. Such lines are taken in the log's order. If that may be wrong, give a "
+            f"On {counted(rows, 'row')}, {shown(clock.column)} is the same as on the episode's "
+            "row before. Such rows are taken in the log's order. If that may be wrong, give a "
             "finer time or a step."
         )
     if clock and found["reordered"] and not clock.is_mapped:
-        yield (
-            f"The lines were put in the order of {shown(clock.column)}. To take them as they come, "
-            f"give {map_option(Field.TIME)}."
+        yield Message(
+            "The rows were put in the order of {column}. To take them as they come, {fix}.",
+            code="reordered_by_time",
+            column=shown(clock.column),
+            fix=give("map", Field.TIME),
         )
     is_unordered = Field.STEP not in layout.columns and not layout.goes_by_time
     spans_parts = found["sorted"] or layout.splits_at_flags
     if is_unordered and found["links"] and spans_parts and len(layout.source.parts) > 1:
-        yield (
+        yield Message(
             "Only the order of the files' names orders the episodes, and after a shuffle or a "
-            f"partitioning it means nothing. Give {map_option(Field.STEP, 'COLUMN')} or "
-            f"{map_option(Field.TIME, 'COLUMN')}."
+            "partitioning it means nothing. {step} or {time}.",
+            code="ordered_by_file_names",
+            step=give("map", Field.STEP, ...),
+            time=Option("map", Field.TIME, ...),
         )
 
 
@@ -137,11 +161,14 @@ def about_labels(counts: Counts, decoder: Decoder) -> Iterator[str]:
         used = np.flatnonzero(sums.decisions).tolist()
         missing = values.seems_missing(labels) if kind in decoder.layout.columns else []
         if suspects := [index for index in used if missing and missing[index]]:
-            lines = counted(int(sums.decisions[suspects].sum()), "line")
-            yield (
-                f"Read as an {kind}, on {lines}: {listed([labels[i] for i in suspects], 5)}. If "
-                f"that stands for a missing value, create the problem without it and give "
-                f"{SKIP_OPTION}."
+            yield Message(
+                "Read as an {kind}, on {where}: {labels}. If that stands for a missing value, "
+                "create the problem without it and {fix}.",
+                code="label_seems_missing",
+                kind=kind,
+                where=counted(int(sums.decisions[suspects].sum()), "row"),
+                labels=listed([labels[index] for index in suspects], 5),
+                fix=SKIP,
             )
         if len(used) > 1 and (index := _row_of_totals(sums, labels, used)) is not None:
             yield (
@@ -156,7 +183,7 @@ def about_labels(counts: Counts, decoder: Decoder) -> Iterator[str]:
 
 
 def _row_of_totals(sums: RewardSums, labels: Labels, used: list[int]) -> int | None:
-    """A label that is called a total, or whose one reward is the sum of many others."""
+    """Find a label that is called a total, or whose one reward is the sum of many others."""
     adds_up = np.isclose(2 * sums.rewards, sums.rewards.sum(), rtol=1e-6) & (sums.rewards != 0)
     others = int(sums.decisions.sum()) - 1
     for index in used:
@@ -165,6 +192,6 @@ def _row_of_totals(sums: RewardSums, labels: Labels, used: list[int]) -> int | N
             return index
         is_large = is_alone and others > 4 and abs(sums.rewards[index]) > 1
         is_half = 2 * sums.decisions[index] == others + 1
-        if adds_up[index] and (is_large or (_MARGIN.fullmatch(label) and (is_alone or is_half))):
+        if adds_up[index] and (is_large or (_OVERALL.fullmatch(label) and (is_alone or is_half))):
             return index
     return None

@@ -100,7 +100,7 @@ class IncomingUpload:
         self, stored: StoredUploads, log: ParsedLog, file: str | None = None
     ) -> tuple[UploadRecord, DryRun]:
         """What to keep of the log and what to answer, each still without a number."""
-        summary = LogSummary(**vars(summarize(log, self._problem)))
+        summary = LogSummary(**vars(summarize(log)))
         features = [each.name for each in log.features]
         record = UploadRecord(
             id=UNNUMBERED,

@@ -1,6 +1,6 @@
-"""A DataFrame's lines, each made to stand alone: with its position, and what followed it.
+"""Parse a DataFrame's rows, and give each its position in its episode and its next observation.
 
-A bad line carries its `fault`, so that one pass both checks and counts.
+An invalid row gets a `fault` column, so that a single pass both validates and counts.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,39 +9,52 @@ from typing import Any
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as sql
 
+from ctpsrl_client.fields import (
+    FLAGS,
+    LARGEST_WHOLE,
+    MISSING,
+    PROPENSITY_TOLERANCE,
+    REWARD_TOLERANCE,
+)
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.spark import fields
-from ctpsrl_client.spark.fields import Source, refused
+from ctpsrl_client.spark.columns import (
+    LABELS,
+    NUMBERS,
+    Source,
+    episode,
+    label,
+    missing_column,
+    refused,
+)
 
 Fields = Mapping[str, Sequence[Source]]
-REWARD_TOLERANCE = 1e-9
 
 
-def standalone_lines(
+def standalone_rows(
     frame: DataFrame,
     found: Fields,
     options: LogOptions,
     problem: Mapping[str, Any],
     carried: Sequence[Column] = (),
 ) -> DataFrame:
-    """With the `carried` columns as they are."""
+    """Return rows that can be counted in any order. The `carried` columns are passed through."""
     horizon = problem["horizon"]
     if horizon > 1:
         _require_order(found, options)
-    lines = _decoded(frame, found, problem, carried)
+    rows = _decoded(frame, found, problem, carried)
     if _goes_by_time(found, horizon):
-        lines = _linked(lines, "time", options, horizon)
+        rows = _linked(rows, "time", options, horizon)
     elif "episode" in found and "step" in found:
-        lines = _linked(lines, "step", options, horizon)
+        rows = _linked(rows, "step", options, horizon)
     if "step" in found and horizon > 1:
-        first = lines.agg(sql.min("step").alias("first_step"))
+        first = rows.agg(sql.min("step").alias("first_step"))
         from_first = sql.col("step") - sql.col("first_step")
-        lines = lines.crossJoin(sql.broadcast(first)).withColumn(
+        rows = rows.crossJoin(sql.broadcast(first)).withColumn(
             "episode_position", sql.coalesce("episode_position", from_first)
         )
     # All positions from the horizon on count alike.
     position = sql.col("episode_position")
-    return lines.withColumn(
+    return rows.withColumn(
         "episode_position", sql.when(position > horizon, horizon).otherwise(position).cast("long")
     )
 
@@ -51,7 +64,7 @@ def _goes_by_time(found: Fields, horizon: int) -> bool:
 
 
 def _require_order(found: Fields, options: LogOptions) -> None:
-    """A file's lines have an order to fall back on, and a DataFrame's have none."""
+    """Refuse episodes that cannot be ordered. Unlike a file, a DataFrame has no row order."""
     if "episode_position" in found:
         return
     if "episode" in found:
@@ -64,7 +77,7 @@ def _require_order(found: Fields, options: LogOptions) -> None:
     if lacks_order:
         raise refused(
             "unordered_episodes",
-            "A Spark DataFrame's lines have no order, so an episode needs an id and a step or a "
+            "A Spark DataFrame's rows have no order, so an episode needs an id and a step or a "
             'time. Name them, as in `columns={"episode": "session", "time": "served_at"}`.',
         )
 
@@ -76,16 +89,16 @@ def _fault(is_bad: Column, complaint: str, value: Column) -> Column:
 def _decoded(
     frame: DataFrame, found: Fields, problem: Mapping[str, Any], carried: Sequence[Column]
 ) -> DataFrame:
-    read = {field: sql.lit(None).cast("string") for field in fields.LABELS}
-    read |= {field: sql.lit(None).cast("double") for field in (*fields.NUMBERS, *fields.FLAGS)}
+    read = {field: sql.lit(None).cast("string") for field in LABELS}
+    read |= {field: sql.lit(None).cast("double") for field in (*NUMBERS, *FLAGS)}
     read["time"] = sql.lit(None).cast("double")
     faults = []
     for field, sources in found.items():
-        if field in fields.LABELS:
-            read[field] = fields.episode(sources) if field == "episode" else fields.label(sources)
+        if field in LABELS:
+            read[field] = episode(sources) if field == "episode" else label(sources)
         elif field != "time" or _goes_by_time(found, problem["horizon"]):
             [source] = sources
-            read[field] = value = source.moment if field == "time" else source.number
+            read[field] = value = source.time_key if field == "time" else source.number
             is_good, what = _rule(field, value)
             is_bad = ~sql.coalesce(is_good, sql.lit(False)) & ~source.is_missing
             faults.append(_fault(is_bad, f"Column {source.name!r} is not {what}", source.text))
@@ -94,16 +107,16 @@ def _decoded(
     if len(observations) == 1:
         read["observation"] = sql.coalesce(read["observation"], sql.lit(observations[0]))
     elif "observation" not in found:
-        raise fields.missing_column(frame, "observation")
+        raise missing_column(frame, "observation")
     following = read["next_observation"]
-    declared = [each for each in observations if each.lower() in fields.MISSING]
-    is_label = ~sql.lower(following).isin(*fields.MISSING) | following.isin(declared)
+    declared = [each for each in observations if each.lower() in MISSING]
+    is_label = ~sql.lower(following).isin(*sorted(MISSING)) | following.isin(declared)
     read["next_observation"] = sql.when(is_label, following)
-    read |= {flag: sql.coalesce(read[flag] == 1, sql.lit(False)) for flag in fields.FLAGS}
+    read |= {flag: sql.coalesce(read[flag] == 1, sql.lit(False)) for flag in FLAGS}
     read["count"] = count = sql.coalesce(read["count"], sql.lit(1.0)).try_cast("long")
 
     is_counted = read["episode"].isNotNull() & (count != 1)
-    complaint = 'A line of an episode has a count, which `columns={"count": []}` would ignore'
+    complaint = 'A row of an episode has a count, which `columns={"count": []}` would ignore'
     faults.append(_fault(is_counted, complaint, count.cast("string")))
     if "reward_sum" in found:
         faults.append(_total_fault(read["reward_sum"], count, problem["reward"]))
@@ -112,11 +125,13 @@ def _decoded(
 
 
 def _rule(field: str, value: Column) -> tuple[Column, str]:
-    is_whole = (value % 1 == 0) & (sql.abs(value) < 1e15)
-    if field in fields.FLAGS:
+    is_whole = (value % 1 == 0) & (sql.abs(value) < LARGEST_WHOLE)
+    if field in FLAGS:
         return value.isin(0, 1), "a flag"
     if field == "propensity":
-        return (value > 0) & (value <= 1 + 1e-6), "a probability above 0 and at most 1"
+        return (value > 0) & (
+            value <= 1 + PROPENSITY_TOLERANCE
+        ), "a probability above 0 and at most 1"
     if field == "step":
         return is_whole, "a whole number"
     if field in ("count", "episode_position"):
@@ -125,32 +140,32 @@ def _rule(field: str, value: Column) -> tuple[Column, str]:
 
 
 def _total_fault(total: Column, count: Column, reward: Mapping[str, Any]) -> Column:
-    """Once totals are added up, the service could no longer tell."""
+    """Check each total here, because the service sees only their sum."""
     ends = reward.get("values") or (reward["min"], reward["max"])
     low, high = min(ends) - REWARD_TOLERANCE, max(ends) + REWARD_TOLERANCE
     complaint = "A reward_sum is more or less than its count of rewards can add up to"
     return _fault(~total.between(count * low, count * high), complaint, total.cast("string"))
 
 
-def _linked(lines: DataFrame, clock: str, options: LogOptions, horizon: int) -> DataFrame:
+def _linked(rows: DataFrame, clock: str, options: LogOptions, horizon: int) -> DataFrame:
     now, position = sql.col(clock), sql.col("episode_position")
     in_episode = sql.col("episode").isNotNull() & position.isNull()
-    # Lines of no episode would otherwise all meet on one machine.
-    lines = lines.withColumn("apart", sql.when(~in_episode, sql.monotonically_increasing_id()))
-    episode = Window.partitionBy("dataset", "episode", "apart").orderBy(now)
-    goes_on, later = sql.lead(sql.lit(1)).over(episode).isNotNull(), sql.lead(now).over(episode)
-    place, is_next = sql.row_number().over(episode) - 1, goes_on
+    # Rows without an episode would otherwise all be shuffled to one machine.
+    rows = rows.withColumn("apart", sql.when(~in_episode, sql.monotonically_increasing_id()))
+    window = Window.partitionBy("dataset", "episode", "apart").orderBy(now)
+    goes_on, later = sql.lead(sql.lit(1)).over(window).isNotNull(), sql.lead(now).over(window)
+    place, is_next = sql.row_number().over(window) - 1, goes_on
     if clock == "step":
-        place = sql.coalesce(now - sql.first(now).over(episode), place)
+        place = sql.coalesce(now - sql.first(now).over(window), place)
         is_next = later == now + 1
 
     terminated = sql.col("terminated")
     if options.last_row == "terminated":
         terminated |= in_episode & ~goes_on & ~sql.col("truncated") & (place < horizon - 1)
-    inferred = sql.when(is_next & ~terminated, sql.lead("observation").over(episode))
+    inferred = sql.when(is_next & ~terminated, sql.lead("observation").over(window))
     unordered = _fault(
         goes_on & (now.isNull() | (later == now)),
-        f"An episode's lines have no {clock} or the same one, which leaves their order open",
+        f"An episode's rows have no {clock} or the same one, so their order is unknown",
         sql.col("episode"),
     )
     linked = {
@@ -159,5 +174,5 @@ def _linked(lines: DataFrame, clock: str, options: LogOptions, horizon: int) -> 
         "terminated": terminated,
         "fault": sql.coalesce("fault", unordered),
     }
-    kept = (name for name in lines.columns if name not in linked)
-    return lines.select(*kept, *(value.alias(name) for name, value in linked.items()))
+    kept = (name for name in rows.columns if name not in linked)
+    return rows.select(*kept, *(value.alias(name) for name, value in linked.items()))

@@ -1,8 +1,5 @@
-"""A DataFrame's columns as a log's fields, read as the service reads a file's."""
+"""Find the fields of a log among a DataFrame's columns, and parse them as the service would."""
 
-import csv
-import re
-import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
@@ -13,24 +10,23 @@ from pyspark.sql import functions as sql
 from pyspark.sql import types as kinds
 
 from ctpsrl_client.errors import RefusedError
+from ctpsrl_client.fields import (
+    FALSE_WORDS,
+    MISSING,
+    MISSING_NAMES,
+    TRUE_WORDS,
+    Field,
+    exported_propensity,
+    folded,
+    split_names,
+)
 from ctpsrl_client.options import LogOptions
 
 LABELS = ("dataset", "observation", "action", "next_observation", "episode")
 NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position", "propensity")
-FLAGS = ("terminated", "truncated")
-FIELDS = (*LABELS, *NUMBERS, *FLAGS, "time")
-# As in a file, propensities are read unasked only from an export, known by its other columns.
-_EXPORTED_PROPENSITIES = {
-    "propensity": {"upload", "dataset", "episode_position"},
-    "probability": {"source", "bounds_version", "decided_at"},
-}
-
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "\\n")
-_NO_EPISODE = ("", "NA", "NULL", "\\N")
-_TRUE, _FALSE = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 _TIMES = (kinds.TimestampType, kinds.TimestampNTZType, kinds.DateType)
-# Holds nanoseconds since 1970, which a double would round.
-_MOMENT = "decimal(38, 9)"
+# This type holds nanoseconds since 1970, which a double would round.
+_SORT_KEY = "decimal(38, 9)"
 
 
 def refused(code: str, detail: str) -> RefusedError:
@@ -47,7 +43,7 @@ class Source:
 
     @property
     def text(self) -> Column:
-        """Trimmed, and empty if it is missing."""
+        """The trimmed text of the value, which is empty if the value is missing."""
         value = self.value
         if isinstance(self.kind, kinds.FloatType | kinds.DoubleType):
             value = sql.when(~sql.isnan(value), value)
@@ -55,7 +51,7 @@ class Source:
 
     @property
     def feature_text(self) -> Column:
-        """Spark writes ten million as 1.0E7, which as a category would not be 10000000."""
+        """The text of a feature. Ten million is written in full, and not as 1.0E7."""
         if not isinstance(self.kind, kinds.FractionalType):
             return self.text
         whole = self.value.try_cast("long")
@@ -64,52 +60,52 @@ class Source:
 
     @property
     def is_missing(self) -> Column:
-        return sql.lower(self.text).isin(*MISSING)
+        return sql.lower(self.text).isin(*sorted(MISSING))
 
     @property
     def number(self) -> Column:
-        """Null if it is missing or no number. By way of text, a float's 0.1 stays 0.1."""
+        """The value as a number, or null. A float goes through text, so that 0.1 stays 0.1."""
         if isinstance(self.kind, kinds.IntegralType | kinds.DoubleType | kinds.BooleanType):
             parsed = self.value.cast("double")
         else:
             word = sql.lower(self.text)
             parsed = (
-                sql.when(word.isin(*_TRUE), 1.0)
-                .when(word.isin(*_FALSE), 0.0)
+                sql.when(word.isin(*TRUE_WORDS), 1.0)
+                .when(word.isin(*FALSE_WORDS), 0.0)
                 .when(word.rlike("^[-+0-9.e]+$"), word.try_cast("double"))
             )
         # Spark takes NaN to be greater than any number.
         return sql.when(sql.abs(parsed) < float("inf"), parsed)
 
     @property
-    def moment(self) -> Column:
-        """A number that puts times in order."""
+    def time_key(self) -> Column:
+        """A number that sorts in the order of time."""
         if isinstance(self.kind, kinds.TimestampType):
             # As text it would lose its offset, and so its place when the clocks go back.
-            return sql.unix_micros(self.value).cast(_MOMENT)
+            return sql.unix_micros(self.value).cast(_SORT_KEY)
         stamp = sql.unix_micros(self.text.try_cast("timestamp"))
-        return sql.coalesce(self.text.try_cast(_MOMENT), stamp.cast(_MOMENT))
+        return sql.coalesce(self.text.try_cast(_SORT_KEY), stamp.cast(_SORT_KEY))
 
 
 def label(sources: Sequence[Source]) -> Column:
-    """Null if any of the joined columns is empty."""
+    """Join the columns into a label, which is null if any of them is empty."""
     texts = [source.text for source in sources]
     return sql.when(reduce(and_, (text != "" for text in texts)), sql.concat_ws("|", *texts))
 
 
 def episode(sources: Sequence[Source]) -> Column:
-    is_named = reduce(and_, (~source.text.isin(*_NO_EPISODE) for source in sources))
+    is_named = reduce(and_, (~source.text.isin("", *MISSING_NAMES) for source in sources))
     return sql.when(is_named, label(sources))
 
 
 def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]]:
-    """The columns of each field that the DataFrame has."""
+    """Return the columns of each field that the DataFrame has."""
     mapped = {}
     for spec in options.mapping:
         field, _, listed = spec.partition(":")
-        names = [name.strip() for name in next(csv.reader([listed], skipinitialspace=True))]
-        if field not in FIELDS or (len(names) > 1 and field not in LABELS[1:]):
-            detail = f"`columns` cannot map {spec!r}. The fields are {', '.join(FIELDS)}"
+        names = split_names(listed)
+        if field not in tuple(Field) or (len(names) > 1 and field not in LABELS[1:]):
+            detail = f"`columns` cannot map {spec!r}. The fields are {', '.join(Field)}"
             raise refused("invalid_mapping", f"{detail}, and only labels join columns.")
         mapped[field] = names
     if options.dataset is not None:
@@ -117,13 +113,10 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
             detail = "The dataset is both named and mapped to a column. Give one of the two."
             raise refused("invalid_mapping", detail)
         mapped["dataset"] = []
-    present = set(map(_folded, frame.columns))
-    exported = [
-        name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present
-    ]
-    mapped.setdefault("propensity", exported[:1])
+    exported = exported_propensity(frame.columns)
+    mapped.setdefault("propensity", [exported] if exported else [])
     found = {}
-    for field in FIELDS:
+    for field in map(str, Field):
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
         if own := [source for source in sources if source]:
             found[field] = own
@@ -145,7 +138,7 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
 
 
 def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
-    """The text of each feature that the DataFrame has, which the service reads as a file's."""
+    """Return the text of each feature that the DataFrame has, for the service to parse."""
     found = {}
     for name in names:
         sources = filter(None, (_find(frame, each, False) for each in (name, f"features.{name}")))
@@ -154,12 +147,8 @@ def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
     return found
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
-
-
 def _find(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
-    alike = [each for each in _sources(frame, name) if _folded(each.name) == _folded(name)]
+    alike = [each for each in _sources(frame, name) if folded(each.name) == folded(name)]
     chosen = [each for each in alike if each.name == name] or alike
     if len(chosen) > 1:
         detail = f"The DataFrame has {len(chosen)} columns that could be {name!r}. Keep one."
@@ -170,7 +159,7 @@ def _find(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
 
 
 def _sources(frame: DataFrame, sought: str) -> Iterator[Source]:
-    """Every column and nested field. A map's keys are not in the schema, so `sought` is tried."""
+    """Yield every column and nested field. The schema lacks a map's keys, so `sought` is tried."""
     waiting = [
         Source(each.name, sql.col("`{}`".format(each.name.replace("`", "``"))), each.dataType)
         for each in frame.schema

@@ -1,0 +1,69 @@
+"""The fields of a log and how they are spelled, shared by the Spark reader and the service."""
+
+import csv
+import re
+import string
+import unicodedata
+from collections.abc import Iterable
+from enum import StrEnum
+
+
+class Field(StrEnum):
+    OBSERVATION = "observation"
+    ACTION = "action"
+    REWARD = "reward"
+    EPISODE = "episode"
+    STEP = "step"
+    TIME = "time"
+    NEXT_OBSERVATION = "next_observation"
+    TERMINATED = "terminated"
+    TRUNCATED = "truncated"
+    COUNT = "count"
+    REWARD_SUM = "reward_sum"
+    DATASET = "dataset"
+    EPISODE_POSITION = "episode_position"
+    PROPENSITY = "propensity"
+
+
+FLAGS = (Field.TERMINATED, Field.TRUNCATED)
+REWARD_TOLERANCE = 1e-9
+# Single-precision probabilities can add up to a little over 1.
+PROPENSITY_TOLERANCE = 1e-6
+LARGEST_WHOLE = 10**15
+TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
+
+# What programs write in place of a missing id or label.
+MISSING_NAMES = (
+    *("NA", "N/A", "#N/A", "<NA>", "NaN", "nan", "NaT", "None", ".", "undefined"),
+    *("NULL", "null", "(null)", "(not set)", "\\N", "\\\\N"),
+)
+# What R, pandas, Stata, SAS, spreadsheets and databases write for a missing number, in lower case.
+MISSING = frozenset(
+    {*map(str.lower, MISSING_NAMES), "", "-nan", "--", "._"}
+    | {f".{letter}" for letter in string.ascii_lowercase}
+)
+# The propensity column of each of our own exports, and other columns that identify that export.
+_EXPORTED_PROPENSITIES = {
+    "propensity": {"upload", "dataset", "episode_position"},
+    "probability": {"source", "bounds_version", "decided_at"},
+}
+
+
+def folded(name: str) -> str:
+    """Normalise a column name for comparison: ` Next Observation` becomes `next_observation`."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def split_names(text: str) -> list[str]:
+    """Split a comma-separated list of names. A name that holds a comma is in double quotes."""
+    return [name.strip() for name in next(csv.reader([text], skipinitialspace=True))]
+
+
+def exported_propensity(columns: Iterable[str]) -> str | None:
+    """Return the propensity column if the table is one of our own exports.
+
+    In any other table, a column of that name may hold the probability of something else.
+    """
+    present = set(map(folded, columns))
+    found = (name for name, others in _EXPORTED_PROPENSITIES.items() if {name, *others} <= present)
+    return next(found, None)
