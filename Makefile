@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 	--compile-bytecode
 COMPILED := service/ctpsrl/learners service/ctpsrl/inference service/ctpsrl/jit.py
 
-.PHONY: demo test test-slow lint benchmarks constraints types
+.PHONY: demo test test-slow lint docs benchmarks constraints types
 
 demo: .venv/.compiled
 	$(BIN)/ctpsrl demo
@@ -22,6 +22,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Builds the manual in build/site. A broken link or a missing reference fails the build.
+docs: .venv/.docs
+	$(BIN)/python docs/tools/references.py build/references
+	PYTHONPATH=docs/tools $(BIN)/zensical build --clean --strict
 
 # Installs what the scripts in benchmarks/ need.
 benchmarks: .venv/.dev .venv/.compiled
@@ -45,6 +50,10 @@ $(BIN)/uv:
 
 .venv/.dev: .venv/.installed
 	$(INSTALL) --editable '.[dev]'
+	touch $@
+
+.venv/.docs: .venv/.installed
+	$(INSTALL) --editable '.[docs]'
 	touch $@
 
 .venv/.spark: .venv/.dev

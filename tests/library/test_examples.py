@@ -28,7 +28,7 @@ def test_the_notebook_goes_from_a_frame_to_a_report_to_an_agent():
 def test_a_pages_example_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("offers.csv").write_text("observation,action,reward\nnew,coupon,1\nreturning,none,0\n")
-    [code, *_] = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-    exec(code, names := {})
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    exec("".join(blocks), names := {})
     assert names["episode"].step == 1
     assert names["problem"].datasets()[0]["rows"] > 0

@@ -1,4 +1,4 @@
-"""The commands of docs/how-to/run-in-production.md, run as they stand there."""
+"""The commands of docs/how-to/back-up-and-upgrade.md, run as they stand there."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from tests.support.calls import ProblemCalls, assert_counts_equal_a_recount, ok
 
 pytestmark = pytest.mark.slow
 
-MANUAL = (Path(__file__).parents[2] / "docs/how-to/run-in-production.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/how-to/back-up-and-upgrade.md").read_text()
 
 
 def run_from_manual(heading, folder, programs, **environment):
