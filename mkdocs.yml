@@ -2,6 +2,8 @@
 site_name: ctpsrl
 site_description: Better decisions from confounded logs
 site_dir: build/site
+# Links then also work when the pages are opened as files.
+use_directory_urls: false
 exclude_docs: tools/
 extra_css: [stylesheet.css]
 

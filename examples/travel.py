@@ -1,6 +1,6 @@
 """Simulate the travel agency of the tutorial. Run this file to write its two logs.
 
-Each caller is keen or hesitant. The human agents heard which, and nobody wrote it down.
+Each caller is either keen or hesitant. The staff could hear which, but nobody recorded it.
 """
 
 import csv
@@ -13,14 +13,14 @@ OFFERS = ("none", "discount", "upgrade")
 KEEN_SHARE = 0.25
 CALLS = 20_000
 
-# The chance of a booking, for a hesitant caller and for a keen one.
+# The probability of a booking, for a hesitant caller and for a keen one.
 BOOKING_RATES = {
     "business": {"none": (0.30, 0.80), "discount": (0.35, 0.80), "upgrade": (0.75, 0.95)},
     "family": {"none": (0.10, 0.85), "discount": (0.55, 0.90), "upgrade": (0.15, 0.85)},
     "solo": {"none": (0.25, 0.80), "discount": (0.30, 0.85), "upgrade": (0.50, 0.90)},
 }
-# How often the agents made each offer, to a hesitant caller and to a keen one.
-AGENTS_HABITS = {
+# How often the staff made each offer, to a hesitant caller and to a keen one.
+STAFF_POLICY = {
     "business": ((0.05, 0.90, 0.05), (0.25, 0.70, 0.05)),
     "family": ((0.03, 0.92, 0.05), (0.70, 0.20, 0.10)),
     "solo": ((0.15, 0.65, 0.20), (0.70, 0.10, 0.20)),
@@ -32,26 +32,26 @@ OLD_RULE = {"business": "upgrade", "family": "none", "solo": "none"}
 class Caller:
     segment: str
     is_keen: bool
-    luck: float
+    random_number: float
 
     def books(self, offer: str) -> bool:
-        return self.luck < BOOKING_RATES[self.segment][offer][self.is_keen]
+        return self.random_number < BOOKING_RATES[self.segment][offer][self.is_keen]
 
 
 def callers(count: int, seed: int) -> Iterator[Caller]:
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     for _ in range(count):
-        yield Caller(chance.choice([*BOOKING_RATES]), chance.random() < KEEN_SHARE, chance.random())
+        yield Caller(rng.choice([*BOOKING_RATES]), rng.random() < KEEN_SHARE, rng.random())
 
 
 def write_agents_log(file: Path) -> None:
-    """As a spreadsheet saves it: a title, semicolons, and words for flags."""
-    chance = random.Random(0)
+    """Write the staff's log as a spreadsheet would: with a title, semicolons, and yes or no."""
+    rng = random.Random(0)
     with file.open("w", encoding="utf-8-sig", newline="") as text:
         table = csv.writer(text, delimiter=";")
         table.writerows([["Call centre offers"], [], ["Call", "Segment", "Offer", "Booked"]])
         for number, caller in enumerate(callers(CALLS, seed=1), 1):
-            [offer] = chance.choices(OFFERS, AGENTS_HABITS[caller.segment][caller.is_keen])
+            [offer] = rng.choices(OFFERS, STAFF_POLICY[caller.segment][caller.is_keen])
             table.writerow([number, caller.segment, offer, "yes" if caller.books(offer) else "no"])
 
 
