@@ -1,4 +1,4 @@
-"""How one process is set up. Each field is read from `CTPSRL_` and its name in capitals."""
+"""A server's settings, each read from an environment variable such as `CTPSRL_ADMIN_KEY`."""
 
 import re
 from typing import Annotated
@@ -34,7 +34,7 @@ class Settings(BaseSettings):
 
     @property
     def transfer_timeout(self) -> float:
-        """For uploads and answers, whose other end may have files of its own to work on."""
+        """The timeout for uploads and responses, whose client may be busy with its own files."""
         return 6 * self.request_timeout
 
 
@@ -42,6 +42,6 @@ def load_settings(database: str | None = None) -> Settings:
     try:
         return Settings() if database is None else Settings(database_url=database)
     except ValidationError as invalid:
-        # Not pydantic's own text, which would repeat a secret.
+        # Pydantic's own message would repeat the value, which may be a secret.
         faults = (f"CTPSRL_{str(e['loc'][0]).upper()}: {e['msg']}." for e in invalid.errors())
         raise Invalid("invalid_setting", " ".join(faults)) from None

@@ -1,1 +1,1 @@
-"""What keeps a process going: batching, caches, metrics and upkeep."""
+"""The machinery of a serving process: batching, caches, workers, metrics and maintenance."""

@@ -1,4 +1,4 @@
-"""The database is the truth. What a process keeps, it keeps here, and may lose at any time."""
+"""Caches that are bounded in bytes. Any entry may be lost, since storage holds the truth."""
 
 import sys
 import threading
@@ -12,30 +12,30 @@ from cachetools import LRUCache
 K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 
-# Of a long collection, only so many items are measured.
+# The size of a long collection is extrapolated from this many of its items.
 _SAMPLE = 128
 
 
 def footprint(root: object) -> int:
-    """About the bytes of some data, with all that it refers to."""
+    """Estimate the bytes that an object takes, including everything that it refers to."""
     seen, size, waiting = set(), 0.0, [(root, 1.0)]
     while waiting:
-        each, times = waiting.pop()
+        each, weight = waiting.pop()
         if id(each) in seen or isinstance(each, type):
             continue
         seen.add(id(each))
-        size += times * sys.getsizeof(each)
+        size += weight * sys.getsizeof(each)
         parts: list[Any]
         if isinstance(each, np.ndarray):
             parts = [each.base]
         elif isinstance(each, dict | list | tuple | set | frozenset):
             parts = _sample(each)
-            times *= len(each) / max(len(parts), 1)
+            weight *= len(each) / max(len(parts), 1)
             parts += _sample(each.values()) if isinstance(each, dict) else []
         else:
             slots = getattr(type(each), "__slots__", ())
             parts = [getattr(each, "__dict__", None), *(getattr(each, s, None) for s in slots)]
-        waiting += [(part, times) for part in parts if not callable(part)]
+        waiting += [(part, weight) for part in parts if not callable(part)]
     return int(size)
 
 
@@ -44,8 +44,7 @@ def _sample(items: Collection[Any]) -> list[Any]:
 
 
 class Cache(Generic[K, V]):
-    """A least-recently-used cache for several threads, of so many bytes. An entry that is larger
-    than all of it is kept alone."""
+    """A thread-safe LRU cache of `capacity` bytes. An even larger entry is kept on its own."""
 
     def __init__(self, capacity: float, size_of: Callable[[V], int] = footprint) -> None:
         self._entries: LRUCache[K, tuple[V, int]] = LRUCache(int(capacity), lambda held: held[1])
@@ -65,14 +64,14 @@ class Cache(Generic[K, V]):
         return value, min(self._size_of(value), int(self._entries.maxsize))
 
     def put(self, key: K, value: V) -> V:
-        """Also to have an entry that has grown measured again."""
+        """Store a value and return it. Putting an entry again updates its measured size."""
         held = self._measured(value)
         with self._lock:
             self._entries[key] = held
         return value
 
     def get_or_make(self, key: K, make: Callable[[], V]) -> V:
-        """`make` runs outside the lock. Threads that race all get the first one's value."""
+        """Return the cached value, or make it. Threads that race all get the first one's value."""
         if (found := self.get(key)) is not None:
             return found
         held = self._measured(make())

@@ -1,4 +1,7 @@
-"""The log's way out. A thread writes it, so a full disk or a stuck pipe costs only lines."""
+"""Write the log from a background thread, so that a full disk or a stuck pipe only loses lines.
+
+`logging.handlers.QueueListener` would wake a thread for each line, which costs more than a request.
+"""
 
 import atexit
 import os
@@ -8,14 +11,13 @@ from collections import deque
 from contextlib import suppress
 
 _STANDARD_ERROR = 2
-_MOST_WAITING_BYTES = 2**23
-# Lines gather for so long, as waking a thread for each would cost more than a request does.
-_GATHERING_SECONDS = 0.02
+_MAX_BUFFERED_BYTES = 2**23
+_FLUSH_SECONDS = 0.02
 _SECONDS_AT_EXIT = 1.0
 
 
 class LogLines:
-    """A logger for structlog, and a stream for `logging`."""
+    """A buffer before standard error that is a logger for structlog and a stream for `logging`."""
 
     def __init__(self) -> None:
         self._waiting: deque[bytes] = deque()
@@ -26,7 +28,7 @@ class LogLines:
         atexit.register(self._end)
 
     def msg(self, line: bytes) -> None:
-        if self._bytes < _MOST_WAITING_BYTES:
+        if self._bytes < _MAX_BUFFERED_BYTES:
             self._bytes += len(line)
             self._waiting.append(line)
         if not self._has_lines.is_set():
@@ -40,7 +42,7 @@ class LogLines:
     def _keep_writing(self) -> None:
         while self._waiting or not self._is_ending:
             self._has_lines.wait()
-            time.sleep(0 if self._is_ending else _GATHERING_SECONDS)
+            time.sleep(0 if self._is_ending else _FLUSH_SECONDS)
             self._has_lines.clear()
             self._bytes = 0
             text = b"".join(self._waiting.popleft() + b"\n" for _ in range(len(self._waiting)))

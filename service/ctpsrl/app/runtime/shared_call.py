@@ -1,4 +1,4 @@
-"""One call at a time, whose outcome all who wait for it share."""
+"""Coalesce concurrent calls of a function into one, whose outcome all the callers share."""
 
 import asyncio
 import math
@@ -8,8 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 
 class SharedCall:
-    """Calls begin at least `pause` seconds apart, so no number of callers makes them costly. It has
-    a thread of its own, and waits behind no other work."""
+    """Run `work` in a thread of its own, at most once in `pause` seconds however many ask."""
 
     def __init__(self, work: Callable[[], None], pause: float = 0.0) -> None:
         self.succeeded_at = self._began_at = -math.inf
@@ -18,20 +17,21 @@ class SharedCall:
         self._running: asyncio.Future[None] | None = None
 
     def call(self) -> None:
-        """In this thread."""
+        """Make the call in the current thread."""
         time.sleep(max(self._began_at + self._pause - time.monotonic(), 0))
         self._began_at = time.monotonic()
         self._work()
         self.succeeded_at = self._began_at
 
     def begin(self) -> asyncio.Future[None]:
+        """Start a call in the background, unless one is already running."""
         if self._running is None or self._running.done():
             self._running = asyncio.get_running_loop().run_in_executor(self._thread, self.call)
-            # A failure that nobody waits for is not one to be logged.
+            # Retrieving the exception stops asyncio from logging a failure that nobody awaits.
             self._running.add_done_callback(lambda done: done.cancelled() or done.exception())
         return self._running
 
     async def since(self, moment: float) -> None:
-        """Waits for a call that began after this `time.monotonic()`, or for any that fails."""
+        """Wait for a call that began after this `time.monotonic()`. Any failure is raised."""
         while self.succeeded_at < moment:
             await asyncio.shield(self.begin())

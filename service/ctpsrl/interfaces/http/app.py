@@ -1,4 +1,4 @@
-"""The routes joined into one application, with its error handling and its OpenAPI document."""
+"""The FastAPI application, with its error handling and its OpenAPI document."""
 
 from importlib.metadata import version
 from typing import Any
@@ -37,16 +37,17 @@ def create_app(service: Service) -> FastAPI:
     )
     app.state.service = service
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
-        app.add_exception_handler(kind, _answer_failure)
-    plain_document = app.openapi
-    app.openapi = lambda: app.openapi_schema or _completed(plain_document())  # type: ignore[method-assign]
+        app.add_exception_handler(kind, _error_response)
+    default_schema = app.openapi
+    app.openapi = lambda: app.openapi_schema or _add_keys_and_errors(default_schema())  # type: ignore[method-assign]
     return app
 
 
 def with_shortcuts(app: FastAPI) -> ASGIApp:
+    """Send requests for a `BusyRoute` straight to its shortcut, and all others to `app`."""
     busy = [route for route in _ROUTES if isinstance(route, BusyRoute)]
 
-    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
         for route in busy:
             if names := route.names_in(scope):
                 break
@@ -60,21 +61,21 @@ def with_shortcuts(app: FastAPI) -> ASGIApp:
         except Refusal as refusal:
             response = problem_response(scope, refusal)
         except Exception as failure:
-            await (await _answer_failure(request, failure))(scope, receive, send)
+            await (await _error_response(request, failure))(scope, receive, send)
             raise
         await response(scope, receive, send)
 
-    return answer
+    return dispatch
 
 
-async def _answer_failure(request: Request, failure: Exception) -> Response:
+async def _error_response(request: Request, failure: Exception) -> Response:
     scope = request.scope
     if isinstance(failure, Refusal):
         return problem_response(scope, failure)
     if isinstance(failure, RequestValidationError):
         return problem_response(scope, invalid_request(failure.errors()))
     if not isinstance(failure, HTTPException):
-        detail = "The service met a fault of its own. Its log has more under this request's id."
+        detail = "The service failed unexpectedly. Its log has details under this request's id."
         return problem_response(scope, Refusal("internal_error", detail), 500)
     if failure.status_code == 405:
         allowed = (_methods_at(scope["path"]) or "GET").replace("GET", "GET, HEAD")
@@ -92,8 +93,8 @@ def _methods_at(path: str) -> str:
     return ", ".join(sorted({method for methods in matching for method in methods}))
 
 
-def _completed(document: dict[str, Any]) -> dict[str, Any]:
-    """Describes keys and errors as they really are, in place of FastAPI's assumptions."""
+def _add_keys_and_errors(document: dict[str, Any]) -> dict[str, Any]:
+    """Replace FastAPI's default description of errors, and describe authentication."""
     components = document["components"]
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     for assumed in ("HTTPValidationError", "ValidationError"):
@@ -107,6 +108,6 @@ def _completed(document: dict[str, Any]) -> dict[str, Any]:
             responses["4XX"] = {"description": "Refused; nothing changed", "content": content}
             responses["503"] = {"description": "Send it again later", "content": content}
             if operation.get("x-role"):
-                # The empty choice is for a service that has no keys set up.
+                # The empty alternative is for a service that has no keys set up.
                 operation["security"] = [{"key": []}, {}]
     return document

@@ -1,4 +1,4 @@
-"""Request bodies, read no further than their limit. Uploads go to disk, never to memory."""
+"""Read request bodies within limits of size and time. Uploads go to disk, never to memory."""
 
 import asyncio
 import gzip
@@ -15,8 +15,8 @@ from ctpsrl.pacing import checkpoint
 from ctpsrl.settings import Settings
 
 _BLOCK_BYTES = 2**20
-_SLOWEST_BYTES_A_SECOND = 1024
-_KEYLESS_BYTES = 2**14
+_MIN_BYTES_PER_SECOND = 1024
+_UNAUTHENTICATED_BYTES = 2**14
 
 
 def media_type_of(request: Request) -> str:
@@ -44,7 +44,7 @@ def _settings(request: Request) -> Settings:
 
 
 async def _pieces(request: Request, limit: int, seconds: float) -> AsyncIterator[bytes]:
-    """The sender may fall `seconds` behind the slowest rate, and saves up no more than that."""
+    """Yield the body as it arrives, until the sender falls `seconds` behind the minimum rate."""
     if int(request.headers.get("content-length", 0)) > limit:
         raise _too_large(limit)
     size, left, has_more = 0, seconds, True
@@ -60,18 +60,20 @@ async def _pieces(request: Request, limit: int, seconds: float) -> AsyncIterator
         piece, has_more = message["body"], message["more_body"]
         if (size := size + len(piece)) > limit:
             raise _too_large(limit)
-        earned = len(piece) / _SLOWEST_BYTES_A_SECOND
+        # Sending quickly at first earns no right to stall for longer later.
+        earned = len(piece) / _MIN_BYTES_PER_SECOND
         left = min(left - (time.monotonic() - began) + earned, seconds)
         yield piece
 
 
 async def read_small(request: Request, limit: int) -> bytes:
+    """Read a body into memory. A caller who has shown no key may send only a short one."""
     if "ctpsrl.grant" not in request.scope:
-        limit = min(limit, _KEYLESS_BYTES)
+        limit = min(limit, _UNAUTHENTICATED_BYTES)
     if "ctpsrl.has_arrived" not in request.scope:
         pieces = _pieces(request, limit, _settings(request).request_timeout)
         return b"".join([piece async for piece in pieces])
-    # As most do, it came whole with its head, so no clock is needed.
+    # Most bodies arrive together with their headers, and then need no timer.
     body: bytes | None = (await request.receive()).get("body")
     if body is None:
         raise _cut_off()
@@ -84,15 +86,15 @@ def content_encoding(request: Request, allowed: Sequence[str]) -> str:
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in allowed:
         detail = (
-            f"Content-Encoding {encoding[:40]!r} is not read here. Leave the header out: "
-            "a compressed file is told by its bytes."
+            f"Content-Encoding {encoding[:40]!r} is not supported here. Leave the header out, "
+            "since a compressed file is recognised by its contents."
         )
         raise Unsupported("unsupported_encoding", detail)
     return encoding
 
 
 async def blocks_of(request: Request, limit: int) -> AsyncIterator[bytes]:
-    """The body in blocks that are worth a trip to a thread."""
+    """Yield the body in blocks that are large enough to be worth handing to a thread."""
     block = bytearray()
     async for piece in _pieces(request, limit, _settings(request).transfer_timeout):
         block += piece
@@ -103,7 +105,7 @@ async def blocks_of(request: Request, limit: int) -> AsyncIterator[bytes]:
 
 
 async def save_upload(request: Request, folder: Path, limit: int, name: str = "body") -> Path:
-    """The body as a file in `folder`, with its `Content-Encoding` undone."""
+    """Save the body as a file in `folder`, with its `Content-Encoding` undone."""
     is_gzip = content_encoding(request, allowed=("identity", "gzip")) == "gzip"
     path = folder / ("encoded" if is_gzip else name)
     with path.open("wb") as file:
@@ -124,7 +126,7 @@ def gunzip(packed: Path, limit: int) -> Path:
                     raise _too_large(limit)
                 target.write(block)
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        detail = "The body is not whole gzip data. Send it again, or without Content-Encoding."
+        detail = "The body is not valid gzip data. Send it again, or without Content-Encoding."
         raise Invalid("invalid_gzip", detail) from None
     packed.unlink()
     return path

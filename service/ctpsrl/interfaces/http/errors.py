@@ -1,4 +1,4 @@
-"""Every failure as RFC 9457 problem details."""
+"""Error responses, which follow RFC 9457 (problem details)."""
 
 import json
 from http.client import responses
@@ -16,7 +16,7 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
 class ProblemDetails(BaseModel):
-    """`code` is stable, for programs. `detail` names the cause and the remedy, for people."""
+    """An error. `code` is stable, and `detail` gives the cause and the remedy."""
 
     model_config = ConfigDict(extra="allow")
 

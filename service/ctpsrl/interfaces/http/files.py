@@ -1,4 +1,4 @@
-"""Temporary folders for uploads and exports, and answers that are files."""
+"""Temporary folders for uploads and exports, and responses that are files."""
 
 import asyncio
 import shutil
@@ -25,6 +25,7 @@ log = structlog.get_logger()
 
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
+    """Provide a temporary folder, with a lock that shows other processes that it is in use."""
     try:
         with TemporaryDirectory(prefix=_PREFIX) as folder, _lock(Path(folder, _IN_USE)):
             yield Path(folder)
@@ -39,19 +40,19 @@ def _lock(path: Path) -> filelock.BaseFileLock:
 
 
 def remove_stray_scratch() -> None:
-    """A killed process leaves its folders, and gigabytes in them, but not its locks."""
+    """Remove the folders that killed processes left behind, which are those with no lock held."""
     # filelock.Timeout is an OSError too.
     with suppress(OSError):
         for path in Path(gettempdir()).glob(f"{_PREFIX}*/{_IN_USE}"):
             with suppress(OSError):
-                # Let go first, since Windows removes no file that is open.
+                # Release the lock first, since Windows removes no file that is open.
                 with _lock(path):
                     pass
                 shutil.rmtree(path.parent)
 
 
 def accepted_format(request: Request, offered: Sequence[Format]) -> Format:
-    """The first of `offered` wins where the caller has no preference."""
+    """Choose a format by the `Accept` header. The first of `offered` is the default."""
     try:
         best = mimeparse.best_match(offered[::-1], request.headers.get("accept") or "*/*")
     except ValueError:
@@ -66,8 +67,7 @@ def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> St
 
 
 class _Download(StreamingResponse):
-    """Holds the file and its folder until the answer ends, however it ends. Windows would not
-    remove the folder of a file that is open."""
+    """A response that closes its file and then removes its folder, however it ends."""
 
     held: ExitStack
 
@@ -79,7 +79,7 @@ class _Download(StreamingResponse):
 
 
 def download(make: Callable[[Path], Path], media_type: str, name: str) -> StreamingResponse:
-    """`make` writes the file in the folder that it is given."""
+    """Respond with the file that `make` writes into the temporary folder that it is given."""
     with ExitStack() as stack:
         path = make(stack.enter_context(scratch_folder()))
         headers = {

@@ -1,4 +1,7 @@
-"""A log sent as `multipart/form-data`, written to disk part by part as it arrives."""
+"""Save a log that is sent as `multipart/form-data`, part by part as it arrives.
+
+Starlette's own form parser is not used, because it keeps parts that have no file name in memory.
+"""
 
 import asyncio
 from contextlib import closing
@@ -26,11 +29,10 @@ _PATH_DEPTH = 16
 
 @dataclass
 class SavedParts:
-    """The files and folders at the top of each log."""
+    """The top-level files and folders of each log, and the charset that the log's parts state."""
 
     log: list[Path] = field(default_factory=list)
     rewards: list[Path] = field(default_factory=list)
-    # As the `Content-Type` of the log's parts states it.
     charset: str | None = None
 
 
@@ -39,7 +41,7 @@ async def save_parts(request: Request, folder: Path, limit: int) -> SavedParts:
     boundary = parse_options_header(request.headers["content-type"])[1].get(b"boundary")
     if not boundary:
         raise _malformed("`Content-Type` states no boundary")
-    with closing(_Writer(folder)) as writer:
+    with closing(_PartWriter(folder)) as writer:
         try:
             parser = writer.parser(boundary)
             async for block in blocks_of(request, limit):
@@ -58,7 +60,7 @@ def _malformed(why: str) -> Invalid:
 
 
 def is_plain_name(name: str) -> bool:
-    """Whether it names a file within a folder, on any system."""
+    """Return whether `name` is a single file name, and not a path, on every system."""
     return (
         bool(name.strip(". "))
         and len(name.encode(errors="replace")) <= _NAME_BYTES
@@ -68,24 +70,25 @@ def is_plain_name(name: str) -> bool:
     )
 
 
-def _steps(name: str) -> list[str]:
-    steps = [step for step in name.replace("\\", "/").split("/") if step != "."]
-    too_long = len(steps) > _PATH_DEPTH or len(name.encode()) > limits.PATH_LENGTH
-    if too_long or not steps or not all(map(is_plain_name, steps)):
+def _split_path(name: str) -> list[str]:
+    """Split a part's file name into folders and a name, refusing any that could escape."""
+    names = [each for each in name.replace("\\", "/").split("/") if each != "."]
+    too_long = len(names) > _PATH_DEPTH or len(name.encode()) > limits.PATH_LENGTH
+    if too_long or not names or not all(map(is_plain_name, names)):
         raise Invalid(
             "invalid_file_name",
             f"{shown(name)} cannot name a part. Give a name or a relative path, without `..`, "
             f"of at most {_PATH_DEPTH} folders and {limits.PATH_LENGTH:,} bytes.",
         )
-    return steps
+    return names
 
 
-class _Writer:
+class _PartWriter:
     def __init__(self, folder: Path) -> None:
         self.saved = SavedParts()
         self.has_ended = False
         self._folder = folder
-        self._made: set[Path] = set()
+        self._paths: set[Path] = set()
         self._headers: dict[bytes, bytes] = {}
         self._header_name, self._header_value = bytearray(), bytearray()
         self._file: BinaryIO | None = None
@@ -96,7 +99,7 @@ class _Writer:
             {
                 "on_header_field": lambda data, a, b: self._header_name.extend(data[a:b]),
                 "on_header_value": lambda data, a, b: self._header_value.extend(data[a:b]),
-                "on_header_end": self._take_header,
+                "on_header_end": self._end_header,
                 "on_headers_finished": self._open,
                 "on_part_data": self._write,
                 "on_part_end": self.close,
@@ -104,7 +107,7 @@ class _Writer:
             },
         )
 
-    def _take_header(self) -> None:
+    def _end_header(self) -> None:
         self._headers[bytes(self._header_name).lower()] = bytes(self._header_value)
         self._header_name.clear()
         self._header_value.clear()
@@ -120,15 +123,15 @@ class _Writer:
                 f"it has a part named {shown(part)}. Files go in `log` and `rewards`, "
                 "and options in the query"
             )
-        name = self._parameter(b"content-disposition", b"filename") or f"{part}-{len(self._made)}"
+        name = self._parameter(b"content-disposition", b"filename") or f"{part}-{len(self._paths)}"
         if part == "log":
             self.saved.charset = self.saved.charset or self._parameter(b"content-type", b"charset")
-        steps = _steps(name)
-        if (top := self._folder / part / steps[0]) not in self._made:
+        names = _split_path(name)
+        if (top := self._folder / part / names[0]) not in self._paths:
             (self.saved.log if part == "log" else self.saved.rewards).append(top)
-        self._made.update(top.joinpath(*steps[1:end]) for end in range(1, len(steps) + 1))
-        count_files(len(self._made))
-        path = top.joinpath(*steps[1:])
+        self._paths.update(top.joinpath(*names[1:end]) for end in range(1, len(names) + 1))
+        count_files(len(self._paths))
+        path = top.joinpath(*names[1:])
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("xb")

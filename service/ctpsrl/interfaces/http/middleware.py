@@ -1,4 +1,4 @@
-"""What every request passes first: an id, the host check, a metric and a log line."""
+"""The outermost middleware: request ids, the loopback check, the latency metric and the log."""
 
 import ipaddress
 import os
@@ -48,9 +48,6 @@ class Middleware:
         self._service = service
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
         began, status = time.perf_counter(), 0
         headers = dict(scope["headers"])
         request_id = headers.get(b"x-request-id", b"")
@@ -58,7 +55,7 @@ class Middleware:
             request_id = os.urandom(8).hex().encode()
         scope["ctpsrl.request_id"] = request_id.decode()
 
-        async def answer(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -72,11 +69,11 @@ class Middleware:
         try:
             if not self._service.keyring.in_use:
                 await self._require_loopback(headers)
-            await self._app(scope, receive, answer)
+            await self._app(scope, receive, send_with_headers)
         except Refusal as refusal:
-            await problem_response(scope, refusal)(scope, receive, answer)
+            await problem_response(scope, refusal)(scope, receive, send_with_headers)
         except Exception:
-            # The application has answered 500 already.
+            # The application has already sent a response with status 500.
             log.exception("request_failed", request_id=scope["ctpsrl.request_id"])
         finally:
             if (problem := scope.get("ctpsrl.slot")) is not None:
@@ -102,7 +99,7 @@ class Middleware:
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         _latency(method, getattr(scope.get("route"), "path", "other"), status).observe(seconds)
         if self._service.settings.access_log or status >= 500:
-            # Neither headers nor the query, which may hold keys and users' data.
+            # Headers and the query are left out, since they may hold keys and users' data.
             log.info(
                 "request",
                 request_id=scope["ctpsrl.request_id"],

@@ -1,4 +1,4 @@
-"""What is settled before a request is routed: the path prefix, and HEAD."""
+"""Middleware that rewrites a request before routing, for the path prefix and for HEAD."""
 
 from collections.abc import Iterable
 
@@ -18,22 +18,21 @@ def prefix_of(request: Request) -> str:
 
 
 def public_url(request: Request) -> str:
-    """The service's address as the caller knows it, with no slash at the end."""
+    """Return the service's address as the caller knows it, with no slash at the end."""
     is_secure = request.headers.get("x-forwarded-proto", request.url.scheme).startswith("https")
     return f"{'https' if is_secure else 'http'}://{request.url.netloc}{prefix_of(request)}"
 
 
 def under_prefix(app: ASGIApp, prefix: str, routes: Iterable[BaseRoute]) -> ASGIApp:
-    """`app` sees paths without `prefix`. A request may lack it too: some proxies take it off,
-    and a probe need not know it."""
+    """Strip `prefix` from the paths that have it. Some proxies and health probes leave it out."""
     if not prefix:
         return app
     first = prefix.split("/")[1]
     if any(getattr(route, "path", "/").split("/")[1] == first for route in routes):
-        detail = f"The path prefix cannot begin with /{first}, as a route does: choose another."
+        detail = f"The path prefix cannot begin with /{first}, as a route does. Choose another."
         raise Invalid("invalid_setting", detail)
 
-    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+    async def rewrite(scope: Scope, receive: Receive, send: Send) -> None:
         if f"{scope['path']}/".startswith(f"{prefix}/"):
             scope["path"] = scope["path"].removeprefix(prefix) or "/"
             scope["raw_path"] = scope["raw_path"].removeprefix(prefix.encode()) or b"/"
@@ -42,13 +41,13 @@ def under_prefix(app: ASGIApp, prefix: str, routes: Iterable[BaseRoute]) -> ASGI
             scope["root_path"] = prefix
         await app(scope, receive, send)
 
-    return answer
+    return rewrite
 
 
 def with_head(app: ASGIApp) -> ASGIApp:
-    """HEAD is answered as GET is. The server, which still sees HEAD, leaves the body out."""
+    """Handle HEAD as GET. The server, which still sees HEAD, leaves the body out."""
 
-    async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+    async def rewrite(scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] != "HEAD":
             await app(scope, receive, send)
             return
@@ -58,4 +57,4 @@ def with_head(app: ASGIApp) -> ASGIApp:
         finally:
             scope.update(as_get, method="HEAD")
 
-    return answer
+    return rewrite

@@ -1,4 +1,4 @@
-"""From a URL to a database with the current schema."""
+"""Open a database from its URL, and migrate it to the current schema."""
 
 from functools import cache
 from pathlib import Path
@@ -18,8 +18,7 @@ _VERSION_TABLE = "alembic_version"
 
 
 def open_database(location: str, seconds: float = WAIT_SECONDS) -> Database:
-    """`location` is a PostgreSQL URL, a SQLite URL, or the path of a SQLite file. No wait for it
-    lasts longer than `seconds`."""
+    """Open a PostgreSQL URL, a SQLite URL or a SQLite file. No wait will exceed `seconds`."""
     if "://" not in location:
         diagnosis.require_file_name(location)
         return _sqlite(location, seconds)
@@ -47,7 +46,7 @@ def _sqlite(file: str, seconds: float) -> Database:
 
 
 def open_migrated(location: str) -> Database:
-    """For commands that work beside a running service, which they must not migrate under."""
+    """Open a database for a command, and migrate it unless a service is running on it."""
     database = open_database(location)
     if not is_migrated(database):
         with database.claim():
@@ -63,7 +62,7 @@ def _alembic(connection: sa.Connection | None = None) -> Config:
 
 @cache
 def known_revisions() -> list[str]:
-    """Schema revisions, newest first."""
+    """Return the schema's revisions, newest first."""
     return [script.revision for script in ScriptDirectory.from_config(_alembic()).walk_revisions()]
 
 
@@ -80,19 +79,19 @@ def is_migrated(database: Database) -> bool:
 
 
 def try_writing(database: Database) -> None:
-    """A real write that changes nothing. Only that shows a full disk, or a commit that hangs."""
+    """Make a write that changes nothing, which reveals a full disk or a commit that hangs."""
     same = sa.text(f"UPDATE {_VERSION_TABLE} SET version_num = version_num")
     database.write(lambda connection: connection.execute(same).close())
 
 
 def migrate(database: Database) -> None:
-    """Brings the schema up to date, wholly or not at all. Safe to run from several processes."""
+    """Bring the schema up to date, atomically. Several processes may call this at once."""
     if is_migrated(database):
         return
     try:
         _upgrade(database)
     except (sa.exc.DBAPIError, Unavailable) as fault:
-        if mistake := diagnosis.of_migration(fault):
+        if mistake := diagnosis.explain_failed_migration(fault):
             raise mistake from None
         raise
 
@@ -103,6 +102,7 @@ def _upgrade(database: Database) -> None:
             raise Conflict(
                 "unknown_schema",
                 f"The database has schema {revision}, which this release does not know. "
-                "It belongs to a later ctpsrl or to another program: upgrade, or name another.",
+                "It belongs to a later ctpsrl or to another program. Upgrade ctpsrl, or name "
+                "another database.",
             )
         command.upgrade(_alembic(connection), "head")

@@ -1,9 +1,10 @@
-"""What the rest of the service may assume of a database."""
+"""The interface that the SQLite and PostgreSQL engines share, and their errors."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import TypeVar
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 import structlog
@@ -15,9 +16,9 @@ T = TypeVar("T")
 Work = Callable[[sa.Connection], T]
 
 WAIT_SECONDS = 10.0
-"""The longest wait for a connection, a lock or a statement, unless another is given."""
+"""The default for the longest wait for a connection, a lock or a statement."""
 
-# Faults of the database or of the way to it, as opposed to faults in a statement.
+# Failures of the database or of the network, as opposed to mistakes in a statement.
 OUTAGES = (
     sa.exc.OperationalError,
     sa.exc.InterfaceError,
@@ -31,7 +32,7 @@ log = structlog.get_logger()
 class DatabaseUnavailable(Unavailable):
     def __init__(self, code: str, detail: str, fault: sa.exc.SQLAlchemyError) -> None:
         super().__init__(code, detail)
-        # For the operator only: it may name hosts and files.
+        # The reason may name hosts and files, so only the operator sees it.
         reason = str(getattr(fault, "orig", fault)).partition("\n")[0]
         self.add_note(f"({reason})")
         log.warning(code, reason=reason)
@@ -49,17 +50,18 @@ class DatabaseInUse(Conflict):
 
 @contextmanager
 def outages_refused() -> Iterator[None]:
+    """Turn an outage within the block into `DatabaseUnavailable`."""
     try:
         yield
     except OUTAGES as fault:
-        detail = "The database is away or refused the write. Nothing changed; try again shortly."
+        detail = "The database is down or refused the write. Nothing changed; try again shortly."
         raise DatabaseUnavailable("database_unavailable", detail, fault) from fault
 
 
 def outcome_unknown(fault: sa.exc.SQLAlchemyError) -> DatabaseUnavailable:
     detail = (
         "The database failed while committing, so the request may or may not be stored. "
-        "Send it again with the same episode id or Idempotency-Key: it will count once."
+        "Send it again with the same episode id or idempotency key, and it will count once."
     )
     return DatabaseUnavailable("outcome_unknown", detail, fault)
 
@@ -72,34 +74,54 @@ def commit(connection: sa.Connection) -> None:
 
 
 class Database(ABC):
+    """Pools of connections. Unpickling one gives read-only access to the same database."""
+
     _readers: sa.Engine
     _writers: sa.Engine
 
+    def __init__(self, location: object, seconds: float) -> None:
+        self._location, self._seconds, self._is_read_only = location, seconds, False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _open_read_only, (type(self), self._location, self._seconds)
+
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
-        """One consistent snapshot. Do not write from inside it: that could exhaust the pool."""
+        """Open a consistent snapshot. Do not write inside it, as that could exhaust the pool."""
         checkpoint()
         with outages_refused(), self._readers.connect() as connection:
             yield connection
 
-    @abstractmethod
     def write(self, work: Work[T]) -> T:
-        """Runs `work` atomically, and returns its result once that is on disk."""
+        """Run `work` atomically, and return its result once the changes are on disk."""
+        if self._is_read_only:
+            raise RuntimeError("A worker process must leave writing to the serving process.")
+        return self._write(work)
+
+    @abstractmethod
+    def _write(self, work: Work[T]) -> T: ...
 
     @abstractmethod
     def migrating(self) -> AbstractContextManager[sa.Connection]:
-        """A transaction for changing the schema, which excludes every other such transaction."""
+        """Open a transaction for changing the schema, which excludes every other such one."""
 
-    @abstractmethod
     def claim(self) -> AbstractContextManager[object]:
-        """The right to serve from this database. Raises `DatabaseInUse` if it is taken."""
+        """Hold the right to serve from this database, or raise `DatabaseInUse` if it is taken."""
+        return nullcontext()
 
     def announce(self, url: str) -> None:  # noqa: B027 (only SQLite has a place for it)
-        """Records where the process that holds the claim answers."""
+        """Record the address of the process that holds the claim."""
 
     def drop_old_copies(self) -> None:  # noqa: B027 (PostgreSQL's vacuum does it)
-        """Of rows that were overwritten."""
+        """Remove old versions of rows that were overwritten or erased."""
 
     def close(self) -> None:
         self._readers.dispose()
         self._writers.dispose()
+
+
+@cache
+def _open_read_only(engine: type[Database], location: object, seconds: float) -> Database:
+    database = engine(location, seconds)
+    database._is_read_only = True
+    return database

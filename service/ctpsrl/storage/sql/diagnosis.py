@@ -1,4 +1,4 @@
-"""Mistakes in setting up a database, each told in a sentence with its remedy.
+"""Recognise mistakes in setting up a database, and explain each with its remedy.
 
 No message repeats the URL, which may hold a password.
 """
@@ -13,11 +13,13 @@ import psycopg
 import sqlalchemy as sa
 
 from ctpsrl.domain.errors import Invalid
+from ctpsrl_client.messages import Message, Option
 
 URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/NAME"
-# The first with RETURNING.
+# This version added RETURNING.
 _OLDEST_SQLITE = (3, 35)
 
+# Each of these tables pairs a regular expression with the message for text that matches it.
 _NOT_A_FILE = (
     (
         r"(^|\s)(host|hostaddr|dbname|user|password|service)\s*=|;\s*(Database|Server)=",
@@ -33,7 +35,7 @@ _NOT_A_FILE = (
     ),
 )
 
-# libpq gives a failed connection no code, so its words have to tell.
+# libpq gives a failed connection no error code, so its message has to be matched.
 _POSTGRESQL = (
     (
         "password authentication failed",
@@ -100,18 +102,23 @@ def mistake(detail: str) -> Invalid:
     return Invalid("invalid_database", detail)
 
 
+def _unusable_file(cause: str, remedy: str) -> Invalid:
+    template = "{cause}: {remedy}, or name another with {option}."
+    return mistake(Message(template, cause=cause, remedy=remedy, option=Option("database")))
+
+
 def _reason(fault: BaseException) -> str:
     return str(fault).strip().partition("\n")[0].rstrip(".")
 
 
-def _told(causes: tuple[tuple[str, str], ...], text: str) -> str | None:
-    return next((told for sign, told in causes if re.search(sign, text, re.IGNORECASE)), None)
+def _explain(table: tuple[tuple[str, str], ...], text: str) -> str | None:
+    return next((message for pattern, message in table if re.search(pattern, text, re.I)), None)
 
 
 def require_file_name(location: str) -> None:
-    """Anything could name a SQLite file, and an empty database would then hide the mistake."""
-    if told := _told(_NOT_A_FILE, location):
-        raise mistake(told)
+    """Refuse a malformed URL, which would otherwise name a new and empty SQLite file."""
+    if message := _explain(_NOT_A_FILE, location):
+        raise mistake(message)
 
 
 def require_usable_sqlite(path: Path) -> None:
@@ -121,22 +128,18 @@ def require_usable_sqlite(path: Path) -> None:
             "use a newer Python, or PostgreSQL."
         )
     folder = path.parent
-    # Unlike pathlib's, these do not raise where a folder above may not be entered.
+    # Unlike pathlib's methods, these do not raise if a parent folder cannot be entered.
     exists, is_folder = os.path.exists, os.path.isdir
     if not is_folder(folder):
-        raise mistake(
-            f"The folder {folder} does not exist or is closed to this user: create it, or name "
-            "another with --database."
-        )
+        cause = f"The folder {folder} does not exist or is closed to this user"
+        raise _unusable_file(cause, "create it")
     if is_folder(path):
         raise mistake(f"{path} is a folder: name a file, such as {path / 'ctpsrl.db'}.")
     # SQLite keeps its log beside the file.
     for place in filter(exists, (folder, path)):
         if not os.access(place, os.R_OK | os.W_OK):
-            raise mistake(
-                f"{place} cannot be written: give this user the right, mount a volume there, or "
-                "name another with --database."
-            )
+            remedy = "give this user permission or mount a volume there"
+            raise _unusable_file(f"{place} cannot be written", remedy)
     if not exists(path):
         return
     try:
@@ -144,10 +147,8 @@ def require_usable_sqlite(path: Path) -> None:
             connection.execute("SELECT 1 FROM sqlite_master")
     except sqlite3.DatabaseError as fault:
         if fault.sqlite_errorname in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
-            raise mistake(
-                f"{path} is not a SQLite database, or is damaged: name another with --database, "
-                "or restore a backup."
-            ) from None
+            cause = f"{path} is not a SQLite database, or is damaged"
+            raise _unusable_file(cause, "restore a backup") from None
 
 
 def require_usable_postgresql(url: sa.URL) -> None:
@@ -159,8 +160,10 @@ def require_usable_postgresql(url: sa.URL) -> None:
         sa.create_engine(url, poolclass=sa.NullPool).connect().close()
     except (sa.exc.DBAPIError, psycopg.Error) as fault:
         cause = getattr(fault, "orig", fault)
-        told = _told(_POSTGRESQL, str(cause)) or "PostgreSQL at {place} cannot be used: {reason}."
-        raise mistake(told.format(place=place, reason=_reason(cause))) from None
+        message = (
+            _explain(_POSTGRESQL, str(cause)) or "PostgreSQL at {place} cannot be used: {reason}."
+        )
+        raise mistake(message.format(place=place, reason=_reason(cause))) from None
     except TypeError:
         # With no encoding, the driver gives bytes where SQLAlchemy expects text.
         raise mistake(
@@ -169,8 +172,8 @@ def require_usable_postgresql(url: sa.URL) -> None:
         ) from None
 
 
-def of_migration(fault: BaseException) -> Invalid | None:
-    """The mistake in the set-up, if any, that made a migration fail."""
+def explain_failed_migration(fault: BaseException) -> Invalid | None:
+    """Return the mistake in the set-up that made a migration fail, if there is one."""
     cause = getattr(fault, "orig", None) or getattr(fault.__cause__, "orig", None)
-    told = _told(_WHILE_MIGRATING, str(cause))
-    return mistake(told.format(reason=_reason(cause))) if cause and told else None
+    message = _explain(_WHILE_MIGRATING, str(cause))
+    return mistake(message.format(reason=_reason(cause))) if cause and message else None

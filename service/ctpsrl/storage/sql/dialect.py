@@ -1,4 +1,4 @@
-"""The few statements that SQLite and PostgreSQL need in different words."""
+"""The few statements whose SQL differs between SQLite and PostgreSQL."""
 
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -32,11 +32,11 @@ def _quoted(names: Iterable[str], prefix: str = "") -> str:
 
 
 class BulkWrite:
-    """Writes many of an agent's rows with one call. A row is a dataclass with the table's columns,
-    but the first, `agent_id`, as fields.
+    """Insert or update many of an agent's rows with one statement.
 
-    Where the key exists, the columns in `replace` are overwritten and those in `add` are summed.
-    No key may occur twice in one call.
+    A row is a dataclass with a field for each column except the first, `agent_id`. Where its key
+    exists, the columns in `replace` are overwritten and those in `add` are summed. No key may
+    occur twice in one call.
     """
 
     def __init__(self, table: sa.Table, replace: Sequence[str] = (), add: Sequence[str] = ()):
@@ -62,9 +62,9 @@ class BulkWrite:
 
 
 class BulkLookup:
-    """Reads an agent's rows for many keys, by one index probe for each, whatever the statistics.
+    """Read an agent's rows for many keys, without their first column, `agent_id`.
 
-    They come without their first column, `agent_id`.
+    The query forces one index probe for each key, whatever the planner's statistics say.
     """
 
     def __init__(self, table: sa.Table, *key: str):
@@ -91,8 +91,7 @@ class BulkLookup:
 
 
 class BulkLatest:
-    """As `BulkLookup` with one text column for a key, but only each key's rows with the greatest
-    `number`, among those that meet a `condition`."""
+    """Read an agent's latest rows, by `number`, that meet `condition`, for many text keys."""
 
     def __init__(self, table: sa.Table, key: str, condition: str = "TRUE"):
         columns = _quoted(table.columns.keys()[1:], "t.")

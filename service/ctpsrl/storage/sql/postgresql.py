@@ -1,17 +1,17 @@
-"""PostgreSQL: any number of replicas, ordered by row locks."""
+"""The PostgreSQL engine, which any number of replicas can share by taking row locks."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
 
 from ctpsrl.storage.sql.database import WAIT_SECONDS, Database, T, Work, commit, outages_refused
-from ctpsrl.storage.sql.postgresql_link import Link
+from ctpsrl.storage.sql.postgresql_watchdog import Watchdog
 
 _MIGRATION_LOCK = int.from_bytes(b"ctpsrl")
 
-# So that a host that has vanished is noticed. The URL may override them.
+# These detect a host that has vanished. The URL may override them.
 _CONNECTION_DEFAULTS = {
     "application_name": "ctpsrl",
     "connect_timeout": "3",
@@ -26,29 +26,29 @@ _SESSION = (
     # Plans are cached while tables are still tiny, and every query here has an index.
     "SET enable_seqscan = off",
     "SET jit = off",
-    # An answer promises that the write is on disk. Stricter settings are left as they are.
+    # A response promises that the write is on disk. Stricter settings are left as they are.
     "SELECT set_config('synchronous_commit', 'on', false)"
     " WHERE current_setting('synchronous_commit') = 'off'",
 )
-# A server that is well ends a slow statement itself, before its silence is taken for an outage.
+# A healthy server ends a slow statement itself, before the watchdog takes it for an outage.
 _STATEMENT_SHARE = 0.8
 
 
-def _engine(url: sa.URL, isolation_level: str, link: Link) -> sa.Engine:
+def _engine(url: sa.URL, isolation_level: str, watchdog: Watchdog) -> sa.Engine:
     engine = sa.create_engine(
         url.set(drivername="postgresql+psycopg", query={**_CONNECTION_DEFAULTS, **url.query}),
         isolation_level=isolation_level,
         pool_size=8,
         max_overflow=0,
-        pool_timeout=link.seconds,
+        pool_timeout=watchdog.timeout,
         hide_parameters=True,
     )
-    link.watch(engine)
-    deadline = f"SET statement_timeout = {max(round(link.seconds * _STATEMENT_SHARE * 1000), 1)}"
+    watchdog.watch(engine)
+    milliseconds = max(round(watchdog.timeout * _STATEMENT_SHARE * 1000), 1)
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: Any, _: object) -> None:
-        connection.execute("; ".join([deadline, *_SESSION]))
+        connection.execute("; ".join([f"SET statement_timeout = {milliseconds}", *_SESSION]))
         connection.commit()
 
     return engine
@@ -56,9 +56,10 @@ def _engine(url: sa.URL, isolation_level: str, link: Link) -> sa.Engine:
 
 class PostgresqlDatabase(Database):
     def __init__(self, url: sa.URL, seconds: float = WAIT_SECONDS) -> None:
-        self._link = Link(seconds)
-        self._readers = _engine(url, "REPEATABLE READ", self._link)
-        self._writers = _engine(url, "READ COMMITTED", self._link)
+        super().__init__(url, seconds)
+        self._watchdog = Watchdog(seconds)
+        self._readers = _engine(url, "REPEATABLE READ", self._watchdog)
+        self._writers = _engine(url, "READ COMMITTED", self._watchdog)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -67,7 +68,7 @@ class PostgresqlDatabase(Database):
             # The driver forgets its prepared statements at a rollback.
             connection.commit()
 
-    def write(self, work: Work[T]) -> T:
+    def _write(self, work: Work[T]) -> T:
         with outages_refused(), self._writers.connect() as connection:
             result = work(connection)
             commit(connection)
@@ -78,7 +79,7 @@ class PostgresqlDatabase(Database):
         with (
             outages_refused(),
             self._writers.connect() as connection,
-            self._link.without_deadline(connection),
+            self._watchdog.without_deadline(connection),
             connection.begin(),
         ):
             connection.exec_driver_sql(
@@ -88,9 +89,6 @@ class PostgresqlDatabase(Database):
             connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
             yield connection
 
-    def claim(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
     def close(self) -> None:
-        self._link.close()
+        self._watchdog.close()
         super().close()

@@ -1,4 +1,4 @@
-"""SQLite: one file, one serving process, one writing connection."""
+"""The SQLite engine: one file, which one process serves through one writing connection."""
 
 import math
 import sqlite3
@@ -35,13 +35,14 @@ _PRAGMAS = (
     "journal_size_limit = 67108864",  # the log shrinks again after a large upload
     "wal_autocheckpoint = 8000",  # pages that change often are copied to the file less often
 )
-# About a hundredth of a second.
-_STEPS_BETWEEN_LOOKS = 10**6
-_LONGEST_GAP_SECONDS = 0.5
+# SQLite calls the progress handler after this many steps, or about every 10 ms.
+_PROGRESS_STEPS = 10**6
+# A longer gap between two such calls means that a new statement has begun.
+_MAX_GAP_SECONDS = 0.5
 _CHECKPOINT_MILLISECONDS = 200
 
 
-class _Stopwatch:
+class _StatementTimer:
     """A progress handler that ends a statement which has run without a pause for too long."""
 
     def __init__(self, seconds: float) -> None:
@@ -52,7 +53,7 @@ class _Stopwatch:
         self._seen = -math.inf
 
     def __call__(self) -> bool:
-        if (now := time.monotonic()) - self._seen > _LONGEST_GAP_SECONDS:
+        if (now := time.monotonic()) - self._seen > _MAX_GAP_SECONDS:
             self._began = now
         self._seen = now
         return now - self._began > self._seconds
@@ -71,14 +72,14 @@ def _engine(path: Path, begin: str, connections: int, cache_mib: int, seconds: f
 
     @sa.event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, record: sa.pool.ConnectionPoolEntry) -> None:
-        record.info["stopwatch"] = stopwatch = _Stopwatch(seconds)
-        connection.set_progress_handler(stopwatch, _STEPS_BETWEEN_LOOKS)
+        record.info["timer"] = timer = _StatementTimer(seconds)
+        connection.set_progress_handler(timer, _PROGRESS_STEPS)
         for pragma in (*_PRAGMAS, f"cache_size = -{cache_mib * 1024}"):
             connection.execute(f"PRAGMA {pragma}")
 
     @sa.event.listens_for(engine, "begin")
     def begin_transaction(connection: sa.Connection) -> None:
-        connection.info["stopwatch"].reset()
+        connection.info["timer"].reset()
         connection.exec_driver_sql(begin)
 
     return engine
@@ -86,27 +87,27 @@ def _engine(path: Path, begin: str, connections: int, cache_mib: int, seconds: f
 
 class SqliteDatabase(Database):
     def __init__(self, path: Path, seconds: float = WAIT_SECONDS) -> None:
-        self._path, self._seconds = path, seconds
-        self._address_file = Path(f"{self._path}.url")
-        self._readers = _engine(self._path, "BEGIN", connections=16, cache_mib=2, seconds=seconds)
-        # IMMEDIATE, since a transaction that turns into a write later fails rather than waits.
+        super().__init__(path, seconds)
+        self._address_file = Path(f"{path}.url")
+        self._readers = _engine(path, "BEGIN", connections=16, cache_mib=2, seconds=seconds)
+        # Without IMMEDIATE, a transaction that starts to write would fail instead of waiting.
         self._writers = _engine(
-            self._path, "BEGIN IMMEDIATE", connections=1, cache_mib=32, seconds=seconds
+            path, "BEGIN IMMEDIATE", connections=1, cache_mib=32, seconds=seconds
         )
         self._waiting: deque[tuple[Work[Any], Future[Any]]] = deque()
-        self._turn = threading.Lock()
+        self._write_lock = threading.Lock()
 
-    def write(self, work: Work[T]) -> T:
-        # Group commit: whoever gets the turn writes for all who wait, and they share one sync.
+    def _write(self, work: Work[T]) -> T:
+        # Group commit: the thread that gets the lock writes for all that wait, with one sync.
         result: Future[T] = Future()
         self._waiting.append((work, result))
-        if self._turn.acquire(timeout=self._seconds):
+        if self._write_lock.acquire(timeout=self._seconds):
             try:
                 if not result.done():
                     taken = [self._waiting.popleft() for _ in range(len(self._waiting))]
                     self._write_together([w for w in taken if w[1].set_running_or_notify_cancel()])
             finally:
-                self._turn.release()
+                self._write_lock.release()
         elif result.cancel():
             with outages_refused():
                 raise sa.exc.TimeoutError("an earlier write has not ended")
@@ -155,12 +156,12 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def claim(self) -> Iterator[None]:
-        lock = filelock.FileLock(f"{self._path}.lock", thread_local=False)
+        lock = filelock.FileLock(f"{self._location}.lock", thread_local=False)
         try:
             lock.acquire(blocking=False)
         except filelock.Timeout:
             url = self._address_file.read_text() if self._address_file.exists() else None
-            raise DatabaseInUse(self._path, url) from None
+            raise DatabaseInUse(self._location, url) from None
         try:
             self._address_file.unlink(missing_ok=True)
             yield
@@ -169,7 +170,7 @@ class SqliteDatabase(Database):
             lock.release()
 
     def drop_old_copies(self) -> None:
-        """It hardly waits for readers, so a busy service may leave them to a later checkpoint."""
+        """Empty the write-ahead log. If readers are using it, a later checkpoint does so."""
         with outages_refused(), self._writers.connect() as connection:
             driver = cast(sqlite3.Connection, connection.connection.driver_connection)
             driver.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_MILLISECONDS}")

@@ -1,0 +1,144 @@
+"""A deadline on every wait for PostgreSQL, and a circuit breaker that all connections share.
+
+The kernel of a frozen server still acknowledges every packet, so neither TCP nor the server ever
+times out. After one wait has timed out, all others fail at once until a new connection succeeds.
+"""
+
+import math
+import socket
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Any, Self, cast
+
+import psycopg
+import sqlalchemy as sa
+
+_TICK_SECONDS = 0.1
+_UNRESPONSIVE = "the server has stopped answering"
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    def execute(self, *args: Any, **options: Any) -> Self:
+        with cast(_Connection, self.connection).waiting():
+            return super().execute(*args, **options)
+
+    def executemany(self, *args: Any, **options: Any) -> None:
+        with cast(_Connection, self.connection).waiting():
+            super().executemany(*args, **options)
+
+
+class _Connection(psycopg.Connection[Any]):
+    watchdog: "Watchdog"
+    timeout: float
+    opened_at: float
+    is_used = False
+    # A duplicate of libpq's descriptor, since libpq may close its own at any time.
+    spare_socket: socket.socket | None = None
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        if self.watchdog.is_tripped:
+            self.close()
+            raise psycopg.OperationalError(_UNRESPONSIVE)
+        self.watchdog.deadlines[self] = self.watchdog.clock + self.timeout
+        try:
+            yield
+        finally:
+            del self.watchdog.deadlines[self]
+
+    def commit(self) -> None:
+        with self.waiting():
+            super().commit()
+
+    def rollback(self) -> None:
+        with self.waiting():
+            super().rollback()
+
+    def interrupt(self) -> None:
+        """Make the current wait fail. Any thread may call this."""
+        if self.spare_socket:
+            with suppress(OSError):
+                self.spare_socket.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        super().close()
+        if self.spare_socket:
+            self.spare_socket.close()
+
+
+class Watchdog:
+    """Interrupt waits that exceed `timeout`. While it `is_tripped`, all attempts fail at once."""
+
+    def __init__(self, timeout: float) -> None:
+        self.timeout = timeout
+        self.is_tripped = False
+        # It counts ticks, so that a pause of this process is not blamed on the server.
+        self.clock = 0.0
+        self.deadlines: dict[_Connection, float] = {}
+        self._broken_at = -math.inf
+        self._dial: Callable[[], _Connection] | None = None
+        self._closed = threading.Event()
+        threading.Thread(target=self._run, name="database", daemon=True).start()
+
+    def watch(self, engine: sa.Engine) -> None:
+        sa.event.listen(engine, "do_connect", self._connect)
+        sa.event.listen(engine, "checkout", self._check_out)
+        sa.event.listen(engine, "handle_error", self._note_failure)
+
+    @contextmanager
+    def without_deadline(self, connection: sa.Connection) -> Iterator[None]:
+        driver = cast(_Connection, connection.connection.driver_connection)
+        driver.timeout = math.inf
+        try:
+            yield
+        finally:
+            driver.timeout = self.timeout
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def _connect(self, _: object, __: object, args: Any, options: dict[str, Any]) -> _Connection:
+        if self.is_tripped:
+            raise psycopg.OperationalError(_UNRESPONSIVE)
+        self._dial = partial(_Connection.connect, *args, cursor_factory=_Cursor, **options)
+        try:
+            connection = self._dial()
+        except psycopg.errors.ConnectionTimeout:
+            self.is_tripped = True
+            raise
+        connection.watchdog, connection.timeout = self, self.timeout
+        connection.opened_at = time.monotonic()
+        connection.spare_socket = socket.fromfd(
+            connection.fileno(), socket.AF_INET, socket.SOCK_STREAM
+        )
+        return connection
+
+    def _check_out(self, connection: _Connection, *_: object) -> None:
+        was_used, connection.is_used = connection.is_used, True
+        if was_used and (self.is_tripped or connection.opened_at < self._broken_at):
+            # One failure discredits every older connection, so the pool opens a new one.
+            raise sa.exc.DisconnectionError
+
+    def _note_failure(self, context: sa.engine.ExceptionContext) -> None:
+        # A session may stay read-only, or stay with a standby, after writing is possible again.
+        if isinstance(context.original_exception, psycopg.errors.ReadOnlySqlTransaction):
+            context.is_disconnect = True
+        if context.is_disconnect:
+            self._broken_at = time.monotonic()
+
+    def _run(self) -> None:
+        while not self._closed.wait(_TICK_SECONDS):
+            self.clock += _TICK_SECONDS
+            if self.is_tripped or self.clock > min(
+                self.deadlines.copy().values(), default=math.inf
+            ):
+                self.is_tripped, self._broken_at = True, time.monotonic()
+                for connection in self.deadlines.copy():
+                    connection.interrupt()
+                assert self._dial is not None
+                with suppress(psycopg.Error):
+                    self._dial().close()
+                    self.is_tripped = False
