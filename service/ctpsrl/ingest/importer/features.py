@@ -17,12 +17,12 @@ from ctpsrl.domain.problem import Feature, FeatureKind, ProblemSpec, canonical, 
 from ctpsrl.ingest.columns import FEATURES_OBJECT, Wanted, words_of
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
-from ctpsrl.ingest.importer.previews import inspect_log
 from ctpsrl.ingest.importer.proposal import About, Logs
 from ctpsrl.ingest.options import ReadOptions
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Cells, FieldReader
 from ctpsrl.ingest.parser.feature_checks import ID_WORDS
+from ctpsrl.ingest.previews import inspect_log
 from ctpsrl.ingest.validation_errors import Faults, listed, shown
 from ctpsrl_client.fields import split_names
 from ctpsrl_client.messages import Message, Option, give

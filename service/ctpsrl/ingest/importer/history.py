@@ -12,8 +12,8 @@ from ctpsrl.ingest.columns import meaning_of
 from ctpsrl.ingest.importer.destination import StoredProblem, StoredUpload
 from ctpsrl.ingest.importer.names import former_dataset_name
 from ctpsrl.ingest.importer.open_log import OpenLog
-from ctpsrl.ingest.importer.previews import features_in
 from ctpsrl.ingest.options import Field
+from ctpsrl.ingest.previews import features_in
 from ctpsrl.ingest.validation_errors import counted, listed
 
 

@@ -10,11 +10,11 @@ from tempfile import mkdtemp
 
 from ctpsrl.domain.errors import Invalid, Refusal
 from ctpsrl.ingest.columns import Wanted
-from ctpsrl.ingest.digests import Digests
 from ctpsrl.ingest.formats.unpack import Unpacked, unpack
 from ctpsrl.ingest.importer.file_groups import LogFiles
-from ctpsrl.ingest.importer.previews import fields_of
 from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.previews import fields_of
+from ctpsrl.ingest.uploads.digests import Digests
 from ctpsrl.ingest.validation_errors import counted, listed
 from ctpsrl_client.messages import Message, give
 

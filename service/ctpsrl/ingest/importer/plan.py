@@ -23,9 +23,9 @@ from ctpsrl.ingest.importer.history import (
 from ctpsrl.ingest.importer.open_log import OpenLog, about, open_logs
 from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.ingest.importer.proposal import About, Logs, extend_problem, propose_problem
-from ctpsrl.ingest.importer.summary import Summary, summarize
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
+from ctpsrl.ingest.uploads.summary import LogSummary, summarize
 from ctpsrl.ingest.validation_errors import listed
 
 Progress = Callable[[str], AbstractContextManager[object]]
@@ -51,7 +51,7 @@ class PlannedLog:
     history: History
     parsed: ParsedLog | None
     datasets: dict[str, int]
-    summary: Summary
+    summary: LogSummary
 
 
 @dataclass(frozen=True)
@@ -157,7 +157,7 @@ def _planned(
     scratch: Path,
 ) -> PlannedLog:
     if history.repeated:
-        parsed, datasets, summary = None, dict(history.repeated.datasets), Summary([], [], [])
+        parsed, datasets, summary = None, dict(history.repeated.datasets), LogSummary([], [], [])
     else:
         parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
         datasets = {part.dataset: part.rows for part in parsed.parts}

@@ -8,7 +8,7 @@ from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.domain.problem import Feature, Goal, ProblemSpec, Reward
 from ctpsrl.ingest.importer.features import Offered, described
 from ctpsrl.ingest.importer.proposal import look_alikes
-from ctpsrl.ingest.importer.summary import direction
+from ctpsrl.ingest.uploads.summary import direction
 from ctpsrl.ingest.validation_errors import listed
 from ctpsrl_client.messages import Message, Option, give
 

@@ -18,13 +18,13 @@ from ctpsrl.domain.problem import Goal, Labels, ProblemSpec, Reward
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
-from ctpsrl.ingest.importer.previews import inspect_log
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
 from ctpsrl.ingest.parser.survey import RewardsSeen, Survey
 from ctpsrl.ingest.parser.times import EPOCH_SECONDS
+from ctpsrl.ingest.previews import inspect_log
 from ctpsrl.ingest.validation_errors import shown
 from ctpsrl_client.messages import Message, Option, give
 

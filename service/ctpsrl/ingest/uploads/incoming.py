@@ -9,21 +9,20 @@ from ctpsrl.domain.declaration import require_room_for_datasets
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import UNPRINTABLE, ProblemSpec
 from ctpsrl.ingest.columns import Wanted, meaning_of
-from ctpsrl.ingest.digests import Digests, counts_digest
 from ctpsrl.ingest.formats.unpack import Log, unpack
-from ctpsrl.ingest.importer.summary import summarize
 from ctpsrl.ingest.options import ReadOptions
 from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
+from ctpsrl.ingest.uploads.digests import Digests, counts_digest
 from ctpsrl.ingest.uploads.overlaps import EVENT_FORMATS, warnings_of
 from ctpsrl.ingest.uploads.records import (
     UNNUMBERED,
     DryRun,
-    LogSummary,
     Receipt,
     StoredUploads,
     UploadRecord,
     found_in,
 )
+from ctpsrl.ingest.uploads.summary import summarize
 from ctpsrl.ingest.validation_errors import listed
 
 
@@ -100,7 +99,7 @@ class IncomingUpload:
         self, stored: StoredUploads, log: ParsedLog, file: str | None = None
     ) -> tuple[UploadRecord, DryRun]:
         """What to keep of the log and what to answer, each still without a number."""
-        summary = LogSummary(**vars(summarize(log)))
+        summary = summarize(log)
         features = [each.name for each in log.features]
         record = UploadRecord(
             id=UNNUMBERED,

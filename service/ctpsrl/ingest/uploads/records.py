@@ -7,17 +7,12 @@ from typing import Any, Protocol
 
 from pydantic import TypeAdapter
 
-from ctpsrl.ingest.importer.summary import Summary
+from ctpsrl.ingest.uploads.summary import LogSummary
 
 # The number of an upload that is not stored yet, and so comes after all that are.
 UNNUMBERED = 2**53
 # A summary is kept so that a retry gets the same receipt, unless it would slow the list of uploads.
 _ACTIONS_IN_A_KEPT_SUMMARY = 1_000
-
-
-@dataclass(frozen=True)
-class LogSummary(Summary):
-    """What was understood of a log."""
 
 
 _SUMMARY = TypeAdapter(LogSummary)

@@ -18,7 +18,7 @@ from fastapi.responses import HTMLResponse
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.ingest.importer.option_names import CHOICES, SETTINGS, for_page
-from ctpsrl.ingest.importer.summary import mean_text
+from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.assets import asset_url
 from ctpsrl.interfaces.dashboard.forms import gamma_text

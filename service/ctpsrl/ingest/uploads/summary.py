@@ -36,7 +36,7 @@ class DatasetSummary:
 
 
 @dataclass(frozen=True)
-class Summary:
+class LogSummary:
     """What was understood of a log. `facts` are sentences about how its rows were read."""
 
     facts: list[str]
@@ -58,7 +58,7 @@ class Summary:
                 yield f"  {more}"
 
 
-def summarize(log: ParsedLog) -> Summary:
+def summarize(log: ParsedLog) -> LogSummary:
     columns = ", ".join(
         field if column == field else f"{field} from {shown(column)}"
         for field, column in log.columns.items()
@@ -75,7 +75,7 @@ def summarize(log: ParsedLog) -> Summary:
         DatasetSummary(part.dataset, part.rows, part.mean_reward, part.actions)
         for part in log.parts
     ]
-    return Summary(facts, datasets, log.warnings)
+    return LogSummary(facts, datasets, log.warnings)
 
 
 def direction(goal: Goal) -> str:
