@@ -17,6 +17,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference import counts, values
 from ctpsrl.inference.bounds import Dataset, Evidence, mean_reward_interval, weigh_evidence
 from ctpsrl.inference.counts import Table
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl_sim import solver
 from ctpsrl_sim.domains import Behaviour, Domain, load_domain
 from ctpsrl_sim.domains.domain import by_cause
@@ -109,7 +110,7 @@ def with_propensities(case: Case, name: str, lines: int, generator: np.random.Ge
     action = (chances.cumsum(axis=1)[:, :-1] <= generator.random((lines, 1))).sum(axis=1)
     reward = world.draw_rewards(world.outcome_of(hidden, observation, action), generator)
     stated = case.propensities[hidden.cause, observation, action]
-    counted = counts.count_steps(case.shape.reward, observation, action, reward, propensity=stated)
+    counted = count_steps(case.shape.reward, observation, action, reward, propensity=stated)
     return Dataset(name, counted, case.confounded, case.gamma)
 
 
@@ -120,7 +121,7 @@ def logged(case: Case, name: str, lines: int, generator: np.random.Generator) ->
     following = np.where(log.following == END, counts.END, log.following)
     following[log.step >= case.domain.horizon - 1] = counts.NO_TRANSITION
     steps = log.observation, log.action, log.reward
-    counted = counts.count_steps(case.shape.reward, *steps, following=following)
+    counted = count_steps(case.shape.reward, *steps, following=following)
     return Dataset(name, counted, case.confounded, case.gamma)
 
 

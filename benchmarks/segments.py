@@ -13,11 +13,11 @@ from scipy.stats import binomtest
 
 from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import count_steps
+from ctpsrl.inference.rows import Categories, Column, RowBatch
 from ctpsrl.inference.segments.partition import Partition, group_by, learn_segments
-from ctpsrl.inference.segments.rows import Batch, Categories, Column, Log, join
 from ctpsrl.inference.segments.tree_search import grow
 from ctpsrl.inference.segments.trees import Segmentation
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 
 CONFIDENCE = 0.95
@@ -47,7 +47,7 @@ class World:
         actions, reward = Labels("abc"[: self.means.shape[1]]), Reward((0, 1), self.is_range)
         return ProblemSpec(Labels(["all"]), actions, 1, reward, features=features)
 
-    def logged(self, policy: np.ndarray, generator: np.random.Generator) -> Batch:
+    def logged(self, policy: np.ndarray, generator: np.random.Generator) -> RowBatch:
         cases, ones = generator.integers(len(self.means), size=self.lines), np.ones(self.lines)
         actions = (generator.random((self.lines, 1)) > policy[cases].cumsum(axis=1)[:, :-1]).sum(1)
         mean = self.means[cases, actions]
@@ -55,7 +55,7 @@ class World:
         if self.is_range:
             rewards = generator.beta(mean / 2, (1 - mean) / 2)
         columns = [column[cases] for column in self.columns]
-        return Batch(np.zeros(self.lines, np.int64), actions, rewards, ones, columns)
+        return RowBatch(np.zeros(self.lines, np.int64), actions, rewards, ones, columns)
 
 
 def worlds(seed: int = 0) -> Iterator[World]:
@@ -102,25 +102,29 @@ def holds(world: World, division: Partition) -> bool:
     )
 
 
-def counted(world: World, name: str, lines: Batch, segments: np.ndarray) -> Dataset:
+def counted(world: World, name: str, lines: RowBatch, segments: np.ndarray) -> Dataset:
     reward = Reward((0, 1), world.is_range)
     return Dataset(
         name, count_steps(reward, segments, lines.actions, lines.rewards), world.confounded
     )
 
 
-def dishonest(world: World, logged: dict[str, Batch], honest: Partition) -> Partition:
+def dishonest(world: World, logged: dict[str, RowBatch], honest: Partition) -> Partition:
     """The same search and the same margin, but all the lines serve for both."""
     problem, owners = world.problem, np.repeat(np.arange(len(logged)), world.lines)
     tree = grow(
-        problem.reward, join(logged.values()), owners, [world.confounded] * len(logged), EAGER
+        problem.reward,
+        RowBatch.join(logged.values()),
+        owners,
+        [world.confounded] * len(logged),
+        EAGER,
     )
     segments = Segmentation((tree,))
     return replace(
         honest,
         problem=replace(honest.problem, observations=Labels(segments.rules(problem))),
         datasets=[
-            counted(world, name, lines, segments.segment_of(lines.observations, lines.columns))
+            counted(world, name, lines, segments.segment_of(lines.observations, lines.features))
             for name, lines in logged.items()
         ],
         segments=segments,
@@ -132,10 +136,7 @@ def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[
     problem = world.problem
     logged = {name: world.logged(policy, generator) for name, policy in world.policies.items()}
     datasets = [counted(world, name, lines, lines.observations) for name, lines in logged.items()]
-    logs = [
-        Log(name, world.confounded, len(lines), lambda lines=lines: [lines])
-        for name, lines in logged.items()
-    ]
+    logs = {name: [lines] for name, lines in logged.items()}
     learned = learn_segments(problem, datasets, logs)
     both = learned.evidence(CONFIDENCE), weigh_evidence(problem.shape, datasets, CONFIDENCE)
     widths = [np.median(np.subtract(*action_values(evidence))) for evidence in both]
@@ -143,7 +144,7 @@ def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[
         "Held": holds(world, learned),
         "Divided": bool(learned.set_aside),
         "Width": widths[0] / widths[1],
-        "By x0": holds(world, group_by(problem, logs, [0])),
+        "By x0": holds(world, group_by(problem, datasets, logs, [0])),
         "Warned": bool(learned.dependences),
     }
     if with_eager:

@@ -9,16 +9,17 @@ import argparse
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 
 from benchmarks.measuring import print_header, print_row
 from benchmarks.segments import CONFIDENCE, EAGER, ROUNDING
 from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
 from ctpsrl.inference.bounds import Dataset, mean_reward_interval, weigh_evidence
-from ctpsrl.inference.counts import NO_TRANSITION, Table, count_steps
+from ctpsrl.inference.counts import NO_TRANSITION, Table
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.segments.episodes import EpisodeSegments, search_episodes
 from ctpsrl.inference.segments.partition import examine, with_observations
-from ctpsrl.inference.segments.rows import Batch, Log
-from ctpsrl.inference.segments.steps import Steps, draws_of
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 
 HORIZON, NOISE = 4, 6
@@ -45,7 +46,7 @@ class World:
             values = self.pays + idle + self.engages * (engaged - idle)
         return values
 
-    def logged(self, generator: np.random.Generator) -> Steps:
+    def logged(self, generator: np.random.Generator) -> RowBatch:
         size = self.episodes, HORIZON
         mood = generator.choice([-1, 1], size)
         actions = (generator.random(size) < 0.5 + 0.4 * mood * self.confounded).astype(np.int64)
@@ -57,12 +58,13 @@ class World:
         noise = generator.normal(size=(NOISE, self.episodes, 1 if self.lasting_noise else HORIZON))
         columns = [states.ravel() * 1.0, *(np.broadcast_to(x, size).ravel() for x in noise)]
         ones = np.ones(actions.size)
-        lines = Batch(0 * actions.ravel(), actions.ravel(), ones * rewards.ravel(), ones, columns)
+        lines = RowBatch(
+            0 * actions.ravel(), actions.ravel(), ones * rewards.ravel(), ones, columns
+        )
         positions = np.tile(np.arange(HORIZON, dtype=np.float64), self.episodes)
-        goes_on = positions < HORIZON - 1
-        draws = draws_of(b"%d" % number for number in range(self.episodes)).repeat(HORIZON)
-        following = np.where(goes_on, 0, NO_TRANSITION)
-        return Steps(lines, [lines], following, goes_on, positions, draws)
+        ids = pa.array(np.arange(self.episodes).repeat(HORIZON)).cast(pa.string())
+        following = np.where(positions < HORIZON - 1, 0, NO_TRANSITION)
+        return replace(lines, episodes=ids, steps=positions, following=following)
 
 
 FLAT, STEERED = np.full((2, 2), 0.5), np.array([[0.2, 0.8], [0.2, 0.8]])
@@ -76,14 +78,14 @@ WORLDS = [
 ]
 
 
-def holds(world: World, steps: Steps, segments: EpisodeSegments) -> bool:
+def holds(world: World, steps: RowBatch, segments: EpisodeSegments) -> bool:
     """A segment that mixes the two states must hold the truth of both."""
-    trees, lines = segments.trees, steps.lines
+    trees = segments.trees
     problem = with_observations(PROBLEM, trees.rules(PROBLEM), trees.observations)
     dataset = Dataset("log", segments.count(PROBLEM, [steps]).counts, world.confounded)
     evidence = weigh_evidence(problem.shape, [dataset], CONFIDENCE)
     rewards = mean_reward_interval(PROBLEM.reward, evidence.bounds[Table.REWARDS])
-    met = [trees.segment_of(lines.observations, lines.columns), lines.columns[0]]
+    met = [trees.segment_of(steps.observations, steps.features), steps.features[0]]
     at, state = np.unique(np.array(met, np.int64), axis=1)
     moves = evidence.bounds[Table.TRANSITIONS]
     surely = [moves.lower[:, np.setdiff1d(at, at[state == s])].sum(axis=1) for s in (0, 1)]
@@ -101,15 +103,13 @@ def holds(world: World, steps: Steps, segments: EpisodeSegments) -> bool:
 
 def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[str, bool]:
     steps = world.logged(generator)
-    lines = steps.lines
-    counts = count_steps(PROBLEM.reward, lines.observations, lines.actions, lines.rewards)
+    counts = count_steps(PROBLEM.reward, steps.observations, steps.actions, steps.rewards)
     datasets, logged = [Dataset("log", counts, world.confounded)], {"log": [steps]}
     segments = search_episodes(PROBLEM, datasets, logged)
-    log = Log("log", world.confounded, len(lines), lambda: [lines])
     found = {
         "Held": holds(world, steps, segments),
         "Divided": bool(segments.trees.divided.any()),
-        "Warned": bool(examine(PROBLEM, [log])[0]),
+        "Warned": bool(examine(PROBLEM, datasets, logged)[0]),
     }
     if with_eager:
         eager = search_episodes(PROBLEM, datasets, logged, EAGER)

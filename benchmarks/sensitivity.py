@@ -17,7 +17,7 @@ from ctpsrl.agent.records import Counters
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import count_steps
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 
 CLICKS = Reward((0.0, 1.0))

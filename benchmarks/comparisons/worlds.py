@@ -9,6 +9,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference import counts
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.policies import Logged, Logs, Side
+from ctpsrl.inference.step_counter import StepCounter
 
 BINARY = Reward((0.0, 1.0))
 
@@ -69,7 +70,7 @@ class World:
 
     def dataset(self, index: int, generator: np.random.Generator) -> tuple[Dataset, np.ndarray]:
         name, habit = list(self.habits.items())[index]
-        counter, ended = counts.StepCounter(self.reward), len(self.starts)
+        counter, ended = StepCounter(self.reward), len(self.starts)
         at = begun = generator.multinomial(habit.episodes, self.starts)
         for step, policy in enumerate(self._policy(Logged(index))):
             taken = generator.multinomial(generator.multinomial(at, self.causes).T, policy)

@@ -10,7 +10,8 @@ from ctpsrl.agent.records import Counters
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import NO_TRANSITION, Counts, count_steps, total
+from ctpsrl.inference.counts import NO_TRANSITION, Counts, total
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.logging_runs import Log

@@ -6,7 +6,8 @@ from scipy.stats import binom
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, mean_reward_interval, weigh_evidence
-from ctpsrl.inference.counts import Table, count_steps
+from ctpsrl.inference.counts import Table
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values, policy_values, ruled_out, safe_ranking
 from tests.inference.worlds import World, worlds
 

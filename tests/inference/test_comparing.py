@@ -19,7 +19,8 @@ from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Risk
 from ctpsrl.inference.comparison.policies import Logged, Logs, Shares
 from ctpsrl.inference.comparison.sampling_error import Groups, critical_value, margin
-from ctpsrl.inference.counts import Table, count_steps
+from ctpsrl.inference.counts import Table
+from ctpsrl.inference.step_counter import count_steps
 from tests.inference.worlds import worlds
 
 NO_MARGIN = Risk(None)

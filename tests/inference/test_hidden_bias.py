@@ -19,7 +19,8 @@ from ctpsrl.inference.bounds import (
     mean_reward_interval,
     weigh_evidence,
 )
-from ctpsrl.inference.counts import Table, count_steps, known_outcomes, lines_per_pair
+from ctpsrl.inference.counts import Table, known_outcomes, lines_per_pair
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values, policy_values
 from ctpsrl.reports.findings import Findings
 from tests.inference.test_bounds import assert_within, confidences, hidden_shares

@@ -7,7 +7,6 @@ from ctpsrl.inference.counts import (
     NO_TRANSITION,
     UNKNOWN,
     Table,
-    count_steps,
     has_propensities,
     lacks_needed_propensities,
     least_propensity,
@@ -15,6 +14,7 @@ from ctpsrl.inference.counts import (
     weighted_by_odds,
     without_propensities,
 )
+from ctpsrl.inference.step_counter import count_steps
 
 RANGE = Reward((0.0, 2.0), is_range=True)
 

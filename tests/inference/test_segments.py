@@ -8,10 +8,12 @@ from scipy.stats import binom
 
 from benchmarks.segments import measure, worlds
 from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.segments.cuts import roundest, thresholds
 from ctpsrl.inference.segments.randomisation import find_dependence
-from ctpsrl.inference.segments.rows import Batch, Log
 from ctpsrl.inference.segments.sample import draw_sample
+from ctpsrl.inference.step_counter import count_steps
 
 ONE_NUMBER = ProblemSpec(
     Labels(["all"]), Labels("ab"), 1, Reward((0, 1)), features=(Feature("x", "number"),)
@@ -27,9 +29,11 @@ def noise():
 def test_equal_lines_are_shared_out_as_by_a_coin_for_each(copies):
     size = 3000 if copies < 10**6 else 200
     zeros = np.zeros(size, np.int64)
-    lines = Batch(zeros, zeros, zeros * 1.0, np.full(size, copies * 1.0), [np.arange(size) * 1.0])
-    log = Log("log", True, size * copies, lambda: [lines])
-    searched, truth = draw_sample(ONE_NUMBER, log, 10**15).searched, binom(copies, 1 / 3)
+    lines = RowBatch(
+        zeros, zeros, zeros * 1.0, np.full(size, copies * 1.0), [np.arange(size) * 1.0]
+    )
+    log = Dataset("log", count_steps(ONE_NUMBER.reward, 0, 0, 0.0, size * copies))
+    searched, truth = draw_sample(ONE_NUMBER, log, [lines], 10**15).searched, binom(copies, 1 / 3)
     for k in truth.ppf([0.1, 0.5, 0.9]):
         share = truth.cdf(k)
         error = np.sqrt(share * (1 - share) / size)

@@ -13,11 +13,11 @@ from ctpsrl.inference.counts import (
     END,
     NO_TRANSITION,
     Table,
-    count_steps,
     known_outcomes,
     total,
     without_propensities,
 )
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 from tests.inference.test_bounds import assert_within, confidences
 from tests.inference.test_hidden_bias import all_ends, assert_holds, biased_worlds

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from ctpsrl.domain.errors import Invalid, OverLimit
-from ctpsrl.inference import counts
+from ctpsrl.inference import step_counter
 from ctpsrl.inference.counts import Table
 from ctpsrl.ingest import Format, parse_mapping
 from tests.ingest.reading import Read, between, errors, parquet, problem_of, refusal, written
@@ -214,7 +214,7 @@ def test_a_problem_too_large_for_dense_counts_is_counted_alike(tiny_batches):
 
 
 def test_more_cells_than_one_table_holds_are_all_counted(monkeypatch):
-    monkeypatch.setattr(counts, "_MOST_SLOTS", 2**8)
+    monkeypatch.setattr(step_counter, "_MAX_SLOTS", 2**8)
     labels = [f"o{n}" for n in range(1500)]
     lines = "".join(f"{label},x,1,{label}\n" for label in labels * 2)
     read = Read(

@@ -8,8 +8,9 @@ import pytest
 
 import ctpsrl
 from ctpsrl.domain.problem import Shape
-from ctpsrl.inference.counts import count_steps, has_propensities, total, weighted_by_odds
+from ctpsrl.inference.counts import has_propensities, total, weighted_by_odds
 from ctpsrl.inference.propensities import Fit, check_fit
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.ingest import Format
 from tests.ingest.reading import (
     BINARY,

@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 
 import ctpsrl
 from ctpsrl.domain.problem import Reward
-from ctpsrl.inference.counts import count_steps, total
+from ctpsrl.inference.counts import total
 from ctpsrl.inference.reward_range import rescaled
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl_client import Client
 from tests.launch.serving import COIN, agent_of, code_of, fitted, status, teach, values
 from tests.support import eventually

@@ -2,7 +2,8 @@ import numpy as np
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import Table, count_steps, total
+from ctpsrl.inference.counts import Table, total
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 
 COIN = Reward((0.0, 1.0))

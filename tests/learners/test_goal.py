@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from ctpsrl.domain.problem import Reward, Shape
-from ctpsrl.inference.counts import END, count_steps
+from ctpsrl.inference.counts import END
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions, Mask
 from tests.learners.making import assert_mean, learner_of
 

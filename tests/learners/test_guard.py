@@ -3,7 +3,8 @@ import pytest
 from scipy.stats import betabinom, binom
 
 from ctpsrl.domain.problem import Reward, Shape
-from ctpsrl.inference.counts import NO_TRANSITION, Table, count_steps, total
+from ctpsrl.inference.counts import NO_TRANSITION, Table, total
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions, Release
 from ctpsrl.learners.tabular.guard import log_ratio
 from tests.learners.making import COIN, assert_mean, drawn_values, flips, learner_of, statistics_of

@@ -6,7 +6,8 @@ from scipy.stats import beta
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import END, Table, cells, count_steps, total
+from ctpsrl.inference.counts import END, Table, cells, total
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 from ctpsrl.jit import records
 from ctpsrl.learners.tabular import LearnerOptions, PriorOptions, TabularLearner

@@ -9,7 +9,8 @@ from scipy.integrate import quad
 from scipy.stats import beta, betabinom, chi2, dirichlet_multinomial
 
 from ctpsrl.domain.problem import Reward, Shape
-from ctpsrl.inference.counts import END, count_steps, total
+from ctpsrl.inference.counts import END, total
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl.learners.tabular.prior import dispersion, doubt, hyperprior
 from tests.learners.making import (

@@ -5,7 +5,8 @@ import pytest
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
-from ctpsrl.inference.counts import NO_TRANSITION, count_steps
+from ctpsrl.inference.counts import NO_TRANSITION
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 
 COIN = Reward((0.0, 1.0))

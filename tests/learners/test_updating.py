@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from ctpsrl.domain.problem import Reward, Shape
-from ctpsrl.inference.counts import END, NO_TRANSITION, count_steps
+from ctpsrl.inference.counts import END, NO_TRANSITION
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions
 from tests.learners.making import COIN, drawn_values, flips, learner_of
 

@@ -107,9 +107,9 @@ def test_policies_that_differ_decide_what_the_whole_leaves_open():
     assert plain.report()["summary"]["ruled_out"] == 0
 
 
-@pytest.mark.parametrize("most", [partition._SAMPLE_LINES, 1500])
+@pytest.mark.parametrize("most", [partition._SAMPLE_ROWS, 1500])
 def test_order_and_grouping_of_lines_change_nothing(monkeypatch, most):
-    monkeypatch.setattr(partition, "_SAMPLE_LINES", most)
+    monkeypatch.setattr(partition, "_SAMPLE_ROWS", most)
     log = experiment()
     expected = holding(log).report()
     assert len(expected["items"]) > 1

@@ -12,7 +12,8 @@ from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.domain.problem import REWARD_TOLERANCE, ProblemSpec
-from ctpsrl.inference.counts import END, NO_TRANSITION, Counts, count_steps
+from ctpsrl.inference.counts import END, NO_TRANSITION, Counts
+from ctpsrl.inference.step_counter import count_steps
 
 Status = Literal["recorded", "duplicate", "late"]
 Step = tuple[int, int, float, int]

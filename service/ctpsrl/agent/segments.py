@@ -2,20 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.agent.feature_values import Given, checked_features, feature_index
-from ctpsrl.agent.logged_steps import StoredSteps, Uploaded, batches_of, starts_by_label
+from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.segments.partition import (
     Partition,
     examine,
@@ -24,7 +23,6 @@ from ctpsrl.inference.segments.partition import (
     undivided,
     with_observations,
 )
-from ctpsrl.inference.segments.rows import Categories, Column, Log
 from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.inference.values import safe_ranking
@@ -52,14 +50,15 @@ def divide(
     `stored` lacks a dataset whose lines are not all at hand, as in a loaded agent, and then the
     observations stay whole.
     """
-    episodic = stored if problem.horizon > 1 else {}
+    rows = steps_of(problem, stored)
     if not problem.features:
-        starts = {name: starts_by_label(own, problem) for name, own in episodic.items()}
+        starts = {name: own.count_starts() for name, own in rows.items() if problem.horizon > 1}
         return replace(undivided(problem, datasets), starts=starts)
     if lacking := [dataset.name for dataset in datasets if dataset.name not in stored]:
-        return replace(undivided(problem, datasets), without_lines=lacking)
-    logs, steps = _logs(problem, datasets, stored), steps_of(problem, episodic)
-    return group_by(problem, logs, by, steps) if by else learn_segments(problem, datasets, logs)
+        return replace(undivided(problem, datasets), without_rows=lacking)
+    if by:
+        return group_by(problem, datasets, rows, by)
+    return learn_segments(problem, datasets, rows)
 
 
 def division_of_episodes(
@@ -72,7 +71,7 @@ def division_of_episodes(
     """`datasets` are by label, and `counted` has each by segment. `stored` is as for `divide`."""
     declared, trees = problem.declared, problem.trees
     with_lines = [dataset for dataset in datasets if dataset.name in stored]
-    dependences, profile = examine(declared, _logs(declared, with_lines, stored))
+    dependences, profile = examine(declared, with_lines, steps_of(declared, stored))
     return Partition(
         with_observations(declared, problem.observations, trees.observations),
         trees.observations,
@@ -89,21 +88,6 @@ def division_of_episodes(
 
 def steps_of(problem: ProblemSpec, stored: Mapping[str, Uploaded]) -> dict[str, StoredSteps]:
     return {name: StoredSteps(uploads, problem) for name, uploads in stored.items()}
-
-
-def _logs(
-    problem: ProblemSpec, datasets: Sequence[Dataset], stored: Mapping[str, Uploaded]
-) -> list[Log]:
-    return [
-        Log(
-            dataset.name,
-            dataset.confounded,
-            round(lines_per_pair(problem.shape, dataset.counts, Table.REWARDS).sum()),
-            partial(batches_of, stored[dataset.name], problem),
-            dataset.gamma,
-        )
-        for dataset in datasets
-    ]
 
 
 def columns_of(problem: ProblemSpec, cases: Sequence[Values]) -> list[Column]:

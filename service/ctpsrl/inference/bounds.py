@@ -63,6 +63,11 @@ class Dataset:
         is_void = declared < math.inf and lacks_needed_propensities(self.counts)
         return math.inf if is_void else declared
 
+    @cached_property
+    def size(self) -> int:
+        """The number of logged rows."""
+        return round(float(self.counts["weight"][self.counts["table"] == Table.REWARDS].sum()))
+
     def at(self, observations: ArrayLike) -> "Dataset":
         """With the same bounds at these observations, and no counts elsewhere."""
         counts = self.counts if has_propensities(self.counts) else without_propensities(self.counts)

@@ -7,9 +7,9 @@ import numpy as np
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.segments.groups import Grouping
-from ctpsrl.inference.segments.partition import FEWEST_LINES, Partition
-from ctpsrl.inference.segments.randomisation import FALSE_ALARMS
-from ctpsrl.inference.segments.rows import Integers
+from ctpsrl.inference.segments.partition import MIN_ROWS_TO_SEARCH, Partition
+from ctpsrl.inference.segments.randomisation import FALSE_ALARM_RATE
+from ctpsrl.jit import Integers
 from ctpsrl.reports.comparisons.records import NO_LEAD, Lead
 from ctpsrl.reports.findings import Findings
 
@@ -77,7 +77,7 @@ def _dependences(division: Partition) -> Iterator[str]:
             f"and chance would give it {each.expected:.1%}. So these bounds may be wrong. Declare "
             "the dataset confounded, import it with its propensities (`map=propensity:COLUMN`) or, "
             "if it was randomised within groups, make those groups the observation labels. "
-            f"Randomised logs get this warning at most {FALSE_ALARMS:.0%} of the time."
+            f"Randomised logs get this warning at most {FALSE_ALARM_RATE:.0%} of the time."
         )
 
 
@@ -99,14 +99,14 @@ def _whole_state(noun: str) -> str:
 
 def _without_lines(division: Partition) -> str:
     return (
-        f"A saved agent keeps the counts of {_names(division.without_lines)} but no lines, "
+        f"A saved agent keeps the counts of {_names(division.without_rows)} but no lines, "
         "so this report cannot divide them by features. Ask the problem that it was saved "
         "from, or upload the logs to a new one."
     )
 
 
 def _search_of_episodes(division: Partition, bounded: int) -> Iterator[str]:
-    if division.without_lines:
+    if division.without_rows:
         yield _without_lines(division)
         return
     is_divided = len(division.observations) > division.observations[-1] + 1
@@ -119,7 +119,7 @@ def _search_of_episodes(division: Partition, bounded: int) -> Iterator[str]:
         )
     elif not division.frozen:
         yield (
-            f"No lines went into finding segments, which takes about {FEWEST_LINES} at an "
+            f"No lines went into finding segments, which takes about {MIN_ROWS_TO_SEARCH} at an "
             "observation, in episodes that have ids or end with a flag. The bounds use them all."
         )
     if not division.frozen:
@@ -133,7 +133,7 @@ def _search_of_episodes(division: Partition, bounded: int) -> Iterator[str]:
 
 
 def _search(division: Partition, bounded: int) -> Iterator[str]:
-    if division.without_lines:
+    if division.without_rows:
         yield _without_lines(division)
     elif division.set_aside:
         yield (
@@ -150,7 +150,8 @@ def _search(division: Partition, bounded: int) -> Iterator[str]:
         )
     elif not division.unsearched:
         yield (
-            f"No lines went into finding segments, which takes {FEWEST_LINES} at an observation. "
+            f"No lines went into finding segments, which takes {MIN_ROWS_TO_SEARCH} at an "
+            "observation. "
             "The bounds use them all."
         )
     if division.unsearched:

@@ -1,4 +1,4 @@
-"""Groups of cases with honest bounds, for problems with features.
+"""Divide the rows of a problem with features into segments, and bound each segment separately.
 
-The natural bounds hold in any group that was chosen without looking at its lines' outcomes.
+The natural bounds hold in any group of rows that was chosen without looking at their outcomes.
 """

@@ -1,4 +1,4 @@
-"""Round thresholds near a number's quantiles, and the bins that a feature falls in."""
+"""Divide a feature into bins, with round thresholds near the quantiles of a number."""
 
 import math
 from dataclasses import dataclass
@@ -6,11 +6,12 @@ from decimal import Decimal
 
 import numpy as np
 
-from ctpsrl.inference.segments.rows import Categories, Column, Flags, Floats, Integers
+from ctpsrl.inference.rows import Categories, Column
+from ctpsrl.jit import Flags, Floats, Integers
 
 
 def roundest(above: float, up_to: float) -> float:
-    """The number in (above, up_to] with the fewest digits, a last digit of 5 counting as half."""
+    """Return the number in (above, up_to] with the fewest digits. A final 5 counts as half."""
     if above < 0 <= up_to:
         return 0.0
     low, high = Decimal(repr(above)), Decimal(repr(up_to))
@@ -23,8 +24,8 @@ def roundest(above: float, up_to: float) -> float:
     return up_to
 
 
-def thresholds(numbers: Floats, weights: Floats, parts: int, leeway: float) -> list[float]:
-    """Cuts into about equal `parts`, each off its quantile by `leeway` at most, if ties allow."""
+def thresholds(numbers: Floats, weights: Floats, parts: int, tolerance: float) -> list[float]:
+    """Choose cuts into `parts` equal parts, each within `tolerance` of its quantile if possible."""
     known = ~np.isnan(numbers)
     values, group = np.unique(numbers[known], return_inverse=True)
     spans = [(gap, gap) for gap in range(min(len(values), parts) - 1)]
@@ -32,7 +33,9 @@ def thresholds(numbers: Floats, weights: Floats, parts: int, leeway: float) -> l
         below = np.cumsum(np.bincount(group, weights[known]))[:-1] / weights[known].sum()
         spans = []
         for quantile in np.arange(1, parts) / parts:
-            first, end = np.searchsorted(below, (quantile - leeway, quantile + leeway)).tolist()
+            first, end = np.searchsorted(
+                below, (quantile - tolerance, quantile + tolerance)
+            ).tolist()
             if first == end:
                 around = {max(first - 1, 0), min(first, len(below) - 1)}
                 first = min((abs(below[gap] - quantile), gap) for gap in around)[1]
@@ -40,33 +43,36 @@ def thresholds(numbers: Floats, weights: Floats, parts: int, leeway: float) -> l
     return sorted({roundest(float(values[a]), float(values[b + 1])) for a, b in spans})
 
 
-def intervals_of(numbers: Floats, cuts: list[float]) -> Integers:
-    """How many cuts each number has reached. A missing one has the bin after the highest."""
+def interval_indices(numbers: Floats, cuts: list[float]) -> Integers:
+    """Return the number of cuts at or below each number. Missing numbers get the last index."""
     return np.where(np.isnan(numbers), len(cuts) + 1, np.searchsorted(cuts, numbers, "right"))
 
 
 @dataclass(frozen=True)
 class Bins:
-    """Each line's bin: between `cuts`, or one of the `named` categories and then any other.
-    The last bin is for a missing value."""
+    """The bin of each row for one feature.
 
-    of_line: Integers
+    Numbers are binned between `cuts`. Text has a bin for each `named` category and one for all the
+    others. The last bin is for missing values.
+    """
+
+    of_row: Integers
     cuts: list[float]
     named: list[str]
 
     @classmethod
-    def of(cls, column: Column, weights: Floats, most: int) -> "Bins":
+    def of(cls, column: Column, weights: Floats, limit: int) -> "Bins":
         if isinstance(column, Categories):
-            named = column.commonest(weights, most)
-            return cls(column.places(named), [], named)
-        cuts = thresholds(column, weights, most, 0.5 / most)
-        return cls(intervals_of(column, cuts), cuts, [])
+            named = column.most_common(weights, limit)
+            return cls(column.indices_in(named), [], named)
+        cuts = thresholds(column, weights, limit, 0.5 / limit)
+        return cls(interval_indices(column, cuts), cuts, [])
 
     @property
     def count(self) -> int:
         return len(self.cuts) + len(self.named) + 2
 
     def simple_sets(self) -> Flags:
-        """(sets, bins): below each cut, or each named category; and last, missing."""
+        """Return a (sets, bins) mask: below each cut or each named category, and last missing."""
         bins, sets = np.arange(self.count), np.arange(self.count - 2)[:, None]
         return np.vstack([bins == sets if self.named else bins <= sets, bins == self.count - 1])

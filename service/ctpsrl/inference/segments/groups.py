@@ -1,4 +1,4 @@
-"""The user's own groups: by the values of some features, whatever the actions and rewards."""
+"""Groups by the values of features that the user chose. Actions and rewards play no part."""
 
 import math
 from collections.abc import Sequence
@@ -8,19 +8,23 @@ from itertools import pairwise
 import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.segments.cuts import intervals_of, thresholds
-from ctpsrl.inference.segments.rows import Batch, Categories, Column, Floats, Integers
-from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, rule, written
+from ctpsrl.inference.rows import Categories, Column, RowBatch
+from ctpsrl.inference.segments.cuts import interval_indices, thresholds
+from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, format_value, rule
+from ctpsrl.jit import Floats, Integers
 
-CATEGORIES = 50
+_MAX_CATEGORIES = 50
 _FEW_NUMBERS = 8
-_QUANTILES, _LEEWAY = 4, 0.03
+_QUANTILES, _TOLERANCE = 4, 0.03
 
 
 @dataclass(frozen=True)
 class Axis:
-    """The groups of one feature: between `cuts`, or else one for each `named` value and one for
-    any other. The last group is for a missing value."""
+    """The groups of one feature.
+
+    They lie between `cuts`, or else there is one for each `named` value and one for all the others.
+    The last group is for missing values.
+    """
 
     feature: int
     cuts: list[float]
@@ -29,10 +33,10 @@ class Axis:
     @classmethod
     def of(cls, feature: int, column: Column, weights: Floats) -> "Axis":
         if isinstance(column, Categories):
-            return cls(feature, [], sorted(column.commonest(weights, CATEGORIES)))
+            return cls(feature, [], sorted(column.most_common(weights, _MAX_CATEGORIES)))
         if len(values := np.unique(column[~np.isnan(column)])) <= _FEW_NUMBERS:
             return cls(feature, [], values.tolist())
-        return cls(feature, thresholds(column, weights, _QUANTILES, _LEEWAY), [])
+        return cls(feature, thresholds(column, weights, _QUANTILES, _TOLERANCE), [])
 
     @property
     def size(self) -> int:
@@ -40,9 +44,9 @@ class Axis:
 
     def group_of(self, column: Column) -> Integers:
         if isinstance(column, Categories):
-            return column.places([str(value) for value in self.named])
+            return column.indices_in([str(value) for value in self.named])
         if self.cuts:
-            return intervals_of(column, self.cuts)
+            return interval_indices(column, self.cuts)
         groups = np.where(np.isnan(column), self.size - 1, self.size - 2)
         for group, value in enumerate(self.named):
             groups[column == value] = group
@@ -53,21 +57,21 @@ class Axis:
         between: list[Condition] = [Between(*each) for each in ends]
         known = [clause(name, each) for each in between]
         if self.named:
-            known = [f"{written(name)} = {written(value)}" for value in self.named]
-            known.append(f"{written(name)} is any other")
+            known = [f"{format_value(name)} = {format_value(value)}" for value in self.named]
+            known.append(f"{format_value(name)} is any other")
         return [*known, clause(name, Among(frozenset[str](), missing=True))]
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """Every combination of an observation and a group on each axis has a number."""
+    """A numbering of every combination of an observation label and one group on each axis."""
 
     labels: int
     axes: Sequence[Axis]
 
     @classmethod
-    def of(cls, problem: ProblemSpec, features: Sequence[int], sample: Batch) -> "Grouping":
-        axes = [Axis.of(each, sample.columns[each], sample.weights) for each in features]
+    def of(cls, problem: ProblemSpec, features: Sequence[int], sample: RowBatch) -> "Grouping":
+        axes = [Axis.of(each, sample.features[each], sample.weights) for each in features]
         return cls(len(problem.observations), axes)
 
     @property
@@ -80,8 +84,8 @@ class Grouping:
 
     def rules(self, problem: ProblemSpec, numbers: Integers) -> list[str]:
         clauses = [axis.clauses(problem.features[axis.feature].name) for axis in self.axes]
-        places = np.transpose(np.unravel_index(numbers, self.sizes)).tolist()
+        indices = np.transpose(np.unravel_index(numbers, self.sizes)).tolist()
         return [
             rule(problem, observation, [each[g] for each, g in zip(clauses, groups, strict=True)])
-            for observation, *groups in places
+            for observation, *groups in indices
         ]

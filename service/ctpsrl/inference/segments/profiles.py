@@ -1,5 +1,4 @@
-"""What recorded columns say about how logs were made: how strongly each drove the choice of action,
-and whether the datasets met the same mix of cases."""
+"""Measure how strongly each column drove the choice of action, and whether datasets are alike."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,30 +6,34 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.inference.rows import Categories, Column, RowBatch
 from ctpsrl.inference.segments.cuts import Bins
 from ctpsrl.inference.segments.randomisation import (
     BINS,
-    FALSE_ALARMS,
+    FALSE_ALARM_RATE,
     Dependence,
+    bernstein_exponent,
     conditions_of,
     counts_in_sets,
     find_dependence,
-    surprise,
 )
-from ctpsrl.inference.segments.rows import Batch, Floats, join
 from ctpsrl.inference.segments.rules import clause
 from ctpsrl.inference.segments.sample import Sample
+from ctpsrl.jit import Floats
 
-# A set of fewer lines than this share says little about the column as a whole.
-_SMALLEST_SET = 0.05
-# Chance alone reaches an exponent of 8 in about one set of 1,500.
-_CLEAR = 8.0
+# A set with a smaller share of the rows says little about the column as a whole.
+_MIN_SHARE_IN_SET = 0.05
+# Sampling error alone gives an exponent of 8 in about one set of 1,500.
+_MIN_EXPONENT = 8.0
 
 
 @dataclass(frozen=True)
-class Strength:
-    """For each action: the greatest factor between its odds in a set of cases and its usual odds,
-    and that set. The factor is 1 where chance explains the difference."""
+class ColumnStrength:
+    """For each action, the greatest factor by which a column changes its odds, and `where`.
+
+    The factor compares the odds in a set of rows with the usual odds. It is 1 if sampling error
+    explains the difference.
+    """
 
     dataset: str
     column: str
@@ -40,62 +43,70 @@ class Strength:
 
 @dataclass(frozen=True)
 class Profile:
-    """The `action` of `mismatch` is a dataset, which has more or fewer of some cases."""
+    """What the features show about the logs.
 
-    strengths: Sequence[Strength] = ()
+    `mismatch` names a dataset, in its `action`, that has too many or too few of some contexts.
+    `complete_features` are those with no missing value in the sampled rows.
+    """
+
+    strengths: Sequence[ColumnStrength] = ()
     mismatch: Dependence | None = None
+    complete_features: Sequence[int] = ()
 
 
 def profile_features(problem: ProblemSpec, samples: Sequence[Sample]) -> Profile:
     strengths = [
         strength
         for sample in samples
-        if sample.log.confounded and len(sample.lines)
-        for strength in _strengths(problem, sample.log.name, sample.lines)
+        if sample.dataset.confounded and len(sample.rows)
+        for strength in _strengths(problem, sample.dataset.name, sample.rows)
     ]
-    # Within episodes, other policies lead to other cases even from the same starts.
+    columns = zip(*(sample.rows.features for sample in samples), strict=True)
+    complete = [k for k, parts in enumerate(columns) if not any(map(_has_missing, parts))]
+    # Above horizon 1, different policies reach different contexts even from the same starts.
     if len(samples) < 2 or problem.horizon > 1:
-        return Profile(strengths)
-    # Alike datasets are as if each case had been given to one of them at random.
-    lines = join(
-        [replace(s.lines, actions=np.full(len(s.lines), k)) for k, s in enumerate(samples)]
+        return Profile(strengths, None, complete)
+    # If the datasets are alike, a row's dataset looks like an action that was randomised.
+    rows = RowBatch.join(
+        [replace(s.rows, actions=np.full(len(s.rows), k)) for k, s in enumerate(samples)]
     )
-    named = replace(problem, actions=Labels(sample.log.name for sample in samples))
-    return Profile(strengths, find_dependence(named, "", lines, FALSE_ALARMS / 2))
+    named = replace(problem, actions=Labels(sample.dataset.name for sample in samples))
+    return Profile(strengths, find_dependence(named, "", rows, FALSE_ALARM_RATE / 2), complete)
 
 
-def _strengths(problem: ProblemSpec, dataset: str, lines: Batch) -> Iterator[Strength]:
-    label_of, everyone = (
-        np.unique(lines.observations, return_inverse=True)[1],
-        np.arange(len(lines)),
-    )
-    taken = np.bincount(lines.actions, lines.weights)
-    for (name, _), column in zip(problem.features, lines.columns, strict=True):
-        bins = Bins.of(column, lines.weights, BINS)
-        seen, usual, variance = counts_in_sets(bins, lines, label_of, everyone)
+def _has_missing(column: Column) -> bool:
+    return bool((column.codes < 0 if isinstance(column, Categories) else np.isnan(column)).any())
+
+
+def _strengths(problem: ProblemSpec, dataset: str, rows: RowBatch) -> Iterator[ColumnStrength]:
+    label_of, everyone = np.unique(rows.observations, return_inverse=True)[1], np.arange(len(rows))
+    taken = np.bincount(rows.actions, rows.weights)
+    for (name, _), column in zip(problem.features, rows.features, strict=True):
+        bins = Bins.of(column, rows.weights, BINS)
+        seen, usual, variance = counts_in_sets(bins, rows, label_of, everyone)
         inside = [clause(name, condition) for condition in conditions_of(bins)]
         sets = [*inside, *(f"not ({each})" for each in inside)]
         both = np.vstack([seen, taken - seen]), np.vstack([usual, taken - usual])
         found = _strongest(sets, *both, np.vstack([variance, variance]), taken.sum())
-        yield Strength(dataset, name, *found)
+        yield ColumnStrength(dataset, name, *found)
 
 
-def label_strength(problem: ProblemSpec, dataset: str, lines: Floats) -> Strength:
-    """From (observations, actions) lines."""
+def label_strength(problem: ProblemSpec, dataset: str, rows: Floats) -> ColumnStrength:
+    """Measure the strength of the observation label, from (observations, actions) row counts."""
     where = [f"the observation is {label!r}" for label in problem.observations]
-    found = _strongest(where, lines, *_if_independent(lines), lines.sum())
-    return Strength(dataset, "observation", *found)
+    found = _strongest(where, rows, *_moments_if_independent(rows), rows.sum())
+    return ColumnStrength(dataset, "observation", *found)
 
 
 def label_mismatch(
-    problem: ProblemSpec, datasets: Sequence[str], cases: Floats
+    problem: ProblemSpec, datasets: Sequence[str], rows: Floats
 ) -> Dependence | None:
-    """From (datasets, observations) cases."""
-    seen = cases.T
-    usual, variance = _if_independent(seen)
-    exponents = surprise(seen, usual, variance)
+    """Test whether datasets differ in their labels, from (datasets, observations) row counts."""
+    seen = rows.T
+    usual, variance = _moments_if_independent(seen)
+    exponents = bernstein_exponent(seen, usual, variance)
     tests = max(int(np.count_nonzero(variance)), 1)
-    if not seen.any() or exponents.max() <= np.log(2 * tests / (FALSE_ALARMS / 2)):
+    if not seen.any() or exponents.max() <= np.log(2 * tests / (FALSE_ALARM_RATE / 2)):
         return None
     at, dataset = divmod(int(exponents.argmax()), len(datasets))
     shares = (float(each[at, dataset] / seen[at].sum()) for each in (seen, usual))
@@ -103,19 +114,24 @@ def label_mismatch(
     return Dependence("", "observation", where, datasets[dataset], *shares)
 
 
-def _if_independent(seen: Floats) -> tuple[Floats, Floats]:
-    """The hypergeometric mean and variance of each cell."""
+def _moments_if_independent(seen: Floats) -> tuple[Floats, Floats]:
+    """Return the hypergeometric mean and variance of each cell of a contingency table."""
     n, m = max(seen.sum(), 1), seen.sum(axis=1, keepdims=True)
     share = seen.sum(axis=0) / n
     return m * share, np.maximum(m * (n - m) / max(n - 1, 1) * share * (1 - share), 0)
 
 
 def _strongest(
-    sets: Sequence[str], seen: Floats, usual: Floats, variance: Floats, lines: float
+    sets: Sequence[str], seen: Floats, usual: Floats, variance: Floats, rows: float
 ) -> tuple[Floats, list[str]]:
-    """Arrays are (sets, actions). Half a line each way keeps the odds finite."""
+    """Return each action's greatest factor and its set, from arrays of shape (sets, actions).
+
+    Half a row is added to each side of the odds, to keep them finite.
+    """
     size = seen.sum(axis=1, keepdims=True)
     odds, usual_odds = ((each + 0.5) / np.maximum(size - each + 0.5, 0.5) for each in (seen, usual))
-    counts = (size >= _SMALLEST_SET * lines) & (surprise(seen, usual, variance) > _CLEAR)
-    factors = np.where(counts, np.maximum(odds / usual_odds, usual_odds / odds), 1.0)
+    is_significant = (size >= _MIN_SHARE_IN_SET * rows) & (
+        bernstein_exponent(seen, usual, variance) > _MIN_EXPONENT
+    )
+    factors = np.where(is_significant, np.maximum(odds / usual_odds, usual_odds / odds), 1.0)
     return factors.max(axis=0), [sets[k] for k in factors.argmax(axis=0)]

@@ -1,12 +1,12 @@
-"""A test that a log's actions were chosen by the observation label and chance alone.
+"""Test whether a log's actions were randomised, given the observation label.
 
-If they were, then among the n lines at a label, the number X with a given action in a set of m
-chosen by their features is hypergeometric. That is a sum of independent coins, and so is its sum
-over labels. Bernstein's inequality bounds its tails, however few the lines:
+Suppose they were, and take a set of m of the n rows at a label, chosen by their features. The
+number X of rows in the set with a given action is hypergeometric. That is a sum of independent
+Bernoulli variables, and so is its sum over labels. Bernstein's inequality then holds for any n:
 
     P(|X - E X| >= t) <= 2 exp(-t^2 / (2 (Var X + t / 3)))
 
-A union bound over the sets and actions keeps the chance of any false alarm under the level.
+A union bound over the sets and actions keeps the probability of a false alarm below the level.
 """
 
 import math
@@ -16,19 +16,21 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.arrays import group_sums
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.segments.cuts import Bins
-from ctpsrl.inference.segments.rows import Batch, Floats, Integers
 from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, rule
+from ctpsrl.jit import Floats, Integers
 
-FALSE_ALARMS = 0.01
+FALSE_ALARM_RATE = 0.01
 BINS = 16
-# Besides all labels together, where dependences in opposite directions would cancel.
+# The largest labels are also tested alone, because opposite dependences cancel in the total.
 _LABELS_ALONE = 10
 
 
 @dataclass(frozen=True)
 class Dependence:
-    """`action` has `share` of the lines `where` a rule holds, and chance would give `expected`."""
+    """`action` has `share` of the rows `where` a rule holds, but should have about `expected`."""
 
     dataset: str
     feature: str
@@ -39,59 +41,57 @@ class Dependence:
 
 
 def find_dependence(
-    problem: ProblemSpec, dataset: str, lines: Batch, level: float
+    problem: ProblemSpec, dataset: str, rows: RowBatch, level: float
 ) -> Dependence | None:
-    labels, label_of = np.unique(lines.observations, return_inverse=True)
-    strata = [np.arange(len(lines))]
-    largest = np.argsort(-np.bincount(label_of, lines.weights), kind="stable")[:_LABELS_ALONE]
+    """Return the strongest dependence of the action on a feature, if significant at `level`."""
+    labels, label_of = np.unique(rows.observations, return_inverse=True)
+    strata = [np.arange(len(rows))]
+    largest = np.argsort(-np.bincount(label_of, rows.weights), kind="stable")[:_LABELS_ALONE]
     strata += [np.flatnonzero(label_of == each) for each in largest if len(labels) > 1]
     tests, strongest, found = 0, 0.0, None
-    for (name, _), column in zip(problem.features, lines.columns, strict=True):
-        bins = Bins.of(column, lines.weights, BINS)
-        for stratum, here in enumerate(strata):
-            seen, mean, variance = counts_in_sets(bins, lines, label_of, here)
-            exponent = surprise(seen, mean, variance)
+    for (name, _), column in zip(problem.features, rows.features, strict=True):
+        bins = Bins.of(column, rows.weights, BINS)
+        for stratum, members in enumerate(strata):
+            seen, mean, variance = counts_in_sets(bins, rows, label_of, members)
+            exponents = bernstein_exponent(seen, mean, variance)
             tests += int((variance > 0).sum())
-            if exponent.max() > strongest:
-                strongest = float(exponent.max())
-                chosen, action = divmod(int(exponent.argmax()), exponent.shape[1])
+            if exponents.max() > strongest:
+                strongest = float(exponents.max())
+                chosen, action = divmod(int(exponents.argmax()), exponents.shape[1])
                 where = clause(name, list(conditions_of(bins))[chosen])
                 if stratum:
-                    where = rule(problem, int(lines.observations[here[0]]), [where])
+                    where = rule(problem, int(rows.observations[members[0]]), [where])
                 shares = (float(each[chosen, action] / seen[chosen].sum()) for each in (seen, mean))
                 found = Dependence(dataset, name, where, problem.actions[action], *shares)
     return found if strongest > math.log(2 * max(tests, 1) / level) else None
 
 
-def surprise(seen: Floats, mean: Floats, variance: Floats) -> Floats:
-    """The exponent in Bernstein's inequality."""
+def bernstein_exponent(seen: Floats, mean: Floats, variance: Floats) -> Floats:
     off = np.abs(seen - mean)
     return np.where(variance > 0, off**2 / (2 * (variance + off / 3) + 1e-300), 0.0)
 
 
 def conditions_of(bins: Bins) -> Iterator[Condition]:
-    """Those of `simple_sets`."""
+    """Yield the condition for each of `bins.simple_sets()`."""
     yield from (Between(high=cut) for cut in bins.cuts)
     yield from (Among(frozenset([value])) for value in bins.named)
     yield Among(frozenset[str](), missing=True)
 
 
 def counts_in_sets(
-    bins: Bins, lines: Batch, label_of: Integers, here: Integers
+    bins: Bins, rows: RowBatch, label_of: Integers, members: Integers
 ) -> tuple[Floats, Floats, Floats]:
-    """(sets, actions) thrice: X, E X and Var X."""
-    weights, sets = lines.weights[here], bins.simple_sets()
+    """Return X, E X and Var X for the rows `members`, each of shape (sets, actions)."""
+    weights, sets = rows.weights[members], bins.simple_sets()
 
-    def table(rows: Integers, height: int, columns: Integers, width: int) -> Floats:
-        flat = np.bincount(rows[here] * width + columns[here], weights, height * width)
-        return flat.reshape(height, width).astype(np.float64)
+    def table(first: Integers, height: int, second: Integers, width: int) -> Floats:
+        flat = group_sums(first[members] * width + second[members], weights, height * width)
+        return flat.reshape(height, width)
 
-    labels, actions = int(label_of.max()) + 1, int(lines.actions.max()) + 1
-    taken = table(label_of, labels, lines.actions, actions)
+    labels, actions = int(label_of.max()) + 1, int(rows.actions.max()) + 1
+    taken = table(label_of, labels, rows.actions, actions)
     n = taken.sum(axis=1)
-    share, m = (
-        taken / np.maximum(n, 1)[:, None],
-        sets @ table(bins.of_line, bins.count, label_of, labels),
-    )
+    share = taken / np.maximum(n, 1)[:, None]
+    m = sets @ table(bins.of_row, bins.count, label_of, labels)
     variance = (m * (n - m) / np.maximum(n - 1, 1)) @ (share * (1 - share))
-    return sets @ table(bins.of_line, bins.count, lines.actions, actions), m @ share, variance
+    return sets @ table(bins.of_row, bins.count, rows.actions, actions), m @ share, variance

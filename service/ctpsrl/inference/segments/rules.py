@@ -1,4 +1,4 @@
-"""Conditions on features, and how they are written for people."""
+"""Conditions on features, and the rules that name segments."""
 
 import json
 import math
@@ -12,8 +12,8 @@ _PLAIN = re.compile(r"[\w.+/$%-]+")
 _KEYWORDS = {"and", "or", "not", "in", "is", "missing", "other"}
 
 
-def written(value: str | float) -> str:
-    """Text is quoted unless it is one plain word, so that no two rules read alike."""
+def format_value(value: str | float) -> str:
+    """Format a value for a rule. Text other than a plain word is quoted, to keep rules distinct."""
     if not isinstance(value, str):
         return repr(float(value) + 0.0).removesuffix(".0")
     is_plain = _PLAIN.fullmatch(value) and value not in _KEYWORDS
@@ -22,7 +22,7 @@ def written(value: str | float) -> str:
 
 @dataclass(frozen=True)
 class Between:
-    """The numbers with low <= x < high, and perhaps a missing one."""
+    """The numbers with low <= x < high, and missing values too if `missing` is set."""
 
     low: float = -math.inf
     high: float = math.inf
@@ -32,8 +32,8 @@ class Between:
         low, high = max(self.low, other.low), min(self.high, other.high)
         return Between(low, high, self.missing and other.missing)
 
-    def of_known(self, name: str) -> str | None:
-        low, high = written(self.low), written(self.high)
+    def describe_known(self, name: str) -> str | None:
+        low, high = format_value(self.low), format_value(self.high)
         if self.low >= self.high:
             return None
         if self.low == -math.inf:
@@ -43,7 +43,7 @@ class Between:
 
 @dataclass(frozen=True)
 class Among:
-    """These values or, if `negated`, all others, unseen ones too; and perhaps a missing one."""
+    """These categories or, if `negated`, all others, and missing values too if `missing` is set."""
 
     values: frozenset[str]
     negated: bool = False
@@ -58,8 +58,8 @@ class Among:
         kept = frozenset(value for value in named if admits(value) != negated)
         return Among(kept, negated, self.missing and other.missing)
 
-    def of_known(self, name: str) -> str | None:
-        values = [written(value) for value in sorted(self.values)]
+    def describe_known(self, name: str) -> str | None:
+        values = [format_value(value) for value in sorted(self.values)]
         if not values:
             return f"{name} is known" if self.negated else None
         if len(values) == 1:
@@ -71,14 +71,15 @@ Condition = Between | Among
 
 
 def clause(feature: str, condition: Condition) -> str:
-    name = written(feature)
-    if (known := condition.of_known(name)) is None:
+    """Format a condition on one feature, such as `age >= 40 or missing`."""
+    name = format_value(feature)
+    if (known := condition.describe_known(name)) is None:
         return f"{name} is missing"
     return f"{known} or missing" if condition.missing else known
 
 
 def rule(problem: ProblemSpec, observation: int, clauses: Sequence[str]) -> str:
-    """A segment's name. One that is a whole observation has its label."""
+    """Join clauses into a segment's name. A segment with no clauses is named by its label."""
     label = problem.observations[observation]
     if not clauses:
         return label

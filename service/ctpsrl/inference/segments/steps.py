@@ -1,48 +1,45 @@
-"""Logged steps of episodes, and their counts from segment to segment."""
+"""Count logged rows by segment instead of by observation label."""
 
 import zlib
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 
 from ctpsrl.domain.problem import Reward
-from ctpsrl.inference.counts import TABLES_BY_FOLLOWING, Counts, StepCounter, Table, cells, total
-from ctpsrl.inference.segments.rows import Batch, Column, Flags, Floats, Integers
-from ctpsrl.inference.segments.sample import mixed
+from ctpsrl.inference.arrays import group_sums
+from ctpsrl.inference.counts import TABLES_BY_FOLLOWING, Counts, Table, cells, total
+from ctpsrl.inference.rows import Column, RowBatch
+from ctpsrl.inference.segments.sample import mix_bits, to_uniform
+from ctpsrl.inference.step_counter import StepCounter
+from ctpsrl.jit import Floats, Integers
 
 SegmentOf = Callable[[Integers, Sequence[Column]], Integers]
-
-
-@dataclass(frozen=True)
-class Steps:
-    """Arrays are (lines,). A line that `goes_on` has its next step on the next line.
-
-    `counted` is `lines` once or, where some are totals, for each end of the reward. `following` is
-    a label, or as in `step_cells`. A position is NaN if unknown. `draws` are from `draws_of`, and 1
-    for a line of no episode.
-    """
-
-    lines: Batch
-    counted: Sequence[Batch]
-    following: Integers
-    goes_on: Flags
-    positions: Floats
-    draws: Floats
+"""A function from observation labels and features to segments."""
 
 
 def draws_of(episodes: Iterable[bytes]) -> Floats:
-    """A number in [0, 1) for each id, as if drawn at random. Frozen segments rest on these, so
-    they never change."""
-    keys = np.fromiter(map(zlib.crc32, episodes), np.uint64) + np.uint64(1)
-    return (mixed(keys) >> np.uint64(11)) / 2.0**53
+    """Hash each episode id to [0, 1). Frozen segments depend on this, so it must never change."""
+    return to_uniform(mix_bits(np.fromiter(map(zlib.crc32, episodes), np.uint64) + np.uint64(1)))
+
+
+def episode_draws(batch: RowBatch) -> Floats:
+    """Return `draws_of` each row's episode, or 1 for a row that has no episode."""
+    if batch.episodes is None:
+        return np.ones(len(batch))
+    ids = batch.episodes.cast(pa.binary()).dictionary_encode()
+    draws = np.append(draws_of(ids.dictionary.to_numpy(zero_copy_only=False)), 1.0)
+    return np.asarray(draws[np.asarray(ids.indices.fill_null(-1))])
 
 
 @dataclass(frozen=True)
 class SegmentedCounts:
-    """`starts` has a cell for each segment in which episodes began. So many lines were `set_aside`,
-    and are in neither."""
+    """A dataset's counts by segment, and the number of episodes that began in each segment.
+
+    `set_aside` is the number of rows that were left out of both.
+    """
 
     counts: Counts
     starts: Counts
@@ -54,12 +51,11 @@ class SegmentedCounts:
         return cls(counts, starts, sum(part.set_aside for part in parts))
 
     def starts_in(self, segments: int) -> Floats:
-        each = np.bincount(self.starts["observation"], self.starts["weight"], segments)
-        return each.astype(np.float64)
+        return group_sums(self.starts["observation"], self.starts["weight"], segments)
 
 
 def renumbered(counts: Counts, number: Callable[[Any], Any]) -> Counts:
-    """With `number` applied to the observations, and to those that followed."""
+    """Apply the function `number` to each cell's observation and next observation."""
     counts = counts.copy()
     onward = np.isin(counts["table"], TABLES_BY_FOLLOWING) & (counts["outcome"] >= 0)
     counts["observation"] = number(counts["observation"])
@@ -67,24 +63,36 @@ def renumbered(counts: Counts, number: Callable[[Any], Any]) -> Counts:
     return counts
 
 
-def count_by_segment(
-    reward: Reward, logged: Iterable[Steps], segment_of: SegmentOf, whole: Integers, share: float
-) -> SegmentedCounts:
-    """Leaves out the episodes whose draw is below `share`.
+def relabel(batch: RowBatch, segment_of: SegmentOf, undivided: Integers) -> RowBatch:
+    """Replace a batch's observations and next observations with segments.
 
-    The next step says which segment followed. With no next step, only a label that is a segment of
-    its own does. `whole` has that segment for each label, or `UNKNOWN`.
+    If the next step was not logged, only its label is known. `undivided` has the segment of each
+    label that is a single segment, and `UNKNOWN` for the other labels.
     """
+    segments, following = segment_of(batch.observations, batch.features), batch.following
+    if following is not None:
+        following = np.where(following < 0, following, undivided[following.clip(0)])
+        following = np.where(batch.continues, np.roll(segments, -1), following)
+    return replace(batch, observations=segments, following=following)
+
+
+def count_by_segment(
+    reward: Reward,
+    batches: Iterable[RowBatch],
+    segment_of: SegmentOf,
+    undivided: Integers,
+    held_out_share: float = 0.0,
+) -> SegmentedCounts:
+    """Count the rows after `relabel`, leaving out episodes whose draw is below `held_out_share`."""
     counter, starts, set_aside = StepCounter(reward), total([]), 0.0
-    for steps in logged:
-        lines, kept = steps.lines, steps.draws >= share
-        segments = segment_of(lines.observations, lines.columns)
-        following = np.where(steps.following < 0, steps.following, whole[steps.following.clip(0)])
-        following = np.where(steps.goes_on, np.roll(segments, -1), following)
-        for part in steps.counted:
-            outcome = part.rewards, part.weights * kept, following
-            counter.add(segments, part.actions, *outcome, propensity=part.propensities)
-        first = kept & (steps.positions == 0)
-        starts = total([starts, cells(Table.REWARDS, segments[first], 0, 0, lines.weights[first])])
-        set_aside += lines.weights[~kept].sum()
+    for logged in batches:
+        batch = relabel(logged, segment_of, undivided)
+        is_kept = episode_draws(batch) >= held_out_share if held_out_share else True
+        for part in batch.split_totals(reward):
+            counter.add_batch(replace(part, weights=part.weights * is_kept))
+        set_aside += (batch.weights * np.logical_not(is_kept)).sum()
+        if batch.following is not None and batch.steps is not None:
+            first = is_kept & (batch.steps == 0)
+            begun = cells(Table.REWARDS, batch.observations[first], 0, 0, batch.weights[first])
+            starts = total([starts, begun])
     return SegmentedCounts(counter.counts(), starts, set_aside)

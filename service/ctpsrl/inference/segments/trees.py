@@ -1,24 +1,29 @@
-"""Learned segments as data: a shallow tree within each observation."""
+"""Learned segments, as a shallow decision tree for each observation label."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.segments.rows import Categories, Column, Flags, Integers
+from ctpsrl.inference.counts import UNKNOWN
+from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, rule
+from ctpsrl.jit import Flags, Integers
 
-DEPTH = 3
+MAX_DEPTH = 3
 
 
 @dataclass(frozen=True)
 class Split:
-    """A case goes `left` if its feature is below the number or among the categories of `test`.
-    With no categories, of either kind of feature, only a missing one does. None is a leaf."""
+    """A node of a tree. A branch that is None is a leaf.
+
+    A row goes left if its feature is below the number `test`, or among the categories in `test`. If
+    `test` is an empty tuple, only missing values go left, whatever the kind of feature.
+    """
 
     feature: int
     test: float | tuple[str, ...]
@@ -29,12 +34,12 @@ class Split:
     def goes_left(self, column: Column) -> Flags:
         if isinstance(column, Categories):
             named = self.test if isinstance(self.test, tuple) else ()
-            places = column.places(named)
-            return (places < len(named)) | (places > len(named)) & self.missing_left
+            indices = column.indices_in(named)
+            return (indices < len(named)) | (indices > len(named)) & self.missing_left
         return np.where(np.isnan(column), self.missing_left, column < self._threshold)
 
     def takes_left(self, value: Any) -> bool:
-        """As `goes_left`, for one value."""
+        """Apply `goes_left` to a single value."""
         if value is None:
             return self.missing_left
         return bool(value in self.test if isinstance(self.test, tuple) else value < self.test)
@@ -44,10 +49,12 @@ class Split:
         return -math.inf if isinstance(self.test, tuple) else self.test
 
     def features(self) -> set[int]:
+        """Return the indices of the features that this tree splits on."""
         branches = (each.features() for each in (self.left, self.right) if each)
         return {self.feature}.union(*branches)
 
-    def sides(self, problem: ProblemSpec) -> tuple[Condition, Condition]:
+    def conditions(self, problem: ProblemSpec) -> tuple[Condition, Condition]:
+        """Return the conditions for going left and for going right."""
         missing = self.missing_left
         if isinstance(self.test, tuple) and problem.features[self.feature].kind == "category":
             named = frozenset(self.test)
@@ -56,76 +63,89 @@ class Split:
         return Between(-math.inf, cut, missing), Between(cut, math.inf, not missing)
 
 
-def _leaves(tree: Split | None) -> int:
-    return 1 if tree is None else _leaves(tree.left) + _leaves(tree.right)
+def _count_leaves(tree: Split | None) -> int:
+    return 1 if tree is None else _count_leaves(tree.left) + _count_leaves(tree.right)
 
 
 @dataclass(frozen=True)
 class Segmentation:
-    """`trees` has one for each observation. Segments are numbered through them, left to right."""
+    """One tree for each observation label. Segments are the leaves, numbered from left to right."""
 
     trees: tuple[Split | None, ...]
 
     @cached_property
     def observations(self) -> Integers:
-        """(segments,) the observation that each lies within."""
-        return np.repeat(np.arange(len(self.trees)), [_leaves(tree) for tree in self.trees])
+        """The label that each segment lies within."""
+        return np.repeat(np.arange(len(self.trees)), [_count_leaves(tree) for tree in self.trees])
 
     @cached_property
     def divided(self) -> Flags:
-        """(observations,)"""
+        """Whether each label has more than one segment."""
         return np.array([tree is not None for tree in self.trees])
 
     @cached_property
     def firsts(self) -> Integers:
-        """(observations,) the first segment of each."""
+        """The first segment of each label."""
         return np.searchsorted(self.observations, np.arange(len(self.trees)))
 
+    @cached_property
+    def undivided(self) -> Integers:
+        """The segment of each label that has only one, and `UNKNOWN` for the others."""
+        return np.where(self.divided, UNKNOWN, self.firsts)
+
     def segment_of_case(self, problem: ProblemSpec, label: int, values: Mapping[str, Any]) -> int:
-        """As `segment_of` for one case, which arrays would only slow down."""
+        """Return the segment of one context. This is faster than `segment_of` for a single row."""
         segment, tree = int(self.firsts[label]), self.trees[label]
         while tree is not None:
             if tree.takes_left(values.get(problem.features[tree.feature].name)):
                 tree = tree.left
             else:
-                segment, tree = segment + _leaves(tree.left), tree.right
+                segment, tree = segment + _count_leaves(tree.left), tree.right
         return segment
 
     def segment_of(self, observations: Integers, columns: Sequence[Column]) -> Integers:
         segments = self.firsts[observations]
 
-        def descend(tree: Split | None, cases: Integers) -> None:
-            if tree is not None and cases.size:
-                left = tree.goes_left(columns[tree.feature][cases])
-                segments[cases[~left]] += _leaves(tree.left)
-                descend(tree.left, cases[left])
-                descend(tree.right, cases[~left])
+        def descend(tree: Split | None, rows: Integers) -> None:
+            if tree is not None and rows.size:
+                left = tree.goes_left(columns[tree.feature][rows])
+                segments[rows[~left]] += _count_leaves(tree.left)
+                descend(tree.left, rows[left])
+                descend(tree.right, rows[~left])
 
         for observation in np.unique(observations[self.divided[observations]]).tolist():
             descend(self.trees[observation], np.flatnonzero(observations == observation))
         return segments
 
-    def rules(self, problem: ProblemSpec) -> list[str]:
+    def rules(self, problem: ProblemSpec, complete: Collection[int] = ()) -> list[str]:
+        """Name each segment. The names do not mention missing values of `complete` features."""
+
         def walk(tree: Split | None, met: Mapping[int, Any]) -> Iterator[list[str]]:
             if tree is None:
                 yield [clause(problem.features[index].name, each) for index, each in met.items()]
                 return
-            for branch, side in zip((tree.left, tree.right), tree.sides(problem), strict=True):
-                yield from walk(branch, {**met, tree.feature: met.get(tree.feature, side) & side})
+            for branch, condition in zip(
+                (tree.left, tree.right), tree.conditions(problem), strict=True
+            ):
+                if tree.feature in complete:
+                    condition = replace(condition, missing=False)
+                yield from walk(
+                    branch, {**met, tree.feature: met.get(tree.feature, condition) & condition}
+                )
 
         trees = enumerate(self.trees)
         return [rule(problem, o, clauses) for o, tree in trees for clauses in walk(tree, {})]
 
     def as_data(self) -> list[Any]:
-        """As JSON values."""
+        """Convert the trees to JSON values."""
         return [_as_data(tree) for tree in self.trees]
 
     @classmethod
     def of_data(cls, data: object, problem: ProblemSpec) -> Self:
-        """Raises ValueError unless `data` is a segmentation of the problem, as it is or was."""
+        """Load the result of `as_data`. Raise ValueError if it does not fit the problem."""
         if not isinstance(data, list) or not 0 < len(data) <= len(problem.observations):
             raise ValueError("A segmentation needs a tree for each observation.")
-        return cls(tuple(_of_data(tree, problem, DEPTH) for tree in data))
+        return cls(tuple(_of_data(tree, problem, MAX_DEPTH) for tree in data))
 
 
 def _as_data(tree: Split | None) -> list[Any] | None:
@@ -136,12 +156,11 @@ def _as_data(tree: Split | None) -> list[Any] | None:
 
 
 def _of_data(data: object, problem: ProblemSpec, depth: int) -> Split | None:
+    features = range(len(problem.features))
     match data:
         case None:
             return None
-        case [int(feature), test, bool(missing_left), left, right] if depth and 0 <= feature < len(
-            problem.features
-        ):
+        case [int(feature), test, bool(missing_left), left, right] if depth and feature in features:
             branches = [_of_data(each, problem, depth - 1) for each in (left, right)]
             is_number = problem.features[feature].kind == "number"
             if is_number and isinstance(test, float) and math.isfinite(test):

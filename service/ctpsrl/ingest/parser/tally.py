@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Shape
-from ctpsrl.inference.counts import END, NO_TRANSITION, UNKNOWN, Counts, StepCounter
+from ctpsrl.inference.counts import END, NO_TRANSITION, UNKNOWN, Counts
+from ctpsrl.inference.step_counter import StepCounter
 from ctpsrl.ingest.parser.rewards import highs_in
 from ctpsrl.ingest.parser.rows import Rows
 

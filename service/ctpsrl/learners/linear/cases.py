@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.rows import Categories, RowBatch
 from ctpsrl.jit import Flags, Floats, Integers, compiled
 
 Selection = slice | Integers | Flags
@@ -94,6 +96,39 @@ class Lines:
             np.ascontiguousarray(rewards, np.float64),
             np.ones(len(cases)) if weights is None else np.ascontiguousarray(weights, np.float64),
         )
+
+    @classmethod
+    def of_batch(cls, batch: RowBatch, problem: ProblemSpec) -> "Lines":
+        """Convert logged rows. With several observations, the label is the first category.
+
+        A total says nothing about the spread of its rewards, so its row becomes two, one at each
+        end of the range, whose weights keep the mean.
+        """
+        labels = [Categories(batch.observations, problem.observations)]
+        columns = [*labels * (len(problem.observations) > 1), *batch.features]
+        numbers = [each for each in columns if not isinstance(each, Categories)]
+        texts = [each for each in columns if isinstance(each, Categories)]
+        size, weights = len(batch), batch.weights
+        cases = Cases(np.empty((size, len(numbers))), np.empty((size, len(texts)), object))
+        for index, column in enumerate(numbers):
+            cases.numbers[:, index] = column
+        for index, text in enumerate(texts):
+            cases.categories[:, index] = np.array([*text.values, None], object)[text.codes]
+
+        totals = np.full(size, np.nan) if batch.reward_sums is None else batch.reward_sums
+        summed, rewards = np.flatnonzero(~np.isnan(totals) & (weights > 0)), batch.rewards.copy()
+        rewards[summed] = totals[summed] / weights[summed]
+        positions = problem.reward.position(rewards)
+        if problem.goal == "min":
+            positions = 1 - positions
+        lines = Lines.of(cases, batch.actions, positions, weights)
+        if len(summed):
+            at_best = weights[summed] * positions[summed]
+            lines = Lines.join([lines, lines[summed]])
+            lines.rewards[summed], lines.rewards[size:] = 1.0, 0.0
+            lines.weights[summed] = at_best
+            lines.weights[size:] -= at_best
+        return lines if lines.weights.all() else lines[lines.weights > 0]
 
     @classmethod
     def join(cls, parts: Sequence["Lines"]) -> Self:

@@ -9,7 +9,8 @@ from scipy.sparse import csr_array
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
-from ctpsrl.inference.counts import END, Counts, Table, count_steps, tables_of
+from ctpsrl.inference.counts import END, Counts, Table, tables_of
+from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.upper_bounds import UpperBounds
 from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners import random_streams

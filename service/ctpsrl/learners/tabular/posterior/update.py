@@ -6,7 +6,8 @@ a pair's counts is then worked out from their totals, and so not from the order 
 
 import numpy as np
 
-from ctpsrl.inference.counts import CELL, CELLS_PER_STEP, END, Counts, Table, step_cells
+from ctpsrl.inference.counts import CELL, END, Counts, Table
+from ctpsrl.inference.step_counter import CELLS_PER_STEP, step_cells
 from ctpsrl.jit import Floats, Handle, Integers, Records, compiled, subroutine
 from ctpsrl.learners.tabular import guard
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
