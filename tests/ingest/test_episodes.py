@@ -169,7 +169,7 @@ def test_any_export_imports_again_to_the_same_counts(uploads, data):
 @pytest.mark.parametrize("bucket_bytes", [0, episode_order.BUCKET_BYTES])
 def test_long_and_short_episodes_are_sorted_in_memory_or_on_disk(monkeypatch, bucket_bytes):
     monkeypatch.setattr(episode_order, "BUCKET_BYTES", bucket_bytes)
-    monkeypatch.setattr(engine, "BATCH_LINES", 500)
+    monkeypatch.setattr(engine, "BATCH_ROWS", 500)
     chance, problem = random.Random(0), problem_of(actions="x", horizon=60)
     lines = [f"{e},{step - 9},{chance.choice('abc')}" for e in range(60) for step in range(e)]
     ordered = Read(log("episode,step,observation", *lines), problem)

@@ -89,7 +89,7 @@ def test_a_point_that_may_mark_thousands_is_settled_by_the_whole_column(monkeypa
     log = "action;reward;age\nx;1;1.234\n"
     assert errors(log, having()) == [(2, "age", "1.234", "ambiguous_number")]
     assert features_of(Read(log + "x;1;2.5\n", having()))["age"] == [1.234, 2.5]
-    monkeypatch.setattr(engine, "BATCH_LINES", 1)
+    monkeypatch.setattr(engine, "BATCH_ROWS", 1)
     late_comma = f'{HEADER}x,1,7,a\nx,1,1.234,a\nx,1,"2,5",a\n'
     assert errors(late_comma, having()) == [(3, "age", "1.234", "ambiguous_number")]
 

@@ -106,7 +106,7 @@ def test_totals_give_the_bounds_counts_and_export_again(steps, format):
 
 def test_an_export_gains_its_totals_after_lines_without(monkeypatch):
     reads = [Read("action,reward\nx,1\nx,\n", ONE), Read(TOTALS + "y,5,2\n", ONE)]
-    monkeypatch.setattr(engine, "BATCH_LINES", 3)
+    monkeypatch.setattr(engine, "BATCH_ROWS", 3)
     content = exported([*reads, reads[0]], ONE, Format.CSV)
     assert list(Read(content, ONE).rewards.values()) == [2, 2, 3, 2]
     assert proposed(content) == ONE

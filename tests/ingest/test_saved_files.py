@@ -73,6 +73,14 @@ def test_one_accent_is_enough_wherever_it_comes(encoding, label, lines_before):
     assert Read(text.encode(encoding), problem_of("a", ["x", label])).rewards["a", label, 1] == 1
 
 
+def test_an_accent_beyond_what_the_detector_reads_is_read_or_located(monkeypatch):
+    monkeypatch.setattr("ctpsrl.ingest.formats.text.DETECTION_BYTES", 100)
+    text, problem = "action,reward\n" + "x,0\n" * 50 + "é,1\n", problem_of("a", "x é")
+    assert Read(text, problem).rewards["a", "é", 1] == 1
+    assert errors(text.encode("cp1252"), problem) == [(52, None, None, "malformed")]
+    assert Read(text.encode("cp1252"), problem, charset="cp1252").rewards["a", "é", 1] == 1
+
+
 def test_another_code_page_is_read_when_stated_and_hinted_at_when_not():
     label = "скидка"
     content, problem = f"action,reward\n{label},1\n".encode("cp1251"), problem_of("a", label)
@@ -134,7 +142,7 @@ def test_a_row_with_only_other_columns_filled_is_not_an_empty_row():
         ("[]", Format.JSON, "no lines"),
         ("", Format.NDJSON, "no lines"),
         ('{"action": "x"}', Format.JSON, "one array of objects"),
-        ('[{"action": "x"}, 3]', Format.JSON, "Item 2 is no object"),
+        ('[{"action": "x"}, 3]', Format.JSON, "Item 2 is not an object"),
         ('[{"action": "x"},\n{"action": }]', Format.JSON, "Line 2 is not valid JSON"),
         ('[{"action": "x"}', Format.JSON, "Line 1 is not valid JSON"),
         ('[{"action": "x"}]\n[{"action": "y"}]', Format.JSON, "Line 2 is not valid JSON"),

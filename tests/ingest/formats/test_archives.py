@@ -34,6 +34,18 @@ def test_streams_joined_end_to_end_are_all_read(suffix):
     assert read(COMPRESSIONS[suffix](LOG) + COMPRESSIONS[suffix](b"b,y,0\n")).rows == 501
 
 
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_is_read_whatever_its_method(method):
+    assert read(zipped({"folder\\": b"", "folder\\log.csv": LOG}, method)).rows == 500
+
+
+def test_a_zip_with_a_password_or_an_unknown_method_is_refused():
+    for offset, value, cause in ((6, 1, "password"), (8, 77, "not supported")):
+        archive = bytearray(zipped({"log.csv": LOG}))
+        archive[offset] = archive[archive.index(b"PK\1\2") + offset + 2] = value
+        assert cause in refusal(bytes(archive)).detail
+
+
 def test_a_name_that_says_gzip_may_be_wrong():
     assert read({"log.csv.gz": LOG}).rows == 500
 
@@ -88,11 +100,10 @@ def test_links_are_refused(tmp_path):
         (zipped({"inner": GZIP(tarred({"log.csv": LOG}))}), "inside an archive"),
         (GZIP(GZIP(LOG)), "compressed twice"),
         (tarred({"log.csv": LOG, "./log.csv": LOG}), "holds 'log.csv' twice"),
-        (zipped({"log.csv": LOG}, zipfile.ZIP_BZIP2), "compressed with bzip2"),
         (zipped({"l" * 2000: LOG}), "length of a path"),
         (zipped({}), "no files"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_other_archives_are_refused_with_their_cause(content, cause):
     assert cause in refusal(content).detail
@@ -145,7 +156,7 @@ def _oversized():
         yield f"log{suffix}", 256 * COMPRESSIONS[suffix](zeros), "unpacks to more than"
     yield "log.zip", zipped(dict.fromkeys("012", zeros)), "unpacks to more than"
     yield "log.tgz", GZIP(huge.tobuf()) + endless, "unpacks to more than"
-    yield "header.tgz", GZIP(long_header.tobuf()) + endless, "damaged"
+    yield "header.tgz", GZIP(long_header.tobuf()) + endless, "more memory"
     yield "window.xz", lzma.compress(LOG, filters=window), "more memory"
     yield "many.zip", entry.join([one[:31], *[b""] * 499_999, bytes(end)]), "list of files"
     folders = tarfile.TarInfo("folder")
@@ -157,9 +168,9 @@ def _oversized():
 UNDER_A_CAP = """
 import re, resource, sys
 from pathlib import Path
-from ctpsrl.errors import Refusal
-from ctpsrl.logs.formats.unpacking import unpack
-from ctpsrl.logs.options import ReadOptions
+from ctpsrl.domain.errors import Refusal
+from ctpsrl.ingest.formats.unpack import unpack
+from ctpsrl.ingest.options import ReadOptions
 
 used = int(re.search(r"VmData:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) * 1024
 resource.setrlimit(resource.RLIMIT_DATA, (used + 2**27, used + 2**27))

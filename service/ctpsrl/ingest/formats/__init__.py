@@ -1,1 +1,1 @@
-"""From the bytes of a file to columns of text."""
+"""Readers that turn the files of a log into columns of text."""

@@ -1,4 +1,4 @@
-"""Lining up the columns of a log's parts by name, and refusing parts that do not belong."""
+"""Match the columns of a log's parts by name, and refuse parts that do not belong together."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,19 +7,20 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.limits import require_within
 from ctpsrl.domain.problem import folded
 from ctpsrl.ingest.columns import COLUMNS, Wanted
-from ctpsrl.ingest.formats.json_objects import Json
+from ctpsrl.ingest.formats.json_objects import JsonTable
 from ctpsrl.ingest.formats.nested import possible_fields
 from ctpsrl.ingest.formats.source import OpenPart
 from ctpsrl.ingest.formats.table import Table
 from ctpsrl.ingest.formats.unpack import Part
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.validation_errors import counted, listed, shown, shown_file
+from ctpsrl_client.messages import Message, Option, give
 
 
 def align(
     opened: Sequence[tuple[Part, Table]], wanted: Wanted | None, *, with_names: bool
 ) -> tuple[list[str], list[OpenPart]]:
-    """The columns of all the parts, in the order of their first appearance, and each part's own."""
+    """Return all the columns in order of first appearance, and each part's mapping to them."""
     _name_headerless_columns(opened)
     columns: list[str] = []
     # A name that a part has twice is two columns, so the key counts its occurrences.
@@ -49,31 +50,27 @@ def align(
 
 
 def _name_headerless_columns(opened: Sequence[tuple[Part, Table]]) -> None:
-    """A file that was cut into pieces has its header in the first only."""
-    headed = [(part, table) for part, table in opened if table.has_header]
-    if not headed:
-        headed = [opened[0]]
-    model_part, model = headed[0]
+    """Give headerless parts the columns of the first part, as when a file was cut into pieces."""
+    headed = [(part, table) for part, table in opened if table.has_header] or [opened[0]]
+    reference_part, reference = headed[0]
     orders = {tuple(map(folded, table.columns)) for _, table in headed}
     for part, table in opened:
-        if table.has_header or table is model:
+        if table.has_header or table is reference:
             continue
-        if len(orders) > 1 or len(table.columns) != len(model.columns):
+        if len(orders) > 1 or len(table.columns) != len(reference.columns):
             raise _unrelated(
                 f"{shown_file(part.name)} has no header, and nothing shows that its "
                 f"{counted(len(table.columns), 'column')} are those of "
-                f"{shown_file(model_part.name)}."
+                f"{shown_file(reference_part.name)}."
             )
-        if model.has_header:
-            table.columns = model.columns
-            table.warnings = [
-                *table.warnings,
-                f"There is no header, so the columns are taken from {shown_file(model_part.name)}.",
-            ]
+        if reference.has_header:
+            table.columns = reference.columns
+            origin = shown_file(reference_part.name)
+            table.warnings += (f"There is no header, so the columns are taken from {origin}.",)
 
 
 def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted: Wanted) -> None:
-    """A column that is read must be in every part, or its lines would pass for empty."""
+    """Refuse a part that lacks a column that is read, since its values would seem to be empty."""
     holders = {folded(field.name): field.column for field in possible_fields(columns, wanted)}
     first_index = {folded(name): index for index, name in reversed(list(enumerate(columns)))}
     read = {
@@ -84,8 +81,8 @@ def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted
     }
     for part in parts:
         lacking = [index for index in read if not _has(part, index)]
-        # JSON leaves out a key that is null, and it may be so all through a part.
-        if isinstance(part.table, Json):
+        # JSON writers omit null keys, and a key may be null throughout a part.
+        if isinstance(part.table, JsonTable):
             labels = [index for index in read if read[index] in (Field.ACTION, Field.OBSERVATION)]
             if not set(labels or read) <= set(lacking):
                 continue
@@ -94,9 +91,11 @@ def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted
             other = next(other for other in parts if _has(other, index))
             remedy = ""
             if read[index] not in wanted.required:
-                remedy = f" To read the log without that column, give `map={read[index]}:`."
+                remedy = Message(
+                    " To read the log without that column, {fix}.", fix=give("map", read[index])
+                )
             elif read[index] == Field.REWARD:
-                remedy = " Rewards that are kept apart go in `rewards`."
+                remedy = Message(" For separate rewards, use {option}.", option=Option("rewards"))
             raise _unrelated(
                 f"{shown_file(part.name or '')} has no column {shown(columns[index])}, which "
                 f"{shown_file(other.name or '')} has. "
@@ -109,8 +108,6 @@ def _has(part: OpenPart, column: int) -> bool:
     return column in part.places or column in part.constants
 
 
-def _unrelated(why: str, other_remedy: str = "") -> Invalid:
-    return Invalid(
-        "unrelated_files",
-        f"{why} The files of a log must hold one table: give only those that do.{other_remedy}",
-    )
+def _unrelated(cause: str, other_remedy: str = "") -> Invalid:
+    detail = f"{cause} The files of a log must hold one table, so give only those that do."
+    return Invalid("unrelated_files", detail + other_remedy)

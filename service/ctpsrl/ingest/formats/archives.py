@@ -1,164 +1,131 @@
-"""The files in a zip or tar archive."""
+"""Unpack compressed files and archives with archivey, within the limits on size and paths."""
 
-import io
 import re
-import stat
-import tarfile
-import zipfile
-import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, cast
+
+import archivey
+from archivey import ArchiveFormat, ContainerFormat, DiagnosticCode, StreamFormat
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, OverLimit
-from ctpsrl.ingest.formats.compression import BLOCK_BYTES
+from ctpsrl.ingest.formats.signatures import START_BYTES, FileType
 from ctpsrl.ingest.formats.workspace import Workspace
 from ctpsrl.ingest.validation_errors import malformed, shown_file
 
-# Both libraries hold an archive's list of files in memory, however long it says it is.
-_ZIP_INDEX_BYTES = 400 * limits.LOG_FILES
-_TAR_HEADER_BYTES = 2**15
 _WORKBOOK_FILES = {"xl/workbook.xml", "xl/workbook.bin", "META-INF/manifest.xml"}
-_ZIP_ENCRYPTED, _ZIP_UNICODE = 0x1, 0x800
+# By default archivey only logs these findings, but each can mean that rows are missing.
+_DATA_LOSS = {
+    DiagnosticCode.ARCHIVE_EOF_MARKER_MISSING,
+    DiagnosticCode.ARCHIVE_TRAILING_DATA,
+    DiagnosticCode.ARCHIVE_UNLISTED_DATA,
+    DiagnosticCode.DIGEST_UNVERIFIABLE,
+    DiagnosticCode.MEMBER_DIRECTORY_DATA_IGNORED,
+    DiagnosticCode.MEMBER_LOCAL_NAME_DIFFERS,
+}
+_CONFIG = archivey.ArchiveyConfig(
+    listing_limits=archivey.ListingLimits(
+        max_members=limits.LOG_FILES, max_metadata_bytes=limits.LOG_FILES * limits.PATH_LENGTH
+    ),
+    decoder_limits=archivey.DecoderLimits(max_decoder_memory=limits.XZ_MEMORY_BYTES),
+    diagnostic_policy=archivey.DiagnosticPolicy(
+        raise_on=_DATA_LOSS, ignore=set(DiagnosticCode) - _DATA_LOSS
+    ),
+    read_link_targets=False,
+)
 
 
-class _ZipBytes(io.BufferedReader):
-    def read(self, size: int | None = -1) -> bytes:
-        if size is not None and size > _ZIP_INDEX_BYTES:
-            raise OverLimit(
-                f"The archive's list of files is over the limit of {_ZIP_INDEX_BYTES:,} bytes, "
-                f"which is room for {limits.LOG_FILES:,} files. Export fewer parts."
-            )
-        return super().read(size)
+def read_start(path: Path, compression: FileType) -> bytes:
+    """Return the first bytes of a compressed file's content."""
+    with _open_stream(path, compression) as content:
+        return content.read(START_BYTES)
 
 
-class _TarBytes:
-    """A stream that is read forwards only, and no further than `end`."""
-
-    def __init__(self, start: bytes, rest: IO[bytes]) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
-        self._position = 0
-        self.end = _TAR_HEADER_BYTES
-
-    def read(self, size: int) -> bytes:
-        if size < 0 or self._position + size > self.end:
-            raise tarfile.ReadError
-        data = self._start.read(size)
-        data += self._rest.read(size - len(data))
-        self._position += len(data)
-        return data
-
-    def tell(self) -> int:
-        return self._position
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, position: int) -> None:
-        self.read(position - self._position)
-
-
-@contextmanager
-def _opened_zip(path: Path) -> Iterator[zipfile.ZipFile]:
-    with _ZipBytes(io.FileIO(path)) as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                yield archive
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, NotImplementedError):
-            raise malformed("The zip archive or workbook is damaged or cut short.") from None
+def decompress(path: Path, compression: FileType, workspace: Workspace) -> Path:
+    with _open_stream(path, compression) as content:
+        return workspace.write(content)
 
 
 def is_workbook(path: Path, workspace: Workspace) -> bool:
-    """Whether a zip file is a workbook. Neither may unpack to more than there is room for."""
-    with _opened_zip(path) as archive:
-        workspace.require_room(sum(member.file_size for member in archive.infolist()))
-        return not _WORKBOOK_FILES.isdisjoint(archive.namelist())
+    """Return whether a zip file is a workbook, after checking that its content fits."""
+    with (
+        _translate_errors(FileType.ZIP),
+        path.open("rb") as file,
+        archivey.open_archive(file, format=ArchiveFormat.ZIP, config=_CONFIG) as archive,
+    ):
+        members = archive.members()
+    workspace.require_room(sum(member.size or 0 for member in members))
+    return any(member.name in _WORKBOOK_FILES for member in members)
 
 
-def extract_zip(path: Path, workspace: Workspace) -> dict[str, Path]:
+def extract(
+    path: Path, kind: FileType, compression: FileType | None, workspace: Workspace
+) -> dict[str, Path]:
+    """Write the files of a zip or tar archive to the workspace, and return them by name."""
+    is_tar = kind == FileType.TAR
+    codec = StreamFormat[compression.name] if compression and is_tar else StreamFormat.UNCOMPRESSED
+    format = ArchiveFormat(ContainerFormat[kind.name], codec)
     files: dict[str, Path] = {}
-    with _opened_zip(path) as archive:
-        workspace.see_files(len(archive.infolist()))
-        members = [(_checked_zip_name(member), member) for member in archive.infolist()]
-        for name, member in members:
-            if not member.filename.endswith(("/", "\\")):
-                with archive.open(member) as content:
-                    _keep(files, name, workspace.write(content))
+    with (
+        _translate_errors(compression or kind),
+        path.open("rb") as file,
+        archivey.open_archive(file, format=format, streaming=is_tar, config=_CONFIG) as archive,
+    ):
+        for member, content in archive.stream_members():
+            workspace.add_files(1)
+            name = _safe_name(member.name)
+            if member.is_dir:
+                continue
+            if content is None or not member.is_file or member.is_sparse:
+                raise _unsafe(f"The archive's {shown_file(name)} is a link or a special file.")
+            if name in files:
+                raise _unsafe(f"The archive holds {shown_file(name)} twice.")
+            workspace.require_room(member.size or 0)
+            files[name] = workspace.write(content)
     return files
 
 
-def _checked_zip_name(member: zipfile.ZipInfo) -> str:
-    name = member.filename
-    if not member.flag_bits & _ZIP_UNICODE:
-        # macOS writes UTF-8 without saying so, and a partition's name is a label.
-        with suppress(UnicodeError):
-            name = name.encode("cp437").decode()
-    name = _checked_name(name)
-    if member.header_offset < 0:
-        raise zipfile.BadZipFile
-    if stat.S_ISLNK(member.external_attr >> 16):
-        raise _no_plain_file(name)
-    if member.flag_bits & _ZIP_ENCRYPTED:
-        raise malformed("The zip archive has a password. Unpack it, and give the folder.")
-    # The library would unpack the other methods with no bound on memory.
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-        method = zipfile.compressor_names.get(member.compress_type, "an unknown method")  # type: ignore[attr-defined]
-        raise malformed(
-            f"The zip archive is compressed with {method}, and only deflate is read. "
-            "Unpack it, and give the folder."
-        )
-    return name
+@contextmanager
+def _open_stream(path: Path, compression: FileType) -> Iterator[archivey.ArchiveStream]:
+    with (
+        _translate_errors(compression),
+        archivey.open_stream(path, format=StreamFormat[compression.name], config=_CONFIG) as stream,
+    ):
+        yield stream
 
 
-def extract_tar(start: bytes, rest: IO[bytes], workspace: Workspace) -> dict[str, Path]:
-    """The archive is unpacked as it is decompressed, so a file that is too large is never read."""
-    files: dict[str, Path] = {}
-    stream = _TarBytes(start, rest)
+@contextmanager
+def _translate_errors(kind: FileType) -> Iterator[None]:
     try:
-        with tarfile.TarFile(fileobj=cast(IO[bytes], stream), errors="replace") as archive:
-            while member := archive.next():
-                workspace.see_files(1)
-                name = _checked_name(member.name)
-                if not member.isdir():
-                    if not member.isreg() or member.issparse():
-                        raise _no_plain_file(name)
-                    workspace.require_room(member.size)
-                    stream.end = archive.offset
-                    content = cast(IO[bytes], archive.extractfile(member))
-                    _keep(files, name, workspace.write(content))
-                stream.end = archive.offset + _TAR_HEADER_BYTES
-                # The library keeps every header.
-                archive.members, archive.pax_headers = [], {}  # type: ignore[attr-defined]
-            # It also takes a damaged or missing header for the end, where zeros belong.
-            tail = stream.read(tarfile.BLOCKSIZE)
-            if tail != bytes(tarfile.BLOCKSIZE):
-                raise tarfile.ReadError
-    except (tarfile.TarError, ValueError, IndexError, RecursionError):
-        raise malformed("The tar archive is damaged or cut short.") from None
-    # Reading to the end has the compression's checksum checked.
-    if (rest.read(BLOCK_BYTES) + rest.read(1)).strip(b"\0"):
-        raise malformed("The tar archive has more after its end. Pack its files again, as one.")
-    return files
+        yield
+    except archivey.ResourceLimitError:
+        raise OverLimit(
+            f"The {kind} data has a list of files that is over the limit of {limits.LOG_FILES:,}, "
+            "or needs more memory to unpack than is allowed. Pack fewer files, with the usual "
+            "settings."
+        ) from None
+    except archivey.EncryptionError:
+        raise malformed("The archive has a password. Unpack it, and give the folder.") from None
+    except (archivey.UnsupportedFeatureError, archivey.PackageNotInstalledError):
+        raise malformed(
+            f"The {kind} data is packed in a way that is not supported. Unpack it first."
+        ) from None
+    except archivey.ArchiveyError:
+        code = "invalid_gzip" if kind == FileType.GZIP else "malformed_log"
+        fault = "is damaged, is cut short or has more after its end"
+        raise Invalid(code, f"The {kind} data {fault}. Pack or copy it again.") from None
 
 
-def _checked_name(name: str) -> str:
+def _safe_name(name: str) -> str:
+    """Return a member's path in a standard form, or refuse one that leaves the archive."""
     limits.require_within("The length of a path", len(name), limits.PATH_LENGTH, "Shorten it.")
+    name = name.encode(errors="replace").decode()
     steps = re.split(r"[/\\]", name)
     if ".." in steps or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
         raise _unsafe(f"The archive has a path that leads outside it: {shown_file(name)}.")
     return "/".join(step for step in steps if step not in ("", ".")) or "unnamed"
 
 
-def _keep(files: dict[str, Path], name: str, path: Path) -> None:
-    if files.setdefault(name, path) != path:
-        raise _unsafe(f"The archive holds {shown_file(name)} twice.")
-
-
-def _no_plain_file(name: str) -> Invalid:
-    return _unsafe(f"The archive's {shown_file(name)} is a link or a special file.")
-
-
-def _unsafe(why: str) -> Invalid:
-    return Invalid("invalid_archive", f"{why} Pack the log's own files again, from their folder.")
+def _unsafe(cause: str) -> Invalid:
+    return Invalid("invalid_archive", f"{cause} Pack the log's own files again, from their folder.")

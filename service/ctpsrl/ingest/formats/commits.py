@@ -1,7 +1,4 @@
-"""Folders that keep files which are no longer, or not yet, part of their table.
-
-Each function takes files by their names within the log.
-"""
+"""Detect files that are in a table's folder but are no longer, or not yet, part of the table."""
 
 import json
 import re
@@ -13,57 +10,60 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.formats.names import table_folder
 from ctpsrl.ingest.validation_errors import malformed, shown_file
 
-# Folders by which a table of many versions is known.
+# The folders that identify each kind of versioned table.
 _VERSIONED = {
     "Delta Lake": re.compile(r"(^|/)_delta_log/"),
     "Iceberg": re.compile(r"(^|/)metadata/[^/]*\.metadata\.json(\.gz)?$"),
     "Hudi": re.compile(r"(^|/)\.hoodie/"),
 }
-_RECORDS = ("_delta_log/*", ".hoodie/*", "_spark_metadata/*", "_started_*", "_committed_*")
-_DATABRICKS_RECORD = re.compile(r"(?:^|/)_(started|committed)_(\d+)$")
-_STREAM_RECORD = re.compile(r"(^|/)_spark_metadata/\d+(\.compact)?$")
-_RECORD_BYTES = 2**24
+_COMMIT_PATTERNS = ("_delta_log/*", ".hoodie/*", "_spark_metadata/*", "_started_*", "_committed_*")
+_DATABRICKS_COMMIT = re.compile(r"(?:^|/)_(started|committed)_(\d+)$")
+_STREAM_COMMIT = re.compile(r"(^|/)_spark_metadata/\d+(\.compact)?$")
+_COMMIT_BYTES = 2**24
 
 
-def records_beside(paths: Sequence[Path]) -> dict[str, Path]:
-    """The records of commits that a pattern such as `table/*.parquet` leaves behind."""
+def find_commit_files(paths: Sequence[Path]) -> dict[str, Path]:
+    """Find the commit files near `paths`, which a pattern such as `*.parquet` would miss."""
     folders = {path.absolute() if path.is_dir() else path.absolute().parent for path in paths}
     tables = set(map(table_folder, folders))
-    sought = [(folder, pattern) for folder in folders | tables for pattern in _RECORDS]
-    sought += [(each.parent, "metadata/*.metadata.json") for each in tables if each.name == "data"]
+    searches = [(folder, pattern) for folder in folders | tables for pattern in _COMMIT_PATTERNS]
+    searches += [
+        (each.parent, "metadata/*.metadata.json") for each in tables if each.name == "data"
+    ]
     return {
         path.relative_to(folder.parent).as_posix(): path
-        for folder, pattern in sought
+        for folder, pattern in searches
         for path in folder.glob(pattern)
     }
 
 
 def refuse_versioned(files: Mapping[str, Path]) -> None:
-    for kind, sign in _VERSIONED.items():
-        if found := next(filter(sign.search, sorted(files)), None):
+    """Refuse a Delta Lake, Iceberg or Hudi table."""
+    for kind, pattern in _VERSIONED.items():
+        if found := next(filter(pattern.search, sorted(files)), None):
             raise Invalid(
                 "versioned_table",
                 f"These files are a table of {kind}, as {shown_file(found)} shows. It keeps "
-                "files with replaced and deleted lines, which would be counted too. Read the "
+                "files with replaced and deleted rows, which would be counted too. Read the "
                 "table with its own library and upload that, or write it out as plain Parquet.",
             )
 
 
-def committed_among(files: Mapping[str, Path]) -> Callable[[str], bool]:
-    """Whether a part, by its last name, is one that Spark would read.
+def commit_filter(files: Mapping[str, Path]) -> Callable[[str], bool]:
+    """Return a function that tells from a part's file name whether Spark would read it.
 
-    Databricks keeps overwritten parts, and those of failed jobs, until a VACUUM. A stream keeps
-    those of a batch that was run again.
+    Databricks keeps overwritten parts, and those of failed jobs, until a VACUUM. A streaming job
+    keeps the parts of a batch that was run again.
     """
     names = {PurePosixPath(name).name for name in files}
     jobs: dict[str, set[str]] = {"started": set(), "committed": set()}
     removed: set[str] = set()
     streamed: set[str] | None = None
     for name, path in files.items():
-        if record := _DATABRICKS_RECORD.search(name):
-            jobs[record[1]].add(record[2])
+        if commit := _DATABRICKS_COMMIT.search(name):
+            jobs[commit[1]].add(commit[2])
             removed |= names & _removed_by(name, path)
-        elif _STREAM_RECORD.search(name):
+        elif _STREAM_COMMIT.search(name):
             streamed = (streamed or set()) | _streamed_in(path, names)
     unfinished = jobs["started"] - jobs["committed"]
 
@@ -76,9 +76,9 @@ def committed_among(files: Mapping[str, Path]) -> Callable[[str], bool]:
     return is_committed
 
 
-def _removed_by(name: str, record: Path) -> set[str]:
-    with record.open("rb") as file:
-        text = file.read(_RECORD_BYTES)
+def _removed_by(name: str, commit: Path) -> set[str]:
+    with commit.open("rb") as file:
+        text = file.read(_COMMIT_BYTES)
     try:
         return set(json.loads(text or "{}").get("removed", ()))
     except (ValueError, AttributeError, TypeError, RecursionError):
@@ -88,8 +88,8 @@ def _removed_by(name: str, record: Path) -> set[str]:
         ) from None
 
 
-def _streamed_in(record: Path, names: set[str]) -> set[str]:
-    with record.open(encoding="utf-8", errors="replace") as file:
-        lines = iter(partial(file.readline, _RECORD_BYTES), "")
+def _streamed_in(commit: Path, names: set[str]) -> set[str]:
+    with commit.open(encoding="utf-8", errors="replace") as file:
+        lines = iter(partial(file.readline, _COMMIT_BYTES), "")
         paths = (re.search(r'"path":"([^"]*)"', line) for line in lines)
         return names.intersection(path[1].rpartition("/")[2] for path in paths if path)

@@ -1,4 +1,4 @@
-"""Workbooks to CSV, and Feather and ORC to Parquet, by way of `converter_process`."""
+"""Convert workbooks to CSV, and Arrow and ORC files to Parquet, in `converter_process`."""
 
 import json
 import os
@@ -15,17 +15,18 @@ from ctpsrl.domain.errors import Invalid, OverLimit
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats import converter_process
 from ctpsrl.ingest.formats.csv_header import find_header
-from ctpsrl.ingest.formats.signatures import Container
+from ctpsrl.ingest.formats.signatures import FileType
 from ctpsrl.ingest.formats.workspace import Workspace
 from ctpsrl.ingest.options import ReadOptions
 from ctpsrl.ingest.validation_errors import listed, malformed, needs_extra, shown
+from ctpsrl_client.messages import Message, Option
 
-# Memory that is only reserved, for threads or by Arrow's own allocator, counts against the limit.
+# These settings avoid reserving memory that is never used, which would count against the limit.
 _ENVIRONMENT = {"ARROW_DEFAULT_MEMORY_POOL": "system", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Converter(ExitStack):
-    """One process, started when it is first needed, serves all the parts of a log."""
+    """A client of one converter process, which starts on first use and serves a whole log."""
 
     def __init__(self, workspace: Workspace, options: ReadOptions, wanted: Wanted | None) -> None:
         super().__init__()
@@ -33,20 +34,20 @@ class Converter(ExitStack):
         self._options = options
         self._wanted = wanted
 
-    def parquet_of(self, path: Path, kind: Container) -> Path:
+    def to_parquet(self, path: Path, kind: FileType) -> Path:
         table = self._workspace.new_path()
         self._convert(kind, path, table)
         with self._workspace.replacing(path):
             self._workspace.use(table.stat().st_size)
         return table
 
-    def sheet_of(self, path: Path) -> Path:
-        """The named sheet, or the only one with a log's columns, or else the largest."""
+    def to_csv(self, path: Path) -> Path:
+        """Convert the requested sheet, else the one with a log's columns, else the largest."""
         if find_spec("python_calamine") is None:
             raise needs_extra("a workbook", "xlsx")
         folder = self._workspace.new_path()
         folder.mkdir()
-        names = self._convert(Container.WORKBOOK, path, folder)["sheets"]
+        names = self._convert(FileType.WORKBOOK, path, folder)["sheets"]
         if self._options.sheet not in (None, *names):
             detail = f"There is no sheet {shown(self._options.sheet or '')}."
             raise Invalid("unknown_sheet", f"{detail} The sheets are {listed(names)}.")
@@ -56,10 +57,11 @@ class Converter(ExitStack):
             raise Invalid("empty_log", "The workbook is empty.")
         logs = {names[int(file.name)]: file for file in files if self._holds_log(file)}
         if len(logs) > 1:
+            first_sheet = Option("sheet", next(iter(logs)))
             raise Invalid(
                 "ambiguous_sheets",
-                f"The sheets {listed(logs)} each hold a log. Import them one by one, as with "
-                f"`sheet={next(iter(logs))}`.",
+                f"The sheets {listed(logs)} each hold a log. "
+                + Message("Import them one by one, as with {sheet}.", sheet=first_sheet),
                 sheets=list(logs),
             )
         return max(logs.values() or files, key=lambda file: file.stat().st_size)
@@ -71,17 +73,17 @@ class Converter(ExitStack):
             return header is not None and header.has_wanted
         return False
 
-    def _convert(self, kind: Container, source: Path, target: Path) -> dict[str, Any]:
+    def _convert(self, kind: FileType, source: Path, target: Path) -> dict[str, Any]:
         room = self._workspace.max_bytes - self._workspace.bytes_used
         paths = {"source": str(source), "target": str(target)}
         request = {"kind": kind, **paths, "room": room, "sheet": self._options.sheet}
         print(json.dumps(request), file=self._process.stdin, flush=True)
         assert self._process.stdout is not None
-        # Rust aborts where it is refused memory.
-        answer: dict[str, Any] = json.loads(
+        # No response means that the process aborted, as Rust code does when it runs out of memory.
+        response: dict[str, Any] = json.loads(
             self._process.stdout.readline() or '{"failure": "memory"}'
         )
-        match answer.get("failure"):
+        match response.get("failure"):
             case "room":
                 self._workspace.require_room(room + 1)
             case "memory":
@@ -91,20 +93,20 @@ class Converter(ExitStack):
                 )
             case "date":
                 raise malformed(
-                    f"Row {answer['row']} of the sheet {shown(answer['sheet'])} has a number that "
-                    "is formatted as a date or time, and is too large for one. Format its cell, "
-                    "which shows ####, as a number.",
-                    answer["row"],
+                    f"Row {response['row']} of the sheet {shown(response['sheet'])} has a number "
+                    "that is formatted as a date or time, and is too large for one. Format its "
+                    "cell, which shows ####, as a number.",
+                    response["row"],
                 )
-            case "damaged" if kind == Container.WORKBOOK:
-                raise malformed("The file is damaged, has a password, or is no workbook.")
+            case "damaged" if kind == FileType.WORKBOOK:
+                raise malformed("The file is damaged, has a password, or is not a workbook.")
             case "damaged":
-                what = "ORC" if kind == Container.ORC else "Arrow (Feather)"
+                what = "ORC" if kind == FileType.ORC else "Arrow (Feather)"
                 raise malformed(
                     f"The {what} file is damaged, or has a type that Parquet lacks. "
                     "Export it again, as Parquet."
                 )
-        return answer
+        return response
 
     @cached_property
     def _process(self) -> subprocess.Popen[str]:

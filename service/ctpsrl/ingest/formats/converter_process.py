@@ -1,8 +1,9 @@
-"""A program that turns workbooks into CSV, and Feather and ORC into Parquet.
+"""A program that converts workbooks to CSV, and Arrow and ORC files to Parquet.
 
-Their libraries load a whole sheet or batch at the size that the file claims, and may abort. So
-this runs apart, with bounded memory. It imports nothing of ours, which would be slow to start.
-Each line of its input is a request in JSON, and gets a line in answer.
+The libraries for these formats load a whole sheet or batch, at whatever size the file claims, and
+may abort. They therefore run in this separate process, with limited memory. It imports nothing from
+ctpsrl, so that it starts quickly. Each line of input is a JSON request, and each line of output is
+a JSON response.
 """
 
 import csv
@@ -16,7 +17,7 @@ from typing import Any
 
 
 def write_sheets(source: Path, folder: Path, room: int, only: str | None) -> dict[str, Any]:
-    """Each sheet that has cells goes into a file named by its place. A row keeps its number."""
+    """Write each sheet that has cells to a file named by its index, keeping row numbers."""
     from python_calamine import CalamineWorkbook
 
     with source.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
@@ -33,7 +34,7 @@ def write_sheets(source: Path, folder: Path, room: int, only: str | None) -> dic
                         row = next(rows)
                     except StopIteration:
                         break
-                    # The library overflows or panics, and cannot give the number as it is.
+                    # The library overflows or panics on a date that is out of range.
                     except BaseException:
                         return {"failure": "date", "sheet": name, "row": number}
                     room -= writer.writerow([""] * sheet.start[1] + list(map(_cell_text, row)))
@@ -86,7 +87,7 @@ def _schema_and_batches(source: Path, kind: str) -> Iterator[Any]:
             yield from reader
 
 
-def _answer(kind: str, source: str, target: str, room: int, sheet: str | None) -> dict[str, Any]:
+def _handle(kind: str, source: str, target: str, room: int, sheet: str | None) -> dict[str, Any]:
     try:
         if kind == "workbook":
             return write_sheets(Path(source), Path(target), room, sheet)
@@ -98,14 +99,14 @@ def _answer(kind: str, source: str, target: str, room: int, sheet: str | None) -
 
 
 def main(memory_bytes: int) -> None:
-    # Windows has no such limit, and a lower one may hold already.
+    # Windows has no `resource` module, and elsewhere a lower limit may already be in force.
     with suppress(ImportError, ValueError):
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     for request in sys.stdin:
-        print(json.dumps(_answer(**json.loads(request))), flush=True)
+        print(json.dumps(_handle(**json.loads(request))), flush=True)
 
 
 if __name__ == "__main__":

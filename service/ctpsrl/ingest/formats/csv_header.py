@@ -1,4 +1,8 @@
-"""A CSV's separator and header, found from its top lines."""
+"""Find a CSV file's separator and header from its first lines.
+
+DuckDB's sniffer is not used. It skips data rows that come before a longer one, does not know the
+separators of R and Hive, and takes the commas of a JSON column for the separator.
+"""
 
 import re
 from collections import Counter
@@ -11,12 +15,13 @@ from pathlib import Path
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.limits import require_within
 from ctpsrl.ingest.columns import COLUMNS, Wanted
-from ctpsrl.ingest.formats.csv_rows import Dialect, Row, lines_of, open_text, rows_of
+from ctpsrl.ingest.formats.csv_rows import Row, open_text, parse_rows, read_lines
 from ctpsrl.ingest.formats.nested import with_paths
+from ctpsrl_client.messages import Message, give
 
 # Hive and Athena write \x01.
 SEPARATORS = ",;\t|\x01"
-# R's. It splits any title too, so it is tried only where no other separator serves.
+# R writes spaces. A space also splits any title, so it is used only if no other separator fits.
 _SPACE = " "
 _SEARCH_LINES = 100
 _LAST_STATED_LINE = 100_000
@@ -27,7 +32,7 @@ _MISSING = {"", "NA", "NULL", "null", "\\N", "\\\\N"}
 
 @dataclass(frozen=True)
 class Header:
-    """A file with no header has the lines 0 and 0, and the names `column1`, `column2`..."""
+    """A CSV header. If a file has none, `line` is 0 and the names are `column1` and so on."""
 
     separator: str
     line: int
@@ -40,18 +45,19 @@ class Header:
 
 
 def find_header(path: Path, wanted: Wanted | None, stated_line: int | None) -> Header | None:
-    """The stated line, or the first that names the wanted columns, or the one most like a header.
+    """Return the header, or None for a file with no text.
 
-    A file with no text gives None.
+    The header is the stated line, or else the first line that names the wanted columns, or else the
+    first line that is mostly filled and does not look like data.
     """
     if not 0 <= (stated_line or 0) <= _LAST_STATED_LINE:
         raise _wrong_line(f"The header must be among the first {_LAST_STATED_LINE:,} lines.")
     start = max((stated_line or 0) - 1, 0)
     with open_text(path) as file:
-        lines = [""] * start + list(islice(lines_of(file), start, start + _SEARCH_LINES))
+        lines = [""] * start + list(islice(read_lines(file), start, start + _SEARCH_LINES))
     if stated_line and not "".join(lines[start:stated_line]).strip():
-        raise _wrong_line(f"Line {stated_line} is empty, so it is no header.")
-    top = _Top(lines, start, is_stated=stated_line is not None)
+        raise _wrong_line(f"Line {stated_line} is empty, so it cannot be the header.")
+    top = _TopLines(lines, start, is_stated=stated_line is not None)
     named = top.first_naming(wanted) if wanted and stated_line != 0 else None
     if (found := named or top.likeliest()) is None:
         return None
@@ -71,8 +77,9 @@ def find_header(path: Path, wanted: Wanted | None, stated_line: int | None) -> H
     return Header(separator, row.line, last_line, names, bool(named), is_data, has_row_names)
 
 
-def _wrong_line(why: str) -> Invalid:
-    return Invalid("invalid_header_line", f"{why} Correct it, or give `header_line=0` for none.")
+def _wrong_line(cause: str) -> Invalid:
+    remedy = Message("Correct the line number, or {fix} for no header.", fix=give("header_line", 0))
+    return Invalid("invalid_header_line", f"{cause} " + remedy)
 
 
 def _has_wanted(names: Sequence[str], wanted: Wanted) -> bool:
@@ -80,20 +87,19 @@ def _has_wanted(names: Sequence[str], wanted: Wanted) -> bool:
 
 
 @dataclass(frozen=True)
-class _Top:
-    """The lines before `start` do not count. If `is_stated`, the row at `start` is the one."""
+class _TopLines:
+    """The lines to search from index `start`. If `is_stated`, the header is at `start`."""
 
     lines: list[str]
     start: int
     is_stated: bool
 
     def _row_at(self, start: int, separator: str) -> Row | None:
-        """Each line is a start of its own: a title with a stray quote must hide nothing below."""
+        """Parse one row on its own, so that a stray quote in a title cannot hide the header."""
         if self.lines[start].replace(separator, "").strip():
             for escapes in (False, True):
                 with suppress(Invalid):
-                    dialect = Dialect(separator, escapes)
-                    return next(rows_of(self.lines[start:], dialect, start + 1))
+                    return next(parse_rows(self.lines[start:], separator, start + 1, escapes))
         return None
 
     def _rows(self, separator: str) -> Iterator[Row]:
@@ -101,12 +107,14 @@ class _Top:
         return filter(None, (self._row_at(start, separator) for start in starts))
 
     def below(self, line: int, separator: str) -> list[Row]:
+        """Return the non-empty rows after a line."""
         rows: list[Row] = []
         with suppress(Invalid):
-            rows += rows_of(self.lines[line:], Dialect(separator, True), line + 1)
+            rows += parse_rows(self.lines[line:], separator, line + 1, backslash_escapes=True)
         return [row for row in rows if row.filled]
 
     def first_naming(self, wanted: Wanted) -> tuple[str, Row] | None:
+        """Return the separator and the first row that names the wanted columns."""
         starts = range(self.start, self.start + 1 if self.is_stated else len(self.lines))
         usual = ((start, separator) for start in starts for separator in SEPARATORS)
         for start, separator in chain(usual, ((start, _SPACE) for start in starts)):
@@ -118,7 +126,7 @@ class _Top:
         return None
 
     def _separator(self) -> str:
-        """The one that splits the most lines into equally many values."""
+        """Return the separator that splits the most lines into the same number of values."""
 
         def evenness(separator: str) -> tuple[int, int]:
             widths = Counter(len(row.cells) for row in self._rows(separator) if len(row.cells) > 1)
@@ -130,7 +138,7 @@ class _Top:
         return _SPACE if evenness(_SPACE)[0] > 2 * scores[best][0] else best
 
     def likeliest(self) -> tuple[str, Row] | None:
-        """The first row that is mostly full."""
+        """Return the separator and the first row that is mostly filled."""
         separator = self._separator()
         if not (rows := list(self._rows(separator))):
             return None
@@ -140,12 +148,12 @@ class _Top:
 
 
 def _looks_like_data(row: Row, below: list[Row]) -> bool:
-    """A header has words above a column of numbers, and a log has such a column: its rewards."""
+    """Return whether a row is data. A header would have words above the columns of numbers."""
     cells = [cell.strip() for cell in row.cells]
     if cells == [str(place) for place in range(len(cells))]:
         # pandas numbers the columns that have no names.
         return False
-    # A header comes again wherever files were joined end to end.
+    # The header is repeated wherever files were concatenated.
     others = [each.cells for each in below if len(each.cells) == len(cells)]
     others = [each for each in others if each != row.cells]
     columns = [{cell.strip() for cell in column} - _MISSING for column in zip(*others, strict=True)]
@@ -163,7 +171,10 @@ def _looks_like_data(row: Row, below: list[Row]) -> bool:
 
 
 def _has_row_names(header: str, separator: str, width: int, below: list[Row]) -> bool:
-    """The signs must be R's own, as a decimal comma also makes lines one value too long."""
+    """Return whether each row starts with one of R's row names.
+
+    The test is narrow, because a decimal comma also makes every row one value too long.
+    """
     if not below or any(len(row.cells) != width + 1 for row in below):
         return False
     firsts = [row.cells[0] for row in below]

@@ -1,8 +1,8 @@
-"""CSV line by line, with Python's reader.
+"""Read CSV with Python's `csv` module, for the jobs that DuckDB cannot do safely.
 
-DuckDB reads the records of a plain file, many times faster. But it cannot say on which line a
-record starts, and its lenient modes lose lines in silence. So this reader does whatever needs
-judgement or a line's number, and hands DuckDB a plain copy of any file that is not plain.
+DuckDB reads the rows of a regular file. However, it does not report the line on which a row starts,
+and its lenient modes drop rows silently. This module is therefore used to find the header, to
+locate errors, and to rewrite an irregular file as a regular one.
 """
 
 import csv
@@ -21,12 +21,6 @@ _LINES_BETWEEN_CHECKPOINTS = 1000
 csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
 
 
-class Dialect(NamedTuple):
-    separator: str
-    # Spark and R write a quote in a value as \", and Snowflake and Redshift a separator as \,.
-    backslash_escapes: bool = False
-
-
 class Row(NamedTuple):
     line: int
     cells: list[str]
@@ -41,7 +35,8 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8")
 
 
-def lines_of(file: TextIO) -> Iterator[str]:
+def read_lines(file: TextIO) -> Iterator[str]:
+    """Yield the lines of a file, refusing one that is too long."""
     for number, line in enumerate(iter(lambda: file.readline(LINE_CHARACTERS + 1), ""), 1):
         if not number % _LINES_BETWEEN_CHECKPOINTS:
             checkpoint()
@@ -53,20 +48,26 @@ def lines_of(file: TextIO) -> Iterator[str]:
         yield line
 
 
-def rows_of(lines: Iterable[str], dialect: Dialect, first_line: int) -> Iterator[Row]:
-    """The records, each with the line on which it starts."""
-    separator = dialect.separator
-    # Strict, or two stray quotes would swallow the lines between them. Only padding is forgiven.
+def parse_rows(
+    lines: Iterable[str], separator: str, first_line: int, backslash_escapes: bool
+) -> Iterator[Row]:
+    """Yield the rows, each with the number of the line on which it starts.
+
+    `backslash_escapes` is for Spark, R, Snowflake and Redshift, which put a backslash before a
+    quote or a separator inside a value.
+    """
+    # The reader is strict, or two stray quotes would swallow the lines between them. Spaces after
+    # a closing quote are harmless, so they are removed first.
     padding = re.compile(f'" +(?=[{separator}]|$)')
     lines = (padding.sub('"', line) if '" ' in line else line for line in lines)
-    if dialect.backslash_escapes:
+    if backslash_escapes:
         # Any other backslash stands for itself, as in \N.
         literal = re.compile(rf'(\\[\\"\n{separator}])|\\')
         lines = (literal.sub(lambda match: match[1] or "\\\\", line) for line in lines)
     reader = csv.reader(
         lines,
         delimiter=separator,
-        escapechar="\\" if dialect.backslash_escapes else None,
+        escapechar="\\" if backslash_escapes else None,
         skipinitialspace=True,
         strict=True,
     )

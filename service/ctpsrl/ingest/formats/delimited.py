@@ -1,4 +1,4 @@
-"""CSV as people save it: any usual separator, a title above the header, empty rows."""
+"""Read CSV files as people save them, with any usual separator, a title or empty rows."""
 
 import csv
 import re
@@ -10,36 +10,37 @@ from pathlib import Path
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.limits import LINE_CHARACTERS
 from ctpsrl.ingest.formats.csv_header import SEPARATORS, Header
-from ctpsrl.ingest.formats.csv_rows import Dialect, Row, lines_of, open_text, rows_of
+from ctpsrl.ingest.formats.csv_rows import Row, open_text, parse_rows, read_lines
 from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.table import Scan, Table
 from ctpsrl.ingest.validation_errors import counted, malformed, shown
+from ctpsrl_client.messages import Message, Option
 
 _TOP_CHARACTERS = 2**16
 
 
-class Delimited(Table):
-    """DuckDB reads the file if it is plain, and otherwise a plain copy that `repair` writes."""
+class CsvTable(Table):
+    """A CSV file. DuckDB reads it directly if it is regular, and otherwise reads a copy."""
 
     def __init__(self, path: Path, header: Header, copy: Path) -> None:
         self._original = self.path = path
         self._copy = copy
         self._is_repaired = False
         self._header = header
-        self._dialect = Dialect(header.separator)
+        self._backslash_escapes = False
         self.columns = header.names
         self.header_line, self.has_header = header.line, header.line > 0
         self.decimal_mark = "," if header.separator == ";" else "."
         with open_text(path) as file:
-            self.warnings = list(self._remarks(islice(file, max(header.line - 1, 0))))
+            self.warnings = tuple(self._header_warnings(islice(file, max(header.line - 1, 0))))
             top = file.read(_TOP_CHARACTERS)
-        # DuckDB would not refuse a quote after several spaces, but keep it in the value.
+        # After several spaces, DuckDB silently keeps an opening quote as part of the value.
         if '  "' in top and re.search(f'(^|[{header.separator}])  +"', top, re.MULTILINE):
             self.repair()
         elif header.last_line > 1 or header.has_row_names:
-            self._cut_top()
+            self._copy_from_header()
 
-    def _remarks(self, above: Iterable[str]) -> Iterator[str]:
+    def _header_warnings(self, above: Iterable[str]) -> Iterator[str]:
         line = self._header.line
         titles = (text for text in above if text.strip(f'{SEPARATORS}" \n'))
         if first := next(titles, None):
@@ -49,15 +50,18 @@ class Delimited(Table):
                 f"from {shown(first.strip())}."
             )
         if self._header.looks_like_data:
-            yield (
-                f"Line {line} was read as the header, but looks like data. If there is no header, "
-                "map the columns by place, as in `map=reward:column3`."
+            yield Message(
+                "Line {line} was read as the header, but looks like data. If there is no header, "
+                "map the columns by position, as in {mapping}.",
+                code="header_looks_like_data",
+                line=line,
+                mapping=Option("map", "reward", "column3"),
             )
         if self._header.has_row_names:
             yield "The first value of each line has no header, and is taken for R's row name."
 
-    def _cut_top(self) -> None:
-        """Not DuckDB's `skip`, which passes over data where the line ends are mixed."""
+    def _copy_from_header(self) -> None:
+        """Copy the file without its title. DuckDB's `skip` loses rows if line ends are mixed."""
         with open_text(self._original) as source, self._copy.open("w", encoding="utf-8") as target:
             for _ in range(self._header.last_line):
                 source.readline()
@@ -81,12 +85,12 @@ class Delimited(Table):
         return Scan("read_csv", arguments, values)
 
     def repair(self) -> None:
-        """Copy the same records into plain CSV, or name the line that is broken."""
+        """Rewrite the rows as regular CSV, or name the line that is broken."""
         if self._is_repaired:
             raise malformed("The log cannot be read as CSV. Save it again.")
         refusals = []
         for escapes in (False, True):
-            self._dialect = Dialect(self._header.separator, escapes)
+            self._backslash_escapes = escapes
             try:
                 self._write_plain_copy()
             except Invalid as refusal:
@@ -96,61 +100,57 @@ class Delimited(Table):
             else:
                 self.path, self._is_repaired = self._copy, True
                 return
-        # The dialect that gets furthest is the file's own.
+        # The style of escapes that reads furthest is most likely the file's own.
         raise max(refusals, key=lambda refusal: refusal.extra["errors"][0]["line"])
 
     def _write_plain_copy(self) -> None:
         width = len(self.columns)
-        # A separator at the end of the header alone makes no column.
+        # A trailing separator in the header does not make a column that rows must have.
         named = max((index + 1 for index, name in enumerate(self.columns) if name), default=0)
         separator = self._header.separator
         with self._copy.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file, delimiter=separator, lineterminator="\n")
             if self._header.line > 0:
                 writer.writerow(range(width))
-            for row in self._rows(self._dialect):
+            for row in self._rows(self._backslash_escapes):
                 cells = row.cells
                 if len(cells) != width:
                     if row.filled and (len(cells) < named or "".join(cells[width:]).strip()):
-                        raise self._ragged(row)
+                        raise self._wrong_width(row)
                     cells = (cells + [""] * width)[:width]
                 writer.writerow(cells)
 
-    def _ragged(self, row: Row) -> Invalid:
+    def _wrong_width(self, row: Row) -> Invalid:
         text = self._header.separator.join(row.cells)
         remedy = (
             f"Put a value that contains {shown(self._header.separator)} in double quotes."
             if len(row.cells) > len(self.columns)
             else "Complete the line or remove it."
         )
-        model = "the header" if self._header.line > 0 else "the first line"
+        reference = "the header" if self._header.line > 0 else "the first line"
         return malformed(
-            f"Line {row.line} has {counted(len(row.cells), 'value')} where {model} has "
+            f"Line {row.line} has {counted(len(row.cells), 'value')} where {reference} has "
             f"{len(self.columns)}: {shown(text)}. {remedy}",
             row.line,
             text,
         )
 
-    def _rows(self, dialect: Dialect) -> Iterator[Row]:
+    def _rows(self, backslash_escapes: bool) -> Iterator[Row]:
         with open_text(self._original) as file:
-            below = islice(lines_of(file), self._header.last_line, None)
-            yield from rows_of(below, dialect, self._header.last_line + 1)
+            last_line = self._header.last_line
+            below = islice(read_lines(file), last_line, None)
+            yield from parse_rows(below, self._header.separator, last_line + 1, backslash_escapes)
 
-    def top(self, lines: int) -> list[list[str]]:
+    def top(self, count: int) -> list[list[str]]:
         width = len(self.columns)
-
-        def first_rows(escapes: bool) -> list[Row]:
-            rows = self._rows(Dialect(self._header.separator, escapes))
-            return list(islice((row for row in rows if row.filled), lines))
-
         try:
-            rows = first_rows(escapes=False)
+            rows = list(islice((row for row in self._rows(False) if row.filled), count))
         except Invalid:
-            rows = first_rows(escapes=True)
+            rows = list(islice((row for row in self._rows(True) if row.filled), count))
         return [(row.cells + [""] * width)[:width] for row in rows]
 
     def locate(self, records: Iterable[int]) -> dict[int, int]:
-        sought = set(records)
-        rows = islice(self._rows(self._dialect), max(sought) + 1)
-        found = {record: row.line for record, row in enumerate(rows) if record in sought}
-        return {record: found.get(record, self._header.last_line + 1 + record) for record in sought}
+        wanted = set(records)
+        rows = islice(self._rows(self._backslash_escapes), max(wanted) + 1)
+        found = {record: row.line for record, row in enumerate(rows) if record in wanted}
+        return {record: found.get(record, self._header.last_line + 1 + record) for record in wanted}

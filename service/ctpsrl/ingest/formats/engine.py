@@ -1,4 +1,4 @@
-"""DuckDB, confined: bounded memory, spills in scratch, no extensions, and quoted text."""
+"""DuckDB connections with limited memory and no extensions, and helpers that quote SQL."""
 
 import glob
 from collections.abc import Iterable, Iterator
@@ -14,13 +14,13 @@ from ctpsrl.pacing import checkpoint, stopped_by
 
 Connection = duckdb.DuckDBPyConnection
 
-BATCH_LINES = 2**17
+BATCH_ROWS = 2**17
 _BATCH_FEATURE_VALUES = 2**21
 SMALL_BYTES = 2**18
 
 _MEGABYTES = 320
-# A thread holds buffers for each column that it reads, however few the lines.
-_MEGABYTES_A_FEATURE = 3
+# A thread holds buffers for each column that it reads, however few rows there are.
+_MEGABYTES_PER_FEATURE = 3
 _FEW_FEATURES = 50
 
 _SETTINGS = {
@@ -30,12 +30,12 @@ _SETTINGS = {
 }
 # The buffer lets DuckDB read ahead while a batch is worked on.
 _SESSION = "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
-# Each thread holds buffers of its own, so many would not fit in the memory limit.
-_MOST_THREADS = 4
+# Each thread holds buffers of its settings, so more threads would not fit in the memory limit.
+_MAX_THREADS = 4
 
 
 class UnreadableError(Invalid):
-    """DuckDB's strict reader gave up, which does not yet mean that a file is broken."""
+    """DuckDB's strict reader rejected a file, which may still be readable after a repair."""
 
     def __init__(self) -> None:
         super().__init__("malformed_log", "The log cannot be read. Export it again.")
@@ -43,17 +43,20 @@ class UnreadableError(Invalid):
 
 @contextmanager
 def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterator[Connection]:
-    """A connection of its own. Starting DuckDB costs more than `small` work, which shares one."""
+    """Open a connection that spills to `scratch`.
+
+    Starting DuckDB takes longer than `small` work does, so such work shares one instance.
+    """
     is_wide = features > _FEW_FEATURES
     if small and not is_wide:
         connection = _shared().cursor()
     else:
-        own = {
-            "threads": str(1 if is_wide else min(pa.cpu_count(), _MOST_THREADS)),
-            "memory_limit": f"{_MEGABYTES + _MEGABYTES_A_FEATURE * features}MB",
+        settings = {
+            "threads": str(1 if is_wide else min(pa.cpu_count(), _MAX_THREADS)),
+            "memory_limit": f"{_MEGABYTES + _MEGABYTES_PER_FEATURE * features}MB",
             "temp_directory": str(scratch / "spills"),
         }
-        connection = duckdb.connect(config={**_SETTINGS, **own})
+        connection = duckdb.connect(config={**_SETTINGS, **settings})
     try:
         _begin_session(connection)
         with stopped_by(connection.interrupt):
@@ -73,7 +76,7 @@ def scratch_unavailable() -> Unavailable:
 
 def _begin_session(connection: Connection) -> None:
     connection.execute(_SESSION)
-    # In a notebook that lacks ipywidgets, DuckDB has no bar, and refuses even to turn it off.
+    # In a notebook without ipywidgets, DuckDB refuses to change this setting.
     with suppress(duckdb.InvalidInputException):
         connection.execute("SET enable_progress_bar = false")
 
@@ -83,22 +86,22 @@ def _shared() -> Connection:
     return duckdb.connect(config={**_SETTINGS, "threads": "1", "temp_directory": ""})
 
 
-def batch_lines(features: int) -> int:
-    """Wide lines come in shorter batches, which take about as much memory."""
-    return min(BATCH_LINES, _BATCH_FEATURE_VALUES // max(features, 1))
+def batch_rows(features: int) -> int:
+    """Return the number of rows in a batch, which is lower when rows have many features."""
+    return min(BATCH_ROWS, _BATCH_FEATURE_VALUES // max(features, 1))
 
 
 def stream(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
-    """The result in order, a batch at a time. Other queries may run on `connection` meanwhile."""
+    """Yield a query's result in batches. Other queries may use `connection` meanwhile."""
     with connection.cursor() as cursor, stopped_by(cursor.interrupt):
         _begin_session(cursor)
-        for batch in cursor.sql(query).to_arrow_reader(batch_lines(features)):
+        for batch in cursor.sql(query).to_arrow_reader(batch_rows(features)):
             checkpoint()
             yield batch
 
 
 def read(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
-    """As `stream`, for a query of users' files."""
+    """Stream a query over a user's files, raising `UnreadableError` if one cannot be parsed."""
     try:
         yield from stream(connection, query, features)
     # Arrow reports an error in mid-stream as an OSError.
@@ -121,5 +124,5 @@ def identifier(name: str) -> str:
 
 
 def file_literal(path: Path) -> str:
-    """A path to read. DuckDB would take `log[1].csv` for a pattern."""
+    """Quote a path, escaping it so that DuckDB does not take `log[1].csv` for a pattern."""
     return literal(glob.escape(str(path.absolute())))

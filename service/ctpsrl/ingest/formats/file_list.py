@@ -1,4 +1,4 @@
-"""Which files make a log, and in what order."""
+"""List the files that make up a log, in reading order."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,7 +12,7 @@ from ctpsrl.ingest.validation_errors import counted, listed
 
 @dataclass(frozen=True)
 class Entry:
-    """A file. `name` is its path within the log, and `path` is where its bytes are."""
+    """A file of a log. `name` is its path within the log, and `path` is its location on disk."""
 
     name: str
     path: Path
@@ -20,13 +20,14 @@ class Entry:
 
 
 def count_files(count: int) -> None:
+    """Refuse a log that has too many files and folders."""
     limits.require_within(
         "The number of the log's files and folders", count, limits.LOG_FILES, "Export fewer parts."
     )
 
 
 def find_files(paths: Sequence[Path]) -> list[Entry]:
-    """Every file in `paths` or under them, once, named from the folder that holds them all."""
+    """List each file in or under `paths` once, named relative to their common folder."""
     given = list(dict.fromkeys(Path(os.path.normpath(path.absolute())) for path in paths))
     if not given:
         return []
@@ -48,6 +49,7 @@ def find_files(paths: Sequence[Path]) -> list[Entry]:
 
 
 def _walk(top: Path) -> Iterator[tuple[Path, bool]]:
+    """Yield `top` and every path under it, each with whether it is a folder."""
     folders = [top] if top.is_dir() else []
     yield top, bool(folders)
     while folders:
@@ -59,14 +61,14 @@ def _walk(top: Path) -> Iterator[tuple[Path, bool]]:
 
 
 def select_data(
-    entries: Sequence[Entry], beside: Mapping[str, Path]
+    entries: Sequence[Entry], commit_files: Mapping[str, Path]
 ) -> tuple[list[Entry], list[str]]:
-    """The entries that hold data, in order, and warnings of those that might and are left out."""
-    records = {**beside, **{entry.name: entry.path for entry in entries}}
-    commits.refuse_versioned(records)
-    is_committed = commits.committed_among(records)
+    """Return the data files in order, and warnings about skipped files that might hold data."""
+    known = {**commit_files, **{entry.name: entry.path for entry in entries}}
+    commits.refuse_versioned(known)
+    is_committed = commits.commit_filter(known)
     data: list[Entry] = []
-    aside: list[str] = []
+    hidden: list[str] = []
     uncommitted: list[str] = []
     for entry in sorted(entries, key=lambda entry: names.natural_order(entry.name)):
         steps = PurePosixPath(entry.name).parts
@@ -74,12 +76,12 @@ def select_data(
             continue
         if "_temporary" in steps or not is_committed(steps[-1]):
             uncommitted.append(entry.name)
-        elif names.is_aside(entry.name):
-            aside.append(entry.name)
+        elif names.is_document_or_hidden(entry.name):
+            hidden.append(entry.name)
         else:
             data.append(entry)
     reasons = (
-        (aside, "taken for a document, or hidden by its name"),
+        (hidden, "taken for a document, or hidden by its name"),
         (uncommitted, "from a job that did not finish or was overwritten"),
     )
     return data, [
@@ -90,7 +92,7 @@ def select_data(
 
 
 def data_files(paths: Sequence[Path]) -> list[Entry]:
-    """The files of a log that hold data, in order. An archive is one file."""
+    """Return a log's data files in order, without unpacking any archive."""
     if len(paths) == 1 and not paths[0].is_dir():
         return find_files(paths)
-    return select_data(find_files(paths), commits.records_beside(paths))[0]
+    return select_data(find_files(paths), commits.find_commit_files(paths))[0]

@@ -1,4 +1,4 @@
-"""JSON: an array of objects, or one object a line."""
+"""Read JSON files: an array of objects, or one object per line (NDJSON)."""
 
 import json
 import re
@@ -17,38 +17,37 @@ from ctpsrl.ingest.formats.table import Scan, Table
 from ctpsrl.ingest.validation_errors import malformed
 
 # The most JSON that is held in memory to explain or repair an error.
-_PIECE = 2**24
-# Escaped backslashes and whole pairs are matched too, so that neither passes for a lone half.
+_BLOCK_BYTES = 2**24
+# Escaped backslashes and whole pairs are matched too, so that neither is taken for half a pair.
 _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _WRAPPERS = ("data", "rows", "records", "results", "items", "events")
-_ONE_A_LINE = (
+_ONE_ARRAY = 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
+_ONE_PER_LINE = (
     "NDJSON must have one whole object on each line, for each decision, as jq -c and pandas' "
     'to_json(orient="records", lines=True) write it.'
 )
 
 
-class Json(Table):
-    """The columns are the keys of all objects. A file with no objects has none."""
+class JsonTable(Table):
+    """A JSON file, whose columns are the keys of all its objects."""
 
     def __init__(self, connection: Connection, path: Path, copy: Path, *, is_array: bool) -> None:
         self.path = path
         self._connection, self._copy = connection, copy
         self._is_array = is_array
-        self.unit = "item" if is_array else "line"
-        try:
-            self._spellings = self._find_keys()
-        except UnreadableError:
-            self.repair()
+        self.unit, self._expected = ("item", _ONE_ARRAY) if is_array else ("line", _ONE_PER_LINE)
+        while True:
             try:
                 self._spellings = self._find_keys()
+                break
             except UnreadableError:
-                raise self._failure() from None
+                self.repair()
         self.columns = [spellings[0] for spellings in self._spellings]
 
     def _find_keys(self) -> list[list[str]]:
-        """Each column's keys: one object may say `Reward` where another says `reward`."""
+        """Return the spellings of each column's key, such as `Reward` and `reward`."""
         objects = self._scan((), None).rows([self.path])
         shapes = read(
             self._connection,
@@ -57,34 +56,35 @@ class Json(Table):
                 FROM {objects} WITH ORDINALITY GROUP BY keys ORDER BY first""",
         )
         spellings: dict[str, dict[str, None]] = {}
-        rivals: dict[str, list[str]] = {}
+        clashes: dict[str, list[str]] = {}
         self._objects = 0
         for shape in (shape for batch in shapes for shape in batch.to_pylist()):
             if shape["keys"] is None:
-                line = self.locate([shape["first"] - 1])[shape["first"] - 1]
-                raise malformed(f"{self.unit.capitalize()} {line} is no object. {self._form}", line)
+                [line] = self.locate([shape["first"] - 1]).values()
+                place = f"{self.unit.capitalize()} {line}"
+                raise malformed(f"{place} is not an object. {self._expected}", line)
             self._objects += shape["objects"]
             names = [folded(key) for key in shape["keys"]]
             repeats = Counter(names)
             for name, key in zip(names, shape["keys"], strict=True):
                 spellings.setdefault(name, {})[key] = None
-                if repeats[name] > 1 and name not in rivals:
-                    rivals[name] = [key for key in shape["keys"] if folded(key) == name]
+                if repeats[name] > 1 and name not in clashes:
+                    clashes[name] = [key for key in shape["keys"] if folded(key) == name]
             require_within("The number of keys", len(spellings), COLUMNS, "Leave unused ones out.")
-        # Keys that meet in one object are columns apart, which is refused if a field needs them.
+        # Two spellings within one object stay separate columns, and so are reported as ambiguous.
         return [
             column
             for name, keys in spellings.items()
-            for column in ([[key] for key in rivals[name]] if name in rivals else [list(keys)])
+            for column in ([[key] for key in clashes[name]] if name in clashes else [list(keys)])
         ]
 
     def refuse_table_in_one_object(self, wanted: Wanted | None) -> None:
-        """As pandas writes it by default, a column to a key, or as APIs wrap their lines."""
+        """Refuse a whole table in one object, which is what pandas and many APIs write."""
         if self._objects != 1 or self._is_array:
             return
         with self.path.open("rb") as file:
             try:
-                whole = json.loads(file.read(_PIECE))
+                whole = json.loads(file.read(_BLOCK_BYTES))
             except (ValueError, RecursionError):
                 return
         shapes = {_shape(value) for value in whole.values()}
@@ -93,13 +93,7 @@ class Json(Table):
         if by_column or (
             wrapped and wanted and wanted.missing_from(with_paths(self.columns, wanted))
         ):
-            raise malformed(f"The file is one object that holds a whole table. {_ONE_A_LINE}")
-
-    @property
-    def _form(self) -> str:
-        if self._is_array:
-            return 'JSON must be one array of objects, as in [{"action": "a", "reward": 1}].'
-        return _ONE_A_LINE
+            raise malformed(f"The file is one object that holds a whole table. {_ONE_PER_LINE}")
 
     def scan(self, columns: Sequence[int]) -> Scan:
         keys = list(dict.fromkeys(key for column in columns for key in self._spellings[column]))
@@ -112,9 +106,9 @@ class Json(Table):
         extraction = f"json_extract_string(json, [{pointers}]) AS cells" if keys else None
         return self._scan(tuple(values), extraction)
 
-    def top(self, lines: int) -> list[list[str]]:
-        """To ask for each column by its key would take time as the square of their number."""
-        objects = f"(SELECT json FROM {self._scan((), None).rows([self.path])} LIMIT {lines:d})"
+    def top(self, count: int) -> list[list[str]]:
+        """Read whole objects, since extracting each column by key would take quadratic time."""
+        objects = f"(SELECT json FROM {self._scan((), None).rows([self.path])} LIMIT {count:d})"
         query = f"SELECT json_keys(json), json_extract_string(json, '$.*') FROM {objects}"
         places = {key: place for place, keys in enumerate(self._spellings) for key in keys}
         rows = []
@@ -132,40 +126,42 @@ class Json(Table):
         return Scan("read_json_objects", arguments, values, extraction)
 
     def repair(self) -> None:
-        """Text that was cut within an emoji ends in half a surrogate pair, which DuckDB refuses."""
+        """Replace unpaired surrogates, which DuckDB rejects. A cut emoji leaves one behind."""
         if self.path == self._copy:
-            raise self._failure()
+            raise self._syntax_error()
         changed = False
         with self.path.open("rb") as source, self._copy.open("wb") as target:
-            while piece := source.read(_PIECE) + source.readline(_PIECE):
-                whole = _ESCAPE.sub(lambda match: rb"\ufffd" if match["lone"] else match[0], piece)
-                changed |= whole != piece
+            while block := source.read(_BLOCK_BYTES) + source.readline(_BLOCK_BYTES):
+                whole = _ESCAPE.sub(lambda match: rb"\ufffd" if match["lone"] else match[0], block)
+                changed |= whole != block
                 target.write(whole)
         if not changed:
-            raise self._failure()
+            raise self._syntax_error()
         self.path = self._copy
-        self.warnings = ["Half of a surrogate pair, as in a cut emoji, was read as U+FFFD."]
+        self.warnings += ("Half of a surrogate pair, as in a cut emoji, was read as U+FFFD.",)
 
-    def _failure(self) -> Invalid:
-        """DuckDB miscounts lines in its message, so Python's parser finds the place."""
+    def _syntax_error(self) -> Invalid:
+        """Locate the error with Python's parser, because DuckDB's line numbers are wrong."""
         with self.path.open("rb") as file:
-            pieces = iter(partial(file.read if self._is_array else file.readline, _PIECE), b"")
-            for line, piece in enumerate(pieces, 1):
-                if len(piece) == _PIECE:
+            blocks = iter(
+                partial(file.read if self._is_array else file.readline, _BLOCK_BYTES), b""
+            )
+            for line, block in enumerate(blocks, 1):
+                if len(block) == _BLOCK_BYTES:
                     break
                 try:
-                    json.loads(piece.rstrip() or "{}")
-                except json.JSONDecodeError as fault:
-                    line += fault.lineno - 1
+                    json.loads(block.rstrip() or "{}")
+                except json.JSONDecodeError as error:
+                    line += error.lineno - 1
                     return malformed(
-                        f"Line {line} is not valid JSON at character {fault.colno}: "
-                        f"{fault.msg.lower()}. {self._form}",
+                        f"Line {line} is not valid JSON at character {error.colno}: "
+                        f"{error.msg.lower()}. {self._expected}",
                         line,
-                        fault.doc[fault.pos :].partition("\n")[0],
+                        error.doc[error.pos :].partition("\n")[0],
                     )
                 except (ValueError, RecursionError):
                     break
-        return malformed(f"The log cannot be read. {self._form}")
+        return malformed(f"The log cannot be read. {self._expected}")
 
     def locate(self, records: Iterable[int]) -> dict[int, int]:
         located = super().locate(records)

@@ -1,4 +1,4 @@
-"""A Minari dataset as a table with a line for each step. It needs an extra."""
+"""Convert a Minari dataset to a table with one row for each step. This needs the extra `minari`."""
 
 import json
 import re
@@ -24,7 +24,7 @@ _HDF5 = "main_data.hdf5"
 # An episode is held in memory, with a few Python objects for each of its values.
 _EPISODE_BYTES = 2**24
 _EPISODE_FILES = re.compile(r"main_data\.hdf5|\d+/(metadata\.json|part-\d+\.(arrow|parquet))")
-_EPISODES_AT_ONCE = 1000
+_BATCH_EPISODES = 1000
 _MINARI_SCHEMA = pa.schema(
     {
         "episode": pa.int64(),
@@ -39,7 +39,7 @@ _MINARI_SCHEMA = pa.schema(
 
 
 def find(entries: Sequence[Entry]) -> Entry | None:
-    """The metadata file of the dataset that these files are, if they are one."""
+    """Return the dataset's metadata file if these files are a Minari dataset."""
     found = [
         entry
         for entry in entries
@@ -59,7 +59,7 @@ def _metadata(entry: Entry) -> dict[str, Any]:
 
 
 def to_parquet(metadata: Entry, entries: Sequence[Entry], workspace: Workspace) -> Path:
-    """The parts of a discrete observation or action are joined with `|`."""
+    """Write the steps to a Parquet file. The components of a label are joined with `|`."""
     data = _copy_without_environment(metadata, entries, workspace)
     table = workspace.new_path()
     try:
@@ -69,13 +69,13 @@ def to_parquet(metadata: Entry, entries: Sequence[Entry], workspace: Workspace) 
             _check_hdf5(data / _HDF5, workspace)
         episodes = MinariDataset(data).iterate_episodes()
         with pq.ParquetWriter(table, _MINARI_SCHEMA) as writer:
-            while some := list(islice(episodes, _EPISODES_AT_ONCE)):
-                steps = [step for episode in some for step in _steps(episode)]
+            while batch := list(islice(episodes, _BATCH_EPISODES)):
+                steps = [step for episode in batch for step in _steps(episode)]
                 writer.write_table(pa.Table.from_pylist(steps, _MINARI_SCHEMA))
                 workspace.require_room(table.stat().st_size)
     except ImportError:
         raise needs_extra("a Minari dataset", "minari") from None
-    # Minari checks its files with assertions, too.
+    # Minari reports a damaged file with any of these, including failed assertions.
     except (ValueError, LookupError, TypeError, AssertionError, AttributeError, OSError) as error:
         reason = repr(error).replace(str(data), "data")
         raise malformed(f"Minari cannot read this dataset: {reason}") from None
@@ -86,11 +86,11 @@ def to_parquet(metadata: Entry, entries: Sequence[Entry], workspace: Workspace) 
 def _copy_without_environment(
     metadata: Entry, entries: Sequence[Entry], workspace: Workspace
 ) -> Path:
-    """Minari would import and run the environment that the metadata names, to find its spaces."""
+    """Copy the dataset without its environment, which Minari would otherwise import and run."""
     folder, prefix = workspace.new_path(), metadata.name.removesuffix(_METADATA)
     folder.mkdir()
-    facts = {key: value for key, value in _metadata(metadata).items() if "env_spec" not in key}
-    (folder / _METADATA).write_text(json.dumps(facts))
+    fields = {key: value for key, value in _metadata(metadata).items() if "env_spec" not in key}
+    (folder / _METADATA).write_text(json.dumps(fields))
     for entry in entries:
         name = entry.name.removeprefix(prefix)
         if entry.name.startswith(prefix) and _EPISODE_FILES.fullmatch(name):
@@ -100,7 +100,7 @@ def _copy_without_environment(
 
 
 def _check_hdf5(path: Path, workspace: Workspace) -> None:
-    """HDF5 can point at any file on this machine, and claim any size in a few bytes."""
+    """Refuse links and huge arrays, since HDF5 can point at any local file and claim any size."""
     import h5py
 
     with h5py.File(path) as file:

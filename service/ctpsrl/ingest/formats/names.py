@@ -1,4 +1,4 @@
-"""What the names of files say: which hold no data, their order, and their partitions."""
+"""Interpret file names: which files hold no data, their order, and their Hive partitions."""
 
 import re
 from collections.abc import Iterable
@@ -27,31 +27,31 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_marker(name: str | PurePath) -> bool:
-    """Whether a file is one that tools leave beside data, such as `_SUCCESS` or a manifest."""
+    """Return whether a file is one that tools leave beside data, such as `_SUCCESS`."""
     return _MARKER.fullmatch(PurePath(name).name) is not None
 
 
-def is_aside(name: str) -> bool:
-    """Whether a file is a document, or is hidden as Spark hides it, by a leading `_` or point."""
+def is_document_or_hidden(name: str) -> bool:
+    """Return whether a file is a document, or is hidden by a leading `_` or `.` as in Spark."""
     steps = PurePosixPath(name).parts
     is_hidden = any(step[0] in "_." and not _is_partition(step) for step in steps)
     return is_hidden or _DOCUMENT.fullmatch(steps[-1]) is not None
 
 
 def natural_order(name: str) -> tuple[list[str | int], str]:
-    """A key that puts `part-2` before `part-10`."""
+    """Return a sort key that puts `part-2` before `part-10`."""
     pieces = re.split(r"([0-9]+)", name)
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)], name
 
 
 def partitions_in(folders: Iterable[str]) -> dict[str, str | None]:
-    """The columns that Hive's `column=value` folders stand for."""
+    """Return the columns and values that Hive's `column=value` folders stand for."""
     pairs = (folder.split("=", 1) for folder in folders if _is_partition(folder))
     return {unquote(key): None if text == NULL_PARTITION else unquote(text) for key, text in pairs}
 
 
 def table_folder(folder: Path) -> Path:
-    """The folder itself or, if it is a partition, the one that holds all the partitions."""
+    """Return the folder itself or, if it is a partition, the root folder of its table."""
     return next(each for each in (folder, *folder.parents) if not _is_partition(each.name))
 
 
@@ -59,8 +59,8 @@ def _is_partition(folder: str) -> bool:
     return "=" in folder[1:]
 
 
-def unlike_names(names: Iterable[str]) -> list[str]:
-    """One name of each series, if the names are of more than one."""
+def dissimilar_names(names: Iterable[str]) -> list[str]:
+    """Return one example of each naming pattern, or nothing if all names share one pattern."""
     series: dict[str, str] = {}
     for name in names:
         last = PurePath(without_format(name)).name
@@ -69,5 +69,5 @@ def unlike_names(names: Iterable[str]) -> list[str]:
 
 
 def without_format(name: str) -> str:
-    """`log` for both `log.parquet` and `log.csv.gz`."""
+    """Remove the format's suffixes: both `log.parquet` and `log.csv.gz` become `log`."""
     return _FORMAT_SUFFIX.sub("", COMPRESSED_SUFFIX.sub("", name))

@@ -1,4 +1,4 @@
-"""From a log's files to a `Source`."""
+"""Open the files of a log as a `Source`."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -13,14 +13,15 @@ from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats import engine, nested, parquet
 from ctpsrl.ingest.formats.alignment import align
 from ctpsrl.ingest.formats.csv_header import find_header
-from ctpsrl.ingest.formats.delimited import Delimited
-from ctpsrl.ingest.formats.json_objects import Json
+from ctpsrl.ingest.formats.delimited import CsvTable
+from ctpsrl.ingest.formats.json_objects import JsonTable
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.table import Table
-from ctpsrl.ingest.formats.text import as_utf8
+from ctpsrl.ingest.formats.text import to_utf8
 from ctpsrl.ingest.formats.unpack import Log, Part, Unpacked, unpack
 from ctpsrl.ingest.options import Format, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, malformed, naming_file, shown
+from ctpsrl_client.messages import Message, Option, give
 
 T = TypeVar("T")
 
@@ -32,29 +33,23 @@ def with_source(
     wanted: Wanted | None,
     scratch: Path,
 ) -> T:
-    """Call `use` on the log. If a part turns out to need repair, `use` is called again after it."""
+    """Open a log and return `use(source)`. If a part needs repair, `use` runs again afterwards."""
     unpacked = unpack(log, options, scratch, wanted)
     is_text = all(part.format != Format.PARQUET for part in unpacked.parts)
     size = sum(part.path.stat().st_size for part in unpacked.parts)
     folder = Path(mkdtemp(dir=scratch))
-    is_small, features = (
-        is_text and size <= engine.SMALL_BYTES,
-        len(wanted.features) if wanted else 0,
-    )
+    is_small = is_text and size <= engine.SMALL_BYTES
+    features = len(wanted.features) if wanted else 0
     with engine.connect(folder, small=is_small, features=features) as connection:
         source = _open(connection, unpacked, options, wanted, folder)
-
-        def attempt() -> T:
-            _add_nested_fields(source, wanted)
-            if wanted is not None:
-                _explain_missing_columns(source, wanted)
-            return use(source)
-
         while True:
             try:
-                return attempt()
+                _add_nested_fields(source, wanted)
+                if wanted is not None and not source.has_header:
+                    _require_columns_by_position(source, wanted)
+                return use(source)
             except engine.UnreadableError:
-                # The part may be another log's, whose own `with_source` is waiting further out.
+                # If nothing needed repair here, the error belongs to an outer call's log.
                 if not source.repair():
                     raise
 
@@ -68,18 +63,18 @@ def _open(
 ) -> Source:
     def table_of(part: Part, copy: Path) -> Table | None:
         if part.format == Format.PARQUET:
-            return parquet.Parquet(part.path)
-        text, warnings = as_utf8(
+            return parquet.ParquetTable(part.path)
+        text, warnings = to_utf8(
             part.path, part.charset or options.charset, copy.with_suffix(".utf8")
         )
         table: Table
         if part.format != Format.CSV:
-            table = Json(connection, text, copy, is_array=part.format == Format.JSON)
-        elif header := find_header(text, _sought_in(part, wanted), options.header_line):
-            table = Delimited(text, header, copy)
+            table = JsonTable(connection, text, copy, is_array=part.format == Format.JSON)
+        elif header := find_header(text, _wanted_in_header(part, wanted), options.header_line):
+            table = CsvTable(text, header, copy)
         else:
             return None
-        table.warnings = [*warnings, *table.warnings]
+        table.warnings = (*warnings, *table.warnings)
         return table
 
     with_names = len(log.parts) > 1
@@ -96,15 +91,15 @@ def _open(
         if log.format == Format.CSV:
             raise malformed("The log is empty: it has no header line.")
         raise Invalid("empty_log", "The log has no lines.")
-    if len(opened) == 1 and isinstance(only := opened[0][1], Json):
+    if len(opened) == 1 and isinstance(only := opened[0][1], JsonTable):
         only.refuse_table_in_one_object(wanted)
-    parquet.reconcile([table for _, table in opened if isinstance(table, parquet.Parquet)])
+    parquet.reconcile([table for _, table in opened if isinstance(table, parquet.ParquetTable)])
     columns, parts = align(opened, wanted, with_names=with_names)
     return Source(connection, parts, columns, log.warnings)
 
 
-def _sought_in(part: Part, wanted: Wanted | None) -> Wanted | None:
-    """A part's header lacks the columns that its folders give."""
+def _wanted_in_header(part: Part, wanted: Wanted | None) -> Wanted | None:
+    """Return the wanted columns, less those that the part's Hive partitions supply."""
     if wanted is None or not part.partitions:
         return wanted
     given = set(map(folded, part.partitions))
@@ -116,30 +111,29 @@ def _sought_in(part: Part, wanted: Wanted | None) -> Wanted | None:
 
 
 def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
-    """They are looked for only if they may be of use: to show, to read or to suggest."""
+    """Add nested fields as columns, unless the top-level columns have all that is wanted."""
     columns = source.columns
     if wanted and not wanted.missing_from(columns) and not wanted.may_nest_features(columns):
         return
     present = set(map(folded, source.columns))
-    for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_LINES)):
+    for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_ROWS)):
         if folded(field.name) not in present and field.name not in source.columns:
             source.add_nested(field)
-    # A field may be as rare as a purchase, and so be absent from the sample.
+    # A rare field, such as a purchase, may be absent from the sample.
     if wanted:
         source.add_nested_if_present(nested.possible_fields(source.columns, wanted))
 
 
-def _explain_missing_columns(source: Source, wanted: Wanted) -> None:
-    """Refuse a log that lacks its columns for a cause that no mapping by name can mend."""
-    if not (missing := wanted.missing_from(source.columns)):
-        return
-    if not source.has_header:
-        first = listed([cell for row in source.top(1) for cell in row])
-        raise Invalid(
-            "missing_columns",
-            f"The log has no column {' or '.join(map(shown, missing))}, as it has no header: its "
-            f"first line is {first}. Export it with a header, or map its columns by place, as in "
-            "`map=action:column2`. If that line is the header, give `header_line=1`.",
-            missing=missing,
-            columns=source.columns,
+def _require_columns_by_position(source: Source, wanted: Wanted) -> None:
+    """Refuse a log with no header unless its columns are mapped by position."""
+    if missing := wanted.missing_from(source.columns):
+        detail = Message(
+            "The log has no column {missing}, as it has no header: its first line is {first}. "
+            "Export it with a header, or map its columns by position, as in {mapping}. If that "
+            "line is the header, {fix}.",
+            missing=" or ".join(map(shown, missing)),
+            first=listed([cell for row in source.top(1) for cell in row]),
+            mapping=Option("map", "action", "column2"),
+            fix=give("header_line", 1),
         )
+        raise Invalid("missing_columns", detail, missing=missing, columns=source.columns)

@@ -1,4 +1,4 @@
-"""Parquet. The fields of a struct are columns too, named by a dotted path."""
+"""Read Parquet files. Each field of a struct is also a column, named by its dotted path."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -19,13 +19,13 @@ class _Column(NamedTuple):
     type: pa.DataType
 
 
-class Parquet(Table):
+class ParquetTable(Table):
     unit = "row"
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
-            # Not DuckDB's names, which hide that a column occurs twice.
+            # PyArrow reads the names, because DuckDB renames a column that occurs twice.
             with pq.ParquetFile(path) as file:
                 self._schema = file.schema_arrow.remove_metadata()
                 self.rows: int = file.metadata.num_rows
@@ -35,7 +35,7 @@ class Parquet(Table):
             raise _damaged() from error
         self.columns = [column.name for column in self._columns]
         self.integer_columns = {c.name for c in self._columns if pa.types.is_integer(c.type)}
-        # Set where other parts have whole numbers.
+        # The columns that hold integers in any part of the log. `reconcile` sets this.
         self.whole_columns: set[str] = set()
 
     def scan(self, columns: Sequence[int]) -> Scan:
@@ -43,6 +43,7 @@ class Parquet(Table):
         return Scan("read_parquet", "binary_as_string = false", values, schema=self._schema)
 
     def _text(self, column: _Column) -> str:
+        """Return SQL for a column's values as text."""
         value, kind = column.expression, column.type
         if pa.types.is_dictionary(kind):
             kind = kind.value_type
@@ -63,8 +64,11 @@ class Parquet(Table):
         raise _damaged()
 
 
-def reconcile(tables: Sequence[Parquet]) -> None:
-    """pandas makes floats of a part's whole numbers if one is missing. Id 7 must not become 7.0."""
+def reconcile(tables: Sequence[ParquetTable]) -> None:
+    """Check the total number of rows, and make all parts spell whole numbers alike.
+
+    pandas stores a part's integers as floats if one is missing, and id 7 must not become 7.0.
+    """
     rows = sum(table.rows for table in tables)
     remedy = "Group equal rows, with a count."
     limits.require_within("The number of rows", rows, limits.PARQUET_ROWS, remedy)
@@ -89,5 +93,6 @@ def _is_binary(kind: pa.DataType) -> bool:
 
 def _damaged() -> Invalid:
     return malformed(
-        "The log cannot be read as Parquet. It is cut short, damaged or of another format."
+        "The log cannot be read as Parquet. It is cut short, damaged or of another format. "
+        "Export it again."
     )

@@ -1,54 +1,58 @@
-"""What a file is, told from its first bytes, and from its name only where they do not tell."""
+"""Identify a file's type from its first bytes, with libmagic's database of signatures."""
 
 import re
-from enum import StrEnum
+from enum import StrEnum, auto
+from functools import cache, lru_cache
 from pathlib import Path, PurePosixPath
+
+from pure_magic_rs import MagicDb
 
 from ctpsrl.ingest.options import Format
 from ctpsrl.ingest.validation_errors import malformed
+from ctpsrl_client.messages import Message, give
 
 START_BYTES = 1024
 
 
-class Compression(StrEnum):
-    GZIP = "gzip"
-    ZLIB = "zlib"
-    BZIP2 = "bz2"
-    XZ = "xz"
-    ZSTD = "zstd"
-    LZ4 = "lz4"
-    BROTLI = "brotli"
+class FileType(StrEnum):
+    """A type of file that must be unpacked or converted before DuckDB can read it."""
+
+    GZIP = auto()
+    ZLIB = auto()
+    BZIP2 = auto()
+    XZ = auto()
+    ZSTD = auto()
+    LZ4 = auto()
+    BROTLI = auto()
+    ZIP = auto()
+    TAR = auto()
+    WORKBOOK = auto()
+    FEATHER = auto()
+    ARROW_STREAM = auto()
+    ORC = auto()
 
 
-class Container(StrEnum):
-    """What is unpacked or converted before it is read."""
+COMPRESSIONS = frozenset(map(FileType, ("gzip", "zlib", "bzip2", "xz", "zstd", "lz4", "brotli")))
 
-    ZIP = "zip"
-    TAR = "tar"
-    WORKBOOK = "workbook"
-    FEATHER = "feather"
-    ARROW_STREAM = "arrow_stream"
-    ORC = "orc"
-
-
-_COMPRESSIONS = {
-    rb"\x1f\x8b": Compression.GZIP,
-    rb"\x78[\x9c\xda]": Compression.ZLIB,
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": Compression.BZIP2,
-    rb"\xfd7zXZ\0": Compression.XZ,
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": Compression.ZSTD,
-    rb"\x04\x22\x4d\x18": Compression.LZ4,
+# In the next two tables, a `str` is a pattern for libmagic's description of the file. `bytes`
+# are a pattern for the file's start, where libmagic has no rule or one that a table could match.
+_PACKED_TYPES: dict[str | bytes, FileType] = {
+    "gzip": FileType.GZIP,
+    "bzip2": FileType.BZIP2,
+    "XZ": FileType.XZ,
+    "Zstandard": FileType.ZSTD,
+    "LZ4": FileType.LZ4,
+    ".*tar archive": FileType.TAR,
+    "OLE 2|Composite Document": FileType.WORKBOOK,
+    "Apache Arrow": FileType.FEATHER,
+    "Apache ORC": FileType.ORC,
+    rb"PK(\x03\x04|\x05\x06)": FileType.ZIP,
+    rb"\x78[\x9c\xda]": FileType.ZLIB,
+    rb"\xff{4}": FileType.ARROW_STREAM,
 }
-_CONTAINERS = {
-    rb"PK(\x03\x04|\x05\x06)": Container.ZIP,
-    rb".{257}ustar(\0| {2}\0)": Container.TAR,
-    rb"\xd0\xcf\x11\xe0": Container.WORKBOOK,
-    rb"ARROW1\0": Container.FEATHER,
-    rb"\xff{4}": Container.ARROW_STREAM,
-    rb"ORC.{0,40}[\0\x02-\x08]": Container.ORC,
-}
+_CONVERT = "Export the table as CSV or Parquet."
 _REPACK = "Unpack it, or pack it again with gzip, zstd or zip."
-_UNREAD = {
+_UNSUPPORTED_TYPES: dict[str | bytes, tuple[str, str]] = {
     rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01\0": (
         "a Stata file",
         "In Stata, run: export delimited log.csv",
@@ -57,39 +61,39 @@ _UNREAD = {
         "a SAS file",
         "Save it as CSV with PROC EXPORT, or read it with pandas.read_sas and upload the table.",
     ),
-    rb"\$FL[23]@": ("an SPSS file", "In SPSS, export it as CSV."),
-    rb"(RD[XAB][23]\n)?[XB]\n\0\0\0[\x02\x03]": (
-        "R's own format (RDS or RData)",
-        'In R, load it and run: write.csv(log, "log.csv")',
-    ),
-    rb"Obj\x01": ("Avro", "Export it as Parquet."),
-    rb"FEA1\0": ("Feather of version 1", "Write it again as Parquet, or with a newer Arrow."),
-    rb"SQLite format 3\0|.{8}DUCK[\0-\x7f]\0": ("a database", "Export the table as CSV."),
-    rb"\x89HDF\r\n": ("HDF5", "Save the table as Parquet. For Minari, give the dataset's folder."),
-    rb"\x80[\x02-\x05]": ("a Python pickle", "Load it, and save the table as Parquet."),
-    rb"\x93NUMPY": ("a NumPy array", "Save it as CSV, with a header."),
-    rb"SEQ\x06": ("a Hadoop SequenceFile", "Export it as Parquet."),
-    rb"PARE\x15|PARE.{0,3}\0": ("encrypted Parquet", "Export it with no encryption."),
-    rb"%PDF-": ("a PDF document", "Export the table as CSV."),
-    rb"7z\xbc\xaf\x27\x1c": ("a 7z archive", _REPACK),
-    rb"Rar!\x1a\x07": ("a RAR archive", _REPACK),
+    "SPSS": ("an SPSS file", _CONVERT),
+    "R RD": ("an RDS or RData file", 'In R, load it and run: write.csv(log, "log.csv")'),
+    "Apache Avro": ("an Avro file", _CONVERT),
+    "Apache Hadoop": ("a Hadoop SequenceFile", _CONVERT),
+    "SQLite|DuckDB": ("a database", _CONVERT),
+    "NumPy": ("a NumPy array", _CONVERT),
+    "PDF": ("a PDF document", _CONVERT),
+    "Hierarchical Data": ("an HDF5 file", f"{_CONVERT} For Minari, give the dataset's folder."),
+    "7-zip": ("a 7z archive", _REPACK),
+    "RAR": ("a RAR archive", _REPACK),
+    "lzop": ("compressed with LZO", _REPACK),
+    "compress'd": ("compressed with Unix compress", _REPACK),
     rb"\xff\x06\0\0sNaPpY|\x82SNAPPY\0": ("compressed with Snappy", _REPACK),
-    rb"\x89LZO\0": ("compressed with LZO", _REPACK),
-    rb"\x1f\x9d": ("compressed with Unix compress", _REPACK),
-    # A label such as `2:1:0.5` and a bar, or the shared features of several actions.
-    rb"(\d+:-?[\d.e-]+:[\d.e-]+ +(\S*)\||shared +\|)": (
-        "Vowpal Wabbit's text format",
-        "Write it as CSV with the columns observation, action and reward. Its labels hold costs, "
-        "so give `goal=min`.",
-    ),
+    rb"FEA1\0": ("a Feather file of version 1", _CONVERT),
+    rb"\x80[\x02-\x05]": ("a Python pickle", _CONVERT),
+    rb"PARE\x15|PARE.{0,3}\0": ("encrypted Parquet", "Export it with no encryption."),
+    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file with: git lfs pull"),
     rb"(\xef\xbb\xbf)?\s*<(\?xml|(?i:!doctype html|html))": (
         "XML or a web page",
-        "If a download failed, fetch it again. Otherwise save the table as CSV.",
+        f"If a download failed, fetch the file again. {_CONVERT}",
     ),
-    rb"version https://git-lfs": ("a Git LFS pointer", "Fetch the file with: git lfs pull"),
+    # A label such as `2:1:0.5` followed by a bar, or the shared features of several actions.
+    rb"(\d+:-?[\d.e-]+:[\d.e-]+ +(\S*)\||shared +\|)": (
+        "in Vowpal Wabbit's text format",
+        Message(
+            "Write it as CSV with the columns observation, action and reward. Its labels hold "
+            "costs, so {fix}.",
+            fix=give("goal", "min"),
+        ),
+    ),
 }
-# Hadoop's codecs write no signature, but begin with a length.
-_UNREAD_SUFFIXES = {
+# Hadoop's codecs write no signature, so only the file's name identifies them.
+_UNSUPPORTED_SUFFIXES = {
     ".snappy": "Hadoop's Snappy",
     ".lz4": "Hadoop's LZ4",
     ".lzo_deflate": "LZO",
@@ -97,50 +101,64 @@ _UNREAD_SUFFIXES = {
     ".lzma": "LZMA",
 }
 _JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
+_magic_database = cache(MagicDb)
 
 
-def start_of(path: Path) -> bytes:
+def read_start(path: Path) -> bytes:
     with path.open("rb") as file:
         return file.read(START_BYTES)
 
 
-def _begins(start: bytes, pattern: bytes) -> bool:
-    return re.match(pattern, start, re.DOTALL) is not None
+def is_packed(path: Path) -> bool:
+    """Return whether a file may unpack to many times its size."""
+    return packed_type(read_start(path), path.name) is not None
 
 
-def compression_of(start: bytes, name: str) -> Compression | None:
-    # Brotli has no signature, and that of zlib at its fastest could begin a text.
+def packed_type(start: bytes, name: str = "") -> FileType | None:
+    """Return the type of a file that needs unpacking or conversion, or None for any other."""
+    # Brotli has no signature, and that of zlib's fastest levels could also begin a text.
     if start and name.lower().endswith(".br"):
-        return Compression.BROTLI
-    if name.lower().endswith((".deflate", ".zz")) and _begins(start, rb"\x78[\x01\x5e]"):
-        return Compression.ZLIB
-    return next((kind for sign, kind in _COMPRESSIONS.items() if _begins(start, sign)), None)
+        return FileType.BROTLI
+    if name.lower().endswith((".deflate", ".zz")) and start.startswith((b"\x78\x01", b"\x78\x5e")):
+        return FileType.ZLIB
+    return next((kind for pattern, kind in _PACKED_TYPES.items() if _matches(start, pattern)), None)
 
 
-def container_of(start: bytes) -> Container | None:
-    return next((kind for sign, kind in _CONTAINERS.items() if _begins(start, sign)), None)
-
-
-def format_of(start: bytes, name: str, stated: Format | None) -> Format:
-    """The format of a file that needs no more unpacking. One that is not read is named."""
-    if _begins(start, rb"PAR1[^ -~\t\x01]"):
+def table_format(start: bytes, name: str, stated: Format | None) -> Format:
+    """Return the format of an unpacked file, or refuse a format that is not supported."""
+    if _matches(start, "Apache Parquet"):
         if stated not in (None, Format.PARQUET):
             raise malformed(f"The log is not text, but Parquet. Send it as {Format.PARQUET}.")
         return Format.PARQUET
-    for sign, (what, remedy) in _UNREAD.items():
-        if _begins(start, sign):
-            raise malformed(f"The file is {what}, which is not read. {remedy}")
+    for pattern, (description, remedy) in _UNSUPPORTED_TYPES.items():
+        if _matches(start, pattern):
+            raise malformed(f"The file is {description}, which is not supported. " + remedy)
     path = PurePosixPath(name.lower())
-    if start and path.suffix in _UNREAD_SUFFIXES:
-        raise malformed(
-            f"The file is compressed with {_UNREAD_SUFFIXES[path.suffix]}, which is not read. "
-            "Export it with gzip, or as Parquet."
-        )
+    if start and (codec := _UNSUPPORTED_SUFFIXES.get(path.suffix)):
+        raise malformed(f"The file is compressed with {codec}, which is not supported. {_REPACK}")
     if stated is not None:
         return stated
-    # Warehouses write one object a line into files named .json.
+    # Warehouses write one object per line into files that are named .json.
     opening = start.translate(None, b" \t\r\n\0\xef\xbb\xbf\xfe\xff")
     named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes)
     if opening.startswith((b"[{", b"[]")) or (opening.startswith(b"[") and named_json):
         return Format.JSON
     return Format.NDJSON if opening.startswith(b"{") or named_json else Format.CSV
+
+
+def _matches(start: bytes, pattern: str | bytes) -> bool:
+    if isinstance(pattern, bytes):
+        return re.match(pattern, start, re.DOTALL) is not None
+    return re.match(pattern, _describe(start)) is not None
+
+
+@lru_cache(maxsize=1)
+def _describe(start: bytes) -> str:
+    # A table's first column may be called `ORC` or `PAR1`. Real files of such types have control
+    # characters near their start, other than the separators and line ends of CSV.
+    if not re.search(rb"[\0\x02-\x08\x0e-\x1a\x1c-\x1f]|^%PDF", start):
+        return ""
+    try:
+        return _magic_database().first_magic_buffer(start).message
+    except ValueError:
+        return ""

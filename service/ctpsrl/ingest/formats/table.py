@@ -1,8 +1,8 @@
-"""One part of a log, in any format: its columns, and how DuckDB reads it."""
+"""The interface that each file format implements for one part of a log."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ctpsrl.ingest.formats.engine import file_literal
@@ -10,56 +10,55 @@ from ctpsrl.ingest.formats.engine import file_literal
 
 @dataclass(frozen=True)
 class Scan:
-    """A query that lacks only its files. Parts whose scans are equal are read in one."""
+    """A DuckDB query without its list of files. Parts with equal scans are read together."""
 
     function: str
     arguments: str
     # An expression for each column that was asked for.
     values: tuple[str, ...]
-    # What `values` are computed from, if not the function's own columns.
+    # An intermediate expression that `values` refer to, if they need one.
     extraction: str | None = None
-    # What else must be equal, as DuckDB would cast later files to the types of the first.
+    # Parts with different schemas are read apart, or DuckDB would cast them to the first's types.
     schema: Hashable = None
 
     def rows(self, paths: Iterable[Path]) -> str:
-        """What follows FROM. It has the column `file_index`, which counts `paths` from 0."""
+        """Return SQL for a FROM clause, with a column `file_index` that indexes `paths`."""
         files = ", ".join(map(file_literal, paths))
         call = f"{self.function}([{files}], hive_partitioning = false, {self.arguments})"
         return f"(SELECT {self.extraction}, file_index FROM {call})" if self.extraction else call
 
 
 class Table(ABC):
-    """Records are numbered from 0, in the file's order. No column's type is ever guessed."""
+    """One part of a log. Its records are numbered from 0, and every column is read as text."""
 
     # The file that DuckDB reads, which may be a repaired copy.
     path: Path
     columns: Sequence[str]
-    warnings: Sequence[str] = ()
+    warnings: tuple[str, ...] = ()
     has_header = True
-    # For the formats whose header is a line of text. It is 0 if there is none.
+    # The line number of a CSV file's header, or 0 if it has none.
     header_line: int | None = None
-    # What a message calls a record.
+    # The word for a record in messages.
     unit = "line"
-    # How `1,234` and `1.234` are read where no other value of their column settles it.
+    # The decimal mark to assume where the values of a column do not reveal it.
     decimal_mark = "."
 
     @abstractmethod
     def scan(self, columns: Sequence[int]) -> Scan:
-        """These columns, as text."""
+        """Return a scan of the given columns as text."""
 
     @abstractmethod
     def repair(self) -> None:
-        """DuckDB could not read `path`. Point it at a copy that DuckDB can, or say why not."""
+        """Point `path` at a copy that DuckDB can read, or raise an error that locates the fault."""
 
     def blank_scan(self) -> Scan:
-        """One value: whether a record is only spacing, with nothing in any column."""
-        scan = self.scan([0])
-        return Scan(scan.function, scan.arguments, ("false",), scan.extraction, scan.schema)
+        """Return a scan of one flag, which tells whether all of a record's cells are blank."""
+        return replace(self.scan([0]), values=("false",))
 
-    def top(self, lines: int) -> list[list[str]] | None:
-        """The first records, from a format that has a better way to them than `scan`."""
+    def top(self, count: int) -> list[list[str]] | None:
+        """Return the first records, or None if they should be read through `scan`."""
         return None
 
     def locate(self, records: Iterable[int]) -> dict[int, int]:
-        """The numbers by which the user finds records."""
+        """Map record numbers to the line, item or row numbers that the user sees."""
         return {record: record + 1 for record in records}

@@ -1,7 +1,6 @@
-"""Bytes to text."""
+"""Convert a text file to UTF-8."""
 
 import codecs
-import shutil
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -10,77 +9,69 @@ import chardet
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.validation_errors import malformed, shown
+from ctpsrl_client.messages import Message, Option
 
-_SAMPLE_BYTES = 2**14
-# Windows' other code pages must be stated: offered them, the detector takes "niño" for Polish.
+DETECTION_BYTES = 2**24
+_BLOCK_CHARACTERS = 2**16
+# Other code pages must be stated, because the detector would take "niño" for Polish.
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_CONTROLS_TO_SPACES = bytes.maketrans(bytes(range(1, 32)), b" " * 31)
-_NOT_UNICODE = (
+_NOT_UNICODE = Message(
     "The text is not Unicode, and was read as Windows-1252 (Western European). If labels look "
-    "garbled, state its encoding, as in `charset=cp1251`. Garbled labels that are stored stay, "
-    "so then use a new problem."
+    "garbled, state the encoding, as in {charset}. Garbled labels cannot be removed once they are "
+    "stored, so use a new problem in that case.",
+    code="not_unicode",
+    charset=Option("charset", "cp1251"),
 )
 
 
-def as_utf8(path: Path, charset: str | None, copy: Path) -> tuple[Path, list[str]]:
-    """The file in UTF-8 with no byte-order mark, as itself or as `copy`, and any warning."""
-    sample = _sample(path)
-    encoding = charset or _detected(sample)
-    if encoding is None:
-        raise malformed(
-            "The log is not Unicode or Windows-1252 text. State any other encoding, as in "
-            "`charset=cp1251`."
-        )
+def to_utf8(path: Path, charset: str | None, copy: Path) -> tuple[Path, list[str]]:
+    """Return the file, or `copy`, as UTF-8 with no byte-order mark, along with any warning."""
+    encoding = charset or _detect_encoding(path)
     try:
-        if codecs.lookup(encoding).name in ("ascii", "utf-8") and sample.isascii():
-            return path, []
-        guessed = charset is None and codecs.lookup(encoding).name == "cp1252"
-        return _recoded(path, encoding, copy), [_NOT_UNICODE] if guessed else []
+        warnings: list[str] = [_NOT_UNICODE] if not charset and encoding == "cp1252" else []
+        return _transcode(path, encoding, copy), warnings
     except UnicodeError as error:
-        raise _wrong_charset(path, encoding) from error
+        raise _wrong_encoding(path, encoding) from error
     except (LookupError, ValueError):
         raise Invalid("unknown_charset", f"{shown(encoding)} is not a known charset.") from None
 
 
-def _detected(sample: bytes) -> str | None:
-    if b"\0" not in sample:
-        if sample.isascii():
-            return "ascii"
-        # The detector takes text with control characters, such as ESC, for no text at all.
-        sample = sample.translate(_CONTROLS_TO_SPACES)
-    return chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+def _detect_encoding(path: Path) -> str:
+    with path.open("rb") as file:
+        encoding = chardet.detect(
+            file.read(DETECTION_BYTES),
+            max_bytes=DETECTION_BYTES,
+            include_encodings=_ENCODINGS,
+            compat_names=False,
+        )["encoding"]
+    # ASCII is a subset of UTF-8. It has no encoding for chardet if it has control characters.
+    return "utf-8" if encoding in (None, "ascii") else str(encoding)
 
 
-def _recoded(path: Path, encoding: str, copy: Path) -> Path:
-    with (
-        path.open(encoding=encoding, newline="") as source,
-        copy.open("w", encoding="utf-8", newline="") as target,
-    ):
-        target.write(source.read(1).removeprefix("\ufeff"))
-        shutil.copyfileobj(source, target)
+def _transcode(path: Path, encoding: str, copy: Path) -> Path:
+    with path.open(encoding=encoding, newline="\n") as source:
+        first = source.read(1)
+        blocks = iter(partial(source.read, _BLOCK_CHARACTERS), "")
+        if codecs.lookup(encoding).name == "utf-8" and first != "\ufeff":
+            # No copy is needed, but decoding the whole file finds any invalid bytes.
+            sum(map(len, blocks))
+            return path
+        with copy.open("w", encoding="utf-8", newline="") as target:
+            target.write(first.removeprefix("\ufeff"))
+            target.writelines(blocks)
     return copy
 
 
-def _wrong_charset(path: Path, encoding: str) -> Invalid:
+def _wrong_encoding(path: Path, encoding: str) -> Invalid:
     line = 1
     with suppress(UnicodeError), path.open(encoding=encoding, errors="replace") as file:
-        while block := file.read(_SAMPLE_BYTES):
-            readable, mark, _ = block.partition("\ufffd")
+        while block := file.read(_BLOCK_CHARACTERS):
+            readable, replacement, _ = block.partition("\ufffd")
             line += readable.count("\n")
-            if mark:
+            if replacement:
                 break
-    return malformed(
-        f"Line {line} is not {shown(encoding)} text. Save the log as UTF-8, or state its "
-        "encoding, as in `charset=windows-1252`.",
-        line,
+    detail = f"Line {line} is not {shown(encoding)} text. " + Message(
+        "Save the log as UTF-8, or state its encoding, as in {charset}.",
+        charset=Option("charset", "windows-1252"),
     )
-
-
-def _sample(path: Path) -> bytes:
-    """The first block that says anything about the encoding: an accent may come late."""
-    with path.open("rb") as file:
-        first = file.read(_SAMPLE_BYTES)
-        file.seek(0)
-        blocks = iter(partial(file.read, _SAMPLE_BYTES), b"")
-        telling = next((block for block in blocks if not block.isascii()), None)
-        return first if telling is None else telling + file.read(_SAMPLE_BYTES)
+    return malformed(detail, line)

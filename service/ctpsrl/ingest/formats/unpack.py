@@ -1,26 +1,17 @@
-"""From files, folders and archives to a log's parts: plain files of CSV, JSON or Parquet."""
+"""Unpack files, folders and archives into a log's parts: plain CSV, JSON or Parquet files."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.columns import Wanted
-from ctpsrl.ingest.formats import (
-    archives,
-    commits,
-    engine,
-    file_list,
-    minari_datasets,
-    names,
-    signatures,
-)
-from ctpsrl.ingest.formats.compression import decompressed
+from ctpsrl.ingest.formats import commits, engine, file_list, minari_datasets, names, signatures
 from ctpsrl.ingest.formats.converter import Converter
 from ctpsrl.ingest.formats.file_list import Entry
-from ctpsrl.ingest.formats.signatures import Container
+from ctpsrl.ingest.formats.signatures import FileType
 from ctpsrl.ingest.formats.workspace import Workspace
 from ctpsrl.ingest.options import Format, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, malformed, naming_file, shown_file
@@ -28,7 +19,11 @@ from ctpsrl.ingest.validation_errors import listed, malformed, naming_file, show
 
 @dataclass(frozen=True)
 class Part:
-    """`name` is the user's. `charset` is set where we wrote the text, as from a workbook."""
+    """One plain file of a log.
+
+    `name` is the name that the user knows. `charset` is set for text that was written here, such as
+    a workbook's sheet.
+    """
 
     name: str
     path: Path
@@ -39,7 +34,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Unpacked:
-    """At least one part, in the order of reading."""
+    """The parts of a log in reading order. There is at least one."""
 
     parts: tuple[Part, ...]
     warnings: tuple[str, ...] = ()
@@ -53,30 +48,30 @@ Log = Path | Sequence[Path] | Unpacked
 
 
 def unpack(log: Log, options: ReadOptions, scratch: Path, wanted: Wanted | None = None) -> Unpacked:
-    """The parts are the user's own files, or files in `scratch`. `wanted` picks a sheet."""
+    """Unpack a log, writing any new files to `scratch`. `wanted` selects a workbook's sheet."""
     if isinstance(log, Unpacked):
         return log
     paths = [log] if isinstance(log, Path) else list(log)
     workspace = Workspace(Path(mkdtemp(dir=scratch)), options.max_bytes)
-    with _reading(workspace), Converter(workspace, options, wanted) as converter:
+    with _translate_os_errors(workspace), Converter(workspace, options, wanted) as converter:
         entries = file_list.find_files(paths)
-        workspace.see_files(len(entries))
+        workspace.add_files(len(entries))
         unpacker = _Unpacker(workspace, converter, options.format)
         if len(paths) == 1 and not paths[0].is_dir():
-            # A file that is given alone is read, whatever it is called.
-            parts = list(unpacker.file(entries[0], is_alone=True, is_in_archive=False))
+            # A file that is given alone is read, even if its name marks it as hidden.
+            parts = list(unpacker.unpack_file(entries[0], is_alone=True, is_in_archive=False))
         else:
-            beside = commits.records_beside(paths)
-            parts = list(unpacker.files(entries, beside, is_in_archive=False))
+            commit_files = commits.find_commit_files(paths)
+            parts = list(unpacker.unpack_files(entries, commit_files, is_in_archive=False))
     if not parts:
         raise Invalid("empty_log", " ".join(["The log has no files of data.", *unpacker.warnings]))
-    # Spark writes a file of no bytes for a partition with no lines.
+    # Spark writes a file of no bytes for a partition with no rows.
     parts = [part for part in parts if part.path.stat().st_size] or parts[:1]
-    return Unpacked(tuple(parts), (*unpacker.warnings, *_check_alike(parts)))
+    return Unpacked(tuple(parts), (*unpacker.warnings, *_check_for_copies(parts)))
 
 
 @contextmanager
-def _reading(workspace: Workspace) -> Iterator[None]:
+def _translate_os_errors(workspace: Workspace) -> Iterator[None]:
     try:
         yield
     except OSError as error:
@@ -93,58 +88,63 @@ class _Unpacker:
         self._stated = stated
         self.warnings: list[str] = []
 
-    def files(
-        self, entries: Sequence[Entry], beside: Mapping[str, Path], *, is_in_archive: bool
+    def unpack_files(
+        self, entries: Sequence[Entry], commit_files: Mapping[str, Path], *, is_in_archive: bool
     ) -> Iterator[Part]:
         if dataset := minari_datasets.find(entries):
             table = minari_datasets.to_parquet(dataset, entries, self._workspace)
             yield Part(dataset.name, table, Format.PARQUET, {})
             return
-        data, warnings = file_list.select_data(entries, beside)
+        data, warnings = file_list.select_data(entries, commit_files)
         self.warnings += warnings
         for entry in data:
             with naming_file(entry.name):
-                yield from self.file(entry, is_alone=len(data) == 1, is_in_archive=is_in_archive)
+                yield from self.unpack_file(
+                    entry, is_alone=len(data) == 1, is_in_archive=is_in_archive
+                )
 
-    def file(self, entry: Entry, *, is_alone: bool, is_in_archive: bool) -> Iterator[Part]:
+    def unpack_file(self, entry: Entry, *, is_alone: bool, is_in_archive: bool) -> Iterator[Part]:
         path, workspace = entry.path, self._workspace
         if not path.is_file():
-            # A pipe can be read only once.
+            # A pipe can be read only once, so it is copied first.
             with path.open("rb") as pipe:
                 path = workspace.write(pipe)
-        start = signatures.start_of(path)
-        compression = signatures.compression_of(start, entry.name)
-        members = None
-        with ExitStack() as afterwards, decompressed(path, compression) as plain:
-            start = plain.read(signatures.START_BYTES)
-            container = signatures.container_of(start)
-            if container == Container.TAR:
-                _refuse_nested(is_in_archive)
-                members = archives.extract_tar(start, plain, workspace)
-            elif compression:
-                afterwards.enter_context(workspace.replacing(path))
-                path = workspace.write(plain, start)
-        if compression and signatures.compression_of(start, ""):
-            raise malformed("The file is compressed twice. Compress it once.")
-        if container == Container.ZIP and archives.is_workbook(path, workspace):
-            container = Container.WORKBOOK
-        elif container == Container.ZIP:
-            _refuse_nested(is_in_archive)
-            members = archives.extract_zip(path, workspace)
+        kind = signatures.packed_type(signatures.read_start(path), entry.name)
+        name, compression = entry.name, None
+        if kind is not None:
+            # archivey takes a quarter of a second to import, and most logs do not need it.
+            from ctpsrl.ingest.formats import archives
+        if kind in signatures.COMPRESSIONS:
+            name, compression = names.COMPRESSED_SUFFIX.sub("", name), kind
+            kind = signatures.packed_type(archives.read_start(path, compression))
+            if kind in signatures.COMPRESSIONS:
+                raise malformed("The file is compressed twice. Compress it once.")
+            # A tar archive is extracted while it is decompressed, which halves the room needed.
+            if kind != FileType.TAR:
+                with workspace.replacing(path):
+                    path, compression = archives.decompress(path, compression, workspace), None
+        if kind == FileType.ZIP and archives.is_workbook(path, workspace):
+            kind = FileType.WORKBOOK
 
-        if members is not None:
-            inside = [_member(entry, name, file, is_alone) for name, file in members.items()]
-            yield from self.files(inside, {}, is_in_archive=True)
-        elif container == Container.WORKBOOK:
-            sheet = self._converter.sheet_of(path)
-            yield Part(entry.name, sheet, Format.CSV, entry.partitions, "utf-8")
-        elif container is not None:
-            table = self._converter.parquet_of(path, container)
-            yield Part(entry.name, table, Format.PARQUET, entry.partitions)
-        else:
-            name = names.COMPRESSED_SUFFIX.sub("", entry.name) if compression else entry.name
-            format = signatures.format_of(start, name, self._stated)
+        if kind is None:
+            format = signatures.table_format(signatures.read_start(path), name, self._stated)
             yield Part(entry.name, path, format, entry.partitions)
+        elif kind == FileType.WORKBOOK:
+            sheet = self._converter.to_csv(path)
+            yield Part(entry.name, sheet, Format.CSV, entry.partitions, "utf-8")
+        elif kind not in (FileType.ZIP, FileType.TAR):
+            table = self._converter.to_parquet(path, kind)
+            yield Part(entry.name, table, Format.PARQUET, entry.partitions)
+        elif is_in_archive:
+            raise Invalid(
+                "invalid_archive",
+                "An archive inside an archive is not supported. Unpack the outer one, and give "
+                "the folder.",
+            )
+        else:
+            members = archives.extract(path, kind, compression, workspace)
+            inside = [_member(entry, name, file, is_alone) for name, file in members.items()]
+            yield from self.unpack_files(inside, {}, is_in_archive=True)
 
 
 def _member(archive: Entry, name: str, path: Path, is_alone: bool) -> Entry:
@@ -152,16 +152,8 @@ def _member(archive: Entry, name: str, path: Path, is_alone: bool) -> Entry:
     return Entry(name if is_alone else f"{archive.name}/{name}", path, partitions)
 
 
-def _refuse_nested(is_in_archive: bool) -> None:
-    if is_in_archive:
-        raise Invalid(
-            "invalid_archive",
-            "An archive inside an archive is not read. Unpack the outer one, and give the folder.",
-        )
-
-
-def _check_alike(parts: Sequence[Part]) -> Iterator[str]:
-    """Two copies of a log in one folder would count every line twice."""
+def _check_for_copies(parts: Sequence[Part]) -> Iterator[str]:
+    """Refuse two files that look like copies, and warn of files that may overlap."""
     stems: dict[str, Part] = {}
     for part in parts:
         stem = names.without_format(part.name)
@@ -169,10 +161,10 @@ def _check_alike(parts: Sequence[Part]) -> Iterator[str]:
             raise Invalid(
                 "unrelated_files",
                 f"{shown_file(first.name)} and {shown_file(part.name)} look like two copies of "
-                "one file, whose lines would count twice. Leave one out.",
+                "one file, whose rows would count twice. Leave one out.",
             )
-    if series := names.unlike_names([part.name for part in parts]):
+    if series := names.dissimilar_names([part.name for part in parts]):
         yield (
-            f"Files with unlike names are read as one log: {listed(series, 4)}. If one of them "
-            "repeats lines of the others, these count twice."
+            f"Files with dissimilar names are read as one log: {listed(series, 4)}. If one of them "
+            "repeats rows of the others, those rows count twice."
         )

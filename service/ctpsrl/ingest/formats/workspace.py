@@ -1,20 +1,24 @@
-"""The folder that a log is unpacked into, and the limits on what goes there."""
+"""The temporary folder that a log is unpacked into."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from typing import BinaryIO
 
 from ctpsrl.domain.errors import TooLarge
-from ctpsrl.ingest.formats.compression import BLOCK_BYTES
 from ctpsrl.ingest.formats.file_list import count_files
 from ctpsrl.pacing import checkpoint
+
+_BLOCK_BYTES = 2**20
 
 
 @dataclass
 class Workspace:
-    """Files are numbered, so no name in an archive ever becomes a path."""
+    """A folder that enforces the limits on a log's unpacked size and number of files.
+
+    Its files are numbered, so that no name from an archive ever becomes a path.
+    """
 
     folder: Path
     max_bytes: int
@@ -26,7 +30,7 @@ class Workspace:
         self._written += 1
         return self.folder / str(self._written)
 
-    def see_files(self, count: int) -> None:
+    def add_files(self, count: int) -> None:
         self.files_seen += count
         count_files(self.files_seen)
 
@@ -34,7 +38,7 @@ class Workspace:
         if self.bytes_used + size > self.max_bytes:
             raise TooLarge(
                 f"The log unpacks to more than the limit of {self.max_bytes:,} bytes. Leave out "
-                "unused columns, group equal lines with a count, or upload it in several logs."
+                "unused columns, group equal rows with a count, or upload it in several logs."
             )
 
     def use(self, size: int) -> None:
@@ -42,21 +46,21 @@ class Workspace:
         self.require_room(size)
         self.bytes_used += size
 
-    def write(self, source: IO[bytes], start: bytes = b"") -> Path:
-        """A new file of `start` and then what is left in `source`."""
+    def write(self, source: BinaryIO) -> Path:
+        """Copy a stream to a new file."""
         path = self.new_path()
         with path.open("wb") as target:
-            block = start or source.read(BLOCK_BYTES)
-            while block:
+            while block := source.read(_BLOCK_BYTES):
                 self.use(len(block))
                 target.write(block)
-                block = source.read(BLOCK_BYTES)
         return path
 
     @contextmanager
     def replacing(self, path: Path) -> Iterator[None]:
-        """A file that is being unpacked further gives its room back at once, if it is one of ours.
-        It is removed at the end, since Windows removes no file that is open."""
+        """Free the room of an intermediate file while its replacement is written.
+
+        The file is deleted only afterwards, because Windows cannot delete an open file.
+        """
         if is_ours := path.parent == self.folder:
             self.bytes_used -= path.stat().st_size
         yield

@@ -1,4 +1,4 @@
-"""The text of a log's fields, a batch of records at a time."""
+"""Read the text of a log's fields and features, one batch of records at a time."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,18 +17,18 @@ from ctpsrl_client.fields import MISSING_NAMES as MISSING_NAMES
 
 T = TypeVar("T", bound=np.generic)
 
-# Longer than any valid value. Cutting there keeps a batch small, whatever a column holds.
+# No valid value is this long. Truncating longer ones keeps a batch small.
 _CELL_BYTES = 1024
 
 
 @dataclass
 class Cells:
-    """One field of a batch. Logs repeat themselves, so each distinct text is judged once."""
+    """One field of a batch. Values repeat often, so each distinct text is processed only once."""
 
     column: str
     texts: pa.Array
     records: NDArray[np.int64]
-    # Records that are skipped, and so never at fault.
+    # Marks the records that are skipped, whose values are never reported as errors.
     excused: NDArray[np.bool_] | None = None
 
     @cached_property
@@ -43,20 +43,21 @@ class Cells:
     def _codes(self) -> NDArray[np.intp]:
         return np.asarray(self._encoded.indices).astype(np.intp)
 
-    def each(self, judge: Callable[[str], Any], kind: type[T]) -> NDArray[T]:
-        """A verdict on each distinct text."""
-        return np.array([judge(text) for text in self.distinct.to_pylist()], kind)
+    def each(self, function: Callable[[str], Any], kind: type[T]) -> NDArray[T]:
+        """Apply a function to each distinct text."""
+        return np.array([function(text) for text in self.distinct.to_pylist()], kind)
 
-    def spread(self, verdicts: NDArray[T]) -> NDArray[T]:
-        """From one value for each distinct text to one for each record."""
-        return verdicts.take(self._codes)
+    def spread(self, results: NDArray[T]) -> NDArray[T]:
+        """Expand one result for each distinct text into one result for each record."""
+        return results.take(self._codes)
 
     def blame(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
-        """Note the records of the distinct texts that are `bad`."""
+        """Report an error for every record whose distinct text is marked as `bad`."""
         if bad.any():
             self.blame_records(faults, rule, self.spread(bad))
 
     def blame_records(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+        """Report an error for every record that is marked as `bad` and is not skipped."""
         if self.excused is not None:
             bad = bad & ~self.excused
         faults.add(rule, self.column, self.texts, self.records, bad)
@@ -66,19 +67,23 @@ class Cells:
 class Batch:
     records: NDArray[np.int64]
     fields: dict[Field, Cells]
-    # What the reader's `time_value` gave.
+    # The results of the reader's `time_value` expression.
     times: pa.Array | None
-    # By the feature's index.
+    # The keys are the features' indices in the problem.
     features: dict[int, Cells]
 
     def excuse(self, skipped: NDArray[np.bool_]) -> None:
+        """Exempt the skipped records from validation."""
         for cells in (*self.fields.values(), *self.features.values()):
             cells.excused = skipped
 
 
 class FieldReader:
-    """`time_value` makes SQL for a time's value from SQL for its text. `features` has the columns
-    of each feature, which may be none."""
+    """An iterable over the batches of a log, without its blank rows.
+
+    `indices` and `features` give the columns of each field and feature. `time_value` turns SQL for
+    a time's text into SQL for its value.
+    """
 
     def __init__(
         self,
@@ -127,7 +132,7 @@ class FieldReader:
 
 
 def text_of(field: Field, indices: Sequence[int]) -> str:
-    """SQL for a field's text, from the columns of `Source.table`."""
+    """Return SQL for a field's text, over the columns of `Source.table`."""
     if field == Field.EPISODE:
         return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
     parts = [_bounded(f"c{index}") for index in indices]
@@ -139,6 +144,7 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
 
 
 def feature_text(indices: Sequence[int]) -> str:
+    """Return SQL for a feature's text, taken from the first of its columns that has a value."""
     cells = ", ".join(f"c{index}" for index in indices)
     return _bounded(f"coalesce({cells})" if len(indices) > 1 else cells)
 
@@ -148,14 +154,17 @@ def _bounded(text: str) -> str:
 
 
 def _episode_id(column: str) -> str:
-    """Ids are too many to tidy in Python. Tidying is slow, and a glance at the ends spares it."""
+    """Return SQL for a trimmed, normalised id, or NULL if it is missing.
+
+    Trimming is slow, so it is skipped for an id whose first and last characters show no need.
+    """
     longest = max(map(len, MISSING_NAMES))
     # Most short ids end in a digit, and no name for a missing one does.
     is_plain = f"""{column} BETWEEN '0' AND '~' AND strlen({column}) <= {_CELL_BYTES}
         AND (strlen({column}) > {longest} OR ascii({column}[-1]) BETWEEN 48 AND 57)
         AND NOT suffix({column}, ' ') AND NOT suffix({column}, chr(160))"""
-    # Lines whose id is missing must not become one long episode. DuckDB would make a join of a
-    # long IN list, and then give the lines in any order.
+    # Rows with a missing id must not become one long episode. `contains` stands in for a long IN
+    # list, which DuckDB would turn into a join that reorders the rows.
     trimmed, joint = f"trim({_bounded(column)})", f"chr({ord(JOINT)})"
     names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
     is_missing = f"contains({names}, {joint} || {trimmed} || {joint})"

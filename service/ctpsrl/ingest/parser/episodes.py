@@ -1,4 +1,4 @@
-"""Each line's position in its episode and what followed it, found from its neighbours."""
+"""Link the rows of each episode, to find each row's position and next observation."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,59 +15,68 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.ingest.options import Field, ReadOptions, map_option
+from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import episode_order
 from ctpsrl.ingest.parser.decoder import Decoder, UnusableTimeError
 from ctpsrl.ingest.parser.keys import extend
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.rows import NO_TIME, Rows
 from ctpsrl.ingest.validation_errors import Faults, Rule
+from ctpsrl_client.messages import Message, Option, give
 
 T = TypeVar("T")
 Mask = NDArray[np.bool_]
-# By its name, a column of the lines that follow each of a batch's lines.
-_After = Callable[[str], NDArray[Any]]
+# Given a column's name, returns that column's value in the row after each row of a batch.
+_NextColumn = Callable[[str], NDArray[Any]]
 
-# Past this many, sorting on disk takes less memory than remembering which episodes were met.
-_EPISODES_REMEMBERED = 12_000_000
+# Beyond this many episodes, sorting on disk takes less memory than tracking which have ended.
+_MAX_TRACKED_EPISODES = 12_000_000
 
 _REPEATED_STEP = Rule(
     "repeated_step",
     "has the same step on an earlier line",
-    "Remove repeated lines. If an id is used again, join a column that tells its episodes "
-    "apart, as in `map=episode:user,day`.",
+    Message(
+        "Remove repeated lines. If an id is used again, join a column that tells its episodes "
+        "apart, as in {mapping}.",
+        mapping=Option("map", "episode", "user", "day"),
+    ),
 )
-_STEP_LEFT_OUT = Rule(
+_MISSING_STEP = Rule(
     "missing_step", "has a step on other lines, but none here", "Fill in the step."
 )
 _TIED_TIME = Rule(
     "tied_time",
     "has the time of another line, in a log whose order does not tell which came first",
-    "Give a finer time or a step, or sort the log oldest first. To take the lines as they come, "
-    f"give {map_option(Field.TIME)}.",
+    Message(
+        "Give a finer time or a step, or sort the log oldest first. To take the lines as they "
+        "come, {fix}.",
+        fix=give("map", "time"),
+    ),
 )
 
 
 class _Order(Enum):
     FILE = auto()
-    # Each episode's lines together, by step or else as the file has them.
+    # Grouped by episode, and ordered by step or else as in the file.
     EPISODE = auto()
     TIME = auto()
 
 
 class _OutOfOrderError(Exception):
+    """The rows must be read again in another order."""
+
     def __init__(self, needed: _Order) -> None:
         self.needed = needed
 
 
 class _NoEpisodesError(Exception):
-    """The flags of a log turn out not to mark the ends of runs of steps."""
+    """The log's flags turn out not to mark the ends of episodes."""
 
 
 class Linker:
-    """Iterating gives lines that stand alone: position and next observation are filled in.
+    """An iterable over batches of rows whose position and next observation are filled in.
 
-    `found` counts what a summary or a warning tells of the episodes.
+    `found` counts the facts about episodes that summaries and warnings report.
     """
 
     def __init__(
@@ -80,19 +89,19 @@ class Linker:
         self._order = order
         self._scratch = scratch
         self._faults, self._ties = Faults(), Faults()
-        self._keys_met = np.empty(0, np.uint64)
-        # The position of a batch's first line, if its episode began in an earlier batch.
-        self._carried = 0.0
+        self._ended_keys = np.empty(0, np.uint64)
+        # The position of a batch's first row, if its episode began in an earlier batch.
+        self._next_position = 0.0
         self.found = Counter[str](sorted=order != _Order.FILE)
 
     def __iter__(self) -> Iterator[Rows]:
-        for lines, following in pairwise(chain(self._batches(), [None])):
-            assert lines is not None
-            linked = lines.in_episode | self.layout.splits_at_flags
+        for rows, following in pairwise(chain(self._batches(), [None])):
+            assert rows is not None
+            linked = rows.in_episode | self.layout.splits_at_flags
             if linked.any():
-                lines = self._link(lines, linked, following)
-            yield self._place_by_step(lines)
-        self._require_each_met_once()
+                rows = self._link(rows, linked, following)
+            yield self._position_by_step(rows)
+        self._require_contiguous()
         if self.layout.splits_at_flags and not self.found["run_ends"]:
             raise _NoEpisodesError
         if self.found["reordered"]:
@@ -105,54 +114,57 @@ class Linker:
         by_time = self._order == _Order.TIME
         return episode_order.by_episode(self.decoder, by_time, self._scratch)
 
-    def _link(self, lines: Rows, linked: Mask, following: Rows | None) -> Rows:
-        # The very last line has none after it, and is given itself.
-        beyond = lines[-1:] if following is None else following[:1]
+    def _link(self, rows: Rows, linked: Mask, following: Rows | None) -> Rows:
+        """Link each row to the next. `following` is the next batch, if there is one."""
+        # The last row of the log has no successor, so it stands in for one.
+        beyond = rows[-1:] if following is None else following[:1]
 
         def after(name: str) -> NDArray[Any]:
-            return np.append(getattr(lines, name)[1:], getattr(beyond, name))
+            return np.append(getattr(rows, name)[1:], getattr(beyond, name))
 
-        goes_on = np.append(
-            self._same_episode(lines[:-1], lines[1:]),
-            following is not None and self._same_episode(lines[-1:], beyond)[0],
+        continues = np.append(
+            self._same_episode(rows[:-1], rows[1:]),
+            following is not None and self._same_episode(rows[-1:], beyond)[0],
         )
-        ended = lines.terminated | lines.truncated
+        ended = rows.terminated | rows.truncated
         if self.layout.splits_at_flags:
-            self._check_flags(goes_on, ended, after, following is None)
+            self._check_flags(continues, ended, after, following is None)
         elif self._order == _Order.FILE:
-            self._remember(lines, np.flatnonzero(linked & ~goes_on))
+            self._track_ends(rows, np.flatnonzero(linked & ~continues))
         if self.layout.clock:
-            self._check_times(lines, goes_on, after)
+            self._check_times(rows, continues, after)
 
-        clock, stride = np.arange(len(lines), dtype=np.float64), np.ones(len(lines))
-        if lines.has("step"):
-            stepless = np.isnan(lines.step)
-            clock = np.where(stepless, clock, lines.step)
-            stride = np.where(stepless, 1.0, after("step") - lines.step)
-            self._check_steps(lines, goes_on, stride, stepless != np.isnan(after("step")), after)
-        starts = np.flatnonzero(np.append(True, ~goes_on[:-1]))
+        clock, stride = np.arange(len(rows), dtype=np.float64), np.ones(len(rows))
+        if rows.has("step"):
+            stepless = np.isnan(rows.step)
+            clock = np.where(stepless, clock, rows.step)
+            stride = np.where(stepless, 1.0, after("step") - rows.step)
+            self._check_steps(rows, continues, stride, stepless != np.isnan(after("step")), after)
+        starts = np.flatnonzero(np.append(True, ~continues[:-1]))
         origins = clock[starts]
-        origins[0] -= self._carried
-        position = clock - np.repeat(origins, np.diff(starts, append=len(lines)))
-        self._carried = position[-1] + stride[-1] if goes_on[-1] else 0.0
+        origins[0] -= self._next_position
+        position = clock - np.repeat(origins, np.diff(starts, append=len(rows)))
+        self._next_position = position[-1] + stride[-1] if continues[-1] else 0.0
 
         if self.layout.splits_at_flags and self.layout.features:
-            # Stored lines find their next step's features, and the search its episodes, by an id.
-            numbers = self.found["episodes"] + np.cumsum(np.append(True, ~goes_on[:-1]))
-            lines = replace(lines, episode=pa.array(numbers).cast(pa.string()))
-        self.found["resumed"] += int(np.count_nonzero(goes_on & ended))
-        self.found["links"] += int(np.count_nonzero(goes_on))
-        self.found["episodes"] += int(np.count_nonzero(linked & ~goes_on))
-        terminated = lines.terminated
+            # Learning from features needs an episode id to find each row's next step.
+            numbers = self.found["episodes"] + np.cumsum(np.append(True, ~continues[:-1]))
+            rows = replace(rows, episode=pa.array(numbers).cast(pa.string()))
+        self.found["resumed"] += int(np.count_nonzero(continues & ended))
+        self.found["links"] += int(np.count_nonzero(continues))
+        self.found["episodes"] += int(np.count_nonzero(linked & ~continues))
+        terminated = rows.terminated
         if self._last_row_terminates:
-            terminated = terminated | (linked & ~goes_on & ~ended & (position < self._horizon - 1))
-        inferred = goes_on & (stride == 1) & (lines.next_observation < 0) & ~terminated
+            terminated = terminated | (
+                linked & ~continues & ~ended & (position < self._horizon - 1)
+            )
+        inferred = continues & (stride == 1) & (rows.next_observation < 0) & ~terminated
         return replace(
-            lines,
-            episode_position=np.where(linked, position, lines.episode_position),
-            next_observation=np.where(inferred, after("observation"), lines.next_observation),
+            rows,
+            episode_position=np.where(linked, position, rows.episode_position),
+            next_observation=np.where(inferred, after("observation"), rows.next_observation),
             terminated=terminated,
-            is_last=~goes_on,
+            is_last=~continues,
         )
 
     def _same_episode(self, first: Rows, second: Rows) -> Mask:
@@ -164,64 +176,77 @@ class Linker:
             same = same & np.isnan(first.episode_position) & np.isnan(second.episode_position)
         return same & (first.dataset == second.dataset) if first.has("dataset") else same
 
-    def _check_flags(self, goes_on: Mask, ended: Mask, after: _After, is_final: bool) -> None:
+    def _check_flags(
+        self, continues: Mask, ended: Mask, after: _NextColumn, is_final: bool
+    ) -> None:
         ends_next = after("terminated") | after("truncated")
-        self.found["run_ends"] += int(np.count_nonzero(goes_on & ends_next))
-        interrupted = ~goes_on & ~ended
+        self.found["run_ends"] += int(np.count_nonzero(continues & ends_next))
+        interrupted = ~continues & ~ended
         if self._order == _Order.FILE and interrupted[: -1 if is_final else None].any():
             raise _OutOfOrderError(_Order.EPISODE)
 
-    def _check_times(self, lines: Rows, goes_on: Mask, after: _After) -> None:
-        timed = goes_on & (lines.time != NO_TIME)
-        falls = int(np.count_nonzero(timed & (after("time") < lines.time)))
+    def _check_times(self, rows: Rows, continues: Mask, after: _NextColumn) -> None:
+        timed = continues & (rows.time != NO_TIME)
+        falls = int(np.count_nonzero(timed & (after("time") < rows.time)))
         if not self.layout.goes_by_time:
             self.found["falls"] += falls
             return
         if falls:
             raise _OutOfOrderError(_Order.TIME)
-        tied = timed & (after("time") == lines.time)
+        tied = timed & (after("time") == rows.time)
         self.found["ties"] += int(np.count_nonzero(tied))
         if self._order == _Order.TIME:
             self.found["reordered"] += int(
-                np.count_nonzero(timed & (after("record") < lines.record))
+                np.count_nonzero(timed & (after("record") < rows.record))
             )
             if not self._ties.overflowed:
-                self._blame(self._ties, _TIED_TIME, lines, after, tied)
+                self._report(self._ties, _TIED_TIME, rows, after, tied)
 
     def _check_steps(
-        self, lines: Rows, goes_on: Mask, stride: NDArray[np.float64], mixed: Mask, after: _After
+        self,
+        rows: Rows,
+        continues: Mask,
+        stride: NDArray[np.float64],
+        mixed: Mask,
+        after: _NextColumn,
     ) -> None:
-        repeated, mixed, gaps = goes_on & (stride <= 0), goes_on & mixed, goes_on & (stride > 1)
+        repeated, mixed, gaps = (
+            continues & (stride <= 0),
+            continues & mixed,
+            continues & (stride > 1),
+        )
         if self.layout.splits_at_flags and (repeated | mixed | gaps).any():
             raise _NoEpisodesError
         if self._order == _Order.FILE and (repeated | mixed).any():
             raise _OutOfOrderError(_Order.EPISODE)
         self.found["gaps"] += int(np.count_nonzero(gaps))
-        self._blame(self._faults, _REPEATED_STEP, lines, after, repeated)
-        self._blame(self._faults, _STEP_LEFT_OUT, lines, after, mixed)
+        self._report(self._faults, _REPEATED_STEP, rows, after, repeated)
+        self._report(self._faults, _MISSING_STEP, rows, after, mixed)
 
-    def _blame(self, faults: Faults, rule: Rule, lines: Rows, after: _After, bad: Mask) -> None:
-        """The line after each `bad` one, named by its episode or, with none, by its action."""
+    def _report(
+        self, faults: Faults, rule: Rule, rows: Rows, after: _NextColumn, bad: Mask
+    ) -> None:
+        """Report the row after each `bad` one, named by its episode or else by its action."""
         if not bad.any():
             return
-        field, texts = Field.EPISODE, lines.episode
+        field, texts = Field.EPISODE, rows.episode
         if self.layout.splits_at_flags:
             actions = np.maximum(after("action"), 0)
             field, texts = Field.ACTION, pa.array(self.decoder.problem.actions).take(actions)
         faults.add(rule, self.layout.columns[field], texts, after("record"), bad)
 
-    def _remember(self, lines: Rows, last: NDArray[np.intp]) -> None:
-        """An episode that stops twice was not in one piece. Equal hashes merely cost a sort."""
-        is_first = not len(self._keys_met)
-        extend(self._keys_met, lines.episode_key[last] + lines.dataset[last].astype(np.uint64))
-        if len(self._keys_met) > _EPISODES_REMEMBERED:
+    def _track_ends(self, rows: Rows, last: NDArray[np.intp]) -> None:
+        """Record which episodes ended. One that ends twice is scattered, and needs a sort."""
+        is_first = not len(self._ended_keys)
+        extend(self._ended_keys, rows.episode_key[last] + rows.dataset[last].astype(np.uint64))
+        if len(self._ended_keys) > _MAX_TRACKED_EPISODES:
             raise self._scattered()
         if is_first:
-            # The first batch mostly tells, which spares a pass that would be thrown away.
-            self._require_each_met_once()
+            # A shuffled log usually shows in its first batch, which saves a wasted pass.
+            self._require_contiguous()
 
-    def _require_each_met_once(self) -> None:
-        keys = self._keys_met
+    def _require_contiguous(self) -> None:
+        keys = self._ended_keys
         keys.sort()
         if (keys[1:] == keys[:-1]).any():
             raise self._scattered()
@@ -229,19 +254,19 @@ class Linker:
     def _scattered(self) -> _OutOfOrderError:
         return _OutOfOrderError(_Order.TIME if self.layout.goes_by_time else _Order.EPISODE)
 
-    def _place_by_step(self, lines: Rows) -> Rows:
-        """A line with a step and no episode counts from the first step of the whole log."""
-        if not lines.has("step"):
-            return lines
-        loose = np.isnan(lines.episode_position) & ~np.isnan(lines.step)
-        if not loose.any():
-            return lines
-        position = np.where(loose, lines.step - self._first_step, lines.episode_position)
-        return replace(lines, episode_position=position)
+    def _position_by_step(self, rows: Rows) -> Rows:
+        """Position each row that has a step but no episode, counting from the log's first step."""
+        if not rows.has("step"):
+            return rows
+        unplaced = np.isnan(rows.episode_position) & ~np.isnan(rows.step)
+        if not unplaced.any():
+            return rows
+        position = np.where(unplaced, rows.step - self._first_step, rows.episode_position)
+        return replace(rows, episode_position=position)
 
     @cached_property
     def _first_step(self) -> float:
-        return float(np.fmin.reduce([np.fmin.reduce(lines.step) for lines in self.decoder]))
+        return float(np.fmin.reduce([np.fmin.reduce(rows.step) for rows in self.decoder]))
 
 
 def with_linked_lines(
@@ -251,8 +276,10 @@ def with_linked_lines(
     options: ReadOptions,
     scratch: Path,
 ) -> T:
-    """Run `use` in one pass if the log is as its top suggests. If it turns out not to be, such as
-    when episodes are out of order, run it again with what was learned."""
+    """Return `use(linker)`, assuming at first that the log is in order.
+
+    If an assumption fails, as when episodes are shuffled, `use` runs again without it.
+    """
     order = _Order.FILE
     while True:
         decoder = Decoder(layout, problem, options)

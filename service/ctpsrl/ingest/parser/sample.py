@@ -1,4 +1,4 @@
-"""The top lines of a log, which show what its columns hold before it is read."""
+"""A sample of a log's first rows, used to judge what its columns hold before it is read."""
 
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.validation_errors import Faults
 
-_LINES = 1000
+_ROWS = 1000
 _CELLS = 200_000
 _CHARACTERS = 100
 
@@ -24,16 +24,17 @@ class Sample:
     @cached_property
     def _rows(self) -> list[list[str]]:
         try:
-            return self._source.top(min(_LINES, _CELLS // len(self._source.columns)))
+            return self._source.top(min(_ROWS, _CELLS // len(self._source.columns)))
         except Invalid:
-            # Reading the log finds the fault, if it is in a column that a field needs.
+            # If the error is in a column that is needed, it is reported when the log is read.
             return []
 
     def texts(self, column: int) -> list[str]:
+        """Return a column's values, trimmed and shortened."""
         return [row[column].strip()[:_CHARACTERS] for row in self._rows]
 
     def numbers(self, column: int) -> NDArray[np.float64]:
-        """NaN where there is none."""
+        """Return a column's values as numbers, with NaN for any that is not a number."""
         texts = pa.array(self.texts(column), pa.string())
         cells = Cells("", texts, np.arange(len(texts)))
         decimals = values.Decimals(self._source.decimal_mark, are_totals=True)

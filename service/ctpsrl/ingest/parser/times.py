@@ -1,4 +1,4 @@
-"""Times as programs spell them, turned into numbers that have their order."""
+"""Recognise the usual ways of writing times, and convert times to sortable numbers."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -16,14 +16,14 @@ from ctpsrl.ingest.parser.cells import text_of
 from ctpsrl.ingest.parser.rows import NO_TIME
 from ctpsrl.ingest.parser.values import is_missing
 
-# From 1989 to 2103 in seconds. A thousand times more or less is far outside, so size tells unit.
+# Unix times from 1989 to 2103. The range is narrow enough that a value's size reveals its unit.
 EPOCH_SECONDS = (6e8, 4.2e9)
 
 _ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _ISO_IN_UTC = rf"{_ISO_DATE}([ T][0-9:.]+( ?Z| UTC| GMT)?)?"
 _ISO_WITH_ZONE = rf"({_ISO_DATE}[ T][0-9:.]+) ?([+-][0-9:]+)( [A-Z]+|\[.*\])?"
 _ISO_WITH_ZONE_NAME = rf"{_ISO_DATE}[ T][0-9:.]+ ([A-Z]{{3,}}|\w+/.+)"
-# A year of two digits could be the first number where dashes part them.
+# With dashes the year must have four digits, since a two-digit year could also come first.
 _NUMERIC_DATE = r"(\d\d?)(?:[/.](\d\d?)[/.]\d\d(?:\d\d)?|-(\d\d?)-\d{4})([ ,].*)?"
 _MONTH = (
     "(?i:jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?"
@@ -32,7 +32,7 @@ _MONTH = (
 _NAMED_DATE = rf"(\w+,? )?(\d\d?[ -]?)?{_MONTH}[ -]?\d.*\d.*"
 
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%n", "%I:%M:%S %p", "%I:%M %p", "%I:%M:%S.%n %p")
-# A year of two digits comes first, as %Y would take it for one in antiquity.
+# %y is tried before %Y, which would read a two-digit year as one in the first century.
 _NAMED_DATES = (
     *("%b %d %Y", "%d %b %Y", "%d%b%Y", "%d-%b-%y", "%d-%b-%Y", "%B %d %Y", "%d %B %Y"),
     *("%a %d %b %Y", "%Y-%m-%d", "%Y/%m/%d"),
@@ -41,33 +41,35 @@ _OTHER_FORMS = ("%d%b%Y:%H:%M:%S", "%Y%m%dT%H%M%SZ", "%a %b %d %H:%M:%S %Y")
 
 
 class Style(Enum):
+    """The way in which a column writes its times."""
+
     DATE = auto()
     EPOCH = auto()
     DAY_FIRST = auto()
     MONTH_FIRST = auto()
-    # Nothing tells which of the last two it is, and they order the lines differently.
+    # The values fit both of the previous two styles, which order the rows differently.
     DAY_OR_MONTH_FIRST = auto()
     CLOCK = auto()
     NUMBER = auto()
 
     @property
     def is_timestamp(self) -> bool:
-        """A plain number or `00:10:30` may as well be how long something took."""
+        """Whether the values are points in time. A number or `00:10:30` may be a duration."""
         return self not in (Style.CLOCK, Style.NUMBER)
 
     def sql(self, text: str) -> str:
-        """SQL for a number that has the order of the times, NULL if `text` is none."""
+        """Return SQL for a number that sorts as the times do, or NULL if `text` is not a time."""
         if self == Style.NUMBER:
             return f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
         if self == Style.EPOCH:
             return _from_epoch(text)
         if self == Style.CLOCK:
-            return _formatted(text, _CLOCKS)
+            return _parse_formats(text, _CLOCKS)
         if self == Style.DATE:
             return _from_date(text)
         order = "%d/%m" if self == Style.DAY_FIRST else "%m/%d"
         slashed = rf"regexp_replace({text}, '^(\d+)[-.](\d+)[-.]', '\1/\2/')"
-        return _formatted(slashed, _with_clocks([f"{order}/%y", f"{order}/%Y"]))
+        return _parse_formats(slashed, _with_clocks([f"{order}/%y", f"{order}/%Y"]))
 
 
 _PATTERNS = {
@@ -79,12 +81,12 @@ _PATTERNS = {
 
 
 def style_of(texts: Iterable[str]) -> Style | None:
-    """What most of some texts are."""
+    """Return the style that most of the texts have, if there is one."""
     given = [text for text in dict.fromkeys(texts) if not is_missing(text)][:50]
     for style, pattern in _PATTERNS.items():
-        alike = [text for text in given if len(text) < 64 and re.fullmatch(pattern, text)]
-        if 2 * len(alike) > len(given):
-            is_epoch = style == Style.NUMBER and 2 * sum(map(_is_epoch, alike)) > len(alike)
+        matching = [text for text in given if len(text) < 64 and re.fullmatch(pattern, text)]
+        if 2 * len(matching) > len(given):
+            is_epoch = style == Style.NUMBER and 2 * sum(map(_is_epoch, matching)) > len(matching)
             return Style.EPOCH if is_epoch else style
     return None
 
@@ -95,24 +97,24 @@ def _is_epoch(text: str) -> bool:
 
 
 def day_month_order(source: Source, columns: Sequence[int]) -> Style:
-    """Only a number above 12, anywhere in the column, tells a day from a month."""
+    """Decide whether the day or the month comes first, by looking for a number above 12."""
     parts = f"regexp_extract({text_of(Field.TIME, columns)}, {literal(f'^{_NUMERIC_DATE}$')}, "
     query = f"""SELECT min(a), max(a), min(b), max(b) FROM (
         SELECT try_cast(p.a AS INT) AS a, try_cast(p.b || p.c AS INT) AS b
         FROM (SELECT {parts}['a', 'b', 'c']) AS p FROM {source.table(sorted(columns))}))"""
     [batch] = source.run(query)
-    least_first, first, least_second, second = (column[0].as_py() for column in batch.columns)
+    min_first, first, min_second, second = (column[0].as_py() for column in batch.columns)
     if first is None:
         return Style.DAY_OR_MONTH_FIRST
     if first > 12:
         return Style.DAY_FIRST
-    if second > 12 or least_first == first or least_second == second:
+    if second > 12 or min_first == first or min_second == second:
         return Style.MONTH_FIRST
     return Style.DAY_OR_MONTH_FIRST
 
 
 def ranks(times: pa.Array) -> NDArray[np.int64]:
-    """What `Style.sql` gave, as `Lines.time` holds it."""
+    """Convert the results of `Style.sql` to integers in the same order, for `Rows.time`."""
     if times.type == pa.int64():
         return np.asarray(times.fill_null(NO_TIME))
     numbers = np.asarray(times.fill_null(np.nan))
@@ -133,20 +135,23 @@ def _from_epoch(text: str) -> str:
 
 
 def _from_date(text: str) -> str:
-    """A cast to TIMESTAMP is quick, but drops whatever follows the time, be it +02 or PM."""
+    """Return SQL that parses a date.
+
+    A cast to TIMESTAMP is fast but drops a suffix such as +02 or PM, so only UTC times use it.
+    """
     offset = rf"regexp_replace({text}, {literal(f'^{_ISO_WITH_ZONE}$')}, '\1\2')"
     return f"""CASE
         WHEN regexp_full_match({text}, {literal(_ISO_IN_UTC)})
             THEN try(epoch_ns(try_cast({text} AS TIMESTAMP_NS)))
         WHEN regexp_full_match({text}, {literal(f"{_ISO_WITH_ZONE}|{_ISO_WITH_ZONE_NAME}")})
             THEN try(epoch_ns(try_cast({offset} AS TIMESTAMPTZ_NS)))
-        ELSE {_formatted(text, [*_with_clocks(_NAMED_DATES), *_OTHER_FORMS])} END"""
+        ELSE {_parse_formats(text, [*_with_clocks(_NAMED_DATES), *_OTHER_FORMS])} END"""
 
 
 def _with_clocks(dates: Sequence[str]) -> list[str]:
     return [*(f"{date} {clock}" for clock, date in product(_CLOCKS, dates)), *dates]
 
 
-def _formatted(text: str, formats: Sequence[str]) -> str:
-    tidied = rf"trim(regexp_replace({text}, '(,|\pZ(at|GMT|UTC)\b|\pZ)+', ' ', 'g'))"
-    return f"try(epoch_ns(try_strptime({tidied}, [{', '.join(map(literal, formats))}])))"
+def _parse_formats(text: str, formats: Sequence[str]) -> str:
+    cleaned = rf"trim(regexp_replace({text}, '(,|\pZ(at|GMT|UTC)\b|\pZ)+', ' ', 'g'))"
+    return f"try(epoch_ns(try_strptime({cleaned}, [{', '.join(map(literal, formats))}])))"

@@ -1,1 +1,1 @@
-"""Lines as they are stored, and their way back to files."""
+"""The storage format of logged rows, and their export to files."""

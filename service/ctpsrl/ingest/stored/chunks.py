@@ -1,18 +1,18 @@
-"""The stored form of lines: small Parquet files, which every later release must open.
+"""The storage format of logged rows: small Parquet files that every later release must open.
 
-Each line stands alone, with what followed it and its position already worked out, so any set
-of chunks can be counted or exported without the options of the uploads that they came from.
-A column that a chunk lacks has its default on every line. Columns may be added later under
-that rule, and none may change its meaning.
+Each row is self-contained, with its position and next observation already filled in, so any set
+of chunks can be counted or exported without the options that it was uploaded with. A column that
+is absent from a chunk has its default value in every row. That rule allows new columns to be
+added, but the meaning of an existing column must never change.
 
     observation, action  index into the problem's labels, which are only ever appended to
     reward               null (the default) if unknown
     episode, step        as the user gave them, or null
-    episode_position     steps since the episode's first; null if the line has neither
+    episode_position     steps since the episode's first; null if the row has neither
     next_observation     an index, as given or from the next step; null if there is none
     terminated           as given, or from `last_row`; default false
     truncated            as given; default false
-    count                the decisions that the line stands for; default 1
+    count                the decisions that the row stands for; default 1
     reward_sum           in place of a reward, the total of those decisions' rewards; default null
     propensity           the probability with which the action was chosen; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
@@ -54,29 +54,31 @@ _FEATURE_TYPES = {"number": pa.float64(), "category": pa.string()}
 
 
 def feature_column(index: int) -> str:
+    """Return the name of the column that stores the feature at `index`."""
     return f"feature_{index}"
 
 
 def schema_of(features: Sequence[Feature]) -> pa.Schema:
-    own = ((feature_column(i), _FEATURE_TYPES[kind]) for i, (_, kind) in enumerate(features))
-    return pa.schema([*SCHEMA, *own]) if features else SCHEMA
+    """Return the schema of a chunk for a problem with these features."""
+    columns = ((feature_column(i), _FEATURE_TYPES[kind]) for i, (_, kind) in enumerate(features))
+    return pa.schema([*SCHEMA, *columns]) if features else SCHEMA
 
 
-def encode(lines: Rows) -> Iterator[bytes]:
-    """The lines as one chunk or, if that would be too large, as several."""
-    # Measured numbers hardly compress, so a batch of them would nearly always be written twice.
-    pieces = lines.features.nbytes // CHUNK_BYTES + 1 if lines.has("features") else 1
-    return _in_pieces(lines, pieces)
+def encode(rows: Rows) -> Iterator[bytes]:
+    """Encode rows as one or more chunks of at most `CHUNK_BYTES` each."""
+    # Numeric features hardly compress, so split them now to avoid encoding the batch twice.
+    pieces = rows.features.nbytes // CHUNK_BYTES + 1 if rows.has("features") else 1
+    return _encode_pieces(rows, pieces)
 
 
-def _in_pieces(lines: Rows, pieces: int) -> Iterator[bytes]:
-    size = len(lines) // pieces + 1
-    for start in range(0, len(lines), size):
-        piece = lines[start : start + size] if pieces > 1 else lines
+def _encode_pieces(rows: Rows, pieces: int) -> Iterator[bytes]:
+    size = len(rows) // pieces + 1
+    for start in range(0, len(rows), size):
+        piece = rows[start : start + size] if pieces > 1 else rows
         if len(data := _as_parquet(_table(piece))) <= CHUNK_BYTES:
             yield data
         else:
-            yield from _in_pieces(piece, len(data) // CHUNK_BYTES + 1)
+            yield from _encode_pieces(piece, len(data) // CHUNK_BYTES + 1)
 
 
 def _as_parquet(table: pa.Table) -> bytes:
@@ -87,7 +89,7 @@ def _as_parquet(table: pa.Table) -> bytes:
         sink,
         compression="zstd",
         compression_level=1,
-        # As small as a dictionary once compressed, in about half the time.
+        # For numbers, splitting bytes compresses as well as a dictionary in about half the time.
         use_dictionary=[f.name for f in features if f.type == pa.string()] or False,
         use_byte_stream_split=[
             *(name for name in table.column_names if name in _NUMBERS),
@@ -101,8 +103,7 @@ def _as_parquet(table: pa.Table) -> bytes:
 
 
 def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = ()) -> pa.Table:
-    """A chunk with every column of `SCHEMA`, and one for each of the problem's `features`, or with
-    `only` some."""
+    """Decode a chunk, filling in absent columns. `only` selects some of the columns."""
     file, schema = pq.ParquetFile(pa.BufferReader(data)), schema_of(features)
     schema = pa.schema(map(schema.field, only)) if only else schema
     present = set(file.schema_arrow.names)
@@ -116,11 +117,12 @@ def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = 
     return pa.table(columns, schema=schema)
 
 
-def _table(lines: Rows) -> pa.Table:
+def _table(rows: Rows) -> pa.Table:
+    """Convert rows to a table, leaving out each column that holds only its default."""
     columns = {}
     for field in SCHEMA:
-        column = getattr(lines, field.name)
-        if not lines.has(field.name) and field.name != "observation":
+        column = getattr(rows, field.name)
+        if not rows.has(field.name) and field.name != "observation":
             continue
         if field.name == "episode":
             if column.null_count < len(column):
@@ -130,13 +132,13 @@ def _table(lines: Rows) -> pa.Table:
                 columns[field.name] = pa.array(column).cast(field.type)
         elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
             columns[field.name] = with_nulls(column, absent, field.type)
-    if lines.has("features"):
-        columns |= zip(lines.features.type.names, lines.features.flatten(), strict=True)
+    if rows.has("features"):
+        columns |= zip(rows.features.type.names, rows.features.flatten(), strict=True)
     return pa.table(columns)
 
 
 def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataType) -> Any:
-    """Packing the bitmap here is several times faster than Arrow's own `mask`."""
+    """Convert to an Arrow array with nulls, several times faster than Arrow's own `mask`."""
     present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
     numbers = pa.array(column).cast(kind, safe=False)
     return pa.Array.from_buffers(kind, len(column), [present, numbers.buffers()[1]])
@@ -145,7 +147,7 @@ def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataTyp
 def without_episodes(
     data: bytes, ids: Collection[str], rename: Callable[[str], str]
 ) -> tuple[bytes, int]:
-    """The chunk with these episodes renamed and their features missing, and their lines' number."""
+    """Rename these episodes and erase their features. Return the chunk and their row count."""
     file = pq.ParquetFile(pa.BufferReader(data))
     if "episode" not in file.schema_arrow.names:
         return data, 0

@@ -1,4 +1,4 @@
-"""Stored lines back to files."""
+"""Export stored rows as CSV, JSON or Parquet."""
 
 import re
 import shutil
@@ -33,10 +33,10 @@ class StoredChunk(NamedTuple):
 def export_lines(
     chunks: Iterable[StoredChunk], problem: ProblemSpec, format: Format, scratch: Path
 ) -> Path:
-    """One file in `scratch` that imports again to the same counts."""
-    joined = scratch / "lines.parquet"
+    """Write the chunks to one file in `scratch`, which imports again to the same counts."""
+    joined = scratch / "rows.parquet"
     with engine.connect(scratch, features=len(problem.features)) as connection:
-        _join(chunks, problem, joined)
+        _concatenate(chunks, problem, joined)
         if format == Format.PARQUET:
             return joined
         relation = f"read_parquet({file_literal(joined)}, hive_partitioning = false)"
@@ -44,7 +44,7 @@ def export_lines(
 
 
 def convert_ndjson(source: Path, columns: Mapping[str, str], format: Format, scratch: Path) -> Path:
-    """Our own NDJSON, whose `columns` have the given DuckDB types, as a file in `scratch`."""
+    """Convert NDJSON to a file in `scratch`. `columns` maps each name to its DuckDB type."""
     types = ", ".join(f"{literal(name)}: {literal(kind)}" for name, kind in columns.items())
     relation = f"""read_json({file_literal(source)}, columns = {{{types}}},
         format = 'newline_delimited', hive_partitioning = false)"""
@@ -52,57 +52,60 @@ def convert_ndjson(source: Path, columns: Mapping[str, str], format: Format, scr
         return _write(connection, relation, format, scratch)
 
 
-def _join(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Path) -> None:
+def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Path) -> None:
+    """Write the chunks to one Parquet file, with labels in place of their indices."""
     observations = pa.array(problem.observations, pa.string())
     actions = pa.array(problem.actions, pa.string())
     labels = {"observation": observations, "action": actions, "next_observation": observations}
     names = {chunks.feature_column(i): name for i, (name, _) in enumerate(problem.features)}
-    batch_lines = engine.batch_lines(len(names))
+    batch_rows = engine.batch_rows(len(names))
 
-    def labelled(lines: pa.Table, upload: int, dataset: str) -> pa.Table:
+    def labelled(rows: pa.Table, upload: int, dataset: str) -> pa.Table:
         columns = {
-            names.get(name, name): labels[name].take(lines[name]) if name in labels else lines[name]
-            for name in lines.column_names
+            names.get(name, name): labels[name].take(rows[name]) if name in labels else rows[name]
+            for name in rows.column_names
         }
         origin = {"upload": upload, "dataset": dataset}
-        return pa.table({name: pa.repeat(v, len(lines)) for name, v in origin.items()} | columns)
+        return pa.table({name: pa.repeat(v, len(rows)) for name, v in origin.items()} | columns)
 
     def batches() -> Iterator[pa.Table]:
-        # Single events are a chunk each, and would make a row group each.
-        waiting: list[pa.Table] = []
+        # Each single event is a chunk, and would otherwise become a row group of its own.
+        pending: list[pa.Table] = []
         size = 0
         for chunk in stored:
-            lines = chunks.decode(chunk.data, problem.features)
-            waiting.append(labelled(lines, chunk.upload, chunk.dataset))
-            size += len(waiting[-1]) + 100
-            if size >= batch_lines:
-                yield pa.concat_tables(waiting)
-                waiting, size = [], 0
-        if waiting:
-            yield pa.concat_tables(waiting)
+            rows = chunks.decode(chunk.data, problem.features)
+            pending.append(labelled(rows, chunk.upload, chunk.dataset))
+            size += len(pending[-1]) + 100
+            if size >= batch_rows:
+                yield pa.concat_tables(pending)
+                pending, size = [], 0
+        if pending:
+            yield pa.concat_tables(pending)
 
     schema = labelled(chunks.schema_of(problem.features).empty_table(), 0, "").schema
-    _write_lines(batches(), schema, target)
+    _write_parquet(batches(), schema, target)
 
 
-def _write_lines(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
-    """An optional column is there only if a line has it, which shows only on the way. The lines
-    before are then written again."""
+def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
+    """Write the tables, leaving out each optional column that no row uses.
+
+    If such a column turns out to be used, the rows written so far are written again with it.
+    """
     unused = {Field.REWARD_SUM.value, Field.PROPENSITY.value}
     while True:
         kept = pa.schema([field for field in schema if field.name not in unused])
         with pq.ParquetWriter(target, kept, compression="zstd") as writer:
             for table in tables:
-                if met := {name for name in unused if table[name].null_count < len(table)}:
+                if used := {name for name in unused if table[name].null_count < len(table)}:
                     break
                 writer.write_table(table.select(kept.names))
             else:
                 return
         earlier = target.replace(target.with_stem(f"lacking-{len(unused)}"))
-        tables, unused = chain(_widened(earlier, schema), [table], tables), unused - met
+        tables, unused = chain(_read_with_schema(earlier, schema), [table], tables), unused - used
 
 
-def _widened(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
+def _read_with_schema(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
         for group in map(file.read_row_group, range(file.num_row_groups)):
             yield pa.concat_tables([schema.empty_table(), group], promote_options="default")
@@ -119,7 +122,7 @@ def _write(connection: engine.Connection, relation: str, format: Format, scratch
 
 
 def _write_csv(connection: engine.Connection, relation: str, target: Path) -> Path:
-    """CSV for a spreadsheet: text is quoted, and starts with `'` where it would be a formula."""
+    """Write CSV that is safe in a spreadsheet: text that could be a formula starts with `'`."""
     described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
     formula = literal(f"^(\\s*{FORMULA_START})")
     selected, texts = [], []

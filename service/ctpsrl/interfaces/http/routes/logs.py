@@ -14,7 +14,7 @@ from ctpsrl.domain.errors import Unsupported
 from ctpsrl.domain.pagination import Page
 from ctpsrl.domain.requests import LARGEST_ID, HeaderLine, Name, OptionText, UploadKey
 from ctpsrl.ingest import Format, ReadOptions, parse_mapping
-from ctpsrl.ingest.formats import signatures
+from ctpsrl.ingest.formats.signatures import is_packed
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadView
 from ctpsrl.interfaces.http.bodies import charset_of, media_type_of, save_upload
 from ctpsrl.interfaces.http.files import accepted_format, file_response, scratch_folder
@@ -135,7 +135,7 @@ async def upload_logs(
             log = [
                 await save_upload(request, received, limit, name if is_plain_name(name) else "body")
             ]
-        size = log[0].stat().st_size if media_type != FORM and not _is_packed(log[0]) else limit
+        size = log[0].stat().st_size if media_type != FORM and not is_packed(log[0]) else limit
         arguments = (service.context, problem, log, options, idempotency_key, scratch)
         if dry_run:
             response.status_code = 200
@@ -143,12 +143,6 @@ async def upload_logs(
         receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
     response.status_code = 200 if receipt.duplicate else 201
     return receipt
-
-
-def _is_packed(path: FilePath) -> bool:
-    """However small, it may unpack to the limit, and so waits with the large uploads."""
-    start = signatures.start_of(path)
-    return bool(signatures.compression_of(start, path.name) or signatures.container_of(start))
 
 
 def _form_name(tops: list[FilePath]) -> str:
