@@ -2,7 +2,6 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	--compile-bytecode
-COMPILED := service/ctpsrl/learners service/ctpsrl/inference service/ctpsrl/jit.py
 
 .PHONY: demo test test-slow lint docs benchmarks constraints types
 
@@ -60,9 +59,8 @@ $(BIN)/uv:
 	$(INSTALL) --editable '.[spark]'
 	touch $@
 
-# Numba's cache misses a change in a function that a compiled one calls from another file.
-.venv/.compiled: .venv/.installed $(shell find $(COMPILED) -name '*.py')
-	find service -name '*.nb?' -delete
+# Compiling once, on two cores, spares the demo and each test process the wait.
+.venv/.compiled: .venv/.installed
 	printf '%s\n' learners.tabular agent.feature_model | xargs -P 2 -I MODULE \
 		$(BIN)/python -c 'from ctpsrl.MODULE import warm_up; warm_up()'
 	touch $@

@@ -14,18 +14,18 @@ from threadpoolctl import threadpool_limits
 from benchmarks.features.ours import Ours
 from benchmarks.features.tasks import Player
 from benchmarks.measuring import print_header, print_row
-from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 
 NUMBERS = ["recency", "history", "mens", "womens", "newbie"]
 CATEGORIES = ["history_segment", "zip_code", "channel"]
 BATCH = 100
 
 
-def replay(player: Player, lines: Lines) -> float:
+def replay(player: Player, lines: TrainingRows) -> float:
     """The mean reward of the lines that count."""
     rewards = []
-    for batch in lines.pieces(BATCH):
-        counts = player.choose(batch.cases) == batch.actions
+    for batch in lines.batches(BATCH):
+        counts = player.choose(batch.contexts) == batch.actions
         player.learn(replace(batch, rewards=np.where(counts, batch.rewards, np.nan)))
         rewards.append(batch.rewards[counts])
     return float(np.concatenate(rewards).mean())
@@ -43,16 +43,16 @@ def main() -> None:
     parser.add_argument("--orders", type=int, default=20, help="shuffles of the lines")
     options = parser.parse_args()
     table = pd.read_csv(options.csv)
-    cases = Cases.of(table[NUMBERS], table[CATEGORIES])
+    cases = Contexts.of(table[NUMBERS], table[CATEGORIES])
     names, actions = np.unique(table[options.action], return_inverse=True)
     print_header("Reward", "At random", "Best action", "No features", "Features", "Difference")
     for reward in options.rewards:
         highest, is_range = table[reward].max(), table[reward].nunique() > 2
-        lines, means = Lines.of(cases, actions, table[reward] / highest), []
+        lines, means = TrainingRows.of(cases, actions, table[reward] / highest), []
         for seed in range(options.orders):
             shuffled = lines[np.random.default_rng(seed).permutation(len(lines))]
-            runs = replace(shuffled, cases=shuffled.cases.resized(0, 0)), shuffled
-            players = (Ours(len(names), run.cases, None, seed, is_range) for run in runs)
+            runs = replace(shuffled, contexts=shuffled.contexts.resized(0, 0)), shuffled
+            players = (Ours(len(names), run.contexts, None, seed, is_range) for run in runs)
             means.append([highest * mean for mean in map(replay, players, runs)])
         plain, featured = np.transpose(means)
         fixed = table[reward].mean(), table.groupby(options.action)[reward].mean().max()

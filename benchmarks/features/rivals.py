@@ -7,22 +7,22 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 from vowpalwabbit import Workspace
 
-from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 
 EXPLORERS = {"SquareCB": "--squarecb", "epsilon-greedy": "--epsilon 0.05", "cover": "--cover 3"}
 
 
 class Standardiser:
-    def __init__(self, population: Cases) -> None:
+    def __init__(self, population: Contexts) -> None:
         self._mean = population.numbers.mean(axis=0)
         deviation = population.numbers.std(axis=0)
         self._deviation = np.where(deviation > 0, deviation, 1)
         self._levels = [np.unique(column) for column in population.categories.T]
 
-    def numbers(self, cases: Cases) -> np.ndarray:
+    def numbers(self, cases: Contexts) -> np.ndarray:
         return (cases.numbers - self._mean) / self._deviation
 
-    def matrix(self, cases: Cases) -> np.ndarray:
+    def matrix(self, cases: Contexts) -> np.ndarray:
         """An intercept, the numbers, and an indicator for each category."""
         columns = zip(cases.categories.T, self._levels, strict=True)
         indicators = [column[:, None] == levels for column, levels in columns]
@@ -36,7 +36,7 @@ class VowpalWabbit:
     """
 
     def __init__(
-        self, actions: int, population: Cases, log: Lines | None, seed: int, explorer: str
+        self, actions: int, population: Contexts, log: TrainingRows | None, seed: int, explorer: str
     ) -> None:
         self._standardiser = Standardiser(population)
         self._generator = np.random.default_rng([seed, 4])
@@ -44,14 +44,14 @@ class VowpalWabbit:
         # It learns from a file as it starts, which is quicker than line by line.
         with NamedTemporaryFile("w") as file:
             if log is not None:
-                self._contexts = self.describe(log.cases)
+                self._contexts = self.describe(log.contexts)
                 self._propensities = np.bincount(log.actions)[log.actions] / len(log)
                 file.writelines("\n".join(example) + "\n\n" for example in self._examples(log))
                 file.flush()
             options = f"--cb_explore_adf -q sa --quiet {EXPLORERS[explorer]}"
             self._workspace = Workspace(options, data=file.name)
 
-    def describe(self, cases: Cases) -> list[str]:
+    def describe(self, cases: Contexts) -> list[str]:
         numbers = self._standardiser.numbers(cases).tolist()
         return [
             "shared |s "
@@ -62,7 +62,7 @@ class VowpalWabbit:
             for values, levels in zip(numbers, cases.categories.tolist(), strict=True)
         ]
 
-    def choose(self, cases: Cases) -> np.ndarray:
+    def choose(self, cases: Contexts) -> np.ndarray:
         return self.choose_described(self.describe(cases))
 
     def choose_described(self, contexts: list[str]) -> np.ndarray:
@@ -73,11 +73,11 @@ class VowpalWabbit:
         self._propensities = odds[np.arange(len(odds)), chosen]
         return chosen
 
-    def learn(self, lines: Lines) -> None:
+    def learn(self, lines: TrainingRows) -> None:
         for example in self._examples(lines):
             self._workspace.learn(example)
 
-    def _examples(self, lines: Lines) -> Iterator[list[str]]:
+    def _examples(self, lines: TrainingRows) -> Iterator[list[str]]:
         outcomes = lines.actions.tolist(), lines.rewards.tolist(), self._propensities.tolist()
         for context, action, reward, propensity in zip(self._contexts, *outcomes, strict=True):
             example = [context, *self._actions]
@@ -89,7 +89,7 @@ class LinTS:
     """MABWiser's linear Thompson sampling. `alpha` scales the posterior's standard deviation."""
 
     def __init__(
-        self, actions: int, population: Cases, log: Lines | None, seed: int, alpha: float
+        self, actions: int, population: Contexts, log: TrainingRows | None, seed: int, alpha: float
     ) -> None:
         self._standardiser = Standardiser(population)
         self._bandit = MAB(list(range(actions)), LearningPolicy.LinTS(alpha=alpha), seed=seed)
@@ -97,9 +97,9 @@ class LinTS:
         if log is not None:
             self.learn(log)
 
-    def choose(self, cases: Cases) -> np.ndarray:
+    def choose(self, cases: Contexts) -> np.ndarray:
         return np.atleast_1d(self._bandit.predict(self._standardiser.matrix(cases)))
 
-    def learn(self, lines: Lines) -> None:
-        contexts = self._standardiser.matrix(lines.cases)
+    def learn(self, lines: TrainingRows) -> None:
+        contexts = self._standardiser.matrix(lines.contexts)
         self._bandit.partial_fit(lines.actions, lines.rewards, contexts)

@@ -12,27 +12,29 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.features.rivals import VowpalWabbit
 from benchmarks.measuring import megabytes, print_header, print_row
-from ctpsrl.learners.linear import forest_fit
-from ctpsrl.learners.linear.cases import Cases, Lines, Log
+from ctpsrl.learners.linear.cases import Contexts, Log, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
+from ctpsrl.learners.linear.tuning import TUNING
 
 FEATURES, ACTIONS, CHUNK = 20, 10, 50_000
 
 
-def make_lines(n: int, seed: int) -> Lines:
+def make_lines(n: int, seed: int) -> TrainingRows:
     generator = np.random.default_rng(seed)
     numbers = generator.normal(size=(n, FEATURES))
     best = numbers[:, :ACTIONS].argmax(axis=1)
     actions = np.where(generator.random(n) < 0.7, best, generator.integers(ACTIONS, size=n))
-    return Lines.of(Cases.of(numbers), actions, generator.random(n) < 0.2 + 0.4 * (actions == best))
+    return TrainingRows.of(
+        Contexts.of(numbers), actions, generator.random(n) < 0.2 + 0.4 * (actions == best)
+    )
 
 
 @dataclass
 class Chunks:
     lines: int
 
-    def __iter__(self) -> Iterator[Lines]:
+    def __iter__(self) -> Iterator[TrainingRows]:
         return (make_lines(CHUNK, seed) for seed in range(self.lines // CHUNK))
 
 
@@ -45,20 +47,22 @@ def cpu_seconds(work: Callable[[], object]) -> float:
 def print_decisions() -> None:
     log, live = make_lines(10_000, 0), make_lines(3_000, 1)
     learner = LinearLearner(fit_model(ACTIONS, [Log("log", [log])]), ACTIONS)
-    rival = VowpalWabbit(ACTIONS, log.cases, None, 0, "SquareCB")
+    rival = VowpalWabbit(ACTIONS, log.contexts, None, 0, "SquareCB")
 
-    def ours(batches: list[Lines]) -> None:
+    def ours(batches: list[TrainingRows]) -> None:
         for batch in batches:
-            chosen = learner.rank(batch.cases, 0, 0).actions[:, 0]
-            learner.add(batch.cases, chosen, batch.rewards)
+            chosen = learner.rank(batch.contexts, 0, 0).actions[:, 0]
+            learner.add(batch.contexts, chosen, batch.rewards)
 
-    def theirs(batches: list[Lines], texts: list[list[str]]) -> None:
+    def theirs(batches: list[TrainingRows], texts: list[list[str]]) -> None:
         for batch, text in zip(batches, texts, strict=True):
-            rival.learn(Lines.of(batch.cases, rival.choose_described(text), batch.rewards))
+            rival.learn(
+                TrainingRows.of(batch.contexts, rival.choose_described(text), batch.rewards)
+            )
 
     def compare(size: int) -> None:
-        batches = list(live.pieces(size))
-        texts = [rival.describe(batch.cases) for batch in batches]
+        batches = list(live.batches(size))
+        texts = [rival.describe(batch.contexts) for batch in batches]
         times = cpu_seconds(lambda: ours(batches)), cpu_seconds(lambda: theirs(batches, texts))
         print_row(size, *(f"{1e6 * each / len(live):.0f}" for each in times))
 
@@ -71,16 +75,18 @@ def print_decisions() -> None:
 def print_fit(lines: int) -> None:
     ours = cpu_seconds(lambda: fit_model(ACTIONS, [Log("log", Chunks(lines))]))
     peak = megabytes(os.getpid(), peak=True)
-    log = Lines.join(list(Chunks(lines)))
+    log = TrainingRows.join(list(Chunks(lines)))
     one_tree = ExtraTreesClassifier(
         n_estimators=1,
-        min_samples_leaf=forest_fit.FEWEST_LINES_IN_A_LEAF,
-        max_features=forest_fit.SHARE_OF_COLUMNS_TRIED,
-        max_leaf_nodes=forest_fit.MOST_LEAVES,
+        min_samples_leaf=TUNING.min_leaf_rows,
+        max_features=TUNING.column_share,
+        max_leaf_nodes=TUNING.max_leaves,
     )
-    single, classes = log.cases.numbers.astype(np.float32), 2 * log.actions + log.rewards
-    theirs = forest_fit.TREES * cpu_seconds(lambda: one_tree.fit(single, classes))
-    print_header("Lines", "ctpsrl, s", "Peak MB", "scikit-learn, s (one tree x trees)", labels=0)
+    single, classes = log.contexts.numbers.astype(np.float32), 2 * log.actions + log.rewards
+    theirs = TUNING.trees * cpu_seconds(lambda: one_tree.fit(single, classes))
+    print_header(
+        "TrainingRows", "ctpsrl, s", "Peak MB", "scikit-learn, s (one tree x trees)", labels=0
+    )
     print_row(f"{lines:,}", f"{ours:.1f}", f"{peak:,.0f}", f"{theirs:.1f}")
 
 

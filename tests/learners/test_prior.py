@@ -190,7 +190,7 @@ def test_local_doubt_falls_where_traffic_goes(is_local):
     live = [flips(0, 0, count, o) for o, count in enumerate(visits)]
     chances = learner_of(
         Shape(4, 2, 2, COIN), LearnerOptions(doubt=0.5, adaptive_doubt=False), live=live
-    )._doubt_chances()
+    )._doubt_probabilities()
     drawn = [doubt.draw_doubted_observations(generator, chances, is_local) for _ in range(4000)]
     picked, by_chance = (visits + 1 / 4) / 9, 1 / 9
     assert_mean(drawn, 0.5 * (picked + (1 - picked) * by_chance if is_local else 1))

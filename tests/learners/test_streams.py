@@ -18,6 +18,7 @@ def start_of(seed, position, size=4):
 
 
 def test_a_stream_is_numpys_own_from_that_state_whatever_came_before():
+    """This fails if NumPy changes the private layout that `random_streams` writes to."""
     bits = np.random.SFC64()
     bits.state = {**bits.state, "state": {"state": np.array([7, LAST, 0, 1], np.uint64)}}
     bits.random_raw(32)

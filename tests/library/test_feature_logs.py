@@ -5,7 +5,7 @@ import pytest
 
 import ctpsrl
 from ctpsrl.agent.logged_cases import StoredRows
-from ctpsrl.learners.linear.cases import Lines
+from ctpsrl.learners.linear.cases import TrainingRows
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -116,11 +116,11 @@ def test_stored_lines_reach_the_learner_with_higher_better():
     problem.upload([case | {"reward": 2, "age": 30}, case | {"reward": None}], dataset="d")
     problem.upload([case | {"reward_sum": 10, "count": 4, "plan": "pro"}], dataset="d")
     catalog = problem._catalog
-    lines = Lines.join(list(StoredRows(catalog.chunks("d"), catalog.problem)))
+    lines = TrainingRows.join(list(StoredRows(catalog.chunks("d"), catalog.problem)))
     np.testing.assert_equal(lines.rewards, [0.8, np.nan, 1, 0])
     np.testing.assert_equal(lines.weights, [1, 1, 3, 1])
-    np.testing.assert_equal(lines.cases.numbers[:, 0], [30, np.nan, np.nan, np.nan])
-    assert lines.cases.categories.tolist() == [["old", None]] * 2 + [["old", "pro"]] * 2
+    np.testing.assert_equal(lines.contexts.numbers[:, 0], [30, np.nan, np.nan, np.nan])
+    assert lines.contexts.categories.tolist() == [["old", None]] * 2 + [["old", "pro"]] * 2
 
 
 def check_a_partition_that_is_a_feature_tells_logs_apart(problem, tmp_path):

@@ -21,7 +21,7 @@ from ctpsrl.inference.bounds import Evidence
 from ctpsrl.inference.counts import Counts
 from ctpsrl.jit import Flags
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors
-from ctpsrl.learners.random_streams import luck_of, unseeded
+from ctpsrl.learners.random_streams import uniform_for, unseeded
 from ctpsrl.learners.tabular import LearnerOptions, Mask, Release, TabularLearner
 from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 
@@ -128,7 +128,9 @@ class DecisionMaker:
         if self.picks and picks:
             self.picks.learner.apply_guard()
             for k, (observation, pick) in enumerate(zip(observations, picks, strict=True)):
-                if luck_of(seed, first + k, _PICKING) < self.picks.chance_to_matter(observation):
+                if uniform_for(seed, first + k, _PICKING) < self.picks.chance_to_matter(
+                    observation
+                ):
                     place = self.picks.place(observation, pick)
                     [plans[k].actions], _ = self.picks.learner.rank([place], seed, first + k)
                     plans[k].source = "pick"
@@ -148,7 +150,7 @@ class DecisionMaker:
             return
         seed, first = streams
         for k, plan in enumerate(plans):
-            luck, pick = luck_of(seed, first + k, _RECHECKING), picks[k] if picks else NO_PICK
+            luck, pick = uniform_for(seed, first + k, _RECHECKING), picks[k] if picks else NO_PICK
             action = self.watches.recheck(observations[k], pick, learned, luck)
             if action is not None and action != plan.actions[0] and action in plan.actions:
                 plan.actions = [action, *(each for each in plan.actions if each != action)]

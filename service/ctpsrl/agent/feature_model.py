@@ -19,11 +19,12 @@ from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.jit import Floats
-from ctpsrl.learners.linear.cases import Cases, Lines, Log
+from ctpsrl.learners.linear.cases import Contexts, Log, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
-from ctpsrl.learners.linear.model import FIRST_FIT, LAST_FIT, FeatureModel
+from ctpsrl.learners.linear.model import FeatureModel
 from ctpsrl.learners.linear.sums import Sums
+from ctpsrl.learners.linear.tuning import TUNING
 
 PARTS = ("model", "sums", "safe")
 
@@ -91,7 +92,7 @@ class FitState:
         if self.next_fit is not None and learned >= self.next_fit:
             kept = learned + 1 - (outcomes.first() or learned + 1)
             # A fit forgets the outcomes that are no longer kept, which must not cost most of them.
-            if kept >= (FIRST_FIT if self.is_blank else (learned - self.start) / 2):
+            if kept >= (TUNING.first_fit if self.is_blank else (learned - self.start) / 2):
                 return "fit"
         if learned >= self.next_tuning:
             return "tune"
@@ -168,7 +169,7 @@ class FittedModel:
             self._forget(memory)
         if new := memory.kept(learned, self.learned):
             lines = self._lines(problem, new, self.corrected, memory)
-            self.learner.add(lines.cases, lines.actions, lines.rewards, lines.weights)
+            self.learner.add(lines.contexts, lines.actions, lines.rewards, lines.weights)
         self.learned = max(self.learned, up_to)
 
     def _lines(
@@ -177,7 +178,7 @@ class FittedModel:
         learned: Sequence[Decision],
         corrected: int,
         memory: OutcomeWeights,
-    ) -> Lines:
+    ) -> TrainingRows:
         weights = memory.weights(learned, self.aged_at)
         return live_lines(problem, learned, self.fitted_as.labelled, corrected, weights)
 
@@ -209,8 +210,8 @@ class FittedModel:
         if held:
             design = self.learner.model.design
             old, new = (Sums.zero(design, self.learner.actions) for _ in range(2))
-            old.add_lines(design, self._lines(problem, held, self.corrected, memory))
-            new.add_lines(design, self._lines(problem, held, memory.corrected, memory))
+            old.add_rows(design, self._lines(problem, held, self.corrected, memory))
+            new.add_rows(design, self._lines(problem, held, memory.corrected, memory))
             self.learner.add_sums(new + old.scaled(-1))
         self.corrected = memory.corrected
 
@@ -225,7 +226,7 @@ class FittedModel:
 
     def cases(
         self, problem: ProblemSpec, observations: Sequence[int], features: Sequence[str | None]
-    ) -> Cases:
+    ) -> Contexts:
         return live_cases(problem, observations, features, self.fitted_as.labelled)
 
     def tuned(self) -> "FittedModel":
@@ -254,10 +255,10 @@ def fit(
     caller adds the safe policy."""
     start = min((outcomes.first() or learned + 1) - 1, learned)
     actions, labelled = len(problem.actions), len(problem.observations) > 1
-    pages = _pages(max(start, learned - LAST_FIT), learned)
+    pages = _pages(max(start, learned - TUNING.last_fit), learned)
     kept = chain([[]], (memory.kept(outcomes.among(page), start) for page in pages))
     latest = [live_lines(problem, each, labelled, memory.corrected) for each in kept]
-    model = fit_model(actions, logs, Lines.join(latest))
+    model = fit_model(actions, logs, TrainingRows.join(latest))
     # Outcomes from before a feature or a label was declared say nothing of it.
     since = earlier.since if earlier.is_for(problem) else learned if earlier.version else start
     wait = replace(model, live_lines=learned - since).next_fit
@@ -286,7 +287,7 @@ def fit(
 @cache
 def warm_up() -> None:
     """Compiles what a decision needs, or loads it from the cache, so that none waits for that."""
-    lines = Lines.of(Cases.of([[0.0], [1.0]]), [0, 1], [0, 1])
+    lines = TrainingRows.of(Contexts.of([[0.0], [1.0]]), [0, 1], [0, 1])
     learner = LinearLearner(fit_model(2, live=lines), 2)
-    learner.add(lines.cases, lines.actions, lines.rewards)
-    learner.rank(lines.cases, 0, 0)
+    learner.add(lines.contexts, lines.actions, lines.rewards)
+    learner.rank(lines.contexts, 0, 0)

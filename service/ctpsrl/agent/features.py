@@ -10,7 +10,7 @@ from ctpsrl.agent.corrections import learned_as_of
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 
 Values = dict[str, float | str]
 
@@ -27,7 +27,7 @@ def values_of(text: str | None) -> Values:
 
 def live_cases(
     problem: ProblemSpec, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
-) -> Cases:
+) -> Contexts:
     """If `labelled`, the observation's label is the first category, as it is in logged cases."""
     rows = list(map(values_of, texts))
     numeric = [name for name, kind in problem.features if kind == "number"]
@@ -37,7 +37,7 @@ def live_cases(
         [*[problem.observations[observation]] * labelled, *map(row.get, named)]
         for observation, row in zip(observations, rows, strict=True)
     ]
-    return Cases(
+    return Contexts(
         numbers.reshape(len(rows), len(numeric)),
         np.array(categories, object).reshape(len(rows), labelled + len(named)),
     )
@@ -45,7 +45,7 @@ def live_cases(
 
 def cases_of_decisions(
     problem: ProblemSpec, decisions: Sequence[Decision], labelled: bool
-) -> Cases:
+) -> Contexts:
     observations = [each.observation for each in decisions]
     return live_cases(problem, observations, [each.features for each in decisions], labelled)
 
@@ -56,14 +56,14 @@ def live_lines(
     labelled: bool,
     corrected: int,
     weights: Sequence[float] | None = None,
-) -> Lines:
+) -> TrainingRows:
     """With the rewards as they were after so many corrections."""
     rewards = [
         learned_as_of(each, corrected) if each.corrections else each.learned_reward
         for each in learned
     ]
     positions = problem.reward.position(np.array(rewards, float))
-    return Lines.of(
+    return TrainingRows.of(
         cases_of_decisions(problem, learned, labelled),
         [each.action for each in learned],
         positions if problem.goal == "max" else 1 - positions,

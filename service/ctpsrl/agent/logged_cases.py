@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ctpsrl.agent.logged_steps import StoredSteps
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.learners.linear.cases import Lines
+from ctpsrl.learners.linear.cases import TrainingRows
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,6 @@ class StoredRows:
     stored: Iterable[bytes]
     problem: ProblemSpec
 
-    def __iter__(self) -> Iterator[Lines]:
+    def __iter__(self) -> Iterator[TrainingRows]:
         batches = StoredSteps([self.stored], self.problem)
-        return (Lines.of_batch(batch, self.problem) for batch in batches)
+        return (TrainingRows.of_batch(batch, self.problem) for batch in batches)

@@ -1,49 +1,58 @@
-"""Change detection: whether a pair still pays what it did, and when to try a neglected one again.
+"""Change detection: noticing when a pair's rewards have changed, and retrying neglected actions.
 
-A reward has the position x among those that its pair has paid, whose mean so far is m. For each of
-a few ratios R by which the odds of m might have moved, a Shiryaev-Roberts statistic sums the
-likelihood ratios of all the moments at which that might have happened:
+Let x be a reward's position within the range of its pair's rewards so far, and m their mean
+position. For each of a few ratios R by which the odds of m might have changed, a Shiryaev-Roberts
+statistic sums the likelihood ratios over all possible times of the change:
 
     odds_R <- (odds_R + q) (1 - x + R x) / (1 - m + R m),    q = log((t + t0) / (t_before + t0))
 
-t is the agent's outcomes for each observation, and t_before was t at the pair's last one. While
-nothing changes each factor has a mean of 1, whatever the rewards' distribution. So the odds seldom
-pass a threshold that grows with the number of pairs.
+t is the agent's number of outcomes per observation, and t_before is its value at the pair's
+previous outcome. If nothing changes, each factor has mean 1, whatever the rewards' distribution. So
+the sum seldom exceeds a threshold that grows with the number of pairs.
 
-With features, the mean m_i that the model expects differs by case. The factor is then multiplied by
-exp(-(R - 1) (m_i - m) / (1 - m + R m)), which needs the model to be right only on average.
+With features, the model expects a different mean m_i in each context. The factor is then multiplied
+by exp(-(R - 1) (m_i - m) / (1 - m + R m)), so the model need only be right on average.
 
-All that takes rewards to come in an order that does not depend on them. If sales come at once and
-zeros in a nightly batch, it does. So a change is not believed where rewards go with their delays.
+The test assumes that the order of the rewards does not depend on their values. That fails if sales
+are reported at once and zeros nightly, so alarms are ignored where rewards correlate with delays.
 """
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ctpsrl.domain.problem import Shape
 
 NO_PICK = -1
-# In place of a pick, for a watch that only holds a change.
-_NOTE = -2
+# This takes the place of the baseline action in the key of a detector that only records a change.
+_CHANGE_SLOT = -2
+# An observation, an action, and the baseline action or `NO_PICK`.
 DetectorKey = tuple[int, int, int]
-"""An observation, an action, and the baseline's pick or `NO_PICK`."""
 
-# A change of the odds by less than about a quarter, as between seasons, is not worth starting anew.
-_RATIOS = (1 / 8, 1 / 3, 1 / 1.6, 1.6, 3.0, 8.0)
-_EXCESSES = tuple(enumerate(ratio - 1 for ratio in _RATIOS))
-_THRESHOLD_A_PAIR = 1500.0
-_EARLY_VISITS = 5000.0
-_MOST_CORRELATION = 0.25
-# Near 1, a model's small errors would be large changes of the odds.
-_MOST_MODELLED_MEAN = 0.8
-# Over t + t0: the chance of a recheck for each unit of q, and for each unit of `rise` above 1.
-_FIRST_LOOKS, _FOLLOWING_UP = 40.0, 40.0
+
+class ChangeTuning(NamedTuple):
+    """Tuned constants. `benchmarks/changes.py` measures them; how they were set is not recorded."""
+
+    # The ratios R. A smaller change of the odds, as between seasons, does not justify a restart.
+    ratios: tuple[float, ...] = (1 / 8, 1 / 3, 1 / 1.6, 1.6, 3.0, 8.0)
+    threshold_per_pair: float = 1500.0
+    early_visits: float = 5000.0  # t0
+    max_correlation: float = 0.25  # between rewards and their delays
+    # Near 1, a model's small errors would look like large changes of the odds.
+    max_modelled_mean: float = 0.8
+    # a and b in `ChangeDetectors.recheck`.
+    neglect_weight: float = 40.0
+    rise_weight: float = 40.0
+
+
+TUNING = ChangeTuning()
+_EXCESSES = tuple(enumerate(ratio - 1 for ratio in TUNING.ratios))
 
 
 @dataclass(slots=True)
 class Change:
-    """It was noticed `at` a time, when the agent had `learned` so many. `before` is a mean."""
+    """A change that was noticed `at` a time, after `learned` outcomes, and the mean `before` it."""
 
     action: int
     at: float
@@ -53,8 +62,11 @@ class Change:
 
 @dataclass(slots=True)
 class ChangeDetector:
-    """Of one pair's rewards since the last change. `excess` is their sum less that expected, and
-    `rise` the greatest likelihood ratio of a large gain at any moment."""
+    """The statistics of one pair's rewards since its last change. Field names are stored keys.
+
+    `lines` counts the rewards, and `excess` is their sum minus what a model expected. `rise` is the
+    greatest likelihood ratio of a large improvement, over all times at which it might have begun.
+    """
 
     lines: int = 0
     total: float = 0.0
@@ -68,25 +80,29 @@ class ChangeDetector:
     delay: float = 0.0
     delay_squares: float = 0.0
     products: float = 0.0
-    odds: list[float] = field(default_factory=lambda: [0.0] * len(_RATIOS))
+    odds: list[float] = field(default_factory=lambda: [0.0] * len(TUNING.ratios))
     change: Change | None = None
 
-    def goes_with_delay(self) -> bool:
+    def correlates_with_delay(self) -> bool:
         of_rewards = self.squares - self.total**2 / self.lines
         of_delays = self.delay_squares - self.delay**2 / self.lines
         together = self.products - self.total * self.delay / self.lines
-        return of_delays > 0 and together**2 > _MOST_CORRELATION**2 * of_rewards * of_delays
+        return of_delays > 0 and together**2 > TUNING.max_correlation**2 * of_rewards * of_delays
 
     def is_sound(self) -> bool:
+        """Return whether a detector that was read from a file is valid."""
         is_used = self.lines > 0 or self.change is not None
-        return is_used and len(self.odds) == len(_RATIOS) and min(self.seen_at, *self.odds) >= 0
+        return (
+            is_used and len(self.odds) == len(TUNING.ratios) and min(self.seen_at, *self.odds) >= 0
+        )
 
 
 class ChangeDetectors:
-    """A change at one action casts doubt on the others, so an observation begins anew as a whole.
+    """All of an agent's detectors.
 
-    With features that would cost all that was learned. There, each action is watched over all
-    observations, and begins anew alone.
+    A change at one action casts doubt on the others, so the whole observation restarts. With
+    features that would discard everything, so each action has a single detector, and restarts
+    alone.
     """
 
     def __init__(self, shape: Shape, has_features: bool = False) -> None:
@@ -94,78 +110,81 @@ class ChangeDetectors:
         self.fit(shape, has_features)
 
     def fit(self, shape: Shape, has_features: bool) -> None:
-        """Again when the problem has been extended."""
+        """Adapt to the problem's shape. Call this again after the problem has been extended."""
         self._shape, self._has_features = shape, has_features
         observations = 1 if has_features else shape.observations
-        self._observations, self._early = observations, _EARLY_VISITS * observations
-        self._threshold = _THRESHOLD_A_PAIR * observations * shape.actions
-        self._gaining = len(_RATIOS) - 1 if shape.goal == "max" else 0
+        self._observations, self._early = observations, TUNING.early_visits * observations
+        self._threshold = TUNING.threshold_per_pair * observations * shape.actions
+        self._gaining = len(TUNING.ratios) - 1 if shape.goal == "max" else 0
 
-    def key(self, observation: int, action: int, pick: int = NO_PICK) -> DetectorKey:
-        return 0 if self._has_features else observation, action, pick
+    def key(self, observation: int, action: int, baseline: int = NO_PICK) -> DetectorKey:
+        return 0 if self._has_features else observation, action, baseline
 
     def note_key(self, observation: int, action: int) -> DetectorKey:
-        """Where the change is kept that last made this pair begin anew."""
-        return (0, action, _NOTE) if self._has_features else (observation, 0, _NOTE)
+        """Return the key that records the change which last restarted this pair."""
+        return (0, action, _CHANGE_SLOT) if self._has_features else (observation, 0, _CHANGE_SLOT)
 
     def last_change(self, observation: int, action: int) -> Change | None:
-        note = self.by_key.get(self.note_key(observation, action))
-        return note.change if note else None
+        record = self.by_key.get(self.note_key(observation, action))
+        return record.change if record else None
 
     def current(self, key: DetectorKey) -> ChangeDetector | None:
-        """None if the pair has had no reward since its last change."""
-        watch, note = self.by_key.get(key), self.by_key.get(self.note_key(key[0], key[1]))
-        is_outdated = watch and note and note.change and watch.seen_at <= note.change.learned
-        return None if is_outdated else watch
+        """Return the detector, or None if the pair has had no reward since its last change."""
+        detector, record = self.by_key.get(key), self.by_key.get(self.note_key(key[0], key[1]))
+        is_outdated = (
+            detector and record and record.change and detector.seen_at <= record.change.learned
+        )
+        return None if is_outdated else detector
 
     def see(
         self, key: DetectorKey, reward: float, expected: float | None, learned: int, delay: int = 0
     ) -> bool:
-        """Takes a reward that came `delay` decisions late. True if the pair has surely changed."""
-        if (watch := self.current(key)) is None:
-            watch = self.by_key[key] = ChangeDetector(least=reward, most=reward)
+        """Add a reward that came `delay` decisions late, and return whether it shows a change."""
+        if (detector := self.current(key)) is None:
+            detector = self.by_key[key] = ChangeDetector(least=reward, most=reward)
         else:
-            low, span, lines = watch.least, watch.most - watch.least, watch.lines
+            low, span, rows = detector.least, detector.most - detector.least, detector.lines
             if not span:
                 low = self._shape.reward.low
                 span = (self._shape.reward.high - low) or 1.0
             x = 0.0 if reward <= low else 1.0 if reward >= low + span else (reward - low) / span
-            mean = ((watch.total - lines * low) / span + 0.5) / (lines + 1)
-            odds, hazard, modelled = watch.odds, self._hazard(watch, learned), None
+            mean = ((detector.total - rows * low) / span + 0.5) / (rows + 1)
+            odds, hazard, modelled = detector.odds, self._hazard(detector, learned), None
             if expected is not None:
-                means = (expected - low) / span, (expected + watch.excess / lines - low) / span
-                modelled = _modelled_factors(x, min(mean, _MOST_MODELLED_MEAN), means)
+                means = (expected - low) / span, (expected + detector.excess / rows - low) / span
+                modelled = _modelled_factors(x, min(mean, TUNING.max_modelled_mean), means)
             for k, excess in _EXCESSES:
                 factor = modelled[k] if modelled else (1.0 + excess * x) / (1.0 + excess * mean)
                 odds[k] = (odds[k] + hazard) * factor
                 if k == self._gaining:
-                    rise = watch.rise * factor
-                    watch.rise = rise if rise > 1.0 else 1.0
-            if reward < watch.least:
-                watch.least = reward
-            elif reward > watch.most:
-                watch.most = reward
-        watch.lines, watch.total, watch.seen_at = watch.lines + 1, watch.total + reward, learned
+                    rise = detector.rise * factor
+                    detector.rise = rise if rise > 1.0 else 1.0
+            if reward < detector.least:
+                detector.least = reward
+            elif reward > detector.most:
+                detector.most = reward
+        detector.lines += 1
+        detector.total, detector.seen_at = detector.total + reward, learned
         if expected is not None:
-            watch.excess += reward - expected
-        watch.squares += reward * reward
+            detector.excess += reward - expected
+        detector.squares += reward * reward
         if delay:
-            watch.delay += delay
-            watch.delay_squares += delay * delay
-            watch.products += delay * reward
-        if sum(watch.odds) <= self._threshold:
+            detector.delay += delay
+            detector.delay_squares += delay * delay
+            detector.products += delay * reward
+        if sum(detector.odds) <= self._threshold:
             return False
-        watch.odds, watch.rise = [0.0] * len(_RATIOS), 1.0
-        return not watch.goes_with_delay()
+        detector.odds, detector.rise = [0.0] * len(TUNING.ratios), 1.0
+        return not detector.correlates_with_delay()
 
-    def _hazard(self, watch: ChangeDetector, learned: int) -> float:
-        since = learned - watch.seen_at
-        return math.log1p(since / (watch.seen_at + self._early)) if since > 0 else 0.0
+    def _hazard(self, detector: ChangeDetector, learned: int) -> float:
+        since = learned - detector.seen_at
+        return math.log1p(since / (detector.seen_at + self._early)) if since > 0 else 0.0
 
     def begin_anew(self, key: DetectorKey, now: float, learned: int) -> set[tuple[int, int]]:
-        """Returns the pairs whose outcomes are to be forgotten."""
-        (observation, action, _), watch, shape = key, self.by_key[key], self._shape
-        change = Change(action, now, learned, watch.total / watch.lines)
+        """Record a change, and return the pairs whose outcomes must be forgotten."""
+        (observation, action, _), detector, shape = key, self.by_key[key], self._shape
+        change = Change(action, now, learned, detector.total / detector.lines)
         self.by_key[self.note_key(observation, action)] = ChangeDetector(change=change)
         if self._has_features:
             return {(each, action) for each in range(shape.observations)}
@@ -174,31 +193,36 @@ class ChangeDetectors:
     def changes(self) -> dict[tuple[int, int], Change]:
         return changes_among(self.by_key)
 
-    def recheck(self, observation: int, pick: int, learned: int, luck: float) -> int | None:
-        """Now and then, an action that was served here before and may have become better.
+    def recheck(self, observation: int, baseline: int, learned: int, uniform: float) -> int | None:
+        """Occasionally return an action that was served here before and may have improved.
 
-        `luck` is uniform on [0, 1). Its chance is (a q + b (rise - 1)) t / (t + t0)^2.
+        Given a `uniform` number, the probability is (a q + b (rise - 1)) t / (t + t0)^2 per action.
         """
         actions = self._shape.actions
-        action = int(luck := luck * actions)
-        if (watch := self.by_key.get(self.key(observation, action, pick))) is None:
+        action = int(uniform := uniform * actions)
+        if (detector := self.by_key.get(self.key(observation, action, baseline))) is None:
             return None
-        need = _FIRST_LOOKS * self._hazard(watch, learned) + _FOLLOWING_UP * (watch.rise - 1)
-        chance = need * learned * self._observations / (learned + self._early) ** 2
-        return action if luck - action < chance * actions else None
+        need = TUNING.neglect_weight * self._hazard(detector, learned) + TUNING.rise_weight * (
+            detector.rise - 1
+        )
+        probability = need * learned * self._observations / (learned + self._early) ** 2
+        return action if uniform - action < probability * actions else None
 
 
-def changes_among(watches: Mapping[DetectorKey, ChangeDetector]) -> dict[tuple[int, int], Change]:
+def changes_among(detectors: Mapping[DetectorKey, ChangeDetector]) -> dict[tuple[int, int], Change]:
     return {
-        (key[0], each.change.action): each.change for key, each in watches.items() if each.change
+        (key[0], each.change.action): each.change for key, each in detectors.items() if each.change
     }
 
 
 def _modelled_factors(x: float, mean: float, expected: tuple[float, float]) -> list[float]:
-    """`expected` is the model's mean, and that plus its error so far. A model that is still
-    learning lies between the two, so each bet is made against the one that is harder to beat."""
+    """Return the likelihood ratios when a model gives the expected reward.
+
+    `expected` holds the model's mean, and that plus its average error. A model that is still
+    learning lies between the two, so each bet is made against the one that is harder to beat.
+    """
     factors = []
-    for ratio in _RATIOS:
+    for ratio in TUNING.ratios:
         usual, own = 1 + (ratio - 1) * mean, max(expected) if ratio > 1 else min(expected)
         surplus = min(max(own, -1.0), 2.0) - mean
         factors.append((1 + (ratio - 1) * x) / usual * math.exp(-(ratio - 1) * surplus / usual))

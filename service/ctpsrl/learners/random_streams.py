@@ -1,8 +1,11 @@
-"""A random stream for each (seed, position), begun in nanoseconds.
+"""A separate random stream for each (seed, position), which takes nanoseconds to start.
 
-Making a NumPy Generator takes several times as long as a decision. So each thread keeps one, on
-NumPy's SFC64, and compiled code writes its state. SFC64's step is invertible and its state includes
-a counter, so streams that start at the same count from different states never meet.
+Creating a NumPy Generator takes several times as long as a decision, and so does setting its state
+through the public interface. So each thread keeps one SFC64 generator, and compiled code overwrites
+its state in memory. This is the only file that relies on NumPy's private layout of that state.
+
+SFC64's step is invertible and its state includes a counter, so streams that start at the same count
+from different states never overlap.
 """
 
 import ctypes
@@ -15,18 +18,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.jit import Handle, hold, subroutine
+from ctpsrl.jit import Handle, compiled, subroutine
 
-# SFC64's three words and its counter, then one that holds the unused half of a 32-bit draw.
+# The state is three words and a counter, then a word for the unused half of a 32-bit draw.
 _STATE_WORDS = 5
 _WORD = 2**64 - 1
-# Streams whose starts differ in one bit look alike at first. This is well past where that ends.
+# Streams whose starts differ in one bit are correlated at first, so these draws are discarded.
 _DISCARDED = 32
 
 
 class Streams(NamedTuple):
     generator: np.random.Generator
-    state: NDArray[np.uint64]  # (5,) the generator's own memory
+    state: NDArray[np.uint64]  # (5,) a view of the generator's own memory
+
+
+@compiled
+def _new_handle(streams: Streams) -> Handle[Streams]:
+    return Handle(streams)  # type: ignore[no-untyped-call]
 
 
 class _PerThread(threading.local):
@@ -34,13 +42,21 @@ class _PerThread(threading.local):
     def streams(self) -> Handle[Streams]:
         bits = np.random.SFC64(0)
         words = (ctypes.c_uint64 * _STATE_WORDS).from_address(bits.ctypes.state_address)
-        return hold(Streams(np.random.Generator(bits), np.ctypeslib.as_array(words)))
+        if list(words) != [*bits.state["state"]["state"], 0]:
+            raise RuntimeError(
+                f"NumPy {np.__version__} stores a generator's state in a way that ctpsrl does not "
+                "know. Upgrade ctpsrl, or install an earlier NumPy."
+            )
+        streams = Streams(np.random.Generator(bits), np.ctypeslib.as_array(words))
+        handle = _new_handle(streams)
+        handle.value = streams
+        return handle
 
 
 this_thread = _PerThread()
 
+# Ids and unseeded agents use this. Asking the system each time would cost as much as a draw.
 unseeded = random.Random()
-"""For ids, and agents without a seed. Asking the system each time would cost as much as a draw."""
 # Workers that are forked with a loaded agent must not all explore alike.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=unseeded.seed)
@@ -52,15 +68,15 @@ def draw_seed(generator: np.random.Generator) -> int:
 
 @subroutine
 def begin_stream(streams: Streams, seed: int, position: int) -> None:
-    """Sets `streams.generator` to the start of this stream."""
+    """Set `streams.generator` to the start of the stream for (seed, position)."""
     generator, state = streams
     state[0], state[1], state[2], state[3], state[4] = seed, position, 0, 1, 0
     for _ in range(_DISCARDED):
         generator.random()
 
 
-def luck_of(seed: int, number: int, purpose: int) -> float:
-    """Uniform on [0, 1), for a choice beside the `number`-th draw. It is SplitMix64's mixing."""
+def uniform_for(seed: int, number: int, purpose: int) -> float:
+    """Return a number in [0, 1) that depends only on the arguments, by SplitMix64's mixing."""
     z = (seed * 0xD1342543DE82EF95 + (4 * number + purpose) * 0x9E3779B97F4A7C15) & _WORD
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     z = (z ^ z >> 27) * 0x94D049BB133111EB & _WORD

@@ -9,14 +9,14 @@ from ctpsrl.learners.linear.learner import LinearLearner
 from ctpsrl.learners.linear.posterior import PRIOR_SQUARES
 from ctpsrl.learners.linear.prior import Group, lay_out
 from ctpsrl.learners.linear.sums import Sums
-from tests.learners.features.making import ACTIONS, expert_model, learner_after, make_lines
+from tests.learners.features.making import ACTIONS, expert_model, learner_after, make_rows
 
-LINES, ASKED = make_lines(150, 1), make_lines(5, 2).cases
+ROWS, ASKED = make_rows(150, 1), make_rows(5, 2).contexts
 
 
-def dense_rows(cases, actions):
+def dense_rows(contexts, actions):
     design = expert_model().design
-    own, signals = design.regressors(cases, ACTIONS)
+    own, signals = design.regressors(contexts, ACTIONS)
     blocks = [own * (actions == action)[:, None] for action in range(ACTIONS)]
     return np.hstack([*blocks, own[:, : design.common], signals[np.arange(len(own)), actions]])
 
@@ -29,23 +29,23 @@ def dense_prior(spreads):
 
 def log_evidence(spreads):
     """With sigma^2 at its most probable value."""
-    rows, (mean, variances) = dense_rows(LINES.cases, LINES.actions), dense_prior(spreads)
+    rows, (mean, variances) = dense_rows(ROWS.contexts, ROWS.actions), dense_prior(spreads)
     covariance = np.eye(len(rows)) + rows * variances @ rows.T
-    residuals = LINES.rewards - rows @ mean
+    residuals = ROWS.rewards - rows @ mean
     squares = residuals @ np.linalg.solve(covariance, residuals) + PRIOR_SQUARES
     return -(np.linalg.slogdet(covariance)[1] + (len(rows) + 1) * np.log(squares)) / 2
 
 
 def test_the_posterior_is_that_of_a_dense_regression():
     mean, variances = dense_prior(expert_model().spreads.values)
-    rows = dense_rows(LINES.cases, LINES.actions)
+    rows = dense_rows(ROWS.contexts, ROWS.actions)
     covariance = np.linalg.inv(rows.T @ rows + np.diag(1 / variances))
-    weights = covariance @ (rows.T @ LINES.rewards + mean / variances)
-    squares = ((LINES.rewards - rows @ weights) ** 2).sum() + (
+    weights = covariance @ (rows.T @ ROWS.rewards + mean / variances)
+    squares = ((ROWS.rewards - rows @ weights) ** 2).sum() + (
         (weights - mean) ** 2 / variances
     ).sum()
-    noise = (squares + PRIOR_SQUARES) / (len(LINES) + 1)
-    estimate = learner_after(expert_model(), LINES).estimate(ASKED)
+    noise = (squares + PRIOR_SQUARES) / (len(ROWS) + 1)
+    estimate = learner_after(expert_model(), ROWS).estimate(ASKED)
     for action in range(ACTIONS):
         asked = dense_rows(ASKED, np.full(len(ASKED), action))
         assert estimate.means[:, action] == pytest.approx(asked @ weights)
@@ -58,7 +58,7 @@ def test_the_posterior_is_that_of_a_dense_regression():
 def test_the_slopes_are_the_derivatives_of_the_evidence(group):
     model = expert_model()
     spreads, step = model.spreads.values, np.exp(1e-3 / 2 * (np.arange(len(Group)) == group))
-    products = learner_after(model, LINES).sums.products
+    products = learner_after(model, ROWS).sums.products
     slope = evidence_slopes(products, lay_out(model.design), spreads)[0][group]
     difference = log_evidence(spreads * step) - log_evidence(spreads / step)
     assert slope == pytest.approx(difference / 2e-3, abs=1e-4)
@@ -66,34 +66,34 @@ def test_the_slopes_are_the_derivatives_of_the_evidence(group):
 
 def test_order_replicas_and_saving_change_nothing():
     model, one_by_one = expert_model(), LinearLearner(expert_model(), ACTIONS)
-    for line in LINES[::-1].pieces(1):
-        one_by_one.add(line.cases, line.actions, line.rewards)
-    saved = [learner_after(model, half).sums.to_bytes() for half in LINES.pieces(75)]
+    for row in ROWS[::-1].batches(1):
+        one_by_one.add(row.contexts, row.actions, row.rewards)
+    saved = [learner_after(model, half).sums.to_bytes() for half in ROWS.batches(75)]
     merged = LinearLearner(model, ACTIONS, Sums.from_bytes(saved[0]) + Sums.from_bytes(saved[1]))
-    expected = learner_after(model, LINES).draw_values(LINES.cases, 1, 0)[0]
+    expected = learner_after(model, ROWS).draw_values(ROWS.contexts, 1, 0)[0]
     for learner in (one_by_one, merged):
-        assert learner.draw_values(LINES.cases, 1, 0)[0] == pytest.approx(expected, abs=1e-7)
+        assert learner.draw_values(ROWS.contexts, 1, 0)[0] == pytest.approx(expected, abs=1e-7)
 
 
 def test_a_weight_counts_as_so_many_lines_and_an_unknown_reward_as_none():
-    twice, weighted = learner_after(expert_model(), LINES), LinearLearner(expert_model(), ACTIONS)
-    twice.add(LINES.cases, LINES.actions, LINES.rewards)
-    twice.add(LINES.cases, LINES.actions, np.full(len(LINES), np.nan))
-    weighted.add(LINES.cases, LINES.actions, LINES.rewards, 2 * LINES.weights)
+    twice, weighted = learner_after(expert_model(), ROWS), LinearLearner(expert_model(), ACTIONS)
+    twice.add(ROWS.contexts, ROWS.actions, ROWS.rewards)
+    twice.add(ROWS.contexts, ROWS.actions, np.full(len(ROWS), np.nan))
+    weighted.add(ROWS.contexts, ROWS.actions, ROWS.rewards, 2 * ROWS.weights)
     assert np.allclose(twice.estimate(ASKED), weighted.estimate(ASKED))
 
 
 def test_an_items_draw_depends_on_the_seed_and_its_number_alone():
-    learner, cases = learner_after(expert_model(), LINES), LINES.cases
-    whole = learner.draw_values(cases, 7, 100)[0]
-    assert learner.draw_values(cases[40:], 7, 140)[0] == pytest.approx(whole[40:])
-    assert (learner.draw_values(cases, 8, 100)[0] != whole).all()
-    ranking = learner.rank(cases, 7, 100).actions
+    learner, contexts = learner_after(expert_model(), ROWS), ROWS.contexts
+    whole = learner.draw_values(contexts, 7, 100)[0]
+    assert learner.draw_values(contexts[40:], 7, 140)[0] == pytest.approx(whole[40:])
+    assert (learner.draw_values(contexts, 8, 100)[0] != whole).all()
+    ranking = learner.rank(contexts, 7, 100).actions
     assert (np.diff(np.take_along_axis(whole, ranking, axis=1)) < 0).all()
 
 
 def test_wide_draws_are_normal_about_the_mean_and_no_narrower_than_the_posterior():
-    learner, same = learner_after(expert_model(), LINES), ASKED[np.zeros(12_000, int)]
+    learner, same = learner_after(expert_model(), ROWS), ASKED[np.zeros(12_000, int)]
     values, is_wide = learner.draw_values(same, 3, 0)
     means, deviations = learner.estimate(ASKED[:1])
     scores, n = ((values[is_wide] - means) / deviations)[:, 0], is_wide.sum()

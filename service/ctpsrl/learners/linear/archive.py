@@ -1,4 +1,4 @@
-"""Frozen dataclasses as NumPy archives: plain arrays and JSON, and never a pickle."""
+"""Saving frozen dataclasses as NumPy archives of plain arrays and JSON, without pickle."""
 
 import io
 import json
@@ -17,7 +17,7 @@ FORMAT = 1
 
 
 def pack(value: object) -> bytes:
-    """The same value always gives the same bytes."""
+    """Serialise a dataclass. Equal values always give the same bytes."""
     arrays: dict[str, Any] = {}
     outline = json.dumps({"format": FORMAT, "value": _outline(value, arrays)})
     buffer = io.BytesIO()
@@ -26,12 +26,12 @@ def pack(value: object) -> bytes:
 
 
 def unpack(kind: type[Packed], content: bytes) -> Packed:
-    """Each dataclass checks itself as it is made. Any fault is a `ValueError`."""
+    """Rebuild a dataclass, which validates itself. Raise ValueError if the bytes are damaged."""
     try:
         with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
             outline = json.loads(arrays["outline"].tobytes())
             require(outline["format"] == FORMAT, f"format {outline['format']} is not {FORMAT}")
-            return cast(Packed, _filled(kind, outline["value"], arrays))
+            return cast(Packed, _rebuild(kind, outline["value"], arrays))
     except (ValueError, LookupError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as fault:
         raise ValueError(f"These bytes are not a whole {kind.__name__}: {fault}") from fault
 
@@ -61,17 +61,17 @@ def _outline(value: object, arrays: dict[str, Any]) -> object:
     return value
 
 
-def _filled(kind: Any, outline: Any, arrays: Mapping[str, NDArray[Any]]) -> object:
+def _rebuild(kind: Any, outline: Any, arrays: Mapping[str, NDArray[Any]]) -> object:
     if get_origin(kind) is np.ndarray:
         array, [scalar] = arrays[outline], get_args(get_args(kind)[1])
         require(array.dtype == scalar and np.isfinite(array).all(), "an array has wrong values")
         return np.ascontiguousarray(array)
     if get_origin(kind) is tuple:
-        return tuple(_filled(get_args(kind)[0], each, arrays) for each in outline)
+        return tuple(_rebuild(get_args(kind)[0], each, arrays) for each in outline)
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
         return kind(
-            **{f.name: _filled(hints[f.name], outline[f.name], arrays) for f in fields(kind)}
+            **{f.name: _rebuild(hints[f.name], outline[f.name], arrays) for f in fields(kind)}
         )
     require(type(outline) is kind, f"{outline!r} is not of type {kind.__name__}")
     return outline

@@ -1,4 +1,7 @@
-"""Smooth functions of a case: the leading components of a Gaussian kernel, by Nystrom's method."""
+"""Smooth basis functions of a context: the principal components of a Gaussian kernel's features.
+
+The kernel is approximated by Nystrom's method.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,14 +10,12 @@ import numpy as np
 
 from ctpsrl.jit import Floats, compiled
 from ctpsrl.learners.linear.archive import require_shape
+from ctpsrl.learners.linear.tuning import TUNING
 
-CENTRES = 256
+# The components are estimated from this many contexts.
 SAMPLE = 2_048
-"""Cases over which the components are found."""
-BANDWIDTH = 0.6
-"""The kernel falls to exp(-1 / BANDWIDTH) at the mean squared distance between two cases."""
+# An eigenvalue below this share of the largest is rounding error.
 SMALLEST_EIGENVALUE = 1e-6
-"""As a share of the largest. Smaller ones are rounding."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Basis:
         return np.asarray(np.square(self.centres).sum(axis=1))
 
     def evaluate(self, columns: Floats) -> Floats:
-        """(n, size) from (n, width)."""
+        """Map encoded contexts (n, width) to the functions' values (n, size)."""
         kernel = _kernel(columns * self.stretch, self.centres, self._norms)
         return kernel @ self.projection - self.offset
 
@@ -56,13 +57,13 @@ def _kernel(points: Floats, centres: Floats, norms: Floats) -> Floats:
 
 @compiled
 def _exponents(products: Floats, points: Floats, norms: Floats) -> Floats:
-    """-|x - c|^2 = 2 x . c - |x|^2 - |c|^2, in place of the products x . c."""
-    for case in range(len(points)):
+    """Overwrite the products x . c with -|x - c|^2 = 2 x . c - |x|^2 - |c|^2."""
+    for i in range(len(points)):
         norm = 0.0
-        for value in points[case]:
+        for value in points[i]:
             norm += value**2
         for j in range(len(norms)):
-            products[case, j] = 2 * products[case, j] - norm - norms[j]
+            products[i, j] = 2 * products[i, j] - norm - norms[j]
     return products
 
 
@@ -71,19 +72,19 @@ def empty_basis(width: int = 0) -> Basis:
 
 
 def fit_basis(columns: Floats, weights: Floats, size: int, generator: np.random.Generator) -> Basis:
-    """At most `size` functions. `weights` are each column's factor in squared distances."""
+    """Fit at most `size` functions. `weights` scales each column's part of a squared distance."""
     sample = columns[generator.permutation(len(columns))[:SAMPLE]]
     mean_squared_distance = 2 * weights @ sample.var(axis=0)
     if mean_squared_distance == 0:
         return empty_basis(columns.shape[1])
-    stretch = np.sqrt(weights / (BANDWIDTH * mean_squared_distance))
+    stretch = np.sqrt(weights / (TUNING.bandwidth * mean_squared_distance))
     points = sample * stretch
     firsts = np.unique(points, axis=0, return_index=True)[1]
-    centres = points[np.sort(firsts)[:CENTRES]]
+    centres = points[np.sort(firsts)[: TUNING.centres]]
     norms = np.square(centres).sum(axis=1)
 
     # k(x) K^(-1/2) are features whose inner products approximate the kernel.
-    values, vectors = leading_eigenpairs(_kernel(centres, centres, norms), CENTRES)
+    values, vectors = leading_eigenpairs(_kernel(centres, centres, norms), TUNING.centres)
     whitening = vectors / np.sqrt(values)
     features = _kernel(points, centres, norms) @ whitening
     mean = features.mean(axis=0)
@@ -92,7 +93,7 @@ def fit_basis(columns: Floats, weights: Floats, size: int, generator: np.random.
 
 
 def principal_components(centred: Floats, most: int) -> Floats:
-    """(width, at most `most`), scaled so that the components' variances sum to 1."""
+    """Return at most `most` components as columns, scaled so that their variances sum to 1."""
     values, vectors = leading_eigenpairs(centred.T @ centred / len(centred), most)
     return np.ascontiguousarray(vectors / np.sqrt(values.sum()))
 

@@ -1,4 +1,4 @@
-"""What the feature learner is given: cases, lines and logs."""
+"""The linear learner's inputs: contexts, training rows and logs."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,10 +15,10 @@ Selection = slice | Integers | Flags
 
 
 @dataclass(frozen=True)
-class Cases:
-    """The features of n cases, each kind in the order of its declaration.
+class Contexts:
+    """The features of n contexts, with each kind in the order of its declaration.
 
-    `numbers` is (n, p), with NaN where one is missing. `categories` is (n, q), of text or None.
+    `numbers` is (n, p), with NaN for a missing value. `categories` is (n, q), of text or None.
     """
 
     numbers: Floats
@@ -31,7 +31,7 @@ class Cases:
 
     @classmethod
     def of(cls, numbers: ArrayLike | None = None, categories: object = None) -> Self:
-        """From rows of values. A kind that is left out has no features."""
+        """Build contexts from rows of values. A kind that is omitted has no features."""
         if numbers is None:
             texts = np.asarray(categories, object)
             return cls(np.empty((len(texts), 0)), texts)
@@ -40,7 +40,7 @@ class Cases:
         return cls(values, none if categories is None else np.asarray(categories, object))
 
     @classmethod
-    def join(cls, parts: Sequence["Cases"]) -> Self:
+    def join(cls, parts: Sequence["Contexts"]) -> Self:
         p = max(part.numbers.shape[1] for part in parts)
         q = max(part.categories.shape[1] for part in parts)
         alike = [part.resized(p, q) for part in parts]
@@ -52,53 +52,58 @@ class Cases:
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def __getitem__(self, selection: Selection) -> "Cases":
-        return Cases(self.numbers[selection], self.categories[selection])
+    def __getitem__(self, selection: Selection) -> "Contexts":
+        return Contexts(self.numbers[selection], self.categories[selection])
 
     @property
     def features(self) -> int:
         return int(self.numbers.shape[1] + self.categories.shape[1])
 
-    def resized(self, p: int, q: int) -> "Cases":
-        """With later features dropped, or with features that were declared later missing."""
+    def resized(self, p: int, q: int) -> "Contexts":
+        """Return p numbers and q categories, dropping extra columns or adding missing values."""
         if (self.numbers.shape[1], self.categories.shape[1]) == (p, q):
             return self
         numbers, categories = np.full((len(self), p), np.nan), np.full((len(self), q), None)
         numbers[:, : self.numbers.shape[1]] = self.numbers[:, :p]
         categories[:, : self.categories.shape[1]] = self.categories[:, :q]
-        return Cases(numbers, categories)
+        return Contexts(numbers, categories)
 
 
 @dataclass(frozen=True)
-class Lines:
-    """Cases with what was done and what came of it. The arrays are (n,).
+class TrainingRows:
+    """Contexts with the action taken, the reward and a weight, each of shape (n,).
 
-    A reward is a position in [0, 1], higher is better, and NaN is unknown. A line of weight w
-    counts as w lines.
+    A reward is a position in [0, 1], or NaN if it is unknown. A row of weight w counts as w rows.
     """
 
-    cases: Cases
+    contexts: Contexts
     actions: Integers
     rewards: Floats
     weights: Floats
 
     def __post_init__(self) -> None:
         if not self.actions.shape == self.rewards.shape == self.weights.shape == (len(self),):
-            raise ValueError("Each case needs one action, one reward and one weight.")
+            raise ValueError("Each context needs one action, one reward and one weight.")
 
     @classmethod
     def of(
-        cls, cases: Cases, actions: ArrayLike, rewards: ArrayLike, weights: ArrayLike | None = None
+        cls,
+        contexts: Contexts,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        weights: ArrayLike | None = None,
     ) -> Self:
         return cls(
-            cases,
+            contexts,
             np.ascontiguousarray(actions, np.int64),
             np.ascontiguousarray(rewards, np.float64),
-            np.ones(len(cases)) if weights is None else np.ascontiguousarray(weights, np.float64),
+            np.ones(len(contexts))
+            if weights is None
+            else np.ascontiguousarray(weights, np.float64),
         )
 
     @classmethod
-    def of_batch(cls, batch: RowBatch, problem: ProblemSpec) -> "Lines":
+    def of_batch(cls, batch: RowBatch, problem: ProblemSpec) -> "TrainingRows":
         """Convert logged rows. With several observations, the label is the first category.
 
         A total says nothing about the spread of its rewards, so its row becomes two, one at each
@@ -109,11 +114,11 @@ class Lines:
         numbers = [each for each in columns if not isinstance(each, Categories)]
         texts = [each for each in columns if isinstance(each, Categories)]
         size, weights = len(batch), batch.weights
-        cases = Cases(np.empty((size, len(numbers))), np.empty((size, len(texts)), object))
+        contexts = Contexts(np.empty((size, len(numbers))), np.empty((size, len(texts)), object))
         for index, column in enumerate(numbers):
-            cases.numbers[:, index] = column
+            contexts.numbers[:, index] = column
         for index, text in enumerate(texts):
-            cases.categories[:, index] = np.array([*text.values, None], object)[text.codes]
+            contexts.categories[:, index] = np.array([*text.values, None], object)[text.codes]
 
         totals = np.full(size, np.nan) if batch.reward_sums is None else batch.reward_sums
         summed, rewards = np.flatnonzero(~np.isnan(totals) & (weights > 0)), batch.rewards.copy()
@@ -121,40 +126,40 @@ class Lines:
         positions = problem.reward.position(rewards)
         if problem.goal == "min":
             positions = 1 - positions
-        lines = Lines.of(cases, batch.actions, positions, weights)
+        rows = TrainingRows.of(contexts, batch.actions, positions, weights)
         if len(summed):
             at_best = weights[summed] * positions[summed]
-            lines = Lines.join([lines, lines[summed]])
-            lines.rewards[summed], lines.rewards[size:] = 1.0, 0.0
-            lines.weights[summed] = at_best
-            lines.weights[size:] -= at_best
-        return lines if lines.weights.all() else lines[lines.weights > 0]
+            rows = TrainingRows.join([rows, rows[summed]])
+            rows.rewards[summed], rows.rewards[size:] = 1.0, 0.0
+            rows.weights[summed] = at_best
+            rows.weights[size:] -= at_best
+        return rows if rows.weights.all() else rows[rows.weights > 0]
 
     @classmethod
-    def join(cls, parts: Sequence["Lines"]) -> Self:
+    def join(cls, parts: Sequence["TrainingRows"]) -> Self:
         if not parts:
-            return cls.of(Cases.of(np.empty((0, 0))), [], [])
+            return cls.of(Contexts.of(np.empty((0, 0))), [], [])
         return cls(
-            Cases.join([part.cases for part in parts]),
+            Contexts.join([part.contexts for part in parts]),
             np.concatenate([part.actions for part in parts]),
             np.concatenate([part.rewards for part in parts]),
             np.concatenate([part.weights for part in parts]),
         )
 
     def __len__(self) -> int:
-        return len(self.cases)
+        return len(self.contexts)
 
-    def __getitem__(self, which: Selection) -> "Lines":
-        return Lines(
-            self.cases[which], self.actions[which], self.rewards[which], self.weights[which]
+    def __getitem__(self, which: Selection) -> "TrainingRows":
+        return TrainingRows(
+            self.contexts[which], self.actions[which], self.rewards[which], self.weights[which]
         )
 
-    def pieces(self, most: int) -> Iterator["Lines"]:
+    def batches(self, most: int) -> Iterator["TrainingRows"]:
         for start in range(0, len(self), most):
             yield self if len(self) <= most else self[start : start + most]
 
     def check(self, actions: int) -> None:
-        """Compiled code checks no index, and one infinity would spoil the sums for good."""
+        """Raise ValueError for a bad value, which would corrupt memory or the sums for good."""
         if fault := _first_fault(self.actions, self.rewards, self.weights, actions):
             raise ValueError(_FAULTS[fault].format(last=actions - 1))
 
@@ -168,22 +173,22 @@ _FAULTS = {
 
 @compiled
 def _first_fault(taken: Integers, rewards: Floats, weights: Floats, actions: int) -> int:
-    for line in range(len(taken)):
-        if not 0 <= taken[line] < actions:
+    for i in range(len(taken)):
+        if not 0 <= taken[i] < actions:
             return 1
-        if rewards[line] < 0 or rewards[line] > 1:
+        if rewards[i] < 0 or rewards[i] > 1:
             return 2
-        if not 0 <= weights[line] < np.inf:
+        if not 0 <= weights[i] < np.inf:
             return 3
     return 0
 
 
 @dataclass(frozen=True)
 class Log:
-    """A dataset. `chunks` is read more than once, and only one chunk is held at a time."""
+    """A dataset. `chunks` is iterated several times, and only one chunk is in memory at once."""
 
     name: str
-    chunks: Iterable[Lines]
+    chunks: Iterable[TrainingRows]
     confounded: bool = True
 
     def __post_init__(self) -> None:

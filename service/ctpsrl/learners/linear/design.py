@@ -1,10 +1,10 @@
-"""The regressors of the live reward. For a case x and an action a,
+"""The regressors that predict the live reward. For a context x and an action a,
 
     r = own(x) . theta_a + [own(x)[:common], signals(x, a)] . w + noise.
 
-own(x) is 1, then the basis, then a summary of what the logs say of all actions at x. The summary
-lets an action profit from a log that tells cases apart well and acts on them badly. The weights w
-are shared by all actions, so every outcome teaches them.
+own(x) holds 1, the basis functions, and a summary of what the logs say about all actions at x. The
+summary lets an action benefit from a log that distinguishes contexts well but acts badly on them.
+The weights w are shared by all actions, so every outcome informs them.
 """
 
 import hashlib
@@ -17,13 +17,12 @@ import numpy as np
 from ctpsrl.jit import Floats, compiled
 from ctpsrl.learners.linear.archive import pack, require, require_shape
 from ctpsrl.learners.linear.basis import Basis
-from ctpsrl.learners.linear.cases import Cases
+from ctpsrl.learners.linear.cases import Contexts
 from ctpsrl.learners.linear.encoder import Encoder
 from ctpsrl.learners.linear.signals import SIGNALS, LogModel, Signal
+from ctpsrl.learners.linear.tuning import TUNING
 
-COMMON_FUNCTIONS = 24
-"""Leading basis functions that also get a shared weight, for what lifts every action alike."""
-MOST_CELLS_AT_ONCE = 500_000
+MAX_BATCH_CELLS = 500_000
 
 
 class Regressors(NamedTuple):
@@ -35,8 +34,11 @@ class Regressors(NamedTuple):
 
 @dataclass(frozen=True)
 class Design:
-    """The summary is the principal components of the lower bounds L(x), by action and then log:
-    L(x) @ `summary` - `summary_offset`."""
+    """Everything that maps a context to its regressors.
+
+    The summary is L(x) @ `summary` - `summary_offset`, the principal components of the logs' lower
+    bounds L(x), which are ordered by action and then by log.
+    """
 
     actions: int
     encoder: Encoder
@@ -56,7 +58,7 @@ class Design:
 
     @cached_property
     def digest(self) -> str:
-        """Sums carry it, as they mean nothing under another design."""
+        """Identify this design, since sums made under another one are meaningless here."""
         return hashlib.sha256(pack(self)).hexdigest()
 
     @cached_property
@@ -65,21 +67,21 @@ class Design:
 
     @cached_property
     def common(self) -> int:
-        return 1 + min(self.basis.size, COMMON_FUNCTIONS)
+        return 1 + min(self.basis.size, TUNING.common_functions)
 
     @cached_property
     def signals(self) -> int:
         return SIGNALS * len(self.logs)
 
     @cached_property
-    def cases_at_once(self) -> int:
-        """So many keep the regressors, and the steps on the way to them, to a few megabytes."""
+    def batch_size(self) -> int:
+        """Return the number of contexts whose regressors take a few megabytes to compute."""
         cells = len(self.basis.centres) + self.encoder.width + self.actions * (1 + self.signals)
-        return max(1, MOST_CELLS_AT_ONCE // cells)
+        return max(1, MAX_BATCH_CELLS // cells)
 
-    def regressors(self, cases: Cases, actions: int) -> Regressors:
-        """The signals of actions that were declared after the fit are 0."""
-        return self.regressors_of(self.encoder.encode(cases), actions)
+    def regressors(self, contexts: Contexts, actions: int) -> Regressors:
+        """Compute the regressors. Actions that were declared after the fit have signals of 0."""
+        return self.regressors_of(self.encoder.encode(contexts), actions)
 
     def regressors_of(self, matrix: Floats, actions: int) -> Regressors:
         n, basis = len(matrix), self.basis.evaluate(matrix)
@@ -95,15 +97,15 @@ class Design:
 def _own(basis: Floats, signals: Floats, actions: int, summary: Floats, offset: Floats) -> Floats:
     (n, size), logs = basis.shape, signals.shape[2] // SIGNALS
     own = np.ones((n, 1 + size + len(offset)))
-    for case in range(n):
+    for i in range(n):
         for j in range(size):
-            own[case, 1 + j] = basis[case, j]
-        components = own[case, 1 + size :]
+            own[i, 1 + j] = basis[i, j]
+        components = own[i, 1 + size :]
         for j in range(len(offset)):
             components[j] = -offset[j]
         for action in range(actions):
             for log in range(logs):
-                bound = signals[case, action, SIGNALS * log + Signal.LOWER_BOUND.value]
+                bound = signals[i, action, SIGNALS * log + Signal.LOWER_BOUND.value]
                 for j in range(len(offset)):
                     components[j] += bound * summary[action * logs + log, j]
     return own

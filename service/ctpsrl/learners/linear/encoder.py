@@ -1,4 +1,4 @@
-"""Cases as a matrix: standardised numbers, and indicators of missing numbers and of categories."""
+"""Encoding contexts as a matrix of standardised numbers and indicator columns."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -10,24 +10,19 @@ import numpy as np
 
 from ctpsrl.jit import Floats, Integers, compiled
 from ctpsrl.learners.linear.archive import require, require_indices, require_shape
-from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.relevance import Relevance
+from ctpsrl.learners.linear.tuning import TUNING
 
-MOST_COLUMNS = 256
-"""Past this, the columns that say least about actions and rewards are left out."""
-MOST_LEVELS = 64
-"""Of one feature. Rarer categories are treated like unseen ones."""
-FEWEST_CASES_OF_A_LEVEL = 3
-"""So an id gets no column at all."""
-CLIP = 4.0
-"""Standard deviations. A wild value counts as an extreme one."""
-TAIL = 0.01
-"""The share at each end that is clipped before a number's mean and spread are measured."""
+# Beyond this many, the columns that say least about actions and rewards are left out.
+MAX_COLUMNS = 256
+# Beyond this many for one feature, the rarer categories are treated as unseen.
+MAX_LEVELS = 64
 
 
 @dataclass(frozen=True)
 class Encoder:
-    """Its columns are in three runs.
+    """An encoding of contexts, whose columns come in three blocks.
 
     1. clip((numbers[:, scaled] - means) / deviations), and 0 where the number is missing.
     2. Whether numbers[:, flagged] is missing.
@@ -58,7 +53,7 @@ class Encoder:
 
     @property
     def sources(self) -> Integers:
-        """Each column's feature, counting the numbers first and then the categories."""
+        """Return each column's feature, counting the numbers first and then the categories."""
         return np.concatenate([self.scaled, self.flagged, self.numbers + self.leveled])
 
     @cached_property
@@ -69,20 +64,18 @@ class Encoder:
             vocabularies.setdefault(feature, {})[level] = column
         return vocabularies
 
-    def encode(self, cases: Cases) -> Floats:
-        """(n, width)."""
-        cases = cases.resized(self.numbers, self.categories)
-        scaled, numbers = len(self.scaled), np.ascontiguousarray(cases.numbers)
+    def encode(self, contexts: Contexts) -> Floats:
+        """Return the matrix (n, width)."""
+        contexts = contexts.resized(self.numbers, self.categories)
+        scaled, numbers = len(self.scaled), np.ascontiguousarray(contexts.numbers)
         matrix = _standardised(numbers, self.scaled, self.means, self.deviations, self.width)
         if len(self.flagged):
-            matrix[:, scaled : scaled + len(self.flagged)] = np.isnan(
-                cases.numbers[:, self.flagged]
-            )
+            matrix[:, scaled : scaled + len(self.flagged)] = np.isnan(numbers[:, self.flagged])
         if self.levels:
             ones = [
                 row * self.width + column
                 for feature, vocabulary in self._vocabularies.items()
-                for row, column in enumerate(map(vocabulary.get, cases.categories[:, feature]))
+                for row, column in enumerate(map(vocabulary.get, contexts.categories[:, feature]))
                 if column is not None
             ]
             matrix.put(ones, 1)
@@ -93,31 +86,35 @@ class Encoder:
 def _standardised(
     numbers: Floats, scaled: Integers, means: Floats, deviations: Floats, width: int
 ) -> Floats:
-    """(n, width), with zeros after the first run."""
+    """Return a matrix (n, width) with the first block filled in, and zeros elsewhere."""
     matrix = np.zeros((len(numbers), width))
-    for case in range(len(numbers)):
+    for i in range(len(numbers)):
         for j in range(len(scaled)):
-            score = (numbers[case, scaled[j]] - means[j]) / deviations[j]
+            score = (numbers[i, scaled[j]] - means[j]) / deviations[j]
             if not np.isnan(score):
-                matrix[case, j] = min(max(score, -CLIP), CLIP)
+                matrix[i, j] = min(max(score, -TUNING.clip), TUNING.clip)
     return matrix
 
 
 class _Column(NamedTuple):
-    run: int
+    block: int
     feature: int
     mean: float = 0.0
     deviation: float = 1.0
     level: str = ""
 
 
-def fit_encoder(lines: Lines, relevance: Relevance) -> Encoder:
-    scored = [(relevance.of(values[:, None])[0], each) for each, values in _candidates(lines.cases)]
-    kept = sorted(each for _, each in sorted(scored, key=lambda pair: -pair[0])[:MOST_COLUMNS])
-    scaled, flagged, leveled = ([each for each in kept if each.run == run] for run in (1, 2, 3))
+def fit_encoder(rows: TrainingRows, relevance: Relevance) -> Encoder:
+    scored = [
+        (relevance.of(values[:, None])[0], each) for each, values in _candidates(rows.contexts)
+    ]
+    kept = sorted(each for _, each in sorted(scored, key=lambda pair: -pair[0])[:MAX_COLUMNS])
+    scaled, flagged, leveled = (
+        [each for each in kept if each.block == block] for block in (1, 2, 3)
+    )
     return Encoder(
-        numbers=lines.cases.numbers.shape[1],
-        categories=lines.cases.categories.shape[1],
+        numbers=rows.contexts.numbers.shape[1],
+        categories=rows.contexts.categories.shape[1],
         scaled=np.array([each.feature for each in scaled], np.int64),
         means=np.array([each.mean for each in scaled], np.float64),
         deviations=np.array([each.deviation for each in scaled], np.float64),
@@ -127,34 +124,32 @@ def fit_encoder(lines: Lines, relevance: Relevance) -> Encoder:
     )
 
 
-def _candidates(cases: Cases) -> Iterator[tuple[_Column, Floats]]:
-    """Every column that varies, with its values. One is held at a time."""
-    for feature, values in enumerate(cases.numbers.T):
+def _candidates(contexts: Contexts) -> Iterator[tuple[_Column, Floats]]:
+    """Yield every column that varies, with its values, one at a time to save memory."""
+    for feature, values in enumerate(contexts.numbers.T):
         is_missing = np.isnan(values)
         mean, deviation = _mean_and_deviation(values[np.isfinite(values)])
         if deviation > 0:
             scale = np.zeros(1, np.int64), np.array([mean]), np.array([deviation])
-            yield (
-                _Column(1, feature, mean, deviation),
-                _standardised(values[:, None].copy(), *scale, 1)[:, 0],
-            )
-        if 0 < is_missing.sum() < len(cases):
+            standardised = _standardised(values[:, None].copy(), *scale, 1)[:, 0]
+            yield _Column(1, feature, mean, deviation), standardised
+        if 0 < is_missing.sum() < len(contexts):
             yield _Column(2, feature), is_missing.astype(np.float64)
-    for feature, texts in enumerate(cases.categories.T):
+    for feature, texts in enumerate(contexts.categories.T):
         counts = Counter(text for text in texts.tolist() if text is not None)
-        common = sorted(counts, key=lambda level: (-counts[level], level))[:MOST_LEVELS]
+        common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         places = {level: place for place, level in enumerate(common)}
         codes = np.array([places.get(text, -1) for text in texts.tolist()])
         for level, place in places.items():
-            if FEWEST_CASES_OF_A_LEVEL <= counts[level] < len(cases):
+            if TUNING.min_level_count <= counts[level] < len(contexts):
                 yield _Column(3, feature, level=str(level)), (codes == place).astype(np.float64)
 
 
 def _mean_and_deviation(values: Floats) -> tuple[float, float]:
-    """Without the tails, unless nothing else varies."""
+    """Measure both with the tails clipped, unless only the tails vary."""
     if len(values) == 0 or values.min() == values.max():
         return 0.0, 0.0
-    low, high = np.quantile(values, [TAIL, 1 - TAIL], method="nearest")
+    low, high = np.quantile(values, [TUNING.tail, 1 - TUNING.tail], method="nearest")
     if low < high:
         values = values.clip(low, high)
     unit = np.abs(values).max()  # Squares of the values themselves could overflow.

@@ -1,40 +1,40 @@
-"""What a page shows of a learner: which features matter, and what it makes of each log."""
+"""Explaining a linear learner: which features matter, and how it uses each log."""
 
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from ctpsrl.jit import Floats
-from ctpsrl.learners.linear.cases import Cases
+from ctpsrl.learners.linear.cases import Contexts
 from ctpsrl.learners.linear.design import Regressors
 from ctpsrl.learners.linear.learner import LinearLearner
 from ctpsrl.learners.linear.posterior import project
 from ctpsrl.learners.linear.signals import SIGNALS, Signal
 
-MOST_EVALUATIONS = 200_000
-"""Of cases x actions x features, to find the importances."""
-MOST_CASES, FEWEST_CASES = 256, 8
+# This limits contexts x actions x features when computing the importances.
+MAX_EVALUATIONS = 200_000
+MOST_CASES, MIN_CONTEXTS = 256, 8
+# A gain is clear if it passes a threshold by this many posterior standard deviations.
 CLEAR = 2.0
-"""Posterior deviations by which a gain must pass a mark."""
+# A log counts as dropped if following it gives less than this share of the learner's own gain.
 USEFUL = 0.5
-"""The part of the learner's own gain that following a log must give, or the log is dropped."""
+# Imitation is the simpler explanation, so it is reported from this share of believing's gain.
 AS_GOOD = 0.9
-"""The part of believing's gain at which imitating, the plainer account, is given instead."""
 
 Use = Literal["untested", "imitated", "believed", "dropped"]
 
 
 class Gain(NamedTuple):
-    """The posterior of a policy's mean reward, as a position, less that of acting at random."""
+    """The posterior of a policy's mean reward minus that of acting at random, as a position."""
 
     mean: float
     deviation: float
 
 
 class LogUse(NamedTuple):
-    """`imitating` takes the action that the log took most, and `believing` the one that paid most.
+    """The gains from `imitating` a log's most common action, and `believing` its best-paid one.
 
-    A dropped log's advice is not followed, though how it tells cases apart may still be of use.
+    A dropped log's choices are not followed, though it may still help to distinguish contexts.
     """
 
     names: tuple[str, ...]
@@ -43,16 +43,17 @@ class LogUse(NamedTuple):
     believing: Gain
 
 
-def log_uses(learner: LinearLearner, cases: Cases) -> list[LogUse]:
-    """For each confounded log, what following it would gain on these cases.
+def log_uses(learner: LinearLearner, contexts: Contexts) -> list[LogUse]:
+    """Estimate, for each confounded log, the gain from following it on these contexts.
 
-    The weights on its signals would not tell: the actions' own weights can stand in for them.
+    The weights on its signals cannot show this, as the actions' own weights can substitute for
+    them.
     """
-    design, cases = learner.model.design, _sample(cases, MOST_CASES)
-    if len(cases) == 0:
+    design, contexts = learner.model.design, _sample(contexts, MOST_CASES)
+    if len(contexts) == 0:
         return [LogUse(log.names, "untested", Gain(0, 0), Gain(0, 0)) for log in design.logs]
-    regressors = design.regressors(cases, learner.actions)
-    mark = USEFUL * _gain(learner, regressors, learner.estimate(cases).means).mean
+    regressors = design.regressors(contexts, learner.actions)
+    threshold = USEFUL * _gain(learner, regressors, learner.estimate(contexts).means).mean
     uses = []
     for index, log in enumerate(design.logs):
         signals = regressors.signals[:, :, SIGNALS * index :]
@@ -61,17 +62,20 @@ def log_uses(learner: LinearLearner, cases: Cases) -> list[LogUse]:
         believing = _gain(learner, regressors, paid)
         best = max(imitating, believing)
         use: Use = "untested"
-        if best.mean > max(mark, CLEAR * best.deviation):
+        if best.mean > max(threshold, CLEAR * best.deviation):
             use = "imitated" if imitating.mean >= AS_GOOD * believing.mean else "believed"
-        elif best.mean + CLEAR * best.deviation < mark:
+        elif best.mean + CLEAR * best.deviation < threshold:
             use = "dropped"
         uses.append(LogUse(log.names, use, imitating, believing))
     return uses
 
 
 def _gain(learner: LinearLearner, regressors: Regressors, scores: Floats) -> Gain:
-    """Of taking the action with the highest score. It is linear in the weights, so each action
-    adds the projection of its regressors, averaged with the policy's excess over an even share."""
+    """Return the gain from taking the action with the highest score.
+
+    The gain is linear in the weights. So each action contributes the projection of its regressors,
+    averaged with the policy's excess over an even share.
+    """
     is_best = scores == scores.max(axis=1, keepdims=True)
     excess = (is_best / is_best.sum(axis=1, keepdims=True) - 1 / learner.actions) / len(scores)
     factor, mean, own_variance, loadings = learner.factor, 0.0, 0.0, np.zeros(1)
@@ -85,28 +89,30 @@ def _gain(learner: LinearLearner, regressors: Regressors, scores: Floats) -> Gai
     return Gain(mean, learner.noises()[0] * float(np.sqrt(own_variance + loadings @ loadings)))
 
 
-def _sample(cases: Cases, most: int) -> Cases:
-    return cases[np.random.default_rng(0).permutation(len(cases))[:most]]
+def _sample(contexts: Contexts, most: int) -> Contexts:
+    return contexts[np.random.default_rng(0).permutation(len(contexts))[:most]]
 
 
-def importances(learner: LinearLearner, cases: Cases) -> Floats:
-    """For each feature of `cases`, numbers first: the reward, as a position, that the learner
-    expects to lose on these cases if it chose with that feature shuffled among them."""
-    encoder, losses = learner.model.design.encoder, np.zeros(cases.features)
+def importances(learner: LinearLearner, contexts: Contexts) -> Floats:
+    """Return each feature's permutation importance, numbers first.
+
+    That is the expected loss of reward, as a position, from choosing with the feature shuffled.
+    """
+    encoder, losses = learner.model.design.encoder, np.zeros(contexts.features)
     used = np.unique(encoder.sources).tolist()
-    affordable = MOST_EVALUATIONS // (learner.actions * max(len(used), 1))
-    cases = _sample(cases, min(max(affordable, FEWEST_CASES), MOST_CASES))
-    if len(cases) == 0:
+    affordable = MAX_EVALUATIONS // (learner.actions * max(len(used), 1))
+    contexts = _sample(contexts, min(max(affordable, MIN_CONTEXTS), MOST_CASES))
+    if len(contexts) == 0:
         return losses
-    means, p = learner.estimate(cases).means, cases.numbers.shape[1]
+    means, p = learner.estimate(contexts).means, contexts.numbers.shape[1]
     for feature in used:
-        shuffled = Cases(cases.numbers.copy(), cases.categories.copy())
+        shuffled = Contexts(contexts.numbers.copy(), contexts.categories.copy())
         is_number = feature < encoder.numbers
         table = shuffled.numbers if is_number else shuffled.categories
         column = feature if is_number else feature - encoder.numbers
         if column < table.shape[1]:
             table[:, column] = np.roll(table[:, column], 1)
             chosen = learner.estimate(shuffled).means.argmax(axis=1)
-            lost = means.max(axis=1) - means[np.arange(len(cases)), chosen]
+            lost = means.max(axis=1) - means[np.arange(len(contexts)), chosen]
             losses[column if is_number else p + column] = lost.mean()
     return losses

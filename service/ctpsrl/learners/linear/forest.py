@@ -1,4 +1,4 @@
-"""Trees as plain arrays, so that serving needs no tree library."""
+"""Decision trees as plain arrays, so that serving needs no tree library."""
 
 from dataclasses import dataclass
 
@@ -14,8 +14,10 @@ Singles = NDArray[np.float32]
 
 @dataclass(frozen=True)
 class Forest:
-    """A case at node i goes to children[i, 1] if its columns[i] is over thresholds[i], and else to
-    children[i, 0]. Each tree starts at one of `roots`. A negative reference ~j is leaf j.
+    """Trees that start at `roots`, where a negative reference ~j stands for leaf j.
+
+    From node i, a context goes to children[i, 1] if its value in columns[i] exceeds thresholds[i],
+    and otherwise to children[i, 0].
     """
 
     width: int
@@ -39,7 +41,7 @@ class Forest:
         require(descends.all(), "a tree has a cycle")
 
     def find_leaves(self, matrix: Floats) -> Indices:
-        """(trees, n) from (n, width)."""
+        """Return the leaves (trees, n) that the encoded contexts (n, width) fall into."""
         require_shape(matrix, len(matrix), self.width)
         # The trees were grown on single precision.
         single = np.ascontiguousarray(matrix, np.float32)
@@ -50,30 +52,30 @@ class Forest:
 def _descend(
     matrix: Singles, roots: Indices, columns: Indices, thresholds: Floats, children: Indices
 ) -> Indices:
-    """All cases take a step in turn, so that the processor need not wait for each one's node."""
+    """Advance all contexts one level at a time, so that their memory reads overlap."""
     at = np.empty((len(roots), len(matrix)), np.int32)
     for tree in range(len(roots)):
         at[tree] = roots[tree]
         is_moving = True
         while is_moving:
             is_moving = False
-            for case in range(len(matrix)):
-                node = at[tree, case]
+            for i in range(len(matrix)):
+                node = at[tree, i]
                 if node >= 0:
-                    side = int(matrix[case, columns[node]] > thresholds[node])
-                    at[tree, case] = children[node, side]
+                    side = int(matrix[i, columns[node]] > thresholds[node])
+                    at[tree, i] = children[node, side]
                     is_moving = True
     return ~at
 
 
 @compiled
 def average_leaves(leaves: Indices, values: Singles) -> Floats:
-    """(n, outputs): the mean over trees of `values`, which is (leaves, outputs)."""
+    """Average `values` (leaves, outputs) over the trees, giving (n, outputs)."""
     trees, n = leaves.shape
     total = np.zeros((n, values.shape[1]))
     for tree in range(trees):
-        for case in range(n):
-            row, leaf = total[case], values[leaves[tree, case]]
+        for i in range(n):
+            row, leaf = total[i], values[leaves[tree, i]]
             for output in range(len(row)):
                 row[output] += leaf[output]
     total /= trees
@@ -82,8 +84,8 @@ def average_leaves(leaves: Indices, values: Singles) -> Floats:
 
 @compiled
 def add_to_leaves(totals: Floats, leaves: Indices, actions: Integers, amounts: Floats) -> None:
-    """Adds `amounts` (n, k) to `totals` (leaves, actions, k), at each line's leaves and action."""
+    """Add `amounts` (n, k) to `totals` (leaves, actions, k), at each row's leaves and action."""
     for tree in range(len(leaves)):
-        for line in range(len(actions)):
+        for i in range(len(actions)):
             for k in range(amounts.shape[1]):
-                totals[leaves[tree, line], actions[line], k] += amounts[line, k]
+                totals[leaves[tree, i], actions[i], k] += amounts[i, k]

@@ -7,52 +7,47 @@ import numpy as np
 from sklearn.tree import ExtraTreeClassifier  # type: ignore[import-untyped]
 
 from ctpsrl.jit import Floats
-from ctpsrl.learners.linear.cases import Lines
+from ctpsrl.learners.linear.cases import TrainingRows
 from ctpsrl.learners.linear.forest import Forest
+from ctpsrl.learners.linear.tuning import TUNING
 
-TREES = 32
-FEWEST_LINES_IN_A_LEAF = 4
-SHARE_OF_COLUMNS_TRIED = 0.4
-MOST_LEAVES = 1_024
-MOST_LEAF_CELLS = 1_000_000
-"""Of trees x leaves x actions. With many actions, the trees are smaller."""
+# This limits trees x leaves x actions, so the trees are smaller with many actions.
+MAX_LEAF_CELLS = 1_000_000
 
 
 def grow_forest(
-    matrix: Floats, lines: Lines, actions: int, generator: np.random.Generator
+    matrix: Floats, rows: TrainingRows, actions: int, generator: np.random.Generator
 ) -> Forest:
     if matrix.shape[1] == 0:
         no_nodes = np.empty(0, np.int32)
         return Forest(0, 1, np.array([~0], np.int32), no_nodes, np.empty(0), no_nodes.reshape(0, 2))
-    return export(grow_trees(matrix, lines, actions, generator))
+    return export(grow_trees(matrix, rows, actions, generator))
 
 
 def grow_trees(
-    matrix: Floats, lines: Lines, actions: int, generator: np.random.Generator
+    matrix: Floats, rows: TrainingRows, actions: int, generator: np.random.Generator
 ) -> list[ExtraTreeClassifier]:
-    """Extremely randomised trees (Geurts, Ernst and Wehenkel, 2006) that tell apart the classes
-    (action, success). So one forest serves every action, and both its share and its reward.
+    """Grow extremely randomised trees (Geurts, Ernst and Wehenkel, 2006) on (action, success).
 
-    A line is a success with weight r / mean r and a failure with weight (1 - r) / (1 - mean r),
-    which lets rare rewards shape the trees too. An unknown reward is taken as the mean.
+    One forest thus predicts both the share and the reward of every action. A row is a success with
+    weight r / mean r, and a failure with weight (1 - r) / (1 - mean r), so that rare rewards also
+    shape the trees. An unknown reward is replaced by the mean.
     """
-    is_known = ~np.isnan(lines.rewards)
-    mean = (lines.rewards[is_known].sum() + 0.5) / (is_known.sum() + 1)
-    rewards = np.where(is_known, lines.rewards, mean)
-    weights = (
-        np.stack([(1 - rewards) / (1 - mean), rewards / mean], axis=1) * lines.weights[:, None]
-    )
-    line, success = np.nonzero(weights)
-    single = np.asfortranarray(matrix[line], np.float32)
-    classes = np.unique(2 * lines.actions[line] + success, return_inverse=True)[1]
+    is_known = ~np.isnan(rows.rewards)
+    mean = (rows.rewards[is_known].sum() + 0.5) / (is_known.sum() + 1)
+    rewards = np.where(is_known, rows.rewards, mean)
+    weights = np.stack([(1 - rewards) / (1 - mean), rewards / mean], axis=1) * rows.weights[:, None]
+    row, success = np.nonzero(weights)
+    single = np.asfortranarray(matrix[row], np.float32)
+    classes = np.unique(2 * rows.actions[row] + success, return_inverse=True)[1]
     return [
         ExtraTreeClassifier(
-            min_samples_leaf=FEWEST_LINES_IN_A_LEAF,
-            max_features=SHARE_OF_COLUMNS_TRIED,
-            max_leaf_nodes=min(MOST_LEAVES, MOST_LEAF_CELLS // (TREES * actions)),
+            min_samples_leaf=TUNING.min_leaf_rows,
+            max_features=TUNING.column_share,
+            max_leaf_nodes=min(TUNING.max_leaves, MAX_LEAF_CELLS // (TUNING.trees * actions)),
             random_state=seed,
-        ).fit(single, classes, weights[line, success])
-        for seed in generator.integers(2**32, size=TREES).tolist()
+        ).fit(single, classes, weights[row, success])
+        for seed in generator.integers(2**32, size=TUNING.trees).tolist()
     ]
 
 

@@ -1,38 +1,37 @@
-"""The spreads that make the sums most probable, under log-normal hyperpriors."""
+"""Choosing the priors' spreads by marginal likelihood, under log-normal hyperpriors."""
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
 
 from ctpsrl.jit import Floats
 from ctpsrl.learners.linear.posterior import factorise
-from ctpsrl.learners.linear.prior import USUAL_SPREADS, Group, Layout
+from ctpsrl.learners.linear.prior import INITIAL_SPREADS, Group, Layout
+from ctpsrl.learners.linear.tuning import TUNING
 
-HYPERPRIOR_DEVIATION = 1.5
-"""Of the logarithm of a variance."""
-MOST_STEPS = 8
+MAX_STEPS = 8
 LONGEST_STEP = 1.5
-CLOSE_ENOUGH = 0.25
+TOLERANCE = 0.25
 
 
 def tune_spreads(products: Floats, layout: Layout, start: Floats) -> Floats:
-    """Fisher scoring on l = log spread^2."""
-    usual, logarithms = 2 * np.log(USUAL_SPREADS), 2 * np.log(start)
-    for _ in range(MOST_STEPS):
+    """Find the most probable spreads, by Fisher scoring on l = log spread^2."""
+    medians, logarithms = 2 * np.log(INITIAL_SPREADS), 2 * np.log(start)
+    for _ in range(MAX_STEPS):
         slopes, curvatures = evidence_slopes(products, layout, np.exp(logarithms / 2))
-        slopes -= (logarithms - usual) / HYPERPRIOR_DEVIATION**2
-        steps = slopes / (curvatures + 1 / HYPERPRIOR_DEVIATION**2)
+        slopes -= (logarithms - medians) / TUNING.hyperprior_deviation**2
+        steps = slopes / (curvatures + 1 / TUNING.hyperprior_deviation**2)
         steps[Group.LEVEL] = 0
         logarithms += steps.clip(-LONGEST_STEP, LONGEST_STEP)
-        if np.abs(steps).max() < CLOSE_ENOUGH:
+        if np.abs(steps).max() < TOLERANCE:
             break
     return np.asarray(np.exp(logarithms / 2))
 
 
 def evidence_slopes(products: Floats, layout: Layout, spreads: Floats) -> tuple[Floats, Floats]:
-    """By group, the log marginal likelihood's derivative in l, and roughly minus its second one.
+    """Return each group's slope and approximate curvature of the log marginal likelihood in l.
 
-    Let weight j have posterior mean m_j off its prior mean, and variance sigma^2 v_j. The data
-    determine a part g_j = 1 - v_j / spread^2 of it (MacKay, 1992), and the two are
+    Let weight j have a posterior mean m_j away from its prior mean, and variance sigma^2 v_j. The
+    data determine a share g_j = 1 - v_j / spread^2 of it (MacKay, 1992). The two results are
 
         sum_j (m_j^2 / (sigma spread)^2 - g_j) / 2    and    sum_j g_j^2 / 2.
     """

@@ -1,4 +1,4 @@
-"""The live learner: Thompson sampling from a posterior that depends only on sums."""
+"""Thompson sampling from a linear posterior that depends only on the model and the sums."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,25 +7,24 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ctpsrl.jit import Flags, Floats, Integers
-from ctpsrl.learners.linear.cases import Cases, Lines
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.model import FeatureModel
 from ctpsrl.learners.linear.posterior import absorb, factorise, project
 from ctpsrl.learners.linear.prior import lay_out
-from ctpsrl.learners.linear.sums import Sums, add_rows, reward_moments, weighted_rows
+from ctpsrl.learners.linear.sums import Sums, add_outer_products, reward_moments, weighted_vectors
 from ctpsrl.learners.linear.thompson import draw, noises
 from ctpsrl.learners.random_streams import this_thread
 
 
 class Estimate(NamedTuple):
-    """The posterior of the mean reward, as a position. Both are (n, actions)."""
+    """The posterior of the mean reward, as a position. Both arrays are (n, actions)."""
 
     means: Floats
     deviations: Floats
 
 
 class Ranking(NamedTuple):
-    """`actions` is (n, actions), best first. `is_wide` (n,) marks the wide draws, and `means`
-    (n, actions) are the posterior's."""
+    """The `actions` best first, which draws were wide, and the posterior `means` (n, actions)."""
 
     actions: Integers
     is_wide: Flags
@@ -33,9 +32,9 @@ class Ranking(NamedTuple):
 
 
 class LinearLearner:
-    """`actions` may be more than the model's. `live` are the sums of the live outcomes so far.
+    """The posterior of a model, given the sums of the `live` outcomes. It is not thread-safe.
 
-    It is not for two threads at once.
+    `actions` may exceed the number that the model was fitted with.
     """
 
     def __init__(self, model: FeatureModel, actions: int, live: Sums | None = None) -> None:
@@ -48,7 +47,7 @@ class LinearLearner:
 
     @property
     def sums(self) -> Sums:
-        """Of the live outcomes, as a copy."""
+        """Return a copy of the sums of the live outcomes."""
         return Sums(self._live.digest, self._live.products.copy())
 
     def add_sums(self, sums: Sums) -> None:
@@ -63,50 +62,54 @@ class LinearLearner:
         )
 
     def add(
-        self, cases: Cases, actions: ArrayLike, rewards: ArrayLike, weights: ArrayLike | None = None
+        self,
+        contexts: Contexts,
+        actions: ArrayLike,
+        rewards: ArrayLike,
+        weights: ArrayLike | None = None,
     ) -> None:
-        lines = Lines.of(cases, actions, rewards, weights)
-        for taken, rows in weighted_rows(self.model.design, lines, self.actions):
-            add_rows(self._live.products, taken, rows)
-            absorb(*self.factor, taken, rows, self._layout.columns)
+        rows = TrainingRows.of(contexts, actions, rewards, weights)
+        for taken, vectors in weighted_vectors(self.model.design, rows, self.actions):
+            add_outer_products(self._live.products, taken, vectors)
+            absorb(*self.factor, taken, vectors, self._layout.columns)
 
-    def estimate(self, cases: Cases) -> Estimate:
-        """The means are not clipped, and may fall a little outside [0, 1]."""
-        means, deviations = np.empty((2, len(cases), self.actions))
-        for place, (mean, own, loadings) in self._projections(cases):
+    def estimate(self, contexts: Contexts) -> Estimate:
+        """Return the posterior for these contexts. Its means may fall slightly outside [0, 1]."""
+        means, deviations = np.empty((2, len(contexts), self.actions))
+        for place, (mean, own, loadings) in self._projections(contexts):
             means[place], deviations[place] = mean, np.sqrt(own**2 + (loadings**2).sum(axis=2))
         return Estimate(means, self.noises()[0] * deviations)
 
-    def draw_values(self, cases: Cases, seed: int, first: int) -> tuple[Floats, Flags]:
-        """(n, actions) drawn mean rewards, and which of the n draws were wide."""
-        return self._draw(cases, seed, first)[:2]
+    def draw_values(self, contexts: Contexts, seed: int, first: int) -> tuple[Floats, Flags]:
+        """Draw mean rewards (n, actions), and return them with which of the n draws were wide."""
+        return self._draw(contexts, seed, first)[:2]
 
-    def _draw(self, cases: Cases, seed: int, first: int) -> tuple[Floats, Flags, Floats]:
-        (values, means), is_wide = (
-            np.empty((2, len(cases), self.actions)),
-            np.empty(len(cases), bool),
-        )
-        for place, projection in self._projections(cases):
+    def _draw(self, contexts: Contexts, seed: int, first: int) -> tuple[Floats, Flags, Floats]:
+        values, means = np.empty((2, len(contexts), self.actions))
+        is_wide = np.empty(len(contexts), bool)
+        for place, projection in self._projections(contexts):
             means[place] = projection[0]
             values[place], is_wide[place] = draw(
                 this_thread.streams, seed % 2**63, first + place.start, projection, *self.noises()
             )
         return values, is_wide, means
 
-    def rank(self, cases: Cases, seed: int, first: int) -> Ranking:
-        """Item k's random numbers depend only on (seed, first + k)."""
-        values, is_wide, means = self._draw(cases, seed, first)
+    def rank(self, contexts: Contexts, seed: int, first: int) -> Ranking:
+        """Rank the actions. The k-th context's random numbers depend only on (seed, first + k)."""
+        values, is_wide, means = self._draw(contexts, seed, first)
         return Ranking((-values).argsort(axis=1, kind="stable"), is_wide, means)
 
     def noises(self) -> tuple[float, Floats]:
-        """sigma, and what wide draws take it to be for each action."""
+        """Return the noise's standard deviation, and each action's own, which wide draws use."""
         moments = self._logged_moments + reward_moments(self._live.products)
         return noises(moments, self.factor.shared[-1, -1])
 
-    def _projections(self, cases: Cases) -> Iterator[tuple[slice, tuple[Floats, Floats, Floats]]]:
+    def _projections(
+        self, contexts: Contexts
+    ) -> Iterator[tuple[slice, tuple[Floats, Floats, Floats]]]:
         design = self.model.design
-        most = max(1, design.cases_at_once // (1 + self.actions // 32))
-        for start in range(0, len(cases), most):
+        most = max(1, design.batch_size // (1 + self.actions // 32))
+        for start in range(0, len(contexts), most):
             place = slice(start, start + most)
-            piece = cases if len(cases) <= most else cases[place]
-            yield place, project(*self.factor, *design.regressors(piece, self.actions))
+            batch = contexts if len(contexts) <= most else contexts[place]
+            yield place, project(*self.factor, *design.regressors(batch, self.actions))

@@ -1,4 +1,4 @@
-"""All that is fitted, and when to fit it again."""
+"""The fitted parts of the linear learner, and the schedule for fitting them again."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -10,22 +10,17 @@ from ctpsrl.learners.linear.basis import empty_basis
 from ctpsrl.learners.linear.design import Design
 from ctpsrl.learners.linear.encoder import Encoder
 from ctpsrl.learners.linear.hyperparameters import tune_spreads
-from ctpsrl.learners.linear.prior import USUAL_SPREADS, Spreads, lay_out
+from ctpsrl.learners.linear.prior import INITIAL_SPREADS, Spreads, lay_out
 from ctpsrl.learners.linear.sums import Sums
-
-FIRST_FIT = 32
-"""Live outcomes before anything is fitted to them."""
-LAST_FIT = 16_384
-"""A design that was fitted to so many live outcomes is kept, so no more of them need be."""
-TUNING_GROWTH = 1.5
+from ctpsrl.learners.linear.tuning import TUNING
 
 
 @dataclass(frozen=True)
 class FeatureModel:
-    """`logged` are the sums of the unconfounded logs.
+    """A design, the sums of the unconfounded logs (`logged`), and the priors' spreads.
 
-    The design was fitted to `live_lines` live outcomes, and to `logged_lines` lines of logs that
-    have every feature.
+    The design was fitted to `live_lines` live outcomes, and to `logged_lines` logged rows that have
+    every feature. The field names are part of the stored format.
     """
 
     design: Design
@@ -41,27 +36,26 @@ class FeatureModel:
 
     @classmethod
     def starting(cls, actions: int) -> Self:
-        """For when there is nothing to fit. It ignores the features."""
+        """Return a model that ignores the features, for when there is nothing to fit to."""
         none, no_indices = np.empty(0), np.empty(0, np.int64)
         encoder = Encoder(0, 0, no_indices, none, none, no_indices, no_indices, ())
         design = Design(actions, encoder, empty_basis(), (), np.empty((0, 0)), none)
-        return cls(design, Sums.zero(design, actions), Spreads(USUAL_SPREADS, 0), 0, 0)
+        return cls(design, Sums.zero(design, actions), Spreads(INITIAL_SPREADS, 0), 0, 0)
 
     @property
     def next_fit(self) -> int | None:
-        """The count of live outcomes at which to call `fit_model` again, and to add them anew to
-        a learner of the new model: when the lines to fit to have doubled. None for never."""
-        if self.live_lines >= LAST_FIT:
+        """Return the count of live outcomes at which the data have doubled, or None if final."""
+        if self.live_lines >= TUNING.last_fit:
             return None
-        return min(max(2 * self.live_lines + self.logged_lines, FIRST_FIT), LAST_FIT)
+        return min(max(2 * self.live_lines + self.logged_lines, TUNING.first_fit), TUNING.last_fit)
 
     @property
     def next_tuning(self) -> int:
-        """The count of live outcomes at which to call `tuned`."""
-        return max(int(TUNING_GROWTH * self.spreads.outcomes), FIRST_FIT)
+        """Return the count of live outcomes at which to call `tuned`."""
+        return max(int(TUNING.tuning_growth * self.spreads.outcomes), TUNING.first_fit)
 
     def tuned(self, live: Sums, outcomes: int) -> Self:
-        """With spreads to suit the sums of so many live `outcomes`. Those sums stay valid."""
+        """Return a copy with spreads tuned to the `live` sums, which remain valid for it."""
         products = (self.logged + live).products
         values = tune_spreads(products, lay_out(self.design), self.spreads.values)
         return replace(self, spreads=Spreads(values, outcomes))

@@ -1,16 +1,15 @@
-"""Bayesian linear regression with own and shared weights, as a Cholesky factor.
+"""Bayesian linear regression with own and shared weights, stored as a Cholesky factor.
 
 Order the unknowns as theta_1, ..., theta_A, w, and append the reward. The precision matrix, in
-units of 1 / sigma^2, is then an arrow, and so is its upper Cholesky factor:
+units of 1 / sigma^2, is then an arrowhead matrix, and its upper Cholesky factor is
 
     R_1       B_1  c_1
         R_A   B_A  c_A
               R    c
                    rho
 
-The means solve R w = c and R_a theta_a = c_a - B_a w, and rho^2 is the residual sum of squares.
-A new line changes one action's rows and the shared ones, at a cost that does not depend on how
-many lines came before.
+The means solve R w = c and R_a theta_a = c_a - B_a w, and rho^2 is the residual sum of squares. A
+new outcome changes one action's block and the shared block, at a constant cost.
 """
 
 import math
@@ -22,10 +21,10 @@ from scipy.linalg import cholesky, solve_triangular
 from ctpsrl.jit import Floats, Integers, compiled, inlined
 from ctpsrl.learners.linear.prior import Layout
 
+# The noise's prior is one outcome with the largest variance that a position can have.
 PRIOR_SQUARES = 0.25
-"""The noise's prior is one line with the largest variance that a position can have."""
+# The diagonal is raised by this share, so that rounding leaves huge sums positive definite.
 JITTER = 1e-12
-"""Added to the diagonal in proportion, so that rounding in vast sums leaves them positive."""
 
 
 class Factor(NamedTuple):
@@ -34,15 +33,15 @@ class Factor(NamedTuple):
     own: Floats
     shared: Floats
 
-    def noise(self, lines: float) -> float:
-        """sigma."""
-        return float(self.shared[-1, -1]) / math.sqrt(lines + 1)
+    def noise(self, count: float) -> float:
+        """Return sigma, given the number of outcomes."""
+        return float(self.shared[-1, -1]) / math.sqrt(count + 1)
 
     def shared_means(self) -> Floats:
         return solve_triangular(self.shared[:-1, :-1], self.shared[:-1, -1])
 
     def own_means(self) -> Floats:
-        """(actions, own)."""
+        """Return the posterior means of the own weights, as (actions, own)."""
         d = self.own.shape[1]
         targets = self.own[:, :, -1] - self.own[:, :, d:-1] @ self.shared_means()
         pairs = zip(self.own, targets, strict=True)
@@ -68,16 +67,16 @@ def factorise(products: Floats, layout: Layout, spreads: Floats) -> Factor:
 
 @compiled
 def absorb(own: Floats, shared: Floats, actions: Integers, rows: Floats, columns: Integers) -> None:
-    """Updates the factor for `rows`, whose `columns` are [own, shared, reward]."""
-    for line in np.argsort(actions, kind="mergesort"):
-        row = rows[line][columns]
-        _rotate_into(own[actions[line]], row)
+    """Update the factor with `rows`, whose `columns` are [own, shared, reward]."""
+    for i in np.argsort(actions, kind="mergesort"):
+        row = rows[i][columns]
+        _rotate_into(own[actions[i]], row)
         _rotate_into(shared, row[own.shape[1] :])
 
 
 @compiled
 def _rotate_into(factor: Floats, row: Floats) -> None:
-    """Givens rotations that zero the row's first len(factor) entries."""
+    """Apply the Givens rotations that zero the row's first len(factor) entries."""
     for j in range(len(factor)):
         upper, lower = factor[j, j:], row[j:]
         length = math.sqrt(upper[0] ** 2 + lower[0] ** 2)
@@ -91,13 +90,13 @@ def _rotate_into(factor: Floats, row: Floats) -> None:
 def project(
     own: Floats, shared: Floats, regressors: Floats, signals: Floats
 ) -> tuple[Floats, Floats, Floats]:
-    """Each case's and action's mean reward is distributed as
+    """Return the posterior of the mean reward for each context and action, which is
 
         means + sigma (own_deviations e_a + loadings . e),
 
-    with standard normal e_a for each action and e for each shared weight. The three are
-    (n, actions), (n, actions) and (n, actions, shared). Solving the transposed factor against
-    [regressors, 0] gives them all: the solution's squares sum to the variance, and what is left in
+    with a standard normal e_a for each action and e for each shared weight. The shapes are (n,
+    actions), (n, actions) and (n, actions, shared). All three come from solving the transposed
+    factor against [regressors, 0]: the solution's squares sum to the variance, and the remainder in
     the reward's place is minus the mean.
     """
     n, actions = signals.shape[:2]
@@ -106,23 +105,23 @@ def project(
     means, own_deviations = np.empty((n, actions)), np.empty((n, actions))
     loadings, row = np.empty((n, actions, s)), np.empty(d + s + 1)
     for action in range(actions):
-        for case in range(n):
+        for i in range(n):
             for j in range(d):
-                row[j] = regressors[case, j]
+                row[j] = regressors[i, j]
             for j in range(s):
-                row[d + j] = row[j] if j < common else signals[case, action, j - common]
+                row[d + j] = row[j] if j < common else signals[i, action, j - common]
             row[-1] = 0
-            own_deviations[case, action] = math.sqrt(_eliminate(own[action], row))
+            own_deviations[i, action] = math.sqrt(_eliminate(own[action], row))
             _eliminate(shared[:s], row[d:])
             for j in range(s):
-                loadings[case, action, j] = row[d + j]
-            means[case, action] = -row[-1]
+                loadings[i, action, j] = row[d + j]
+            means[i, action] = -row[-1]
     return means, own_deviations, loadings
 
 
 @inlined
 def _eliminate(factor: Floats, row: Floats) -> float:
-    """Forward substitution in place, four unknowns at a time. Returns their sum of squares."""
+    """Substitute forwards in place, four unknowns at a time, and return their sum of squares."""
     whole = len(factor) - len(factor) % 4
     for j in range(0, whole, 4):
         a = row[j] / factor[j, j]
@@ -131,7 +130,7 @@ def _eliminate(factor: Floats, row: Floats) -> float:
         d = row[j + 3] - a * factor[j, j + 3] - b * factor[j + 1, j + 3] - c * factor[j + 2, j + 3]
         d /= factor[j + 3, j + 3]
         row[j], row[j + 1], row[j + 2], row[j + 3] = a, b, c, d
-        # Unsigned indices need no test for wrapping round, so the loop is vectorised.
+        # Unsigned indices need no check for negative values, so the loop is vectorised.
         for k in range(np.uint64(j + 4), np.uint64(len(row))):
             row[k] -= (a * factor[j, k] + b * factor[j + 1, k]) + (
                 c * factor[j + 2, k] + d * factor[j + 3, k]

@@ -1,4 +1,7 @@
-"""Independent normal priors on the weights. Spreads are in units of the noise's deviation."""
+"""Independent normal priors on the weights.
+
+A spread is a prior's standard deviation, in units of the noise's.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,36 +13,28 @@ from ctpsrl.jit import Floats, Integers
 from ctpsrl.learners.linear.archive import require, require_shape
 from ctpsrl.learners.linear.design import Design
 from ctpsrl.learners.linear.signals import SIGNALS
+from ctpsrl.learners.linear.tuning import TUNING
 
 
 class Group(IntEnum):
-    """Weights that have one spread."""
+    """A group of weights that share one spread."""
 
-    LEVEL = 0
-    """The shared intercept."""
-    COMMON = 1
-    """Shared weights on the basis."""
-    SIGNAL = 2
-    ACTION = 3
-    """Each action's intercept."""
-    COARSE = 4
-    """Each action's weights on the first COARSE_FUNCTIONS of the basis."""
-    FINE = 5
-    """And on the rest."""
-    SUMMARY = 6
+    LEVEL = 0  # the shared intercept
+    COMMON = 1  # the shared weights on the basis
+    SIGNAL = 2  # the shared weights on the logs' signals
+    ACTION = 3  # each action's intercept
+    COARSE = 4  # each action's weights on the first few basis functions
+    FINE = 5  # each action's weights on the other basis functions
+    SUMMARY = 6  # each action's weights on the summary of the logs
 
 
-COARSE_FUNCTIONS = 12
-USUAL_SPREADS = np.array([30.0, 0.15, 0.15, 0.15, 0.3, 0.3, 0.2])
-"""By group: where the spreads start, and the medians of their hyperpriors."""
-WARM_START = 0.03
-"""Each signal's prior weight, in deviations of its log's rewards. It makes the first decisions
-follow the logs, and is small enough for some tens of outcomes to overturn."""
+# These are also the medians of the hyperpriors.
+INITIAL_SPREADS = np.array(TUNING.initial_spreads)
 
 
 @dataclass(frozen=True)
 class Spreads:
-    """`values` has one for each `Group`. They were tuned when there were `outcomes` live ones."""
+    """A spread for each `Group`, and the number of live `outcomes` when they were tuned."""
 
     values: Floats
     outcomes: int
@@ -50,9 +45,9 @@ class Spreads:
 
 
 class Layout(NamedTuple):
-    """The group of each own weight and of each shared weight, and the latter's prior means.
+    """The group of each own and each shared weight, and the shared weights' prior `means`.
 
-    `columns` picks [own, shared, reward] from the columns of the sums.
+    `columns` selects [own, shared, reward] from the columns of the sums.
     """
 
     own: Integers
@@ -62,7 +57,7 @@ class Layout(NamedTuple):
 
 
 def lay_out(design: Design) -> Layout:
-    coarse = min(design.basis.size, COARSE_FUNCTIONS)
+    coarse = min(design.basis.size, TUNING.coarse_functions)
     own = np.repeat(
         [Group.ACTION, Group.COARSE, Group.FINE, Group.SUMMARY],
         [1, coarse, design.basis.size - coarse, design.summary_offset.size],
@@ -72,7 +67,7 @@ def lay_out(design: Design) -> Layout:
     )
     means = np.zeros(len(shared))
     deviations = np.repeat([log.deviation for log in design.logs], SIGNALS)
-    means[design.common :] = WARM_START * deviations / max(len(design.logs), 1)
+    means[design.common :] = TUNING.warm_start * deviations / max(len(design.logs), 1)
     means[0] = 0.5
     columns = np.r_[: design.own, : design.common, design.own : design.own + design.signals + 1]
     return Layout(own, shared, means, columns)

@@ -1,4 +1,7 @@
-"""What a confounded log says of a case and an action. Live rewards decide what that is worth."""
+"""Signals: what a confounded log predicts for a context and an action.
+
+They are only regressors, so the live rewards determine how much each one is trusted.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -9,20 +12,14 @@ from numpy.typing import NDArray
 from ctpsrl.jit import Floats, compiled
 from ctpsrl.learners.linear.archive import require, require_shape
 from ctpsrl.learners.linear.forest import Forest, average_leaves
-
-SHRINKAGE = 0.3
-"""The logged mean of an action with this part of an even share is halfway to the log's mean."""
+from ctpsrl.learners.linear.tuning import TUNING
 
 
 class Signal(IntEnum):
-    SHARE = 0
-    """e(a | x), by the forest."""
-    LOWER_BOUND = 1
-    """E[r 1{A = a} | x], by the forest."""
-    MEAN = 2
-    """E[r | x, a], as the ratio of those two."""
-    SMOOTH_MEAN = 3
-    """E[r | x, a], by ridge regression on the basis."""
+    SHARE = 0  # e(a | x), from the forest
+    LOWER_BOUND = 1  # E[r 1{A = a} | x], from the forest
+    MEAN = 2  # E[r | x, a], as the ratio of those two
+    SMOOTH_MEAN = 3  # E[r | x, a], from ridge regression on the basis
 
 
 SIGNALS = len(Signal)
@@ -30,7 +27,7 @@ SIGNALS = len(Signal)
 
 @dataclass(frozen=True)
 class LogModel:
-    """Of the datasets in `names`: one, unless there are too many to keep apart.
+    """A model of the datasets in `names`, of which there is one unless the problem has many.
 
     `leaf_values` is (leaves, 2 actions): the shares, and then the lower bounds. `coefficients` is
     (1 + basis size, actions). `units` (SIGNALS,) brings each signal to a root mean square near 1.
@@ -53,10 +50,10 @@ class LogModel:
         require(0 <= self.mean <= 1 and 0 <= self.deviation <= 1, "the rewards are not positions")
 
     def signals(self, matrix: Floats, basis: Floats) -> Floats:
-        """(n, actions, SIGNALS), each less its mean over the actions."""
+        """Return the signals (n, actions, SIGNALS), each centred over the actions."""
         averages = average_leaves(self.forest.find_leaves(matrix), self.leaf_values)
         smooth = self.coefficients[0] + basis @ self.coefficients[1:]
-        return _contrasts(averages, smooth, self.mean, SHRINKAGE, self.units)
+        return _contrasts(averages, smooth, self.mean, TUNING.shrinkage, self.units)
 
 
 @compiled
@@ -66,15 +63,13 @@ def _contrasts(
     n, actions = smooth.shape
     prior_share = shrinkage / actions
     signals = np.empty((n, actions, SIGNALS))
-    for case in range(n):
+    for i in range(n):
         for action in range(actions):
-            share, lower = averages[case, action], averages[case, actions + action]
+            share, lower = averages[i, action], averages[i, actions + action]
             ratio = (lower + prior_share * mean) / (share + prior_share)
-            signals[case, action] = share, lower, ratio, smooth[case, action]
+            signals[i, action] = share, lower, ratio, smooth[i, action]
         for signal in range(SIGNALS):
-            centre = signals[case, :, signal].mean()
+            centre = signals[i, :, signal].mean()
             for action in range(actions):
-                signals[case, action, signal] = (signals[case, action, signal] - centre) * units[
-                    signal
-                ]
+                signals[i, action, signal] = (signals[i, action, signal] - centre) * units[signal]
     return signals

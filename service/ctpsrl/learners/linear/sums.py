@@ -1,4 +1,4 @@
-"""The sufficient statistics of lines under one design."""
+"""The sufficient statistics of training rows under one design."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,15 +8,15 @@ import numpy as np
 
 from ctpsrl.jit import Floats, Integers, compiled
 from ctpsrl.learners.linear.archive import pack, require, require_shape, unpack
-from ctpsrl.learners.linear.cases import Lines
+from ctpsrl.learners.linear.cases import TrainingRows
 from ctpsrl.learners.linear.design import Design
 
 
 @dataclass(frozen=True)
 class Sums:
-    """products[a] is the sum over action a's lines of weight z z', z = [own, signals, reward].
+    """products[a] is the weighted sum of z z' over action a's rows, for z = [own, signals, reward].
 
-    As own starts with 1, it also holds the lines' count and the total of every regressor.
+    Since own starts with 1, it also holds the number of rows and the total of every regressor.
     """
 
     digest: str
@@ -37,7 +37,7 @@ class Sums:
     def __add__(self, other: "Sums") -> "Sums":
         require(
             (self.digest, self.products.shape[1:]) == (other.digest, other.products.shape[1:]),
-            "These sums were made under another model. Add the lines again.",
+            "These sums were made under another model. Add the rows again.",
         )
         fewer, more = sorted((self.products, other.products), key=len)
         total = more.copy()
@@ -49,9 +49,9 @@ class Sums:
         products[list(without)] = 0
         return Sums(self.digest, products)
 
-    def add_lines(self, design: Design, lines: Lines) -> None:
-        for actions, rows in weighted_rows(design, lines, len(self.products)):
-            add_rows(self.products, actions, rows)
+    def add_rows(self, design: Design, rows: TrainingRows) -> None:
+        for actions, vectors in weighted_vectors(design, rows, len(self.products)):
+            add_outer_products(self.products, actions, vectors)
 
     def to_bytes(self) -> bytes:
         return pack(self)
@@ -61,44 +61,46 @@ class Sums:
         return unpack(cls, content)
 
 
-def weighted_rows(design: Design, lines: Lines, actions: int) -> Iterator[tuple[Integers, Floats]]:
-    """In pieces, the actions and rows sqrt(weight) z of lines. An unknown reward weighs 0."""
-    lines.check(actions)
-    for piece in lines.pieces(design.cases_at_once):
-        own, signals = design.regressors(piece.cases, actions)
-        yield piece.actions, _rows(own, signals, piece.actions, piece.rewards, piece.weights)
+def weighted_vectors(
+    design: Design, rows: TrainingRows, actions: int
+) -> Iterator[tuple[Integers, Floats]]:
+    """Yield batches of actions and vectors sqrt(weight) z. An unknown reward has weight 0."""
+    rows.check(actions)
+    for batch in rows.batches(design.batch_size):
+        own, signals = design.regressors(batch.contexts, actions)
+        yield batch.actions, _vectors(own, signals, batch.actions, batch.rewards, batch.weights)
 
 
 @compiled
-def _rows(
+def _vectors(
     own: Floats, signals: Floats, actions: Integers, rewards: Floats, weights: Floats
 ) -> Floats:
     n, d = own.shape
-    rows = np.zeros((n, d + signals.shape[2] + 1))
-    for line in range(n):
-        if not np.isnan(rewards[line]):
-            root = np.sqrt(weights[line])
+    vectors = np.zeros((n, d + signals.shape[2] + 1))
+    for i in range(n):
+        if not np.isnan(rewards[i]):
+            root = np.sqrt(weights[i])
             for j in range(d):
-                rows[line, j] = root * own[line, j]
+                vectors[i, j] = root * own[i, j]
             for j in range(signals.shape[2]):
-                rows[line, d + j] = root * signals[line, actions[line], j]
-            rows[line, -1] = root * rewards[line]
-    return rows
+                vectors[i, d + j] = root * signals[i, actions[i], j]
+            vectors[i, -1] = root * rewards[i]
+    return vectors
 
 
 @compiled
-def add_rows(products: Floats, actions: Integers, rows: Floats) -> None:
-    for line in np.argsort(actions, kind="mergesort"):
-        total, row = products[actions[line]], rows[line]
-        for i in range(len(row)):
-            factor = row[i]
-            for j in range(len(row)):
-                total[i, j] += factor * row[j]
+def add_outer_products(products: Floats, actions: Integers, vectors: Floats) -> None:
+    for i in np.argsort(actions, kind="mergesort"):
+        total, vector = products[actions[i]], vectors[i]
+        for i in range(len(vector)):
+            factor = vector[i]
+            for j in range(len(vector)):
+                total[i, j] += factor * vector[j]
 
 
 @compiled
 def reward_moments(products: Floats) -> Floats:
-    """(3, actions): the count, the total and the sum of squares of each action's rewards."""
+    """Return the count, sum and sum of squares of each action's rewards, as (3, actions)."""
     moments = np.empty((3, len(products)))
     for action in range(len(products)):
         moments[0, action] = products[action, 0, 0]

@@ -1,19 +1,16 @@
-"""CT-PSRL: a posterior truncated by causal bounds, and policies drawn from it.
+"""CT-PSRL: posterior sampling from a Dirichlet posterior that is truncated by causal bounds.
 
-Counts and a source of randomness go in, and rankings come out. The source is Algorithm 1 of
-"Leveraging diverse offline data in POMDPs with unobserved confounders", called the paper here.
+The method is Algorithm 1 of "Leveraging diverse offline data in POMDPs with unobserved
+confounders", which these modules call "the paper". Start with `learner`. `posterior` holds the
+statistics and the sampler, `prior` what the defaults add to the paper's flat prior, `planner` turns
+a drawn model into rankings, and `guard` detects bounds that are wrong.
 
-    posterior/    sufficient statistics, their updating, and draws from them
-    prior/        what the defaults add to the paper's flat prior, one part to a file
-    planning      from a drawn model to rankings
-    guard         the test that releases a pair from wrong bounds
-    changes       the test that a pair's rewards have changed
-    picks         a second learner, by the baseline's pick
-    learner       the one object that callers use
+Throughout, a pair is an observation with an action. A reward's position is the reward scaled to [0,
+1], x = (r - low) / (high - low).
 """
 
 from ctpsrl.learners.tabular.learner import Draw, Release, TabularLearner, warm_up
 from ctpsrl.learners.tabular.masks import Mask
-from ctpsrl.learners.tabular.method import LearnerOptions, PriorOptions
+from ctpsrl.learners.tabular.options import LearnerOptions, PriorOptions
 
 __all__ = ["Draw", "LearnerOptions", "Mask", "PriorOptions", "Release", "TabularLearner", "warm_up"]

@@ -23,7 +23,7 @@ from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table
 from ctpsrl.jit import Floats
 from ctpsrl.learners.tabular.learner import TabularLearner
-from ctpsrl.learners.tabular.method import LearnerOptions
+from ctpsrl.learners.tabular.options import LearnerOptions
 
 # tau / sigma, in units of the greatest deviation of a mean m, sqrt(m (1 - m)).
 _SPREADS = np.array([0.0, 0.4, 1.2])

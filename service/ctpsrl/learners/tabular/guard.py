@@ -1,31 +1,28 @@
-"""The sequential test of whether a pair's live outcomes n refute its bounds.
+"""The guard: a sequential test of whether a pair's live outcomes n refute its bounds.
 
     ratio = DirichletMultinomial(n | a prior without logs) / max over p >= lower of prod_y p_y^n_y
 
-While the bounds hold, the denominator is at least the truth's likelihood, so the ratio is at most a
-martingale of mean 1. By Ville's inequality it then ever passes 100 with a chance of at most 1 in
-100, however often it is looked at. For rewards split between a range's ends, that holds by
-convexity.
+If the bounds hold, the denominator is at least the true likelihood, so the ratio is at most a
+martingale with mean 1. By Ville's inequality, the probability that it ever exceeds 100 is then at
+most 1%, however often it is checked. For rewards that are split between the ends of a range, the
+same follows by convexity.
 
-Split like that, rewards that fill a hundredth of their range would need a hundred times as long. So
-for a range the ratio is averaged with bets on the mean, which go by the rewards' real spread. Each
-is a supermartingale too, and so is the average.
+That splitting makes the test slow for rewards that fill a small part of their range. So for a
+range, the ratio is averaged with betting tests on the mean, which use the rewards' real spread.
+Each of those is a supermartingale too, and so is the average.
 """
 
 import math
 
 from ctpsrl.jit import Records, subroutine
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Settings
-from ctpsrl.learners.tabular.prior.sparseness import base_weight
+from ctpsrl.learners.tabular.prior.dirichlet import base_weight
+from ctpsrl.learners.tabular.tuning import TUNING
 
-# The chance that a pair whose bounds are true is ever released.
-_FALSE_RELEASES = 0.01
-LOG_THRESHOLD = math.log(1 / _FALSE_RELEASES)
-# Small stakes win on small changes and wide spreads, and large ones win soonest.
-_STAKES = (0.01, 0.05, 0.2, 0.5, 0.8)
-# The logs only estimate the size of their rewards.
-_SIZE_MARGIN = 2.0
-_MOST_LOG_GAIN = 100.0
+# The probability that a pair with true bounds is ever released.
+_FALSE_RELEASE_RATE = 0.01
+LOG_THRESHOLD = math.log(1 / _FALSE_RELEASE_RATE)
+_MAX_LOG_GAIN = 100.0
 
 
 @subroutine
@@ -35,7 +32,7 @@ def is_under_test(settings: Settings, pair: Pair) -> bool:
 
 @subroutine
 def log_ratio(settings: Settings, pair: Pair, entries: Records[Entry]) -> float:
-    """Infinite if an outcome has come that the bounds leave no room for."""
+    """Return the log of the test statistic. It is infinite after an outcome the bounds exclude."""
     if pair.live <= 0:
         return 0.0
     ratio = _log_ratio_of_counts(settings, pair, entries)
@@ -50,53 +47,57 @@ def log_ratio(settings: Settings, pair: Pair, entries: Records[Entry]) -> float:
 
 @subroutine
 def _log_ratio_of_spread(pair: Pair, entries: Records[Entry]) -> float:
-    """The mean of the bets on either side. Those on a side that the mean is not on are left out."""
-    lines, total, least, most = pair.live, 0.0, 0.0, 1.0
+    """Return the log of the bets' mean wealth. Bets against the sample mean's side count as 0."""
+    rows, total, least, most = pair.live, 0.0, 0.0, 1.0
     for entry in entries:
         if entry.outcome == 1:
             total, least = entry.live, entry.lower
         else:
             most = 1 - entry.lower
-    from_high = lines - total
-    squares_from_high = max(lines - 2 * total + pair.live_squares, 0.0)
-    if total < lines * least:
-        bets = _bets_on_less(lines, total, least, pair.size_from_low)
-        bets += _bets_on_more(lines, from_high, squares_from_high, 1 - least)
-    elif total > lines * most:
-        bets = _bets_on_less(lines, from_high, 1 - most, pair.size_from_high)
-        bets += _bets_on_more(lines, total, pair.live_squares, most)
+    from_high = rows - total
+    squares_from_high = max(rows - 2 * total + pair.live_squares, 0.0)
+    if total < rows * least:
+        bets = _bets_on_less(rows, total, least, pair.size_from_low)
+        bets += _bets_on_more(rows, from_high, squares_from_high, 1 - least)
+    elif total > rows * most:
+        bets = _bets_on_less(rows, from_high, 1 - most, pair.size_from_high)
+        bets += _bets_on_more(rows, total, pair.live_squares, most)
     else:
         return -math.inf
-    return math.log(bets / (4 * len(_STAKES)))
+    return math.log(bets / (4 * len(TUNING.stakes)))
 
 
 @subroutine
-def _bets_on_less(lines: float, total: float, least: float, size: float) -> float:
-    """Against distances d from one end with a mean of `least` or more, of which that much comes
-    from rewards of the logged `size` = E[d^2] / E[d]. By Jensen's inequality, for a stake s,
+def _bets_on_less(rows: float, total: float, least: float, size: float) -> float:
+    """Sum the wealth of the bets that the mean distance d from one end is below `least`.
+
+    The hypothesis is that rewards of the logged `size` = E[d^2] / E[d] contribute at least `least`
+    to the mean. Then by Jensen's inequality, for a stake s,
 
         E (1 - s)^(d / size) <= 1 - s least / size
     """
-    bets, size = 0.0, min(max(_SIZE_MARGIN * size, least), 1.0) if size > 0 else 1.0
-    for stake in _STAKES:
-        gain = total / size * math.log1p(-stake) - lines * math.log1p(-stake * least / size)
-        bets += math.exp(min(gain, _MOST_LOG_GAIN))
+    bets, size = 0.0, min(max(TUNING.size_safety_factor * size, least), 1.0) if size > 0 else 1.0
+    for stake in TUNING.stakes:
+        gain = total / size * math.log1p(-stake) - rows * math.log1p(-stake * least / size)
+        bets += math.exp(min(gain, _MAX_LOG_GAIN))
     return bets
 
 
 @subroutine
-def _bets_on_more(lines: float, total: float, squares: float, most: float) -> float:
-    """Against distances d with a mean of `most` or less. For y = d / most - 1 >= -1, E[y] <= 0 and
+def _bets_on_more(rows: float, total: float, squares: float, most: float) -> float:
+    """Sum the wealth of the bets that the mean distance d from one end is above `most`.
 
-    exp(s y + (s + log(1 - s)) y^2) <= 1 + s y
+    Under the hypothesis, y = d / most - 1 >= -1 has E[y] <= 0, and for a stake s,
+
+        exp(s y + (s + log(1 - s)) y^2) <= 1 + s y
     """
     if most <= 0:
         return math.inf
-    excess = total / most - lines
-    bets, spread = 0.0, max(squares / most**2 - 2 * total / most + lines, 0.0)
-    for stake in _STAKES:
+    excess = total / most - rows
+    bets, spread = 0.0, max(squares / most**2 - 2 * total / most + rows, 0.0)
+    for stake in TUNING.stakes:
         gain = stake * excess + (stake + math.log1p(-stake)) * spread
-        bets += math.exp(min(gain, _MOST_LOG_GAIN))
+        bets += math.exp(min(gain, _MAX_LOG_GAIN))
     return bets
 
 
@@ -118,19 +119,19 @@ def _log_ratio_of_counts(settings: Settings, pair: Pair, entries: Records[Entry]
 
 @subroutine
 def _multiplier(pair: Pair, entries: Records[Entry]) -> float:
-    """The x at which p_y = max(lower_y, n_y x) sums to 1.
+    """Find the x at which p_y = max(lower_y, n_y x) sums to 1.
 
-    By the Karush-Kuhn-Tucker conditions, that p is the likeliest within the bounds. Each round
-    holds more outcomes at their bounds, and shares the rest among the others.
+    By the Karush-Kuhn-Tucker conditions, that p has the highest likelihood within the bounds. Each
+    round fixes more outcomes at their bounds, and shares the remaining mass among the others.
     """
     multiplier = 1 / pair.live
     while True:
-        mass, free_lines = 1.0, 0.0
+        mass, free_rows = 1.0, 0.0
         for entry in entries:
             if entry.live * multiplier > entry.lower:
-                free_lines += entry.live
+                free_rows += entry.live
             else:
                 mass -= entry.lower
-        if free_lines == 0 or mass / free_lines >= multiplier:
+        if free_rows == 0 or mass / free_rows >= multiplier:
             return multiplier
-        multiplier = max(mass / free_lines, 0.0)
+        multiplier = max(mass / free_rows, 0.0)

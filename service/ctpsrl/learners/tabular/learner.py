@@ -16,7 +16,7 @@ from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners import random_streams
 from ctpsrl.learners.tabular import cost, planner
 from ctpsrl.learners.tabular.masks import Mask, Masks
-from ctpsrl.learners.tabular.method import LearnerOptions
+from ctpsrl.learners.tabular.options import LearnerOptions
 from ctpsrl.learners.tabular.planner import Rankings
 from ctpsrl.learners.tabular.posterior.from_logs import posterior_from_logs
 from ctpsrl.learners.tabular.posterior.table import TablePosterior
@@ -114,7 +114,7 @@ class TabularLearner:
         shape = self._shape
         if shape.horizon == 1:
             # One doubt for the whole policy, which episodes share.
-            is_doubted = doubt.draw_is_doubted(generator, self._doubt_chances().sum())
+            is_doubted = doubt.draw_is_doubted(generator, self._doubt_probabilities().sum())
             everywhere, seed = np.arange(shape.observations), random_streams.draw_seed(generator)
             rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
             return Draw(rankings[None], is_doubted)
@@ -164,15 +164,17 @@ class TabularLearner:
         confirmed = 0
         for posterior in self._tables.values():
             confirmed += posterior.handle.value.confirmation.item()
-        return doubt.faded(self._doubt, confirmed)
+        return doubt.faded_share(self._doubt, confirmed)
 
-    def _doubt_chances(self) -> Floats:
+    def _doubt_probabilities(self) -> Floats:
         rewards, others = self._rewards, self._tables.get(Table.TRANSITIONS, self._rewards)
-        return doubt.chances(self._doubt_share(), self._doubt_adapts, rewards.handle, others.handle)
+        return doubt.probabilities(
+            self._doubt_share(), self._doubt_adapts, rewards.handle, others.handle
+        )
 
     def _draw_doubted(self, generator: np.random.Generator) -> Flags:
-        chances = self._doubt_chances()
-        return doubt.draw_doubted_observations(generator, chances, self._doubts_locally)
+        probabilities = self._doubt_probabilities()
+        return doubt.draw_doubted_observations(generator, probabilities, self._doubts_locally)
 
     def _plan_single_steps(
         self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int

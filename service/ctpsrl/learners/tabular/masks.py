@@ -1,4 +1,4 @@
-"""The sets of actions that have been on offer at each observation, for planning."""
+"""The sets of allowed actions that each observation has had, which the planner averages over."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -16,7 +16,7 @@ class Mask(NamedTuple):
 
 
 class MaskArrays(NamedTuple):
-    """Observation o has masks `starts[o]` to `starts[o + 1]`. With none, all is allowed."""
+    """The masks of observation o are `starts[o]` to `starts[o + 1]`. With none, all is allowed."""
 
     starts: Integers  # (observations + 1,)
     shares: Floats  # (masks,) summing to 1 at each observation
@@ -25,7 +25,7 @@ class MaskArrays(NamedTuple):
 
 class Masks:
     def __init__(self, available: Flags) -> None:
-        """`available` is (observations, actions). No mask allows more."""
+        """`available` is (observations, actions), and limits what any mask allows."""
         self._available, (self._observations, self._actions) = available, available.shape
         self._by_observation: dict[int, tuple[Floats, Flags]] = {
             o: (np.ones(1), available[[o]]) for o in np.flatnonzero(~available.all(1)).tolist()
@@ -41,7 +41,7 @@ class Masks:
         for flags, mask in zip(allowed, masks, strict=True):
             flags[slice(None) if mask.allowed is None else list(mask.allowed)] = True
         allowed &= self._available[observation]
-        # A mask that was met before the problem's available actions changed may have none left.
+        # A mask from before the problem's available actions changed may now be empty.
         allowed[~allowed.any(axis=1)] = self._available[observation]
         seen = np.array([mask.seen for mask in masks], np.float64)
         self._by_observation[observation] = seen / seen.sum(), allowed

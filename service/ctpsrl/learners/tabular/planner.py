@@ -1,7 +1,7 @@
-"""The inner step of the paper's Algorithm 1: draw a model, and rank the actions that it favours.
+"""The inner step of the paper's Algorithm 1: draw a model, and rank the actions by its Q-values.
 
-`values` is the (outcomes,) rewards. They, and Q, keep the user's own sign; of two actions, the
-better has the greater `sign * Q`.
+`values` holds the reward of each outcome. Rewards and Q-values keep the user's own sign, so the
+better of two actions has the greater `sign * Q`.
 """
 
 import numpy as np
@@ -14,10 +14,10 @@ from ctpsrl.learners.tabular.posterior.draw import draw_mean_rewards, draw_model
 from ctpsrl.learners.tabular.posterior.model import Model, add_expectations, empty_model
 from ctpsrl.learners.tabular.posterior.statistics import Pooled, Posterior
 from ctpsrl.learners.tabular.prior.coupling import couple_rewards
-from ctpsrl.learners.tabular.prior.doubt import draw_is_doubted, raised
+from ctpsrl.learners.tabular.prior.doubt import draw_is_doubted, raised_share
 
+# The last axis lists the actions from best to worst.
 Rankings = NDArray[np.uint16]
-"""Along its last axis, the actions from best to worst."""
 
 
 @compiled
@@ -36,10 +36,11 @@ def plan_single_steps(
     doubted: Flags,
     q: Floats,
 ) -> None:
-    """Horizon 1, from a draw for each of n observations: Q(a) = sum_y p(y | o, a) values[y].
+    """Rank the actions at horizon 1, with a separate draw for each of n observations.
 
-    The k-th uses the stream (seed, first + k). It fills the (n, actions) `rankings` and the (n,)
-    `doubted`, and adds to the (n, actions) `q`. Returning arrays would cost more.
+    Q(a) = sum_y p(y | o, a) values[y], and the k-th draw uses the stream (seed, first + k). The
+    results go into `rankings` (n, actions), `doubted` (n,) and the zeroed `q` (n, actions), because
+    returning arrays is slower.
     """
     posterior, generator = rewards.value, streams.value.generator
     actions, model = posterior.settings.actions, empty_model(posterior, np.int64(1))
@@ -50,7 +51,9 @@ def plan_single_steps(
             raise IndexError("An observation lies outside the problem's shape.")
         begin_stream(streams.value, seed, first + k)
         pairs = posterior.pairs[observation * actions : (observation + 1) * actions]
-        doubted[k] = draw_is_doubted(generator, raised(doubt, pairs) if doubt_adapts else doubt)
+        doubted[k] = draw_is_doubted(
+            generator, raised_share(doubt, pairs) if doubt_adapts else doubt
+        )
         own, means = doubted[k : k + 1], q[k : k + 1]
         draw_mean_rewards(generator, posterior, observation, own, is_served, values, model, means)
         _begin_ranking(generator, rankings[k], tiebreak)
@@ -69,10 +72,10 @@ def plan_episode(
     masks: MaskArrays,
     steps: int,
 ) -> tuple[Rankings, Floats]:
-    """One draw of both tables, ignoring the logs where the (observations,) `doubted` says.
+    """Draw both tables and plan the last `steps` steps, ignoring the logs where `doubted` is set.
 
-    Returns the (steps, observations, actions) rankings of an episode's last `steps` steps, and the
-    (observations, actions) Q at the first of them.
+    Return the rankings (steps, observations, actions), and Q (observations, actions) at the first
+    of those steps.
     """
     observations, actions = len(doubted), rewards.value.settings.actions
     means, model = np.zeros((observations, actions)), empty_model(rewards.value, observations)
@@ -103,11 +106,12 @@ def _backward_induction(
     q: Floats,
     v: Floats,
 ) -> None:
-    """Bellman's recursion, from the last step to the first. It fills `rankings`, `q` and `v`.
+    """Fill `rankings`, `q` and `v` by Bellman's recursion, from the last step to the first.
 
         Q_h(o, a) = means(o, a) + sum_y p(y | o, a) V_h+1(y)
 
-    `v` is (observations + 1,) zeros. Its last, for the end of the episode, stays 0.
+    `v` starts as (observations + 1,) zeros. Its last entry stands for the episode's end and stays
+    0.
     """
     steps, observations, actions = rankings.shape
     for step in range(steps - 1, -1, -1):
@@ -126,7 +130,7 @@ def _backward_induction(
 
 @subroutine
 def _state_value(ranking: Rankings, q: Floats, masks: MaskArrays, observation: int) -> float:
-    """V(o) = sum over masks of share(mask) Q(o, the best action that it allows)"""
+    """Return V(o) = sum over masks of share(mask) Q(o, the best action that the mask allows)."""
     first, stop = masks.starts[observation], masks.starts[observation + 1]
     value: float = q[ranking[0]] if first == stop else 0.0
     for mask in range(first, stop):
@@ -139,14 +143,14 @@ def _state_value(ranking: Rankings, q: Floats, masks: MaskArrays, observation: i
 
 @subroutine
 def _begin_ranking(generator: np.random.Generator, ranking: Rankings, tiebreak: Floats) -> None:
-    """Both are (actions,). Ties go to the greater `tiebreak`, and so to any action alike."""
+    """List the actions in order, and draw a number for each that breaks ties at random."""
     for action in range(len(ranking)):
         ranking[action], tiebreak[action] = action, generator.random()
 
 
 @subroutine
 def _sort(ranking: Rankings, q: Floats, sign: int, tiebreak: Floats) -> None:
-    """All are (actions,). By insertion, since each step begins with the next one's order."""
+    """Sort the actions by Q. Insertion sort is fast here, as consecutive steps rank them alike."""
     for k in range(1, len(ranking)):
         action, place = ranking[k], k
         merit = sign * q[action]

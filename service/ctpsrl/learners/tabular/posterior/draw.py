@@ -1,4 +1,4 @@
-"""A model drawn from the posterior: first what the prior leaves open, then each Dirichlet."""
+"""Drawing a model from the posterior: first the prior's parameters, then each pair's Dirichlet."""
 
 from typing import NamedTuple
 
@@ -11,19 +11,11 @@ from ctpsrl.learners.tabular.posterior.model import Model, add_expectations
 from ctpsrl.learners.tabular.posterior.sampler import truncated_dirichlet
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Posterior
 from ctpsrl.learners.tabular.posterior.unlisted import split_mass
-from ctpsrl.learners.tabular.prior import (
-    dispersion,
-    doubt,
-    hyperprior,
-    optimism,
-    pooling,
-    sharpening,
-)
+from ctpsrl.learners.tabular.prior import dispersion, doubt, exploration, hyperprior, pooling
 from ctpsrl.learners.tabular.prior.dirichlet import Prior, pair_prior, prior_weight
 from ctpsrl.learners.tabular.prior.dispersion import Sample
-from ctpsrl.learners.tabular.prior.unseen import with_unseen
 
-# A difference of counts below this share of them is rounding, and stands for no outcome.
+# A difference of counts below this share of them is rounding error.
 _ROUNDING = 1e-9
 
 
@@ -46,19 +38,19 @@ def draw_mean_rewards(
     model: Model,
     means: Floats,
 ) -> None:
-    """Fills the (observations drawn, actions) `means`, which must be zeros, by way of `model`."""
+    """Draw mean rewards into the zeroed `means` (observations, actions), with `model` as space."""
     draw_model(generator, posterior, first, doubted, is_served, model)
     add_expectations(model, posterior.pooled, first, values, means)
     settings, low, span = posterior.settings, values[0], values[-1] - values[0]
     for o in range(len(doubted) if span > 0 else 0):
         adjustments, visits = model.adjustments[o * settings.actions :], 0.0
         for a in range(settings.actions):
-            visits += adjustments[a].lines
+            visits += adjustments[a].rows
         for a in range(settings.actions):
             each, pair = adjustments[a], posterior.pairs[(first + o) * settings.actions + a]
             if each.kept < 1 or each.weight > 0:
                 position = each.kept * (means[o, a] - low) / span + each.added
-                position = optimism.moved(position, settings.optimism, each, visits)
+                position = exploration.add_optimism(position, settings.optimism, each, visits)
                 stop = pair.stop if doubt.uses_logs(pair, doubted[o]) else pair.start
                 entries = posterior.entries[pair.start : stop]
                 means[o, a] = low + span * mixture.within_bounds(position, entries, values)
@@ -73,9 +65,9 @@ def draw_model(
     is_served: bool,
     model: Model,
 ) -> None:
-    """Fills `model` with the pairs of `len(doubted)` observations, from `first`.
+    """Draw the pairs of `len(doubted)` observations, starting at `first`, into `model`.
 
-    A draw that is not to be served is from the plain posterior.
+    Unless `is_served` is set, the draw is from the plain posterior, without sharpening.
     """
     settings, strengths, pools = posterior.settings, posterior.hyperprior, posterior.pooling
     component = hyperprior.draw_component(generator, strengths.log_posterior)
@@ -108,20 +100,22 @@ def draw_model(
                 scale = 1 / dispersion.draw(generator, pair, entries, shared, lent, uses_logs)
             prior = pair_prior(settings, pair, strength, scale, uses_logs)
             if is_served and not is_doubted:
-                evidence = pair.live + lent.lines
-                factor = sharpening.draw_factor(generator, settings.sharpness, prior, evidence)
+                evidence = pair.live + lent.rows
+                factor = exploration.draw_sharpness(generator, settings.sharpness, prior, evidence)
             weighting = Weighting(prior, scale, factor)
             weight = _draw_pair(generator, pair, entries, settings.outcomes, weighting, model, i)
             mix = mixture.with_lent(generator, weight, factor * scale, lent, settings.outcomes)
             if settings.learns_dispersion:
-                seen = own.lines + lent.lines + (strength > 0) * pair.confounded
-                mix = with_unseen(generator, mix, seen, is_served)
+                seen = own.rows + lent.rows + (strength > 0) * pair.confounded
+                mix = mixture.with_unseen(generator, mix, seen, is_served)
             adjustment = model.adjustments[i]
             adjustment.kept, adjustment.added = mix
-            adjustment.lines, adjustment.weight = own.lines + lent.lines, 0.0
+            adjustment.rows, adjustment.weight = own.rows + lent.rows, 0.0
             if factor != 1 and settings.optimism:
-                weight = weight / factor + scale * lent.lines
-                adjustment.weight = optimism.weight_of(weight, own, lent, settings.outcomes)
+                weight = weight / factor + scale * lent.rows
+                adjustment.weight = exploration.effective_weight(
+                    weight, own, lent, settings.outcomes
+                )
 
 
 @subroutine
@@ -134,18 +128,15 @@ def _draw_pair(
     model: Model,
     i: int,
 ) -> float:
-    """p ~ Dirichlet(w) given p >= lower, as the model's i-th pair. Returns sum(w).
+    """Draw p ~ Dirichlet(w) given p >= lower as the model's i-th pair, and return sum(w).
 
-    The unlisted outcomes are drawn as two parts. What the other actions lend is shared out in
-    proportion to their counts, and what any outcome has is shared out by `split_mass`.
+    The unlisted outcomes are drawn as two groups. The mass borrowed from other actions is split in
+    proportion to their counts, and the mass of the base weights is split by `split_mass`.
     """
     listed, start = len(entries), model.starts[i]
     parts, end = listed + 2, start + listed
-    weight, lower, drawn = (
-        model.scratch[0, :parts],
-        model.scratch[1, :parts],
-        model.scratch[2, :parts],
-    )
+    scratch = model.scratch
+    weight, lower, drawn = scratch[0, :parts], scratch[1, :parts], scratch[2, :parts]
     lent = _fill_weights(pair, entries, outcomes, weighting, weight, lower)
     truncated_dirichlet(generator, weight, lower, drawn)
 
@@ -153,7 +144,7 @@ def _draw_pair(
     for k in range(listed):
         entry = entries[k]
         model.outcomes[start + k] = entry.outcome
-        # The pooled counts cover the listed outcomes too, so take that part back.
+        # The pooled counts include the listed outcomes too, so subtract that part.
         model.masses[start + k] = drawn[k] - pooled_weight * (
             entry.other_actions + entry.confounded
         )
@@ -182,7 +173,7 @@ def _fill_weights(
     weight: Floats,
     lower: Floats,
 ) -> float:
-    """Fills the (listed + 2,) w and bounds. Returns the other actions' count of the unlisted."""
+    """Fill `weight` and `lower`, and return the other actions' count of the unlisted outcomes."""
     prior, scale, sharpness = weighting
     listed, lent = len(entries), pair.other_actions
     for k in range(listed):

@@ -1,4 +1,4 @@
-"""A table's posterior as the logs leave it, before any live outcome."""
+"""Building a table's posterior from the logs, before any live outcome."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -15,8 +15,8 @@ from ctpsrl.inference.counts import (
     pair_of,
     total,
 )
-from ctpsrl.jit import Floats, Records, hold, records
-from ctpsrl.learners.tabular.method import LearnerOptions, PriorOptions
+from ctpsrl.jit import Floats, Records, records
+from ctpsrl.learners.tabular.options import LearnerOptions, PriorOptions
 from ctpsrl.learners.tabular.posterior import update
 from ctpsrl.learners.tabular.posterior.sampler import ZERO_BOUND
 from ctpsrl.learners.tabular.posterior.statistics import (
@@ -28,17 +28,8 @@ from ctpsrl.learners.tabular.posterior.statistics import (
     RewardSummary,
     Settings,
 )
-from ctpsrl.learners.tabular.prior import (
-    borrowing,
-    coupling,
-    dispersion,
-    hyperprior,
-    optimism,
-    pooling,
-)
-
-# So many unknown outcomes are always few, so that one line changes little however short the log.
-_FEW_UNKNOWN = 3
+from ctpsrl.learners.tabular.prior import borrowing, coupling, dispersion, hyperprior, pooling
+from ctpsrl.learners.tabular.tuning import TUNING
 
 
 def posterior_from_logs(evidence: Evidence, table: Table, method: LearnerOptions) -> Posterior:
@@ -67,7 +58,9 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: LearnerOptions
         learns_dispersion=learns_dispersion,
         couples_rewards=table == Table.TRANSITIONS and parts.couples_rewards,
         is_guarded=method.guard,
-        sharpness=float(parts.sharpness * (optimism.SHARPER if is_optimistic else 1)),
+        sharpness=float(
+            parts.sharpness * (TUNING.optimistic_sharpness_factor if is_optimistic else 1)
+        ),
         optimism=int(shape.sign) if is_optimistic else 0,
     )
     posterior = Posterior(
@@ -82,22 +75,22 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: LearnerOptions
             np.zeros(pooled.nnz),
             records(RewardSummary, shape.observations),
         ),
-        hyperprior.before_outcomes(parts.strengths, parts.outlier_shares, shape.pairs),
+        hyperprior.initial(parts.strengths, parts.outlier_shares, shape.pairs),
         _pooling_from_logs(shape, table, parts, biased, bool(unconfounded.nnz)),
         np.zeros(1, np.int64),
     )
     if settings.couples_rewards:
         coupling.summarise_logs(evidence, posterior)
-    # Unconfounded lines already show how far the confounded ones hold.
+    # Unconfounded rows already show how far the confounded ones can be trusted.
     if (tested := np.flatnonzero(pairs["unconfounded"])).size:
-        update.refresh(hold(posterior), tested, False)
+        update.refresh(update.hold(posterior), tested, False)
     return posterior
 
 
 def _split_by_confounding(evidence: Evidence, table: Table) -> tuple[Counts, Counts]:
-    """The table's counts that may be biased, and those as good as live ones, with their squares.
+    """Split the table's counts into those that may be biased and those as good as live ones.
 
-    An unconfounded dataset may be biased too, at a pair where it lacks many outcomes or where the
+    Even an unconfounded dataset may be biased at a pair, if it lacks many outcomes there or if the
     datasets contradict each other.
     """
     shape = evidence.shape
@@ -117,23 +110,23 @@ def _split_by_confounding(evidence: Evidence, table: Table) -> tuple[Counts, Cou
 
 
 def _unbiased_share(shape: Shape, counts: Counts, table: Table) -> Floats:
-    """(pairs,) how much of a randomised log counts as live, where u of its outcomes are unknown.
+    """Return, for each pair, the share of a randomised log that counts as live outcomes.
 
-    They could move a count by u. All of it counts while that is within t, about two standard
-    deviations of the known counts n, and none from twice as many:
+    Its u unknown outcomes could move a count by u. The whole log counts while u is within t, which
+    is about two standard deviations of the known counts n, and none of it counts from 2 t:
 
         share = clip(2 - u / t, 0, 1),    t = sqrt(2 (sum n - sum n^2 / sum n)) + 3
     """
     unknown = lines_per_pair(shape, counts[counts["outcome"] == UNKNOWN], table)
     known = known_outcomes(shape, counts, table)
-    lines = known.sum(axis=1)
-    variance = lines - known.power(2).sum(axis=1) / np.where(lines > 0, lines, 1)
-    tolerated = np.sqrt(2 * np.maximum(variance, 0)) + _FEW_UNKNOWN
+    rows = known.sum(axis=1)
+    variance = rows - known.power(2).sum(axis=1) / np.where(rows > 0, rows, 1)
+    tolerated = np.sqrt(2 * np.maximum(variance, 0)) + TUNING.tolerated_unknown
     return np.asarray(np.clip(2 - unknown / tolerated, 0, 1))
 
 
 def _measure_sizes(evidence: Evidence, pairs: Records[Pair]) -> None:
-    """For the guard. A bound may come from any of the datasets, so it takes their greatest."""
+    """Store the reward sizes that the guard needs: the greatest over the datasets."""
     for dataset in evidence.datasets:
         from_high, from_low = (
             known_outcomes(evidence.shape, dataset.counts, Table.REWARDS).toarray().T
@@ -155,27 +148,22 @@ def _pooling_from_logs(
     levels = parts.pooling_levels if applies else ()
     positions = shape.reward.position(np.array(shape.reward.values, np.float64))
     is_range = shape.reward.is_range and parts.learns_dispersion
-    mixture = hyperprior.before_outcomes(levels, (pooling.OUTLIER_SHARE,), shape.actions)
-    pools = pooling.before_outcomes(
-        mixture,
-        positions,
-        is_range,
-        has_unconfounded,
-        bool(levels and parts.strengths and len(biased)),
-    )
+    mixture = hyperprior.initial(levels, (TUNING.pooling_outlier_share,), shape.actions)
+    lends_confounded = bool(levels and parts.strengths and len(biased))
+    pools = pooling.initial(mixture, positions, is_range, has_unconfounded, lends_confounded)
     if levels and len(biased):
         counts = known_outcomes(shape, biased, table)
-        lines, totals, squares = (counts @ positions**power for power in range(3))
+        rows, totals, squares = (counts @ positions**power for power in range(3))
         if is_range:
             squares = lines_per_pair(shape, biased, Table.SQUARES)
         pooling.fit_confounded(
-            pools, *(x.reshape(-1, shape.actions) for x in (lines, totals, squares))
+            pools, *(x.reshape(-1, shape.actions) for x in (rows, totals, squares))
         )
     return pools
 
 
 def _pool_actions(counts: Sparse, actions: int) -> Sparse:
-    """(observations, outcomes) from (pairs, outcomes)."""
+    """Sum (pairs, outcomes) counts over the actions, giving (observations, outcomes)."""
     cells, size = counts.tocoo(), (counts.shape[0] // actions, counts.shape[1])
     return csr_array((cells.data, (cells.row // actions, cells.col)), shape=size)
 
@@ -183,11 +171,9 @@ def _pool_actions(counts: Sparse, actions: int) -> Sparse:
 def _list_outcomes(
     lower: Sparse, confounded: Sparse, unconfounded: Sparse, pooled: Sparse
 ) -> tuple[Records[Pair], Records[Entry]]:
-    """An entry wherever one of the three (pairs, outcomes) matrices has a value."""
-    listed, actions = (
-        csr_array(confounded + unconfounded + lower),
-        lower.shape[0] // pooled.shape[0],
-    )
+    """Create the pairs, with an entry wherever a bound or a logged count is positive."""
+    listed = csr_array(confounded + unconfounded + lower)
+    actions = lower.shape[0] // pooled.shape[0]
     listed.sort_indices()
     pairs, entries = records(Pair, lower.shape[0]), records(Entry, listed.nnz)
     pairs["start"], pairs["stop"] = listed.indptr[:-1], listed.indptr[1:]

@@ -1,4 +1,4 @@
-"""One table as drawn from its posterior. Its size is what the data touch, not pairs x outcomes."""
+"""One table as drawn from its posterior, stored sparsely."""
 
 from typing import NamedTuple
 
@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 
 from ctpsrl.jit import Floats, Integers, Records, compiled, records, subroutine
 from ctpsrl.learners.tabular.posterior.statistics import Pooled, Posterior
-from ctpsrl.learners.tabular.posterior.unlisted import MOST_STICKS
+from ctpsrl.learners.tabular.posterior.unlisted import MAX_STICKS
 
 
 class Adjustment:
-    """What is yet to be done to a pair's mean reward, once its Dirichlet is drawn."""
+    """The corrections to apply to a pair's mean reward after its Dirichlet has been drawn."""
 
-    # Its `Mix`.
+    # The fields of a `Mix`.
     kept: float
     added: float
-    # For `optimism`: its own and lent lines, and its weight, which is 0 unless it is sharpened.
-    lines: float
+    # For optimism: the pair's own and lent rows, and its weight, which is 0 unless sharpened.
+    rows: float
     weight: float
 
 
@@ -43,12 +43,12 @@ class Model(NamedTuple):
 
 @compiled
 def empty_model(posterior: Posterior, observations: int | np.int64) -> Model:
-    """With room for any draw at so many observations. Pages that are not written cost nothing."""
+    """Allocate room for any draw at this many observations. Unwritten pages use no memory."""
     settings = posterior.settings
     pairs = observations * settings.actions
     room = pairs * settings.outcomes
     if settings.is_sparse:
-        room = min(room, posterior.entries_used[0]) + pairs * MOST_STICKS
+        room = min(room, posterior.entries_used[0]) + pairs * MAX_STICKS
     starts, scratch = np.empty(pairs + 1, np.int64), np.empty((3, settings.outcomes + 2))
     outcomes, adjustments = np.empty(room, np.uint16), np.empty(pairs, _ADJUSTMENT)
     return Model(starts, outcomes, np.empty(room), np.empty(pairs), adjustments, scratch)
@@ -56,10 +56,7 @@ def empty_model(posterior: Posterior, observations: int | np.int64) -> Model:
 
 @subroutine
 def add_expectations(model: Model, pooled: Pooled, first: int, values: Floats, out: Floats) -> None:
-    """out[o, a] += sum_y p(y | first + o, a) values[y]
-
-    `values` is (outcomes,), and `out` (observations drawn, actions).
-    """
+    """Add sum_y p(y | first + o, a) values[y] to each out[o, a]."""
     starts, outcomes, masses = model.starts, model.outcomes, model.masses
     observations, actions = out.shape
     for o in range(observations):
@@ -69,7 +66,7 @@ def add_expectations(model: Model, pooled: Pooled, first: int, values: Floats, o
         for a in range(actions):
             i = o * actions + a
             mean = model.pooled_weights[i] * pooled_sum
-            # Unsigned, which spares the planner's inner loop the test for a negative index.
+            # Unsigned indices spare the planner's inner loop the check for negative ones.
             for k in range(np.uint64(starts[i]), np.uint64(starts[i + 1])):
                 mean += masses[k] * values[outcomes[k]]
             out[o, a] += mean

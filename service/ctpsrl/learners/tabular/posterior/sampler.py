@@ -1,14 +1,15 @@
 """Exact draws from a Dirichlet restricted to `p >= lower`, however little mass lies there.
 
-A Dirichlet is a set of independent Gamma variables, given their sum. So for any scale L,
+A Dirichlet is a set of independent Gamma variables, conditioned on their sum. So for any scale L,
 
     L p  ~  (g_1, ..., g_K) given sum(g) = L,    g_y ~ Gamma(weight_y) given g_y >= L lower_y
 
-Draw all but one, the pivot, and accept by the pivot's density at what is left of L. L only sets
-the speed. Each g is held as its excess over its cut, `L lower`, which keeps its precision when the
-bounds leave almost no room. The paper draws plain Dirichlets until one fits, to the same effect.
+The sampler draws every variable but one, the pivot, and accepts according to the pivot's density at
+the remainder of L. L affects only the speed. Each g is stored as its excess over its cut `L lower`,
+which keeps precision when the bounds are very tight. The paper gets the same distribution by
+drawing plain Dirichlets until one fits.
 
-`weight`, `lower` and `out` are (K,) throughout, and `slack` is 1 - sum(lower).
+`weight`, `lower` and `out` have shape (K,) throughout, and `slack` is 1 - sum(lower).
 """
 
 import math
@@ -17,16 +18,16 @@ import numpy as np
 
 from ctpsrl.jit import Floats, subroutine
 
-# A bound, or a slack, as small as this is rounding.
+# A bound or a slack as small as this is rounding error.
 ZERO_BOUND = 1e-12
 _NO_SLACK = 1e-9
-# A pivot gives way only to a clearly wider one, so that rounding does not change a seeded draw.
-_PIVOT_MARGIN = 1.001
-# In standard deviations of the Gammas' sum. A scale nearer than this to the best saves no tries.
+# Only a clearly wider pivot replaces another, so that rounding does not change a seeded draw.
+_PIVOT_FACTOR = 1.001
+# A scale within this many standard deviations of the best one needs no more attempts.
 _SCALE_TOLERANCE = 0.05
-# Only a safeguard: any scale gives exact draws.
-_MOST_NEWTON_STEPS = 200
-# A cut so many standard deviations below the mean keeps about three plain draws in four.
+# This is only a safeguard, since any scale gives exact draws.
+_MAX_NEWTON_STEPS = 200
+# A cut this many standard deviations below the mean accepts about three plain draws in four.
 _PLAIN_GAMMA_BELOW = 0.7
 
 
@@ -34,7 +35,7 @@ _PLAIN_GAMMA_BELOW = 0.7
 def truncated_dirichlet(
     generator: np.random.Generator, weight: Floats, lower: Floats, out: Floats
 ) -> int:
-    """Fills `out`, and returns the number of tries.
+    """Draw into `out`, and return the number of attempts.
 
     `weight` must be at least 1 wherever `lower` exceeds `ZERO_BOUND`.
     """
@@ -66,9 +67,9 @@ def _draw_bounded(
     free_weight: float,
     out: Floats,
 ) -> tuple[float, int]:
-    """Fills the bounded outcomes. The others are merged into one, of weight `free_weight`.
+    """Draw the bounded outcomes, with the others merged into one of weight `free_weight`.
 
-    Returns that one's share, and the number of tries.
+    Return the merged outcome's share and the number of attempts.
     """
     scale = _scale(weight, lower, slack, free_weight)
     pivot = _pivot(weight, lower, scale, free_weight)
@@ -93,31 +94,32 @@ def _draw_bounded(
 
 @subroutine
 def _pivot(weight: Floats, lower: Floats, scale: float, free_weight: float) -> int:
-    """The outcome whose cut Gamma varies most, and so accepts most often; -1 for the merged one.
+    """Return the outcome whose cut Gamma varies most, or -1 for the merged outcome.
 
-    A Gamma of shape below 1 has no greatest density, and cannot be the pivot.
+    That pivot accepts most often. A Gamma of shape below 1 has unbounded density, so is never
+    chosen.
     """
     pivot, widest = -1, free_weight if free_weight >= 1 else 0.0
     for i in range(len(weight)):
         if lower[i] > ZERO_BOUND:
             variance = min(weight[i], _mean_excess(weight[i], scale * lower[i]) ** 2)
-            if variance > _PIVOT_MARGIN * widest:
+            if variance > _PIVOT_FACTOR * widest:
                 pivot, widest = i, variance
     return pivot
 
 
 @subroutine
 def _scale(weight: Floats, lower: Floats, slack: float, free_weight: float) -> float:
-    """About the L at which the cut Gammas' means sum to L: the root of
+    """Find roughly the L at which the means of the cut Gammas sum to L. That is the root of
 
         surplus(L) = free_weight + sum_y mean_excess(weight_y, L lower_y) - L slack
 
-    The surplus is convex and falls with L, so Newton's method climbs to its root from below.
+    The surplus is convex and decreasing in L, so Newton's method converges from below.
     """
     scale = 0.0
     for i in range(len(weight)):
         scale += weight[i]
-    for _ in range(_MOST_NEWTON_STEPS):
+    for _ in range(_MAX_NEWTON_STEPS):
         excess, slope = free_weight, slack
         for i in range(len(weight)):
             if lower[i] > ZERO_BOUND:
@@ -134,11 +136,9 @@ def _scale(weight: Floats, lower: Floats, slack: float, free_weight: float) -> f
 
 @subroutine
 def _mean_excess(shape: float, cut: float) -> float:
-    """About E[g - cut | g > cut] for g ~ Gamma(shape), and exact at shape 1: the positive root of
+    """Approximate E[g - cut | g > cut] for g ~ Gamma(shape). The result is exact at shape 1.
 
-        m^2 + (cut - shape) m - cut = 0
-
-    in whichever form does not cancel.
+    It is the positive root of m^2 + (cut - shape) m - cut, in the form that avoids cancellation.
     """
     root = math.sqrt((cut - shape) ** 2 + 4 * cut)
     return 2 * cut / (root + cut - shape) if cut > shape else (root + shape - cut) / 2
@@ -146,7 +146,7 @@ def _mean_excess(shape: float, cut: float) -> float:
 
 @subroutine
 def _draw_excess(generator: np.random.Generator, shape: float, cut: float) -> float:
-    """g - cut for g ~ Gamma(shape) given g >= cut, by rejection from a Gamma or an exponential."""
+    """Draw g - cut for g ~ Gamma(shape) given g >= cut, by rejection sampling."""
     if shape == 1:
         return generator.standard_exponential()
     if cut < shape - _PLAIN_GAMMA_BELOW * math.sqrt(shape):
@@ -165,7 +165,7 @@ def _draw_excess(generator: np.random.Generator, shape: float, cut: float) -> fl
 
 @subroutine
 def _log_height(shape: float, cut: float, excess: float) -> float:
-    """log f(cut + excess) - log max f, for f(g) = g^(shape - 1) exp(-g) on g >= cut."""
+    """Return log f(cut + excess) - log max f, for f(g) = g^(shape - 1) exp(-g) on g >= cut."""
     if shape == 1:
         return -excess
     peak = max(shape - 1 - cut, 0.0)
@@ -176,9 +176,9 @@ def _log_height(shape: float, cut: float, excess: float) -> float:
 def _split_free(
     generator: np.random.Generator, weight: Floats, lower: Floats, share: float, out: Floats
 ) -> None:
-    """Splits `share` by a plain Dirichlet over the outcomes with no bound.
+    """Split `share` among the unbounded outcomes by a plain Dirichlet draw.
 
-    It works in logs, since small Gammas underflow: log Gamma(w) = log Gamma(w + 1) - Exp(1) / w.
+    Small Gammas underflow, so this uses log Gamma(w) = log Gamma(w + 1) - Exp(1) / w.
     """
     parts, last = 0, 0
     for i in range(len(weight)):

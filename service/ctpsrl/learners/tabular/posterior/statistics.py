@@ -1,7 +1,4 @@
-"""The sufficient statistics of one table, as flat arrays that compiled code can read and update.
-
-A reward's position is x = (r - low) / (high - low), from 0 to 1.
-"""
+"""The sufficient statistics of one table, as flat arrays that compiled code reads and updates."""
 
 from typing import NamedTuple
 
@@ -9,18 +6,18 @@ from ctpsrl.jit import Float32, Floats, Int32, Integers, Records
 
 
 class Entry:
-    """An outcome that the logs or live traffic have shown at a pair. It is then called listed."""
+    """An outcome that has occurred at a pair, in the logs or live. Such an outcome is "listed"."""
 
     outcome: int
     lower: float
-    # Its counts: in confounded logs, in those of the observation's other actions, in
+    # Its counts in confounded logs, in the confounded logs of the observation's other actions, in
     # unconfounded logs, and live.
     confounded: float
     other_actions: float
     unconfounded: float
     live: float
-    # For transitions, the positions of the rewards that came with it: their live sum, their
-    # logged sum, and their logged mean over all the observation's actions.
+    # For transitions, these summarise the positions of the rewards that came with the outcome: the
+    # live sum, the logged sum, and the logged mean over the observation's actions.
     live_reward: float
     logged_reward: float
     pooled_reward: float
@@ -29,27 +26,27 @@ class Entry:
 class Pair:
     """An observation and an action. Its index is `observation * actions + action`."""
 
-    # It lists `entries[start:stop]`, in the order of their outcomes, and has room up to `limit`.
+    # Its outcomes are `entries[start:stop]`, in ascending order, with room to grow up to `limit`.
     start: Int32
     stop: Int32
     limit: Int32
-    # What the logs say of its dispersion, as a `dispersion.Estimate`.
+    # The `dispersion.Estimate` from the logs.
     dispersion_weight: Float32
     dispersion_log_sum: Float32
-    # How far its logged rewards lie from the range's low and high end: sum d^2 / sum d.
+    # sum d^2 / sum d, where d is a logged reward's distance from the low or the high end.
     size_from_low: Float32
     size_from_high: Float32
-    # The log of the guard's ratio, or 0 if it is not under test; and its `doubt.confirmation`.
+    # The guard's log ratio (0 if the pair is not being tested), and its `doubt.confirmation`.
     log_ratio: Float32
     confirmation: Int32
     # Some outcome has a positive lower bound.
     is_bounded: bool
-    # The guard would release it, and has released it.
+    # Whether the guard would release the pair now, and whether it already has.
     is_refuted: bool
     is_released: bool
-    # Within an update: its counts have changed, and what follows from them has not yet.
+    # Set during an update, between changing the counts and recomputing what depends on them.
     is_stale: bool
-    # The sums of its entries' counts, but `other_actions` covers the unlisted outcomes too.
+    # The sums of its entries' counts. `other_actions` includes the unlisted outcomes too.
     confounded: float
     other_actions: float
     unconfounded: float
@@ -60,9 +57,9 @@ class Pair:
 
 
 class RewardSummary:
-    """How one observation's logged rewards go with what followed, over all its actions."""
+    """How one observation's logged rewards depend on the next observation, over all actions."""
 
-    # It has lines, and none lacks its reward.
+    # The observation has logged rows, and all of them have a reward.
     is_known: bool
     # Over outcomes y, with count c_y and mean position m_y: sum c_y m_y and sum c_y m_y^2.
     total: float
@@ -85,7 +82,7 @@ class Pooled(NamedTuple):
 class Hyperprior(NamedTuple):
     """A mixture over a level for each unit, and its posterior. See `prior.hyperprior`."""
 
-    levels: Floats  # (levels,) in lines
+    levels: Floats  # (levels,) in rows
     components: Floats  # (components, levels) the probability of each level
     likelihoods: Floats  # (units, levels) relative to each unit's greatest
     log_posterior: Integers  # (components,) in fixed point, up to a constant
@@ -98,26 +95,26 @@ class Pooling(NamedTuple):
     positions: Floats  # (outcomes,)
     is_range: bool
     lends_confounded: bool
-    # (1 or 2, actions, levels, 4, 2) with the unconfounded lines and, if there are any, without
+    # (1 or 2, actions, levels, 4, 2) with the unconfounded rows and, if there are any, without
     sums: Integers
     confounded_sums: Integers  # (actions, levels, 4, 2)
     confounded_fits: Floats  # (actions, levels) their log likelihoods
 
 
 class Settings(NamedTuple):
-    """What live outcomes never change."""
+    """The properties of a table that live outcomes never change."""
 
     table: int
     actions: int
     outcomes: int
     is_sparse: bool
-    # The most lines that a pair borrows from the other actions.
+    # The most rows that a pair borrows from the other actions.
     concentration: float
     learns_dispersion: bool
     couples_rewards: bool
     is_guarded: bool
     sharpness: float
-    # The way that optimism moves a mean reward: the goal's sign, or 0 if it is off.
+    # The direction in which optimism moves a mean reward: the goal's sign, or 0 if it is off.
     optimism: int
 
 
@@ -129,4 +126,4 @@ class Posterior(NamedTuple):
     pooled: Pooled
     hyperprior: Hyperprior  # over each pair's prior strength
     pooling: Pooling
-    confirmation: Integers  # (1,) the sum of the pairs'
+    confirmation: Integers  # (1,) the sum over the pairs

@@ -1,18 +1,21 @@
-"""One table's posterior, as Python keeps it between calls of compiled code."""
+"""The Python object that owns one table's posterior between calls to compiled code."""
 
 import numpy as np
 
 from ctpsrl.inference.counts import Counts
-from ctpsrl.jit import Floats, hold, records
+from ctpsrl.jit import Floats, records
 from ctpsrl.learners.tabular.posterior import update as updating
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Posterior
 
 
 class TablePosterior:
-    def __init__(self, posterior: Posterior) -> None:
-        self.handle = hold(posterior)
-        # It spares `refuted` a look at every pair.
-        self.may_be_refuted = False
+    def __init__(self, posterior: Posterior, may_be_refuted: bool = False) -> None:
+        self.handle = updating.hold(posterior)
+        # While this is false, `refuted` need not scan the pairs.
+        self.may_be_refuted = may_be_refuted
+
+    def __reduce__(self) -> tuple[type, tuple[Posterior, bool]]:
+        return TablePosterior, (self.handle.value, self.may_be_refuted)
 
     def update(self, counts: Counts, adds: bool) -> None:
         first = 0
@@ -26,19 +29,21 @@ class TablePosterior:
             first = self._resume_at(*progress)
 
     def _resume_at(self, cell: int, is_any_refuted: bool) -> int:
-        """Makes room, if the update stopped for lack of it. That is done here, between calls, so
-        that an interrupt never leaves pairs that point past the entries."""
+        """Enlarge the entries if the update ran out of room, and return the cell to resume at.
+
+        Doing this between calls ensures that an interrupt never leaves a pair pointing past them.
+        """
         self.may_be_refuted |= is_any_refuted
         if cell != updating.FINISHED:
             posterior = self.handle.value
             # Doubling keeps the cost of copying constant for each entry.
             entries = records(Entry, 2 * len(posterior.entries) + len(posterior.pairs))
             entries[: len(posterior.entries)] = posterior.entries
-            self.handle = hold(posterior._replace(entries=entries))
+            self.handle = updating.hold(posterior._replace(entries=entries))
         return cell
 
     def refuted(self) -> list[int]:
-        """The indices of the pairs that the guard would release."""
+        """Return the indices of the pairs that the guard would release."""
         if not self.may_be_refuted:
             return []
         return np.flatnonzero(self.handle.value.pairs["is_refuted"]).tolist()

@@ -1,4 +1,4 @@
-"""Sharing out the mass of the outcomes that a pair does not list.
+"""Splitting the probability mass of the outcomes that a pair does not list.
 
 By the Dirichlet's aggregation property, m outcomes of weight b can be drawn as one of weight m b,
 whose mass is then split by an independent Dirichlet(b, ..., b).
@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from ctpsrl.jit import Floats, subroutine
 
-# The sticks' weight m b is at most 1, so about e^-64 is left after so many: far below rounding.
-MOST_STICKS = 64
-# A remainder below this joins the last stick: it could not change a ranking.
+# The total weight m b is at most 1, so only about e^-64 of the mass remains after this many.
+MAX_STICKS = 64
+# A remainder below this could not change a ranking, so it joins the last stick.
 _LAST_STICK = 1e-9
-# From this weight for each outcome, drawing them all is quicker than breaking sticks.
+# From this weight per outcome, drawing every outcome is faster than breaking sticks.
 _DENSE_FROM = 0.25
 
 Outcomes = NDArray[np.uint16]
@@ -31,9 +31,9 @@ def split_mass(
     outcomes: Outcomes,
     masses: Floats,
 ) -> int:
-    """`mass` Dirichlet(weight, ..., weight) over the `count` outcomes not in `listed` (ascending).
+    """Split `mass` by Dirichlet(weight, ...) among the `count` outcomes not in the sorted `listed`.
 
-    Writes the start of `outcomes` and `masses`, and returns how many it wrote.
+    Write the result to the start of `outcomes` and `masses`, and return its length.
     """
     if weight >= _DENSE_FROM or count == 1:
         _draw_all(generator, mass, weight, listed, outcomes, masses[:count])
@@ -50,7 +50,7 @@ def _draw_all(
     outcomes: Outcomes,
     masses: Floats,
 ) -> None:
-    """p_y = g_y / sum(g), with g_y ~ Gamma(weight)."""
+    """Draw p_y = g_y / sum(g), with g_y ~ Gamma(weight)."""
     total, skipped, count = 0.0, 0, len(masses)
     for k in range(count):
         while skipped < len(listed) and listed[skipped] == k + skipped:
@@ -72,15 +72,18 @@ def _break_sticks(
     outcomes: Outcomes,
     masses: Floats,
 ) -> int:
-    """Sethuraman's construction: each stick takes a Beta(1, count weight) share of what is left,
-    and goes to an outcome picked evenly, with replacement. 1 - Beta(1, c) is exp(-Exp(1) / c)."""
+    """Split the mass by Sethuraman's stick-breaking construction.
+
+    Each stick takes a Beta(1, count weight) share of the remainder, and goes to an outcome chosen
+    uniformly with replacement. 1 - Beta(1, c) is drawn as exp(-Exp(1) / c).
+    """
     sticks = 0
     while mass > 0:
         outcome = int(generator.random() * count)
         for skipped in listed:
             outcome += int(skipped <= outcome)
         left = mass * math.exp(-generator.standard_exponential() / (weight * count))
-        if left < _LAST_STICK or sticks == MOST_STICKS - 1:
+        if left < _LAST_STICK or sticks == MAX_STICKS - 1:
             left = 0.0
         outcomes[sticks], masses[sticks] = outcome, mass - left
         mass, sticks = left, sticks + 1

@@ -1,7 +1,7 @@
-"""Live counts into a posterior. The cost is that of the pairs that change.
+"""Adding live counts to a posterior, in time proportional to the pairs that change.
 
-The Dirichlet is conjugate to counts, truncated or not, so updating is adding. What else depends on
-a pair's counts is then worked out from their totals, and so not from the order in which they came.
+The Dirichlet is conjugate to counts even when truncated, so an update is an addition. Everything
+else is recomputed from a pair's totals, and so does not depend on the order of the updates.
 """
 
 import numpy as np
@@ -15,16 +15,28 @@ from ctpsrl.learners.tabular.prior import dispersion, doubt, hyperprior, pooling
 
 FINISHED = -1
 
+# `FINISHED` or the cell at which the entries ran out of room, and whether the guard now refutes a
+# pair that changed.
 Progress = tuple[int, bool]
-"""`FINISHED`, or the cell to go on from once the entries have more room; and whether the guard
-refutes a pair that changed."""
+
+
+def hold(posterior: Posterior) -> Handle[Posterior]:
+    """Convert a posterior for compiled code."""
+    handle = _new_handle(posterior)
+    handle.value = posterior
+    return handle
+
+
+@compiled
+def _new_handle(posterior: Posterior) -> Handle[Posterior]:
+    return Handle(posterior)  # type: ignore[no-untyped-call]
 
 
 @compiled
 def add_steps(
     handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats, first: int
 ) -> Progress:
-    """`steps` is (steps, 4): observation, action, reward and following, as `step_cells` takes."""
+    """Add `steps`, whose rows are (observation, action, reward, following) as in `step_cells`."""
     cells, size = np.empty(len(steps) * CELLS_PER_STEP, CELL), 0
     for k in range(len(steps)):
         o, a, reward, following = int(steps[k, 0]), int(steps[k, 1]), steps[k, 2], int(steps[k, 3])
@@ -34,7 +46,7 @@ def add_steps(
 
 @compiled
 def update(handle: Handle[Posterior], cells: Counts, adds: bool, first: int) -> Progress:
-    """Adds to the live counts, or sets them. Cells of tables that it does not use are skipped."""
+    """Add to the live counts, or replace them. Cells of unrelated tables are skipped."""
     return _update(handle.value, cells, adds, first)
 
 
@@ -52,7 +64,7 @@ def _update(posterior: Posterior, cells: Counts, adds: bool, first: int) -> Prog
 
 @compiled
 def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> None:
-    """Takes in these pairs' unconfounded lines or, if it `releases` them, drops those again."""
+    """Recompute these pairs' statistics. With `releases`, first drop their logs for good."""
     posterior = handle.value
     for index in indices:
         pair = posterior.pairs[index]
@@ -64,7 +76,7 @@ def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> Non
 
 @subroutine
 def _refresh_pair(posterior: Posterior, index: int) -> None:
-    """All that follows from a pair's counts: their sum, each level's fit, the guard's test."""
+    """Recompute what depends on a pair's counts: their sum, the likelihoods and the guard."""
     settings, pair = posterior.settings, posterior.pairs[index]
     entries = posterior.entries[pair.start : pair.stop]
     pair.live, pair.is_stale = 0.0, False
@@ -86,7 +98,7 @@ def _refresh_pair(posterior: Posterior, index: int) -> None:
 
 @subroutine
 def _require_within_table(posterior: Posterior, cells: Counts) -> None:
-    """Compiled code checks no index, so a caller's mistake would write over other memory."""
+    """Check the indices, since compiled code would otherwise write over unrelated memory."""
     settings, observations = posterior.settings, len(posterior.pooled.summaries)
     for cell in cells:
         is_pair = 0 <= cell["observation"] < observations and 0 <= cell["action"] < settings.actions
@@ -96,7 +108,7 @@ def _require_within_table(posterior: Posterior, cells: Counts) -> None:
 
 @subroutine
 def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
-    """Returns how many cells it dealt with: all, unless the entries ran out of room."""
+    """Write the cells until the entries run out of room, and return how many were written."""
     settings, entries, used = posterior.settings, posterior.entries, posterior.entries_used
     for done in range(len(cells)):
         cell = cells[done]
@@ -127,7 +139,7 @@ def _write(posterior: Posterior, cells: Counts, adds: bool) -> int:
 
 @subroutine
 def _make_stale(posterior: Posterior, action: int, pair: Pair) -> None:
-    """Before the pair's counts change, while its terms in the pooled sums can still be known."""
+    """Remove the pair's terms from the pooled sums. Call this before its counts change."""
     if not pair.is_stale and pooling.is_on(posterior.pooling):
         entries = posterior.entries[pair.start : pair.stop]
         pooling.count(posterior.pooling, action, pair, entries, -1)
@@ -143,14 +155,14 @@ def _is_of_squares(settings: Settings, cell: np.void) -> bool:
 
 @subroutine
 def _is_of_entry(settings: Settings, cell: np.void) -> bool:
-    """An unknown outcome tells the posterior nothing."""
+    """Return whether the cell belongs to an entry. Unknown outcomes do not."""
     is_reward = settings.couples_rewards and cell["table"] == Table.TRANSITION_REWARDS.value
     return bool((cell["table"] == settings.table or is_reward) and cell["outcome"] >= END)
 
 
 @subroutine
 def _move_to_end(pair: Pair, entries: Records[Entry], used: Integers) -> bool:
-    """Gives a full pair twice the room, so that it seldom moves, if `entries` has that."""
+    """Move a full pair to the free end of `entries` with twice the room, if that fits."""
     start, listed = used[0], pair.stop - pair.start
     limit = start + 2 * (listed + 1)
     if limit > len(entries):
@@ -175,7 +187,7 @@ def _insert(pair: Pair, entries: Records[Entry], place: int, outcome: int) -> No
 
 @subroutine
 def _copy_pooled(pooled: Pooled, observation: int, entry: Entry) -> None:
-    """The pair's own logs lack a new entry's outcome, so its pooled count is the other actions'."""
+    """Copy a new entry's pooled count, all of which comes from the other actions' logs."""
     for k in range(pooled.starts[observation], pooled.starts[observation + 1]):
         if pooled.outcomes[k] == entry.outcome:
             entry.other_actions, entry.pooled_reward = pooled.counts[k], pooled.rewards[k]

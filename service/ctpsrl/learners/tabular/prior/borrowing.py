@@ -1,7 +1,7 @@
-"""Borrowing: a pair with few lines is shrunk towards its observation's other actions.
+"""Borrowing: a pair with few logged rows is shrunk towards its observation's other actions.
 
-It is a hierarchical Dirichlet whose concentration is chosen by empirical Bayes: large where the
-logs show the actions to be alike, and small where they differ.
+The prior is a hierarchical Dirichlet whose concentration is chosen by empirical Bayes. It is large
+if the logs show the actions to be similar, and small if they differ.
 """
 
 import numpy as np
@@ -9,41 +9,38 @@ from scipy.special import gammaln
 
 from ctpsrl.jit import Records, subroutine
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair
-
-# In lines, from nearly none to nearly pooled. Each costs a pass over the logs, so they are few.
-_CONCENTRATIONS = (0.25, 1.0, 4.0, 16.0, 64.0, 256.0, 1024.0)
-# The total weight of any outcome at all, so that one that no other action has is not impossible.
-_UNFORESEEN = 0.01
+from ctpsrl.learners.tabular.tuning import TUNING
 
 
 @subroutine
-def borrowed_lines(count: float, total: float, concentration: float) -> float:
-    """What `count` of the other actions' `total` lines are to this one: count k / (k + total).
+def borrowed_rows(count: float, total: float, concentration: float) -> float:
+    """Scale `count` of the other actions' `total` rows, so that all add up to at most k.
 
-    So they lend at most k, the concentration. It is 0 when switched off.
+    The result is count k / (k + total), where the concentration k is 0 if borrowing is off.
     """
     return count * concentration / (concentration + total) if count > 0 else 0.0
 
 
 def estimate_concentration(pairs: Records[Pair], entries: Records[Entry], outcomes: int) -> float:
-    """The k under which the other actions best predict each pair's confounded counts c.
+    """Return the k under which the other actions best predict each pair's confounded counts c.
 
         log L(k) = sum over pairs of log DirichletMultinomial(c / phi | a)
-        a_y = borrowed_lines(m_y, sum(m), k) / phi + unforeseen / K
+        a_y = borrowed_rows(m_y, sum(m), k) / phi + unforeseen / K
 
-    m is the other actions' counts, and phi the logs' dispersion. With nothing to compare, it is
-    the least. `entries` must be as the logs left them, with no gaps.
+    m is the other actions' counts and phi is the logs' dispersion. The last term keeps outcomes
+    possible that no other action has. Ties go to the smallest k. Call this before any live update,
+    while `entries` has no gaps.
     """
     pair = np.repeat(np.arange(len(pairs)), pairs["stop"] - pairs["start"])
     log_dispersion = pairs["dispersion_log_sum"] / np.maximum(pairs["dispersion_weight"], 1)
     scale = np.exp(-log_dispersion, dtype=np.float64)
-    counts, lines = entries["confounded"] * scale[pair], pairs["confounded"] * scale
+    counts, rows = entries["confounded"] * scale[pair], pairs["confounded"] * scale
 
     def log_likelihood(concentration: float) -> float:
         rate = scale * concentration / (concentration + pairs["other_actions"])
-        weight = rate[pair] * entries["other_actions"] + _UNFORESEEN / outcomes
-        whole = rate * pairs["other_actions"] + _UNFORESEEN
+        weight = rate[pair] * entries["other_actions"] + TUNING.unforeseen_weight / outcomes
+        whole = rate * pairs["other_actions"] + TUNING.unforeseen_weight
         by_outcome = gammaln(weight + counts) - gammaln(weight)
-        return float(by_outcome.sum() + (gammaln(whole) - gammaln(whole + lines)).sum())
+        return float(by_outcome.sum() + (gammaln(whole) - gammaln(whole + rows)).sum())
 
-    return max(_CONCENTRATIONS, key=log_likelihood)
+    return max(TUNING.concentrations, key=log_likelihood)

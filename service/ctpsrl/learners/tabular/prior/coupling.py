@@ -1,14 +1,14 @@
-"""Coupling: rewards that go with what follows them.
+"""Coupling: a drawn reward is made consistent with the drawn transitions.
 
-Where a purchase both pays and ends the episode, independent draws of the two tables often pay more
-often than they end, and the plan chases a reward that can be had again and again. So a pair's drawn
-mean position x is moved towards what its drawn transitions p would pay, and kept within its bounds:
+Suppose that a purchase both pays and ends the episode. Independent draws of the two tables often
+pay more often than they end, and the plan then chases a reward that it can collect repeatedly. So a
+pair's drawn mean position x is moved towards what its drawn transitions p would pay, within its
+bounds:
 
     x' = x + R^2 sum_y p_y (m_y - x),    R^2 = explained / (explained + residual)
 
 m_y is the mean position of the rewards that came with outcome y, and the sum is over the outcomes
-that have one. R^2 is the share of the reward's variance that the outcome explains, by the law of
-total variance.
+for which that is known. R^2 is the share of the reward's variance that the outcome explains.
 """
 
 from typing import NamedTuple
@@ -23,20 +23,17 @@ from ctpsrl.learners.tabular.posterior.mixture import within_bounds
 from ctpsrl.learners.tabular.posterior.model import Model
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Posterior, RewardSummary
 from ctpsrl.learners.tabular.prior import doubt
-from ctpsrl.learners.tabular.prior.borrowing import borrowed_lines
+from ctpsrl.learners.tabular.prior.borrowing import borrowed_rows
+from ctpsrl.learners.tabular.tuning import TUNING
 
-# Logs may be biased, so they count as at most so many live lines: on one outcome's mean reward,
-# and on an observation's residual variance.
-_MEAN_LINES = 20.0
-_RESIDUAL_LINES = 200.0
-# Before any line, the outcome is taken to explain nothing: one line of the greatest variance.
+# The prior is one row with the greatest possible variance, which the outcome does not explain.
 _PRIOR_RESIDUAL = 0.25
-# Less mass than this is rounding, and has no variance.
+# A mass below this is rounding error.
 _NO_MASS = 1e-9
 
 
 class Moments(NamedTuple):
-    """Over the outcomes whose mean reward is known: sum p_y, sum p_y m_y and sum p_y m_y^2."""
+    """The sums of p_y, p_y m_y and p_y m_y^2 over the outcomes whose mean reward is known."""
 
     mass: float
     total: float
@@ -44,7 +41,7 @@ class Moments(NamedTuple):
 
 
 def summarise_logs(evidence: Evidence, transitions: Posterior) -> None:
-    """Fills in the logged rewards of the entries and of `pooled`, as the logs left them."""
+    """Fill in the logged rewards of `transitions.entries` and `transitions.pooled`."""
     shape, pooled, entries = evidence.shape, transitions.pooled, transitions.entries
     if not len(entries):
         return
@@ -53,10 +50,10 @@ def summarise_logs(evidence: Evidence, transitions: Posterior) -> None:
     over_actions = csr_array((np.ones(shape.pairs), (indices // shape.actions, indices)))
     rewards = known_outcomes(shape, counts, Table.TRANSITION_REWARDS)
     # These three are (observations, outcomes).
-    lines = over_actions @ known_outcomes(shape, counts, Table.TRANSITIONS)
+    rows = over_actions @ known_outcomes(shape, counts, Table.TRANSITIONS)
     sums = over_actions @ rewards
     means = csr_array(
-        sums.multiply(csr_array((1 / lines.data, lines.indices, lines.indptr), lines.shape))
+        sums.multiply(csr_array((1 / rows.data, rows.indices, rows.indptr), rows.shape))
     )
 
     pair = np.repeat(indices, transitions.pairs["stop"] - transitions.pairs["start"])
@@ -67,15 +64,15 @@ def summarise_logs(evidence: Evidence, transitions: Posterior) -> None:
         pooled.rewards[:] = means[observation, pooled.outcomes]
 
     summaries = pooled.summaries
-    summaries["is_known"] = np.diff(lines.indptr) > 0
+    summaries["is_known"] = np.diff(rows.indptr) > 0
     unknown = counts[(counts["table"] == Table.REWARDS) & (counts["outcome"] == UNKNOWN)]
     summaries["is_known"][unknown["observation"]] = False
     for name, power in (("total", 1), ("squares", 2)):
         weights = pooled.counts * pooled.rewards**power
         summaries[name] = np.bincount(observation, weights, shape.observations)
     squares = over_actions @ known_outcomes(shape, counts, Table.TRANSITION_SQUARES).sum(axis=1)
-    degrees = lines.sum(axis=1) - np.diff(lines.indptr)
-    kept = _RESIDUAL_LINES / np.maximum(degrees, _RESIDUAL_LINES)
+    degrees = rows.sum(axis=1) - np.diff(rows.indptr)
+    kept = TUNING.max_rows_for_residual / np.maximum(degrees, TUNING.max_rows_for_residual)
     summaries["residual"] = kept * np.maximum(squares - sums.multiply(means).sum(axis=1), 0)
     summaries["degrees"] = kept * degrees
 
@@ -89,7 +86,7 @@ def couple_rewards(
     doubted: Flags,
     means: Floats,
 ) -> None:
-    """Changes `means`, the (observations, actions) drawn mean rewards, to suit `model`."""
+    """Adjust the drawn mean rewards `means` (observations, actions) to the transitions `model`."""
     low, span = values[0], values[-1] - values[0]
     concentration = transitions.settings.concentration
     for index in range(means.size if span > 0 else 0):
@@ -123,10 +120,10 @@ def _moments(
     concentration: float,
     uses_logs: bool,
 ) -> Moments:
-    """`masses` and `pooled_weight` are the pair's part of the `Model`.
+    """Compute one pair's moments from its `masses` and `pooled_weight` in the drawn model.
 
-    An unlisted outcome has the observation's pooled m_y. A listed one has the mean of its live
-    rewards and of at most `_MEAN_LINES` logged or borrowed ones.
+    For an unlisted outcome, m_y is pooled over the observation's actions. For a listed one, it is
+    the mean of the live rewards and of a limited number of logged or borrowed ones.
     """
     mass = total = squares = 0.0
     if uses_logs:
@@ -135,21 +132,21 @@ def _moments(
     for k in range(len(entries)):
         entry = entries[k]
         pooled_mass = pooled_weight * (entry.confounded + entry.other_actions)
-        lines, reward = entry.live, entry.live_reward
+        rows, reward = entry.live, entry.live_reward
         if uses_logs:
             mass -= pooled_mass
             total -= pooled_mass * entry.pooled_reward
             squares -= pooled_mass * entry.pooled_reward**2
-            borrowed = borrowed_lines(entry.other_actions, pair.other_actions, concentration)
+            borrowed = borrowed_rows(entry.other_actions, pair.other_actions, concentration)
             logged = entry.confounded + entry.unconfounded + borrowed
-            kept = _MEAN_LINES / max(logged, _MEAN_LINES)
-            lines += kept * logged
+            kept = TUNING.max_rows_for_mean / max(logged, TUNING.max_rows_for_mean)
+            rows += kept * logged
             reward += kept * (entry.logged_reward + borrowed * entry.pooled_reward)
-        if lines > 0:
+        if rows > 0:
             probability = masses[k] + pooled_mass
             mass += probability
-            total += probability * reward / lines
-            squares += probability * (reward / lines) ** 2
+            total += probability * reward / rows
+            squares += probability * (reward / rows) ** 2
     return Moments(mass, total, squares)
 
 
@@ -157,9 +154,9 @@ def _moments(
 def _residual(
     pair: Pair, entries: Records[Entry], summary: RewardSummary, uses_logs: bool
 ) -> float:
-    """The variance of a position about its outcome's mean, as in the analysis of variance:
+    """Estimate the variance of a position about its outcome's mean, as in analysis of variance.
 
-    (sum (x - m_y)^2 + 1/4) / (lines - outcomes seen + 1)
+    It is (sum (x - m_y)^2 + 1/4) / (rows - outcomes seen + 1).
     """
     squares, degrees = pair.live_squares, pair.live
     for entry in entries:

@@ -1,17 +1,17 @@
-"""The hyperprior on prior strength: logs that hold where tested are trusted where they were not.
+"""The hyperprior on prior strength: logs that hold where tested are trusted elsewhere too.
 
-It is a finite mixture. A component (j, e) gives a table's pairs the common level j, but for a
-share e of outliers, which have any of the J levels:
+It is a finite mixture. Component (j, e) gives all of a table's pairs the level j, except for a
+share e of outliers, which may have any of the J levels:
 
     P(level l | j, e) = (1 - e) 1{l = j} + e / J
 
-The components are equally likely at first. With L_il the marginal likelihood of pair i's
+The components are equally likely at first. If L_il is the marginal likelihood of pair i's
 unconfounded outcomes at level l, Bayes' rule gives
 
     P(component | data)             ~  prod_i sum_l P(l | component) L_il
     P(level l | component, pair i)  ~  P(l | component) L_il
 
-`pooling` uses the same mixture, over the actions in place of the pairs.
+`pooling` uses the same mixture with actions in place of pairs, so the code calls either a unit.
 """
 
 import math
@@ -23,17 +23,15 @@ from ctpsrl.jit import Integers, Records, subroutine
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Hyperprior, Pair, Settings
 from ctpsrl.learners.tabular.prior.dirichlet import log_marginal_likelihood, pair_prior
 
-# Log probabilities are summed as integers of this many to the unit, so that taking a pair's term
-# out again is exact, and the sum does not depend on the order in which outcomes arrived.
+# Log probabilities are summed in fixed point, so that removing a unit's term is exact and the sum
+# does not depend on the order in which outcomes arrived.
 FIXED_POINT = 2.0**20
-# So that no one pair can rule out a component for the whole table for ever.
-_LEAST_LOG_LIKELIHOOD = -100.0
+# This floor stops a single pair from ruling out a component for good.
+_MIN_LOG_LIKELIHOOD = -100.0
 
 
-def before_outcomes(
-    levels: Sequence[float], outlier_shares: Sequence[float], pairs: int
-) -> Hyperprior:
-    """With no levels it has no components, and is switched off."""
+def initial(levels: Sequence[float], outlier_shares: Sequence[float], pairs: int) -> Hyperprior:
+    """Return the hyperprior before any outcome. With no levels, it is switched off."""
     count = len(levels)
     components = np.vstack([(1 - e) * np.eye(count) + e / max(count, 1) for e in outlier_shares])
     log_posterior = np.zeros(len(components), np.int64)
@@ -42,7 +40,7 @@ def before_outcomes(
 
 @subroutine
 def applies(hyperprior: Hyperprior, pair: Pair) -> bool:
-    """A pair whose observation has no confounded lines has the same prior at every level."""
+    """Return whether the level matters, which needs confounded rows at the pair's observation."""
     return len(hyperprior.levels) > 0 and pair.confounded + pair.other_actions > 0
 
 
@@ -55,7 +53,7 @@ def refit(
     entries: Records[Entry],
     scale: float,
 ) -> None:
-    """Replaces the pair's (levels,) likelihoods, and its term in each component's posterior."""
+    """Recompute the pair's likelihood at each level, and its term in the components' posterior."""
     begin_refit(hyperprior, index)
     fits = hyperprior.likelihoods[index]
     for level in range(len(fits)):
@@ -66,24 +64,24 @@ def refit(
 
 @subroutine
 def begin_refit(hyperprior: Hyperprior, index: int) -> None:
-    """Takes the unit's term out, so that its row of `likelihoods` can be given new logs."""
+    """Remove the unit's term. The caller then writes log likelihoods and calls `end_refit`."""
     _add_term(hyperprior, index, -1)
 
 
 @subroutine
 def end_refit(hyperprior: Hyperprior, index: int) -> None:
-    """Turns the unit's log likelihoods into relative ones, and puts its term back."""
+    """Convert the unit's log likelihoods to relative likelihoods, and add its term again."""
     fits, best = hyperprior.likelihoods[index], -math.inf
     for fit in fits:
         best = max(best, fit)
     for level in range(len(fits)):
-        fits[level] = math.exp(max(fits[level] - best, _LEAST_LOG_LIKELIHOOD))
+        fits[level] = math.exp(max(fits[level] - best, _MIN_LOG_LIKELIHOOD))
     _add_term(hyperprior, index, 1)
 
 
 @subroutine
 def _add_term(hyperprior: Hyperprior, index: int, sign: int) -> None:
-    """log_posterior[component] += sign log sum_l P(l | component) L_il"""
+    """Add sign log sum_l P(l | component) L_il to each component's log posterior."""
     _, components, likelihoods, log_posterior = hyperprior
     for component in range(len(components)):
         likelihood = 0.0
@@ -94,7 +92,7 @@ def _add_term(hyperprior: Hyperprior, index: int, sign: int) -> None:
 
 @subroutine
 def draw_component(generator: np.random.Generator, log_posterior: Integers) -> int:
-    """In one pass: each replaces the choice so far with its share of the odds so far."""
+    """Draw a component from the posterior, in one pass by weighted reservoir sampling."""
     best = log_posterior[0] if len(log_posterior) else 0
     for each in log_posterior:
         best = max(best, each)
@@ -111,7 +109,7 @@ def draw_component(generator: np.random.Generator, log_posterior: Integers) -> i
 def draw_level(
     generator: np.random.Generator, hyperprior: Hyperprior, component: int, index: int
 ) -> int:
-    """The index of one unit's level, by the same pass as `draw_component`."""
+    """Draw the index of one unit's level, given the component."""
     levels, components, likelihoods, _ = hyperprior
     chosen, total = 0, 0.0
     for level in range(len(levels)):

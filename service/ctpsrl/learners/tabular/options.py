@@ -1,34 +1,31 @@
-"""The choices that define a learner."""
+"""The options that define a tabular learner."""
 
-import math
 from dataclasses import dataclass, replace
 from typing import Literal
+
+from ctpsrl.learners.tabular.tuning import TUNING
 
 
 @dataclass(frozen=True)
 class PriorOptions:
-    """The parts of the adaptive prior, each explained by its file in `prior/`. The service uses
-    the defaults; the benchmark turns each part off to show what it gains."""
+    """The parts of the adaptive prior. The benchmark switches each off to measure its effect."""
 
     is_sparse: bool = True
-    # The lines that a pair's logs may count as, from none to nearly certain. Off: ().
-    strengths: tuple[float, ...] = (0, 8, 64, 512, 4096)
-    # The shares of pairs that may differ from their table's common strength. Off: (1,).
-    outlier_shares: tuple[float, ...] = (0, 0.1, 0.5)
+    strengths: tuple[float, ...] = TUNING.strengths  # () switches it off
+    outlier_shares: tuple[float, ...] = TUNING.outlier_shares  # (1,) switches it off
     borrows_from_other_actions: bool = True
-    # The most lines that the other observations lend, from none to all that they have. Off: ().
-    pooling_levels: tuple[float, ...] = (0.25, 2, 8, 32, 128, 1024, math.inf)
+    pooling_levels: tuple[float, ...] = TUNING.pooling_levels  # () switches it off
     couples_rewards: bool = True
     learns_dispersion: bool = True
-    # Off: 1.
-    sharpness: float = 2
-    # At horizon 1, where it makes up for twice that sharpness.
+    sharpness: float = TUNING.sharpness  # 1 switches it off
     is_optimistic: bool = True
     doubts_locally: bool = True
 
 
 @dataclass(frozen=True)
 class LearnerOptions:
+    """The agent's settings that shape its posterior, and the parts of the adaptive prior."""
+
     prior: Literal["adaptive", "uniform"] = "adaptive"
     guard: bool = True
     doubt: float = 0.02
@@ -37,7 +34,7 @@ class LearnerOptions:
 
     @property
     def parts(self) -> PriorOptions:
-        """The parts in force. The paper's uniform prior is the adaptive one with all off."""
+        """Return the parts in use. The paper's uniform prior has all of them switched off."""
         if self.prior == "adaptive":
             return self.recipe
         return replace(
