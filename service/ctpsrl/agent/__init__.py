@@ -1,4 +1,5 @@
-"""The agent and the rules of its episodes, free of any database.
+"""The rules by which an agent makes decisions and learns from outcomes, independent of storage.
 
-The library, the service and the benchmarks all serve their actions from here.
+`decision_maker` chooses the learner and draws plans from it. `decisions` and `transitions` add
+decisions and outcomes to a `journal`, and `count_updates` turns those into updates for the learner.
 """

@@ -14,9 +14,9 @@ from ctpsrl.agent.action_probabilities import (
     estimate_policy,
 )
 from ctpsrl.agent.decision_maker import DecisionMaker
-from ctpsrl.agent.decision_requests import Case, DecisionContext, question_about
+from ctpsrl.agent.decision_requests import ContextRequest, DecisionContext, parse_context
 from ctpsrl.agent.feature_model import FittedModel
-from ctpsrl.agent.features import cases_of_decisions
+from ctpsrl.agent.features import contexts_of_decisions
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
@@ -29,11 +29,11 @@ _DEVIATIONS_FOR_90_PERCENT = float(ndtri(0.95))
 
 
 def case_odds(
-    problem: ProblemSpec, agent: DecisionMaker, case: Case, step: int = 0
+    problem: ProblemSpec, agent: DecisionMaker, case: ContextRequest, step: int = 0
 ) -> ObservationPolicy:
     """From draws that the agent does not use. An action that is not allowed has no chance. Above
     horizon 1, `agent` is a copy."""
-    step, question = problem.step_of(step), question_about(problem, case)
+    step, question = problem.step_of(step), parse_context(problem, case)
     if problem.goes_by_segments:
         rule = problem.observations[question.observation]
         query = PolicyQuery(step, [rule], allowed=question.allowed)
@@ -90,7 +90,7 @@ class Explanation:
 
 def explain(problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision]) -> Explanation:
     labelled, span = fitted.progress.labelled, _span(problem)
-    cases = cases_of_decisions(problem, recent, labelled)
+    cases = contexts_of_decisions(problem, recent, labelled)
     names = [name for name, kind in problem.features if kind == "number"]
     names += ["(the observation)"] * labelled
     names += [name for name, kind in problem.features if kind == "category"]

@@ -1,4 +1,4 @@
-"""A reward that is replaced after it was reported, as by a refund."""
+"""Corrections, which replace a reward after it was reported, for example after a refund."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,11 @@ from ctpsrl.domain.problem import REWARD_TOLERANCE
 
 
 class Correction(NamedTuple):
-    """The caller's `number` tells a repeat. If the outcome had been learned, as `earlier`, then
-    this is the agent's `serial`-th such correction."""
+    """A replacement reward. The caller's `number` identifies repeats of it.
+
+    If the outcome had already been learned, `earlier` is the reward that was learned, and `serial`
+    numbers this among all such corrections of the agent.
+    """
 
     number: int
     reward: float
@@ -36,18 +39,18 @@ def latest_reward(decision: Decision) -> float | None:
 
 
 def learned_as_of(decision: Decision, serial: int) -> float | None:
-    """What had been learned of it when the agent had made so many corrections."""
+    """Return the reward that had been learned when the agent had made `serial` corrections."""
     later = (each.earlier for each in corrections_of(decision) if each.serial > serial)
     return next(later, decision.learned_reward)
 
 
 def is_new(decision: Decision, number: int, reward: float) -> bool:
-    """False for a repeat, and for one that a later correction has overtaken."""
+    """Return False if the correction is a repeat, or if a later one has already arrived."""
     place, made = f"step {decision.step} of episode {decision.episode!r}", corrections_of(decision)
     if decision.reward is None and decision.learned_at is None:
         detail = f"There is no reward to correct for {place}. Report it without `correction`."
         raise Conflict("outcome_conflict", detail)
     if any(e.number == number and abs(e.reward - reward) > REWARD_TOLERANCE for e in made):
-        detail = f"Correction {number} of {place} had another reward. Give the next number."
+        detail = f"Correction {number} of {place} had a different reward. Use the next number."
         raise Conflict("outcome_conflict", detail)
     return not made or number > made[-1].number

@@ -1,4 +1,4 @@
-"""The audit trail: a decision with its outcome, in labels, and a file of them."""
+"""The decision log: each decision with its outcome, in the user's labels, and its export."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -19,12 +19,16 @@ from ctpsrl.ingest.stored.export import convert_ndjson
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """`reward` to `truncated` are what the caller reported, `late` or not, and the reward came
-    at `rewarded_at`. The `learned_` fields are what the posterior got. `source` is `doubt`
-    for a draw that ignored the logs. `features` leaves out those that were missing. Where features
-    make segments, `segment` and `learned_next_observation` are rules. `traffic` is that with which
-    the episode began, and `taken` what was really done, if that was reported. A reward
-    that was corrected is the latest, and `first_reward` the one before all corrections."""
+    """A decision and its outcome.
+
+    The fields from `reward` to `truncated` are what the caller reported, even if `late`. The
+    `learned_` fields are what the agent learned. After a correction, `reward` is the latest reward
+    and `first_reward` the original one.
+
+    `source` is `doubt` for a draw that ignored the logs. `features` omits missing values. If the
+    features define segments, `segment` and `learned_next_observation` are their rules. `traffic` is
+    the setting when the episode began, and `taken` is the action really taken, if it was reported.
+    """
 
     number: int
     episode: str
@@ -119,7 +123,7 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
 
 
 def export_decision_log(entries: Iterable[AuditEntry], format: Format, scratch: Path) -> Path:
-    """As one file in `scratch`."""
+    """Write the entries to one file in `scratch`, and return its path."""
     path = scratch / "decisions.ndjson"
     with path.open("wb") as file:
         option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z

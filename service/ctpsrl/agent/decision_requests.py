@@ -1,4 +1,4 @@
-"""A request for a decision, and its answer."""
+"""Requests for decisions, their conversion from labels to indices, and the response."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.learners.random_streams import unseeded
 
 
-class Case(Protocol):
+class ContextRequest(Protocol):
     @property
     def observation(self) -> str | None: ...
     @property
@@ -22,7 +22,7 @@ class Case(Protocol):
     def features(self) -> Given | None: ...
 
 
-class DecisionRequest(Case, Protocol):
+class DecisionRequest(ContextRequest, Protocol):
     @property
     def episode(self) -> str | None: ...
     @property
@@ -37,10 +37,11 @@ class DecisionRequest(Case, Protocol):
 
 @dataclass
 class DecisionResponse:
-    """The action to carry out. `replayed` says that this step had been decided before.
+    """The action to carry out. `replayed` is true if this step had already been decided.
 
-    `recommended` is what the agent would have served, in either `arm`. `probability` is that of
-    the action within its arm. In the agent's it is null unless there is a `min_probability`.
+    `recommended` is what the agent would have served, in either `arm`. `probability` is the
+    action's probability within its arm. In the agent's arm, it is null unless `min_probability` is
+    set.
     """
 
     episode: str
@@ -56,46 +57,47 @@ class DecisionResponse:
 
 @dataclass(slots=True)
 class DecisionContext:
-    """A request in indices. An id that we made up (`is_new`) is known to no one else."""
+    """A validated request, in indices. `is_new` means that we generated the episode's id."""
 
     key: DecisionKey
     observation: int
     allowed: frozenset[int] | None
     is_new: bool
     features: str | None = None
-    # Those of the allowed actions that are available at the observation. None is all.
+    # The allowed actions that are available at the observation. None means all of them.
     offered: frozenset[int] | None = None
     baseline: int | None = None
     unit: str | None = None
-    # The caller had no answer in time, and has served the baseline.
+    # The caller got no response in time, and has served the baseline action.
     fallback: bool = False
 
     def fits(self, policy: Policy) -> bool:
-        """False once the episode meets a label that was appended after its draw."""
+        """Return False if the request has a label that was added after the policy was drawn."""
         _, observations, actions = policy.ranking.shape
         return bool(self.observation < observations and max(self.offered or (0,)) < actions)
 
 
 def context_of(problem: ProblemSpec, request: DecisionRequest) -> DecisionContext | Refusal:
+    """Validate a request against the problem. A refusal is returned, not raised."""
     episode = request.episode
     try:
         key = episode or new_episode_id(), problem.step_of(request.step)
-        question = question_about(problem, request, key, episode is None)
-        question.unit, question.fallback = request.unit, request.fallback
+        context = parse_context(problem, request, key, episode is None)
+        context.unit, context.fallback = request.unit, request.fallback
         if request.baseline is not None:
-            question.baseline = problem.actions.require(request.baseline, "action")
+            context.baseline = problem.actions.require(request.baseline, "action")
     except Refusal as refusal:
         return refusal
-    return question
+    return context
 
 
-def question_about(
-    problem: ProblemSpec, case: Case, key: DecisionKey = ("", 0), is_new: bool = True
+def parse_context(
+    problem: ProblemSpec, request: ContextRequest, key: DecisionKey = ("", 0), is_new: bool = True
 ) -> DecisionContext:
-    label, allowed = problem.declared.observation_of(case.observation), None
-    if (labels := case.allowed) is not None:
+    label, allowed = problem.declared.observation_of(request.observation), None
+    if (labels := request.allowed) is not None:
         allowed = frozenset(problem.actions.require(each, "action") for each in labels)
-    features = features_text(problem, case.features) if case.features else None
+    features = features_text(problem, request.features) if request.features else None
     observation = problem.observation_in(label, features)
     return DecisionContext(
         key, observation, allowed, is_new, features, problem.offered(observation, allowed)
@@ -103,5 +105,5 @@ def question_about(
 
 
 def new_episode_id() -> str:
-    """The time comes first, so that new ids fall at one end of an index."""
+    """Return an id that begins with the time, so that new ids fall at one end of an index."""
     return (time.time_ns() // 1000 << 72 | unseeded.getrandbits(72)).to_bytes(16).hex()

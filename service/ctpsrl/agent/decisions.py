@@ -1,60 +1,53 @@
-"""The rules by which a question becomes a decision in a journal, exactly once."""
+"""Turning requests into decisions in a journal, so that each step is decided exactly once."""
 
 from collections.abc import Iterable, Mapping
 
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.records import (
-    Arm,
-    Decision,
-    OpenEpisode,
-    Plan,
-    Policy,
-    allowed_text,
-)
+from ctpsrl.agent.records import Arm, Decision, OpenEpisode, Plan, Policy, allowed_text
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
 
 
 def needing_plans(
-    journal: Journal, questions: Iterable[DecisionContext]
+    journal: Journal, contexts: Iterable[DecisionContext]
 ) -> dict[str, DecisionContext]:
-    """The episodes that need a draw, each with the question at which it first does."""
+    """Return the episodes that need a draw, each with the first context that needs it."""
     needing: dict[str, DecisionContext] = {}
-    for question in questions:
-        if question.key not in journal.decisions and not _episode_for(journal, question):
+    for context in contexts:
+        if context.key not in journal.decisions and not _episode_for(journal, context):
             try:
-                _admit(journal, question)
+                _admit(journal, context)
             except Refusal:
                 continue
-            needing.setdefault(question.key[0], question)
+            needing.setdefault(context.key[0], context)
     return needing
 
 
-def is_replay(journal: Journal, question: DecisionContext) -> bool:
-    """Whether it can be answered with no change."""
-    earlier = journal.decisions.get(question.key)
-    return earlier is not None and (not question.fallback or earlier.source == "fallback")
+def is_replay(journal: Journal, context: DecisionContext) -> bool:
+    """Return whether the request repeats a decision, and so changes nothing."""
+    earlier = journal.decisions.get(context.key)
+    return earlier is not None and (not context.fallback or earlier.source == "fallback")
 
 
-def _episode_for(journal: Journal, question: DecisionContext) -> OpenEpisode | None:
-    episode = journal.episodes.get(question.key[0])
-    if not episode or not question.fits(episode.policy):
+def _episode_for(journal: Journal, context: DecisionContext) -> OpenEpisode | None:
+    episode = journal.episodes.get(context.key[0])
+    if not episode or not context.fits(episode.policy):
         return None
-    # Once some are retired, an action that the policy lacks may be the only one left.
+    # Once actions are retired, one that the policy lacks may be the only one left.
     is_short = episode.policy.ranking.shape[2] < len(journal.problem.actions)
     return None if is_short and journal.settings.retired else episode
 
 
-def _admit(journal: Journal, question: DecisionContext) -> tuple[int | None, frozenset[int] | None]:
-    """A new decision's baseline and the actions that the agent may serve, or its refusal."""
-    (name, step), is_split = question.key, journal.traffic < 1 or question.fallback
+def _admit(journal: Journal, context: DecisionContext) -> tuple[int | None, frozenset[int] | None]:
+    """Check a new request, and return its baseline action and the actions that may be served."""
+    (name, step), is_split = context.key, journal.traffic < 1 or context.fallback
     if episode := journal.episodes.get(name):
-        is_split = episode.traffic is not None or not journal.traffic or question.fallback
-        if question.unit not in (None, episode.unit):
-            detail = f"Episode {name!r} began with another `unit`. Leave it out after that."
+        is_split = episode.traffic is not None or not journal.traffic or context.fallback
+        if context.unit not in (None, episode.unit):
+            detail = f"Episode {name!r} began with a different `unit`. Omit it in later steps."
             raise Conflict("decision_conflict", detail)
     elif name in journal.begun:
         for earlier in filter(None, (journal.decisions.get((name, k)) for k in range(step))):
@@ -62,77 +55,76 @@ def _admit(journal: Journal, question: DecisionContext) -> tuple[int | None, fro
                 detail = f"Episode {name!r} terminated at step {earlier.step}. Begin a new one."
                 raise Conflict("episode_ended", detail)
     settings = journal.settings
-    offered = _unretired(journal, question) if settings.retired else question.offered
-    if is_split or question.baseline is not None or settings.uses_baseline:
-        return arms.baseline_of(journal.problem, settings, question, is_split), offered
+    offered = _unretired(journal, context) if settings.retired else context.offered
+    if is_split or context.baseline is not None or settings.uses_baseline:
+        return arms.baseline_of(journal.problem, settings, context, is_split), offered
     return None, offered
 
 
-def _unretired(journal: Journal, question: DecisionContext) -> frozenset[int]:
-    """The baseline is the caller's own, and may be retired."""
-    offered = question.offered or frozenset(range(len(journal.problem.actions)))
+def _unretired(journal: Journal, context: DecisionContext) -> frozenset[int]:
+    """Remove the retired actions. If only the baseline is served, all of them may be retired."""
+    offered = context.offered or frozenset(range(len(journal.problem.actions)))
     if left := offered - journal.settings.retired_actions(journal.problem):
         return left
-    if not journal.traffic or question.fallback:
+    if not journal.traffic or context.fallback:
         return offered
-    detail = "Every action that is allowed here is `retired`. Allow another, or bring one back."
+    detail = "Every allowed action is `retired`. Allow another action, or restore a retired one."
     raise Invalid("all_retired", detail)
 
 
 def _require_safe_action(
-    journal: Journal, question: DecisionContext, offered: frozenset[int] | None
+    journal: Journal, context: DecisionContext, offered: frozenset[int] | None
 ) -> None:
-    if journal.servable is None or not journal.traffic or question.fallback:
+    if journal.servable is None or not journal.traffic or context.fallback:
         return
-    if not any(
-        offered is None or a in offered for a in journal.servable[question.observation].nonzero()[0]
-    ):
-        label = journal.problem.label_of(question.observation)
+    servable = journal.servable[context.observation].nonzero()[0]
+    if not any(offered is None or action in offered for action in servable):
+        label = journal.problem.label_of(context.observation)
         raise Conflict(
             "no_safe_action",
-            f"In safe mode the agent goes by the logs. At {label!r} "
-            "they have no allowed action, or live outcomes have refuted it. Give the agent a "
+            f"In safe mode the agent serves only logged actions. At {label!r}, no allowed "
+            "action was logged, or live outcomes have refuted the logs. Give the agent a "
             "`default_action`, upload logs, or set `mode` to `learn`.",
         )
 
 
 def decide(
-    journal: Journal, question: DecisionContext, plans: Mapping[str, Plan], changes: JournalChanges
+    journal: Journal, context: DecisionContext, plans: Mapping[str, Plan], changes: JournalChanges
 ) -> DecisionResponse | Refusal:
-    """`plans` has one for each episode that `needing_plans` named."""
-    if earlier := journal.decisions.get(question.key):
-        return _replay(journal, question, earlier, changes)
-    (name, step), counters = question.key, journal.counters
-    episode = _episode_for(journal, question) if journal.episodes else None
+    """Make or replay one decision. `plans` must cover the episodes from `needing_plans`."""
+    if earlier := journal.decisions.get(context.key):
+        return _replay(journal, context, earlier, changes)
+    (name, step), counters = context.key, journal.counters
+    episode = _episode_for(journal, context) if journal.episodes else None
     try:
-        baseline, offered = _admit(journal, question)
+        baseline, offered = _admit(journal, context)
         if journal.servable is not None and not episode:
-            _require_safe_action(journal, question, offered)
+            _require_safe_action(journal, context, offered)
     except Refusal as refusal:
         return refusal
     if not episode and name not in plans:
         return Unavailable("overtaken", "The agent's settings changed just now. Try again.")
     terms: AgentSettings | OpenEpisode
     if journal.problem.horizon == 1:
-        plan, terms, unit = plans[name], journal.settings, question.unit
+        plan, terms, unit = plans[name], journal.settings, context.unit
         arm, traffic = _assign(journal, unit)
         counters.episodes += 1
     else:
-        terms = episode or _start(journal, question, plans[name], changes)
+        terms = episode or _start(journal, context, plans[name], changes)
         plan, traffic, unit = terms.policy, terms.traffic, terms.unit
         arm = terms.arm if journal.traffic else "baseline"
         counters.episodes += name not in journal.begun
         journal.begun.add(name)
     counters.decisions += 1
     counters.pending += 1
-    ranking = plan.at(step, question.observation)
+    ranking = plan.at(step, context.observation)
     actions = ranking.actions
-    decision = journal.decisions[question.key] = Decision(
+    decision = journal.decisions[context.key] = Decision(
         name,
         step,
         counters.decisions,
-        question.observation,
-        allowed_text(question.allowed),
+        context.observation,
+        allowed_text(context.allowed),
         actions[0] if offered is None else next(a for a in actions if a in offered),
         ranking.source,
         ranking.bounds_version,
@@ -140,15 +132,15 @@ def decide(
         None if terms.reward_window is None else journal.now + terms.reward_window,
         terms.default_reward,
     )
-    decision.features, decision.traffic = question.features, traffic
-    decision.unit, decision.baseline = unit, question.baseline
+    decision.features, decision.traffic = context.features, traffic
+    decision.unit, decision.baseline = unit, context.baseline
     if journal.settings.min_probability:
         arms.apply_floor(decision, offered, plan, journal.settings)
     if ranking.expected is not None:
         decision.expected = ranking.expected[decision.action]
     if unit is not None:
         journal.by_unit.setdefault(unit, []).append(decision)
-    if baseline is not None and question.fallback:
+    if baseline is not None and context.fallback:
         arms.fall_back(decision, baseline)
     elif baseline is not None and arm == "baseline":
         arms.serve_baseline(decision, baseline)
@@ -156,7 +148,7 @@ def decide(
     if step and (before := journal.decisions.get((name, step - 1))) and _awaits_next_step(before):
         journal.learn(before, decision, changes)
         changes.reported[name, step - 1] = before
-    return _answer(journal, decision, replayed=False)
+    return _response(journal, decision, replayed=False)
 
 
 def _assign(journal: Journal, unit: str | None) -> tuple[Arm, float | None]:
@@ -167,55 +159,53 @@ def _assign(journal: Journal, unit: str | None) -> tuple[Arm, float | None]:
 
 
 def _start(
-    journal: Journal, question: DecisionContext, policy: Plan, changes: JournalChanges
+    journal: Journal, context: DecisionContext, policy: Plan, changes: JournalChanges
 ) -> OpenEpisode:
-    """One that only needs a new policy, for a label that was appended, stays in its arm."""
+    """Open an episode, or replace the policy of an open one, which then stays in its arm."""
     assert isinstance(policy, Policy)
-    name, settings = question.key[0], journal.settings
+    name, settings = context.key[0], journal.settings
     expires_at = journal.now + settings.episode_timeout
     episode = OpenEpisode(policy, expires_at, settings.reward_window, settings.default_reward)
     if earlier := journal.episodes.get(name):
         episode.arm, episode.traffic, episode.unit = earlier.arm, earlier.traffic, earlier.unit
     else:
-        episode.unit, (episode.arm, episode.traffic) = (
-            question.unit,
-            _assign(journal, question.unit),
-        )
+        episode.unit = context.unit
+        episode.arm, episode.traffic = _assign(journal, context.unit)
     journal.episodes[name] = changes.started[name] = episode
     return episode
 
 
 def _replay(
-    journal: Journal, question: DecisionContext, earlier: Decision, changes: JournalChanges
+    journal: Journal, context: DecisionContext, earlier: Decision, changes: JournalChanges
 ) -> DecisionResponse | Refusal:
     label_of = journal.problem.label_of
-    if label_of(earlier.observation) != label_of(question.observation):
+    if label_of(earlier.observation) != label_of(context.observation):
         differs = "another observation"
-    elif earlier.allowed != allowed_text(question.allowed):
+    elif earlier.allowed != allowed_text(context.allowed):
         differs = "other allowed actions"
-    elif earlier.features != question.features:
+    elif earlier.features != context.features:
         differs = "other features"
-    elif earlier.baseline != question.baseline:
+    elif earlier.baseline != context.baseline:
         differs = "another baseline"
-    elif question.unit not in (None, earlier.unit):
+    elif context.unit not in (None, earlier.unit):
         differs = "another unit"
-    elif is_replay(journal, question):
-        return _answer(journal, earlier, replayed=True)
-    elif question.baseline is None or earlier.learned_at is not None:
+    elif is_replay(journal, context):
+        return _response(journal, earlier, replayed=True)
+    elif context.baseline is None or earlier.learned_at is not None:
         detail = "A `fallback` needs its `baseline`, and must come before its outcome is final."
         return Conflict("decision_conflict", detail)
     else:
-        arms.fall_back(earlier, question.baseline)
-        changes.fell_back[question.key] = earlier
-        return _answer(journal, earlier, replayed=False)
+        arms.fall_back(earlier, context.baseline)
+        changes.fell_back[context.key] = earlier
+        return _response(journal, earlier, replayed=False)
     return Conflict(
         "decision_conflict",
-        f"Step {earlier.step} of episode {earlier.episode!r} was decided for {differs}. "
-        "Ask as before, or use a new step or episode.",
+        f"Step {earlier.step} of episode {earlier.episode!r} was already decided for {differs}. "
+        "Repeat the original request, or use a new step or episode.",
     )
 
 
-def _answer(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:
+def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:
     observation = journal.problem.label_of(decision.observation)
     action, recommended = journal.problem.actions[decision.action], decision.recommended
     return DecisionResponse(
@@ -232,5 +222,5 @@ def _answer(journal: Journal, decision: Decision, replayed: bool) -> DecisionRes
 
 
 def _awaits_next_step(decision: Decision) -> bool:
-    """Nothing else keeps a reported outcome with no deadline from being learned."""
+    """Return whether a reported outcome is only waiting for the next step to give its segment."""
     return decision.learned_at is None and decision.deadline is None and decision.reward is not None

@@ -1,4 +1,4 @@
-"""Forgetting who a decision was about. What was learned from it is a total, and stays."""
+"""Erasing the identity of a decision's subject. The totals that were learned from it remain."""
 
 import secrets
 from collections.abc import Collection
@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from ctpsrl.agent.records import Decision
 
 _PREFIX = "erased-"
+# Erasure clears these fields of a decision, and gives its episode a `new_name`.
 CLEARED = ("unit", "event", "features", "next_features")
-"""Of a decision. Its episode gets a `new_name`."""
 
 
 @dataclass
 class Erased:
-    """How many live `decisions` and logged `lines` were found. A repeat finds none."""
+    """The numbers of live `decisions` and of logged rows (`lines`) erased. A repeat finds none."""
 
     decisions: int = 0
     lines: int = 0
@@ -28,7 +28,7 @@ def is_erased(decision: Decision) -> bool:
 
 
 def scrubbed(warnings: list[str], ids: Collection[str]) -> list[str]:
-    """An upload's warnings may quote an episode."""
+    """Remove the ids from an upload's warnings, which may quote them."""
     for each in ids:
         warnings = [warning.replace(repr(each), "(erased)") for warning in warnings]
     return warnings

@@ -11,7 +11,7 @@ from typing import Literal, Protocol, Self
 
 import orjson
 
-from ctpsrl.agent.features import live_cases, live_lines
+from ctpsrl.agent.features import live_contexts, live_rows
 from ctpsrl.agent.outcome_weights import OutcomeWeights, weight_at
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
@@ -180,7 +180,7 @@ class FittedModel:
         memory: OutcomeWeights,
     ) -> TrainingRows:
         weights = memory.weights(learned, self.aged_at)
-        return live_lines(problem, learned, self.fitted_as.labelled, corrected, weights)
+        return live_rows(problem, learned, self.fitted_as.labelled, corrected, weights)
 
     def _forget(self, memory: OutcomeWeights) -> None:
         """A change at an action refutes its randomised logs as well."""
@@ -227,7 +227,7 @@ class FittedModel:
     def cases(
         self, problem: ProblemSpec, observations: Sequence[int], features: Sequence[str | None]
     ) -> Contexts:
-        return live_cases(problem, observations, features, self.fitted_as.labelled)
+        return live_contexts(problem, observations, features, self.fitted_as.labelled)
 
     def tuned(self) -> "FittedModel":
         sums, progress = self.learner.sums, self.progress
@@ -257,7 +257,7 @@ def fit(
     actions, labelled = len(problem.actions), len(problem.observations) > 1
     pages = _pages(max(start, learned - TUNING.last_fit), learned)
     kept = chain([[]], (memory.kept(outcomes.among(page), start) for page in pages))
-    latest = [live_lines(problem, each, labelled, memory.corrected) for each in kept]
+    latest = [live_rows(problem, each, labelled, memory.corrected) for each in kept]
     model = fit_model(actions, logs, TrainingRows.join(latest))
     # Outcomes from before a feature or a label was declared say nothing of it.
     since = earlier.since if earlier.is_for(problem) else learned if earlier.version else start

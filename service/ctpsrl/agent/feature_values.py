@@ -1,4 +1,4 @@
-"""A case's features as a caller gives them, held against those that the problem declares."""
+"""Validating the features that a caller gives against those that the problem declares."""
 
 import sys
 from collections.abc import Mapping
@@ -24,13 +24,13 @@ def feature_index(problem: ProblemSpec, name: str) -> int:
 
 
 def checked_features(problem: ProblemSpec, given: Given | None) -> dict[str, str | float]:
-    """By declared name, and in the form of a log's values. Missing ones are left out."""
+    """Return the features by declared name, normalised as in logs, without the missing ones."""
     checked: dict[str, str | float] = {}
     for text, value in (given or {}).items():
         name, kind = problem.features[feature_index(problem, text)]
-        held = _number(name, value) if kind == "number" else _category(name, value)
-        if held is not None:
-            checked[name] = held
+        parsed = _number(name, value) if kind == "number" else _category(name, value)
+        if parsed is not None:
+            checked[name] = parsed
     return checked
 
 

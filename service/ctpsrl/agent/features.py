@@ -1,4 +1,4 @@
-"""A decision's features: in the one form in which they are stored, and as cases."""
+"""A decision's features, as stored text and as input to the linear learner."""
 
 import math
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ Values = dict[str, float | str]
 
 
 def features_text(problem: ProblemSpec, given: Given | None) -> str | None:
-    """A JSON object of the features that are not missing, or None if all are."""
+    """Return the features that are not missing as canonical JSON, or None if there are none."""
     known = checked_features(problem, given)
     return orjson.dumps(known, option=orjson.OPT_SORT_KEYS).decode() if known else None
 
@@ -25,10 +25,10 @@ def values_of(text: str | None) -> Values:
     return {} if text is None else orjson.loads(text)
 
 
-def live_cases(
+def live_contexts(
     problem: ProblemSpec, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
 ) -> Contexts:
-    """If `labelled`, the observation's label is the first category, as it is in logged cases."""
+    """Decode stored features. If `labelled`, the observation is the first category, as in logs."""
     rows = list(map(values_of, texts))
     numeric = [name for name, kind in problem.features if kind == "number"]
     named = [name for name, kind in problem.features if kind == "category"]
@@ -43,28 +43,28 @@ def live_cases(
     )
 
 
-def cases_of_decisions(
+def contexts_of_decisions(
     problem: ProblemSpec, decisions: Sequence[Decision], labelled: bool
 ) -> Contexts:
     observations = [each.observation for each in decisions]
-    return live_cases(problem, observations, [each.features for each in decisions], labelled)
+    return live_contexts(problem, observations, [each.features for each in decisions], labelled)
 
 
-def live_lines(
+def live_rows(
     problem: ProblemSpec,
     learned: Sequence[Decision],
     labelled: bool,
     corrected: int,
     weights: Sequence[float] | None = None,
 ) -> TrainingRows:
-    """With the rewards as they were after so many corrections."""
+    """Convert outcomes to training rows, with the rewards as of the `corrected`-th correction."""
     rewards = [
         learned_as_of(each, corrected) if each.corrections else each.learned_reward
         for each in learned
     ]
     positions = problem.reward.position(np.array(rewards, float))
     return TrainingRows.of(
-        cases_of_decisions(problem, learned, labelled),
+        contexts_of_decisions(problem, learned, labelled),
         [each.action for each in learned],
         positions if problem.goal == "max" else 1 - positions,
         weights,

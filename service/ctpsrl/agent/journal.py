@@ -1,4 +1,4 @@
-"""An agent's decisions and open episodes. `deciding` and `recording` add to them."""
+"""An agent's decisions and open episodes, which `decisions` and `transitions` add to."""
 
 from dataclasses import dataclass, field
 
@@ -11,10 +11,10 @@ from ctpsrl.jit import Flags
 
 @dataclass(slots=True)
 class JournalChanges:
-    """What some calls did to a journal, for whoever keeps it and the posterior.
+    """What a batch of calls did to a journal, so that it can be stored and learned from.
 
-    Decisions are `settled` once their outcome is final. Those of the agent's arm are `learned` too.
-    One that was settled before and is `corrected` comes with what had been learned of it.
+    A decision is `settled` once its outcome is final, and also `learned` if it is in the agent's
+    arm. `corrected` pairs decisions that were settled earlier with the reward learned then.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -29,10 +29,11 @@ class JournalChanges:
 
 @dataclass
 class Journal:
-    """The library keeps a whole one. The service reads the part that a batch touches.
+    """An agent's decisions and open episodes, or the part of them that one batch needs.
 
-    Above horizon 1, `begun` has the episodes with any decision, open or not. `salt` makes the
-    arms of this agent's units unrelated to another's. In safe mode, `servable` is the agent's.
+    Above horizon 1, `begun` holds every episode with a decision, open or not. `salt` makes this
+    agent's assignment of units to arms independent of other agents'. In safe mode, `servable` holds
+    the (observations, actions) that may be served.
     """
 
     problem: ProblemSpec
@@ -47,7 +48,7 @@ class Journal:
     servable: Flags | None = None
 
     def index_units(self) -> None:
-        """After `decisions` were put in or taken out by other means than `decide`."""
+        """Rebuild `by_unit`. Call this after changing `decisions` other than through `decide`."""
         self.by_unit = {}
         for decision in sorted(self.decisions.values(), key=lambda each: each.number):
             if decision.unit is not None:
@@ -58,7 +59,7 @@ class Journal:
         return 0.0 if self.counters.halted else self.settings.traffic
 
     def forget_finished(self) -> int:
-        """Drops the decisions that are learned and of no open episode. Returns their number."""
+        """Drop the learned decisions that belong to no open episode, and return their number."""
         before = len(self.decisions)
         self.decisions = {
             key: each
@@ -70,7 +71,7 @@ class Journal:
         return before - len(self.decisions)
 
     def due(self) -> list[Decision]:
-        """The decisions whose deadline has passed and that are not learned yet."""
+        """Return the decisions that are past their deadline and not yet learned."""
         return [
             decision
             for decision in self.decisions.values()
@@ -84,7 +85,7 @@ class Journal:
         self.counters.pending -= 1
         changes.settled.append(decision)
         if decision.arm == "baseline":
-            # Whoever picked that action may have seen more than the observation.
+            # The baseline action may depend on more than the observation, so it is confounded.
             self.counters.observed += 1
             return
         self.counters.learned += 1

@@ -1,4 +1,4 @@
-"""How often each set of allowed actions was met at each observation, which planning weighs."""
+"""Counting how often each set of allowed actions occurs at each observation, for the planner."""
 
 import zlib
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from ctpsrl.agent.records import Decision
 
-# Masks are hashed to slots, and a slot keeps its latest mask with the count of all. That bounds
-# the storage however many masks occur, and leaves each slot's mask a fair sample of its own.
+# Masks are hashed to slots, and each slot keeps its latest mask with the count of all its masks.
+# That bounds the storage, and the mask that is kept is a fair sample of its slot.
 MASK_SLOTS = 64
 
 
@@ -19,12 +19,12 @@ class MaskCount:
     seen: int
 
 
+# The keys are an observation and a slot.
 MaskCounts = dict[tuple[int, int], MaskCount]
-"""By observation and slot."""
 
 
 def count_masks(decisions: Iterable[Decision], counts: MaskCounts) -> list[MaskCount]:
-    """Adds to `counts`, and returns those that changed."""
+    """Add the decisions' masks to `counts`, and return the counts that changed."""
     changed: MaskCounts = {}
     for decision in decisions:
         allowed = decision.allowed

@@ -1,4 +1,4 @@
-"""How much each past outcome weighs, and which of them a model of the features keeps."""
+"""The weight of each past outcome, and which outcomes the model of the features keeps."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -9,19 +9,22 @@ from ctpsrl.agent.records import Counters, Decision
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.learners.change_detection import Change
 
-_MOST_HALVINGS = 100.0
+_MAX_HALVINGS = 100.0
 
 
 def weight_at(moment: float, aged_at: float, half_life: float | None) -> float:
-    """2^((moment - aged_at) / half_life)"""
+    """Return 2^((moment - aged_at) / half_life), or 1 if outcomes do not age."""
     if not (half_life and aged_at):
         return 1.0
-    return float(2 ** min(max((moment - aged_at) / half_life, -_MOST_HALVINGS), 1.0))
+    return float(2 ** min(max((moment - aged_at) / half_life, -_MAX_HALVINGS), 1.0))
 
 
 @dataclass(frozen=True)
 class OutcomeWeights:
-    """By action, outcomes up to the number in `forgotten` are from before a change."""
+    """The state of ageing and of corrections. `forgotten` maps an action to its last change.
+
+    Outcomes of that action up to that number are from before the change, and are dropped.
+    """
 
     half_life: float | None = None
     aged_at: float = 0.0

@@ -1,4 +1,4 @@
-"""The rules by which a reported outcome joins its decision, and by which that is learned."""
+"""Joining a reported outcome to its decision, and determining what is learned from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,8 +16,8 @@ from ctpsrl.inference.counts import END, NO_TRANSITION, Counts
 from ctpsrl.inference.step_counter import count_steps
 
 Status = Literal["recorded", "duplicate", "late"]
+# An observation, an action, the reward and what followed, as `step_cells` takes them.
 Step = tuple[int, int, float, int]
-"""An observation, an action, the reward and what followed, as `step_cells` takes them."""
 
 
 class Transition(Protocol):
@@ -53,12 +53,15 @@ class TransitionResponse:
 
 
 def latest_of_unit(decisions: Sequence[Decision], transition: Transition) -> Decision | None:
-    """Among one unit's, oldest first. Only an `event` can tell a repeat from a second reward, so
-    without one it is the very latest. With one, it is the latest that still lacks a reward."""
+    """Find the decision that a transition refers to among one unit's, which are oldest first.
+
+    Only an `event` distinguishes a repeat from a second reward. So without one this returns the
+    latest decision, and with a new one it prefers the latest that still has no reward.
+    """
     own = [each for each in reversed(decisions) if transition.step in (None, each.step)]
     if transition.event is not None:
-        if told := next((each for each in own if each.event == transition.event), None):
-            return told
+        if reported := next((each for each in own if each.event == transition.event), None):
+            return reported
         if transition.correction is not None:
             return None
         own = [each for each in own if each.reward is None and each.learned_at is None] or own
@@ -70,16 +73,12 @@ def is_last_step(problem: ProblemSpec, decision: Decision) -> bool:
 
 
 def report(problem: ProblemSpec, decision: Decision, transition: Transition, now: float) -> Status:
-    """Adds what is new in `transition` to `decision`. A refusal leaves it unchanged."""
+    """Add what is new in `transition` to `decision`. A refusal leaves the decision unchanged."""
     reward = transition.reward
-    # The last step teaches no transition, so whatever is said to follow it is left aside.
+    # No transition is learned from the last step, so whatever is said to follow it is ignored.
     last = is_last_step(problem, decision)
-    if (
-        last
-        and reward is None
-        and decision.deadline is not None
-        and _says_what_followed(transition)
-    ):
+    has_window = decision.deadline is not None
+    if last and reward is None and has_window and _says_what_followed(transition):
         return "recorded"
     following = None if last else _following(problem, decision, transition)
     truncated = transition.truncated and not last and following != END
@@ -117,7 +116,7 @@ def report(problem: ProblemSpec, decision: Decision, transition: Transition, now
 
 
 def override_of(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
-    """The action that was really taken, if `transition` is the first to say so."""
+    """Return the action that was really taken, if `transition` is the first to report it."""
     if transition.action is None:
         return None
     taken = problem.actions.require(transition.action, "action")
@@ -132,20 +131,20 @@ def tells_only_the_action(transition: Transition) -> bool:
 
 
 def _says_what_followed(transition: Transition) -> bool:
-    return transition.terminated or transition.truncated or _names_next_case(transition)
+    return transition.terminated or transition.truncated or _names_next_context(transition)
 
 
-def _names_next_case(transition: Transition) -> bool:
+def _names_next_context(transition: Transition) -> bool:
     return transition.next_observation is not None or transition.next_features is not None
 
 
 def _following(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
     if transition.terminated:
         return END
-    if _names_next_case(transition):
+    if _names_next_context(transition):
         return problem.declared.observation_of(transition.next_observation)
-    # A sole observation may be left out: an episode that did not stop can only have gone there.
-    # Under a window, though, silence means that what followed will be told later.
+    # A single observation may be omitted, since an episode that continues can only go there. With a
+    # reward window, however, omitting it means that it will be reported later.
     is_sole = len(problem.declared.observations) == 1
     if is_sole and decision.deadline is None and not transition.truncated:
         return 0
@@ -163,7 +162,7 @@ def _require_usable(
         raise Invalid(
             "incomplete_transition",
             "Before the last step, a transition needs `next_observation`, `terminated` or "
-            "`truncated`. To report them apart from the reward, set a `reward_window`.",
+            "`truncated`. To report them separately from the reward, set a `reward_window`.",
         )
 
 
@@ -180,11 +179,11 @@ def _require_agreement(
 
 
 def _contradiction(decision: Decision, what: str) -> Conflict:
+    remedy = "To replace it, give `correction`." if what == "the reward" else "That value is final."
     return Conflict(
         "outcome_conflict",
-        f"For step {decision.step} of episode {decision.episode!r}, {what} was recorded with "
-        "another value"
-        + (". To replace it, give `correction`." if what == "the reward" else ", which is final."),
+        f"For step {decision.step} of episode {decision.episode!r}, {what} was already recorded "
+        f"with a different value. {remedy}",
     )
 
 
@@ -193,8 +192,7 @@ def ends_episode(problem: ProblemSpec, decision: Decision) -> bool:
 
 
 def needs_next_step(problem: ProblemSpec, decision: Decision) -> bool:
-    """Whether a label is known to have followed, and only the next decision can say which of its
-    segments."""
+    """Return whether the next label is known, but only the next decision gives its segment."""
     following = decision.following
     if following is None or following == END or decision.next_features is not None:
         return False
@@ -202,7 +200,7 @@ def needs_next_step(problem: ProblemSpec, decision: Decision) -> bool:
 
 
 def learn(problem: ProblemSpec, decision: Decision, next_step: Decision | None, now: float) -> None:
-    """Fixes what the posterior gets: what was reported, and past a deadline the defaults."""
+    """Fix what the agent learns: the reported outcome, or defaults for what is missing."""
     decision.learned_at = now
     reward = latest_reward(decision)
     decision.learned_reward = (

@@ -1,4 +1,4 @@
-"""What an agent's work leaves behind. Labels are indices, and times are seconds since 1970."""
+"""The records that an agent keeps. Labels are indices, and times are seconds since 1970."""
 
 import secrets
 from collections.abc import Iterable, Sequence
@@ -8,8 +8,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+# An episode's id and a step.
 DecisionKey = tuple[str, int]
-"""An episode's id and a step."""
 
 Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
 Arm = Literal["agent", "baseline"]
@@ -17,11 +17,12 @@ Arm = Literal["agent", "baseline"]
 
 @dataclass
 class Counters:
-    """`draws` counts those of a seeded agent: the n-th has the n-th random stream of the seed.
+    """An agent's running totals.
 
-    Decisions of the baseline's arm are `observed` in place of `learned`. `halted` is 1 while
-    `halt_on_harm` holds the traffic at 0. With a `half_life`, an outcome of the time `aged_at`
-    weighs 1.
+    `draws` counts a seeded agent's draws, of which the n-th uses the seed's n-th random stream.
+    Outcomes in the baseline arm count as `observed` instead of `learned`. `halted` is 1 while
+    `halt_on_harm` holds the traffic at 0. With a `half_life`, an outcome at the time `aged_at` has
+    weight 1.
     """
 
     draws: int = 0
@@ -37,22 +38,21 @@ class Counters:
     aged_at: float = 0.0
 
     def seen(self, uses_baseline: bool) -> int:
-        """The outcomes that taught it something, by which change detection tells the time."""
+        """Return the number of outcomes learned from, which is the clock of change detection."""
         return self.learned + self.observed * uses_baseline
 
 
 @dataclass(slots=True)
 class Decision:
-    """`following` and `learned_following` are an observation's index, or END.
+    """A decision and what is known of its outcome.
 
-    Features are a JSON object. Where they have a model, outcomes are numbered as learned. Where
-    they make segments, `observation` and `learned_following` are those, and `following` a label.
-
-    `traffic` is that with which the episode began, or None if it tells nothing of the lift.
-    `recommended` is None where it is the `action`, and `taken` unless an override was reported.
-
-    `reward` is as first reported, and `learned_reward` follows the `corrections`, a JSON list.
-    `expected` is what a model of the features expected of the action.
+    - `following` and `learned_following` are an observation's index, or END. With segments,
+      `observation` and `learned_following` are segments, and `following` is a declared label.
+    - `features` and `next_features` are JSON objects. With a model of the features, `expected` is
+      its prediction for the action, and `learned_number` numbers the outcomes as they are learned.
+    - `traffic` is the setting when the episode began, or None if it does not count for the lift.
+    - `recommended` is None if it equals `action`, and `taken` is None without an override.
+    - `reward` is as first reported, and `learned_reward` follows the JSON list `corrections`.
     """
 
     episode: str
@@ -92,7 +92,7 @@ class Decision:
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:
-    """A set of actions in the one form in which it is stored and compared."""
+    """Return the canonical text in which a set of actions is stored and compared."""
     return None if actions is None else ",".join(map(str, sorted(actions)))
 
 
@@ -128,7 +128,7 @@ class Policy:
 
 @dataclass(slots=True)
 class Votes:
-    """Several draws for one decision."""
+    """Several draws for one decision, from which `min_probability` derives probabilities."""
 
     rankings: Sequence[Ranking]
 
@@ -142,7 +142,7 @@ Plan = Ranking | Votes | Policy
 
 @dataclass
 class OpenEpisode:
-    """It keeps the policy, the window and the arm with which it began."""
+    """An unfinished episode, which keeps the policy, the window and the arm that it began with."""
 
     policy: Policy
     expires_at: float

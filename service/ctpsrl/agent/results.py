@@ -1,4 +1,4 @@
-"""The answer to each item of a batch, as JSON values. Items stand or fall alone."""
+"""The result of each item in a batch, as JSON values. One item's refusal affects no other."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,13 +9,13 @@ from ctpsrl.domain.errors import Refusal
 
 
 def decision_results(
-    requests: Sequence[DecisionRequest], answers: Sequence[DecisionResponse | Refusal]
+    requests: Sequence[DecisionRequest], responses: Sequence[DecisionResponse | Refusal]
 ) -> list[dict[str, Any]]:
     return [
-        _rejected(request, answer)
-        if isinstance(answer, Refusal)
-        else {**vars(answer), "status": "duplicate" if answer.replayed else "recorded"}
-        for request, answer in zip(requests, answers, strict=True)
+        _rejected(request, response)
+        if isinstance(response, Refusal)
+        else {**vars(response), "status": "duplicate" if response.replayed else "recorded"}
+        for request, response in zip(requests, responses, strict=True)
     ]
 
 

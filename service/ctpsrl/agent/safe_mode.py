@@ -1,4 +1,4 @@
-"""Safe mode: the best worst case among the actions that the logs can vouch for."""
+"""Safe mode, which serves the logged action with the best worst case."""
 
 from collections.abc import Sequence
 
@@ -15,16 +15,18 @@ _LOGGED, _DEFAULT, _UNKNOWN, _REFUTED = range(4)
 
 
 class SafeMode:
-    """Logged actions come first, then the default, then unlogged ones, and refuted ones last.
-    Only the first two kinds are `servable`."""
+    """Rankings with logged actions first, then the default, unlogged ones, and refuted ones.
+
+    Only logged actions and the default are `servable`.
+    """
 
     def __init__(
         self, evidence: Evidence, version: int, released: frozenset[Release], default: int | None
     ) -> None:
         self.basis, shape = (version, released, default), evidence.shape
         each = (lines_per_pair(shape, d.counts, Table.REWARDS) for d in evidence.datasets)
-        lines = sum(each, np.zeros(shape.pairs)).reshape(-1, shape.actions)
-        self._tiers = tiers = np.where(lines > 0, _LOGGED, _UNKNOWN)
+        rows = sum(each, np.zeros(shape.pairs)).reshape(-1, shape.actions)
+        self._tiers = tiers = np.where(rows > 0, _LOGGED, _UNKNOWN)
         if default is not None:
             tiers[:, default] = np.minimum(tiers[:, default], _DEFAULT)
         for _, observation, action in released:
@@ -36,6 +38,6 @@ class SafeMode:
     def reordered(
         self, rankings: NDArray[np.uint16], observations: Sequence[int]
     ) -> NDArray[np.uint16]:
-        """`rankings` is (..., observations, actions)."""
+        """Sort `rankings` (..., observations, actions) stably into those tiers."""
         tiers = self._tiers[np.array(observations)[:, None], rankings]
         return np.take_along_axis(rankings, tiers.argsort(kind="stable"), -1)

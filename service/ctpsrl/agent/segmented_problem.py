@@ -17,7 +17,7 @@ from ctpsrl.reports.segments import segments_among
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentedProblem(ProblemSpec):
-    """Its observations are the rules of its `segments`, so all that works on labels works on it."""
+    """A problem whose observations are segments, so that all code for labels works on it."""
 
     original: ProblemSpec
     segments: EpisodeSegments
@@ -32,7 +32,7 @@ class SegmentedProblem(ProblemSpec):
 
     @classmethod
     def of_data(cls, problem: ProblemSpec, segments: object) -> ProblemSpec:
-        """With None, the problem as it is. Raises ValueError if the segments do not fit it."""
+        """Apply stored segments, if there are any. Raise ValueError if they do not fit."""
         if segments is None:
             return problem
         return cls.of(problem, EpisodeSegments.of_data(segments, problem))

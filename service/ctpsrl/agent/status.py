@@ -1,6 +1,6 @@
-"""An agent as it is shown: its settings, counts, released pairs and warnings."""
+"""The view of an agent that users get: its settings, counts, released pairs and warnings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
 
@@ -19,8 +19,11 @@ _MANY_PENDING = 100
 
 @dataclass(frozen=True)
 class AgentCounts:
-    """`learned` decisions are in the posterior, `pending` ones not yet; `late` ones got an
-    outcome after their deadline. The baseline's decisions are `observed` in place of learned."""
+    """The agent has `learned` from some decisions, and others are still `pending`.
+
+    `late` decisions got an outcome after their deadline. Decisions in the baseline arm count as
+    `observed` instead of `learned`.
+    """
 
     episodes: int
     decisions: int
@@ -33,7 +36,7 @@ class AgentCounts:
 
 @dataclass(frozen=True)
 class ReleasedRow:
-    """A pair whose live outcomes contradict the logs, so that the agent now ignores those."""
+    """A pair whose live outcomes contradict the logs, so that the agent now ignores its logs."""
 
     observation: str
     action: str
@@ -42,8 +45,11 @@ class ReleasedRow:
 
 @dataclass(frozen=True)
 class ChangeRow:
-    """A pair whose mean reward was seen `at` some time to have changed. With features, an action at
-    all observations. `after` is null until it has been served again."""
+    """A pair whose mean reward was found to have changed `at` some time.
+
+    With features, `observation` is null, because a change applies to the action everywhere. `after`
+    is null until the action has been served again.
+    """
 
     observation: str | None
     action: str
@@ -54,8 +60,11 @@ class ChangeRow:
 
 @dataclass(frozen=True, kw_only=True)
 class AgentView(AgentSettings):
-    """`fitting` is true while a model of the features is being made. The last one serves.
-    `halted` is true while `halt_on_harm` serves the baseline to all."""
+    """An agent's settings and state.
+
+    `fitting` is true while a new model of the features is being fitted, and the previous one
+    serves. `halted` is true while `halt_on_harm` serves the baseline to everyone.
+    """
 
     name: str
     counts: AgentCounts
@@ -77,15 +86,7 @@ def view_of(
     now: float,
     fitting: bool = False,
 ) -> AgentView:
-    counts = AgentCounts(
-        counters.episodes,
-        counters.decisions,
-        counters.learned,
-        counters.pending,
-        counters.late,
-        counters.observed,
-        counters.corrected,
-    )
+    counts = AgentCounts(*(getattr(counters, each.name) for each in fields(AgentCounts)))
     released = [
         ReleasedRow(
             problem.observations[observation],
@@ -97,32 +98,30 @@ def view_of(
     warnings = _warnings(agent.settings, counts, released)
     changes = _changes(problem, agent)
     if recent := [each for each in changes if each.at > utc_datetime(now - CHANGES_SHOWN_SECONDS)]:
-        warnings.append(_changes_told(recent))
+        warnings.append(_change_warning(recent))
     if counters.out_of_range and not agent.settings.clip_rewards:
         warnings.append(
-            f"{counters.out_of_range:,} rewards were refused for not being {problem.reward}. Those "
-            "that were not sent again are learned as the nearest that is. Widen the problem's "
-            "range, or set `clip_rewards`."
+            f"{counters.out_of_range:,} rewards were refused because they were not "
+            f"{problem.reward}. Any that were not sent again are learned as the nearest valid "
+            "reward. Widen the problem's range, or set `clip_rewards`."
         )
     if counters.halted:
         warnings.append(
-            "The agent has surely done worse than the baseline, so everyone now gets the baseline. "
-            "See its lift. To go on all the same, set `halt_on_harm` to false."
+            "The agent's lift shows that it did worse than the baseline, so everyone now gets the "
+            "baseline. To continue anyway, set `halt_on_harm` to false."
         )
-    if (
-        isinstance(problem, SegmentedProblem)
-        and counts.decisions
-        and not problem.trees.divided.any()
-    ):
+    is_undivided = isinstance(problem, SegmentedProblem) and not problem.trees.divided.any()
+    if is_undivided and counts.decisions:
         warnings.append(
-            "The features play no part: the logs gave no segments when those were frozen. To learn "
-            "them from the present logs, delete the problem's agents and create them again."
+            "The features play no part, because the logs gave no segments before the first "
+            "decision. To learn segments from the current logs, delete the problem's agents and "
+            "create them again."
         )
     if problem.fits_features and (idle := agent.settings.idle_with_features()):
         names = ", ".join(f"`{name}`" for name in idle)
         warnings.append(
-            f"With features, these settings have no effect: {names}. The agent finds out by itself "
-            "how far to go by each log, and draws anew for every decision."
+            f"With features, these settings have no effect: {names}. The agent learns by itself "
+            "how far to trust each log, and makes a new draw for every decision."
         )
     return AgentView(
         **vars(agent.settings),
@@ -139,7 +138,7 @@ def view_of(
 
 
 def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:
-    """The latest first."""
+    """List the detected changes, latest first."""
     rows = []
     for (observation, action), change in sorted(agent.watches.changes().items()):
         since = agent.watches.current(agent.watches.key(observation, action))
@@ -151,7 +150,7 @@ def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:
     return sorted(rows, key=lambda row: row.at, reverse=True)[:_CHANGES_LISTED]
 
 
-def _changes_told(changes: list[ChangeRow]) -> str:
+def _change_warning(changes: list[ChangeRow]) -> str:
     named = [
         f"{each.action!r}{f' at {each.observation!r}' if each.observation else ''} "
         f"on {each.at:%Y-%m-%d at %H:%M} UTC"
@@ -160,7 +159,8 @@ def _changes_told(changes: list[ChangeRow]) -> str:
     more = f", and {len(changes) - len(named):,} more" * (len(changes) > len(named))
     return (
         f"Rewards have changed for {', '.join(named)}{more}. The agent has dropped its earlier "
-        "outcomes there, and learns anew. If that is a surprise, check how rewards are reported."
+        "outcomes there and is learning again. If this is unexpected, check how rewards are "
+        "reported."
     )
 
 
@@ -170,10 +170,10 @@ def _warnings(
     warnings = []
     if settings.mode == "safe" and released:
         warnings.append(
-            "Safe mode goes by the logs alone, and live outcomes have refuted some of them. It "
-            "does not serve the released pairs. Withdraw the stale logs, or go back to learning."
+            "Safe mode relies on the logs alone, and live outcomes have refuted some of them. It "
+            "does not serve the released pairs. Withdraw the stale logs, or set `mode` to `learn`."
         )
-    # Not `pending`, which forgets the decisions that retention has removed unlearned.
+    # `pending` would miss the decisions that retention removed before they were learned.
     silent = counts.decisions - counts.learned - counts.observed
     if settings.reward_window is None and silent >= max(_MANY_PENDING, counts.decisions / 5):
         warnings.append(
@@ -184,6 +184,6 @@ def _warnings(
     if counts.late >= max(_MANY_PENDING, (counts.learned + counts.observed) / 20):
         warnings.append(
             f"{counts.late:,} outcomes came after their deadline and were not learned. "
-            "A longer `reward_window` would take them in."
+            "A longer `reward_window` would include them."
         )
     return warnings

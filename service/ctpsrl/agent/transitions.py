@@ -1,24 +1,22 @@
-"""The rules by which an outcome enters a journal, exactly once."""
+"""Recording reported outcomes in a journal, so that each counts exactly once."""
 
 from collections.abc import Iterable, Mapping
 
 from ctpsrl.agent import corrections, outcomes
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Status, Transition, TransitionResponse
-from ctpsrl.agent.records import (
-    Decision,
-    DecisionKey,
-)
+from ctpsrl.agent.records import Decision, DecisionKey
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Refusal
 
 
 def record(
     journal: Journal, transition: Transition, changes: JournalChanges
 ) -> TransitionResponse | Refusal:
+    """Record one outcome or correction. A refusal is returned, not raised."""
     try:
         decision, reward = _decision_of(journal, transition), transition.reward
         if reward is not None and not journal.problem.reward.admits(reward):
-            _take_out_of_range(journal, decision, reward, changes)
+            _handle_out_of_range(journal, decision, reward, changes)
         if transition.correction is None:
             status = _report(journal, decision, transition, changes)
         else:
@@ -48,14 +46,14 @@ def _decision_of(journal: Journal, transition: Transition) -> Decision:
     )
 
 
-def _take_out_of_range(
+def _handle_out_of_range(
     journal: Journal, decision: Decision, reward: float, changes: JournalChanges
 ) -> None:
     if journal.settings.clip_rewards:
         return
     closest, then = journal.problem.reward.closest(reward), ""
     if decision.deadline is not None and decision.reward is decision.learned_at is None:
-        # At the deadline a large sale would otherwise be learned as no sale.
+        # Otherwise a large sale would be learned as no sale at the deadline.
         journal.counters.out_of_range += decision.default_reward != closest
         decision.default_reward = closest
         changes.reported[decision.episode, decision.step] = decision
@@ -74,7 +72,7 @@ def _report(
     was_late = decision.reward_late or decision.following_late
     taken = outcomes.override_of(journal.problem, decision, transition)
     if transition.event is not None and decision.event not in (None, transition.event):
-        detail = "This unit's decisions all have their rewards. To add to one, correct it."
+        detail = "All of this unit's decisions have a reward. To change one, give `correction`."
         raise Conflict("outcome_conflict", detail)
     status: Status = "duplicate"
     if not outcomes.tells_only_the_action(transition):
@@ -84,9 +82,9 @@ def _report(
         decision.event = decision.event or transition.event
         if decision.deadline is None:
             _learn_unless_waiting(journal, decision, changes)
-        _note(journal, decision, changes)
+        _mark_reported(journal, decision, changes)
     if taken is not None:
-        # The outcome still counts for the action served: an override follows hidden causes.
+        # The outcome still counts for the action served, because overrides may be confounded.
         decision.taken = taken
         changes.reported[decision.episode, decision.step] = decision
     return "recorded" if taken is not None and status == "duplicate" else status
@@ -96,7 +94,7 @@ def _correct(
     journal: Journal, decision: Decision, number: int, reward: float | None, changes: JournalChanges
 ) -> Status:
     if reward is None:
-        raise Invalid("incomplete_transition", "A `correction` needs the right `reward`.")
+        raise Invalid("incomplete_transition", "A `correction` needs the corrected `reward`.")
     if not corrections.is_new(decision, number, reward):
         return "duplicate"
     key, earlier = (decision.episode, decision.step), decision.learned_reward
@@ -113,7 +111,7 @@ def _correct(
 
 
 def _learn_unless_waiting(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
-    """One that waits for its next step is learned when that is decided."""
+    """Learn the outcome, unless it needs the next step, in which case `decide` learns it."""
     next_step = None
     if outcomes.needs_next_step(journal.problem, decision):
         next_step = journal.decisions.get((decision.episode, decision.step + 1))
@@ -128,13 +126,13 @@ def settle(
     next_steps: Mapping[DecisionKey, Decision],
     changes: JournalChanges,
 ) -> None:
-    """Learns those that are `due`, from what had arrived by their deadline."""
+    """Learn the decisions that are `due`, from what had arrived by their deadlines."""
     for decision in due:
         journal.learn(decision, next_steps.get((decision.episode, decision.step + 1)), changes)
-        _note(journal, decision, changes)
+        _mark_reported(journal, decision, changes)
 
 
-def _note(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
+def _mark_reported(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
     changes.reported[decision.episode, decision.step] = decision
     if journal.problem.horizon > 1 and outcomes.ends_episode(journal.problem, decision):
         changes.ended.add(decision.episode)

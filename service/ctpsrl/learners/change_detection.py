@@ -111,18 +111,18 @@ class ChangeDetectors:
 
     def fit(self, shape: Shape, has_features: bool) -> None:
         """Adapt to the problem's shape. Call this again after the problem has been extended."""
-        self._shape, self._has_features = shape, has_features
+        self._shape, self.has_features = shape, has_features
         observations = 1 if has_features else shape.observations
         self._observations, self._early = observations, TUNING.early_visits * observations
         self._threshold = TUNING.threshold_per_pair * observations * shape.actions
         self._gaining = len(TUNING.ratios) - 1 if shape.goal == "max" else 0
 
     def key(self, observation: int, action: int, baseline: int = NO_PICK) -> DetectorKey:
-        return 0 if self._has_features else observation, action, baseline
+        return 0 if self.has_features else observation, action, baseline
 
     def note_key(self, observation: int, action: int) -> DetectorKey:
         """Return the key that records the change which last restarted this pair."""
-        return (0, action, _CHANGE_SLOT) if self._has_features else (observation, 0, _CHANGE_SLOT)
+        return (0, action, _CHANGE_SLOT) if self.has_features else (observation, 0, _CHANGE_SLOT)
 
     def last_change(self, observation: int, action: int) -> Change | None:
         record = self.by_key.get(self.note_key(observation, action))
@@ -186,7 +186,7 @@ class ChangeDetectors:
         (observation, action, _), detector, shape = key, self.by_key[key], self._shape
         change = Change(action, now, learned, detector.total / detector.lines)
         self.by_key[self.note_key(observation, action)] = ChangeDetector(change=change)
-        if self._has_features:
+        if self.has_features:
             return {(each, action) for each in range(shape.observations)}
         return {(observation, each) for each in range(shape.actions)}
 

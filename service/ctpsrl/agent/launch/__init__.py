@@ -1,1 +1,1 @@
-"""Putting an agent before customers: its share of the traffic, and its gain over a baseline."""
+"""Launching an agent: splitting the traffic with a baseline, and measuring the lift over it."""

@@ -1,7 +1,7 @@
-"""Which arm an episode is in, and what each arm serves."""
+"""Assigning episodes to arms, and serving the baseline action."""
 
 from ctpsrl.agent.decision_requests import DecisionContext
-from ctpsrl.agent.launch.assignment import chance, choose_with_floor, place_of
+from ctpsrl.agent.launch.assignment import choose_with_floor, place_of, uniform
 from ctpsrl.agent.records import Arm, Decision, Plan, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Invalid
@@ -9,30 +9,30 @@ from ctpsrl.domain.problem import ProblemSpec
 
 
 def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: float) -> Arm:
-    """`number` counts the agent's episodes."""
+    """Assign by the unit if there is one, and otherwise by the episode's `number`."""
     if traffic in (0, 1):
         return "agent" if traffic else "baseline"
-    place = chance(seed, "arm", number) if unit is None else place_of(salt, unit)
-    return "agent" if place < traffic else "baseline"
+    position = uniform(seed, "arm", number) if unit is None else place_of(salt, unit)
+    return "agent" if position < traffic else "baseline"
 
 
 def baseline_of(
-    problem: ProblemSpec, settings: AgentSettings, question: DecisionContext, is_needed: bool
+    problem: ProblemSpec, settings: AgentSettings, context: DecisionContext, is_needed: bool
 ) -> int | None:
-    """It is needed whichever arm the episode gets, so that a caller's mistake shows at once."""
-    baseline, field = question.baseline, "baseline"
+    """Return the validated baseline action. Both arms check it, so a mistake shows at once."""
+    baseline, field = context.baseline, "baseline"
     if baseline is None and settings.uses_baseline:
-        detail = "The agent `uses_baseline`, so a request needs a `baseline`: the staff's pick."
+        detail = "The agent `uses_baseline`, so a request needs a `baseline`: the staff's choice."
         raise Invalid("baseline_required", detail)
     if baseline is None and is_needed:
-        if settings.default_action is None or question.fallback:
+        if settings.default_action is None or context.fallback:
             raise Invalid(
                 "baseline_required",
                 "The agent does not decide all the traffic, so a request needs a `baseline`: the "
                 "action that you would take without it. Or give the agent a `default_action`.",
             )
         baseline, field = problem.actions.find(settings.default_action), "default_action"
-    if baseline is not None and question.offered is not None and baseline not in question.offered:
+    if baseline is not None and context.offered is not None and baseline not in context.offered:
         raise Invalid(
             "baseline_not_allowed",
             f"The `{field}` is {problem.actions[baseline]!r}, which is not allowed or not "
@@ -44,12 +44,13 @@ def baseline_of(
 def apply_floor(
     decision: Decision, offered: frozenset[int] | None, plan: Plan, settings: AgentSettings
 ) -> None:
+    """Choose the decision's action so that each offered one has at least `min_probability`."""
     rankings = (
         plan.rankings if isinstance(plan, Votes) else [plan.at(decision.step, decision.observation)]
     )
-    luck = chance(settings.seed, "floor", decision.number)
+    number = uniform(settings.seed, "floor", decision.number)
     decision.action, decision.probability, decision.source = choose_with_floor(
-        rankings, offered, settings.min_probability, luck
+        rankings, offered, settings.min_probability, number
     )
 
 
@@ -60,7 +61,7 @@ def serve_baseline(decision: Decision, baseline: int) -> None:
 
 
 def fall_back(decision: Decision, baseline: int) -> None:
-    """No arm was served, so an episode that begins thus tells nothing of the lift."""
+    """Record that the caller served the baseline. An episode that begins so is not in the lift."""
     serve_baseline(decision, baseline)
     decision.source = "fallback"
     if not decision.step:

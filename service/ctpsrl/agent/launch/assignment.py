@@ -1,4 +1,4 @@
-"""The chances in a launch: which arm an episode is in, and which action a floor gives it."""
+"""The random choices of a launch: an episode's arm, and an action under `min_probability`."""
 
 import hashlib
 import random
@@ -8,8 +8,8 @@ from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.records import Plan, Ranking, Source, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
 
-# With a floor, so many draws share out the rest. More make the probabilities less extreme.
-DRAWS_A_DECISION = 4
+# This many draws share the probability above the floor. More would make it less extreme.
+DRAWS_PER_DECISION = 4
 _BITS = 53
 
 
@@ -18,18 +18,18 @@ def salt_of(problem: str, agent: str) -> str:
 
 
 def unit_key(salt: str, unit: str) -> int:
-    """The same for one agent on every replica, and unrelated between agents."""
+    """Hash a unit. The result is the same on every replica, and independent between agents."""
     digest = hashlib.blake2b(f"{salt}\0{unit}".encode(), digest_size=8).digest()
     return int.from_bytes(digest) >> 64 - _BITS
 
 
 def place_of(salt: str, unit: str) -> float:
-    """In [0, 1). A unit is in the agent's arm while the traffic is above it."""
+    """Map a unit to [0, 1). It is in the agent's arm while the traffic exceeds that."""
     return unit_key(salt, unit) / (1 << _BITS)
 
 
-def chance(seed: int | None, purpose: str, number: int) -> float:
-    """In [0, 1). With a seed, it depends on the `number` of the episode or decision alone."""
+def uniform(seed: int | None, purpose: str, number: int) -> float:
+    """Return a number in [0, 1). With a seed, it depends only on the arguments."""
     if seed is None:
         return random.random()
     return place_of(f"{seed} {purpose}", str(number))
@@ -38,39 +38,41 @@ def chance(seed: int | None, purpose: str, number: int) -> float:
 def plans_with_votes(
     settings: AgentSettings,
     horizon: int,
-    questions: Sequence[DecisionContext],
+    contexts: Sequence[DecisionContext],
     draw: Callable[[Sequence[DecisionContext]], Sequence[Plan]],
 ) -> Sequence[Plan]:
-    """Above horizon 1 an episode keeps to one draw, so that its steps fit together."""
+    """Draw a plan for each context, combining several draws if `min_probability` needs them."""
     if (each := draws_for_each(settings, horizon)) == 1:
-        return draw(questions)
-    drawn = draw([question for question in questions for _ in range(each)])
+        return draw(contexts)
+    drawn = draw([context for context in contexts for _ in range(each)])
     return [
-        Votes([plan.at(0, question.observation) for plan in drawn[k * each : (k + 1) * each]])
-        for k, question in enumerate(questions)
+        Votes([plan.at(0, context.observation) for plan in drawn[k * each : (k + 1) * each]])
+        for k, context in enumerate(contexts)
     ]
 
 
 def draws_for_each(settings: AgentSettings, horizon: int) -> int:
+    """Return the draws per episode. Above horizon 1 it is one, so that the steps fit together."""
     votes = settings.min_probability and horizon == 1 and settings.mode == "learn"
-    return DRAWS_A_DECISION if votes else 1
+    return DRAWS_PER_DECISION if votes else 1
 
 
 def choose_with_floor(
-    rankings: Sequence[Ranking], offered: Collection[int] | None, floor: float, luck: float
+    rankings: Sequence[Ranking], offered: Collection[int] | None, floor: float, number: float
 ) -> tuple[int, float, Source]:
-    """An action, its probability given these draws, and where it came from. With m actions offered:
+    """Choose an action with the uniform `number`, and return it with its probability and source.
 
-    probability = floor + (1 - m floor) * (the share of the draws in which it is first)
+    With m actions offered, the probability is floor + (1 - m floor) times the share of the draws
+    that rank the action first.
     """
     actions = [a for a in sorted(rankings[0].actions) if offered is None or a in offered]
     floor = min(floor, 1 / len(actions))
     firsts = [next(a for a in r.actions if offered is None or a in offered) for r in rankings]
     spread = len(actions) * floor
     source: Source = "floor"
-    if luck < spread:
-        action = actions[min(int(luck / floor), len(actions) - 1)]
+    if number < spread:
+        action = actions[min(int(number / floor), len(actions) - 1)]
     else:
-        draw = min(int((luck - spread) / (1 - spread) * len(firsts)), len(firsts) - 1)
+        draw = min(int((number - spread) / (1 - spread) * len(firsts)), len(firsts) - 1)
         action, source = firsts[draw], rankings[draw].source
     return action, floor + max(1 - spread, 0) * firsts.count(action) / len(firsts), source

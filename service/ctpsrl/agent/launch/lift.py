@@ -1,4 +1,4 @@
-"""The lift, as it is answered."""
+"""The response that reports an agent's lift over the baseline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ from ctpsrl.reports.comparisons.statements import figures
 _ASSUMPTIONS = [
     Assumption(
         "independent_units",
-        "Units are independent, and what one is served does not affect another. An episode with no "
-        "unit is one of its own.",
+        "Units are independent, and what one is served does not affect another. An episode without "
+        "a unit counts as a unit of its own.",
     ),
     Assumption(
         "outcomes_reported_alike",
@@ -24,14 +24,14 @@ _ASSUMPTIONS = [
     ),
     Assumption(
         "mean_over_the_launch",
-        "It is the mean gain since the traffic was first split, early learning included.",
+        "The lift is the mean gain since the traffic was first split, early learning included.",
     ),
 ]
 
 
 @dataclass(frozen=True)
 class Arm:
-    """The `mean` is weighted by the traffic, so that both arms' are of the same mix of days."""
+    """One arm's results. `mean` is weighted by the traffic, so both arms cover the same days."""
 
     episodes: int
     mean: float | None
@@ -45,8 +45,11 @@ class Arms:
 
 @dataclass(frozen=True)
 class Shadow:
-    """Of the episodes at a traffic of 0: the share in which the agent would have done the same, and
-    bounds on what it would have gained."""
+    """The results of the episodes at a traffic of 0.
+
+    `agreement` is the share in which the agent would have done the same as the baseline. `lower`
+    and `upper` bound what it would have gained.
+    """
 
     episodes: int
     agreement: float
@@ -65,7 +68,7 @@ class LiftPoint:
 
 @dataclass(frozen=True)
 class TrafficChange:
-    """`cause` is `harm` where `halt_on_harm` stopped the agent."""
+    """A change of the traffic. `cause` is `harm` if `halt_on_harm` stopped the agent."""
 
     at: datetime
     traffic: float
@@ -74,8 +77,11 @@ class TrafficChange:
 
 @dataclass(frozen=True)
 class Lift:
-    """The agent's mean return less the baseline's, in the reward's own sign. The interval holds at
-    all looks together. `statement` and `warnings` are for people, and their wording may change."""
+    """The agent's mean return minus the baseline's, in the reward's own sign.
+
+    The interval is a confidence sequence, so it stays valid however often it is checked. The
+    wording of `statement` and `warnings` may change between releases.
+    """
 
     estimate: float | None
     lower: float
@@ -93,14 +99,14 @@ class Lift:
 
 
 def lift_of(problem: ProblemSpec, launch: Launch) -> Lift:
-    totals, watched, span = launch.totals.lift, launch.totals.shadow, span_of(problem)
+    totals, shadowed, span = launch.totals.lift, launch.totals.shadow, span_of(problem)
     estimate, lower, upper = totals.interval(span)
     verdicts: dict[int, Verdict] = {1: "better", -1: "worse", 0: "open"}
     verdict = verdicts[problem.shape.sign * ((lower > 0) - (upper < 0))]
     shadow = None
-    if watched.episodes:
-        agreement = watched.agreed / watched.episodes
-        shadow = Shadow(watched.episodes, agreement, *watched.interval(span))
+    if shadowed.episodes:
+        agreement = shadowed.agreed / shadowed.episodes
+        shadow = Shadow(shadowed.episodes, agreement, *shadowed.interval(span))
     return Lift(
         estimate,
         lower,
@@ -137,8 +143,8 @@ def _statement(
         )
     if estimate is None:
         return (
-            "No lift is measured yet. That takes finished episodes in both arms, at a `traffic` "
-            "between 0 and 1."
+            "The lift cannot be measured yet. It needs finished episodes in both arms, at a "
+            "`traffic` between 0 and 1."
         )
     if verdict == "open":
         low, high = figures(lower, upper)
@@ -147,7 +153,7 @@ def _statement(
     order = (
         "The agent beats the baseline" if verdict == "better" else "The baseline beats the agent"
     )
-    return f"{order} by {low} to {high} an episode (about {best})."
+    return f"{order} by {low} to {high} per episode (about {best})."
 
 
 def _warnings(totals: LiftTotals) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a launch keeps. It is all totals, so it outlasts the decisions that it came from."""
+"""The running totals of a launch, which outlast the decisions that they came from."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -12,15 +12,17 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import END
 from ctpsrl.inference.lift import LiftTotals, ShadowTotals, Span, UnitTotals
 
-# A point is kept each time the episodes have grown by this factor, so there are a few hundred.
+# A point is kept whenever the episodes have grown by this factor, which gives a few hundred.
 _GROWTH, _FIRST_POINT = 1.06, 20
 _CHANGES_KEPT = 200
 
 
 @dataclass(frozen=True, slots=True)
 class FinishedEpisode:
-    """An episode whose return is final. It is in the arm in which it began. If it has been counted
-    before, with an `earlier` return, then it is being corrected."""
+    """An episode whose return is final, in the arm where it began.
+
+    If `earlier` is set, the episode was already counted with that return, and is being corrected.
+    """
 
     unit: int | None
     is_agent: bool
@@ -53,7 +55,7 @@ class Totals:
     next_point: int = _FIRST_POINT
 
     def add(self, episodes: Iterable[FinishedEpisode], units: dict[int, UnitTotals]) -> None:
-        """`units` has those among the episodes' that were met before, and gets the others."""
+        """Add the episodes. `units` must hold their known units, and receives the new ones."""
         for each in episodes:
             if each.traffic is None:
                 continue
@@ -87,7 +89,7 @@ class Totals:
 
 @dataclass
 class Launch:
-    """The library keeps a whole one. The service reads and writes the parts that a batch needs."""
+    """A launch's totals and history, or the part of them that one batch needs."""
 
     totals: Totals = field(default_factory=Totals)
     points: list[Point] = field(default_factory=list)
@@ -96,7 +98,7 @@ class Launch:
 
 
 def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficEvent]) -> None:
-    """After new settings or outcomes. Halts or resumes the agent, and notes its traffic."""
+    """Halt or resume the agent after new settings or outcomes, and record a change of traffic."""
     counters, halts = journal.counters, journal.settings.halt_on_harm
     counters.halted = int(halts and (counters.halted or totals.is_harmful(journal.problem)))
     if not counters.episodes:
@@ -113,15 +115,17 @@ def span_of(problem: ProblemSpec) -> Span:
 
 
 def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[FinishedEpisode]:
-    """Those that the newly settled decisions complete, which no later one can complete again, and
-    those whose return was corrected. The journal has all their steps."""
+    """Yield the episodes that this batch completed or corrected.
+
+    The journal must hold all their steps. An episode is completed only once.
+    """
     touched: dict[str, list[tuple[Decision, float | None]]] = {}
     for decision in changes.settled:
         touched.setdefault(decision.episode, []).append((decision, None))
     for decision, earlier in changes.corrected.values():
         touched.setdefault(decision.episode, []).append((decision, earlier))
     for episode, own in touched.items():
-        steps = [own[0][0]] if journal.problem.horizon == 1 else _whole(journal, episode)
+        steps = [own[0][0]] if journal.problem.horizon == 1 else _settled_steps(journal, episode)
         within = [(each.learned_reward or 0.0, old) for each, old in own if each.step < len(steps)]
         if not within:
             continue
@@ -137,8 +141,8 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
         )
 
 
-def _whole(journal: Journal, episode: str) -> list[Decision]:
-    """An episode's steps up to its end if all are settled, and otherwise none."""
+def _settled_steps(journal: Journal, episode: str) -> list[Decision]:
+    """Return an episode's steps if all are settled up to its end, and otherwise none."""
     steps: list[Decision] = []
     while (step := journal.decisions.get((episode, len(steps)))) and step.learned_at is not None:
         steps.append(step)
