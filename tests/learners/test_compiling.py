@@ -103,6 +103,15 @@ def test_a_change_in_another_file_takes_effect_and_old_files_are_deleted(package
     assert sorted(file.suffix for file in cache.iterdir()) == [".nbc", ".nbi"]
 
 
+def test_comments_and_docstrings_recompile_nothing(package):
+    edit(package / "outer.py", "def entry(point):", 'def entry(point):\n    """Before."""')
+    assert run(package) == (42, False)
+    edit(package / "outer.py", "Before.", "After,\n    on two lines.")
+    edit(package / "outer.py", "@compiled", "# A comment that moves the function.\n@compiled")
+    edit(package / "inner.py", "def scale(x):", 'def scale(x):\n    """A new docstring."""')
+    assert run(package) == (42, True)
+
+
 @pytest.mark.slow
 def test_a_read_only_cache_is_used_and_none_is_needed(package, tmp_path):
     (temporary := tmp_path / "temporary").mkdir()

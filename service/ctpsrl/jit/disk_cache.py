@@ -1,11 +1,14 @@
 """Numba's disk cache, keyed on everything that a module's machine code is compiled from.
 
 Numba compares a cached function with its own source file only, so it misses a change to a function
-or a constant in another file. Here a digest of those is part of each cache file's name. This
-relies on Numba naming the files `<module>.<__qualname__>-<line>...`, which it does not document.
-`tests/learners/test_compiling.py` fails if that changes.
+or a constant in another file. Here a digest of all of those identifies the cached code instead.
+Comments and docstrings are not part of the digest, so editing them recompiles nothing.
+
+This is the only file that uses Numba's cache locators, which are not a stable interface.
+`tests/learners/test_compiling.py` fails if they change.
 """
 
+import ast
 import atexit
 import hashlib
 import shutil
@@ -21,24 +24,39 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.caching import InTreeCacheLocator, UserProvidedCacheLocator, UserWideCacheLocator
 
 # An attribute of this name marks a function that compiled code may call.
 MARKER = "is_compiled"
 
 
+class DigestLocator:
+    """Finds the folder that Numba would use, and identifies the source by its digest."""
+
+    @staticmethod
+    def from_function(function: Callable[..., Any], source: str) -> Any:
+        digest = _digest(function.__module__)
+        usual: Any = UserProvidedCacheLocator, InTreeCacheLocator, UserWideCacheLocator
+        for kind in usual:
+            if locator := kind.from_function(function, source):
+                locator.get_source_stamp = locator.get_disambiguator = lambda: digest
+                _delete_stale_files(Path(locator.get_cache_path()), Path(source), digest)
+                return locator
+        return None
+
+
 def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
     """Return `numba.njit(function)`, cached on disk if any folder can be written to."""
-    digest, name = _digest(function.__module__), function.__qualname__
-    function.__qualname__ = f"{digest}.{name}"
+    config: Any = numba.config
+    # The setting is global, so it is restored for other users of Numba in this process.
+    others, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.DigestLocator"
     try:
-        dispatcher = numba.njit(function, cache=True, **options)
+        return numba.njit(function, cache=True, **options)
     except RuntimeError:
         # Numba can write to none of its folders, as in a read-only container.
-        dispatcher = numba.njit(function, cache=_use_temporary_folder(), **options)
-    function.__qualname__ = dispatcher.__qualname__ = name
-    if folder := getattr(getattr(dispatcher, "stats", None), "cache_path", None):
-        _delete_stale_files(Path(folder), Path(function.__code__.co_filename), digest)
-    return dispatcher
+        return numba.njit(function, cache=_use_temporary_folder(), **options)
+    finally:
+        config.CACHE_LOCATOR_CLASSES = others
 
 
 @cache
@@ -52,9 +70,17 @@ def _digest(module: str) -> str:
     return hashlib.sha256(b"\0".join([_source("ctpsrl.jit"), *parts])).hexdigest()[:16]
 
 
+@cache
 def _source(module: str) -> bytes:
+    """Return the module's syntax tree as text, without its docstrings."""
     loaded: Any = sys.modules[module]
-    return bytes(loaded.__loader__.get_data(loaded.__file__))
+    tree = ast.parse(loaded.__loader__.get_data(loaded.__file__))
+    scopes: list[Any] = [tree]
+    while scopes:
+        scope = scopes.pop()
+        scope.body = scope.body[ast.get_docstring(scope, clean=False) is not None :]
+        scopes += (each for each in scope.body if isinstance(each, ast.FunctionDef | ast.ClassDef))
+    return ast.dump(tree).encode()
 
 
 def _describe_module(module: str, packages: set[str], seen: set[str]) -> Iterator[bytes]:
@@ -92,8 +118,8 @@ def _describe_constant(value: object) -> str:
 def _delete_stale_files(folder: Path, source: Path, digest: str) -> None:
     """Delete the module's files with another digest, and those of modules that no longer exist."""
     for file in folder.glob("*.nb[ic]"):
-        module, own_digest, *_ = file.name.split(".")
-        is_outdated = module == source.stem and own_digest != digest
+        module = file.name.partition(".")[0]
+        is_outdated = module == source.stem and digest not in file.name
         if is_outdated or not source.with_stem(module).exists():
             with suppress(OSError):
                 file.unlink()
