@@ -1,4 +1,4 @@
-"""Answers are plain dictionaries and lists. These add a DataFrame, and a look as HTML."""
+"""Results are plain dictionaries and lists. These subclasses add DataFrames and HTML."""
 
 from collections.abc import Iterable, Mapping
 from importlib import import_module
@@ -18,7 +18,10 @@ Library = Literal["pandas", "polars", "pyarrow"]
 def to_frame(
     answer: Mapping[str, Any] | Iterable[Mapping[str, Any]], library: Library = "pandas"
 ) -> Any:
-    """A list, or an answer's `items`, as a table. An item with `actions` gives a row for each."""
+    """Return a list, or a result's `items`, as a table of the given library.
+
+    An item that has `actions` gives one row for each action.
+    """
     items = answer["items"] if isinstance(answer, Mapping) else answer
     rows = [row for item in items for row in _rows(item)]
     columns = {name: [row.get(name) for row in rows] for row in rows[:1] for name in row}
@@ -47,16 +50,22 @@ def _rows(item: Mapping[str, Any]) -> Iterable[Mapping[str, Any]]:
 
 
 class Items(list[Any]):
+    """A list of results."""
+
     def to_frame(self, library: Library = "pandas") -> Any:
+        """Return the items as a pandas, Polars or PyArrow table."""
         return to_frame(self, library)
 
 
 class Answer(dict[str, Any]):
+    """A result whose `items` can be turned into a table."""
+
     def to_frame(self, library: Library = "pandas") -> Any:
+        """Return the `items` as a pandas, Polars or PyArrow table."""
         return to_frame(self, library)
 
 
-class _Shown(Answer):
+class _Displayable(Answer):
     problem = ""
 
     def _document(self) -> Document:
@@ -66,11 +75,13 @@ class _Shown(Answer):
         return self._document().as_cell()
 
     def to_html(self, file: str | PathLike[str]) -> Path:
-        """Saves one page that needs no other file, to send or to print."""
+        """Save the result as a standalone HTML page, and return its path."""
         return self._document().save(file)
 
 
-class Report(_Shown):
+class Report(_Displayable):
+    """A report, which a notebook displays as HTML."""
+
     @classmethod
     def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Report:
         report = cls(answer)
@@ -82,7 +93,9 @@ class Report(_Shown):
         return report_document(view_of(self.problem, report), report, in_python)
 
 
-class Comparison(_Shown):
+class Comparison(_Displayable):
+    """A comparison, which a notebook displays as HTML."""
+
     @classmethod
     def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Comparison:
         comparison = cls(answer)

@@ -1,4 +1,4 @@
-"""What the client raises."""
+"""The exceptions that the client raises."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +7,15 @@ from ctpsrl_client.options import in_python
 
 
 class CtpsrlError(Exception):
-    """The base of the others."""
+    """The base class of all the client's errors."""
 
 
 class RefusedError(CtpsrlError):
-    """The service said no, and changed nothing. `body` is its whole answer."""
+    """The request was refused, and nothing changed.
+
+    `status` is the HTTP status, `code` is stable for programs to test, and `body` is the whole
+    response. `detail` names options as HTTP spells them, and `str(error)` as Python does.
+    """
 
     def __init__(self, status: int, body: Mapping[str, Any]) -> None:
         super().__init__(status, body)
@@ -25,7 +29,7 @@ class RefusedError(CtpsrlError):
 
 
 class RejectedError(CtpsrlError):
-    """Some items of a batch were `rejected`. The other `results` stand."""
+    """Some items of a batch were `rejected`. The rest of `results` took effect."""
 
     def __init__(self, results: Sequence[Mapping[str, Any]]) -> None:
         super().__init__(results)
@@ -38,4 +42,4 @@ class RejectedError(CtpsrlError):
 
 
 class UnavailableError(CtpsrlError):
-    """No answer came, retries included. The request may or may not have been carried out."""
+    """No response came, even after retries. The request may or may not have taken effect."""

@@ -1,4 +1,4 @@
-"""What a caller says about a log, besides where it is."""
+"""The options that say how to read a log."""
 
 import csv
 import json

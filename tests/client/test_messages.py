@@ -41,7 +41,7 @@ INTERFACES = ("http", "python", "command", "page")
         (
             Option("map", "count"),
             '`map=count:`|`columns={"count": []}`|--map count:'
-            "|“Ignore” in place of “Count of such lines”",
+            "|“Ignore” in place of “Count of such rows”",
         ),
         (
             Option("map", "reward", "two\nlines"),

@@ -89,7 +89,7 @@ def test_the_bars_are_those_that_the_form_shows(page, api, name):
     boxes.first.uncheck()
     with page.expect_navigation():
         press(page, "Update")
-    expect(page.get_by_role("heading", name="No dataset with lines is ticked")).to_be_visible()
+    expect(page.get_by_role("heading", name="No dataset with rows is ticked")).to_be_visible()
     expect(page.get_by_role("checkbox", checked=True)).to_have_count(0)
     boxes.first.check()
     page.get_by_label("Gamma", exact=True).fill("1.1")

@@ -41,7 +41,7 @@ def send(site, path, content=CSV, **form):
 def test_each_format_is_previewed_and_counts_once(site, name, content):
     problem = ProblemCalls.declare(site, name)
     assert "action gift gift" in text_of(send(site, f"/problems/{name}/logs/preview", content))
-    for told in ("Stored 2 lines", "stored before"):
+    for told in ("Stored 2 rows", "stored before"):
         location = send(site, f"/problems/{name}/logs", content).headers["location"]
         assert told in text_of(site.get(location))
     assert ok(problem.get("/datasets/d"))["rows"] == 2
@@ -74,7 +74,7 @@ def test_columns_are_joined_ignored_and_split_into_datasets_as_matched(site, nam
         (CSV, {"map": [*MAP, "reward:action"]}, 422, "Only one column can be read as Reward"),
         (CSV, {"dataset": "my logs"}, 422, "The dataset needs a name"),
         (CSV + b"old,gift,1\n", {}, 422, "Add labels that the problem lacks"),
-        (CSV + b",gift,1\n", {}, 422, "choose “Skip lines"),
+        (CSV + b",gift,1\n", {}, 422, "choose “Skip rows"),
         (CSV + b"old,gift,7\n", {"add_labels": "on"}, 422, "4 reward 7"),
     ],
 )
@@ -92,7 +92,7 @@ def test_labels_are_added_and_empty_ones_skipped_on_request(site, name):
     problem = ProblemCalls.declare(site, name)
     content = CSV + b"old,call,1\n,gift,1\n"
     sent = send(site, f"/problems/{name}/logs", content, add_labels="on", skip_empty="on")
-    assert "Stored 3 lines" in text_of(site.get(sent.headers["location"]))
+    assert "Stored 3 rows" in text_of(site.get(sent.headers["location"]))
     assert ok(problem.get())["observations"] == ["new", "returning", "old"]
     assert ok(problem.get())["actions"][-1] == "call"
 

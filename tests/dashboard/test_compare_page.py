@@ -150,7 +150,7 @@ def test_a_policy_for_many_observations_has_one_action_for_the_rest(site, name):
         ("policy=coupon", 422, "that the form offers"),
         ("policy=shares&policy.share.none=0", 422, "one must be above"),
         ("policy=shares&policy.share.none=1&policy.share.coupon=nan", 422, "No share may"),
-        ("ticked=1", 200, "No dataset with lines is ticked"),
+        ("ticked=1", 200, "No dataset with rows is ticked"),
     ],
 )
 def test_a_wrong_address_is_explained(site, problem, name, query, status, told):

@@ -37,7 +37,7 @@ def test_choices_outlast_a_refusal_and_the_same_file_again_is_a_repeat(page, api
     expect(page.get_by_text("Part 1 of device | land")).to_be_visible()
     page.locator("input[name=dataset]").fill("staff")
     page.get_by_label("An empty reward means").fill("0")
-    page.get_by_label("Episodes end at their last line").check()
+    page.get_by_label("Episodes end at their last row").check()
     page.locator("#mapping").get_by_label("Which way is better").select_option(
         label="Lower is better"
     )
@@ -46,7 +46,7 @@ def test_choices_outlast_a_refusal_and_the_same_file_again_is_a_repeat(page, api
 
     choose_file(page, "calls.csv", mended := log.replace(b"Coupon", b"coupon"))
     create(page, name)
-    expect(page.get_by_role("status")).to_contain_text("calls.csv: Stored 2 lines in staff")
+    expect(page.get_by_role("status")).to_contain_text("calls.csv: Stored 2 rows in staff")
     made = ok(calls(api, name).get())
     assert (made["observations"], made["goal"]) == (["tab|nl"], "min")
 

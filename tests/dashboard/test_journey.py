@@ -65,7 +65,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     expect(page.locator(".facts")).to_contain_text(MARKUP)
     page.get_by_label("Name of the problem").fill(name)
     press(page, "Create and import")
-    expect(page.get_by_role("status")).to_contain_text("Stored 1,000 lines")
+    expect(page.get_by_role("status")).to_contain_text("Stored 1,000 rows")
 
     choose_file(page, "rule.csv", table((MARKUP, "none", 1, 5), (MARKUP, "none", "<u>7</u>", 1)))
     match(page)
@@ -78,7 +78,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     check_and_import(page)
     expect(page.get_by_role("row", name="rule 1,000 1 1 of 1 1 of 2")).to_be_visible()
 
-    page.get_by_role("link", name="See what the logs tell").click()
+    page.get_by_role("link", name="See what the logs show").click()
     expect(page.get_by_role("heading", level=3)).to_have_text(MARKUP)
     expect(page.get_by_role("heading", level=4)).to_have_text(
         [f"{GIFT} ★ Best", "none ✕ Ruled out"]
@@ -147,7 +147,7 @@ def test_a_large_dropped_file_is_previewed_by_its_top_and_stored_whole(page, api
         page.evaluate(drop, [text, encoding == "utf-16"])
     expect(page.locator(".samples bdi").first).to_have_text("é" * 30)
     check_and_import(page)
-    expect(page.get_by_role("status")).to_contain_text("Stored 20,000 lines")
+    expect(page.get_by_role("status")).to_contain_text("Stored 20,000 rows")
 
 
 def test_the_keyboard_alone_switches_to_safe_mode(page, api, name):

@@ -82,7 +82,7 @@ def test_the_curve_has_every_episode_and_the_change_is_listed(site, name):
     assert sizes @ [each["y"] for each in points] / 9000 == pytest.approx(rewards.mean(), abs=1e-2)
     shown = text_of(site.get(f"/problems/{name}/agents/a"))
     assert "Changes noticed" in shown
-    assert re.search(r"none [^%]*\d+% likely 100% of late", shown)
+    assert re.search(r"none [^%]*\d+% likely 100% recently", shown)
 
 
 def test_a_released_pair_has_one_state(site, name):

@@ -1,4 +1,4 @@
-"""The rules for declaring a problem and its datasets, wherever they are kept."""
+"""The rules for declaring and changing a problem and its datasets."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -24,8 +24,9 @@ from ctpsrl.domain.problem import (
     canonical,
     folded,
 )
+from ctpsrl_client.messages import Message, Option, give
 
-# Bounds that were only looked at are a cache; those that agents served from are a record.
+# Bounds that agents have served from are kept as a record. Of the others, only this many are kept.
 UNUSED_VERSIONS_KEPT = 16
 
 # Columns of these names mean something else in a log or an export.
@@ -38,7 +39,7 @@ RESERVED_COLUMNS = frozenset(
 
 @dataclass(frozen=True)
 class ProblemChange:
-    """None leaves a field as it is, or at its default."""
+    """A change to a problem. None leaves a field as it is, or at its default."""
 
     observations: list[str] | None = None
     actions: list[str] | None = None
@@ -46,7 +47,7 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
-    # Either replaces what was declared, and an empty one takes it back.
+    # Each of these two replaces what was declared, and an empty value removes it.
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
 
@@ -64,6 +65,8 @@ class RewardRange:
 
 @dataclass(frozen=True)
 class ProblemView:
+    """A problem as it is declared."""
+
     name: str
     observations: list[str]
     actions: list[str]
@@ -94,7 +97,7 @@ class ProblemView:
 
 @dataclass(frozen=True)
 class DatasetView:
-    """What one behaviour policy logged: `rows` decisions, from so many `uploads`."""
+    """The log of one behaviour policy: its number of decisions (`rows`) and of `uploads`."""
 
     name: str
     confounded: bool
@@ -106,7 +109,7 @@ class DatasetView:
 
 @dataclass(frozen=True)
 class DatasetChange:
-    """What is None stays as it is. Only a confounded dataset has a `gamma`."""
+    """A change to a dataset. None keeps a field. Only a confounded dataset has a `gamma`."""
 
     confounded: bool | None = None
     gamma: float | None = None
@@ -114,47 +117,53 @@ class DatasetChange:
 
     def __post_init__(self) -> None:
         if self.gamma is not None and not 1 <= self.gamma < math.inf:
-            raise Invalid(
-                "invalid_request",
-                f"`gamma` must be a finite number of 1 or more, and {self.gamma:g} is not. It is "
-                "the most by which anything unrecorded multiplied or divided an action's odds.",
+            raise _invalid_gamma(
+                "{gamma} must be a finite number of 1 or more, and {value:g} is not. It is the "
+                "largest factor by which unrecorded information changed an action's odds.",
+                value=self.gamma,
             )
         if self.gamma is not None and self.confounded is False:
-            raise Invalid(
-                "invalid_request",
-                "`gamma` limits hidden bias, and `confounded=false` says that there is none. "
+            raise _invalid_gamma(
+                "{gamma} limits hidden bias, and {other} says that there is none. "
                 "Leave one of them out.",
+                other=Option("confounded", False),
             )
 
     @classmethod
     def typed(cls, confounded: bool | None, gamma: str | None) -> Self:
-        """With `gamma` as a person enters it: a number, "none" for no limit, or nothing."""
+        """Parse `gamma` as a user types it: a number, "none" for no limit, or nothing."""
         text = (gamma or "").strip()
         if text.lower() in ("", "none"):
             return cls(confounded, clears_gamma=bool(text))
         try:
             return cls(confounded, float(text))
         except ValueError:
-            detail = f"`gamma` must be a number such as 1.5, or none, and {text[:40]!r} is not."
-            raise Invalid("invalid_request", detail) from None
+            template = "{gamma} must be a number such as 1.5, or none, and {value!r} is not."
+            raise _invalid_gamma(template, value=text[:40]) from None
 
     def applied(
         self, name: str, confounded: bool, gamma: float | None
     ) -> tuple[bool, float | None]:
-        """What a dataset that is declared so becomes."""
+        """Return a dataset's `confounded` and `gamma` after this change."""
         confounded = confounded if self.confounded is None else self.confounded
         if self.gamma is None:
             return confounded, gamma if confounded and not self.clears_gamma else None
         if not confounded:
-            raise Invalid(
-                "invalid_request",
-                f"The dataset {name!r} is declared unconfounded, so it has no hidden bias to "
-                "limit. Give `confounded=true` as well as `gamma`.",
+            raise _invalid_gamma(
+                "The dataset {name!r} is declared unconfounded, so it has no hidden bias to "
+                "limit. {fix} as well as {gamma}.",
+                name=name,
+                fix=give("confounded", True),
             )
         return confounded, self.gamma
 
 
+def _invalid_gamma(template: str, **params: object) -> Invalid:
+    return Invalid("invalid_request", Message(template, code="", gamma=Option("gamma"), **params))
+
+
 def declared(change: ProblemChange) -> ProblemSpec:
+    """Build a new problem from its declaration."""
     if change.actions is None or change.reward is None:
         raise Invalid("invalid_request", "A new problem needs `actions` and `reward`.")
     observations = Labels(change.observations or ["all"])
@@ -170,7 +179,8 @@ def declared(change: ProblemChange) -> ProblemSpec:
 
 
 def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
-    remedy = "What was learned rests on it: declare another problem, or delete this one."
+    """Apply a change to an existing problem, refusing any that would invalidate its data."""
+    remedy = "What was learned depends on it: declare another problem, or delete this one."
     if change.horizon not in (None, problem.horizon):
         raise Conflict("problem_conflict", f"The horizon is {problem.horizon}. {remedy}")
     if change.reward is not None and change.reward != problem.reward:
@@ -194,7 +204,7 @@ def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
 
 
 def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
-    """With the `returns` and the `available` of the change, where it has them."""
+    """Apply the change's `returns` and `available`, where it has them."""
     if change.returns is not None:
         problem = replace(problem, returns=change.returns or None)
         _require_reachable(problem)
@@ -218,7 +228,10 @@ def _available(problem: ProblemSpec, stated: Mapping[str, Sequence[str]]) -> Ava
     found: dict[int, tuple[int, ...]] = {}
     for label, actions in stated.items():
         if (observation := problem.observations.require(label, "observation")) in found:
-            raise Invalid("invalid_request", f"`available` lists {label!r} twice.")
+            detail = Message(
+                "{option} lists {label!r} twice.", option=Option("available"), label=label
+            )
+            raise Invalid("invalid_request", detail)
         found[observation] = tuple(sorted({problem.actions.require(a, "action") for a in actions}))
     return tuple(sorted(found.items()))
 
@@ -232,21 +245,24 @@ def available_labels(problem: ProblemSpec) -> dict[str, list[str]]:
 def require_logs_available(
     problem: ProblemSpec, counts: Iterable[tuple[str, NDArray[np.void]]]
 ) -> None:
-    """`counts` are each dataset's, with its name."""
+    """Refuse a problem in which a logged action is unavailable. `counts` are by dataset."""
     for name, own in counts:
         taken = own[~problem.shape.available[own["observation"], own["action"]]]
         if len(taken):
             observation, action = taken["observation"][0], taken["action"][0]
-            raise Conflict(
-                "problem_conflict",
-                f"The dataset {name!r} took {problem.actions[action]!r} at "
-                f"{problem.observations[observation]!r}, so it exists there. List it in "
-                "`available`, or withdraw those logs. To stop serving it, list it as `retired`.",
+            detail = Message(
+                "The dataset {name!r} took {action!r} at {observation!r}, so it exists there. List "
+                "it in {option}, or withdraw those logs. An agent can retire it instead.",
+                name=name,
+                action=problem.actions[action],
+                observation=problem.observations[observation],
+                option=Option("available"),
             )
+            raise Conflict("problem_conflict", detail)
 
 
 def with_features(problem: ProblemSpec, stated: dict[str, FeatureKind]) -> ProblemSpec:
-    """With those that it lacks appended."""
+    """Append the features that the problem lacks."""
     kinds = dict(problem.features)
     for name, kind in stated.items():
         if kinds.setdefault(canonical(name), kind) != kind:
@@ -258,20 +274,20 @@ def with_features(problem: ProblemSpec, stated: dict[str, FeatureKind]) -> Probl
 
 
 def require_feature_names(names: Iterable[str]) -> None:
-    """Each must be the name of a column of its own, in a log and in an export."""
+    """Refuse names that could not each be a column of its own in a log and in an export."""
     seen: dict[str, str] = {}
     for name in names:
         # An export puts an apostrophe before a name that a spreadsheet would run.
         column = folded(name).removeprefix("'")
-        fault = None
+        reason = None
         if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):
-            fault = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
+            reason = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
         elif column in RESERVED_COLUMNS or column.startswith("features."):
-            fault = "in a log, a column of that name means something else. Rename the column"
+            reason = "in a log, a column of that name means something else. Rename the column"
         elif seen.setdefault(column, name) != name:
-            fault = f"a log could not tell its column from that of {seen[column]!r}"
-        if fault:
-            detail = f"A feature cannot be called {name[: limits.LABEL_LENGTH]!r}: {fault}."
+            reason = f"a log could not tell its column from that of {seen[column]!r}"
+        if reason:
+            detail = f"A feature cannot be called {name[: limits.LABEL_LENGTH]!r}: {reason}."
             raise Invalid("invalid_feature", detail)
 
 
@@ -290,8 +306,9 @@ def dataset_not_found(name: str) -> NotFound:
 
 
 def version_not_found(version: int) -> NotFound:
-    detail = f"There are no bounds of version {version}. Old ones last while a trail names them."
-    return NotFound("version_not_found", detail)
+    detail = f"There are no bounds of version {version}."
+    reason = "Old bounds are kept only while a decision log refers to them."
+    return NotFound("version_not_found", f"{detail} {reason}")
 
 
 def require_room_for_datasets(count: int) -> None:
@@ -300,7 +317,7 @@ def require_room_for_datasets(count: int) -> None:
 
 
 def require_unused(dataset: str, agents: Mapping[str, Collection[str]]) -> None:
-    """`agents` has the datasets that each agent names."""
+    """Refuse to delete a dataset in use. `agents` maps each agent to the datasets it names."""
     if users := [agent for agent, named in agents.items() if dataset in named]:
         raise Conflict(
             "dataset_in_use",

@@ -1,4 +1,7 @@
-"""Refusals. Each has a stable `code`, a `detail` with the cause and the remedy, and a `status`."""
+"""Refusals. Each has a stable `code`, a `detail` with the cause and the remedy, and a `status`.
+
+`detail` is a `ctpsrl_client.messages.Message` if it names an option or an operation.
+"""
 
 from typing import Any
 
@@ -40,13 +43,13 @@ class TooLarge(Refusal):
 
 
 class Unsupported(Refusal):
-    """The body comes in a form that is not read."""
+    """The body is in a format that is not supported."""
 
     status = 415
 
 
 class NotAcceptable(Refusal):
-    """The answer cannot be given in any form that the caller accepts."""
+    """The response cannot be given in any format that the caller accepts."""
 
     status = 406
 
@@ -64,7 +67,7 @@ class Conflict(Refusal):
 
 
 class Unauthenticated(Refusal):
-    """The caller showed no valid key."""
+    """The caller sent no valid key."""
 
     status = 401
 

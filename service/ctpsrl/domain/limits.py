@@ -1,4 +1,4 @@
-"""The sizes past which a request is refused."""
+"""The limits above which a request is refused."""
 
 from ctpsrl.domain.errors import OverLimit
 
@@ -16,16 +16,16 @@ PAIRS = 100_000
 POLICY_CELLS = 2_000_000
 UNIFORM_TRANSITION_CELLS = 50_000_000
 LABEL_LENGTH = 200
-# Of one reward.
+# The corrections of one reward.
 CORRECTIONS = 100
 BATCH_ITEMS = 10_000
 PAGE_ITEMS = 10_000
 PAGE_BYTES = 4 * 2**20
-# In any object or list of a JSON body.
+# The entries of any object or list in a JSON body.
 ENTRIES = 10_000
 REQUEST_BYTES = 4 * 2**20
 UPLOAD_BYTES = 4 * 2**30
-# Of one log: its files and folders, those in archives included, and the characters in a path.
+# The files and folders of one log, including those in archives, and the characters in a path.
 LOG_FILES = 20_000
 PATH_LENGTH = 1_024
 # How often the columns may change from one part to the next. Each change costs a reader.
@@ -45,13 +45,13 @@ WORK_SECONDS = 10
 
 def require_within(what: str, amount: int, limit: int, remedy: str) -> None:
     if amount > limit:
-        raise OverLimit(f"{what} is {amount:,}, over the limit of {limit:,}. {remedy}")
+        raise OverLimit(f"{what} is {amount:,}, over the limit of {limit:,}. " + remedy)
 
 
 def require_affordable(what: str, seconds: float, remedy: str) -> None:
-    """`seconds` is reckoned from sizes, so the same request is always treated alike."""
+    """Refuse work that is estimated, from sizes alone, to take longer than the budget."""
     if seconds > WORK_SECONDS:
         raise OverLimit(
             f"{what} would take about {seconds:,.0f} s, over the work budget of "
-            f"{WORK_SECONDS} s for one request. {remedy}"
+            f"{WORK_SECONDS} s for one request. " + remedy
         )

@@ -1,4 +1,4 @@
-"""Lists, a page at a time. A cursor is the position of the last item given."""
+"""Pagination of lists. A cursor is the position of the last item returned."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Page(Generic[T]):
 
 @dataclass(frozen=True)
 class PageRequest:
-    """A page has at most `limit` items and, unless it has only one, about `most_bytes`."""
+    """A request for at most `limit` items, and about `most_bytes` unless one item is larger."""
 
     limit: int = 1000
     after: int = 0
@@ -29,6 +29,7 @@ class PageRequest:
     def of_slice(
         self, everything: Sequence[T], bytes_each: float = 1
     ) -> tuple[Sequence[T], str | None]:
+        """Return a page of a sequence, and the cursor of the next page."""
         end = self.after + max(min(self.limit, int(self.most_bytes / bytes_each)), 1)
         return everything[self.after : end], str(end) if end < len(everything) else None
 
@@ -38,7 +39,7 @@ class PageRequest:
         position: Callable[[T], int],
         bytes_of: Callable[[T], int] = lambda _: 0,
     ) -> tuple[list[T], str | None]:
-        """`rows` were read with a limit of one more than the page holds."""
+        """Return a page and the next cursor, from `rows` that were read with `limit + 1`."""
         page, size = [], 0
         for row in rows[: self.limit]:
             if size > self.most_bytes:

@@ -1,4 +1,4 @@
-"""What a decision problem is: its labels, its horizon and its rewards."""
+"""A decision problem: its labels, its horizon, its rewards and its features."""
 
 import hashlib
 import math
@@ -16,11 +16,14 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl_client.fields import REWARD_TOLERANCE as REWARD_TOLERANCE
 from ctpsrl_client.fields import folded as folded
+from ctpsrl_client.messages import Message, Option, give
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
-FEATURES_REMEDY = "To tell cases apart by many values or columns, give `features=COLUMN,COLUMN`."
+FEATURES_REMEDY = Message(
+    "To tell contexts apart by many values or columns, {fix}.", fix=give("features", ..., ...)
+)
 
-# Not `str.isprintable`, which refuses no-break spaces and the joiners inside emoji.
+# `str.isprintable` is too strict: it refuses no-break spaces and the joiners inside emoji.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
 
@@ -31,14 +34,14 @@ FeatureKind = Literal["number", "category"]
 
 
 class Feature(NamedTuple):
-    """Something known of a case before its decision. A feature's index never changes."""
+    """A property of the context that is known before a decision. Its index never changes."""
 
     name: str
     kind: FeatureKind
 
 
 def canonical(label: str) -> str:
-    """The form in which labels are compared: one Unicode form, no spaces around."""
+    """Return the form in which labels are compared: Unicode NFC, with no outer spaces."""
     return unicodedata.normalize("NFC", label.strip())
 
 
@@ -55,18 +58,18 @@ class Labels(tuple[str, ...]):
 
     @cached_property
     def bytes(self) -> int:
-        """Of all of them, as UTF-8."""
+        """The total size of the labels in UTF-8."""
         return len("".join(self).encode(errors="replace"))
 
     def find(self, text: str) -> int | None:
-        """The index of the label that `text` stands for. `1.0` finds `1` unless declared itself."""
+        """Return a label's index, or None. `1.0` finds `1` unless it is declared itself."""
         key = text if text in self._indices else canonical(text)
         if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
             key = whole[1]
         return self._indices.get(key)
 
     def require(self, text: str, kind: str) -> int:
-        """As `find`, or a refusal that says what would do. `kind` is what the labels name."""
+        """Return a label's index, or refuse it. `kind` is "observation" or "action"."""
         if (index := self.find(text)) is not None:
             return index
         raise Invalid(
@@ -76,13 +79,13 @@ class Labels(tuple[str, ...]):
         )
 
     def extended(self, labels: Iterable[str]) -> "Labels":
-        """These labels, then those of `labels` that they lack."""
+        """Return these labels, followed by those of `labels` that are new."""
         return Labels((*self, *(new for new in labels if canonical(new) not in self._indices)))
 
 
 @dataclass(frozen=True)
 class Reward:
-    """The outcomes of the reward table, ascending: the declared values, or a range's two ends."""
+    """The rewards that can occur, ascending: the declared values, or the two ends of a range."""
 
     values: tuple[float, ...]
     is_range: bool = False
@@ -102,7 +105,7 @@ class Reward:
         return reward in values or any(abs(reward - value) <= REWARD_TOLERANCE for value in values)
 
     def closest(self, reward: float) -> float:
-        """The reward itself, if it is admitted."""
+        """Return the reward itself if it can occur, and otherwise the nearest one that can."""
         if self.admits(reward):
             return reward
         return min(
@@ -110,16 +113,16 @@ class Reward:
         )
 
     def holds(self, other: "Reward") -> bool:
-        """Whether both are ranges, and the other lies within this one."""
+        """Return whether both are ranges and this one contains the other."""
         return self.is_range and other.is_range and self.low <= other.low <= other.high <= self.high
 
     def nearest(self, rewards: NDArray[np.float64]) -> NDArray[np.intp]:
-        """The index of the declared value nearest to each reward."""
+        """Return the index of the declared value that is nearest to each reward."""
         values = np.asarray(self.values)
         return np.searchsorted((values[:-1] + values[1:]) / 2, rewards)
 
     def position(self, rewards: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Where each reward lies in the range, from 0 to 1."""
+        """Scale rewards to the interval from 0 to 1."""
         return np.clip((rewards - self.low) / ((self.high - self.low) or 1.0), 0.0, 1.0)
 
     def __str__(self) -> str:
@@ -131,7 +134,7 @@ class Reward:
 
 @dataclass(frozen=True)
 class Shape:
-    """A problem without its labels: all that the mathematics needs."""
+    """A problem without its labels, which is all that inference and learning need."""
 
     observations: int
     actions: int
@@ -145,36 +148,39 @@ class Shape:
 
     @cached_property
     def available(self) -> NDArray[np.bool_]:
-        """(observations, actions)"""
+        """A mask of shape (observations, actions) of the actions that exist."""
         mask = np.ones((self.observations, self.actions), bool)
         if self.unavailable:
             mask[tuple(np.array(list(self.unavailable)).T)] = False
         return mask
 
     def return_limits(self, step: int = 0) -> tuple[float, float]:
-        """What `returns` leaves for the rewards from `step` on. The earlier steps each earned
-        between `low` and `high`, so the rest lies in [min - step high, max - step low]."""
+        """Return the limits that `returns` puts on the sum of the rewards from `step` on.
+
+        Each earlier step earned between `low` and `high`, so the sum lies in [min - step * high,
+        max - step * low].
+        """
         least, most = self.returns or (-math.inf, math.inf)
         return least - step * self.reward.high, most - step * self.reward.low
 
     @property
     def return_range(self) -> tuple[float, float]:
-        """Of a whole episode, which may end after any step."""
+        """The least and the greatest return of an episode, which may end after any step."""
         (least, most), low, high = self.return_limits(), self.reward.low, self.reward.high
         return max(least, min(low, self.horizon * low)), min(most, max(high, self.horizon * high))
 
     @property
     def sign(self) -> int:
-        """Figures keep the user's own sign. Of two, the better has the greater `sign * figure`."""
+        """1 if higher is better and -1 otherwise, so that `sign * value` is to be maximised."""
         return 1 if self.goal == "max" else -1
 
     @property
     def pairs(self) -> int:
-        """The pair (o, a) of an observation and an action has the index `o * actions + a`."""
+        """The number of pairs. The pair (o, a) has the index `o * actions + a`."""
         return self.observations * self.actions
 
     def require_within_limits(self) -> None:
-        remedy = f"Use fewer or coarser labels, or split the problem. {FEATURES_REMEDY}"
+        remedy = "Use fewer or coarser labels, or split the problem. " + FEATURES_REMEDY
         check = limits.require_within
         check("The number of observations", self.observations, limits.OBSERVATIONS, remedy)
         check("The number of actions", self.actions, limits.ACTIONS, remedy)
@@ -193,6 +199,8 @@ Available = tuple[tuple[int, tuple[int, ...]], ...]
 
 @dataclass(frozen=True)
 class ProblemSpec:
+    """A problem as it is declared. Instances are immutable; see `declaration` for changes."""
+
     observations: Labels
     actions: Labels
     horizon: int
@@ -217,8 +225,7 @@ class ProblemSpec:
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:
-        """For a fingerprint: a digest of `returns` and `available`, and a range that was widened.
-        Nothing without them."""
+        """The fingerprint of `returns`, `available` and a widened range; empty without them."""
         widened = (repr(self.reward),) if self.first_reward else ()
         if self.returns is None and not self.available:
             return widened
@@ -229,12 +236,12 @@ class ProblemSpec:
         return {observation: frozenset(actions) for observation, actions in self.available}
 
     def available_within(self, observations: Iterable[int]) -> Available:
-        """For segments, each of which lies within one of these observations."""
+        """Return `available` for segments, given the observation that each lies within."""
         own = dict(self.available)
         return tuple((segment, own[o]) for segment, o in enumerate(observations) if o in own)
 
     def offered(self, observation: int, allowed: frozenset[int] | None) -> frozenset[int] | None:
-        """Those of the `allowed` actions that are available. None stands for all."""
+        """Return the `allowed` actions that are available. None means all actions."""
         if (available := self._available_at.get(observation)) is None:
             return allowed
         if allowed is not None and allowed.isdisjoint(available):
@@ -250,7 +257,8 @@ class ProblemSpec:
         return Invalid(
             "unavailable_action",
             f"{subject} available at {self.observations[observation]!r}. Use one of "
-            f"{_some(labels)}, or change the problem's `available`.",
+            f"{_some(labels)}"
+            + Message(", or change the problem's {option}.", option=Option("available")),
         )
 
     @cached_property
@@ -264,8 +272,11 @@ class ProblemSpec:
 
     @property
     def goes_by_segments(self) -> bool:
-        """Whether segments stand in for the observations. Agents and bounds then get a subclass,
-        which has the rules for its `observations`, and its own answers to the next four."""
+        """Whether segments take the place of observations.
+
+        Agents and bounds then get a subclass whose `observations` are the segments' rules, and
+        which overrides `declared`, `is_divided`, `observation_in` and `label_of`.
+        """
         return bool(self.features) and self.horizon > 1
 
     @property
@@ -276,7 +287,7 @@ class ProblemSpec:
         return False
 
     def observation_in(self, label: int, features: str | None) -> int:
-        """Of a case with this declared label, and features as they are stored."""
+        """Return the observation of a context, given its declared label and stored features."""
         return label
 
     def label_of(self, observation: int) -> str:
@@ -291,7 +302,7 @@ class ProblemSpec:
         return 0
 
     def observations_among(self, texts: Sequence[str]) -> Sequence[int]:
-        """The observations that a filter names, in declared order; all if it names none."""
+        """Return the named observations in declared order, or all if none is named."""
         if not texts:
             return range(len(self.observations))
         return sorted({self.observation_of(text) for text in texts})

@@ -32,6 +32,7 @@ from ctpsrl.domain.fields import (
     ReadOnly,
     RewardValue,
     Rule,
+    Share,
     StepNumber,
     Text,
     UploadKey,
@@ -67,7 +68,7 @@ _DEFAULT = AgentSettings()
 
 
 class RewardIn(Body):
-    """Either `values`, or `min` and `max`."""
+    """The rewards that can occur: either `values`, or the range from `min` to `max`."""
 
     values: list[RewardValue] | None = Field(None, min_length=1, max_length=limits.REWARD_VALUES)
     min: RewardValue | None = None
@@ -102,7 +103,7 @@ class ReturnsIn(Body):
 
 
 class ProblemIn(Body):
-    """A new problem needs `actions` and `reward`. Later, labels that it lacks are appended."""
+    """A new problem needs `actions` and `reward`. An existing one gains the labels it lacks."""
 
     model_config = ConfigDict(
         json_schema_extra={
@@ -119,18 +120,20 @@ class ProblemIn(Body):
 
     observations: Declared | None = None
     actions: Declared | None = None
-    horizon: int | None = Field(None, ge=1, le=limits.HORIZON)
-    reward: RewardIn | None = None
-    goal: Goal | None = Field(None, description="`min` if lower is better. At first `max`.")
-    features: dict[Text, FeatureKind] | None = Field(
-        None, max_length=limits.FEATURES, description="What is known of a case, by name."
+    horizon: int | None = Field(
+        None, ge=1, le=limits.HORIZON, description="The most steps in an episode. Default: 1."
     )
-    returns: ReturnsIn | None = Field(None, description="Null takes it back.")
+    reward: RewardIn | None = None
+    goal: Goal | None = Field(None, description="`min` if lower is better. Default: `max`.")
+    features: dict[Text, FeatureKind] | None = Field(
+        None, max_length=limits.FEATURES, description="The type of each feature, by name."
+    )
+    returns: ReturnsIn | None = Field(None, description="Limits on the return. Null removes them.")
     available: dict[Text, Actions] | None = Field(
         None,
         max_length=limits.OBSERVATIONS,
         description="The only actions that exist at these observations. It replaces the earlier "
-        "one, and {} or null takes that back.",
+        "value, and {} or null removes that.",
     )
     name: ReadOnly = None
     created_at: ReadOnly = None
@@ -152,13 +155,15 @@ class ProblemIn(Body):
 
 
 class DatasetIn(Body):
+    """How much hidden bias a dataset may have. A field that is left out keeps its value."""
+
     confounded: bool | None = Field(
-        None, description="False if the policy used nothing beyond the observation. At first true."
+        None, description="False if the policy used only the observation. Default: true."
     )
     gamma: Gamma | None = Field(
         None,
-        description="The most by which what went unrecorded multiplied or divided the odds of an "
-        "action. Null, as at first, is no limit. If it is left out, it keeps its value.",
+        description="The largest factor by which unrecorded information changed the odds of an "
+        "action. Null, the default, means no limit.",
     )
     name: ReadOnly = None
     rows: ReadOnly = None
@@ -208,17 +213,17 @@ class EvaluationIn(Body):
 
 
 class SideIn(Body):
-    """One of `actions`, `shares` and `dataset`."""
+    """A policy, given by exactly one of `actions`, `shares` and `dataset`."""
 
     actions: dict[str, Label] | None = Field(
         None,
         max_length=limits.OBSERVATIONS,
         description="The action for each observation, or for each segment by its rule.",
     )
-    shares: dict[Text, Annotated[float, Field(ge=0, le=1)]] | None = Field(
+    shares: dict[Text, Share] | None = Field(
         None, max_length=limits.ACTIONS, description="The probability of each action."
     )
-    dataset: Name | None = Field(None, description="What this log's own policy did.")
+    dataset: Name | None = Field(None, description="Follow the policy that logged this dataset.")
 
     @model_validator(mode="before")
     @classmethod
@@ -228,12 +233,12 @@ class SideIn(Body):
         return given
 
 
-def _kind_of_side(given: object) -> str:
+def _policy_kind(given: object) -> str:
     return "object" if isinstance(given, dict | SideIn) else "action"
 
 
 Side = Annotated[
-    Annotated[Label, Tag("action")] | Annotated[SideIn, Tag("object")], Discriminator(_kind_of_side)
+    Annotated[Label, Tag("action")] | Annotated[SideIn, Tag("object")], Discriminator(_policy_kind)
 ]
 
 
@@ -268,8 +273,10 @@ class ReportQueryIn(QueryIn):
 
 
 class CaseIn(Body):
+    """The context of a decision."""
+
     observation: Label | None = Field(None, description="Optional if the problem has only one.")
-    features: Features | None = None
+    features: Features | None = Field(None, description="The values of the features, by name.")
 
 
 class UploadIn(Body):
@@ -293,35 +300,41 @@ def require_version_alone(parameters: Set[str]) -> None:
 
 
 class _ChoiceIn(CaseIn):
-    allowed: list[Label] | None = Field(None, min_length=1, max_length=limits.ACTIONS)
+    allowed: list[Label] | None = Field(
+        None, min_length=1, max_length=limits.ACTIONS, description="The actions to choose from."
+    )
 
 
 class OddsIn(_ChoiceIn):
+    """A context for which to estimate the probability of each action."""
+
     step: StepNumber = 0
 
 
 class DecisionIn(_ChoiceIn):
-    episode: Label | None = Field(None, description="Your id for it. Made up if left out.")
-    step: StepNumber | None = Field(None, description="From 0. Optional at horizon 1.")
-    baseline: Label | None = Field(None, description="What you would do without the agent.")
+    """A request for an action."""
+
+    episode: Label | None = Field(None, description="The episode's id. Generated if left out.")
+    step: StepNumber | None = Field(None, description="Counts from 0. Optional at horizon 1.")
+    baseline: Label | None = Field(None, description="The action you would take by yourself.")
     unit: Label | None = Field(None, description="The customer's id. A unit stays in its arm.")
-    fallback: bool = Field(False, description="You had no answer in time, and served `baseline`.")
+    fallback: bool = Field(False, description="You timed out, and served `baseline`.")
 
 
 class TransitionIn(Body):
-    """It names its decision by `episode`, or else by `unit`."""
+    """The outcome of a decision, which is identified by `episode` or else by `unit`."""
 
-    episode: Label | None = None
-    step: StepNumber | None = None
-    reward: float | None = None
-    next_observation: Label | None = None
-    next_features: Features | None = Field(None, description="Or else the next decision's count.")
-    terminated: bool = False
-    truncated: bool = False
-    action: Label | None = Field(None, description="What was really done, if someone overrode it.")
-    unit: Label | None = Field(None, description="For the latest decision of this customer.")
+    episode: Label | None = Field(None, description="The episode of the decision.")
+    step: StepNumber | None = Field(None, description="Its step. Optional at horizon 1.")
+    reward: float | None = Field(None, description="The reward that the decision earned.")
+    next_observation: Label | None = Field(None, description="The observation that followed.")
+    next_features: Features | None = Field(None, description="Default: the next decision's.")
+    terminated: bool = Field(False, description="The episode ended with this step.")
+    truncated: bool = Field(False, description="The episode was cut short after this step.")
+    action: Label | None = Field(None, description="The action taken, if it was overridden.")
+    unit: Label | None = Field(None, description="Refers to this customer's last decision.")
     event: Label | None = Field(
-        None, description="With `unit`: your id for it, such as the order's."
+        None, description="With `unit`: your id for this outcome, such as an order's."
     )
     correction: int | None = Field(
         None, ge=1, le=limits.CORRECTIONS, description="1 to replace the reward, 2 to do so again."
@@ -337,6 +350,8 @@ class TransitionIn(Body):
 
 
 class ErasureIn(Body):
+    """The customers and the episodes whose ids and features are to be erased."""
+
     units: list[Label] = Field([], max_length=limits.BATCH_ITEMS)
     episodes: list[Label] = Field([], max_length=limits.BATCH_ITEMS)
 

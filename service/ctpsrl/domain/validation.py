@@ -1,11 +1,23 @@
 """Conversion of pydantic's validation errors to a refusal."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from ctpsrl.domain.errors import Invalid
 
 _ERRORS_SHOWN = 10
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def parse_body(model: type[Model], body: object) -> Model:
+    """Validate a request's body, and raise `Invalid` if it is wrong."""
+    try:
+        return model.model_validate(body)
+    except ValidationError as invalid:
+        raise invalid_request(invalid.errors()) from None
 
 
 def invalid_request(errors: Sequence[Mapping[str, Any]]) -> Invalid:

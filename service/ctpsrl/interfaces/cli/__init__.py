@@ -1,1 +1,1 @@
-"""Commands for operators and analysts. Each is one function that `main` loads."""
+"""The command line. Each subcommand is one function, which `main` loads on demand."""

@@ -9,10 +9,10 @@ from rich.measure import Measurement
 from rich.table import Table
 from rich.text import Text
 
-from ctpsrl.ingest.importer.option_names import for_command_line
+from ctpsrl.interfaces.cli.terminal import for_command_line
 from ctpsrl_client.display.charts import Chart, Kind
 
-# Each glyph with its stand-in for a terminal that has only ASCII.
+# Each glyph is followed by its replacement for terminals that have only ASCII.
 _TRACK, _ZERO = "·.", "│|"
 _BARS: dict[Kind, tuple[str, str]] = {
     "safe": ("█#", "green"),
@@ -40,7 +40,7 @@ class _Bar:
         yield Text.assemble(*cells)
 
     def _cell(self, value: float, width: int) -> int:
-        """Zero has a cell to itself, so a bar crosses it only if its interval does."""
+        """Return a value's cell. Zero has its own, which a bar crosses only if its ends do."""
         low, high = self.chart.extent
         share = (value - low) / (high - low)
         if not self.chart.is_difference:
@@ -65,7 +65,7 @@ def show_chart(console: Console, chart: Chart) -> None:
     names, notes = min(names, max(console.width // 3, 10)), min(notes, max(console.width // 4, 10))
 
     def table() -> Table:
-        """Headings run across the page, so each group is a table, and all have the same columns."""
+        """Start a group's table. Headings span the page, so one table cannot hold all groups."""
         made = Table.grid(expand=True, padding=(0, 2))
         made.add_column(width=names, overflow="fold")
         made.add_column(width=lower, justify="right")

@@ -1,4 +1,4 @@
-"""`ctpsrl compare`"""
+"""The command `ctpsrl compare`."""
 
 import json
 from collections.abc import Sequence
@@ -7,12 +7,11 @@ from typing import Annotated
 import typer
 
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.ingest.importer.option_names import for_command_line
 from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_comparison
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console
 from ctpsrl_client import values
 from ctpsrl_client.display.report_html import comparison_document
 from ctpsrl_client.types import Side
@@ -30,19 +29,19 @@ def compare(
             help=f"An action; {_DATASET}NAME for what that log's policy did; or JSON: {_AS_JSON}.",
         ),
     ],
-    against: Annotated[str, typer.Argument(metavar="AGAINST", help="The other side, likewise.")],
+    against: Annotated[
+        str, typer.Argument(metavar="AGAINST", help="The other policy, in any of those forms.")
+    ],
     dataset: stored_problem.DatasetsOption = None,
-    confidence: Annotated[
-        float, typer.Option(help="That the interval holds. 0 adds no margin for chance.")
-    ] = 0.95,
+    confidence: stored_problem.ConfidenceOption = 0.95,
     gamma: stored_problem.GammaOption = None,
     observation: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL", help="Only the cases at this one or segment. Repeatable."),
+        typer.Option(metavar="LABEL", help="Use only this observation or segment. Repeatable."),
     ] = None,
     by: stored_problem.ByOption = None,
     sequential: Annotated[
-        bool, typer.Option("--sequential", help="A wider interval, that holds at every look.")
+        bool, typer.Option("--sequential", help="Widen the interval to allow repeated looks.")
     ] = False,
     as_json: stored_problem.JsonOption = False,
     html: stored_problem.HtmlOption = None,
@@ -54,8 +53,8 @@ def compare(
     with stored_problem.stored_problem(name, url, database) as problem:
         names = problem.get()["actions"], [each["name"] for each in problem.datasets()]
         found = problem.compare(
-            _side(policy, *names),
-            _side(against, *names),
+            _parse_policy(policy, *names),
+            _parse_policy(against, *names),
             datasets=dataset or None,
             confidence=confidence,
             gamma=gamma,
@@ -72,7 +71,8 @@ def compare(
         show_comparison(plain_console(), name, found)
 
 
-def _side(text: str, actions: Sequence[str], datasets: Sequence[str]) -> Side:
+def _parse_policy(text: str, actions: Sequence[str], datasets: Sequence[str]) -> Side:
+    """Parse a policy argument: an action, a dataset or JSON."""
     dataset = text.removeprefix(_DATASET)
     if text in actions:
         if dataset in datasets:
@@ -89,12 +89,12 @@ def _side(text: str, actions: Sequence[str], datasets: Sequence[str]) -> Side:
         raise Invalid(
             "unknown_action",
             f"{shown(text)} is neither an action ({listed(actions)}) nor a dataset "
-            f"({listed(datasets) or 'there is none'}). A side may also be JSON: {_AS_JSON}.",
+            f"({listed(datasets) or 'there is none'}). A policy may also be JSON: {_AS_JSON}.",
         )
     try:
-        side: Side = values.sides(json.loads(text), "")["policy"]
+        policy: Side = values.sides(json.loads(text), "")["policy"]
     except (ValueError, RecursionError) as error:
-        detail = f"{shown(text)} is not a side: {str(error).rstrip('.')}."
+        detail = f"{shown(text)} is not a policy: {str(error).rstrip('.')}."
         hint = " In a shell, put single quotes around JSON." * ('"' not in text)
         raise Invalid("invalid_request", detail + hint) from None
-    return side
+    return policy

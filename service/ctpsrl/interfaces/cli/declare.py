@@ -1,12 +1,11 @@
-"""`ctpsrl declare`"""
+"""The command `ctpsrl declare`."""
 
 from typing import Annotated
 
 import typer
 
 from ctpsrl.domain.declaration import DatasetChange
-from ctpsrl.domain.errors import Invalid, NotFound
-from ctpsrl.ingest.importer.option_names import for_command_line
+from ctpsrl.domain.errors import NotFound
 from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
@@ -24,15 +23,15 @@ GammaOption = Annotated[
     str | None,
     typer.Option(
         metavar="NUMBER",
-        help="The most by which what went unrecorded multiplied or divided the odds of an "
-        "action: 1 or more. 'none' lifts the limit. A new dataset has none.",
+        help="The largest factor, 1 or more, by which unrecorded information changed the odds of "
+        "an action. 'none' removes the limit. A new dataset has none.",
     ),
 ]
 
 
 def declare(
     name: stored_problem.NameArgument,
-    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="One that is stored.")],
+    dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A stored dataset.")],
     unconfounded: UnconfoundedOption = None,
     gamma: GammaOption = None,
     url: UrlOption = None,
@@ -40,11 +39,9 @@ def declare(
 ) -> None:
     """Say how much hidden bias DATASET may have. Reports and agents then rely on it.
 
-    With no option, show what is declared."""
-    try:
-        change = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
-    except Invalid as fault:
-        raise Invalid(fault.code, for_command_line(fault.detail)) from None
+    With no option, show what is declared.
+    """
+    change = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
     with stored_problem.stored_problem(name, url, database) as problem:
         stored = {each["name"]: each for each in problem.datasets()}
         if (found := stored.get(dataset)) is None:

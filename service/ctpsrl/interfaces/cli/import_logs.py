@@ -1,43 +1,36 @@
-"""`ctpsrl import`"""
+"""The command `ctpsrl import`."""
 
 import math
 import shlex
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from enum import StrEnum
-from functools import cache
+from contextlib import ExitStack
+from functools import cache, partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import DatasetChange
-from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.problem import REWARD_TOLERANCE, Goal, Reward
 from ctpsrl.ingest import Field, ReadOptions, parse_mapping
 from ctpsrl.ingest.importer.available import parse_available
 from ctpsrl.ingest.importer.destination import Destination
 from ctpsrl.ingest.importer.features import parse_features
 from ctpsrl.ingest.importer.file_groups import group_files
-from ctpsrl.ingest.importer.option_names import for_command_line
 from ctpsrl.ingest.importer.plan import Choices, carry_out, make_plan
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption, lacks_database
 from ctpsrl.interfaces.cli.declare import GammaOption, UnconfoundedOption
 from ctpsrl.interfaces.cli.import_destination import open_destination
 from ctpsrl.interfaces.cli.import_text import show_outcome, show_plan
-from ctpsrl.interfaces.cli.terminal import plain_console, printable, working
+from ctpsrl.interfaces.cli.terminal import plain_console, working
 from ctpsrl.settings import load_settings
 from ctpsrl_client.names import checked
 
-_READING, _PROBLEM = "How the files are read", "The problem"
-
-
-class LastRow(StrEnum):
-    TERMINATED = "terminated"
+_reading_option = partial(typer.Option, rich_help_panel="How the files are read")
+_problem_option = partial(typer.Option, rich_help_panel="The problem")
 
 
 def import_logs(
@@ -49,7 +42,9 @@ def import_logs(
             "or the parts of one export are one log.",
         ),
     ],
-    problem: Annotated[str, typer.Option(metavar="NAME", help="Proposed if it does not exist.")],
+    problem: Annotated[
+        str, typer.Option(metavar="NAME", help="The problem. A new one is proposed.")
+    ],
     dataset: Annotated[
         str | None,
         typer.Option(
@@ -61,139 +56,105 @@ def import_logs(
     gamma: GammaOption = None,
     mapping: Annotated[
         list[str] | None,
-        typer.Option(
+        _reading_option(
             "--map",
             metavar="FIELD:COLUMN",
-            help="As in reward:clicked, observation:device,country or action:event.offer. "
-            "Repeatable. The fields: " + ", ".join(Field) + ".",
-            rich_help_panel=_READING,
+            help="Read a field from a column, as in reward:clicked, observation:device,country "
+            "or action:event.offer. Repeatable. The fields: " + ", ".join(Field) + ".",
         ),
     ] = None,
     features: Annotated[
         list[str] | None,
-        typer.Option(
+        _reading_option(
             metavar="COLUMN,...",
             help="Columns that were known before each decision, as in age,country. Their types "
             "are proposed; zip:category or age:number states one. Repeatable.",
-            rich_help_panel=_READING,
         ),
     ] = None,
     rewards: Annotated[
         list[Path] | None,
-        typer.Option(
+        _reading_option(
             metavar="FILE",
             help="A second log, which holds the rewards by episode. Repeatable, for its parts.",
-            rich_help_panel=_READING,
         ),
     ] = None,
     missing_reward: Annotated[
         float | None,
-        typer.Option(
-            metavar="NUMBER",
-            help="What an empty reward means, as 0 after a left join. Default: it is unknown.",
-            rich_help_panel=_READING,
+        _reading_option(
+            metavar="NUMBER", help="The value of an empty reward. Default: it is unknown."
         ),
     ] = None,
     last_row: Annotated[
-        LastRow | None,
-        typer.Option(help="An episode that stops early has ended.", rich_help_panel=_READING),
+        Literal["terminated"] | None,
+        _reading_option(help="Treat an episode that stops early as ended."),
     ] = None,
     skip_empty_labels: Annotated[
         bool,
-        typer.Option(
-            "--skip-empty-labels",
-            help="Skip and count lines with no observation or action.",
-            rich_help_panel=_READING,
-        ),
+        _reading_option("--skip-empty-labels", help="Skip rows with no observation or action."),
     ] = False,
     charset: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="The text's encoding.", rich_help_panel=_READING),
+        str | None, _reading_option(metavar="NAME", help="The encoding of text files.")
     ] = None,
     sheet: Annotated[
-        str | None,
-        typer.Option(metavar="NAME", help="A workbook's sheet.", rich_help_panel=_READING),
+        str | None, _reading_option(metavar="NAME", help="The sheet of a workbook.")
     ] = None,
     header_line: Annotated[
         int | None,
-        typer.Option(
+        _reading_option(
             min=0,
             metavar="N",
             help="The line that names the columns. With 0, none does: they are column1, column2...",
-            rich_help_panel=_READING,
         ),
     ] = None,
     horizon: Annotated[
         int | None,
-        typer.Option(
+        _problem_option(
             min=1,
             max=limits.HORIZON,
             metavar="STEPS",
-            help="Default: the longest episode.",
-            rich_help_panel=_PROBLEM,
+            help="The most steps in an episode. Default: as in the longest one.",
         ),
     ] = None,
     reward_range: Annotated[
         tuple[float, float] | None,
-        typer.Option(
-            metavar="MIN MAX",
-            help="The least and the greatest reward that can occur.",
-            rich_help_panel=_PROBLEM,
+        _problem_option(
+            metavar="MIN MAX", help="The least and the greatest reward that can occur."
         ),
     ] = None,
     reward_values: Annotated[
-        str | None,
-        typer.Option(
-            metavar="0,1,...", help="All the rewards that can occur.", rich_help_panel=_PROBLEM
-        ),
+        str | None, _problem_option(metavar="0,1,...", help="All the rewards that can occur.")
     ] = None,
     returns: Annotated[
         tuple[float, float] | None,
-        typer.Option(
-            metavar="MIN MAX",
-            help="The least and the most that a whole episode can return.",
-            rich_help_panel=_PROBLEM,
+        _problem_option(
+            metavar="MIN MAX", help="The least and the most that a whole episode can return."
         ),
     ] = None,
     available: Annotated[
         list[str] | None,
-        typer.Option(
+        _problem_option(
             metavar="OBSERVATION:ACTION,...",
             help="The only actions that exist at an observation. Repeatable. Together they "
             "replace what was declared.",
-            rich_help_panel=_PROBLEM,
         ),
     ] = None,
     minimize: Annotated[
         bool | None,
-        typer.Option(
+        _problem_option(
             "--minimize/--maximize",
             help="Whether a lower reward is better, as for a cost. A new problem maximizes.",
-            rich_help_panel=_PROBLEM,
         ),
     ] = None,
     add_labels: Annotated[
-        bool,
-        typer.Option(
-            "--add-labels", help="Append the labels that it lacks.", rich_help_panel=_PROBLEM
-        ),
+        bool, _problem_option("--add-labels", help="Append the labels that the problem lacks.")
     ] = False,
     allow_similar_labels: Annotated[
         bool,
-        typer.Option(
-            "--allow-similar-labels",
-            help="Keep labels such as 'a' and 'A' apart.",
-            rich_help_panel=_PROBLEM,
-        ),
+        _problem_option("--allow-similar-labels", help="Keep labels such as 'a' and 'A' apart."),
     ] = False,
     yes: Annotated[
         bool,
-        typer.Option(
-            "--yes",
-            "-y",
-            help="Create it, or append features, without asking.",
-            rich_help_panel=_PROBLEM,
-        ),
+        _problem_option("--yes", "-y", help="Create the problem or add features without asking."),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the files, and change nothing.")
@@ -201,36 +162,35 @@ def import_logs(
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Store logs. Each counts whole or not at all, and once however often it is imported."""
+    """Store logs. Each is stored whole or not at all, and importing it again changes nothing."""
     if missing_reward is not None and not _is_reward(missing_reward):
         raise typer.BadParameter("Give a number, such as 0.", param_hint="--missing-reward")
     checked(problem)
-    with _in_terms_of_flags():
-        options = ReadOptions(
-            dataset=None if dataset is None else checked(dataset),
-            mapping=parse_mapping(mapping or ()),
-            last_row_terminates=last_row is not None,
-            charset=charset,
-            skip_empty_labels=skip_empty_labels,
-            sheet=sheet,
-            header_line=header_line,
-            max_bytes=load_settings(database).max_upload_bytes,
-            missing_reward=missing_reward,
-            rewards=tuple(rewards or ()),
-        )
-        reward = _stated_reward(reward_range, reward_values)
-        goal: Goal | None = None if minimize is None else "min" if minimize else "max"
-        stated = Stated(
-            horizon,
-            reward,
-            goal,
-            parse_features(features or ()),
-            _range(returns, "--returns") if returns else None,
-            parse_available(available) if available else None,
-        )
-        declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
-        choices = Choices(options, stated, declared, add_labels, allow_similar_labels)
-        _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
+    options = ReadOptions(
+        dataset=None if dataset is None else checked(dataset),
+        mapping=parse_mapping(mapping or ()),
+        last_row_terminates=last_row is not None,
+        charset=charset,
+        skip_empty_labels=skip_empty_labels,
+        sheet=sheet,
+        header_line=header_line,
+        max_bytes=load_settings(database).max_upload_bytes,
+        missing_reward=missing_reward,
+        rewards=tuple(rewards or ()),
+    )
+    reward = _stated_reward(reward_range, reward_values)
+    goal: Goal | None = None if minimize is None else "min" if minimize else "max"
+    stated = Stated(
+        horizon,
+        reward,
+        goal,
+        parse_features(features or ()),
+        _range(returns, "--returns") if returns else None,
+        parse_available(available) if available else None,
+    )
+    declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
+    choices = Choices(options, stated, declared, add_labels, allow_similar_labels)
+    _run(files, problem, choices, url, database, asks=not yes, dry_run=dry_run)
 
 
 def _run(
@@ -274,20 +234,11 @@ def _run(
 
 
 def _same_place(url: str | None, database: str | None) -> str:
-    """An address that may hold a password is not repeated."""
+    """Return the flags that name the same service or database, without any password."""
     if not (place := url or database):
         return ""
     is_secret = "@" in place or "password" in place
     return f" {'--url' if url else '--database'} {'URL' if is_secret else shlex.quote(place)}"
-
-
-@contextmanager
-def _in_terms_of_flags() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as refusal:
-        refusal.args = (printable(for_command_line(str(refusal))),)
-        raise
 
 
 def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Reward | None:
@@ -301,7 +252,7 @@ def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Rewa
         numbers = [float(value) for value in values.split(",")]
     except ValueError:
         numbers = [math.nan]
-    # A repeat is what a decimal comma looks like: 0,0,5,1.
+    # A repeated value suggests decimal commas, as in 0,0,5,1.
     if not all(map(_is_reward, numbers)) or len(set(numbers)) < len(numbers):
         detail = "List different numbers with commas between them, as in 0,0.5,1."
         raise typer.BadParameter(detail, param_hint="--reward-values")

@@ -1,4 +1,4 @@
-"""An import's plan and its outcome, at a terminal."""
+"""Terminal output of an import's plan and of its outcome."""
 
 from rich.console import Console
 from rich.table import Table
@@ -6,10 +6,9 @@ from rich.table import Table
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.ingest.importer.destination import Outcome
 from ctpsrl.ingest.importer.features import described
-from ctpsrl.ingest.importer.option_names import for_command_line
 from ctpsrl.ingest.importer.plan import Plan, PlannedLog
 from ctpsrl.ingest.validation_errors import counted, listed
-from ctpsrl.interfaces.cli.terminal import printable
+from ctpsrl.interfaces.cli.terminal import for_command_line, printable
 
 
 def show_plan(console: Console, name: str, plan: Plan) -> None:
@@ -20,7 +19,7 @@ def show_plan(console: Console, name: str, plan: Plan) -> None:
     for planned in plan.logs:
         console.print(printable(planned.log.files.name), style="bold", soft_wrap=True)
         for line in planned.summary.lines():
-            console.print(f"  {printable(line)}", soft_wrap=True)
+            console.print(f"  {printable(for_command_line(line))}", soft_wrap=True)
         for warning in planned.summary.warnings:
             _warn(console, warning, "  ")
         console.print()
@@ -46,7 +45,7 @@ def _show_proposal(console: Console, name: str, problem: ProblemSpec) -> None:
 
 
 def show_outcome(console: Console, planned: PlannedLog, outcome: Outcome | None) -> None:
-    """A dry run has no `outcome`."""
+    """Print what was stored for a log. `outcome` is None in a dry run."""
     is_repeat = outcome.duplicate if outcome else planned.history.repeated
     verb = "already stored, as" if is_repeat else "stored" if outcome else "would store"
     rows = planned.datasets

@@ -1,11 +1,10 @@
-"""`ctpsrl keys`: works on the database itself, so the first key needs no key."""
+"""The commands `ctpsrl keys`. They open the database directly, so they need no key."""
 
 import re
 from contextlib import closing
 from typing import Annotated
 
 import typer
-from rich.console import Console
 from rich.table import Table
 
 from ctpsrl.app.keys import Role, create_key, list_keys, revoke_key
@@ -13,6 +12,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import NAME_PATTERN, UNPRINTABLE
 from ctpsrl.interfaces.cli.options import DatabaseOption
+from ctpsrl.interfaces.cli.terminal import plain_console
 from ctpsrl.settings import load_settings
 from ctpsrl.storage.sql.connect import open_migrated
 from ctpsrl.storage.sql.database import Database
@@ -26,12 +26,12 @@ def _opened(database: str | None) -> closing[Database]:
 
 @keys.command()
 def create(
-    role: Annotated[Role, typer.Option(help="Each may do all that the one before it may.")],
-    problem: Annotated[str | None, typer.Option(help="Only for this one. Default: all.")] = None,
-    label: Annotated[str, typer.Option(help="A note on who holds it.")] = "",
+    role: Annotated[Role, typer.Option(help="Each role includes the ones before it.")],
+    problem: Annotated[str | None, typer.Option(help="Limit the key to this problem.")] = None,
+    label: Annotated[str, typer.Option(help="A note on who holds the key.")] = "",
     database: DatabaseOption = None,
 ) -> None:
-    """Print a new key. From then on, every caller needs one."""
+    """Create a key and print it. Once a key exists, every caller needs one."""
     if problem is not None and not re.fullmatch(NAME_PATTERN, problem):
         raise typer.BadParameter(f"A name must match {NAME_PATTERN}.", param_hint="--problem")
     if UNPRINTABLE.search(label) or len(label) > limits.LABEL_LENGTH:
@@ -53,12 +53,12 @@ def show(database: DatabaseOption = None) -> None:
                 f"{utc_datetime(t):%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at)
             ]
             table.add_row(str(key.id), key.role, key.problem or "(all)", key.label, *days)
-    Console(markup=False, emoji=False).print(table)
+    plain_console().print(table)
 
 
 @keys.command()
 def revoke(
-    key_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**53)],
+    key_id: Annotated[int, typer.Argument(metavar="ID", min=1, max=2**53, help="The key's id.")],
     database: DatabaseOption = None,
 ) -> None:
     """Revoke a key. Every replica refuses it within a second."""

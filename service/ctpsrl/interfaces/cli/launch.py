@@ -1,4 +1,4 @@
-"""`ctpsrl launch`, `ctpsrl lift` and `ctpsrl erase`"""
+"""The commands `ctpsrl launch`, `ctpsrl lift` and `ctpsrl erase`."""
 
 import json
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ import typer
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console
 from ctpsrl_client import types
 from ctpsrl_client.flows import given
 
@@ -20,19 +20,20 @@ def launch(
     agent: AgentArgument,
     traffic: Annotated[
         str | None,
-        typer.Option(metavar="SHARE", help="Such as 10% or 0.1. 0 is shadow mode, and stops it."),
+        typer.Option(metavar="SHARE", help="The agent's share, as 10% or 0.1. 0 is shadow mode."),
     ] = None,
     default_action: Annotated[
-        str | None, typer.Option(metavar="ACTION", help="The baseline of a request that has none.")
+        str | None, typer.Option(metavar="ACTION", help="The baseline for requests without one.")
     ] = None,
     halt_on_harm: Annotated[
-        bool | None, typer.Option(help="Serve the baseline to all once the agent is surely worse.")
+        bool | None, typer.Option(help="Serve only the baseline once the lift shows harm.")
     ] = None,
     retire: Annotated[
-        list[str] | None, typer.Option(metavar="ACTION", help="Serve it no more. Repeatable.")
+        list[str] | None, typer.Option(metavar="ACTION", help="Stop serving an action. Repeatable.")
     ] = None,
     bring_back: Annotated[
-        list[str] | None, typer.Option(metavar="ACTION", help="Serve it again. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="ACTION", help="Serve it again after --retire. Repeatable."),
     ] = None,
     url: UrlOption = None,
     database: DatabaseOption = None,
@@ -42,18 +43,18 @@ def launch(
         traffic=_share(traffic), default_action=default_action, halt_on_harm=halt_on_harm
     )
     with stored_problem.stored_problem(name, url, database) as problem:
-        held = next((each for each in problem.agents() if each["name"] == agent), None)
-        retired = [*(held["retired"] if held else ()), *(retire or ())]
+        existing = next((each for each in problem.agents() if each["name"] == agent), None)
+        retired = [*(existing["retired"] if existing else ()), *(retire or ())]
         if unknown := [each for each in bring_back or () if each not in retired]:
             raise Invalid("unknown_action", f"{unknown[0]!r} is not retired.")
         if retired:
             settings["retired"] = [a for a in dict.fromkeys(retired) if a not in (bring_back or ())]
-        first: Any = {} if held else {"traffic": 0}
+        first: Any = {} if existing else {"traffic": 0}
         info = problem.agent(agent).put(**first | settings)
     console = plain_console()
-    console.print(f"{'The' if held else 'The new'} agent {agent!r} {_state(info)}")
+    console.print(f"{'The' if existing else 'The new'} agent {agent!r} {_state(info)}")
     if info["traffic"] < 1 and info["default_action"] is None:
-        console.print("A request with no `baseline` is refused, unless you give --default-action.")
+        console.print("A request with no baseline is refused, unless you give --default-action.")
     if info["retired"]:
         console.print(f"Retired: {', '.join(map(repr, info['retired']))}.")
 
@@ -87,47 +88,45 @@ def lift(
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Show an agent's gain over the baseline. It holds however often you look."""
+    """Show an agent's gain over the baseline, with an interval that allows repeated looks."""
     with stored_problem.stored_problem(name, url, database) as problem:
         found, info = problem.agent(agent).lift(), problem.agent(agent).get()
     if as_json:
         print(json.dumps(found, indent=2))
         return
     console = plain_console()
-    console.print(found["statement"], style="bold")
+    console.print(for_command_line(found["statement"]), style="bold")
     console.print(f"\nThe agent {agent!r} {_state(info)}")
     if found["estimate"] is not None:
-        for title, arm in (
-            ("agent", found["arms"]["agent"]),
-            ("baseline", found["arms"]["baseline"]),
-        ):
-            console.print(
-                f"The {title}'s mean is {arm['mean']:.4g}, over {arm['episodes']:,} episodes."
-            )
+        for title in ("agent", "baseline"):
+            mean, episodes = found["arms"][title]["mean"], found["arms"][title]["episodes"]
+            console.print(f"The {title}'s mean is {mean:.4g}, over {episodes:,} episodes.")
         better = " Lower is better." * (found["goal"] == "min")
         console.print(
             f"\nThat is {found['confidence']:.0%} sure at every look.{better} It assumes:"
         )
         for assumption in found["assumptions"]:
-            console.print(f"- {assumption['text']}")
+            console.print(f"- {for_command_line(assumption['text'])}")
     for warning in (*found["warnings"], *info["warnings"]):
-        console.print(f"\nWarning: {warning}")
+        console.print(f"\nWarning: {for_command_line(warning)}")
 
 
 def erase(
     name: stored_problem.NameArgument,
     unit: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="A customer. Repeatable.")
+        list[str] | None, typer.Option(metavar="ID", help="A customer's id. Repeatable.")
     ] = None,
-    episode: Annotated[list[str] | None, typer.Option(metavar="ID", help="Repeatable.")] = None,
+    episode: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="An episode's id. Repeatable.")
+    ] = None,
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Remove customers' or episodes' ids and features from all trails and stored logs, for good."""
+    """Permanently remove customers' or episodes' ids and features from decisions and logs."""
     if not (unit or episode):
         raise typer.BadParameter("Give --unit or --episode.")
     with stored_problem.stored_problem(name, url, database) as problem:
         found = problem.erase(units=unit or (), episodes=episode or ())
     plain_console().print(
-        f"Erased: {found['decisions']:,} live decisions and {found['lines']:,} logged lines."
+        f"Erased: {found['decisions']:,} live decisions and {found['lines']:,} logged rows."
     )

@@ -1,4 +1,4 @@
-"""The `ctpsrl` command. It joins the packages' commands, and loads each only when it is called."""
+"""The `ctpsrl` command. It imports only the subcommand that is called, to start quickly."""
 
 import sys
 from importlib.metadata import version
@@ -13,16 +13,13 @@ from ctpsrl_client import CtpsrlError
 _COMMANDS = {
     "demo": ("ctpsrl_sim.commands.demo:demo", "See the whole job run on a simulated domain."),
     "import": ("ctpsrl.interfaces.cli.import_logs:import_logs", "Store log files."),
-    "declare": (
-        "ctpsrl.interfaces.cli.declare:declare",
-        "Limit the hidden bias of a dataset.",
-    ),
+    "declare": ("ctpsrl.interfaces.cli.declare:declare", "Limit the hidden bias of a dataset."),
     "report": ("ctpsrl.interfaces.cli.report:report", "Show what the logs can and cannot decide."),
     "compare": ("ctpsrl.interfaces.cli.compare:compare", "Say whether one policy beats another."),
     "serve": ("ctpsrl.interfaces.cli.serve:serve", "Run the service and its dashboard."),
     "launch": ("ctpsrl.interfaces.cli.launch:launch", "Create an agent, or set its traffic."),
     "lift": ("ctpsrl.interfaces.cli.launch:lift", "Show an agent's gain over the baseline."),
-    "erase": ("ctpsrl.interfaces.cli.launch:erase", "Forget a customer or an episode."),
+    "erase": ("ctpsrl.interfaces.cli.launch:erase", "Erase a customer or an episode."),
     "simulate": ("ctpsrl_sim.commands.simulate:simulate", "Run agents on one simulated domain."),
     "reproduce": ("ctpsrl_sim.commands.reproduce:reproduce", "Redraw the paper's Figures 5 and 7."),
     "migrate": ("ctpsrl.interfaces.cli.migrate:migrate", "Bring the database's schema up to date."),
@@ -41,14 +38,14 @@ def _ctpsrl(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Learn from logs of decisions that were made on things nobody recorded."""
+    """Learn from logs of decisions that depended on information that was not recorded."""
 
 
 def _application(called: str | None) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_ctpsrl)
     for name, (target, summary) in _COMMANDS.items():
-        # The others are needed only for their line in the help.
+        # The other commands are needed only for their summaries in the help.
         command = resolve_name(target) if name == called else lambda: None
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
@@ -62,10 +59,14 @@ def main() -> None:
     try:
         _application(called)(prog_name="ctpsrl")
     except (Refusal, CtpsrlError) as refusal:
+        # Rich is slow to import, and most commands end without an error.
+        from ctpsrl.interfaces.cli.terminal import for_command_line, printable
+
         if getattr(refusal, "code", None) == "key_required":
             sys.exit("Error: The service asks for a key: set CTPSRL_API_KEY to one.")
-        sys.exit(" ".join([f"Error: {refusal}", *getattr(refusal, "__notes__", ())]))
-    except OSError as fault:
-        if fault.filename is None:
+        texts = getattr(refusal, "detail", str(refusal)), *getattr(refusal, "__notes__", ())
+        sys.exit(printable(" ".join(["Error:", *map(for_command_line, texts)])))
+    except OSError as error:
+        if error.filename is None:
             raise
-        sys.exit(f"Error: {fault.filename} cannot be used ({fault.strerror}): name another path.")
+        sys.exit(f"Error: {error.filename} cannot be used ({error.strerror}): name another path.")

@@ -1,4 +1,4 @@
-"""`ctpsrl migrate`"""
+"""The command `ctpsrl migrate`."""
 
 from contextlib import closing
 
@@ -10,6 +10,6 @@ from ctpsrl.storage.sql import connect
 
 
 def migrate(database: DatabaseOption = None) -> None:
-    """Create the database's tables, or bring them up to date: wholly or not at all."""
+    """Create the database's tables or bring them up to date, in one transaction."""
     with closing(connect.open_migrated(load_settings(database).database_url)):
         typer.echo(f"The database has schema {connect.known_revisions()[0]}.")

@@ -15,6 +15,6 @@ DatabaseOption = Annotated[
 UrlOption = Annotated[
     str | None,
     typer.Option(
-        "--url", help="A running service. Default: CTPSRL_URL, or else work on the database."
+        "--url", help="A running service. Default: CTPSRL_URL, or else the database itself."
     ),
 ]

@@ -1,4 +1,4 @@
-"""`ctpsrl report`"""
+"""The command `ctpsrl report`."""
 
 import json
 from pathlib import Path
@@ -6,11 +6,10 @@ from typing import Annotated
 
 import typer
 
-from ctpsrl.ingest.importer.option_names import for_command_line
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_report
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console
 from ctpsrl_client.display.report_html import report_document
 from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
 
@@ -20,15 +19,12 @@ _PICTURES = (".png", ".svg", ".pdf")
 def report(
     name: stored_problem.NameArgument,
     dataset: stored_problem.DatasetsOption = None,
-    confidence: Annotated[
-        float,
-        typer.Option(help="That all intervals hold. 0 is the paper's estimate, with no margin."),
-    ] = 0.95,
+    confidence: stored_problem.ConfidenceOption = 0.95,
     gamma: stored_problem.GammaOption = None,
-    step: Annotated[int, typer.Option(min=0, help="Value the rest of an episode from here.")] = 0,
+    step: Annotated[int, typer.Option(min=0, help="Bound the return from this step on.")] = 0,
     observation: Annotated[
         list[str] | None,
-        typer.Option(metavar="LABEL", help="Show this one, with all its actions. Repeatable."),
+        typer.Option(metavar="LABEL", help="Show this observation in full. Repeatable."),
     ] = None,
     by: stored_problem.ByOption = None,
     top: Annotated[
@@ -41,7 +37,7 @@ def report(
     html: stored_problem.HtmlOption = None,
     plot: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help=f"Also draw its bars, as {', '.join(_PICTURES)}."),
+        typer.Option(metavar="FILE", help=f"Also save the chart, as {', '.join(_PICTURES)}."),
     ] = None,
     url: UrlOption = None,
     database: DatabaseOption = None,

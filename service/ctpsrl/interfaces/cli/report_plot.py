@@ -1,4 +1,4 @@
-"""A report as a picture."""
+"""A report's chart as an image file."""
 
 import textwrap
 import warnings
@@ -77,7 +77,7 @@ def _draw(axes: Axes, chart: Chart, row: Row, line: int) -> None:
 
 
 def _labels(row: Row) -> list[str]:
-    """A heading is wrapped and not cut, as two segments' rules may differ only at their ends."""
+    """Return a row's label lines. Headings wrap, since two rules may differ only at the end."""
     if row.kind == "heading":
         return textwrap.wrap(row.name, _LABEL_CHARACTERS)
     label = row.name

@@ -1,11 +1,11 @@
-"""A report or a comparison in the terminal: the answer, its picture, and then the rest."""
+"""Terminal output of a report or a comparison: the answer, its chart, and then the details."""
 
 from collections.abc import Sequence
 
 from rich.console import Console
 
-from ctpsrl.ingest.importer.option_names import for_command_line
 from ctpsrl.interfaces.cli.chart_text import show_chart, show_list
+from ctpsrl.interfaces.cli.terminal import for_command_line
 from ctpsrl_client.display import comparison_view
 from ctpsrl_client.display.report_html import comparison_title
 from ctpsrl_client.display.report_view import View, conflicts_in
@@ -19,7 +19,7 @@ def show_report(console: Console, view: View, report: Report) -> None:
         show_chart(console, comparison_view.difference_chart(picks[0], with_curve=True))
     elif picks:
         show_chart(console, comparison_view.picks_chart(picks))
-    _show_grounds(console, report)
+    _show_caveats(console, report)
     if picks[1:] and picks[0]["curve"]:
         show_chart(console, comparison_view.picks_chart(picks))
     _show_details(console, picks)
@@ -33,7 +33,7 @@ def show_report(console: Console, view: View, report: Report) -> None:
 def show_comparison(console: Console, name: str, found: Comparison) -> None:
     _show_answer(console, comparison_title(name, found), found["statement"])
     show_chart(console, comparison_view.difference_chart(found, with_curve=True))
-    _show_grounds(console, found)
+    _show_caveats(console, found)
     show_chart(console, comparison_view.sides_chart(found))
     if found["items"]:
         show_chart(console, comparison_view.items_chart(found))
@@ -45,7 +45,7 @@ def _show_answer(console: Console, title: str, answer: str) -> None:
     console.print(f"{for_command_line(answer)}\n", style="bold")
 
 
-def _show_grounds(console: Console, found: Comparison | Lead) -> None:
+def _show_caveats(console: Console, found: Comparison | Lead) -> None:
     show_list(console, "Warnings", found["warnings"], "yellow")
     show_list(console, "This assumes", [each["text"] for each in found["assumptions"]])
 

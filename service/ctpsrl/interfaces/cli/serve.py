@@ -1,4 +1,4 @@
-"""`ctpsrl serve`"""
+"""The command `ctpsrl serve`."""
 
 from typing import Annotated
 
@@ -10,8 +10,12 @@ from ctpsrl.settings import load_settings
 
 
 def serve(
-    host: Annotated[str, typer.Option(help="Any but a loopback one needs a key.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs a key.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, help="The port. 0 picks a free one.")
+    ] = 8000,
     database: DatabaseOption = None,
 ) -> None:
     """Run the service and its dashboard. The database is created or migrated first."""

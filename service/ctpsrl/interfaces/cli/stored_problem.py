@@ -1,4 +1,4 @@
-"""What the commands that ask about a stored problem share."""
+"""The options and helpers of the commands that work on a stored problem."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +14,7 @@ from ctpsrl_client import Problem, Sync
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The problem.")]
 DatasetsOption = Annotated[
     list[str] | None,
-    typer.Option("--dataset", metavar="NAME", help="Use only this one. Repeatable. Default: all."),
+    typer.Option("--dataset", metavar="NAME", help="A dataset to use. Repeatable. Default: all."),
 ]
 GammaOption = Annotated[
     float | None,
@@ -22,12 +22,15 @@ GammaOption = Annotated[
 ]
 ByOption = Annotated[
     list[str] | None,
-    typer.Option(metavar="FEATURE", help="Group by this, not by learned segments. Repeatable."),
+    typer.Option(metavar="FEATURE", help="Group by this feature, not by segments. Repeatable."),
 ]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print the whole answer as JSON instead.")]
+ConfidenceOption = Annotated[
+    float, typer.Option(help="The confidence level. 0 allows for no sampling error.")
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print the whole result as JSON.")]
 HtmlOption = Annotated[
     Path | None,
-    typer.Option(metavar="FILE", help="Also save it as one page, to send or to print."),
+    typer.Option(metavar="FILE", help="Also save the result as a standalone HTML page."),
 ]
 
 
@@ -43,7 +46,7 @@ def stored_problem(name: str, url: str | None, database: str | None) -> Iterator
 
 
 def require_ending(file: Path | None, option: str, *endings: str) -> None:
-    """So that a slip, such as a log's name in its place, overwrites nothing."""
+    """Check an output file's suffix, so that naming a log by mistake does not overwrite it."""
     if file and file.suffix.lower() not in endings:
         detail = f"The name must end in one of {', '.join(endings)}."
         raise typer.BadParameter(detail, param_hint=option)

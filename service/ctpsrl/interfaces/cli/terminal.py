@@ -1,4 +1,4 @@
-"""A terminal on which users' text stays text."""
+"""Terminal output in which a user's text is never read as markup or as control codes."""
 
 import io
 import sys
@@ -16,6 +16,7 @@ from rich.progress import (
 )
 
 from ctpsrl.domain.problem import UNPRINTABLE
+from ctpsrl.ingest.importer.option_names import for_command_line as for_command_line
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -26,13 +27,13 @@ def plain_console(*, stderr: bool = False) -> Console:
 
 
 def printable(text: object) -> str:
-    """For what nothing has checked, such as a file's name."""
+    """Escape the control characters of unchecked text, such as a file's name."""
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 @contextmanager
 def working(what: str, size: int | None = None) -> Iterator[tuple[Progress, TaskID]]:
-    """A bar while the work lasts, at a terminal only. Without a `size` it pulses."""
+    """Show a progress bar if the output is a terminal. Without a `size`, the bar pulses."""
     console = plain_console(stderr=True)
     description = TextColumn("{task.description}", markup=False)
     columns = (description, BarColumn(), TaskProgressColumn(), TimeElapsedColumn())

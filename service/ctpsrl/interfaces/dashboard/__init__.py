@@ -15,7 +15,7 @@ from ctpsrl.interfaces.dashboard.routes import (
 
 
 def with_dashboard(app: FastAPI) -> FastAPI:
-    """Adds the pages after the API's routes, so that they cost live traffic nothing."""
+    """Add the pages after the API's routes, so that they do not slow the routing of API calls."""
     for module in (assets, problems, logs, import_steps, bounds, compare, agents, sign_in):
         app.router.routes.extend(module.router.routes)
     return app

@@ -1,4 +1,4 @@
-"""Who is asking, and from which site. The cookie holds a session, which the API never reads."""
+"""Authentication and cross-site checks. The session cookie is never accepted by the API."""
 
 from fastapi import Request, Response
 
@@ -12,11 +12,12 @@ _COOKIE = "ctpsrl_session"
 
 
 async def grant_of(request: Request) -> Grant:
+    """Return what the caller may do, from a bearer key or else from the session cookie."""
     service, token = service_of(request), request.cookies.get(_COOKIE)
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     if scheme.lower() == "bearer":
         return await service.keyring.identify(secret.strip())
-    # With no key set up, a cookie is another service's on this host.
+    # If no key is set up, the cookie belongs to another service on this host.
     if token and service.keyring.in_use:
         return await sessions.identify(service, token)
     return await service.keyring.identify(None)
@@ -35,7 +36,7 @@ async def end_session(request: Request, response: Response) -> None:
 
 
 def _set_cookie(request: Request, response: Response, token: str, seconds: int) -> None:
-    # The browser's own word, which stays true behind a proxy that ends TLS.
+    # The browser states the origin, so this is also right behind a proxy that terminates TLS.
     is_secure = request.headers.get("origin", "").startswith("https:")
     path = prefix_of(request) or "/"
     response.set_cookie(
@@ -44,7 +45,7 @@ def _set_cookie(request: Request, response: Response, token: str, seconds: int) 
 
 
 def require_own_site(request: Request) -> None:
-    """Another site may link to a page, and do no more. Pages cannot forge these headers."""
+    """Refuse anything but a link from another site. Web pages cannot forge these headers."""
     headers = request.headers
     site = headers.get("sec-fetch-site")
     if site in ("same-origin", "none"):

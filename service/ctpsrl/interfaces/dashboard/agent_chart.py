@@ -1,4 +1,4 @@
-"""What an agent believes and serves at one observation, beside what the logs allow."""
+"""The chart of what an agent believes and serves, beside the bounds from its logs."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -19,19 +19,21 @@ from ctpsrl.reports.facts import Facts
 
 
 @dataclass(frozen=True)
-class Drawing:
+class AgentChart:
+    """Draws an agent's figures. `served` counts recent decisions by observation and action."""
+
     facts: Facts
     agent: AgentView
     served: Counter[tuple[int, int]]
 
-    def met(self) -> Counter[int]:
-        met = Counter[int]()
+    def visits(self) -> Counter[int]:
+        visits = Counter[int]()
         for (observation, _), count in self.served.items():
-            met[observation] += count
-        return met
+            visits[observation] += count
+        return visits
 
     def figure(self, observation: int, item: ObservationPolicy, page: int | None) -> Figure:
-        problem, met = self.facts.problem, self.met()[observation]
+        problem, visits = self.facts.problem, self.visits()[observation]
         released = {
             row.action for row in self.agent.released if row.observation == item.observation
         }
@@ -47,12 +49,12 @@ class Drawing:
                 Bar("Logs allow", "source", *ends(self.facts.values, observation, action)),
                 Bar("Agent believes", "result", each.value_lower, each.value_upper, 0, each.value),
             ]
-            # Every verdict here leans on the refuted logs.
+            # Once the logs are refuted here, the verdicts that rest on them are not shown.
             tags: list[Tag] = [] if released else verdicts(self.facts, observation, action)
             if each.action in released:
                 tags.append("released")
             if action in retired:
                 tags.append("retired")
-            share = self.served[observation, action] / met if met else None
+            share = self.served[observation, action] / visits if visits else None
             groups.append(Group(each.action, bars, tags, each.probability, served=share))
         return Figure(item.observation, groups, actions, tags=["released"] if released else [])

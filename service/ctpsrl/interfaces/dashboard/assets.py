@@ -33,5 +33,5 @@ def load_asset(name: str) -> Asset:
 
 
 def asset_url(name: str) -> str:
-    """It changes with the content, so browsers may keep the file for ever."""
+    """Return an asset's URL. It changes with the content, so browsers may cache it for ever."""
     return f"/assets/{name}?v={load_asset(name).version}"

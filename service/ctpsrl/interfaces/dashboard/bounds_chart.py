@@ -1,4 +1,4 @@
-"""Each dataset's intervals at an observation, above what they allow together."""
+"""The chart of each dataset's intervals at an observation, and of their intersection."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -27,8 +27,8 @@ Measure = Literal["return", "reward", "next"]
 
 
 @dataclass(frozen=True)
-class BoundsDrawing:
-    """`colours` is by all the problem's datasets, so that each keeps its own as others go."""
+class BoundsChart:
+    """Draws a report's figures. `colours` covers unselected datasets too, so colours are stable."""
 
     facts: Facts
     comparison: DatasetIntervals
@@ -58,7 +58,7 @@ class BoundsDrawing:
         return Figure(label, groups, listing, floor, self._tags(observation))
 
     def _outcomes(self, observation: int, page: int | None) -> Figure:
-        """The outcomes that some dataset has seen, the surest first."""
+        """Draw the next observations that some dataset has seen, by descending lower bound."""
         problem, together = self.facts.problem, self.comparison.together
         intervals = [
             each.moves(observation) for each in (*self.comparison.alone.values(), together)
@@ -89,7 +89,7 @@ class BoundsDrawing:
     def _group(
         self, observation: int, action: int, intervals: list[Interval], cell: tuple[int, int]
     ) -> Group:
-        """`intervals` are each dataset's, and then their intersection."""
+        """Draw one action. `intervals` holds each dataset's, followed by their intersection."""
         *apart, joint = (ends(interval, *cell) for interval in intervals)
         own = [
             Bar(
@@ -109,7 +109,7 @@ class BoundsDrawing:
             return Group(label, [Bar(own[0].label, "result", *joint, lines=own[0].lines)], tags)
         pair = facts.problem.observations[observation], label
         here = [each for each in self.conflicts if (each.observation, each.action) == pair]
-        drawn = _most_telling(own, {name for each in here for name in each.datasets})
+        drawn = _most_informative(own, {name for each in here for name in each.datasets})
         is_span = self._spans_datasets(observation, action)
         result = Bar("If any one is right" if is_span else "Together", "result", *joint)
         return Group(label, [*drawn, result], tags, not_drawn=len(own) - len(drawn))
@@ -121,8 +121,8 @@ class BoundsDrawing:
         return any(bounds[table].conflict[pair] for table in tables)
 
 
-def _most_telling(bars: list[Bar], disagreeing: set[str]) -> list[Bar]:
-    """The datasets that disagree, the two that set the ends, and then the narrowest."""
+def _most_informative(bars: list[Bar], disagreeing: set[str]) -> list[Bar]:
+    """Choose the datasets that disagree, the two that set the ends, and then the narrowest."""
     inner = max(bars, key=lambda bar: bar.lower), min(bars, key=lambda bar: bar.upper)
 
     def rank(bar: Bar) -> tuple[bool, bool, float]:

@@ -1,4 +1,4 @@
-"""The datasets, confidence and gamma that a page's form asks for."""
+"""The datasets, confidence and gamma that are selected in a page's form."""
 
 import math
 from dataclasses import dataclass
@@ -18,8 +18,8 @@ _CONFIDENCES = {0.0, 0.8, 0.9, 0.95, 0.99}
 
 
 @dataclass(frozen=True)
-class Chosen:
-    """`form` is what parts/basis.html shows."""
+class DatasetSelection:
+    """A parsed selection. `form` holds the values that parts/basis.html shows."""
 
     selection: Selection
     by: list[str]
@@ -35,8 +35,8 @@ def _chosen(
     gamma: str = "",
     by: By = None,
     ticked: bool = False,
-) -> Chosen:
-    """A browser sends nothing for a box with no tick, so `ticked` tells no dataset from all."""
+) -> DatasetSelection:
+    """Parse the form. Browsers omit unticked boxes, so `ticked` tells no datasets from all."""
     stored = datasets.list_datasets(context, problem, PageRequest()).items
     selection = Selection(names or ([] if ticked else None), confidence, gamma_in(gamma))
     used = [each for each in stored if selection.datasets is None or each.name in (names or ())]
@@ -52,7 +52,9 @@ def _chosen(
         "by": features,
         "most_by": limits.BY,
     }
-    return Chosen(selection, features, bool(names) or any(each.rows for each in used), form)
+    return DatasetSelection(
+        selection, features, bool(names) or any(each.rows for each in used), form
+    )
 
 
-TheChosen = Annotated[Chosen, Depends(_chosen)]
+TheDatasetSelection = Annotated[DatasetSelection, Depends(_chosen)]

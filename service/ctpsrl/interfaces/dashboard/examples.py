@@ -1,4 +1,4 @@
-"""Commands to paste, for an agent that has had no traffic."""
+"""Example requests for the page of an agent that has had no traffic."""
 
 import json
 import shlex
@@ -9,17 +9,14 @@ _FEATURES_SHOWN = 5
 
 
 def first_calls(agent_url: str, problem: ProblemSpec, *, needs_key: bool) -> str:
-    """One decision and its outcome. Labels are quoted, so they stay text in a shell."""
+    """Return curl commands for one decision and its outcome, with labels quoted for a shell."""
     episode = {"episode": "visit-1", "step": 0}
     outcome = {**episode, "reward": problem.reward.high, "terminated": True}
-    question: dict[str, object] = {**episode, "observation": problem.observations[0]}
+    decision: dict[str, object] = {**episode, "observation": problem.observations[0]}
     if problem.features:
         shown = problem.features[:_FEATURES_SHOWN]
-        question["features"] = {name: 1 if kind == "number" else "a" for name, kind in shown}
-    bodies = {
-        "decisions": question,
-        "transitions": [outcome],
-    }
+        decision["features"] = {name: 1 if kind == "number" else "a" for name, kind in shown}
+    bodies = {"decisions": decision, "transitions": [outcome]}
     headers = ["-H 'Content-Type: application/json'"]
     if needs_key:
         headers.append('-H "Authorization: Bearer $CTPSRL_API_KEY"')

@@ -1,4 +1,4 @@
-"""Intervals at one observation, ready to be drawn on one axis."""
+"""The data of a figure: the intervals at one observation, drawn on one axis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ Tag = Literal["safe", "best", "open", "ruled-out", "conflict", "released", "reti
 
 @dataclass(frozen=True)
 class Bar:
-    """`colour` tells datasets apart; their names say the same."""
+    """One interval. `colour` is a dataset's index, and `lines` its number of rows."""
 
     label: str
     kind: Literal["source", "result"]
@@ -34,8 +34,11 @@ class Bar:
 
 @dataclass(frozen=True)
 class Group:
-    """The bars of one action, or of one `outcome` of it. `probability` is that of serving it,
-    and `served` its share of late. So many datasets are `not_drawn`."""
+    """The bars of one action, or of one `outcome` of it.
+
+    `probability` is that of serving the action next, and `served` is its share of recent decisions.
+    `not_drawn` counts the datasets that are left out.
+    """
 
     action: str
     bars: list[Bar]
@@ -48,7 +51,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Figure:
-    """An action whose interval ends below `floor` is ruled out. `listing` is of the groups."""
+    """A page of groups. An action whose interval is wholly worse than `floor` is ruled out."""
 
     observation: str
     groups: list[Group]
@@ -65,7 +68,7 @@ class Figure:
         return decimals_for([(bar.lower, bar.upper) for group in self.groups for bar in group.bars])
 
     def number(self, value: float, digits: int = 0) -> str:
-        """With the decimals of all its bars or, if `digits` of the value need them, with more."""
+        """Format a value with the figure's decimals, or with more to show `digits` digits."""
         decimals = max(self._decimals, decimals_showing(value, digits) if digits else 0)
         return f"{value:z,.{decimals}f}"
 
@@ -81,13 +84,13 @@ def ends(interval: Interval, row: int, column: int) -> tuple[float, float]:
 
 
 def ranked(*keys: NDArray[np.generic] | Sequence[float]) -> list[int]:
-    """Indices by the greatest first key, then the greatest second, and so on."""
+    """Return indices in descending order of the first key, then of the second, and so on."""
     order: list[int] = np.lexsort([-np.asarray(key, float) for key in reversed(keys)]).tolist()
     return order
 
 
 def groups_shown(order: Sequence[int], page: int | None) -> Listing[int]:
-    """`page` is None in a list of observations, which has room for only the first few."""
+    """Return a page of groups, or only the first few if `page` is None, as in a list."""
     return paged(order, page or 1, _GROUPS_IN_A_LIST if page is None else _GROUPS_A_PAGE)
 
 

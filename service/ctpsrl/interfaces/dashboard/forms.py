@@ -1,11 +1,10 @@
-"""What people type, turned into the API's own request bodies so that the same checks apply."""
+"""Parsing of form fields into the API's request bodies, so that the same checks apply."""
 
 import math
 import re
 from collections.abc import Mapping
 from typing import Any
 
-from pydantic import ValidationError
 from starlette.datastructures import QueryParams
 
 from ctpsrl.domain import limits
@@ -13,7 +12,7 @@ from ctpsrl.domain.declaration import ProblemChange, available_labels
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import NAME_PATTERN, Goal, ProblemSpec
 from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn
-from ctpsrl.domain.validation import invalid_request
+from ctpsrl.domain.validation import parse_body
 from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl.ingest.validation_errors import shown
 
@@ -30,7 +29,7 @@ def name_in(form: QueryParams, field: str, kind: str) -> str:
 
 def choice_in(form: QueryParams, field: str, *choices: str) -> str:
     if (chosen := form.get(field, "")) not in choices:
-        raise Invalid("invalid_request", f"`{field}` must be {' or '.join(choices)}.")
+        raise Invalid("invalid_request", f"The form's {field} must be {' or '.join(choices)}.")
     return chosen
 
 
@@ -46,7 +45,7 @@ def _reward(form: QueryParams) -> dict[str, Any]:
     if choice_in(form, "reward", "values", "range") == "range":
         ends = {"min": "The least reward", "max": "The greatest reward"}
         return {end: number_in(form.get(end, ""), what) for end, what in ends.items()}
-    # Only a comma before a space parts values, so that the decimal comma of 0,5 is refused.
+    # A comma separates values only before a space, so that a decimal comma (0,5) is refused.
     texts = re.split(r"[,;]?\s+|;", form.get("values", "").strip())
     return {"values": [number_in(text, "With spaces between them, each reward") for text in texts]}
 
@@ -78,7 +77,7 @@ def missing_reward_in(form: QueryParams) -> float | None:
 
 
 def gamma_in(text: str) -> float | None:
-    """None is for each dataset's own, as declared."""
+    """Parse a gamma. None means that each dataset keeps its declared gamma."""
     if not (text := text.strip()):
         return None
     if text.casefold() == _NO_LIMIT:
@@ -93,33 +92,29 @@ def gamma_text(gamma: float | None) -> str:
 
 
 def traffic_in(form: QueryParams) -> dict[str, Any]:
-    """An agent's settings. A form with no box for `halt_on_harm` leaves that as it is."""
+    """Parse an agent's traffic settings. A form without `halt_on_harm` leaves it unchanged."""
     if not 0 <= (percent := number_in(form.get("percent", ""), "The share", "10")) <= 100:
         raise Invalid("invalid_request", "The share must be from 0 to 100.")
     given = {"traffic": percent / 100, "default_action": form.get("default_action") or None}
     if "halt_on_harm" in form:
         given["halt_on_harm"] = "yes" in form.getlist("halt_on_harm")
-    try:
-        return AgentIn.model_validate(given).model_dump(exclude_unset=True)
-    except ValidationError as invalid:
-        raise invalid_request(invalid.errors()) from None
+    return parse_body(AgentIn, given).model_dump(exclude_unset=True)
 
 
-def case_in(problem: ProblemSpec, observation: str, fields: Mapping[str, str], step: int) -> OddsIn:
+def context_in(
+    problem: ProblemSpec, observation: str, fields: Mapping[str, str], step: int
+) -> OddsIn:
     kinds = dict(problem.features)
     features: dict[str, str | float | None] = {
         name: number_in(text, f"The feature {name!r}") if kinds[name] == "number" else text
         for name, text in fields.items()
         if text.strip()
     }
-    try:
-        return OddsIn(observation=observation, features=features, allowed=None, step=step)
-    except ValidationError as invalid:
-        raise invalid_request(invalid.errors()) from None
+    return parse_body(OddsIn, {"observation": observation, "features": features, "step": step})
 
 
 def problem_in(form: QueryParams) -> ProblemChange:
-    """Labels are one to a line."""
+    """Parse a problem's declaration. Each label is on a line of its own."""
     body = {
         "observations": _labels(form, "observations"),
         "actions": _labels(form, "actions"),
@@ -127,12 +122,12 @@ def problem_in(form: QueryParams) -> ProblemChange:
         "reward": _reward(form),
         "goal": goal_in(form),
     }
-    return _change(body | _constraints(form))
+    return parse_body(ProblemIn, body | _constraints(form)).change()
 
 
 def constraints_in(form: QueryParams) -> ProblemChange:
-    """`returns` and `available` alone. Fields that are left empty take them back."""
-    return _change(_constraints(form))
+    """Parse only `returns` and `available`. An empty field removes its constraint."""
+    return parse_body(ProblemIn, _constraints(form)).change()
 
 
 def _constraints(form: QueryParams) -> dict[str, Any]:
@@ -144,14 +139,7 @@ def _constraints(form: QueryParams) -> dict[str, Any]:
 
 
 def constraints_typed(problem: ProblemSpec) -> dict[str, object]:
-    """The inverse of `constraints_in`."""
+    """Return the form's values for a problem's constraints: the inverse of `constraints_in`."""
     least, most = problem.returns or ("", "")
     available = "\n".join(available_specs(available_labels(problem)))
     return {"returns_min": least, "returns_max": most, "available": available}
-
-
-def _change(body: Mapping[str, Any]) -> ProblemChange:
-    try:
-        return ProblemIn.model_validate(body).change()
-    except ValidationError as invalid:
-        raise invalid_request(invalid.errors()) from None

@@ -1,4 +1,4 @@
-"""From the import's forms to the choices that the command line makes of its flags."""
+"""Parsing of the import forms into the same choices that the command line builds."""
 
 import re
 from collections import defaultdict
@@ -13,7 +13,6 @@ from ctpsrl.ingest import Field, ReadOptions
 from ctpsrl.ingest.importer.destination import StoredProblem
 from ctpsrl.ingest.importer.features import offered
 from ctpsrl.ingest.importer.file_groups import LogFiles
-from ctpsrl.ingest.importer.option_names import FEATURE_TITLES, FIELD_TITLES
 from ctpsrl.ingest.importer.plan import Choices
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.ingest.options import JOINABLE
@@ -26,18 +25,19 @@ from ctpsrl.interfaces.dashboard.forms import (
     name_in,
     problem_in,
 )
-from ctpsrl.interfaces.dashboard.uploaded_files import Dropped
+from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
+from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
-# Boxes that stand for a field mapped to no column.
-INSISTING = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
-# The choice that leaves a column called `time` to be read only if it holds times.
+# Checkboxes that map a field to no column.
+UNMAPPING_BOXES = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
+# The choice to read a column called `time` only if it holds times.
 TIME_IF_IT_FITS = "time?"
 # The choices that make a column a feature, and the type that each states.
 FEATURE_CHOICES = {f"feature-{kind}": kind for kind in FEATURE_TITLES}
 
 
-def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
-    """What it takes to see a log's columns."""
+def reading_in(form: QueryParams, files: UploadedFiles) -> ReadOptions:
+    """Parse the options that are needed to read a log's columns."""
     header_line = form.get("header_line", "").strip()
     if not re.fullmatch(r"[0-9]{0,6}", header_line):
         raise Invalid("invalid_request", "The line of the column names must be a whole number.")
@@ -45,7 +45,7 @@ def reading_in(form: QueryParams, dropped: Dropped) -> ReadOptions:
         header_line=int(header_line) if header_line else None,
         charset=form.get("charset", "").strip() or None,
         sheet=form.get("sheet") or None,
-        max_bytes=dropped.max_bytes,
+        max_bytes=files.max_bytes,
     )
 
 
@@ -55,32 +55,32 @@ def stated_in(form: QueryParams) -> Stated:
     return Stated(horizon_in(form), reward, goal_in(form), {}, limits.returns, limits.available)
 
 
-def logs_in(form: QueryParams, dropped: Dropped) -> list[LogFiles]:
-    """A dataset that was recalled by the file's name is still one that only that name gives."""
+def logs_in(form: QueryParams, files: UploadedFiles) -> list[LogFiles]:
+    """Return the logs. A dataset recalled from an earlier upload counts as named by the file."""
     usual = form.get("usual_dataset")
-    return [replace(log, stem=usual) if usual else log for log in dropped.logs]
+    return [replace(log, stem=usual) if usual else log for log in files.logs]
 
 
 def choices_in(
-    form: QueryParams, dropped: Dropped, stored: StoredProblem | None, stated: Stated
+    form: QueryParams, files: UploadedFiles, stored: StoredProblem | None, stated: Stated
 ) -> Choices:
     chosen: dict[str, list[str]] = defaultdict(list)
     for spec in form.getlist("map"):
         name, _, column = spec.partition(":")
         chosen[name].append(column)
-    for box, field in INSISTING.items():
+    for box, field in UNMAPPING_BOXES.items():
         if box in form:
             chosen[field] = []
     _check(chosen, needs_observation=bool(stored and len(stored.definition.observations) > 1))
     has_name = form.get("dataset", "").strip() and not chosen[Field.DATASET]
     options = replace(
-        reading_in(form, dropped),
+        reading_in(form, files),
         dataset=name_in(form, "dataset", "dataset") if has_name else None,
         mapping=_mapping(form, chosen),
         last_row_terminates="last_row" in form,
         skip_empty_labels="skip_empty" in form,
         missing_reward=missing_reward_in(form),
-        rewards=dropped.rewards,
+        rewards=files.rewards,
     )
     confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
     declared = DatasetChange.typed(confounded, form.get("gamma"))
@@ -95,12 +95,16 @@ def choices_in(
 
 
 def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple[str, ...]]:
-    """Only what departs from the default, so that a log that came another way too counts once.
+    """Return only the mappings that differ from the default.
 
-    `named` are the fields that have a column of their own name, which is read unless ignored.
+    The same log then has the same options whichever interface uploads it, and so counts once. The
+    form's `named` fields have a column of their own name, which is read unless it is ignored.
     """
-    unread = {*form.getlist("named"), *(field for box, field in INSISTING.items() if box in form)}
-    # Unlike other fields, it is read unasked from an export, and only from that.
+    unread = {
+        *form.getlist("named"),
+        *(field for box, field in UNMAPPING_BOXES.items() if box in form),
+    }
+    # A propensity is read by default only from an agent's export, not by its column's name.
     unread.discard(Field.PROPENSITY)
     if exported := form.getlist("exported"):
         if list(map(folded, chosen[Field.PROPENSITY])) == exported:

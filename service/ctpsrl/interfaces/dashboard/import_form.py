@@ -1,4 +1,4 @@
-"""The form that matches a log's columns to fields, as it is first shown."""
+"""The initial state of the form that matches a log's columns to fields."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,22 +10,25 @@ from ctpsrl.domain.problem import FeatureKind, ProblemSpec, folded
 from ctpsrl.ingest import Field, Preview, preview
 from ctpsrl.ingest.columns import Wanted, exported_propensity
 from ctpsrl.ingest.importer.open_log import about
-from ctpsrl.ingest.importer.option_names import FEATURE_TITLES, FIELD_TITLES
 from ctpsrl.interfaces.dashboard.import_choices import (
     FEATURE_CHOICES,
-    INSISTING,
     TIME_IF_IT_FITS,
+    UNMAPPING_BOXES,
     reading_in,
 )
-from ctpsrl.interfaces.dashboard.uploaded_files import Dropped
+from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
+from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 _LINES_PREVIEWED = 4
 
 
 @dataclass(frozen=True)
 class Column:
-    """`field` is empty for a column that is ignored. Joined columns go by their `turn`. One that
-    holds a declared `feature` is read in any case."""
+    """One column of the log, as the form shows it.
+
+    `field` is empty if the column is ignored. Columns that are joined into one field are ordered by
+    `turn`. A column that holds a declared `feature` is always read.
+    """
 
     name: str
     samples: list[str]
@@ -41,7 +44,7 @@ class Column:
         titles = FIELD_TITLES | ({TIME_IF_IT_FITS: "Time, if it holds times"} if is_time else {})
         if not self.may_become_feature:
             return titles
-        # After the observation, the action and the reward.
+        # The menu lists features after the observation, the action and the reward.
         features = [(choice, FEATURE_TITLES[kind]) for choice, kind in FEATURE_CHOICES.items()]
         fields = list(titles.items())
         return dict([*fields[:3], *features, *fields[3:]])
@@ -49,7 +52,7 @@ class Column:
 
 @dataclass(frozen=True)
 class ImportForm:
-    """`named_fields` have a column of their own name. `ticked` are the names of boxes."""
+    """`named_fields` have a column of their own name, and `ticked` names the ticked boxes."""
 
     columns: list[Column]
     header_line: int | None
@@ -61,30 +64,33 @@ class ImportForm:
 
 
 def blank_form(
-    dropped: Dropped, query: QueryParams, recalled: Mapping[str, Any], problem: ProblemSpec | None
+    files: UploadedFiles,
+    query: QueryParams,
+    recalled: Mapping[str, Any],
+    problem: ProblemSpec | None,
 ) -> ImportForm:
-    """`recalled` are an earlier upload's options. With them, the same file again is a repeat."""
-    log, options = dropped.logs[0], reading_in(query, dropped)
+    """Build the form from an earlier upload's `recalled` options, so that a repeat is noticed."""
+    log, options = files.logs[0], reading_in(query, files)
     with about(log):
         top = preview(log.paths, options, _LINES_PREVIEWED)
     columns = _with_features(_columns(top, is_of_rewards=False), problem)
-    if dropped.rewards:
+    if files.rewards:
         own = replace(options, sheet=None, header_line=None)
-        others = _columns(preview(dropped.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
+        others = _columns(preview(files.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
         shared = set(map(folded, top.columns))
         columns += [column for column in others if folded(column.name) not in shared]
     names = [folded(column.name) for column in columns]
     mapping = recalled.get("mapping", {})
     exported = exported_propensity(top.columns)
     fields = _fields(names, {Field.PROPENSITY: [exported] if exported else []} | mapping)
-    ticked = {box for box, field in INSISTING.items() if mapping.get(field) == []}
-    ticked -= {box for box, field in INSISTING.items() if field in names}
+    ticked = {box for box, field in UNMAPPING_BOXES.items() if mapping.get(field) == []}
+    ticked -= {box for box, field in UNMAPPING_BOXES.items() if field in names}
     dataset, missing_reward = recalled.get("dataset"), recalled.get("missing_reward")
     return ImportForm(
         [replace(each, **fields.get(name, {})) for each, name in zip(columns, names, strict=True)],
         top.header_line,
         [field for field in Field if field in names],
-        "" if dataset in (None, log.dataset) or len(dropped.logs) > 1 else str(dataset),
+        "" if dataset in (None, log.dataset) or len(files.logs) > 1 else str(dataset),
         "" if missing_reward is None else f"{missing_reward:.15g}",
         ticked | ({"last_row"} if recalled.get("last_row_terminates") else set()),
         exported,
@@ -111,7 +117,7 @@ def _with_features(columns: list[Column], problem: ProblemSpec | None) -> list[C
 def _fields(
     names: Sequence[str], recalled: Mapping[str, Sequence[str]]
 ) -> dict[str, dict[str, Any]]:
-    """By folded name: as the earlier upload read the column, or else as its name says."""
+    """Choose each column's field as the earlier upload did, or else by the column's name."""
     usable = {field: given for field, given in recalled.items() if set(given) <= set(names)}
     fields: dict[str, dict[str, Any]] = {
         field: {"field": TIME_IF_IT_FITS if field == Field.TIME else field.value}
@@ -119,7 +125,7 @@ def _fields(
         if field not in usable and field != Field.PROPENSITY
     }
     for field, given in usable.items():
-        # Below 0, so that whatever the user chooses comes after them.
+        # The turns are negative, so that columns that the user adds are joined after these.
         fields |= {
             name: {"field": field, "turn": turn} for turn, name in enumerate(given, -len(given))
         }

@@ -1,11 +1,11 @@
-"""What holds for every page: the site check, a role, strict headers, and errors as pages."""
+"""The route class of pages: it checks the site and the role, and shows refusals as pages."""
 
 from typing import Annotated
 from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import RedirectResponse
+from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
 from ctpsrl.domain import limits
@@ -16,6 +16,7 @@ from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.bodies import read_small
 from ctpsrl.interfaces.http.guarded_routes import GuardedRoute, Handler
 from ctpsrl.interfaces.http.path_prefix import prefix_of
+from ctpsrl_client.display.documents import Document
 
 PROBLEM = "/problems/{problem}"
 
@@ -32,7 +33,7 @@ _HEADERS = {
 
 
 class PageRoute(GuardedRoute):
-    """As in the API, GET needs `read` and the rest `admin`, unless the route `needs` another."""
+    """As in the API, GET needs the role `read` and other methods `admin`, unless stated."""
 
     def get_route_handler(self) -> Handler:
         handle, extra = self.inner_handler(), self.openapi_extra or {}
@@ -87,3 +88,10 @@ async def _form(request: Request) -> QueryParams:
 
 # Not FastAPI's `Form`, which reads a body of any size, and files too.
 TheForm = Annotated[QueryParams, Depends(_form)]
+
+
+def download(document: Document, problem: str, kind: str) -> Response:
+    # A problem's name has only letters, digits, dots, hyphens and underscores.
+    """Return a report or a comparison as an HTML file to save."""
+    disposition = f'attachment; filename="{problem}-{kind}.html"'
+    return HTMLResponse(document.as_page(), headers={"Content-Disposition": disposition})

@@ -1,4 +1,4 @@
-"""Long lists: searched by label, and shown a page at a time."""
+"""Searching and paging of long lists of labels."""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -27,7 +27,7 @@ class Listing(Generic[T]):
 
 
 def paged(everything: Sequence[T], number: int, size: int) -> Listing[T]:
-    """Past the end is the last page, since a list can shrink under a link to it."""
+    """Return a page. A number past the end gives the last, since a list can shrink."""
     pages = max(-(-len(everything) // size), 1)
     number = min(number, pages)
     start = (number - 1) * size
@@ -39,7 +39,7 @@ def _folded(text: str) -> str:
 
 
 def matching(labels: Labels, order: Iterable[int], search: str) -> list[int]:
-    """Those in `order` whose label holds `search`. An exact match comes first: 7 before 17."""
+    """Filter `order` to the labels that contain `search`, with an exact match first."""
     if not (wanted := _folded(search)):
         return list(order)
     found = [index for index in order if wanted in _folded(labels[index])]

@@ -1,4 +1,4 @@
-"""A comparison's two sides, as the Compare page's form and address hold them.
+"""The two policies of a comparison, as fields of the Compare page's form and URL.
 
 The field `policy` (or `against`) is `action:LABEL`, `dataset:NAME`, `actions` or `shares`. The last
 two have fields of their own: `policy.at.LABEL` and `policy.else`, or `policy.share.LABEL`.
@@ -20,12 +20,12 @@ from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import number_in
 
-# So many observations get a choice of their own, and so many options fit in a side's selects.
+# The most observations that get a menu of their own, and the most options in a policy's menus.
 _MOST_CHOICES, _MOST_OPTIONS = 40, 2_000
 
 
-class Cases:
-    """The observations or segments that the form offers, and the actions by how often logged."""
+class PolicyOptions:
+    """The observations or segments that the form offers, and the actions, most logged first."""
 
     def __init__(self, division: Partition) -> None:
         self.problem = problem = division.problem
@@ -42,10 +42,10 @@ class Cases:
 
 
 @dataclass(frozen=True)
-class SideFields:
+class PolicyFields:
     field: str
     query: Mapping[str, str]
-    cases: Cases
+    cases: PolicyOptions
     default: str
 
     @property
@@ -58,7 +58,7 @@ class SideFields:
 
     @cached_property
     def stale(self) -> list[str]:
-        """Segments that the address names, and that the logs are no longer divided into."""
+        """The segments that the URL names but that the logs no longer have."""
         labels = self.cases.problem.observations
         return [label for label in self._under("at") if labels.find(label) is None]
 
@@ -68,7 +68,7 @@ class SideFields:
 
     @cached_property
     def choices(self) -> dict[str, tuple[str, list[str]]]:
-        """For each observation that has a select: the action chosen, and those available."""
+        """The chosen action and the available ones, for each observation that has a menu."""
         labels = self.cases.problem.observations
         named = {labels.find(label): action for label, action in self._under("at").items()}
         found = {}
@@ -93,10 +93,10 @@ class SideFields:
             return {"actions": everywhere | {at: each[0] for at, each in self.choices.items()}}
         if kind == "shares":
             return {"shares": self._probabilities()}
-        raise Invalid("invalid_request", f"The address has no `{self.field}` that the form offers.")
+        raise Invalid("invalid_request", "The address names a policy that the form does not offer.")
 
     def _probabilities(self) -> dict[str, float]:
-        """In proportion to what was typed. If nothing was, the actions share evenly."""
+        """Normalise the shares that were entered. If none was, all actions get equal shares."""
         typed = {a: number_in(text, f"The share of {a!r}") for a, text in self.shares.items()}
         parts = typed or dict.fromkeys(self.cases.problem.actions, 1.0)
         total = sum(parts.values())
@@ -106,12 +106,12 @@ class SideFields:
 
 
 def fields_of(policy: SideGiven, against: SideGiven) -> dict[str, str] | None:
-    """What the form holds for a report's comparison, or None if that is too long an address."""
-    fields = _side_fields("policy", policy) | _side_fields("against", against)
+    """Return the form's fields for a comparison, or None if the URL would be too long."""
+    fields = _policy_fields("policy", policy) | _policy_fields("against", against)
     return fields if len(fields) <= _MOST_CHOICES else None
 
 
-def _side_fields(field: str, side: Any) -> dict[str, str]:
+def _policy_fields(field: str, side: Any) -> dict[str, str]:
     if isinstance(side, str):
         return {field: f"action:{side}"}
     if "dataset" in side:

@@ -1,4 +1,4 @@
-"""What the page of an agent with features adds: a case to try."""
+"""The form that shows what an agent with features would do in a given context."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,25 +9,24 @@ from ctpsrl.app.agents import lifecycle
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.interfaces.dashboard.forms import case_in
+from ctpsrl.interfaces.dashboard.forms import context_in
 
 _FIELDS_SHOWN = 30
 _ACTIONS_SHOWN = 25
 
 
 @dataclass(frozen=True)
-class Trial:
-    """`fields` are the form's texts by feature. It has the likeliest `actions` and, above horizon
-    1, the case's `segment`, or else a `fault`."""
+class Prediction:
+    """The form's values, with the likeliest actions and the segment, or else an error."""
 
     observation: str
     fields: dict[str, str]
     actions: list[ActionOdds]
     segment: str = ""
-    fault: str | None = None
+    error: str | None = None
 
 
-def try_case(
+def predict(
     context: Context,
     problem: str,
     agent: str,
@@ -36,9 +35,11 @@ def try_case(
     recent: Sequence[AuditEntry],
     wanted: Sequence[str],
     step: int = 0,
-) -> Trial:
-    """The case in the `query`, or else that of the latest decision. The first of the `wanted`
-    features get a field."""
+) -> Prediction:
+    """Predict for the context in `query`, or else for that of the latest decision.
+
+    The first of the `wanted` features get a field in the form.
+    """
     declared = set(definition.feature_names)
     shown = [name for name in wanted if name in declared][:_FIELDS_SHOWN]
     names = [name for name in definition.feature_names if name in shown]
@@ -49,13 +50,13 @@ def try_case(
         observation, latest = recent[0].observation, recent[0].features or {}
         fields = {name: _text(latest.get(name, "")) for name in names}
     try:
-        case = case_in(definition, observation, fields, step)
-        odds = lifecycle.get_odds(context, problem, agent, case)
-    except Invalid as fault:
-        return Trial(observation, fields, [], fault=fault.detail)
+        given = context_in(definition, observation, fields, step)
+        odds = lifecycle.get_odds(context, problem, agent, given)
+    except Invalid as error:
+        return Prediction(observation, fields, [], error=error.detail)
     sign = definition.shape.sign
     likeliest = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
-    return Trial(observation, fields, likeliest[:_ACTIONS_SHOWN], odds.observation)
+    return Prediction(observation, fields, likeliest[:_ACTIONS_SHOWN], odds.observation)
 
 
 def _text(value: str | float) -> str:

@@ -1,6 +1,7 @@
-"""Templates to HTML. Everything is escaped, and no template marks anything as safe.
+"""Rendering of templates, and the filters that they use.
 
-Answers come from the client's `display` as markup that escaped its text when it was made.
+All values are escaped, and messages are spelled for a page. No template marks a value as safe:
+reports come from the client's `display` package as markup that is already escaped.
 """
 
 import re
@@ -17,7 +18,7 @@ from fastapi.responses import HTMLResponse
 
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
-from ctpsrl.ingest.importer.option_names import CHOICES, SETTINGS, for_page
+from ctpsrl.ingest.importer.option_names import for_page as for_page
 from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.assets import asset_url
@@ -26,15 +27,17 @@ from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
 from ctpsrl_client.display.scales import decimals_showing
+from ctpsrl_client.messages import Message
+from ctpsrl_client.spellings import spelling_of
 
 
 def number(value: float, span: float | None = None) -> str:
-    """With three digits of `span`, the width of the scale on which it is compared."""
+    """Format a number with three digits of `span`, the width of the scale that it is shown on."""
     return f"{value:z,.{decimals_showing(span or value, 3)}f}"
 
 
 def percent(share: float) -> str:
-    """Rounding never turns a little into none, or nearly all into all."""
+    """Format a share, without rounding a little to 0% or nearly all to 100%."""
     if 0 < share < 0.005:
         return "<1%"
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
@@ -45,12 +48,12 @@ def moment(when: datetime) -> str:
 
 
 def anchor(label: str) -> str:
-    """An element's id, whatever the label holds."""
+    """Return a valid element id for any label."""
     return f"at-{zlib.crc32(label.encode()):x}"
 
 
 def link(path: str, pairs: Iterable[tuple[str, Any]] = (), **changes: Any) -> str:
-    """`path` with the query `pairs`. Each of `changes` replaces a name or, as None, drops it."""
+    """Return `path` with the query `pairs`. A change replaces a parameter, or drops it if None."""
     kept = [(name, value) for name, value in pairs if name not in changes]
     query = urlencode(kept + [pair for pair in changes.items() if pair[1] is not None], True)
     return f"{path}?{query}" if query else path
@@ -61,6 +64,7 @@ _templates = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
+    finalize=lambda value: for_page(value) if isinstance(value, Message) else value,
 )
 _templates.filters |= {
     "number": number,
@@ -74,19 +78,19 @@ _templates.filters |= {
     "whole": "{:,.0f}".format,
     "exact": "{:.15g}".format,
 }
-# Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
 _templates.globals |= {
     "asset": asset_url,
     "curve_of": curve_of,
     "lift_curve": lift_curve,
     "link": link,
-    "option_label": lambda option: (CHOICES | SETTINGS)[option].label,
+    "option_label": lambda option: spelling_of(option).label,
+    # Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
     "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),
 }
 
 
-# Templates write addresses from the service's root, and the path prefix is added here, so that none
-# can forget it. Users' text cannot match, since its quotes are escaped.
+# Templates write addresses from the service's root. The path prefix is added here, so that no
+# template can forget it. Users' text cannot match, since its quotes are escaped.
 _ADDRESS = re.compile(r'\s(?:href|src|action|formaction)="(?=/)')
 
 

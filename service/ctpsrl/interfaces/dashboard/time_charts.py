@@ -1,4 +1,4 @@
-"""An agent's mean return and its lift over time, as places in a chart."""
+"""Charts of an agent's mean return and of its lift over time."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class _Point(NamedTuple):
 
 @dataclass(frozen=True)
 class Curve:
-    """Places from the top left: the values, and the outline of their band."""
+    """A line and the outline of its band, in percent of the chart from its top left corner."""
 
     x: Axis
     y: Axis
@@ -38,7 +38,7 @@ def _curve(points: Sequence[_Point], x: Axis, y: Axis) -> Curve:
 
 
 def curve_of(stretches: Sequence[Stretch]) -> Curve:
-    """The band is two standard errors each way."""
+    """Chart the mean return, with a band of two standard errors on each side."""
     margins = ((each, 2 * (each.error or 0)) for each in stretches)
     points = [_Point(s.last, s.mean, s.mean - margin, s.mean + margin) for s, margin in margins]
     x = Axis.over([stretches[0].first - 1, stretches[-1].last], least_step=1)

@@ -1,6 +1,6 @@
-"""The files that were dropped on a page.
+"""The files that a user has chosen for an import.
 
-The browser keeps them and sends them with each step, so any replica can answer any of those.
+The browser sends them again with each step, so any replica can handle any step.
 """
 
 import codecs
@@ -15,13 +15,13 @@ from ctpsrl.ingest.validation_errors import shown
 from ctpsrl.interfaces.http.bodies import media_type_of
 from ctpsrl.interfaces.http.form_parts import FORM, save_parts
 
-# As in files.js.
+# This must equal TOP_BYTES in static/files.js.
 _TOP_BYTES = 2**20
 
 
 @dataclass(frozen=True)
-class Dropped:
-    """`max_bytes` is the most that a log may unpack to."""
+class UploadedFiles:
+    """The received logs. `max_bytes` limits the size that a log may unpack to."""
 
     logs: list[LogFiles]
     rewards: tuple[Path, ...]
@@ -29,8 +29,8 @@ class Dropped:
     scratch: Path
 
 
-async def receive(request: Request, scratch: Path, limit: int) -> Dropped:
-    """With `top` in the query, a large text file has been cut to its start."""
+async def receive(request: Request, scratch: Path, limit: int) -> UploadedFiles:
+    """Save the request's files. With `top` in the query, large text files were cut short."""
     if media_type_of(request) != FORM:
         raise Invalid("invalid_form", "Load the page again, and choose the file.")
     parts = await save_parts(request, scratch / "received", limit)
@@ -40,11 +40,11 @@ async def receive(request: Request, scratch: Path, limit: int) -> Dropped:
                 path.write_bytes(_whole_lines(path.read_bytes()))
     (root := scratch / "log").mkdir()
     paths = [_moved(path, root) for path in parts.log]
-    return Dropped(group_files(paths, root), tuple(parts.rewards), limit, scratch)
+    return UploadedFiles(group_files(paths, root), tuple(parts.rewards), limit, scratch)
 
 
 def _moved(path: Path, folder: Path) -> Path:
-    """Files that were chosen together lie side by side again, as the parts of an export do."""
+    """Move a file into one folder with the others, so that an export's parts are grouped."""
     if (folder / path.name).exists():
         detail = f"Two of the files are named {shown(path.name)}. Import them one by one."
         raise Invalid("invalid_file_name", detail)

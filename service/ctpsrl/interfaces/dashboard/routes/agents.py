@@ -1,4 +1,4 @@
-"""What an agent is doing, and the controls of its launch."""
+"""The pages of agents, and the forms that control a launch."""
 
 from functools import partial
 from typing import Annotated
@@ -13,13 +13,13 @@ from ctpsrl.app.catalog import analysis, overview, problems
 from ctpsrl.app.catalog.analysis import Selection
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
-from ctpsrl.interfaces.dashboard.agent_chart import Drawing
+from ctpsrl.interfaces.dashboard.agent_chart import AgentChart
 from ctpsrl.interfaces.dashboard.examples import first_calls
 from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import choice_in, name_in, traffic_in
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
-from ctpsrl.interfaces.dashboard.prediction_form import try_case
+from ctpsrl.interfaces.dashboard.prediction_form import predict
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext, service_of
 from ctpsrl.interfaces.http.parameters import PathName, Step
@@ -86,7 +86,7 @@ def agent_page(
     page: PageNumber = 1,
     thorough: bool = False,
 ) -> Response:
-    """With `observation`, that one alone, and `page` is of its actions."""
+    """Show an agent. With `observation`, show only that one, and page through its actions."""
     view = lifecycle.get_agent(context, problem, agent)
     history = agent_history(context, problem, agent)
     definition = problems.problem_definition(context, problem)[1]
@@ -106,7 +106,7 @@ def agent_page(
         decisions=decisions,
         first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
     )
-    tried = partial(try_case, context, problem, agent, definition, request.query_params, decisions)
+    tried = partial(predict, context, problem, agent, definition, request.query_params, decisions)
     if definition.fits_features:
         found = lifecycle.explain_agent(context, problem, agent)
         trial = tried([name for name, _ in found.importances])
@@ -114,11 +114,11 @@ def agent_page(
 
     consulted = analysis.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = analysis.findings_at(context, consulted, step).facts, consulted.problem
-    names, drawing = definition.observations, Drawing(facts, view, history.served)
+    names, drawing = definition.observations, AgentChart(facts, view, history.served)
     if observation is None:
         doubted = {row.observation for row in view.released}
-        met = list(map(drawing.met().__getitem__, range(len(names))))
-        order = ranked([name in doubted for name in names], met, facts.lines.sum(axis=1))
+        visits = list(map(drawing.visits().__getitem__, range(len(names))))
+        order = ranked([name in doubted for name in names], visits, facts.lines.sum(axis=1))
         listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
     else:
         listing = paged([definition.observation_of(observation)], 1, 1)

@@ -1,4 +1,4 @@
-"""Scripts, styles and the icon. They hold no data, and the sign-in page needs them."""
+"""Scripts, styles and the icon. They need no key, since the sign-in page uses them."""
 
 from fastapi import Request, Response
 
@@ -15,7 +15,7 @@ def get_asset(request: Request, name: str, v: str = "") -> Response:
     if name not in SOURCES:
         raise NotFound("asset_not_found", "There is no such file.")
     asset, headers = load_asset(name), {"Vary": "Accept-Encoding"}
-    # During an upgrade, an older replica must not have its file kept under the newer name.
+    # During an upgrade, an old replica's file must not be cached under the new version.
     if v == asset.version:
         headers["Cache-Control"] = "max-age=31536000, immutable"
     if "gzip" in request.headers.get("accept-encoding", ""):

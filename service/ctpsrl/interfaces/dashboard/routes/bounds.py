@@ -1,4 +1,4 @@
-"""The report: its answer, each dataset's intervals and their intersection, and its advice."""
+"""The report's page: its answer, the datasets' intervals and their intersection, and advice."""
 
 from dataclasses import asdict
 from functools import partial
@@ -10,15 +10,13 @@ from fastapi import Query, Request, Response
 from ctpsrl.app.catalog import analysis
 from ctpsrl.app.catalog.analysis import Consulted
 from ctpsrl.domain.pagination import PageRequest
-from ctpsrl.ingest.importer.option_names import for_page
-from ctpsrl.interfaces.dashboard.bounds_chart import BoundsDrawing, Measure
-from ctpsrl.interfaces.dashboard.dataset_selection import TheChosen
-from ctpsrl.interfaces.dashboard.downloads import download
+from ctpsrl.interfaces.dashboard.bounds_chart import BoundsChart, Measure
+from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
 from ctpsrl.interfaces.dashboard.figures import ranked
-from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
 from ctpsrl.interfaces.dashboard.policy_fields import fields_of
-from ctpsrl.interfaces.dashboard.templating import link, render
+from ctpsrl.interfaces.dashboard.templating import for_page, link, render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName, Step
 from ctpsrl.reports.facts import Facts
@@ -62,7 +60,7 @@ def bounds_page(
     request: Request,
     context: TheContext,
     problem: PathName,
-    chosen: TheChosen,
+    chosen: TheDatasetSelection,
     step: Step = 0,
     measure: Measure = "return",
     show: Show = "all",
@@ -71,7 +69,7 @@ def bounds_page(
     page: PageNumber = 1,
     as_file: bool = False,
 ) -> Response:
-    """With `observation`, that one alone, and `page` is of its actions."""
+    """Show the report. With `observation`, show only that one, and page through its actions."""
     page_with = partial(
         render, request, "bounds.html", **chosen.form, step=step, measure=measure, show=show
     )
@@ -84,7 +82,7 @@ def bounds_page(
     if definition.horizon == 1:
         measure = "return"
     colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
-    drawing = BoundsDrawing(
+    drawing = BoundsChart(
         findings.facts, compare(findings), measure, colours, findings.summary.conflicts
     )
     if observation is None:

@@ -1,4 +1,4 @@
-"""Two sides of the visitor's choosing, and how much hidden bias their verdict can bear."""
+"""The page that compares two policies, and shows how much hidden bias the verdict survives."""
 
 from dataclasses import asdict
 from functools import partial
@@ -9,12 +9,10 @@ from fastapi import Request, Response
 from ctpsrl.app.catalog import analysis
 from ctpsrl.app.catalog.segments import division_of
 from ctpsrl.domain.errors import Invalid, NotFound, OverLimit
-from ctpsrl.ingest.importer.option_names import for_page
-from ctpsrl.interfaces.dashboard.dataset_selection import TheChosen
-from ctpsrl.interfaces.dashboard.downloads import download
-from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
-from ctpsrl.interfaces.dashboard.policy_fields import Cases, SideFields
-from ctpsrl.interfaces.dashboard.templating import render
+from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
+from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
+from ctpsrl.interfaces.dashboard.policy_fields import PolicyFields, PolicyOptions
+from ctpsrl.interfaces.dashboard.templating import for_page, render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName
 from ctpsrl_client import types
@@ -28,17 +26,17 @@ def compare_page(
     request: Request,
     context: TheContext,
     problem: PathName,
-    chosen: TheChosen,
+    chosen: TheDatasetSelection,
     observation: str = "",
     sequential: bool = False,
     as_file: bool = False,
 ) -> Response:
     selection, contents = chosen.selection, context.catalog.contents_named(problem)
-    cases = Cases(division_of(context, contents, selection.datasets, chosen.by)[1])
-    # The most logged actions: sides that were picked for their outcomes would need a wider margin.
+    cases = PolicyOptions(division_of(context, contents, selection.datasets, chosen.by)[1])
+    # Default to the most logged actions. Choosing by outcome would need a wider interval.
     defaults = (f"action:{action}" for action in (cases.usual * 2)[:2])
     policy, against = sides = [
-        SideFields(field, request.query_params, cases, default)
+        PolicyFields(field, request.query_params, cases, default)
         for field, default in zip(("policy", "against"), defaults, strict=True)
     ]
     stale = [label for side in sides if side.choice == "actions" for label in side.stale]

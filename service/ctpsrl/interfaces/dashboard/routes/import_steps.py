@@ -1,4 +1,4 @@
-"""The steps of an import. Each takes the files as its body and the forms as its query."""
+"""The steps of an import. Each takes the files as its body and the forms' values as its query."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,7 +19,7 @@ from ctpsrl.interfaces.dashboard.import_form import blank_form
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
 from ctpsrl.interfaces.dashboard.routes.problems import require_new_problem
 from ctpsrl.interfaces.dashboard.templating import link, render
-from ctpsrl.interfaces.dashboard.uploaded_files import Dropped, receive
+from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles, receive
 from ctpsrl.interfaces.http.files import scratch_folder
 from ctpsrl.interfaces.http.guarded_routes import TheContext, TheGrant, needs, service_of
 from ctpsrl.interfaces.http.parameters import PathName
@@ -29,32 +29,34 @@ router = page_router()
 _MAY_CREATE = needs(Role.ADMIN, any_problem=True)
 
 
-async def _with_files(request: Request, use: Callable[[Dropped], Response]) -> Response:
+async def _with_files(request: Request, use: Callable[[UploadedFiles], Response]) -> Response:
     service = service_of(request)
     limit = service.settings.max_upload_bytes
     with scratch_folder() as scratch:
-        dropped = await receive(request, scratch, limit)
+        files = await receive(request, scratch, limit)
         # However small they are, the files may unpack to the limit.
-        return await service.file_work.run(limit, partial(use, dropped))
+        return await service.file_work.run(limit, partial(use, files))
 
 
-def _columns(request: Request, problem: str | None, dropped: Dropped) -> Response:
-    context, name = service_of(request).context, dropped.logs[0].name
+def _columns(request: Request, problem: str | None, files: UploadedFiles) -> Response:
+    context, name = service_of(request).context, files.logs[0].name
     recalled = meaning_last_used(context, problem, name) if problem else {}
     definition = problems.problem_definition(context, problem)[1] if problem else None
-    form = blank_form(dropped, request.query_params, recalled, definition)
+    form = blank_form(files, request.query_params, recalled, definition)
     return render(request, "parts/columns.html", problem=problem, form=form)
 
 
-def _plan(request: Request, dropped: Dropped, stored: StoredProblem | None, stated: Stated) -> Plan:
-    choices = choices_in(request.query_params, dropped, stored, stated)
-    plan = make_plan(logs_in(request.query_params, dropped), choices, stored, dropped.scratch)
+def _plan(
+    request: Request, files: UploadedFiles, stored: StoredProblem | None, stated: Stated
+) -> Plan:
+    choices = choices_in(request.query_params, files, stored, stated)
+    plan = make_plan(logs_in(request.query_params, files), choices, stored, files.scratch)
     if plan.refusal:
         raise plan.refusal
     return plan
 
 
-def _stored(plan: Plan, destination: DatabaseDestination) -> Response:
+def _store(plan: Plan, destination: DatabaseDestination) -> Response:
     outcomes = [outcome for _, outcome in carry_out(plan, destination)][: limits.DATASETS]
     location = link(
         f"/problems/{destination.problem}/logs",
@@ -69,11 +71,11 @@ async def _with_plan(
 ) -> Response:
     context = service_of(request).context
 
-    def work(dropped: Dropped) -> Response:
-        destination = DatabaseDestination(context, problem, dropped.scratch)
-        return use(_plan(request, dropped, destination.require(), Stated()), destination)
+    def work(files: UploadedFiles) -> Response:
+        destination = DatabaseDestination(context, problem, files.scratch)
+        return use(_plan(request, files, destination.require(), Stated()), destination)
 
-    # Before the body, so that a problem that is gone does not cost a whole transfer.
+    # Check that the problem exists before receiving a body that may be large.
     await run_in_threadpool(problems.problem_definition, context, problem)
     return await _with_files(request, work)
 
@@ -92,7 +94,7 @@ async def check_log(request: Request, problem: PathName) -> Response:
 
 @router.post(PROBLEM + "/logs")
 async def import_log(request: Request, problem: PathName) -> Response:
-    return await _with_plan(request, problem, _stored)
+    return await _with_plan(request, problem, _store)
 
 
 @router.post("/new/preview", openapi_extra=_MAY_CREATE)
@@ -104,9 +106,9 @@ async def preview_first_log(request: Request) -> Response:
 async def propose_problem(request: Request, grant: TheGrant) -> Response:
     form = request.query_params
 
-    def propose(dropped: Dropped) -> Response:
-        plan = _plan(request, dropped, None, stated_in(form))
-        name = grant.problem or dropped.logs[0].dataset
+    def propose(files: UploadedFiles) -> Response:
+        plan = _plan(request, files, None, stated_in(form))
+        name = grant.problem or files.logs[0].dataset
         return render(request, "parts/proposal.html", plan=plan, name=name)
 
     return await _with_files(request, propose)
@@ -117,9 +119,9 @@ async def import_first_log(request: Request, context: TheContext, grant: TheGran
     form = request.query_params
     name = name_in(form, "name", "problem")
 
-    def store(dropped: Dropped) -> Response:
-        plan = _plan(request, dropped, None, stated_in(form))
-        return _stored(plan, DatabaseDestination(context, name, dropped.scratch))
+    def store(files: UploadedFiles) -> Response:
+        plan = _plan(request, files, None, stated_in(form))
+        return _store(plan, DatabaseDestination(context, name, files.scratch))
 
     await run_in_threadpool(require_new_problem, context, grant, name)
     return await _with_files(request, store)

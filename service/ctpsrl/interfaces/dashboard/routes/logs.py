@@ -1,4 +1,4 @@
-"""A problem's datasets and uploads."""
+"""The page of a problem's datasets and uploads, and its forms."""
 
 from typing import Annotated
 
@@ -35,7 +35,7 @@ def logs_page(
     stored: Uploads = None,
     repeat: Uploads = None,
 ) -> Response:
-    """`stored` and `repeat` are uploads to tell of, which have just been made or repeated."""
+    """Show the logs, with receipts for the uploads that were just `stored` or a `repeat`."""
     told = sorted({*(stored or ()), *(repeat or ())})
     receipts = [
         upload

@@ -1,4 +1,4 @@
-"""The list of problems, and making and deleting one."""
+"""The list of problems, and the forms that create and delete one."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -39,7 +39,7 @@ def problems_page(
 
 
 def require_new_problem(context: Context, grant: Grant, name: str) -> None:
-    """Declaring a problem that exists would append labels to it, and those stay for ever."""
+    """Refuse a name that is in use, since declaring it again would append labels for ever."""
     grant.require(Role.ADMIN, name)
     try:
         problems.problem_definition(context, name)

@@ -16,7 +16,7 @@ router = page_router()
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def _own(path: str) -> str:
+def _own_path(path: str) -> str:
     return path if _OWN_PATH.fullmatch(path) else "/"
 
 
@@ -25,13 +25,13 @@ async def sign_in_page(request: Request, next: str = "/") -> Response:
     keyring = service_of(request).keyring
     await keyring.refresh()
     if not keyring.in_use:
-        return go_to(_own(next))
-    return render(request, "sign_in.html", next=_own(next), failed=False)
+        return go_to(_own_path(next))
+    return render(request, "sign_in.html", next=_own_path(next), failed=False)
 
 
 @router.post("/sign-in", openapi_extra=needs(None))
 async def sign_in(request: Request, form: TheForm) -> Response:
-    key, destination = form.get("key", "").strip(), _own(form.get("next", "/"))
+    key, destination = form.get("key", "").strip(), _own_path(form.get("next", "/"))
     keyring, response = service_of(request).keyring, go_to(destination)
     try:
         grant = await keyring.identify(key)

@@ -1,4 +1,4 @@
-// What a person has set in the import's forms. The server's HTML replaces the forms, and this outlives it.
+// Remembers the user's choices in the import forms, which the server's HTML replaces at each step.
 
 const made = new Map();
 let turns = 0;
@@ -35,7 +35,7 @@ export function valuesOf(form) {
   return [...values, ...inTurn(form).map((select) => ["map", select.value])];
 }
 
-// Shows what follows from the columns' fields.
+// Updates the parts of the form that depend on the columns' fields.
 export function followColumns(form) {
   const fields = Map.groupBy(inTurn(form), (select) => select.value.split(":")[0]);
   form.elements.dataset.disabled = fields.has("dataset");

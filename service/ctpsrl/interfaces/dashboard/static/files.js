@@ -7,7 +7,7 @@ const GZIP_START = 0x1f;
 export const picked = (files) => [...files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 
 export async function dropped(transfer) {
-  // Entries can be had only while the drop's event lasts, so before anything is awaited.
+  // The entries are available only during the drop event, so read them before any await.
   const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
   return entries.some((entry) => entry.isDirectory) ? filesUnder(entries) : picked(transfer.files);
 }
@@ -20,7 +20,7 @@ async function filesUnder(entries) {
       continue;
     }
     const reader = entry.createReader();
-    // A reader gives some of the entries at a time, and at last none.
+    // A reader returns the entries in batches, and then an empty batch.
     for (let some; (some = await new Promise((...ends) => reader.readEntries(...ends))).length; ) {
       found.push(...(await filesUnder(some)));
     }
@@ -28,7 +28,7 @@ async function filesUnder(entries) {
   return found;
 }
 
-// What a preview needs of a large log: one file, and of a text file only the start.
+// Reduces a large log to what a preview needs: one file, and only the start of a text file.
 export async function sampleOf(files) {
   const size = files.reduce((sum, { file }) => sum + file.size, 0);
   const isMinari = files.some(({ file }) => file.name === "metadata.json");

@@ -1,6 +1,6 @@
 // Keeps a page in step with its form #basis: each change fetches the page for the form's values.
 // An element with data-refreshed is replaced by the one of the same id. If that attribute has a
-// value, it is replaced only when the value changes, so controls are not taken from under the hand.
+// value, it is replaced only when the value changes, so that a control in use is left alone.
 
 const STOPS = [1, 1.1, 1.2, 1.3, 1.4, 1.5, 1.75, 2, 2.25, 2.5, 3, 3.5, 4, 5, 6, 8, 10, 20, 50, 100, Infinity];
 const NO_LIMIT = "no limit";
@@ -43,7 +43,7 @@ async function refresh() {
   if (address !== addressOfForm()) return refresh();
   const page = new DOMParser().parseFromString(text, "text/html");
   const parts = [...document.querySelectorAll("[data-refreshed]")];
-  // Such as a refusal, or the page for signing in.
+  // The response is another page, such as a refusal or the sign-in page.
   if (!parts.every((part) => page.getElementById(part.id))) return location.assign(address);
   history.replaceState(null, "", address);
   show(page);

@@ -1,4 +1,4 @@
-// Keeps the elements with data-live up to date, but for those that the visitor is using.
+// Keeps the elements with data-live up to date, except those that the visitor is using.
 
 const SECONDS = 5;
 const edited = new WeakSet();
@@ -18,7 +18,7 @@ async function refresh() {
   const answer = await fetch(address).catch(() => null);
   const text = answer?.ok ? await answer.text().catch(() => "") : "";
   const page = new DOMParser().parseFromString(text, "text/html");
-  // An outage, a session that has ended or a deleted agent must not pass for a quiet launch.
+  // An outage, a session that has ended or a deleted agent must not look like an agent with no traffic.
   const isFresh = Boolean(page.getElementById("state"));
   document.getElementById("stale").hidden = isFresh;
   for (const old of isFresh ? document.querySelectorAll("[data-live]") : []) {

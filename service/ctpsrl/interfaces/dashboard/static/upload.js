@@ -8,7 +8,7 @@ const byId = (id) => document.getElementById(id);
 const chooser = byId("choose");
 const files = { log: [], rewards: [] };
 let request;
-// From the press that stores until the next page, nothing else may be sent or changed.
+// Once the import is submitted, nothing else may be sent or changed until the next page loads.
 let isStoring = false;
 
 function notice(target, text, kind = "") {
@@ -41,7 +41,7 @@ function show(answer, target) {
   target.querySelector("[tabindex]")?.focus();
 }
 
-// Not fetch, which cannot tell how much has been sent.
+// This uses XMLHttpRequest, because fetch cannot report the progress of an upload.
 function send(form, parts = files) {
   request?.abort();
   // A field named "dataset" hides the property of that name.
@@ -93,7 +93,7 @@ document.addEventListener("submit", (event) => {
 chooser.addEventListener("change", ({ target }) => {
   if (target.type !== "file") return preview();
   choose(target.dataset.part, picked(target.files));
-  // Browsers report no change when the same file, now mended, is chosen again.
+  // Browsers report no change when the same file, now corrected, is chosen again.
   target.value = "";
 });
 
@@ -127,5 +127,5 @@ for (const type of ["dragover", "dragleave", "drop"]) {
   });
 }
 
-// A page that the browser kept for its Back button would tell of logs as they were.
+// A page that the browser kept for its Back button would show logs that are out of date.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
