@@ -149,10 +149,8 @@ class AgentSettings:
                 "baseline action as a category among them, and send it with each request."
             )
         if self.uses_baseline:
-            what, cells = (
-                "With `uses_baseline`, observations x actions^2",
-                shape.pairs * shape.actions,
-            )
+            what = "With `uses_baseline`, observations x actions^2"
+            cells = shape.pairs * shape.actions
             limits.require_within(what, cells, limits.PAIRS_AT_HORIZON_1, "Use fewer labels.")
         if self.prior == "uniform" and shape.horizon > 1:
             limits.require_within(

@@ -24,17 +24,14 @@ from ctpsrl.domain.problem import (
     canonical,
     folded,
 )
+from ctpsrl_client.fields import Field
 from ctpsrl_client.messages import Message, Option, give
 
 # Bounds that agents have served from are kept as a record. Of the others, only this many are kept.
 UNUSED_VERSIONS_KEPT = 16
 
 # Columns of these names mean something else in a log or an export.
-RESERVED_COLUMNS = frozenset(
-    {"observation", "action", "reward", "reward_sum", "count", "dataset", "upload", "features"}
-    | {"episode", "step", "time", "episode_position", "next_observation", "terminated", "truncated"}
-    | {"propensity"}
-)
+RESERVED_COLUMNS = frozenset({*Field, "upload", "features"})
 
 
 @dataclass(frozen=True)
@@ -166,14 +163,8 @@ def declared(change: ProblemChange) -> ProblemSpec:
     """Build a new problem from its declaration."""
     if change.actions is None or change.reward is None:
         raise Invalid("invalid_request", "A new problem needs `actions` and `reward`.")
-    observations = Labels(change.observations or ["all"])
-    problem = ProblemSpec(
-        observations,
-        Labels(change.actions),
-        change.horizon or 1,
-        change.reward,
-        change.goal or "max",
-    )
+    labels = Labels(change.observations or ["all"]), Labels(change.actions)
+    problem = ProblemSpec(*labels, change.horizon or 1, change.reward, change.goal or "max")
     problem.shape.require_within_limits()
     return constrained(with_features(problem, change.features or {}), change)
 

@@ -20,11 +20,7 @@ from pydantic import (
 from pydantic_core import PydanticCustomError
 
 from ctpsrl.domain import limits
-from ctpsrl.domain.problem import (
-    NAME_PATTERN,
-    UNPRINTABLE,
-    canonical,
-)
+from ctpsrl.domain.problem import NAME_PATTERN, UNPRINTABLE, canonical
 
 LARGEST_ID = 2**53
 CENTURY_SECONDS = 100 * 365 * 86_400

@@ -45,7 +45,7 @@ WORK_SECONDS = 10
 
 def require_within(what: str, amount: int, limit: int, remedy: str) -> None:
     if amount > limit:
-        raise OverLimit(f"{what} is {amount:,}, over the limit of {limit:,}. " + remedy)
+        raise OverLimit(what + f" is {amount:,}, over the limit of {limit:,}. " + remedy)
 
 
 def require_affordable(what: str, seconds: float, remedy: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.ingest.validation_errors import CHARACTERS_SHOWN, shown
+from ctpsrl.ingest.validation_errors import shown
 from ctpsrl_client.fields import Field as Field
 from ctpsrl_client.fields import split_names
 
@@ -77,19 +77,6 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
             )
         mapping[name] = columns
     return mapping
-
-
-def map_option(field: Field, column: str = "") -> str:
-    """The mapping as a message gives it, ready to be typed."""
-    return f"`map={field}:{_typed(column)}`"
-
-
-def _typed(column: str, suffix: str = "") -> str:
-    if len(column) > CHARACTERS_SHOWN or not column.isprintable() or "`" in column:
-        return f"COLUMN{suffix}"
-    if "," in column or '"' in column:
-        return '"' + column.replace('"', '""') + suffix + '"'
-    return column + suffix
 
 
 def _refused(spec: str, why: str) -> Invalid:

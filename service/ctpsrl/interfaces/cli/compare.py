@@ -63,8 +63,7 @@ def compare(
             sequential=sequential,
         )
     if html:
-        with stored_problem.writing(html):
-            comparison_document(name, found, for_command_line).save(html)
+        comparison_document(name, found, for_command_line).save(html)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

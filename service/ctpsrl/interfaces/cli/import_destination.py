@@ -4,14 +4,15 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import mkdtemp
 from urllib.parse import quote
 
-from ctpsrl.domain.declaration import DatasetChange, ProblemChange, available_labels, constrained
+from ctpsrl.domain.declaration import DatasetChange, ProblemView, declared
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.ingest import ParsedLog
 from ctpsrl.ingest.formats.file_list import data_files
 from ctpsrl.ingest.formats.names import NULL_PARTITION
@@ -66,20 +67,9 @@ class _Service:
             if refusal.code != "problem_not_found":
                 raise
             return None
-        ends = info["reward"]
-        reward = (
-            Reward(tuple(ends["values"]))
-            if ends.get("values")
-            else Reward((ends["min"], ends["max"]), is_range=True)
-        )
-        labels = Labels(info["observations"]), Labels(info["actions"])
-        features = tuple(Feature(*each) for each in info["features"].items())
-        problem = ProblemSpec(*labels, info["horizon"], reward, info["goal"], features)
-        limits = info["returns"]
-        returns = (limits["min"], limits["max"]) if limits else None
         return StoredProblem(
             self.name,
-            constrained(problem, ProblemChange(returns=returns, available=info["available"])),
+            declared(ProblemIn.model_validate(info).change()),
             {
                 d["name"]: StoredDataset(d["confounded"], d["rows"], d.get("gamma"))
                 for d in self.remote.datasets()
@@ -99,18 +89,9 @@ class _Service:
         )
 
     def put_problem(self, problem: ProblemSpec) -> None:
-        reward = problem.reward
-        ends = {"min": reward.low, "max": reward.high}
-        self.remote.put(
-            observations=problem.observations,
-            actions=problem.actions,
-            horizon=problem.horizon,
-            reward=ends if reward.is_range else {"values": reward.values},
-            goal=problem.goal,
-            features=dict(problem.features),
-            returns=problem.returns and {"min": problem.returns[0], "max": problem.returns[1]},
-            available=available_labels(problem),
-        )
+        fields = asdict(ProblemView.of(self.name, problem, created_at=0))
+        del fields["name"], fields["created_at"]
+        self.remote.put(**fields)
 
     def put_dataset(self, name: str, change: DatasetChange) -> None:
         gamma = change.gamma if change.gamma or change.clears_gamma else ...

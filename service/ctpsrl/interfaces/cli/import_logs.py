@@ -1,6 +1,5 @@
 """The command `ctpsrl import`."""
 
-import math
 import shlex
 import sys
 from contextlib import ExitStack
@@ -13,7 +12,8 @@ import typer
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import DatasetChange
-from ctpsrl.domain.problem import REWARD_TOLERANCE, Goal, Reward
+from ctpsrl.domain.problem import Goal, Reward
+from ctpsrl.domain.requests import RewardIn
 from ctpsrl.ingest import Field, ReadOptions, parse_mapping
 from ctpsrl.ingest.importer.available import parse_available
 from ctpsrl.ingest.importer.destination import Destination
@@ -163,7 +163,7 @@ def import_logs(
     database: DatabaseOption = None,
 ) -> None:
     """Store logs. Each is stored whole or not at all, and importing it again changes nothing."""
-    if missing_reward is not None and not _is_reward(missing_reward):
+    if missing_reward is not None and not abs(missing_reward) <= limits.REWARD_MAGNITUDE:
         raise typer.BadParameter("Give a number, such as 0.", param_hint="--missing-reward")
     checked(problem)
     options = ReadOptions(
@@ -180,12 +180,14 @@ def import_logs(
     )
     reward = _stated_reward(reward_range, reward_values)
     goal: Goal | None = None if minimize is None else "min" if minimize else "max"
+    if returns:
+        _range(returns, "--returns")
     stated = Stated(
         horizon,
         reward,
         goal,
         parse_features(features or ()),
-        _range(returns, "--returns") if returns else None,
+        returns,
         parse_available(available) if available else None,
     )
     declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
@@ -245,28 +247,22 @@ def _stated_reward(ends: tuple[float, float] | None, values: str | None) -> Rewa
     if ends and values is not None:
         raise typer.BadParameter("Give either --reward-range or --reward-values, not both.")
     if ends:
-        return Reward(_range(ends, "--reward-range"), is_range=True)
+        return _range(ends, "--reward-range")
     if values is None:
         return None
+    texts, remedy = values.split(","), "Give --reward-range instead."
+    limits.require_within("The number of reward values", len(texts), limits.REWARD_VALUES, remedy)
     try:
-        numbers = [float(value) for value in values.split(",")]
+        return RewardIn(values=list(map(float, texts))).declared()
     except ValueError:
-        numbers = [math.nan]
-    # A repeated value suggests decimal commas, as in 0,0,5,1.
-    if not all(map(_is_reward, numbers)) or len(set(numbers)) < len(numbers):
+        # A repeated value suggests decimal commas, as in 0,0,5,1.
         detail = "List different numbers with commas between them, as in 0,0.5,1."
-        raise typer.BadParameter(detail, param_hint="--reward-values")
-    remedy = "Give --reward-range instead."
-    limits.require_within("The number of reward values", len(numbers), limits.REWARD_VALUES, remedy)
-    return Reward(tuple(sorted(numbers)))
+        raise typer.BadParameter(detail, param_hint="--reward-values") from None
 
 
-def _range(ends: tuple[float, float], flag: str) -> tuple[float, float]:
-    if not (all(map(_is_reward, ends)) and ends[1] - ends[0] > 2 * REWARD_TOLERANCE):
+def _range(ends: tuple[float, float], flag: str) -> Reward:
+    try:
+        return RewardIn(min=ends[0], max=ends[1]).declared()
+    except ValueError:
         detail = f"MIN must be below MAX, and both within ±{limits.REWARD_MAGNITUDE:g}."
-        raise typer.BadParameter(detail, param_hint=flag)
-    return ends
-
-
-def _is_reward(number: float) -> bool:
-    return abs(number) <= limits.REWARD_MAGNITUDE
+        raise typer.BadParameter(detail, param_hint=flag) from None

@@ -1,6 +1,5 @@
 """The commands `ctpsrl keys`. They open the database directly, so they need no key."""
 
-import re
 from contextlib import closing
 from typing import Annotated
 
@@ -10,12 +9,13 @@ from rich.table import Table
 from ctpsrl.app.keys import Role, create_key, list_keys, revoke_key
 from ctpsrl.domain import limits
 from ctpsrl.domain.pagination import utc_datetime
-from ctpsrl.domain.problem import NAME_PATTERN, UNPRINTABLE
+from ctpsrl.domain.problem import UNPRINTABLE
 from ctpsrl.interfaces.cli.options import DatabaseOption
 from ctpsrl.interfaces.cli.terminal import plain_console
 from ctpsrl.settings import load_settings
 from ctpsrl.storage.sql.connect import open_migrated
 from ctpsrl.storage.sql.database import Database
+from ctpsrl_client.names import checked
 
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
 
@@ -32,8 +32,7 @@ def create(
     database: DatabaseOption = None,
 ) -> None:
     """Create a key and print it. Once a key exists, every caller needs one."""
-    if problem is not None and not re.fullmatch(NAME_PATTERN, problem):
-        raise typer.BadParameter(f"A name must match {NAME_PATTERN}.", param_hint="--problem")
+    problem = None if problem is None else checked(problem)
     if UNPRINTABLE.search(label) or len(label) > limits.LABEL_LENGTH:
         detail = f"It must be one line of at most {limits.LABEL_LENGTH} characters."
         raise typer.BadParameter(detail, param_hint="--label")

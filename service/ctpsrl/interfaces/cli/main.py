@@ -1,5 +1,6 @@
 """The `ctpsrl` command. It imports only the subcommand that is called, to start quickly."""
 
+import errno
 import sys
 from importlib.metadata import version
 from pkgutil import resolve_name
@@ -67,6 +68,8 @@ def main() -> None:
         texts = getattr(refusal, "detail", str(refusal)), *getattr(refusal, "__notes__", ())
         sys.exit(printable(" ".join(["Error:", *map(for_command_line, texts)])))
     except OSError as error:
+        if error.errno == errno.ENOSPC:
+            sys.exit("Error: The disk is full.")
         if error.filename is None:
             raise
         sys.exit(f"Error: {error.filename} cannot be used ({error.strerror}): name another path.")

@@ -60,11 +60,9 @@ def report(
         # Matplotlib is slow to load.
         from ctpsrl.interfaces.cli.report_plot import save_plot
 
-        with stored_problem.writing(plot):
-            save_plot(view, plot)
+        save_plot(view, plot)
     if html:
-        with stored_problem.writing(html):
-            report_document(view, found, for_command_line).save(html)
+        report_document(view, found, for_command_line).save(html)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

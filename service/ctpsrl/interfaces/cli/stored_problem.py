@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ctpsrl.domain.errors import Invalid, NotFound
+from ctpsrl.domain.errors import NotFound
 from ctpsrl.interfaces.cli.connection import connect, lacks_database
 from ctpsrl_client import Problem, Sync
 
@@ -50,11 +50,3 @@ def require_ending(file: Path | None, option: str, *endings: str) -> None:
     if file and file.suffix.lower() not in endings:
         detail = f"The name must end in one of {', '.join(endings)}."
         raise typer.BadParameter(detail, param_hint=option)
-
-
-@contextmanager
-def writing(file: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Invalid("unwritable_file", f"{str(file)!r}: {error.strerror}.") from None

@@ -91,7 +91,7 @@ TheForm = Annotated[QueryParams, Depends(_form)]
 
 
 def download(document: Document, problem: str, kind: str) -> Response:
-    # A problem's name has only letters, digits, dots, hyphens and underscores.
     """Return a report or a comparison as an HTML file to save."""
+    # A problem's name needs no quoting: it has only letters, digits, dots, hyphens and underscores.
     disposition = f'attachment; filename="{problem}-{kind}.html"'
     return HTMLResponse(document.as_page(), headers={"Content-Disposition": disposition})

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 
 from ctpsrl.app.catalog import analysis
 from ctpsrl.app.catalog.segments import division_of
-from ctpsrl.domain.errors import Invalid, NotFound, OverLimit
+from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
 from ctpsrl.interfaces.dashboard.policy_fields import PolicyFields, PolicyOptions
@@ -72,7 +72,7 @@ def compare_page(
             chosen.by,
             sequential,
         )
-    except (Invalid, NotFound, OverLimit) as refusal:
+    except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)
     document = comparison_document(problem, cast(types.Comparison, asdict(found)), for_page)
     return download(document, problem, "comparison") if as_file else page_with(document=document)
