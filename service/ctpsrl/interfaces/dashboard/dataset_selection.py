@@ -19,7 +19,7 @@ _CONFIDENCES = {0.0, 0.8, 0.9, 0.95, 0.99}
 
 @dataclass(frozen=True)
 class DatasetSelection:
-    """A parsed selection. `form` holds the values that parts/basis.html shows."""
+    """A parsed selection. `form` holds the values that parts/dataset_selection.html shows."""
 
     selection: Selection
     by: list[str]

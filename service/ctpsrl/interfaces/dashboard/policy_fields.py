@@ -45,7 +45,7 @@ class PolicyOptions:
 class PolicyFields:
     field: str
     query: Mapping[str, str]
-    cases: PolicyOptions
+    options: PolicyOptions
     default: str
 
     @property
@@ -59,21 +59,21 @@ class PolicyFields:
     @cached_property
     def stale(self) -> list[str]:
         """The segments that the URL names but that the logs no longer have."""
-        labels = self.cases.problem.observations
+        labels = self.options.problem.observations
         return [label for label in self._under("at") if labels.find(label) is None]
 
     @property
     def otherwise(self) -> str:
-        return self.query.get(f"{self.field}.else") or self.cases.usual[0]
+        return self.query.get(f"{self.field}.else") or self.options.usual[0]
 
     @cached_property
     def choices(self) -> dict[str, tuple[str, list[str]]]:
         """The chosen action and the available ones, for each observation that has a menu."""
-        labels = self.cases.problem.observations
+        labels = self.options.problem.observations
         named = {labels.find(label): action for label, action in self._under("at").items()}
         found = {}
-        for at in sorted({*self.cases.offered, *(at for at in named if at is not None)}):
-            available = self.cases.actions_at(at)
+        for at in sorted({*self.options.offered, *(at for at in named if at is not None)}):
+            available = self.options.actions_at(at)
             usual = self.otherwise if self.otherwise in available else available[0]
             found[labels[at]] = named.get(at) or usual, available
         return found
@@ -89,7 +89,7 @@ class PolicyFields:
         if kind == "dataset":
             return {"dataset": name}
         if kind == "actions":
-            everywhere = dict.fromkeys(self.cases.problem.observations, self.otherwise)
+            everywhere = dict.fromkeys(self.options.problem.observations, self.otherwise)
             return {"actions": everywhere | {at: each[0] for at, each in self.choices.items()}}
         if kind == "shares":
             return {"shares": self._probabilities()}
@@ -98,7 +98,7 @@ class PolicyFields:
     def _probabilities(self) -> dict[str, float]:
         """Normalise the shares that were entered. If none was, all actions get equal shares."""
         typed = {a: number_in(text, f"The share of {a!r}") for a, text in self.shares.items()}
-        parts = typed or dict.fromkeys(self.cases.problem.actions, 1.0)
+        parts = typed or dict.fromkeys(self.options.problem.actions, 1.0)
         total = sum(parts.values())
         if min(parts.values()) < 0 or not 0 < total < math.inf:
             raise Invalid("invalid_request", "No share may be below 0, and one must be above it.")

@@ -106,18 +106,20 @@ def agent_page(
         decisions=decisions,
         first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
     )
-    tried = partial(predict, context, problem, agent, definition, request.query_params, decisions)
+    predict_with = partial(
+        predict, context, problem, agent, definition, request.query_params, decisions
+    )
     if definition.fits_features:
         found = lifecycle.explain_agent(context, problem, agent)
-        trial = tried([name for name, _ in found.importances])
-        return page_with(definition=definition, found=found, trial=trial)
+        prediction = predict_with([name for name, _ in found.importances])
+        return page_with(definition=definition, found=found, prediction=prediction)
 
     consulted = analysis.consult(context, problem, Selection(view.datasets, view.confidence))
     facts, definition = analysis.findings_at(context, consulted, step).facts, consulted.problem
-    names, drawing = definition.observations, AgentChart(facts, view, history.served)
+    names, chart = definition.observations, AgentChart(facts, view, history.served)
     if observation is None:
         doubted = {row.observation for row in view.released}
-        visits = list(map(drawing.visits().__getitem__, range(len(names))))
+        visits = list(map(chart.visits().__getitem__, range(len(names))))
         order = ranked([name in doubted for name in names], visits, facts.lines.sum(axis=1))
         listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
     else:
@@ -130,11 +132,11 @@ def agent_page(
         estimate = lifecycle.get_policy(context, problem, agent, query, PageRequest())
         items, draws = {item.observation: item for item in estimate.items}, estimate.draws
         own_page = None if observation is None else page
-        figures = [drawing.figure(o, items[names[o]], own_page) for o in listing.items]
+        figures = [chart.figure(o, items[names[o]], own_page) for o in listing.items]
     in_rules = definition.features_in_rules if isinstance(definition, SegmentedProblem) else []
     return page_with(
         definition=definition.declared,
-        trial=tried(in_rules, step) if in_rules else None,
+        prediction=predict_with(in_rules, step) if in_rules else None,
         step=step,
         listing=listing,
         figures=figures,

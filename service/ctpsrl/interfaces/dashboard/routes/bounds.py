@@ -31,7 +31,7 @@ from ctpsrl_client.display.report_view import OBSERVATIONS_SHOWN, view_of
 router = page_router()
 
 _OBSERVATIONS_A_PAGE = 10
-_BASIS = ("dataset", "confidence", "gamma", "by")
+_SELECTION_FIELDS = ("dataset", "confidence", "gamma", "by")
 
 Show = Literal["all", "conflicts", "decided", "ruled-out", "open"]
 
@@ -82,7 +82,7 @@ def bounds_page(
     if definition.horizon == 1:
         measure = "return"
     colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
-    drawing = BoundsChart(
+    chart = BoundsChart(
         findings.facts, compare(findings), measure, colours, findings.summary.conflicts
     )
     if observation is None:
@@ -90,14 +90,14 @@ def bounds_page(
         listing = paged(found, page, _OBSERVATIONS_A_PAGE)
     else:
         listing = paged(findings.among([observation])[:1], 1, 1)
-    figures = [drawing.figure(o, None if observation is None else page) for o in listing.items]
-    basis = [pair for pair in request.query_params.multi_items() if pair[0] in _BASIS]
+    figures = [chart.figure(o, None if observation is None else page) for o in listing.items]
+    selected = [pair for pair in request.query_params.multi_items() if pair[0] in _SELECTION_FIELDS]
     to_compare = partial(link, f"/problems/{problem}/compare")
     picks = [fields_of(each.policy.side, each.against.side) for each in findings.lead.comparisons]
-    links = [to_compare([*fields.items(), *basis]) if fields else None for fields in picks]
+    links = [to_compare([*fields.items(), *selected]) if fields else None for fields in picks]
     return page_with(
         lead=lead_html(cast(types.Lead, asdict(findings.lead)), for_page, links),
-        to_compare=next(filter(None, links), to_compare(basis)),
+        to_compare=next(filter(None, links), to_compare(selected)),
         definition=definition,
         measure=measure,
         findings=findings,

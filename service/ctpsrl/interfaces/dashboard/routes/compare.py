@@ -32,16 +32,16 @@ def compare_page(
     as_file: bool = False,
 ) -> Response:
     selection, contents = chosen.selection, context.catalog.contents_named(problem)
-    cases = PolicyOptions(division_of(context, contents, selection.datasets, chosen.by)[1])
+    options = PolicyOptions(division_of(context, contents, selection.datasets, chosen.by)[1])
     # Default to the most logged actions. Choosing by outcome would need a wider interval.
-    defaults = (f"action:{action}" for action in (cases.usual * 2)[:2])
+    defaults = (f"action:{action}" for action in (options.usual * 2)[:2])
     policy, against = sides = [
-        PolicyFields(field, request.query_params, cases, default)
+        PolicyFields(field, request.query_params, options, default)
         for field, default in zip(("policy", "against"), defaults, strict=True)
     ]
     stale = [label for side in sides if side.choice == "actions" for label in side.stale]
-    labels = [cases.problem.observations[at] for at in cases.offered]
-    known = (each.observations.find(observation) for each in (cases.problem, contents.problem))
+    labels = [options.problem.observations[at] for at in options.offered]
+    known = (each.observations.find(observation) for each in (options.problem, contents.problem))
     if observation and all(found is None for found in known):
         stale, observation = [*stale, observation], ""
     page_with = partial(
@@ -50,7 +50,7 @@ def compare_page(
         "compare.html",
         **chosen.form,
         sides=sides,
-        cases=cases,
+        options=options,
         labels=list(dict.fromkeys(filter(None, [*labels, observation]))),
         observation=observation,
         sequential=sequential,

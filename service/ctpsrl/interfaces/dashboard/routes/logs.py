@@ -36,10 +36,10 @@ def logs_page(
     repeat: Uploads = None,
 ) -> Response:
     """Show the logs, with receipts for the uploads that were just `stored` or a `repeat`."""
-    told = sorted({*(stored or ()), *(repeat or ())})
+    wanted = sorted({*(stored or ()), *(repeat or ())})
     receipts = [
         upload
-        for number in told
+        for number in wanted
         for upload in uploads.list_uploads(context, problem, PageRequest(1, number - 1)).items
         if upload.upload == number
     ]
@@ -54,7 +54,7 @@ def logs_page(
         coverage=overview.coverage(context, problem),
         uploads=uploads.list_uploads(context, problem, PageRequest(_UPLOADS_A_PAGE, after)),
         receipts=receipts,
-        is_any_gone=len(receipts) < len(told),
+        is_any_gone=len(receipts) < len(wanted),
         repeats=set(repeat or ()) - set(stored or ()),
     )
 
