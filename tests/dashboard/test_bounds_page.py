@@ -74,7 +74,7 @@ def test_among_many_datasets_the_one_that_disagrees_is_drawn(page, api, name, el
     action = page.locator(".action").filter(has_text="Conflict")
     expect(action.locator("li .name")).to_contain_text(["d", "odd", "If any one is right"])
     expect(action).to_contain_text("2 more datasets, not drawn")
-    expect(page.locator(".legend")).to_contain_text("spans them, and holds if any one is")
+    expect(page.locator(".legend")).to_contain_text("spans them, and is valid if any one is")
     for text in elsewhere():
         assert "[odd]" in text
         assert "the bar spans the datasets" in text

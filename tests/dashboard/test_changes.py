@@ -68,7 +68,7 @@ def test_columns_are_joined_ignored_and_split_into_datasets_as_matched(site, nam
     ("content", "form", "status", "told"),
     [
         (b"", {}, 422, "The log is empty"),
-        (b"PK\x03\x04rest", {}, 422, "damaged or cut short"),
+        (b"PK\x03\x04rest", {}, 422, "is damaged, is cut short"),
         (gzip.compress(CSV, mtime=0)[:-9], {}, 422, "gzip"),
         (CSV, {"map": MAP[1:2]}, 422, "Choose a column for: Observation, Reward."),
         (CSV, {"map": [*MAP, "reward:action"]}, 422, "Only one column can be read as Reward"),

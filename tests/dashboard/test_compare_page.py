@@ -147,7 +147,7 @@ def test_a_policy_for_many_observations_has_one_action_for_the_rest(site, name):
         ("gamma=1,5", 422, "such as 1.5"),
         ("policy=action:cupon", 422, "'cupon' is not declared"),
         ("policy=dataset:old", 404, "'old' is not among the datasets"),
-        ("policy=coupon", 422, "that the form offers"),
+        ("policy=coupon", 422, "that the form does not offer"),
         ("policy=shares&policy.share.none=0", 422, "one must be above"),
         ("policy=shares&policy.share.none=1&policy.share.coupon=nan", 422, "No share may"),
         ("ticked=1", 200, "No dataset with rows is ticked"),

@@ -19,7 +19,7 @@ def test_it_shows_what_matters_and_tries_a_case(page, site, service_url, name):
             dataset="staff",
         )
         agent.put(seed=1)
-        assert "once it has made some decisions" in text_of(site.get(path))
+        assert "once the agent has made some decisions" in text_of(site.get(path))
         for numbers in batches(0, 600, 100):
             eventually(lambda: not agent.get()["fitting"], 120)
             play(agent, numbers)
