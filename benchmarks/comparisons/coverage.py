@@ -8,12 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.comparisons.cases import Case, all_cases, logged_by, trial
-from benchmarks.comparisons.worlds import Habit, World, coins, leaning
+from benchmarks.comparisons.worlds import Logger, World, coins, leaning
 from benchmarks.measuring import print_header, print_row
 from ctpsrl.domain.problem import Labels, ProblemSpec
-from ctpsrl.inference.comparison.difference import Analysis, Risk
+from ctpsrl.inference.comparison.difference import Analysis
 from ctpsrl.inference.comparison.policies import Logs
+from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.counts import total
+from ctpsrl.inference.estimators import estimator_for
 from ctpsrl.inference.segments.partition import undivided
 from ctpsrl.reports.comparisons.headline import lead_of
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_of
@@ -23,7 +25,7 @@ ERROR, LOOKS, ROUNDING = 0.05, 365, 1e-9
 
 
 class Score(NamedTuple):
-    """For each run."""
+    """Whether each run's intervals held the truth, and the width of its last interval."""
 
     held: np.ndarray
     width: np.ndarray
@@ -31,17 +33,17 @@ class Score(NamedTuple):
 
 def interval(case: Case, logs: Logs, risk: Risk) -> tuple[float, float]:
     gammas = [dataset.bias_limit for dataset in logs.datasets]
-    return Analysis(logs, gammas, risk).interval(*case.sides)[:2]
+    return Analysis(estimator_for(logs), gammas, risk).interval(*case.policies)[:2]
 
 
 def score(truth: float | np.ndarray, ends: np.ndarray) -> Score:
-    """`ends` is (runs, intervals, 2). A run counts if all hold, and has the width of its last."""
+    """Score `ends`, of shape (runs, intervals, 2). A run holds only if all its intervals do."""
     held = (ends[..., 0] - ROUNDING <= truth) & (truth <= ends[..., 1] + ROUNDING)
     return Score(held.all(axis=1), ends[:, -1, 1] - ends[:, -1, 0])
 
 
 def true_difference(case: Case) -> float:
-    policy, against = case.sides
+    policy, against = case.policies
     return case.world.value(policy) - case.world.value(against)
 
 
@@ -53,7 +55,7 @@ def one_look(case: Case, runs: int, generator: np.random.Generator) -> Score:
 def many_looks(
     case: Case, runs: int, generator: np.random.Generator, sequential: bool, looks: int = LOOKS
 ) -> Score:
-    """Each day adds the world's episodes to its one log."""
+    """Score the intervals of one log, to which the world's episodes are added before each look."""
 
     def run() -> Iterator[tuple[float, float]]:
         days = []
@@ -67,34 +69,34 @@ def many_looks(
 
 
 def picked(world: World, runs: int, generator: np.random.Generator) -> Score:
-    """All the comparisons that a report leads with must hold."""
+    """Score the comparisons that a report chooses from the data."""
     shape, scores = world.shape, []
     labels = (Labels(map(str, range(size))) for size in (shape.observations, shape.actions))
     problem = ProblemSpec(*labels, 1, shape.reward)
     for _ in range(runs):
         datasets = world.log(generator).datasets
-        subject = ComparisonData(problem, datasets, undivided(problem, datasets))
-        found = lead_of(subject, ComparisonOptions(1 - ERROR)).comparisons[::-1]
-        sides = [question_of(subject, c.policy.side, c.against.side).sides for c in found]
-        truths = np.array([world.value(first) - world.value(second) for first, second in sides])
+        data = ComparisonData(problem, datasets, undivided(problem, datasets))
+        found = lead_of(data, ComparisonOptions(1 - ERROR)).comparisons[::-1]
+        policies = [question_of(data, c.policy.side, c.against.side).policies for c in found]
+        truths = np.array([world.value(first) - world.value(second) for first, second in policies])
         scores.append(score(truths, np.array([[(each.lower, each.upper) for each in found]])))
     return Score(*np.concatenate(scores, axis=1))
 
 
-def equal_actions(actions: int, observations: int, lines: int) -> World:
+def equal_actions(actions: int, observations: int, rows: int) -> World:
     chances = coins(*[0.3] * actions, observations=observations)
-    return trial(chances, lines, np.full((2, 1, actions), 1 / actions))
+    return trial(chances, rows, np.full((2, 1, actions), 1 / actions))
 
 
 def growing_cases() -> Iterator[Case]:
     yield Case("Randomised, rates 0.5 and 0.4", trial(coins(0.5, 0.4), 100))
     yield Case("Randomised, rates 0.004 and 0.001", trial(coins(0.004, 0.001), 300))
-    staff = Habit(leaning(1 / 3, 2 / 3), 30, gamma=2)
+    staff = Logger(leaning(1 / 3, 2 / 3), 30, gamma=2)
     yield Case("Bias exactly gamma 2", logged_by(trial(coins([0, 1], [0, 1]), 0), staff=staff))
 
 
 def show(name: str, world: World, found: Score, days: int = 1) -> None:
-    episodes = days * sum(habit.episodes for habit in world.habits.values())
+    episodes = days * world.episodes
     print_row(name, f"{episodes:,}", f"{found.held.mean():.1%}", f"{np.median(found.width):.2g}")
 
 

@@ -1,5 +1,7 @@
-"""A comparison with its breakdown point, beside a first report, at 716 observations x 25 actions:
-`python -m benchmarks.comparisons.speed`."""
+"""Time a report and two comparisons, with 716 observations and 25 actions.
+
+Run it with `python -m benchmarks.comparisons.speed`.
+"""
 
 import statistics
 from functools import partial
@@ -10,18 +12,18 @@ import pyarrow as pa
 import ctpsrl
 from benchmarks.measuring import print_header, print_row, seconds
 
-OBSERVATIONS, ACTIONS, LINES, RUNS = 716, 25, 2_000_000, 3
+OBSERVATIONS, ACTIONS, ROWS, RUNS = 716, 25, 2_000_000, 3
 
 
 def logs(horizon: int) -> pa.Table:
-    """Two actions are usual, and the first pays more, so there is a verdict to break down."""
+    """Log two common actions, of which the first pays more, so that there is a breakdown point."""
     generator = np.random.default_rng(0)
     shares = np.append([0.3, 0.3], np.full(ACTIONS - 2, 0.4 / (ACTIONS - 2)))
-    action = generator.choice(ACTIONS, LINES, p=shares)
-    moves = generator.integers(-10, 11, (LINES // horizon, horizon))
+    action = generator.choice(ACTIONS, ROWS, p=shares)
+    moves = generator.integers(-10, 11, (ROWS // horizon, horizon))
     moves[:, 0] = generator.integers(OBSERVATIONS, size=len(moves))
-    episode, step = np.divmod(np.arange(LINES), horizon)
-    reward = generator.random(LINES) < np.where(action == 0, 0.5, 0.2)
+    episode, step = np.divmod(np.arange(ROWS), horizon)
+    reward = generator.random(ROWS) < np.where(action == 0, 0.5, 0.2)
     observation = moves.cumsum(axis=1).ravel() % OBSERVATIONS
     columns = {"episode": episode, "step": step, "observation": observation, "action": action}
     return pa.table(columns | {"reward": reward * 1})

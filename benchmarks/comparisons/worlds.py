@@ -8,15 +8,18 @@ import numpy as np
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference import counts
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.comparison.policies import Logged, Logs, Side
+from ctpsrl.inference.comparison.policies import LoggedPolicy, Logs, Policy
 from ctpsrl.inference.step_counter import StepCounter
 
 BINARY = Reward((0.0, 1.0))
 
 
 @dataclass(frozen=True, eq=False)
-class Habit:
-    """`policy` is (causes, observations, actions), or has a first axis for the steps too."""
+class Logger:
+    """The policy behind one dataset, and how that dataset is declared.
+
+    `policy` has shape (causes, observations, actions), and may have a first axis for the steps.
+    """
 
     policy: np.ndarray
     episodes: int
@@ -27,13 +30,16 @@ class Habit:
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """The cause is drawn afresh at each step. `chances` is (causes, observations, actions, payouts)
-    and `moves` (causes, observations, actions, observations + 1), with the end last."""
+    """A world whose hidden cause is drawn again at each step.
+
+    `chances` has the probability of each payout, with shape (causes, observations, actions,
+    payouts). `moves` has that of each next observation, with the episode's end last.
+    """
 
     causes: np.ndarray
     starts: np.ndarray
     chances: np.ndarray
-    habits: Mapping[str, Habit]
+    loggers: Mapping[str, Logger]
     payouts: np.ndarray = field(default_factory=lambda: np.array([0.0, 1.0]))
     reward: Reward = BINARY
     moves: np.ndarray | None = None
@@ -46,51 +52,55 @@ class World:
     def shape(self) -> Shape:
         return Shape(*self.chances.shape[1:3], self.horizon, self.reward, returns=self.returns)
 
-    def _policy(self, side: Side) -> np.ndarray:
+    @property
+    def episodes(self) -> int:
+        return sum(logger.episodes for logger in self.loggers.values())
+
+    def _policy(self, given: Policy) -> np.ndarray:
         size = self.chances.shape[:3]
-        if isinstance(side, Logged):
-            policy = list(self.habits.values())[side.dataset].policy
+        if isinstance(given, LoggedPolicy):
+            policy = list(self.loggers.values())[given.dataset].policy
         else:
-            policy = side.at(np.arange(self.shape.pairs)).reshape(size[1:])
+            policy = given.at(np.arange(self.shape.pairs)).reshape(size[1:])
         return np.broadcast_to(policy, (self.horizon, *size))
 
-    def value(self, side: Side) -> float:
+    def value(self, given: Policy) -> float:
         later = np.zeros(len(self.starts))
-        for policy in self._policy(side)[::-1]:
-            worth = self.chances @ self.payouts
+        for policy in self._policy(given)[::-1]:
+            values = self.chances @ self.payouts
             if self.moves is not None:
-                worth = worth + self.moves @ np.append(later, 0)
-            later = np.einsum("u,uoa,uoa->o", self.causes, policy, worth)
+                values = values + self.moves @ np.append(later, 0)
+            later = np.einsum("u,uoa,uoa->o", self.causes, policy, values)
         return float(self.starts @ later)
 
     def log(self, generator: np.random.Generator) -> Logs:
-        each = [self.dataset(k, generator) for k in range(len(self.habits))]
+        each = [self.dataset(k, generator) for k in range(len(self.loggers))]
         starts = np.array([begun for _, begun in each], float) if self.horizon > 1 else None
         return Logs(self.shape, [dataset for dataset, _ in each], starts)
 
     def dataset(self, index: int, generator: np.random.Generator) -> tuple[Dataset, np.ndarray]:
-        name, habit = list(self.habits.items())[index]
+        name, logger = list(self.loggers.items())[index]
         counter, ended = StepCounter(self.reward), len(self.starts)
-        at = begun = generator.multinomial(habit.episodes, self.starts)
-        for step, policy in enumerate(self._policy(Logged(index))):
+        at = begun = generator.multinomial(logger.episodes, self.starts)
+        for step, policy in enumerate(self._policy(LoggedPolicy(index))):
             taken = generator.multinomial(generator.multinomial(at, self.causes).T, policy)
             paid = generator.multinomial(taken, self.chances)
             u, o, a, y = np.nonzero(paid)
-            lines, following = paid[u, o, a, y], counts.NO_TRANSITION
+            rows, following = paid[u, o, a, y], counts.NO_TRANSITION
             if self.moves is not None and step + 1 < self.horizon:
-                moved = generator.multinomial(lines, self.moves[u, o, a])
+                moved = generator.multinomial(rows, self.moves[u, o, a])
                 at, (cell, following) = moved.sum(axis=0)[:ended], np.nonzero(moved)
-                lines, (u, o, a, y) = moved[cell, following], (each[cell] for each in (u, o, a, y))
+                rows, (u, o, a, y) = moved[cell, following], (each[cell] for each in (u, o, a, y))
                 following = np.where(following == ended, counts.END, following)
-            propensity = policy[u, o, a] if habit.logs_propensities else None
-            hidden = generator.binomial(lines, self.hides * (y > 0))
-            counter.add(o, a, self.payouts[y], lines - hidden, following, propensity)
+            propensity = policy[u, o, a] if logger.logs_propensities else None
+            hidden = generator.binomial(rows, self.hides * (y > 0))
+            counter.add(o, a, self.payouts[y], rows - hidden, following, propensity)
             counter.add(o, a, np.nan, hidden, following, propensity)
-        return Dataset(name, counter.counts(), habit.confounded, habit.gamma), begun
+        return Dataset(name, counter.counts(), logger.confounded, logger.gamma), begun
 
 
 def coins(*rates: float | list[float] | np.ndarray, observations: int = 1) -> np.ndarray:
-    """Chances of 0 and 1, from each action's rate: one, one for each cause, or (causes, obs.)."""
+    """Return the probabilities of 0 and 1. A rate may vary by cause, and then by observation."""
     each = [np.asarray(rate, float) for rate in rates]
     each = [rate if rate.ndim == 2 else rate.reshape(-1, 1) for rate in each]
     ones = np.stack([np.broadcast_to(rate, (2, observations)) for rate in each], axis=-1)
@@ -98,11 +108,11 @@ def coins(*rates: float | list[float] | np.ndarray, observations: int = 1) -> np
 
 
 def leaning(*shares: float) -> np.ndarray:
-    """Takes the first of two actions with these shares, one for each cause."""
+    """Return a policy that takes the first of two actions with one share for each cause."""
     return np.array([[[share, 1 - share]] for share in shares])
 
 
 def bias_of(policy: np.ndarray, causes: np.ndarray) -> float:
-    """The least gamma that is true of a (causes, observations, actions) policy."""
+    """Return the true gamma of a policy of shape (causes, observations, actions)."""
     usual = np.einsum("u,uoa->oa", causes, policy)
     return float(np.exp(np.abs(np.log(policy / (1 - policy) * (1 - usual) / usual)).max()))

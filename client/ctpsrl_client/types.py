@@ -317,6 +317,7 @@ class Report(Basis, Lead):
     step: int
     summary: Summary
     advice: list[str]
+    more_advice: list[str]
     horizon: int
     goal: Literal["max", "min"]
 

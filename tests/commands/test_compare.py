@@ -43,7 +43,7 @@ def test_a_bar_crosses_zero_only_past_the_breakdown_point(problem, compared):
         problem.compare("coupon", "none"),
     )
     assert found["statement"] in said.text
-    assert "compare with --sequential" in said.text
+    assert "give --sequential" in said.text
     rows = re.findall(r"gamma ([\d.]+) +\S+ +\S+ +([·█]*)│([·█]*) +(\w+)", said.raw)
     assert {verdict for *_, verdict in rows} == {"better", "open"}
     for gamma, below, above, verdict in rows:
@@ -55,9 +55,9 @@ def test_a_bar_crosses_zero_only_past_the_breakdown_point(problem, compared):
 def test_a_name_of_both_kinds_is_the_action_and_the_other_is_named(problem, compared):
     store(problem, [("none", *line[1:]) for line in STAFF])
     said = compared("coupon", "none").text
-    assert "'coupon' beats 'none'" in said
+    assert "'coupon' raises the reward rate" in said
     assert "the action was taken. For what the dataset's own policy did, give dataset:none" in said
-    assert "'coupon' beats what 'none' did" in compared("coupon", "dataset:none").text
+    assert "over what 'none' did" in compared("coupon", "dataset:none").text
 
 
 @pytest.mark.parametrize(

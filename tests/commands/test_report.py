@@ -41,7 +41,7 @@ def test_one_confounded_dataset_is_said_to_decide_nothing(problem, reported):
     store(problem, diverse())
     said = reported("--dataset", "people").text
     assert "these logs decide nothing" in said
-    assert "one confounded dataset can never rule an action out" in said
+    assert "a single confounded dataset can never rule an action out" in said
     assert "[rule]" not in said
 
 
@@ -90,7 +90,7 @@ def test_a_terminal_with_only_ascii_gets_bars_too(problem, service_url, name):
 
 def test_a_problem_without_logs_has_a_report(problem, reported):
     problem.put(actions=2, reward={"values": [1]})
-    assert "There are no logged lines" in reported("--plot", "empty.pdf").text
+    assert "There are no logged rows" in reported("--plot", "empty.pdf").text
 
 
 @pytest.mark.parametrize(

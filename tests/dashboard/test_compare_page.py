@@ -64,7 +64,7 @@ def test_the_slider_changes_the_verdict_by_keyboard_and_the_address_keeps_it(pag
     expect(slider).to_have_attribute("aria-valuetext", "1.2")
     page.get_by_label("Repeated looks").check()
     expect(statement).to_have_text(compared(problem, gamma=1.2, sequential=True)["statement"])
-    expect(page.locator("#answer")).not_to_contain_text("You look once")
+    expect(page.locator("#answer")).not_to_contain_text("You look at the result once")
 
     ok(problem.put("/datasets/staff", gamma=1.1))
     slider.press("End")

@@ -22,7 +22,8 @@ from ctpsrl.inference.bounds import (
 from ctpsrl.inference.counts import Table, known_outcomes, lines_per_pair
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values, policy_values
-from ctpsrl.reports.findings import Findings
+from ctpsrl.reports.facts import Facts
+from ctpsrl.reports.summary import summarise
 from tests.inference.test_bounds import assert_within, confidences, hidden_shares
 from tests.inference.worlds import worlds
 
@@ -116,8 +117,8 @@ def test_without_a_margin_they_equal_a_linear_programme(world, hides, excess, se
         for weights, ours in [
             (np.eye(size)[y], bounds.lower[pair, y]),
             (-np.eye(size)[y], -bounds.upper(np.array([pair]))[0, y]),
-            (worth, certain + bounds.slack_worth(worth, -1)[pair]),
-            (-worth, -certain - bounds.slack_worth(worth, 1)[pair]),
+            (worth, certain + bounds.slack_value(worth, -1)[pair]),
+            (-worth, -certain - bounds.slack_value(worth, 1)[pair]),
         ]:
             assert ours == pytest.approx(programme(shape, datasets, table, pair, weights), abs=1e-5)
 
@@ -171,7 +172,7 @@ def test_outcomes_never_seen_share_a_little_however_many_they_are():
     evidence = weigh_evidence(Shape(700, 2, 2, reward), [Dataset("d", counts, gamma=3)], 0.95)
     moves, is_unseen = evidence.bounds[Table.TRANSITIONS], np.arange(701) > 1
     assert moves.slack[0] > 0.24
-    assert 0 < moves.slack_worth(1.0 * is_unseen, 1)[0] == pytest.approx(moves.unlisted[0])
+    assert 0 < moves.slack_value(1.0 * is_unseen, 1)[0] == pytest.approx(moves.unlisted[0])
     assert moves.unlisted[0] < 0.11
     assert moves.lower.nnz == 3
 
@@ -186,7 +187,7 @@ def test_a_gamma_that_is_too_low_shows_as_a_conflict():
 
     def conflicts(gamma):
         evidence = weigh_evidence(problem.shape, at_gamma(logs, gamma), 0)
-        return [each.datasets for each in Findings(problem, evidence, 0).summary.conflicts]
+        return [each.datasets for each in summarise(Facts(problem, evidence, 0)).conflicts]
 
     assert (conflicts(2), conflicts(6), conflicts(None)) == ([["a", "b"]], [], [])
     for believed in (logs[0], logs[2]):

@@ -22,6 +22,7 @@ from tests.ingest.reading import (
     refusal,
     written,
 )
+from tests.support.results import all_advice
 
 ONE = problem_of("all")
 MAP = ["propensity:p"]
@@ -99,20 +100,20 @@ def test_the_chance_of_treatment_is_not_taken_for_a_propensity(low, high):
     taken, propensity = treated(chance)
     assert not warnings_of(taken, propensity)
     [told] = warnings_of(taken, chance)
-    assert "write 1 minus it" in told
+    assert "use 1 minus it" in told
 
 
 def test_an_action_without_a_chance_a_tiny_one_and_a_missing_one_are_pointed_out():
     [told] = warnings_of(*treated(np.repeat([0, 0.5], 1000)))
     assert "no chance" in told
-    assert "'y' come to 5" in told or "'y' come to 4" in told
+    assert "'y' add up to 5" in told or "'y' add up to 4" in told
     taken, propensity = treated(np.linspace(0.3, 0.7, 2000))
     propensity[0] = 0.001
     [told] = warnings_of(taken, propensity)
-    assert "under 0.005 on 1 of the lines" in told
+    assert "under 0.005 in 1 of the rows" in told
     propensity[0] = np.nan
     [told] = warnings_of(taken, propensity)
-    assert "missing on 1 of the lines" in told
+    assert "missing in 1 of the rows" in told
     assert "counts as confounded" in told
 
 
@@ -147,12 +148,12 @@ def test_they_correct_a_policy_that_went_by_a_feature():
         return before, problem.report(), problem.report(by="shop")
 
     _, plain, by_shop = reports()
-    assert "`map=propensity:COLUMN`" in " ".join(plain["advice"])
+    assert "`map=propensity:COLUMN`" in all_advice(plain)
     assert by_shop["summary"]["ruled_out"]
 
     confounded, weighted, by_shop = reports(propensity="p")
-    assert "change nothing" in " ".join(confounded["advice"])
+    assert "change nothing" in all_advice(confounded)
     assert len(weighted["items"]) > 1
-    assert "propensit" not in " ".join(weighted["advice"])
+    assert "propensit" not in all_advice(weighted)
     for action in (action for item in by_shop["items"] for action in item["actions"]):
         assert 0.4 < action["lower"] < 0.5 < action["upper"] < 0.6

@@ -9,6 +9,7 @@ from ctpsrl.inference.segments.steps import draws_of
 from ctpsrl.ingest.stored import chunks
 from ctpsrl_client import RefusedError, RejectedError
 from tests.library.visits import DECLARATION, ENGAGED, IDLE, holding, log, play, rules
+from tests.support.results import all_advice
 
 LOG = log()
 
@@ -38,7 +39,7 @@ def test_bounds_by_segment_are_those_of_the_same_lines_labelled(problem):
     policy = dict(zip(labels["observations"], ["tip", "sell"], strict=True))
     assert problem.evaluate(policy)["items"] == twin.evaluate(policy)["items"]
     assert len(problem.evaluate({"all": "tip"})["items"]) == 2
-    assert "takes a segment for the whole state" in " ".join(problem.report()["advice"])
+    assert "takes a segment for the whole state" in all_advice(problem.report())
     starts = kept[kept["step"] == 0]["observation"].value_counts()[labels["observations"]]
     for each in (problem, twin):
         assert each._catalog.division(None, ()).starts["trial"].tolist() == starts.tolist()
@@ -74,7 +75,7 @@ def test_the_first_agent_freezes_the_segments_and_the_last_frees_them(problem, e
     by_device = LOG.assign(reward=(LOG["device"] == "phone") * 1)
     holding(problem, by_device)
     assert rules(problem.report()) == rules(agent.policy()) == before
-    assert "frozen" in " ".join(problem.report()["advice"])
+    assert "frozen" in all_advice(problem.report())
     problem.withdraw(2)
     assert holding(problem, LOG).bounds()["items"] == expected, "searched episodes stay out"
     problem.withdraw(3)

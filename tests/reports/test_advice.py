@@ -4,7 +4,9 @@ import pytest
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
+from ctpsrl.reports.comparisons.records import NO_LEAD
 from ctpsrl.reports.evaluation import evaluate
+from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings
 from tests.ingest.reading import Read, problem_of
 
@@ -22,11 +24,12 @@ def evidence_of(lines, problem, confidence=0, unconfounded=()):
 
 def findings(lines, problem=None, step=0, **options):
     problem = problem or problem_of("a")
-    return Findings(problem, evidence_of(lines, problem, **options), step)
+    return Findings(Facts(problem, evidence_of(lines, problem, **options), step), NO_LEAD)
 
 
 def advice(*arguments, **options):
-    return " ".join(findings(*arguments, **options).advice)
+    found = findings(*arguments, **options)
+    return " ".join([found.lead.answer, *found.advice, *found.more_advice])
 
 
 def test_the_verdict_says_how_much_is_decided():
@@ -34,7 +37,7 @@ def test_the_verdict_says_how_much_is_decided():
     assert "at every observation" in advice(PEOPLE + RULE)
     assert "at 1 of 2 observations" in advice(PEOPLE + RULE, problem_of("a b"))
     with_an_untried_action = advice(PEOPLE + RULE, problem_of("a", "x y z"))
-    assert "rule out 1 action, but prove none the best" in with_an_untried_action
+    assert "rule out 1 action, but do not show which" in with_an_untried_action
 
 
 def test_the_next_log_should_favour_the_action_that_nobody_took():
@@ -44,8 +47,8 @@ def test_the_next_log_should_favour_the_action_that_nobody_took():
 
 def test_people_may_have_earned_more_than_the_safe_action_is_sure_of():
     lines = ["people,a,x,1,600", "people,a,y,1,300", "people,a,y,0,100"]
-    assert "It is sure of 0.6, and 'people' earned 0.9." in advice(lines)
-    assert "not an improvement" not in advice(PEOPLE)
+    assert "at least 0.6, while 'people' earned 0.9." in advice(lines)
+    assert "need not be an improvement" not in advice(PEOPLE)
 
 
 def test_a_rare_reward_is_blamed_on_confounding_only_where_there_is_some():
@@ -56,9 +59,9 @@ def test_a_rare_reward_is_blamed_on_confounding_only_where_there_is_some():
 
 
 def test_many_unknown_outcomes_are_pointed_out():
-    assert "reward is unknown on 50% of the lines" in advice([*PEOPLE, "people,a,x,,1000"])
-    assert "observation is unknown on 100%" in advice(PEOPLE, problem_of("a", horizon=2))
-    assert "unknown on" not in advice([*PEOPLE, "people,a,x,,1"])
+    assert "reward is unknown in 50%" in advice([*PEOPLE, "people,a,x,,1000"])
+    assert "observation is unknown in 100%" in advice(PEOPLE, problem_of("a", horizon=2))
+    assert "unknown in" not in advice([*PEOPLE, "people,a,x,,1"])
 
 
 def test_a_conflict_names_only_the_datasets_that_disagree():

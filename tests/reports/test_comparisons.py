@@ -5,7 +5,10 @@ import pandas as pd
 import pytest
 
 import ctpsrl
+from ctpsrl.domain import limits
+from ctpsrl.reports.comparisons import headline
 from ctpsrl_client import RefusedError
+from tests.support.results import all_advice
 
 STAFF = {"dataset": "staff"}
 
@@ -49,16 +52,44 @@ def test_a_randomised_test_gets_the_textbook_answer():
     assert problem.compare("coupon", "none") == found
 
     report = problem.report()
-    assert report["answer"].startswith("'coupon' beats 'none' by 0.02")
+    assert report["answer"].startswith(
+        "'coupon' raises the reward rate by 6.0 points over 'none' ("
+    )
     assert {"no_hidden_bias", "picked_from_data", "one_look"} <= codes(report)
     assert report["comparisons"][0]["lower"] < found["lower"]
-    assert not any("decide nothing" in each or "Another log" in each for each in report["advice"])
+    assert "decide nothing" not in all_advice(report)
+    assert "Another log" not in all_advice(report)
+
+
+def test_a_report_gives_two_pieces_of_advice_and_keeps_the_rest():
+    report = shop(staff=USUAL).report(confidence=0)
+    assert len(report["advice"]) == 2
+    assert report["advice"][1].startswith("With no limit on its bias")
+    assert "ignore sampling error" in report["more_advice"][-1]
+
+
+def test_a_large_report_has_the_same_answer_with_fewer_details(monkeypatch):
+    small = shop(staff=USUAL).report()
+    monkeypatch.setattr(headline, "MAX_WORK_FOR_DETAILS", 0)
+    large = shop(staff=USUAL).report()
+    assert large["answer"] == small["answer"]
+    assert large["comparisons"] == [small["comparisons"][0] | {"curve": []}]
+
+
+def test_a_report_answers_from_its_bounds_where_comparisons_are_refused(monkeypatch):
+    problem = shop(test=USUAL)
+    monkeypatch.setattr(limits, "WORK_SECONDS", 0)
+    with pytest.raises(RefusedError, match="work budget"):
+        problem.compare("coupon", "none")
+    report = problem.report()
+    assert report["answer"] == "These logs decide the best action at every observation."
+    assert "no overall comparison" in report["warnings"][0]
 
 
 def test_where_lower_is_better_the_figures_keep_their_sign():
     found = shop(goal="min", staff=USUAL).compare("coupon", "none", gamma=1.2)
     assert (found["verdict"], found["lower"] > 0) == ("worse", True)
-    assert found["statement"].startswith("'none' beats 'coupon'")
+    assert found["statement"].startswith("'none' lowers the reward rate by")
     assert shop(goal="min", staff=USUAL).report()["answer"].startswith("'none' beats what 'staff'")
 
 
@@ -74,9 +105,9 @@ def test_one_confounded_log_gets_a_breakdown_point_and_no_verdict():
     assert problem.compare("coupon", STAFF, gamma=gamma)["verdict"] == "better"
     assert problem.compare("coupon", STAFF, gamma=gamma + 0.02)["verdict"] == "open"
     assert (np.diff([each["lower"] for each in found["curve"]]) < 0).all()
-    assert f"unless something unrecorded made an action {gamma} times" in found["statement"]
+    assert f"by more than a factor of {gamma}." in found["statement"]
     assert problem.datasets()[0]["gamma"] is None
-    assert problem.report()["answer"].startswith("'coupon' beats what 'staff' did unless")
+    assert problem.report()["answer"].startswith("'coupon' beats what 'staff' did, unless")
 
     problem.put_dataset("staff", gamma=2)
     declared = problem.compare("coupon", STAFF)
@@ -97,7 +128,7 @@ def test_datasets_that_met_different_cases_are_warned_of():
     staff = [*lines("new", none=(10, 100)), *lines("old", none=(90, 900))]
     rule = [*lines("new", coupon=(250, 500)), *lines("old", coupon=(250, 500))]
     [warning] = shop(["new", "old"], staff=staff, rule=rule).report()["warnings"]
-    assert "did not meet the same mix" in warning
+    assert "do not cover the same mix" in warning
     assert "as one dataset" in warning
 
 
@@ -153,7 +184,7 @@ def test_randomised_and_live_outcomes_show_the_least_gamma():
     agent.record([{"episode": d["episode"], "reward": k % 7 == 0} for k, d in enumerate(served)])
     found = problem.compare("coupon", STAFF)
     assert [each["source"] for each in found["least_gammas"]] == ["live"]
-    assert "Do not rely on it" in found["statement"]
+    assert "Do not rely on this verdict" in found["statement"]
 
 
 def customers(generator, size, older=0.5):
@@ -185,7 +216,7 @@ def test_features_remove_their_own_bias_and_show_what_it_amounted_to():
     assert one["estimate"] == groups[1]["estimate"]
 
     problem.upload(customers(generator, 2000, older=0.7), dataset="later")
-    assert any("same mix of cases: where age" in each for each in problem.report()["warnings"])
+    assert any("same mix of contexts: where age" in each for each in problem.report()["warnings"])
 
 
 def test_episodes_are_weighed_by_where_they_begin():
@@ -207,7 +238,7 @@ def test_episodes_are_weighed_by_where_they_begin():
     assert (found["verdict"], found["estimate"]) == ("better", pytest.approx(1))
     assert problem.compare("go", {"dataset": "test"})["estimate"] == pytest.approx(0.5)
     assert "observation_is_state" in codes(found)
-    assert problem.report()["answer"].startswith("Always 'go' beats always 'wait'")
+    assert problem.report()["answer"].startswith("Always 'go' raises the total reward per episode")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import ctpsrl
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.inference.segments import partition, sample
 from ctpsrl_client import RefusedError
+from tests.support.results import all_advice
 
 FEATURES = {"age": "number", "country": "category"}
 COUNTRIES = ["FR", "DE", "IT", "ES", "New Zealand"]
@@ -54,10 +55,6 @@ def rows(report):
     return {i["observation"]: sum(a["rows"] for a in i["actions"]) for i in report["items"]}
 
 
-def advice(report):
-    return " ".join(report["advice"])
-
-
 def placed(problem, cases, **options):
     return [item["observation"] for item in problem.segments(cases, **options)["items"]]
 
@@ -67,10 +64,10 @@ def test_a_segment_is_found_where_an_action_works():
     report = problem.report()
     assert safe(report) == {"age < 40": "coupon", "age >= 40 or missing": "none"}
     assert report["summary"]["decided"] == 2
-    searched = int(re.search(r"([\d,]+) lines, taken", advice(report))[1].replace(",", ""))
+    searched = int(re.search(r"([\d,]+) rows went", all_advice(report))[1].replace(",", ""))
     assert searched + sum(rows(report).values()) == 6000
     assert searched == pytest.approx(2000, abs=4 * np.sqrt(6000 * 2 / 9))
-    assert "about the mean of its segment" in advice(report)
+    assert "applies to the mean of its segment" in all_advice(report)
     cases = [{"features": {"age": age, "country": "unseen"}} for age in (39.9, 40, None)] + [{}]
     assert placed(problem, cases) == ["age < 40", *["age >= 40 or missing"] * 3]
     assert [item["observation"] for item in problem.bounds()["items"]] == [
@@ -121,7 +118,8 @@ def test_order_and_grouping_of_lines_change_nothing(monkeypatch, most):
     totals = cells.agg(count="size", reward_sum="sum").reset_index()
     for logs in ([shuffled[4000:], shuffled[:4000]], [counted], [totals]):
         found = holding(*logs).report()
-        assert (found["items"], found["advice"]) == (expected["items"], expected["advice"])
+        for field in ("items", "advice", "more_advice"):
+            assert found[field] == expected[field]
     other = holding(log, problem=declared(actions=["coupon", "none"]))
     other.put(features={"later": "number"})
     assert rows(other.report()) == rows(expected)
@@ -170,7 +168,7 @@ def test_a_range_of_costs_is_divided_but_not_its_totals():
     totals = cells.agg(count="size", reward_sum="sum").reset_index()
     problem = holding(totals, problem=declared(**costs))
     assert list(rows(problem.report()).values()) == [6000]
-    assert "No segments were sought in 'test'" in advice(problem.report())
+    assert "No segments were sought in 'test'" in all_advice(problem.report())
     assert rows(problem.report(by="age")) == rows(holding(experiment()).report(by="age"))
 
 
@@ -200,21 +198,21 @@ def test_many_categories_make_a_bounded_number_of_groups():
 
 def test_a_feature_that_predicts_the_action_is_warned_of_if_declared_unconfounded():
     log = experiment()
-    assert "declared unconfounded" not in advice(holding(log).report())
+    assert "declared unconfounded" not in all_advice(holding(log).report())
     log = log[(log.country != "FR") | (log.action == "coupon") | (log.index % 2 == 0)]
     for by in (None, "age"):
         warning = holding(log).report(by=by)["advice"][0]
-        assert "'country' predicts the action: where country = FR" in warning
+        assert "'country' predicts the action. Where country = FR" in warning
         assert "Declare the dataset confounded" in warning
-    assert "declared unconfounded" not in advice(holding(log, confounded=True).report())
+    assert "declared unconfounded" not in all_advice(holding(log, confounded=True).report())
     labelled = declared(observations=COUNTRIES)
     within = holding(log.assign(observation=log.country), problem=labelled)
-    assert "declared unconfounded" not in advice(within.report())
+    assert "declared unconfounded" not in all_advice(within.report())
 
 
 def test_the_report_follows_the_logs():
     problem = declared()
-    assert "There are no logged lines" in advice(problem.report(by="age"))
+    assert "There are no logged rows" in all_advice(problem.report(by="age"))
     assert placed(problem, [{}]) == problem.get()["observations"]
     holding(experiment(), problem=problem)
     assert len(problem.report()["items"]) == 2
@@ -227,7 +225,7 @@ def test_a_loaded_agents_problem_says_that_it_has_no_lines(tmp_path):
     for by in (None, "age"):
         report = problem.report(by=by)
         assert list(rows(report).values()) == [6000]
-        assert "keeps the counts of 'test' but no lines" in advice(report)
+        assert "keeps the counts of 'test' but no rows" in all_advice(report)
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ def test_the_service_and_its_snapshot_serve_what_the_library_does(problem, tmp_p
         holding(each, log(60, seed=1))
     for by in (None, "device"):
         found, expected = problem.report(by=by, step=1), local.report(by=by, step=1)
-        assert (found["items"], found["advice"]) == (expected["items"], expected["advice"])
+        for field in ("items", "advice", "more_advice"):
+            assert found[field] == expected[field]
     for each in (local, problem):
         each.withdraw(min(upload["upload"] for upload in each.uploads()))
     assert problem.bounds()["items"] == local.bounds()["items"]

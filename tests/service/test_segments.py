@@ -16,7 +16,8 @@ def test_the_service_divides_as_the_library_does(server, name):
         holding(log[:3000], problem=remote)
         for by in (None, ["country", "age"]):
             found, expected = remote.report(by=by), local.report(by=by)
-            assert (found["items"], found["advice"]) == (expected["items"], expected["advice"])
+            for field in ("items", "advice", "more_advice"):
+                assert found[field] == expected[field]
             assert remote.segments(log[:50], by=by) == local.segments(log[:50], by=by)
         assert remote.report()["version"] == remote.bounds()["version"]
         remote.withdraw(max(upload["upload"] for upload in remote.uploads()))

@@ -3,7 +3,9 @@
 import math
 
 # These fields hold sentences for people, whose wording may change.
-PROSE = frozenset({"advice", "answer", "detail", "facts", "statement", "text", "where"})
+PROSE = frozenset(
+    {"advice", "answer", "detail", "facts", "more_advice", "statement", "text", "where"}
+)
 # These fields differ between two runs of the same program.
 TIMES = frozenset(
     {"at", "corrected_at", "created_at", "deadline", "decided_at", "learned_at", "rewarded_at"}
@@ -48,3 +50,8 @@ def _is_close(actual, expected):
     if {type(actual), type(expected)} in ({float}, {int, float}):
         return math.isclose(actual, expected, rel_tol=1e-6, abs_tol=1e-9)
     return actual == expected
+
+
+def all_advice(report):
+    """Return a report's advice, including what is shown only on request, as one text."""
+    return " ".join(report["advice"] + report["more_advice"])

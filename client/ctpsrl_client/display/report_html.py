@@ -10,11 +10,13 @@ from ctpsrl_client.types import Comparison, Report
 
 def report_document(view: View, report: Report, wording: Wording) -> Document:
     left_out = view.left_out and tag("p", view.left_out, class_="aside")
+    more = [tag("li", wording(each)) for each in report["more_advice"]]
     body = joined(
         lead_html(report, wording),
         tag("section", tag("h2", "Each action's bounds"), chart_html(view.bars), left_out),
         listed("Conflicts", conflicts_in(report)),
         listed("Advice", [wording(each) for each in report["advice"]]),
+        tag("details", tag("summary", "More advice"), tag("ul", more)) if more else "",
     )
     return Document(view.title, body)
 

@@ -1,1 +1,1 @@
-"""From counts to causal bounds and value intervals. Pure: arrays in, arrays out."""
+"""Causal bounds, value intervals and comparisons, computed from counts and rows without any I/O."""

@@ -1,8 +1,8 @@
 """Bounds on causal effects, and their intersection over datasets.
 
-The source is "Leveraging diverse offline data in POMDPs with unobserved confounders":
-Theorem 4 for one dataset and Proposition 7 for several. `dataset_bounds` narrows the former where
-hidden bias has a limit.
+The source is "Leveraging diverse offline data in POMDPs with unobserved confounders": Theorem 4 for
+one dataset, and Proposition 7 for several. `dataset_bounds` narrows the former when hidden bias is
+limited.
 """
 
 import math
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import csr_array
 
 from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference.arrays import entries_at, entry_pairs, pair_sums, with_data
 from ctpsrl.inference.counts import (
     CELL,
     UNKNOWN,
@@ -35,20 +36,23 @@ from ctpsrl.inference.counts import (
 )
 from ctpsrl.inference.dataset_bounds import dataset_bounds
 from ctpsrl.inference.inverse_propensity import effective_counts
-from ctpsrl.inference.upper_bounds import UpperBounds, entries_at, row_sums, rows_of, shared
+from ctpsrl.inference.upper_bounds import UpperBounds, share_caps
 from ctpsrl.jit import Floats
 
 CONFLICT_TOLERANCE = 1e-9
 _ROUNDING = 1e-12
 
-# Packed and little-endian: these bytes are stored. `place` is among a table's upper bounds.
+# Packed and little-endian, because these bytes are stored. `place` indexes `TableBounds.uppers`.
 UPPER_CELL = np.dtype([("place", "<u2"), ("cell", CELL)])
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """What one behaviour policy logged. What went unrecorded multiplied the odds of an action by
-    at most `gamma`, either way. None is no limit."""
+    """The counts that one behaviour policy logged.
+
+    Unrecorded causes multiplied or divided the odds of an action by at most `gamma`, or by any
+    amount if that is None.
+    """
 
     name: str
     counts: Counts
@@ -57,8 +61,11 @@ class Dataset:
 
     @cached_property
     def bias_limit(self) -> float:
-        """From 1, for a randomised log, to infinity. What is declared rests on the propensities
-        where those vary, so it limits nothing if some of them are missing."""
+        """The gamma that applies, from 1 for a randomised log to infinity.
+
+        If propensities vary, the declared limit is relative to them. It is void if some are
+        missing.
+        """
         declared = (self.gamma or math.inf) if self.confounded else 1.0
         is_void = declared < math.inf and lacks_needed_propensities(self.counts)
         return math.inf if is_void else declared
@@ -68,14 +75,18 @@ class Dataset:
         """The number of logged rows."""
         return round(float(self.counts["weight"][self.counts["table"] == Table.REWARDS].sum()))
 
+    def rows(self, shape: Shape) -> Floats:
+        """Count the logged rows, with shape (observations, actions)."""
+        return lines_per_pair(shape, self.counts, Table.REWARDS).reshape(-1, shape.actions)
+
     def at(self, observations: ArrayLike) -> "Dataset":
-        """With the same bounds at these observations, and no counts elsewhere."""
+        """Return a dataset with the same bounds at these observations, and no counts elsewhere."""
         counts = self.counts if has_propensities(self.counts) else without_propensities(self.counts)
         counts = counts[np.isin(counts["observation"], observations)]
         return Dataset(self.name, counts, gamma=self.bias_limit)
 
     def as_plain(self, shape: Shape) -> "Dataset":
-        """For a learner, which knows only plain counts that are confounded or not."""
+        """Convert to unweighted counts that are simply confounded or not, as learners need."""
         if self.bias_limit == math.inf:
             return Dataset(self.name, self.counts)
         counts = self.counts
@@ -85,7 +96,7 @@ class Dataset:
 
 
 def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset, ...]:
-    """With `gamma` in place of each confounded dataset's own. None leaves them as declared."""
+    """Replace each confounded dataset's gamma. A `gamma` of None leaves them as declared."""
     return tuple(
         replace(each, gamma=gamma) if each.confounded and gamma is not None else each
         for each in datasets
@@ -94,8 +105,11 @@ def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset,
 
 @dataclass(frozen=True, eq=False)
 class TableBounds:
-    """Outcome y of pair i has the probability `lower[i, y]` plus a part of `slack[i]`. Those parts
-    keep to each of `uppers`."""
+    """Bounds on the outcome probabilities of one table.
+
+    Outcome y of pair i has the probability `lower[i, y]` plus a part of `slack[i]`. Those parts
+    satisfy each of `uppers`.
+    """
 
     lower: Sparse
     conflict: NDArray[np.bool_]
@@ -103,36 +117,36 @@ class TableBounds:
 
     @cached_property
     def slack(self) -> Floats:
-        return np.maximum(1.0 - row_sums(self.lower), 0.0)
+        return np.maximum(1.0 - pair_sums(self.lower), 0.0)
 
     @cached_property
     def unlisted(self) -> Floats:
-        """(pairs,) the most that the outcomes without a lower bound have together."""
+        """For each pair, the largest total probability of the outcomes without a lower bound."""
         return np.asarray(np.min([self.slack, *(each.free for each in self.uppers)], axis=0))
 
     @cached_property
     def upper_of_listed(self) -> Floats:
-        """The greatest probability of each entry that `lower` stores."""
-        rows = rows_of(self.lower)
-        part = self.slack[rows]
+        """The upper bound for each entry that `lower` stores."""
+        pairs = entry_pairs(self.lower)
+        part = self.slack[pairs]
         for each in self.uppers:
-            part = np.minimum(part, entries_at(each.cap, self.lower) + each.free[rows])
+            part = np.minimum(part, entries_at(each.cap, self.lower) + each.free[pairs])
         return np.asarray(np.minimum(self.lower.data + part, 1.0))
 
     def upper(self, pairs: NDArray[np.intp]) -> Floats:
-        """(pairs, outcomes) the greatest probabilities, for some pairs."""
-        listed = csr_array(
-            (self.upper_of_listed, self.lower.indices, self.lower.indptr), self.lower.shape
-        )[pairs].toarray()
+        """Return the upper bounds of some pairs, with shape (pairs, outcomes)."""
+        listed = with_data(self.lower, self.upper_of_listed)[pairs].toarray()
         return np.where(listed > 0, listed, self.unlisted[pairs, None])
 
-    def slack_worth(self, worth: Floats, sign: int) -> Floats:
-        """(pairs,) the most that the slack adds to the mean of the (outcomes,) `worth`, or for a
-        `sign` of -1 the least."""
-        unbounded = self.slack * (worth.max() if sign > 0 else worth.min())
+    def slack_value(self, values: Floats, sign: int) -> Floats:
+        """Return the most that each pair's slack can add to the mean of the outcomes' `values`.
+
+        With a `sign` of -1, return the least.
+        """
+        unbounded = self.slack * (values.max() if sign > 0 else values.min())
         if not self.uppers:
             return np.asarray(unbounded)
-        losses = (each.loss(self.slack, sign * worth) for each in self.uppers)
+        losses = (each.loss(self.slack, sign * values) for each in self.uppers)
         return np.asarray(unbounded - sign * reduce(np.maximum, losses))
 
 
@@ -142,7 +156,7 @@ Bounds = Mapping[Table, TableBounds]
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """All that some datasets tell about a problem at one confidence."""
+    """Some datasets, and the intersection of their bounds at one confidence."""
 
     shape: Shape
     datasets: tuple[Dataset, ...]
@@ -150,7 +164,7 @@ class Evidence:
     bounds: Bounds
 
     def bounds_from(self, dataset: Dataset) -> Bounds:
-        """One dataset's own bounds, with the margin that they have in the intersection."""
+        """Compute one dataset's own bounds, at the same level as in the intersection."""
         level = error_level(self.shape, len(self.datasets), self.confidence)
         return _intersect_tables(self.shape, [dataset], level)
 
@@ -159,14 +173,18 @@ class Evidence:
 
 
 def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float) -> Evidence:
+    """Intersect the datasets' bounds, so that all hold together with `confidence`."""
     datasets = tuple(datasets)
     level = error_level(shape, len(datasets), confidence)
     return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
 
 
 def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts, NDArray[np.void]]:
-    """The lower bounds, the conflicts and the upper bounds, in a form that outlasts the appending
-    of labels. The last are `UPPER_CELL`s, with the free mass as the unknown outcome's."""
+    """Convert bounds to cells, which stay valid when labels are appended.
+
+    Return the lower bounds, the conflicts and the upper bounds. The last are `UPPER_CELL`s, which
+    store the free mass under the unknown outcome.
+    """
     shape = evidence.shape
     lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]
     conflicts = [
@@ -187,6 +205,8 @@ def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts, NDArray[np.void
 def bounds_of_cells(
     shape: Shape, lower: Counts, conflicts: Counts, uppers: NDArray[np.void]
 ) -> Bounds:
+    """Invert `bounds_as_cells`."""
+
     def uppers_of(table: Table) -> Iterator[UpperBounds]:
         chosen = uppers[uppers["cell"]["table"] == table]
         for place in np.unique(chosen["place"]):
@@ -206,7 +226,7 @@ def bounds_of_cells(
 
 
 def same_bounds(first: Bounds, second: Bounds) -> bool:
-    """But for rounding."""
+    """Return whether the lower bounds and conflicts are equal, apart from rounding."""
     return all(
         abs(own.lower - second[table].lower).max() <= CONFLICT_TOLERANCE
         and np.array_equal(own.conflict, second[table].conflict)
@@ -215,7 +235,7 @@ def same_bounds(first: Bounds, second: Bounds) -> bool:
 
 
 def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
-    """Each cell's share of `1 - confidence` (a union bound), or None for no margin."""
+    """Divide `1 - confidence` among the cells by a union bound. Confidence 0 gives None."""
     if confidence == 0:
         return None
     outcomes = sum(outcome_count(shape, table) for table in tables_of(shape))
@@ -223,10 +243,10 @@ def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
 
 
 def mean_reward_interval(reward: Reward, bounds: TableBounds) -> tuple[Floats, Floats]:
-    """(pairs,) twice: the mean with the slack on the least, then the greatest, rewards (Eq. 3)."""
+    """Return each pair's lowest and highest possible mean reward (the paper's Eq. 3)."""
     values = np.asarray(reward.values, np.float64)
     certain = bounds.lower @ values
-    return certain + bounds.slack_worth(values, -1), certain + bounds.slack_worth(values, 1)
+    return certain + bounds.slack_value(values, -1), certain + bounds.slack_value(values, 1)
 
 
 def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | None) -> Bounds:
@@ -236,39 +256,42 @@ def _intersect_tables(shape: Shape, datasets: Sequence[Dataset], level: float | 
 def _intersect(
     shape: Shape, datasets: Sequence[Dataset], table: Table, level: float | None
 ) -> TableBounds:
-    """What all the datasets allow; for a pair where that is nothing, the least lower bounds."""
+    """Intersect the datasets' bounds. A pair at which they conflict gets the lowest of them."""
     greatest = csr_array((shape.pairs, outcome_count(shape, table)), dtype=np.float64)
     uppers = []
     for dataset in datasets:
         own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
         greatest = greatest.maximum(own)
         uppers += [upper] if upper else []
-    together = _reconciled(greatest, uppers)
+    together = _reconcile(greatest, uppers)
     if not together.conflict.any():
         return together
 
     lower = together.lower.tocoo()
     disputed = np.flatnonzero(together.conflict[lower.row])
     for dataset in datasets:
-        has_lines = lines_per_pair(shape, dataset.counts, table) > 0
-        if (informed := disputed[has_lines[lower.row[disputed]]]).size:
+        has_rows = lines_per_pair(shape, dataset.counts, table) > 0
+        if (informed := disputed[has_rows[lower.row[disputed]]]).size:
             own, upper = dataset_bounds(shape, dataset.counts, dataset.bias_limit, table, level)
-            own = _reconciled(own, [upper] if upper else []).lower
+            own = _reconcile(own, [upper] if upper else []).lower
             at = (lower.row[informed], lower.col[informed])
             lower.data[informed] = np.minimum(lower.data[informed], own[at])
     lower.eliminate_zeros()
     return replace(together, lower=lower.tocsr())
 
 
-def _reconciled(lower: Sparse, uppers: Sequence[UpperBounds]) -> TableBounds:
-    """With the lower bounds raised by all that the upper ones imply, which is what agents draw
-    within. Upper bounds are kept only where they say more, and never in a conflict."""
+def _reconcile(lower: Sparse, uppers: Sequence[UpperBounds]) -> TableBounds:
+    """Raise the lower bounds by what the upper bounds imply, and detect conflicts.
+
+    Agents draw within the lower bounds alone. Upper bounds are kept only where they add
+    information, and never in a conflict.
+    """
     if uppers:
-        slack = 1 - row_sums(lower)
-        uppers = shared([each.above(lower) for each in uppers], lower)
+        slack = 1 - pair_sums(lower)
+        uppers = share_caps([each.above(lower) for each in uppers], lower)
         implied = reduce(csr_array.maximum, (each.least(slack) for each in uppers))
         lower, uppers = lower + implied, [each.above(implied) for each in uppers]
-    total = row_sums(lower)
+    total = pair_sums(lower)
     conflict = total > 1 + CONFLICT_TOLERANCE
     for each in uppers:
         conflict |= each.violation(1 - total) > CONFLICT_TOLERANCE

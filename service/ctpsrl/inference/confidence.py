@@ -1,34 +1,33 @@
-"""Confidence limits for a share."""
+"""Confidence limits for a proportion."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betainc, betaincinv
 
-Floats = NDArray[np.float64]
+from ctpsrl.jit import Floats
 
-# How far the chance of a miss may be from the stated level, as a share of that level.
+# The relative error that is accepted in the level of a limit.
 _LEVEL_TOLERANCE = 1e-6
 
 
 def lower_limits(k: Floats, n: Floats, level: float) -> Floats:
-    """(cells,) one-sided Clopper-Pearson limits for `k` in `n`: the x with
+    """Return one-sided Clopper-Pearson limits for `k` successes in `n`: the x for which
 
         I_x(k, n - k + 1) = level
 
-    where I is the regularised incomplete beta function. `k` is positive, and need not be whole.
+    where I is the regularised incomplete beta function. `k` is positive, and may be fractional.
     """
     # Each limit is slow to find, and in a large table most counts repeat.
     distinct, place = np.unique(k + 1j * np.maximum(n - k, 0), return_inverse=True)
     a, b = distinct.real, distinct.imag + 1
     limits = np.asarray(betaincinv(a, b, level), np.float64)
-    # SciPy 1.17 and 1.18 invert wrongly, by any amount, where a shape is 1000.
+    # SciPy 1.17 and 1.18 can return a badly wrong inverse when a shape parameter is 1000.
     wrong = ~(np.abs(betainc(a, b, limits) - level) <= _LEVEL_TOLERANCE * level)
-    limits[wrong] = _bisected(a[wrong], b[wrong], level)
+    limits[wrong] = _invert_by_bisection(a[wrong], b[wrong], level)
     return limits[place]
 
 
 def share_limits(k: Floats, n: Floats, level: float) -> Floats:
-    """`lower_limits`, and 0 where `k` is."""
+    """Return `lower_limits`, or 0 where `k` is 0."""
     limits, seen = np.zeros(len(k)), k > 0
     limits[seen] = lower_limits(k[seen], n[seen], level)
     return limits
@@ -37,11 +36,11 @@ def share_limits(k: Floats, n: Floats, level: float) -> Floats:
 def weighted_lower_limits(
     own: tuple[Floats, Floats], rest: tuple[Floats, Floats], heaviest: Floats, level: float
 ) -> Floats:
-    """(cells,) lower limits for a share of weighted lines. `own` and `rest` each have the sum S of
-    the weights and the sum Q of their squares, and one `heaviest` line is added to the rest.
+    """Return lower limits for a weighted proportion.
 
-    The limit is the `level` quantile of X / (X + Y), for Gamma variables with those means S and
-    variances Q. For even weights that is Clopper-Pearson's.
+    `own` and `rest` each hold the sum S of the weights and the sum Q of their squares. One row of
+    the `heaviest` weight is added to the rest. The limit is the `level` quantile of X / (X + Y),
+    for Gamma variables with means S and variances Q. With equal weights it is Clopper-Pearson's.
     """
     (own_sum, own_squares), rest_sum, rest_squares = own, rest[0] + heaviest, rest[1] + heaviest**2
     own_scale, rest_scale = own_squares / own_sum, rest_squares / rest_sum
@@ -50,9 +49,12 @@ def weighted_lower_limits(
     return np.asarray(own_scale * even / (own_scale * even + rest_scale * (1 - even)))
 
 
-def _bisected(a: Floats, b: Floats, level: float) -> Floats:
-    """The greatest float x with I_x(a, b) <= level. Positive floats sort as their bits do, so
-    halving the range of the bits finds a tiny limit as exactly as a large one."""
+def _invert_by_bisection(a: Floats, b: Floats, level: float) -> Floats:
+    """Find the greatest float x with I_x(a, b) <= level.
+
+    Positive floats sort as their bits do, so bisecting the bits finds a tiny limit as precisely as
+    a large one.
+    """
     low, high = np.zeros(len(a), np.int64), np.ones(len(a)).view(np.int64)
     while (high - low > 1).any():
         middle = (low + high) // 2

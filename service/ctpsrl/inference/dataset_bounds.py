@@ -1,18 +1,14 @@
-"""One dataset's bounds on one table, from no hidden bias to any amount.
+"""Bound one dataset's outcome probabilities, under the model in `sensitivity`.
 
-Let e be the action's share of the cases, and q the outcomes' shares where it was taken. Under Tan's
-marginal sensitivity model, the other cases would have had shares r with q / G <= r <= G q. So
-p = e q + (1 - e) r lies between
-
-    lower = q / G + (1 - 1 / G) e q        cap = (e + (1 - e) G) q
-
-With margins, e, q and e q are lower limits. What those of q leave of 1 may belong to any outcome,
-as unknown outcomes may, and becomes the free mass of `UpperBounds`.
+To allow for sampling error, the model's e, q and e q are replaced by lower confidence limits. The
+mass that the limits of q leave over may belong to any outcome, like that of unknown outcomes. It
+becomes the free mass of `UpperBounds`.
 """
 
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import entry_pairs, pair_sums, ratio, with_data
 from ctpsrl.inference.confidence import lower_limits, share_limits
 from ctpsrl.inference.counts import (
     Counts,
@@ -22,28 +18,28 @@ from ctpsrl.inference.counts import (
     known_outcomes,
     lines_per_pair,
 )
-from ctpsrl.inference.inverse_propensity import Weighting, over_actions, ratio
-from ctpsrl.inference.upper_bounds import UpperBounds, row_sums, rows_of, with_data
+from ctpsrl.inference.inverse_propensity import Weighting, over_actions
+from ctpsrl.inference.sensitivity import MAX_GAMMA_IN_BOUNDS, cap_factors, lower_probabilities
+from ctpsrl.inference.upper_bounds import UpperBounds
 from ctpsrl.jit import Floats
 
-# A greater gamma counts as no limit, which keeps squared weights finite.
-_GREATEST_GAMMA = 1e30
-# So little of 1 is what summing shares leaves over, and gamma would multiply it.
+# A smaller remainder is rounding error from summing the shares, which gamma would magnify.
 _ROUNDING = 1e-12
 
 
 def dataset_bounds(
     shape: Shape, counts: Counts, gamma: float, table: Table, level: float | None
 ) -> tuple[Sparse, UpperBounds | None]:
-    """(pairs, outcomes) lower bounds, and upper ones unless the lower ones imply them.
+    """Return one table's lower bounds, and its upper bounds unless the lower ones imply them.
 
-    `gamma` is from 1 to infinity. Each limit is one-sided at `level`, or for None has no margin.
+    `gamma` is from 1 to infinity. Each confidence limit is one-sided at `level`. A `level` of None
+    ignores sampling error.
     """
     known, taken = known_outcomes(shape, counts, table), lines_per_pair(shape, counts, table)
     known.eliminate_zeros()
-    cases = over_actions(shape, taken)
-    if gamma > _GREATEST_GAMMA:
-        return _shares(known, cases, level), None
+    visits = over_actions(shape, taken)
+    if gamma > MAX_GAMMA_IN_BOUNDS:
+        return _shares(known, visits, level), None
 
     if has_propensities(counts):
         weighting = Weighting(shape, counts, table)
@@ -55,26 +51,21 @@ def dataset_bounds(
         shares = unbiased = _shares(known, taken, level)
         if gamma == 1:
             return shares, None
-    natural = _shares(known, cases, level)
-    lower = natural + (unbiased - natural).maximum(0) / gamma
+    lower = lower_probabilities(_shares(known, visits, level), unbiased, gamma)
     if gamma == 1:
         return lower, None
 
-    e = ratio(taken, cases) if level is None else share_limits(taken, cases, level)
-    factor = e + gamma * np.maximum(1 - e - least_missing, 0.0)
-    unplaced = 1 - row_sums(shares)
+    e = ratio(taken, visits) if level is None else share_limits(taken, visits, level)
+    factor = cap_factors(e, np.maximum(1 - e - least_missing, 0.0), gamma)
+    unplaced = 1 - pair_sums(shares)
     free = np.minimum(factor * unplaced * (unplaced > _ROUNDING) + most_missing, 1.0)
-    cap = _scaled(shares, factor).minimum(1).maximum(lower)
+    cap = with_data(shares, shares.data * factor[entry_pairs(shares)]).minimum(1).maximum(lower)
     return lower, UpperBounds(cap, np.where(taken > 0, free, 1.0))
 
 
-def _shares(known: Sparse, lines: Floats, level: float | None) -> Sparse:
-    """`k / n`, or its one-sided Clopper-Pearson limit at `level`."""
-    k, n = known.data, lines[rows_of(known)]
+def _shares(known: Sparse, rows: Floats, level: float | None) -> Sparse:
+    """Return each share k / n, or its one-sided Clopper-Pearson limit at `level`."""
+    k, n = known.data, rows[entry_pairs(known)]
     shares = with_data(known, k / n if level is None else lower_limits(k, n, level))
     shares.eliminate_zeros()
     return shares
-
-
-def _scaled(matrix: Sparse, factors: Floats) -> Sparse:
-    return with_data(matrix, matrix.data * factors[rows_of(matrix)])

@@ -1,8 +1,8 @@
-"""Logged propensities: the lines that took an action stand for the cases that did not get it.
+"""Weight rows by their logged propensities, so that they represent the rows with other actions.
 
-A line with propensity p stands for w = (1 - p) / p such cases. The weights are scaled to the number
-of those cases, unless they fall clearly short of it. Then the action had no chance in some cases,
-and nothing stands for those.
+A row with propensity p represents w = (1 - p) / p other rows. The weights are scaled to add up to
+the number of those rows, unless they clearly fall short of it. In that case the action was
+impossible in some contexts, and no row represents those.
 """
 
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import entries_at, entry_pairs, pair_sums, ratio, with_data
 from ctpsrl.inference.confidence import lower_limits, weighted_lower_limits
 from ctpsrl.inference.counts import (
     UNKNOWN,
@@ -27,28 +28,24 @@ from ctpsrl.inference.counts import (
     total,
     weighted_by_odds,
 )
-from ctpsrl.inference.upper_bounds import entries_at, row_sums, rows_of, with_data
+from ctpsrl.inference.sensitivity import is_clear_shortfall
 from ctpsrl.jit import Flags, Floats
 
-# In standard errors. Chance alone gives such a shortfall about once in 700 pairs.
-_CLEAR_SHORTFALL = 3.0
-# Weights whose variance is a smaller share of their mean square differ by rounding alone.
+# Weights differ only by rounding if their variance is below this share of their mean square.
 _EVEN = 1e-9
 
 
 def over_actions(shape: Shape, values: Floats) -> Floats:
-    """(pairs,) the sum at each pair's observation."""
+    """Replace each pair's value with the sum over all actions at its observation."""
     return np.repeat(values.reshape(-1, shape.actions).sum(axis=1), shape.actions)
-
-
-def ratio(part: Floats, whole: Floats) -> Floats:
-    """0 where `whole` is."""
-    return np.divide(part, whole, out=np.zeros(len(part)), where=whole > 0)
 
 
 @dataclass(frozen=True, eq=False)
 class Weighting:
-    """One table of a dataset whose lines all have propensities. Arrays are (pairs,)."""
+    """The weights for one table of a dataset in which every row has a propensity.
+
+    Arrays are by pair, and matrices have shape (pairs, outcomes).
+    """
 
     shape: Shape
     counts: Counts
@@ -60,16 +57,16 @@ class Weighting:
 
     @cached_property
     def _sums(self) -> list[Floats]:
-        """Of 1, w and w^2."""
+        """The sums of 1, w and w^2."""
         return [lines_per_pair(self.shape, each, self.table) for each in self._by_power]
 
     @cached_property
-    def _cases(self) -> Floats:
+    def _visits(self) -> Floats:
         return over_actions(self.shape, self._sums[0])
 
     @cached_property
     def _excluded(self) -> Floats:
-        """The cases in which another action was certain."""
+        """The number of rows in which another action was certain."""
         shape, counts = self.shape, self.counts
         first_bin = counts[(counts["table"] == Table.PROPENSITIES) & (counts["outcome"] == 0)]
         share = ratio(
@@ -81,18 +78,18 @@ class Weighting:
 
     @cached_property
     def _others(self) -> Floats:
-        """The cases that the weights should add up to."""
-        return np.maximum(self._cases - self._sums[0] - self._excluded, 0.0)
+        """The number of rows that the weights should add up to."""
+        return np.maximum(self._visits - self._sums[0] - self._excluded, 0.0)
 
-    def _error(self, others: Floats) -> Floats:
-        """The standard error of others - sum(w), if all those cases had a chance."""
-        return np.sqrt(others * (1 + ratio(self._sums[2], self._sums[1])))
+    def _variance(self, others: Floats) -> Floats:
+        """Return the variance of others - sum(w), if the action was possible in all those rows."""
+        return others * (1 + ratio(self._sums[2], self._sums[1]))
 
     @cached_property
     def _shortfall(self) -> Floats:
-        """others - sum(w), where that is clear."""
+        """The amount by which sum(w) falls short, or 0 if sampling error explains it."""
         short = self._others - self._sums[1]
-        is_clear = (short > _CLEAR_SHORTFALL * self._error(self._others)) | (self._sums[1] == 0)
+        is_clear = is_clear_shortfall(short, self._variance(self._others)) | (self._sums[1] == 0)
         return np.where(is_clear, short, 0.0)
 
     @cached_property
@@ -101,103 +98,105 @@ class Weighting:
 
     @cached_property
     def missing(self) -> Floats:
-        """The share of the cases that, as far as the log shows, no line stands for."""
-        return np.minimum(ratio(self._excluded + self._shortfall, self._cases), 1.0)
+        """The estimated share of the observation's rows that no row represents."""
+        return np.minimum(ratio(self._excluded + self._shortfall, self._visits), 1.0)
 
     @cached_property
     def _may_miss_more(self) -> Flags:
-        """False where the log is a plain trial: each action has one propensity, and those of the
-        other actions do not add up to 1 without this one's."""
-        lines, odds, squares = self._sums
-        varies = squares * lines - odds**2 > _EVEN * squares * lines
-        p = ratio(lines, lines + odds)
+        """Whether the true share may exceed `missing`.
+
+        It cannot in a simple trial, where each action has a single propensity, and the other
+        actions' propensities do not add up to 1 without this one's.
+        """
+        rows, inverse_odds, squares = self._sums
+        varies = squares * rows - inverse_odds**2 > _EVEN * squares * rows
+        p = ratio(rows, rows + inverse_odds)
         is_spare = over_actions(self.shape, p) > 1 + p / 2
-        return (
-            (over_actions(self.shape, varies.astype(np.float64)) > 0)
-            | is_spare
-            | (self.missing > 0)
-        )
+        any_varies = over_actions(self.shape, varies.astype(np.float64)) > 0
+        return any_varies | is_spare | (self.missing > 0)
 
     def missing_limits(self, level: float | None) -> tuple[Floats, Floats]:
-        """The least and the most that the share of such cases can be."""
+        """Return lower and upper confidence limits for `missing`."""
         if level is None:
             return self.missing, self.missing
-        others = self._cases - self._sums[0]
-        short, margin = others - self._sums[1], -ndtri(level) * self._error(others)
-        least, most = (ratio(short + sign * margin, self._cases) for sign in (-1, 1))
+        others = self._visits - self._sums[0]
+        short, error = others - self._sums[1], -ndtri(level) * np.sqrt(self._variance(others))
+        least, most = (ratio(short + sign * error, self._visits) for sign in (-1, 1))
         return least.clip(0, self.missing), most.clip(self.missing, 1) * self._may_miss_more
 
     @cached_property
     def _by_outcome(self) -> tuple[Sparse, list[Floats]]:
-        """The plain counts and, at their entries, the sums of 1, w and w^2."""
+        """The unweighted counts, and the sums of 1, w and w^2 at each of their entries."""
         plain, *weighted = (known_outcomes(self.shape, c, self.table) for c in self._by_power)
         return plain, [plain.data, *(entries_at(each, plain) for each in weighted)]
 
     def shares(self, factor: float, level: float | None) -> Sparse:
-        """(pairs, outcomes) each outcome's share of the weights v = 1 + factor scale w, or its
-        lower limit. The 1 is the line's own case."""
+        """Return each outcome's share of the weights v, or its lower limit at `level`.
+
+        Here v = 1 + factor scale w, where the 1 is for the row itself.
+        """
         plain, own = self._by_outcome
-        rows, scale = rows_of(plain), factor * self._scale
-        sums, squares = _moments(own, scale[rows])
-        all_sums, all_squares = (each[rows] for each in _moments(self._sums, scale))
+        pairs, scale = entry_pairs(plain), factor * self._scale
+        sums, squares = _moments(own, scale[pairs])
+        all_sums, all_squares = (each[pairs] for each in _moments(self._sums, scale))
         if level is None:
             return with_data(plain, sums / all_sums)
-        heaviest = (1 + scale * self._greatest_odds())[rows]
+        heaviest = (1 + scale * self._max_inverse_odds())[pairs]
         rest = np.maximum(all_sums - sums, 0.0), np.maximum(all_squares - squares, 0.0)
         return with_data(plain, weighted_lower_limits((sums, squares), rest, heaviest, level))
 
     def unbiased(self, level: float | None) -> Sparse:
-        """(pairs, outcomes) lower bounds on the probabilities, if the propensities are true.
+        """Return lower bounds on the outcome probabilities, assuming true propensities.
 
-        Scaling the weights assumes that the lines are like the cases that they leave out, which
-        fails where some cases seldom got the action. So a margin also keeps to the limit of the
-        unscaled weights 1 / p, with the sum S and the sum of squares Q, which needs no assumption:
+        Scaling the weights assumes that the rows resemble those that they miss, which fails if some
+        contexts rarely got the action. So a confidence limit is also capped by that of the unscaled
+        weights 1 / p, which needs no assumption. With their sum S and sum of squares Q, it is
 
-            Q / S  ClopperPearson(S^2 / Q, cases)
+            Q / S  ClopperPearson(S^2 / Q, visits)
         """
         (plain, own), shares = self._by_outcome, self.shares(1, level).data
-        rows = rows_of(plain)
-        shares = shares * (1 - self.missing[rows])
+        pairs = entry_pairs(plain)
+        shares = shares * (1 - self.missing[pairs])
         if level is not None:
-            sums, squares = _moments(own, np.ones(len(rows)))
-            unscaled = squares / sums * lower_limits(sums**2 / squares, self._cases[rows], level)
-            shares = np.where(self._may_miss_more[rows], np.minimum(shares, unscaled), shares)
+            sums, squares = _moments(own, np.ones(len(pairs)))
+            unscaled = squares / sums * lower_limits(sums**2 / squares, self._visits[pairs], level)
+            shares = np.where(self._may_miss_more[pairs], np.minimum(shares, unscaled), shares)
         return with_data(plain, shares)
 
-    def _greatest_odds(self) -> Floats:
-        """The histogram rounds it up. For even weights, mean + sqrt(sum (w - mean)^2) is closer."""
-        lines, odds, squares = self._sums
-        mean = ratio(odds, lines)
-        by_spread = mean + np.sqrt(np.maximum(squares - mean * odds, 0.0))
+    def _max_inverse_odds(self) -> Floats:
+        """Bound the largest w by the histogram, or by mean + sqrt(sum (w - mean)^2) if lower."""
+        rows, inverse_odds, squares = self._sums
+        mean = ratio(inverse_odds, rows)
+        by_spread = mean + np.sqrt(np.maximum(squares - mean * inverse_odds, 0.0))
         return np.minimum(1 / least_propensity(self.shape, self.counts) - 1, by_spread)
 
     def effective(self, table: Table) -> Sparse:
-        """(pairs, outcomes) of this table or of its squares: weighted by v = 1 + scale w, and
-        scaled to the effective number of lines, sum(v)^2 / sum(v^2)."""
-        plain, odds = (known_outcomes(self.shape, each, table) for each in self._by_power[:2])
-        rows = rows_of(plain)
-        weighted = plain.data + self._scale[rows] * entries_at(odds, plain)
-        return with_data(plain, weighted * ratio(*_moments(self._sums, self._scale))[rows])
+        """Weight a table by v = 1 + scale w, rescaled to sum(v)^2 / sum(v^2) effective rows."""
+        plain, inverse_odds = (known_outcomes(self.shape, c, table) for c in self._by_power[:2])
+        pairs = entry_pairs(plain)
+        weighted = plain.data + self._scale[pairs] * entries_at(inverse_odds, plain)
+        return with_data(plain, weighted * ratio(*_moments(self._sums, self._scale))[pairs])
 
 
 def _moments(sums: list[Floats], scale: Floats) -> tuple[Floats, Floats]:
-    """The sums of v and v^2 for v = 1 + scale w, from those of 1, w and w^2."""
-    lines, odds, squares = sums
-    return lines + scale * odds, lines + scale * (2 * odds + scale * squares)
+    """Compute the sums of v and v^2 for v = 1 + scale w, from the sums of 1, w and w^2."""
+    rows, inverse_odds, squares = sums
+    return rows + scale * inverse_odds, rows + scale * (2 * inverse_odds + scale * squares)
 
 
 def effective_counts(shape: Shape, counts: Counts) -> Counts:
-    """Plain counts that say what these weighted ones do, and no more surely. Cases that no line
-    stands for count as unknown outcomes."""
+    """Convert counts with propensities to plain counts with the same means and precision.
+
+    Rows that no weight represents count as unknown outcomes.
+    """
     parts = [counts[(counts["outcome"] == UNKNOWN) & np.isin(counts["table"], tables_of(shape))]]
+    pairs = np.divmod(np.arange(shape.pairs), shape.actions)
     for table in tables_of(shape):
         weighting = Weighting(shape, counts, table)
         effective = weighting.effective(table)
-        missing = weighting.missing * row_sums(effective)
+        missing = weighting.missing * pair_sums(effective)
         parts.append(matrix_cells(shape, effective, table))
-        parts.append(
-            cells(table, *np.divmod(np.arange(shape.pairs), shape.actions), UNKNOWN, missing)
-        )
+        parts.append(cells(table, *pairs, UNKNOWN, missing))
         if table == Table.REWARDS:
             parts.append(matrix_cells(shape, weighting.effective(Table.SQUARES), Table.SQUARES))
         else:
@@ -206,15 +205,17 @@ def effective_counts(shape: Shape, counts: Counts) -> Counts:
 
 
 def _rewards_by_following(shape: Shape, counts: Counts, effective: Sparse) -> list[Counts]:
-    """These have no weighted tables. Each outcome keeps its mean reward, and each pair the
-    variance around those means."""
-    lines = known_outcomes(shape, counts, Table.TRANSITIONS)
-    means = entries_at(known_outcomes(shape, counts, Table.TRANSITION_REWARDS), lines) / lines.data
-    between = row_sums(with_data(lines, lines.data * means**2))
+    """Rescale the rewards by next observation, which have no weighted tables of their own.
+
+    Each outcome keeps its mean reward, and each pair keeps its variance around those means.
+    """
+    rows = known_outcomes(shape, counts, Table.TRANSITIONS)
+    means = entries_at(known_outcomes(shape, counts, Table.TRANSITION_REWARDS), rows) / rows.data
+    between = pair_sums(with_data(rows, rows.data * means**2))
     within = np.maximum(lines_per_pair(shape, counts, Table.TRANSITION_SQUARES) - between, 0.0)
-    squares = row_sums(with_data(lines, effective.data * means**2))
-    squares += within * ratio(row_sums(effective), row_sums(lines))
-    sums = matrix_cells(shape, with_data(lines, effective.data * means), Table.TRANSITIONS)
+    squares = pair_sums(with_data(rows, effective.data * means**2))
+    squares += within * ratio(pair_sums(effective), pair_sums(rows))
+    sums = matrix_cells(shape, with_data(rows, effective.data * means), Table.TRANSITIONS)
     sums["table"] = Table.TRANSITION_REWARDS
     pairs = np.divmod(np.arange(shape.pairs), shape.actions)
     return [sums, cells(Table.TRANSITION_SQUARES, *pairs, 0, squares)]

@@ -1,7 +1,8 @@
-"""Counts of a range's rewards, as they would be in another range.
+"""Convert the counts of a reward range to another range.
 
-A position x becomes a x + b. The cells hold sums of 1 - x, x and x^2, so each gives a multiple of
-itself to a few others. Towards a narrower range weights may be negative, and still come back whole.
+A position x becomes a x + b. The cells hold sums of 1 - x, x and x^2, so each new cell is a linear
+combination of a few old ones. A narrower range can give negative weights, and converting those back
+restores the original counts.
 """
 
 import numpy as np
@@ -15,12 +16,12 @@ _SQUARES_OF = {
     Table.REWARDS_BY_SQUARED_ODDS: Table.SQUARES_BY_SQUARED_ODDS,
     Table.REWARDS_BY_PICK: Table.SQUARES_BY_PICK,
 }
-# A weight below this share of its terms is what rounding left of 0.
+# A sum below this share of its terms is 0 with rounding error.
 _ROUNDING = 1e-13
 
 
 def rescaled(counts: Counts, old: Reward, new: Reward) -> Counts:
-    """`counts` have all the cells of their pairs. Cells of weight 0 are kept."""
+    """Convert counts that include every cell of their pairs. Cells of weight 0 are kept."""
     if old == new:
         return counts
     a, b = (old.high - old.low) / (new.high - new.low), (old.low - new.low) / (new.high - new.low)
@@ -37,31 +38,28 @@ def rescaled(counts: Counts, old: Reward, new: Reward) -> Counts:
         give(ends, table, first, 1 - a * x - b)
         give(ends, table, first + 1, a * x + b)
         give(ends, squares, first, 2 * a * b * x + b**2)
-    moves = counts[(tables == Table.TRANSITIONS) & is_known]
-    give(moves, Table.TRANSITION_REWARDS, moves["outcome"], b)
-    give(moves, Table.TRANSITION_SQUARES, 0, b**2)
+    transitions = counts[(tables == Table.TRANSITIONS) & is_known]
+    give(transitions, Table.TRANSITION_REWARDS, transitions["outcome"], b)
+    give(transitions, Table.TRANSITION_SQUARES, 0, b**2)
     give(counts[tables == Table.TRANSITION_REWARDS], Table.TRANSITION_SQUARES, 0, 2 * a * b)
 
     rest = counts[~(np.isin(tables, list(_SQUARES_OF)) & is_known)]
     rest["weight"][rest["table"] == Table.TRANSITION_REWARDS] *= a
-    rest["weight"][np.isin(rest["table"], [*_SQUARES_OF.values(), Table.TRANSITION_SQUARES])] *= (
-        a**2
-    )
-    summed, sizes = (
-        total([*parts, rest], keeps_zeros=True),
-        total(map(_sizes, [*parts, rest]), keeps_zeros=True),
-    )
+    is_squares = np.isin(rest["table"], [*_SQUARES_OF.values(), Table.TRANSITION_SQUARES])
+    rest["weight"][is_squares] *= a**2
+    summed = total([*parts, rest], keeps_zeros=True)
+    sizes = total(map(_absolute, [*parts, rest]), keeps_zeros=True)
     summed["weight"][np.abs(summed["weight"]) < _ROUNDING * sizes["weight"]] = 0
     return summed
 
 
-def _sizes(counts: Counts) -> Counts:
+def _absolute(counts: Counts) -> Counts:
     sizes = counts.copy()
     sizes["weight"] = np.abs(counts["weight"])
     return sizes
 
 
 def not_below_zero(counts: Counts) -> Counts:
-    """In place. What a correction takes away may be a rounding more than there was."""
+    """Clip weights at 0, in place. With rounding, a correction can remove slightly too much."""
     np.maximum(counts["weight"], 0, out=counts["weight"])
     return counts

@@ -1,81 +1,63 @@
-"""Upper bounds on a table's probabilities, and the best and worst means that they leave."""
+"""Upper bounds on outcome probabilities, and the extreme means that they allow."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse import csc_array, csr_array
 
+from ctpsrl.inference.arrays import entries_at, entry_pairs, pair_sums, with_data
 from ctpsrl.inference.counts import Sparse
 from ctpsrl.jit import Flags, Floats, Integers, compiled
 
 
-def row_sums(matrix: Sparse) -> Floats:
-    return np.asarray(matrix.sum(axis=1), np.float64)
-
-
-def rows_of(matrix: Sparse) -> NDArray[np.intp]:
-    """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
-def with_data(matrix: Sparse, data: Floats) -> Sparse:
-    """Other values at the same entries."""
-    return csr_array((data, matrix.indices, matrix.indptr), matrix.shape, copy=True)
-
-
-def entries_at(matrix: Sparse, pattern: Sparse) -> Floats:
-    """The values of `matrix` at the entries that `pattern` stores."""
-    return np.asarray(matrix[rows_of(pattern), pattern.indices]) if pattern.nnz else np.empty(0)
-
-
 @dataclass(frozen=True, eq=False)
 class UpperBounds:
-    """Each pair's masses x keep to
+    """A constraint on each pair's probability masses x:
 
         sum_y max(x_y - cap_y, 0) <= free
 
-    `cap` is (pairs, outcomes). Outcomes that were never seen have none, and share the (pairs,)
-    `free` mass, so their number does not matter. A `free` of 1 bounds nothing.
+    `cap` has shape (pairs, outcomes). Outcomes that were never seen have no cap and share the
+    pair's `free` mass, so their number does not matter. A `free` mass of 1 constrains nothing.
     """
 
     cap: Sparse
     free: Floats
 
     def above(self, lower: Sparse) -> "UpperBounds":
-        """The same bounds, on x - lower."""
+        """Return the equivalent bounds on x - lower."""
         cap = csr_array((self.cap - lower).maximum(0))
-        exceeded = row_sums(cap) - row_sums(self.cap) + row_sums(lower)
+        exceeded = pair_sums(cap) - pair_sums(self.cap) + pair_sums(lower)
         return UpperBounds(cap, self.free - exceeded)
 
     def only(self, pairs: Flags) -> "UpperBounds":
-        cap = with_data(self.cap, self.cap.data * pairs[rows_of(self.cap)])
+        """Return these bounds for the selected pairs, and no bounds for the others."""
+        cap = with_data(self.cap, self.cap.data * pairs[entry_pairs(self.cap)])
         cap.eliminate_zeros()
         return UpperBounds(cap, np.where(pairs, np.maximum(self.free, 0.0), 1.0))
 
     def violation(self, mass: Floats) -> Floats:
-        """(pairs,) positive where no masses with this total keep to the bounds."""
-        return np.maximum(-self.free, mass - self.free - row_sums(self.cap))
+        """Return a positive number for each pair that cannot hold this total `mass`."""
+        return np.maximum(-self.free, mass - self.free - pair_sums(self.cap))
 
     def least(self, mass: Floats) -> Sparse:
-        """What each outcome must have of this total, since the others cannot hold it:
+        """Return the mass that each outcome must have, because the others cannot hold it.
 
         x_y >= mass - free - sum of the other caps
         """
-        spare = np.maximum(self.free + row_sums(self.cap) - mass, 0.0)
-        least = with_data(self.cap, np.maximum(self.cap.data - spare[rows_of(self.cap)], 0.0))
+        spare = np.maximum(self.free + pair_sums(self.cap) - mass, 0.0)
+        least = with_data(self.cap, np.maximum(self.cap.data - spare[entry_pairs(self.cap)], 0.0))
         least.eliminate_zeros()
         return least
 
-    def loss(self, mass: Floats, worth: Floats) -> Floats:
-        """(pairs,) the least sum_y x_y (max(worth) - worth_y), for masses with this total.
+    def loss(self, mass: Floats, values: Floats) -> Floats:
+        """Minimise sum_y x_y (max(values) - values_y) for each pair, given its total `mass`.
 
         The free mass goes to the best outcome, and the rest fills the caps from the best down.
         """
-        order, left = np.argsort(-worth).astype(np.int64), np.maximum(mass - self.free, 0.0)
-        return _filled(*self._by_outcome, order, np.max(worth) - worth, left)
+        order, left = np.argsort(-values).astype(np.int64), np.maximum(mass - self.free, 0.0)
+        return _fill_caps(*self._by_outcome, order, np.max(values) - values, left)
 
     @cached_property
     def _by_outcome(self) -> tuple[Integers, Integers, Floats]:
@@ -84,10 +66,10 @@ class UpperBounds:
 
 
 @compiled
-def _filled(
+def _fill_caps(
     starts: Integers, pairs: Integers, caps: Floats, order: Integers, cost: Floats, left: Floats
 ) -> Floats:
-    """All pairs rank the outcomes alike, so one pass by outcome spares sorting each pair."""
+    """Fill the caps in `order`. All pairs rank the outcomes alike, so none needs sorting."""
     total = np.zeros(len(left))
     for outcome in order:
         for k in range(starts[outcome], starts[outcome + 1]):
@@ -97,13 +79,16 @@ def _filled(
     return total
 
 
-def shared(uppers: Sequence[UpperBounds], pattern: Sparse) -> list[UpperBounds]:
-    """Each, with no cap above the most that any of them allows the outcome. `pattern` has an entry
-    wherever one of them has a cap. Where no mass is free, they all become their intersection."""
+def share_caps(uppers: Sequence[UpperBounds], pattern: Sparse) -> list[UpperBounds]:
+    """Lower each cap to the most that any of the bounds allows its outcome.
+
+    `pattern` has an entry wherever any of them has a cap. If no mass is free, every result is their
+    intersection.
+    """
     if len(uppers) < 2:
         return list(uppers)
-    most, rows = np.ones(pattern.nnz), rows_of(pattern)
+    most, pairs = np.ones(pattern.nnz), entry_pairs(pattern)
     for each in uppers:
-        most = np.minimum(most, entries_at(each.cap, pattern) + np.maximum(each.free, 0.0)[rows])
+        most = np.minimum(most, entries_at(each.cap, pattern) + np.maximum(each.free, 0.0)[pairs])
     allowed = with_data(pattern, most)
     return [UpperBounds(csr_array(each.cap.minimum(allowed)), each.free) for each in uppers]

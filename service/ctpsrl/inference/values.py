@@ -1,4 +1,4 @@
-"""Intervals for values: backward induction with the slack on the worst, then the best, outcome."""
+"""Intervals for action values, by backward induction on the worst and the best outcomes."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.bounds import Dataset, Evidence, mean_reward_interval
 from ctpsrl.inference.counts import Sparse, Table, known_outcomes
-
-Floats = NDArray[np.float64]
+from ctpsrl.jit import Floats
 
 
 class Interval(NamedTuple):
@@ -18,34 +18,34 @@ class Interval(NamedTuple):
     upper: Floats
 
     def as_gains(self, sign: int) -> "Interval":
-        """With higher as better: itself, or for a `sign` of -1 its mirror image."""
+        """Return the interval with higher as better, which mirrors it if `sign` is -1."""
         return self if sign > 0 else Interval(-self.upper, -self.lower)
 
     def among(self, available: NDArray[np.bool_]) -> "Interval":
-        """Of gains: with -inf for the other actions, so that they are never the better ones."""
+        """Set the gains of unavailable actions to -inf, so that they are never chosen."""
         return Interval(*(np.where(available, end, -np.inf) for end in self))
 
 
-def _backwards(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
-    """(observations, actions) twice, from the last step to the first.
+def _backward_induction(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
+    """Yield the (observations, actions) intervals of each step, from the last to the first.
 
-    Later steps follow `policy`, or else take the best action. For the lower end, with V(end) = 0:
+    Later steps follow `policy`, or else take the best action. With V(end) = 0, the lower end is
 
         Q(o, a) = r_lower(o, a) + sum_y lower(y | o, a) V(y) + slack(o, a) min_y V(y)
 
-    Where upper bounds keep the slack from the worst outcome, it goes to the next worst.
-    Each step's values are then held within what the problem's `returns` leave for it.
+    If upper bounds keep the slack off the worst outcome, it goes to the next worst. Each step's
+    values are then clipped to what the problem's `returns` allow.
     """
     shape = evidence.shape
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
     values = _within_returns(shape, rewards, shape.horizon - 1)
     yield values
     for step in reversed(range(shape.horizon - 1)):
-        moves, ends = evidence.bounds[Table.TRANSITIONS], []
+        transitions, ends = evidence.bounds[Table.TRANSITIONS], []
         for reward, later, sign in zip(rewards, values, (-1, 1), strict=True):
             taken = _best(shape, later) if policy is None else later[np.arange(len(later)), policy]
-            worth = np.append(taken, 0.0)
-            ends.append(reward + moves.lower @ worth + moves.slack_worth(worth, sign))
+            onward = np.append(taken, 0.0)
+            ends.append(reward + transitions.lower @ onward + transitions.slack_value(onward, sign))
         values = _within_returns(shape, ends, step)
         yield values
 
@@ -56,46 +56,46 @@ def _within_returns(shape: Shape, ends: Iterable[Floats], step: int) -> Interval
 
 
 def _best(shape: Shape, values: Floats) -> Floats:
-    """(observations,) among the available actions."""
+    """Return the value of the best available action at each observation."""
     gains = (shape.sign * values).max(axis=1, where=shape.available, initial=-np.inf)
     return np.asarray(shape.sign * gains)
 
 
 def action_values(evidence: Evidence, step: int = 0) -> Interval:
-    """(observations, actions) twice: the return of an action at `step`, acting best afterwards."""
-    return list(_backwards(evidence, None))[-1 - step]
+    """Bound the return of each action at `step`, if the best actions are taken afterwards."""
+    return list(_backward_induction(evidence, None))[-1 - step]
 
 
 def policy_values(evidence: Evidence, policy: NDArray[np.intp]) -> Interval:
-    """(observations,) twice: the return of taking `policy[observation]` at every step."""
-    *_, first = _backwards(evidence, policy)
+    """Bound the return from each observation of taking `policy[observation]` at every step."""
+    *_, first = _backward_induction(evidence, policy)
     return Interval(*(end[np.arange(len(policy)), policy] for end in first))
 
 
 def ruled_out(gains: Interval) -> NDArray[np.bool_]:
-    """Where the upper end is below another action's lower end, by more than rounding."""
+    """Mark the actions whose upper end is below another's lower end, by more than rounding."""
     best: Floats = gains.lower.max(axis=1, keepdims=True)
     return gains.upper < best - 1e-9 * np.abs(best)
 
 
 def safest_first(gains: Interval) -> NDArray[np.intp]:
-    """(observations, actions) by the greatest lower end, then the greatest upper end."""
+    """Rank each observation's actions by their lower end, and then by their upper end."""
     return np.lexsort((-gains.upper, -gains.lower))
 
 
 def safe_ranking(evidence: Evidence) -> NDArray[np.uint16]:
-    """(horizon, observations, actions)"""
+    """Return `safest_first` for every step, with shape (horizon, observations, actions)."""
     shape = evidence.shape
-    gains = (values.as_gains(shape.sign) for values in _backwards(evidence, None))
+    gains = (values.as_gains(shape.sign) for values in _backward_induction(evidence, None))
     rankings = [safest_first(each.among(shape.available)) for each in gains]
     return np.array(rankings[::-1], np.uint16)
 
 
 def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
-    """(observations,) what the behaviour policy earned from `step` on; NaN where it is unknown.
+    """Estimate what a dataset's own policy earned from `step` on, or NaN where that is unknown.
 
-    The policy acted on what it saw, so its own frequencies describe it without bias. This is an
-    estimate from the lines whose outcome is known, not a bound.
+    A policy's own frequencies describe it without bias. This is an estimate from the rows whose
+    outcome is known, and not a bound.
     """
     observation_of_pair = np.arange(shape.pairs) // shape.actions
 
@@ -103,16 +103,14 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
     reward = _mean(observation_of_pair, rewards, np.asarray(shape.reward.values))
     value = reward
     if step < shape.horizon - 1:
-        moves = known_outcomes(shape, dataset.counts, Table.TRANSITIONS)
+        transitions = known_outcomes(shape, dataset.counts, Table.TRANSITIONS)
         for _ in range(shape.horizon - 1 - step):
-            later = _mean(observation_of_pair, moves, np.append(np.nan_to_num(value), 0.0))
+            later = _mean(observation_of_pair, transitions, np.append(np.nan_to_num(value), 0.0))
             value = reward + np.nan_to_num(later)
     return value
 
 
-def _mean(groups: NDArray[np.intp], counts: Sparse, worth: Floats) -> Floats:
-    """For each group of pairs, the mean worth of its counted outcomes; NaN if it has none."""
-    lines = np.bincount(groups, counts @ np.ones(len(worth)))
-    means = np.full(len(lines), np.nan)
-    np.divide(np.bincount(groups, counts @ worth), lines, out=means, where=lines > 0)
-    return means
+def _mean(groups: NDArray[np.intp], counts: Sparse, values: Floats) -> Floats:
+    """Return the mean value of the outcomes in each group of pairs, or NaN if it has none."""
+    rows, totals = (group_sums(groups, counts @ x, 0) for x in (np.ones(len(values)), values))
+    return ratio(totals, rows, np.nan)

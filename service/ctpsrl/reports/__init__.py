@@ -1,1 +1,1 @@
-"""What the logs tell, with labels and in words. Pure: evidence in, plain records out."""
+"""Turn bounds and comparisons into records and sentences, with the user's labels and no I/O."""

@@ -1,177 +1,198 @@
-"""A report's findings in plain words. It says so when the logs decide nothing."""
+"""Explain a report's findings in sentences, with the most important first."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from ctpsrl.domain.problem import REWARD_TOLERANCE
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes
+from ctpsrl.inference.values import action_values
 from ctpsrl.reports.comparisons.records import Lead
-from ctpsrl.reports.constraints import about_returns
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.propensities import about_propensities
 from ctpsrl.reports.summary import Summary
+from ctpsrl_client.display.charts import counted
+from ctpsrl_client.messages import Message, give
 
 _EXAMPLES = 3
-# A mean reward within this share of the range from its lower end is a rare one.
+# A reward is rare if its mean is within this share of the range from the lowest value.
 _RARE = 0.1
-# Unknown outcomes on a smaller share of the lines are not what keeps the bounds wide.
+# Unknown outcomes in a smaller share of the rows are not the reason for wide bounds.
 _MANY_UNKNOWN = 0.05
 
 
 def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
-    if not facts.lines.any():
+    """Return reasons to doubt the report, then its verdict, then explanations and next steps."""
+    if not facts.rows.any():
         return [
-            "There are no logged lines, so nothing is decided. Import logs, or let an agent "
+            "There are no logged rows, so nothing is decided. Import logs, or let an agent "
             "learn from live traffic alone."
         ]
     if len(facts.problem.actions) == 1:
         return ["The problem has one action, so there is nothing to decide."]
+    is_open = summary.decided < summary.observations
     return [
         *_conflicts(facts, summary),
-        _verdict(summary, facts.noun, lead),
-        *(told for d in facts.evidence.datasets for told in about_propensities(facts.problem, d)),
-        *_why_wide(facts, summary),
-        *_unknown_outcomes(facts, summary),
+        *_impossible_returns(facts),
+        *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
+        *([verdict(summary, facts.noun, lead)] if lead.answer else []),
+        *((*_why_wide(facts), *_unknown_outcomes(facts)) if is_open else ()),
         *_safety(facts, summary),
         *_next_logs(facts, summary),
         *_assumptions(facts),
-        *about_returns(facts),
     ]
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def _at(facts: Facts, observation: str) -> str:
-    return f" at {observation!r}" if len(facts.problem.observations) > 1 else ""
+    name = facts.short_names.get(observation, observation)
+    return f" at {name!r}" if len(facts.problem.observations) > 1 else ""
 
 
 def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
-    if not summary.conflicts:
+    for first in summary.conflicts[:1]:
+        noise = " At confidence 0, sampling error alone can cause this."
+        yield (
+            f"The datasets contradict each other in {counted(summary.conflict_count, 'place')}: "
+            f"{' and '.join(map(repr, first.datasets))} disagree on the {first.table} of "
+            f"{first.action!r}{_at(facts, first.observation)}."
+            f"{noise * (facts.evidence.confidence == 0)} The world may have changed between them, "
+            "or one may be wrongly declared unconfounded. They may also cover different contexts, "
+            "as when hard ones were routed to people, and such logs belong in one dataset. Where "
+            "they conflict, the bounds hold if any one dataset is right."
+        )
+
+
+def _impossible_returns(facts: Facts) -> Iterator[str]:
+    shape = facts.evidence.shape
+    if shape.returns is None:
         return
-    first = summary.conflicts[0]
-    noise = " With no margin, chance alone can do this." if facts.evidence.confidence == 0 else ""
-    yield (
-        f"The datasets contradict each other in {_count(summary.conflict_count, 'place')}: "
-        f"{' and '.join(map(repr, first.datasets))} disagree on the {first.table} of "
-        f"{first.action!r}{_at(facts, first.observation)}.{noise} Either the world changed "
-        "between them, or they saw different cases, as when hard ones were routed to people: such "
-        "logs belong in one dataset. Or one is wrongly declared unconfounded. Where they conflict, "
-        "the bounds shown hold if any one dataset is right."
-    )
+    (least, most), slack = shape.returns, REWARD_TOLERANCE * shape.horizon
+    lower, upper = action_values(replace(facts.evidence, shape=replace(shape, returns=None)))
+    outside = ((lower > most + slack) | (upper < least - slack)) & shape.available
+    for o, a in np.argwhere(outside)[:1]:
+        yield Message(
+            "The returns are declared to be {least:.15g} to {most:.15g}, but the logs put that of "
+            "{action!r}{at} outside those limits, at {lower:.4g} to {upper:.4g}. If episodes can "
+            "begin there, this report is wrong: {fix} with wider limits.",
+            code="impossible_returns",
+            least=least,
+            most=most,
+            action=facts.problem.actions[a],
+            at=_at(facts, facts.problem.observations[o]),
+            lower=lower[o, a],
+            upper=upper[o, a],
+            fix=give("returns", ...),
+        )
 
 
-def _verdict(summary: Summary, noun: str, lead: Lead) -> str:
-    if not summary.ruled_out and any(each.verdict != "open" for each in lead.comparisons):
-        return (
-            f"No action is ruled out at any one {noun}. Those bounds must all hold together, so "
-            "they are wider than a comparison, which pays for one question alone."
-        )
-    if not summary.ruled_out and any(each.breakdown_gamma for each in lead.comparisons):
-        return (
-            "Unless hidden bias is limited further, these logs decide nothing: no action is ruled "
-            f"out anywhere, and the median interval is {summary.median_width:.3g} wide."
-        )
+def verdict(summary: Summary, noun: str, lead: Lead) -> str:
+    """Say how much the bounds decide."""
+    ruled_out = counted(summary.ruled_out, "action")
     if not summary.ruled_out:
-        return (
-            "These logs decide nothing: no action is ruled out anywhere, and the median interval "
-            f"is {summary.median_width:.3g} wide. Which action is best must be learned live."
+        if any(each.verdict != "open" for each in lead.comparisons):
+            return (
+                f"No action is ruled out at any one {noun}. Those bounds must all hold at once, so "
+                "they are wider than the interval of a single comparison."
+            )
+        nothing = (
+            "logs decide nothing: no action is ruled out anywhere, and the median interval is "
+            f"{summary.median_width:.3g} wide."
         )
+        if any(each.breakdown_gamma for each in lead.comparisons):
+            return f"Unless hidden bias is limited further, these {nothing}"
+        return f"These {nothing} The best action must be learned from live traffic."
     if summary.decided == summary.observations:
         return f"These logs decide the best action at every {noun}."
     if not summary.decided:
         return (
-            f"These logs rule out {_count(summary.ruled_out, 'action')}, but prove none the best. "
-            "The best of the rest must be learned live."
+            f"These logs rule out {ruled_out}, but do not show which of the others is best. That "
+            "must be learned from live traffic."
         )
     return (
         f"These logs decide the best action at {summary.decided:,} of "
-        f"{_count(summary.observations, noun)}, and rule out "
-        f"{_count(summary.ruled_out, 'action')} in all. The rest must be learned live."
+        f"{counted(summary.observations, noun)}, and rule out {ruled_out} in all. The rest must be "
+        "learned from live traffic."
     )
 
 
-def _why_wide(facts: Facts, summary: Summary) -> Iterator[str]:
-    if summary.decided == summary.observations:
-        return
-    problem, datasets = facts.problem, facts.evidence.datasets
-    used = [d for d, visits in zip(datasets, facts.visits, strict=True) if visits.any()]
+def _why_wide(facts: Facts) -> Iterator[str]:
+    problem, reward = facts.problem, facts.problem.reward
+    used = [dataset for dataset in facts.evidence.datasets if dataset.size]
     is_unlimited = all(dataset.bias_limit == math.inf for dataset in used)
     if len(used) == 1 and is_unlimited and problem.horizon == 1:
-        basis = "observation" if facts.noun == "observation" else "observation label (no feature)"
-        yield (
-            "With no limit on its bias, one confounded dataset can never rule an action out, "
-            "however long it is: what the other actions would have earned on the same cases is "
-            f"unknown. If {used[0].name!r} chose by the {basis} or by chance alone, declare it "
-            "unconfounded. If you can say how much else mattered, declare its `gamma`. Or add a "
-            "log from a policy that favours other actions."
+        yield Message(
+            "With no limit on its bias, a single confounded dataset can never rule an action out, "
+            "because it does not show what the other actions would have earned. If the actions in "
+            "{dataset!r} depended only on the {basis} or were random, {unconfounded}. If you can "
+            "say how much else mattered, {gamma}. Otherwise add a log from a policy that favours "
+            "other actions.",
+            code="one_confounded_dataset",
+            dataset=used[0].name,
+            basis="observation" if facts.noun == "observation" else "observation label",
+            unconfounded=give("confounded", False),
+            gamma=give("gamma"),
         )
-    reward = problem.reward
-    seen = sum(
-        np.asarray(known_outcomes(problem.shape, d.counts, Table.REWARDS).sum(axis=0)) for d in used
-    )
+    tables = (known_outcomes(problem.shape, dataset.counts, Table.REWARDS) for dataset in used)
+    seen = sum(np.asarray(table.sum(axis=0)) for table in tables)
     if not np.any(seen):
-        yield "No line has a known reward."
+        yield "No row has a known reward."
         return
     mean = float(np.average(reward.values, weights=seen))
-    width = float(np.median(facts.reward_widths[facts.available]))
+    width = float(np.median((facts.rewards.upper - facts.rewards.lower)[facts.available]))
     if mean - reward.low < min(_RARE * (reward.high - reward.low), width):
         why = (
-            f", since every case that an action did not get might have paid {reward.high:.15g}. "
-            "A `gamma` or a randomised test narrows them."
+            f", because an action might have paid {reward.high:.15g} wherever it was not taken. "
+            "A limit on hidden bias or a randomised test would narrow them."
             if is_unlimited
-            else ". It takes many more lines for each action to tell them apart."
+            else ". It takes many more rows for each action to tell them apart."
         )
         yield (
             f"The reward is rare: it averages {mean:.3g}, while the median bounds on it are "
             f"{width:.3g} wide{why}"
         )
-    if unseen := int((facts.lines.sum(axis=1) == 0).sum()):
-        yield f"The logs have no line at {_count(unseen, facts.noun)}."
+    if unseen := int((facts.rows.sum(axis=1) == 0).sum()):
+        yield f"The logs have no rows at {counted(unseen, facts.noun)}."
 
 
-def _unknown_outcomes(facts: Facts, summary: Summary) -> Iterator[str]:
-    if summary.decided == summary.observations:
-        return
-    remedies = {
-        Table.REWARDS: ("reward", "If an empty reward means 0, give `missing_reward=0`"),
-        Table.TRANSITIONS: (
-            "next observation",
-            "If an episode that stops early has ended, give `last_row=terminated`",
-        ),
-    }
+def _unknown_outcomes(facts: Facts) -> Iterator[str]:
     counts = np.concatenate([dataset.counts for dataset in facts.evidence.datasets])
-    for table, (what, remedy) in remedies.items():
+    has_ended = "an episode that stops early has ended"
+    for table, outcome, condition, fix in (
+        (Table.REWARDS, "reward", "an empty reward means 0", give("missing_reward", 0)),
+        (Table.TRANSITIONS, "next observation", has_ended, give("last_row", "terminated")),
+    ):
         own = counts[counts["table"] == table]
-        unknown, lines = own["weight"][own["outcome"] == UNKNOWN].sum(), own["weight"].sum()
-        if unknown > _MANY_UNKNOWN * lines:
-            yield (
-                f"The {what} is unknown on {unknown / lines:.0%} of the lines, which widens the "
-                f"bounds. {remedy}: withdraw the upload, and import it again."
+        unknown, rows = own["weight"][own["outcome"] == UNKNOWN].sum(), own["weight"].sum()
+        if unknown > _MANY_UNKNOWN * rows:
+            yield Message(
+                "The {outcome} is unknown in {share:.0%} of the rows, which widens the bounds. If "
+                "{condition}, withdraw the upload, and {fix} when you import it again.",
+                code="unknown_outcomes",
+                outcome=outcome,
+                share=unknown / rows,
+                condition=condition,
+                fix=fix,
             )
 
 
 def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
-    # In a randomised log that only says that the margin is wider than the actions' difference.
+    # In randomised logs, this would only mean that sampling error exceeds the actions' difference.
     if not summary.safe_below_logged or all(d.bias_limit == 1 for d in facts.evidence.datasets):
         return
     shortfall = facts.shortfall * facts.visits
     dataset, observation = np.unravel_index(np.nanargmax(shortfall), shortfall.shape)
-    is_gain = facts.problem.goal == "max"
-    where = "It"
+    is_gain, subject = facts.problem.goal == "max", "It"
     if summary.observations > 1:
-        worse = "is sure of less than a logged policy earned"
-        where = (
-            f"At {_count(summary.safe_below_logged, facts.noun)} it "
-            f"{worse if is_gain else 'may cost more than a logged policy did'}: "
-            f"at {facts.problem.observations[observation]!r} it"
-        )
+        places = counted(summary.safe_below_logged, facts.noun)
+        at = _at(facts, facts.problem.observations[observation])
+        subject = f"It may do worse than a logged policy at {places}. For example,{at} it"
+    earns, earned = ("earns at least", "earned") if is_gain else ("costs at most", "cost")
     yield (
-        f"The safe action is the best worst case, not an improvement. {where} "
-        f"{'is sure of' if is_gain else 'costs at most'} {facts.assured[observation]:.4g}, and "
-        f"{facts.evidence.datasets[dataset].name!r} {'earned' if is_gain else 'cost'} "
+        f"The safe action has the best worst case, and need not be an improvement. {subject} "
+        f"{earns} {facts.assured[observation]:.4g}, while "
+        f"{facts.evidence.datasets[dataset].name!r} {earned} "
         f"{facts.earned[dataset, observation]:.4g}."
     )
 
@@ -179,20 +200,19 @@ def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
 def _next_logs(facts: Facts, summary: Summary) -> Iterator[str]:
     if not (wanted := summary.wanted_logs[:_EXAMPLES]):
         return
-    used = zip(facts.evidence.datasets, facts.visits, strict=True)
-    if any(dataset.bias_limit == 1 for dataset, visits in used if visits.any()):
-        places = ", ".join(f"{each.action!r}{_at(facts, each.observation)}" for each in wanted)
-        yield f"More randomised lines would help most for {places}."
+    places = {f"{each.action!r}{_at(facts, each.observation)}": each.share for each in wanted}
+    if any(dataset.bias_limit == 1 and dataset.size for dataset in facts.evidence.datasets):
+        yield f"More randomised rows would help most for {', '.join(places)}."
     else:
-        places = ", ".join(
-            f"{each.action!r}{_at(facts, each.observation)} ({each.share:.0%} of the lines so far)"
-            for each in wanted
-        )
-        yield f"Another log would help most if it favoured {places}."
+        shares = (f"{place} ({share:.0%} of the rows so far)" for place, share in places.items())
+        yield f"Another log would help most if it favoured {', '.join(shares)}."
 
 
 def _assumptions(facts: Facts) -> Iterator[str]:
     if facts.evidence.confidence == 0:
-        yield "At confidence 0 the bounds have no margin for chance, so small logs can mislead."
+        yield "At confidence 0 the bounds ignore sampling error, so small logs can mislead."
     if facts.problem.reward.is_range:
-        yield f"The bounds rest on the assumption that every reward is {facts.problem.reward}."
+        yield f"The bounds assume that every reward is {facts.problem.reward}."
+    if returns := facts.evidence.shape.returns:
+        least, most = returns
+        yield f"The bounds assume that every episode returns between {least:.15g} and {most:.15g}."

@@ -1,4 +1,4 @@
-"""A whole report: its lead, and its findings by observation or by segment."""
+"""Build a whole report."""
 
 from ctpsrl.reports.comparisons.headline import lead_of
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
@@ -9,10 +9,11 @@ from ctpsrl.reports.segments import SegmentFindings
 
 
 def findings_of(
-    subject: ComparisonData, bounds: VersionedBounds, terms: ComparisonOptions, step: int
+    data: ComparisonData, bounds: VersionedBounds, options: ComparisonOptions, step: int
 ) -> Findings:
-    lead = lead_of(subject, terms)
-    if not subject.problem.features:
+    """Build the headline comparisons, and the findings by observation or else by segment."""
+    lead = lead_of(data, options)
+    if not data.problem.features:
         return bounds.findings(step, lead)
-    division = subject.division.at_gamma(terms.gamma)
-    return SegmentFindings(subject.problem, division, terms.confidence, step, lead=lead)
+    partition = data.partition.at_gamma(options.gamma)
+    return SegmentFindings(data.problem, partition, options.confidence, step, lead=lead)

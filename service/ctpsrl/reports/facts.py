@@ -1,6 +1,7 @@
-"""The arrays behind a report."""
+"""The arrays that a report and its charts are made from."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,33 +10,55 @@ from numpy.typing import NDArray
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference import values
 from ctpsrl.inference.bounds import Evidence, mean_reward_interval
-from ctpsrl.inference.counts import Table, lines_per_pair
-from ctpsrl.inference.values import Floats, Interval
+from ctpsrl.inference.counts import Table
+from ctpsrl.inference.values import Interval
+from ctpsrl.jit import Flags, Floats
 
-Flags = NDArray[np.bool_]
-
-# A shortfall of less than this share of the reward's range is rounding, not worth a warning.
+# A shortfall below this share of the reward's range is rounding error.
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
 class Facts:
-    """Arrays are (observations, actions), or (observations,) where they concern no one action."""
+    """What the evidence shows at one step, as arrays by observation and, if relevant, by action.
+
+    Sentences call an observation a `noun`, and use its entry in `short_names` if it has one.
+    """
 
     problem: ProblemSpec
     evidence: Evidence
     step: int
-    # What the advice calls an observation.
     noun: str = "observation"
+    short_names: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def by_dataset(self) -> dict[str, "Facts"]:
+        """The facts from each dataset alone, by its name."""
+        evidence = self.evidence
+        if len(evidence.datasets) == 1:
+            return {evidence.datasets[0].name: self}
+        alone = (((d,), evidence.bounds_from(d)) for d in evidence.datasets)
+        own = (replace(evidence, datasets=one, bounds=bounds) for one, bounds in alone)
+        return {each.datasets[0].name: replace(self, evidence=each) for each in own}
 
     @cached_property
     def values(self) -> Interval:
         return values.action_values(self.evidence, self.step)
 
     @cached_property
+    def rewards(self) -> Interval:
+        ends = mean_reward_interval(self.problem.reward, self.evidence.bounds[Table.REWARDS])
+        return Interval(*(end.reshape(self.available.shape) for end in ends))
+
+    def transitions(self, observation: int) -> Interval:
+        """Bound the probability of each next observation, by action. The episode's end is last."""
+        actions, bounds = self.evidence.shape.actions, self.evidence.bounds[Table.TRANSITIONS]
+        pairs = np.arange(observation * actions, (observation + 1) * actions)
+        return Interval(bounds.lower[pairs].toarray(), bounds.upper(pairs))
+
+    @cached_property
     def gains(self) -> Interval:
-        """The values with higher as better and -inf where an action is not available, for
-        comparing and never for showing."""
+        """The values for ranking: higher is better, and an unavailable action has -inf."""
         return self.values.as_gains(self.problem.shape.sign).among(self.available)
 
     @property
@@ -44,12 +67,12 @@ class Facts:
 
     @cached_property
     def assured(self) -> Floats:
-        """The safe action's worst case."""
+        """The worst case of the safe action."""
         return np.asarray(self.problem.shape.sign * self.gains.lower.max(axis=1) + 0.0)
 
     @cached_property
     def shortfall(self) -> Floats:
-        """(datasets, observations) by how much that is worse than what a logged policy got."""
+        """How much worse `assured` is than `earned`, by dataset and observation."""
         return self.problem.shape.sign * (self.earned - self.assured)
 
     @cached_property
@@ -67,43 +90,28 @@ class Facts:
     @cached_property
     def conflict(self) -> Flags:
         tables = [bounds.conflict for bounds in self.evidence.bounds.values()]
-        return np.asarray(np.any(tables, axis=0)).reshape(self.values.lower.shape)
+        return np.asarray(np.any(tables, axis=0)).reshape(self.available.shape)
 
     @cached_property
-    def reward_widths(self) -> Floats:
-        lower, upper = mean_reward_interval(
-            self.problem.reward, self.evidence.bounds[Table.REWARDS]
-        )
-        return (upper - lower).reshape(self.values.lower.shape)
+    def rows(self) -> Floats:
+        """The number of logged rows in all datasets together."""
+        each = (dataset.rows(self.problem.shape) for dataset in self.evidence.datasets)
+        return sum(each, np.zeros(self.available.shape))
 
     @cached_property
-    def _lines(self) -> tuple[Floats, Floats]:
-        shape = self.problem.shape
-        pooled = np.zeros((shape.observations, shape.actions))
-        by_dataset = np.zeros((len(self.evidence.datasets), shape.observations))
-        for visits, dataset in zip(by_dataset, self.evidence.datasets, strict=True):
-            lines = lines_per_pair(shape, dataset.counts, Table.REWARDS).reshape(pooled.shape)
-            pooled += lines
-            visits += lines.sum(axis=1)
-        return pooled, by_dataset
-
-    @property
-    def lines(self) -> Floats:
-        return self._lines[0]
-
-    @property
     def visits(self) -> Floats:
-        """(datasets, observations)"""
-        return self._lines[1]
+        """The number of logged rows, by dataset and observation."""
+        each = [dataset.rows(self.problem.shape).sum(axis=1) for dataset in self.evidence.datasets]
+        return np.array(each).reshape(-1, len(self.available))
 
     @cached_property
     def earned(self) -> Floats:
-        """(datasets, observations), NaN where a dataset knows no reward."""
+        """What each dataset's own policy earned from each observation, or NaN if unknown."""
         shape = self.problem.shape
         each = [values.logged_values(shape, d, self.step) for d in self.evidence.datasets]
         return np.array(each).reshape(self.visits.shape)
 
     @cached_property
     def safe_below_logged(self) -> Flags:
-        margin = _NEGLIGIBLE * (self.problem.reward.high - self.problem.reward.low)
-        return np.asarray((self.shortfall > margin).any(axis=0))
+        tolerance = _NEGLIGIBLE * (self.problem.reward.high - self.problem.reward.low)
+        return np.asarray((self.shortfall > tolerance).any(axis=0))

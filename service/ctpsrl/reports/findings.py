@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
-from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.bounds import Evidence
-from ctpsrl.reports.advice import advise
-from ctpsrl.reports.comparisons.records import NO_LEAD, Lead
+from ctpsrl.reports.advice import advise, verdict
+from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.summary import summarise
+
+_MAX_ADVICE = 2
 
 
 @dataclass(frozen=True)
 class ActionValue:
-    """The return of this action, acting best afterwards. `rows` logged lines took it here."""
+    """Bounds on the return of an action, if the best actions follow. `rows` logged rows took it."""
 
     action: str
     lower: float
@@ -27,7 +27,7 @@ class ActionValue:
 
 @dataclass(frozen=True)
 class LoggedValue:
-    """What a dataset's own policy `earned` from here on, as an estimate from its `rows`."""
+    """What a dataset's own policy `earned` from this observation, estimated from its `rows`."""
 
     dataset: str
     rows: int
@@ -36,7 +36,7 @@ class LoggedValue:
 
 @dataclass(frozen=True)
 class ObservationReport:
-    """`decided` says that all actions but the safe one are ruled out."""
+    """The findings at one observation. It is `decided` if all but one action are ruled out."""
 
     observation: str
     safe_action: str
@@ -47,20 +47,24 @@ class ObservationReport:
 
 
 class Findings:
+    """A report's answer, summary and advice, from which any page of its items can be made.
+
+    `advice` has the most important points, and `more_advice` the rest. A caller's `warnings` come
+    before all other advice, and its `notes` after.
+    """
+
     def __init__(
-        self,
-        problem: ProblemSpec,
-        evidence: Evidence,
-        step: int,
-        noun: str = "observation",
-        lead: Lead = NO_LEAD,
+        self, facts: Facts, lead: Lead, warnings: Iterable[str] = (), notes: Iterable[str] = ()
     ) -> None:
-        self.lead = lead
-        self.facts = Facts(problem, evidence, step, noun)
-        self.summary = summarise(self.facts)
-        self.advice = advise(self.facts, self.summary, lead)
+        self.facts, self.summary = facts, summarise(facts)
+        self.lead = replace(lead, answer=lead.answer or verdict(self.summary, facts.noun, lead))
+        advice = advise(facts, self.summary, lead)
+        if facts.rows.any():
+            advice = [*warnings, *advice, *notes]
+        self.advice, self.more_advice = advice[:_MAX_ADVICE], advice[_MAX_ADVICE:]
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
+        """Return the indices of the observations that a filter names, or all if it is empty."""
         return self.facts.problem.observations_among(texts)
 
     def items(self, observations: Iterable[int]) -> list[ObservationReport]:
@@ -69,18 +73,11 @@ class Findings:
     def _item(self, observation: int) -> ObservationReport:
         facts, problem = self.facts, self.facts.problem
         columns = (*facts.values, facts.ruled_out, facts.conflict)
-        actions = zip(
-            problem.actions,
-            *(column[observation].tolist() for column in columns),
-            map(round, facts.lines[observation].tolist()),
-            strict=True,
-        )
-        logged = zip(
-            facts.evidence.datasets,
-            facts.visits[:, observation].tolist(),
-            facts.earned[:, observation].tolist(),
-            strict=True,
-        )
+        figures = [column[observation].tolist() for column in columns]
+        rows = map(round, facts.rows[observation].tolist())
+        actions = zip(problem.actions, *figures, rows, strict=True)
+        by_dataset = [each[:, observation].tolist() for each in (facts.visits, facts.earned)]
+        logged = zip(facts.evidence.datasets, *by_dataset, strict=True)
         return ObservationReport(
             problem.observations[observation],
             problem.actions[facts.safe[observation]],

@@ -1,4 +1,4 @@
-"""Bounds, the report and a policy's value, as they are answered."""
+"""The paginated responses for bounds, reports and policy values."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,18 +10,21 @@ from ctpsrl.domain.problem import Goal, ProblemSpec
 from ctpsrl.inference.bounds import Evidence
 from ctpsrl.reports.comparisons.records import NO_LEAD, Assumption, Comparison, Lead
 from ctpsrl.reports.evaluation import PolicyValue, evaluate
+from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings, ObservationReport
 from ctpsrl.reports.pairs import RowBounds, describe_bounds
 from ctpsrl.reports.summary import Summary
 
-# The version of bounds that are not stored. Those that are count from 1.
+# The version of bounds that are not stored. Stored versions start at 1.
 UNSTORED = 0
 
 
 @dataclass(frozen=True)
 class Basis:
-    """The version of the bounds behind an answer, and what it was computed from. `gamma` is one
-    that the request tried. Such bounds are not stored, and their `version` is 0."""
+    """The version of the bounds behind a response, and what they were computed from.
+
+    If the request tried a `gamma`, the bounds are not stored and their `version` is 0.
+    """
 
     version: int
     datasets: list[str]
@@ -36,13 +39,17 @@ class BoundsPage(Basis, Page[RowBounds]):
 
 @dataclass(frozen=True)
 class ReportPage(Basis, Page[ObservationReport]):
-    """`goal` is `min` where lower is better. Figures are in the reward's own sign. `answer` is
-    for people, and states the first of the `comparisons`, which were picked from the data."""
+    """A page of a report. Figures have the reward's own sign, whatever the `goal`.
+
+    `answer` states the first of the `comparisons`, which were chosen from the data. `advice` has
+    the two most important points, and `more_advice` the rest.
+    """
 
     items: list[ObservationReport]
     step: int
     summary: Summary
     advice: list[str]
+    more_advice: list[str]
     horizon: int
     goal: Goal
     answer: str
@@ -68,46 +75,41 @@ class CaseSegments:
     items: list[CaseSegment]
 
 
-_BYTES_AN_INTERVAL, _BYTES_AN_ACTION = 80, 130
+_BYTES_PER_INTERVAL, _BYTES_PER_ACTION = 80, 130
 
 
 def bytes_of_actions(problem: ProblemSpec) -> int:
-    """About, of an item that has some figures for each action."""
-    return _BYTES_AN_ACTION * len(problem.actions) + problem.actions.bytes
+    """Estimate the size of a response item that has a few figures for each action."""
+    return _BYTES_PER_ACTION * len(problem.actions) + problem.actions.bytes
 
 
 @dataclass(frozen=True)
 class VersionedBounds:
+    """A problem's bounds, from which pages of each kind are made."""
+
     problem: ProblemSpec
     evidence: Evidence
     basis: Basis
 
     def bounds_page(self, observations: Sequence[str], page: PageRequest) -> BoundsPage:
-        chosen, shape = (
-            np.asarray(self.problem.observations_among(observations)),
-            self.problem.shape,
-        )
-        pairs = (chosen[:, None] * shape.actions + np.arange(shape.actions))[
-            shape.available[chosen]
-        ]
-        places, cursor = page.of_slice(range(len(pairs)), self._bytes_of_a_pair())
+        shape = self.problem.shape
+        chosen = np.asarray(self.problem.observations_among(observations))
+        pairs = chosen[:, None] * shape.actions + np.arange(shape.actions)
+        pairs = pairs[shape.available[chosen]]
+        places, cursor = page.of_slice(range(len(pairs)), self._bytes_per_pair())
         items = describe_bounds(self.problem, self.evidence, pairs[list(places)].tolist())
         return BoundsPage(items, cursor, **vars(self.basis))
 
-    def _bytes_of_a_pair(self) -> float:
-        """An interval for each reward, and for each next observation that has a bound."""
-        problem, label = (
-            self.problem,
-            self.problem.observations.bytes / len(self.problem.observations),
-        )
-        lengths = (
-            np.diff(each.lower.indptr).max(initial=0) for each in self.evidence.bounds.values()
-        )
+    def _bytes_per_pair(self) -> float:
+        """Estimate an item's size, from one interval for each reward and next observation."""
+        problem, tables = self.problem, self.evidence.bounds.values()
+        label = problem.observations.bytes / len(problem.observations)
+        lengths = (np.diff(each.lower.indptr).max(initial=0) for each in tables)
         intervals = len(problem.reward.values) + 2 + int(max(lengths))
-        return intervals * (1 + len(self.evidence.datasets)) * (_BYTES_AN_INTERVAL + label)
+        return intervals * (1 + len(self.evidence.datasets)) * (_BYTES_PER_INTERVAL + label)
 
     def findings(self, step: int, lead: Lead = NO_LEAD) -> Findings:
-        return Findings(self.problem, self.evidence, self.problem.step_of(step), lead=lead)
+        return Findings(Facts(self.problem, self.evidence, self.problem.step_of(step)), lead)
 
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
@@ -120,6 +122,7 @@ class VersionedBounds:
             step=findings.facts.step,
             summary=findings.summary,
             advice=findings.advice,
+            more_advice=findings.more_advice,
             horizon=self.problem.horizon,
             goal=self.problem.goal,
             **vars(findings.lead),

@@ -1,4 +1,4 @@
-"""The bounds of each (observation, action), intersected and by dataset."""
+"""Describe the bounds of each observation and action, both intersected and by dataset."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,12 +7,12 @@ import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Bounds, Evidence, TableBounds, mean_reward_interval
-from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.inference.counts import Table
 
 
 @dataclass(frozen=True)
 class RewardBounds:
-    """The mean reward lies between these."""
+    """Bounds on the mean reward."""
 
     lower: float
     upper: float
@@ -21,7 +21,7 @@ class RewardBounds:
 
 @dataclass(frozen=True)
 class OutcomeBounds:
-    """`next_observation` is null for the episode's end."""
+    """Bounds on the probability of a `next_observation`, which is null for the episode's end."""
 
     next_observation: str | None
     lower: float
@@ -30,8 +30,11 @@ class OutcomeBounds:
 
 @dataclass(frozen=True)
 class TransitionBounds:
-    """`slack` is what the lower ends leave of 1. The outcomes that are not listed have at most
-    `unlisted` of it together, which is all of it unless hidden bias has a limit."""
+    """Bounds on what follows an action. `slack` is 1 minus the sum of the lower bounds.
+
+    The outcomes that are not listed have a total probability of at most `unlisted`. That equals
+    `slack`, unless hidden bias is limited.
+    """
 
     slack: float
     unlisted: float
@@ -41,7 +44,7 @@ class TransitionBounds:
 
 @dataclass(frozen=True)
 class DatasetBounds:
-    """`rows` is how often this dataset took the action at the observation."""
+    """One dataset's own bounds. It took the action at the observation in `rows` rows."""
 
     rows: int
     reward: RewardBounds
@@ -64,13 +67,13 @@ def describe_bounds(
     by_dataset: list[dict[str, DatasetBounds]] = [{} for _ in pairs]
     observations = np.asarray(pairs, np.intp) // shape.actions
     for dataset in evidence.datasets:
-        # Bounds at one observation need no other's counts, so a page costs only what it shows.
+        # Each observation's bounds need only its own counts, so select those on this page.
         shown = dataset.at(observations)
-        own = _described(problem, evidence.bounds_from(shown), pairs)
-        lines = lines_per_pair(shape, shown.counts, Table.REWARDS)
+        own = _describe(problem, evidence.bounds_from(shown), pairs)
+        rows = shown.rows(shape).ravel()
         for found, pair, described in zip(by_dataset, pairs, own, strict=True):
-            found[dataset.name] = DatasetBounds(round(lines[pair]), *described)
-    intersected = _described(problem, evidence.bounds, pairs)
+            found[dataset.name] = DatasetBounds(round(rows[pair]), *described)
+    intersected = _describe(problem, evidence.bounds, pairs)
     return [
         RowBounds(
             problem.observations[pair // shape.actions],
@@ -82,16 +85,16 @@ def describe_bounds(
     ]
 
 
-def _described(
+def _describe(
     problem: ProblemSpec, bounds: Bounds, pairs: Sequence[int]
 ) -> list[tuple[RewardBounds, TransitionBounds | None]]:
-    rewards, moves = bounds[Table.REWARDS], bounds.get(Table.TRANSITIONS)
+    rewards, transitions = bounds[Table.REWARDS], bounds.get(Table.TRANSITIONS)
     lower, upper = mean_reward_interval(problem.reward, rewards)
     labels = (*problem.observations, None)
     return [
         (
             RewardBounds(float(lower[pair]), float(upper[pair]), bool(rewards.conflict[pair])),
-            None if moves is None else _transitions(labels, moves, pair),
+            None if transitions is None else _transitions(labels, transitions, pair),
         )
         for pair in pairs
     ]

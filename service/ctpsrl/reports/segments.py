@@ -1,6 +1,6 @@
-"""The report of a problem with features: the usual one, with segments for its observations."""
+"""The report of a problem with features, in which segments take the place of observations."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,153 +10,158 @@ from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import MIN_ROWS_TO_SEARCH, Partition
 from ctpsrl.inference.segments.randomisation import FALSE_ALARM_RATE
 from ctpsrl.jit import Integers
-from ctpsrl.reports.comparisons.records import NO_LEAD, Lead
+from ctpsrl.reports.comparisons.records import Lead
+from ctpsrl.reports.comparisons.statements import listed
+from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings
+from ctpsrl_client.messages import Message, Option
+
+_ABOUT_GROUPS = (
+    "The groups depend only on the features, so the bounds use all the rows. The confidence covers "
+    "this one grouping. If you try many, one of them may mislead by chance."
+)
 
 
 class SegmentFindings(Findings):
     def __init__(
-        self,
-        problem: ProblemSpec,
-        division: Partition,
-        confidence: float,
-        step: int = 0,
-        *,
-        lead: Lead = NO_LEAD,
+        self, problem: ProblemSpec, partition: Partition, confidence: float, step: int, lead: Lead
     ) -> None:
-        is_grouped = isinstance(division.segments, Grouping)
+        is_grouped = isinstance(partition.segments, Grouping)
         noun = "group" if is_grouped else "segment"
-        super().__init__(division.problem, division.evidence(confidence), step, noun, lead)
-        self._labels, self._within = problem.observations, division.observations
-        if not self.facts.lines.any():
-            return
-        search = _search if problem.horizon == 1 else _search_of_episodes
-        self.advice = [
-            *_dependences(division),
-            *self.advice,
+        evidence, short_names = partition.evidence(confidence), partition.short_names(problem)
+        facts = Facts(partition.problem, evidence, step, noun, short_names)
+        search = _about_search if problem.horizon == 1 else _about_episode_search
+        notes = [
             *([_whole_state(noun)] if problem.horizon > 1 else []),
-            *([_groups()] if is_grouped else search(division, round(self.facts.lines.sum()))),
-            f"A bound is about the mean of its {noun}. An action that is ruled out there may "
-            "still be the best for some of its cases.",
+            *([_ABOUT_GROUPS] if is_grouped else search(partition, round(facts.rows.sum()))),
+            f"A bound applies to the mean of its {noun}. An action that is ruled out there may "
+            "still be the best in some of its contexts.",
         ]
+        super().__init__(facts, lead, _dependences(partition), notes)
+        self._labels, self._within = problem.observations, partition.observations
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
-        rules = self.facts.problem.observations
-        return segments_among(texts, self._labels, rules, self._within, self.facts.noun)
+        facts, rules = self.facts, self.facts.problem.observations
+        within, short_names = self._within, facts.short_names
+        return segments_among(texts, self._labels, rules, within, facts.noun, short_names)
 
 
 def segments_among(
-    texts: Sequence[str], labels: Labels, rules: Labels, within: Integers, noun: str = "segment"
+    texts: Sequence[str],
+    labels: Labels,
+    rules: Labels,
+    within: Integers,
+    noun: str = "segment",
+    short_names: Mapping[str, str] | None = None,
 ) -> Sequence[int]:
-    """A filter names a segment by its rule, or all those within an observation by its label."""
+    """Return the segments that `texts` name, or all if there are none.
+
+    A text is a segment's rule or short name, or a label, which names all the segments within it.
+    """
+    full_names = {short: rule for rule, short in (short_names or {}).items()}
     chosen = set[int]()
     for text in texts:
         if (label := labels.find(text)) is not None:
             chosen.update(np.flatnonzero(within == label).tolist())
-        elif (segment := rules.find(text)) is not None:
+        elif (segment := rules.find(full_names.get(text, text))) is not None:
             chosen.add(segment)
         else:
-            raise Invalid(
-                "unknown_observation",
-                f"{text!r} is neither an observation nor a {noun} of this report, such as "
-                f"{rules[0]!r}. Those can change with the logs, `dataset` and `by`.",
+            detail = Message(
+                "{text!r} is neither an observation nor a {noun} of these logs, such as "
+                "{example!r}. Those can change with the logs, with {dataset} and with {by}.",
+                text=text,
+                noun=noun,
+                example=rules[0],
+                dataset=Option("dataset"),
+                by=Option("by"),
             )
+            raise Invalid("unknown_observation", detail)
     return sorted(chosen) if texts else range(len(rules))
 
 
-def _names(datasets: Sequence[str]) -> str:
-    more = f" and {len(datasets) - 3:,} more" if len(datasets) > 3 else ""
-    return ", ".join(map(repr, datasets[:3])) + more
-
-
-def _dependences(division: Partition) -> Iterator[str]:
-    for each in division.dependences:
-        yield (
-            f"{each.dataset!r} is declared unconfounded, but its feature {each.feature!r} predicts "
-            f"the action: where {each.where}, {each.action!r} has {each.share:.1%} of the lines, "
-            f"and chance would give it {each.expected:.1%}. So these bounds may be wrong. Declare "
-            "the dataset confounded, import it with its propensities (`map=propensity:COLUMN`) or, "
-            "if it was randomised within groups, make those groups the observation labels. "
-            f"Randomised logs get this warning at most {FALSE_ALARM_RATE:.0%} of the time."
+def _dependences(partition: Partition) -> Iterator[str]:
+    for each in partition.dependences:
+        yield Message(
+            "{dataset!r} is declared unconfounded, but its feature {feature!r} predicts the "
+            "action. Where {where}, {action!r} has {share:.1%} of the rows, instead of about "
+            "{expected:.1%}. So these bounds may be wrong. Declare the dataset confounded, or "
+            "import it with its propensities ({column}). If it was randomised within groups, make "
+            "those groups the observation labels. A randomised log gets this warning at most "
+            "{rate:.0%} of the time.",
+            code="feature_predicts_action",
+            column=Option("map", "propensity", ...),
+            rate=FALSE_ALARM_RATE,
+            **vars(each),
         )
 
 
-def _groups() -> str:
-    return (
-        "The groups were made from the features alone, so the bounds use all the lines. The "
-        "confidence covers this one grouping: among many that are tried, one can mislead by luck."
-    )
-
-
 def _whole_state(noun: str) -> str:
-    unmet = " A group with no logged line is taken never to be reached." * (noun == "group")
+    unmet = " A group with no logged rows is assumed never to be reached." * (noun == "group")
     return (
-        f"This report takes a {noun} for the whole state: rewards and next steps are assumed to "
-        f"depend on a case only through its {noun}. If cases that differ within one are reached by "
-        f"different actions, the values of whole episodes can be wrong.{unmet}"
+        f"This report takes a {noun} for the whole state: it assumes that rewards and next steps "
+        f"depend on nothing else. If different actions lead to different contexts within one "
+        f"{noun}, the values of whole episodes can be wrong.{unmet}"
     )
 
 
-def _without_lines(division: Partition) -> str:
+def _without_rows(partition: Partition) -> str:
     return (
-        f"A saved agent keeps the counts of {_names(division.without_rows)} but no lines, "
-        "so this report cannot divide them by features. Ask the problem that it was saved "
+        f"A saved agent keeps the counts of {listed(partition.without_rows)} but no rows, "
+        "so this report cannot divide them by features. Use the problem that it was saved "
         "from, or upload the logs to a new one."
     )
 
 
-def _search_of_episodes(division: Partition, bounded: int) -> Iterator[str]:
-    if division.without_rows:
-        yield _without_lines(division)
+def _about_episode_search(partition: Partition, bounded: int) -> Iterator[str]:
+    if partition.without_rows:
+        yield _without_rows(partition)
         return
-    is_divided = len(division.observations) > division.observations[-1] + 1
-    if division.searched:
+    is_divided = len(partition.observations) > partition.observations[-1] + 1
+    if partition.searched:
         nothing = " No feature clearly mattered, so nothing is divided." * (not is_divided)
         yield (
-            f"{division.searched:,} lines, of episodes taken at random by their ids, went into the "
-            f"search for segments.{nothing} The bounds leave out every episode with such an id: "
-            f"they use {bounded:,} lines."
+            f"The search for segments used {partition.searched:,} rows, from episodes chosen at "
+            f"random by their ids.{nothing} The bounds leave out every episode with such an id, "
+            f"and use {bounded:,} rows."
         )
-    elif not division.frozen:
+    elif not partition.frozen:
         yield (
-            f"No lines went into finding segments, which takes about {MIN_ROWS_TO_SEARCH} at an "
-            "observation, in episodes that have ids or end with a flag. The bounds use them all."
+            f"There was no search for segments, which needs about {MIN_ROWS_TO_SEARCH} rows at an "
+            "observation, in episodes that have ids or end with a flag. The bounds use all rows."
         )
-    if not division.frozen:
-        yield "Until an agent uses the segments, they are learned anew whenever the logs change."
+    if not partition.frozen:
+        yield "Until an agent uses the segments, they are learned again whenever the logs change."
     else:
         how = "" if is_divided else " with nothing divided"
         yield (
-            f"The segments were frozen{how} when an agent first used them. To learn them anew, "
+            f"The segments were frozen{how} when an agent first used them. To learn them again, "
             "delete the problem's agents."
         )
 
 
-def _search(division: Partition, bounded: int) -> Iterator[str]:
-    if division.without_rows:
-        yield _without_lines(division)
-    elif division.set_aside:
+def _about_search(partition: Partition, bounded: int) -> Iterator[str]:
+    if partition.without_rows:
+        yield _without_rows(partition)
+    elif partition.set_aside:
         yield (
-            f"{division.searched:,} lines, taken at random, went into finding the segments. Where "
-            f"cases are divided, the bounds leave those out: they use {bounded:,} lines. To "
-            "bound groups of your own on all the lines, group by a feature."
+            f"A random sample of {partition.searched:,} rows went into finding the segments. Where "
+            f"an observation is divided, the bounds leave those rows out, so they use {bounded:,} "
+            "rows. To use all the rows, group by a feature of your choice."
         )
-    elif division.searched:
+    elif partition.searched:
         yield (
-            f"{division.searched:,} lines, taken at random, went into a search for segments. No "
-            "feature clearly changed what was done or which action did best, so nothing is "
-            f"divided. The bounds use all {bounded:,} lines, with a little more margin for the "
-            "search."
+            f"The search for segments used a random sample of {partition.searched:,} rows. No "
+            "feature clearly changed which action was taken or did best, so nothing is divided. "
+            f"The bounds use all {bounded:,} rows, and are slightly wider to allow for the search."
         )
-    elif not division.unsearched:
+    elif not partition.unsearched:
         yield (
-            f"No lines went into finding segments, which takes {MIN_ROWS_TO_SEARCH} at an "
-            "observation. "
-            "The bounds use them all."
+            f"There was no search for segments, which needs {MIN_ROWS_TO_SEARCH} rows at an "
+            "observation. The bounds use all rows."
         )
-    if division.unsearched:
+    if partition.unsearched:
         yield (
-            f"No segments were sought in {_names(division.unsearched)}: totals of a reward range "
-            "cannot be split into lines to search and lines to bound. Group by a feature, upload "
-            "single lines or, if the reward has only two values, declare those."
+            f"No segments were sought in {listed(partition.unsearched)}, because totals of a "
+            "reward range cannot be split between the search and the bounds. Group by a feature or "
+            "upload single rows. If the reward has only two values, you can also declare those."
         )

@@ -1,4 +1,4 @@
-"""A report in a few figures, its conflicts, and where another log would help most."""
+"""Summarise a report: its totals, its conflicts, and where another log would help most."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,27 +9,31 @@ from numpy.typing import NDArray
 
 from ctpsrl.inference.bounds import CONFLICT_TOLERANCE, Evidence
 from ctpsrl.inference.counts import Table
-from ctpsrl.inference.values import Floats, Interval
+from ctpsrl.inference.values import Interval
+from ctpsrl.jit import Floats
 from ctpsrl.reports.facts import Facts
 
 _CONFLICTS_LISTED = 100
 _WANTED_LISTED = 10
+_Kind = Literal["reward", "transitions"]
 
 
 @dataclass(frozen=True)
 class ConflictingRow:
-    """`datasets` cannot all describe one world here."""
+    """An observation and action at which `datasets` contradict each other."""
 
     observation: str
     action: str
-    table: Literal["reward", "transitions"]
+    table: _Kind
     datasets: list[str]
 
 
 @dataclass(frozen=True)
 class WantedLog:
-    """A log that takes this action here would help. So far it has `share` of the lines at the
-    observation, and its value interval is `width` wide."""
+    """An observation and action for which more rows would help.
+
+    The action has `share` of the observation's rows so far, and its interval is `width` wide.
+    """
 
     observation: str
     action: str
@@ -39,8 +43,11 @@ class WantedLog:
 
 @dataclass(frozen=True)
 class Summary:
-    """`decided` and `safe_below_logged` count observations, and `ruled_out` actions at them.
-    `median_width` is of the value intervals. At most 100 `conflicts` are listed."""
+    """The totals of a report. At most 100 `conflicts` are listed.
+
+    `decided` and `safe_below_logged` count observations, and `ruled_out` counts actions at them.
+    `median_width` is that of the value intervals.
+    """
 
     observations: int
     decided: int
@@ -75,19 +82,15 @@ def _conflicts(facts: Facts) -> list[ConflictingRow]:
             continue
         for pair, own in zip(pairs.tolist(), _own_bounds(evidence, table, pairs), strict=True):
             observation, action = divmod(pair, len(problem.actions))
-            listed.append(
-                ConflictingRow(
-                    problem.observations[observation],
-                    problem.actions[action],
-                    "reward" if table == Table.REWARDS else "transitions",
-                    [names[index] for index in _disagreeing(*own)],
-                )
-            )
+            labels = problem.observations[observation], problem.actions[action]
+            datasets = [names[index] for index in _disagreeing(*own)]
+            kind: _Kind = "reward" if table == Table.REWARDS else "transitions"
+            listed.append(ConflictingRow(*labels, kind, datasets))
     return listed
 
 
 def _own_bounds(evidence: Evidence, table: Table, pairs: NDArray[np.intp]) -> Iterator[Interval]:
-    """For each pair, (datasets, outcomes) twice."""
+    """Yield each pair's bounds from each dataset alone, with shape (datasets, outcomes)."""
     observations = pairs // evidence.shape.actions
     own = [evidence.bounds_from(each.at(observations))[table] for each in evidence.datasets]
     for pair in pairs[:, None]:
@@ -96,8 +99,10 @@ def _own_bounds(evidence: Evidence, table: Table, pairs: NDArray[np.intp]) -> It
 
 
 def _disagreeing(lower: Floats, upper: Floats) -> list[int]:
-    """Datasets that conflict, and would not if any one of them were left out. A conflict that only
-    several outcomes show together is put down to all that have bounds here."""
+    """Find datasets that conflict, but would not if any one of them were left out.
+
+    A conflict that shows only in several outcomes together is attributed to all that have bounds.
+    """
     kept: list[int] = np.flatnonzero(lower.any(axis=1)).tolist()
     for index in np.argsort(lower.sum(axis=1), kind="stable"):
         others = [other for other in kept if other != index]
@@ -108,22 +113,20 @@ def _disagreeing(lower: Floats, upper: Floats) -> list[int]:
 
 
 def _wanted_logs(facts: Facts) -> list[WantedLog]:
-    """Open questions, by how often they come up and how much of them is the pair's own slack."""
+    """Rank the open actions by their visits, their possible gain and their own slack."""
     problem, (lower, upper) = facts.problem, facts.gains
-    visits = facts.lines.sum(axis=1, keepdims=True)
+    visits = facts.rows.sum(axis=1, keepdims=True)
     slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)
     at_stake = np.where(facts.available, upper - lower.max(axis=1, keepdims=True), 0.0)
     is_open = ~facts.ruled_out & ~facts.decided[:, None]
-    promise = (is_open * (visits + 1) * at_stake).ravel() * slack
-    best = [
-        pair for pair in np.argsort(-promise, kind="stable")[:_WANTED_LISTED] if promise[pair] > 0
-    ]
+    priority = (is_open * (visits + 1) * at_stake).ravel() * slack
+    best = np.argsort(-priority, kind="stable")[:_WANTED_LISTED]
     return [
         WantedLog(
             problem.observations[o],
             problem.actions[a],
-            float(facts.lines[o, a] / max(visits[o, 0], 1)),
+            float(facts.rows[o, a] / max(visits[o, 0], 1)),
             float(upper[o, a] - lower[o, a]),
         )
-        for o, a in (divmod(int(pair), len(problem.actions)) for pair in best)
+        for o, a in (divmod(int(pair), len(problem.actions)) for pair in best[priority[best] > 0])
     ]

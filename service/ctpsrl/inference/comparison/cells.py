@@ -1,13 +1,13 @@
-"""One table of one dataset as flat arrays, of which a policy needs only some rows."""
+"""One table of one dataset's counts as flat arrays, from which a policy's pairs can be selected."""
 
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.counts import (
     END,
     UNKNOWN,
@@ -21,51 +21,41 @@ from ctpsrl.inference.counts import (
     pair_of,
     weighted_by_odds,
 )
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-
-
-def sums(groups: Integers, values: Floats, size: int) -> Floats:
-    return np.asarray(np.bincount(groups, values, size), np.float64)
-
-
-def ratio(above: Floats, below: Floats, otherwise: Floats | float = 0.0) -> Floats:
-    return np.where(below > 0, above / np.where(below > 0, below, 1.0), otherwise)
+from ctpsrl.jit import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """A row is a pair, and a cell the lines of a row that met one outcome.
+    """The cells of some pairs. A cell holds the rows of one pair that had one outcome.
 
-    A line that was chosen with the probability p stands for its `odds`, (1 - p) / p, of the cases
-    that did not get its action. With no logged propensities, p is the action's share.
+    A row with propensity p represents (1 - p) / p of the rows that took another action: its inverse
+    odds. If propensities were not logged, p is the action's share at the observation.
     """
 
-    # (observations,) the lines of all actions.
+    # By observation: the rows of all actions together.
     visits: Floats
     outcomes: int
-    # (rows,)
+    # By pair.
     pairs: Integers
     observation: Integers
-    greatest_odds: Floats
-    # (3, rows) for a reward range: the sums of odds^j x (1 - x), by which the lines' spread is less
-    # than that of their shares at the range's ends.
-    rounding: Floats
-    # (cells,) by ascending row. An unknown `outcome` is numbered after the known ones.
-    row: Integers
+    max_inverse_odds: Floats
+    # By j = 0, 1, 2 and pair, for a reward range: the sum of inverse_odds^j x (1 - x). Counting a
+    # reward at the range's two ends overstates its square by x (1 - x).
+    excess_spread: Floats
+    # By cell, in order of pair. An unknown `outcome` is numbered after the known ones.
+    pair_index: Integers
     outcome: Integers
     count: Floats
-    odds: Floats
-    squared_odds: Floats
+    inverse_odds: Floats
+    squared_inverse_odds: Floats
     has_propensities: bool
-    # Each row's and cell's place in the whole table, or -1 for a row that has no lines.
-    whole_row: Integers
-    whole_cell: Integers
+    # The index of each pair and cell in the whole table, or -1 for a pair that has no rows.
+    source_pair: Integers
+    source_cell: Integers
 
     @classmethod
     def of(cls, shape: Shape, counts: Counts, table: Table) -> Self:
-        """The pairs that have lines."""
+        """Build the cells of all the pairs that have rows."""
         width = outcome_count(shape, table) + 1
 
         def keyed(of: Counts) -> tuple[Integers, Floats]:
@@ -77,19 +67,19 @@ class Cells:
         keys, count = keyed(counts)
         order = np.argsort(keys, kind="stable")
         keys, count = keys[order], count[order]
-        pairs, row = np.unique(keys // width, return_inverse=True)
+        pairs, pair_index = np.unique(keys // width, return_inverse=True)
         observation, outcome = pairs // shape.actions, keys % width
-        lines = sums(row, count, len(pairs))
-        visits = sums(observation, lines, shape.observations)
+        rows = group_sums(pair_index, count, len(pairs))
+        visits = group_sums(observation, rows, shape.observations)
         if is_weighted := has_propensities(counts):
             weighted = [weighted_by_odds(counts, power) for power in (1, 2)]
-            found = [keyed(each) for each in weighted]
-            odds = [sums(np.searchsorted(keys, at), each, len(keys)) for at, each in found]
+            found = ((np.searchsorted(keys, at), sums) for at, sums in map(keyed, weighted))
+            inverse_odds = [group_sums(*each, len(keys)) for each in found]
             greatest = 1 / least_propensity(shape, counts)[pairs] - 1
         else:
-            greatest = np.maximum(visits[observation] / lines - 1, 0)
-            odds = [count * greatest[row] ** power for power in (1, 2)]
-        rounding = np.zeros((3, len(pairs)))
+            greatest = np.maximum(visits[observation] / rows - 1, 0)
+            inverse_odds = [count * greatest[pair_index] ** power for power in (1, 2)]
+        excess_spread = np.zeros((3, len(pairs)))
         if table == Table.REWARDS and shape.reward.is_range:
             squares = [lines_per_pair(shape, counts, Table.SQUARES)[pairs]]
             squares += (
@@ -97,68 +87,74 @@ class Cells:
                 if is_weighted
                 else [squares[0] * greatest**power for power in (1, 2)]
             )
-            highs = [sums(row, each * (outcome == 1), len(pairs)) for each in (count, *odds)]
-            rounding = np.maximum(np.subtract(highs, squares), 0)
-        rows = visits, width - 1, pairs, observation, greatest, rounding
-        cells = row.astype(np.int64), outcome, count, odds[0], odds[1]
-        whole = is_weighted, np.arange(len(pairs)), np.arange(len(keys))
-        return cls(*(rows + cells + whole))
+            at_high = (each * (outcome == 1) for each in (count, *inverse_odds))
+            highs = [group_sums(pair_index, each, len(pairs)) for each in at_high]
+            excess_spread = np.maximum(np.subtract(highs, squares), 0)
+        of_pairs = visits, width - 1, pairs, observation, greatest, excess_spread
+        of_cells = pair_index.astype(np.int64), outcome, count, inverse_odds[0], inverse_odds[1]
+        source = is_weighted, np.arange(len(pairs)), np.arange(len(keys))
+        return cls(*(of_pairs + of_cells + source))
 
     @cached_property
-    def lines(self) -> Floats:
-        return self.by_row(self.count)
+    def rows(self) -> Floats:
+        return self.by_pair(self.count)
 
     @cached_property
-    def stood_for(self) -> Floats:
-        """(rows,) the sum of the odds."""
-        return self.by_row(self.odds)
+    def sum_inverse_odds(self) -> Floats:
+        return self.by_pair(self.inverse_odds)
 
     @cached_property
-    def effective_lines(self) -> Floats:
-        """(rows,) Kish's: as many lines of equal odds would be as precise."""
-        return ratio(self.stood_for**2, self.by_row(self.squared_odds))
+    def effective_rows(self) -> Floats:
+        """Kish's effective sample size of each pair, under the inverse odds."""
+        return ratio(self.sum_inverse_odds**2, self.by_pair(self.squared_inverse_odds))
 
     @cached_property
-    def row_visits(self) -> Floats:
+    def pair_visits(self) -> Floats:
         return self.visits[self.observation]
 
     @cached_property
     def per_visit(self) -> Floats:
-        return ratio(np.ones(len(self.pairs)), self.row_visits)
+        return ratio(np.ones(len(self.pairs)), self.pair_visits)
 
     @cached_property
     def first_cell(self) -> Integers:
-        """(rows + 1,)"""
-        return np.searchsorted(self.row, np.arange(len(self.pairs) + 1))
+        """The index of each pair's first cell, followed by the number of cells."""
+        return np.searchsorted(self.pair_index, np.arange(len(self.pairs) + 1))
 
     @cached_property
     def by_observation(self) -> Sparse:
-        """(observations, outcomes + 1) the lines of all actions together."""
+        """The rows of all actions together, of shape (observations, outcomes + 1)."""
         size = len(self.visits), self.outcomes + 1
-        return Sparse((self.count, (self.observation[self.row], self.outcome)), shape=size)
+        return Sparse((self.count, (self.observation[self.pair_index], self.outcome)), shape=size)
 
-    def by_row(self, values: Floats) -> Floats:
-        return sums(self.row, values, len(self.pairs))
+    def by_pair(self, values: Floats) -> Floats:
+        return group_sums(self.pair_index, values, len(self.pairs))
+
+    def sum_squares(self, a: Floats, b: Floats) -> Floats:
+        """Sum (a + inverse_odds b)^2 over each pair's rows, given `a` and `b` by cell."""
+        cross = a * (a * self.count + 2 * b * self.inverse_odds)
+        return self.by_pair(cross + b * b * self.squared_inverse_odds)
 
     def at(self, pairs: Integers, actions: int) -> "Cells":
-        """A row for each of `pairs`, whether it has lines or not."""
+        """Select `pairs`, including those that have no rows."""
         place = np.searchsorted(self.pairs, pairs)
         place = np.where(np.append(self.pairs, -1)[place] == pairs, place, -1)
         sizes = np.append(np.diff(self.first_cell), 0)[place]
-        row = np.repeat(np.arange(len(pairs)), sizes)
-        cell = np.arange(len(row)) + (self.first_cell[place] - np.cumsum(sizes) + sizes)[row]
+        pair_index = np.repeat(np.arange(len(pairs)), sizes)
+        offsets = self.first_cell[place] - np.cumsum(sizes) + sizes
+        cell = np.arange(len(pair_index)) + offsets[pair_index]
         return Cells(
             self.visits,
             self.outcomes,
             pairs,
             pairs // actions,
-            np.append(self.greatest_odds, 0)[place],
-            np.pad(self.rounding, ((0, 0), (0, 1)))[:, place],
-            row,
+            np.append(self.max_inverse_odds, 0)[place],
+            np.pad(self.excess_spread, ((0, 0), (0, 1)))[:, place],
+            pair_index,
             self.outcome[cell],
             self.count[cell],
-            self.odds[cell],
-            self.squared_odds[cell],
+            self.inverse_odds[cell],
+            self.squared_inverse_odds[cell],
             self.has_propensities,
             place,
             cell,

@@ -1,7 +1,7 @@
-"""The two kinds of policy that can be compared, and the logs that they are judged on."""
+"""The two kinds of policy that can be compared, and the logs that they are compared on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -9,12 +9,14 @@ import numpy as np
 
 from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.comparison.cells import Cells, Floats, Integers
+from ctpsrl.inference.comparison.cells import Cells
 from ctpsrl.inference.counts import Table, tables_of
+from ctpsrl.inference.rows import RowsByDataset
+from ctpsrl.jit import Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
-class Shares:
+class FixedPolicy:
     """A policy that takes each of the ascending `pairs` with its share, at every step."""
 
     pairs: Integers
@@ -22,38 +24,45 @@ class Shares:
 
     @classmethod
     def of_actions(cls, shape: Shape, actions: Integers | int) -> Self:
-        """One action for each observation, or for all."""
+        """Build the policy that takes one action everywhere, or one at each observation."""
         observations = np.arange(shape.observations)
         return cls(observations * shape.actions + actions, np.ones(shape.observations))
 
     def at(self, pairs: Integers) -> Floats:
+        """Return the policy's share for each of `pairs`."""
         place = np.searchsorted(self.pairs, pairs)
-        return np.where(
-            np.append(self.pairs, -1)[place] == pairs, np.append(self.shares, 0)[place], 0
-        )
+        is_taken = np.append(self.pairs, -1)[place] == pairs
+        return np.where(is_taken, np.append(self.shares, 0)[place], 0)
 
 
 @dataclass(frozen=True)
-class Logged:
-    """What the policy behind a dataset did, by the dataset's index."""
+class LoggedPolicy:
+    """The policy that produced the dataset with this index."""
 
     dataset: int
 
 
-Side = Shares | Logged
+Policy = FixedPolicy | LoggedPolicy
 
 
 @dataclass(frozen=True, eq=False)
 class Logs:
-    """Above horizon 1, `starts` has the (datasets, observations) episodes that began at each.
+    """All that an estimator can read. Its observations may be segments or groups.
 
-    A line at an observation stands for `scale` cases, which is above 1 where some were set aside.
+    Attributes:
+        datasets: Each dataset's counts and declaration.
+        starts: Above horizon 1, the number of episodes that began, by dataset and observation.
+        scale: The rows that one counted row represents at each observation. It is above 1 where
+            the search for segments set rows aside.
+        rows: The rows of each dataset that still has them, with the same observations as the
+            counts. They include those that were set aside, and are only read when iterated.
     """
 
     shape: Shape
     datasets: Sequence[Dataset]
     starts: Floats | None = None
     scale: Floats | float = 1.0
+    rows: RowsByDataset = field(default_factory=dict)
 
     @cached_property
     def cells(self) -> dict[Table, list[Cells]]:
@@ -64,7 +73,7 @@ class Logs:
 
     @cached_property
     def visits(self) -> Floats:
-        """(datasets, observations)"""
+        """The number of rows, by dataset and observation."""
         each = [cells.visits for cells in self.cells[Table.REWARDS]]
         return np.array(each).reshape(-1, self.shape.observations)
 
@@ -73,12 +82,16 @@ class Logs:
         return self.starts is not None and bool(self.starts.any())
 
     @cached_property
-    def cases(self) -> Floats:
-        """(datasets, observations) what a mean is taken over: episodes, or failing those, lines."""
+    def population(self) -> Floats:
+        """What means are taken over, by dataset and observation: episodes, or else rows."""
         return self.starts if self.starts is not None and self.has_starts else self.visits
 
+    @cached_property
+    def size(self) -> float:
+        return float(self.population.sum())
+
     def mean_return(self, dataset: int) -> float | None:
-        """Of a dataset's episodes, if it has every step and reward of each."""
+        """Return the mean of a dataset's episodes, or None if any step or reward is missing."""
         shape, rewards = self.shape, self.cells[Table.REWARDS][dataset]
         if self.starts is None or not (starts := self.starts[dataset]).any():
             return None

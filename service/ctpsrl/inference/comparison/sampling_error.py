@@ -1,90 +1,119 @@
-"""The margin for chance of a figure that is linear in its lines.
+"""Compute the sampling error of an estimate from the score, or influence, of each of its rows.
 
-Give each line a weight g ~ Exp(1), as the Bayesian bootstrap does, and add the most harmful lines
-that could have been met. With psi a line's influence on the figure, the margin is a quantile of
+Give each row a weight g ~ Exp(1), as the Bayesian bootstrap does, and add the most harmful rows
+that could have occurred. With psi the score of a row, the sampling error is a quantile of
 
-    T = -sum_lines (g - 1) psi - sum_added g psi
+    T = -sum_rows (g - 1) psi - sum_added g psi
 
-For one mean that is Gaffke's bound, to first order, and for two the melded interval of Fay,
-Proschan and Brittain (2015). The quantile comes from a saddlepoint, so nothing is drawn.
+For one mean this is Gaffke's bound to first order, and for two it is the melded interval of Fay,
+Proschan and Brittain (2015). The quantile comes from a saddlepoint, so no random numbers are used.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.optimize import brentq
 from scipy.special import ndtri
 
-Floats = NDArray[np.float64]
+from ctpsrl.jit import Floats
 
-# A confidence sequence is tightest at about eight times this many lines.
-_SEQUENCE_LINES = 500
+# The mixture's rho. A confidence sequence is tightest at about eight times this many rows.
+_SEQUENCE_ROWS = 500
 _NEGLIGIBLE = 1e-12
 
 
-class Groups(NamedTuple):
-    """(groups,) each: how many `lines`, the `mean` and `variance` of their influences, and the
-    `worst` influence that one such line could have."""
+class Scores(NamedTuple):
+    """The scores of groups of rows. A single row is a group with a `variance` of 0.
 
-    lines: Floats
+    For each group there is the number of `rows`, the `mean` and `variance` of their scores, and the
+    `worst` score that such a row could have. A score is the change in the estimate that the row
+    causes. For a plain mean of n rows it is (x - mean) / n.
+    """
+
+    rows: Floats
     mean: Floats
     variance: Floats
     worst: Floats
 
     @classmethod
-    def joined(cls, parts: Sequence["Groups"]) -> "Groups":
+    def join(cls, parts: Sequence["Scores"]) -> "Scores":
         return cls(*(np.concatenate([np.empty(0), *(part[k] for part in parts)]) for k in range(4)))
 
     @property
     def standard_error(self) -> float:
-        return math.sqrt(self.lines @ (self.mean**2 + self.variance))
+        return math.sqrt(self.rows @ (self.mean**2 + self.variance))
 
 
-def critical_value(error: float, lines: float | None = None) -> float:
-    """The z past which a normal figure falls, on either side, with the chance `error`.
+@dataclass(frozen=True)
+class Risk:
+    """The probability `error` that an interval misses: at one look or, if `sequential`, at any.
 
-    Given the `lines` so far, it is the chance at any look whatever (Robbins' normal mixture):
+    If `error` is None, sampling error is ignored.
+    """
+
+    error: float | None
+    sequential: bool = False
+
+    def shared_by(self, intervals: float) -> "Risk":
+        return Risk(self.error and self.error / intervals, self.sequential)
+
+    def critical_value(self, rows: float) -> float:
+        if self.error is None:
+            return 0.0
+        return critical_value(self.error, rows if self.sequential else None)
+
+
+def critical_value(error: float, rows: float | None = None) -> float:
+    """Return the z for which |Z| > z has probability `error`, where Z is standard normal.
+
+    Given the number of `rows` so far, n, the probability covers all looks at a growing sample. That
+    uses Robbins' normal mixture:
 
         z^2 = (1 + rho / n) log((1 + n / rho) / error^2)
     """
-    if lines is None:
+    if rows is None:
         return -float(ndtri(error / 2))
-    growth = max(lines, 1) / _SEQUENCE_LINES
+    growth = max(rows, 1) / _SEQUENCE_ROWS
     return math.sqrt((1 + 1 / growth) * (math.log1p(growth) - 2 * math.log(error)))
 
 
-def margin(groups: Groups, critical: float, added: int) -> float:
-    """The `added` lines come from different groups."""
-    if not critical or not len(groups.worst) or (scale := -groups.worst.min()) <= 0:
+def sampling_error(scores: Scores, critical: float, added: int) -> float:
+    """Return how far a lower confidence limit lies below the estimate.
+
+    The `added` rows are the worst of different groups.
+    """
+    if not critical or not len(scores.worst) or (scale := -scores.worst.min()) <= 0:
         return 0.0
-    lines, influences = _two_points(groups)
-    extra = np.sort(np.minimum(groups.worst, 0))[:added]
-    shapes, harms = np.append(lines, np.ones(len(extra))), -np.append(influences, extra) / scale
+    rows, influences = _two_points(scores)
+    extra = np.sort(np.minimum(scores.worst, 0))[:added]
+    shapes, harms = np.append(rows, np.ones(len(extra))), -np.append(influences, extra) / scale
     quantile = _gamma_sum_quantile(shapes, harms, critical)
-    return max(float(scale * quantile + lines @ influences), 0.0)
+    return max(float(scale * quantile + rows @ influences), 0.0)
 
 
-def _two_points(groups: Groups) -> tuple[Floats, Floats]:
-    """Counts keep only a mean and a variance. Of all influences with those, two values of which one
-    is the worst have the heaviest tail (Bennett's lemma). For rewards of 0 and 1 that is exact."""
-    lines, mean, variance, worst = (each[groups.lines > 0] for each in groups)
+def _two_points(scores: Scores) -> tuple[Floats, Floats]:
+    """Replace each group by two scores with the same mean and variance, one of them the worst.
+
+    That has the heaviest possible tail (Bennett's lemma), and is exact for rewards of 0 and 1.
+    """
+    rows, mean, variance, worst = (each[scores.rows > 0] for each in scores)
     gap = mean - worst
     varies = (gap > _NEGLIGIBLE * np.abs(worst)) & (variance > 0)
     gap, variance = np.where(varies, gap, 1.0), np.where(varies, variance, 0.0)
-    at_worst = lines * variance / (variance + gap**2)
+    at_worst = rows * variance / (variance + gap**2)
     return (
-        np.append(lines - at_worst, at_worst[varies]),
+        np.append(rows - at_worst, at_worst[varies]),
         np.append(mean + variance / gap, worst[varies]),
     )
 
 
 def _gamma_sum_quantile(shapes: Floats, scales: Floats, critical: float) -> float:
-    """The quantile at Phi(critical) of sum scales * Gamma(shapes), where a scale is positive.
+    """Return the Phi(critical) quantile of sum scales * Gamma(shapes), given a positive scale.
 
-    With K(t) = -sum shapes log(1 - t scales), it is K'(t) where (Barndorff-Nielsen)
+    With K(t) = -sum shapes log(1 - t scales), Barndorff-Nielsen's approximation is K'(t) where
 
         r + log(t sqrt(K''(t)) / r) / r = critical,    r^2 = 2 (t K'(t) - K(t))
     """

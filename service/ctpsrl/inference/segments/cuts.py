@@ -33,9 +33,8 @@ def thresholds(numbers: Floats, weights: Floats, parts: int, tolerance: float) -
         below = np.cumsum(np.bincount(group, weights[known]))[:-1] / weights[known].sum()
         spans = []
         for quantile in np.arange(1, parts) / parts:
-            first, end = np.searchsorted(
-                below, (quantile - tolerance, quantile + tolerance)
-            ).tolist()
+            window = quantile - tolerance, quantile + tolerance
+            first, end = np.searchsorted(below, window).tolist()
             if first == end:
                 around = {max(first - 1, 0), min(first, len(below) - 1)}
                 first = min((abs(below[gap] - quantile), gap) for gap in around)[1]

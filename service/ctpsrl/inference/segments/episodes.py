@@ -100,9 +100,8 @@ def _sample(
         draws = episode_draws(batch)
         positions = np.full(len(batch), np.nan) if batch.steps is None else batch.steps
         taken = (draws < share) & (positions < problem.horizon)
-        future = _future_rewards(
-            problem.reward.position(batch.rewards[taken]), batch.continues[taken]
-        )
+        rewards = problem.reward.position(batch.rewards[taken])
+        future = _future_rewards(rewards, batch.continues[taken])
         parts.append(batch[taken])
         columns.append([draws[taken], positions[taken], future])
     draws, positions, future = np.concatenate(columns, axis=1)

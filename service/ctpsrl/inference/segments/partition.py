@@ -10,7 +10,7 @@ import numpy as np
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.bounds import Dataset, Evidence, at_gamma, weigh_evidence
-from ctpsrl.inference.counts import UNKNOWN, Counts, Table, lines_per_pair, total
+from ctpsrl.inference.counts import UNKNOWN, Counts, total
 from ctpsrl.inference.rows import Categories, Column, RowBatch, RowsByDataset
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.profiles import Profile, profile_features
@@ -29,7 +29,7 @@ _SAMPLE_ROWS, _SAMPLE_VALUES = 300_000, 12_000_000
 # That is valid if two sets of bounds both hold: those of whole labels on all rows, and those of
 # segments on the rows that were not searched. So the two sets share the error probability.
 _ERROR_OF_LABELS, _ERROR_OF_SEGMENTS = 2 / 3, 1 / 3
-_MAX_POSSIBLE_GROUPS = 1_000_000
+_MAX_COMBINATIONS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,11 +81,12 @@ class Partition:
         unknown = np.full(segments.labels, UNKNOWN)
         return relabel(batch, lambda *row: numbers.searchsorted(segments.segment_of(*row)), unknown)
 
-    def short_rules(self, problem: ProblemSpec) -> Sequence[str]:
-        """Return the rules without "or missing" for the features that have no missing values."""
-        if isinstance(self.segments, Grouping):
-            return self.problem.observations
-        return self.segments.rules(problem, self.profile.complete_features)
+    def short_names(self, problem: ProblemSpec) -> dict[str, str]:
+        """Map rules to their form without "or missing" for features that are never missing."""
+        if isinstance(self.segments, Grouping) or not self.profile.complete_features:
+            return {}
+        short = self.segments.rules(problem, self.profile.complete_features)
+        return dict(zip(self.problem.observations, short, strict=True))
 
     def at_gamma(self, gamma: float | None) -> Self:
         return replace(self, datasets=at_gamma(self.datasets, gamma))
@@ -142,9 +143,8 @@ def learn_segments(
         return found
 
     def count(batches: Iterable[RowBatch]) -> Counts:
-        return count_by_segment(
-            problem.reward, batches, segments.segment_of, segments.undivided
-        ).counts
+        by_segment = segments.segment_of, segments.undivided
+        return count_by_segment(problem.reward, batches, *by_segment).counts
 
     counts, set_aside = {d.name: count(logged[d.name]) for d in datasets}, 0.0
     for sample in samples:
@@ -174,17 +174,14 @@ def group_by(
     grouping = Grouping.of(problem, features, sampled)
     remedy = "Give fewer features in `by`, or ones with fewer values."
     combinations = math.prod(grouping.sizes)
-    limits.require_within(
-        "The number of possible groups", combinations, _MAX_POSSIBLE_GROUPS, remedy
-    )
+    limits.require_within("The number of possible groups", combinations, _MAX_COMBINATIONS, remedy)
     unknown = np.full(grouping.labels, UNKNOWN)
     counted = {
         d.name: count_by_segment(problem.reward, logged[d.name], grouping.segment_of, unknown)
         for d in datasets
     }
-    used = np.unique(total(each.counts for each in counted.values())["observation"]).astype(
-        np.int64
-    )
+    pooled = total(each.counts for each in counted.values())
+    used = np.unique(pooled["observation"]).astype(np.int64)
     within = combinations // grouping.labels
     unlogged = np.setdiff1d(np.arange(grouping.labels), used // within)
     numbers = np.union1d(used, unlogged * within)
@@ -242,9 +239,8 @@ def _samples(
     problem: ProblemSpec, datasets: Sequence[Dataset], logged: RowsByDataset
 ) -> list[Sample]:
     used = sorted((dataset for dataset in datasets if dataset.size), key=lambda d: d.name)
-    return [
-        draw_sample(problem, d, logged[d.name], sample_size(problem) // len(used)) for d in used
-    ]
+    limit = sample_size(problem) // len(used) if used else 0
+    return [draw_sample(problem, dataset, logged[dataset.name], limit) for dataset in used]
 
 
 def _dependences(problem: ProblemSpec, samples: Sequence[Sample]) -> list[Dependence]:
@@ -267,18 +263,16 @@ def _grow_trees(
     """Return a tree for each label, and the number of rows that the search saw."""
     shape, parts = problem.shape, [sample.searched_rows for sample in samples]
     usable = {sample.dataset.name for sample in samples if not sample.rows.has_imputed_rewards}
-    pairs = (lines_per_pair(shape, d.counts, Table.REWARDS) for d in datasets if d.name in usable)
-    sizes = sum(pairs, np.zeros(shape.pairs)).reshape(-1, shape.actions).sum(axis=1).round()
+    each = (dataset.rows(shape).sum(axis=1) for dataset in datasets if dataset.name in usable)
+    sizes = sum(each, np.zeros(shape.observations)).round()
     labels = labels_to_search(problem, sizes, MIN_ROWS_TO_SEARCH)
     trees: list[Split | None] = [None] * shape.observations
     if not labels:
         return tuple(trees), 0
     rows = RowBatch.join(parts)
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
-    confounded, level = (
-        [sample.dataset.confounded for sample in samples],
-        false_split_rate / len(labels),
-    )
+    confounded = [sample.dataset.confounded for sample in samples]
+    level = false_split_rate / len(labels)
     for label in labels:
         if (members := rows.observations == label).any():
             trees[label] = grow(problem.reward, rows[members], owners[members], confounded, level)

@@ -130,8 +130,7 @@ def _strongest(
     """
     size = seen.sum(axis=1, keepdims=True)
     odds, usual_odds = ((each + 0.5) / np.maximum(size - each + 0.5, 0.5) for each in (seen, usual))
-    is_significant = (size >= _MIN_SHARE_IN_SET * rows) & (
-        bernstein_exponent(seen, usual, variance) > _MIN_EXPONENT
-    )
+    is_large = size >= _MIN_SHARE_IN_SET * rows
+    is_significant = is_large & (bernstein_exponent(seen, usual, variance) > _MIN_EXPONENT)
     factors = np.where(is_significant, np.maximum(odds / usual_odds, usual_odds / odds), 1.0)
     return factors.max(axis=0), [sets[k] for k in factors.argmax(axis=0)]

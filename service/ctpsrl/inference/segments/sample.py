@@ -103,9 +103,8 @@ class _RowHasher:
         keys = self._observations[batch.observations] + self._actions[batch.actions]
         for salt, column in zip(self._salts, (batch.rewards, *batch.features), strict=True):
             if isinstance(column, Categories):
-                keys += np.append(mix_bits(_hash_texts(column.values) ^ salt), np.uint64(0))[
-                    column.codes
-                ]
+                hashes = np.append(mix_bits(_hash_texts(column.values) ^ salt), np.uint64(0))
+                keys += hashes[column.codes]
             else:
                 # Adding 0 turns -0 into 0.
                 keys += mix_bits((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)

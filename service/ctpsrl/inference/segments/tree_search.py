@@ -88,11 +88,8 @@ def grow(
     sums = [rows.weights, known, known * x, known * x**2]
     sums += [future.weights * future.rewards**power for power in range(3)] if future else []
     statistics = 3 if future else 2
-    cells = _Cells(
-        cell,
-        np.array(sums),
-        (owner[:, None] == np.flatnonzero(confounded)).astype(np.float64),
-    )
+    membership = (owner[:, None] == np.flatnonzero(confounded)).astype(np.float64)
+    cells = _Cells(cell, np.array(sums), membership)
     bins = [Bins.of(column, rows.weights, _BINS) for column in rows.features]
     min_rows = max(_MIN_ROWS, _MIN_SHARE * rows.weights.sum())
     varied = [f for f, each in enumerate(bins) if np.ptp(each.of_row)]
@@ -184,9 +181,8 @@ def _reward_statistic(left: Floats, right: Floats, is_episodic: bool) -> tuple[F
 
     both = left + right
     # Add one row's share of the overall variance, so that no cell has a variance of 0.
-    spread = moments(both)[1] + (moments(both.sum(axis=2, keepdims=True))[1] + 1e-12) / (
-        both[0] + 1
-    )
+    overall = moments(both.sum(axis=2, keepdims=True))[1] + 1e-12
+    spread = moments(both)[1] + overall / (both[0] + 1)
     (mean_l, spread_l), (mean_r, spread_r) = moments(left), moments(right)
     # Use the greater variance, so that one rare reward on a small side is not significant.
     variance = np.maximum(spread, spread_l) / np.maximum(left[0], 1)

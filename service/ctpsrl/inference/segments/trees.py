@@ -124,14 +124,12 @@ class Segmentation:
             if tree is None:
                 yield [clause(problem.features[index].name, each) for index, each in met.items()]
                 return
-            for branch, condition in zip(
-                (tree.left, tree.right), tree.conditions(problem), strict=True
-            ):
+            branches = tree.left, tree.right
+            for branch, condition in zip(branches, tree.conditions(problem), strict=True):
                 if tree.feature in complete:
                     condition = replace(condition, missing=False)
-                yield from walk(
-                    branch, {**met, tree.feature: met.get(tree.feature, condition) & condition}
-                )
+                both = met.get(tree.feature, condition) & condition
+                yield from walk(branch, {**met, tree.feature: both})
 
         trees = enumerate(self.trees)
         return [rule(problem, o, clauses) for o, tree in trees for clauses in walk(tree, {})]

@@ -33,6 +33,9 @@ def report(
     show_all: Annotated[
         bool, typer.Option("--all", help="Show every observation and action.")
     ] = False,
+    all_advice: Annotated[
+        bool, typer.Option("--all-advice", help="Show all the advice, instead of the first two.")
+    ] = False,
     as_json: stored_problem.JsonOption = False,
     html: stored_problem.HtmlOption = None,
     plot: Annotated[
@@ -66,4 +69,4 @@ def report(
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        show_report(plain_console(), view, found)
+        show_report(plain_console(), view, found, all_advice)

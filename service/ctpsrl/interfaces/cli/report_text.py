@@ -12,7 +12,7 @@ from ctpsrl_client.display.report_view import View, conflicts_in
 from ctpsrl_client.types import Comparison, Lead, Report
 
 
-def show_report(console: Console, view: View, report: Report) -> None:
+def show_report(console: Console, view: View, report: Report, all_advice: bool = False) -> None:
     _show_answer(console, view.title, report["answer"])
     picks = report["comparisons"]
     if picks and picks[0]["curve"]:
@@ -27,7 +27,10 @@ def show_report(console: Console, view: View, report: Report) -> None:
     if view.left_out:
         console.print(f"{view.left_out} See others with --observation, --top or --all.\n")
     show_list(console, "Conflicts", conflicts_in(report))
-    show_list(console, "Advice", report["advice"])
+    more = report["more_advice"]
+    show_list(console, "Advice", report["advice"] + more * all_advice)
+    if more and not all_advice:
+        console.print(f"See {len(more)} more with --all-advice.")
 
 
 def show_comparison(console: Console, name: str, found: Comparison) -> None:

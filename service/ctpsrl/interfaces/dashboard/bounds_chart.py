@@ -18,7 +18,6 @@ from ctpsrl.interfaces.dashboard.figures import (
     verdicts,
 )
 from ctpsrl.reports.facts import Facts
-from ctpsrl.reports.intervals import DatasetIntervals
 from ctpsrl.reports.summary import ConflictingRow
 
 _DATASETS_DRAWN = 6
@@ -31,7 +30,6 @@ class BoundsChart:
     """Draws a report's figures. `colours` covers unselected datasets too, so colours are stable."""
 
     facts: Facts
-    comparison: DatasetIntervals
     measure: Measure
     colours: dict[str, int]
     conflicts: list[ConflictingRow]
@@ -47,8 +45,8 @@ class BoundsChart:
         is_open, conflict = ~facts.ruled_out[observation], facts.conflict[observation]
         order = ranked(is_safe, is_open, conflict, lower, upper)
         listing = groups_shown([a for a in order if facts.available[observation, a]], page)
-        sources = [*self.comparison.alone.values(), self.comparison.together]
-        intervals = [source.returns if is_return else source.rewards for source in sources]
+        sources = [*facts.by_dataset.values(), facts]
+        intervals = [source.values if is_return else source.rewards for source in sources]
         groups = [
             self._group(observation, action, intervals, (observation, action))
             for action in listing.items
@@ -59,10 +57,9 @@ class BoundsChart:
 
     def _outcomes(self, observation: int, page: int | None) -> Figure:
         """Draw the next observations that some dataset has seen, by descending lower bound."""
-        problem, together = self.facts.problem, self.comparison.together
-        intervals = [
-            each.moves(observation) for each in (*self.comparison.alone.values(), together)
-        ]
+        problem, together = self.facts.problem, self.facts
+        sources = (*together.by_dataset.values(), together)
+        intervals = [each.transitions(observation) for each in sources]
         surest = np.max([interval.lower for interval in intervals], axis=0)
         conflicts = together.evidence.bounds[Table.TRANSITIONS].conflict
         conflict = conflicts.reshape(-1, len(problem.actions))[observation]
@@ -97,9 +94,9 @@ class BoundsChart:
                 "source",
                 *pair,
                 colour=self.colours.get(name, 0),
-                lines=source.lines[observation, action],
+                lines=source.rows[observation, action],
             )
-            for (name, source), pair in zip(self.comparison.alone.items(), apart, strict=True)
+            for (name, source), pair in zip(self.facts.by_dataset.items(), apart, strict=True)
         ]
         facts, label = self.facts, self.facts.problem.actions[action]
         tags = verdicts(facts, observation, action)

@@ -97,7 +97,7 @@ def groups_shown(order: Sequence[int], page: int | None) -> Listing[int]:
 def verdicts(facts: Facts, observation: int, action: int) -> list[Tag]:
     tags: list[Tag] = []
     # Where the logs say nothing, the first action is "safe" only by its place in the list.
-    if action == facts.safe[observation] and facts.lines[observation].any():
+    if action == facts.safe[observation] and facts.rows[observation].any():
         tags.append("best" if facts.decided[observation] else "safe")
     if facts.ruled_out[observation, action]:
         tags.append("ruled-out")

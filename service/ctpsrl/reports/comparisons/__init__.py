@@ -1,1 +1,1 @@
-"""Is one policy better than another, and how much hidden bias would change that?"""
+"""Answer whether one policy is better than another, and how much hidden bias would change that."""

@@ -1,137 +1,137 @@
-"""What a verdict rests on, and where the logs themselves speak against that."""
+"""List what a verdict assumes, and warn where the logs contradict those assumptions."""
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ctpsrl.inference.comparison.policies import Logged
+from ctpsrl.inference.comparison.policies import LoggedPolicy
 from ctpsrl.inference.counts import has_propensities
 from ctpsrl.inference.segments.profiles import label_mismatch
 from ctpsrl.reports.comparisons.records import Assumption
-from ctpsrl.reports.comparisons.requests import ComparisonOptions, Question, listed
+from ctpsrl.reports.comparisons.requests import ComparisonOptions, Question
+from ctpsrl.reports.comparisons.statements import listed
 from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
+from ctpsrl_client.messages import Message, give
 
 PICKED = Assumption(
     "picked_from_data",
-    "These sides were picked because they look best in the data. The margin is wider to pay for "
-    "that, so a comparison that you chose beforehand gets a narrower interval.",
+    "These policies were chosen because they look best in the data. The interval is widened to "
+    "allow for that, so a comparison that you chose in advance gets a narrower one.",
 )
 
 
 def assumptions_of(
-    subject: ComparisonData, strata: Strata, terms: ComparisonOptions
+    data: ComparisonData, strata: Strata, options: ComparisonOptions
 ) -> list[Assumption]:
-    """Of anything that is concluded from these logs."""
-    return [Assumption(*each) for each in (*_bias(subject, strata, terms), *_world(subject, terms))]
+    """List the assumptions behind any conclusion from these logs."""
+    return [Assumption(*each) for each in (*_bias(data, strata, options), *_world(data, options))]
 
 
 def assumptions_of_question(
-    subject: ComparisonData, question: Question, terms: ComparisonOptions
+    data: ComparisonData, question: Question, options: ComparisonOptions
 ) -> list[Assumption]:
-    found = assumptions_of(subject, question.strata, terms)
-    if subject.problem.horizon == 1:
+    """Add the assumptions that depend on the policies being compared."""
+    found = assumptions_of(data, question.strata, options)
+    if data.problem.horizon == 1:
         return found
     logs = question.strata.logs
     if not logs.has_starts:
-        text = (
-            "No line is known to begin an episode, so episodes are taken to begin at each "
-            "observation as often as the logs have lines there. Or name one, with `observation`."
+        text: str = Message(
+            "No row is known to begin an episode, so episodes are assumed to begin at each "
+            "observation in proportion to its rows. To name the start instead, {fix}.",
+            code="unknown_starts",
+            fix=give("observation"),
         )
         found.append(Assumption("unknown_starts", text))
-    logged = (side.dataset for side in question.sides if isinstance(side, Logged))
+    logged = (policy.dataset for policy in question.policies if isinstance(policy, LoggedPolicy))
     if names := [logs.datasets[k].name for k in logged if logs.mean_return(k) is None]:
         text = (
             f"The policy behind {listed(names)} chose in the same way at every step. That cannot "
-            "be checked, as its episodes are not all logged whole."
+            "be checked, because some of its episodes are not logged in full."
         )
         found.append(Assumption("same_at_every_step", text))
     return found
 
 
 def _bias(
-    subject: ComparisonData, strata: Strata, terms: ComparisonOptions
+    data: ComparisonData, strata: Strata, options: ComparisonOptions
 ) -> Iterator[tuple[str, str]]:
-    gammas, alike = subject.gammas(terms.gamma), defaultdict[tuple[float, bool], list[str]](list)
-    for k in sorted(subject.logged):
-        dataset = subject.datasets[k]
-        alike[gammas[k], gammas[k] < math.inf and has_propensities(dataset.counts)].append(
-            dataset.name
-        )
+    gammas, alike = data.gammas(options.gamma), defaultdict[tuple[float, bool], list[str]](list)
+    for k in sorted(data.logged):
+        is_weighted = gammas[k] < math.inf and has_propensities(data.datasets[k].counts)
+        alike[gammas[k], is_weighted].append(data.datasets[k].name)
     known = f"the {strata.noun}" if len(strata.within) > 1 else ""
     for (gamma, is_weighted), names in alike.items():
         if is_weighted:
             yield (
                 "propensities",
                 f"The propensities of {listed(names)} are those of the actions taken, and every "
-                "action had a chance in every case, not far below the least that was logged.",
+                "action always had a probability not far below the smallest that was logged.",
             )
         basis = "the propensities" if is_weighted else known
         if gamma == 1:
-            by = f"{basis} and chance" if basis else "chance"
-            yield "no_hidden_bias", f"In {listed(names)}, actions were chosen by {by} alone."
+            given = f", given {basis}" if basis else ""
+            yield "no_hidden_bias", f"In {listed(names)}, actions were chosen at random{given}."
         elif gamma < math.inf:
             yield (
                 "limited_bias",
-                f"In {listed(names)}, nothing {f'beyond {basis}' if basis else 'about a case'} "
-                f"made the odds of an action more than {gamma:g} times higher or lower.",
+                f"In {listed(names)}, nothing {f'beyond {basis}' if basis else 'unrecorded'} "
+                f"changed the odds of an action by more than a factor of {gamma:g}.",
             )
-    if len(subject.logged) > 1:
-        names = [subject.datasets[k].name for k in sorted(subject.logged)]
+    if len(data.logged) > 1:
+        names = [data.datasets[k].name for k in sorted(data.logged)]
         yield (
             "same_mix",
-            f"{listed(names)} met the same mix of cases, also in what went unrecorded. That holds "
-            "if chance decided which one a case went to. If anything else did, import them as one "
-            "dataset.",
+            f"{listed(names)} cover the same mix of contexts, including what went unrecorded. That "
+            "holds if rows went to one or another at random. If not, import them as one dataset.",
         )
 
 
-def _world(subject: ComparisonData, terms: ComparisonOptions) -> Iterator[tuple[str, str]]:
-    problem = subject.problem
+def _world(data: ComparisonData, options: ComparisonOptions) -> Iterator[tuple[str, str]]:
+    problem = data.problem
     yield (
         "same_world",
-        "Future cases are like the logged ones, and no line was kept or dropped for its outcome.",
+        "The future resembles the logs, and no row was kept or dropped because of its outcome.",
     )
-    unit = "Lines" if problem.horizon == 1 else "Episodes"
+    unit = "Rows" if problem.horizon == 1 else "Episodes"
     yield (
         "independent_cases",
-        f"{unit} are independent. If a few customers make many of them, the margin is too narrow.",
+        f"{unit} are independent. If many share a customer, the interval is too narrow.",
     )
     if problem.horizon > 1:
         state = "segment" if problem.features else "observation"
         yield (
             "observation_is_state",
-            f"The {state} is all that carries over from one step to the next: what went "
-            "unrecorded is new at each step, and the step itself changes nothing.",
+            f"The {state} is all that carries over from one step to the next. Unrecorded "
+            "causes are new at each step, and the step number itself has no effect.",
         )
     if problem.reward.is_range:
-        yield "reward_range", f"Every reward is {problem.reward}, also for actions not taken."
+        yield "reward_range", f"Every reward is {problem.reward}, even for actions not taken."
     if returns := problem.shape.returns:
         yield "returns", f"Every episode returns between {returns[0]:g} and {returns[1]:g}."
-    if not terms.confidence:
-        yield "no_margin", "The logs are so large that chance plays no part: there is no margin."
-    elif not terms.sequential:
-        yield (
-            "one_look",
-            "You look once. If you look again as lines come in, and stop at a verdict, compare "
-            "with `sequential=true`.",
-        )
+    if not options.confidence:
+        yield "no_margin", "The logs are so large that sampling error can be ignored."
+    elif not options.sequential:
+        text = "You look at the result once. To look repeatedly as rows arrive, {fix}."
+        yield "one_look", Message(text, code="one_look", fix=give("sequential", True))
 
 
-def warnings_of(subject: ComparisonData) -> list[str]:
-    division, names = subject.division, [dataset.name for dataset in subject.datasets]
+def warnings_of(data: ComparisonData) -> list[str]:
+    """Warn of logs that do not look randomised as declared, or do not look alike."""
+    partition, names = data.partition, [dataset.name for dataset in data.datasets]
     found = [
         f"{each.dataset!r} is declared unconfounded, but its feature {each.feature!r} predicts the "
         "action, so the verdict may be wrong. Declare it confounded, or import its propensities."
-        for each in division.dependences
+        for each in partition.dependences
     ]
-    if len(subject.logged) < 2:
+    if len(data.logged) < 2:
         return found
-    cases = subject.by_label.logs.cases
-    if mismatch := division.profile.mismatch or label_mismatch(subject.problem, names, cases):
+    population = data.by_label.logs.population
+    if mismatch := partition.profile.mismatch or label_mismatch(data.problem, names, population):
         found.append(
-            f"The datasets did not meet the same mix of cases: where {mismatch.where}, "
-            f"{mismatch.action!r} has {mismatch.share:.1%} of them, and chance would give it "
-            f"{mismatch.expected:.1%}. They may differ in what went unrecorded too, and then the "
-            "verdict may be wrong. Import them as one dataset, or use one alone."
+            f"The datasets do not cover the same mix of contexts: where {mismatch.where}, "
+            f"{mismatch.action!r} has {mismatch.share:.1%} of the rows, instead of about "
+            f"{mismatch.expected:.1%}. If they also differ in what went unrecorded, the verdict "
+            "may be wrong. Import them as one dataset, or use only one of them."
         )
     return found

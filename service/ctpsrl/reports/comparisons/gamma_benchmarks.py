@@ -1,34 +1,30 @@
-"""Figures to judge a gamma by: what recorded columns amount to, and what randomised data demand."""
+"""Benchmarks for judging a gamma: the strength of recorded columns, and what experiments show."""
 
 from typing import Literal
 
 import numpy as np
 
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.comparison.gamma_lower_bound import least_gamma
-from ctpsrl.inference.comparison.policies import Shares
-from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.inference.comparison.breakdown import least_gamma
+from ctpsrl.inference.comparison.policies import FixedPolicy
 from ctpsrl.inference.segments.profiles import label_strength
 from ctpsrl.reports.comparisons.records import LeastGamma, RecordedGamma
 from ctpsrl.reports.comparisons.requests import Question
 from ctpsrl.reports.comparisons.subject import ComparisonData
 
 _COLUMNS_LISTED = 5
-_DATASETS_RECONCILED = 3
+_MAX_DATASETS_TESTED = 3
 
 
-def recorded_gammas(subject: ComparisonData, question: Question) -> list[RecordedGamma]:
-    """The strongest columns, for the actions that the sides take."""
-    problem, shape = subject.problem, subject.problem.shape
-    strengths = list(subject.division.profile.strengths)
-    # An action that is not on offer everywhere follows the observation with no bias at all.
+def recorded_gammas(data: ComparisonData, question: Question) -> list[RecordedGamma]:
+    """Return the columns that most change the odds of the actions that the policies take."""
+    problem, shape = data.problem, data.problem.shape
+    strengths = list(data.partition.profile.strengths)
+    # If some actions are unavailable, the action depends on the observation even without any bias.
     if shape.observations > 1 and not shape.unavailable:
-        for dataset in (subject.datasets[k] for k in _confounded(subject)):
-            lines = lines_per_pair(shape, dataset.counts, Table.REWARDS)
-            strengths.append(
-                label_strength(problem, dataset.name, lines.reshape(-1, shape.actions))
-            )
-    pairs = [side.pairs for side in question.sides if isinstance(side, Shares)]
+        for dataset in (data.datasets[k] for k in _confounded(data)):
+            strengths.append(label_strength(problem, dataset.name, dataset.rows(shape)))
+    pairs = [policy.pairs for policy in question.policies if isinstance(policy, FixedPolicy)]
     taken = np.concatenate([np.empty(0, int), *pairs]) % shape.actions
     found = []
     for each in strengths if taken.size else ():
@@ -40,20 +36,21 @@ def recorded_gammas(subject: ComparisonData, question: Question) -> list[Recorde
     return sorted(found, key=lambda each: -each.gamma)[:_COLUMNS_LISTED]
 
 
-def least_gammas(subject: ComparisonData, confidence: float) -> list[LeastGamma]:
-    logs, limits = subject.strata_for(()).logs, subject.gammas(None)
-    tests = [k for k in subject.logged if limits[k] == 1 and not subject.is_confounded[k]]
+def least_gammas(data: ComparisonData, confidence: float) -> list[LeastGamma]:
+    """Return the smallest gamma at which each confounded log agrees with randomised outcomes."""
+    logs, limits = data.strata_for(()).logs, data.gammas(None)
+    randomised = [k for k in data.logged if limits[k] == 1 and not data.is_confounded[k]]
     sources: dict[Literal["randomised", "live"], Dataset | None] = {
-        "randomised": logs.datasets[tests[0]] if tests else None,
-        "live": subject.live,
+        "randomised": logs.datasets[randomised[0]] if randomised else None,
+        "live": data.live,
     }
     return [
-        LeastGamma(logged.name, source, least_gamma(logs.shape, logged, test, confidence))
-        for source, test in sources.items()
-        if test
-        for logged in (logs.datasets[k] for k in _confounded(subject)[:_DATASETS_RECONCILED])
+        LeastGamma(logged.name, source, least_gamma(logs.shape, logged, outcomes, confidence))
+        for source, outcomes in sources.items()
+        if outcomes
+        for logged in (logs.datasets[k] for k in _confounded(data)[:_MAX_DATASETS_TESTED])
     ]
 
 
-def _confounded(subject: ComparisonData) -> list[int]:
-    return [k for k in subject.logged if subject.is_confounded[k]]
+def _confounded(data: ComparisonData) -> list[int]:
+    return [k for k in data.logged if data.is_confounded[k]]

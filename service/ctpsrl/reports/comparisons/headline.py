@@ -1,4 +1,4 @@
-"""What a report begins with: the comparisons that most people want, picked from the data."""
+"""Choose from the data the comparisons that a report begins with."""
 
 import math
 from collections.abc import Iterator
@@ -6,128 +6,138 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctpsrl.domain.errors import OverLimit
 from ctpsrl.domain.requests import SideGiven
 from ctpsrl.inference.bounds import at_gamma, weigh_evidence
-from ctpsrl.inference.comparison.cells import Floats, ratio
-from ctpsrl.inference.comparison.cost import seconds_for_an_end
-from ctpsrl.inference.comparison.difference import Analysis, Risk
-from ctpsrl.inference.comparison.policies import Logged, Shares
-from ctpsrl.inference.counts import Table, known_outcomes, lines_per_pair
+from ctpsrl.inference.comparison.difference import Analysis
+from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy
+from ctpsrl.inference.comparison.sampling_error import Risk
+from ctpsrl.inference.counts import Table, known_outcomes
 from ctpsrl.inference.values import safe_ranking
+from ctpsrl.jit import Floats
 from ctpsrl.reports.comparisons.assumptions import assumptions_of, warnings_of
-from ctpsrl.reports.comparisons.compare import ENDS_IN_A_COMPARISON, QUICK_END_SECONDS, Comparer
+from ctpsrl.reports.comparisons.compare import MAX_WORK_FOR_DETAILS, Comparer, require_affordable
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas
-from ctpsrl.reports.comparisons.records import Comparison, Lead
+from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
 from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
 
-_MOST_SECONDS = 3.0
 _SHORTLIST, _RIVALS = 4, 3
-# Among more policies than e to this power, a margin that pays for the pick leaves nothing to say.
-_MOST_LOG_POLICIES = 200.0
+# With more than e to this power of policies, the Bonferroni correction leaves every verdict open.
+_MAX_LOG_POLICIES = 200.0
+# The share of the error probability for policies that choose by observation.
 _ERROR_OF_POLICIES = 0.25
 
 
-def lead_of(subject: ComparisonData, terms: ComparisonOptions) -> Lead:
-    shape, strata = subject.problem.shape, subject.strata_for(())
-    if not subject.logged:
-        return Lead("There are no logged lines, so there is nothing to compare.", [], [], [])
-    assumptions, warnings = assumptions_of(subject, strata, terms), warnings_of(subject)
+def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
+    """Compare the best-looking action and policy with their rivals and with the largest log.
+
+    If no comparison can be made, the answer is empty, and `Findings` takes it from the bounds.
+    """
+    shape, strata = data.problem.shape, data.strata_for(())
+    if not data.logged:
+        return Lead("There are no logged rows, so there is nothing to compare.", [], [], [])
+    assumptions, warnings = assumptions_of(data, strata, options), warnings_of(data)
     if shape.actions == 1:
         return Lead("There is one action, so there is nothing to compare.", [], [], warnings)
-    picker = _Picker(subject, terms)
-    if ENDS_IN_A_COMPARISON * picker.seconds > _MOST_SECONDS:
-        answer = "These logs are too large for the report to pick a comparison. Ask for one."
-        return Lead(answer, [], assumptions, warnings)
-    if not (comparers := picker.picks()):
-        answer = "No action is available everywhere, so ask for a comparison of two policies."
-        return Lead(answer, [], assumptions, warnings)
-    least = least_gammas(subject, terms.confidence)
-    first, *others = (comparer.answer(least) for comparer in comparers)
-    if picker.seconds <= QUICK_END_SECONDS:
+    chooser = _Chooser(data, options)
+    try:
+        require_affordable(chooser.work)
+    except OverLimit as refusal:
+        warning = f"The report has no overall comparison. {refusal.detail}"
+        return Lead("", [], assumptions, [*warnings, warning])
+    if not (comparers := chooser.choose()):
+        return Lead("", [], assumptions, warnings)
+    least = least_gammas(data, options.confidence)
+    first, others = comparers[0].compare(least), []
+    if chooser.work <= MAX_WORK_FOR_DETAILS:
         first = replace(first, curve=comparers[0].curve(first))
+        others = [comparer.compare(least) for comparer in comparers[1:]]
     answer = first.statement
-    if not _says_something(first):
-        answer = f"Overall these logs decide nothing, not even for what looks best. {answer}"
+    if first.verdict == "open" and first.breakdown_gamma is None:
+        answer = f"Overall, these logs decide nothing, even about what looks best. {answer}"
     return Lead(answer, [first, *others], first.assumptions, first.warnings)
 
 
-def _says_something(found: Comparison) -> bool:
-    return found.verdict != "open" or found.breakdown_gamma is not None
+class _Chooser:
+    """Choose the comparisons.
 
+    The candidates are every pair of actions, and every action or policy against the largest log.
+    The intervals are corrected for all of them, so they are valid however the choice is made.
+    """
 
-class _Picker:
-    """Any pair of actions, any action against the largest log, and any policy against that log
-    could be picked. The margin pays for all of them, so how they are picked does not matter."""
-
-    def __init__(self, subject: ComparisonData, terms: ComparisonOptions) -> None:
-        self._subject, self._terms, self._strata = subject, terms, subject.strata_for(())
-        confounded = [k for k in subject.logged if subject.is_confounded[k]]
-        largest, logs = (confounded or subject.logged)[0], self._strata.logs
-        self._logged: SideGiven = {"dataset": subject.datasets[largest].name}
+    def __init__(self, data: ComparisonData, options: ComparisonOptions) -> None:
+        self._data, self._options, self._strata = data, options, data.strata_for(())
+        confounded = [k for k in data.logged if data.is_confounded[k]]
+        largest, logs = (confounded or data.logged)[0], self._strata.logs
+        self._logged: SideGiven = {"dataset": data.datasets[largest].name}
         self._is_confounded = bool(confounded)
-        most_taken = Shares.of_actions(logs.shape, int(_scores(self._strata)[0].argmax()))
-        self.seconds = seconds_for_an_end(logs, (most_taken, Logged(largest)))
-        self._is_quick = self.seconds <= QUICK_END_SECONDS
-        choices = subject.by_segment.problem.shape.available.sum(axis=1)
+        self._totals = _action_totals(self._strata)
+        most_taken = FixedPolicy.of_actions(logs.shape, int(self._totals[0].argmax()))
+        self.work = self._strata.estimator.work((most_taken, LoggedPolicy(largest)))
+        choices = data.by_segment.problem.shape.available.sum(axis=1)
         self._log_policies = float(np.log(choices).sum())
-        self._tailors = len(choices) > 1 and self._log_policies <= _MOST_LOG_POLICIES
+        self._tries_policies = len(choices) > 1 and self._log_policies <= _MAX_LOG_POLICIES
 
-    def picks(self) -> list[Comparer]:
-        """What stands as the logs are declared or, failing that, with no hidden bias."""
-        subject, gamma = self._subject, self._terms.gamma
-        is_hopeless = len(subject.logged) == 1 and subject.has_no_limit(gamma)
-        if not (is_hopeless and self._is_confounded):
-            found = self._picks_at(gamma)
+    def choose(self) -> list[Comparer]:
+        """Choose at the declared limits on bias or, if that decides nothing, with no bias."""
+        data, gamma = self._data, self._options.gamma
+        is_undecidable = len(data.logged) == 1 and data.has_no_limit(gamma)
+        if not (is_undecidable and self._is_confounded):
+            found = self._choose_at(gamma)
             if not self._is_confounded or any(_is_decided(each, gamma) for each in found):
                 return found
-        return self._picks_at(1.0)
+        return self._choose_at(1.0)
 
-    def _picks_at(self, gamma: float | None) -> list[Comparer]:
+    def _choose_at(self, gamma: float | None) -> list[Comparer]:
         found = list(self._of_actions(gamma))
-        tailored = self._of_policy(gamma)
-        if tailored and (not found or _is_decided(tailored, gamma)):
+        by_observation = self._of_policy(gamma)
+        if by_observation and (not found or _is_decided(by_observation, gamma)):
             plain = (each for each in found if each.question.against.given == self._logged)
-            leads = all(self._gain(tailored, gamma) > self._gain(each, gamma) for each in plain)
-            found.insert(0 if leads else len(found), tailored)
+            gain = self._gain(by_observation, gamma)
+            leads = all(gain > self._gain(each, gamma) for each in plain)
+            found.insert(0 if leads else len(found), by_observation)
         return sorted(found, key=lambda each: not _is_decided(each, gamma))
 
     def _gain(self, comparer: Comparer, gamma: float | None) -> float:
+        """Return the gain that the comparison guarantees."""
         difference, sign = comparer.difference(gamma), self._strata.problem.shape.sign
         return min(sign * difference.lower, sign * difference.upper)
 
     def _of_actions(self, gamma: float | None) -> Iterator[Comparer]:
+        """Compare the best action with the next best, and with the logged policy."""
         actions = self._strata.problem.actions
         if not (ranked := [actions[a] for a in self._ranked(gamma)]):
             return
-        best, *rivals = ranked[: 1 + (_RIVALS if self._is_quick else 1)]
-        # People who ran a test ask which arm won. Others ask whether to change what they do.
+        best, *rivals = ranked[: 1 + _RIVALS]
+        # After a randomised test, people ask which arm won. Otherwise they ask whether to change.
         against: list[SideGiven] = [*rivals]
         against.insert(0 if self._is_confounded else len(rivals), self._logged)
-        candidates = math.comb(len(actions) + 1, 2) / (1 - _ERROR_OF_POLICIES * self._tailors)
+        error_share = 1 - _ERROR_OF_POLICIES * self._tries_policies
+        candidates = math.comb(len(actions) + 1, 2) / error_share
         for rival in against:
             question = question_on(self._strata, best, rival)
-            yield Comparer(self._subject, question, self._terms, candidates)
+            yield Comparer(self._data, question, self._options, candidates)
 
     def _ranked(self, gamma: float | None) -> list[int]:
-        """The likeliest actions, by what each is sure of."""
-        logs, shape = self._strata.logs, self._strata.logs.shape
+        """Shortlist the most promising actions, and rank them by their lower limits."""
+        shape = self._strata.logs.shape
         everywhere = np.flatnonzero(shape.available.all(axis=0))
-        most = _SHORTLIST if self._is_quick else 1 + _RIVALS // 2
-        tops = (everywhere[np.argsort(-each[everywhere])[:most]] for each in _scores(self._strata))
-        analysis = Analysis(logs, self._subject.gammas(gamma), Risk(0.1))
+        tops = (everywhere[np.argsort(-each[everywhere])[:_SHORTLIST]] for each in self._totals)
+        analysis = Analysis(self._strata.estimator, self._data.gammas(gamma), Risk(0.1))
 
-        def assured(action: int) -> float:
-            side = Shares.of_actions(shape, action)
-            gain, loss = (side, None) if shape.sign > 0 else (None, side)
+        def lower_limit(action: int) -> float:
+            policy = FixedPolicy.of_actions(shape, action)
+            gain, loss = (policy, None) if shape.sign > 0 else (None, policy)
             return analysis.lower(gain, loss, None)
 
-        return sorted(np.unique(np.concatenate(list(tops))).tolist(), key=assured, reverse=True)
+        return sorted(np.unique(np.concatenate(list(tops))).tolist(), key=lower_limit, reverse=True)
 
     def _of_policy(self, gamma: float | None) -> Comparer | None:
-        if not self._tailors:
+        """Compare each observation's safest action with the log, unless that is one action."""
+        if not self._tries_policies:
             return None
-        strata = self._subject.by_segment
+        strata = self._data.by_segment
         problem, datasets = strata.problem, at_gamma(strata.logs.datasets, gamma)
         best = safe_ranking(weigh_evidence(problem.shape, datasets, 0.5))[0, :, 0].tolist()
         if len(set(best)) == 1:
@@ -135,22 +145,21 @@ class _Picker:
         policy = dict(zip(problem.observations, (problem.actions[a] for a in best), strict=True))
         question = question_on(strata, {"actions": policy}, self._logged)
         candidates = math.exp(self._log_policies) / _ERROR_OF_POLICIES
-        return Comparer(self._subject, question, self._terms, candidates)
+        return Comparer(self._data, question, self._options, candidates)
 
 
 def _is_decided(comparer: Comparer, gamma: float | None) -> bool:
     return comparer.difference(gamma).verdict != "open"
 
 
-def _scores(strata: Strata) -> tuple[Floats, Floats]:
-    """(actions,) twice, to shortlist by: the lines that took each, and its mean one-step gain, with
-    one more line at the worst."""
+def _action_totals(strata: Strata) -> tuple[Floats, Floats]:
+    """Return each action's number of rows, and its total one-step gain, for shortlisting.
+
+    Each pair's mean gain includes one extra row with the worst reward.
+    """
     shape, datasets = strata.logs.shape, strata.logs.datasets
     gains = shape.reward.position(np.asarray(shape.reward.values, np.float64))
     gains = gains if shape.sign > 0 else 1 - gains
-    lines, totals = np.zeros((2, shape.pairs))
-    for dataset in datasets:
-        lines += lines_per_pair(shape, dataset.counts, Table.REWARDS)
-        totals += known_outcomes(shape, dataset.counts, Table.REWARDS) @ gains
-    lines, means = (each.reshape(-1, shape.actions) for each in (lines, ratio(totals, lines + 1)))
-    return lines.sum(axis=0), lines.sum(axis=1) @ means
+    rows = np.sum([dataset.rows(shape) for dataset in datasets], axis=0)
+    totals = np.sum([known_outcomes(shape, d.counts, Table.REWARDS) @ gains for d in datasets], 0)
+    return rows.sum(axis=0), rows.sum(axis=1) @ (totals.reshape(rows.shape) / (rows + 1))

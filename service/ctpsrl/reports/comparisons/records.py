@@ -1,4 +1,4 @@
-"""A comparison, as it is answered. Figures are in the reward's own sign."""
+"""The records of a comparison's response. Figures have the reward's own sign."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -11,7 +11,7 @@ Verdict = Literal["better", "worse", "open"]
 
 @dataclass(frozen=True)
 class Assumption:
-    """The `code` is for programs. The wording of `text` may change."""
+    """Something that a verdict depends on. `code` is stable, but `text` may be reworded."""
 
     code: str
     text: str
@@ -19,7 +19,7 @@ class Assumption:
 
 @dataclass(frozen=True)
 class SideValue:
-    """One side's own mean. `side` is as a request gives it, and `name` is for people."""
+    """One policy's own mean. `side` is the policy as it was requested, and `name` is for people."""
 
     side: SideGiven
     name: str
@@ -30,8 +30,11 @@ class SideValue:
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean of `policy` less that of `against`. `verdict` is about `policy`, by the problem's
-    goal. `estimate` and `standard_error` are null unless the logs identify the difference."""
+    """The mean of `policy` minus that of `against`.
+
+    `verdict` is about `policy`, given the problem's goal. `estimate` and `standard_error` are null
+    unless the logs identify the difference.
+    """
 
     lower: float
     upper: float
@@ -42,7 +45,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class ObservationDifference(Difference):
-    """For the cases at one observation, segment or group, which has so many `rows`."""
+    """The difference at one observation, segment or group, which has `rows` logged rows."""
 
     observation: str
     rows: int
@@ -50,7 +53,7 @@ class ObservationDifference(Difference):
 
 @dataclass(frozen=True)
 class GammaInterval:
-    """The difference, if this `gamma` held for every confounded dataset."""
+    """The interval for the difference, if every confounded dataset had this `gamma`."""
 
     gamma: float
     lower: float
@@ -59,8 +62,11 @@ class GammaInterval:
 
 @dataclass(frozen=True)
 class RecordedGamma:
-    """What a recorded `column` would amount to if it were hidden: `where` a rule holds, the odds of
-    `action` in `dataset` are `gamma` times the usual ones, or that many times less."""
+    """The gamma that a recorded `column` would amount to if it were hidden.
+
+    `where` a rule holds, the odds of `action` in `dataset` differ from usual by a factor of
+    `gamma`.
+    """
 
     dataset: str
     column: str
@@ -71,8 +77,10 @@ class RecordedGamma:
 
 @dataclass(frozen=True)
 class LeastGamma:
-    """With less bias than `gamma`, the dataset contradicts the `source`. It is 1 where they agree,
-    and null where no bias explains the difference."""
+    """The smallest `gamma` at which the dataset agrees with the outcomes from `source`.
+
+    It is 1 if they agree without any bias, and null if no bias explains the difference.
+    """
 
     dataset: str
     source: Literal["randomised", "live"]
@@ -81,9 +89,11 @@ class LeastGamma:
 
 @dataclass(frozen=True)
 class Comparison(Difference):
-    """`without_bias` reads every confounded dataset as randomised, and is null if there is none.
-    `breakdown_gamma` is the greatest gamma at which its verdict stands; null if it is open, or if
-    no bias overturns it. `statement` and `warnings` are for people, and their wording may change.
+    """The result of comparing two policies.
+
+    `without_bias` treats every confounded dataset as randomised, and is null if there is none.
+    `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
+    is open, or if no bias overturns it. The wording of `statement` and `warnings` may change.
     """
 
     statement: str
@@ -107,7 +117,7 @@ class Comparison(Difference):
 
 @dataclass(frozen=True)
 class Lead:
-    """What a report begins with."""
+    """The answer and the comparisons that a report begins with."""
 
     answer: str
     comparisons: list[Comparison]

@@ -1,7 +1,7 @@
-"""A request for a comparison, checked and turned into indices."""
+"""Validate a request for a comparison, and convert its labels to indices."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -9,17 +9,19 @@ import numpy as np
 
 from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.domain.requests import SideGiven
-from ctpsrl.inference.comparison.cells import Integers
-from ctpsrl.inference.comparison.policies import Logged, Shares, Side
+from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Policy
+from ctpsrl.jit import Integers
+from ctpsrl.reports.comparisons.statements import MAX_LISTED, as_name, listed
 from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
+from ctpsrl.reports.evaluation import policy_actions
+from ctpsrl_client.messages import Message, Option
 
 _SUM_TOLERANCE = 1e-6
-_NAMED = 3
 
 
 @dataclass(frozen=True)
 class ComparisonOptions:
-    """What holds for all the intervals of one answer."""
+    """The options that apply to every interval of one response."""
 
     confidence: float = 0.95
     gamma: float | None = None
@@ -27,32 +29,36 @@ class ComparisonOptions:
 
 
 @dataclass(frozen=True)
-class Named:
+class NamedPolicy:
+    """A policy as it was `given`, with its `name` for tables and its `phrase` for sentences."""
+
     given: SideGiven
     name: str
-    side: Side
+    policy: Policy
+    phrase: str
 
 
 @dataclass(frozen=True)
 class Question:
-    """It is about the cases at the observations `among`, as `where` says, or else all."""
+    """Two policies to compare at the observations `among`, which `where` names, or else at all."""
 
     strata: Strata
-    policy: Named
-    against: Named
+    policy: NamedPolicy
+    against: NamedPolicy
     among: Integers | None = None
     where: str = ""
 
     @property
-    def sides(self) -> tuple[Side, Side]:
-        return self.policy.side, self.against.side
+    def policies(self) -> tuple[Policy, Policy]:
+        return self.policy.policy, self.against.policy
 
 
 def question_of(
-    subject: ComparisonData, policy: SideGiven, against: SideGiven, observations: Sequence[str] = ()
+    data: ComparisonData, policy: SideGiven, against: SideGiven, observations: Sequence[str] = ()
 ) -> Question:
-    keys = [key for side in (policy, against) for key in _part(side, "actions")]
-    return question_on(subject.strata_for([*observations, *keys]), policy, against, observations)
+    """Parse a question, on the strata that suit it."""
+    keys = [key for given in (policy, against) for key in _part(given, "actions")]
+    return question_on(data.strata_for([*observations, *keys]), policy, against, observations)
 
 
 def question_on(
@@ -62,59 +68,71 @@ def question_on(
     needed = np.ones(len(strata.within), bool)
     if among is not None and strata.problem.horizon == 1:
         needed = np.isin(np.arange(len(needed)), among)
-    first, second = (_named(strata, given, np.flatnonzero(needed)) for given in (policy, against))
+    indices = np.flatnonzero(needed)
+    first, second = (_parse_policy(strata, given, indices) for given in (policy, against))
     if first.name == second.name and first.given != second.given:
-        first = Named(first.given, "the first policy", first.side)
-        second = Named(second.given, "the second policy", second.side)
-    return Question(strata, first, second, among, listed(list(dict.fromkeys(observations)), "or"))
-
-
-def listed(names: Sequence[str], joint: str = "and") -> str:
-    shown = [repr(name) for name in names[:_NAMED]]
-    if len(names) > _NAMED:
-        shown.append(f"{len(names) - _NAMED:,} more")
-    return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+        first = NamedPolicy(first.given, "the first policy", first.policy, "the first policy")
+        second = NamedPolicy(second.given, "the second policy", second.policy, "the second policy")
+    where = listed(list(dict.fromkeys(observations)), "or", strata.quoted)
+    return Question(strata, first, second, among, where)
 
 
 def _part(given: SideGiven, kind: str) -> Mapping[str, str]:
     return {} if isinstance(given, str) else cast(Mapping[str, str], given.get(kind, {}))
 
 
-def _named(strata: Strata, given: SideGiven, needed: Integers) -> Named:
+def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPolicy:
+    """Parse a policy, which must take an available action at each of the `needed` strata."""
     problem = strata.problem
     if isinstance(given, str):
         action = problem.actions.require(given, "action")
-        side, name = Shares.of_actions(problem.shape, action), repr(problem.actions[action])
-        name = name if problem.horizon == 1 else f"always {name}"
+        policy = FixedPolicy.of_actions(problem.shape, action)
+        always = "always " * (problem.horizon > 1)
+        name, phrase = (always + quote(problem.actions[action]) for quote in (repr, as_name))
     elif isinstance(dataset := given.get("dataset"), str):
-        return Named(given, f"what {dataset!r} did", _logged(strata, dataset))
+        name = f"what {dataset!r} did"
+        return NamedPolicy(given, name, _parse_dataset(strata, dataset), name)
     elif "shares" in given:
-        side, name = _shares(strata, cast(Mapping[str, float], given["shares"]))
+        policy, name = _parse_shares(strata, cast(Mapping[str, float], given["shares"]))
+        phrase = name
     else:
-        side, name = _actions(strata, _part(given, "actions"), needed)
-    observation, action_of = np.divmod(side.pairs, len(problem.actions))
+        actions = _part(given, "actions")
+        chosen = policy_actions(problem, actions, strata.named, needed, strata.noun)
+        policy = FixedPolicy.of_actions(problem.shape, chosen)
+        name = phrase = f"the policy by {strata.noun}"
+        if len(actions) <= MAX_LISTED:
+            name, phrase = (_spell_out(actions, quote) for quote in (repr, strata.quoted))
+    observation, action_of = np.divmod(policy.pairs, len(problem.actions))
     lacking = ~problem.shape.available[observation, action_of] & np.isin(observation, needed)
     if lacking.any():
         at = int(lacking.argmax())
-        other_way = ", or leave that one out with `observation`" * (problem.horizon == 1)
-        raise Invalid(
-            "unavailable_action",
-            f"{problem.actions[action_of[at]]!r} is not available at "
-            f"{problem.observations[observation[at]]!r}. Give `actions`, with one for each "
-            f"{strata.noun}{other_way}.",
+        detail = Message(
+            "{action!r} is not available at {observation!r}. Compare a policy that has an action "
+            "for each {noun}"
+            + ", or use {option} to leave that one out" * (problem.horizon == 1)
+            + ".",
+            action=problem.actions[action_of[at]],
+            observation=problem.observations[observation[at]],
+            noun=strata.noun,
+            option=Option("observation"),
         )
-    return Named(given, name, side)
+        raise Invalid("unavailable_action", detail)
+    return NamedPolicy(given, name, policy, phrase)
 
 
-def _logged(strata: Strata, dataset: str) -> Logged:
+def _spell_out(actions: Mapping[str, str], quote: Callable[[str], str]) -> str:
+    return "the policy (" + ", ".join(f"{a!r} at {quote(o)}" for o, a in actions.items()) + ")"
+
+
+def _parse_dataset(strata: Strata, dataset: str) -> LoggedPolicy:
     names = [each.name for each in strata.logs.datasets]
     if dataset not in names:
         used = f"which are {listed(names)}" if names else "of which there is none"
         raise NotFound("dataset_not_found", f"{dataset!r} is not among the datasets used, {used}.")
-    return Logged(names.index(dataset))
+    return LoggedPolicy(names.index(dataset))
 
 
-def _shares(strata: Strata, given: Mapping[str, float]) -> tuple[Shares, str]:
+def _parse_shares(strata: Strata, given: Mapping[str, float]) -> tuple[FixedPolicy, str]:
     problem = strata.problem
     shares = np.zeros(len(problem.actions))
     for action, share in given.items():
@@ -125,28 +143,7 @@ def _shares(strata: Strata, given: Mapping[str, float]) -> tuple[Shares, str]:
     taken, observations = np.flatnonzero(shares), len(problem.observations)
     pairs = (np.arange(observations)[:, None] * len(shares) + taken).ravel()
     name = "the mix of " + ", ".join(f"{shares[a]:.0%} {problem.actions[a]!r}" for a in taken)
-    if len(taken) > _NAMED:
+    if len(taken) > MAX_LISTED:
         name = f"{'the even' if np.ptp(shares[taken]) < _SUM_TOLERANCE else 'the given'} mix of "
         name += f"{len(taken):,} actions"
-    return Shares(pairs, np.tile(shares[taken] / shares.sum(), observations)), name
-
-
-def _actions(strata: Strata, given: Mapping[str, str], needed: Integers) -> tuple[Shares, str]:
-    problem = strata.problem
-    actions = np.full(len(problem.observations), -1)
-    for text, action in given.items():
-        at, chosen = strata.named(text), problem.actions.require(action, "action")
-        if (twice := at[(actions[at] >= 0) & (actions[at] != chosen)]).size:
-            detail = f"The policy gives two actions for {problem.observations[twice[0]]!r}."
-            raise Invalid("invalid_request", detail)
-        actions[at] = chosen
-    if (missing := needed[actions[needed] < 0]).size:
-        raise Invalid(
-            "incomplete_policy",
-            f"The policy needs an action for every {strata.noun}. It lacks {len(missing):,}, "
-            f"such as {problem.observations[missing[0]]!r}.",
-        )
-    name = f"the policy by {strata.noun}"
-    if len(given) <= _NAMED:
-        name = "the policy (" + ", ".join(f"{a!r} at {o!r}" for o, a in given.items()) + ")"
-    return Shares.of_actions(problem.shape, np.maximum(actions, 0)), name
+    return FixedPolicy(pairs, np.tile(shares[taken] / shares.sum(), observations)), name

@@ -1,108 +1,161 @@
-"""A comparison's verdict in plain words."""
+"""State a comparison's verdict in plain sentences."""
 
 import math
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from ctpsrl.reports.comparisons.records import Comparison, Difference
 
-_MOST_EXTRA_DECIMALS = 4
+MAX_LISTED = 3
+_MAX_EXTRA_DECIMALS = 4
+_READS_AS_WORDS = re.compile(r"\w+( \w+)*")
+_READS_AS_A_NAME = re.compile(r"[A-Z]([\w -]*\w)?")
 
 
-def statement_of(found: Comparison, where: str) -> str:
-    unbiased, at = found.without_bias, f"At {where}, " if where else ""
-    if found.verdict != "open":
-        sentence = f"{_beats(found, found)} {_by(found, found)}{_condition(found)}."
-        rest = _yardsticks(found) if _turns_on_bias(found) else ""
-    elif unbiased is None or unbiased.verdict == "open":
-        sentence = f"the logs cannot tell {found.policy.name} from {found.against.name}"
-        rest = f"The difference lies between {_span(found, 'and')}"
-        if unbiased and (unbiased.lower, unbiased.upper) != (found.lower, found.upper):
-            sentence += ", even with no hidden bias"
-            rest += f", and with no bias between {_span(unbiased, 'and')}"
-        sentence, rest = sentence + ".", rest + "."
-    elif found.breakdown_gamma and not _assumes(found, "limited_bias"):
-        sentence = (
-            f"{_beats(found, unbiased)} unless something unrecorded made an action "
-            f"{found.breakdown_gamma:g} times likelier to be given, in odds."
-        )
-        rest = f"{_yardsticks(found)} With no hidden bias it would win {_by(found, unbiased)}."
-    else:
-        sentence = (
-            f"with as much hidden bias as {_limit(found)} allows, the logs cannot tell "
-            f"{found.policy.name} from {found.against.name}: the difference lies between "
-            f"{_span(found, 'and')}."
-        )
-        up_to = f"up to gamma {found.breakdown_gamma:g}" if found.breakdown_gamma else "with none"
-        rest = f"{_capital(_beats(found, unbiased))} {up_to}. {_yardsticks(found)}"
-    return f"{_capital(at + sentence)} {rest.strip()}".strip()
+def as_name(label: str) -> str:
+    """Quote a label for a sentence, unless its capital letter already marks it as a name."""
+    return label if _READS_AS_A_NAME.fullmatch(label) else repr(label)
 
 
-def _capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
-
-
-def _beats(found: Comparison, difference: Difference) -> str:
-    names = found.policy.name, found.against.name
-    return " beats ".join(names if difference.verdict == "better" else reversed(names))
-
-
-def _by(found: Comparison, difference: Difference) -> str:
-    sizes = sorted((abs(difference.lower), abs(difference.upper)))
-    low, high, best = figures(*sizes, abs(difference.estimate or 0))
-    each = "a decision" if found.horizon == 1 else "an episode"
-    less = " less" if found.goal == "min" else ""
-    if low == high:
-        return f"by {low}{less} {each}"
-    about = "" if difference.estimate is None else f" (about {best})"
-    return f"by {low} to {high}{less} {each}{about}"
-
-
-def _span(difference: Difference, joint: str) -> str:
-    return f" {joint} ".join(figures(difference.lower, difference.upper))
+def listed(names: Sequence[str], joint: str = "and", quote: Callable[[str], str] = repr) -> str:
+    """Join the first few names, as in "'a', 'b', 'c' and 2 more"."""
+    shown = [quote(name) for name in names[:MAX_LISTED]]
+    if len(names) > MAX_LISTED:
+        shown.append(f"{len(names) - MAX_LISTED:,} more")
+    return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
 def figures(low: float, high: float, *more: float) -> list[str]:
-    """With decimals enough to tell the ends apart, and the nearer one from 0."""
+    """Format numbers with enough decimals to tell `low`, `high` and 0 apart."""
     width, nearer = (high - low) or abs(high) / 10 or 1, min(abs(low), abs(high))
     decimals = 1 - math.floor(math.log10(width))
     if nearer:
         needed = -math.floor(math.log10(nearer))
-        decimals = min(max(decimals, needed), decimals + _MOST_EXTRA_DECIMALS)
+        decimals = min(max(decimals, needed), decimals + _MAX_EXTRA_DECIMALS)
     return [f"{figure:z,.{max(decimals, 0)}f}" for figure in (low, high, *more)]
 
 
-def _limit(found: Comparison) -> str:
-    return f"gamma {found.gamma:g}" if found.gamma else "the declared gamma"
+@dataclass(frozen=True)
+class Statement:
+    """The sentences for a `result`.
 
+    `names` are those of the two policies, and `where` lists the observations if the question was
+    about only some. `columns` has the user's name for each field of the logs, where it is known.
+    If the reward is 0 or 1, its mean `is_rate`, and differences are given in percentage points.
+    """
 
-def _turns_on_bias(found: Comparison) -> bool:
-    unbiased = found.without_bias
-    return bool(unbiased and unbiased.verdict == found.verdict and found.breakdown_gamma)
+    result: Comparison
+    names: tuple[str, str]
+    where: str
+    columns: Mapping[str, str]
+    is_rate: bool
 
+    def __str__(self) -> str:
+        sentences = list(self._sentences())
+        sentences[0] = f"at {self.where}, " * bool(self.where) + sentences[0]
+        return " ".join(f"{each[0].upper()}{each[1:]}." for each in sentences)
 
-def _assumes(found: Comparison, code: str) -> bool:
-    return any(each.code == code for each in found.assumptions)
-
-
-def _condition(found: Comparison) -> str:
-    within = f", if hidden bias is within {_limit(found)}"
-    if found.gamma or _assumes(found, "limited_bias"):
-        up_to = f". It wins up to gamma {found.breakdown_gamma:g}" if _turns_on_bias(found) else ""
-        return within + up_to if found.without_bias else ""
-    return "" if _assumes(found, "no_hidden_bias") else ", whatever went unrecorded"
-
-
-def _yardsticks(found: Comparison) -> str:
-    breakdown, sentences = found.breakdown_gamma or math.inf, []
-    for strongest in found.recorded_gammas[:1]:
-        doubt = ", so such a bias is quite possible" if strongest.gamma >= breakdown else ""
-        sentences.append(
-            f"The strongest recorded column, {strongest.column!r}, does {strongest.gamma:g}{doubt}."
-        )
-    for least in found.least_gammas:
-        if least.gamma and least.gamma > breakdown:
-            sentences.append(
-                f"Do not rely on it: the {least.source} outcomes show a bias of at least "
-                f"{least.gamma:g} in {least.dataset!r}."
+    def _sentences(self) -> Iterator[str]:
+        result, unbiased = self.result, self.result.without_bias
+        breakdown, limit = result.breakdown_gamma, self._bias_limit()
+        cannot_tell = "the logs cannot tell whether {} or {} is better".format(*self.names)
+        if result.verdict != "open":
+            regardless = "" if self._assumes("no_hidden_bias") else ", whatever went unrecorded"
+            yield self._effect(result) + (f", if {limit}" if limit else regardless)
+            if unbiased and unbiased.verdict == result.verdict and breakdown:
+                if limit and breakdown > 1:
+                    yield f"the verdict holds up to a gamma of {breakdown:g}"
+                yield from self._benchmarks(breakdown)
+        elif unbiased is None or unbiased.verdict == "open":
+            if unbiased and (unbiased.lower, unbiased.upper) != (result.lower, result.upper):
+                yield f"{cannot_tell}, even with no hidden bias"
+                yield self._range(result)
+                yield f"with no hidden bias, it lies between {self._ends(unbiased)}"
+            else:
+                yield from (cannot_tell, self._range(result))
+        elif breakdown and breakdown > 1 and not limit:
+            winner, loser = self._ranked(unbiased)
+            yield (
+                f"{winner} beats {loser}, unless something unrecorded changed the odds of an "
+                f"action by more than a factor of {breakdown:g}"
             )
-            break
-    return " ".join(sentences)
+            yield from self._benchmarks(breakdown)
+            yield f"with no hidden bias, {self._effect(unbiased)}"
+        else:
+            yield f"{cannot_tell}, {f'if {limit}' if limit else 'because of possible hidden bias'}"
+            yield self._range(result)
+            yield f"with no hidden bias, {self._effect(unbiased)}"
+            if breakdown == 1:
+                yield "the slightest hidden bias would overturn that verdict"
+            elif breakdown:
+                yield f"that verdict holds up to a gamma of {breakdown:g}"
+            yield from self._benchmarks(breakdown or math.inf)
+
+    def _assumes(self, code: str) -> bool:
+        return any(each.code == code for each in self.result.assumptions)
+
+    def _bias_limit(self) -> str:
+        """Describe the limit on the confounded datasets' bias, or return "" if there is none."""
+        gamma = self.result.gamma
+        if not self.result.without_bias or gamma == math.inf:
+            return ""
+        if gamma == 1:
+            return "there is no hidden bias"
+        if gamma:
+            return f"hidden bias is limited to a gamma of {gamma:g}"
+        return "hidden bias is limited to the declared gamma" * self._assumes("limited_bias")
+
+    def _ranked(self, difference: Difference) -> tuple[str, str]:
+        return self.names if difference.verdict == "better" else self.names[::-1]
+
+    def _quantity(self) -> str:
+        column = self.columns.get("reward", "reward")
+        name = column if _READS_AS_WORDS.fullmatch(column) else repr(column)
+        if self.result.horizon > 1:
+            return f"the total {name} per episode"
+        return f"the {name} rate" if self.is_rate else f"the mean {name}"
+
+    def _figures(self, *numbers: float) -> list[str]:
+        return figures(*(number * (100 if self.is_rate else 1) for number in numbers))
+
+    def _level(self) -> str:
+        confidence = self.result.confidence
+        return f"{100 * confidence:.10g}% interval" if confidence else "ignoring sampling error"
+
+    def _effect(self, difference: Difference) -> str:
+        winner, loser = self._ranked(difference)
+        sizes = sorted((abs(difference.lower), abs(difference.upper)))
+        low, high, estimate = self._figures(*sizes, abs(difference.estimate or 0))
+        is_gain = self.result.goal == "max"
+        verb, than = ("raises", "over") if is_gain else ("lowers", "compared with")
+        size, note = low if low == high else f"{low} to {high}", self._level()
+        if difference.estimate is not None and low != high:
+            size, note = estimate, f"{note}: {size}"
+        size += " points" * self.is_rate
+        return f"{winner} {verb} {self._quantity()} by {size} {than} {loser} ({note})"
+
+    def _range(self, difference: Difference) -> str:
+        quantity, level = self._quantity(), self._level()
+        return f"the difference in {quantity} lies between {self._ends(difference)} ({level})"
+
+    def _ends(self, difference: Difference) -> str:
+        ends = self._figures(difference.lower, difference.upper)
+        return " and ".join(ends) + " points" * self.is_rate
+
+    def _benchmarks(self, breakdown: float) -> Iterator[str]:
+        """Compare the breakdown point with the biases that are known to exist."""
+        for strongest in self.result.recorded_gammas[:1]:
+            column = self.columns.get(strongest.column, strongest.column)
+            column = "the observation" if column == "observation" else as_name(column)
+            doubt = ", so such a bias is quite possible" * (strongest.gamma >= breakdown)
+            yield (
+                f"for comparison, {column} changes the odds of an action by a factor of "
+                f"{strongest.gamma:g}{doubt}"
+            )
+        stronger = [each for each in self.result.least_gammas if (each.gamma or 0) > breakdown]
+        for least in stronger[:1]:
+            yield (
+                f"do not rely on this verdict: the {least.source} outcomes show a gamma of at "
+                f"least {least.gamma:g} in {least.dataset!r}"
+            )

@@ -1,26 +1,33 @@
-"""The logs that a comparison is about: by label, and by segment."""
+"""The logs that a comparison reads, by observation label and by segment."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
-from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.bounds import Dataset, at_gamma
-from ctpsrl.inference.comparison.cells import Floats, Integers, ratio, sums
+from ctpsrl.inference.comparison.estimator import Estimator
 from ctpsrl.inference.comparison.policies import Logs
 from ctpsrl.inference.counts import Counts, total
+from ctpsrl.inference.estimators import estimator_for
+from ctpsrl.inference.rows import RowBatch, RowsByDataset
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import Partition
+from ctpsrl.jit import Floats, Integers
+from ctpsrl.reports.segments import segments_among
 
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """The observations of `problem` are labels, segments or groups, as `noun` says. Each lies
-    `within` one of the `labels`. Intervals on them get `error_share` of the chance of error."""
+    """The logs divided into labels, segments or groups, as `noun` says.
+
+    These strata are the observations of `problem`, and each lies `within` one of the `labels`.
+    Intervals on them may use `error_share` of the error probability.
+    """
 
     problem: ProblemSpec
     labels: Labels
@@ -28,76 +35,104 @@ class Strata:
     logs: Logs
     noun: str = "observation"
     error_share: float = 1.0
+    short_names: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        return estimator_for(self.logs)
 
     def named(self, text: str) -> Integers:
-        """A label names all that lie within it."""
-        if (label := self.labels.find(text)) is not None:
-            return np.flatnonzero(self.within == label)
+        """Return the strata that a label or a rule names."""
         if self.noun == "observation":
             return np.array([self.labels.require(text, "observation")])
-        if (found := self.problem.observations.find(text)) is None:
-            raise Invalid(
-                "unknown_observation",
-                f"{text!r} is neither an observation nor a {self.noun} of these logs, such as "
-                f"{self.problem.observations[0]!r}. Those change with the logs and with `by`.",
-            )
-        return np.array([found])
+        if (label := self.labels.find(text)) is not None:
+            return np.flatnonzero(self.within == label)
+        rules, short = self.problem.observations, self.short_names
+        return np.array(segments_among([text], self.labels, rules, self.within, self.noun, short))
+
+    def quoted(self, text: str) -> str:
+        """Return the form of a label or a rule that sentences use."""
+        return repr(self.short_names.get(text, text))
 
     def among(self, texts: Sequence[str]) -> Integers | None:
         return np.unique(np.concatenate([self.named(text) for text in texts])) if texts else None
 
 
+@dataclass(frozen=True)
+class _Relabelled:
+    batches: Iterable[RowBatch]
+    partition: Partition
+
+    def __iter__(self) -> Iterator[RowBatch]:
+        return map(self.partition.relabel, self.batches)
+
+
 @dataclass(frozen=True, eq=False)
 class ComparisonData:
-    """`datasets` are by label. `live` has the outcomes of the problem's agents, if they count as
-    randomised."""
+    """All that is known about a problem's logs.
+
+    Attributes:
+        datasets: The counts by observation label.
+        partition: The counts by segment or group.
+        live: The outcomes of the problem's agents, if they count as randomised.
+        rows: The rows of the datasets that still have them.
+        columns: The user's name for each field of the logs, such as the reward, where it is known.
+    """
 
     problem: ProblemSpec
     datasets: Sequence[Dataset]
-    division: Partition
+    partition: Partition
     live: Dataset | None = None
+    rows: RowsByDataset = field(default_factory=dict)
+    columns: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def by_label(self) -> Strata:
         labels = self.problem.observations
-        logs = Logs(self.problem.shape, self.datasets, self._starts if self._is_whole else None)
+        starts = self._starts if self._is_undivided else None
+        logs = Logs(self.problem.shape, self.datasets, starts, rows=self.rows)
         return Strata(self.problem, labels, np.arange(len(labels)), logs)
 
     @cached_property
     def by_segment(self) -> Strata:
-        division = self.division
-        if self._is_whole and not division.searched:
+        partition = self.partition
+        if self._is_undivided and not partition.searched:
             return self.by_label
-        logs = Logs(division.problem.shape, division.datasets, self._starts)
-        if division.set_aside and self.problem.horizon == 1:
-            lines = self.by_label.logs.visits.sum(axis=0)
-            kept = sums(division.observations, logs.visits.sum(axis=0), len(lines))
-            logs = replace(logs, scale=ratio(lines, kept, 1.0)[division.observations])
-        noun = "group" if isinstance(division.segments, Grouping) else "segment"
+        relabelled = {name: _Relabelled(own, partition) for name, own in self.rows.items()}
+        logs = Logs(partition.problem.shape, partition.datasets, self._starts, rows=relabelled)
+        if partition.set_aside and self.problem.horizon == 1:
+            rows = self.by_label.logs.visits.sum(axis=0)
+            kept = group_sums(partition.observations, logs.visits.sum(axis=0), len(rows))
+            logs = replace(logs, scale=ratio(rows, kept, 1.0)[partition.observations])
+        noun = "group" if isinstance(partition.segments, Grouping) else "segment"
         return Strata(
-            division.problem,
+            partition.problem,
             self.problem.observations,
-            division.observations,
+            partition.observations,
             logs,
-            "observation" if self._is_whole else noun,
-            division.error_share,
+            "observation" if self._is_undivided else noun,
+            partition.error_share,
+            partition.short_names(self.problem),
         )
 
     @property
-    def _is_whole(self) -> bool:
-        return self.division.problem.observations == self.problem.observations
+    def _is_undivided(self) -> bool:
+        return self.partition.problem.observations == self.problem.observations
 
     @cached_property
     def _starts(self) -> Floats | None:
         if self.problem.horizon == 1:
             return None
-        none = np.zeros(len(self.division.observations))
-        each = [self.division.starts.get(dataset.name, none) for dataset in self.datasets]
+        none = np.zeros(len(self.partition.observations))
+        each = [self.partition.starts.get(dataset.name, none) for dataset in self.datasets]
         return np.array(each).reshape(-1, len(none))
 
     def strata_for(self, texts: Collection[str]) -> Strata:
-        """Segments cost lines, so they are used only where they are the state, where they remove
-        bias that features caused, or where `texts` name one."""
+        """Choose between labels and segments, for a question that names `texts`.
+
+        Segments cost rows. So they are used only if they are the state, if they remove bias that
+        features caused, or if the question names one.
+        """
         names_a_segment = any(self.problem.observations.find(text) is None for text in texts)
         if names_a_segment or self.problem.horizon > 1 or any(self.is_confounded):
             return self.by_segment
@@ -105,13 +140,13 @@ class ComparisonData:
 
     @cached_property
     def logged(self) -> list[int]:
-        """The datasets that have lines, the largest first."""
-        lines = self.by_label.logs.visits.sum(axis=1)
-        return [k for k in np.argsort(-lines, kind="stable").tolist() if lines[k]]
+        """The indices of the datasets that have rows, the largest first."""
+        rows = self.by_label.logs.visits.sum(axis=1)
+        return [k for k in np.argsort(-rows, kind="stable").tolist() if rows[k]]
 
     @cached_property
     def is_confounded(self) -> list[bool]:
-        """For each dataset, whether it has lines and a `gamma` would apply to it."""
+        """Whether each dataset has rows, and a tried gamma would apply to it."""
         unbiased = at_gamma(self.datasets, 1.0)
         return [
             each.confounded and each.bias_limit == 1 and k in self.logged
@@ -123,7 +158,7 @@ class ComparisonData:
         return [dataset.bias_limit for dataset in self.datasets]
 
     def gammas(self, tried: float | None) -> tuple[float, ...]:
-        """Each dataset's limit on its bias: as declared, or with one tried on the confounded."""
+        """Return each dataset's limit on hidden bias, with `tried` for the confounded ones."""
         each = zip(self._declared, self.is_confounded, strict=True)
         return tuple(tried if applies and tried else own for own, applies in each)
 
@@ -133,8 +168,7 @@ class ComparisonData:
 
 
 def live_outcomes(problem: ProblemSpec, counts: Iterable[Counts]) -> Dataset | None:
-    """Agents choose by the observation and chance alone, unless they have features."""
+    """Return the agents' outcomes as a randomised dataset, unless they chose by features."""
     summed = total(counts)
-    return (
-        Dataset("live", summed, confounded=False) if len(summed) and not problem.features else None
-    )
+    is_randomised = len(summed) and not problem.features
+    return Dataset("live", summed, confounded=False) if is_randomised else None

@@ -120,7 +120,7 @@ def agent_page(
     if observation is None:
         doubted = {row.observation for row in view.released}
         visits = list(map(chart.visits().__getitem__, range(len(names))))
-        order = ranked([name in doubted for name in names], visits, facts.lines.sum(axis=1))
+        order = ranked([name in doubted for name in names], visits, facts.rows.sum(axis=1))
         listing = paged(matching(names, order, search), page, _OBSERVATIONS_A_PAGE)
     else:
         listing = paged([definition.observation_of(observation)], 1, 1)

@@ -21,7 +21,6 @@ from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName, Step
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings
-from ctpsrl.reports.intervals import compare
 from ctpsrl_client import types
 from ctpsrl_client.display.answer_html import lead_html
 from ctpsrl_client.display.documents import Document
@@ -45,7 +44,7 @@ def _by_importance(facts: Facts, show: Show) -> list[int]:
         "ruled-out": np.asarray(facts.ruled_out.any(axis=1)),
         "open": ~facts.decided,
     }[show]
-    return [o for o in ranked(has_conflict, facts.lines.sum(axis=1)) if wanted[o]]
+    return [o for o in ranked(has_conflict, facts.rows.sum(axis=1)) if wanted[o]]
 
 
 def _document(problem: str, consulted: Consulted, findings: Findings) -> Document:
@@ -82,9 +81,7 @@ def bounds_page(
     if definition.horizon == 1:
         measure = "return"
     colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
-    chart = BoundsChart(
-        findings.facts, compare(findings), measure, colours, findings.summary.conflicts
-    )
+    chart = BoundsChart(findings.facts, measure, colours, findings.summary.conflicts)
     if observation is None:
         found = matching(labels, _by_importance(findings.facts, show), search)
         listing = paged(found, page, _OBSERVATIONS_A_PAGE)

@@ -1,0 +1,13 @@
+"""The estimators that comparisons are made with."""
+
+from ctpsrl.inference.comparison.estimator import Estimator
+from ctpsrl.inference.comparison.policies import Logs
+from ctpsrl.inference.estimators.counts.estimator import CountEstimator
+
+# In order of preference. The last one applies to any logs.
+ESTIMATORS: list[type[Estimator]] = [CountEstimator]
+
+
+def estimator_for(logs: Logs) -> Estimator:
+    """Create the first of `ESTIMATORS` that applies to the logs."""
+    return next(each(logs) for each in ESTIMATORS if each.applies_to(logs))
