@@ -45,7 +45,7 @@ OPERATIONS = {
         "on the Logs page",
     ),
     "get_policy": Phrases(
-        "with GET /v1/problems/{problem}/agents/{agent}/policy",
+        "with GET /v1/problems/PROBLEM/agents/AGENT/policy",
         "with `agent.policy()`",
         "on the agent's page of the dashboard",
         "on the agent's page",
@@ -90,6 +90,10 @@ OPTIONS = {
     "available": Spelling("--available", "Available actions"),
     "map": Spelling("--map", "Read as", "COLUMN"),
     "features": Spelling("--features", "Feature", "COLUMN"),
+    "by": Spelling("--by", "Group by", "FEATURE"),
+    "traffic": Spelling("--traffic", "The agent's share (%)", "SHARE"),
+    "default_action": Spelling("--default-action", "Default action", "ACTION"),
+    "halt_on_harm": Spelling("--halt-on-harm", "Halt once the lift shows harm"),
 }
 # What a page offers to read a column as: a field of the log, or a feature by its stated type.
 FIELD_TITLES = {

@@ -22,6 +22,7 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.learners.linear.feature_importance import importances, log_uses
+from ctpsrl_client.messages import Message, Operation
 
 _DRAWS = 400
 _MOST_DRAWN_VALUES = 100_000
@@ -45,7 +46,9 @@ def _modelled_odds(
     problem: ProblemSpec, agent: DecisionMaker, question: DecisionContext
 ) -> ObservationPolicy:
     if agent.fitted is None:
-        detail = "The problem has no features. GET the agent's `policy` instead."
+        detail = Message(
+            "The problem has no features. See the policy {how}.", how=Operation("get_policy")
+        )
         raise Invalid("no_features", detail)
     actions, learner = len(problem.actions), agent.fitted.learner
     case = agent.fitted.cases(problem, [question.observation], [question.features])

@@ -9,6 +9,7 @@ from ctpsrl.agent.records import Arm, Decision, OpenEpisode, Plan, Policy, allow
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
+from ctpsrl_client.messages import Message, Option
 
 
 def needing_plans(
@@ -82,9 +83,13 @@ def _require_safe_action(
         label = journal.problem.label_of(context.observation)
         raise Conflict(
             "no_safe_action",
-            f"In safe mode the agent serves only logged actions. At {label!r}, no allowed "
-            "action was logged, or live outcomes have refuted the logs. Give the agent a "
-            "`default_action`, upload logs, or set `mode` to `learn`.",
+            Message(
+                "In safe mode the agent serves only logged actions. At {label!r}, no allowed "
+                "action was logged, or live outcomes have refuted the logs. Set the agent's "
+                "{option}, upload logs, or set `mode` to `learn`.",
+                label=label,
+                option=Option("default_action"),
+            ),
         )
 
 

@@ -27,6 +27,7 @@ from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.inference.values import safe_ranking
 from ctpsrl.reports.pages import CaseSegment, CaseSegments
+from ctpsrl_client.messages import Message, Option
 
 Values = Mapping[str, Any]
 """A case's features by name, already checked. One that is missing is absent or None."""
@@ -35,7 +36,8 @@ Values = Mapping[str, Any]
 def features_named(problem: ProblemSpec, by: Sequence[str]) -> tuple[int, ...]:
     """The indices of the features in `by`, each once."""
     found = dict.fromkeys(feature_index(problem, name) for name in by)
-    limits.require_within("The number of features in `by`", len(found), limits.BY, "Give fewer.")
+    what = Message("The number of features in {option}", option=Option("by"))
+    limits.require_within(what, len(found), limits.BY, "Give fewer.")
     return tuple(found)
 
 
@@ -113,7 +115,7 @@ def place_cases(problem: ProblemSpec, division: Partition, cases: Sequence[Case]
             observations.append(problem.observation_of(case.observation))
             values.append(checked_features(problem, case.features))
         except Invalid as fault:
-            raise Invalid(fault.code, f"Item {index}: {fault.detail}") from None
+            raise Invalid(fault.code, f"Item {index}: " + fault.detail) from None
     rules = division.rules_of(
         problem, np.array(observations, np.int64), columns_of(problem, values)
     )

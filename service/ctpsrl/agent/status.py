@@ -11,6 +11,7 @@ from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Table
+from ctpsrl_client.messages import Message, Option
 
 CHANGES_SHOWN_SECONDS = 7 * 86_400
 _CHANGES_LISTED, _CHANGES_NAMED = 100, 3
@@ -107,8 +108,12 @@ def view_of(
         )
     if counters.halted:
         warnings.append(
-            "The agent's lift shows that it did worse than the baseline, so everyone now gets the "
-            "baseline. To continue anyway, set `halt_on_harm` to false."
+            Message(
+                "The agent's lift shows that it did worse than the baseline, so everyone now gets "
+                "the baseline. To continue anyway, turn off {option}.",
+                code="halted",
+                option=Option("halt_on_harm"),
+            )
         )
     is_undivided = isinstance(problem, SegmentedProblem) and not problem.trees.divided.any()
     if is_undivided and counts.decisions:

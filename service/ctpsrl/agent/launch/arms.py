@@ -6,6 +6,7 @@ from ctpsrl.agent.records import Arm, Decision, Plan, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl_client.messages import Message, Option
 
 
 def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: float) -> Arm:
@@ -29,7 +30,8 @@ def baseline_of(
             raise Invalid(
                 "baseline_required",
                 "The agent does not decide all the traffic, so a request needs a `baseline`: the "
-                "action that you would take without it. Or give the agent a `default_action`.",
+                "action that you would take without it. "
+                + Message("Or set the agent's {option}.", option=Option("default_action")),
             )
         baseline, field = problem.actions.find(settings.default_action), "default_action"
     if baseline is not None and context.offered is not None and baseline not in context.offered:

@@ -143,8 +143,8 @@ def _statement(
         )
     if estimate is None:
         return (
-            "The lift cannot be measured yet. It needs finished episodes in both arms, at a "
-            "`traffic` between 0 and 1."
+            "The lift cannot be measured yet. It needs finished episodes in both arms, so the "
+            "agent must decide some of the traffic but not all of it."
         )
     if verdict == "open":
         low, high = figures(lower, upper)

@@ -20,6 +20,7 @@ from ctpsrl.inference.segments.steps import count_by_segment, relabel, renumbere
 from ctpsrl.inference.segments.tree_search import FALSE_SPLIT_RATE, grow
 from ctpsrl.inference.segments.trees import MAX_DEPTH, Segmentation, Split
 from ctpsrl.jit import Floats, Integers
+from ctpsrl_client.messages import Message, Option
 
 MIN_ROWS_TO_SEARCH = 300
 _MAX_LABELS_SEARCHED = 100
@@ -172,7 +173,7 @@ def group_by(
     samples = _samples(problem, datasets, logged)
     sampled = RowBatch.join([sample.rows for sample in samples] or [_empty_batch(problem)])
     grouping = Grouping.of(problem, features, sampled)
-    remedy = "Give fewer features in `by`, or ones with fewer values."
+    remedy = Message("Name fewer features in {by}, or ones with fewer values.", by=Option("by"))
     combinations = math.prod(grouping.sizes)
     limits.require_within("The number of possible groups", combinations, _MAX_COMBINATIONS, remedy)
     unknown = np.full(grouping.labels, UNKNOWN)

@@ -1,6 +1,5 @@
 """The commands `ctpsrl keys`. They open the database directly, so they need no key."""
 
-from contextlib import closing
 from typing import Annotated
 
 import typer
@@ -10,18 +9,12 @@ from ctpsrl.app.keys import Role, create_key, list_keys, revoke_key
 from ctpsrl.domain import limits
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import UNPRINTABLE
+from ctpsrl.interfaces.cli.migrate import open_database
 from ctpsrl.interfaces.cli.options import DatabaseOption
 from ctpsrl.interfaces.cli.terminal import plain_console
-from ctpsrl.settings import load_settings
-from ctpsrl.storage.sql.connect import open_migrated
-from ctpsrl.storage.sql.database import Database
 from ctpsrl_client.names import checked
 
 keys = typer.Typer(help="Create, list and revoke API keys.", no_args_is_help=True)
-
-
-def _opened(database: str | None) -> closing[Database]:
-    return closing(open_migrated(load_settings(database).database_url))
 
 
 @keys.command()
@@ -36,7 +29,7 @@ def create(
     if UNPRINTABLE.search(label) or len(label) > limits.LABEL_LENGTH:
         detail = f"It must be one line of at most {limits.LABEL_LENGTH} characters."
         raise typer.BadParameter(detail, param_hint="--label")
-    with _opened(database) as opened:
+    with open_database(database) as opened:
         row, secret = create_key(opened, role, problem, label)
     typer.echo(f"This is key {row.id}. Only its hash is stored, so copy it now:", err=True)
     typer.echo(secret)
@@ -46,7 +39,7 @@ def create(
 def show(database: DatabaseOption = None) -> None:
     """List the keys, without their secrets."""
     table = Table("id", "role", "problem", "label", "created", "revoked", box=None)
-    with _opened(database) as opened:
+    with open_database(database) as opened:
         for key in list_keys(opened):
             days = [
                 f"{utc_datetime(t):%Y-%m-%d}" if t else "" for t in (key.created_at, key.revoked_at)
@@ -61,6 +54,6 @@ def revoke(
     database: DatabaseOption = None,
 ) -> None:
     """Revoke a key. Every replica refuses it within a second."""
-    with _opened(database) as opened:
+    with open_database(database) as opened:
         revoke_key(opened, key_id)
     typer.echo(f"Key {key_id} is revoked.")
