@@ -1,53 +1,58 @@
-"""An agent, and an episode with it."""
+"""An agent, and an episode that it decides."""
 
-import os
-import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-from ctpsrl_client import types
+from ctpsrl_client import types, values
+from ctpsrl_client.answers import Answer, Items
 from ctpsrl_client.cases import questions_of
 from ctpsrl_client.drivers import Handle, Mode, call
-from ctpsrl_client.fallbacks import Fallbacks
-from ctpsrl_client.files import FileName, download, trail_media_type
-from ctpsrl_client.flows import Caller, Flow, given
+from ctpsrl_client.errors import RejectedError
+from ctpsrl_client.files import FileName, decision_log_media_type
+from ctpsrl_client.flows import Flow
 from ctpsrl_client.sources import Table, items_of
 from ctpsrl_client.types import Label
-from ctpsrl_client.values import case, live_fields, plain, transition
 
 
-def _new_id() -> str:
-    """Made here, so that a retry replays. The time first keeps the service's index compact."""
-    return f"{time.time_ns() // 1000:014x}{os.urandom(9).hex()}"
+def _request(
+    episode: object,
+    step: int | None,
+    observation: object,
+    allowed: object,
+    features: object,
+    baseline: object,
+    unit: object,
+) -> dict[str, object]:
+    request = {"episode": episode, "step": step, "observation": observation}
+    if not (allowed is features is baseline is unit is None):
+        request |= {"allowed": allowed, "baseline": baseline, "unit": unit} | values.case(features)
+    return request
 
 
-def _question(given: Mapping[str, object]) -> dict[str, Any]:
-    question = live_fields(given)
-    return question if "episode" in question else question | {"episode": _new_id()}
-
-
-def _decide(agent: Handle[Any], fields: Mapping[str, object]) -> Flow[types.Decision]:
-    fallbacks: Fallbacks = agent._driver.fallbacks
-    return fallbacks.decide(agent._caller, agent._path, _question(fields))
-
-
-def _record(agent: Handle[Any], transitions: Iterable[Mapping[str, object]]) -> Flow[Any]:
-    items = list(map(live_fields, transitions))
-    yield from agent._driver.fallbacks.tell(agent._caller, agent._path)
-    return (yield from agent._caller.batch(f"{agent._path}/transitions", items))
+def _unless_rejected(results: list[Any]) -> list[Any]:
+    for result in results:
+        if result["status"] == "rejected":
+            raise RejectedError(results)
+    return Items(results)
 
 
 class Episode(Handle[Mode]):
-    """Counts the steps for you. A call that failed may be made again: `step` has not moved."""
+    """One customer's sequence of decisions. Get one from `Agent.episode`.
 
-    def __init__(self, driver: Mode, caller: Caller, path: str, id: Label, step: int) -> None:
-        super().__init__(driver, caller, path)
+    It counts the steps for you. A call that failed can be made again, as the step has not advanced.
+
+    Attributes:
+        id: The episode's id.
+        step: The current step, counted from 0.
+    """
+
+    def __init__(self, agent: "Agent[Mode]", id: Label, step: int) -> None:
+        self._driver, self._transport, self._target = agent._driver, agent._transport, agent._target
+        # In the library, an agent without a name lives only as long as something refers to it.
+        self._agent = agent
         self.id = id
         self.step = step
-
-    def _decide(self, features: types.Features | None, **fields: object) -> Flow[types.Decision]:
-        return _decide(self, given(episode=self.id, step=self.step, **fields) | case(features))
 
     @call
     def decide(
@@ -59,10 +64,9 @@ class Episode(Handle[Mode]):
         baseline: Label | None = None,
         unit: Label | None = None,
     ) -> Flow[types.Decision]:
-        """The whole decision for the current step, `action_index` included."""
-        return self._decide(
-            features, observation=observation, allowed=allowed, baseline=baseline, unit=unit
-        )
+        """Return the full decision for the current step. The arguments are those of `act`."""
+        request = _request(self.id, self.step, observation, allowed, features, baseline, unit)
+        return self._transport.decide(self._target, request)
 
     @call
     def act(
@@ -74,14 +78,31 @@ class Episode(Handle[Mode]):
         baseline: Label | None = None,
         unit: Label | None = None,
     ) -> Flow[str]:
-        """The action for the current step."""
-        fields = {
-            "observation": observation,
-            "allowed": allowed,
-            "baseline": baseline,
-            "unit": unit,
-        }
-        return (yield from self._decide(features, **fields))["action"]
+        """Choose the action for the current step. Asking again returns the same action.
+
+        Args:
+            observation: The observation's label. Optional if the problem has only one.
+            allowed: The actions to choose from. By default, all that are available.
+            features: The values of the problem's features, by name.
+            baseline: What you would do without the agent. Needed while `traffic` is below 1.
+            unit: The customer's id, which keeps a customer in one arm of a launch.
+
+        Returns:
+            The action's label.
+
+        Raises:
+            RefusedError: If a label is not declared, or this step was decided for other input.
+
+        Examples:
+            >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
+            >>> episode = problem.agent().episode()
+            >>> episode.act(allowed=["coupon"])
+            'coupon'
+            >>> episode.record(reward=1)
+            'recorded'
+        """
+        request = _request(self.id, self.step, observation, allowed, features, baseline, unit)
+        return (yield from self._transport.decide(self._target, request))["action"]
 
     @call
     def record(
@@ -94,33 +115,77 @@ class Episode(Handle[Mode]):
         next_features: types.Features | None = None,
         action: Label | None = None,
     ) -> Flow[types.Status]:
-        """Reports what came of the current step, and moves on to the next. `action` is what was
-        really done, if someone overrode the decision."""
+        """Report the outcome of the current step, and advance to the next step.
+
+        Args:
+            reward: The reward. Report zeros too, unless the agent has a `reward_window`.
+            next_observation: What followed. Needed before the last step, unless the episode ended.
+            terminated: Whether the episode reached its natural end.
+            truncated: Whether the episode was cut short for another reason.
+            next_features: The features that followed. By default, those of the next decision.
+            action: What was really done, if someone overrode the decision.
+
+        Returns:
+            `"recorded"`, `"duplicate"` if it was reported before, or `"late"` after its deadline.
+
+        Raises:
+            RejectedError: If the step was not decided, or the outcome is invalid or contradicts
+                an earlier report.
+        """
         outcome = reward, next_observation, terminated, truncated, next_features, action
-        fields = transition(self.id, self.step, *outcome)
-        [result] = yield from _record(self, [fields])
+        transition = values.transition(self.id, self.step, *outcome)
+        results = yield from self._transport.record(self._target, [transition])
+        status: types.Status = _unless_rejected(results)[0]["status"]
         self.step += 1
-        return cast(types.Status, result["status"])
+        return status
 
 
 class Agent(Handle[Mode]):
+    """Chooses actions for a problem, and learns from their outcomes. Get one from `Problem.agent`.
+
+    Every call but `put` and `episode` raises `RefusedError` if the agent does not exist.
+    """
+
+    @property
+    def name(self) -> str:
+        """The agent's name within its problem."""
+        return self._target.agent
+
     def episode(self, id: Label | None = None, *, step: int = 0) -> Episode[Mode]:
-        """A new episode or, with its `id` and `step`, one begun elsewhere."""
-        named = _new_id() if id is None or plain(id) is None else id
-        return Episode(self._driver, self._caller, self._path, named, step)
+        """Begin an episode, or continue one that began elsewhere. This sends no request.
+
+        Args:
+            id: Your id for the episode. By default, a new one is made.
+            step: The step to continue from.
+        """
+        if id is None or values.plain(id) is None:
+            id = self._transport.new_episode_id()
+        return Episode(self, id, step)
 
     @call
     def put(self, **settings: Unpack[types.Settings]) -> Flow[types.AgentInfo]:
-        """Creates or changes the agent. A setting left out keeps its value."""
-        return self._caller.ask("PUT", self._path, plain(settings))
+        """Create the agent or change its settings. What it has learned is kept.
+
+        Args:
+            **settings: The settings to change. The others keep their values.
+
+        Returns:
+            The same as `get`.
+
+        Raises:
+            RefusedError: If a setting is invalid, or does not suit the problem.
+        """
+        return self._call("put_agent", values.plain(settings))
 
     @call
     def get(self) -> Flow[types.AgentInfo]:
-        return self._caller.ask("GET", self._path)
+        """Return the agent's settings, its counts of decisions and outcomes, and its warnings."""
+        return self._call("get_agent")
 
     @call
     def delete(self) -> Flow[None]:
-        return self._caller.delete(self._path)
+        """Delete the agent with its decisions and everything that it learned."""
+        return self._call("delete_agent")
 
     @call
     def decide(
@@ -134,28 +199,76 @@ class Agent(Handle[Mode]):
         baseline: Label | None = None,
         unit: Label | None = None,
     ) -> Flow[types.Decision]:
-        body = given(episode=episode, step=step, observation=observation, allowed=allowed)
-        return _decide(self, body | given(baseline=baseline, unit=unit) | case(features))
+        """Choose an action. Asking again for the same episode and step returns the same one.
+
+        Args:
+            observation: The observation's label. Optional if the problem has only one.
+            episode: Your id for the episode. By default, a new one is made.
+            step: The step, counted from 0. Optional at horizon 1.
+            allowed: The actions to choose from. By default, all that are available.
+            features: The values of the problem's features, by name.
+            baseline: What you would do without the agent. Needed while `traffic` is below 1.
+            unit: The customer's id, which keeps a customer in one arm of a launch.
+
+        Returns:
+            The decision, with its `action` and the `episode` to report the outcome under.
+
+        Raises:
+            RefusedError: If a label is not declared, or this step was decided for other input.
+
+        Examples:
+            >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
+            >>> agent = problem.agent()
+            >>> agent.decide(episode="visit-17")["action"] in ("none", "coupon")
+            True
+            >>> agent.record([{"episode": "visit-17", "reward": 1}])
+            [{'episode': 'visit-17', 'step': 0, 'status': 'recorded'}]
+        """
+        request = _request(episode, step, observation, allowed, features, baseline, unit)
+        return self._transport.decide(self._target, request)
 
     @call
     def decide_batch(
         self, questions: Iterable[types.Question] | Table
     ) -> Flow[list[types.Decision]]:
-        """Decisions in the order asked. Raises `RejectedError` if any was rejected."""
-        named = list(map(_question, questions_of(questions)))
-        return self._caller.batch(f"{self._path}/decisions/batch", named)
+        """Make several decisions at once.
+
+        Args:
+            questions: Mappings with the arguments of `decide`, or a table with such columns. A
+                table's other columns are features.
+
+        Returns:
+            The decisions, in the same order.
+
+        Raises:
+            RejectedError: If any item was rejected. The others were still decided.
+        """
+        results = yield from self._transport.decide_batch(self._target, questions_of(questions))
+        return _unless_rejected(results)
 
     @call
     def record(
         self, transitions: Iterable[types.Transition] | Table
     ) -> Flow[list[types.TransitionResult]]:
-        """Reports outcomes. Raises `RejectedError` if any was rejected; the others stand."""
-        return _record(self, items_of(transitions))
+        """Report outcomes. Each is learned exactly once, however often it is reported.
+
+        Args:
+            transitions: Mappings or a table. Each item names its decision by `episode` and `step`,
+                or by `unit`, and has the arguments of `Episode.record`.
+
+        Returns:
+            Each transition's status, in the same order.
+
+        Raises:
+            RejectedError: If any item was rejected. The others were still recorded.
+        """
+        results = yield from self._transport.record(self._target, items_of(transitions))
+        return _unless_rejected(results)
 
     @call
     def lift(self) -> Flow[types.Lift]:
-        """The agent's gain over the baseline. The interval holds however often you look."""
-        return self._caller.ask("GET", f"{self._path}/lift")
+        """Return the agent's gain over the baseline, with an interval for repeated looks."""
+        return self._call("get_lift")
 
     @call
     def policy(
@@ -166,10 +279,19 @@ class Agent(Handle[Mode]):
         draws: int | None = None,
         baseline: Label | None = None,
     ) -> Flow[types.Policy]:
-        path = f"{self._path}/policy"
-        return self._caller.pages(
-            "GET", path, step=step, observation=observations, draws=draws, baseline=baseline
-        )
+        """Estimate how likely a new episode is to take each action at each observation.
+
+        Args:
+            step: The step of the episode.
+            observations: Only these observations or segments. By default, all.
+            draws: The number of posterior draws. By default 200, or fewer if they are slow.
+            baseline: The baseline action to assume, for an agent with `uses_baseline`.
+
+        Raises:
+            RefusedError: If the agent decides by features at horizon 1. Use `odds` instead.
+        """
+        query = {"step": step, "observations": observations, "draws": draws, "baseline": baseline}
+        return cast(types.Policy, Answer((yield from self._call("get_policy", **query))))
 
     @call
     def odds(
@@ -180,26 +302,44 @@ class Agent(Handle[Mode]):
         features: types.Features | None = None,
         step: int = 0,
     ) -> Flow[types.ObservationPolicy]:
-        """With features: how likely each action is for one case, and its value."""
-        asked = given(observation=observation, allowed=allowed, step=step)
-        body = live_fields(asked | case(features))
-        return self._caller.ask("POST", f"{self._path}/odds", body)
+        """Return each action's probability and value for one context, and store nothing.
+
+        The arguments are those of `decide`.
+
+        Raises:
+            RefusedError: If the problem has no features. Use `policy` instead.
+        """
+        request = _request(None, step, observation, allowed, features, None, None)
+        return self._call("get_odds", values.live_fields(request))
 
     @call
     def decisions(
         self, *, episode: Label | None = None, arm: types.ArmName | None = None
     ) -> Flow[list[types.AuditEntry]]:
-        """The audit trail, oldest first. For a long one, use `export_decisions`."""
-        return self._caller.items(f"{self._path}/decisions", episode=episode, arm=arm)
+        """Return the decision log, oldest first. For a long one, use `export_decisions`.
+
+        Args:
+            episode: Only the decisions of this episode.
+            arm: Only the decisions of this arm.
+        """
+        return self._list("list_decisions", episode=episode, arm=arm)
 
     @call
     def export_decisions(self, file: FileName, *, arm: types.ArmName | None = None) -> Flow[Path]:
-        """Saves the audit trail as .csv, .ndjson or .parquet."""
-        return download(
-            self._caller, f"{self._path}/decisions", given(arm=arm), file, trail_media_type(file)
-        )
+        """Save the decision log, and return the file's path.
+
+        Args:
+            file: A name that ends in `.csv`, `.ndjson` or `.parquet`.
+            arm: Only the decisions of this arm.
+        """
+        query, format = values.query(arm=arm), decision_log_media_type(file)
+        return self._transport.download("list_decisions", self._target, query, Path(file), format)
 
     @call
     def save(self, file: FileName) -> Flow[Path]:
-        """Saves a snapshot of the agent, which `ctpsrl.Agent.load` serves in process."""
-        return download(self._caller, f"{self._path}/snapshot", {}, file, "*/*")
+        """Save the agent for `ctpsrl.Agent.load`, and return the file's path.
+
+        Raises:
+            RefusedError: If a service is still fitting the agent's model.
+        """
+        return self._transport.download("get_snapshot", self._target, {}, Path(file), "*/*")

@@ -1,6 +1,5 @@
-"""The two ways in."""
+"""The sync and the async client."""
 
-from contextlib import suppress
 from typing import Self
 
 import httpx
@@ -8,36 +7,48 @@ import httpx
 from ctpsrl_client import types
 from ctpsrl_client.connection import connection
 from ctpsrl_client.drivers import Async, Handle, Mode, Sync, call
-from ctpsrl_client.errors import CtpsrlError
-from ctpsrl_client.flows import Caller, Flow
+from ctpsrl_client.flows import Flow
+from ctpsrl_client.http_transport import HttpTransport
 from ctpsrl_client.names import checked
 from ctpsrl_client.problems import Problem
+from ctpsrl_client.transport import Target
 
 
-class _Service(Handle[Mode]):
-    def __init__(self, driver: Mode, retries: int) -> None:
-        self.url = str(driver.http.base_url.copy_with(userinfo=b"")).rstrip("/")
-        super().__init__(driver, Caller(self.url, max(retries, 0)), "/v1/problems")
+class Service(Handle[Mode]):
+    """The calls that both clients have."""
 
     def problem(self, name: str) -> Problem[Mode]:
-        return Problem(self._driver, self._caller, f"{self._path}/{checked(name)}")
+        """Return a handle to a problem. This sends no request, and the problem need not exist.
+
+        Raises:
+            RefusedError: If `name` is not a valid name.
+        """
+        return Problem(self._driver, self._transport, Target(checked(name)))
 
     @call
     def problems(self) -> Flow[list[types.ProblemInfo]]:
-        return self._caller.items(self._path)
-
-    def _tell_fallbacks(self) -> Flow[None]:
-        """One try, as closing must not fail."""
-        with suppress(CtpsrlError):
-            yield from self._driver.fallbacks.tell_all(Caller(self.url, retries=0))
+        """List the problems that this key may read."""
+        return self._list("list_problems")
 
 
-class Client(_Service[Sync]):
-    """Keep one and share it, between threads too: it holds the connections.
+def _url_of(http: httpx.Client | httpx.AsyncClient) -> str:
+    return str(http.base_url.copy_with(userinfo=b"")).rstrip("/")
 
-    `url` and `api_key` default to CTPSRL_URL and CTPSRL_API_KEY. `timeout` is in seconds, for each
-    of the `1 + retries` attempts. With `fallback_after`, a decision that has a `baseline` is made
-    once, and is that baseline if it has no answer after so many seconds.
+
+class Client(Service[Sync]):
+    """A connection to a ctpsrl service. Create one and share it, between threads too.
+
+    Any call raises `RefusedError` if the service refuses it, and `UnavailableError` if no response
+    arrives after all the retries. A retry never counts twice.
+
+    Args:
+        url: The service's address. Defaults to `CTPSRL_URL`, or else `http://127.0.0.1:8000`.
+        api_key: Defaults to `CTPSRL_API_KEY`.
+        timeout: Seconds to wait for each attempt. Uploads, exports and erasures get an hour.
+        retries: How often to try again after no response, or after a 429, 502, 503 or 504.
+        fallback_after: Seconds after which a decision that has a `baseline` returns that baseline.
+            Such a decision is attempted only once.
+        transport: An httpx transport to send requests through.
     """
 
     def __init__(
@@ -50,13 +61,17 @@ class Client(_Service[Sync]):
         fallback_after: float | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        http = httpx.Client(**connection(url, api_key, timeout, transport, httpx.HTTPTransport))
-        super().__init__(Sync(http, fallback_after), retries)
+        options = connection(url, api_key, timeout, transport, httpx.HTTPTransport)
+        self._http = httpx.Client(**options)
+        self.url = _url_of(self._http)
+        self._remote = HttpTransport(self.url, retries, fallback_after)
+        super().__init__(Sync(self._http), self._remote, Target())
 
     def close(self) -> None:
-        self._driver.run(self._tell_fallbacks())
+        """Report any remaining fallbacks, and close the connections."""
+        self._driver.run(self._remote.close())
         self._driver.threads.shutdown(wait=False, cancel_futures=True)
-        self._driver.http.close()
+        self._http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -65,8 +80,8 @@ class Client(_Service[Sync]):
         self.close()
 
 
-class AsyncClient(_Service[Async]):
-    """As `Client`, with each call awaited."""
+class AsyncClient(Service[Async]):
+    """The same as `Client`, with the same arguments, except that every call is awaited."""
 
     def __init__(
         self,
@@ -78,13 +93,16 @@ class AsyncClient(_Service[Async]):
         fallback_after: float | None = None,
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
-        direct = httpx.AsyncHTTPTransport
-        http = httpx.AsyncClient(**connection(url, api_key, timeout, transport, direct))
-        super().__init__(Async(http, fallback_after), retries)
+        options = connection(url, api_key, timeout, transport, httpx.AsyncHTTPTransport)
+        self._http = httpx.AsyncClient(**options)
+        self.url = _url_of(self._http)
+        self._remote = HttpTransport(self.url, retries, fallback_after)
+        super().__init__(Async(self._http), self._remote, Target())
 
     async def aclose(self) -> None:
-        await self._driver.run(self._tell_fallbacks())
-        await self._driver.http.aclose()
+        """Report any remaining fallbacks, and close the connections."""
+        await self._driver.run(self._remote.close())
+        await self._http.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,4 +1,4 @@
-"""The only I/O: two drivers that carry flows out, and the decorator that picks one."""
+"""The sync and async drivers that run flows, and the decorator that makes a flow a method."""
 
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
@@ -11,8 +11,10 @@ from typing import Any, BinaryIO, Concatenate, Generic, ParamSpec, TypeVar, cast
 import anyio
 import httpx
 
-from ctpsrl_client.fallbacks import Fallbacks
-from ctpsrl_client.flows import Caller, Flow, Pause, Request, Work, is_success
+from ctpsrl_client import values
+from ctpsrl_client.answers import Items
+from ctpsrl_client.flows import Flow, Pause, Request, Work, is_success
+from ctpsrl_client.transport import Target, Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,7 +47,7 @@ async def _in_threads(chunks: Iterator[bytes]) -> AsyncIterator[bytes]:
 
 
 @contextmanager
-def _whole_or_nothing(path: Path) -> Iterator[BinaryIO]:
+def _atomic_write(path: Path) -> Iterator[BinaryIO]:
     partial = path.with_name(path.name + ".partial")
     try:
         with partial.open("wb") as file:
@@ -71,45 +73,46 @@ def _arguments(
 
 
 class Sync:
-    """Marks the handles of a `Client`, as in `Agent[Sync]`."""
+    """Runs calls in the calling thread. `Agent[Sync]` is the type of a `Client`'s agent."""
 
-    def __init__(self, http: httpx.Client, fallback_after: float | None = None) -> None:
-        self.http, self.fallbacks = http, Fallbacks(fallback_after)
-        # httpx limits each phase of a request, and not a name's lookup. Only a thread bounds all.
+    def __init__(self, http: httpx.Client | None = None) -> None:
+        self.http = http
+        # httpx times each phase of a request but not the DNS lookup, so a deadline needs a thread.
         self.threads = ThreadPoolExecutor(_THREADS, "ctpsrl")
 
     def run(self, flow: Flow[T]) -> T:
-        outcome: object = None
-        with closing(flow):
-            while True:
-                try:
-                    wish = flow.send(outcome)
-                except StopIteration as end:
-                    return cast(T, end.value)
-                outcome = self._carry_out(wish)
-
-    def _carry_out(self, wish: Request | Pause | Work) -> object:
-        if isinstance(wish, Pause):
-            time.sleep(wish.seconds)
-            return None
-        if isinstance(wish, Work):
-            return wish.run()
         try:
-            if wish.within is None:
-                return self._send(wish)
-            sending = self.threads.submit(self._send, wish)
+            action = next(flow)
+            with closing(flow):
+                while True:
+                    action = flow.send(self._carry_out(action))
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def _carry_out(self, action: Request | Pause | Work) -> object:
+        if isinstance(action, Pause):
+            time.sleep(action.seconds)
+            return None
+        if isinstance(action, Work):
+            return action.run()
+        try:
+            if action.within is None:
+                return self._send(action)
+            sending = self.threads.submit(self._send, action)
             try:
-                return sending.result(wish.within)
+                return sending.result(action.within)
             finally:
                 sending.cancel()
         except (httpx.RequestError, TimeoutError) as failure:
             return failure
 
     def _send(self, request: Request) -> httpx.Response:
+        assert self.http, "The in-process transport makes no requests."
         arguments = _arguments(request, self.http.timeout, iter)
         with self.http.stream(request.method, request.path, **arguments) as response:
             if request.save_to and is_success(response):
-                with _whole_or_nothing(request.save_to) as file:
+                with _atomic_write(request.save_to) as file:
                     file.writelines(response.iter_bytes())
             else:
                 response.read()
@@ -117,30 +120,30 @@ class Sync:
 
 
 class Async:
-    """Marks the handles of an `AsyncClient`, whose calls are awaited."""
+    """Runs calls as coroutines. `Agent[Async]` is the type of an `AsyncClient`'s agent."""
 
-    def __init__(self, http: httpx.AsyncClient, fallback_after: float | None = None) -> None:
-        self.http, self.fallbacks = http, Fallbacks(fallback_after)
+    def __init__(self, http: httpx.AsyncClient) -> None:
+        self.http = http
 
     async def run(self, flow: Flow[T]) -> T:
         outcome: object = None
         with closing(flow):
             while True:
                 try:
-                    wish = flow.send(outcome)
+                    action = flow.send(outcome)
                 except StopIteration as end:
                     return cast(T, end.value)
-                outcome = await self._carry_out(wish)
+                outcome = await self._carry_out(action)
 
-    async def _carry_out(self, wish: Request | Pause | Work) -> object:
-        if isinstance(wish, Pause):
-            await anyio.sleep(wish.seconds)
+    async def _carry_out(self, action: Request | Pause | Work) -> object:
+        if isinstance(action, Pause):
+            await anyio.sleep(action.seconds)
             return None
-        if isinstance(wish, Work):
-            return await anyio.to_thread.run_sync(wish.run)
+        if isinstance(action, Work):
+            return await anyio.to_thread.run_sync(action.run)
         try:
-            with anyio.fail_after(wish.within):
-                return await self._send(wish)
+            with anyio.fail_after(action.within):
+                return await self._send(action)
         except (httpx.RequestError, TimeoutError) as failure:
             return failure
 
@@ -148,7 +151,7 @@ class Async:
         arguments = _arguments(request, self.http.timeout, _in_threads)
         async with self.http.stream(request.method, request.path, **arguments) as response:
             if request.save_to and is_success(response):
-                with _whole_or_nothing(request.save_to) as file:
+                with _atomic_write(request.save_to) as file:
                     async for chunk in response.aiter_bytes():
                         await anyio.to_thread.run_sync(file.write, chunk)
             else:
@@ -160,12 +163,18 @@ Mode = TypeVar("Mode", bound=Sync | Async)
 
 
 class Handle(Generic[Mode]):
-    """A place in the service. Making one sends nothing."""
+    """Refers to the service, a problem or an agent. Creating a handle sends no request."""
 
-    def __init__(self, driver: Mode, caller: Caller, path: str) -> None:
+    def __init__(self, driver: Mode, transport: Transport, target: Target) -> None:
         self._driver: Mode = driver
-        self._caller = caller
-        self._path = path
+        self._transport = transport
+        self._target = target
+
+    def _call(self, operation: str, body: object = None, **query: object) -> Flow[Any]:
+        return self._transport.call(operation, self._target, body, values.query(**query))
+
+    def _list(self, operation: str, **query: object) -> Flow[Any]:
+        return Items((yield from self._call(operation, **query))["items"])
 
 
 class call(Generic[P, T]):

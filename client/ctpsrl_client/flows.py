@@ -1,20 +1,20 @@
-"""Conversations with the service, free of I/O, so that one text serves sync and async callers.
+"""Exchanges with the service, written without I/O so that sync and async clients share them.
 
-A flow yields what it wants done, and is sent the response, the failure or the work's result.
+A flow is a generator. It yields a request, a pause or some local work, and a driver sends it back
+the response, the failure or the result.
 """
 
 import json
 import random
 from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import httpx
 
-from ctpsrl_client.answers import Answer, Items
-from ctpsrl_client.errors import RefusedError, RejectedError, UnavailableError
+from ctpsrl_client.errors import RefusedError, UnavailableError
 from ctpsrl_client.messages import PARTS_FIELD, from_json, restore
 from ctpsrl_client.values import plain
 
@@ -22,16 +22,16 @@ T = TypeVar("T")
 
 JSON = {"Content-Type": "application/json"}
 
-_TRY_AGAIN = (429, 502, 503, 504)
+_RETRIED_STATUSES = (429, 502, 503, 504)
 _FIRST_PAUSE = 0.1
 _LONGEST_PAUSE = 5.0
-_READINGS = 3
+_PAGING_ATTEMPTS = 3
 _LARGEST_PAGE = 10_000
 
 
 @dataclass(frozen=True)
 class Request:
-    """Sending it twice must do no more than sending it once: every request is retried."""
+    """An HTTP request. Every request may be retried, so it must be idempotent."""
 
     method: str
     path: str
@@ -41,9 +41,9 @@ class Request:
     body: bytes | list[bytes | Path] | None = None
     save_to: Path | None = None
     on_progress: Callable[[int], object] | None = None
-    # Files take as long as they take to store or to export.
+    # Storing or exporting a file can take much longer than the client's timeout.
     is_slow: bool = False
-    # Seconds after which it is given up, whatever holds it up.
+    # A limit in seconds on the whole attempt, including connecting.
     within: float | None = None
 
     def size(self) -> int:
@@ -67,13 +67,14 @@ Flow = Generator[Request | Pause | Work, Any, T]
 
 
 def encode(document: object) -> bytes:
-    """An infinite feature is sent, so that the service refuses it by name, as the library does."""
+    """Encode a body as JSON. An infinite feature is sent, for the service to refuse by name."""
     items = document if isinstance(document, list) else [document]
     cases = any(isinstance(i, dict) and ("features" in i or "next_features" in i) for i in items)
     return json.dumps(document, default=plain, allow_nan=cases).encode()
 
 
 def given(**fields: Any) -> dict[str, Any]:
+    """Return the fields that are not None."""
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -83,7 +84,7 @@ def _media_type(response: httpx.Response) -> str:
 
 
 def is_success(response: httpx.Response) -> bool:
-    """The API answers with no page, so one is a proxy's, such as its sign-in form."""
+    """Return whether the API succeeded. HTML can only be a proxy's, such as a sign-in form."""
     return response.is_success and _media_type(response) != "text/html"
 
 
@@ -95,14 +96,16 @@ def _object_in(response: httpx.Response, media_type: str) -> dict[str, Any] | No
     return None
 
 
-def _with_query(method: str, path: str, body: object, params: Mapping[str, Any]) -> Request:
+def json_request(method: str, path: str, body: object, params: Mapping[str, Any]) -> Request:
     content = None if body is None else encode(body)
     headers = JSON if content else {}
-    return Request(method, path, plain(given(**params)), headers, content)
+    return Request(method, path, params, headers, content)
 
 
 @dataclass(frozen=True)
 class Caller:
+    """Sends requests to the service at `url`, with retries, and interprets the responses."""
+
     url: str
     retries: int
 
@@ -120,7 +123,7 @@ class Caller:
                 cause: Exception | None = refusal
                 wait = outcome.headers.get("Retry-After", "")
                 asked_for = float(wait) if wait.isdecimal() else 0.0
-                if outcome.status_code not in _TRY_AGAIN:
+                if outcome.status_code not in _RETRIED_STATUSES:
                     break
             else:
                 cause = outcome
@@ -133,7 +136,7 @@ class Caller:
         raise UnavailableError(f"The service at {self.url} is unavailable: {reason}") from cause
 
     def is_outage(self, response: httpx.Response) -> bool:
-        return response.status_code in _TRY_AGAIN or response.status_code >= 500
+        return response.status_code in _RETRIED_STATUSES or response.status_code >= 500
 
     def _refusal(self, response: httpx.Response) -> RefusedError:
         body = _object_in(response, "application/problem+json") or {}
@@ -156,53 +159,44 @@ class Caller:
     def document(self, request: Request) -> Flow[Any]:
         return self.read((yield from self.send(request)))
 
-    def ask(self, method: str, path: str, body: object = None, **params: Any) -> Flow[Any]:
-        return self.document(_with_query(method, path, body, params))
+    def post(self, path: str, body: object) -> Flow[Any]:
+        return self.document(json_request("POST", path, body, {}))
 
-    def delete(self, path: str) -> Flow[None]:
-        yield from self.send(Request("DELETE", path))
+    def batch(self, path: str, items: object) -> Flow[list[Any]]:
+        response = yield from self.send(json_request("POST", path, items, {}))
+        return list(self.read(response, "results")["results"])
 
-    def pages(self, method: str, path: str, body: object = None, **params: Any) -> Flow[Any]:
-        """The first page, with the `items` of all the others added. If the logs change between
-        two pages, it begins again, in fewer pages."""
-        for _ in range(_READINGS):
-            whole, is_whole = yield from self._one_reading(method, path, body, params)
-            if is_whole:
-                return Answer(whole)
-            params |= {"limit": _LARGEST_PAGE}
+    def pages(self, request: Request) -> Flow[dict[str, Any]]:
+        """Return the first page, with the `items` of all the others appended.
+
+        If the logs change between two pages, reading starts again with larger pages.
+        """
+        for _ in range(_PAGING_ATTEMPTS):
+            result, is_complete = yield from self._read_pages(request)
+            if is_complete:
+                return result
+            request = replace(request, params={**request.params, "limit": _LARGEST_PAGE})
         detail = (
-            f"The logs changed each of the {_READINGS} times that this answer's pages were read. "
-            "Ask for fewer `observations`, or when uploads pause."
+            f"The logs changed each of the {_PAGING_ATTEMPTS} times that this answer's pages were "
+            "read. Ask for fewer `observations`, or when uploads pause."
         )
-        refusal = {"code": "pages_overtaken", "detail": detail, "version": whole.get("version")}
+        refusal = {"code": "pages_overtaken", "detail": detail, "version": result.get("version")}
         raise RefusedError(409, refusal)
 
-    def _one_reading(
-        self, method: str, path: str, body: object, params: Mapping[str, Any]
-    ) -> Flow[tuple[dict[str, Any], bool]]:
-        """All the pages as one, or else the first that rests on other logs; and which it is."""
-        whole: dict[str, Any] = {}
-        bases, cursor = set(), None
-        while not whole or cursor is not None:
-            asked = _with_query(method, path, body, {**params, "cursor": cursor})
-            response = yield from self.send(asked)
+    def _read_pages(self, request: Request) -> Flow[tuple[dict[str, Any], bool]]:
+        """Return all pages joined and True, or the first page based on changed logs and False."""
+        joined: dict[str, Any] = {}
+        versions, cursor = set(), None
+        while not joined or cursor is not None:
+            params = given(**request.params, cursor=cursor)
+            response = yield from self.send(replace(request, params=params))
             page = self.read(response, "items", "next")
-            bases.add((page.get("version"), response.headers.get("X-Basis")))
-            if len(bases) > 1:
+            versions.add((page.get("version"), response.headers.get("X-Basis")))
+            if len(versions) > 1:
                 return page, False
             cursor = page.pop("next")
-            if whole:
-                whole["items"] += page["items"]
+            if joined:
+                joined["items"] += page["items"]
             else:
-                whole = page
-        return whole, True
-
-    def items(self, path: str, **params: Any) -> Flow[Any]:
-        return Items((yield from self.pages("GET", path, **params))["items"])
-
-    def batch(self, path: str, items: object) -> Flow[Any]:
-        response = yield from self.send(_with_query("POST", path, items, {}))
-        results = self.read(response, "results")["results"]
-        if any(result["status"] == "rejected" for result in results):
-            raise RejectedError(results)
-        return Items(results)
+                joined = page
+        return joined, True

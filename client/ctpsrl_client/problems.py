@@ -1,9 +1,7 @@
-"""A problem: its declaration, its logs, and what they tell."""
+"""A problem: its declaration, its logs, and the analysis of those logs."""
 
-import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,47 +13,58 @@ from ctpsrl_client.agents import Agent
 from ctpsrl_client.answers import Answer, Comparison, Report
 from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
-from ctpsrl_client.errors import RefusedError
-from ctpsrl_client.files import FileName, download
-from ctpsrl_client.flows import JSON, Flow, Request, Work, encode, given
+from ctpsrl_client.files import FileName, media_type_of
+from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions, in_python
 from ctpsrl_client.sources import Logs, Table, is_spark, stage
+from ctpsrl_client.transport import Upload
 from ctpsrl_client.types import Label
-from ctpsrl_client.uploading import require_room, upload_request
-from ctpsrl_client.values import declared, number
+from ctpsrl_client.upload_request import upload_query
 
 Names = str | Sequence[str] | None
 
 
-def selection(
-    datasets: Names, confidence: float | None, gamma: float | None = None
-) -> dict[str, Any]:
-    if datasets is not None and not datasets:
-        raise ValueError("`datasets` is empty. Name at least one, or pass None for all.")
-    return given(dataset=datasets, confidence=confidence, gamma=values.finite(gamma))
-
-
-def dataset_fields(confounded: bool | None, gamma: float | EllipsisType | None) -> dict[str, Any]:
-    return given(confounded=confounded) | ({} if gamma is ... else {"gamma": values.finite(gamma)})
-
-
 class Problem(Handle[Mode]):
+    """A decision problem: its observations, actions, horizon and reward, and its logs.
+
+    Get one from `Client.problem`, or create one in your own process with `ctpsrl.Problem`. Every
+    call raises `RefusedError` if an argument is invalid or names something that does not exist.
+    """
+
     def agent(self, name: str) -> Agent[Mode]:
-        return Agent(self._driver, self._caller, f"{self._path}/agents/{checked(name)}")
+        """Return a handle to an agent. This sends no request: `Agent.put` creates the agent."""
+        return Agent(self._driver, self._transport, self._target._replace(agent=checked(name)))
+
+    def _call_on(self, operation: str, item: str, body: object = None) -> Flow[Any]:
+        return self._transport.call(operation, self._target._replace(item=item), body)
 
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> Flow[types.ProblemInfo]:
-        """Declares the problem, appends the labels that it lacks, or widens its range."""
-        return self._caller.ask("PUT", self._path, declared(declaration))
+        """Declare the problem, or extend it.
+
+        Args:
+            **declaration: A new problem needs `actions` and `reward`. Later calls can append
+                observations, actions and features, widen the reward's range, and replace `returns`
+                and `available`.
+
+        Returns:
+            The same as `get`.
+
+        Raises:
+            RefusedError: If the declaration contradicts the stored one or its logs.
+        """
+        return self._call("put_problem", values.declared(declaration))
 
     @call
     def get(self) -> Flow[types.ProblemInfo]:
-        return self._caller.ask("GET", self._path)
+        """Return the problem's declaration."""
+        return self._call("get_problem")
 
     @call
     def delete(self) -> Flow[None]:
-        return self._caller.delete(self._path)
+        """Delete the problem with all its logs, agents and decisions."""
+        return self._call("delete_problem")
 
     @call
     def upload(
@@ -77,80 +86,123 @@ class Problem(Handle[Mode]):
         media_type: str | None = None,
         on_progress: Callable[[int], object] | None = None,
     ) -> Flow[types.Receipt]:
-        """Stores one log, whole or not at all: a file, a folder, several of them, lines given as
-        mappings, or a table of pandas, Polars, Arrow or Spark.
+        """Store one log of past decisions, whole or not at all.
 
-        `columns` names the column, or the columns to join, for a field. `rewards` is a second log
-        that holds the rewards by episode. `file` is the name to list the upload under. A `dry_run`
-        stores nothing. A file's format comes from its name or its bytes unless `media_type` says
-        it. `on_progress` gets the files' bytes sent so far.
+        Args:
+            logs: A file, a folder, a list of those, a list of mappings, or a table of pandas,
+                Polars, Arrow or Spark.
+            dataset: The dataset to add the rows to. By default, the log's `dataset` column.
+            columns: For each field, its column or a list of columns to join.
+            last_row: `"terminated"` treats every episode as having ended at its last row.
+            empty_labels: Whether to refuse or to skip rows with no observation or action.
+            rewards: A second log that holds the rewards by episode.
+            missing_reward: The value of an empty reward. By default it is unknown.
+            sheet: The sheet to read from a workbook.
+            header_line: The number of the line that names the columns, or 0 if none does.
+            charset: The text encoding. By default it is detected.
+            file: The name to list the upload under.
+            dry_run: Check and summarise the log, but store nothing.
+            idempotency_key: Uploads with the same key count once.
+            media_type: A file's `Content-Type`. By default its name or its content decides.
+            on_progress: Called with the number of bytes sent so far.
+
+        Returns:
+            A receipt with the upload's number, its rows, a summary and any warnings. In the library
+            and in a notebook, the warnings are also issued as Python warnings.
+
+        Raises:
+            RefusedError: If any value is invalid. The message names the rows.
+
+        Examples:
+            >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
+            >>> rows = [{"offer": "coupon", "reward": 1}, {"offer": "none", "reward": 0}]
+            >>> problem.upload(rows, dataset="staff", columns={"action": "offer"})["rows"]
+            2
         """
-        options = LogOptions(
-            dataset,
-            columns or {},
-            last_row,
-            empty_labels,
-            number(missing_reward),
-            sheet,
-            header_line,
-            charset,
-        )
-        problem = (yield from self._caller.ask("GET", self._path)) if is_spark(logs) else None
+        reading = last_row, empty_labels, values.number(missing_reward), sheet, header_line, charset
+        options = LogOptions(dataset, columns or {}, *reading)
+        problem = (yield from self._call("get_problem")) if is_spark(logs) else None
         with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:
             log = yield Work(
                 partial(stage, logs, options, Path(scratch), rewards=rewards, problem=problem)
             )
-            request = yield Work(
-                partial(upload_request, self._path, log, media_type, idempotency_key, file, dry_run)
-            )
-            yield from require_room(self._caller, self._path, request)
-            receipt: types.Receipt = yield from self._caller.document(
-                replace(request, on_progress=on_progress)
-            )
-        # A notebook shows only a cell's last value. A program's output stays its own.
-        if "ipykernel" in sys.modules and not dry_run:
+            query = upload_query(log, file, dry_run)
+            upload = Upload(log, query, idempotency_key, media_type, on_progress)
+            receipt = yield from self._transport.upload(self._target, upload)
+        if self._transport.shows_warnings() and not dry_run:
             for warning in receipt["warnings"]:
                 warnings.warn(in_python(warning), stacklevel=4)
         return receipt
 
     @call
     def export_logs(self, file: FileName, *, datasets: Names = None) -> Flow[Path]:
-        """Saves the stored lines, in the format that the file's name ends in."""
-        return download(self._caller, f"{self._path}/logs", selection(datasets, None), file)
+        """Save the stored rows, and return the file's path.
+
+        Args:
+            file: A name that ends in `.csv`, `.json`, `.ndjson` or `.parquet`.
+            datasets: Only these datasets. By default, all.
+        """
+        query, format = values.query(datasets=datasets), media_type_of(file)
+        return self._transport.download("export_logs", self._target, query, Path(file), format)
 
     @call
     def uploads(self, *, dataset: str | None = None) -> Flow[list[types.Upload]]:
-        return self._caller.items(f"{self._path}/uploads", dataset=dataset)
+        """List the uploads, oldest first, or only those to one `dataset`."""
+        return self._list("list_uploads", dataset=dataset)
 
     @call
     def withdraw(self, upload: int) -> Flow[None]:
-        return self._caller.delete(f"{self._path}/uploads/{upload:d}")
+        """Remove the rows of the upload with this number from their datasets."""
+        return self._call_on("withdraw_upload", f"{upload:d}")
 
     @call
     def erase(
         self, *, units: Label | Sequence[Label] = (), episodes: Label | Sequence[Label] = ()
     ) -> Flow[types.Erased]:
-        """Removes these customers' or episodes' ids and features from all trails and logs."""
-        body = encode(values.erasure(units, episodes))
-        return self._caller.document(
-            Request("POST", f"{self._path}/erasures", {}, JSON, body, is_slow=True)
-        )
+        """Remove customers' or episodes' ids and features from all logs and decisions.
+
+        Args:
+            units: The customers' ids.
+            episodes: The episodes' ids.
+
+        Returns:
+            The number of live `decisions` and of logged `lines` that were found.
+        """
+        return self._call("erase", values.erasure(units, episodes))
 
     @call
     def datasets(self) -> Flow[list[types.Dataset]]:
-        return self._caller.items(f"{self._path}/datasets")
+        """List the datasets. Each holds the logs of one behaviour policy."""
+        return self._list("list_datasets")
 
     @call
     def put_dataset(
         self, name: str, *, confounded: bool | None = None, gamma: float | EllipsisType | None = ...
     ) -> Flow[types.Dataset]:
-        """`gamma` limits the dataset's hidden bias, and None lifts the limit."""
-        path = f"{self._path}/datasets/{checked(name)}"
-        return self._caller.ask("PUT", path, dataset_fields(confounded, gamma))
+        """State how much hidden bias a dataset may have, and create it if need be.
+
+        Args:
+            name: The dataset's name.
+            confounded: False if its actions depended on nothing that went unrecorded, as in a
+                randomised test. A new dataset is confounded.
+            gamma: The largest factor by which unrecorded causes changed the odds of an action.
+                None removes the limit. If it is left out, it keeps its value.
+
+        Returns:
+            The dataset.
+        """
+        limit = {} if gamma is ... else {"gamma": values.finite(gamma)}
+        body = given(confounded=values.plain(confounded)) | limit
+        return self._call_on("put_dataset", checked(name), body)
 
     @call
     def delete_dataset(self, name: str) -> Flow[None]:
-        return self._caller.delete(f"{self._path}/datasets/{checked(name)}")
+        """Delete a dataset with its rows.
+
+        Raises:
+            RefusedError: If an agent's settings name the dataset.
+        """
+        return self._call_on("delete_dataset", checked(name))
 
     @call
     def bounds(
@@ -162,15 +214,23 @@ class Problem(Handle[Mode]):
         observations: Label | Sequence[Label] | None = None,
         version: int | None = None,
     ) -> Flow[types.Bounds]:
-        params = selection(datasets, confidence, gamma)
-        read = partial(self._caller.pages, "GET", f"{self._path}/bounds", observation=observations)
-        try:
-            return cast(types.Bounds, (yield from read(**params, version=version)))
-        except RefusedError as refusal:
-            if refusal.code != "pages_overtaken" or not refusal.body["version"]:
-                raise
-            # A stored version does not change, but it lacks each dataset's own bounds.
-            return cast(types.Bounds, (yield from read(version=refusal.body["version"])))
+        """Return causal bounds on the reward and transitions of each observation and action.
+
+        Args:
+            datasets: Use only these datasets. By default, all.
+            confidence: The probability that all bounds hold together. The default is 0.95, and 0
+                ignores sampling error.
+            gamma: A limit on hidden bias to apply to every confounded dataset.
+            observations: Only these observations or segments. By default, all.
+            version: A stored version of the bounds, instead of the first three arguments.
+
+        Returns:
+            One item for each observation and action, with the intersection of the datasets' bounds
+            and each dataset's own.
+        """
+        basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "version": version}
+        found = yield from self._call("get_bounds", **basis, observations=observations)
+        return cast(types.Bounds, Answer(found))
 
     @call
     def report(
@@ -183,11 +243,32 @@ class Problem(Handle[Mode]):
         step: int = 0,
         by: Names = None,
     ) -> Flow[types.Report]:
-        """With features it is by learned segment, or else by the groups of the features in `by`."""
-        params = selection(datasets, confidence, gamma)
-        params |= given(observation=observations, step=step, by=by)
-        found = yield from self._caller.pages("GET", f"{self._path}/report", **params)
-        return Report.of(self._path.rpartition("/")[2], found)
+        """Report what the logs alone decide.
+
+        Args:
+            datasets: Use only these datasets. By default, all.
+            confidence: The probability that all intervals hold together. The default is 0.95.
+            gamma: A limit on hidden bias to apply to every confounded dataset.
+            observations: Only these observations or segments. By default, all.
+            step: The step of the episode to report on.
+            by: Features to group by, instead of learned segments.
+
+        Returns:
+            The main finding in words as `answer`, and `items` with an interval for each action's
+            value at each observation. It has `to_frame` and `to_html`, and a notebook draws it.
+
+        Examples:
+            >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
+            >>> rows = [{"action": "coupon", "reward": 1, "count": 900}]
+            >>> rows += [{"action": "none", "reward": 0, "count": 100}]
+            >>> receipt = problem.upload(rows, dataset="staff")
+            >>> none, coupon = problem.report(confidence=0)["items"][0]["actions"]
+            >>> coupon["lower"], coupon["upper"]
+            (0.9, 1.0)
+        """
+        basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "by": by}
+        found = yield from self._call("get_report", **basis, observations=observations, step=step)
+        return Report.of(self._target.problem, found)
 
     @call
     def compare(
@@ -202,23 +283,50 @@ class Problem(Handle[Mode]):
         by: Names = None,
         sequential: bool = False,
     ) -> Flow[types.Comparison]:
-        """Whether `policy` is better, and how much hidden bias would change that. A side is an
-        action, `{"actions": {observation: action}}`, `{"shares": {action: probability}}`, or
-        `{"dataset": name}` for what a log's own policy did."""
-        params = selection(datasets, confidence, gamma)
-        params |= given(observation=observations, by=by, sequential=sequential)
+        """Test whether one policy is better than another, and how much hidden bias that can bear.
+
+        Args:
+            policy: An action, `{"actions": {observation: action}}`,
+                `{"shares": {action: probability}}`, or `{"dataset": name}` for a log's own policy.
+            against: The policy to compare it with, in any of the same forms.
+            datasets: Use only these datasets. By default, all.
+            confidence: The probability that the interval holds. The default is 0.95.
+            gamma: A limit on hidden bias to apply to every confounded dataset.
+            observations: Compare only at these observations or segments. By default, all.
+            by: Features to group by, instead of learned segments.
+            sequential: Give an interval that stays valid when you look repeatedly.
+
+        Returns:
+            An interval for the difference in mean return, a `verdict`, and a `statement` in words.
+
+        Examples:
+            >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
+            >>> rows = [{"action": "coupon", "reward": 1, "count": 500}]
+            >>> rows += [{"action": "none", "reward": 0, "count": 500}]
+            >>> receipt = problem.upload(rows, dataset="staff")
+            >>> problem.compare("coupon", "none", gamma=2)["verdict"]
+            'better'
+        """
+        basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "by": by}
         body = values.sides(policy, against)
-        found = yield from self._caller.ask("POST", f"{self._path}/comparisons", body, **params)
-        return Comparison.of(self._path.rpartition("/")[2], found)
+        found = yield from self._call(
+            "compare_policies", body, **basis, observations=observations, sequential=sequential
+        )
+        return Comparison.of(self._target.problem, found)
 
     @call
     def segments(
         self, cases: Iterable[types.Case] | Table, *, datasets: Names = None, by: Names = None
     ) -> Flow[types.Segments]:
-        """The segment that each case falls in, in order, as the report names it."""
-        problem = yield from self._caller.ask("GET", self._path)
-        body, params = cases_of(cases, problem["features"]), selection(datasets, None)
-        found = yield from self._caller.ask("POST", f"{self._path}/segments", body, by=by, **params)
+        """Return the segment that each context falls in, named as in the report.
+
+        Args:
+            cases: Mappings with `observation` and `features`, or a table of feature columns.
+            datasets: The datasets that the segments are learned from. By default, all.
+            by: Features to group by, instead of learned segments.
+        """
+        body = cases_of(cases, (yield from self._call("get_problem"))["features"])
+        found = yield from self._call("find_segments", body, datasets=datasets, by=by)
         return cast(types.Segments, Answer(found))
 
     @call
@@ -230,11 +338,19 @@ class Problem(Handle[Mode]):
         confidence: float | None = None,
         gamma: float | None = None,
     ) -> Flow[types.Evaluation]:
-        """The value of taking `policy[observation]` at every step, from each start."""
-        body = {"policy": values.policy(policy)}
-        params = selection(datasets, confidence, gamma)
-        return self._caller.pages("POST", f"{self._path}/evaluations", body, **params)
+        """Return an interval for a policy's value, starting from each observation.
+
+        Args:
+            policy: The action to take at each observation, at every step.
+            datasets: Use only these datasets. By default, all.
+            confidence: The probability that all intervals hold together. The default is 0.95.
+            gamma: A limit on hidden bias to apply to every confounded dataset.
+        """
+        basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma}
+        found = yield from self._call("evaluate_policy", {"policy": values.policy(policy)}, **basis)
+        return cast(types.Evaluation, Answer(found))
 
     @call
     def agents(self) -> Flow[list[types.AgentInfo]]:
-        return self._caller.items(f"{self._path}/agents")
+        """List the problem's agents, each as `Agent.get` describes it."""
+        return self._list("list_agents")

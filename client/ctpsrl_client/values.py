@@ -5,7 +5,7 @@ Neither library is imported: their values are recognised by their attributes.
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from decimal import Decimal
 from enum import Enum
@@ -160,13 +160,15 @@ def transition(
 ) -> dict[str, Any]:
     """Return the fields of a transition. A terminated episode has no next observation."""
     fields = {"episode": episode, "step": step, "reward": reward}
-    fields |= {} if action is None else {"action": action}
-    if flag(terminated):
+    if action is not None:
+        fields["action"] = action
+    if terminated is not False and flag(terminated):
         fields["terminated"] = True
-    else:
-        fields |= {} if following is None else {"next_observation": following}
-        fields |= case(next_features, "next_features")
-    return fields | {"truncated": True} if flag(truncated) else fields
+    elif following is not None or next_features is not None:
+        fields |= {"next_observation": following} | case(next_features, "next_features")
+    if truncated is not False and flag(truncated):
+        fields["truncated"] = True
+    return fields
 
 
 def erasure(units: object, episodes: object) -> dict[str, list[str]]:
@@ -191,10 +193,27 @@ def sides(policy: object, against: object) -> dict[str, Any]:
     return {"policy": side(policy), "against": side(against)}
 
 
-def query(parameters: Mapping[str, object]) -> dict[str, Any]:
-    """Convert query parameters, with a list for each one that may be repeated."""
-    repeated = ("dataset", "observation", "by")
-    return {name: (labels if name in repeated else plain)(v) for name, v in parameters.items()}
+_QUERY_PARAMETERS: dict[str, tuple[str, Callable[[object], object]]] = {
+    "datasets": ("dataset", labels),
+    "observations": ("observation", labels),
+    "by": ("by", labels),
+    "episode": ("episode", label),
+    "baseline": ("baseline", label),
+    "gamma": ("gamma", finite),
+    "confidence": ("confidence", finite),
+}
+
+
+def query(**arguments: object) -> dict[str, Any]:
+    """Convert a call's arguments to query parameters, leaving out those that are None."""
+    parameters = {}
+    for argument, value in arguments.items():
+        if value is not None:
+            name, convert = _QUERY_PARAMETERS.get(argument, (argument, plain))
+            parameters[name] = convert(value)
+    if "datasets" in arguments and parameters.get("dataset") == []:
+        raise ValueError("`datasets` is empty. Name at least one, or leave it out to use all.")
+    return parameters
 
 
 def declared(declaration: Mapping[str, object]) -> dict[str, Any]:

@@ -5,16 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ctpsrl.interfaces.python.agent import Agent
-    from ctpsrl.interfaces.python.episode import Episode
     from ctpsrl.interfaces.python.problem import Problem
-    from ctpsrl_client import CtpsrlError, RefusedError, RejectedError
+    from ctpsrl_client import CtpsrlError, Episode, RefusedError, RejectedError
 
 __all__ = ["Agent", "CtpsrlError", "Episode", "Problem", "RefusedError", "RejectedError"]
 
 # Loaded on first use, so that a command or a server does not pay for the library.
 _MODULES = {
     "Agent": "ctpsrl.interfaces.python.agent",
-    "Episode": "ctpsrl.interfaces.python.episode",
     "Problem": "ctpsrl.interfaces.python.problem",
 }
 

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pytest
 
 import ctpsrl
+from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl_client import Client, RefusedError
 
@@ -195,5 +196,5 @@ def test_any_labels_can_be_typed():
     available = {"09:00": ['say "hi"', "a,b"], '"': ["x:y"], "phone|FR": ["none"]}
     assert parse_available(available_specs(available)) == available
     for wrong in ("guest", "guest:", ":none", "guest:none,,gift", "guest:a\nb"):
-        with pytest.raises(ctpsrl.errors.Invalid):
+        with pytest.raises(Invalid):
             parse_available([wrong])

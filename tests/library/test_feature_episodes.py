@@ -8,6 +8,7 @@ from benchmarks.segments_of_episodes import WORLDS, measure
 from ctpsrl.inference.segments.steps import draws_of
 from ctpsrl.ingest.stored import chunks
 from ctpsrl_client import RefusedError, RejectedError
+from tests.library.internals import partition_in, stored_chunks
 from tests.library.visits import DECLARATION, ENGAGED, IDLE, holding, log, play, rules
 from tests.support.results import all_advice
 
@@ -42,7 +43,7 @@ def test_bounds_by_segment_are_those_of_the_same_lines_labelled(problem):
     assert "takes a segment for the whole state" in all_advice(problem.report())
     starts = kept[kept["step"] == 0]["observation"].value_counts()[labels["observations"]]
     for each in (problem, twin):
-        assert each._catalog.division(None, ()).starts["trial"].tolist() == starts.tolist()
+        assert partition_in(each).starts["trial"].tolist() == starts.tolist()
 
 
 def test_groups_of_ones_own_are_states_too(problem):
@@ -56,7 +57,7 @@ def test_order_chunks_and_exports_change_nothing(expected, monkeypatch, tmp_path
     monkeypatch.setattr(chunks, "CHUNK_BYTES", 5_000)
     problem = holding(ctpsrl.Problem(**DECLARATION), LOG[1500:].sample(frac=1, random_state=0))
     holding(problem, LOG[:1500])
-    assert len(problem._catalog.chunks("trial")) > 4
+    assert len(stored_chunks(problem, "trial")) > 4
     assert problem.bounds()["items"] == expected
     exported = problem.export_logs(tmp_path / "logs.csv")
     assert holding(ctpsrl.Problem(**DECLARATION), exported).bounds()["items"] == expected

@@ -6,6 +6,7 @@ import pytest
 import ctpsrl
 from ctpsrl.agent.logged_cases import StoredRows
 from ctpsrl.learners.linear.cases import TrainingRows
+from tests.library.internals import state_of, stored_chunks
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -44,7 +45,7 @@ def test_a_type_can_be_stated(features):
 @pytest.mark.parametrize(
     ("cells", "features", "words"),
     [
-        ([*range(30), "unknown"], ["x"], "Item 31.*`features=x:category`"),
+        ([*range(30), "unknown"], ["x"], "Item 31.*x:category"),
         ([1.5, 2, 3, "inf"], ["x"], "Item 4.*not a finite number"),
         ([None, None], ["x"], "empty on every row"),
         ([1, 2], ["y"], "no column 'y'"),
@@ -115,8 +116,9 @@ def test_stored_lines_reach_the_learner_with_higher_better():
     case = {"observation": "old", "action": "b"}
     problem.upload([case | {"reward": 2, "age": 30}, case | {"reward": None}], dataset="d")
     problem.upload([case | {"reward_sum": 10, "count": 4, "plan": "pro"}], dataset="d")
-    catalog = problem._catalog
-    lines = TrainingRows.join(list(StoredRows(catalog.chunks("d"), catalog.problem)))
+    lines = TrainingRows.join(
+        list(StoredRows(stored_chunks(problem, "d"), state_of(problem).problem))
+    )
     np.testing.assert_equal(lines.rewards, [0.8, np.nan, 1, 0])
     np.testing.assert_equal(lines.weights, [1, 1, 3, 1])
     np.testing.assert_equal(lines.contexts.numbers[:, 0], [30, np.nan, np.nan, np.nan])

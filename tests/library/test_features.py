@@ -110,7 +110,7 @@ def test_a_loaded_agent_goes_on_as_it_would_have(logs, tmp_path):
 def test_a_loaded_agent_says_when_a_new_log_replaces_its_saved_ones(tmp_path):
     loaded = ctpsrl.Agent.load(new_agent(log(100)).save(tmp_path / "agent"))
     loaded.problem.upload(log(50), dataset="more")
-    with pytest.warns(UserWarning, match="without the lines of staff"):
+    with pytest.warns(UserWarning, match="without the rows of 'staff'"):
         ask(loaded, [1])
 
 

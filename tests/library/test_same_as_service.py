@@ -1,6 +1,5 @@
 """The same calls give the same answers and the same errors, in process and over HTTP."""
 
-import inspect
 import json
 import re
 
@@ -167,16 +166,8 @@ def test_mistakes_raise_the_same_errors(remote):
 
 
 @pytest.mark.parametrize("kind", ["Problem", "Agent", "Episode"])
-def test_the_library_has_the_clients_calls(kind):
-    ours, theirs = getattr(ctpsrl, kind), getattr(ctpsrl_client, kind)
-    calls = {name for name in vars(theirs) if not name.startswith("_")}
-    # A problem in process goes with its last reference, and nothing is sent that could be watched.
-    for name in calls - ({"delete"} if kind == "Problem" else set()):
-        wanted = inspect.signature(
-            getattr(theirs("", "", "", *["", 0][: 2 * (kind == "Episode")]), name)
-        )
-        missing = wanted.parameters.keys() - inspect.signature(getattr(ours, name)).parameters
-        assert missing <= {"on_progress", "media_type"}, name
+def test_the_library_uses_the_clients_classes(kind):
+    assert issubclass(getattr(ctpsrl, kind), getattr(ctpsrl_client, kind))
 
 
 def test_tables_go_in_and_frames_come_out(remote):

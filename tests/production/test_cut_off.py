@@ -12,8 +12,9 @@ from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Conflict
 from ctpsrl.ingest import Format, ReadOptions, export_lines
 from ctpsrl.storage.sql import tables
-from ctpsrl.storage.sql import uploads as upload_store
 from ctpsrl.storage.sql.connect import open_database
+from ctpsrl.storage.sql.storage import SqlStorage
+from ctpsrl.storage.sql.uploads import SqlUploads
 from tests.production.halfway import half_sent
 from tests.production.locks import new_datasets_held
 from tests.support import eventually
@@ -70,18 +71,20 @@ def test_an_upload_whose_service_dies_before_the_last_commit_stores_nothing(
 def test_an_upload_that_is_given_up_as_stalled_says_so_and_stores_nothing(
     spare_server, problem, name, monkeypatch, tmp_path
 ):
-    stage_part = upload_store.stage_part
+    stage_part = SqlUploads.stage_part
 
-    def given_up_meanwhile(connection, upload_id, **part):
-        upload_store.withdraw(connection, upload_id, "staged")
-        return stage_part(connection, upload_id, **part)
+    def given_up_meanwhile(self, upload_id, *part):
+        self.withdraw(upload_id, "staged")
+        return stage_part(self, upload_id, *part)
 
-    monkeypatch.setattr(upload_store, "stage_part", given_up_meanwhile)
+    monkeypatch.setattr(SqlUploads, "stage_part", given_up_meanwhile)
     (file := tmp_path / "log.csv").write_bytes(FILE)
     options = ReadOptions(format=Format.CSV, dataset="x")
     database = open_database(spare_server.database_url)
     with closing(database), pytest.raises(Conflict) as refusal:
-        uploads.ingest(Context(database, 2**26), name, file, options, "k", tmp_path)
+        uploads.ingest(
+            Context(SqlStorage(database, 2**26), 2**26), name, file, options, "k", tmp_path
+        )
     assert refusal.value.code == "upload_abandoned"
     assert_only_a_whole_repeat_counts(problem, FILE, 1000)
 
@@ -99,5 +102,7 @@ def test_an_export_that_a_withdrawal_overtakes_is_refused_rather_than_short(
 
     monkeypatch.setattr(uploads, "export_lines", withdraw_first)
     with closing(open_database(url)) as database, pytest.raises(Conflict) as refusal:
-        uploads.export_logs(Context(database, 2**26), name, [], Format.CSV, tmp_path)
+        uploads.export_logs(
+            Context(SqlStorage(database, 2**26), 2**26), name, [], Format.CSV, tmp_path
+        )
     assert refusal.value.code == "export_overtaken"

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
-from ctpsrl.app.runtime.caches import Cache, footprint
+from ctpsrl.cache import Cache, footprint
 from ctpsrl.domain import limits
 from ctpsrl.storage.sql import tables
 from tests.production.halfway import answer_to, half_sent

@@ -12,6 +12,7 @@ import ctpsrl
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.inference.segments import partition, sample
 from ctpsrl_client import RefusedError
+from tests.library.internals import partition_in, state_of
 from tests.support.results import all_advice
 
 FEATURES = {"age": "number", "country": "category"}
@@ -255,16 +256,17 @@ def test_wrong_input_is_named(call, code, named):
 def test_the_safe_policy_is_the_reports_and_survives_as_data():
     log = experiment(works=lambda log: (log.age < 40) & (log.country != "FR"))
     problem = holding(log)
-    catalog, best = problem._catalog, safe(problem.report())
-    data = json.loads(json.dumps(SafePolicy.of(catalog.division(None, ()), 0.95).as_data()))
+    best = safe(problem.report())
+    data = json.loads(json.dumps(SafePolicy.of(partition_in(problem), 0.95).as_data()))
     cases = log[list(FEATURES)][:200].to_dict("records")
     expected = [best[rule] for rule in placed(problem, log[:200])]
     problem.put(actions=["gift"], observations=["later"])
-    policy = SafePolicy.of_data(data, catalog.problem)
-    ranked = policy.rank(catalog.problem, [0] * 200, cases)
-    assert [catalog.problem.actions[a] for a in ranked[:, 0]] == expected
+    spec = state_of(problem).problem
+    policy = SafePolicy.of_data(data, spec)
+    ranked = policy.rank(spec, [0] * 200, cases)
+    assert [spec.actions[a] for a in ranked[:, 0]] == expected
     assert set(ranked[:, 2]) == {2}
-    assert policy.rank(catalog.problem, [1], [{}]).tolist() == [[0, 1, 2]]
+    assert policy.rank(spec, [1], [{}]).tolist() == [[0, 1, 2]]
     two = [[0, 1]] * 2
     for wrong in (
         None,
@@ -275,4 +277,4 @@ def test_the_safe_policy_is_the_reports_and_survives_as_data():
         {"trees": [[0, ["FR"], True, None, None]], "rankings": two},
     ):
         with pytest.raises(ValueError, match="A s"):
-            SafePolicy.of_data(wrong, catalog.problem)
+            SafePolicy.of_data(wrong, spec)

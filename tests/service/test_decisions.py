@@ -208,9 +208,9 @@ def test_shared_draws_are_shared_and_then_renewed(declare, horizon):
 
 
 def test_a_shared_draw_is_renewed_in_the_background_before_it_expires():
-    shared, drawn, background = SharedDraws(), iter(["old", "new"]), ThreadPoolExecutor(1)
+    shared, drawn, background = SharedDraws(), iter(["new"]), ThreadPoolExecutor(1)
     with background:
-        assert shared.fresh(1000, time.monotonic() - 500, drawn.__next__, background) == ["old"]
+        shared.add(time.monotonic() - 500, "old")
         assert shared.fresh(1000, time.monotonic(), drawn.__next__, background) == ["old"]
     assert shared.fresh(1000, time.monotonic(), drawn.__next__, background) == ["old", "new"]
 

@@ -1,1 +1,1 @@
-"""Use cases. They own the transactions, and know nothing of HTTP."""
+"""The use cases. Each is written once, over a `Storage`, and every interface calls it."""

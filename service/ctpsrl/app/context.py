@@ -1,46 +1,59 @@
-"""What the use cases of one process share."""
+"""The storage and the caches that the use cases of one process share."""
 
 import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Literal
 
-from ctpsrl.agent.records import Policy
 from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.catalog.cache import Catalog
-from ctpsrl.app.runtime.caches import Cache
 from ctpsrl.app.runtime.jobs import Share
+from ctpsrl.cache import Cache
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.findings import Findings
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.database import Database
+from ctpsrl.storage.base import Storage
+from ctpsrl.storage.records import AgentRow
 
-# Shares of the memory for caches. Apart, so that reading reports cannot push out a serving agent.
-_AGENTS, _CATALOG, _FINDINGS, _DIVISIONS, _POLICIES = 0.55, 0.28, 0.08, 0.05, 0.04
-_BYTES_AROUND_A_POLICY = 1000
+# Each cache has its own share of the memory, so that reading reports cannot evict an agent.
+_AGENTS, _CATALOG, _FINDINGS, _PARTITIONS = 0.55, 0.28, 0.08, 0.05
 
-
-def _footprint(policy: Policy) -> int:
-    return policy.ranking.nbytes + _BYTES_AROUND_A_POLICY
+Metric = Literal["draws", "decisions", "learned"]
 
 
 class Context:
-    def __init__(self, database: Database, cache_bytes: int) -> None:
-        self.database = database
-        self.catalog = Catalog(database, _CATALOG * cache_bytes)
-        self.policies: Cache[int, Policy] = Cache(_POLICIES * cache_bytes, _footprint)
+    """The first argument of every use case.
+
+    Args:
+        storage: Where the data is kept.
+        cache_bytes: The memory that the caches may use together.
+        is_embedded: Whether this is the library, which does no work between calls. It fits models
+            during a call, and refuses the settings that need a running clock.
+        count: Adds to one of the process's metrics.
+    """
+
+    def __init__(
+        self,
+        storage: Storage,
+        cache_bytes: int,
+        *,
+        is_embedded: bool = False,
+        count: Callable[[Metric, int], object] | None = None,
+    ) -> None:
+        self.storage, self.is_embedded, self.count = storage, is_embedded, count
+        self.catalog = Catalog(storage, _CATALOG * cache_bytes)
         self.findings: Cache[tuple[object, ...], Findings] = Cache(_FINDINGS * cache_bytes)
-        self.divisions: Cache[tuple[object, ...], Partition] = Cache(_DIVISIONS * cache_bytes)
-        self.share = Share()
-        self.dividing = threading.Lock()
-        self.background = ThreadPoolExecutor(1, "refresh")
+        self.partitions: Cache[tuple[object, ...], Partition] = Cache(_PARTITIONS * cache_bytes)
         self.agents: Cache[tuple[int, int], CachedAgent] = Cache(
             _AGENTS * cache_bytes, CachedAgent.footprint
         )
+        self.share = Share()
+        self.partitioning = threading.Lock()
+        self.background = ThreadPoolExecutor(1, "refresh")
 
     def agent(self, row: AgentRow) -> CachedAgent:
-        def make() -> CachedAgent:
-            return CachedAgent(
-                self.database, self.catalog, lambda grown: self.agents.put(key, grown)
-            )
-
+        """Return this process's cached posterior of an agent."""
         key = row.problem_id, row.id
-        return self.agents.get_or_make(key, make)
+        return self.agents.get(key) or self.agents.get_or_make(
+            key, partial(CachedAgent, self.storage, self.catalog, partial(self.agents.put, key))
+        )

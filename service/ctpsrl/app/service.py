@@ -1,4 +1,4 @@
-"""One serving process: its database, its caches, its batchers and its upkeep."""
+"""One serving process: its database, its caches, its batchers and its background threads."""
 
 import threading
 from collections.abc import Iterator
@@ -11,12 +11,9 @@ from threadpoolctl import threadpool_limits
 
 from ctpsrl.agent.decision_requests import DecisionRequest, DecisionResponse
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
-from ctpsrl.app.agents import decisions as deciding
-from ctpsrl.app.agents import model_fits
-from ctpsrl.app.agents import transitions as recording
 from ctpsrl.app.context import Context
 from ctpsrl.app.keys import Keyring
-from ctpsrl.app.runtime import maintenance
+from ctpsrl.app.runtime import fit_loop, maintenance, metrics, turns
 from ctpsrl.app.runtime.batcher import Batcher
 from ctpsrl.app.runtime.file_work import FileWork
 from ctpsrl.app.runtime.shared_call import SharedCall
@@ -25,17 +22,21 @@ from ctpsrl.domain.errors import Refusal, Unavailable
 from ctpsrl.settings import Settings
 from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, try_writing
 from ctpsrl.storage.sql.database import Database
+from ctpsrl.storage.sql.storage import SqlStorage
 
-# Started as needed. One problem has at most 8 for decisions, and 8 for outcomes.
+# Threads start as needed. One problem uses at most 8 for decisions, and 8 for outcomes.
 _BATCH_THREADS = 128
-# Of the 40 that FastAPI has for all other routes.
+# One problem's share of the 40 threads that FastAPI has for all other routes.
 _THREADS_OF_A_PROBLEM = 8
 _SECONDS_BETWEEN_PROBES = 0.1
 
 
 @dataclass(frozen=True)
 class Service:
+    """Everything that the requests of one process share."""
+
     settings: Settings
+    database: Database
     context: Context
     keyring: Keyring
     decisions: Batcher[DecisionRequest, DecisionResponse | Refusal]
@@ -55,6 +56,7 @@ def _require_ready(database: Database) -> None:
 
 @contextmanager
 def open_service(settings: Settings) -> Iterator[Service]:
+    """Open and migrate the database, and run the background work until the block ends."""
     with ExitStack() as stack:
         database = stack.enter_context(
             closing(open_database(settings.database_url, settings.database_timeout))
@@ -64,12 +66,13 @@ def open_service(settings: Settings) -> Iterator[Service]:
         # Requests are the parallelism; BLAS threads would only fight them for the cores.
         stack.enter_context(threadpool_limits(1))
 
-        context = Context(database, settings.cache_bytes)
+        storage = SqlStorage(database, settings.cache_bytes)
+        context = Context(storage, settings.cache_bytes, count=metrics.count)
         stack.callback(context.background.shutdown, cancel_futures=True)
         workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
         stop = threading.Event()
-        for name, work in (("upkeep", maintenance.keep_up), ("fitting", model_fits.keep_fitting)):
-            thread = threading.Thread(target=work, args=(context, stop), name=name)
+        for name, work in (("maintenance", maintenance.run), ("fitting", fit_loop.keep_fitting)):
+            thread = threading.Thread(target=work, args=(context, storage, stop), name=name)
             thread.start()
             stack.callback(thread.join)
         stack.callback(stop.set)
@@ -77,10 +80,11 @@ def open_service(settings: Settings) -> Iterator[Service]:
         admin_key = settings.admin_key.get_secret_value() if settings.admin_key else None
         yield Service(
             settings,
+            database,
             context,
             Keyring(database, admin_key),
-            Batcher(partial(deciding.decide, context), workers, context.share),
-            Batcher(partial(recording.record, context), workers, context.share),
+            Batcher(partial(turns.decide_turn, context), workers, context.share),
+            Batcher(partial(turns.record_turn, context), workers, context.share),
             SharedCall(partial(_require_ready, database), _SECONDS_BETWEEN_PROBES),
             Slots(settings.max_requests),
         )

@@ -40,7 +40,7 @@ async def begin(service: Service, grant: Grant) -> str:
     if (found := await _find(service, token)) is None:
         raise _ended()
     await asyncio.to_thread(
-        service.context.database.write,
+        service.database.write,
         lambda c: session_store.create(c, found[0], key_id, seconds, _MOST_FOR_A_KEY),
     )
     return token
@@ -50,7 +50,7 @@ async def identify(service: Service, token: str) -> Grant:
     """It asks the database each time, so a session ends on all replicas at once."""
 
     def is_open(digest: str) -> bool:
-        with service.context.database.read() as connection:
+        with service.database.read() as connection:
             return session_store.is_open(connection, digest)
 
     found = await _find(service, token)
@@ -61,6 +61,4 @@ async def identify(service: Service, token: str) -> Grant:
 
 async def end(service: Service, token: str) -> None:
     if found := await _find(service, token):
-        await asyncio.to_thread(
-            service.context.database.write, lambda c: session_store.delete(c, found[0])
-        )
+        await asyncio.to_thread(service.database.write, lambda c: session_store.delete(c, found[0]))

@@ -27,9 +27,6 @@ from ctpsrl.domain.problem import (
 from ctpsrl_client.fields import Field
 from ctpsrl_client.messages import Message, Option, give
 
-# Bounds that agents have served from are kept as a record. Of the others, only this many are kept.
-UNUSED_VERSIONS_KEPT = 16
-
 # Columns of these names mean something else in a log or an export.
 RESERVED_COLUMNS = frozenset({*Field, "upload", "features"})
 

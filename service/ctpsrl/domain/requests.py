@@ -1,9 +1,8 @@
 """The bodies of requests, which are the same over HTTP and in process."""
 
-from collections.abc import Set
 from dataclasses import fields
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import (
     ConfigDict,
@@ -17,7 +16,6 @@ from pydantic import (
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import DatasetChange, ProblemChange
-from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.fields import (
     LARGEST_ID,
     Actions,
@@ -63,8 +61,6 @@ __all__ = [
 
 SideGiven = str | dict[str, str | dict[str, str] | dict[str, float]]
 """An action, or an object with one of `actions`, `shares` and `dataset`."""
-
-_DEFAULT = AgentSettings()
 
 
 class RewardIn(Body):
@@ -176,6 +172,7 @@ class DatasetIn(Body):
 
 
 # Each setting keeps the type, the limits and the default that `AgentSettings` declares.
+_DEFAULT = AgentSettings()
 _SETTINGS: dict[str, Any] = {
     each.name: (each.type, Field(getattr(_DEFAULT, each.name), **each.metadata))
     for each in fields(AgentSettings)
@@ -255,48 +252,11 @@ class ComparisonIn(Body):
         return given["policy"], given["against"]
 
 
-class QueryIn(Body):
-    """The query parameters of reads, for a caller in process."""
-
-    dataset: list[Name] | None = None
-    confidence: float = Field(_DEFAULT.confidence, ge=0, lt=1)
-    gamma: Gamma | None = None
-    observation: list[Rule] = Field([])
-    step: StepNumber = 0
-    version: int | None = Field(None, ge=1)
-    draws: int | None = Field(None, ge=1)
-
-
-class ReportQueryIn(QueryIn):
-    by: list[Label] = Field([])
-    sequential: bool = False
-
-
 class CaseIn(Body):
     """The context of a decision."""
 
     observation: Label | None = Field(None, description="Optional if the problem has only one.")
     features: Features | None = Field(None, description="The values of the features, by name.")
-
-
-class UploadIn(Body):
-    """The parameters of an upload, for a caller in process."""
-
-    dataset: Name | None
-    last_row: Literal["terminated"] | None
-    empty_labels: Literal["refuse", "skip"] | None
-    missing_reward: float | None
-    sheet: OptionText | None
-    header_line: HeaderLine | None
-    charset: OptionText | None
-    file: OptionText | None
-    idempotency_key: UploadKey | None
-
-
-def require_version_alone(parameters: Set[str]) -> None:
-    if parameters & {"dataset", "confidence", "gamma"}:
-        detail = "A `version` has its own datasets, confidence and gamma. Leave those out."
-        raise Invalid("invalid_request", detail)
 
 
 class _ChoiceIn(CaseIn):

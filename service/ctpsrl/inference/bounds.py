@@ -225,15 +225,6 @@ def bounds_of_cells(
     }
 
 
-def same_bounds(first: Bounds, second: Bounds) -> bool:
-    """Return whether the lower bounds and conflicts are equal, apart from rounding."""
-    return all(
-        abs(own.lower - second[table].lower).max() <= CONFLICT_TOLERANCE
-        and np.array_equal(own.conflict, second[table].conflict)
-        for table, own in first.items()
-    )
-
-
 def error_level(shape: Shape, datasets: int, confidence: float) -> float | None:
     """Divide `1 - confidence` among the cells by a union bound. Confidence 0 gives None."""
     if confidence == 0:

@@ -1,4 +1,4 @@
-"""The service behind uvicorn: in the foreground, or in a thread for one command's use."""
+"""Runs the service under uvicorn."""
 
 import errno
 import gc
@@ -6,9 +6,7 @@ import logging
 import signal
 import socket
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import orjson
 import structlog
@@ -116,22 +114,6 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
         # What is loaded by now lives for ever; going through it again and again causes pauses.
         gc.freeze()
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-        service.context.database.announce(url)
+        service.database.announce(url)
         on_ready(url)
         server.run([listener])
-
-
-@contextmanager
-def private_service(settings: Settings) -> Iterator[str]:
-    """A service on a free loopback port for as long as the block lasts. Yields its URL."""
-    log_as_json(logging.ERROR)
-    with open_service(settings) as service:
-        listener, url = _listen("127.0.0.1", 0)
-        server = _uvicorn(service)
-        thread = threading.Thread(target=server.run, args=([listener],), name="service")
-        thread.start()
-        try:
-            yield url
-        finally:
-            server.should_exit = True
-            thread.join()

@@ -1,1 +1,1 @@
-"""Agents on a database: settings, decisions, outcomes and the audit trail."""
+"""The use cases for agents: their settings, decisions, outcomes, models and launches."""

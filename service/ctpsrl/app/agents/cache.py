@@ -1,235 +1,243 @@
-"""One agent in this process, kept level with the database."""
+"""An agent's posterior in this process, kept in step with the storage.
+
+Using it takes two steps, so that no transaction stays open during a draw. `read_update` reads what
+has changed, inside a transaction. `apply` then brings the posterior up to date, under `lock`.
+"""
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-
-import sqlalchemy as sa
 
 from ctpsrl.agent.decision_maker import DecisionMaker, learner_options
 from ctpsrl.agent.feature_model import FittedModel
-from ctpsrl.agent.masks import MaskCount
 from ctpsrl.app.agents.model_cache import ModelUpdate, read_model
 from ctpsrl.app.agents.shared_draws import SharedDraws
-from ctpsrl.app.catalog.cache import Catalog, Contents
-from ctpsrl.app.runtime.caches import footprint
+from ctpsrl.app.catalog.cache import Catalog, ProblemState
+from ctpsrl.cache import footprint
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.counts import Counts
-from ctpsrl.jit import Flags
-from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
 from ctpsrl.learners.tabular import Release
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import bounds as bounds_store
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import experience
-from ctpsrl.storage.sql import watches as watch_store
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.database import Database
+from ctpsrl.storage.base import Storage, Transaction
+from ctpsrl.storage.records import AgentRow, Experience
 
-# New bounds for so many pairs take long to make, and a few more lines hardly move them.
-_MANY_PAIRS, _FEW_LINES, _LONGEST_LAG_SECONDS = 10_000, 0.01, 60
-_OUTCOMES_BETWEEN_MEASURES = 1000
+# With this many pairs, new bounds are slow to compute. If the logs have grown by less than this
+# share, the old bounds are still valid and almost as tight, so they serve for a while longer.
+_MANY_PAIRS, _SMALL_GROWTH, _LONGEST_LAG_SECONDS = 10_000, 0.01, 60
+_OUTCOMES_BETWEEN_MEASUREMENTS = 1000
 
 
-@dataclass
-class Loaded:
-    """An agent on the bounds and method in `basis`, and how far it has read its experience. Its
-    `contents` are by segment, where it goes by those."""
+@dataclass(frozen=True)
+class Configuration:
+    """A problem's state and an agent's settings. The posterior is rebuilt when `basis` changes."""
 
-    basis: tuple[object, ...]
-    contents: Contents
-    agent: DecisionMaker
-    bounds_are_kept: bool
-    stored_releases: frozenset[Release]
-    revision: int = 0
-    made_at: float = field(default_factory=time.monotonic)
-    # The problem's revision up to which only a few lines have come.
-    lags_until: int = 0
-    shared: SharedDraws = field(default_factory=SharedDraws)
-
-
-@dataclass
-class Update:
-    """What `loaded` lacks or, while that is None, all there is, as read in one snapshot."""
-
-    owner: "CachedAgent"
-    row: AgentRow
-    contents: Contents
+    state: ProblemState
     settings: AgentSettings
     basis: tuple[object, ...]
-    loaded: Loaded | None
-    counts: Counts | None = None
-    masks: list[MaskCount] = field(default_factory=list)
-    releases: dict[int, set[Release]] = field(default_factory=dict)
-    watches: dict[DetectorKey, ChangeDetector] = field(default_factory=dict)
-    model: ModelUpdate | None = None
-    # The agent's, as it was when it drew.
-    servable: Flags | None = None
+
+    @classmethod
+    def of(cls, state: ProblemState, settings: AgentSettings) -> "Configuration":
+        problem = state.problem
+        basis: tuple[object, ...] = (
+            state.fingerprint(settings.datasets, settings.confidence),
+            learner_options(settings, problem),
+            problem.features,
+            settings.uses_baseline,
+            settings.baseline_dataset,
+            # Until the segments are frozen, any dataset may change them.
+            problem.goes_by_segments and (state.frozen or state.revision),
+        )
+        return cls(state, settings, basis)
+
+
+@dataclass
+class LoadedAgent:
+    """A posterior that has the agent's experience up to `revision`.
+
+    `state` is the one that its bounds came from, by segment if the problem has segments.
+    """
+
+    configuration: Configuration
+    state: ProblemState
+    maker: DecisionMaker
+    bounds_are_marked: bool
+    stored_releases: frozenset[Release]
+    revision: int = 0
+    loaded_at: float = field(default_factory=time.monotonic)
+    # The problem's latest revision at which the logs were found to have grown only a little.
+    may_lag_until: int = 0
+    shared: SharedDraws = field(default_factory=SharedDraws)
 
     @property
     def problem(self) -> ProblemSpec:
-        """As the agent sees it, once it is `current`."""
-        assert self.loaded is not None
-        declared = self.contents.problem
-        return self.loaded.contents.problem if declared.goes_by_segments else declared
+        """The problem as the agent sees it."""
+        declared = self.configuration.state.problem
+        return self.state.problem if declared.goes_by_segments else declared
+
+
+@dataclass(slots=True)
+class Update:
+    """What `loaded` lacks at the agent's `revision`, or everything if `loaded` is None."""
+
+    row: AgentRow
+    revision: int
+    configuration: Configuration
+    loaded: LoadedAgent | None
+    changes: Sequence[Experience]
+    model: ModelUpdate | None
 
 
 class CachedAgent:
+    """`on_growth` is called when the posterior may have grown, so that a cache can measure it."""
+
     def __init__(
-        self,
-        database: Database,
-        catalog: Catalog,
-        on_growth: Callable[["CachedAgent"], object] = id,
+        self, storage: Storage, catalog: Catalog, on_growth: Callable[["CachedAgent"], object] = id
     ) -> None:
-        self._on_growth, self._next_measure = on_growth, 0
-        self._database = database
-        self._catalog = catalog
-        self._loaded: Loaded | None = None
+        self.lock = threading.Lock()
+        self._storage, self._catalog = storage, catalog
+        self._on_growth, self._next_measurement = on_growth, 0
+        self._loaded: LoadedAgent | None = None
         self._fitted: FittedModel | None = None
-        self._lock = threading.Lock()
 
     def footprint(self) -> int:
+        """Estimate the memory in use, in bytes."""
         return footprint((self._loaded, self._fitted))
 
-    def read_update(
-        self, connection: sa.Connection, row: AgentRow, *, may_lag: bool = True
-    ) -> Update:
-        """`connection` is the snapshot in which `row` was read."""
-        contents = self._lagging(connection, row) if may_lag else None
-        contents = contents or self._catalog.contents(
-            connection, row.problem_id, row.problem_name, row.problem_revision
-        )
-        update = self._read_experience(connection, row, contents)
-        if update.contents.problem.fits_features:
-            update.model = read_model(connection, row, self._fitted)
-        return update
-
-    def _lagging(self, connection: sa.Connection, row: AgentRow) -> Contents | None:
-        """The logs that the agent has, if it may go on with them. Their bounds still hold."""
+    def read_update(self, tx: Transaction, row: AgentRow, *, may_lag: bool = True) -> Update:
+        """Read what has changed since the last update. `row` must have been read in `tx`."""
         loaded = self._loaded
-        if loaded is None or row.problem_revision <= (held := loaded.contents).revision:
+        known = loaded.configuration if loaded else None
+        if known and (known.state.revision, known.settings) == (row.problem_revision, row.settings):
+            configuration = known
+        else:
+            identity = row.problem_id, row.problem_name, row.problem_revision
+            lagging = self._lagging_state(tx, row) if may_lag else None
+            configuration = Configuration.of(
+                lagging or self._catalog.state(tx, *identity), row.settings
+            )
+            loaded = loaded if known and known.basis == configuration.basis else None
+
+        problem, since = configuration.state.problem, loaded.revision if loaded else 0
+        changes = tx.experience.since(row, problem, since) if row.revision > since else ()
+        for change in changes:
+            if loaded and change.releases and _has_unknown_release(loaded, change):
+                loaded, changes = None, tx.experience.since(row, problem, 0)
+        model = read_model(tx, row, self._fitted) if problem.fits_features else None
+        return Update(row, row.revision, configuration, loaded, changes, model)
+
+    def _lagging_state(self, tx: Transaction, row: AgentRow) -> ProblemState | None:
+        """Return the older state that the posterior has, if it may go on using that for now."""
+        loaded = self._loaded
+        if loaded is None or row.problem_revision <= (state := loaded.state).revision:
             return None
-        is_costly = held.problem.shape.pairs >= _MANY_PAIRS and not held.problem.features
-        is_young = time.monotonic() - loaded.made_at < _LONGEST_LAG_SECONDS
-        is_in_use = row.bounds_version == loaded.agent.bounds_version
-        if not (is_costly and is_young and is_in_use) or row.settings["seed"] is not None:
+        is_costly = state.problem.shape.pairs >= _MANY_PAIRS and not state.problem.features
+        is_recent = time.monotonic() - loaded.loaded_at < _LONGEST_LAG_SECONDS
+        is_in_use = row.bounds_version == loaded.maker.bounds_version
+        if not (is_costly and is_recent and is_in_use) or row.settings.seed is not None:
             return None
-        if loaded.lags_until != row.problem_revision:
-            problem = self._catalog.problem(connection, row.problem_id, row.problem_revision)
-            datasets = dataset_store.of_problem(connection, row.problem_id)
-            if problem != held.problem or datasets.keys() != held.datasets.keys():
+        if loaded.may_lag_until != row.problem_revision:
+            problem = self._catalog.problem(tx, row.problem_id, row.problem_revision)
+            datasets, earlier = tx.datasets.of_problem(row.problem_id), state.datasets
+            if problem != state.problem or datasets.keys() != earlier.keys():
                 return None
             if not all(
-                datasets[n].only_grew(old, _FEW_LINES) for n, (old, _) in held.datasets.items()
+                datasets[name].only_grew(earlier[name][0], _SMALL_GROWTH) for name in earlier
             ):
                 return None
-            loaded.lags_until = row.problem_revision
-        return held
+            loaded.may_lag_until = row.problem_revision
+        return state
 
-    def _read_experience(
-        self, connection: sa.Connection, row: AgentRow, contents: Contents, *, whole: bool = False
-    ) -> Update:
-        settings = AgentSettings(**row.settings)
-        fingerprint = contents.fingerprint(settings.datasets, settings.confidence)
-        method = learner_options(settings, contents.problem)
-        basis: tuple[object, ...] = fingerprint, method, contents.problem.features
-        basis += settings.uses_baseline, settings.baseline_dataset
-        if contents.problem.goes_by_segments:
-            # Until they are frozen, any dataset may change the segments.
-            basis += (contents.frozen or contents.revision,)
-        loaded = self._loaded
-        if loaded is not None and (whole or loaded.basis != basis):
-            loaded = None
-        since = loaded.revision if loaded else 0
-        if row.revision <= since:
-            return Update(self, row, contents, settings, basis, loaded)
+    def apply(self, update: Update, *, to_serve: bool = False) -> LoadedAgent:
+        """Return a posterior that knows at least `update`. Hold `lock`, and no transaction.
 
-        releases = experience.releases_since(connection, row.id, since)
-        if loaded and releases.get(loaded.agent.bounds_version, set()) - loaded.stored_releases:
-            # Another replica saw a release that this one's view of the counts may never show.
-            return self._read_experience(connection, row, contents, whole=True)
-        counts = experience.counts_since(connection, row.id, contents.problem, since)
-        plans = contents.problem.horizon > 1
-        masks = experience.masks_since(connection, row.id, since) if plans else []
-        watches = watch_store.since(connection, row.id, since)
-        return Update(
-            self, row, contents, settings, basis, loaded, counts, masks, releases, watches
-        )
-
-    @contextmanager
-    def current(self, update: Update, *, adopts: bool = False) -> Iterator[DecisionMaker]:
-        """An agent that knows at least `update`, for this thread alone. Open no transaction first.
-
-        A read leaves `adopts` off, and changes nothing: the posterior is a function of the totals.
-        With it, the guard judges, and its releases and the bounds in use are stored.
+        By default this stores nothing. With `to_serve`, the guard releases the pairs
+        that live outcomes have refuted, and those releases and the bounds in use are stored.
         """
-        with self._lock:
-            loaded = update.loaded = update.loaded or self._load(update, adopts)
-            _catch_up(loaded, update)
-            if update.model is not None:
-                self._next_measure *= update.model.fitted is not None
-                self._fitted = update.model.apply(update.contents.problem)
-                loaded.agent.fitted = self._fitted
-            if update.row.learned >= self._next_measure:
-                self._next_measure = int(1.1 * update.row.learned) + _OUTCOMES_BETWEEN_MEASURES
-                self._on_growth(self)
-            if adopts:
-                self._adopt(loaded, update)
-            yield loaded.agent
-
-    def _load(self, update: Update, adopts: bool) -> Loaded:
-        settings, contents = update.settings, self._catalog.by_segment(update.contents)
-        bounds = self._catalog.evidence(
-            contents, settings.datasets, settings.confidence, served=adopts
-        )
-        released = update.releases.get(bounds.version, ())
-        method = learner_options(settings, update.contents.problem)
-        agent = DecisionMaker(bounds.evidence, settings, bounds.version, released, method)
-        loaded = Loaded(update.basis, contents, agent, bounds.served, agent.learner.released)
-        _catch_up(loaded, update)
-        self._loaded, self._next_measure = loaded, 0
+        loaded = update.loaded = update.loaded or self._load(update, to_serve)
+        maker = loaded.maker
+        if loaded.configuration is not update.configuration:
+            loaded.configuration = update.configuration
+            maker.configure(loaded.problem, update.configuration.settings)
+        if update.revision > loaded.revision:
+            for change in update.changes:
+                _learn(maker, change)
+            loaded.revision = update.revision
+        if update.model is not None:
+            self._next_measurement *= update.model.fitted is not None
+            self._fitted = maker.fitted = update.model.apply(update.configuration.state.problem)
+        if update.row.learned >= self._next_measurement:
+            self._next_measurement = int(1.1 * update.row.learned) + _OUTCOMES_BETWEEN_MEASUREMENTS
+            self._on_growth(self)
+        if to_serve:
+            maker.learner.apply_guard()
+            is_stored = (
+                loaded.bounds_are_marked and maker.bounds_version == update.row.bounds_version
+            )
+            if not is_stored or maker.learner.released != loaded.stored_releases:
+                self._store_bounds_in_use(loaded, update.row)
         return loaded
 
-    def _adopt(self, loaded: Loaded, update: Update, again: bool = False) -> None:
-        agent, row, settings = loaded.agent, update.row, update.settings
-        if again or not loaded.bounds_are_kept:
-            kept = self._catalog.evidence(
-                loaded.contents, settings.datasets, settings.confidence, served=True, again=again
+    def _load(self, update: Update, to_serve: bool) -> LoadedAgent:
+        configuration, settings = update.configuration, update.configuration.settings
+        state = self._catalog.by_segment(configuration.state)
+        bounds = self._catalog.evidence(
+            state, settings.datasets, settings.confidence, served=to_serve
+        )
+        releases = (change.releases or {} for change in update.changes)
+        released = [pair for each in releases for pair in each.get(bounds.version, ())]
+        options = learner_options(settings, configuration.state.problem)
+        maker = DecisionMaker(bounds.evidence, settings, bounds.version, released, options)
+        loaded = LoadedAgent(configuration, state, maker, bounds.served, maker.learner.released)
+        maker.configure(loaded.problem, settings)
+        for change in update.changes:
+            _learn(maker, change)
+        loaded.revision = update.revision
+        self._loaded, self._next_measurement = loaded, 0
+        return loaded
+
+    def _store_bounds_in_use(self, loaded: LoadedAgent, row: AgentRow, again: bool = False) -> None:
+        maker, settings, earlier = loaded.maker, loaded.configuration.settings, row.bounds_version
+        if again or not loaded.bounds_are_marked:
+            marked = self._catalog.evidence(
+                loaded.state, settings.datasets, settings.confidence, served=True, store_again=again
             )
-            agent.bounds_version, loaded.bounds_are_kept = kept.version, True
-        agent.learner.apply_guard()
-        version, released = agent.bounds_version, agent.learner.released
-        if version == row.bounds_version and released == loaded.stored_releases:
+            maker.bounds_version, loaded.bounds_are_marked = marked.version, True
+        version, released = maker.bounds_version, maker.learner.released
+        if version == earlier and released == loaded.stored_releases:
             return
 
-        def store(connection: sa.Connection) -> bool:
-            locked = agent_store.lock(connection, row)
-            if not bounds_store.take_up(connection, row.problem_id, version):
+        def store(tx: Transaction) -> bool:
+            locked = tx.agents.lock(row)
+            if not tx.bounds.mark_in_use(row.problem_id, version):
                 return False
             locked.revision += 1
-            experience.add_releases(connection, locked, version, released - loaded.stored_releases)
-            if locked.bounds_version == row.bounds_version != version:
-                experience.drop_releases(connection, row.id, except_version=version)
-                agent_store.update(connection, row.id, bounds_version=version)
-            agent_store.save_counters(connection, locked)
+            tx.experience.add_releases(locked, version, released - loaded.stored_releases)
+            # If another replica has moved on to other bounds meanwhile, its choice stands.
+            if locked.bounds_version == earlier != version:
+                tx.experience.drop_releases(row.id, except_version=version)
+                tx.agents.update(row.id, bounds_version=version)
+            tx.agents.save_counters(locked)
             return True
 
-        if self._database.write(store):
+        if self._storage.write(store):
             loaded.stored_releases, row.bounds_version = released, version
         else:
-            self._adopt(loaded, update, again=True)
+            self._store_bounds_in_use(loaded, row, again=True)
 
 
-def _catch_up(loaded: Loaded, update: Update) -> None:
-    declared = update.contents.problem
-    seen = loaded.contents.problem if declared.goes_by_segments else declared
-    loaded.agent.configure(seen, update.settings)
-    if update.row.revision > loaded.revision:
-        if update.counts is not None and update.counts.size:
-            loaded.agent.update(update.counts, adds=False)
-        loaded.agent.watches.by_key |= update.watches
-        loaded.agent.set_masks(update.masks)
-        loaded.revision = update.row.revision
+def _has_unknown_release(loaded: LoadedAgent, change: Experience) -> bool:
+    """Return whether another replica released a pair, which these counts may never refute again."""
+    releases = (change.releases or {}).get(loaded.maker.bounds_version, set())
+    return not releases <= loaded.stored_releases
+
+
+def _learn(maker: DecisionMaker, change: Experience) -> None:
+    if change.totals is not None and change.totals.size:
+        maker.update(change.totals, adds=False)
+    if change.added is not None:
+        maker.update(change.added, adds=True)
+    if change.steps:
+        maker.learner.add_steps(change.steps)
+    if change.masks:
+        maker.set_masks(change.masks)
+    maker.watches.by_key |= change.detectors

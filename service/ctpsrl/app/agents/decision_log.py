@@ -1,64 +1,64 @@
-"""The audit trail: every decision that is still kept, with its outcome."""
+"""The decision log: every decision that is still stored, with its outcome."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 from ctpsrl.agent.decision_log import AuditEntry, entry_of, export_decision_log
-from ctpsrl.agent.records import Arm, Decision
+from ctpsrl.agent.records import Decision
 from ctpsrl.app.context import Context
 from ctpsrl.domain.pagination import Page, PageRequest
+from ctpsrl.domain.queries import DecisionLogQuery
 from ctpsrl.ingest import Format
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import decisions as decision_store
 
-_EXPORTED_AT_ONCE = 2000
-_BYTES_AN_ENTRY = 800
+_EXPORTED_PER_TRANSACTION = 2000
+_BYTES_PER_ENTRY = 800
 
 
-@dataclass(frozen=True)
-class Trail:
-    problem: str
-    agent: str
-    episode: str | None = None
-    newest_first: bool = False
-    arm: Arm | None = None
-
-
-def _bytes_of(decision: Decision) -> int:
+def _size(decision: Decision) -> int:
+    """Estimate the bytes of a decision as JSON."""
     texts = decision.features, decision.next_features, decision.allowed
-    return _BYTES_AN_ENTRY + 2 * sum(len(text) for text in texts if text)
+    return _BYTES_PER_ENTRY + 2 * sum(len(text) for text in texts if text)
 
 
-def audit_page(
-    context: Context, trail: Trail, page: PageRequest, up_to: int | None = None
+def list_decisions(
+    context: Context,
+    problem: str,
+    name: str,
+    query: DecisionLogQuery,
+    page: PageRequest,
+    up_to: int | None = None,
 ) -> Page[AuditEntry]:
-    with context.database.read() as connection:
-        agent = agent_store.require(connection, trail.problem, trail.agent)
-        problem = context.catalog.problem_of_agents(
-            connection, agent.problem_id, agent.problem_revision
-        )
-        end = (agent.decisions if up_to is None else up_to) + 1
-        if trail.newest_first:
+    """Return a page of the decision log, optionally only of the first `up_to` decisions."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        spec = context.catalog.problem_of_agents(tx, row.problem_id, row.problem_revision)
+        end = (row.decisions if up_to is None else up_to) + 1
+        if query.order == "newest":
             numbers = range((page.after or end) - 1, 0, -1)
         else:
             numbers = range(page.after + 1, end)
-        rows = decision_store.in_order(
-            connection, agent.id, numbers, page.limit + 1, trail.episode, trail.arm
-        )
-    rows, cursor = page.of_rows(rows, lambda decision: decision.number, _bytes_of)
-    return Page([entry_of(problem, decision) for decision in rows], cursor)
+        found = tx.decisions.in_order(row.id, numbers, page.limit + 1, query.episode, query.arm)
+    found, cursor = page.of_rows(found, lambda decision: decision.number, _size)
+    return Page([entry_of(spec, decision) for decision in found], cursor)
 
 
-def export_audit(context: Context, trail: Trail, format: Format, scratch: Path) -> Path:
-    """The decisions made up to now, as one file in `scratch`."""
-    with context.database.read() as connection:
-        made = agent_store.require(connection, trail.problem, trail.agent).decisions
+def export_decisions(
+    context: Context,
+    problem: str,
+    name: str,
+    query: DecisionLogQuery,
+    format: Format,
+    scratch: Path,
+) -> Path:
+    """Write the decisions made up to now to one file in `scratch`."""
+    with context.storage.read() as tx:
+        made = tx.agents.require(problem, name).decisions
 
     def entries() -> Iterator[AuditEntry]:
         cursor: str | None = "0"
         while cursor is not None:
-            page = audit_page(context, trail, PageRequest(_EXPORTED_AT_ONCE, int(cursor)), made)
+            request = PageRequest(_EXPORTED_PER_TRANSACTION, int(cursor))
+            page = list_decisions(context, problem, name, query, request, made)
             yield from page.items
             cursor = page.next
 

@@ -1,10 +1,7 @@
-"""Decisions, a batch at a time: read, draw with no lock held, then commit under the agent's."""
+"""Making a batch of decisions: read, draw while holding no storage lock, and then commit."""
 
 import time
-from collections.abc import Mapping, Sequence
-from functools import partial
-
-import sqlalchemy as sa
+from collections.abc import Callable, Sequence
 
 from ctpsrl.agent import decisions
 from ctpsrl.agent.decision_requests import (
@@ -13,113 +10,81 @@ from ctpsrl.agent.decision_requests import (
     DecisionResponse,
     context_of,
 )
-from ctpsrl.agent.decisions import is_replay, needing_plans
 from ctpsrl.agent.journal import JournalChanges
-from ctpsrl.agent.launch.assignment import plans_with_votes
 from ctpsrl.agent.records import Counters, Plan
-from ctpsrl.app.agents.draws import draw_plans, require_short_turn, too_costly
-from ctpsrl.app.agents.new_labels import NewLabels, require_known
-from ctpsrl.app.agents.stored_journal import StoredJournal
+from ctpsrl.app.agents.cache import LoadedAgent
+from ctpsrl.app.agents.draws import draw_plans
+from ctpsrl.app.agents.journal import open_journal, save_journal
+from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.catalog.segments import freeze_segments
 from ctpsrl.app.context import Context
-from ctpsrl.app.runtime.metrics import DECISIONS, LEARNED
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.storage.sql import agents as agent_store
+from ctpsrl.storage.base import Transaction
 
-Answers = list[DecisionResponse | Refusal]
+Results = list[DecisionResponse | Refusal]
+SizeCheck = Callable[[LoadedAgent, int], None]
+"""Given the agent and the number of episodes to draw for, raises if the batch is too large."""
 
 
 def decide(
     context: Context,
     problem: str,
     agent: str,
-    calls: Sequence[Sequence[DecisionRequest]],
-    may_add: bool = True,
-) -> list[Answers | Refusal]:
-    """For each call, an answer for each of its requests, or a refusal of the whole call."""
-    known_at = time.monotonic()
-    with context.database.read() as connection:
-        row = agent_store.require(connection, problem, agent)
-        stored = StoredJournal(context, connection, row)
-        journal = stored.journal
-        asked = {
-            call: [context_of(journal.problem, request) for request in requests]
-            for call, requests in enumerate(calls)
-        }
-        stored.read_for(connection, _questions(asked))
-        needing = needing_plans(journal, _questions(asked))
-        update = context.agent(row).read_update(connection, row) if needing else None
-    try:
-        if may_add:
-            require_known(journal, (each.observation for call in calls for each in call))
-    except NewLabels as new:
-        new.declare(context, problem)
-        return decide(context, problem, agent, calls, may_add=False)
-    if update and update.contents.problem.goes_by_segments and not update.contents.frozen:
-        freeze_segments(context, problem, even_undivided=True)
-        return decide(context, problem, agent, calls)
+    requests: Sequence[DecisionRequest],
+    check_size: SizeCheck | None = None,
+    may_add_labels: bool = True,
+) -> Results:
+    """Return a decision or a refusal for each request. A step that was decided is replayed."""
+    read_at, storage = time.monotonic(), context.storage
+    with storage.read() as tx:
+        row = tx.agents.require(problem, agent)
+        journal, cached = open_journal(context, tx, row), context.agent(row)
+        resolved = [context_of(journal.problem, request) for request in requests]
+        contexts = [each for each in resolved if isinstance(each, DecisionContext)]
+        tx.decisions.load_for_decisions(row, journal, contexts)
+        needing = decisions.needing_plans(journal, contexts)
+        update = cached.read_update(tx, row) if needing else None
 
-    refused: dict[int, Refusal] = {}
+    if may_add_labels and len(contexts) < len(requests):
+        observations = (request.observation for request in requests)
+        if labels := row.settings.labels_to_add(journal.problem, observations):
+            add_observations(context, problem, labels)
+            return decide(context, problem, agent, requests, check_size, may_add_labels=False)
+
     plans: dict[str, Plan] = {}
     counters = Counters(row.draws, learned=row.learned, observed=row.observed)
     if update is not None:
-        batches = {call: each for call, each in asked.items() if len(each) > 1}
-        sizes = {c: len(needing_plans(journal, _questions({c: q}))) for c, q in batches.items()}
-        if refused := too_costly(update, {c: n for c, n in sizes.items() if n > 1}):
-            asked = {call: each for call, each in asked.items() if call not in refused}
-            needing = needing_plans(journal, _questions(asked))
-        require_short_turn(update, len(_questions(asked)), len(needing))
-        draw = partial(draw_plans, context, update, counters=counters, known_at=known_at)
-        horizon = journal.problem.horizon
-        drawn = plans_with_votes(update.settings, horizon, list(needing.values()), draw)
+        state = update.configuration.state
+        if state.frozen is None and state.problem.goes_by_segments:
+            freeze_segments(context, problem, even_undivided=True)
+            return decide(context, problem, agent, requests, check_size, may_add_labels)
+        with cached.lock:
+            loaded = cached.apply(update, to_serve=True)
+            if check_size:
+                check_size(loaded, len(needing))
+            drawn = draw_plans(context, cached, loaded, list(needing.values()), counters, read_at)
+            journal.servable = loaded.maker.servable
         plans = dict(zip(needing, drawn, strict=True))
-        stored.pack(drawn)
-        journal.servable = update.servable
+        storage.prepare_plans(drawn)
+    draws, changes = counters.draws - row.draws, JournalChanges()
 
-    if all(is_replay(journal, each) for each in _questions(asked)):
-        answers = _answer(stored, asked, plans, JournalChanges())
-    else:
-        commit = partial(_commit, stored, asked, plans, counters.draws - row.draws)
-        answers, changes = context.database.write(commit)
-        DECISIONS.inc(len(changes.decided))
-        LEARNED.inc(len(changes.learned))
-        for episode in changes.started.values():
-            context.policies.put(episode.policy.id, episode.policy)
-    return [refused.get(call) or answers[call] for call in range(len(calls))]
+    def respond() -> Results:
+        return [
+            each if isinstance(each, Refusal) else decisions.decide(journal, each, plans, changes)
+            for each in resolved
+        ]
 
+    def commit(tx: Transaction) -> Results:
+        locked = tx.decisions.lock_for_decisions(row, journal, contexts)
+        results = respond()
+        locked.draws += draws
+        save_journal(context, tx, locked, journal, changes)
+        return results
 
-def _questions(asked: Mapping[int, Sequence[DecisionContext | Refusal]]) -> list[DecisionContext]:
-    return [each for call in asked.values() for each in call if isinstance(each, DecisionContext)]
-
-
-def _answer(
-    stored: StoredJournal,
-    asked: Mapping[int, Sequence[DecisionContext | Refusal]],
-    plans: Mapping[str, Plan],
-    changes: JournalChanges,
-) -> dict[int, Answers]:
-    answer = partial(decisions.decide, stored.journal)
-    return {
-        call: [each if isinstance(each, Refusal) else answer(each, plans, changes) for each in own]
-        for call, own in asked.items()
-    }
-
-
-def _commit(
-    stored: StoredJournal,
-    asked: Mapping[int, Sequence[DecisionContext | Refusal]],
-    plans: Mapping[str, Plan],
-    draws: int,
-    connection: sa.Connection,
-) -> tuple[dict[int, Answers], JournalChanges]:
-    decisions_seen = stored.row.decisions
-    stored.lock(connection)
-    # A fallback must find its decision as it is now: it may have been learned meanwhile.
-    if stored.row.decisions != decisions_seen or any(q.fallback for q in _questions(asked)):
-        # Another replica has decided since we looked. Its decisions and draws stand.
-        stored.read_for(connection, _questions(asked))
-    stored.read_neighbours(connection, (q.key for q in _questions(asked) if q.key[1]), -1)
-    answers = _answer(stored, asked, plans, changes := JournalChanges())
-    stored.row.draws += draws
-    stored.write(connection, changes)
-    return answers, changes
+    if not needing and all(decisions.is_replay(journal, each) for each in contexts):
+        return respond()
+    results = storage.write(commit)
+    if context.count:
+        context.count("decisions", len(changes.decided))
+        context.count("learned", len(changes.learned))
+    return results

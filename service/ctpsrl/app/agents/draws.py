@@ -1,81 +1,78 @@
-"""Plans for the episodes that a batch begins. No transaction is open meanwhile."""
+"""Drawing plans for the episodes that a batch begins."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
+from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.decision_requests import DecisionContext
-from ctpsrl.agent.launch.assignment import draws_for_each
+from ctpsrl.agent.launch.assignment import draws_for_each, plans_with_votes
 from ctpsrl.agent.records import Counters, Plan, Policy
-from ctpsrl.app.agents.cache import Update
+from ctpsrl.app.agents.cache import CachedAgent, LoadedAgent
 from ctpsrl.app.context import Context
-from ctpsrl.app.runtime.batcher import TURN_ITEMS, TooMuch
-from ctpsrl.app.runtime.metrics import DRAWS
-from ctpsrl.domain.errors import Refusal
-
-_TURN_POLICY_ENTRIES = 10**6
 
 
-def _shares_draws(update: Update) -> bool:
-    is_by_case = update.contents.problem.fits_features or update.settings.uses_baseline
-    return bool(update.settings.max_staleness) and not is_by_case
-
-
-def too_costly(update: Update, episodes: Mapping[int, int]) -> dict[int, Refusal]:
-    """The refusals of the calls that would draw for too long. `episodes` is by call."""
-    refusals: dict[int, Refusal] = {}
-    if update.settings.mode == "learn" and not _shares_draws(update) and episodes:
-        with update.owner.current(update, adopts=True) as agent:
-            for call, count in episodes.items():
-                try:
-                    agent.require_affordable(
-                        count * draws_for_each(agent.settings, agent.evidence.shape.horizon)
-                    )
-                except Refusal as refusal:
-                    refusals[call] = refusal
-    return refusals
-
-
-def require_short_turn(update: Update, items: int, episodes: int) -> None:
-    """Raises `TooMuch` if one transaction would have too many decisions or policies to store."""
-    shape, most = update.contents.problem.shape, TURN_ITEMS
-    if shape.horizon > 1 and update.settings.mode == "learn" and not _shares_draws(update):
-        policies = max(_TURN_POLICY_ENTRIES // (shape.pairs * shape.horizon), 1)
-        most = min(most, policies) if episodes > policies else most
-    if items > most:
-        raise TooMuch(most)
+def draws_for_every_episode(loaded: LoadedAgent) -> bool:
+    """Return whether each episode needs a posterior draw of its own."""
+    settings = loaded.configuration.settings
+    if settings.mode == "safe":
+        return False
+    return not settings.max_staleness or settings.uses_baseline or loaded.problem.fits_features
 
 
 def draw_plans(
     context: Context,
-    update: Update,
-    questions: Sequence[DecisionContext],
+    cached: CachedAgent,
+    loaded: LoadedAgent,
+    contexts: Sequence[DecisionContext],
     counters: Counters,
-    known_at: float,
+    read_at: float,
 ) -> Sequence[Plan]:
-    """`known_at` is the `time.monotonic()` before `update` was read."""
-    cached, settings = update.owner, update.settings
-    with cached.current(update, adopts=True) as agent:
-        if settings.mode == "safe" or not _shares_draws(update):
-            DRAWS.inc(0 if settings.mode == "safe" else len(questions))
-            plans, update.servable = agent.plans_for(questions, counters), agent.servable
-            return plans
+    """Return a plan for each context. The caller holds `cached.lock`.
 
-    def draw_aside() -> Policy:
-        """From a copy, so that the decisions that share older draws do not wait for this one."""
-        with cached.current(update) as agent:
-            copy = agent.copy()
-        DRAWS.inc()
-        return copy.draw_policy(np.random.default_rng())
+    `read_at` is the `time.monotonic()` before the agent was read from the storage.
+    """
+    settings, maker = loaded.configuration.settings, loaded.maker
+    if settings.max_staleness and settings.mode == "learn" and not draws_for_every_episode(loaded):
+        draw = partial(_from_shared_draws, context, cached, loaded, counters, read_at)
+    else:
+        if context.count and settings.mode == "learn":
+            context.count("draws", len(contexts) * draws_for_each(settings, loaded.problem.horizon))
+        if not settings.min_probability:
+            return maker.plans_for(contexts, counters)
+        draw = partial(maker.plans_for, counters=counters)
+    return plans_with_votes(settings, loaded.problem.horizon, contexts, draw)
 
-    assert update.loaded is not None
-    pool = update.loaded.shared
-    shared = pool.fresh(settings.max_staleness, known_at, draw_aside, context.background)
-    chosen = random.choices(shared, k=len(questions))
-    if agent.evidence.shape.horizon > 1:
+
+def _from_shared_draws(
+    context: Context,
+    cached: CachedAgent,
+    loaded: LoadedAgent,
+    counters: Counters,
+    read_at: float,
+    contexts: Sequence[DecisionContext],
+) -> Sequence[Plan]:
+    maker = loaded.maker
+
+    def draw(source: DecisionMaker) -> Policy:
+        if context.count:
+            context.count("draws", 1)
+        return source.draw_policy(np.random.default_rng())
+
+    def draw_in_background() -> Policy:
+        # Drawing from a copy lets other decisions go on with the older draws meanwhile.
+        with cached.lock:
+            copy = maker.copy()
+        return draw(copy)
+
+    pool, max_age = loaded.shared, maker.settings.max_staleness
+    shared = pool.fresh(max_age, read_at, draw_in_background, context.background)
+    chosen = random.choices(shared or [pool.add(read_at, draw(maker))], k=len(contexts))
+    if loaded.problem.horizon > 1:
         return chosen
-    observations = [question.observation for question in questions]
+    observations = [each.observation for each in contexts]
     rankings = [policy.at(0, o) for policy, o in zip(chosen, observations, strict=True)]
-    agent.recheck(rankings, observations, counters.learned, (random.getrandbits(63), 0))
+    maker.recheck(rankings, observations, counters.learned, (random.getrandbits(63), 0))
     return rankings

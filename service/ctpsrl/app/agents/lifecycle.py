@@ -1,11 +1,8 @@
-"""Creating, changing, showing and deleting agents."""
+"""Creating, changing, inspecting and deleting agents."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import asdict
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import Any
-
-import sqlalchemy as sa
 
 from ctpsrl.agent.action_probabilities import (
     ObservationPolicy,
@@ -15,74 +12,95 @@ from ctpsrl.agent.action_probabilities import (
 )
 from ctpsrl.agent.case_probabilities import Explanation, case_odds, explain
 from ctpsrl.agent.feature_model import warm_up
-from ctpsrl.agent.journal import Journal
-from ctpsrl.agent.launch.assignment import salt_of
 from ctpsrl.agent.status import AgentView, view_of
-from ctpsrl.app.agents.cache import CachedAgent, Update
-from ctpsrl.app.agents.launch import save_traffic
-from ctpsrl.app.agents.model_fits import work_due
-from ctpsrl.app.catalog.segments import freeze_segments
+from ctpsrl.app.agents.cache import LoadedAgent
+from ctpsrl.app.agents.launch import update_traffic
+from ctpsrl.app.agents.model_fits import fit_if_due, work_due
+from ctpsrl.app.catalog.segments import freeze_segments, release_unused_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import require_datasets
-from ctpsrl.domain.errors import Conflict, NotFound
+from ctpsrl.domain.errors import Conflict, Invalid, NotFound
 from ctpsrl.domain.pagination import Page, PageRequest
+from ctpsrl.domain.queries import AgentPolicyQuery
 from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.linear.feature_importance import MOST_CASES
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql import problems as problem_store
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import AgentRow
+
+NEEDS_SERVICE: dict[str, Any] = {
+    "reward_window": None,
+    "default_reward": None,
+    "retention": None,
+    "max_staleness": 0,
+}
+"""The settings that need work between calls, each with the value that turns it off."""
 
 
-def _read(context: Context, problem: str, name: str) -> tuple[CachedAgent, Update]:
-    with context.database.read() as connection:
-        row = agent_store.require(connection, problem, name)
+def settings_needing_service(settings: AgentSettings) -> list[str]:
+    return [name for name, off in NEEDS_SERVICE.items() if getattr(settings, name) != off]
+
+
+@contextmanager
+def _current(
+    context: Context, problem: str, name: str, *, to_serve: bool = False
+) -> Iterator[tuple[LoadedAgent, AgentRow, bool]]:
+    """Lock the agent's up-to-date posterior. Yield it, its row, and whether a fit is due."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        if context.is_embedded:
+            fit_if_due(context, tx, row)
         cached = context.agent(row)
-        return cached, cached.read_update(connection, row)
-
-
-def get_agent(context: Context, problem: str, name: str, *, adopts: bool = False) -> AgentView:
-    """With `adopts`, the agent takes up the present bounds at once, and not at its next draw."""
-    with context.database.read() as connection:
-        row = agent_store.require(connection, problem, name)
-        cached = context.agent(row)
-        update = cached.read_update(connection, row, may_lag=not adopts)
-        fitting = work_due(connection, update.contents, row) is not None
-    if adopts and update.model is not None:
+        update = cached.read_update(tx, row, may_lag=not to_serve)
+        is_fitting = work_due(tx, update.configuration.state, row) is not None
+    if to_serve and update.model is not None:
         warm_up()
-    with cached.current(update, adopts=adopts) as agent:
-        return view_of(name, update.problem, agent, row, row.created_at, row.now, fitting)
+    with cached.lock:
+        yield cached.apply(update, to_serve=to_serve), row, is_fitting
+
+
+def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = False) -> AgentView:
+    """Describe an agent. With `to_serve`, it adopts the present bounds at once."""
+    with _current(context, problem, name, to_serve=to_serve) as (loaded, row, is_fitting):
+        return view_of(name, loaded.problem, loaded.maker, row, row.created_at, row.now, is_fitting)
 
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
-    cached, update = _read(context, problem, name)
-    with cached.current(update) as agent:
-        if not update.problem.goes_by_segments:
-            return case_odds(update.problem, agent, case, case.step)
-        copy = agent.copy()
-    return case_odds(update.problem, copy, case, case.step)
+    """Return the probability and the value of each action for one context."""
+    with _current(context, problem, name) as (loaded, *_):
+        spec = loaded.problem
+        if not spec.goes_by_segments:
+            return case_odds(spec, loaded.maker, case, case.step)
+        # Planning many episodes is slow, and a copy lets decisions go on meanwhile.
+        copy = loaded.maker.copy()
+    return case_odds(spec, copy, case, case.step)
 
 
 def explain_agent(context: Context, problem: str, name: str) -> Explanation:
-    """For a problem with features."""
-    cached, update = _read(context, problem, name)
-    with context.database.read() as connection:
-        newest_first = range(update.row.decisions, 0, -1)
-        recent = decision_store.in_order(connection, update.row.id, newest_first, MOST_CASES)
-    with cached.current(update) as agent:
-        assert agent.fitted is not None
-        copy = agent.fitted.copy()
-    return explain(update.contents.problem, copy, recent)
+    """Return which features matter to an agent with a feature model, on its recent contexts."""
+    with _current(context, problem, name) as (loaded, row, _):
+        assert loaded.maker.fitted is not None
+        spec, model = loaded.problem, loaded.maker.fitted.copy()
+    with context.storage.read() as tx:
+        recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), MOST_CASES)
+    return explain(spec, model, recent)
 
 
 def get_policy(
-    context: Context, problem: str, name: str, query: PolicyQuery, page: PageRequest
+    context: Context,
+    problem: str,
+    name: str,
+    query: AgentPolicyQuery,
+    page: PageRequest,
+    seconds: float = PolicyQuery.seconds,
 ) -> PolicyPage:
-    cached, update = _read(context, problem, name)
-    with cached.current(update) as agent:
-        copy = agent.copy()
-    return estimate_policy(update.problem, copy, query, page)
+    """Estimate how likely a new episode is to take each action, in about this many seconds."""
+    with _current(context, problem, name) as (loaded, *_):
+        spec, copy = loaded.problem, loaded.maker.copy()
+    wanted = PolicyQuery(
+        query.step, query.observations or (), query.draws, seconds, baseline=query.baseline
+    )
+    return estimate_policy(spec, copy, wanted, page)
 
 
 def put_agent(
@@ -93,40 +111,42 @@ def put_agent(
     *,
     exists: bool | None = None,
 ) -> tuple[AgentView, bool]:
-    """The agent, and whether it is new. Settings that `changes` leaves out keep their values.
-    A page, which may be out of date, says whether it takes it that the agent `exists`."""
+    """Create an agent or change some of its settings. Return it, and whether it is new.
 
-    def work(connection: sa.Connection) -> bool:
-        head = problem_store.require(connection, problem, lock=True)
-        find = agent_store.require if exists else agent_store.find
-        if (stored := find(connection, problem, name, lock=True)) and exists is False:
-            raise Conflict(
-                "agent_exists", f"There is an agent {name!r} already. Choose another name."
-            )
-        settings = AgentSettings(**stored.settings if stored else {}).changed(changes)
-        definition = context.catalog.problem(connection, head.id, head.revision)
-        settings.require_fit(definition)
-        require_datasets(dataset_store.of_problem(connection, head.id), settings.named_datasets)
-        if stored:
-            agent_store.update(connection, stored.id, settings=asdict(settings))
+    With `exists`, the call is refused unless the agent exists, or does not, as the caller expects.
+    """
+
+    def work(tx: Transaction) -> bool:
+        owner = tx.problems.require(problem, lock=True)
+        old = (tx.agents.require if exists else tx.agents.find)(problem, name, lock=True)
+        if old and exists is False:
+            detail = f"There is already an agent {name!r}. Choose another name."
+            raise Conflict("agent_exists", detail)
+        settings = (old.settings if old else AgentSettings()).changed(changes)
+        if context.is_embedded and (refused := ", ".join(settings_needing_service(settings))):
+            detail = f"Only a running service can apply {refused}. Start one with `ctpsrl serve`."
+            raise Invalid("needs_service", detail)
+        spec = context.catalog.problem(tx, owner.id, owner.revision)
+        settings.require_fit(spec)
+        require_datasets(tx.datasets.of_problem(owner.id), settings.named_datasets)
+        if old:
+            tx.agents.update(old.id, settings=settings)
         else:
-            agent_store.create(connection, head.id, name, asdict(settings))
-        row = agent_store.require(connection, problem, name)
-        journal = Journal(definition, settings, row, row.now, salt_of(problem, name))
-        save_traffic(connection, row.id, journal)
+            tx.agents.create(owner.id, name, settings)
+        row = tx.agents.require(problem, name)
+        update_traffic(tx, row.id, tx.decisions.journal(row, spec))
         row.revision += 1
-        agent_store.save_counters(connection, row)
-        return stored is None
+        tx.agents.save_counters(row)
+        return old is None
 
-    is_new = context.database.write(work)
+    is_new = context.storage.write(work)
     freeze_segments(context, problem, even_undivided=False)
-    return get_agent(context, problem, name, adopts=True), is_new
+    return get_agent(context, problem, name, to_serve=True), is_new
 
 
 def list_agents(context: Context, problem: str, page: PageRequest) -> Page[AgentView]:
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        rows = agent_store.of_problem(connection, head.id, page.after, page.limit + 1)
+    with context.storage.read() as tx:
+        rows = tx.agents.of_problem(tx.problems.require(problem).id, page.after, page.limit + 1)
     rows, cursor = page.of_rows(rows, lambda row: row.id)
     views = []
     for row in rows:
@@ -136,14 +156,14 @@ def list_agents(context: Context, problem: str, page: PageRequest) -> Page[Agent
 
 
 def delete_agent(context: Context, problem: str, name: str) -> None:
-    def work(connection: sa.Connection) -> int:
-        head = problem_store.require(connection, problem, lock=True)
-        agent = agent_store.require(connection, problem, name, lock=True)
-        agent_store.update(connection, agent.id, name=None)
-        was_last = not agent_store.of_problem(connection, head.id, limit=1)
-        if was_last and problem_store.segments(connection, head.id) is not None:
-            problem_store.revise(connection, head.id, segments=None)
-        return agent.id
+    """Delete an agent with its decisions and everything that it learned."""
 
-    deleted = context.database.write(work)
-    context.agents.drop(lambda key: key[1] == deleted)
+    def work(tx: Transaction) -> tuple[int, int]:
+        problem_id = tx.problems.require(problem, lock=True).id
+        agent_id = tx.agents.require(problem, name, lock=True).id
+        tx.agents.delete(agent_id)
+        release_unused_segments(tx, problem_id)
+        return problem_id, agent_id
+
+    deleted = context.storage.write(work)
+    context.agents.drop(lambda key: key == deleted)

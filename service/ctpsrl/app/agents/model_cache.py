@@ -1,75 +1,70 @@
-"""An agent's model of its features in this process, kept level with the database."""
+"""An agent's feature model in this process, kept in step with the storage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
-from ctpsrl.agent.feature_model import FittedModel
+from ctpsrl.agent.feature_model import FitState, FittedModel
 from ctpsrl.agent.outcome_weights import OutcomeWeights
 from ctpsrl.agent.records import Decision
-from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.storage.sql import models as model_store
-from ctpsrl.storage.sql import watches as watch_store
-from ctpsrl.storage.sql.agents import AgentRow
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import AgentRow
 
 SAVED_EVERY = 5_000
-"""Outcomes between two savings of the sums. A process that starts reads about so many at most."""
+"""The model's sums are saved after this many outcomes, so a new process reads no more than that."""
 
 
 @dataclass
 class ModelUpdate:
-    """The outcomes that `fitted` lacks or, while that is None, that the `stored` sums lack."""
+    """The outcomes that `fitted` lacks. If it is None, those that the `stored` model lacks."""
 
-    row: AgentRow
+    state: FitState
+    learned: int
     fitted: FittedModel | None
     stored: dict[str, bytes] | None
     outcomes: Sequence[Decision]
     corrected: Sequence[Decision]
-    memory: OutcomeWeights
+    weights: OutcomeWeights
 
     def apply(self, problem: ProblemSpec) -> FittedModel:
+        """Return the model with these outcomes added. Applying an update twice is harmless."""
         if self.fitted is None:
-            progress = model_store.progress_of(self.row)
-            stored = self.stored and FittedModel.from_parts(self.stored, progress, problem)
+            stored = self.stored and FittedModel.from_parts(self.stored, self.state, problem)
             self.fitted = stored or FittedModel.starting(problem)
-        self.fitted.add(problem, self.outcomes, self.row.learned, self.memory)
-        self.fitted.correct(problem, self.corrected, self.memory)
+        self.fitted.add(problem, self.outcomes, self.learned, self.weights)
+        self.fitted.correct(problem, self.corrected, self.weights)
         return self.fitted
 
 
-def read_memory(connection: sa.Connection, row: AgentRow) -> OutcomeWeights:
-    return OutcomeWeights.of(
-        AgentSettings(**row.settings), row, watch_store.changes(connection, row.id)
-    )
+def read_weights(tx: Transaction, row: AgentRow) -> OutcomeWeights:
+    return OutcomeWeights.of(row.settings, row, tx.experience.detected_changes(row.id))
 
 
-def read_model(connection: sa.Connection, row: AgentRow, held: FittedModel | None) -> ModelUpdate:
-    """`connection` is the snapshot in which `row` was read."""
-    progress, outcomes = (
-        model_store.progress_of(row),
-        model_store.StoredOutcomes(connection, row.id),
-    )
+def read_model(tx: Transaction, row: AgentRow, cached: FittedModel | None) -> ModelUpdate:
+    """Read what the `cached` model lacks, or the stored model if the cached one is out of date."""
+    state, stored = row.model, None
+    if (outcomes := _outcomes_after(tx, row, cached) if cached else None) is None:
+        cached, stored = None, tx.models.load(row.id) if state.version else None
+        outcomes = tx.models.outcomes(row.id, range(state.learned + 1, row.learned + 1))
+    since = (cached or state).corrected
+    corrected = tx.models.corrected_after(row.id, since) if row.corrected > since else []
+    # A change in reward is only ever detected along with an outcome.
+    is_current = cached is not None and not outcomes and not corrected
+    weights = OutcomeWeights(aged_at=row.aged_at) if is_current else read_weights(tx, row)
+    return ModelUpdate(state, row.learned, cached, stored, outcomes, corrected, weights)
 
-    def update(
-        fitted: FittedModel | None, stored: dict[str, bytes] | None, found: Sequence[Decision]
-    ) -> ModelUpdate:
-        since = (fitted or progress).corrected
-        corrected = outcomes.corrected_after(since) if row.corrected > since else []
-        # A change is only ever noticed along with an outcome.
-        is_level = fitted is not None and not found and not corrected
-        memory = OutcomeWeights(aged_at=row.aged_at) if is_level else read_memory(connection, row)
-        return ModelUpdate(row, fitted, stored, found, corrected, memory)
 
-    # Retention may have removed corrected outcomes that the stored sums hold.
-    if held and held.fitted_as.version == progress.version and held.corrected >= progress.corrected:
-        learned = held.learned
-        lacking = range(learned + 1, row.learned + 1)
-        if progress.learned - learned <= SAVED_EVERY:
-            found = outcomes.among(lacking)
-            # Retention may have removed some that the stored sums hold.
-            if len(found) == len(lacking) or learned >= progress.learned:
-                return update(held, None, found)
-    stored = model_store.load(connection, row.id) if progress.version else None
-    return update(None, stored, outcomes.among(range(progress.learned + 1, row.learned + 1)))
+def _outcomes_after(
+    tx: Transaction, row: AgentRow, cached: FittedModel
+) -> Sequence[Decision] | None:
+    """Return the outcomes that bring `cached` up to date, or None if it must be loaded again.
+
+    Retention may have removed outcomes, or corrections, that only the stored sums still hold.
+    """
+    state, learned = row.model, cached.learned
+    is_same_fit = cached.fitted_as.version == state.version and cached.corrected >= state.corrected
+    if not is_same_fit or state.learned - learned > SAVED_EVERY:
+        return None
+    lacking = range(learned + 1, row.learned + 1)
+    found = tx.models.outcomes(row.id, lacking)
+    return found if len(found) == len(lacking) or learned >= state.learned else None

@@ -1,209 +1,142 @@
-"""Fitting agents' models of their features, in the background.
+"""Fitting an agent's feature model to its logs and its outcomes.
 
-Nothing is written until a model is whole, so a fit that is killed is simply due again. Replicas may
-fit at the same time: the first to finish stores its model, and all serve that one.
+Nothing is written until a model is complete, so a fit that is killed is simply due again. Replicas
+may fit at the same time: the first to finish stores its model, and all of them serve that one.
 """
 
-import threading
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-import sqlalchemy as sa
-import structlog
-
-from ctpsrl.agent.feature_model import FittedModel, Work, fit, warm_up
+from ctpsrl.agent.feature_model import FittedModel, Work, fit
 from ctpsrl.agent.logged_cases import StoredRows
 from ctpsrl.agent.logged_steps import Uploaded
 from ctpsrl.agent.outcome_weights import OutcomeWeights
 from ctpsrl.agent.records import Decision
-from ctpsrl.app.agents.model_cache import SAVED_EVERY, read_memory, read_model
-from ctpsrl.app.catalog.cache import Contents
-from ctpsrl.app.catalog.segments import division_of
-from ctpsrl.app.catalog.stored_rows import uploads_of
+from ctpsrl.app.agents.model_cache import read_model, read_weights
+from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.catalog.segments import partition_of
+from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
-from ctpsrl.app.runtime.jobs import Job
-from ctpsrl.domain.agent_settings import AgentSettings
-from ctpsrl.domain.errors import Refusal, Unavailable
 from ctpsrl.learners.linear.cases import Log
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql import models as model_store
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.database import Database
+from ctpsrl.storage.base import Storage, Transaction
+from ctpsrl.storage.records import AgentRow
 
-_POLL_SECONDS = 0.2
-_LOOKED_AT_ONCE = 10_000
-_SECONDS_AFTER_FAILURE = 60
-
-log = structlog.get_logger()
+Interruption = Callable[[], object]
+"""Called between reads. It raises an exception to stop a fit."""
 
 
-def _fingerprint(contents: Contents, row: AgentRow) -> str:
-    chosen = contents.chosen(row.settings["datasets"])
-    widened: list[object] = [contents.problem.reward] if contents.problem.first_reward else []
-    return repr([each.state for each, _ in chosen if each.rows] + widened)
+def logs_fingerprint(state: ProblemState, row: AgentRow) -> str:
+    """Return a text that changes whenever the logs that the agent learns from do."""
+    chosen = state.chosen(row.settings.datasets)
+    widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
+    return repr([dataset.state for dataset, _ in chosen if dataset.rows] + widened)
 
 
-def is_of_present_logs(contents: Contents, row: AgentRow) -> bool:
-    progress = model_store.progress_of(row)
-    return progress.logs == _fingerprint(contents, row) and progress.is_for(contents.problem)
+def state_of(context: Context, tx: Transaction, row: AgentRow) -> ProblemState:
+    return context.catalog.state(tx, row.problem_id, row.problem_name, row.problem_revision)
 
 
-def work_due(connection: sa.Connection, contents: Contents, row: AgentRow) -> Work | None:
-    if not contents.problem.fits_features:
+def work_due(tx: Transaction, state: ProblemState, row: AgentRow) -> Work | None:
+    """Return the work that the agent's model needs, if it has a model and needs any."""
+    if not state.problem.fits_features:
         return None
-    outcomes, logs = model_store.StoredOutcomes(connection, row.id), _fingerprint(contents, row)
-    progress, settings = model_store.progress_of(row), AgentSettings(**row.settings)
-    return progress.due(contents.problem, settings, logs, row.learned, outcomes)
+    logs, outcomes = logs_fingerprint(state, row), _OutcomesInTransaction(tx, row.id)
+    return row.model.due(state.problem, row.settings, logs, row.learned, outcomes)
 
 
-def _unsaved(row: AgentRow) -> int:
-    saved = model_store.progress_of(row)
-    return row.learned - saved.learned + row.corrected - saved.corrected
+def fit_if_due(context: Context, tx: Transaction, row: AgentRow) -> None:
+    """Fit during a call, as the library must. Its transactions nest, and `row` sees the result."""
+    if work_due(tx, state_of(context, tx, row), row):
+        update_model(context, row.problem_name, row.name)
 
 
-def _sums_are_due(connection: sa.Connection, row: AgentRow) -> bool:
-    """Also where retention is waiting to remove a decision that they do not hold yet."""
-    unsaved = _unsaved(row)
-    return unsaved >= SAVED_EVERY or (
-        unsaved > 0 and decision_store.holds_up_retention(connection, row)
+def update_model(
+    context: Context, problem: str, name: str, interrupt: Interruption = lambda: None
+) -> None:
+    """Do the work that is due on the agent's model, and store it with all its outcomes so far."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        state, earlier, settings = state_of(context, tx, row), row.model, row.settings
+        work = work_due(tx, state, row)
+        update = None if work == "fit" else read_model(tx, row, None)
+        weights = read_weights(tx, row)
+    fitted = (
+        update.apply(state.problem) if update else _fit(context, state, row, weights, interrupt)
     )
+    if work == "tune":
+        fitted = fitted.tuned()
+    if fitted.fitted_as.confidence != settings.confidence:
+        partition = partition_of(context, state, settings.datasets, ())
+        fitted = fitted.with_safe_policy(partition, settings.confidence)
+    parts = fitted.parts(only_sums=work is None)
+
+    def store(tx: Transaction) -> None:
+        if tx.agents.lock(row).model == earlier:
+            tx.models.save(row.id, fitted.progress, parts)
+
+    context.storage.write(store)
 
 
-def _stopped() -> Unavailable:
-    return Unavailable("stopping", "The service is stopping.")
+def _fit(
+    context: Context,
+    state: ProblemState,
+    row: AgentRow,
+    weights: OutcomeWeights,
+    interrupt: Interruption,
+) -> FittedModel:
+    problem, storage, logs = state.problem, context.storage, []
+    for dataset, _ in state.chosen(row.settings.datasets):
+        if dataset.restored is not None:
+            warnings.warn(
+                f"The agent is fitted again without the rows of {dataset.name!r}, because a saved "
+                "agent has only their counts. Upload that log again.",
+                stacklevel=1,
+            )
+        if dataset.rows:
+            chunks = _Chunks(chunks_by_upload(storage, dataset), interrupt)
+            logs.append(Log(dataset.name, StoredRows(chunks, problem), dataset.confounded))
+    outcomes, fingerprint = _Outcomes(storage, row.id, interrupt), logs_fingerprint(state, row)
+    return fit(problem, logs, fingerprint, outcomes, row.learned, row.model, weights)
+
+
+@dataclass(frozen=True)
+class _OutcomesInTransaction:
+    tx: Transaction
+    agent_id: int
+
+    def first(self) -> int | None:
+        return self.tx.models.first_outcome(self.agent_id)
+
+    def among(self, numbers: range) -> Sequence[Decision]:
+        return self.tx.models.outcomes(self.agent_id, numbers)
 
 
 @dataclass(frozen=True)
 class _Outcomes:
-    """Each read is a short transaction of its own."""
+    """An agent's outcomes, read in one short transaction after another."""
 
-    database: Database
+    storage: Storage
     agent_id: int
-    stop: threading.Event
+    interrupt: Interruption
 
     def first(self) -> int | None:
-        with self.database.read() as connection:
-            return model_store.StoredOutcomes(connection, self.agent_id).first()
+        with self.storage.read() as tx:
+            return tx.models.first_outcome(self.agent_id)
 
     def among(self, numbers: range) -> Sequence[Decision]:
-        if self.stop.is_set():
-            raise _stopped()
-        with self.database.read() as connection:
-            return model_store.StoredOutcomes(connection, self.agent_id).among(numbers)
+        self.interrupt()
+        with self.storage.read() as tx:
+            return tx.models.outcomes(self.agent_id, numbers)
 
 
 @dataclass(frozen=True)
 class _Chunks:
     uploads: Uploaded
-    stop: threading.Event
+    interrupt: Interruption
 
     def __iter__(self) -> Iterator[bytes]:
         for chunk in chain.from_iterable(self.uploads):
-            if self.stop.is_set():
-                raise _stopped()
+            self.interrupt()
             yield chunk
-
-
-def _fit(
-    context: Context,
-    contents: Contents,
-    row: AgentRow,
-    memory: OutcomeWeights,
-    stop: threading.Event,
-) -> FittedModel:
-    problem, database = contents.problem, context.database
-    logs = [
-        Log(
-            each.name,
-            StoredRows(_Chunks(uploads_of(database, each), stop), problem),
-            each.confounded,
-        )
-        for each, _ in contents.chosen(row.settings["datasets"])
-        if each.rows
-    ]
-    outcomes, earlier = _Outcomes(database, row.id, stop), model_store.progress_of(row)
-    return fit(problem, logs, _fingerprint(contents, row), outcomes, row.learned, earlier, memory)
-
-
-def bring_up_to_date(context: Context, problem: str, name: str, stop: threading.Event) -> None:
-    with context.database.read() as connection:
-        row = agent_store.require(connection, problem, name)
-        contents = _contents(context, connection, row)
-        work = work_due(connection, contents, row)
-        update = None if work == "fit" else read_model(connection, row, None)
-        memory = read_memory(connection, row)
-    fitted = (
-        update.apply(contents.problem) if update else _fit(context, contents, row, memory, stop)
-    )
-    if work == "tune":
-        fitted = fitted.tuned()
-    settings = AgentSettings(**row.settings)
-    if fitted.fitted_as.confidence != settings.confidence:
-        _, division = division_of(context, contents, settings.datasets, ())
-        fitted = fitted.with_safe_policy(division, settings.confidence)
-    parts = fitted.parts(only_sums=work is None)
-
-    def store(connection: sa.Connection) -> None:
-        locked = agent_store.lock(connection, row)
-        if locked.model == row.model:
-            model_store.save(connection, locked, fitted.progress, parts)
-
-    context.database.write(store)
-
-
-def _contents(context: Context, connection: sa.Connection, row: AgentRow) -> Contents:
-    name, revision = row.problem_name, row.problem_revision
-    return context.catalog.contents(connection, row.problem_id, name, revision)
-
-
-def _agents_due(context: Context, idle: dict[int, int]) -> list[AgentRow]:
-    """`idle` has the stamps at which agents needed nothing, so that they cost nothing."""
-    with context.database.read() as connection:
-        stamps, due = model_store.stamps(connection), []
-        for gone in idle.keys() - stamps.keys():
-            del idle[gone]
-        changed = [agent for agent, stamp in stamps.items() if idle.get(agent) != stamp]
-        for row in agent_store.with_ids(connection, changed[:_LOOKED_AT_ONCE]) if changed else ():
-            if work_due(connection, _contents(context, connection, row), row) or _sums_are_due(
-                connection, row
-            ):
-                due.append(row)
-            # Time alone can make retention wait for the sums.
-            elif row.settings["retention"] is None or not _unsaved(row):
-                idle[row.id] = stamps[row.id]
-    if stamps:
-        warm_up()
-    return due
-
-
-def keep_fitting(context: Context, stop: threading.Event) -> None:
-    """Takes the agents in turn, until `stop` is set."""
-    retry_at: dict[int | None, float] = {}
-    idle: dict[int, int] = {}
-    while not stop.wait(_POLL_SECONDS):
-        retry_at = {key: moment for key, moment in retry_at.items() if moment > time.monotonic()}
-        due: list[AgentRow] = []
-        if None not in retry_at:
-            with _failure_noted(retry_at, None):
-                due = _agents_due(context, idle)
-        for row in due:
-            if row.id not in retry_at and not stop.is_set():
-                with _failure_noted(retry_at, row.id):
-                    job = Job(context.share, stop.is_set)
-                    job.run(bring_up_to_date, context, row.problem_name, row.name, stop)
-
-
-@contextmanager
-def _failure_noted(retry_at: dict[int | None, float], agent_id: int | None) -> Iterator[None]:
-    try:
-        yield
-    except Refusal:
-        # The database is away, or the agent or a log was removed meanwhile.
-        retry_at[agent_id] = time.monotonic() + 1
-    except Exception:
-        log.exception("fit_failed", agent_id=agent_id)
-        retry_at[agent_id] = time.monotonic() + _SECONDS_AFTER_FAILURE

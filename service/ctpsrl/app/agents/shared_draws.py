@@ -1,4 +1,4 @@
-"""Draws that episodes may share, for agents with a `max_staleness`."""
+"""A pool of posterior draws that episodes share, for agents with a `max_staleness`."""
 
 import time
 from collections import deque
@@ -7,29 +7,28 @@ from concurrent.futures import Executor, Future
 
 from ctpsrl.agent.records import Policy
 
-# Several, so that episodes that begin together do not all explore the same way.
+# With several draws, episodes that begin together do not all explore in the same way.
 _POOL_SIZE = 8
 
 
 class SharedDraws:
+    """Each draw is dated by `read_at`, the `time.monotonic()` at which its posterior was read."""
+
     def __init__(self) -> None:
         self._pool: deque[tuple[float, Policy]] = deque(maxlen=_POOL_SIZE)
-        self._refreshing: Future[None] | None = None
+        self._refreshing: Future[Policy] | None = None
+
+    def add(self, read_at: float, policy: Policy) -> Policy:
+        self._pool.append((read_at, policy))
+        return policy
 
     def fresh(
-        self, max_age: float, known_at: float, draw: Callable[[], Policy], background: Executor
+        self, max_age: float, read_at: float, draw: Callable[[], Policy], background: Executor
     ) -> list[Policy]:
-        """Policies from knowledge no older than `max_age`. A caller waits only if there is none.
-
-        `known_at` is the `time.monotonic()` at which the knowledge behind `draw` was read.
-        """
+        """Return the draws no older than `max_age`, and start another if they are getting old."""
         now = time.monotonic()
-        young = [(born, policy) for born, policy in list(self._pool) if now - born <= max_age]
-        if not young:
-            policy = draw()
-            self._pool.append((known_at, policy))
-            return [policy]
-        idle = self._refreshing is None or self._refreshing.done()
-        if idle and now - max(born for born, _ in young) > max_age / _POOL_SIZE:
-            self._refreshing = background.submit(lambda: self._pool.append((known_at, draw())))
-        return [policy for _, policy in young]
+        recent = [(at, policy) for at, policy in list(self._pool) if now - at <= max_age]
+        is_idle = self._refreshing is None or self._refreshing.done()
+        if recent and is_idle and now - max(at for at, _ in recent) > max_age / _POOL_SIZE:
+            self._refreshing = background.submit(lambda: self.add(read_at, draw()))
+        return [policy for _, policy in recent]

@@ -1,60 +1,75 @@
-"""An agent as a file that the library loads."""
+"""Saving an agent to a file, and restoring one into the library's memory."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from ctpsrl.agent.snapshot import Snapshot, write_snapshot
 from ctpsrl.app.agents.cache import CachedAgent
-from ctpsrl.app.agents.model_fits import is_of_present_logs
+from ctpsrl.app.agents.launch import read_launch
+from ctpsrl.app.agents.model_fits import fit_if_due, logs_fingerprint
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Conflict
-from ctpsrl.inference.counts import CELL
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql import episodes as episode_store
-from ctpsrl.storage.sql import launches
+from ctpsrl.storage.memory import MemoryStorage
+from ctpsrl.storage.memory.restore import restore
 
 
 def export_snapshot(context: Context, problem: str, name: str, scratch: Path) -> Path:
-    """Of the decisions, it has those that may still be needed: the steps of open episodes, and
-    those that await an outcome. One with a deadline stays here, where its deadline will pass."""
-    # Not the serving one, which may know more than this transaction sees.
-    own = CachedAgent(context.database, context.catalog)
-    with context.database.read() as connection:
-        row = agent_store.require(connection, problem, name)
-        update = own.read_update(connection, row)
-        rows = [e for e in episode_store.still_open(connection, row) if e.reward_window is None]
-        policies = {
-            i: episode_store.load_policy(connection, i) for i in {e.policy_id for e in rows}
-        }
-        steps = decision_store.of_episodes(connection, row.id, [each.episode for each in rows])
-        steps += decision_store.awaiting_outcome(connection, row)
-        launch = launches.without_units(connection, row.id)
-        launch.units = launches.units(connection, row.id)
-        if update.model is not None and not is_of_present_logs(update.contents, row):
-            detail = "The agent is still fitting its logs. Try again when `fitting` is false."
-            raise Conflict("still_fitting", detail)
-    numbered = {decision.number: decision for decision in steps if decision.deadline is None}
-    decisions = [decision for _, decision in sorted(numbered.items())]
-    with own.current(update) as agent:
-        snapshot = Snapshot(
-            name,
-            problem,
-            row.created_at,
-            update.problem,
-            agent.evidence.datasets,
-            update.settings,
-            agent.bounds_version,
-            replace(row, pending=sum(decision.learned_at is None for decision in decisions)),
-            np.empty(0, CELL) if update.counts is None else update.counts,
-            update.masks,
-            frozenset(update.releases.get(agent.bounds_version, ())),
-            decisions,
-            {e.episode: e.opened(policies[e.policy_id]) for e in rows},
-            agent.fitted,
-            launch,
-            update.watches,
-        )
+    """Write the agent to a file in `scratch`.
+
+    The library saves every decision, because it has no other copy. A service saves only those that
+    the agent may still need: the steps of open episodes, and those that wait for an outcome.
+    """
+    # The posterior that is serving may know more than this transaction sees, so use a new one.
+    cached = CachedAgent(context.storage, context.catalog)
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        if context.is_embedded:
+            fit_if_due(context, tx, row)
+        update = cached.read_update(tx, row)
+        decisions, episodes = tx.decisions.unfinished(row)
+        if context.is_embedded:
+            decisions = tx.decisions.in_order(row.id, range(1, sys.maxsize), sys.maxsize)
+        launch = replace(read_launch(tx, row.id), units=tx.launches.units(row.id))
+    state = update.configuration.state
+    is_fitted = row.model.logs == logs_fingerprint(state, row) and row.model.is_for(state.problem)
+    if update.model is not None and not is_fitted:
+        detail = "The agent is still fitting its logs. Try again when `fitting` is false."
+        raise Conflict("still_fitting", detail)
+    loaded, [experience] = cached.apply(update), update.changes
+    assert experience.totals is not None
+    maker = loaded.maker
+    snapshot = Snapshot(
+        name,
+        problem,
+        row.created_at,
+        loaded.problem,
+        maker.evidence.datasets,
+        row.settings,
+        maker.bounds_version,
+        replace(row, pending=sum(decision.learned_at is None for decision in decisions)),
+        experience.totals,
+        list(experience.masks),
+        frozenset((experience.releases or {}).get(maker.bounds_version, ())),
+        decisions,
+        episodes,
+        maker.fitted,
+        launch,
+        dict(experience.detectors),
+    )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")
+
+
+def load_snapshot(context: Context, storage: MemoryStorage, snapshot: Snapshot) -> None:
+    """Fill the context's empty storage with a saved agent and its problem."""
+    row = restore(storage, snapshot)
+    state = context.catalog.state_named(snapshot.problem_name)
+    if (fitted := snapshot.fitted) is not None:
+        # The logs' rows were not saved, so a scheduled refit would lose what they taught.
+        has_logs = any(dataset.rows for dataset, _ in state.chosen(row.settings.datasets))
+        next_fit = None if has_logs else fitted.progress.next_fit
+        progress = replace(fitted.progress, logs=logs_fingerprint(state, row), next_fit=next_fit)
+        storage.models.save(row.id, progress, fitted.parts())
+    # Computing the agent's bounds first gives them the version number that they were saved with.
+    settings, segmented = row.settings, context.catalog.by_segment(state)
+    context.catalog.evidence(segmented, settings.datasets, settings.confidence, served=True)

@@ -1,82 +1,48 @@
-"""Outcomes into the store and the posterior: each in one transaction with its count, so once."""
+"""Recording a batch of outcomes."""
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
-from ctpsrl.agent import transitions
+from ctpsrl.agent import transitions as rules
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
-from ctpsrl.app.agents.new_labels import NewLabels, require_known
-from ctpsrl.app.agents.stored_journal import StoredJournal
+from ctpsrl.app.agents.journal import open_journal, save_journal
+from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.context import Context
-from ctpsrl.app.runtime.batcher import TURN_ITEMS, TooMuch
-from ctpsrl.app.runtime.metrics import LEARNED
-from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql.agents import AgentRow
+from ctpsrl.storage.base import Transaction
 
-_SETTLED_AT_ONCE = 1000
+Results = list[TransitionResponse | Refusal]
 
 
 def record(
     context: Context,
     problem: str,
     agent: str,
-    calls: Sequence[Sequence[Transition]],
-    may_add: bool = True,
-) -> list[list[TransitionResponse | Refusal]]:
-    """For each call, what became of each of its transitions."""
-    if sum(map(len, calls)) > TURN_ITEMS:
-        raise TooMuch(TURN_ITEMS)
-    # A step past every horizon finds nothing, and must not overflow the column's type.
-    items = [item for call in calls for item in call]
-    keys = {(item.episode, min(item.step or 0, limits.HORIZON)) for item in items if item.episode}
+    transitions: Sequence[Transition],
+    may_add_labels: bool = True,
+) -> Results:
+    """Join each transition to its decision, and return its status or its refusal."""
+    changes = JournalChanges()
+    new_labels: list[str] = []
 
-    def work(connection: sa.Connection) -> tuple[list[list[TransitionResponse | Refusal]], int]:
-        locked = agent_store.require(connection, problem, agent, lock=True)
-        stored = StoredJournal(context, connection, locked)
-        if may_add:
-            require_known(stored.journal, (item.next_observation for item in items))
-        stored.journal.decisions = decision_store.by_key(connection, locked.id, keys)
-        stored.read_units(connection, items)
-        stored.read_neighbours(connection, list(stored.journal.decisions), +1)
-        changes = _settle(connection, stored)
-        results = [
-            [transitions.record(stored.journal, item, changes) for item in call] for call in calls
-        ]
-        stored.write(connection, changes)
-        return results, len(changes.learned)
+    def work(tx: Transaction) -> Results:
+        locked = tx.agents.require(problem, agent, lock=True)
+        journal = open_journal(context, tx, locked)
+        if may_add_labels and locked.settings.unknown_observations == "add":
+            observations = (each.next_observation for each in transitions)
+            new_labels.extend(locked.settings.labels_to_add(journal.problem, observations))
+            if new_labels:
+                return []
+        if overdue := tx.decisions.load_for_transitions(locked, journal, transitions):
+            rules.settle(journal, overdue, journal.decisions, changes)
+        results = [rules.record(journal, each, changes) for each in transitions]
+        save_journal(context, tx, locked, journal, changes)
+        return results
 
-    try:
-        results, learned = context.database.write(work)
-    except NewLabels as new:
-        new.declare(context, problem)
-        return record(context, problem, agent, calls, may_add=False)
-    LEARNED.inc(learned)
+    results = context.storage.write(work)
+    if new_labels:
+        add_observations(context, problem, new_labels)
+        return record(context, problem, agent, transitions, may_add_labels=False)
+    if context.count:
+        context.count("learned", len(changes.learned))
     return results
-
-
-def settle_due(context: Context, agent: AgentRow) -> bool:
-    """Learns some of the decisions that are past their deadline. True if more may be waiting."""
-
-    def work(connection: sa.Connection) -> JournalChanges:
-        stored = StoredJournal(context, connection, agent_store.lock(connection, agent))
-        due = decision_store.due(connection, stored.row, _SETTLED_AT_ONCE)
-        stored.journal.decisions = {(each.episode, each.step): each for each in due}
-        stored.write(connection, changes := _settle(connection, stored))
-        return changes
-
-    changes = context.database.write(work)
-    LEARNED.inc(len(changes.learned))
-    return len(changes.settled) == _SETTLED_AT_ONCE
-
-
-def _settle(connection: sa.Connection, stored: StoredJournal) -> JournalChanges:
-    due, last = stored.journal.due(), stored.journal.problem.horizon - 1
-    wanted = [(d.episode, d.step + 1) for d in due if d.following is None and d.step < last]
-    next_steps = decision_store.by_key(connection, stored.row.id, wanted)
-    transitions.settle(stored.journal, due, next_steps, changes := JournalChanges())
-    return changes

@@ -1,1 +1,1 @@
-"""Problems, their datasets and uploads, and what their logs tell."""
+"""The use cases for problems, datasets, uploads and the analysis of logs."""

@@ -1,139 +1,158 @@
-"""What the logs tell: bounds, the report, and the value of a policy."""
+"""Questions about the logs: bounds, reports, comparisons, segments and the value of a policy."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.segments import place_cases
-from ctpsrl.app.catalog.cache import Contents
-from ctpsrl.app.catalog.problems import problem_definition
-from ctpsrl.app.catalog.segments import division_of
+from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import version_not_found
+from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import Reward
-from ctpsrl.domain.requests import CaseIn, SideGiven
-from ctpsrl.inference.bounds import Dataset, Evidence
-from ctpsrl.inference.counts import Counts
+from ctpsrl.domain.queries import (
+    BoundsQuery,
+    ComparisonQuery,
+    ReportQuery,
+    SegmentsQuery,
+    Selection,
+)
+from ctpsrl.domain.requests import CaseIn, EvaluationIn, SideGiven
+from ctpsrl.inference.bounds import Dataset, Evidence, bounds_of_cells
 from ctpsrl.reports.build import findings_of
-from ctpsrl.reports.comparisons import compare as answering
+from ctpsrl.reports.comparisons import compare as comparisons
 from ctpsrl.reports.comparisons.records import Comparison
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
 from ctpsrl.reports.comparisons.subject import ComparisonData, live_outcomes
 from ctpsrl.reports.findings import Findings
-from ctpsrl.reports.pages import UNSTORED, Basis, CaseSegments, VersionedBounds
-from ctpsrl.storage.sql import bounds as bounds_store
-from ctpsrl.storage.sql import experience
+from ctpsrl.reports.pages import (
+    UNSTORED,
+    Basis,
+    BoundsPage,
+    CaseSegments,
+    EvaluationPage,
+    ReportPage,
+    VersionedBounds,
+)
 
 
 @dataclass(frozen=True)
-class Selection:
-    """Which datasets to use (None for all), how surely the bounds should hold, and a `gamma` to
-    try on the confounded ones."""
+class SelectedBounds(VersionedBounds):
+    """Bounds with a `key` that is equal only for the same bounds of the same problem."""
 
-    datasets: Sequence[str] | None = None
-    confidence: float = 0.95
-    gamma: float | None = None
-
-    def terms(self, sequential: bool = False) -> ComparisonOptions:
-        return ComparisonOptions(self.confidence, self.gamma, sequential)
-
-
-@dataclass(frozen=True)
-class Consulted(VersionedBounds):
-    """Within a problem, equal `key`s mean equal bounds."""
-
-    problem_id: int
     key: Hashable
 
 
-def consult(context: Context, problem: str, selection: Selection) -> Consulted:
-    return _consulted(context, context.catalog.contents_named(problem), selection)
+def select_bounds(context: Context, problem: str, selection: Selection) -> SelectedBounds:
+    """Return the present bounds from the selected datasets."""
+    return _select(context, context.catalog.state_named(problem), selection)
 
 
-def _consulted(context: Context, contents: Contents, selection: Selection) -> Consulted:
-    contents = context.catalog.by_segment(contents)
+def _select(context: Context, state: ProblemState, selection: Selection) -> SelectedBounds:
+    catalog = context.catalog
+    state = catalog.by_segment(state)
     names, confidence, gamma = selection.datasets, selection.confidence, selection.gamma
     if gamma is None:
-        found = context.catalog.evidence(contents, names, confidence)
+        found = catalog.evidence(state, names, confidence)
         version, evidence = found.version, found.evidence
     else:
-        version, evidence = (
-            UNSTORED,
-            context.catalog.evidence_at(contents, names, confidence, gamma),
-        )
+        version, evidence = UNSTORED, catalog.evidence_at(state, names, confidence, gamma)
     basis = Basis(version, [dataset.name for dataset in evidence.datasets], confidence, gamma)
-    key = version if gamma is None else (contents.fingerprint(names, confidence), gamma)
-    return Consulted(contents.problem, evidence, basis, contents.problem_id, key)
+    key = version if gamma is None else (state.fingerprint(names, confidence), gamma)
+    return SelectedBounds(state.problem, evidence, basis, (state.problem_id, key))
 
 
-def consult_version(context: Context, problem: str, version: int) -> Consulted:
-    """Bounds as they were stored. The datasets behind them may have changed since."""
-    head, definition = problem_definition(context, problem)
-    with context.database.read() as connection:
-        segments, ends = bounds_store.terms(connection, head.id, version)
-        reward = Reward(tuple(ends), is_range=True) if ends else definition.stored_reward
-        definition = SegmentedProblem.of_data(replace(definition, reward=reward), segments)
-        stored = bounds_store.find(connection, head.id, definition.shape, version=version)
-    if stored is None:
-        raise version_not_found(version)
-    evidence = Evidence(definition.shape, (), stored.confidence, stored.bounds)
-    basis = Basis(version, stored.dataset_names, stored.confidence, None)
-    return Consulted(definition, evidence, basis, head.id, version)
+def _stored_version(context: Context, problem: str, version: int) -> SelectedBounds:
+    """Return bounds as they were stored, without their datasets, which may have changed since."""
+    with context.storage.read() as tx:
+        row = tx.problems.require(problem)
+        spec = context.catalog.problem(tx, row.id, row.revision)
+        if (record := tx.bounds.get(row.id, version)) is None:
+            raise version_not_found(version)
+    widened = record.reward_range
+    reward = Reward(tuple(widened), is_range=True) if widened else spec.stored_reward
+    spec = SegmentedProblem.of_data(replace(spec, reward=reward), record.segments)
+    bounds = bounds_of_cells(spec.shape, *record.cells)
+    evidence = Evidence(spec.shape, (), record.confidence, bounds)
+    basis = Basis(version, record.dataset_names, record.confidence, None)
+    return SelectedBounds(spec, evidence, basis, (row.id, version))
 
 
-def findings_at(context: Context, consulted: Consulted, step: int) -> Findings:
-    key = consulted.problem_id, consulted.key, step
-    return context.findings.get_or_make(key, lambda: consulted.findings(step))
+def get_bounds(
+    context: Context, problem: str, query: BoundsQuery, page: PageRequest
+) -> tuple[BoundsPage, Hashable]:
+    """Return a page of bounds, and a key that is equal for pages that belong together."""
+    if query.version is None:
+        bounds = select_bounds(context, problem, query)
+    elif query.model_fields_set & Selection.model_fields.keys():
+        detail = "A stored version has its own datasets, confidence and gamma. Leave those out."
+        raise Invalid("invalid_request", detail)
+    else:
+        bounds = _stored_version(context, problem, query.version)
+    return bounds.bounds_page(query.observations or (), page), bounds.key
 
 
-def report(
-    context: Context, problem: str, selection: Selection, step: int, by: Sequence[str]
-) -> tuple[Consulted, Findings]:
-    """By observation or, where the problem has features, by segment."""
-    contents = context.catalog.contents_named(problem)
-    contents.problem.step_of(step)
-    contents, division = division_of(context, contents, selection.datasets, by)
-    consulted, terms = _consulted(context, contents, selection), selection.terms()
+def evaluate_policy(
+    context: Context, problem: str, body: EvaluationIn, query: Selection, page: PageRequest
+) -> tuple[EvaluationPage, Hashable]:
+    """Return a page of intervals for a policy's value, and a key as `get_bounds` does."""
+    bounds = select_bounds(context, problem, query)
+    return bounds.evaluation_page(body.policy, page), bounds.key
+
+
+def findings_at(context: Context, bounds: SelectedBounds, step: int) -> Findings:
+    """Return what the bounds decide at one step, without a report's comparisons."""
+    return context.findings.get_or_make((bounds.key, step), lambda: bounds.findings(step))
+
+
+def report_findings(
+    context: Context, problem: str, query: ReportQuery
+) -> tuple[SelectedBounds, Findings]:
+    """Return the content of a report: by observation or, with features, by segment."""
+    state = context.catalog.state_named(problem)
+    step = state.problem.step_of(query.step)
+    partition = partition_of(context, state, query.datasets, query.by)
+    bounds = _select(context, state, query)
+    options = ComparisonOptions(query.confidence, query.gamma)
 
     def make() -> Findings:
-        subject = ComparisonData(contents.problem, _datasets(contents, selection), division)
-        return findings_of(subject, consulted, terms, step)
+        data = ComparisonData(state.problem, _datasets(state, query), partition)
+        return findings_of(data, bounds, options, step)
 
-    return consulted, context.findings.get_or_make((division, terms, step), make)
+    return bounds, context.findings.get_or_make((partition, options, step), make)
 
 
-def compare(
-    context: Context,
-    problem: str,
-    policy: SideGiven,
-    against: SideGiven,
-    selection: Selection,
-    observations: Sequence[str] = (),
-    by: Sequence[str] = (),
-    sequential: bool = False,
+def get_report(
+    context: Context, problem: str, query: ReportQuery, page: PageRequest
+) -> tuple[ReportPage, Hashable]:
+    """Return a page of the report, and a key as `get_bounds` does."""
+    bounds, findings = report_findings(context, problem, query)
+    return bounds.report_page(findings, query.observations or (), page), bounds.key
+
+
+def compare_policies(
+    context: Context, problem: str, policy: SideGiven, against: SideGiven, query: ComparisonQuery
 ) -> Comparison:
-    contents = context.catalog.contents_named(problem)
-    contents, division = division_of(context, contents, selection.datasets, by)
-    live = live_outcomes(contents.problem, _live_counts(context, contents))
-    subject = ComparisonData(contents.problem, _datasets(contents, selection), division, live)
-    return answering.compare(subject, policy, against, selection.terms(sequential), observations)
+    """Return an interval for the gain of one policy over another, with its sensitivity analysis."""
+    state = context.catalog.state_named(problem)
+    partition = partition_of(context, state, query.datasets, query.by)
+    with context.storage.read() as tx:
+        counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
+    live = live_outcomes(state.problem, [counts])
+    data = ComparisonData(state.problem, _datasets(state, query), partition, live)
+    options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
+    return comparisons.compare(data, policy, against, options, query.observations or ())
 
 
-def _datasets(contents: Contents, selection: Selection) -> list[Dataset]:
-    return [dataset for _, dataset in contents.chosen(selection.datasets)]
+def _datasets(state: ProblemState, selection: Selection) -> list[Dataset]:
+    return [dataset for _, dataset in state.chosen(selection.datasets)]
 
 
-def _live_counts(context: Context, contents: Contents) -> list[Counts]:
-    with context.database.read() as connection:
-        return [experience.rewards_of_problem(connection, contents.problem_id, contents.problem)]
-
-
-def segments_of(
-    context: Context,
-    problem: str,
-    datasets: Sequence[str] | None,
-    by: Sequence[str],
-    cases: Sequence[CaseIn],
+def find_segments(
+    context: Context, problem: str, cases: Sequence[CaseIn], query: SegmentsQuery
 ) -> CaseSegments:
-    contents, division = division_of(context, context.catalog.contents_named(problem), datasets, by)
-    return place_cases(contents.problem, division, cases)
+    """Return the segment that each context falls in."""
+    state = context.catalog.state_named(problem)
+    return place_cases(state.problem, partition_of(context, state, query.datasets, query.by), cases)

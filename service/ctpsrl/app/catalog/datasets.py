@@ -1,9 +1,7 @@
-"""Declaring and deleting datasets."""
+"""Declaring, listing and deleting datasets."""
 
-import sqlalchemy as sa
-
+from ctpsrl.app.catalog.segments import release_unused_segments
 from ctpsrl.app.context import Context
-from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import (
     DatasetChange,
     DatasetView,
@@ -12,10 +10,8 @@ from ctpsrl.domain.declaration import (
     require_unused,
 )
 from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import problems as problem_store
-from ctpsrl.storage.sql.datasets import DatasetRow
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import DatasetRow
 
 
 def _view(row: DatasetRow) -> DatasetView:
@@ -23,62 +19,58 @@ def _view(row: DatasetRow) -> DatasetView:
     return DatasetView(row.name, row.confounded, row.gamma, row.rows, row.uploads, created_at)
 
 
-def require_dataset(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
-    if found := dataset_store.of_problem(connection, problem_id).get(name):
+def require_dataset(tx: Transaction, problem_id: int, name: str) -> DatasetRow:
+    if found := tx.datasets.of_problem(problem_id).get(name):
         return found
     raise dataset_not_found(name)
 
 
-def ensure_datasets(
-    connection: sa.Connection, problem_id: int, names: list[str]
-) -> dict[str, DatasetRow]:
-    """All the problem's datasets, with these among them. The caller holds the problem's lock."""
-    rows = dataset_store.of_problem(connection, problem_id)
+def ensure_datasets(tx: Transaction, problem_id: int, names: list[str]) -> dict[str, DatasetRow]:
+    """Create those of these datasets that are missing, and return all the problem's datasets."""
+    rows = tx.datasets.of_problem(problem_id)
     new = [name for name in names if name not in rows]
     require_room_for_datasets(len(rows) + len(new))
-    return rows | {name: dataset_store.create(connection, problem_id, name) for name in new}
+    return rows | {name: tx.datasets.create(problem_id, name) for name in new}
 
 
 def put_dataset(
     context: Context, problem: str, name: str, change: DatasetChange
 ) -> tuple[DatasetView, bool]:
-    """The dataset, and whether it is new."""
+    """Create or change a dataset. Return it, and whether it is new."""
 
-    def work(connection: sa.Connection) -> tuple[DatasetView, bool]:
-        head = problem_store.require(connection, problem, lock=True)
-        is_new = name not in dataset_store.of_problem(connection, head.id)
-        row = ensure_datasets(connection, head.id, [name])[name]
-        declared = change.applied(name, row.confounded, row.gamma)
-        row = dataset_store.declare(connection, row.id, *declared)
-        problem_store.revise(connection, head.id)
-        return _view(row), is_new
+    def work(tx: Transaction) -> tuple[DatasetView, bool]:
+        problem_id = tx.problems.require(problem, lock=True).id
+        old = tx.datasets.of_problem(problem_id).get(name)
+        declared = change.applied(name, *((old.confounded, old.gamma) if old else (True, None)))
+        row = tx.datasets.declare(ensure_datasets(tx, problem_id, [name])[name].id, *declared)
+        tx.problems.revise(problem_id)
+        return _view(row), old is None
 
-    return context.database.write(work)
+    return context.storage.write(work)
 
 
 def get_dataset(context: Context, problem: str, name: str) -> DatasetView:
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        return _view(require_dataset(connection, head.id, name))
+    with context.storage.read() as tx:
+        return _view(require_dataset(tx, tx.problems.require(problem).id, name))
 
 
 def list_datasets(context: Context, problem: str, page: PageRequest) -> Page[DatasetView]:
-    with context.database.read() as connection:
-        rows = dataset_store.of_problem(connection, problem_store.require(connection, problem).id)
+    with context.storage.read() as tx:
+        rows = tx.datasets.of_problem(tx.problems.require(problem).id)
     later = [row for row in rows.values() if row.id > page.after]
     shown, cursor = page.of_rows(later, lambda row: row.id)
     return Page([_view(row) for row in shown], cursor)
 
 
 def delete_dataset(context: Context, problem: str, name: str) -> None:
-    def work(connection: sa.Connection) -> None:
-        head = problem_store.require(connection, problem, lock=True)
-        row = require_dataset(connection, head.id, name)
-        agents = agent_store.of_problem(connection, head.id)
-        require_unused(
-            name, {agent.name: AgentSettings(**agent.settings).named_datasets for agent in agents}
-        )
-        dataset_store.delete(connection, row.id)
-        problem_store.revise(connection, head.id)
+    """Delete a dataset with its rows, unless an agent's settings name it."""
 
-    context.database.write(work)
+    def work(tx: Transaction) -> None:
+        problem_id = tx.problems.require(problem, lock=True).id
+        row, agents = require_dataset(tx, problem_id, name), tx.agents.of_problem(problem_id)
+        require_unused(name, {agent.name: agent.settings.named_datasets for agent in agents})
+        tx.datasets.delete(row.id)
+        tx.problems.revise(problem_id)
+        release_unused_segments(tx, problem_id)
+
+    context.storage.write(work)

@@ -1,85 +1,85 @@
-"""Erasure, in short transactions. The ids go last, so a repeat finishes one that was cut off."""
+"""Erasing customers and episodes.
 
-from collections.abc import Callable, Collection
+The work is done in short transactions. The decisions that link a customer to episodes are erased
+last, so repeating the request finishes an erasure that was interrupted.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
 from functools import cache, partial
-
-import sqlalchemy as sa
 
 from ctpsrl.agent.erasure import Erased, new_name, scrubbed
 from ctpsrl.agent.launch.assignment import salt_of, unit_key
 from ctpsrl.app.catalog.problems import problem_definition
 from ctpsrl.app.context import Context
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.requests import ErasureIn
 from ctpsrl.ingest.stored.chunks import without_episodes
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql import episodes as episode_store
-from ctpsrl.storage.sql import launches
-from ctpsrl.storage.sql import models as model_store
-from ctpsrl.storage.sql import problems as problem_store
-from ctpsrl.storage.sql import uploads as upload_store
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.problems import ProblemHead
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import AgentRow, ChunkAddress
 
-_EPISODES_AT_ONCE = 200
+_EPISODES_PER_TRANSACTION = 200
 
 
-def erase(
-    context: Context, problem: str, units: Collection[str], episodes: Collection[str]
-) -> Erased:
-    database, (head, definition) = context.database, problem_definition(context, problem)
-    with database.read() as connection:
-        agents = agent_store.of_problem(connection, head.id)
-        own = {a.id: decision_store.episodes_of_units(connection, a.id, units) for a in agents}
-        datasets = [each.id for each in dataset_store.of_problem(connection, head.id).values()]
-        places = upload_store.chunk_places(connection, datasets)
+def erase(context: Context, problem: str, request: ErasureIn) -> Erased:
+    """Remove the ids and features of these units and episodes from all logs and decisions."""
+    storage, erased = context.storage, Erased()
+    with storage.read() as tx:
+        problem_id = tx.problems.require(problem).id
+        agents = tx.agents.of_problem(problem_id)
+        own = {
+            agent.id: tx.decisions.episodes_of_units(agent.id, request.units) for agent in agents
+        }
     # In a log, the customer's id often serves as the episode's.
-    ids, erased = {*units, *episodes}.union(*own.values()), Erased()
-    rename = cache(lambda _: new_name())
-    for place in places:
-        with database.read() as connection:
-            data = upload_store.chunk(connection, *place[2:])
-        if data is not None and without_episodes(data, ids, rename)[1]:
-            erased.lines += database.write(partial(_in_chunk, head, definition, place, ids, rename))
+    ids = {*request.units, *request.episodes}.union(*own.values())
+    erased.lines = _erase_from_logs(context, problem, ids)
     for agent in agents:
-        names = sorted({*episodes, *own[agent.id]})
-        for start in range(0, len(names), _EPISODES_AT_ONCE):
-            some = names[start : start + _EPISODES_AT_ONCE]
-            erased.decisions += database.write(partial(_in_trail, agent, some))
-        keys = [unit_key(salt_of(problem, agent.name), unit) for unit in units]
-        database.write(partial(launches.erase_units, agent_id=agent.id, keys=keys))
-    database.drop_old_copies()
+        episodes = sorted({*request.episodes, *own[agent.id]})
+        for start in range(0, len(episodes), _EPISODES_PER_TRANSACTION):
+            some = episodes[start : start + _EPISODES_PER_TRANSACTION]
+            erased.decisions += storage.write(partial(_erase_decisions, agent, some))
+        storage.write(partial(_erase_unit_totals, agent, request.units))
+    storage.purge_overwritten()
     return erased
 
 
-def _in_chunk(
-    head: ProblemHead,
-    problem: ProblemSpec,
-    place: tuple[int, str, int, int],
-    ids: Collection[str],
-    rename: Callable[[str], str],
-    connection: sa.Connection,
-) -> int:
-    upload_id, dataset, *where = place
-    problem_store.lock_same(connection, head.name, head.id)
-    upload = upload_store.find(connection, head.id, id=upload_id)
-    if upload is None or (stored := upload_store.chunk(connection, *where)) is None:
-        return 0
-    data, lines = without_episodes(stored, ids, rename)
-    upload_store.replace_chunk(connection, where[0], where[1], data)
-    upload_store.replace_warnings(connection, upload_id, scrubbed(upload.warnings, ids))
-    if problem.features:
-        dataset_store.note_rewritten(connection, head.id, dataset)
-        problem_store.revise(connection, head.id)
-    return lines
+def _erase_from_logs(context: Context, problem: str, ids: Collection[str]) -> int:
+    """Anonymise these episodes in the stored logs, and return the number of their rows."""
+    row, spec = problem_definition(context, problem)
+    rename, rows = cache(lambda _: new_name()), 0
+
+    def rewrite(address: ChunkAddress, tx: Transaction) -> int:
+        tx.problems.lock(problem, row.id)
+        upload = tx.uploads.find(row.id, address.upload_id)
+        if upload is None or (stored := tx.uploads.chunk(address)) is None:
+            return 0
+        data, found = without_episodes(stored, ids, rename)
+        tx.uploads.rewrite(address, data, scrubbed(upload.warnings, ids))
+        if spec.features:
+            tx.datasets.mark_rewritten(row.id, address.dataset)
+            tx.problems.revise(row.id)
+        return found
+
+    with context.storage.read() as tx:
+        datasets = [dataset.id for dataset in tx.datasets.of_problem(row.id).values()]
+        addresses = tx.uploads.chunk_addresses(datasets)
+    for address in addresses:
+        with context.storage.read() as tx:
+            data = tx.uploads.chunk(address)
+        if data is not None and without_episodes(data, ids, rename)[1]:
+            rows += context.storage.write(partial(rewrite, address))
+    return rows
 
 
-def _in_trail(agent: AgentRow, episodes: Collection[str], connection: sa.Connection) -> int:
-    locked = agent_store.lock(connection, agent)
-    episode_store.end(connection, agent.id, episodes)
-    found = decision_store.erase(connection, agent.id, episodes)
-    if found:
-        # Some replicas have learned from the features that are now gone, and others never can.
-        model_store.require_reload(connection, locked)
+def _erase_decisions(agent: AgentRow, episodes: Collection[str], tx: Transaction) -> int:
+    model = tx.agents.lock(agent).model
+    found = tx.decisions.erase(agent.id, episodes)
+    if found and model.version:
+        # Some replicas have learned from the erased features and others never can. A new version
+        # makes all of them rebuild the model from what is stored.
+        tx.agents.update(agent.id, model=replace(model, version=model.version + 1))
     return found
+
+
+def _erase_unit_totals(agent: AgentRow, units: Collection[str], tx: Transaction) -> None:
+    salt = salt_of(agent.problem_name, agent.name)
+    tx.launches.erase_units(agent.id, [unit_key(salt, unit) for unit in units])

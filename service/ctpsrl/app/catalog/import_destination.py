@@ -12,9 +12,6 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.ingest import ParsedLog
 from ctpsrl.ingest.importer.destination import Outcome, StoredDataset, StoredProblem, StoredUpload
 from ctpsrl.ingest.importer.open_log import OpenLog
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import problems as problem_store
-from ctpsrl.storage.sql import uploads as upload_store
 
 _UPLOADS_A_QUERY = 5_000
 _UPLOADS_RECALLED = 200
@@ -35,11 +32,11 @@ class DatabaseDestination:
     def require(self) -> StoredProblem:
         head, definition = problems.problem_definition(self.context, self.problem)
         earlier: list[StoredUpload] = []
-        with self.context.database.read() as connection:
-            held = dataset_store.of_problem(connection, head.id)
+        with self.context.storage.read() as tx:
+            held = tx.datasets.of_problem(head.id)
             after = 0
-            while rows := upload_store.listed(connection, head.id, after, _UPLOADS_A_QUERY, None):
-                given = upload_store.rows_by_dataset(connection, [row.id for row in rows])
+            while rows := tx.uploads.listed(head.id, after, _UPLOADS_A_QUERY, None):
+                given = tx.uploads.rows_by_dataset([row.id for row in rows])
                 earlier += (
                     StoredUpload(
                         row.id,
@@ -50,7 +47,7 @@ class DatabaseDestination:
                         row.file,
                         row.features,
                     )
-                    for row in map(uploads.record_of, rows)
+                    for row in rows
                 )
                 after = rows[-1].id
         kept = {
@@ -93,10 +90,9 @@ class DatabaseDestination:
 
 def meaning_last_used(context: Context, problem: str, file: str) -> dict[str, Any]:
     """The options of the last upload of this name, or else the last mapping of any."""
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        rows = upload_store.latest(connection, head.id, _UPLOADS_RECALLED)
-    recent = list(map(uploads.record_of, rows))
+    with context.storage.read() as tx:
+        head = tx.problems.require(problem)
+        recent = tx.uploads.latest(head.id, _UPLOADS_RECALLED)
     for upload in recent:
         if upload.file and upload.file.rpartition("/")[2] == file.rpartition("/")[2]:
             return upload.meaning

@@ -1,4 +1,4 @@
-"""Problems and datasets at a glance, without loading any agent's posterior."""
+"""Summaries of problems and datasets for the dashboard. They load no agent's posterior."""
 
 from dataclasses import dataclass
 
@@ -6,51 +6,49 @@ import numpy as np
 
 from ctpsrl.app.context import Context
 from ctpsrl.inference.counts import Table, lines_per_pair
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import problems as problem_store
 
 
 @dataclass(frozen=True)
-class AgentGlance:
+class AgentSummary:
     name: str
     mode: str
     decisions: int
 
 
 @dataclass(frozen=True)
-class Holdings:
-    """What a problem has: `rows` logged decisions in so many `datasets`, and its agents."""
+class ProblemSummary:
+    """A problem's number of datasets, its number of logged rows, and its agents."""
 
     datasets: int
     rows: int
-    agents: list[AgentGlance]
+    agents: list[AgentSummary]
 
 
 @dataclass(frozen=True)
 class Coverage:
-    """How many observations, and pairs of observation and action, a dataset has a line for."""
+    """The number of observations, and of (observation, action) pairs, that occur in a dataset."""
 
     observations: int
     pairs: int
 
 
-def holdings(context: Context, problem: str) -> Holdings:
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        datasets = dataset_store.of_problem(connection, head.id).values()
-        agents = agent_store.of_problem(connection, head.id)
-    return Holdings(
+def problem_summary(context: Context, problem: str) -> ProblemSummary:
+    with context.storage.read() as tx:
+        problem_id = tx.problems.require(problem).id
+        datasets = tx.datasets.of_problem(problem_id).values()
+        agents = tx.agents.of_problem(problem_id)
+    return ProblemSummary(
         len(datasets),
         sum(dataset.rows for dataset in datasets),
-        [AgentGlance(agent.name, agent.settings["mode"], agent.decisions) for agent in agents],
+        [AgentSummary(agent.name, agent.settings.mode, agent.decisions) for agent in agents],
     )
 
 
 def coverage(context: Context, problem: str) -> dict[str, Coverage]:
-    contents = context.catalog.contents_named(problem)
-    shape, found = contents.problem.shape, {}
-    for name, (_, dataset) in contents.datasets.items():
+    """Return the coverage of each dataset by name."""
+    state = context.catalog.state_named(problem)
+    shape, found = state.problem.shape, {}
+    for name, (_, dataset) in state.datasets.items():
         seen = lines_per_pair(shape, dataset.counts, Table.REWARDS).reshape(-1, shape.actions) > 0
         found[name] = Coverage(int(np.count_nonzero(seen.any(axis=1))), int(seen.sum()))
     return found

@@ -1,9 +1,6 @@
-"""Declaring, extending and deleting problems."""
-
-import sqlalchemy as sa
+"""Declaring, extending, listing and deleting problems."""
 
 from ctpsrl.app.context import Context
-from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import (
     ProblemChange,
     ProblemView,
@@ -14,74 +11,79 @@ from ctpsrl.domain.declaration import (
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.segments.episodes import EpisodeSegments
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import problems as problem_store
-from ctpsrl.storage.sql.problems import ProblemHead
-
-
-def _view(head: ProblemHead, problem: ProblemSpec) -> ProblemView:
-    return ProblemView.of(head.name, problem, head.created_at)
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import ProblemRow
 
 
 def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[ProblemView, bool]:
-    """The problem, and whether it is new."""
+    """Create or extend a problem. Return it, and whether it is new."""
 
-    def work(connection: sa.Connection) -> tuple[ProblemView, bool]:
-        is_new = problem_store.find(connection, name, lock=True) is None
-        is_new = is_new and problem_store.create(connection, name, declared(change))
-        head = problem_store.require(connection, name, lock=True)
-        stored = problem_store.definition(connection, head.id)
-        problem = extended(stored, change)
-        if problem != stored:
-            for agent in (agents := agent_store.of_problem(connection, head.id)):
-                AgentSettings(**agent.settings).require_suited(problem)
-                if problem.reward != stored.reward:
-                    agent_store.update(connection, agent.id, out_of_range=0)
-            if problem.available != stored.available:
-                held = context.catalog.contents(connection, head.id, name, head.revision).datasets
-                require_logs_available(problem, ((n, d.counts) for n, (_, d) in held.items()))
-            columns = problem_store.changeable(problem)
-            if agents and problem.goes_by_segments and not stored.features:
-                # What they have learned is by label.
-                columns["segments"] = EpisodeSegments.none(problem).as_data()
-            problem_store.revise(connection, head.id, **columns)
-        return _view(head, problem), is_new
+    def work(tx: Transaction) -> tuple[ProblemView, bool]:
+        is_missing = tx.problems.find(name, lock=True) is None
+        is_new = is_missing and tx.problems.create(name, declared(change))
+        row = tx.problems.require(name, lock=True)
+        old = tx.problems.spec(row.id)
+        if (new := extended(old, change)) != old:
+            _extend(context, tx, row, old, new)
+        return ProblemView.of(name, new, row.created_at), is_new
 
-    return context.database.write(work)
+    return context.storage.write(work)
 
 
-def problem_definition(context: Context, name: str) -> tuple[ProblemHead, ProblemSpec]:
-    with context.database.read() as connection:
-        head = problem_store.require(connection, name)
-        return head, context.catalog.problem(connection, head.id, head.revision)
+def _extend(
+    context: Context, tx: Transaction, row: ProblemRow, old: ProblemSpec, new: ProblemSpec
+) -> None:
+    agents = tx.agents.of_problem(row.id)
+    for agent in agents:
+        agent.settings.require_suited(new)
+    if new.available != old.available:
+        datasets = context.catalog.state(tx, row.id, row.name, row.revision).datasets
+        require_logs_available(new, ((name, each.counts) for name, (_, each) in datasets.items()))
+    if new.reward != old.reward:
+        for agent in agents:
+            tx.agents.update(agent.id, out_of_range=0)
+    if agents and new.goes_by_segments and not old.features:
+        # The agents have learned by label, so the labels must stay undivided.
+        tx.problems.set_segments(row.id, EpisodeSegments.none(new).as_data())
+    tx.problems.revise(row.id, new)
+
+
+def problem_definition(context: Context, name: str) -> tuple[ProblemRow, ProblemSpec]:
+    """Return a problem's identity and its declaration."""
+    with context.storage.read() as tx:
+        row = tx.problems.require(name)
+        return row, context.catalog.problem(tx, row.id, row.revision)
 
 
 def get_problem(context: Context, name: str) -> ProblemView:
-    return _view(*problem_definition(context, name))
+    row, problem = problem_definition(context, name)
+    return ProblemView.of(name, problem, row.created_at)
 
 
 def list_problems(context: Context, page: PageRequest, only: str | None) -> Page[ProblemView]:
-    with context.database.read() as connection:
-        heads = problem_store.listed(connection, page.after, page.limit + 1, only)
+    """List the problems, or `only` the one that a restricted key may see."""
+    with context.storage.read() as tx:
 
-        def bytes_of(head: ProblemHead) -> int:
-            problem = context.catalog.problem(connection, head.id, head.revision)
-            return sum(
-                each.bytes + 4 * len(each) for each in (problem.observations, problem.actions)
-            )
+        def spec(row: ProblemRow) -> ProblemSpec:
+            return context.catalog.problem(tx, row.id, row.revision)
 
-        heads, cursor = page.of_rows(heads, lambda head: head.id, bytes_of)
-        views = [_view(h, context.catalog.problem(connection, h.id, h.revision)) for h in heads]
-    return Page(views, cursor)
+        def size(row: ProblemRow) -> int:
+            labels = spec(row).observations, spec(row).actions
+            return sum(each.bytes + 4 * len(each) for each in labels)
+
+        rows = tx.problems.listed(page.after, page.limit + 1, only)
+        rows, cursor = page.of_rows(rows, lambda row: row.id, size)
+        return Page([ProblemView.of(row.name, spec(row), row.created_at) for row in rows], cursor)
 
 
 def delete_problem(context: Context, name: str) -> None:
-    def work(connection: sa.Connection) -> int:
-        problem_store.delete(
-            connection, deleted := problem_store.require(connection, name, lock=True).id
-        )
-        return deleted
+    """Delete a problem with all its logs, agents and decisions."""
 
-    deleted = context.database.write(work)
+    def work(tx: Transaction) -> int:
+        problem_id = tx.problems.require(name, lock=True).id
+        tx.problems.delete(problem_id)
+        return problem_id
+
+    deleted = context.storage.write(work)
     context.catalog.forget(deleted)
     context.agents.drop(lambda key: key[0] == deleted)

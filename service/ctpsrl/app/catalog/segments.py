@@ -1,57 +1,62 @@
-"""A problem's logs by segment, worked out from the stored lines, and the freezing of segments."""
+"""Splitting a problem's logs into segments, and freezing the segments that agents use."""
 
 from collections.abc import Sequence
 
-import sqlalchemy as sa
-
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.segments import divide, division_of_episodes, features_named
-from ctpsrl.app.catalog.cache import Contents
-from ctpsrl.app.catalog.stored_rows import uploads_of
+from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
 from ctpsrl.inference.segments.partition import Partition
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import problems as problem_store
+from ctpsrl.storage.base import Transaction
 
 
-def division_of(
-    context: Context, contents: Contents, names: Sequence[str] | None, by: Sequence[str]
-) -> tuple[Contents, Partition]:
-    """With the contents that it is of, by label."""
-    problem, features = contents.problem, features_named(contents.problem, by)
-    segmented = contents if features else context.catalog.by_segment(contents)
-    frozen = contents.frozen is not None
-    key = contents.problem_id, segmented.fingerprint(names, 0), problem, features, frozen
+def partition_of(
+    context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
+) -> Partition:
+    """Split some datasets, or all, into learned segments or into groups of the features `by`."""
+    problem, features = state.problem, features_named(state.problem, by or ())
+    segmented = state if features else context.catalog.by_segment(state)
+    is_frozen = state.frozen is not None
+    key = state.problem_id, segmented.fingerprint(names, 0), problem, features, is_frozen
 
     def make() -> Partition:
-        chosen = contents.chosen(names)
+        chosen = state.chosen(names)
         datasets = [dataset for _, dataset in chosen]
-        stored = {row.name: uploads_of(context.database, row) for row, _ in chosen}
+        with_rows = (row for row, _ in chosen if row.restored is None)
+        stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
         if isinstance(states := segmented.problem, SegmentedProblem):
-            return division_of_episodes(states, datasets, segmented.counted, stored, frozen)
+            return division_of_episodes(states, datasets, segmented.counted, stored, is_frozen)
         return divide(problem, datasets, stored, features)
 
-    if found := context.divisions.get(key):
-        return contents, found
-    # One at a time bounds the memory, and callers who ask for the same one share the work.
-    with context.dividing:
-        return contents, context.divisions.get_or_make(key, make)
+    if found := context.partitions.get(key):
+        return found
+    # Making one at a time limits the memory, and lets callers who want the same one share the work.
+    with context.partitioning:
+        return context.partitions.get_or_make(key, make)
 
 
 def freeze_segments(context: Context, problem: str, *, even_undivided: bool) -> None:
-    """For an agent that is about to use them. The first replica to store its own prevails."""
-    contents = context.catalog.contents_named(problem)
-    if contents.frozen or not isinstance(
-        states := context.catalog.by_segment(contents).problem, SegmentedProblem
-    ):
+    """Fix the segments for an agent that is about to use them. The first replica to do so wins."""
+    state = context.catalog.state_named(problem)
+    segmented = None if state.frozen else context.catalog.by_segment(state).problem
+    if not isinstance(segmented, SegmentedProblem):
         return
+    data = segmented.segments.as_data()
 
-    def store(connection: sa.Connection) -> None:
-        problem_store.lock_same(connection, problem, contents.problem_id)
-        has_agents = agent_store.of_problem(connection, contents.problem_id, limit=1)
-        if has_agents and problem_store.segments(connection, contents.problem_id) is None:
-            data = states.segments.as_data()
-            problem_store.revise(connection, contents.problem_id, segments=data)
+    def store(tx: Transaction) -> None:
+        tx.problems.lock(problem, state.problem_id)
+        has_agents = tx.agents.of_problem(state.problem_id, limit=1)
+        if has_agents and tx.problems.segments(state.problem_id) is None:
+            tx.problems.set_segments(state.problem_id, data)
 
-    if even_undivided or states.trees.divided.any():
-        context.database.write(store)
+    if even_undivided or segmented.trees.divided.any():
+        context.storage.write(store)
+
+
+def release_unused_segments(tx: Transaction, problem_id: int) -> None:
+    """Unfreeze the segments once neither an agent nor any restored counts depend on them."""
+    if tx.problems.segments(problem_id) is None or tx.agents.of_problem(problem_id, limit=1):
+        return
+    if all(row.restored is None for row in tx.datasets.of_problem(problem_id).values()):
+        tx.problems.set_segments(problem_id, None)

@@ -1,44 +1,44 @@
-"""A dataset's stored lines, for work that reads them more than once."""
+"""Access to a dataset's stored rows, for work that reads them more than once."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from ctpsrl.domain.errors import Unavailable
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import uploads as upload_store
-from ctpsrl.storage.sql.database import Database
-from ctpsrl.storage.sql.datasets import DatasetRow
+from ctpsrl.storage.base import Storage
+from ctpsrl.storage.records import ChunkAddress, DatasetRow
 
 
-def uploads_of(
-    database: Database, dataset: DatasetRow, after: DatasetRow | None = None
+def chunks_by_upload(
+    storage: Storage, dataset: DatasetRow, after: DatasetRow | None = None
 ) -> list[Iterable[bytes]]:
-    """The chunks of each upload that the dataset had at that revision, and `after` an earlier one.
-    Each pass fetches them one by one, and holds no transaction in between."""
+    """Return the chunks of each upload that the dataset had at its revision.
+
+    With `after`, the uploads up to that earlier revision are left out. Every pass over the result
+    fetches the chunks one at a time, and holds no transaction in between.
+    """
     revisions = range(after.revision + 1 if after else 0, dataset.revision + 1)
-    with database.read() as connection:
-        now = dataset_store.of_problem(connection, dataset.problem_id).get(dataset.name)
+    with storage.read() as tx:
+        now = tx.datasets.of_problem(dataset.problem_id).get(dataset.name)
         if not now or now.id != dataset.id or now.shrunk_revision > dataset.revision:
             raise _withdrawn()
-        places = upload_store.chunk_places(connection, [dataset.id], revisions)
-    parts = groupby(((part, position) for *_, part, position in places), lambda place: place[0])
-    return [_Chunks(database, list(own)) for _, own in parts]
+        addresses = tx.uploads.chunk_addresses([dataset.id], revisions)
+    return [_Chunks(storage, list(own)) for _, own in groupby(addresses, lambda each: each.part_id)]
 
 
 def _withdrawn() -> Unavailable:
-    return Unavailable("logs_changed", "A log was withdrawn while its lines were read. Try again.")
+    return Unavailable("logs_changed", "A log was withdrawn while its rows were read. Try again.")
 
 
 @dataclass(frozen=True)
 class _Chunks:
-    database: Database
-    places: list[tuple[int, int]]
+    storage: Storage
+    addresses: list[ChunkAddress]
 
     def __iter__(self) -> Iterator[bytes]:
-        for part_id, position in self.places:
-            with self.database.read() as connection:
-                data = upload_store.chunk(connection, part_id, position)
+        for address in self.addresses:
+            with self.storage.read() as tx:
+                data = tx.uploads.chunk(address)
             if data is None:
                 raise _withdrawn()
             yield data

@@ -1,32 +1,47 @@
-"""Logs in and out. An upload is staged in short transactions, and one last one makes it count."""
+"""Uploading, listing, withdrawing and exporting logs.
 
-from collections.abc import Collection, Iterator, Sequence
+An upload is staged in short transactions, so that it never holds up decisions. A last transaction
+makes it count.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-
-import sqlalchemy as sa
 
 from ctpsrl.app.catalog.datasets import ensure_datasets, require_dataset
 from ctpsrl.app.catalog.problems import problem_definition
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import require_datasets
-from ctpsrl.domain.errors import Conflict, NotFound, Unavailable
+from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.domain.pagination import Page, PageRequest
+from ctpsrl.domain.queries import UploadQuery
 from ctpsrl.inference.reward_range import rescaled
-from ctpsrl.ingest import Format, ParsedLog, ReadOptions, StoredChunk, export_lines
+from ctpsrl.ingest import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, parse_mapping
 from ctpsrl.ingest.formats.unpack import Log
+from ctpsrl.ingest.parser.read_log import LogPart
 from ctpsrl.ingest.uploads.incoming import IncomingUpload
 from ctpsrl.ingest.uploads.overlaps import views_of
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord, UploadView
-from ctpsrl.pacing import checkpoint
-from ctpsrl.storage.sql import datasets as dataset_store
-from ctpsrl.storage.sql import problems as problem_store
-from ctpsrl.storage.sql import uploads as upload_store
-from ctpsrl.storage.sql.database import T, Work
-from ctpsrl.storage.sql.problems import ProblemHead
-from ctpsrl.storage.sql.uploads import UploadRow
+from ctpsrl.storage.base import Storage, T, Transaction
+from ctpsrl.storage.records import ProblemRow
+from ctpsrl_client.messages import Message, Operation
+
+
+def read_options(query: UploadQuery, format: Format | None, charset: str | None) -> ReadOptions:
+    """Return how to read a log, given the format and charset that came with its bytes."""
+    return ReadOptions(
+        format,
+        query.dataset,
+        parse_mapping(query.mapping or ()),
+        last_row_terminates=query.last_row is not None,
+        charset=query.charset or charset,
+        skip_empty_labels=query.empty_labels == "skip",
+        sheet=query.sheet,
+        header_line=query.header_line,
+        missing_reward=query.missing_reward,
+    )
 
 
 def ingest(
@@ -40,189 +55,185 @@ def ingest(
     file: str | None = None,
     parsed: ParsedLog | None = None,
 ) -> Receipt:
-    """`file` is the name to show. `parsed` spares reading a log that the caller has read."""
-    head, definition = problem_definition(context, problem)
-    incoming = IncomingUpload(log, definition, options, key, scratch)
-    with context.database.read() as connection:
-        if repeated := incoming.repeated(_InDatabase(connection, head)):
+    """Store a log, whole or not at all.
+
+    `file` is the name to list it under. A caller that has already read the log passes `parsed`.
+    """
+    row, spec = problem_definition(context, problem)
+    incoming = IncomingUpload(log, spec, options, key, scratch)
+    with context.storage.read() as tx:
+        if repeated := incoming.repeated(_StoredUploads(tx, row)):
             return repeated
-    if parsed is None or parsed.problem != definition:
+    if parsed is None or parsed.problem != spec:
         parsed = incoming.read()
-    with context.database.read() as connection:
-        stored = _InDatabase(connection, head)
-        if definition.features and (repeated := incoming.repeated(stored, parsed)):
+    with context.storage.read() as tx:
+        stored = _StoredUploads(tx, row)
+        if spec.features and (repeated := incoming.repeated(stored, parsed)):
             return repeated
-        record, answer = incoming.described(stored, parsed, file)
-    return _Storing(context, head, incoming, record, parsed).store(answer)
+        record, result = incoming.described(stored, parsed, file)
+    return _Staging(context.storage, row, incoming, record, parsed).store(result)
 
 
 def dry_run(
     context: Context, problem: str, log: Log, options: ReadOptions, key: str | None, scratch: Path
 ) -> Receipt | DryRun:
-    """What `ingest` would answer."""
-    head, definition = problem_definition(context, problem)
-    incoming = IncomingUpload(log, definition, options, key, scratch)
+    """Return what `ingest` would, and store nothing."""
+    row, spec = problem_definition(context, problem)
+    incoming = IncomingUpload(log, spec, options, key, scratch)
     parsed = incoming.read()
-    with context.database.read() as connection:
-        return incoming.dry_run(_InDatabase(connection, head), parsed)
-
-
-def record_of(row: UploadRow) -> UploadRecord:
-    return UploadRecord(**{field.name: getattr(row, field.name) for field in fields(UploadRecord)})
+    with context.storage.read() as tx:
+        return incoming.dry_run(_StoredUploads(tx, row), parsed)
 
 
 @dataclass(frozen=True)
-class _InDatabase:
-    connection: sa.Connection
-    head: ProblemHead
+class _StoredUploads:
+    """One problem's uploads, as the rule for repeated uploads reads them."""
+
+    tx: Transaction
+    row: ProblemRow
 
     @property
     def problem(self) -> str:
-        return self.head.name
+        return self.row.name
 
     def with_key(self, key: str) -> UploadRecord | None:
-        row = upload_store.find(self.connection, self.head.id, idempotency_key=key)
-        return record_of(row) if row else None
+        return self.tx.uploads.with_key(self.row.id, key)
 
     def with_digests(self, digests: Collection[str]) -> list[UploadRecord]:
-        return list(
-            map(record_of, upload_store.with_digests(self.connection, self.head.id, digests))
-        )
+        return self.tx.uploads.with_digests(self.row.id, digests)
 
     def latest(self, limit: int, before: int) -> list[UploadRecord]:
-        return list(
-            map(record_of, upload_store.latest(self.connection, self.head.id, limit, before))
-        )
+        return self.tx.uploads.latest(self.row.id, limit, before)
 
     def rows_by_dataset(self, uploads: Sequence[int]) -> dict[int, dict[str, int]]:
-        return upload_store.rows_by_dataset(self.connection, uploads)
+        return self.tx.uploads.rows_by_dataset(uploads)
 
     def dataset_names(self) -> Collection[str]:
-        return dataset_store.of_problem(self.connection, self.head.id)
+        return self.tx.datasets.of_problem(self.row.id)
 
 
 @dataclass(frozen=True)
-class _Storing:
-    context: Context
-    head: ProblemHead
+class _Staging:
+    storage: Storage
+    problem: ProblemRow
     incoming: IncomingUpload
     record: UploadRecord
     log: ParsedLog
 
-    def store(self, answer: DryRun) -> Receipt:
-        upload_id = self.context.database.write(self._begin)
+    def store(self, result: DryRun) -> Receipt:
+        upload_id = self.storage.write(self._begin)
         try:
-            part_ids = []
-            for part in self.log.parts:
-                counts = rescaled(
-                    part.counts, self.log.problem.reward, self.log.problem.stored_reward
-                )
-                stage = partial(upload_store.stage_part, upload_id=upload_id, rows=part.rows)
-                part_id = self._staging(upload_id, partial(stage, counts=counts))
-                part_ids.append(part_id)
-                for position, chunk in enumerate(part.chunks):
-                    stage_chunk = partial(
-                        upload_store.stage_chunk, part_id=part_id, position=position
-                    )
-                    self._staging(upload_id, partial(stage_chunk, parquet=chunk.read_bytes()))
-            repeated = self.context.database.write(partial(self._publish, upload_id, part_ids))
-            return repeated or answer.stored_as(upload_id)
-        except Exception:
-            # If this fails too, the sweep finds the upload later.
+            part_ids = [self._stage_part(upload_id, part) for part in self.log.parts]
+            repeated = self.storage.write(partial(self._publish, upload_id, part_ids))
+            return repeated or result.stored_as(upload_id)
+        except BaseException:
+            # If this fails too, the periodic cleanup removes the upload later.
             with suppress(Unavailable):
-                give_up = partial(upload_store.withdraw, upload_id=upload_id, state="staged")
-                self.context.database.write(give_up)
+                self.storage.write(lambda tx: tx.uploads.withdraw(upload_id, "staged"))
             raise
 
-    def _begin(self, connection: sa.Connection) -> int:
-        problem_store.lock_same(connection, self.head.name, self.head.id)
-        given_later = ("id", "idempotency_key", "created_at")
-        columns = {name: v for name, v in vars(self.record).items() if name not in given_later}
-        return upload_store.stage(connection, problem_id=self.head.id, **columns)
+    def _begin(self, tx: Transaction) -> int:
+        tx.problems.lock(self.problem.name, self.problem.id)
+        return tx.uploads.stage(self.problem.id, self.record)
 
-    def _staging(self, upload_id: int, work: Work[T]) -> T:
-        def step(connection: sa.Connection) -> T:
-            _require_alive(connection, upload_id)
-            return work(connection)
+    def _stage_part(self, upload_id: int, part: LogPart) -> int:
+        def step(work: Callable[[Transaction], T]) -> T:
+            return self.storage.write(lambda tx: work(_still_staged(tx, upload_id)))
 
-        checkpoint()
-        return self.context.database.write(step)
+        def stage_chunk(position: int, data: bytes) -> None:
+            step(lambda tx: tx.uploads.stage_chunk(part_id, position, data))
 
-    def _publish(
-        self, upload_id: int, part_ids: list[int], connection: sa.Connection
-    ) -> Receipt | None:
-        """Returns the receipt of another upload, if this one turns out to repeat it."""
-        problem_store.lock_same(connection, self.head.name, self.head.id)
-        _require_alive(connection, upload_id)
-        # Again, under the lock: a retry may have overtaken its original.
-        stored, key = _InDatabase(connection, self.head), self.record.idempotency_key
+        counts = rescaled(part.counts, self.log.problem.reward, self.log.problem.stored_reward)
+        part_id = step(lambda tx: tx.uploads.stage_part(upload_id, part.rows, counts))
+        for position, chunk in enumerate(part.chunks):
+            stage_chunk(position, chunk.read_bytes())
+        return part_id
+
+    def _publish(self, upload_id: int, part_ids: list[int], tx: Transaction) -> Receipt | None:
+        """Make the upload count, or else return the receipt of the upload that it repeats."""
+        tx.problems.lock(self.problem.name, self.problem.id)
+        stored = _StoredUploads(_still_staged(tx, upload_id), self.problem)
+        # Check again under the lock, because a retry may have overtaken the original request.
         if repeated := self.incoming.repeated(stored, self.log):
-            upload_store.withdraw(connection, upload_id, "staged")
+            tx.uploads.withdraw(upload_id, "staged")
             return repeated
-        if outdated := self.incoming.outdated(stored, self.log):
-            _withdraw(connection, outdated.id)
+        key, outdated = self.record.idempotency_key, self.incoming.outdated(stored, self.log)
+        ensure_datasets(tx, self.problem.id, self.record.dataset_names)
+        if outdated:
+            _withdraw(tx, outdated.id)
             key = outdated.idempotency_key
-        datasets = ensure_datasets(connection, self.head.id, self.record.dataset_names)
+        datasets = tx.datasets.of_problem(self.problem.id)
         for part, part_id in zip(self.log.parts, part_ids, strict=True):
-            dataset_store.attach(connection, datasets[part.dataset], part_id, part.rows)
-        upload_store.publish(connection, upload_id, key)
-        problem_store.revise(connection, self.head.id)
+            tx.datasets.attach(datasets[part.dataset], part_id, part.rows)
+        tx.uploads.publish(upload_id, key)
+        tx.problems.revise(self.problem.id)
         return None
 
 
-def _withdraw(connection: sa.Connection, upload_id: int) -> None:
-    upload_store.withdraw(connection, upload_id, "stored")
-    dataset_store.detach_upload(connection, upload_id)
+def _withdraw(tx: Transaction, upload_id: int) -> None:
+    tx.datasets.detach_upload(upload_id)
+    tx.uploads.withdraw(upload_id, "stored")
 
 
-def _require_alive(connection: sa.Connection, upload_id: int) -> None:
-    if not upload_store.keep_staging(connection, upload_id):
+def _still_staged(tx: Transaction, upload_id: int) -> Transaction:
+    if not tx.uploads.keep_staging(upload_id):
         detail = "The problem was deleted, or the upload stalled for an hour. Nothing was stored."
         raise Conflict("upload_abandoned", detail)
+    return tx
 
 
 def list_uploads(
     context: Context, problem: str, page: PageRequest, dataset: str | None = None
 ) -> Page[UploadView]:
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        only = None if dataset is None else require_dataset(connection, head.id, dataset).id
-        rows = upload_store.listed(connection, head.id, page.after, page.limit + 1, only)
-        rows, cursor = page.of_rows(rows, lambda row: row.id)
-        views = views_of(_InDatabase(connection, head), list(map(record_of, rows)))
-    return Page(views, cursor)
+    with context.storage.read() as tx:
+        row = tx.problems.require(problem)
+        only = None if dataset is None else require_dataset(tx, row.id, dataset).id
+        records = tx.uploads.listed(row.id, page.after, page.limit + 1, only)
+        records, cursor = page.of_rows(records, lambda record: record.id)
+        return Page(views_of(_StoredUploads(tx, row), records), cursor)
 
 
 def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:
-    def work(connection: sa.Connection) -> None:
-        head = problem_store.require(connection, problem, lock=True)
-        if upload_store.find(connection, head.id, id=upload_id) is None:
-            detail = f"There is no upload {upload_id} here. GET .../uploads lists them."
-            raise NotFound("upload_not_found", detail)
-        _withdraw(connection, upload_id)
-        problem_store.revise(connection, head.id)
+    """Remove an upload's rows from their datasets."""
 
-    context.database.write(work)
+    def work(tx: Transaction) -> None:
+        problem_id = tx.problems.require(problem, lock=True).id
+        if tx.uploads.find(problem_id, upload_id) is None:
+            template = "This problem has no upload {upload}. List its uploads {how}."
+            how = Operation("list_uploads", problem=problem)
+            raise NotFound("upload_not_found", Message(template, upload=upload_id, how=how))
+        _withdraw(tx, upload_id)
+        tx.problems.revise(problem_id)
+
+    context.storage.write(work)
 
 
 def export_logs(
-    context: Context, problem: str, names: Sequence[str], format: Format, scratch: Path
+    context: Context, problem: str, names: Sequence[str] | None, format: Format, scratch: Path
 ) -> Path:
-    """The stored lines of some datasets, or of all, as one file in `scratch`."""
-    with context.database.read() as connection:
-        head = problem_store.require(connection, problem)
-        definition = context.catalog.problem(connection, head.id, head.revision)
-        datasets = dataset_store.of_problem(connection, head.id)
-        require_datasets(datasets, names)
-        places = upload_store.chunk_places(connection, [datasets[n].id for n in names or datasets])
+    """Write the stored rows of some datasets, or of all, to one file in `scratch`."""
+    with context.storage.read() as tx:
+        row = tx.problems.require(problem)
+        spec, datasets = (
+            context.catalog.problem(tx, row.id, row.revision),
+            tx.datasets.of_problem(row.id),
+        )
+        require_datasets(datasets, names or ())
+        chosen = [datasets[name] for name in names or datasets]
+        addresses = tx.uploads.chunk_addresses([dataset.id for dataset in chosen])
+    if restored := [dataset.name for dataset in chosen if dataset.restored is not None]:
+        detail = f"The dataset {restored[0]!r} came from a saved agent, which has only its counts."
+        raise Invalid("lines_not_kept", detail)
 
     def chunks() -> Iterator[StoredChunk]:
-        for upload_id, dataset, part_id, position in places:
-            with context.database.read() as connection:
-                data = upload_store.chunk(connection, part_id, position)
+        for address in addresses:
+            with context.storage.read() as tx:
+                data = tx.uploads.chunk(address)
             if data is None:
-                detail = f"Upload {upload_id} was withdrawn during the export. Export again."
+                detail = (
+                    f"Upload {address.upload_id} was withdrawn during the export. Export again."
+                )
                 raise Conflict("export_overtaken", detail)
-            yield StoredChunk(upload_id, dataset, data)
+            yield StoredChunk(address.upload_id, address.dataset, data)
 
-    return export_lines(chunks(), definition, format, scratch)
+    return export_lines(chunks(), spec, format, scratch)

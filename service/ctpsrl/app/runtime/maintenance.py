@@ -1,6 +1,6 @@
-"""What time alone makes due: deadlines, timeouts, retention, and space to free.
+"""Work that the passing of time makes due: reward deadlines, timeouts, retention and clean-up.
 
-Every replica does it. The agent's lock makes each piece happen once.
+Every replica runs it. The agent's lock ensures that each piece of work happens once.
 """
 
 import threading
@@ -12,88 +12,109 @@ from functools import partial
 import sqlalchemy as sa
 import structlog
 
-from ctpsrl.app.agents.transitions import settle_due
+from ctpsrl.agent.journal import JournalChanges
+from ctpsrl.agent.transitions import settle
+from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.context import Context
+from ctpsrl.app.runtime import metrics
 from ctpsrl.domain.errors import NotFound, Unavailable
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql import cleanup
-from ctpsrl.storage.sql import decisions as decision_store
-from ctpsrl.storage.sql import episodes as episode_store
-from ctpsrl.storage.sql.agents import AgentRow
+from ctpsrl.storage.records import AgentRow
+from ctpsrl.storage.sql import cleanup, deadlines
+from ctpsrl.storage.sql.storage import SqlStorage, SqlTransaction
 
-_AT_ONCE = 500
-# Between two steps of one chore, so that a waiting decision gets the lock.
-_BREATH_SECONDS = 0.002
+_BATCH = 500
+# The pause between two batches of one task, which lets a waiting decision take the lock.
+_PAUSE_SECONDS = 0.002
 
 log = structlog.get_logger()
 
-Chore = Callable[[Context], bool]
-"""Does a short piece of work, and says whether more is waiting."""
+Task = Callable[[Context, SqlStorage], bool]
+"""Does one short batch of work, and returns whether more is waiting."""
 
 
 def _for_agents(
     find: Callable[[sa.Connection], list[AgentRow]],
-    step: Callable[[Context, AgentRow], bool],
+    step: Callable[[Context, SqlStorage, AgentRow], bool],
     context: Context,
+    storage: SqlStorage,
 ) -> bool:
-    with context.database.read() as connection:
+    with storage.database.read() as connection:
         agents = find(connection)
     more = False
     for agent in agents:
         with suppress(NotFound):
-            more |= step(context, agent)
+            more |= step(context, storage, agent)
     return more
 
 
-def _expire_episodes(context: Context, agent: AgentRow) -> bool:
-    def work(connection: sa.Connection) -> bool:
-        names = episode_store.expired(connection, agent_store.lock(connection, agent), _AT_ONCE)
-        episode_store.end(connection, agent.id, names)
-        return len(names) == _AT_ONCE
+def settle_overdue(context: Context, storage: SqlStorage, agent: AgentRow) -> bool:
+    """Learn from decisions that are past their deadline, with whatever had arrived by then."""
 
-    return context.database.write(work)
+    def work(tx: SqlTransaction) -> JournalChanges:
+        locked, changes = tx.agents.lock(agent), JournalChanges()
+        journal = open_journal(context, tx, locked)
+        overdue = deadlines.overdue_decisions(tx.connection, locked, 2 * _BATCH)
+        journal.decisions = {(each.episode, each.step): each for each in overdue}
+        due = tx.decisions.prepare_due(locked, journal)
+        settle(journal, due, journal.decisions, changes)
+        save_journal(context, tx, locked, journal, changes)
+        return changes
+
+    changes = storage.write(work)
+    metrics.count("learned", len(changes.learned))
+    return len(changes.settled) == 2 * _BATCH
 
 
-def _apply_retention(context: Context, agent: AgentRow) -> bool:
-    with context.database.read() as connection:
-        if not decision_store.outlived(connection, agent, limit=1):
+def _expire_episodes(_: Context, storage: SqlStorage, agent: AgentRow) -> bool:
+    def work(tx: SqlTransaction) -> bool:
+        names = deadlines.expired_episodes(tx.connection, tx.agents.lock(agent), _BATCH)
+        tx.decisions.episodes(agent.id).end(names)
+        return len(names) == _BATCH
+
+    return storage.write(work)
+
+
+def _apply_retention(_: Context, storage: SqlStorage, agent: AgentRow) -> bool:
+    with storage.database.read() as connection:
+        if not deadlines.removable_decisions(connection, agent, limit=1):
             return False
 
-    def work(connection: sa.Connection) -> bool:
-        locked = agent_store.lock(connection, agent)
-        if oldest := decision_store.outlived(connection, locked, _AT_ONCE):
-            decision_store.forget(connection, locked.id, oldest)
+    def work(tx: SqlTransaction) -> bool:
+        locked = tx.agents.lock(agent)
+        if oldest := deadlines.removable_decisions(tx.connection, locked, _BATCH):
+            deadlines.remove_decisions(tx.connection, locked.id, oldest)
             locked.pending -= sum(decision.learned_at is None for decision in oldest)
-            agent_store.save_counters(connection, locked)
-        return len(oldest) == _AT_ONCE
+            tx.agents.save_counters(locked)
+        return len(oldest) == _BATCH
 
-    return context.database.write(work)
+    return storage.write(work)
 
 
-def _sweep(context: Context) -> bool:
-    with context.database.read() as connection:
+def _delete_unused_rows(_: Context, storage: SqlStorage) -> bool:
+    with storage.database.read() as connection:
         steps = [step for find in cleanup.FINDERS if (step := find(connection))]
     for step in steps:
-        context.database.write(step)
+        storage.database.write(step)
     return bool(steps)
 
 
-_CHORES: list[tuple[Chore, float]] = [
-    (partial(_for_agents, decision_store.agents_with_due, settle_due), 0.2),
-    (partial(_for_agents, episode_store.agents_with_expired, _expire_episodes), 1.0),
-    (partial(_for_agents, decision_store.agents_past_retention, _apply_retention), 1.0),
-    (_sweep, 1.0),
+# Each task with its period in seconds.
+_TASKS: list[tuple[Task, float]] = [
+    (partial(_for_agents, deadlines.agents_with_overdue_decisions, settle_overdue), 0.2),
+    (partial(_for_agents, deadlines.agents_with_expired_episodes, _expire_episodes), 1.0),
+    (partial(_for_agents, deadlines.agents_past_retention, _apply_retention), 1.0),
+    (_delete_unused_rows, 1.0),
 ]
 
 
-def keep_up(context: Context, stop: threading.Event) -> None:
-    """Runs the chores in turn, each as often as its period says, until `stop` is set."""
-    next_at = [0.0] * len(_CHORES)
-    while not stop.wait(max(min(next_at) - time.monotonic(), _BREATH_SECONDS)):
+def run(context: Context, storage: SqlStorage, stop: threading.Event) -> None:
+    """Run each task as often as its period says, until `stop` is set."""
+    next_at = [0.0] * len(_TASKS)
+    while not stop.wait(max(min(next_at) - time.monotonic(), _PAUSE_SECONDS)):
         index = next_at.index(min(next_at))
-        chore, period = _CHORES[index]
+        task, period = _TASKS[index]
         try:
-            pause = 0 if chore(context) else period
+            pause = 0 if task(context, storage) else period
         except Unavailable:
             pause = 1
         except Exception:

@@ -53,3 +53,8 @@ class AgentGauges(Collector):
             for row in agents:
                 family.add_metric([row.problem, row.agent], getattr(row, name))
             yield family
+
+
+def count(metric: str, amount: int) -> None:
+    """Add to a counter that the use cases know by name."""
+    {"draws": DRAWS, "decisions": DECISIONS, "learned": LEARNED}[metric].inc(amount)

@@ -1,30 +1,29 @@
 """How a command reaches a service, whether or not one is running."""
 
+import logging
 import os
-import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-
-from pydantic import SecretStr
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli.options import DatabaseOption, UrlOption
 from ctpsrl.settings import load_settings
-from ctpsrl_client import Client
+from ctpsrl_client import Client, Sync
+from ctpsrl_client.clients import Service
+from ctpsrl_client.transport import Target
 
 __all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database", "names_a_service"]
 
 
 @contextmanager
-def connect(url: str | None, database: str | None) -> Iterator[Client]:
+def connect(url: str | None, database: str | None) -> Iterator[Service[Sync]]:
     if url and database:
         raise Invalid("invalid_option", "Give either --url or --database, not both.")
     if not database:
         url = url or os.environ.get("CTPSRL_URL")
     with ExitStack() as stack:
-        url, key = (url, None) if url else _on_database(stack, database)
-        yield stack.enter_context(Client(url, api_key=key))
+        yield stack.enter_context(Client(url)) if url else _on_database(stack, database)
 
 
 def names_a_service(url: str | None, database: str | None) -> bool:
@@ -44,19 +43,21 @@ def lacks_database(url: str | None, database: str | None) -> bool:
     return "://" not in file and not Path(file).expanduser().exists()
 
 
-def _on_database(stack: ExitStack, database: str | None) -> tuple[str, str | None]:
-    """The address and key of the service that has this database, started here if need be."""
-    # The whole service takes a second to load, which a command that has a URL can save.
-    from ctpsrl.interfaces.server import private_service
+def _on_database(stack: ExitStack, database: str | None) -> Service[Sync]:
+    """Open the database in this process, or connect to the service that already has it open."""
+    # These take a second to import, which a command that is given a URL can save.
+    from ctpsrl.app.service import open_service
+    from ctpsrl.interfaces.python.transport import InProcessTransport
+    from ctpsrl.interfaces.server import log_as_json
     from ctpsrl.storage.sql.database import DatabaseInUse
 
     settings = load_settings(database)
-    # Whoever can open the database may do anything with it, but other local users may not.
-    key = secrets.token_urlsafe()
+    log_as_json(logging.ERROR)
     try:
-        own = settings.model_copy(update={"admin_key": SecretStr(key)})
-        return stack.enter_context(private_service(own)), key
+        context = stack.enter_context(open_service(settings)).context
     except DatabaseInUse as in_use:
         if in_use.url is None:
             raise
-        return in_use.url, settings.admin_key.get_secret_value() if settings.admin_key else None
+        key = settings.admin_key.get_secret_value() if settings.admin_key else None
+        return stack.enter_context(Client(in_use.url, api_key=key))
+    return Service(Sync(), InProcessTransport(context, nullcontext(), warns=False), Target())

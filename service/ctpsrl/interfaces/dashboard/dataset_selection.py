@@ -7,9 +7,9 @@ from typing import Annotated, Any
 from fastapi import Depends, Query
 
 from ctpsrl.app.catalog import datasets, problems
-from ctpsrl.app.catalog.analysis import Selection
 from ctpsrl.domain import limits
 from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.domain.queries import Selection
 from ctpsrl.interfaces.dashboard.forms import gamma_in
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import By, Datasets, PathName
@@ -38,7 +38,8 @@ def _chosen(
 ) -> DatasetSelection:
     """Parse the form. Browsers omit unticked boxes, so `ticked` tells no datasets from all."""
     stored = datasets.list_datasets(context, problem, PageRequest()).items
-    selection = Selection(names or ([] if ticked else None), confidence, gamma_in(gamma))
+    chosen = names or ([] if ticked else None)
+    selection = Selection(datasets=chosen, confidence=confidence, gamma=gamma_in(gamma))
     used = [each for each in stored if selection.datasets is None or each.name in (names or ())]
     features = list(dict.fromkeys(name for name in by or () if name))
     form = {

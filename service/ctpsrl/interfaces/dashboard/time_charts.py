@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ctpsrl.agent.launch.lift import Lift
-from ctpsrl.app.agents.history import Stretch
+from ctpsrl.app.agents.return_history import Stretch
 from ctpsrl_client.display.scales import Axis
 
 # The first intervals of a lift are as wide as the range, and would flatten all the others.

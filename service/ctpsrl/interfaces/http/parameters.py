@@ -1,22 +1,20 @@
 """Path and query parameters that several routes share."""
 
-from typing import Annotated
+from inspect import Parameter, Signature
+from typing import Annotated, Any
 
-from fastapi import Depends, Path, Query
+from fastapi import Depends, Path, Query, Request
+from pydantic import BaseModel
 
-from ctpsrl.app.catalog.analysis import Selection
 from ctpsrl.domain import limits
+from ctpsrl.domain.fields import Name
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import NAME_PATTERN
-from ctpsrl.domain.requests import Gamma, Name
 
 PathName = Annotated[str, Path(pattern=NAME_PATTERN)]
 Step = Annotated[int, Query(ge=0, description="Counts from 0.")]
 Datasets = Annotated[
     list[Name] | None, Query(alias="dataset", description="Repeat for several. Default: all.")
-]
-Observations = Annotated[
-    list[str] | None, Query(alias="observation", description="Repeat for several. Default: all.")
 ]
 By = Annotated[
     list[str] | None,
@@ -33,19 +31,26 @@ async def _page(
     return PageRequest(limit, int(cursor or 0))
 
 
-async def _selection(
-    datasets: Datasets = None,
-    confidence: Annotated[
-        float,
-        Query(ge=0, lt=1, description="That all bounds hold together. 0 adds no margin."),
-    ] = 0.95,
-    gamma: Annotated[
-        Gamma | None,
-        Query(description="A limit on hidden bias to try on every confounded dataset."),
-    ] = None,
-) -> Selection:
-    return Selection(datasets, confidence, gamma)
-
-
 ThePage = Annotated[PageRequest, Depends(_page)]
-TheSelection = Annotated[Selection, Depends(_selection)]
+
+
+def from_query(model: type[BaseModel]) -> Any:
+    """Return a dependency that reads a model's fields from the query parameters.
+
+    FastAPI's own query models cannot be combined with other parameters, such as those of a page.
+    """
+    names = {name: field.alias or name for name, field in model.model_fields.items()}
+
+    async def read(request: Request, **values: Any) -> BaseModel:
+        given = {name for name, alias in names.items() if alias in request.query_params}
+        return model.model_construct(given, **values)
+
+    parameters = [Parameter("request", Parameter.KEYWORD_ONLY, annotation=Request)]
+    for name, field in model.model_fields.items():
+        query = Query(alias=names[name], description=field.description)
+        kind: Any = Annotated[field.annotation, *field.metadata, query]
+        parameters.append(
+            Parameter(name, Parameter.KEYWORD_ONLY, default=field.default, annotation=kind)
+        )
+    read.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    return Depends(read)

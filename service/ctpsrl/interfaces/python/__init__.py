@@ -1,1 +1,1 @@
-"""Problems and agents in this process, with the client's calls, answers and errors."""
+"""The library: the client's `Problem`, `Agent` and `Episode` on an in-process transport."""

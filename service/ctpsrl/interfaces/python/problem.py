@@ -1,128 +1,80 @@
-"""A problem in this process: its declaration, its logs, and what they tell."""
+"""A problem in this process."""
 
 import warnings
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import EllipsisType
-from typing import Any, Literal, Self, Unpack
-from weakref import WeakValueDictionary
+from typing import Any, Self, Unpack
 
-from pydantic import TypeAdapter
-
-from ctpsrl.agent.segmented_problem import SegmentedProblem
-from ctpsrl.agent.segments import place_cases
-from ctpsrl.agent.snapshot import Snapshot
-from ctpsrl.domain.declaration import (
-    DatasetView,
-    ProblemChange,
-    ProblemView,
-    constrained,
-    dataset_not_found,
-    declared,
-    extended,
-    require_logs_available,
-    require_unused,
-)
-from ctpsrl.domain.pagination import utc_datetime
+import ctpsrl_client
+from ctpsrl.app.context import Context
+from ctpsrl.domain.declaration import constrained
 from ctpsrl.domain.problem import FeatureKind, Goal
-from ctpsrl.domain.requests import (
-    CaseIn,
-    ComparisonIn,
-    DatasetIn,
-    ErasureIn,
-    EvaluationIn,
-    ProblemIn,
-    QueryIn,
-    ReportQueryIn,
-    UploadIn,
-    require_version_alone,
-)
-from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.counts import Table, lines_per_pair, total
-from ctpsrl.inference.segments.episodes import EpisodeSegments
-from ctpsrl.inference.segments.steps import SegmentedCounts
-from ctpsrl.ingest import Format
+from ctpsrl.domain.queries import UploadQuery
+from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.ingest.importer.features import about_fine_observations, add_features, features_given
 from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.ingest.importer.proposal import propose_problem
 from ctpsrl.interfaces.python.agent import Agent
-from ctpsrl.interfaces.python.calls import EVERYTHING, as_answer, as_json, call, save_as, validated
-from ctpsrl.interfaces.python.catalog import Catalog, HeldDataset
-from ctpsrl.interfaces.python.uploads import SAVED, Uploads, read_options
-from ctpsrl.reports.build import findings_of
-from ctpsrl.reports.comparisons import compare as answering
-from ctpsrl.reports.comparisons.requests import ComparisonOptions
-from ctpsrl.reports.comparisons.subject import ComparisonData, live_outcomes
-from ctpsrl.reports.pages import VersionedBounds
-from ctpsrl_client import types, values
-from ctpsrl_client.answers import Comparison, Items, Report
-from ctpsrl_client.cases import cases_of
-from ctpsrl_client.files import FileName, media_type_of
+from ctpsrl.interfaces.python.transport import InProcessTransport, options_for
+from ctpsrl.interfaces.python.validation import validated
+from ctpsrl.storage.memory import MemoryStorage
+from ctpsrl_client import Sync, types, values
 from ctpsrl_client.flows import given
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions, in_python
-from ctpsrl_client.problems import Names, dataset_fields, selection
 from ctpsrl_client.sources import Logs, is_spark, stage
-from ctpsrl_client.sources import Table as AnyTable
+from ctpsrl_client.transport import Target, Upload
 from ctpsrl_client.types import Label
+from ctpsrl_client.upload_request import upload_query
 
-_DECLARATION = TypeAdapter(ProblemIn)
-_DATASET = TypeAdapter(DatasetIn)
-_ERASURE = TypeAdapter(ErasureIn)
-_EVALUATION = TypeAdapter(EvaluationIn)
-_COMPARISON = TypeAdapter(ComparisonIn)
-_QUERY = TypeAdapter(QueryIn)
-_REPORT_QUERY = TypeAdapter(ReportQueryIn)
-_CASES = TypeAdapter(list[CaseIn])
-_UPLOAD = TypeAdapter(UploadIn)
+_CACHE_BYTES = 2**30
 
 
-class Problem:
-    """Observations, actions, a horizon and a reward, with the logs of past decisions.
+class Problem(ctpsrl_client.Problem[Sync]):
+    """A problem in your own process, with no server and no database.
 
-    Its calls, answers and errors are those of `ctpsrl_client.Problem`. Threads may share it.
+    It has all the calls of `ctpsrl_client.Problem`, with the same results and errors. Threads may
+    share it.
+
+    Args:
+        name: The problem's name.
+        **declaration: As for `put`. It needs at least `actions` and `reward`.
+
+    Raises:
+        RefusedError: If the declaration is invalid.
+
+    Examples:
+        >>> problem = ctpsrl.Problem(
+        ...     observations=["new", "returning"],
+        ...     actions=["none", "coupon"],
+        ...     reward={"values": [0, 1]},
+        ... )
+        >>> problem.get()["horizon"]
+        1
     """
 
-    @call
     def __init__(self, name: str = "problem", **declaration: Unpack[types.Declaration]) -> None:
-        change = _change(declaration)
-        self._hold(Catalog(checked(name), declared(change)))
+        self._open(name)
+        self.put(**declaration)
 
-    def _hold(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-        self._uploads = Uploads(catalog)
-        # An agent that was given no name lasts only as long as its caller keeps it.
-        self._agents: WeakValueDictionary[str, Agent] = WeakValueDictionary()
-        self._named: dict[str, Agent] = {}
+    def _open(self, name: str) -> None:
+        self._storage = MemoryStorage()
+        context = Context(self._storage, _CACHE_BYTES, is_embedded=True)
+        self._local = InProcessTransport(context, self._storage.lock)
+        self._handles: weakref.WeakValueDictionary[str, Agent] = weakref.WeakValueDictionary()
         self._numbers = count(1)
+        super().__init__(Sync(), self._local, Target(checked(name)))
 
     @classmethod
-    def _of_saved(cls, saved: Snapshot) -> Self:
-        catalog = Catalog(saved.problem_name, saved.problem.declared, saved.bounds_version - 1)
-        catalog.ensure_datasets([dataset.name for dataset in saved.datasets])
-        for dataset in saved.datasets:
-            rows = lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum()
-            held = catalog.datasets[dataset.name]
-            held.confounded, held.gamma = dataset.confounded, dataset.gamma
-            counts = dataset.counts
-            if isinstance(saved.problem, SegmentedProblem):
-                held.by_segment[SAVED] = (
-                    saved.problem.segments,
-                    SegmentedCounts(counts, total([]), 0),
-                )
-                counts = saved.problem.by_label(counts)
-            catalog.add_part(dataset.name, SAVED, counts, round(rows))
-        if isinstance(saved.problem, SegmentedProblem):
-            catalog.frozen = saved.problem.segments
+    def _undeclared(cls, name: str) -> Self:
         problem = cls.__new__(cls)
-        problem._hold(catalog)
+        problem._open(name)
         return problem
 
     @classmethod
-    @call
     def from_logs(
         cls,
         logs: Logs,
@@ -139,348 +91,87 @@ class Problem:
         rewards: Logs | None = None,
         **reading: Any,
     ) -> Self:
-        """The problem that a log suggests, with that log in it. `reading` is as for `upload`.
+        """Create the problem that a log suggests, and upload the log to it.
 
-        What is not stated comes from the log: its labels, its longest episode and its rewards'
-        range. The bounds rest on that range, so it is issued as a warning. `features` names
-        columns, whose types come from the log unless stated, as in `["age", "zip:category"]`.
+        The labels, and whatever else you do not state, are taken from the log. The bounds depend
+        on the reward's range, so a range that was inferred is issued as a warning.
+
+        Args:
+            logs: As for `upload`, except a Spark DataFrame.
+            name: The problem's name.
+            horizon: The most steps in an episode. By default, the longest logged episode.
+            reward: `{"values": [...]}` or `{"min": ..., "max": ...}`. By default, as logged.
+            goal: `"min"` if lower rewards are better.
+            returns: The range of a whole episode's return.
+            available: The actions that exist at some observations.
+            features: Columns to learn from, with a type if you want one: `["age", "zip:category"]`.
+            allow_similar_labels: Accept labels that differ only slightly, such as by case.
+            columns: As for `upload`.
+            rewards: As for `upload`.
+            **reading: The other arguments of `upload`.
+
+        Raises:
+            RefusedError: If the log is invalid or ambiguous.
         """
         if is_spark(logs):
             raise ValueError(
                 "Counting on Spark needs the horizon and the reward. Declare the problem with "
                 "`ctpsrl.Problem(...)`, and then `upload` the DataFrame."
             )
-        declaration = given(horizon=horizon, reward=reward, goal=goal)
-        declaration |= given(returns=returns, available=available)
-        change = _change(declaration)
-        options, upload = _upload_options(columns, **reading)
-        offered = features_given(features)
-        with TemporaryDirectory(prefix="ctpsrl-") as folder:
+        problem = cls._undeclared(name)
+        stated = given(
+            horizon=horizon, reward=reward, goal=goal, returns=returns, available=available
+        )
+        file, key = reading.pop("file", None), reading.pop("idempotency_key", None)
+        reading["missing_reward"] = values.number(reading.get("missing_reward"))
+        with problem._local.turn(), TemporaryDirectory(prefix="ctpsrl-") as folder:
+            offered = features_given(features)
+            change = validated(ProblemIn, values.declared(stated)).change()
+            validated(UploadQuery, given(**reading))
+            options = LogOptions(columns=columns or {}, **reading)
             log = stage(logs, options, Path(folder), rewards=rewards)
-            tables = [(log.paths, read_options(log))]
-            proposed = propose_problem(
-                tables,
-                horizon=change.horizon,
-                reward=change.reward,
-                goal=change.goal or "max",
+            query = upload_query(log, file, dry_run=False)
+            tables = [(log.paths, options_for(log, validated(UploadQuery, query)))]
+            spec = propose_problem(
+                tables, horizon=change.horizon, reward=change.reward, goal=change.goal or "max"
             )
-            proposed = constrained(add_features(proposed, offered, tables), change)
+            spec = constrained(add_features(spec, offered, tables), change)
             if not allow_similar_labels:
-                refuse_look_alikes(None, proposed)
-            problem = cls.__new__(cls)
-            problem._hold(Catalog(checked(name), proposed))
-            key = upload.idempotency_key
-            receipt = problem._uploads.add(log, key, upload.file, False, Path(folder))
-        stated = Stated(change.horizon, change.reward, features=offered)
-        assumption, *others = remarks(None, proposed, stated)
-        others += about_fine_observations(proposed, receipt.rows)
-        _warn([*([] if change.reward else [assumption]), *others, *receipt.warnings])
+                refuse_look_alikes(None, spec)
+            problem._storage.problems.create(name, spec)
+            upload = problem._local.upload(problem._target, Upload(log, query, key, None, None))
+            receipt = problem._driver.run(upload)
+        assumption, *notes = remarks(
+            None, spec, Stated(change.horizon, change.reward, features=offered)
+        )
+        notes += about_fine_observations(spec, receipt["rows"])
+        for text in [*([] if change.reward else [assumption]), *notes, *receipt["warnings"]]:
+            warnings.warn(in_python(text), stacklevel=2)
         return problem
 
-    def __repr__(self) -> str:
-        name, problem = self._catalog.name, self._catalog.problem
-        sizes = f"{len(problem.observations)} x {len(problem.actions)}, horizon {problem.horizon}"
-        return f"<ctpsrl.Problem {name!r}: {sizes}, datasets {list(self._catalog.datasets)}>"
-
-    @call
     def agent(self, name: str | None = None, **settings: Unpack[types.Settings]) -> Agent:
-        """The agent of this name, which is made if need be, or without a name a new one."""
-        with self._catalog.lock:
-            if name is not None and (found := self._agents.get(checked(name))):
-                if settings:
-                    found.put(**settings)
-                return found
-            if not self._agents:
-                self._catalog.thaw_segments()
-            free = (each for n in self._numbers if (each := f"agent-{n}") not in self._agents)
-            agent = Agent._new(self, name or next(free), settings)
-            self._agents[agent.name] = agent
-            if name is not None:
-                self._named[name] = agent
-            return agent
+        """Return the agent with this name, and create it if need be.
 
-    def agents(self) -> list[types.AgentInfo]:
-        with self._catalog.lock:
-            return Items(agent.get() for agent in self._agents.values())
+        Args:
+            name: Without one, the agent is new, and lasts only as long as you keep it.
+            **settings: The settings to change, as for `Agent.put`.
 
-    @call
-    def put(self, **declaration: Unpack[types.Declaration]) -> types.ProblemInfo:
-        """Appends new labels, widens the range, or replaces `returns` or `available`."""
-        change, catalog = _change(declaration), self._catalog
-        with catalog.lock:
-            longer = extended(catalog.problem, change)
-            for agent in self._agents.values():
-                agent._settings.require_suited(longer)
-            if longer.available != catalog.problem.available:
-                held = catalog.datasets.items()
-                require_logs_available(longer, ((n, each.dataset().counts) for n, each in held))
-            if self._agents and longer.goes_by_segments and not catalog.problem.features:
-                # What they have learned is by label.
-                catalog.frozen = EpisodeSegments.none(longer)
-            catalog.declare(longer)
-        return self.get()
-
-    def get(self) -> types.ProblemInfo:
-        catalog = self._catalog
-        info: types.ProblemInfo = as_json(
-            ProblemView.of(catalog.name, catalog.problem, catalog.created_at)
-        )
-        return info
-
-    @call
-    def upload(
-        self,
-        logs: Logs,
-        *,
-        dataset: str | None = None,
-        columns: Mapping[str, str | Sequence[str]] | None = None,
-        last_row: Literal["terminated"] | None = None,
-        empty_labels: Literal["refuse", "skip"] | None = None,
-        rewards: Logs | None = None,
-        missing_reward: float | None = None,
-        sheet: str | None = None,
-        header_line: int | None = None,
-        charset: str | None = None,
-        file: str | None = None,
-        dry_run: bool = False,
-        idempotency_key: str | None = None,
-    ) -> types.Receipt:
-        """Adds one log, whole or not at all: a table, lines given as mappings, or files.
-
-        The receipt's warnings are also issued as Python's, unless it is a `dry_run`.
+        Raises:
+            RefusedError: If a setting is invalid or needs a service.
         """
-        options, stated = _upload_options(
-            columns,
-            dataset=dataset,
-            last_row=last_row,
-            empty_labels=empty_labels,
-            missing_reward=missing_reward,
-            sheet=sheet,
-            header_line=header_line,
-            charset=charset,
-            file=file,
-            idempotency_key=idempotency_key,
-        )
-        with TemporaryDirectory(prefix="ctpsrl-") as folder:
-            log = stage(logs, options, Path(folder), rewards=rewards, problem=self.get())
-            key = stated.idempotency_key
-            answer = self._uploads.add(log, key, stated.file, dry_run, Path(folder))
-        _warn([] if dry_run else answer.warnings)
-        receipt: types.Receipt = as_json(answer)
-        return receipt
+        agents, problem = self._storage.agents, self._target.problem
+        with self._local.turn():
+            free = (f"agent-{n}" for n in self._numbers if not agents.find(problem, f"agent-{n}"))
+            own_name = next(free) if name is None else checked(name)
+            agent = self._handles.setdefault(own_name, Agent._of(self, own_name))
+            if settings or not agents.find(problem, own_name):
+                agent.put(**settings)
+            if name is None:
+                abandoned = agents.require(problem, own_name)
+                weakref.finalize(agent, self._local.abandoned.append, abandoned).atexit = False
+        return agent
 
-    @call
-    def export_logs(self, file: FileName, *, datasets: Names = None) -> Path:
-        """Saves the lines, in the format that the file's name ends in."""
-        names, format = self._query(datasets).dataset, Format(media_type_of(file))
-        with self._catalog.lock:
-            return save_as(file, partial(self._uploads.export, names or (), format))
-
-    @call
-    def uploads(self, *, dataset: str | None = None) -> list[types.Upload]:
-        with self._catalog.lock:
-            return Items(as_json(self._uploads.listed(dataset)))
-
-    @call
-    def withdraw(self, upload: int) -> None:
-        with self._catalog.lock:
-            self._uploads.withdraw(upload)
-
-    @call
-    def erase(
-        self, *, units: Label | Sequence[Label] = (), episodes: Label | Sequence[Label] = ()
-    ) -> types.Erased:
-        """Removes these customers' or episodes' ids and features from all trails and logs."""
-        asked = validated(_ERASURE, values.erasure(units, episodes), values.plain)
-        with self._catalog.lock:
-            states = [agent._alive for agent in self._agents.values()]
-            ids = {*asked.units, *asked.episodes}.union(
-                *(s.episodes_of(asked.units) for s in states)
-            )
-            lines = self._uploads.erase(ids)
-            return {
-                "decisions": sum(s.erase(asked.units, asked.episodes) for s in states),
-                "lines": lines,
-            }
-
-    def datasets(self) -> list[types.Dataset]:
-        with self._catalog.lock:
-            return Items(map(_described, self._catalog.datasets.values()))
-
-    @call
-    def put_dataset(
-        self, name: str, *, confounded: bool | None = None, gamma: float | EllipsisType | None = ...
-    ) -> types.Dataset:
-        """`gamma` limits the dataset's hidden bias, and None lifts the limit."""
-        change = validated(_DATASET, dataset_fields(confounded, gamma), values.plain).change()
-        with self._catalog.lock:
-            self._catalog.ensure_datasets([checked(name)])
-            held = self._catalog.datasets[name]
-            held.confounded, held.gamma = change.applied(name, held.confounded, held.gamma)
-            return _described(held)
-
-    @call
-    def delete_dataset(self, name: str) -> None:
-        with self._catalog.lock:
-            if name not in self._catalog.datasets:
-                raise dataset_not_found(name)
-            require_unused(
-                name, {n: each._settings.named_datasets for n, each in self._agents.items()}
-            )
-            self._uploads.delete_dataset(name)
-
-    def _query(
-        self,
-        datasets: Names,
-        confidence: float | None = None,
-        gamma: float | None = None,
-        **more: object,
-    ) -> QueryIn:
-        asked = selection(datasets, confidence, gamma) | given(**more)
-        return validated(_QUERY, asked, values.query)
-
-    def _bounds(self, query: QueryIn) -> VersionedBounds:
-        with self._catalog.lock:
-            if query.version is not None:
-                require_version_alone(query.model_fields_set)
-                return self._catalog.version(query.version)
-            if query.gamma is not None:
-                return self._catalog.bounds_at(query.dataset, query.confidence, query.gamma)
-            return self._catalog.bounds(query.dataset, query.confidence)
-
-    @call
-    def bounds(
-        self,
-        *,
-        datasets: Names = None,
-        confidence: float | None = None,
-        gamma: float | None = None,
-        observations: Label | Sequence[Label] | None = None,
-        version: int | None = None,
-    ) -> types.Bounds:
-        query = self._query(datasets, confidence, gamma, observation=observations, version=version)
-        found: types.Bounds = as_answer(
-            self._bounds(query).bounds_page(query.observation, EVERYTHING)
-        )
-        return found
-
-    @call
-    def report(
-        self,
-        *,
-        datasets: Names = None,
-        confidence: float | None = None,
-        gamma: float | None = None,
-        observations: Label | Sequence[Label] | None = None,
-        step: int = 0,
-        by: Names = None,
-    ) -> types.Report:
-        """What the logs alone decide. A notebook shows it as a table with bars.
-
-        With features it is by learned segment, or else by the groups of the features in `by`.
-        """
-        asked = selection(datasets, confidence, gamma)
-        asked |= given(observation=observations, step=step, by=by)
-        query = validated(_REPORT_QUERY, asked, values.query)
-        with self._catalog.lock:
-            bounds, subject = self._bounds(query), self._subject(query)
-        step = bounds.problem.step_of(query.step)
-        findings = findings_of(
-            subject, bounds, ComparisonOptions(query.confidence, query.gamma), step
-        )
-        page = bounds.report_page(findings, query.observation, EVERYTHING)
-        return Report.of(self._catalog.name, as_answer(page))
-
-    def _subject(self, query: ReportQueryIn, live: Dataset | None = None) -> ComparisonData:
-        catalog = self._catalog
-        datasets = [held.dataset() for held in catalog.chosen(query.dataset)]
-        return ComparisonData(
-            catalog.problem, datasets, catalog.division(query.dataset, query.by), live
-        )
-
-    @call
-    def compare(
-        self,
-        policy: types.Side,
-        against: types.Side,
-        *,
-        datasets: Names = None,
-        confidence: float | None = None,
-        gamma: float | None = None,
-        observations: Label | Sequence[Label] | None = None,
-        by: Names = None,
-        sequential: bool = False,
-    ) -> types.Comparison:
-        """Whether `policy` is better, and how much hidden bias would change that. A side is an
-        action, `{"actions": {observation: action}}`, `{"shares": {action: probability}}`, or
-        `{"dataset": name}` for what a log's own policy did."""
-        body = validated(_COMPARISON, values.sides(policy, against), values.plain)
-        asked = selection(datasets, confidence, gamma)
-        asked |= given(observation=observations, by=by, sequential=sequential)
-        query = validated(_REPORT_QUERY, asked, values.query)
-        with self._catalog.lock:
-            states = (agent._state for agent in self._agents.values())
-            counts = (state.live_counts() for state in states if state)
-            subject = self._subject(query, live_outcomes(self._catalog.problem, counts))
-        terms = ComparisonOptions(query.confidence, query.gamma, query.sequential)
-        found = answering.compare(subject, *body.sides(), terms, query.observation)
-        return Comparison.of(self._catalog.name, as_json(found))
-
-    @call
-    def segments(
-        self, cases: Iterable[types.Case] | AnyTable, *, datasets: Names = None, by: Names = None
-    ) -> types.Segments:
-        """The segment that each case falls in, in order, as the report names it."""
-        query = validated(_REPORT_QUERY, selection(datasets, None) | given(by=by), values.query)
-        with self._catalog.lock:
-            problem = self._catalog.problem
-            division = self._catalog.division(query.dataset, query.by)
-        listed = cases_of(cases, [name for name, _ in problem.features])
-        found: types.Segments = as_answer(
-            place_cases(problem, division, validated(_CASES, listed, values.plain))
-        )
-        return found
-
-    @call
-    def evaluate(
-        self,
-        policy: Mapping[Any, Label],
-        *,
-        datasets: Names = None,
-        confidence: float | None = None,
-        gamma: float | None = None,
-    ) -> types.Evaluation:
-        """The value of taking `policy[observation]` at every step, from each start."""
-        body = validated(_EVALUATION, {"policy": values.policy(policy)}, values.plain)
-        bounds = self._bounds(self._query(datasets, confidence, gamma))
-        found: types.Evaluation = as_answer(bounds.evaluation_page(body.policy, EVERYTHING))
-        return found
-
-
-def _change(declaration: Mapping[str, Any]) -> ProblemChange:
-    """Converted first: a float32 would pass as a number, though not as the one meant."""
-    return validated(_DECLARATION, values.declared(declaration), values.plain).change()
-
-
-def _upload_options(
-    columns: Mapping[str, str | Sequence[str]] | None, **named: Any
-) -> tuple[LogOptions, UploadIn]:
-    named["missing_reward"] = values.number(named.get("missing_reward"))
-    stated = validated(_UPLOAD, dict.fromkeys(UploadIn.model_fields) | named, values.plain)
-    options = stated.model_dump(exclude={"file", "idempotency_key"})
-    return LogOptions(columns=columns or {}, **options), stated
-
-
-def _warn(messages: Sequence[str]) -> None:
-    """A notebook shows only a cell's last value, which is seldom the receipt."""
-    for message in messages:
-        # Past this function, the method and `call`.
-        warnings.warn(in_python(message), stacklevel=4)
-
-
-def _described(held: HeldDataset) -> types.Dataset:
-    rows, uploads = sum(rows for _, rows in held.parts.values()), len(held.parts.keys() - {SAVED})
-    created_at = utc_datetime(held.created_at)
-    view = DatasetView(held.name, held.confounded, held.gamma, rows, uploads, created_at)
-    described: types.Dataset = as_json(view)
-    return described
+    def __repr__(self) -> str:
+        info, datasets = self.get(), [each["name"] for each in self.datasets()]
+        sizes = f"{len(info['observations'])} x {len(info['actions'])}, horizon {info['horizon']}"
+        return f"<ctpsrl.Problem {info['name']!r}: {sizes}, datasets {datasets}>"

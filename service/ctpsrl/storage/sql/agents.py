@@ -1,16 +1,20 @@
-"""Queries on agents."""
+"""Agents in SQL."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import asdict, fields
 from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.records import Counters
 from ctpsrl.agent.status import CHANGES_SHOWN_SECONDS
-from ctpsrl.domain.errors import NotFound
-from ctpsrl.storage.sql import problems as problem_store
+from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.storage.agent_data import Agents, agent_not_found
+from ctpsrl.storage.records import AgentRow
 from ctpsrl.storage.sql.dialect import Now
+from ctpsrl.storage.sql.problems import SqlProblems
+from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import agents, bounds, problems, releases, watches
 
 _COUNTERS = (
@@ -20,26 +24,6 @@ _COUNTERS = (
     "returned_squares",
     *(field.name for field in fields(Counters)),
 )
-
-
-@dataclass(kw_only=True)
-class AgentRow(Counters):
-    id: int
-    problem_id: int
-    name: str
-    settings: dict[str, Any]
-    bounds_version: int | None
-    revision: int
-    created_at: float
-    model: dict[str, Any] | None
-    finished: int
-    returned: float
-    returned_squares: float
-    problem_name: str
-    problem_revision: int
-    now: float
-
-
 _ROWS = sa.select(
     agents,
     problems.c.name.label("problem_name"),
@@ -55,73 +39,68 @@ _LOCK_BY_ID = _ROWS.where(
     agents.c.id == sa.bindparam("id"), agents.c.name.is_not(None)
 ).with_for_update(of=agents, key_share=True)
 _UPDATE = agents.update().where(agents.c.id == sa.bindparam("agent"))
+_UNFITTED = FitState()
 
 
 def _agent(row: Sequence[Any]) -> AgentRow:
-    return AgentRow(**dict(zip(_FIELDS, row, strict=True)))
+    values = dict(zip(_FIELDS, row, strict=True))
+    values["settings"] = AgentSettings(**values["settings"])
+    values["model"] = FitState(**values["model"]) if values["model"] else _UNFITTED
+    return AgentRow(**values)
 
 
-def find(
-    connection: sa.Connection, problem: str, agent: str, *, lock: bool = False
-) -> AgentRow | None:
-    names = {"problem": problem, "agent": agent}
-    row = connection.execute(_LOCK_BY_NAME if lock else _BY_NAME, names).first()
-    return _agent(row) if row else None
-
-
-def require(connection: sa.Connection, problem: str, agent: str, *, lock: bool = False) -> AgentRow:
-    if found := find(connection, problem, agent, lock=lock):
-        return found
-    problem_store.require(connection, problem)
-    raise _missing(problem, agent)
-
-
-def lock(connection: sa.Connection, agent: AgentRow) -> AgentRow:
-    """The same agent as it is now, locked until the transaction ends."""
-    if row := connection.execute(_LOCK_BY_ID, {"id": agent.id}).first():
-        return _agent(row)
-    raise _missing(agent.problem_name, agent.name)
-
-
-def _missing(problem: str, agent: str) -> NotFound:
-    remedy = f"Create it with PUT /v1/problems/{problem}/agents/{agent}."
-    return NotFound("agent_not_found", f"Problem {problem!r} has no agent {agent!r}. {remedy}")
-
-
-def matching(
+def agents_where(
     connection: sa.Connection, *conditions: sa.ColumnElement[bool], limit: int | None = None
 ) -> list[AgentRow]:
+    """Return the agents that meet the conditions, oldest first."""
     query = _ROWS.where(agents.c.name.is_not(None), *conditions).order_by(agents.c.id)
     return [_agent(row) for row in connection.execute(query.limit(limit))]
 
 
-def of_problem(
-    connection: sa.Connection, problem_id: int, after: int = 0, limit: int | None = None
-) -> list[AgentRow]:
-    return matching(connection, agents.c.problem_id == problem_id, agents.c.id > after, limit=limit)
+class SqlAgents(SqlRepository, Agents):
+    def find(self, problem: str, agent: str, *, lock: bool = False) -> AgentRow | None:
+        names = {"problem": problem, "agent": agent}
+        row = self._connection.execute(_LOCK_BY_NAME if lock else _BY_NAME, names).first()
+        return _agent(row) if row else None
 
+    def require(self, problem: str, agent: str, *, lock: bool = False) -> AgentRow:
+        if found := self.find(problem, agent, lock=lock):
+            return found
+        SqlProblems(self._connection).require(problem)
+        raise agent_not_found(problem, agent)
 
-def with_ids(connection: sa.Connection, ids: Sequence[int]) -> list[AgentRow]:
-    return matching(connection, agents.c.id.in_(ids))
+    def lock(self, agent: AgentRow) -> AgentRow:
+        if row := self._connection.execute(_LOCK_BY_ID, {"id": agent.id}).first():
+            return _agent(row)
+        raise agent_not_found(agent.problem_name, agent.name)
 
+    def of_problem(
+        self, problem_id: int, after: int = 0, limit: int | None = None
+    ) -> list[AgentRow]:
+        own = agents.c.problem_id == problem_id, agents.c.id > after
+        return agents_where(self._connection, *own, limit=limit)
 
-def create(
-    connection: sa.Connection, problem_id: int, name: str, settings: Mapping[str, Any]
-) -> None:
-    insert = agents.insert().values(problem_id=problem_id, name=name, created_at=Now())
-    connection.execute(insert, {"settings": settings, **dict.fromkeys(_COUNTERS, 0)})
+    def create(self, problem_id: int, name: str, settings: AgentSettings) -> None:
+        insert = agents.insert().values(problem_id=problem_id, name=name, created_at=Now())
+        row = {"settings": asdict(settings), **dict.fromkeys(_COUNTERS, 0)}
+        self._connection.execute(insert, row)
 
+    def update(self, agent_id: int, **fields: Any) -> None:
+        as_json: dict[str, Any] = {
+            name: asdict(fields[name]) for name in ("settings", "model") if name in fields
+        }
+        self._connection.execute(_UPDATE, {"agent": agent_id, **fields, **as_json})
 
-def update(connection: sa.Connection, agent_id: int, **columns: Any) -> None:
-    connection.execute(_UPDATE, {"agent": agent_id, **columns})
+    def save_counters(self, locked: AgentRow) -> None:
+        self.update(locked.id, **{name: getattr(locked, name) for name in _COUNTERS})
 
-
-def save_counters(connection: sa.Connection, locked: AgentRow) -> None:
-    update(connection, locked.id, **{name: getattr(locked, name) for name in _COUNTERS})
+    def delete(self, agent_id: int) -> None:
+        """Hide the agent at once. `cleanup` frees the space later."""
+        self.update(agent_id, name=None)
 
 
 def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
-    """For each agent: its problem, its name, and the figures of its gauges."""
+    """Return each agent's problem, its name and the values of its Prometheus gauges."""
     conflicts = sa.select(bounds.c.conflict_count).where(
         bounds.c.problem_id == agents.c.problem_id, bounds.c.version == agents.c.bounds_version
     )

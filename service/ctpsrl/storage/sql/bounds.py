@@ -1,193 +1,152 @@
-"""Versions of a problem's intersected bounds."""
+"""Versions of bounds in SQL. A large version is stored as its difference from an earlier one."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 from numpy.typing import NDArray
 
-from ctpsrl.domain.declaration import UNUSED_VERSIONS_KEPT
 from ctpsrl.domain.problem import Shape
-from ctpsrl.inference.bounds import UPPER_CELL, Bounds, Evidence, bounds_as_cells, bounds_of_cells
+from ctpsrl.inference.bounds import UPPER_CELL
 from ctpsrl.inference.counts import CELL, Counts
+from ctpsrl.storage.problem_data import BoundsVersions
+from ctpsrl.storage.records import UNUSED_VERSIONS_KEPT, BoundsRecord
 from ctpsrl.storage.sql.dialect import Now
+from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import agents, bounds, decisions, problems
 
 _CELL_COLUMNS = {"lower_cells": CELL, "conflict_cells": CELL, "upper_cells": UPPER_CELL}
-# Smaller bounds are always stored whole.
-_MANY_PAIRS = 1000
-# A replica may serve a version for a moment after the agent has left it.
-_MARGIN_SECONDS = 600
+# Bounds with fewer pairs are always stored in full.
+_LEAST_PAIRS_TO_COMPRESS = 1000
+_BASES_SEARCHED = 16
+# A replica may serve a version for a moment after the agent has moved on to another.
+_GRACE_SECONDS = 600
 
 
-@dataclass(frozen=True)
-class StoredBounds:
-    version: int
-    dataset_names: list[str]
-    confidence: float
-    served: bool
-    bounds: Bounds
+def _cells(row: Any) -> list[Counts]:
+    return [np.frombuffer(getattr(row, name) or b"", kind) for name, kind in _CELL_COLUMNS.items()]
 
 
-def _cells(columns: Mapping[str, Any]) -> list[Counts]:
-    return [np.frombuffer(columns[name] or b"", kind) for name, kind in _CELL_COLUMNS.items()]
+def _columns(cells: Iterable[Counts]) -> dict[str, Any]:
+    return {name: each.tobytes() for name, each in zip(_CELL_COLUMNS, cells, strict=True)}
 
 
 def _observations(cells: Counts) -> NDArray[np.int32]:
     return np.asarray((cells if cells.dtype == CELL else cells["cell"])["observation"])
 
 
-def find(
-    connection: sa.Connection, problem_id: int, shape: Shape, **equal: object
-) -> StoredBounds | None:
-    query = sa.select(bounds).filter_by(problem_id=problem_id, **equal)
-    if (row := connection.execute(query).first()) is None:
+def _is_version(problem_id: int, version: int) -> sa.ColumnElement[bool]:
+    return (bounds.c.problem_id == problem_id) & (bounds.c.version == version)
+
+
+class SqlBounds(SqlRepository, BoundsVersions):
+    def _record(self, problem_id: int, **equal: object) -> BoundsRecord | None:
+        query = sa.select(bounds).filter_by(problem_id=problem_id, **equal)
+        if (row := self._connection.execute(query).first()) is None:
+            return None
+        cells = _cells(row)
+        if row.base_version and (base := self.get(problem_id, row.base_version)):
+            cells = [
+                np.concatenate([earlier[~np.isin(_observations(earlier), row.replaced)], own])
+                for earlier, own in zip(base.cells, cells, strict=True)
+            ]
+        basis = row.fingerprint, row.dataset_names, row.confidence
+        return BoundsRecord(*basis, cells, row.segments, row.reward_range, row.served, row.version)
+
+    def find(self, problem_id: int, fingerprint: str) -> BoundsRecord | None:
+        return self._record(problem_id, fingerprint=fingerprint)
+
+    def get(self, problem_id: int, version: int) -> BoundsRecord | None:
+        return self._record(problem_id, version=version)
+
+    def _base_for(self, problem_id: int, record: BoundsRecord) -> BoundsRecord | None:
+        """Return the latest version from the same datasets that is stored in full."""
+        in_full = (
+            sa.select(bounds.c.version, bounds.c.dataset_names)
+            .filter_by(problem_id=problem_id, base_version=None, confidence=record.confidence)
+            .order_by(bounds.c.version.desc())
+        )
+        for version, names in self._connection.execute(in_full.limit(_BASES_SEARCHED)).all():
+            if names == record.dataset_names:
+                return self.get(problem_id, version)
         return None
-    parts = _cells(row._asdict())
-    if row.base_version is not None:
-        base = sa.select(bounds).filter_by(problem_id=problem_id, version=row.base_version)
-        parts = [
-            np.concatenate([earlier[~np.isin(_observations(earlier), row.replaced)], own])
-            for earlier, own in zip(
-                _cells(connection.execute(base).one()._asdict()), parts, strict=True
-            )
-        ]
-    tables = bounds_of_cells(shape, *parts)
-    return StoredBounds(row.version, row.dataset_names, row.confidence, row.served, tables)
 
+    def compress(self, problem_id: int, record: BoundsRecord, shape: Shape) -> BoundsRecord:
+        is_large = shape.pairs >= _LEAST_PAIRS_TO_COMPRESS
+        if not (base := self._base_for(problem_id, record) if is_large else None):
+            return record
+        changed: set[int] = set()
+        for earlier, later in zip(base.cells, record.cells, strict=True):
+            as_bytes = f"V{later.itemsize}"
+            differing = np.setxor1d(earlier.view(as_bytes), later.view(as_bytes))
+            changed.update(_observations(differing.view(later.dtype)).tolist())
+        # Starting a new base once sqrt(2 n) of n observations have changed makes the bases and
+        # the differences take the same space, which minimises their sum.
+        if len(changed) ** 2 > 2 * shape.observations:
+            return record
+        replaced = sorted(changed)
+        own = _columns(each[np.isin(_observations(each), replaced)] for each in record.cells)
+        return replace(
+            record, difference=own | {"base_version": base.version, "replaced": replaced}
+        )
 
-def terms(
-    connection: sa.Connection, problem_id: int, version: int
-) -> tuple[object, list[float] | None]:
-    """The segments that a version is by, as data, and its range if that had been widened."""
-    query = sa.select(bounds.c.segments, bounds.c.reward_range)
-    row = connection.execute(query.filter_by(problem_id=problem_id, version=version)).first()
-    return (row.segments, row.reward_range) if row else (None, None)
+    def add(self, problem_id: int, record: BoundsRecord) -> int:
+        connection = self._connection
+        same = bounds.c.problem_id == problem_id, bounds.c.fingerprint == record.fingerprint
+        version: int | None = connection.scalar(sa.select(bounds.c.version).where(*same))
+        if version is not None:
+            if record.served:
+                mark = bounds.update().where(*same, ~bounds.c.served).values(served=True)
+                connection.execute(mark)
+            return version
+        added: int = connection.execute(
+            problems.update()
+            .where(problems.c.id == problem_id)
+            .values(last_bounds_version=problems.c.last_bounds_version + 1)
+            .returning(problems.c.last_bounds_version)
+        ).scalar_one()
+        cells = record.difference
+        if not (cells and self._exists(problem_id, cells["base_version"])):
+            cells = _columns(record.cells)
+        plain = "fingerprint", "dataset_names", "confidence", "segments", "reward_range", "served"
+        row = {name: value for name in plain if (value := getattr(record, name)) is not None}
+        row |= {"problem_id": problem_id, "version": added, "conflict_count": len(record.cells[1])}
+        connection.execute(bounds.insert().values(created_at=Now()), {**row, **cells})
+        self._drop_unused(problem_id, added - UNUSED_VERSIONS_KEPT)
+        return added
 
+    def _exists(self, problem_id: int, version: int) -> bool:
+        query = sa.select(bounds.c.version).where(_is_version(problem_id, version))
+        return self._connection.scalar(query) is not None
 
-def encode(evidence: Evidence) -> dict[str, object]:
-    """The columns that hold these bounds. Made before the transaction, which stays short."""
-    lower, conflicts, uppers = bounds_as_cells(evidence)
-    return {
-        "dataset_names": [dataset.name for dataset in evidence.datasets],
-        "confidence": evidence.confidence,
-        "conflict_count": len(conflicts),
-        "lower_cells": lower.tobytes(),
-        "conflict_cells": conflicts.tobytes(),
-        "upper_cells": uppers.tobytes(),
-    }
+    def mark_in_use(self, problem_id: int, version: int) -> bool:
+        left = _is_version(problem_id, version), bounds.c.left_at.is_not(None)
+        self._connection.execute(bounds.update().where(*left).values(left_at=None))
+        return self._exists(problem_id, version)
 
+    def _drop_unused(self, problem_id: int, up_to: int) -> None:
+        """Delete old versions, except those that a stored decision or another version may need."""
+        execute = self._connection.execute
+        outdated = bounds.c.problem_id == problem_id, bounds.c.version <= up_to
+        live = agents.c.problem_id == problem_id, agents.c.name.is_not(None)
+        is_current = sa.exists().where(*live, agents.c.bounds_version == bounds.c.version)
+        newly_left = bounds.c.served, bounds.c.left_at.is_(None), ~is_current
+        execute(bounds.update().where(*outdated, *newly_left).values(left_at=Now()))
 
-def base_for(
-    connection: sa.Connection, problem_id: int, evidence: Evidence
-) -> dict[str, Any] | None:
-    """The latest whole version from the same datasets."""
-    if evidence.shape.pairs < _MANY_PAIRS:
-        return None
-    own = bounds.c.problem_id == problem_id
-    whole = own, bounds.c.base_version.is_(None), bounds.c.confidence == evidence.confidence
-    latest = sa.select(bounds.c.version, bounds.c.dataset_names).where(*whole)
-    for version, names in connection.execute(
-        latest.order_by(bounds.c.version.desc()).limit(16)
-    ).all():
-        if names == [dataset.name for dataset in evidence.datasets]:
-            return (
-                connection.execute(sa.select(bounds).where(own, bounds.c.version == version))
-                .one()
-                ._asdict()
-            )
-    return None
+        own = decisions.c.agent_id == agents.c.id, sa.text("decisions.number > 0")
+        first = sa.select(decisions.c.decided_at).where(*own).order_by(decisions.c.number).limit(1)
+        # An episode keeps the bounds that it began with until it times out.
+        timeout = agents.c.settings["episode_timeout"].as_float()
+        longest_episode = sa.case((problems.c.horizon > 1, timeout), else_=0)
+        began = sa.func.coalesce(first.scalar_subquery(), Now()) - longest_episode
+        oldest = sa.select(sa.func.coalesce(sa.func.min(began), Now())).join_from(agents, problems)
+        is_past = bounds.c.left_at < execute(oldest.where(*live)).scalar_one() - _GRACE_SECONDS
 
-
-def difference(
-    base: Mapping[str, Any], columns: Mapping[str, Any], shape: Shape
-) -> dict[str, Any] | None:
-    """The columns to store in place of the whole, unless a new base is due. With a base for every
-    sqrt(2 n) of n observations that change, the bases and the differences take the same room."""
-    changed: set[int] = set()
-    for earlier, later in zip(_cells(base), _cells(columns), strict=True):
-        as_bytes = f"V{later.itemsize}"
-        differing = np.setxor1d(earlier.view(as_bytes), later.view(as_bytes))
-        changed.update(_observations(differing.view(later.dtype)).tolist())
-    if len(changed) ** 2 > 2 * shape.observations:
-        return None
-    replaced = sorted(changed)
-    own = (each[np.isin(_observations(each), replaced)].tobytes() for each in _cells(columns))
-    return dict(zip(_CELL_COLUMNS, own, strict=True)) | {
-        "base_version": base["version"],
-        "replaced": replaced,
-    }
-
-
-def take_up(connection: sa.Connection, problem_id: int, version: int) -> bool:
-    """For an agent that begins to serve from a version. False if that has been removed."""
-    same = bounds.c.problem_id == problem_id, bounds.c.version == version
-    connection.execute(
-        bounds.update().where(*same, bounds.c.left_at.is_not(None)).values(left_at=None)
-    )
-    return connection.scalar(sa.select(bounds.c.version).where(*same)) is not None
-
-
-def keep(
-    connection: sa.Connection,
-    problem_id: int,
-    fingerprint: str,
-    columns: dict[str, object],
-    difference: dict[str, Any] | None,
-    served: bool,
-) -> int:
-    """The version with this fingerprint, added if it is new. The caller locks the problem."""
-    own = bounds.c.problem_id == problem_id
-    same = (own, bounds.c.fingerprint == fingerprint)
-    version: int | None = connection.scalar(sa.select(bounds.c.version).where(*same))
-    if version is not None:
-        if served:
-            connection.execute(bounds.update().where(*same, ~bounds.c.served).values(served=True))
-        return version
-
-    added: int = connection.execute(
-        problems.update()
-        .where(problems.c.id == problem_id)
-        .values(last_bounds_version=problems.c.last_bounds_version + 1)
-        .returning(problems.c.last_bounds_version)
-    ).scalar_one()
-    if difference and connection.scalar(
-        sa.select(bounds.c.version).where(own, bounds.c.version == difference["base_version"])
-    ):
-        columns = columns | difference
-    identity = {"problem_id": problem_id, "version": added, "fingerprint": fingerprint}
-    connection.execute(
-        bounds.insert().values(created_at=Now()), {**identity, **columns, "served": served}
-    )
-    _drop_unused(connection, problem_id, added - UNUSED_VERSIONS_KEPT)
-    return added
-
-
-def _drop_unused(connection: sa.Connection, problem_id: int, up_to: int) -> None:
-    """One that was served goes once every decision that is kept is too young to name it."""
-    outdated = bounds.c.problem_id == problem_id, bounds.c.version <= up_to
-    live = agents.c.problem_id == problem_id, agents.c.name.is_not(None)
-    is_current = sa.exists().where(*live, agents.c.bounds_version == bounds.c.version)
-    newly_left = bounds.c.served, bounds.c.left_at.is_(None), ~is_current
-    connection.execute(bounds.update().where(*outdated, *newly_left).values(left_at=Now()))
-
-    own = decisions.c.agent_id == agents.c.id, sa.text("decisions.number > 0")
-    first = sa.select(decisions.c.decided_at).where(*own).order_by(decisions.c.number).limit(1)
-    # An episode goes on with the bounds that it began with.
-    lasts = sa.case(
-        (problems.c.horizon > 1, agents.c.settings["episode_timeout"].as_float()), else_=0
-    )
-    began = sa.func.coalesce(first.scalar_subquery(), Now()) - lasts
-    oldest = sa.select(sa.func.coalesce(sa.func.min(began), Now())).join_from(agents, problems)
-    is_past = (
-        bounds.c.left_at < connection.execute(oldest.where(*live)).scalar_one() - _MARGIN_SECONDS
-    )
-
-    others = bounds.alias()
-    bases = sa.select(others.c.base_version).where(
-        others.c.problem_id == problem_id, others.c.base_version.is_not(None)
-    )
-    unused = ~bounds.c.served | is_past, ~is_current, bounds.c.version.not_in(bases)
-    connection.execute(bounds.delete().where(*outdated, *unused))
+        others = bounds.alias()
+        bases = sa.select(others.c.base_version).where(
+            others.c.problem_id == problem_id, others.c.base_version.is_not(None)
+        )
+        unused = ~bounds.c.served | is_past, ~is_current, bounds.c.version.not_in(bases)
+        execute(bounds.delete().where(*outdated, *unused))

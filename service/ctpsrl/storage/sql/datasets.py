@@ -1,132 +1,79 @@
-"""Queries on datasets. Writers hold the problem's lock."""
+"""Datasets in SQL."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import sqlalchemy as sa
 
 from ctpsrl.inference.counts import CELL, Counts
+from ctpsrl.storage.problem_data import Datasets
+from ctpsrl.storage.records import DatasetRow
 from ctpsrl.storage.sql.dialect import Now
+from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import datasets, log_counts, log_parts, uploads
 
+_SHRUNK = {"revision": datasets.c.revision + 1, "shrunk_revision": datasets.c.revision + 1}
 
-@dataclass(frozen=True)
-class DatasetRow:
-    id: int
-    problem_id: int
-    name: str
-    confounded: bool
-    rows: int
-    uploads: int
-    revision: int
-    shrunk_revision: int
-    created_at: float
-    gamma: float | None
 
-    @property
-    def state(self) -> tuple[object, ...]:
-        """All that its bounds depend on. Stored fingerprints are made of it, so it is longer only
-        where there is a `gamma`."""
-        return self.id, self.revision, self.confounded, *([self.gamma] if self.gamma else [])
+class SqlDatasets(SqlRepository, Datasets):
+    def of_problem(self, problem_id: int) -> dict[str, DatasetRow]:
+        query = sa.select(datasets).filter_by(problem_id=problem_id).order_by(datasets.c.id)
+        return {row.name: DatasetRow(*row) for row in self._connection.execute(query)}
 
-    def only_grew(self, earlier: "DatasetRow", share: float) -> bool:
-        """By at most that share of its lines."""
-        is_alike = (self.id, self.confounded, self.gamma) == (
-            earlier.id,
-            earlier.confounded,
-            earlier.gamma,
+    def create(self, problem_id: int, name: str) -> DatasetRow:
+        zeros = dict.fromkeys(["rows", "uploads", "revision", "shrunk_revision"], 0)
+        insert = datasets.insert().values(
+            problem_id=problem_id, name=name, confounded=True, created_at=Now(), **zeros
         )
-        return (
-            is_alike
-            and self.shrunk_revision <= earlier.revision
-            and self.rows <= earlier.rows * (1 + share)
+        return self._row(insert)
+
+    def _row(self, statement: sa.Insert | sa.Update) -> DatasetRow:
+        row: Any = self._connection.execute(statement.returning(datasets)).one()
+        return DatasetRow(*row)
+
+    def _change(self, dataset_id: int, **columns: Any) -> DatasetRow:
+        update = datasets.update().where(datasets.c.id == dataset_id).values(**columns)
+        return self._row(update)
+
+    def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
+        return self._change(dataset_id, confounded=confounded, gamma=gamma)
+
+    def attach(self, dataset: DatasetRow, part_id: int, rows: int) -> None:
+        revision, uploads = dataset.revision + 1, dataset.uploads + 1
+        part = log_parts.update().where(log_parts.c.id == part_id)
+        self._connection.execute(part.values(dataset_id=dataset.id, dataset_revision=revision))
+        self._change(dataset.id, rows=dataset.rows + rows, uploads=uploads, revision=revision)
+
+    def detach_upload(self, upload_id: int) -> None:
+        attached = log_parts.c.upload_id == upload_id, log_parts.c.dataset_id.is_not(None)
+        parts = sa.select(log_parts.c.dataset_id, log_parts.c.rows).where(*attached)
+        for dataset_id, rows in self._connection.execute(parts).all():
+            smaller = {"rows": datasets.c.rows - rows, "uploads": datasets.c.uploads - 1}
+            self._change(dataset_id, **smaller, **_SHRUNK)
+        self._connection.execute(log_parts.update().where(*attached).values(dataset_id=None))
+
+    def mark_rewritten(self, problem_id: int, name: str) -> None:
+        update = datasets.update().filter_by(problem_id=problem_id, name=name)
+        self._connection.execute(update.values(**_SHRUNK))
+
+    def delete(self, dataset_id: int) -> None:
+        inside, other = log_parts.c.dataset_id == dataset_id, log_parts.alias()
+        is_shared = sa.exists().where(
+            other.c.upload_id == uploads.c.id, other.c.dataset_id != dataset_id
         )
-
-
-def of_problem(connection: sa.Connection, problem_id: int) -> dict[str, DatasetRow]:
-    query = sa.select(datasets).where(datasets.c.problem_id == problem_id).order_by(datasets.c.id)
-    return {row.name: DatasetRow(*row) for row in connection.execute(query)}
-
-
-def create(connection: sa.Connection, problem_id: int, name: str) -> DatasetRow:
-    insert = datasets.insert().values(
-        problem_id=problem_id,
-        name=name,
-        confounded=True,
-        rows=0,
-        uploads=0,
-        revision=0,
-        shrunk_revision=0,
-        created_at=Now(),
-    )
-    return DatasetRow(**connection.execute(insert.returning(datasets)).one()._asdict())
-
-
-def declare(
-    connection: sa.Connection, dataset_id: int, confounded: bool, gamma: float | None
-) -> DatasetRow:
-    update = datasets.update().where(datasets.c.id == dataset_id)
-    update = update.values(confounded=confounded, gamma=gamma)
-    return DatasetRow(**connection.execute(update.returning(datasets)).one()._asdict())
-
-
-def attach(connection: sa.Connection, dataset: DatasetRow, part_id: int, rows: int) -> None:
-    revision = dataset.revision + 1
-    part = log_parts.update().where(log_parts.c.id == part_id)
-    connection.execute(part.values(dataset_id=dataset.id, dataset_revision=revision))
-    connection.execute(
-        datasets.update()
-        .where(datasets.c.id == dataset.id)
-        .values(rows=dataset.rows + rows, uploads=dataset.uploads + 1, revision=revision)
-    )
-
-
-def detach_upload(connection: sa.Connection, upload_id: int) -> None:
-    attached = (log_parts.c.upload_id == upload_id, log_parts.c.dataset_id.is_not(None))
-    parts = connection.execute(sa.select(log_parts.c.dataset_id, log_parts.c.rows).where(*attached))
-    for dataset_id, rows in parts.all():
-        connection.execute(
-            datasets.update()
-            .where(datasets.c.id == dataset_id)
-            .values(
-                rows=datasets.c.rows - rows,
-                uploads=datasets.c.uploads - 1,
-                revision=datasets.c.revision + 1,
-                shrunk_revision=datasets.c.revision + 1,
-            )
+        self._connection.execute(
+            uploads.update()
+            .where(uploads.c.id.in_(sa.select(log_parts.c.upload_id).where(inside)), ~is_shared)
+            .values(state="withdrawn", idempotency_key=None)
         )
-    connection.execute(log_parts.update().where(*attached).values(dataset_id=None))
+        self._connection.execute(log_parts.update().where(inside).values(dataset_id=None))
+        self._connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
 
-
-def note_rewritten(connection: sa.Connection, problem_id: int, name: str) -> None:
-    """What was made from its lines must be made again."""
-    own, later = (
-        (datasets.c.problem_id == problem_id, datasets.c.name == name),
-        datasets.c.revision + 1,
-    )
-    connection.execute(datasets.update().where(*own).values(revision=later, shrunk_revision=later))
-
-
-def delete(connection: sa.Connection, dataset_id: int) -> None:
-    """Removes the dataset, and withdraws the uploads that gave lines to no other."""
-    inside = log_parts.c.dataset_id == dataset_id
-    other = log_parts.alias()
-    shared = sa.exists().where(other.c.upload_id == uploads.c.id, other.c.dataset_id != dataset_id)
-    connection.execute(
-        uploads.update()
-        .where(uploads.c.id.in_(sa.select(log_parts.c.upload_id).where(inside)), ~shared)
-        .values(state="withdrawn", idempotency_key=None)
-    )
-    connection.execute(log_parts.update().where(inside).values(dataset_id=None))
-    connection.execute(datasets.delete().where(datasets.c.id == dataset_id))
-
-
-def counts_since(connection: sa.Connection, dataset_id: int, revision: int) -> Counts:
-    """The cells of the parts added after `revision`, in the order of their arrival, not summed."""
-    query = (
-        sa.select(log_counts.c.cells)
-        .join(log_parts)
-        .where(log_parts.c.dataset_id == dataset_id, log_parts.c.dataset_revision > revision)
-        .order_by(log_parts.c.dataset_revision)
-    )
-    return np.frombuffer(b"".join(connection.scalars(query)), CELL)
+    def counts_since(self, dataset_id: int, revision: int) -> Counts:
+        query = (
+            sa.select(log_counts.c.cells)
+            .join(log_parts)
+            .where(log_parts.c.dataset_id == dataset_id, log_parts.c.dataset_revision > revision)
+            .order_by(log_parts.c.dataset_revision)
+        )
+        return np.frombuffer(b"".join(self._connection.scalars(query)), CELL)

@@ -1,191 +1,210 @@
-"""Queries on decisions and their outcomes. Writers hold the agent's lock."""
+"""Decisions in SQL. A journal holds only the decisions and episodes that one batch touches."""
 
-from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import takewhile
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.erasure import CLEARED, new_name
-from ctpsrl.agent.records import Arm, Decision, DecisionKey
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.dialect import BulkLatest, BulkLookup, BulkWrite, Now
-from ctpsrl.storage.sql.tables import agents, decisions
+from ctpsrl.agent.journal import Journal, JournalChanges
+from ctpsrl.agent.launch.assignment import salt_of
+from ctpsrl.agent.outcomes import Transition
+from ctpsrl.agent.records import Arm, Decision, DecisionKey, OpenEpisode
+from ctpsrl.domain import limits
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.storage.agent_data import Decisions
+from ctpsrl.storage.records import AgentRow
+from ctpsrl.storage.sql.agents import SqlAgents
+from ctpsrl.storage.sql.dialect import BulkLatest, BulkLookup, BulkWrite
+from ctpsrl.storage.sql.episodes import Episodes, PolicyCache
+from ctpsrl.storage.sql.tables import decisions
 
-_NAMES = decisions.columns.keys()
-_DECISIONS = sa.select(*decisions.c[1:])
+DECISIONS = sa.select(*decisions.c[1:])
+# A query must repeat the condition of a partial index, or the planner does not use the index.
+IN_ORDER = sa.text("decisions.number > 0")
+AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
+_HAS_UNIT = decisions.c.unit.is_not(None)
+
+_COLUMNS = decisions.columns.keys()
 _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
 _BY_EVENT = BulkLookup(decisions, "unit", "event")
 _LATEST_OF_UNIT = BulkLatest(decisions, "unit")
 _LATEST_WAITING = BulkLatest(decisions, "unit", "t.reward IS NULL AND t.learned_at IS NULL")
-insert = BulkWrite(decisions)
-save_outcomes = BulkWrite(
+_INSERT = BulkWrite(decisions)
+_SAVE_OUTCOMES = BulkWrite(
     decisions,
     replace=[
-        *_NAMES[_NAMES.index("default_reward") : _NAMES.index("features")],
+        *_COLUMNS[_COLUMNS.index("default_reward") : _COLUMNS.index("features")],
         *("next_features", "taken", "event", "corrections", "corrected_number"),
     ],
 )
-save_fallbacks = BulkWrite(
+_SAVE_FALLBACKS = BulkWrite(
     decisions, replace=["action", "source", "arm", "traffic", "recommended", "probability"]
 )
 
-# These repeat the conditions of the partial indexes, as the planners need.
-_IN_ORDER = sa.text("decisions.number > 0")
-_HAS_UNIT = decisions.c.unit.is_not(None)
-_AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
 
+class SqlDecisions(Decisions):
+    def __init__(self, connection: sa.Connection, policies: PolicyCache) -> None:
+        self._connection, self._policies = connection, policies
 
-def by_key(
-    connection: sa.Connection, agent_id: int, keys: Iterable[DecisionKey]
-) -> dict[DecisionKey, Decision]:
-    return {(row[0], row[1]): Decision(*row) for row in _BY_KEY(connection, agent_id, keys)}
+    def episodes(self, agent_id: int) -> Episodes:
+        return Episodes(self._connection, self._policies, agent_id)
 
+    def _by_key(self, agent_id: int, keys: Iterable[DecisionKey]) -> dict[DecisionKey, Decision]:
+        rows = _BY_KEY(self._connection, agent_id, keys)
+        return {(row[0], row[1]): Decision(*row) for row in rows}
 
-def in_order(
-    connection: sa.Connection,
-    agent_id: int,
-    numbers: range,
-    limit: int,
-    episode: str | None = None,
-    arm: Arm | None = None,
-) -> list[Decision]:
-    """The first decisions whose numbers are in a range, which may run downwards."""
-    if episode is not None:
-        steps = of_episodes(connection, agent_id, [episode])
-        chosen = [
-            decision
-            for decision in steps
-            if decision.number in numbers and arm in (None, decision.arm)
-        ]
-        return sorted(chosen, key=lambda decision: decision.number * numbers.step)[:limit]
-    if not numbers:
-        return []
-    number = decisions.c.number
-    query = (
-        _DECISIONS.where(decisions.c.agent_id == agent_id, _IN_ORDER)
-        .where(number.between(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1])))
-        .order_by(number if numbers.step > 0 else number.desc())
-    )
-    query = query.where(decisions.c.arm == arm) if arm else query
-    return [Decision(*row) for row in connection.execute(query.limit(limit))]
+    def _of_episodes(self, agent_id: int, names: Iterable[str]) -> list[Decision]:
+        rows = _BY_EPISODE(self._connection, agent_id, ((name,) for name in names))
+        return [Decision(*row) for row in rows]
 
+    def journal(self, agent: AgentRow, problem: ProblemSpec) -> Journal:
+        salt = salt_of(agent.problem_name, agent.name)
+        return Journal(problem, agent.settings, agent, agent.now, salt)
 
-def served_after(connection: sa.Connection, agent_id: int, number: int) -> Counter[tuple[int, int]]:
-    """By observation and action, what the agent served or, in the baseline's arm, would have."""
-    action = sa.func.coalesce(decisions.c.recommended, decisions.c.action)
-    own = decisions.c.agent_id == agent_id, _IN_ORDER, decisions.c.number > number
-    rows = connection.execute(sa.select(decisions.c.observation, action).where(*own))
-    return Counter((observation, served) for observation, served in rows)
+    def load_for_decisions(
+        self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
+    ) -> None:
+        # Nothing leaves the journal, so a policy that was deleted meanwhile can serve its step.
+        keys = {context.key for context in contexts if not context.is_new}
+        journal.decisions |= self._by_key(agent.id, keys)
+        if journal.problem.horizon == 1:
+            return
+        names, episodes = (
+            {key[0] for key in keys - journal.decisions.keys()},
+            self.episodes(agent.id),
+        )
+        found = episodes.by_name(names)
+        for step in self._of_episodes(agent.id, names - found.keys()):
+            journal.decisions[step.episode, step.step] = step
+        journal.begun |= found.keys() | {episode for episode, _ in journal.decisions}
+        for name, row in found.items():
+            if row.expires_at > agent.now:
+                journal.episodes[name] = episodes.with_policy(row)
 
+    def lock_for_decisions(
+        self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
+    ) -> AgentRow:
+        locked = SqlAgents(self._connection).lock(agent)
+        journal.counters, journal.settings, journal.now = locked, locked.settings, locked.now
+        # Another replica may have decided meanwhile, or learned a decision that a fallback changes.
+        if locked.decisions != agent.decisions or any(each.fallback for each in contexts):
+            self.load_for_decisions(locked, journal, contexts)
+        if journal.problem.goes_by_segments:
+            # The outcome of the previous step may be waiting for this step's segment.
+            previous = {(name, step - 1) for name, step in (c.key for c in contexts) if step}
+            journal.decisions |= self._by_key(agent.id, previous)
+        return locked
 
-def awaiting_outcome(connection: sa.Connection, agent: AgentRow) -> list[Decision]:
-    """Those that are not learned and have no deadline, oldest first."""
-    waiting = (decisions.c.learned_at.is_(None), decisions.c.deadline.is_(None))
-    query = _DECISIONS.where(decisions.c.agent_id == agent.id, _IN_ORDER, *waiting)
-    newest = query.order_by(decisions.c.number.desc()).limit(agent.pending)
-    return [Decision(*row) for row in connection.execute(newest)][::-1]
+    def load_for_transitions(
+        self, agent: AgentRow, journal: Journal, transitions: Sequence[Transition]
+    ) -> Sequence[Decision]:
+        # A step beyond every horizon finds nothing, and must not overflow the column's type.
+        keys = {(t.episode, min(t.step or 0, limits.HORIZON)) for t in transitions if t.episode}
+        journal.decisions = self._by_key(agent.id, keys)
+        if of_units := self._of_units(agent.id, transitions, journal.problem.horizon):
+            journal.decisions = {(d.episode, d.step): d for d in of_units} | journal.decisions
+            journal.index_units()
+        if journal.problem.goes_by_segments:
+            self.load_next_steps(agent, journal, journal.decisions.values())
+        return self.prepare_due(agent, journal)
 
+    def prepare_due(self, agent: AgentRow, journal: Journal) -> list[Decision]:
+        """Return the journal's overdue decisions, having loaded the next steps that they need."""
+        due, last = journal.due(), journal.problem.horizon - 1
+        self.load_next_steps(
+            agent, journal, (d for d in due if d.following is None and d.step < last)
+        )
+        return due
 
-def of_episodes(connection: sa.Connection, agent_id: int, names: Iterable[str]) -> list[Decision]:
-    return [Decision(*row) for row in _BY_EPISODE(connection, agent_id, ((n,) for n in names))]
+    def load_next_steps(self, agent: AgentRow, journal: Journal, steps: Iterable[Decision]) -> None:
+        following = self._by_key(agent.id, {(each.episode, each.step + 1) for each in steps})
+        journal.decisions = following | journal.decisions if following else journal.decisions
 
+    def _of_units(
+        self, agent_id: int, transitions: Sequence[Transition], horizon: int
+    ) -> list[Decision]:
+        """Return every decision that a transition by unit could refer to, some more than once."""
+        events: dict[str, list[str | None]] = defaultdict(list)
+        for transition in transitions:
+            if transition.unit is not None:
+                events[transition.unit].append(transition.event)
+        rows = []
+        for size in set(map(len, events.values())):
+            units, most = [u for u, own in events.items() if len(own) == size], size * horizon + 1
+            latest = _LATEST_OF_UNIT(self._connection, agent_id, units, most)
+            found = Counter(Decision(*row).unit for row in latest)
+            # An event may belong to a decision that is older than the latest ones.
+            with_more = [unit for unit in units if any(events[unit]) and found[unit] == most]
+            named = {(unit, event) for unit in with_more for event in events[unit] if event}
+            rows += [*latest, *_BY_EVENT(self._connection, agent_id, named)]
+            rows += _LATEST_WAITING(self._connection, agent_id, with_more, most)
+        return [Decision(*row) for row in rows]
 
-def of_units(
-    connection: sa.Connection, agent_id: int, events: Mapping[str, Collection[str]], most: int
-) -> list[Decision]:
-    """`events` is by unit. Each one's `most` latest and, if it has events, as many that lack a
-    reward and those of the events. A decision may come more than once."""
-    found = [Decision(*row) for row in _LATEST_OF_UNIT(connection, agent_id, list(events), most)]
-    sizes = Counter(each.unit for each in found)
-    with_more = [unit for unit, own in events.items() if own and sizes[unit] == most]
-    told = _BY_EVENT(connection, agent_id, ((u, event) for u in with_more for event in events[u]))
-    waiting = _LATEST_WAITING(connection, agent_id, with_more, most)
-    return found + [Decision(*row) for row in (*told, *waiting)]
+    def load_episodes(self, agent: AgentRow, journal: Journal, names: Collection[str]) -> None:
+        for step in self._of_episodes(agent.id, names):
+            journal.decisions.setdefault((step.episode, step.step), step)
 
+    def save(self, agent: AgentRow, changes: JournalChanges) -> None:
+        _INSERT(self._connection, agent.id, changes.decided)
+        _SAVE_OUTCOMES(self._connection, agent.id, list(changes.reported.values()))
+        _SAVE_FALLBACKS(self._connection, agent.id, list(changes.fell_back.values()))
+        if changes.started:
+            self.episodes(agent.id).start(changes.started)
+        self.episodes(agent.id).end(changes.ended)
 
-def episodes_of_units(connection: sa.Connection, agent_id: int, units: Collection[str]) -> set[str]:
-    own = decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit.in_(units)
-    return set(connection.scalars(sa.select(decisions.c.episode).where(*own)))
+    def in_order(
+        self,
+        agent_id: int,
+        numbers: range,
+        limit: int,
+        episode: str | None = None,
+        arm: Arm | None = None,
+    ) -> list[Decision]:
+        if episode is not None:
+            steps = self._of_episodes(agent_id, [episode])
+            chosen = [each for each in steps if each.number in numbers and arm in (None, each.arm)]
+            return sorted(chosen, key=lambda each: each.number * numbers.step)[:limit]
+        if not numbers:
+            return []
+        number = decisions.c.number
+        query = (
+            DECISIONS.where(decisions.c.agent_id == agent_id, IN_ORDER)
+            .where(number.between(min(numbers[0], numbers[-1]), max(numbers[0], numbers[-1])))
+            .order_by(number if numbers.step > 0 else number.desc())
+        )
+        query = query.where(decisions.c.arm == arm) if arm else query
+        return [Decision(*row) for row in self._connection.execute(query.limit(limit))]
 
+    def unfinished(self, agent: AgentRow) -> tuple[list[Decision], dict[str, OpenEpisode]]:
+        episodes = self.episodes(agent.id)
+        rows = (row for row in episodes.still_open(agent) if row.reward_window is None)
+        still_open = {row.episode: episodes.with_policy(row) for row in rows}
+        waiting = decisions.c.learned_at.is_(None), decisions.c.deadline.is_(None)
+        query = DECISIONS.where(decisions.c.agent_id == agent.id, IN_ORDER, *waiting)
+        newest = query.order_by(decisions.c.number.desc()).limit(agent.pending)
+        found = self._of_episodes(agent.id, still_open)
+        found += [Decision(*row) for row in self._connection.execute(newest)]
+        by_number = {each.number: each for each in found if each.deadline is None}
+        return [by_number[number] for number in sorted(by_number)], still_open
 
-def erase(connection: sa.Connection, agent_id: int, episodes: Iterable[str]) -> int:
-    """Returns the number of their decisions."""
-    steps = of_episodes(connection, agent_id, episodes)
-    if names := [{"old": name, "new": new_name()} for name in {each.episode for each in steps}]:
-        own = decisions.c.agent_id == agent_id, decisions.c.episode == sa.bindparam("old")
-        values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
-        connection.execute(decisions.update().where(*own).values(values), names)
-    return len(steps)
+    def action_counts(self, agent_id: int, after: int) -> Counter[tuple[int, int]]:
+        action = sa.func.coalesce(decisions.c.recommended, decisions.c.action)
+        own = decisions.c.agent_id == agent_id, IN_ORDER, decisions.c.number > after
+        rows = self._connection.execute(sa.select(decisions.c.observation, action).where(*own))
+        return Counter((observation, recommended) for observation, recommended in rows)
 
+    def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
+        own = decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit.in_(units)
+        return set(self._connection.scalars(sa.select(decisions.c.episode).where(*own)))
 
-def agents_with_due(connection: sa.Connection) -> list[AgentRow]:
-    now = connection.scalar(sa.select(Now()))
-    earliest = (
-        sa.select(decisions.c.deadline)
-        .where(decisions.c.agent_id == agents.c.id, _AWAITING_DEADLINE)
-        .order_by(decisions.c.deadline)
-        .limit(1)
-    )
-    return agent_store.matching(connection, agents.c.pending > 0, earliest.scalar_subquery() <= now)
-
-
-def agents_past_retention(connection: sa.Connection) -> list[AgentRow]:
-    own = decisions.c.agent_id == agents.c.id, _IN_ORDER
-    oldest = sa.select(decisions.c.decided_at).where(*own).order_by(decisions.c.number).limit(1)
-    retention = agents.c.settings["retention"].as_float()
-    now = connection.scalar(sa.select(Now()))
-    return agent_store.matching(
-        connection, agents.c.decisions > 0, oldest.scalar_subquery() + retention <= now
-    )
-
-
-def due(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
-    query = (
-        _DECISIONS.where(decisions.c.agent_id == agent.id, _AWAITING_DEADLINE)
-        .where(decisions.c.deadline <= agent.now)
-        .order_by(decisions.c.deadline, decisions.c.number)
-    )
-    return [Decision(*row) for row in connection.execute(query.limit(limit))]
-
-
-def outlived(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
-    """The oldest decisions that may be removed, up to one whose outcome the stored sums lack."""
-    old = _past_retention(connection, agent, limit)
-    return list(takewhile(lambda each: _is_in_sums(agent, each), old))
-
-
-def holds_up_retention(connection: sa.Connection, agent: AgentRow) -> bool:
-    return any(not _is_in_sums(agent, each) for each in _past_retention(connection, agent, 1))
-
-
-def _is_in_sums(agent: AgentRow, decision: Decision) -> bool:
-    if decision.learned_number is None:
-        return True
-    saved = agent.model or {}
-    is_corrected = (decision.corrected_number or 0) <= saved.get("corrected", 0)
-    return bool(is_corrected and decision.learned_number <= saved.get("learned", 0))
-
-
-def _past_retention(connection: sa.Connection, agent: AgentRow, limit: int) -> list[Decision]:
-    """The oldest decisions that are past retention and wait for no deadline."""
-    if (retention := agent.settings["retention"]) is None:
-        return []
-
-    def old_ones(query: sa.Select[*tuple[Any, ...]]) -> list[Decision]:
-        found = (Decision(*row) for row in connection.execute(query).all())
-        return list(takewhile(lambda each: each.decided_at <= agent.now - retention, found))
-
-    oldest = _DECISIONS.where(decisions.c.agent_id == agent.id, _IN_ORDER)
-    oldest = oldest.order_by(decisions.c.number)
-    # The first look spares the second a walk past every decision that is still waiting.
-    return old_ones(oldest.limit(1)) and old_ones(oldest.where(~_AWAITING_DEADLINE).limit(limit))
-
-
-def forget(connection: sa.Connection, agent_id: int, oldest: Sequence[Decision]) -> None:
-    own = decisions.c.agent_id == agent_id
-    numbers = decisions.c.number.between(oldest[0].number, oldest[-1].number)
-    connection.execute(decisions.delete().where(own, _IN_ORDER, numbers, ~_AWAITING_DEADLINE))
+    def erase(self, agent_id: int, episodes: Collection[str]) -> int:
+        self.episodes(agent_id).end(episodes)
+        steps = self._of_episodes(agent_id, episodes)
+        if names := [{"old": name, "new": new_name()} for name in {each.episode for each in steps}]:
+            own = decisions.c.agent_id == agent_id, decisions.c.episode == sa.bindparam("old")
+            values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
+            self._connection.execute(decisions.update().where(*own).values(values), names)
+        return len(steps)

@@ -1,43 +1,21 @@
-"""Open episodes and the policies that they keep. Writers hold the agent's lock."""
+"""Open episodes in SQL, and the policies that they follow."""
 
 import zlib
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import sqlalchemy as sa
 
-from ctpsrl.agent.records import Arm, OpenEpisode, Policy
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql.agents import AgentRow
-from ctpsrl.storage.sql.dialect import BulkLookup, BulkWrite, Now
-from ctpsrl.storage.sql.tables import agents, episodes, policies
+from ctpsrl.agent.records import Arm, OpenEpisode, Plan, Policy
+from ctpsrl.cache import Cache
+from ctpsrl.storage.records import AgentRow
+from ctpsrl.storage.sql.dialect import BulkLookup, BulkWrite
+from ctpsrl.storage.sql.tables import episodes, policies
 
-
-@dataclass
-class EpisodeRow:
-    episode: str
-    policy_id: int
-    expires_at: float
-    reward_window: float | None
-    default_reward: float | None
-    arm: Arm
-    traffic: float | None
-    unit: str | None
-
-    def opened(self, policy: Policy) -> OpenEpisode:
-        terms = self.reward_window, self.default_reward, self.arm, self.traffic, self.unit
-        return OpenEpisode(policy, self.expires_at, *terms)
-
-
-def _entry_type(actions: int) -> str:
-    return "u1" if actions <= 256 else "<u2"
-
-
-def pack(policy: Policy) -> bytes:
-    narrow = np.ascontiguousarray(policy.ranking, _entry_type(policy.ranking.shape[2]))
-    return zlib.compress(narrow.data, 1)
-
+_OVERHEAD_BYTES_PER_POLICY = 1000
 
 _BY_NAME = BulkLookup(episodes, "episode")
 _WRITE = BulkWrite(episodes, replace=episodes.columns.keys()[2:])
@@ -54,17 +32,25 @@ _DELETE = (
 )
 
 
-def by_name(
-    connection: sa.Connection, agent_id: int, names: Iterable[str]
-) -> dict[str, EpisodeRow]:
-    rows = _BY_NAME(connection, agent_id, ((name,) for name in names))
-    return {row[0]: EpisodeRow(*row) for row in rows}
+@dataclass
+class EpisodeRow:
+    episode: str
+    policy_id: int
+    expires_at: float
+    reward_window: float | None
+    default_reward: float | None
+    arm: Arm
+    traffic: float | None
+    unit: str | None
 
 
-def still_open(connection: sa.Connection, agent: AgentRow) -> list[EpisodeRow]:
-    own = episodes.c.agent_id == agent.id, episodes.c.expires_at > agent.now
-    query = sa.select(*episodes.c[1:]).where(*own).order_by(episodes.c.expires_at)
-    return [EpisodeRow(*row) for row in connection.execute(query)]
+def _entry_type(actions: int) -> str:
+    return "u1" if actions <= 256 else "<u2"
+
+
+def _pack(policy: Policy) -> bytes:
+    narrow = np.ascontiguousarray(policy.ranking, _entry_type(policy.ranking.shape[2]))
+    return zlib.compress(narrow.data, 1)
 
 
 def load_policy(connection: sa.Connection, policy_id: int) -> Policy:
@@ -74,71 +60,72 @@ def load_policy(connection: sa.Connection, policy_id: int) -> Policy:
     return Policy(ranking, row.source, row.bounds_version, row.id)
 
 
-def start(
-    connection: sa.Connection,
-    agent_id: int,
-    started: Mapping[str, OpenEpisode],
-    replaced_policies: Collection[int],
-    packed: Mapping[int, bytes],
-) -> None:
-    """Gives episodes their policies. One that several episodes share is stored once."""
-    if not started:
-        return
-    new = {episode.policy.id: episode.policy for episode in started.values()}
-    for stored_id in connection.scalars(_STORED_IDS, {"ids": list(new)}):
-        del new[stored_id]
-    rows = [
-        {
+class PolicyCache(Cache[int, Policy]):
+    """Stored policies by id, and the compressed form of those that are about to be stored."""
+
+    def __init__(self, capacity: float) -> None:
+        super().__init__(capacity, lambda each: each.ranking.nbytes + _OVERHEAD_BYTES_PER_POLICY)
+        self.packed: WeakKeyDictionary[Policy, bytes] = WeakKeyDictionary()
+
+    def pack_ahead(self, plans: Iterable[Plan]) -> None:
+        for plan in plans:
+            if isinstance(plan, Policy) and plan not in self.packed and not self.get(plan.id):
+                self.packed[plan] = _pack(plan)
+
+
+class Episodes:
+    """The queries on one agent's open episodes."""
+
+    def __init__(self, connection: sa.Connection, cache: PolicyCache, agent_id: int) -> None:
+        self._connection, self._cache, self._agent_id = connection, cache, agent_id
+
+    def by_name(self, names: Iterable[str]) -> dict[str, EpisodeRow]:
+        rows = _BY_NAME(self._connection, self._agent_id, ((name,) for name in names))
+        return {row[0]: EpisodeRow(*row) for row in rows}
+
+    def still_open(self, agent: AgentRow) -> list[EpisodeRow]:
+        own = episodes.c.agent_id == agent.id, episodes.c.expires_at > agent.now
+        query = sa.select(*episodes.c[1:]).where(*own).order_by(episodes.c.expires_at)
+        return [EpisodeRow(*row) for row in self._connection.execute(query)]
+
+    def with_policy(self, row: EpisodeRow) -> OpenEpisode:
+        load = partial(load_policy, self._connection, row.policy_id)
+        terms = row.reward_window, row.default_reward, row.arm, row.traffic, row.unit
+        return OpenEpisode(self._cache.get_or_make(row.policy_id, load), row.expires_at, *terms)
+
+    def start(self, started: Mapping[str, OpenEpisode]) -> None:
+        """Store episodes with their policies. A policy that several share is stored once."""
+        replaced = {row.policy_id for row in self.by_name(started).values()}
+        new = {episode.policy.id: episode.policy for episode in started.values()}
+        for stored_id in self._connection.scalars(_STORED_IDS, {"ids": list(new)}):
+            del new[stored_id]
+        if new:
+            self._connection.execute(policies.insert(), list(map(self._policy_row, new.values())))
+        rows = []
+        for name, each in started.items():
+            terms = each.reward_window, each.default_reward, each.arm, each.traffic, each.unit
+            rows.append(EpisodeRow(name, each.policy.id, each.expires_at, *terms))
+            self._cache.put(each.policy.id, each.policy)
+        _WRITE(self._connection, self._agent_id, rows)
+        self._drop_unused(replaced)
+
+    def _policy_row(self, policy: Policy) -> dict[str, object]:
+        return {
             "id": policy.id,
-            "agent_id": agent_id,
+            "agent_id": self._agent_id,
             "observations": policy.ranking.shape[1],
             "actions": policy.ranking.shape[2],
             "source": policy.source,
             "bounds_version": policy.bounds_version,
-            "ranking": packed.get(policy.id) or pack(policy),
+            "ranking": self._cache.packed.pop(policy, None) or _pack(policy),
         }
-        for policy in new.values()
-    ]
-    if rows:
-        connection.execute(policies.insert(), rows)
-    own = [
-        EpisodeRow(
-            name,
-            e.policy.id,
-            e.expires_at,
-            e.reward_window,
-            e.default_reward,
-            e.arm,
-            e.traffic,
-            e.unit,
-        )
-        for name, e in started.items()
-    ]
-    _WRITE(connection, agent_id, own)
-    _drop_unused(connection, replaced_policies)
 
+    def end(self, names: Collection[str]) -> None:
+        """Delete episodes, and the policies that no other episode follows."""
+        if names:
+            ended = {"agent": self._agent_id, "names": list(names)}
+            self._drop_unused(set(self._connection.scalars(_DELETE, ended)))
 
-def end(connection: sa.Connection, agent_id: int, names: Collection[str]) -> None:
-    if names:
-        freed = connection.scalars(_DELETE, {"agent": agent_id, "names": list(names)})
-        _drop_unused(connection, set(freed))
-
-
-def _drop_unused(connection: sa.Connection, policy_ids: Collection[int]) -> None:
-    if policy_ids:
-        connection.execute(_DELETE_UNUSED, {"ids": list(policy_ids)})
-
-
-def agents_with_expired(connection: sa.Connection) -> list[AgentRow]:
-    now = connection.scalar(sa.select(Now()))
-    owners = sa.select(episodes.c.agent_id).where(episodes.c.expires_at <= now)
-    return agent_store.matching(connection, agents.c.id.in_(owners))
-
-
-def expired(connection: sa.Connection, agent: AgentRow, limit: int) -> Sequence[str]:
-    query = (
-        sa.select(episodes.c.episode)
-        .where(episodes.c.agent_id == agent.id, episodes.c.expires_at <= agent.now)
-        .order_by(episodes.c.expires_at)
-    )
-    return connection.scalars(query.limit(limit)).all()
+    def _drop_unused(self, policy_ids: Collection[int]) -> None:
+        if policy_ids:
+            self._connection.execute(_DELETE_UNUSED, {"ids": list(policy_ids)})

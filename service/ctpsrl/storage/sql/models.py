@@ -1,26 +1,24 @@
-"""An agent's stored model of its features, and the outcomes from which its sums are made."""
+"""Feature models in SQL."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
 
 import sqlalchemy as sa
 
 from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.records import Decision
-from ctpsrl.storage.sql import agents as agent_store
-from ctpsrl.storage.sql.agents import AgentRow
+from ctpsrl.storage.agent_data import Models
+from ctpsrl.storage.sql.agents import SqlAgents
+from ctpsrl.storage.sql.decisions import DECISIONS
+from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import agents, decisions, feature_models, problems
 
 _NUMBER = decisions.c.learned_number
-# The second repeats the condition of the partial index, as the planners need.
+# The second condition is that of a partial index, which the planner would otherwise not use.
 _NUMBERED = decisions.c.agent_id == sa.bindparam("agent"), _NUMBER.is_not(None)
 _FIRST = sa.select(_NUMBER).where(*_NUMBERED).order_by(_NUMBER).limit(1)
-_AMONG = (
-    sa.select(*decisions.c[1:])
-    .where(*_NUMBERED, sa.bindparam("start") <= _NUMBER, sa.bindparam("stop") > _NUMBER)
-    .order_by(_NUMBER)
-)
-_STAMPS = (
+_IN_RANGE = sa.bindparam("start") <= _NUMBER, sa.bindparam("stop") > _NUMBER
+_OUTCOMES = DECISIONS.where(*_NUMBERED, *_IN_RANGE).order_by(_NUMBER)
+_REVISIONS = (
     sa.select(agents.c.id, agents.c.revision + problems.c.revision)
     .join_from(problems, agents)
     .where(problems.c.horizon == 1, sa.cast(problems.c.features, sa.Text).like("[[%"))
@@ -28,56 +26,36 @@ _STAMPS = (
 )
 
 
-@dataclass(frozen=True)
-class StoredOutcomes:
-    connection: sa.Connection
-    agent_id: int
+def model_revisions(connection: sa.Connection) -> dict[int, int]:
+    """Return, for each agent with a model, a number that rises whenever a fit may become due."""
+    return {agent: revision for agent, revision in connection.execute(_REVISIONS)}  # noqa: C416
 
-    def first(self) -> int | None:
-        number: int | None = self.connection.scalar(_FIRST, {"agent": self.agent_id})
+
+class SqlModels(SqlRepository, Models):
+    def load(self, agent_id: int) -> dict[str, bytes]:
+        parts = sa.select(feature_models.c.part, feature_models.c.content)
+        rows = self._connection.execute(parts.where(feature_models.c.agent_id == agent_id))
+        return {row.part: row.content for row in rows}
+
+    def save(self, agent_id: int, state: FitState, parts: Mapping[str, bytes]) -> None:
+        replaced = feature_models.c.agent_id == agent_id, feature_models.c.part.in_(parts)
+        self._connection.execute(feature_models.delete().where(*replaced))
+        rows = [{"agent_id": agent_id, "part": name, "content": parts[name]} for name in parts]
+        self._connection.execute(feature_models.insert(), rows)
+        SqlAgents(self._connection).update(agent_id, model=state)
+
+    def first_outcome(self, agent_id: int) -> int | None:
+        number: int | None = self._connection.scalar(_FIRST, {"agent": agent_id})
         return number
 
-    def among(self, numbers: range) -> Sequence[Decision]:
+    def outcomes(self, agent_id: int, numbers: range) -> Sequence[Decision]:
         if not numbers:
             return []
-        asked = {"agent": self.agent_id, "start": numbers.start, "stop": numbers.stop}
-        return [Decision(*row) for row in self.connection.execute(_AMONG, asked)]
+        wanted = {"agent": agent_id, "start": numbers.start, "stop": numbers.stop}
+        return [Decision(*row) for row in self._connection.execute(_OUTCOMES, wanted)]
 
-    def corrected_after(self, serial: int) -> Sequence[Decision]:
+    def corrected_after(self, agent_id: int, serial: int) -> Sequence[Decision]:
         number = decisions.c.corrected_number
-        own = decisions.c.agent_id == self.agent_id, number.is_not(None), number > serial
-        query = sa.select(*decisions.c[1:]).where(*own).order_by(number)
-        return [Decision(*row) for row in self.connection.execute(query)]
-
-
-def progress_of(agent: AgentRow) -> FitState:
-    return FitState(**agent.model or {})
-
-
-def stamps(connection: sa.Connection) -> dict[int, int]:
-    """For each agent with a model, a number that rises with all that could make work due on it."""
-    return {agent: stamp for agent, stamp in connection.execute(_STAMPS)}  # noqa: C416 (rows)
-
-
-def load(connection: sa.Connection, agent_id: int) -> dict[str, bytes]:
-    parts = sa.select(feature_models.c.part, feature_models.c.content)
-    rows = connection.execute(parts.where(feature_models.c.agent_id == agent_id))
-    return {row.part: row.content for row in rows}
-
-
-def require_reload(connection: sa.Connection, locked: AgentRow) -> None:
-    """Every process then begins again from the stored sums and the outcomes since."""
-    if locked.model:
-        model = {**locked.model, "version": locked.model["version"] + 1}
-        agent_store.update(connection, locked.id, model=model)
-
-
-def save(
-    connection: sa.Connection, locked: AgentRow, progress: FitState, parts: Mapping[str, bytes]
-) -> None:
-    """Parts that are left out stay as they are."""
-    own = feature_models.c.agent_id == locked.id
-    connection.execute(feature_models.delete().where(own, feature_models.c.part.in_(parts)))
-    rows = [{"agent_id": locked.id, "part": part, "content": data} for part, data in parts.items()]
-    connection.execute(feature_models.insert(), rows)
-    agent_store.update(connection, locked.id, model=asdict(progress))
+        own = decisions.c.agent_id == agent_id, number.is_not(None), number > serial
+        query = DECISIONS.where(*own).order_by(number)
+        return [Decision(*row) for row in self._connection.execute(query)]

@@ -5,14 +5,15 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.agent.action_probabilities import PolicyQuery
+from ctpsrl.agent.decision_log import AuditEntry
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.agents import decision_log, launch, lifecycle
-from ctpsrl.app.agents.history import RECENT_DECISIONS, agent_history
+from ctpsrl.app.agents.return_history import RECENT_DECISIONS, agent_history
 from ctpsrl.app.catalog import analysis, overview, problems
-from ctpsrl.app.catalog.analysis import Selection
+from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery, Selection
 from ctpsrl.interfaces.dashboard.agent_chart import AgentChart
 from ctpsrl.interfaces.dashboard.examples import first_calls
 from ctpsrl.interfaces.dashboard.figures import ranked
@@ -34,9 +35,14 @@ _QUICK_SECONDS = 0.25
 _THOROUGH_SECONDS = 5.0
 
 
+def _latest_decisions(context: Context, problem: str, agent: str) -> list[AuditEntry]:
+    query, page = DecisionLogQuery(order="newest"), PageRequest(_DECISIONS_SHOWN)
+    return decision_log.list_decisions(context, problem, agent, query, page).items
+
+
 @router.get(PROBLEM + "/agents")
 def agents_page(request: Request, context: TheContext, problem: PathName) -> Response:
-    listed = overview.holdings(context, problem).agents
+    listed = overview.problem_summary(context, problem).agents
     if len(listed) == 1 and "all" not in request.query_params:
         return go_to(f"/problems/{problem}/agents/{listed[0].name}")
     definition = problems.problem_definition(context, problem)[1]
@@ -61,8 +67,7 @@ def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: T
 @router.post(_AGENT + "/traffic")
 def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     settings = traffic_in(form)
-    trail = decision_log.Trail(problem, agent, newest_first=True)
-    latest = decision_log.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    latest = _latest_decisions(context, problem, agent)
     lacks_baseline = any(each.baseline is None for each in latest)
     if settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
         raise Invalid(
@@ -91,8 +96,7 @@ def agent_page(
     history = agent_history(context, problem, agent)
     definition = problems.problem_definition(context, problem)[1]
     url = f"{public_url(request)}/v1/problems/{problem}/agents/{agent}"
-    trail = decision_log.Trail(problem, agent, newest_first=True)
-    decisions = decision_log.audit_page(context, trail, PageRequest(_DECISIONS_SHOWN)).items
+    decisions = _latest_decisions(context, problem, agent)
     page_with = partial(
         render,
         request,
@@ -114,8 +118,9 @@ def agent_page(
         prediction = predict_with([name for name, _ in found.importances])
         return page_with(definition=definition, found=found, prediction=prediction)
 
-    consulted = analysis.consult(context, problem, Selection(view.datasets, view.confidence))
-    facts, definition = analysis.findings_at(context, consulted, step).facts, consulted.problem
+    selection = Selection(datasets=view.datasets, confidence=view.confidence)
+    bounds = analysis.select_bounds(context, problem, selection)
+    facts, definition = analysis.findings_at(context, bounds, step).facts, bounds.problem
     names, chart = definition.observations, AgentChart(facts, view, history.served)
     if observation is None:
         doubted = {row.observation for row in view.released}
@@ -128,8 +133,8 @@ def agent_page(
     figures, draws = [], 0
     if listing.items:
         seconds = _THOROUGH_SECONDS if thorough else _QUICK_SECONDS
-        query = PolicyQuery(step, [names[index] for index in listing.items], seconds=seconds)
-        estimate = lifecycle.get_policy(context, problem, agent, query, PageRequest())
+        query = AgentPolicyQuery(step=step, observations=[names[index] for index in listing.items])
+        estimate = lifecycle.get_policy(context, problem, agent, query, PageRequest(), seconds)
         items, draws = {item.observation: item for item in estimate.items}, estimate.draws
         own_page = None if observation is None else page
         figures = [chart.figure(o, items[names[o]], own_page) for o in listing.items]

@@ -8,8 +8,9 @@ import numpy as np
 from fastapi import Query, Request, Response
 
 from ctpsrl.app.catalog import analysis
-from ctpsrl.app.catalog.analysis import Consulted
+from ctpsrl.app.catalog.analysis import SelectedBounds
 from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.domain.queries import ReportQuery
 from ctpsrl.interfaces.dashboard.bounds_chart import BoundsChart, Measure
 from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
 from ctpsrl.interfaces.dashboard.figures import ranked
@@ -47,10 +48,10 @@ def _by_importance(facts: Facts, show: Show) -> list[int]:
     return [o for o in ranked(has_conflict, facts.rows.sum(axis=1)) if wanted[o]]
 
 
-def _document(problem: str, consulted: Consulted, findings: Findings) -> Document:
+def _document(problem: str, bounds: SelectedBounds, findings: Findings) -> Document:
     labels = findings.facts.problem.observations
     shown = [labels[at] for at in _by_importance(findings.facts, "all")[:OBSERVATIONS_SHOWN]]
-    report = cast(types.Report, asdict(consulted.report_page(findings, shown, PageRequest())))
+    report = cast(types.Report, asdict(bounds.report_page(findings, shown, PageRequest())))
     return report_document(view_of(problem, report, out_of=len(labels)), report, for_page)
 
 
@@ -74,10 +75,11 @@ def bounds_page(
     )
     if not chosen.has_logs:
         return page_with(findings=None)
-    consulted, findings = analysis.report(context, problem, chosen.selection, step, chosen.by)
+    query = ReportQuery(**dict(chosen.selection), step=step, by=chosen.by)
+    bounds, findings = analysis.report_findings(context, problem, query)
     if as_file:
-        return download(_document(problem, consulted, findings), problem, "report")
-    definition, labels = consulted.problem.declared, findings.facts.problem.observations
+        return download(_document(problem, bounds, findings), problem, "report")
+    definition, labels = bounds.problem.declared, findings.facts.problem.observations
     if definition.horizon == 1:
         measure = "return"
     colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}

@@ -7,8 +7,9 @@ from typing import cast
 from fastapi import Request, Response
 
 from ctpsrl.app.catalog import analysis
-from ctpsrl.app.catalog.segments import division_of
+from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.domain.errors import Invalid, NotFound
+from ctpsrl.domain.queries import ComparisonQuery
 from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
 from ctpsrl.interfaces.dashboard.policy_fields import PolicyFields, PolicyOptions
@@ -31,8 +32,8 @@ def compare_page(
     sequential: bool = False,
     as_file: bool = False,
 ) -> Response:
-    selection, contents = chosen.selection, context.catalog.contents_named(problem)
-    options = PolicyOptions(division_of(context, contents, selection.datasets, chosen.by)[1])
+    selection, state = chosen.selection, context.catalog.state_named(problem)
+    options = PolicyOptions(partition_of(context, state, selection.datasets, chosen.by))
     # Default to the most logged actions. Choosing by outcome would need a wider interval.
     defaults = (f"action:{action}" for action in (options.usual * 2)[:2])
     policy, against = sides = [
@@ -41,7 +42,7 @@ def compare_page(
     ]
     stale = [label for side in sides if side.choice == "actions" for label in side.stale]
     labels = [options.problem.observations[at] for at in options.offered]
-    known = (each.observations.find(observation) for each in (options.problem, contents.problem))
+    known = (each.observations.find(observation) for each in (options.problem, state.problem))
     if observation and all(found is None for found in known):
         stale, observation = [*stale, observation], ""
     page_with = partial(
@@ -61,17 +62,11 @@ def compare_page(
     if not chosen.has_logs:
         return page_with()
     within = [observation] if observation else []
+    query = ComparisonQuery(
+        **dict(selection), observations=within, by=chosen.by, sequential=sequential
+    )
     try:
-        found = analysis.compare(
-            context,
-            problem,
-            policy.given(),
-            against.given(),
-            selection,
-            within,
-            chosen.by,
-            sequential,
-        )
+        found = analysis.compare_policies(context, problem, policy.given(), against.given(), query)
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)
     document = comparison_document(problem, cast(types.Comparison, asdict(found)), for_page)

@@ -34,7 +34,7 @@ def problems_page(
     listed = []
     for problem in page.items:
         with suppress(NotFound):
-            listed.append((problem, overview.holdings(context, problem.name)))
+            listed.append((problem, overview.problem_summary(context, problem.name)))
     return render(request, "problems.html", listed=listed, next=page.next)
 
 
@@ -73,7 +73,7 @@ def create_problem(
 
 @router.get(PROBLEM)
 def open_problem(context: TheContext, problem: PathName) -> Response:
-    page = "bounds" if overview.holdings(context, problem).rows else "logs"
+    page = "bounds" if overview.problem_summary(context, problem).rows else "logs"
     return go_to(f"/problems/{problem}/{page}")
 
 

@@ -1,23 +1,22 @@
-"""Agents: their settings, their policy and their audit trail."""
+"""Agents: their settings, their policy and their decision log."""
 
 from functools import partial
-from typing import Annotated, Literal
+from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ctpsrl.agent import snapshot
-from ctpsrl.agent.action_probabilities import ObservationPolicy, PolicyPage, PolicyQuery
+from ctpsrl.agent.action_probabilities import ObservationPolicy, PolicyPage
 from ctpsrl.agent.decision_log import AuditEntry
 from ctpsrl.agent.launch.lift import Lift
-from ctpsrl.agent.records import Arm
 from ctpsrl.agent.status import AgentView
 from ctpsrl.app.agents import decision_log, launch, lifecycle
-from ctpsrl.app.agents.decision_log import Trail
 from ctpsrl.app.agents.snapshots import export_snapshot
 from ctpsrl.app.keys import Role
 from ctpsrl.domain.pagination import Page
-from ctpsrl.domain.requests import LARGEST_ID, AgentIn, OddsIn, Text
+from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery
+from ctpsrl.domain.requests import AgentIn, OddsIn
 from ctpsrl.ingest import Format
 from ctpsrl.interfaces.http.files import accepted_format, download, file_response
 from ctpsrl.interfaces.http.guarded_routes import (
@@ -30,15 +29,16 @@ from ctpsrl.interfaces.http.guarded_routes import (
     or_created,
     service_of,
 )
-from ctpsrl.interfaces.http.parameters import Observations, PathName, Step, ThePage
+from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
 
 router = new_router("Agents")
 
-_AUDIT_FILES = (Format.CSV, Format.NDJSON, Format.PARQUET)
+_FILE_FORMATS = (Format.CSV, Format.NDJSON, Format.PARQUET)
 
 
 @router.get(PROBLEM + "/agents")
 def list_agents(context: TheContext, problem: PathName, page: ThePage) -> Page[AgentView]:
+    """List the problem's agents."""
     return lifecycle.list_agents(context, problem, page)
 
 
@@ -46,25 +46,26 @@ def list_agents(context: TheContext, problem: PathName, page: ThePage) -> Page[A
 def put_agent(
     context: TheContext, problem: PathName, agent: PathName, body: AgentIn, response: Response
 ) -> AgentView:
-    """Creates or changes an agent. A change keeps what was learned, and applies to new episodes."""
+    """Create an agent or change its settings. What it has learned is kept."""
     changes = body.model_dump(exclude_unset=True)
     return answer_put(response, *lifecycle.put_agent(context, problem, agent, changes))
 
 
 @router.get(AGENT)
 def get_agent(context: TheContext, problem: PathName, agent: PathName) -> AgentView:
+    """Return the agent's settings, its counts of decisions and outcomes, and its warnings."""
     return lifecycle.get_agent(context, problem, agent)
 
 
 @router.delete(AGENT, status_code=204)
 def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> None:
-    """Deletes the agent with its decisions and all that it learned."""
+    """Delete the agent with its decisions and everything that it learned."""
     lifecycle.delete_agent(context, problem, agent)
 
 
 @router.get(AGENT + "/lift")
 def get_lift(context: TheContext, problem: PathName, agent: PathName) -> Lift:
-    """The agent's gain over the baseline. The interval holds however often you look."""
+    """Return the agent's gain over the baseline, with an interval for repeated looks."""
     return launch.get_lift(context, problem, agent)
 
 
@@ -73,17 +74,10 @@ def get_policy(
     context: TheContext,
     problem: PathName,
     agent: PathName,
+    query: Annotated[AgentPolicyQuery, from_query(AgentPolicyQuery)],
     page: ThePage,
-    observations: Observations = None,
-    step: Step = 0,
-    baseline: Annotated[Text | None, Query(description="With `uses_baseline`, the pick.")] = None,
-    draws: Annotated[
-        int | None,
-        Query(ge=1, le=LARGEST_ID, description="By default 200, or fewer for a large problem."),
-    ] = None,
 ) -> PolicyPage:
-    """How likely a new episode is to take each action, if all are allowed."""
-    query = PolicyQuery(step, observations or (), draws, baseline=baseline)
+    """Estimate how likely a new episode is to take each action, if all are allowed."""
     return lifecycle.get_policy(context, problem, agent, query, page)
 
 
@@ -91,30 +85,28 @@ def get_policy(
 def get_odds(
     context: TheContext, problem: PathName, agent: PathName, body: OddsIn
 ) -> ObservationPolicy:
-    """With features: how likely each action is for one case, and its value. Nothing is stored."""
+    """Return each action's probability and value for some features, and store nothing."""
     return lifecycle.get_odds(context, problem, agent, body)
 
 
 @router.get(
     AGENT + "/decisions",
     response_model=Page[AuditEntry],
-    responses={200: {"content": {format.value: {} for format in _AUDIT_FILES}}},
+    responses={200: {"content": {format.value: {} for format in _FILE_FORMATS}}},
 )
 async def list_decisions(
     request: Request,
     problem: PathName,
     agent: PathName,
+    query: Annotated[DecisionLogQuery, from_query(DecisionLogQuery)],
     page: ThePage,
-    episode: Text | None = None,
-    arm: Arm | None = None,
-    order: Literal["oldest", "newest"] = "oldest",
 ) -> Page[AuditEntry] | Response:
-    """The audit trail: a page of JSON or, by `Accept`, all of it as a file."""
-    service, format = service_of(request), accepted_format(request, (Format.JSON, *_AUDIT_FILES))
-    trail = Trail(problem, agent, episode, order == "newest", arm)
+    """Return a page of the decision log as JSON, or all of it in the format that `Accept` names."""
+    service, format = service_of(request), accepted_format(request, (Format.JSON, *_FILE_FORMATS))
+    arguments = service.context, problem, agent, query
     if format == Format.JSON:
-        return await run_in_threadpool(decision_log.audit_page, service.context, trail, page)
-    export = partial(decision_log.export_audit, service.context, trail, format)
+        return await run_in_threadpool(decision_log.list_decisions, *arguments, page)
+    export = partial(decision_log.export_decisions, *arguments, format)
     stem = f"{problem}-{agent}-decisions"
     return await service.file_work.export(partial(file_response, export, format, stem))
 
@@ -125,7 +117,7 @@ async def list_decisions(
     responses={200: {"content": {snapshot.MEDIA_TYPE: {}}}},
 )
 async def get_snapshot(request: Request, problem: PathName, agent: PathName) -> Response:
-    """The agent as a file for `ctpsrl.Agent.load`, which serves it where there is no network."""
+    """Return the agent as a file that `ctpsrl.Agent.load` can serve without a network."""
     service, name = service_of(request), f"{problem}-{agent}.ctpsrl"
     export = partial(export_snapshot, service.context, problem, agent)
     return await service.file_work.export(partial(download, export, snapshot.MEDIA_TYPE, name))

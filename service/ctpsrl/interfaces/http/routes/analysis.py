@@ -1,66 +1,51 @@
-"""What the logs tell."""
+"""The routes that analyse a problem's logs."""
 
 import hashlib
-from typing import Annotated
+from collections.abc import Hashable
+from typing import Annotated, TypeVar
 
-from fastapi import Body, Query, Request, Response
+from fastapi import Body, Response
 from pydantic import Field
 
 from ctpsrl.app.catalog import analysis
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
-from ctpsrl.domain.requests import (
-    LARGEST_ID,
-    CaseIn,
-    ComparisonIn,
-    EvaluationIn,
-    require_version_alone,
+from ctpsrl.domain.queries import (
+    BoundsQuery,
+    ComparisonQuery,
+    ReportQuery,
+    SegmentsQuery,
+    Selection,
 )
+from ctpsrl.domain.requests import CaseIn, ComparisonIn, EvaluationIn
 from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, needs, new_router
-from ctpsrl.interfaces.http.parameters import (
-    By,
-    Datasets,
-    Observations,
-    PathName,
-    Step,
-    ThePage,
-    TheSelection,
-)
+from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
 from ctpsrl.reports.comparisons.records import Comparison
 from ctpsrl.reports.pages import BoundsPage, CaseSegments, EvaluationPage, ReportPage
 
-router = new_router("What the logs tell")
+T = TypeVar("T")
+
+router = new_router("Analysis")
 
 
-def _name_basis(response: Response, consulted: analysis.Consulted) -> None:
-    """Pages belong together if this is equal. `version` does not tell where a `gamma` is tried."""
-    basis = repr((consulted.problem_id, consulted.key)).encode()
-    response.headers["X-Basis"] = hashlib.sha256(basis).hexdigest()[:16]
+def _with_basis(response: Response, page: T, key: Hashable) -> T:
+    """Add the header `X-Basis`, which is equal for pages that rest on the same logs."""
+    response.headers["X-Basis"] = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+    return page
 
 
 @router.get(PROBLEM + "/bounds")
 def get_bounds(
-    request: Request,
     response: Response,
     context: TheContext,
     problem: PathName,
-    selection: TheSelection,
+    query: Annotated[BoundsQuery, from_query(BoundsQuery)],
     page: ThePage,
-    observations: Observations = None,
-    version: Annotated[
-        int | None,
-        Query(ge=1, le=LARGEST_ID, description="Stored bounds, as the audit names them."),
-    ] = None,
 ) -> BoundsPage:
-    """One item for each observation and action: the datasets' intersection, and each one's own.
-    Features play no part at horizon 1. Above it, their segments are the observations."""
-    if version is None:
-        consulted = analysis.consult(context, problem, selection)
-    else:
-        require_version_alone(request.query_params.keys())
-        consulted = analysis.consult_version(context, problem, version)
-    _name_basis(response, consulted)
-    return consulted.bounds_page(observations or (), page)
+    """Return the causal bounds of each observation and action: each dataset's own, and their
+    intersection. Features play no part at horizon 1. Above it, their segments are the
+    observations."""
+    return _with_basis(response, *analysis.get_bounds(context, problem, query, page))
 
 
 @router.get(PROBLEM + "/report")
@@ -68,17 +53,13 @@ def get_report(
     response: Response,
     context: TheContext,
     problem: PathName,
-    selection: TheSelection,
+    query: Annotated[ReportQuery, from_query(ReportQuery)],
     page: ThePage,
-    observations: Observations = None,
-    step: Step = 0,
-    by: By = None,
 ) -> ReportPage:
-    """What the logs alone decide: value intervals, actions ruled out, and advice. Where the problem
-    has features, an item is a segment, and its `observation` a rule."""
-    consulted, findings = analysis.report(context, problem, selection, step, by or ())
-    _name_basis(response, consulted)
-    return consulted.report_page(findings, observations or (), page)
+    """Report what the logs alone decide: intervals for each action's value, the actions that are
+    ruled out, and advice. With features, each item is a segment, and its `observation` is a
+    rule."""
+    return _with_basis(response, *analysis.get_report(context, problem, query, page))
 
 
 @router.post(PROBLEM + "/comparisons", openapi_extra=needs(Role.READ))
@@ -86,19 +67,11 @@ def compare_policies(
     context: TheContext,
     problem: PathName,
     body: ComparisonIn,
-    selection: TheSelection,
-    observations: Observations = None,
-    by: By = None,
-    sequential: Annotated[
-        bool, Query(description="An interval that holds however often you look.")
-    ] = False,
+    query: Annotated[ComparisonQuery, from_query(ComparisonQuery)],
 ) -> Comparison:
-    """Whether `policy` is better than `against`, over all cases or those at `observation`, and how
-    much hidden bias would change that. It stores nothing."""
-    policy, against = body.sides()
-    return analysis.compare(
-        context, problem, policy, against, selection, observations or (), by or (), sequential
-    )
+    """Test whether `policy` is better than `against`, and how much hidden bias would change the
+    verdict. Nothing is stored."""
+    return analysis.compare_policies(context, problem, *body.sides(), query)
 
 
 @router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))
@@ -106,11 +79,10 @@ def find_segments(
     context: TheContext,
     problem: PathName,
     body: Annotated[list[CaseIn], Field(max_length=limits.BATCH_ITEMS, fail_fast=True), Body()],
-    datasets: Datasets = None,
-    by: By = None,
+    query: Annotated[SegmentsQuery, from_query(SegmentsQuery)],
 ) -> CaseSegments:
-    """The segment that each case falls in, in order, as the report names it."""
-    return analysis.segments_of(context, problem, datasets, by or (), body)
+    """Return the segment that each context falls in, in order, named as in the report."""
+    return analysis.find_segments(context, problem, body, query)
 
 
 @router.post(PROBLEM + "/evaluations", openapi_extra=needs(Role.READ))
@@ -119,11 +91,9 @@ def evaluate_policy(
     context: TheContext,
     problem: PathName,
     body: EvaluationIn,
-    selection: TheSelection,
+    query: Annotated[Selection, from_query(Selection)],
     page: ThePage,
 ) -> EvaluationPage:
-    """The interval that holds a policy's value, from each observation as the start. Features play
-    no part at horizon 1. Above it, the policy names segments, or labels for all within them."""
-    consulted = analysis.consult(context, problem, selection)
-    _name_basis(response, consulted)
-    return consulted.evaluation_page(body.policy, page)
+    """Return an interval for a policy's value, starting from each observation. Features play no
+    part at horizon 1. Above it, the policy names segments, or a label for all its segments."""
+    return _with_basis(response, *analysis.evaluate_policy(context, problem, body, query, page))

@@ -9,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import generate_latest
 
 from ctpsrl.app.runtime.metrics import PROCESS, AgentGauges
-from ctpsrl.interfaces.http.guarded_routes import TheContext, needs, new_router, service_of
+from ctpsrl.interfaces.http.guarded_routes import needs, new_router, service_of
 
 router = new_router("Operations")
 
@@ -33,7 +33,7 @@ async def readiness(request: Request) -> Health:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def metrics(context: TheContext) -> PlainTextResponse:
+def metrics(request: Request) -> PlainTextResponse:
     """Prometheus text. It needs a key for all problems."""
-    text = generate_latest(PROCESS) + generate_latest(AgentGauges(context.database))
+    text = generate_latest(PROCESS) + generate_latest(AgentGauges(service_of(request).database))
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

@@ -38,7 +38,7 @@ class ItemError:
 
 @dataclass
 class Rejected:
-    """`episode` and `step` are as the item gave them."""
+    """An item that was not carried out, with the `episode` and `step` that it gave."""
 
     episode: str | None
     step: int | None
@@ -53,7 +53,7 @@ class DecisionResult(DecisionResponse):
 
 @dataclass
 class TransitionResult(TransitionResponse):
-    """`recorded` is learned once; `duplicate` was recorded before; `late` is never learned."""
+    """A `recorded` outcome is learned, a `duplicate` was known, and a `late` one is not learned."""
 
 
 @dataclass
@@ -84,7 +84,7 @@ def _batch(request: Request, results: list[dict[str, Any]]) -> Response:
 async def decide(
     request: Request, problem: PathName, agent: PathName, body: DecisionIn
 ) -> Response:
-    """The action for one step. It is on disk before it is answered, and asking again replays it."""
+    """Choose the action for one step. It is stored before the response, and a repeat replays it."""
     [answer] = await service_of(request).decisions.submit(
         problem, agent, [body], caller_of(request)
     )
@@ -105,7 +105,7 @@ async def record_transitions(
     agent: PathName,
     body: Annotated[list[TransitionIn], _BATCH, Body()],
 ) -> Response:
-    """What came of decisions. Items stand or fall alone, and each is learned exactly once."""
+    """Report outcomes. Each item is accepted or rejected by itself, and is learned exactly once."""
     statuses = await service_of(request).transitions.submit(problem, agent, body)
     return _batch(request, transition_results(body, statuses))
 
@@ -122,6 +122,6 @@ async def decide_batch(
     agent: PathName,
     body: Annotated[list[DecisionIn], _BATCH, Body()],
 ) -> Response:
-    """Several decisions at once. Items stand or fall alone."""
+    """Make several decisions at once. Each item is accepted or rejected by itself."""
     answers = await service_of(request).decisions.submit(problem, agent, body, caller_of(request))
     return _batch(request, decision_results(body, answers))

@@ -1,26 +1,26 @@
-"""Logs in and out."""
+"""The routes that upload, list, export and withdraw logs."""
 
 from dataclasses import replace
 from functools import partial
 from pathlib import Path as FilePath
-from typing import Annotated, Literal
+from typing import Annotated
 
-from fastapi import Header, Path, Query, Request, Response
+from fastapi import Header, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
 
 from ctpsrl.app.catalog import problems, uploads
 from ctpsrl.domain.errors import Unsupported
+from ctpsrl.domain.fields import LARGEST_ID, UploadKey
 from ctpsrl.domain.pagination import Page
-from ctpsrl.domain.requests import LARGEST_ID, HeaderLine, Name, OptionText, UploadKey
-from ctpsrl.ingest import Format, ReadOptions, parse_mapping
+from ctpsrl.domain.queries import DatasetsQuery, UploadQuery, UploadsQuery
+from ctpsrl.ingest import Format
 from ctpsrl.ingest.formats.signatures import is_packed
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadView
 from ctpsrl.interfaces.http.bodies import charset_of, media_type_of, save_upload
 from ctpsrl.interfaces.http.files import accepted_format, file_response, scratch_folder
 from ctpsrl.interfaces.http.form_parts import FORM, is_plain_name, save_parts
 from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, new_router, service_of
-from ctpsrl.interfaces.http.parameters import Datasets, PathName, ThePage
+from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
 
 router = new_router("Logs")
 
@@ -33,7 +33,7 @@ _TABLES = {format.value: _FILE for format in Format} | {
     }
 }
 
-# What tells no format, so that the bytes must.
+# Media types that name no format of table, so that the content decides.
 _ANY_FILE = (
     "application/octet-stream",
     "application/zip",
@@ -56,8 +56,6 @@ _FORM = {
 }
 _BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
 
-_Reward = Annotated[float, Field(allow_inf_nan=False)]
-
 
 @router.post(
     PROBLEM + "/logs",
@@ -76,52 +74,20 @@ async def upload_logs(
     request: Request,
     response: Response,
     problem: PathName,
-    dataset: Annotated[Name | None, Query(description="Else a `dataset` column.")] = None,
-    mapping: Annotated[
-        list[str] | None, Query(alias="map", description="`FIELD:COLUMN[,COLUMN...]`")
-    ] = None,
-    last_row: Annotated[
-        Literal["terminated"] | None, Query(description="An episode that stops has ended.")
-    ] = None,
-    empty_labels: Annotated[
-        Literal["refuse", "skip"], Query(description="For a line with no observation or action.")
-    ] = "refuse",
-    missing_reward: Annotated[
-        _Reward | None, Query(description="What an empty reward stands for. Else it is unknown.")
-    ] = None,
-    sheet: Annotated[OptionText | None, Query(description="Of a workbook.")] = None,
-    header_line: Annotated[
-        HeaderLine | None, Query(description="The line that names the columns; 0 if none.")
-    ] = None,
-    charset: Annotated[
-        OptionText | None, Query(description="Else as `Content-Type` states.")
-    ] = None,
-    file: Annotated[
-        OptionText | None, Query(description="The name to list the upload under.")
-    ] = None,
-    dry_run: Annotated[bool, Query(description="Answer, and store nothing.")] = False,
+    query: Annotated[UploadQuery, from_query(UploadQuery)],
     idempotency_key: Annotated[UploadKey | None, Header()] = None,
 ) -> Receipt | DryRun:
-    """Stores one log of decisions, whole or not at all: a table, which may be compressed, an
-    archive of tables, or a form whose parts are files."""
+    """Store one log of past decisions, whole or not at all. The body is a table, which may be
+    compressed, an archive of tables, or a form whose parts are files."""
     service, media_type = service_of(request), media_type_of(request)
     if media_type not in _BODIES:
         detail = f"Set `Content-Type` to one of {', '.join(Format)}, {_ANY_FILE[0]} or {FORM}."
         raise Unsupported("unsupported_media_type", detail)
-    limit = service.settings.max_upload_bytes
-    options = ReadOptions(
-        Format(media_type) if media_type in _TABLES else None,
-        dataset,
-        parse_mapping(mapping or ()),
-        last_row_terminates=last_row is not None,
-        charset=charset or charset_of(request),
-        skip_empty_labels=empty_labels == "skip",
-        sheet=sheet,
-        header_line=header_line,
-        max_bytes=limit,
-        missing_reward=missing_reward,
-    )
-    # Before the body, so that a mistyped name does not cost a whole transfer.
+    limit, file = service.settings.max_upload_bytes, query.file
+    format = Format(media_type) if media_type in _TABLES else None
+    charset = None if query.charset else charset_of(request)
+    options = replace(uploads.read_options(query, format, charset), max_bytes=limit)
+    # Check the name before reading the body, so that a typo does not cost a whole transfer.
     await run_in_threadpool(problems.problem_definition, service.context, problem)
     with scratch_folder() as scratch:
         (received := scratch / "received").mkdir()
@@ -137,7 +103,7 @@ async def upload_logs(
             ]
         size = log[0].stat().st_size if media_type != FORM and not is_packed(log[0]) else limit
         arguments = (service.context, problem, log, options, idempotency_key, scratch)
-        if dry_run:
+        if query.dry_run:
             response.status_code = 200
             return await service.file_work.run(size, partial(uploads.dry_run, *arguments))
         receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
@@ -150,10 +116,12 @@ def _form_name(tops: list[FilePath]) -> str:
 
 
 @router.get(PROBLEM + "/logs", response_class=Response, responses={200: {"content": _TABLES}})
-async def export_logs(request: Request, problem: PathName, datasets: Datasets = None) -> Response:
-    """The stored lines, in the format that `Accept` asks for; by default CSV."""
+async def export_logs(
+    request: Request, problem: PathName, query: Annotated[DatasetsQuery, from_query(DatasetsQuery)]
+) -> Response:
+    """Return the stored rows in the format that `Accept` names, by default CSV."""
     service, format = service_of(request), accepted_format(request, _EXPORTS)
-    export = partial(uploads.export_logs, service.context, problem, datasets or (), format)
+    export = partial(uploads.export_logs, service.context, problem, query.datasets, format)
     return await service.file_work.export(partial(file_response, export, format, f"{problem}-logs"))
 
 
@@ -164,16 +132,16 @@ def list_uploads(
     context: TheContext,
     problem: PathName,
     page: ThePage,
-    dataset: Name | None = None,
+    query: Annotated[UploadsQuery, from_query(UploadsQuery)],
 ) -> Page[UploadView]:
-    """The header `Upload-Limit: max-size=BYTES` tells the most that an upload may hold."""
+    """List the uploads. The header `Upload-Limit: max-size=BYTES` gives the largest allowed."""
     response.headers["Upload-Limit"] = f"max-size={service_of(request).settings.max_upload_bytes}"
-    return uploads.list_uploads(context, problem, page, dataset)
+    return uploads.list_uploads(context, problem, page, query.dataset)
 
 
 @router.delete(PROBLEM + "/uploads/{upload}", status_code=204)
 def withdraw_upload(
     context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
 ) -> None:
-    """Takes an upload's lines out of the bounds and the database, and frees its key."""
+    """Remove an upload's rows from their datasets, and free its idempotency key."""
     uploads.withdraw_upload(context, problem, upload)

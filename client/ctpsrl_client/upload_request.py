@@ -5,6 +5,7 @@ import re
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from ctpsrl_client.errors import RefusedError
@@ -12,22 +13,34 @@ from ctpsrl_client.files import MEDIA_TYPES
 from ctpsrl_client.flows import Caller, Flow, Request, Work, given
 from ctpsrl_client.folders import absolute, named_files
 from ctpsrl_client.sources import StagedLog
+from ctpsrl_client.transport import Upload
 
 _ANY_FILE = "application/octet-stream"
 # These may be single events, of which two that are equal are still two.
 _EVENTS = ("application/json", "application/x-ndjson")
-# Less than this is sent about as quickly as a question is answered.
+# A smaller upload takes about as long as asking for the limit.
 _WORTH_ASKING_BYTES = 2**20
 
 
-def upload_request(
-    problem_path: str,
-    log: StagedLog,
-    media_type: str | None,
-    key: str | None,
-    file: str | None,
-    dry_run: bool,
-) -> Request:
+def upload_query(log: StagedLog, file: str | None, dry_run: bool) -> dict[str, Any]:
+    """Return the query parameters that say how to read a log."""
+    options = log.options
+    return given(
+        dataset=options.dataset,
+        map=options.mapping,
+        last_row=options.last_row,
+        empty_labels=options.empty_labels,
+        missing_reward=options.missing_reward,
+        sheet=options.sheet,
+        header_line=options.header_line,
+        charset=options.charset,
+        file=file or shown_name(log),
+        dry_run=dry_run or None,
+    )
+
+
+def upload_request(problem_path: str, upload: Upload) -> Request:
+    log, media_type = upload.log, upload.media_type
     if log.kind != "files":
         media_type = _type_by_name(log.paths[0])
     body: list[bytes | Path]
@@ -40,27 +53,18 @@ def upload_request(
         boundary = uuid.uuid4().hex
         body = list(_form(log, media_type or _ANY_FILE, boundary))
         headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-    if key := key or key_for_events(log, media_type):
+    if key := upload.idempotency_key or key_for_events(log, media_type):
         headers["Idempotency-Key"] = key
-    options = log.options
-    params = given(
-        dataset=options.dataset,
-        map=options.mapping,
-        last_row=options.last_row,
-        empty_labels=options.empty_labels,
-        missing_reward=options.missing_reward,
-        sheet=options.sheet,
-        header_line=options.header_line,
-        charset=options.charset,
-        file=file or shown_name(log),
-        dry_run=dry_run or None,
-    )
-    return Request("POST", f"{problem_path}/logs", params, headers, body, is_slow=True)
+    path, on_progress = f"{problem_path}/logs", upload.on_progress
+    return Request("POST", path, upload.query, headers, body, on_progress=on_progress, is_slow=True)
 
 
 def require_room(caller: Caller, problem_path: str, upload: Request) -> Flow[None]:
-    """httpx reads no answer until it has sent all. So this asks first, which also shows a wrong
-    key or a missing problem."""
+    """Check the service's size limit before sending a large upload.
+
+    httpx reads no response until it has sent the whole body. Asking first also reveals a wrong key
+    or a missing problem early.
+    """
     size = yield Work(upload.size)
     if size < _WORTH_ASKING_BYTES:
         return
@@ -116,5 +120,5 @@ def _form(log: StagedLog, media_type: str, boundary: str) -> Iterator[bytes | Pa
 
 
 def _escaped(name: str) -> str:
-    """As browsers do, so that a name cannot end its header."""
+    """Escape a file name as browsers do, so that it cannot end its header."""
     return "".join(quote(each) if each in '"\\\r\n' else each for each in name)

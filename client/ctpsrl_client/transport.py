@@ -1,0 +1,67 @@
+"""The interface between `Problem`, `Agent` and `Episode` and whatever carries out their calls.
+
+`HttpTransport` sends calls to a service. The full package adds a transport that runs the service's
+use cases in the caller's own process. An operation is named by its `operationId` in the HTTP API.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from ctpsrl_client import types
+from ctpsrl_client.flows import Flow
+from ctpsrl_client.sources import StagedLog
+
+Fields = Mapping[str, Any]
+
+
+class Target(NamedTuple):
+    """What an operation applies to. `item` is a dataset's name or an upload's number."""
+
+    problem: str = ""
+    agent: str = ""
+    item: str = ""
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A log that is ready in files, with the query parameters that say how to read it."""
+
+    log: StagedLog
+    query: Fields
+    idempotency_key: str | None
+    media_type: str | None
+    on_progress: Callable[[int], object] | None
+
+
+class Transport(Protocol):
+    """Carries out operations, and raises `RefusedError` if one is refused."""
+
+    def call(
+        self, operation: str, target: Target, body: object = None, query: Fields | None = None
+    ) -> Flow[Any]:
+        """Return the operation's result as JSON values, with the items of all its pages."""
+
+    def download(
+        self, operation: str, target: Target, query: Fields, file: Path, media_type: str
+    ) -> Flow[Path]:
+        """Replace `file`, whole or not at all, with the file that the operation makes."""
+
+    def upload(self, target: Target, upload: Upload) -> Flow[types.Receipt]:
+        """Store a log."""
+
+    def decide(self, target: Target, request: Fields) -> Flow[types.Decision]:
+        """Make one decision. Here and below, values are still as the user gave them."""
+
+    def decide_batch(self, target: Target, requests: Sequence[Fields]) -> Flow[list[Any]]:
+        """Return each request's result, with its `status`."""
+
+    def record(self, target: Target, transitions: Sequence[Fields], /) -> Flow[list[Any]]:
+        """Return each transition's result, with its `status`."""
+
+    def new_episode_id(self) -> str:
+        """Return an id that no other episode has."""
+
+    def shows_warnings(self) -> bool:
+        """Return whether a receipt's warnings are also issued as Python warnings."""

@@ -1,0 +1,39 @@
+"""Opening an agent's journal for a batch, and storing what the batch changed in it."""
+
+from ctpsrl.agent.count_updates import count_delta_of
+from ctpsrl.agent.journal import Journal, JournalChanges
+from ctpsrl.agent.masks import count_masks
+from ctpsrl.app.agents.launch import count_returns
+from ctpsrl.app.agents.model_fits import fit_if_due
+from ctpsrl.app.context import Context
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import AgentRow
+
+
+def open_journal(context: Context, tx: Transaction, row: AgentRow) -> Journal:
+    problem = context.catalog.problem_of_agents(tx, row.problem_id, row.problem_revision)
+    if problem.features and context.is_embedded:
+        fit_if_due(context, tx, row)
+    return tx.decisions.journal(row, problem)
+
+
+def save_journal(
+    context: Context, tx: Transaction, locked: AgentRow, journal: Journal, changes: JournalChanges
+) -> None:
+    """Store decisions, outcomes and the counts that they add to.
+
+    All of it is one transaction, which is why an outcome counts exactly once.
+    """
+    if not (changes.decided or changes.reported or changes.fell_back):
+        return
+    tx.decisions.save(locked, changes)
+    if changes.settled or changes.corrected:
+        count_returns(tx, locked, journal, changes, keeps_history=not context.is_embedded)
+        if detectors := tx.experience.detectors_for(locked, journal, changes):
+            delta = count_delta_of(journal, changes, detectors)
+            locked.revision += 1
+            tx.experience.add(locked, journal.problem, delta, detectors)
+    if changes.decided and journal.problem.horizon > 1:
+        locked.revision += 1
+        tx.experience.add_masks(locked, count_masks(changes.decided, {}))
+    tx.agents.save_counters(locked)

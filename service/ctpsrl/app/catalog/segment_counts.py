@@ -1,0 +1,59 @@
+"""Segments above horizon 1, and each dataset's counts by segment, computed from its stored rows."""
+
+from collections.abc import Iterable
+
+from ctpsrl.agent.logged_steps import StoredSteps
+from ctpsrl.app.catalog.stored_rows import chunks_by_upload
+from ctpsrl.cache import Cache
+from ctpsrl.domain.problem import ProblemSpec, Reward
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.counts import total
+from ctpsrl.inference.reward_range import rescaled
+from ctpsrl.inference.segments.episodes import EpisodeSegments, search_episodes
+from ctpsrl.inference.segments.steps import SegmentedCounts
+from ctpsrl.storage.base import Storage
+from ctpsrl.storage.records import DatasetRow
+
+_Key = tuple[int, EpisodeSegments, Reward]
+
+
+class SegmentCountCache:
+    """Its methods open their own transactions."""
+
+    def __init__(self, storage: Storage, cache_bytes: float) -> None:
+        self._storage = storage
+        self._searches: Cache[object, EpisodeSegments] = Cache(cache_bytes / 4)
+        self._counts: Cache[_Key, tuple[DatasetRow, SegmentedCounts]] = Cache(cache_bytes * 3 / 4)
+
+    def search(
+        self, problem: ProblemSpec, datasets: Iterable[tuple[DatasetRow, Dataset]]
+    ) -> EpisodeSegments:
+        """Learn segments from the datasets. Restored counts cannot be split, so they allow none."""
+        used = [(row, dataset) for row, dataset in datasets if row.rows]
+        if any(row.restored is not None for row, _ in used):
+            return EpisodeSegments.none(problem)
+
+        def search() -> EpisodeSegments:
+            stored = {row.name: chunks_by_upload(self._storage, row) for row, _ in used}
+            steps = {name: StoredSteps(uploads, problem) for name, uploads in stored.items()}
+            return search_episodes(problem, [dataset for _, dataset in used], steps)
+
+        return self._searches.get_or_make((problem, *(row.state for row, _ in used)), search)
+
+    def count(
+        self, problem: ProblemSpec, segments: EpisodeSegments, row: DatasetRow
+    ) -> SegmentedCounts:
+        """Count a dataset by segment, reading only the uploads that the cached counts lack."""
+        key, known, earlier = (row.id, segments, problem.reward), [], None
+        cached = self._counts.get(key)
+        if cached and row.shrunk_revision <= cached[0].revision <= row.revision:
+            if cached[0].revision == row.revision:
+                return cached[1]
+            known, earlier = [cached[1]], cached[0]
+        elif row.restored is not None:
+            restored = rescaled(row.restored, problem.stored_reward, problem.reward)
+            known = [SegmentedCounts(restored, total([]), 0)]
+        steps = StoredSteps(chunks_by_upload(self._storage, row, earlier), problem)
+        counted = segments.count(problem, steps)
+        counted = SegmentedCounts.sum([*known, counted]) if known else counted
+        return self._counts.put(key, (row, counted))[1]

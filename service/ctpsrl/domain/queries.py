@@ -1,0 +1,116 @@
+"""The options of each call, declared once. Over HTTP they are its query parameters.
+
+A field's alias is its name over HTTP.
+"""
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from ctpsrl.domain.fields import LARGEST_ID, Body, Gamma, HeaderLine, Name, OptionText, Text
+
+Step = Annotated[int, Field(ge=0, description="The step of the episode, counted from 0.")]
+Observations = Annotated[
+    list[str] | None,
+    Field(alias="observation", description="Only these observations or segments. Default: all."),
+]
+GroupBy = Annotated[
+    list[str] | None, Field(description="Features to group by, instead of learned segments.")
+]
+
+
+class Query(Body):
+    model_config = ConfigDict(frozen=True, validate_by_name=True)
+
+
+class DatasetsQuery(Query):
+    datasets: list[Name] | None = Field(
+        None, alias="dataset", description="Use only these datasets. Default: all."
+    )
+
+
+class Selection(DatasetsQuery):
+    """Which bounds to work from."""
+
+    confidence: float = Field(
+        0.95,
+        ge=0,
+        lt=1,
+        description="The probability that all bounds hold together. 0 ignores sampling error.",
+    )
+    gamma: Gamma | None = Field(
+        None, description="A limit on hidden bias to apply to every confounded dataset."
+    )
+
+
+class BoundsQuery(Selection):
+    observations: Observations = None
+    version: Annotated[int, Field(ge=1, le=LARGEST_ID)] | None = Field(
+        None, description="A stored version of the bounds, as the decision log names it."
+    )
+
+
+class ReportQuery(Selection):
+    observations: Observations = None
+    step: Step = 0
+    by: GroupBy = None
+
+
+class ComparisonQuery(Selection):
+    observations: Observations = None
+    by: GroupBy = None
+    sequential: bool = Field(
+        False, description="Give an interval that stays valid when you look repeatedly."
+    )
+
+
+class SegmentsQuery(DatasetsQuery):
+    by: GroupBy = None
+
+
+class AgentPolicyQuery(Query):
+    observations: Observations = None
+    step: Step = 0
+    baseline: Text | None = Field(
+        None, description="The baseline action to assume, for an agent with `uses_baseline`."
+    )
+    draws: Annotated[int, Field(ge=1, le=LARGEST_ID)] | None = Field(
+        None, description="The number of posterior draws. Default: 200, or fewer if they are slow."
+    )
+
+
+class DecisionLogQuery(Query):
+    episode: Text | None = Field(None, description="Only the decisions of this episode.")
+    arm: Literal["agent", "baseline"] | None = Field(None, description="Only those of this arm.")
+    order: Literal["oldest", "newest"] = Field("oldest", description="Which decisions come first.")
+
+
+class UploadsQuery(Query):
+    dataset: Name | None = Field(None, description="Only the uploads to this dataset.")
+
+
+class UploadQuery(Query):
+    dataset: Name | None = Field(
+        None, description="The dataset to add the rows to. Default: the log's `dataset` column."
+    )
+    mapping: list[str] | None = Field(
+        None, alias="map", description="The columns that hold a field: `FIELD:COLUMN[,COLUMN...]`."
+    )
+    last_row: Literal["terminated"] | None = Field(
+        None, description="Treat every episode as having ended at its last row."
+    )
+    empty_labels: Literal["refuse", "skip"] = Field(
+        "refuse", description="What to do about a row with no observation or action."
+    )
+    missing_reward: Annotated[float, Field(allow_inf_nan=False)] | None = Field(
+        None, description="The value of an empty reward. Default: it is unknown."
+    )
+    sheet: OptionText | None = Field(None, description="The sheet to read from a workbook.")
+    header_line: HeaderLine | None = Field(
+        None, description="The number of the line that names the columns, or 0 if none does."
+    )
+    charset: OptionText | None = Field(
+        None, description="The text encoding. Default: the one in `Content-Type`, or detected."
+    )
+    file: OptionText | None = Field(None, description="The name to list the upload under.")
+    dry_run: bool = Field(False, description="Check and summarise the log, but store nothing.")

@@ -1,0 +1,110 @@
+"""Decisions in memory. Each agent has one complete journal, so there is nothing to load."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from itertools import islice, takewhile
+
+from ctpsrl.agent.decision_requests import DecisionContext
+from ctpsrl.agent.erasure import CLEARED, new_name
+from ctpsrl.agent.journal import Journal, JournalChanges
+from ctpsrl.agent.outcomes import Transition
+from ctpsrl.agent.records import Arm, Decision, OpenEpisode
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.storage.agent_data import Decisions
+from ctpsrl.storage.memory.tables import AgentEntry, MemoryRepository
+from ctpsrl.storage.records import AgentRow
+
+
+def reindex(entry: AgentEntry) -> None:
+    """Rebuild an agent's indexes after decisions were added to its journal or removed from it."""
+    decisions = entry.journal.decisions.values()
+    entry.journal.index_units()
+    entry.outcomes = dict(sorted((d.learned_number, d) for d in decisions if d.learned_number))
+    entry.corrected = {d.corrected_number: d for d in decisions if d.corrected_number}
+
+
+class MemoryDecisions(MemoryRepository, Decisions):
+    def journal(self, agent: AgentRow, problem: ProblemSpec) -> Journal:
+        journal = self._agents[agent.id].journal
+        journal.problem, journal.settings, journal.now = problem, agent.settings, agent.now
+        journal.servable = None
+        return journal
+
+    def load_for_decisions(
+        self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
+    ) -> None:
+        """Drop the requested episodes that have timed out, and the oldest abandoned ones."""
+        if episodes := journal.episodes:
+            oldest = takewhile(lambda name: episodes[name].expires_at <= agent.now, episodes)
+            for name in [*oldest, *(context.key[0] for context in contexts)]:
+                if name in episodes and episodes[name].expires_at <= agent.now:
+                    del episodes[name]
+
+    def lock_for_decisions(
+        self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
+    ) -> AgentRow:
+        return agent
+
+    def load_for_transitions(
+        self, agent: AgentRow, journal: Journal, transitions: Sequence[Transition]
+    ) -> Sequence[Decision]:
+        return ()
+
+    def load_episodes(self, agent: AgentRow, journal: Journal, names: Collection[str]) -> None:
+        return None
+
+    def save(self, agent: AgentRow, changes: JournalChanges) -> None:
+        for decision in changes.learned:
+            if decision.learned_number:
+                self._agents[agent.id].outcomes[decision.learned_number] = decision
+        if changes.corrected:
+            for decision, _ in changes.corrected.values():
+                self._agents[agent.id].corrected[decision.corrected_number or 0] = decision
+
+    def in_order(
+        self,
+        agent_id: int,
+        numbers: range,
+        limit: int,
+        episode: str | None = None,
+        arm: Arm | None = None,
+    ) -> list[Decision]:
+        decisions = self._agents[agent_id].journal.decisions.values()
+        chosen = (
+            each
+            for each in (decisions if numbers.step > 0 else reversed(decisions))
+            if each.number in numbers
+            and episode in (None, each.episode)
+            and arm in (None, each.arm)
+        )
+        return list(islice(chosen, limit))
+
+    def unfinished(self, agent: AgentRow) -> tuple[list[Decision], dict[str, OpenEpisode]]:
+        journal = self._agents[agent.id].journal
+        episodes = {name: e for name, e in journal.episodes.items() if e.expires_at > agent.now}
+        decisions = journal.decisions.values()
+        return [d for d in decisions if d.learned_at is None or d.episode in episodes], episodes
+
+    def action_counts(self, agent_id: int, after: int) -> Counter[tuple[int, int]]:
+        newest = reversed(self._agents[agent_id].journal.decisions.values())
+        return Counter(
+            (each.observation, each.action if each.recommended is None else each.recommended)
+            for each in takewhile(lambda each: each.number > after, newest)
+        )
+
+    def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
+        by_unit = self._agents[agent_id].journal.by_unit
+        return {each.episode for unit in units for each in by_unit.get(unit, ())}
+
+    def erase(self, agent_id: int, episodes: Collection[str]) -> int:
+        journal, names = self._agents[agent_id].journal, {old: new_name() for old in episodes}
+        found = [each for each in journal.decisions.values() if each.episode in names]
+        for decision in found:
+            journal.episodes.pop(decision.episode, None)
+            journal.begun.discard(decision.episode)
+            decision.episode = names[decision.episode]
+            for field in CLEARED:
+                setattr(decision, field, None)
+        journal.decisions = {(each.episode, each.step): each for each in journal.decisions.values()}
+        journal.index_units()
+        return len(found)

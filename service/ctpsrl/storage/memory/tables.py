@@ -1,0 +1,78 @@
+"""The data of a `MemoryStorage`."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from typing import Any
+
+from ctpsrl.agent.journal import Journal
+from ctpsrl.agent.records import Decision
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.counts import Counts
+from ctpsrl.inference.lift import UnitTotals
+from ctpsrl.ingest.uploads.records import UploadRecord
+from ctpsrl.storage.memory.learned import Learned
+from ctpsrl.storage.records import AgentRow, BoundsRecord, DatasetRow, ProblemRow
+
+
+@dataclass
+class ProblemEntry:
+    row: ProblemRow
+    spec: ProblemSpec
+    segments: object = None
+    bounds: dict[int, BoundsRecord] = field(default_factory=dict)
+    last_bounds_version: int = 0
+
+
+@dataclass
+class UploadEntry:
+    problem_id: int
+    record: UploadRecord
+    is_published: bool = False
+
+
+@dataclass
+class PartEntry:
+    """What one upload added to one dataset. It counts once it has a `dataset_id`."""
+
+    upload_id: int
+    rows: int
+    counts: Counts
+    chunks: dict[int, bytes] = field(default_factory=dict)
+    dataset_id: int | None = None
+    dataset_revision: int = 0
+
+
+@dataclass
+class AgentEntry:
+    """An agent's data. `outcomes` and `corrected` index the journal for a feature model."""
+
+    row: AgentRow
+    problem: ProblemEntry
+    journal: Journal
+    learned: Learned
+    launch: dict[str, Any] = field(default_factory=dict)
+    units: dict[int, UnitTotals] = field(default_factory=dict)
+    model_parts: dict[str, bytes] = field(default_factory=dict)
+    outcomes: dict[int, Decision] = field(default_factory=dict)
+    corrected: dict[int, Decision] = field(default_factory=dict)
+
+
+@dataclass
+class Tables:
+    """Everything by id, oldest first. Ids count from 1 for each kind, and are never reused."""
+
+    problems: dict[int, ProblemEntry] = field(default_factory=dict)
+    datasets: dict[int, DatasetRow] = field(default_factory=dict)
+    uploads: dict[int, UploadEntry] = field(default_factory=dict)
+    parts: dict[int, PartEntry] = field(default_factory=dict)
+    agents: dict[int, AgentEntry] = field(default_factory=dict)
+    agents_by_name: dict[tuple[str, str], AgentEntry] = field(default_factory=dict)
+    ids: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(partial(count, 1)))
+
+
+class MemoryRepository:
+    def __init__(self, tables: Tables) -> None:
+        self._tables, self._agents = tables, tables.agents

@@ -1,0 +1,157 @@
+"""The repositories of problems, datasets, uploads and bounds. Writers hold the problem's lock."""
+
+from collections.abc import Collection, Sequence
+from typing import Literal, Protocol
+
+from ctpsrl.domain.errors import NotFound
+from ctpsrl.domain.problem import ProblemSpec, Shape
+from ctpsrl.inference.counts import Counts
+from ctpsrl.ingest.uploads.records import UploadRecord
+from ctpsrl.storage.records import BoundsRecord, ChunkAddress, DatasetRow, ProblemRow
+from ctpsrl_client.messages import Message, Operation
+
+
+def problem_not_found(name: str) -> NotFound:
+    how = Operation("create_problem", problem=name)
+    detail = Message("There is no problem {name!r}. Create it {how}.", name=name, how=how)
+    return NotFound("problem_not_found", detail)
+
+
+class Problems(Protocol):
+    """Problems and their declarations."""
+
+    def find(self, name: str, *, lock: bool = False) -> ProblemRow | None:
+        """Return the problem with this name. A `lock` lasts until the transaction ends."""
+
+    def require(self, name: str, *, lock: bool = False) -> ProblemRow:
+        """Return the problem with this name, or raise `NotFound`."""
+        if row := self.find(name, lock=lock):
+            return row
+        raise problem_not_found(name)
+
+    def lock(self, name: str, problem_id: int) -> None:
+        """Lock a problem that was read earlier, or raise `NotFound` if it was deleted since."""
+        if self.require(name, lock=True).id != problem_id:
+            raise problem_not_found(name)
+
+    def listed(self, after: int, limit: int, only: str | None) -> list[ProblemRow]:
+        """Return the problems with an id above `after` in order, or `only` the one so named."""
+
+    def spec(self, problem_id: int) -> ProblemSpec:
+        """Return the problem's declaration."""
+
+    def segments(self, problem_id: int) -> object:
+        """Return the problem's frozen segments as JSON data, or None."""
+
+    def create(self, name: str, problem: ProblemSpec) -> bool:
+        """Create a problem. Return False if another replica has just created it."""
+
+    def revise(self, problem_id: int, problem: ProblemSpec | None = None) -> None:
+        """Raise the revision, which invalidates caches, and store a new declaration if given."""
+
+    def set_segments(self, problem_id: int, segments: object) -> None:
+        """Freeze the segments, or release them with None, and raise the revision."""
+
+    def delete(self, problem_id: int) -> None:
+        """Delete the problem with everything that belongs to it."""
+
+
+class Datasets(Protocol):
+    """Datasets and their counts, which are in the units of the problem's first reward range."""
+
+    def of_problem(self, problem_id: int) -> dict[str, DatasetRow]:
+        """Return a problem's datasets by name, oldest first."""
+
+    def create(self, problem_id: int, name: str) -> DatasetRow:
+        """Create an empty, confounded dataset."""
+
+    def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
+        """Store what is known about the dataset's hidden bias."""
+
+    def attach(self, dataset: DatasetRow, part_id: int, rows: int) -> None:
+        """Add a staged part to the dataset."""
+
+    def detach_upload(self, upload_id: int) -> None:
+        """Remove an upload's parts from their datasets."""
+
+    def mark_rewritten(self, problem_id: int, name: str) -> None:
+        """Invalidate everything that was computed from the dataset's rows."""
+
+    def delete(self, dataset_id: int) -> None:
+        """Delete the dataset, and withdraw the uploads that added rows to no other dataset."""
+
+    def counts_since(self, dataset_id: int, revision: int) -> Counts:
+        """Return the cells of the parts added after `revision`, in order and not yet summed."""
+
+
+class Uploads(Protocol):
+    """Uploads and their rows. An upload is staged in steps, and is visible once published."""
+
+    def find(self, problem_id: int, upload_id: int) -> UploadRecord | None:
+        """Return the upload with this id."""
+
+    def with_key(self, problem_id: int, key: str) -> UploadRecord | None:
+        """Return the upload with this idempotency key."""
+
+    def with_digests(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
+        """Return the uploads whose digest is one of these."""
+
+    def latest(self, problem_id: int, limit: int, before: int | None = None) -> list[UploadRecord]:
+        """Return the newest uploads with an id below `before`, newest first."""
+
+    def listed(
+        self, problem_id: int, after: int, limit: int, dataset_id: int | None
+    ) -> list[UploadRecord]:
+        """Return the uploads with an id above `after`, optionally only those of one dataset."""
+
+    def rows_by_dataset(self, upload_ids: Sequence[int]) -> dict[int, dict[str, int]]:
+        """Return how many rows each upload still has in each dataset."""
+
+    def stage(self, problem_id: int, record: UploadRecord) -> int:
+        """Begin an upload, and return its id."""
+
+    def keep_staging(self, upload_id: int) -> bool:
+        """Mark a staged upload as active. Return False if it has been abandoned."""
+
+    def stage_part(self, upload_id: int, rows: int, counts: Counts) -> int:
+        """Add the counts for one dataset to a staged upload, and return the part's id."""
+
+    def stage_chunk(self, part_id: int, position: int, parquet: bytes) -> None:
+        """Add a chunk of rows to a staged part."""
+
+    def publish(self, upload_id: int, idempotency_key: str | None) -> None:
+        """Make a staged upload visible."""
+
+    def withdraw(self, upload_id: int, state: Literal["staged", "stored"]) -> None:
+        """Withdraw the upload if it is in this state, which frees its idempotency key."""
+
+    def chunk_addresses(
+        self, dataset_ids: Sequence[int], revisions: range | None = None
+    ) -> list[ChunkAddress]:
+        """List the datasets' chunks in order, optionally only those added in some revisions."""
+
+    def chunk(self, address: ChunkAddress) -> bytes | None:
+        """Return a chunk, or None if its upload has been removed."""
+
+    def rewrite(self, address: ChunkAddress, parquet: bytes, warnings: list[str]) -> None:
+        """Replace a chunk and the warnings of its upload, for an erasure."""
+
+
+class BoundsVersions(Protocol):
+    """The numbered versions of each problem's bounds."""
+
+    def find(self, problem_id: int, fingerprint: str) -> BoundsRecord | None:
+        """Return the version that was computed from the same data."""
+
+    def get(self, problem_id: int, version: int) -> BoundsRecord | None:
+        """Return the version with this number."""
+
+    def compress(self, problem_id: int, record: BoundsRecord, shape: Shape) -> BoundsRecord:
+        """Prepare a record for `add`. This may be slow, so call it in a read transaction."""
+        return record
+
+    def add(self, problem_id: int, record: BoundsRecord) -> int:
+        """Store the bounds unless their fingerprint is known, and return their version."""
+
+    def mark_in_use(self, problem_id: int, version: int) -> bool:
+        """Protect a version that an agent starts to use. Return False if it has been removed."""
