@@ -19,6 +19,8 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
+from ctpsrl.learners.base import Case
+from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 
 CLICKS = Reward((0.0, 1.0))
 OFFERS = 20
@@ -64,11 +66,14 @@ def declarations(world: World) -> dict[str, list[Dataset]]:
 
 def regret(world: World, datasets: list[Dataset], seed: int, decisions: int) -> float:
     """The expected clicks lost against the best offer."""
-    agent = DecisionMaker(weigh_evidence(SHAPE, datasets, 0.95), AgentSettings(seed=seed))
+    evidence = weigh_evidence(SHAPE, datasets, 0.95)
+    learner = TabularLearner(evidence, LearnerOptions())
+    agent = DecisionMaker(learner, evidence, AgentSettings(seed=seed))
     generator, counters, lost = np.random.default_rng([seed, 1]), Counters(), 0.0
     for luck in generator.random((decisions // BATCH, BATCH)):
-        offers = np.array([plan.at(0, 0).actions[0] for plan in agent.plans([0] * BATCH, counters)])
-        agent.learner.add_live(count_steps(CLICKS, 0, offers, 1.0 * (luck < world.rates[offers])))
+        plans = agent.plans_for([Case(0)] * BATCH, counters)
+        offers = np.array([plan.at(0, 0).actions[0] for plan in plans])
+        learner.add_live(count_steps(CLICKS, 0, offers, 1.0 * (luck < world.rates[offers])))
         lost += (world.rates.max() - world.rates[offers]).sum()
     return lost
 

@@ -12,7 +12,8 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.counts import NO_TRANSITION, Counts, total
 from ctpsrl.inference.step_counter import count_steps
-from ctpsrl.learners.tabular import LearnerOptions
+from ctpsrl.learners.base import Case
+from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.logging_runs import Log
 from ctpsrl_sim.solver import mean_rewards
@@ -64,18 +65,15 @@ class Sampler:
     ) -> None:
         datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
         evidence = weigh_evidence(shape, datasets, confidence)
-        self._agent = DecisionMaker(
-            evidence,
-            AgentSettings(seed=seed, guard=method.guard, doubt=method.doubt),
-            method=method,
-        )
+        self.learner = TabularLearner(evidence, method)
+        settings = AgentSettings(seed=seed, guard=method.guard, doubt=method.doubt)
+        self._agent = DecisionMaker(self.learner, evidence, settings)
         self._counters, self._reward, self._is_guarded = Counters(), shape.reward, method.guard
         self._steps: list[tuple[int, int, float, int]] = []
         self._last_step = shape.horizon - 1
-        self.learner = self._agent.learner
 
     def begin(self, observation: int) -> Choose:
-        [plan] = self._agent.plans([observation], self._counters)
+        [plan] = self._agent.plans_for([Case(observation)], self._counters)
         return lambda step, observation: plan.at(step, observation).actions[0]
 
     def learn(self, steps: Sequence[Step]) -> None:
@@ -84,15 +82,15 @@ class Sampler:
                 (*each[:3], each.following if step < self._last_step else NO_TRANSITION)
             )
         self.learner.add_steps(self._steps[-len(steps) :])
-        watches, changed = self._agent.watches, set()
+        detectors, changed = self._agent.detectors, set()
         for observation, action, reward, _ in steps if self._is_guarded else ():
             self._counters.learned += 1
-            if watches.see(
-                key := watches.key(observation, action), reward, None, self._counters.learned
+            if detectors.see(
+                key := detectors.key(observation, action), reward, None, self._counters.learned
             ):
                 changed.add(key)
         for key in changed:
-            self._forget(watches.begin_anew(key, 0, self._counters.learned))
+            self._forget(detectors.begin_anew(key, 0, self._counters.learned))
 
     def _forget(self, pairs: set[tuple[int, int]]) -> None:
         if not (old := [each for each in self._steps if each[:2] in pairs]):

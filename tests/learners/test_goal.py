@@ -6,7 +6,8 @@ import pytest
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.counts import END
 from ctpsrl.inference.step_counter import count_steps
-from ctpsrl.learners.tabular import LearnerOptions, Mask
+from ctpsrl.learners.base import LiveCounts
+from ctpsrl.learners.tabular import LearnerOptions
 from tests.learners.making import assert_mean, learner_of
 
 DRAWS = 1500
@@ -26,7 +27,7 @@ def learner_with(sign, is_range, horizon):
 
     shape = Shape(2, 3, horizon, reward, "max" if sign > 0 else "min")
     learner = learner_of(shape, LearnerOptions(doubt=0.1), [lines(300)], [lines(30)])
-    learner.set_masks(1, [Mask((0, 1), 1), Mask(None, 1)])
+    learner.update(LiveCounts(masks={1: [((0, 1), 1), (None, 1)]}))
     return learner
 
 
@@ -46,4 +47,4 @@ def test_a_decision_ranks_the_least_cost_first():
     costs = Reward((1.0, 2.0, 3.0))
     live = [count_steps(costs, 0, [0, 1, 2], [2.0, 3.0, 1.0], 1000)]
     learner = learner_of(Shape(1, 3, 1, costs, "min"), live=live)
-    assert learner.rank([0] * 5, 0, 0)[0] == [[2, 0, 1]] * 5
+    assert learner.rank_observations([0] * 5, 0, 0)[0] == [[2, 0, 1]] * 5

@@ -5,7 +5,8 @@ from scipy.stats import betabinom, binom
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.counts import NO_TRANSITION, Table, total
 from ctpsrl.inference.step_counter import count_steps
-from ctpsrl.learners.tabular import LearnerOptions, Release
+from ctpsrl.learners.base import Release
+from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl.learners.tabular.guard import log_ratio
 from tests.learners.making import COIN, assert_mean, drawn_values, flips, learner_of, statistics_of
 
@@ -68,7 +69,7 @@ def test_without_the_guard_wrong_bounds_hold_for_ever():
 @pytest.mark.parametrize(("guard", "share"), [(True, 0.1), (False, 0)])
 def test_doubt_tries_what_the_logs_rule_out(guard, share):
     learner = learner_of(method=LearnerOptions(guard=guard, doubt=0.1), logs=STALE_LOGS)
-    rankings, doubted = map(np.array, learner.rank([0] * 20_000, 0, 0))
+    rankings, doubted = map(np.array, learner.rank_observations([0] * 20_000, 0, 0))
     assert_mean(doubted, share)
     assert_mean(rankings[:, 0], share / 2)
     assert not rankings[~doubted, 0].any()

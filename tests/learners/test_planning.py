@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.counts import Table, cells, total
-from ctpsrl.learners.tabular import Mask, TabularLearner
+from ctpsrl.learners.base import LiveCounts
+from ctpsrl.learners.tabular import TabularLearner
 from tests.inference.worlds import worlds
 from tests.learners.making import COIN, PRIORS, assert_mean, drawn_values, flips, learner_of
 
@@ -25,7 +26,7 @@ def test_ties_are_broken_at_random(horizon):
     learner, generator = learner_of(Shape(1, 3, horizon, Reward((0.0,)))), np.random.default_rng(0)
     assert_mean(np.eye(3)[[learner.draw(generator).ranking[0, 0, 0] for _ in range(900)]], 1 / 3)
     if horizon == 1:
-        rankings = np.array(learner.rank([0] * 900, 0, 0)[0])
+        rankings = np.array(learner.rank_observations([0] * 900, 0, 0)[0])
         assert_mean(np.eye(3)[rankings[:, 0]], 1 / 3)
 
 
@@ -36,5 +37,5 @@ def test_planning_counts_on_an_action_only_as_often_as_it_is_allowed():
     live += [flips(0, 0.2 * many, 0.8 * many, 1), flips(1, many, 0, 1)]
     learner = learner_of(Shape(2, 2, 2, COIN), live=[total(live)])
     assert drawn_values(learner, 1)[0, 0, 0] == pytest.approx(1, abs=0.001)
-    learner.set_masks(1, [Mask((0,), 3), Mask(None, 1)])
+    learner.update(LiveCounts(masks={1: [((0,), 3), (None, 1)]}))
     assert drawn_values(learner, 1)[0, 0, 0] == pytest.approx(0.75 * 0.2 + 0.25, abs=0.001)

@@ -40,7 +40,7 @@ def test_neighbouring_streams_agree_in_each_bit_half_of_the_time(step):
 
 def test_neighbouring_decisions_are_independent():
     learner = learner_of(method=LearnerOptions(doubt=0.5, adaptive_doubt=False))
-    drawn = np.array([learner.rank([0] * 200, seed, 0) for seed in range(200)], object)
+    drawn = np.array([learner.rank_observations([0] * 200, seed, 0) for seed in range(200)], object)
     best = np.array([[ranking[0] for ranking in each] for each in drawn[:, 0]])
     for coins in (best, drawn[:, 1].astype(int)):
         assert_mean(coins.ravel(), 0.5)
@@ -53,8 +53,8 @@ def test_neighbouring_decisions_are_independent():
 def test_batching_changes_no_ranking(seed, first):
     learner = learner_of(Shape(3, 5, 1, COIN), LearnerOptions(doubt=0.3), [flips(0, 3, 4)])
     observations = [0, 1, 2] * 7
-    singly = [learner.rank([o], seed, n) for n, o in enumerate(observations, first)]
-    rankings, doubted = learner.rank(observations, seed, first)
+    singly = [learner.rank_observations([o], seed, n) for n, o in enumerate(observations, first)]
+    rankings, doubted = learner.rank_observations(observations, seed, first)
     assert singly == [([ranking], [each]) for ranking, each in zip(rankings, doubted, strict=True)]
     assert len(set(map(tuple, rankings))) > 10
 
@@ -63,11 +63,11 @@ def test_threads_do_not_share_a_stream():
     learner, results = learner_of(), []
 
     def rank():
-        results.append(learner.rank([0] * 20_000, 1, 0))
+        results.append(learner.rank_observations([0] * 20_000, 1, 0))
 
     threads = [threading.Thread(target=rank) for _ in range(3)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    assert results == [learner.rank([0] * 20_000, 1, 0)] * 3
+    assert results == [learner.rank_observations([0] * 20_000, 1, 0)] * 3

@@ -18,7 +18,7 @@ def learner_of(reward, datasets=(), observations=1, actions=2):
 
 
 def served(learner, seed, count, observation=0):
-    return np.array(learner.rank([observation] * count, seed, 0)[0])[:, 0]
+    return np.array(learner.rank_observations([observation] * count, seed, 0)[0])[:, 0]
 
 
 @pytest.mark.parametrize("other", [[0] * 100, [30] * 100, [0] * 99 + [40], [0.5, 1, 1.5, 1] * 25])

@@ -43,4 +43,4 @@ def test_a_step_outside_the_problem_is_refused(step):
 @pytest.mark.parametrize("observation", [-1, 1])
 def test_an_observation_outside_the_problem_is_refused(observation):
     with pytest.raises(IndexError, match="outside"):
-        learner_of().rank([observation], 0, 0)
+        learner_of().rank_observations([observation], 0, 0)

@@ -115,6 +115,10 @@ def in_cells(field, value):
         ("agent.json", in_json(lambda document: document["released"].append([0, 7, 0]))),
         ("agent.json", in_json(lambda document: document["masks"][0].update(allowed="5"))),
         ("agent.json", in_json(lambda document: document.pop("counters"))),
+        ("agent.json", in_json(lambda document: document.pop("gamma"))),
+        ("agent.json", in_json(lambda document: document["arms"].pop("open"))),
+        ("agent.json", in_json(lambda document: document["counters"].pop("halted"))),
+        ("decisions.json", in_json(lambda rows: rows[0].pop())),
         ("agent.json", lambda data: b"[]"),
     ],
 )

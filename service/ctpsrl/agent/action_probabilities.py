@@ -1,28 +1,27 @@
 """How likely an agent is to serve each action, estimated from draws that it does not use."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ctpsrl.agent.decision_maker import DecisionMaker
-from ctpsrl.domain import limits
+from ctpsrl.agent.decision_requests import ContextRequest, parse_context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.learners.tabular import TabularLearner
+from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import bytes_of_actions
-
-_DEFAULT_DRAWS = 200
-_LEAST_DEFAULT_DRAWS = 3
+from ctpsrl_client.messages import Message, Operation
 
 
 @dataclass(frozen=True)
 class ActionOdds:
-    """`value` is the posterior mean of the return from here; 90% of the posterior lies within
-    `value_lower` and `value_upper`."""
+    """The probability that an action is served, and the return that is expected if it is.
+
+    `value` is the posterior mean of the return from this step on. 90% of the posterior lies between
+    `value_lower` and `value_upper`.
+    """
 
     action: str
     probability: float
@@ -46,7 +45,7 @@ class PolicyPage(Page[ObservationPolicy]):
 
 @dataclass(frozen=True)
 class PolicyQuery:
-    """Without `draws`, there are as many as fit in about `seconds`."""
+    """What to estimate. Without `draws`, there are as many as fit in about `seconds`."""
 
     step: int = 0
     observations: Sequence[str] = ()
@@ -57,76 +56,60 @@ class PolicyQuery:
 
 
 def estimate_policy(
-    definition: ProblemSpec, agent: DecisionMaker, query: PolicyQuery, page: PageRequest
+    problem: ProblemSpec, agent: DecisionMaker, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
-    """`agent` is a copy, which nothing else changes meanwhile."""
-    if definition.fits_features:
+    """Evaluate the actions at a page of observations. Nothing may change `agent` meanwhile."""
+    if problem.fits_features:
         raise Invalid(
             "needs_features",
             "What this agent serves depends on a case's features, so it has no table of actions. "
             "Ask for the `odds` of a case instead.",
         )
-    step, learner = definition.step_of(query.step), agent.learner
+    step, baseline = problem.step_of(query.step), None
     shown, cursor = page.of_slice(
-        definition.observations_among(query.observations), bytes_of_actions(definition)
+        problem.observations_among(query.observations), bytes_of_actions(problem)
     )
-    # One draw as it would be served, and one from the plain posterior.
-    cost = 2 * learner.draw_cost(len(shown))
-    affordable = max(int(query.seconds / max(cost, 1e-9)), _LEAST_DEFAULT_DRAWS)
-    draws = query.draws or min(_DEFAULT_DRAWS, affordable)
-    if definition.horizon == 1 or draws > _LEAST_DEFAULT_DRAWS:
-        remedy = "Ask for fewer `draws` or, at horizon 1, fewer observations."
-        limits.require_affordable(f"Making {draws:,} draws", draws * cost, remedy)
-
-    def draw_values(source: TabularLearner) -> NDArray[np.float64]:
-        # The same stream every time, so that a figure moves only with the counts.
-        generator, indices = np.random.default_rng(0), np.array(shown, np.int64)
-        return np.stack([source.draw_values(step, indices, generator) for _ in range(draws)])
-
-    with ThreadPoolExecutor(2) as pool:
-        values, served = pool.map(draw_values, (learner.posterior(), learner))
     if query.baseline is not None:
-        _given_pick(definition, agent, query.baseline, shown, values, served)
-    available, merit = definition.shape.available, definition.shape.sign * served
-    if agent.settings.mode == "safe":
-        merit = -np.argsort(agent.safe_policy.ranking[step, list(shown)])[None].astype(np.float64)
-    actions = range(len(definition.actions))
-    offered = available[list(shown)] & np.isin(actions, list(query.allowed or actions))
-    left = offered & ~np.isin(actions, list(agent.retired))
-    offered = np.where(left.any(axis=1, keepdims=True), left, offered)
-    merit = np.where(offered, merit, -np.inf)
-    best = merit == merit.max(axis=2, keepdims=True)
-    probability = (best / best.sum(axis=2, keepdims=True)).mean(axis=0)
-    figures = np.stack(
-        [probability, values.mean(axis=0), *np.quantile(values, [0.05, 0.95], 0)], -1
-    )
-    items = [
-        ObservationPolicy(
-            definition.observations[observation],
-            [
-                ActionOdds(definition.actions[action], *rows[action])
-                for action in np.flatnonzero(available[observation]).tolist()
-            ],
-        )
-        for observation, rows in zip(shown, figures.tolist(), strict=True)
-    ]
+        if not agent.settings.uses_baseline:
+            raise Invalid("invalid_request", "`baseline` is for an agent that `uses_baseline`.")
+        baseline = problem.actions.require(query.baseline, "action")
+    items, draws = _evaluate(problem, agent, [Case(o, None, baseline) for o in shown], step, query)
     return PolicyPage(items, cursor, step, draws)
 
 
-def _given_pick(
-    definition: ProblemSpec,
-    agent: DecisionMaker,
-    baseline: str,
-    shown: Sequence[int],
-    values: NDArray[np.float64],
-    served: NDArray[np.float64],
-) -> None:
-    """Replaces the share of the (draws, observations, actions) that would go by the pick."""
-    if (picks := agent.picks) is None:
-        raise Invalid("invalid_request", "`baseline` is for an agent that `uses_baseline`.")
-    pick, generator = definition.actions.require(baseline, "action"), np.random.default_rng(0)
-    for column, observation in enumerate(shown):
-        draws = round(len(values) * picks.chance_to_matter(observation))
-        places = np.full(draws, picks.place(observation, pick))
-        for drawn, source in ((values, picks.learner.posterior()), (served, picks.learner)):
-            drawn[:draws, column] = source.draw_values(0, places, generator)
+def case_odds(
+    problem: ProblemSpec, agent: DecisionMaker, request: ContextRequest, step: int = 0
+) -> ObservationPolicy:
+    """Evaluate the actions for one case with features. Nothing may change `agent` meanwhile."""
+    step, case = problem.step_of(step), parse_context(problem, request)
+    if not problem.features:
+        detail = Message(
+            "The problem has no features. See the policy {how}.", how=Operation("get_policy")
+        )
+        raise Invalid("no_features", detail)
+    return _evaluate(problem, agent, [case], step, PolicyQuery(allowed=case.allowed))[0][0]
+
+
+def _evaluate(
+    problem: ProblemSpec, agent: DecisionMaker, cases: Sequence[Case], step: int, query: PolicyQuery
+) -> tuple[list[ObservationPolicy], int]:
+    """Return the figures for each case, and the number of draws behind them."""
+    scores, values = agent.learner.assess(cases, step, query.draws, query.seconds)
+    draws, actions = len(scores), range(len(problem.actions))
+    if agent.settings.mode == "safe":
+        scores = -agent.safe_rankings(cases, step).argsort()[None].astype(np.float64)
+    available = problem.shape.available[[case.observation for case in cases]]
+    offered = available & np.isin(actions, list(query.allowed or actions))
+    unretired = offered & ~np.isin(actions, list(agent.retired))
+    offered = np.where(unretired.any(axis=1, keepdims=True), unretired, offered)
+    scores = np.where(offered, scores, -np.inf)
+    is_best = scores == scores.max(axis=2, keepdims=True)
+    probabilities = (is_best / is_best.sum(axis=2, keepdims=True)).mean(axis=0)
+    figures = np.stack([probabilities, *values], axis=-1).tolist()
+    return [
+        ObservationPolicy(
+            problem.observations[case.observation],
+            [ActionOdds(problem.actions[a], *rows[a]) for a in np.flatnonzero(flags).tolist()],
+        )
+        for case, rows, flags in zip(cases, figures, available, strict=True)
+    ], draws

@@ -6,9 +6,10 @@ import numpy as np
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcome_weights import weight_at
-from ctpsrl.agent.outcomes import Step, counts_of, step_of
+from ctpsrl.agent.outcomes import counts_of, step_of
 from ctpsrl.agent.records import Counters, Decision
 from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table, total
+from ctpsrl.learners.base import Step
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, DetectorKey
 
 # All counts are scaled down this many times per half-life. In between, new ones weigh more than 1.

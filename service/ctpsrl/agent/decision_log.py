@@ -9,12 +9,13 @@ import orjson
 
 from ctpsrl.agent.corrections import corrections_of, latest_reward
 from ctpsrl.agent.features import Values, values_of
-from ctpsrl.agent.records import Arm, Decision, Source, allowed_actions
+from ctpsrl.agent.records import Arm, Decision, allowed_actions
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import END
 from ctpsrl.ingest.options import Format
 from ctpsrl.ingest.stored.export import convert_ndjson
+from ctpsrl.learners.base import Source
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Protocol
 
 from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
-from ctpsrl.agent.records import Arm, DecisionKey, Policy
+from ctpsrl.agent.records import Arm, DecisionKey
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.learners.base import Case, Policy
 from ctpsrl.learners.random_streams import unseeded
 
 
@@ -56,17 +57,14 @@ class DecisionResponse:
 
 
 @dataclass(slots=True)
-class DecisionContext:
+class DecisionContext(Case):
     """A validated request, in indices. `is_new` means that we generated the episode's id."""
 
-    key: DecisionKey
-    observation: int
-    allowed: frozenset[int] | None
-    is_new: bool
-    features: str | None = None
+    key: DecisionKey = ("", 0)
+    allowed: frozenset[int] | None = None
+    is_new: bool = True
     # The allowed actions that are available at the observation. None means all of them.
     offered: frozenset[int] | None = None
-    baseline: int | None = None
     unit: str | None = None
     # The caller got no response in time, and has served the baseline action.
     fallback: bool = False
@@ -99,9 +97,8 @@ def parse_context(
         allowed = frozenset(problem.actions.require(each, "action") for each in labels)
     features = features_text(problem, request.features) if request.features else None
     observation = problem.observation_in(label, features)
-    return DecisionContext(
-        key, observation, allowed, is_new, features, problem.offered(observation, allowed)
-    )
+    offered = problem.offered(observation, allowed)
+    return DecisionContext(observation, features, None, key, allowed, is_new, offered)
 
 
 def new_episode_id() -> str:

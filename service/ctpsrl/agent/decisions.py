@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.records import Arm, Decision, OpenEpisode, Plan, Policy, allowed_text
+from ctpsrl.agent.records import Arm, Decision, OpenEpisode, Plan, allowed_text
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
+from ctpsrl.learners.base import Policy
 from ctpsrl_client.messages import Message, Option
 
 

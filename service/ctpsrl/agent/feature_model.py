@@ -1,6 +1,7 @@
-"""An agent's model of its features, with the sums of its outcomes, and when each is made anew.
+"""An agent's model of its features, the sums of its outcomes, and the schedule for refitting.
 
-Outcomes are numbered as they are learned. Every count here is such a number.
+Outcomes are numbered in the order in which they are learned. `learned`, `start` and the other
+positions in this module are such numbers.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,14 +12,13 @@ from typing import Literal, Protocol, Self
 
 import orjson
 
-from ctpsrl.agent.features import live_contexts, live_rows
+from ctpsrl.agent.features import live_rows
 from ctpsrl.agent.outcome_weights import OutcomeWeights, weight_at
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.segments.partition import Partition
-from ctpsrl.jit import Floats
 from ctpsrl.learners.linear.cases import Contexts, Log, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
@@ -31,28 +31,28 @@ PARTS = ("model", "sums", "safe")
 _READ_AT_ONCE = 2_000
 
 Work = Literal["fit", "tune", "rank"]
-"""A new model, new spreads for it, or only a new ranking of the safe actions."""
+"""Fit a new model, tune the spreads of its prior, or only rank the safe actions again."""
 
 
 class Outcomes(Protocol):
-    """The learned decisions that are still kept."""
+    """The learned decisions that retention has not removed."""
 
     def first(self) -> int | None:
-        """The lowest number among them."""
+        """Return the lowest number among them."""
 
     def among(self, numbers: range) -> Sequence[Decision]:
-        """In the order in which they were learned."""
+        """Return those with these numbers, in order."""
 
 
 @dataclass(frozen=True)
 class FitState:
-    """How a model came about. `version` rises whenever it changes.
+    """What a model was fitted to. Field names are stored keys.
 
-    It was fitted to the `logs` of that fingerprint, when the problem had so many `observations`,
-    `actions` and `features`, as it has had `since` an outcome. Its sums hold those after `start`,
-    up to `learned`. A model that `is_blank` found no feature to go by. The safe policy is for
-    `confidence`. The sums are in the units of the range `ends`, as of `aged_at` and after so many
-    outcomes were `corrected`.
+    - `version` rises whenever the model changes, and `logs` is the fingerprint of its logs.
+    - The problem has had this many `observations`, `actions` and `features` `since` some outcome.
+    - The sums hold the outcomes after `start` and up to `learned`, with `corrected` corrections.
+      They are scaled to the reward range `ends`, and weighted as of the time `aged_at`.
+    - `is_blank` means that no feature was usable. `confidence` is that of the safe policy.
     """
 
     version: int = 0
@@ -91,7 +91,7 @@ class FitState:
             return "fit"
         if self.next_fit is not None and learned >= self.next_fit:
             kept = learned + 1 - (outcomes.first() or learned + 1)
-            # A fit forgets the outcomes that are no longer kept, which must not cost most of them.
+            # A refit loses the outcomes that retention removed, so it waits until most are kept.
             if kept >= (TUNING.first_fit if self.is_blank else (learned - self.start) / 2):
                 return "fit"
         if learned >= self.next_tuning:
@@ -100,21 +100,18 @@ class FitState:
 
 
 class FittedModel:
-    """A learner that has had the outcomes up to `learned`. It is not for two threads at once."""
+    """A linear learner that includes the outcomes up to `learned`. It is not thread-safe."""
 
     def __init__(
         self, learner: LinearLearner, progress: FitState, safe: SafePolicy | None = None
     ) -> None:
         self.learner, self.learned, self.safe = learner, progress.learned, safe
-        self.fitted_as, self.aged_at, self.corrected = (
-            progress,
-            progress.aged_at,
-            progress.corrected,
-        )
+        self.fitted_as = progress
+        self.aged_at, self.corrected = progress.aged_at, progress.corrected
 
     @classmethod
     def starting(cls, problem: ProblemSpec) -> Self:
-        """Serves until the first fit is done."""
+        """Return the model that serves until the first fit is done."""
         actions = len(problem.actions)
         return cls(LinearLearner(FeatureModel.starting(actions), actions), FitState())
 
@@ -122,13 +119,13 @@ class FittedModel:
     def from_parts(
         cls, parts: Mapping[str, bytes], progress: FitState, problem: ProblemSpec
     ) -> Self:
-        """Raises ValueError if they are damaged."""
+        """Read the result of `parts`. Raise ValueError if it is damaged."""
         live = Sums.from_bytes(parts["sums"])
         learner = LinearLearner(FeatureModel.from_bytes(parts["model"]), len(live.products), live)
         return cls(learner, progress, SafePolicy.of_data(orjson.loads(parts["safe"]), problem))
 
     def parts(self, *, only_sums: bool = False) -> dict[str, bytes]:
-        """By the names in `PARTS`, as data."""
+        """Serialise the model, under the names in `PARTS`."""
         sums = {"sums": self.learner.sums.to_bytes()}
         if only_sums:
             return sums
@@ -139,9 +136,9 @@ class FittedModel:
             **sums,
         }
 
-    def with_safe_policy(self, division: Partition, confidence: float) -> "FittedModel":
+    def with_safe_policy(self, partition: Partition, confidence: float) -> "FittedModel":
         progress = replace(self.progress, version=self.fitted_as.version + 1, confidence=confidence)
-        return FittedModel(self.learner, progress, SafePolicy.of(division, confidence))
+        return FittedModel(self.learner, progress, SafePolicy.of(partition, confidence))
 
     @property
     def progress(self) -> FitState:
@@ -153,26 +150,20 @@ class FittedModel:
         learner = LinearLearner(self.learner.model, self.learner.actions, self.learner.sums)
         return FittedModel(learner, self.progress, self.safe)
 
-    def widen(self, problem: ProblemSpec) -> None:
-        """Makes room for actions that were declared since."""
-        if self.learner.actions < len(problem.actions):
-            model, sums = self.learner.model, self.learner.sums
-            self.learner = LinearLearner(model, len(problem.actions), sums)
-
     def add(
         self, problem: ProblemSpec, learned: Sequence[Decision], up_to: int, memory: OutcomeWeights
     ) -> None:
-        """`learned` has every outcome after this one's, `up_to` that number. Those that it has had
-        already are passed over, so each counts once."""
-        self.widen(problem)
+        """Add the outcomes up to the number `up_to`, skipping those that are already included."""
+        if self.learner.actions < (actions := len(problem.actions)):
+            self.learner = LinearLearner(self.learner.model, actions, self.learner.sums)
         if memory.half_life or memory.forgotten or self.aged_at:
             self._forget(memory)
         if new := memory.kept(learned, self.learned):
-            lines = self._lines(problem, new, self.corrected, memory)
-            self.learner.add(lines.contexts, lines.actions, lines.rewards, lines.weights)
+            rows = self._rows(problem, new, self.corrected, memory)
+            self.learner.add(rows.contexts, rows.actions, rows.rewards, rows.weights)
         self.learned = max(self.learned, up_to)
 
-    def _lines(
+    def _rows(
         self,
         problem: ProblemSpec,
         learned: Sequence[Decision],
@@ -183,7 +174,7 @@ class FittedModel:
         return live_rows(problem, learned, self.fitted_as.labelled, corrected, weights)
 
     def _forget(self, memory: OutcomeWeights) -> None:
-        """A change at an action refutes its randomised logs as well."""
+        """Age the sums, and drop the outcomes and randomised logs of actions that have changed."""
         model, ageing = self.learner.model, 1.0
         if memory.aged_at > self.aged_at > 0:
             ageing = weight_at(self.aged_at, memory.aged_at, memory.half_life)
@@ -199,7 +190,7 @@ class FittedModel:
     def correct(
         self, problem: ProblemSpec, corrected: Sequence[Decision], memory: OutcomeWeights
     ) -> None:
-        """After `add`. `corrected` has every outcome that was corrected since this one's last."""
+        """Apply the corrections that were made since the last call. Call `add` first."""
         if memory.corrected <= self.corrected:
             return
         held = [
@@ -210,24 +201,10 @@ class FittedModel:
         if held:
             design = self.learner.model.design
             old, new = (Sums.zero(design, self.learner.actions) for _ in range(2))
-            old.add_rows(design, self._lines(problem, held, self.corrected, memory))
-            new.add_rows(design, self._lines(problem, held, memory.corrected, memory))
+            old.add_rows(design, self._rows(problem, held, self.corrected, memory))
+            new.add_rows(design, self._rows(problem, held, memory.corrected, memory))
             self.learner.add_sums(new + old.scaled(-1))
         self.corrected = memory.corrected
-
-    def rewards(self, problem: ProblemSpec, positions: Floats) -> Sequence[Sequence[float] | None]:
-        """The learner's (n, actions) means as rewards, unless it is of another range or none."""
-        low, high = problem.reward.low, problem.reward.high
-        if tuple(self.fitted_as.ends) != (low, high):
-            return [None] * len(positions)
-        worst, best = (low, high) if problem.goal == "max" else (high, low)
-        rewards: list[list[float]] = (worst + positions * (best - worst)).tolist()
-        return rewards
-
-    def cases(
-        self, problem: ProblemSpec, observations: Sequence[int], features: Sequence[str | None]
-    ) -> Contexts:
-        return live_contexts(problem, observations, features, self.fitted_as.labelled)
 
     def tuned(self) -> "FittedModel":
         sums, progress = self.learner.sums, self.progress
@@ -251,8 +228,7 @@ def fit(
     earlier: FitState,
     memory: OutcomeWeights,
 ) -> FittedModel:
-    """The latest outcomes shape the model, and then all that are kept are counted in. The
-    caller adds the safe policy."""
+    """Fit a model to the logs and the latest outcomes. It has no safe policy yet."""
     start = min((outcomes.first() or learned + 1) - 1, learned)
     actions, labelled = len(problem.actions), len(problem.observations) > 1
     pages = _pages(max(start, learned - TUNING.last_fit), learned)
@@ -286,8 +262,8 @@ def fit(
 
 @cache
 def warm_up() -> None:
-    """Compiles what a decision needs, or loads it from the cache, so that none waits for that."""
-    lines = TrainingRows.of(Contexts.of([[0.0], [1.0]]), [0, 1], [0, 1])
-    learner = LinearLearner(fit_model(2, live=lines), 2)
-    learner.add(lines.contexts, lines.actions, lines.rewards)
-    learner.rank(lines.contexts, 0, 0)
+    """Compile the linear learner, or load it from the cache, so that no decision has to wait."""
+    rows = TrainingRows.of(Contexts.of([[0.0], [1.0]]), [0, 1], [0, 1])
+    learner = LinearLearner(fit_model(2, live=rows), 2)
+    learner.add(rows.contexts, rows.actions, rows.rewards)
+    learner.rank(rows.contexts, 0, 0)

@@ -10,6 +10,7 @@ from ctpsrl.agent.corrections import learned_as_of
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.learners.base import Case
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 
 Values = dict[str, float | str]
@@ -26,28 +27,21 @@ def values_of(text: str | None) -> Values:
 
 
 def live_contexts(
-    problem: ProblemSpec, observations: Sequence[int], texts: Sequence[str | None], labelled: bool
+    problem: ProblemSpec, cases: Sequence[Case | Decision], labelled: bool
 ) -> Contexts:
     """Decode stored features. If `labelled`, the observation is the first category, as in logs."""
-    rows = list(map(values_of, texts))
+    rows = [values_of(case.features) for case in cases]
     numeric = [name for name, kind in problem.features if kind == "number"]
     named = [name for name, kind in problem.features if kind == "category"]
     numbers = np.array([[row.get(name, math.nan) for name in numeric] for row in rows], np.float64)
     categories = [
-        [*[problem.observations[observation]] * labelled, *map(row.get, named)]
-        for observation, row in zip(observations, rows, strict=True)
+        [*[problem.observations[case.observation]] * labelled, *map(row.get, named)]
+        for case, row in zip(cases, rows, strict=True)
     ]
     return Contexts(
         numbers.reshape(len(rows), len(numeric)),
         np.array(categories, object).reshape(len(rows), labelled + len(named)),
     )
-
-
-def contexts_of_decisions(
-    problem: ProblemSpec, decisions: Sequence[Decision], labelled: bool
-) -> Contexts:
-    observations = [each.observation for each in decisions]
-    return live_contexts(problem, observations, [each.features for each in decisions], labelled)
 
 
 def live_rows(
@@ -64,7 +58,7 @@ def live_rows(
     ]
     positions = problem.reward.position(np.array(rewards, float))
     return TrainingRows.of(
-        contexts_of_decisions(problem, learned, labelled),
+        live_contexts(problem, learned, labelled),
         [each.action for each in learned],
         positions if problem.goal == "max" else 1 - positions,
         weights,

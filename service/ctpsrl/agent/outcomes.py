@@ -14,10 +14,9 @@ from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.domain.problem import REWARD_TOLERANCE, ProblemSpec
 from ctpsrl.inference.counts import END, NO_TRANSITION, Counts
 from ctpsrl.inference.step_counter import count_steps
+from ctpsrl.learners.base import Step
 
 Status = Literal["recorded", "duplicate", "late"]
-# An observation, an action, the reward and what followed, as `step_cells` takes them.
-Step = tuple[int, int, float, int]
 
 
 class Transition(Protocol):

@@ -1,17 +1,14 @@
 """The records that an agent keeps. Labels are indices, and times are seconds since 1970."""
 
-import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
-from numpy.typing import NDArray
+from ctpsrl.learners.base import Policy, Ranking, Source
 
 # An episode's id and a step.
 DecisionKey = tuple[str, int]
 
-Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
 Arm = Literal["agent", "baseline"]
 
 
@@ -98,32 +95,6 @@ def allowed_text(actions: Iterable[int] | None) -> str | None:
 
 def allowed_actions(text: str | None) -> tuple[int, ...] | None:
     return None if text is None else tuple(map(int, text.split(",")))
-
-
-@dataclass(slots=True)
-class Ranking:
-    """The actions for one decision, best first. With features, each one's `expected` reward."""
-
-    actions: Sequence[int]
-    source: Source
-    bounds_version: int
-    expected: Sequence[float] | None = None
-
-    def at(self, step: int, observation: int) -> "Ranking":
-        return self
-
-
-@dataclass(frozen=True, eq=False)
-class Policy:
-    """`ranking[step, observation]` lists the actions, best first."""
-
-    ranking: NDArray[np.unsignedinteger]
-    source: Source
-    bounds_version: int
-    id: int = field(default_factory=lambda: secrets.randbits(63))
-
-    def at(self, step: int, observation: int) -> Ranking:
-        return Ranking(self.ranking[step, observation].tolist(), self.source, self.bounds_version)
 
 
 @dataclass(slots=True)

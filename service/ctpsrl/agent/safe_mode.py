@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.agent.records import Policy
 from ctpsrl.inference.bounds import Evidence
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.inference.values import safe_ranking
-from ctpsrl.learners.tabular import Release
+from ctpsrl.learners.base import Policy, Release
 
 _LOGGED, _DEFAULT, _UNKNOWN, _REFUTED = range(4)
 

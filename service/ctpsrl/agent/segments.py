@@ -1,4 +1,4 @@
-"""Segments from stored lines, the segment of a case, and what `safe` mode serves in each."""
+"""Dividing logs into segments, finding a case's segment, and safe mode's ranking in each."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -30,11 +30,11 @@ from ctpsrl.reports.pages import CaseSegment, CaseSegments
 from ctpsrl_client.messages import Message, Option
 
 Values = Mapping[str, Any]
-"""A case's features by name, already checked. One that is missing is absent or None."""
+"""A case's validated features by name. A missing feature is absent or None."""
 
 
 def features_named(problem: ProblemSpec, by: Sequence[str]) -> tuple[int, ...]:
-    """The indices of the features in `by`, each once."""
+    """Return the indices of the features in `by`, without repeats."""
     found = dict.fromkeys(feature_index(problem, name) for name in by)
     what = Message("The number of features in {option}", option=Option("by"))
     limits.require_within(what, len(found), limits.BY, "Give fewer.")
@@ -47,10 +47,9 @@ def divide(
     stored: Mapping[str, Uploaded],
     by: Sequence[int] = (),
 ) -> Partition:
-    """The groups of the features `by` or else, at horizon 1, learned segments.
+    """Group the logs by the features `by`, or without those learn segments at horizon 1.
 
-    `stored` lacks a dataset whose lines are not all at hand, as in a loaded agent, and then the
-    observations stay whole.
+    If `stored` lacks a dataset's rows, as in a loaded agent, the observations stay undivided.
     """
     rows = steps_of(problem, stored)
     if not problem.features:
@@ -70,10 +69,10 @@ def division_of_episodes(
     stored: Mapping[str, Uploaded],
     frozen: bool,
 ) -> Partition:
-    """`datasets` are by label, and `counted` has each by segment. `stored` is as for `divide`."""
+    """Describe the problem's segments. `datasets` are counted by label, `counted` by segment."""
     declared, trees = problem.declared, problem.trees
-    with_lines = [dataset for dataset in datasets if dataset.name in stored]
-    dependences, profile = examine(declared, with_lines, steps_of(declared, stored))
+    with_rows = [dataset for dataset in datasets if dataset.name in stored]
+    dependences, profile = examine(declared, with_rows, steps_of(declared, stored))
     return Partition(
         with_observations(declared, problem.observations, trees.observations),
         trees.observations,
@@ -82,7 +81,7 @@ def division_of_episodes(
         dependences,
         problem.segments.searched,
         round(sum(counted[dataset.name].set_aside for dataset in datasets)),
-        starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_lines},
+        starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_rows},
         frozen=frozen,
         profile=profile,
     )
@@ -101,14 +100,16 @@ def columns_of(problem: ProblemSpec, cases: Sequence[Values]) -> list[Column]:
     ]
 
 
-class Case(Protocol):
+class CaseRequest(Protocol):
     @property
     def observation(self) -> str | None: ...
     @property
     def features(self) -> Given | None: ...
 
 
-def place_cases(problem: ProblemSpec, division: Partition, cases: Sequence[Case]) -> CaseSegments:
+def place_cases(
+    problem: ProblemSpec, partition: Partition, cases: Sequence[CaseRequest]
+) -> CaseSegments:
     observations, values = [], []
     for index, case in enumerate(cases):
         try:
@@ -116,7 +117,7 @@ def place_cases(problem: ProblemSpec, division: Partition, cases: Sequence[Case]
             values.append(checked_features(problem, case.features))
         except Invalid as fault:
             raise Invalid(fault.code, f"Item {index}: " + fault.detail) from None
-    rules = division.rules_of(
+    rules = partition.rules_of(
         problem, np.array(observations, np.int64), columns_of(problem, values)
     )
     return CaseSegments([CaseSegment(rule) for rule in rules])
@@ -124,22 +125,24 @@ def place_cases(problem: ProblemSpec, division: Partition, cases: Sequence[Case]
 
 @dataclass(frozen=True, eq=False)
 class SafePolicy:
-    """`rankings` is (segments, actions): the actions by their worst case, the safest first."""
+    """Safe mode's `rankings` (segments, actions), with the best worst case first."""
 
     segments: Segmentation
     rankings: NDArray[np.uint16]
 
     @classmethod
     def of(cls, learned: Partition, confidence: float) -> Self:
-        """What the report calls safe, at the same confidence."""
+        """Rank the actions as the report does at the same confidence."""
         assert isinstance(learned.segments, Segmentation)
         return cls(learned.segments, safe_ranking(learned.evidence(confidence))[0])
 
     def rank(
         self, problem: ProblemSpec, observations: Sequence[int], cases: Sequence[Values]
     ) -> NDArray[np.uint16]:
-        """(cases, actions). Labels appended since have no lines: such an action comes last, and at
-        such an observation the actions come in their declared order."""
+        """Return rankings (cases, actions). Actions that were declared later come last.
+
+        At an observation that was declared later, the actions keep their declared order.
+        """
         labels, actions = np.asarray(observations, np.int64), self.rankings.shape[1]
         known = labels < len(self.segments.trees)
         segments = self.segments.segment_of(labels * known, columns_of(problem, cases))
@@ -148,18 +151,16 @@ class SafePolicy:
         return ranked
 
     def as_data(self) -> dict[str, Any]:
-        """As JSON values."""
         return {"trees": self.segments.as_data(), "rankings": self.rankings.tolist()}
 
     @classmethod
     def of_data(cls, data: object, problem: ProblemSpec) -> Self:
-        """Raises ValueError unless `data` is from `as_data`, for the problem as it is or was."""
+        """Read the result of `as_data`. Raise ValueError if it does not fit the problem."""
+        actions = len(problem.actions)
         match data:
             case {"trees": trees, "rankings": [list(first), *_] as rows}:
                 segments, order = Segmentation.of_data(trees, problem), list(range(len(first)))
-                fits = len(rows) == len(segments.observations) and len(order) <= len(
-                    problem.actions
-                )
+                fits = len(rows) == len(segments.observations) and len(order) <= actions
                 if fits and order and all(_is_ranking(row, order) for row in rows):
                     return cls(segments, np.array(rows, np.uint16))
         raise ValueError("A safe policy needs a ranking of the actions for each segment.")

@@ -1,22 +1,22 @@
-"""A saved agent: a zip file of JSON and arrays, never a pickle, which every later release opens.
+"""The file format of a saved agent: a zip archive of JSON and arrays, without pickles.
 
-    agent.json       the format's version, the problem, the settings and the counters; the datasets,
-                     masks, releases, open episodes and policies; any frozen segments, which all
-                     counts and policies are then by
-    decisions.json   a list of decisions, each a list of its fields in order
-    launch.json      the totals of the lift, by unit too, and the traffic's history
-    watches.json     the state of change detection
-    live.cells       live counts, as `CELL`s
-    dataset-N.cells  the counts of the N-th dataset. The bounds are computed from them
-    policy-N.u2      the N-th policy's ranking, as little-endian 16-bit actions
-    features-PART    with features: the model and its sums as NumPy archives, and the safe policy
+    agent.json       the format's version, the problem, its segments, the settings and the counters,
+                     and the lists of datasets, masks, releases, open episodes and policies
+    decisions.json   the decisions, each as a list of its fields
+    launch.json      the totals behind the lift, and the history of the traffic
+    watches.json     the change detectors
+    live.cells       the live counts, as `CELL` records
+    dataset-N.cells  the N-th dataset's counts, from which the bounds are computed again
+    policy-N.u2      the N-th policy's rankings, as little-endian 16-bit actions
+    features-PART    with features, the model, its sums and the safe policy
 
-Compiled code trusts its indices, so reading checks each one.
+The reader requires every field of the current format. `snapshot_upgrades` converts older files
+first. Compiled code does not check indices, so the reader checks all of them.
 """
 
 import zipfile
 import zlib
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Annotated, Any
@@ -30,16 +30,9 @@ from ctpsrl.agent.feature_model import PARTS, FitState, FittedModel
 from ctpsrl.agent.features import features_text, values_of
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
-from ctpsrl.agent.records import (
-    Arm,
-    Counters,
-    Decision,
-    OpenEpisode,
-    Policy,
-    Source,
-    allowed_actions,
-)
+from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
 from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.agent.snapshot_upgrades import upgrade
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import ProblemView, declared, require_datasets
@@ -60,17 +53,17 @@ from ctpsrl.inference.counts import (
     outcome_count,
     tables_of,
 )
+from ctpsrl.learners.base import Policy, Release, Source
 from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
-from ctpsrl.learners.tabular import Release
 
 MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
-# Raise it when an earlier release would misread a file, and keep reading every lower one.
+# Increase this when the format changes, and add a step to `snapshot_upgrades`.
 VERSION = 1
 
 _FORMAT = "ctpsrl-agent"
 _DECISION_FIELDS = [each.name for each in fields(Decision)]
 _LAUNCH = TypeAdapter(Launch)
-_WATCHES = TypeAdapter(list[tuple[DetectorKey, ChangeDetector]])
+_DETECTORS = TypeAdapter(list[tuple[DetectorKey, ChangeDetector]])
 
 
 @dataclass(frozen=True)
@@ -88,13 +81,13 @@ class Snapshot:
     released: frozenset[Release]
     decisions: list[Decision]
     episodes: dict[str, OpenEpisode]
-    fitted: FittedModel | None = None
-    launch: Launch = field(default_factory=Launch)
-    watches: dict[DetectorKey, ChangeDetector] = field(default_factory=dict)
+    fitted: FittedModel | None
+    launch: Launch
+    detectors: dict[DetectorKey, ChangeDetector]
 
 
 class _Manifest(BaseModel):
-    """A policy is its observations, actions, source and bounds. An episode names its place."""
+    """The contents of `agent.json`. An episode is its policy's index and its expiry time."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 
@@ -106,19 +99,19 @@ class _Manifest(BaseModel):
     bounds_version: NonNegativeInt
     counters: dict[str, Annotated[int | float, Field(ge=0, lt=2**62)]]
     confounded: dict[Name, bool]
-    gamma: dict[Name, Gamma] = {}
+    gamma: dict[Name, Gamma]
     masks: list[MaskCount]
     released: list[tuple[Table, int, int]]
-    policies: list[tuple[int, int, Source, int]]
+    policies: list[tuple[int, int, Source, int]]  # observations, actions, source, bounds version
     episodes: dict[str, tuple[NonNegativeInt, float]]
-    arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]] = {}
-    model: FitState | None = None
-    segments: Any = None
+    arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]]
+    model: FitState | None
+    segments: Any
 
 
 def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
     policies = {episode.policy: None for episode in snapshot.episodes.values()}
-    places = {policy: place for place, policy in enumerate(policies)}
+    indices = {policy: index for index, policy in enumerate(policies)}
     problem = snapshot.problem
     manifest = {
         "format": _FORMAT,
@@ -137,7 +130,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "released": sorted(map(tuple, snapshot.released)),
         "policies": [(*p.ranking.shape[1:], p.source, p.bounds_version) for p in policies],
         "episodes": {
-            name: (places[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
+            name: (indices[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
         },
         "arms": {name: (e.arm, e.traffic, e.unit) for name, e in snapshot.episodes.items()},
         "model": snapshot.fitted and snapshot.fitted.progress,
@@ -147,12 +140,12 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         decisions = list(map(attrgetter(*_DECISION_FIELDS), snapshot.decisions))
         archive.writestr("decisions.json", orjson.dumps(decisions))
         archive.writestr("launch.json", _LAUNCH.dump_json(snapshot.launch))
-        archive.writestr("watches.json", _WATCHES.dump_json(list(snapshot.watches.items())))
+        archive.writestr("watches.json", _DETECTORS.dump_json(list(snapshot.detectors.items())))
         archive.writestr("live.cells", snapshot.live.tobytes())
-        for place, dataset in enumerate(snapshot.datasets):
-            archive.writestr(f"dataset-{place}.cells", dataset.counts.tobytes())
-        for policy, place in places.items():
-            archive.writestr(f"policy-{place}.u2", policy.ranking.astype("<u2").tobytes())
+        for index, dataset in enumerate(snapshot.datasets):
+            archive.writestr(f"dataset-{index}.cells", dataset.counts.tobytes())
+        for policy, index in indices.items():
+            archive.writestr(f"policy-{index}.u2", policy.ranking.astype("<u2").tobytes())
         if snapshot.fitted is not None:
             for part, content in snapshot.fitted.parts().items():
                 archive.writestr(f"features-{part}", content)
@@ -167,8 +160,10 @@ def read_snapshot(file: IO[bytes]) -> Snapshot:
             manifest = orjson.loads(archive.read("agent.json"))
             _check(manifest["format"] == _FORMAT, "format")
             if (version := manifest["version"]) <= VERSION:
-                return _read(archive, _Manifest.model_validate(manifest))
-    # Besides its own error, zipfile raises the last four for a changed header.
+                members = {name: archive.read(name) for name in archive.namelist()}
+                upgrade(manifest, members)
+                return _read(members, _Manifest.model_validate(manifest))
+    # Besides its own error, zipfile raises the last four for a damaged header.
     except (
         *(Refusal, ValueError, LookupError, TypeError, zlib.error, zipfile.BadZipFile),
         *(EOFError, OSError, NotImplementedError, RuntimeError),
@@ -182,28 +177,29 @@ def read_snapshot(file: IO[bytes]) -> Snapshot:
     )
 
 
-def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
+def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
     problem = SegmentedProblem.of_data(declared(manifest.problem.change()), manifest.segments)
     _check(problem.goes_by_segments == isinstance(problem, SegmentedProblem), "segmentation")
     shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
     settings.require_fit(problem.declared)
     require_datasets(manifest.confounded, settings.named_datasets)
     _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
+    _check(manifest.counters.keys() == {each.name for each in fields(Counters)}, "counter")
     datasets = tuple(
         Dataset(
             name,
-            _counts(shape, archive.read(f"dataset-{place}.cells")),
+            _counts(shape, members[f"dataset-{index}.cells"]),
             confounded,
             manifest.gamma.get(name),
         )
-        for place, (name, confounded) in enumerate(manifest.confounded.items())
+        for index, (name, confounded) in enumerate(manifest.confounded.items())
     )
     policies = [
-        Policy(_ranking(shape, archive.read(f"policy-{place}.u2"), *size), source, version)
-        for place, (*size, source, version) in enumerate(manifest.policies)
+        Policy(_ranking(shape, members[f"policy-{index}.u2"], *size), source, version)
+        for index, (*size, source, version) in enumerate(manifest.policies)
     ]
-    rows = orjson.loads(archive.read("decisions.json"))
-    named = (dict(zip(_DECISION_FIELDS, row, strict=False)) for row in rows)
+    rows = orjson.loads(members["decisions.json"])
+    named = (dict(zip(_DECISION_FIELDS, row, strict=True)) for row in rows)
     decisions = TypeAdapter(list[Decision]).validate_python(named)
     for each in decisions:
         _check(0 <= each.step < shape.horizon, "step")
@@ -222,7 +218,7 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
             _check(features_text(problem, dict(values_of(text))) == text, "feature")
     fitted = None
     if manifest.model is not None:
-        parts = {part: archive.read(f"features-{part}") for part in PARTS}
+        parts = {part: members[f"features-{part}"] for part in PARTS}
         fitted = FittedModel.from_parts(parts, manifest.model, problem)
         _check(fitted.learner.actions == shape.actions, "model")
         _check(0 <= manifest.model.start <= fitted.learned == manifest.counters["learned"], "model")
@@ -232,13 +228,10 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
     for table, observation, action in manifest.released:
         _check_pair(shape, observation, action)
         _check(table in tables_of(shape), "table")
-    names = archive.namelist()
-    watches = _WATCHES.validate_json(
-        archive.read("watches.json") if "watches.json" in names else "[]"
-    )
-    for (observation, action, _), watch in watches:
-        _check_pair(shape, observation, action, watch.change.action if watch.change else 0)
-        _check(watch.is_sound(), "watch")
+    detectors = _DETECTORS.validate_json(members["watches.json"])
+    for (observation, action, _), detector in detectors:
+        _check_pair(shape, observation, action, detector.change.action if detector.change else 0)
+        _check(detector.is_sound(), "detector")
     return Snapshot(
         manifest.name,
         manifest.problem_name,
@@ -248,17 +241,17 @@ def _read(archive: zipfile.ZipFile, manifest: _Manifest) -> Snapshot:
         settings,
         manifest.bounds_version,
         TypeAdapter(Counters).validate_python(manifest.counters),
-        _counts(shape, archive.read("live.cells")),
+        _counts(shape, members["live.cells"]),
         manifest.masks,
         frozenset(Release(*each) for each in manifest.released),
         decisions,
         {
-            name: OpenEpisode(policies[place], expires_at, None, None, *manifest.arms.get(name, ()))
-            for name, (place, expires_at) in manifest.episodes.items()
+            name: OpenEpisode(policies[index], expires_at, None, None, *manifest.arms[name])
+            for name, (index, expires_at) in manifest.episodes.items()
         },
         fitted,
-        _LAUNCH.validate_json(archive.read("launch.json") if "launch.json" in names else "{}"),
-        dict(watches),
+        _LAUNCH.validate_json(members["launch.json"]),
+        dict(detectors),
     )
 
 

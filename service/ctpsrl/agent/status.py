@@ -88,13 +88,14 @@ def view_of(
     fitting: bool = False,
 ) -> AgentView:
     counts = AgentCounts(*(getattr(counters, each.name) for each in fields(AgentCounts)))
+    learner = agent.learner
     released = [
         ReleasedRow(
             problem.observations[observation],
             problem.actions[action],
             "reward" if table == Table.REWARDS else "transitions",
         )
-        for table, observation, action in sorted(agent.released)
+        for table, observation, action in sorted(learner.released | learner.refuted())
     ]
     warnings = _warnings(agent.settings, counts, released)
     changes = _changes(problem, agent)
@@ -145,9 +146,9 @@ def view_of(
 def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:
     """List the detected changes, latest first."""
     rows = []
-    for (observation, action), change in sorted(agent.watches.changes().items()):
-        since = agent.watches.current(agent.watches.key(observation, action))
-        label = None if problem.fits_features else problem.observations[observation]
+    for (observation, action), change in sorted(agent.detectors.changes().items()):
+        since = agent.detectors.current(agent.detectors.key(observation, action))
+        label = None if agent.detectors.has_features else problem.observations[observation]
         after = since.total / since.lines if since else None
         rows.append(
             ChangeRow(label, problem.actions[action], utc_datetime(change.at), change.before, after)

@@ -20,9 +20,9 @@ are reported at once and zeros nightly, so alarms are ignored where rewards corr
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from ctpsrl.domain.problem import Shape
+from ctpsrl.domain.problem import ProblemSpec, Shape
 
 NO_PICK = -1
 # This takes the place of the baseline action in the key of a detector that only records a change.
@@ -105,12 +105,16 @@ class ChangeDetectors:
     alone.
     """
 
-    def __init__(self, shape: Shape, has_features: bool = False) -> None:
+    def __init__(self, shape: Shape) -> None:
         self.by_key: dict[DetectorKey, ChangeDetector] = {}
-        self.fit(shape, has_features)
+        self._resize(shape, has_features=False)
 
-    def fit(self, shape: Shape, has_features: bool) -> None:
-        """Adapt to the problem's shape. Call this again after the problem has been extended."""
+    def configure(self, problem: ProblemSpec) -> Self:
+        """Adapt to the problem, and return self. Call this again after the problem has changed."""
+        self._resize(problem.shape, problem.fits_features)
+        return self
+
+    def _resize(self, shape: Shape, has_features: bool) -> None:
         self._shape, self.has_features = shape, has_features
         observations = 1 if has_features else shape.observations
         self._observations, self._early = observations, TUNING.early_visits * observations

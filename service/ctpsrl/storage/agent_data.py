@@ -20,8 +20,8 @@ from ctpsrl.domain.errors import NotFound
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Counts
 from ctpsrl.inference.lift import UnitTotals
+from ctpsrl.learners.base import Release
 from ctpsrl.learners.change_detection import Change, ChangeDetectors
-from ctpsrl.learners.tabular import Release
 from ctpsrl.storage.records import AgentRow, Experience, ReturnTotals
 from ctpsrl_client.messages import Message, Operation
 

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.masks import MaskCount
-from ctpsrl.agent.outcomes import Step
 from ctpsrl.agent.records import Counters
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.inference.counts import Counts
+from ctpsrl.learners.base import Release, Step
 from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
-from ctpsrl.learners.tabular import Release
 
 # A version of the bounds that no agent has served from is only a cache. This many are kept.
 UNUSED_VERSIONS_KEPT = 16

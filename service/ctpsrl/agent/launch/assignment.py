@@ -5,8 +5,9 @@ import random
 from collections.abc import Callable, Collection, Sequence
 
 from ctpsrl.agent.decision_requests import DecisionContext
-from ctpsrl.agent.records import Plan, Ranking, Source, Votes
+from ctpsrl.agent.records import Plan, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.learners.base import Ranking, Source
 
 # This many draws share the probability above the floor. More would make it less extreme.
 DRAWS_PER_DECISION = 4

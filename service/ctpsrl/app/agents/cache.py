@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from ctpsrl.agent.decision_maker import DecisionMaker, learner_options
+from ctpsrl.agent.decision_maker import DecisionMaker, create_learner, learner_options
 from ctpsrl.agent.feature_model import FittedModel
 from ctpsrl.app.agents.model_cache import ModelUpdate, read_model
 from ctpsrl.app.agents.shared_draws import SharedDraws
@@ -17,7 +17,7 @@ from ctpsrl.app.catalog.cache import Catalog, ProblemState
 from ctpsrl.cache import footprint
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.learners.tabular import Release
+from ctpsrl.learners.base import LiveCounts, Release
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import AgentRow, Experience
 
@@ -40,7 +40,7 @@ class Configuration:
         problem = state.problem
         basis: tuple[object, ...] = (
             state.fingerprint(settings.datasets, settings.confidence),
-            learner_options(settings, problem),
+            learner_options(settings),
             problem.features,
             settings.uses_baseline,
             settings.baseline_dataset,
@@ -164,7 +164,8 @@ class CachedAgent:
             loaded.revision = update.revision
         if update.model is not None:
             self._next_measurement *= update.model.fitted is not None
-            self._fitted = maker.fitted = update.model.apply(update.configuration.state.problem)
+            self._fitted = update.model.apply(update.configuration.state.problem)
+            maker.learner.load(self._fitted)
         if update.row.learned >= self._next_measurement:
             self._next_measurement = int(1.1 * update.row.learned) + _OUTCOMES_BETWEEN_MEASUREMENTS
             self._on_growth(self)
@@ -185,9 +186,9 @@ class CachedAgent:
         )
         releases = (change.releases or {} for change in update.changes)
         released = [pair for each in releases for pair in each.get(bounds.version, ())]
-        options = learner_options(settings, configuration.state.problem)
-        maker = DecisionMaker(bounds.evidence, settings, bounds.version, released, options)
-        loaded = LoadedAgent(configuration, state, maker, bounds.served, maker.learner.released)
+        learner = create_learner(configuration.state.problem, bounds.evidence, settings, released)
+        maker = DecisionMaker(learner, bounds.evidence, settings, bounds.version)
+        loaded = LoadedAgent(configuration, state, maker, bounds.served, learner.released)
         maker.configure(loaded.problem, settings)
         for change in update.changes:
             _learn(maker, change)
@@ -232,12 +233,6 @@ def _has_unknown_release(loaded: LoadedAgent, change: Experience) -> bool:
 
 
 def _learn(maker: DecisionMaker, change: Experience) -> None:
-    if change.totals is not None and change.totals.size:
-        maker.update(change.totals, adds=False)
-    if change.added is not None:
-        maker.update(change.added, adds=True)
-    if change.steps:
-        maker.learner.add_steps(change.steps)
-    if change.masks:
-        maker.set_masks(change.masks)
-    maker.watches.by_key |= change.detectors
+    masks = maker.merge_masks(change.masks) if change.masks else {}
+    maker.learner.update(LiveCounts(change.totals, change.added, change.steps, masks))
+    maker.detectors.by_key |= change.detectors

@@ -9,9 +9,10 @@ import numpy as np
 from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.launch.assignment import draws_for_each, plans_with_votes
-from ctpsrl.agent.records import Counters, Plan, Policy
+from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.app.agents.cache import CachedAgent, LoadedAgent
 from ctpsrl.app.context import Context
+from ctpsrl.learners.base import Policy
 
 
 def draws_for_every_episode(loaded: LoadedAgent) -> bool:
@@ -19,7 +20,7 @@ def draws_for_every_episode(loaded: LoadedAgent) -> bool:
     settings = loaded.configuration.settings
     if settings.mode == "safe":
         return False
-    return not settings.max_staleness or settings.uses_baseline or loaded.problem.fits_features
+    return not (settings.max_staleness and loaded.maker.learner.shares_draws)
 
 
 def draw_plans(
@@ -59,7 +60,7 @@ def _from_shared_draws(
     def draw(source: DecisionMaker) -> Policy:
         if context.count:
             context.count("draws", 1)
-        return source.draw_policy(np.random.default_rng())
+        return source.learner.draw_policy(np.random.default_rng(), source.bounds_version)
 
     def draw_in_background() -> Policy:
         # Drawing from a copy lets other decisions go on with the older draws meanwhile.
@@ -72,7 +73,6 @@ def _from_shared_draws(
     chosen = random.choices(shared or [pool.add(read_at, draw(maker))], k=len(contexts))
     if loaded.problem.horizon > 1:
         return chosen
-    observations = [each.observation for each in contexts]
-    rankings = [policy.at(0, o) for policy, o in zip(chosen, observations, strict=True)]
-    maker.recheck(rankings, observations, counters.learned, (random.getrandbits(63), 0))
+    rankings = [policy.at(0, c.observation) for policy, c in zip(chosen, contexts, strict=True)]
+    maker.recheck(rankings, contexts, counters.learned, random.getrandbits(63), 0)
     return rankings

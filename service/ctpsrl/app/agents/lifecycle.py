@@ -8,9 +8,10 @@ from ctpsrl.agent.action_probabilities import (
     ObservationPolicy,
     PolicyPage,
     PolicyQuery,
+    case_odds,
     estimate_policy,
 )
-from ctpsrl.agent.case_probabilities import Explanation, case_odds, explain
+from ctpsrl.agent.feature_learner import Explanation, explain
 from ctpsrl.agent.feature_model import warm_up
 from ctpsrl.agent.status import AgentView, view_of
 from ctpsrl.app.agents.cache import LoadedAgent
@@ -68,19 +69,16 @@ def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = Fal
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
     """Return the probability and the value of each action for one context."""
     with _current(context, problem, name) as (loaded, *_):
-        spec = loaded.problem
-        if not spec.goes_by_segments:
-            return case_odds(spec, loaded.maker, case, case.step)
-        # Planning many episodes is slow, and a copy lets decisions go on meanwhile.
-        copy = loaded.maker.copy()
+        # Drawing from a copy lets decisions go on meanwhile.
+        spec, copy = loaded.problem, loaded.maker.copy()
     return case_odds(spec, copy, case, case.step)
 
 
 def explain_agent(context: Context, problem: str, name: str) -> Explanation:
     """Return which features matter to an agent with a feature model, on its recent contexts."""
     with _current(context, problem, name) as (loaded, row, _):
-        assert loaded.maker.fitted is not None
-        spec, model = loaded.problem, loaded.maker.fitted.copy()
+        spec, model = loaded.problem, loaded.maker.learner.copy().save()
+    assert model is not None
     with context.storage.read() as tx:
         recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), MOST_CASES)
     return explain(spec, model, recent)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 
-from ctpsrl.agent.records import Policy
+from ctpsrl.learners.base import Policy
 
 # With several draws, episodes that begin together do not all explore in the same way.
 _POOL_SIZE = 8

@@ -53,7 +53,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         frozenset((experience.releases or {}).get(maker.bounds_version, ())),
         decisions,
         episodes,
-        maker.fitted,
+        maker.learner.save(),
         launch,
         dict(experience.detectors),
     )

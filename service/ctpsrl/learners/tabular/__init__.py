@@ -9,8 +9,7 @@ Throughout, a pair is an observation with an action. A reward's position is the 
 1], x = (r - low) / (high - low).
 """
 
-from ctpsrl.learners.tabular.learner import Draw, Release, TabularLearner, warm_up
-from ctpsrl.learners.tabular.masks import Mask
+from ctpsrl.learners.tabular.learner import TabularLearner, warm_up
 from ctpsrl.learners.tabular.options import LearnerOptions, PriorOptions
 
-__all__ = ["Draw", "LearnerOptions", "Mask", "PriorOptions", "Release", "TabularLearner", "warm_up"]
+__all__ = ["LearnerOptions", "PriorOptions", "TabularLearner", "warm_up"]

@@ -1,19 +1,31 @@
-"""One agent's posterior, and the policies drawn from it."""
+"""The tabular learner: a posterior for each pair, and the policies that are drawn from it."""
 
 import copy
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.domain import limits
+from ctpsrl.domain.problem import ProblemSpec, Reward, Shape
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import END, Counts, Table, tables_of
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.upper_bounds import UpperBounds
 from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners import random_streams
+from ctpsrl.learners.base import (
+    Assessment,
+    Case,
+    Learner,
+    LiveCounts,
+    Policy,
+    Ranking,
+    Release,
+    Step,
+)
 from ctpsrl.learners.tabular import cost, planner
 from ctpsrl.learners.tabular.masks import Mask, Masks
 from ctpsrl.learners.tabular.options import LearnerOptions
@@ -23,13 +35,7 @@ from ctpsrl.learners.tabular.posterior.table import TablePosterior
 from ctpsrl.learners.tabular.prior import doubt
 from ctpsrl.pacing import checkpoint
 
-
-class Release(NamedTuple):
-    """A pair that, in one table, no longer uses the logs."""
-
-    table: Table
-    observation: int
-    action: int
+_MIN_DEFAULT_DRAWS, _MAX_DEFAULT_DRAWS = 3, 200
 
 
 class Draw(NamedTuple):
@@ -39,34 +45,47 @@ class Draw(NamedTuple):
     doubted: bool
 
 
-class TabularLearner:
-    """Draws depend on the totals of the live counts and on the pairs released, never on the order
-    in which counts came. It is not for two threads at once."""
+class TabularLearner(Learner[None]):
+    """Draws depend only on the total counts and the released pairs, not on the order of updates."""
+
+    shares_draws = True
 
     def __init__(
-        self, evidence: Evidence, method: LearnerOptions, released: Iterable[Release] = ()
+        self, evidence: Evidence, options: LearnerOptions, released: Iterable[Release] = ()
     ) -> None:
         self._shape = shape = evidence.shape
         self._sign = shape.sign
         self._values = np.array(shape.reward.values, np.float64)
         self._is_served = True
-        self._doubt = float(method.doubt) if method.guard else 0.0
-        self._doubt_adapts = method.adaptive_doubt
-        if method.adaptive_doubt and not any(len(each.counts) for each in evidence.datasets):
+        self._doubt = float(options.doubt) if options.guard else 0.0
+        self._doubt_adapts = options.adaptive_doubt
+        if options.adaptive_doubt and not any(len(each.counts) for each in evidence.datasets):
             self._doubt = 0.0
-        self._doubts_locally = method.parts.doubts_locally
+        self._doubts_locally = options.parts.doubts_locally
         evidence = evidence.as_plain()
         self._tables = {
-            table: TablePosterior(posterior_from_logs(evidence, table, method))
+            table: TablePosterior(posterior_from_logs(evidence, table, options))
             for table in tables_of(shape)
         }
         self._rewards = self._tables[Table.REWARDS]
         self._masks = Masks(shape.available)
-        self.released: frozenset[Release] = frozenset()
         self._release(frozenset(released))
 
+    def configure(self, problem: ProblemSpec, retired: frozenset[int]) -> None:
+        self._masks.retire(retired)
+
+    def update(self, counts: LiveCounts) -> None:
+        if counts.totals is not None and counts.totals.size:
+            self.set_live(counts.totals)
+        if counts.added is not None:
+            self.add_live(counts.added)
+        self.add_steps(counts.steps)
+        for observation, masks in counts.masks.items():
+            if any(allowed is not None for allowed, _ in masks):
+                self._masks.replace(observation, [Mask(*each) for each in masks])
+
     def set_live(self, counts: Counts) -> None:
-        """Replaces the totals of these cells."""
+        """Replace the live totals of these cells."""
         for posterior in self._tables.values():
             posterior.update(counts, adds=False)
 
@@ -74,22 +93,13 @@ class TabularLearner:
         for posterior in self._tables.values():
             posterior.update(counts, adds=True)
 
-    def add_steps(self, steps: Sequence[tuple[int, int, float, int]]) -> None:
-        """Each is (observation, action, reward, following), as `step_cells` takes them."""
+    def add_steps(self, steps: Sequence[Step]) -> None:
         if steps:
             columns = np.array(steps, np.float64)
             for posterior in self._tables.values():
                 posterior.add_steps(self._values, self._shape.reward.is_range, columns)
 
-    def set_masks(self, observation: int, masks: Sequence[Mask]) -> None:
-        self._masks.replace(observation, masks)
-
-    def retire(self, actions: Collection[int]) -> None:
-        """Plans no longer count on them."""
-        self._masks.retire(actions)
-
     def refuted(self) -> frozenset[Release]:
-        """The pairs that `apply_guard` would release now."""
         return frozenset(
             Release(table, *divmod(index, self._shape.actions))
             for table, posterior in self._tables.items()
@@ -97,7 +107,6 @@ class TabularLearner:
         )
 
     def apply_guard(self) -> frozenset[Release]:
-        """Releases the pairs whose live outcomes refute their bounds, and returns them."""
         for posterior in self._tables.values():
             if posterior.may_be_refuted:
                 self._release(refuted := self.refuted())
@@ -109,11 +118,54 @@ class TabularLearner:
         for table, posterior in self._tables.items():
             posterior.release([o * self._shape.actions + a for t, o, a in releases if t == table])
 
+    def rank(
+        self, cases: Sequence[Case], seed: int, first: int, bounds_version: int
+    ) -> Sequence[Ranking | Policy]:
+        if self._shape.horizon > 1:
+            generators = (np.random.default_rng([seed, first + k]) for k in range(len(cases)))
+            return [self.draw_policy(each, bounds_version) for each in generators]
+        drawn = self.rank_observations([case.observation for case in cases], seed, first)
+        return [
+            Ranking(actions, "doubt" if is_doubted else "posterior", bounds_version)
+            for actions, is_doubted in zip(*drawn, strict=True)
+        ]
+
+    def draw_policy(self, generator: np.random.Generator, bounds_version: int) -> Policy:
+        ranking, is_doubted = self.draw(generator)
+        return Policy(ranking, "doubt" if is_doubted else "posterior", bounds_version)
+
+    def assess(
+        self, cases: Sequence[Case], step: int, draws: int | None, seconds: float
+    ) -> Assessment:
+        cost = 2 * self.draw_cost(len(cases))
+        affordable = max(int(seconds / max(cost, 1e-9)), _MIN_DEFAULT_DRAWS)
+        draws = draws or min(_MAX_DEFAULT_DRAWS, affordable)
+        if self._shape.horizon == 1 or draws > _MIN_DEFAULT_DRAWS:
+            remedy = "Ask for fewer `draws` or, at horizon 1, fewer observations."
+            limits.require_affordable(f"Making {draws:,} draws", draws * cost, remedy)
+        plain, served = self._draw_twice(cases, step, draws)
+        values = np.stack([plain.mean(axis=0), *np.quantile(plain, [0.05, 0.95], axis=0)])
+        return Assessment(self._sign * served, values)
+
+    def _draw_twice(self, cases: Sequence[Case], step: int, draws: int) -> tuple[Floats, Floats]:
+        """Draw Q (draws, cases, actions) from the plain posterior, and as it would be served."""
+        observations = np.array([case.observation for case in cases], np.int64)
+
+        def draw_from(source: TabularLearner) -> Floats:
+            generator = np.random.default_rng(0)
+            return np.stack(
+                [source.draw_values(step, observations, generator) for _ in range(draws)]
+            )
+
+        with ThreadPoolExecutor(2) as pool:
+            plain, served = pool.map(draw_from, (self.posterior(), self))
+        return plain, served
+
     def draw(self, generator: np.random.Generator) -> Draw:
-        """A policy for a whole episode."""
+        """Draw a policy for a whole episode."""
         shape = self._shape
         if shape.horizon == 1:
-            # One doubt for the whole policy, which episodes share.
+            # Episodes share this policy, so it is doubted everywhere or nowhere.
             is_doubted = doubt.draw_is_doubted(generator, self._doubt_probabilities().sum())
             everywhere, seed = np.arange(shape.observations), random_streams.draw_seed(generator)
             rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
@@ -121,13 +173,10 @@ class TabularLearner:
         doubted = self._draw_doubted(generator)
         return Draw(self._plan_episode(doubted, shape.horizon, generator)[0], bool(doubted.any()))
 
-    def rank(
+    def rank_observations(
         self, observations: Sequence[int], seed: int, first: int
     ) -> tuple[list[list[int]], list[bool]]:
-        """At horizon 1: each observation's actions, best first, and whether its draw doubted.
-
-        Item k has a random stream of its own, which depends only on (seed, first + k).
-        """
+        """At horizon 1, return each observation's ranking, and whether its draw was doubted."""
         rankings, doubted, _ = self._plan_single_steps(
             observations, self._doubt_share(), seed, first
         )
@@ -136,29 +185,28 @@ class TabularLearner:
     def draw_values(
         self, step: int, observations: Integers, generator: np.random.Generator
     ) -> Floats:
-        """(n, actions) drawn Q at `step`, in the rewards' own sign."""
+        """Draw Q (observations, actions) at `step`, in the reward's own units and sign."""
         if self._shape.horizon == 1:
             seed = random_streams.draw_seed(generator)
             return self._plan_single_steps(observations, self._doubt_share(), seed, 0)[2]
         doubted = self._draw_doubted(generator)
         return self._plan_episode(doubted, self._shape.horizon - step, generator)[1][observations]
 
-    def draw_cost(self, observations: int) -> float:
-        """Seconds for a draw that covers so many observations, reckoned from sizes."""
+    def draw_cost(self, cases: int) -> float:
         tables = [posterior.handle.value for posterior in self._tables.values()]
-        return cost.draw_seconds(self._shape, tables, observations)
+        return cost.draw_seconds(self._shape, tables, cases)
 
     def copy(self) -> Self:
         return copy.deepcopy(self)
 
     def posterior(self) -> Self:
-        """A view of the same counts whose draws are never sharpened and never doubt."""
+        """Return a view of the same counts whose draws are neither sharpened nor doubted."""
         plain = copy.copy(self)
         plain._is_served, plain._doubt = False, 0.0
         return plain
 
     def _doubt_share(self) -> float:
-        """A release shows that the world has changed, and then nothing counts as confirmed."""
+        # A release shows that the world has changed, and then nothing counts as confirmed.
         if not self._doubt_adapts or self.released:
             return self._doubt
         confirmed = 0
@@ -217,7 +265,7 @@ class TabularLearner:
 
 
 def warm_up() -> None:
-    """Compiles everything, or loads it from the cache, so that no request waits for that."""
+    """Compile the learner, or load it from the cache, so that no request has to wait."""
     generator, reward = np.random.default_rng(0), Reward((0.0, 1.0), is_range=True)
     counts = count_steps(reward, 0, 0, 1.0)
     trial = Dataset("", counts, confounded=False)

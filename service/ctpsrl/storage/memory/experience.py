@@ -10,8 +10,8 @@ from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Counts, Table, total
+from ctpsrl.learners.base import Release
 from ctpsrl.learners.change_detection import Change, ChangeDetectors
-from ctpsrl.learners.tabular import Release
 from ctpsrl.storage.agent_data import Experiences
 from ctpsrl.storage.memory.tables import MemoryRepository
 from ctpsrl.storage.records import AgentRow, Experience
@@ -31,7 +31,7 @@ class MemoryExperiences(MemoryRepository, Experiences):
             # The log is in the units of the earlier declaration.
             learned.sum_log(agent.revision)
             learned.problem = problem
-            learned.detectors.fit(problem.shape, problem.fits_features)
+            learned.detectors.configure(problem)
         return learned.detectors
 
     def add(

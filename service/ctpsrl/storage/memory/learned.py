@@ -15,8 +15,8 @@ from ctpsrl.agent.outcomes import counts_of
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import CELL, Counts, total
 from ctpsrl.inference.reward_range import not_below_zero, rescaled
+from ctpsrl.learners.base import Release
 from ctpsrl.learners.change_detection import ChangeDetectors
-from ctpsrl.learners.tabular import Release
 from ctpsrl.storage.records import Experience
 
 _LONGEST_LOG = 10_000
@@ -27,7 +27,7 @@ class Learned:
 
     def __init__(self, problem: ProblemSpec) -> None:
         self.problem = problem
-        self.detectors = ChangeDetectors(problem.shape, problem.fits_features)
+        self.detectors = ChangeDetectors(problem.shape).configure(problem)
         self.masks: MaskCounts = {}
         self.releases: dict[int, set[Release]] = {}
         self._totals: Counts = np.empty(0, CELL)

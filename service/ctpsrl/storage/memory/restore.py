@@ -27,7 +27,7 @@ def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
         journal.begun = {each.episode for each in saved.decisions} | saved.episodes.keys()
     reindex(entry)
 
-    learned.detectors.by_key = saved.watches
+    learned.detectors.by_key = saved.detectors
     learned.append(row.revision, Experience({}, added=saved.live))
     storage.experience.add_masks(row, saved.masks)
     storage.experience.add_releases(row, saved.bounds_version, saved.released)

@@ -9,8 +9,9 @@ from weakref import WeakKeyDictionary
 import numpy as np
 import sqlalchemy as sa
 
-from ctpsrl.agent.records import Arm, OpenEpisode, Plan, Policy
+from ctpsrl.agent.records import Arm, OpenEpisode, Plan
 from ctpsrl.cache import Cache
+from ctpsrl.learners.base import Policy
 from ctpsrl.storage.records import AgentRow
 from ctpsrl.storage.sql.dialect import BulkLookup, BulkWrite
 from ctpsrl.storage.sql.tables import episodes, policies

@@ -15,6 +15,7 @@ from ctpsrl.agent.outcomes import counts_of
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import CELL, Counts, Table
 from ctpsrl.inference.reward_range import not_below_zero, rescaled
+from ctpsrl.learners.base import Release
 from ctpsrl.learners.change_detection import (
     Change,
     ChangeDetector,
@@ -22,7 +23,6 @@ from ctpsrl.learners.change_detection import (
     DetectorKey,
     changes_among,
 )
-from ctpsrl.learners.tabular import Release
 from ctpsrl.storage.agent_data import Experiences
 from ctpsrl.storage.records import AgentRow, Experience
 from ctpsrl.storage.sql.dialect import BulkLookup, BulkWrite
@@ -127,7 +127,7 @@ class SqlExperiences(SqlRepository, Experiences):
     def detectors_for(
         self, agent: AgentRow, journal: Journal, changes: JournalChanges
     ) -> ChangeDetectors | None:
-        detectors = ChangeDetectors(journal.problem.shape, journal.problem.fits_features)
+        detectors = ChangeDetectors(journal.problem.shape).configure(journal.problem)
         if not (keys := detectors_needed(journal, changes, detectors)):
             return None
         detectors.by_key = _detectors(_DETECTORS_BY_KEY(self._connection, agent.id, keys))

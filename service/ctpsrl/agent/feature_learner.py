@@ -1,0 +1,119 @@
+"""The learner for problems with features at horizon 1, and an explanation of what it learned."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtri
+
+from ctpsrl.agent.feature_model import FittedModel
+from ctpsrl.agent.features import live_contexts, values_of
+from ctpsrl.agent.records import Decision
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.jit import Floats
+from ctpsrl.learners.base import Assessment, Case, Learner, Ranking
+from ctpsrl.learners.linear.feature_importance import importances, log_uses
+
+_DEFAULT_DRAWS, _MAX_DRAWN_VALUES = 400, 100_000
+_DEVIATIONS_FOR_90_PERCENT = float(ndtri(0.95))
+# A draw passes once through the Cholesky factor of the posterior.
+_SECONDS_PER_FACTOR_ENTRY = 3e-10
+
+
+class FeatureLearner(Learner[FittedModel]):
+    """Serves from a fitted linear model, and ignores the live counts.
+
+    It has no guard. An action is served where it suits the case, so its live mean may exceed
+    bounds that are true on average over all cases.
+    """
+
+    def __init__(self, problem: ProblemSpec) -> None:
+        self._problem, self._model = problem, FittedModel.starting(problem)
+
+    def configure(self, problem: ProblemSpec, retired: frozenset[int]) -> None:
+        self._problem = problem
+
+    def save(self) -> FittedModel:
+        return self._model
+
+    def load(self, model: FittedModel) -> None:
+        self._model = model
+
+    def copy(self) -> Self:
+        other = copy.copy(self)
+        other.load(self._model.copy())
+        return other
+
+    def rank(
+        self, cases: Sequence[Case], seed: int, first: int, bounds_version: int
+    ) -> list[Ranking]:
+        problem, model = self._problem, self._model
+        contexts = live_contexts(problem, cases, model.fitted_as.labelled)
+        rankings, _, means = model.learner.rank(contexts, seed, first)
+        # The model may already have an action that was declared after these requests were made.
+        known = rankings[rankings < len(problem.actions)].reshape(len(cases), -1).tolist()
+        # Its predictions are meaningless until it has been fitted to the present reward range.
+        is_current = tuple(model.fitted_as.ends) == (problem.reward.low, problem.reward.high)
+        expected = self._rewards(means).tolist() if is_current else [None] * len(cases)
+        return [
+            Ranking(actions, "posterior", bounds_version, rewards)
+            for actions, rewards in zip(known, expected, strict=True)
+        ]
+
+    def rank_safely(self, cases: Sequence[Case]) -> NDArray[np.uint16] | None:
+        if (safe := self._model.safe) is None:
+            return None
+        features = [values_of(case.features) for case in cases]
+        return safe.rank(self._problem, [case.observation for case in cases], features)
+
+    def assess(
+        self, cases: Sequence[Case], step: int, draws: int | None, seconds: float
+    ) -> Assessment:
+        actions, learner = len(self._problem.actions), self._model.learner
+        draws = draws or min(_DEFAULT_DRAWS, _MAX_DRAWN_VALUES // actions)
+        contexts = live_contexts(self._problem, cases, self._model.fitted_as.labelled)
+        rankings = learner.rank(contexts[np.tile(np.arange(len(cases)), draws)], 0, 0).actions
+        scores = -rankings.argsort().reshape(draws, len(cases), -1).astype(np.float64)
+        means, deviations = learner.estimate(contexts)
+        sides = np.array([0, -1, 1]) * self._problem.shape.sign * _DEVIATIONS_FOR_90_PERCENT
+        positions = (means + np.multiply.outer(sides, deviations)).clip(0, 1)
+        return Assessment(scores[..., :actions], self._rewards(positions[..., :actions]))
+
+    def draw_cost(self, cases: int) -> float:
+        return cases * self._model.learner.factor.own.size * _SECONDS_PER_FACTOR_ENTRY
+
+    def _rewards(self, positions: Floats) -> Floats:
+        """Convert from the model's scale, on which 0 is the worst reward and 1 is the best."""
+        low, high = self._problem.reward.low, self._problem.reward.high
+        worst, best = (low, high) if self._problem.goal == "max" else (high, low)
+        return worst + positions * (best - worst)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """What a model relies on in some recent `cases`, in the reward's units. Gains are positive.
+
+    `importances` is the reward that would be lost without each feature, greatest first. `logs` has
+    each confounded log's names, its use, and the gains from imitating it and from believing it.
+    """
+
+    cases: int
+    importances: list[tuple[str, float]]
+    logs: list[tuple[tuple[str, ...], str, float, float]]
+
+
+def explain(problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision]) -> Explanation:
+    labelled, span = fitted.progress.labelled, problem.reward.high - problem.reward.low
+    cases = live_contexts(problem, recent, labelled)
+    names = [name for name, kind in problem.features if kind == "number"]
+    names += ["(the observation)"] * labelled
+    names += [name for name, kind in problem.features if kind == "category"]
+    losses = zip(names, (span * importances(fitted.learner, cases)).tolist(), strict=True)
+    logs = [
+        (each.names, str(each.use), span * each.imitating.mean, span * each.believing.mean)
+        for each in log_uses(fitted.learner, cases)
+    ]
+    return Explanation(len(cases), sorted(losses, key=lambda pair: -pair[1]), logs)

@@ -1,0 +1,25 @@
+"""Converting a saved agent from an older format to the current one, before it is read."""
+
+from typing import Any
+
+import orjson
+
+
+def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
+    """Upgrade the parsed `agent.json` and the archive's other members, in place.
+
+    Each step writes literal values, so that it stays correct when the code's defaults change.
+    """
+    if manifest["version"] == 1 and not manifest.keys() & {"gamma", "segments", "arms"}:
+        _add_launches_and_corrections(manifest, members)
+
+
+def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
+    """Complete the earliest files of format 1, which lack fields that 0.2.0 writes."""
+    arms = dict.fromkeys(manifest["episodes"], ("agent", None, None))
+    manifest.update(gamma={}, segments=None, arms=arms)
+    manifest["counters"].update(observed=0, halted=0, corrected=0, out_of_range=0, aged_at=0.0)
+    # The fields from `next_features` to `corrected_number`, of which the second is `arm`.
+    added = [None, "agent", *[None] * 10]
+    decisions = orjson.dumps([row + added for row in orjson.loads(members["decisions.json"])])
+    members |= {"decisions.json": decisions, "launch.json": b"{}", "watches.json": b"[]"}
