@@ -10,7 +10,6 @@ from ctpsrl_client import types
 from ctpsrl_client.display.documents import Document
 from ctpsrl_client.display.report_html import comparison_document, report_document
 from ctpsrl_client.display.report_view import view_of
-from ctpsrl_client.options import in_python
 
 Library = Literal["pandas", "polars", "pyarrow"]
 
@@ -90,7 +89,7 @@ class Report(_Displayable):
 
     def _document(self) -> Document:
         report = cast(types.Report, self)
-        return report_document(view_of(self.problem, report), report, in_python)
+        return report_document(view_of(self.problem, report), report, "python")
 
 
 class Comparison(_Displayable):
@@ -103,4 +102,4 @@ class Comparison(_Displayable):
         return cast(types.Comparison, comparison)
 
     def _document(self) -> Document:
-        return comparison_document(self.problem, cast(types.Comparison, self), in_python)
+        return comparison_document(self.problem, cast(types.Comparison, self), "python")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ctpsrl_client.options import in_python
+from ctpsrl_client.messages import render
 
 
 class CtpsrlError(Exception):
@@ -25,7 +25,7 @@ class RefusedError(CtpsrlError):
         self.detail: str = body["detail"]
 
     def __str__(self) -> str:
-        return in_python(self.detail)
+        return render(self.detail, "python")
 
 
 class RejectedError(CtpsrlError):
@@ -37,7 +37,7 @@ class RejectedError(CtpsrlError):
         self.rejected = [result for result in results if result["status"] == "rejected"]
 
     def __str__(self) -> str:
-        first = in_python(self.rejected[0]["error"]["detail"])
+        first = render(self.rejected[0]["error"]["detail"], "python")
         return f"{len(self.rejected)} of {len(self.results)} items were rejected. {first}"
 
 

@@ -1,13 +1,8 @@
 """The options that say how to read a log."""
 
-import csv
-import json
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
-
-from ctpsrl_client.messages import Message, render
 
 
 @dataclass(frozen=True)
@@ -28,21 +23,6 @@ class LogOptions:
             f"{name}:{given if isinstance(given, str) else ','.join(map(_quoted, given))}"
             for name, given in self.columns.items()
         ]
-
-
-def in_python(message: str) -> str:
-    """With the options that HTTP spells otherwise as a call's arguments."""
-    if isinstance(message, Message):
-        return render(message, "python")
-    message = message.replace("`reward=MIN..MAX`", '`reward={"min": MIN, "max": MAX}`')
-    message = message.replace("`sequential=true`", "`sequential=True`")
-    return re.sub(r"`map=(\w+):([^`\r\n]*)`", _as_columns, message)
-
-
-def _as_columns(mapping: re.Match[str]) -> str:
-    columns = next(csv.reader([mapping[2]]))
-    given = columns[0] if len(columns) == 1 and "," not in columns[0] else columns
-    return f"`columns={json.dumps({mapping[1]: given}, ensure_ascii=False)}`"
 
 
 def _quoted(column: str) -> str:

@@ -15,8 +15,9 @@ from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import Flow, Work, given
+from ctpsrl_client.messages import render
 from ctpsrl_client.names import checked
-from ctpsrl_client.options import LogOptions, in_python
+from ctpsrl_client.options import LogOptions
 from ctpsrl_client.sources import Logs, Table, is_spark, stage
 from ctpsrl_client.transport import Upload
 from ctpsrl_client.types import Label
@@ -131,7 +132,7 @@ class Problem(Handle[Mode]):
             receipt = yield from self._transport.upload(self._target, upload)
         if self._transport.shows_warnings() and not dry_run:
             for warning in receipt["warnings"]:
-                warnings.warn(in_python(warning), stacklevel=4)
+                warnings.warn(render(warning, "python"), stacklevel=4)
         return receipt
 
     @call

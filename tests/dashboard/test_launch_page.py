@@ -66,7 +66,7 @@ def test_stopping_never_makes_requests_fail_unawares(site, name):
 def test_a_name_in_use_is_said_to_be(site, name):
     ProblemCalls.declare(site, name).agent(confidence=0.5)
     created = site.post(f"/problems/{name}/agents", data={"name": "a"})
-    assert "There is an agent 'a' already" in text_of(created, 409)
+    assert "There is already an agent 'a'" in text_of(created, 409)
 
 
 def test_the_curve_has_every_episode_and_the_change_is_listed(site, name):

@@ -12,8 +12,8 @@ import pytest
 
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.ingest import Format
-from ctpsrl.ingest.importer.option_names import for_page
 from ctpsrl.interfaces.cli.import_logs import import_logs
+from ctpsrl_client.messages import render
 from tests.dashboard.visiting import text_of
 from tests.ingest.reading import written
 from tests.support.calls import ProblemCalls, ok
@@ -161,6 +161,6 @@ def test_both_refuse_for_the_same_cause(site, service_url, name, case):
     refusal = refused.value
     said = text_of(on_the_page(site, name, REFUSED[case], {}), refusal.status)
     for cause in [error["detail"] for error in refusal.extra.get("errors", ())] or [refusal.detail]:
-        assert for_page(cause) in said
+        assert render(cause, "page") in said
     assert not re.search(r"--\w|`|\w=\w", said)
     assert site.get(f"/v1/problems/{name}").status_code == 404

@@ -1,4 +1,4 @@
-"""Which files make which log and dataset, and how each face spells an option."""
+"""Which files make which log and dataset."""
 
 import re
 from pathlib import Path
@@ -8,7 +8,6 @@ import pytest
 from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.ingest.importer.file_groups import group_files, grouping_warnings
 from ctpsrl.ingest.importer.names import dataset_name
-from ctpsrl.ingest.importer.option_names import for_command_line, for_page
 
 UUID = "3f2a9c1e-7b44-4d0a-9e51-0c6d8a2b7f13"
 
@@ -92,22 +91,3 @@ def test_names_in_any_script_make_different_datasets():
     assert len(set(names)) == len(stems)
     assert all(re.fullmatch(NAME_PATTERN, name) for name in [*names, dataset_name("日" * 99)])
     assert names[0] == "klienty"
-
-
-@pytest.mark.parametrize(
-    ("option", "flag", "words"),
-    [
-        ("missing_reward=0", "--missing-reward 0", "enter 0 under “An empty reward means”"),
-        ("goal=min", "--minimize", "choose “Lower is better”"),
-        (
-            "map=reward_sum:all clicks",
-            "--map 'reward_sum:all clicks'",
-            "choose “Total of rewards” for 'all clicks'",
-        ),
-        ("dataset=NAME", "--dataset NAME", "fill in “Dataset”"),
-    ],
-)
-def test_an_option_is_spelled_as_its_reader_sets_it(option, flag, words):
-    message = f"The episode's label '`{option}`' is odd: give `{option}`."
-    for reword, spelled in ((for_command_line, f"give {flag}"), (for_page, words)):
-        assert reword(message) == f"The episode's label '`{option}`' is odd: {spelled}."

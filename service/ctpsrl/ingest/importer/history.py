@@ -15,6 +15,7 @@ from ctpsrl.ingest.importer.open_log import OpenLog
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.previews import features_in
 from ctpsrl.ingest.validation_errors import counted, listed
+from ctpsrl_client.messages import Message, Operation, Option, give
 
 
 @dataclass(frozen=True)
@@ -52,15 +53,20 @@ class History:
             yield (
                 f"The rewards of {_numbered(self.rewarded_otherwise)} came from other files, and "
                 "are not kept. Unless the rewards given now include them, import it again and "
-                "give `rewards` for the earlier files as well."
+                + Message("{fix} for the earlier files as well.", fix=give("rewards"))
             )
         if self.overlapping and not self.repeated:
             datasets = listed({name for each in self.overlapping for name in each.datasets}, 4)
             yield (
                 f"It has lines that are stored already, by {_numbered(self.overlapping)} in "
                 f"{datasets}. They would count twice. Unless you mean that, withdraw those first, "
-                "on the problem's Logs page."
+                + _how_to_withdraw("PROBLEM", self.overlapping)
             )
+
+
+def _how_to_withdraw(problem: str, uploads: Sequence[StoredUpload]) -> str:
+    how = Operation("withdraw_upload", problem=problem, upload=uploads[0].upload)
+    return Message("{how}.", code="counted_twice", how=how)
 
 
 def _numbered(uploads: Sequence[StoredUpload]) -> str:
@@ -175,16 +181,24 @@ def joining(
             raise Conflict(
                 "dataset_named_by_file",
                 f"By its name alone it would join the dataset {name!r}, and declare the {held} "
-                f"there {kind} too. Give `dataset=NAME` for a dataset "
-                f"of its own or, if one policy made them all, `dataset={name}`.",
+                f"there {kind} too. "
+                + Message(
+                    "{own} for a dataset of its own or, if one policy made them all, {same}.",
+                    own=give("dataset", ...),
+                    same=Option("dataset", name),
+                ),
             )
         inherits = not dataset.confounded and confounded is None and not history.replaced
         if log.is_named_by_file and (others or inherits) and not log.stored_parts:
             risk = " and is unconfounded, so its lines count as randomised" * inherits
             yield (
-                f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. If "
-                "another policy made it, give `dataset=NAME`. If it is a later export of the same "
-                "lines, withdraw the earlier upload."
+                f"By its name alone it joins the dataset {name!r}, which has {held}{risk}. "
+                + Message(
+                    "If another policy made it, {fix}. If it is a later export of the same "
+                    "lines, withdraw the earlier upload.",
+                    code="dataset_named_by_file",
+                    fix=give("dataset", ...),
+                )
             )
         elif others and is_redeclared and dataset.confounded:
             yield f"The {held} in the dataset {name!r} will count as randomised too."
@@ -208,7 +222,7 @@ def _namesakes(
         yield (
             f"A log of this name, with other contents, is stored already: {_numbered(namesakes)}. "
             "If this is a later export of the same lines, they would count twice: withdraw what "
-            "was stored before, on the problem's Logs page."
+            "was stored before, " + _how_to_withdraw(stored.name, namesakes)
         )
 
 

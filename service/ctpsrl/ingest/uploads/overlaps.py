@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.ingest.options import Format
 from ctpsrl.ingest.uploads.records import StoredUploads, UploadRecord, UploadView
+from ctpsrl_client.messages import Message, Operation
 
 # JSON and NDJSON may be single events, and two equal events are still two.
 EVENT_FORMATS = (Format.JSON, Format.NDJSON)
@@ -90,7 +91,5 @@ def _overlap(problem: str, upload: UploadRecord, first_with: dict[str, int]) -> 
         )
     else:
         return []
-    return [
-        f"{cause}, withdraw one: with problem.withdraw({ids[0]}), on the dashboard's Logs page, "
-        f"or with DELETE /v1/problems/{problem}/uploads/{ids[0]}."
-    ]
+    how = Operation("withdraw_upload", problem=problem, upload=ids[0])
+    return [Message("{cause}, withdraw one {how}.", code="counted_twice", cause=cause, how=how)]

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli.options import DatabaseOption, UrlOption
@@ -13,26 +14,42 @@ from ctpsrl_client import Client, Sync
 from ctpsrl_client.clients import Service
 from ctpsrl_client.transport import Target
 
-__all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database", "names_a_service"]
+__all__ = ["DatabaseOption", "UrlOption", "connect", "lacks_database", "open_backend"]
+
+
+if TYPE_CHECKING:
+    from ctpsrl.app.context import Context
 
 
 @contextmanager
 def connect(url: str | None, database: str | None) -> Iterator[Service[Sync]]:
-    if url and database:
-        raise Invalid("invalid_option", "Give either --url or --database, not both.")
-    if not database:
-        url = url or os.environ.get("CTPSRL_URL")
+    """Yield the calls of the service or the database that a command's options name."""
+    with open_backend(url, database) as backend:
+        if isinstance(backend, Client):
+            yield backend
+            return
+        from ctpsrl.interfaces.python.transport import InProcessTransport
+
+        yield Service(Sync(), InProcessTransport(backend, nullcontext(), warns=False), Target())
+
+
+@contextmanager
+def open_backend(url: str | None, database: str | None) -> Iterator["Client | Context"]:
+    """Yield a client of a running service, or else the database, opened in this process."""
     with ExitStack() as stack:
+        url = _service_url(url, database)
         yield stack.enter_context(Client(url)) if url else _on_database(stack, database)
 
 
-def names_a_service(url: str | None, database: str | None) -> bool:
-    return bool(url or (not database and os.environ.get("CTPSRL_URL")))
+def _service_url(url: str | None, database: str | None) -> str | None:
+    if url and database:
+        raise Invalid("invalid_option", "Give either --url or --database, not both.")
+    return None if database else url or os.environ.get("CTPSRL_URL")
 
 
 def lacks_database(url: str | None, database: str | None) -> bool:
-    """Whether `connect` would create a SQLite file, which a command that only reads should not."""
-    if names_a_service(url, database):
+    """Return whether connecting would create a SQLite file, which reading should never do."""
+    if _service_url(url, database):
         return False
     from ctpsrl.storage.sql.diagnosis import require_file_name
 
@@ -43,21 +60,19 @@ def lacks_database(url: str | None, database: str | None) -> bool:
     return "://" not in file and not Path(file).expanduser().exists()
 
 
-def _on_database(stack: ExitStack, database: str | None) -> Service[Sync]:
+def _on_database(stack: ExitStack, database: str | None) -> "Client | Context":
     """Open the database in this process, or connect to the service that already has it open."""
     # These take a second to import, which a command that is given a URL can save.
     from ctpsrl.app.service import open_service
-    from ctpsrl.interfaces.python.transport import InProcessTransport
     from ctpsrl.interfaces.server import log_as_json
     from ctpsrl.storage.sql.database import DatabaseInUse
 
     settings = load_settings(database)
     log_as_json(logging.ERROR)
     try:
-        context = stack.enter_context(open_service(settings)).context
+        return stack.enter_context(open_service(settings)).context
     except DatabaseInUse as in_use:
         if in_use.url is None:
             raise
         key = settings.admin_key.get_secret_value() if settings.admin_key else None
         return stack.enter_context(Client(in_use.url, api_key=key))
-    return Service(Sync(), InProcessTransport(context, nullcontext(), warns=False), Target())

@@ -1,9 +1,8 @@
 """Where `ctpsrl import` stores: straight into a database, or through the service that has it."""
 
-import logging
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from tempfile import mkdtemp
@@ -24,39 +23,30 @@ from ctpsrl.ingest.importer.destination import (
     StoredUpload,
 )
 from ctpsrl.ingest.importer.open_log import OpenLog
-from ctpsrl.interfaces.cli.connection import connect, names_a_service
+from ctpsrl.interfaces.cli.connection import open_backend
 from ctpsrl.interfaces.cli.terminal import printable, working
-from ctpsrl.settings import load_settings
+from ctpsrl_client import Client, RefusedError, Sync
 from ctpsrl_client import Problem as Remote
-from ctpsrl_client import RefusedError, Sync
 
 
 @contextmanager
 def open_destination(
     problem: str, url: str | None, database: str | None, scratch: Path
 ) -> Iterator[Destination]:
-    with ExitStack() as stack:
-        own = None if names_a_service(url, database) else _own(stack, problem, database, scratch)
-        yield own or _Service(problem, stack.enter_context(connect(url, database)).problem(problem))
+    with open_backend(url, database) as backend:
+        if isinstance(backend, Client):
+            yield _ServiceDestination(problem, backend.problem(problem))
+            return
+        # This takes a second to import, which a command that is given a URL can save.
+        from ctpsrl.app.catalog.import_destination import DatabaseDestination
 
-
-def _own(stack: ExitStack, problem: str, database: str | None, scratch: Path) -> Destination | None:
-    """None if a service has the database. Without one, a log is not sent and read again."""
-    # These take a second to load, which a command that has a URL can save.
-    from ctpsrl.app.catalog.import_destination import DatabaseDestination
-    from ctpsrl.app.service import open_service
-    from ctpsrl.interfaces.server import log_as_json
-    from ctpsrl.storage.sql.database import DatabaseInUse
-
-    log_as_json(logging.ERROR)
-    with suppress(DatabaseInUse):
-        service = stack.enter_context(open_service(load_settings(database)))
-        return DatabaseDestination(service.context, problem, scratch)
-    return None
+        yield DatabaseDestination(backend, problem, scratch)
 
 
 @dataclass(frozen=True)
-class _Service:
+class _ServiceDestination:
+    """A problem in a running service, to which each log is sent and where it is read again."""
+
     name: str
     remote: Remote[Sync]
 
@@ -133,7 +123,7 @@ class _Service:
 
 
 def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
-    """The files, and their charset."""
+    """Return the files to send, and their encoding if it is known."""
     paths, [first, *others] = list(log.files.paths), log.unpacked.parts
     if log.stored_parts:
         return [_folder_of(log)], first.charset or log.options.charset
@@ -141,13 +131,13 @@ def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
     if not others and not first.partitions and (first.charset or paths[0].is_dir()):
         return [first.path], first.charset or log.options.charset
     if len(paths) > 1:
-        # What tells of overwritten parts lies beside them, where the service cannot look.
+        # The files that say which parts were overwritten are not sent, so they are applied here.
         paths = [entry.path for entry in data_files(paths)]
     return paths, log.options.charset
 
 
 def _folder_of(log: OpenLog) -> Path:
-    """The unpacked parts alone, each in the folders that state its partition."""
+    """Copy the unpacked parts to a new folder, with subfolders that name their partitions."""
     root = Path(mkdtemp(dir=log.scratch))
     for place, part in enumerate(log.unpacked.parts):
         values = {k: NULL_PARTITION if v is None else v for k, v in part.partitions.items()}

@@ -9,7 +9,7 @@ import typer
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_report
-from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console
+from ctpsrl.interfaces.cli.terminal import plain_console
 from ctpsrl_client.display.report_html import report_document
 from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
 
@@ -65,7 +65,7 @@ def report(
 
         save_plot(view, plot)
     if html:
-        report_document(view, found, for_command_line).save(html)
+        report_document(view, found, "command").save(html)
     if as_json:
         print(json.dumps(found, indent=2))
     else:

@@ -16,7 +16,7 @@ from rich.progress import (
 )
 
 from ctpsrl.domain.problem import UNPRINTABLE
-from ctpsrl.ingest.importer.option_names import for_command_line as for_command_line
+from ctpsrl_client.messages import render
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -24,6 +24,11 @@ def plain_console(*, stderr: bool = False) -> Console:
         # Redirected output on Windows has an encoding that lacks most of Unicode.
         sys.stdout.reconfigure(errors="backslashreplace")
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
+
+
+def for_command_line(text: str) -> str:
+    """Spell a message's options as flags."""
+    return render(text, "command")
 
 
 def printable(text: object) -> str:

@@ -18,7 +18,6 @@ from fastapi.responses import HTMLResponse
 
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
-from ctpsrl.ingest.importer.option_names import for_page as for_page
 from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.assets import asset_url
@@ -26,8 +25,8 @@ from ctpsrl.interfaces.dashboard.forms import gamma_text
 from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
+from ctpsrl_client import messages
 from ctpsrl_client.display.scales import decimals_showing
-from ctpsrl_client.messages import Message
 from ctpsrl_client.spellings import spelling_of
 
 
@@ -64,7 +63,7 @@ _templates = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     auto_reload=False,
-    finalize=lambda value: for_page(value) if isinstance(value, Message) else value,
+    finalize=partial(messages.render, interface="page"),
 )
 _templates.filters |= {
     "number": number,
@@ -73,7 +72,6 @@ _templates.filters |= {
     "anchor": anchor,
     "gamma_text": gamma_text,
     "counted": counted,
-    "for_page": for_page,
     "mean": mean_text,
     "whole": "{:,.0f}".format,
     "exact": "{:.15g}".format,

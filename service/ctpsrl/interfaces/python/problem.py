@@ -23,8 +23,9 @@ from ctpsrl.interfaces.python.validation import validated
 from ctpsrl.storage.memory import MemoryStorage
 from ctpsrl_client import Sync, types, values
 from ctpsrl_client.flows import given
+from ctpsrl_client.messages import render
 from ctpsrl_client.names import checked
-from ctpsrl_client.options import LogOptions, in_python
+from ctpsrl_client.options import LogOptions
 from ctpsrl_client.sources import Logs, is_spark, stage
 from ctpsrl_client.transport import Target, Upload
 from ctpsrl_client.types import Label
@@ -146,7 +147,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
         )
         notes += about_fine_observations(spec, receipt["rows"])
         for text in [*([] if change.reward else [assumption]), *notes, *receipt["warnings"]]:
-            warnings.warn(in_python(text), stacklevel=2)
+            warnings.warn(render(text, "python"), stacklevel=2)
         return problem
 
     def agent(self, name: str | None = None, **settings: Unpack[types.Settings]) -> Agent:

@@ -44,7 +44,7 @@ def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
     try:
         require_affordable(chooser.work)
     except OverLimit as refusal:
-        warning = f"The report has no overall comparison. {refusal.detail}"
+        warning = "The report has no overall comparison. " + refusal.detail
         return Lead("", [], assumptions, [*warnings, warning])
     if not (comparers := chooser.choose()):
         return Lead("", [], assumptions, warnings)

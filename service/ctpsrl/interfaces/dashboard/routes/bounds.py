@@ -17,7 +17,7 @@ from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
 from ctpsrl.interfaces.dashboard.policy_fields import fields_of
-from ctpsrl.interfaces.dashboard.templating import for_page, link, render
+from ctpsrl.interfaces.dashboard.templating import link, render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName, Step
 from ctpsrl.reports.facts import Facts
@@ -52,7 +52,7 @@ def _document(problem: str, bounds: SelectedBounds, findings: Findings) -> Docum
     labels = findings.facts.problem.observations
     shown = [labels[at] for at in _by_importance(findings.facts, "all")[:OBSERVATIONS_SHOWN]]
     report = cast(types.Report, asdict(bounds.report_page(findings, shown, PageRequest())))
-    return report_document(view_of(problem, report, out_of=len(labels)), report, for_page)
+    return report_document(view_of(problem, report, out_of=len(labels)), report, "page")
 
 
 @router.get(PROBLEM + "/bounds")
@@ -95,7 +95,7 @@ def bounds_page(
     picks = [fields_of(each.policy.side, each.against.side) for each in findings.lead.comparisons]
     links = [to_compare([*fields.items(), *selected]) if fields else None for fields in picks]
     return page_with(
-        lead=lead_html(cast(types.Lead, asdict(findings.lead)), for_page, links),
+        lead=lead_html(cast(types.Lead, asdict(findings.lead)), "page", links),
         to_compare=next(filter(None, links), to_compare(selected)),
         definition=definition,
         measure=measure,

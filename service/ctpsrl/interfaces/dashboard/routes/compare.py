@@ -13,7 +13,7 @@ from ctpsrl.domain.queries import ComparisonQuery
 from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, download, page_router
 from ctpsrl.interfaces.dashboard.policy_fields import PolicyFields, PolicyOptions
-from ctpsrl.interfaces.dashboard.templating import for_page, render
+from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName
 from ctpsrl_client import types
@@ -69,5 +69,5 @@ def compare_page(
         found = analysis.compare_policies(context, problem, policy.given(), against.given(), query)
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)
-    document = comparison_document(problem, cast(types.Comparison, asdict(found)), for_page)
+    document = comparison_document(problem, cast(types.Comparison, asdict(found)), "page")
     return download(document, problem, "comparison") if as_file else page_with(document=document)
