@@ -18,7 +18,6 @@ from ctpsrl.ingest.parser import times, values
 from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.features import FeatureReader
-from ctpsrl.ingest.parser.keys import keys_of
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.propensities import read_propensities
 from ctpsrl.ingest.parser.rewards import RewardReader
@@ -125,8 +124,6 @@ class Decoder:
         if counts is not None:
             self.empty_counts += int(np.isnan(counts).sum())
             columns[Field.COUNT] = np.where(counts >= 0, counts, 1.0)
-        if Field.EPISODE in given:
-            columns["episode_key"] = keys_of(columns[Field.EPISODE])
         if batch.times is not None:
             columns[Field.TIME] = times.ranks(batch.times)
         rows = Rows.of(batch.records, **columns)

@@ -1,15 +1,15 @@
 """Sort a log's rows by episode, in bounded memory.
 
-Rows are partitioned into buckets on disk by their episode's key, and each bucket is sorted in
-memory. On ten million rows this takes a third of the CPU time of DuckDB's external sort, which is
-used only for a bucket that does not fit in memory.
+Rows are partitioned into buckets on disk by a hash of their episode, and Arrow sorts each bucket in
+memory. DuckDB's external sort is used only for a bucket that is too large for that. Using it for
+the whole log makes an upload take a third more CPU time and half as much memory again.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, pairwise
+from math import ceil
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,146 +18,76 @@ from numpy.typing import NDArray
 
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.parser.decoder import Decoder
-from ctpsrl.ingest.parser.keys import KeyTable, combined
+from ctpsrl.ingest.parser.keys import combined, keys_of
 from ctpsrl.ingest.parser.rows import Rows
-from ctpsrl.ingest.parser.times import ranks
-from ctpsrl.jit import compiled
 
-_BUCKET_BITS = 6
+_BUCKETS = 64
 BUCKET_BYTES = 2**26
-# Up to this many rows, insertion is the quickest sort.
-_SHORT_EPISODE = 24
-
-
-class _Piece(NamedTuple):
-    """A bucket's share of one batch: its index in the file, and its size in rows and bytes."""
-
-    number: int
-    rows: int
-    size: int
 
 
 def by_episode(decoder: Decoder, by_time: bool, scratch: Path) -> Iterator[Rows]:
     """Yield the rows grouped by episode and ordered by time or step. Ties keep their order."""
-    has_ids = not decoder.layout.splits_at_flags
+    has_ids, features = not decoder.layout.splits_at_flags, len(decoder.problem.features)
     path = Path(mkdtemp(dir=scratch)) / "buckets.arrow"
-    keyed = (_with_sort_keys(rows, has_ids, by_time) for rows in decoder)
-    buckets = _partition(keyed, path)
+    sizes = _partition((_with_key(rows, has_ids) for rows in decoder), path)
+    bytes_per_row = path.stat().st_size / sizes.sum()
+    # A small log has small buckets, so several are sorted together to fill a batch.
+    groups = min(ceil(sizes.sum() / engine.batch_rows(features)), _BUCKETS)
     with pa.OSFile(str(path)) as file:
         reader = pa.ipc.open_file(file, options=pa.ipc.IpcReadOptions(use_threads=False))
-        features = len(decoder.problem.features)
-        for pieces in _merge_small(buckets, engine.batch_rows(features)):
-            batches = (reader.get_batch(piece.number) for piece in pieces)
-            if sum(piece.size for piece in pieces) > BUCKET_BYTES:
-                ordered = _sorted_on_disk(batches, decoder.layout.source.connection, path, features)
-            else:
-                ordered = _sorted_in_memory(pa.concat_batches(list(batches)))
-            yield from (
-                Rows.from_arrow(batch.drop_columns(["group_key", "rank"])) for batch in ordered
+        order = ["key"]
+        if by_time or (has_ids and "step" in reader.schema.names):
+            order.append("time" if by_time else "step")
+        for buckets in np.array_split(np.arange(_BUCKETS), groups):
+            pieces = (
+                reader.get_batch(index)
+                for bucket in buckets
+                for index in range(bucket, reader.num_record_batches, _BUCKETS)
             )
+            if sizes[buckets].sum() * bytes_per_row > BUCKET_BYTES:
+                query = f"FROM {_stage(pieces, path)} ORDER BY {', '.join(order)}, record"
+                batches = engine.stream(decoder.layout.source.connection, query, features)
+            else:
+                keys = [(name, "ascending") for name in order]
+                batches = iter([pa.concat_batches(list(pieces)).sort_by(keys)])
+            yield from (Rows.from_arrow(each.drop_columns("key")) for each in batches if len(each))
     path.unlink()
 
 
-def _with_sort_keys(rows: Rows, has_ids: bool, by_time: bool) -> pa.RecordBatch:
-    """Add the columns `group_key`, which an episode's rows share, and `rank`, which orders them.
+def _with_key(rows: Rows, has_ids: bool) -> pa.RecordBatch:
+    """Add the column `key`, which the rows of an episode share.
 
     Among ten million episodes, two share a key in about one log of 400,000. Their rows are then
     interleaved, which cuts both episodes into pieces.
     """
-    group = rows.episode_key
+    key = keys_of(rows.episode)
     if rows.has("dataset"):
-        group = combined(group, rows.dataset.astype(np.uint64))
+        key = combined(key, rows.dataset.astype(np.uint64))
     if has_ids and not (linked := rows.in_episode).all():
-        group = np.where(linked, group, combined(group, rows.record.astype(np.uint64)))
-    rank = rows.record
-    if by_time:
-        rank = rows.time
-    elif has_ids and rows.has("step"):
-        rank = ranks(pa.array(rows.step))
-    return (
-        rows.to_arrow()
-        .append_column("group_key", pa.array(group))
-        .append_column("rank", pa.array(rank))
-    )
+        key = np.where(linked, key, combined(key, rows.record.astype(np.uint64)))
+    return rows.to_arrow().append_column("key", pa.array(key))
 
 
-def _partition(batches: Iterator[pa.RecordBatch], path: Path) -> list[list[_Piece]]:
-    """Write the rows to a file in pieces, and return the pieces of each bucket."""
-    buckets: list[list[_Piece]] = [[] for _ in range(1 << _BUCKET_BITS)]
-    first, written = next(batches), 0
+def _partition(batches: Iterator[pa.RecordBatch], path: Path) -> NDArray[np.intp]:
+    """Write each batch as one piece for every bucket. Return the number of rows in each bucket."""
+    first, sizes = next(batches), np.zeros(_BUCKETS, np.intp)
     with pa.ipc.new_file(str(path), first.schema) as writer:
         for batch in chain([first], batches):
-            numbers = (np.asarray(batch["group_key"]) >> np.uint64(64 - _BUCKET_BITS)).astype(
-                np.uint8
-            )
-            grouped, width = (
-                batch.take(np.argsort(numbers, kind="stable")),
-                batch.nbytes / len(batch),
-            )
-            ends = np.cumsum(np.bincount(numbers)).tolist()
-            for bucket, (start, end) in zip(buckets, pairwise([0, *ends]), strict=False):
-                if end > start:
-                    writer.write_batch(grouped.slice(start, end - start))
-                    bucket.append(_Piece(written, end - start, round(width * (end - start))))
-                    written += 1
-    return buckets
+            buckets = np.asarray(batch["key"]).astype(np.uint8) % _BUCKETS
+            grouped = batch.take(np.argsort(buckets, kind="stable"))
+            counts = np.bincount(buckets, minlength=_BUCKETS)
+            for start, end in pairwise([0, *np.cumsum(counts)]):
+                writer.write_batch(grouped[start:end])
+            sizes += counts
+    return sizes
 
 
-def _merge_small(buckets: list[list[_Piece]], batch_rows: int) -> Iterator[list[_Piece]]:
-    """Merge consecutive buckets until they fill a batch."""
-    pieces: list[_Piece] = []
-    for bucket in buckets:
-        pieces += bucket
-        if sum(piece.rows for piece in pieces) >= batch_rows:
-            yield pieces
-            pieces = []
-    if pieces:
-        yield pieces
-
-
-def _sorted_in_memory(batch: pa.RecordBatch) -> Iterable[pa.RecordBatch]:
-    groups = KeyTable(np.array(batch["group_key"])).fill()
-    return [batch.take(_sort_order(groups, np.array(batch["rank"])))]
-
-
-@compiled
-def _sort_order(groups: NDArray[np.int32], ranks: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Return the stable order by group and then rank. Group numbers are below `len(groups)`."""
-    # A counting sort brings each group together, and then each group is sorted by rank.
-    ends = np.zeros(len(groups) + 1, np.int64)
-    for group in groups:
-        ends[group + 1] += 1
-    ends = np.cumsum(ends)
-    order = np.empty(len(groups), np.int64)
-    for row, group in enumerate(groups):
-        order[ends[group]] = row
-        ends[group] += 1
-    start = 0
-    for end in ends[:-1]:
-        if end - start > _SHORT_EPISODE:
-            members = order[start:end].copy()
-            for place, index in enumerate(np.argsort(ranks[members], kind="mergesort")):
-                order[start + place] = members[index]
-        else:
-            for place in range(start + 1, end):
-                row, to = order[place], place
-                while to > start and ranks[order[to - 1]] > ranks[row]:
-                    order[to] = order[to - 1]
-                    to -= 1
-                order[to] = row
-        start = end
-    return order
-
-
-def _sorted_on_disk(
-    batches: Iterator[pa.RecordBatch], connection: engine.Connection, beside: Path, features: int
-) -> Iterable[pa.RecordBatch]:
-    staged, first = beside.with_suffix(".parquet"), next(batches)
+def _stage(batches: Iterator[pa.RecordBatch], beside: Path) -> str:
+    """Write the batches to a Parquet file, and return SQL that reads it."""
+    path, first = beside.with_suffix(".parquet"), next(batches)
     with pq.ParquetWriter(
-        staged, first.schema, compression="none", use_dictionary=False, write_statistics=False
+        path, first.schema, compression="none", use_dictionary=False, write_statistics=False
     ) as writer:
-        for batch in chain([first], batches):
+        for batch in filter(len, chain([first], batches)):
             writer.write_batch(batch)
-    query = f"""FROM read_parquet({engine.file_literal(staged)}, hive_partitioning = false)
-        ORDER BY group_key, rank, record"""
-    return engine.stream(connection, query, features)
+    return f"read_parquet({engine.file_literal(path)}, hive_partitioning = false)"

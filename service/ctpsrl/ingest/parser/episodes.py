@@ -18,7 +18,7 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import episode_order
 from ctpsrl.ingest.parser.decoder import Decoder, UnusableTimeError
-from ctpsrl.ingest.parser.keys import extend
+from ctpsrl.ingest.parser.keys import extend, keys_of
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.rows import NO_TIME, Rows
 from ctpsrl.ingest.validation_errors import Faults, Rule
@@ -238,7 +238,7 @@ class Linker:
     def _track_ends(self, rows: Rows, last: NDArray[np.intp]) -> None:
         """Record which episodes ended. One that ends twice is scattered, and needs a sort."""
         is_first = not len(self._ended_keys)
-        extend(self._ended_keys, rows.episode_key[last] + rows.dataset[last].astype(np.uint64))
+        extend(self._ended_keys, keys_of(rows.episode)[last] + rows.dataset[last].astype(np.uint64))
         if len(self._ended_keys) > _MAX_TRACKED_EPISODES:
             raise self._scattered()
         if is_first:

@@ -1,7 +1,7 @@
 """Hash episode ids to 64-bit keys, and look keys up in a hash table.
 
-DuckDB is not used for either job. Its `hash` collides on ids that differ only in a few digits, and
-a join that keeps the order of the rows takes about four times as long.
+DuckDB's `hash` is not used, because it collides on ids that differ only in a few digits. Looking
+keys up with a DuckDB join or a binary search takes three times as long as with this table.
 """
 
 from typing import Any
@@ -25,13 +25,10 @@ def keys_of(texts: pa.StringArray) -> Keys:
     """Return a 64-bit hash of each string."""
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    return _hash_strings(_read_only(ends), _read_only(np.frombuffer(data or b"", np.uint8)))
-
-
-def _read_only(array: NDArray[Any]) -> NDArray[Any]:
-    """Make an array read-only, so that Numba compiles one version of a function and not two."""
-    array.flags.writeable = False
-    return array
+    characters = np.frombuffer(data or b"", np.uint8)
+    # Numba would otherwise compile one version for read-only arrays and one for writable ones.
+    ends.flags.writeable = characters.flags.writeable = False
+    return _hash_strings(ends, characters)
 
 
 def combined(keys: Keys, numbers: NDArray[np.float64] | Keys) -> Keys:

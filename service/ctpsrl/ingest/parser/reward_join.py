@@ -110,7 +110,7 @@ class RewardLog:
 
     def keys(self, rows: Rows, datasets: Datasets) -> Keys:
         """Return the key under which to look up each decision's reward."""
-        keys = rows.episode_key
+        keys = keys_of(rows.episode)
         if Field.STEP in self.columns:
             keys = _with_steps(keys, rows.step)
         if Field.DATASET in self.columns:

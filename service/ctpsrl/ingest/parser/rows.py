@@ -16,7 +16,6 @@ _DEFAULTS: dict[str, Any] = {
     "reward_sum": np.nan,
     "time": np.int64(NO_TIME),
     "is_last": True,
-    "episode_key": np.uint64(0),
     "step": np.nan,
     "episode_position": np.nan,
     "next_observation": np.int16(-1),
@@ -41,7 +40,6 @@ class Rows:
     # The total reward, given instead of `reward` if a row's decisions earned different ones.
     reward_sum: NDArray[np.float64]
     episode: pa.Array
-    episode_key: NDArray[np.uint64]
     step: NDArray[np.float64]
     # The time in any unit, since it only orders the rows, or `NO_TIME`.
     time: NDArray[np.int64]
