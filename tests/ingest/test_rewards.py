@@ -45,7 +45,7 @@ def test_totals_in_a_range_have_the_widest_spread_unless_of_one_decision():
     read = Read(TOTALS + "x,4,10\ny,1,5\n", TEN)
     assert read.table(Table.SQUARES) == {("all", "x", 0): 1, ("all", "y", 0): 0.25}
     assert read.total_reward == 15
-    assert read.warns("For 4 decisions", "widest")
+    assert read.warns("For 4 decisions", "largest possible")
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_empty_rewards_leave_room_for_0_or_mean_what_they_are_said_to():
         assert found == [("x", 2, pytest.approx(20)), ("y", 3, pytest.approx(mean))]
     assert Read(exported([zero], problem, Format.CSV), problem).rewards == zero.rewards
     narrow = problem_of("all", reward=between(20, 50))
-    assert Read(text, narrow).warns("may be wrong", "admits 0")
+    assert Read(text, narrow).warns("may be wrong", "allows 0")
     assert "`missing_reward`" in refusal(text, narrow, missing_reward=0).detail
     with pytest.raises(Invalid, match="`missing_reward`"):
         proposed(text, missing_reward=float("nan"))

@@ -118,6 +118,11 @@ def test_a_broken_line_is_named(broken, cause):
     assert refused.extra["errors"][0]["line"] == 4
 
 
+def test_rows_above_longer_ones_are_not_skipped_as_a_title():
+    text = "observation,action,reward\n" + "a,x,1\n" * 3 + "a,x,0,5\n" * 30
+    assert "Line 5 has 4 values" in refusal(text).detail
+
+
 def test_line_numbers_are_those_of_the_file():
     text = 'Title\n\nnote,observation,action,reward\n"two\nlines",a,x,1\n\n,,,\n,a,z,1\n'
     assert errors(text) == [(8, "action", "z", "undeclared_label")]

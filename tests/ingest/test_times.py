@@ -62,7 +62,7 @@ TIMESTAMPS = {
 def test_timestamps_order_an_episode(spelling):
     read = Read(newest_first(TIMESTAMPS[spelling]), THREE_STEPS)
     assert read.transitions == FORWARD
-    assert read.warns("put in the order of 'time'", "`map=time:`")
+    assert read.warns("sorted by 'time'", "`map=time:`")
     assert read.log.row_meaning == "one step of an episode, in the order of 'time'"
 
 

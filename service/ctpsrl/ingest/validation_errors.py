@@ -27,16 +27,18 @@ def shown(text: str) -> str:
 
 def shown_file(name: str) -> str:
     """Quote a file name for a message. A long one keeps its end, where Spark's names differ."""
-    most = 2 * CHARACTERS_SHOWN
-    return repr(name if len(name) <= most else "…" + name[-most:])
+    limit = 2 * CHARACTERS_SHOWN
+    return repr(name if len(name) <= limit else "…" + name[-limit:])
 
 
 def listed(texts: Collection[str], most: int = 12) -> str:
+    """Quote the first `most` texts for a message, and count the rest."""
     first = ", ".join(shown(text) for text, _ in zip(texts, range(most), strict=False))
     return first if len(texts) <= most else f"{first} and {len(texts) - most:,} more"
 
 
 def counted(count: int, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -74,7 +76,7 @@ class Place(NamedTuple):
     line: int
     file: str | None = None
 
-    def told(self, unit: str) -> str:
+    def describe(self, unit: str) -> str:
         within = "" if self.file is None else f" of {shown_file(self.file)}"
         return f"{unit.capitalize()} {self.line}{within}"
 
@@ -120,9 +122,9 @@ class Faults:
         self.overflowed |= len(texts.dictionary) > VALUES_KEPT
         for code, text in enumerate(texts.dictionary[:VALUES_KEPT].to_pylist()):
             value = "|".join(part.strip() for part in text.split(JOINT))
-            self._note((rule, column, value), records[codes == code])
+            self._record((rule, column, value), records[codes == code])
 
-    def _note(self, key: tuple[Rule, str, str], records: NDArray[np.int64]) -> None:
+    def _record(self, key: tuple[Rule, str, str], records: NDArray[np.int64]) -> None:
         if key not in self._found and len(self._found) >= VALUES_KEPT:
             self.overflowed = True
             return
@@ -162,10 +164,10 @@ class Faults:
             if len(errors) <= VALUES_IN_DETAIL:
                 often = f" ({counted(seen.count, unit)} in all)" if seen.count > 1 else ""
                 sentences.setdefault(rule, []).append(
-                    f"{first.told(unit)}, column {shown(column)}: "
+                    f"{first.describe(unit)}, column {shown(column)}: "
                     f"{subject} {rule.complaint}{often}."
                 )
-        parts = [part for rule, told in sentences.items() for part in (*told, rule.remedy)]
+        parts = [part for rule, own in sentences.items() for part in (*own, rule.remedy)]
         if (more := len(errors) - VALUES_IN_DETAIL) > 0:
             parts.append(f"{'At least ' * self.overflowed}{counted(more, 'more bad value')}.")
         if not all(error["value"].isascii() for error in errors):

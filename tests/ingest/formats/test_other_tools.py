@@ -104,6 +104,8 @@ def test_parquet_is_told_by_its_bytes():
         '"note" "observation" "action" "reward"\n"1" "a \\"b\\"" "a" "x" 1\n"2" "" "b" "y" 0\n',
         "observation  action  reward\n          a       x       1\n          b       y       0\n",
         "The observation action reward log\n" + CSV,
+        CSV.replace(",", "\x01"),
+        'p\tobservation\taction\treward\tq\n{"m":1,"n":2}\ta\tx\t1\t{}\n{"m":1,"n":2}\tb\ty\t0\t{}',
         "note," + HEADER + '"{\\"a\\":1,\\"b\\":\\"\\"}",a,x,1\n"C:\\\\",b,y,0\n',
         "note," + HEADER + '"C:\\",a,x,1\n"say ""hi""",b,y,0\n  \n',
         "note|" + HEADER.replace(",", "|") + "one\\|two|a|x|1\nthree\\\nfour|b|y|0\n",
@@ -177,6 +179,20 @@ def test_half_an_emoji_stops_nothing(format):
     rows = [{"note": "cut \ud83d", "action": label, "reward": 1} for label in labels]
     log = read(written(rows, format), problem_of("a", labels))
     assert log.rewards == {("a", label, 1): 1 for label in labels}
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_ndjson_may_have_any_line_ending(end):
+    text = "".join(json.dumps(row) + end for row in TABLE.to_pylist())
+    log = read(text)
+    assert (log.rewards, log.warnings) == (BOTH, [])
+    assert refusal(text + text.replace('"y"', '"z"')).extra["errors"][0]["line"] == 4
+
+
+@pytest.mark.parametrize("first", ["# exported on Monday, by Ann", "```json"])
+def test_a_stray_line_above_ndjson_is_named(first):
+    content = f"{first}\n".encode() + written(TABLE.to_pylist(), Format.NDJSON)
+    assert "Line 1 is not valid JSON" in refusal(content).detail
 
 
 def test_a_huge_number_in_a_workbook_is_read_or_named():

@@ -59,7 +59,7 @@ def _name_headerless_columns(opened: Sequence[tuple[Part, Table]]) -> None:
             continue
         if len(orders) > 1 or len(table.columns) != len(reference.columns):
             raise _unrelated(
-                f"{shown_file(part.name)} has no header, and nothing shows that its "
+                f"{shown_file(part.name)} has no header, so it is unclear whether its "
                 f"{counted(len(table.columns), 'column')} are those of "
                 f"{shown_file(reference_part.name)}."
             )

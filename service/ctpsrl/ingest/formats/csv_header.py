@@ -1,7 +1,8 @@
 """Find a CSV file's separator and header from its first lines.
 
-DuckDB's sniffer is not used. It skips data rows that come before a longer one, does not know the
-separators of R and Hive, and takes the commas of a JSON column for the separator.
+DuckDB's sniffer is not used, because it misreads files without an error. It skips the header and
+any rows that come before a longer row, takes a file with one short row for a single column, splits
+a JSON column at its commas, and does not know the separators of R and Hive.
 """
 
 import re

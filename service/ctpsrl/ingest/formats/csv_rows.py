@@ -1,8 +1,8 @@
 """Read CSV with Python's `csv` module, for the jobs that DuckDB cannot do safely.
 
 DuckDB reads the rows of a regular file. However, it does not report the line on which a row starts,
-and its lenient modes drop rows silently. This module is therefore used to find the header, to
-locate errors, and to rewrite an irregular file as a regular one.
+and its lenient mode silently drops extra values and merges the rows after a stray quote. This
+module is therefore used to find the header, to locate errors, and to rewrite an irregular file.
 """
 
 import csv

@@ -58,7 +58,7 @@ class CsvTable(Table):
                 mapping=Option("map", "reward", "column3"),
             )
         if self._header.has_row_names:
-            yield "The first value of each line has no header, and is taken for R's row name."
+            yield "The first value of each line has no header, so it is ignored as R's row name."
 
     def _copy_from_header(self) -> None:
         """Copy the file without its title. DuckDB's `skip` loses rows if line ends are mixed."""

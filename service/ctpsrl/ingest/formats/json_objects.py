@@ -126,19 +126,22 @@ class JsonTable(Table):
         return Scan("read_json_objects", arguments, values, extraction)
 
     def repair(self) -> None:
-        """Replace unpaired surrogates, which DuckDB rejects. A cut emoji leaves one behind."""
+        """Replace what DuckDB rejects: unpaired surrogates, and lines that end with CR alone."""
         if self.path == self._copy:
             raise self._syntax_error()
-        changed = False
+        surrogates = line_ends = False
         with self.path.open("rb") as source, self._copy.open("wb") as target:
             while block := source.read(_BLOCK_BYTES) + source.readline(_BLOCK_BYTES):
                 whole = _ESCAPE.sub(lambda match: rb"\ufffd" if match["lone"] else match[0], block)
-                changed |= whole != block
-                target.write(whole)
-        if not changed:
+                lines = re.sub(rb"\r(?!\n)", b"\n", whole)
+                surrogates |= whole != block
+                line_ends |= lines != whole
+                target.write(lines)
+        if not (surrogates or line_ends):
             raise self._syntax_error()
         self.path = self._copy
-        self.warnings += ("Half of a surrogate pair, as in a cut emoji, was read as U+FFFD.",)
+        if surrogates:
+            self.warnings += ("Half of a surrogate pair, as in a cut emoji, was read as U+FFFD.",)
 
     def _syntax_error(self) -> Invalid:
         """Locate the error with Python's parser, because DuckDB's line numbers are wrong."""

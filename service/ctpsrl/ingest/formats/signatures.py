@@ -12,6 +12,9 @@ from ctpsrl.ingest.validation_errors import malformed
 from ctpsrl_client.messages import Message, give
 
 START_BYTES = 1024
+# Lines of JSON objects below other text are NDJSON with a stray line, and not broken CSV. A row of
+# CSV that starts and ends with an object has a separator after the first.
+_OBJECT_LINES = re.compile(rb'^\{"(?!.*\}[;\t|\x01]).*\}\r?\n\{"', re.MULTILINE)
 
 
 class FileType(StrEnum):
@@ -143,7 +146,8 @@ def table_format(start: bytes, name: str, stated: Format | None) -> Format:
     named_json = not _JSON_SUFFIXES.isdisjoint(path.suffixes)
     if opening.startswith((b"[{", b"[]")) or (opening.startswith(b"[") and named_json):
         return Format.JSON
-    return Format.NDJSON if opening.startswith(b"{") or named_json else Format.CSV
+    is_ndjson = opening.startswith(b"{") or named_json or _OBJECT_LINES.search(start)
+    return Format.NDJSON if is_ndjson else Format.CSV
 
 
 def _matches(start: bytes, pattern: str | bytes) -> bool:

@@ -29,7 +29,7 @@ class Cells:
     texts: pa.Array
     records: NDArray[np.int64]
     # Marks the records that are skipped, whose values are never reported as errors.
-    excused: NDArray[np.bool_] | None = None
+    skipped: NDArray[np.bool_] | None = None
 
     @cached_property
     def _encoded(self) -> pa.DictionaryArray:
@@ -43,7 +43,7 @@ class Cells:
     def _codes(self) -> NDArray[np.intp]:
         return np.asarray(self._encoded.indices).astype(np.intp)
 
-    def each(self, function: Callable[[str], Any], kind: type[T]) -> NDArray[T]:
+    def map_distinct(self, function: Callable[[str], Any], kind: type[T]) -> NDArray[T]:
         """Apply a function to each distinct text."""
         return np.array([function(text) for text in self.distinct.to_pylist()], kind)
 
@@ -51,15 +51,15 @@ class Cells:
         """Expand one result for each distinct text into one result for each record."""
         return results.take(self._codes)
 
-    def blame(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+    def report(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
         """Report an error for every record whose distinct text is marked as `bad`."""
         if bad.any():
-            self.blame_records(faults, rule, self.spread(bad))
+            self.report_records(faults, rule, self.spread(bad))
 
-    def blame_records(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
+    def report_records(self, faults: Faults, rule: Rule, bad: NDArray[np.bool_]) -> None:
         """Report an error for every record that is marked as `bad` and is not skipped."""
-        if self.excused is not None:
-            bad = bad & ~self.excused
+        if self.skipped is not None:
+            bad = bad & ~self.skipped
         faults.add(rule, self.column, self.texts, self.records, bad)
 
 
@@ -72,10 +72,10 @@ class Batch:
     # The keys are the features' indices in the problem.
     features: dict[int, Cells]
 
-    def excuse(self, skipped: NDArray[np.bool_]) -> None:
+    def skip_validation(self, skipped: NDArray[np.bool_]) -> None:
         """Exempt the skipped records from validation."""
         for cells in (*self.fields.values(), *self.features.values()):
-            cells.excused = skipped
+            cells.skipped = skipped
 
 
 class FieldReader:
@@ -113,7 +113,7 @@ class FieldReader:
             batch = self._batch(texts, np.arange(start, start + len(texts)))
             start += len(texts)
             actions = batch.fields.get(Field.ACTION)
-            if actions and actions.each(lambda text: not text.strip(), np.bool_).any():
+            if actions and actions.map_distinct(lambda text: not text.strip(), np.bool_).any():
                 kept = ~self.source.are_blank(batch.records)
                 batch = self._batch(texts.filter(pa.array(kept)), batch.records[kept])
             if len(batch.records):

@@ -19,7 +19,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_BAD = _words(
+_LOWER_IS_BETTER = _words(
     """cost costs latency delay delays error errors loss losses lost churn churned regret penalty
     failure failures failed fail bounce bounced bounces refund refunds refunded complaint complaints
     unsubscribe unsubscribed unsubscribes cancelled canceled cancellation cancellations fraud
@@ -27,7 +27,7 @@ _BAD = _words(
     readmitted relapse relapsed recidivism reoffended rearrest rearrested arrests dropout abandoned
     downtime wait waiting expense expenses cpa cpc mse rmse mae risk"""
 )
-_GOOD = _words(
+_HIGHER_IS_BETTER = _words(
     """revenue profit margin click clicks clicked conversion conversions converted purchase
     purchased sales success retained retention survived accuracy ctr"""
 )
@@ -152,7 +152,7 @@ def _unread_counts(layout: Layout, options: ReadOptions) -> Iterator[str]:
             remedy = "If it is, {fix}."
         elif words_of(reward) & _MEANS:
             remedy = (
-                "If {reward} is their mean, {fix}, and as the problem's range that of one "
+                "If {reward} is their mean, {fix}, and set the problem's range to that of one "
                 "decision's reward ({range})."
             )
         else:
@@ -196,13 +196,15 @@ def _unread_flags(layout: Layout, field: Field, names: frozenset[str]) -> Iterat
 
 def about_goal(column: str, goal: Goal) -> Iterator[str]:
     words = words_of(column)
-    if words & _REVERSING or (words & _BAD and words & _GOOD and goal == "min"):
+    if words & _REVERSING or (
+        words & _LOWER_IS_BETTER and words & _HIGHER_IS_BETTER and goal == "min"
+    ):
         return
-    if words & (_BAD if goal == "max" else _GOOD):
+    if words & (_LOWER_IS_BETTER if goal == "max" else _HIGHER_IS_BETTER):
         taken, other = ("higher", "min") if goal == "max" else ("lower", "max")
         yield Message(
-            "A {taken} reward counts as better, but its column is called {column}. If that is the "
-            "wrong way round, the worst action will win: create the problem with {option}.",
+            "A {taken} reward counts as better, but its column is called {column}. If that is "
+            "reversed, the worst action will be chosen: create the problem with {option}.",
             code="goal_seems_reversed",
             taken=taken,
             column=shown(column),

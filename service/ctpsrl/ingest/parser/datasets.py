@@ -48,13 +48,13 @@ class Datasets:
             raise Invalid(
                 _NO_NAME.code,
                 f"{shown(named)} {_NO_NAME.complaint}. A name has up to 64 letters, digits, '.', "
-                "'_' and '-', a letter or digit first.",
+                "'_' and '-', and starts with a letter or a digit.",
             )
         self._index(named)
 
     def read(self, cells: Cells, faults: Faults) -> NDArray[np.int16]:
-        indices = cells.each(self._index, np.int16)
-        cells.blame(faults, _NO_NAME, indices == UNDECLARED)
+        indices = cells.map_distinct(self._index, np.int16)
+        cells.report(faults, _NO_NAME, indices == UNDECLARED)
         return cells.spread(indices)
 
     def _index(self, cell: str) -> int:

@@ -48,7 +48,7 @@ _LONG_EPISODE = Rule(
 )
 _NOT_A_TIME = Rule(
     "not_a_time",
-    "is not a time like the column's others",
+    "is not a time in the same format as the rest of the column",
     "Give each row of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
 )
 
@@ -75,8 +75,8 @@ class Decoder:
             raise Invalid(
                 "missing_dataset",
                 Message(
-                    "Say which behaviour policy made the log: {fix}, or give the log a 'dataset' "
-                    "column.",
+                    "The log needs a dataset, which names the policy that chose its actions: "
+                    "{fix}, or add a 'dataset' column.",
                     fix=give("dataset", ...),
                 ),
             )
@@ -96,9 +96,9 @@ class Decoder:
                 yield rows
             elif faults.overflowed:
                 break
-        rewards.settle(faults)
-        propensities.settle(faults)
-        features.settle(faults)
+        rewards.finish(faults)
+        propensities.finish(faults)
+        features.finish(faults)
         self.refuse(faults)
 
     def refuse(self, faults: Faults) -> None:
@@ -129,32 +129,32 @@ class Decoder:
         rows = Rows.of(batch.records, **columns)
         if Field.EPISODE in given and counts is not None:
             grouped = np.asarray(rows.episode.is_valid()) & (rows.count != 1)
-            given[Field.COUNT].blame_records(faults, _COUNTED_EPISODE, grouped)
-        if self.layout.goes_by_time:
+            given[Field.COUNT].report_records(faults, _COUNTED_EPISODE, grouped)
+        if self.layout.orders_by_time:
             self._require_times(given[Field.TIME], rows, faults)
         if cells := given.get(Field.NEXT_OBSERVATION):
             return replace(rows, next_observation=self._next(cells, rows.terminated, faults))
         return rows
 
     def _labels(self, batch: Batch, faults: Faults) -> dict[str, NDArray[np.int16]]:
-        """Decode the labels. Other errors on a row with an empty label are excused."""
+        """Decode the labels. A row with an empty label is not checked for other errors."""
         fields = [field for field in (Field.OBSERVATION, Field.ACTION) if field in batch.fields]
         indices = {field: self._label_indices(field, batch.fields[field]) for field in fields}
         labels = {field.value: batch.fields[field].spread(indices[field]) for field in fields}
         if any((each == EMPTY).any() for each in indices.values()):
             for field in () if self._skips_empty else fields:
-                batch.fields[field].blame(faults, _NO_LABEL, indices[field] == EMPTY)
-            batch.excuse(np.any([each == EMPTY for each in labels.values()], axis=0))
+                batch.fields[field].report(faults, _NO_LABEL, indices[field] == EMPTY)
+            batch.skip_validation(np.any([each == EMPTY for each in labels.values()], axis=0))
         for field in fields:
             cells, undeclared = batch.fields[field], indices[field] == UNDECLARED
             if undeclared.any():
                 known = getattr(self.problem, f"{field}s")
                 rule, missing = _undeclared(field, known), _seem_missing(cells)
-                cells.blame(faults, rule, undeclared & ~missing)
+                cells.report(faults, rule, undeclared & ~missing)
                 remedy = (
                     Message("If it stands for a missing value, {fix}. ", fix=SKIP) + rule.remedy
                 )
-                cells.blame(faults, replace(rule, remedy=remedy), undeclared & missing)
+                cells.report(faults, replace(rule, remedy=remedy), undeclared & missing)
         if self.problem.available:
             self._require_available(batch.fields[Field.ACTION], labels, faults)
         return labels
@@ -172,10 +172,12 @@ class Decoder:
                 f"is not available at {shown(self.problem.observations[observation])}",
                 Message("Correct it, or list it there in {option}.", option=Option("available")),
             )
-            cells.blame_records(faults, rule, lacking & (observations == observation))
+            cells.report_records(faults, rule, lacking & (observations == observation))
 
     def _label_indices(self, field: Field, cells: Cells) -> NDArray[np.int16]:
-        indices = cells.each(self._action if field == Field.ACTION else self._observation, np.int16)
+        indices = cells.map_distinct(
+            self._action if field == Field.ACTION else self._observation, np.int16
+        )
         if field == Field.OBSERVATION and len(self.problem.observations) == 1:
             indices[indices == EMPTY] = 0
         if self._skips_empty and (undeclared := indices == UNDECLARED).any():
@@ -188,12 +190,12 @@ class Decoder:
     def _next(
         self, cells: Cells, terminated: NDArray[np.bool_], faults: Faults
     ) -> NDArray[np.int16]:
-        indices = cells.each(self._observation, np.int16)
+        indices = cells.map_distinct(self._observation, np.int16)
         undeclared = indices == UNDECLARED
         if undeclared.any() and self.problem.horizon > 1:
-            undeclared &= ~cells.each(values.is_missing, np.bool_)
+            undeclared &= ~cells.map_distinct(values.is_missing, np.bool_)
             rule = _undeclared("observation", self.problem.observations)
-            cells.blame_records(faults, rule, cells.spread(undeclared) & ~terminated)
+            cells.report_records(faults, rule, cells.spread(undeclared) & ~terminated)
         return cells.spread(np.maximum(indices, EMPTY))
 
     def _require_times(self, cells: Cells, rows: Rows, faults: Faults) -> None:
@@ -201,11 +203,11 @@ class Decoder:
         if not self.layout.splits_at_flags:
             lacking &= np.asarray(rows.episode.is_valid())
         found = Faults()
-        cells.blame_records(found, _NOT_A_TIME, lacking)
+        cells.report_records(found, _NOT_A_TIME, lacking)
         if found:
-            if self.layout.clock and not self.layout.clock.is_mapped:
+            if self.layout.time_column and not self.layout.time_column.is_mapped:
                 raise UnusableTimeError
-            cells.blame_records(faults, _NOT_A_TIME, lacking)
+            cells.report_records(faults, _NOT_A_TIME, lacking)
 
     def _steps(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         fix = give("map", Field.TIME, cells.column)
@@ -216,7 +218,7 @@ class Decoder:
 
     def _amounts(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         numbers = values.read_whole_numbers(cells, faults, self._source.decimal_mark)
-        cells.blame(faults, _NEGATIVE, numbers < 0)
+        cells.report(faults, _NEGATIVE, numbers < 0)
         return cells.spread(numbers)
 
 
@@ -233,5 +235,5 @@ def _undeclared(kind: str, labels: Labels) -> Rule:
 def _episodes(cells: Cells, faults: Faults) -> pa.StringArray:
     if (pc.max(pc.binary_length(cells.texts)).as_py() or 0) > limits.LABEL_LENGTH:
         lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
-        cells.blame_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
+        cells.report_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
     return cells.texts

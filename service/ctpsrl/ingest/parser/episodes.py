@@ -46,10 +46,10 @@ _MISSING_STEP = Rule(
 )
 _TIED_TIME = Rule(
     "tied_time",
-    "has the time of another line, in a log whose order does not tell which came first",
+    "has the time of another line, and the log is not sorted, so it is unclear which came first",
     Message(
-        "Give a finer time or a step, or sort the log oldest first. To take the lines as they "
-        "come, {fix}.",
+        "Give a finer time or a step, or sort the log oldest first. To keep the order of the "
+        "file, {fix}.",
         fix=give("map", "time"),
     ),
 )
@@ -131,7 +131,7 @@ class Linker:
             self._check_flags(continues, ended, after, following is None)
         elif self._order == _Order.FILE:
             self._track_ends(rows, np.flatnonzero(linked & ~continues))
-        if self.layout.clock:
+        if self.layout.time_column:
             self._check_times(rows, continues, after)
 
         clock, stride = np.arange(len(rows), dtype=np.float64), np.ones(len(rows))
@@ -188,7 +188,7 @@ class Linker:
     def _check_times(self, rows: Rows, continues: Mask, after: _NextColumn) -> None:
         timed = continues & (rows.time != NO_TIME)
         falls = int(np.count_nonzero(timed & (after("time") < rows.time)))
-        if not self.layout.goes_by_time:
+        if not self.layout.orders_by_time:
             self.found["falls"] += falls
             return
         if falls:
@@ -252,7 +252,7 @@ class Linker:
             raise self._scattered()
 
     def _scattered(self) -> _OutOfOrderError:
-        return _OutOfOrderError(_Order.TIME if self.layout.goes_by_time else _Order.EPISODE)
+        return _OutOfOrderError(_Order.TIME if self.layout.orders_by_time else _Order.EPISODE)
 
     def _position_by_step(self, rows: Rows) -> Rows:
         """Position each row that has a step but no episode, counting from the log's first step."""
@@ -288,6 +288,6 @@ def with_linked_lines(
         except _OutOfOrderError as error:
             order = error.needed
         except UnusableTimeError:
-            layout, order = layout.untimed(), _Order.FILE
+            layout, order = layout.without_time_order(), _Order.FILE
         except _NoEpisodesError:
-            layout, order = layout.unsplit(), _Order.FILE
+            layout, order = layout.without_flag_episodes(), _Order.FILE

@@ -49,7 +49,7 @@ class FeatureChecks:
         self._layout = layout
         self._read = [each for each, columns in layout.features.items() if columns]
         self._rows, self._missing = 0, np.zeros(len(self._read), np.int64)
-        self._most = min(_SAMPLE_ROWS, _SAMPLE_VALUES // max(len(self._read), 1))
+        self._sample_limit = min(_SAMPLE_ROWS, _SAMPLE_VALUES // max(len(self._read), 1))
         self._sample: list[pa.RecordBatch] = []
         # A row is kept while its hash is at most this.
         self._threshold = 2**64 - 1
@@ -62,7 +62,7 @@ class FeatureChecks:
         hashes = rows.record.astype(np.uint64) * _MULTIPLIER
         columns = {name: getattr(rows, name) for name in ("reward", "count", "features")}
         self._sample.append(self._kept(pa.record_batch(columns | {"hash": hashes})))
-        while sum(map(len, self._sample)) > self._most:
+        while sum(map(len, self._sample)) > self._sample_limit:
             self._threshold //= 2
             self._sample = [self._kept(pa.concat_batches(self._sample))]
 
@@ -81,7 +81,7 @@ class FeatureChecks:
         outcomes = _Outcomes(np.asarray(sample["reward"]), np.asarray(sample["count"]))
         suspects: dict[str, list[str]] = {}
         for (name, _), column in zip(self._read, sample["features"].flatten(), strict=True):
-            if complaint := self._complaint(name, column, outcomes):
+            if complaint := self._suspicion(name, column, outcomes):
                 suspects.setdefault(complaint, []).append(name)
         for complaint, names in suspects.items():
             yield f"{_subject(names)} {complaint}"
@@ -107,16 +107,16 @@ class FeatureChecks:
         ):
             yield f"{_subject(empty)} is empty on every row."
 
-    def _complaint(self, name: str, column: pa.Array, outcomes: "_Outcomes") -> str | None:
+    def _suspicion(self, name: str, column: pa.Array, outcomes: "_Outcomes") -> str | None:
         """Return the end of a warning about a feature, or None if it looks fine."""
         known, is_text = column.drop_null(), column.type == pa.string()
         distinct = known.unique()
-        if _are_times(name, distinct, is_text):
+        if _look_like_times(name, distinct, is_text):
             return (
                 "looks like a timestamp, and live requests will have later ones. Use the hour, the "
-                "weekday or an age in its place."
+                "weekday or an age instead."
             )
-        if len(known) >= _MIN_ROWS and self._are_ids(name, known, distinct, is_text):
+        if len(known) >= _MIN_ROWS and self._look_like_ids(name, known, distinct, is_text):
             return (
                 "looks like an id: its values hardly repeat, so nothing can be learned from them. "
                 "Leave it out."
@@ -130,15 +130,14 @@ class FeatureChecks:
         if folded(name) in _PROPENSITIES:
             return (
                 "may be the probability of the action that was taken, which is known only after "
-                "the "
-                "decision. If so, the bounds are wrong: leave it out."
+                "the decision. If so, the bounds are wrong: leave it out."
             )
         labels = distinct[:_LABELS_SEARCHED].to_pylist() if is_text else []
         if "NA" in labels and values.seems_missing(labels)[labels.index("NA")]:
             return "has the category 'NA'. If that stands for a missing value, leave it empty."
         return None
 
-    def _are_ids(self, name: str, known: pa.Array, distinct: pa.Array, is_text: bool) -> bool:
+    def _look_like_ids(self, name: str, known: pa.Array, distinct: pa.Array, is_text: bool) -> bool:
         variety = len(distinct) / len(known)
         if is_text:
             return variety > (0.5 if words_of(name) & ID_WORDS else 0.8)
@@ -154,7 +153,7 @@ def _subject(names: list[str]) -> str:
     return f"{start} {listed(names, _NAMES_SHOWN) if len(names) > 1 else shown(names[0])}"
 
 
-def _are_times(name: str, distinct: pa.Array, is_text: bool) -> bool:
+def _look_like_times(name: str, distinct: pa.Array, is_text: bool) -> bool:
     if not is_text and not words_of(name) & _TIME_WORDS:
         return False
     style = times.style_of(map(str, distinct[:_MIN_ROWS].to_pylist()))

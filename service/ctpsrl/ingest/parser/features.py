@@ -35,7 +35,7 @@ _UNPRINTABLE = r"[\p{Cc}\p{Zl}\p{Zp}]"
 
 
 class FeatureReader:
-    """Parse the features of one pass over a log. Call `settle` after the last batch."""
+    """Parse the features of one pass over a log. Call `finish` after the last batch."""
 
     def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
         self._numbers = {
@@ -53,9 +53,9 @@ class FeatureReader:
         ]
         return pa.StructArray.from_arrays(columns, list(map(feature_column, batch.features)))
 
-    def settle(self, faults: Faults) -> None:
+    def finish(self, faults: Faults) -> None:
         for each in self._numbers.values():
-            each.decimals.settle(faults)
+            each.decimals.finish(faults)
 
 
 class _Numbers:
@@ -75,26 +75,26 @@ class _Numbers:
         self.decimals = Decimals(usual_mark, unread=rule)
         # The kinds of example that are still needed: an ambiguous number such as 1.234 (True),
         # whose point may separate thousands, and an unambiguous one such as 1.5 (False).
-        self._sought = {True, False}
+        self._needed = {True, False}
 
     def read(self, cells: Cells, faults: Faults) -> pa.Array:
         numbers = _plain_numbers(cells.texts)
         if numbers is None:
             numbers = cells.spread(self.decimals.read(cells, faults))
-        elif self._sought:
+        elif self._needed:
             self._pass_examples(cells, numbers, faults)
         return with_nulls(numbers, np.isnan(numbers), pa.float64())
 
     def _pass_examples(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
         point = np.asarray(pc.find_substring(cells.texts, ".").fill_null(-1))
         has_point = (point >= 0) & ~np.isnan(numbers)
-        if cells.excused is not None:
-            has_point &= ~cells.excused
+        if cells.skipped is not None:
+            has_point &= ~cells.skipped
         decimals = np.asarray(pc.binary_length(cells.texts).fill_null(0)) - point - 1
         is_ambiguous = (decimals == 3) & (np.abs(numbers) >= 1) & (np.abs(numbers) < 1000)
-        for kind in sorted(self._sought):
+        for kind in sorted(self._needed):
             if len(shown := np.flatnonzero(has_point & (is_ambiguous == kind))[:_EXAMPLES]):
-                self._sought.remove(kind)
+                self._needed.remove(kind)
                 few = Cells(cells.column, cells.texts.take(shown), cells.records[shown])
                 self.decimals.read(few, faults)
 
@@ -114,7 +114,7 @@ def _plain_numbers(texts: pa.StringArray) -> NDArray[np.float64] | None:
 def _categories(cells: Cells, faults: Faults) -> pa.Array:
     labels = categories_of(cells.distinct)
     lengths = np.asarray(pc.utf8_length(labels).fill_null(0))
-    cells.blame(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
+    cells.report(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
     unprintable = pc.match_substring_regex(labels, _UNPRINTABLE).fill_null(False)
-    cells.blame(faults, _UNPRINTABLE_CATEGORY, np.asarray(unprintable))
+    cells.report(faults, _UNPRINTABLE_CATEGORY, np.asarray(unprintable))
     return labels.take(cells.spread(np.arange(len(labels))))

@@ -19,9 +19,9 @@ from ctpsrl_client.fields import FLAGS
 from ctpsrl_client.messages import Message, give
 
 # A row with one of these fields does not depend on its neighbours, so its place does not matter.
-_STANDING_ALONE = (Field.COUNT, Field.NEXT_OBSERVATION, Field.EPISODE_POSITION)
+_SELF_CONTAINED_FIELDS = (Field.COUNT, Field.NEXT_OBSERVATION, Field.EPISODE_POSITION)
 
-_COLUMNS_LOOKED_AT = 200
+_COLUMNS_INSPECTED = 200
 _TIME_WORDS = frozenset(
     {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "at", "created", "clock"}
     | {"seq", "sequence", "timestep", "tick", "turn", "round", "day", "week"}
@@ -31,7 +31,7 @@ _ID_WORDS = frozenset({"id", "uuid", "episode", "session", "trajectory", "visit"
 
 
 @dataclass(frozen=True)
-class Clock:
+class TimeColumn:
     """A column of times. If it does not order the episodes, it is read only for a warning."""
 
     column: str
@@ -49,7 +49,7 @@ class Layout:
     indices: dict[Field, tuple[int, ...]]
     # Whether episodes are cut at the terminated and truncated flags, because the log has no ids.
     splits_at_flags: bool = False
-    clock: Clock | None = None
+    time_column: TimeColumn | None = None
     warnings: list[str] = field(default_factory=list)
     # The columns of each of the problem's features, which may be none.
     features: dict[Feature, tuple[int, ...]] = field(default_factory=dict)
@@ -72,12 +72,12 @@ class Layout:
         if options.ignores(Field.TIME):
             return layout
         if layout.has_episodes and Field.STEP not in indices:
-            return layout._timed(times, options.maps(Field.TIME))
+            return layout._with_time_column(times, options.maps(Field.TIME))
         if options.maps(Field.TIME) and layout.has_episodes:
-            return layout._warning(
+            return layout._with_warning(
                 Message(
-                    "The steps order each episode, so the time is not read. To go by the time, "
-                    "{fix}.",
+                    "The time is not read, because the steps already order each episode. To order "
+                    "by time instead, {fix}.",
                     code="unread_time",
                     fix=give("map", Field.STEP),
                 )
@@ -86,7 +86,7 @@ class Layout:
 
     @cached_property
     def reader(self) -> FieldReader:
-        time_value = self.clock.style.sql if self.clock else None
+        time_value = self.time_column.style.sql if self.time_column else None
         return FieldReader(self.source, self.indices, time_value, list(self.features.values()))
 
     @property
@@ -94,14 +94,16 @@ class Layout:
         return self.splits_at_flags or Field.EPISODE in self.indices
 
     @property
-    def goes_by_time(self) -> bool:
-        return self.clock is not None and self.clock.orders
+    def orders_by_time(self) -> bool:
+        return self.time_column is not None and self.time_column.orders
 
     @property
     def columns(self) -> dict[Field, str]:
         """The column name of each field that affects the counts."""
         named = self.reader.columns
-        return {f: named[f] for f in Field if f in named and (f != Field.TIME or self.goes_by_time)}
+        return {
+            f: named[f] for f in Field if f in named and (f != Field.TIME or self.orders_by_time)
+        }
 
     @property
     def flag_columns(self) -> str:
@@ -112,7 +114,7 @@ class Layout:
         """Whether only flags delimit the episodes. A flag that is also the reward does not."""
         flags = [self.indices[flag] for flag in FLAGS if flag in self.indices]
         return any(each != self.indices.get(Field.REWARD) for each in flags) and (
-            self.indices.keys().isdisjoint((Field.EPISODE, *_STANDING_ALONE))
+            self.indices.keys().isdisjoint((Field.EPISODE, *_SELF_CONTAINED_FIELDS))
         )
 
     @property
@@ -120,24 +122,24 @@ class Layout:
         """The names, by index, of the columns from which no field or feature is read."""
         read = {i for f, each in self.indices.items() if f in self.columns for i in each}
         read.update(*self.features.values())
-        names = enumerate(self.source.columns[:_COLUMNS_LOOKED_AT])
+        names = enumerate(self.source.columns[:_COLUMNS_INSPECTED])
         return {index: name for index, name in names if index not in read and name}
 
-    def unsplit(self) -> "Layout":
+    def without_flag_episodes(self) -> "Layout":
         indices = dict(self.indices)
         indices.pop(Field.TIME, None)
-        return replace(self, indices=indices, splits_at_flags=False, clock=None)
+        return replace(self, indices=indices, splits_at_flags=False, time_column=None)
 
-    def untimed(self) -> "Layout":
+    def without_time_order(self) -> "Layout":
         """Stop ordering by a column that is called `time` but has values that are not times."""
-        assert self.clock is not None
-        return replace(self, clock=replace(self.clock, orders=False))._warning(
+        assert self.time_column is not None
+        return replace(self, time_column=replace(self.time_column, orders=False))._with_warning(
             Message(
                 "The column {column} does not order the episodes, as some of its values are empty "
                 "or are not times. Rows are taken in the log's order. To see which values, {fix}.",
                 code="unusable_time",
-                column=shown(self.clock.column),
-                fix=give("map", Field.TIME, self.clock.column),
+                column=shown(self.time_column.column),
+                fix=give("map", Field.TIME, self.time_column.column),
             )
         )
 
@@ -151,7 +153,7 @@ class Layout:
                         "A feature must be known before the decision.",
                     )
 
-    def _warning(self, warning: str) -> "Layout":
+    def _with_warning(self, warning: str) -> "Layout":
         return replace(self, warnings=[*self.warnings, warning])
 
     def _split_at_flags(self) -> "Layout":
@@ -160,10 +162,10 @@ class Layout:
         for index, name in ids.items():
             ended = np.any([self.sample.numbers(flag) == 1 for flag in flags], axis=0)
             if _are_interleaved_episodes(np.array(self.sample.texts(index)), ended):
-                return self._warning(
+                return self._with_warning(
                     Message(
-                        "The rows are not joined into episodes, as {column} changes between one "
-                        "end and the next. If it is the episode, {fix}.",
+                        "The rows are not joined into episodes, because {column} changes where no "
+                        "flag marks an end. If that column is the episode id, {fix}.",
                         code="unread_episodes",
                         column=shown(name),
                         fix=give("map", Field.EPISODE, name),
@@ -171,7 +173,7 @@ class Layout:
                 )
         return replace(self, splits_at_flags=True)
 
-    def _timed(self, columns: tuple[int, ...] | None, is_mapped: bool) -> "Layout":
+    def _with_time_column(self, columns: tuple[int, ...] | None, is_mapped: bool) -> "Layout":
         style = self._style(columns) if columns else None
         orders = is_mapped or (style is not None and style.is_timestamp)
         if not orders:
@@ -183,8 +185,8 @@ class Layout:
         if style == Style.DAY_OR_MONTH_FIRST:
             style = day_month_order(self.source, columns)
         is_ambiguous = orders and style == Style.DAY_OR_MONTH_FIRST
-        clock = Clock(name, style or Style.DATE, orders and not is_ambiguous, is_mapped)
-        timed = replace(self, indices=self.indices | {Field.TIME: columns}, clock=clock)
+        column = TimeColumn(name, style or Style.DATE, orders and not is_ambiguous, is_mapped)
+        timed = replace(self, indices=self.indices | {Field.TIME: columns}, time_column=column)
         if is_ambiguous:
             complaint = (
                 f"The dates in {shown(name)} could have the day or the month first, so they cannot "
@@ -192,12 +194,12 @@ class Layout:
             )
             if is_mapped:
                 raise Invalid("ambiguous_time", complaint)
-            return timed._warning(f"{complaint} Rows are taken in the log's order.")
+            return timed._with_warning(f"{complaint} Rows are taken in the log's order.")
         if orders and style == Style.CLOCK:
-            return timed._warning(
+            return timed._with_warning(
                 Message(
-                    "The times in {column} have no date, so no episode is taken to pass midnight. "
-                    "If the date has a column, {fix}.",
+                    "The times in {column} have no date, so episodes are assumed not to cross "
+                    "midnight. If the date is in another column, {fix}.",
                     code="times_without_dates",
                     column=shown(name),
                     fix=give("map", Field.TIME, ..., ...),

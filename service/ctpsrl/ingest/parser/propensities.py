@@ -39,9 +39,9 @@ _ABOVE_1 = Rule(
 
 def read_propensities(cells: Cells, decimals: Decimals, faults: Faults) -> NDArray[np.float64]:
     numbers = decimals.read(cells, faults)
-    cells.blame(faults, _ZERO, numbers == 0)
-    cells.blame(faults, _NEGATIVE, numbers < 0)
-    cells.blame(faults, _ABOVE_1, numbers > 1 + PROPENSITY_TOLERANCE)
+    cells.report(faults, _ZERO, numbers == 0)
+    cells.report(faults, _NEGATIVE, numbers < 0)
+    cells.report(faults, _ABOVE_1, numbers > 1 + PROPENSITY_TOLERANCE)
     return cells.spread(np.minimum(numbers, 1.0))
 
 

@@ -20,6 +20,7 @@ from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import column_checks, warnings
+from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.ingest.parser.layout import Layout
@@ -28,7 +29,6 @@ from ctpsrl.ingest.parser.returns import ReturnCheck
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
 from ctpsrl.ingest.parser.rows import Rows
 from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, row_meaning
-from ctpsrl.ingest.parser.tally import Tally
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.reports.propensities import propensity_faults
 from ctpsrl_client.fields import LARGEST_WHOLE
@@ -69,7 +69,7 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
     wanted = Wanted.of(
         options, needs_observation=len(problem.observations) > 1, features=problem.features
     )
-    _require_admitted(options.missing_reward, problem.reward)
+    _require_allowed(options.missing_reward, problem.reward)
 
     def read(source: Source) -> ParsedLog:
         layout = Layout.of(source, wanted, options, problem.horizon)
@@ -80,13 +80,13 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
     return with_source(read, log, options, wanted, scratch)
 
 
-def _require_admitted(missing_reward: float | None, declared: Reward) -> None:
+def _require_allowed(missing_reward: float | None, declared: Reward) -> None:
     if missing_reward is not None and not declared.admits(missing_reward):
         raise Invalid(
             "reward_out_of_range",
             Message(
                 "An empty reward cannot mean {value:.15g}, as the problem's reward is {declared}. "
-                "{fix} with another value, or create a problem that admits it.",
+                "{fix} with another value, or create a problem that allows it.",
                 value=missing_reward,
                 declared=declared,
                 fix=give("missing_reward"),
@@ -101,7 +101,7 @@ def _collect(
     join = Join(linker, rewards, problem.horizon > 1) if rewards else None
     checks = FeatureChecks(layout)
     collector = _Collector(problem, options.missing_reward, checks, Path(mkdtemp(dir=scratch)))
-    collector.take(join or linker)
+    collector.consume(join or linker)
     totals = collector.totals()
     if not totals["rows"]:
         skipped = " but those with an empty label" if totals["skipped"] else ""
@@ -154,11 +154,11 @@ class _Collector:
         self._problem = problem
         self._missing_reward = missing_reward
         self._folder = folder
-        self._tallies: dict[int, Tally] = {}
+        self._counters: dict[int, DatasetCounter] = {}
         self._chunks: dict[int, list[Path]] = {}
         self._totals = Counter[str]()
 
-    def take(self, batches: Iterable[Rows]) -> None:
+    def consume(self, batches: Iterable[Rows]) -> None:
         """Consume the batches. A second thread counts and writes each while the next is read."""
         with ThreadPoolExecutor(1, "ctpsrl-chunks") as worker:
             busy: Future[None] | None = None
@@ -182,25 +182,25 @@ class _Collector:
             rows = rows[np.flatnonzero(~unlabelled)]
         self._checks.add(rows)
         for dataset, own in _by_dataset(rows):
-            if dataset not in self._tallies:
-                self._tallies[dataset] = Tally(self._problem.shape)
-            self._tallies[dataset].add(own)
+            if dataset not in self._counters:
+                self._counters[dataset] = DatasetCounter(self._problem.shape)
+            self._counters[dataset].add(own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):
                 written.append(self._folder / f"{dataset}-{len(written)}.parquet")
                 written[-1].write_bytes(data)
 
     def parts(self, names: list[str]) -> list[LogPart]:
-        return [self._part(index, names[index]) for index in sorted(self._tallies)]
+        return [self._part(index, names[index]) for index in sorted(self._counters)]
 
     def _part(self, index: int, name: str) -> LogPart:
-        counts, rows = self._tallies[index].counts(), self._tallies[index].totals["rows"]
+        counts, rows = self._counters[index].counts(), self._counters[index].totals["rows"]
         sums = RewardSums.by("action", counts, self._problem.reward)
         actions = by_action(sums, self._problem)
         return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions)
 
     def totals(self) -> Counter[str]:
-        return sum((tally.totals for tally in self._tallies.values()), self._totals)
+        return sum((each.totals for each in self._counters.values()), self._totals)
 
 
 def _by_dataset(rows: Rows) -> Iterator[tuple[int, Rows]]:

@@ -56,9 +56,10 @@ class ReturnCheck:
     def warnings(self) -> Iterator[str]:
         if self._episodes and (returns := self._shape.returns):
             yield Message(
-                "The problem says that an episode returns between {low:.15g} and {high:.15g}. That "
-                "is not so for {episodes} of this log, such as {example}. The report relies on it, "
-                "and may be wrong: correct the log, or {fix} with a wider range.",
+                "The problem limits an episode's return to between {low:.15g} and {high:.15g}, "
+                "but that is false for {episodes} of this log, such as {example}. The report "
+                "relies on the limit and may be wrong: correct the log, or {fix} with a wider "
+                "range.",
                 code="returns_out_of_range",
                 low=returns[0],
                 high=returns[1],

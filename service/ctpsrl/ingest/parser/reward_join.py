@@ -26,7 +26,7 @@ from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.episodes import Linker
 from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined, extend, keys_of, mark
 from ctpsrl.ingest.parser.layout import Layout
-from ctpsrl.ingest.parser.rewards import not_admitted
+from ctpsrl.ingest.parser.rewards import outside_declared
 from ctpsrl.ingest.parser.rows import Rows
 from ctpsrl.ingest.validation_errors import Faults, Rule, counted, shown
 from ctpsrl_client.messages import Message, Option, give
@@ -89,7 +89,7 @@ class RewardLog:
         for batch in reader:
             given = batch.fields
             amount = given[Field.REWARD].spread(decimals.read(given[Field.REWARD], faults))
-            batch.excuse(empty := np.isnan(amount))
+            batch.skip_validation(empty := np.isnan(amount))
             ids = keys_of(given[Field.EPISODE].texts)
             if cells := given.get(Field.STEP):
                 ids = _with_steps(
@@ -103,7 +103,7 @@ class RewardLog:
             limits.require_within("The number of rewards", len(keys), MAX_REWARDS, remedy)
             if faults.overflowed:
                 break
-        decimals.settle(faults)
+        decimals.finish(faults)
         if faults:
             raise faults.refusal(reader.source.locate, reader.source.unit)
         return keys, amounts
@@ -156,8 +156,8 @@ class Join:
         if self._log.size and self._first_id and not self._used.any():
             detail = Message(
                 "No reward belongs to any decision. The rewards have ids such as {reward}, and "
-                "the decisions such as {decision}. Spell them alike, or {fix} for an id that both "
-                "logs have.",
+                "the decisions such as {decision}. Write them the same way, or {fix} for an id "
+                "that both logs have.",
                 reward=shown(self._log.id_of(0)),
                 decision=shown(self._first_id),
                 fix=give("map", "episode", ...),
@@ -184,11 +184,11 @@ class Join:
         rewards = np.full(len(rows), np.nan)
         rewards[places] = log.sums[matches]
         self._report(_SHARED_ID, rows, shared)
-        out_of_range = not_admitted(rewards, declared) & ~rows.unlabelled
+        out_of_range = outside_declared(rewards, declared) & ~rows.unlabelled
         rule = Rule(
             "reward_out_of_range",
             f"has rewards in the second log whose sum is not {declared}",
-            "Remove repeated lines there, or create a problem whose reward admits it.",
+            "Remove repeated lines there, or create a problem that allows that reward.",
         )
         self._report(rule, rows, out_of_range)
         return replace(rows, reward=rewards)

@@ -15,7 +15,7 @@ Numbers = NDArray[np.float64]
 _NO_COUNT = Rule("total_without_count", "is a total on a row with no count", "Fill in the count.")
 
 
-def not_admitted(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
+def outside_declared(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
     if declared.is_range:
         nearest = np.clip(rewards, declared.low, declared.high)
     else:
@@ -32,7 +32,7 @@ def highs_in(totals: Numbers, counts: Numbers, declared: Reward) -> Numbers:
 
 
 class RewardReader:
-    """Parse the rewards of one pass over a log. Call `settle` after the last batch."""
+    """Parse the rewards of one pass over a log. Call `finish` after the last batch."""
 
     def __init__(self, declared: Reward, decimal_mark: str) -> None:
         self._declared = declared
@@ -56,40 +56,40 @@ class RewardReader:
             "reward_sum": np.where(alone, np.nan, totals),
         }
 
-    def settle(self, faults: Faults) -> None:
-        self._rewards.settle(faults)
-        self._totals.settle(faults)
+    def finish(self, faults: Faults) -> None:
+        self._rewards.finish(faults)
+        self._totals.finish(faults)
 
     def _read_rewards(self, cells: Cells, is_counted: bool, faults: Faults) -> Numbers:
-        remedy = "Correct it, or create a problem whose reward admits it."
+        remedy = "Correct it, or create a problem that allows that reward."
         if is_counted:
             fix = give("map", Field.REWARD_SUM, cells.column)
             remedy += Message(" If it is the total of the row's decisions, {fix}.", fix=fix)
         rewards = self._rewards.read(cells, faults)
         rule = Rule("reward_out_of_range", f"is not {self._declared}", remedy)
-        cells.blame(faults, rule, not_admitted(rewards, self._declared))
+        cells.report(faults, rule, outside_declared(rewards, self._declared))
         return cells.spread(rewards)
 
     def _check_totals(self, cells: Cells, totals: Numbers, counts: Numbers, faults: Faults) -> None:
         declared = self._declared
-        cells.blame_records(faults, _NO_COUNT, np.isnan(counts) & ~np.isnan(totals))
+        cells.report_records(faults, _NO_COUNT, np.isnan(counts) & ~np.isnan(totals))
         slack = REWARD_TOLERANCE * counts + 1e-12 * np.abs(totals)
         below, above = counts * declared.low - totals, totals - counts * declared.high
         impossible = (below > slack) | (above > slack)
         if not declared.is_range and len(declared.values) > 2:
-            impossible |= (counts == 1) & not_admitted(totals, declared)
+            impossible |= (counts == 1) & outside_declared(totals, declared)
             rule = Rule(
                 "total_of_many_values",
                 "is a total, which does not tell how often each of the problem's rewards occurred",
                 "Group the rows by reward too, or create a problem whose reward is a range.",
             )
-            cells.blame_records(faults, rule, (counts > 1) & (below < -slack) & (above < -slack))
+            cells.report_records(faults, rule, (counts > 1) & (below < -slack) & (above < -slack))
         elif not declared.is_range:
             highs = highs_in(totals, counts, declared)
             impossible |= np.abs(highs - np.rint(highs)) > 1e-6 + 1e-12 * counts
         rule = Rule(
             "reward_out_of_range",
             f"is not a total of the row's count of rewards, each {declared}",
-            "Correct it or the count, or create a problem whose reward admits it.",
+            "Correct it or the count, or create a problem that allows that reward.",
         )
-        cells.blame_records(faults, rule, impossible)
+        cells.report_records(faults, rule, impossible)

@@ -18,6 +18,8 @@ _CHARACTERS = 100
 
 
 class Sample:
+    """The first rows of a log, which are read on first use."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
 

@@ -32,6 +32,8 @@ _STATE_RANGE = Message("{fix} to state its range.", fix=give("reward", ...))
 
 
 class RewardsSeen:
+    """The range of the rewards seen so far, from which a reward declaration is proposed."""
+
     def __init__(self) -> None:
         self._low, self._high, self._is_binary = np.inf, -np.inf, True
         self._has_empty = self._has_totals = False
@@ -82,7 +84,7 @@ class RewardsSeen:
         return Reward((min(ends), max(ends)), is_range=True)
 
 
-class Seen:
+class SeenValues:
     """The labels and rewards that occur in some rows."""
 
     def __init__(self) -> None:
@@ -100,14 +102,14 @@ class Survey:
 
     def __init__(self, declared: Collection[str] = ()) -> None:
         self._declared = frozenset(declared)
-        self._labelled = Seen()
+        self._labelled = SeenValues()
         # Rows with an empty observation count only if no row has an observation.
-        self._unobserved = Seen()
+        self._unobserved = SeenValues()
         self._has_empty_observations = False
         self.aggregates: list[Aggregate] = []
 
     @property
-    def seen(self) -> Seen:
+    def seen(self) -> SeenValues:
         labelled, unobserved = self._labelled, self._unobserved
         if self._has_empty_observations and len(labelled.observations) == 1:
             # With one observation it may be left out, so those rows would be taken for it.
@@ -131,15 +133,15 @@ class Survey:
             if cells := batch.fields.get(Field.OBSERVATION):
                 observed = acted & self._is_labelled(cells)
                 spelled = cells.spread(
-                    cells.each(lambda text: bool(values.label_text(text)), np.bool_)
+                    cells.map_distinct(lambda text: bool(values.label_text(text)), np.bool_)
                 )
                 self._has_empty_observations |= bool((acted & ~spelled).any())
             self._add_rows(batch, observed, self._labelled)
             self._add_rows(batch, acted & ~observed, self._unobserved)
             if faults.overflowed:
                 break
-        self._rewards.settle(faults)
-        self._totals.settle(faults)
+        self._rewards.finish(faults)
+        self._totals.finish(faults)
         if faults:
             raise faults.refusal(layout.source.locate, layout.source.unit)
         self.aggregates += filter(None, [aggregate_in(layout, options)])
@@ -157,25 +159,25 @@ class Survey:
     def _is_labelled(self, cells: Cells) -> Mask:
         return cells.spread(np.array(list(map(bool, self._labels(cells))), np.bool_))
 
-    def _add_rows(self, batch: Batch, chosen: Mask, seen: Seen) -> None:
+    def _add_rows(self, batch: Batch, chosen: Mask, seen: SeenValues) -> None:
         if not chosen.any():
             return
-        given = {field: _only(cells, chosen) for field, cells in batch.fields.items()}
+        given = {field: _select(cells, chosen) for field, cells in batch.fields.items()}
         self._gather(given[Field.ACTION], seen.actions, limits.ACTIONS)
         if cells := given.get(Field.OBSERVATION):
             self._gather(cells, seen.observations, limits.OBSERVATIONS)
         if cells := given.get(Field.NEXT_OBSERVATION):
-            used = ~cells.spread(cells.each(values.is_missing, np.bool_))
+            used = ~cells.spread(cells.map_distinct(values.is_missing, np.bool_))
             if terminated := given.get(Field.TERMINATED):
                 used &= ~values.read_flags(terminated, self._faults)
-            self._gather(_only(cells, used), seen.next_observations, limits.OBSERVATIONS)
+            self._gather(_select(cells, used), seen.next_observations, limits.OBSERVATIONS)
         self._add_rewards(given, seen.rewards)
 
     def _add_rewards(self, given: dict[Field, Cells], seen: RewardsSeen) -> None:
         cells, sums = given.get(Field.REWARD), given.get(Field.REWARD_SUM)
         if cells:
             rewards = self._rewards.read(cells, self._faults)
-            cells.blame(self._faults, _HUGE_REWARD, np.abs(rewards) > limits.REWARD_MAGNITUDE)
+            cells.report(self._faults, _HUGE_REWARD, np.abs(rewards) > limits.REWARD_MAGNITUDE)
             seen.add(rewards[~np.isnan(rewards)] if sums else rewards)
         if sums:
             totals = sums.spread(self._totals.read(sums, self._faults))
@@ -189,7 +191,7 @@ class Survey:
         unfit = [
             len(text) > limits.LABEL_LENGTH or bool(UNPRINTABLE.search(text)) for text in texts
         ]
-        cells.blame(self._faults, _UNFIT_LABEL, np.array(unfit, np.bool_))
+        cells.report(self._faults, _UNFIT_LABEL, np.array(unfit, np.bool_))
         labels.update(filter(None, texts))
         if len(labels) > limit:
             remedy = "Map another column, or group its values into fewer."
@@ -201,7 +203,7 @@ class Survey:
             )
 
 
-def _only(cells: Cells, chosen: Mask) -> Cells:
+def _select(cells: Cells, chosen: Mask) -> Cells:
     if chosen.all():
         return cells
     return Cells(cells.column, cells.texts.filter(pa.array(chosen)), cells.records[chosen])

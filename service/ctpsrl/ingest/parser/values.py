@@ -15,15 +15,15 @@ from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
 from ctpsrl_client.fields import FALSE_WORDS, LARGEST_WHOLE, MISSING, MISSING_NAMES, TRUE_WORDS
 
-# Beside these, NA is North America.
+# In a column with any of these labels, NA means North America.
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 _WORDS = dict.fromkeys(TRUE_WORDS, 1) | dict.fromkeys(FALSE_WORDS, 0)
-# A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
+# A spreadsheet runs a cell that starts with one of these as a formula, unless `'` comes first.
 FORMULA_START = "[=+@\uff1d\uff0b\uff0d\uff20\t\r-]"
 
+# The indices of a cell that is empty, and of one whose label the problem does not have.
 EMPTY = -1
 UNDECLARED = -2
-
 
 _LONGEST_NUMBER = 64
 
@@ -93,7 +93,7 @@ def read_flags(cells: Cells, faults: Faults) -> NDArray[np.bool_]:
     parsed = _parse(cells)
     numbers = parsed.numbers
     bad = parsed.unread | ~(np.isnan(numbers) | np.isin(numbers, (0, 1)))
-    cells.blame(faults, _NOT_A_FLAG, bad)
+    cells.report(faults, _NOT_A_FLAG, bad)
     return cells.spread(numbers == 1)
 
 
@@ -104,8 +104,8 @@ def read_whole_numbers(
     parsed = _parse(cells, commas_group=usual_mark == ".")
     numbers, ambiguous = parsed.numbers, _matches(parsed.digits, _DECIMALS_OR_THOUSANDS)
     whole = (numbers == np.floor(numbers)) & (np.abs(numbers) < LARGEST_WHOLE)
-    cells.blame(faults, _AMBIGUOUS, ambiguous)
-    cells.blame(faults, rule, parsed.unread | ~(whole | ambiguous | np.isnan(numbers)))
+    cells.report(faults, _AMBIGUOUS, ambiguous)
+    cells.report(faults, rule, parsed.unread | ~(whole | ambiguous | np.isnan(numbers)))
     return np.where(whole & ~ambiguous, numbers, np.nan)
 
 
@@ -127,23 +127,23 @@ class Decimals:
     def read(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         """Return one number for each distinct text, or NaN where it is missing or invalid."""
         parsed = _parse(cells, commas_group=self._commas_group)
-        cells.blame(faults, self._unread, parsed.unread)
+        cells.report(faults, self._unread, parsed.unread)
         ambiguous = _matches(parsed.digits, _DECIMALS_OR_THOUSANDS)
         for mark, undecided in self._ambiguous.items():
             marked = np.asarray(pc.match_substring(parsed.digits, mark)) & ~parsed.unread
             if (marked & ~ambiguous).any():
                 self._proven_marks.add(mark)
             if not undecided.overflowed:
-                cells.blame(undecided, _AMBIGUOUS, marked & ambiguous)
+                cells.report(undecided, _AMBIGUOUS, marked & ambiguous)
         if self._commas_group and not self._grouped.overflowed:
-            cells.blame(self._grouped, _AMBIGUOUS, _matches(cells.distinct, _COMMA_GROUPED))
+            cells.report(self._grouped, _AMBIGUOUS, _matches(cells.distinct, _COMMA_GROUPED))
         if parsed.currencies:
             self._currency = self._currency or next(iter(parsed.currencies.values()))
             others = [index for index, each in parsed.currencies.items() if each != self._currency]
-            cells.blame(faults, _OTHER_CURRENCY, np.isin(np.arange(len(ambiguous)), others))
+            cells.report(faults, _OTHER_CURRENCY, np.isin(np.arange(len(ambiguous)), others))
         return parsed.numbers
 
-    def settle(self, faults: Faults) -> None:
+    def finish(self, faults: Faults) -> None:
         """Report ambiguous numbers such as `1,234`, unless the column settles their meaning."""
         for mark, undecided in self._ambiguous.items():
             if (self._proven_marks or {self._usual_mark}) != {mark}:
@@ -170,7 +170,7 @@ def _parse(cells: Cells, *, commas_group: bool = False) -> _Parsed:
     currencies = {}
     if not plain.all():
         odd = pa.array(~plain)
-        respelled, symbols = zip(*map(_respelled, texts.filter(odd).to_pylist()), strict=True)
+        respelled, symbols = zip(*map(_normalised, texts.filter(odd).to_pylist()), strict=True)
         currencies = {int(i): s for i, s in zip(np.flatnonzero(~plain), symbols, strict=True) if s}
         missing[~plain] = [text in MISSING for text in respelled]
         texts = pc.replace_with_mask(texts, odd, pa.array(respelled, pa.string()))
@@ -185,7 +185,7 @@ def _parse(cells: Cells, *, commas_group: bool = False) -> _Parsed:
     return _Parsed(numbers, np.isnan(numbers) & ~missing, texts, currencies)
 
 
-def _respelled(text: str) -> tuple[str, str]:
+def _normalised(text: str) -> tuple[str, str]:
     """Return the text as plain digits, if it is a number, and its currency."""
     text = unicodedata.normalize("NFKC", text).strip().lower().replace("\u2212", "-")
     if len(text) > _LONGEST_NUMBER:
@@ -195,8 +195,8 @@ def _respelled(text: str) -> tuple[str, str]:
     if text in MISSING:
         return text, ""
     if text.endswith("%"):
-        return f"{_ungrouped(text[:-1].rstrip())}e-2", ""
-    return _amount(" ".join(text.split())) or (_ungrouped(text), "")
+        return f"{_without_thousands(text[:-1].rstrip())}e-2", ""
+    return _amount(" ".join(text.split())) or (_without_thousands(text), "")
 
 
 def _amount(text: str) -> tuple[str, str] | None:
@@ -211,10 +211,10 @@ def _amount(text: str) -> tuple[str, str] | None:
     if currency in _POINT_CURRENCIES and not money["after"] and re.match(_COMMA_GROUPED, digits):
         digits = digits.replace(",", "")
     # A text with two signs gets both, and so fails to parse.
-    return money["sign"] + "-" * bool(money["close"]) + _ungrouped(digits), currency
+    return money["sign"] + "-" * bool(money["close"]) + _without_thousands(digits), currency
 
 
-def _ungrouped(text: str) -> str:
+def _without_thousands(text: str) -> str:
     grouped = _GROUPED.fullmatch(text)
     if grouped and not re.match(_DECIMALS_OR_THOUSANDS, text):
         whole, separator, decimals = grouped.groups("")

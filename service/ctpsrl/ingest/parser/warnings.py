@@ -26,7 +26,7 @@ def about_rows(totals: Counter[str], decoder: Decoder) -> Iterator[str]:
         also = f", or with {listed(spelled, 5)} for one" if spelled else ""
         yield (
             f"Skipped {counted(rows, 'row')} with an empty label{also}. The bounds assume that "
-            "a label's absence has nothing to do with the outcome."
+            "whether a label is missing is unrelated to the outcome."
         )
     if rows := decoder.empty_counts:
         yield f"The count is empty on {counted(rows, 'row')}, and taken to be 1."
@@ -38,9 +38,9 @@ def about_rewards(totals: Counter[str], problem: ProblemSpec) -> Iterator[str]:
         remedy = "If an empty reward means 0, as after a left join, {fix}."
         if not declared.admits(0):
             remedy = (
-                "They allow only for a reward that is {declared}. If an empty reward means 0, as "
-                "after a left join, they may be wrong: create a problem whose reward admits 0, "
-                "and {fix}."
+                "The bounds assume that each such reward is {declared}. If an empty reward means "
+                "0, as after a left join, they may be wrong: create a problem whose reward allows "
+                "0, and {fix}."
             )
         yield Message(
             "The reward is unknown on {where}, which widens the bounds. " + remedy,
@@ -52,7 +52,7 @@ def about_rewards(totals: Counter[str], problem: ProblemSpec) -> Iterator[str]:
     if declared.is_range and (decisions := totals["summed"]):
         yield (
             f"For {counted(decisions, 'decision')} only the total of the rewards is known, so "
-            f"their spread is taken to be the widest possible {declared}."
+            f"their variance is assumed to be the largest possible for rewards {declared}."
         )
 
 
@@ -61,10 +61,10 @@ def about_episodes(totals: Counter[str], linker: Linker, options: ReadOptions) -
     if layout.splits_at_flags:
         yield Message(
             "The log has no episode ids, so its rows are taken {order} and cut into {episodes} "
-            "after each {flags}. If the rows of several episodes are mixed, {fix}. If each row "
-            "stands alone, {alone}.",
+            "after each {flags}. If the rows of several episodes are mixed, {fix}. If the rows "
+            "are independent of each other, {alone}.",
             code="episodes_cut_at_flags",
-            order="by time" if found["reordered"] else "as they come",
+            order="in time order" if found["reordered"] else "in file order",
             episodes=counted(found["episodes"], "episode"),
             flags=layout.flag_columns,
             fix=give("map", Field.EPISODE, ...),
@@ -73,9 +73,9 @@ def about_episodes(totals: Counter[str], linker: Linker, options: ReadOptions) -
     is_marked = layout.is_marked_by_flags and not options.ignores(Field.EPISODE)
     if horizon == 1 and is_marked and 0 < totals["ends"] < totals["rows"]:
         yield Message(
-            "The horizon is 1, but {flags} says that episodes have several steps. Each reward "
-            "counts on its own, and what it leads to is not weighed. For that, create a problem "
-            "with a longer {option}.",
+            "The horizon is 1, but {flags} shows that episodes have several steps. An action's "
+            "effect on later steps is ignored. To include it, create a problem with a longer "
+            "{option}.",
             code="horizon_too_short",
             flags=layout.flag_columns,
             option=Option("horizon"),
@@ -108,46 +108,46 @@ def about_episodes(totals: Counter[str], linker: Linker, options: ReadOptions) -
 
 
 def _about_order(linker: Linker) -> Iterator[str]:
-    layout, found, clock = linker.layout, linker.found, linker.layout.clock
+    layout, found, time_column = linker.layout, linker.found, linker.layout.time_column
     if rows := found["gaps"]:
         column = layout.columns[Field.STEP]
         yield Message(
-            "The step rises by more than 1 after {where}. The steps between are taken to be "
-            "missing, and count toward the horizon. If {column} only orders the rows, {fix} "
+            "The step increases by more than 1 after {where}. The steps between are treated as "
+            "missing, and count towards the horizon. If {column} only orders the rows, {fix} "
             "instead.",
             code="gaps_in_steps",
             where=counted(rows, "row"),
             column=shown(column),
             fix=give("map", Field.TIME, column),
         )
-    if clock and (rows := found["falls"]):
+    if time_column and (rows := found["falls"]):
         yield Message(
             "Each episode's rows are taken in the log's order, but {column} goes back after "
-            "{where}. If it tells when a row happened, the bounds may be wrong: {fix}.",
+            "{where}. If it records when each decision was made, the bounds may be wrong: {fix}.",
             code="time_goes_back",
-            column=shown(clock.column),
+            column=shown(time_column.column),
             where=counted(rows, "row"),
-            fix=give("map", Field.TIME, clock.column),
+            fix=give("map", Field.TIME, time_column.column),
         )
-    if clock and (rows := found["ties"]):
+    if time_column and (rows := found["ties"]):
         yield (
-            f"On {counted(rows, 'row')}, {shown(clock.column)} is the same as on the episode's "
-            "row before. Such rows are taken in the log's order. If that may be wrong, give a "
-            "finer time or a step."
+            f"On {counted(rows, 'row')}, {shown(time_column.column)} is the same as on the "
+            "previous row of the episode. Such rows are taken in the log's order. If that may be "
+            "wrong, give a finer time or a step."
         )
-    if clock and found["reordered"] and not clock.is_mapped:
+    if time_column and found["reordered"] and not time_column.is_mapped:
         yield Message(
-            "The rows were put in the order of {column}. To take them as they come, {fix}.",
+            "The rows were sorted by {column}. To keep the order of the file, {fix}.",
             code="reordered_by_time",
-            column=shown(clock.column),
+            column=shown(time_column.column),
             fix=give("map", Field.TIME),
         )
-    is_unordered = Field.STEP not in layout.columns and not layout.goes_by_time
+    is_unordered = Field.STEP not in layout.columns and not layout.orders_by_time
     spans_parts = found["sorted"] or layout.splits_at_flags
     if is_unordered and found["links"] and spans_parts and len(layout.source.parts) > 1:
         yield Message(
-            "Only the order of the files' names orders the episodes, and after a shuffle or a "
-            "partitioning it means nothing. {step} or {time}.",
+            "The rows of each episode are ordered only by the names of their files, which is "
+            "unreliable after a shuffle or a partitioning. {step} or {time}.",
             code="ordered_by_file_names",
             step=give("map", Field.STEP, ...),
             time=Option("map", Field.TIME, ...),
@@ -174,7 +174,7 @@ def about_labels(counts: Counts, decoder: Decoder) -> Iterator[str]:
             yield (
                 f"The {kind} {shown(labels[index])} looks like a row of totals, but is read as "
                 "decisions. If it is one, remove it from the log and from the problem, whose "
-                "range it may stretch."
+                "reward range it may have widened."
             )
     datasets = decoder.datasets
     for label, name in zip(datasets.labels, datasets.names, strict=True):

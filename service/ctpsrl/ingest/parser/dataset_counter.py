@@ -12,7 +12,7 @@ from ctpsrl.ingest.parser.rewards import highs_in
 from ctpsrl.ingest.parser.rows import Rows
 
 
-class Tally:
+class DatasetCounter:
     """The counts of one dataset's rows. `totals` holds the figures that warnings report."""
 
     def __init__(self, shape: Shape) -> None:
