@@ -1,13 +1,18 @@
-"""Simulations of how often a comparison's interval holds the truth."""
+"""Simulations of how often bounds and comparisons hold the truth."""
+
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.stats import binom
 
+from benchmarks import coverage as bounds
+from benchmarks import segments
 from benchmarks.comparisons import coverage
 from benchmarks.comparisons.cases import Case, case_named, trial
 from benchmarks.comparisons.worlds import coins
 from ctpsrl.inference.comparison.sampling_error import Risk, critical_value
+from ctpsrl.inference.segments.partition import learn_segments
 from tests.support.coverage import MAX_MISSES, RUNS, assert_covers
 
 
@@ -60,3 +65,24 @@ def test_the_comparisons_that_a_report_chooses_hold_among_equal_actions():
     # Without a correction for the choice, the best of 20 beats the log in about 40% of the runs.
     world = coverage.equal_actions(20, 1, 20_000)
     assert_covers(coverage.picked(world, RUNS, np.random.default_rng(0)).held)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["coin, gamma 2", "propensities of 0.002"])
+def test_bounds_hold_a_truth_that_lies_at_their_edge(name):
+    [case] = (each for each in bounds.cases() if each.name == name)
+    assert_covers(bounds.measure(case, 1000, RUNS)[0.95].held)
+
+
+@pytest.mark.slow
+def test_the_bounds_of_segments_hold_when_trees_are_grown_on_noise():
+    world, generator = next(segments.worlds()), np.random.default_rng(0)
+    world = replace(world, columns=world.columns[:2])
+
+    def holds():
+        rows = world.logged(world.policies["test"], generator)
+        datasets = [segments.counted(world, "test", rows, rows.observations)]
+        partition = learn_segments(world.problem, datasets, {"test": [rows]}, segments.EAGER)
+        return segments.holds(world, partition)
+
+    assert_covers([holds() for _ in range(RUNS)])
