@@ -17,9 +17,9 @@ from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.counts import total
 from ctpsrl.inference.estimators import estimator_for
 from ctpsrl.inference.segments.partition import undivided
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.headline import lead_of
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_of
-from ctpsrl.reports.comparisons.subject import ComparisonData
 
 ERROR, LOOKS, ROUNDING = 0.05, 365, 1e-9
 

@@ -13,8 +13,8 @@ from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.segments.partition import undivided
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.reports.comparisons.compare import compare
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
-from ctpsrl.reports.comparisons.subject import ComparisonData
 
 
 class ByUnit:

@@ -1,8 +1,8 @@
 """Build a whole report."""
 
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.headline import lead_of
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
-from ctpsrl.reports.comparisons.subject import ComparisonData
 from ctpsrl.reports.findings import Findings
 from ctpsrl.reports.pages import VersionedBounds
 from ctpsrl.reports.segments import SegmentFindings

@@ -4,9 +4,10 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
-from ctpsrl.agent.segments import place_cases
+from ctpsrl.agent.segments import place_cases, steps_of
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
+from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import version_not_found
 from ctpsrl.domain.errors import Invalid
@@ -20,12 +21,13 @@ from ctpsrl.domain.queries import (
     Selection,
 )
 from ctpsrl.domain.requests import CaseIn, EvaluationIn, SideGiven
-from ctpsrl.inference.bounds import Dataset, Evidence, bounds_of_cells
+from ctpsrl.inference.bounds import Evidence, bounds_of_cells
+from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.build import findings_of
 from ctpsrl.reports.comparisons import compare as comparisons
+from ctpsrl.reports.comparisons.data import ComparisonData, live_outcomes
 from ctpsrl.reports.comparisons.records import Comparison
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
-from ctpsrl.reports.comparisons.subject import ComparisonData, live_outcomes
 from ctpsrl.reports.findings import Findings
 from ctpsrl.reports.pages import (
     UNSTORED,
@@ -36,6 +38,8 @@ from ctpsrl.reports.pages import (
     ReportPage,
     VersionedBounds,
 )
+
+_UPLOADS_FOR_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -118,7 +122,7 @@ def report_findings(
     options = ComparisonOptions(query.confidence, query.gamma)
 
     def make() -> Findings:
-        data = ComparisonData(state.problem, _datasets(state, query), partition)
+        data = _comparison_data(context, state, query, partition)
         return findings_of(data, bounds, options, step)
 
     return bounds, context.findings.get_or_make((partition, options, step), make)
@@ -141,13 +145,28 @@ def compare_policies(
     with context.storage.read() as tx:
         counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
     live = live_outcomes(state.problem, [counts])
-    data = ComparisonData(state.problem, _datasets(state, query), partition, live)
+    data = replace(_comparison_data(context, state, query, partition), live=live)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
     return comparisons.compare(data, policy, against, options, query.observations or ())
 
 
-def _datasets(state: ProblemState, selection: Selection) -> list[Dataset]:
-    return [dataset for _, dataset in state.chosen(selection.datasets)]
+def _comparison_data(
+    context: Context, state: ProblemState, selection: Selection, partition: Partition
+) -> ComparisonData:
+    chosen = state.chosen(selection.datasets)
+    with_rows = (row for row, _ in chosen if row.restored is None)
+    stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
+    with context.storage.read() as tx:
+        uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
+    mappings = [upload.meaning.get("mapping", {}) for upload in uploads]
+    # A column's name is used only if these uploads all read the field from that one column.
+    columns = {
+        field: names[0]
+        for field, names in next(iter(mappings), {}).items()
+        if len(names) == 1 and all(each.get(field) == names for each in mappings)
+    }
+    datasets, rows = [dataset for _, dataset in chosen], steps_of(state.problem, stored)
+    return ComparisonData(state.problem, datasets, partition, rows=rows, columns=columns)
 
 
 def find_segments(

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from ctpsrl.inference.comparison.policies import LoggedPolicy
 from ctpsrl.inference.counts import has_propensities
 from ctpsrl.inference.segments.profiles import label_mismatch
+from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.records import Assumption
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, Question
 from ctpsrl.reports.comparisons.statements import listed
-from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
 from ctpsrl_client.messages import Message, give
 
 PICKED = Assumption(

@@ -14,6 +14,7 @@ from ctpsrl.inference.comparison.difference import Analysis, Estimate
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.sensitivity import MAX_GAMMA_IN_COMPARISONS
 from ctpsrl.reports.comparisons.assumptions import PICKED, assumptions_of_question, warnings_of
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas, recorded_gammas
 from ctpsrl.reports.comparisons.records import (
     Comparison,
@@ -32,7 +33,6 @@ from ctpsrl.reports.comparisons.requests import (
     question_on,
 )
 from ctpsrl.reports.comparisons.statements import Statement
-from ctpsrl.reports.comparisons.subject import ComparisonData
 
 # Above this `Estimator.work`, a response has its answer but no `curve`, `items` or other rivals.
 MAX_WORK_FOR_DETAILS = 2_000_000

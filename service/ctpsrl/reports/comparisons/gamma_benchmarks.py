@@ -8,9 +8,9 @@ from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.breakdown import least_gamma
 from ctpsrl.inference.comparison.policies import FixedPolicy
 from ctpsrl.inference.segments.profiles import label_strength
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.records import LeastGamma, RecordedGamma
 from ctpsrl.reports.comparisons.requests import Question
-from ctpsrl.reports.comparisons.subject import ComparisonData
 
 _COLUMNS_LISTED = 5
 _MAX_DATASETS_TESTED = 3

@@ -17,10 +17,10 @@ from ctpsrl.inference.values import safe_ranking
 from ctpsrl.jit import Floats
 from ctpsrl.reports.comparisons.assumptions import assumptions_of, warnings_of
 from ctpsrl.reports.comparisons.compare import MAX_WORK_FOR_DETAILS, Comparer, require_affordable
+from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas
 from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
-from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
 
 _SHORTLIST, _RIVALS = 4, 3
 # With more than e to this power of policies, the Bonferroni correction leaves every verdict open.

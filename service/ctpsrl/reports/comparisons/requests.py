@@ -11,8 +11,8 @@ from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.domain.requests import SideGiven
 from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Policy
 from ctpsrl.jit import Integers
+from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.statements import MAX_LISTED, as_name, listed
-from ctpsrl.reports.comparisons.subject import ComparisonData, Strata
 from ctpsrl.reports.evaluation import policy_actions
 from ctpsrl_client.messages import Message, Option
 
