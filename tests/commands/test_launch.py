@@ -17,7 +17,7 @@ def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url
             "launch", "live", "--traffic", "50%", "--default-action", "none", "--retire", "call"
         )
         assert "decides 50% of the traffic. Retired: 'call'." in told
-        assert "No lift is measured yet" in run("lift", "live")
+        assert "The lift cannot be measured yet" in run("lift", "live")
 
         agent = problem.agent("live")
         for first in range(0, 600, 100):
