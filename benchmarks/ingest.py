@@ -1,35 +1,42 @@
-"""How long a large CSV takes to store, against DuckDB alone: `python -m benchmarks.ingest`.
+"""Time the upload of a large CSV file, beside DuckDB alone: `python -m benchmarks.ingest`.
 
-A second table sets the same lines in parts, or with their rewards apart, against one plain file.
-Each row has a server of its own on SQLite, whose peak memory is read from Linux's /proc. One
-caller asks it for a decision every 20 ms throughout. Times are medians of alternating runs.
+A second table compares one plain file with the same rows in parts, or with the rewards in a
+separate file. Each log gets its own server on SQLite, whose memory includes its workers. One
+caller requests a decision every 20 ms throughout. Times are medians of alternating runs.
 """
 
 import argparse
 import statistics
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from threading import Event
+from typing import NamedTuple
 
 import duckdb
 import httpx
 import numpy as np
 
-from benchmarks.measuring import megabytes, print_header, print_row, seconds
+from benchmarks.measuring import (
+    Sample,
+    peak_megabytes,
+    print_header,
+    print_row,
+    repeating,
+    seconds,
+    watching_memory,
+)
 from tests.support import Server
 
 OBSERVATIONS, ACTIONS, HORIZON = 100, 10, 5
 PARTS = 200
 SECONDS_BETWEEN_DECISIONS = 0.02
 
-_LINE = f"""'segment-' || hash(i, 1) % {OBSERVATIONS} AS observation,
+_ROW = f"""'segment-' || hash(i, 1) % {OBSERVATIONS} AS observation,
     'offer-' || hash(i, 2) % {ACTIONS} AS action, hash(i, 3) % 2 AS reward"""
-_STEP = f"'visit-' || i // {HORIZON} AS episode, i % {HORIZON} AS step, {_LINE}"
+_STEP = f"'visit-' || i // {HORIZON} AS episode, i % {HORIZON} AS step, {_ROW}"
 
 FEATURES = {f"x{n}": "number" if n < 15 else "category" for n in range(20)}
 _FEATURE_VALUES = ", ".join(
@@ -56,17 +63,17 @@ class Log:
 
 
 LOGS = (
-    Log("Single decisions", 1, f"SELECT {_LINE} FROM range($lines) AS t(i)"),
-    Log("Episodes, in order", HORIZON, f"SELECT {_STEP} FROM range($lines) AS t(i)"),
+    Log("Single decisions", 1, f"SELECT {_ROW} FROM range($rows) AS t(i)"),
+    Log("Episodes, in order", HORIZON, f"SELECT {_STEP} FROM range($rows) AS t(i)"),
     Log(
         "Episodes, shuffled",
         HORIZON,
-        f"SELECT {_STEP} FROM range($lines) AS t(i) ORDER BY hash(i)",
+        f"SELECT {_STEP} FROM range($rows) AS t(i) ORDER BY hash(i)",
     ),
     Log(
         f"Single decisions with {len(FEATURES)} features",
         1,
-        f"SELECT {_LINE}, {_FEATURE_VALUES} FROM range($lines) AS t(i)",
+        f"SELECT {_ROW}, {_FEATURE_VALUES} FROM range($rows) AS t(i)",
         FEATURES,
     ),
 )
@@ -74,20 +81,20 @@ LOGS = (
 
 @dataclass(frozen=True)
 class Split:
-    """Single decisions in several files. Rewards that are apart need an id for each decision."""
+    """A log of single decisions that is spread over several files."""
 
     name: str
     parts: int = 1
     suffix: str = "csv"
-    # The decisions that the second file has a line for, if there is one.
+    # If the rewards are in a second file, the SQL condition for a decision to have a row there.
     rewarded: str | None = None
 
 
 SPLITS = (
     Split(f"{PARTS} parts", PARTS),
     Split(f"{PARTS} parts, each gzipped", PARTS, "csv.gz"),
-    Split("Rewards in a second file, a line for each decision", rewarded="true"),
-    Split("Rewards in a second file, a line for each success", rewarded="reward = 1"),
+    Split("Rewards in a second file, a row for each decision", rewarded="true"),
+    Split("Rewards in a second file, a row for each success", rewarded="reward = 1"),
 )
 
 
@@ -109,7 +116,7 @@ def declare(
     http.put(f"/v1/problems/{problem}", json=definition).raise_for_status()
 
 
-def upload(http: httpx.Client, file: Path, dataset: str, lines: int) -> None:
+def upload(http: httpx.Client, file: Path, dataset: str, rows: int) -> None:
     with file.open("rb") as body:
         response = http.post(
             "/v1/problems/logged/logs",
@@ -117,22 +124,22 @@ def upload(http: httpx.Client, file: Path, dataset: str, lines: int) -> None:
             content=iter(partial(body.read, 2**20), b""),
             headers={"Content-Type": "text/csv", "Content-Length": str(file.stat().st_size)},
         )
-    require_stored(response, lines)
+    require_stored(response, rows)
 
 
 def upload_form(
-    http: httpx.Client, files: Sequence[tuple[str, Path]], dataset: str, lines: int
+    http: httpx.Client, files: Sequence[tuple[str, Path]], dataset: str, rows: int
 ) -> None:
     with ExitStack() as stack:
         form = [(name, (file.name, stack.enter_context(file.open("rb")))) for name, file in files]
         params = {"dataset": dataset, "missing_reward": "0"}
-        require_stored(http.post("/v1/problems/logged/logs", params=params, files=form), lines)
+        require_stored(http.post("/v1/problems/logged/logs", params=params, files=form), rows)
 
 
-def require_stored(response: httpx.Response, lines: int) -> None:
+def require_stored(response: httpx.Response, rows: int) -> None:
     receipt = response.raise_for_status().json()
-    if receipt["duplicate"] or receipt["rows"] != lines:
-        raise RuntimeError(f"The upload did not store {lines} lines: {receipt}")
+    if receipt["duplicate"] or receipt["rows"] != rows:
+        raise RuntimeError(f"The upload did not store {rows} rows: {receipt}")
 
 
 def decide(http: httpx.Client) -> None:
@@ -141,57 +148,67 @@ def decide(http: httpx.Client) -> None:
 
 
 @contextmanager
-def deciding(server: Server, latencies: list[float]) -> Iterator[None]:
-    done = Event()
-
-    def keep_deciding(http: httpx.Client) -> None:
-        while not done.is_set():
-            latencies.append(seconds(partial(decide, http)))
-            done.wait(SECONDS_BETWEEN_DECISIONS)
-
-    with server.client() as http, ThreadPoolExecutor(1) as pool:
-        caller = pool.submit(keep_deciding, http)
-        try:
-            yield
-        finally:
-            done.set()
-            caller.result()
-
-
-def measure(log: Log, lines: int, runs: int, folder: Path) -> list[str]:
-    file = folder / "log.csv"
-    with duckdb.connect() as connection:
-        connection.sql(log.query, params={"lines": lines}).write_csv(str(file))
-    bare, linked, stored, busy = [], [], [], []
+def serving(folder: Path, log: Log = LOGS[0]) -> Iterator[tuple[Server, httpx.Client]]:
+    """Start a server with one problem to upload to, and another that serves decisions."""
     with Server(f"sqlite:///{folder / 'ctpsrl.db'}") as server, server.client() as http:
         declare(http, "logged", log.horizon, log.features)
         declare(http, "live", 1)
         http.put("/v1/problems/live/agents/a", json={}).raise_for_status()
+        decide(http)
+        yield server, http
+
+
+class Timing(NamedTuple):
+    """An upload's duration, the server's peak memory, and the latencies of decisions meanwhile."""
+
+    seconds: float
+    megabytes: float
+    latencies: list[float]
+
+
+def time_upload(server: Server, send: Callable[[], object]) -> Timing:
+    with (
+        server.client() as http,
+        repeating(lambda: seconds(partial(decide, http)), SECONDS_BETWEEN_DECISIONS) as latencies,
+        watching_memory(server.process.pid) as memory,
+    ):
+        took = seconds(send)
+    return Timing(took, max(*memory, peak_megabytes(server.process.pid)), latencies)
+
+
+def write_log(log: Log, rows: int, folder: Path) -> Path:
+    with duckdb.connect() as connection:
+        connection.sql(log.query, params={"rows": rows}).write_csv(str(folder / "log.csv"))
+    return folder / "log.csv"
+
+
+def measure(log: Log, rows: int, runs: int, folder: Path) -> list[str]:
+    file, bare, linked, uploads = write_log(log, rows, folder), [], [], []
+    with serving(folder, log) as (server, http):
         idle = [seconds(partial(decide, http)) for _ in range(50)]
         for run in range(runs):
             bare.append(seconds(partial(run_bare, READ_ALL if log.features else GROUP, file)))
             if log.horizon > 1:
                 linked.append(seconds(partial(run_bare, LINK_AND_GROUP, file)))
-            with deciding(server, busy):
-                stored.append(seconds(partial(upload, http, file, f"run-{run}", lines)))
-        memory = megabytes(server.process.pid, peak=True)
-    ours = statistics.median(stored)
+            uploads.append(time_upload(server, partial(upload, http, file, f"run-{run}", rows)))
+    busy = [latency for each in uploads for latency in each.latencies]
+    ours = statistics.median(each.seconds for each in uploads)
     return [
         log.name,
-        f"{lines:,}",
+        f"{rows:,}",
         f"{statistics.median(bare):.2f}",
         f"{ours:.2f}",
         f"{ours / statistics.median(bare):.1f}",
         f"{ours / statistics.median(linked):.1f}" if linked else "",
-        f"{memory:.0f}",
+        f"{max(each.megabytes for each in uploads):.0f}",
         f"{1000 * np.median(idle):.0f}",
         " / ".join(f"{1000 * value:.0f}" for value in np.percentile(busy, [50, 99, 100])),
     ]
 
 
-def write_split(split: Split, lines: int, folder: Path) -> tuple[Path, list[tuple[str, Path]]]:
-    """The plain file, and the same lines as the files of a form."""
-    columns = f"'visit-' || i AS episode, {_LINE}" if split.rewarded else _LINE
+def write_split(split: Split, rows: int, folder: Path) -> tuple[Path, list[tuple[str, Path]]]:
+    """Write the log as one plain file, and again as the files of a form."""
+    columns = f"'visit-' || i AS episode, {_ROW}" if split.rewarded else _ROW
     whole, files = folder / "whole.csv", []
     with duckdb.connect() as connection:
 
@@ -200,42 +217,61 @@ def write_split(split: Split, lines: int, folder: Path) -> tuple[Path, list[tupl
             connection.sql(f"WITH log AS ({log}) {query}").write_csv(str(file))
             return file
 
-        write(whole, 0, lines)
+        write(whole, 0, rows)
         decisions = "SELECT * EXCLUDE (reward) FROM log" if split.rewarded else "FROM log"
         for part in range(split.parts):
-            start, end = (lines * each // split.parts for each in (part, part + 1))
+            start, end = (rows * each // split.parts for each in (part, part + 1))
             file = folder / f"part-{part:05}.{split.suffix}"
             files.append(("log", write(file, start, end, decisions)))
         if split.rewarded:
             # Rewards arrive in an order of their own.
             query = f"SELECT episode, reward FROM log WHERE {split.rewarded} ORDER BY hash(episode)"
-            files.append(("rewards", write(folder / "rewards.csv", 0, lines, query)))
+            files.append(("rewards", write(folder / "rewards.csv", 0, rows, query)))
     return whole, files
 
 
-def measure_split(split: Split, lines: int, runs: int, folder: Path) -> list[str]:
-    whole, files = write_split(split, lines, folder)
+def measure_split(split: Split, rows: int, runs: int, folder: Path) -> list[str]:
+    whole, files = write_split(split, rows, folder)
     plain, stored = [], []
-    with Server(f"sqlite:///{folder / 'ctpsrl.db'}") as server, server.client() as http:
-        declare(http, "logged", 1)
+    with serving(folder) as (server, http), watching_memory(server.process.pid) as sampled:
         for run in range(runs):
-            plain.append(seconds(partial(upload, http, whole, f"whole-{run}", lines)))
-            stored.append(seconds(partial(upload_form, http, files, f"split-{run}", lines)))
-        memory = megabytes(server.process.pid, peak=True)
+            plain.append(seconds(partial(upload, http, whole, f"whole-{run}", rows)))
+            stored.append(seconds(partial(upload_form, http, files, f"split-{run}", rows)))
+        memory = max(*sampled, peak_megabytes(server.process.pid))
     one, several = statistics.median(plain), statistics.median(stored)
     figures = [f"{one:.2f}", f"{several:.2f}", f"{several / one:.1f}", f"{memory:.0f}"]
-    return [split.name, f"{lines:,}", *figures]
+    return [split.name, f"{rows:,}", *figures]
+
+
+def samples(rounds: int, scale: float) -> Iterator[Sample]:
+    """Yield the figures for `benchmarks.against_release`."""
+    for log in (*LOGS, *SPLITS):
+        is_split = isinstance(log, Split)
+        rows = round(scale * (1_000_000 if is_split or not log.features else 250_000))
+        with TemporaryDirectory() as name:
+            folder = Path(name)
+            files = write_split(log, rows, folder)[1] if is_split else write_log(log, rows, folder)
+            with serving(folder, LOGS[0] if is_split else log) as (server, http):
+                for run in range(rounds):
+                    send = upload_form if is_split else upload
+                    timing = time_upload(server, partial(send, http, files, f"run-{run}", rows))
+                    p99 = 1000 * np.quantile(timing.latencies, 0.99)
+                    yield {
+                        f"{log.name}, s": timing.seconds,
+                        f"{log.name}, peak MB": timing.megabytes,
+                        f"{log.name}, a decision's p99 ms": p99,
+                    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lines", type=int, nargs="+", default=[1_000_000, 10_000_000])
+    parser.add_argument("--rows", "--lines", type=int, nargs="+", default=[1_000_000, 10_000_000])
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--only", default="", help="the rows whose name has this in it")
+    parser.add_argument("--only", default="", help="measure only the logs whose name contains this")
     arguments = parser.parse_args()
     titles = [
         "Log",
-        "Lines",
+        "Rows",
         "DuckDB reads and groups, s",
         "Stored, s",
         "Ratio",
@@ -244,16 +280,16 @@ def main() -> None:
         "Decision when idle, ms",
         "Decision meanwhile, p50 / p99 / max ms",
     ]
-    split_titles = ["Log", "Lines", "One plain file, s", "Stored, s", "Ratio", "Peak memory, MB"]
+    split_titles = ["Log", "Rows", "One plain file, s", "Stored, s", "Ratio", "Peak memory, MB"]
     for header, logs, measure_one in (
         (titles, LOGS, measure),
         (split_titles, SPLITS, measure_split),
     ):
         print_header(*header)
         for log in (log for log in logs if arguments.only in log.name):
-            for lines in arguments.lines:
+            for rows in arguments.rows:
                 with TemporaryDirectory() as folder:
-                    row = measure_one(log, lines, arguments.runs, Path(folder))
+                    row = measure_one(log, rows, arguments.runs, Path(folder))
                 print_row(*row)
 
 

@@ -1,32 +1,91 @@
-"""What the benchmarks share."""
+"""Timers, memory gauges and table output that the benchmarks share."""
 
 import re
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Event
+
+import psutil
 
 from tests.support import Postgres
 
 ENGINES = ("sqlite", "postgresql")
 
+Sample = dict[str, float]
+"""One measurement of some figures, by title. Higher is better only if the title ends in `/s`."""
+
 
 def seconds(work: Callable[[], object]) -> float:
+    """Call `work` and return the time that it took."""
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
 
 
-def megabytes(pid: int, *, peak: bool = False) -> float:
-    """A process's resident memory, from Linux's /proc."""
-    field = "VmHWM" if peak else "VmRSS"
-    [kibibytes] = re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())
-    return int(kibibytes) * 1024 / 1e6
+def _process_tree(pid: int) -> list[psutil.Process]:
+    process = psutil.Process(pid)
+    return [process, *process.children(recursive=True)]
+
+
+def _memory_fields(pid: int) -> dict[str, float]:
+    """Read a process's memory figures in MB from Linux's /proc. One that has ended has none."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        fields = re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+        return {name: int(kibibytes) * 1024 / 1e6 for name, kibibytes in fields}
+    return {}
+
+
+def megabytes(pid: int) -> float:
+    """Return the resident memory of a process and its descendants, such as a server's workers.
+
+    The processes map the same libraries, so mapped files count only once.
+    """
+    tree = [_memory_fields(each.pid) for each in _process_tree(pid)]
+    own = sum(each.get("RssAnon", 0) + each.get("RssShmem", 0) for each in tree)
+    return own + max(each.get("RssFile", 0) for each in tree)
+
+
+def peak_megabytes(pid: int) -> float:
+    """Return the most resident memory that one process has had, without its descendants."""
+    return _memory_fields(pid)["VmHWM"]
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the CPU time that a process and its descendants have used."""
+    return sum(sum(each.cpu_times()[:4]) for each in _process_tree(pid))
+
+
+@contextmanager
+def repeating(measure: Callable[[], float], pause: float) -> Iterator[list[float]]:
+    """Call `measure` over and over in a thread while the block runs, and collect the values."""
+    values, done = [], Event()
+
+    def repeat() -> None:
+        values.append(measure())
+        while not done.wait(pause):
+            values.append(measure())
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(repeat)
+        try:
+            yield values
+        finally:
+            done.set()
+            running.result()
+
+
+def watching_memory(pid: int) -> AbstractContextManager[list[float]]:
+    """Sample `megabytes` while the block runs. The kernel keeps no peak for a tree of processes."""
+    return repeating(lambda: megabytes(pid), pause=0.1)
 
 
 @contextmanager
 def new_database(engine: str) -> Iterator[str]:
+    """Yield the URL of an empty database, which is removed afterwards."""
     if engine == "postgresql":
         with Postgres() as cluster:
             yield cluster.new_database()
@@ -36,12 +95,12 @@ def new_database(engine: str) -> Iterator[str]:
 
 
 def print_row(*cells: object) -> None:
-    """Of a Markdown table."""
+    """Print one row of a Markdown table."""
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def print_header(*titles: str, labels: int = 1) -> None:
-    """The first `labels` columns are text, and the others are figures."""
+    """Start a Markdown table whose first `labels` columns are text, and the others figures."""
     print()
     print_row(*titles)
     print(f"{'|---' * labels}{'|--:' * (len(titles) - labels)}|")

@@ -1,18 +1,18 @@
-"""Requests a second, against a bare FastAPI route in the same run. It needs wrk on the PATH.
+"""Measure requests a second, beside a bare FastAPI route. It needs wrk on the PATH.
 
-The service has its default settings and a key: every request is authorised and logged, every
-episode has a draw of its own, and every decision is on disk before it is answered. Runs of the
-bare route and of the service alternate, and the one with the median ratio is shown.
+The service has its default settings and a key. So every request is authorised and logged, every
+episode has its own posterior draw, and every decision is on disk before the response. Runs of the
+bare route and of the service alternate, and the pair with the median ratio is shown.
 """
 
 import argparse
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
 
-from benchmarks.measuring import ENGINES, new_database, print_header, print_row
+from benchmarks.measuring import ENGINES, Sample, megabytes, new_database, print_header, print_row
 from benchmarks.serving.load import KEY, Result, Traffic, bare_server, drive, new_prefix
 from ctpsrl_client import Agent, Client, Problem, Sync
 from ctpsrl_sim.domains import FIRST, load_domain
@@ -38,15 +38,15 @@ SCENARIOS = {
 def set_up(client: Client) -> None:
     offers, grid = client.problem("offers"), client.problem("grid")
     counts = np.random.default_rng(0).integers(1, 500, (OBSERVATIONS, ACTIONS, 2))
-    lines = [
+    rows = [
         {"observation": o, "action": a, "reward": reward, "count": count}
         for (o, a, reward), count in np.ndenumerate(counts)
     ]
     for problem in (offers, ramp := client.problem("ramp")):
         problem.put(observations=OBSERVATIONS, actions=ACTIONS, reward={"values": [0, 1]})
-        problem.upload(lines, dataset="old")
+        problem.upload(rows, dataset="old")
     ramp.agent("a").put(traffic=0.5, min_probability=0.01)
-    # Numbers for labels, so that the load needs no list of them.
+    # The labels are numbers, so that the load generator needs no list of them.
     domain = load_domain("gridworld")
     domain = dataclasses.replace(domain, observations=[*map(str, range(len(domain.observations)))])
     grid.put(**domain.declaration)
@@ -61,7 +61,7 @@ def set_up_features(problem: Problem[Sync]) -> None:
     names, generator = [f"x{j}" for j in range(FEATURES)], np.random.default_rng(0)
     features = dict.fromkeys(names, "number")
     problem.put(observations=1, actions=ACTIONS, reward={"values": [0, 1]}, features=features)
-    lines = [
+    rows = [
         {
             "action": row[:ACTIONS].argmax(),
             "reward": int(row[-1] > 0.5),
@@ -69,13 +69,13 @@ def set_up_features(problem: Problem[Sync]) -> None:
         }
         for row in generator.random((10_000, FEATURES))
     ]
-    problem.upload(lines, dataset="old")
+    problem.upload(rows, dataset="old")
     problem.agent("a").put()
     eventually(lambda: not problem.agent("a").get()["fitting"], 600)
 
 
 def store_decisions(agent: Agent[Sync], count: int) -> str:
-    """Returns the prefix of their episodes, which count from 1."""
+    """Store at least `count` decisions, numbered from 1, and return the prefix of their ids."""
     prefix = new_prefix()
     for first in range(1, count + 1, BATCH):
         numbers = range(first, first + BATCH)
@@ -85,8 +85,48 @@ def store_decisions(agent: Agent[Sync], count: int) -> str:
     return prefix
 
 
+def drive_and_check(
+    client: Client, urls: Sequence[str], traffic: Traffic, seconds: int, most_requests: int
+) -> Result:
+    """Send the traffic, and check that the service stored all that it acknowledged."""
+    agent, prefix = client.problem(traffic.problem).agent("a"), None
+    if traffic.kind == "transitions":
+        prefix = store_decisions(agent, most_requests)
+    before = agent.get()["counts"]
+    result = drive(urls, traffic, seconds, prefix)
+    after = agent.get()["counts"]
+    stored = after["decisions"] - before["decisions"]
+    stored += (after["learned"] - before["learned"]) / traffic.horizon
+    if stored < result.requests:
+        raise RuntimeError(f"{result.requests} requests succeeded, but {stored} were stored.")
+    # A fit that this traffic began would slow down the next measurement.
+    eventually(lambda: not agent.get()["fitting"], 600)
+    return result
+
+
+def samples(rounds: int, scale: float) -> Iterator[Sample]:
+    """Yield the figures for `benchmarks.against_release`."""
+    seconds = max(1, round(scale))
+    for engine in ENGINES:
+        with (
+            new_database(engine) as database,
+            Server(database, CTPSRL_ADMIN_KEY=KEY) as server,
+            Client(server.url, api_key=KEY, timeout=600) as client,
+        ):
+            set_up(client)
+            most_requests = drive([server.url], DECISIONS, seconds).requests * 2
+            for title, traffic in SCENARIOS.items():
+                for _ in range(rounds):
+                    result = drive_and_check(client, [server.url], traffic, seconds, most_requests)
+                    name = f"{engine}: {title}"
+                    yield {f"{name}, requests/s": result.rate, f"{name}, p99 ms": result.p99}
+            yield {f"{engine}: Memory at the end, MB": megabytes(server.process.pid)}
+
+
 @dataclasses.dataclass
 class Bench:
+    """Alternating runs of the bare route and of the service."""
+
     bare_url: str
     client: Client
     seconds: int
@@ -94,17 +134,7 @@ class Bench:
 
     def pair(self, urls: Sequence[str], traffic: Traffic) -> tuple[Result, Result]:
         bare = drive([self.bare_url], traffic._replace(kind="decisions"), self.seconds)
-        agent, prefix = self.client.problem(traffic.problem).agent("a"), None
-        if traffic.kind == "transitions":
-            prefix = store_decisions(agent, bare.requests)
-        before = agent.get()["counts"]
-        ours = drive(urls, traffic, self.seconds, prefix)
-        after = agent.get()["counts"]
-        stored = after["decisions"] - before["decisions"]
-        stored += (after["learned"] - before["learned"]) / traffic.horizon
-        if stored < ours.requests:
-            raise RuntimeError(f"{ours.requests} answers, but only {stored} were stored.")
-        return bare, ours
+        return bare, drive_and_check(self.client, urls, traffic, self.seconds, bare.requests)
 
     def show(self, engine: str, title: str, urls: Sequence[str], traffic: Traffic) -> None:
         pairs = [self.pair(urls, traffic) for _ in range(self.runs)]

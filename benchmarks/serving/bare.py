@@ -1,4 +1,4 @@
-"""The yardstick: a FastAPI route that takes and gives a decision's JSON, and does nothing else."""
+"""A FastAPI route that only echoes a decision's JSON, as a reference for the service's speed."""
 
 from fastapi import FastAPI
 from pydantic import BaseModel
@@ -6,18 +6,18 @@ from pydantic import BaseModel
 app = FastAPI()
 
 
-class Question(BaseModel):
+class DecisionRequest(BaseModel):
     episode: str
     step: int
     observation: str
 
 
-class Answer(Question):
+class Decision(DecisionRequest):
     action: str
     action_index: int
     replayed: bool
 
 
 @app.post("/v1/problems/{problem}/agents/{agent}/decisions")
-async def decide(problem: str, agent: str, body: Question) -> Answer:
-    return Answer(**vars(body), action="0", action_index=0, replayed=False)
+async def decide(problem: str, agent: str, body: DecisionRequest) -> Decision:
+    return Decision(**vars(body), action="0", action_index=0, replayed=False)

@@ -1,4 +1,4 @@
-"""wrk, aimed at servers of our own on loopback."""
+"""Run the load generator wrk against the benchmark's own servers on loopback."""
 
 import subprocess
 import sys
@@ -17,6 +17,8 @@ _SCRIPT = Path(__file__).with_name("traffic.lua")
 
 
 class Traffic(NamedTuple):
+    """The requests that traffic.lua makes."""
+
     kind: str
     problem: str
     observations: int
@@ -27,6 +29,8 @@ class Traffic(NamedTuple):
 
 
 class Result(NamedTuple):
+    """The number of requests, their rate per second, and two latencies in milliseconds."""
+
     requests: int
     rate: float
     p50: float
@@ -38,7 +42,7 @@ def new_prefix() -> str:
 
 
 def drive(urls: Sequence[str], traffic: Traffic, seconds: int, prefix: str | None = None) -> Result:
-    """The connections are shared among the servers. Latencies are the slowest server's."""
+    """Divide the connections among the servers, and report the slowest server's latencies."""
     shares = f"--connections={traffic.connections // len(urls)}", f"--duration={seconds}"
     command = ["wrk", "--threads=1", "--timeout=30", *shares, "--script", str(_SCRIPT)]
     command += ["--header", f"Authorization: Bearer {KEY}"]

@@ -4,17 +4,17 @@ local kind, prefix, observations, horizon, reward, features
 local begun, ready = 0, {}
 local headers = {["Content-Type"] = "application/json"}
 
--- Made once, so that wrk takes no more of the CPU for features than for labels.
-local cases = {}
-local function case()
+-- Contexts are reused, so that wrk takes no more of the CPU for features than for labels.
+local contexts = {}
+local function context()
   if features == 0 then return "" end
   local number = math.random(1000)
-  if not cases[number] then
+  if not contexts[number] then
     local fields = {}
     for j = 1, features do fields[j] = string.format('"x%d":%.3f', j - 1, math.random()) end
-    cases[number] = ',"features":{' .. table.concat(fields, ",") .. "}"
+    contexts[number] = ',"features":{' .. table.concat(fields, ",") .. "}"
   end
-  return cases[number]
+  return contexts[number]
 end
 
 local function launched()
@@ -24,7 +24,7 @@ end
 local function decision(episode, step)
   local body = string.format('{"episode":"%s","step":%d,"observation":"%d"%s}',
     episode, step, math.random(observations) - 1,
-    kind == "launched" and launched() or case())
+    kind == "launched" and launched() or context())
   return wrk.format("POST", wrk.path .. "/decisions", headers, body)
 end
 
@@ -37,7 +37,7 @@ local function transitions(episode)
   return wrk.format("POST", wrk.path .. "/transitions", headers, "[" .. table.concat(items, ",") .. "]")
 end
 
--- Each answer makes the episode's next request ready: its next step, or else its outcomes.
+-- Each response queues the episode's next request: its next step, or else its outcomes.
 local function go_on(_, _, body)
   local episode, step = body:match('^{"episode":"(.-)","step":(%d+)')
   if episode then
@@ -50,7 +50,7 @@ function init(args)
   kind, prefix, reward = args[1], args[2], args[5]
   observations, horizon, features = tonumber(args[3]), tonumber(args[4]), tonumber(args[6])
   headers.Authorization = wrk.headers.Authorization
-  -- Without this function wrk does not read the answers, and takes less of the CPU.
+  -- Without this function wrk does not read the responses, and takes less of the CPU.
   response = kind == "episodes" and go_on or nil
 end
 
