@@ -1,7 +1,7 @@
-"""Memory while episodes are begun and never ended: `python -m benchmarks.abandoned`.
+"""Measure a server's memory while episodes start and never end: `python -m benchmarks.abandoned`.
 
-Each episode gets its own draw and one decision. Memory is the server's, from Linux's /proc.
-While the stored policies equal the episodes, none has timed out yet.
+Each episode gets its own posterior draw and one decision. As long as there are as many stored
+policies as episodes, no episode has timed out yet.
 """
 
 import argparse
@@ -17,13 +17,13 @@ from tests.support.calls import ProblemCalls, select
 BATCH, READINGS = 250, 5
 
 
-def stored(server: Server, table: sa.Table) -> int:
+def count_rows(server: Server, table: sa.Table) -> int:
     return int(select(server.database_url, sa.select(sa.func.count()).select_from(table))[0][0])
 
 
 def measure(engine: str, episodes: int, timeout: float) -> None:
     def show(moment: str) -> None:
-        policies, memory = stored(server, tables.policies), megabytes(server.process.pid)
+        policies, memory = count_rows(server, tables.policies), megabytes(server.process.pid)
         print_row(engine, moment, f"{policies:,}", f"{memory:.0f}")
 
     with new_database(engine) as url, Server(url) as server, server.client() as http:
@@ -37,14 +37,16 @@ def measure(engine: str, episodes: int, timeout: float) -> None:
             show(f"{names.stop:,} episodes")
         last_expiry = time.monotonic() + timeout
         time.sleep(timeout)
-        eventually(lambda: stored(server, tables.policies) == stored(server, tables.episodes) == 0)
+        eventually(
+            lambda: count_rows(server, tables.policies) == count_rows(server, tables.episodes) == 0
+        )
         show(f"{time.monotonic() - last_expiry:.1f} s after the last timeout")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=100_000)
-    parser.add_argument("--timeout", type=float, default=120, help="The agent's, in seconds.")
+    parser.add_argument("--timeout", type=float, default=120, help="the episode timeout in seconds")
     parser.add_argument("--engine", choices=ENGINES, action="append")
     options = parser.parse_args()
     print_header("Database", "When", "Stored policies", "Memory, MB", labels=2)

@@ -1,4 +1,7 @@
-"""Regret after a change half-way through 20,000 decisions, and in a world that stays still."""
+"""Measure regret when rewards change half-way through a run: `python -m benchmarks.changes`.
+
+Each environment is also run without a change, which shows what change detection costs.
+"""
 
 import argparse
 from collections import deque
@@ -25,8 +28,8 @@ CHANGES = {
 PROBLEM = {"reward": {"values": [0, 1]}}
 
 
-class Ours:
-    """With `features`, the world's rates are reversed above an age of 50."""
+class Ctpsrl:
+    """The library's agent. With `features`, it sees an age and a feature that is only noise."""
 
     def __init__(self, actions: int, seed: int, features: bool = False, **settings: object) -> None:
         declared = {"age": "number", "noise": "number"} if features else {}
@@ -35,37 +38,39 @@ class Ours:
         )
         self._features = features
 
-    def choose(self, cases: np.ndarray) -> list[int]:
-        asked = [
+    def choose(self, contexts: np.ndarray) -> list[int]:
+        requests = [
             {"features": {"age": a, "noise": n}} if self._features else {}
-            for a, n in cases.tolist()
+            for a, n in contexts.tolist()
         ]
-        self._served = self.agent.decide_batch(asked)
+        self._served = self.agent.decide_batch(requests)
         return [each["action_index"] for each in self._served]
 
     def learn(self, rewards: list[int]) -> None:
-        told = zip(self._served, rewards, strict=True)
-        self.agent.record([{"episode": each["episode"], "reward": paid} for each, paid in told])
+        outcomes = zip(self._served, rewards, strict=True)
+        self.agent.record(
+            [{"episode": each["episode"], "reward": reward} for each, reward in outcomes]
+        )
 
 
 class SlidingWindow:
     """Thompson sampling from the latest `WINDOW` outcomes."""
 
     def __init__(self, actions: int, seed: int) -> None:
-        self._counts, self._kept = np.ones((2, actions)), deque()
+        self._counts, self._window = np.ones((2, actions)), deque()
         self._generator = np.random.default_rng([seed, 1])
 
-    def choose(self, cases: np.ndarray) -> list[int]:
-        size = len(cases), self._counts.shape[1]
+    def choose(self, contexts: np.ndarray) -> list[int]:
+        size = len(contexts), self._counts.shape[1]
         self._served = self._generator.beta(*self._counts[::-1], size).argmax(axis=1).tolist()
         return self._served
 
     def learn(self, rewards: list[int]) -> None:
         for cell in zip(rewards, self._served, strict=True):
-            self._kept.append(cell)
+            self._window.append(cell)
             self._counts[cell] += 1
-            if len(self._kept) > WINDOW:
-                self._counts[self._kept.popleft()] -= 1
+            if len(self._window) > WINDOW:
+                self._counts[self._window.popleft()] -= 1
 
 
 class VowpalWabbit:
@@ -75,44 +80,49 @@ class VowpalWabbit:
         self._workspace = Workspace(f"--cb_explore {actions} --quiet")
         self._generator = np.random.default_rng([seed, 2])
 
-    def choose(self, cases: np.ndarray) -> list[int]:
-        odds = np.array(self._workspace.predict("| x"), np.float64)
-        self._odds = odds / odds.sum()
-        self._served = self._generator.choice(len(odds), len(cases), p=self._odds).tolist()
+    def choose(self, contexts: np.ndarray) -> list[int]:
+        probabilities = np.array(self._workspace.predict("| x"), np.float64)
+        self._probabilities = probabilities / probabilities.sum()
+        self._served = self._generator.choice(
+            len(probabilities), len(contexts), p=self._probabilities
+        ).tolist()
         return self._served
 
     def learn(self, rewards: list[int]) -> None:
-        for action, paid in zip(self._served, rewards, strict=True):
-            self._workspace.learn(f"{action + 1}:{-paid}:{self._odds[action]} | x")
+        for action, reward in zip(self._served, rewards, strict=True):
+            self._workspace.learn(f"{action + 1}:{-reward}:{self._probabilities[action]} | x")
 
 
 PLAYERS = {
-    "ctpsrl": Ours,
-    "With no detection": partial(Ours, guard=False),
+    "ctpsrl": Ctpsrl,
+    "With no detection": partial(Ctpsrl, guard=False),
     "Sliding window": SlidingWindow,
     "Vowpal Wabbit": VowpalWabbit,
 }
 WITH_FEATURES = {
-    "ctpsrl": partial(Ours, features=True),
-    "With no detection": partial(Ours, features=True, guard=False),
+    "ctpsrl": partial(Ctpsrl, features=True),
+    "With no detection": partial(Ctpsrl, features=True, guard=False),
 }
 
 
 def play(
     player: object, before: list[float], after: list[float], seed: int, by_age: bool = False
 ) -> tuple[float, float, bool]:
-    """The regret in all and after the change, and whether the agent warned of one."""
+    """Return the total regret, the regret after the change, and whether a change was reported.
+
+    With `by_age`, the order of the actions' rates is reversed above an age of 50.
+    """
     generator, regrets = np.random.default_rng([seed, 0]), []
     for first in range(0, DECISIONS, BATCH):
-        cases, rates = (
+        contexts, rates = (
             generator.uniform(20, 80, (BATCH, 2)),
             before if first < DECISIONS / 2 else after,
         )
-        own = np.where(by_age & (cases[:, :1] > 50), rates[::-1], rates)
-        served = own[np.arange(BATCH), player.choose(cases)]
-        player.learn((generator.random(BATCH) < served).astype(int).tolist())
-        regrets.append((max(rates) - served).sum())
-    warned = isinstance(player, Ours) and bool(player.agent.get()["changes"])
+        context_rates = np.where(by_age & (contexts[:, :1] > 50), rates[::-1], rates)
+        served_rates = context_rates[np.arange(BATCH), player.choose(contexts)]
+        player.learn((generator.random(BATCH) < served_rates).astype(int).tolist())
+        regrets.append((max(rates) - served_rates).sum())
+    warned = isinstance(player, Ctpsrl) and bool(player.agent.get()["changes"])
     return sum(regrets), sum(regrets[len(regrets) // 2 :]), warned
 
 
@@ -123,12 +133,13 @@ def _play_all(players: dict, before: list[float], after: list[float], seed: int)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=20, help="three times as many when still")
+    parser.add_argument("--seeds", type=int, default=20, help="tripled where nothing changes")
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--features", action="store_true")
     options = parser.parse_args()
     players = WITH_FEATURES if options.features else PLAYERS
-    print("When still: regret. Otherwise: regret after the change, over that of never changing.")
+    print('Rows marked "still" give the regret. The others give the regret after the change,')
+    print("divided by the regret of keeping the action that was best before it.")
     print_header("World", "Change", *players, "ctpsrl warned", labels=2)
     with ProcessPoolExecutor() as pool:
         for world, before in WORLDS.items():
@@ -136,11 +147,15 @@ def main() -> None:
                 after, count = changed(before), options.seeds * (3 if change == "still" else 1)
                 seeds = range(options.first_seed, options.first_seed + count)
                 runs = np.array([*pool.map(partial(_play_all, players, before, after), seeds)])
-                never = (max(after) - after[0]) * DECISIONS / 2
-                figures = runs[..., 1] / never if never else runs[..., 0]
+                regret_without_adapting = (max(after) - after[0]) * DECISIONS / 2
+                figures = (
+                    runs[..., 1] / regret_without_adapting
+                    if regret_without_adapting
+                    else runs[..., 0]
+                )
                 errors = figures.std(axis=0, ddof=1) / np.sqrt(count)
-                form = "{:.3f} ± {:.3f}" if never else "{:.1f} ± {:.1f}"
-                cells = map(form.format, figures.mean(axis=0), errors)
+                template = "{:.3f} ± {:.3f}" if regret_without_adapting else "{:.1f} ± {:.1f}"
+                cells = map(template.format, figures.mean(axis=0), errors)
                 print_row(world, change, *cells, f"{runs[:, 0, 2].mean():.0%}")
 
 

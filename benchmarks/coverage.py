@@ -1,8 +1,9 @@
-"""How often the intervals hold the truth: `python -m benchmarks.coverage`.
+"""Measure how often the intervals contain the true values: `python -m benchmarks.coverage`.
 
-A run logs each of a world's behaviour policies afresh. It counts as held only if every interval
-holds at once: the bounds on each mean reward and transition probability, the value of each action
-at each step, and the value of a policy drawn at random. The truth comes from the exact solver.
+Each run simulates a new log from each of a domain's behaviour policies. It counts as covered only
+if all intervals are correct at once: the bounds on each mean reward and transition probability, on
+the value of each action at each step, and on the value of a random policy. The true values come
+from the exact solver.
 """
 
 import argparse
@@ -30,7 +31,10 @@ ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Case:
-    """`propensities` are those that get logged, by cause, observation and action."""
+    """A domain, and what is declared about its logs.
+
+    `propensities` are the values that are logged, with shape (causes, observations, actions).
+    """
 
     name: str
     domain: Domain
@@ -49,33 +53,42 @@ class Case:
 
 @dataclass(frozen=True)
 class Score:
-    """For each run: whether all held, whether a best action was ruled out, and the median width
-    of the value intervals at step 0 as a share of their width with no logs."""
+    """The results of each run.
 
-    held: np.ndarray
-    misled: np.ndarray
+    `width` is the median width of the value intervals at step 0, divided by their width with no
+    logs.
+    """
+
+    covered: np.ndarray
+    best_ruled_out: np.ndarray
     width: np.ndarray
 
 
 def randomised(name: str, domain: Domain) -> Case:
-    """The hardest case for the margin: with no slack from confounding, it alone gives width."""
+    """Give a domain one randomised log.
+
+    This is the hardest test of the allowance for sampling error, because confounding adds no width.
+    """
     world = domain.world
-    even = np.ones((len(world.causes), world.observations, world.actions))
-    return Case(name, replace(domain, datasets={"test": Behaviour(by_cause(even))}), False)
+    uniform = np.ones((len(world.causes), world.observations, world.actions))
+    return Case(name, replace(domain, datasets={"test": Behaviour(by_cause(uniform))}), False)
 
 
 def skewed_walk() -> Domain:
-    """Log-normal rewards that often reach their cap, over several steps."""
+    """Build a domain of several steps, with log-normal rewards that often reach their cap."""
 
     def outcomes(cause: int, observation: int, action: int) -> list[Outcome]:
-        onward, median = (0.3, 0.5)[action] + 0.4 * cause, 1 + 3 * observation + 2 * cause
-        return [Outcome(onward, 1, median, 1.0), Outcome(1 - onward, (0, END)[action], 0.2, 1.0)]
+        move_probability, median = (0.3, 0.5)[action] + 0.4 * cause, 1 + 3 * observation + 2 * cause
+        return [
+            Outcome(move_probability, 1, median, 1.0),
+            Outcome(1 - move_probability, (0, END)[action], 0.2, 1.0),
+        ]
 
     world = World.tabulate((0.6, 0.4), (1, 0), 2, outcomes, cap=10)
-    habits = {"one": (0.95, 0.7), "other": (0.02, 0.1)}
+    policies = {"one": (0.95, 0.7), "other": (0.02, 0.1)}
     datasets = {
         name: Behaviour(by_cause(np.array([[[share, 1 - share]] * 2 for share in shares])))
-        for name, shares in habits.items()
+        for name, shares in policies.items()
     }
     return Domain("walk", ("low", "high"), ("stay", "push"), 4, world, datasets, 0, (0, 10))
 
@@ -85,16 +98,16 @@ def cases() -> Iterator[Case]:
     for name, domain in (worlds | {"skewed walk": skewed_walk()}).items():
         yield Case(name, domain)
         yield randomised(f"{name}, randomised", domain)
-    # In these three, the truth lies on the bounds.
+    # In the next three cases, the true value lies exactly on a bound.
     yield Case("coin, gamma 2", one_step((0.5, 0.5), (0, 1), with_others((2 / 3, 1 / 3))), gamma=2)
     jackpot = one_step((0.9, 0.09, 0.01), (0, 1, 50), with_others((14 / 27, 1 / 3, 1 / 3)))
     yield Case("jackpot, gamma 2", jackpot, gamma=2)
     yield Case("ladder, gamma 2", ladder(), gamma=2)
-    # A tenth of the cases earn all the reward, and get the first action with this chance.
-    for chance, actions in ((0.05, 2), (0.002, 3), (0, 3)):
-        policy = with_others((0.5, chance), actions)
+    # A tenth of the contexts earn all the reward, and get the first action with this probability.
+    for probability, actions in ((0.05, 2), (0.002, 3), (0, 3)):
+        policy = with_others((0.5, probability), actions)
         world = one_step((0.9, 0.1), (0, 1), policy)
-        yield Case(f"propensities of {chance}", world, False, propensities=policy)
+        yield Case(f"propensities of {probability}", world, False, propensities=policy)
     # The logged propensities are 1 / 2 and 1 / 5. The true odds are twice and half theirs.
     world = one_step(
         (1 / 4, 1 / 4, 1 / 5, 3 / 10), (0, 1, 0, 1), with_others((2 / 3, 1 / 3, 1 / 3, 1 / 9))
@@ -102,22 +115,24 @@ def cases() -> Iterator[Case]:
     yield Case("propensities, gamma 2", world, True, 2, with_others((0.5, 0.5, 0.2, 0.2)))
 
 
-def with_propensities(case: Case, name: str, lines: int, generator: np.random.Generator) -> Dataset:
-    """Of a world of one step. The simulator's own logs do not tell the cause."""
+def simulate_with_propensities(
+    case: Case, name: str, rows: int, generator: np.random.Generator
+) -> Dataset:
+    """Simulate a bandit's log with propensities, which need the cause that `collect` omits."""
     world = case.domain.world
-    observation, hidden = world.draw_starts(lines, generator), world.draw_hidden(lines, generator)
-    chances = case.domain.datasets[name].policy(0, hidden, observation)
-    action = (chances.cumsum(axis=1)[:, :-1] <= generator.random((lines, 1))).sum(axis=1)
+    observation, hidden = world.draw_starts(rows, generator), world.draw_hidden(rows, generator)
+    probabilities = case.domain.datasets[name].policy(0, hidden, observation)
+    action = (probabilities.cumsum(axis=1)[:, :-1] <= generator.random((rows, 1))).sum(axis=1)
     reward = world.draw_rewards(world.outcome_of(hidden, observation, action), generator)
     stated = case.propensities[hidden.cause, observation, action]
     counted = count_steps(case.shape.reward, observation, action, reward, propensity=stated)
     return Dataset(name, counted, case.confounded, case.gamma)
 
 
-def logged(case: Case, name: str, lines: int, generator: np.random.Generator) -> Dataset:
+def simulate_dataset(case: Case, name: str, rows: int, generator: np.random.Generator) -> Dataset:
     if case.propensities is not None:
-        return with_propensities(case, name, lines, generator)
-    log = collect(case.domain, name, generator, lines)
+        return simulate_with_propensities(case, name, rows, generator)
+    log = collect(case.domain, name, generator, rows)
     following = np.where(log.following == END, counts.END, log.following)
     following[log.step >= case.domain.horizon - 1] = counts.NO_TRANSITION
     steps = log.observation, log.action, log.reward
@@ -125,67 +140,73 @@ def logged(case: Case, name: str, lines: int, generator: np.random.Generator) ->
     return Dataset(name, counted, case.confounded, case.gamma)
 
 
-def holds(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> bool:
+def covers(lower: np.ndarray, upper: np.ndarray, truth: np.ndarray) -> bool:
     return bool(np.all((lower - ROUNDING <= truth) & (truth <= upper + ROUNDING)))
 
 
-def verdicts(domain: Domain, evidence: Evidence, policy: np.ndarray) -> Iterator[bool]:
+def coverage_checks(domain: Domain, evidence: Evidence, policy: np.ndarray) -> Iterator[bool]:
     world, shape = domain.world, evidence.shape
     rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
-    yield holds(*rewards, solver.mean_rewards(world).ravel())
-    if moves := evidence.bounds.get(Table.TRANSITIONS):
-        upper = moves.upper(np.arange(shape.pairs))
-        yield holds(moves.lower.toarray(), upper, solver.transitions(world).toarray())
+    yield covers(*rewards, solver.mean_rewards(world).ravel())
+    if transitions := evidence.bounds.get(Table.TRANSITIONS):
+        upper = transitions.upper(np.arange(shape.pairs))
+        yield covers(transitions.lower.toarray(), upper, solver.transitions(world).toarray())
     for step, truth in enumerate(domain.solution.values):
-        yield holds(*values.action_values(evidence, step), truth)
+        yield covers(*values.action_values(evidence, step), truth)
     followed = solver.solve(world, shape.horizon, np.eye(shape.actions)[policy]).values[0]
-    yield holds(*values.policy_values(evidence, policy), followed[np.arange(len(policy)), policy])
+    yield covers(*values.policy_values(evidence, policy), followed[np.arange(len(policy)), policy])
 
 
-def measure(case: Case, lines: int, runs: int, seed: int = 0) -> dict[float, Score]:
-    """Both confidences see the same logs."""
-    generator, domain, shape = np.random.default_rng([seed, lines]), case.domain, case.shape
+def measure(case: Case, rows: int, runs: int, seed: int = 0) -> dict[float, Score]:
+    """Return the score at each confidence level. All levels are applied to the same logs."""
+    generator, domain, shape = np.random.default_rng([seed, rows]), case.domain, case.shape
     lower, upper = values.action_values(weigh_evidence(shape, [], 0))
     widest, is_best = np.median(upper - lower), domain.solution.regret[0] < ROUNDING
     results = {confidence: [] for confidence in CONFIDENCES}
     for _ in range(runs):
-        datasets = [logged(case, name, lines, generator) for name in domain.datasets]
+        datasets = [simulate_dataset(case, name, rows, generator) for name in domain.datasets]
         policy = generator.integers(shape.actions, size=shape.observations)
         for confidence, found in results.items():
             evidence = weigh_evidence(shape, datasets, confidence)
             first = values.action_values(evidence)
-            misled = (values.ruled_out(first) & is_best).any()
+            best_ruled_out = (values.ruled_out(first) & is_best).any()
             width = np.median(first.upper - first.lower) / widest
-            found.append((all(verdicts(domain, evidence, policy)), misled, width))
+            found.append((all(coverage_checks(domain, evidence, policy)), best_ruled_out, width))
     return {confidence: Score(*np.array(found).T) for confidence, found in results.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--lines", type=int, nargs="+", default=[30, 1_000, 30_000])
+    parser.add_argument("--rows", "--lines", type=int, nargs="+", default=[30, 1_000, 30_000])
     parser.add_argument("--runs", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--world", nargs="+", choices=[case.name for case in cases()])
     arguments = parser.parse_args()
-    print("| World | Reward | Horizon | Lines | All held | Best ruled out | Width |")
+    print(
+        "| Environment | Reward | Horizon | Rows per dataset | Coverage | Best ruled out | Width |"
+    )
     print("|---|---|--:|--:|--:|--:|--:|")
     worst = arguments.runs
     for case in (each for each in cases() if not arguments.world or each.name in arguments.world):
         reward = "continuous" if case.shape.reward.is_range else "discrete"
-        for lines in arguments.lines:
-            scores = measure(case, lines, arguments.runs, arguments.seed).values()
+        for rows in arguments.rows:
+            scores = measure(case, rows, arguments.runs, arguments.seed).values()
             cells = [
                 " / ".join(f"{getattr(score, figure).mean():{form}}" for score in scores)
-                for figure, form in (("held", ".1%"), ("misled", ".1%"), ("width", ".2f"))
+                for figure, form in (
+                    ("covered", ".1%"),
+                    ("best_ruled_out", ".1%"),
+                    ("width", ".2f"),
+                )
             ]
-            row = [case.name, reward, str(case.domain.horizon), f"{lines:,}", *cells]
+            row = [case.name, reward, str(case.domain.horizon), f"{rows:,}", *cells]
             print(f"| {' | '.join(row)} |", flush=True)
-            worst = min(worst, int(next(iter(scores)).held.sum()))
-    ends = binomtest(worst, arguments.runs).proportion_ci()
+            worst = min(worst, int(next(iter(scores)).covered.sum()))
+    interval = binomtest(worst, arguments.runs).proportion_ci()
     print(
-        "\nEach cell is at confidence 0.95 / at 0, the paper's estimate. The worst row at 0.95 "
-        f"held in {worst} of {arguments.runs} runs "
-        f"(95% interval: {ends.low:.1%} to {ends.high:.1%})."
+        "\nEach cell gives the figure at confidence 0.95, and then at 0 as in the paper. "
+        f"At 0.95, the worst row was covered in {worst} of {arguments.runs} runs "
+        f"(95% interval: {interval.low:.1%} to {interval.high:.1%})."
     )
 
 

@@ -1,7 +1,7 @@
-"""A truncated draw and plan, against an untruncated one in NumPy: `python -m benchmarks.draws`.
+"""Time a truncated draw and its plan, beside plain NumPy: `python -m benchmarks.draws`.
 
-Times are medians of alternating runs, on one thread. Beside them is the share of plain Dirichlet
-draws that the paper's rejection sampler would accept, on the same transition rows.
+Times are medians of alternating runs on one thread. The table also gives the share of untruncated
+Dirichlet draws that the paper's rejection sampler would accept for the same transitions.
 """
 
 import os
@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.measuring import megabytes, print_header, print_row, seconds
+from benchmarks.measuring import peak_megabytes, print_header, print_row, seconds
 from benchmarks.regret.runs import Trial
 from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
@@ -24,25 +24,26 @@ PAPER = LearnerOptions("uniform", guard=False)
 
 
 def plain_draw(shape: Shape, weights: list[np.ndarray], generator: np.random.Generator) -> object:
-    """PSRL as one would write it: a Dirichlet for each row, and backward induction."""
-    rewards, moves = map(generator.standard_gamma, weights)
+    """Run textbook PSRL: draw a Dirichlet for each row, and plan by backward induction."""
+    rewards, transitions = map(generator.standard_gamma, weights)
     means = rewards @ shape.reward.values / rewards.sum(axis=1)
-    moves /= moves.sum(axis=1, keepdims=True)
-    worth, policy = np.zeros(shape.observations + 1), []
+    transitions /= transitions.sum(axis=1, keepdims=True)
+    next_values, policy = np.zeros(shape.observations + 1), []
     for _ in range(shape.horizon):
-        values = (means + moves @ worth).reshape(-1, shape.actions)
+        values = (means + transitions @ next_values).reshape(-1, shape.actions)
         policy.append(values.argmax(axis=1))
-        worth[:-1] = values.max(axis=1)
+        next_values[:-1] = values.max(axis=1)
     return policy
 
 
-def median_seconds(works: list[Callable[[], object]], runs: int) -> list[float]:
-    times = [[seconds(work) for work in works] for _ in range(runs + 1)]
+def median_seconds(functions: list[Callable[[], object]], runs: int) -> list[float]:
+    """Call the functions in turn, and return their median times without the first call."""
+    times = [[seconds(function) for function in functions] for _ in range(runs + 1)]
     return [statistics.median(column[1:]) for column in zip(*times, strict=True)]
 
 
 def tightened(evidence: Evidence, slack: float) -> Evidence:
-    """As if every action had a randomised trial, with this share of its outcomes unknown."""
+    """Return the bounds of a randomised trial in which a share `slack` of outcomes is unknown."""
     [dataset] = evidence.datasets
     tight = weigh_evidence(evidence.shape, [Dataset("", dataset.counts, confounded=False)], 0)
     for bounds in tight.bounds.values():
@@ -83,10 +84,10 @@ def sepsis() -> None:
     trial, generator = Trial(load_domain("icu-sepsis"), 0), np.random.default_rng(0)
     shape, learner = trial.shape, trial.sampler(LearnerOptions()).learner
     learner.draw(generator)
-    memory = megabytes(os.getpid(), peak=True)
+    memory = peak_megabytes(os.getpid())
     weights = [known_outcomes(shape, trial.counts[0], t).toarray() + 1 for t in tables_of(shape)]
-    works = [partial(plain_draw, shape, weights, generator), partial(learner.draw, generator)]
-    plain, ours = median_seconds(works, 9)
+    functions = [partial(plain_draw, shape, weights, generator), partial(learner.draw, generator)]
+    plain, ours = median_seconds(functions, 9)
     print_header("Domain", "NumPy, ms", "`adaptive`, ms", "Ratio", "Peak memory, MB")
     print_row(
         "ICU-Sepsis",

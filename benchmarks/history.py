@@ -1,7 +1,7 @@
-"""Whether an agent slows as its history grows: `python -m benchmarks.history`.
+"""Check whether an agent slows down as its history grows: `python -m benchmarks.history`.
 
-Two agents of one server differ only in the decisions that they have made, each with a unit and a
-reward, in a ramp. They take turns at each call, and the median time is shown.
+Two agents on one server differ only in how many decisions they have made during a launch, each with
+a unit and a reward. They take turns at each call, and the median time is shown.
 """
 
 import argparse
@@ -15,7 +15,7 @@ from benchmarks.measuring import ENGINES, new_database, print_header, print_row,
 from ctpsrl_client import Client, Problem, Sync
 from tests.support import Server, eventually
 
-OBSERVATIONS, ACTIONS, BATCH, TURNS, TIMES_OLDER = 100, 10, 5_000, 200, 100
+OBSERVATIONS, ACTIONS, BATCH, TURNS, SIZE_RATIO = 100, 10, 5_000, 200, 100
 FEATURES = [f"x{j}" for j in range(20)]
 
 
@@ -27,14 +27,14 @@ class Caller:
 
     def decide_and_reward(self, size: int) -> None:
         rows = self._generator.random((size, len(FEATURES)))
-        asked = [self._request(row) for row in rows.tolist()]
-        served = self.agent.decide_batch(asked)
+        requests = [self._request(row) for row in rows.tolist()]
+        served = self.agent.decide_batch(requests)
         actions = np.array([int(each["action"]) for each in served])
-        chances = 0.2 + 0.4 * (actions == rows[:, :ACTIONS].argmax(axis=1))
+        rates = 0.2 + 0.4 * (actions == rows[:, :ACTIONS].argmax(axis=1))
         self.agent.record(
             [
-                {"episode": each["episode"], "reward": int(paid)}
-                for each, paid in zip(served, self._generator.random(size) < chances, strict=True)
+                {"episode": each["episode"], "reward": int(reward)}
+                for each, reward in zip(served, self._generator.random(size) < rates, strict=True)
             ]
         )
 
@@ -66,7 +66,7 @@ def measure(client: Client, kind: str, decisions: int) -> None:
         else {"observations": OBSERVATIONS}
     )
     problem.put(actions=ACTIONS, reward={"values": [0, 1]}, **shape)
-    sizes = {"young": decisions // TIMES_OLDER, "old": decisions}
+    sizes = {"young": decisions // SIZE_RATIO, "old": decisions}
     callers = [Caller(problem, name, has_features) for name in sizes]
     for caller, size in zip(callers, sizes.values(), strict=True):
         caller.grow(size)
@@ -80,8 +80,12 @@ def measure(client: Client, kind: str, decisions: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=ENGINES, default="sqlite")
-    parser.add_argument("--labels", type=int, default=5_000_000, help="decisions; 0 leaves it out")
-    parser.add_argument("--features", type=int, default=500_000, help="likewise")
+    parser.add_argument(
+        "--labels", type=int, default=5_000_000, help="decisions without features, or 0"
+    )
+    parser.add_argument(
+        "--features", type=int, default=500_000, help="decisions with features, or 0"
+    )
     options = parser.parse_args()
     with (
         new_database(options.engine) as database,

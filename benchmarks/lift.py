@@ -1,7 +1,7 @@
-"""How often the lift gives a false verdict, and how wide it is: `python -m benchmarks.lift`.
+"""Measure the lift's rate of false verdicts and its width: `python -m benchmarks.lift`.
 
-A launch lasts 365 days and is looked at after each. Its traffic goes from 5% to 20% to 50% to 90%,
-while the season doubles the rewards.
+A launch lasts 365 days, and its lift is checked every day. The agent's traffic rises from 5% to
+20%, 50% and 90%, while a seasonal trend doubles the rewards.
 """
 
 import argparse
@@ -14,12 +14,15 @@ from benchmarks.measuring import print_header, print_row
 from ctpsrl.inference.lift import LiftTotals, Span, UnitTotals
 
 RAMP = (0.05, 0.2, 0.5, 0.9)
-NORMAL = 1.959964
+Z_95 = 1.959964
 
 
 @dataclass(frozen=True)
 class Scenario:
-    """`heavy` units make `heavy_share` of the episodes, and pay three times as often."""
+    """A simulated launch.
+
+    `heavy` units account for `heavy_share` of the episodes, and earn a reward three times as often.
+    """
 
     name: str
     rate: float = 0.1
@@ -44,8 +47,11 @@ SCENARIOS = (
 
 @dataclass
 class Run:
-    """Whether any look gave a verdict, missed the truth or warned, and whether the plain difference
-    of the arms' means ever gave a verdict, by its one-look interval."""
+    """Whether any daily check gave a verdict, missed the true gain, or warned of an imbalance.
+
+    `plain_verdict` is whether a fixed-sample interval for the unweighted difference in means ever
+    gave a verdict.
+    """
 
     verdict: bool = False
     missed: bool = False
@@ -54,45 +60,46 @@ class Run:
 
 
 def launch(scenario: Scenario, generator: np.random.Generator, days: int, daily: int) -> Run:
+    """Simulate one launch with `daily` episodes a day."""
     size, totals, run = (days, daily), LiftTotals(), Run()
     traffic = np.array(RAMP)[np.arange(days) * len(RAMP) // days]
     unit = np.arange(days * daily).reshape(size)
     if scenario.units:
         is_heavy = generator.random(size) < scenario.heavy_share
         unit = generator.integers(np.where(is_heavy, max(scenario.heavy, 1), scenario.units))
-    place, keenness = generator.random((2, unit.max() + 1))
-    keenness = np.where(np.arange(len(place)) < scenario.heavy, 3, 0.5 + keenness)
-    is_agent = place[unit] < traffic[:, None]
-    rate = scenario.rate * keenness[unit] * np.linspace(1, 2, days)[:, None]
-    earned = generator.random(size) < rate + scenario.gain * is_agent
+    unit_hash, rate_factor = generator.random((2, unit.max() + 1))
+    rate_factor = np.where(np.arange(len(unit_hash)) < scenario.heavy, 3, 0.5 + rate_factor)
+    is_agent = unit_hash[unit] < traffic[:, None]
+    rate = scenario.rate * rate_factor[unit] * np.linspace(1, 2, days)[:, None]
+    rewards = generator.random(size) < rate + scenario.gain * is_agent
     is_reported = ~is_agent | (generator.random(size) >= scenario.missing)
     units = defaultdict(UnitTotals)
     for day, share in enumerate(traffic.tolist()):
-        columns = (each[day][is_reported[day]].tolist() for each in (unit, is_agent, earned))
-        for who, arm, paid in zip(*columns, strict=True):
-            totals.add(units[who], arm, share, paid)
+        columns = (each[day][is_reported[day]].tolist() for each in (unit, is_agent, rewards))
+        for unit_id, arm, reward in zip(*columns, strict=True):
+            totals.add(units[unit_id], arm, share, reward)
         _, lower, upper = totals.interval(Span(0, 1))
         run.verdict |= lower > 0 or upper < 0
         run.missed |= not lower <= scenario.gain <= upper
         run.warned |= bool(totals.imbalance())
-    lines, hits = (
-        np.cumsum([(a * b).sum(axis=1) for a in (is_agent, ~is_agent)], 1) for b in (1, earned)
+    episodes, successes = (
+        np.cumsum([(a * b).sum(axis=1) for a in (is_agent, ~is_agent)], 1) for b in (1, rewards)
     )
-    means = hits / np.maximum(lines, 1)
-    error = np.sqrt((means * (1 - means) / np.maximum(lines, 1)).sum(axis=0))
-    run.plain_verdict = bool((np.abs(means[0] - means[1]) > NORMAL * error)[days // 10 :].any())
+    means = successes / np.maximum(episodes, 1)
+    error = np.sqrt((means * (1 - means) / np.maximum(episodes, 1)).sum(axis=0))
+    run.plain_verdict = bool((np.abs(means[0] - means[1]) > Z_95 * error)[days // 10 :].any())
     return run
 
 
 def width_ratio(episodes: int, traffic: float, generator: np.random.Generator) -> float:
-    """Of the interval to the one-look normal one, at rates of 0.12 and 0.1."""
+    """Return the interval's width relative to a fixed-sample normal one, at rates 0.12 and 0.1."""
     totals, is_agent = LiftTotals(), generator.random(episodes) < traffic
-    earned = generator.random(episodes) < 0.1 + 0.02 * is_agent
-    for arm, paid in zip(is_agent.tolist(), earned.tolist(), strict=True):
-        totals.add(UnitTotals(), arm, traffic, paid)
+    rewards = generator.random(episodes) < 0.1 + 0.02 * is_agent
+    for arm, reward in zip(is_agent.tolist(), rewards.tolist(), strict=True):
+        totals.add(UnitTotals(), arm, traffic, reward)
     _, lower, upper = totals.interval(Span(0, 1))
-    variance = sum(earned[arm].var() / arm.sum() for arm in (is_agent, ~is_agent))
-    return (upper - lower) / (2 * NORMAL * variance**0.5)
+    variance = sum(rewards[arm].var() / arm.sum() for arm in (is_agent, ~is_agent))
+    return (upper - lower) / (2 * Z_95 * variance**0.5)
 
 
 def main() -> None:

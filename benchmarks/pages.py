@@ -1,7 +1,7 @@
-"""How soon the dashboard's pages appear for ICU-Sepsis: `python -m benchmarks.pages`.
+"""Time the dashboard's pages for ICU-Sepsis in Chromium: `python -m benchmarks.pages`.
 
-Each time runs in Chromium from the start of navigation until the page has loaded and a frame is
-drawn. "First" is the first view after the logs were stored, before which nothing is cached.
+Each time runs from the start of navigation until the page has loaded and a frame has been drawn.
+"First" is the first view after the logs were stored, when nothing is cached.
 """
 
 import argparse
@@ -17,7 +17,7 @@ from ctpsrl_sim.domains import FIRST, load_domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.experiment import play_episode
 from ctpsrl_sim.logging_runs import collect
-from ctpsrl_sim.staging import write_counts
+from ctpsrl_sim.problems import write_counts
 from tests.support import Server
 from tests.support.browser import chromium
 
@@ -43,7 +43,7 @@ def store_sepsis(client: Client, folder: Path, episodes: int) -> None:
             domain, collect(domain, FIRST, np.random.default_rng(seed)), folder / "log.csv"
         )
         problem.upload(folder / "log.csv", dataset=dataset)
-    # Its own confidence, so that serving leaves nothing cached for the Bounds page.
+    # The agent uses another confidence, so that serving caches nothing for the Bounds page.
     problem.agent("live").put(confidence=0.99, max_staleness=3600)
     environment = DomainEnv(domain)
     environment.reset(seed=0)
@@ -71,8 +71,8 @@ def seconds_to_appear(page: Page, url: str) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--episodes", type=int, default=200, help="live, on ICU-Sepsis")
-    parser.add_argument("--decisions", type=int, default=2_000_000, help="of the busy agent")
+    parser.add_argument("--episodes", type=int, default=200, help="live episodes of ICU-Sepsis")
+    parser.add_argument("--decisions", type=int, default=2_000_000, help="for the last row")
     parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     with (

@@ -1,4 +1,7 @@
-"""What `uses_baseline` gains on the `desk` domain, and costs where picks tell nothing."""
+"""Measure the effect of `uses_baseline` on the `desk` domain: `python -m benchmarks.picks`.
+
+In the last row the staff choose at random, which shows its cost when the baseline is uninformative.
+"""
 
 import argparse
 from concurrent.futures import ProcessPoolExecutor
@@ -14,15 +17,15 @@ from ctpsrl_sim import desk
 WORLDS = {"The staff see 70% of causes": 0.7, "They see 30%": 0.3, "They pick at random": 0.0}
 
 
-def play(seen: float, episodes: int, seed: int) -> list[float]:
-    """Mean rewards of the staff, the best rule and the best use of picks; then the regrets."""
-    world, problem = desk.Desk.of(seed, seen), ctpsrl.Problem(**desk.DECLARATION)
+def play(informed_share: float, episodes: int, seed: int) -> list[float]:
+    """Return the mean rewards of three reference policies, followed by each agent's regret."""
+    world, problem = desk.Desk.from_seed(seed, informed_share), ctpsrl.Problem(**desk.DECLARATION)
     problem.upload(world.log(seed), dataset="staff")
     regrets = [
         world.run(name, problem.agent(seed=seed, **settings), episodes, seed).regret.sum()
         for name, settings in desk.AGENTS.items()
     ]
-    return [world.staff, world.best_without_picks, world.optimum, *regrets]
+    return [world.staff_value, world.optimum_without_baseline, world.optimum, *regrets]
 
 
 def main() -> None:
@@ -35,9 +38,9 @@ def main() -> None:
         "World", "Staff", "Best rule", *desk.AGENTS, *(f"Regret, {n}" for n in desk.AGENTS)
     )
     with ProcessPoolExecutor() as pool:
-        for name, seen in WORLDS.items():
+        for name, informed_share in WORLDS.items():
             staff, rule, best, *regrets = np.array(
-                [*pool.map(partial(play, seen, desk.EPISODES), seeds)]
+                [*pool.map(partial(play, informed_share, desk.EPISODES), seeds)]
             ).T
             means = (
                 f"{each.mean():.3f}"

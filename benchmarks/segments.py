@@ -1,7 +1,8 @@
-"""How often the bounds of segments hold the truth: `python -m benchmarks.segments`.
+"""Measure how often the bounds of segments contain the truth: `python -m benchmarks.segments`.
 
-A world is a finite population of cases, so the mean of any segment is known exactly. A run logs it
-afresh, and counts as held only if the bounds of every segment and action hold at once.
+Each environment is a finite population of contexts, so the mean of any segment is known exactly.
+Each run simulates new logs, and counts as covered only if the bounds of all segments and actions
+are correct at once.
 """
 
 import argparse
@@ -21,22 +22,25 @@ from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 
 CONFIDENCE = 0.95
-# In place of the chance of a false split: so large that the tree takes any split that it finds.
-EAGER = 1e30
+# Used as the probability of a false split, this makes a tree accept every split that it finds.
+GREEDY = 1e30
 POPULATION = 20_000
 ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
 class World:
-    """Cases are equally likely. `means` and each policy are (cases, actions). A policy is
-    confounded by varying with what the features do not show."""
+    """A population of equally likely contexts.
+
+    `means` and each policy have shape (contexts, actions). A policy is confounded if it varies with
+    something that the features do not show.
+    """
 
     name: str
     columns: list[Column]
     means: np.ndarray
     policies: dict[str, np.ndarray]
-    lines: int
+    rows: int
     confounded: bool = False
     is_range: bool = False
 
@@ -48,14 +52,15 @@ class World:
         return ProblemSpec(Labels(["all"]), actions, 1, reward, features=features)
 
     def logged(self, policy: np.ndarray, generator: np.random.Generator) -> RowBatch:
-        cases, ones = generator.integers(len(self.means), size=self.lines), np.ones(self.lines)
-        actions = (generator.random((self.lines, 1)) > policy[cases].cumsum(axis=1)[:, :-1]).sum(1)
-        mean = self.means[cases, actions]
-        rewards = ones * (generator.random(self.lines) < mean)
+        contexts, ones = generator.integers(len(self.means), size=self.rows), np.ones(self.rows)
+        cumulative = policy[contexts].cumsum(axis=1)[:, :-1]
+        actions = (generator.random((self.rows, 1)) > cumulative).sum(axis=1)
+        mean = self.means[contexts, actions]
+        rewards = ones * (generator.random(self.rows) < mean)
         if self.is_range:
             rewards = generator.beta(mean / 2, (1 - mean) / 2)
-        columns = [column[cases] for column in self.columns]
-        return RowBatch(np.zeros(self.lines, np.int64), actions, rewards, ones, columns)
+        columns = [column[contexts] for column in self.columns]
+        return RowBatch(np.zeros(self.rows, np.int64), actions, rewards, ones, columns)
 
 
 def worlds(seed: int = 0) -> Iterator[World]:
@@ -72,8 +77,8 @@ def worlds(seed: int = 0) -> Iterator[World]:
     flags = [generator.integers(2, size=n).astype(float) for _ in range(3)]
     yield World("noise, 32 distinct lines", flags, flat, even, 2_000)
 
-    def crossing(where: np.ndarray, lift: float) -> np.ndarray:
-        return flat + np.outer(where - 0.5, (-lift, lift))
+    def crossing(where: np.ndarray, effect: float) -> np.ndarray:
+        return flat + np.outer(where - 0.5, (-effect, effect))
 
     yield World("faint effect", columns, crossing(numbers[0] > 0.3, 0.1), even, 5_000)
     yield World("clear effect", columns, crossing(numbers[0] > 0.3, 0.3), even, 5_000)
@@ -87,14 +92,14 @@ def worlds(seed: int = 0) -> Iterator[World]:
     yield World("two confounded logs", columns, means, policies, 2_000, confounded=True)
 
 
-def holds(world: World, division: Partition) -> bool:
-    """A segment is matched to the population by its rule."""
-    rules, labels = division.problem.observations, np.zeros(len(world.means), np.int64)
-    numbers = division.segments.segment_of(labels, world.columns)
+def covers(world: World, partition: Partition) -> bool:
+    """Check all bounds against the true means of the contexts that match each segment's rule."""
+    rules, labels = partition.problem.observations, np.zeros(len(world.means), np.int64)
+    numbers = partition.segments.segment_of(labels, world.columns)
     _, first, members = np.unique(numbers, return_index=True, return_inverse=True)
-    named = division.rules_of(world.problem, labels[first], [c[first] for c in world.columns])
+    named = partition.rules_of(world.problem, labels[first], [c[first] for c in world.columns])
     truths = np.transpose([np.bincount(members, m) / np.bincount(members) for m in world.means.T])
-    lower, upper = action_values(division.evidence(CONFIDENCE))
+    lower, upper = action_values(partition.evidence(CONFIDENCE))
     return all(
         np.all((lower[at] - ROUNDING <= truth) & (truth <= upper[at] + ROUNDING))
         for truth, at in zip(truths, map(rules.find, named), strict=True)
@@ -102,62 +107,68 @@ def holds(world: World, division: Partition) -> bool:
     )
 
 
-def counted(world: World, name: str, lines: RowBatch, segments: np.ndarray) -> Dataset:
+def count_dataset(world: World, name: str, rows: RowBatch, segments: np.ndarray) -> Dataset:
     reward = Reward((0, 1), world.is_range)
     return Dataset(
-        name, count_steps(reward, segments, lines.actions, lines.rewards), world.confounded
+        name, count_steps(reward, segments, rows.actions, rows.rewards), world.confounded
     )
 
 
-def dishonest(world: World, logged: dict[str, RowBatch], honest: Partition) -> Partition:
-    """The same search and the same margin, but all the lines serve for both."""
-    problem, owners = world.problem, np.repeat(np.arange(len(logged)), world.lines)
+def partition_without_holdout(
+    world: World, logged: dict[str, RowBatch], honest: Partition
+) -> Partition:
+    """Grow a greedy tree and compute its bounds on the same rows, which should undercover."""
+    problem, owners = world.problem, np.repeat(np.arange(len(logged)), world.rows)
     tree = grow(
         problem.reward,
         RowBatch.join(logged.values()),
         owners,
         [world.confounded] * len(logged),
-        EAGER,
+        GREEDY,
     )
     segments = Segmentation((tree,))
     return replace(
         honest,
         problem=replace(honest.problem, observations=Labels(segments.rules(problem))),
         datasets=[
-            counted(world, name, lines, segments.segment_of(lines.observations, lines.features))
-            for name, lines in logged.items()
+            count_dataset(world, name, rows, segments.segment_of(rows.observations, rows.features))
+            for name, rows in logged.items()
         ],
         segments=segments,
         set_aside=honest.searched if tree else 0,
     )
 
 
-def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[str, float]:
+def run(world: World, generator: np.random.Generator, with_greedy: bool) -> dict[str, float]:
     problem = world.problem
     logged = {name: world.logged(policy, generator) for name, policy in world.policies.items()}
-    datasets = [counted(world, name, lines, lines.observations) for name, lines in logged.items()]
-    logs = {name: [lines] for name, lines in logged.items()}
+    datasets = [
+        count_dataset(world, name, rows, rows.observations) for name, rows in logged.items()
+    ]
+    logs = {name: [rows] for name, rows in logged.items()}
     learned = learn_segments(problem, datasets, logs)
     both = learned.evidence(CONFIDENCE), weigh_evidence(problem.shape, datasets, CONFIDENCE)
     widths = [np.median(np.subtract(*action_values(evidence))) for evidence in both]
-    found = {
-        "Held": holds(world, learned),
+    results = {
+        "Coverage": covers(world, learned),
         "Divided": bool(learned.set_aside),
         "Width": widths[0] / widths[1],
-        "By x0": holds(world, group_by(problem, datasets, logs, [0])),
+        "By x0": covers(world, group_by(problem, datasets, logs, [0])),
         "Warned": bool(learned.dependences),
     }
-    if with_eager:
-        eager = learn_segments(problem, datasets, logs, EAGER)
-        found["Eager"] = holds(world, eager)
-        found["Eager, same lines"] = holds(world, dishonest(world, logged, eager))
-    return found
+    if with_greedy:
+        greedy = learn_segments(problem, datasets, logs, GREEDY)
+        results["Greedy"] = covers(world, greedy)
+        results["Greedy, same rows"] = covers(
+            world, partition_without_holdout(world, logged, greedy)
+        )
+    return results
 
 
-def measure(world: World, runs: int, seed: int = 0, eager_every: int = 4) -> dict[str, float]:
-    """Eager trees are slow to grow, so only some of the runs have them."""
-    generator = np.random.default_rng([seed, *world.name.encode(), world.lines])
-    results = [run(world, generator, index % eager_every == 0) for index in range(runs)]
+def measure(world: World, runs: int, seed: int = 0, greedy_every: int = 4) -> dict[str, float]:
+    """Return each figure's mean over the runs. Only some runs grow the slow, greedy trees."""
+    generator = np.random.default_rng([seed, *world.name.encode(), world.rows])
+    results = [run(world, generator, index % greedy_every == 0) for index in range(runs)]
     return {name: np.mean([each[name] for each in results if name in each]) for name in results[0]}
 
 
@@ -165,19 +176,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--world", help="only those of this name")
+    parser.add_argument("--world", help="run only the environments with this name")
     arguments = parser.parse_args()
     chosen = [each for each in worlds(arguments.seed) if arguments.world in (None, each.name)]
     worst = 1.0
     for world in chosen:
         shares = measure(world, arguments.runs, arguments.seed)
         if world is chosen[0]:
-            print(f"| World | Lines | {' | '.join(shares)} |\n|---|{'--:|' * (len(shares) + 1)}")
+            print(
+                f"| Environment | Rows | {' | '.join(shares)} |\n|---|{'--:|' * (len(shares) + 1)}"
+            )
         cells = [f"{v:.2f}" if name == "Width" else f"{v:.1%}" for name, v in shares.items()]
-        print(f"| {world.name} | {world.lines:,} | {' | '.join(cells)} |", flush=True)
-        worst = min(worst, shares["Held"])
-    ends = binomtest(round(worst * arguments.runs), arguments.runs).proportion_ci()
-    print(f"\nThe worst row held in {worst:.1%} (95% interval: {ends.low:.1%} to {ends.high:.1%}).")
+        print(f"| {world.name} | {world.rows:,} | {' | '.join(cells)} |", flush=True)
+        worst = min(worst, shares["Coverage"])
+    interval = binomtest(round(worst * arguments.runs), arguments.runs).proportion_ci()
+    print(
+        f"\nLowest coverage: {worst:.1%} (95% interval: {interval.low:.1%} to {interval.high:.1%})"
+    )
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""How often bounds by segment hold above horizon 1: `python -m benchmarks.segments_of_episodes`.
+"""Measure the coverage of segments above horizon 1: `python -m benchmarks.segments_of_episodes`.
 
-A case is engaged or not, which the feature x0 shows. The other features are noise, drawn at each
-step or once for an episode. A run counts as held only if, in every segment, the bounds of each
-action's reward, of its chance to lead to an engaged case, and of its value hold at once.
+A customer is either engaged or not, which the feature x0 shows. The other features are noise, drawn
+either at each step or once for each episode. A run counts as covered only if, in every segment, the
+bounds on each action's reward, its probability of leading to engagement and its value are all
+correct.
 """
 
 import argparse
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks.measuring import print_header, print_row
-from benchmarks.segments import CONFIDENCE, EAGER, ROUNDING
+from benchmarks.segments import CONFIDENCE, GREEDY, ROUNDING
 from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
 from ctpsrl.inference.bounds import Dataset, mean_reward_interval, weigh_evidence
 from ctpsrl.inference.counts import NO_TRANSITION, Table
@@ -29,12 +30,16 @@ PROBLEM = ProblemSpec(Labels(["all"]), Labels("ab"), HORIZON, Reward((0, 1)), fe
 
 @dataclass(frozen=True)
 class World:
-    """By state and action, `pays` is the chance of a reward and `engages` that of an engaged case
-    next. A hidden mood adds to the first or takes from it, and a `confounded` logger sees it."""
+    """An environment with two states and two actions.
+
+    Both arrays have shape (states, actions), and give the probability of a reward and of being
+    engaged at the next step. A hidden mood raises or lowers the first. A `confounded` logging
+    policy sees it.
+    """
 
     name: str
-    pays: np.ndarray
-    engages: np.ndarray
+    reward_rates: np.ndarray
+    engagement_rates: np.ndarray
     episodes: int
     lasting_noise: bool = False
     confounded: bool = False
@@ -43,7 +48,7 @@ class World:
         values = np.zeros((2, 2))
         for _ in range(HORIZON):
             idle, engaged = values.max(axis=1)
-            values = self.pays + idle + self.engages * (engaged - idle)
+            values = self.reward_rates + idle + self.engagement_rates * (engaged - idle)
         return values
 
     def logged(self, generator: np.random.Generator) -> RowBatch:
@@ -52,19 +57,17 @@ class World:
         actions = (generator.random(size) < 0.5 + 0.4 * mood * self.confounded).astype(np.int64)
         states = generator.integers(2, size=size)
         for step in range(1, HORIZON):
-            chance = self.engages[states[:, step - 1], actions[:, step - 1]]
-            states[:, step] = generator.random(self.episodes) < chance
-        rewards = generator.random(size) < self.pays[states, actions] + 0.1 * mood
+            probability = self.engagement_rates[states[:, step - 1], actions[:, step - 1]]
+            states[:, step] = generator.random(self.episodes) < probability
+        rewards = generator.random(size) < self.reward_rates[states, actions] + 0.1 * mood
         noise = generator.normal(size=(NOISE, self.episodes, 1 if self.lasting_noise else HORIZON))
         columns = [states.ravel() * 1.0, *(np.broadcast_to(x, size).ravel() for x in noise)]
         ones = np.ones(actions.size)
-        lines = RowBatch(
-            0 * actions.ravel(), actions.ravel(), ones * rewards.ravel(), ones, columns
-        )
+        rows = RowBatch(0 * actions.ravel(), actions.ravel(), ones * rewards.ravel(), ones, columns)
         positions = np.tile(np.arange(HORIZON, dtype=np.float64), self.episodes)
         ids = pa.array(np.arange(self.episodes).repeat(HORIZON)).cast(pa.string())
         following = np.where(positions < HORIZON - 1, 0, NO_TRANSITION)
-        return replace(lines, episodes=ids, steps=positions, following=following)
+        return replace(rows, episodes=ids, steps=positions, following=following)
 
 
 FLAT, STEERED = np.full((2, 2), 0.5), np.array([[0.2, 0.8], [0.2, 0.8]])
@@ -78,20 +81,22 @@ WORLDS = [
 ]
 
 
-def holds(world: World, steps: RowBatch, segments: EpisodeSegments) -> bool:
-    """A segment that mixes the two states must hold the truth of both."""
+def covers(world: World, steps: RowBatch, segments: EpisodeSegments) -> bool:
+    """Check all bounds. A segment that mixes the two states must cover the true values of both."""
     trees = segments.trees
     problem = with_observations(PROBLEM, trees.rules(PROBLEM), trees.observations)
     dataset = Dataset("log", segments.count(PROBLEM, [steps]).counts, world.confounded)
     evidence = weigh_evidence(problem.shape, [dataset], CONFIDENCE)
     rewards = mean_reward_interval(PROBLEM.reward, evidence.bounds[Table.REWARDS])
-    met = [trees.segment_of(steps.observations, steps.features), steps.features[0]]
-    at, state = np.unique(np.array(met, np.int64), axis=1)
-    moves = evidence.bounds[Table.TRANSITIONS]
-    surely = [moves.lower[:, np.setdiff1d(at, at[state == s])].sum(axis=1) for s in (0, 1)]
+    visited = [trees.segment_of(steps.observations, steps.features), steps.features[0]]
+    at, state = np.unique(np.array(visited, np.int64), axis=1)
+    transitions = evidence.bounds[Table.TRANSITIONS]
+    lower_by_state = [
+        transitions.lower[:, np.setdiff1d(at, at[state == s])].sum(axis=1) for s in (0, 1)
+    ]
     checks = [
-        (rewards, world.pays),
-        ((surely[0], 1 - surely[1]), world.engages),
+        (rewards, world.reward_rates),
+        ((lower_by_state[0], 1 - lower_by_state[1]), world.engagement_rates),
         (action_values(evidence), world.values()),
     ]
     return all(
@@ -101,26 +106,26 @@ def holds(world: World, steps: RowBatch, segments: EpisodeSegments) -> bool:
     )
 
 
-def run(world: World, generator: np.random.Generator, with_eager: bool) -> dict[str, bool]:
+def run(world: World, generator: np.random.Generator, with_greedy: bool) -> dict[str, bool]:
     steps = world.logged(generator)
     counts = count_steps(PROBLEM.reward, steps.observations, steps.actions, steps.rewards)
     datasets, logged = [Dataset("log", counts, world.confounded)], {"log": [steps]}
     segments = search_episodes(PROBLEM, datasets, logged)
-    found = {
-        "Held": holds(world, steps, segments),
+    results = {
+        "Coverage": covers(world, steps, segments),
         "Divided": bool(segments.trees.divided.any()),
         "Warned": bool(examine(PROBLEM, datasets, logged)[0]),
     }
-    if with_eager:
-        eager = search_episodes(PROBLEM, datasets, logged, EAGER)
-        found["Eager"] = holds(world, steps, eager)
-        found["Eager, searched kept"] = holds(world, steps, replace(eager, share=0.0))
-    return found
+    if with_greedy:
+        greedy = search_episodes(PROBLEM, datasets, logged, GREEDY)
+        results["Greedy"] = covers(world, steps, greedy)
+        results["Greedy, same episodes"] = covers(world, steps, replace(greedy, share=0.0))
+    return results
 
 
-def measure(world: World, runs: int, seed: int = 0, eager_every: int = 4) -> dict[str, float]:
+def measure(world: World, runs: int, seed: int = 0, greedy_every: int = 4) -> dict[str, float]:
     generator = np.random.default_rng([seed, *world.name.encode(), world.episodes])
-    results = [run(world, generator, index % eager_every == 0) for index in range(runs)]
+    results = [run(world, generator, index % greedy_every == 0) for index in range(runs)]
     return {name: np.mean([each[name] for each in results if name in each]) for name in results[0]}
 
 
@@ -132,7 +137,7 @@ def main() -> None:
     for world in WORLDS:
         shares = measure(world, options.runs, options.seed)
         if world is WORLDS[0]:
-            print_header("World", "Episodes", *shares)
+            print_header("Environment", "Episodes", *shares)
         print_row(world.name, f"{world.episodes:,}", *(f"{v:.1%}" for v in shares.values()))
 
 

@@ -1,8 +1,8 @@
-"""What a declared gamma does for an agent: `python -m benchmarks.sensitivity`.
+"""Measure how a declared gamma affects an agent's regret: `python -m benchmarks.sensitivity`.
 
-Each seed draws a world of offers that are seldom clicked, and a log whose policy knew who was keen.
-Agents that differ only in the gamma declared for that log then meet the same customers.
-`--speed` instead times the bounds and values of a large problem, with a gamma and without.
+Each seed draws a set of offers that are rarely clicked, and a log whose policy knew which customers
+were keen. Agents that differ only in the gamma declared for that log then serve the same customers.
+`--speed` instead times the bounds and values of a large problem, with and without a gamma.
 """
 
 import argparse
@@ -25,9 +25,9 @@ from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 CLICKS = Reward((0.0, 1.0))
 OFFERS = 20
 SHAPE = Shape(1, OFFERS, 1, CLICKS)
-# Keen customers, and the others: their shares, and by what they multiply an offer's rate.
+# The shares of keen and of other customers, and each group's factor on an offer's click rate.
 CAUSES, KEENNESS = np.array([0.3, 0.7]), np.array([2.5, 0.25 / 0.7])
-LOGGED_LINES = 200_000
+LOGGED_ROWS = 200_000
 BATCH = 100
 
 
@@ -39,15 +39,18 @@ class World:
 
 
 def draw_world(seed: int, leaning: float) -> World:
-    """Rates are log-normal around 1%. The log's policy gave keen customers each offer up to
-    `leaning` times more or less readily than chance would, and the others the reverse."""
+    """Draw click rates that are log-normal around 1%, and a confounded log.
+
+    The logging policy's weight on each offer is up to `leaning` times higher or lower than uniform
+    for keen customers, and the inverse of that for the others.
+    """
     generator = np.random.default_rng([seed, 0])
     rates = np.minimum(0.01 * generator.lognormal(0, 0.7, OFFERS), 0.2)
     policy = leaning ** np.outer([1, -1], generator.uniform(-1, 1, OFFERS))
     policy /= policy.sum(axis=1, keepdims=True)
-    lines = generator.multinomial(LOGGED_LINES, (CAUSES[:, None] * policy).ravel()).reshape(2, -1)
-    clicks = generator.binomial(lines, np.outer(KEENNESS, rates)).sum(axis=0)
-    weights = np.concatenate([clicks, lines.sum(axis=0) - clicks])
+    rows = generator.multinomial(LOGGED_ROWS, (CAUSES[:, None] * policy).ravel()).reshape(2, -1)
+    clicks = generator.binomial(rows, np.outer(KEENNESS, rates)).sum(axis=0)
+    weights = np.concatenate([clicks, rows.sum(axis=0) - clicks])
     offers, rewards = np.tile(np.arange(OFFERS), 2), np.repeat([1.0, 0.0], OFFERS)
     log = Dataset("log", count_steps(CLICKS, 0, offers, rewards, weights))
     return World(rates, log, least_gamma(CAUSES, policy))
@@ -65,41 +68,43 @@ def declarations(world: World) -> dict[str, list[Dataset]]:
 
 
 def regret(world: World, datasets: list[Dataset], seed: int, decisions: int) -> float:
-    """The expected clicks lost against the best offer."""
+    """Return the expected number of clicks lost, compared with always making the best offer."""
     evidence = weigh_evidence(SHAPE, datasets, 0.95)
     learner = TabularLearner(evidence, LearnerOptions())
     agent = DecisionMaker(learner, evidence, AgentSettings(seed=seed))
     generator, counters, lost = np.random.default_rng([seed, 1]), Counters(), 0.0
-    for luck in generator.random((decisions // BATCH, BATCH)):
+    for uniforms in generator.random((decisions // BATCH, BATCH)):
         plans = agent.plans_for([Case(0)] * BATCH, counters)
         offers = np.array([plan.at(0, 0).actions[0] for plan in plans])
-        learner.add_live(count_steps(CLICKS, 0, offers, 1.0 * (luck < world.rates[offers])))
+        learner.add_live(count_steps(CLICKS, 0, offers, 1.0 * (uniforms < world.rates[offers])))
         lost += (world.rates.max() - world.rates[offers]).sum()
     return lost
 
 
 def show_regret(seeds: range, decisions: int, leaning: float) -> None:
-    worlds, found = [draw_world(seed, leaning) for seed in seeds], {}
+    worlds, regrets = [draw_world(seed, leaning) for seed in seeds], {}
     for seed, world in zip(seeds, worlds, strict=True):
         for name, datasets in declarations(world).items():
-            found.setdefault(name, []).append(regret(world, datasets, seed, decisions))
+            regrets.setdefault(name, []).append(regret(world, datasets, seed, decisions))
 
-    def mean(values: np.ndarray, form: str) -> str:
-        return f"{np.mean(values):{form}} ± {np.std(values, ddof=1) / len(values) ** 0.5:.1f}"
+    def mean(values: np.ndarray, number_format: str) -> str:
+        return (
+            f"{np.mean(values):{number_format}} ± {np.std(values, ddof=1) / len(values) ** 0.5:.1f}"
+        )
 
     print("| Declared | Clicks lost | Against no gamma | Worst world |\n|---|--:|--:|--:|")
-    for name, lost in found.items():
-        against = mean(np.subtract(lost, found["no gamma"]), "+.1f") if name != "no gamma" else ""
+    for name, lost in regrets.items():
+        against = mean(np.subtract(lost, regrets["no gamma"]), "+.1f") if name != "no gamma" else ""
         print(f"| {name} | {mean(lost, '.1f')} | {against} | {max(lost):.0f} |")
     least, median, most = np.quantile([world.gamma for world in worlds], [0, 0.5, 1])
     print(f"\nThe true gamma is from {least:.1f} to {most:.1f}, with a median of {median:.1f}.")
 
 
 def show_speed() -> None:
-    shape, generator, lines = Shape(716, 25, 20, CLICKS), np.random.default_rng(0), 10_000_000
-    observation, action = generator.integers(716, size=lines), generator.integers(25, size=lines)
-    following = (observation + action * generator.geometric(0.5, lines)) % 716
-    rewards = 1.0 * (generator.random(lines) < 0.01)
+    shape, generator, rows = Shape(716, 25, 20, CLICKS), np.random.default_rng(0), 10_000_000
+    observation, action = generator.integers(716, size=rows), generator.integers(25, size=rows)
+    following = (observation + action * generator.geometric(0.5, rows)) % 716
+    rewards = 1.0 * (generator.random(rows) < 0.01)
     counts = count_steps(CLICKS, observation, action, rewards, following=following)
     for confidence in (0.95, 0):
         seconds = {None: [], 2: []}

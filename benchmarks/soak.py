@@ -1,4 +1,7 @@
-"""A million acknowledged writes of every kind, over two replicas on PostgreSQL that keep dying."""
+"""Check that every write counts exactly once through crashes: `python -m benchmarks.soak`.
+
+Callers send a million writes of every kind to two replicas on PostgreSQL, which are killed in turn.
+"""
 
 import argparse
 import random
@@ -22,26 +25,26 @@ from ctpsrl_client import Client, Problem, Sync, UnavailableError
 from tests.support import Server, eventually
 from tests.support.calls import AgentCalls, rows_of
 
-CALLERS, BATCH, ACTIONS, FIRST_HIGH = 4, 200, 4, 100
-# With no guard nothing is forgotten, so the counts must equal a recount of the trail.
+CALLERS, BATCH, ACTIONS, INITIAL_MAX_REWARD = 4, 200, 4, 100
+# Without the guard nothing is forgotten, so the counts must equal a recount of the decision log.
 SETTINGS = {"guard": False, "traffic": 0.5, "default_action": 0, "unknown_observations": "add"}
 PROBLEMS = {"labels": {}, "steps": {"horizon": 2}, "cases": {"features": {"x": "number"}}}
 
 
 class Caller:
-    """It repeats each write, at either replica, until it is acknowledged."""
+    """A caller that retries each write, at either replica, until it is acknowledged."""
 
     def __init__(self, number: int, clients: list[Client]) -> None:
-        self._number, self._clients, self._chance = number, clients, random.Random(number)
+        self._number, self._clients, self._random = number, clients, random.Random(number)
         self.written, self.retries = Counter(), 0
-        # By problem, episode and step: the action, and the reward that must count.
-        self.told: dict[tuple[str, str, int], tuple[str, float]] = {}
+        # Maps (problem, episode, step) to the action and the reward that must have been stored.
+        self.expected: dict[tuple[str, str, int], tuple[str, float]] = {}
         self.erased: list[tuple[str, int]] = []
 
     def write(self, kind: str, items: int, name: str, call: Callable[[Problem[Sync]], object]):
         while True:
             try:
-                answer = call(self._chance.choice(self._clients).problem(name))
+                answer = call(self._random.choice(self._clients).problem(name))
             except UnavailableError:
                 self.retries += 1
                 time.sleep(0.05)
@@ -53,78 +56,84 @@ class Caller:
         self.write(kind, len(items), name, lambda problem: problem.agent("a").record(items))
 
     def turn(self, turn: int) -> None:
-        chance, stem = self._chance, f"{self._number}-{turn}"
+        """Send one batch of decisions, with their rewards, corrections and overrides."""
+        generator, prefix = self._random, f"{self._number}-{turn}"
         name = list(PROBLEMS)[turn % 3 if turn % 9 < 3 else 0]
-        episodes = [f"{stem}-{n}" for n in range(BATCH)]
+        episodes = [f"{prefix}-{n}" for n in range(BATCH)]
         for step in range(PROBLEMS[name].get("horizon", 1)):
             label = {
-                "observation": f"o{chance.randrange(1 + turn // 50) if name == 'labels' else 0}"
+                "observation": f"o{generator.randrange(1 + turn // 50) if name == 'labels' else 0}"
             }
-            asked = [
+            requests = [
                 {"episode": e, "step": step, "unit": f"u{e}", **label}
-                | ({"features": {"x": chance.random()}} if name == "cases" else {})
+                | ({"features": {"x": generator.random()}} if name == "cases" else {})
                 for e in episodes
             ]
             served = self.write(
-                "decisions", BATCH, name, lambda p, a=asked: p.agent("a").decide_batch(a)
+                "decisions", BATCH, name, lambda p, a=requests: p.agent("a").decide_batch(a)
             )
-            first, last = ([chance.randint(0, FIRST_HIGH) for _ in episodes] for _ in range(2))
+            first, last = (
+                [generator.randint(0, INITIAL_MAX_REWARD) for _ in episodes] for _ in range(2)
+            )
             last[BATCH // 4 :] = first[BATCH // 4 :]
             rewards = [{"step": step, "reward": r, "next_observation": "o0"} for r in first]
             half, pairs = BATCH // 2, list(zip(episodes, rewards, strict=True))
             self.record("rewards", name, [{"episode": e, **r} for e, r in pairs[:half]])
             by_unit = [{"unit": f"u{e}", "event": f"{e}/{step}", **r} for e, r in pairs[half:]]
             self.record("rewards by unit", name, by_unit)
-            named = [{"episode": e, "step": step} for e in episodes[: BATCH // 4]]
+            keys = [{"episode": e, "step": step} for e in episodes[: BATCH // 4]]
             self.record(
                 "corrections",
                 name,
-                [e | {"reward": r, "correction": 1} for e, r in zip(named, last, strict=False)],
+                [e | {"reward": r, "correction": 1} for e, r in zip(keys, last, strict=False)],
             )
-            self.record("overrides", name, [each | {"action": 1} for each in named[:10]])
+            self.record("overrides", name, [each | {"action": 1} for each in keys[:10]])
             for decision, reward in zip(served, last, strict=True):
-                self.told[name, decision["episode"], step] = decision["action"], reward
-        self._manage(name, turn, stem, episodes[-1])
+                self.expected[name, decision["episode"], step] = decision["action"], reward
+        self._manage(name, turn, prefix, episodes[-1])
 
-    def _manage(self, name: str, turn: int, stem: str, episode: str) -> None:
-        chance = self._chance
-        settings = {"traffic": chance.uniform(0.1, 0.9), "retired": [3][: turn % 2]}
+    def _manage(self, name: str, turn: int, prefix: str, episode: str) -> None:
+        generator = self._random
+        settings = {"traffic": generator.uniform(0.1, 0.9), "retired": [3][: turn % 2]}
         self.write("settings", 1, name, lambda problem: problem.agent("a").put(**settings))
         if name == "labels":
-            line = [{"observation": "o0", "action": 0, "reward": 1}]
+            rows = [{"observation": "o0", "action": 0, "reward": 1}]
             self.write(
-                "uploads", 1, name, lambda p: p.upload(line, dataset="d", idempotency_key=stem)
+                "uploads", 1, name, lambda p: p.upload(rows, dataset="d", idempotency_key=prefix)
             )
         if turn % 100 == 7:
             self.write(
                 "wider ranges",
                 1,
                 name,
-                lambda p: p.put(reward={"min": 0, "max": FIRST_HIGH + turn}),
+                lambda p: p.put(reward={"min": 0, "max": INITIAL_MAX_REWARD + turn}),
             )
         # An erasure reads every stored log, and each turn adds one.
         if turn % 99 < 3:
             self.write("erasures", 1, name, lambda problem: problem.erase(units=[f"u{episode}"]))
             steps = range(PROBLEMS[name].get("horizon", 1))
-            self.erased += [(name, self.told.pop((name, episode, k))[1]) for k in steps]
+            self.erased += [(name, self.expected.pop((name, episode, k))[1]) for k in steps]
 
 
 def check(name: str, callers: list[Caller], clients: list[Client], database: str) -> None:
+    """Check a problem's decision log and counts against what was acknowledged."""
     agents = [client.problem(name).agent("a") for client in clients]
     with TemporaryDirectory() as folder:
-        trail = pd.read_parquet(agents[0].export_decisions(Path(folder, "trail.parquet")))
-    is_erased = trail["episode"].str.startswith("erased-")
-    kept = trail[~is_erased]
+        decision_log = pd.read_parquet(
+            agents[0].export_decisions(Path(folder, "decisions.parquet"))
+        )
+    is_erased = decision_log["episode"].str.startswith("erased-")
+    kept = decision_log[~is_erased]
     stored = {
         (name, e, k): (a, r)
         for e, k, a, r in kept[["episode", "step", "action", "learned_reward"]].to_numpy()
     }
     assert len(stored) == len(kept)
-    assert stored == {k: v for each in callers for k, v in each.told.items() if k[0] == name}
+    assert stored == {k: v for each in callers for k, v in each.expected.items() if k[0] == name}
     erased = [reward for each in callers for own, reward in each.erased if own == name]
-    assert sorted(trail[is_erased]["learned_reward"]) == sorted(erased)
+    assert sorted(decision_log[is_erased]["learned_reward"]) == sorted(erased)
 
-    own = trail[trail["arm"] == "agent"]
+    own = decision_log[decision_log["arm"] == "agent"]
     agent_id = AgentCalls(None, f"/v1/problems/{name}/agents/a").stored_id(database)
     cells = [
         row for row in rows_of(database, tables.live_counts, agent_id) if row.kind == Table.REWARDS
@@ -132,23 +141,26 @@ def check(name: str, callers: list[Caller], clients: list[Client], database: str
     assert abs(sum(row.weight for row in cells) - len(own)) < 1e-3
     assert (
         abs(
-            sum(row.weight * row.outcome for row in cells) * FIRST_HIGH
+            sum(row.weight * row.outcome for row in cells) * INITIAL_MAX_REWARD
             - own["learned_reward"].sum()
         )
         < 0.1
     )
     arms = agents[1].lift()["arms"]
-    assert arms["agent"]["episodes"] + arms["baseline"]["episodes"] == (trail["step"] == 0).sum()
+    assert (
+        arms["agent"]["episodes"] + arms["baseline"]["episodes"]
+        == (decision_log["step"] == 0).sum()
+    )
 
     if name == "cases":
         eventually(lambda: not agents[0].get()["fitting"], 600)
-        beliefs = [each.odds("o0", features={"x": 0.5})["actions"] for each in agents]
+        estimates = [each.odds("o0", features={"x": 0.5})["actions"] for each in agents]
     else:
-        beliefs = [
+        estimates = [
             [a for item in each.policy()["items"] for a in item["actions"]] for each in agents
         ]
     np.testing.assert_allclose(
-        *([action["value"] for action in each] for each in beliefs), rtol=1e-6
+        *([action["value"] for action in each] for each in estimates), rtol=1e-6
     )
 
 
@@ -156,7 +168,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--writes", type=int, default=1_000_000)
     parser.add_argument("--seconds-between-kills", type=float, default=5)
-    parser.add_argument("--minutes", type=float, default=60, help="after which it stops anyway")
+    parser.add_argument("--minutes", type=float, default=60, help="the time limit")
     options = parser.parse_args()
     end = time.monotonic() + 60 * options.minutes
     with ExitStack() as stack:
@@ -165,10 +177,10 @@ def main() -> None:
         clients = [
             stack.enter_context(Client(each.url, retries=0, timeout=120)) for each in servers
         ]
-        for name, more in PROBLEMS.items():
-            reward = {"min": 0, "max": FIRST_HIGH}
+        for name, declaration in PROBLEMS.items():
+            reward = {"min": 0, "max": INITIAL_MAX_REWARD}
             clients[0].problem(name).put(
-                observations=["o0"], actions=ACTIONS, reward=reward, **more
+                observations=["o0"], actions=ACTIONS, reward=reward, **declaration
             )
             clients[0].problem(name).agent("a").put(**SETTINGS)
         callers, stop, kills = [Caller(n, clients) for n in range(CALLERS)], threading.Event(), 0

@@ -1,4 +1,7 @@
-"""Cumulative regret of our agent and of others, with the same logs and luck within each seed."""
+"""Compare the cumulative regret of ctpsrl's agent with that of other agents.
+
+For a given seed, all agents get the same logs and the same random numbers.
+"""
 
 import argparse
 from concurrent.futures import Executor, ProcessPoolExecutor
@@ -10,7 +13,7 @@ from rich.console import Console
 from rich.progress import track
 from threadpoolctl import threadpool_limits
 
-from benchmarks.regret.contest import CONTEST, Curves, play
+from benchmarks.regret.experiments import EXPERIMENTS, Curves, play
 from benchmarks.regret.plots import HEADLINE, plot_panels
 from benchmarks.regret.tables import print_tables
 
@@ -18,8 +21,8 @@ from benchmarks.regret.tables import print_tables
 def run(pool: Executor, domain: str, options: argparse.Namespace) -> Curves:
     saved = options.out / f"{domain}.npz"
     if not (options.resume and saved.exists()):
-        entry = CONTEST[domain]
-        seeds = min(max(entry.seeds, entry.duel_seeds), options.most_seeds)
+        experiment = EXPERIMENTS[domain]
+        seeds = min(max(experiment.seeds, experiment.reference_seeds), options.most_seeds)
         playing = pool.map(partial(play, domain, first_seed=options.first_seed), range(seeds))
         runs = list(track(playing, domain, seeds, console=Console(stderr=True)))
         curves = {agent: [each[agent] for each in runs if agent in each] for agent in runs[0]}
@@ -29,15 +32,17 @@ def run(pool: Executor, domain: str, options: argparse.Namespace) -> Curves:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--domain", choices=CONTEST, action="append", help="by default, all")
+    parser.add_argument("--domain", choices=EXPERIMENTS, action="append", help="by default, all")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--most-seeds", type=int, default=1000, help="for a quicker run")
+    parser.add_argument(
+        "--most-seeds", type=int, default=1000, help="limit the seeds on each domain"
+    )
     parser.add_argument("--out", type=Path, default=Path("results/regret"))
-    parser.add_argument("--resume", action="store_true", help="keep the domains already in --out")
+    parser.add_argument("--resume", action="store_true", help="reuse the results in --out")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)
     with ProcessPoolExecutor(initializer=threadpool_limits, initargs=(1,)) as pool:
-        results = {domain: run(pool, domain, options) for domain in options.domain or CONTEST}
+        results = {domain: run(pool, domain, options) for domain in options.domain or EXPERIMENTS}
     print_tables(results)
     plot_panels(options.out / "regret-all.png", results, {domain: domain for domain in results})
     if HEADLINE.keys() <= results.keys():

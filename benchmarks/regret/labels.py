@@ -1,4 +1,8 @@
-"""What 200 labels cost where they tell nothing, and what pooling costs where they matter."""
+"""Measure pooling across 200 observations: `python -m benchmarks.regret.labels`.
+
+It shows what many observations cost when they are uninformative, and what pooling costs when they
+matter.
+"""
 
 import argparse
 from collections.abc import Sequence
@@ -17,6 +21,8 @@ from ctpsrl.learners.tabular import LearnerOptions, PriorOptions
 
 
 class IgnoringLabels:
+    """The default agent, treating all observations as one."""
+
     def __init__(self, trial: Trial) -> None:
         self._player = Sampler(
             replace(trial.shape, observations=1), [], trial.seed, LearnerOptions(), 0
@@ -30,16 +36,16 @@ class IgnoringLabels:
 
 
 def play(name: str, seed: int) -> list[float]:
-    trial, apart = (
+    trial, separate = (
         Trial(load(name, seed), seed),
         LearnerOptions(recipe=PriorOptions(pooling_levels=())),
     )
     players = [
         trial.sampler(LearnerOptions(), logs=False),
-        trial.sampler(apart, logs=False),
+        trial.sampler(separate, logs=False),
         IgnoringLabels(trial),
         trial.sampler(LearnerOptions()),
-        trial.sampler(apart),
+        trial.sampler(separate),
     ]
     return [trial.regret(player)[-1] for player in players]
 
@@ -50,7 +56,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     seeds = range(options.first_seed, options.first_seed + options.seeds)
-    print_header("World", "Pooled", "Apart", "Labels ignored", "Pooled, a log", "Apart, a log")
+    print_header(
+        "Environment", "Pooled", "Separate", "Ignored", "Pooled, with a log", "Separate, with a log"
+    )
     with ProcessPoolExecutor() as pool:
         for name in LABEL_RATES:
             print_row(name, *map(mean_of, np.array(list(pool.map(partial(play, name), seeds))).T))

@@ -1,4 +1,4 @@
-"""The agents that are compared. Ours are the service's `DecisionMaker`, on labels as indices."""
+"""The agents that are compared. ctpsrl's agents use the service's own decision code."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
@@ -27,7 +27,7 @@ class Step(NamedTuple):
 
 
 Choose = Callable[[int, int], int]
-"""The action for a step and an observation."""
+"""Maps a step and an observation to an action."""
 
 
 def always(action: int) -> Choose:
@@ -36,7 +36,7 @@ def always(action: int) -> Choose:
 
 class Player(Protocol):
     def begin(self, observation: int) -> Choose:
-        """What it will do in an episode that starts at this observation."""
+        """Return the policy for an episode that starts at this observation."""
 
     def learn(self, steps: Sequence[Step]) -> None: ...
 
@@ -53,7 +53,7 @@ def counts_of(shape: Shape, log: Log) -> Counts:
 
 
 class Sampler:
-    """A seeded agent. `method` may switch parts of its prior off."""
+    """A seeded ctpsrl agent. `method` can switch off parts of its learner."""
 
     def __init__(
         self,
@@ -102,8 +102,8 @@ class Sampler:
         self._steps = [each for each in self._steps if each[:2] not in pairs]
 
 
-class Sharing:
-    """Serves several episodes from each draw, as the service does where draws are slow."""
+class SharedDraws:
+    """Serve several episodes from each posterior draw, as the service does when draws are slow."""
 
     def __init__(self, player: Player, episodes: int) -> None:
         self._player, self._episodes, self._begun = player, episodes, 0
@@ -117,14 +117,14 @@ class Sharing:
 
 
 def naive_pooling(shape: Shape, logs: Sequence[Counts], seed: int) -> Sampler:
-    """Logs counted as if they were randomised: no bounds, no guard."""
+    """Return an agent that treats the logs as randomised, with no bounds and no guard."""
     player = Sampler(shape, [], seed, LearnerOptions(guard=False), 0)
     player.learner.add_live(total(logs))
     return player
 
 
 class GaussianOracle:
-    """Thompson sampling with a flat prior and the true variances, at one observation."""
+    """Thompson sampling with a flat prior and the true variances, for a single observation."""
 
     def __init__(self, domain: Domain, seed: int) -> None:
         self._variance = (mean_rewards(domain.world, 2) - mean_rewards(domain.world) ** 2)[0]
@@ -144,7 +144,7 @@ class GaussianOracle:
 
 
 class NeverChanging:
-    """Always the action with the best logged mean, at one observation."""
+    """Always take the action with the best logged mean, for a single observation."""
 
     def __init__(self, logs: Sequence[Log]) -> None:
         action, reward = (

@@ -1,11 +1,11 @@
-"""Cumulative regret, one panel for each domain."""
+"""Plot cumulative regret, with one panel for each domain."""
 
 from collections.abc import Mapping
 from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from benchmarks.regret.contest import NAIVE, NO_LOGS, NO_LOGS_UNIFORM, OURS, PAPERS
+from benchmarks.regret.experiments import NAIVE, NO_LOGS, NO_LOGS_UNIFORM, OURS, PAPERS
 from benchmarks.regret.tables import Results
 from ctpsrl_sim.plots import draw_regret
 
@@ -27,8 +27,8 @@ _COLUMNS = 3
 def plot_panels(path: Path, results: Results, titles: Mapping[str, str]) -> None:
     rows = -(-len(titles) // _COLUMNS)
     figure = Figure((11, 0.4 + 3.1 * rows), layout="constrained")
-    for place, (domain, title) in enumerate(titles.items(), 1):
-        axes = figure.add_subplot(rows, _COLUMNS, place)
+    for position, (domain, title) in enumerate(titles.items(), 1):
+        axes = figure.add_subplot(rows, _COLUMNS, position)
         seeds = min(len(results[domain][agent]) for agent in _STYLES)
         draw_regret(axes, {agent: results[domain][agent][:seeds] for agent in _STYLES}, _STYLES)
         axes.set_title(title, fontsize=11)

@@ -1,4 +1,4 @@
-"""Bandit libraries, at one observation. Warm-started, they are given the logs first."""
+"""Other bandit libraries, for a single observation. A warm start trains them on the logs first."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,11 @@ from ctpsrl_sim.logging_runs import Log
 
 
 class Mabwiser:
-    """Its Thompson sampling takes only 0 and 1, so a coin that keeps the mean splits a range."""
+    """MABWiser's Thompson sampling.
+
+    It accepts only rewards of 0 and 1, so each reward is replaced by a coin flip with the same
+    mean.
+    """
 
     def __init__(self, shape: Shape, logs: Sequence[Log], seed: int) -> None:
         self._reward = shape.reward
@@ -34,16 +38,18 @@ class Mabwiser:
 
 
 class VowpalWabbit:
-    """`--cb_explore_adf` with its defaults. The logs hold no propensities, so a warm start uses
-    each action's share of its dataset."""
+    """Vowpal Wabbit's `--cb_explore_adf`, with its default settings.
+
+    The logs have no propensities, so a warm start uses each action's share of its dataset instead.
+    """
 
     def __init__(self, shape: Shape, logs: Sequence[Log], seed: int) -> None:
         self._shape = shape
         self._generator = np.random.default_rng([seed, 4])
         self._workspace = Workspace("--cb_explore_adf --quiet")
         self._actions = [f"|action a{action}" for action in range(shape.actions)]
-        self._odds = np.ones(shape.actions)
-        lines = [
+        self._probabilities = np.ones(shape.actions)
+        rows = [
             (action, reward, share)
             for log in logs
             for action, reward, share in zip(
@@ -53,19 +59,19 @@ class VowpalWabbit:
                 strict=True,
             )
         ]
-        for index in self._generator.permutation(len(lines)):
-            self._teach(*lines[index])
+        for index in self._generator.permutation(len(rows)):
+            self._update(*rows[index])
 
-    def _teach(self, action: int, reward: float, propensity: float) -> None:
+    def _update(self, action: int, reward: float, propensity: float) -> None:
         cost = -self._shape.reward.position(np.float64(reward))
         example = list(self._actions)
         example[action] = f"0:{cost}:{propensity} {example[action]}"
         self._workspace.learn(example)
 
     def begin(self, observation: int) -> Choose:
-        self._odds = np.array(self._workspace.predict(self._actions))
-        ceilings = self._odds.cumsum()
-        return always(ceilings.searchsorted(self._generator.random() * ceilings[-1]))
+        self._probabilities = np.array(self._workspace.predict(self._actions))
+        cumulative = self._probabilities.cumsum()
+        return always(cumulative.searchsorted(self._generator.random() * cumulative[-1]))
 
     def learn(self, steps: Sequence[Step]) -> None:
-        self._teach(steps[0].action, steps[0].reward, self._odds[steps[0].action])
+        self._update(steps[0].action, steps[0].reward, self._probabilities[steps[0].action])

@@ -1,4 +1,4 @@
-"""One agent on one domain with one seed. The seed fixes the logs and the world's luck for all."""
+"""Run one agent on one domain. The seed fixes the logs and the environment's random numbers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
 from ctpsrl_sim.logging_runs import Log, collect
-from ctpsrl_sim.staging import stream
+from ctpsrl_sim.problems import random_stream
 from ctpsrl_sim.world import END, Hidden
 
 
@@ -31,7 +31,7 @@ class Trial:
         return [self._log(name) for name in self.domain.first_datasets]
 
     def _log(self, dataset: str) -> Log:
-        return collect(self.domain, dataset, stream(self.seed, f"log {dataset}"))
+        return collect(self.domain, dataset, random_stream(self.seed, f"log {dataset}"))
 
     def counts_of(self, dataset: str) -> Counts:
         return counts_of(self.shape, self._log(dataset))
@@ -46,15 +46,15 @@ class Trial:
         return Sampler(self.shape, self.counts if logs else [], self.seed, method, confidence)
 
     def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
-        """Each episode's steps and exact regret."""
+        """Play and learn from `count` episodes, and yield each one's steps and exact regret."""
         play = self._play_single_steps if self.domain.horizon == 1 else self._play_episodes
         for steps, regret in play(player, count):
             player.learn(steps)
             yield steps, regret
 
     def _play_single_steps(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
-        """What each action would earn is drawn at the start, which is several times quicker."""
-        world, generator = self.domain.world, stream(self.seed, "episodes")
+        """Play a bandit. Drawing all actions' rewards in advance is several times faster."""
+        world, generator = self.domain.world, random_stream(self.seed, "episodes")
         starts, (cause, luck) = (
             world.draw_starts(count, generator),
             world.draw_hidden(count, generator),
@@ -70,7 +70,7 @@ class Trial:
     def _play_episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         environment = DomainEnv(self.domain)
         for episode in range(count):
-            environment.np_random = stream(self.seed, "episode", episode)
+            environment.np_random = random_stream(self.seed, "episode", episode)
             (observation, _), is_over = environment.reset(), False
             choose, steps, regret = player.begin(observation), [], 0.0
             while not is_over:
@@ -82,6 +82,6 @@ class Trial:
             yield steps, regret
 
     def regret(self, player: Player, episodes: int | None = None) -> np.ndarray:
-        """Cumulative, by episode."""
+        """Return the cumulative regret after each episode."""
         played = self.episodes(player, episodes or self.domain.episodes)
         return np.cumsum([regret for _, regret in played])

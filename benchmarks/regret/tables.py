@@ -1,11 +1,11 @@
-"""The results as Markdown tables. Each figure has its standard error over seeds."""
+"""Print the results as Markdown tables, with standard errors over the seeds."""
 
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 
 from benchmarks.measuring import print_header, print_row
-from benchmarks.regret.contest import (
+from benchmarks.regret.experiments import (
     ABLATIONS,
     MAIN,
     NEVER_CHANGING,
@@ -21,8 +21,8 @@ from ctpsrl_sim.results import standard_error
 
 Results = Mapping[str, Curves]
 SEQUENTIAL = ("riverswim", "modelwin", "gridworld", "FrozenLake-v1", "random")
-# The agent that ours is held against.
-YARDSTICKS = [
+# Each domain, with an agent that the default agent is compared with there.
+COMPARISONS = [
     *((domain, PAPERS) for domain in SEQUENTIAL),
     ("simpson", NO_LOGS),
     ("stale-fell", NEVER_CHANGING),
@@ -35,7 +35,7 @@ _LAST_EPISODES = 1000
 
 
 def with_error(value: float, error: float) -> str:
-    """To the error's second digit, or to units."""
+    """Format a value and its error, rounded to the error's second digit or to a whole number."""
     decimals = int(np.clip(1 - np.floor(np.log10(error)), 0, 4)) if error > 1e-9 else 0
     return f"{value:,.{decimals}f} ± {error:,.{decimals}f}"
 
@@ -45,11 +45,14 @@ def mean_of(sample: np.ndarray) -> str:
 
 
 def ratio_of(curves: Curves, agent: str, other: str) -> tuple[float, float]:
-    """Of the mean final regrets over the seeds that both have. The error is by the delta method."""
+    """Return the ratio of two agents' mean final regrets, and its delta-method standard error.
+
+    Only the seeds that both agents ran are used.
+    """
     seeds = min(len(curves[agent]), len(curves[other]))
-    above, below = curves[agent][:seeds, -1], curves[other][:seeds, -1]
-    ratio = above.mean() / below.mean()
-    return ratio, float(standard_error(above - ratio * below)) / below.mean()
+    numerator, denominator = curves[agent][:seeds, -1], curves[other][:seeds, -1]
+    ratio = numerator.mean() / denominator.mean()
+    return ratio, float(standard_error(numerator - ratio * denominator)) / denominator.mean()
 
 
 def _print_regrets(results: Results, agents: Iterable[str]) -> None:
@@ -73,7 +76,7 @@ def _print_ratios(results: Results) -> None:
         mean = np.exp(np.log(ratios).mean())
         error = mean * np.linalg.norm(errors / ratios) / len(ratios)
         show("Geometric mean of the next five", PAPERS, mean, error)
-    for domain, other in YARDSTICKS:
+    for domain, other in COMPARISONS:
         if domain in results:
             show(domain, other, *ratio_of(results[domain], OURS, other))
 
@@ -89,7 +92,7 @@ def _print_ablations(results: Results) -> None:
 
 
 def _print_survival(curves: Curves) -> None:
-    """An episode's expected reward is the optimum less its regret."""
+    """Print survival rates, which are the optimal value minus each episode's regret."""
     best = load_domain("icu-sepsis").solution.optimum
     print_header("Survival on ICU-Sepsis", "All episodes", f"The last {_LAST_EPISODES:,}")
     for agent in MAIN:

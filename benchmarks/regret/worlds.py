@@ -1,4 +1,4 @@
-"""Domains that only the benchmark uses, beside the simulator's."""
+"""Domains that only the regret benchmark uses."""
 
 from collections.abc import Callable
 
@@ -8,11 +8,11 @@ from ctpsrl_sim.domains import FIRST, Behaviour, Domain, by_cause, load_domain
 from ctpsrl_sim.world import END, Floats, Outcome, World
 
 _LABELS, _ACTIONS = 200, 8
-# What a hidden keen half of the cases adds to each rate, and the other half takes away.
+# Rates are higher by this fraction for a hidden half of the customers, and lower for the others.
 _KEENNESS = 0.2
 
 
-def _coin(rate: float, following: int = END) -> list[Outcome]:
+def _bernoulli(rate: float, following: int = END) -> list[Outcome]:
     return [Outcome(rate, following, 1.0), Outcome(1 - rate, following, 0.0)]
 
 
@@ -44,18 +44,18 @@ LABEL_RATES: dict[str, Callable[[np.random.Generator], Floats]] = {
     "labels-alike-rare": lambda generator: _alike(generator) / 20,
     "labels-unrelated-rare": lambda generator: _unrelated(generator) / 20,
 }
-"""Each gives (labels, actions) chances of a reward."""
+"""Each function draws the probabilities of a reward, with shape (labels, actions)."""
 
 
 def _labels(name: str, seed: int) -> Domain:
-    """The logs gave half of the keen cases the first action, and the rest any action."""
+    """Build a bandit whose log gave half of the keen customers the first action, and others any."""
     rates = LABEL_RATES[name](np.random.default_rng([seed, 5]))
     factors = 1 + _KEENNESS, 1 - _KEENNESS
     world = World.tabulate(
         (0.5, 0.5),
         np.full(_LABELS, 1 / _LABELS),
         _ACTIONS,
-        lambda cause, label, action: _coin(rates[label, action] * factors[cause]),
+        lambda cause, label, action: _bernoulli(rates[label, action] * factors[cause]),
     )
     shares = np.full((2, _LABELS, _ACTIONS), 1 / _ACTIONS)
     shares[0] = (shares[0] + np.eye(_ACTIONS)[0]) / 2
@@ -65,12 +65,12 @@ def _labels(name: str, seed: int) -> Domain:
 
 
 def _stale_step() -> Domain:
-    """Five steps in a row, each like `stale-rose` as it was logged. Only the third has changed."""
+    """Build five steps that were each logged as in `stale-rose`. Only the third has changed."""
 
     def world(third: float) -> World:
         def outcomes(_: int, step: int, action: int) -> list[Outcome]:
             rate = (0.6, third if step == 2 else 0.3)[action]
-            return _coin(rate, step + 1 if step < 4 else END)
+            return _bernoulli(rate, step + 1 if step < 4 else END)
 
         return World.tabulate((1,), np.eye(5)[0], 2, outcomes)
 

@@ -16,7 +16,7 @@ from benchmarks.measuring import ENGINES, Sample, megabytes, new_database, print
 from benchmarks.serving.load import KEY, Result, Traffic, bare_server, drive, new_prefix
 from ctpsrl_client import Agent, Client, Problem, Sync
 from ctpsrl_sim.domains import FIRST, load_domain
-from ctpsrl_sim.staging import store_logs
+from ctpsrl_sim.problems import store_logs
 from tests.support import Server, eventually
 
 OBSERVATIONS, ACTIONS, FEATURES, BATCH = 100, 10, 20, 10_000
@@ -138,9 +138,9 @@ class Bench:
 
     def show(self, engine: str, title: str, urls: Sequence[str], traffic: Traffic) -> None:
         pairs = [self.pair(urls, traffic) for _ in range(self.runs)]
-        bare, ours = sorted(pairs, key=lambda pair: pair[1].rate / pair[0].rate)[len(pairs) // 2]
-        rates = f"{ours.rate:,.0f}", f"{bare.rate:,.0f}", f"{ours.rate / bare.rate:.2f}"
-        print_row(engine, title, *rates, f"{ours.p50:.1f}", f"{ours.p99:.1f}")
+        bare, service = sorted(pairs, key=lambda pair: pair[1].rate / pair[0].rate)[len(pairs) // 2]
+        rates = f"{service.rate:,.0f}", f"{bare.rate:,.0f}", f"{service.rate / bare.rate:.2f}"
+        print_row(engine, title, *rates, f"{service.p50:.1f}", f"{service.p99:.1f}")
 
 
 def measure(engine: str, bare_url: str, options: argparse.Namespace) -> None:
@@ -166,7 +166,7 @@ def measure(engine: str, bare_url: str, options: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--engine", choices=ENGINES, action="append")
-    parser.add_argument("--seconds", type=int, default=5, help="of each run")
+    parser.add_argument("--seconds", type=int, default=5, help="the duration of each run")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--stored", type=int, default=5_000_000, help="decisions for the last rows")
     options = parser.parse_args()

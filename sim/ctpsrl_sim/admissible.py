@@ -1,4 +1,4 @@
-"""What Figure 5 shows: the transitions that riverswim's logs admit at its first position."""
+"""The sets of transition probabilities that logs admit, as in the paper's Figure 5."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,21 +8,22 @@ import numpy as np
 
 from ctpsrl_client import Client, Problem, Sync
 from ctpsrl_sim.domains import FIRST, NEAR_OPTIMAL, UNIFORM_COVERAGE, Domain
+from ctpsrl_sim.problems import temporary_problem
 from ctpsrl_sim.results import standard_error, write_csv
 from ctpsrl_sim.solver import transitions
-from ctpsrl_sim.staging import staged
 from ctpsrl_sim.world import Floats
 
-ALONE = ((FIRST,), (NEAR_OPTIMAL,), (UNIFORM_COVERAGE,))
-PAIRS = ((FIRST, NEAR_OPTIMAL), (FIRST, UNIFORM_COVERAGE), (NEAR_OPTIMAL, UNIFORM_COVERAGE))
+SINGLE_DATASETS = ((FIRST,), (NEAR_OPTIMAL,), (UNIFORM_COVERAGE,))
+DATASET_PAIRS = ((FIRST, NEAR_OPTIMAL), (FIRST, UNIFORM_COVERAGE), (NEAR_OPTIMAL, UNIFORM_COVERAGE))
 
 
 @dataclass(frozen=True)
 class AdmissibleSets:
-    """At the domain's first observation. The outcomes are the observations and then END.
+    """The admissible transitions from a domain's first observation.
 
-    `truth` is (actions, outcomes); `lower` holds (seeds, actions, outcomes) for each selection of
-    datasets. A selection admits every distribution that is nowhere below its `lower`.
+    The outcomes are the observations followed by END. `truth` has shape (actions, outcomes).
+    `lower` maps each selection of datasets to lower bounds of shape (seeds, actions, outcomes). A
+    selection admits every distribution that is nowhere below its lower bounds.
     """
 
     domain: Domain
@@ -34,6 +35,7 @@ class AdmissibleSets:
         return [*self.domain.observations, "END"]
 
     def upper(self, datasets: tuple[str, ...]) -> Floats:
+        """Return the upper bounds, each of which gives one outcome all the unassigned mass."""
         lower = self.lower[datasets]
         return np.asarray(lower + 1 - lower.sum(axis=2, keepdims=True))
 
@@ -44,8 +46,8 @@ def _lower_bounds(problem: Problem[Sync], domain: Domain, datasets: tuple[str, .
     bounds = problem.bounds(datasets=datasets, confidence=0, observations=domain.observations[0])
     for row in bounds["items"]:
         for outcome in row["transitions"]["outcomes"] if row["transitions"] else ():
-            place = domain.actions.index(row["action"]), outcomes.index(outcome["next_observation"])
-            lower[place] = outcome["lower"]
+            index = domain.actions.index(row["action"]), outcomes.index(outcome["next_observation"])
+            lower[index] = outcome["lower"]
     return lower
 
 
@@ -55,25 +57,30 @@ def measure_sets(
     seeds: Iterable[int],
     on_seed: Callable[[], object] = lambda: None,
 ) -> AdmissibleSets:
-    """The service's bounds with no margin, as in the paper, from the logs that agents get."""
-    found: dict[tuple[str, ...], list[Floats]] = {datasets: [] for datasets in ALONE + PAIRS}
+    """Get the service's bounds for each seed's logs, ignoring sampling error as the paper does."""
+    bounds_by_selection: dict[tuple[str, ...], list[Floats]] = {
+        datasets: [] for datasets in SINGLE_DATASETS + DATASET_PAIRS
+    }
     for seed in seeds:
-        with staged(client, domain, domain.datasets, seed) as problem:
-            for datasets, bounds in found.items():
+        with temporary_problem(client, domain, domain.datasets, seed) as problem:
+            for datasets, bounds in bounds_by_selection.items():
                 bounds.append(_lower_bounds(problem, domain, datasets))
         on_seed()
     truth = transitions(domain.world).toarray()[: len(domain.actions)]
-    return AdmissibleSets(domain, truth, {key: np.array(lower) for key, lower in found.items()})
+    return AdmissibleSets(
+        domain, truth, {key: np.array(lower) for key, lower in bounds_by_selection.items()}
+    )
 
 
 def write_sets(path: Path, sets: AdmissibleSets) -> None:
+    """Write the true probabilities, the mean bounds and their standard errors as CSV."""
     header = "datasets", "observation", "action", "next_observation", "truth"
     rows = []
     for datasets, lower in sets.lower.items():
-        ends = lower, sets.upper(datasets)
-        columns = [sets.truth, *(end.mean(axis=0) for end in ends), *map(standard_error, ends)]
+        limits = lower, sets.upper(datasets)
+        columns = [sets.truth, *(end.mean(axis=0) for end in limits), *map(standard_error, limits)]
         for action, outcome in np.ndindex(sets.truth.shape):
-            place = sets.domain.observations[0], sets.domain.actions[action], sets.outcomes[outcome]
+            index = sets.domain.observations[0], sets.domain.actions[action], sets.outcomes[outcome]
             numbers = (column[action, outcome] for column in columns)
-            rows.append(("+".join(datasets), *place, *numbers))
+            rows.append(("+".join(datasets), *index, *numbers))
     write_csv(path, (*header, "lower", "upper", "lower_error", "upper_error"), rows)

@@ -1,8 +1,8 @@
-"""A domain whose staff know more than the observation, and use it imperfectly.
+"""A domain whose staff know more than the observation, and use that knowledge imperfectly.
 
-Each case has one of four hidden causes, which changes the action that suits it. The staff mostly
-see the cause. At some observations they act on it well, and at others they always pick the wrong
-action for it, which tells the cause just as well.
+Each request has one of four hidden causes, which determines the best action. The staff usually see
+the cause. At some observations they then choose the best action. At the others they always choose
+the same wrong action, which reveals the cause just as well. Their choice is the request's baseline.
 """
 
 import contextlib
@@ -17,76 +17,91 @@ from numpy.typing import NDArray
 from ctpsrl_client import Client, CtpsrlError
 from ctpsrl_client.types import Settings
 from ctpsrl_sim.experiment import Run
-from ctpsrl_sim.staging import stream
+from ctpsrl_sim.problems import random_stream
 
 NAME = "desk"
 OBSERVATIONS, ACTIONS = 5, 4
 DECLARATION: Any = {"observations": OBSERVATIONS, "actions": ACTIONS, "reward": {"values": [0, 1]}}
-EPISODES, LOGGED_LINES, BATCH = 10_000, 5_000, 20
+EPISODES, LOGGED_ROWS, BATCH = 10_000, 5_000, 20
 AGENTS: dict[str, Settings] = {
     "default": {"datasets": ["staff"]},
     "pick-no-logs": {"datasets": [], "uses_baseline": True},
     "pick": {"datasets": ["staff"], "uses_baseline": True, "baseline_dataset": "staff"},
 }
 
-_SUITED_GAIN, _SEEN, _MISTAKEN_OBSERVATIONS = 0.3, 0.7, 2
+_SUITED_GAIN, _INFORMED_SHARE, _MISTAKEN_OBSERVATIONS = 0.3, 0.7, 2
 
 Integers = NDArray[np.int64]
 
 
-class Cases(NamedTuple):
+class Requests(NamedTuple):
+    """Simulated requests. `rewards` holds what each action would earn, as (requests, actions)."""
+
     observations: Integers
-    picks: Integers
-    # (cases, actions)
+    baselines: Integers
     rewards: Integers
 
 
 @dataclass(frozen=True)
 class Desk:
-    """Both are (observations, causes, actions): the chance of a reward, and of the staff's pick."""
+    """One instance of the domain.
+
+    `rates` is the probability of a reward, and `staff_policy` the probability that the staff choose
+    an action. Both have shape (observations, causes, actions).
+    """
 
     rates: NDArray[np.float64]
-    picking: NDArray[np.float64]
+    staff_policy: NDArray[np.float64]
 
     @classmethod
-    def of(cls, seed: int, seen: float = _SEEN) -> Self:
-        """The staff go by the cause in a share `seen` of the cases, and otherwise by chance."""
-        generator = stream(seed, "desk")
-        usual = generator.uniform(0.15, 0.45, (OBSERVATIONS, 1, ACTIONS))
+    def from_seed(cls, seed: int, informed_share: float = _INFORMED_SHARE) -> Self:
+        """Draw a domain whose staff see the cause in `informed_share` of the requests."""
+        generator = random_stream(seed, "desk")
+        base_rates = generator.uniform(0.15, 0.45, (OBSERVATIONS, 1, ACTIONS))
         suited = np.eye(ACTIONS)[generator.random((OBSERVATIONS, ACTIONS)).argsort()]
-        habit = suited.copy()
-        habit[:_MISTAKEN_OBSERVATIONS] = np.roll(habit[:_MISTAKEN_OBSERVATIONS], 1, axis=2)
-        return cls(usual + _SUITED_GAIN * suited, seen * habit + (1 - seen) / ACTIONS)
+        preferred = suited.copy()
+        preferred[:_MISTAKEN_OBSERVATIONS] = np.roll(preferred[:_MISTAKEN_OBSERVATIONS], 1, axis=2)
+        return cls(
+            base_rates + _SUITED_GAIN * suited,
+            informed_share * preferred + (1 - informed_share) / ACTIONS,
+        )
 
     @property
     def values(self) -> NDArray[np.float64]:
-        """(observations, picks, actions) mean rewards. Every pick is as common as any other."""
-        return np.asarray(np.einsum("ocp,oca->opa", self.picking, self.rates))
+        """The mean rewards, as (observations, baselines, actions).
+
+        Every baseline is equally common, so no normalisation is needed.
+        """
+        return np.asarray(np.einsum("ocp,oca->opa", self.staff_policy, self.rates))
 
     @property
-    def staff(self) -> float:
+    def staff_value(self) -> float:
+        """The mean reward of the staff's own choices."""
         return float(np.einsum("opp->op", self.values).mean())
 
     @property
-    def best_without_picks(self) -> float:
+    def optimum_without_baseline(self) -> float:
+        """The mean reward of the best policy that sees only the observation."""
         return float(self.rates.mean(axis=1).max(axis=1).mean())
 
     @property
     def optimum(self) -> float:
+        """The mean reward of the best policy that also sees the staff's choice."""
         return float(self.values.max(axis=2).mean())
 
-    def cases(self, count: int, generator: np.random.Generator) -> Cases:
+    def draw_requests(self, count: int, generator: np.random.Generator) -> Requests:
         observations, causes = (generator.integers(n, size=count) for n in (OBSERVATIONS, ACTIONS))
-        ceilings = self.picking[observations, causes].cumsum(axis=1)[:, :-1]
-        picks = (generator.random((count, 1)) >= ceilings).sum(axis=1)
-        paid = generator.random((count, 1)) < self.rates[observations, causes]
-        return Cases(observations, picks, paid.astype(np.int64))
+        cumulative = self.staff_policy[observations, causes].cumsum(axis=1)[:, :-1]
+        baselines = (generator.random((count, 1)) >= cumulative).sum(axis=1)
+        rewards = generator.random((count, 1)) < self.rates[observations, causes]
+        return Requests(observations, baselines, rewards.astype(np.int64))
 
     def log(self, seed: int) -> list[dict[str, int]]:
-        met = self.cases(LOGGED_LINES, stream(seed, "log staff"))
+        """Return the rows of the staff's log."""
+        requests = self.draw_requests(LOGGED_ROWS, random_stream(seed, "log staff"))
         return [
-            {"observation": o, "action": pick, "reward": paid[pick]}
-            for o, pick, paid in zip(*(each.tolist() for each in met), strict=True)
+            {"observation": o, "action": baseline, "reward": rewards[baseline]}
+            for o, baseline, rewards in zip(*(each.tolist() for each in requests), strict=True)
         ]
 
     def run(
@@ -97,24 +112,32 @@ class Desk:
         seed: int,
         on_episode: Callable[[], object] = lambda: None,
     ) -> Run:
-        """`agent` is the client's or the library's."""
-        met, actions = self.cases(episodes, stream(seed, "cases")), np.empty(episodes, np.int64)
+        """Run an agent of the client or of the library, in batches."""
+        requests, actions = (
+            self.draw_requests(episodes, random_stream(seed, "cases")),
+            np.empty(episodes, np.int64),
+        )
         for batch in _batches(episodes):
-            asked = [
+            bodies = [
                 {
                     "episode": n,
-                    "observation": int(met.observations[n]),
-                    "baseline": int(met.picks[n]),
+                    "observation": int(requests.observations[n]),
+                    "baseline": int(requests.baselines[n]),
                 }
                 for n in batch
             ]
-            actions[batch] = [each["action_index"] for each in agent.decide_batch(asked)]
-            agent.record([{"episode": n, "reward": int(met.rewards[n, actions[n]])} for n in batch])
+            actions[batch] = [each["action_index"] for each in agent.decide_batch(bodies)]
+            agent.record(
+                [{"episode": n, "reward": int(requests.rewards[n, actions[n]])} for n in batch]
+            )
             for _ in batch:
                 on_episode()
-        values, every = self.values[met.observations, met.picks], np.arange(episodes)
-        regret = values.max(axis=1) - values[every, actions]
-        return Run(name, seed, regret, met.rewards[every, actions].astype(np.float64))
+        values, indices = (
+            self.values[requests.observations, requests.baselines],
+            np.arange(episodes),
+        )
+        regret = values.max(axis=1) - values[indices, actions]
+        return Run(name, seed, regret, requests.rewards[indices, actions].astype(np.float64))
 
 
 def _batches(episodes: int) -> Iterator[range]:
@@ -122,7 +145,8 @@ def _batches(episodes: int) -> Iterator[range]:
 
 
 def optimum(seeds: range) -> float:
-    return float(np.mean([Desk.of(seed).optimum for seed in seeds]))
+    """Return the best policy's mean reward, averaged over the seeds' domains."""
+    return float(np.mean([Desk.from_seed(seed).optimum for seed in seeds]))
 
 
 def play(
@@ -132,8 +156,8 @@ def play(
     seed: int,
     on_episode: Callable[[], object] = lambda: None,
 ) -> list[Run]:
-    """Every agent meets the same cases with the same luck, in a problem deleted afterwards."""
-    desk, problem, runs = Desk.of(seed), client.problem(f"sim-{NAME}-{uuid.uuid4().hex}"), []
+    """Run each agent on the same requests and random numbers, in a temporary problem."""
+    desk, problem, runs = Desk.from_seed(seed), client.problem(f"sim-{NAME}-{uuid.uuid4().hex}"), []
     try:
         problem.put(**DECLARATION)
         problem.upload(desk.log(seed), dataset="staff")

@@ -1,4 +1,4 @@
-"""A domain as a Gymnasium environment, in which the hidden cause stays hidden."""
+"""A domain as a Gymnasium environment, which does not reveal the hidden cause."""
 
 from typing import Any
 
@@ -10,9 +10,10 @@ from ctpsrl_sim.world import END
 
 
 class DomainEnv(gymnasium.Env[Any, Any]):
-    """Observations and actions are indices into the domain's labels.
+    """A Gymnasium environment whose observations and actions index the domain's labels.
 
-    `info["regret"]` is the step's exact regret. A step that terminates repeats the observation.
+    `info["regret"]` is the exact regret of the step. A step that terminates the episode returns the
+    previous observation again.
     """
 
     def __init__(self, domain: Domain) -> None:

@@ -1,7 +1,8 @@
-"""Agents in the service against a domain, over HTTP, with common seeds.
+"""Run a service's agents on a domain over HTTP, with common random numbers.
 
-For one seed, every agent has the same logs, the same `seed` setting and, episode by episode, the
-same luck. So the results do not depend on which agents run, nor on their order.
+For a given seed, every agent has the same logs, the same `seed` setting and the same random numbers
+in each episode. An agent's results therefore do not depend on which other agents run, or in what
+order.
 """
 
 import threading
@@ -15,15 +16,15 @@ from ctpsrl_client import Agent, Client, Problem, Sync
 from ctpsrl_client.types import Settings, Transition
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
-from ctpsrl_sim.staging import staged, stream
+from ctpsrl_sim.problems import random_stream, temporary_problem
 from ctpsrl_sim.world import Floats
 
-# Enough to share commits, and few enough to leave a live service to its users.
-_SEEDS_AT_ONCE = 4
+# Concurrent requests share database commits, but too many would slow down a live service.
+_CONCURRENT_SEEDS = 4
 
 
 class Run(NamedTuple):
-    """One agent with one seed. `regret` and `reward` have one entry for each episode."""
+    """The results of one agent with one seed, with a regret and a reward for each episode."""
 
     agent: str
     seed: int
@@ -32,16 +33,19 @@ class Run(NamedTuple):
 
 
 def play_episode(agent: Agent[Sync], env: DomainEnv, episode: int) -> tuple[float, float]:
-    """Its regret and its reward. The policy is fixed at the first step, so reporting all outcomes
-    at the end changes nothing, and saves nearly half of the requests."""
+    """Play one episode, and return its regret and its total reward.
+
+    All outcomes are reported at the end, which saves nearly half of the requests. This does not
+    change any action, because an episode's policy is fixed at its first step.
+    """
     labels = env.domain.observations
     observation, _ = env.reset()
     transitions: list[Transition] = []
-    regret = earned = 0.0
+    regret = total_reward = 0.0
     for step in range(env.domain.horizon):
         action = agent.decide(labels[observation], episode=episode, step=step)["action_index"]
         observation, reward, terminated, _, info = env.step(action)
-        regret, earned = regret + info["regret"], earned + reward
+        regret, total_reward = regret + info["regret"], total_reward + reward
         transitions.append(
             {
                 "episode": episode,
@@ -54,7 +58,7 @@ def play_episode(agent: Agent[Sync], env: DomainEnv, episode: int) -> tuple[floa
         if terminated:
             break
     agent.record(transitions)
-    return regret, earned
+    return regret, total_reward
 
 
 def play(
@@ -65,7 +69,7 @@ def play(
     seed: int,
     on_episode: Callable[[], object] = lambda: None,
 ) -> list[Run]:
-    """Creates the agents in a problem that has their datasets, and runs each in turn."""
+    """Create the agents in a problem that already has their datasets, and run each in turn."""
     env, runs = DomainEnv(domain), []
     for name, settings in agents.items():
         agent = problem.agent(name)
@@ -73,7 +77,7 @@ def play(
         agent.put(**seeded)
         regret, reward = np.empty((2, episodes))
         for episode in range(episodes):
-            env.np_random = stream(seed, "episode", episode)
+            env.np_random = random_stream(seed, "episode", episode)
             regret[episode], reward[episode] = play_episode(agent, env, episode)
             on_episode()
         runs.append(Run(name, seed, regret, reward))
@@ -93,26 +97,31 @@ def run_experiment(
     seeds: Iterable[int],
     on_episode: Callable[[], object] = lambda: None,
 ) -> list[Run]:
-    """Each seed has fresh logs, in a problem of its own that is deleted however the run ends."""
+    """Run every agent with every seed, and return one `Run` for each combination.
+
+    `agents` maps names of your choice to agent settings. Each seed gets new logs in a temporary
+    problem, which is deleted even if the experiment fails. `on_episode` is called after each
+    episode, from several threads.
+    """
     datasets = sorted({name for each in agents.values() for name in _datasets_of(domain, each)})
-    abandoned = threading.Event()
+    cancelled = threading.Event()
 
     def after_episode() -> None:
-        if abandoned.is_set():
+        if cancelled.is_set():
             raise CancelledError
         on_episode()
 
     def run_seed(seed: int) -> list[Run]:
-        if abandoned.is_set():
+        if cancelled.is_set():
             raise CancelledError
-        with staged(client, domain, datasets, seed) as problem:
+        with temporary_problem(client, domain, datasets, seed) as problem:
             return play(problem, domain, agents, episodes, seed, after_episode)
 
-    with ThreadPoolExecutor(_SEEDS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(_CONCURRENT_SEEDS) as pool:
         try:
             futures = [pool.submit(run_seed, seed) for seed in seeds]
             for future in as_completed(futures):
                 future.result()
         finally:
-            abandoned.set()
+            cancelled.set()
     return [run for future in futures for run in future.result()]

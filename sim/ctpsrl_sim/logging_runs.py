@@ -1,4 +1,4 @@
-"""Logs of a behaviour policy, without what it saw."""
+"""Simulate the log of a behaviour policy. The log omits the hidden cause that the policy saw."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,14 @@ import numpy as np
 from ctpsrl_sim.domains import Behaviour, Domain
 from ctpsrl_sim.world import END, Floats, Indices
 
-_EPISODES_AT_ONCE = 5_000
+_EPISODES_PER_BATCH = 5_000
 
 
 class Log(NamedTuple):
-    """One entry for each line, by episode and then step. `following` is `END` at a termination."""
+    """The columns of a log, ordered by episode and then by step.
+
+    `following` is the next observation, or `END` if the step terminated the episode.
+    """
 
     episode: Indices
     step: Indices
@@ -24,16 +27,20 @@ class Log(NamedTuple):
 def collect(
     domain: Domain, dataset: str, generator: np.random.Generator, lines: int | None = None
 ) -> Log:
-    """As much as the domain says, or else `lines` lines. The last episode may be cut short."""
+    """Simulate one of a domain's datasets.
+
+    `lines` is the number of rows, and defaults to the size that the domain declares. The last
+    episode may be cut short to reach that number exactly.
+    """
     behaviour = domain.datasets[dataset]
     lines = lines or behaviour.lines
     parts: list[Log] = []
-    begun = logged = 0
-    while logged < lines if lines else begun < (behaviour.episodes or 1):
-        wanted = lines - logged if lines else (behaviour.episodes or 1) - begun
-        episodes = np.arange(begun, begun + min(wanted, _EPISODES_AT_ONCE))
+    started = logged = 0
+    while logged < lines if lines else started < (behaviour.episodes or 1):
+        wanted = lines - logged if lines else (behaviour.episodes or 1) - started
+        episodes = np.arange(started, started + min(wanted, _EPISODES_PER_BATCH))
         parts += (steps := _run(domain, behaviour, episodes, generator))
-        begun += len(episodes)
+        started += len(episodes)
         logged += sum(len(step.episode) for step in steps)
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
     order = np.argsort(columns[0], kind="stable")[:lines]
@@ -43,15 +50,15 @@ def collect(
 def _run(
     domain: Domain, behaviour: Behaviour, episodes: Indices, generator: np.random.Generator
 ) -> list[Log]:
-    """The episodes side by side, as one `Log` for each step."""
+    """Simulate the episodes in parallel, and return one `Log` for each step."""
     world = behaviour.world or domain.world
     observation = world.draw_starts(len(episodes), generator)
     steps = []
     for step in range(domain.horizon):
         hidden = world.draw_hidden(len(episodes), generator)
-        ceilings = behaviour.policy(step, hidden, observation).cumsum(axis=1)
-        pick = generator.random(len(episodes)) * ceilings[:, -1]
-        action = (ceilings <= pick[:, None]).sum(axis=1)
+        cumulative = behaviour.policy(step, hidden, observation).cumsum(axis=1)
+        threshold = generator.random(len(episodes)) * cumulative[:, -1]
+        action = (cumulative <= threshold[:, None]).sum(axis=1)
         outcome = world.outcome_of(hidden, observation, action)
         reward, following = world.draw_rewards(outcome, generator), world.following[outcome]
         position = np.full_like(episodes, step)

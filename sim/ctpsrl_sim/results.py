@@ -1,4 +1,4 @@
-"""Means over seeds with their standard errors, and results as CSV."""
+"""Summarise runs over their seeds, and write them as CSV."""
 
 import csv
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,12 +11,12 @@ from scipy.special import stdtrit
 from ctpsrl_sim.experiment import Run
 from ctpsrl_sim.world import Floats
 
-# High, because several gaps are judged at once. With many seeds it is three standard errors.
+# The level is high because several differences are tested at once. It is about 3 standard errors.
 CONFIDENCE = 0.997
 
 
 class Estimate(NamedTuple):
-    """`error` is the standard error of `mean`, or NaN from a single seed."""
+    """A mean and its standard error. The error is NaN if there is only one sample."""
 
     mean: float
     error: float
@@ -32,27 +32,30 @@ class Estimate(NamedTuple):
 
 
 def standard_error(samples: Floats) -> Floats:
-    """Over the first axis."""
+    """Return the standard error of the mean along the first axis."""
     if len(samples) < 2:
         return np.full(samples.shape[1:], np.nan)
     return np.asarray(samples.std(axis=0, ddof=1) / np.sqrt(len(samples)))
 
 
 def cumulative_regret(runs: Iterable[Run]) -> dict[str, Floats]:
-    """For each agent, (seeds, episodes)."""
+    """Return each agent's cumulative regret, as an array of shape (seeds, episodes)."""
     curves: dict[str, list[Floats]] = {}
     for run in runs:
         curves.setdefault(run.agent, []).append(run.regret.cumsum())
     return {agent: np.array(rows) for agent, rows in curves.items()}
 
 
-def saving(curves: Mapping[str, Floats], agent: str, against: str) -> Estimate:
-    """How much less regret `agent` ends with. Paired by seed, so that common luck cancels."""
+def regret_reduction(curves: Mapping[str, Floats], agent: str, against: str) -> Estimate:
+    """Estimate how much less final regret `agent` has than `against`.
+
+    The runs are paired by seed, so that the noise that they share cancels.
+    """
     return Estimate.of(curves[against][:, -1] - curves[agent][:, -1])
 
 
 def verdict(gap: Estimate, seeds: int) -> str:
-    """Whether a `saving` that the paper reports is there, by Student's t."""
+    """Test a reduction in regret that the paper reports, with Student's t-test."""
     if not abs(gap.mean) > stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * gap.error:
         return "cannot tell"
     return "appears" if gap.mean > 0 else "reversed"
@@ -67,7 +70,7 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]
 
 
 def write_runs(path: Path, runs_by_domain: Mapping[str, Sequence[Run]]) -> None:
-    """One line for each episode, counted from 1."""
+    """Write one CSV row for each episode of each run. Episodes are numbered from 1."""
     header = "domain", "agent", "seed", "episode", "reward", "regret", "cumulative_regret"
     rows = (
         (domain, run.agent, run.seed, episode, *numbers)

@@ -1,4 +1,4 @@
-"""A world as one table from (hidden cause, observation, action) to outcomes."""
+"""The dynamics of a domain, as a table from (hidden cause, observation, action) to outcomes."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -17,7 +17,11 @@ END = -1
 
 
 class Outcome(NamedTuple):
-    """With a `spread`, the reward is log-normal with that sigma and with `reward` as its median."""
+    """One possible result of a step.
+
+    `following` is the next observation, or `END`. If `spread` is positive, the reward is
+    log-normal, with `reward` as its median and `spread` as its sigma.
+    """
 
     probability: float
     following: int
@@ -26,7 +30,10 @@ class Outcome(NamedTuple):
 
 
 class Hidden(NamedTuple):
-    """What nobody records, drawn afresh at each step. `luck`, in [0, 1), picks the outcome."""
+    """The unrecorded variables, which are drawn anew at each step.
+
+    `cause` is the confounder. `luck` is a uniform random number in [0, 1) that selects the outcome.
+    """
 
     cause: Indices
     luck: Floats
@@ -34,8 +41,12 @@ class Hidden(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class World:
-    """`row` to `spread` hold one entry for each outcome, in the order of `row`, which is
-    `(cause * observations + observation) * actions + action`."""
+    """A table of all outcomes. Build one with `World.tabulate`.
+
+    `causes` and `start` are the probabilities of each hidden cause and each first observation. The
+    arrays from `row` to `spread` have one entry for each outcome, and are sorted by `row`, which is
+    `(cause * observations + observation) * actions + action`. Rewards are clipped at `cap`.
+    """
 
     causes: Floats
     start: Floats
@@ -56,67 +67,91 @@ class World:
         outcomes: Callable[[int, int, int], Iterable[Outcome]],
         cap: float = np.inf,
     ) -> Self:
-        """`outcomes` takes (cause, observation, action). `causes` and `start` are probabilities."""
-        mix, first = np.array([*causes], float), np.array([*start], float)
-        places = product(range(len(mix)), range(len(first)), range(actions))
+        """Build a world from the function `outcomes(cause, observation, action)`.
+
+        `causes` and `start` are the probabilities of each hidden cause and each first observation.
+        Raises `ValueError` if the probabilities that `outcomes` returns do not sum to 1.
+        """
+        cause_probabilities, start_probabilities = (
+            np.array([*causes], float),
+            np.array([*start], float),
+        )
+        combinations = product(
+            range(len(cause_probabilities)), range(len(start_probabilities)), range(actions)
+        )
         table = [
             (row, *outcome)
-            for row, place in enumerate(places)
-            for outcome in outcomes(*place)
+            for row, combination in enumerate(combinations)
+            for outcome in outcomes(*combination)
             if outcome.probability > 0
         ]
-        row, chance, following, reward, spread = np.array(table, float).T
-        rows, onward = row.astype(np.intp), following.astype(np.intp)
-        shape = len(mix), len(first), actions
-        totals = np.bincount(rows, chance, np.prod(shape)).reshape(shape)
+        row, probability, following, reward, spread = np.array(table, float).T
+        rows, next_observations = row.astype(np.intp), following.astype(np.intp)
+        shape = len(cause_probabilities), len(start_probabilities), actions
+        totals = np.bincount(rows, probability, np.prod(shape)).reshape(shape)
         for cause, observation, action in np.argwhere(abs(totals - 1) > 1e-6)[:1]:
             raise ValueError(
                 f"The probabilities of cause {cause}, observation {observation}, action {action} "
                 f"sum to {totals[cause, observation, action]:g}, not to 1."
             )
-        return cls(mix, first, actions, rows, chance, onward, reward, spread, cap)
+        return cls(
+            cause_probabilities,
+            start_probabilities,
+            actions,
+            rows,
+            probability,
+            next_observations,
+            reward,
+            spread,
+            cap,
+        )
 
     @property
     def observations(self) -> int:
         return len(self.start)
 
     @cached_property
-    def _ceilings(self) -> Floats:
-        """Row r's outcomes divide the interval from r to r + 1 among them."""
-        running = np.cumsum(self.probability)
-        before = (running - self.probability)[np.searchsorted(self.row, self.row)]
+    def _upper_edges(self) -> Floats:
+        """The outcomes of row r divide the interval [r, r + 1). This is where each part ends."""
+        cumulative = np.cumsum(self.probability)
+        before = (cumulative - self.probability)[np.searchsorted(self.row, self.row)]
         is_last = np.append(self.row[1:] != self.row[:-1], True)
-        return np.asarray(self.row + np.where(is_last, 1.0, np.minimum(running - before, 1.0)))
+        return np.asarray(self.row + np.where(is_last, 1.0, np.minimum(cumulative - before, 1.0)))
 
     def draw_starts(self, size: int, generator: np.random.Generator) -> Indices:
+        """Draw the first observations of `size` episodes."""
         return _draw(self.start, size, generator)
 
     def draw_hidden(self, size: int, generator: np.random.Generator) -> Hidden:
+        """Draw the hidden variables of `size` steps."""
         return Hidden(_draw(self.causes, size, generator), generator.random(size))
 
     def outcome_of(self, hidden: Hidden, observation: Indices, action: Indices) -> Indices:
-        """Indices of outcomes. The arguments are broadcast against each other."""
+        """Return the index of each step's outcome. The arguments are broadcast together."""
         row = (hidden.cause * self.observations + observation) * self.actions + action
-        # Short of 1, so that rounding never carries the sum into the next row.
-        return np.searchsorted(self._ceilings, row + hidden.luck * (1 - 1e-9), side="right")
+        # The factor stays below 1, so that rounding never carries the sum into the next row.
+        return np.searchsorted(self._upper_edges, row + hidden.luck * (1 - 1e-9), side="right")
 
     def draw_rewards(self, outcome: Indices, generator: np.random.Generator) -> Floats:
+        """Draw a reward for each index of an outcome."""
         noise = np.exp(self.spread[outcome] * generator.standard_normal(len(outcome)))
         return np.minimum(self.reward[outcome] * noise, self.cap)
 
     def reward_moment(self, power: int) -> Floats:
-        """For each outcome, the mean of its reward to this power, the cap included."""
+        """Return each outcome's mean of `reward ** power`, after clipping at the cap."""
         moment = np.minimum(self.reward, self.cap) ** power
         if (noisy := self.spread > 0).any():
             median, sigma = self.reward[noisy], self.spread[noisy]
-            room = np.log(self.cap / median) / sigma
-            below = median**power * np.exp((power * sigma) ** 2 / 2) * ndtr(room - power * sigma)
-            capped = self.cap**power * ndtr(-room) if np.isfinite(self.cap) else 0.0
+            cap_z_score = np.log(self.cap / median) / sigma
+            below = (
+                median**power * np.exp((power * sigma) ** 2 / 2) * ndtr(cap_z_score - power * sigma)
+            )
+            capped = self.cap**power * ndtr(-cap_z_score) if np.isfinite(self.cap) else 0.0
             moment[noisy] = below + capped
         return moment
 
 
 def _draw(probabilities: Floats, size: int, generator: np.random.Generator) -> Indices:
-    ceilings = np.cumsum(probabilities)
-    picks: Floats = generator.random(size) * ceilings[-1]
-    return np.searchsorted(ceilings, picks, side="right")
+    cumulative = np.cumsum(probabilities)
+    thresholds: Floats = generator.random(size) * cumulative[-1]
+    return np.searchsorted(cumulative, thresholds, side="right")

@@ -64,10 +64,10 @@ def test_a_value_that_most_lines_have_is_cut_from_the_rest():
 
 def test_bounds_hold_on_noise_unless_the_same_lines_serve_twice(noise):
     runs = 40
-    shares = measure(noise, runs, eager_every=1)
+    shares = measure(noise, runs, greedy_every=1)
     least = 0.95 - 2 * np.sqrt(0.95 * 0.05 / runs)
-    assert min(shares["Held"], shares["Eager"], shares["By x0"]) >= least
-    assert shares["Eager, same lines"] < least
+    assert min(shares["Coverage"], shares["Greedy"], shares["By x0"]) >= least
+    assert shares["Greedy, same rows"] < least
 
 
 def test_false_alarms_stay_under_their_level(noise):

@@ -10,16 +10,16 @@ from tests.launch.serving import COIN, agent_of, code_of, values
 
 
 def regret(seed, name, seen=0.7, episodes=3000):
-    world, problem = desk.Desk.of(seed, seen), ctpsrl.Problem(**desk.DECLARATION)
+    world, problem = desk.Desk.from_seed(seed, seen), ctpsrl.Problem(**desk.DECLARATION)
     problem.upload(world.log(seed), dataset="staff")
     return world.run(name, problem.agent(seed=seed, **desk.AGENTS[name]), episodes, seed).regret
 
 
 def test_it_beats_the_staff_and_every_rule_that_ignores_them():
     for seed in range(2):
-        world = desk.Desk.of(seed)
+        world = desk.Desk.from_seed(seed)
         earned = world.optimum - regret(seed, "pick", episodes=10_000).mean()
-        assert earned > max(world.staff, world.best_without_picks)
+        assert earned > max(world.staff_value, world.optimum_without_baseline)
 
 
 def test_a_service_serves_what_the_library_does(server):

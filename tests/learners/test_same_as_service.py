@@ -6,7 +6,7 @@ from benchmarks.regret.runs import Trial
 from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl_client import Client
 from ctpsrl_sim.domains import load_domain
-from ctpsrl_sim.staging import staged
+from ctpsrl_sim.problems import temporary_problem
 from ctpsrl_sim.world import END
 
 SEED = 5
@@ -24,7 +24,7 @@ def test_the_service_serves_the_same_actions(service_url, name, episodes, prior,
     player = trial.sampler(LearnerOptions(prior, guard), confidence)
     with (
         Client(service_url) as client,
-        staged(client, domain, domain.first_datasets, SEED) as problem,
+        temporary_problem(client, domain, domain.first_datasets, SEED) as problem,
     ):
         agent = problem.agent("a")
         agent.put(prior=prior, guard=guard, confidence=confidence, seed=SEED)

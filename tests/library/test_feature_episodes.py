@@ -191,5 +191,5 @@ def test_an_episodes_draw_never_changes():
 
 def test_bounds_hold_where_the_search_has_only_luck_to_fit():
     runs = 20
-    shares = measure(WORLDS[0], runs, eager_every=1)
-    assert min(shares["Held"], shares["Eager"]) >= 0.95 - 2 * np.sqrt(0.95 * 0.05 / runs)
+    shares = measure(WORLDS[0], runs, greedy_every=1)
+    assert min(shares["Coverage"], shares["Greedy"]) >= 0.95 - 2 * np.sqrt(0.95 * 0.05 / runs)

@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 from ctpsrl_client import Client
 from ctpsrl_sim.domains import load_domain
 from ctpsrl_sim.environment import DomainEnv
-from ctpsrl_sim.staging import staged, stream
+from ctpsrl_sim.problems import random_stream, temporary_problem
 from tests.promises.programs.scenarios import SCENARIOS
 from tests.promises.releases import check_out
 from tests.support import Server
@@ -31,7 +31,7 @@ IGNORED = TIMES | {"version", "bounds_version"}
 def run_domain(client, name):
     """Return the bounds, the report and two agents' actions on a simulated domain."""
     domain = load_domain(name, SEED)
-    with staged(client, domain, domain.first_datasets, SEED) as problem:
+    with temporary_problem(client, domain, domain.first_datasets, SEED) as problem:
         shown = domain.observations[:3]
         report = problem.report(observations=shown)
         return {
@@ -47,7 +47,7 @@ def run_domain(client, name):
 def _actions(agent, settings, domain, episodes):
     agent.put(seed=SEED, **settings)
     environment, taken = DomainEnv(domain), ""
-    environment.np_random = stream(SEED, "episodes")
+    environment.np_random = random_stream(SEED, "episodes")
     for _ in range(episodes):
         episode, (observation, _), is_over = agent.episode(), environment.reset(), False
         while not is_over:

@@ -10,8 +10,8 @@ import pytest
 from matplotlib.image import imread
 
 from ctpsrl_client import Client, CtpsrlError
-from ctpsrl_sim.connection import own_service
-from ctpsrl_sim.contenders import PAPER_AGENTS
+from ctpsrl_sim.agents import PAPER_AGENTS
+from ctpsrl_sim.connection import temporary_service
 from ctpsrl_sim.domains import PAPER_DOMAINS
 from tests.support import Server, clean_environment, eventually, run_ctpsrl
 
@@ -116,7 +116,7 @@ def test_reproduce_saves_both_figures(users_service, tmp_path):
     assert [each["name"] for each in users_service.problems()] == ["simpson"]
 
 
-def test_simulate_gives_the_same_on_its_own_service_and_on_the_users(users_service, tmp_path):
+def test_simulate_gives_the_same_on_its_temporary_service_and_on_the_users(users_service, tmp_path):
     before = users_service.problems()
     command = "simulate", "simpson", "--episodes", "30", "--seeds", "2", "--agent", "u-psrl,default"
     marked_up = "[bold]own[/red]"
@@ -147,8 +147,8 @@ def test_a_stopped_run_deletes_its_problems(users_service, tmp_path, stop):
 
 def test_a_killed_program_leaves_no_service_and_no_database(scratch):
     program = (
-        "from ctpsrl_sim.connection import own_service\n"
-        "with own_service() as client: print(client.url, flush=True); input()"
+        "from ctpsrl_sim.connection import temporary_service\n"
+        "with temporary_service() as client: print(client.url, flush=True); input()"
     )
     with subprocess.Popen(
         [sys.executable, "-c", program],
@@ -168,7 +168,10 @@ def test_a_killed_program_leaves_no_service_and_no_database(scratch):
 def test_a_service_that_cannot_start_gives_its_cause(tmp_path, monkeypatch):
     (tmp_path / "uvicorn.py").write_text("raise SystemExit('uvicorn is broken')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(CtpsrlError, match=r"did not start\. uvicorn is broken"), own_service():
+    with (
+        pytest.raises(CtpsrlError, match=r"did not start\. uvicorn is broken"),
+        temporary_service(),
+    ):
         pass
 
 

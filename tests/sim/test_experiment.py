@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 
 from ctpsrl_client import RefusedError
-from ctpsrl_sim.admissible import ALONE, PAIRS, measure_sets
-from ctpsrl_sim.contenders import choose
+from ctpsrl_sim.admissible import DATASET_PAIRS, SINGLE_DATASETS, measure_sets
+from ctpsrl_sim.agents import choose_agents
 from ctpsrl_sim.domains import FIRST
 from ctpsrl_sim.experiment import play, run_experiment
 from ctpsrl_sim.logging_runs import collect
-from ctpsrl_sim.results import cumulative_regret, saving, verdict
-from ctpsrl_sim.staging import staged, stream
+from ctpsrl_sim.problems import random_stream, temporary_problem
+from ctpsrl_sim.results import cumulative_regret, regret_reduction, verdict
 from ctpsrl_sim.world import END
 from tests.sim.domains import TOLERANCE, domain_named
 
@@ -19,7 +19,7 @@ def simulated(client):
 
 def test_grouped_counts_give_the_bounds_of_the_plain_lines(client):
     domain = domain_named("riverswim")
-    log = collect(domain, FIRST, stream(7, f"log {FIRST}"))
+    log = collect(domain, FIRST, random_stream(7, f"log {FIRST}"))
     lines = [
         {
             "episode": episode,
@@ -34,7 +34,10 @@ def test_grouped_counts_give_the_bounds_of_the_plain_lines(client):
     # The log stops in mid-episode, so only this column can say what followed.
     if log.following[-1] != END:
         lines[-1]["next_observation"] = domain.observations[log.following[-1]]
-    with staged(client, domain, [FIRST], 7) as grouped, staged(client, domain, [], 7) as plain:
+    with (
+        temporary_problem(client, domain, [FIRST], 7) as grouped,
+        temporary_problem(client, domain, [], 7) as plain,
+    ):
         plain.upload(lines, dataset=FIRST)
         assert grouped.bounds()["items"] == plain.bounds()["items"]
 
@@ -42,8 +45,8 @@ def test_grouped_counts_give_the_bounds_of_the_plain_lines(client):
 @pytest.mark.parametrize("name", ["gridworld", "revenue", "stale-rose", "FrozenLake-v1"])
 def test_the_service_learns_every_step_that_was_played(client, name):
     domain = domain_named(name)
-    with staged(client, domain, domain.datasets, 0) as problem:
-        [run] = play(problem, domain, choose(domain, ["default"]), 3, seed=0)
+    with temporary_problem(client, domain, domain.datasets, 0) as problem:
+        [run] = play(problem, domain, choose_agents(domain, ["default"]), 3, seed=0)
         counts, trail = (
             problem.agent("default").get()["counts"],
             problem.agent("default").decisions(),
@@ -65,7 +68,7 @@ def test_a_run_depends_on_its_seed_and_not_on_its_company(client):
     domain = domain_named("modelwin")
 
     def rewards(agents, seeds):
-        runs = run_experiment(client, domain, choose(domain, agents), 4, seeds)
+        runs = run_experiment(client, domain, choose_agents(domain, agents), 4, seeds)
         return {run.seed: run.reward.tolist() for run in runs if run.agent == "CT-PSRL-1"}
 
     together = rewards(["CT-PSRL-2-UC", "CT-PSRL-1"], [4, 5])
@@ -89,7 +92,7 @@ def test_each_admissible_set_holds_the_truth_and_diverse_logs_narrow_it_most(cli
     assert sets.truth == pytest.approx(np.array([[0.72, 0.28, 0], [0.18, 0.82, 0]]))
     # Each log has over 20,000 lines at this position.
     noise = TOLERANCE * 0.5 / 20_000**0.5
-    for datasets in ALONE + PAIRS:
+    for datasets in SINGLE_DATASETS + DATASET_PAIRS:
         assert (sets.lower[datasets] - noise <= sets.truth).all()
         assert (sets.truth <= sets.upper(datasets) + noise).all()
     widths = {
@@ -97,15 +100,15 @@ def test_each_admissible_set_holds_the_truth_and_diverse_logs_narrow_it_most(cli
     }
     # Proposition 6: a width is the share of the lines that took another action.
     assert widths[FIRST,] == pytest.approx([0.74, 0.26], abs=noise)
-    alike, *diverse = (widths[pair].sum() for pair in PAIRS)
+    alike, *diverse = (widths[pair].sum() for pair in DATASET_PAIRS)
     assert max(diverse) < alike / 1.5
 
 
 @pytest.mark.slow
 def test_the_papers_order_appears_on_riverswim(client):
     domain, seeds = domain_named("riverswim"), range(40)
-    agents = choose(domain, ["U-PSRL", "CT-PSRL-1", "CT-PSRL-2-UC"])
+    agents = choose_agents(domain, ["U-PSRL", "CT-PSRL-1", "CT-PSRL-2-UC"])
     curves = cumulative_regret(run_experiment(client, domain, agents, 10, seeds))
-    assert verdict(saving(curves, "CT-PSRL-2-UC", "CT-PSRL-1"), len(seeds)) == "appears"
-    assert verdict(saving(curves, "CT-PSRL-1", "U-PSRL"), len(seeds)) == "appears"
+    assert verdict(regret_reduction(curves, "CT-PSRL-2-UC", "CT-PSRL-1"), len(seeds)) == "appears"
+    assert verdict(regret_reduction(curves, "CT-PSRL-1", "U-PSRL"), len(seeds)) == "appears"
     assert simulated(client) == []

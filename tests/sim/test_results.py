@@ -5,10 +5,10 @@ import pytest
 from matplotlib.image import imread
 
 from ctpsrl_client import CtpsrlError
-from ctpsrl_sim.contenders import PAPER_AGENTS, choose
+from ctpsrl_sim.agents import PAPER_AGENTS, choose_agents
 from ctpsrl_sim.experiment import Run
 from ctpsrl_sim.plots import plot_regret
-from ctpsrl_sim.results import Estimate, cumulative_regret, saving, verdict, write_runs
+from ctpsrl_sim.results import Estimate, cumulative_regret, regret_reduction, verdict, write_runs
 from tests.sim.domains import domain_named
 
 
@@ -21,7 +21,7 @@ def runs_of(agent, *regrets):
 def test_a_saving_is_paired_by_seed():
     curves = cumulative_regret(runs_of("a", [1, 0], [50, 50]) + runs_of("b", [1, 1], [53, 50]))
     assert curves["b"].tolist() == [[1, 2], [53, 103]]
-    assert saving(curves, "a", "b") == pytest.approx((2, 1))
+    assert regret_reduction(curves, "a", "b") == pytest.approx((2, 1))
 
 
 @pytest.mark.parametrize(
@@ -70,11 +70,11 @@ def test_names_are_drawn_as_text_and_no_regret_is_drawn_too(tmp_path):
     ],
 )
 def test_a_domain_gets_the_agents_whose_datasets_it_has(name, agents):
-    assert list(choose(domain_named(name))) == agents
+    assert list(choose_agents(domain_named(name))) == agents
 
 
 def test_agents_are_chosen_by_name_and_the_papers_have_its_settings():
-    assert choose(domain_named("modelwin"), ["ct-psrl-2-uc", " default", "Default"]) == {
+    assert choose_agents(domain_named("modelwin"), ["ct-psrl-2-uc", " default", "Default"]) == {
         "CT-PSRL-2-UC": {
             "datasets": ["first", "uniform-coverage"],
             "prior": "uniform",
@@ -84,4 +84,4 @@ def test_agents_are_chosen_by_name_and_the_papers_have_its_settings():
         "default": {"datasets": ["first", "near-optimal", "uniform-coverage"]},
     }
     with pytest.raises(CtpsrlError, match=r"no agent 'CT-PSRL-2-NO'. It has U-PSRL, CT-PSRL-1,"):
-        choose(domain_named("simpson"), ["CT-PSRL-2-NO"])
+        choose_agents(domain_named("simpson"), ["CT-PSRL-2-NO"])

@@ -1,1 +1,1 @@
-"""`ctpsrl demo`, `ctpsrl simulate` and `ctpsrl reproduce`."""
+"""The commands `ctpsrl demo`, `ctpsrl simulate` and `ctpsrl reproduce`."""

@@ -1,4 +1,4 @@
-"""`ctpsrl demo`"""
+"""The command `ctpsrl demo`."""
 
 import contextlib
 import time
@@ -10,13 +10,13 @@ from rich.table import Table
 
 from ctpsrl_client import Client, Problem, Sync
 from ctpsrl_client.types import Interval, Settings
-from ctpsrl_sim.commands.running import progress_bar, stopping_tidily, table, terminal
-from ctpsrl_sim.connection import own_service
+from ctpsrl_sim.commands.terminal import exit_on_signals, progress_bar, table, terminal
+from ctpsrl_sim.connection import temporary_service
 from ctpsrl_sim.domains import FIRST, UNIFORM_COVERAGE, Domain, load_domain
 from ctpsrl_sim.experiment import play, run_experiment
+from ctpsrl_sim.problems import store_logs
 from ctpsrl_sim.results import Estimate, cumulative_regret
 from ctpsrl_sim.solver import mean_rewards
-from ctpsrl_sim.staging import store_logs
 
 _EPISODES, _SEEDS = 20, 10
 _LAST_POSITION = 1
@@ -28,7 +28,7 @@ _AGENTS: dict[str, Settings] = {
     "both-logs": {"datasets": _BOTH},
 }
 
-_STORY = f"""\
+_INTRODUCTION = f"""\
 A swimmer must get across a river, and chooses `left` or `right` at each step. \
 A hidden current sometimes swaps the two. We have two logs of earlier swimmers who felt the \
 current: in `{FIRST}` they mostly chose well, and in `{UNIFORM_COVERAGE}` mostly badly. \
@@ -36,12 +36,12 @@ Neither log records the current, so its averages mislead."""
 
 
 def _bar(console: Console, low: float, high: float, mark: float | None = None) -> str:
-    """The arguments are shares of the bar's length."""
-    full, empty, pin = "#.|" if console.options.ascii_only else "█·┃"
+    """Draw an interval and an optional marker as text. All positions are between 0 and 1."""
+    full, empty, marker = "#.|" if console.options.ascii_only else "█·┃"
     first, last = round(low * _BAR_CELLS), round(high * _BAR_CELLS)
     cells = [full if first <= cell < last else empty for cell in range(_BAR_CELLS)]
     if mark is not None:
-        cells[min(int(mark * _BAR_CELLS), _BAR_CELLS - 1)] = pin
+        cells[min(int(mark * _BAR_CELLS), _BAR_CELLS - 1)] = marker
     return "".join(cells)
 
 
@@ -69,14 +69,14 @@ def _finding(problem: Problem[Sync], domain: Domain, datasets: list[str]) -> str
 
 def _regrets(console: Console, client: Client, problem: Problem[Sync], domain: Domain) -> Table:
     with progress_bar("Episodes", len(_AGENTS) * _EPISODES * _SEEDS) as advance:
-        # The first seed's agents stay, for the dashboard.
+        # The first seed's agents are kept, so that the dashboard can show them.
         runs = play(problem, domain, _AGENTS, _EPISODES, 0, advance)
         runs += run_experiment(client, domain, _AGENTS, _EPISODES, range(1, _SEEDS), advance)
     totals = {name: Estimate.of(curve[:, -1]) for name, curve in cumulative_regret(runs).items()}
-    most = max(total.mean for total in totals.values()) or 1
+    largest = max(total.mean for total in totals.values()) or 1
     regrets = table("Agent", "Regret (less is better)", "Mean ± standard error")
     for name, total in totals.items():
-        regrets.add_row(name, _bar(console, 0, total.mean / most), str(total))
+        regrets.add_row(name, _bar(console, 0, total.mean / largest), str(total))
     return regrets
 
 
@@ -85,9 +85,9 @@ def _show(console: Console, client: Client) -> None:
     problem = client.problem(domain.name)
     problem.put(**domain.declaration)
     store_logs(problem, domain, _BOTH, seed=0)
-    lines = sum(dataset["rows"] for dataset in problem.datasets())
+    rows = sum(dataset["rows"] for dataset in problem.datasets())
 
-    console.print(f"\n1. What {lines:,} logged steps prove", style="bold")
+    console.print(f"\n1. What {rows:,} logged steps prove", style="bold")
     console.print(
         "The chance that an action reaches the far bank from the last position. Each log bounds "
         "it, whatever the current did. The mark is the truth, which the service never sees.\n"
@@ -106,17 +106,17 @@ def _show(console: Console, client: Client) -> None:
 
 def demo(
     keep: Annotated[
-        bool, typer.Option("--keep", help="Go on serving, with the dashboard, until Ctrl-C.")
+        bool, typer.Option("--keep", help="Keep the service and its dashboard up until Ctrl-C.")
     ] = False,
 ) -> None:
-    """See the whole job on a simulated domain: logs in, bounds, and live decisions.
+    """Upload simulated logs, show their bounds, and serve live decisions.
 
-    It runs on a temporary service and database, and leaves nothing behind.
+    The demo runs on a temporary service and database, and leaves nothing behind.
     """
     console = terminal()
-    console.print(_STORY)
+    console.print(_INTRODUCTION)
     console.print("\nStarting a temporary service. The first start compiles the sampler.")
-    with stopping_tidily(), own_service() as client:
+    with exit_on_signals(), temporary_service() as client:
         _show(console, client)
         if not keep:
             console.print("\nNext: `ctpsrl demo --keep` for the dashboard, or, for your own logs,")

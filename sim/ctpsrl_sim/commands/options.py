@@ -10,21 +10,21 @@ import typer
 
 from ctpsrl_client import CtpsrlError
 
-MOST_EPISODES = 1_000_000
+MAX_EPISODES = 1_000_000
 RESULTS = Path("results")
 
 Seeds = Annotated[
-    int, typer.Option(min=1, max=10_000, help="How many runs, each with fresh logs and luck.")
+    int, typer.Option(min=1, max=10_000, help="The number of runs. Each has new logs.")
 ]
-FirstSeed = Annotated[int, typer.Option(min=0, max=2**32, help="The seeds count up from this.")]
+FirstSeed = Annotated[int, typer.Option(min=0, max=2**32, help="The seed of the first run.")]
 Out = Annotated[
     Path,
-    typer.Option(metavar="FOLDER", help="For the CSV files and pictures. Old ones are replaced."),
+    typer.Option(metavar="FOLDER", help="Where to save CSV files and plots, replacing old ones."),
 ]
 Url = Annotated[
     str | None,
     typer.Option(
-        help="A running service, with an admin key in CTPSRL_API_KEY if it has keys. "
+        help="The URL of a running service. If it has keys, put an admin key in CTPSRL_API_KEY. "
         "Default: CTPSRL_URL, or else a temporary service."
     ),
 ]
@@ -32,15 +32,19 @@ Url = Annotated[
 
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
+    """Turn a failure to write results into an error that names the path."""
     try:
         yield
-    except OSError as fault:
-        place = str(fault.filename or folder)
-        raise CtpsrlError(f"Cannot write {place!r}: {fault.strerror}. Try another --out.") from None
+    except OSError as error:
+        path = str(error.filename or folder)
+        raise CtpsrlError(f"Cannot write {path!r}: {error.strerror}. Try another --out.") from None
 
 
 def result_files(folder: Path, *names: str) -> list[Path]:
-    """Tried before the run, which would otherwise be lost at its end."""
+    """Return the paths of the result files, after checking that they can be written.
+
+    The check comes before the run, so that a long run is not lost at its end.
+    """
     folder = folder.expanduser()
     paths = [folder / name for name in names]
     with writing_to(folder):

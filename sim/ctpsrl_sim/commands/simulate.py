@@ -1,4 +1,4 @@
-"""`ctpsrl simulate`"""
+"""The command `ctpsrl simulate`."""
 
 import re
 from functools import partial
@@ -7,29 +7,29 @@ from typing import Annotated
 import typer
 
 from ctpsrl_sim import desk, offers
+from ctpsrl_sim.agents import DEFAULT_AGENTS, PAPER_AGENTS, choose_agents, select_by_name
 from ctpsrl_sim.commands import options
-from ctpsrl_sim.commands.running import (
+from ctpsrl_sim.commands.terminal import (
+    exit_on_signals,
     progress_bar,
     run_with_progress,
-    stopping_tidily,
     table,
     terminal,
 )
 from ctpsrl_sim.connection import connect
-from ctpsrl_sim.contenders import DEFAULT_AGENTS, PAPER_AGENTS, choose, named
 from ctpsrl_sim.domains import DOMAINS, load_domain
 from ctpsrl_sim.plots import plot_regret
 from ctpsrl_sim.results import Estimate, cumulative_regret, write_runs
 
-# Their requests carry more than an observation.
-_OWN_LOOPS = {module.NAME: module for module in (offers, desk)}
+# These domains have their own loops, because their requests carry features or a baseline.
+_DOMAIN_MODULES = {module.NAME: module for module in (offers, desk)}
 
 DomainName = Annotated[
     str,
     typer.Argument(
         metavar="DOMAIN",
-        help=f"{', '.join(DOMAINS)}, {', '.join(_OWN_LOOPS)}, or a Gymnasium id with a "
-        "transition table: FrozenLake-v1.",
+        help=f"{', '.join(DOMAINS)}, {', '.join(_DOMAIN_MODULES)}, or a Gymnasium id with a "
+        "transition table, such as FrozenLake-v1.",
     ),
 ]
 Agents = Annotated[
@@ -37,13 +37,17 @@ Agents = Annotated[
     typer.Option(
         "--agent",
         metavar="NAME",
-        help=f"Repeatable: {', '.join(PAPER_AGENTS + DEFAULT_AGENTS)}. "
+        help=f"An agent to run, which can be repeated: {', '.join(PAPER_AGENTS + DEFAULT_AGENTS)}. "
         "Default: the paper's, where the domain has their datasets, and `default`.",
     ),
 ]
 Episodes = Annotated[
     int | None,
-    typer.Option(min=1, max=options.MOST_EPISODES, help="In each run. Default: the domain's own."),
+    typer.Option(
+        min=1,
+        max=options.MAX_EPISODES,
+        help="The episodes in each run. Default: depends on the domain.",
+    ),
 ]
 
 
@@ -58,23 +62,27 @@ def simulate(
 ) -> None:
     """Run agents on one simulated domain, over HTTP, and save their regret."""
     names = [name for listed in agents for name in listed.split(",")] if agents else None
-    each_seed = range(first_seed, first_seed + seeds)
-    if own := _OWN_LOOPS.get(domain.strip().lower()):
-        title, optimum, episodes = own.NAME, own.optimum(each_seed), episodes or own.EPISODES
-        settings = named(title, own.AGENTS, names or own.AGENTS)
+    seed_range = range(first_seed, first_seed + seeds)
+    if module := _DOMAIN_MODULES.get(domain.strip().lower()):
+        title, optimum, episodes = (
+            module.NAME,
+            module.optimum(seed_range),
+            episodes or module.EPISODES,
+        )
+        settings = select_by_name(title, module.AGENTS, names or module.AGENTS)
     else:
         chosen = load_domain(domain, first_seed)
         title, optimum, episodes = chosen.name, chosen.solution.optimum, episodes or chosen.episodes
-        settings = choose(chosen, names)
+        settings = choose_agents(chosen, names)
     stem = re.sub(r"[^\w.-]+", "-", title)
     csv, picture = options.result_files(out, f"{stem}.csv", f"{stem}.png")
-    with stopping_tidily(), connect(url) as client:
-        if own:
+    with exit_on_signals(), connect(url) as client:
+        if module:
             with progress_bar(title, len(settings) * episodes * seeds) as advance:
-                play = partial(own.play, client, settings, episodes, on_episode=advance)
-                runs = [run for seed in each_seed for run in play(seed)]
+                play = partial(module.play, client, settings, episodes, on_episode=advance)
+                runs = [run for seed in seed_range for run in play(seed)]
         else:
-            runs = run_with_progress(client, chosen, settings, episodes, each_seed)
+            runs = run_with_progress(client, chosen, settings, episodes, seed_range)
     curves = cumulative_regret(runs)
     summary = table("Agent", "Datasets", f"Regret after {episodes:,} episodes")
     for name, regret in curves.items():
@@ -82,8 +90,8 @@ def simulate(
         summary.add_row(name, datasets, str(Estimate.of(regret[:, -1])))
     console = terminal()
     console.print(summary)
-    basis = f"Mean ± standard error over {seeds} seeds." if seeds > 1 else "One seed."
-    console.print(f"\n{basis} The best policy earns {optimum:.4g} an episode.")
+    caption = f"Mean ± standard error over {seeds} seeds." if seeds > 1 else "One seed."
+    console.print(f"\n{caption} The best policy earns {optimum:.4g} an episode.")
     with options.writing_to(out):
         write_runs(csv, {title: runs})
         plot_regret(picture, {title: curves})

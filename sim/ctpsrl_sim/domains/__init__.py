@@ -43,16 +43,19 @@ DOMAINS: dict[str, Callable[[], Domain]] = {
 
 
 def load_domain(name: str, seed: int = 0) -> Domain:
-    """One of `DOMAINS`, or a Gymnasium id such as FrozenLake-v1. `seed` picks the `random` MDP."""
-    ours = name.strip().lower()
-    if ours == "random":
+    """Return the domain with a name in `DOMAINS`, or with a Gymnasium id such as FrozenLake-v1.
+
+    `seed` selects the MDP of the `random` domain. Raises `DomainError` for an unknown name.
+    """
+    key = name.strip().lower()
+    if key == "random":
         return random_mdp(seed)
-    if ours in DOMAINS:
-        return DOMAINS[ours]()
+    if key in DOMAINS:
+        return DOMAINS[key]()
     try:
         return from_gymnasium(name.strip())
-    except DomainError as fault:
+    except DomainError as error:
         raise DomainError(
-            f"{fault} The domains are {', '.join(DOMAINS)}, and Gymnasium environments that have "
+            f"{error} The domains are {', '.join(DOMAINS)}, and Gymnasium environments that have "
             "a transition table, such as FrozenLake-v1."
         ) from None

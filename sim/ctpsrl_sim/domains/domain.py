@@ -1,4 +1,4 @@
-"""What a simulated domain consists of."""
+"""The classes that describe a simulated domain."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,14 +15,15 @@ NEAR_OPTIMAL = "near-optimal"
 UNIFORM_COVERAGE = "uniform-coverage"
 
 Policy = Callable[[int, Hidden, Indices], Floats]
-"""From the step, what is hidden and (n,) observations to (n, actions) probabilities."""
+"""Maps a step, the hidden variables and n observations to probabilities of shape (n, actions)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Behaviour:
-    """A policy that sees what is hidden, and how much of it is logged: `lines`, or `episodes`.
+    """A logging policy that can see the hidden variables, and the size of its log.
 
-    `world` is the one that it acted in, where that is not the live one.
+    Give the size either in rows, as `lines`, or as `episodes`. Give `world` if the log was written
+    in a different world from the one that agents act in.
     """
 
     policy: Policy
@@ -32,14 +33,17 @@ class Behaviour:
 
 
 def by_cause(probabilities: Floats) -> Policy:
-    """The policy of a (causes, observations, actions) table."""
+    """Make a policy from a table of probabilities of shape (causes, observations, actions)."""
     return lambda _, hidden, observation: probabilities[hidden.cause, observation]
 
 
 @dataclass(frozen=True, eq=False)
 class Domain:
-    """`episodes` is enough to see an agent learn. An agent with "the first dataset alone" gets
-    `first_datasets`."""
+    """A world with its labels, its horizon and its logging policies.
+
+    `episodes` is the default length of a run, which should be enough to see an agent learn.
+    `first_datasets` are the datasets of the agents that use only the first log.
+    """
 
     name: str
     observations: Sequence[str]
@@ -53,11 +57,12 @@ class Domain:
 
     @cached_property
     def solution(self) -> Solution:
+        """The exact optimal action values."""
         return solve(self.world, self.horizon)
 
     @property
     def declaration(self) -> Declaration:
-        """For `Problem.put`."""
+        """The arguments with which `Problem.put` declares this domain."""
         reward: dict[str, object] = {"values": np.unique(self.world.reward.round(9)).tolist()}
         if self.reward_range:
             reward = {"min": self.reward_range[0], "max": self.reward_range[1]}

@@ -1,6 +1,7 @@
 """The domains of "Leveraging diverse offline data in POMDPs with unobserved confounders".
 
-docs/reference/domains.md lists how the gaps in its Appendix B are settled.
+docs/reference/domains.md describes them, including the details that the paper's Appendix B leaves
+open.
 """
 
 from collections.abc import Callable, Sequence
@@ -29,17 +30,19 @@ def _datasets(
     epsilons: tuple[float, float, float],
     lines: int,
 ) -> dict[str, Behaviour]:
-    """`policy` gives the actions' probabilities for (epsilon, cause, observation)."""
+    """Describe the three datasets. `policy(epsilon, cause, observation)` gives probabilities."""
 
     def behaviour(epsilon: float) -> Behaviour:
-        places = product(range(len(world.causes)), range(world.observations))
-        table = np.array([policy(epsilon, *place) for place in places])
+        combinations = product(range(len(world.causes)), range(world.observations))
+        table = np.array([policy(epsilon, *combination) for combination in combinations])
         return Behaviour(by_cause(table.reshape(-1, world.observations, world.actions)), lines)
 
     return dict(zip((FIRST, NEAR_OPTIMAL, UNIFORM_COVERAGE), map(behaviour, epsilons), strict=True))
 
 
 def riverswim() -> Domain:
+    """Build Switching RiverSwim, in which a hidden switch sometimes swaps the two actions."""
+
     def outcomes(switched: int, position: int, action: int) -> list[Outcome]:
         rightwards = 1.0 if action != switched else 0.1
         ahead = Outcome(rightwards, END, 1.0) if position else Outcome(rightwards, 1, 0.02)
@@ -54,6 +57,8 @@ def riverswim() -> Domain:
 
 
 def modelwin() -> Domain:
+    """Build C-ModelWin, in which the hidden cause shifts the chance of winning and the stakes."""
+
     def outcomes(cause: int, observation: int, action: int) -> list[Outcome]:
         if observation == 0:
             win = (0.7, 0.3)[action] + _U[cause]
@@ -69,6 +74,7 @@ def modelwin() -> Domain:
 
 
 def gridworld() -> Domain:
+    """Build C-GridWorld, a 5 by 5 grid in which the hidden cause scales the rewards."""
     goal = _SIDE**2 - 1
 
     def outcomes(cause: int, cell: int, action: int) -> list[Outcome]:

@@ -1,4 +1,4 @@
-"""Random sparse MDPs whose hidden cause moves both the outcomes and the logged actions."""
+"""Random sparse MDPs whose hidden cause affects both the outcomes and the logged actions."""
 
 import numpy as np
 from scipy.special import softmax
@@ -14,24 +14,28 @@ def random_mdp(seed: int = 0) -> Domain:
     generator = np.random.default_rng([seed, _OBSERVATIONS])
     rows = (_OBSERVATIONS, _ACTIONS)
     successors = generator.random((*rows, _OBSERVATIONS)).argsort()[..., :_SUCCESSORS]
-    chances = generator.dirichlet(np.ones(_SUCCESSORS), (2, *rows))
+    probabilities = generator.dirichlet(np.ones(_SUCCESSORS), (2, *rows))
     rates = generator.random((2, *rows))
     share = generator.uniform(0.3, 0.7)
 
     def outcomes(cause: int, observation: int, action: int) -> list[Outcome]:
-        place = cause, observation, action
+        index = cause, observation, action
         return [
-            Outcome(chance * (rates[place] if reward else 1 - rates[place]), following, reward)
-            for following, chance in zip(successors[place[1:]], chances[place], strict=True)
+            Outcome(probability * (rates[index] if reward else 1 - rates[index]), following, reward)
+            for following, probability in zip(
+                successors[index[1:]], probabilities[index], strict=True
+            )
             for reward in (0.0, 1.0)
         ]
 
     world = World.tabulate((share, 1 - share), np.eye(_OBSERVATIONS)[0], _ACTIONS, outcomes)
-    later = solve(world, _HORIZON).values[1].max(axis=1)
-    seen_value = rates + (chances * later[successors]).sum(axis=-1)
+    next_values = solve(world, _HORIZON).values[1].max(axis=1)
+    values_given_cause = rates + (probabilities * next_values[successors]).sum(axis=-1)
     datasets = {
-        name: Behaviour(by_cause(softmax(seen_value * keenness, axis=-1)), 50_000)
-        for name, keenness in ((FIRST, 4.0), (UNIFORM_COVERAGE, -4.0))
+        name: Behaviour(
+            by_cause(softmax(values_given_cause * inverse_temperature, axis=-1)), 50_000
+        )
+        for name, inverse_temperature in ((FIRST, 4.0), (UNIFORM_COVERAGE, -4.0))
     }
     observations = [f"o{index}" for index in range(_OBSERVATIONS)]
     actions = [f"a{index}" for index in range(_ACTIONS)]

@@ -1,4 +1,4 @@
-"""A simulation as the terminal shows it: a progress bar, a table, and a tidy end."""
+"""Terminal output and signal handling for the simulation commands."""
 
 import signal
 import sys
@@ -19,7 +19,7 @@ _STOP_SIGNALS = [signal.Signals[name] for name in ("SIGTERM", "SIGHUP") if hasat
 
 
 def terminal(*, stderr: bool = False) -> Console:
-    """Paths and names stay text on it, and a sign that it cannot show becomes `?`."""
+    """Return a console that interprets no markup, and prints `?` for what it cannot encode."""
     if reconfigure := getattr(sys.stderr if stderr else sys.stdout, "reconfigure", None):
         reconfigure(errors="replace")
     return Console(markup=False, emoji=False, highlight=False, stderr=stderr)
@@ -30,21 +30,21 @@ def table(*headers: str) -> Table:
 
 
 @contextmanager
-def stopping_tidily() -> Iterator[None]:
-    """`kill` and a closed terminal unwind the stack as Ctrl-C does, so problems get deleted."""
+def exit_on_signals() -> Iterator[None]:
+    """Make SIGTERM and SIGHUP unwind the stack like Ctrl-C, so temporary problems are deleted."""
     with ExitStack() as stack:
-        # One that is ignored stays so: that is how `nohup` works.
+        # An ignored signal must stay ignored, or `nohup` would not work.
         for stop in (each for each in _STOP_SIGNALS if signal.getsignal(each) != signal.SIG_IGN):
-            before = signal.signal(stop, lambda number, _: sys.exit(128 + number))
-            stack.callback(signal.signal, stop, before)
+            previous = signal.signal(stop, lambda number, _: sys.exit(128 + number))
+            stack.callback(signal.signal, stop, previous)
         yield
 
 
 @contextmanager
 def progress_bar(title: str, total: int) -> Iterator[Callable[[], None]]:
-    """Yields the function that moves it on by one."""
-    _, *usual = Progress.get_default_columns()
-    columns = TextColumn("{task.description}", markup=False), *usual, MofNCompleteColumn()
+    """Show a progress bar, and yield a function that advances it by one."""
+    _, *default_columns = Progress.get_default_columns()
+    columns = TextColumn("{task.description}", markup=False), *default_columns, MofNCompleteColumn()
     with Progress(*columns, console=terminal(stderr=True)) as progress:
         task = progress.add_task(title, total=total)
         yield lambda: progress.advance(task)

@@ -1,4 +1,4 @@
-"""Who plays where, and for how many seeds."""
+"""Which agents run on which domains, and with how many seeds."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from benchmarks.regret.players import (
     GaussianOracle,
     NeverChanging,
     Player,
-    Sharing,
+    SharedDraws,
     naive_pooling,
 )
 from benchmarks.regret.rivals import Mabwiser, VowpalWabbit
@@ -18,29 +18,29 @@ from benchmarks.regret.worlds import load
 from ctpsrl.domain.problem import Shape
 from ctpsrl.learners.tabular import LearnerOptions, PriorOptions
 
-Entrant = Callable[[Trial], Player]
+PlayerFactory = Callable[[Trial], Player]
 Curves = dict[str, np.ndarray]
-"""By agent, (seeds, episodes) of cumulative regret. Agents with fewer seeds have the first ones."""
+"""Each agent's cumulative regret, as (seeds, episodes). An agent may have only the first seeds."""
 
 OURS, PAPERS, NAIVE = "ctpsrl", "The paper's", "Naive pooling"
 NO_LOGS, NO_LOGS_UNIFORM = "No logs, adaptive", "No logs, uniform"
 ORACLE, NEVER_CHANGING = "Gaussian oracle", "Never changing"
 _FLAT = LearnerOptions("uniform", guard=False)
 
-MAIN: dict[str, Entrant] = {
+MAIN: dict[str, PlayerFactory] = {
     OURS: lambda trial: trial.sampler(LearnerOptions()),
     PAPERS: lambda trial: trial.sampler(_FLAT, confidence=0),
     NO_LOGS: lambda trial: trial.sampler(LearnerOptions(), logs=False),
     NO_LOGS_UNIFORM: lambda trial: trial.sampler(_FLAT, logs=False),
     NAIVE: lambda trial: naive_pooling(trial.shape, trial.counts, trial.seed),
 }
-RIVALS: dict[str, Entrant] = {
+RIVALS: dict[str, PlayerFactory] = {
     "Vowpal Wabbit, cold": lambda trial: VowpalWabbit(trial.shape, [], trial.seed),
     "Vowpal Wabbit, warm": lambda trial: VowpalWabbit(trial.shape, trial.logs, trial.seed),
     "MABWiser, cold": lambda trial: Mabwiser(trial.shape, [], trial.seed),
     "MABWiser, warm": lambda trial: Mabwiser(trial.shape, trial.logs, trial.seed),
 }
-YARDSTICKS: dict[str, Entrant] = {
+REFERENCES: dict[str, PlayerFactory] = {
     ORACLE: lambda trial: GaussianOracle(trial.domain, trial.seed),
     NEVER_CHANGING: lambda trial: NeverChanging(trial.logs),
 }
@@ -61,54 +61,59 @@ ABLATIONS = {
 
 
 @dataclass(frozen=True)
-class Entry:
-    """Ours and the yardstick play `duel_seeds`, if that is more than `seeds`. For every agent,
-    one draw serves `share` episodes."""
+class Experiment:
+    """The agents and the numbers of seeds for one domain.
+
+    The default agent and the `reference` agent run `reference_seeds` seeds, if that is more than
+    `seeds`. Every agent uses one posterior draw for `share` episodes. `parts` names the ablations.
+    """
 
     seeds: int
     ablation_seeds: int
     rival_seeds: int = 0
-    yardstick: str | None = None
-    duel_seeds: int = 0
+    reference: str | None = None
+    reference_seeds: int = 0
     share: int = 1
     parts: tuple[str, ...] = tuple(ABLATIONS)
 
 
-CONTEST = {
-    "riverswim": Entry(100, 20),
-    "modelwin": Entry(150, 30),
-    "gridworld": Entry(20, 8),
-    "FrozenLake-v1": Entry(15, 0),
-    "random": Entry(40, 8),
-    "simpson": Entry(200, 40, 10),
-    "stale-fell": Entry(30, 0, 10, NEVER_CHANGING),
-    "stale-rose": Entry(60, 20, 10, NEVER_CHANGING),
-    "stale-step": Entry(5, 0),
-    "revenue": Entry(15, 6, 4, ORACLE, duel_seeds=200, parts=("Dispersion", "Optimism")),
-    "icu-sepsis": Entry(6, 0, share=100),
-    # Added after the defaults were fixed. Keep them out of any tuning.
-    "FrozenLake8x8-v1": Entry(10, 0),
-    "CliffWalkingSlippery-v1": Entry(10, 0),
+EXPERIMENTS = {
+    "riverswim": Experiment(100, 20),
+    "modelwin": Experiment(150, 30),
+    "gridworld": Experiment(20, 8),
+    "FrozenLake-v1": Experiment(15, 0),
+    "random": Experiment(40, 8),
+    "simpson": Experiment(200, 40, 10),
+    "stale-fell": Experiment(30, 0, 10, NEVER_CHANGING),
+    "stale-rose": Experiment(60, 20, 10, NEVER_CHANGING),
+    "stale-step": Experiment(5, 0),
+    "revenue": Experiment(15, 6, 4, ORACLE, reference_seeds=200, parts=("Dispersion", "Optimism")),
+    "icu-sepsis": Experiment(6, 0, share=100),
+    # These two domains are held out: the defaults must not be tuned on them.
+    "FrozenLake8x8-v1": Experiment(10, 0),
+    "CliffWalkingSlippery-v1": Experiment(10, 0),
 }
 
 
 def play(domain: str, index: int, first_seed: int) -> Curves:
-    """Every agent that has an `index`-th seed on this domain, each as one curve."""
-    entry, seed = CONTEST[domain], first_seed + index
+    """Return the regret curve of every agent that runs the `index`-th seed of this domain."""
+    experiment, seed = EXPERIMENTS[domain], first_seed + index
     trial = Trial(load(domain, seed), seed)
-    entrants = dict(MAIN) if index < entry.seeds else {OURS: MAIN[OURS]}
-    if index < entry.rival_seeds:
-        entrants |= RIVALS
-    if entry.yardstick:
-        entrants[entry.yardstick] = YARDSTICKS[entry.yardstick]
+    factories = dict(MAIN) if index < experiment.seeds else {OURS: MAIN[OURS]}
+    if index < experiment.rival_seeds:
+        factories |= RIVALS
+    if experiment.reference:
+        factories[experiment.reference] = REFERENCES[experiment.reference]
     curves = {
-        name: trial.regret(Sharing(entrant(trial), entry.share))
-        for name, entrant in entrants.items()
+        name: trial.regret(SharedDraws(factory(trial), experiment.share))
+        for name, factory in factories.items()
     }
-    if index < entry.ablation_seeds:
-        for part in entry.parts:
+    if index < experiment.ablation_seeds:
+        for part in experiment.parts:
             if _applies(part, trial.shape):
-                curves[part] = trial.regret(Sharing(trial.sampler(ABLATIONS[part]), entry.share))
+                curves[part] = trial.regret(
+                    SharedDraws(trial.sampler(ABLATIONS[part]), experiment.share)
+                )
     return curves
 
 

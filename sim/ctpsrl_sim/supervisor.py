@@ -1,7 +1,7 @@
-"""Keeps a service on a temporary database until standard input closes, then removes both.
+"""Run a service on a temporary database until standard input closes, and then remove both.
 
-It is a process of its own so that this happens however the simulator ends, even by SIGKILL.
-The service's first line, or else the cause of its failure, goes to standard output.
+This is a separate process so that it cleans up even if the simulator is ended by SIGKILL. It prints
+the service's first line of output, or the end of its log if it failed to start.
 """
 
 import contextlib
@@ -13,17 +13,17 @@ import tempfile
 import threading
 from pathlib import Path
 
-_LAST_WORDS = 2_000
+_LOG_TAIL_BYTES = 2_000
 
 
-def _kill_when_abandoned(service: "subprocess.Popen[bytes]") -> None:
-    # Not `sys.stdin.read`, whose lock would abort the interpreter's exit.
+def _kill_when_input_closes(service: "subprocess.Popen[bytes]") -> None:
+    # `sys.stdin.read` would hold a lock that makes the interpreter abort at exit.
     os.read(sys.stdin.fileno(), 1)
     service.kill()
 
 
-def keep() -> None:
-    # The user's own settings could name their database, or ask for a key.
+def main() -> None:
+    # The user's own settings could point to their real database, or require a key.
     inherited = {name: value for name, value in os.environ.items() if name[:7].upper() != "CTPSRL_"}
     command = [sys.executable, "-P", "-m", "ctpsrl", "serve", "--port", "0"]
     with tempfile.TemporaryDirectory(prefix="ctpsrl-sim-") as folder:
@@ -39,12 +39,12 @@ def keep() -> None:
             ) as service,
         ):
             signal.signal(signal.SIGTERM, lambda *_: service.kill())
-            threading.Thread(target=_kill_when_abandoned, args=(service,), daemon=True).start()
+            threading.Thread(target=_kill_when_input_closes, args=(service,), daemon=True).start()
             assert service.stdout is not None
             with contextlib.suppress(BrokenPipeError):
-                news = service.stdout.readline() or log.read_bytes()[-_LAST_WORDS:]
-                os.write(sys.stdout.fileno(), news)
+                status = service.stdout.readline() or log.read_bytes()[-_LOG_TAIL_BYTES:]
+                os.write(sys.stdout.fileno(), status)
 
 
 if __name__ == "__main__":
-    keep()
+    main()

@@ -1,4 +1,4 @@
-"""A domain as a problem in the service, with one seed's logs stored."""
+"""Declare a domain as a problem in the service, and upload its simulated logs."""
 
 import contextlib
 import csv
@@ -20,39 +20,49 @@ from ctpsrl_sim.world import END
 _COLUMNS = ("step", "observation", "action", "reward", "next_observation", "terminated", "count")
 
 
-def stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
-    """Apart from every other purpose's, and from that of an agent with the same seed."""
+def random_stream(seed: int, purpose: str, index: int = 0) -> np.random.Generator:
+    """Return a generator that is independent of other purposes, and of agents with this seed."""
     key = zlib.crc32(purpose.encode()), index
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def write_counts(domain: Domain, log: Log, path: Path) -> None:
-    """As a CSV in which equal lines are grouped. `step` tells which are the horizon's last."""
+    """Write a log as CSV, with identical rows merged into one row with a count.
+
+    `step` is kept so that the service can tell which rows are at the end of the horizon.
+    """
     columns = log.step, log.observation, log.action, log.reward, log.following
     counts = Counter(zip(*(column.tolist() for column in columns), strict=True))
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         writer.writerow(_COLUMNS)
         for (step, observation, action, reward, following), count in counts.items():
-            here, taken = domain.observations[observation], domain.actions[action]
-            onward = "" if following == END else domain.observations[following]
-            writer.writerow((step, here, taken, reward, onward, following == END, count))
+            label, action_label = domain.observations[observation], domain.actions[action]
+            next_label = "" if following == END else domain.observations[following]
+            writer.writerow(
+                (step, label, action_label, reward, next_label, following == END, count)
+            )
 
 
 def store_logs(problem: Problem[Sync], domain: Domain, datasets: Iterable[str], seed: int) -> None:
-    """A dataset's lines depend on the seed and on its name, not on which others are stored."""
+    """Simulate and upload datasets. Each one's rows depend only on the seed and on its name."""
     with tempfile.TemporaryDirectory(prefix="ctpsrl-sim-") as folder:
         path = Path(folder, "log.csv")
         for dataset in datasets:
-            write_counts(domain, collect(domain, dataset, stream(seed, f"log {dataset}")), path)
+            write_counts(
+                domain, collect(domain, dataset, random_stream(seed, f"log {dataset}")), path
+            )
             problem.upload(path, dataset=dataset)
 
 
 @contextlib.contextmanager
-def staged(
+def temporary_problem(
     client: Client, domain: Domain, datasets: Iterable[str], seed: int
 ) -> Iterator[Problem[Sync]]:
-    """A new problem, deleted afterwards. The random name keeps it apart from any of the user's."""
+    """Yield a new problem with the datasets uploaded, and delete it afterwards.
+
+    Its name is random, so that it cannot clash with any of the user's problems.
+    """
     name = f"sim-{re.sub(r'[^A-Za-z0-9]+', '-', domain.name)[:24]}-{uuid.uuid4().hex}"
     problem = client.problem(name)
     try:
@@ -60,7 +70,7 @@ def staged(
         store_logs(problem, domain, datasets, seed)
         yield problem
     except BaseException:
-        # The first fault is the one to tell. The problem may never have been made.
+        # Report the original error. Deleting fails too if the problem was never created.
         with contextlib.suppress(CtpsrlError):
             problem.delete()
         raise
