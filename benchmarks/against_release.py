@@ -85,7 +85,7 @@ def summarise(title: str, pairs: list[tuple[float, float]]) -> list[str]:
     """Return a figure's cells: the two values, their ratio, its noise and a verdict."""
     old, new = np.log(np.maximum(pairs, 1e-9)).T
     change, count = (new - old).mean(), len(pairs)
-    noise = stats.t.ppf(0.975, count - 1) * stats.sem(new - old) if count > 1 else 0
+    noise = stats.t.ppf(0.975, count - 1) * stats.sem(new - old) if count > 1 else np.inf
     verdict = ""
     if abs(change) > max(noise, NEGLIGIBLE):
         verdict = "better" if (change > 0) == title.endswith("/s") else "worse"

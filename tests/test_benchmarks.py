@@ -58,6 +58,7 @@ def test_the_versions_take_turns_at_going_first():
         ("Requests/s", [12, 12.1, 11.9], "better"),
         ("Time, s", [8, 16, 13], ""),
         ("Time, s", [10.1, 10.1, 10.1], ""),
+        ("Time, s", [20], ""),
     ],
 )
 def test_a_verdict_needs_a_difference_beyond_the_noise(title, today, verdict):

@@ -11,12 +11,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 
 import numpy as np
+import pyarrow as pa
 
 from benchmarks.measuring import ENGINES, Sample, megabytes, new_database, print_header, print_row
 from benchmarks.serving.load import KEY, Result, Traffic, bare_server, drive, new_prefix
 from ctpsrl_client import Agent, Client, Problem, Sync
-from ctpsrl_sim.domains import FIRST, load_domain
-from ctpsrl_sim.problems import store_logs
+from ctpsrl_sim.domains import Domain, load_domain
+from ctpsrl_sim.logging_runs import collect
+from ctpsrl_sim.world import END
 from tests.support import Server, eventually
 
 OBSERVATIONS, ACTIONS, FEATURES, BATCH = 100, 10, 20, 10_000
@@ -50,11 +52,21 @@ def set_up(client: Client) -> None:
     domain = load_domain("gridworld")
     domain = dataclasses.replace(domain, observations=[*map(str, range(len(domain.observations)))])
     grid.put(**domain.declaration)
-    store_logs(grid, domain, [FIRST], seed=0)
+    grid.upload(first_log(domain), dataset="first")
     for problem in (offers, grid):
         problem.agent("a").put()
         problem.agent("a").decide(0, step=0)
     set_up_features(client.problem("cases"))
+
+
+def first_log(domain: Domain) -> pa.Table:
+    """Simulate a log with only the simulator's documented names, which every release has."""
+    log = collect(domain, "first", np.random.default_rng(0))
+    columns = {name: getattr(log, name) for name in ("step", "observation", "reward")}
+    columns["action"] = pa.array(domain.actions).take(log.action)
+    columns["terminated"] = log.following == END
+    columns["next_observation"] = pa.array(log.following, mask=columns["terminated"])
+    return pa.table(columns)
 
 
 def set_up_features(problem: Problem[Sync]) -> None:
