@@ -39,7 +39,10 @@ def _chosen(
     """Parse the form. Browsers omit unticked boxes, so `ticked` tells no datasets from all."""
     stored = datasets.list_datasets(context, problem, PageRequest()).items
     chosen = names or ([] if ticked else None)
-    selection = Selection(datasets=chosen, confidence=confidence, gamma=gamma_in(gamma))
+    # The values are already checked, and a page, unlike the API, can ask for an infinite gamma.
+    selection = Selection.model_construct(
+        datasets=chosen, confidence=confidence, gamma=gamma_in(gamma)
+    )
     used = [each for each in stored if selection.datasets is None or each.name in (names or ())]
     features = list(dict.fromkeys(name for name in by or () if name))
     form = {

@@ -75,7 +75,7 @@ def bounds_page(
     )
     if not chosen.has_logs:
         return page_with(findings=None)
-    query = ReportQuery(**dict(chosen.selection), step=step, by=chosen.by)
+    query = ReportQuery.model_construct(**dict(chosen.selection), step=step, by=chosen.by)
     bounds, findings = analysis.report_findings(context, problem, query)
     if as_file:
         return download(_document(problem, bounds, findings), problem, "report")

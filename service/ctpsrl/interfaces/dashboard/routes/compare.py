@@ -62,7 +62,7 @@ def compare_page(
     if not chosen.has_logs:
         return page_with()
     within = [observation] if observation else []
-    query = ComparisonQuery(
+    query = ComparisonQuery.model_construct(
         **dict(selection), observations=within, by=chosen.by, sequential=sequential
     )
     try:
