@@ -34,7 +34,8 @@ def _process_tree(pid: int) -> list[psutil.Process]:
 def _memory_fields(pid: int) -> dict[str, float]:
     """Read a process's memory figures in MB from Linux's /proc. One that has ended has none."""
     with suppress(FileNotFoundError, ProcessLookupError):
-        fields = re.findall(r"(\w+):\s+(\d+) kB", Path(f"/proc/{pid}/status").read_text())
+        text = "".join(Path(f"/proc/{pid}", f).read_text() for f in ("status", "smaps_rollup"))
+        fields = re.findall(r"(\w+):\s+(\d+) kB", text)
         return {name: int(kibibytes) * 1024 / 1e6 for name, kibibytes in fields}
     return {}
 
@@ -42,10 +43,10 @@ def _memory_fields(pid: int) -> dict[str, float]:
 def megabytes(pid: int) -> float:
     """Return the resident memory of a process and its descendants, such as a server's workers.
 
-    The processes map the same libraries, so mapped files count only once.
+    Mapped libraries, and the pages that forked processes share, count only once.
     """
     tree = [_memory_fields(each.pid) for each in _process_tree(pid)]
-    own = sum(each.get("RssAnon", 0) + each.get("RssShmem", 0) for each in tree)
+    own = sum(each.get("Pss_Anon", 0) + each.get("Pss_Shmem", 0) for each in tree)
     return own + max(each.get("RssFile", 0) for each in tree)
 
 

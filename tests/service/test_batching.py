@@ -4,7 +4,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ctpsrl.app.runtime import batcher as batching
-from ctpsrl.app.runtime.jobs import Share
 from ctpsrl.domain.errors import Unavailable
 
 
@@ -18,7 +17,7 @@ def test_a_call_that_has_queued_too_long_is_refused_and_never_handled(monkeypatc
         return ["done"] * len(calls)
 
     async def queue_up(workers):
-        batcher = batching.Batcher(handle, workers, Share())
+        batcher = batching.Batcher(handle, workers)
         # The first call fills a turn, so the second waits for it.
         first, second = batcher.submit("p", "a", range(5000)), batcher.submit("p", "a", [0])
         assert await first == "done"

@@ -138,12 +138,18 @@ class DecisionMaker:
         """In safe mode, flags (observations, actions) for the pairs that may be served."""
         return self.safety.servable if self.settings.mode == "safe" else None
 
-    def require_affordable(self, episodes: int) -> None:
+    @property
+    def seconds_per_draw(self) -> float:
+        """A rough estimate of the time to draw a plan and store it."""
         shape, cost = self.evidence.shape, self.learner.draw_cost(1)
         if shape.horizon > 1:
             cost += shape.pairs * shape.horizon * _SECONDS_PER_STORED_ENTRY
+        return cost
+
+    def require_affordable(self, episodes: int) -> None:
+        seconds = self.seconds_per_draw * episodes
         remedy = "Begin fewer episodes in one batch, or set `max_staleness`."
-        limits.require_affordable(f"Drawing for {episodes:,} episodes", cost * episodes, remedy)
+        limits.require_affordable(f"Drawing for {episodes:,} episodes", seconds, remedy)
 
     def copy(self) -> Self:
         """Return a copy to draw from, with the guard applied as it will be at the next draw."""

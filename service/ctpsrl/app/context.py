@@ -8,7 +8,7 @@ from typing import Literal
 
 from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.catalog.cache import Catalog
-from ctpsrl.app.runtime.jobs import Share
+from ctpsrl.app.runtime.jobs import Offload, in_this_thread
 from ctpsrl.cache import Cache
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.findings import Findings
@@ -30,6 +30,7 @@ class Context:
         is_embedded: Whether this is the library, which does no work between calls. It fits models
             during a call, and refuses the settings that need a running clock.
         count: Adds to one of the process's metrics.
+        offload: Runs a long computation. The server's runs it in a worker process.
     """
 
     def __init__(
@@ -39,17 +40,22 @@ class Context:
         *,
         is_embedded: bool = False,
         count: Callable[[Metric, int], object] | None = None,
+        offload: Offload = in_this_thread,
     ) -> None:
         self.storage, self.is_embedded, self.count = storage, is_embedded, count
-        self.catalog = Catalog(storage, _CATALOG * cache_bytes)
+        self.offload, self._cache_bytes = offload, cache_bytes
+        self.catalog = Catalog(storage, _CATALOG * cache_bytes, offload)
         self.findings: Cache[tuple[object, ...], Findings] = Cache(_FINDINGS * cache_bytes)
         self.partitions: Cache[tuple[object, ...], Partition] = Cache(_PARTITIONS * cache_bytes)
         self.agents: Cache[tuple[int, int], CachedAgent] = Cache(
             _AGENTS * cache_bytes, CachedAgent.footprint
         )
-        self.share = Share()
         self.partitioning = threading.Lock()
         self.background = ThreadPoolExecutor(1, "refresh")
+
+    def __reduce__(self) -> tuple[type, tuple[Storage, int]]:
+        """A worker process gets a context on the same storage, with empty caches."""
+        return Context, (self.storage, self._cache_bytes)
 
     def agent(self, row: AgentRow) -> CachedAgent:
         """Return this process's cached posterior of an agent."""

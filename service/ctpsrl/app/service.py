@@ -1,5 +1,6 @@
 """One serving process: its database, its caches, its batchers and its background threads."""
 
+import asyncio
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,8 +17,10 @@ from ctpsrl.app.keys import Keyring
 from ctpsrl.app.runtime import fit_loop, maintenance, metrics, turns
 from ctpsrl.app.runtime.batcher import Batcher
 from ctpsrl.app.runtime.file_work import FileWork
+from ctpsrl.app.runtime.jobs import PerKey, in_this_thread
 from ctpsrl.app.runtime.shared_call import SharedCall
-from ctpsrl.app.runtime.slots import Lanes, Slots
+from ctpsrl.app.runtime.slots import Slots
+from ctpsrl.app.runtime.workers import WorkerPool
 from ctpsrl.domain.errors import Refusal, Unavailable
 from ctpsrl.settings import Settings
 from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, try_writing
@@ -43,7 +46,7 @@ class Service:
     transitions: Batcher[Transition, TransitionResponse | Refusal]
     readiness: SharedCall
     slots: Slots
-    lanes: Lanes = field(default_factory=partial(Lanes, _THREADS_OF_A_PROBLEM))
+    threads: PerKey[asyncio.Semaphore]
     file_work: FileWork = field(default_factory=FileWork)
 
 
@@ -55,8 +58,11 @@ def _require_ready(database: Database) -> None:
 
 
 @contextmanager
-def open_service(settings: Settings) -> Iterator[Service]:
-    """Open and migrate the database, and run the background work until the block ends."""
+def open_service(settings: Settings, workers: WorkerPool | None = None) -> Iterator[Service]:
+    """Open and migrate the database, and run the background work until the block ends.
+
+    A command has no `workers`. It computes in its own thread, and leaves fitting to a server.
+    """
     with ExitStack() as stack:
         database = stack.enter_context(
             closing(open_database(settings.database_url, settings.database_timeout))
@@ -67,12 +73,13 @@ def open_service(settings: Settings) -> Iterator[Service]:
         stack.enter_context(threadpool_limits(1))
 
         storage = SqlStorage(database, settings.cache_bytes)
-        context = Context(storage, settings.cache_bytes, count=metrics.count)
+        offload = workers.run if workers else in_this_thread
+        context = Context(storage, settings.cache_bytes, count=metrics.count, offload=offload)
         stack.callback(context.background.shutdown, cancel_futures=True)
-        workers = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
+        threads = stack.enter_context(ThreadPoolExecutor(_BATCH_THREADS, "batch"))
         stop = threading.Event()
-        for name, work in (("maintenance", maintenance.run), ("fitting", fit_loop.keep_fitting)):
-            thread = threading.Thread(target=work, args=(context, storage, stop), name=name)
+        for loop in [maintenance.run, fit_loop.keep_fitting] if workers else [maintenance.run]:
+            thread = threading.Thread(target=loop, args=(context, storage, stop))
             thread.start()
             stack.callback(thread.join)
         stack.callback(stop.set)
@@ -83,8 +90,9 @@ def open_service(settings: Settings) -> Iterator[Service]:
             database,
             context,
             Keyring(database, admin_key),
-            Batcher(partial(turns.decide_turn, context), workers, context.share),
-            Batcher(partial(turns.record_turn, context), workers, context.share),
+            Batcher(partial(turns.decide_turn, context), threads),
+            Batcher(partial(turns.record_turn, context), threads),
             SharedCall(partial(_require_ready, database), _SECONDS_BETWEEN_PROBES),
             Slots(settings.max_requests),
+            PerKey(partial(asyncio.Semaphore, _THREADS_OF_A_PROBLEM)),
         )

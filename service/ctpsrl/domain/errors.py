@@ -19,6 +19,14 @@ class Refusal(Exception):
         super().__init__(self.detail)
         self.extra = extra
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By default an exception is rebuilt by calling its class with `args`, which omit the code.
+        return _restored, (type(self), self.args), vars(self)
+
+
+def _restored(kind: type[Refusal], args: tuple[object, ...]) -> Refusal:
+    return kind.__new__(kind, *args)
+
 
 class Invalid(Refusal):
     """The input is wrong or ambiguous."""

@@ -7,12 +7,15 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import closing
 
 import orjson
 import structlog
 import uvicorn
+from threadpoolctl import threadpool_limits
 
 from ctpsrl.app.runtime.log_lines import LogLines
+from ctpsrl.app.runtime.workers import WorkerPool
 from ctpsrl.app.service import Service, open_service
 from ctpsrl.domain.errors import Conflict, Forbidden
 from ctpsrl.interfaces.dashboard import with_dashboard
@@ -93,10 +96,19 @@ def _uvicorn(service: Service) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
+def _prepare_worker() -> None:
+    # A worker's errors are raised, and logged, in the server.
+    structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    threadpool_limits(1)
+    warm_up()
+
+
 def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     """Serves until SIGTERM or SIGINT, then finishes the requests that it has taken."""
+    # The pool forks this process, so it must come before any thread or database.
+    workers = WorkerPool(_prepare_worker)
     log_as_json(logging.INFO)
-    with open_service(settings) as service:
+    with closing(workers), open_service(settings, workers) as service:
         if not is_loopback(host) and not service.keyring.in_use:
             raise Forbidden(
                 "loopback_only",

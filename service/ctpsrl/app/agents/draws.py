@@ -14,6 +14,9 @@ from ctpsrl.app.agents.cache import CachedAgent, LoadedAgent
 from ctpsrl.app.context import Context
 from ctpsrl.learners.base import Policy
 
+# Draws that take this long are worth the cost of copying the posterior to a worker process.
+_LONG_SECONDS = 0.05
+
 
 def draws_for_every_episode(loaded: LoadedAgent) -> bool:
     """Return whether each episode needs a posterior draw of its own."""
@@ -41,10 +44,26 @@ def draw_plans(
     else:
         if context.count and settings.mode == "learn":
             context.count("draws", len(contexts) * draws_for_each(settings, loaded.problem.horizon))
+        draw = partial(_from_own_draws, context, maker, counters)
         if not settings.min_probability:
-            return maker.plans_for(contexts, counters)
-        draw = partial(maker.plans_for, counters=counters)
+            return draw(contexts)
     return plans_with_votes(settings, loaded.problem.horizon, contexts, draw)
+
+
+def _from_own_draws(
+    context: Context, maker: DecisionMaker, counters: Counters, contexts: Sequence[DecisionContext]
+) -> Sequence[Plan]:
+    draws_policies = maker.evidence.shape.horizon > 1 and maker.settings.mode == "learn"
+    if not draws_policies or len(contexts) * maker.seconds_per_draw < _LONG_SECONDS:
+        return maker.plans_for(contexts, counters)
+    plans, counters.draws = context.offload(_plans_and_count, maker, counters, contexts)
+    return plans
+
+
+def _plans_and_count(
+    maker: DecisionMaker, counters: Counters, contexts: Sequence[DecisionContext]
+) -> tuple[Sequence[Plan], int]:
+    return maker.plans_for(contexts, counters), counters.draws
 
 
 def _from_shared_draws(

@@ -5,11 +5,11 @@ may fit at the same time: the first to finish stores its model, and all of them 
 """
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
-from ctpsrl.agent.feature_model import FittedModel, Work, fit
+from ctpsrl.agent.feature_model import FitState, FittedModel, Work, fit
 from ctpsrl.agent.logged_cases import StoredRows
 from ctpsrl.agent.logged_steps import Uploaded
 from ctpsrl.agent.outcome_weights import OutcomeWeights
@@ -22,9 +22,6 @@ from ctpsrl.app.context import Context
 from ctpsrl.learners.linear.cases import Log
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import AgentRow
-
-Interruption = Callable[[], object]
-"""Called between reads. It raises an exception to stop a fit."""
 
 
 def logs_fingerprint(state: ProblemState, row: AgentRow) -> str:
@@ -52,39 +49,38 @@ def fit_if_due(context: Context, tx: Transaction, row: AgentRow) -> None:
         update_model(context, row.problem_name, row.name)
 
 
-def update_model(
-    context: Context, problem: str, name: str, interrupt: Interruption = lambda: None
-) -> None:
+def update_model(context: Context, problem: str, name: str) -> None:
     """Do the work that is due on the agent's model, and store it with all its outcomes so far."""
+    row, earlier, progress, parts = context.offload(_updated_model, context, problem, name)
+
+    def store(tx: Transaction) -> None:
+        if tx.agents.lock(row).model == earlier:
+            tx.models.save(row.id, progress, parts)
+
+    context.storage.write(store)
+
+
+def _updated_model(
+    context: Context, problem: str, name: str
+) -> tuple[AgentRow, FitState, FitState, dict[str, bytes]]:
+    """Return the agent, its model's state before and after, and the parts that have changed."""
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         state, earlier, settings = state_of(context, tx, row), row.model, row.settings
         work = work_due(tx, state, row)
         update = None if work == "fit" else read_model(tx, row, None)
         weights = read_weights(tx, row)
-    fitted = (
-        update.apply(state.problem) if update else _fit(context, state, row, weights, interrupt)
-    )
+    fitted = update.apply(state.problem) if update else _fit(context, state, row, weights)
     if work == "tune":
         fitted = fitted.tuned()
     if fitted.fitted_as.confidence != settings.confidence:
         partition = partition_of(context, state, settings.datasets, ())
         fitted = fitted.with_safe_policy(partition, settings.confidence)
-    parts = fitted.parts(only_sums=work is None)
-
-    def store(tx: Transaction) -> None:
-        if tx.agents.lock(row).model == earlier:
-            tx.models.save(row.id, fitted.progress, parts)
-
-    context.storage.write(store)
+    return row, earlier, fitted.progress, fitted.parts(only_sums=work is None)
 
 
 def _fit(
-    context: Context,
-    state: ProblemState,
-    row: AgentRow,
-    weights: OutcomeWeights,
-    interrupt: Interruption,
+    context: Context, state: ProblemState, row: AgentRow, weights: OutcomeWeights
 ) -> FittedModel:
     problem, storage, logs = state.problem, context.storage, []
     for dataset, _ in state.chosen(row.settings.datasets):
@@ -95,9 +91,9 @@ def _fit(
                 stacklevel=1,
             )
         if dataset.rows:
-            chunks = _Chunks(chunks_by_upload(storage, dataset), interrupt)
+            chunks = _Chunks(chunks_by_upload(storage, dataset))
             logs.append(Log(dataset.name, StoredRows(chunks, problem), dataset.confounded))
-    outcomes, fingerprint = _Outcomes(storage, row.id, interrupt), logs_fingerprint(state, row)
+    outcomes, fingerprint = _Outcomes(storage, row.id), logs_fingerprint(state, row)
     return fit(problem, logs, fingerprint, outcomes, row.learned, row.model, weights)
 
 
@@ -119,24 +115,21 @@ class _Outcomes:
 
     storage: Storage
     agent_id: int
-    interrupt: Interruption
 
     def first(self) -> int | None:
         with self.storage.read() as tx:
             return tx.models.first_outcome(self.agent_id)
 
     def among(self, numbers: range) -> Sequence[Decision]:
-        self.interrupt()
         with self.storage.read() as tx:
             return tx.models.outcomes(self.agent_id, numbers)
 
 
 @dataclass(frozen=True)
 class _Chunks:
+    """The chunks of several uploads, which can be read more than once."""
+
     uploads: Uploaded
-    interrupt: Interruption
 
     def __iter__(self) -> Iterator[bytes]:
-        for chunk in chain.from_iterable(self.uploads):
-            self.interrupt()
-            yield chunk
+        return chain.from_iterable(self.uploads)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.catalog.segment_counts import SegmentCountCache
+from ctpsrl.app.runtime.jobs import Offload, in_this_thread
 from ctpsrl.cache import Cache
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.problem import ProblemSpec
@@ -77,13 +78,15 @@ class ProblemState:
 class Catalog:
     """A method that takes no transaction opens its own, so it must be called outside one."""
 
-    def __init__(self, storage: Storage, cache_bytes: float) -> None:
+    def __init__(
+        self, storage: Storage, cache_bytes: float, offload: Offload = in_this_thread
+    ) -> None:
         self._storage = storage
         self._problems: Cache[int, tuple[int, ProblemSpec]] = Cache(_PROBLEMS * cache_bytes)
         self._states: Cache[int, ProblemState] = Cache(_STATES * cache_bytes)
         self._bounds: Cache[tuple[int, str], VersionedEvidence] = Cache(_BOUNDS * cache_bytes)
         self._tried: Cache[tuple[int, str, float], Evidence] = Cache(_TRIED * cache_bytes)
-        self._segment_counts = SegmentCountCache(storage, _SEGMENTS * cache_bytes)
+        self._segment_counts = SegmentCountCache(storage, _SEGMENTS * cache_bytes, offload)
 
     def forget(self, problem_id: int) -> None:
         """Drop everything that is cached about a deleted problem."""

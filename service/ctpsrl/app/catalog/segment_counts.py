@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ctpsrl.agent.logged_steps import StoredSteps
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
+from ctpsrl.app.runtime.jobs import Offload
 from ctpsrl.cache import Cache
 from ctpsrl.domain.problem import ProblemSpec, Reward
 from ctpsrl.inference.bounds import Dataset
@@ -20,8 +21,8 @@ _Key = tuple[int, EpisodeSegments, Reward]
 class SegmentCountCache:
     """Its methods open their own transactions."""
 
-    def __init__(self, storage: Storage, cache_bytes: float) -> None:
-        self._storage = storage
+    def __init__(self, storage: Storage, cache_bytes: float, offload: Offload) -> None:
+        self._storage, self._offload = storage, offload
         self._searches: Cache[object, EpisodeSegments] = Cache(cache_bytes / 4)
         self._counts: Cache[_Key, tuple[DatasetRow, SegmentedCounts]] = Cache(cache_bytes * 3 / 4)
 
@@ -36,7 +37,7 @@ class SegmentCountCache:
         def search() -> EpisodeSegments:
             stored = {row.name: chunks_by_upload(self._storage, row) for row, _ in used}
             steps = {name: StoredSteps(uploads, problem) for name, uploads in stored.items()}
-            return search_episodes(problem, [dataset for _, dataset in used], steps)
+            return self._offload(search_episodes, problem, [dataset for _, dataset in used], steps)
 
         return self._searches.get_or_make((problem, *(row.state for row, _ in used)), search)
 
@@ -54,6 +55,6 @@ class SegmentCountCache:
             restored = rescaled(row.restored, problem.stored_reward, problem.reward)
             known = [SegmentedCounts(restored, total([]), 0)]
         steps = StoredSteps(chunks_by_upload(self._storage, row, earlier), problem)
-        counted = segments.count(problem, steps)
+        counted = self._offload(segments.count, problem, steps)
         counted = SegmentedCounts.sum([*known, counted]) if known else counted
         return self._counts.put(key, (row, counted))[1]

@@ -26,8 +26,13 @@ def partition_of(
         with_rows = (row for row, _ in chosen if row.restored is None)
         stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
         if isinstance(states := segmented.problem, SegmentedProblem):
-            return division_of_episodes(states, datasets, segmented.counted, stored, is_frozen)
-        return divide(problem, datasets, stored, features)
+            counted = segmented.counted
+            return context.offload(
+                division_of_episodes, states, datasets, counted, stored, is_frozen
+            )
+        if problem.features or problem.horizon > 1:
+            return context.offload(divide, problem, datasets, stored, features)
+        return divide(problem, datasets, stored)
 
     if found := context.partitions.get(key):
         return found

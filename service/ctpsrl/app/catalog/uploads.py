@@ -60,12 +60,12 @@ def ingest(
     `file` is the name to list it under. A caller that has already read the log passes `parsed`.
     """
     row, spec = problem_definition(context, problem)
-    incoming = IncomingUpload(log, spec, options, key, scratch)
+    incoming = context.offload(IncomingUpload, log, spec, options, key, scratch)
     with context.storage.read() as tx:
         if repeated := incoming.repeated(_StoredUploads(tx, row)):
             return repeated
     if parsed is None or parsed.problem != spec:
-        parsed = incoming.read()
+        parsed = context.offload(incoming.read)
     with context.storage.read() as tx:
         stored = _StoredUploads(tx, row)
         if spec.features and (repeated := incoming.repeated(stored, parsed)):
@@ -79,8 +79,8 @@ def dry_run(
 ) -> Receipt | DryRun:
     """Return what `ingest` would, and store nothing."""
     row, spec = problem_definition(context, problem)
-    incoming = IncomingUpload(log, spec, options, key, scratch)
-    parsed = incoming.read()
+    incoming = context.offload(IncomingUpload, log, spec, options, key, scratch)
+    parsed = context.offload(incoming.read)
     with context.storage.read() as tx:
         return incoming.dry_run(_StoredUploads(tx, row), parsed)
 

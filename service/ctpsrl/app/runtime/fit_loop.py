@@ -11,8 +11,8 @@ from ctpsrl.agent.feature_model import warm_up
 from ctpsrl.app.agents.model_cache import SAVED_EVERY
 from ctpsrl.app.agents.model_fits import state_of, update_model, work_due
 from ctpsrl.app.context import Context
-from ctpsrl.app.runtime.jobs import Job
-from ctpsrl.domain.errors import Refusal, Unavailable
+from ctpsrl.app.runtime.jobs import Job, current_job
+from ctpsrl.domain.errors import Refusal
 from ctpsrl.storage.records import AgentRow
 from ctpsrl.storage.sql import deadlines, tables
 from ctpsrl.storage.sql.agents import agents_where
@@ -52,11 +52,7 @@ def _agents_due(context: Context, storage: SqlStorage, idle: dict[int, int]) -> 
 
 def keep_fitting(context: Context, storage: SqlStorage, stop: threading.Event) -> None:
     """Update the agents' models one after another, until `stop` is set."""
-
-    def interrupt() -> None:
-        if stop.is_set():
-            raise Unavailable("stopping", "The service is stopping.")
-
+    current_job.set(Job(is_abandoned=stop.is_set))
     retry_at: dict[int | None, float] = {}
     idle: dict[int, int] = {}
     while not stop.wait(_POLL_SECONDS):
@@ -68,8 +64,7 @@ def keep_fitting(context: Context, storage: SqlStorage, stop: threading.Event) -
         for row in due:
             if row.id not in retry_at and not stop.is_set():
                 with _retried_on_failure(retry_at, row.id):
-                    job = Job(context.share, stop.is_set)
-                    job.run(update_model, context, row.problem_name, row.name, interrupt)
+                    update_model(context, row.problem_name, row.name)
 
 
 @contextmanager
@@ -77,7 +72,7 @@ def _retried_on_failure(retry_at: dict[int | None, float], agent_id: int | None)
     try:
         yield
     except Refusal:
-        # The database is unavailable, or the agent or a log was removed meanwhile.
+        # The database or the worker has failed, or the agent or a log was removed meanwhile.
         retry_at[agent_id] = time.monotonic() + 1
     except Exception:
         log.exception("fit_failed", agent_id=agent_id)

@@ -1,29 +1,25 @@
-"""Work in a thread, for callers who may leave. Long work gives way to quick decisions."""
+"""The job that the current thread or task works for, and where its long computations run."""
 
 import math
-import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import TypeVar
+from collections.abc import Callable, Hashable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, ParamSpec, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.pacing import current_job
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
-# A job is long once it has taken this much of a core, and is charged in portions of it.
-_QUICK_SECONDS = 0.02
-# For so long after a quick decision, another is expected.
-_EXPECTED_SECONDS = 1.0
-_LONGEST_SLEEP_SECONDS = 0.1
-GRACE_SECONDS = 0.5
-"""Work goes on for so long after a hang-up, for callers who send and do not wait."""
+# Work goes on for this long after a disconnect, for callers who send a request and do not wait.
+_GRACE_SECONDS = 0.5
 
 
 class CallerGone(Refusal):
-    """Only the log sees it. The status is nginx's for the same event."""
+    """The caller has disconnected, so only the log sees this. The status is the one nginx uses."""
 
     status = 499
 
@@ -31,83 +27,51 @@ class CallerGone(Refusal):
         super().__init__("caller_gone", "The caller hung up, so the work was stopped.")
 
 
+@dataclass
 class Caller:
-    """The other end of one connection. It `is_known` once it has shown a key."""
+    """The client at the other end of one connection."""
 
-    def __init__(self) -> None:
-        self.is_known = False
-        self.left_at = math.inf
-        self.job: Job | None = None
+    is_authenticated: bool = False
+    disconnected_at: float = math.inf
 
     def is_gone(self) -> bool:
-        return time.monotonic() - self.left_at >= GRACE_SECONDS
+        return time.monotonic() - self.disconnected_at >= _GRACE_SECONDS
 
 
-def _cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+class Job(NamedTuple):
+    """Work for one problem. The default stands for background work, which nobody abandons."""
+
+    problem: str | None = None
+    is_abandoned: Callable[[], bool] = lambda: False
+
+    def require_wanted(self) -> None:
+        if self.is_abandoned():
+            raise CallerGone
 
 
-class Share:
-    """While quick decisions come, long jobs have half of the cores between them, in turns.
+current_job: ContextVar[Job] = ContextVar("job", default=Job())  # noqa: B039 (it is immutable)
 
-    A job books the time that it has used, and sleeps until that booking ends. It holds nothing
-    that others wait for, so a job that blocks, or passes no checkpoint, stalls no other.
-    """
 
-    def __init__(self) -> None:
-        self.quick_at = -math.inf
-        self._cores = _cores() / 2
-        self._booked_until = 0.0
+class Offload(Protocol):
+    """Calls a function that may take long. It, its arguments and its result must be picklable."""
+
+    def __call__(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+
+
+def in_this_thread(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return function(*args, **kwargs)
+
+
+class PerKey(Generic[T]):
+    """One object for each key, such as a semaphore, which lasts as long as someone refers to it."""
+
+    def __init__(self, create: Callable[[], T]) -> None:
+        self._create = create
+        self._objects: WeakValueDictionary[Hashable, T] = WeakValueDictionary()
         self._lock = threading.Lock()
 
-    def book(self, seconds: float) -> float:
-        """The `time.monotonic()` at which a job that has just used `seconds` may go on."""
+    def __getitem__(self, key: Hashable) -> T:
         with self._lock:
-            now = time.monotonic()
-            if now - self.quick_at > _EXPECTED_SECONDS:
-                return now
-            self._booked_until = max(self._booked_until, now - seconds) + seconds / self._cores
-            return self._booked_until
-
-
-class Job:
-    def __init__(self, share: Share, is_unwanted: Callable[[], bool]) -> None:
-        self.on_stop: list[Callable[[], object]] = []
-        self.is_long = False
-        self._share = share
-        self._is_unwanted = is_unwanted
-        self._next_look = 0.0
-        self._charged: dict[int, float] = {}
-
-    def checkpoint(self) -> None:
-        if self._is_unwanted():
-            raise CallerGone
-        # A thread's own clock takes a system call, and this one does not.
-        if time.monotonic() < self._next_look:
-            return
-        thread, clock = threading.get_ident(), time.thread_time()
-        used = clock - self._charged.setdefault(thread, clock)
-        if used >= _QUICK_SECONDS:
-            self.is_long, self._charged[thread] = True, clock
-            resume_at, used = self._share.book(used), 0
-            while (left := resume_at - time.monotonic()) > 0:
-                time.sleep(min(left, _LONGEST_SLEEP_SECONDS))
-                if self._is_unwanted():
-                    raise CallerGone
-        self._next_look = time.monotonic() + _QUICK_SECONDS - used
-
-    def interrupt(self) -> None:
-        """From another thread, once the job is unwanted."""
-        for stop in list(self.on_stop):
-            # What it would stop may have just ended.
-            with suppress(Exception):
-                stop()
-
-    def run(self, work: Callable[..., T], *arguments: object) -> T:
-        token = current_job.set(self)
-        try:
-            return work(*arguments)
-        finally:
-            current_job.reset(token)
+            if (found := self._objects.get(key)) is None:
+                found = self._objects[key] = self._create()
+            return found

@@ -1,17 +1,19 @@
-"""How the requests in flight, and the threads that work for them, are shared among problems."""
+"""Admission control: sharing the requests in flight among problems, and bounded waiting."""
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from functools import partial
-from weakref import WeakValueDictionary
+from typing import TypeVar
 
+from ctpsrl.app.runtime.jobs import CallerGone, current_job
 from ctpsrl.domain.errors import Unavailable
-from ctpsrl.pacing import current_job
 
-# A problem may hold so many slots for each that is left, and so never takes the last ones.
-_HELD_FOR_EACH_FREE = 8
+T = TypeVar("T")
+
+# A problem may hold this many slots for each free one, so it can never take the last ninth.
+_HELD_PER_FREE_SLOT = 8
+_CHECK_SECONDS = 0.25
 
 
 def overloaded() -> Unavailable:
@@ -20,14 +22,14 @@ def overloaded() -> Unavailable:
 
 
 class Slots:
-    """One for each request in flight whose caller has shown a key."""
+    """A limit on the authenticated requests in flight, each of which takes one slot."""
 
-    def __init__(self, most: int) -> None:
-        self._free = most
+    def __init__(self, count: int) -> None:
+        self._free = count
         self._held = Counter[str]()
 
     def take(self, problem: str) -> None:
-        if self._held[problem] >= _HELD_FOR_EACH_FREE * self._free:
+        if self._held[problem] >= _HELD_PER_FREE_SLOT * self._free:
             raise overloaded()
         self._held[problem] += 1
         self._free -= 1
@@ -39,33 +41,38 @@ class Slots:
             del self._held[problem]
 
 
-class Lanes:
-    """So many pieces of one problem's work run at once. The others wait, holding no thread."""
+async def wait_and_check(awaitable: Awaitable[T], check: Callable[[], object]) -> T:
+    """Await a result, calling `check` a few times a second until it arrives."""
+    loop = asyncio.get_running_loop()
+    timer: asyncio.TimerHandle
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-        self._lanes: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+    def tick() -> None:
+        nonlocal timer
+        timer = loop.call_later(_CHECK_SECONDS, tick)
+        check()
 
-    def of(self, problem: str) -> asyncio.Semaphore:
-        """It lasts for as long as someone refers to it."""
-        if (lane := self._lanes.get(problem)) is None:
-            lane = self._lanes[problem] = asyncio.Semaphore(self._width)
-        return lane
+    timer = loop.call_later(_CHECK_SECONDS, tick)
+    try:
+        return await awaitable
+    finally:
+        timer.cancel()
 
 
 @asynccontextmanager
-async def within(seconds: float, lane: asyncio.Semaphore) -> AsyncIterator[None]:
-    """Holds a place in `lane`, unless none comes free in time or the caller goes."""
-    on_stop = job.on_stop if (job := current_job.get()) else []
+async def holding(semaphore: asyncio.Semaphore, max_wait: float) -> AsyncIterator[None]:
+    """Hold `semaphore`. Give up waiting after `max_wait` seconds, or if the job is abandoned."""
+    job = current_job.get()
+
+    def expire_if_abandoned() -> None:
+        if job.is_abandoned() and not timeout.expired():
+            timeout.reschedule(0)
+
     try:
-        async with asyncio.timeout(seconds) as patience:
-            on_stop.append(give_up := partial(patience.reschedule, 0))
-            await lane.acquire()
+        async with asyncio.timeout(max_wait) as timeout:
+            await wait_and_check(semaphore.acquire(), expire_if_abandoned)
     except TimeoutError:
-        raise overloaded() from None
-    finally:
-        on_stop.remove(give_up)
+        raise (CallerGone() if job.is_abandoned() else overloaded()) from None
     try:
         yield
     finally:
-        lane.release()
+        semaphore.release()

@@ -14,9 +14,6 @@ from typing import NamedTuple, TextIO
 from ctpsrl.domain.errors import OverLimit
 from ctpsrl.domain.limits import LINE_CHARACTERS
 from ctpsrl.ingest.validation_errors import malformed
-from ctpsrl.pacing import checkpoint
-
-_LINES_BETWEEN_CHECKPOINTS = 1000
 
 csv.field_size_limit(max(csv.field_size_limit(), LINE_CHARACTERS))
 
@@ -38,8 +35,6 @@ def open_text(path: Path) -> TextIO:
 def read_lines(file: TextIO) -> Iterator[str]:
     """Yield the lines of a file, refusing one that is too long."""
     for number, line in enumerate(iter(lambda: file.readline(LINE_CHARACTERS + 1), ""), 1):
-        if not number % _LINES_BETWEEN_CHECKPOINTS:
-            checkpoint()
         if len(line) > LINE_CHARACTERS:
             raise OverLimit(
                 f"Line {number} is over the limit of {LINE_CHARACTERS:,} characters. "

@@ -10,7 +10,6 @@ import duckdb
 import pyarrow as pa
 
 from ctpsrl.domain.errors import Invalid, OverLimit, Unavailable
-from ctpsrl.pacing import checkpoint, stopped_by
 
 Connection = duckdb.DuckDBPyConnection
 
@@ -59,8 +58,7 @@ def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterato
         connection = duckdb.connect(config={**_SETTINGS, **settings})
     try:
         _begin_session(connection)
-        with stopped_by(connection.interrupt):
-            yield connection
+        yield connection
     except duckdb.OutOfMemoryException as error:
         raise OverLimit("The log needs too much memory. Split it into smaller files.") from error
     except (duckdb.IOException, OSError) as error:
@@ -93,11 +91,9 @@ def batch_rows(features: int) -> int:
 
 def stream(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
     """Yield a query's result in batches. Other queries may use `connection` meanwhile."""
-    with connection.cursor() as cursor, stopped_by(cursor.interrupt):
+    with connection.cursor() as cursor:
         _begin_session(cursor)
-        for batch in cursor.sql(query).to_arrow_reader(batch_rows(features)):
-            checkpoint()
-            yield batch
+        yield from cursor.sql(query).to_arrow_reader(batch_rows(features))
 
 
 def read(connection: Connection, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:

@@ -8,7 +8,6 @@ from typing import BinaryIO
 
 from ctpsrl.domain.errors import TooLarge
 from ctpsrl.ingest.formats.file_list import count_files
-from ctpsrl.pacing import checkpoint
 
 _BLOCK_BYTES = 2**20
 
@@ -42,7 +41,6 @@ class Workspace:
             )
 
     def use(self, size: int) -> None:
-        checkpoint()
         self.require_room(size)
         self.bytes_used += size
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from starlette.requests import Request
 
+from ctpsrl.app.runtime.jobs import current_job
 from ctpsrl.domain.errors import Invalid, TooLarge, Unsupported
-from ctpsrl.pacing import checkpoint
 from ctpsrl.settings import Settings
 
 _BLOCK_BYTES = 2**20
@@ -121,7 +121,7 @@ def gunzip(packed: Path, limit: int) -> Path:
     try:
         with gzip.open(packed) as source, path.open("wb") as target:
             while block := source.read(_BLOCK_BYTES):
-                checkpoint()
+                current_job.get().require_wanted()
                 if source.tell() > limit:
                     raise _too_large(limit)
                 target.write(block)

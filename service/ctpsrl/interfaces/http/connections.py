@@ -1,6 +1,8 @@
-"""Deadlines and bounds for connections, where no request is being worked on.
+"""Timeouts and limits for connections, which apply while no request is being handled.
 
-uvicorn has only one, for a connection that is idle after an answer.
+uvicorn only times out a connection that is idle after a response, and has no public hook for more.
+So this module, and no other, extends its private protocol class. A test lists the members that are
+used, so that an incompatible upgrade fails loudly.
 """
 
 import asyncio
@@ -11,28 +13,28 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from ctpsrl.app.runtime.jobs import GRACE_SECONDS, Caller
+from ctpsrl.app.runtime.jobs import Caller
 from ctpsrl.settings import Settings
 
 # Longer than proxies keep idle connections, so that they never use one that we are closing.
 KEEP_ALIVE_SECONDS = 95
 
-_HEAD_BYTES, _HEADERS = 2**17, 256
-_LEAST_KEYLESS = 2048
-_MOST_FILES = 2**16
-# The rest is for the database and for uploads.
+_MAX_HEAD_BYTES, _MAX_HEADERS = 2**17, 256
+_MIN_UNAUTHENTICATED = 2048
+_MAX_FILES = 2**16
+# The other file descriptors are for the database and for uploads.
 _FILES_FOR_CONNECTIONS = 0.75
-_LOOKS_A_TIMEOUT = 4
+_CHECKS_PER_TIMEOUT = 4
 
 
-def _most_open_files() -> int:
-    """Raises the process's limit as far as it may: the usual 1,024 is less than the slots."""
+def _raise_open_file_limit() -> int:
+    """Raise the limit on open files, whose usual 1,024 is too low, and return the new limit."""
     if sys.platform == "win32":
-        return _MOST_FILES
+        return _MAX_FILES
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    wanted = _MAX_FILES if hard == resource.RLIM_INFINITY else min(hard, _MAX_FILES)
     if 0 <= soft < wanted:
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
@@ -40,19 +42,20 @@ def _most_open_files() -> int:
 
 
 class Admission:
-    """Where there is no room for a connection, the oldest one that has shown no key must go."""
+    """Make room for a new connection by closing the oldest one that has shown no key."""
 
     def __init__(self, settings: Settings) -> None:
         self.seconds, self.transfer_seconds = settings.request_timeout, settings.transfer_timeout
         self.keyless: dict[Connection, None] = {}
-        self._most = int(_most_open_files() * _FILES_FOR_CONNECTIONS)
-        self._most_keyless = max(_LEAST_KEYLESS, 2 * settings.max_requests)
+        self._max_connections = int(_raise_open_file_limit() * _FILES_FOR_CONNECTIONS)
+        self._max_keyless = max(_MIN_UNAUTHENTICATED, 2 * settings.max_requests)
 
     def admit(self, connection: "Connection") -> None:
         self.keyless[connection] = None
-        if len(connection.connections) <= self._most and len(self.keyless) <= self._most_keyless:
+        has_room = len(connection.connections) <= self._max_connections
+        if has_room and len(self.keyless) <= self._max_keyless:
             return
-        oldest = next(each for each in self.keyless if not each.caller.is_known)
+        oldest = next(each for each in self.keyless if not each.caller.is_authenticated)
         del self.keyless[oldest]
         oldest.transport.abort()
 
@@ -69,29 +72,26 @@ class Connection(HttpToolsProtocol):
         self._reading_head = self._reading_body = False
         self._head_bytes = self._unsent = 0
         self._sent_at = time.monotonic()
-        self._due = self._sent_at + self.admission.seconds
-        self._look_later()
+        self._deadline = self._sent_at + self.admission.seconds
+        self._schedule_check()
         self.admission.admit(self)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
         self._timer.cancel()
         self.admission.keyless.pop(self, None)
-        self.caller.left_at = time.monotonic()
-        if self.caller.job is not None:
-            # A little later than the grace, since timers may be early.
-            self.loop.call_later(GRACE_SECONDS * 1.1, self.caller.job.interrupt)
+        self.caller.disconnected_at = time.monotonic()
 
     def data_received(self, data: bytes) -> None:
         self._head_bytes += len(data)
         super().data_received(data)
-        if self._head_bytes > _HEAD_BYTES or len(self.headers or ()) > _HEADERS:
+        if self._head_bytes > _MAX_HEAD_BYTES or len(self.headers or ()) > _MAX_HEADERS:
             self._refuse("431 Request Header Fields Too Large")
 
     def on_message_begin(self) -> None:
         super().on_message_begin()
         self._reading_head, self._head_bytes = True, 0
-        self._due = time.monotonic() + self.admission.seconds
+        self._deadline = time.monotonic() + self.admission.seconds
 
     def on_headers_complete(self) -> None:
         self._reading_head, self._reading_body, self._head_bytes = False, True, 0
@@ -104,7 +104,7 @@ class Connection(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._reading_body, self._head_bytes = False, 0
-        self._due = time.monotonic() + KEEP_ALIVE_SECONDS
+        self._deadline = time.monotonic() + KEEP_ALIVE_SECONDS
         cast(dict[str, Any], self.scope)["ctpsrl.has_arrived"] = True
         super().on_message_complete()
         # uvicorn stops reading after a large piece of body, and would not see the caller hang up.
@@ -115,38 +115,42 @@ class Connection(HttpToolsProtocol):
         super().on_response_complete()
         seconds = self.admission.seconds if self._reading_head else KEEP_ALIVE_SECONDS
         if self._reading_body:
-            # Many callers read a refusal only once they have sent all of their body.
+            # Many clients read an error response only once they have sent all of their body.
             seconds = (
-                self.admission.transfer_seconds if self.caller.is_known else self.admission.seconds
+                self.admission.transfer_seconds
+                if self.caller.is_authenticated
+                else self.admission.seconds
             )
-        self._due = time.monotonic() + seconds
-        if self.caller.is_known:
+        self._deadline = time.monotonic() + seconds
+        if self.caller.is_authenticated:
             self.admission.keyless.pop(self, None)
 
     def resume_writing(self) -> None:
         super().resume_writing()
         self._sent_at = time.monotonic()
 
-    def _look_later(self) -> None:
-        self._timer = self.loop.call_later(self.admission.seconds / _LOOKS_A_TIMEOUT, self._look)
+    def _schedule_check(self) -> None:
+        self._timer = self.loop.call_later(
+            self.admission.seconds / _CHECKS_PER_TIMEOUT, self._check_deadlines
+        )
 
-    def _look(self) -> None:
-        self._look_later()
+    def _check_deadlines(self) -> None:
+        self._schedule_check()
         now, unsent = time.monotonic(), self.transport.get_write_buffer_size()
         if not unsent or unsent != self._unsent:
             self._unsent, self._sent_at = unsent, now
         if now - self._sent_at > self.admission.transfer_seconds:
             self.transport.abort()
-        elif now > self._due and not unsent and not self._is_answering():
+        elif now > self._deadline and not unsent and not self._is_responding():
             if self._reading_head:
                 self._refuse("408 Request Timeout")
             self.transport.close()
 
-    def _is_answering(self) -> bool:
+    def _is_responding(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
 
     def _refuse(self, status: str) -> None:
-        if not self.transport.is_closing() and not self._is_answering():
-            answer = f"HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
-            self.transport.write(answer.encode())
+        if not self.transport.is_closing() and not self._is_responding():
+            response = f"HTTP/1.1 {status}\r\ncontent-length: 0\r\nconnection: close\r\n\r\n"
+            self.transport.write(response.encode())
         self.transport.close()

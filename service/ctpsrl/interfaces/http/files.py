@@ -14,6 +14,7 @@ from fastapi import Request
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
+from ctpsrl.app.service import Service
 from ctpsrl.domain.errors import NotAcceptable, Unavailable
 from ctpsrl.ingest import Format
 
@@ -62,8 +63,16 @@ def accepted_format(request: Request, offered: Sequence[Format]) -> Format:
     return Format(best)
 
 
-def file_response(make: Callable[[Path], Path], format: Format, stem: str) -> StreamingResponse:
-    return download(make, format.value, f"{stem}.{format.name.lower()}")
+async def exported_file(
+    service: Service, export: Callable[[Path], Path], format: Format, stem: str
+) -> StreamingResponse:
+    """Respond with the table that `export` writes, in a worker process."""
+
+    def make(scratch: Path) -> Path:
+        return service.context.offload(export, scratch)
+
+    name = f"{stem}.{format.name.lower()}"
+    return await service.file_work.export(lambda: download(make, format.value, name))
 
 
 class _Download(StreamingResponse):

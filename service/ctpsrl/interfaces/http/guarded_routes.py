@@ -1,9 +1,9 @@
-"""What holds for every route of the API: a role, no unknown parameters, and a bounded body."""
+"""Route classes that check the role, the query parameters and the body of every API request."""
 
 import codecs
 import re
 from collections.abc import Callable, Coroutine
-from inspect import iscoroutinefunction
+from inspect import iscoroutinefunction, signature
 from typing import Annotated, Any, TypeVar, get_type_hints
 
 import orjson
@@ -14,8 +14,8 @@ from starlette.types import Scope
 
 from ctpsrl.app.context import Context
 from ctpsrl.app.keys import Grant, Role
-from ctpsrl.app.runtime.jobs import Caller, Job
-from ctpsrl.app.runtime.slots import within
+from ctpsrl.app.runtime.jobs import Caller, Job, current_job
+from ctpsrl.app.runtime.slots import holding
 from ctpsrl.app.service import Service
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, Unsupported
@@ -23,24 +23,23 @@ from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.http.bodies import media_type_of, read_small
 from ctpsrl.interfaces.http.message_parts import keeping_result, with_message_parts
-from ctpsrl.pacing import current_job
 
 PROBLEM = "/v1/problems/{problem}"
 AGENT = PROBLEM + "/agents/{agent}"
 
 _IS_NAME = re.compile(NAME_PATTERN).fullmatch
-# An overloaded service is still alive, and that is when its metrics are wanted.
-_NEVER_SHED = "/metrics"
-_LANE_SECONDS = 30
+# Metrics matter most under overload or in an outage, so this route is exempt from both.
+_METRICS = "/metrics"
+_MAX_THREAD_WAIT_SECONDS = 30
 
 T = TypeVar("T")
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 
 def needs(role: Role | None, *, any_problem: bool = False) -> dict[str, Any]:
-    """A route's `openapi_extra`, where it differs from `read` for GET and `admin` for the rest.
+    """Return the `openapi_extra` that sets a route's role. GET defaults to read, others to admin.
 
-    With `any_problem`, a key for one problem passes, and the route limits what it sees.
+    With `any_problem`, a key for a single problem is accepted, and the route limits what it sees.
     """
     return {"x-role": role} | ({"x-any-problem": True} if any_problem else {})
 
@@ -68,72 +67,73 @@ TheContext = Annotated[Context, Depends(_context)]
 TheGrant = Annotated[Grant, Depends(_grant)]
 
 
-# The key of the value at which parsing stopped, which may be just past its sign.
+# Finds the key of the value at which parsing stopped, which may be just past its minus sign.
 _KEY_AT_END = re.compile(r'[{,]\s*"((?:[^"\\]|\\.)+)"\s*:\s*-?$')
 _KEY_REACH = 8 * limits.LABEL_LENGTH
 
 
 def _require_few_entries(document: object, depth: int) -> None:
-    """Before validation, which would describe a fault for each."""
-    if isinstance(document, dict | list):
-        remedy = "Send fewer at a time."
-        limits.require_within(
-            "The number of fields or items", len(document), limits.ENTRIES, remedy
-        )
-        for part in (
-            (document.values() if isinstance(document, dict) else document) if depth else ()
-        ):
+    """Refuse a huge document before validation, which would describe an error for each entry."""
+    if not isinstance(document, dict | list):
+        return
+    remedy = "Send fewer at a time."
+    limits.require_within("The number of fields or items", len(document), limits.ENTRIES, remedy)
+    if depth:
+        for part in document.values() if isinstance(document, dict) else document:
             if type(part) in (dict, list):
                 _require_few_entries(part, depth - 1)
 
 
 class JsonRequest(Request):
-    """Parses strictly, where the standard library would let NaN and lone surrogates through."""
+    """A request whose JSON is parsed strictly, refusing NaN and lone surrogates."""
 
-    parsed: Any
+    _raw: bytes
+    _parsed: Any
 
     async def load(self) -> None:
         if media_type_of(self) != "application/json":
             detail = "Send the body as JSON, with `Content-Type: application/json`."
             raise Unsupported("unsupported_media_type", detail)
-        self._body = await read_small(self, limits.REQUEST_BYTES)
+        self._raw = await read_small(self, limits.REQUEST_BYTES)
         try:
-            self.parsed = orjson.loads(self._body.removeprefix(codecs.BOM_UTF8))
+            self._parsed = orjson.loads(self._raw.removeprefix(codecs.BOM_UTF8))
         except orjson.JSONDecodeError as broken:
             key = _KEY_AT_END.search(broken.doc[max(broken.pos - _KEY_REACH, 0) : broken.pos])
             where = f" at {key[1]!r}" if key else ""
             detail = f"The body is not valid JSON{where} (NaN and Infinity are not): {broken}."
             raise Invalid("invalid_json", detail) from None
-        if len(self._body) > limits.ENTRIES:
-            _require_few_entries(self.parsed, depth=2)
+        if len(self._raw) > limits.ENTRIES:
+            _require_few_entries(self._parsed, depth=2)
+
+    async def body(self) -> bytes:
+        return self._raw
 
     async def json(self) -> Any:
-        return self.parsed
+        return self._parsed
 
 
 class GuardedRoute(APIRoute):
+    """A route of the API. An endpoint that takes JSON must name that parameter `body`."""
+
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
         role = Role.READ if "GET" in options["methods"] else Role.ADMIN
         options["openapi_extra"] = needs(role) | (options.get("openapi_extra") or {})
         super().__init__(path, keeping_result(endpoint), **options)
 
     def inner_handler(self) -> Handler:
-        """Solves the parameters and calls the endpoint, as a job that ends if the caller goes."""
+        """Return FastAPI's own handler, run as a job and within its problem's share of threads."""
         handle, takes_thread = super().get_route_handler(), not iscoroutinefunction(self.endpoint)
 
         async def as_job(request: Request) -> Response:
-            service, caller = service_of(request), caller_of(request)
             problem = _take_slot(request)
-            caller.job = job = Job(service.context.share, caller.is_gone)
-            token = current_job.set(job)
+            token = current_job.set(Job(problem, caller_of(request).is_gone))
             try:
                 if not takes_thread or problem is None:
                     return await handle(request)
-                async with within(_LANE_SECONDS, service.lanes.of(problem)):
+                async with holding(service_of(request).threads[problem], _MAX_THREAD_WAIT_SECONDS):
                     return await handle(request)
             finally:
                 current_job.reset(token)
-                caller.job = None
 
         return as_job
 
@@ -144,7 +144,7 @@ class GuardedRoute(APIRoute):
         extra = self.openapi_extra or {}
         role, any_problem = extra["x-role"], "x-any-problem" in extra
         repeatable = _query_parameters(self)
-        has_body = self.body_field is not None
+        has_body = "body" in signature(self.endpoint).parameters
 
         async def guarded(request: Request) -> Response:
             if role is not None:
@@ -162,10 +162,9 @@ class GuardedRoute(APIRoute):
 
 
 class BusyRoute(GuardedRoute):
-    """For a POST endpoint of a request, names from the path and a `body`, which makes its response.
+    """A POST route whose `shortcut` skips FastAPI's layers, which cost more than a decision.
 
-    `shortcut` answers as the route does. It skips FastAPI's layers and its solving of parameters,
-    which cost more than a decision.
+    The endpoint must take the request, names from the path and a `body`, and return a `Response`.
     """
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
@@ -185,19 +184,21 @@ class BusyRoute(GuardedRoute):
         self.shortcut = self.guarded(handle)
 
     def names_in(self, scope: Scope) -> dict[str, str] | None:
-        """The path's names, if the request is for this route and they are valid."""
+        """Return the path's parameters, if the request is for this route and they are valid."""
         if (found := self.path_regex.match(scope["path"])) and scope["method"] == "POST":
             return found.groupdict() if all(map(_IS_NAME, found.groups())) else None
         return None
 
 
 def _take_slot(request: Request) -> str | None:
-    """Returns the problem that it is for. The middleware gives it back. A caller with no key gets
-    none, and is bounded by the deadlines and the room for connections."""
+    """Take the request's slot, which the middleware gives back, and return its problem.
+
+    A caller with no key takes none, and is limited only by the rules for connections.
+    """
     scope = request.scope
     if "ctpsrl.slot" not in scope and "ctpsrl.grant" in scope:
-        scope["ctpsrl.caller"].is_known = True
-        if scope["path"] != _NEVER_SHED:
+        scope["ctpsrl.caller"].is_authenticated = True
+        if scope["path"] != _METRICS:
             problem = scope["path_params"].get("problem", "")
             service_of(request).slots.take(problem)
             scope["ctpsrl.slot"] = problem
@@ -207,14 +208,18 @@ def _take_slot(request: Request) -> str | None:
 async def _authorize(request: Request, role: Role, any_problem: bool) -> None:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
     bearer = secret.strip() if scheme.lower() == "bearer" else None
-    is_scrape = request.scope["path"] == "/metrics"
+    is_scrape = request.scope["path"] == _METRICS
     grant = await service_of(request).keyring.identify(bearer, despite_outage=is_scrape)
     request.scope["ctpsrl.grant"], request.scope["ctpsrl.key_id"] = grant, grant.key_id
     grant.require(role, grant.problem if any_problem else request.path_params.get("problem"))
 
 
 def _query_parameters(route: APIRoute) -> dict[str, bool]:
-    """Whether each may be repeated."""
+    """Return the route's query parameters, and whether each may be repeated.
+
+    This is the only use of FastAPI's private `dependant`. A test compares it with the OpenAPI
+    document, which has the same facts but takes too long to build for a request.
+    """
     found, waiting = {}, [route.dependant]
     for dependant in waiting:
         waiting += dependant.dependencies
@@ -240,7 +245,7 @@ def new_router(tag: str, route_class: type[APIRoute] = GuardedRoute) -> APIRoute
 
 
 def or_created(model: type) -> dict[int | str, dict[str, Any]]:
-    """The `responses` of a PUT."""
+    """Return the OpenAPI `responses` of a PUT that may create its resource."""
     return {201: {"model": model, "description": "Created"}}
 
 

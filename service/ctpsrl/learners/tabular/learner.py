@@ -33,7 +33,6 @@ from ctpsrl.learners.tabular.planner import Rankings
 from ctpsrl.learners.tabular.posterior.from_logs import posterior_from_logs
 from ctpsrl.learners.tabular.posterior.table import TablePosterior
 from ctpsrl.learners.tabular.prior import doubt
-from ctpsrl.pacing import checkpoint
 
 _MIN_DEFAULT_DRAWS, _MAX_DEFAULT_DRAWS = 3, 200
 
@@ -227,7 +226,6 @@ class TabularLearner(Learner[None]):
     def _plan_single_steps(
         self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int
     ) -> tuple[Rankings, Flags, Floats]:
-        checkpoint()
         size = len(observations), self._shape.actions
         rankings, doubted, q = np.empty(size, np.uint16), np.empty(size[0], bool), np.zeros(size)
         planner.plan_single_steps(
@@ -250,7 +248,6 @@ class TabularLearner(Learner[None]):
     def _plan_episode(
         self, doubted: Flags, steps: int, generator: np.random.Generator
     ) -> tuple[Rankings, Floats]:
-        checkpoint()
         return planner.plan_episode(
             generator,
             self._rewards.handle,

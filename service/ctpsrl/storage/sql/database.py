@@ -10,7 +10,6 @@ import sqlalchemy as sa
 import structlog
 
 from ctpsrl.domain.errors import Conflict, Unavailable
-from ctpsrl.pacing import checkpoint
 
 T = TypeVar("T")
 Work = Callable[[sa.Connection], T]
@@ -88,7 +87,6 @@ class Database(ABC):
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         """Open a consistent snapshot. Do not write inside it, as that could exhaust the pool."""
-        checkpoint()
         with outages_refused(), self._readers.connect() as connection:
             yield connection
 

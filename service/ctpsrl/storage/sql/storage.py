@@ -41,8 +41,11 @@ class SqlTransaction(Transaction):
 
 class SqlStorage(Storage):
     def __init__(self, database: Database, cache_bytes: float) -> None:
-        self.database = database
+        self.database, self._cache_bytes = database, cache_bytes
         self._policies = PolicyCache(_POLICY_SHARE * cache_bytes)
+
+    def __reduce__(self) -> tuple[type, tuple[Database, float]]:
+        return SqlStorage, (self.database, self._cache_bytes)
 
     @contextmanager
     def read(self) -> Iterator[SqlTransaction]:

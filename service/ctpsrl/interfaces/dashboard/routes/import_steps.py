@@ -42,7 +42,7 @@ def _columns(request: Request, problem: str | None, files: UploadedFiles) -> Res
     context, name = service_of(request).context, files.logs[0].name
     recalled = meaning_last_used(context, problem, name) if problem else {}
     definition = problems.problem_definition(context, problem)[1] if problem else None
-    form = blank_form(files, request.query_params, recalled, definition)
+    form = context.offload(blank_form, files, request.query_params, recalled, definition)
     return render(request, "parts/columns.html", problem=problem, form=form)
 
 
@@ -50,7 +50,8 @@ def _plan(
     request: Request, files: UploadedFiles, stored: StoredProblem | None, stated: Stated
 ) -> Plan:
     choices = choices_in(request.query_params, files, stored, stated)
-    plan = make_plan(logs_in(request.query_params, files), choices, stored, files.scratch)
+    logs, context = logs_in(request.query_params, files), service_of(request).context
+    plan = context.offload(make_plan, logs, choices, stored, files.scratch)
     if plan.refusal:
         raise plan.refusal
     return plan

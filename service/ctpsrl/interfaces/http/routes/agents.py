@@ -18,7 +18,7 @@ from ctpsrl.domain.pagination import Page
 from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery
 from ctpsrl.domain.requests import AgentIn, OddsIn
 from ctpsrl.ingest import Format
-from ctpsrl.interfaces.http.files import accepted_format, download, file_response
+from ctpsrl.interfaces.http.files import accepted_format, download, exported_file
 from ctpsrl.interfaces.http.guarded_routes import (
     AGENT,
     PROBLEM,
@@ -107,8 +107,7 @@ async def list_decisions(
     if format == Format.JSON:
         return await run_in_threadpool(decision_log.list_decisions, *arguments, page)
     export = partial(decision_log.export_decisions, *arguments, format)
-    stem = f"{problem}-{agent}-decisions"
-    return await service.file_work.export(partial(file_response, export, format, stem))
+    return await exported_file(service, export, format, f"{problem}-{agent}-decisions")
 
 
 @router.get(

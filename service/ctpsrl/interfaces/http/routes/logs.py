@@ -17,7 +17,7 @@ from ctpsrl.ingest import Format
 from ctpsrl.ingest.formats.signatures import is_packed
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadView
 from ctpsrl.interfaces.http.bodies import charset_of, media_type_of, save_upload
-from ctpsrl.interfaces.http.files import accepted_format, file_response, scratch_folder
+from ctpsrl.interfaces.http.files import accepted_format, exported_file, scratch_folder
 from ctpsrl.interfaces.http.form_parts import FORM, is_plain_name, save_parts
 from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
@@ -122,7 +122,7 @@ async def export_logs(
     """Return the stored rows in the format that `Accept` names, by default CSV."""
     service, format = service_of(request), accepted_format(request, _EXPORTS)
     export = partial(uploads.export_logs, service.context, problem, query.datasets, format)
-    return await service.file_work.export(partial(file_response, export, format, f"{problem}-logs"))
+    return await exported_file(service, export, format, f"{problem}-logs")
 
 
 @router.get(PROBLEM + "/uploads")
