@@ -24,7 +24,6 @@ _WITH_A_DECISION, _AT_ONCE = 20, 1000
 _STATUSES = {
     "decision_conflict": 409,
     "episode_ended": 409,
-    "no_safe_action": 409,
     "overtaken": 503,
 }
 

@@ -62,6 +62,10 @@ def _path(template: str, target: Target) -> str:
     return template.format_map(target._asdict())
 
 
+def _names_only_a_unit(transition: Fields) -> bool:
+    return "unit" in transition and not transition.keys() & {"episode", "event"}
+
+
 class HttpTransport(Transport):
     """Retries every request. Ids and idempotency keys are made first, so none counts twice."""
 
@@ -117,7 +121,22 @@ class HttpTransport(Transport):
     def record(self, target: Target, transitions: Sequence[Fields]) -> Flow[list[Any]]:
         path, items = _path(_AGENT, target), list(map(live_fields, transitions))
         yield from self._fallbacks.report(self._caller, path)
-        return (yield from self._caller.batch(f"{path}/transitions", items))
+        path += "/transitions"
+        if not any(map(_names_only_a_unit, items)):
+            return (yield from self._caller.batch(path, items))
+        # A retry could otherwise reward a decision that the unit has got since the first attempt.
+        results = yield from self._caller.batch(f"{path}/lookup", items)
+        sent = {}
+        for index, (item, found) in enumerate(zip(items, results, strict=True)):
+            if not _names_only_a_unit(item):
+                sent[index] = item
+            elif found["status"] == "found":
+                del item["unit"]
+                sent[index] = item | {"episode": found["episode"], "step": found["step"]}
+        recorded = yield from self._caller.batch(path, list(sent.values()))
+        for index, result in zip(sent, recorded, strict=True):
+            results[index] = result
+        return results
 
     def new_episode_id(self) -> str:
         # Beginning with the time keeps the service's index compact.

@@ -442,7 +442,9 @@ class AuditEntry(TypedDict):
     observation: str
     allowed: list[str] | None
     action: str
-    source: Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
+    source: Literal[
+        "posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck", "baseline"
+    ]
     bounds_version: int
     decided_at: str
     deadline: str | None
@@ -503,6 +505,8 @@ class Lift(Interval):
     verdict: Literal["better", "worse", "open"]
     statement: str
     arms: Arms
+    counted: int
+    unfinished: int
     shadow: Shadow | None
     confidence: float
     goal: Literal["max", "min"]

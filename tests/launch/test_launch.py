@@ -155,7 +155,7 @@ def test_hidden_causes_of_overrides_and_baselines_do_not_bias_what_is_learned():
     assert values["coupon"]["value"] == pytest.approx(0.7, abs=0.05)
     assert values["call"]["value"] < 0.6
     last = {"episode": served[-1]["episode"], "action": "none" if taken[-1] != "none" else "call"}
-    with pytest.raises(RejectedError, match="the action was recorded"):
+    with pytest.raises(RejectedError, match="already recorded"):
         agent.record([last])
     assert agent.decisions(episode=last["episode"])[0]["taken"] == taken[-1]
 

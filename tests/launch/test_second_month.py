@@ -226,17 +226,17 @@ def test_a_refused_sale_is_never_a_silent_zero(server, name):
         assert agent.get()["warnings"] == []
 
 
-def test_safe_mode_serves_neither_a_guess_nor_a_refuted_action(declare):
+def test_safe_mode_prefers_logged_actions_that_are_not_refuted(declare):
     problem = declare(observations=["logged", "new"], actions=["a", "b", "c"], reward=COIN)
     lines = [("b", 1, 900), ("b", 0, 50), ("c", 1, 30), ("c", 0, 20)]
     logged = [{"observation": "logged", "action": a, "reward": r, "count": n} for a, r, n in lines]
     problem.upload(logged, dataset="d")
     agent = agent_of(problem, mode="safe")
     assert agent.decide("logged")["action"] == "b"
-    assert code_of(agent.decide, "new") == "no_safe_action"
+    assert agent.decide("new", baseline="c")["action"] == "c"
     teach(agent, "b", [0] * 20, observation="logged")
     assert agent.decide("logged")["action"] == "c"
-    assert code_of(agent.decide, "logged", allowed=["a", "b"]) == "no_safe_action"
+    assert agent.decide("logged", allowed=["a", "b"])["action"] == "a"
     agent.put(traffic=0)
     assert agent.decide("new", baseline="b")["action"] == "b"
     agent.put(traffic=1, default_action="c")

@@ -136,7 +136,7 @@ def test_the_next_segment_comes_from_the_transition_or_the_next_decision(problem
     for other in ({**IDLE, "minutes": 3}, ENGAGED):
         with pytest.raises(RefusedError, match="other features"):
             agent.decide(episode="told", step=0, features=other)
-    for wrong, message in ((IDLE, "another value"), ({"minutes": "many"}, "'minutes'")):
+    for wrong, message in ((IDLE, "different value"), ({"minutes": "many"}, "'minutes'")):
         with pytest.raises(RejectedError, match=message):
             agent.record([{**told, "next_features": wrong}])
 

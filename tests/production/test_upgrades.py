@@ -48,7 +48,9 @@ def test_an_earlier_database_goes_on_working(database_url, revision):
 
 def assert_goes_on_working(server, http, answers, later_actions, keys):
     as_json = {"Accept": "application/json"}
-    assert_same_figures({path: ok(http.get(path, headers=as_json)) for path in answers}, answers)
+    today = {path: ok(http.get(path, headers=as_json)) for path in answers}
+    # Bounds that an earlier method computed get a new version. Their figures are still compared.
+    assert_same_figures(today, answers, {"bounds_version"})
     assert_keys_hold(server, *keys)
     assert_episodes_go_on(server, http, later_actions)
     assert_uploads_are_known_and_new_things_fit(http)

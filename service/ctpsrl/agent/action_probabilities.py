@@ -96,12 +96,15 @@ def _evaluate(
     """Return the figures for each case, and the number of draws behind them."""
     scores, values = agent.learner.assess(cases, step, query.draws, query.seconds)
     draws, actions = len(scores), range(len(problem.actions))
-    if agent.settings.mode == "safe":
-        scores = -agent.safe_rankings(cases, step).argsort()[None].astype(np.float64)
     available = problem.shape.available[[case.observation for case in cases]]
     offered = available & np.isin(actions, list(query.allowed or actions))
     unretired = offered & ~np.isin(actions, list(agent.retired))
     offered = np.where(unretired.any(axis=1, keepdims=True), unretired, offered)
+    if agent.settings.mode == "safe":
+        servable = agent.safety.servable[[case.observation for case in cases]]
+        has_logs = (servable & offered).any(axis=1, keepdims=True)
+        ranks = agent.safe_rankings(cases, step).argsort()
+        scores = np.where(has_logs, -ranks, problem.shape.sign * values[0])[None]
     scores = np.where(offered, scores, -np.inf)
     is_best = scores == scores.max(axis=2, keepdims=True)
     probabilities = (is_best / is_best.sum(axis=2, keepdims=True)).mean(axis=0)

@@ -39,7 +39,9 @@ def _informative(journal: Journal, changes: JournalChanges) -> list[Decision]:
 
 
 def _is_informative(journal: Journal, decision: Decision) -> bool:
-    return decision.arm == "agent" or _baseline_of(journal, decision) != NO_PICK
+    return (decision.arm == "agent" and decision.source != "baseline") or _baseline_of(
+        journal, decision
+    ) != NO_PICK
 
 
 def _baseline_of(journal: Journal, decision: Decision) -> int:
@@ -141,7 +143,7 @@ def _counts(journal: Journal, signed: list[tuple[Decision, Step, int]]) -> Count
     by_baseline: dict[int, list[tuple[Step, float]]] = {}
     for decision, step, sign in signed:
         weighted = step, sign * weight_at(decision.learned_at or 0, *ageing)
-        used_baseline = decision.source == "pick" or decision.arm == "baseline"
+        used_baseline = decision.source in ("pick", "baseline") or decision.arm == "baseline"
         if (baseline := _baseline_of(journal, decision)) != NO_PICK:
             by_baseline.setdefault(baseline, []).append(weighted)
             used_baseline |= decision.source == "recheck"

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.feature_learner import FeatureLearner
 from ctpsrl.agent.masks import MaskCount
-from ctpsrl.agent.records import Counters, Plan, allowed_actions
+from ctpsrl.agent.records import Counters, DecisionKey, Plan, allowed_actions
 from ctpsrl.agent.safe_mode import SafeMode
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Evidence
-from ctpsrl.jit import Flags
 from ctpsrl.learners.base import Case, Learner, Policy, Ranking, Release, SeenMask
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors
 from ctpsrl.learners.random_streams import uniform_for, unseeded
@@ -25,6 +25,8 @@ from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 
 # The time to pack and store one entry of a policy.
 _SECONDS_PER_STORED_ENTRY = 3e-8
+# The time that safe mode may spend on the posterior means for one request.
+_SECONDS_FOR_MEANS = 0.002
 # The `purpose` of the random number that decides on a recheck.
 _RECHECKING = 2
 
@@ -133,10 +135,16 @@ class DecisionMaker:
             self._safety = SafeMode(self.evidence, *basis)
         return self._safety
 
-    @property
-    def servable(self) -> Flags | None:
-        """In safe mode, flags (observations, actions) for the pairs that may be served."""
-        return self.safety.servable if self.settings.mode == "safe" else None
+    def rank_unlogged(self, contexts: Sequence[DecisionContext]) -> dict[DecisionKey, Ranking]:
+        """Rank by the posterior mean wherever safe mode has no logged action to offer."""
+        servable, rankings = self.safety.servable, {}
+        for context in contexts:
+            offered = (context.offered or frozenset(range(servable.shape[1]))) - self.retired
+            if not servable[context.observation, list(offered)].any():
+                means = self.learner.assess([context], context.key[1], None, _SECONDS_FOR_MEANS)
+                order = (-self.evidence.shape.sign * means.values[0, 0]).argsort(kind="stable")
+                rankings[context.key] = Ranking(order.tolist(), "safe", self.bounds_version)
+        return rankings
 
     @property
     def seconds_per_draw(self) -> float:

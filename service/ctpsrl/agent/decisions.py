@@ -5,12 +5,11 @@ from collections.abc import Iterable, Mapping
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.records import Arm, Decision, OpenEpisode, Plan, allowed_text
+from ctpsrl.agent.records import Arm, Decision, Enrolment, OpenEpisode, Plan, allowed_text
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
 from ctpsrl.learners.base import Policy
-from ctpsrl_client.messages import Message, Option
 
 
 def needing_plans(
@@ -44,23 +43,43 @@ def _episode_for(journal: Journal, context: DecisionContext) -> OpenEpisode | No
 
 
 def _admit(journal: Journal, context: DecisionContext) -> tuple[int | None, frozenset[int] | None]:
-    """Check a new request, and return its baseline action and the actions that may be served."""
-    (name, step), is_split = context.key, journal.traffic < 1 or context.fallback
-    if episode := journal.episodes.get(name):
-        is_split = episode.traffic is not None or not journal.traffic or context.fallback
-        if context.unit not in (None, episode.unit):
-            detail = f"Episode {name!r} began with a different `unit`. Omit it in later steps."
-            raise Conflict("decision_conflict", detail)
-    elif name in journal.begun:
-        for earlier in filter(None, (journal.decisions.get((name, k)) for k in range(step))):
-            if earlier.following == END:
-                detail = f"Episode {name!r} terminated at step {earlier.step}. Begin a new one."
-                raise Conflict("episode_ended", detail)
-    settings = journal.settings
+    """Check a new request, and return its baseline action and the actions that may be served.
+
+    Only a split that the user set needs a baseline. Stopping or halting an agent must not refuse a
+    request that it would have served.
+    """
+    (name, step), settings = context.key, journal.settings
+    is_split = journal.traffic > 0 and settings.traffic < 1
+    if name in journal.begun or name in journal.episodes:
+        steps = [*filter(None, (journal.decisions.get((name, k)) for k in range(step)))]
+        if name not in journal.episodes and steps and steps[-1].following == END:
+            detail = f"Episode {name!r} terminated at step {steps[-1].step}. Begin a new one."
+            raise Conflict("episode_ended", detail)
+        if start := _start_of(journal, name):
+            is_split = is_split and start.traffic is not None
+            if context.unit not in (None, start.unit):
+                detail = f"Episode {name!r} began with a different `unit`. Omit it in later steps."
+                raise Conflict("decision_conflict", detail)
     offered = _unretired(journal, context) if settings.retired else context.offered
-    if is_split or context.baseline is not None or settings.uses_baseline:
-        return arms.baseline_of(journal.problem, settings, context, is_split), offered
+    is_needed = is_split or context.fallback
+    if (
+        is_needed
+        or context.baseline is not None
+        or settings.default_action
+        or settings.uses_baseline
+    ):
+        return arms.baseline_of(journal.problem, settings, context, is_needed), offered
     return None, offered
+
+
+def _start_of(journal: Journal, name: str) -> OpenEpisode | Decision | None:
+    """Return a record of the arm and the unit that an episode began with, even if it timed out."""
+    if episode := journal.episodes.get(name):
+        return episode
+    if name not in journal.begun:
+        return None
+    steps = (journal.decisions.get((name, k)) for k in range(journal.problem.horizon))
+    return next(filter(None, steps), None)
 
 
 def _unretired(journal: Journal, context: DecisionContext) -> frozenset[int]:
@@ -74,24 +93,16 @@ def _unretired(journal: Journal, context: DecisionContext) -> frozenset[int]:
     raise Invalid("all_retired", detail)
 
 
-def _require_safe_action(
-    journal: Journal, context: DecisionContext, offered: frozenset[int] | None
-) -> None:
-    if journal.servable is None or not journal.traffic or context.fallback:
-        return
-    servable = journal.servable[context.observation].nonzero()[0]
-    if not any(offered is None or action in offered for action in servable):
-        label = journal.problem.label_of(context.observation)
-        raise Conflict(
-            "no_safe_action",
-            Message(
-                "In safe mode the agent serves only logged actions. At {label!r}, no allowed "
-                "action was logged, or live outcomes have refuted the logs. Set the agent's "
-                "{option}, upload logs, or set `mode` to `learn`.",
-                label=label,
-                option=Option("default_action"),
-            ),
-        )
+def _usual_action(journal: Journal, observation: int, offered: frozenset[int] | None) -> int:
+    """Return the offered action that the logs took most often, or the first if they took none."""
+    problem = journal.problem
+    assert journal.logged_rows is not None
+    rows = journal.logged_rows()
+    here, anywhere = (
+        rows[problem.declared.observation_of(problem.label_of(observation))],
+        rows.sum(0),
+    )
+    return max(sorted(offered or range(len(problem.actions))), key=lambda a: (here[a], anywhere[a]))
 
 
 def decide(
@@ -104,8 +115,6 @@ def decide(
     episode = _episode_for(journal, context) if journal.episodes else None
     try:
         baseline, offered = _admit(journal, context)
-        if journal.servable is not None and not episode:
-            _require_safe_action(journal, context, offered)
     except Refusal as refusal:
         return refusal
     if not episode and name not in plans:
@@ -113,10 +122,10 @@ def decide(
     terms: AgentSettings | OpenEpisode
     if journal.problem.horizon == 1:
         plan, terms, unit = plans[name], journal.settings, context.unit
-        arm, traffic = _assign(journal, unit)
+        arm, traffic = _assign(journal, unit, baseline)
         counters.episodes += 1
     else:
-        terms = episode or _start(journal, context, plans[name], changes)
+        terms = episode or _start(journal, context, baseline, plans[name], changes)
         plan, traffic, unit = terms.policy, terms.traffic, terms.unit
         arm = terms.arm if journal.traffic else "baseline"
         counters.episodes += name not in journal.begun
@@ -124,6 +133,9 @@ def decide(
     counters.decisions += 1
     counters.pending += 1
     ranking = plan.at(step, context.observation)
+    unlogged = journal.unlogged and ranking.source == "safe" and journal.unlogged.get(context.key)
+    if unlogged:
+        plan = ranking = unlogged
     actions = ranking.actions
     decision = journal.decisions[context.key] = Decision(
         name,
@@ -148,8 +160,14 @@ def decide(
         journal.by_unit.setdefault(unit, []).append(decision)
     if baseline is not None and context.fallback:
         arms.fall_back(decision, baseline)
-    elif baseline is not None and arm == "baseline":
+    elif arm == "baseline":
+        if baseline is None:
+            baseline = _usual_action(journal, context.observation, offered)
         arms.serve_baseline(decision, baseline)
+    elif unlogged and context.baseline is not None:
+        decision.action, decision.source, decision.probability = context.baseline, "baseline", None
+    if decision.traffic is not None and not step:
+        changes.enrolled.append(Enrolment(decision.number, arm == "agent", decision.traffic, 1))
     changes.decided.append(decision)
     if step and (before := journal.decisions.get((name, step - 1))) and _awaits_next_step(before):
         journal.learn(before, decision, changes)
@@ -157,26 +175,31 @@ def decide(
     return _response(journal, decision, replayed=False)
 
 
-def _assign(journal: Journal, unit: str | None) -> tuple[Arm, float | None]:
-    if (traffic := journal.traffic) == 1:
+def _assign(journal: Journal, unit: str | None, baseline: int | None) -> tuple[Arm, float | None]:
+    """Return a new episode's arm, and the traffic share if the episode counts for the lift."""
+    if (traffic := journal.traffic) == 1 or (traffic and baseline is None):
         return "agent", None
     number = journal.counters.episodes
     return arms.arm_of(journal.salt, journal.settings.seed, unit, number, traffic), traffic
 
 
 def _start(
-    journal: Journal, context: DecisionContext, policy: Plan, changes: JournalChanges
+    journal: Journal,
+    context: DecisionContext,
+    baseline: int | None,
+    policy: Plan,
+    changes: JournalChanges,
 ) -> OpenEpisode:
-    """Open an episode, or replace the policy of an open one, which then stays in its arm."""
+    """Open an episode, or give one that has begun a new policy. It keeps its arm and unit."""
     assert isinstance(policy, Policy)
     name, settings = context.key[0], journal.settings
     expires_at = journal.now + settings.episode_timeout
     episode = OpenEpisode(policy, expires_at, settings.reward_window, settings.default_reward)
-    if earlier := journal.episodes.get(name):
+    if earlier := _start_of(journal, name):
         episode.arm, episode.traffic, episode.unit = earlier.arm, earlier.traffic, earlier.unit
     else:
         episode.unit = context.unit
-        episode.arm, episode.traffic = _assign(journal, context.unit)
+        episode.arm, episode.traffic = _assign(journal, context.unit, baseline)
     journal.episodes[name] = changes.started[name] = episode
     return episode
 
@@ -201,6 +224,9 @@ def _replay(
         detail = "A `fallback` needs its `baseline`, and must come before its outcome is final."
         return Conflict("decision_conflict", detail)
     else:
+        if earlier.traffic is not None and not earlier.step:
+            is_agent = earlier.arm == "agent"
+            changes.enrolled.append(Enrolment(earlier.number, is_agent, earlier.traffic, -1))
         arms.fall_back(earlier, context.baseline)
         changes.fell_back[context.key] = earlier
         return _response(journal, earlier, replayed=False)

@@ -1,12 +1,14 @@
 """An agent's decisions and open episodes, which `decisions` and `transitions` add to."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ctpsrl.agent import outcomes
-from ctpsrl.agent.records import Counters, Decision, DecisionKey, OpenEpisode
-from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.agent.records import Counters, Decision, DecisionKey, Enrolment, OpenEpisode
+from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED, AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.jit import Flags
+from ctpsrl.jit import Floats
+from ctpsrl.learners.base import Ranking
 
 
 @dataclass(slots=True)
@@ -25,6 +27,7 @@ class JournalChanges:
     learned: list[Decision] = field(default_factory=list)
     corrected: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
     ended: set[str] = field(default_factory=set)
+    enrolled: list[Enrolment] = field(default_factory=list)
 
 
 @dataclass
@@ -32,8 +35,10 @@ class Journal:
     """An agent's decisions and open episodes, or the part of them that one batch needs.
 
     Above horizon 1, `begun` holds every episode with a decision, open or not. `salt` makes this
-    agent's assignment of units to arms independent of other agents'. In safe mode, `servable` holds
-    the (observations, actions) that may be served.
+    agent's assignment of units to arms independent of other agents'.
+
+    While a batch is decided, `logged_rows` returns the number of logged rows by observation and
+    action, and `unlogged` has a ranking for each request at which safe mode has no logged action.
     """
 
     problem: ProblemSpec
@@ -45,7 +50,8 @@ class Journal:
     episodes: dict[str, OpenEpisode] = field(default_factory=dict)
     begun: set[str] = field(default_factory=set)
     by_unit: dict[str, list[Decision]] = field(default_factory=dict)
-    servable: Flags | None = None
+    logged_rows: Callable[[], Floats] | None = None
+    unlogged: Mapping[DecisionKey, Ranking] | None = None
 
     def index_units(self) -> None:
         """Rebuild `by_unit`. Call this after changing `decisions` other than through `decide`."""
@@ -56,7 +62,12 @@ class Journal:
 
     @property
     def traffic(self) -> float:
-        return 0.0 if self.counters.halted else self.settings.traffic
+        """The share of the episodes with a baseline that the agent decides."""
+        if not self.settings.halt_on_harm:
+            return self.settings.traffic
+        return (
+            0.0 if self.counters.halted else min(self.settings.traffic, MOST_TRAFFIC_WHILE_WATCHED)
+        )
 
     def forget_finished(self) -> int:
         """Drop the learned decisions that belong to no open episode, and return their number."""
@@ -84,7 +95,7 @@ class Journal:
         outcomes.learn(self.problem, decision, next_step, self.now)
         self.counters.pending -= 1
         changes.settled.append(decision)
-        if decision.arm == "baseline":
+        if decision.arm == "baseline" or decision.source == "baseline":
             # The baseline action may depend on more than the observation, so it is confounded.
             self.counters.observed += 1
             return

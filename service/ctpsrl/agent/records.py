@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ctpsrl.learners.base import Policy, Ranking, Source
 
@@ -109,6 +109,18 @@ class Votes:
 
 Plan = Ranking | Votes | Policy
 """What an episode follows. At horizon 1, rankings are all that it needs."""
+
+
+class Enrolment(NamedTuple):
+    """An episode enters the launch with a `sign` of 1, or leaves it with -1.
+
+    `number` is that of its first decision.
+    """
+
+    number: int
+    is_agent: bool
+    traffic: float
+    sign: int
 
 
 @dataclass

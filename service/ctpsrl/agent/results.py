@@ -5,6 +5,7 @@ from typing import Any
 
 from ctpsrl.agent.decision_requests import DecisionRequest, DecisionResponse
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
+from ctpsrl.agent.records import Decision
 from ctpsrl.domain.errors import Refusal
 
 
@@ -25,6 +26,17 @@ def transition_results(
     return [
         _rejected(item, status) if isinstance(status, Refusal) else vars(status)
         for item, status in zip(transitions, statuses, strict=True)
+    ]
+
+
+def lookup_results(
+    transitions: Sequence[Transition], found: Sequence[Decision | Refusal]
+) -> list[dict[str, Any]]:
+    return [
+        _rejected(item, each)
+        if isinstance(each, Refusal)
+        else {"episode": each.episode, "step": each.step, "status": "found"}
+        for item, each in zip(transitions, found, strict=True)
     ]
 
 

@@ -16,7 +16,8 @@ _LOGGED, _DEFAULT, _UNKNOWN, _REFUTED = range(4)
 class SafeMode:
     """Rankings with logged actions first, then the default, unlogged ones, and refuted ones.
 
-    Only logged actions and the default are `servable`.
+    Only logged actions and the default are `servable`. Where none of those is offered, the agent
+    serves the request's baseline, or else goes by live outcomes.
     """
 
     def __init__(

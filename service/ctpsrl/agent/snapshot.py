@@ -58,7 +58,7 @@ from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
 
 MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
 # Increase this when the format changes, and add a step to `snapshot_upgrades`.
-VERSION = 1
+VERSION = 2
 
 _FORMAT = "ctpsrl-agent"
 _DECISION_FIELDS = [each.name for each in fields(Decision)]
@@ -84,6 +84,7 @@ class Snapshot:
     fitted: FittedModel | None
     launch: Launch
     detectors: dict[DetectorKey, ChangeDetector]
+    salt: str
 
 
 class _Manifest(BaseModel):
@@ -107,6 +108,7 @@ class _Manifest(BaseModel):
     arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]]
     model: FitState | None
     segments: Any
+    salt: str
 
 
 def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
@@ -121,6 +123,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "problem": ProblemView.of(snapshot.problem_name, problem.declared, snapshot.created_at),
         "segments": problem.segments.as_data() if isinstance(problem, SegmentedProblem) else None,
         "problem_name": snapshot.problem_name,
+        "salt": snapshot.salt,
         "settings": snapshot.settings,
         "bounds_version": snapshot.bounds_version,
         "counters": {f.name: getattr(snapshot.counters, f.name) for f in fields(Counters)},
@@ -252,6 +255,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         fitted,
         _LAUNCH.validate_json(members["launch.json"]),
         dict(detectors),
+        manifest.salt,
     )
 
 

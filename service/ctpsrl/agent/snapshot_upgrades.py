@@ -4,6 +4,8 @@ from typing import Any
 
 import orjson
 
+from ctpsrl_migrations.launch_totals import Step, with_unfinished
+
 
 def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
     """Upgrade the parsed `agent.json` and the archive's other members, in place.
@@ -12,6 +14,8 @@ def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
     """
     if manifest["version"] == 1 and not manifest.keys() & {"gamma", "segments", "arms"}:
         _add_launches_and_corrections(manifest, members)
+    if manifest["version"] == 1:
+        _count_unfinished_episodes(manifest, members)
 
 
 def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
@@ -23,3 +27,13 @@ def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, b
     added = [None, "agent", *[None] * 10]
     decisions = orjson.dumps([row + added for row in orjson.loads(members["decisions.json"])])
     members |= {"decisions.json": decisions, "launch.json": b"{}", "watches.json": b"[]"}
+
+
+def _count_unfinished_episodes(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
+    """Format 2 stores the agent's salt, and its lift allows for unfinished episodes."""
+    manifest["salt"] = f"{manifest['problem_name']}/{manifest['name']}"
+    rows = orjson.loads(members["decisions.json"])
+    steps = sorted(Step(*(row[k] for k in (0, 1, 17, 19, 13, 23, 24))) for row in rows)
+    launch, horizon = orjson.loads(members["launch.json"]), manifest["problem"]["horizon"]
+    launch["totals"] = with_unfinished(launch.get("totals", {}), steps, horizon)
+    members["launch.json"] = orjson.dumps(launch)

@@ -7,7 +7,7 @@ from typing import Literal
 from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.records import Counters
 from ctpsrl.agent.segmented_problem import SegmentedProblem
-from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED, AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Table
@@ -106,6 +106,16 @@ def view_of(
             f"{counters.out_of_range:,} rewards were refused because they were not "
             f"{problem.reward}. Any that were not sent again are learned as the nearest valid "
             "reward. Widen the problem's range, or set `clip_rewards`."
+        )
+    if agent.settings.halt_on_harm and agent.settings.traffic > MOST_TRAFFIC_WHILE_WATCHED:
+        warnings.append(
+            Message(
+                "Harm shows only by comparison. So with {option}, {share:.0%} of the episodes get "
+                "their baseline action. Requests without one are not watched.",
+                code="held_back",
+                option=Option("halt_on_harm"),
+                share=1 - MOST_TRAFFIC_WHILE_WATCHED,
+            )
         )
     if counters.halted:
         warnings.append(

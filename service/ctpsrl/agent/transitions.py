@@ -14,7 +14,7 @@ def record(
 ) -> TransitionResponse | Refusal:
     """Record one outcome or correction. A refusal is returned, not raised."""
     try:
-        decision, reward = _decision_of(journal, transition), transition.reward
+        decision, reward = decision_of(journal, transition), transition.reward
         if reward is not None and not journal.problem.reward.admits(reward):
             _handle_out_of_range(journal, decision, reward, changes)
         if transition.correction is None:
@@ -26,7 +26,8 @@ def record(
     return TransitionResponse(decision.episode, decision.step, status)
 
 
-def _decision_of(journal: Journal, transition: Transition) -> Decision:
+def decision_of(journal: Journal, transition: Transition) -> Decision:
+    """Return the decision that a transition refers to, or raise `NotFound`."""
     if transition.episode is not None:
         key = transition.episode, journal.problem.step_of(transition.step)
         if decision := journal.decisions.get(key):
@@ -79,10 +80,13 @@ def _report(
         status = outcomes.report(journal.problem, decision, transition, journal.now)
     if status != "duplicate":
         journal.counters.late += status == "late" and not was_late
-        decision.event = decision.event or transition.event
         if decision.deadline is None:
             _learn_unless_waiting(journal, decision, changes)
         _mark_reported(journal, decision, changes)
+    if transition.event is not None and decision.event is None:
+        # Even a duplicate's id is kept, or its repeat would be taken for a new reward.
+        decision.event = transition.event
+        changes.reported[decision.episode, decision.step] = decision
     if taken is not None:
         # The outcome still counts for the action served, because overrides may be confounded.
         decision.taken = taken

@@ -18,6 +18,9 @@ from ctpsrl.domain.fields import (
 from ctpsrl.domain.problem import ProblemSpec, canonical
 from ctpsrl_client.messages import Message, give
 
+# With `halt_on_harm`, the rest of the traffic is held back, because harm shows only by comparison.
+MOST_TRAFFIC_WHILE_WATCHED = 0.95
+
 
 def _setting(default: Any, description: str, **constraints: float) -> Any:
     """Declare a setting. Pydantic reads the metadata as the arguments of a `Field`."""

@@ -14,6 +14,9 @@ first, sum s^2, is right under any effect. The second comes from the assignment 
 It is right when there is no effect, even if a few units make most of the episodes. Robbins' mixture
 then gives an asymptotic confidence sequence, as in Waudby-Smith et al., "Time-uniform central limit
 theory and asymptotic confidence sequences".
+
+For the lower end, every unfinished episode is given the lowest return in the agent's arm and the
+highest in the baseline's. For the upper end it is the other way round. See `cohorts`.
 """
 
 import math
@@ -22,31 +25,44 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctpsrl.inference.cohorts import Cohort, Span, Sums
 from ctpsrl.inference.comparison.sampling_error import Scores, critical_value, sampling_error
 
 ERROR = 0.05
 FALSE_ALARMS = 0.01
 
 
-class Span(NamedTuple):
-    """The range of an episode's return."""
+class Interval(NamedTuple):
+    """`is_vague` is true if unfinished episodes add more to the width than sampling error does."""
 
-    least: float
-    most: float
+    lower: float
+    upper: float
+    is_vague: bool
 
 
 @dataclass(slots=True)
 class UnitTotals:
-    """Sums over one unit's episodes: of A - p, of sqrt(p (1 - p)), and of each times y."""
+    """Sums over one unit's episodes: of A - p, of sqrt(p (1 - p)), and of each times y.
+
+    `shadowed` counts its episodes in shadow mode.
+    """
 
     assigned: float = 0.0
     assigned_return: float = 0.0
     spread: float = 0.0
     spread_return: float = 0.0
+    shadowed: float = 0.0
+
+    def add(self, is_agent: bool, traffic: float, count: int, earned: float) -> None:
+        assigned, spread = is_agent - traffic, math.sqrt(traffic * (1 - traffic))
+        self.assigned += assigned * count
+        self.assigned_return += assigned * earned
+        self.spread += spread * count
+        self.spread_return += spread * earned
 
 
 @dataclass(slots=True)
-class _Squares:
+class _Squares(Sums):
     """Totals that give the sum over units of (x_return - c x)^2, for any centre c."""
 
     plain: float = 0.0
@@ -63,7 +79,7 @@ class _Squares:
 
 
 @dataclass(slots=True)
-class ArmTotals:
+class ArmTotals(Sums):
     episodes: int = 0
     weight: float = 0.0
     weighted_return: float = 0.0
@@ -74,95 +90,139 @@ class ArmTotals:
     def mean(self) -> float | None:
         return self.weighted_return / self.weight if self.weight else None
 
+    def add(self, weight: float, earned: float, count: int = 1) -> None:
+        self.episodes += count
+        self.weight += count * weight
+        self.weighted_return += count * weight * earned
+        self.squared_weight += count * weight**2
+        if not self.episodes:
+            # Rounding must not leave a trace of episodes that were added and removed.
+            self.weight = self.weighted_return = self.squared_weight = 0.0
+
 
 @dataclass(slots=True)
-class LiftTotals:
+class LiftTotals(Cohort):
+    """Totals of the episodes that began while the traffic was split.
+
+    The methods take the totals of an episode's unit, and the `sign` with which it counts there.
+    """
+
     agent: ArmTotals = field(default_factory=ArmTotals)
     baseline: ArmTotals = field(default_factory=ArmTotals)
+    agent_unfinished: ArmTotals = field(default_factory=ArmTotals)
+    baseline_unfinished: ArmTotals = field(default_factory=ArmTotals)
     observed: _Squares = field(default_factory=_Squares)
     by_design: _Squares = field(default_factory=_Squares)
 
-    def add(self, unit: UnitTotals, is_agent: bool, traffic: float, earned: float) -> None:
-        """Add an episode. `traffic` is between 0 and 1. An episode with no unit is its own unit."""
-        arm, assigned = self.agent if is_agent else self.baseline, is_agent - traffic
-        arm.episodes += 1
-        arm.weight += abs(assigned)
-        arm.weighted_return += abs(assigned) * earned
-        arm.squared_weight += assigned**2
-        self._add_squares(unit, -1)
-        spread = math.sqrt(traffic * (1 - traffic))
-        unit.assigned += assigned
-        unit.assigned_return += assigned * earned
-        unit.spread += spread
-        unit.spread_return += spread * earned
-        self._add_squares(unit, +1)
+    def begin(self, is_agent: bool, traffic: float, count: int = 1) -> None:
+        """Add an unfinished episode, or with a `count` of -1 remove it."""
+        self.unfinished += count
+        arm = self.agent_unfinished if is_agent else self.baseline_unfinished
+        arm.add(abs(is_agent - traffic), 0.0, count)
+
+    def finish(
+        self, unit: UnitTotals, sign: int, is_agent: bool, traffic: float, earned: float
+    ) -> None:
+        self.begin(is_agent, traffic, -1)
+        self.finished += 1
+        (self.agent if is_agent else self.baseline).add(abs(is_agent - traffic), earned)
+        self._add_to_unit(unit, is_agent, traffic, sign, sign * earned)
 
     def correct(
-        self, unit: UnitTotals | None, is_agent: bool, traffic: float, earlier: float, earned: float
+        self, unit: UnitTotals, sign: int, is_agent: bool, traffic: float, change: float
     ) -> None:
-        """Change the return of an episode that was added with the return `earlier`."""
-        assigned, spread = is_agent - traffic, math.sqrt(traffic * (1 - traffic))
-        unit = unit or UnitTotals(assigned, assigned * earlier, spread, spread * earlier)
+        """Change the return of a finished episode."""
         arm = self.agent if is_agent else self.baseline
-        arm.weighted_return += abs(assigned) * (earned - earlier)
-        self._add_squares(unit, -1)
-        unit.assigned_return += assigned * (earned - earlier)
-        unit.spread_return += spread * (earned - earlier)
-        self._add_squares(unit, +1)
+        arm.weighted_return += abs(is_agent - traffic) * change
+        self._add_to_unit(unit, is_agent, traffic, 0, sign * change)
 
-    def _add_squares(self, unit: UnitTotals, sign: int) -> None:
-        self.observed.add(unit.assigned, unit.assigned_return, sign)
-        self.by_design.add(unit.spread, unit.spread_return, sign)
+    def _add_to_unit(
+        self, unit: UnitTotals, is_agent: bool, traffic: float, count: int, earned: float
+    ) -> None:
+        self.observed.add(unit.assigned, unit.assigned_return, -1)
+        self.by_design.add(unit.spread, unit.spread_return, -1)
+        unit.add(is_agent, traffic, count, earned)
+        self.observed.add(unit.assigned, unit.assigned_return, +1)
+        self.by_design.add(unit.spread, unit.spread_return, +1)
 
-    def _critical_value(self, error: float) -> float:
-        """Return the sequential critical value, which is smallest at about 8,000 episodes."""
-        return critical_value(error, self.agent.weight + self.baseline.weight)
+    @property
+    def design_effect(self) -> float:
+        """The factor by which units with several episodes multiply the variance, at most."""
+        independent = self.agent.squared_weight + self.baseline.squared_weight
+        return max(self.by_design.plain / independent, 1.0) if independent else 1.0
 
-    def interval(self, span: Span) -> tuple[float | None, float, float]:
-        """Return the estimate, or None if an arm has no episodes, and the interval's ends."""
-        agent, baseline, widest = self.agent, self.baseline, span.most - span.least
-        if agent.mean is None or baseline.mean is None:
-            return None, -widest, widest
-        estimate, weight = agent.mean - baseline.mean, agent.weight + baseline.weight
+    @property
+    def estimate(self) -> float | None:
+        """The difference between the means of the finished episodes, if both arms have some."""
+        agent, baseline = self.agent.mean, self.baseline.mean
+        return None if agent is None or baseline is None else agent - baseline
+
+    def _end(self, span: Span, of_agent: float, of_baseline: float) -> tuple[float, float]:
+        """Return the estimate and its sampling error if unfinished episodes had these returns."""
+        agent = self.agent + self.agent_unfinished
+        baseline = self.baseline + self.baseline_unfinished
+        agent.weighted_return += self.agent_unfinished.weight * of_agent
+        baseline.weighted_return += self.baseline_unfinished.weight * of_baseline
+        weight = agent.weight + baseline.weight
         centre = (agent.weighted_return + baseline.weighted_return) / weight
         # Add one episode at the far end of the range, to allow for a jackpot not yet seen.
         size = max(arm.squared_weight / arm.weight for arm in (agent, baseline))
         unseen = (size * max(span.most - centre, centre - span.least)) ** 2
-        variance = max(self.observed.about(centre), self.by_design.about(centre)) + unseen
+        unknown = self.design_effect * (
+            self.agent_unfinished.squared_weight * (of_agent - centre) ** 2
+            + self.baseline_unfinished.squared_weight * (of_baseline - centre) ** 2
+        )
+        variance = max(self.observed.about(centre), self.by_design.about(centre)) + unseen + unknown
         error = math.sqrt(variance) * weight / (2 * agent.weight * baseline.weight)
-        half = self._critical_value(ERROR) * error
-        return estimate, max(estimate - half, -widest), min(estimate + half, widest)
+        estimate = agent.weighted_return / agent.weight - baseline.weighted_return / baseline.weight
+        return estimate, critical_value(ERROR, weight) * error
+
+    def interval(self, span: Span) -> Interval:
+        if self.estimate is None:
+            return Interval(-span.width, span.width, is_vague=False)
+        low, below = self._end(span, span.least, span.most)
+        high, above = self._end(span, span.most, span.least) if self.unfinished else (low, below)
+        lower, upper = max(low - below, -span.width), min(high + above, span.width)
+        return Interval(lower, upper, is_vague=high - low > below + above)
+
+    def width(self, span: Span) -> float:
+        lower, upper, _ = self.interval(span)
+        return upper - lower
 
     def imbalance(self) -> int:
-        """Test whether the arms' numbers of finished episodes match the traffic share.
+        """Test whether the arms' numbers of episodes match the traffic share.
 
         Return 1 if the agent's arm clearly has too many, -1 if too few, and otherwise 0. At most
         `FALSE_ALARMS` of all launches get a false alarm.
         """
-        excess = self.agent.weight - self.baseline.weight
+        agent, baseline = self.agent, self.baseline
+        excess = agent.weight - baseline.weight
         variance = max(self.observed.plain, self.by_design.plain) + 1
-        allowed = self._critical_value(FALSE_ALARMS) * math.sqrt(variance)
+        allowed = critical_value(FALSE_ALARMS, agent.weight + baseline.weight) * math.sqrt(variance)
+        allowed += self.agent_unfinished.weight + self.baseline_unfinished.weight
         return (excess > allowed) - (excess < -allowed)
 
 
 @dataclass(slots=True)
-class ShadowTotals:
+class ShadowTotals(Cohort):
     """Totals of the episodes that got the baseline action while the traffic share was 0.
 
     `returns` and `squares` cover only the episodes in which the agent would have acted differently.
+    `unit_squares` is the sum over units of the square of their number of episodes.
     """
 
-    episodes: int = 0
     agreed: int = 0
     returns: float = 0.0
     squares: float = 0.0
+    unit_squares: float = 0.0
 
-    def add(self, agrees: bool, earned: float) -> None:
-        self.episodes += 1
+    def finish(self, unit: UnitTotals, sign: int, agrees: bool, earned: float) -> None:
+        self.unfinished -= 1
+        self.finished += 1
         self.agreed += agrees
-        if not agrees:
-            self.returns += earned
-            self.squares += earned**2
+        self.unit_squares += 2 * sign * unit.shadowed + 1
+        unit.shadowed += sign
+        self.correct(agrees, 0.0, earned)
 
     def correct(self, agrees: bool, earlier: float, earned: float) -> None:
         if not agrees:
@@ -173,21 +233,29 @@ class ShadowTotals:
         """Bound the agent's gain, with an interval that is valid at any time.
 
         The gain is 0 where the agent agreed. Elsewhere it could have earned any possible return.
+        A unit's episodes are taken to be fully correlated, which leaves (sum n)^2 / sum n^2
+        independent ones (Kish's effective sample size).
         """
-        n, others, widest = self.episodes, self.episodes - self.agreed, span.most - span.least
+        total, others = self.finished + self.unfinished, self.finished - self.agreed
+        if not self.finished:
+            return -span.width, span.width
         mean = self.returns / max(others, 1)
         variance = max(self.squares / max(others, 1) - mean**2, 0.0)
+        shares = np.array([self.agreed, others, self.unfinished]) / total
+        n = total * min(self.finished / max(self.unit_squares, 1), 1)
 
         def worst_case(loss: float) -> float:
             """Return an upper limit for the mean loss, given the mean `loss` where it disagreed."""
-            overall = loss * others / n
-            influences = np.array([overall, overall - loss, overall - widest]) / n
-            scores = Scores(
-                np.array([self.agreed, others], float),
-                influences[:2],
-                np.array([0.0, variance / n**2]),
-                influences[[0, 2]],
-            )
-            return min(overall + sampling_error(scores, critical_value(ERROR, n), added=1), widest)
+            losses = np.array([0.0, loss, span.width])
+            overall = float(shares @ losses)
+            means = (overall - losses) / n
+            worst = np.array([means[0], means[2], 0.0])
+            scores = Scores(n * shares, means, np.array([0.0, variance / n**2, 0.0]), worst)
+            error = sampling_error(scores, critical_value(ERROR, n), added=1)
+            return min(overall + error, span.width)
 
         return -worst_case(mean - span.least), worst_case(span.most - mean)
+
+    def width(self, span: Span) -> float:
+        lower, upper = self.interval(span)
+        return upper - lower

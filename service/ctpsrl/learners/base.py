@@ -18,7 +18,7 @@ from ctpsrl.inference.counts import Counts, Table
 from ctpsrl.jit import Floats
 
 Model = TypeVar("Model")
-Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck"]
+Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck", "baseline"]
 # An observation, an action, the reward and what followed, as `step_cells` takes them.
 Step = tuple[int, int, float, int]
 # A set of allowed actions (None for all), and how often it was seen.

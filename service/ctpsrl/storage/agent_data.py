@@ -51,7 +51,7 @@ class Agents(Protocol):
     ) -> list[AgentRow]:
         """Return a problem's agents with an id above `after`, in order."""
 
-    def create(self, problem_id: int, name: str, settings: AgentSettings) -> None:
+    def create(self, problem_id: int, name: str, settings: AgentSettings, salt: str) -> None:
         """Create an agent with no experience."""
 
     def update(self, agent_id: int, **fields: Any) -> None:
@@ -60,8 +60,11 @@ class Agents(Protocol):
     def save_counters(self, locked: AgentRow) -> None:
         """Store the counters and the revision of a row that was changed in place."""
 
-    def delete(self, agent_id: int) -> None:
-        """Delete the agent with everything that it recorded."""
+    def delete(self, agent: AgentRow) -> None:
+        """Delete the agent with everything that it recorded. Lock its problem first."""
+
+    def count_deleted(self, problem_id: int, name: str) -> int:
+        """Return how many of the problem's agents with this name have been deleted."""
 
 
 class Decisions(Protocol):
@@ -187,8 +190,8 @@ class Launches(Protocol):
     def save_units(self, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
         """Replace the totals of these units."""
 
-    def erase_units(self, agent_id: int, keys: Collection[int]) -> None:
-        """Delete the totals of these units."""
+    def erase_units(self, agent_id: int, keys: Collection[int] | None) -> None:
+        """Delete the totals of these units, or of all."""
 
 
 class Models(Protocol):

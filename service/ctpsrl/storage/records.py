@@ -103,6 +103,7 @@ class AgentRow(Counters):
     problem_name: str
     problem_revision: int
     now: float
+    salt: str
     bounds_version: int | None = None
     revision: int = 0
     model: FitState = field(default_factory=FitState)

@@ -20,27 +20,32 @@ def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: 
 def baseline_of(
     problem: ProblemSpec, settings: AgentSettings, context: DecisionContext, is_needed: bool
 ) -> int | None:
-    """Return the validated baseline action. Both arms check it, so a mistake shows at once."""
-    baseline, field = context.baseline, "baseline"
+    """Return the request's baseline action, or else the default action if it may be served.
+
+    Both arms check it, so that a mistake shows at once.
+    """
+    baseline, offered, field = context.baseline, context.offered, "baseline"
     if baseline is None and settings.uses_baseline:
         detail = "The agent `uses_baseline`, so a request needs a `baseline`: the staff's choice."
         raise Invalid("baseline_required", detail)
-    if baseline is None and is_needed:
-        if settings.default_action is None or context.fallback:
-            raise Invalid(
-                "baseline_required",
-                "The agent does not decide all the traffic, so a request needs a `baseline`: the "
-                "action that you would take without it. "
-                + Message("Or set the agent's {option}.", option=Option("default_action")),
-            )
+    if baseline is None and settings.default_action is not None and not context.fallback:
         baseline, field = problem.actions.find(settings.default_action), "default_action"
-    if baseline is not None and context.offered is not None and baseline not in context.offered:
+    if baseline is None and is_needed:
         raise Invalid(
-            "baseline_not_allowed",
-            f"The `{field}` is {problem.actions[baseline]!r}, which is not allowed or not "
-            "available here. Give a `baseline` that is.",
+            "baseline_required",
+            "The traffic is split, so a request needs a `baseline`: the action that you would take "
+            "without the agent. "
+            + Message("Or set the agent's {option}.", option=Option("default_action")),
         )
-    return baseline
+    if baseline is None or offered is None or baseline in offered:
+        return baseline
+    if context.baseline is None and not is_needed:
+        return None
+    raise Invalid(
+        "baseline_not_allowed",
+        f"The `{field}` is {problem.actions[baseline]!r}, which is not allowed or not available "
+        "here. Give a `baseline` that is.",
+    )
 
 
 def apply_floor(

@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+import secrets
 from collections.abc import Callable, Collection, Sequence
 
 from ctpsrl.agent.decision_requests import DecisionContext
@@ -14,8 +15,14 @@ DRAWS_PER_DECISION = 4
 _BITS = 53
 
 
-def salt_of(problem: str, agent: str) -> str:
-    return f"{problem}/{agent}"
+def new_salt(problem: str, agent: str, seed: int | None, earlier_agents: int) -> str:
+    """Return the text that makes a new agent's arms independent of every other agent's.
+
+    `earlier_agents` counts the deleted agents of the same name. A seed makes the salt repeatable.
+    """
+    if seed is None:
+        return secrets.token_hex(8)
+    return f"{problem}/{agent}" + f"/{earlier_agents}" * bool(earlier_agents)
 
 
 def unit_key(salt: str, unit: str) -> int:

@@ -1,16 +1,21 @@
 """The response that reports an agent's lift over the baseline."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ctpsrl.agent.launch.totals import Launch, span_of
+from ctpsrl.agent.launch.totals import Launch, Measurement, measure, span_of
+from ctpsrl.agent.records import Decision
+from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import Goal, ProblemSpec
-from ctpsrl.inference.lift import ERROR, FALSE_ALARMS, ArmTotals, LiftTotals
+from ctpsrl.inference.cohorts import up_to_cut_off
+from ctpsrl.inference.lift import ERROR, FALSE_ALARMS, LiftTotals
 from ctpsrl.reports.comparisons.records import Assumption, Verdict
 from ctpsrl.reports.comparisons.statements import figures
+from ctpsrl_client.messages import Message, Option
 
 _ASSUMPTIONS = [
     Assumption(
@@ -19,14 +24,16 @@ _ASSUMPTIONS = [
         "a unit counts as a unit of its own.",
     ),
     Assumption(
-        "outcomes_reported_alike",
-        "Whether and when an outcome is reported does not depend on the arm.",
-    ),
-    Assumption(
         "mean_over_the_launch",
         "The lift is the mean gain since the traffic was first split, early learning included.",
     ),
 ]
+_WITHIN_THE_WINDOW = Assumption(
+    "within_the_window",
+    "A reward is what arrives within the reward window. Anything later does not count.",
+)
+# A unit is named if it multiplies the variance by more than this.
+_DOMINANCE = 2
 
 
 @dataclass(frozen=True)
@@ -79,8 +86,10 @@ class TrafficChange:
 class Lift:
     """The agent's mean return minus the baseline's, in the reward's own sign.
 
-    The interval is a confidence sequence, so it stays valid however often it is checked. The
-    wording of `statement` and `warnings` may change between releases.
+    The interval is an asymptotic confidence sequence, so it may be checked at any time. It covers
+    the first `counted` episodes of the split traffic, and allows any return for those among them
+    that have not finished. `unfinished` counts all such episodes, counted or not. The wording of
+    `statement` and `warnings` may change between releases.
     """
 
     estimate: float | None
@@ -89,6 +98,8 @@ class Lift:
     verdict: Verdict
     statement: str
     arms: Arms
+    counted: int
+    unfinished: int
     shadow: Shadow | None
     confidence: float
     goal: Goal
@@ -98,27 +109,36 @@ class Lift:
     traffic_history: list[TrafficChange]
 
 
-def lift_of(problem: ProblemSpec, launch: Launch) -> Lift:
-    totals, shadowed, span = launch.totals.lift, launch.totals.shadow, span_of(problem)
-    estimate, lower, upper = totals.interval(span)
+def lift_of(
+    problem: ProblemSpec,
+    settings: AgentSettings,
+    launch: Launch,
+    recent_decisions: Callable[[], Sequence[Decision]],
+) -> Lift:
+    totals, span = launch.totals, span_of(problem)
+    lift, everything = measure(totals.split, span), sum(totals.split, LiftTotals())
     verdicts: dict[int, Verdict] = {1: "better", -1: "worse", 0: "open"}
-    verdict = verdicts[problem.shape.sign * ((lower > 0) - (upper < 0))]
+    verdict = verdicts[problem.shape.sign * ((lift.lower > 0) - (lift.upper < 0))]
     shadow = None
-    if shadowed.episodes:
-        agreement = shadowed.agreed / shadowed.episodes
-        shadow = Shadow(shadowed.episodes, agreement, *shadowed.interval(span))
+    if finished := sum(cohort.finished for cohort in totals.shadow):
+        agreement = sum(cohort.agreed for cohort in totals.shadow) / finished
+        shadow = Shadow(finished, agreement, *up_to_cut_off(totals.shadow, span).interval(span))
+    is_withheld = lift.estimate is None and lift.counted.estimate is not None
+    arms = [(everything.agent, lift.counted.agent), (everything.baseline, lift.counted.baseline)]
     return Lift(
-        estimate,
-        lower,
-        upper,
+        lift.estimate,
+        lift.lower,
+        lift.upper,
         verdict,
-        _statement(estimate, lower, upper, verdict, shadow),
-        Arms(_arm(totals.agent), _arm(totals.baseline)),
+        _statement(lift, verdict, everything, shadow, settings),
+        Arms(*(Arm(own.episodes, None if is_withheld else counted.mean) for own, counted in arms)),
+        lift.counted.finished + lift.counted.unfinished,
+        everything.unfinished,
         shadow,
         1 - ERROR,
         problem.goal,
-        _ASSUMPTIONS,
-        list(_warnings(totals)),
+        [*_ASSUMPTIONS, _WITHIN_THE_WINDOW] if settings.reward_window else _ASSUMPTIONS,
+        [*_imbalance(lift.counted), *_dominant_unit(everything, recent_decisions)],
         [
             LiftPoint(utc_datetime(p.at), p.episodes, p.estimate, p.lower, p.upper)
             for p in launch.points
@@ -127,13 +147,23 @@ def lift_of(problem: ProblemSpec, launch: Launch) -> Lift:
     )
 
 
-def _arm(totals: ArmTotals) -> Arm:
-    return Arm(totals.episodes, totals.mean)
-
-
 def _statement(
-    estimate: float | None, lower: float, upper: float, verdict: Verdict, shadow: Shadow | None
+    lift: Measurement,
+    verdict: Verdict,
+    everything: LiftTotals,
+    shadow: Shadow | None,
+    settings: AgentSettings,
 ) -> str:
+    estimate, lower, upper, _ = lift
+    if estimate is None and everything.unfinished:
+        begun = everything.finished + everything.unfinished
+        waiting = (
+            f"No verdict yet: {everything.unfinished:,} of {begun:,} episodes have no final "
+            "outcome, and those that finish first may not be typical."
+        )
+        template = " Report every outcome, zeros included, or set {window} and {default}."
+        remedy = Message(template, window=Option("reward_window"), default=Option("default_reward"))
+        return waiting if settings.reward_window else waiting + remedy
     if estimate is None and shadow:
         low, high = figures(shadow.lower, shadow.upper)
         return (
@@ -156,12 +186,28 @@ def _statement(
     return f"{order} by {low} to {high} per episode (about {best})."
 
 
-def _warnings(totals: LiftTotals) -> Iterator[str]:
+def _imbalance(totals: LiftTotals) -> Iterator[str]:
     if sign := totals.imbalance():
         fewer = "baseline's" if sign > 0 else "agent's"
         yield (
-            f"The {fewer} arm has fewer finished episodes than the traffic explains, so the lift "
-            "may be biased. Its outcomes go missing more often or come later, or its units return "
-            "less. Report every outcome, or set `reward_window`. Chance alone gives this warning "
-            f"in at most {FALSE_ALARMS:.0%} of launches."
+            f"The {fewer} arm has fewer episodes than the traffic explains, so its units may "
+            "return less often. The lift compares returns per episode, and does not count that. "
+            f"Chance alone gives this warning in at most {FALSE_ALARMS:.0%} of launches."
         )
+
+
+def _dominant_unit(
+    totals: LiftTotals, recent_decisions: Callable[[], Sequence[Decision]]
+) -> Iterator[str]:
+    if totals.design_effect <= _DOMINANCE:
+        return
+    starts = [each for each in recent_decisions() if not each.step and each.traffic]
+    sizes = Counter(each.unit for each in starts if each.unit is not None)
+    squares = len(starts) + sum(size * (size - 1) for size in sizes.values())
+    for unit, size in sizes.most_common(1):
+        if squares > _DOMINANCE * (squares - size * (size - 1)):
+            yield (
+                f"The unit {unit!r} has {size / len(starts):.0%} of the recent episodes, which "
+                "makes the interval much wider. If it is a placeholder and not one customer, send "
+                "those requests without a `unit`."
+            )

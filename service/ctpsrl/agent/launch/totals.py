@@ -1,29 +1,34 @@
 """The running totals of a launch, which outlast the decisions that they came from."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import astuple, dataclass, field
+from typing import Literal, NamedTuple
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.agent.outcomes import is_last_step
-from ctpsrl.agent.records import Decision
+from ctpsrl.agent.records import Decision, Enrolment
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.cohorts import Span, cohort_for_new, cohort_of, up_to_cut_off
 from ctpsrl.inference.counts import END
-from ctpsrl.inference.lift import LiftTotals, ShadowTotals, Span, UnitTotals
+from ctpsrl.inference.lift import LiftTotals, ShadowTotals, UnitTotals
 
 # A point is kept whenever the episodes have grown by this factor, which gives a few hundred.
 _GROWTH, _FIRST_POINT = 1.06, 20
 _CHANGES_KEPT = 200
+# Pooling makes a variance uncertain by sqrt(2 / pools), and so an interval's width by about 1%.
+_POOLS = 4096
 
 
 @dataclass(frozen=True, slots=True)
 class FinishedEpisode:
     """An episode whose return is final, in the arm where it began.
 
-    If `earlier` is set, the episode was already counted with that return, and is being corrected.
+    `number` is that of its first decision. If `earlier` is set, the episode was already counted
+    with that return, and is being corrected.
     """
 
+    number: int
     unit: int | None
     is_agent: bool
     traffic: float | None
@@ -50,41 +55,102 @@ class TrafficEvent:
 
 @dataclass(slots=True)
 class Totals:
-    lift: LiftTotals = field(default_factory=LiftTotals)
-    shadow: ShadowTotals = field(default_factory=ShadowTotals)
+    """The cohorts of the split traffic and of shadow mode, oldest first.
+
+    Once `is_pooled`, nothing is kept about any single unit. See `pool`.
+    """
+
+    split: list[LiftTotals] = field(default_factory=lambda: [LiftTotals()])
+    shadow: list[ShadowTotals] = field(default_factory=lambda: [ShadowTotals()])
     next_point: int = _FIRST_POINT
+    is_pooled: bool = False
+
+    def enrol(self, enrolments: Iterable[Enrolment]) -> None:
+        for number, is_agent, traffic, count in enrolments:
+            find = cohort_for_new if count > 0 else cohort_of
+            if traffic:
+                find(self.split, number).begin(is_agent, traffic, count)
+            else:
+                find(self.shadow, number).unfinished += count
+
+    def place_of(self, unit: int) -> tuple[int, int]:
+        """Return the key of the totals that hold a unit, and the sign with which it counts."""
+        if not self.is_pooled:
+            return unit, 1
+        rest, pool = divmod(unit, _POOLS)
+        return -1 - pool, 1 if rest % 2 else -1
+
+    def pool(self, units: dict[int, UnitTotals]) -> dict[int, UnitTotals]:
+        """Merge all units into a fixed number of pools, and return the totals of those.
+
+        Each unit joins its pool with a random sign. The sum of the pools' squares then estimates
+        the sum of the units' squares without bias, also when units return later (Alon, Matias and
+        Szegedy, "The space complexity of approximating the frequency moments").
+        """
+        self.is_pooled = True
+        pools: dict[int, UnitTotals] = {}
+        for unit, own in units.items():
+            key, sign = self.place_of(unit)
+            sums = zip(astuple(pools.get(key, UnitTotals())), astuple(own), strict=True)
+            pools[key] = UnitTotals(*(pooled + sign * added for pooled, added in sums))
+        return pools
 
     def add(self, episodes: Iterable[FinishedEpisode], units: dict[int, UnitTotals]) -> None:
         """Add the episodes. `units` must hold their known units, and receives the new ones."""
         for each in episodes:
-            if each.traffic is None:
+            if (traffic := each.traffic) is None:
                 continue
-            if each.earlier is not None and each.traffic:
-                own = None if each.unit is None else units.get(each.unit)
-                self.lift.correct(own, each.is_agent, each.traffic, each.earlier, each.earned)
-            elif each.earlier is not None:
-                self.shadow.correct(each.agrees, each.earlier, each.earned)
-            elif each.traffic:
-                unit = (
-                    UnitTotals() if each.unit is None else units.setdefault(each.unit, UnitTotals())
-                )
-                self.lift.add(unit, each.is_agent, each.traffic, each.earned)
+            key, sign = (None, 1) if each.unit is None else self.place_of(each.unit)
+            if key is None or (unit := units.get(key)) is None:
+                unit = UnitTotals()
+                if each.earlier is not None:
+                    unit.add(each.is_agent, traffic, sign, sign * each.earlier)
+                elif key is not None:
+                    units[key] = unit
+            if traffic and each.earlier is None:
+                split = cohort_of(self.split, each.number)
+                split.finish(unit, sign, each.is_agent, traffic, each.earned)
+            elif traffic and each.earlier is not None:
+                split = cohort_of(self.split, each.number)
+                split.correct(unit, sign, each.is_agent, traffic, each.earned - each.earlier)
+            elif each.earlier is None:
+                cohort_of(self.shadow, each.number).finish(unit, sign, each.agrees, each.earned)
             else:
-                self.shadow.add(each.agrees, each.earned)
+                cohort_of(self.shadow, each.number).correct(each.agrees, each.earlier, each.earned)
 
     def new_point(self, problem: ProblemSpec, now: float) -> Point | None:
-        episodes = self.lift.agent.episodes + self.lift.baseline.episodes
+        episodes = sum(cohort.finished for cohort in self.split)
         if episodes < self.next_point:
             return None
-        estimate, lower, upper = self.lift.interval(span_of(problem))
-        if estimate is None:
-            return None
         self.next_point = int(episodes * _GROWTH) + _FIRST_POINT
-        return Point(now, episodes, estimate, lower, upper)
+        lift = measure(self.split, span_of(problem))
+        if lift.estimate is None:
+            return None
+        return Point(now, episodes, lift.estimate, lift.lower, lift.upper)
 
     def is_harmful(self, problem: ProblemSpec) -> bool:
-        _, lower, upper = self.lift.interval(span_of(problem))
-        return upper < 0 if problem.goal == "max" else lower > 0
+        lift = measure(self.split, span_of(problem))
+        return lift.upper < 0 if problem.goal == "max" else lift.lower > 0
+
+
+class Measurement(NamedTuple):
+    """The lift, from the episodes that were `counted`.
+
+    `estimate` is None if an arm has no finished episode, or if unknown outcomes leave the question
+    open, because the finished episodes may then be an unfair sample.
+    """
+
+    estimate: float | None
+    lower: float
+    upper: float
+    counted: LiftTotals
+
+
+def measure(cohorts: list[LiftTotals], span: Span) -> Measurement:
+    counted = up_to_cut_off(cohorts, span)
+    lower, upper, is_vague = counted.interval(span)
+    estimate = None if is_vague and lower <= 0 <= upper else counted.estimate
+    return Measurement(estimate, lower, upper, counted)
 
 
 @dataclass
@@ -132,7 +198,10 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
         first, earned = steps[0], sum(step.learned_reward or 0.0 for step in steps)
         gains = [reward - old for reward, old in within if old is not None]
         yield FinishedEpisode(
-            unit_key(journal.salt, first.unit) if first.unit and first.traffic else None,
+            first.number,
+            unit_key(journal.salt, first.unit)
+            if first.unit and first.traffic is not None
+            else None,
             first.arm == "agent",
             first.traffic,
             earned,

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from ctpsrl.agent import decisions
 from ctpsrl.agent.decision_requests import (
@@ -19,11 +20,17 @@ from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.catalog.segments import freeze_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.jit import Floats
 from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import AgentRow
 
 Results = list[DecisionResponse | Refusal]
 SizeCheck = Callable[[LoadedAgent, int], None]
 """Given the agent and the number of episodes to draw for, raises if the batch is too large."""
+
+
+def _logged_rows(context: Context, tx: Transaction, row: AgentRow) -> Floats:
+    return context.catalog.state(tx, row.problem_id, row.problem_name, row.problem_revision).rows
 
 
 def decide(
@@ -43,7 +50,8 @@ def decide(
         contexts = [each for each in resolved if isinstance(each, DecisionContext)]
         tx.decisions.load_for_decisions(row, journal, contexts)
         needing = decisions.needing_plans(journal, contexts)
-        update = cached.read_update(tx, row) if needing else None
+        is_safe = row.settings.mode == "safe"
+        update = cached.read_update(tx, row) if needing or is_safe else None
 
     if may_add_labels and len(contexts) < len(requests):
         observations = (request.observation for request in requests)
@@ -63,7 +71,7 @@ def decide(
             if check_size:
                 check_size(loaded, len(needing))
             drawn = draw_plans(context, cached, loaded, list(needing.values()), counters, read_at)
-            journal.servable = loaded.maker.servable
+            journal.unlogged = loaded.maker.rank_unlogged(contexts) if is_safe else None
         plans = dict(zip(needing, drawn, strict=True))
         storage.prepare_plans(drawn)
     draws, changes = counters.draws - row.draws, JournalChanges()
@@ -76,6 +84,7 @@ def decide(
 
     def commit(tx: Transaction) -> Results:
         locked = tx.decisions.lock_for_decisions(row, journal, contexts)
+        journal.logged_rows = partial(_logged_rows, context, tx, locked)
         results = respond()
         locked.draws += draws
         save_journal(context, tx, locked, journal, changes)

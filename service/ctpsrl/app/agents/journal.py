@@ -3,7 +3,7 @@
 from ctpsrl.agent.count_updates import count_delta_of
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.masks import count_masks
-from ctpsrl.app.agents.launch import count_returns
+from ctpsrl.app.agents.launch import count_returns, enrol
 from ctpsrl.app.agents.model_fits import fit_if_due
 from ctpsrl.app.context import Context
 from ctpsrl.storage.base import Transaction
@@ -27,6 +27,8 @@ def save_journal(
     if not (changes.decided or changes.reported or changes.fell_back):
         return
     tx.decisions.save(locked, changes)
+    if changes.enrolled:
+        enrol(tx, locked.id, changes.enrolled)
     if changes.settled or changes.corrected:
         count_returns(tx, locked, journal, changes, keeps_history=not context.is_embedded)
         if detectors := tx.experience.detectors_for(locked, journal, changes):

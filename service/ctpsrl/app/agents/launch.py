@@ -1,15 +1,34 @@
-"""The totals of a launch. They change in the transaction that settles an outcome."""
+"""The totals of a launch. They change in the transactions that begin and finish an episode."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.lift import Lift, lift_of
 from ctpsrl.agent.launch.totals import FinishedEpisode, Launch, finished_episodes, note_traffic
-from ctpsrl.app.agents.return_history import add_to_history
+from ctpsrl.agent.records import Enrolment
+from ctpsrl.app.agents.return_history import RECENT_DECISIONS, add_to_history
 from ctpsrl.app.context import Context
 from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
+
+
+def enrol(tx: Transaction, agent_id: int, enrolments: Sequence[Enrolment]) -> None:
+    """Count the episodes that have just begun as unfinished."""
+    totals = tx.launches.read(agent_id, LIFT_TOTALS)
+    totals.enrol(enrolments)
+    tx.launches.write(agent_id, LIFT_TOTALS, totals)
+
+
+def pool_units(tx: Transaction, agent_id: int) -> None:
+    """Stop keeping totals for each unit, so that they do not outlast the unit's decisions."""
+    totals = tx.launches.read(agent_id, LIFT_TOTALS)
+    if not totals.is_pooled:
+        pools = totals.pool(tx.launches.units(agent_id))
+        tx.launches.erase_units(agent_id, None)
+        tx.launches.save_units(agent_id, pools)
+        tx.launches.write(agent_id, LIFT_TOTALS, totals)
 
 
 def count_returns(
@@ -38,8 +57,9 @@ def _add_to_lift(
     tx: Transaction, agent_id: int, journal: Journal, finished: Sequence[FinishedEpisode]
 ) -> None:
     launches = tx.launches
-    keys = {each.unit for each in finished if each.unit is not None and each.traffic}
-    totals, units = launches.read(agent_id, LIFT_TOTALS), launches.units(agent_id, keys)
+    totals = launches.read(agent_id, LIFT_TOTALS)
+    keys = {totals.place_of(each.unit)[0] for each in finished if each.unit is not None}
+    units = launches.units(agent_id, keys)
     totals.add(finished, units)
     if point := totals.new_point(journal.problem, journal.now):
         launches.write(agent_id, LIFT_POINTS, [*launches.read(agent_id, LIFT_POINTS), point])
@@ -70,4 +90,7 @@ def get_lift(context: Context, problem: str, name: str) -> Lift:
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         spec = context.catalog.problem(tx, row.problem_id, row.problem_revision)
-        return lift_of(spec, read_launch(tx, row.id))
+        recent = partial(
+            tx.decisions.in_order, row.id, range(row.decisions, 0, -1), RECENT_DECISIONS
+        )
+        return lift_of(spec, row.settings, read_launch(tx, row.id), recent)

@@ -13,6 +13,7 @@ from ctpsrl.agent.action_probabilities import (
 )
 from ctpsrl.agent.feature_learner import Explanation, explain
 from ctpsrl.agent.feature_model import warm_up
+from ctpsrl.agent.launch.assignment import new_salt
 from ctpsrl.agent.status import AgentView, view_of
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.launch import update_traffic
@@ -127,10 +128,12 @@ def put_agent(
         spec = context.catalog.problem(tx, owner.id, owner.revision)
         settings.require_fit(spec)
         require_datasets(tx.datasets.of_problem(owner.id), settings.named_datasets)
+        salt = new_salt(problem, name, settings.seed, tx.agents.count_deleted(owner.id, name))
         if old:
-            tx.agents.update(old.id, settings=settings)
+            # A seed that is set before the first decision makes the arms repeatable too.
+            tx.agents.update(old.id, settings=settings, salt=old.salt if old.decisions else salt)
         else:
-            tx.agents.create(owner.id, name, settings)
+            tx.agents.create(owner.id, name, settings, salt)
         row = tx.agents.require(problem, name)
         update_traffic(tx, row.id, tx.decisions.journal(row, spec))
         row.revision += 1
@@ -158,10 +161,10 @@ def delete_agent(context: Context, problem: str, name: str) -> None:
 
     def work(tx: Transaction) -> tuple[int, int]:
         problem_id = tx.problems.require(problem, lock=True).id
-        agent_id = tx.agents.require(problem, name, lock=True).id
-        tx.agents.delete(agent_id)
+        row = tx.agents.require(problem, name, lock=True)
+        tx.agents.delete(row)
         release_unused_segments(tx, problem_id)
-        return problem_id, agent_id
+        return problem_id, row.id
 
     deleted = context.storage.write(work)
     context.agents.drop(lambda key: key == deleted)

@@ -56,6 +56,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         maker.learner.save(),
         launch,
         dict(experience.detectors),
+        row.salt,
     )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")
 

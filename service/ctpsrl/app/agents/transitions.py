@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from ctpsrl.agent import transitions as rules
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
+from ctpsrl.agent.records import Decision
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.context import Context
@@ -46,3 +47,20 @@ def record(
     if context.count:
         context.count("learned", len(changes.learned))
     return results
+
+
+def look_up(
+    context: Context, problem: str, agent: str, transitions: Sequence[Transition]
+) -> list[Decision | Refusal]:
+    """Return the decision that each transition would go to, and store nothing."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, agent)
+        journal = open_journal(context, tx, row)
+        tx.decisions.load_for_transitions(row, journal, transitions)
+        found: list[Decision | Refusal] = []
+        for transition in transitions:
+            try:
+                found.append(rules.decision_of(journal, transition))
+            except Refusal as refusal:
+                found.append(refusal)
+    return found

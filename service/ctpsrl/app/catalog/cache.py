@@ -4,6 +4,7 @@ import hashlib
 import threading
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.catalog.segment_counts import SegmentCountCache
@@ -19,10 +20,11 @@ from ctpsrl.inference.bounds import (
     bounds_of_cells,
     weigh_evidence,
 )
-from ctpsrl.inference.counts import total
+from ctpsrl.inference.counts import Table, lines_per_pair, total
 from ctpsrl.inference.reward_range import rescaled
 from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.inference.segments.steps import SegmentedCounts
+from ctpsrl.jit import Floats
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import BoundsRecord, DatasetRow
 
@@ -59,6 +61,12 @@ class ProblemState:
     counted: Mapping[str, SegmentedCounts] = field(default_factory=dict)
     segmented: list["ProblemState"] = field(default_factory=list)
     segmenting: threading.Lock = field(default_factory=threading.Lock)
+
+    @cached_property
+    def rows(self) -> Floats:
+        """The number of logged rows, as (observations, actions)."""
+        shape, counts = self.problem.shape, total(each.counts for _, each in self.datasets.values())
+        return lines_per_pair(shape, counts, Table.REWARDS).reshape(-1, shape.actions)
 
     def chosen(self, names: Collection[str] | None) -> list[tuple[DatasetRow, Dataset]]:
         """Return the datasets with these names, or all of them."""

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from ctpsrl.agent.erasure import Erased, new_name, scrubbed
-from ctpsrl.agent.launch.assignment import salt_of, unit_key
+from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.app.catalog.problems import problem_definition
 from ctpsrl.app.context import Context
 from ctpsrl.domain.requests import ErasureIn
@@ -81,5 +81,4 @@ def _erase_decisions(agent: AgentRow, episodes: Collection[str], tx: Transaction
 
 
 def _erase_unit_totals(agent: AgentRow, units: Collection[str], tx: Transaction) -> None:
-    salt = salt_of(agent.problem_name, agent.name)
-    tx.launches.erase_units(agent.id, [unit_key(salt, unit) for unit in units])
+    tx.launches.erase_units(agent.id, [unit_key(agent.salt, unit) for unit in units])

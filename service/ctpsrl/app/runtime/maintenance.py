@@ -15,6 +15,7 @@ import structlog
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.transitions import settle
 from ctpsrl.app.agents.journal import open_journal, save_journal
+from ctpsrl.app.agents.launch import pool_units
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime import metrics
 from ctpsrl.domain.errors import NotFound, Unavailable
@@ -83,6 +84,7 @@ def _apply_retention(_: Context, storage: SqlStorage, agent: AgentRow) -> bool:
         locked = tx.agents.lock(agent)
         if oldest := deadlines.removable_decisions(tx.connection, locked, _BATCH):
             deadlines.remove_decisions(tx.connection, locked.id, oldest)
+            pool_units(tx, locked.id)
             locked.pending -= sum(decision.learned_at is None for decision in oldest)
             tx.agents.save_counters(locked)
         return len(oldest) == _BATCH

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
@@ -54,7 +55,8 @@ def launch(
     console = plain_console()
     console.print(f"{'The' if existing else 'The new'} agent {agent!r} {_state(info)}")
     if info["traffic"] < 1 and info["default_action"] is None:
-        console.print("A request with no baseline is refused, unless you give --default-action.")
+        fate = "is refused" if info["traffic"] else "gets the action that was logged most often"
+        console.print(f"A request with no baseline {fate}, unless you give --default-action.")
     if info["retired"]:
         console.print(f"Retired: {', '.join(map(repr, info['retired']))}.")
 
@@ -78,7 +80,8 @@ def _state(info: types.AgentInfo) -> str:
         return "is halted for harm: everyone gets the baseline. To go on, give --no-halt-on-harm."
     if not info["traffic"]:
         return "is in shadow mode: everyone gets the baseline."
-    return f"decides {100 * info['traffic']:.6g}% of the traffic."
+    traffic = min(info["traffic"], MOST_TRAFFIC_WHILE_WATCHED if info["halt_on_harm"] else 1)
+    return f"decides {100 * traffic:.6g}% of the traffic."
 
 
 def lift(

@@ -6,7 +6,6 @@ from typing import Any
 
 from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.journal import Journal
-from ctpsrl.agent.launch.assignment import salt_of
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.inference.lift import UnitTotals
@@ -41,7 +40,7 @@ class MemoryAgents(MemoryRepository, Agents):
         rows = (self.require(*names) for names in self._tables.agents_by_name)
         return [row for row in rows if row.problem_id == problem_id and row.id > after][:limit]
 
-    def create(self, problem_id: int, name: str, settings: AgentSettings) -> None:
+    def create(self, problem_id: int, name: str, settings: AgentSettings, salt: str) -> None:
         problem, now = self._tables.problems[problem_id], time.time()
         row = AgentRow(
             id=next(self._tables.ids["agents"]),
@@ -52,8 +51,9 @@ class MemoryAgents(MemoryRepository, Agents):
             problem_name=problem.row.name,
             problem_revision=problem.row.revision,
             now=now,
+            salt=salt,
         )
-        journal = Journal(problem.spec, settings, row, now, salt_of(row.problem_name, name))
+        journal = Journal(problem.spec, settings, row, now, salt)
         entry = self._agents[row.id] = AgentEntry(row, problem, journal, Learned(problem.spec))
         self._tables.agents_by_name[row.problem_name, name] = entry
 
@@ -64,9 +64,12 @@ class MemoryAgents(MemoryRepository, Agents):
     def save_counters(self, locked: AgentRow) -> None:
         """Do nothing: the row that was changed is the stored one."""
 
-    def delete(self, agent_id: int) -> None:
-        row = self._agents.pop(agent_id).row
-        del self._tables.agents_by_name[row.problem_name, row.name]
+    def delete(self, agent: AgentRow) -> None:
+        self._agents.pop(agent.id).problem.deleted_agents[agent.name] += 1
+        del self._tables.agents_by_name[agent.problem_name, agent.name]
+
+    def count_deleted(self, problem_id: int, name: str) -> int:
+        return self._tables.problems[problem_id].deleted_agents[name]
 
 
 class MemoryLaunches(MemoryRepository, Launches):
@@ -84,9 +87,10 @@ class MemoryLaunches(MemoryRepository, Launches):
     def save_units(self, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
         self._agents[agent_id].units.update(totals)
 
-    def erase_units(self, agent_id: int, keys: Collection[int]) -> None:
-        for key in keys:
-            self._agents[agent_id].units.pop(key, None)
+    def erase_units(self, agent_id: int, keys: Collection[int] | None) -> None:
+        units = self._agents[agent_id].units
+        for key in list(units) if keys is None else keys:
+            units.pop(key, None)
 
 
 class MemoryModels(MemoryRepository, Models):

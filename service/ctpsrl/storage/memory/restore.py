@@ -14,7 +14,7 @@ from ctpsrl.storage.records import AgentRow, Experience
 def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
     """Create the saved agent's problem, its datasets and the agent, without a feature model."""
     problem_id = _restore_problem(storage, saved)
-    storage.agents.create(problem_id, saved.name, saved.settings)
+    storage.agents.create(problem_id, saved.name, saved.settings, saved.salt)
     row = storage.agents.require(saved.problem_name, saved.name)
     fields = {"created_at": saved.created_at, "bounds_version": saved.bounds_version, "revision": 1}
     storage.agents.update(row.id, **asdict(saved.counters), **fields)

@@ -1,6 +1,6 @@
 """The data of a `MemoryStorage`."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -24,6 +24,7 @@ class ProblemEntry:
     segments: object = None
     bounds: dict[int, BoundsRecord] = field(default_factory=dict)
     last_bounds_version: int = 0
+    deleted_agents: Counter[str] = field(default_factory=Counter)
 
 
 @dataclass

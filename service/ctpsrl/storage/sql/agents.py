@@ -1,5 +1,6 @@
 """Agents in SQL."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, fields
 from typing import Any
@@ -80,9 +81,9 @@ class SqlAgents(SqlRepository, Agents):
         own = agents.c.problem_id == problem_id, agents.c.id > after
         return agents_where(self._connection, *own, limit=limit)
 
-    def create(self, problem_id: int, name: str, settings: AgentSettings) -> None:
+    def create(self, problem_id: int, name: str, settings: AgentSettings, salt: str) -> None:
         insert = agents.insert().values(problem_id=problem_id, name=name, created_at=Now())
-        row = {"settings": asdict(settings), **dict.fromkeys(_COUNTERS, 0)}
+        row = {"settings": asdict(settings), "salt": salt, **dict.fromkeys(_COUNTERS, 0)}
         self._connection.execute(insert, row)
 
     def update(self, agent_id: int, **fields: Any) -> None:
@@ -94,9 +95,19 @@ class SqlAgents(SqlRepository, Agents):
     def save_counters(self, locked: AgentRow) -> None:
         self.update(locked.id, **{name: getattr(locked, name) for name in _COUNTERS})
 
-    def delete(self, agent_id: int) -> None:
+    def delete(self, agent: AgentRow) -> None:
         """Hide the agent at once. `cleanup` frees the space later."""
-        self.update(agent_id, name=None)
+        self.update(agent.id, name=None)
+        deleted = self._deleted(agent.problem_id) + Counter([agent.name])
+        update = problems.update().filter_by(id=agent.problem_id)
+        self._connection.execute(update.values(deleted_agents=deleted))
+
+    def count_deleted(self, problem_id: int, name: str) -> int:
+        return self._deleted(problem_id)[name]
+
+    def _deleted(self, problem_id: int) -> Counter[str]:
+        query = sa.select(problems.c.deleted_agents).filter_by(id=problem_id)
+        return Counter(self._connection.scalar(query))
 
 
 def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:

@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.erasure import CLEARED, new_name
 from ctpsrl.agent.journal import Journal, JournalChanges
-from ctpsrl.agent.launch.assignment import salt_of
 from ctpsrl.agent.outcomes import Transition
 from ctpsrl.agent.records import Arm, Decision, DecisionKey, OpenEpisode
 from ctpsrl.domain import limits
@@ -61,8 +60,7 @@ class SqlDecisions(Decisions):
         return [Decision(*row) for row in rows]
 
     def journal(self, agent: AgentRow, problem: ProblemSpec) -> Journal:
-        salt = salt_of(agent.problem_name, agent.name)
-        return Journal(problem, agent.settings, agent, agent.now, salt)
+        return Journal(problem, agent.settings, agent, agent.now, agent.salt)
 
     def load_for_decisions(
         self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
@@ -77,12 +75,11 @@ class SqlDecisions(Decisions):
             self.episodes(agent.id),
         )
         found = episodes.by_name(names)
+        found = {name: row for name, row in found.items() if row.expires_at > agent.now}
         for step in self._of_episodes(agent.id, names - found.keys()):
             journal.decisions[step.episode, step.step] = step
         journal.begun |= found.keys() | {episode for episode, _ in journal.decisions}
-        for name, row in found.items():
-            if row.expires_at > agent.now:
-                journal.episodes[name] = episodes.with_policy(row)
+        journal.episodes |= {name: episodes.with_policy(row) for name, row in found.items()}
 
     def lock_for_decisions(
         self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]

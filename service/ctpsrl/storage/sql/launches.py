@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 import sqlalchemy as sa
 
@@ -14,6 +15,7 @@ from ctpsrl.storage.sql.tables import launches, unit_totals
 _PART = BulkLookup(launches, "part")
 _SAVE_PART = BulkWrite(launches, replace=["content"])
 _UNITS = BulkLookup(unit_totals, "unit")
+_SUMS = attrgetter(*unit_totals.columns.keys()[2:])
 _SAVE_UNITS = BulkWrite(unit_totals, replace=unit_totals.columns.keys()[2:])
 
 
@@ -30,6 +32,7 @@ class _UnitRow:
     assigned_return: float
     spread: float
     spread_return: float
+    shadowed: float
 
 
 class SqlLaunches(SqlRepository, Launches):
@@ -49,12 +52,11 @@ class SqlLaunches(SqlRepository, Launches):
         return {key: UnitTotals(*sums) for key, *sums in rows}
 
     def save_units(self, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
-        rows = [
-            _UnitRow(key, each.assigned, each.assigned_return, each.spread, each.spread_return)
-            for key, each in totals.items()
-        ]
+        rows = [_UnitRow(key, *_SUMS(each)) for key, each in totals.items()]
         _SAVE_UNITS(self._connection, agent_id, rows)
 
-    def erase_units(self, agent_id: int, keys: Collection[int]) -> None:
-        own = unit_totals.c.agent_id == agent_id, unit_totals.c.unit.in_(keys)
-        self._connection.execute(unit_totals.delete().where(*own))
+    def erase_units(self, agent_id: int, keys: Collection[int] | None) -> None:
+        delete = unit_totals.delete().where(unit_totals.c.agent_id == agent_id)
+        self._connection.execute(
+            delete if keys is None else delete.where(unit_totals.c.unit.in_(keys))
+        )

@@ -86,6 +86,8 @@ problems = _numbered(
     sa.Column("available", sa.JSON),
     # Once the reward's range has been widened, the one in whose units all counts are stored.
     sa.Column("first_range", sa.JSON),
+    # By name, how many agents were deleted. A new agent of such a name gets new arms.
+    sa.Column("deleted_agents", sa.JSON),
 )
 
 datasets = _numbered(
@@ -205,6 +207,8 @@ agents = _numbered(
     sa.Column("finished", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("returned", sa.Double, nullable=False, server_default="0"),
     sa.Column("returned_squares", sa.Double, nullable=False, server_default="0"),
+    # Hashed with a unit's id to give its arm.
+    sa.Column("salt", sa.Text, nullable=False, server_default=""),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -308,7 +312,7 @@ launches = sa.Table(
     _required("content", sa.Text),
 )
 
-# A unit is known here only by a hash.
+# A unit is known here only by a hash. A negative `unit` is a pool of many.
 unit_totals = sa.Table(
     "unit_totals",
     metadata,
@@ -318,6 +322,7 @@ unit_totals = sa.Table(
     _required("assigned_return", sa.Double),
     _required("spread", sa.Double),
     _required("spread_return", sa.Double),
+    sa.Column("shadowed", sa.Double, nullable=False, server_default="0"),
 )
 
 live_counts = sa.Table(

@@ -69,7 +69,7 @@ def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: T
     settings = traffic_in(form)
     latest = _latest_decisions(context, problem, agent)
     lacks_baseline = any(each.baseline is None for each in latest)
-    if settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
+    if 0 < settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
         raise Invalid(
             "baseline_required",
             "Recent requests had no baseline, so they would be refused. Go back, and choose the "

@@ -5,11 +5,13 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import Body, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from ctpsrl.agent.decision_requests import DecisionResponse
 from ctpsrl.agent.outcomes import TransitionResponse
-from ctpsrl.agent.results import decision_results, transition_results
+from ctpsrl.agent.results import decision_results, lookup_results, transition_results
+from ctpsrl.app.agents import transitions
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Refusal
@@ -66,6 +68,18 @@ class TransitionResults:
     results: list[TransitionResult | Rejected]
 
 
+@dataclass
+class FoundDecision:
+    episode: str
+    step: int
+    status: Literal["found"]
+
+
+@dataclass
+class LookupResults:
+    results: list[FoundDecision | Rejected]
+
+
 def _partly(model: type) -> dict[int | str, dict[str, Any]]:
     return {207: {"model": model, "description": "Some items were rejected; the others stand"}}
 
@@ -108,6 +122,28 @@ async def record_transitions(
     """Report outcomes. Each item is accepted or rejected by itself, and is learned exactly once."""
     statuses = await service_of(request).transitions.submit(problem, agent, body)
     return _batch(request, transition_results(body, statuses))
+
+
+@router.post(
+    AGENT + "/transitions/lookup",
+    response_model=LookupResults,
+    responses=_partly(LookupResults),
+    openapi_extra=_SERVE,
+)
+async def look_up_transitions(
+    request: Request,
+    problem: PathName,
+    agent: PathName,
+    body: Annotated[list[TransitionIn], _BATCH, Body()],
+) -> Response:
+    """Find the decision that each transition would go to, and store nothing.
+
+    A reward by `unit` without an `event` is not safe to retry, because the unit may get a new
+    decision meanwhile. Look it up first, and then report it by `episode` and `step`.
+    """
+    context = service_of(request).context
+    found = await run_in_threadpool(transitions.look_up, context, problem, agent, body)
+    return _batch(request, lookup_results(body, found))
 
 
 @router.post(
