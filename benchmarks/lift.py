@@ -119,13 +119,13 @@ def width_ratio(episodes: int, traffic: float, generator: np.random.Generator) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     generator = np.random.default_rng(options.seed)
     print_header("Launch", "Ever a verdict", "Ever missed", "Ever warned", "Plain means' verdict")
     for scenario in SCENARIOS:
-        runs = [vars(launch(scenario, generator, 100, 100)).values() for _ in range(options.runs)]
+        runs = [vars(launch(scenario, generator, 60, 100)).values() for _ in range(options.runs)]
         print_row(scenario.name, *(f"{np.mean(each):.1%}" for each in zip(*runs, strict=True)))
     sizes = (1000, 3000, 10_000, 100_000, 1_000_000)
     print_header("Traffic", *(f"{size:,}" for size in sizes))

@@ -187,6 +187,10 @@ class call(Generic[P, T]):
 
         self._method = method
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        # A plain function binds faster. This class remains only to give the method its types.
+        setattr(owner, name, self._method)
+
     @overload
     def __get__(self, handle: Handle[Sync], owner: type) -> Callable[P, T]: ...
     @overload

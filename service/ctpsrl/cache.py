@@ -50,15 +50,21 @@ class Cache(Generic[K, V]):
         self._entries: LRUCache[K, tuple[V, int]] = LRUCache(int(capacity), lambda held: held[1])
         self._size_of = size_of
         self._lock = threading.Lock()
+        # The most recently used entry, which can be returned without reordering anything.
+        self._latest: tuple[K, V] | None = None
 
     @property
     def bytes(self) -> float:
         return self._entries.currsize
 
     def get(self, key: K) -> V | None:
+        if (latest := self._latest) and latest[0] == key:
+            return latest[1]
         with self._lock:
-            held = self._entries.get(key)
-        return None if held is None else held[0]
+            if (held := self._entries.get(key)) is None:
+                return None
+            self._latest = key, held[0]
+        return held[0]
 
     def _measured(self, value: V) -> tuple[V, int]:
         return value, min(self._size_of(value), int(self._entries.maxsize))
@@ -67,7 +73,7 @@ class Cache(Generic[K, V]):
         """Store a value and return it. Putting an entry again updates its measured size."""
         held = self._measured(value)
         with self._lock:
-            self._entries[key] = held
+            self._entries[key], self._latest = held, None
         return value
 
     def get_or_make(self, key: K, make: Callable[[], V]) -> V:
@@ -76,9 +82,11 @@ class Cache(Generic[K, V]):
             return found
         held = self._measured(make())
         with self._lock:
+            self._latest = None
             return self._entries.setdefault(key, held)[0]
 
     def drop(self, is_unwanted: Callable[[K], bool]) -> None:
         with self._lock:
+            self._latest = None
             for key in [key for key in self._entries if is_unwanted(key)]:
                 del self._entries[key]
