@@ -15,6 +15,7 @@ class Field(StrEnum):
     EPISODE = "episode"
     STEP = "step"
     TIME = "time"
+    UNIT = "unit"
     NEXT_OBSERVATION = "next_observation"
     TERMINATED = "terminated"
     TRUNCATED = "truncated"
@@ -30,6 +31,8 @@ REWARD_TOLERANCE = 1e-9
 # Single-precision probabilities can add up to a little over 1.
 PROPENSITY_TOLERANCE = 1e-6
 LARGEST_WHOLE = 10**15
+# Unix times from 1989 to 2103. The range is narrow enough that a value's size reveals its unit.
+EPOCH_SECONDS = (6e8, 4.2e9)
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y"), ("false", "f", "no", "n")
 
 # What programs write in place of a missing id or label.

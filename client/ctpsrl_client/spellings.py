@@ -103,6 +103,7 @@ FIELD_TITLES = {
     "episode": "Episode",
     "step": "Step",
     "time": "Time",
+    "unit": "Unit (the customer)",
     "next_observation": "Next observation",
     "terminated": "Terminated",
     "truncated": "Truncated",

@@ -97,7 +97,7 @@ def test_a_column_called_time_stops_nothing_where_it_does_not_matter():
         "e,0,a,2024-01-03", "e,1,b,?", "e,2,c,2024-01-01", header="episode,step,observation,time"
     )
     assert Read(stepped, THREE_STEPS).transitions == FORWARD
-    assert Read(stepped, THREE_STEPS, map=MAPPED).warns("time is not read", "`map=step:`")
+    assert errors(stepped, THREE_STEPS, map=MAPPED) == [(3, "time", "?", "not_a_time")]
 
 
 @pytest.mark.parametrize("bad", ["", "2024-13-45", "2024-01-02 03:00:00 CEST"])

@@ -11,6 +11,7 @@ from pyspark.sql import types as kinds
 
 from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.fields import (
+    EPOCH_SECONDS,
     FALSE_WORDS,
     MISSING,
     MISSING_NAMES,
@@ -22,11 +23,12 @@ from ctpsrl_client.fields import (
 )
 from ctpsrl_client.options import LogOptions
 
-LABELS = ("dataset", "observation", "action", "next_observation", "episode")
+LABELS = ("dataset", "observation", "action", "next_observation", "episode", "unit")
 NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position", "propensity")
 _TIMES = (kinds.TimestampType, kinds.TimestampNTZType, kinds.DateType)
 # This type holds nanoseconds since 1970, which a double would round.
 _SORT_KEY = "decimal(38, 9)"
+_DAY = 86_400
 
 
 def refused(code: str, detail: str) -> RefusedError:
@@ -86,6 +88,20 @@ class Source:
         stamp = sql.unix_micros(self.text.try_cast("timestamp"))
         return sql.coalesce(self.text.try_cast(_SORT_KEY), stamp.cast(_SORT_KEY))
 
+    @property
+    def day(self) -> Column:
+        """The start of the time's day in UTC, so that rows still group. A plain number is kept."""
+        is_zoned = isinstance(self.kind, kinds.TimestampType)
+        stamp = self.value if is_zoned else self.text.try_cast("timestamp")
+        start = (sql.floor(sql.unix_seconds(stamp) / _DAY) * _DAY).cast("double")
+        number = self.text.try_cast("double")
+        # A Unix time may be in seconds, milliseconds, microseconds or nanoseconds.
+        for scale in (1, 1e3, 1e6, 1e9):
+            is_epoch = number.between(*(end * scale for end in EPOCH_SECONDS))
+            start = sql.when(is_epoch, sql.floor(number / scale / _DAY) * _DAY).otherwise(start)
+        is_plain = number.isNotNull() & (number < EPOCH_SECONDS[0])
+        return sql.when(is_plain, number).otherwise(start)
+
 
 def label(sources: Sequence[Source]) -> Column:
     """Join the columns into a label, which is null if any of them is empty."""
@@ -93,12 +109,14 @@ def label(sources: Sequence[Source]) -> Column:
     return sql.when(reduce(and_, (text != "" for text in texts)), sql.concat_ws("|", *texts))
 
 
-def episode(sources: Sequence[Source]) -> Column:
+def id_of(sources: Sequence[Source]) -> Column:
     is_named = reduce(and_, (~source.text.isin("", *MISSING_NAMES) for source in sources))
     return sql.when(is_named, label(sources))
 
 
-def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]]:
+def find_fields(
+    frame: DataFrame, options: LogOptions, features: Iterable[str]
+) -> dict[str, list[Source]]:
     """Return the columns of each field that the DataFrame has."""
     mapped = {}
     for spec in options.mapping:
@@ -113,6 +131,9 @@ def find_fields(frame: DataFrame, options: LogOptions) -> dict[str, list[Source]
             detail = "The dataset is both named and mapped to a column. Give one of the two."
             raise refused("invalid_mapping", detail)
         mapped["dataset"] = []
+    others = [names for field, names in mapped.items() if field != "episode"]
+    if "unit" in {folded(name) for names in (features, *others) for name in names}:
+        mapped.setdefault("unit", [])
     exported = exported_propensity(frame.columns)
     mapped.setdefault("propensity", [exported] if exported else [])
     found = {}

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Row
 from pyspark.sql import functions as sql
 
-from ctpsrl_client.fields import REWARD_TOLERANCE, Field
+from ctpsrl_client.fields import REWARD_TOLERANCE, Field, folded
 from ctpsrl_client.moments import stand_ins
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.spark.columns import find_features, find_fields, refused
@@ -27,7 +27,10 @@ _KINDS = {
     "next_observation": pa.string(),
     "terminated": pa.bool_(),
     "propensity": pa.float64(),
+    "unit": pa.string(),
+    "day": pa.float64(),
 }
+_OPTIONAL_KEYS = {"propensity": "propensity", "unit": "unit", "time": "day"}
 
 
 def count_rows(
@@ -39,7 +42,7 @@ def count_rows(
     """
     if frame.isStreaming:
         raise refused("invalid_log", "A stream has no end. Upload its batches in `foreachBatch`.")
-    found = find_fields(frame, options)
+    found = find_fields(frame, options, problem.get("features", ()))
     texts = find_features(frame, problem.get("features", ()))
     # Spark would take a dot in a feature's name for a path.
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
@@ -47,14 +50,14 @@ def count_rows(
     rows = standalone_rows(frame, found, options, problem, carried)
     keys = ["dataset"] if "dataset" in found else []
     keys += ["observation", "action", *features]
-    keys += ["propensity"] if "propensity" in found else []
+    keys += [key for field, key in _OPTIONAL_KEYS.items() if field in found]
     if problem["horizon"] > 1:
         keys += ["episode_position", "next_observation", "terminated"]
     field = "reward_sum" if "reward_sum" in found else "reward"
     groups = _groups(rows, keys, field, problem["reward"])
 
     reward, count = _name(found, field), _name(found, "count")
-    taken = {*features, *map(_plain, features.values())}
+    taken = {"day", *features, *map(_plain, features.values())}
     reward = field if _plain(reward) in taken else reward
     count = "count" if count == reward or _plain(count) in taken else count
     kinds = {key: pa.string() if key in features else _KINDS[key] for key in keys}
@@ -65,10 +68,17 @@ def count_rows(
         for value, times in _rewards(group, field)
     ]
     table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
-    table = table.rename_columns([features.get(name, name) for name in table.column_names])
+    names = features | {"day": "time"}
+    if "unit" in found:
+        names |= {
+            key: f"features.{name}" for key, name in features.items() if folded(name) == "unit"
+        }
+    table = table.rename_columns([names.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
-    if "propensity" in found:
-        columns["propensity"] = ["propensity"]
+    for own in filter(found.__contains__, _OPTIONAL_KEYS):
+        # The service judges whether an unmapped `unit` holds ids.
+        if own != "unit" or own in options.columns:
+            columns[own] = [own]
     if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
         # This tells the service that the reward is for each decision, and is not a total.
         columns["reward_sum"] = []
@@ -120,8 +130,8 @@ def _groups(rows: DataFrame, keys: list[str], field: str, declared: Mapping[str,
             "limit_exceeded",
             f"The rows fall into over {most:,} groups. Is an id mapped to the observation "
             "or the action? If not, upload the episodes in several shares. Rows group only if "
-            "their features and propensities are equal: round those, or write Parquet and upload "
-            "its folder.",
+            "their units, days, features and propensities are equal: round or drop those, or write "
+            "Parquet and upload its folder.",
         )
     return list(groups)
 

@@ -21,7 +21,7 @@ from ctpsrl_client.spark.columns import (
     LABELS,
     NUMBERS,
     Source,
-    episode,
+    id_of,
     label,
     missing_column,
     refused,
@@ -95,7 +95,7 @@ def _decoded(
     faults = []
     for field, sources in found.items():
         if field in LABELS:
-            read[field] = episode(sources) if field == "episode" else label(sources)
+            read[field] = id_of(sources) if field in ("episode", "unit") else label(sources)
         elif field != "time" or _goes_by_time(found, problem["horizon"]):
             [source] = sources
             read[field] = value = source.time_key if field == "time" else source.number
@@ -103,6 +103,8 @@ def _decoded(
             is_bad = ~sql.coalesce(is_good, sql.lit(False)) & ~source.is_missing
             faults.append(_fault(is_bad, f"Column {source.name!r} is not {what}", source.text))
 
+    if "time" in found:
+        read["day"] = found["time"][0].day
     observations = problem.get("observations", ())
     if len(observations) == 1:
         read["observation"] = sql.coalesce(read["observation"], sql.lit(observations[0]))

@@ -77,6 +77,8 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
         episodes=optional("episode", pa.ChunkedArray.combine_chunks),
         steps=optional("episode_position"),
         following=following,
+        units=optional("unit", pa.ChunkedArray.combine_chunks),
+        times=optional("time"),
     )
 
 

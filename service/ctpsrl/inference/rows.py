@@ -78,8 +78,9 @@ class RowBatch:
             the steps of each in order.
         steps: The number of steps since the first of the episode.
         following: Above horizon 1, the next observation or `END`, `UNKNOWN` or `NO_TRANSITION`.
-        units: The id of the customer, patient or account. Logs do not store it yet.
-        times: The time of the decision, in seconds since 1970. Logs do not store it yet.
+        units: The id of the customer, patient or account.
+        times: The time of the decision, in seconds since 1970. If the log had plain numbers, such
+            as weeks, it is those numbers.
         has_imputed_rewards: Whether `split_totals` put some rewards at the ends of their range.
     """
 

@@ -10,7 +10,7 @@ from typing import Any
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.formats.file_list import data_files
-from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.options import READ_IF_FITTING, Field, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl_client.fields import exported_propensity as exported_propensity
 from ctpsrl_client.messages import Message, give, join
@@ -20,7 +20,7 @@ COLUMNS = 10_000
 FEATURES_OBJECT = "features"
 
 # These fields are not always read from a column of their name, so mapping them to it has an effect.
-_OPTIONAL = (Field.TIME, Field.REWARD_SUM, Field.PROPENSITY)
+_OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY)
 
 
 def words_of(name: str) -> set[str]:
@@ -138,7 +138,10 @@ class Wanted:
             own = by_name.get(folded(name).removeprefix("'"), [])
             if len(own) > 1:
                 own = [_index(name, columns)]
-            matched[feature] = (*own, *by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), ()))
+            inner = by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), [])
+            if folded(name) == Field.UNIT and (inner or is_decision_log(columns)):
+                own = []  # The features are kept apart, so the outer column is the field.
+            matched[feature] = (*own, *inner)
         return matched
 
     def missing_from(self, columns: Sequence[str]) -> list[str]:
@@ -169,8 +172,9 @@ class Wanted:
         # Beside a reward, a column of this name may be a running total. Only exports have both.
         if Field.REWARD in fields and not {Field.COUNT, Field.EPISODE_POSITION} <= set(fields):
             fields = [field for field in fields if field != Field.REWARD_SUM]
-        if Field.TIME not in self.required and list(map(folded, columns)).count(Field.TIME) > 1:
-            fields = [field for field in fields if field != Field.TIME]
+        for optional in set(READ_IF_FITTING) - self.required:
+            if list(map(folded, columns)).count(optional) > 1:
+                fields = [field for field in fields if field != optional]
         found = {f: tuple(_index(name, columns) for name in self.names[f]) for f in fields}
         if self.finds_propensity and (name := exported_propensity(columns)):
             found[Field.PROPENSITY] = (_index(name, columns),)
@@ -202,6 +206,11 @@ class Wanted:
             missing=names,
             columns=list(columns),
         )
+
+
+def is_decision_log(columns: Sequence[str]) -> bool:
+    """Return whether a table is an export of an agent's decisions."""
+    return {"bounds_version", "decided_at", "arm"} <= set(map(folded, columns))
 
 
 def _same(first: Sequence[str], second: Sequence[str]) -> bool:

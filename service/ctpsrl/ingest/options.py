@@ -20,7 +20,10 @@ class Format(StrEnum):
     PARQUET = "application/vnd.apache.parquet"
 
 
-JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, Field.EPISODE, Field.TIME)
+ID_FIELDS = (Field.EPISODE, Field.UNIT)
+JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, *ID_FIELDS, Field.TIME)
+# Unless it is mapped, a column with one of these names is read only if its values fit the field.
+READ_IF_FITTING = (Field.TIME, Field.UNIT)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.source import Source
-from ctpsrl.ingest.options import Field
+from ctpsrl.ingest.options import ID_FIELDS, Field
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
 from ctpsrl_client.fields import MISSING_NAMES as MISSING_NAMES
 
@@ -133,7 +133,7 @@ class FieldReader:
 
 def text_of(field: Field, indices: Sequence[int]) -> str:
     """Return SQL for a field's text, over the columns of `Source.table`."""
-    if field == Field.EPISODE:
+    if field in ID_FIELDS:
         return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
     parts = [_bounded(f"c{index}") for index in indices]
     if field == Field.TIME:

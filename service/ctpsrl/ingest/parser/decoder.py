@@ -43,13 +43,13 @@ _COUNTED_EPISODE = Rule(
         fix=give("map", Field.COUNT),
     ),
 )
-_LONG_EPISODE = Rule(
+_LONG_ID = Rule(
     "episode_too_long", f"is over the limit of {limits.LABEL_LENGTH} characters", "Shorten it."
 )
 _NOT_A_TIME = Rule(
     "not_a_time",
     "is not a time in the same format as the rest of the column",
-    "Give each row of an episode its time, as in 2024-01-31 09:30:00+01:00 or as a Unix time.",
+    "Write it as in 2024-01-31 09:30:00+01:00, or as a Unix time.",
 )
 
 
@@ -108,7 +108,8 @@ class Decoder:
     def _decode(self, batch: Batch, rewards: RewardReader, faults: Faults) -> Rows:
         readers: dict[Field, Callable[[Cells, Faults], Any]] = {
             Field.DATASET: self.datasets.read,
-            Field.EPISODE: _episodes,
+            Field.EPISODE: _ids,
+            Field.UNIT: _ids,
             Field.STEP: self._steps,
             Field.EPISODE_POSITION: self._amounts,
             Field.TERMINATED: values.read_flags,
@@ -124,13 +125,15 @@ class Decoder:
         if counts is not None:
             self.empty_counts += int(np.isnan(counts).sum())
             columns[Field.COUNT] = np.where(counts >= 0, counts, 1.0)
-        if batch.times is not None:
+        if self.layout.time_column:
             columns[Field.TIME] = times.ranks(batch.times)
+        if self.layout.stored_time:
+            columns["seconds"] = times.seconds(batch.times)
         rows = Rows.of(batch.records, **columns)
         if Field.EPISODE in given and counts is not None:
             grouped = np.asarray(rows.episode.is_valid()) & (rows.count != 1)
             given[Field.COUNT].report_records(faults, _COUNTED_EPISODE, grouped)
-        if self.layout.orders_by_time:
+        if self.layout.orders_by_time or (self.layout.stored_time and self.layout.maps_time):
             self._require_times(given[Field.TIME], rows, faults)
         if cells := given.get(Field.NEXT_OBSERVATION):
             return replace(rows, next_observation=self._next(cells, rows.terminated, faults))
@@ -199,13 +202,18 @@ class Decoder:
         return cells.spread(np.maximum(indices, EMPTY))
 
     def _require_times(self, cells: Cells, rows: Rows, faults: Faults) -> None:
-        lacking = rows.time == NO_TIME
-        if not self.layout.splits_at_flags:
-            lacking &= np.asarray(rows.episode.is_valid())
+        """Require a time where it orders an episode. Elsewhere, a time may be missing."""
+        if not self.layout.orders_by_time:
+            if (lacking := np.isnan(rows.seconds)).any():
+                lacking &= ~cells.spread(cells.map_distinct(values.is_missing, np.bool_))
+        else:
+            lacking = rows.time == NO_TIME
+            if not self.layout.splits_at_flags:
+                lacking &= np.asarray(rows.episode.is_valid())
         found = Faults()
         cells.report_records(found, _NOT_A_TIME, lacking)
         if found:
-            if self.layout.time_column and not self.layout.time_column.is_mapped:
+            if not self.layout.maps_time:
                 raise UnusableTimeError
             cells.report_records(faults, _NOT_A_TIME, lacking)
 
@@ -232,8 +240,8 @@ def _undeclared(kind: str, labels: Labels) -> Rule:
     return Rule("undeclared_label", f"is not a declared {kind}", remedy)
 
 
-def _episodes(cells: Cells, faults: Faults) -> pa.StringArray:
+def _ids(cells: Cells, faults: Faults) -> pa.StringArray:
     if (pc.max(pc.binary_length(cells.texts)).as_py() or 0) > limits.LABEL_LENGTH:
         lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
-        cells.report_records(faults, _LONG_EPISODE, lengths > limits.LABEL_LENGTH)
+        cells.report_records(faults, _LONG_ID, lengths > limits.LABEL_LENGTH)
     return cells.texts

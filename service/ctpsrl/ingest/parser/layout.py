@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
-from ctpsrl.ingest.columns import Wanted, words_of
+from ctpsrl.ingest.columns import Wanted, is_decision_log, words_of
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import Field, ReadOptions
-from ctpsrl.ingest.parser.cells import FieldReader
+from ctpsrl.ingest.parser.cells import FieldReader, text_of
 from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.parser.times import Style, day_month_order, style_of
 from ctpsrl.ingest.validation_errors import shown
@@ -22,6 +22,8 @@ from ctpsrl_client.messages import Message, give
 _SELF_CONTAINED_FIELDS = (Field.COUNT, Field.NEXT_OBSERVATION, Field.EPISODE_POSITION)
 
 _COLUMNS_INSPECTED = 200
+# A column with so few values in so many decisions holds wards or measures, and not customers.
+_HANDFUL_OF_UNITS, _DECISIONS_TO_JUDGE = 10, 50
 _TIME_WORDS = frozenset(
     {"time", "timestamp", "ts", "t", "date", "datetime", "epoch", "at", "created", "clock"}
     | {"seq", "sequence", "timestep", "tick", "turn", "round", "day", "week"}
@@ -37,7 +39,6 @@ class TimeColumn:
     column: str
     style: Style
     orders: bool
-    is_mapped: bool = False
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,9 @@ class Layout:
     # Whether episodes are cut at the terminated and truncated flags, because the log has no ids.
     splits_at_flags: bool = False
     time_column: TimeColumn | None = None
+    # The style of the times, if they are stored.
+    stored_time: Style | None = None
+    maps_time: bool = False
     warnings: list[str] = field(default_factory=list)
     # The columns of each of the problem's features, which may be none.
     features: dict[Feature, tuple[int, ...]] = field(default_factory=dict)
@@ -61,33 +65,32 @@ class Layout:
         """Work out the layout of a source. `horizon` is None while a problem is being proposed."""
         indices = wanted.match(source.columns)
         times = indices.pop(Field.TIME, None)
-        layout = cls(
-            source, Sample(source), indices, features=wanted.match_features(source.columns)
-        )
+        features, is_mapped = wanted.match_features(source.columns), options.maps(Field.TIME)
+        layout = cls(source, Sample(source), indices, features=features, maps_time=is_mapped)
         layout._refuse_outcomes_as_features()
-        if horizon == 1:
-            return layout
-        if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
-            layout = layout._split_at_flags()
-        if options.ignores(Field.TIME):
-            return layout
-        if layout.has_episodes and Field.STEP not in indices:
-            return layout._with_time_column(times, options.maps(Field.TIME))
-        if options.maps(Field.TIME) and layout.has_episodes:
-            return layout._with_warning(
-                Message(
-                    "The time is not read, because the steps already order each episode. To order "
-                    "by time instead, {fix}.",
-                    code="unread_time",
-                    fix=give("map", Field.STEP),
-                )
-            )
-        return layout
+        if Field.UNIT in indices and not options.maps(Field.UNIT):
+            layout = layout._unless_units_are_no_ids()
+        style = layout._time_style(times) if times else None
+        if horizon != 1:
+            if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
+                layout = layout._split_at_flags()
+            if (
+                layout.has_episodes
+                and Field.STEP not in indices
+                and not options.ignores(Field.TIME)
+            ):
+                layout = layout._with_time_column(times, style)
+        return layout._storing_time(times, style) if times and style else layout
 
     @cached_property
     def reader(self) -> FieldReader:
-        time_value = self.time_column.style.sql if self.time_column else None
+        style = self.time_column.style if self.time_column else self.stored_time
+        time_value = style.sql if style else None
         return FieldReader(self.source, self.indices, time_value, list(self.features.values()))
+
+    @property
+    def is_export(self) -> bool:
+        return Field.EPISODE_POSITION in self.indices or is_decision_log(self.source.columns)
 
     @property
     def has_episodes(self) -> bool:
@@ -99,11 +102,9 @@ class Layout:
 
     @property
     def columns(self) -> dict[Field, str]:
-        """The column name of each field that affects the counts."""
-        named = self.reader.columns
-        return {
-            f: named[f] for f in Field if f in named and (f != Field.TIME or self.orders_by_time)
-        }
+        """The column name of each field that is read."""
+        named, uses_time = self.reader.columns, self.orders_by_time or self.stored_time
+        return {f: named[f] for f in Field if f in named and (f != Field.TIME or uses_time)}
 
     @property
     def flag_columns(self) -> str:
@@ -126,9 +127,11 @@ class Layout:
         return {index: name for index, name in names if index not in read and name}
 
     def without_flag_episodes(self) -> "Layout":
-        indices = dict(self.indices)
-        indices.pop(Field.TIME, None)
-        return replace(self, indices=indices, splits_at_flags=False, time_column=None)
+        layout = replace(self, splits_at_flags=False, time_column=None)
+        return layout if self.stored_time else layout.without(Field.TIME)
+
+    def without(self, *fields: Field) -> "Layout":
+        return replace(self, indices={f: i for f, i in self.indices.items() if f not in fields})
 
     def without_time_order(self) -> "Layout":
         """Stop ordering by a column that is called `time` but has values that are not times."""
@@ -156,8 +159,37 @@ class Layout:
     def _with_warning(self, warning: str) -> "Layout":
         return replace(self, warnings=[*self.warnings, warning])
 
+    def _unless_units_are_no_ids(self) -> "Layout":
+        """Stop reading a column that is called `unit` if it holds something other than ids."""
+        column = self.indices[Field.UNIT]
+        others = [each for f, each in self.indices.items() if f not in (Field.UNIT, Field.EPISODE)]
+        if any(column[0] in each for each in (*others, *self.features.values())):
+            return self.without(Field.UNIT)
+        sampled, counts = self.sample.texts(column[0]), self.indices.get(Field.COUNT)
+        decisions = np.nansum(self.sample.numbers(counts[0])) if counts else len(sampled)
+        if self.is_export or decisions < _DECISIONS_TO_JUDGE:
+            return self
+        if len(set(sampled)) > _HANDFUL_OF_UNITS + 1:
+            return self
+        # A log that is sorted by customer shows few of them in its first rows.
+        query = f"""SELECT DISTINCT {text_of(Field.UNIT, column)} AS id
+            FROM {self.source.table(column)} WHERE id IS NOT NULL LIMIT {_HANDFUL_OF_UNITS + 1}"""
+        if not 0 < sum(map(len, self.source.run(query))) <= _HANDFUL_OF_UNITS:
+            return self
+        name = self.source.columns[column[0]]
+        return self.without(Field.UNIT)._with_warning(
+            Message(
+                "The column {column} has only a handful of values, so it is not read as the "
+                "customer's id. If it is that, {fix}.",
+                code="few_units",
+                column=shown(name),
+                fix=give("map", Field.UNIT, name),
+            )
+        )
+
     def _split_at_flags(self) -> "Layout":
-        ids = {index: name for index, name in self.unread.items() if words_of(name) & _ID_WORDS}
+        names = self.without(Field.UNIT).unread
+        ids = {index: name for index, name in names.items() if words_of(name) & _ID_WORDS}
         flags = [self.indices[flag][0] for flag in FLAGS if flag in self.indices]
         for index, name in ids.items():
             ended = np.any([self.sample.numbers(flag) == 1 for flag in flags], axis=0)
@@ -173,26 +205,50 @@ class Layout:
                 )
         return replace(self, splits_at_flags=True)
 
-    def _with_time_column(self, columns: tuple[int, ...] | None, is_mapped: bool) -> "Layout":
-        style = self._style(columns) if columns else None
-        orders = is_mapped or (style is not None and style.is_timestamp)
-        if not orders:
+    def _time_style(self, columns: tuple[int, ...]) -> Style | None:
+        """Return the style of the field's column, or None if it is not to be read as times."""
+        style = self._style(columns)
+        if self.is_export and style in (Style.EPOCH, Style.NUMBER):
+            return Style.NUMBER
+        if not (self.maps_time or (style and style.is_timestamp)):
+            return None
+        return self._settled(style or Style.DATE, columns)
+
+    def _settled(self, style: Style, columns: tuple[int, ...]) -> Style:
+        return day_month_order(self.source, columns) if style == Style.DAY_OR_MONTH_FIRST else style
+
+    def _storing_time(self, columns: tuple[int, ...], style: Style) -> "Layout":
+        if style not in (Style.DAY_OR_MONTH_FIRST, Style.EITHER_FIRST, Style.CLOCK):
+            return replace(self, indices=self.indices | {Field.TIME: columns}, stored_time=style)
+        if self.time_column and style != Style.EITHER_FIRST:
+            return self  # `_with_time_column` has said what is wrong.
+        name = ",".join(self.source.columns[index] for index in columns)
+        fault = "have no date" if style == Style.CLOCK else "could have the day or the month first"
+        complaint = (
+            f"The times in {shown(name)} {fault}, so they cannot be stored. Write them as "
+            "2024-01-31 09:30."
+        )
+        if self.maps_time and not self.orders_by_time:
+            raise Invalid("ambiguous_time", complaint)
+        return self._with_warning(complaint)
+
+    def _with_time_column(self, columns: tuple[int, ...] | None, style: Style | None) -> "Layout":
+        orders = style is not None
+        if columns is None or style is None:
             if (likeliest := self._likeliest_time()) is None:
                 return self
-            columns, style = (likeliest,), self._style((likeliest,))
-        assert columns is not None
+            columns = (likeliest,)
+            style = self._settled(self._style(columns) or Style.DATE, columns)
         name = ",".join(self.source.columns[index] for index in columns)
-        if style == Style.DAY_OR_MONTH_FIRST:
-            style = day_month_order(self.source, columns)
         is_ambiguous = orders and style == Style.DAY_OR_MONTH_FIRST
-        column = TimeColumn(name, style or Style.DATE, orders and not is_ambiguous, is_mapped)
+        column = TimeColumn(name, style, orders and not is_ambiguous)
         timed = replace(self, indices=self.indices | {Field.TIME: columns}, time_column=column)
         if is_ambiguous:
             complaint = (
                 f"The dates in {shown(name)} could have the day or the month first, so they cannot "
                 "order the episodes. Write them as 2024-01-31."
             )
-            if is_mapped:
+            if self.maps_time:
                 raise Invalid("ambiguous_time", complaint)
             return timed._with_warning(f"{complaint} Rows are taken in the log's order.")
         if orders and style == Style.CLOCK:

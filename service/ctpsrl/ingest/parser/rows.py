@@ -15,6 +15,7 @@ _DEFAULTS: dict[str, Any] = {
     "reward": np.nan,
     "reward_sum": np.nan,
     "time": np.int64(NO_TIME),
+    "seconds": np.nan,
     "is_last": True,
     "step": np.nan,
     "episode_position": np.nan,
@@ -23,9 +24,10 @@ _DEFAULTS: dict[str, Any] = {
     "truncated": False,
     "count": 1.0,
     "propensity": np.nan,
+    "unit": False,
     "features": False,
 }
-_ARROW_COLUMNS = ("episode", "features")
+_ARROW_COLUMNS = ("episode", "unit", "features")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Rows:
     step: NDArray[np.float64]
     # The time in any unit, since it only orders the rows, or `NO_TIME`.
     time: NDArray[np.int64]
+    # The time as it is stored: in seconds since 1970, or a plain number as it was given.
+    seconds: NDArray[np.float64]
+    unit: pa.Array
     # Whether no row of its episode comes later.
     is_last: NDArray[np.bool_]
     episode_position: NDArray[np.float64]

@@ -59,7 +59,7 @@ def row_meaning(linker: Linker) -> str:
     layout, reward = linker.layout, linker.decoder.problem.reward
     columns = {field: shown(name) for field, name in layout.columns.items()}
     if linker.found["links"]:
-        order = columns.get(Field.STEP) or columns.get(Field.TIME) or "the log's rows"
+        order = columns.get(Field.TIME if layout.orders_by_time else Field.STEP, "the log's rows")
         end = f" that ends at {layout.flag_columns}" if layout.splits_at_flags else ""
         return f"one step of an episode{end}, in the order of {order}"
     if Field.COUNT not in columns:

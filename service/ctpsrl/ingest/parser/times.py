@@ -15,9 +15,7 @@ from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser.cells import text_of
 from ctpsrl.ingest.parser.rows import NO_TIME
 from ctpsrl.ingest.parser.values import is_missing
-
-# Unix times from 1989 to 2103. The range is narrow enough that a value's size reveals its unit.
-EPOCH_SECONDS = (6e8, 4.2e9)
+from ctpsrl_client.fields import EPOCH_SECONDS as EPOCH_SECONDS
 
 _ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _ISO_IN_UTC = rf"{_ISO_DATE}([ T][0-9:.]+( ?Z| UTC| GMT)?)?"
@@ -49,6 +47,8 @@ class Style(Enum):
     MONTH_FIRST = auto()
     # The values fit both of the previous two styles, which order the rows differently.
     DAY_OR_MONTH_FIRST = auto()
+    # They fit both styles too, but the order of the rows is the same in either.
+    EITHER_FIRST = auto()
     CLOCK = auto()
     NUMBER = auto()
 
@@ -108,8 +108,10 @@ def day_month_order(source: Source, columns: Sequence[int]) -> Style:
         return Style.DAY_OR_MONTH_FIRST
     if first > 12:
         return Style.DAY_FIRST
-    if second > 12 or min_first == first or min_second == second:
+    if second > 12:
         return Style.MONTH_FIRST
+    if min_first == first or min_second == second:
+        return Style.EITHER_FIRST
     return Style.DAY_OR_MONTH_FIRST
 
 
@@ -121,6 +123,15 @@ def ranks(times: pa.Array) -> NDArray[np.int64]:
     # Read as integers, the bits of positive floats have the floats' order.
     bits = np.abs(numbers).view(np.int64)
     return np.where(np.isfinite(numbers), np.where(numbers < 0, -bits, bits), NO_TIME)
+
+
+def seconds(times: pa.Array) -> NDArray[np.float64]:
+    """Convert the results of `Style.sql` for `Rows.seconds`, to the nearest microsecond."""
+    if times.type != pa.int64():
+        numbers = np.asarray(times.fill_null(np.nan))
+        return np.where(np.isfinite(numbers), numbers, np.nan)
+    microseconds = (np.asarray(times.fill_null(0)) + 500) // 1000
+    return np.where(np.asarray(times.is_valid()), microseconds / 1e6, np.nan)
 
 
 def _from_epoch(text: str) -> str:

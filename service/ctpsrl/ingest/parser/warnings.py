@@ -135,7 +135,7 @@ def _about_order(linker: Linker) -> Iterator[str]:
             "previous row of the episode. Such rows are taken in the log's order. If that may be "
             "wrong, give a finer time or a step."
         )
-    if time_column and found["reordered"] and not time_column.is_mapped:
+    if time_column and found["reordered"] and not layout.maps_time:
         yield Message(
             "The rows were sorted by {column}. To keep the order of the file, {fix}.",
             code="reordered_by_time",

@@ -15,6 +15,8 @@ added, but the meaning of an existing column must never change.
     count                the decisions that the row stands for; default 1
     reward_sum           in place of a reward, the total of those decisions' rewards; default null
     propensity           the probability with which the action was chosen; default null
+    time                 seconds since 1970, or a plain number as the user gave it; default null
+    unit                 the id of the customer; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
@@ -46,6 +48,8 @@ SCHEMA = pa.schema(
         "count": pa.int64(),
         "reward_sum": pa.float64(),
         "propensity": pa.float64(),
+        "time": pa.float64(),
+        "unit": pa.string(),
     }
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
@@ -121,10 +125,10 @@ def _table(rows: Rows) -> pa.Table:
     """Convert rows to a table, leaving out each column that holds only its default."""
     columns = {}
     for field in SCHEMA:
-        column = getattr(rows, field.name)
-        if not rows.has(field.name) and field.name != "observation":
+        column = getattr(rows, name := "seconds" if field.name == "time" else field.name)
+        if not rows.has(name) and field.name != "observation":
             continue
-        if field.name == "episode":
+        if field.type == pa.string():
             if column.null_count < len(column):
                 columns[field.name] = column
         elif field.name in _DEFAULTS:

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.problem import ProblemSpec, folded
+from ctpsrl.ingest.columns import FEATURES_OBJECT
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.formats.engine import file_literal, identifier, literal
 from ctpsrl.ingest.options import Field, Format
 from ctpsrl.ingest.parser.values import FORMULA_START
 from ctpsrl.ingest.stored import chunks
 
+_NESTED = f"{FEATURES_OBJECT}."
 _COPY_OPTIONS = {
     Format.JSON: "FORMAT json, ARRAY true",
     Format.NDJSON: "FORMAT json",
@@ -37,10 +39,26 @@ def export_lines(
     joined = scratch / "rows.parquet"
     with engine.connect(scratch, features=len(problem.features)) as connection:
         _concatenate(chunks, problem, joined)
-        if format == Format.PARQUET:
-            return joined
         relation = f"read_parquet({file_literal(joined)}, hive_partitioning = false)"
+        if changes := _final_changes(connection, relation, pq.read_schema(joined).names):
+            relation = f"(SELECT * {changes} FROM {relation})"
+        elif format == Format.PARQUET:
+            return joined
         return _write(connection, relation, format, scratch)
+
+
+def _final_changes(connection: engine.Connection, relation: str, names: list[str]) -> str:
+    """Return the clauses of `SELECT *` for the changes that depend on all the rows."""
+    changes = ""
+    if Field.TIME in names:
+        query = f"SELECT min(time) > 1e8 AND max(time) < 9e9 FROM {relation}"
+        # Times from 1973 to 2255 are taken for dates, and others stay the numbers that they were.
+        if connection.execute(query).fetchall()[0][0]:
+            changes += "REPLACE (to_timestamp(time) AS time)"
+    for name in () if Field.UNIT in names else names:
+        if name.startswith(_NESTED):
+            changes += f" RENAME ({identifier(name)} AS {identifier(name.removeprefix(_NESTED))})"
+    return changes
 
 
 def convert_ndjson(source: Path, columns: Mapping[str, str], format: Format, scratch: Path) -> Path:
@@ -57,7 +75,11 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
     observations = pa.array(problem.observations, pa.string())
     actions = pa.array(problem.actions, pa.string())
     labels = {"observation": observations, "action": actions, "next_observation": observations}
-    names = {chunks.feature_column(i): name for i, (name, _) in enumerate(problem.features)}
+    # A feature that is called `unit` gives up that name if some row has the field.
+    names = {
+        chunks.feature_column(index): _NESTED * (folded(name) == Field.UNIT) + name
+        for index, (name, _) in enumerate(problem.features)
+    }
     batch_rows = engine.batch_rows(len(names))
 
     def labelled(rows: pa.Table, upload: int, dataset: str) -> pa.Table:
@@ -91,7 +113,7 @@ def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) 
 
     If such a column turns out to be used, the rows written so far are written again with it.
     """
-    unused = {Field.REWARD_SUM.value, Field.PROPENSITY.value}
+    unused = {field.value for field in (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, Field.UNIT)}
     while True:
         kept = pa.schema([field for field in schema if field.name not in unused])
         with pq.ParquetWriter(target, kept, compression="zstd") as writer:

@@ -15,7 +15,7 @@ from ctpsrl.ingest.importer.features import offered
 from ctpsrl.ingest.importer.file_groups import LogFiles
 from ctpsrl.ingest.importer.plan import Choices
 from ctpsrl.ingest.importer.problems import Stated
-from ctpsrl.ingest.options import JOINABLE
+from ctpsrl.ingest.options import JOINABLE, READ_IF_FITTING
 from ctpsrl.ingest.validation_errors import listed
 from ctpsrl.interfaces.dashboard.forms import (
     constraints_in,
@@ -30,8 +30,8 @@ from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 # Checkboxes that map a field to no column.
 UNMAPPING_BOXES = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
-# The choice to read a column called `time` only if it holds times.
-TIME_IF_IT_FITS = "time?"
+# The choices to read a column with a field's own name only if its values fit that field.
+IF_IT_FITS: dict[str, str] = {field: f"{field}?" for field in READ_IF_FITTING}
 # The choices that make a column a feature, and the type that each states.
 FEATURE_CHOICES = {f"feature-{kind}": kind for kind in FEATURE_TITLES}
 
@@ -111,13 +111,14 @@ def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple
             chosen[Field.PROPENSITY] = []
         else:
             unread.add(Field.PROPENSITY)
-    if chosen[TIME_IF_IT_FITS]:
-        unread.discard(Field.TIME)
+    unread -= {field for field, choice in IF_IT_FITS.items() if chosen[choice]}
     return {
         field.value: tuple(chosen[field])
         for field in Field
         if (chosen[field] or field in unread)
-        and (field in (Field.TIME, Field.PROPENSITY) or list(map(folded, chosen[field])) != [field])
+        and (
+            field in (*IF_IT_FITS, Field.PROPENSITY) or list(map(folded, chosen[field])) != [field]
+        )
     }
 
 

@@ -12,7 +12,7 @@ from ctpsrl.ingest.columns import Wanted, exported_propensity
 from ctpsrl.ingest.importer.open_log import about
 from ctpsrl.interfaces.dashboard.import_choices import (
     FEATURE_CHOICES,
-    TIME_IF_IT_FITS,
+    IF_IT_FITS,
     UNMAPPING_BOXES,
     reading_in,
 )
@@ -20,6 +20,7 @@ from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
 from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 _LINES_PREVIEWED = 4
+_FITTING_VALUES = {"time": "times", "unit": "customer ids"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,9 @@ class Column:
 
     @property
     def titles(self) -> dict[str, str]:
-        is_time = folded(self.name) == Field.TIME
-        titles = FIELD_TITLES | ({TIME_IF_IT_FITS: "Time, if it holds times"} if is_time else {})
+        titles, name = dict(FIELD_TITLES), folded(self.name)
+        if name in IF_IT_FITS:
+            titles[IF_IT_FITS[name]] = f"{name.title()}, if it holds {_FITTING_VALUES[name]}"
         if not self.may_become_feature:
             return titles
         # The menu lists features after the observation, the action and the reward.
@@ -120,7 +122,7 @@ def _fields(
     """Choose each column's field as the earlier upload did, or else by the column's name."""
     usable = {field: given for field, given in recalled.items() if set(given) <= set(names)}
     fields: dict[str, dict[str, Any]] = {
-        field: {"field": TIME_IF_IT_FITS if field == Field.TIME else field.value}
+        field: {"field": IF_IT_FITS.get(field, field.value)}
         for field in Field
         if field not in usable and field != Field.PROPENSITY
     }
