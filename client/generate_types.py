@@ -8,7 +8,7 @@ from ctpsrl.interfaces.http.app import create_app
 
 TARGET = Path(__file__).parent / "ctpsrl_client" / "types.py"
 
-# The schemas to generate, with their names in the client. Those that they refer to follow.
+# The schemas to generate, with their names in the client. Any that they refer to are generated too.
 REQUESTS = {
     "ProblemIn": "Declaration",
     "AgentIn": "Settings",
@@ -42,7 +42,7 @@ BASES = {
     "Basis": ("BoundsPage", "version", "datasets", "confidence", "gamma"),
     "Lead": ("ReportPage", "answer", "comparisons", "assumptions", "warnings"),
 }
-# Where the client accepts or returns something other than the schema says.
+# The fields for which the client accepts or returns a different type from the schema's.
 OVERRIDES = {
     "Declaration": {
         "reward": "Mapping[str, Any]",

@@ -267,7 +267,7 @@ class Agent(Handle[Mode]):
 
     @call
     def lift(self) -> Flow[types.Lift]:
-        """Return the agent's gain over the baseline, with an interval for repeated looks."""
+        """Return the agent's gain over the baseline, with an interval that is valid at any time."""
         return self._call("get_lift")
 
     @call

@@ -1,4 +1,4 @@
-"""The address, the key and the way to a service."""
+"""Configure the HTTP connection to a service: its address, its key and its transport."""
 
 import ipaddress
 import os
@@ -18,7 +18,7 @@ _DEFAULT_URL = "http://127.0.0.1:8000"
 def connection(
     url: str | None, api_key: str | None, timeout: float, transport: object, direct: type
 ) -> dict[str, Any]:
-    """The arguments of an httpx client. `direct` is its class of transport."""
+    """Return the arguments for an httpx client. `direct` is its sync or async transport class."""
     url = (url or os.environ.get("CTPSRL_URL") or _DEFAULT_URL).strip()
     try:
         parsed = httpx.URL(url)
@@ -31,7 +31,7 @@ def connection(
     if not (key.isascii() and key.isprintable()):
         raise CtpsrlError("The API key holds a character that no key has. Copy it again.")
     headers = {PARTS_HEADER: "1"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    # Given a transport, httpx ignores HTTP_PROXY and the like, which would be handed the key.
+    # A proxy would see the key. With an explicit transport, httpx ignores HTTP_PROXY and the like.
     if transport is None and _is_this_machine(parsed.host):
         # Loading the trusted certificates takes a tenth of a second, and plain HTTP needs none.
         no_authorities = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -40,7 +40,7 @@ def connection(
 
 
 def _is_this_machine(host: str) -> bool:
-    # The system also reads short forms, such as 127.1.
+    # The operating system also accepts short forms, such as 127.1.
     with suppress(OSError, ValueError):
         host = socket.inet_ntoa(socket.inet_aton(host))
     try:

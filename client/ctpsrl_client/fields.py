@@ -63,7 +63,7 @@ def split_names(text: str) -> list[str]:
 
 
 def exported_propensity(columns: Iterable[str]) -> str | None:
-    """Return the propensity column if the table is one of our own exports.
+    """Return the propensity column if the table was exported by ctpsrl.
 
     In any other table, a column of that name may hold the probability of something else.
     """

@@ -37,7 +37,7 @@ class Request:
     path: str
     params: Mapping[str, Any] = field(default_factory=dict)
     headers: Mapping[str, str] = field(default_factory=dict)
-    # A list is sent piece by piece, with each path's file in its place.
+    # A list is sent piece by piece, and each path in it is replaced by the file's content.
     body: bytes | list[bytes | Path] | None = None
     save_to: Path | None = None
     on_progress: Callable[[int], object] | None = None
@@ -84,7 +84,7 @@ def _media_type(response: httpx.Response) -> str:
 
 
 def is_success(response: httpx.Response) -> bool:
-    """Return whether the API succeeded. HTML can only be a proxy's, such as a sign-in form."""
+    """Return whether the API succeeded. An HTML response can only come from a proxy."""
     return response.is_success and _media_type(response) != "text/html"
 
 

@@ -124,7 +124,7 @@ class HttpTransport(Transport):
         path += "/transitions"
         if not any(map(_names_only_a_unit, items)):
             return (yield from self._caller.batch(path, items))
-        # A retry could otherwise reward a decision that the unit has got since the first attempt.
+        # Resolve each unit to its decision first. A retry could otherwise reward a newer one.
         results = yield from self._caller.batch(f"{path}/lookup", items)
         sent = {}
         for index, (item, found) in enumerate(zip(items, results, strict=True)):

@@ -18,7 +18,7 @@ class LogOptions:
 
     @property
     def mapping(self) -> list[str]:
-        """`columns` as the service spells them: `FIELD:COLUMN[,COLUMN]`."""
+        """The `columns` in the service's format, `FIELD:COLUMN[,COLUMN]`."""
         return [
             f"{name}:{given if isinstance(given, str) else ','.join(map(_quoted, given))}"
             for name, given in self.columns.items()

@@ -284,7 +284,7 @@ class Problem(Handle[Mode]):
         by: Names = None,
         sequential: bool = False,
     ) -> Flow[types.Comparison]:
-        """Test whether one policy is better than another, and how much hidden bias that can bear.
+        """Test whether one policy is better than another, and how much bias would change that.
 
         Args:
             policy: An action, `{"actions": {observation: action}}`,

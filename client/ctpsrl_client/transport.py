@@ -52,7 +52,7 @@ class Transport(Protocol):
         """Store a log."""
 
     def decide(self, target: Target, request: Fields) -> Flow[types.Decision]:
-        """Make one decision. Here and below, values are still as the user gave them."""
+        """Make one decision. This method and the next two take the user's unconverted values."""
 
     def decide_batch(self, target: Target, requests: Sequence[Fields]) -> Flow[list[Any]]:
         """Return each request's result, with its `status`."""

@@ -16,9 +16,9 @@ from ctpsrl_client.sources import StagedLog
 from ctpsrl_client.transport import Upload
 
 _ANY_FILE = "application/octet-stream"
-# These may be single events, of which two that are equal are still two.
+# A body of one of these types may be a single event, so two equal bodies must both be stored.
 _EVENTS = ("application/json", "application/x-ndjson")
-# A smaller upload takes about as long as asking for the limit.
+# A smaller upload takes no longer than asking for the size limit would.
 _WORTH_ASKING_BYTES = 2**20
 
 
@@ -79,7 +79,7 @@ def require_room(caller: Caller, problem_path: str, upload: Request) -> Flow[Non
 
 
 def key_for_events(log: StagedLog, media_type: str | None = None) -> str | None:
-    """Events count each time that they are uploaded, but not each time that they are sent."""
+    """Return a new idempotency key for JSON events, so that only a retry counts as a repeat."""
     if len(log.paths) > 1 or log.paths[0].is_dir():
         return None
     stated = media_type or _type_by_name(log.paths[0])
@@ -91,10 +91,10 @@ def _type_by_name(path: Path) -> str:
 
 
 def _content_headers(path: Path, media_type: str | None) -> dict[str, str]:
-    # Warehouses write one object a line into files named .json, so the bytes have to tell.
+    # Warehouses write NDJSON into files named .json, so the content must decide.
     by_name = _type_by_name(path).replace("application/json", _ANY_FILE)
     headers = {"Content-Type": media_type or by_name}
-    # Browsers unpack a download and keep its name, so the name does not tell.
+    # Browsers may decompress a download but keep its name, so the content must decide.
     with path.open("rb") as file:
         is_gzip = file.read(2) == b"\x1f\x8b"
     return headers | {"Content-Encoding": "gzip"} if is_gzip else headers

@@ -1,4 +1,4 @@
-"""Answers as people see them. The terminal, the notebook, the HTML file and the dashboard share it.
+"""Display results in the terminal, a notebook, an HTML file and the dashboard.
 
-A `*_view` module chooses what is shown, as `charts`. A `*_html` module draws that.
+The `*_view` modules choose what to show and build `charts`. The `*_html` modules render those.
 """

@@ -1,4 +1,4 @@
-"""A chart as a table: each interval is drawn, and written out beside its bar."""
+"""Render a chart as an HTML table, with each interval drawn as a bar and written beside it."""
 
 from ctpsrl_client.display.charts import Chart, Row
 from ctpsrl_client.display.markup import Content, Html, tag
@@ -9,7 +9,7 @@ def chart_html(chart: Chart) -> Html:
     axis = Axis.over(chart.extent)
     ticks = [tag("text", tick.label, x=f"{tick.place}%", y="70%") for tick in axis.ticks]
     head = [tag("td"), tag("td", _svg(ticks), class_="drawn"), tag("td"), tag("td")]
-    # An observation's rows stay on one printed page.
+    # Each heading starts a `tbody`, so that an observation's rows stay on one printed page.
     groups: list[list[Html]] = []
     for row in chart.rows:
         if row.kind == "heading" or not groups:
@@ -54,7 +54,7 @@ def _bar(chart: Chart, axis: Axis, row: Row, lower: float, upper: float) -> list
         return [*marks, dot(lower, "mean")]
     start, end = axis.place(lower), axis.place(upper)
     marks.append(tag("line", x1=f"{start}%", x2=f"{end}%", y1="50%", y2="50%", class_="span"))
-    # The caps keep an interval of no width visible.
+    # The end caps keep an interval of zero width visible.
     marks += [upright(place, "cap", 25) for place in (start, end)]
     return marks + ([] if row.estimate is None else [dot(row.estimate, "estimate")])
 

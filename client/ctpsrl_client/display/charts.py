@@ -1,4 +1,4 @@
-"""Rows of intervals on one axis, whatever draws them."""
+"""Charts of intervals on one axis, independent of how they are rendered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,7 +12,11 @@ Kind = Literal["heading", "remark", "safe", "open", "ruled-out", "logged", "bett
 
 @dataclass(frozen=True)
 class Row:
-    """A heading or a remark has no `ends`. A logged policy's are equal; its `note` is a verb."""
+    """One row of a chart, whose `ends` are the two ends of its interval.
+
+    A heading or a remark has no ends. For a logged policy both ends are its mean, and `note` is the
+    verb to put before that, such as "earned".
+    """
 
     name: str
     kind: Kind
@@ -24,7 +28,7 @@ class Row:
 
 @dataclass(frozen=True)
 class Chart:
-    """The axis of a difference holds zero, and its figures have signs."""
+    """A list of rows with a caption. For a difference, the axis includes 0 and has signs."""
 
     caption: str
     rows: Sequence[Row]
@@ -46,13 +50,15 @@ class Chart:
         return decimals_for(self.intervals)
 
     def number(self, value: float) -> str:
-        """With the same decimals in every row. An end that rounds to zero keeps its sign, on which
-        the verdict turns."""
+        """Format a value with the same number of decimals as the rest of the chart.
+
+        A difference that rounds to zero keeps its sign, because the verdict depends on it.
+        """
         sign = "+" if self.is_difference and value else "z"
         return f"{value:{sign},.{self._decimals}f}"
 
     def texts(self, row: Row) -> tuple[str, str, str]:
-        """The lower end, the upper end and the note."""
+        """Return the texts of a row's lower end, upper end and note."""
         if row.ends is None:
             return "", "", row.note
         lower, upper = map(self.number, row.ends)

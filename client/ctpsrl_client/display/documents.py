@@ -1,4 +1,4 @@
-"""What holds an answer's HTML: a notebook's cell, or a file that needs nothing else."""
+"""Wrap a result's HTML for a notebook cell, or as a standalone page."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -1,6 +1,6 @@
-"""A difference's interval against gamma, as inline SVG. Known biases lie below, on the same axis.
+"""Plot a difference's interval against gamma as inline SVG, with known biases below it.
 
-Places are in percent across and in pixels down, so it fits any width and its text keeps its size.
+x is in percent and y is in pixels, so the picture fits any width while its text keeps its size.
 """
 
 import math
@@ -22,7 +22,7 @@ from ctpsrl_client.types import Comparison, GammaInterval
 
 _TOP, _PLOT, _AXIS, _YARDSTICK = 24, 200, 44, 32
 _BOTTOM = _TOP + _PLOT
-# In the order in which they get a place, if they lie so many percent from the others.
+# Candidate ticks, in order of priority. Each is drawn if it is `_TICK_GAP` percent from the others.
 _GAMMA_TICKS = (1, 10, 100, 10**4, 10**6, 10**3, 2, 5, 3, 20, 50, 1.5, 4, 7, 1.2, 2.5)
 _TICK_GAP = 9
 _NAME_CHARACTERS, _FIGURE_CHARACTERS = 18, 8
@@ -39,7 +39,7 @@ def gamma_picture(found: Comparison) -> Html:
     return tag("figure", tag("div", picture.svg()), tag("figcaption", caption), class_="by-gamma")
 
 
-def _level(yardstick: int) -> int:
+def _yardstick_y(yardstick: int) -> int:
     return _BOTTOM + _AXIS + _YARDSTICK * (yardstick + 1) - 8
 
 
@@ -53,23 +53,23 @@ class _Picture:
         curve = self.found["curve"]
         return Axis.over([0, *(end for each in curve for end in (each["lower"], each["upper"]))])
 
-    def _across(self, gamma: float) -> float:
-        """On a logarithmic scale, which ends with the curve."""
+    def _x(self, gamma: float) -> float:
+        """Return x in percent, on a logarithmic scale that ends at the curve's last gamma."""
         return round(100 * min(math.log(gamma, self.found["curve"][-1]["gamma"]), 1), 3)
 
-    def _down(self, value: float) -> float:
+    def _y(self, value: float) -> float:
         return round(_BOTTOM - _PLOT * self._axis.place(value) / 100, 2)
 
     def svg(self) -> Html:
         height = _BOTTOM + _AXIS + _YARDSTICK * len(self.yardsticks)
-        zero = self._down(0)
+        zero = self._y(0)
         return tag(
             "svg",
             self._axes(),
             self._band(),
             tag("line", x2="100%", y1=zero, y2=zero, class_="zero"),
             self._breakdown(),
-            self._asked(),
+            self._requested_gamma(),
             [self._yardstick(row, each) for row, each in enumerate(self.yardsticks)],
             width="100%",
             height=height,
@@ -81,19 +81,19 @@ class _Picture:
         curve, breakdown = self.found["curve"], self.found["breakdown_gamma"]
         points = [each for each in curve if each["gamma"] in (1, breakdown, curve[-1]["gamma"])]
         ends = [f"{p['lower']:.2g} to {p['upper']:.2g} at gamma {p['gamma']:g}" for p in points]
-        told = " ".join(each.text for each in self.yardsticks)
-        return f"The difference is {', '.join(ends)}. {told}".strip()
+        biases = " ".join(each.text for each in self.yardsticks)
+        return f"The difference is {', '.join(ends)}. {biases}".strip()
 
     def _axes(self) -> Iterator[Html]:
         for tick in self._axis.ticks:
             value = float(tick.label.replace(",", ""))
             label = tick.label if len(tick.label) < _FIGURE_CHARACTERS else f"{value:.1e}"
-            label, y = "+" * (value > 0) + label if value else "0", self._down(value)
+            label, y = "+" * (value > 0) + label if value else "0", self._y(value)
             yield tag("line", x2="100%", y1=y, y2=y, class_="rule")
             yield tag("text", label, x=-8, y=y + 4, class_="ending")
         places: list[float] = []
         for gamma in _GAMMA_TICKS:
-            x, is_within = self._across(gamma), gamma <= self.found["curve"][-1]["gamma"]
+            x, is_within = self._x(gamma), gamma <= self.found["curve"][-1]["gamma"]
             if is_within and all(abs(x - other) >= _TICK_GAP for other in places):
                 places.append(x)
                 yield tag("line", x1=f"{x}%", x2=f"{x}%", y1=_TOP, y2=_BOTTOM + 4, class_="rule")
@@ -101,7 +101,7 @@ class _Picture:
         yield tag("text", "Hidden bias (gamma)", x="100%", y=_BOTTOM + 35, class_="ending")
 
     def _band(self) -> Html:
-        """A piece has a verdict's colour only if the verdict stands at both its ends."""
+        """Draw the band. A piece has a verdict's colour only if both its ends have that verdict."""
 
         def verdict(piece: tuple[GammaInterval, GammaInterval]) -> str:
             first, second = (verdict_at(self.found, point) for point in piece)
@@ -111,8 +111,8 @@ class _Picture:
         for kind, pieces in groupby(pairwise(self.found["curve"]), verdict):
             run = list(pieces)
             points = [run[0][0], *(end for _, end in run)]
-            upper = [f"{self._across(p['gamma'])},{self._down(p['upper'])}" for p in points]
-            lower = [f"{self._across(p['gamma'])},{self._down(p['lower'])}" for p in points]
+            upper = [f"{self._x(p['gamma'])},{self._y(p['upper'])}" for p in points]
+            lower = [f"{self._x(p['gamma'])},{self._y(p['lower'])}" for p in points]
             outline = tag("polygon", points=" ".join(upper + lower[::-1]))
             edges = [tag("polyline", points=" ".join(edge)) for edge in (upper, lower)]
             shapes.append(tag("g", outline, edges, class_=f"is-{kind}"))
@@ -122,27 +122,29 @@ class _Picture:
     def _breakdown(self) -> Iterator[Html]:
         if not (gamma := self.found["breakdown_gamma"]):
             return
-        x = self._across(gamma)
-        # It goes on across each yardstick, and leaves the labels clear.
-        crossings = [(_level(row) - 6, _level(row) + 6) for row in range(len(self.yardsticks))]
+        x = self._x(gamma)
+        # The line continues across each yardstick, with gaps for the labels.
+        crossings = [
+            (_yardstick_y(row) - 6, _yardstick_y(row) + 6) for row in range(len(self.yardsticks))
+        ]
         for top, bottom in ((_TOP - 6, _BOTTOM), *crossings):
             yield tag("line", x1=f"{x}%", x2=f"{x}%", y1=top, y2=bottom, class_="breakdown")
         anchor = "starting" if x < 25 else "ending" if x > 75 else ""
         label = f"Breakdown point: {gamma:g}"
         yield tag("text", label, x=f"{x}%", y=_TOP - 11, class_=f"strong {anchor}")
 
-    def _asked(self) -> Iterator[Html]:
+    def _requested_gamma(self) -> Iterator[Html]:
         if point := asked_point(self.found):
-            x, kind = f"{self._across(point['gamma'])}%", f"asked is-{self.found['verdict']}"
-            top, bottom = self._down(point["upper"]), self._down(point["lower"])
+            x, kind = f"{self._x(point['gamma'])}%", f"asked is-{self.found['verdict']}"
+            top, bottom = self._y(point["upper"]), self._y(point["lower"])
             yield tag("line", x1=x, x2=x, y1=top, y2=bottom, class_=kind)
 
     def _yardstick(self, row: int, each: Yardstick) -> Html:
-        x, y = f"{self._across(each.gamma)}%", _level(row)
+        x, y = f"{self._x(each.gamma)}%", _yardstick_y(row)
         name = each.name
         if len(name) > _NAME_CHARACTERS:
             name = name[: _NAME_CHARACTERS - 1] + "…"
-        # Isolated, so that a name in a right-to-left script leaves the figure in its place.
+        # Unicode isolates stop a name in a right-to-left script from moving the number.
         name = f"\u2068{name}\u2069"
         label = f"Column {name}: " if each.is_recorded else f"Found in {name}: at least "
         is_within = each.gamma <= self.found["curve"][-1]["gamma"]

@@ -1,4 +1,4 @@
-"""HTML and SVG in which all text is escaped, unless it was made here."""
+"""Build HTML and SVG. All text is escaped unless it is an `Html` string."""
 
 from collections.abc import Iterable
 from html import escape
@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 
 class Html(str):
-    """Jinja and IPython both take an object with `__html__` for markup."""
+    """A string of markup, which Jinja and IPython recognise by its `__html__` method."""
 
     def __html__(self) -> str:
         return str(self)
@@ -20,7 +20,7 @@ def joined(*content: Content) -> Html:
 
 
 def tag(element: str, /, *content: Content, **attributes: str | float | None) -> Html:
-    """In an attribute's name `_` stands for `-`, and a last one is dropped, as from `class_`."""
+    """Build an element. The keyword `aria_label` gives `aria-label`, and `class_` gives `class`."""
     written = "".join(
         f' {name.rstrip("_").replace("_", "-")}="{escape(str(value))}"'
         for name, value in attributes.items()

@@ -1,4 +1,4 @@
-"""A report or a comparison as a whole: in a notebook, or as a file."""
+"""Render a whole report or comparison as an HTML document."""
 
 from ctpsrl_client.display.answer_html import comparison_html, lead_html
 from ctpsrl_client.display.chart_html import chart_html
@@ -23,10 +23,10 @@ def report_document(view: View, report: Report, interface: Interface) -> Documen
     return Document(view.title, body)
 
 
-def comparison_document(name: str, found: Comparison, interface: Interface) -> Document:
-    return Document(comparison_title(name, found), comparison_html(found, interface))
+def comparison_document(name: str, comparison: Comparison, interface: Interface) -> Document:
+    return Document(comparison_title(name, comparison), comparison_html(comparison, interface))
 
 
-def comparison_title(name: str, found: Comparison) -> str:
-    title = title_of(name, found["datasets"], found["confidence"], found["gamma"])
-    return title + ", for any number of looks" * found["sequential"]
+def comparison_title(name: str, comparison: Comparison) -> str:
+    title = title_of(name, comparison["datasets"], comparison["confidence"], comparison["gamma"])
+    return title + ", for any number of looks" * comparison["sequential"]

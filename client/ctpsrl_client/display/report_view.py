@@ -1,4 +1,4 @@
-"""Which of a report's bars are drawn."""
+"""Choose which of a report's intervals to show, and build their chart."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -26,10 +26,12 @@ def view_of(
     actions: int | None = ACTIONS_SHOWN,
     out_of: int = 0,
 ) -> View:
-    """At most so many `observations`, with so many `actions` each: those that matter most. `out_of`
-    counts the observations, if the report has only those that matter most."""
+    """Chart the most important `observations`, with at most `actions` actions for each.
+
+    If the report holds only some of the problem's observations, `out_of` is their total number.
+    """
     items = report["items"]
-    chosen = sorted(range(len(items)), key=lambda index: _weight(items[index]), reverse=True)
+    chosen = sorted(range(len(items)), key=lambda index: _importance(items[index]), reverse=True)
     shown = [items[index] for index in sorted(chosen[:observations])]
     rows = [row for item in shown for row in _rows(report, item, actions)]
     left_out = ""
@@ -81,7 +83,7 @@ def conflicts_in(report: Report, most: int = 10) -> list[str]:
     return lines
 
 
-def _lines(item: ObservationReport) -> int:
+def _logged_rows(item: ObservationReport) -> int:
     return sum(action["rows"] for action in item["actions"])
 
 
@@ -89,16 +91,16 @@ def _has_conflict(item: ObservationReport) -> bool:
     return any(action["conflict"] for action in item["actions"])
 
 
-def _weight(item: ObservationReport) -> tuple[bool, int]:
-    return _has_conflict(item), _lines(item)
+def _importance(item: ObservationReport) -> tuple[bool, int]:
+    return _has_conflict(item), _logged_rows(item)
 
 
 def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator[Row]:
-    """An observation's open actions before the others, and what its datasets earned."""
-    is_gain, lines = report["goal"] == "max", _lines(item)
+    """Yield an observation's actions, with those ruled out last, and what each dataset earned."""
+    is_gain, lines = report["goal"] == "max", _logged_rows(item)
 
     def is_safe(action: ActionValue) -> bool:
-        # Where the logs say nothing, the first action is "safe" only by its place in the list.
+        # With no logged rows, the first action is "safe" only because it is first in the list.
         return action["action"] == item["safe_action"] and lines > 0
 
     def rank(action: ActionValue) -> tuple[float, ...]:
@@ -125,10 +127,10 @@ def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator
 
     left_out = []
     if most and (rest := ranked[most:]):
-        gone = sum(action["ruled_out"] for action in rest)
-        states = {"open": len(rest) - gone, "ruled out": gone}
-        told = ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
-        left_out.append(f"{counted(len(rest), 'more action')} ({told})")
+        ruled_out = sum(action["ruled_out"] for action in rest)
+        states = {"open": len(rest) - ruled_out, "ruled out": ruled_out}
+        breakdown = ", ".join(f"{count:,} {state}" for state, count in states.items() if count)
+        left_out.append(f"{counted(len(rest), 'more action')} ({breakdown})")
     if most and len(earned) > most:
         left_out.append(counted(len(earned) - most, "more dataset"))
     if left_out:

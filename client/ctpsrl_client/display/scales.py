@@ -1,6 +1,6 @@
-"""Where figures lie in a chart, and how many of their digits are shown.
+"""Position values on a chart's axis, and choose how many of their digits to show.
 
-Places are in percent, so that an SVG fits any width with no script.
+Positions are in percent, so that an SVG fits any width without a script.
 """
 
 import math
@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 _MOST_DECIMALS = 12
 _MOST_INTERVALS = 6
-# So many characters of tick labels fit side by side on a phone.
+# The number of characters of tick labels that fit side by side on a phone.
 _LABEL_CHARACTERS = 45
-# A narrower span, for its size, is rounding error.
+# A span below this share of its values' magnitude is rounding error.
 _LEAST_RELATIVE_SPAN = 1e-9
 
 
@@ -23,7 +23,7 @@ class Tick:
 
 @dataclass(frozen=True)
 class Axis:
-    """From `first * step` to `last * step`, where `step` is 1, 2 or 5 times a power of 10."""
+    """An axis from `first * step` to `last * step`. `step` is 1, 2 or 5 times a power of 10."""
 
     first: int
     last: int
@@ -31,7 +31,7 @@ class Axis:
 
     @classmethod
     def over(cls, values: Iterable[float], least_step: float = 0) -> "Axis":
-        """The axis with the most ticks that holds the values and has room for its labels."""
+        """Return the axis with the most ticks that covers the values and fits its labels."""
         low, *_, high = sorted([*values] * 2)
         if high - low <= _LEAST_RELATIVE_SPAN * max(abs(low), abs(high)):
             low, high = min(low, 0), max(high, 0) or float(low == 0)
@@ -51,7 +51,7 @@ class Axis:
         return intervals <= 2 or (intervals + 1) * (widest + 1) <= _LABEL_CHARACTERS
 
     def place(self, value: float) -> float:
-        """From 0 at the axis's start to 100 at its end."""
+        """Return a value's position, from 0 at the axis's start to 100 at its end."""
         return round(100 * (value / self.step - self.first) / (self.last - self.first), 3)
 
     @property
@@ -62,14 +62,17 @@ class Axis:
 
 
 def decimals_showing(size: float, digits: int) -> int:
-    """So many decimals show `digits` significant digits of `size`."""
+    """Return the number of decimals that shows `digits` significant digits of `size`."""
     needed = digits - 1 - math.floor(math.log10(abs(size) * 0.999)) if size else 0
     return min(max(needed, 0), _MOST_DECIMALS)
 
 
 def decimals_for(intervals: Sequence[tuple[float, float]]) -> int:
-    """Three digits of the axis, and two of each interval's width and of its larger end. So a click
-    rate keeps its digits beside an interval that spans the whole range."""
+    """Return the number of decimals with which to show these intervals.
+
+    That is enough for three digits of the axis's span, and two of each interval's width and larger
+    end. A small click rate then keeps its digits beside an interval that spans the whole range.
+    """
     low, high = min(lower for lower, _ in intervals), max(upper for _, upper in intervals)
     rounding = _LEAST_RELATIVE_SPAN * max(abs(low), abs(high))
     sizes = [size for lower, upper in intervals for size in (upper - lower, max(-lower, upper))]

@@ -52,7 +52,7 @@ def standalone_rows(
         rows = rows.crossJoin(sql.broadcast(first)).withColumn(
             "episode_position", sql.coalesce("episode_position", from_first)
         )
-    # All positions from the horizon on count alike.
+    # All positions from the horizon onwards are counted in the same way.
     position = sql.col("episode_position")
     return rows.withColumn(
         "episode_position", sql.when(position > horizon, horizon).otherwise(position).cast("long")
