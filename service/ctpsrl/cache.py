@@ -1,4 +1,4 @@
-"""Caches that are bounded in bytes. Any entry may be lost, since storage holds the truth."""
+"""Caches with a size limit in bytes. Any entry may be evicted, because the storage has the data."""
 
 import sys
 import threading
@@ -44,7 +44,7 @@ def _sample(items: Collection[Any]) -> list[Any]:
 
 
 class Cache(Generic[K, V]):
-    """A thread-safe LRU cache of `capacity` bytes. An even larger entry is kept on its own."""
+    """A thread-safe LRU cache of `capacity` bytes. A larger entry evicts all the others."""
 
     def __init__(self, capacity: float, size_of: Callable[[V], int] = footprint) -> None:
         self._entries: LRUCache[K, tuple[V, int]] = LRUCache(int(capacity), lambda held: held[1])
@@ -66,12 +66,12 @@ class Cache(Generic[K, V]):
             self._latest = key, held[0]
         return held[0]
 
-    def _measured(self, value: V) -> tuple[V, int]:
+    def _with_size(self, value: V) -> tuple[V, int]:
         return value, min(self._size_of(value), int(self._entries.maxsize))
 
     def put(self, key: K, value: V) -> V:
         """Store a value and return it. Putting an entry again updates its measured size."""
-        held = self._measured(value)
+        held = self._with_size(value)
         with self._lock:
             self._entries[key], self._latest = held, None
         return value
@@ -80,7 +80,7 @@ class Cache(Generic[K, V]):
         """Return the cached value, or make it. Threads that race all get the first one's value."""
         if (found := self.get(key)) is not None:
             return found
-        held = self._measured(make())
+        held = self._with_size(make())
         with self._lock:
             self._latest = None
             return self._entries.setdefault(key, held)[0]

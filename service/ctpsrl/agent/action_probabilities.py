@@ -1,4 +1,4 @@
-"""How likely an agent is to serve each action, estimated from draws that it does not use."""
+"""Estimate how likely an agent is to serve each action, from draws that are never served."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -45,7 +45,7 @@ class PolicyPage(Page[ObservationPolicy]):
 
 @dataclass(frozen=True)
 class PolicyQuery:
-    """What to estimate. Without `draws`, there are as many as fit in about `seconds`."""
+    """An estimate's options. If `draws` is None, as many are made as fit in about `seconds`."""
 
     step: int = 0
     observations: Sequence[str] = ()
@@ -58,7 +58,10 @@ class PolicyQuery:
 def estimate_policy(
     problem: ProblemSpec, agent: DecisionMaker, query: PolicyQuery, page: PageRequest
 ) -> PolicyPage:
-    """Evaluate the actions at a page of observations. Nothing may change `agent` meanwhile."""
+    """Estimate each action's probability and value, for one page of observations.
+
+    The caller must not change `agent` during the call.
+    """
     if problem.fits_features:
         raise Invalid(
             "needs_features",
@@ -80,7 +83,10 @@ def estimate_policy(
 def case_odds(
     problem: ProblemSpec, agent: DecisionMaker, request: ContextRequest, step: int = 0
 ) -> ObservationPolicy:
-    """Evaluate the actions for one case with features. Nothing may change `agent` meanwhile."""
+    """Estimate each action's probability and value, for one context with features.
+
+    The caller must not change `agent` during the call.
+    """
     step, case = problem.step_of(step), parse_context(problem, request)
     if not problem.features:
         detail = Message(
@@ -93,7 +99,7 @@ def case_odds(
 def _evaluate(
     problem: ProblemSpec, agent: DecisionMaker, cases: Sequence[Case], step: int, query: PolicyQuery
 ) -> tuple[list[ObservationPolicy], int]:
-    """Return the figures for each case, and the number of draws behind them."""
+    """Return the estimates for each context, and the number of posterior draws that were made."""
     scores, values = agent.learner.assess(cases, step, query.draws, query.seconds)
     draws, actions = len(scores), range(len(problem.actions))
     available = problem.shape.available[[case.observation for case in cases]]

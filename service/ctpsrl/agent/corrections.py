@@ -10,10 +10,10 @@ from ctpsrl.domain.problem import REWARD_TOLERANCE
 
 
 class Correction(NamedTuple):
-    """A replacement reward. The caller's `number` identifies repeats of it.
+    """A replacement for a reported reward. The caller numbers them, so that retries are detected.
 
-    If the outcome had already been learned, `earlier` is the reward that was learned, and `serial`
-    numbers this among all such corrections of the agent.
+    If the agent had already learned from the outcome, `earlier` is the reward that it learned, and
+    `serial` is this correction's position among all the agent's corrections of learned rewards.
     """
 
     number: int
@@ -39,7 +39,7 @@ def latest_reward(decision: Decision) -> float | None:
 
 
 def learned_as_of(decision: Decision, serial: int) -> float | None:
-    """Return the reward that had been learned when the agent had made `serial` corrections."""
+    """Return the decision's learned reward as it was after the agent's `serial`-th correction."""
     later = (each.earlier for each in corrections_of(decision) if each.serial > serial)
     return next(later, decision.learned_reward)
 

@@ -1,4 +1,4 @@
-"""Computing how a batch of outcomes changes an agent's live counts and change detectors."""
+"""Compute how a batch of outcomes changes an agent's live counts and change detectors."""
 
 from dataclasses import dataclass, field
 
@@ -12,7 +12,8 @@ from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table, tot
 from ctpsrl.learners.base import Step
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, DetectorKey
 
-# All counts are scaled down this many times per half-life. In between, new ones weigh more than 1.
+# All counts are scaled down this many times per half-life. Between two such scalings, new outcomes
+# get a weight above 1 instead.
 _AGEINGS_PER_HALF_LIFE = 16
 
 
@@ -109,7 +110,11 @@ def _is_forgotten(decision: Decision, detectors: ChangeDetectors) -> bool:
 def _detect_changes(
     journal: Journal, informative: list[Decision], detectors: ChangeDetectors, delta: CountDelta
 ) -> bool:
-    """Return whether any pair has changed. Its outcomes in this batch are forgotten too."""
+    """Feed the outcomes to the change detectors, and return whether any of them fired.
+
+    A pair that has changed is added to `delta.forgotten`, which also discards its outcomes in this
+    batch.
+    """
     uses_baseline, changed = journal.settings.uses_baseline, set()
     learned = journal.counters.seen(uses_baseline)
     in_order = (
@@ -135,9 +140,9 @@ def _detect_changes(
 
 
 def _counts(journal: Journal, signed: list[tuple[Decision, Step, int]]) -> Counts:
-    """Count weighted steps, both by baseline action and in the plain tables.
+    """Count each step under its baseline action and, unless it used that action, overall too.
 
-    An action that depended on the baseline action would be confounded in the plain tables.
+    A decision that depended on the baseline action would confound the overall counts.
     """
     ageing, parts = (journal.counters.aged_at, journal.settings.half_life), []
     by_baseline: dict[int, list[tuple[Step, float]]] = {}

@@ -1,4 +1,4 @@
-"""Choosing an agent's learner, and turning its rankings into the plans that episodes follow."""
+"""Choose an agent's learner, and turn its rankings of actions into plans for episodes."""
 
 import copy
 from collections import defaultdict
@@ -27,7 +27,7 @@ from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 _SECONDS_PER_STORED_ENTRY = 3e-8
 # The time that safe mode may spend on the posterior means for one request.
 _SECONDS_FOR_MEANS = 0.002
-# The `purpose` of the random number that decides on a recheck.
+# The `purpose` that gives `recheck` its own stream of random numbers.
 _RECHECKING = 2
 
 
@@ -69,7 +69,10 @@ class DecisionMaker:
         self._safety: SafeMode | None = None
 
     def configure(self, problem: ProblemSpec, settings: AgentSettings) -> None:
-        """Adopt changes that need no new learner. `problem` is by segment, if it has segments."""
+        """Apply the changes to the problem or the settings that do not require a new learner.
+
+        If the problem has segments, `problem` must have them as its observations.
+        """
         self.settings, default = settings, settings.default_action
         self._default = None if default is None else problem.actions.find(default)
         self.retired = settings.retired_actions(problem)
@@ -77,7 +80,7 @@ class DecisionMaker:
         self.learner.configure(problem, self.retired)
 
     def merge_masks(self, counts: Sequence[MaskCount]) -> dict[int, list[SeenMask]]:
-        """Replace the counts of these slots, and return all masks of the changed observations."""
+        """Update the counts of allowed-action masks, and return the changed observations' masks."""
         for each in counts:
             self._masks[each.observation][each.slot] = allowed_actions(each.allowed), each.seen
         return {
@@ -86,7 +89,7 @@ class DecisionMaker:
         }
 
     def plans_for(self, cases: Sequence[Case], counters: Counters) -> Sequence[Plan]:
-        """Return a plan for the episode that each case begins. A seed advances `counters.draws`."""
+        """Return a plan for each new episode. With a seed, this advances `counters.draws`."""
         self.learner.apply_guard()
         settings, version = self.settings, self.bounds_version
         if settings.mode == "safe":
@@ -136,7 +139,7 @@ class DecisionMaker:
         return self._safety
 
     def rank_unlogged(self, contexts: Sequence[DecisionContext]) -> dict[DecisionKey, Ranking]:
-        """Rank by the posterior mean wherever safe mode has no logged action to offer."""
+        """Rank actions by posterior mean for the contexts in which safe mode can serve none."""
         servable, rankings = self.safety.servable, {}
         for context in contexts:
             offered = (context.offered or frozenset(range(servable.shape[1]))) - self.retired

@@ -58,7 +58,7 @@ class DecisionResponse:
 
 @dataclass(slots=True)
 class DecisionContext(Case):
-    """A validated request, in indices. `is_new` means that we generated the episode's id."""
+    """A validated request, with indices for labels. `is_new` means its episode id was generated."""
 
     key: DecisionKey = ("", 0)
     allowed: frozenset[int] | None = None
@@ -76,7 +76,7 @@ class DecisionContext(Case):
 
 
 def context_of(problem: ProblemSpec, request: DecisionRequest) -> DecisionContext | Refusal:
-    """Validate a request against the problem. A refusal is returned, not raised."""
+    """Validate a request against the problem. An error is returned instead of raised."""
     episode = request.episode
     try:
         key = episode or new_episode_id(), problem.step_of(request.step)

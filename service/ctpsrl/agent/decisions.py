@@ -1,4 +1,4 @@
-"""Turning requests into decisions in a journal, so that each step is decided exactly once."""
+"""Turn requests into decisions in a journal, so that each step is decided exactly once."""
 
 from collections.abc import Iterable, Mapping
 
@@ -20,7 +20,7 @@ def needing_plans(
     for context in contexts:
         if context.key not in journal.decisions and not _episode_for(journal, context):
             try:
-                _admit(journal, context)
+                _check_request(journal, context)
             except Refusal:
                 continue
             needing.setdefault(context.key[0], context)
@@ -37,16 +37,18 @@ def _episode_for(journal: Journal, context: DecisionContext) -> OpenEpisode | No
     episode = journal.episodes.get(context.key[0])
     if not episode or not context.fits(episode.policy):
         return None
-    # Once actions are retired, one that the policy lacks may be the only one left.
+    # If the policy predates some actions and others are retired, it may rank no usable action.
     is_short = episode.policy.ranking.shape[2] < len(journal.problem.actions)
     return None if is_short and journal.settings.retired else episode
 
 
-def _admit(journal: Journal, context: DecisionContext) -> tuple[int | None, frozenset[int] | None]:
+def _check_request(
+    journal: Journal, context: DecisionContext
+) -> tuple[int | None, frozenset[int] | None]:
     """Check a new request, and return its baseline action and the actions that may be served.
 
-    Only a split that the user set needs a baseline. Stopping or halting an agent must not refuse a
-    request that it would have served.
+    A baseline is required only if the user chose to split the traffic. Stopping or halting an agent
+    must not make it refuse a request that it would have served.
     """
     (name, step), settings = context.key, journal.settings
     is_split = journal.traffic > 0 and settings.traffic < 1
@@ -60,7 +62,7 @@ def _admit(journal: Journal, context: DecisionContext) -> tuple[int | None, froz
             if context.unit not in (None, start.unit):
                 detail = f"Episode {name!r} began with a different `unit`. Omit it in later steps."
                 raise Conflict("decision_conflict", detail)
-    offered = _unretired(journal, context) if settings.retired else context.offered
+    offered = _without_retired(journal, context) if settings.retired else context.offered
     is_needed = is_split or context.fallback
     if (
         is_needed
@@ -73,7 +75,7 @@ def _admit(journal: Journal, context: DecisionContext) -> tuple[int | None, froz
 
 
 def _start_of(journal: Journal, name: str) -> OpenEpisode | Decision | None:
-    """Return a record of the arm and the unit that an episode began with, even if it timed out."""
+    """Return the open episode or, after a timeout, its first decision. Both have its arm."""
     if episode := journal.episodes.get(name):
         return episode
     if name not in journal.begun:
@@ -82,7 +84,7 @@ def _start_of(journal: Journal, name: str) -> OpenEpisode | Decision | None:
     return next(filter(None, steps), None)
 
 
-def _unretired(journal: Journal, context: DecisionContext) -> frozenset[int]:
+def _without_retired(journal: Journal, context: DecisionContext) -> frozenset[int]:
     """Remove the retired actions. If only the baseline is served, all of them may be retired."""
     offered = context.offered or frozenset(range(len(journal.problem.actions)))
     if left := offered - journal.settings.retired_actions(journal.problem):
@@ -114,7 +116,7 @@ def decide(
     (name, step), counters = context.key, journal.counters
     episode = _episode_for(journal, context) if journal.episodes else None
     try:
-        baseline, offered = _admit(journal, context)
+        baseline, offered = _check_request(journal, context)
     except Refusal as refusal:
         return refusal
     if not episode and name not in plans:
@@ -190,7 +192,7 @@ def _start(
     policy: Plan,
     changes: JournalChanges,
 ) -> OpenEpisode:
-    """Open an episode, or give one that has begun a new policy. It keeps its arm and unit."""
+    """Open an episode, or replace an open episode's policy while keeping its arm and unit."""
     assert isinstance(policy, Policy)
     name, settings = context.key[0], journal.settings
     expires_at = journal.now + settings.episode_timeout

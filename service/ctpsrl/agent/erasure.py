@@ -1,4 +1,4 @@
-"""Erasing the identity of a decision's subject. The totals that were learned from it remain."""
+"""Erase a customer's identity from decisions. The totals that were learned from them remain."""
 
 import secrets
 from collections.abc import Collection

@@ -29,7 +29,7 @@ def values_of(text: str | None) -> Values:
 def live_contexts(
     problem: ProblemSpec, cases: Sequence[Case | Decision], labelled: bool
 ) -> Contexts:
-    """Decode stored features. If `labelled`, the observation is the first category, as in logs."""
+    """Decode the stored features. If `labelled`, the observation is added as the first category."""
     rows = [values_of(case.features) for case in cases]
     numeric = [name for name, kind in problem.features if kind == "number"]
     named = [name for name, kind in problem.features if kind == "category"]
@@ -51,7 +51,7 @@ def live_rows(
     corrected: int,
     weights: Sequence[float] | None = None,
 ) -> TrainingRows:
-    """Convert outcomes to training rows, with the rewards as of the `corrected`-th correction."""
+    """Convert outcomes to training rows, applying only the first `corrected` reward corrections."""
     rewards = [
         learned_as_of(each, corrected) if each.corrections else each.learned_reward
         for each in learned

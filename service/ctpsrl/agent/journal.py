@@ -13,10 +13,11 @@ from ctpsrl.learners.base import Ranking
 
 @dataclass(slots=True)
 class JournalChanges:
-    """What a batch of calls did to a journal, so that it can be stored and learned from.
+    """The changes that one batch made to a journal, to be stored and passed to the learner.
 
     A decision is `settled` once its outcome is final, and also `learned` if it is in the agent's
-    arm. `corrected` pairs decisions that were settled earlier with the reward learned then.
+    arm. `corrected` holds the decisions of earlier batches whose reward was corrected, each with
+    the reward that was learned before.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -96,7 +97,8 @@ class Journal:
         self.counters.pending -= 1
         changes.settled.append(decision)
         if decision.arm == "baseline" or decision.source == "baseline":
-            # The baseline action may depend on more than the observation, so it is confounded.
+            # The baseline action may depend on unrecorded information, so its outcome is
+            # confounded.
             self.counters.observed += 1
             return
         self.counters.learned += 1

@@ -1,4 +1,4 @@
-"""Counting how often each set of allowed actions occurs at each observation, for the planner."""
+"""Count how often each mask, or set of allowed actions, occurs at each observation."""
 
 import zlib
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""The weight of each past outcome, and which outcomes the model of the features keeps."""
+"""Weight past outcomes by their age, and choose those that the feature model trains on."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,9 +21,11 @@ def weight_at(moment: float, aged_at: float, half_life: float | None) -> float:
 
 @dataclass(frozen=True)
 class OutcomeWeights:
-    """The state of ageing and of corrections. `forgotten` maps an action to its last change.
+    """All that determines the training weight and the reward of an agent's past outcomes.
 
-    Outcomes of that action up to that number are from before the change, and are dropped.
+    `corrected` is the number of reward corrections so far. `forgotten` maps an action to the number
+    of outcomes learned when a change in its reward was last detected. That action's outcomes up to
+    then are dropped.
     """
 
     half_life: float | None = None

@@ -1,4 +1,4 @@
-"""Joining a reported outcome to its decision, and determining what is learned from it."""
+"""Join a reported outcome to its decision, and determine what the agent learns from it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -52,10 +52,10 @@ class TransitionResponse:
 
 
 def latest_of_unit(decisions: Sequence[Decision], transition: Transition) -> Decision | None:
-    """Find the decision that a transition refers to among one unit's, which are oldest first.
+    """Find the decision that a transition refers to, among one unit's decisions in order of age.
 
-    Only an `event` distinguishes a repeat from a second reward. So without one this returns the
-    latest decision, and with a new one it prefers the latest that still has no reward.
+    Only an `event` id distinguishes a retry from a second reward. Without one, this returns the
+    latest decision. With a new one, it prefers the latest decision that has no reward yet.
     """
     own = [each for each in reversed(decisions) if transition.step in (None, each.step)]
     if transition.event is not None:
@@ -199,7 +199,7 @@ def needs_next_step(problem: ProblemSpec, decision: Decision) -> bool:
 
 
 def learn(problem: ProblemSpec, decision: Decision, next_step: Decision | None, now: float) -> None:
-    """Fix what the agent learns: the reported outcome, or defaults for what is missing."""
+    """Set the decision's final outcome: what was reported, with defaults for anything missing."""
     decision.learned_at = now
     reward = latest_reward(decision)
     decision.learned_reward = (

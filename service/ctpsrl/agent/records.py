@@ -99,7 +99,7 @@ def allowed_actions(text: str | None) -> tuple[int, ...] | None:
 
 @dataclass(slots=True)
 class Votes:
-    """Several draws for one decision, from which `min_probability` derives probabilities."""
+    """The rankings from several posterior draws, which set the probabilities of one decision."""
 
     rankings: Sequence[Ranking]
 

@@ -1,4 +1,4 @@
-"""The result of each item in a batch, as JSON values. One item's refusal affects no other."""
+"""Build the JSON result of each item in a batch. A rejected item does not affect the others."""
 
 from collections.abc import Sequence
 from typing import Any

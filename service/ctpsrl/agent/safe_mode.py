@@ -14,10 +14,12 @@ _LOGGED, _DEFAULT, _UNKNOWN, _REFUTED = range(4)
 
 
 class SafeMode:
-    """Rankings with logged actions first, then the default, unlogged ones, and refuted ones.
+    """Safe mode's rankings of the actions, in four tiers.
 
-    Only logged actions and the default are `servable`. Where none of those is offered, the agent
-    serves the request's baseline, or else goes by live outcomes.
+    Actions that occur in the logs come first, then the default action, then the other actions, and
+    last those whose logs were refuted by live outcomes. Only the first two tiers are `servable`. If
+    a request allows none of those, the agent serves the request's baseline, or else the action with
+    the best posterior mean.
     """
 
     def __init__(

@@ -17,7 +17,7 @@ from ctpsrl.reports.segments import segments_among
 
 @dataclass(frozen=True, kw_only=True)
 class SegmentedProblem(ProblemSpec):
-    """A problem whose observations are segments, so that all code for labels works on it."""
+    """A problem with segments as its observations, so that the rest of the code works on them."""
 
     original: ProblemSpec
     segments: EpisodeSegments

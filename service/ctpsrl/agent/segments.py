@@ -1,4 +1,4 @@
-"""Dividing logs into segments, finding a case's segment, and safe mode's ranking in each."""
+"""Divide logs into segments, find a context's segment, and rank its actions for safe mode."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -47,9 +47,10 @@ def divide(
     stored: Mapping[str, Uploaded],
     by: Sequence[int] = (),
 ) -> Partition:
-    """Group the logs by the features `by`, or without those learn segments at horizon 1.
+    """Group the logs by the features `by`. If `by` is empty, learn segments for horizon 1.
 
-    If `stored` lacks a dataset's rows, as in a loaded agent, the observations stay undivided.
+    If `stored` lacks a dataset's rows, as for an agent loaded from a file, each observation stays
+    one segment.
     """
     rows = steps_of(problem, stored)
     if not problem.features:
@@ -69,7 +70,10 @@ def division_of_episodes(
     stored: Mapping[str, Uploaded],
     frozen: bool,
 ) -> Partition:
-    """Describe the problem's segments. `datasets` are counted by label, `counted` by segment."""
+    """Build the partition of a problem above horizon 1, whose segments are already known.
+
+    `datasets` has the counts by observation label, and `counted` has them by segment.
+    """
     declared, trees = problem.declared, problem.trees
     with_rows = [dataset for dataset in datasets if dataset.name in stored]
     dependences, profile = examine(declared, with_rows, steps_of(declared, stored))

@@ -88,7 +88,7 @@ class Snapshot:
 
 
 class _Manifest(BaseModel):
-    """The contents of `agent.json`. An episode is its policy's index and its expiry time."""
+    """The contents of `agent.json`. An open episode is stored as its policy's index and expiry."""
 
     model_config = ConfigDict(allow_inf_nan=False)
 

@@ -1,4 +1,4 @@
-"""Converting a saved agent from an older format to the current one, before it is read."""
+"""Convert a saved agent from an older format to the current one, before it is read."""
 
 from typing import Any
 

@@ -37,7 +37,7 @@ class AgentCounts:
 
 @dataclass(frozen=True)
 class ReleasedRow:
-    """A pair whose live outcomes contradict the logs, so that the agent now ignores its logs."""
+    """A pair whose logs the agent now ignores, because live outcomes contradict them."""
 
     observation: str
     action: str

@@ -1,4 +1,4 @@
-"""Recording reported outcomes in a journal, so that each counts exactly once."""
+"""Record reported outcomes in a journal, so that each counts exactly once."""
 
 from collections.abc import Iterable, Mapping
 
@@ -12,7 +12,7 @@ from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Refusal
 def record(
     journal: Journal, transition: Transition, changes: JournalChanges
 ) -> TransitionResponse | Refusal:
-    """Record one outcome or correction. A refusal is returned, not raised."""
+    """Record one outcome or correction. An error is returned instead of raised."""
     try:
         decision, reward = decision_of(journal, transition), transition.reward
         if reward is not None and not journal.problem.reward.admits(reward):
@@ -54,7 +54,7 @@ def _handle_out_of_range(
         return
     closest, then = journal.problem.reward.closest(reward), ""
     if decision.deadline is not None and decision.reward is decision.learned_at is None:
-        # Otherwise a large sale would be learned as no sale at the deadline.
+        # Otherwise a sale above the reward range would be learned as no sale at the deadline.
         journal.counters.out_of_range += decision.default_reward != closest
         decision.default_reward = closest
         changes.reported[decision.episode, decision.step] = decision
@@ -84,7 +84,7 @@ def _report(
             _learn_unless_waiting(journal, decision, changes)
         _mark_reported(journal, decision, changes)
     if transition.event is not None and decision.event is None:
-        # Even a duplicate's id is kept, or its repeat would be taken for a new reward.
+        # Keep the event id even for a duplicate, or a retry would look like a new reward.
         decision.event = transition.event
         changes.reported[decision.episode, decision.step] = decision
     if taken is not None:

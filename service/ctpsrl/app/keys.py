@@ -1,4 +1,4 @@
-"""API keys: making them, and telling what the holder of one may do."""
+"""Create API keys, and determine what the holder of a key may do."""
 
 import hashlib
 import secrets
@@ -12,14 +12,14 @@ from ctpsrl.storage.sql import keys as key_store
 from ctpsrl.storage.sql.database import Database
 from ctpsrl.storage.sql.keys import KeyRow
 
-# The longest that a revoked key goes on working.
+# The longest time for which a revoked key keeps working.
 _FRESH_SECONDS = 1.0
-# Every unknown key has them read again.
+# Every unknown key causes the keys to be read again, so this pause limits the load.
 _LEAST_PAUSE_SECONDS = 0.02
 
 
 class Role(StrEnum):
-    """Each role may do all that the ones before it may."""
+    """A key's role. Each role has all the rights of the ones before it."""
 
     READ = "read"
     SERVE = "serve"
@@ -31,7 +31,7 @@ _RANKS = {role: rank for rank, role in enumerate(Role)}
 
 @dataclass(frozen=True)
 class Grant:
-    """What a caller may do: `role`, on one problem or, for None, on all."""
+    """A caller's rights: a `role` on one `problem`, or on all problems if that is None."""
 
     role: Role
     problem: str | None = None
@@ -41,7 +41,7 @@ class Grant:
         return _RANKS[self.role] >= _RANKS[role]
 
     def require(self, role: Role, problem: str | None) -> None:
-        """`problem` is None for what concerns all problems."""
+        """Raise `Forbidden` unless the caller has this role on `problem`. None means all."""
         if not self.allows(role):
             detail = f"This needs a key with the role `{role}`; yours has `{self.role}`."
             raise Forbidden("role_too_low", detail)
@@ -63,7 +63,7 @@ def _digest(secret: str) -> str:
 def create_key(
     database: Database, role: Role, problem: str | None, label: str
 ) -> tuple[KeyRow, str]:
-    """The stored key and its secret, which cannot be had again."""
+    """Create a key, and return it with its secret, which cannot be retrieved later."""
     secret = f"ctpsrl_{secrets.token_urlsafe(32)}"
     row = database.write(lambda c: key_store.create(c, _digest(secret), role.value, problem, label))
     return row, secret
@@ -96,7 +96,7 @@ class Keyring:
             if row.revoked_at is None
         }
         self._by_id = {grant.key_id: (digest, grant) for digest, grant in self._grants.items()}
-        # Revoked keys count: revoking the last key must not open the door.
+        # Revoked keys count, so that revoking the last key does not turn authentication off.
         self.in_use = bool(rows or self._fixed)
 
     async def _read_since(self, moment: float) -> None:
@@ -105,19 +105,22 @@ class Keyring:
     async def refresh(self) -> None:
         now = time.monotonic()
         if now - self._reading.succeeded_at > _FRESH_SECONDS / 2:
-            # Ahead of need, so that steady traffic never waits for it.
+            # Start reading before the keys expire, so that steady traffic never has to wait.
             self._reading.begin()
             await self._read_since(now - _FRESH_SECONDS)
 
     async def find(self, key_id: int | None) -> tuple[str, Grant] | None:
-        """The digest and the grant of a key that works. The admin key's id is None."""
+        """Return a valid key's digest and grant, or None. The id of `CTPSRL_ADMIN_KEY` is None."""
         await self.refresh()
         if key_id not in self._by_id:
             await self._read_since(time.monotonic())
         return self._by_id.get(key_id)
 
     async def identify(self, secret: str | None, *, despite_outage: bool = False) -> Grant:
-        """With `despite_outage`, the keys last read stand in while the database is away."""
+        """Return the rights that a secret gives, or raise `Unauthenticated`.
+
+        With `despite_outage`, the last known keys are used while the database is unavailable.
+        """
         try:
             await self.refresh()
         except Unavailable:
@@ -128,7 +131,7 @@ class Keyring:
         if not secret:
             raise Unauthenticated("key_required", "Send a key as `Authorization: Bearer KEY`.")
         if (digest := _digest(secret)) not in self._grants:
-            # It may have been made a moment ago.
+            # The key may have been created a moment ago.
             await self._read_since(time.monotonic())
         if digest not in self._grants:
             detail = "The key is unknown or revoked. `ctpsrl keys create` makes a new one."

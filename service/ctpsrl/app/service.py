@@ -69,7 +69,7 @@ def open_service(settings: Settings, workers: WorkerPool | None = None) -> Itera
         )
         stack.enter_context(database.claim())
         migrate(database)
-        # Requests are the parallelism; BLAS threads would only fight them for the cores.
+        # Requests already run in parallel, so BLAS threads would only compete with them.
         stack.enter_context(threadpool_limits(1))
 
         storage = SqlStorage(database, settings.cache_bytes)

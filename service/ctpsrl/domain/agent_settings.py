@@ -18,7 +18,7 @@ from ctpsrl.domain.fields import (
 from ctpsrl.domain.problem import ProblemSpec, canonical
 from ctpsrl_client.messages import Message, give
 
-# With `halt_on_harm`, the rest of the traffic is held back, because harm shows only by comparison.
+# With `halt_on_harm`, the baseline keeps the rest of the traffic, so that harm can be measured.
 MOST_TRAFFIC_WHILE_WATCHED = 0.95
 
 
@@ -93,12 +93,12 @@ class AgentSettings:
     )
 
     def changed(self, changes: Mapping[str, Any]) -> "AgentSettings":
-        """Return the settings with `changes` applied. Setting `doubt` alone stops it adapting."""
+        """Return the settings with `changes` applied. Setting only `doubt` makes it fixed."""
         implied: dict[str, Any] = {"adaptive_doubt": False} if "doubt" in changes else {}
         return replace(self, **{**implied, **changes})
 
     def idle_with_features(self) -> list[str]:
-        """Return the names of the changed settings that a learner with features ignores."""
+        """Return the names of the non-default settings that an agent with features ignores."""
         names = ("prior", "doubt", "max_staleness")
         changed = [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
         return [name for name in changed if name != "doubt" or self.doubt]
@@ -144,7 +144,7 @@ class AgentSettings:
             raise _invalid(f"With {count:,} actions, `min_probability` is at most 1/{count}.")
 
     def require_suited(self, problem: ProblemSpec) -> None:
-        """Make the checks that can begin to fail when the problem is extended."""
+        """Check the settings that can become invalid when the problem is extended."""
         shape = problem.shape
         if self.uses_baseline and (problem.features or shape.horizon > 1):
             raise _invalid(

@@ -42,7 +42,7 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
-    # Each of these two replaces what was declared, and an empty value removes it.
+    # Each of these two fields replaces the declared value, and an empty value removes it.
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
 
@@ -175,7 +175,7 @@ def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
     if change.reward is not None and change.reward != problem.reward:
         if change.reward.holds(problem.reward):
             problem = replace(problem, reward=change.reward, first_reward=problem.stored_reward)
-        # A program may go on declaring the range that it began with.
+        # Declaring the original range again is allowed, so that a program can be rerun unchanged.
         elif not (
             problem.reward.holds(change.reward) and change.reward.holds(problem.stored_reward)
         ):
@@ -266,7 +266,7 @@ def require_feature_names(names: Iterable[str]) -> None:
     """Refuse names that could not each be a column of its own in a log and in an export."""
     seen: dict[str, str] = {}
     for name in names:
-        # An export puts an apostrophe before a name that a spreadsheet would run.
+        # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
         column = folded(name).removeprefix("'")
         reason = None
         if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):

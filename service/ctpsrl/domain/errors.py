@@ -1,6 +1,7 @@
-"""Refusals. Each has a stable `code`, a `detail` with the cause and the remedy, and a `status`.
+"""The errors that refuse a request. Each has a stable `code`, a `detail` and an HTTP `status`.
 
-`detail` is a `ctpsrl_client.messages.Message` if it names an option or an operation.
+`detail` gives the cause and the remedy. It is a `ctpsrl_client.messages.Message` if it names an
+option or an operation.
 """
 
 from typing import Any

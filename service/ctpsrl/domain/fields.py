@@ -1,4 +1,4 @@
-"""The types of the fields of requests, with their checks.
+"""The Pydantic types of request fields, with their validators.
 
 Types are strict: `true` is not a number, and `"1"` is not a reward.
 """
@@ -30,13 +30,13 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
-def _printable(text: str) -> str:
+def _require_printable(text: str) -> str:
     if (not text.isprintable() and UNPRINTABLE.search(text)) or not text.strip():
         raise ValueError("It must be printable text on one line, and not blank")
     return text
 
 
-def _distinct(labels: list[str]) -> list[str]:
+def _require_distinct(labels: list[str]) -> list[str]:
     seen: set[str] = set()
     for label in labels:
         if canonical(label) in seen:
@@ -56,7 +56,7 @@ def _feature_value(value: object) -> object:
     return value
 
 
-def _numbered(value: object) -> object:
+def _expand_count(value: object) -> object:
     """Expand a number n to the labels "0" to "n-1"."""
     if type(value) is not int:
         return value
@@ -71,7 +71,9 @@ _LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
 Text = Annotated[
-    str, StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH), AfterValidator(_printable)
+    str,
+    StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH),
+    AfterValidator(_require_printable),
 ]
 Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA, mode="validation")]
 # An observation's label, or a segment's rule, which can be longer than a label.
@@ -79,8 +81,8 @@ Rule = Annotated[str, BeforeValidator(_as_text)]
 Declared = Annotated[
     list[Label],
     Field(min_length=1, max_length=limits.OBSERVATIONS),
-    AfterValidator(_distinct),
-    BeforeValidator(_numbered),
+    AfterValidator(_require_distinct),
+    BeforeValidator(_expand_count),
     WithJsonSchema(
         {
             "description": 'Labels, or a number n for the labels "0" to "n-1".',
@@ -112,7 +114,7 @@ HeaderLine = Annotated[int, Field(ge=0, le=10**6)]
 
 
 def _unquoted(key: str) -> str:
-    """Remove the quotes that the draft standard puts around an idempotency key (RFC 8941)."""
+    """Unquote an `Idempotency-Key` header that is sent as an RFC 8941 string."""
     is_quoted = re.fullmatch(r'"(?:[^"\\]|\\["\\])+"', key)
     return re.sub(r"\\(.)", r"\1", key[1:-1]) if is_quoted else key
 

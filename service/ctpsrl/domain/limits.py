@@ -8,7 +8,7 @@ HORIZON = 1_000
 REWARD_VALUES = 256
 REWARD_MAGNITUDE = 1e15
 FEATURES = 1_000
-# The features that a report is grouped by.
+# The number of features that a report can be grouped by.
 BY = 4
 DATASETS = 100
 PAIRS_AT_HORIZON_1 = 1_000_000
@@ -16,21 +16,21 @@ PAIRS = 100_000
 POLICY_CELLS = 2_000_000
 UNIFORM_TRANSITION_CELLS = 50_000_000
 LABEL_LENGTH = 200
-# The corrections of one reward.
+# The number of times that one reward can be corrected.
 CORRECTIONS = 100
 BATCH_ITEMS = 10_000
 PAGE_ITEMS = 10_000
 PAGE_BYTES = 4 * 2**20
-# The entries of any object or list in a JSON body.
+# The number of entries in any object or list of a JSON body.
 ENTRIES = 10_000
 REQUEST_BYTES = 4 * 2**20
 UPLOAD_BYTES = 4 * 2**30
-# The files and folders of one log, including those in archives, and the characters in a path.
+# The number of files and folders in one log, including those in archives, and the length of a path.
 LOG_FILES = 20_000
 PATH_LENGTH = 1_024
-# How often the columns may change from one part to the next. Each change costs a reader.
+# How often the columns may change from one file of a log to the next. Each change needs a reader.
 LAYOUT_CHANGES = 1_000
-# The sum of the parts' numbers of columns, whose names are all held in memory.
+# The total number of columns in a log's files, whose names are all held in memory.
 PART_COLUMNS = 2_000_000
 LINE_CHARACTERS = 2**19
 # Parquet can hold any number of equal rows in a few bytes, so the limit on bytes is not enough.

@@ -45,7 +45,7 @@ def canonical(label: str) -> str:
     return unicodedata.normalize("NFC", label.strip())
 
 
-def _some(labels: Sequence[str]) -> str:
+def _first_few(labels: Sequence[str]) -> str:
     return ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
 
 
@@ -74,7 +74,7 @@ class Labels(tuple[str, ...]):
             return index
         raise Invalid(
             f"unknown_{kind}",
-            f"The {kind} {text!r} is not declared. Use one of {_some(self)}, or append it to "
+            f"The {kind} {text!r} is not declared. Use one of {_first_few(self)}, or append it to "
             "the problem's declaration.",
         )
 
@@ -85,7 +85,7 @@ class Labels(tuple[str, ...]):
 
 @dataclass(frozen=True)
 class Reward:
-    """The rewards that can occur, ascending: the declared values, or the two ends of a range."""
+    """The possible rewards in ascending order: the declared values, or the two ends of a range."""
 
     values: tuple[float, ...]
     is_range: bool = False
@@ -134,7 +134,7 @@ class Reward:
 
 @dataclass(frozen=True)
 class Shape:
-    """A problem without its labels, which is all that inference and learning need."""
+    """A problem's sizes, rewards and constraints. Inference and learning do not need its labels."""
 
     observations: int
     actions: int
@@ -209,7 +209,7 @@ class ProblemSpec:
     features: tuple[Feature, ...] = ()
     returns: tuple[float, float] | None = None
     available: Available = ()
-    # The range that was first declared, once it has been widened. Stored counts stay in its units.
+    # The original reward range, if it has since been widened. Stored counts are scaled to it.
     first_reward: Reward | None = None
 
     @property
@@ -225,7 +225,7 @@ class ProblemSpec:
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:
-        """The fingerprint of `returns`, `available` and a widened range; empty without them."""
+        """The parts that `returns`, `available` and a widened reward range add to a fingerprint."""
         widened = (repr(self.reward),) if self.first_reward else ()
         if self.returns is None and not self.available:
             return widened
@@ -257,7 +257,7 @@ class ProblemSpec:
         return Invalid(
             "unavailable_action",
             f"{subject} available at {self.observations[observation]!r}. Use one of "
-            f"{_some(labels)}"
+            f"{_first_few(labels)}"
             + Message(", or change the problem's {option}.", option=Option("available")),
         )
 

@@ -30,7 +30,7 @@ class DatasetsQuery(Query):
 
 
 class Selection(DatasetsQuery):
-    """Which bounds to work from."""
+    """The options that determine which bounds an analysis uses."""
 
     confidence: float = Field(
         0.95,

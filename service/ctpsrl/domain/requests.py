@@ -78,7 +78,7 @@ class RewardIn(Body):
         raise ValueError("Give either `values`, or both `min` and `max`")
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _require_ascending(self) -> Self:
         reward = self.declared()
         if any(high - low <= 2 * REWARD_TOLERANCE for low, high in pairwise(reward.values)):
             raise ValueError("`max` must be above `min`" if reward.is_range else "A value repeats")
@@ -92,7 +92,7 @@ class ReturnsIn(Body):
     max: RewardValue
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _require_ascending(self) -> Self:
         if self.max <= self.min:
             raise ValueError("`max` must be above `min`")
         return self

@@ -1,8 +1,9 @@
 """Numba's disk cache, keyed on everything that a module's machine code is compiled from.
 
 Numba compares a cached function with its own source file only, so it misses a change to a function
-or a constant in another file. Here a digest of all of those identifies the cached code instead.
-Comments and docstrings are not part of the digest, so editing them recompiles nothing.
+or a constant in another file. This module identifies the cached code by a digest of the source and
+all its dependencies instead. Comments and docstrings are not part of the digest, so editing them
+recompiles nothing.
 
 This is the only file that uses Numba's cache locators, which are not a stable interface.
 `tests/learners/test_compiling.py` fails if they change.
@@ -31,13 +32,13 @@ MARKER = "is_compiled"
 
 
 class DigestLocator:
-    """Finds the folder that Numba would use, and identifies the source by its digest."""
+    """A cache locator that uses Numba's usual folders, but identifies the source by its digest."""
 
     @staticmethod
     def from_function(function: Callable[..., Any], source: str) -> Any:
         digest = _digest(function.__module__)
-        usual: Any = UserProvidedCacheLocator, InTreeCacheLocator, UserWideCacheLocator
-        for kind in usual:
+        locators: Any = UserProvidedCacheLocator, InTreeCacheLocator, UserWideCacheLocator
+        for kind in locators:
             if locator := kind.from_function(function, source):
                 locator.get_source_stamp = locator.get_disambiguator = lambda: digest
                 _delete_stale_files(Path(locator.get_cache_path()), Path(source), digest)
@@ -49,14 +50,17 @@ def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
     """Return `numba.njit(function)`, cached on disk if any folder can be written to."""
     config: Any = numba.config
     # The setting is global, so it is restored for other users of Numba in this process.
-    others, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.DigestLocator"
+    previous, config.CACHE_LOCATOR_CLASSES = (
+        config.CACHE_LOCATOR_CLASSES,
+        f"{__name__}.DigestLocator",
+    )
     try:
         return numba.njit(function, cache=True, **options)
     except RuntimeError:
         # Numba can write to none of its folders, as in a read-only container.
         return numba.njit(function, cache=_use_temporary_folder(), **options)
     finally:
-        config.CACHE_LOCATOR_CLASSES = others
+        config.CACHE_LOCATOR_CLASSES = previous
 
 
 @cache

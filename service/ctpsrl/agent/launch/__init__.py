@@ -1,1 +1,1 @@
-"""Launching an agent: splitting the traffic with a baseline, and measuring the lift over it."""
+"""Launch an agent: split the traffic with a baseline, and measure the agent's lift over it."""

@@ -1,4 +1,4 @@
-"""Assigning episodes to arms, and serving the baseline action."""
+"""Assign episodes to the agent's arm or the baseline's, and serve the baseline action."""
 
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.launch.assignment import choose_with_floor, place_of, uniform
@@ -10,7 +10,7 @@ from ctpsrl_client.messages import Message, Option
 
 
 def arm_of(salt: str, seed: int | None, unit: str | None, number: int, traffic: float) -> Arm:
-    """Assign by the unit if there is one, and otherwise by the episode's `number`."""
+    """Choose an arm by hashing the unit or, if there is no unit, the episode's `number`."""
     if traffic in (0, 1):
         return "agent" if traffic else "baseline"
     position = uniform(seed, "arm", number) if unit is None else place_of(salt, unit)
@@ -68,7 +68,7 @@ def serve_baseline(decision: Decision, baseline: int) -> None:
 
 
 def fall_back(decision: Decision, baseline: int) -> None:
-    """Record that the caller served the baseline. An episode that begins so is not in the lift."""
+    """Record that the caller served the baseline. At step 0, the episode leaves the lift."""
     serve_baseline(decision, baseline)
     decision.source = "fallback"
     if not decision.step:

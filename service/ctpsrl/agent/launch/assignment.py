@@ -10,7 +10,8 @@ from ctpsrl.agent.records import Plan, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.learners.base import Ranking, Source
 
-# This many draws share the probability above the floor. More would make it less extreme.
+# The probability that `min_probability` leaves over is shared among this many posterior draws. More
+# draws would give less extreme probabilities.
 DRAWS_PER_DECISION = 4
 _BITS = 53
 
@@ -32,7 +33,7 @@ def unit_key(salt: str, unit: str) -> int:
 
 
 def place_of(salt: str, unit: str) -> float:
-    """Map a unit to [0, 1). It is in the agent's arm while the traffic exceeds that."""
+    """Map a unit to a number in [0, 1). It is in the agent's arm if the traffic share is higher."""
     return unit_key(salt, unit) / (1 << _BITS)
 
 
@@ -60,7 +61,7 @@ def plans_with_votes(
 
 
 def draws_for_each(settings: AgentSettings, horizon: int) -> int:
-    """Return the draws per episode. Above horizon 1 it is one, so that the steps fit together."""
+    """Return the number of draws per episode. All steps of a longer episode must share one draw."""
     votes = settings.min_probability and horizon == 1 and settings.mode == "learn"
     return DRAWS_PER_DECISION if votes else 1
 

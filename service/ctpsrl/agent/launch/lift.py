@@ -32,7 +32,7 @@ _WITHIN_THE_WINDOW = Assumption(
     "within_the_window",
     "A reward is what arrives within the reward window. Anything later does not count.",
 )
-# A unit is named if it multiplies the variance by more than this.
+# A warning names a unit if it multiplies the variance of the lift by more than this.
 _DOMINANCE = 2
 
 
@@ -52,10 +52,10 @@ class Arms:
 
 @dataclass(frozen=True)
 class Shadow:
-    """The results of the episodes at a traffic of 0.
+    """The results of shadow mode, which covers the episodes that began at a traffic of 0.
 
-    `agreement` is the share in which the agent would have done the same as the baseline. `lower`
-    and `upper` bound what it would have gained.
+    `agreement` is the share of those episodes in which the agent would have acted as the baseline
+    did. `lower` and `upper` bound what it would have gained.
     """
 
     episodes: int

@@ -1,4 +1,4 @@
-"""The running totals of a launch, which outlast the decisions that they came from."""
+"""The running totals of a launch, which are kept even after its decisions are deleted."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass, field
@@ -13,7 +13,8 @@ from ctpsrl.inference.cohorts import Span, cohort_for_new, cohort_of, up_to_cut_
 from ctpsrl.inference.counts import END
 from ctpsrl.inference.lift import LiftTotals, ShadowTotals, UnitTotals
 
-# A point is kept whenever the episodes have grown by this factor, which gives a few hundred.
+# The lift's history gets a new point whenever the number of episodes has grown by this factor. That
+# gives a few hundred points in all.
 _GROWTH, _FIRST_POINT = 1.06, 20
 _CHANGES_KEPT = 200
 # Pooling makes a variance uncertain by sqrt(2 / pools), and so an interval's width by about 1%.
@@ -55,9 +56,9 @@ class TrafficEvent:
 
 @dataclass(slots=True)
 class Totals:
-    """The cohorts of the split traffic and of shadow mode, oldest first.
+    """The launch's totals for each cohort, oldest first, for split traffic and for shadow mode.
 
-    Once `is_pooled`, nothing is kept about any single unit. See `pool`.
+    Once `is_pooled` is set, nothing is kept about any single unit. See `pool`.
     """
 
     split: list[LiftTotals] = field(default_factory=lambda: [LiftTotals()])
@@ -134,10 +135,10 @@ class Totals:
 
 
 class Measurement(NamedTuple):
-    """The lift, from the episodes that were `counted`.
+    """The estimated lift and its interval, computed from the `counted` episodes.
 
-    `estimate` is None if an arm has no finished episode, or if unknown outcomes leave the question
-    open, because the finished episodes may then be an unfair sample.
+    `estimate` is None if an arm has no finished episode. It is also None if the unknown outcomes
+    could change the verdict, because the finished episodes may then be a biased sample.
     """
 
     estimate: float | None

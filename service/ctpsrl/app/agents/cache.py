@@ -21,8 +21,8 @@ from ctpsrl.learners.base import LiveCounts, Release
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import AgentRow, Experience
 
-# With this many pairs, new bounds are slow to compute. If the logs have grown by less than this
-# share, the old bounds are still valid and almost as tight, so they serve for a while longer.
+# From this many pairs, bounds are slow to recompute. If the logs have grown by less than this
+# share, the old bounds are still valid and almost as tight, so they are used for this much longer.
 _MANY_PAIRS, _SMALL_GROWTH, _LONGEST_LAG_SECONDS = 10_000, 0.01, 60
 _OUTCOMES_BETWEEN_MEASUREMENTS = 1000
 
@@ -52,7 +52,7 @@ class Configuration:
 
 @dataclass
 class LoadedAgent:
-    """A posterior that has the agent's experience up to `revision`.
+    """An agent's posterior, which includes all live outcomes up to `revision`.
 
     `state` is the one that its bounds came from, by segment if the problem has segments.
     """
@@ -77,7 +77,7 @@ class LoadedAgent:
 
 @dataclass(slots=True)
 class Update:
-    """What `loaded` lacks at the agent's `revision`, or everything if `loaded` is None."""
+    """The changes that bring `loaded` up to `revision`, or the whole state if it is None."""
 
     row: AgentRow
     revision: int
@@ -88,7 +88,10 @@ class Update:
 
 
 class CachedAgent:
-    """`on_growth` is called when the posterior may have grown, so that a cache can measure it."""
+    """One agent's posterior in this process, which is updated from the storage before each use.
+
+    `on_growth` is called when the posterior may have grown, so that a cache can measure it again.
+    """
 
     def __init__(
         self, storage: Storage, catalog: Catalog, on_growth: Callable[["CachedAgent"], object] = id
@@ -126,7 +129,7 @@ class CachedAgent:
         return Update(row, row.revision, configuration, loaded, changes, model)
 
     def _lagging_state(self, tx: Transaction, row: AgentRow) -> ProblemState | None:
-        """Return the older state that the posterior has, if it may go on using that for now."""
+        """Return the older problem state that the posterior uses, if a rebuild can be put off."""
         loaded = self._loaded
         if loaded is None or row.problem_revision <= (state := loaded.state).revision:
             return None
@@ -148,7 +151,7 @@ class CachedAgent:
         return state
 
     def apply(self, update: Update, *, to_serve: bool = False) -> LoadedAgent:
-        """Return a posterior that knows at least `update`. Hold `lock`, and no transaction.
+        """Apply `update` and return the posterior. The caller holds `lock`, and no transaction.
 
         By default this stores nothing. With `to_serve`, the guard releases the pairs
         that live outcomes have refuted, and those releases and the bounds in use are stored.
@@ -213,7 +216,7 @@ class CachedAgent:
                 return False
             locked.revision += 1
             tx.experience.add_releases(locked, version, released - loaded.stored_releases)
-            # If another replica has moved on to other bounds meanwhile, its choice stands.
+            # If another replica has switched to other bounds in the meantime, keep its choice.
             if locked.bounds_version == earlier != version:
                 tx.experience.drop_releases(row.id, except_version=version)
                 tx.agents.update(row.id, bounds_version=version)
@@ -227,7 +230,10 @@ class CachedAgent:
 
 
 def _has_unknown_release(loaded: LoadedAgent, change: Experience) -> bool:
-    """Return whether another replica released a pair, which these counts may never refute again."""
+    """Return whether another replica's guard released a pair that this one's has not.
+
+    The release must be loaded, because the current counts may no longer contradict the logs.
+    """
     releases = (change.releases or {}).get(loaded.maker.bounds_version, set())
     return not releases <= loaded.stored_releases
 

@@ -1,4 +1,4 @@
-"""Making a batch of decisions: read, draw while holding no storage lock, and then commit."""
+"""Make a batch of decisions: read, draw while holding no storage lock, and then commit."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -41,7 +41,7 @@ def decide(
     check_size: SizeCheck | None = None,
     may_add_labels: bool = True,
 ) -> Results:
-    """Return a decision or a refusal for each request. A step that was decided is replayed."""
+    """Return a decision or an error for each request. A retry gets its earlier decision."""
     read_at, storage = time.monotonic(), context.storage
     with storage.read() as tx:
         row = tx.agents.require(problem, agent)

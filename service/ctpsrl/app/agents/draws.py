@@ -1,4 +1,4 @@
-"""Drawing plans for the episodes that a batch begins."""
+"""Draw a plan from the posterior for each new episode in a batch."""
 
 import random
 from collections.abc import Sequence

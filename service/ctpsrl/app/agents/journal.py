@@ -1,4 +1,4 @@
-"""Opening an agent's journal for a batch, and storing what the batch changed in it."""
+"""Open an agent's journal for a batch, and store the batch's changes to it."""
 
 from ctpsrl.agent.count_updates import count_delta_of
 from ctpsrl.agent.journal import Journal, JournalChanges

@@ -1,4 +1,4 @@
-"""The totals of a launch. They change in the transactions that begin and finish an episode."""
+"""Update a launch's totals, in the same transactions that begin and finish its episodes."""
 
 from collections.abc import Sequence
 from functools import partial

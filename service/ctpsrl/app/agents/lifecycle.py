@@ -1,4 +1,4 @@
-"""Creating, changing, inspecting and deleting agents."""
+"""Create, change, inspect and delete agents."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -62,7 +62,7 @@ def _current(
 
 
 def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = False) -> AgentView:
-    """Describe an agent. With `to_serve`, it adopts the present bounds at once."""
+    """Describe an agent. With `to_serve`, also make it switch to the current bounds now."""
     with _current(context, problem, name, to_serve=to_serve) as (loaded, row, is_fitting):
         return view_of(name, loaded.problem, loaded.maker, row, row.created_at, row.now, is_fitting)
 
@@ -112,7 +112,7 @@ def put_agent(
 ) -> tuple[AgentView, bool]:
     """Create an agent or change some of its settings. Return it, and whether it is new.
 
-    With `exists`, the call is refused unless the agent exists, or does not, as the caller expects.
+    If `exists` is True, the agent must already exist. If it is False, the agent must be new.
     """
 
     def work(tx: Transaction) -> bool:

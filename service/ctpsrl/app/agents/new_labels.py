@@ -1,4 +1,4 @@
-"""Declaring the new observations that an agent with `unknown_observations: "add"` meets."""
+"""Add unknown observations to the problem, for agents with `unknown_observations: "add"`."""
 
 from contextlib import suppress
 

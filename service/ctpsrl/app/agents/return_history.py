@@ -18,7 +18,8 @@ RECENT_DECISIONS = 2000
 
 _STRETCHES = 30
 _LEAST_EPISODES = 20
-# The totals are recorded each time they have grown by this share: 900 times in a billion episodes.
+# The totals are recorded whenever they have grown by this share, or 900 times in a billion
+# episodes.
 _GROWTH = 1 / 64
 
 
@@ -35,7 +36,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class History:
-    """`served` counts the agent's recent recommendations by observation and action."""
+    """An agent's mean returns over time, and its recent actions by (observation, action)."""
 
     stretches: list[Stretch]
     served: Counter[tuple[int, int]]

@@ -12,7 +12,7 @@ _POOL_SIZE = 8
 
 
 class SharedDraws:
-    """Each draw is dated by `read_at`, the `time.monotonic()` at which its posterior was read."""
+    """A pool of draws, each with the `time.monotonic()` at which its posterior was read."""
 
     def __init__(self) -> None:
         self._pool: deque[tuple[float, Policy]] = deque(maxlen=_POOL_SIZE)

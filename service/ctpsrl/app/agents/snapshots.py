@@ -1,4 +1,4 @@
-"""Saving an agent to a file, and restoring one into the library's memory."""
+"""Save an agent to a file, and restore one into the library's in-memory storage."""
 
 import sys
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Recording a batch of outcomes."""
+"""Record a batch of outcomes."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Questions about the logs: bounds, reports, comparisons, segments and the value of a policy."""
+"""Analyse the logs: bounds, reports, comparisons, segments and the value of a policy."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace

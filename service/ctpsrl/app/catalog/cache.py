@@ -30,7 +30,7 @@ from ctpsrl.storage.records import BoundsRecord, DatasetRow
 
 # Raise this when the same counts should give different bounds, so that they are computed again.
 _BOUNDS_METHOD = 2
-# Each cache's share of the catalog's memory.
+# Each cache's share of the catalog's memory. `_TRIED` is for bounds with a gamma from the request.
 _PROBLEMS, _STATES, _BOUNDS, _TRIED, _SEGMENTS = 0.1, 0.3, 0.35, 0.1, 0.15
 
 
@@ -84,7 +84,10 @@ class ProblemState:
 
 
 class Catalog:
-    """A method that takes no transaction opens its own, so it must be called outside one."""
+    """A process's cache of problems, datasets and bounds.
+
+    A method without a transaction argument opens its own, so it must be called outside one.
+    """
 
     def __init__(
         self, storage: Storage, cache_bytes: float, offload: Offload = in_this_thread
@@ -141,7 +144,7 @@ class Catalog:
             return self.state(tx, row.id, row.name, row.revision)
 
     def by_segment(self, state: ProblemState) -> ProblemState:
-        """Return the state as agents and bounds see it, which may mean reading all its logs."""
+        """Return the state with any segments as its observations. This may read all the logs."""
         if not state.problem.goes_by_segments:
             return state
         with state.segmenting:
@@ -172,7 +175,8 @@ class Catalog:
         """Return the bounds from some datasets, or from all.
 
         New bounds are stored even for a read, because the caller may ask for their version later.
-        `served` marks them as used by an agent. `store_again` is for bounds that were removed.
+        `served` marks them as used by an agent, and `store_again` stores them even if they are
+        cached, in case they were deleted.
         """
         key = state.problem_id, state.fingerprint(names, confidence)
         found = cached = self._bounds.get(key)

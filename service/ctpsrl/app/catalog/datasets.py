@@ -1,4 +1,4 @@
-"""Declaring, listing and deleting datasets."""
+"""Declare, list and delete datasets."""
 
 from ctpsrl.app.catalog.segments import release_unused_segments
 from ctpsrl.app.context import Context
@@ -26,7 +26,7 @@ def require_dataset(tx: Transaction, problem_id: int, name: str) -> DatasetRow:
 
 
 def ensure_datasets(tx: Transaction, problem_id: int, names: list[str]) -> dict[str, DatasetRow]:
-    """Create those of these datasets that are missing, and return all the problem's datasets."""
+    """Create any of the named datasets that are missing, and return all the problem's datasets."""
     rows = tx.datasets.of_problem(problem_id)
     new = [name for name in names if name not in rows]
     require_room_for_datasets(len(rows) + len(new))

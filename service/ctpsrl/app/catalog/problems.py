@@ -1,4 +1,4 @@
-"""Declaring, extending, listing and deleting problems."""
+"""Declare, extend, list and delete problems."""
 
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
@@ -43,7 +43,8 @@ def _extend(
         for agent in agents:
             tx.agents.update(agent.id, out_of_range=0)
     if agents and new.goes_by_segments and not old.features:
-        # The agents have learned by label, so the labels must stay undivided.
+        # The agents have learned per observation, so the observations cannot be split into
+        # segments.
         tx.problems.set_segments(row.id, EpisodeSegments.none(new).as_data())
     tx.problems.revise(row.id, new)
 

@@ -19,7 +19,7 @@ _Key = tuple[int, EpisodeSegments, Reward]
 
 
 class SegmentCountCache:
-    """Its methods open their own transactions."""
+    """A cache of learned segments and of the counts by segment. Its methods open transactions."""
 
     def __init__(self, storage: Storage, cache_bytes: float, offload: Offload) -> None:
         self._storage, self._offload = storage, offload
@@ -29,7 +29,7 @@ class SegmentCountCache:
     def search(
         self, problem: ProblemSpec, datasets: Iterable[tuple[DatasetRow, Dataset]]
     ) -> EpisodeSegments:
-        """Learn segments from the datasets. Restored counts cannot be split, so they allow none."""
+        """Learn segments from the datasets, or none if a saved agent supplied only counts."""
         used = [(row, dataset) for row, dataset in datasets if row.rows]
         if any(row.restored is not None for row, _ in used):
             return EpisodeSegments.none(problem)

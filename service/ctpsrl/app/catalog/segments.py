@@ -1,4 +1,4 @@
-"""Splitting a problem's logs into segments, and freezing the segments that agents use."""
+"""Split a problem's logs into segments, and freeze the segments that agents use."""
 
 from collections.abc import Sequence
 
@@ -14,7 +14,7 @@ from ctpsrl.storage.base import Transaction
 def partition_of(
     context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
 ) -> Partition:
-    """Split some datasets, or all, into learned segments or into groups of the features `by`."""
+    """Split the named datasets (all if None) into learned segments, or by the features `by`."""
     problem, features = state.problem, features_named(state.problem, by or ())
     segmented = state if features else context.catalog.by_segment(state)
     is_frozen = state.frozen is not None
@@ -36,13 +36,17 @@ def partition_of(
 
     if found := context.partitions.get(key):
         return found
-    # Making one at a time limits the memory, and lets callers who want the same one share the work.
+    # The lock limits the memory in use, and lets concurrent callers share one computation.
     with context.partitioning:
         return context.partitions.get_or_make(key, make)
 
 
 def freeze_segments(context: Context, problem: str, *, even_undivided: bool) -> None:
-    """Fix the segments for an agent that is about to use them. The first replica to do so wins."""
+    """Store the current segments for an agent that is about to use them, so that they stay fixed.
+
+    If several replicas try, the first one wins. Segments that split no observation are stored only
+    if `even_undivided` is set.
+    """
     state = context.catalog.state_named(problem)
     segmented = None if state.frozen else context.catalog.by_segment(state).problem
     if not isinstance(segmented, SegmentedProblem):
@@ -60,7 +64,7 @@ def freeze_segments(context: Context, problem: str, *, even_undivided: bool) -> 
 
 
 def release_unused_segments(tx: Transaction, problem_id: int) -> None:
-    """Unfreeze the segments once neither an agent nor any restored counts depend on them."""
+    """Unfreeze the segments, unless an agent or the counts from a saved agent depend on them."""
     if tx.problems.segments(problem_id) is None or tx.agents.of_problem(problem_id, limit=1):
         return
     if all(row.restored is None for row in tx.datasets.of_problem(problem_id).values()):
