@@ -63,8 +63,8 @@ class Dataset:
     def bias_limit(self) -> float:
         """The gamma that applies, from 1 for a randomised log to infinity.
 
-        If propensities vary, the declared limit is relative to them. It is void if some are
-        missing.
+        If propensities vary, the declared gamma is relative to them, so it is ignored if some rows
+        lack one.
         """
         declared = (self.gamma or math.inf) if self.confounded else 1.0
         is_void = declared < math.inf and lacks_needed_propensities(self.counts)
@@ -86,7 +86,7 @@ class Dataset:
         return Dataset(self.name, counts, gamma=self.bias_limit)
 
     def as_plain(self, shape: Shape) -> "Dataset":
-        """Convert to unweighted counts that are simply confounded or not, as learners need."""
+        """Convert to the form that learners take: unweighted counts, either confounded or not."""
         if self.bias_limit == math.inf:
             return Dataset(self.name, self.counts)
         counts = self.counts
@@ -105,10 +105,11 @@ def at_gamma(datasets: Iterable[Dataset], gamma: float | None) -> tuple[Dataset,
 
 @dataclass(frozen=True, eq=False)
 class TableBounds:
-    """Bounds on the outcome probabilities of one table.
+    """Bounds on the outcome probabilities of one table, which is rewards or transitions.
 
-    Outcome y of pair i has the probability `lower[i, y]` plus a part of `slack[i]`. Those parts
-    satisfy each of `uppers`.
+    A pair's `slack` is the probability that its lower bounds leave unassigned. Outcome y of pair i
+    has the probability `lower[i, y]` plus a part of `slack[i]`, and each of `uppers` limits those
+    parts.
     """
 
     lower: Sparse
@@ -156,7 +157,7 @@ Bounds = Mapping[Table, TableBounds]
 
 @dataclass(frozen=True, eq=False)
 class Evidence:
-    """Some datasets, and the intersection of their bounds at one confidence."""
+    """A set of datasets with the intersection of their bounds, at one confidence level."""
 
     shape: Shape
     datasets: tuple[Dataset, ...]
@@ -173,7 +174,7 @@ class Evidence:
 
 
 def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float) -> Evidence:
-    """Intersect the datasets' bounds, so that all hold together with `confidence`."""
+    """Intersect the datasets' bounds, which all hold together with probability `confidence`."""
     datasets = tuple(datasets)
     level = error_level(shape, len(datasets), confidence)
     return Evidence(shape, datasets, confidence, _intersect_tables(shape, datasets, level))
@@ -182,8 +183,8 @@ def weigh_evidence(shape: Shape, datasets: Iterable[Dataset], confidence: float)
 def bounds_as_cells(evidence: Evidence) -> tuple[Counts, Counts, NDArray[np.void]]:
     """Convert bounds to cells, which stay valid when labels are appended.
 
-    Return the lower bounds, the conflicts and the upper bounds. The last are `UPPER_CELL`s, which
-    store the free mass under the unknown outcome.
+    Return the lower bounds, the conflicts and the upper bounds. The upper bounds are `UPPER_CELL`s,
+    with each pair's `UpperBounds.free` stored as the outcome `UNKNOWN`.
     """
     shape = evidence.shape
     lower = [matrix_cells(shape, each.lower, table) for table, each in evidence.bounds.items()]

@@ -11,7 +11,7 @@ Running totals are kept for a few cohorts of consecutive episodes, whose ends ar
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self, TypeVar
 
-# A new cohort starts when the last one has this share of all episodes, and at least this many.
+# A new cohort starts when the last one holds both this share and this number of episodes.
 _SHARE, _LEAST_EPISODES = 0.02, 20
 _MOST_COHORTS = 24
 
@@ -38,7 +38,7 @@ class Sums:
 
 @dataclass(slots=True)
 class Cohort(Sums):
-    """The totals of the episodes that began during the next `decisions` decisions of an agent.
+    """The totals of the episodes that began within a run of `decisions` consecutive decisions.
 
     The last cohort's `decisions` is 0, because it has no end yet.
     """
@@ -70,7 +70,8 @@ def cohort_for_new(cohorts: list[C], number: int) -> C:
     if size < _LEAST_EPISODES or size < _SHARE * sum(c.finished + c.unfinished for c in cohorts):
         return last
     last.decisions = number - 1 - sum(cohort.decisions for cohort in cohorts)
-    # A cut-off is worth keeping only as far as it can leave out unfinished episodes.
+    # Merge the cohorts with the fewest unfinished episodes, because a cut-off helps only by leaving
+    # such episodes out.
     while len(cohorts) > 1:
         index = min(range(1, len(cohorts)), key=lambda each: cohorts[each].unfinished)
         if cohorts[index].unfinished and len(cohorts) < _MOST_COHORTS:

@@ -38,9 +38,10 @@ def weighted_lower_limits(
 ) -> Floats:
     """Return lower limits for a weighted proportion.
 
-    `own` and `rest` each hold the sum S of the weights and the sum Q of their squares. One row of
-    the `heaviest` weight is added to the rest. The limit is the `level` quantile of X / (X + Y),
-    for Gamma variables with means S and variances Q. With equal weights it is Clopper-Pearson's.
+    `own` describes the successes and `rest` the failures, each by the sum S of the weights and the
+    sum Q of their squares. One failure with the `heaviest` weight is added. The limit is the
+    `level` quantile of X / (X + Y), for Gamma variables with means S and variances Q. With equal
+    weights it is Clopper-Pearson's.
     """
     (own_sum, own_squares), rest_sum, rest_squares = own, rest[0] + heaviest, rest[1] + heaviest**2
     own_scale, rest_scale = own_squares / own_sum, rest_squares / rest_sum

@@ -1,7 +1,8 @@
 """The stored format of counts, and the functions that read it.
 
 Counts summarise logs and live traffic as a vector of cells. A cell has the weight of the rows with
-one observation, action and outcome in one table. An observation with an action is a pair.
+one observation, action and outcome in one table. An observation with an action is called a pair. A
+reward's position is the reward scaled to [0, 1].
 """
 
 from collections.abc import Iterable

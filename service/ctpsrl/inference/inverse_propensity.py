@@ -103,10 +103,10 @@ class Weighting:
 
     @cached_property
     def _may_miss_more(self) -> Flags:
-        """Whether the true share may exceed `missing`.
+        """Whether the true share of unrepresented rows may exceed `missing`.
 
-        It cannot in a simple trial, where each action has a single propensity, and the other
-        actions' propensities do not add up to 1 without this one's.
+        It cannot in a simple randomised trial. There, each action has a single propensity, and the
+        other actions' propensities add up to less than 1.
         """
         rows, inverse_odds, squares = self._sums
         varies = squares * rows - inverse_odds**2 > _EVEN * squares * rows

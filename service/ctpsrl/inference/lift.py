@@ -33,7 +33,7 @@ FALSE_ALARMS = 0.01
 
 
 class Interval(NamedTuple):
-    """`is_vague` is true if unfinished episodes add more to the width than sampling error does."""
+    """An interval. It `is_vague` if unfinished episodes widen it more than sampling error does."""
 
     lower: float
     upper: float
@@ -165,7 +165,7 @@ class LiftTotals(Cohort):
         baseline.weighted_return += self.baseline_unfinished.weight * of_baseline
         weight = agent.weight + baseline.weight
         centre = (agent.weighted_return + baseline.weighted_return) / weight
-        # Add one episode at the far end of the range, to allow for a jackpot not yet seen.
+        # Add one episode at the far end of the range, to allow for a rare extreme return.
         size = max(arm.squared_weight / arm.weight for arm in (agent, baseline))
         unseen = (size * max(span.most - centre, centre - span.least)) ** 2
         unknown = self.design_effect * (

@@ -29,7 +29,8 @@ _FALSE_ALARM_RATE = 1e-4
 _TOLERANCE = 0.1
 # An action was nearly impossible if a uniform choice would take it this often, but it never occurs.
 _ROWS_TO_EXPECT_AN_ACTION = 50
-# In a row with a lower propensity, the other actions had a probability of at least 1 / 12.
+# In a row with a propensity below the first number, the other actions had a probability of at least
+# 1 / 12.
 _UNCERTAIN, _UNCERTAIN_VARIANCE = 0.92, 11
 
 
@@ -47,9 +48,9 @@ class Imbalance:
 
 @dataclass(frozen=True)
 class Fit:
-    """The largest significant `excess` and `shortfall` of weight.
+    """The result of `check_fit`: the largest significant `excess` and `shortfall` of weight.
 
-    `too_high` says that the propensities leave too little probability for the other actions.
+    `too_high` means that the propensities leave too little probability for the other actions.
     """
 
     excess: Imbalance | None

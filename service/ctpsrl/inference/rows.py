@@ -46,7 +46,7 @@ class Categories:
         return Categories(codes[:-1] - 1, [self.values[code] for code in used[1:].tolist()])
 
     def indices_in(self, named: Sequence[str]) -> Integers:
-        """Return each row's index in `named`. Other values come next, and missing values last."""
+        """Return each row's index in `named`: n = len(named) for other values, n + 1 if missing."""
         index = {value: place for place, value in enumerate(named)}
         indices = [index.get(value, len(named)) for value in self.values]
         return np.array([*indices, len(named) + 1], np.int64)[self.codes]

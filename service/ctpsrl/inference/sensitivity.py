@@ -29,11 +29,12 @@ import numpy as np
 from ctpsrl.inference.counts import Sparse
 from ctpsrl.jit import Flags, Floats, Integers
 
-# Larger values are read as no limit. The first keeps squared weights finite in the bounds, and the
-# second is also where the search for a breakdown point stops.
+# A larger gamma is treated as no limit. The first maximum keeps squared weights finite. The second
+# is also where the search for a breakdown point stops.
 MAX_GAMMA_IN_BOUNDS = 1e30
 MAX_GAMMA_IN_COMPARISONS = 1e6
-# In standard errors. Sampling error alone gives such a shortfall in about one pair of 700.
+# A shortfall is clear beyond this many standard errors. Sampling error alone causes that in about
+# one pair of 700.
 _CLEAR_SHORTFALL = 3.0
 
 

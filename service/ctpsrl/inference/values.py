@@ -18,7 +18,7 @@ class Interval(NamedTuple):
     upper: Floats
 
     def as_gains(self, sign: int) -> "Interval":
-        """Return the interval with higher as better, which mirrors it if `sign` is -1."""
+        """Return the interval in units where higher is better, by negating it if `sign` is -1."""
         return self if sign > 0 else Interval(-self.upper, -self.lower)
 
     def among(self, available: NDArray[np.bool_]) -> "Interval":

@@ -27,7 +27,7 @@ SeenMask = tuple[tuple[int, ...] | None, float]
 
 @dataclass(slots=True)
 class Case:
-    """What is known at a decision: the features as JSON, and the baseline policy's action."""
+    """A decision's context: its observation, its features as JSON, and the baseline action."""
 
     observation: int
     features: str | None = None
@@ -36,7 +36,7 @@ class Case:
 
 @dataclass(slots=True)
 class Ranking:
-    """The actions for one decision, best first. With features, each one's `expected` reward."""
+    """The actions for one decision, best first. With features, it has their `expected` rewards."""
 
     actions: Sequence[int]
     source: Source
@@ -49,7 +49,7 @@ class Ranking:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """`ranking[step, observation]` lists the actions, best first."""
+    """A ranking of the actions, best first, at each `ranking[step, observation]`."""
 
     ranking: NDArray[np.unsignedinteger]
     source: Source
@@ -61,7 +61,7 @@ class Policy:
 
 
 class Release(NamedTuple):
-    """A pair that, in one table, no longer uses the logs."""
+    """A pair whose logged rewards or transitions are ignored, because live outcomes refute them."""
 
     table: Table
     observation: int
@@ -82,7 +82,7 @@ class LiveCounts(NamedTuple):
 
 
 class Assessment(NamedTuple):
-    """What a learner believes about some cases.
+    """A learner's estimates of each action's value in some contexts.
 
     `scores` is (draws, cases, actions), and each draw would serve its highest score. `values` is
     (3, cases, actions): the posterior mean of the return, and its 5% and 95% quantiles.
@@ -121,7 +121,7 @@ class Learner(Protocol[Model]):
     def assess(
         self, cases: Sequence[Case], step: int, draws: int | None, seconds: float
     ) -> Assessment:
-        """Evaluate the actions. The random numbers are fixed, so only new data moves a figure.
+        """Evaluate the actions. The random numbers are fixed, so only new data changes the result.
 
         Without `draws`, the learner chooses a number that takes no more than about `seconds`.
         """
@@ -141,11 +141,11 @@ class Learner(Protocol[Model]):
         return None
 
     def load(self, model: Model) -> None:
-        """Serve from this model from now on."""
+        """Use this model for all later decisions."""
         return
 
     def rank_safely(self, cases: Sequence[Case]) -> NDArray[np.uint16] | None:
-        """Rank the actions by their worst case, or return None to go by the observation alone."""
+        """Rank the actions by their worst case, or return None to use the observation's ranking."""
         return None
 
     def draw_policy(self, generator: np.random.Generator, bounds_version: int) -> Policy:

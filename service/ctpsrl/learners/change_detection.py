@@ -1,4 +1,4 @@
-"""Change detection: noticing when a pair's rewards have changed, and retrying neglected actions.
+"""Detect changes in a pair's rewards, and retry actions that have been neglected.
 
 Let x be a reward's position within the range of its pair's rewards so far, and m their mean
 position. For each of a few ratios R by which the odds of m might have changed, a Shiryaev-Roberts
@@ -25,7 +25,7 @@ from typing import NamedTuple, Self
 from ctpsrl.domain.problem import ProblemSpec, Shape
 
 NO_PICK = -1
-# This takes the place of the baseline action in the key of a detector that only records a change.
+# A key with this in place of the baseline action holds the record of a pair's last change.
 _CHANGE_SLOT = -2
 # An observation, an action, and the baseline action or `NO_PICK`.
 DetectorKey = tuple[int, int, int]
@@ -52,7 +52,7 @@ _EXCESSES = tuple(enumerate(ratio - 1 for ratio in TUNING.ratios))
 
 @dataclass(slots=True)
 class Change:
-    """A change that was noticed `at` a time, after `learned` outcomes, and the mean `before` it."""
+    """A detected change: its time, the number of outcomes `learned` by then, and the old mean."""
 
     action: int
     at: float
@@ -100,9 +100,9 @@ class ChangeDetector:
 class ChangeDetectors:
     """All of an agent's detectors.
 
-    A change at one action casts doubt on the others, so the whole observation restarts. With
-    features that would discard everything, so each action has a single detector, and restarts
-    alone.
+    A change in one action's reward suggests that the others changed too, so all outcomes at the
+    observation are forgotten. With features, that would discard everything. Each action then has a
+    single detector, and only its own outcomes are forgotten.
     """
 
     def __init__(self, shape: Shape) -> None:
@@ -200,7 +200,8 @@ class ChangeDetectors:
     def recheck(self, observation: int, baseline: int, learned: int, uniform: float) -> int | None:
         """Occasionally return an action that was served here before and may have improved.
 
-        Given a `uniform` number, the probability is (a q + b (rise - 1)) t / (t + t0)^2 per action.
+        Each action is returned with probability (a q + b (rise - 1)) t / (t + t0)^2, in the
+        notation of the module's docstring. `uniform` is a random number in [0, 1).
         """
         actions = self._shape.actions
         action = int(uniform := uniform * actions)

@@ -39,13 +39,13 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
         *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
         *([verdict(summary, facts.noun, lead)] if lead.answer else []),
         *((*_why_wide(facts), *_unknown_outcomes(facts)) if is_open else ()),
-        *_safety(facts, summary),
+        *_safe_action_advice(facts, summary),
         *_next_logs(facts, summary),
         *_assumptions(facts),
     ]
 
 
-def _at(facts: Facts, observation: str) -> str:
+def _at_observation(facts: Facts, observation: str) -> str:
     name = facts.short_names.get(observation, observation)
     return f" at {name!r}" if len(facts.problem.observations) > 1 else ""
 
@@ -56,7 +56,7 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
         yield (
             f"The datasets contradict each other in {counted(summary.conflict_count, 'place')}: "
             f"{' and '.join(map(repr, first.datasets))} disagree on the {first.table} of "
-            f"{first.action!r}{_at(facts, first.observation)}."
+            f"{first.action!r}{_at_observation(facts, first.observation)}."
             f"{noise * (facts.evidence.confidence == 0)} The world may have changed between them, "
             "or one may be wrongly declared unconfounded. They may also cover different contexts, "
             "as when hard ones were routed to people, and such logs belong in one dataset. Where "
@@ -80,7 +80,7 @@ def _impossible_returns(facts: Facts) -> Iterator[str]:
             least=least,
             most=most,
             action=facts.problem.actions[a],
-            at=_at(facts, facts.problem.observations[o]),
+            at=_at_observation(facts, facts.problem.observations[o]),
             lower=lower[o, a],
             upper=upper[o, a],
             fix=give("returns", ...),
@@ -177,7 +177,7 @@ def _unknown_outcomes(facts: Facts) -> Iterator[str]:
             )
 
 
-def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
+def _safe_action_advice(facts: Facts, summary: Summary) -> Iterator[str]:
     # In randomised logs, this would only mean that sampling error exceeds the actions' difference.
     if not summary.safe_below_logged or all(d.bias_limit == 1 for d in facts.evidence.datasets):
         return
@@ -186,7 +186,7 @@ def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
     is_gain, subject = facts.problem.goal == "max", "It"
     if summary.observations > 1:
         places = counted(summary.safe_below_logged, facts.noun)
-        at = _at(facts, facts.problem.observations[observation])
+        at = _at_observation(facts, facts.problem.observations[observation])
         subject = f"It may do worse than a logged policy at {places}. For example,{at} it"
     earns, earned = ("earns at least", "earned") if is_gain else ("costs at most", "cost")
     yield (
@@ -200,7 +200,9 @@ def _safety(facts: Facts, summary: Summary) -> Iterator[str]:
 def _next_logs(facts: Facts, summary: Summary) -> Iterator[str]:
     if not (wanted := summary.wanted_logs[:_EXAMPLES]):
         return
-    places = {f"{each.action!r}{_at(facts, each.observation)}": each.share for each in wanted}
+    places = {
+        f"{each.action!r}{_at_observation(facts, each.observation)}": each.share for each in wanted
+    }
     if any(dataset.bias_limit == 1 and dataset.size for dataset in facts.evidence.datasets):
         yield f"More randomised rows would help most for {', '.join(places)}."
     else:

@@ -20,9 +20,10 @@ _NEGLIGIBLE = 1e-9
 
 @dataclass(frozen=True)
 class Facts:
-    """What the evidence shows at one step, as arrays by observation and, if relevant, by action.
+    """The bounds at one step, as arrays by observation and, where relevant, by action.
 
-    Sentences call an observation a `noun`, and use its entry in `short_names` if it has one.
+    `noun` is the word that sentences use for an observation, such as "segment". `short_names` has
+    shorter forms of the segments' rules.
     """
 
     problem: ProblemSpec
@@ -67,7 +68,7 @@ class Facts:
 
     @cached_property
     def assured(self) -> Floats:
-        """The worst case of the safe action."""
+        """The worst-case value of the safe action at each observation."""
         return np.asarray(self.problem.shape.sign * self.gains.lower.max(axis=1) + 0.0)
 
     @cached_property

@@ -56,7 +56,7 @@ def propensity_faults(problem: ProblemSpec, name: str, counts: Counts) -> Iterat
             "of their own."
         )
         return
-    yield from _misfits(problem, name, counts)
+    yield from _imbalance_warnings(problem, name, counts)
     if tiny := round(lines_below(counts, limit := _TINY / len(problem.actions))):
         least = least_propensity(problem.shape, counts).min()
         yield (
@@ -67,7 +67,7 @@ def propensity_faults(problem: ProblemSpec, name: str, counts: Counts) -> Iterat
         )
 
 
-def _misfits(problem: ProblemSpec, name: str, counts: Counts) -> Iterator[str]:
+def _imbalance_warnings(problem: ProblemSpec, name: str, counts: Counts) -> Iterator[str]:
     def describe(found: Imbalance) -> str:
         where = ""
         if found.observation is not None and len(problem.observations) > 1:

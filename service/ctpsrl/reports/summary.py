@@ -113,7 +113,7 @@ def _disagreeing(lower: Floats, upper: Floats) -> list[int]:
 
 
 def _wanted_logs(facts: Facts) -> list[WantedLog]:
-    """Rank the open actions by their visits, their possible gain and their own slack."""
+    """Rank the undecided actions by the product of their visits, possible gain and slack."""
     problem, (lower, upper) = facts.problem, facts.gains
     visits = facts.rows.sum(axis=1, keepdims=True)
     slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)

@@ -19,7 +19,7 @@ _DIGITS = 3
 
 
 def greatest_gamma(lead: Callable[[float], float]) -> float:
-    """Return the gamma up to which `lead` is positive, rounded down. It must be positive at 1."""
+    """Return the largest gamma at which `lead(gamma)` > 0, rounded down. `lead(1)` must be > 0."""
     at = cache(lambda logarithm: lead(min(math.exp(logarithm), MAX_GAMMA_IN_COMPARISONS)))
     for low, high in pairwise(map(math.log, _STEPS)):
         if at(high) <= 0:

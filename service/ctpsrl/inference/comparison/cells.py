@@ -32,17 +32,18 @@ class Cells:
     odds. If propensities were not logged, p is the action's share at the observation.
     """
 
-    # By observation: the rows of all actions together.
+    # The number of rows at each observation, over all actions.
     visits: Floats
     outcomes: int
-    # By pair.
+    # These three arrays have one entry for each pair.
     pairs: Integers
     observation: Integers
     max_inverse_odds: Floats
     # By j = 0, 1, 2 and pair, for a reward range: the sum of inverse_odds^j x (1 - x). Counting a
     # reward at the range's two ends overstates its square by x (1 - x).
     excess_spread: Floats
-    # By cell, in order of pair. An unknown `outcome` is numbered after the known ones.
+    # These arrays have one entry for each cell, in order of pair. An unknown `outcome` is numbered
+    # after the known ones.
     pair_index: Integers
     outcome: Integers
     count: Floats
@@ -123,7 +124,7 @@ class Cells:
 
     @cached_property
     def by_observation(self) -> Sparse:
-        """The rows of all actions together, of shape (observations, outcomes + 1)."""
+        """The number of rows over all actions, with shape (observations, outcomes + 1)."""
         size = len(self.visits), self.outcomes + 1
         return Sparse((self.count, (self.observation[self.pair_index], self.outcome)), shape=size)
 

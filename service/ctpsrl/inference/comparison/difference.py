@@ -36,7 +36,7 @@ class Analysis:
     def interval(
         self, policy: Policy, against: Policy | None = None, among: Integers | None = None
     ) -> Estimate:
-        """Estimate `policy` minus `against`, at the observations `among` or else at all."""
+        """Estimate `policy` minus `against` over the observations `among`, or over all."""
         if isinstance(policy, LoggedPolicy) and policy == against:
             return Estimate(0.0, 0.0, 0.0, 0.0, has_conflict=False)
         # The upper end is the negated lower end of the opposite difference.
@@ -55,7 +55,7 @@ class Analysis:
         return Estimate(lower, upper, min(max(value, lower), upper) + 0.0, error, conflict)
 
     def lower(self, policy: Policy | None, against: Policy | None, among: Integers | None) -> float:
-        """Return only the lower end, at half the cost of an interval. A policy of None earns 0."""
+        """Return only the interval's lower end, for half the work. A policy of None earns 0."""
         return self._lower_end(policy, against, among)[0]
 
     def _lower_end(

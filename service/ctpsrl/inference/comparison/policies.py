@@ -83,7 +83,7 @@ class Logs:
 
     @cached_property
     def population(self) -> Floats:
-        """What means are taken over, by dataset and observation: episodes, or else rows."""
+        """The number of episodes, or of rows if that is unknown, by dataset and observation."""
         return self.starts if self.starts is not None and self.has_starts else self.visits
 
     @cached_property

@@ -6,7 +6,8 @@ that could have occurred. With psi the score of a row, the sampling error is a q
     T = -sum_rows (g - 1) psi - sum_added g psi
 
 For one mean this is Gaffke's bound to first order, and for two it is the melded interval of Fay,
-Proschan and Brittain (2015). The quantile comes from a saddlepoint, so no random numbers are used.
+Proschan and Brittain (2015). The quantile comes from a saddlepoint approximation, so no random
+numbers are used.
 """
 
 import math
@@ -20,7 +21,8 @@ from scipy.special import ndtri
 
 from ctpsrl.jit import Floats
 
-# The mixture's rho. A confidence sequence is tightest at about eight times this many rows.
+# The parameter rho of Robbins' mixture in `critical_value`. The confidence sequence is tightest at
+# about eight times this many rows.
 _SEQUENCE_ROWS = 500
 _NEGLIGIBLE = 1e-12
 
@@ -49,9 +51,10 @@ class Scores(NamedTuple):
 
 @dataclass(frozen=True)
 class Risk:
-    """The probability `error` that an interval misses: at one look or, if `sequential`, at any.
+    """The probability `error` that an interval does not contain the true value.
 
-    If `error` is None, sampling error is ignored.
+    If `sequential` is set, that probability covers any number of checks as the data grows. If
+    `error` is None, sampling error is ignored.
     """
 
     error: float | None
@@ -69,8 +72,8 @@ class Risk:
 def critical_value(error: float, rows: float | None = None) -> float:
     """Return the z for which |Z| > z has probability `error`, where Z is standard normal.
 
-    Given the number of `rows` so far, n, the probability covers all looks at a growing sample. That
-    uses Robbins' normal mixture:
+    Given the number of `rows` so far, n, the probability covers any number of checks as the sample
+    grows. That uses Robbins' normal mixture:
 
         z^2 = (1 + rho / n) log((1 + n / rho) / error^2)
     """
@@ -83,7 +86,8 @@ def critical_value(error: float, rows: float | None = None) -> float:
 def sampling_error(scores: Scores, critical: float, added: int) -> float:
     """Return how far a lower confidence limit lies below the estimate.
 
-    The `added` rows are the worst of different groups.
+    `critical` is the normal critical value. `added` is the number of worst-case rows to add, each
+    from a different group.
     """
     if not critical or not len(scores.worst) or (scale := -scores.worst.min()) <= 0:
         return 0.0
@@ -111,7 +115,7 @@ def _two_points(scores: Scores) -> tuple[Floats, Floats]:
 
 
 def _gamma_sum_quantile(shapes: Floats, scales: Floats, critical: float) -> float:
-    """Return the Phi(critical) quantile of sum scales * Gamma(shapes), given a positive scale.
+    """Return the Phi(critical) quantile of sum scales * Gamma(shapes). One scale must be > 0.
 
     With K(t) = -sum shapes log(1 - t scales), Barndorff-Nielsen's approximation is K'(t) where
 

@@ -11,7 +11,7 @@ from ctpsrl.jit import Flags, Floats, Integers
 
 
 def roundest(above: float, up_to: float) -> float:
-    """Return the number in (above, up_to] with the fewest digits. A final 5 counts as half."""
+    """Return the number in (above, up_to] with the fewest digits, preferring one ending in 5."""
     if above < 0 <= up_to:
         return 0.0
     low, high = Decimal(repr(above)), Decimal(repr(up_to))
@@ -72,6 +72,10 @@ class Bins:
         return len(self.cuts) + len(self.named) + 2
 
     def simple_sets(self) -> Flags:
-        """Return a (sets, bins) mask: below each cut or each named category, and last missing."""
+        """Return the sets of bins to test, as a mask of shape (sets, bins).
+
+        There is one set for the numbers below each cut, or one for each named category. The last
+        set is the missing values.
+        """
         bins, sets = np.arange(self.count), np.arange(self.count - 2)[:, None]
         return np.vstack([bins == sets if self.named else bins <= sets, bins == self.count - 1])

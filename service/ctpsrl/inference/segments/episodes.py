@@ -1,7 +1,8 @@
 """Learn segments above horizon 1, where they take the place of the observations.
 
 One step's features are an outcome of the step before, so the search samples whole episodes. It
-selects them by id alone. So they are recognised in any later upload, and never enter the bounds.
+selects them by a hash of their id, so that they can be recognised in any later upload and kept out
+of the bounds.
 """
 
 from collections.abc import Iterable, Sequence
@@ -24,7 +25,7 @@ from ctpsrl.jit import Flags, Floats
 
 @dataclass(frozen=True)
 class EpisodeSegments:
-    """Trees that were grown on `searched` rows, from the episodes whose draw is below `share`."""
+    """Trees that were grown on `searched` rows, from the episodes whose id hashes below `share`."""
 
     trees: Segmentation
     share: float = 0.0
@@ -35,7 +36,7 @@ class EpisodeSegments:
         return cls(Segmentation((None,) * len(problem.observations)))
 
     def covering(self, problem: ProblemSpec) -> Self:
-        """Add one segment for each label appended since. Existing segments keep their indices."""
+        """Add one segment for each new observation. Existing segments keep their indices."""
         appended = (None,) * (len(problem.observations) - len(self.trees.trees))
         return replace(self, trees=Segmentation((*self.trees.trees, *appended)))
 
@@ -91,9 +92,9 @@ def search_episodes(
 def _sample(
     problem: ProblemSpec, batches: Iterable[RowBatch], share: float
 ) -> tuple[RowBatch, Floats]:
-    """Return the steps of the episodes whose draw is below `share`, and their `FutureRewards`.
+    """Return the steps of the episodes whose id hashes below `share`, and their `FutureRewards`.
 
-    They are sorted by draw and step, so that the order of the uploads does not matter.
+    They are sorted by hash and step, so that the order of the uploads does not matter.
     """
     parts, columns = [], []
     for batch in batches:
@@ -107,7 +108,8 @@ def _sample(
     draws, positions, future = np.concatenate(columns, axis=1)
     order, step = np.lexsort((positions, draws)), positions.astype(np.int64)
     rows = RowBatch.join(parts)
-    # Subtract each step's mean, because early steps have more to come whatever their features.
+    # Subtract each step's mean, because early steps have more future reward whatever their
+    # features.
     future -= (np.bincount(step, future) / np.maximum(np.bincount(step), 1))[step]
     # An episode's steps share their later rewards, so together they get the weight of one row.
     _, episode, length = np.unique(draws, return_inverse=True, return_counts=True)

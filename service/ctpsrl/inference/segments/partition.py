@@ -216,7 +216,7 @@ def sample_size(problem: ProblemSpec) -> int:
 
 
 def labels_to_search(problem: ProblemSpec, rows: Floats, min_rows: float) -> list[int]:
-    """Return the labels with the most rows, as far as the limits leave room for their segments."""
+    """Return the observations with the most rows, as many as the limit on segments allows."""
     room = _max_segments(problem) - len(problem.observations)
     enough = np.flatnonzero(rows >= min_rows).tolist()
     ranked = sorted(enough, key=lambda o: (-rows[o], problem.observations[o]))

@@ -23,7 +23,8 @@ from ctpsrl.jit import Floats
 
 # A set with a smaller share of the rows says little about the column as a whole.
 _MIN_SHARE_IN_SET = 0.05
-# Sampling error alone gives an exponent of 8 in about one set of 1,500.
+# The least exponent of the Bernstein bound (see `randomisation`) that is significant. Sampling
+# error alone reaches 8 in about one set of 1,500.
 _MIN_EXPONENT = 8.0
 
 
@@ -45,8 +46,8 @@ class ColumnStrength:
 class Profile:
     """What the features show about the logs.
 
-    `mismatch` names a dataset, in its `action`, that has too many or too few of some contexts.
-    `complete_features` are those with no missing value in the sampled rows.
+    `mismatch` describes a dataset that has too many or too few of some contexts. Its `action` field
+    holds the dataset's name. `complete_features` have no missing value in the sampled rows.
     """
 
     strengths: Sequence[ColumnStrength] = ()

@@ -35,7 +35,7 @@ _TALLY = np.dtype([("key", "u8"), ("rows", "f8")])
 
 @dataclass(frozen=True)
 class Sample:
-    """A sample in which equal rows are merged. `searched` says how many of each the search sees."""
+    """A sample with equal rows merged. `searched` is how many of each the tree search may use."""
 
     dataset: Dataset
     rows: RowBatch

@@ -21,12 +21,12 @@ SegmentOf = Callable[[Integers, Sequence[Column]], Integers]
 
 
 def draws_of(episodes: Iterable[bytes]) -> Floats:
-    """Hash each episode id to [0, 1). Frozen segments depend on this, so it must never change."""
+    """Hash each episode id to [0, 1). This must never change, as frozen segments depend on it."""
     return to_uniform(mix_bits(np.fromiter(map(zlib.crc32, episodes), np.uint64) + np.uint64(1)))
 
 
 def episode_draws(batch: RowBatch) -> Floats:
-    """Return `draws_of` each row's episode, or 1 for a row that has no episode."""
+    """Return the hash of each row's episode id, or 1 for a row that has no episode."""
     if batch.episodes is None:
         return np.ones(len(batch))
     ids = batch.episodes.cast(pa.binary()).dictionary_encode()
@@ -83,7 +83,7 @@ def count_by_segment(
     undivided: Integers,
     held_out_share: float = 0.0,
 ) -> SegmentedCounts:
-    """Count the rows after `relabel`, leaving out episodes whose draw is below `held_out_share`."""
+    """Count the rows by segment, leaving out episodes whose id hashes below `held_out_share`."""
     counter, starts, set_aside = StepCounter(reward), total([]), 0.0
     for logged in batches:
         batch = relabel(logged, segment_of, undivided)

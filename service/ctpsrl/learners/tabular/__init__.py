@@ -5,8 +5,9 @@ confounders", which these modules call "the paper". Start with `learner`. `poste
 statistics and the sampler, `prior` what the defaults add to the paper's flat prior, `planner` turns
 a drawn model into rankings, and `guard` detects bounds that are wrong.
 
-Throughout, a pair is an observation with an action. A reward's position is the reward scaled to [0,
-1], x = (r - low) / (high - low).
+Throughout, a pair is an observation with an action, and a table holds either the rewards or the
+transitions of all pairs. A reward's position is the reward scaled to [0, 1], x = (r - low) / (high
+- low).
 """
 
 from ctpsrl.learners.tabular.learner import TabularLearner, warm_up

@@ -1,4 +1,4 @@
-"""Learning when to follow the baseline policy and when to overrule it, at horizon 1.
+"""Learn when to follow the baseline policy and when to overrule it, at horizon 1.
 
 The baseline's action carries information about what its staff could see (Bareinboim, Forney and
 Pearl, "Bandits with unobserved confounders"). So a second learner treats each combination of an
@@ -29,7 +29,7 @@ from ctpsrl.learners.random_streams import uniform_for
 from ctpsrl.learners.tabular.learner import TabularLearner
 from ctpsrl.learners.tabular.options import LearnerOptions
 
-# The `purpose` of the random number that chooses between the two learners.
+# The `purpose` that gives the choice between the two learners its own stream of random numbers.
 _CHOOSING = 1
 
 
@@ -38,7 +38,8 @@ class BaselineTuning(NamedTuple):
 
     # The candidates for tau / sigma, in units of sqrt(m (1 - m)) for a mean position m.
     spreads: tuple[float, ...] = (0.0, 0.4, 1.2)
-    # The prior that the baseline action matters nowhere, at half of the observations, and at all.
+    # The prior probabilities that the baseline action matters at no observation, at half of them,
+    # and at all of them.
     prior: tuple[float, ...] = (0.5, 0.15, 0.35)
 
 
@@ -46,7 +47,7 @@ TUNING = BaselineTuning()
 
 
 class BaselineLearner(TabularLearner):
-    """`staff` names the dataset that the baseline policy logged, if there is one."""
+    """A learner that uses the baseline action. `staff` names the baseline's dataset, if any."""
 
     shares_draws = False
 

@@ -38,14 +38,17 @@ _MIN_DEFAULT_DRAWS, _MAX_DEFAULT_DRAWS = 3, 200
 
 
 class Draw(NamedTuple):
-    """`ranking` is (horizon, observations, actions), best first."""
+    """A drawn policy. `ranking` is (horizon, observations, actions), with the best action first."""
 
     ranking: Rankings
     doubted: bool
 
 
 class TabularLearner(Learner[None]):
-    """Draws depend only on the total counts and the released pairs, not on the order of updates."""
+    """Posterior sampling with a separate Dirichlet posterior for each pair.
+
+    Draws depend only on the total counts and the released pairs, and not on the order of updates.
+    """
 
     shares_draws = True
 
@@ -164,7 +167,7 @@ class TabularLearner(Learner[None]):
         """Draw a policy for a whole episode."""
         shape = self._shape
         if shape.horizon == 1:
-            # Episodes share this policy, so it is doubted everywhere or nowhere.
+            # Episodes share this policy, so it ignores the logs at all observations or at none.
             is_doubted = doubt.draw_is_doubted(generator, self._doubt_probabilities().sum())
             everywhere, seed = np.arange(shape.observations), random_streams.draw_seed(generator)
             rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
@@ -175,7 +178,7 @@ class TabularLearner(Learner[None]):
     def rank_observations(
         self, observations: Sequence[int], seed: int, first: int
     ) -> tuple[list[list[int]], list[bool]]:
-        """At horizon 1, return each observation's ranking, and whether its draw was doubted."""
+        """At horizon 1, return each observation's ranking, and whether it ignored the logs."""
         rankings, doubted, _ = self._plan_single_steps(
             observations, self._doubt_share(), seed, first
         )
@@ -199,13 +202,13 @@ class TabularLearner(Learner[None]):
         return copy.deepcopy(self)
 
     def posterior(self) -> Self:
-        """Return a view of the same counts whose draws are neither sharpened nor doubted."""
+        """Return a view that draws from the plain posterior, with no sharpening and no doubt."""
         plain = copy.copy(self)
         plain._is_served, plain._doubt = False, 0.0
         return plain
 
     def _doubt_share(self) -> float:
-        # A release shows that the world has changed, and then nothing counts as confirmed.
+        # A released pair shows that the environment has changed, so the doubt no longer fades.
         if not self._doubt_adapts or self.released:
             return self._doubt
         confirmed = 0

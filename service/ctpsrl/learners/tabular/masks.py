@@ -16,7 +16,10 @@ class Mask(NamedTuple):
 
 
 class MaskArrays(NamedTuple):
-    """The masks of observation o are `starts[o]` to `starts[o + 1]`. With none, all is allowed."""
+    """All masks as flat arrays. Observation o has those from `starts[o]` to `starts[o + 1]`.
+
+    An observation with no mask allows every action.
+    """
 
     starts: Integers  # (observations + 1,)
     shares: Floats  # (masks,) summing to 1 at each observation

@@ -41,7 +41,8 @@ class TabularTuning(NamedTuple):
     optimism_successes: float = 3.5
     few_successes: float = 4.0
     few_visits: float = 30.0
-    # `prior.doubt`. `confirming_rows` means ten, since a range's rewards are counted in fractions.
+    # `prior.doubt`. `confirming_rows` is just below 10, because rewards from a range are counted in
+    # fractions, which have rounding error.
     doubt_extent_power: int = 8
     min_doubt_factor: float = 0.2
     max_doubt_share: float = 0.5

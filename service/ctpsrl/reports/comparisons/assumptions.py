@@ -24,7 +24,13 @@ def assumptions_of(
     data: ComparisonData, strata: Strata, options: ComparisonOptions
 ) -> list[Assumption]:
     """List the assumptions behind any conclusion from these logs."""
-    return [Assumption(*each) for each in (*_bias(data, strata, options), *_world(data, options))]
+    return [
+        Assumption(*each)
+        for each in (
+            *_bias_assumptions(data, strata, options),
+            *_general_assumptions(data, options),
+        )
+    ]
 
 
 def assumptions_of_question(
@@ -53,7 +59,7 @@ def assumptions_of_question(
     return found
 
 
-def _bias(
+def _bias_assumptions(
     data: ComparisonData, strata: Strata, options: ComparisonOptions
 ) -> Iterator[tuple[str, str]]:
     gammas, alike = data.gammas(options.gamma), defaultdict[tuple[float, bool], list[str]](list)
@@ -87,7 +93,9 @@ def _bias(
         )
 
 
-def _world(data: ComparisonData, options: ComparisonOptions) -> Iterator[tuple[str, str]]:
+def _general_assumptions(
+    data: ComparisonData, options: ComparisonOptions
+) -> Iterator[tuple[str, str]]:
     problem = data.problem
     yield (
         "same_world",

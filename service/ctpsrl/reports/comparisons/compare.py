@@ -34,7 +34,7 @@ from ctpsrl.reports.comparisons.requests import (
 )
 from ctpsrl.reports.comparisons.statements import Statement
 
-# Above this `Estimator.work`, a response has its answer but no `curve`, `items` or other rivals.
+# If `Estimator.work` exceeds this, a response omits its `curve`, its `items` and further rivals.
 MAX_WORK_FOR_DETAILS = 2_000_000
 # A comparison needs about 16 lower bounds, and each second allows about 10^8 units of work.
 _WORK_PER_SECOND = 1e8 / 16

@@ -23,10 +23,10 @@ from ctpsrl.reports.segments import segments_among
 
 @dataclass(frozen=True, eq=False)
 class Strata:
-    """The logs divided into labels, segments or groups, as `noun` says.
+    """The logs divided into strata, which are observations, segments or groups as `noun` says.
 
-    These strata are the observations of `problem`, and each lies `within` one of the `labels`.
-    Intervals on them may use `error_share` of the error probability.
+    The strata are the observations of `problem`. `within` maps each one to its index in the
+    original `labels`. Their intervals may use `error_share` of the error probability.
     """
 
     problem: ProblemSpec
@@ -128,10 +128,10 @@ class ComparisonData:
         return np.array(each).reshape(-1, len(none))
 
     def strata_for(self, texts: Collection[str]) -> Strata:
-        """Choose between labels and segments, for a question that names `texts`.
+        """Choose whether to stratify by observation or by segment, for a question naming `texts`.
 
-        Segments cost rows. So they are used only if they are the state, if they remove bias that
-        features caused, or if the question names one.
+        Learning segments uses up some rows. So they are used only above horizon 1, if a dataset is
+        confounded, or if the question names a segment.
         """
         names_a_segment = any(self.problem.observations.find(text) is None for text in texts)
         if names_a_segment or self.problem.horizon > 1 or any(self.is_confounded):
@@ -146,7 +146,7 @@ class ComparisonData:
 
     @cached_property
     def is_confounded(self) -> list[bool]:
-        """Whether each dataset has rows, and a tried gamma would apply to it."""
+        """Whether each dataset has rows, and a gamma from the request would apply to it."""
         unbiased = at_gamma(self.datasets, 1.0)
         return [
             each.confounded and each.bias_limit == 1 and k in self.logged
@@ -158,7 +158,7 @@ class ComparisonData:
         return [dataset.bias_limit for dataset in self.datasets]
 
     def gammas(self, tried: float | None) -> tuple[float, ...]:
-        """Return each dataset's limit on hidden bias, with `tried` for the confounded ones."""
+        """Return each dataset's gamma, with `tried` replacing those of the confounded datasets."""
         each = zip(self._declared, self.is_confounded, strict=True)
         return tuple(tried if applies and tried else own for own, applies in each)
 

@@ -23,7 +23,8 @@ from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
 
 _SHORTLIST, _RIVALS = 4, 3
-# With more than e to this power of policies, the Bonferroni correction leaves every verdict open.
+# If the logarithm of the number of policies exceeds this, the Bonferroni correction is too strong
+# for any verdict.
 _MAX_LOG_POLICIES = 200.0
 # The share of the error probability for policies that choose by observation.
 _ERROR_OF_POLICIES = 0.25
@@ -80,7 +81,7 @@ class _Chooser:
         self._tries_policies = len(choices) > 1 and self._log_policies <= _MAX_LOG_POLICIES
 
     def choose(self) -> list[Comparer]:
-        """Choose at the declared limits on bias or, if that decides nothing, with no bias."""
+        """Choose the comparisons at the declared gammas or, if none has a verdict, at gamma 1."""
         data, gamma = self._data, self._options.gamma
         is_undecidable = len(data.logged) == 1 and data.has_no_limit(gamma)
         if not (is_undecidable and self._is_confounded):
@@ -134,7 +135,7 @@ class _Chooser:
         return sorted(np.unique(np.concatenate(list(tops))).tolist(), key=lower_limit, reverse=True)
 
     def _of_policy(self, gamma: float | None) -> Comparer | None:
-        """Compare each observation's safest action with the log, unless that is one action."""
+        """Compare the log with the policy of safest actions, unless that takes only one action."""
         if not self._tries_policies:
             return None
         strata = self._data.by_segment

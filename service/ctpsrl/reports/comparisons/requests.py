@@ -40,7 +40,7 @@ class NamedPolicy:
 
 @dataclass(frozen=True)
 class Question:
-    """Two policies to compare at the observations `among`, which `where` names, or else at all."""
+    """Two policies to compare at the observations `among` (all if None), which `where` names."""
 
     strata: Strata
     policy: NamedPolicy

@@ -48,8 +48,9 @@ class CountEstimator:
         return work
 
     def scorer(self, gammas: Sequence[float], risk: Risk) -> Scorer:
-        # A small randomised log beats a large confounded one over many observations, but loses at a
-        # single observation. So if the datasets' limits differ, both preferences are tried.
+        # Over many observations, a small randomised log gives tighter bounds than a large
+        # confounded one. At a single observation it is the other way round. So if the datasets'
+        # gammas differ, both values of `prefers_least_bias` are tried.
         limits = {gamma for gamma, rows in zip(gammas, self.logs.visits, strict=True) if rows.any()}
         preferences = (True, False) if len(limits) > 1 else (True,)
         critical = _critical_values(self.logs, risk.shared_by(len(preferences)))
@@ -59,7 +60,7 @@ class CountEstimator:
 
 
 class _Solver:
-    """Compute lower bounds under one spec, and keep each policy's returns for later questions."""
+    """Compute lower bounds for one `SensitivitySpec`, and cache each policy's returns."""
 
     def __init__(self, logs: Logs, spec: SensitivitySpec) -> None:
         self._logs, self._spec = logs, spec
@@ -108,7 +109,7 @@ class _Solver:
     def _stationarity_bias(self, policy: Policy | None, sign: int) -> float:
         """Measure the error of assuming that a logged policy is the same at every step.
 
-        That is possible if its episodes were logged whole. Otherwise return 0.
+        This needs the log's mean return, so it is 0 unless all episodes were logged in full.
         """
         logs = self._logs
         if not isinstance(policy, LoggedPolicy):

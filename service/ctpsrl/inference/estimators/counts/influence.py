@@ -25,9 +25,11 @@ class Influence:
         self.worst = np.zeros(size)
         # The range of the influence, for pairs whose single row cannot show a variance.
         self.unseen_range = np.zeros(size)
-        # For rewards: how much `direct` and `through_odds` rise from the lowest to the highest.
+        # For rewards: the rise in `direct` and in `through_odds` from the lowest reward to the
+        # highest.
         self.slopes = np.zeros((2, size))
-        # The size of the rise in `direct`, from uses as a gain and from uses as a loss.
+        # The size of that rise in `direct`, separately for the policy and for the one it is
+        # compared against.
         self.at_stake = np.zeros((2, size))
 
     def cancel_unknown(self, unknown_outcome: int) -> float:

@@ -21,7 +21,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class SensitivitySpec:
-    """How to read the datasets: each one's limit on hidden bias, and how to choose among them.
+    """The limit on each dataset's hidden bias, and the rule for choosing among the datasets.
 
     With `prefers_least_bias`, a pair uses only the least biased datasets, unless another is clearly
     better.
@@ -96,9 +96,10 @@ class Intersection:
 def _clearly_below(
     values: Floats, rivals: Floats, variance: Floats, among: Flags, errors: float
 ) -> Flags:
-    """Mark the values that are `errors` standard errors below the best rival at their pair.
+    """Mark the values that are more than `errors` standard errors below the best of `rivals`.
 
-    Arrays have shape (datasets, pairs). The best rival is the one with the highest lower limit.
+    Arrays have shape (datasets, pairs). At each pair, the best rival is the one with the highest
+    lower confidence limit.
     """
     best = np.where(among, rivals - errors * np.sqrt(variance), -math.inf).argmax(axis=0)
     at = best, np.arange(len(best))

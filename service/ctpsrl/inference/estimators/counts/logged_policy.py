@@ -12,7 +12,10 @@ from ctpsrl.jit import Floats
 
 
 class LoggedMean:
-    """Like `Intersection`, but by observation. An observation with no rows gets the worst value."""
+    """The mean outcome of a log's own policy at each observation, with `Intersection`'s methods.
+
+    An observation with no rows gets the worst value.
+    """
 
     def __init__(self, cells: Cells, dataset: int, outcomes: OutcomeValues) -> None:
         self._cells, self._dataset, self._outcomes = cells, dataset, outcomes

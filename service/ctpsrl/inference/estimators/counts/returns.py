@@ -25,9 +25,9 @@ class Returns:
 
         V_t(o) = sum_a share(a | o) (min E[r | o, a] + min E[V_t+1(next) | o, a])
 
-    With `parts`, this bounds a sum of other policies' returns, each with some shares of its own
-    pairs. `policy` then has the shares that both policies take. Their rewards cancel, and their
-    next steps are in common.
+    For the difference between two policies, `policy` holds the action shares that they have in
+    common, whose rewards cancel. `parts` holds each policy's own `Returns`, with the rest of its
+    shares.
     """
 
     def __init__(
@@ -63,7 +63,8 @@ class Returns:
                 values += group_sums(part._observation, earned, len(values))
             self.values[step] = values
             if shape.returns and not parts:
-                # The remaining steps must make up what the earlier steps cannot have earned.
+                # The declared `returns` imply a minimum for the remaining steps, even if every
+                # earlier step earned the highest reward.
                 least = min(sign * end for end in shape.returns) - step * outcomes.most
                 self._is_unclipped[step] = (values >= least).astype(np.float64)
                 self.values[step] = np.maximum(values, least)

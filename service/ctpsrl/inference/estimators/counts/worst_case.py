@@ -20,7 +20,7 @@ from ctpsrl.jit import Floats, Integers
 
 
 class CriticalValues(NamedTuple):
-    """In standard errors: the critical value of the interval, and that for a data-driven choice.
+    """Two critical values in standard errors: for the interval, and for data-driven choices.
 
     The second is larger, because choices that follow noise add up to a bias over many pairs.
     """
@@ -80,7 +80,7 @@ class WorstCase:
         return self._w - self._centre[pairs], self._imputed(self._w, pairs) - self._centre[pairs]
 
     def _use_spread(self, critical: CriticalValues) -> None:
-        """Tighten the bound where rewards vary little. Counts place them at their range's ends."""
+        """Tighten the bound where rewards vary little, which the counts alone cannot show."""
         cells, w, span, n = self._cells, self._w, self._outcomes.span, self._cells.effective_rows
         mean = ratio(cells.by_pair(cells.inverse_odds * w), cells.sum_inverse_odds)
         squares = cells.by_pair(cells.inverse_odds * (w - mean[cells.pair_index]) ** 2) / span**2
@@ -92,9 +92,9 @@ class WorstCase:
         self._imputed.use_deviation(span * spread, np.where(n > 0, mean - by_ends, -math.inf))
 
     def _centres(self, imputed: Floats, critical: CriticalValues) -> Floats:
-        """Choose each pair's centre: the value given to rows that the inverse odds miss.
+        """Choose each pair's centre c, which is the value of rows that no weight represents.
 
-        Without logged propensities none are missed, unless the pair has no rows at all.
+        Without logged propensities there are no such rows, unless the pair has no rows at all.
         """
         cells, least = self._cells, self._outcomes.least
         own = ratio(imputed, cells.sum_inverse_odds, least)

@@ -1,4 +1,4 @@
-"""Drawing a model from the posterior: first the prior's parameters, then each pair's Dirichlet."""
+"""Draw a model from the posterior: first the prior's parameters, then each pair's Dirichlet."""
 
 from typing import NamedTuple
 
@@ -38,7 +38,7 @@ def draw_mean_rewards(
     model: Model,
     means: Floats,
 ) -> None:
-    """Draw mean rewards into the zeroed `means` (observations, actions), with `model` as space."""
+    """Draw mean rewards into the zeroed `means` (observations, actions). `model` is a buffer."""
     draw_model(generator, posterior, first, doubted, is_served, model)
     add_expectations(model, posterior.pooled, first, values, means)
     settings, low, span = posterior.settings, values[0], values[-1] - values[0]

@@ -1,4 +1,4 @@
-"""Building a table's posterior from the logs, before any live outcome."""
+"""Build the posterior of the rewards or the transitions from the logs, before any live outcome."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -126,7 +126,10 @@ def _unbiased_share(shape: Shape, counts: Counts, table: Table) -> Floats:
 
 
 def _measure_sizes(evidence: Evidence, pairs: Records[Pair]) -> None:
-    """Store the reward sizes that the guard needs: the greatest over the datasets."""
+    """Store each pair's typical reward size for the guard, as the maximum over the datasets.
+
+    The size is sum d^2 / sum d, where d is a reward's distance from one end of its range.
+    """
     for dataset in evidence.datasets:
         from_high, from_low = (
             known_outcomes(evidence.shape, dataset.counts, Table.REWARDS).toarray().T

@@ -1,4 +1,4 @@
-"""Adding pseudo-rows to a pair's mean reward after its own Dirichlet has been drawn.
+"""Add pseudo-rows to a pair's mean reward after its own Dirichlet has been drawn.
 
 By the Dirichlet's aggregation property, a draw x of weight A combines with extra weight at the two
 ends of the range as
@@ -36,7 +36,9 @@ def mixed(mix: Mix, own: float, low: float, high: float) -> Mix:
 def with_lent(
     generator: np.random.Generator, weight: float, times: float, lent: Sample, outcomes: int
 ) -> Mix:
-    """Draw the effect of the `lent` rows, each counted `times` over, on a draw of this `weight`.
+    """Draw the effect of the rows that `pooling` lends, each counted `times` over.
+
+    `weight` is the total weight of the pair's own draw.
 
     Rows with more than two reward values are placed at the two ends, 1 / phi times each with a
     weight of phi. That keeps their total weight, their mean and their variance.
@@ -54,7 +56,8 @@ def with_unseen(generator: np.random.Generator, mix: Mix, rows: float, is_served
     """Allow for rewards not yet seen, by adding half a row at each end of the range.
 
     However similar n rewards were, about one more in n could be anywhere, as in the Bayesian
-    bootstrap. Few served draws do this, or a wide range would set the pace of exploration.
+    bootstrap. Only a few of the served draws do this, or a wide reward range would cause too much
+    exploration.
     """
     if rows <= 0 or (is_served and generator.random() >= TUNING.unseen_reward_share):
         return mix

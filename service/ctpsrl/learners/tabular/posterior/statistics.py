@@ -80,7 +80,7 @@ class Pooled(NamedTuple):
 
 
 class Hyperprior(NamedTuple):
-    """A mixture over a level for each unit, and its posterior. See `prior.hyperprior`."""
+    """A mixture prior over each unit's level, with its posterior. See `prior.hyperprior`."""
 
     levels: Floats  # (levels,) in rows
     components: Floats  # (components, levels) the probability of each level
@@ -95,7 +95,8 @@ class Pooling(NamedTuple):
     positions: Floats  # (outcomes,)
     is_range: bool
     lends_confounded: bool
-    # (1 or 2, actions, levels, 4, 2) with the unconfounded rows and, if there are any, without
+    # Shape (1 or 2, actions, levels, 4, 2). The first copy includes the unconfounded rows. If there
+    # are any such rows, a second copy excludes them.
     sums: Integers
     confounded_sums: Integers  # (actions, levels, 4, 2)
     confounded_fits: Floats  # (actions, levels) their log likelihoods

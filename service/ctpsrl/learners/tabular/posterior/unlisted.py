@@ -1,4 +1,4 @@
-"""Splitting the probability mass of the outcomes that a pair does not list.
+"""Split the probability mass among the outcomes that have never occurred at a pair.
 
 By the Dirichlet's aggregation property, m outcomes of weight b can be drawn as one of weight m b,
 whose mass is then split by an independent Dirichlet(b, ..., b).

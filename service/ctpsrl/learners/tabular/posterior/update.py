@@ -1,4 +1,4 @@
-"""Adding live counts to a posterior, in time proportional to the pairs that change.
+"""Add live counts to a posterior, in time proportional to the number of pairs that change.
 
 The Dirichlet is conjugate to counts even when truncated, so an update is an addition. Everything
 else is recomputed from a pair's totals, and so does not depend on the order of the updates.
@@ -21,7 +21,7 @@ Progress = tuple[int, bool]
 
 
 def hold(posterior: Posterior) -> Handle[Posterior]:
-    """Convert a posterior for compiled code."""
+    """Wrap a posterior in a `Handle`, so that compiled code can take it without a conversion."""
     handle = _new_handle(posterior)
     handle.value = posterior
     return handle
@@ -64,7 +64,7 @@ def _update(posterior: Posterior, cells: Counts, adds: bool, first: int) -> Prog
 
 @compiled
 def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> None:
-    """Recompute these pairs' statistics. With `releases`, first drop their logs for good."""
+    """Recompute these pairs' statistics. With `releases`, first drop their logs permanently."""
     posterior = handle.value
     for index in indices:
         pair = posterior.pairs[index]

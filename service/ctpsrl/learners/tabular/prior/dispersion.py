@@ -127,7 +127,8 @@ def draw(
 ) -> float:
     """Draw phi = min(v t / chi^2_v, 1), whose heavy tail keeps a few equal rewards uncertain.
 
-    `shared` is the observation's `estimate_from_live`. Rows `lent` by pooling count as the pair's.
+    `shared` is the observation's `estimate_from_live`. The rows that `pooling` has `lent` from
+    other observations count as the pair's own.
     """
     own = _live_variation(pair, entries, lent)
     alone = _with_logs(estimate(own), pair) if uses_logs else estimate(own)
