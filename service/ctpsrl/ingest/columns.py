@@ -16,10 +16,10 @@ from ctpsrl_client.fields import exported_propensity as exported_propensity
 from ctpsrl_client.messages import Message, give, join
 
 COLUMNS = 10_000
-# The column whose objects hold features, as a decision's request does.
+# The name of a column whose JSON objects hold the features, as in a request for a decision.
 FEATURES_OBJECT = "features"
 
-# These fields are not always read from a column of their name, so mapping them to it has an effect.
+# A column with one of these names is not always read, so even `time:time` is a meaningful mapping.
 _OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY)
 
 
@@ -65,7 +65,7 @@ class Wanted:
     names: dict[Field, tuple[str, ...]]
     required: frozenset[Field]
     features: tuple[Feature, ...] = ()
-    # Whether an export's propensities are read, though no column is named for them.
+    # Whether to look for the propensity column of a ctpsrl export, as no propensity is mapped.
     finds_propensity: bool = False
 
     @classmethod
@@ -130,7 +130,7 @@ class Wanted:
         """Return the column indices of each feature. A row uses the first that has a value."""
         by_name: dict[str, list[int]] = {}
         for index, column in enumerate(columns if self.features else ()):
-            # An export puts an apostrophe before a name that a spreadsheet would run.
+            # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
             by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
         matched = {}
         for feature in self.features:
@@ -169,7 +169,8 @@ class Wanted:
             raise self._refusal(missing, columns)
         present = set(map(folded, columns))
         fields = [field for field in self.names if self._has(field, present)]
-        # Beside a reward, a column of this name may be a running total. Only exports have both.
+        # Next to a reward, a `reward_sum` column may be a running total. It is read only in an
+        # export, which is recognised by its `count` and `episode_position`.
         if Field.REWARD in fields and not {Field.COUNT, Field.EPISODE_POSITION} <= set(fields):
             fields = [field for field in fields if field != Field.REWARD_SUM]
         for optional in set(READ_IF_FITTING) - self.required:

@@ -58,7 +58,7 @@ def _name_headerless_columns(opened: Sequence[tuple[Part, Table]]) -> None:
         if table.has_header or table is reference:
             continue
         if len(orders) > 1 or len(table.columns) != len(reference.columns):
-            raise _unrelated(
+            raise _unrelated_files_error(
                 f"{shown_file(part.name)} has no header, so it is unclear whether its "
                 f"{counted(len(table.columns), 'column')} are those of "
                 f"{shown_file(reference_part.name)}."
@@ -96,7 +96,7 @@ def _require_wanted_in_all(parts: Sequence[OpenPart], columns: list[str], wanted
                 )
             elif read[index] == Field.REWARD:
                 remedy = Message(" For separate rewards, use {option}.", option=Option("rewards"))
-            raise _unrelated(
+            raise _unrelated_files_error(
                 f"{shown_file(part.name or '')} has no column {shown(columns[index])}, which "
                 f"{shown_file(other.name or '')} has. "
                 f"Its columns are {listed(part.table.columns)}.",
@@ -108,6 +108,6 @@ def _has(part: OpenPart, column: int) -> bool:
     return column in part.places or column in part.constants
 
 
-def _unrelated(cause: str, other_remedy: str = "") -> Invalid:
+def _unrelated_files_error(cause: str, other_remedy: str = "") -> Invalid:
     detail = f"{cause} The files of a log must hold one table, so give only those that do."
     return Invalid("unrelated_files", detail + other_remedy)

@@ -78,9 +78,11 @@ def extract(
             if member.is_dir:
                 continue
             if content is None or not member.is_file or member.is_sparse:
-                raise _unsafe(f"The archive's {shown_file(name)} is a link or a special file.")
+                raise _unsafe_archive_error(
+                    f"The archive's {shown_file(name)} is a link or a special file."
+                )
             if name in files:
-                raise _unsafe(f"The archive holds {shown_file(name)} twice.")
+                raise _unsafe_archive_error(f"The archive holds {shown_file(name)} twice.")
             workspace.require_room(member.size or 0)
             files[name] = workspace.write(content)
     return files
@@ -123,9 +125,11 @@ def _safe_name(name: str) -> str:
     name = name.encode(errors="replace").decode()
     steps = re.split(r"[/\\]", name)
     if ".." in steps or re.match(r"[/\\]|[A-Za-z]:[/\\]", name):
-        raise _unsafe(f"The archive has a path that leads outside it: {shown_file(name)}.")
+        raise _unsafe_archive_error(
+            f"The archive has a path that leads outside it: {shown_file(name)}."
+        )
     return "/".join(step for step in steps if step not in ("", ".")) or "unnamed"
 
 
-def _unsafe(cause: str) -> Invalid:
+def _unsafe_archive_error(cause: str) -> Invalid:
     return Invalid("invalid_archive", f"{cause} Pack the log's own files again, from their folder.")

@@ -29,7 +29,7 @@ _SETTINGS = {
 }
 # The buffer lets DuckDB read ahead while a batch is worked on.
 _SESSION = "SET streaming_buffer_size = '32MB'; SET TimeZone = 'UTC'"
-# Each thread holds buffers of its settings, so more threads would not fit in the memory limit.
+# Each thread has its own buffers, so more threads would exceed the memory limit.
 _MAX_THREADS = 4
 
 
@@ -44,7 +44,8 @@ class UnreadableError(Invalid):
 def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterator[Connection]:
     """Open a connection that spills to `scratch`.
 
-    Starting DuckDB takes longer than `small` work does, so such work shares one instance.
+    With `small`, the connection uses a shared instance, because starting DuckDB would take longer
+    than the work itself.
     """
     is_wide = features > _FEW_FEATURES
     if small and not is_wide:

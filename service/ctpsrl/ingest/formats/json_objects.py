@@ -18,7 +18,8 @@ from ctpsrl.ingest.validation_errors import malformed
 
 # The most JSON that is held in memory to explain or repair an error.
 _BLOCK_BYTES = 2**24
-# Escaped backslashes and whole pairs are matched too, so that neither is taken for half a pair.
+# Finds unpaired UTF-16 surrogates. Escaped backslashes and complete surrogate pairs are matched
+# too, so that neither is mistaken for one.
 _ESCAPE = re.compile(
     rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(?P<lone>\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
@@ -107,7 +108,7 @@ class JsonTable(Table):
         return self._scan(tuple(values), extraction)
 
     def top(self, count: int) -> list[list[str]]:
-        """Read whole objects, since extracting each column by key would take quadratic time."""
+        """Return the first records, read as whole objects because a query by key is quadratic."""
         objects = f"(SELECT json FROM {self._scan((), None).rows([self.path])} LIMIT {count:d})"
         query = f"SELECT json_keys(json), json_extract_string(json, '$.*') FROM {objects}"
         places = {key: place for place, keys in enumerate(self._spellings) for key in keys}

@@ -49,7 +49,7 @@ def with_source(
                     _require_columns_by_position(source, wanted)
                 return use(source)
             except engine.UnreadableError:
-                # If nothing needed repair here, the error belongs to an outer call's log.
+                # If this log needed no repair, the error came from a log that the caller has open.
                 if not source.repair():
                     raise
 

@@ -32,7 +32,7 @@ class ParquetTable(Table):
                 outer = [_Column(f.name, f"#{n}", f.type) for n, f in enumerate(self._schema, 1)]
                 self._columns = [*outer, *(field for each in outer for field in _fields(each))]
         except (pa.ArrowException, OSError, ValueError) as error:
-            raise _damaged() from error
+            raise _damaged_file_error() from error
         self.columns = [column.name for column in self._columns]
         self.integer_columns = {c.name for c in self._columns if pa.types.is_integer(c.type)}
         # The columns that hold integers in any part of the log. `reconcile` sets this.
@@ -61,7 +61,7 @@ class ParquetTable(Table):
         return f"{value}::VARCHAR"
 
     def repair(self) -> None:
-        raise _damaged()
+        raise _damaged_file_error()
 
 
 def reconcile(tables: Sequence[ParquetTable]) -> None:
@@ -91,7 +91,7 @@ def _is_binary(kind: pa.DataType) -> bool:
     return kind in plain or bool(pa.types.is_fixed_size_binary(kind))
 
 
-def _damaged() -> Invalid:
+def _damaged_file_error() -> Invalid:
     return malformed(
         "The log cannot be read as Parquet. It is cut short, damaged or of another format. "
         "Export it again."

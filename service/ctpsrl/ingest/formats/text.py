@@ -44,7 +44,7 @@ def _detect_encoding(path: Path) -> str:
             include_encodings=_ENCODINGS,
             compat_names=False,
         )["encoding"]
-    # ASCII is a subset of UTF-8. It has no encoding for chardet if it has control characters.
+    # chardet returns None for ASCII with control characters. ASCII is a subset of UTF-8.
     return "utf-8" if encoding in (None, "ascii") else str(encoding)
 
 

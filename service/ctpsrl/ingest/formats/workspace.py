@@ -55,7 +55,7 @@ class Workspace:
 
     @contextmanager
     def replacing(self, path: Path) -> Iterator[None]:
-        """Free the room of an intermediate file while its replacement is written.
+        """Stop counting an intermediate file's size while its replacement is written.
 
         The file is deleted only afterwards, because Windows cannot delete an open file.
         """

@@ -16,7 +16,7 @@ _SPELLINGS = {
     "-0": "0",
 }
 _RESPELLED = pa.array(list(_SPELLINGS), pa.string())
-# Text that `canonical` and `plainer` leave alone.
+# Matches text that `canonical` and `plainer` would leave unchanged.
 _PLAIN = r"^[\w-]+( [\w-]+)*$"
 
 

@@ -135,7 +135,7 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
     """Return SQL for a field's text, over the columns of `Source.table`."""
     if field in ID_FIELDS:
         return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
-    parts = [_bounded(f"c{index}") for index in indices]
+    parts = [_truncated(f"c{index}") for index in indices]
     if field == Field.TIME:
         return " || ' ' || ".join(f"trim({part})" for part in parts)
     if len(parts) == 1:
@@ -146,26 +146,26 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
 def feature_text(indices: Sequence[int]) -> str:
     """Return SQL for a feature's text, taken from the first of its columns that has a value."""
     cells = ", ".join(f"c{index}" for index in indices)
-    return _bounded(f"coalesce({cells})" if len(indices) > 1 else cells)
+    return _truncated(f"coalesce({cells})" if len(indices) > 1 else cells)
 
 
-def _bounded(text: str) -> str:
+def _truncated(text: str) -> str:
     return f"CASE WHEN strlen({text}) > {_CELL_BYTES} THEN left({text}, 250) || '…' ELSE {text} END"
 
 
 def _episode_id(column: str) -> str:
     """Return SQL for a trimmed, normalised id, or NULL if it is missing.
 
-    Trimming is slow, so it is skipped for an id whose first and last characters show no need.
+    Trimming is slow, so it is skipped if the id's first and last characters are not spaces.
     """
     longest = max(map(len, MISSING_NAMES))
-    # Most short ids end in a digit, and no name for a missing one does.
+    # Most short ids end in a digit, whereas none of `MISSING_NAMES` does.
     is_plain = f"""{column} BETWEEN '0' AND '~' AND strlen({column}) <= {_CELL_BYTES}
         AND (strlen({column}) > {longest} OR ascii({column}[-1]) BETWEEN 48 AND 57)
         AND NOT suffix({column}, ' ') AND NOT suffix({column}, chr(160))"""
     # Rows with a missing id must not become one long episode. `contains` stands in for a long IN
     # list, which DuckDB would turn into a join that reorders the rows.
-    trimmed, joint = f"trim({_bounded(column)})", f"chr({ord(JOINT)})"
+    trimmed, joint = f"trim({_truncated(column)})", f"chr({ord(JOINT)})"
     names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
     is_missing = f"contains({names}, {joint} || {trimmed} || {joint})"
     return f"""nfc_normalize(CASE WHEN {is_plain} THEN {column}

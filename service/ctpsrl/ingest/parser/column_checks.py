@@ -45,7 +45,7 @@ _EXPOSURES = _words(
     """impressions impr views pageviews visitors visits users sessions sends sent delivered
     trials exposures recipients participants n"""
 )
-# What SQL, dplyr, R's tables, Stata, pandas and Polars call the size of a group.
+# The names that SQL, dplyr, R's tables, Stata, pandas and Polars give to a group's row count.
 _GROUP_SIZES = _words("count counts cnt num rows records freq frequency size len total nn obs")
 _UNNAMED_RESULT = re.compile(r"f\d+_|_c(ol)?\d+")
 _FLAG_NAMES = {
@@ -63,7 +63,7 @@ class Aggregate:
     message: str
     # Whether all its values lie between 0 and 1, and some strictly so.
     is_share: bool
-    # Whether two independent signs agree.
+    # Whether two independent kinds of evidence agree.
     is_evident: bool
 
 

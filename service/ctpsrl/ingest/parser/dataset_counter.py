@@ -41,7 +41,7 @@ class DatasetCounter:
     def _following(self, rows: Rows) -> NDArray[np.int16]:
         following = np.where(rows.next_observation < 0, UNKNOWN, rows.next_observation)
         following[rows.terminated] = END
-        # A row with no position has NaN, which compares false, so it informs both tables.
+        # A missing position is NaN and compares false, so such a row counts for transitions too.
         following[rows.episode_position >= self._shape.horizon - 1] = NO_TRANSITION
         self._note("unknown_transitions", rows, following == UNKNOWN)
         return following

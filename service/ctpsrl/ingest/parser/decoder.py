@@ -152,7 +152,7 @@ class Decoder:
             cells, undeclared = batch.fields[field], indices[field] == UNDECLARED
             if undeclared.any():
                 known = getattr(self.problem, f"{field}s")
-                rule, missing = _undeclared(field, known), _seem_missing(cells)
+                rule, missing = _undeclared_label_rule(field, known), _seem_missing(cells)
                 cells.report(faults, rule, undeclared & ~missing)
                 remedy = (
                     Message("If it stands for a missing value, {fix}. ", fix=SKIP) + rule.remedy
@@ -197,7 +197,7 @@ class Decoder:
         undeclared = indices == UNDECLARED
         if undeclared.any() and self.problem.horizon > 1:
             undeclared &= ~cells.map_distinct(values.is_missing, np.bool_)
-            rule = _undeclared("observation", self.problem.observations)
+            rule = _undeclared_label_rule("observation", self.problem.observations)
             cells.report_records(faults, rule, cells.spread(undeclared) & ~terminated)
         return cells.spread(np.maximum(indices, EMPTY))
 
@@ -235,7 +235,7 @@ def _seem_missing(cells: Cells) -> NDArray[np.bool_]:
     return np.array(values.seems_missing(labels), np.bool_)
 
 
-def _undeclared(kind: str, labels: Labels) -> Rule:
+def _undeclared_label_rule(kind: str, labels: Labels) -> Rule:
     remedy = f"Correct it, or add it to the problem's {kind}s: {listed(labels)}."
     return Rule("undeclared_label", f"is not a declared {kind}", remedy)
 

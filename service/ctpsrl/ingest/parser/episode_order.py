@@ -2,7 +2,7 @@
 
 Rows are partitioned into buckets on disk by a hash of their episode, and Arrow sorts each bucket in
 memory. DuckDB's external sort is used only for a bucket that is too large for that. Using it for
-the whole log makes an upload take a third more CPU time and half as much memory again.
+the whole log makes an upload take a third more CPU time and 50% more memory.
 """
 
 from collections.abc import Iterator
@@ -45,7 +45,7 @@ def by_episode(decoder: Decoder, by_time: bool, scratch: Path) -> Iterator[Rows]
                 for index in range(bucket, reader.num_record_batches, _BUCKETS)
             )
             if sizes[buckets].sum() * bytes_per_row > BUCKET_BYTES:
-                query = f"FROM {_stage(pieces, path)} ORDER BY {', '.join(order)}, record"
+                query = f"FROM {_write_parquet(pieces, path)} ORDER BY {', '.join(order)}, record"
                 batches = engine.stream(decoder.layout.source.connection, query, features)
             else:
                 keys = [(name, "ascending") for name in order]
@@ -82,9 +82,9 @@ def _partition(batches: Iterator[pa.RecordBatch], path: Path) -> NDArray[np.intp
     return sizes
 
 
-def _stage(batches: Iterator[pa.RecordBatch], beside: Path) -> str:
+def _write_parquet(batches: Iterator[pa.RecordBatch], sibling: Path) -> str:
     """Write the batches to a Parquet file, and return SQL that reads it."""
-    path, first = beside.with_suffix(".parquet"), next(batches)
+    path, first = sibling.with_suffix(".parquet"), next(batches)
     with pq.ParquetWriter(
         path, first.schema, compression="none", use_dictionary=False, write_statistics=False
     ) as writer:

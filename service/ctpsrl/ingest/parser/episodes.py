@@ -63,14 +63,14 @@ class _Order(Enum):
 
 
 class _OutOfOrderError(Exception):
-    """The rows must be read again in another order."""
+    """The rows are not in the assumed order, so they must be sorted and read again."""
 
     def __init__(self, needed: _Order) -> None:
         self.needed = needed
 
 
 class _NoEpisodesError(Exception):
-    """The log's flags turn out not to mark the ends of episodes."""
+    """The `terminated` and `truncated` columns turn out not to mark the ends of episodes."""
 
 
 class Linker:
@@ -226,7 +226,7 @@ class Linker:
     def _report(
         self, faults: Faults, rule: Rule, rows: Rows, after: _NextColumn, bad: Mask
     ) -> None:
-        """Report the row after each `bad` one, named by its episode or else by its action."""
+        """Report an error for the row after each `bad` one, quoting its episode or its action."""
         if not bad.any():
             return
         field, texts = Field.EPISODE, rows.episode
@@ -240,18 +240,18 @@ class Linker:
         is_first = not len(self._ended_keys)
         extend(self._ended_keys, keys_of(rows.episode)[last] + rows.dataset[last].astype(np.uint64))
         if len(self._ended_keys) > _MAX_TRACKED_EPISODES:
-            raise self._scattered()
+            raise self._out_of_order_error()
         if is_first:
-            # A shuffled log usually shows in its first batch, which saves a wasted pass.
+            # A shuffled log is usually evident from its first batch, which saves a wasted pass.
             self._require_contiguous()
 
     def _require_contiguous(self) -> None:
         keys = self._ended_keys
         keys.sort()
         if (keys[1:] == keys[:-1]).any():
-            raise self._scattered()
+            raise self._out_of_order_error()
 
-    def _scattered(self) -> _OutOfOrderError:
+    def _out_of_order_error(self) -> _OutOfOrderError:
         return _OutOfOrderError(_Order.TIME if self.layout.orders_by_time else _Order.EPISODE)
 
     def _position_by_step(self, rows: Rows) -> Rows:

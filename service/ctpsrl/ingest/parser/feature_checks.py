@@ -171,7 +171,7 @@ def _binned(column: pa.Array, is_text: bool) -> Codes:
     numbers = np.asarray(column)
     known = np.sort(numbers[~np.isnan(numbers)])
     edges = np.unique(known[:: len(known) // _BINS + 1])
-    # A value that is an edge has a bin to itself, as an amount that is mostly 0 needs.
+    # A value equal to an edge gets its own bin, which matters for an amount that is mostly 0.
     bins = np.searchsorted(edges, numbers, "left") + np.searchsorted(edges, numbers, "right")
     return np.where(np.isnan(numbers), 2 * len(edges) + 1, bins)
 

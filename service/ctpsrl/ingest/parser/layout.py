@@ -18,7 +18,7 @@ from ctpsrl.ingest.validation_errors import shown
 from ctpsrl_client.fields import FLAGS
 from ctpsrl_client.messages import Message, give
 
-# A row with one of these fields does not depend on its neighbours, so its place does not matter.
+# A row with one of these fields does not depend on its neighbours, so row order does not matter.
 _SELF_CONTAINED_FIELDS = (Field.COUNT, Field.NEXT_OBSERVATION, Field.EPISODE_POSITION)
 
 _COLUMNS_INSPECTED = 200
@@ -112,7 +112,10 @@ class Layout:
 
     @property
     def is_marked_by_flags(self) -> bool:
-        """Whether only flags delimit the episodes. A flag that is also the reward does not."""
+        """Whether episodes are delimited only by the `terminated` and `truncated` columns.
+
+        Such a column does not count if it is also the reward.
+        """
         flags = [self.indices[flag] for flag in FLAGS if flag in self.indices]
         return any(each != self.indices.get(Field.REWARD) for each in flags) and (
             self.indices.keys().isdisjoint((Field.EPISODE, *_SELF_CONTAINED_FIELDS))
@@ -279,7 +282,10 @@ class Layout:
 
 
 def _are_interleaved_episodes(ids: NDArray[np.str_], ended: NDArray[np.bool_]) -> bool:
-    """Return whether the ids look like episodes (most end once) but change between the flags."""
+    """Return whether the ids look like episodes whose rows are interleaved.
+
+    That is so if most ids end only once, but the id also changes after rows that end no episode.
+    """
     if len(set(ids)) == len(ids) or not ended.any():
         return False
     changes = (ids[1:] != ids[:-1]) & ~ended[:-1]

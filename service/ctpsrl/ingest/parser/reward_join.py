@@ -238,7 +238,7 @@ def _with_steps(keys: Keys, steps: NDArray[np.float64]) -> Keys:
 
 def _with_datasets(keys: Keys, indices: NDArray[np.int16], datasets: Datasets) -> Keys:
     named = keys_of(pa.array([*datasets.names, "", ""], pa.string()))
-    # The two empty names serve the negative indices of skipped rows.
+    # Skipped rows have negative indices, which select the two empty names.
     return combined(keys, named[indices])
 
 

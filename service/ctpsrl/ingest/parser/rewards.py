@@ -24,7 +24,7 @@ def outside_declared(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
 
 
 def highs_in(totals: Numbers, counts: Numbers, declared: Reward) -> Numbers:
-    """Return how many of n rewards with total s are the highest, if the rest are the lowest.
+    """Return how many of n rewards with total s are `high`, if the others are all `low`.
 
     That is (s - n low) / (high - low). No other rewards with that total have a larger variance.
     """

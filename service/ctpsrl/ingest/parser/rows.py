@@ -34,21 +34,22 @@ _ARROW_COLUMNS = ("episode", "unit", "features")
 class Rows:
     """A batch of rows. Labels are indices. A missing label is -1, and a missing number is NaN."""
 
+    # The row's index in the whole log, from which an error finds its file and line.
     record: NDArray[np.int64]
     dataset: NDArray[np.int16]
     observation: NDArray[np.int16]
     action: NDArray[np.int16]
     reward: NDArray[np.float64]
-    # The total reward, given instead of `reward` if a row's decisions earned different ones.
+    # The total reward of the row's decisions, if the log gave that instead of `reward`.
     reward_sum: NDArray[np.float64]
     episode: pa.Array
     step: NDArray[np.float64]
-    # The time in any unit, since it only orders the rows, or `NO_TIME`.
+    # The time in any unit, since it is only used to order the rows, or `NO_TIME`.
     time: NDArray[np.int64]
     # The time as it is stored: in seconds since 1970, or a plain number as it was given.
     seconds: NDArray[np.float64]
     unit: pa.Array
-    # Whether no row of its episode comes later.
+    # Whether this is the last row of its episode.
     is_last: NDArray[np.bool_]
     episode_position: NDArray[np.float64]
     next_observation: NDArray[np.int16]
@@ -69,7 +70,7 @@ class Rows:
 
     @property
     def in_episode(self) -> NDArray[np.bool_]:
-        """A mask of the rows to link into episodes, which excludes those that state a position."""
+        """A mask of the rows to link into episodes: those with an id and no `episode_position`."""
         if (nulls := self.episode.null_count) in (0, len(self)):
             has_id = np.full(len(self), not nulls)
         else:
@@ -78,7 +79,7 @@ class Rows:
 
     def has(self, name: str) -> bool:
         """Return whether a column was given, so that callers can skip work on its default."""
-        return not _is_constant(getattr(self, name))
+        return not _is_default(getattr(self, name))
 
     def decisions(self, chosen: NDArray[np.bool_] | None = None) -> int:
         """Count the decisions that all rows, or the `chosen` ones, represent."""
@@ -93,7 +94,7 @@ class Rows:
         columns = self._columns()
         if isinstance(chosen, slice):
             return Rows(**{name: column[chosen] for name, column in columns.items()})
-        return Rows(**{name: _taken(column, chosen) for name, column in columns.items()})
+        return Rows(**{name: _take(column, chosen) for name, column in columns.items()})
 
     @classmethod
     def of(cls, record: NDArray[np.int64], **given: Any) -> "Rows":
@@ -104,7 +105,7 @@ class Rows:
 
     def to_arrow(self) -> pa.RecordBatch:
         """Return the columns that were given as an Arrow batch."""
-        columns = {name: c for name, c in self._columns().items() if not _is_constant(c)}
+        columns = {name: c for name, c in self._columns().items() if not _is_default(c)}
         return pa.record_batch(columns)
 
     @classmethod
@@ -116,9 +117,10 @@ class Rows:
         return cls.of(**columns)
 
 
-def _is_constant(column: Any) -> bool:
+def _is_default(column: Any) -> bool:
+    """Return whether a column is one broadcast value, as `Rows.of` stores a default."""
     return isinstance(column, np.ndarray) and column.strides == (0,)
 
 
-def _taken(column: Any, chosen: NDArray[np.intp]) -> Any:
-    return column[: len(chosen)] if _is_constant(column) else column.take(chosen)
+def _take(column: Any, chosen: NDArray[np.intp]) -> Any:
+    return column[: len(chosen)] if _is_default(column) else column.take(chosen)

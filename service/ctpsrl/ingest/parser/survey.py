@@ -57,15 +57,17 @@ class RewardsSeen:
         self._has_totals |= bool(len(totals))
         self._is_binary &= not ((totals % 1 != 0) | (totals < 0) | (totals > counts)).any()
 
-    def proposed(self, meanings: Collection[float], aggregates: Collection[Aggregate]) -> Reward:
+    def proposed(
+        self, missing_rewards: Collection[float], aggregates: Collection[Aggregate]
+    ) -> Reward:
         """Propose a reward: the values 0 and 1 if no others occur, and otherwise a range.
 
-        `meanings` are the values that empty rewards were said to have. An empty reward without one
-        may well be 0, so the range then includes 0.
+        `missing_rewards` are the values that the user gave for empty rewards. If none was given, an
+        empty reward may well be 0, so the range then includes 0.
         """
         if self._low > self._high and not self._has_totals:
             raise Invalid("unknown_reward", "No row of the log has a reward. " + _STATE_RANGE)
-        if self._is_binary and set(meanings) <= {0, 1}:
+        if self._is_binary and set(missing_rewards) <= {0, 1}:
             return Reward((0.0, 1.0))
         if self._has_totals:
             raise Invalid(
@@ -73,13 +75,13 @@ class RewardsSeen:
                 "The log has totals that are not counts of successes, and they do not show how "
                 "small or large one decision's reward can be. " + _STATE_RANGE,
             )
-        ends = [float(self._low), float(self._high), *map(float, meanings)]
+        ends = [float(self._low), float(self._high), *map(float, missing_rewards)]
         for aggregate in aggregates:
             if aggregate.is_share:
                 ends += [0.0, 1.0]
             elif aggregate.is_evident:
                 raise Invalid("unknown_reward", aggregate.message)
-        if (self._has_empty and not meanings) or min(ends) == max(ends):
+        if (self._has_empty and not missing_rewards) or min(ends) == max(ends):
             ends.append(0.0)
         return Reward((min(ends), max(ends)), is_range=True)
 
@@ -112,7 +114,8 @@ class Survey:
     def seen(self) -> SeenValues:
         labelled, unobserved = self._labelled, self._unobserved
         if self._has_empty_observations and len(labelled.observations) == 1:
-            # With one observation it may be left out, so those rows would be taken for it.
+            # A problem with one observation lets rows omit it, so the empty cells would be read as
+            # that observation.
             raise Invalid(
                 "empty_label",
                 f"The observation is {shown(min(labelled.observations))} or else empty. Give the "

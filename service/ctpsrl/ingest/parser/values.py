@@ -18,7 +18,7 @@ from ctpsrl_client.fields import FALSE_WORDS, LARGEST_WHOLE, MISSING, MISSING_NA
 # In a column with any of these labels, NA means North America.
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 _WORDS = dict.fromkeys(TRUE_WORDS, 1) | dict.fromkeys(FALSE_WORDS, 0)
-# A spreadsheet runs a cell that starts with one of these as a formula, unless `'` comes first.
+# A spreadsheet reads a cell that starts with one of these as a formula, unless `'` comes first.
 FORMULA_START = "[=+@\uff1d\uff0b\uff0d\uff20\t\r-]"
 
 # The indices of a cell that is empty, and of one whose label the problem does not have.

@@ -183,7 +183,7 @@ def about_labels(counts: Counts, decoder: Decoder) -> Iterator[str]:
 
 
 def _row_of_totals(sums: RewardSums, labels: Labels, used: list[int]) -> int | None:
-    """Find a label that is called a total, or whose one reward is the sum of many others."""
+    """Return the label that seems to be a row of totals, judging by its name or its reward."""
     adds_up = np.isclose(2 * sums.rewards, sums.rewards.sum(), rtol=1e-6) & (sums.rewards != 0)
     others = int(sums.decisions.sum()) - 1
     for index in used:

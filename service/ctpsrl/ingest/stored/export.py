@@ -91,7 +91,7 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
         return pa.table({name: pa.repeat(v, len(rows)) for name, v in origin.items()} | columns)
 
     def batches() -> Iterator[pa.Table]:
-        # Each single event is a chunk, and would otherwise become a row group of its own.
+        # An upload of one event is a whole chunk, and would otherwise become its own row group.
         pending: list[pa.Table] = []
         size = 0
         for chunk in stored:
