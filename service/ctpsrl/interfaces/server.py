@@ -1,4 +1,4 @@
-"""Runs the service under uvicorn."""
+"""Run the service under uvicorn."""
 
 import errno
 import gc
@@ -33,7 +33,7 @@ _THREAD_SWITCH_SECONDS = 0.001
 
 
 def log_as_json(level: int) -> None:
-    """One JSON object a line on standard error, from us and from libraries alike."""
+    """Send all logging, including libraries', to standard error as one JSON object per line."""
     lines = LogLines()
     steps: list[structlog.typing.Processor] = [
         structlog.processors.add_log_level,
@@ -69,7 +69,7 @@ def _listen(host: str, port: int) -> tuple[socket.socket, str]:
             f"{host} is not an address of this machine: give --host 0.0.0.0 to listen on all.",
         )
         raise Conflict("cannot_listen", detail) from None
-    # Connections inherit it. Without it, a head and a body sent apart wait 40 ms for each other.
+    # Connections inherit this. Without it, headers and a body sent separately are delayed by 40 ms.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return (
@@ -104,7 +104,7 @@ def _prepare_worker() -> None:
 
 
 def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
-    """Serves until SIGTERM or SIGINT, then finishes the requests that it has taken."""
+    """Serve until SIGTERM or SIGINT, and then finish the requests in progress."""
     # The pool forks this process, so it must come before any thread or database.
     workers = WorkerPool(_prepare_worker)
     log_as_json(logging.INFO)
@@ -120,10 +120,11 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
         remove_stray_scratch()
         warm_up()
         server = _uvicorn(service)
-        # uvicorn raises the signal again after draining, which would skip our own closing.
+        # uvicorn raises the signal again after draining, which would skip closing the service.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop_signal, server.handle_exit)
-        # What is loaded by now lives for ever; going through it again and again causes pauses.
+        # Everything loaded so far lives until exit, and rescanning it would cause collection
+        # pauses.
         gc.freeze()
         sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
         service.database.announce(url)

@@ -40,7 +40,7 @@ class _Bar:
         yield Text.assemble(*cells)
 
     def _cell(self, value: float, width: int) -> int:
-        """Return a value's cell. Zero has its own, which a bar crosses only if its ends do."""
+        """Return a value's column. In a difference, 0 has its own, so a bar's sign is visible."""
         low, high = self.chart.extent
         share = (value - low) / (high - low)
         if not self.chart.is_difference:

@@ -91,7 +91,7 @@ def lift(
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """Show an agent's gain over the baseline, with an interval that allows repeated looks."""
+    """Show an agent's gain over the baseline, with an interval that is valid at any time."""
     with stored_problem.stored_problem(name, url, database) as problem:
         found, info = problem.agent(agent).lift(), problem.agent(agent).get()
     if as_json:

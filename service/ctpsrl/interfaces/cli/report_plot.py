@@ -16,7 +16,7 @@ from ctpsrl_client.display.report_view import View
 _MOST_ROWS = 400
 _LABEL_CHARACTERS = 40
 _ROW_INCHES = 0.22
-# Told apart by width and shape as well as by colour.
+# The styles differ in width and shape as well as in colour.
 _BAR = {"marker": "|", "markersize": 9, "markeredgewidth": 2, "solid_capstyle": "butt"}
 _STYLES: dict[Kind, dict[str, object]] = {
     "safe": {**_BAR, "color": "#00795c", "linewidth": 9, "label": "safe: the best worst case"},

@@ -1,1 +1,1 @@
-"""HTTP: routes that parse, call one use case and answer after the commit."""
+"""The HTTP API. Each route parses its request, calls one use case and responds after the commit."""

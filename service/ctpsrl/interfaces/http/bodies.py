@@ -60,7 +60,7 @@ async def _pieces(request: Request, limit: int, seconds: float) -> AsyncIterator
         piece, has_more = message["body"], message["more_body"]
         if (size := size + len(piece)) > limit:
             raise _too_large(limit)
-        # Sending quickly at first earns no right to stall for longer later.
+        # The allowance is capped, so that a fast start does not permit a longer stall later.
         earned = len(piece) / _MIN_BYTES_PER_SECOND
         left = min(left - (time.monotonic() - began) + earned, seconds)
         yield piece

@@ -16,7 +16,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from ctpsrl.app.runtime.jobs import Caller
 from ctpsrl.settings import Settings
 
-# Longer than proxies keep idle connections, so that they never use one that we are closing.
+# This is longer than proxies keep idle connections, so they never reuse one that is being closed.
 KEEP_ALIVE_SECONDS = 95
 
 _MAX_HEAD_BYTES, _MAX_HEADERS = 2**17, 256

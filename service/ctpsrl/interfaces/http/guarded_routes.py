@@ -28,7 +28,7 @@ PROBLEM = "/v1/problems/{problem}"
 AGENT = PROBLEM + "/agents/{agent}"
 
 _IS_NAME = re.compile(NAME_PATTERN).fullmatch
-# Metrics matter most under overload or in an outage, so this route is exempt from both.
+# Metrics matter most under overload or in an outage, so this route must respond in both.
 _METRICS = "/metrics"
 _MAX_THREAD_WAIT_SECONDS = 30
 
@@ -191,9 +191,10 @@ class BusyRoute(GuardedRoute):
 
 
 def _take_slot(request: Request) -> str | None:
-    """Take the request's slot, which the middleware gives back, and return its problem.
+    """Take a concurrency slot for the request, and return its problem.
 
-    A caller with no key takes none, and is limited only by the rules for connections.
+    The middleware releases the slot. A caller with no key takes none, and is subject only to the
+    limits on connections.
     """
     scope = request.scope
     if "ctpsrl.slot" not in scope and "ctpsrl.grant" in scope:

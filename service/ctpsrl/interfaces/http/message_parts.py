@@ -1,4 +1,4 @@
-"""Adds the parts of a response's messages to its body, for clients that spell them otherwise."""
+"""Add the parts of a response's messages to its body, so that a client can render them itself."""
 
 from collections.abc import Callable, Coroutine
 from contextvars import ContextVar

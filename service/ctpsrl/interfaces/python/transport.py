@@ -52,7 +52,9 @@ def _converted(items: Sequence[Any]) -> list[Any]:
 
 
 class InProcessTransport(Transport):
-    """Its methods are flows only in form: `yield from ()` makes each a generator that never waits.
+    """A transport that calls the use cases directly.
+
+    `yield from ()` makes each method a flow, as `Transport` requires, although none ever waits.
 
     Calls take turns under `lock`, as a service's batcher makes them do, except that a log is read
     without it. Live requests are validated as given, and converted only if that fails, because
@@ -63,7 +65,8 @@ class InProcessTransport(Transport):
         self, context: Context, lock: AbstractContextManager[object], *, warns: bool = True
     ) -> None:
         self.context, self._lock, self._warns = context, lock, warns
-        # Agents to delete before the next call. A finaliser cannot, as it may interrupt a call.
+        # The agents to delete before the next call. A finaliser may run during a call, so it only
+        # adds to this list.
         self.abandoned: list[AgentRow] = []
 
     @contextmanager
@@ -144,7 +147,7 @@ class InProcessTransport(Transport):
     def record(self, target: Target, items: Sequence[Fields], /) -> Flow[list[Any]]:
         yield from ()
         for item in items:
-            # A float32 would pass validation, but not as the number that its digits say.
+            # Convert a float32 first. It would pass validation, but 0.1 would become 0.10000000149.
             if type(item) is dict and not isinstance(item.get("reward"), (float, int)):
                 items = _converted(items)
                 break

@@ -1,4 +1,4 @@
-"""What HTTP does for the client: checking requests, and reporting refusals as its errors."""
+"""Validate the library's requests and convert its errors, as HTTP does for the client."""
 
 from collections.abc import Callable
 from functools import cache

@@ -28,7 +28,7 @@ class MemoryExperiences(MemoryRepository, Experiences):
             return None
         learned, problem = self._agents[agent.id].learned, journal.problem
         if learned.problem is not problem:
-            # The log is in the units of the earlier declaration.
+            # The pending changes are scaled to the earlier reward range, so sum them first.
             learned.sum_log(agent.revision)
             learned.problem = problem
             learned.detectors.configure(problem)

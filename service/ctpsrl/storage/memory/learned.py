@@ -23,7 +23,10 @@ _LONGEST_LOG = 10_000
 
 
 class Learned:
-    """Totals are in the units of the problem's first reward range, and the log in its present."""
+    """An agent's totals, and its log of the changes that have not been summed yet.
+
+    The totals are scaled to the problem's first reward range, and the log to its current one.
+    """
 
     def __init__(self, problem: ProblemSpec) -> None:
         self.problem = problem

@@ -1,4 +1,4 @@
-"""Filling an empty `MemoryStorage` from a saved agent."""
+"""Fill an empty `MemoryStorage` from a saved agent."""
 
 from dataclasses import asdict, replace
 

@@ -1,1 +1,1 @@
-"""Tables and queries. Only `sqlite`, `postgresql` and `dialect` know which database runs."""
+"""SQL storage. Only `sqlite`, `postgresql` and `dialect` depend on the database engine."""

@@ -1,6 +1,7 @@
-"""Frees the space of what was deleted or withdrawn, in steps too short to hold up decisions.
+"""Free the space of deleted and withdrawn data, in steps too short to delay decisions.
 
-Each finder reads, and returns one step of work or None. Steps may safely run twice at once.
+Each function that looks for work only reads, and returns one step or None. It is safe for two
+replicas to run the same step at once.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from ctpsrl.storage.sql import tables as t
 from ctpsrl.storage.sql.database import Work
 from ctpsrl.storage.sql.dialect import Now
 
-# A staged upload that has shown no life for this long was left by a process that died.
+# A staged upload that has been inactive for this long was left by a process that died.
 _ABANDONED_SECONDS = 3600
 _SMALL_ROWS = 2000
 _LARGE_ROWS = 8
@@ -38,7 +39,7 @@ def _removal(
         return None
 
     def step(connection: sa.Connection) -> None:
-        # Another replica that holds the row is doing this very work.
+        # If the row is locked, another replica is already doing this work.
         own_row = sa.select(table.c.id).where(table.c.id == owner)
         if connection.scalar(own_row.with_for_update(skip_locked=True)) is None:
             return

@@ -1,4 +1,4 @@
-"""The queries behind work that time makes due: reward deadlines, timeouts and retention."""
+"""The queries for scheduled work: reward deadlines, episode timeouts and retention."""
 
 from collections.abc import Sequence
 from itertools import takewhile
@@ -89,7 +89,7 @@ def _past_retention(connection: sa.Connection, agent: AgentRow, limit: int) -> l
 
     oldest = DECISIONS.where(decisions.c.agent_id == agent.id, IN_ORDER)
     oldest = oldest.order_by(decisions.c.number)
-    # The first query is cheap. The second may have to pass every decision that is still waiting.
+    # The first query is cheap. The second may have to scan every decision that is still waiting.
     return old_ones(oldest.limit(1)) and old_ones(oldest.where(~AWAITING_DEADLINE).limit(limit))
 
 

@@ -21,7 +21,7 @@ _CONNECTION_DEFAULTS = {
 }
 
 _SESSION = (
-    # A frozen replica must not keep an agent's lock from the others.
+    # A hung replica must not hold an agent's lock and block the others.
     "SET idle_in_transaction_session_timeout = '30s'",
     # Plans are cached while tables are still tiny, and every query here has an index.
     "SET enable_seqscan = off",

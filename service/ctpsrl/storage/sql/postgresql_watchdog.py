@@ -119,7 +119,7 @@ class Watchdog:
     def _check_out(self, connection: _Connection, *_: object) -> None:
         was_used, connection.is_used = connection.is_used, True
         if was_used and (self.is_tripped or connection.opened_at < self._broken_at):
-            # One failure discredits every older connection, so the pool opens a new one.
+            # After a failure, all older connections are suspect, so make the pool open a new one.
             raise sa.exc.DisconnectionError
 
     def _note_failure(self, context: sa.engine.ExceptionContext) -> None:

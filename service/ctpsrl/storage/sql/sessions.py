@@ -7,7 +7,7 @@ from ctpsrl.storage.sql.tables import sessions
 
 
 def create(connection: sa.Connection, digest: str, key_id: int, seconds: float, most: int) -> None:
-    """Also removes those that have expired, and all but the key's `most` newest."""
+    """Create a session, and delete expired ones and all but the key's `most` newest."""
     connection.execute(
         sessions.insert().values(digest=digest, key_id=key_id, expires_at=Now() + seconds)
     )

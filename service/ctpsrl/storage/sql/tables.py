@@ -1,7 +1,7 @@
-"""The schema as the queries see it. Only migrations create it; a test holds the two equal.
+"""The database schema. Only migrations create it, and a test checks that the two match.
 
-Times are seconds since 1970 by the database's clock. Labels are stored as their indices.
-A problem or an agent without a name has been deleted, and waits to be swept away in small steps.
+Times are seconds since 1970 by the database's clock. Labels are stored as their indices. A problem
+or an agent without a name has been deleted, and `cleanup` removes its rows later.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ metadata = sa.MetaData(
     }
 )
 
-# SQLite numbers rows by itself only for the type INTEGER, which has 64 bits there.
+# SQLite generates ids only for the type INTEGER, which has 64 bits there.
 Id = sa.BigInteger().with_variant(sa.Integer, "sqlite")
 
 
@@ -71,22 +71,22 @@ problems = _numbered(
     _required("reward_is_range", sa.Boolean),
     _required("observations", sa.JSON),
     _required("actions", sa.JSON),
-    # Rises with every change to the labels, the datasets or their lines.
+    # Increases with every change to the labels, the datasets or their rows.
     _required("revision", sa.BigInteger),
     _required("last_bounds_version", sa.BigInteger),
     _required("created_at", sa.Double),
     sa.Column("goal", sa.Text, nullable=False, server_default="max"),
     # A list of [name, kind], or null for none.
     sa.Column("features", sa.JSON),
-    # Above horizon 1, the frozen `EpisodeSegments`. Agents' tables then have segments' indices.
+    # Above horizon 1, the frozen `EpisodeSegments`. The agents' tables then index segments.
     sa.Column("segments", sa.JSON),
     # [min, max], or null where only the horizon limits an episode's return.
     sa.Column("returns", sa.JSON),
     # A list of [observation, [actions]] by index, or null where every action is always available.
     sa.Column("available", sa.JSON),
-    # Once the reward's range has been widened, the one in whose units all counts are stored.
+    # The original reward range, if it has been widened. All stored counts are scaled to it.
     sa.Column("first_range", sa.JSON),
-    # By name, how many agents were deleted. A new agent of such a name gets new arms.
+    # The number of deleted agents by name, so that a new agent of that name assigns arms afresh.
     sa.Column("deleted_agents", sa.JSON),
 )
 
@@ -98,7 +98,7 @@ datasets = _numbered(
     _required("rows", sa.BigInteger),
     _required("uploads", sa.BigInteger),
     _required("revision", sa.BigInteger),
-    # The last revision that took lines away. Counts cached before it cannot be added to.
+    # The last revision that removed rows. Counts that were cached before it must be summed again.
     _required("shrunk_revision", sa.BigInteger),
     _required("created_at", sa.Double),
     # Null for no limit on the hidden bias.
@@ -111,7 +111,7 @@ uploads = _numbered(
     _parent("problem_id", "problems"),
     _required("state", sa.Text),
     sa.Column("idempotency_key", sa.Text),
-    # Of the bytes, and the options that decide what they mean.
+    # A hash of the log's bytes. `options` holds the options that they were read with.
     _required("digest", sa.Text),
     _required("options", sa.JSON),
     _required("format", sa.Text),
@@ -119,14 +119,14 @@ uploads = _numbered(
     _required("warnings", MessageList),
     _required("dataset_names", sa.JSON),
     _required("created_at", sa.Double),
-    # What the user called the file or folder, if we were told.
+    # The user's name for the file or folder, if it was given.
     sa.Column("file", sa.Text),
     sa.UniqueConstraint("problem_id", "idempotency_key"),
     sa.Index(None, "digest"),
     _partial_index("ix_uploads_unfinished", "state <> 'stored'", "created_at"),
 )
 
-# What one upload gave one dataset. It counts only while it has a dataset_id.
+# The rows that one upload added to one dataset. A part counts only while it has a dataset_id.
 log_parts = _numbered(
     "log_parts",
     _parent("upload_id", "uploads"),
@@ -137,7 +137,7 @@ log_parts = _numbered(
     sa.Index(None, "dataset_id", "dataset_revision"),
 )
 
-# Apart from log_parts, because SQLite rewrites a whole row to change one column.
+# This is separate from log_parts, because SQLite rewrites a whole row to change one column.
 log_counts = sa.Table(
     "log_counts",
     metadata,
@@ -162,20 +162,21 @@ bounds = sa.Table(
     _required("dataset_names", sa.JSON),
     _required("confidence", sa.Double),
     _required("conflict_count", sa.Integer),
-    # An agent has used it, so it is kept while the audit trail may name it.
+    # Whether an agent has used this version. It is then kept while the decision log may refer to
+    # it.
     _required("served", sa.Boolean),
     _required("created_at", sa.Double),
     _required("lower_cells", sa.LargeBinary),
     _required("conflict_cells", sa.LargeBinary),
     sa.Column("upper_cells", sa.LargeBinary),
-    # The `EpisodeSegments` that the cells are by, if they are not by label.
+    # The `EpisodeSegments`, if the bounds are by segment.
     sa.Column("segments", sa.JSON),
-    # The reward's range, if it was not the problem's first.
+    # The reward range, if it differs from the problem's original one.
     sa.Column("reward_range", sa.JSON),
-    # With a base, the cells are only those of the `replaced` observations, and the rest are its.
+    # If set, this row has only the cells of the `replaced` observations. The base has the rest.
     sa.Column("base_version", sa.BigInteger),
     sa.Column("replaced", sa.JSON),
-    # When it was first found to be in use by no agent.
+    # The time at which this version was first found to be unused by any agent.
     sa.Column("left_at", sa.Double),
     sa.UniqueConstraint("problem_id", "fingerprint"),
 )
@@ -187,7 +188,7 @@ agents = _numbered(
     sa.Column("name", sa.Text),
     _required("settings", sa.JSON),
     sa.Column("bounds_version", sa.BigInteger),
-    # Rises with every change to the settings, live_counts, masks, releases or watches.
+    # Increases with every change to the settings, live_counts, masks, releases or watches.
     _required("revision", sa.BigInteger),
     _required("draws", sa.BigInteger),
     _required("episodes", sa.BigInteger),
@@ -196,7 +197,7 @@ agents = _numbered(
     _required("pending", sa.BigInteger),
     _required("late", sa.BigInteger),
     _required("created_at", sa.Double),
-    # How the agent's feature_models came about, as a `Progress`.
+    # The `FitState` of the agent's feature model, whose parts are in feature_models.
     sa.Column("model", sa.JSON),
     sa.Column("observed", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("halted", sa.BigInteger, nullable=False, server_default="0"),
@@ -207,7 +208,7 @@ agents = _numbered(
     sa.Column("finished", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("returned", sa.Double, nullable=False, server_default="0"),
     sa.Column("returned_squares", sa.Double, nullable=False, server_default="0"),
-    # Hashed with a unit's id to give its arm.
+    # This is hashed with a unit's id to choose its arm.
     sa.Column("salt", sa.Text, nullable=False, server_default=""),
     sa.UniqueConstraint("problem_id", "name"),
 )
@@ -242,7 +243,7 @@ episodes = sa.Table(
 decisions = sa.Table(
     "decisions",
     metadata,
-    # No foreign key: the agent's lock already proves that it exists, once for a whole batch.
+    # There is no foreign key, because locking the agent checks that it exists once per batch.
     _required("agent_id", Id, key=True),
     _required("episode", sa.Text, key=True),
     _required("step", sa.Integer, key=True),
@@ -255,18 +256,18 @@ decisions = sa.Table(
     _required("decided_at", sa.Double),
     sa.Column("deadline", sa.Double),
     sa.Column("default_reward", sa.Double),
-    # What the caller reported, in time or not.
+    # The outcome that the caller reported, even if it was late.
     sa.Column("reward", sa.Double),
     sa.Column("following", sa.Integer),
     _required("truncated", sa.Boolean),
     _required("reward_late", sa.Boolean),
     _required("following_late", sa.Boolean),
     sa.Column("rewarded_at", sa.Double),
-    # What went into live_counts.
+    # The outcome that was added to live_counts.
     sa.Column("learned_at", sa.Double),
     sa.Column("learned_reward", sa.Double),
     sa.Column("learned_following", sa.Integer),
-    # Only where the problem has features.
+    # These are set only if the problem has features.
     sa.Column("learned_number", sa.BigInteger),
     sa.Column("features", sa.Text),
     sa.Column("next_features", sa.Text),
@@ -294,7 +295,7 @@ decisions = sa.Table(
     ),
 )
 
-# The parts of a `Fitted`. Its sums are saved more often than the others.
+# The parts of a `FittedModel`. Its sums are saved more often than the other parts.
 feature_models = sa.Table(
     "feature_models",
     metadata,
@@ -312,7 +313,7 @@ launches = sa.Table(
     _required("content", sa.Text),
 )
 
-# A unit is known here only by a hash. A negative `unit` is a pool of many.
+# Units are identified only by a hash. A negative `unit` is a pool of many units.
 unit_totals = sa.Table(
     "unit_totals",
     metadata,
@@ -350,7 +351,7 @@ masks = sa.Table(
     sa.Index(None, "agent_id", "revision"),
 )
 
-# Each is a `Watch`, as JSON.
+# Each row holds one `ChangeDetector` as JSON. `pick` is the baseline action.
 watches = sa.Table(
     "watches",
     metadata,

@@ -65,7 +65,7 @@ def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> Non
 
 @router.get(AGENT + "/lift")
 def get_lift(context: TheContext, problem: PathName, agent: PathName) -> Lift:
-    """Return the agent's gain over the baseline, with an interval for repeated looks."""
+    """Return the agent's gain over the baseline, with an interval that is valid at any time."""
     return launch.get_lift(context, problem, agent)
 
 

@@ -1,4 +1,4 @@
-"""For orchestrators and monitors."""
+"""The routes for health checks and monitoring."""
 
 import time
 from dataclasses import dataclass
@@ -21,19 +21,19 @@ class Health:
 
 @router.get("/healthz", openapi_extra=needs(None))
 async def health() -> Health:
-    """The process is running."""
+    """Check that the process is running."""
     return Health("ok")
 
 
 @router.get("/readyz", openapi_extra=needs(None))
 async def readiness(request: Request) -> Health:
-    """The database has this release's schema, and takes writes."""
+    """Check that the database has this release's schema and accepts writes."""
     await service_of(request).readiness.since(time.monotonic())
     return Health("ok")
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(request: Request) -> PlainTextResponse:
-    """Prometheus text. It needs a key for all problems."""
+    """Return metrics in Prometheus' text format. This needs a key for all problems."""
     text = generate_latest(PROCESS) + generate_latest(AgentGauges(service_of(request).database))
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")

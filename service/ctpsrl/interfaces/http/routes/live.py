@@ -55,7 +55,7 @@ class DecisionResult(DecisionResponse):
 
 @dataclass
 class TransitionResult(TransitionResponse):
-    """A `recorded` outcome is learned, a `duplicate` was known, and a `late` one is not learned."""
+    """An outcome's status: `recorded`, a `duplicate`, or too `late` to be learned."""
 
 
 @dataclass
@@ -80,7 +80,7 @@ class LookupResults:
     results: list[FoundDecision | Rejected]
 
 
-def _partly(model: type) -> dict[int | str, dict[str, Any]]:
+def _multi_status(model: type) -> dict[int | str, dict[str, Any]]:
     return {207: {"model": model, "description": "Some items were rejected; the others stand"}}
 
 
@@ -110,7 +110,7 @@ async def decide(
 @router.post(
     AGENT + "/transitions",
     response_model=TransitionResults,
-    responses=_partly(TransitionResults),
+    responses=_multi_status(TransitionResults),
     openapi_extra=_SERVE,
 )
 async def record_transitions(
@@ -127,7 +127,7 @@ async def record_transitions(
 @router.post(
     AGENT + "/transitions/lookup",
     response_model=LookupResults,
-    responses=_partly(LookupResults),
+    responses=_multi_status(LookupResults),
     openapi_extra=_SERVE,
 )
 async def look_up_transitions(
@@ -149,7 +149,7 @@ async def look_up_transitions(
 @router.post(
     AGENT + "/decisions/batch",
     response_model=DecisionResults,
-    responses=_partly(DecisionResults),
+    responses=_multi_status(DecisionResults),
     openapi_extra=_SERVE,
 )
 async def decide_batch(

@@ -33,7 +33,7 @@ _TABLES = {format.value: _FILE for format in Format} | {
     }
 }
 
-# Media types that name no format of table, so that the content decides.
+# These media types do not name a table format, so the content decides.
 _ANY_FILE = (
     "application/octet-stream",
     "application/zip",
