@@ -36,7 +36,7 @@ def _url_of(http: httpx.Client | httpx.AsyncClient) -> str:
 
 
 class Client(Service[Sync]):
-    """A connection to a ctpsrl service. Create one and share it, between threads too.
+    """A connection to a ctpsrl service. Create one and share it, even across threads and forks.
 
     Any call raises `RefusedError` if the service refuses it, and `UnavailableError` if no response
     arrives after all the retries. A retry never counts twice.
@@ -61,17 +61,18 @@ class Client(Service[Sync]):
         fallback_after: float | None = None,
         transport: httpx.BaseTransport | None = None,
     ) -> None:
-        options = connection(url, api_key, timeout, transport, httpx.HTTPTransport)
-        self._http = httpx.Client(**options)
-        self.url = _url_of(self._http)
+        def connect() -> httpx.Client:
+            return httpx.Client(**connection(url, api_key, timeout, transport, httpx.HTTPTransport))
+
+        driver = Sync(connect)
+        self.url = _url_of(driver.http)
         self._remote = HttpTransport(self.url, retries, fallback_after)
-        super().__init__(Sync(self._http), self._remote, Target())
+        super().__init__(driver, self._remote, Target())
 
     def close(self) -> None:
         """Report any remaining fallbacks, and close the connections."""
         self._driver.run(self._remote.close())
-        self._driver.threads.shutdown(wait=False, cancel_futures=True)
-        self._http.close()
+        self._driver.http.close()
 
     def __enter__(self) -> Self:
         return self
@@ -94,15 +95,15 @@ class AsyncClient(Service[Async]):
         transport: httpx.AsyncBaseTransport | None = None,
     ) -> None:
         options = connection(url, api_key, timeout, transport, httpx.AsyncHTTPTransport)
-        self._http = httpx.AsyncClient(**options)
-        self.url = _url_of(self._http)
+        driver = Async(httpx.AsyncClient(**options))
+        self.url = _url_of(driver.http)
         self._remote = HttpTransport(self.url, retries, fallback_after)
-        super().__init__(Async(self._http), self._remote, Target())
+        super().__init__(driver, self._remote, Target())
 
     async def aclose(self) -> None:
         """Report any remaining fallbacks, and close the connections."""
         await self._driver.run(self._remote.close())
-        await self._http.aclose()
+        await self._driver.aclose()
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,8 +1,11 @@
 """The sync and async drivers that run flows, and the decorator that makes a flow a method."""
 
+import asyncio
+import os
+import threading
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing, contextmanager
 from functools import wraps
 from pathlib import Path
@@ -21,8 +24,11 @@ T = TypeVar("T")
 
 _CHUNK_BYTES = 2**20
 _SLOW_SECONDS = 3600
-# As many as httpx has connections. They are started only when needed.
-_THREADS = 100
+# A request that misses its deadline goes on for this long. Cancelling it would close its
+# connection, so if connecting took longer than the deadline, no connection would ever be ready.
+_LATE_SECONDS = 5.0
+# With this many late requests, which is half of httpx's connections, new ones fail at once.
+_MAX_LATE = 50
 
 
 def _chunks(
@@ -68,17 +74,27 @@ def _arguments(
     if request.is_slow:
         timeout = httpx.Timeout(_SLOW_SECONDS, connect=timeout.connect)
     if request.within:
-        timeout = httpx.Timeout(request.within)
+        timeout = httpx.Timeout(request.within + _LATE_SECONDS)
     return {"params": request.params, "headers": headers, "content": content, "timeout": timeout}
 
 
 class Sync:
     """Runs calls in the calling thread. `Agent[Sync]` is the type of a `Client`'s agent."""
 
-    def __init__(self, http: httpx.Client | None = None) -> None:
-        self.http = http
-        # httpx times each phase of a request but not the DNS lookup, so a deadline needs a thread.
-        self.threads = ThreadPoolExecutor(_THREADS, "ctpsrl")
+    def __init__(self, connect: Callable[[], httpx.Client] = httpx.Client) -> None:
+        self._connect = connect
+        self._by_process: dict[int, tuple[httpx.Client, set[object]]] = {}
+
+    def _of_this_process(self) -> tuple[httpx.Client, set[object]]:
+        """Return the connections and the late requests. A forked process must have its own."""
+        pid = os.getpid()
+        return self._by_process.get(pid) or self._by_process.setdefault(
+            pid, (self._connect(), set())
+        )
+
+    @property
+    def http(self) -> httpx.Client:
+        return self._of_this_process()[0]
 
     def run(self, flow: Flow[T]) -> T:
         try:
@@ -97,18 +113,31 @@ class Sync:
         if isinstance(action, Work):
             return action.run()
         try:
-            if action.within is None:
-                return self._send(action)
-            sending = self.threads.submit(self._send, action)
-            try:
-                return sending.result(action.within)
-            finally:
-                sending.cancel()
+            return self._send(action) if action.within is None else self._send_in_time(action)
         except (httpx.RequestError, TimeoutError) as failure:
             return failure
 
+    def _send_in_time(self, request: Request) -> httpx.Response:
+        response: Future[httpx.Response] = Future()
+        late = self._of_this_process()[1]
+        if len(late) >= _MAX_LATE:
+            raise TimeoutError
+
+        def send() -> None:
+            try:
+                response.set_result(self._send(request))
+            except Exception as failure:
+                response.set_exception(failure)
+
+        # A pool of threads would not survive a fork, and refuses work once the main thread ends.
+        threading.Thread(target=send, name="ctpsrl", daemon=True).start()
+        try:
+            return response.result(request.within)
+        finally:
+            late.add(response)
+            response.add_done_callback(late.discard)
+
     def _send(self, request: Request) -> httpx.Response:
-        assert self.http, "The in-process transport makes no requests."
         arguments = _arguments(request, self.http.timeout, iter)
         with self.http.stream(request.method, request.path, **arguments) as response:
             if request.save_to and is_success(response):
@@ -124,6 +153,13 @@ class Async:
 
     def __init__(self, http: httpx.AsyncClient) -> None:
         self.http = http
+        self._late: set[asyncio.Task[object]] = set()
+
+    async def aclose(self) -> None:
+        for task in list(self._late):
+            task.cancel()
+            await asyncio.wait([task])
+        await self.http.aclose()
 
     async def run(self, flow: Flow[T]) -> T:
         outcome: object = None
@@ -141,9 +177,22 @@ class Async:
             return None
         if isinstance(action, Work):
             return await anyio.to_thread.run_sync(action.run)
+        if action.within is None:
+            return await self._attempt(action)
+        if len(self._late) >= _MAX_LATE:
+            return TimeoutError()
+        task = asyncio.create_task(self._attempt(action))
         try:
-            with anyio.fail_after(action.within):
-                return await self._send(action)
+            await asyncio.wait([task], timeout=action.within)
+        finally:
+            if not task.done():
+                self._late.add(task)
+                task.add_done_callback(self._late.discard)
+        return task.result() if task.done() else TimeoutError()
+
+    async def _attempt(self, request: Request) -> object:
+        try:
+            return await self._send(request)
         except (httpx.RequestError, TimeoutError) as failure:
             return failure
 

@@ -43,7 +43,7 @@ class Request:
     on_progress: Callable[[int], object] | None = None
     # Storing or exporting a file can take much longer than the client's timeout.
     is_slow: bool = False
-    # A limit in seconds on the whole attempt, including connecting.
+    # The caller waits this many seconds in all, including connecting. The request itself goes on.
     within: float | None = None
 
     def size(self) -> int:

@@ -3,12 +3,16 @@
 import socket
 import socketserver
 import threading
+import time
 from contextlib import suppress
 from select import select
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """Passes every request on. Where `loses(request)`, it hangs up in place of the answer."""
+    """Passes every request on. Where `loses(request)`, it hangs up in place of the answer.
+
+    Each new connection first waits for `connecting_seconds`, as for a distant TLS handshake.
+    """
 
     daemon_threads = True
     request_queue_size = 64
@@ -17,10 +21,12 @@ class Relay(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), None)
         self.port = self.server_address[1]
         self.loses = lambda request: False
+        self.connecting_seconds = 0
         self._target = port
 
     def finish_request(self, caller, _):
         doomed = False
+        time.sleep(self.connecting_seconds)
         with suppress(OSError), socket.create_connection(("127.0.0.1", self._target)) as target:
             for end in (caller, target):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
