@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import random
+from itertools import product
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -50,6 +51,19 @@ def test_an_export_keeps_ids_steps_and_rewards_exactly():
     assert line.items() >= row.items()
 
 
+@pytest.mark.parametrize("separator", ",;\t")
+def test_csv_has_no_formulas_whatever_separator_it_is_read_with(tmp_path, separator):
+    texts = ["".join(each) for each in product(["a", ";", "\t", "\n", " ", '"', "=1"], repeat=4)]
+    (source := tmp_path / "in.ndjson").write_text(
+        "".join(json.dumps({"a": text, "b;=1": text}) + "\n" for text in texts)
+    )
+    file = convert_ndjson(source, {"a": "VARCHAR", "b;=1": "VARCHAR"}, Format.CSV, tmp_path)
+    with file.open(newline="") as lines:
+        cells = [cell for row in csv.reader(lines, delimiter=separator) for cell in row]
+    assert sum("=1" in cell for cell in cells) > 500
+    assert not [cell for cell in cells if cell.lstrip().startswith("=")]
+
+
 def test_csv_has_no_formulas_and_imports_again():
     problem = problem_of([*FORMULAS, "é;=1"], reward=between(-1, 1))
     rows = [
@@ -58,13 +72,13 @@ def test_csv_has_no_formulas_and_imports_again():
     ]
     read = Read(written(rows, Format.JSON), problem, Format.JSON)
     content = exported([read], problem, Format.CSV)
-    expected = [*("'" + formula for formula in FORMULAS), "é;=1"]
+    expected = [*("'" + formula for formula in FORMULAS), "é;'=1"]
     assert [(row["episode"], row["observation"]) for row in csv_rows(content)] == [
         (text, text) for text in expected
     ]
     assert {row["reward"] for row in csv_rows(content)} == {"-1.0"}
     assert content.startswith("\ufeff".encode())
-    assert ',"é;=1",'.encode() in content
+    assert ',"é;\'=1",'.encode() in content
     assert Read(content, problem).rewards == read.rewards
 
 

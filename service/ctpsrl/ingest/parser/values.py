@@ -19,7 +19,10 @@ from ctpsrl_client.fields import FALSE_WORDS, LARGEST_WHOLE, MISSING, MISSING_NA
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 _WORDS = dict.fromkeys(TRUE_WORDS, 1) | dict.fromkeys(FALSE_WORDS, 0)
 # A spreadsheet reads a cell that starts with one of these as a formula, unless `'` comes first.
-FORMULA_START = "[=+@\uff1d\uff0b\uff0d\uff20\t\r-]"
+FORMULA_SIGN = "[=+@\uff1d\uff0b\uff0d\uff20-]"
+FORMULA_START = f"(?:{FORMULA_SIGN}|[\t\r])"
+# Read with another separator, a CSV file's quotes count for nothing, and a cell can start here too.
+INNER_CELL_START = '[;\t\r\n][\\s"]*'
 
 # The indices of a cell that is empty, and of one whose label the problem does not have.
 EMPTY = -1
@@ -76,7 +79,7 @@ def seems_missing(labels: Collection[str]) -> list[bool]:
 
 def plainer(label: str) -> str:
     """Remove what programs add to a label: `.0` after a whole number, and `'` before a formula."""
-    label = re.sub(f"^'(?={FORMULA_START})", "", label)
+    label = re.sub(f"(^|{INNER_CELL_START})'(?={FORMULA_START})", r"\1", label)
     return re.sub(r"(?<![^|])(-?[0-9]+)\.0+(?![^|])", r"\1", label)
 
 

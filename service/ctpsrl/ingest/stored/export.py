@@ -1,6 +1,5 @@
 """Export stored rows as CSV, JSON or Parquet."""
 
-import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
@@ -15,7 +14,7 @@ from ctpsrl.ingest.columns import FEATURES_OBJECT
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.formats.engine import file_literal, identifier, literal
 from ctpsrl.ingest.options import Field, Format
-from ctpsrl.ingest.parser.values import FORMULA_START
+from ctpsrl.ingest.parser.values import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 from ctpsrl.ingest.stored import chunks
 
 _NESTED = f"{FEATURES_OBJECT}."
@@ -143,15 +142,22 @@ def _write(connection: engine.Connection, relation: str, format: Format, scratch
     return target
 
 
+def _without_formulas(text: str) -> str:
+    """Return SQL that puts `'` wherever a formula could start in the SQL expression `text`."""
+    first = literal(rf"^(\s*{FORMULA_START})")
+    inner = literal(f"({INNER_CELL_START})({FORMULA_SIGN})")
+    return rf"regexp_replace(regexp_replace({text}, {inner}, '\1''\2', 'g'), {first}, '''\1')"
+
+
 def _write_csv(connection: engine.Connection, relation: str, target: Path) -> Path:
     """Write CSV that is safe in a spreadsheet: text that could be a formula starts with `'`."""
     described = connection.execute(f"DESCRIBE FROM {relation}").fetchall()
-    formula = literal(f"^(\\s*{FORMULA_START})")
     selected, texts = [], []
     for name, kind, *_ in described:
-        value, heading = identifier(name), identifier(re.sub(f"^(?={FORMULA_START})", "'", name))
+        [(safe_name,)] = connection.execute(f"SELECT {_without_formulas(literal(name))}").fetchall()
+        value, heading = identifier(name), identifier(safe_name)
         if kind in ("VARCHAR", "JSON"):
-            value = f"regexp_replace({value}, {formula}, '''\\1')"
+            value = _without_formulas(value)
             texts.append(heading)
         selected.append(f"{value} AS {heading}")
     columns = ", ".join(selected)
