@@ -93,6 +93,15 @@ def test_without_a_key_only_loopback_names_and_our_own_pages_are_answered(api, s
         refused(api.get("/v1/problems", headers={"Origin": origin}), 403, "loopback_only")
 
 
+@pytest.mark.parametrize(
+    "header",
+    ["Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-IP", "Via"],
+)
+def test_without_a_key_a_request_through_a_proxy_is_refused(api, header):
+    for path in ("/v1/problems", "/"):
+        refused(api.get(path, headers={header: "127.0.0.1"}), 403, "loopback_only")
+
+
 def test_without_a_key_the_service_does_not_listen_beyond_loopback(tmp_path):
     result = run_ctpsrl("serve", "--host", "0.0.0.0", "--port", "0", cwd=tmp_path)
     assert result.returncode == 1

@@ -60,8 +60,8 @@ def test_every_address_on_every_page_has_the_prefix(placed, name):
         problem = ProblemCalls.declare(http, name)
         ok(problem.upload("d", lines("new", "gift", 9, 1)))
         problem.agent()
-    waiting, headers = [f"{PREFIX}/"], {"X-Forwarded-Proto": "https"}
-    with httpx.Client(base_url=placed.url.removesuffix(PREFIX), headers=headers) as http:
+    waiting = [f"{PREFIX}/"]
+    with httpx.Client(base_url=placed.url.removesuffix(PREFIX)) as http:
         for address in waiting:
             page = http.get(address)
             assert page.status_code in (200, 303), address
@@ -74,7 +74,16 @@ def test_every_address_on_every_page_has_the_prefix(placed, name):
                 if attribute in ("href", "src") and is_new:
                     waiting.append(unescape(target))
         assert (own := f"{PREFIX}/problems/{name}/agents/a") in waiting
-        assert f"{placed.url.replace('http', 'https')}/v1/problems/{name}" in http.get(own).text
+        assert f"{placed.url}/v1/problems/{name}" in http.get(own).text
+
+
+def test_examples_have_the_scheme_that_a_proxy_reports(tmp_path):
+    key = "a key for the tests"
+    with Server(str(tmp_path / "a.db"), CTPSRL_ADMIN_KEY=key) as server, server.client(key) as http:
+        ProblemCalls.declare(http, "p").agent()
+        http.post("/sign-in", data={"key": key}, headers={"Sec-Fetch-Site": "same-origin"})
+        page = http.get("/problems/p/agents/a", headers={"X-Forwarded-Proto": "https"})
+        assert f"{server.url.replace('http', 'https')}/v1/problems/p" in page.text
 
 
 def test_a_prefix_cannot_hide_a_route():

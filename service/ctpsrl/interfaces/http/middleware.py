@@ -18,6 +18,16 @@ from ctpsrl.interfaces.http.errors import problem_response
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._-]{1,64}")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "DELETE")
+_PROXY_HEADERS = frozenset(
+    {
+        b"forwarded",
+        b"via",
+        b"x-real-ip",
+        b"x-forwarded-for",
+        b"x-forwarded-host",
+        b"x-forwarded-proto",
+    }
+)
 
 log = structlog.get_logger()
 
@@ -83,16 +93,19 @@ class Middleware:
     async def _require_loopback(self, headers: dict[bytes, bytes]) -> None:
         service = self._service
         # With no key, any web page that the user opens could otherwise reach the service:
-        # by pointing its own name at 127.0.0.1, or by posting a form to it.
+        # by pointing its own name at 127.0.0.1, or by posting a form to it. So could anyone who
+        # can reach a proxy on this machine.
         host, origin = headers.get(b"host", b""), headers.get(b"origin")
-        if _names_loopback(host) and (origin is None or origin.partition(b"://")[2] == host):
+        is_own_page = origin is None or origin.partition(b"://")[2] == host
+        if _names_loopback(host) and is_own_page and _PROXY_HEADERS.isdisjoint(headers):
             return
         await service.keyring.refresh()
         if not service.keyring.in_use:
             raise Forbidden(
                 "loopback_only",
                 "With no key set up, the service answers only as localhost or 127.0.0.1, and not "
-                "to other sites' pages. Run `ctpsrl keys create`, or set CTPSRL_ADMIN_KEY.",
+                "through a proxy or to other sites' pages. Run `ctpsrl keys create`, or set "
+                "CTPSRL_ADMIN_KEY.",
             )
 
     def _observe(self, scope: Scope, status: int, seconds: float) -> None:
