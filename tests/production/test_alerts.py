@@ -14,30 +14,65 @@ pytestmark = pytest.mark.slow
 
 RULES = Path(__file__).parents[2] / "deploy" / "alerts.yml"
 AGENT, REPLICA = 'problem="p",agent="a"', 'job="ctpsrl",instance="i"'
-DECISIONS = 'ctpsrl_request_seconds_bucket{method="POST",route="/v1/x/decisions",le="%s"}'
+DECISIONS = 'ctpsrl_request_seconds_bucket{method="POST",route="/v1/x/%s",le="%s"}'
 FIRING = 'count(ALERTS{alertname="%s",alertstate="firing"}) or vector(0)'
-# By alert, each series with its values when all is well, and when it is not.
+
+
+def slow(route):
+    return {
+        DECISIONS % (route, "0.1"): ("0+100x480", "0+90x480"),
+        DECISIONS % (route, "1"): ("0+100x480",) * 2,
+        DECISIONS % (route, "+Inf"): ("0+100x480",) * 2,
+    }
+
+
+def rises(metric, by=1):
+    """A gauge that rises: on one replica, during a deploy, and in an agent's first hour."""
+    old, new = (f'ctpsrl_{metric}{{{AGENT},instance="{each}"}}' for each in ("old", "new"))
+    return [
+        {old: ("1x480", f"0x450 {by}x30")},
+        {old: ("1x450 stale",) * 2, new: ("_x450 1x30", f"_x450 {1 + by}x30")},
+        {new: ("_x440 0x40", f"_x440 0x10 {by}x30")},
+    ]
+
+
+# By alert, some situations. Each gives its series' values when all is well, and when it is not.
 CASES = {
-    "CtpsrlReplicaDown": {f"up{{{REPLICA}}}": ("1x480", "0x480")},
-    "CtpsrlDatabaseAway": {f"ctpsrl_database_up{{{REPLICA}}}": ("1x480", "0x480")},
-    "CtpsrlFailing": {
-        'ctpsrl_request_seconds_count{status="200"}': ("0+100x480",) * 2,
-        'ctpsrl_request_seconds_count{status="503"}': ("0+1x480", "0+9x480"),
-    },
-    "CtpsrlDecisionsSlow": {
-        DECISIONS % "0.1": ("0+100x480", "0+90x480"),
-        DECISIONS % "1": ("0+100x480",) * 2,
-        DECISIONS % "+Inf": ("0+100x480",) * 2,
-    },
-    "CtpsrlAgentHalted": {f"ctpsrl_halted{{{AGENT}}}": ("0x480", "1x480")},
-    "CtpsrlRewardsChanged": {f"ctpsrl_changes{{{AGENT}}}": ("1x480", "0x450 1x30")},
-    "CtpsrlLogsRefuted": {f"ctpsrl_releases{{{AGENT}}}": ("1x480", "0x450 1x30")},
-    "CtpsrlRewardsOutOfRange": {f"ctpsrl_out_of_range{{{AGENT}}}": ("1x480", "0x450 1x30")},
-    "CtpsrlOutcomesLate": {f"ctpsrl_late{{{AGENT}}}": ("0+1x480", "0+9x480")},
-    "CtpsrlOutcomesMissing": {
-        f"ctpsrl_pending{{{AGENT}}}": ("0+9x480",) * 2,
-        f"ctpsrl_settled{{{AGENT}}}": ("0+9x480", "5x480"),
-    },
+    "CtpsrlReplicaDown": [{f"up{{{REPLICA}}}": ("1x480", "0x480")}],
+    "CtpsrlNoReplicas": [{f"up{{{REPLICA}}}": ("1x480", "1x450 stale")}],
+    "CtpsrlDatabaseAway": [{f"ctpsrl_database_up{{{REPLICA}}}": ("1x480", "0x480")}],
+    "CtpsrlFailing": [
+        {
+            'ctpsrl_request_seconds_count{status="200"}': ("0+100x480",) * 2,
+            'ctpsrl_request_seconds_count{status="503"}': ("0+1x480", "0+9x480"),
+        }
+    ],
+    "CtpsrlDecisionsSlow": [slow("decisions"), slow("decisions/batch")],
+    "CtpsrlClientsFallBack": [
+        {
+            "ctpsrl_decisions_total": ("0+100x480",) * 2,
+            "ctpsrl_fallbacks_total": ("0+1x480", "0+9x480"),
+        }
+    ],
+    "CtpsrlAgentHalted": [{f"ctpsrl_halted{{{AGENT}}}": ("0x480", "1x480")}],
+    "CtpsrlRewardsChanged": rises("changes"),
+    "CtpsrlLogsRefuted": rises("releases"),
+    "CtpsrlRewardsOutOfRange": rises("out_of_range"),
+    "CtpsrlOutcomesLate": [
+        {f"ctpsrl_late{{{AGENT}}}": ("0+1x480", "0+9x480")},
+        *rises("late", by=200),
+    ],
+    "CtpsrlOutcomesMissing": [
+        {
+            f"ctpsrl_pending{{{AGENT}}}": ("0+9x480",) * 2,
+            f"ctpsrl_settled{{{AGENT}}}": ("0+9x480", "5x480"),
+        },
+        {
+            f'ctpsrl_pending{{{AGENT},instance="old"}}': ("0+9x300 stale",) * 2,
+            f'ctpsrl_pending{{{AGENT},instance="new"}}': ("_x301 2709+9x180",) * 2,
+            f"ctpsrl_settled{{{AGENT}}}": ("0+9x480", "5x480"),
+        },
+    ],
 }
 
 
@@ -55,7 +90,8 @@ def test_each_fires_when_it_should_and_not_before(tmp_path):
                 }
             ],
         }
-        for alert, series in CASES.items()
+        for alert, situations in CASES.items()
+        for series in situations
         for is_bad in (0, 1)
     ]
     (file := tmp_path / "tests.yml").write_text(

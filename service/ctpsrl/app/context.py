@@ -18,7 +18,7 @@ from ctpsrl.storage.records import AgentRow
 # Each cache has its own share of the memory, so that reading reports cannot evict an agent.
 _AGENTS, _CATALOG, _FINDINGS, _PARTITIONS = 0.55, 0.28, 0.08, 0.05
 
-Metric = Literal["draws", "decisions", "learned"]
+Metric = Literal["draws", "decisions", "learned", "fallbacks"]
 
 
 class Context:

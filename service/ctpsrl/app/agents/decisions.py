@@ -96,4 +96,6 @@ def decide(
     if context.count:
         context.count("decisions", len(changes.decided))
         context.count("learned", len(changes.learned))
+        stored = {(d.episode, d.step) for d in changes.decided if d.source == "fallback"}
+        context.count("fallbacks", len(stored | changes.fell_back.keys()))
     return results

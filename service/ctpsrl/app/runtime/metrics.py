@@ -23,6 +23,8 @@ LATENCY = Histogram(
 DRAWS = Counter("ctpsrl_draws", "Posterior draws made for decisions.", registry=PROCESS)
 DECISIONS = Counter("ctpsrl_decisions", "Decisions stored.", registry=PROCESS)
 LEARNED = Counter("ctpsrl_learned", "Decisions added to a posterior.", registry=PROCESS)
+FALLBACKS = Counter("ctpsrl_fallbacks", "Fallbacks that clients reported.", registry=PROCESS)
+_COUNTERS = {"draws": DRAWS, "decisions": DECISIONS, "learned": LEARNED, "fallbacks": FALLBACKS}
 
 _GAUGES = {
     "pending": "Decisions that are not learned yet.",
@@ -57,4 +59,4 @@ class AgentGauges(Collector):
 
 def count(metric: str, amount: int) -> None:
     """Add to a counter that the use cases know by name."""
-    {"draws": DRAWS, "decisions": DECISIONS, "learned": LEARNED}[metric].inc(amount)
+    _COUNTERS[metric].inc(amount)
