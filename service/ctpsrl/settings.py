@@ -28,6 +28,7 @@ class Settings(BaseSettings):
     cache_bytes: int = Field(2**30, ge=2**20)
     request_timeout: float = Field(10, gt=0, le=3600)
     database_timeout: float = Field(10, gt=0, le=3600)
+    database_connections: int = Field(8, ge=2)
     access_log: bool = True
     session_seconds: int = Field(12 * 3600, gt=0, le=366 * 86400)
     path_prefix: Annotated[str, AfterValidator(_path_prefix)] = ""

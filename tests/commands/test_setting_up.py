@@ -80,6 +80,7 @@ def test_mistakes_with_postgresql(ctpsrl, postgres, monkeypatch):
     with psycopg.connect(url, autocommit=True) as connection:
         connection.execute("CREATE USER guarded PASSWORD 'right'")
         connection.execute("CREATE DATABASE unencoded ENCODING SQL_ASCII TEMPLATE template0")
+        connection.execute("CREATE DATABASE western ENCODING WIN1252 TEMPLATE template0")
         connection.execute("REVOKE CREATE ON SCHEMA public FROM PUBLIC")
     refuses(url.replace("ctpsrl@", f"guarded:{SECRET}@"), "refused the user or the password")
     refuses(url.replace("ctpsrl@", "guarded@"), "set PGPASSWORD")
@@ -89,6 +90,11 @@ def test_mistakes_with_postgresql(ctpsrl, postgres, monkeypatch):
     refuses(url.replace(f":{postgres.port}/", f":{free_port()}/"), "start it")
     refuses(postgres.url("absent"), "`createdb`")
     refuses(postgres.url("unencoded"), "--encoding UTF8")
+    refuses(postgres.url("western"), "--encoding UTF8")
+    refuses(
+        f"postgresql://ctpsrl:{SECRET}@127.0.0.1:{free_port()},127.0.0.1:{free_port()}/x",
+        "start it",
+    )
     refuses(f"{url}?sslmode=require", "offers no TLS")
     refuses(f"{url}?ssl=true", '"ssl"')
     refuses(f"{url}?options=-cdefault_transaction_read_only%3Don", "name the primary")

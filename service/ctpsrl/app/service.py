@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -21,10 +21,10 @@ from ctpsrl.app.runtime.jobs import PerKey, in_this_thread
 from ctpsrl.app.runtime.shared_call import SharedCall
 from ctpsrl.app.runtime.slots import Slots
 from ctpsrl.app.runtime.workers import WorkerPool
-from ctpsrl.domain.errors import Refusal, Unavailable
+from ctpsrl.domain.errors import Refusal
 from ctpsrl.settings import Settings
 from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, try_writing
-from ctpsrl.storage.sql.database import Database
+from ctpsrl.storage.sql.database import Database, NotMigrated
 from ctpsrl.storage.sql.storage import SqlStorage
 
 # Threads start as needed. One problem uses at most 8 for decisions, and 8 for outcomes.
@@ -52,8 +52,7 @@ class Service:
 
 def _require_ready(database: Database) -> None:
     if not is_migrated(database):
-        detail = "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
-        raise Unavailable("not_migrated", detail)
+        raise NotMigrated
     try_writing(database)
 
 
@@ -64,9 +63,9 @@ def open_service(settings: Settings, workers: WorkerPool | None = None) -> Itera
     A command has no `workers`. It computes in its own thread, and leaves fitting to a server.
     """
     with ExitStack() as stack:
-        database = stack.enter_context(
-            closing(open_database(settings.database_url, settings.database_timeout))
-        )
+        url, seconds = settings.database_url, settings.database_timeout
+        database = open_database(url, seconds, settings.database_connections)
+        stack.callback(database.close)
         stack.enter_context(database.claim())
         migrate(database)
         # Requests already run in parallel, so BLAS threads would only compete with them.

@@ -16,6 +16,9 @@ Work = Callable[[sa.Connection], T]
 
 WAIT_SECONDS = 10.0
 """The default for the longest wait for a connection, a lock or a statement."""
+CONNECTIONS = 8
+"""The default size of a process's pool of PostgreSQL connections."""
+VERSION_TABLE = "alembic_version"
 
 # Failures of the database or of the network, as opposed to mistakes in a statement.
 OUTAGES = (
@@ -35,6 +38,12 @@ class DatabaseUnavailable(Unavailable):
         reason = str(getattr(fault, "orig", fault)).partition("\n")[0]
         self.add_note(f"({reason})")
         log.warning(code, reason=reason)
+
+
+class NotMigrated(Unavailable):
+    def __init__(self) -> None:
+        detail = "The database's schema is not this release's. Run `ctpsrl migrate`, or upgrade."
+        super().__init__("not_migrated", detail)
 
 
 class DatabaseInUse(Conflict):
@@ -73,8 +82,13 @@ def commit(connection: sa.Connection) -> None:
 
 
 class Database(ABC):
-    """Pools of connections. Unpickling one gives read-only access to the same database."""
+    """Pools of connections. Unpickling one gives read-only access to the same database.
 
+    Once `revision` is set, a transaction raises `NotMigrated` if another process has changed the
+    schema. SQLite needs no such check, because its claim keeps other processes from migrating.
+    """
+
+    revision: str | None = None
     _readers: sa.Engine
     _writers: sa.Engine
 
@@ -82,7 +96,7 @@ class Database(ABC):
         self._location, self._seconds, self._is_read_only = location, seconds, False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _open_read_only, (type(self), self._location, self._seconds)
+        return _open_read_only, (type(self), self._location, self._seconds, self.revision)
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -103,6 +117,9 @@ class Database(ABC):
     def migrating(self) -> AbstractContextManager[sa.Connection]:
         """Open a transaction for changing the schema, which excludes every other such one."""
 
+    def exclude_replicas(self, connection: sa.Connection) -> None:  # noqa: B027 (SQLite has none)
+        """Within `migrating`, wait for all other transactions to end, and let no new one begin."""
+
     def claim(self) -> AbstractContextManager[object]:
         """Hold the right to serve from this database, or raise `DatabaseInUse` if it is taken."""
         return nullcontext()
@@ -119,7 +136,10 @@ class Database(ABC):
 
 
 @cache
-def _open_read_only(engine: type[Database], location: object, seconds: float) -> Database:
-    database = engine(location, seconds)
-    database._is_read_only = True
+def _open_read_only(
+    engine: Callable[..., Database], location: object, seconds: float, revision: str | None
+) -> Database:
+    # With no pool, an idle worker takes up none of the server's connections.
+    database = engine(location, seconds, connections=0)
+    database._is_read_only, database.revision = True, revision
     return database

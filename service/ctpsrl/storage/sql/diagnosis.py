@@ -13,6 +13,7 @@ import psycopg
 import sqlalchemy as sa
 
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.storage.sql.postgresql import create_engine
 from ctpsrl_client.messages import Message, Option
 
 URL_FORM = "postgresql://USER:PASSWORD@HOST:PORT/NAME"
@@ -154,22 +155,22 @@ def require_usable_sqlite(path: Path) -> None:
 def require_usable_postgresql(url: sa.URL) -> None:
     if "@" in (url.host or "") or re.search("@.*/", url.database or ""):
         raise mistake("The database's password has an @ in it: write that as %40.")
-    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "3", **url.query})
-    place = f"{url.host or 'its default address'}{f':{url.port}' if url.port else ''}"
+    host, port = url.host or url.query.get("host"), url.port or url.query.get("port")
+    place = f"{host or 'its default address'}{f':{port}' if port else ''}"
     try:
-        sa.create_engine(url, poolclass=sa.NullPool).connect().close()
+        with create_engine(url, poolclass=sa.NullPool).connect() as connection:
+            encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
     except (sa.exc.DBAPIError, psycopg.Error) as fault:
         cause = getattr(fault, "orig", fault)
         message = (
             _explain(_POSTGRESQL, str(cause)) or "PostgreSQL at {place} cannot be used: {reason}."
         )
         raise mistake(message.format(place=place, reason=_reason(cause))) from None
-    except TypeError:
-        # With no encoding, the driver gives bytes where SQLAlchemy expects text.
+    if encoding != "UTF8":
         raise mistake(
-            "The database has no encoding (SQL_ASCII): make one with "
-            "`createdb --encoding UTF8 --template template0`."
-        ) from None
+            f"The database's encoding, {encoding}, cannot hold all text: make one with "
+            "`createdb --encoding UTF8 --template template0`, and restore any backup into it."
+        )
 
 
 def explain_failed_migration(fault: BaseException) -> Invalid | None:

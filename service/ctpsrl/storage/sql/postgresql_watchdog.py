@@ -1,7 +1,9 @@
 """A deadline on every wait for PostgreSQL, and a circuit breaker that all connections share.
 
 The kernel of a frozen server still acknowledges every packet, so neither TCP nor the server ever
-times out. After one wait has timed out, all others fail at once until a new connection succeeds.
+times out. If a wait times out and the server has answered on no other connection meanwhile, all
+waits fail at once until a new connection succeeds. Otherwise only that one fails, since it may just
+be queued in a connection pooler.
 """
 
 import math
@@ -23,7 +25,11 @@ _UNRESPONSIVE = "the server has stopped answering"
 class _Cursor(psycopg.Cursor[Any]):
     def execute(self, *args: Any, **options: Any) -> Self:
         with cast(_Connection, self.connection).waiting():
-            return super().execute(*args, **options)
+            super().execute(*args, **options)
+        # The result of several statements is that of the last.
+        while self.nextset():
+            pass
+        return self
 
     def executemany(self, *args: Any, **options: Any) -> None:
         with cast(_Connection, self.connection).waiting():
@@ -48,6 +54,8 @@ class _Connection(psycopg.Connection[Any]):
             yield
         finally:
             del self.watchdog.deadlines[self]
+            if not self.closed:
+                self.watchdog.answered_at = self.watchdog.clock
 
     def commit(self) -> None:
         with self.waiting():
@@ -76,7 +84,7 @@ class Watchdog:
         self.timeout = timeout
         self.is_tripped = False
         # It counts ticks, so that a pause of this process is not blamed on the server.
-        self.clock = 0.0
+        self.clock = self.answered_at = 0.0
         self.deadlines: dict[_Connection, float] = {}
         self._broken_at = -math.inf
         self._dial: Callable[[], _Connection] | None = None
@@ -132,12 +140,14 @@ class Watchdog:
     def _run(self) -> None:
         while not self._closed.wait(_TICK_SECONDS):
             self.clock += _TICK_SECONDS
-            if self.is_tripped or self.clock > min(
-                self.deadlines.copy().values(), default=math.inf
-            ):
-                self.is_tripped, self._broken_at = True, time.monotonic()
-                for connection in self.deadlines.copy():
-                    connection.interrupt()
+            waits = self.deadlines.copy()
+            overdue = [connection for connection, at in waits.items() if self.clock > at]
+            if overdue and self.clock > self.answered_at + self.timeout:
+                self.is_tripped = True
+            for connection in waits if self.is_tripped else overdue:
+                connection.interrupt()
+            if self.is_tripped:
+                self._broken_at = time.monotonic()
                 assert self._dial is not None
                 with suppress(psycopg.Error):
                     self._dial().close()

@@ -86,10 +86,12 @@ def _engine(path: Path, begin: str, connections: int, cache_mib: int, seconds: f
 
 
 class SqliteDatabase(Database):
-    def __init__(self, path: Path, seconds: float = WAIT_SECONDS) -> None:
+    def __init__(self, path: Path, seconds: float = WAIT_SECONDS, connections: int = 16) -> None:
         super().__init__(path, seconds)
         self._address_file = Path(f"{path}.url")
-        self._readers = _engine(path, "BEGIN", connections=16, cache_mib=2, seconds=seconds)
+        self._readers = _engine(
+            path, "BEGIN", connections=connections, cache_mib=2, seconds=seconds
+        )
         # Without IMMEDIATE, a transaction that starts to write would fail instead of waiting.
         self._writers = _engine(
             path, "BEGIN IMMEDIATE", connections=1, cache_mib=32, seconds=seconds
