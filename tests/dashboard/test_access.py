@@ -59,7 +59,9 @@ def test_every_route_for_every_role(locked, role, scope):
             elif (needs_admin and role != "admin") or (scope == "theirs" and "{problem}" in path):
                 assert response.status_code == 403, path
             else:
-                assert response.status_code in (200, 404, 422), path
+                # Deleting what is already gone leads back to the page.
+                assert response.status_code in (200, 303, 404, 422), path
+                assert "sign-in" not in response.headers.get("location", ""), path
             assert "default-src 'none'" in response.headers["content-security-policy"]
             assert "unsafe" not in response.headers["content-security-policy"]
             assert response.headers["cache-control"] == "no-store"

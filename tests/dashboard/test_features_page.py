@@ -1,10 +1,12 @@
 """The page of an agent with features."""
 
+import numpy as np
 from playwright.sync_api import expect
 
 from ctpsrl_client import Client
 from tests.dashboard.test_appearance import assert_reads_well
-from tests.dashboard.visiting import MARKUP, PHONE, press, text_of
+from tests.dashboard.visiting import MARKUP, PHONE, submit, text_of
+from tests.library import visits
 from tests.library.shop import DECLARATION, batches, log, play
 from tests.support import eventually
 
@@ -32,9 +34,36 @@ def test_it_shows_what_matters_and_tries_a_case(page, site, service_url, name):
     assert set(matter.all_inner_texts()[:2]) == {"age", "country"}
     expect(page.get_by_role("row", name="staff")).to_contain_text("Imitated")
     expect(page.get_by_label(MARKUP)).to_have_value(MARKUP)
-    for age, shown in (("22", "coupon"), ("75", "gift"), ("old", "must be a number")):
+    expect(page.get_by_label("country").locator("option")).to_have_text(
+        ["(missing)", "DE", "FR", "US", "(any other)"]
+    )
+    for age, country, action, reason in (
+        ("22", "DE", "coupon", "age"),
+        ("75", "DE", "gift", "age"),
+        ("22", "FR", "none", "country"),
+    ):
         page.get_by_label("age", exact=True).fill(age)
-        page.get_by_label("country").fill("DE")
-        with page.expect_navigation():
-            press(page, "Try")
-        expect(page.locator("#try tbody th, #try [role=alert]").first).to_contain_text(shown)
+        page.get_by_label("country").select_option(country)
+        submit(page, "Try")
+        expect(page.locator("#try tbody th").first).to_have_text(action)
+        assert reason in page.locator("#reasons tbody th").all_inner_texts()[:2]
+    assert "must be a number" in text_of(site.get(path, params={"try": 1, "f.age": "old"}))
+
+    page.get_by_label("age", exact=True).fill("30")
+    site.put(f"/v1{path}", json={"retired": ["none"]})
+    expect(page.locator("#try tbody th").first).not_to_have_text("none")
+    expect(page.get_by_label("age", exact=True)).to_have_value("30")
+
+
+def test_a_case_is_tried_at_any_observation_of_a_multi_step_problem(page, service_url, name):
+    steps = visits.log()
+    steps["observation"] = np.where(steps["episode"].factorize()[0] % 2, "app", "web")
+    with Client(service_url) as client:
+        problem = client.problem(name)
+        problem.put(**{**visits.DECLARATION, "observations": ["app", "web"]})
+        visits.holding(problem, steps).agent("a").put()
+        [segment] = visits.rules(problem.segments([{"observation": "web", "features": {}}]))
+    page.goto(f"/problems/{name}/agents/a")
+    page.locator("#try").get_by_label("Observation").select_option("web")
+    submit(page, "Try")
+    expect(page.locator("#prediction").get_by_role("link")).to_have_text(segment)

@@ -173,10 +173,12 @@ def test_the_keyboard_alone_switches_to_safe_mode(page, api, name):
     assert ok(agent.get())["mode"] == "safe"
 
 
-def test_the_commands_for_a_new_agent_run_as_shown(page, api, name):
+@pytest.mark.parametrize("traffic", [0, 0.5, 1])
+def test_the_commands_for_a_new_agent_run_as_shown(page, api, name, traffic):
     require(shutil.which("curl"), "curl is not on PATH")
     label = "it's $(exit 1) `false`"
-    agent = ProblemCalls.declare(api, name, observations=[label], horizon=3).agent("live")
+    problem = ProblemCalls.declare(api, name, observations=[label], horizon=3)
+    agent = problem.agent("live", traffic=traffic)
     page.goto(f"/problems/{name}/agents")
     script = page.locator("pre").inner_text()
     subprocess.run(["sh", "-ec", script], check=True, capture_output=True, timeout=60)

@@ -29,6 +29,11 @@ def text_of(response, status=200):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", response.text)).split())
 
 
+def version_of(site, address):
+    """The hidden field that the forms of an agent's page send."""
+    return {"version": re.search(r'name="version" value="(\w+)"', site.get(address).text)[1]}
+
+
 def headings(response):
     """The observations of a page, in its order."""
     assert response.status_code == 200, response.text
@@ -64,7 +69,11 @@ def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
 
 
+def submit(page, name):
+    with page.expect_navigation():
+        press(page, name)
+
+
 def check_and_import(page):
     press(page, "Check the log")
-    with page.expect_navigation():
-        press(page, "Import")
+    submit(page, "Import")

@@ -96,15 +96,10 @@ def _without_retired(journal: Journal, context: DecisionContext) -> frozenset[in
 
 
 def _usual_action(journal: Journal, observation: int, offered: frozenset[int] | None) -> int:
-    """Return the offered action that the logs took most often, or the first if they took none."""
     problem = journal.problem
     assert journal.logged_rows is not None
-    rows = journal.logged_rows()
-    here, anywhere = (
-        rows[problem.declared.observation_of(problem.label_of(observation))],
-        rows.sum(0),
-    )
-    return max(sorted(offered or range(len(problem.actions))), key=lambda a: (here[a], anywhere[a]))
+    label = problem.declared.observation_of(problem.label_of(observation))
+    return arms.usual_action(journal.logged_rows(), label, offered)
 
 
 def decide(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.records import Counters, Decision, DecisionKey, Enrolment, OpenEpisode
-from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED, AgentSettings
+from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.jit import Floats
 from ctpsrl.learners.base import Ranking
@@ -64,11 +64,7 @@ class Journal:
     @property
     def traffic(self) -> float:
         """The share of the episodes with a baseline that the agent decides."""
-        if not self.settings.halt_on_harm:
-            return self.settings.traffic
-        return (
-            0.0 if self.counters.halted else min(self.settings.traffic, MOST_TRAFFIC_WHILE_WATCHED)
-        )
+        return self.settings.traffic_served(self.counters.halted > 0)
 
     def forget_finished(self) -> int:
         """Drop the learned decisions that belong to no open episode, and return their number."""

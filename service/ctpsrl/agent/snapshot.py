@@ -233,7 +233,9 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         _check(table in tables_of(shape), "table")
     detectors = _DETECTORS.validate_json(members["watches.json"])
     for (observation, action, _), detector in detectors:
-        _check_pair(shape, observation, action, detector.change.action if detector.change else 0)
+        _check_pair(shape, observation, action)
+        if change := detector.change:
+            _check_pair(shape, observation, change.action, *(each[0] for each in change.earlier))
         _check(detector.is_sound(), "detector")
     return Snapshot(
         manifest.name,

@@ -49,7 +49,8 @@ class ChangeRow:
     """A pair whose mean reward was found to have changed `at` some time.
 
     With features, `observation` is null, because a change applies to the action everywhere. `after`
-    is null until the action has been served again.
+    is the mean from then until the next change. It is null until the action has been served again,
+    and if the next change at the observation was another action's.
     """
 
     observation: str | None
@@ -160,9 +161,11 @@ def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:
         since = agent.detectors.current(agent.detectors.key(observation, action))
         label = None if agent.detectors.has_features else problem.observations[observation]
         after = since.total / since.lines if since else None
-        rows.append(
-            ChangeRow(label, problem.actions[action], utc_datetime(change.at), change.before, after)
-        )
+        for changed, at, before in [(action, change.at, change.before), *change.earlier]:
+            known = after if changed == action else None
+            rows.append(ChangeRow(label, problem.actions[changed], utc_datetime(at), before, known))
+            # The mean before a change is the mean after the one that it follows.
+            action, after = changed, before
     return sorted(rows, key=lambda row: row.at, reverse=True)[:_CHANGES_LISTED]
 
 

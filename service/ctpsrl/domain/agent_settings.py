@@ -97,6 +97,12 @@ class AgentSettings:
         implied: dict[str, Any] = {"adaptive_doubt": False} if "doubt" in changes else {}
         return replace(self, **{**implied, **changes})
 
+    def traffic_served(self, is_halted: bool) -> float:
+        """Return the share of the episodes with a baseline that the agent decides."""
+        if not self.halt_on_harm:
+            return self.traffic
+        return 0.0 if is_halted else min(self.traffic, MOST_TRAFFIC_WHILE_WATCHED)
+
     def idle_with_features(self) -> list[str]:
         """Return the names of the non-default settings that an agent with features ignores."""
         names = ("prior", "doubt", "max_staleness")

@@ -27,6 +27,7 @@ from ctpsrl.domain.problem import ProblemSpec, Shape
 NO_PICK = -1
 # A key with this in place of the baseline action holds the record of a pair's last change.
 _CHANGE_SLOT = -2
+_EARLIER_CHANGES_KEPT = 100
 # An observation, an action, and the baseline action or `NO_PICK`.
 DetectorKey = tuple[int, int, int]
 
@@ -52,12 +53,16 @@ _EXCESSES = tuple(enumerate(ratio - 1 for ratio in TUNING.ratios))
 
 @dataclass(slots=True)
 class Change:
-    """A detected change: its time, the number of outcomes `learned` by then, and the old mean."""
+    """A detected change: its time, the number of outcomes `learned` by then, and the old mean.
+
+    `earlier` has the action, the time and the old mean of the changes before it, latest first.
+    """
 
     action: int
     at: float
     learned: int
     before: float
+    earlier: list[tuple[int, float, float]] = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -189,6 +194,9 @@ class ChangeDetectors:
         """Record a change, and return the pairs whose outcomes must be forgotten."""
         (observation, action, _), detector, shape = key, self.by_key[key], self._shape
         change = Change(action, now, learned, detector.total / detector.lines)
+        if last := self.last_change(observation, action):
+            earlier = [(last.action, last.at, last.before), *last.earlier]
+            change.earlier = earlier[:_EARLIER_CHANGES_KEPT]
         self.by_key[self.note_key(observation, action)] = ChangeDetector(change=change)
         if self.has_features:
             return {(each, action) for each in range(shape.observations)}

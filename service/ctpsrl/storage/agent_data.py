@@ -114,8 +114,8 @@ class Decisions(Protocol):
         Anything that has a deadline is left out.
         """
 
-    def action_counts(self, agent_id: int, after: int) -> Counter[tuple[int, int]]:
-        """Count the recommended actions by observation, among decisions numbered above `after`."""
+    def action_counts(self, agent_id: int, after: int, since: float) -> Counter[tuple[int, int]]:
+        """Count served actions by observation, past the number `after` and the time `since`."""
 
     def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
         """Return the ids of these units' episodes."""

@@ -130,9 +130,13 @@ class Experience:
 
 @dataclass(frozen=True)
 class ReturnTotals:
-    """The fields of `AgentRow` with these names, as they were at the time `at`."""
+    """The fields of `AgentRow` with these names, over the episodes that finished first.
+
+    The last of them finished at the time `at`, and its first decision has the `number`.
+    """
 
     finished: int
     returned: float
     returned_squares: float
     at: float
+    number: int = 0

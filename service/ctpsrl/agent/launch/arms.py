@@ -6,6 +6,7 @@ from ctpsrl.agent.records import Arm, Decision, Plan, Votes
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.jit import Floats
 from ctpsrl_client.messages import Message, Option
 
 
@@ -46,6 +47,15 @@ def baseline_of(
         f"The `{field}` is {problem.actions[baseline]!r}, which is not allowed or not available "
         "here. Give a `baseline` that is.",
     )
+
+
+def usual_action(rows: Floats, observation: int, offered: frozenset[int] | None) -> int:
+    """Return the offered action that the logs took most often, or the first if they took none.
+
+    `rows` counts the logged rows by declared observation and action.
+    """
+    here, anywhere = rows[observation], rows.sum(0)
+    return max(sorted(offered or range(len(here))), key=lambda a: (here[a], anywhere[a]))
 
 
 def apply_floor(

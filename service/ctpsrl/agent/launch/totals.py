@@ -36,6 +36,7 @@ class FinishedEpisode:
     earned: float
     agrees: bool
     earlier: float | None = None
+    finished_at: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -208,6 +209,7 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
             earned,
             all(step.recommended in (None, step.action) for step in steps),
             earned - sum(gains) if len(gains) == len(within) else None,
+            max(step.learned_at or 0.0 for step in steps),
         )
 
 

@@ -1,6 +1,6 @@
 """Create, change, inspect and delete agents."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ from ctpsrl.agent.action_probabilities import (
     case_odds,
     estimate_policy,
 )
-from ctpsrl.agent.feature_learner import Explanation, explain
+from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.feature_model import warm_up
 from ctpsrl.agent.launch.assignment import new_salt
 from ctpsrl.agent.status import AgentView, view_of
@@ -24,9 +24,9 @@ from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound
 from ctpsrl.domain.pagination import Page, PageRequest
+from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.queries import AgentPolicyQuery
 from ctpsrl.domain.requests import OddsIn
-from ctpsrl.learners.linear.feature_importance import MOST_CASES
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
 
@@ -69,20 +69,13 @@ def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = Fal
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
     """Return the probability and the value of each action for one context."""
+    return case_odds(*copy_of_agent(context, problem, name), case, case.step)
+
+
+def copy_of_agent(context: Context, problem: str, name: str) -> tuple[ProblemSpec, DecisionMaker]:
+    """Return the agent's problem and a copy of the agent, so that decisions can go on meanwhile."""
     with _current(context, problem, name) as (loaded, *_):
-        # Drawing from a copy lets decisions go on meanwhile.
-        spec, copy = loaded.problem, loaded.maker.copy()
-    return case_odds(spec, copy, case, case.step)
-
-
-def explain_agent(context: Context, problem: str, name: str) -> Explanation:
-    """Return which features matter to an agent with a feature model, on its recent contexts."""
-    with _current(context, problem, name) as (loaded, row, _):
-        spec, model = loaded.problem, loaded.maker.learner.copy().save()
-    assert model is not None
-    with context.storage.read() as tx:
-        recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), MOST_CASES)
-    return explain(spec, model, recent)
+        return loaded.problem, loaded.maker.copy()
 
 
 def get_policy(
@@ -94,8 +87,7 @@ def get_policy(
     seconds: float = PolicyQuery.seconds,
 ) -> PolicyPage:
     """Estimate how likely a new episode is to take each action, in about this many seconds."""
-    with _current(context, problem, name) as (loaded, *_):
-        spec, copy = loaded.problem, loaded.maker.copy()
+    spec, copy = copy_of_agent(context, problem, name)
     wanted = PolicyQuery(
         query.step, query.observations or (), query.draws, seconds, baseline=query.baseline
     )
@@ -109,10 +101,12 @@ def put_agent(
     changes: Mapping[str, Any],
     *,
     exists: bool | None = None,
+    check: Callable[[Transaction, AgentRow], None] | None = None,
 ) -> tuple[AgentView, bool]:
     """Create an agent or change some of its settings. Return it, and whether it is new.
 
     If `exists` is True, the agent must already exist. If it is False, the agent must be new.
+    `check` sees an existing agent under its lock, and may refuse the change.
     """
 
     def work(tx: Transaction) -> bool:
@@ -121,13 +115,17 @@ def put_agent(
         if old and exists is False:
             detail = f"There is already an agent {name!r}. Choose another name."
             raise Conflict("agent_exists", detail)
+        if old and check:
+            check(tx, old)
         settings = (old.settings if old else AgentSettings()).changed(changes)
         if context.is_embedded and (refused := ", ".join(settings_needing_service(settings))):
             detail = f"Only a running service can apply {refused}. Start one with `ctpsrl serve`."
             raise Invalid("needs_service", detail)
         spec = context.catalog.problem(tx, owner.id, owner.revision)
-        settings.require_fit(spec)
-        require_datasets(tx.datasets.of_problem(owner.id), settings.named_datasets)
+        # The problem may have outgrown another setting, which must not prevent a stop.
+        if not old or changes != {"traffic": 0}:
+            settings.require_fit(spec)
+            require_datasets(tx.datasets.of_problem(owner.id), settings.named_datasets)
         salt = new_salt(problem, name, settings.seed, tx.agents.count_deleted(owner.id, name))
         if old:
             # A seed that is set before the first decision makes the arms repeatable too.

@@ -1,16 +1,17 @@
 """An agent's mean return over time and its recent actions, for the dashboard."""
 
 import math
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import pairwise
 
 from ctpsrl.agent.launch.totals import FinishedEpisode
 from ctpsrl.app.context import Context
 from ctpsrl.domain.pagination import utc_datetime
-from ctpsrl.storage.agent_data import RETURN_HISTORY
+from ctpsrl.storage.agent_data import RETURN_HISTORY, TRAFFIC_EVENTS
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow, ReturnTotals
 
@@ -36,7 +37,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class History:
-    """An agent's mean returns over time, and its recent actions by (observation, action)."""
+    """An agent's mean returns, and its recent (observation, action) pairs at this traffic."""
 
     stretches: list[Stretch]
     served: Counter[tuple[int, int]]
@@ -51,18 +52,34 @@ def _totals(row: AgentRow) -> ReturnTotals:
 
 
 def add_to_history(tx: Transaction, locked: AgentRow, episodes: Iterable[FinishedEpisode]) -> None:
-    """Add returns to the agent's totals. A correction counts in the stretch in which it arrives."""
-    recorded = []
-    for each in episodes:
-        locked.returned += each.earned - (each.earlier or 0)
-        locked.returned_squares += each.earned**2 - (each.earlier or 0) ** 2
+    """Add returns to the agent's totals. A correction counts where its episode finished."""
+    history = None
+    for each in sorted(episodes, key=_place):
+        gain, squares = each.earned - (each.earlier or 0), each.earned**2 - (each.earlier or 0) ** 2
+        locked.returned += gain
+        locked.returned_squares += squares
         if each.earlier is None:
             locked.finished += 1
-            if _period(locked.finished) > _period(locked.finished - 1):
-                recorded.append(_totals(locked))
-    if recorded:
-        earlier = tx.launches.read(locked.id, RETURN_HISTORY)
-        tx.launches.write(locked.id, RETURN_HISTORY, earlier + recorded)
+            if _period(locked.finished) == _period(locked.finished - 1):
+                continue
+        if history is None:
+            history = list(tx.launches.read(locked.id, RETURN_HISTORY))
+        if each.earlier is None:
+            history.append(replace(_totals(locked), at=each.finished_at, number=each.number))
+            continue
+        first = bisect_left(history, _place(each), key=lambda old: (old.at, old.number))
+        history[first:] = [
+            replace(
+                old, returned=old.returned + gain, returned_squares=old.returned_squares + squares
+            )
+            for old in history[first:]
+        ]
+    if history is not None:
+        tx.launches.write(locked.id, RETURN_HISTORY, history)
+
+
+def _place(episode: FinishedEpisode) -> tuple[float, int]:
+    return episode.finished_at, episode.number
 
 
 def agent_history(context: Context, problem: str, name: str) -> History:
@@ -70,7 +87,8 @@ def agent_history(context: Context, problem: str, name: str) -> History:
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         recorded = tx.launches.read(row.id, RETURN_HISTORY)
-        served = tx.decisions.action_counts(row.id, row.decisions - RECENT_DECISIONS)
+        since = max((each.at for each in tx.launches.read(row.id, TRAFFIC_EVENTS)[1:]), default=0)
+        served = tx.decisions.action_counts(row.id, row.decisions - RECENT_DECISIONS, since)
     length, ends = max(row.finished / _STRETCHES, _LEAST_EPISODES), [ReturnTotals(0, 0, 0, 0)]
     for each in recorded:
         if ends[-1].finished + length <= each.finished <= row.finished - length / 2:

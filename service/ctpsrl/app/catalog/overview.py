@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ctpsrl.app.agents.controls import State, state_of
 from ctpsrl.app.context import Context
 from ctpsrl.inference.counts import Table, lines_per_pair
 
@@ -11,7 +12,7 @@ from ctpsrl.inference.counts import Table, lines_per_pair
 @dataclass(frozen=True)
 class AgentSummary:
     name: str
-    mode: str
+    state: State
     decisions: int
 
 
@@ -36,12 +37,11 @@ def problem_summary(context: Context, problem: str) -> ProblemSummary:
     with context.storage.read() as tx:
         problem_id = tx.problems.require(problem).id
         datasets = tx.datasets.of_problem(problem_id).values()
-        agents = tx.agents.of_problem(problem_id)
-    return ProblemSummary(
-        len(datasets),
-        sum(dataset.rows for dataset in datasets),
-        [AgentSummary(agent.name, agent.settings.mode, agent.decisions) for agent in agents],
-    )
+        agents = [
+            AgentSummary(agent.name, state_of(tx, agent), agent.decisions)
+            for agent in tx.agents.of_problem(problem_id)
+        ]
+    return ProblemSummary(len(datasets), sum(dataset.rows for dataset in datasets), agents)
 
 
 def coverage(context: Context, problem: str) -> dict[str, Coverage]:

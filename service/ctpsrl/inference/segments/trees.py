@@ -48,10 +48,15 @@ class Split:
     def _threshold(self) -> float:
         return -math.inf if isinstance(self.test, tuple) else self.test
 
+    def splits(self) -> Iterator["Split"]:
+        """Yield this node and all those below it."""
+        yield self
+        for branch in filter(None, (self.left, self.right)):
+            yield from branch.splits()
+
     def features(self) -> set[int]:
         """Return the indices of the features that this tree splits on."""
-        branches = (each.features() for each in (self.left, self.right) if each)
-        return {self.feature}.union(*branches)
+        return {each.feature for each in self.splits()}
 
     def conditions(self, problem: ProblemSpec) -> tuple[Condition, Condition]:
         """Return the conditions for going left and for going right."""

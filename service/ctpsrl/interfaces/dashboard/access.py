@@ -1,5 +1,7 @@
 """Authentication and cross-site checks. The session cookie is never accepted by the API."""
 
+import re
+
 from fastapi import Request, Response
 
 from ctpsrl.app import sessions
@@ -9,6 +11,19 @@ from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
 
 _COOKIE = "ctpsrl_session"
+# Browsers read `//host` and `/\host` as another site.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def own_path(path: str) -> str:
+    """Return the path if it stays on this site, and otherwise the first page's."""
+    return path if _OWN_PATH.fullmatch(path) else "/"
+
+
+def previous_page(request: Request) -> str:
+    """Return the page that the request came from, without the path prefix."""
+    path = re.sub(r"^https?://[^/]*", "", request.headers.get("referer", ""))
+    return own_path(path.removeprefix(prefix_of(request)))
 
 
 async def grant_of(request: Request) -> Grant:

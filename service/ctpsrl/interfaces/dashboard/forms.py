@@ -92,12 +92,11 @@ def gamma_text(gamma: float | None) -> str:
 
 
 def traffic_in(form: QueryParams) -> dict[str, Any]:
-    """Parse an agent's traffic settings. A form without `halt_on_harm` leaves it unchanged."""
+    """Parse an agent's traffic settings."""
     if not 0 <= (percent := number_in(form.get("percent", ""), "The share", "10")) <= 100:
         raise Invalid("invalid_request", "The share must be from 0 to 100.")
     given = {"traffic": percent / 100, "default_action": form.get("default_action") or None}
-    if "halt_on_harm" in form:
-        given["halt_on_harm"] = "yes" in form.getlist("halt_on_harm")
+    given["halt_on_harm"] = "halt_on_harm" in form
     return parse_body(AgentIn, given).model_dump(exclude_unset=True)
 
 

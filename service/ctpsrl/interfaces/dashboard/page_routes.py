@@ -1,5 +1,7 @@
 """The route class of pages: it checks the site and the role, and shows refusals as pages."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 from urllib.parse import urlencode
 
@@ -9,7 +11,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from starlette.datastructures import QueryParams
 
 from ctpsrl.domain import limits
-from ctpsrl.domain.errors import Refusal, Unauthenticated
+from ctpsrl.domain.errors import NotFound, Refusal, Unauthenticated
 from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.dashboard.access import grant_of, require_own_site
 from ctpsrl.interfaces.dashboard.templating import render
@@ -57,6 +59,9 @@ class PageRoute(GuardedRoute):
                 response = _refused(request, refusal)
             if (location := response.headers.get("Location", "")).startswith("/"):
                 response.headers["Location"] = prefix_of(request) + location
+                # A script cannot see a redirect without loading the page that it leads to.
+                if wants_part(request) and response.status_code == 303:
+                    response.status_code = 200
             response.headers.update(_HEADERS)
             response.headers.setdefault("Cache-Control", "no-store")
             return response
@@ -64,13 +69,27 @@ class PageRoute(GuardedRoute):
         return guarded
 
 
+def wants_part(request: Request) -> bool:
+    """Return whether a page's script sent the form, and will show the response beside it."""
+    return "x-part" in request.headers
+
+
+@contextmanager
+def unless_gone(code: str) -> Iterator[None]:
+    """Treat a deletion as done if an earlier click, or a colleague, has already made it."""
+    try:
+        yield
+    except NotFound as refusal:
+        if refusal.code != code:
+            raise
+
+
 def _refused(request: Request, refusal: Refusal) -> Response:
     request.scope["ctpsrl.code"] = refusal.code
     if isinstance(refusal, Unauthenticated) and request.method == "GET":
         here = f"{request.url.path}?{request.url.query}".rstrip("?")
         return go_to("/sign-in", next=here)
-    # The page's script asks for a part, to show beside the form that was sent.
-    template = "parts/refusal.html" if "x-part" in request.headers else "refused.html"
+    template = "parts/refusal.html" if wants_part(request) else "refused.html"
     return render(request, template, refusal.status, refusal=refusal)
 
 

@@ -1,62 +1,61 @@
-"""The form that shows what an agent with features would do in a given context."""
+"""The form that shows what an agent with features would do in a given context, and why."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ctpsrl.agent.action_probabilities import ActionOdds
 from ctpsrl.agent.decision_log import AuditEntry
-from ctpsrl.app.agents import lifecycle
-from ctpsrl.app.context import Context
+from ctpsrl.app.agents.explanations import Explainer, Prediction
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.interfaces.dashboard.forms import context_in
 
 _FIELDS_SHOWN = 30
-_ACTIONS_SHOWN = 25
+# The agent treats all the categories that it does not know alike, so this one stands for them.
+_OTHER = "(any other)"
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """The form's values, with the likeliest actions and the segment, or else an error."""
+class CaseForm:
+    """The form's values and each category's choices, with a prediction or else an error."""
 
     observation: str
     fields: dict[str, str]
-    actions: list[ActionOdds]
-    segment: str = ""
+    choices: dict[str, list[str]]
+    prediction: Prediction | None
     error: str | None = None
 
 
-def predict(
-    context: Context,
-    problem: str,
-    agent: str,
-    definition: ProblemSpec,
+def case_form(
     query: Mapping[str, str],
     recent: Sequence[AuditEntry],
+    explainer: Explainer,
     wanted: Sequence[str],
     step: int = 0,
-) -> Prediction:
+) -> CaseForm:
     """Predict for the context in `query`, or else for that of the latest decision.
 
     The first of the `wanted` features get a field in the form.
     """
-    declared = set(definition.feature_names)
-    shown = [name for name in wanted if name in declared][:_FIELDS_SHOWN]
-    names = [name for name in definition.feature_names if name in shown]
+    definition = explainer.problem.declared
+    kinds = dict(definition.features)
+    shown = [name for name in wanted if name in kinds][:_FIELDS_SHOWN]
+    names = [name for name in kinds if name in shown]
     if "try" in query or not recent:
-        observation = query.get("observation") or definition.observations[0]
+        # The parameter `observation` is taken: it selects a segment elsewhere on the page.
+        observation = query.get("at") or definition.observations[0]
         fields = {name: query.get(f"f.{name}", "") for name in names}
     else:
         observation, latest = recent[0].observation, recent[0].features or {}
         fields = {name: _text(latest.get(name, "")) for name in names}
+    choices = {
+        name: list(dict.fromkeys(["", *explainer.categories(name), fields[name], _OTHER]))
+        for name in names
+        if kinds[name] == "category"
+    }
     try:
-        given = context_in(definition, observation, fields, step)
-        odds = lifecycle.get_odds(context, problem, agent, given)
+        prediction = explainer.predict(context_in(definition, observation, fields, step))
     except Invalid as error:
-        return Prediction(observation, fields, [], error=error.detail)
-    sign = definition.shape.sign
-    likeliest = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
-    return Prediction(observation, fields, likeliest[:_ACTIONS_SHOWN], odds.observation)
+        return CaseForm(observation, fields, choices, None, error.detail)
+    return CaseForm(observation, fields, choices, prediction)
 
 
 def _text(value: str | float) -> str:

@@ -20,6 +20,7 @@ from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
+from ctpsrl.interfaces.dashboard.access import previous_page
 from ctpsrl.interfaces.dashboard.assets import asset_url
 from ctpsrl.interfaces.dashboard.forms import gamma_text
 from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
@@ -101,6 +102,7 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
         "is_admin": grant is not None and grant.allows(Role.ADMIN),
         "status": status,
         "query": query,
+        "previous_page": previous_page(request),
         "here": partial(link, request.url.path, query.multi_items()),
     }
     page = _templates.get_template(template).render(common | values)

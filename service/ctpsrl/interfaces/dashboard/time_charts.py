@@ -37,10 +37,12 @@ def _curve(points: Sequence[_Point], x: Axis, y: Axis) -> Curve:
     return Curve(x, y, [place(p.x, p.value) for p in points], band)
 
 
-def curve_of(stretches: Sequence[Stretch]) -> Curve:
-    """Chart the mean return, with a band of two standard errors on each side."""
+def curve_of(stretches: Sequence[Stretch], low: float, high: float) -> Curve:
+    """Chart the mean return, with a band of two standard errors within the possible returns."""
     margins = ((each, 2 * (each.error or 0)) for each in stretches)
-    points = [_Point(s.last, s.mean, s.mean - margin, s.mean + margin) for s, margin in margins]
+    points = [
+        _Point(s.last, s.mean, max(s.mean - m, low), min(s.mean + m, high)) for s, m in margins
+    ]
     x = Axis.over([stretches[0].first - 1, stretches[-1].last], least_step=1)
     return _curve(points, x, Axis.over(end for p in points for end in (p.lower, p.upper)))
 

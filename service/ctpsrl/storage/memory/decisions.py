@@ -85,11 +85,12 @@ class MemoryDecisions(MemoryRepository, Decisions):
         decisions = journal.decisions.values()
         return [d for d in decisions if d.learned_at is None or d.episode in episodes], episodes
 
-    def action_counts(self, agent_id: int, after: int) -> Counter[tuple[int, int]]:
+    def action_counts(self, agent_id: int, after: int, since: float) -> Counter[tuple[int, int]]:
         newest = reversed(self._agents[agent_id].journal.decisions.values())
         return Counter(
-            (each.observation, each.action if each.recommended is None else each.recommended)
+            (each.observation, each.action)
             for each in takewhile(lambda each: each.number > after, newest)
+            if each.decided_at >= since
         )
 
     def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:

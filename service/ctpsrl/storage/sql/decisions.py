@@ -187,11 +187,11 @@ class SqlDecisions(Decisions):
         by_number = {each.number: each for each in found if each.deadline is None}
         return [by_number[number] for number in sorted(by_number)], still_open
 
-    def action_counts(self, agent_id: int, after: int) -> Counter[tuple[int, int]]:
-        action = sa.func.coalesce(decisions.c.recommended, decisions.c.action)
+    def action_counts(self, agent_id: int, after: int, since: float) -> Counter[tuple[int, int]]:
         own = decisions.c.agent_id == agent_id, IN_ORDER, decisions.c.number > after
-        rows = self._connection.execute(sa.select(decisions.c.observation, action).where(*own))
-        return Counter((observation, recommended) for observation, recommended in rows)
+        served = sa.select(*decisions.c["observation", "action"])
+        rows = self._connection.execute(served.where(*own, decisions.c.decided_at >= since))
+        return Counter((observation, action) for observation, action in rows)
 
     def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
         own = decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit.in_(units)

@@ -5,13 +5,11 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.agent.decision_log import AuditEntry
 from ctpsrl.agent.segmented_problem import SegmentedProblem
-from ctpsrl.app.agents import decision_log, launch, lifecycle
+from ctpsrl.app.agents import controls, decision_log, launch, lifecycle
+from ctpsrl.app.agents.explanations import explainer_of
 from ctpsrl.app.agents.return_history import RECENT_DECISIONS, agent_history
 from ctpsrl.app.catalog import analysis, overview, problems
-from ctpsrl.app.context import Context
-from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery, Selection
 from ctpsrl.interfaces.dashboard.agent_chart import AgentChart
@@ -20,7 +18,7 @@ from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import choice_in, name_in, traffic_in
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
-from ctpsrl.interfaces.dashboard.prediction_form import predict
+from ctpsrl.interfaces.dashboard.prediction_form import case_form
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext, service_of
 from ctpsrl.interfaces.http.parameters import PathName, Step
@@ -33,11 +31,6 @@ _OBSERVATIONS_A_PAGE = 5
 _DECISIONS_SHOWN = 10
 _QUICK_SECONDS = 0.25
 _THOROUGH_SECONDS = 5.0
-
-
-def _latest_decisions(context: Context, problem: str, agent: str) -> list[AuditEntry]:
-    query, page = DecisionLogQuery(order="newest"), PageRequest(_DECISIONS_SHOWN)
-    return decision_log.list_decisions(context, problem, agent, query, page).items
 
 
 @router.get(PROBLEM + "/agents")
@@ -57,25 +50,29 @@ def create_agent(context: TheContext, problem: PathName, form: TheForm) -> Respo
     return go_to(f"/problems/{problem}/agents/{name}")
 
 
+@router.post(_AGENT + "/stop")
+def stop_agent(context: TheContext, problem: PathName, agent: PathName) -> Response:
+    controls.stop(context, problem, agent)
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
 @router.post(_AGENT + "/mode")
 def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     mode = choice_in(form, "mode", "learn", "safe")
-    lifecycle.put_agent(context, problem, agent, {"mode": mode}, exists=True)
+    controls.change(context, problem, agent, {"mode": mode}, form.get("version", ""))
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 
 @router.post(_AGENT + "/traffic")
 def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
-    settings = traffic_in(form)
-    latest = _latest_decisions(context, problem, agent)
-    lacks_baseline = any(each.baseline is None for each in latest)
-    if 0 < settings["traffic"] < 1 and settings["default_action"] is None and lacks_baseline:
-        raise Invalid(
-            "baseline_required",
-            "Recent requests had no baseline, so they would be refused. Go back, and choose the "
-            "action for such a request.",
-        )
-    lifecycle.put_agent(context, problem, agent, settings, exists=True)
+    controls.change(context, problem, agent, traffic_in(form), form.get("version", ""))
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.post(_AGENT + "/retired")
+def set_retired(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    is_retired, action = choice_in(form, "retired", "yes", "no") == "yes", form.get("label", "")
+    controls.set_retired(context, problem, agent, action, is_retired, form.get("version", ""))
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 
@@ -96,27 +93,27 @@ def agent_page(
     history = agent_history(context, problem, agent)
     definition = problems.problem_definition(context, problem)[1]
     url = f"{public_url(request)}/v1/problems/{problem}/agents/{agent}"
-    decisions = _latest_decisions(context, problem, agent)
+    newest, needs_key = DecisionLogQuery(order="newest"), service_of(request).keyring.in_use
+    latest = PageRequest(_DECISIONS_SHOWN)
+    decisions = decision_log.list_decisions(context, problem, agent, newest, latest).items
     page_with = partial(
         render,
         request,
         "agent.html",
         problem=problem,
         agent=view,
+        controls=controls.get_controls(context, problem, agent),
         lift=launch.get_lift(context, problem, agent),
-        actions_in_use=[(each, each) for each in definition.actions if each not in view.retired],
         stretches=history.stretches,
         recent=RECENT_DECISIONS,
         decisions=decisions,
-        first_calls=first_calls(url, definition, needs_key=service_of(request).keyring.in_use),
+        first_calls=first_calls(url, definition, view, needs_key=needs_key),
     )
-    predict_with = partial(
-        predict, context, problem, agent, definition, request.query_params, decisions
-    )
+    try_case = partial(case_form, request.query_params, decisions)
     if definition.fits_features:
-        found = lifecycle.explain_agent(context, problem, agent)
-        prediction = predict_with([name for name, _ in found.importances])
-        return page_with(definition=definition, found=found, prediction=prediction)
+        found = (explainer := explainer_of(context, problem, agent)).overall()
+        case = try_case(explainer, [name for name, _ in found.importances])
+        return page_with(definition=definition, found=found, case=case)
 
     selection = Selection(datasets=view.datasets, confidence=view.confidence)
     bounds = analysis.select_bounds(context, problem, selection)
@@ -141,7 +138,7 @@ def agent_page(
     in_rules = definition.features_in_rules if isinstance(definition, SegmentedProblem) else []
     return page_with(
         definition=definition.declared,
-        prediction=predict_with(in_rules, step) if in_rules else None,
+        case=try_case(explainer_of(context, problem, agent), in_rules, step) if in_rules else None,
         step=step,
         listing=listing,
         figures=figures,

@@ -11,7 +11,13 @@ from ctpsrl.domain.declaration import DatasetChange
 from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.interfaces.dashboard.forms import choice_in, constraints_in, constraints_typed
-from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.interfaces.dashboard.page_routes import (
+    PROBLEM,
+    TheForm,
+    go_to,
+    page_router,
+    unless_gone,
+)
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName
@@ -82,7 +88,8 @@ def declare_dataset(
 
 @router.post(PROBLEM + "/datasets/{dataset}/delete")
 def delete_dataset(context: TheContext, problem: PathName, dataset: PathName) -> Response:
-    datasets.delete_dataset(context, problem, dataset)
+    with unless_gone("dataset_not_found"):
+        datasets.delete_dataset(context, problem, dataset)
     return go_to(f"/problems/{problem}/logs")
 
 
@@ -90,5 +97,6 @@ def delete_dataset(context: TheContext, problem: PathName, dataset: PathName) ->
 def withdraw_upload(
     context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
 ) -> Response:
-    uploads.withdraw_upload(context, problem, upload)
+    with unless_gone("upload_not_found"):
+        uploads.withdraw_upload(context, problem, upload)
     return go_to(f"/problems/{problem}/logs")

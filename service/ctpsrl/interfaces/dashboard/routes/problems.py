@@ -13,7 +13,14 @@ from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Refusal
 from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.interfaces.dashboard.forms import name_in, problem_in
-from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
+from ctpsrl.interfaces.dashboard.page_routes import (
+    PROBLEM,
+    TheForm,
+    go_to,
+    page_router,
+    unless_gone,
+    wants_part,
+)
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext, TheGrant, needs
 from ctpsrl.interfaces.http.parameters import PathName
@@ -67,6 +74,8 @@ def create_problem(
         require_new_problem(context, grant, name)
         problems.put_problem(context, name, problem_in(form))
     except Refusal as refusal:
+        if wants_part(request):
+            raise
         return _form_page(request, form, refusal)
     return go_to(f"/problems/{name}/logs")
 
@@ -81,5 +90,6 @@ def open_problem(context: TheContext, problem: PathName) -> Response:
 def delete_problem(context: TheContext, problem: PathName, form: TheForm) -> Response:
     if form.get("name", "").strip() != problem:
         raise Invalid("not_confirmed", f"Nothing was deleted. To confirm, type {problem!r}.")
-    problems.delete_problem(context, problem)
+    with unless_gone("problem_not_found"):
+        problems.delete_problem(context, problem)
     return go_to("/")
