@@ -1,7 +1,9 @@
 """Time the upload of a large CSV file, beside DuckDB alone: `python -m benchmarks.ingest`.
 
 A second table compares one plain file with the same rows in parts, or with the rewards in a
-separate file. Each log gets its own server on SQLite, whose memory includes its workers. One
+separate file. A third gives the cost of recognising rows that the dataset already holds.
+
+Each log gets its own server on SQLite, whose memory includes its workers. One
 caller requests a decision every 20 ms throughout. Times are medians of alternating runs.
 """
 
@@ -13,7 +15,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import httpx
@@ -116,15 +118,16 @@ def declare(
     http.put(f"/v1/problems/{problem}", json=definition).raise_for_status()
 
 
-def upload(http: httpx.Client, file: Path, dataset: str, rows: int) -> None:
+def upload(http: httpx.Client, file: Path, dataset: str, rows: int, **options: str) -> Any:
     with file.open("rb") as body:
         response = http.post(
             "/v1/problems/logged/logs",
-            params={"dataset": dataset},
+            params={"dataset": dataset, **options},
             content=iter(partial(body.read, 2**20), b""),
             headers={"Content-Type": "text/csv", "Content-Length": str(file.stat().st_size)},
         )
     require_stored(response, rows)
+    return response.json()
 
 
 def upload_form(
@@ -243,6 +246,49 @@ def measure_split(split: Split, rows: int, runs: int, folder: Path) -> list[str]
     return [split.name, f"{rows:,}", *figures]
 
 
+class Repeat(NamedTuple):
+    """A log whose dataset holds as many rows, of which a share is in the log too."""
+
+    name: str
+    has_ids: bool
+    held: float
+    order: str = "i"
+
+
+REPEATS = (
+    Repeat("Repeats: none, no ids", False, 0),
+    Repeat("Repeats: none, with ids", True, 0),
+    Repeat("Repeats: 90%, no ids", False, 0.9),
+    Repeat("Repeats: 90%, with ids", True, 0.9),
+    Repeat("Repeats: 90%, with ids, shuffled", True, 0.9, "hash(i, 4)"),
+)
+
+
+def measure_repeat(repeat: Repeat, rows: int, runs: int, folder: Path) -> list[str]:
+    columns = f"'visit-' || i AS episode, {_ROW}" if repeat.has_ids else _ROW
+    held, first, second = round(repeat.held * rows), folder / "first.csv", folder / "second.csv"
+    with duckdb.connect() as connection:
+        for file, start, order in ((first, 0, "i"), (second, rows - held, repeat.order)):
+            query = f"SELECT {columns} FROM range({start}, {start + rows}) AS t(i) ORDER BY {order}"
+            connection.sql(query).write_csv(str(file))
+    appended, compared, receipts = [], [], []
+    with serving(folder) as (server, http), watching_memory(server.process.pid) as sampled:
+
+        def send(dataset: str, **options: str) -> None:
+            receipts.append(upload(http, second, dataset, rows, **options))
+
+        for run in range(runs):
+            for times, options in ((appended, {"if_exists": "append"}), (compared, {})):
+                upload(http, first, dataset := f"run-{run}-{len(options)}", rows)
+                times.append(seconds(partial(send, dataset, **options)))
+            if receipts[-1]["already_held"] != held:
+                raise RuntimeError(f"{held} rows were held already: {receipts[-1]}")
+        memory = max(*sampled, peak_megabytes(server.process.pid))
+    plain, ours = statistics.median(appended), statistics.median(compared)
+    figures = [f"{plain:.2f}", f"{ours:.2f}", f"{ours / plain:.2f}", f"{memory:.0f}"]
+    return [repeat.name, f"{rows:,}", *figures]
+
+
 def samples(rounds: int, scale: float) -> Iterator[Sample]:
     """Yield the figures for `benchmarks.against_release`."""
     for log in (*LOGS, *SPLITS):
@@ -281,9 +327,11 @@ def main() -> None:
         "Decision meanwhile, p50 / p99 / max ms",
     ]
     split_titles = ["Log", "Rows", "One plain file, s", "Stored, s", "Ratio", "Peak memory, MB"]
+    repeat_titles = ["Log", "Rows", "Appended, s", "Compared, s", "Ratio", "Peak memory, MB"]
     for header, logs, measure_one in (
         (titles, LOGS, measure),
         (split_titles, SPLITS, measure_split),
+        (repeat_titles, REPEATS, measure_repeat),
     ):
         print_header(*header)
         for log in (log for log in logs if arguments.only in log.name):

@@ -6,6 +6,7 @@ import string
 import unicodedata
 from collections.abc import Iterable
 from enum import StrEnum
+from typing import Literal
 
 
 class Field(StrEnum):
@@ -25,6 +26,8 @@ class Field(StrEnum):
     EPISODE_POSITION = "episode_position"
     PROPENSITY = "propensity"
 
+
+IfExists = Literal["append", "merge", "replace"]
 
 FLAGS = (Field.TERMINATED, Field.TRUNCATED)
 REWARD_TOLERANCE = 1e-9

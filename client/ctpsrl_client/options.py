@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ctpsrl_client.fields import IfExists
+
 
 @dataclass(frozen=True)
 class LogOptions:
@@ -15,6 +17,7 @@ class LogOptions:
     sheet: str | None = None
     header_line: int | None = None
     charset: str | None = None
+    if_exists: IfExists | None = None
 
     @property
     def mapping(self) -> list[str]:

@@ -13,6 +13,7 @@ from ctpsrl_client.agents import Agent
 from ctpsrl_client.answers import Answer, Comparison, Report
 from ctpsrl_client.cases import cases_of
 from ctpsrl_client.drivers import Handle, Mode, call
+from ctpsrl_client.fields import IfExists
 from ctpsrl_client.files import FileName, media_type_of
 from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.messages import render
@@ -81,6 +82,7 @@ class Problem(Handle[Mode]):
         sheet: str | None = None,
         header_line: int | None = None,
         charset: str | None = None,
+        if_exists: IfExists | None = None,
         file: str | None = None,
         dry_run: bool = False,
         idempotency_key: str | None = None,
@@ -101,6 +103,10 @@ class Problem(Handle[Mode]):
             sheet: The sheet to read from a workbook.
             header_line: The number of the line that names the columns, or 0 if none does.
             charset: The text encoding. By default it is detected.
+            if_exists: How the rows relate to those that the dataset has. By default, rows that it
+                has already are recognised and count once. `"append"` says that all rows are new,
+                `"merge"` that equal rows are the same rows, and `"replace"` that this log takes
+                the place of all the dataset's rows.
             file: The name to list the upload under.
             dry_run: Check and summarise the log, but store nothing.
             idempotency_key: Uploads with the same key count once.
@@ -108,11 +114,13 @@ class Problem(Handle[Mode]):
             on_progress: Called with the number of bytes sent so far.
 
         Returns:
-            A receipt with the upload's number, its rows, a summary and any warnings. In the library
-            and in a notebook, the warnings are also issued as Python warnings.
+            A receipt with the upload's number, its rows, how many of those were already held, a
+            summary and any warnings. In the library and in a notebook,
+            the warnings are also issued as Python warnings.
 
         Raises:
-            RefusedError: If any value is invalid. The message names the rows.
+            RefusedError: If any value is invalid. The message names the rows. Also if it cannot be
+                told whether the rows are new, in which case give `if_exists`.
 
         Examples:
             >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
@@ -121,7 +129,7 @@ class Problem(Handle[Mode]):
             2
         """
         reading = last_row, empty_labels, values.number(missing_reward), sheet, header_line, charset
-        options = LogOptions(dataset, columns or {}, *reading)
+        options = LogOptions(dataset, columns or {}, *reading, if_exists)
         problem = (yield from self._call("get_problem")) if is_spark(logs) else None
         with TemporaryDirectory(prefix="ctpsrl-upload-") as scratch:
             log = yield Work(
@@ -153,7 +161,7 @@ class Problem(Handle[Mode]):
 
     @call
     def withdraw(self, upload: int) -> Flow[None]:
-        """Remove the rows of the upload with this number from their datasets."""
+        """Remove the upload with this number, and its rows unless another upload has them too."""
         return self._call_on("withdraw_upload", f"{upload:d}")
 
     @call

@@ -205,16 +205,20 @@ class LogSummary(TypedDict):
 
 
 class Receipt(TypedDict):
-    upload: NotRequired[int]
     rows: int
+    already_held: int
+    updated: int
+    replaced: list[int]
     duplicate: bool
     warnings: list[str]
     summary: LogSummary | None
+    upload: NotRequired[int]
 
 
 class Upload(TypedDict):
     upload: int
     rows: int
+    already_held: int
     datasets: dict[str, int]
     format: str
     warnings: list[str]

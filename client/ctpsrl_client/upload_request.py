@@ -34,6 +34,7 @@ def upload_query(log: StagedLog, file: str | None, dry_run: bool) -> dict[str, A
         sheet=options.sheet,
         header_line=options.header_line,
         charset=options.charset,
+        if_exists=options.if_exists,
         file=file or shown_name(log),
         dry_run=dry_run or None,
     )

@@ -117,11 +117,12 @@ def test_nan_is_no_label(library, problem):
 def test_a_cell_that_is_run_again_never_counts_twice_in_silence(connect, done, problem, name):
     problem, frame = connect().problem(name), pd.concat([FRAME] * 50)
     first = done(problem.upload(frame, dataset="d"))
-    assert done(problem.upload(frame.copy(), dataset="d")) == first | {"duplicate": True}
-    for same_lines in (frame.sample(frac=1, random_state=0), frame.to_dict("records")):
-        again = done(problem.upload(same_lines, dataset="d"))
-        assert f"same counts as upload {first['upload']}" in again["warnings"][0]
-    assert done(problem.upload(frame[1:], dataset="d"))["warnings"][0].count("counts as") == 0
+    again = done(problem.upload(frame.copy(), dataset="d"))
+    assert again == first | {"duplicate": True, "already_held": len(frame)}
+    with pytest.raises(RefusedError, match='`if_exists="merge"`'):
+        done(problem.upload(frame.sample(frac=1, random_state=0), dataset="d"))
+    as_events = done(problem.upload(frame.to_dict("records"), dataset="d"))
+    assert f"repeats rows of upload {first['upload']}" in as_events["warnings"][0]
 
 
 def test_the_bytes_do_not_depend_on_how_a_table_is_chunked(tmp_path, monkeypatch):

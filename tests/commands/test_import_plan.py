@@ -9,6 +9,7 @@ import pytest
 
 from ctpsrl.ingest.importer import plan
 from ctpsrl.ingest.uploads import incoming
+from tests.behaviour.test_repeated_rows import table
 from tests.commands.test_import import HEADER, LOG, assert_absent, interval, sizes
 
 OTHER = HEADER + "old,coupon,0\n"
@@ -47,7 +48,7 @@ def test_an_export_that_has_grown_takes_the_place_of_its_earlier_uploads(importe
     imported({"calls/part-00000.csv": LOG}, "--unconfounded")
     imported(PARTS, "--unconfounded")
     said = imported(PARTS | {"calls/part-00002.csv": HEADER + "old,none,0\n"}).text
-    assert "which it replaces" in said
+    assert "It replaces upload" in said
     assert "Warning" not in said
     assert (sizes(problem), len(problem.uploads())) == ({"calls": 6}, 1)
 
@@ -60,25 +61,22 @@ def test_a_rolling_export_counts_each_part_once(imported, problem, options):
 
     imported(days(0, 1, 2), *options)
     said = imported(days(1, 2, 3), *options).text
-    assert "Left out, as stored already: 2 more files" in said
+    assert "Already stored, and counted once: 12 decisions" in said
     assert "Warning" not in said
     imported(days(2, 3, 4), *options)
-    assert "stored already, within upload" in imported(days(1, 2, 3), *options).text
+    assert "already stored" in imported(days(1, 2, 3), *options).text
     assert sizes(problem) == {"calls": 2 * (2**5 - 1)}
     assert problem.get()["observations"] == ["a/b"]
 
 
-def test_a_rolling_export_of_episodes_is_refused(imported, problem):
+def test_a_rolling_export_that_cuts_episodes_without_steps_is_refused(imported, problem):
     parts = {
         f"calls/part-0000{n}.csv": f"episode,action,reward\n{n},a,0\n{n + 1},a,1\n"
         for n in range(3)
     }
     names = list(parts)
     imported({name: parts[name] for name in names[:2]})
-    assert (
-        "all the files together"
-        in imported({name: parts[name] for name in names[1:]}, fails=True).text
-    )
+    assert "may repeat rows" in imported({name: parts[name] for name in names[1:]}, fails=True).text
     imported(parts)
     assert sizes(problem) == {"calls": 6}
 
@@ -92,8 +90,8 @@ def test_following_a_warning_reads_the_log_anew_and_counts_it_once(imported, pro
 
 
 def test_lines_that_would_count_twice_are_told_of_beforehand(imported):
-    imported(PARTS)
-    assert "They would count twice" in imported({"copy.csv": LOG}, "--dry-run").text
+    imported({"a.csv": LOG})
+    assert "its rows count twice" in imported({"copy.csv": LOG}, "--dry-run").text
 
 
 def test_a_log_whose_dataset_was_deleted_is_stored_again(imported, problem):
@@ -135,13 +133,6 @@ def test_namesakes_in_one_command_are_announced(imported):
     assert "'staff/log.csv', 'ab/log.csv' go into one dataset, 'log'" in said
 
 
-def test_a_file_that_the_release_named_otherwise_is_still_a_repeat(imported, problem):
-    imported({"клиенты-2024.csv": LOG}, "--dataset", "2024")
-    assert "already stored" in imported({"клиенты-2024.csv": LOG}).text
-    imported({"правило-2024.csv": OTHER})
-    assert sizes(problem) == {"2024": 4, "pravilo-2024": 1}
-
-
 def test_lower_may_be_better_and_that_cannot_change(imported, problem):
     assert "A lower reward is better" in imported({"a.csv": LOG}, "--minimize").text
     assert problem.get()["goal"] == "min"
@@ -167,8 +158,8 @@ def test_a_file_with_no_header_loses_no_line(imported, problem):
     assert sizes(problem) == {"a": 2}
 
 
-@pytest.mark.parametrize(("file", "readings"), [("a.csv", 0), ("b.csv", 1)])
-def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, readings):
+@pytest.mark.parametrize("file", ["a.csv", "b.csv"])
+def test_a_log_is_read_once(ctpsrl, monkeypatch, file):
     Path("a.csv").write_text(LOG)
     Path("b.csv").write_text(OTHER)
     ctpsrl("import", "a.csv", "--problem", "p")
@@ -176,7 +167,7 @@ def test_a_log_is_read_once_and_a_repeat_not_at_all(ctpsrl, monkeypatch, file, r
     for module in (plan, incoming):
         monkeypatch.setattr(module, "read_log", lambda *a: calls.append(a) or read_log(*a))
     assert "stored" in ctpsrl("import", file, "--problem", "p").text
-    assert len(calls) == readings
+    assert len(calls) == 1
 
 
 def test_features_are_proposed_and_then_appended(imported, problem):
@@ -186,7 +177,7 @@ def test_features_are_proposed_and_then_appended(imported, problem):
     assert problem.get()["features"] == {"age": "number"}
     said = imported(files, "--features", "AGE,zip:category").text
     assert "New features: 'zip' (category)" in said
-    assert "which lacks some of its features" in said
+    assert "It replaces upload" in said
     assert "already stored" in imported(files).text
     assert [each["features"] for each in problem.uploads()] == [["age", "zip"]]
     assert sizes(problem) == {"a": 2}
@@ -199,11 +190,10 @@ def test_rewards_that_a_later_import_leaves_out_are_not_dropped_in_silence(impor
     Path("early.csv").write_text("episode,reward\n1,1\n")
     Path("late.csv").write_text("episode,reward\n2,1\n")
     files, zero = {"a.csv": "episode,action\n1,x\n2,x\n3,y\n"}, ("--missing-reward", 0)
-    assert "not kept" not in imported(files, "--rewards", "early.csv").text
-    assert "not kept" not in imported(files, "--rewards", "early.csv", *zero).text
-    said = imported(files, "--rewards", "late.csv", *zero).text
-    assert "are not kept" in said
-    assert "give --rewards for the earlier files" in said
+    imported(files, "--rewards", "early.csv")
+    imported(files, "--rewards", "late.csv")
+    assert problem.bounds(confidence=0)["items"][0]["reward"]["lower"] == pytest.approx(2 / 3)
+    imported(files, "--rewards", "early.csv", *zero, fails=True)
     assert sizes(problem) == {"a": 3}
 
 
@@ -222,10 +212,22 @@ def test_files_that_each_hold_one_action_earn_a_warning(imported):
     assert "split by action" not in imported(files | {"none.csv": LOG}, "--dry-run").text
 
 
-def test_a_file_that_has_grown_earns_a_warning_in_a_named_dataset_too(imported):
-    named = "--dataset", "d"
-    imported({"a.csv": LOG}, *named)
+def test_a_file_that_has_grown_counts_once(imported, problem):
+    log = table(300, ids=None)
+    imported({"a.csv": log[:200].to_csv(index=False)}, "--unconfounded")
+    grown = {"a.csv": log.to_csv(index=False)}
+    for options in (["--dry-run"], []):
+        said = imported(grown, *options).text
+        assert "Already stored, and counted once: 200 decisions" in said
+        assert "Warning" not in said
+    assert sizes(problem) == {"a": 300}
+
+
+def test_a_log_that_may_have_grown_is_refused_until_it_has_an_option(imported, problem):
+    imported({"a.csv": LOG})
     grown = {"a.csv": LOG + "old,none,0\n"}
-    assert "twice" not in imported({"b.csv": OTHER}, *named, "--dry-run").text
-    assert "twice" not in imported(grown, "--dataset", "other", "--dry-run").text
-    assert "later export of the same lines" in imported(grown, *named).text
+    assert "give --if-exists replace" in imported(grown, fails=True).text
+    options = "--if-exists", "replace", "--dataset", "a"
+    assert "replace each other" in imported(grown | {"b.csv": OTHER}, *options, fails=True).text
+    imported(grown, *options)
+    assert sizes(problem) == {"a": 5}

@@ -109,7 +109,6 @@ def test_the_page_tells_the_truth_after_a_withdrawal_and_a_deletion(page, api, n
     choose(page, "Choose files", as_files({"клиенты.csv": log, "правило.csv": log}))
     check_and_import(page)
     assert sizes(api, name) == {"klienty": 1, "pravilo": 1}
-    expect(page.get_by_role("row", name="правило.csv")).to_contain_text("count twice")
     api.delete(
         f"{problem.path}/uploads/{problem.everything('/uploads')[0]['upload']}"
     ).raise_for_status()

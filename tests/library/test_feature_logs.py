@@ -79,10 +79,9 @@ def check_a_log_gains_appended_features(problem, file):
     problem.put(features={"age": "number"})
     retry = problem.upload(file, dataset="d", idempotency_key="k")
     assert retry["duplicate"]
-    assert "before 'age' became a feature" in retry["warnings"][0]
 
     again = problem.upload(file, dataset="d")
-    assert f"replaces upload {first}," in again["warnings"][-1]
+    assert again["replaced"] == [first]
     assert not any("twice" in warning for warning in again["warnings"])
     for key in (None, "k"):
         assert problem.upload(file, dataset="d", idempotency_key=key)["upload"] == again["upload"]
@@ -134,7 +133,7 @@ def check_a_partition_that_is_a_feature_tells_logs_apart(problem, tmp_path):
 
     first = upload("monday", "pro")["upload"]
     problem.put(features={"plan": "category"})
-    assert f"replaces upload {first}," in upload("monday", "pro")["warnings"][-1]
+    assert upload("monday", "pro")["replaced"] == [first]
     assert not upload("tuesday", "basic")["duplicate"]
     assert upload("wednesday", "pro")["duplicate"]
     groups = [each["observation"] for each in problem.report(by="plan")["items"]]

@@ -93,7 +93,9 @@ def test_uploads_get_the_same_answers(remote, name, tmp_path):
     def unnumbered(answer):
         """The service numbers the uploads of all its problems together."""
         return re.sub(
-            r'(upload |"upload": |uploads/|withdraw\()\d+', "", json.dumps(timeless(answer))
+            r'(upload |"upload": |uploads/|withdraw\(|"replaced": \[)\d+',
+            "",
+            json.dumps(timeless(answer)),
         )
 
     for number in range(2):
@@ -102,7 +104,7 @@ def test_uploads_get_the_same_answers(remote, name, tmp_path):
     remote.put(**declaration())
     ours = list(map(unnumbered, uploading(ctpsrl.Problem(name, **declaration()), tmp_path)))
     assert ours == list(map(unnumbered, uploading(remote, tmp_path)))
-    assert ["count twice" in answer for answer in ours[-2:]] == [True, False]
+    assert ["count twice" in answer for answer in ours[3:5]] == [False, True]
 
 
 MISTAKES = [

@@ -46,9 +46,9 @@ def test_a_proposal_refuses_likely_typos():
 
 def test_a_receipts_warnings_are_seen_by_a_caller_who_ignores_it():
     problem = ctpsrl.Problem(**declaration())
-    problem.upload(log(1), dataset="d")
+    problem.upload(pd.DataFrame(log(1)), dataset="d")
     with pytest.warns(UserWarning, match="count twice"):
-        problem.upload(log(1), dataset="d")
+        problem.upload(pd.DataFrame(log(1)), dataset="e")
 
 
 def test_agents_decide_while_a_log_is_read(monkeypatch):

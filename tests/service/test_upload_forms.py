@@ -75,7 +75,7 @@ def test_one_log_counts_once_however_it_is_packed(problem):
         send(problem, tarred(PARTS), "application/gzip"),
         send_form(problem, renamed),
     ):
-        assert ok(again, 200) == first | {"duplicate": True}
+        assert ok(again, 200) == first | {"duplicate": True, "already_held": 3}
     [upload] = problem.everything("/uploads")
     assert (upload["file"], upload["format"], len(upload["parts"])) == ("export", "text/csv", 2)
 
@@ -111,7 +111,8 @@ def test_rewards_come_in_parts_of_their_own(problem):
     assert receipt["summary"]["datasets"][0]["mean_reward"] == 0.5
     ok(send_form(problem, log, rewards, missing_reward=0), 200)
     later = form({"sold.csv": b"episode,reward\n1,1\n2,1\n"}, "rewards")
-    assert "count twice" in ok(send_form(problem, log, later, missing_reward=0), 201)["warnings"][0]
+    receipt = ok(send_form(problem, log, later, missing_reward=0), 201)
+    assert (receipt["already_held"], receipt["updated"]) == (2, 1)
 
 
 def test_a_dry_run_answers_as_the_upload_would_and_stores_nothing(problem):
@@ -123,30 +124,28 @@ def test_a_dry_run_answers_as_the_upload_would_and_stores_nothing(problem):
         {"action": "none", "decisions": 2, "mean_reward": 0.5},
         {"action": "coupon", "decisions": 1, "mean_reward": 1},
     ]
-    assert ok(send_form(problem, PARTS, dry_run=True), 200) == stored | {"duplicate": True}
+    assert ok(send_form(problem, PARTS, dry_run=True), 200) == stored | {
+        "duplicate": True,
+        "already_held": 3,
+    }
 
 
-def test_a_warning_of_counting_twice_ends_with_its_cause(declare):
+def test_a_folder_that_has_grown_replaces_its_earlier_upload(declare):
     problem, third = declare(), HEADER + b"new,gift,0\n"
     first = ok(send_form(problem, PARTS))["upload"]
     unrelated = ok(
         send_form(problem, {"part-0.csv": third + b"new,gift,1\n", "part-1.csv": HEADER})
     )
     assert unrelated["warnings"] == []
-    [grown] = ok(send_form(problem, PARTS | {"export/part-3.csv": third}))["warnings"]
-    assert f"3 files, 2 were stored before, as in upload {first}" in grown
-    assert [each["warnings"] for each in problem.everything("/uploads")] == [[], [], [grown]]
-    assert problem.delete(f"/uploads/{first}").is_success
-    assert [each["warnings"] for each in problem.everything("/uploads")] == [[], []]
+    grown = ok(send_form(problem, PARTS | {"export/part-3.csv": third}))
+    assert (grown["already_held"], grown["replaced"], grown["warnings"]) == (3, [first], [])
+    assert [each["rows"] for each in problem.everything("/uploads")] == [2, 4]
 
 
-def test_equal_events_get_no_warning_but_an_equal_batch_does(problem):
-    for rows, is_warned in (
-        (lines("new", "none", 1, 0), False),
-        (lines("new", "none", 2, 1), True),
-    ):
-        ok(problem.upload("d", rows), 201)
-        assert bool(ok(problem.upload("d", rows), 201)["warnings"]) == is_warned
+def test_a_few_equal_events_are_new_each_time(problem):
+    for rows in 2 * [lines("new", "none", 1, 0), lines("new", "none", 2, 1)]:
+        receipt = ok(problem.upload("d", rows), 201)
+        assert (receipt["already_held"], receipt["warnings"]) == (0, [])
 
 
 BAD_PART = PARTS | {"export/part-3.csv": SECOND + b"new,voucher,1\n"}

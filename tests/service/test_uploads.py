@@ -56,7 +56,7 @@ def test_the_same_file_counts_once_and_the_same_event_twice(declare):
     problem = declare()
     first = ok(problem.upload_file("file", CSV), 201)
     again = ok(problem.upload_file("file", gzip.compress(CSV), **{"Content-Encoding": "gzip"}), 200)
-    assert again == first | {"duplicate": True}
+    assert again == first | {"duplicate": True, "already_held": 4}
     ok(problem.upload_file("other", CSV), 201)
     for _ in range(2):
         ok(problem.upload("events", lines("new", "none", 1, 0)), 201)
@@ -101,10 +101,10 @@ def test_deleting_a_dataset_frees_only_the_uploads_that_it_had_alone(declare):
     assert problem.delete("/datasets/x").status_code == 204
 
     assert [item["datasets"] for item in problem.everything("/uploads")] == [{"y": 2}]
-    assert "were deleted" in ok(problem.upload_file(None, TWO_POLICIES), 200)["warnings"][-1]
     ok(problem.upload_file("x", CSV), 201)
-    assert rows(problem) == {"x": 4, "y": 2}
-    assert len(problem.get("/logs").text.splitlines()) == 1 + 6
+    assert ok(problem.upload_file(None, TWO_POLICIES), 201)["already_held"] == 2
+    assert rows(problem) == {"x": 5, "y": 2}
+    assert len(problem.get("/logs").text.splitlines()) == 1 + 7
 
 
 def test_the_hundred_and_first_dataset_is_refused(declare):

@@ -1,6 +1,6 @@
 """The decision log: each decision with its outcome, in the user's labels, and its export."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
@@ -123,10 +123,23 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
     )
 
 
-def export_decision_log(entries: Iterable[AuditEntry], format: Format, scratch: Path) -> Path:
-    """Write the entries to one file in `scratch`, and return its path."""
+def agent_mark(name: str, created_at: float) -> str:
+    """Return text that identifies an agent, as opposed to a later one of the same name."""
+    return f"{name}@{created_at:.3f}"
+
+
+def export_decision_log(
+    entries: Iterable[AuditEntry], learned_by: Mapping[Arm, str], format: Format, scratch: Path
+) -> Path:
+    """Write the entries to one file in `scratch`, and return its path.
+
+    `learned_by` has the agent's mark for each arm that it learns from. The file includes it, so
+    that the agent does not learn the same outcomes again if the file is uploaded as a log.
+    """
     path = scratch / "decisions.ndjson"
+    rows = (vars(entry) | {"learned_by": learned_by.get(entry.arm)} for entry in entries)
     with path.open("wb") as file:
         option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
-        file.writelines(orjson.dumps(entry, option=option) for entry in entries)
-    return path if format == Format.NDJSON else convert_ndjson(path, _FILE_COLUMNS, format, scratch)
+        file.writelines(orjson.dumps(row, option=option) for row in rows)
+    columns = _FILE_COLUMNS | {"learned_by": "VARCHAR"}
+    return path if format == Format.NDJSON else convert_ndjson(path, columns, format, scratch)

@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field
 
 from ctpsrl.domain.fields import LARGEST_ID, Body, Gamma, HeaderLine, Name, OptionText, Text
+from ctpsrl_client.fields import IfExists
 
 Step = Annotated[int, Field(ge=0, description="The step of the episode, counted from 0.")]
 Observations = Annotated[
@@ -111,6 +112,12 @@ class UploadQuery(Query):
     )
     charset: OptionText | None = Field(
         None, description="The text encoding. Default: the one in `Content-Type`, or detected."
+    )
+    if_exists: IfExists | None = Field(
+        None,
+        description="`append` if all rows are new, `merge` if rows that equal stored ones are the "
+        "same rows, or `replace` to replace all the dataset's rows. Default: recognise the rows "
+        "that are already stored, and refuse the log if that cannot be told.",
     )
     file: OptionText | None = Field(None, description="The name to list the upload under.")
     dry_run: bool = Field(False, description="Check and summarise the log, but store nothing.")

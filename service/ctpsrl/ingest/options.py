@@ -10,7 +10,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.validation_errors import shown
 from ctpsrl_client.fields import Field as Field
-from ctpsrl_client.fields import split_names
+from ctpsrl_client.fields import IfExists, split_names
 
 
 class Format(StrEnum):
@@ -46,6 +46,8 @@ class ReadOptions:
     missing_reward: float | None = None
     # A second log, which holds the rewards by episode.
     rewards: tuple[Path, ...] = ()
+    # How the rows relate to those that are stored. If this is None, the rows themselves decide.
+    if_exists: IfExists | None = None
 
     def maps(self, field: Field) -> bool:
         return bool(self.mapping.get(field))

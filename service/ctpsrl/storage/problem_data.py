@@ -7,7 +7,7 @@ from ctpsrl.domain.errors import NotFound
 from ctpsrl.domain.problem import ProblemSpec, Shape
 from ctpsrl.inference.counts import Counts
 from ctpsrl.ingest.uploads.records import UploadRecord
-from ctpsrl.storage.records import BoundsRecord, ChunkAddress, DatasetRow, ProblemRow
+from ctpsrl.storage.records import BoundsRecord, ChunkAddress, DatasetRow, PartRow, ProblemRow
 from ctpsrl_client.messages import Message, Operation
 
 
@@ -68,11 +68,14 @@ class Datasets(Protocol):
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         """Store what is known about the dataset's hidden bias."""
 
-    def attach(self, dataset: DatasetRow, part_id: int, rows: int) -> None:
-        """Add a staged part to the dataset."""
+    def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
+        """Add a staged part to the dataset, and record which agents have learned from its rows."""
 
-    def detach_upload(self, upload_id: int) -> None:
-        """Remove an upload's parts from their datasets."""
+    def detach(self, dataset_id: int, part: PartRow) -> None:
+        """Remove a part from the dataset."""
+
+    def resize(self, dataset_id: int, change: int) -> None:
+        """Adjust the number of rows after a part was recounted, and invalidate what they gave."""
 
     def mark_rewritten(self, problem_id: int, name: str) -> None:
         """Invalidate everything that was computed from the dataset's rows."""
@@ -93,11 +96,11 @@ class Uploads(Protocol):
     def with_key(self, problem_id: int, key: str) -> UploadRecord | None:
         """Return the upload with this idempotency key."""
 
-    def with_digests(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
-        """Return the uploads whose digest is one of these."""
+    def with_files(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
+        """Return the uploads that have a file with one of these digests."""
 
-    def latest(self, problem_id: int, limit: int, before: int | None = None) -> list[UploadRecord]:
-        """Return the newest uploads with an id below `before`, newest first."""
+    def latest(self, problem_id: int, limit: int) -> list[UploadRecord]:
+        """Return the newest uploads, newest first."""
 
     def listed(
         self, problem_id: int, after: int, limit: int, dataset_id: int | None
@@ -105,7 +108,22 @@ class Uploads(Protocol):
         """Return the uploads with an id above `after`, optionally only those of one dataset."""
 
     def rows_by_dataset(self, upload_ids: Sequence[int]) -> dict[int, dict[str, int]]:
-        """Return how many rows each upload still has in each dataset."""
+        """Return how many rows count under each upload, in each dataset that it is in."""
+
+    def parts(self, dataset_id: int, after: int = 0, limit: int | None = None) -> list[PartRow]:
+        """Return the parts that were added to a dataset after some revision, newest first."""
+
+    def row_states(self, dataset_ids: Sequence[int]) -> dict[int, bytes]:
+        """Return the states of the rows, by part, for those parts that have been recounted."""
+
+    def recount(self, part_id: int, rows: int, counts: Counts, states: bytes) -> None:
+        """Store which of a part's rows count, with their number and their counts."""
+
+    def origins(self, part_id: int) -> bytes | None:
+        """Return where a part's rows were first stored, or None if all of them were new."""
+
+    def set_origins(self, part_id: int, origins: bytes) -> None:
+        """Store where a part's rows were first stored."""
 
     def stage(self, problem_id: int, record: UploadRecord) -> int:
         """Begin an upload, and return its id."""
@@ -119,7 +137,7 @@ class Uploads(Protocol):
     def stage_chunk(self, part_id: int, position: int, parquet: bytes) -> None:
         """Add a chunk of rows to a staged part."""
 
-    def publish(self, upload_id: int, idempotency_key: str | None) -> None:
+    def publish(self, upload_id: int, idempotency_key: str | None, already_held: int) -> None:
         """Make a staged upload visible."""
 
     def withdraw(self, upload_id: int, state: Literal["staged", "stored"]) -> None:

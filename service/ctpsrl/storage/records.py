@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from ctpsrl.agent.decision_log import agent_mark
 from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Counters
@@ -32,6 +33,7 @@ class DatasetRow:
     removed or rewrote any.
 
     `restored` holds the counts that came from a saved agent, whose rows are not available.
+    `learned_by` lists the marks of the agents whose own decisions these are, separated by spaces.
     """
 
     id: int
@@ -44,6 +46,7 @@ class DatasetRow:
     shrunk_revision: int
     created_at: float
     gamma: float | None
+    learned_by: str | None = None
     restored: Counts | None = field(default=None, compare=False)
 
     @property
@@ -58,8 +61,19 @@ class DatasetRow:
         return is_same and has_grown and self.rows <= earlier.rows * (1 + share)
 
 
+class PartRow(NamedTuple):
+    """What one upload gave to one dataset, at which `revision` of it, and how many `rows` count."""
+
+    id: int
+    upload_id: int
+    revision: int
+    rows: int
+    format: str
+    file: str | None
+
+
 class ChunkAddress(NamedTuple):
-    """Where a chunk of rows is stored. A part is what one upload added to one dataset."""
+    """Where a chunk of rows is stored."""
 
     upload_id: int
     dataset: str
@@ -110,6 +124,10 @@ class AgentRow(Counters):
     finished: int = 0
     returned: float = 0.0
     returned_squares: float = 0.0
+
+    @property
+    def mark(self) -> str:
+        return agent_mark(self.name, self.created_at)
 
 
 @dataclass(slots=True)

@@ -33,13 +33,14 @@ class Configuration:
 
     state: ProblemState
     settings: AgentSettings
+    datasets: list[str] | None
     basis: tuple[object, ...]
 
     @classmethod
-    def of(cls, state: ProblemState, settings: AgentSettings) -> "Configuration":
-        problem = state.problem
+    def of(cls, state: ProblemState, agent: AgentRow) -> "Configuration":
+        problem, settings, datasets = state.problem, agent.settings, state.datasets_for(agent)
         basis: tuple[object, ...] = (
-            state.fingerprint(settings.datasets, settings.confidence),
+            state.fingerprint(datasets, settings.confidence),
             learner_options(settings),
             problem.features,
             settings.uses_baseline,
@@ -47,7 +48,7 @@ class Configuration:
             # Until the segments are frozen, any dataset may change them.
             problem.goes_by_segments and (state.frozen or state.revision),
         )
-        return cls(state, settings, basis)
+        return cls(state, settings, datasets, basis)
 
 
 @dataclass
@@ -115,9 +116,7 @@ class CachedAgent:
         else:
             identity = row.problem_id, row.problem_name, row.problem_revision
             lagging = self._lagging_state(tx, row) if may_lag else None
-            configuration = Configuration.of(
-                lagging or self._catalog.state(tx, *identity), row.settings
-            )
+            configuration = Configuration.of(lagging or self._catalog.state(tx, *identity), row)
             loaded = loaded if known and known.basis == configuration.basis else None
 
         problem, since = configuration.state.problem, loaded.revision if loaded else 0
@@ -185,7 +184,7 @@ class CachedAgent:
         configuration, settings = update.configuration, update.configuration.settings
         state = self._catalog.by_segment(configuration.state)
         bounds = self._catalog.evidence(
-            state, settings.datasets, settings.confidence, served=to_serve
+            state, configuration.datasets, settings.confidence, served=to_serve
         )
         releases = (change.releases or {} for change in update.changes)
         released = [pair for each in releases for pair in each.get(bounds.version, ())]
@@ -203,7 +202,11 @@ class CachedAgent:
         maker, settings, earlier = loaded.maker, loaded.configuration.settings, row.bounds_version
         if again or not loaded.bounds_are_marked:
             marked = self._catalog.evidence(
-                loaded.state, settings.datasets, settings.confidence, served=True, store_again=again
+                loaded.state,
+                loaded.configuration.datasets,
+                settings.confidence,
+                served=True,
+                store_again=again,
             )
             maker.bounds_version, loaded.bounds_are_marked = marked.version, True
         version, released = maker.bounds_version, maker.learner.released

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ctpsrl.agent.decision_log import AuditEntry, entry_of, export_decision_log
-from ctpsrl.agent.records import Decision
+from ctpsrl.agent.records import Arm, Decision
 from ctpsrl.app.context import Context
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.queries import DecisionLogQuery
@@ -52,14 +52,15 @@ def export_decisions(
 ) -> Path:
     """Write the decisions made up to now to one file in `scratch`."""
     with context.storage.read() as tx:
-        made = tx.agents.require(problem, name).decisions
+        row = tx.agents.require(problem, name)
+    arms: list[Arm] = ["agent", "baseline"] if row.settings.uses_baseline else ["agent"]
 
     def entries() -> Iterator[AuditEntry]:
         cursor: str | None = "0"
         while cursor is not None:
             request = PageRequest(_EXPORTED_PER_TRANSACTION, int(cursor))
-            page = list_decisions(context, problem, name, query, request, made)
+            page = list_decisions(context, problem, name, query, request, row.decisions)
             yield from page.items
             cursor = page.next
 
-    return export_decision_log(entries(), format, scratch)
+    return export_decision_log(entries(), dict.fromkeys(arms, row.mark), format, scratch)

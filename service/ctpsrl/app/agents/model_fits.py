@@ -26,7 +26,7 @@ from ctpsrl.storage.records import AgentRow
 
 def logs_fingerprint(state: ProblemState, row: AgentRow) -> str:
     """Return a text that changes whenever the logs that the agent learns from do."""
-    chosen = state.chosen(row.settings.datasets)
+    chosen = state.chosen(state.datasets_for(row))
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
     return repr([dataset.state for dataset, _ in chosen if dataset.rows] + widened)
 
@@ -74,7 +74,7 @@ def _updated_model(
     if work == "tune":
         fitted = fitted.tuned()
     if fitted.fitted_as.confidence != settings.confidence:
-        partition = partition_of(context, state, settings.datasets, ())
+        partition = partition_of(context, state, state.datasets_for(row), ())
         fitted = fitted.with_safe_policy(partition, settings.confidence)
     return row, earlier, fitted.progress, fitted.parts(only_sums=work is None)
 
@@ -83,7 +83,7 @@ def _fit(
     context: Context, state: ProblemState, row: AgentRow, weights: OutcomeWeights
 ) -> FittedModel:
     problem, storage, logs = state.problem, context.storage, []
-    for dataset, _ in state.chosen(row.settings.datasets):
+    for dataset, _ in state.chosen(state.datasets_for(row)):
         if dataset.restored is not None:
             warnings.warn(
                 f"The agent is fitted again without the rows of {dataset.name!r}, because a saved "

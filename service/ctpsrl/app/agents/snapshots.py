@@ -45,7 +45,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         row.created_at,
         loaded.problem,
         maker.evidence.datasets,
-        row.settings,
+        replace(row.settings, datasets=row.settings.datasets and update.configuration.datasets),
         maker.bounds_version,
         replace(row, pending=sum(decision.learned_at is None for decision in decisions)),
         experience.totals,

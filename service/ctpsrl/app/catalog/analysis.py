@@ -158,7 +158,7 @@ def _comparison_data(
     stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
     with context.storage.read() as tx:
         uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
-    mappings = [upload.meaning.get("mapping", {}) for upload in uploads]
+    mappings = [upload.options.get("mapping", {}) for upload in uploads]
     # A column's name is used only if these uploads all read the field from that one column.
     columns = {
         field: names[0]

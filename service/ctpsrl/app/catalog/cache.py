@@ -26,7 +26,7 @@ from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.jit import Floats
 from ctpsrl.storage.base import Storage, Transaction
-from ctpsrl.storage.records import BoundsRecord, DatasetRow
+from ctpsrl.storage.records import AgentRow, BoundsRecord, DatasetRow
 
 # Raise this when the same counts should give different bounds, so that they are computed again.
 _BOUNDS_METHOD = 2
@@ -72,6 +72,14 @@ class ProblemState:
         """Return the datasets with these names, or all of them."""
         require_datasets(self.datasets, names or ())
         return [pair for name, pair in self.datasets.items() if names is None or name in names]
+
+    def datasets_for(self, agent: AgentRow) -> list[str] | None:
+        """Return the datasets that an agent learns from, which leave out its own decisions."""
+        names, rows = agent.settings.datasets, (row for row, _ in self.datasets.values())
+        own = {row.name for row in rows if row.learned_by and agent.mark in row.learned_by.split()}
+        if not own:
+            return names
+        return [name for name in (self.datasets if names is None else names) if name not in own]
 
     def fingerprint(self, names: Collection[str] | None, confidence: float) -> str:
         """Return a hash of everything that these datasets' bounds depend on."""

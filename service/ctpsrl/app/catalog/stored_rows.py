@@ -1,44 +1,76 @@
-"""Access to a dataset's stored rows, for work that reads them more than once."""
+"""Access to a dataset's stored rows, for work that reads them more than once.
 
-from collections.abc import Iterable, Iterator
+Every upload keeps all its rows. If several uploads have the same row, only one copy counts, and
+the others are hidden from everything but erasure.
+"""
+
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
+import numpy as np
+from numpy.typing import NDArray
+
 from ctpsrl.domain.errors import Unavailable
+from ctpsrl.ingest.stored import chunks
 from ctpsrl.storage.base import Storage
 from ctpsrl.storage.records import ChunkAddress, DatasetRow
+
+States = NDArray[np.uint8]
+# A row counts, has given way to a later copy, or has never counted because an earlier copy does.
+COUNTED, SUPERSEDED, REDUNDANT = range(3)
+
+
+def unpack_states(data: bytes) -> States:
+    return np.frombuffer(zlib.decompress(data), np.uint8).copy()
+
+
+@dataclass(frozen=True)
+class PartChunks:
+    """The chunks of what one upload gave to one dataset, fetched one at a time on every pass.
+
+    If the packed `states` of its rows are given, only the rows that count are included.
+    """
+
+    storage: Storage
+    addresses: Sequence[ChunkAddress]
+    states: bytes | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self.states is None:
+            return self._fetch()
+        return chunks.filtered(self._fetch(), unpack_states(self.states) == COUNTED)
+
+    def _fetch(self) -> Iterator[bytes]:
+        for address in self.addresses:
+            with self.storage.read() as tx:
+                data = tx.uploads.chunk(address)
+            if data is None:
+                raise logs_changed()
+            yield data
+
+
+def by_part(addresses: Iterable[ChunkAddress]) -> dict[int, list[ChunkAddress]]:
+    return {part: list(own) for part, own in groupby(addresses, lambda each: each.part_id)}
 
 
 def chunks_by_upload(
     storage: Storage, dataset: DatasetRow, after: DatasetRow | None = None
 ) -> list[Iterable[bytes]]:
-    """Return the chunks of each upload that the dataset had at its revision.
+    """Return the rows that counted at the dataset's revision, as the chunks of each upload.
 
-    With `after`, the uploads up to that earlier revision are left out. Every pass over the result
-    fetches the chunks one at a time, and holds no transaction in between.
+    With `after`, the uploads up to that earlier revision are left out.
     """
     revisions = range(after.revision + 1 if after else 0, dataset.revision + 1)
     with storage.read() as tx:
         now = tx.datasets.of_problem(dataset.problem_id).get(dataset.name)
         if not now or now.id != dataset.id or now.shrunk_revision > dataset.revision:
-            raise _withdrawn()
-        addresses = tx.uploads.chunk_addresses([dataset.id], revisions)
-    return [_Chunks(storage, list(own)) for _, own in groupby(addresses, lambda each: each.part_id)]
+            raise logs_changed()
+        parts = by_part(tx.uploads.chunk_addresses([dataset.id], revisions))
+        states = tx.uploads.row_states([dataset.id])
+    return [PartChunks(storage, own, states.get(part)) for part, own in parts.items()]
 
 
-def _withdrawn() -> Unavailable:
-    return Unavailable("logs_changed", "A log was withdrawn while its rows were read. Try again.")
-
-
-@dataclass(frozen=True)
-class _Chunks:
-    storage: Storage
-    addresses: list[ChunkAddress]
-
-    def __iter__(self) -> Iterator[bytes]:
-        for address in self.addresses:
-            with self.storage.read() as tx:
-                data = tx.uploads.chunk(address)
-            if data is None:
-                raise _withdrawn()
-            yield data
+def logs_changed() -> Unavailable:
+    return Unavailable("logs_changed", "The logs changed while they were being read. Try again.")

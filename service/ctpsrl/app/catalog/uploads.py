@@ -1,32 +1,47 @@
 """Uploading, listing, withdrawing and exporting logs.
 
 An upload is staged in short transactions, so that it never holds up decisions. A last transaction
-makes it count.
+makes it count. `upload_plan` decides which of its rows are already stored.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ctpsrl.app.catalog.datasets import ensure_datasets, require_dataset
 from ctpsrl.app.catalog.problems import problem_definition
+from ctpsrl.app.catalog.repeats import DatasetEdit, DatasetUpdate
+from ctpsrl.app.catalog.stored_rows import PartChunks, by_part, logs_changed
+from ctpsrl.app.catalog.upload_plan import UploadPlan, plan_upload
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Unavailable
-from ctpsrl.domain.pagination import Page, PageRequest
+from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
+from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.queries import UploadQuery
 from ctpsrl.inference.reward_range import rescaled
-from ctpsrl.ingest import Format, ParsedLog, ReadOptions, StoredChunk, export_lines, parse_mapping
+from ctpsrl.ingest import (
+    Format,
+    LogPart,
+    ParsedLog,
+    ReadOptions,
+    StoredChunk,
+    export_lines,
+    parse_mapping,
+)
 from ctpsrl.ingest.formats.unpack import Log
-from ctpsrl.ingest.parser.read_log import LogPart
 from ctpsrl.ingest.uploads.incoming import IncomingUpload
-from ctpsrl.ingest.uploads.overlaps import views_of
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord, UploadView
-from ctpsrl.storage.base import Storage, T, Transaction
+from ctpsrl.storage.base import Storage, Transaction
+from ctpsrl.storage.problem_data import Uploads
 from ctpsrl.storage.records import ProblemRow
 from ctpsrl_client.messages import Message, Operation
+
+# Of uploads that race for one dataset, one succeeds in each round and the others compare again.
+_ATTEMPTS = 50
+_UPLOADS_RECALLED = 200
 
 
 def read_options(query: UploadQuery, format: Format | None, charset: str | None) -> ReadOptions:
@@ -41,6 +56,7 @@ def read_options(query: UploadQuery, format: Format | None, charset: str | None)
         sheet=query.sheet,
         header_line=query.header_line,
         missing_reward=query.missing_reward,
+        if_exists=query.if_exists,
     )
 
 
@@ -53,133 +69,105 @@ def ingest(
     scratch: Path,
     *,
     file: str | None = None,
+    dry_run: bool = False,
     parsed: ParsedLog | None = None,
-) -> Receipt:
-    """Store a log, whole or not at all.
+) -> Receipt | DryRun:
+    """Store a log, whole or not at all. A dry run has a `Receipt` only if it is a duplicate.
 
     `file` is the name to list it under. A caller that has already read the log passes `parsed`.
     """
     row, spec = problem_definition(context, problem)
-    incoming = context.offload(IncomingUpload, log, spec, options, key, scratch)
-    with context.storage.read() as tx:
-        if repeated := incoming.repeated(_StoredUploads(tx, row)):
-            return repeated
-    if parsed is None or parsed.problem != spec:
-        parsed = context.offload(incoming.read)
-    with context.storage.read() as tx:
-        stored = _StoredUploads(tx, row)
-        if spec.features and (repeated := incoming.repeated(stored, parsed)):
-            return repeated
-        record, result = incoming.described(stored, parsed, file)
-    return _Staging(context.storage, row, incoming, record, parsed).store(result)
+    incoming = context.offload(IncomingUpload, log, spec, options, scratch, key, file)
+    if parsed and parsed.problem == spec:
+        incoming.parsed = parsed
+    staging = _Staging(context.storage, row)
+    try:
+        for _ in range(_ATTEMPTS):
+            plan = context.offload(plan_upload, context, row, incoming)
+            if dry_run or plan.result.duplicate:
+                return plan.result
+            if upload_id := staging.store(plan):
+                return Receipt(**vars(plan.result), upload=upload_id)
+            incoming = plan.incoming
+        raise logs_changed()
+    finally:
+        staging.discard()
 
 
-def dry_run(
-    context: Context, problem: str, log: Log, options: ReadOptions, key: str | None, scratch: Path
-) -> Receipt | DryRun:
-    """Return what `ingest` would, and store nothing."""
-    row, spec = problem_definition(context, problem)
-    incoming = context.offload(IncomingUpload, log, spec, options, key, scratch)
-    parsed = context.offload(incoming.read)
-    with context.storage.read() as tx:
-        return incoming.dry_run(_StoredUploads(tx, row), parsed)
-
-
-@dataclass(frozen=True)
-class _StoredUploads:
-    """One problem's uploads, as the rule for repeated uploads reads them."""
-
-    tx: Transaction
-    row: ProblemRow
-
-    @property
-    def problem(self) -> str:
-        return self.row.name
-
-    def with_key(self, key: str) -> UploadRecord | None:
-        return self.tx.uploads.with_key(self.row.id, key)
-
-    def with_digests(self, digests: Collection[str]) -> list[UploadRecord]:
-        return self.tx.uploads.with_digests(self.row.id, digests)
-
-    def latest(self, limit: int, before: int) -> list[UploadRecord]:
-        return self.tx.uploads.latest(self.row.id, limit, before)
-
-    def rows_by_dataset(self, uploads: Sequence[int]) -> dict[int, dict[str, int]]:
-        return self.tx.uploads.rows_by_dataset(uploads)
-
-    def dataset_names(self) -> Collection[str]:
-        return self.tx.datasets.of_problem(self.row.id)
-
-
-@dataclass(frozen=True)
 class _Staging:
-    storage: Storage
-    problem: ProblemRow
-    incoming: IncomingUpload
-    record: UploadRecord
-    log: ParsedLog
+    """The stored but unpublished rows of one upload, which outlast a plan that is out of date."""
 
-    def store(self, result: DryRun) -> Receipt:
-        upload_id = self.storage.write(self._begin)
-        try:
-            part_ids = [self._stage_part(upload_id, part) for part in self.log.parts]
-            repeated = self.storage.write(partial(self._publish, upload_id, part_ids))
-            return repeated or result.stored_as(upload_id)
-        except BaseException:
-            # If this fails too, the periodic cleanup removes the upload later.
+    def __init__(self, storage: Storage, problem: ProblemRow) -> None:
+        self._storage, self._problem = storage, problem
+        self._upload_id, self._part_ids = 0, list[int]()
+
+    def store(self, plan: UploadPlan) -> int | None:
+        """Carry out a plan and return the upload's id, or None if the plan is out of date."""
+        if not self._upload_id:
+            self._upload_id = self._storage.write(partial(self._begin, plan.incoming.record()))
+            self._part_ids = [self._stage(each.part, plan.incoming.problem) for each in plan.parts]
+        if not self._storage.write(partial(self._publish, plan)):
+            return None
+        upload_id, self._upload_id = self._upload_id, 0
+        return upload_id
+
+    def discard(self) -> None:
+        if self._upload_id:
+            # If this fails, the periodic cleanup removes the upload later.
             with suppress(Unavailable):
-                self.storage.write(lambda tx: tx.uploads.withdraw(upload_id, "staged"))
-            raise
+                self._storage.write(lambda tx: tx.uploads.withdraw(self._upload_id, "staged"))
 
-    def _begin(self, tx: Transaction) -> int:
-        tx.problems.lock(self.problem.name, self.problem.id)
-        return tx.uploads.stage(self.problem.id, self.record)
+    def _begin(self, record: UploadRecord, tx: Transaction) -> int:
+        tx.problems.lock(self._problem.name, self._problem.id)
+        return tx.uploads.stage(self._problem.id, record)
 
-    def _stage_part(self, upload_id: int, part: LogPart) -> int:
-        def step(work: Callable[[Transaction], T]) -> T:
-            return self.storage.write(lambda tx: work(_still_staged(tx, upload_id)))
+    def _still_staged(self, tx: Transaction) -> Uploads:
+        if not tx.uploads.keep_staging(self._upload_id):
+            detail = "The problem was deleted, or the upload stalled for an hour."
+            raise Conflict("upload_abandoned", f"{detail} Nothing was stored.")
+        return tx.uploads
 
-        def stage_chunk(position: int, data: bytes) -> None:
-            step(lambda tx: tx.uploads.stage_chunk(part_id, position, data))
+    def _stage(self, part: LogPart, problem: ProblemSpec) -> int:
+        def stage_part(tx: Transaction) -> int:
+            return self._still_staged(tx).stage_part(self._upload_id, part.rows, counts)
 
-        counts = rescaled(part.counts, self.log.problem.reward, self.log.problem.stored_reward)
-        part_id = step(lambda tx: tx.uploads.stage_part(upload_id, part.rows, counts))
+        def stage_chunk(position: int, data: bytes, tx: Transaction) -> None:
+            self._still_staged(tx).stage_chunk(part_id, position, data)
+
+        counts = rescaled(part.counts, problem.reward, problem.stored_reward)
+        part_id = self._storage.write(stage_part)
         for position, chunk in enumerate(part.chunks):
-            stage_chunk(position, chunk.read_bytes())
+            self._storage.write(partial(stage_chunk, position, chunk.read_bytes()))
         return part_id
 
-    def _publish(self, upload_id: int, part_ids: list[int], tx: Transaction) -> Receipt | None:
-        """Make the upload count, or else return the receipt of the upload that it repeats."""
-        tx.problems.lock(self.problem.name, self.problem.id)
-        stored = _StoredUploads(_still_staged(tx, upload_id), self.problem)
-        # Check again under the lock, because a retry may have overtaken the original request.
-        if repeated := self.incoming.repeated(stored, self.log):
-            tx.uploads.withdraw(upload_id, "staged")
-            return repeated
-        key, outdated = self.record.idempotency_key, self.incoming.outdated(stored, self.log)
-        ensure_datasets(tx, self.problem.id, self.record.dataset_names)
-        if outdated:
-            _withdraw(tx, outdated.id)
-            key = outdated.idempotency_key
-        datasets = tx.datasets.of_problem(self.problem.id)
-        for part, part_id in zip(self.log.parts, part_ids, strict=True):
-            tx.datasets.attach(datasets[part.dataset], part_id, part.rows)
-        tx.uploads.publish(upload_id, key)
-        tx.problems.revise(self.problem.id)
-        return None
+    def _publish(self, plan: UploadPlan, tx: Transaction) -> bool:
+        problem_id = self._problem.id
+        tx.problems.lock(self._problem.name, problem_id)
+        uploads = self._still_staged(tx)
+        if not plan.is_current(tx, problem_id):
+            return False
+        ensure_datasets(tx, problem_id, [each.part.dataset for each in plan.parts])
+        _apply(tx, list(filter(None, plan.updates.values())))
+        datasets = tx.datasets.of_problem(problem_id)
+        for each, part_id in zip(plan.parts, self._part_ids, strict=True):
+            if each.origins:
+                uploads.set_origins(part_id, each.origins)
+            if each.recount:
+                each.recount.store(tx, part_id)
+            rows = (each.recount or each.part).rows
+            tx.datasets.attach(datasets[each.part.dataset], part_id, rows, plan.learned_by)
+        uploads.publish(self._upload_id, plan.key, plan.result.already_held)
+        tx.problems.revise(problem_id)
+        return True
 
 
-def _withdraw(tx: Transaction, upload_id: int) -> None:
-    tx.datasets.detach_upload(upload_id)
-    tx.uploads.withdraw(upload_id, "stored")
-
-
-def _still_staged(tx: Transaction, upload_id: int) -> Transaction:
-    if not tx.uploads.keep_staging(upload_id):
-        detail = "The problem was deleted, or the upload stalled for an hour. Nothing was stored."
-        raise Conflict("upload_abandoned", detail)
-    return tx
+def _apply(tx: Transaction, updates: Sequence[DatasetUpdate]) -> None:
+    """Store the updates, and withdraw the uploads that they leave in no dataset."""
+    for update in updates:
+        update.apply(tx)
+    for upload_id in {part.upload_id for update in updates for part in update.removed}:
+        if not tx.uploads.rows_by_dataset([upload_id])[upload_id]:
+            tx.uploads.withdraw(upload_id, "stored")
 
 
 def list_uploads(
@@ -190,22 +178,53 @@ def list_uploads(
         only = None if dataset is None else require_dataset(tx, row.id, dataset).id
         records = tx.uploads.listed(row.id, page.after, page.limit + 1, only)
         records, cursor = page.of_rows(records, lambda record: record.id)
-        return Page(views_of(_StoredUploads(tx, row), records), cursor)
+        rows = tx.uploads.rows_by_dataset([record.id for record in records])
+    return Page([_view(record, rows[record.id]) for record in records], cursor)
+
+
+def _view(record: UploadRecord, datasets: dict[str, int]) -> UploadView:
+    fields: dict[str, Any] = vars(record) | {
+        "parts": record.parts or [],
+        "upload": record.id,
+        "datasets": datasets,
+    }
+    fields["created_at"] = utc_datetime(record.created_at)
+    return UploadView(**{name: fields[name] for name in UploadView.__annotations__})
 
 
 def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:
-    """Remove an upload's rows from their datasets."""
+    """Remove an upload. Its rows stop counting, except those that another upload has too."""
 
-    def work(tx: Transaction) -> None:
-        problem_id = tx.problems.require(problem, lock=True).id
-        if tx.uploads.find(problem_id, upload_id) is None:
+    def work(row: ProblemRow, updates: list[DatasetUpdate], tx: Transaction) -> bool:
+        tx.problems.lock(problem, row.id)
+        if not all(update.is_current(tx) for update in updates):
+            return False
+        _apply(tx, updates)
+        tx.problems.revise(row.id)
+        return True
+
+    for _ in range(_ATTEMPTS):
+        row, updates = context.offload(_plan_withdrawal, context, problem, upload_id)
+        if context.storage.write(partial(work, row, updates)):
+            return
+    raise logs_changed()
+
+
+def _plan_withdrawal(
+    context: Context, problem: str, upload_id: int
+) -> tuple[ProblemRow, list[DatasetUpdate]]:
+    with context.storage.read() as tx:
+        row = tx.problems.require(problem)
+        if tx.uploads.find(row.id, upload_id) is None:
             template = "This problem has no upload {upload}. List its uploads {how}."
             how = Operation("list_uploads", problem=problem)
             raise NotFound("upload_not_found", Message(template, upload=upload_id, how=how))
-        _withdraw(tx, upload_id)
-        tx.problems.revise(problem_id)
-
-    context.storage.write(work)
+        spec = context.catalog.problem(tx, row.id, row.revision)
+        datasets, names = tx.datasets.of_problem(row.id), tx.uploads.rows_by_dataset([upload_id])
+        edits = [DatasetEdit(context.storage, tx, datasets[name]) for name in names[upload_id]]
+    for edit in edits:
+        edit.remove([upload_id])
+    return row, [edit.finish(spec) for edit in edits]
 
 
 def export_logs(
@@ -214,26 +233,36 @@ def export_logs(
     """Write the stored rows of some datasets, or of all, to one file in `scratch`."""
     with context.storage.read() as tx:
         row = tx.problems.require(problem)
-        spec, datasets = (
-            context.catalog.problem(tx, row.id, row.revision),
-            tx.datasets.of_problem(row.id),
-        )
+        spec = context.catalog.problem(tx, row.id, row.revision)
+        datasets = tx.datasets.of_problem(row.id)
         require_datasets(datasets, names or ())
         chosen = [datasets[name] for name in names or datasets]
-        addresses = tx.uploads.chunk_addresses([dataset.id for dataset in chosen])
+        ids = [dataset.id for dataset in chosen]
+        parts, states = by_part(tx.uploads.chunk_addresses(ids)), tx.uploads.row_states(ids)
     if restored := [dataset.name for dataset in chosen if dataset.restored is not None]:
         detail = f"The dataset {restored[0]!r} came from a saved agent, which has only its counts."
         raise Invalid("lines_not_kept", detail)
 
     def chunks() -> Iterator[StoredChunk]:
-        for address in addresses:
-            with context.storage.read() as tx:
-                data = tx.uploads.chunk(address)
-            if data is None:
-                detail = (
-                    f"Upload {address.upload_id} was withdrawn during the export. Export again."
-                )
-                raise Conflict("export_overtaken", detail)
-            yield StoredChunk(address.upload_id, address.dataset, data)
+        for part_id, addresses in parts.items():
+            upload_id, dataset, *_ = addresses[0]
+            try:
+                for data in PartChunks(context.storage, addresses, states.get(part_id)):
+                    yield StoredChunk(upload_id, dataset, data)
+            except Unavailable as error:
+                if error.code != "logs_changed":
+                    raise
+                detail = f"Upload {upload_id} was withdrawn during the export. Export again."
+                raise Conflict("export_overtaken", detail) from None
 
     return export_lines(chunks(), spec, format, scratch)
+
+
+def options_last_used(context: Context, problem: str, file: str) -> dict[str, Any]:
+    """Return the options of the latest upload with this name, or else the latest mapping."""
+    with context.storage.read() as tx:
+        recent = tx.uploads.latest(tx.problems.require(problem).id, _UPLOADS_RECALLED)
+    for upload in recent:
+        if upload.file and upload.file.rpartition("/")[2] == file.rpartition("/")[2]:
+            return upload.options
+    return {"mapping": next(filter(None, (upload.options["mapping"] for upload in recent)), {})}

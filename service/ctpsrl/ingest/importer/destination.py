@@ -1,34 +1,60 @@
-"""Where an import goes: one named problem, which may not exist yet, in a database or a service."""
+"""Where an import goes: one named problem, which may not exist yet."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import NamedTuple
 
-from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.declaration import DatasetChange, ProblemView, declared
+from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.ingest.importer.open_log import OpenLog
 from ctpsrl.ingest.parser.read_log import ParsedLog
+from ctpsrl.ingest.uploads.records import DryRun
+from ctpsrl_client import Problem, RefusedError, Sync
+
+Upload = Callable[[OpenLog, ParsedLog, bool], DryRun]
+"""Stores a log that has been parsed or, if the last argument is true, makes a dry run."""
 
 
-@dataclass(frozen=True)
-class StoredDataset:
+class StoredDataset(NamedTuple):
     confounded: bool
     decisions: int
     gamma: float | None
 
 
 @dataclass(frozen=True)
-class StoredUpload:
-    """`datasets` has the decisions that it still gives to each. `meaning` is its options."""
+class Destination:
+    """A problem in a service or in this process."""
 
-    upload: int
-    datasets: Mapping[str, int]
-    digest: str
-    parts: Sequence[str]
-    meaning: Mapping[str, Any]
-    file: str | None
-    # Those that it had a column for.
-    features: Sequence[str] = ()
+    name: str
+    problem: Problem[Sync]
+    upload: Upload
+
+    def find(self) -> "StoredProblem | None":
+        try:
+            definition = declared(ProblemIn.model_validate(self.problem.get()).change())
+        except RefusedError as error:
+            if error.code != "problem_not_found":
+                raise
+            return None
+        datasets = {
+            each["name"]: StoredDataset(each["confounded"], each["rows"], each.get("gamma"))
+            for each in self.problem.datasets()
+        }
+        return StoredProblem(self.name, definition, datasets)
+
+    def put_problem(self, problem: ProblemSpec) -> None:
+        fields = asdict(ProblemView.of(self.name, problem, created_at=0))
+        del fields["name"], fields["created_at"]
+        with as_refusals():
+            self.problem.put(**fields)
+
+    def put_dataset(self, name: str, change: DatasetChange) -> None:
+        gamma = change.gamma if change.gamma or change.clears_gamma else ...
+        with as_refusals():
+            self.problem.put_dataset(name, confounded=change.confounded, gamma=gamma)
 
 
 @dataclass(frozen=True)
@@ -36,24 +62,14 @@ class StoredProblem:
     name: str
     definition: ProblemSpec
     datasets: Mapping[str, StoredDataset]
-    uploads: Sequence[StoredUpload]
 
 
-@dataclass(frozen=True)
-class Outcome:
-    upload: int
-    duplicate: bool
-    warnings: Sequence[str]
-
-
-class Destination(Protocol):
-    def find(self) -> StoredProblem | None: ...
-
-    def put_problem(self, problem: ProblemSpec) -> None: ...
-
-    def put_dataset(self, name: str, change: DatasetChange) -> None: ...
-
-    def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
-        """`parsed` spares a second reading. It is None for a log that is stored already."""
-
-    def withdraw(self, upload: int) -> None: ...
+@contextmanager
+def as_refusals() -> Iterator[None]:
+    """Raise the client's errors as the importer raises its own."""
+    try:
+        yield
+    except RefusedError as error:
+        refusal = Refusal(error.code, error.detail)
+        refusal.status = error.status
+        raise refusal from None

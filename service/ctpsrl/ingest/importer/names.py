@@ -29,11 +29,5 @@ def dataset_name(stem: str) -> str:
     return f"{name[: _NAME_LENGTH - _HASH_DIGITS - 1] or 'log'}-{mark}"
 
 
-def former_dataset_name(file_name: str) -> str:
-    """As version 0.1.0 named it, which dropped other scripts. A file stored so keeps that name."""
-    stem = re.sub(r"(\.[a-z]{2,7})?(\.gz)?$", "", file_name, flags=re.IGNORECASE)
-    return _joined(re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", stem)))
-
-
 def _joined(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9._-]+", "-", text).strip("._-")[:_NAME_LENGTH]

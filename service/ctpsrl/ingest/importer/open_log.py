@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -14,34 +13,22 @@ from ctpsrl.ingest.formats.unpack import Unpacked, unpack
 from ctpsrl.ingest.importer.file_groups import LogFiles
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.previews import fields_of
-from ctpsrl.ingest.uploads.digests import Digests
 from ctpsrl.ingest.validation_errors import counted, listed
 from ctpsrl_client.messages import Message, give
 
 
 @dataclass(frozen=True)
 class OpenLog:
-    """With `is_named_by_file`, neither the user nor a column gave the dataset in `options`.
-
-    `stored_parts` of its files are stored already, and were left out of `unpacked`.
-    """
+    """An unpacked log. If `is_named_by_file`, its dataset is named after its file by default."""
 
     files: LogFiles
     unpacked: Unpacked
     options: ReadOptions
     is_named_by_file: bool
-    scratch: Path
-    stored_parts: int = 0
-
-    @cached_property
-    def digests(self) -> Digests:
-        return Digests(self.unpacked.parts, self.options)
 
     def notes(self) -> Iterator[str]:
         if len(names := [part.name for part in self.unpacked.parts]) > 1:
             yield f"It is one log in {counted(len(names), 'file')}: {listed(names, 2)}."
-        if self.stored_parts:
-            yield f"Left out, as stored already: {counted(self.stored_parts, 'more file')}."
         if self.options.rewards:
             yield f"Its rewards are in {listed([path.name for path in self.options.rewards], 2)}."
 
@@ -64,7 +51,7 @@ def _open(files: LogFiles, options: ReadOptions, scratch: Path) -> OpenLog:
         unpacked = unpack(files.paths, options, scratch, wanted)
         is_unnamed = Field.DATASET not in fields_of(unpacked, options) and options.dataset is None
     named = replace(options, dataset=files.dataset) if is_unnamed else options
-    return OpenLog(files, unpacked, named, is_unnamed, scratch)
+    return OpenLog(files, unpacked, named, is_unnamed)
 
 
 def _rereadable(paths: Sequence[Path], scratch: Path) -> tuple[Path, ...]:

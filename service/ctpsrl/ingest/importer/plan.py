@@ -1,4 +1,4 @@
-"""An import, checked and described before anything is stored, and then carried out."""
+"""Check and describe an import before anything is stored, and then carry it out."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -8,33 +8,29 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ctpsrl.domain.declaration import DatasetChange, require_room_for_datasets
-from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.errors import Invalid, Refusal
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.ingest.importer.destination import Destination, Outcome, StoredDataset, StoredProblem
+from ctpsrl.ingest.importer.dataset_checks import check_joining, describe_confounding, redeclares
+from ctpsrl.ingest.importer.destination import Destination, StoredProblem, Upload
 from ctpsrl.ingest.importer.features import about_fine_observations, add_features
 from ctpsrl.ingest.importer.file_groups import LogFiles, grouping_warnings, split_by_action
-from ctpsrl.ingest.importer.history import (
-    History,
-    given_features,
-    joining,
-    under_former_name,
-    with_history,
-)
 from ctpsrl.ingest.importer.open_log import OpenLog, about, open_logs
 from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.ingest.importer.proposal import About, Logs, extend_problem, propose_problem
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
+from ctpsrl.ingest.uploads.records import DryRun
 from ctpsrl.ingest.uploads.summary import LogSummary, summarize
-from ctpsrl.ingest.validation_errors import listed
+from ctpsrl.ingest.validation_errors import counted
+from ctpsrl_client.messages import Message, Option
 
 Progress = Callable[[str], AbstractContextManager[object]]
-"""Is entered with a few words on each long step, for as long as that lasts."""
+"""A context manager that is entered for each long step, with a short description of it."""
 
 
 @dataclass(frozen=True)
 class Choices:
-    """All that the user said. `declared` is of the logs' datasets."""
+    """The user's options. `stated` applies to the problem, and `declared` to the logs' datasets."""
 
     options: ReadOptions
     stated: Stated = field(default_factory=Stated)
@@ -45,18 +41,22 @@ class Choices:
 
 @dataclass(frozen=True)
 class PlannedLog:
-    """`datasets` has the decisions for each. A log that is stored already is not `parsed`."""
+    """A log that has been read. `expected` is the result of a dry run, if one was made."""
 
     log: OpenLog
-    history: History
-    parsed: ParsedLog | None
-    datasets: dict[str, int]
+    parsed: ParsedLog
     summary: LogSummary
+    expected: DryRun | None
+
+    @property
+    def datasets(self) -> dict[str, int]:
+        """The number of decisions for each dataset."""
+        return {part.dataset: part.rows for part in self.parsed.parts}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`refusal` is of the log that follows `logs`, which may be stored without it."""
+    """What an import will do. `refusal` is the error in the log after `logs`, if one has any."""
 
     choices: Choices
     stored: StoredProblem | None
@@ -77,35 +77,46 @@ def make_plan(
     stored: StoredProblem | None,
     scratch: Path,
     progress: Progress = nullcontext,
+    *,
+    upload: Upload | None = None,
+    is_preview: bool = False,
 ) -> Plan:
-    """Reads each log, or refuses it, and changes nothing. The plan needs `scratch` to last."""
+    """Read and check each log, and change nothing. The plan needs `scratch` to last.
+
+    The destination's `upload` is used for dry runs, which say what it has already. They are made
+    only for a preview, and where a refusal depends on them.
+    """
     before = stored.definition if stored else None
     if stored:
         choices.stated.require_as_in(stored.name, stored.definition)
     with progress("Opening the logs"):
         logs = open_logs(files, choices.options, scratch)
-    met = [with_history(under_former_name(log, stored), stored) for log in logs]
-    new = [log for log, history in met if not history.repeated]
     with progress("Looking at the logs"):
-        problem = _problem_for(new, choices, before)
+        problem = _problem_for(logs, choices, before)
         problem = add_features(problem, choices.stated.features, *_tables(logs))
         problem = choices.stated.constrain(problem)
 
     planned: list[PlannedLog] = []
     refusal = None
     try:
-        for log, history in met:
+        for log in logs:
             with about(log.files), progress(f"Checking {log.files.name}"):
-                own = given_features(history, log, problem)
-                each = _planned(log, own, problem, stored, choices.declared, scratch)
+                parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
+                each = _planned(log, parsed, stored, choices.declared, upload, is_preview)
                 names = {name for other in (*planned, each) for name in other.datasets}
                 require_room_for_datasets(len(names.union(stored.datasets if stored else ())))
             planned.append(each)
     except Refusal as caught:
-        # Labels, the horizon and the reward are for ever, so a bad log must not set them.
+        # Labels, the horizon and the reward are permanent, so a bad log must not set them.
         if problem != before or not planned:
             raise
         refusal = caught
+    datasets = [name for each in planned for name in each.datasets]
+    if choices.options.if_exists == "replace" and len(set(datasets)) < len(datasets):
+        template = (
+            "With {if_exists}, these logs would replace each other. Import their folder instead."
+        )
+        raise Invalid("invalid_option", Message(template, if_exists=Option("if_exists", "replace")))
     warnings = list(grouping_warnings([log.files for log in logs if log.is_named_by_file]))
     if before is None:
         decisions = sum(sum(each.datasets.values()) for each in planned)
@@ -121,7 +132,7 @@ def _tables(logs: Sequence[OpenLog]) -> tuple[Logs, About]:
 
 
 def _actions_by_dataset(logs: Sequence[PlannedLog]) -> dict[str, set[str]]:
-    """Of the datasets that the user did not name."""
+    """Return the actions in each dataset that the user did not name."""
     actions: dict[str, set[str]] = defaultdict(set)
     for each in logs:
         for dataset in each.summary.datasets if each.log.is_named_by_file else ():
@@ -142,7 +153,7 @@ def _problem_for(
             about=naming,
         )
     else:
-        problem = extend_problem(before, tables, naming) if choices.add_labels and logs else before
+        problem = extend_problem(before, tables, naming) if choices.add_labels else before
     if not choices.allow_similar_labels:
         refuse_look_alikes(before, problem)
     return problem
@@ -150,90 +161,86 @@ def _problem_for(
 
 def _planned(
     log: OpenLog,
-    history: History,
-    problem: ProblemSpec,
+    parsed: ParsedLog,
     stored: StoredProblem | None,
     declared: DatasetChange,
-    scratch: Path,
+    upload: Upload | None,
+    is_preview: bool,
 ) -> PlannedLog:
-    if history.repeated:
-        parsed, datasets, summary = None, dict(history.repeated.datasets), LogSummary([], [], [])
-    else:
-        parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
-        datasets = {part.dataset: part.rows for part in parsed.parts}
-        summary = summarize(parsed)
-    is_weighted = parsed is not None and Field.PROPENSITY in parsed.columns
+    known, names = stored.datasets if stored else {}, [part.dataset for part in parsed.parts]
+    # Whether a dataset may be redeclared depends on whether it has rows besides this log's.
+    may_be_refused = any(redeclares(known[name], declared) for name in names if name in known)
+    tried = expected = None
+    if upload and stored and (is_preview or may_be_refused):
+        before, after = stored.definition, parsed.problem
+        # The destination would refuse labels that it lacks, and overlook new features.
+        has_labels = (before.observations, before.actions) == (after.observations, after.actions)
+        if has_labels and (not before.available or before.available == after.available):
+            tried = upload(log, parsed, True)
+            expected = tried if before.features == after.features else None
+    summary = summarize(parsed)
     facts = [
         *log.notes(),
         *summary.facts,
-        *_kinds(datasets, stored, declared, is_weighted),
-        *history.notes(),
+        *describe_confounding(names, known, declared, Field.PROPENSITY in parsed.columns),
+        *(describe_repeats(expected) if expected else ()),
     ]
-    warnings = [*joining(log, datasets, history, stored, declared), *history.warnings()]
-    summary = replace(summary, facts=facts, warnings=[*warnings, *summary.warnings])
-    return PlannedLog(log, history, parsed, datasets, summary)
+    warnings = list((expected or summary).warnings)
+    if is_preview or may_be_refused:
+        warnings[:0] = _joining(log, parsed, stored, declared, tried)
+    return PlannedLog(log, parsed, replace(summary, facts=facts, warnings=warnings), expected)
 
 
-def _kinds(
-    datasets: dict[str, int],
+def _joining(
+    log: OpenLog,
+    parsed: ParsedLog,
     stored: StoredProblem | None,
     declared: DatasetChange,
-    is_weighted: bool,
+    result: DryRun | None,
 ) -> Iterator[str]:
-    known, new = stored.datasets if stored else {}, StoredDataset(True, 0, None)
-    named: dict[tuple[bool, float | None], list[str]] = defaultdict(list)
-    for name in datasets:
-        before = known.get(name, new)
-        named[declared.applied(name, before.confounded, before.gamma)].append(name)
-    for (confounded, gamma), names in sorted(named.items(), key=lambda each: not each[0][0]):
-        if not confounded and is_weighted:
-            meaning = "declared unconfounded: its propensities are the true probabilities"
-        elif not confounded:
-            meaning = "declared unconfounded: its policy used nothing but the observation"
-        elif gamma:
-            meaning = (
-                f"confounded, with a gamma of {gamma:g}: what went unrecorded multiplied or "
-                "divided the odds of an action by at most that"
+    for part in parsed.parts:
+        if stored and (dataset := stored.datasets.get(part.dataset)):
+            held = min(result.already_held, part.rows) if result else 0
+            yield from check_joining(
+                part.dataset,
+                dataset,
+                declared,
+                dataset.decisions if log.options.if_exists == "replace" else held,
+                is_duplicate=bool(result and result.duplicate),
+                is_named_by_file=log.is_named_by_file,
             )
-        else:
-            meaning = "confounded: its policy may have used more than the observation"
-        yield f"{'Each of ' * (len(names) > 1)}{listed(names, 4)} is {meaning}."
 
 
-def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog, Outcome]]:
-    """Stores the logs one by one, as the caller takes them, and then raises the plan's refusal.
+def describe_repeats(result: DryRun) -> Iterator[str]:
+    """Say how a log relates to the rows that were stored before it."""
+    if result.already_held:
+        updated = f", with updates to {result.updated:,}" if result.updated else ""
+        held = counted(result.already_held, "decision")
+        yield f"Already stored, and counted once: {held}{updated}."
+    if result.replaced:
+        first, others = result.replaced[0], len(result.replaced) - 1
+        yield f"It replaces upload {first}{f' and {others:,} more' if others else ''}."
 
-    An outcome has only those warnings that the plan could not foresee.
+
+def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog, DryRun]]:
+    """Store the logs one by one, and then raise the plan's refusal, if it has one.
+
+    Each log is yielded with its receipt, which has only the warnings that the plan lacked.
     """
+    declared = plan.choices.declared
     if plan.changes_problem:
         destination.put_problem(plan.problem)
     for done, planned in enumerate(plan.logs):
         with _after(done), about(planned.log.files):
-            outcome = _store(planned, plan.choices.declared, destination)
-        yield planned, outcome
+            receipt = destination.upload(planned.log, planned.parsed, False)
+            found = [*_joining(planned.log, planned.parsed, plan.stored, declared, receipt)]
+            for name in planned.datasets if declared != DatasetChange() else ():
+                destination.put_dataset(name, declared)
+        new = [w for w in (*found, *receipt.warnings) if w not in planned.summary.warnings]
+        yield planned, replace(receipt, warnings=new)
     if plan.refusal:
         with _after(len(plan.logs)):
             raise plan.refusal
-
-
-def _store(planned: PlannedLog, declared: DatasetChange, destination: Destination) -> Outcome:
-    replaced = planned.history.replaced
-    if (within := planned.history.repeated) and planned.history.is_part_of_repeated:
-        outcome = Outcome(within.upload, True, [])
-    else:
-        outcome = destination.upload(planned.log, planned.parsed)
-    # Only now, so that a failure loses nothing.
-    for earlier in replaced:
-        destination.withdraw(earlier.upload)
-    if declared != DatasetChange():
-        for name in planned.datasets:
-            destination.put_dataset(name, declared)
-    # The receipt was written while the replaced uploads still counted.
-    is_foreseen = replaced or planned.history.outdated
-    told = planned.summary.warnings
-    return replace(
-        outcome, warnings=[w for w in outcome.warnings if not is_foreseen and w not in told]
-    )
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from ctpsrl.ingest.columns import Wanted, is_decision_log, words_of
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.cells import FieldReader, text_of
+from ctpsrl.ingest.parser.decision_exports import has_baseline_arm
 from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.parser.times import Style, day_month_order, style_of
 from ctpsrl.ingest.validation_errors import shown
@@ -64,6 +65,8 @@ class Layout:
     ) -> "Layout":
         """Work out the layout of a source. `horizon` is None while a problem is being proposed."""
         indices = wanted.match(source.columns)
+        if wanted.finds_propensity and has_baseline_arm(source):
+            indices.pop(Field.PROPENSITY, None)
         times = indices.pop(Field.TIME, None)
         features, is_mapped = wanted.match_features(source.columns), options.maps(Field.TIME)
         layout = cls(source, Sample(source), indices, features=features, maps_time=is_mapped)

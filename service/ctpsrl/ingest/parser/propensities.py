@@ -11,7 +11,7 @@ from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.values import Decimals
 from ctpsrl.ingest.validation_errors import Faults, Rule, shown
-from ctpsrl_client.fields import PROPENSITY_TOLERANCE
+from ctpsrl_client.fields import PROPENSITY_TOLERANCE, exported_propensity
 from ctpsrl_client.messages import Message, give
 
 _NAMES = frozenset({"propensity", "propensities", "pscore", "prob", "probs", "probability", "ps"})
@@ -47,6 +47,8 @@ def read_propensities(cells: Cells, decimals: Decimals, faults: Faults) -> NDArr
 
 def unread_propensities(layout: Layout, options: ReadOptions) -> Iterator[str]:
     if Field.PROPENSITY in layout.columns or options.ignores(Field.PROPENSITY):
+        return
+    if exported_propensity(layout.source.columns):
         return
     for index, name in layout.unread.items():
         words = words_of(name.rpartition(".")[2])

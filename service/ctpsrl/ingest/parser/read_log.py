@@ -21,6 +21,7 @@ from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import column_checks, warnings
 from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
+from ctpsrl.ingest.parser.decision_exports import learned_by
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.ingest.parser.layout import Layout
@@ -62,6 +63,8 @@ class ParsedLog:
     features: list[FeatureSummary]
     # The problem whose labels and features the counts and chunks refer to by index.
     problem: ProblemSpec
+    # In an export of decisions, the marks of the agents that have learned from them.
+    learned_by: frozenset[str]
 
 
 def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path) -> ParsedLog:
@@ -138,6 +141,7 @@ def _collect(
         options.missing_reward,
         checks.summaries(),
         problem,
+        learned_by(layout.source),
     )
 
 

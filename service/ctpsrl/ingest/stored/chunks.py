@@ -20,7 +20,7 @@ added, but the meaning of an existing column must never change.
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -119,6 +119,49 @@ def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = 
         for field in schema
     ]
     return pa.table(columns, schema=schema)
+
+
+def as_stored(data: bytes) -> pa.Table:
+    """Decode a chunk with only the columns that it has."""
+    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+
+
+def row_count(data: bytes) -> int:
+    return int(pq.read_metadata(pa.BufferReader(data)).num_rows)
+
+
+def column_names(data: bytes) -> list[str]:
+    return list(pq.read_schema(pa.BufferReader(data)).names)
+
+
+def _with_masks(
+    chunks: Iterable[bytes], keep: NDArray[np.bool_]
+) -> Iterator[tuple[bytes, NDArray[np.bool_]]]:
+    """Yield each chunk that has a row to keep, with its own share of the mask."""
+    end = 0
+    for data in chunks if keep.any() else ():
+        start, end = end, end + row_count(data)
+        if keep[start:end].any():
+            yield data, keep[start:end]
+
+
+def filtered(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[bytes]:
+    """Yield the chunks with only some rows. `keep` has an entry for every row of all of them."""
+    for data, mask in _with_masks(chunks, keep):
+        yield data if mask.all() else _as_parquet(as_stored(data).filter(mask))
+
+
+def selected_rows(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[Rows]:
+    """Like `filtered`, but yield rows to count, which have only the numeric fields and flags."""
+    for data, mask in _with_masks(chunks, keep):
+        names = [n for n in column_names(data) if n in {*_NUMBERS, *_DEFAULTS} - {"time"}]
+        table, blank = decode(data, only=names).filter(mask), Rows.of(np.arange(1), action=None)
+        columns = {}
+        for name in names:
+            is_label = SCHEMA.field(name).type == pa.int32()
+            kind = np.int16 if is_label else getattr(blank, name).dtype
+            columns[name] = np.array(table[name].fill_null(-1) if is_label else table[name], kind)
+        yield Rows.of(np.arange(len(table)), **columns)
 
 
 def _table(rows: Rows) -> pa.Table:

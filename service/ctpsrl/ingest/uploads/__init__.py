@@ -1,1 +1,1 @@
-"""The rules of uploads, wherever they are kept: repeats, receipts and what counts twice."""
+"""The parts of an upload that need no storage: its digests, its receipt, and row matching."""

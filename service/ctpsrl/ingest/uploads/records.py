@@ -1,56 +1,49 @@
-"""What is kept of an upload besides its lines, and the answers that are made from it."""
+"""What is stored about an upload besides its rows, and the responses that describe it."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Protocol
-
-from pydantic import TypeAdapter
+from typing import Any
 
 from ctpsrl.ingest.uploads.summary import LogSummary
-
-# The number of an upload that is not stored yet, and so comes after all that are.
-UNNUMBERED = 2**53
-# A summary is kept so that a retry gets the same receipt, unless it would slow the list of uploads.
-_ACTIONS_IN_A_KEPT_SUMMARY = 1_000
-
-
-_SUMMARY = TypeAdapter(LogSummary)
-
-
-@dataclass(frozen=True)
-class Receipt:
-    """For a `duplicate`, the upload that holds these lines already, and its `summary` if it was
-    kept."""
-
-    upload: int
-    rows: int
-    duplicate: bool
-    warnings: list[str]
-    summary: LogSummary | None = None
 
 
 @dataclass(frozen=True)
 class DryRun:
-    """The receipt of an upload that was not stored."""
+    """What storing a log does.
+
+    Of its `rows`, `already_held` were in their dataset before and count once. `updated` of those
+    have a new reward or more detail. A `duplicate` changes nothing. `replaced` lists the uploads
+    whose place it takes.
+    """
 
     rows: int
+    already_held: int
+    updated: int
+    replaced: list[int]
     duplicate: bool
     warnings: list[str]
-    summary: LogSummary
+    summary: LogSummary | None
 
-    def stored_as(self, upload: int) -> Receipt:
-        return Receipt(upload, self.rows, self.duplicate, self.warnings, self.summary)
+
+@dataclass(frozen=True)
+class Receipt(DryRun):
+    """The result of an upload. For a `duplicate`, `upload` is the earlier one that has its rows."""
+
+    upload: int
 
 
 @dataclass(frozen=True)
 class UploadView:
-    """`datasets` holds the rows that the upload gave to each. `digest` is of its bytes, `parts`
-    are those of its files if it had several, `options` are what it was read by, and `features`
-    are those that it had a column for."""
+    """A stored upload.
+
+    `datasets` has the number of rows that count under this upload in each dataset. A row that
+    several uploads have counts under one of them. `digest` and `parts` are hashes of its files,
+    `options` are those that it was read with, and `features` are those that it had a column for.
+    """
 
     upload: int
     rows: int
+    already_held: int
     datasets: dict[str, int]
     format: str
     warnings: list[str]
@@ -63,68 +56,25 @@ class UploadView:
     features: list[str]
 
 
-def found_in(
-    parts: list[str], counts_digest: str, summary: LogSummary, features: list[str]
-) -> dict[str, Any]:
-    """What a record's `options` hold besides those that the log was read by."""
-    is_brief = sum(len(each.actions) for each in summary.datasets) <= _ACTIONS_IN_A_KEPT_SUMMARY
-    kept = _SUMMARY.dump_python(summary, exclude={"warnings"}) if is_brief else None
-    found = {"parts": parts, "counts": counts_digest, "summary": kept}
-    return found | {"features": features} if features else found
-
-
 @dataclass(frozen=True)
 class UploadRecord:
+    """The stored form of an `UploadView`. `parts` is None for a log in one file."""
+
     id: int
     idempotency_key: str | None
     digest: str
+    parts: list[str] | None
     options: dict[str, Any]
     format: str
     rows: int
+    already_held: int
     warnings: list[str]
     dataset_names: list[str]
+    features: list[str]
+    summary: dict[str, Any] | None
     created_at: float
     file: str | None
 
     @property
-    def meaning(self) -> dict[str, Any]:
-        """The options that the log was read by."""
-        found = ("parts", "counts", "summary", "features")
-        return {name: value for name, value in self.options.items() if name not in found}
-
-    @property
-    def parts(self) -> list[str]:
-        """The digest of each file, if the log had several."""
-        parts: list[str] = self.options.get("parts", [])
-        return parts
-
-    @property
-    def features(self) -> list[str]:
-        """Those that the log had a column for, of the features that were declared then."""
-        features: list[str] = self.options.get("features", [])
-        return features
-
-    @property
-    def counts_digest(self) -> str | None:
-        return self.options.get("counts")
-
-    def summary(self, warnings: list[str]) -> LogSummary | None:
-        kept = self.options.get("summary")
-        return _SUMMARY.validate_python(kept | {"warnings": warnings}) if kept else None
-
-
-class StoredUploads(Protocol):
-    """The uploads of the `problem` of that name, in a database or in memory."""
-
-    @property
-    def problem(self) -> str: ...
-
-    def with_key(self, key: str) -> UploadRecord | None: ...
-
-    def with_digests(self, digests: Collection[str]) -> list[UploadRecord]: ...
-
-    def latest(self, limit: int, before: int) -> list[UploadRecord]: ...
-
-    def rows_by_dataset(self, uploads: Sequence[int]) -> dict[int, dict[str, int]]: ...
-
-    def dataset_names(self) -> Collection[str]: ...
+    def files(self) -> list[str]:
+        return self.parts or [self.digest]

@@ -1,32 +1,18 @@
 """Where `ctpsrl import` stores: straight into a database, or through the service that has it."""
 
-import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
-from tempfile import mkdtemp
-from urllib.parse import quote
 
-from ctpsrl.domain.declaration import DatasetChange, ProblemView, declared
-from ctpsrl.domain.errors import Refusal
-from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.ingest import ParsedLog
 from ctpsrl.ingest.formats.file_list import data_files
-from ctpsrl.ingest.formats.names import NULL_PARTITION
-from ctpsrl.ingest.importer.destination import (
-    Destination,
-    Outcome,
-    StoredDataset,
-    StoredProblem,
-    StoredUpload,
-)
+from ctpsrl.ingest.importer.destination import Destination, as_refusals
 from ctpsrl.ingest.importer.open_log import OpenLog
+from ctpsrl.ingest.uploads.records import DryRun
 from ctpsrl.interfaces.cli.connection import open_backend
 from ctpsrl.interfaces.cli.terminal import printable, working
-from ctpsrl_client import Client, RefusedError, Sync
-from ctpsrl_client import Problem as Remote
+from ctpsrl_client import Client, Problem, Sync
 
 
 @contextmanager
@@ -35,116 +21,65 @@ def open_destination(
 ) -> Iterator[Destination]:
     with open_backend(url, database) as backend:
         if isinstance(backend, Client):
-            yield _ServiceDestination(problem, backend.problem(problem))
+            remote = backend.problem(problem)
+            yield Destination(problem, remote, partial(_send, remote))
             return
         # This takes a second to import, which a command that is given a URL can save.
-        from ctpsrl.app.catalog.import_destination import DatabaseDestination
+        from ctpsrl.interfaces.python.import_destination import destination_in
 
-        yield DatabaseDestination(backend, problem, scratch)
+        yield destination_in(backend, problem, scratch)
 
 
-@dataclass(frozen=True)
-class _ServiceDestination:
-    """A problem in a running service, to which each log is sent and where it is read again."""
-
-    name: str
-    remote: Remote[Sync]
-
-    def find(self) -> StoredProblem | None:
-        try:
-            info = self.remote.get()
-        except RefusedError as refusal:
-            if refusal.code != "problem_not_found":
-                raise
-            return None
-        return StoredProblem(
-            self.name,
-            declared(ProblemIn.model_validate(info).change()),
-            {
-                d["name"]: StoredDataset(d["confounded"], d["rows"], d.get("gamma"))
-                for d in self.remote.datasets()
-            },
-            [
-                StoredUpload(
-                    u["upload"],
-                    u["datasets"],
-                    u["digest"],
-                    u["parts"],
-                    u["options"],
-                    u["file"],
-                    u["features"],
-                )
-                for u in self.remote.uploads()
-            ],
+def _send(remote: Problem[Sync], log: OpenLog, _: ParsedLog, dry_run: bool) -> DryRun:
+    options, (paths, charset) = log.options, _to_send(log)
+    size = _size([*paths, *options.rewards])
+    parameter = f"; charset={charset}" if charset else ""
+    # A dry run is a step of checking the log, which shows its own progress.
+    progress = nullcontext() if dry_run else _sending(log.files.name, size)
+    with progress as advance, as_refusals():
+        receipt = remote.upload(
+            paths,
+            dataset=options.dataset,
+            columns={field: [*map(_quoted, names)] for field, names in options.mapping.items()},
+            last_row="terminated" if options.last_row_terminates else None,
+            empty_labels="skip" if options.skip_empty_labels else None,
+            rewards=list(options.rewards) or None,
+            missing_reward=options.missing_reward,
+            sheet=options.sheet,
+            header_line=options.header_line,
+            if_exists=options.if_exists,
+            file=printable(log.files.stored_name),
+            dry_run=dry_run,
+            media_type=f"application/octet-stream{parameter}",
+            on_progress=advance,
         )
+    counts = receipt["rows"], receipt["already_held"], receipt["updated"]
+    return DryRun(*counts, receipt["replaced"], receipt["duplicate"], receipt["warnings"], None)
 
-    def put_problem(self, problem: ProblemSpec) -> None:
-        fields = asdict(ProblemView.of(self.name, problem, created_at=0))
-        del fields["name"], fields["created_at"]
-        self.remote.put(**fields)
 
-    def put_dataset(self, name: str, change: DatasetChange) -> None:
-        gamma = change.gamma if change.gamma or change.clears_gamma else ...
-        self.remote.put_dataset(name, confounded=change.confounded, gamma=gamma)
+@contextmanager
+def _sending(name: str, size: int) -> Iterator[Callable[[int], None]]:
+    with working(f"Sending {name}", size) as (bar, task):
 
-    def upload(self, log: OpenLog, parsed: ParsedLog | None) -> Outcome:
-        options, (paths, charset) = log.options, _to_send(log)
-        size = _size([*paths, *options.rewards])
-        parameter = f"; charset={charset}" if charset else ""
-        with working(f"Sending {log.files.name}", size) as (bar, task):
+        def advance(sent: int) -> None:
+            bar.update(task, completed=sent)
+            if sent >= size and len(bar.tasks) == 1:
+                bar.update(task, visible=False)
+                bar.add_task(printable(f"Storing {name}"), total=None)
 
-            def advance(sent: int) -> None:
-                bar.update(task, completed=sent)
-                if sent >= size and len(bar.tasks) == 1:
-                    bar.update(task, visible=False)
-                    bar.add_task(printable(f"Storing {log.files.name}"), total=None)
-
-            try:
-                receipt = self.remote.upload(
-                    paths,
-                    dataset=options.dataset,
-                    columns={f: [*map(_quoted, names)] for f, names in options.mapping.items()},
-                    last_row="terminated" if options.last_row_terminates else None,
-                    empty_labels="skip" if options.skip_empty_labels else None,
-                    rewards=list(options.rewards) or None,
-                    missing_reward=options.missing_reward,
-                    sheet=options.sheet,
-                    header_line=options.header_line,
-                    file=printable(log.files.stored_name),
-                    media_type=f"application/octet-stream{parameter}",
-                    on_progress=advance,
-                )
-            except RefusedError as refusal:
-                raise Refusal(refusal.code, refusal.detail) from None
-        return Outcome(receipt["upload"], receipt["duplicate"], receipt["warnings"])
-
-    def withdraw(self, upload: int) -> None:
-        self.remote.withdraw(upload)
+        yield advance
 
 
 def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
-    """Return the files to send, and their encoding if it is known."""
+    """Return the files to send, and their charset."""
     paths, [first, *others] = list(log.files.paths), log.unpacked.parts
-    if log.stored_parts:
-        return [_folder_of(log)], first.charset or log.options.charset
     # The service may lack the extras that read a workbook or a Minari folder.
     if not others and not first.partitions and (first.charset or paths[0].is_dir()):
         return [first.path], first.charset or log.options.charset
     if len(paths) > 1:
-        # The files that say which parts were overwritten are not sent, so they are applied here.
+        # The markers that show which parts were overwritten are not among the paths.
         paths = [entry.path for entry in data_files(paths)]
     return paths, log.options.charset
-
-
-def _folder_of(log: OpenLog) -> Path:
-    """Copy the unpacked parts to a new folder, with subfolders that name their partitions."""
-    root = Path(mkdtemp(dir=log.scratch))
-    for place, part in enumerate(log.unpacked.parts):
-        values = {k: NULL_PARTITION if v is None else v for k, v in part.partitions.items()}
-        folder = root.joinpath(*(f"{quote(k, '')}={quote(v, '')}" for k, v in values.items()))
-        folder.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(part.path, folder / f"part-{place:05d}")
-    return root
 
 
 def _size(paths: list[Path]) -> int:

@@ -27,6 +27,7 @@ from ctpsrl.interfaces.cli.import_destination import open_destination
 from ctpsrl.interfaces.cli.import_text import show_outcome, show_plan
 from ctpsrl.interfaces.cli.terminal import plain_console, working
 from ctpsrl.settings import load_settings
+from ctpsrl_client.fields import IfExists
 from ctpsrl_client.names import checked
 
 _reading_option = partial(typer.Option, rich_help_panel="How the files are read")
@@ -106,6 +107,13 @@ def import_logs(
             help="The line that names the columns. With 0, none does: they are column1, column2...",
         ),
     ] = None,
+    if_exists: Annotated[
+        IfExists | None,
+        _reading_option(
+            help="append: all rows are new. merge: rows that equal stored ones are the same rows. "
+            "replace: replace all the dataset's rows. Default: recognise the stored rows."
+        ),
+    ] = None,
     horizon: Annotated[
         int | None,
         _problem_option(
@@ -177,6 +185,7 @@ def import_logs(
         max_bytes=load_settings(database).max_upload_bytes,
         missing_reward=missing_reward,
         rewards=tuple(rewards or ()),
+        if_exists=if_exists,
     )
     reward = _stated_reward(reward_range, reward_values)
     goal: Goal | None = None if minimize is None else "min" if minimize else "max"
@@ -215,7 +224,10 @@ def _run(
 
         # A database is not created until there is something to put in it.
         stored = None if lacks_database(url, database) else destination().find()
-        plan = make_plan(group_files(files), choices, stored, scratch, working)
+        upload = destination().upload if stored else None
+        plan = make_plan(
+            group_files(files), choices, stored, scratch, working, upload=upload, is_preview=dry_run
+        )
         show_plan(console, problem, plan)
         if dry_run:
             for planned in plan.logs:

@@ -4,9 +4,9 @@ from rich.console import Console
 from rich.table import Table
 
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.ingest.importer.destination import Outcome
 from ctpsrl.ingest.importer.features import described
-from ctpsrl.ingest.importer.plan import Plan, PlannedLog
+from ctpsrl.ingest.importer.plan import Plan, PlannedLog, describe_repeats
+from ctpsrl.ingest.uploads.records import DryRun
 from ctpsrl.ingest.validation_errors import counted, listed
 from ctpsrl.interfaces.cli.terminal import for_command_line, printable
 
@@ -44,9 +44,10 @@ def _show_proposal(console: Console, name: str, problem: ProblemSpec) -> None:
     console.print()
 
 
-def show_outcome(console: Console, planned: PlannedLog, outcome: Outcome | None) -> None:
+def show_outcome(console: Console, planned: PlannedLog, outcome: DryRun | None) -> None:
     """Print what was stored for a log. `outcome` is None in a dry run."""
-    is_repeat = outcome.duplicate if outcome else planned.history.repeated
+    result = outcome or planned.expected
+    is_repeat = result and result.duplicate
     verb = "already stored, as" if is_repeat else "stored" if outcome else "would store"
     rows = planned.datasets
     shares = ", ".join(f"{name!r} ({count:,})" for name, count in rows.items())
@@ -54,6 +55,8 @@ def show_outcome(console: Console, planned: PlannedLog, outcome: Outcome | None)
     decisions = counted(sum(rows.values()), "decision")
     name = printable(planned.log.files.name)
     console.print(f"{name}: {verb} {decisions} in the {where}.", soft_wrap=True)
+    for line in describe_repeats(outcome) if outcome and not is_repeat else ():
+        console.print(f"  {line}", soft_wrap=True)
     for warning in outcome.warnings if outcome else ():
         _warn(console, warning, "  ")
 

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
+from typing import get_args
 
 from starlette.datastructures import QueryParams
 
@@ -26,6 +27,7 @@ from ctpsrl.interfaces.dashboard.forms import (
     problem_in,
 )
 from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
+from ctpsrl_client.fields import IfExists
 from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 # Checkboxes that map a field to no column.
@@ -81,6 +83,10 @@ def choices_in(
         skip_empty_labels="skip_empty" in form,
         missing_reward=missing_reward_in(form),
         rewards=files.rewards,
+        if_exists=next(
+            (if_exists for if_exists in get_args(IfExists) if if_exists == form.get("if_exists")),
+            None,
+        ),
     )
     confounded = {"yes": True, "no": False}.get(form.get("confounded", ""))
     declared = DatasetChange.typed(confounded, form.get("gamma"))

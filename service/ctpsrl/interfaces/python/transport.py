@@ -112,7 +112,7 @@ class InProcessTransport(Transport):
             query = validated(UploadQuery, upload.query)
             key = validated(UploadKey, key) if key else key_for_events(log, upload.media_type)
             options = options_for(log, query, upload.media_type)
-            run = uploads.dry_run if query.dry_run else partial(uploads.ingest, file=query.file)
+            run = partial(uploads.ingest, file=query.file, dry_run=query.dry_run)
             with TemporaryDirectory(prefix="ctpsrl-") as scratch:
                 result = run(self.context, target.problem, log.paths, options, key, Path(scratch))
         except Refusal as refusal:

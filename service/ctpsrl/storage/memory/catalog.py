@@ -24,6 +24,7 @@ from ctpsrl.storage.records import (
     BoundsRecord,
     ChunkAddress,
     DatasetRow,
+    PartRow,
     ProblemRow,
 )
 
@@ -91,21 +92,30 @@ class MemoryDatasets(MemoryRepository, Datasets):
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         return self._change(dataset_id, confounded=confounded, gamma=gamma)
 
-    def attach(self, dataset: DatasetRow, part_id: int, rows: int) -> None:
+    def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         part, revision = self._tables.parts[part_id], dataset.revision + 1
         part.dataset_id, part.dataset_revision = dataset.id, revision
         uploads = dataset.uploads + 1
-        self._change(dataset.id, rows=dataset.rows + rows, uploads=uploads, revision=revision)
+        self._change(
+            dataset.id,
+            rows=dataset.rows + rows,
+            uploads=uploads,
+            revision=revision,
+            learned_by=learned_by,
+        )
 
     def _shrink(self, dataset: DatasetRow, **fields: int) -> None:
         revision = dataset.revision + 1
         self._change(dataset.id, revision=revision, shrunk_revision=revision, **fields)
 
-    def detach_upload(self, upload_id: int) -> None:
-        for part in self._tables.parts.values():
-            if part.upload_id == upload_id and part.dataset_id:
-                dataset, part.dataset_id = self._tables.datasets[part.dataset_id], None
-                self._shrink(dataset, rows=dataset.rows - part.rows, uploads=dataset.uploads - 1)
+    def detach(self, dataset_id: int, part: PartRow) -> None:
+        dataset = self._tables.datasets[dataset_id]
+        del self._tables.parts[part.id]
+        self._shrink(dataset, rows=dataset.rows - part.rows, uploads=dataset.uploads - 1)
+
+    def resize(self, dataset_id: int, change: int) -> None:
+        dataset = self._tables.datasets[dataset_id]
+        self._shrink(dataset, rows=dataset.rows + change)
 
     def mark_rewritten(self, problem_id: int, name: str) -> None:
         self._shrink(self.of_problem(problem_id)[name])
@@ -135,12 +145,11 @@ class MemoryUploads(MemoryRepository, Uploads):
     def with_key(self, problem_id: int, key: str) -> UploadRecord | None:
         return next((u for u in self._published(problem_id) if u.idempotency_key == key), None)
 
-    def with_digests(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
-        return [each for each in self._published(problem_id) if each.digest in digests]
+    def with_files(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
+        return [u for u in self._published(problem_id) if any(f in digests for f in u.files)]
 
-    def latest(self, problem_id: int, limit: int, before: int | None = None) -> list[UploadRecord]:
-        earlier = [u for u in self._published(problem_id) if before is None or u.id < before]
-        return earlier[::-1][:limit]
+    def latest(self, problem_id: int, limit: int) -> list[UploadRecord]:
+        return list(self._published(problem_id))[::-1][:limit]
 
     def listed(
         self, problem_id: int, after: int, limit: int, dataset_id: int | None
@@ -156,6 +165,32 @@ class MemoryUploads(MemoryRepository, Uploads):
             if part.upload_id in found and part.dataset_id:
                 found[part.upload_id][self._tables.datasets[part.dataset_id].name] = part.rows
         return found
+
+    def parts(self, dataset_id: int, after: int = 0, limit: int | None = None) -> list[PartRow]:
+        found = [
+            PartRow(id, upload.id, part.dataset_revision, part.rows, upload.format, upload.file)
+            for id, part in self._tables.parts.items()
+            if part.dataset_id == dataset_id and part.dataset_revision > after
+            for upload in [self._tables.uploads[part.upload_id].record]
+        ]
+        return sorted(found, key=lambda part: -part.revision)[:limit]
+
+    def row_states(self, dataset_ids: Sequence[int]) -> dict[int, bytes]:
+        parts = self._tables.parts.items()
+        return {
+            id: part.states for id, part in parts if part.states and part.dataset_id in dataset_ids
+        }
+
+    def recount(self, part_id: int, rows: int, counts: Counts, states: bytes) -> None:
+        part = self._tables.parts[part_id]
+        part.rows, part.counts, part.states = rows, counts, states
+
+    def origins(self, part_id: int) -> bytes | None:
+        part = self._tables.parts.get(part_id)
+        return part.origins if part else None
+
+    def set_origins(self, part_id: int, origins: bytes) -> None:
+        self._tables.parts[part_id].origins = origins
 
     def stage(self, problem_id: int, record: UploadRecord) -> int:
         record = replace(record, id=next(self._tables.ids["uploads"]), created_at=time.time())
@@ -173,9 +208,11 @@ class MemoryUploads(MemoryRepository, Uploads):
     def stage_chunk(self, part_id: int, position: int, parquet: bytes) -> None:
         self._tables.parts[part_id].chunks[position] = parquet
 
-    def publish(self, upload_id: int, idempotency_key: str | None) -> None:
+    def publish(self, upload_id: int, idempotency_key: str | None, already_held: int) -> None:
         entry = self._tables.uploads[upload_id]
-        entry.record = replace(entry.record, idempotency_key=idempotency_key)
+        entry.record = replace(
+            entry.record, idempotency_key=idempotency_key, already_held=already_held
+        )
         entry.is_published = True
 
     def withdraw(self, upload_id: int, state: Literal["staged", "stored"]) -> None:

@@ -44,6 +44,8 @@ class PartEntry:
     chunks: dict[int, bytes] = field(default_factory=dict)
     dataset_id: int | None = None
     dataset_revision: int = 0
+    states: bytes | None = None
+    origins: bytes | None = None
 
 
 @dataclass

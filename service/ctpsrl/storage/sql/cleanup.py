@@ -62,7 +62,8 @@ def _abandoned_uploads(connection: sa.Connection) -> Work[object] | None:
 
 
 def _detached_parts(connection: sa.Connection) -> Work[None] | None:
-    children = [(t.log_chunks.c.part_id, _LARGE_ROWS), (t.log_counts.c.part_id, 1)]
+    tables = t.log_chunks, t.log_counts, t.log_states, t.log_origins
+    children = [(table.c.part_id, _LARGE_ROWS) for table in tables]
     given_up = sa.exists().where(
         t.uploads.c.id == t.log_parts.c.upload_id, t.uploads.c.state != "staged"
     )

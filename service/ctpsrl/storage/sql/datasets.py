@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from ctpsrl.inference.counts import CELL, Counts
 from ctpsrl.storage.problem_data import Datasets
-from ctpsrl.storage.records import DatasetRow
+from ctpsrl.storage.records import DatasetRow, PartRow
 from ctpsrl.storage.sql.dialect import Now
 from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import datasets, log_counts, log_parts, uploads
@@ -38,19 +38,26 @@ class SqlDatasets(SqlRepository, Datasets):
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         return self._change(dataset_id, confounded=confounded, gamma=gamma)
 
-    def attach(self, dataset: DatasetRow, part_id: int, rows: int) -> None:
+    def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         revision, uploads = dataset.revision + 1, dataset.uploads + 1
         part = log_parts.update().where(log_parts.c.id == part_id)
         self._connection.execute(part.values(dataset_id=dataset.id, dataset_revision=revision))
-        self._change(dataset.id, rows=dataset.rows + rows, uploads=uploads, revision=revision)
+        self._change(
+            dataset.id,
+            rows=dataset.rows + rows,
+            uploads=uploads,
+            revision=revision,
+            learned_by=learned_by,
+        )
 
-    def detach_upload(self, upload_id: int) -> None:
-        attached = log_parts.c.upload_id == upload_id, log_parts.c.dataset_id.is_not(None)
-        parts = sa.select(log_parts.c.dataset_id, log_parts.c.rows).where(*attached)
-        for dataset_id, rows in self._connection.execute(parts).all():
-            smaller = {"rows": datasets.c.rows - rows, "uploads": datasets.c.uploads - 1}
-            self._change(dataset_id, **smaller, **_SHRUNK)
-        self._connection.execute(log_parts.update().where(*attached).values(dataset_id=None))
+    def detach(self, dataset_id: int, part: PartRow) -> None:
+        update = log_parts.update().where(log_parts.c.id == part.id)
+        self._connection.execute(update.values(dataset_id=None))
+        smaller = {"rows": datasets.c.rows - part.rows, "uploads": datasets.c.uploads - 1}
+        self._change(dataset_id, **smaller, **_SHRUNK)
+
+    def resize(self, dataset_id: int, change: int) -> None:
+        self._change(dataset_id, rows=datasets.c.rows + change, **_SHRUNK)
 
     def mark_rewritten(self, problem_id: int, name: str) -> None:
         update = datasets.update().filter_by(problem_id=problem_id, name=name)

@@ -103,6 +103,7 @@ datasets = _numbered(
     _required("created_at", sa.Double),
     # Null for no limit on the hidden bias.
     sa.Column("gamma", sa.Double),
+    sa.Column("learned_by", sa.Text),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -121,6 +122,11 @@ uploads = _numbered(
     _required("created_at", sa.Double),
     # The user's name for the file or folder, if it was given.
     sa.Column("file", sa.Text),
+    # The digest of each file, if there were several.
+    sa.Column("parts", sa.JSON(none_as_null=True)),
+    sa.Column("summary", sa.JSON(none_as_null=True)),
+    sa.Column("features", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("already_held", sa.BigInteger, nullable=False, server_default="0"),
     sa.UniqueConstraint("problem_id", "idempotency_key"),
     sa.Index(None, "digest"),
     _partial_index("ix_uploads_unfinished", "state <> 'stored'", "created_at"),
@@ -143,6 +149,22 @@ log_counts = sa.Table(
     metadata,
     _parent("part_id", "log_parts", key=True),
     _required("cells", sa.LargeBinary),
+)
+
+# Which of a part's rows count, if not all do.
+log_states = sa.Table(
+    "log_states",
+    metadata,
+    _parent("part_id", "log_parts", key=True),
+    _required("states", sa.LargeBinary),
+)
+
+# The part and the position at which each row was first stored, if any row repeats another.
+log_origins = sa.Table(
+    "log_origins",
+    metadata,
+    _parent("part_id", "log_parts", key=True),
+    _required("origins", sa.LargeBinary),
 )
 
 log_chunks = sa.Table(

@@ -9,10 +9,18 @@ import sqlalchemy as sa
 from ctpsrl.inference.counts import Counts
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.storage.problem_data import Uploads
-from ctpsrl.storage.records import ChunkAddress
+from ctpsrl.storage.records import ChunkAddress, PartRow
 from ctpsrl.storage.sql.dialect import Now
 from ctpsrl.storage.sql.repository import SqlRepository
-from ctpsrl.storage.sql.tables import datasets, log_chunks, log_counts, log_parts, uploads
+from ctpsrl.storage.sql.tables import (
+    datasets,
+    log_chunks,
+    log_counts,
+    log_origins,
+    log_parts,
+    log_states,
+    uploads,
+)
 
 _DIGESTS_PER_QUERY = 10_000
 _RECORDS = sa.select(*(uploads.c[field.name] for field in fields(UploadRecord)))
@@ -44,16 +52,15 @@ class SqlUploads(SqlRepository, Uploads):
     def with_key(self, problem_id: int, key: str) -> UploadRecord | None:
         return next(iter(self._stored(problem_id, uploads.c.idempotency_key == key)), None)
 
-    def with_digests(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
-        found, wanted = [], sorted(digests)
+    def with_files(self, problem_id: int, digests: Collection[str]) -> list[UploadRecord]:
+        found, wanted = self._stored(problem_id, uploads.c.parts.is_not(None)), sorted(digests)
         for start in range(0, len(wanted), _DIGESTS_PER_QUERY):
             some = wanted[start : start + _DIGESTS_PER_QUERY]
-            found += self._stored(problem_id, uploads.c.digest.in_(some))
-        return found
+            found += self._stored(problem_id, uploads.c.digest.in_(some), uploads.c.parts.is_(None))
+        return [upload for upload in found if any(file in digests for file in upload.files)]
 
-    def latest(self, problem_id: int, limit: int, before: int | None = None) -> list[UploadRecord]:
-        earlier = [] if before is None else [uploads.c.id < before]
-        return self._stored(problem_id, *earlier, limit=limit, order=uploads.c.id.desc())
+    def latest(self, problem_id: int, limit: int) -> list[UploadRecord]:
+        return self._stored(problem_id, limit=limit, order=uploads.c.id.desc())
 
     def listed(
         self, problem_id: int, after: int, limit: int, dataset_id: int | None
@@ -73,6 +80,38 @@ class SqlUploads(SqlRepository, Uploads):
         for upload_id, name, rows in self._connection.execute(query):
             found[upload_id][name] = rows
         return found
+
+    def parts(self, dataset_id: int, after: int = 0, limit: int | None = None) -> list[PartRow]:
+        part, revision = log_parts.c, log_parts.c.dataset_revision
+        query = (
+            sa.select(
+                part.id, part.upload_id, revision, part.rows, uploads.c.format, uploads.c.file
+            )
+            .join(uploads)
+            .where(part.dataset_id == dataset_id, revision > after)
+            .order_by(revision.desc())
+            .limit(limit)
+        )
+        return [PartRow(*row) for row in self._connection.execute(query)]
+
+    def row_states(self, dataset_ids: Sequence[int]) -> dict[int, bytes]:
+        query = sa.select(log_states).join(log_parts).where(log_parts.c.dataset_id.in_(dataset_ids))
+        return {row.part_id: row.states for row in self._connection.execute(query)}
+
+    def recount(self, part_id: int, rows: int, counts: Counts, states: bytes) -> None:
+        execute = self._connection.execute
+        execute(log_parts.update().filter_by(id=part_id).values(rows=rows))
+        execute(log_counts.update().filter_by(part_id=part_id).values(cells=counts.tobytes()))
+        execute(log_states.delete().filter_by(part_id=part_id))
+        execute(log_states.insert(), {"part_id": part_id, "states": states})
+
+    def origins(self, part_id: int) -> bytes | None:
+        query = sa.select(log_origins.c.origins).filter_by(part_id=part_id)
+        origins: bytes | None = self._connection.scalar(query)
+        return origins
+
+    def set_origins(self, part_id: int, origins: bytes) -> None:
+        self._connection.execute(log_origins.insert(), {"part_id": part_id, "origins": origins})
 
     def stage(self, problem_id: int, record: UploadRecord) -> int:
         set_later = "id", "idempotency_key", "created_at"
@@ -97,8 +136,10 @@ class SqlUploads(SqlRepository, Uploads):
         row = {"part_id": part_id, "position": position, "parquet": parquet}
         self._connection.execute(log_chunks.insert(), row)
 
-    def publish(self, upload_id: int, idempotency_key: str | None) -> None:
-        self._update(upload_id, state="stored", idempotency_key=idempotency_key)
+    def publish(self, upload_id: int, idempotency_key: str | None, already_held: int) -> None:
+        self._update(
+            upload_id, state="stored", idempotency_key=idempotency_key, already_held=already_held
+        )
 
     def withdraw(self, upload_id: int, state: Literal["staged", "stored"]) -> None:
         self._update(upload_id, uploads.c.state == state, state="withdrawn", idempotency_key=None)

@@ -6,13 +6,13 @@ from functools import partial
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ctpsrl.app.catalog import problems
-from ctpsrl.app.catalog.import_destination import DatabaseDestination, meaning_last_used
+from ctpsrl.app.catalog import problems, uploads
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
-from ctpsrl.ingest.importer.destination import StoredProblem
+from ctpsrl.ingest.importer.destination import Destination, StoredProblem
 from ctpsrl.ingest.importer.plan import Plan, carry_out, make_plan
 from ctpsrl.ingest.importer.problems import Stated
+from ctpsrl.ingest.uploads.records import Receipt
 from ctpsrl.interfaces.dashboard.forms import name_in
 from ctpsrl.interfaces.dashboard.import_choices import choices_in, logs_in, stated_in
 from ctpsrl.interfaces.dashboard.import_form import blank_form
@@ -23,6 +23,8 @@ from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles, receive
 from ctpsrl.interfaces.http.files import scratch_folder
 from ctpsrl.interfaces.http.guarded_routes import TheContext, TheGrant, needs, service_of
 from ctpsrl.interfaces.http.parameters import PathName
+from ctpsrl.interfaces.python.import_destination import destination_in
+from ctpsrl.storage.problem_data import problem_not_found
 
 router = page_router()
 
@@ -40,27 +42,34 @@ async def _with_files(request: Request, use: Callable[[UploadedFiles], Response]
 
 def _columns(request: Request, problem: str | None, files: UploadedFiles) -> Response:
     context, name = service_of(request).context, files.logs[0].name
-    recalled = meaning_last_used(context, problem, name) if problem else {}
+    recalled = uploads.options_last_used(context, problem, name) if problem else {}
     definition = problems.problem_definition(context, problem)[1] if problem else None
     form = context.offload(blank_form, files, request.query_params, recalled, definition)
     return render(request, "parts/columns.html", problem=problem, form=form)
 
 
 def _plan(
-    request: Request, files: UploadedFiles, stored: StoredProblem | None, stated: Stated
+    request: Request,
+    files: UploadedFiles,
+    stored: StoredProblem | None,
+    stated: Stated,
+    is_preview: bool = False,
 ) -> Plan:
     choices = choices_in(request.query_params, files, stored, stated)
     logs, context = logs_in(request.query_params, files), service_of(request).context
-    plan = context.offload(make_plan, logs, choices, stored, files.scratch)
+    upload = destination_in(context, stored.name, files.scratch).upload if stored else None
+    arguments = logs, choices, stored, files.scratch
+    plan = context.offload(make_plan, *arguments, upload=upload, is_preview=is_preview)
     if plan.refusal:
         raise plan.refusal
     return plan
 
 
-def _store(plan: Plan, destination: DatabaseDestination) -> Response:
-    outcomes = [outcome for _, outcome in carry_out(plan, destination)][: limits.DATASETS]
+def _store(plan: Plan, destination: Destination) -> Response:
+    outcomes = [each for _, each in carry_out(plan, destination) if isinstance(each, Receipt)]
+    del outcomes[limits.DATASETS :]
     location = link(
-        f"/problems/{destination.problem}/logs",
+        f"/problems/{destination.name}/logs",
         stored=[each.upload for each in outcomes if not each.duplicate],
         repeat=[each.upload for each in outcomes if each.duplicate],
     )
@@ -68,13 +77,18 @@ def _store(plan: Plan, destination: DatabaseDestination) -> Response:
 
 
 async def _with_plan(
-    request: Request, problem: str, use: Callable[[Plan, DatabaseDestination], Response]
+    request: Request,
+    problem: str,
+    use: Callable[[Plan, Destination], Response],
+    is_preview: bool = False,
 ) -> Response:
     context = service_of(request).context
 
     def work(files: UploadedFiles) -> Response:
-        destination = DatabaseDestination(context, problem, files.scratch)
-        return use(_plan(request, files, destination.require(), Stated()), destination)
+        destination = destination_in(context, problem, files.scratch)
+        if (stored := destination.find()) is None:
+            raise problem_not_found(problem)
+        return use(_plan(request, files, stored, Stated(), is_preview), destination)
 
     # Check that the problem exists before receiving a body that may be large.
     await run_in_threadpool(problems.problem_definition, context, problem)
@@ -89,7 +103,10 @@ async def preview_log(request: Request, problem: PathName) -> Response:
 @router.post(PROBLEM + "/logs/plan")
 async def check_log(request: Request, problem: PathName) -> Response:
     return await _with_plan(
-        request, problem, lambda plan, _: render(request, "parts/plan.html", plan=plan)
+        request,
+        problem,
+        lambda plan, _: render(request, "parts/plan.html", plan=plan),
+        is_preview=True,
     )
 
 
@@ -122,7 +139,7 @@ async def import_first_log(request: Request, context: TheContext, grant: TheGran
 
     def store(files: UploadedFiles) -> Response:
         plan = _plan(request, files, None, stated_in(form))
-        return _store(plan, DatabaseDestination(context, name, files.scratch))
+        return _store(plan, destination_in(context, name, files.scratch))
 
     await run_in_threadpool(require_new_problem, context, grant, name)
     return await _with_files(request, store)

@@ -103,11 +103,9 @@ async def upload_logs(
             ]
         size = log[0].stat().st_size if media_type != FORM and not is_packed(log[0]) else limit
         arguments = (service.context, problem, log, options, idempotency_key, scratch)
-        if query.dry_run:
-            response.status_code = 200
-            return await service.file_work.run(size, partial(uploads.dry_run, *arguments))
-        receipt = await service.file_work.run(size, partial(uploads.ingest, *arguments, file=file))
-    response.status_code = 200 if receipt.duplicate else 201
+        work = partial(uploads.ingest, *arguments, file=file, dry_run=query.dry_run)
+        receipt = await service.file_work.run(size, work)
+    response.status_code = 200 if receipt.duplicate or query.dry_run else 201
     return receipt
 
 
@@ -143,5 +141,5 @@ def list_uploads(
 def withdraw_upload(
     context: TheContext, problem: PathName, upload: Annotated[int, Path(ge=1, le=LARGEST_ID)]
 ) -> None:
-    """Remove an upload's rows from their datasets, and free its idempotency key."""
+    """Remove an upload and free its idempotency key. Rows that another upload has too remain."""
     uploads.withdraw_upload(context, problem, upload)

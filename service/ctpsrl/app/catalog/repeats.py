@@ -1,0 +1,363 @@
+"""The rule that makes each logged row count once, however often it is uploaded.
+
+The copies of a row share an *origin*: the part and the position at which it was first stored.
+Exactly one copy counts, normally the latest. When that copy is withdrawn, another takes its place.
+"""
+
+import zlib
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+from math import log2
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from ctpsrl.app.catalog.stored_rows import (
+    COUNTED,
+    REDUNDANT,
+    SUPERSEDED,
+    PartChunks,
+    States,
+    by_part,
+    unpack_states,
+)
+from ctpsrl.domain.errors import Conflict
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.counts import Counts
+from ctpsrl.inference.reward_range import rescaled
+from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
+from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined
+from ctpsrl.ingest.parser.read_log import LogPart
+from ctpsrl.ingest.stored import chunks
+from ctpsrl.ingest.uploads import matching
+from ctpsrl.ingest.uploads.fingerprints import Fingerprints, compared_columns
+from ctpsrl.ingest.uploads.incoming import EVENT_FORMATS, IncomingUpload
+from ctpsrl.ingest.uploads.matching import Evidence, Match
+from ctpsrl.storage.base import Storage, Transaction
+from ctpsrl.storage.records import DatasetRow, PartRow
+from ctpsrl_client.messages import Message, give
+
+# Fewer rows than this are always new if they come as events or under a new idempotency key.
+FEW_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Recount:
+    """The decisions of a part that count, their counts, and the packed states of its rows."""
+
+    rows: int
+    counts: Counts
+    states: bytes
+
+    @classmethod
+    def of(cls, data: Iterable[bytes], states: States, problem: ProblemSpec) -> "Recount":
+        counter = DatasetCounter(problem.shape)
+        for rows in chunks.selected_rows(data, states == COUNTED):
+            counter.add(rows)
+        counts = rescaled(counter.counts(), problem.reward, problem.stored_reward)
+        return cls(counter.totals["rows"], counts, zlib.compress(states.tobytes(), 1))
+
+    def store(self, tx: Transaction, part_id: int) -> None:
+        tx.uploads.recount(part_id, self.rows, self.counts, self.states)
+
+
+@dataclass(frozen=True)
+class DatasetUpdate:
+    """Changes to which of a dataset's stored rows count, worked out from one revision of it."""
+
+    dataset: DatasetRow
+    removed: list[PartRow]
+    recounts: dict[PartRow, Recount]
+
+    @property
+    def change(self) -> int:
+        """The change in the dataset's number of decisions."""
+        after = sum(recount.rows for recount in self.recounts.values())
+        return after - sum(part.rows for part in (*self.removed, *self.recounts))
+
+    def is_current(self, tx: Transaction) -> bool:
+        """Return whether the dataset has since gained at most some single events."""
+        then = self.dataset
+        now = tx.datasets.of_problem(then.problem_id).get(then.name)
+        if not now or now.id != then.id or now.shrunk_revision > then.revision:
+            return False
+        return all(map(_is_few_events, tx.uploads.parts(then.id, after=then.revision)))
+
+    def apply(self, tx: Transaction) -> None:
+        for part in self.removed:
+            tx.datasets.detach(self.dataset.id, part)
+        for part, recount in self.recounts.items():
+            recount.store(tx, part.id)
+            tx.datasets.resize(self.dataset.id, recount.rows - part.rows)
+
+
+class DatasetEdit:
+    """A draft of a `DatasetUpdate`, which holds no lock. `limit` keeps only the latest parts."""
+
+    def __init__(
+        self, storage: Storage, tx: Transaction, dataset: DatasetRow, limit: int | None = None
+    ) -> None:
+        self._storage, self.dataset = storage, dataset
+        self.parts = tx.uploads.parts(dataset.id, limit=limit)
+        revisions = range(self.parts[-1].revision if self.parts else 0, dataset.revision + 1)
+        self._addresses = by_part(tx.uploads.chunk_addresses([dataset.id], revisions))
+        self._packed_states = tx.uploads.row_states([dataset.id])
+        self._new_states: dict[PartRow, States] = {}
+        self._removed: list[PartRow] = []
+
+    def chunks(self, part: PartRow) -> PartChunks:
+        return PartChunks(self._storage, self._addresses[part.id])
+
+    def states(self, part: PartRow) -> States:
+        if part in self._new_states:
+            return self._new_states[part]
+        if packed := self._packed_states.get(part.id):
+            return unpack_states(packed)
+        return np.zeros(sum(map(chunks.row_count, self.chunks(part))), np.uint8)
+
+    def origins(self, part: PartRow, size: int) -> Keys:
+        own = np.arange(part.id << 32, (part.id << 32) + size, dtype=np.uint64)
+        with self._storage.read() as tx:
+            packed = tx.uploads.origins(part.id)
+        if packed:
+            stored = np.frombuffer(pa.decompress(packed, 8 * size, "zstd"), np.uint64).cumsum()
+            np.copyto(own, stored, where=stored != 0)
+        return own
+
+    def counted_parts(self) -> list[PartRow]:
+        """Return the parts in which some row counts, newest first."""
+        return [part for part in self.parts if part.rows or part in self._new_states]
+
+    def set_states(self, part: PartRow, states: States) -> None:
+        self._new_states[part] = states
+
+    def remove(self, upload_ids: Collection[int]) -> None:
+        """Remove some uploads. Each of their rows that another upload has too counts there."""
+        gone = [part for part in self.parts if part.upload_id in upload_ids]
+        self.parts = [part for part in self.parts if part.upload_id not in upload_ids]
+        self._removed += gone
+        others = [part for part in self.parts if part.id in self._packed_states]
+        if not others or not any(part.rows for part in gone):
+            return
+        lost = np.concatenate([self._origins_in_state(part, COUNTED)[1] for part in gone])
+        table, is_lost = KeyTable(lost), np.ones(len(lost), np.bool_)
+        table.fill()
+        for state in (SUPERSEDED, REDUNDANT):
+            for part in others:
+                rows, origins = self._origins_in_state(part, state)
+                found = table.find(origins)
+                is_heir = (found != ABSENT) & is_lost[found]
+                if is_heir.any():
+                    self.set_states(part, states := self.states(part))
+                    states[rows[is_heir]], is_lost[found[is_heir]] = COUNTED, False
+
+    def _origins_in_state(self, part: PartRow, state: int) -> tuple[NDArray[np.intp], Keys]:
+        """Return the rows in some state, and hashes of their origins."""
+        rows = np.flatnonzero((states := self.states(part)) == state)
+        origins = self.origins(part, len(states))[rows] if len(rows) else np.empty(0, np.uint64)
+        return rows, combined(origins, np.zeros_like(origins))
+
+    def finish(self, problem: ProblemSpec) -> DatasetUpdate:
+        """Count the parts that have changed, and return the changes to store."""
+        changed = self._new_states.items()
+        recounts = {
+            part: Recount.of(self.chunks(part), states, problem) for part, states in changed
+        }
+        return DatasetUpdate(self.dataset, self._removed, recounts)
+
+
+def _is_few_events(part: PartRow) -> bool:
+    return part.format in EVENT_FORMATS and part.rows < FEW_ROWS
+
+
+@dataclass
+class NewRows:
+    """The rows that an upload brings to one dataset, and which of them the dataset has already.
+
+    `origins` is 0 for a row that is new. `holder` is the latest upload that has some of the rows.
+    """
+
+    upload: IncomingUpload
+    part: LogPart
+    updated: int = 0
+    holder: int | None = None
+    warnings: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        size, self._columns = 0, set[str]()
+        for data in self.chunks():
+            size += chunks.row_count(data)
+            self._columns.update(chunks.column_names(data))
+        self.origins, self.states = np.zeros(size, np.uint64), np.zeros(size, np.uint8)
+        self._fingerprints: dict[frozenset[str], Fingerprints] = {}
+
+    def chunks(self) -> Iterable[bytes]:
+        return map(Path.read_bytes, self.part.chunks)
+
+    def packed_origins(self) -> bytes | None:
+        if self.holder is None:
+            return None
+        steps = np.diff(self.origins, prepend=np.uint64(0))
+        packed: bytes = pa.compress(steps, "zstd", asbytes=True)
+        return packed
+
+    def find_in(
+        self, stored: DatasetEdit, sharing_files: Collection[int], unrelated: Collection[int]
+    ) -> None:
+        """Find the rows that the dataset has already, and hide one copy of each.
+
+        `sharing_files` are the uploads that had some of the same files, and `unrelated` are those
+        that are known to have other decisions.
+
+        Raises:
+            Conflict: If it cannot be told whether some rows are new.
+        """
+        self._require_rows_kept(stored.dataset)
+        parts = [part for part in stored.counted_parts() if part.upload_id not in unrelated]
+        found, tentative = {}, []
+        for part in parts:
+            # A coincidence is likelier among many uploads, and no explanation for a shared file.
+            is_shared = part.upload_id in sharing_files
+            prior_bits = 2 * matching.CERTAIN_BITS if is_shared else -log2(len(parts))
+            match = self._compare(stored, part, prior_bits, Evidence.CERTAIN)
+            found[part] = match._replace(old=slice(0), new=slice(0))
+            if match.evidence == Evidence.FEW_IDS:
+                tentative.append((part, prior_bits))
+
+        evidence = {part: match.evidence for part, match in found.items()}
+        if Evidence.REUSED_IDS in evidence.values():
+            tentative, doubtful = [], [Evidence.AMBIGUOUS]
+        else:
+            doubtful = [Evidence.AMBIGUOUS, Evidence.FEW_IDS]
+        for part, match in found.items():
+            if match.doubt and match.evidence in doubtful:
+                self._cannot_tell(f"upload {part.upload_id}", match.doubt)
+        for part, prior_bits in tentative:
+            self._compare(stored, part, prior_bits, Evidence.FEW_IDS)
+        self._fingerprints.clear()
+
+        # Without ids or order, a table that has grown looks just like a larger table of new rows.
+        tables = [part for part in parts if part.rows > 1 and not _is_few_events(part)]
+        held = sum(part.rows for part in tables)
+        contained = [part for part in tables if evidence[part] == Evidence.CONTAINED]
+        unmatched = len(self.origins) - np.count_nonzero(self.origins)
+        if self.holder and 0 < unmatched == sum(part.rows for part in contained):
+            doubt = "its unrecognised rows are exactly as many as others that it may contain"
+            self._cannot_tell(f"upload {contained[0].upload_id}", doubt)
+        if 0 < held <= self.part.rows and contained == tables:
+            names = {part.file for part in tables}
+            self._cannot_tell(
+                f"the dataset {self.part.dataset!r}",
+                "every kind of row occurs at least as often in it as in that dataset",
+                is_likely_new=bool(self.upload.file) and names.isdisjoint([None, self.upload.file]),
+            )
+
+    def _require_rows_kept(self, dataset: DatasetRow) -> None:
+        """Refuse a log that may be the grown form of a dataset that has only counts."""
+        may_repeat = self.part.rows >= dataset.rows and not self.upload.is_events
+        if dataset.restored is not None and (may_repeat or self.upload.options.if_exists):
+            raise Conflict(
+                "ambiguous_repeat",
+                Message(
+                    "The dataset {name!r} came from a saved agent, which has only its counts, so "
+                    "this log cannot be compared with it. If the rows are all new, {append}. "
+                    "Otherwise delete the dataset, and upload all its rows.",
+                    name=dataset.name,
+                    append=give("if_exists", "append"),
+                ),
+            )
+
+    def _compare(
+        self, stored: DatasetEdit, part: PartRow, prior_bits: float, needed: Evidence
+    ) -> Match:
+        """Compare these rows with a stored part, and accept a match with the `needed` evidence."""
+        present = chunks.column_names(next(iter(stored.chunks(part))))
+        horizon = self.upload.problem.horizon
+        columns = compared_columns(present, self._columns, horizon)
+        if columns not in self._fingerprints:
+            self._fingerprints = {columns: Fingerprints.of(self.chunks(), columns, horizon)}
+        new = self._fingerprints[columns]
+        old = Fingerprints.of(stored.chunks(part), columns, horizon)
+        states = stored.states(part)
+        match = self._match(old, new, states == COUNTED, prior_bits)
+        if match.evidence < needed or match.doubt:
+            return match
+
+        # The later copy counts, unless it says less or the earlier copy is hidden anyway.
+        gain = new.details[match.new].astype(np.int32) - old.details[match.old]
+        wins = (gain >= 0) & (states[match.old] == COUNTED)
+        is_updated = wins & (
+            (gain > 0) | (new.rewards.view("u4")[match.new] != old.rewards.view("u4")[match.old])
+        )
+        weights = None if new.counts is None else new.counts[match.new]
+        self.updated += int(is_updated.sum() if weights is None else weights[is_updated].sum())
+        del old, gain
+        self.holder = self.holder or part.upload_id
+        self.origins[match.new] = stored.origins(part, len(states))[match.old]
+        self.states[match.new] = np.where(wins, np.uint8(COUNTED), np.uint8(REDUNDANT))
+        if wins.any():
+            states[match.old] = np.where(wins, np.uint8(SUPERSEDED), states[match.old])
+            stored.set_states(part, states)
+        return match
+
+    def _match(
+        self, old: Fingerprints, new: Fingerprints, counted: NDArray[np.bool_], prior_bits: float
+    ) -> Match:
+        """Match the rows that count in a stored part with those that are still unmatched here."""
+        is_merge = self.upload.options.if_exists == "merge"
+        ordered = matching.match_in_order(old, new, prior_bits)
+        if ordered.evidence == Evidence.CERTAIN:
+            is_free = self.origins[ordered.new] == 0
+            if is_free.all():
+                return ordered
+            if is_free[counted[ordered.old]].all():
+                in_old, in_new = (np.r_[run][is_free] for run in (ordered.old, ordered.new))
+                return Match(Evidence.CERTAIN, in_old, in_new)
+            ordered = Match(Evidence.NONE)
+
+        def among(rows: Fingerprints) -> Match:
+            if is_merge:
+                return matching.merge(old, rows)
+            return matching.match_in_any_order(old, rows, prior_bits)
+
+        old = old if counted.all() else old[counted]
+        match = among(new) if len(old) else Match(Evidence.NONE)
+        if self.origins[match.new].any():
+            free = np.flatnonzero(self.origins == 0)
+            match = among(new[free]) if len(free) else Match(Evidence.NONE)
+            match = match._replace(new=free[match.new])
+        if not counted.all():
+            match = match._replace(old=np.flatnonzero(counted)[match.old])
+        if not match.size:
+            return max(match, ordered, key=lambda each: each.evidence)
+        return match
+
+    def _cannot_tell(self, other: str, doubt: str, is_likely_new: bool = False) -> None:
+        if self.upload.options.if_exists == "merge":
+            return
+        message = Message(
+            "This log may repeat rows of {other}: {doubt}. If its rows are all new, {append}. If "
+            "it is the whole dataset as it is now, {replace}. If it overlaps the dataset, "
+            "{merge}. A column with an id for each decision also settles this: {ids}.",
+            code="ambiguous_repeat",
+            other=other,
+            doubt=doubt,
+            append=give("if_exists", "append"),
+            replace=give("if_exists", "replace"),
+            merge=give("if_exists", "merge"),
+            ids=give("map", "episode", ...),
+        )
+        if not (is_likely_new or self.upload.is_events):
+            raise Conflict("ambiguous_repeat", message)
+        self.warnings = [
+            Message(
+                "This log counts as new rows, although {doubt}. If it repeats rows of {other}, "
+                "upload it again and {replace}.",
+                code="possible_repeat",
+                doubt=doubt.replace("that upload", other).replace("that dataset", other),
+                other=other,
+                replace=give("if_exists", "replace"),
+            )
+        ]
