@@ -28,6 +28,8 @@ class Field(StrEnum):
 
 
 IfExists = Literal["append", "merge", "replace"]
+# The key in a Parquet file's metadata under which the client lists the columns of categories.
+CATEGORICAL_KEY = "ctpsrl.categorical"
 
 FLAGS = (Field.TERMINATED, Field.TRUNCATED)
 REWARD_TOLERANCE = 1e-9

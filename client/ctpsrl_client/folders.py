@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 # These files tell the service which parts are outdated. A pattern such as `*.parquet` misses them.
-_COMMITS = ("_started_*", "_committed_*")
+_COMMITS = ("_started_*", "_committed_*", "_spark_metadata/[!.]*")
 _VERSION_MARKERS = ("_delta_log/*.json", ".hoodie/hoodie.properties")
 
 

@@ -1,10 +1,14 @@
 """Conversion of pandas, Polars and Arrow tables. This is imported only when a table is given."""
 
+import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from ctpsrl_client.fields import CATEGORICAL_KEY
 from ctpsrl_client.values import plain, text_of
 
 try:
@@ -23,6 +27,8 @@ def write_parquet(table: Any, path: Path) -> None:
     stream = pa.RecordBatchReader.from_stream(_streamable(table))
     schema = _storable(stream.schema.empty_table()).schema
     with pq.ParquetWriter(path, schema, compression="zstd", store_schema=False) as writer:
+        if coded := [field.name for field in stream.schema if pa.types.is_dictionary(field.type)]:
+            writer.add_key_value_metadata({CATEGORICAL_KEY: json.dumps(coded)})
         for group in _groups(stream):
             writer.write_table(_storable(group).combine_chunks())
 
@@ -38,9 +44,9 @@ def _streamable(table: Any) -> Any:
         return _from_pandas(table)
     if polars and isinstance(table, polars.DataFrame | polars.LazyFrame):
         frame = table.lazy().collect()
-        # Polars would hand Arrow the addresses of Python objects.
-        objects = frame.select(polars.col(polars.Object))
-        return frame.with_columns(polars.Series(each.name, _texts(each)) for each in objects)
+        # Polars would hand Arrow the addresses of Python objects, and integers of a type it lacks.
+        foreign = (each for each in frame if re.search(r"\bObject\b|Int128", str(each.dtype)))
+        return frame.with_columns(polars.Series(c.name, _texts(c.to_list())) for c in foreign)
     return table
 
 
@@ -72,7 +78,8 @@ def _column_name(name: object) -> str:
 def _pandas_column(column: Any) -> pa.Array:
     if column.dtype == "category":
         codes = column.array.codes
-        return _pandas_column(column.array.categories).take(pa.array(codes, mask=codes < 0))
+        values = pa.table([_pandas_column(column.array.categories)], ["v"])["v"].combine_chunks()
+        return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
     try:
         array = pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, ValueError):
@@ -115,12 +122,16 @@ def _storable_column(column: pa.ChunkedArray) -> pa.ChunkedArray:
         kind = column.type.value_type
         kind = pa.large_string() if pa.types.is_string_view(kind) else kind
         column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+    if pa.types.is_duration(column.type):
+        return pc.divide(column, pa.scalar(timedelta(seconds=1), column.type))
     if pa.types.is_floating(column.type):
         return pc.if_else(pc.is_nan(column), None, column)
     return column if _fits_parquet(column.type) else pa.chunked_array([_texts(column)])
 
 
 def _fits_parquet(kind: pa.DataType) -> bool:
+    if pa.types.is_decimal256(kind):
+        return False  # The service would read it as a float.
     try:
         pq.ParquetWriter(pa.BufferOutputStream(), pa.schema({"column": kind})).close()
     except pa.ArrowNotImplementedError:

@@ -6,11 +6,13 @@ Neither library is imported: their values are recognised by their attributes.
 import math
 import re
 from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from enum import Enum
 from numbers import Integral, Real
 from typing import Any
+
+from ctpsrl_client.identity import LARGEST_EXACT
 
 _LABEL_FIELDS = {
     "episode",
@@ -38,12 +40,17 @@ def plain(value: Any) -> Any:
         return None
     if isinstance(value, datetime):
         return _time_text(value)
+    if isinstance(value, timedelta):
+        return plain(value / timedelta(seconds=1))
     if isinstance(value, Decimal):
         if value.is_nan():
             return None
         return int(value) if value.is_finite() and value == int(value) else float(value)
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
+    if isinstance(value, bytes | bytearray | memoryview):
+        try:
+            return str(value, "utf-8")
+        except UnicodeDecodeError:
+            return value.hex()
     if isinstance(value, Mapping):
         return {key if type(key) is str else label(key): plain(v) for key, v in value.items()}
     if getattr(value, "ndim", None) == 0:
@@ -64,6 +71,8 @@ def _array_scalar(value: Any) -> Any:
         return plain(float(str(value)))
     if kind == "M" and isinstance(held, int):
         return _time_text(value)
+    if kind == "m" and isinstance(held, int):
+        return float(value / type(value)(1, "s"))
     return plain(held)
 
 
@@ -85,6 +94,8 @@ def label(value: object) -> str:
     held = plain(value)
     if held is None or isinstance(held, dict):
         raise ValueError(f"{value!r} cannot be a label or an id. Give text or a number.")
+    if isinstance(held, float) and abs(held) >= LARGEST_EXACT:
+        raise ValueError(f"The float {held!r} has lost digits. Give an id as text or an integer.")
     return "|".join(map(label, held)) if isinstance(held, list) else text_of(held)
 
 

@@ -79,3 +79,10 @@ def test_a_workbooks_sheet_is_chosen(done, problem, tmp_path):
     for action in ("none", "coupon"):
         receipt = done(problem.upload(tmp_path / "book.xlsx", dataset="d", sheet=action))
         assert (means(receipt), receipt["warnings"]) == ({action: 1}, [])
+
+
+def test_a_part_that_a_stream_wrote_twice_counts_once(done, problem, tmp_path):
+    parts = {f"part-{k}.csv": f"observation,action,reward\nnew,none,{k}\n" for k in (0, 1)}
+    commit = {"_spark_metadata/0": 'v1\n{"path":"file:///export/part-1.csv"}\n'}
+    folder = write(tmp_path / "export", parts | commit)
+    assert means(done(problem.upload(folder.glob("*.csv"), dataset="d"))) == {"none": 1}

@@ -296,3 +296,27 @@ def test_features_are_kept_by_grouping_on_them_too(spark, log_file, tmp_path):
             FROM '{export}' GROUP BY ALL ORDER BY ALL""").fetchall()
 
     assert stored(spark.read.parquet(str(file))) == stored(file)
+
+
+@pytest.mark.parametrize(
+    "unit",
+    [
+        "'12345678901234567' || step",
+        "('12345678901234567' || step)::DECIMAL(38, 9)",
+        "(1e7 + step)::DOUBLE",
+        "encode('c' || step)",
+        "unhex('ff0' || step)",
+        "TIMESTAMPTZ '2024-05-01 10:00:00.25+02' + INTERVAL (step) HOUR",
+    ],
+)
+def test_units_and_days_are_those_of_the_file(spark, log_file, tmp_path, unit):
+    file = log_file(f"encode(action) AS action, 1 AS reward, {unit} AS who, served_at AS time")
+
+    def stored(logs):
+        problem = ctpsrl.Problem(actions=[*"xy"], reward={"values": [0, 1]})
+        problem.upload(logs, dataset="d", columns={"unit": "who"})
+        export = problem.export_logs(tmp_path / "export.parquet")
+        return duckdb.sql(f"""SELECT action, unit, floor(epoch(time) / 86400), sum(count)
+            FROM '{export}' GROUP BY ALL ORDER BY ALL""").fetchall()
+
+    assert stored(spark.read.parquet(str(file))) == stored(file)

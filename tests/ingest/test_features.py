@@ -11,7 +11,7 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest import Field, Format
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.parser import episode_order
-from ctpsrl.ingest.parser.categories import categories_of, category_of
+from ctpsrl.ingest.parser.identities import categories_of, category_of
 from ctpsrl.ingest.stored import chunks
 from tests.ingest.reading import Read, errors, exported, problem_of, refusal, written
 
@@ -173,8 +173,8 @@ def test_a_name_that_a_log_could_not_hold_is_refused(names):
         having(dict.fromkeys(names, "number"))
 
 
-def test_no_field_can_be_a_features_name():
-    assert set(Field) <= RESERVED_COLUMNS
+def test_only_unit_can_name_both_a_field_and_a_feature():
+    assert set(Field) - RESERVED_COLUMNS == {Field.UNIT}
 
 
 def test_the_reward_is_no_feature():

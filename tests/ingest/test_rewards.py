@@ -188,7 +188,7 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
     [
         (DECISIONS, "id,paid\n1,1\n1,1\n", "'1' has rewards in the second log whose sum is not"),
         (DECISIONS + "1,y\n", "id,paid\n1,1\n", "'1' has several decisions"),
-        (DECISIONS, "id,paid\n1.0,1\n", "ids such as '1.0', and the decisions such as '1'"),
+        (DECISIONS, "id,paid\n01,1\n", "ids such as '01', and the decisions such as '1'"),
         (DECISIONS, "id,paid\n1,1\n2,lots\n", "In the rewards' log: Line 3, column 'paid'"),
         (DECISIONS, "key,paid\n1,1\n", "In the rewards' log: The log has no column 'id'"),
     ],

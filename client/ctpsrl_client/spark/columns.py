@@ -21,6 +21,7 @@ from ctpsrl_client.fields import (
     folded,
     split_names,
 )
+from ctpsrl_client.identity import UUID
 from ctpsrl_client.options import LogOptions
 
 LABELS = ("dataset", "observation", "action", "next_observation", "episode", "unit")
@@ -46,19 +47,21 @@ class Source:
     @property
     def text(self) -> Column:
         """The trimmed text of the value, which is empty if the value is missing."""
-        value = self.value
-        if isinstance(self.kind, kinds.FloatType | kinds.DoubleType):
+        value, kind = self.value, self.kind
+        if isinstance(kind, kinds.FloatType | kinds.DoubleType):
             value = sql.when(~sql.isnan(value), value)
+        elif isinstance(kind, kinds.DecimalType):
+            digits = sql.regexp_extract(value.cast("string"), r"^(-?[0-9]+)(\.0*)?$", 1)
+            value = sql.when(digits != "", digits).otherwise(value.cast("double").cast("string"))
+        elif isinstance(kind, kinds.BinaryType):
+            # Java shows this character in place of bytes that are not UTF-8.
+            is_text = ~value.cast("string").rlike("\ufffd")
+            value = sql.when(is_text, value.cast("string")).otherwise(sql.lower(sql.hex(value)))
+        elif isinstance(kind, kinds.TimestampType):
+            value = sql.date_format(value, "yyyy-MM-dd HH:mm:ss.SSSSSSxxx")
+        elif isinstance(kind, kinds.DayTimeIntervalType):
+            value = value.cast(kinds.DayTimeIntervalType()).cast("decimal(38, 6)").cast("double")
         return sql.coalesce(sql.btrim(value.cast("string"), sql.lit(" \t\r\n\xa0")), sql.lit(""))
-
-    @property
-    def feature_text(self) -> Column:
-        """The text of a feature. Ten million is written in full, and not as 1.0E7."""
-        if not isinstance(self.kind, kinds.FractionalType):
-            return self.text
-        whole = self.value.try_cast("long")
-        exact = self.value.cast("double") if isinstance(self.kind, kinds.DecimalType) else self.text
-        return sql.when(whole == self.value, whole.cast("string")).otherwise(exact.cast("string"))
 
     @property
     def is_missing(self) -> Column:
@@ -111,7 +114,10 @@ def label(sources: Sequence[Source]) -> Column:
 
 def id_of(sources: Sequence[Source]) -> Column:
     is_named = reduce(and_, (~source.text.isin("", *MISSING_NAMES) for source in sources))
-    return sql.when(is_named, label(sources))
+    # The service gives ids their canonical form, but episodes are linked here before that.
+    text = label(sources)
+    text = sql.when(text.rlike(f"^{UUID}$"), sql.lower(text)).otherwise(text)
+    return sql.when(is_named, sql.regexp_replace(text, r"^(-?[0-9]+)\.0+$", "$1"))
 
 
 def find_fields(
@@ -163,7 +169,7 @@ def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
     found = {}
     for name in names:
         sources = filter(None, (_find(frame, each, False) for each in (name, f"features.{name}")))
-        if texts := [sql.nullif(source.feature_text, sql.lit("")) for source in sources]:
+        if texts := [sql.nullif(source.text, sql.lit("")) for source in sources]:
             found[name] = sql.coalesce(*texts)
     return found
 

@@ -105,6 +105,17 @@ class Explanation:
     logs: list[tuple[tuple[str, ...], str, float, float]]
 
 
+def unknown_categories(
+    problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision]
+) -> dict[str, float]:
+    """Return, by feature, the share of these decisions whose category the model does not know."""
+    labelled = fitted.progress.labelled
+    cases = live_contexts(problem, recent, labelled)
+    names = [name for name, kind in problem.features if kind == "category"]
+    shares = fitted.learner.model.design.encoder.unknown_shares(cases)
+    return {name: shares[k] for k, name in enumerate(names, labelled) if k in shares}
+
+
 def explain(problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision]) -> Explanation:
     labelled, span = fitted.progress.labelled, problem.reward.high - problem.reward.low
     cases = live_contexts(problem, recent, labelled)

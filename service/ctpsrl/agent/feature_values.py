@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import UNPRINTABLE, ProblemSpec
-from ctpsrl.ingest.parser.categories import category_of
+from ctpsrl.ingest.parser.identities import category_of
 
 Given = Mapping[str, str | float | None]
 

@@ -1,5 +1,6 @@
 """The view of an agent that users get: its settings, counts, released pairs and warnings."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from datetime import datetime
 from typing import Literal
@@ -16,6 +17,7 @@ from ctpsrl_client.messages import Message, Option
 CHANGES_SHOWN_SECONDS = 7 * 86_400
 _CHANGES_LISTED, _CHANGES_NAMED = 100, 3
 _MANY_PENDING = 100
+_MANY_UNKNOWN = 0.05
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,16 @@ def view_of(
         halted=bool(counters.halted),
         changes=changes,
     )
+
+
+def about_unknown_categories(shares: Mapping[str, float]) -> list[str]:
+    return [
+        f"In {share:.0%} of the recent decisions, {name!r} had a value that is rare or absent in "
+        "the logs and outcomes that the model was fitted to. Such values are treated as missing "
+        "until the next fit. If they are other names for logged values, send the logged names."
+        for name, share in shares.items()
+        if share >= _MANY_UNKNOWN
+    ]
 
 
 def _changes(problem: ProblemSpec, agent: DecisionMaker) -> list[ChangeRow]:

@@ -27,6 +27,11 @@ CENTURY_SECONDS = 100 * 365 * 86_400
 
 
 def _as_text(value: object) -> object:
+    """Accept a whole number as text, also if it comes as a float."""
+    if type(value) is float and value.is_integer():
+        if abs(value) >= LARGEST_ID:
+            raise ValueError("It is a float that has lost digits. Send it as text")
+        return str(int(value))
     return str(value) if type(value) is int else value
 
 

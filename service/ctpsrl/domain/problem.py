@@ -16,6 +16,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl_client.fields import REWARD_TOLERANCE as REWARD_TOLERANCE
 from ctpsrl_client.fields import folded as folded
+from ctpsrl_client.identity import identity
 from ctpsrl_client.messages import Message, Option, give
 
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$"
@@ -25,7 +26,6 @@ FEATURES_REMEDY = Message(
 
 # `str.isprintable` is too strict: it refuses no-break spaces and the joiners inside emoji.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
-_WHOLE_DECIMAL = re.compile(r"(-?[0-9]+)\.0+")
 
 Goal = Literal["max", "min"]
 """Whether a higher or a lower reward is better."""
@@ -41,7 +41,7 @@ class Feature(NamedTuple):
 
 
 def canonical(label: str) -> str:
-    """Return the form in which labels are compared: Unicode NFC, with no outer spaces."""
+    """Return the form in which declared names must differ: Unicode NFC, with no outer spaces."""
     return unicodedata.normalize("NFC", label.strip())
 
 
@@ -57,16 +57,19 @@ class Labels(tuple[str, ...]):
         return {canonical(label): index for index, label in enumerate(self)}
 
     @cached_property
+    def _by_identity(self) -> dict[str, int]:
+        return {identity(label): index for index, label in reversed([*enumerate(self)])}
+
+    @cached_property
     def bytes(self) -> int:
         """The total size of the labels in UTF-8."""
         return len("".join(self).encode(errors="replace"))
 
     def find(self, text: str) -> int | None:
         """Return a label's index, or None. `1.0` finds `1` unless it is declared itself."""
-        key = text if text in self._indices else canonical(text)
-        if key not in self._indices and (whole := _WHOLE_DECIMAL.fullmatch(key)):
-            key = whole[1]
-        return self._indices.get(key)
+        if (index := self._indices.get(text if text in self._indices else canonical(text))) is None:
+            index = self._indices.get(key := identity(text), self._by_identity.get(key))
+        return index
 
     def require(self, text: str, kind: str) -> int:
         """Return a label's index, or refuse it. `kind` is "observation" or "action"."""

@@ -21,11 +21,18 @@ FEATURES_OBJECT = "features"
 
 # A column with one of these names is not always read, so even `time:time` is a meaningful mapping.
 _OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY)
+# A name such as `userid`. Other words that end so, such as `paid` and `bid`, are no ids.
+_JOINED_ID = re.compile(
+    r"(user|customer|cust|client|account|acct|member|visitor|visit|session|patient|person|subject"
+    r"|student|employee|player|household|device|order|transaction|request|event|record|row|case"
+    r"|item|product|store|shop|(?<![a-z])[ups])id(?![a-z])"
+)
 
 
 def words_of(name: str) -> set[str]:
     """Split a column name into words: `totalCost_USD` gives total, cost and usd."""
-    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    return set(re.findall(r"[^\W\d_]+", _JOINED_ID.sub(r"\1 id", spaced)))
 
 
 def meaning_of(options: ReadOptions) -> dict[str, Any]:

@@ -117,8 +117,11 @@ class Decisions(Protocol):
     def action_counts(self, agent_id: int, after: int, since: float) -> Counter[tuple[int, int]]:
         """Count served actions by observation, past the number `after` and the time `since`."""
 
-    def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
-        """Return the ids of these units' episodes."""
+    def of_episodes(self, agent_id: int, names: Iterable[str]) -> list[Decision]:
+        """Return every step of these episodes."""
+
+    def of_units(self, agent_id: int, units: Collection[str], most: int = 2**31) -> list[Decision]:
+        """Return the latest decisions of each of these units, up to `most` for each."""
 
     def erase(self, agent_id: int, episodes: Collection[str]) -> int:
         """End and anonymise these episodes, and return the number of their decisions."""

@@ -118,6 +118,8 @@ class AgentRow(Counters):
     problem_revision: int
     now: float
     salt: str
+    # Whether it may hold ids that are not in canonical form. See `app.agents.ids`.
+    has_raw_ids: bool = False
     bounds_version: int | None = None
     revision: int = 0
     model: FitState = field(default_factory=FitState)

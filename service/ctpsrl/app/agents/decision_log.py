@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ctpsrl.agent.decision_log import AuditEntry, entry_of, export_decision_log
 from ctpsrl.agent.records import Arm, Decision
+from ctpsrl.app.agents.ids import stored_episode
 from ctpsrl.app.context import Context
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.queries import DecisionLogQuery
@@ -37,7 +38,8 @@ def list_decisions(
             numbers = range((page.after or end) - 1, 0, -1)
         else:
             numbers = range(page.after + 1, end)
-        found = tx.decisions.in_order(row.id, numbers, page.limit + 1, query.episode, query.arm)
+        episode = query.episode and stored_episode(tx, row, query.episode)
+        found = tx.decisions.in_order(row.id, numbers, page.limit + 1, episode, query.arm)
     found, cursor = page.of_rows(found, lambda decision: decision.number, _size)
     return Page([entry_of(spec, decision) for decision in found], cursor)
 

@@ -15,6 +15,7 @@ from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.draws import draw_plans
+from ctpsrl.app.agents.ids import echo_episodes, respell_contexts
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.catalog.segments import freeze_segments
@@ -48,6 +49,7 @@ def decide(
         journal, cached = open_journal(context, tx, row), context.agent(row)
         resolved = [context_of(journal.problem, request) for request in requests]
         contexts = [each for each in resolved if isinstance(each, DecisionContext)]
+        is_respelled = respell_contexts(tx, row, contexts)
         tx.decisions.load_for_decisions(row, journal, contexts)
         needing = decisions.needing_plans(journal, contexts)
         is_safe = row.settings.mode == "safe"
@@ -77,10 +79,13 @@ def decide(
     draws, changes = counters.draws - row.draws, JournalChanges()
 
     def respond() -> Results:
-        return [
+        results = [
             each if isinstance(each, Refusal) else decisions.decide(journal, each, plans, changes)
             for each in resolved
         ]
+        if is_respelled:
+            echo_episodes(requests, results)
+        return results
 
     def commit(tx: Transaction) -> Results:
         locked = tx.decisions.lock_for_decisions(row, journal, contexts)

@@ -12,9 +12,10 @@ from ctpsrl.agent.action_probabilities import (
     estimate_policy,
 )
 from ctpsrl.agent.decision_maker import DecisionMaker
-from ctpsrl.agent.feature_model import warm_up
+from ctpsrl.agent.feature_learner import unknown_categories
+from ctpsrl.agent.feature_model import FittedModel, warm_up
 from ctpsrl.agent.launch.assignment import new_salt
-from ctpsrl.agent.status import AgentView, view_of
+from ctpsrl.agent.status import AgentView, about_unknown_categories, view_of
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.launch import update_traffic
 from ctpsrl.app.agents.model_fits import fit_if_due, work_due
@@ -29,6 +30,9 @@ from ctpsrl.domain.queries import AgentPolicyQuery
 from ctpsrl.domain.requests import OddsIn
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
+
+# The numbers of recent decisions in which unknown categories are counted.
+_MIN_RECENT, _MAX_RECENT = 20, 200
 
 NEEDS_SERVICE: dict[str, Any] = {
     "reward_window": None,
@@ -64,7 +68,14 @@ def _current(
 def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = False) -> AgentView:
     """Describe an agent. With `to_serve`, also make it switch to the current bounds now."""
     with _current(context, problem, name, to_serve=to_serve) as (loaded, row, is_fitting):
-        return view_of(name, loaded.problem, loaded.maker, row, row.created_at, row.now, is_fitting)
+        spec, model = loaded.problem, loaded.maker.learner.save()
+        view = view_of(name, spec, loaded.maker, row, row.created_at, row.now, is_fitting)
+    if isinstance(model, FittedModel) and row.decisions >= _MIN_RECENT:
+        with context.storage.read() as tx:
+            recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), _MAX_RECENT)
+        if len(recent) >= _MIN_RECENT:
+            view.warnings.extend(about_unknown_categories(unknown_categories(spec, model, recent)))
+    return view
 
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:

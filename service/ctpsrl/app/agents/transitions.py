@@ -6,6 +6,7 @@ from ctpsrl.agent import transitions as rules
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
 from ctpsrl.agent.records import Decision
+from ctpsrl.app.agents.ids import echo_episodes, respelled_transitions
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.context import Context
@@ -34,9 +35,12 @@ def record(
             new_labels.extend(locked.settings.labels_to_add(journal.problem, observations))
             if new_labels:
                 return []
-        if overdue := tx.decisions.load_for_transitions(locked, journal, transitions):
+        respelled = respelled_transitions(tx, locked, transitions)
+        if overdue := tx.decisions.load_for_transitions(locked, journal, respelled):
             rules.settle(journal, overdue, journal.decisions, changes)
-        results = [rules.record(journal, each, changes) for each in transitions]
+        results = [rules.record(journal, each, changes) for each in respelled]
+        if respelled is not transitions:
+            echo_episodes(transitions, results)
         save_journal(context, tx, locked, journal, changes)
         return results
 
@@ -56,6 +60,7 @@ def look_up(
     with context.storage.read() as tx:
         row = tx.agents.require(problem, agent)
         journal = open_journal(context, tx, row)
+        transitions = respelled_transitions(tx, row, transitions)
         tx.decisions.load_for_transitions(row, journal, transitions)
         found: list[Decision | Refusal] = []
         for transition in transitions:

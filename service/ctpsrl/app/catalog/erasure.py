@@ -10,6 +10,7 @@ from functools import cache, partial
 
 from ctpsrl.agent.erasure import Erased, new_name, scrubbed
 from ctpsrl.agent.launch.assignment import unit_key
+from ctpsrl.app.agents.ids import spellings
 from ctpsrl.app.catalog.problems import problem_definition
 from ctpsrl.app.context import Context
 from ctpsrl.domain.requests import ErasureIn
@@ -23,21 +24,26 @@ _EPISODES_PER_TRANSACTION = 200
 def erase(context: Context, problem: str, request: ErasureIn) -> Erased:
     """Remove the ids and features of these units and episodes from all logs and decisions."""
     storage, erased = context.storage, Erased()
+    units, named = (
+        {each for text in given for each in spellings(text)}
+        for given in (request.units, request.episodes)
+    )
     with storage.read() as tx:
         problem_id = tx.problems.require(problem).id
         agents = tx.agents.of_problem(problem_id)
         own = {
-            agent.id: tx.decisions.episodes_of_units(agent.id, request.units) for agent in agents
+            agent.id: {each.episode for each in tx.decisions.of_units(agent.id, units)}
+            for agent in agents
         }
     # In a log, the customer's id often serves as the episode's.
-    ids = {*request.units, *request.episodes}.union(*own.values())
+    ids = units.union(named, *own.values())
     erased.lines = _erase_from_logs(context, problem, ids)
     for agent in agents:
-        episodes = sorted({*request.episodes, *own[agent.id]})
+        episodes = sorted({*named, *own[agent.id]})
         for start in range(0, len(episodes), _EPISODES_PER_TRANSACTION):
             some = episodes[start : start + _EPISODES_PER_TRANSACTION]
             erased.decisions += storage.write(partial(_erase_decisions, agent, some))
-        storage.write(partial(_erase_unit_totals, agent, request.units))
+        storage.write(partial(_erase_unit_totals, agent, units))
     storage.purge_overwritten()
     return erased
 

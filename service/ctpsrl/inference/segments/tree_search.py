@@ -123,7 +123,9 @@ def _split(feature: int, bins: Bins, left: Flags, sizes: Floats) -> Split:
     chosen = np.flatnonzero(left[:-1]).tolist()
     if bins.cuts and chosen:
         return Split(feature, bins.cuts[chosen[-1]], missing_left)
-    return Split(feature, tuple(sorted(bins.named[index] for index in chosen)), missing_left)
+    split = Split(feature, tuple(sorted(bins.named[index] for index in chosen)), missing_left)
+    others = set(bins.named).difference(bins.named[index] for index in chosen)
+    return replace(split, unlike=tuple(sorted(filter(split.takes_left, others))))
 
 
 def _candidates(

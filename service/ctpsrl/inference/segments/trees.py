@@ -13,6 +13,7 @@ from ctpsrl.inference.counts import UNKNOWN
 from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, rule
 from ctpsrl.jit import Flags, Integers
+from ctpsrl_client.identity import likeness
 
 MAX_DEPTH = 3
 
@@ -22,7 +23,8 @@ class Split:
     """A node of a tree. A branch that is None is a leaf.
 
     A row goes left if its feature is below the number `test`, or among the categories in `test`. If
-    `test` is an empty tuple, only missing values go left, whatever the kind of feature.
+    `test` is an empty tuple, only missing values go left, whatever the kind of feature. Another
+    spelling of a tested category goes left too, unless the logs showed that it is `unlike` that.
     """
 
     feature: int
@@ -30,19 +32,25 @@ class Split:
     missing_left: bool
     left: "Split | None" = None
     right: "Split | None" = None
+    unlike: tuple[str, ...] = ()
 
     def goes_left(self, column: Column) -> Flags:
         if isinstance(column, Categories):
-            named = self.test if isinstance(self.test, tuple) else ()
-            indices = column.indices_in(named)
-            return (indices < len(named)) | (indices > len(named)) & self.missing_left
+            return np.array([*map(self._is_tested, column.values), self.missing_left])[column.codes]
         return np.where(np.isnan(column), self.missing_left, column < self._threshold)
 
     def takes_left(self, value: Any) -> bool:
         """Apply `goes_left` to a single value."""
         if value is None:
             return self.missing_left
-        return bool(value in self.test if isinstance(self.test, tuple) else value < self.test)
+        return self._is_tested(value) if isinstance(value, str) else bool(value < self._threshold)
+
+    def _is_tested(self, category: str) -> bool:
+        return likeness(category) in self._likenesses and category not in self.unlike
+
+    @cached_property
+    def _likenesses(self) -> set[str]:
+        return set(map(likeness, self.test)) if isinstance(self.test, tuple) else set()
 
     @property
     def _threshold(self) -> float:
@@ -155,7 +163,8 @@ def _as_data(tree: Split | None) -> list[Any] | None:
     if tree is None:
         return None
     test = list(tree.test) if isinstance(tree.test, tuple) else tree.test
-    return [tree.feature, test, tree.missing_left, _as_data(tree.left), _as_data(tree.right)]
+    branches = _as_data(tree.left), _as_data(tree.right)
+    return [tree.feature, test, tree.missing_left, *branches, *tree.unlike]
 
 
 def _of_data(data: object, problem: ProblemSpec, depth: int) -> Split | None:
@@ -163,11 +172,17 @@ def _of_data(data: object, problem: ProblemSpec, depth: int) -> Split | None:
     match data:
         case None:
             return None
-        case [int(feature), test, bool(missing_left), left, right] if depth and feature in features:
-            branches = [_of_data(each, problem, depth - 1) for each in (left, right)]
+        case [int(feature), test, bool(missing_left), left, right, *unlike] if (
+            depth and feature in features
+        ):
+            left, right = (_of_data(each, problem, depth - 1) for each in (left, right))
             is_number = problem.features[feature].kind == "number"
             if is_number and isinstance(test, float) and math.isfinite(test):
-                return Split(feature, test, missing_left, *branches)
-            if isinstance(test, list) and all(type(v) is str and not is_number for v in test):
-                return Split(feature, tuple(test), missing_left, *branches)
+                return Split(feature, test, missing_left, left, right)
+            if isinstance(test, list) and all(
+                type(v) is str and not is_number for v in test + unlike
+            ):
+                return Split(
+                    feature, tuple(test), missing_left, left, right, tuple(map(str, unlike))
+                )
     raise ValueError("A segmentation has a split that does not fit the problem's features.")

@@ -93,7 +93,9 @@ def _open(
         raise Invalid("empty_log", "The log has no lines.")
     if len(opened) == 1 and isinstance(only := opened[0][1], JsonTable):
         only.refuse_table_in_one_object(wanted)
-    parquet.reconcile([table for _, table in opened if isinstance(table, parquet.ParquetTable)])
+    parquet.require_few_rows(
+        [table for _, table in opened if isinstance(table, parquet.ParquetTable)]
+    )
     columns, parts = align(opened, wanted, with_names=with_names)
     return Source(connection, parts, columns, log.warnings)
 

@@ -1,6 +1,7 @@
 """Read Parquet files. Each field of a struct is also a column, named by its dotted path."""
 
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.formats.table import Scan, Table
 from ctpsrl.ingest.validation_errors import malformed
+from ctpsrl_client.fields import CATEGORICAL_KEY
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 class _Column(NamedTuple):
@@ -27,6 +31,7 @@ class ParquetTable(Table):
         try:
             # PyArrow reads the names, because DuckDB renames a column that occurs twice.
             with pq.ParquetFile(path) as file:
+                self.categorical = _categorical(file.metadata.metadata or {})
                 self._schema = file.schema_arrow.remove_metadata()
                 self.rows: int = file.metadata.num_rows
                 outer = [_Column(f.name, f"#{n}", f.type) for n, f in enumerate(self._schema, 1)]
@@ -34,9 +39,6 @@ class ParquetTable(Table):
         except (pa.ArrowException, OSError, ValueError) as error:
             raise _damaged_file_error() from error
         self.columns = [column.name for column in self._columns]
-        self.integer_columns = {c.name for c in self._columns if pa.types.is_integer(c.type)}
-        # The columns that hold integers in any part of the log. `reconcile` sets this.
-        self.whole_columns: set[str] = set()
 
     def scan(self, columns: Sequence[int]) -> Scan:
         values = tuple(self._text(self._columns[index]) for index in columns)
@@ -48,33 +50,37 @@ class ParquetTable(Table):
         if pa.types.is_dictionary(kind):
             kind = kind.value_type
         if pa.types.is_decimal(kind) and kind.scale:
-            # As text, a DECIMAL's `2.000` would look like two thousand.
-            value, kind = f"{value}::DOUBLE", pa.float64()
+            # As text, `2.000` would look like two thousand. As a double, a long id loses digits.
+            whole = f"trunc({value})"
+            return f"if({whole} = {value}, {whole}::VARCHAR, {value}::DOUBLE::VARCHAR)"
+        if pa.types.is_duration(kind):
+            value = f"({value} / {_PER_SECOND[kind.unit]})"
         if pa.types.is_nested(kind):
             value = f"try(to_json({value}))"
         elif _is_binary(kind):
             # Older writers store text as bytes. Other bytes are ids, such as hashes.
             blob = f"CASE WHEN typeof({value}) = 'BLOB' THEN {value}::BLOB END"
             return f"coalesce(try(decode({blob})), lower(hex({blob})), {value}::VARCHAR)"
-        elif pa.types.is_floating(kind) and column.name in self.whole_columns:
-            return f"regexp_replace({value}::VARCHAR, '\\.0$', '')"
         return f"{value}::VARCHAR"
 
     def repair(self) -> None:
         raise _damaged_file_error()
 
 
-def reconcile(tables: Sequence[ParquetTable]) -> None:
-    """Check the total number of rows, and make all parts spell whole numbers alike.
-
-    pandas stores a part's integers as floats if one is missing, and id 7 must not become 7.0.
-    """
+def require_few_rows(tables: Sequence[ParquetTable]) -> None:
     rows = sum(table.rows for table in tables)
     remedy = "Group equal rows, with a count."
     limits.require_within("The number of rows", rows, limits.PARQUET_ROWS, remedy)
-    whole = {name for table in tables for name in table.integer_columns}
-    for table in tables:
-        table.whole_columns = whole
+
+
+def _categorical(metadata: Mapping[bytes, bytes]) -> frozenset[str]:
+    """Return the columns that the client or pandas noted as categories, a type Parquet lacks."""
+    try:
+        by_pandas = json.loads(metadata.get(b"pandas", b"{}")).get("columns", ())
+        names = [each["name"] for each in by_pandas if each["pandas_type"] == "categorical"]
+        return frozenset([*names, *json.loads(metadata.get(CATEGORICAL_KEY.encode(), b"[]"))])
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        return frozenset()
 
 
 def _fields(column: _Column) -> Iterator[_Column]:

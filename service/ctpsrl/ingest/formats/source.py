@@ -46,6 +46,7 @@ class Source:
         first = parts[0].table
         self.unit, self.decimal_mark = first.unit, first.decimal_mark
         self.has_header = any(part.table.has_header for part in parts)
+        self.categorical = frozenset[str]().union(*(part.table.categorical for part in parts))
         self.header_line = first.header_line
         self._parts = parts
         self._warnings = warnings

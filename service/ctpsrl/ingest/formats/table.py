@@ -35,6 +35,8 @@ class Table(ABC):
     path: Path
     columns: Sequence[str]
     warnings: tuple[str, ...] = ()
+    # The columns whose type is a category, whatever their values look like.
+    categorical: frozenset[str] = frozenset()
     has_header = True
     # The line number of a CSV file's header, or 0 if it has none.
     header_line: int | None = None

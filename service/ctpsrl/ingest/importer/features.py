@@ -123,6 +123,9 @@ class _Survey:
         self._columns |= dict.fromkeys(source.columns)
         found = {f.name: each for f, each in wanted.match_features(source.columns).items() if each}
         self._found.update(found)
+        for name, columns in found.items():
+            if source.columns[columns[0]] in source.categorical:
+                self._kinds[name] = self._kinds[name] or "category"
         names = [name for name in found if self._kinds[name] is None]
         reader = FieldReader(source, {}, features=[found[name] for name in names])
         for batch in reader if names else ():

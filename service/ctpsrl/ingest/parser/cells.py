@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import ID_FIELDS, Field
+from ctpsrl.ingest.parser.identities import identities, units_of
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
 from ctpsrl_client.fields import MISSING_NAMES as MISSING_NAMES
 
@@ -124,6 +125,9 @@ class FieldReader:
             field: Cells(column, texts[f"{field}_"], records)
             for field, column in self.columns.items()
         }
+        for field in fields.keys() & ID_FIELDS:
+            ids = identities(fields[field].texts)
+            fields[field].texts = units_of(ids) if field == Field.UNIT else ids
         features = {
             number: Cells(self.source.columns[indices[0]], texts[f"f{number}"], records)
             for number, indices in self._features.items()
@@ -154,7 +158,7 @@ def _truncated(text: str) -> str:
 
 
 def _episode_id(column: str) -> str:
-    """Return SQL for a trimmed, normalised id, or NULL if it is missing.
+    """Return SQL for a trimmed id, or NULL if it is missing.
 
     Trimming is slow, so it is skipped if the id's first and last characters are not spaces.
     """
@@ -168,5 +172,4 @@ def _episode_id(column: str) -> str:
     trimmed, joint = f"trim({_truncated(column)})", f"chr({ord(JOINT)})"
     names = literal(JOINT.join(("", "", *MISSING_NAMES, "")))
     is_missing = f"contains({names}, {joint} || {trimmed} || {joint})"
-    return f"""nfc_normalize(CASE WHEN {is_plain} THEN {column}
-        WHEN NOT {is_missing} THEN {trimmed} END)"""
+    return f"(CASE WHEN {is_plain} THEN {column} WHEN NOT {is_missing} THEN {trimmed} END)"

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import NAME_PATTERN, canonical
+from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.parser.values import UNDECLARED
@@ -44,7 +44,7 @@ class Datasets:
         self.names: list[str] = []
         if named is None:
             return
-        if not re.fullmatch(NAME_PATTERN, _label(named)):
+        if not re.fullmatch(NAME_PATTERN, values.proposed_label(named)):
             raise Invalid(
                 _NO_NAME.code,
                 f"{shown(named)} {_NO_NAME.complaint}. A name has up to 64 letters, digits, '.', "
@@ -58,7 +58,7 @@ class Datasets:
         return cells.spread(indices)
 
     def _index(self, cell: str) -> int:
-        if (label := _label(cell)) in self._indices:
+        if (label := values.proposed_label(cell)) in self._indices:
             return self._indices[label]
         name = name_for(label)
         if name != label and (values.is_missing(label) or len(label) > limits.LABEL_LENGTH):
@@ -74,7 +74,3 @@ class Datasets:
         self.labels.append(label)
         self.names.append(name)
         return self._indices.setdefault(label, len(self._indices))
-
-
-def _label(cell: str) -> str:
-    return values.plainer(canonical(cell))

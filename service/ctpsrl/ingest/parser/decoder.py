@@ -27,6 +27,7 @@ from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, s
 from ctpsrl_client.messages import Message, Option, give
 
 _SPELLINGS_KEPT = 5
+_LARGE_FLOAT = r"^-?[0-9](\.[0-9]+)?[eE]\+[1-9][0-9]$"
 SKIP = give("empty_labels", "skip")
 
 _NO_LABEL = Rule(
@@ -45,6 +46,11 @@ _COUNTED_EPISODE = Rule(
 )
 _LONG_ID = Rule(
     "episode_too_long", f"is over the limit of {limits.LABEL_LENGTH} characters", "Shorten it."
+)
+_ROUNDED_ID = Rule(
+    "rounded_id",
+    "is an id that was held as a float, and has lost its last digits",
+    "Export the column again, as text or as whole numbers.",
 )
 _NOT_A_TIME = Rule(
     "not_a_time",
@@ -244,4 +250,8 @@ def _ids(cells: Cells, faults: Faults) -> pa.StringArray:
     if (pc.max(pc.binary_length(cells.texts)).as_py() or 0) > limits.LABEL_LENGTH:
         lengths = np.asarray(pc.utf8_length(cells.texts).fill_null(0))
         cells.report_records(faults, _LONG_ID, lengths > limits.LABEL_LENGTH)
+    if b"+" in bytes(cells.texts.buffers()[2] or b""):
+        # Smaller numbers have been written out in full by now.
+        is_rounded = pc.match_substring_regex(cells.texts, _LARGE_FLOAT).fill_null(False)
+        cells.report_records(faults, _ROUNDED_ID, np.asarray(is_rounded))
     return cells.texts

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Feature
-from ctpsrl.ingest.parser.categories import categories_of
 from ctpsrl.ingest.parser.cells import Batch, Cells
+from ctpsrl.ingest.parser.identities import categories_of
 from ctpsrl.ingest.parser.values import Decimals
 from ctpsrl.ingest.stored.chunks import feature_column, with_nulls
 from ctpsrl.ingest.validation_errors import Faults, Rule

@@ -15,6 +15,7 @@ from ctpsrl.ingest.parser.cells import Batch, Cells, FieldReader
 from ctpsrl.ingest.parser.column_checks import Aggregate, aggregate_in
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.validation_errors import Faults, Rule, shown
+from ctpsrl_client.identity import identity
 from ctpsrl_client.messages import Message, give
 
 Mask = NDArray[np.bool_]
@@ -104,6 +105,8 @@ class Survey:
 
     def __init__(self, declared: Collection[str] = ()) -> None:
         self._declared = frozenset(declared)
+        # The first spelling of each label, by its canonical form.
+        self._spellings: dict[str, str] = {}
         self._labelled = SeenValues()
         # Rows with an empty observation count only if no row has an observation.
         self._unobserved = SeenValues()
@@ -151,7 +154,8 @@ class Survey:
 
     def _labels(self, cells: Cells) -> list[str]:
         """Return the label of each distinct text, or an empty string if it has none."""
-        labels = [values.plainer(values.label_text(text)) for text in cells.distinct.to_pylist()]
+        proposed = map(values.proposed_label, cells.distinct.to_pylist())
+        labels = [self._spellings.setdefault(identity(label), label) for label in proposed]
         if not self._skips:
             return labels
         pairs = zip(labels, values.seems_missing(labels), strict=True)

@@ -14,15 +14,11 @@ from ctpsrl.domain.problem import Labels, canonical
 from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
 from ctpsrl_client.fields import FALSE_WORDS, LARGEST_WHOLE, MISSING, MISSING_NAMES, TRUE_WORDS
+from ctpsrl_client.identity import identity
 
 # In a column with any of these labels, NA means North America.
 _REGIONS = frozenset({"EU", "EMEA", "APAC", "APJ", "LATAM"})
 _WORDS = dict.fromkeys(TRUE_WORDS, 1) | dict.fromkeys(FALSE_WORDS, 0)
-# A spreadsheet reads a cell that starts with one of these as a formula, unless `'` comes first.
-FORMULA_SIGN = "[=+@\uff1d\uff0b\uff0d\uff20-]"
-FORMULA_START = f"(?:{FORMULA_SIGN}|[\t\r])"
-# Read with another separator, a CSV file's quotes count for nothing, and a cell can start here too.
-INNER_CELL_START = '[;\t\r\n][\\s"]*'
 
 # The indices of a cell that is empty, and of one whose label the problem does not have.
 EMPTY = -1
@@ -77,19 +73,17 @@ def seems_missing(labels: Collection[str]) -> list[bool]:
     return [not suspects.isdisjoint(each) for each in parts]
 
 
-def plainer(label: str) -> str:
-    """Remove what programs add to a label: `.0` after a whole number, and `'` before a formula."""
-    label = re.sub(f"(^|{INNER_CELL_START})'(?={FORMULA_START})", r"\1", label)
-    return re.sub(r"(?<![^|])(-?[0-9]+)\.0+(?![^|])", r"\1", label)
+def proposed_label(cell: str) -> str:
+    """Return the label to declare for a cell: its canonical form, but in its own letter case."""
+    text = label_text(cell)
+    return text if (plain := identity(text)).casefold() == text.casefold() else plain
 
 
 def label_index(labels: Labels, cell: str) -> int:
     """Return the index of a cell's label, or `EMPTY` or `UNDECLARED`."""
     if not (text := label_text(cell)):
         return EMPTY
-    if (index := labels.find(text)) is None:
-        index = labels.find(plainer(text))
-    return UNDECLARED if index is None else index
+    return UNDECLARED if (index := labels.find(text)) is None else index
 
 
 def read_flags(cells: Cells, faults: Faults) -> NDArray[np.bool_]:

@@ -14,8 +14,8 @@ from ctpsrl.ingest.columns import FEATURES_OBJECT
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.formats.engine import file_literal, identifier, literal
 from ctpsrl.ingest.options import Field, Format
-from ctpsrl.ingest.parser.values import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 from ctpsrl.ingest.stored import chunks
+from ctpsrl_client.identity import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 
 _NESTED = f"{FEATURES_OBJECT}."
 _COPY_OPTIONS = {

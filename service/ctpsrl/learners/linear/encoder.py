@@ -1,10 +1,10 @@
 """Encoding contexts as a matrix of standardised numbers and indicator columns."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ctpsrl.learners.linear.archive import require, require_indices, require_sha
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.relevance import Relevance
 from ctpsrl.learners.linear.tuning import TUNING
+from ctpsrl_client.identity import likeness
 
 # Beyond this many, the columns that say least about actions and rewards are left out.
 MAX_COLUMNS = 256
@@ -57,12 +58,24 @@ class Encoder:
         return np.concatenate([self.scaled, self.flagged, self.numbers + self.leveled])
 
     @cached_property
-    def _vocabularies(self) -> dict[int, dict[str, int]]:
-        vocabularies: dict[int, dict[str, int]] = {}
+    def _vocabularies(self) -> dict[int, "_Vocabulary"]:
+        vocabularies: dict[int, dict[str | None, int | None]] = {}
         pairs = zip(self.leveled.tolist(), self.levels, strict=True)
         for column, (feature, level) in enumerate(pairs, self.width - len(self.levels)):
             vocabularies.setdefault(feature, {})[level] = column
-        return vocabularies
+        return {feature: _Vocabulary(columns) for feature, columns in vocabularies.items()}
+
+    def unknown_shares(self, contexts: Contexts) -> dict[int, float]:
+        """Return, by category feature, the share of the contexts whose value has no column.
+
+        Features that had too many values for each to get a column are left out.
+        """
+        categories = contexts.resized(self.numbers, self.categories).categories
+        return {
+            feature: float(np.mean([bool(t) and known[t] is None for t in categories[:, feature]]))
+            for feature, known in self._vocabularies.items()
+            if len(known) <= MAX_LEVELS and self.width < MAX_COLUMNS
+        }
 
     def encode(self, contexts: Contexts) -> Floats:
         """Return the matrix (n, width)."""
@@ -75,11 +88,25 @@ class Encoder:
             ones = [
                 row * self.width + column
                 for feature, vocabulary in self._vocabularies.items()
-                for row, column in enumerate(map(vocabulary.get, contexts.categories[:, feature]))
-                if column is not None
+                for row, text in enumerate(contexts.categories[:, feature])
+                if (column := vocabulary[text]) is not None
             ]
             matrix.put(ones, 1)
         return matrix
+
+
+class _Vocabulary(dict[str | None, int | None]):
+    """The column of each level. Another spelling has that of the only level that it resembles."""
+
+    def __init__(self, columns: Mapping[str | None, int | None]) -> None:
+        super().__init__({None: None, **columns})
+        self._by_likeness: dict[str, int | None] = {}
+        for level, column in columns.items():
+            key = likeness(level or "")
+            self._by_likeness[key] = None if key in self._by_likeness else column
+
+    def __missing__(self, text: str) -> int | None:
+        return self._by_likeness.get(likeness(text))
 
 
 @compiled
@@ -104,10 +131,10 @@ class _Column(NamedTuple):
     level: str = ""
 
 
-def fit_encoder(rows: TrainingRows, relevance: Relevance) -> Encoder:
-    scored = [
-        (relevance.of(values[:, None])[0], each) for each, values in _candidates(rows.contexts)
-    ]
+def fit_encoder(rows: TrainingRows, relevance: Relevance, logs: Sequence[Contexts] = ()) -> Encoder:
+    """Fit an encoder. Similar spellings share a column, unless one of the `logs` has several."""
+    candidates = _candidates(rows.contexts, logs)
+    scored = [(relevance.of(values[:, None])[0], each) for each, values in candidates]
     kept = sorted(each for _, each in sorted(scored, key=lambda pair: -pair[0])[:MAX_COLUMNS])
     scaled, flagged, leveled = (
         [each for each in kept if each.block == block] for block in (1, 2, 3)
@@ -124,7 +151,7 @@ def fit_encoder(rows: TrainingRows, relevance: Relevance) -> Encoder:
     )
 
 
-def _candidates(contexts: Contexts) -> Iterator[tuple[_Column, Floats]]:
+def _candidates(contexts: Contexts, logs: Sequence[Contexts]) -> Iterator[tuple[_Column, Floats]]:
     """Yield every column that varies, with its values, one at a time to save memory."""
     for feature, values in enumerate(contexts.numbers.T):
         is_missing = np.isnan(values)
@@ -135,14 +162,29 @@ def _candidates(contexts: Contexts) -> Iterator[tuple[_Column, Floats]]:
             yield _Column(1, feature, mean, deviation), standardised
         if 0 < is_missing.sum() < len(contexts):
             yield _Column(2, feature), is_missing.astype(np.float64)
-    for feature, texts in enumerate(contexts.categories.T):
-        counts = Counter(text for text in texts.tolist() if text is not None)
+    for feature, column in enumerate(contexts.categories.T):
+        logged = [log.categories[:, feature] for log in logs if feature < log.categories.shape[1]]
+        texts = _with_one_spelling(column.tolist(), [set(each.tolist()) for each in logged])
+        counts = Counter(text for text in texts if text is not None)
         common = sorted(counts, key=lambda level: (-counts[level], level))[:MAX_LEVELS]
         places = {level: place for place, level in enumerate(common)}
-        codes = np.array([places.get(text, -1) for text in texts.tolist()])
+        codes = np.array([places.get(text, -1) for text in texts])
         for level, place in places.items():
             if TUNING.min_level_count <= counts[level] < len(contexts):
                 yield _Column(3, feature, level=str(level)), (codes == place).astype(np.float64)
+
+
+def _with_one_spelling(texts: list[str | None], logs: Sequence[set[str | None]]) -> list[Any]:
+    """Replace each text with the first that it resembles, unless a log tells such texts apart."""
+    in_logs = (Counter(map(likeness, filter(None, log))) for log in logs)
+    distinguished = {key for counts in in_logs for key, count in counts.items() if count > 1}
+    first: dict[str, str] = {}
+    spellings: dict[str | None, str] = {
+        text: first.setdefault(key, text)
+        for text in filter(None, dict.fromkeys(texts))
+        if (key := likeness(text)) not in distinguished
+    }
+    return [spellings.get(text, text) for text in texts]
 
 
 def _mean_and_deviation(values: Floats) -> tuple[float, float]:

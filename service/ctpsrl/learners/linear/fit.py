@@ -124,7 +124,8 @@ def _plain_design(
     samples = [source.sample for source in sources]
     relevance = Relevance(samples, [source.is_confounded for source in sources])
     rows = TrainingRows.join(samples)
-    encoder = fit_encoder(rows, relevance)
+    logged = [source.sample.contexts for source in sources if source.logs[0].name]
+    encoder = fit_encoder(rows, relevance, logged)
     matrix = encoder.encode(rows.contexts)
     weights = relevance.weights(matrix) if encoder.width else np.empty(0)
     basis = fit_basis(matrix, weights, _size(TUNING.basis_size, actions), generator)

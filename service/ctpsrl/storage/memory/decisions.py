@@ -1,8 +1,8 @@
 """Decisions in memory. Each agent has one complete journal, so there is nothing to load."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
-from itertools import islice, takewhile
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice, product, takewhile
 
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.erasure import CLEARED, new_name
@@ -93,9 +93,14 @@ class MemoryDecisions(MemoryRepository, Decisions):
             if each.decided_at >= since
         )
 
-    def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
+    def of_episodes(self, agent_id: int, names: Iterable[str]) -> list[Decision]:
+        journal = self._agents[agent_id].journal
+        keys = product(names, range(journal.problem.horizon))
+        return [journal.decisions[key] for key in keys if key in journal.decisions]
+
+    def of_units(self, agent_id: int, units: Collection[str], most: int = 2**31) -> list[Decision]:
         by_unit = self._agents[agent_id].journal.by_unit
-        return {each.episode for unit in units for each in by_unit.get(unit, ())}
+        return [each for unit in units for each in by_unit.get(unit, [])[-most:]]
 
     def erase(self, agent_id: int, episodes: Collection[str]) -> int:
         journal, names = self._agents[agent_id].journal, {old: new_name() for old in episodes}

@@ -9,6 +9,7 @@ from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
 from ctpsrl.storage.memory import MemoryStorage
 from ctpsrl.storage.memory.decisions import reindex
 from ctpsrl.storage.records import AgentRow, Experience
+from ctpsrl_client.identity import identity
 
 
 def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
@@ -17,6 +18,9 @@ def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
     storage.agents.create(problem_id, saved.name, saved.settings, saved.salt)
     row = storage.agents.require(saved.problem_name, saved.name)
     fields = {"created_at": saved.created_at, "bounds_version": saved.bounds_version, "revision": 1}
+    ids = (text for each in saved.decisions for text in (each.episode, each.unit, each.event))
+    # The totals of units show only hashes.
+    row.has_raw_ids = bool(saved.launch.units) or any(t and t != identity(t) for t in ids)
     storage.agents.update(row.id, **asdict(saved.counters), **fields)
 
     entry = storage.tables.agents[row.id]

@@ -23,7 +23,6 @@ DECISIONS = sa.select(*decisions.c[1:])
 # A query must repeat the condition of a partial index, or the planner does not use the index.
 IN_ORDER = sa.text("decisions.number > 0")
 AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
-_HAS_UNIT = decisions.c.unit.is_not(None)
 
 _COLUMNS = decisions.columns.keys()
 _BY_KEY = BulkLookup(decisions, "episode", "step")
@@ -55,7 +54,7 @@ class SqlDecisions(Decisions):
         rows = _BY_KEY(self._connection, agent_id, keys)
         return {(row[0], row[1]): Decision(*row) for row in rows}
 
-    def _of_episodes(self, agent_id: int, names: Iterable[str]) -> list[Decision]:
+    def of_episodes(self, agent_id: int, names: Iterable[str]) -> list[Decision]:
         rows = _BY_EPISODE(self._connection, agent_id, ((name,) for name in names))
         return [Decision(*row) for row in rows]
 
@@ -76,7 +75,7 @@ class SqlDecisions(Decisions):
         )
         found = episodes.by_name(names)
         found = {name: row for name, row in found.items() if row.expires_at > agent.now}
-        for step in self._of_episodes(agent.id, names - found.keys()):
+        for step in self.of_episodes(agent.id, names - found.keys()):
             journal.decisions[step.episode, step.step] = step
         journal.begun |= found.keys() | {episode for episode, _ in journal.decisions}
         journal.episodes |= {name: episodes.with_policy(row) for name, row in found.items()}
@@ -141,7 +140,7 @@ class SqlDecisions(Decisions):
         return [Decision(*row) for row in rows]
 
     def load_episodes(self, agent: AgentRow, journal: Journal, names: Collection[str]) -> None:
-        for step in self._of_episodes(agent.id, names):
+        for step in self.of_episodes(agent.id, names):
             journal.decisions.setdefault((step.episode, step.step), step)
 
     def save(self, agent: AgentRow, changes: JournalChanges) -> None:
@@ -161,7 +160,7 @@ class SqlDecisions(Decisions):
         arm: Arm | None = None,
     ) -> list[Decision]:
         if episode is not None:
-            steps = self._of_episodes(agent_id, [episode])
+            steps = self.of_episodes(agent_id, [episode])
             chosen = [each for each in steps if each.number in numbers and arm in (None, each.arm)]
             return sorted(chosen, key=lambda each: each.number * numbers.step)[:limit]
         if not numbers:
@@ -182,7 +181,7 @@ class SqlDecisions(Decisions):
         waiting = decisions.c.learned_at.is_(None), decisions.c.deadline.is_(None)
         query = DECISIONS.where(decisions.c.agent_id == agent.id, IN_ORDER, *waiting)
         newest = query.order_by(decisions.c.number.desc()).limit(agent.pending)
-        found = self._of_episodes(agent.id, still_open)
+        found = self.of_episodes(agent.id, still_open)
         found += [Decision(*row) for row in self._connection.execute(newest)]
         by_number = {each.number: each for each in found if each.deadline is None}
         return [by_number[number] for number in sorted(by_number)], still_open
@@ -193,13 +192,14 @@ class SqlDecisions(Decisions):
         rows = self._connection.execute(served.where(*own, decisions.c.decided_at >= since))
         return Counter((observation, action) for observation, action in rows)
 
-    def episodes_of_units(self, agent_id: int, units: Collection[str]) -> set[str]:
-        own = decisions.c.agent_id == agent_id, _HAS_UNIT, decisions.c.unit.in_(units)
-        return set(self._connection.scalars(sa.select(decisions.c.episode).where(*own)))
+    def of_units(self, agent_id: int, units: Collection[str], most: int = 2**31) -> list[Decision]:
+        return [
+            Decision(*row) for row in _LATEST_OF_UNIT(self._connection, agent_id, [*units], most)
+        ]
 
     def erase(self, agent_id: int, episodes: Collection[str]) -> int:
         self.episodes(agent_id).end(episodes)
-        steps = self._of_episodes(agent_id, episodes)
+        steps = self.of_episodes(agent_id, episodes)
         if names := [{"old": name, "new": new_name()} for name in {each.episode for each in steps}]:
             own = decisions.c.agent_id == agent_id, decisions.c.episode == sa.bindparam("old")
             values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}

@@ -232,6 +232,7 @@ agents = _numbered(
     sa.Column("returned_squares", sa.Double, nullable=False, server_default="0"),
     # This is hashed with a unit's id to choose its arm.
     sa.Column("salt", sa.Text, nullable=False, server_default=""),
+    sa.Column("has_raw_ids", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
