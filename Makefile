@@ -32,7 +32,7 @@ benchmarks: .venv/.dev .venv/.compiled
 	$(INSTALL) --editable '.[benchmarks]'
 
 # Regenerates the client's types after a request or a response has changed.
-types: .venv/.installed
+types: .venv/.dev
 	$(BIN)/python client/generate_types.py
 
 constraints: $(BIN)/uv

@@ -52,7 +52,7 @@ SCENARIOS = (
     Scenario("No gain, half of the agent's zeros are missing", rate=0.2, missing=0.5),
     Scenario("The same with 300 units", rate=0.2, missing=0.5, units=300),
     Scenario("A gain of 0.04", gain=0.04),
-    Scenario("A gain of 0.04, and the agent sells sooner", gain=0.04, delays=(0.5, 15, 20)),
+    Scenario("A gain of 0.04, and the agent sells sooner", gain=0.04, delays=(0.2, 1, 2)),
 )
 
 

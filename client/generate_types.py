@@ -1,6 +1,8 @@
 """Generate ctpsrl_client/types.py from the service's OpenAPI document. Run it with `make types`."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any, cast
 
@@ -153,7 +155,9 @@ class Generator:
 def generate() -> str:
     # The document depends only on the routes, so no service is needed.
     document = create_app(cast(Any, None)).openapi()
-    return Generator(document["components"]["schemas"]).module()
+    module = Generator(document["components"]["schemas"]).module()
+    command = [sys.executable, "-m", "ruff", "format", "--stdin-filename", str(TARGET)]
+    return subprocess.check_output(command, input=module, encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ class Yardstick:
 
 
 def difference_caption(comparison: Comparison) -> str:
-    names = f"{comparison['policy']['name']} less {comparison['against']['name']}"
+    names = f"{comparison['policy']['name']} minus {comparison['against']['name']}"
     return f"{_quantity(comparison)} of {names} ({direction(comparison['goal'])})"
 
 
@@ -51,12 +51,12 @@ def sides_chart(comparison: Comparison) -> Chart:
 
 
 def items_chart(comparison: Comparison) -> Chart:
-    unit = "line" if comparison["horizon"] == 1 else "episode"
+    unit = "row" if comparison["horizon"] == 1 else "episode"
     rows = [
         _row(each["observation"], each, f", {counted(each['rows'], unit)}")
         for each in comparison["items"]
     ]
-    caption = "The difference for each kind of case. The margins are wider, to hold all together:"
+    caption = "The difference in each group. These intervals are wider, so that all hold together:"
     return Chart(caption, rows, is_difference=True)
 
 

@@ -29,4 +29,4 @@ def comparison_document(name: str, comparison: Comparison, interface: Interface)
 
 def comparison_title(name: str, comparison: Comparison) -> str:
     title = title_of(name, comparison["datasets"], comparison["confidence"], comparison["gamma"])
-    return title + ", for any number of looks" * comparison["sequential"]
+    return title + ", allowing for repeated checks" * comparison["sequential"]

@@ -38,14 +38,14 @@ def view_of(
     if len(shown) < (total := out_of or len(items)):
         left_out = (
             f"These are {len(shown):,} of {total:,} observations: those with a conflict, "
-            "then those with the most lines."
+            "then those with the most rows."
         )
     horizon = report["horizon"]
     steps = f"return from step {report['step']} of horizon {horizon}"
     quantity = f"Mean {'reward' if horizon == 1 else steps} ({direction(report['goal'])})"
     caption = f"{quantity}: each action's true value lies somewhere on its bar"
     if not report["confidence"]:
-        caption = f"{quantity}: each action's bounds, with no margin for chance"
+        caption = f"{quantity}: each action's bounds, ignoring sampling error"
     caption += "."
     if report["confidence"] and report["comparisons"]:
         caption += " All the bars hold at once, so they decide less than one comparison can."
@@ -109,7 +109,7 @@ def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator
         return is_safe(action), not action["ruled_out"], action["conflict"], *gains
 
     verdict = "decided" if item["decided"] else "open"
-    yield Row(item["observation"], "heading", note=f"{verdict}, {counted(lines, 'line')}")
+    yield Row(item["observation"], "heading", note=f"{verdict}, {counted(lines, 'row')}")
     ranked = sorted(item["actions"], key=rank, reverse=True)
     for action in ranked[:most]:
         kind: Kind = "safe" if is_safe(action) else "ruled-out" if action["ruled_out"] else "open"

@@ -15,7 +15,6 @@ from ctpsrl.inference.cohorts import up_to_cut_off
 from ctpsrl.inference.lift import ERROR, FALSE_ALARMS, LiftTotals
 from ctpsrl.reports.comparisons.records import Assumption, Verdict
 from ctpsrl.reports.comparisons.statements import figures
-from ctpsrl_client.messages import Message, Option
 
 _ASSUMPTIONS = [
     Assumption(
@@ -161,8 +160,7 @@ def _statement(
             f"No verdict yet: {everything.unfinished:,} of {begun:,} episodes have no final "
             "outcome, and those that finish first may not be typical."
         )
-        template = " Report every outcome, zeros included, or set {window} and {default}."
-        remedy = Message(template, window=Option("reward_window"), default=Option("default_reward"))
+        remedy = " Report zeros too, or set `reward_window` and `default_reward`."
         return waiting if settings.reward_window else waiting + remedy
     if estimate is None and shadow:
         low, high = figures(shadow.lower, shadow.upper)
