@@ -101,12 +101,8 @@ class PostgresqlDatabase(Database):
 
     def _begin(self, connection: sa.Connection, begin: str) -> None:
         """Begin a transaction, configure it and check the schema, all in one round trip."""
-        if self.revision is None:
-            connection.exec_driver_sql(begin + self._settings)
-        elif (
-            connection.exec_driver_sql(begin + self._settings + _READ_REVISION).scalar()
-            != self.revision
-        ):
+        script = begin + self._settings + (_READ_REVISION if self.revision else "")
+        if self._watchdog.run_script(connection, script) != self.revision:
             raise NotMigrated
 
     @contextmanager

@@ -25,11 +25,7 @@ _UNRESPONSIVE = "the server has stopped answering"
 class _Cursor(psycopg.Cursor[Any]):
     def execute(self, *args: Any, **options: Any) -> Self:
         with cast(_Connection, self.connection).waiting():
-            super().execute(*args, **options)
-        # The result of several statements is that of the last.
-        while self.nextset():
-            pass
-        return self
+            return super().execute(*args, **options)
 
     def executemany(self, *args: Any, **options: Any) -> None:
         with cast(_Connection, self.connection).waiting():
@@ -104,6 +100,23 @@ class Watchdog:
             yield
         finally:
             driver.timeout = self.timeout
+
+    def run_script(self, connection: sa.Connection, script: str) -> str | None:
+        """Run several statements, and return the first value of the last one's result, if any.
+
+        Every transaction does this, so it goes straight to libpq, which saves about 0.2 ms.
+        """
+        driver = cast(_Connection, connection.connection.driver_connection)
+        try:
+            with driver.waiting():
+                result = driver.pgconn.exec_(script.encode())
+            if result.status == psycopg.pq.ExecStatus.FATAL_ERROR:
+                raise psycopg.OperationalError(result.get_error_message())
+        except psycopg.Error as fault:
+            self._broken_at = time.monotonic()
+            connection.invalidate()
+            raise sa.exc.OperationalError(None, None, fault) from fault
+        return (result.get_value(0, 0) or b"").decode() if result.ntuples else None
 
     def close(self) -> None:
         self._closed.set()
