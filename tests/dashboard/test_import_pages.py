@@ -103,6 +103,21 @@ def test_a_folder_and_its_rewards_are_summarised_before_they_are_stored(page, ap
     assert sizes(api, name) == {"shown": 2}
 
 
+def test_a_file_that_may_have_grown_needs_a_choice(page, api, name):
+    ProblemCalls.declare(api, name)
+    log = HEADER + b"new,gift,1\nnew,none,0\n"
+    page.goto(f"/problems/{name}/logs")
+    choose_file(page, "calls.csv", log)
+    check_and_import(page)
+    choose_file(page, "calls.csv", log + b"new,gift,0\n")
+    press(page, "Check the log")
+    expect(page.get_by_role("alert")).to_contain_text("choose “Equal rows are the same rows”")
+    page.get_by_label("Rows that are already stored").select_option("merge")
+    check_and_import(page)
+    expect(page.get_by_role("status")).to_contain_text("Already stored, and counted once: 2 rows")
+    assert sizes(api, name) == {"calls": 3}
+
+
 def test_the_page_tells_the_truth_after_a_withdrawal_and_a_deletion(page, api, name):
     problem, log = ProblemCalls.declare(api, name), HEADER + b"new,gift,1\n"
     page.goto(f"/problems/{name}/logs")

@@ -12,6 +12,7 @@ from alembic import command
 
 from ctpsrl.storage.sql import episodes, tables
 from ctpsrl.storage.sql.connect import _alembic, is_migrated, open_database, open_migrated
+from tests.behaviour.test_repeated_rows import table
 from tests.production.crowd import HORIZON, Crowd
 from tests.support import Server, eventually
 from tests.support.calls import (
@@ -93,6 +94,19 @@ def test_replicas_that_race_on_an_episode_follow_one_policy(replicas, clients, n
             assert [step_0, step_1, one["action"]] == [str(action) for action in best]
             assert one["action"] == other["action"]
             assert one["replayed"] != other["replayed"]
+
+
+def test_overlapping_uploads_to_both_count_once(clients, name):
+    problem, log = ProblemCalls.declare(clients[0], name), table(1000).assign(observation="new")
+    for start in range(0, 1000, 250):
+        pieces = log[max(start - 50, 0) : start + 200], log[start + 50 : start + 250]
+        at_once(
+            *(
+                lambda h=h, p=piece: ok(problem.via(h).upload_file("x", p.to_csv(index=False)))
+                for h, piece in zip(clients, pieces, strict=True)
+            )
+        )
+        assert ok(problem.get("/datasets/x"))["rows"] == start + 250
 
 
 def test_a_reward_and_an_upload_sent_to_both_count_once(replicas, clients, name):

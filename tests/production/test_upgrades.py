@@ -92,6 +92,13 @@ def assert_episodes_go_on(server, http, later_actions):
 def assert_uploads_are_known_and_new_things_fit(http):
     problem = ProblemCalls(http, "/v1/problems/visits")
     assert ok(problem.upload_file("people", record.VISITS_CSV), 200)["duplicate"]
+    grown = record.VISITS_CSV + "v3,0,new,none,1,true\n"
+    merged = problem.http.post(
+        f"{problem.path}/logs?dataset=people&if_exists=merge",
+        content=grown,
+        headers={"Content-Type": "text/csv"},
+    )
+    assert (ok(merged, 201)["already_held"], ok(problem.get("/datasets/people"))["rows"]) == (4, 5)
     assert ok(problem.upload("trial", record.KEYED_ROWS, key="first"), 200)["duplicate"]
     rows = ok(problem.upload("trial", record.KEYED_ROWS, key="second"), 201)["rows"]
     first_row = ok(problem.get("/bounds", observation="new"))["items"][0]

@@ -118,13 +118,15 @@ class DatasetEdit:
         return np.zeros(sum(map(chunks.row_count, self.chunks(part))), np.uint8)
 
     def origins(self, part: PartRow, size: int) -> Keys:
-        own = np.arange(part.id << 32, (part.id << 32) + size, dtype=np.uint64)
         with self._storage.read() as tx:
             packed = tx.uploads.origins(part.id)
-        if packed:
-            stored = np.frombuffer(pa.decompress(packed, 8 * size, "zstd"), np.uint64).cumsum()
-            np.copyto(own, stored, where=stored != 0)
-        return own
+        if not packed:
+            return np.arange(part.id << 32, (part.id << 32) + size, dtype=np.uint64)
+        origins = np.frombuffer(pa.decompress(packed, 8 * size, "zstd"), np.uint64)
+        np.cumsum(origins, out=origins)
+        own = np.flatnonzero(origins == 0)
+        origins[own] = own + (part.id << 32)
+        return origins
 
     def counted_parts(self) -> list[PartRow]:
         """Return the parts in which some row counts, newest first."""
@@ -199,7 +201,9 @@ class NewRows:
     def packed_origins(self) -> bytes | None:
         if self.holder is None:
             return None
-        steps = np.diff(self.origins, prepend=np.uint64(0))
+        # Differences compress well, because repeated rows mostly keep their order.
+        steps = self.origins.copy()
+        steps[1:] -= self.origins[:-1]
         packed: bytes = pa.compress(steps, "zstd", asbytes=True)
         return packed
 
@@ -222,7 +226,7 @@ class NewRows:
             is_shared = part.upload_id in sharing_files
             prior_bits = 2 * matching.CERTAIN_BITS if is_shared else -log2(len(parts))
             match = self._compare(stored, part, prior_bits, Evidence.CERTAIN)
-            found[part] = match._replace(old=slice(0), new=slice(0))
+            found[part] = Match(match.evidence, doubt=match.doubt)
             if match.evidence == Evidence.FEW_IDS:
                 tentative.append((part, prior_bits))
 
@@ -277,29 +281,29 @@ class NewRows:
         horizon = self.upload.problem.horizon
         columns = compared_columns(present, self._columns, horizon)
         if columns not in self._fingerprints:
-            self._fingerprints = {columns: Fingerprints.of(self.chunks(), columns, horizon)}
-        new = self._fingerprints[columns]
-        old = Fingerprints.of(stored.chunks(part), columns, horizon)
-        states = stored.states(part)
+            own = Fingerprints.of(self.chunks(), len(self.states), columns, horizon)
+            self._fingerprints = {columns: own}
+        new, states = self._fingerprints[columns], stored.states(part)
+        old = Fingerprints.of(stored.chunks(part), len(states), columns, horizon)
         match = self._match(old, new, states == COUNTED, prior_bits)
-        if match.evidence < needed or match.doubt:
+        if match.evidence < needed or match.doubt or not match.size:
             return match
 
-        # The later copy counts, unless it says less or the earlier copy is hidden anyway.
-        gain = new.details[match.new].astype(np.int32) - old.details[match.old]
-        wins = (gain >= 0) & (states[match.old] == COUNTED)
-        is_updated = wins & (
-            (gain > 0) | (new.rewards.view("u4")[match.new] != old.rewards.view("u4")[match.old])
-        )
-        weights = None if new.counts is None else new.counts[match.new]
-        self.updated += int(is_updated.sum() if weights is None else weights[is_updated].sum())
-        del old, gain
-        self.holder = self.holder or part.upload_id
-        self.origins[match.new] = stored.origins(part, len(states))[match.old]
-        self.states[match.new] = np.where(wins, np.uint8(COUNTED), np.uint8(REDUNDANT))
-        if wins.any():
-            states[match.old] = np.where(wins, np.uint8(SUPERSEDED), states[match.old])
-            stored.set_states(part, states)
+        details, rewards = old.details, old.rewards.view(np.uint32)
+        del old  # Its hashes take as much memory as the origins that follow.
+        self.holder, origins = self.holder or part.upload_id, stored.origins(part, len(states))
+        for in_old, in_new in match.in_blocks():
+            # The later copy counts, unless it says less or the earlier copy is hidden anyway.
+            gain = new.details[in_new].astype(np.int32) - details[in_old]
+            wins = (gain >= 0) & (states[in_old] == COUNTED)
+            differs = (gain > 0) | (new.rewards.view(np.uint32)[in_new] != rewards[in_old])
+            weights = 1 if new.counts is None else new.counts[in_new]
+            self.updated += int(np.sum(weights * (wins & differs)))
+            self.origins[in_new] = origins[in_old]
+            self.states[in_new] = np.where(wins, np.uint8(COUNTED), np.uint8(REDUNDANT))
+            if wins.any():
+                states[in_old] = np.where(wins, np.uint8(SUPERSEDED), states[in_old])
+                stored.set_states(part, states)
         return match
 
     def _match(
@@ -354,10 +358,10 @@ class NewRows:
         self.warnings = [
             Message(
                 "This log counts as new rows, although {doubt}. If it repeats rows of {other}, "
-                "upload it again and {replace}.",
+                "withdraw it, upload it again and {merge}.",
                 code="possible_repeat",
                 doubt=doubt.replace("that upload", other).replace("that dataset", other),
                 other=other,
-                replace=give("if_exists", "replace"),
+                merge=give("if_exists", "merge"),
             )
         ]

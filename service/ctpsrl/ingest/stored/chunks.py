@@ -121,9 +121,10 @@ def decode(data: bytes, features: Sequence[Feature] = (), only: Sequence[str] = 
     return pa.table(columns, schema=schema)
 
 
-def as_stored(data: bytes) -> pa.Table:
+def as_stored(data: bytes, without: Collection[str] = ()) -> pa.Table:
     """Decode a chunk with only the columns that it has."""
-    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+    file = pq.ParquetFile(pa.BufferReader(data))
+    return file.read([n for n in file.schema_arrow.names if n not in without], use_threads=False)
 
 
 def row_count(data: bytes) -> int:

@@ -6,7 +6,7 @@ an id would identify a customer.
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from ctpsrl.ingest.parser.keys import Keys, KeyTable, combined, keys_of
+from ctpsrl.ingest.parser.keys import Keys, KeyTable, keys_of, mark
 from ctpsrl.ingest.stored import chunks
 
 # The first two columns identify a row by themselves, and the others only together with them.
@@ -27,6 +27,7 @@ _REWARDS = ("reward", "reward_sum")
 _TRANSITIONS = ("episode_position", "next_observation", "terminated", "truncated")
 _FIRST_NUMBER = re.compile(r"\D*0*[01]")
 _CHUNKS_AT_ONCE = 8
+_HALF = np.uint64(32)
 
 
 def compared_columns(old: Collection[str], new: Collection[str], horizon: int) -> frozenset[str]:
@@ -64,7 +65,8 @@ class Fingerprints:
 
     Attributes:
         ids: A hash of the columns that identify the row, or 0 if it has no id. None if no row can.
-        contents: A hash of the other compared columns: the context and the action.
+        contents: A hash of the other compared columns: the context and the action. Beside an id, it
+            is shorter, to save memory.
         rewards: The reward or the total reward, or NaN if it is unknown.
         details: Of two copies of a row, the one with the higher value says more about it.
         counts: The number of decisions in each row, or None if that is always 1.
@@ -73,7 +75,7 @@ class Fingerprints:
     """
 
     ids: Keys | None
-    contents: Keys
+    contents: NDArray[np.uint32] | Keys
     rewards: NDArray[np.float32]
     details: NDArray[np.uint16]
     counts: NDArray[np.float64] | None
@@ -81,29 +83,35 @@ class Fingerprints:
     has_inferred_steps: bool = False
 
     @classmethod
-    def of(cls, data: Iterable[bytes], columns: frozenset[str], horizon: int) -> "Fingerprints":
-        """Hash these columns of some chunks."""
-        pieces: list[Fingerprints] = []
-        remaining = iter(data)
+    def of(
+        cls, data: Iterable[bytes], size: int, columns: frozenset[str], horizon: int
+    ) -> "Fingerprints":
+        """Hash these columns of some chunks, which have `size` rows in all."""
+        arrays: dict[str, Any] = {}
+        remaining, end, first = iter(data), 0, None
         with ThreadPoolExecutor(2, "ctpsrl-hashes") as pool:
             while some := list(islice(remaining, _CHUNKS_AT_ONCE)):
-                pieces += pool.map(partial(_of_chunk, columns, horizon), some)
+                for piece in pool.map(partial(_of_chunk, columns, horizon), some):
+                    first, start, end = first or piece, end, end + len(piece)
+                    for name, array in piece._arrays():
+                        if name not in arrays:
+                            arrays[name] = (np.ones if name == "counts" else np.empty)(
+                                size, array.dtype
+                            )
+                        arrays[name][start:end] = array
+        assert first is not None
+        return replace(first, **arrays)
 
-        def joined(name: str) -> Any:
-            arrays = [getattr(piece, name) for piece in pieces]
-            if all(array is None for array in arrays):
-                return None
-            sized = zip(arrays, map(len, pieces), strict=True)
-            return np.concatenate([np.ones(n) if array is None else array for array, n in sized])
-
-        return replace(pieces[0], **{name: joined(name) for name in _ARRAYS})
+    def _arrays(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        arrays = ((name, getattr(self, name)) for name in _ARRAYS)
+        return ((name, array) for name, array in arrays if array is not None)
 
     def __len__(self) -> int:
         return len(self.contents)
 
     def __getitem__(self, which: slice | NDArray[Any]) -> "Fingerprints":
-        arrays = ((name, getattr(self, name)) for name in _ARRAYS)
-        return replace(self, **{name: each[which] for name, each in arrays if each is not None})
+        selected: dict[str, Any] = {name: array[which] for name, array in self._arrays()}
+        return replace(self, **selected)
 
     @property
     def decisions(self) -> int:
@@ -111,23 +119,37 @@ class Fingerprints:
 
     def keys(self, *, rewards: bool = True, counts: bool = True) -> Keys:
         """Return a hash of each whole row, optionally without its reward or its count."""
-        keys = self.contents.copy() if self.ids is None else self.contents + self.ids
+        keys = self.contents.astype(np.uint64) if self.ids is None else self.contents + self.ids
         if rewards:
             keys += self.rewards.view(np.uint32) * _multiplier("reward")
         if counts and self.counts is not None:
             keys += (self.counts - 1).astype(np.uint64) * _multiplier("count")
         return keys
 
+    def letters(self, *, rewards: bool) -> NDArray[np.uint8]:
+        """Return one byte of hash for each row, so that rows can be searched as text is."""
+        letters = self.contents.astype(np.uint8)
+        if self.ids is not None:
+            letters += self.ids.astype(np.uint8)
+        if rewards:
+            letters += (self.rewards.view(np.uint32) * np.uint32(0x9E3779B1)).view(np.uint8)[3::4]
+        return letters
+
     @cached_property
     def cells(self) -> Cells:
         return Cells.of(self.keys(counts=False), self.counts)
 
+    @property
+    def identifiers(self) -> Keys:
+        """The ids or, in a log that has none, the contents."""
+        return np.asarray(self.contents, np.uint64) if self.ids is None else self.ids
+
     @cached_property
     def index(self) -> tuple[KeyTable, NDArray[np.bool_]]:
-        """A table of the ids, or else of the contents, and which of its rows share their key."""
-        table = KeyTable(self.contents if self.ids is None else self.ids)
+        """A hash table of the identifiers, and which rows share theirs with another row."""
+        table = KeyTable(self.identifiers)
         first = table.fill()
-        is_shared = first != np.arange(len(self), dtype=np.int32)
+        is_shared = mark(np.zeros(len(self), np.bool_), first)
         is_shared[first[is_shared]] = True
         return table, is_shared
 
@@ -136,9 +158,7 @@ _ARRAYS = ("ids", "contents", "rewards", "details", "counts")
 
 
 def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprints:
-    table = chunks.as_stored(data)
-    if horizon == 1:
-        table = table.select([name for name in table.column_names if name not in _TRANSITIONS])
+    table = chunks.as_stored(data, without=_TRANSITIONS if horizon == 1 else ())
     present = set(table.column_names)
     ids = frozenset() if columns.isdisjoint(_IDS[:2]) else columns.intersection(_IDS)
 
@@ -147,7 +167,7 @@ def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprint
         rewards = np.fmax(rewards, np.asarray(table[name], np.float32) + np.float32(0))
     rewards[np.isnan(rewards)] = np.nan  # Its bits are hashed, and NaN has many representations.
 
-    details = np.zeros(len(table), np.uint16)
+    details = ~np.isnan(rewards) * np.uint16(2**15)
     for column in table.columns:
         if column.type == pa.bool_():
             details += np.asarray(column)
@@ -157,12 +177,12 @@ def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprint
         # An export that begins in the middle of an episode gives its rows too low a position.
         positions = np.minimum(np.asarray(table["episode_position"].fill_null(0)), 127)
         details += positions.astype(np.uint16) << 8
-    details += ~np.isnan(rewards) * np.uint16(2**15)
 
+    contents = _hash(table, (columns - ids) & present)
     first_ids = table["episode"][:32].to_pylist() if "episode" in present else []
     return Fingerprints(
         _hash(table, ids & present) if ids else None,
-        _hash(table, (columns - ids) & present),
+        contents.astype(np.uint32) if ids else contents,
         rewards,
         details,
         np.asarray(table["count"], np.float64) if "count" in present else None,
@@ -175,18 +195,25 @@ def _hash(table: pa.Table, names: Iterable[str]) -> Keys:
     """Hash some columns. A null adds nothing, so it is the same as a column that is absent."""
     keys = np.zeros(len(table), np.uint64)
     for name in names:
-        column = table[name].combine_chunks()
+        column = (
+            table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+        )
         if column.type == pa.string():
             bits = keys_of(column)
-        elif pa.types.is_floating(column.type):
-            # Formats keep different numbers of digits, which matters only for a time.
-            numbers = np.asarray(column.fill_null(0), np.float64 if name in _IDS else np.float32)
-            bits = (numbers + 0).view(f"u{numbers.itemsize}").astype(np.uint64)
         else:
-            bits = np.asarray(column.cast(pa.int64()).fill_null(0)).view(np.uint64)
-        terms = (bits + np.uint64(1)) * _multiplier(name)
-        keys += terms * np.asarray(column.is_valid()) if column.null_count else terms
-    return combined(keys, np.zeros(len(keys), np.uint64))
+            numbers = np.asarray(column.fill_null(0) if column.null_count else column)
+            if numbers.dtype.kind == "f":
+                # Formats keep different numbers of digits, which matters only for a time.
+                numbers = numbers.astype(np.float64 if name in _IDS else np.float32) + 0
+            bits = numbers.view(f"u{numbers.itemsize}").astype(np.uint64)
+        bits += np.uint64(1)
+        bits *= _multiplier(name)
+        keys += bits * np.asarray(column.is_valid()) if column.null_count else bits
+    # Mix the high bits into the low ones, which are used by themselves. This leaves 0 as it is.
+    keys ^= keys >> _HALF
+    keys *= _multiplier("")
+    keys ^= keys >> _HALF
+    return keys
 
 
 def _multiplier(name: str) -> np.uint64:

@@ -6,6 +6,8 @@ rows, in the rows that share an id, or in how often each kind of row occurs. Agr
 in bits: an agreement of b bits has a probability of about 2^-b between unrelated logs.
 """
 
+from collections.abc import Iterator
+from dataclasses import replace
 from enum import IntEnum, auto
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ CERTAIN_BITS, SUSPICIOUS_BITS = 30, 11
 # Two copies of a log may differ by corrections, in up to this share of the rows that would differ
 # between unrelated logs.
 _CORRECTIONS = 0.1
-_SAMPLE_ROWS = 2**16
+_SAMPLE_ROWS = _BLOCK_ROWS = 2**16
 _GROUP_ROWS = 10
 _NO_ROWS = np.empty(0, np.int32)
 
@@ -52,6 +54,16 @@ class Match(NamedTuple):
     new: Indices = _NO_ROWS
     doubt: str = ""
 
+    def in_blocks(self) -> Iterator[tuple[Indices, Indices]]:
+        """Yield `old` and `new` a block at a time."""
+
+        def part(rows: Indices, block: slice) -> Indices:
+            if isinstance(rows, slice):
+                return slice(rows.start + block.start, rows.start + block.stop)
+            return rows[block]
+
+        return ((part(self.old, block), part(self.new, block)) for block in _blocks(self.size))
+
     @property
     def size(self) -> int:
         return self.new.stop - self.new.start if isinstance(self.new, slice) else len(self.new)
@@ -65,14 +77,15 @@ def match_in_order(old: Fingerprints, new: Fingerprints, prior_bits: float) -> M
 
     `prior_bits` is the evidence from outside the rows, which may be negative.
     """
-    found = _NO_MATCH
+    found = [_NO_MATCH]
     is_grouped = old.counts is not None or new.counts is not None
     # Rewards may have arrived since. Tables of counts list the same groups every day, though.
     for rewards in (True,) if is_grouped else (True, False):
-        old_keys, new_keys = old.keys(rewards=rewards), new.keys(rewards=rewards)
+        sides = [(each, each.letters(rewards=rewards)) for each in (old, new)]
         for is_old_first in (False, True):
-            outer, inner = (old_keys, new_keys) if is_old_first else (new_keys, old_keys)
-            start, length = _longest_prefix(inner, outer)
+            (outer, haystack), (inner, needle) = sides if is_old_first else sides[::-1]
+            start, length = _longest_prefix(needle, haystack)
+            length = _equal_rows(inner[:length], outer[start : start + length], rewards)
             if not length:
                 continue
             runs = slice(start, start + length), slice(0, length)
@@ -83,28 +96,44 @@ def match_in_order(old: Fingerprints, new: Fingerprints, prior_bits: float) -> M
             if not (rewards or _rewards_agree(old.rewards[in_old], new.rewards[in_new])):
                 continue
             if bits >= CERTAIN_BITS and (ends_together or length == len(inner)):
-                return Match(Evidence.CERTAIN, in_old, in_new)
-            if bits >= SUSPICIOUS_BITS and rewards:
+                found.append(Match(Evidence.CERTAIN, in_old, in_new))
+            elif bits >= SUSPICIOUS_BITS and rewards:
                 doubt = f"{length:,} of its consecutive rows are equal to rows of that upload"
-                found = Match(Evidence.AMBIGUOUS, doubt=doubt)
-    return found
+                found.append(Match(Evidence.AMBIGUOUS, doubt=doubt))
+        best = max(found, key=lambda match: (match.evidence, match.size))
+        if best.evidence == Evidence.CERTAIN:
+            break
+    return best
 
 
-def _longest_prefix(inner: Keys, outer: Keys) -> tuple[int, int]:
-    """Return the start and the length of the longest prefix of `inner` that occurs in `outer`."""
-    needle, haystack = ((keys >> np.uint64(56)).astype(np.uint8) for keys in (inner, outer))
+def _longest_prefix(needle: NDArray[np.uint8], haystack: NDArray[np.uint8]) -> tuple[int, int]:
+    """Return the start and the length of the longest prefix of `needle` in `haystack`."""
     text, start, length = haystack.tobytes(), 0, 0
     # Each round finds a longer prefix. Only sorted logs need many, and their order shows nothing.
     for _ in range(64):
         if length == len(needle) or (at := text.find(needle[: length + 1].tobytes(), start)) < 0:
             break
         start, length = at, _common_length(needle, haystack[at:])
-    return start, _common_length(inner[:length], outer[start:])
+    return start, length
+
+
+def _equal_rows(first: Fingerprints, second: Fingerprints, rewards: bool) -> int:
+    """Return how many rows are equal before the first that differ."""
+    for block in _blocks(len(first)):
+        keys = (each[block].keys(rewards=rewards) for each in (first, second))
+        if (equal := block.start + _common_length(*keys)) < block.stop:
+            return int(equal)
+    return len(first)
 
 
 def _common_length(first: NDArray[Any], second: NDArray[Any]) -> int:
     differs = first[: len(second)] != second[: len(first)]
     return int(differs.argmax()) if differs.any() else len(differs)
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    """Divide a range into slices, so that work on a large log needs no large temporary arrays."""
+    return (slice(at, min(at + _BLOCK_ROWS, size)) for at in range(0, size, _BLOCK_ROWS))
 
 
 def _information(run: Fingerprints, rewards: bool) -> float:
@@ -114,7 +143,7 @@ def _information(run: Fingerprints, rewards: bool) -> float:
     that was seen before. Sorted and periodic logs therefore have little information.
     """
     run = run[:_SAMPLE_ROWS]
-    keys = combined(run.contents, run.rewards.astype(np.float64)) if rewards else run.contents
+    keys = replace(run, ids=None).keys(rewards=rewards, counts=False)
     _, kind, frequency = np.unique(keys, return_inverse=True, return_counts=True)
     starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
     patterns = combined(keys[starts], np.diff(starts, append=len(keys)).astype(np.uint64))
@@ -143,16 +172,19 @@ def _match_by_id(old: Fingerprints, new: Fingerprints, prior_bits: float) -> Mat
 
     In a log with no ids the contents serve instead, since they may hold many distinct features.
     """
-    table, is_shared = new.index
-    if old.ids is None and (is_shared.mean() > 0.5 or old.counts is not None):
+    if old.ids is None and (old.counts is not None or new[:_SAMPLE_ROWS].index[1].mean() > 0.5):
         return None
-    places = table.find(old.contents if old.ids is None else old.ids)
+    table, is_shared = new.index
+    places = np.empty(len(old), np.int32)
+    for block in _blocks(len(old)):
+        places[block] = table.find(old.identifiers[block])
     if old.ids is not None:
         places[old.ids == 0] = ABSENT
-    in_old = np.flatnonzero(places != ABSENT).astype(np.int32)
+    in_old = np.arange(len(old), dtype=np.int32)[places != ABSENT]
     if not len(in_old):
         return None if old.ids is not None and not old.ids.any() else _NO_MATCH
     in_new, is_hit_twice = places[in_old], np.zeros(len(new), np.bool_)
+    del places
     is_hit_twice[in_new[mark(np.zeros(len(new), np.bool_), in_new)]] = True
     is_single = ~(is_shared[in_new] | is_hit_twice[in_new])
     if is_single.mean() < 0.5:
@@ -160,9 +192,10 @@ def _match_by_id(old: Fingerprints, new: Fingerprints, prior_bits: float) -> Mat
     if not (are_all_single := is_single.all()):
         in_old, in_new = in_old[is_single], in_new[is_single]
 
-    contents, before, after = old.contents[in_old], old.rewards[in_old], new.rewards[in_new]
-    agrees, varied = contents == new.contents[in_new], _variation(contents)
-    del contents
+    sample = slice(None, None, len(in_old) // _SAMPLE_ROWS + 1)
+    olds, news = old[in_old[sample]], new[in_new[sample]]
+    before, after = olds.rewards, news.rewards
+    agrees, varied = olds.contents == news.contents, _variation(olds.contents)
     agree_on_rewards = _rewards_agree(before[agrees], after[agrees])
     have_same_rewards = not _changed(before, after)[agrees].any()
     # Whether a reward equals its neighbour's carries at least a bit, and so does an action.
@@ -198,7 +231,10 @@ def _match_by_id(old: Fingerprints, new: Fingerprints, prior_bits: float) -> Mat
     if evidence == Evidence.FEW_IDS and old.is_numbered and new.is_numbered:
         return Match(evidence, doubt=f"{shared}, but those may be only row numbers")
     lacks_ids = not (old.ids.all() or new.ids is None or new.ids.all())
-    if are_all_single and agrees.all() and not lacks_ids:
+    if are_all_single and not lacks_ids:
+        is_same = old.contents[in_old] == new.contents[in_new]
+        if not is_same.all():
+            in_old, in_new = in_old[is_same], in_new[is_same]
         return Match(evidence, in_old, in_new)
     merged = merge(old, new)
     if lacks_ids and merged.size < min(len(old), len(new)):
