@@ -222,6 +222,14 @@ def test_what_cannot_be_told_is_refused_until_an_option_settles_it(
         assert size(local) == rows
 
 
+def test_a_piece_that_is_too_short_to_recognise_is_not_counted_twice(local):
+    for piece in (ANONYMOUS[:595], ANONYMOUS[595:]):
+        local.upload(piece, dataset="d")
+    with pytest.raises(RefusedError, match="too short"):
+        local.upload(ANONYMOUS, dataset="d")
+    assert local.upload(ANONYMOUS, dataset="d", if_exists="merge")["duplicate"]
+
+
 def test_daily_files_of_any_size_and_single_events_are_new(local, tmp_path):
     for day, rows in enumerate((100, 300, 900)):
         table(rows, day, None).to_csv(file := tmp_path / f"day-{day}.csv", index=False)

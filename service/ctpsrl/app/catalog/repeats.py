@@ -241,16 +241,19 @@ class NewRows:
         for part, prior_bits in tentative:
             self._compare(stored, part, prior_bits, Evidence.FEW_IDS)
         self._fingerprints.clear()
+        self._check_contained(evidence)
 
-        # Without ids or order, a table that has grown looks just like a larger table of new rows.
-        tables = [part for part in parts if part.rows > 1 and not _is_few_events(part)]
-        held = sum(part.rows for part in tables)
+    def _check_contained(self, evidence: dict[PartRow, Evidence]) -> None:
+        """Refuse a log whose size suggests that it includes rows that could not be recognised."""
+        tables = [part for part in evidence if part.rows > 1 and not _is_few_events(part)]
         contained = [part for part in tables if evidence[part] == Evidence.CONTAINED]
+        short = [part for part in contained if part.rows < FEW_ROWS]
         unmatched = len(self.origins) - np.count_nonzero(self.origins)
-        if self.holder and 0 < unmatched == sum(part.rows for part in contained):
-            doubt = "its unrecognised rows are exactly as many as others that it may contain"
-            self._cannot_tell(f"upload {contained[0].upload_id}", doubt)
-        if 0 < held <= self.part.rows and contained == tables:
+        if self.holder and 0 < unmatched == sum(part.rows for part in short):
+            doubt = "that upload is too short to be recognised, but would explain its other rows"
+            self._cannot_tell(f"upload {short[0].upload_id}", doubt)
+        # Without ids or order, a table that has grown looks just like a larger table of new rows.
+        if contained == tables and 0 < sum(part.rows for part in tables) <= self.part.rows:
             names = {part.file for part in tables}
             self._cannot_tell(
                 f"the dataset {self.part.dataset!r}",
