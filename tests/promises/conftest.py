@@ -1,9 +1,18 @@
 import pytest
 
-from tests.promises.releases import TODAY, check_out
+from tests.promises.releases import RELEASES, TODAY, check_out
 
 
-@pytest.fixture(scope="session", params=["0.1.0"])
+def for_releases(*versions):
+    """Mark a test that is about only these releases."""
+    return pytest.mark.parametrize("release", versions, indirect=True, scope="session")
+
+
+# Version 0.1.0 had no library, saved agents, features or launches.
+since_0_2_0 = for_releases(*list(RELEASES)[1:])
+
+
+@pytest.fixture(scope="session", params=RELEASES)
 def release(request, tmp_path_factory):
     cache = getattr(request.config, "cache", None)
     kept_in = cache.mkdir("releases") if cache else tmp_path_factory.mktemp("releases")
@@ -16,5 +25,13 @@ def release(request, tmp_path_factory):
 
 @pytest.fixture(params=["released", "today"])
 def installed(request, release):
-    """What a user who follows the release's documentation may have installed."""
+    """The version that a user who follows the release's manual may have installed."""
     return release if request.param == "released" else TODAY
+
+
+@pytest.fixture(scope="session")
+def released_server(release, tmp_path_factory):
+    """A server that runs the release's code, shared between tests."""
+    database = str(tmp_path_factory.mktemp("released") / "ctpsrl.db")
+    with release.start_server(database) as server:
+        yield server

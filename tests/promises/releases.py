@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.support import clean_environment, require
+from tests.support import Server, clean_environment, require
 
 # The commit of each release, oldest first.
 RELEASES = {
@@ -60,6 +60,11 @@ class Checkout:
         command = "python", "-m", f"tests.promises.programs.{name}", *arguments
         return json.loads(self.run(*command, cwd=cwd, **environment))
 
+    def start_server(self, database_url, **environment):
+        """Start this version's server. Test processes take turns, so that only one compiles it."""
+        with FileLock(self.folder.with_suffix(".lock")):
+            return Server(database_url, **self.environment, **environment).start()
+
     def page(self, name):
         return (self.folder / name).read_text("utf-8")
 
@@ -77,6 +82,10 @@ def check_out(version, cache=_ROOT / ".pytest_cache" / "d" / "releases"):
             shutil.rmtree(partial := cache / f"{commit}.partial", ignore_errors=True)
             with tarfile.open(fileobj=io.BytesIO(_archive(commit))) as archive:
                 archive.extractall(partial, filter="data")
+            if commit == RELEASES["0.1.0"]:
+                # Its dashboard locates Chart.js in this package on import. No test loads a chart.
+                (partial / "service" / "chartkick").mkdir()
+                (partial / "service" / "chartkick" / "__init__.py").touch()
             partial.rename(folder)
     return Checkout(version, folder)
 

@@ -1,4 +1,4 @@
-"""A database that a release's own code wrote opens whole with today's, and takes writes."""
+"""The keys, imported files and reward windows that a release stored work with today's code."""
 
 import gzip
 import json
@@ -32,7 +32,7 @@ def write_files(folder):
 
 
 def make_keys(release, database, folder):
-    """A key for serving one problem, and one that is revoked."""
+    """Create a key for serving one problem, and a key that is revoked."""
 
     def keys(*arguments):
         return release.run("ctpsrl", "keys", *arguments, "--database", database, cwd=folder).strip()
@@ -56,7 +56,7 @@ def test_a_released_database_goes_on_working(release, database_url, request, tmp
     keys = make_keys(release, database_url, tmp_path)
     cluster = None if database_url.startswith("sqlite") else request.getfixturevalue("postgres")
     with (
-        Server(database_url, **release.environment, **admin) as server,
+        release.start_server(database_url, **admin) as server,
         server.client(record.ADMIN_KEY) as http,
     ):
         record.add_visits(http)
@@ -64,11 +64,11 @@ def test_a_released_database_goes_on_working(release, database_url, request, tmp
         import_files(release, server)
         answers = record.answers(http)
 
-    # What the release would have served next in the open episodes, asked of a copy.
+    # A copy tells what the release would have served next in the open episodes.
     copy = cluster.new_database() if cluster else f"sqlite:///{tmp_path / 'copy.db'}"
     upgrades.load(copy, "\n".join(record.dump(database_url, cluster)))
     with (
-        Server(copy, **release.environment, **admin) as server,
+        release.start_server(copy, **admin) as server,
         server.client(record.ADMIN_KEY) as http,
     ):
         later_actions = record.later_actions(http)

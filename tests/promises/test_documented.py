@@ -1,4 +1,7 @@
-"""What a release's pages tell a user to run works with today's service, by either `ctpsrl`."""
+"""The commands and examples in a release's manual work with today's service.
+
+Each runs with today's code, and with the release's as a user who has not upgraded would run it.
+"""
 
 import gzip
 import re
@@ -8,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.promises.conftest import for_releases
 from tests.promises.releases import TODAY
 from tests.support import Server, require
 from tests.support.calls import ProblemCalls, ok
@@ -15,8 +19,9 @@ from tests.support.calls import ProblemCalls, ok
 pytestmark = pytest.mark.slow
 
 ADDRESS = "http://127.0.0.1:8000"
-# Not the pages on containers and benchmarks, whose commands reach beyond the test's folder.
-PAGES = ["README.md", *(f"docs/{p}.md" for p in ("api", "client", "domains", "logs", "operations"))]
+# The pages on containers and benchmarks are left out, as they reach beyond the test's folder.
+FIRST_PAGES = ["README.md"]
+FIRST_PAGES += [f"docs/{page}.md" for page in ("api", "client", "domains", "logs", "operations")]
 LOG = "observation,action,reward\nnew,none,0\nreturning,coupon,1\n"
 
 
@@ -41,7 +46,11 @@ def test_the_tutorial(release, installed, tmp_path):
             code = code.replace(ADDRESS, server.url) if ADDRESS in code else code
             if language == "python":
                 (folder / "live.py").write_text(code)
+                if "sys.argv" in code:
+                    continue  # Later blocks run it, with a number of callers.
                 code = "python live.py"
+            if installed is release:
+                code = code.replace("live.py 3000", "live.py 100")
             output += installed.run("bash", "-ec", f"{code}\necho; pwd", cwd=folder, **settings)
             folder = Path(output.splitlines()[-1])
         with server.client() as http:
@@ -50,15 +59,22 @@ def test_the_tutorial(release, installed, tmp_path):
                 d["name"]: (d["rows"], d["confounded"]) for d in problem.everything("/datasets")
             }
             assert ok(problem.get("/report"))["summary"]["ruled_out"] >= 2
+            lift = problem.get("/agents/phone/lift").json()
     assert datasets == {"agents": (20_000, True), "old-rule": (20_000, False)}
-    assert '{"observation":"solo","lower":0.1' in output
-    assert "business: mostly upgrade" in output
+    if release.version == "0.1.0":
+        assert '{"observation":"solo","lower":0.1' in output
+        assert "business: mostly upgrade" in output
+    else:
+        # The tutorial ends at 100% with `halt_on_harm`, which holds 5% back.
+        assert [each["traffic"] for each in lift["traffic_history"]] == [0, 0.1, 0.95]
+        assert installed is release or lift["verdict"] == "better"
+        assert '"probability":' in output
     assert (folder / "report.png").exists()
 
 
 def documented_scripts(release):
-    """Each program, each block that calls the API, and each command line by itself."""
-    for page in PAGES:
+    """Yield each program, each block that calls the API, and each command line by itself."""
+    for page in FIRST_PAGES:
         for language, code in blocks(release.page(page), "sh|python"):
             if language == "python":
                 yield "python", "-c", code
@@ -71,7 +87,8 @@ def documented_scripts(release):
                     yield "bash", "-ec", line + brief
 
 
-def test_the_other_pages(release, installed, tmp_path):
+@for_releases("0.1.0")
+def test_the_other_pages_of_0_1_0(release, installed, tmp_path):
     require(shutil.which("curl"), "curl is not installed")
     (tmp_path / "offers.csv").write_text(LOG)
     (tmp_path / "agents.csv").write_text(LOG + "new,coupon,1\n")

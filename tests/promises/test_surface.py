@@ -2,45 +2,54 @@
 
 import ast
 import copy
-import json
 import re
 
 import pytest
+from pydantic.alias_generators import to_snake
 
-from tests.promises import surface
+from tests.promises.programs import surface
 from tests.promises.releases import TODAY
-from tests.support import Server
 
 REFUSALS = {"Invalid", "NotFound", "Conflict", "Unsupported", "NotAcceptable", "Unauthenticated"}
 REFUSALS |= {"Forbidden", "Unavailable", "Rule", "__init__"}
 LOGS = "/v1/problems/{problem}/logs"
 
 
+def manual(release):
+    return "".join(page.read_text("utf-8") for page in (release.folder / "docs").glob("*.md"))
+
+
 def documented_names(release):
-    pages = "".join(page.read_text("utf-8") for page in (release.folder / "docs").glob("*.md"))
+    """Return the packages and the simulator's names that the release's manual tells of."""
+    pages = manual(release)
     imported = re.findall(r"^from (ctpsrl_sim\S+) import (.+)", pages, re.MULTILINE)
     names = {f"{module}:{name}" for module, listed in imported for name in listed.split(", ")}
     in_prose = re.findall(r"`(\w+)[^`]*`, in `(ctpsrl_sim[\w.]+)`", pages)
-    return sorted(names | {f"{module}:{name}" for name, module in in_prose})
+    names |= {f"{module}:{name}" for name, module in in_prose}
+    if "offers.staff_log(" in pages:
+        names.add("ctpsrl_sim.offers:staff_log")
+    return sorted(names | {"ctpsrl_client", *re.findall(r"^import (ctpsrl)$", pages, re.MULTILINE)})
 
 
+@pytest.mark.slow
 def test_python_names_and_command_lines_are_kept(release, tmp_path):
-    names = ["ctpsrl_client", *documented_names(release)]
     released, today = (
-        json.loads(each.run("python", "-P", surface.__file__, *names, cwd=tmp_path))
+        each.run_program("surface", *documented_names(release), cwd=tmp_path)
         for each in (release, TODAY)
     )
-    assert "argument last_row" in released["offers"]["ctpsrl_client.Problem.upload"]
-    assert "--map repeated" in released["offers"]["ctpsrl import"]
-    assert "ctpsrl_sim.plots:plot_regret" in released["offers"]
+    offers = released["offers"]
+    assert "argument last_row" in offers["ctpsrl_client.Problem.upload"]
+    assert "--map repeated" in offers["ctpsrl import"]
+    assert "ctpsrl_sim.plots:plot_regret" in offers
+    assert "database_url" in offers["settings"]
+    if release.version != "0.1.0":
+        assert "argument seed" in offers["ctpsrl.Problem.agent"]
     assert surface.breaks(released, today) == []
 
 
 @pytest.fixture(scope="module")
-def released_document(release, tmp_path_factory):
-    database = str(tmp_path_factory.mktemp("released") / "ctpsrl.db")
-    server = Server(database, **release.environment)
-    with server, server.client() as http:
+def released_document(released_server):
+    with released_server.client() as http:
         return http.get("/openapi.json").json()
 
 
@@ -90,12 +99,18 @@ def test_a_broken_signature_would_be_noticed(later, is_broken):
 
 
 def nodes_of(checkout):
-    for path in (checkout.folder / "service").rglob("*.py"):
-        yield from ast.walk(ast.parse(path.read_text("utf-8")))
+    for folder in ("service", "client"):
+        for path in (checkout.folder / folder).rglob("*.py"):
+            yield from ast.walk(ast.parse(path.read_text("utf-8")))
 
 
-def test_error_codes_are_kept(release):
-    codes = {
+# No request is refused for the first any more, and commands never showed the second.
+RETIRED_CODES = {"no_safe_action", "unwritable_file"}
+
+
+def released_codes(release):
+    """Return the codes that the release raises, and those in its manual's tables of codes."""
+    raised = {
         node.args[0].value
         for node in nodes_of(release)
         if isinstance(node, ast.Call)
@@ -103,6 +118,23 @@ def test_error_codes_are_kept(release):
         and node.args
         and isinstance(node.args[0], ast.Constant)
     }
-    assert {"limit_exceeded", "undeclared_label", "idempotency_key_reused"} <= codes
-    texts = {node.value for node in nodes_of(TODAY) if isinstance(node, ast.Constant)}
-    assert codes - texts == set()
+    by_status = re.findall(r"^\| [45]\d\d[\d, ]* \|(.*)", manual(release), re.MULTILINE)
+    return raised | set(re.findall(r"`([a-z]+_[a-z_]+)`", "".join(by_status)))
+
+
+def possible_codes(checkout):
+    """Yield the strings, and the names of constants and classes, that could declare a code."""
+    for node in nodes_of(checkout):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            # A message's own code may extend its error's, as in "invalid_log.empty_label".
+            yield node.value.partition(".")[0]
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store) and node.id.isupper():
+            yield node.id.strip("_").lower()
+        elif isinstance(node, ast.ClassDef):
+            yield to_snake(node.name)
+
+
+def test_error_codes_are_kept(release):
+    codes = released_codes(release)
+    assert {"limit_exceeded", "undeclared_label", "route_not_found"} <= codes
+    assert codes - set(possible_codes(TODAY)) <= RETIRED_CODES

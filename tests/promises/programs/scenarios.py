@@ -1,8 +1,8 @@
 """Seeded scenarios that between them use every kind of agent and log of version 0.2.0.
 
 A scenario takes a `Problem` of either the client or the library. `begin` uploads logs and serves
-traffic, `read_stored` and `analyse` only read, and `resume` serves more traffic. The data comes
-from `random.Random.random`, whose sequence is the same in every version of Python.
+traffic, `read_stored` and `analyse` only read, and `resume` and `write_again` write more. The data
+comes from `random.Random.random`, whose sequence is the same in every version of Python.
 """
 
 import time
@@ -118,7 +118,7 @@ class Scenario:
             "uploads": problem.uploads(),
             "agent": agent.get(),
             "decisions": agent.decisions(),
-            "arms": agent.lift()["arms"],
+            "lift": {key: agent.lift()[key] for key in ("arms", "traffic_history")},
         }
 
     def analyse(self, problem, agent):
@@ -141,6 +141,21 @@ class Scenario:
         return {
             "decisions": [[each[field] for field in fields] for each in decisions],
             "agent": agent.get(),
+        }
+
+    def write_again(self, problem, agent):
+        """Change what was stored before, which needs all of it and not only its totals."""
+        corrected = agent.record([{"episode": "open-0", "step": 0, "reward": 0, "correction": 1}])
+        erased = problem.erase(episodes=["e1", "staff-1"])
+        problem.withdraw(problem.uploads(dataset="trial")[0]["upload"])
+        problem.upload(self.log("next month", 0.3)[:300], dataset="staff")
+        wait_for_fit(agent)
+        return {
+            "corrected": corrected,
+            "erased": erased,
+            "datasets": problem.datasets(),
+            "bounds": problem.bounds()["items"],
+            "decisions": self.play(agent, "last"),
         }
 
 
@@ -302,7 +317,7 @@ class Launch(Scenario):
         agent.record([{"episode": f"e{n}", "reward": 15, "correction": 2} for n in range(50, 56)])
         agent.decide("new", episode="forgotten", unit="leaver")
         erased = problem.erase(units=["leaver"], episodes=["e60", "staff-3"])
-        assert erased == {"decisions": 2, "lines": 1}
+        assert (erased["decisions"], erased["lines"]) == (2, 1)
         return agent
 
     def analyse(self, problem, agent):
@@ -311,14 +326,16 @@ class Launch(Scenario):
     def resume(self, agent):
         return super().resume(agent) | {"lift": agent.lift()}
 
-    def correct_again(self, agent):
-        """Repeat and then replace earlier outcomes, which needs the whole decision log."""
+    def write_again(self, problem, agent):
         outcomes = [
             {"unit": "buyer", "event": "order-1", "reward": 4},
             {"episode": "e50", "reward": 1, "correction": 1},
             {"episode": "e51", "reward": 0, "correction": 3},
         ]
-        return [each["status"] for each in agent.record(outcomes)]
+        statuses = [each["status"] for each in agent.record(outcomes)]
+        assert statuses == ["duplicate", "duplicate", "recorded"]
+        assert problem.erase(units="leaver")["decisions"] == 0
+        return super().write_again(problem, agent)
 
 
 class Change(Scenario):

@@ -8,13 +8,21 @@ import enum
 import inspect
 import json
 import pkgutil
+import runpy
 import sys
 import typing
 from collections import defaultdict
+from contextlib import suppress
+from unittest import mock
 
 # JSON Schema's limits, and the sign of a change that loosens each.
 _LIMITS = dict.fromkeys(("maximum", "exclusiveMaximum", "maxLength", "maxItems"), 1)
 _LIMITS |= dict.fromkeys(("minimum", "exclusiveMinimum", "minLength", "minItems"), -1)
+# Users name these classes in annotations, and never call them.
+_TYPE_MARKERS = {"ctpsrl_client.Sync", "ctpsrl_client.Async"}
+# Users get these from another handle, so their constructors are private.
+_NOT_CONSTRUCTED = {"ctpsrl.Agent", "ctpsrl.Episode"}
+_NOT_CONSTRUCTED |= {f"ctpsrl_client.{name}" for name in ("Problem", "Agent", "Episode")}
 
 
 def new_surface():
@@ -22,7 +30,7 @@ def new_surface():
 
 
 def breaks(released, today):
-    """What is no longer offered, and what is newly demanded at a place that was there before."""
+    """List what is no longer offered, and what is newly demanded at an existing place."""
     found = [
         f"{place}: lost {fact}"
         for place, facts in released["offers"].items()
@@ -100,27 +108,34 @@ def of_openapi(document):
 
 
 def add_python(surface, place, thing):
+    """Add the facts of a module, a class or a function, and of all that is public in it."""
     offers = surface["offers"][place]
     offers.append("exists")
     if inspect.ismodule(thing):
-        own = [name for name, each in vars(thing).items() if _module_of(each) == thing.__name__]
+        own = [name for name, each in vars(thing).items() if _is_ours(each)]
         for name in filter(_is_public, getattr(thing, "__all__", own)):
             add_python(surface, f"{place}.{name}", getattr(thing, name))
-    elif typing.is_typeddict(thing):
+    elif hasattr(thing, "__required_keys__"):
         offers += [f"key {name}" for name in thing.__annotations__]
     elif inspect.isclass(thing):
-        offers += [f"is a {base.__name__}" for base in thing.__mro__ if _is_public(base.__name__)]
+        offers += [f"is a {base.__name__}" for base in thing.__mro__ if issubclass(base, Exception)]
         offers += [f"field {name}" for name in getattr(thing, "__dataclass_fields__", ())]
-        for owner in (base for base in thing.__mro__ if base.__module__.startswith("ctpsrl")):
-            for name, member in vars(owner).items():
-                if _is_public(name) or name in ("__init__", "__enter__", "__aenter__"):
-                    add_python(surface, f"{place}.{name}", getattr(member, "_method", member))
-    elif inspect.isfunction(thing):
+        for name in _members(place, thing):
+            add_python(surface, f"{place}.{name}", getattr(thing, name))
+    elif callable(thing):
         _add_signature(surface, place, thing)
 
 
-def _module_of(thing):
-    return getattr(thing, "__module__", None)
+def _members(place, kind):
+    if place in _TYPE_MARKERS:
+        return []
+    special = {"__enter__", "__aenter__"} | (set() if place in _NOT_CONSTRUCTED else {"__init__"})
+    names = {name for base in filter(_is_ours, kind.__mro__) for name in vars(base)}
+    return sorted(name for name in names if _is_public(name) or name in special)
+
+
+def _is_ours(thing):
+    return getattr(thing, "__module__", "").startswith("ctpsrl")
 
 
 def _is_public(name):
@@ -128,18 +143,22 @@ def _is_public(name):
 
 
 def _add_signature(surface, place, function):
+    facts = surface["offers"][place]
     for position, each in enumerate(inspect.signature(function).parameters.values()):
-        facts = surface["offers"][place]
-        if each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            facts.append(each.kind.description)
+        if typing.get_origin(each.annotation) is typing.Unpack:
+            [options] = typing.get_args(each.annotation)
+            facts += [f"argument {name}" for name in options.__annotations__]
+        elif each.kind in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            # What a bare `**options` takes is unknown. The programs that make every call try it.
             continue
-        facts.append(f"argument {each.name}")
-        if each.kind != each.KEYWORD_ONLY:
-            facts.append(f"{each.name} at {position}")
-        if each.default is each.empty:
-            surface["demands"][place].append(f"needs {each.name}")
-        elif isinstance(each.default, str | int | float | None):
-            facts.append(f"{each.name}={each.default!r}")
+        else:
+            facts.append(f"argument {each.name}")
+            if each.kind != each.KEYWORD_ONLY:
+                facts.append(f"{each.name} at {position}")
+            if each.default is each.empty:
+                surface["demands"][place].append(f"needs {each.name}")
+            elif isinstance(each.default, str | int | float):
+                facts.append(f"{each.name}={each.default!r}")
 
 
 def _add_command(surface, place, command):
@@ -163,18 +182,29 @@ def _choices(kind):
     return typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()
 
 
-def _of_this_version(names):
-    import typer
+def _root_command(*words):
+    """Return the command that `ctpsrl WORDS` would run, which loads only the one that is named."""
+    from typer.core import TyperGroup
 
-    from ctpsrl import settings
-    from ctpsrl.interfaces.cli import main
+    with (
+        mock.patch.object(TyperGroup, "main", autospec=True) as run,
+        mock.patch.object(sys, "argv", ["ctpsrl", *words]),
+        suppress(SystemExit),
+    ):
+        runpy.run_module("ctpsrl", run_name="__main__")
+    return run.call_args.args[0]
+
+
+def _of_this_version(names):
+    from pydantic_settings import BaseSettings
 
     surface = new_surface()
     for name in names:
         add_python(surface, name, pkgutil.resolve_name(name))
-    for name in main._COMMANDS:
-        _add_command(surface, "ctpsrl", typer.main.get_command(main._application(name)))
-    surface["offers"]["settings"] += settings.Settings.model_fields
+    for name in _root_command().commands:
+        _add_command(surface, f"ctpsrl {name}", _root_command(name).commands[name])
+    for settings in filter(_is_ours, BaseSettings.__subclasses__()):
+        surface["offers"]["settings"] += settings.model_fields
     return surface
 
 
