@@ -25,6 +25,7 @@ class Field(StrEnum):
     DATASET = "dataset"
     EPISODE_POSITION = "episode_position"
     PROPENSITY = "propensity"
+    REWARD_EPISODE = "reward_episode"
 
 
 IfExists = Literal["append", "merge", "replace"]

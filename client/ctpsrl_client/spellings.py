@@ -44,6 +44,12 @@ OPERATIONS = {
         "on the dashboard's Logs page",
         "on the Logs page",
     ),
+    "widen_reward": Phrases(
+        "by giving a wider `reward` to PUT /v1/problems/PROBLEM",
+        "with `problem.put(reward=...)`",
+        "on the dashboard's Logs page",
+        "at the foot of the Logs page",
+    ),
     "get_policy": Phrases(
         "with GET /v1/problems/PROBLEM/agents/AGENT/policy",
         "with `agent.policy()`",
@@ -115,6 +121,7 @@ FIELD_TITLES = {
     "dataset": "Dataset",
     "episode_position": "Position in episode",
     "propensity": "Propensity",
+    "reward_episode": "Episode of the reward",
 }
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
 

@@ -46,11 +46,6 @@ def test_a_damaged_workbook_is_refused(imported):
     assert "damaged" in imported({"log.xlsx": b"PK\x03\x04 and no more"}, fails=True).text
 
 
-def test_a_missing_extra_is_named(imported, monkeypatch):
-    monkeypatch.setitem(sys.modules, "python_calamine", None)
-    assert 'pip install ".[xlsx]"' in imported(workbook(calls=[HEADER]), fails=True).text
-
-
 @pytest.fixture
 def minari_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
@@ -79,6 +74,13 @@ def test_a_minari_dataset_keeps_its_episodes(imported, problem, minari_folder):
     assert "already stored" in imported(files).text
     [value, _] = problem.evaluate({0: 1, 2: 0}, confidence=0)["items"]
     assert value == {"observation": "0", "lower": pytest.approx(0.1), "upper": pytest.approx(0.1)}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_missing_extra_is_named(imported, minari_folder, monkeypatch):
+    files = minari_folder(gymnasium.spaces.Discrete(4), [0, 2, 3])
+    monkeypatch.setitem(sys.modules, "minari", None)
+    assert 'pip install ".[minari]"' in imported(files, fails=True).text
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

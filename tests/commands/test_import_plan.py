@@ -152,6 +152,16 @@ def test_rewards_from_a_pipe_are_joined_to_one_log_only(imported, problem):
     assert "are separate logs" in said
 
 
+def test_one_log_of_rewards_serves_the_files_of_one_dataset(imported, problem):
+    files = {"jan.csv": "episode,action\n1,a\n2,a\n", "feb.csv": "episode,action\n3,b\n"}
+    options = "--rewards", "paid.csv", "--missing-reward", 0, "--dataset", "staff"
+    Path("paid.csv").write_text("episode,reward\n2,lots\n")
+    assert "paid.csv: In the rewards' log: Line 2" in imported(files, *options, fails=True).text
+    Path("paid.csv").write_text("episode,reward\n2,1\n3,1\n")
+    imported(files, *options, "--unconfounded")
+    assert [item["reward"]["lower"] for item in problem.bounds(confidence=0)["items"]] == [0.5, 1]
+
+
 def test_a_file_with_no_header_loses_no_line(imported, problem):
     options = ["--header-line", 0, "--map", "action:column1", "--map", "reward:column2"]
     imported({"a.csv": "coupon,yes\nnone,no\n"}, *options)

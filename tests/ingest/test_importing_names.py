@@ -30,6 +30,8 @@ def grouped(*names):
         ("data_0_#_0.csv.gz", "offers"),
         ("calls_0_0_#.snappy.parquet", "calls"),
         ("calls_000#_part_00.gz", "calls"),
+        ("calls_part#.csv", "calls"),
+        ("calls Part # of 2.xlsx", "calls"),
         ("00000#_0", "offers"),
         ("20240101_120000_00012_ab3de_bucket-0000#", "offers"),
         (f"0000#-4-{UUID}-00001.parquet", "offers"),

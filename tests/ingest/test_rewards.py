@@ -186,7 +186,9 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
 @pytest.mark.parametrize(
     ("decisions", "rewards", "cause"),
     [
-        (DECISIONS, "id,paid\n1,1\n1,1\n", "'1' has rewards in the second log whose sum is not"),
+        (DECISIONS, "id,paid\n1,1\n1,1\n", "'1' has several rewards whose sum is not"),
+        (DECISIONS, "id,paid\n9,8\n2,\n1,7\n", "rewards' log: Line 4, column 'paid': '7' is not"),
+        (DECISIONS, "key,paid\n1,1\n", "`map=reward_episode:COLUMN`"),
         (DECISIONS + "1,y\n", "id,paid\n1,1\n", "'1' has several decisions"),
         (DECISIONS, "id,paid\n01,1\n", "ids such as '01', and the decisions such as '1'"),
         (DECISIONS, "id,paid\n1,1\n2,lots\n", "In the rewards' log: Line 3, column 'paid'"),
@@ -195,6 +197,13 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
 )
 def test_rewards_that_do_not_fit_are_refused(decisions, rewards, cause):
     assert cause in refusal(decisions, ONE, rewards=rewards, **BY_ID).detail
+
+
+def test_the_rewards_may_have_their_own_name_for_the_id():
+    mapping = ["episode:id", "reward:paid", "reward_episode:visit"]
+    read = Read(DECISIONS, TEN, rewards="id,visit,paid\n1,3,8\n", missing_reward=0, map=mapping)
+    assert [each.mean_reward for each in read.parts["d"].actions] == pytest.approx([0, 4])
+    assert "second log" in refusal(DECISIONS, TEN, map=mapping).detail
 
 
 def test_rewards_join_on_the_step_or_go_to_the_last_line():

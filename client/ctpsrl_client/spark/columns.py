@@ -142,6 +142,8 @@ def find_fields(
         mapped.setdefault("unit", [])
     exported = exported_propensity(frame.columns)
     mapped.setdefault("propensity", [exported] if exported else [])
+    # That field belongs to a second log of rewards, which Spark uploads do not have.
+    mapped["reward_episode"] = []
     found = {}
     for field in map(str, Field):
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]

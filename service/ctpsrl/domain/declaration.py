@@ -29,7 +29,7 @@ from ctpsrl_client.messages import Message, Option, give
 
 # Columns of these names mean something else in a log or an export. `unit` is also a common
 # name for a ward or a measure, so a feature may have it.
-RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {Field.UNIT}
+RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {Field.UNIT, Field.REWARD_EPISODE}
 
 
 @dataclass(frozen=True)

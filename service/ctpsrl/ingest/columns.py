@@ -80,7 +80,11 @@ class Wanted:
         cls, options: ReadOptions, *, needs_observation: bool, features: tuple[Feature, ...] = ()
     ) -> "Wanted":
         names = {field: options.mapping.get(field, (field.value,)) for field in Field}
-        required = {Field.ACTION, *filter(options.maps, Field)}
+        required = {Field.ACTION, *filter(options.maps, Field)} - {Field.REWARD_EPISODE}
+        names[Field.REWARD_EPISODE] = ()
+        if options.maps(Field.REWARD_EPISODE) and not options.rewards:
+            template = "The field reward_episode is for a second log of rewards. {fix} too."
+            raise Invalid("invalid_mapping", Message(template, fix=give("rewards")))
         if finds_propensity := Field.PROPENSITY not in options.mapping:
             names[Field.PROPENSITY] = ()
         if needs_observation:
@@ -115,6 +119,7 @@ class Wanted:
         """Return what to look for in a separate log of rewards, using the main log's mapping."""
         fields = Field.EPISODE, Field.REWARD, Field.STEP, Field.DATASET
         names = {field: options.mapping.get(field, (field.value,)) for field in fields}
+        names[Field.EPISODE] = options.mapping.get(Field.REWARD_EPISODE) or names[Field.EPISODE]
         if not names[Field.REWARD]:
             raise Invalid("invalid_mapping", "The field reward needs a column.")
         return cls({field: given for field, given in names.items() if given}, frozenset(fields[:2]))
@@ -189,6 +194,8 @@ class Wanted:
         return found
 
     def _refusal(self, missing: list[tuple[Field, str]], columns: Sequence[str]) -> Invalid:
+        if Field.ACTION not in self.names:
+            missing = [(Field.REWARD_EPISODE if f == Field.EPISODE else f, n) for f, n in missing]
         nested = [
             give("map", field, column)
             for field, name in missing
@@ -202,7 +209,9 @@ class Wanted:
         else:
             fix = give("map", fields[0], ...)
             remedy = Message("To read a field from a column of another name, {fix}.", fix=fix)
-        if Field.EPISODE in fields and not {Field.ACTION, Field.REWARD} <= self.names.keys():
+        if Field.REWARD_EPISODE in fields or (
+            Field.EPISODE in fields and Field.REWARD not in self.names
+        ):
             remedy += " Rewards in a second log are joined on the episode: an id that both have."
         elif fields == [Field.REWARD] and Field.ACTION in self.names and not nested:
             remedy += Message(" If the rewards are in a second log, {fix}.", fix=give("rewards"))

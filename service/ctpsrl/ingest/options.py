@@ -21,7 +21,14 @@ class Format(StrEnum):
 
 
 ID_FIELDS = (Field.EPISODE, Field.UNIT)
-JOINABLE = (Field.OBSERVATION, Field.ACTION, Field.NEXT_OBSERVATION, *ID_FIELDS, Field.TIME)
+JOINABLE = (
+    Field.OBSERVATION,
+    Field.ACTION,
+    Field.NEXT_OBSERVATION,
+    *ID_FIELDS,
+    Field.TIME,
+    Field.REWARD_EPISODE,
+)
 # Unless it is mapped, a column with one of these names is read only if its values fit the field.
 READ_IF_FITTING = (Field.TIME, Field.UNIT)
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,7 @@ from ctpsrl.ingest.formats.csv_header import find_header
 from ctpsrl.ingest.formats.signatures import FileType
 from ctpsrl.ingest.formats.workspace import Workspace
 from ctpsrl.ingest.options import ReadOptions
-from ctpsrl.ingest.validation_errors import listed, malformed, needs_extra, shown
+from ctpsrl.ingest.validation_errors import listed, malformed, shown
 from ctpsrl_client.messages import Message, Option
 
 # These settings avoid reserving memory that is never used, which would count against the limit.
@@ -43,8 +42,6 @@ class Converter(ExitStack):
 
     def to_csv(self, path: Path) -> Path:
         """Convert the requested sheet, else the one with a log's columns, else the largest."""
-        if find_spec("python_calamine") is None:
-            raise needs_extra("a workbook", "xlsx")
         folder = self._workspace.new_path()
         folder.mkdir()
         names = self._convert(FileType.WORKBOOK, path, folder)["sheets"]

@@ -20,6 +20,7 @@ _UUID = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 # The endings that tools give to parts. What precedes one is the user's name for the export.
 _PART_ENDINGS = (
     r"(?<![a-z])part([-.](block-\d+-)?([mr]-)?\d+).*",  # Spark, Hadoop, Glue, Flink, Dask
+    r"(?<![a-z])[Pp]art[-_ ]?\d+([-_ ]?of[-_ ]?\d+)?",  # numbered by hand
     r"0{6}\d{6}",  # BigQuery
     r"\d{3,}-of-\d{3,}",  # Beam, Dataflow, Hugging Face
     r"_\d_\d_(0|[1-9]\d{0,2})|(?<=^data)(_\d+){3}",  # Snowflake
@@ -75,6 +76,11 @@ def group_files(paths: Sequence[Path], root: Path | None = None) -> list[LogFile
         _whole(place, root) if prefix is None else _export(place, prefix, members, root)
         for (place, prefix), members in logs.items()
     ]
+
+
+def as_one_log(logs: Sequence[LogFiles]) -> LogFiles:
+    paths = tuple(path for log in logs for path in log.paths)
+    return LogFiles(paths, f"{logs[0].name} and {len(logs) - 1:,} more", logs[0].stem)
 
 
 def _export_of(path: Path) -> tuple[Path, str] | None:

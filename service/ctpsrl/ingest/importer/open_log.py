@@ -10,7 +10,7 @@ from tempfile import mkdtemp
 from ctpsrl.domain.errors import Invalid, Refusal
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.unpack import Unpacked, unpack
-from ctpsrl.ingest.importer.file_groups import LogFiles
+from ctpsrl.ingest.importer.file_groups import LogFiles, as_one_log
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.previews import fields_of
 from ctpsrl.ingest.validation_errors import counted, listed
@@ -35,11 +35,14 @@ class OpenLog:
 
 def open_logs(logs: Sequence[LogFiles], options: ReadOptions, scratch: Path) -> list[OpenLog]:
     if options.rewards and len(logs) > 1:
-        raise Invalid(
-            "ambiguous_rewards",
-            f"There is one log of rewards, but {listed([log.name for log in logs], 4)} are "
-            "separate logs. Import each with its own rewards or, if they are one, their folder.",
-        )
+        if options.dataset is None and not options.maps(Field.DATASET):
+            template = (
+                "There is one log of rewards, but {names} are separate logs. If one policy made "
+                "them all, {fix}. Otherwise import each with its own rewards."
+            )
+            names, fix = listed([log.name for log in logs], 4), give("dataset", ...)
+            raise Invalid("ambiguous_rewards", Message(template, names=names, fix=fix))
+        logs = [as_one_log(logs)]
     options = replace(options, rewards=_rereadable(options.rewards, scratch))
     return [_open(log, options, Path(mkdtemp(dir=scratch))) for log in logs]
 
@@ -73,7 +76,7 @@ def about(files: LogFiles) -> Iterator[None]:
         yield
     except Refusal as refusal:
         facts = refusal.extra
-        facts["log"], refusal.detail = files.name, f"{files.name}: " + refusal.detail
+        refusal.detail = f"{facts.setdefault('log', files.name)}: " + refusal.detail
         if any(error.get("code") == "undeclared_label" for error in facts.get("errors", ())):
             facts["remedy"] = Message("If the labels are right, {fix}.", fix=give("add_labels"))
             refusal.detail += " " + facts["remedy"]

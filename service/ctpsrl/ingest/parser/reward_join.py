@@ -14,19 +14,19 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, Refusal
-from ctpsrl.domain.problem import folded
+from ctpsrl.domain.problem import Reward, folded
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import unpack
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import values
-from ctpsrl.ingest.parser.cells import FieldReader
+from ctpsrl.ingest.parser.cells import Batch, FieldReader
 from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.episodes import Linker
 from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined, extend, keys_of, mark
 from ctpsrl.ingest.parser.layout import Layout
-from ctpsrl.ingest.parser.rewards import outside_declared
+from ctpsrl.ingest.parser.rewards import out_of_range_remedy, outside_declared
 from ctpsrl.ingest.parser.rows import Rows
 from ctpsrl.ingest.validation_errors import Faults, Rule, counted, shown
 from ctpsrl_client.messages import Message, Option, give
@@ -60,7 +60,7 @@ class RewardLog:
         # A step or a dataset is part of the key only if both logs have one.
         both = {*decisions.indices, Field.REWARD}
         self._wanted = replace(wanted, names={f: n for f, n in wanted.names.items() if f in both})
-        with _naming_reward_log():
+        with _naming_reward_log(options):
             self._log = unpack(list(options.rewards), self._options, scratch, self._wanted)
         keys, amounts = self._with_reader(self._read)
         self.table = KeyTable(keys)
@@ -76,7 +76,7 @@ class RewardLog:
         def read(source: Source) -> T:
             return use(FieldReader(source, self._wanted.match(source.columns)))
 
-        with _naming_reward_log():
+        with _naming_reward_log(self._options):
             return with_source(read, self._log, self._options, self._wanted, self._scratch)
 
     def _read(self, reader: FieldReader) -> tuple[Keys, NDArray[np.float64]]:
@@ -117,21 +117,49 @@ class RewardLog:
             keys = _with_datasets(keys, rows.dataset, datasets)
         return keys
 
+    def _reread(self, reader: FieldReader) -> Iterator[tuple[Batch, NDArray[np.int64]]]:
+        """Yield each batch with the index of each row's reward, or -1 where that is empty."""
+        count, decimals = 0, values.Decimals(reader.source.decimal_mark)
+        for batch in reader:
+            cells = batch.fields[Field.REWARD]
+            is_given = ~np.isnan(cells.spread(decimals.read(cells, Faults())))
+            yield batch, np.where(is_given, count + is_given.cumsum() - 1, -1)
+            count += int(is_given.sum())
+
     def id_of(self, index: int) -> str:
         """Read the log again to find the id of the reward at `index`, for a message."""
 
         def find(reader: FieldReader) -> str:
-            remaining, decimals = index, values.Decimals(reader.source.decimal_mark)
-            for batch in reader:
-                cells = batch.fields[Field.REWARD]
-                amounts = cells.spread(decimals.read(cells, Faults()))
-                ids = batch.fields[Field.EPISODE].texts.filter(pa.array(~np.isnan(amounts)))
-                if remaining < len(ids):
-                    return str(ids[remaining].as_py() or "")
-                remaining -= len(ids)
+            for batch, indices in self._reread(reader):
+                for row in np.flatnonzero(indices == index):
+                    return str(batch.fields[Field.EPISODE].texts[row].as_py() or "")
             return ""
 
         return self._with_reader(find)
+
+    def refuse(self, out_of_range: NDArray[np.bool_], declared: Reward) -> None:
+        """Read the log again to report the lines of the sums that the problem does not allow."""
+        is_sum = np.zeros(self.size, np.bool_)
+        is_sum[self.repeated] = True
+        remedy = out_of_range_remedy(declared)
+        checks = (
+            (Field.REWARD, f"is not {declared}", out_of_range & ~is_sum),
+            (
+                Field.EPISODE,
+                f"has several rewards whose sum is not {declared}",
+                out_of_range & is_sum,
+            ),
+        )
+
+        def report(reader: FieldReader) -> None:
+            faults = Faults()
+            for batch, indices in self._reread(reader):
+                for field, complaint, bad in checks:
+                    rule = Rule("reward_out_of_range", complaint, remedy)
+                    batch.fields[field].report_records(faults, rule, bad[indices] & (indices >= 0))
+            raise faults.refusal(reader.source.locate, reader.source.unit)
+
+        self._with_reader(report)
 
 
 class Join:
@@ -145,6 +173,7 @@ class Join:
         self._linker, self._log = linker, log
         self._is_stepwise = is_stepwise
         self._used = np.zeros(log.size, np.bool_)
+        self._out_of_range = np.zeros(log.size, np.bool_)
         self._found = Counter[str]()
         self._faults = Faults()
         self._first_id = ""
@@ -153,6 +182,8 @@ class Join:
         for rows in self._linker:
             yield self._join(rows)
         self._linker.decoder.refuse(self._faults)
+        if self._out_of_range.any():
+            self._log.refuse(self._out_of_range, self._linker.decoder.problem.reward)
         if self._log.size and self._first_id and not self._used.any():
             detail = Message(
                 "No reward belongs to any decision. The rewards have ids such as {reward}, and "
@@ -184,13 +215,7 @@ class Join:
         rewards = np.full(len(rows), np.nan)
         rewards[places] = log.sums[matches]
         self._report(_SHARED_ID, rows, shared)
-        out_of_range = outside_declared(rewards, declared) & ~rows.unlabelled
-        rule = Rule(
-            "reward_out_of_range",
-            f"has rewards in the second log whose sum is not {declared}",
-            "Remove repeated lines there, or create a problem that allows that reward.",
-        )
-        self._report(rule, rows, out_of_range)
+        self._out_of_range[index[outside_declared(rewards, declared) & ~rows.unlabelled]] = True
         return replace(rows, reward=rewards)
 
     def _report(self, rule: Rule, rows: Rows, bad: NDArray[np.bool_]) -> None:
@@ -243,10 +268,11 @@ def _with_datasets(keys: Keys, indices: NDArray[np.int16], datasets: Datasets) -
 
 
 @contextmanager
-def _naming_reward_log() -> Iterator[None]:
+def _naming_reward_log(options: ReadOptions) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
         refusal.detail = "In the rewards' log: " + refusal.detail
+        refusal.extra["log"] = ", ".join(path.name for path in options.rewards[:3])
         refusal.args = (refusal.detail,)
         raise

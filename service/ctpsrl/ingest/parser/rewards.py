@@ -8,7 +8,7 @@ from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.validation_errors import Faults, Rule
-from ctpsrl_client.messages import Message, give
+from ctpsrl_client.messages import Message, Operation, give
 
 Numbers = NDArray[np.float64]
 
@@ -21,6 +21,12 @@ def outside_declared(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
     else:
         nearest = np.asarray(declared.values)[declared.nearest(rewards)]
     return np.asarray(np.abs(rewards - nearest) > REWARD_TOLERANCE)
+
+
+def out_of_range_remedy(declared: Reward) -> str:
+    if declared.is_range:
+        return Message("Correct it, or widen the range {how}.", how=Operation("widen_reward"))
+    return "Correct it, or create a problem that allows that reward."
 
 
 def highs_in(totals: Numbers, counts: Numbers, declared: Reward) -> Numbers:
@@ -61,7 +67,7 @@ class RewardReader:
         self._totals.finish(faults)
 
     def _read_rewards(self, cells: Cells, is_counted: bool, faults: Faults) -> Numbers:
-        remedy = "Correct it, or create a problem that allows that reward."
+        remedy = out_of_range_remedy(self._declared)
         if is_counted:
             fix = give("map", Field.REWARD_SUM, cells.column)
             remedy += Message(" If it is the total of the row's decisions, {fix}.", fix=fix)

@@ -73,7 +73,7 @@ def _sending(name: str, size: int) -> Iterator[Callable[[int], None]]:
 def _to_send(log: OpenLog) -> tuple[list[Path], str | None]:
     """Return the files to send, and their charset."""
     paths, [first, *others] = list(log.files.paths), log.unpacked.parts
-    # The service may lack the extras that read a workbook or a Minari folder.
+    # A converted log is sent, since the service may lack the extra that reads a Minari folder.
     if not others and not first.partitions and (first.charset or paths[0].is_dir()):
         return [first.path], first.charset or log.options.charset
     if len(paths) > 1:
