@@ -4,7 +4,14 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.dashboard.visiting import check_and_import, choose, choose_file, match_columns, press
+from tests.dashboard.visiting import (
+    check_and_import,
+    choose,
+    choose_file,
+    match_columns,
+    press,
+    submit,
+)
 from tests.support.calls import ProblemCalls, ok
 
 HEADER = b"observation,action,reward\n"
@@ -138,3 +145,145 @@ def test_the_page_tells_the_truth_after_a_withdrawal_and_a_deletion(page, api, n
     choose_file(page, "правило.csv", log)
     check_and_import(page)
     assert sizes(api, name) == {"klienty": 0, "pravilo": 1}
+
+
+def large(first, rows=3000):
+    """A log of just over 1 MiB, in which every third reward is empty."""
+    lines = (
+        f"{n},new,{['gift', 'none'][n % 2]},{['1', '0', ''][n % 3]},{'x' * 350}\n"
+        for n in range(first, first + rows)
+    )
+    return b"episode,observation,action,reward,note\n" + "".join(lines).encode()
+
+
+def parts(first):
+    return as_files({f"part-{k}.csv": large(first + 3000 * k) for k in range(2)})
+
+
+def dataset_field(page):
+    return page.locator("input[name=dataset]")
+
+
+def test_large_files_keep_their_own_datasets_and_claims(page, api, name, tmp_path):
+    problem = ProblemCalls.declare(api, name)
+    page.goto(f"/problems/{name}/logs")
+    choose_file(page, "test.csv", large(0, 3100))
+    dataset_field(page).fill("trial")
+    page.get_by_label("How it chose").select_option(label="Unconfounded")
+    choose_file(page, "staff.csv", large(10_000))
+    expect(page.get_by_label("How it chose")).to_have_value("")
+    expect(dataset_field(page)).to_have_value("")
+    choose_file(page, "test.csv", large(0, 3100))
+    dataset_field(page).fill("trial")
+    page.get_by_label("How it chose").select_option(label="Unconfounded")
+    check_and_import(page)
+
+    choose(page, "Choose files", as_files({"staff.csv": large(10_000), "test.csv": large(0, 3200)}))
+    expect(page.locator("#mapping")).to_contain_text("These are 2 logs")
+    check_and_import(page)
+    assert sizes(api, name) == {"trial": 3200, "staff": 3000}
+    assert ok(problem.get("/datasets/staff"))["confounded"]
+
+    (folder := tmp_path / "rule").mkdir()
+    (folder / "about.pdf").write_bytes(b"%PDF-1.7\n" + bytes(2**21))
+    (folder / "rows.csv").write_bytes(large(20_000))
+    choose(page, "Choose a folder", folder)
+    check_and_import(page)
+    assert sizes(api, name)["rule"] == 3000
+
+
+def test_large_parts_return_to_their_dataset_and_another_policys_do_not(page, api, name):
+    problem = ProblemCalls.declare(api, name)
+    page.goto(f"/problems/{name}/logs")
+    choose(page, "Choose files", parts(0))
+    dataset_field(page).fill("staff")
+    page.get_by_label("An empty reward means").fill("0")
+    check_and_import(page)
+    stored = problem.everything("/uploads")
+    choose(page, "Choose files", parts(0))
+    check_and_import(page)
+    expect(page.get_by_role("status")).to_contain_text("stored before")
+    assert problem.everything("/uploads") == stored
+
+    choose(page, "Choose files", parts(10_000))
+    press(page, "Check the log")
+    expect(page.get_by_role("alert")).to_contain_text("links it to the dataset 'staff'")
+    dataset_field(page).fill("rule")
+    page.get_by_label("An empty reward means").fill("")
+    check_and_import(page)
+
+    choose(page, "Choose files", parts(0))
+    press(page, "Check the log")
+    expect(page.get_by_role("alert")).to_contain_text("other choices for what an empty reward")
+    page.get_by_label("An empty reward means").fill("0")
+    check_and_import(page)
+    assert problem.everything("/uploads")[0] == stored[0]
+    assert sizes(api, name) == {"staff": 6000, "rule": 6000}
+
+
+def test_pooled_files_count_once_when_they_are_dropped_again(page, api, name):
+    ProblemCalls.declare(api, name)
+    page.goto(f"/problems/{name}/logs")
+    choose(page, "Choose files", as_files({"ann.csv": large(0, 30), "bo.csv": large(100, 30)}))
+    dataset_field(page).fill("staff")
+    check_and_import(page)
+    again = {"ann (1).csv": large(0, 30), "bo.csv": large(100, 40)}
+    choose(page, "Choose files", as_files(again))
+    check_and_import(page)
+    assert sizes(api, name) == {"staff": 70}
+    choose(page, "Choose files", as_files({"bo.csv": large(200, 30), "cy.csv": large(300, 30)}))
+    press(page, "Check the log")
+    expect(page.get_by_role("alert")).to_contain_text("Import this log on its own")
+
+
+def test_two_admins_who_check_at_once_do_not_pool_their_exports(page, api, name):
+    ProblemCalls.declare(api, name)
+    tabs = page, page.context.new_page()
+    for tab, first in zip(tabs, (0, 1000), strict=True):
+        tab.goto(f"/problems/{name}/logs")
+        choose_file(tab, "part-0.csv", large(first, 30))
+        press(tab, "Check the log")
+        expect(tab.locator(".summary")).to_be_visible()
+    submit(tabs[0], "Import")
+    press(tabs[1], "Import")
+    expect(tabs[1].get_by_role("alert")).to_contain_text("links it to the dataset")
+    assert sizes(api, name) == {"export": 30}
+
+
+def test_numbered_parts_take_rewards_by_another_id_once_the_range_is_widened(page, api, name):
+    problem = ProblemCalls.declare(api, name, observations=["all"], reward={"min": 0, "max": 10})
+    tickets = {f"tickets_part{k}.csv": f"id,action\nt{k},gift\n".encode() for k in (1, 2, 3)}
+
+    def check():
+        choose(page, "Choose files", as_files(tickets))
+        choose(page, "Choose rewards", as_files({"paid.csv": b"ticket,eur\nt3,4\nt1,50\nt2,0\n"}))
+        match_columns(page, id="Episode", ticket="Episode of the reward", eur="Reward")
+        press(page, "Check the log")
+
+    page.goto(f"/problems/{name}/logs")
+    check()
+    expect(page.get_by_role("alert")).to_contain_text("these lines of paid.csv")
+    cells = page.get_by_role("alert").get_by_role("cell")
+    expect(cells).to_contain_text(["3", "eur", "50", "widen the range"])
+
+    press(page, "Widen the reward range")
+    page.get_by_label("Greatest reward").fill("6")
+    press(page, "Widen the range")
+    expect(page.locator("#widen").get_by_role("alert")).to_contain_text("can only be widened")
+    expect(page.get_by_label("Greatest reward")).to_have_value("6")
+    page.get_by_label("Greatest reward").fill("60")
+    submit(page, "Widen the range")
+    check()
+    expect(page.locator(".summary tbody tr > *")).to_have_text(["gift", "3", "18"])
+    submit(page, "Import")
+    assert (sizes(api, name), ok(problem.get())["reward"]["max"]) == ({"tickets": 3}, 60)
+
+
+def test_a_typo_is_shown_in_its_form_and_loses_nothing(page, api, name):
+    ProblemCalls.declare(api, name)
+    page.goto(f"/problems/{name}/logs")
+    press(page, "Limit returns or availability")
+    page.get_by_label("Available actions").fill("new: none, cupon")
+    press(page, "Save the limits")
+    expect(page.locator("#constraints").get_by_role("alert")).to_contain_text("cupon")
+    expect(page.get_by_label("Available actions")).to_have_value("new: none, cupon")

@@ -104,9 +104,7 @@ REFUSED = {
 def as_first_shown(part):
     """What a browser would send of a form in which nothing was changed."""
     selected = re.findall(r'<option value="([^"]*:[^"]*)" selected', part.text)
-    inputs = re.findall(
-        r'<input [^>]*name="(named|exported|usual_dataset)" value="(.*?)"', part.text
-    )
+    inputs = re.findall(r'<input [^>]*name="(named|exported)" value="(.*?)"', part.text)
     radios = re.findall(r'name="(reward)" value="(\w+)" checked', part.text)
     form = {}
     for name, value in [*(("map", each) for each in selected), *inputs, *radios]:

@@ -8,6 +8,7 @@ from ctpsrl.domain.declaration import (
     extended,
     require_logs_available,
 )
+from ctpsrl.domain.errors import Conflict
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.segments.episodes import EpisodeSegments
@@ -28,6 +29,14 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
         return ProblemView.of(name, new, row.created_at), is_new
 
     return context.storage.write(work)
+
+
+def widen_reward(context: Context, name: str, change: ProblemChange) -> None:
+    """Widen the reward range. Unlike `put_problem`, refuse a narrower one that was once valid."""
+    present = problem_definition(context, name)[1].reward
+    if change.reward and change.reward != present and not change.reward.holds(present):
+        raise Conflict("problem_conflict", f"The reward is {present}. A range can only be widened.")
+    put_problem(context, name, change)
 
 
 def _extend(

@@ -41,7 +41,6 @@ from ctpsrl_client.messages import Message, Operation
 
 # Of uploads that race for one dataset, one succeeds in each round and the others compare again.
 _ATTEMPTS = 50
-_UPLOADS_RECALLED = 200
 
 
 def read_options(query: UploadQuery, format: Format | None, charset: str | None) -> ReadOptions:
@@ -256,13 +255,3 @@ def export_logs(
                 raise Conflict("export_overtaken", detail) from None
 
     return export_lines(chunks(), spec, format, scratch)
-
-
-def options_last_used(context: Context, problem: str, file: str) -> dict[str, Any]:
-    """Return the options of the latest upload with this name, or else the latest mapping."""
-    with context.storage.read() as tx:
-        recent = tx.uploads.latest(tx.problems.require(problem).id, _UPLOADS_RECALLED)
-    for upload in recent:
-        if upload.file and upload.file.rpartition("/")[2] == file.rpartition("/")[2]:
-            return upload.options
-    return {"mapping": next(filter(None, (upload.options["mapping"] for upload in recent)), {})}

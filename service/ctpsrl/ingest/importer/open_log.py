@@ -1,7 +1,7 @@
 """A log, unpacked once for all the steps of an import."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -33,7 +33,13 @@ class OpenLog:
             yield f"Its rewards are in {listed([path.name for path in self.options.rewards], 2)}."
 
 
-def open_logs(logs: Sequence[LogFiles], options: ReadOptions, scratch: Path) -> list[OpenLog]:
+Recall = Callable[[OpenLog], str | None]
+"""Returns the dataset that a log went into when it was imported before."""
+
+
+def open_logs(
+    logs: Sequence[LogFiles], options: ReadOptions, scratch: Path, recall: Recall | None = None
+) -> list[OpenLog]:
     if options.rewards and len(logs) > 1:
         if options.dataset is None and not options.maps(Field.DATASET):
             template = (
@@ -44,17 +50,20 @@ def open_logs(logs: Sequence[LogFiles], options: ReadOptions, scratch: Path) -> 
             raise Invalid("ambiguous_rewards", Message(template, names=names, fix=fix))
         logs = [as_one_log(logs)]
     options = replace(options, rewards=_rereadable(options.rewards, scratch))
-    return [_open(log, options, Path(mkdtemp(dir=scratch))) for log in logs]
+    return [_open(log, options, Path(mkdtemp(dir=scratch)), recall) for log in logs]
 
 
-def _open(files: LogFiles, options: ReadOptions, scratch: Path) -> OpenLog:
+def _open(files: LogFiles, options: ReadOptions, scratch: Path, recall: Recall | None) -> OpenLog:
     with about(files):
         files = replace(files, paths=_rereadable(files.paths, scratch))
         wanted = Wanted.of(options, needs_observation=False)
         unpacked = unpack(files.paths, options, scratch, wanted)
         is_unnamed = Field.DATASET not in fields_of(unpacked, options) and options.dataset is None
-    named = replace(options, dataset=files.dataset) if is_unnamed else options
-    return OpenLog(files, unpacked, named, is_unnamed)
+        log = OpenLog(files, unpacked, options, is_unnamed)
+        if not is_unnamed:
+            return log
+        dataset = recall(log) if recall else None
+    return replace(log, options=replace(options, dataset=dataset or files.dataset))
 
 
 def _rereadable(paths: Sequence[Path], scratch: Path) -> tuple[Path, ...]:

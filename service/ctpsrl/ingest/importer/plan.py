@@ -8,13 +8,13 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from ctpsrl.domain.declaration import DatasetChange, require_room_for_datasets
-from ctpsrl.domain.errors import Invalid, Refusal
+from ctpsrl.domain.errors import Conflict, Invalid, Refusal
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.ingest.importer.dataset_checks import check_joining, describe_confounding, redeclares
 from ctpsrl.ingest.importer.destination import Destination, StoredProblem, Upload
 from ctpsrl.ingest.importer.features import about_fine_observations, add_features
 from ctpsrl.ingest.importer.file_groups import LogFiles, grouping_warnings, split_by_action
-from ctpsrl.ingest.importer.open_log import OpenLog, about, open_logs
+from ctpsrl.ingest.importer.open_log import OpenLog, Recall, about, open_logs
 from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
 from ctpsrl.ingest.importer.proposal import About, Logs, extend_problem, propose_problem
 from ctpsrl.ingest.options import Field, ReadOptions
@@ -22,7 +22,7 @@ from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
 from ctpsrl.ingest.uploads.records import DryRun
 from ctpsrl.ingest.uploads.summary import LogSummary, summarize
 from ctpsrl.ingest.validation_errors import counted
-from ctpsrl_client.messages import Message, Option
+from ctpsrl_client.messages import Message, Option, give
 
 Progress = Callable[[str], AbstractContextManager[object]]
 """A context manager that is entered for each long step, with a short description of it."""
@@ -30,13 +30,18 @@ Progress = Callable[[str], AbstractContextManager[object]]
 
 @dataclass(frozen=True)
 class Choices:
-    """The user's options. `stated` applies to the problem, and `declared` to the logs' datasets."""
+    """The user's options. `stated` applies to the problem, and `declared` to the logs' datasets.
+
+    With `recall`, a log goes to the dataset that it went to before. A file's name alone then never
+    adds unrelated rows to a dataset: the user is asked to name it.
+    """
 
     options: ReadOptions
     stated: Stated = field(default_factory=Stated)
     declared: DatasetChange = field(default_factory=DatasetChange)
     add_labels: bool = False
     allow_similar_labels: bool = False
+    recall: Recall | None = None
 
 
 @dataclass(frozen=True)
@@ -90,7 +95,7 @@ def make_plan(
     if stored:
         choices.stated.require_as_in(stored.name, stored.definition)
     with progress("Opening the logs"):
-        logs = open_logs(files, choices.options, scratch)
+        logs = open_logs(files, choices.options, scratch, choices.recall)
     with progress("Looking at the logs"):
         problem = _problem_for(logs, choices, before)
         problem = add_features(problem, choices.stated.features, *_tables(logs))
@@ -102,7 +107,7 @@ def make_plan(
         for log in logs:
             with about(log.files), progress(f"Checking {log.files.name}"):
                 parsed = read_log(log.unpacked, problem, log.options, Path(mkdtemp(dir=scratch)))
-                each = _planned(log, parsed, stored, choices.declared, upload, is_preview)
+                each = _planned(log, parsed, stored, choices, upload, is_preview)
                 names = {name for other in (*planned, each) for name in other.datasets}
                 require_room_for_datasets(len(names.union(stored.datasets if stored else ())))
             planned.append(each)
@@ -117,7 +122,10 @@ def make_plan(
             "With {if_exists}, these logs would replace each other. Import their folder instead."
         )
         raise Invalid("invalid_option", Message(template, if_exists=Option("if_exists", "replace")))
-    warnings = list(grouping_warnings([log.files for log in logs if log.is_named_by_file]))
+    named = [
+        log for log in logs if log.is_named_by_file and log.options.dataset == log.files.dataset
+    ]
+    warnings = list(grouping_warnings([log.files for log in named]))
     if before is None:
         decisions = sum(sum(each.datasets.values()) for each in planned)
         warnings += about_fine_observations(problem, decisions)
@@ -163,13 +171,14 @@ def _planned(
     log: OpenLog,
     parsed: ParsedLog,
     stored: StoredProblem | None,
-    declared: DatasetChange,
+    choices: Choices,
     upload: Upload | None,
     is_preview: bool,
 ) -> PlannedLog:
     known, names = stored.datasets if stored else {}, [part.dataset for part in parsed.parts]
     # Whether a dataset may be redeclared depends on whether it has rows besides this log's.
-    may_be_refused = any(redeclares(known[name], declared) for name in names if name in known)
+    declared, must_ask = choices.declared, choices.recall is not None and log.is_named_by_file
+    may_be_refused = any(must_ask or redeclares(known[n], declared) for n in names if n in known)
     tried = expected = None
     if upload and stored and (is_preview or may_be_refused):
         before, after = stored.definition, parsed.problem
@@ -188,6 +197,15 @@ def _planned(
     warnings = list((expected or summary).warnings)
     if is_preview or may_be_refused:
         warnings[:0] = _joining(log, parsed, stored, declared, tried)
+    for each in warnings if must_ask else ():
+        if isinstance(each, Message) and each.code == "dataset_named_by_file":
+            template = (
+                "Only its file's name links it to the dataset {name!r}. If the same policy made "
+                "it, {same}. Otherwise {other} with a new name."
+            )
+            name, other = each.params["name"], give("dataset", ...)
+            detail = Message(template, name=name, same=give("dataset", name), other=other)
+            raise Conflict(each.code, detail)
     return PlannedLog(log, parsed, replace(summary, facts=facts, warnings=warnings), expected)
 
 

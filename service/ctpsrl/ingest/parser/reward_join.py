@@ -1,7 +1,7 @@
 """Join the rewards in a second log to their decisions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -60,7 +60,7 @@ class RewardLog:
         # A step or a dataset is part of the key only if both logs have one.
         both = {*decisions.indices, Field.REWARD}
         self._wanted = replace(wanted, names={f: n for f, n in wanted.names.items() if f in both})
-        with _naming_reward_log(options):
+        with naming_reward_log(options.rewards):
             self._log = unpack(list(options.rewards), self._options, scratch, self._wanted)
         keys, amounts = self._with_reader(self._read)
         self.table = KeyTable(keys)
@@ -76,7 +76,7 @@ class RewardLog:
         def read(source: Source) -> T:
             return use(FieldReader(source, self._wanted.match(source.columns)))
 
-        with _naming_reward_log(self._options):
+        with naming_reward_log(self._options.rewards):
             return with_source(read, self._log, self._options, self._wanted, self._scratch)
 
     def _read(self, reader: FieldReader) -> tuple[Keys, NDArray[np.float64]]:
@@ -268,11 +268,12 @@ def _with_datasets(keys: Keys, indices: NDArray[np.int16], datasets: Datasets) -
 
 
 @contextmanager
-def _naming_reward_log(options: ReadOptions) -> Iterator[None]:
+def naming_reward_log(paths: Sequence[Path]) -> Iterator[None]:
+    """Mark any error raised inside as belonging to the log of rewards."""
     try:
         yield
     except Refusal as refusal:
         refusal.detail = "In the rewards' log: " + refusal.detail
-        refusal.extra["log"] = ", ".join(path.name for path in options.rewards[:3])
+        refusal.extra["log"] = ", ".join(path.name for path in paths[:3])
         refusal.args = (refusal.detail,)
         raise

@@ -41,6 +41,10 @@ def number_in(text: str, what: str, example: str = "0.5") -> float:
         raise Invalid("invalid_request", detail) from None
 
 
+def reward_in(form: QueryParams) -> ProblemChange:
+    return parse_body(ProblemIn, {"reward": _reward(form)}).change()
+
+
 def _reward(form: QueryParams) -> dict[str, Any]:
     if choice_in(form, "reward", "values", "range") == "range":
         ends = {"min": "The least reward", "max": "The greatest reward"}

@@ -13,7 +13,6 @@ from ctpsrl.domain.problem import folded
 from ctpsrl.ingest import Field, ReadOptions
 from ctpsrl.ingest.importer.destination import StoredProblem
 from ctpsrl.ingest.importer.features import offered
-from ctpsrl.ingest.importer.file_groups import LogFiles
 from ctpsrl.ingest.importer.plan import Choices
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.ingest.options import JOINABLE, READ_IF_FITTING
@@ -55,12 +54,6 @@ def stated_in(form: QueryParams) -> Stated:
     reward = None if form.get("reward") == "logged" else problem_in(form).reward
     limits = constraints_in(form)
     return Stated(horizon_in(form), reward, goal_in(form), {}, limits.returns, limits.available)
-
-
-def logs_in(form: QueryParams, files: UploadedFiles) -> list[LogFiles]:
-    """Return the logs. A dataset recalled from an earlier upload counts as named by the file."""
-    usual = form.get("usual_dataset")
-    return [replace(log, stem=usual) if usual else log for log in files.logs]
 
 
 def choices_in(

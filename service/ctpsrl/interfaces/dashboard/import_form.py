@@ -10,6 +10,7 @@ from ctpsrl.domain.problem import FeatureKind, ProblemSpec, folded
 from ctpsrl.ingest import Field, Preview, preview
 from ctpsrl.ingest.columns import Wanted, exported_propensity
 from ctpsrl.ingest.importer.open_log import about
+from ctpsrl.ingest.parser.reward_join import naming_reward_log
 from ctpsrl.interfaces.dashboard.import_choices import (
     FEATURE_CHOICES,
     IF_IT_FITS,
@@ -41,7 +42,10 @@ class Column:
 
     @property
     def titles(self) -> dict[str, str]:
+        if self.is_of_rewards:
+            return {field: FIELD_TITLES[field] for field in (Field.REWARD, Field.REWARD_EPISODE)}
         titles, name = dict(FIELD_TITLES), folded(self.name)
+        del titles[Field.REWARD_EPISODE]
         if name in IF_IT_FITS:
             titles[IF_IT_FITS[name]] = f"{name.title()}, if it holds {_FITTING_VALUES[name]}"
         if not self.may_become_feature:
@@ -59,7 +63,6 @@ class ImportForm:
     columns: list[Column]
     header_line: int | None
     named_fields: list[Field]
-    usual_dataset: str
     missing_reward: str
     ticked: set[str]
     exported_propensity: str | None
@@ -78,7 +81,8 @@ def blank_form(
     columns = _with_features(_columns(top, is_of_rewards=False), problem)
     if files.rewards:
         own = replace(options, sheet=None, header_line=None)
-        others = _columns(preview(files.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
+        with naming_reward_log(files.rewards):
+            others = _columns(preview(files.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
         shared = set(map(folded, top.columns))
         columns += [column for column in others if folded(column.name) not in shared]
     names = [folded(column.name) for column in columns]
@@ -87,12 +91,11 @@ def blank_form(
     fields = _fields(names, {Field.PROPENSITY: [exported] if exported else []} | mapping)
     ticked = {box for box, field in UNMAPPING_BOXES.items() if mapping.get(field) == []}
     ticked -= {box for box, field in UNMAPPING_BOXES.items() if field in names}
-    dataset, missing_reward = recalled.get("dataset"), recalled.get("missing_reward")
+    missing_reward = recalled.get("missing_reward")
     return ImportForm(
         [replace(each, **fields.get(name, {})) for each, name in zip(columns, names, strict=True)],
         top.header_line,
         [field for field in Field if field in names],
-        "" if dataset in (None, log.dataset) or len(files.logs) > 1 else str(dataset),
         "" if missing_reward is None else f"{missing_reward:.15g}",
         ticked | ({"last_row"} if recalled.get("last_row_terminates") else set()),
         exported,
@@ -124,7 +127,7 @@ def _fields(
     fields: dict[str, dict[str, Any]] = {
         field: {"field": IF_IT_FITS.get(field, field.value)}
         for field in Field
-        if field not in usable and field != Field.PROPENSITY
+        if field not in usable and field not in (Field.PROPENSITY, Field.REWARD_EPISODE)
     }
     for field, given in usable.items():
         # The turns are negative, so that columns that the user adds are joined after these.

@@ -1,20 +1,23 @@
 """The steps of an import. Each takes the files as its body and the forms' values as its query."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from ctpsrl.app.catalog import problems, uploads
+from ctpsrl.app.catalog import problems
+from ctpsrl.app.catalog.earlier_imports import dataset_last_used, options_last_used
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
+from ctpsrl.domain.errors import Conflict
 from ctpsrl.ingest.importer.destination import Destination, StoredProblem
 from ctpsrl.ingest.importer.plan import Plan, carry_out, make_plan
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.ingest.uploads.records import Receipt
 from ctpsrl.interfaces.dashboard.forms import name_in
-from ctpsrl.interfaces.dashboard.import_choices import choices_in, logs_in, stated_in
+from ctpsrl.interfaces.dashboard.import_choices import choices_in, stated_in
 from ctpsrl.interfaces.dashboard.import_form import blank_form
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, page_router
 from ctpsrl.interfaces.dashboard.routes.problems import require_new_problem
@@ -41,11 +44,11 @@ async def _with_files(request: Request, use: Callable[[UploadedFiles], Response]
 
 
 def _columns(request: Request, problem: str | None, files: UploadedFiles) -> Response:
-    context, name = service_of(request).context, files.logs[0].name
-    recalled = uploads.options_last_used(context, problem, name) if problem else {}
+    context = service_of(request).context
+    recalled = options_last_used(context, problem, files.logs[0]) if problem else {}
     definition = problems.problem_definition(context, problem)[1] if problem else None
     form = context.offload(blank_form, files, request.query_params, recalled, definition)
-    return render(request, "parts/columns.html", problem=problem, form=form)
+    return render(request, "parts/columns.html", problem=problem, form=form, logs=files.logs)
 
 
 def _plan(
@@ -56,12 +59,19 @@ def _plan(
     is_preview: bool = False,
 ) -> Plan:
     choices = choices_in(request.query_params, files, stored, stated)
-    logs, context = logs_in(request.query_params, files), service_of(request).context
-    upload = destination_in(context, stored.name, files.scratch).upload if stored else None
-    arguments = logs, choices, stored, files.scratch
-    plan = context.offload(make_plan, *arguments, upload=upload, is_preview=is_preview)
-    if plan.refusal:
-        raise plan.refusal
+    context, upload = service_of(request).context, None
+    if stored:
+        upload = destination_in(context, stored.name, files.scratch).upload
+        choices = replace(choices, recall=partial(dataset_last_used, context, stored.name))
+    arguments = files.logs, choices, stored, files.scratch
+    try:
+        plan = context.offload(make_plan, *arguments, upload=upload, is_preview=is_preview)
+        if plan.refusal:
+            raise plan.refusal
+    except Conflict as refusal:
+        if len(files.logs) > 1:
+            refusal.detail += " Import this log on its own, or that would apply to the others too."
+        raise
     return plan
 
 

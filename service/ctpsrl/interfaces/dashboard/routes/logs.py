@@ -10,7 +10,12 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import DatasetChange
 from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
-from ctpsrl.interfaces.dashboard.forms import choice_in, constraints_in, constraints_typed
+from ctpsrl.interfaces.dashboard.forms import (
+    choice_in,
+    constraints_in,
+    constraints_typed,
+    reward_in,
+)
 from ctpsrl.interfaces.dashboard.page_routes import (
     PROBLEM,
     TheForm,
@@ -69,6 +74,12 @@ def logs_page(
 def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -> Response:
     problems.problem_definition(context, problem)
     problems.put_problem(context, problem, constraints_in(form))
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/reward")
+def widen_reward(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    problems.widen_reward(context, problem, reward_in(form))
     return go_to(f"/problems/{problem}/logs")
 
 

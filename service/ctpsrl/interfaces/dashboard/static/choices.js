@@ -1,5 +1,9 @@
 // Remembers the user's choices in the import forms, which the server's HTML replaces at each step.
 
+// What is claimed about a log is never carried over, since another file may have the same name.
+const CLAIMS = ["confounded", "gamma", "if_exists"];
+const OF_ONE_LOG = ["dataset", "missing_reward", "add_labels", "similar_labels", "skip_empty", "last_row", "no_episodes", "no_totals"];
+
 const made = new Map();
 let turns = 0;
 
@@ -12,6 +16,11 @@ export function remember(control) {
   if (control.name === "map") control.dataset.turn = ++turns;
   const { value, checked, dataset } = control;
   made.set(`${kindOf(control)} ${keyOf(control)}`, { value, checked, turn: dataset.turn });
+}
+
+// Call this when a log is chosen. The columns and the choices about the problem are kept.
+export function forget(hasSameName) {
+  for (const name of hasSameName ? CLAIMS : [...CLAIMS, ...OF_ONE_LOG]) made.delete(`option ${name}`);
 }
 
 export function restore(part) {

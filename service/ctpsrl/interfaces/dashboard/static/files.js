@@ -28,15 +28,16 @@ async function filesUnder(entries) {
   return found;
 }
 
-// Reduces a large log to what a preview needs: one file, and only the start of a text file.
-export async function sampleOf(files) {
-  const size = files.reduce((sum, { file }) => sum + file.size, 0);
-  const isMinari = files.some(({ file }) => file.name === "metadata.json");
-  if (size <= TOP_BYTES || isMinari) return files;
-  const { file, path } = files.reduce((most, each) => (each.file.size > most.file.size ? each : most));
-  const [first] = new Uint8Array(await file.slice(0, 1).arrayBuffer());
-  const isCut = file.size > TOP_BYTES && TEXT_NAME.test(path) && first !== GZIP_START;
-  return [{ file: isCut ? file.slice(0, TOP_BYTES) : file, path, isCut }];
+// Cuts each text file to the start that a preview needs. No file is left out, because the service
+// decides from all their names which of them make one log.
+export function topsOf(files) {
+  return Promise.all(
+    files.map(async ({ file, path }) => {
+      const isLongText = file.size > TOP_BYTES && TEXT_NAME.test(path);
+      const isCut = isLongText && new Uint8Array(await file.slice(0, 1).arrayBuffer())[0] !== GZIP_START;
+      return { file: isCut ? file.slice(0, TOP_BYTES) : file, path, isCut };
+    }),
+  );
 }
 
 export function describe(files) {

@@ -1,8 +1,8 @@
 // The steps of an import. Each form with data-into is sent with the files and with the forms above
 // it, and the server's HTML goes into the element of that id.
 
-import { followColumns, remember, restore, valuesOf } from "./choices.js";
-import { describe, dropped, picked, sampleOf } from "./files.js";
+import { followColumns, forget, remember, restore, valuesOf } from "./choices.js";
+import { describe, dropped, picked, topsOf } from "./files.js";
 
 const byId = (id) => document.getElementById(id);
 const chooser = byId("choose");
@@ -74,11 +74,20 @@ async function preview() {
   byId("reading").hidden = false;
   for (const [name, chosen] of Object.entries(files)) byId(`chosen-${name}`).textContent = describe(chosen);
   byId("no-rewards").hidden = !files.rewards.length;
-  send(chooser, { log: await sampleOf(files.log), rewards: await sampleOf(files.rewards) });
+  send(chooser, { log: await topsOf(files.log), rewards: await topsOf(files.rewards) });
 }
 
 function choose(name, chosen) {
   if (!chosen.length || isStoring) return;
+  if (name === "log") {
+    const pathsOf = (some) => some.map(({ path }) => path).sort().join("\n");
+    const isCorrected = pathsOf(chosen) === pathsOf(files.log);
+    forget(isCorrected);
+    if (!isCorrected) {
+      files.rewards = [];
+      chooser.reset();
+    }
+  }
   files[name] = chosen;
   preview();
 }
