@@ -3,6 +3,8 @@
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from ctpsrl.ingest.parser.keys import combined
@@ -45,3 +47,14 @@ def test_an_overlap_without_ids_is_found_exactly(kinds, rate, overlap):
         log = day(rng, 1000, kinds, rate, ids=False, is_sorted=False)
         match = match_in_order(log[:500], log[500 - overlap :], 0)
         assert match[:3] == (Evidence.CERTAIN, slice(500 - overlap, 500), slice(0, overlap))
+
+
+def test_ids_that_an_earlier_version_stored_as_spelled_are_recognised():
+    def keys(episodes):
+        table = pa.table({"episode": episodes, "action": [0, 0]})
+        pq.write_table(table, sink := pa.BufferOutputStream(), store_schema=False)
+        columns = frozenset(table.column_names)
+        return list(Fingerprints.of([sink.getvalue().to_pybytes()], 2, columns, 1).keys())
+
+    uuid = "123e4567-e89b-12d3-a456-426614174000"
+    assert keys(["1001.0", uuid.upper()]) == keys(["1001", uuid]) != keys(["1002", uuid])

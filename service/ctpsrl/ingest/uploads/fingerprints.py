@@ -17,6 +17,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ctpsrl.ingest.parser.identities import identities
 from ctpsrl.ingest.parser.keys import Keys, KeyTable, keys_of, mark
 from ctpsrl.ingest.stored import chunks
 
@@ -27,6 +28,7 @@ _REWARDS = ("reward", "reward_sum")
 _TRANSITIONS = ("episode_position", "next_observation", "terminated", "truncated")
 _FIRST_NUMBER = re.compile(r"\D*0*[01]")
 _CHUNKS_AT_ONCE = 8
+_FIRST_IDS, _SAMPLE_IDS = 32, 256
 _HALF = np.uint64(32)
 
 
@@ -179,7 +181,7 @@ def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprint
         details += positions.astype(np.uint16) << 8
 
     contents = _hash(table, (columns - ids) & present)
-    first_ids = table["episode"][:32].to_pylist() if "episode" in present else []
+    first_ids = table["episode"][:_FIRST_IDS].to_pylist() if "episode" in present else []
     return Fingerprints(
         _hash(table, ids & present) if ids else None,
         contents.astype(np.uint32) if ids else contents,
@@ -199,7 +201,9 @@ def _hash(table: pa.Table, names: Iterable[str]) -> Keys:
             table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
         )
         if column.type == pa.string():
-            bits = keys_of(column)
+            # Earlier versions stored ids as they were spelled. A sample shows whether this one did.
+            sample = column.take(np.arange(0, len(column), len(column) // _SAMPLE_IDS + 1))
+            bits = keys_of(column if identities(sample).equals(sample) else identities(column))
         else:
             numbers = np.asarray(column.fill_null(0) if column.null_count else column)
             if numbers.dtype.kind == "f":
