@@ -90,6 +90,7 @@ def test_a_process_that_had_learned_the_outcome_agrees_with_one_that_starts_late
         untaught, episodes = means(), teach(agent, "b", [1, 1, 1], **case)
         assert means() != untaught
         problem.erase(episodes=episodes[:1])
+        fitted(agent)
         before = means()
         server.restart()
         assert means() == pytest.approx(before)

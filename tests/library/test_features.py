@@ -107,11 +107,10 @@ def test_a_loaded_agent_goes_on_as_it_would_have(logs, tmp_path):
     assert ask(loaded, LATER) == ask(agent, LATER)
 
 
-def test_a_loaded_agent_says_when_a_new_log_replaces_its_saved_ones(tmp_path):
+def test_another_agent_of_a_loaded_problem_says_that_it_lacks_the_saved_logs(tmp_path):
     loaded = ctpsrl.Agent.load(new_agent(log(100)).save(tmp_path / "agent"))
-    loaded.problem.upload(log(50), dataset="more")
-    with pytest.warns(UserWarning, match="without the rows of 'staff'"):
-        ask(loaded, [1])
+    with pytest.warns(UserWarning, match="cannot learn from the rows that 'staff' had"):
+        ask(loaded.problem.agent("other"), [1])
 
 
 def test_forgetting_decisions_keeps_what_was_learned():

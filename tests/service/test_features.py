@@ -1,11 +1,14 @@
 """Agents with features on a database: fitting in the background, replicas, retention and kills."""
 
+import threading
+
 import pytest
 
 import ctpsrl
 from ctpsrl.learners.linear.sums import Sums
 from ctpsrl.storage.sql import tables
 from ctpsrl_client import Client, RefusedError
+from tests.library import regions
 from tests.library.shop import DECLARATION, ask, batches, case, log, play, share_right
 from tests.support import Server, eventually
 from tests.support.calls import AgentCalls, refused, rows_of
@@ -70,7 +73,7 @@ def test_outcomes_are_learned_at_their_deadline_outlast_retention_and_are_swept(
     problem, server, name
 ):
     agent = problem.agent("a")
-    agent.put(reward_window=0.05, default_reward=1)
+    agent.put(reward_window=0.05, default_reward=1, retention=3600)
     ask(fitted(agent), range(40))
     eventually(lambda: agent.get()["counts"]["learned"] == 40)
     ask(fitted(agent), range(40, 45))
@@ -88,6 +91,52 @@ def test_outcomes_are_learned_at_their_deadline_outlast_retention_and_are_swept(
     eventually(lambda: not rows_of(server.database_url, tables.feature_models, agent_id))
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("chances", [regions.smooth, regions.stepwise])
+def test_no_refit_forgets_what_retention_removed(server, name, chances):
+    with Client(server.url) as client:
+        world, problem = regions.World(chances), client.problem(name)
+        problem.put(**regions.DECLARATION)
+        (agent := problem.agent("a")).put(**regions.SETTINGS)
+        world.play(agent, 3_000)
+        before = world.accuracy(agent)
+        agent.put(retention=2)
+        eventually(lambda: not agent.decisions(), 60)
+        assert world.accuracy(agent) > before - 0.03
+        regions.assert_no_change_forgets(world, problem, agent)
+
+
+@pytest.mark.slow
+def test_fits_finish_and_the_agent_is_saved_amid_erasures_and_uploads(server, name, tmp_path):
+    with Client(server.url, timeout=120) as client:
+        world, problem = regions.World(regions.stepwise), client.problem(name)
+        problem.put(**regions.DECLARATION)
+        (agent := problem.agent("a")).put(**regions.SETTINGS)
+        world.play(agent, 100)
+        rows, stop, rounds = world.log(5_000), threading.Event(), []
+        regions.upload(problem, rows, "staff")
+
+        def trickle():
+            other = regions.World(regions.stepwise, 1)
+            for number, row in enumerate(rows):
+                problem.erase(episodes=[row["episode"], f"0-{number}"])
+                regions.upload(problem, other.log(1), "staff")
+                rounds.append(number)
+                if stop.wait(0.2):
+                    return
+
+        (thread := threading.Thread(target=trickle)).start()
+        try:
+            eventually(lambda: rounds)
+            loaded = ctpsrl.Agent.load(agent.save(tmp_path / "agent"))
+            assert thread.is_alive()
+        finally:
+            stop.set()
+            thread.join()
+    assert len(rounds) > 1
+    assert world.accuracy(loaded) > 0.8
+
+
 def test_two_replicas_agree_and_count_each_outcome_once(postgresql_server, name):
     with (
         Server(postgresql_server.database_url) as second,
@@ -96,7 +145,7 @@ def test_two_replicas_agree_and_count_each_outcome_once(postgresql_server, name)
     ):
         one.problem(name).put(**DECLARATION)
         agents = [client.problem(name).agent("a") for client in (one, other)]
-        agents[0].put()
+        agents[0].put(retention=3600)
         for turn, numbers in enumerate(batches(0, 320)):
             assert play(agents[turn % 2], numbers) == play(agents[1 - turn % 2], numbers)
         assert values(fitted(agents[0])) == pytest.approx(values(agents[1]))

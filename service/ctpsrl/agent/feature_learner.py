@@ -56,7 +56,7 @@ class FeatureLearner(Learner[FittedModel]):
         # The model may already have an action that was declared after these requests were made.
         known = rankings[rankings < len(problem.actions)].reshape(len(cases), -1).tolist()
         # Its predictions are meaningless until it has been fitted to the present reward range.
-        is_current = tuple(model.fitted_as.ends) == (problem.reward.low, problem.reward.high)
+        is_current = model.fitted_as.is_on_scale(problem)
         expected = self._rewards(means).tolist() if is_current else [None] * len(cases)
         return [
             Ranking(actions, "posterior", bounds_version, rewards)

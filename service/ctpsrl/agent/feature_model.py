@@ -7,8 +7,7 @@ positions in this module are such numbers.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import chain
-from typing import Literal, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self
 
 import orjson
 
@@ -17,9 +16,8 @@ from ctpsrl.agent.outcome_weights import OutcomeWeights, weight_at
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.domain.agent_settings import AgentSettings
-from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.segments.partition import Partition
-from ctpsrl.learners.linear.cases import Contexts, Log, TrainingRows
+from ctpsrl.domain.problem import ProblemSpec, Reward
+from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
 from ctpsrl.learners.linear.model import FeatureModel
@@ -28,10 +26,15 @@ from ctpsrl.learners.linear.tuning import TUNING
 
 PARTS = ("model", "sums", "safe")
 
-_READ_AT_ONCE = 2_000
+# Rows that are added to a dataset wait for the next fit until they exceed this share of it.
+_SMALL_GROWTH = 0.05
 
 Work = Literal["fit", "tune", "rank"]
 """Fit a new model, tune the spreads of its prior, or only rank the safe actions again."""
+
+
+def _ends(reward: Reward) -> tuple[float, float]:
+    return reward.low, reward.high
 
 
 class Outcomes(Protocol):
@@ -44,15 +47,34 @@ class Outcomes(Protocol):
         """Return those with these numbers, in order."""
 
 
+LogState = tuple[int, bool, int, int]
+"""A dataset's id, whether it is confounded, its `shrunk_revision` and its number of rows."""
+
+
+class Logs(NamedTuple):
+    """An agent's datasets, with a `fingerprint` that changes whenever they do.
+
+    With `may_lag`, a model need not include the rows of a small upload yet.
+    """
+
+    fingerprint: str
+    states: Sequence[LogState]
+    may_lag: bool
+
+
 @dataclass(frozen=True)
 class FitState:
     """What a model was fitted to. Field names are stored keys.
 
-    - `version` rises whenever the model changes, and `logs` is the fingerprint of its logs.
+    - `version` rises whenever the model changes, and `datasets` has each `LogState` at the fit.
+    - `logs` is the fingerprint of the logs when the safe actions were last ranked.
     - The problem has had this many `observations`, `actions` and `features` `since` some outcome.
     - The sums hold the outcomes after `start` and up to `learned`, with `corrected` corrections.
       They are scaled to the reward range `ends`, and weighted as of the time `aged_at`.
     - `is_blank` means that no feature was usable. `confidence` is that of the safe policy.
+    - The basis was fitted when there were `basis_rows` rows and outcomes. It is 0 for a basis that
+      holds real contexts, which must not outlive their rows. `has_erased` records an erasure.
+    - `declared_at` has the number of outcomes that came before each feature.
     """
 
     version: int = 0
@@ -70,6 +92,10 @@ class FitState:
     ends: Sequence[float] = ()
     aged_at: float = 0.0
     corrected: int = 0
+    datasets: Sequence[LogState] | None = None
+    basis_rows: int = 0
+    has_erased: bool = False
+    declared_at: Sequence[int] = ()
 
     @property
     def labelled(self) -> bool:
@@ -79,24 +105,50 @@ class FitState:
         sizes = len(problem.observations), len(problem.actions), len(problem.features)
         return (self.observations, self.actions, self.features) == sizes
 
+    def is_on_scale(self, problem: ProblemSpec) -> bool:
+        return tuple(self.ends) == _ends(problem.reward)
+
+    def lacks_rows(self, logs: Logs) -> bool:
+        """Return whether the logs have changed, other than by the growth that may wait."""
+        if self.datasets is None:
+            return self.logs != logs.fingerprint
+        share = _SMALL_GROWTH if logs.may_lag else 0
+        return len(self.datasets) != len(logs.states) or any(
+            tuple(old[:-1]) != new[:-1] or new[-1] > old[-1] * (1 + share)
+            for old, new in zip(self.datasets, logs.states, strict=True)
+        )
+
     def due(
         self,
         problem: ProblemSpec,
         settings: AgentSettings,
-        logs: str,
+        logs: Logs,
         learned: int,
         outcomes: Outcomes,
     ) -> Work | None:
-        if self.logs != logs or not self.is_for(problem):
+        is_current = self.is_for(problem) and self.is_on_scale(problem)
+        if not is_current or self.lacks_rows(logs):
             return "fit"
-        if self.next_fit is not None and learned >= self.next_fit:
-            kept = learned + 1 - (outcomes.first() or learned + 1)
-            # A refit loses the outcomes that retention removed, so it waits until most are kept.
-            if kept >= (TUNING.first_fit if self.is_blank else (learned - self.start) / 2):
-                return "fit"
+        if self.must_be_anonymous(settings) and not (self.basis_rows or self.is_blank):
+            return "fit"
+        # The first model has only the stored outcomes to tell it what contexts look like.
+        if self.is_outgrown(learned) and (
+            not self.is_blank or learned + 1 - (outcomes.first() or learned + 1) >= TUNING.first_fit
+        ):
+            return "fit"
         if learned >= self.next_tuning:
             return "tune"
-        return None if self.confidence == settings.confidence else "rank"
+        return "rank" if self.needs_ranking(settings, logs) else None
+
+    def must_be_anonymous(self, settings: AgentSettings) -> bool:
+        return self.has_erased or settings.retention is not None
+
+    def is_outgrown(self, learned: int) -> bool:
+        return self.next_fit is not None and learned >= self.next_fit
+
+    def needs_ranking(self, settings: AgentSettings, logs: Logs) -> bool:
+        is_behind = self.logs != logs.fingerprint and (settings.mode == "safe" or not logs.may_lag)
+        return is_behind or self.confidence != settings.confidence
 
 
 class FittedModel:
@@ -120,6 +172,7 @@ class FittedModel:
         cls, parts: Mapping[str, bytes], progress: FitState, problem: ProblemSpec
     ) -> Self:
         """Read the result of `parts`. Raise ValueError if it is damaged."""
+        progress = replace(progress, ends=progress.ends or _ends(problem.stored_reward))
         live = Sums.from_bytes(parts["sums"])
         learner = LinearLearner(FeatureModel.from_bytes(parts["model"]), len(live.products), live)
         return cls(learner, progress, SafePolicy.of_data(orjson.loads(parts["safe"]), problem))
@@ -136,9 +189,10 @@ class FittedModel:
             **sums,
         }
 
-    def with_safe_policy(self, partition: Partition, confidence: float) -> "FittedModel":
-        progress = replace(self.progress, version=self.fitted_as.version + 1, confidence=confidence)
-        return FittedModel(self.learner, progress, SafePolicy.of(partition, confidence))
+    def with_safe_policy(self, safe: SafePolicy, confidence: float, logs: str) -> "FittedModel":
+        version = self.fitted_as.version + 1
+        progress = replace(self.progress, version=version, confidence=confidence, logs=logs)
+        return FittedModel(self.learner, progress, safe)
 
     @property
     def progress(self) -> FitState:
@@ -173,19 +227,24 @@ class FittedModel:
         weights = memory.weights(learned, self.aged_at)
         return live_rows(problem, learned, self.fitted_as.labelled, corrected, weights)
 
-    def _forget(self, memory: OutcomeWeights) -> None:
-        """Age the sums, and drop the outcomes and randomised logs of actions that have changed."""
-        model, ageing = self.learner.model, 1.0
+    def aged(self, sums: Sums, memory: OutcomeWeights) -> Sums:
+        """Bring sums from this model's time to the present, without actions that have changed."""
+        ageing = 1.0
         if memory.aged_at > self.aged_at > 0:
             ageing = weight_at(self.aged_at, memory.aged_at, memory.half_life)
-        self.aged_at = memory.aged_at and max(memory.aged_at, self.aged_at)
         changed = [action for action, number in memory.forgotten.items() if number > self.learned]
-        logged = model.logged.counts
+        return sums.scaled(ageing, [action for action in changed if action < len(sums.products)])
+
+    def _forget(self, memory: OutcomeWeights) -> None:
+        """Age the sums, and drop the outcomes and randomised logs of actions that have changed."""
+        model, logged = self.learner.model, self.learner.model.logged.counts
         refuted = [action for action in memory.forgotten if action < len(logged) and logged[action]]
-        if ageing < 1 or changed or refuted:
+        has_aged = memory.half_life and memory.aged_at > self.aged_at > 0
+        if has_aged or refuted or max(memory.forgotten.values(), default=0) > self.learned:
             model = replace(model, logged=model.logged.scaled(1, without=refuted))
-            sums = self.learner.sums.scaled(ageing, without=changed)
+            sums = self.aged(self.learner.sums, memory)
             self.learner = LinearLearner(model, self.learner.actions, sums)
+        self.aged_at = memory.aged_at and max(memory.aged_at, self.aged_at)
 
     def correct(
         self, problem: ProblemSpec, corrected: Sequence[Decision], memory: OutcomeWeights
@@ -193,18 +252,19 @@ class FittedModel:
         """Apply the corrections that were made since the last call. Call `add` first."""
         if memory.corrected <= self.corrected:
             return
-        held = [
-            d
-            for d in memory.kept(corrected, self.fitted_as.start)
-            if (d.learned_number or 0) <= self.learned
-        ]
-        if held:
-            design = self.learner.model.design
-            old, new = (Sums.zero(design, self.learner.actions) for _ in range(2))
-            old.add_rows(design, self._rows(problem, held, self.corrected, memory))
-            new.add_rows(design, self._rows(problem, held, memory.corrected, memory))
-            self.learner.add_sums(new + old.scaled(-1))
+        old = self.sums_of(problem, corrected, memory)
         self.corrected = memory.corrected
+        self.learner.add_sums(self.sums_of(problem, corrected, memory) + old.scaled(-1))
+
+    def sums_of(
+        self, problem: ProblemSpec, learned: Sequence[Decision], memory: OutcomeWeights
+    ) -> Sums:
+        """Return what these outcomes contribute to the sums."""
+        held = [d for d in learned if (d.learned_number or 0) <= self.learned]
+        design, kept = self.learner.model.design, memory.kept(held, self.fitted_as.start)
+        sums = Sums.zero(design, self.learner.actions)
+        sums.add_rows(design, self._rows(problem, kept, self.corrected, memory))
+        return sums
 
     def tuned(self) -> "FittedModel":
         sums, progress = self.learner.sums, self.progress
@@ -212,52 +272,6 @@ class FittedModel:
         next_tuning = progress.start + model.next_tuning
         progress = replace(progress, version=progress.version + 1, next_tuning=next_tuning)
         return FittedModel(LinearLearner(model, self.learner.actions, sums), progress, self.safe)
-
-
-def _pages(after: int, up_to: int) -> list[range]:
-    starts = range(after + 1, up_to + 1, _READ_AT_ONCE)
-    return [range(start, min(start + _READ_AT_ONCE, up_to + 1)) for start in starts]
-
-
-def fit(
-    problem: ProblemSpec,
-    logs: Sequence[Log],
-    fingerprint: str,
-    outcomes: Outcomes,
-    learned: int,
-    earlier: FitState,
-    memory: OutcomeWeights,
-) -> FittedModel:
-    """Fit a model to the logs and the latest outcomes. It has no safe policy yet."""
-    start = min((outcomes.first() or learned + 1) - 1, learned)
-    actions, labelled = len(problem.actions), len(problem.observations) > 1
-    pages = _pages(max(start, learned - TUNING.last_fit), learned)
-    kept = chain([[]], (memory.kept(outcomes.among(page), start) for page in pages))
-    latest = [live_rows(problem, each, labelled, memory.corrected) for each in kept]
-    model = fit_model(actions, logs, TrainingRows.join(latest))
-    # Outcomes from before a feature or a label was declared say nothing of it.
-    since = earlier.since if earlier.is_for(problem) else learned if earlier.version else start
-    wait = replace(model, live_lines=learned - since).next_fit
-    progress = FitState(
-        version=earlier.version + 1,
-        logs=fingerprint,
-        observations=len(problem.observations),
-        actions=actions,
-        features=len(problem.features),
-        since=since,
-        start=start,
-        learned=start,
-        next_fit=None if wait is None else since + wait,
-        next_tuning=start + model.next_tuning,
-        is_blank=model.design.encoder.width == 0,
-        ends=(problem.reward.low, problem.reward.high),
-        aged_at=memory.aged_at,
-        corrected=memory.corrected,
-    )
-    fitted = FittedModel(LinearLearner(model, actions), progress)
-    for numbers in _pages(start, learned):
-        fitted.add(problem, outcomes.among(numbers), numbers[-1], memory)
-    return fitted.tuned() if learned >= progress.next_tuning else fitted
 
 
 @cache

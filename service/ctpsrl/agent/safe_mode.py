@@ -41,5 +41,5 @@ class SafeMode:
         self, rankings: NDArray[np.uint16], observations: Sequence[int]
     ) -> NDArray[np.uint16]:
         """Sort `rankings` (..., observations, actions) stably into those tiers."""
-        tiers = self._tiers[np.array(observations)[:, None], rankings]
+        tiers = self._tiers[np.array(observations, int)[:, None], rankings]
         return np.take_along_axis(rankings, tiers.argsort(kind="stable"), -1)

@@ -31,6 +31,8 @@ def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, b
 
 def _count_unfinished_episodes(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
     """Format 2 stores the agent's salt, and its lift allows for unfinished episodes."""
+    if manifest["model"]:
+        manifest["model"].update(datasets=None, basis_rows=0, has_erased=False, declared_at=[])
     manifest["salt"] = f"{manifest['problem_name']}/{manifest['name']}"
     rows = orjson.loads(members["decisions.json"])
     steps = sorted(Step(*(row[k] for k in (0, 1, 17, 19, 13, 23, 24))) for row in rows)

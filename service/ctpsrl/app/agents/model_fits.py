@@ -6,40 +6,53 @@ may fit at the same time: the first to finish stores its model, and all of them 
 
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
-from ctpsrl.agent.feature_model import FitState, FittedModel, Work, fit
+from ctpsrl.agent.feature_fit import SAVED_LOGS, SavedLogs, fit
+from ctpsrl.agent.feature_model import FitState, FittedModel, Logs, Work
 from ctpsrl.agent.logged_cases import StoredRows
 from ctpsrl.agent.logged_steps import Uploaded
-from ctpsrl.agent.outcome_weights import OutcomeWeights
 from ctpsrl.agent.records import Decision
+from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.app.agents.model_cache import read_model, read_weights
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
+from ctpsrl.learners.linear.carry_over import Remnant
 from ctpsrl.learners.linear.cases import Log
 from ctpsrl.storage.base import Storage, Transaction
-from ctpsrl.storage.records import AgentRow
+from ctpsrl.storage.records import AgentRow, DatasetRow
 
 
-def logs_fingerprint(state: ProblemState, row: AgentRow) -> str:
-    """Return a text that changes whenever the logs that the agent learns from do."""
-    chosen = state.chosen(state.datasets_for(row))
+def datasets_of(state: ProblemState, row: AgentRow) -> list[DatasetRow]:
+    """Return the datasets that the agent learns from."""
+    return [dataset for dataset, _ in state.chosen(state.datasets_for(row)) if dataset.rows]
+
+
+def logs_of(state: ProblemState, row: AgentRow, *, may_lag: bool = True) -> Logs:
+    datasets = datasets_of(state, row)
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
-    return repr([dataset.state for dataset, _ in chosen if dataset.rows] + widened)
+    states = [(d.id, d.confounded, d.shrunk_revision, d.rows) for d in datasets]
+    return Logs(repr([dataset.state for dataset in datasets] + widened), states, may_lag)
+
+
+def assumptions_of(datasets: Sequence[DatasetRow]) -> tuple[str, ...]:
+    return tuple(repr((each.id, each.confounded, each.gamma)) for each in datasets)
 
 
 def state_of(context: Context, tx: Transaction, row: AgentRow) -> ProblemState:
     return context.catalog.state(tx, row.problem_id, row.problem_name, row.problem_revision)
 
 
-def work_due(tx: Transaction, state: ProblemState, row: AgentRow) -> Work | None:
+def work_due(
+    tx: Transaction, state: ProblemState, row: AgentRow, *, may_lag: bool = True
+) -> Work | None:
     """Return the work that the agent's model needs, if it has a model and needs any."""
     if not state.problem.fits_features:
         return None
-    logs, outcomes = logs_fingerprint(state, row), _OutcomesInTransaction(tx, row.id)
+    logs, outcomes = logs_of(state, row, may_lag=may_lag), _OutcomesInTransaction(tx, row.id)
     return row.model.due(state.problem, row.settings, logs, row.learned, outcomes)
 
 
@@ -49,52 +62,104 @@ def fit_if_due(context: Context, tx: Transaction, row: AgentRow) -> None:
         update_model(context, row.problem_name, row.name)
 
 
-def update_model(context: Context, problem: str, name: str) -> None:
-    """Do the work that is due on the agent's model, and store it with all its outcomes so far."""
-    row, earlier, progress, parts = context.offload(_updated_model, context, problem, name)
+def catch_up(context: Context, problem: str, name: str) -> None:
+    """Make the stored model reflect every change of the logs that was made before this call."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        is_due = work_due(tx, state_of(context, tx, row), row, may_lag=False)
+    # The first attempt may lose to a fit that began earlier, but the second only to a later one.
+    if is_due and not update_model(context, problem, name, may_lag=False):
+        update_model(context, problem, name, may_lag=False)
 
-    def store(tx: Transaction) -> None:
-        if tx.agents.lock(row).model == earlier:
-            tx.models.save(row.id, progress, parts)
 
-    context.storage.write(store)
+def update_model(context: Context, problem: str, name: str, *, may_lag: bool = True) -> bool:
+    """Do the work that is due on the agent's model, and store it with all its outcomes so far.
+
+    Return False if another fit was stored first.
+    """
+    row, earlier, progress, parts = context.offload(_updated_model, context, problem, name, may_lag)
+
+    def store(tx: Transaction) -> bool:
+        now = tx.agents.lock(row).model
+        # An erasure raises only the version. A new model outlasts that, or none might ever finish.
+        raised = now.version - earlier.version if progress.version > earlier.version else 0
+        if is_first := now == replace(earlier, version=earlier.version + raised):
+            tx.models.save(row.id, replace(progress, version=progress.version + raised), parts)
+        return is_first
+
+    return context.storage.write(store)
 
 
 def _updated_model(
-    context: Context, problem: str, name: str
+    context: Context, problem: str, name: str, may_lag: bool
 ) -> tuple[AgentRow, FitState, FitState, dict[str, bytes]]:
     """Return the agent, its model's state before and after, and the parts that have changed."""
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         state, earlier, settings = state_of(context, tx, row), row.model, row.settings
-        work = work_due(tx, state, row)
+        work, weights = work_due(tx, state, row, may_lag=may_lag), read_weights(tx, row)
         update = None if work == "fit" else read_model(tx, row, None)
-        weights = read_weights(tx, row)
-    fitted = update.apply(state.problem) if update else _fit(context, state, row, weights)
-    if work == "tune":
+        stored = (update.stored if update else tx.models.load(row.id)) or {}
+    spec, storage, logs = state.problem, context.storage, logs_of(state, row, may_lag=may_lag)
+    datasets = datasets_of(state, row)
+    saved = SavedLogs.from_bytes(stored[SAVED_LOGS]) if SAVED_LOGS in stored else None
+    if update:
+        fitted = update.apply(spec)
+    else:
+        fitted = (
+            FittedModel.from_parts(stored, earlier, spec) if stored else FittedModel.starting(spec)
+        )
+    # The logs are opened before any long work, because a later erasure would prevent that.
+    opened = [
+        Log(each.name, StoredRows(_Chunks(chunks_by_upload(storage, each)), spec), each.confounded)
+        for each in (datasets if work == "fit" else ())
+    ]
+    safe = None
+    if work == "fit" or earlier.needs_ranking(settings, logs):
+        safe = _safe_policy(context, state, row, fitted, saved)
+    if work == "fit":
+        remnant, outcomes = _remnant(state, datasets, saved), _Outcomes(storage, row.id)
+        fitted = fit(spec, opened, logs, remnant, outcomes, row.learned, fitted, weights, settings)
+    elif work == "tune":
         fitted = fitted.tuned()
-    if fitted.fitted_as.confidence != settings.confidence:
-        partition = partition_of(context, state, state.datasets_for(row), ())
-        fitted = fitted.with_safe_policy(partition, settings.confidence)
+    if safe:
+        fitted = fitted.with_safe_policy(safe, settings.confidence, logs.fingerprint)
     return row, earlier, fitted.progress, fitted.parts(only_sums=work is None)
 
 
-def _fit(
-    context: Context, state: ProblemState, row: AgentRow, weights: OutcomeWeights
-) -> FittedModel:
-    problem, storage, logs = state.problem, context.storage, []
-    for dataset, _ in state.chosen(state.datasets_for(row)):
-        if dataset.restored is not None:
-            warnings.warn(
-                f"The agent is fitted again without the rows of {dataset.name!r}, because a saved "
-                "agent has only their counts. Upload that log again.",
-                stacklevel=1,
-            )
-        if dataset.rows:
-            chunks = _Chunks(chunks_by_upload(storage, dataset))
-            logs.append(Log(dataset.name, StoredRows(chunks, problem), dataset.confounded))
-    outcomes, fingerprint = _Outcomes(storage, row.id), logs_fingerprint(state, row)
-    return fit(problem, logs, fingerprint, outcomes, row.learned, row.model, weights)
+def _safe_policy(
+    context: Context,
+    state: ProblemState,
+    row: AgentRow,
+    previous: FittedModel,
+    saved: SavedLogs | None,
+) -> SafePolicy:
+    """Rank the safe actions. Saved logs cannot be segmented again, so their policy may stay."""
+    safe, confidence = previous.safe, row.settings.confidence
+    if (
+        saved
+        and safe
+        and safe.segments.divided.any()
+        and previous.fitted_as.confidence == confidence
+        and {*saved.assumptions} <= {*assumptions_of(datasets_of(state, row))}
+    ):
+        return safe
+    return SafePolicy.of(partition_of(context, state, state.datasets_for(row), ()), confidence)
+
+
+def _remnant(
+    state: ProblemState, datasets: Sequence[DatasetRow], saved: SavedLogs | None
+) -> Remnant | None:
+    """Return what remains of the datasets that came from a saved agent."""
+    restored = {each.name: each.confounded for each in datasets if each.restored is not None}
+    remnant, covered = saved.select(state.problem, restored) if saved else (None, set())
+    for name in sorted(restored.keys() - covered):
+        warnings.warn(
+            f"The agent cannot learn from the rows that {name!r} had before it was loaded, because "
+            "a file holds only the saved agent's own model of them. Upload that log again.",
+            stacklevel=1,
+        )
+    return remnant
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from ctpsrl.agent.feature_fit import SAVED_LOGS, SavedLogs
 from ctpsrl.agent.snapshot import Snapshot, write_snapshot
 from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.agents.launch import read_launch
-from ctpsrl.app.agents.model_fits import fit_if_due, logs_fingerprint
+from ctpsrl.app.agents.model_fits import assumptions_of, catch_up, datasets_of, logs_of
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Conflict
 from ctpsrl.storage.memory import MemoryStorage
@@ -20,21 +21,20 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
     The library saves every decision, because it has no other copy. A service saves only those that
     the agent may still need: the steps of open episodes, and those that wait for an outcome.
     """
+    # The file holds no logged rows, so whatever its model lacks would be lost.
+    catch_up(context, problem, name)
     # The posterior that is serving may know more than this transaction sees, so use a new one.
     cached = CachedAgent(context.storage, context.catalog)
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
-        if context.is_embedded:
-            fit_if_due(context, tx, row)
         update = cached.read_update(tx, row)
         decisions, episodes = tx.decisions.unfinished(row)
         if context.is_embedded:
             decisions = tx.decisions.in_order(row.id, range(1, sys.maxsize), sys.maxsize)
         launch = replace(read_launch(tx, row.id), units=tx.launches.units(row.id))
-    state = update.configuration.state
-    is_fitted = row.model.logs == logs_fingerprint(state, row) and row.model.is_for(state.problem)
-    if update.model is not None and not is_fitted:
-        detail = "The agent is still fitting its logs. Try again when `fitting` is false."
+    spec = update.configuration.state.problem
+    if update.model is not None and not (row.model.is_for(spec) and row.model.is_on_scale(spec)):
+        detail = "The problem's declaration changed while the agent was being saved. Try again."
         raise Conflict("still_fitting", detail)
     loaded, [experience] = cached.apply(update), update.changes
     assert experience.totals is not None
@@ -66,11 +66,15 @@ def load_snapshot(context: Context, storage: MemoryStorage, snapshot: Snapshot) 
     row = restore(storage, snapshot)
     state = context.catalog.state_named(snapshot.problem_name)
     if (fitted := snapshot.fitted) is not None:
-        # The logs' rows were not saved, so a scheduled refit would lose what they taught.
-        has_logs = any(dataset.rows for dataset, _ in state.chosen(row.settings.datasets))
-        next_fit = None if has_logs else fitted.progress.next_fit
-        progress = replace(fitted.progress, logs=logs_fingerprint(state, row), next_fit=next_fit)
-        storage.models.save(row.id, progress, fitted.parts())
+        logs, datasets = logs_of(state, row), datasets_of(state, row)
+        progress = replace(fitted.progress, logs=logs.fingerprint, datasets=logs.states)
+        parts = fitted.parts()
+        if datasets:
+            randomised = tuple(each.name for each in datasets if not each.confounded)
+            scale = progress.labelled, tuple(map(float, progress.ends))
+            saved = SavedLogs(fitted.learner.model, assumptions_of(datasets), randomised, *scale)
+            parts[SAVED_LOGS] = saved.to_bytes()
+        storage.models.save(row.id, progress, parts)
     # Computing the agent's bounds first gives them the version number that they were saved with.
     settings, segmented = row.settings, context.catalog.by_segment(state)
     context.catalog.evidence(segmented, settings.datasets, settings.confidence, served=True)

@@ -77,12 +77,15 @@ def _erase_from_logs(context: Context, problem: str, ids: Collection[str]) -> in
 
 
 def _erase_decisions(agent: AgentRow, episodes: Collection[str], tx: Transaction) -> int:
-    model = tx.agents.lock(agent).model
+    locked = tx.agents.lock(agent)
     found = tx.decisions.erase(agent.id, episodes)
-    if found and model.version:
+    if found:
         # Some replicas have learned from the erased features and others never can. A new version
         # makes all of them rebuild the model from what is stored.
-        tx.agents.update(agent.id, model=replace(model, version=model.version + 1))
+        version = locked.model.version and locked.model.version + 1
+        model = replace(locked.model, version=version, has_erased=True)
+        # A new revision tells the background loop that a fit may be due.
+        tx.agents.update(agent.id, model=model, revision=locked.revision + 1)
     return found
 
 

@@ -22,7 +22,7 @@ from scipy.special import betainc
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.rows import Categories, RowBatch
-from ctpsrl.jit import Floats
+from ctpsrl.jit import Flags, Floats
 
 Keys = NDArray[np.uint64]
 
@@ -57,7 +57,10 @@ def draw_sample(
         for taken in [_binomial(keys, rows, share, salt=1)]
     ]
     keys, taken = np.concatenate([k for k, _ in parts]), np.concatenate([n for _, n in parts])
-    rows = replace(_gather_rows(hasher, _without_totals(problem, batches), keys), weights=taken)
+    rows, found = _gather_rows(hasher, _without_totals(problem, batches), keys)
+    # A row that was erased between the two passes has another key, and is left out.
+    keys, taken = keys[found], taken[found]
+    rows = replace(rows, weights=taken)
     # The rewards behind a total cannot be divided, and dividing only the other rows would change
     # the actions' shares. So all of such a log goes into the bounds, and none into the search.
     searched_share = 0.0 if rows.has_imputed_rewards else min(SEARCHED_SHARE / share, 1.0)
@@ -155,8 +158,10 @@ def _binomial(keys: Keys, n: Floats, share: float, salt: int) -> Floats:
     return np.asarray(low)
 
 
-def _gather_rows(hasher: _RowHasher, batches: Iterable[RowBatch], wanted: Keys) -> RowBatch:
-    """Find one row for each of the ascending keys in `wanted`, and return them in that order."""
+def _gather_rows(
+    hasher: _RowHasher, batches: Iterable[RowBatch], wanted: Keys
+) -> tuple[RowBatch, Flags]:
+    """Find one row for each of the ascending keys `wanted`. Return them, and which were found."""
     lacking, parts, indices = np.ones(len(wanted) + 1, bool), [], []
     lacking[-1], padded = False, np.append(wanted, np.uint64(0))
     for batch in batches:
@@ -168,4 +173,4 @@ def _gather_rows(hasher: _RowHasher, batches: Iterable[RowBatch], wanted: Keys) 
         indices.append(place[new])
         if len(parts) == _PARTS_BEFORE_JOINING:
             parts = [RowBatch.join(parts)]
-    return RowBatch.join(parts)[np.argsort(np.concatenate(indices))]
+    return RowBatch.join(parts)[np.argsort(np.concatenate(indices))], ~lacking[:-1]

@@ -8,6 +8,7 @@ import numpy as np
 
 from ctpsrl.jit import Floats
 from ctpsrl.learners.linear.basis import fit_basis, principal_components
+from ctpsrl.learners.linear.carry_over import Remnant, column_names
 from ctpsrl.learners.linear.cases import Log, TrainingRows
 from ctpsrl.learners.linear.design import Design
 from ctpsrl.learners.linear.encoder import fit_encoder
@@ -19,6 +20,7 @@ from ctpsrl.learners.linear.prior import INITIAL_SPREADS, Spreads, lay_out
 from ctpsrl.learners.linear.relevance import Relevance
 from ctpsrl.learners.linear.signals import SIGNALS, LogModel, Signal
 from ctpsrl.learners.linear.sums import Sums, add_outer_products, reward_moments
+from ctpsrl.learners.linear.synthetic import synthesise
 from ctpsrl.learners.linear.tuning import TUNING
 
 # This limits actions x (basis + summary)^2, so both shrink beyond 244 actions.
@@ -32,6 +34,26 @@ SAMPLE_CELLS = 6_000_000
 SCALING_ROWS = 1_024
 # Beyond this many actions x logs there is no summary, which would take too long to find.
 MAX_SUMMARISED = 1_024
+# Each confounded log has an equal say until live outcomes arrive. So one with fewer rows than this,
+# and with less than this share of the largest one's rows, is left out.
+MIN_LOG_ROWS, MIN_LOG_SHARE = 200, 0.05
+# A feature that was just declared has this share of the least weight in distances.
+MIN_FEATURE_SHARE = 0.1
+
+
+class Earlier(NamedTuple):
+    """What a fit takes from the previous model, when some of that model's rows no longer exist.
+
+    `simulated` rows stand in for them when the encoder and the basis are fitted. Those of `design`
+    are kept instead, if it is given and has a column for everything that the real rows contain.
+    `saved` is what remains of logs. `shares` has the share of the outcomes that came after each
+    feature was declared, with the numbers first and then the categories.
+    """
+
+    simulated: TrainingRows
+    design: Design | None
+    saved: Remnant | None
+    shares: Floats
 
 
 class _Source(NamedTuple):
@@ -45,13 +67,23 @@ class _Source(NamedTuple):
     def is_confounded(self) -> bool:
         return self.logs[0].confounded
 
+    @property
+    def weight(self) -> float:
+        """Estimate the rows' total weight."""
+        return self.rows * float(self.sample.weights.mean())
+
 
 def fit_model(
-    actions: int, logs: Sequence[Log] = (), live: TrainingRows | None = None
+    actions: int,
+    logs: Sequence[Log] = (),
+    live: TrainingRows | None = None,
+    earlier: Earlier | None = None,
+    is_anonymous: bool = False,
 ) -> FeatureModel:
     """Fit a model to the logs and the `live` outcomes.
 
     Live outcomes shape the design and the spreads, but the caller must add them to the new learner.
+    The basis stores some contexts. They are real ones, unless the model `is_anonymous`.
     """
     live = TrainingRows.join([]) if live is None else live
     live.check(actions)
@@ -59,22 +91,31 @@ def fit_model(
     sources = _sources(logs, actions, generator)
     sampled = [*sources, _sampled((Log("", [live], False),), 1, actions, generator)]
     sampled = [source for source in sampled if source.rows]
+    if earlier:
+        # Coming first, and as a log, these rows preserve the spellings of the categories.
+        simulated = earlier.simulated
+        sampled.insert(0, _Source((Log("simulated", [], False),), len(simulated), simulated))
     if not sampled:
         return replace(FeatureModel.starting(actions), live_lines=len(live))
 
-    design = _plain_design(sampled, actions, generator)
+    design = _plain_design(sampled, actions, generator, earlier, is_anonymous)
+    saved = earlier.saved if earlier else None
     confounded = [source for source in sources if source.is_confounded]
-    if confounded:
-        models = tuple(_fit_log(source, design, generator) for source in confounded)
+    largest = max([saved.rows if saved else 0, *(source.weight for source in confounded)])
+    least = min(MIN_LOG_ROWS, MIN_LOG_SHARE * largest)
+    models = [_fit_log(each, design, generator) for each in confounded if each.weight >= least]
+    models += saved.logs_under(design) if saved else []
+    if models:
         design = _with_logs(
             design, models, TrainingRows.join([each.sample for each in sampled]), generator
         )
 
-    logged, live_sums = Sums.zero(design, actions), Sums.zero(design, actions)
+    live_sums = Sums.zero(design, actions)
+    logged = saved.sums_under(design) if saved else Sums.zero(design, actions)
     for chunk in _chunks([log for log in logs if not log.confounded]):
         logged.add_rows(design, chunk)
     live_sums.add_rows(design, live)
-    whole = _rows_with_every_feature(sources, design)
+    whole = _rows_with_every_feature(sources, design) + (saved.rows if saved else 0)
     model = FeatureModel(design, logged, Spreads(INITIAL_SPREADS, 0), len(live), whole)
     return model.tuned(live_sums, len(live))
 
@@ -118,17 +159,35 @@ def _sampled(
 
 
 def _plain_design(
-    sources: Sequence[_Source], actions: int, generator: np.random.Generator
+    sources: Sequence[_Source],
+    actions: int,
+    generator: np.random.Generator,
+    earlier: Earlier | None,
+    is_anonymous: bool,
 ) -> Design:
     """Fit the encoder and the basis, giving a design without signals."""
     samples = [source.sample for source in sources]
     relevance = Relevance(samples, [source.is_confounded for source in sources])
     rows = TrainingRows.join(samples)
     logged = [source.sample.contexts for source in sources if source.logs[0].name]
-    encoder = fit_encoder(rows, relevance, logged)
+    encoder, size = fit_encoder(rows, relevance, logged), _size(TUNING.basis_size, actions)
+    kept, columns = earlier.design if earlier else None, {*column_names(encoder)}
+    if kept and kept.basis.size <= size and columns <= {*column_names(kept.encoder)}:
+        return Design(actions, kept.encoder, kept.basis, (), np.empty((0, 0)), np.empty(0))
     matrix = encoder.encode(rows.contexts)
+    if earlier and (simulated := len(earlier.simulated)) < len(rows):
+        # A feature that the previous model ignored is missing in all of its simulated rows.
+        is_ignored = np.ptp(matrix[:simulated], axis=0) == 0
+        donors = generator.integers(simulated, len(rows), size=simulated)
+        matrix[:simulated, is_ignored] = matrix[donors][:, is_ignored]
     weights = relevance.weights(matrix) if encoder.width else np.empty(0)
-    basis = fit_basis(matrix, weights, _size(TUNING.basis_size, actions), generator)
+    if earlier:
+        # A new feature takes basis functions from the others only as it gains relevance or data.
+        shares = np.maximum(earlier.shares[encoder.sources], MIN_FEATURE_SHARE)
+        weights -= TUNING.min_column_weight * (1 - shares)
+    if is_anonymous:
+        matrix = encoder.encode(synthesise(encoder, matrix, generator))
+    basis = fit_basis(matrix, weights, size, generator)
     return Design(actions, encoder, basis, (), np.empty((0, 0)), np.empty(0))
 
 
