@@ -104,5 +104,5 @@ def likeness(category: str) -> str:
 
     These are `US` and `us`, and `Yes`, `true` and `1`.
     """
-    folded = category.casefold()
+    folded = identity(category).casefold()
     return _TRUTH_VALUES.get(folded, folded)

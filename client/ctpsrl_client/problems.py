@@ -170,6 +170,9 @@ class Problem(Handle[Mode]):
     ) -> Flow[types.Erased]:
         """Remove customers' or episodes' ids and features from all logs and decisions.
 
+        They stay erased: later uploads lose them too, and later decisions are served but not
+        recorded.
+
         Args:
             units: The customers' ids.
             episodes: The episodes' ids.

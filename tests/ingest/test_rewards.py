@@ -174,7 +174,7 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
         (2, 5),
         (2, pytest.approx(3)),
     ]
-    assert read.warns("2 rewards of the second log with no decision", "'9'")
+    assert read.warns("2 rewards of the second log with no decision", "Line 5 has one")
     assert read.warns("several rewards for 1 decision", "added up")
     assert read.warns("unknown on 2 rows", "`missing_reward=0`")
     assert proposed(DECISIONS, rewards=rewards, **BY_ID).reward == between(0, 5)

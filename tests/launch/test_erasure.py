@@ -3,12 +3,19 @@
 import io
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 import sqlalchemy as sa
 
+import ctpsrl
+from ctpsrl.app.agents import model_fits
+from ctpsrl.storage.memory.agents import MemoryModels
+from ctpsrl.storage.memory.erasures import MemoryErasures
 from ctpsrl.storage.sql import tables
 from ctpsrl_client import Client
+from tests.behaviour.test_erasure import FEATURES, visits
 from tests.launch.serving import COIN, agent_of, code_of, fitted, status, teach
 from tests.support import Server
 from tests.support.calls import select
@@ -49,7 +56,8 @@ def test_ids_and_features_go_from_trails_and_logs_and_totals_stay(declare, tmp_p
 def test_an_open_episode_is_closed_and_logged_steps_stay_together(declare, tmp_path):
     problem = declare(actions=2, horizon=2, reward=COIN)
     problem.upload(
-        [{"episode": "x", "step": k, "action": 0, "reward": 1} for k in range(2)], dataset="d"
+        [{"episode": "x", "unit": "u", "step": k, "action": 0, "reward": 1} for k in range(2)],
+        dataset="d",
     )
     agent = agent_of(problem)
     agent.decide(episode="x", step=0, unit="u")
@@ -94,3 +102,42 @@ def test_a_process_that_had_learned_the_outcome_agrees_with_one_that_starts_late
         before = means()
         server.restart()
         assert means() == pytest.approx(before)
+
+
+def test_a_fit_outlasts_an_erasure_and_keeps_no_erased_category(monkeypatch, tmp_path):
+    problem = ctpsrl.Problem(actions=["none", "coupon"], reward=COIN, **FEATURES)
+    problem.upload(visits(np.random.default_rng(0), 300), dataset="d")
+    fit, finished = model_fits.fit, []
+
+    def erase_meanwhile(*arguments):
+        problem.erase(units=["c1"])
+        finished.append(fit(*arguments))
+        problem.erase(units=["secret"])
+        return finished[-1]
+
+    monkeypatch.setattr(model_fits, "fit", erase_meanwhile)
+    saved = []
+    save = MemoryModels.save
+    monkeypatch.setattr(
+        MemoryModels, "save", lambda *given: (saved.append(given[-1]), save(*given))
+    )
+    problem.agent(seed=1).get()
+    assert "secret-town" in finished[0].learner.model.design.encoder.levels
+    assert b"Bath" in saved[0]["model"]
+    assert not any(b"secret" in content for parts in saved for content in parts.values())
+
+
+def test_an_erasure_reads_only_the_chunks_that_have_the_customer(monkeypatch):
+    problem = ctpsrl.Problem(actions=["a"], reward=COIN)
+    for index, size in enumerate((3, 500, 5_000, 40_000)):
+        units = [f"{index}-{row}" for row in range(size)]
+        problem.upload(
+            pd.DataFrame({"unit": units, "action": "a", "reward": 1}), dataset=f"d{index}"
+        )
+    read, chunk = set(), MemoryErasures.chunk
+    monkeypatch.setattr(
+        MemoryErasures, "chunk", lambda *given: (read.add(given[1:]), chunk(*given))[1]
+    )
+    for index in range(4):
+        assert problem.erase(units=[f"{index}-2"])["lines"] == 1
+        assert len(read) == index + 1

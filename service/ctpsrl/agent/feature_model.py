@@ -48,7 +48,7 @@ class Outcomes(Protocol):
 
 
 LogState = tuple[int, bool, int, int]
-"""A dataset's id, whether it is confounded, its `shrunk_revision` and its number of rows."""
+"""A dataset's id, whether it is confounded, its `rewritten_revision` and its number of rows."""
 
 
 class Logs(NamedTuple):

@@ -27,7 +27,8 @@ from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter
 
 from ctpsrl.agent.corrections import corrections_of
 from ctpsrl.agent.feature_model import PARTS, FitState, FittedModel
-from ctpsrl.agent.features import features_text, values_of
+from ctpsrl.agent.feature_values import checked_features
+from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
@@ -40,6 +41,7 @@ from ctpsrl.domain.errors import Invalid, Refusal
 from ctpsrl.domain.fields import Gamma, Name
 from ctpsrl.domain.problem import ProblemSpec, Shape
 from ctpsrl.domain.requests import AgentIn, ProblemIn
+from ctpsrl.domain.tombstones import Tombstone, Tombstones
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.counts import (
     BY_PICK,
@@ -85,6 +87,7 @@ class Snapshot:
     launch: Launch
     detectors: dict[DetectorKey, ChangeDetector]
     salt: str
+    erased: Tombstones
 
 
 class _Manifest(BaseModel):
@@ -109,6 +112,8 @@ class _Manifest(BaseModel):
     model: FitState | None
     segments: Any
     salt: str
+    erasure_salt: str
+    tombstones: list[tuple[int, Annotated[int, Field(ge=0, lt=2**31)] | None]]
 
 
 def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
@@ -124,6 +129,8 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "segments": problem.segments.as_data() if isinstance(problem, SegmentedProblem) else None,
         "problem_name": snapshot.problem_name,
         "salt": snapshot.salt,
+        "erasure_salt": snapshot.erased.salt,
+        "tombstones": list(map(tuple, snapshot.erased.items)),
         "settings": snapshot.settings,
         "bounds_version": snapshot.bounds_version,
         "counters": {f.name: getattr(snapshot.counters, f.name) for f in fields(Counters)},
@@ -218,7 +225,9 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         ):
             _check(following is None or END <= following < len(of.observations), "following")
         for text in (each.features, None if each.next_features == "{}" else each.next_features):
-            _check(features_text(problem, dict(values_of(text))) == text, "feature")
+            stored = values_of(text)
+            kinds = {name: type(value) for name, value in checked_features(problem, stored).items()}
+            _check(kinds == {name: type(value) for name, value in stored.items()}, "feature")
     fitted = None
     if manifest.model is not None:
         parts = {part: members[f"features-{part}"] for part in PARTS}
@@ -258,6 +267,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         _LAUNCH.validate_json(members["launch.json"]),
         dict(detectors),
         manifest.salt,
+        Tombstones(manifest.erasure_salt, [Tombstone(*each) for each in manifest.tombstones]),
     )
 
 

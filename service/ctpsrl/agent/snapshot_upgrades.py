@@ -16,6 +16,7 @@ def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
         _add_launches_and_corrections(manifest, members)
     if manifest["version"] == 1:
         _count_unfinished_episodes(manifest, members)
+        manifest.update(erasure_salt="", tombstones=[])
 
 
 def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:

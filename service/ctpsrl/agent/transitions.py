@@ -42,7 +42,7 @@ def decision_of(journal: Journal, transition: Transition) -> Decision:
             subject = f"The event {transition.event!r} of this unit"
     raise NotFound(
         "decision_not_found",
-        f"{subject} has no decision with this agent, or it is past the agent's retention. "
+        f"{subject} has no decision with this agent, or it is past retention or was erased. "
         "Report only steps that were decided.",
     )
 

@@ -11,6 +11,7 @@ from typing import Protocol, TypeVar
 
 from ctpsrl.agent.records import Plan
 from ctpsrl.storage.agent_data import Agents, Decisions, Experiences, Launches, Models
+from ctpsrl.storage.erasure_data import Erasures
 from ctpsrl.storage.problem_data import BoundsVersions, Datasets, Problems, Uploads
 
 T = TypeVar("T")
@@ -22,6 +23,7 @@ class Transaction(Protocol):
     problems: Problems
     datasets: Datasets
     uploads: Uploads
+    erasures: Erasures
     bounds: BoundsVersions
     agents: Agents
     decisions: Decisions

@@ -77,8 +77,8 @@ class Datasets(Protocol):
     def resize(self, dataset_id: int, change: int) -> None:
         """Adjust the number of rows after a part was recounted, and invalidate what they gave."""
 
-    def mark_rewritten(self, problem_id: int, name: str) -> None:
-        """Invalidate everything that was computed from the dataset's rows."""
+    def mark_features_erased(self, dataset_id: int) -> None:
+        """Outdate what was learned from the features. Work that is reading them may finish."""
 
     def delete(self, dataset_id: int) -> None:
         """Delete the dataset, and withdraw the uploads that added rows to no other dataset."""
@@ -151,8 +151,8 @@ class Uploads(Protocol):
     def chunk(self, address: ChunkAddress) -> bytes | None:
         """Return a chunk, or None if its upload has been removed."""
 
-    def rewrite(self, address: ChunkAddress, parquet: bytes, warnings: list[str]) -> None:
-        """Replace a chunk and the warnings of its upload, for an erasure."""
+    def set_warnings(self, upload_id: int, warnings: list[str]) -> None:
+        """Replace the warnings of an upload."""
 
 
 class BoundsVersions(Protocol):

@@ -30,7 +30,7 @@ class ProblemRow:
 @dataclass(frozen=True)
 class DatasetRow:
     """A dataset. `revision` rises when its rows change; `shrunk_revision` is the last revision that
-    removed or rewrote any.
+    removed any, and `erased_revision` the last that erased any features.
 
     `restored` holds the counts that came from a saved agent, whose rows are not available.
     `learned_by` lists the marks of the agents whose own decisions these are, separated by spaces.
@@ -47,12 +47,18 @@ class DatasetRow:
     created_at: float
     gamma: float | None
     learned_by: str | None = None
+    erased_revision: int = 0
     restored: Counts | None = field(default=None, compare=False)
 
     @property
     def state(self) -> tuple[object, ...]:
         """Everything that the dataset's bounds depend on. Stored fingerprints are hashes of it."""
         return self.id, self.revision, self.confounded, *([self.gamma] if self.gamma else [])
+
+    @property
+    def rewritten_revision(self) -> int:
+        """The last revision that outdated what was learned from the features of earlier rows."""
+        return max(self.shrunk_revision, self.erased_revision)
 
     def only_grew(self, earlier: "DatasetRow", share: float) -> bool:
         """Return whether the only change since `earlier` is at most this share of new rows."""
@@ -70,6 +76,15 @@ class PartRow(NamedTuple):
     rows: int
     format: str
     file: str | None
+
+
+class StoredPart(NamedTuple):
+    """A part in any state. It counts only while it has a dataset. `states` are its rows'."""
+
+    id: int
+    upload_id: int
+    dataset_id: int | None
+    states: bytes | None
 
 
 class ChunkAddress(NamedTuple):
@@ -120,6 +135,8 @@ class AgentRow(Counters):
     salt: str
     # Whether it may hold ids that are not in canonical form. See `app.agents.ids`.
     has_raw_ids: bool = False
+    # The salt of the problem's tombstones, or None if nothing has been erased.
+    erasure_salt: str | None = None
     bounds_version: int | None = None
     revision: int = 0
     model: FitState = field(default_factory=FitState)

@@ -1,7 +1,7 @@
 """Make a batch of decisions: read, draw while holding no storage lock, and then commit."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from ctpsrl.agent import decisions
@@ -11,10 +11,12 @@ from ctpsrl.agent.decision_requests import (
     DecisionResponse,
     context_of,
 )
+from ctpsrl.agent.erasure import throwaway
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.draws import draw_plans
+from ctpsrl.app.agents.erased_customers import erased_requests
 from ctpsrl.app.agents.ids import echo_episodes, respell_contexts
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
@@ -78,9 +80,13 @@ def decide(
         storage.prepare_plans(drawn)
     draws, changes = counters.draws - row.draws, JournalChanges()
 
-    def respond() -> Results:
+    def respond(erased: Collection[int] = ()) -> Results:
         results = [
-            each if isinstance(each, Refusal) else decisions.decide(journal, each, plans, changes)
+            each
+            if isinstance(each, Refusal)
+            else decisions.decide(throwaway(journal), each, plans, JournalChanges())
+            if id(each) in erased
+            else decisions.decide(journal, each, plans, changes)
             for each in resolved
         ]
         if is_respelled:
@@ -90,7 +96,9 @@ def decide(
     def commit(tx: Transaction) -> Results:
         locked = tx.decisions.lock_for_decisions(row, journal, contexts)
         journal.logged_rows = partial(_logged_rows, context, tx, locked)
-        results = respond()
+        results = respond(
+            erased_requests(tx, locked, journal, contexts) if locked.erasure_salt else ()
+        )
         locked.draws += draws
         save_journal(context, tx, locked, journal, changes)
         return results

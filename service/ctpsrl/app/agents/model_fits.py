@@ -17,6 +17,7 @@ from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.app.agents.model_cache import read_model, read_weights
 from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.catalog.erased_categories import without_erased_categories
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
@@ -34,7 +35,7 @@ def datasets_of(state: ProblemState, row: AgentRow) -> list[DatasetRow]:
 def logs_of(state: ProblemState, row: AgentRow, *, may_lag: bool = True) -> Logs:
     datasets = datasets_of(state, row)
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
-    states = [(d.id, d.confounded, d.shrunk_revision, d.rows) for d in datasets]
+    states = [(d.id, d.confounded, d.rewritten_revision, d.rows) for d in datasets]
     return Logs(repr([dataset.state for dataset in datasets] + widened), states, may_lag)
 
 
@@ -77,6 +78,8 @@ def update_model(context: Context, problem: str, name: str, *, may_lag: bool = T
 
     Return False if another fit was stored first.
     """
+    with context.storage.read() as tx:
+        last_tombstone = tx.erasures.last(tx.problems.require(problem).id)
     row, earlier, progress, parts = context.offload(_updated_model, context, problem, name, may_lag)
 
     def store(tx: Transaction) -> bool:
@@ -84,7 +87,8 @@ def update_model(context: Context, problem: str, name: str, *, may_lag: bool = T
         # An erasure raises only the version. A new model outlasts that, or none might ever finish.
         raised = now.version - earlier.version if progress.version > earlier.version else 0
         if is_first := now == replace(earlier, version=earlier.version + raised):
-            tx.models.save(row.id, replace(progress, version=progress.version + raised), parts)
+            kept = without_erased_categories(tx, row.problem_id, last_tombstone, parts)
+            tx.models.save(row.id, replace(progress, version=progress.version + raised), kept)
         return is_first
 
     return context.storage.write(store)
@@ -109,7 +113,7 @@ def _updated_model(
         fitted = (
             FittedModel.from_parts(stored, earlier, spec) if stored else FittedModel.starting(spec)
         )
-    # The logs are opened before any long work, because a later erasure would prevent that.
+    # The logs are opened before any long work, because a later withdrawal would prevent that.
     opened = [
         Log(each.name, StoredRows(_Chunks(chunks_by_upload(storage, each)), spec), each.confounded)
         for each in (datasets if work == "fit" else ())

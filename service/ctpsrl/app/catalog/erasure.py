@@ -1,93 +1,176 @@
 """Erasing customers and episodes.
 
-The work is done in short transactions. The decisions that link a customer to episodes are erased
-last, so repeating the request finishes an erasure that was interrupted.
+Tombstones are stored first, so that nothing new about the customer can arrive. The rest is done in
+short transactions, and repeating the request finishes an erasure that was interrupted.
 """
 
+import re
+from collections import Counter
 from collections.abc import Collection
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 
-from ctpsrl.agent.erasure import Erased, new_name, scrubbed
+from ctpsrl.agent.erasure import Erased, scrubbed
+from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.app.agents.ids import spellings
-from ctpsrl.app.catalog.problems import problem_definition
+from ctpsrl.app.catalog.erased_categories import forget_own_categories
+from ctpsrl.app.catalog.stored_rows import COUNTED, unpack_states
 from ctpsrl.app.context import Context
+from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.requests import ErasureIn
-from ctpsrl.ingest.stored.chunks import without_episodes
+from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of, scope_of_agent
+from ctpsrl.ingest.stored import chunks
+from ctpsrl.ingest.stored.anonymise import Anonymised, anonymised, tombstones_for
+from ctpsrl.ingest.stored.text_index import Search, Shards, index_of
 from ctpsrl.storage.base import Transaction
-from ctpsrl.storage.records import AgentRow, ChunkAddress
+from ctpsrl.storage.records import AgentRow, StoredPart
+from ctpsrl_client.identity import NO_UNIT, UUID, identity
 
-_EPISODES_PER_TRANSACTION = 200
+_IDS_PER_TRANSACTION, _DECISIONS_PER_UNIT = 50, 100
+# An id of this form means one episode everywhere, also in an upload of the agent's decisions.
+_UNIQUE_ID = re.compile(f"[0-9a-f]{{32}}|{UUID}")
 
 
 def erase(context: Context, problem: str, request: ErasureIn) -> Erased:
-    """Remove the ids and features of these units and episodes from all logs and decisions."""
-    storage, erased = context.storage, Erased()
-    units, named = (
-        {each for text in given for each in spellings(text)}
-        for given in (request.units, request.episodes)
-    )
-    with storage.read() as tx:
-        problem_id = tx.problems.require(problem).id
-        agents = tx.agents.of_problem(problem_id)
-        own = {
-            agent.id: {each.episode for each in tx.decisions.of_units(agent.id, units)}
-            for agent in agents
-        }
-    # In a log, the customer's id often serves as the episode's.
-    ids = units.union(named, *own.values())
-    erased.lines = _erase_from_logs(context, problem, ids)
-    for agent in agents:
-        episodes = sorted({*named, *own[agent.id]})
-        for start in range(0, len(episodes), _EPISODES_PER_TRANSACTION):
-            some = episodes[start : start + _EPISODES_PER_TRANSACTION]
-            erased.decisions += storage.write(partial(_erase_decisions, agent, some))
-        storage.write(partial(_erase_unit_totals, agent, units))
-    storage.purge_overwritten()
-    return erased
-
-
-def _erase_from_logs(context: Context, problem: str, ids: Collection[str]) -> int:
-    """Anonymise these episodes in the stored logs, and return the number of their rows."""
-    row, spec = problem_definition(context, problem)
-    rename, rows = cache(lambda _: new_name()), 0
-
-    def rewrite(address: ChunkAddress, tx: Transaction) -> int:
-        tx.problems.lock(problem, row.id)
-        upload = tx.uploads.find(row.id, address.upload_id)
-        if upload is None or (stored := tx.uploads.chunk(address)) is None:
-            return 0
-        data, found = without_episodes(stored, ids, rename)
-        tx.uploads.rewrite(address, data, scrubbed(upload.warnings, ids))
-        if spec.features:
-            tx.datasets.mark_rewritten(row.id, address.dataset)
-            tx.problems.revise(row.id)
-        return found
-
+    """Remove the ids and features of these units and episodes from everything that is stored."""
+    if nobody := [unit for unit in request.units if identity(unit) in NO_UNIT]:
+        detail = (
+            f"{nobody[0]!r} stands for any visitor who has no id. Erase their episodes instead."
+        )
+        raise Invalid("invalid_request", detail)
+    erasure = _Erasure(context, problem, request)
+    erasure.erase_logs(context.storage.write(erasure.bury))
     with context.storage.read() as tx:
-        datasets = [dataset.id for dataset in tx.datasets.of_problem(row.id).values()]
-        addresses = tx.uploads.chunk_addresses(datasets)
-    for address in addresses:
-        with context.storage.read() as tx:
-            data = tx.uploads.chunk(address)
-        if data is not None and without_episodes(data, ids, rename)[1]:
-            rows += context.storage.write(partial(rewrite, address))
-    return rows
+        agents = tx.agents.of_problem(erasure.problem.id)
+    for agent in agents:
+        erasure.erase_decisions(agent)
+    forget_own_categories(context, erasure.problem, erasure.categories, erasure.ids)
+    context.storage.purge_overwritten()
+    return erasure.found
 
 
-def _erase_decisions(agent: AgentRow, episodes: Collection[str], tx: Transaction) -> int:
-    locked = tx.agents.lock(agent)
-    found = tx.decisions.erase(agent.id, episodes)
-    if found:
-        # Some replicas have learned from the erased features and others never can. A new version
-        # makes all of them rebuild the model from what is stored.
-        version = locked.model.version and locked.model.version + 1
-        model = replace(locked.model, version=version, has_erased=True)
-        # A new revision tells the background loop that a fit may be due.
-        tx.agents.update(agent.id, model=model, revision=locked.revision + 1)
-    return found
+class _Erasure:
+    """One erasure. `categories` counts the erased rows and decisions that had each category."""
+
+    def __init__(self, context: Context, problem: str, request: ErasureIn) -> None:
+        self._storage, self._request = context.storage, request
+        self.found, self.categories = Erased(), Counter[str]()
+        self.ids = {
+            each for text in (*request.units, *request.episodes) for each in spellings(text)
+        }
+        with self._storage.read() as tx:
+            self.problem = tx.problems.require(problem)
+            units = {each for unit in request.units for each in spellings(unit)}
+            self._unique = {
+                decision.episode
+                for agent in tx.agents.of_problem(self.problem.id)
+                for decision in tx.decisions.of_units(agent.id, units)
+                if _UNIQUE_ID.fullmatch(decision.episode)
+            }
+
+    def _lock(self, tx: Transaction) -> None:
+        tx.problems.lock(self.problem.name, self.problem.id)
+
+    def bury(self, tx: Transaction) -> Tombstones:
+        """Store the tombstones that apply everywhere, and return them."""
+        self._lock(tx)
+        salt = tx.erasures.ensure_salt(self.problem.id)
+        items = tombstones_for(salt, UNIT, [*self._request.units, *self._unique])
+        items += tombstones_for(salt, EPISODE, self._request.episodes)
+        tx.erasures.add(self.problem.id, items)
+        return Tombstones(salt, items)
+
+    def erase_logs(self, erased: Tombstones) -> None:
+        search = Search([*self.ids, *self._unique])
+        with self._storage.read() as tx:
+            entries = tx.erasures.index_entries(self.problem.id, search.shards)
+        for (part_id, position), is_indexed in search.chunks(entries).items():
+            # The slow work is done with no lock, and again if another erasure got in between.
+            while True:
+                with self._storage.read() as tx:
+                    data = tx.erasures.chunk(part_id, position)
+                new = anonymised(data, erased) if data else None
+                if data is None or (new is None and is_indexed):
+                    break
+                shards = index_of(new.data if new else data)
+                rewrite = partial(self._rewrite, part_id, position, data, new, shards)
+                if part := self._storage.write(rewrite):
+                    self._count(part, position, new)
+                    break
+
+    def _rewrite(
+        self,
+        part_id: int,
+        position: int,
+        old: bytes,
+        new: Anonymised | None,
+        shards: Shards,
+        tx: Transaction,
+    ) -> StoredPart | None:
+        self._lock(tx)
+        part = tx.erasures.part(part_id)
+        if part is None or tx.erasures.chunk(part_id, position) != old:
+            return None
+        tx.erasures.index_chunk(self.problem.id, part_id, position, shards)
+        if new:
+            tx.erasures.rewrite_chunk(part_id, position, new.data)
+        if upload := tx.uploads.find(self.problem.id, part.upload_id):
+            tx.uploads.set_warnings(upload.id, scrubbed(upload.warnings, self.ids))
+        if new and part.dataset_id and not set(chunks.column_names(old)) <= {*chunks.SCHEMA.names}:
+            tx.datasets.mark_features_erased(part.dataset_id)
+            tx.problems.revise(self.problem.id)
+        return part
+
+    def _count(self, part: StoredPart, position: int, new: Anonymised | None) -> None:
+        """Count the erased rows of a chunk, without the copies that other uploads hide."""
+        if new is None:
+            return
+        self.categories += new.categories
+        rows = new.rows
+        if part.states:
+            with self._storage.read() as tx:
+                earlier = (tx.erasures.chunk(part.id, k) for k in range(position))
+                start = sum(map(chunks.row_count, filter(None, earlier)))
+            rows = rows & (unpack_states(part.states)[start : start + len(rows)] == COUNTED)
+        self.found.lines += int(rows.sum()) if part.dataset_id else 0
+
+    def erase_decisions(self, agent: AgentRow) -> None:
+        for scope, ids in ((UNIT, self._request.units), (EPISODE, self._request.episodes)):
+            for start in range(0, len(ids), _IDS_PER_TRANSACTION):
+                some = {
+                    s for text in ids[start : start + _IDS_PER_TRANSACTION] for s in spellings(text)
+                }
+                while found := self._storage.write(partial(_erase_some, agent, scope, some)):
+                    self.found.decisions += len(found)
+                    self.categories.update(each for own in found for each in own)
 
 
-def _erase_unit_totals(agent: AgentRow, units: Collection[str], tx: Transaction) -> None:
-    tx.launches.erase_units(agent.id, [unit_key(agent.salt, unit) for unit in units])
+def _erase_some(
+    agent: AgentRow, scope: str, ids: Collection[str], tx: Transaction
+) -> list[set[str]]:
+    """Erase some of the decisions with these ids, and return the categories of each."""
+    locked, found = tx.agents.lock(agent), tx.decisions.of_episodes(agent.id, ids)
+    if scope == UNIT:
+        found = [each for each in found if each.unit is None]
+        found += tx.decisions.of_units(agent.id, ids, _DECISIONS_PER_UNIT)
+        tx.launches.erase_units(agent.id, [unit_key(agent.salt, unit) for unit in ids])
+    if not (episodes := {each.episode for each in found}):
+        return []
+    steps = tx.decisions.of_episodes(agent.id, episodes)
+    values = (
+        [*values_of(s.features).values(), *values_of(s.next_features).values()] for s in steps
+    )
+    categories = [{value for value in own if isinstance(value, str)} for own in values]
+    salt, own_scope = locked.erasure_salt or "", scope_of_agent(agent.salt)
+    tx.erasures.add(agent.problem_id, [Tombstone(digest_of(salt, own_scope, e)) for e in episodes])
+    locked.pending -= sum(step.learned_at is None for step in steps)
+    tx.decisions.erase(locked, episodes)
+    # A new revision tells the background loop that a fit may be due.
+    locked.revision += 1
+    tx.agents.save_counters(locked)
+    # Some replicas have learned from the erased features and others never can. A new version makes
+    # all of them rebuild the model from what is stored.
+    version = locked.model.version and locked.model.version + 1
+    tx.agents.update(agent.id, model=replace(locked.model, version=version, has_erased=True))
+    return categories

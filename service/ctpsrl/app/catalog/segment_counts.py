@@ -47,7 +47,7 @@ class SegmentCountCache:
         """Count a dataset by segment, reading only the uploads that the cached counts lack."""
         key, known, earlier = (row.id, segments, problem.reward), [], None
         cached = self._counts.get(key)
-        if cached and row.shrunk_revision <= cached[0].revision <= row.revision:
+        if cached and row.rewritten_revision <= cached[0].revision <= row.revision:
             if cached[0].revision == row.revision:
                 return cached[1]
             known, earlier = [cached[1]], cached[0]

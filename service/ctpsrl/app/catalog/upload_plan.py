@@ -8,12 +8,16 @@ from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import require_room_for_datasets
 from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.ingest import LogPart
+from ctpsrl.ingest.stored.anonymise import anonymised
 from ctpsrl.ingest.uploads.incoming import IncomingUpload, duplicate_of
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord
 from ctpsrl.ingest.uploads.summary import summarize
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import DatasetRow, ProblemRow
 from ctpsrl_client.messages import Message, Operation, give
+
+# A log is compared again, up to this many times, if one of its customers is erased meanwhile.
+_COMPARISONS = 3
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,8 @@ class UploadPlan:
     parts: Sequence[PlannedPart] = ()
     updates: dict[str, DatasetUpdate | None] = field(default_factory=dict)
     learned_by: str | None = None
+    # The rows have been checked against the tombstones up to this one.
+    last_tombstone: int = 0
 
     def is_current(self, tx: Transaction, problem_id: int) -> bool:
         """Return whether nothing that the plan depends on has changed since it was made."""
@@ -67,7 +73,34 @@ def plan_upload(context: Context, problem: ProblemRow, incoming: IncomingUpload)
         if is_whole and incoming.equals(earlier) and not incoming.adds_features_to(earlier):
             return UploadPlan(incoming, duplicate_of(earlier))
 
-    log = incoming.parsed
+    # An erased row matches its stored copy only if both have been anonymised.
+    last, _ = _anonymise(context, problem, incoming, 0)
+    for _ in range(_COMPARISONS):
+        plan = _compare_rows(context, problem, incoming, related)
+        last, has_changed = _anonymise(context, problem, incoming, last)
+        if not has_changed:
+            break
+    return replace(plan, last_tombstone=last)
+
+
+def _anonymise(
+    context: Context, problem: ProblemRow, incoming: IncomingUpload, last: int
+) -> tuple[int, bool]:
+    """Apply the tombstones after `last`. Return the latest one, and whether any row changed."""
+    paths, has_changed = [path for part in incoming.parsed.parts for path in part.chunks], False
+    with context.storage.read() as tx:
+        erased = tx.erasures.since(problem.id, last)
+    for path in paths if erased else ():
+        if new := anonymised(path.read_bytes(), erased):
+            path.write_bytes(new.data)
+            has_changed = True
+    return erased.last, has_changed
+
+
+def _compare_rows(
+    context: Context, problem: ProblemRow, incoming: IncomingUpload, related: list[UploadRecord]
+) -> UploadPlan:
+    log, if_exists = incoming.parsed, incoming.options.if_exists
     new_rows = {part.dataset: NewRows(incoming, part) for part in log.parts}
     size = sum(len(each.origins) for each in new_rows.values())
     is_few = size < FEW_ROWS and (incoming.is_events or incoming.key is not None)

@@ -19,7 +19,6 @@ from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
-from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.queries import UploadQuery
 from ctpsrl.inference.reward_range import rescaled
 from ctpsrl.ingest import (
@@ -32,6 +31,8 @@ from ctpsrl.ingest import (
     parse_mapping,
 )
 from ctpsrl.ingest.formats.unpack import Log
+from ctpsrl.ingest.stored.anonymise import anonymised
+from ctpsrl.ingest.stored.text_index import Shards, index_of
 from ctpsrl.ingest.uploads.incoming import IncomingUpload
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord, UploadView
 from ctpsrl.storage.base import Storage, Transaction
@@ -104,7 +105,7 @@ class _Staging:
         """Carry out a plan and return the upload's id, or None if the plan is out of date."""
         if not self._upload_id:
             self._upload_id = self._storage.write(partial(self._begin, plan.incoming.record()))
-            self._part_ids = [self._stage(each.part, plan.incoming.problem) for each in plan.parts]
+            self._part_ids = [self._stage(each.part, plan) for each in plan.parts]
         if not self._storage.write(partial(self._publish, plan)):
             return None
         upload_id, self._upload_id = self._upload_id, 0
@@ -126,17 +127,24 @@ class _Staging:
             raise Conflict("upload_abandoned", f"{detail} Nothing was stored.")
         return tx.uploads
 
-    def _stage(self, part: LogPart, problem: ProblemSpec) -> int:
+    def _stage(self, part: LogPart, plan: UploadPlan) -> int:
         def stage_part(tx: Transaction) -> int:
             return self._still_staged(tx).stage_part(self._upload_id, part.rows, counts)
 
-        def stage_chunk(position: int, data: bytes, tx: Transaction) -> None:
+        def stage_chunk(position: int, data: bytes, shards: Shards, tx: Transaction) -> None:
+            # An erasure that comes later finds this chunk in the index.
+            tx.problems.lock(self._problem.name, self._problem.id)
+            erased = tx.erasures.since(self._problem.id, plan.last_tombstone)
+            if erased and (new := anonymised(data, erased)):
+                data, shards = new.data, index_of(new.data)
             self._still_staged(tx).stage_chunk(part_id, position, data)
+            tx.erasures.index_chunk(self._problem.id, part_id, position, shards)
 
+        problem = plan.incoming.problem
         counts = rescaled(part.counts, problem.reward, problem.stored_reward)
         part_id = self._storage.write(stage_part)
-        for position, chunk in enumerate(part.chunks):
-            self._storage.write(partial(stage_chunk, position, chunk.read_bytes()))
+        for position, data in enumerate(map(Path.read_bytes, part.chunks)):
+            self._storage.write(partial(stage_chunk, position, data, index_of(data)))
         return part_id
 
     def _publish(self, plan: UploadPlan, tx: Transaction) -> bool:

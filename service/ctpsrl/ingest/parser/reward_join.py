@@ -126,14 +126,16 @@ class RewardLog:
             yield batch, np.where(is_given, count + is_given.cumsum() - 1, -1)
             count += int(is_given.sum())
 
-    def id_of(self, index: int) -> str:
-        """Read the log again to find the id of the reward at `index`, for a message."""
+    def find(self, index: int) -> tuple[str, str]:
+        """Read the log again to find the id and the line of the reward at `index`."""
 
-        def find(reader: FieldReader) -> str:
+        def find(reader: FieldReader) -> tuple[str, str]:
             for batch, indices in self._reread(reader):
                 for row in np.flatnonzero(indices == index):
-                    return str(batch.fields[Field.EPISODE].texts[row].as_py() or "")
-            return ""
+                    [place] = reader.source.locate([int(batch.records[row])]).values()
+                    episode = batch.fields[Field.EPISODE].texts[row].as_py()
+                    return episode or "", place.describe(reader.source.unit)
+            return "", ""
 
         return self._with_reader(find)
 
@@ -189,7 +191,7 @@ class Join:
                 "No reward belongs to any decision. The rewards have ids such as {reward}, and "
                 "the decisions such as {decision}. Write them the same way, or {fix} for an id "
                 "that both logs have.",
-                reward=shown(self._log.id_of(0)),
+                reward=shown(self._log.find(0)[0]),
                 decision=shown(self._first_id),
                 fix=give("map", "episode", ...),
             )
@@ -234,10 +236,11 @@ class Join:
         unused = ~self._used
         unused[log.repeats] = unused[log.repeated]
         if orphans := int(np.count_nonzero(unused)):
+            # A warning is stored with the upload, so it must not quote a customer's id.
             yield (
-                f"Not used: {counted(orphans, 'reward')} of the second log with no decision, such "
-                f"as that of {shown(log.id_of(int(unused.argmax())))}. If their decisions belong "
-                "in this log, the bounds may be wrong."
+                f"Not used: {counted(orphans, 'reward')} of the second log with no decision. "
+                f"{log.find(int(unused.argmax()))[1]} has one. If their decisions belong in this "
+                "log, the bounds may be wrong."
             )
         if decisions := len(np.unique(log.repeated[self._used[log.repeated]])):
             yield (

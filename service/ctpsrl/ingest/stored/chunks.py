@@ -20,12 +20,11 @@ added, but the meaning of an existing column must never change.
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
@@ -79,13 +78,13 @@ def _encode_pieces(rows: Rows, pieces: int) -> Iterator[bytes]:
     size = len(rows) // pieces + 1
     for start in range(0, len(rows), size):
         piece = rows[start : start + size] if pieces > 1 else rows
-        if len(data := _as_parquet(_table(piece))) <= CHUNK_BYTES:
+        if len(data := as_parquet(_table(piece))) <= CHUNK_BYTES:
             yield data
         else:
             yield from _encode_pieces(piece, len(data) // CHUNK_BYTES + 1)
 
 
-def _as_parquet(table: pa.Table) -> bytes:
+def as_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
     features = [field for field in table.schema if field.name not in SCHEMA.names]
     pq.write_table(
@@ -149,7 +148,7 @@ def _with_masks(
 def filtered(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[bytes]:
     """Yield the chunks with only some rows. `keep` has an entry for every row of all of them."""
     for data, mask in _with_masks(chunks, keep):
-        yield data if mask.all() else _as_parquet(as_stored(data).filter(mask))
+        yield data if mask.all() else as_parquet(as_stored(data).filter(mask))
 
 
 def selected_rows(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[Rows]:
@@ -190,24 +189,3 @@ def with_nulls(column: NDArray[Any], absent: NDArray[np.bool_], kind: pa.DataTyp
     present = pa.py_buffer(np.packbits(~absent, bitorder="little")) if absent.any() else None
     numbers = pa.array(column).cast(kind, safe=False)
     return pa.Array.from_buffers(kind, len(column), [present, numbers.buffers()[1]])
-
-
-def without_episodes(
-    data: bytes, ids: Collection[str], rename: Callable[[str], str]
-) -> tuple[bytes, int]:
-    """Rename these episodes and erase their features. Return the chunk and their row count."""
-    file = pq.ParquetFile(pa.BufferReader(data))
-    if "episode" not in file.schema_arrow.names:
-        return data, 0
-    episodes = file.read(["episode"], use_threads=False)["episode"].combine_chunks()
-    found = pc.is_in(episodes, pa.array(list(ids), episodes.type))
-    if not found.true_count:
-        return data, 0
-    names = pa.array([rename(each) for each in episodes.filter(found).to_pylist()], episodes.type)
-    stored = file.read(use_threads=False)
-    columns = {
-        name: stored[name] if name in SCHEMA.names else pc.if_else(found, None, stored[name])
-        for name in stored.column_names
-    }
-    columns["episode"] = pc.replace_with_mask(episodes, found, names)
-    return _as_parquet(pa.table(columns)), found.true_count

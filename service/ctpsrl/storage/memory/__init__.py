@@ -17,6 +17,7 @@ from ctpsrl.storage.memory.catalog import (
     MemoryUploads,
 )
 from ctpsrl.storage.memory.decisions import MemoryDecisions
+from ctpsrl.storage.memory.erasures import MemoryErasures
 from ctpsrl.storage.memory.experience import MemoryExperiences
 from ctpsrl.storage.memory.tables import Tables
 
@@ -30,6 +31,7 @@ class MemoryStorage(Storage, Transaction):
         self.problems = MemoryProblems(tables)
         self.datasets = MemoryDatasets(tables)
         self.uploads = MemoryUploads(tables)
+        self.erasures = MemoryErasures(tables)
         self.bounds = MemoryBounds(tables)
         self.agents = MemoryAgents(tables)
         self.decisions = MemoryDecisions(tables)

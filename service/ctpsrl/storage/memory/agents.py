@@ -52,6 +52,7 @@ class MemoryAgents(MemoryRepository, Agents):
             problem_revision=problem.row.revision,
             now=now,
             salt=salt,
+            erasure_salt=problem.erasure_salt,
         )
         journal = Journal(problem.spec, settings, row, now, salt)
         entry = self._agents[row.id] = AgentEntry(row, problem, journal, Learned(problem.spec))

@@ -117,8 +117,9 @@ class MemoryDatasets(MemoryRepository, Datasets):
         dataset = self._tables.datasets[dataset_id]
         self._shrink(dataset, rows=dataset.rows + change)
 
-    def mark_rewritten(self, problem_id: int, name: str) -> None:
-        self._shrink(self.of_problem(problem_id)[name])
+    def mark_features_erased(self, dataset_id: int) -> None:
+        revision = self._tables.datasets[dataset_id].revision + 1
+        self._change(dataset_id, revision=revision, erased_revision=revision)
 
     def delete(self, dataset_id: int) -> None:
         tables = self._tables
@@ -238,9 +239,8 @@ class MemoryUploads(MemoryRepository, Uploads):
         part = self._tables.parts.get(address.part_id)
         return part.chunks[address.position] if part else None
 
-    def rewrite(self, address: ChunkAddress, parquet: bytes, warnings: list[str]) -> None:
-        self.stage_chunk(address.part_id, address.position, parquet)
-        entry = self._tables.uploads[address.upload_id]
+    def set_warnings(self, upload_id: int, warnings: list[str]) -> None:
+        entry = self._tables.uploads[upload_id]
         entry.record = replace(entry.record, warnings=warnings)
 
 

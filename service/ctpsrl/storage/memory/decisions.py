@@ -102,10 +102,10 @@ class MemoryDecisions(MemoryRepository, Decisions):
         by_unit = self._agents[agent_id].journal.by_unit
         return [each for unit in units for each in by_unit.get(unit, [])[-most:]]
 
-    def erase(self, agent_id: int, episodes: Collection[str]) -> int:
-        journal, names = self._agents[agent_id].journal, {old: new_name() for old in episodes}
-        found = [each for each in journal.decisions.values() if each.episode in names]
-        for decision in found:
+    def erase(self, agent: AgentRow, episodes: Collection[str]) -> None:
+        journal, names = self._agents[agent.id].journal, {old: new_name() for old in episodes}
+        for decision in self.of_episodes(agent.id, episodes):
+            decision.learned_at = decision.learned_at or agent.now
             journal.episodes.pop(decision.episode, None)
             journal.begun.discard(decision.episode)
             decision.episode = names[decision.episode]
@@ -113,4 +113,3 @@ class MemoryDecisions(MemoryRepository, Decisions):
                 setattr(decision, field, None)
         journal.decisions = {(each.episode, each.step): each for each in journal.decisions.values()}
         journal.index_units()
-        return len(found)

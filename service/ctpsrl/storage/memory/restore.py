@@ -47,6 +47,8 @@ def _restore_problem(storage: MemoryStorage, saved: Snapshot) -> int:
     storage.problems.create(saved.problem_name, saved.problem.declared)
     problem_id = storage.problems.require(saved.problem_name).id
     storage.tables.problems[problem_id].last_bounds_version = saved.bounds_version - 1
+    storage.tables.problems[problem_id].erasure_salt = saved.erased.salt or None
+    storage.erasures.add(problem_id, saved.erased.items)
     if isinstance(saved.problem, SegmentedProblem):
         storage.problems.set_segments(problem_id, saved.problem.segments.as_data())
     for dataset in saved.datasets:

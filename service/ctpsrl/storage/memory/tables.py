@@ -10,8 +10,10 @@ from typing import Any
 from ctpsrl.agent.journal import Journal
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.tombstones import Tombstone
 from ctpsrl.inference.counts import Counts
 from ctpsrl.inference.lift import UnitTotals
+from ctpsrl.ingest.stored.text_index import Shards
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.storage.memory.learned import Learned
 from ctpsrl.storage.records import AgentRow, BoundsRecord, DatasetRow, ProblemRow
@@ -25,6 +27,9 @@ class ProblemEntry:
     bounds: dict[int, BoundsRecord] = field(default_factory=dict)
     last_bounds_version: int = 0
     deleted_agents: Counter[str] = field(default_factory=Counter)
+    erasure_salt: str | None = None
+    tombstones: list[Tombstone] = field(default_factory=list)
+    erased_digests: set[int] = field(default_factory=set)
 
 
 @dataclass
@@ -42,6 +47,7 @@ class PartEntry:
     rows: int
     counts: Counts
     chunks: dict[int, bytes] = field(default_factory=dict)
+    index: dict[int, Shards] = field(default_factory=dict)
     dataset_id: int | None = None
     dataset_revision: int = 0
     states: bytes | None = None

@@ -29,6 +29,7 @@ _ROWS = sa.select(
     agents,
     problems.c.name.label("problem_name"),
     problems.c.revision.label("problem_revision"),
+    problems.c.erasure_salt,
     Now().label("now"),
 ).join_from(agents, problems)
 _FIELDS = _ROWS.selected_columns.keys()

@@ -64,6 +64,7 @@ def _abandoned_uploads(connection: sa.Connection) -> Work[object] | None:
 def _detached_parts(connection: sa.Connection) -> Work[None] | None:
     tables = t.log_chunks, t.log_counts, t.log_states, t.log_origins
     children = [(table.c.part_id, _LARGE_ROWS) for table in tables]
+    children.append((t.log_index.c.part_id, _SMALL_ROWS))
     given_up = sa.exists().where(
         t.uploads.c.id == t.log_parts.c.upload_id, t.uploads.c.state != "staged"
     )
@@ -96,7 +97,7 @@ def _deleted_problems(connection: sa.Connection) -> Work[None] | None:
     emptied = [
         ~sa.exists().where(table.c.problem_id == t.problems.c.id) for table in (t.agents, t.uploads)
     ]
-    children = [(t.bounds.c.problem_id, _LARGE_ROWS)]
+    children = [(t.bounds.c.problem_id, _LARGE_ROWS), (t.tombstones.c.problem_id, _SMALL_ROWS)]
     return _removal(connection, t.problems, children, t.problems.c.name.is_(None), *emptied)
 
 

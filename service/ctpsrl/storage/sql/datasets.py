@@ -59,9 +59,9 @@ class SqlDatasets(SqlRepository, Datasets):
     def resize(self, dataset_id: int, change: int) -> None:
         self._change(dataset_id, rows=datasets.c.rows + change, **_SHRUNK)
 
-    def mark_rewritten(self, problem_id: int, name: str) -> None:
-        update = datasets.update().filter_by(problem_id=problem_id, name=name)
-        self._connection.execute(update.values(**_SHRUNK))
+    def mark_features_erased(self, dataset_id: int) -> None:
+        revision = datasets.c.revision + 1
+        self._change(dataset_id, revision=revision, erased_revision=revision)
 
     def delete(self, dataset_id: int) -> None:
         inside, other = log_parts.c.dataset_id == dataset_id, log_parts.alias()

@@ -197,11 +197,10 @@ class SqlDecisions(Decisions):
             Decision(*row) for row in _LATEST_OF_UNIT(self._connection, agent_id, [*units], most)
         ]
 
-    def erase(self, agent_id: int, episodes: Collection[str]) -> int:
-        self.episodes(agent_id).end(episodes)
-        steps = self.of_episodes(agent_id, episodes)
-        if names := [{"old": name, "new": new_name()} for name in {each.episode for each in steps}]:
-            own = decisions.c.agent_id == agent_id, decisions.c.episode == sa.bindparam("old")
-            values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
-            self._connection.execute(decisions.update().where(*own).values(values), names)
-        return len(steps)
+    def erase(self, agent: AgentRow, episodes: Collection[str]) -> None:
+        self.episodes(agent.id).end(episodes)
+        own = decisions.c.agent_id == agent.id, decisions.c.episode == sa.bindparam("old")
+        values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
+        values["learned_at"] = sa.func.coalesce(decisions.c.learned_at, agent.now)
+        names = [{"old": name, "new": new_name()} for name in episodes]
+        self._connection.execute(decisions.update().where(*own).values(values), names)

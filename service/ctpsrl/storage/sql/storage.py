@@ -13,6 +13,7 @@ from ctpsrl.storage.sql.database import Database
 from ctpsrl.storage.sql.datasets import SqlDatasets
 from ctpsrl.storage.sql.decisions import SqlDecisions
 from ctpsrl.storage.sql.episodes import PolicyCache
+from ctpsrl.storage.sql.erasures import SqlErasures
 from ctpsrl.storage.sql.experience import SqlExperiences
 from ctpsrl.storage.sql.launches import SqlLaunches
 from ctpsrl.storage.sql.models import SqlModels
@@ -31,6 +32,7 @@ class SqlTransaction(Transaction):
         self.problems = SqlProblems(connection)
         self.datasets = SqlDatasets(connection)
         self.uploads = SqlUploads(connection)
+        self.erasures = SqlErasures(connection)
         self.bounds = SqlBounds(connection)
         self.agents = SqlAgents(connection)
         self.decisions = SqlDecisions(connection, policies)

@@ -88,6 +88,8 @@ problems = _numbered(
     sa.Column("first_range", sa.JSON),
     # The number of deleted agents by name, so that a new agent of that name assigns arms afresh.
     sa.Column("deleted_agents", sa.JSON),
+    # Null until something is erased.
+    sa.Column("erasure_salt", sa.Text),
 )
 
 datasets = _numbered(
@@ -104,6 +106,8 @@ datasets = _numbered(
     # Null for no limit on the hidden bias.
     sa.Column("gamma", sa.Double),
     sa.Column("learned_by", sa.Text),
+    # The last revision that erased the features of some rows.
+    sa.Column("erased_revision", sa.BigInteger, nullable=False, server_default="0"),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -173,6 +177,28 @@ log_chunks = sa.Table(
     _parent("part_id", "log_parts", key=True),
     _required("position", sa.Integer, key=True),
     _required("parquet", sa.LargeBinary),
+)
+
+# Which chunks may have an id or a category. See `ingest.stored.text_index`.
+log_index = sa.Table(
+    "log_index",
+    metadata,
+    _parent("part_id", "log_parts", key=True),
+    _required("position", sa.Integer, key=True),
+    _required("shard", sa.Integer, key=True),
+    _required("problem_id", Id),
+    _required("fingerprints", sa.LargeBinary),
+    sa.Index(None, "problem_id", "shard"),
+)
+
+# No foreign key, which would make a decision that adds a row wait for the problem's lock.
+tombstones = _numbered(
+    "tombstones",
+    _required("problem_id", Id),
+    _required("digest", sa.BigInteger),
+    sa.Column("hint", sa.Integer),
+    sa.Index(None, "problem_id", "digest"),
+    sa.Index(None, "problem_id", "id"),
 )
 
 bounds = sa.Table(

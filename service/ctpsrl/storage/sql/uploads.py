@@ -163,7 +163,5 @@ class SqlUploads(SqlRepository, Uploads):
         parquet: bytes | None = self._connection.scalar(query)
         return parquet
 
-    def rewrite(self, address: ChunkAddress, parquet: bytes, warnings: list[str]) -> None:
-        update = log_chunks.update().where(_is_chunk(address))
-        self._connection.execute(update.values(parquet=parquet))
-        self._update(address.upload_id, warnings=warnings)
+    def set_warnings(self, upload_id: int, warnings: list[str]) -> None:
+        self._update(upload_id, warnings=warnings)

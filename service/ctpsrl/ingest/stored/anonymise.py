@@ -1,0 +1,78 @@
+"""Remove erased customers from a chunk of rows, whether it is stored or is being uploaded.
+
+A row keeps its place and its labels, and loses its unit and its features. Its episode gets a name
+that is the same each time, so that an upload that repeats the row is still recognised as a repeat.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of
+from ctpsrl.ingest.parser.identities import identities
+from ctpsrl.ingest.parser.keys import combined, keys_of
+from ctpsrl.ingest.stored import chunks
+
+ERASED_PREFIX = "erased-"
+_HINT_BITS = 24
+
+
+class Anonymised(NamedTuple):
+    """A chunk without some customers, a mask of their rows, and their rows with each category."""
+
+    data: bytes
+    rows: NDArray[np.bool_]
+    categories: Counter[str]
+
+
+def _hints(salt: str, ids: pa.StringArray) -> NDArray[np.uint64]:
+    salts = np.full(len(ids), digest_of(salt, "hint", ""), np.uint64)
+    return combined(keys_of(ids), salts) >> np.uint64(64 - _HINT_BITS)
+
+
+def tombstones_for(salt: str, scope: str, texts: Collection[str]) -> list[Tombstone]:
+    """Return tombstones that also apply to logs."""
+    hints = _hints(salt, identities(pa.array(texts, pa.string()))).tolist()
+    return [Tombstone(digest_of(salt, scope, t), h) for t, h in zip(texts, hints, strict=True)]
+
+
+def _covered(ids: pa.StringArray, erased: Tombstones, *scopes: str) -> list[NDArray[np.bool_]]:
+    """Return a mask of the erased ids in each scope. Hints spare most ids the slow hash."""
+    hints = pa.array([each.hint for each in erased.items], pa.uint64())
+    suspects = pc.unique(ids.filter(pc.is_in(_hints(erased.salt, ids), hints))).drop_null()
+    found = ([t for t in suspects.to_pylist() if erased.covers(scope, t)] for scope in scopes)
+    return [np.asarray(pc.is_in(ids, pa.array(own, pa.string()))) for own in found]
+
+
+def anonymised(data: bytes, erased: Tombstones) -> Anonymised | None:
+    """Return a chunk without the erased customers, or None if it has none of them."""
+    ids = chunks.decode(data, only=("unit", "episode"))
+    units, episodes = (identities(column.combine_chunks()) for column in ids.columns)
+    [by_unit] = _covered(units, erased, UNIT)
+    by_episode, as_unit = _covered(episodes, erased, EPISODE, UNIT)
+    found = by_unit | by_episode | (as_unit & np.asarray(units.is_null()))
+    if not found.any():
+        return None
+    stored, mask, categories = chunks.as_stored(data), pa.array(found), Counter[str]()
+    columns = {name: stored[name] for name in stored.column_names}
+    for name, column in columns.items():
+        is_feature = name not in chunks.SCHEMA.names
+        if is_feature and column.type == pa.string():
+            categories.update(column.filter(mask).drop_null().to_pylist())
+        if is_feature or name == "unit":
+            columns[name] = pc.if_else(mask, None, column)
+        elif name == "episode":
+            names = [_new_name(erased.salt, each) for each in episodes.filter(mask).to_pylist()]
+            columns[name] = pc.replace_with_mask(
+                column.combine_chunks(), mask, pa.array(names, pa.string())
+            )
+    return Anonymised(chunks.as_parquet(pa.table(columns)), found, categories)
+
+
+def _new_name(salt: str, episode: str | None) -> str | None:
+    return episode and f"{ERASED_PREFIX}{digest_of(salt, 'name', episode):016x}"
