@@ -29,6 +29,29 @@ def test_true_bounds_are_released_in_at_most_one_row_in_a_hundred(prior, reward)
     assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
 
 
+@pytest.mark.parametrize("logged", [0.01, 0.1, 0.99])
+def test_true_bounds_are_kept_when_the_rewards_change_size_but_not_mean(logged):
+    reward, rows = Reward((0.0, 1.0), is_range=True), np.arange(ROWS)
+    log, generator = count_steps(reward, rows, 0, logged, 20_000), np.random.default_rng(0)
+    learner = learner_of(Shape(ROWS, 1, 1, reward), LearnerOptions(), [log], confidence=0)
+    for _ in range(1_000):
+        learner.add_live(count_steps(reward, rows, 0, (generator.random(ROWS) < logged) * 1.0))
+        learner.apply_guard()
+    print(logged, "released", len(learner.released))
+    assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
+
+
+def test_a_fall_in_a_wide_range_is_doubted_long_before_it_can_be_proved():
+    reward = Reward((0.0, 1000.0), is_range=True)
+    logs = [count_steps(reward, 0, action, paid, 100_000) for action, paid in enumerate((10, 6))]
+    learner = learner_of(Shape(1, 2, 1, reward), LearnerOptions(), logs, confidence=0)
+    learner.add_live(count_steps(reward, 0, 0, 3, 200))
+    assert not learner.apply_guard()
+    assert_mean(np.array(learner.rank_observations([0] * 5_000, 0, 0)[1]), 0.98)
+    learner.add_live(count_steps(reward, 0, 0, 3, 5_000))
+    assert learner.apply_guard() == {Release(Table.REWARDS, 0, 0)}
+
+
 @pytest.mark.parametrize("prior", ["adaptive", "uniform"])
 def test_a_refuted_row_alone_drops_its_logs(prior):
     live = [flips(0, 4, 36), flips(1, 12, 28)]
@@ -55,7 +78,7 @@ def test_the_ratio_is_a_beta_binomial_over_the_likeliest_within_the_bounds(succe
     live = [flips(0, successes, 40 - successes)]
     posterior = statistics_of(learner_of(logs=[total(STALE_LOGS)], live=live, confidence=0))
     pair = posterior.pairs[0]
-    ratio = log_ratio(posterior.settings, pair, posterior.entries[pair.start : pair.stop])
+    ratio = log_ratio(posterior.settings, pair, posterior.entries[pair.start : pair.stop], False)
     wanted = betabinom.logpmf(successes, 40, 0.5, 0.5) - binom.logpmf(successes, 40, likeliest)
     assert ratio == pytest.approx(wanted)
 

@@ -10,6 +10,10 @@ same follows by convexity.
 That splitting makes the test slow for rewards that fill a small part of their range. So for a
 range, the ratio is averaged with betting tests on the mean, which use the rewards' real spread.
 Each of those is a supermartingale too, and so is the average.
+
+No valid test can show quickly that a small mean has fallen, because rare large rewards might make
+up for it. The ratio that `assumes_sizes` rules those out if the logs have none. It is much faster,
+but invalid where rewards have changed in size. So it drives doubt, and a release needs both ratios.
 """
 
 import math
@@ -31,14 +35,21 @@ def is_under_test(settings: Settings, pair: Pair) -> bool:
 
 
 @subroutine
-def log_ratio(settings: Settings, pair: Pair, entries: Records[Entry]) -> float:
+def is_refuted(settings: Settings, pair: Pair, entries: Records[Entry], fast_ratio: float) -> bool:
+    return fast_ratio > LOG_THRESHOLD and log_ratio(settings, pair, entries, False) > LOG_THRESHOLD
+
+
+@subroutine
+def log_ratio(
+    settings: Settings, pair: Pair, entries: Records[Entry], assumes_sizes: bool
+) -> float:
     """Return the log of the test statistic. It is infinite after an outcome the bounds exclude."""
     if pair.live <= 0:
         return 0.0
     ratio = _log_ratio_of_counts(settings, pair, entries)
     if not settings.learns_dispersion:
         return ratio
-    bets = _log_ratio_of_spread(pair, entries)
+    bets = _log_ratio_of_spread(pair, entries, assumes_sizes)
     best = max(ratio, bets)
     if best == math.inf:
         return best
@@ -46,7 +57,7 @@ def log_ratio(settings: Settings, pair: Pair, entries: Records[Entry]) -> float:
 
 
 @subroutine
-def _log_ratio_of_spread(pair: Pair, entries: Records[Entry]) -> float:
+def _log_ratio_of_spread(pair: Pair, entries: Records[Entry], assumes_sizes: bool) -> float:
     """Return the log of the bets' mean wealth. Bets against the sample mean's side count as 0."""
     rows, total, least, most = pair.live, 0.0, 0.0, 1.0
     for entry in entries:
@@ -57,10 +68,10 @@ def _log_ratio_of_spread(pair: Pair, entries: Records[Entry]) -> float:
     from_high = rows - total
     squares_from_high = max(rows - 2 * total + pair.live_squares, 0.0)
     if total < rows * least:
-        bets = _bets_on_less(rows, total, least, pair.size_from_low)
+        bets = _bets_on_less(rows, total, least, pair.size_from_low * assumes_sizes)
         bets += _bets_on_more(rows, from_high, squares_from_high, 1 - least)
     elif total > rows * most:
-        bets = _bets_on_less(rows, from_high, 1 - most, pair.size_from_high)
+        bets = _bets_on_less(rows, from_high, 1 - most, pair.size_from_high * assumes_sizes)
         bets += _bets_on_more(rows, total, pair.live_squares, most)
     else:
         return -math.inf
@@ -75,6 +86,8 @@ def _bets_on_less(rows: float, total: float, least: float, size: float) -> float
     to the mean. Then by Jensen's inequality, for a stake s,
 
         E (1 - s)^(d / size) <= 1 - s least / size
+
+    A `size` of 0 means that none is assumed. It is then taken as 1, for which this always holds.
     """
     bets, size = 0.0, min(max(TUNING.size_safety_factor * size, least), 1.0) if size > 0 else 1.0
     for stake in TUNING.stakes:

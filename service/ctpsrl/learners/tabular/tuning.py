@@ -46,6 +46,7 @@ class TabularTuning(NamedTuple):
     doubt_extent_power: int = 8
     min_doubt_factor: float = 0.2
     max_doubt_share: float = 0.5
+    max_doubt_share_if_suspect: float = 0.98
     confirming_rows: float = 9.5
     # `guard`. Small stakes win on small changes, and large ones win soonest. The logs only estimate
     # the size of their rewards, so that is multiplied by a safety factor.

@@ -89,8 +89,8 @@ def _refresh_pair(posterior: Posterior, index: int) -> None:
         pooling.count(posterior.pooling, index % settings.actions, pair, entries, 1)
         pooling.refit(posterior.pooling, index % settings.actions)
     if guard.is_under_test(settings, pair):
-        pair.log_ratio = log_ratio = guard.log_ratio(settings, pair, entries)
-        pair.is_refuted = log_ratio > guard.LOG_THRESHOLD
+        pair.log_ratio = log_ratio = guard.log_ratio(settings, pair, entries, True)
+        pair.is_refuted = guard.is_refuted(settings, pair, entries, log_ratio)
         confirmation = doubt.confirmation(pair, entries)
         posterior.confirmation[0] += confirmation - pair.confirmation
         pair.confirmation = confirmation

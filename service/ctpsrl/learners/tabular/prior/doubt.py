@@ -9,6 +9,9 @@ though never to 0. It rises at an observation where they begin to refute the log
 the two components would by Bayes' rule:
 
     share(o) = doubt max(1 / (1 + confirmation), 1/5) max(1, the guard's ratios at o),  at most 1/2
+
+The limit is higher while a pair has failed the guard's fast test but not yet its valid one. The
+draws that still use the logs then gather the outcomes that settle the question.
 """
 
 import math
@@ -16,6 +19,7 @@ import math
 import numpy as np
 
 from ctpsrl.jit import Flags, Floats, Handle, Records, compiled, subroutine
+from ctpsrl.learners.tabular.guard import LOG_THRESHOLD
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Posterior
 from ctpsrl.learners.tabular.tuning import TUNING
 
@@ -44,12 +48,12 @@ def faded_share(share: float, confirmed: int) -> float:
 @subroutine
 def raised_share(share: float, pairs: Records[Pair]) -> float:
     """Multiply the share by the guard's greatest ratio among one observation's pairs."""
-    log_ratio = 0.0
+    log_ratio, most = 0.0, TUNING.max_doubt_share
     for pair in pairs:
         log_ratio = max(log_ratio, pair.log_ratio)
-    return (
-        max(min(share * math.exp(log_ratio), TUNING.max_doubt_share), share) if share > 0 else 0.0
-    )
+        if pair.log_ratio > LOG_THRESHOLD and not pair.is_refuted:
+            most = TUNING.max_doubt_share_if_suspect
+    return max(min(share * math.exp(log_ratio), most), share) if share > 0 else 0.0
 
 
 @subroutine
