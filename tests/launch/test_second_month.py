@@ -91,9 +91,8 @@ def test_a_correction_outlasts_a_new_fit(declare):
 
 @pytest.mark.parametrize("horizon", [1, 2])
 def test_the_lift_follows_corrections(declare, horizon):
-    problem = declare(actions=2, horizon=horizon, reward=MONEY)
-
     def lift(first_reward):
+        problem = declare(actions=2, horizon=horizon, reward=MONEY)
         agent = agent_of(problem, traffic=0.5, default_action=0)
         for step in range(horizon):
             asked = [
@@ -108,7 +107,7 @@ def test_the_lift_follows_corrections(declare, horizon):
             agent.record([*told, {"episode": 0, "step": 0, "reward": 0, "correction": 1}])
         agent.record([{"episode": n, "step": 0, "reward": n, "correction": 2} for n in range(60)])
         found = agent.lift()
-        agent.delete()
+        problem.delete()
         return [found[field] for field in ("estimate", "lower", "upper")]
 
     assert lift(lambda n: 100 - n) == pytest.approx(lift(lambda n: n))

@@ -74,7 +74,8 @@ def decide(
             loaded = cached.apply(update, to_serve=True)
             if check_size:
                 check_size(loaded, len(needing))
-            drawn = draw_plans(context, cached, loaded, list(needing.values()), counters, read_at)
+            starts = list(needing.values())
+            drawn = draw_plans(context, cached, loaded, starts, counters, read_at) if starts else ()
             journal.unlogged = loaded.maker.rank_unlogged(contexts) if is_safe else None
         plans = dict(zip(needing, drawn, strict=True))
         storage.prepare_plans(drawn)
