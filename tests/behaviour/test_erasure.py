@@ -93,6 +93,19 @@ def test_nothing_brings_the_customer_back_and_nobody_else_changes(declare, tmp_p
     assert episodes == {each["episode"] for each in requests if each["unit"] != "secret"}
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_copy_that_was_uploaded_without_units_is_erased_too(declare, tmp_path):
+    problem, generator = declare(**FEATURES), np.random.default_rng(0)
+    log, unrelated = (visits(generator, 200).assign(episode=range(200)) for _ in range(2))
+    problem.upload(log[:100].drop(columns="unit"), dataset="d")
+    problem.upload(unrelated.drop(columns="unit").assign(town="Hull"), dataset="e")
+    latest = problem.upload(log, dataset="d")["upload"]
+    assert problem.erase(units="secret")["lines"] == (log.unit == "secret").sum()
+    problem.withdraw(latest)
+    towns = exported(problem, tmp_path).town
+    assert towns.isna().tolist() == [*(log.unit[:100] == "secret"), *[False] * 200]
+
+
 def test_an_id_that_means_something_else_is_left_alone(problem, agent, tmp_path):
     rows = [{"observation": "new", "action": "none", "reward": 1, "episode": k} for k in (1, 2)]
     problem.upload([*rows, rows[0] | {"episode": 17, "unit": 5}], dataset="d")

@@ -6,26 +6,33 @@ short transactions, and repeating the request finishes an erasure that was inter
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
+from itertools import count, takewhile
+
+import numpy as np
+from numpy.typing import NDArray
 
 from ctpsrl.agent.erasure import Erased, scrubbed
 from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.app.agents.ids import spellings
 from ctpsrl.app.catalog.erased_categories import forget_own_categories
-from ctpsrl.app.catalog.stored_rows import COUNTED, unpack_states
+from ctpsrl.app.catalog.stored_rows import COUNTED, unpack_origins, unpack_states
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.requests import ErasureIn
 from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of, scope_of_agent
 from ctpsrl.ingest.stored import chunks
-from ctpsrl.ingest.stored.anonymise import Anonymised, anonymised, tombstones_for
+from ctpsrl.ingest.stored.anonymise import Anonymised, anonymised, tombstones_for, without_rows
 from ctpsrl.ingest.stored.text_index import Search, Shards, index_of
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow, StoredPart
 from ctpsrl_client.identity import NO_UNIT, UUID, identity
+
+_Address = tuple[int, int]
+"""A chunk's part and position."""
 
 _IDS_PER_TRANSACTION, _DECISIONS_PER_UNIT = 50, 100
 # An id of this form means one episode everywhere, also in an upload of the agent's decisions.
@@ -81,23 +88,52 @@ class _Erasure:
         tx.erasures.add(self.problem.id, items)
         return Tombstones(salt, items)
 
-    def erase_logs(self, erased: Tombstones) -> None:
-        search = Search([*self.ids, *self._unique])
+    def _chunks_with(self, ids: Collection[str]) -> dict[_Address, bool]:
+        search = Search(ids)
         with self._storage.read() as tx:
-            entries = tx.erasures.index_entries(self.problem.id, search.shards)
-        for (part_id, position), is_indexed in search.chunks(entries).items():
-            # The slow work is done with no lock, and again if another erasure got in between.
-            while True:
-                with self._storage.read() as tx:
-                    data = tx.erasures.chunk(part_id, position)
-                new = anonymised(data, erased) if data else None
-                if data is None or (new is None and is_indexed):
-                    break
-                shards = index_of(new.data if new else data)
-                rewrite = partial(self._rewrite, part_id, position, data, new, shards)
-                if part := self._storage.write(rewrite):
-                    self._count(part, position, new)
-                    break
+            return search.chunks(tx.erasures.index_entries(self.problem.id, search.shards))
+
+    def erase_logs(self, erased: Tombstones) -> None:
+        def find(address: _Address, data: bytes) -> Anonymised | None:
+            new = anonymised(data, erased)
+            if new and new.episodes and "unit" in chunks.column_names(data):
+                self._erase_copies(address, new, erased.salt)
+            return new
+
+        for address, is_indexed in self._chunks_with([*self.ids, *self._unique]).items():
+            self._erase_chunk(address, partial(find, address), is_indexed)
+
+    def _erase_copies(self, address: _Address, found: Anonymised, salt: str) -> None:
+        """Erase the same rows from other uploads of the log that had no column of units."""
+
+        def find(other: _Address, data: bytes) -> Anonymised | None:
+            if "unit" in chunks.column_names(data):
+                return None
+            with self._storage.read() as tx:
+                if not any(tx.uploads.origins(part_id) for part_id, _ in (address, other)):
+                    return None
+                own, others = _origins(tx, address), _origins(tx, other)
+            is_stored = len(own) and len(others)
+            return without_rows(data, salt, np.isin(others, own[found.rows])) if is_stored else None
+
+        for other, is_indexed in self._chunks_with(found.episodes).items():
+            if other[0] != address[0]:
+                self._erase_chunk(other, partial(find, other), is_indexed)
+
+    def _erase_chunk(
+        self, address: _Address, find: Callable[[bytes], Anonymised | None], is_indexed: bool
+    ) -> None:
+        # The slow work is done with no lock, and again if another erasure got in between.
+        while True:
+            with self._storage.read() as tx:
+                data = tx.erasures.chunk(*address)
+            new = find(data) if data else None
+            if data is None or (new is None and is_indexed):
+                return
+            shards = index_of(new.data if new else data)
+            if part := self._storage.write(partial(self._rewrite, *address, data, new, shards)):
+                self._count(part, address[1], new)
+                return
 
     def _rewrite(
         self,
@@ -115,6 +151,9 @@ class _Erasure:
         tx.erasures.index_chunk(self.problem.id, part_id, position, shards)
         if new:
             tx.erasures.rewrite_chunk(part_id, position, new.data)
+            unique = list(filter(_UNIQUE_ID.fullmatch, new.episodes))
+            salt = tx.erasures.ensure_salt(self.problem.id)
+            tx.erasures.add(self.problem.id, tombstones_for(salt, UNIT, unique))
         if upload := tx.uploads.find(self.problem.id, part.upload_id):
             tx.uploads.set_warnings(upload.id, scrubbed(upload.warnings, self.ids))
         if new and part.dataset_id and not set(chunks.column_names(old)) <= {*chunks.SCHEMA.names}:
@@ -144,6 +183,15 @@ class _Erasure:
                 while found := self._storage.write(partial(_erase_some, agent, scope, some)):
                     self.found.decisions += len(found)
                     self.categories.update(each for own in found for each in own)
+
+
+def _origins(tx: Transaction, address: _Address) -> NDArray[np.uint64]:
+    """Return where each row of a chunk was first stored. The copies of a row agree in this."""
+    part_id, position = address
+    stored = takewhile(bool, (tx.erasures.chunk(part_id, k) for k in count()))
+    sizes = list(map(chunks.row_count, filter(None, stored)))
+    origins = unpack_origins(part_id, tx.uploads.origins(part_id) if sizes else None, sum(sizes))
+    return origins[sum(sizes[:position]) : sum(sizes[: position + 1])]
 
 
 def _erase_some(

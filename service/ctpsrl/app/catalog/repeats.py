@@ -21,6 +21,7 @@ from ctpsrl.app.catalog.stored_rows import (
     PartChunks,
     States,
     by_part,
+    unpack_origins,
     unpack_states,
 )
 from ctpsrl.domain.errors import Conflict
@@ -120,13 +121,7 @@ class DatasetEdit:
     def origins(self, part: PartRow, size: int) -> Keys:
         with self._storage.read() as tx:
             packed = tx.uploads.origins(part.id)
-        if not packed:
-            return np.arange(part.id << 32, (part.id << 32) + size, dtype=np.uint64)
-        origins = np.frombuffer(pa.decompress(packed, 8 * size, "zstd"), np.uint64)
-        np.cumsum(origins, out=origins)
-        own = np.flatnonzero(origins == 0)
-        origins[own] = own + (part.id << 32)
-        return origins
+        return unpack_origins(part.id, packed, size)
 
     def counted_parts(self) -> list[PartRow]:
         """Return the parts in which some row counts, newest first."""

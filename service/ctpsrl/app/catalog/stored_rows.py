@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from ctpsrl.domain.errors import Unavailable
@@ -24,6 +25,17 @@ COUNTED, SUPERSEDED, REDUNDANT = range(3)
 
 def unpack_states(data: bytes) -> States:
     return np.frombuffer(zlib.decompress(data), np.uint8).copy()
+
+
+def unpack_origins(part_id: int, packed: bytes | None, size: int) -> NDArray[np.uint64]:
+    """Return the part and position at which each of a part's `size` rows was first stored."""
+    if not packed:
+        return np.arange(part_id << 32, (part_id << 32) + size, dtype=np.uint64)
+    origins = np.frombuffer(pa.decompress(packed, 8 * size, "zstd"), np.uint64)
+    np.cumsum(origins, out=origins)
+    own = np.flatnonzero(origins == 0)
+    origins[own] = own + (part_id << 32)
+    return origins
 
 
 @dataclass(frozen=True)

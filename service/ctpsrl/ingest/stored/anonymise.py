@@ -23,11 +23,12 @@ _HINT_BITS = 24
 
 
 class Anonymised(NamedTuple):
-    """A chunk without some customers, a mask of their rows, and their rows with each category."""
+    """A chunk without some customers, a mask of their rows, and what those rows had."""
 
     data: bytes
     rows: NDArray[np.bool_]
     categories: Counter[str]
+    episodes: set[str]
 
 
 def _hints(salt: str, ids: pa.StringArray) -> NDArray[np.uint64]:
@@ -56,8 +57,14 @@ def anonymised(data: bytes, erased: Tombstones) -> Anonymised | None:
     [by_unit] = _covered(units, erased, UNIT)
     by_episode, as_unit = _covered(episodes, erased, EPISODE, UNIT)
     found = by_unit | by_episode | (as_unit & np.asarray(units.is_null()))
+    return without_rows(data, erased.salt, found)
+
+
+def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised | None:
+    """Return a chunk in which these rows are anonymised, or None if there are none."""
     if not found.any():
         return None
+    episodes: list[str | None] = []
     stored, mask, categories = chunks.as_stored(data), pa.array(found), Counter[str]()
     columns = {name: stored[name] for name in stored.column_names}
     for name, column in columns.items():
@@ -67,11 +74,14 @@ def anonymised(data: bytes, erased: Tombstones) -> Anonymised | None:
         if is_feature or name == "unit":
             columns[name] = pc.if_else(mask, None, column)
         elif name == "episode":
-            names = [_new_name(erased.salt, each) for each in episodes.filter(mask).to_pylist()]
+            episodes = identities(column.filter(mask).combine_chunks()).to_pylist()
+            names = [_new_name(salt, each) for each in episodes]
             columns[name] = pc.replace_with_mask(
                 column.combine_chunks(), mask, pa.array(names, pa.string())
             )
-    return Anonymised(chunks.as_parquet(pa.table(columns)), found, categories)
+    return Anonymised(
+        chunks.as_parquet(pa.table(columns)), found, categories, {*filter(None, episodes)}
+    )
 
 
 def _new_name(salt: str, episode: str | None) -> str | None:

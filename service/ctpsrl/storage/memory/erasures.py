@@ -60,7 +60,7 @@ class MemoryErasures(MemoryRepository, Erasures):
 
     def chunk(self, part_id: int, position: int) -> bytes | None:
         part = self._tables.parts.get(part_id)
-        return part.chunks[position] if part else None
+        return part.chunks.get(position) if part else None
 
     def rewrite_chunk(self, part_id: int, position: int, parquet: bytes) -> None:
         self._tables.parts[part_id].chunks[position] = parquet
