@@ -94,16 +94,64 @@ def test_nothing_brings_the_customer_back_and_nobody_else_changes(declare, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-def test_a_copy_that_was_uploaded_without_units_is_erased_too(declare, tmp_path):
+@pytest.mark.parametrize("has_column", [False, True])
+def test_a_copy_that_was_uploaded_without_units_is_erased_too(declare, has_column, tmp_path):
     problem, generator = declare(**FEATURES), np.random.default_rng(0)
     log, unrelated = (visits(generator, 200).assign(episode=range(200)) for _ in range(2))
-    problem.upload(log[:100].drop(columns="unit"), dataset="d")
+    early = log[:100].assign(unit=log.unit.where(log.unit != "secret"))
+    problem.upload(
+        early if has_column else early.drop(columns="unit"),
+        dataset="d",
+        columns={"unit": "unit"} if has_column else {},
+    )
     problem.upload(unrelated.drop(columns="unit").assign(town="Hull"), dataset="e")
     latest = problem.upload(log, dataset="d")["upload"]
     assert problem.erase(units="secret")["lines"] == (log.unit == "secret").sum()
     problem.withdraw(latest)
     towns = exported(problem, tmp_path).town
     assert towns.isna().tolist() == [*(log.unit[:100] == "secret"), *[False] * 200]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_rows_that_come_again_without_their_unit_stay_erased(declare, tmp_path):
+    problem = declare(**FEATURES)
+    log = visits(np.random.default_rng(0), 300).assign(episode=range(300))
+    is_erased = (log.unit == "secret") & (log.index < 200)
+    problem.upload(log[:200], dataset="d")
+    problem.erase(units="secret")
+    later = log.assign(unit=log.unit.where(log.unit != "secret"))
+    assert problem.upload(later, dataset="d")["already_held"] == 200
+    assert exported(problem, tmp_path).town.isna().tolist() == is_erased.tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_erased_decisions_count_once_when_they_are_exported_again(problem, agent, tmp_path):
+    for first in (0, 100):
+        asked = [
+            {"observation": "new", "episode": k, "unit": f"c{k % 20}"}
+            for k in range(first, first + 100)
+        ]
+        agent.decide_batch(asked)
+        agent.record([{"episode": k, "reward": k % 2} for k in range(first, first + 7)])
+        problem.upload(agent.export_decisions(tmp_path / "decisions.csv"), dataset="own")
+        problem.erase(units="c7")
+    assert problem.datasets()[0]["rows"] == len(agent.decisions()) == 195
+
+
+def test_an_episode_id_that_was_reused_is_erased_again(problem, agent):
+    for unit in ("ann", "bob"):
+        agent.decide(observation="new", episode=1, unit=unit)
+        assert problem.erase(units=unit)["decisions"] == 1
+    assert len({each["episode"] for each in agent.decisions()}) == 2
+
+
+def test_an_anonymous_visit_with_the_customers_number_is_left_alone(problem, tmp_path):
+    row = {"observation": "new", "action": "none", "reward": 1}
+    problem.upload(
+        [row | {"episode": 1, "unit": 2}, row | {"episode": 2, "unit": None}], dataset="d"
+    )
+    assert problem.erase(units=2)["lines"] == 1
+    assert exported(problem, tmp_path).episode[1] == "2"
 
 
 def test_an_id_that_means_something_else_is_left_alone(problem, agent, tmp_path):

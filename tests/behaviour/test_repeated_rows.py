@@ -170,6 +170,38 @@ def test_times_tell_rows_apart(local, unit):
     assert local.upload(shuffled(log), dataset="d")["duplicate"]
 
 
+def test_new_rows_that_share_a_time_by_chance_all_count(local):
+    seconds = np.sort(np.random.default_rng(0).integers(900, size=600))
+    log = table(600, ids=None).assign(observation=SHOP["observations"][0], time=1.7e9 + seconds)
+    assert (seconds[29:-1:30] == seconds[30::30]).sum() > 2
+    for start in range(0, 600, 30):
+        local.upload(log[start : start + 30], dataset="d")
+    assert size(local) == 600
+
+
+@pytest.mark.parametrize("start", [0, 100])
+@pytest.mark.parametrize(("column", "before"), [("unit", np.nan), ("age", np.nan), ("age", 1.0)])
+def test_a_unit_or_feature_that_has_changed_updates_its_row(
+    declare, column, before, start, tmp_path
+):
+    problem = declare(features={"age": "number"})
+    log = table(600).assign(unit=1000.0 + np.arange(600) % 200, age=20.0 + np.arange(600) % 47)
+    early = log[:400].copy()
+    early.loc[100::25, column] = before
+    problem.upload(early, dataset="d")
+    receipt = problem.upload(log[start:], dataset="d")
+    assert (receipt["already_held"], receipt["updated"], size(problem)) == (400 - start, 12, 600)
+    stored = pd.read_parquet(problem.export_logs(tmp_path / "stored.parquet"))
+    assert sorted(stored[column].astype(float)) == sorted(log[column])
+
+
+def test_visits_that_are_numbered_for_each_customer_all_count(local):
+    log = table(600).assign(unit=1000 + np.arange(600) // 3, episode=np.arange(600) % 3)
+    for piece in (log[:400], log[200:]):
+        local.upload(piece, dataset="d")
+    assert size(local) == 600
+
+
 def test_rows_with_distinct_features_need_no_ids(declare):
     problem = declare(features={"age": "number"})
     log = table(600, ids=None).assign(age=np.random.default_rng(1).random(600))

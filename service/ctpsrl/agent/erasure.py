@@ -12,7 +12,7 @@ from ctpsrl.ingest.stored.anonymise import ERASED_PREFIX
 if TYPE_CHECKING:
     from ctpsrl.agent.journal import Journal
 
-# Erasure clears these fields of a decision, and gives its episode a `new_name`.
+# Erasure clears these fields of a decision, and renames its episode.
 CLEARED = ("unit", "event", "features", "next_features")
 
 

@@ -123,8 +123,8 @@ class Decisions(Protocol):
     def of_units(self, agent_id: int, units: Collection[str], most: int = 2**31) -> list[Decision]:
         """Return the latest decisions of each of these units, up to `most` for each."""
 
-    def erase(self, agent: AgentRow, episodes: Collection[str]) -> None:
-        """End and anonymise these episodes. A pending decision is closed with nothing learned."""
+    def erase(self, agent: AgentRow, names: Mapping[str, str]) -> None:
+        """End, anonymise and rename episodes. A pending decision is closed with nothing learned."""
 
 
 class Experiences(Protocol):

@@ -12,9 +12,11 @@ from functools import partial
 from itertools import count, takewhile
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctpsrl.agent.erasure import Erased, scrubbed
+from ctpsrl.agent.erasure import Erased, new_name, scrubbed
 from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.app.agents.ids import spellings
@@ -24,8 +26,15 @@ from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.requests import ErasureIn
 from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of, scope_of_agent
+from ctpsrl.ingest.parser.identities import identities
 from ctpsrl.ingest.stored import chunks
-from ctpsrl.ingest.stored.anonymise import Anonymised, anonymised, tombstones_for, without_rows
+from ctpsrl.ingest.stored.anonymise import (
+    Anonymised,
+    anonymised,
+    erased_name,
+    tombstones_for,
+    without_rows,
+)
 from ctpsrl.ingest.stored.text_index import Search, Shards, index_of
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow, StoredPart
@@ -104,10 +113,12 @@ class _Erasure:
             self._erase_chunk(address, partial(find, address), is_indexed)
 
     def _erase_copies(self, address: _Address, found: Anonymised, salt: str) -> None:
-        """Erase the same rows from other uploads of the log that had no column of units."""
+        """Erase the same rows from other uploads of the log, in which they had no units."""
 
         def find(other: _Address, data: bytes) -> Anonymised | None:
-            if "unit" in chunks.column_names(data):
+            units, episodes = chunks.decode(data, only=("unit", "episode")).columns
+            without_unit = identities(episodes.filter(units.is_null()).combine_chunks())
+            if not pc.any(pc.is_in(without_unit, pa.array(found.episodes, pa.string()))).as_py():
                 return None
             with self._storage.read() as tx:
                 if not any(tx.uploads.origins(part_id) for part_id, _ in (address, other)):
@@ -213,7 +224,12 @@ def _erase_some(
     salt, own_scope = locked.erasure_salt or "", scope_of_agent(agent.salt)
     tx.erasures.add(agent.problem_id, [Tombstone(digest_of(salt, own_scope, e)) for e in episodes])
     locked.pending -= sum(step.learned_at is None for step in steps)
-    tx.decisions.erase(locked, episodes)
+    # A later export then agrees with an uploaded one. A name is taken only if its id was reused.
+    names = {each: erased_name(salt, each) for each in episodes}
+    taken = {each.episode for each in tx.decisions.of_episodes(agent.id, names.values())}
+    tx.decisions.erase(
+        locked, {old: new_name() if new in taken else new for old, new in names.items()}
+    )
     # A new revision tells the background loop that a fit may be due.
     locked.revision += 1
     tx.agents.save_counters(locked)

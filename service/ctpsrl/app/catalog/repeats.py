@@ -5,8 +5,8 @@ Exactly one copy counts, normally the latest. When that copy is withdrawn, anoth
 """
 
 import zlib
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from math import log2
 from pathlib import Path
 
@@ -32,8 +32,9 @@ from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
 from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined
 from ctpsrl.ingest.parser.read_log import LogPart
 from ctpsrl.ingest.stored import chunks
+from ctpsrl.ingest.stored.anonymise import has_erased_episodes, without_rows
 from ctpsrl.ingest.uploads import matching
-from ctpsrl.ingest.uploads.fingerprints import Fingerprints, compared_columns
+from ctpsrl.ingest.uploads.fingerprints import Fingerprints, compared_columns, lasting_columns
 from ctpsrl.ingest.uploads.incoming import EVENT_FORMATS, IncomingUpload
 from ctpsrl.ingest.uploads.matching import Evidence, Match
 from ctpsrl.storage.base import Storage, Transaction
@@ -174,10 +175,12 @@ class NewRows:
     """The rows that an upload brings to one dataset, and which of them the dataset has already.
 
     `origins` is 0 for a row that is new. `holder` is the latest upload that has some of the rows.
+    `salt` is that of the problem's erasures.
     """
 
     upload: IncomingUpload
     part: LogPart
+    salt: str
     updated: int = 0
     holder: int | None = None
     warnings: list[str] = field(default_factory=list)
@@ -235,6 +238,9 @@ class NewRows:
                 self._cannot_tell(f"upload {part.upload_id}", match.doubt)
         for part, prior_bits in tentative:
             self._compare(stored, part, prior_bits, Evidence.FEW_IDS)
+        for part in parts:
+            if evidence[part] == Evidence.CERTAIN:
+                self._find_edited(stored, part)
         self._fingerprints.clear()
         self._check_contained(evidence)
 
@@ -275,20 +281,84 @@ class NewRows:
         self, stored: DatasetEdit, part: PartRow, prior_bits: float, needed: Evidence
     ) -> Match:
         """Compare these rows with a stored part, and accept a match with the `needed` evidence."""
-        present = chunks.column_names(next(iter(stored.chunks(part))))
-        horizon = self.upload.problem.horizon
-        columns = compared_columns(present, self._columns, horizon)
-        if columns not in self._fingerprints:
-            own = Fingerprints.of(self.chunks(), len(self.states), columns, horizon)
-            self._fingerprints = {columns: own}
-        new, states = self._fingerprints[columns], stored.states(part)
-        old = Fingerprints.of(stored.chunks(part), len(states), columns, horizon)
+        columns = self._compared_columns(stored, part)
+        new, states = self._hashed(columns), stored.states(part)
+        old = Fingerprints.of(stored.chunks(part), len(states), columns, self._horizon)
         match = self._match(old, new, states == COUNTED, prior_bits)
         if match.evidence < needed or match.doubt or not match.size:
             return match
 
-        details, rewards = old.details, old.rewards.view(np.uint32)
-        del old  # Its hashes take as much memory as the origins that follow.
+        # Its hashes take as much memory as the origins that follow.
+        old = replace(old, ids=None, contents=np.empty(0, np.uint32))
+        self._hide_copies(stored, part, old, new, match)
+        return match
+
+    @property
+    def _horizon(self) -> int:
+        return self.upload.problem.horizon
+
+    def _compared_columns(self, stored: DatasetEdit, part: PartRow) -> frozenset[str]:
+        present = chunks.column_names(next(iter(stored.chunks(part))))
+        return compared_columns(present, self._columns, self._horizon)
+
+    def _hashed(self, columns: frozenset[str]) -> Fingerprints:
+        if columns not in self._fingerprints:
+            self._fingerprints.clear()
+            own = Fingerprints.of(self.chunks(), len(self.states), columns, self._horizon)
+            self._fingerprints[columns] = own
+        return self._fingerprints[columns]
+
+    def _find_edited(self, stored: DatasetEdit, part: PartRow) -> None:
+        """Find the rows of an overlapping part whose unit or features have changed since.
+
+        That is safe only where the episode, with its step and time, identifies a row by itself.
+        """
+        compared, left = self._compared_columns(stored, part), stored.states(part) == COUNTED
+        if "episode" not in compared or self.origins.all() or not left.any():
+            return
+        columns, remaining = lasting_columns(compared), chunks.filtered(stored.chunks(part), left)
+        has_erased = bool(self.salt) and any(map(has_erased_episodes, remaining))
+        if columns == compared and not has_erased:
+            return
+        new = self._hashed(columns)
+        old = Fingerprints.of(stored.chunks(part), len(left), columns, self._horizon)
+        if old.repeated_ids or new.repeated_ids:
+            return
+        match = matching.match_remaining(old, new, left, self.origins == 0)
+        self._hide_copies(stored, part, old, new, match, are_edited=True)
+        if not has_erased:
+            return
+
+        # An erased row may come again with no unit to recognise it by. Its name gives it away.
+        is_free, is_erased = self.origins == 0, np.zeros(len(new), np.bool_)
+        new = Fingerprints.of(self._anonymised(is_free), len(new), columns, self._horizon)
+        match = matching.match_remaining(old, new, left, is_free)
+        if match.size:
+            is_erased[match.new] = True
+            for path, data in zip(self.part.chunks, self._anonymised(is_erased), strict=True):
+                path.write_bytes(data)
+            self._fingerprints.clear()
+            self._hide_copies(stored, part, old, new, match)
+
+    def _anonymised(self, rows: NDArray[np.bool_]) -> Iterator[bytes]:
+        """Yield the chunks as they would be if these rows were erased."""
+        end = 0
+        for data in self.chunks():
+            start, end = end, end + chunks.row_count(data)
+            new = without_rows(data, self.salt, rows[start:end])
+            yield new.data if new else data
+
+    def _hide_copies(
+        self,
+        stored: DatasetEdit,
+        part: PartRow,
+        old: Fingerprints,
+        new: Fingerprints,
+        match: Match,
+        are_edited: bool = False,
+    ) -> None:
+        """Let one row of each matched pair count."""
+        details, rewards, states = old.details, old.rewards.view(np.uint32), stored.states(part)
         self.holder, origins = self.holder or part.upload_id, stored.origins(part, len(states))
         for in_old, in_new in match.in_blocks():
             # The later copy counts, unless it says less or the earlier copy is hidden anyway.
@@ -296,13 +366,12 @@ class NewRows:
             wins = (gain >= 0) & (states[in_old] == COUNTED)
             differs = (gain > 0) | (new.rewards.view(np.uint32)[in_new] != rewards[in_old])
             weights = 1 if new.counts is None else new.counts[in_new]
-            self.updated += int(np.sum(weights * (wins & differs)))
+            self.updated += int(np.sum(weights * (wins & (differs | are_edited))))
             self.origins[in_new] = origins[in_old]
             self.states[in_new] = np.where(wins, np.uint8(COUNTED), np.uint8(REDUNDANT))
             if wins.any():
                 states[in_old] = np.where(wins, np.uint8(SUPERSEDED), states[in_old])
                 stored.set_states(part, states)
-        return match
 
     def _match(
         self, old: Fingerprints, new: Fingerprints, counted: NDArray[np.bool_], prior_bits: float

@@ -7,6 +7,7 @@ from ctpsrl.app.catalog.repeats import FEW_ROWS, DatasetEdit, DatasetUpdate, New
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import require_room_for_datasets
 from ctpsrl.domain.errors import Conflict, Invalid
+from ctpsrl.domain.tombstones import Tombstones
 from ctpsrl.ingest import LogPart
 from ctpsrl.ingest.stored.anonymise import anonymised
 from ctpsrl.ingest.uploads.incoming import IncomingUpload, duplicate_of
@@ -74,19 +75,19 @@ def plan_upload(context: Context, problem: ProblemRow, incoming: IncomingUpload)
             return UploadPlan(incoming, duplicate_of(earlier))
 
     # An erased row matches its stored copy only if both have been anonymised.
-    last, _ = _anonymise(context, problem, incoming, 0)
+    erased, _ = _anonymise(context, problem, incoming, 0)
     for _ in range(_COMPARISONS):
-        plan = _compare_rows(context, problem, incoming, related)
-        last, has_changed = _anonymise(context, problem, incoming, last)
+        plan = _compare_rows(context, problem, incoming, related, erased.salt)
+        erased, has_changed = _anonymise(context, problem, incoming, erased.last)
         if not has_changed:
             break
-    return replace(plan, last_tombstone=last)
+    return replace(plan, last_tombstone=erased.last)
 
 
 def _anonymise(
     context: Context, problem: ProblemRow, incoming: IncomingUpload, last: int
-) -> tuple[int, bool]:
-    """Apply the tombstones after `last`. Return the latest one, and whether any row changed."""
+) -> tuple[Tombstones, bool]:
+    """Apply the tombstones after `last`. Return them, and whether any row changed."""
     paths, has_changed = [path for part in incoming.parsed.parts for path in part.chunks], False
     with context.storage.read() as tx:
         erased = tx.erasures.since(problem.id, last)
@@ -94,14 +95,18 @@ def _anonymise(
         if new := anonymised(path.read_bytes(), erased):
             path.write_bytes(new.data)
             has_changed = True
-    return erased.last, has_changed
+    return erased, has_changed
 
 
 def _compare_rows(
-    context: Context, problem: ProblemRow, incoming: IncomingUpload, related: list[UploadRecord]
+    context: Context,
+    problem: ProblemRow,
+    incoming: IncomingUpload,
+    related: list[UploadRecord],
+    salt: str,
 ) -> UploadPlan:
     log, if_exists = incoming.parsed, incoming.options.if_exists
-    new_rows = {part.dataset: NewRows(incoming, part) for part in log.parts}
+    new_rows = {part.dataset: NewRows(incoming, part, salt) for part in log.parts}
     size = sum(len(each.origins) for each in new_rows.values())
     is_few = size < FEW_ROWS and (incoming.is_events or incoming.key is not None)
     compared = [] if if_exists == "append" or (is_few and not if_exists) else list(new_rows)

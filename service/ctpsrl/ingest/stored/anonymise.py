@@ -56,8 +56,16 @@ def anonymised(data: bytes, erased: Tombstones) -> Anonymised | None:
     units, episodes = (identities(column.combine_chunks()) for column in ids.columns)
     [by_unit] = _covered(units, erased, UNIT)
     by_episode, as_unit = _covered(episodes, erased, EPISODE, UNIT)
-    found = by_unit | by_episode | (as_unit & np.asarray(units.is_null()))
-    return without_rows(data, erased.salt, found)
+    as_unit = as_unit & np.asarray(units.is_null())
+    if as_unit.any() and "unit" in chunks.column_names(data):
+        # Beside a column of units, a number is a visit's own, and equals a customer's id by chance.
+        as_unit &= ~np.asarray(pc.ascii_is_decimal(episodes).fill_null(False))
+    return without_rows(data, erased.salt, by_unit | by_episode | as_unit)
+
+
+def has_erased_episodes(data: bytes) -> bool:
+    episodes = chunks.decode(data, only=("episode",))["episode"]
+    return bool(pc.any(pc.starts_with(episodes, ERASED_PREFIX)).as_py())
 
 
 def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised | None:
@@ -75,7 +83,7 @@ def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised
             columns[name] = pc.if_else(mask, None, column)
         elif name == "episode":
             episodes = identities(column.filter(mask).combine_chunks()).to_pylist()
-            names = [_new_name(salt, each) for each in episodes]
+            names = [each and erased_name(salt, each) for each in episodes]
             columns[name] = pc.replace_with_mask(
                 column.combine_chunks(), mask, pa.array(names, pa.string())
             )
@@ -84,5 +92,6 @@ def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised
     )
 
 
-def _new_name(salt: str, episode: str | None) -> str | None:
-    return episode and f"{ERASED_PREFIX}{digest_of(salt, 'name', episode):016x}"
+def erased_name(salt: str, episode: str) -> str:
+    """Return the name that an episode gets when it is erased, in logs and in decisions alike."""
+    return f"{ERASED_PREFIX}{digest_of(salt, 'name', episode):016x}"

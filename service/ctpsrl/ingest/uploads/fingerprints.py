@@ -42,6 +42,11 @@ def compared_columns(old: Collection[str], new: Collection[str], horizon: int) -
     )
 
 
+def lasting_columns(compared: frozenset[str]) -> frozenset[str]:
+    """Return the compared columns that a source does not fill in or correct after a decision."""
+    return compared.intersection([*_IDS, "observation", "action"]) - {"unit"}
+
+
 class Cells(NamedTuple):
     """The distinct keys of some rows in ascending order, and the number of decisions with each."""
 
@@ -154,6 +159,11 @@ class Fingerprints:
         is_shared = mark(np.zeros(len(self), np.bool_), first)
         is_shared[first[is_shared]] = True
         return table, is_shared
+
+    @property
+    def repeated_ids(self) -> int:
+        """The number of rows that share their id with another row."""
+        return 0 if self.ids is None else int(np.count_nonzero(self.index[1] & (self.ids != 0)))
 
 
 _ARRAYS = ("ids", "contents", "rewards", "details", "counts")

@@ -221,10 +221,17 @@ def _match_by_id(old: Fingerprints, new: Fingerprints, prior_bits: float) -> Mat
         return Match(Evidence.REUSED_IDS)
 
     evidence = Evidence.CERTAIN if reward_bits + varied >= SUSPICIOUS_BITS else Evidence.FEW_IDS
+    is_partial = len(in_old) < min(len(old), len(new))
+    # Ids that coincide within each log, as times do, coincide about half as often between them.
+    if (
+        evidence == Evidence.FEW_IDS
+        and is_partial
+        and len(in_old) <= old.repeated_ids + new.repeated_ids
+    ):
+        return Match(Evidence.REUSED_IDS)
     if not agree_on_rewards:
         doubt = f"{shared}, and those rows have the same actions but other rewards"
         return Match(min(evidence, Evidence.AMBIGUOUS), doubt=doubt)
-    is_partial = len(in_old) < min(len(old), len(new))
     if old.has_inferred_steps and is_partial and not (agrees.all() and have_same_rewards):
         doubt = f"{shared}, and without steps some episodes may be cut in different places"
         return Match(min(evidence, Evidence.AMBIGUOUS), doubt=doubt)
@@ -358,6 +365,18 @@ def merge(old: Fingerprints, new: Fingerprints) -> Match:
         more = _pair_equal(old[rest[0]].keys(rewards=False), new[rest[1]].keys(rewards=False))
         in_old, in_new = np.append(in_old, rest[0][more[0]]), np.append(in_new, rest[1][more[1]])
     return Match(Evidence.CERTAIN, in_old, in_new)
+
+
+def match_remaining(
+    old: Fingerprints, new: Fingerprints, in_old: NDArray[np.bool_], in_new: NDArray[np.bool_]
+) -> Match:
+    """Pair the selected rows that have the same id and contents, whatever their rewards."""
+    olds = np.flatnonzero(in_old & (old.identifiers != 0))
+    news = np.flatnonzero(in_new & (new.identifiers != 0))
+    if not (len(olds) and len(news)):
+        return _NO_MATCH
+    pairs = _pair_equal(old[olds].keys(rewards=False), new[news].keys(rewards=False))
+    return Match(Evidence.CERTAIN, olds[pairs[0]], news[pairs[1]])
 
 
 def _pair_equal(first: Keys, second: Keys) -> tuple[NDArray[np.int32], NDArray[np.int32]]:

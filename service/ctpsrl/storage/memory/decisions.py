@@ -1,11 +1,11 @@
 """Decisions in memory. Each agent has one complete journal, so there is nothing to load."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice, product, takewhile
 
 from ctpsrl.agent.decision_requests import DecisionContext
-from ctpsrl.agent.erasure import CLEARED, new_name
+from ctpsrl.agent.erasure import CLEARED
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Transition
 from ctpsrl.agent.records import Arm, Decision, OpenEpisode
@@ -102,9 +102,9 @@ class MemoryDecisions(MemoryRepository, Decisions):
         by_unit = self._agents[agent_id].journal.by_unit
         return [each for unit in units for each in by_unit.get(unit, [])[-most:]]
 
-    def erase(self, agent: AgentRow, episodes: Collection[str]) -> None:
-        journal, names = self._agents[agent.id].journal, {old: new_name() for old in episodes}
-        for decision in self.of_episodes(agent.id, episodes):
+    def erase(self, agent: AgentRow, names: Mapping[str, str]) -> None:
+        journal = self._agents[agent.id].journal
+        for decision in self.of_episodes(agent.id, names.keys()):
             decision.learned_at = decision.learned_at or agent.now
             journal.episodes.pop(decision.episode, None)
             journal.begun.discard(decision.episode)

@@ -1,12 +1,12 @@
 """Decisions in SQL. A journal holds only the decisions and episodes that one batch touches."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
 from ctpsrl.agent.decision_requests import DecisionContext
-from ctpsrl.agent.erasure import CLEARED, new_name
+from ctpsrl.agent.erasure import CLEARED
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Transition
 from ctpsrl.agent.records import Arm, Decision, DecisionKey, OpenEpisode
@@ -197,10 +197,10 @@ class SqlDecisions(Decisions):
             Decision(*row) for row in _LATEST_OF_UNIT(self._connection, agent_id, [*units], most)
         ]
 
-    def erase(self, agent: AgentRow, episodes: Collection[str]) -> None:
-        self.episodes(agent.id).end(episodes)
+    def erase(self, agent: AgentRow, names: Mapping[str, str]) -> None:
+        self.episodes(agent.id).end(names.keys())
         own = decisions.c.agent_id == agent.id, decisions.c.episode == sa.bindparam("old")
         values: dict[str, object] = dict.fromkeys(CLEARED) | {"episode": sa.bindparam("new")}
         values["learned_at"] = sa.func.coalesce(decisions.c.learned_at, agent.now)
-        names = [{"old": name, "new": new_name()} for name in episodes]
-        self._connection.execute(decisions.update().where(*own).values(values), names)
+        pairs = [{"old": old, "new": new} for old, new in names.items()]
+        self._connection.execute(decisions.update().where(*own).values(values), pairs)
