@@ -320,3 +320,13 @@ def test_units_and_days_are_those_of_the_file(spark, log_file, tmp_path, unit):
             FROM '{export}' GROUP BY ALL ORDER BY ALL""").fetchall()
 
     assert stored(spark.read.parquet(str(file))) == stored(file)
+
+
+def test_the_baseline_arms_probability_is_no_propensity(spark, tmp_path):
+    problem = ctpsrl.Problem(actions=[*"xy"], reward={"values": [0, 1]})
+    agent = problem.agent(traffic=0)
+    served = agent.decide_batch([{"baseline": "x"}] * 5)
+    agent.record([{"episode": each["episode"], "reward": 1} for each in served])
+    file = agent.export_decisions(tmp_path / "baseline.parquet", arm="baseline")
+    problem.upload(spark.read.parquet(str(file)), dataset="baseline")
+    assert "propensity" not in pq.read_schema(problem.export_logs(tmp_path / "log.parquet")).names

@@ -141,6 +141,9 @@ def find_fields(
     if "unit" in {folded(name) for names in (features, *others) for name in names}:
         mapped.setdefault("unit", [])
     exported = exported_propensity(frame.columns)
+    # The baseline arm's `probability` of 1 is no propensity, as its action may be confounded.
+    if exported == "probability" and "arm" in frame.columns:
+        exported = exported if frame.where(sql.col("arm") == "baseline").isEmpty() else None
     mapped.setdefault("propensity", [exported] if exported else [])
     # That field belongs to a second log of rewards, which Spark uploads do not have.
     mapped["reward_episode"] = []
