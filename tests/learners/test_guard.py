@@ -37,7 +37,6 @@ def test_true_bounds_are_kept_when_the_rewards_change_size_but_not_mean(logged):
     for _ in range(1_000):
         learner.add_live(count_steps(reward, rows, 0, (generator.random(ROWS) < logged) * 1.0))
         learner.apply_guard()
-    print(logged, "released", len(learner.released))
     assert len(learner.released) / ROWS <= 0.01 + 3 * np.sqrt(0.01 * 0.99 / ROWS)
 
 

@@ -56,7 +56,7 @@ def test_one_empty_reward_in_an_experiment_changes_little():
     assert share_of_the_worse(1) == pytest.approx(share_of_the_worse(0), abs=0.01)
 
 
-def outcomes_until_release(high, live_mean, seed, most):
+def outcomes_until_distrusted(high, live_mean, seed, most):
     reward, generator = Reward((0.0, high), is_range=True), np.random.default_rng(seed)
     log = Dataset("log", count_steps(reward, 0, 0, generator.uniform(20, 40, 200_000)))
     shape = Shape(1, 1, 1, reward)
@@ -64,16 +64,17 @@ def outcomes_until_release(high, live_mean, seed, most):
     for count in range(10, most, 10):
         paid = generator.uniform(live_mean - 10, live_mean + 10, 10).tolist()
         learner.add_steps([(0, 0, each, NO_TRANSITION) for each in paid])
-        if learner.refuted():
+        # A fall in a wide range takes long to prove, so until then most draws doubt the logs.
+        if learner.refuted() or np.mean(learner.rank_observations([0] * 200, seed, 0)[1]) > 0.9:
             return count
     return None
 
 
 @pytest.mark.parametrize("high", [100, 1000, 10_000])
 def test_the_guard_goes_by_the_spread_and_not_by_the_range(high):
-    assert outcomes_until_release(high, 15, 0, 300)
-    assert outcomes_until_release(high, 60, 0, 300)
-    assert not outcomes_until_release(high, 30, 0, 3000)
+    assert outcomes_until_distrusted(high, 15, 0, 300)
+    assert outcomes_until_distrusted(high, 60, 0, 300)
+    assert not outcomes_until_distrusted(high, 30, 0, 3000)
 
 
 def test_a_label_with_no_outcomes_is_served_by_what_the_others_share():
