@@ -1,5 +1,8 @@
 """Problems, uploads and bounds."""
 
+from contextlib import suppress
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -106,3 +109,16 @@ def test_a_dataset_that_an_agent_names_cannot_be_deleted(problem, agent):
 def test_a_deleted_problem_takes_its_agents_with_it(problem, agent):
     problem.delete()
     assert refusal(problem.get) == refusal(agent.get) == "problem_not_found"
+
+
+@pytest.mark.parametrize("ages", [10, 25, 150])
+def test_a_table_without_ids_never_counts_again_after_its_scattered_pieces(declare, ages):
+    problem, generator = declare(features={"age": "number"}), np.random.default_rng(0)
+    columns = {"age": range(ages), "action": ["none", "coupon"], "reward": [0, 1]}
+    table = pd.DataFrame({name: generator.choice(own, 600) for name, own in columns.items()})
+    table["observation"], is_first = "new", generator.random(600) < 1 / 10
+    problem.upload(table[~is_first], dataset="staff")
+    problem.upload(table[is_first], dataset="staff")
+    with suppress(RefusedError):
+        problem.upload(table, dataset="staff")
+    assert problem.datasets()[0]["rows"] == 600

@@ -218,8 +218,16 @@ class NewRows:
         """
         self._require_rows_kept(stored.dataset)
         parts = [part for part in stored.counted_parts() if part.upload_id not in unrelated]
-        found, tentative = {}, []
-        for part in parts:
+        found: dict[PartRow, Match] = {}
+        tentative = []
+
+        def in_turn() -> Iterator[PartRow]:
+            yield from parts
+            # Once other uploads explain some rows, the rest may turn out to equal this upload.
+            if self.holder and not self.origins.all():
+                yield from [part for part in parts if found[part].evidence == Evidence.CONTAINED]
+
+        for part in in_turn():
             # A coincidence is likelier among many uploads, and no explanation for a shared file.
             is_shared = part.upload_id in sharing_files
             prior_bits = 2 * matching.CERTAIN_BITS if is_shared else -log2(len(parts))
@@ -395,7 +403,8 @@ class NewRows:
 
         old = old if counted.all() else old[counted]
         match = among(new) if len(old) else Match(Evidence.NONE)
-        if self.origins[match.new].any():
+        may_be_the_rest = match.evidence == Evidence.CONTAINED and self.holder
+        if may_be_the_rest or self.origins[match.new].any():
             free = np.flatnonzero(self.origins == 0)
             match = among(new[free]) if len(free) else Match(Evidence.NONE)
             match = match._replace(new=free[match.new])
