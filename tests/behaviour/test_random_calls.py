@@ -143,7 +143,9 @@ def outcome(call):
     return json.loads(re.sub(r'([Uu]pload |"upload": |uploads/|withdraw\()\d+', r"\g<1>0", text))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))]
+)
 def test_the_library_and_the_service_agree(server, name, seed):
     calls = Calls(seed)
     with Client(server.url) as client:

@@ -75,6 +75,7 @@ def in_some_form(frame, rng, folder):
 
 
 @pytest.mark.parametrize("ids", ["unique", "row numbers", "customers", None])
+@pytest.mark.slow
 def test_a_dataset_holds_the_union_of_its_uploads(problem, ids, assert_holds, tmp_path, request):
     """Pieces of one log are uploaded in any form, among unrelated logs, and withdrawn."""
     in_memory = "memory" in request.node.name

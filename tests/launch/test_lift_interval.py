@@ -23,6 +23,7 @@ def runs_of(words):
 @pytest.mark.parametrize(
     "words", ["No gain", "5 units make", "sells sooner", "only purchases", "zeros are missing"]
 )
+@pytest.mark.slow
 def test_no_gain_is_found_where_plain_means_find_one(words):
     runs = runs_of(words)
     assert np.mean([run.verdict for run in runs]) <= ALLOWED

@@ -30,6 +30,7 @@ def test_true_bounds_are_released_in_at_most_one_row_in_a_hundred(prior, reward)
 
 
 @pytest.mark.parametrize("logged", [0.01, 0.1, 0.99])
+@pytest.mark.slow
 def test_true_bounds_are_kept_when_the_rewards_change_size_but_not_mean(logged):
     reward, rows = Reward((0.0, 1.0), is_range=True), np.arange(ROWS)
     log, generator = count_steps(reward, rows, 0, logged, 20_000), np.random.default_rng(0)

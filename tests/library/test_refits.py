@@ -30,6 +30,7 @@ def saved_learner(agent, folder):
 
 @pytest.mark.parametrize("change", regions.CHANGES)
 @pytest.mark.parametrize("chances", WORLDS)
+@pytest.mark.slow
 def test_forgotten_decisions_still_count_after_a_refit(chances, change):
     world, agent = World(chances), new_agent()
     world.play(agent, 3_000)
@@ -41,6 +42,7 @@ def test_forgotten_decisions_still_count_after_a_refit(chances, change):
 
 @pytest.mark.parametrize(("confounded", "rows"), [(True, 2_000), (False, 6_000)])
 @pytest.mark.parametrize("chances", WORLDS)
+@pytest.mark.slow
 def test_a_loaded_agent_keeps_its_logs_through_every_refit(chances, confounded, rows, tmp_path):
     # Without live outcomes the draws vary widely, so it takes more of them to measure accuracy.
     world, agent = World(chances, tested=5_000 if confounded else 1_000), new_agent()
@@ -64,6 +66,7 @@ def test_a_loaded_agent_drops_a_saved_log_that_is_deleted(tmp_path):
     assert world.accuracy(loaded) < 0.5
 
 
+@pytest.mark.slow
 def test_many_refits_do_not_wear_it_away():
     world, agent = World(regions.stepwise), new_agent()
     world.play(agent, 3_000)
@@ -92,6 +95,7 @@ def test_each_outcome_counts_once_on_the_new_scale(goal, tmp_path):
     assert new[:, 0, -1] == pytest.approx(offset * counts + old[:, 0, -1] / 4)
 
 
+@pytest.mark.slow
 def test_an_agent_that_always_forgets_learns_as_well_as_one_that_never_does():
     accuracies = []
     for forgets in (False, True):
@@ -102,7 +106,6 @@ def test_an_agent_that_always_forgets_learns_as_well_as_one_that_never_does():
             if forgets:
                 agent.forget_decisions()
         accuracies.append(world.accuracy(agent))
-    print("never and always", accuracies)
     assert accuracies[1] > accuracies[0] - 0.03
 
 

@@ -14,6 +14,7 @@ from tests.support.processes import descendants, is_running
 LOG = [{"action": n % 2, "reward": n % 3 // 2, "age": n % 50} for n in range(500)]
 
 
+@pytest.mark.slow
 def test_killing_a_worker_or_the_server_loses_nothing_and_leaves_no_process(database_url):
     with Server(database_url) as server, Client(server.url, retries=0) as client:
         problem = client.problem("p")

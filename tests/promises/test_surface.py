@@ -104,8 +104,8 @@ def nodes_of(checkout):
             yield from ast.walk(ast.parse(path.read_text("utf-8")))
 
 
-# No request is refused for the first any more, and commands never showed the second.
-RETIRED_CODES = {"no_safe_action", "unwritable_file"}
+# Nothing is refused for the first two any more, and commands never showed the last.
+RETIRED_CODES = {"no_safe_action", "parts_stored_already", "unwritable_file"}
 
 
 def released_codes(release):

@@ -3,8 +3,8 @@
     python -m tests.recorded.record 0.2.0
 
 The argument is the release or the commit whose service computes them. Record again only after a
-change that is meant to alter bounds, reports or the random stream. The recorded lift is that of
-0.3.0, which allows for unfinished episodes.
+change that is meant to alter bounds, reports or the random stream. The lift and the pending count
+of `launch` are those of 0.3.0, which allows for unfinished episodes and closes erased decisions.
 """
 
 import json
