@@ -71,7 +71,7 @@ def test_the_comparisons_that_a_report_chooses_hold_among_equal_actions():
 @pytest.mark.parametrize("name", ["coin, gamma 2", "propensities of 0.002"])
 def test_bounds_hold_a_truth_that_lies_at_their_edge(name):
     [case] = (each for each in bounds.cases() if each.name == name)
-    assert_covers(bounds.measure(case, 1000, RUNS)[0.95].held)
+    assert_covers(bounds.measure(case, 1000, RUNS)[0.95].covered)
 
 
 @pytest.mark.slow
@@ -81,8 +81,8 @@ def test_the_bounds_of_segments_hold_when_trees_are_grown_on_noise():
 
     def holds():
         rows = world.logged(world.policies["test"], generator)
-        datasets = [segments.counted(world, "test", rows, rows.observations)]
-        partition = learn_segments(world.problem, datasets, {"test": [rows]}, segments.EAGER)
-        return segments.holds(world, partition)
+        datasets = [segments.count_dataset(world, "test", rows, rows.observations)]
+        partition = learn_segments(world.problem, datasets, {"test": [rows]}, segments.GREEDY)
+        return segments.covers(world, partition)
 
     assert_covers([holds() for _ in range(RUNS)])

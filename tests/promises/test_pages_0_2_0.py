@@ -75,7 +75,7 @@ def ctpsrl(installed, service, tmp_path):
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
     with zipfile.ZipFile(tmp_path / "export.zip", "w") as archive:
-        archive.writestr("log.csv", FILES["agents.csv"])
+        archive.writestr("log.csv", "observation,action,reward\n" + "returning,none,1\n" * 3)
 
     def run(line):
         program, *words = shlex.split(line, comments=True)

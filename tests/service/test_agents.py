@@ -84,7 +84,9 @@ def test_the_audit_trail_in_pages_and_as_files(declare, tmp_path):
         assert response.headers["content-type"].startswith(media_type)
         return response
 
-    assert [json.loads(line) for line in export("application/x-ndjson").iter_lines()] == trail
+    exported = [json.loads(line) for line in export("application/x-ndjson").iter_lines()]
+    assert len({row.pop("learned_by") for row in exported}) == 1
+    assert exported == trail
     sheet = list(csv.DictReader(io.StringIO(export("text/csv").content.decode("utf-8-sig"))))
     assert [row["action"] for row in sheet] == actions
     assert not any(cell.startswith(("=", "+")) for row in sheet for cell in row.values())

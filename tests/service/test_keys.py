@@ -16,7 +16,7 @@ OPEN = {"/healthz", "/readyz"}
 def least_role(method, path):
     if method == "get" or path.endswith(("/evaluations", "/comparisons", "/segments", "/odds")):
         return "read"
-    return "serve" if re.search(r"/(decisions|decisions/batch|transitions)$", path) else "admin"
+    return "serve" if re.search(r"/(decisions(/batch)?|transitions(/lookup)?)$", path) else "admin"
 
 
 @pytest.fixture(scope="module")

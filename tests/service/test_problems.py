@@ -96,6 +96,14 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
         launched.act("e", unit="u")
         launched.tell("e", reward=1)
 
+        ok(problem.post("/erasures", {"episodes": ["e2499"]}))
+        log = [
+            {"episode": n, "observation": "new", "action": "none", "reward": n % 2}
+            for n in range(90)
+        ]
+        for grown in (log[:60], log):
+            ok(problem.upload("grown", grown))
+
         cases = ProblemCalls.declare(http, "q", features={"age": "number"})
         learner = cases.agent()
         eventually(lambda: not ok(learner.get())["fitting"])

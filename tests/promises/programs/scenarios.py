@@ -146,15 +146,17 @@ class Scenario:
     def write_again(self, problem, agent):
         """Change what was stored before, which needs all of it and not only its totals."""
         corrected = agent.record([{"episode": "open-0", "step": 0, "reward": 0, "correction": 1}])
-        erased = problem.erase(episodes=["e1", "staff-1"])
         problem.withdraw(problem.uploads(dataset="trial")[0]["upload"])
         problem.upload(self.log("next month", 0.3)[:300], dataset="staff")
+        # An erased episode's new name is random, and decides whether segments hold it out.
+        bounds = problem.bounds()["items"]
+        erased = problem.erase(episodes=["e1", "staff-1"])
         wait_for_fit(agent)
         return {
             "corrected": corrected,
             "erased": erased,
             "datasets": problem.datasets(),
-            "bounds": problem.bounds()["items"],
+            "bounds": bounds,
             "decisions": self.play(agent, "last"),
         }
 

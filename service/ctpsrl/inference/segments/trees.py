@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -32,7 +32,8 @@ class Split:
     missing_left: bool
     left: "Split | None" = None
     right: "Split | None" = None
-    unlike: tuple[str, ...] = ()
+    # Stored bounds are found by a hash of this class's repr, so that must not change.
+    unlike: tuple[str, ...] = field(default=(), repr=False)
 
     def goes_left(self, column: Column) -> Flags:
         if isinstance(column, Categories):
