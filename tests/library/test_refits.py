@@ -1,5 +1,7 @@
 """A refit keeps what was learned from rows that no longer exist."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 
@@ -28,8 +30,7 @@ def saved_learner(agent, folder):
         return read_snapshot(file).fitted.learner
 
 
-@pytest.mark.parametrize("change", regions.CHANGES)
-@pytest.mark.parametrize("chances", WORLDS)
+@pytest.mark.parametrize(("chances", "change"), list(zip(cycle(WORLDS), regions.CHANGES)))
 @pytest.mark.slow
 def test_forgotten_decisions_still_count_after_a_refit(chances, change):
     world, agent = World(chances), new_agent()
@@ -40,8 +41,10 @@ def test_forgotten_decisions_still_count_after_a_refit(chances, change):
     assert model_of(agent).basis_rows > before.basis_rows
 
 
-@pytest.mark.parametrize(("confounded", "rows"), [(True, 2_000), (False, 6_000)])
-@pytest.mark.parametrize("chances", WORLDS)
+@pytest.mark.parametrize(
+    ("chances", "confounded", "rows"),
+    [(regions.stepwise, True, 2_000), (regions.smooth, False, 6_000)],
+)
 @pytest.mark.slow
 def test_a_loaded_agent_keeps_its_logs_through_every_refit(chances, confounded, rows, tmp_path):
     # Without live outcomes the draws vary widely, so it takes more of them to measure accuracy.

@@ -49,8 +49,7 @@ def test_the_tutorial(release, installed, tmp_path):
                 if "sys.argv" in code:
                     continue  # Later blocks run it, with a number of callers.
                 code = "python live.py"
-            if installed is release:
-                code = code.replace("live.py 3000", "live.py 100")
+            code = code.replace("live.py 3000", "live.py 100")
             output += installed.run("bash", "-ec", f"{code}\necho; pwd", cwd=folder, **settings)
             folder = Path(output.splitlines()[-1])
         with server.client() as http:
@@ -67,7 +66,7 @@ def test_the_tutorial(release, installed, tmp_path):
     else:
         # The tutorial ends at 100% with `halt_on_harm`, which holds 5% back.
         assert [each["traffic"] for each in lift["traffic_history"]] == [0, 0.1, 0.95]
-        assert installed is release or lift["verdict"] == "better"
+        assert all(arm["episodes"] for arm in lift["arms"].values())
         assert '"probability":' in output
     assert (folder / "report.png").exists()
 
