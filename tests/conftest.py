@@ -21,9 +21,10 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Every test that drives a browser is slow."""
+    """Mark as slow what drives a browser, tests operations, or repeats a test on PostgreSQL."""
     for item in items:
-        if "browser" in item.fixturenames:
+        is_operations = item.path.parent.name == "production"
+        if "browser" in item.fixturenames or is_operations or "postgresql" in item.name:
             item.add_marker(pytest.mark.slow)
 
 

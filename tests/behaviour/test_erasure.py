@@ -46,6 +46,7 @@ def contents(file):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.slow
 def test_nothing_brings_the_customer_back_and_nobody_else_changes(declare, tmp_path, seed):
     generator, problem = np.random.default_rng(seed), declare(**FEATURES)
     log = visits(generator, 600).drop(columns=["episode"] * (seed == 2))

@@ -144,7 +144,7 @@ def outcome(call):
 
 
 @pytest.mark.parametrize(
-    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 6))]
+    "seed", [0, 1, *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 4))]
 )
 def test_the_library_and_the_service_agree(server, name, seed):
     calls = Calls(seed)

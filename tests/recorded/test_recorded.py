@@ -17,12 +17,14 @@ def assert_as_recorded(result, name):
 
 
 @pytest.mark.parametrize("domain", record.EPISODES)
+@pytest.mark.slow
 def test_a_domain_in_the_service(service_url, domain):
     with Client(service_url) as client:
         assert_as_recorded(record.run_domain(client, domain), domain)
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
+@pytest.mark.slow
 def test_a_scenario_in_the_service(service_url, scenario):
     with Client(service_url, timeout=600) as client:
         problem = client.problem(record.problem_name(scenario))
