@@ -13,8 +13,9 @@ test: .venv/.dev .venv/.compiled
 		-m 'not slow' $(ARGS)
 
 # Spark's tests need Java, and those of earlier releases need git's history.
+# Many of them wait for servers, so three processes keep two cores busy.
 test-slow: .venv/.spark .venv/.compiled
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
