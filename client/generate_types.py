@@ -56,6 +56,7 @@ OVERRIDES = {
     "Transition": {"next_features": "Features | None"},
     "ProblemInfo": {"reward": "dict[str, Any]", "returns": "dict[str, float] | None"},
     "SideValue": {"side": "Side"},
+    "Comparison": {"among": "Among"},
     # A dry run has no upload, unless it is a duplicate.
     "Receipt": {"upload": "NotRequired[int]"},
     # Only a decision that the client made itself, after a timeout, has this key.
@@ -75,6 +76,7 @@ Status = {status}
 ArmName = {arm}
 
 Side = Label | Mapping[str, Any]
+Among = Literal["all", "overlap"] | Mapping[str, Label]
 """An action, or a mapping with one of `actions`, `shares` and `dataset`."""
 
 Features = Mapping[str, object]

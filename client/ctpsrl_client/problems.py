@@ -288,6 +288,7 @@ class Problem(Handle[Mode]):
         policy: types.Side,
         against: types.Side,
         *,
+        among: types.Among = "all",
         datasets: Names = None,
         confidence: float | None = None,
         gamma: float | None = None,
@@ -301,6 +302,9 @@ class Problem(Handle[Mode]):
             policy: An action, `{"actions": {observation: action}}`,
                 `{"shares": {action: probability}}`, or `{"dataset": name}` for a log's own policy.
             against: The policy to compare it with, in any of the same forms.
+            among: The cases to average over: `"all"`, `"overlap"` for those in which both
+                policies' actions were tried, or `{"action": name}` for those in which the log took
+                that action. The last gives the effect on the treated.
             datasets: Use only these datasets. By default, all.
             confidence: The probability that the interval holds. The default is 0.95.
             gamma: A limit on hidden bias to apply to every confounded dataset.
@@ -320,7 +324,7 @@ class Problem(Handle[Mode]):
             'better'
         """
         basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "by": by}
-        body = values.sides(policy, against)
+        body = values.sides(policy, against, among)
         found = yield from self._call(
             "compare_policies", body, **basis, observations=observations, sequential=sequential
         )

@@ -11,6 +11,7 @@ Status = Literal["recorded", "duplicate", "late"]
 ArmName = Literal["agent", "baseline"]
 
 Side = Label | Mapping[str, Any]
+Among = Literal["all", "overlap"] | Mapping[str, Label]
 """An action, or a mapping with one of `actions`, `shares` and `dataset`."""
 
 Features = Mapping[str, object]
@@ -136,6 +137,40 @@ class ObservationDifference(Difference):
     rows: int
 
 
+class PropensityBin(TypedDict):
+    low: float
+    high: float
+    taken: int
+    others: int
+
+
+class Overlap(TypedDict):
+    share: float
+    others: str | None
+    lacking: list[str]
+    difference: Difference | None
+    without_bias: Difference | None
+    breakdown_gamma: float | None
+    action: str | None
+    histogram: list[PropensityBin]
+
+
+class Balance(TypedDict):
+    feature: str
+    value: str | None
+    before: float
+    after: float
+
+
+class Relative(Interval):
+    estimate: float
+
+
+class Cause(TypedDict):
+    code: str
+    text: str
+
+
 class Comparison(Difference):
     statement: str
     policy: SideValue
@@ -148,6 +183,12 @@ class Comparison(Difference):
     recorded_gammas: list[RecordedGamma]
     least_gammas: list[LeastGamma]
     items: list[ObservationDifference]
+    among: Among
+    overlap: Overlap | None
+    balance: list[Balance]
+    relative: Relative | None
+    adjusted_for: list[str]
+    causes: list[Cause]
     datasets: list[str]
     confidence: float
     gamma: float | None

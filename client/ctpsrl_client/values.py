@@ -190,7 +190,7 @@ def policy(actions: Mapping[Any, object]) -> dict[str, str]:
     return {label(observation): label(action) for observation, action in actions.items()}
 
 
-def sides(policy: object, against: object) -> dict[str, Any]:
+def sides(policy: object, against: object, among: object = "all") -> dict[str, Any]:
     """Return the request body that compares two policies."""
 
     def side(given: object) -> object:
@@ -201,7 +201,9 @@ def sides(policy: object, against: object) -> dict[str, Any]:
             fields["actions"] = {label(at): label(action) for at, action in actions.items()}
         return fields
 
-    return {"policy": side(policy), "against": side(against)}
+    if isinstance(among, Mapping):
+        among = {key: label(value) for key, value in among.items()}
+    return {"policy": side(policy), "against": side(against), "among": among}
 
 
 _QUERY_PARAMETERS: dict[str, tuple[str, Callable[[object], object]]] = {

@@ -2,7 +2,7 @@
 
 from dataclasses import fields
 from itertools import pairwise
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     ConfigDict,
@@ -61,6 +61,9 @@ __all__ = [
 
 SideGiven = str | dict[str, str | dict[str, str] | dict[str, float]]
 """An action, or an object with one of `actions`, `shares` and `dataset`."""
+
+AmongGiven = Literal["all", "overlap"] | dict[str, str]
+"""The cases that a comparison averages over. An object names the `action` that they got."""
 
 
 class RewardIn(Body):
@@ -239,6 +242,22 @@ Side = Annotated[
 ]
 
 
+class AmongIn(Body):
+    """The cases in which the log took one action."""
+
+    action: Label
+
+
+def _among_kind(given: object) -> str:
+    return "object" if isinstance(given, dict | AmongIn) else "word"
+
+
+Among = Annotated[
+    Annotated[Literal["all", "overlap"], Tag("word")] | Annotated[AmongIn, Tag("object")],
+    Discriminator(_among_kind),
+]
+
+
 class ComparisonIn(Body):
     model_config = ConfigDict(
         json_schema_extra={"examples": [{"policy": "coupon", "against": {"dataset": "staff"}}]}
@@ -246,10 +265,15 @@ class ComparisonIn(Body):
 
     policy: Side
     against: Side
+    among: Among = Field(
+        "all",
+        description="The cases to average over: `all`, those in which both policies' actions "
+        "were tried (`overlap`), or those in which the log took an `action`.",
+    )
 
-    def sides(self) -> tuple[SideGiven, SideGiven]:
+    def question(self) -> tuple[SideGiven, SideGiven, AmongGiven]:
         given = self.model_dump(exclude_none=True)
-        return given["policy"], given["against"]
+        return given["policy"], given["against"], given["among"]
 
 
 class CaseIn(Body):

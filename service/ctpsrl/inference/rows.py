@@ -122,6 +122,12 @@ class RowBatch:
             has_imputed_rewards=any(part.has_imputed_rewards for part in parts),
         )
 
+    @property
+    def clusters(self) -> pa.Array | None:
+        """At horizon 1, an id that rows share if they are not independent of each other."""
+        ids = [each for each in (self.units, self.episodes) if each is not None]
+        return pc.coalesce(*ids) if ids else None
+
     @cached_property
     def continues(self) -> Flags:
         """Whether the next row of the batch is the next step of the same episode."""

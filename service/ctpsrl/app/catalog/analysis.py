@@ -20,7 +20,7 @@ from ctpsrl.domain.queries import (
     SegmentsQuery,
     Selection,
 )
-from ctpsrl.domain.requests import CaseIn, EvaluationIn, SideGiven
+from ctpsrl.domain.requests import AmongGiven, CaseIn, EvaluationIn, SideGiven
 from ctpsrl.inference.bounds import Evidence, bounds_of_cells
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.build import findings_of
@@ -137,7 +137,12 @@ def get_report(
 
 
 def compare_policies(
-    context: Context, problem: str, policy: SideGiven, against: SideGiven, query: ComparisonQuery
+    context: Context,
+    problem: str,
+    policy: SideGiven,
+    against: SideGiven,
+    among: AmongGiven,
+    query: ComparisonQuery,
 ) -> Comparison:
     """Return an interval for the gain of one policy over another, with its sensitivity analysis."""
     state = context.catalog.state_named(problem)
@@ -147,7 +152,7 @@ def compare_policies(
     live = live_outcomes(state.problem, [counts])
     data = replace(_comparison_data(context, state, query, partition), live=live)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
-    return comparisons.compare(data, policy, against, options, query.observations or ())
+    return comparisons.compare(data, policy, against, options, query.observations or (), among)
 
 
 def _comparison_data(

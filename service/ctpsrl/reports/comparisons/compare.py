@@ -8,7 +8,7 @@ import numpy as np
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Reward
-from ctpsrl.domain.requests import SideGiven
+from ctpsrl.domain.requests import AmongGiven, SideGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
 from ctpsrl.inference.comparison.sampling_error import Risk
@@ -52,6 +52,7 @@ def compare(
     against: SideGiven,
     options: ComparisonOptions,
     observations: Sequence[str] = (),
+    among: AmongGiven = "all",
 ) -> Comparison:
     """Compare two policies at some observations, or at all of them."""
     question = question_of(data, policy, against, observations)
@@ -129,6 +130,12 @@ class Comparer:
             recorded_gammas=recorded_gammas(data, question),
             least_gammas=least,
             items=[],
+            among="all",
+            overlap=None,
+            balance=[],
+            relative=None,
+            adjusted_for=[],
+            causes=[],
             datasets=[dataset.name for dataset in data.datasets],
             **vars(options),
             horizon=data.problem.horizon,

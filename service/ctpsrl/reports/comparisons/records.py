@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ctpsrl.domain.problem import Goal
-from ctpsrl.domain.requests import SideGiven
+from ctpsrl.domain.requests import AmongGiven, SideGiven
 
 Verdict = Literal["better", "worse", "open"]
 
@@ -88,12 +88,78 @@ class LeastGamma:
 
 
 @dataclass(frozen=True)
+class Relative:
+    """The difference in percent of the mean of `against`."""
+
+    lower: float
+    upper: float
+    estimate: float
+
+
+@dataclass(frozen=True)
+class PropensityBin:
+    """The cases whose probability of an action lay between `low` and `high`.
+
+    `taken` is the number of those rows that took the action, and `others` that took another.
+    """
+
+    low: float
+    high: float
+    taken: int
+    others: int
+
+
+@dataclass(frozen=True)
+class Overlap:
+    """The `share` of the cases in which both policies' actions were tried.
+
+    If that is not all of them, `others` is a rule that describes the rest, or null if no simple
+    rule does, and `lacking` lists the actions that had almost no chance there. `difference` is
+    then the answer among the cases with overlap, and `without_bias` and `breakdown_gamma` are its
+    sensitivity analysis. `histogram` shows the probability of `action` over the cases.
+    """
+
+    share: float
+    others: str | None
+    lacking: list[str]
+    difference: Difference | None
+    without_bias: Difference | None
+    breakdown_gamma: float | None
+    action: str | None
+    histogram: list[PropensityBin]
+
+
+@dataclass(frozen=True)
+class Balance:
+    """How far the two policies' rows differ in a `feature`, in standard deviations.
+
+    `before` is for the rows as they were logged, and `after` for the weighted rows. For a category,
+    `value` is the one that differed most.
+    """
+
+    feature: str
+    value: str | None
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Cause:
+    """A flaw of the logs that changed the answer. `code` is stable, but `text` may be reworded."""
+
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
 class Comparison(Difference):
     """The result of comparing two policies.
 
     `without_bias` treats every confounded dataset as randomised, and is null if there is none.
     `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
-    is open, or if no bias overturns it. The wording of `statement` and `warnings` may change.
+    is open, or if no bias overturns it. `relative` is null unless the logs identify the difference,
+    as declared or without bias, and the mean of `against` is clearly positive. `adjusted_for` lists
+    the columns that were held equal. The wording of `statement` and `warnings` may change.
     """
 
     statement: str
@@ -107,6 +173,12 @@ class Comparison(Difference):
     recorded_gammas: list[RecordedGamma]
     least_gammas: list[LeastGamma]
     items: list[ObservationDifference]
+    among: AmongGiven
+    overlap: Overlap | None
+    balance: list[Balance]
+    relative: Relative | None
+    adjusted_for: list[str]
+    causes: list[Cause]
     datasets: list[str]
     confidence: float
     gamma: float | None

@@ -66,7 +66,9 @@ def compare_page(
         **dict(selection), observations=within, by=chosen.by, sequential=sequential
     )
     try:
-        found = analysis.compare_policies(context, problem, policy.given(), against.given(), query)
+        found = analysis.compare_policies(
+            context, problem, policy.given(), against.given(), "all", query
+        )
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)
     document = comparison_document(problem, cast(types.Comparison, asdict(found)), "page")
