@@ -195,6 +195,8 @@ class Comparison(Difference):
     sequential: bool
     horizon: int
     goal: Literal["max", "min"]
+    columns: dict[str, str]
+    short_names: dict[str, str]
 
 
 class Lead(TypedDict):
@@ -365,6 +367,8 @@ class Report(Basis, Lead):
     more_advice: list[str]
     horizon: int
     goal: Literal["max", "min"]
+    columns: dict[str, str]
+    short_names: dict[str, str]
 
 
 class CaseSegment(TypedDict):

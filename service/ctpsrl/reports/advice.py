@@ -46,8 +46,12 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
 
 
 def _at_observation(facts: Facts, observation: str) -> str:
-    name = facts.short_names.get(observation, observation)
-    return f" at {name!r}" if len(facts.problem.observations) > 1 else ""
+    is_one_of_several = len(facts.problem.observations) > 1
+    return f" at {facts.naming.observation(observation)}" * is_one_of_several
+
+
+def _pair(facts: Facts, observation: str, action: str) -> str:
+    return facts.naming.action(action) + _at_observation(facts, observation)
 
 
 def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
@@ -56,7 +60,7 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
         yield (
             f"The datasets contradict each other in {counted(summary.conflict_count, 'place')}: "
             f"{' and '.join(map(repr, first.datasets))} disagree on the {first.table} of "
-            f"{first.action!r}{_at_observation(facts, first.observation)}."
+            f"{_pair(facts, first.observation, first.action)}."
             f"{noise * (facts.evidence.confidence == 0)} The world may have changed between them, "
             "or one may be wrongly declared unconfounded. They may also cover different contexts, "
             "as when hard ones were routed to people, and such logs belong in one dataset. Where "
@@ -74,13 +78,12 @@ def _impossible_returns(facts: Facts) -> Iterator[str]:
     for o, a in np.argwhere(outside)[:1]:
         yield Message(
             "The returns are declared to be {least:.15g} to {most:.15g}, but the logs put that of "
-            "{action!r}{at} outside those limits, at {lower:.4g} to {upper:.4g}. If episodes can "
+            "{pair} outside those limits, at {lower:.4g} to {upper:.4g}. If episodes can "
             "begin there, this report is wrong: {fix} with wider limits.",
             code="impossible_returns",
             least=least,
             most=most,
-            action=facts.problem.actions[a],
-            at=_at_observation(facts, facts.problem.observations[o]),
+            pair=_pair(facts, facts.problem.observations[o], facts.problem.actions[a]),
             lower=lower[o, a],
             upper=upper[o, a],
             fix=give("returns", ...),
@@ -200,9 +203,7 @@ def _safe_action_advice(facts: Facts, summary: Summary) -> Iterator[str]:
 def _next_logs(facts: Facts, summary: Summary) -> Iterator[str]:
     if not (wanted := summary.wanted_logs[:_EXAMPLES]):
         return
-    places = {
-        f"{each.action!r}{_at_observation(facts, each.observation)}": each.share for each in wanted
-    }
+    places = {_pair(facts, each.observation, each.action): each.share for each in wanted}
     if any(dataset.bias_limit == 1 and dataset.size for dataset in facts.evidence.datasets):
         yield f"More randomised rows would help most for {', '.join(places)}."
     else:

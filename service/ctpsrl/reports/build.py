@@ -14,6 +14,6 @@ def findings_of(
     """Build the headline comparisons, and the findings by observation or else by segment."""
     lead = lead_of(data, options)
     if not data.problem.features:
-        return bounds.findings(step, lead)
+        return bounds.findings(step, lead, data.naming)
     partition = data.partition.at_gamma(options.gamma)
-    return SegmentFindings(data.problem, partition, options.confidence, step, lead=lead)
+    return SegmentFindings(data.problem, partition, options.confidence, step, lead, data.naming)

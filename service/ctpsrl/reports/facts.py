@@ -1,6 +1,5 @@
 """The arrays that a report and its charts are made from."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,6 +12,7 @@ from ctpsrl.inference.bounds import Evidence, mean_reward_interval
 from ctpsrl.inference.counts import Table
 from ctpsrl.inference.values import Interval
 from ctpsrl.jit import Flags, Floats
+from ctpsrl_client.display.naming import Naming
 
 # A shortfall below this share of the reward's range is rounding error.
 _NEGLIGIBLE = 1e-9
@@ -22,15 +22,14 @@ _NEGLIGIBLE = 1e-9
 class Facts:
     """The bounds at one step, as arrays by observation and, where relevant, by action.
 
-    `noun` is the word that sentences use for an observation, such as "segment". `short_names` has
-    shorter forms of the segments' rules.
+    `noun` is the word that sentences use for an observation, such as "segment".
     """
 
     problem: ProblemSpec
     evidence: Evidence
     step: int
     noun: str = "observation"
-    short_names: Mapping[str, str] = field(default_factory=dict)
+    naming: Naming = field(default_factory=Naming)
 
     @cached_property
     def by_dataset(self) -> dict[str, "Facts"]:

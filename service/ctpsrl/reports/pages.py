@@ -14,6 +14,7 @@ from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings, ObservationReport
 from ctpsrl.reports.pairs import RowBounds, describe_bounds
 from ctpsrl.reports.summary import Summary
+from ctpsrl_client.display.naming import Naming
 
 # The version of bounds that are not stored. Stored versions start at 1.
 UNSTORED = 0
@@ -42,7 +43,8 @@ class ReportPage(Basis, Page[ObservationReport]):
     """A page of a report. Figures have the reward's own sign, whatever the `goal`.
 
     `answer` states the first of the `comparisons`, which were chosen from the data. `advice` has
-    the two most important points, and `more_advice` the rest.
+    the two most important points, and `more_advice` the rest. `columns` and `short_names` are as
+    in a comparison.
     """
 
     items: list[ObservationReport]
@@ -56,6 +58,8 @@ class ReportPage(Basis, Page[ObservationReport]):
     comparisons: list[Comparison]
     assumptions: list[Assumption]
     warnings: list[str]
+    columns: dict[str, str]
+    short_names: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -108,8 +112,9 @@ class VersionedBounds:
         intervals = len(problem.reward.values) + 2 + int(max(lengths))
         return intervals * (1 + len(self.evidence.datasets)) * (_BYTES_PER_INTERVAL + label)
 
-    def findings(self, step: int, lead: Lead = NO_LEAD) -> Findings:
-        return Findings(Facts(self.problem, self.evidence, self.problem.step_of(step)), lead)
+    def findings(self, step: int, lead: Lead = NO_LEAD, naming: Naming | None = None) -> Findings:
+        step = self.problem.step_of(step)
+        return Findings(Facts(self.problem, self.evidence, step, naming=naming or Naming()), lead)
 
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
@@ -126,6 +131,8 @@ class VersionedBounds:
             horizon=self.problem.horizon,
             goal=self.problem.goal,
             **vars(findings.lead),
+            columns=dict(findings.facts.naming.columns),
+            short_names=dict(findings.facts.naming.short_names),
         )
 
     def evaluation_page(self, policy: Mapping[str, str], page: PageRequest) -> EvaluationPage:

@@ -14,6 +14,7 @@ from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.statements import listed
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings
+from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.messages import Message, Option
 
 _ABOUT_GROUPS = (
@@ -24,12 +25,17 @@ _ABOUT_GROUPS = (
 
 class SegmentFindings(Findings):
     def __init__(
-        self, problem: ProblemSpec, partition: Partition, confidence: float, step: int, lead: Lead
+        self,
+        problem: ProblemSpec,
+        partition: Partition,
+        confidence: float,
+        step: int,
+        lead: Lead,
+        naming: Naming,
     ) -> None:
         is_grouped = isinstance(partition.segments, Grouping)
         noun = "group" if is_grouped else "segment"
-        evidence, short_names = partition.evidence(confidence), partition.short_names(problem)
-        facts = Facts(partition.problem, evidence, step, noun, short_names)
+        facts = Facts(partition.problem, partition.evidence(confidence), step, noun, naming)
         search = _about_search if problem.horizon == 1 else _about_episode_search
         notes = [
             *([_whole_state(noun)] if problem.horizon > 1 else []),
@@ -42,7 +48,7 @@ class SegmentFindings(Findings):
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
         facts, rules = self.facts, self.facts.problem.observations
-        within, short_names = self._within, facts.short_names
+        within, short_names = self._within, facts.naming.short_names
         return segments_among(texts, self._labels, rules, within, facts.noun, short_names)
 
 

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri
+from scipy.special import ndtri_exp
 
 from ctpsrl.jit import Floats
 
@@ -25,6 +25,7 @@ from ctpsrl.jit import Floats
 # about eight times this many rows.
 _SEQUENCE_ROWS = 500
 _NEGLIGIBLE = 1e-12
+_LOG_LEAST_ERROR = -690.0
 
 
 class Scores(NamedTuple):
@@ -54,22 +55,29 @@ class Risk:
     """The probability `error` that an interval does not contain the true value.
 
     If `sequential` is set, that probability covers any number of checks as the data grows. If
-    `error` is None, sampling error is ignored.
+    `error` is None, sampling error is ignored. A probability that is too small for a float is
+    `error * exp(-log_excess)`.
     """
 
     error: float | None
     sequential: bool = False
+    log_excess: float = 0.0
 
     def shared_by(self, intervals: float) -> "Risk":
-        return Risk(self.error and self.error / intervals, self.sequential)
+        """Divide the probability. `intervals` may be an integer beyond the range of floats."""
+        if self.error is None:
+            return self
+        logarithm = math.log(self.error) - self.log_excess - math.log(intervals)
+        kept = max(logarithm, _LOG_LEAST_ERROR)
+        return Risk(math.exp(kept), self.sequential, kept - logarithm)
 
     def critical_value(self, rows: float) -> float:
         if self.error is None:
             return 0.0
-        return critical_value(self.error, rows if self.sequential else None)
+        return critical_value(self.error, rows if self.sequential else None, self.log_excess)
 
 
-def critical_value(error: float, rows: float | None = None) -> float:
+def critical_value(error: float, rows: float | None = None, log_excess: float = 0.0) -> float:
     """Return the z for which |Z| > z has probability `error`, where Z is standard normal.
 
     Given the number of `rows` so far, n, the probability covers any number of checks as the sample
@@ -77,10 +85,11 @@ def critical_value(error: float, rows: float | None = None) -> float:
 
         z^2 = (1 + rho / n) log((1 + n / rho) / error^2)
     """
+    log_error = math.log(error) - log_excess
     if rows is None:
-        return -float(ndtri(error / 2))
+        return -float(ndtri_exp(log_error - math.log(2)))
     growth = max(rows, 1) / _SEQUENCE_ROWS
-    return math.sqrt((1 + 1 / growth) * (math.log1p(growth) - 2 * math.log(error)))
+    return math.sqrt((1 + 1 / growth) * (math.log1p(growth) - 2 * log_error))
 
 
 def sampling_error(scores: Scores, critical: float, added: int) -> float:

@@ -87,7 +87,8 @@ class Partition:
         if isinstance(self.segments, Grouping) or not self.profile.complete_features:
             return {}
         short = self.segments.rules(problem, self.profile.complete_features)
-        return dict(zip(self.problem.observations, short, strict=True))
+        pairs = zip(self.problem.observations, short, strict=True)
+        return {rule: name for rule, name in pairs if name != rule}
 
     def at_gamma(self, gamma: float | None) -> Self:
         return replace(self, datasets=at_gamma(self.datasets, gamma))

@@ -140,6 +140,8 @@ class Comparer:
             **vars(options),
             horizon=data.problem.horizon,
             goal=data.problem.goal,
+            columns=dict(data.naming.columns),
+            short_names=dict(data.naming.short_names),
         )
         names = question.policy.phrase, question.against.phrase
         is_rate = data.problem.horizon == 1 and data.problem.reward == Reward((0.0, 1.0))

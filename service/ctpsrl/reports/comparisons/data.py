@@ -19,6 +19,7 @@ from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.jit import Floats, Integers
 from ctpsrl.reports.segments import segments_among
+from ctpsrl_client.display.naming import Naming
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +36,7 @@ class Strata:
     logs: Logs
     noun: str = "observation"
     error_share: float = 1.0
-    short_names: Mapping[str, str] = field(default_factory=dict)
+    naming: Naming = field(default_factory=Naming)
 
     @cached_property
     def estimator(self) -> Estimator:
@@ -47,12 +48,8 @@ class Strata:
             return np.array([self.labels.require(text, "observation")])
         if (label := self.labels.find(text)) is not None:
             return np.flatnonzero(self.within == label)
-        rules, short = self.problem.observations, self.short_names
+        rules, short = self.problem.observations, self.naming.short_names
         return np.array(segments_among([text], self.labels, rules, self.within, self.noun, short))
-
-    def quoted(self, text: str) -> str:
-        """Return the form of a label or a rule that sentences use."""
-        return repr(self.short_names.get(text, text))
 
     def among(self, texts: Sequence[str]) -> Integers | None:
         return np.unique(np.concatenate([self.named(text) for text in texts])) if texts else None
@@ -87,11 +84,16 @@ class ComparisonData:
     columns: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
+    def naming(self) -> Naming:
+        renamed = {name: column for name, column in self.columns.items() if column != name}
+        return Naming(renamed, self.partition.short_names(self.problem))
+
+    @cached_property
     def by_label(self) -> Strata:
         labels = self.problem.observations
         starts = self._starts if self._is_undivided else None
         logs = Logs(self.problem.shape, self.datasets, starts, rows=self.rows)
-        return Strata(self.problem, labels, np.arange(len(labels)), logs)
+        return Strata(self.problem, labels, np.arange(len(labels)), logs, naming=self.naming)
 
     @cached_property
     def by_segment(self) -> Strata:
@@ -112,7 +114,7 @@ class ComparisonData:
             logs,
             "observation" if self._is_undivided else noun,
             partition.error_share,
-            partition.short_names(self.problem),
+            self.naming,
         )
 
     @property

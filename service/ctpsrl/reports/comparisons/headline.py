@@ -23,11 +23,8 @@ from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
 
 _SHORTLIST, _RIVALS = 4, 3
-# If the logarithm of the number of policies exceeds this, the Bonferroni correction is too strong
-# for any verdict.
-_MAX_LOG_POLICIES = 200.0
-# The share of the error probability for policies that choose by observation.
-_ERROR_OF_POLICIES = 0.25
+# Policies that choose by observation get one part in this many of the error probability.
+_PARTS_OF_ERROR = 4
 
 
 def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
@@ -77,8 +74,9 @@ class _Chooser:
         most_taken = FixedPolicy.of_actions(logs.shape, int(self._totals[0].argmax()))
         self.work = self._strata.estimator.work((most_taken, LoggedPolicy(largest)))
         choices = data.by_segment.problem.shape.available.sum(axis=1)
-        self._log_policies = float(np.log(choices).sum())
-        self._tries_policies = len(choices) > 1 and self._log_policies <= _MAX_LOG_POLICIES
+        # This stays an integer, because a few hundred observations take it beyond any float.
+        self._policies = math.prod(choices.tolist())
+        self._tries_policies = len(choices) > 1
 
     def choose(self) -> list[Comparer]:
         """Choose the comparisons at the declared gammas or, if none has a verdict, at gamma 1."""
@@ -114,7 +112,7 @@ class _Chooser:
         # After a randomised test, people ask which arm won. Otherwise they ask whether to change.
         against: list[SideGiven] = [*rivals]
         against.insert(0 if self._is_confounded else len(rivals), self._logged)
-        error_share = 1 - _ERROR_OF_POLICIES * self._tries_policies
+        error_share = 1 - self._tries_policies / _PARTS_OF_ERROR
         candidates = math.comb(len(actions) + 1, 2) / error_share
         for rival in against:
             question = question_on(self._strata, best, rival)
@@ -145,8 +143,7 @@ class _Chooser:
             return None
         policy = dict(zip(problem.observations, (problem.actions[a] for a in best), strict=True))
         question = question_on(strata, {"actions": policy}, self._logged)
-        candidates = math.exp(self._log_policies) / _ERROR_OF_POLICIES
-        return Comparer(self._data, question, self._options, candidates)
+        return Comparer(self._data, question, self._options, self._policies * _PARTS_OF_ERROR)
 
 
 def _is_decided(comparer: Comparer, gamma: float | None) -> bool:

@@ -159,7 +159,9 @@ class Comparison(Difference):
     `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
     is open, or if no bias overturns it. `relative` is null unless the logs identify the difference,
     as declared or without bias, and the mean of `against` is clearly positive. `adjusted_for` lists
-    the columns that were held equal. The wording of `statement` and `warnings` may change.
+    the columns that were held equal. `columns` has the user's name for each field of the logs that
+    was read from a column of another name. `short_names` has the rules of segments without "or
+    missing", where no value is missing. The wording of `statement` and `warnings` may change.
     """
 
     statement: str
@@ -185,6 +187,8 @@ class Comparison(Difference):
     sequential: bool
     horizon: int
     goal: Goal
+    columns: dict[str, str]
+    short_names: dict[str, str]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Validate a request for a comparison, and convert its labels to indices."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import cast
 
@@ -14,6 +14,7 @@ from ctpsrl.jit import Integers
 from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.statements import MAX_LISTED, as_name, listed
 from ctpsrl.reports.evaluation import policy_actions
+from ctpsrl_client.display.naming import Naming, logged_policy
 from ctpsrl_client.messages import Message, Option
 
 _SUM_TOLERANCE = 1e-6
@@ -73,7 +74,7 @@ def question_on(
     if first.name == second.name and first.given != second.given:
         first = NamedPolicy(first.given, "the first policy", first.policy, "the first policy")
         second = NamedPolicy(second.given, "the second policy", second.policy, "the second policy")
-    where = listed(list(dict.fromkeys(observations)), "or", strata.quoted)
+    where = listed(list(dict.fromkeys(observations)), "or", strata.naming.observation)
     return Question(strata, first, second, among, where)
 
 
@@ -83,14 +84,14 @@ def _part(given: SideGiven, kind: str) -> Mapping[str, str]:
 
 def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPolicy:
     """Parse a policy, which must take an available action at each of the `needed` strata."""
-    problem = strata.problem
+    problem, naming = strata.problem, strata.naming
     if isinstance(given, str):
         action = problem.actions.require(given, "action")
         policy = FixedPolicy.of_actions(problem.shape, action)
-        always = "always " * (problem.horizon > 1)
-        name, phrase = (always + quote(problem.actions[action]) for quote in (repr, as_name))
+        always, label = "always " * (problem.horizon > 1), problem.actions[action]
+        name, phrase = (always + naming.action(label, quote) for quote in (repr, as_name))
     elif isinstance(dataset := given.get("dataset"), str):
-        name = f"what {dataset!r} did"
+        name = logged_policy(dataset)
         return NamedPolicy(given, name, _parse_dataset(strata, dataset), name)
     elif "shares" in given:
         policy, name = _parse_shares(strata, cast(Mapping[str, float], given["shares"]))
@@ -101,7 +102,7 @@ def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPo
         policy = FixedPolicy.of_actions(problem.shape, chosen)
         name = phrase = f"the policy by {strata.noun}"
         if len(actions) <= MAX_LISTED:
-            name, phrase = (_spell_out(actions, quote) for quote in (repr, strata.quoted))
+            name = phrase = _spell_out(actions, naming)
     observation, action_of = np.divmod(policy.pairs, len(problem.actions))
     lacking = ~problem.shape.available[observation, action_of] & np.isin(observation, needed)
     if lacking.any():
@@ -120,8 +121,9 @@ def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPo
     return NamedPolicy(given, name, policy, phrase)
 
 
-def _spell_out(actions: Mapping[str, str], quote: Callable[[str], str]) -> str:
-    return "the policy (" + ", ".join(f"{a!r} at {quote(o)}" for o, a in actions.items()) + ")"
+def _spell_out(actions: Mapping[str, str], naming: Naming) -> str:
+    each = (f"{naming.action(a)} at {naming.observation(o)}" for o, a in actions.items())
+    return f"the policy ({', '.join(each)})"
 
 
 def _parse_dataset(strata: Strata, dataset: str) -> LoggedPolicy:
@@ -142,7 +144,8 @@ def _parse_shares(strata: Strata, given: Mapping[str, float]) -> tuple[FixedPoli
         raise Invalid("invalid_request", detail)
     taken, observations = np.flatnonzero(shares), len(problem.observations)
     pairs = (np.arange(observations)[:, None] * len(shares) + taken).ravel()
-    name = "the mix of " + ", ".join(f"{shares[a]:.0%} {problem.actions[a]!r}" for a in taken)
+    each = (f"{shares[a]:.0%} {strata.naming.action(problem.actions[a])}" for a in taken)
+    name = "the mix of " + ", ".join(each)
     if len(taken) > MAX_LISTED:
         name = f"{'the even' if np.ptp(shares[taken]) < _SUM_TOLERANCE else 'the given'} mix of "
         name += f"{len(taken):,} actions"
