@@ -47,8 +47,8 @@ class Problem(Handle[Mode]):
 
         Args:
             **declaration: A new problem needs `actions` and `reward`. Later calls can append
-                observations, actions and features, widen the reward's range, and replace `returns`
-                and `available`.
+                observations, actions and features, widen the reward's range, and replace `returns`,
+                `available`, `known_beforehand` and `removed_features`.
 
         Returns:
             The same as `get`.

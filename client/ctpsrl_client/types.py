@@ -27,6 +27,8 @@ class Declaration(TypedDict, total=False):
     features: Mapping[str, Literal["number", "category"]] | None
     returns: Mapping[str, float] | None
     available: Mapping[Any, Sequence[Label]] | None
+    known_beforehand: Sequence[str] | None
+    removed_features: Sequence[str] | None
 
 
 class Settings(TypedDict, total=False):
@@ -216,6 +218,8 @@ class ProblemInfo(TypedDict):
     features: dict[str, Literal["number", "category"]]
     returns: dict[str, float] | None
     available: dict[str, list[str]]
+    known_beforehand: list[str]
+    removed_features: list[str]
     created_at: str
 
 

@@ -14,20 +14,11 @@ Given = Mapping[str, str | float | None]
 _SHOWN_LENGTH = 60
 
 
-def feature_index(problem: ProblemSpec, name: str) -> int:
-    names = problem.feature_names
-    if (index := names.find(name)) is not None:
-        return index
-    shown = ", ".join(map(repr, names[:10])) + (", ..." if len(names) > 10 else "")
-    remedy = f"Use one of {shown}." if names else "The problem has no features."
-    raise Invalid("unknown_feature", f"The feature {name!r} is not declared. {remedy}")
-
-
 def checked_features(problem: ProblemSpec, given: Given | None) -> dict[str, str | float]:
     """Return the features by declared name, normalised as in logs, without the missing ones."""
     checked: dict[str, str | float] = {}
     for text, value in (given or {}).items():
-        name, kind = problem.features[feature_index(problem, text)]
+        name, kind = problem.features[problem.feature_index(text)]
         parsed = _number(name, value) if kind == "number" else _category(name, value)
         if parsed is not None:
             checked[name] = parsed

@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.agent.feature_values import Given, checked_features, feature_index
+from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain import limits
@@ -35,7 +35,7 @@ Values = Mapping[str, Any]
 
 def features_named(problem: ProblemSpec, by: Sequence[str]) -> tuple[int, ...]:
     """Return the indices of the features in `by`, without repeats."""
-    found = dict.fromkeys(feature_index(problem, name) for name in by)
+    found = dict.fromkeys(map(problem.feature_index, by))
     what = Message("The number of features in {option}", option=Option("by"))
     limits.require_within(what, len(found), limits.BY, "Give fewer.")
     return tuple(found)

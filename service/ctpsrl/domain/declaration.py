@@ -42,9 +42,11 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
-    # Each of these two fields replaces the declared value, and an empty value removes it.
+    # Each of these four fields replaces the declared value, and an empty value removes it.
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
+    known_beforehand: Sequence[str] | None = None
+    removed_features: Sequence[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class ProblemView:
     features: dict[str, FeatureKind]
     returns: RewardRange | None
     available: dict[str, list[str]]
+    known_beforehand: list[str]
+    removed_features: list[str]
     created_at: datetime
 
     @classmethod
@@ -86,6 +90,8 @@ class ProblemView:
             dict(problem.features),
             RewardRange(*problem.returns) if problem.returns else None,
             available_labels(problem),
+            list(problem.known_beforehand),
+            list(problem.removed_features),
             utc_datetime(created_at),
         )
 
@@ -193,13 +199,22 @@ def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
 
 
 def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
-    """Apply the change's `returns` and `available`, where it has them."""
+    """Apply the fields of the change that replace their declared value, where it has them."""
     if change.returns is not None:
         problem = replace(problem, returns=change.returns or None)
         _require_reachable(problem)
     if change.available is not None:
         problem = replace(problem, available=_available(problem, change.available))
+    if change.known_beforehand is not None:
+        problem = replace(problem, known_beforehand=_features(problem, change.known_beforehand))
+    if change.removed_features is not None:
+        problem = replace(problem, removed_features=_features(problem, change.removed_features))
     return problem
+
+
+def _features(problem: ProblemSpec, names: Iterable[str]) -> tuple[str, ...]:
+    """Return the declared names of these features, in their declared order."""
+    return tuple(problem.feature_names[k] for k in sorted(set(map(problem.feature_index, names))))
 
 
 def _require_reachable(problem: ProblemSpec) -> None:

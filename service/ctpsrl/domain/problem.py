@@ -214,6 +214,10 @@ class ProblemSpec:
     available: Available = ()
     # The original reward range, if it has since been widened. Stored counts are scaled to it.
     first_reward: Reward | None = None
+    # The names of the features that the user says were known before each action.
+    known_beforehand: tuple[str, ...] = ()
+    # The names of the features that are still read and stored, but that nothing uses.
+    removed_features: tuple[str, ...] = ()
 
     @property
     def stored_reward(self) -> Reward:
@@ -267,6 +271,20 @@ class ProblemSpec:
     @cached_property
     def feature_names(self) -> Labels:
         return Labels(name for name, _ in self.features)
+
+    def feature_index(self, name: str) -> int:
+        """Return a feature's index, or refuse its name."""
+        names = self.feature_names
+        if (index := names.find(name)) is not None:
+            return index
+        remedy = f"Use one of {_first_few(names)}." if names else "The problem has no features."
+        raise Invalid("unknown_feature", f"The feature {name!r} is not declared. {remedy}")
+
+    @cached_property
+    def features_in_use(self) -> tuple[int, ...]:
+        """The indices of the features that have not been removed."""
+        removed = set(self.removed_features)
+        return tuple(k for k, (name, _) in enumerate(self.features) if name not in removed)
 
     @property
     def fits_features(self) -> bool:

@@ -134,6 +134,18 @@ class ProblemIn(Body):
         description="The only actions that exist at these observations. It replaces the earlier "
         "value, and {} or null removes that.",
     )
+    known_beforehand: list[Text] | None = Field(
+        None,
+        max_length=limits.FEATURES,
+        description="Features that were known before each action, although they predict it in a "
+        "randomised log. It replaces the earlier list.",
+    )
+    removed_features: list[Text] | None = Field(
+        None,
+        max_length=limits.FEATURES,
+        description="Features that nothing may use. Logs and requests can still carry them. It "
+        "replaces the earlier list.",
+    )
     name: ReadOnly = None
     created_at: ReadOnly = None
 
@@ -150,6 +162,8 @@ class ProblemIn(Body):
             self.features,
             ends if "returns" in given else None,
             self.available or {} if "available" in given else None,
+            self.known_beforehand or [] if "known_beforehand" in given else None,
+            self.removed_features or [] if "removed_features" in given else None,
         )
 
 

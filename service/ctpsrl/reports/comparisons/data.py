@@ -9,6 +9,7 @@ import numpy as np
 
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.arrays import group_sums, ratio
+from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import Dataset, at_gamma
 from ctpsrl.inference.comparison.estimator import Estimator
 from ctpsrl.inference.comparison.policies import Logs
@@ -74,6 +75,8 @@ class ComparisonData:
         live: The outcomes of the problem's agents, if they count as randomised.
         rows: The rows of the datasets that still have them.
         columns: The user's name for each field of the logs, such as the reward, where it is known.
+        suspects: The features that may have been recorded after the action. They are still among
+            `problem.features_in_use`, and `rows` has their values.
     """
 
     problem: ProblemSpec
@@ -82,6 +85,7 @@ class ComparisonData:
     live: Dataset | None = None
     rows: RowsByDataset = field(default_factory=dict)
     columns: Mapping[str, str] = field(default_factory=dict)
+    suspects: Sequence[Suspect] = ()
 
     @cached_property
     def naming(self) -> Naming:

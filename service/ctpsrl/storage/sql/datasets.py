@@ -12,12 +12,13 @@ from ctpsrl.storage.sql.dialect import Now
 from ctpsrl.storage.sql.repository import SqlRepository
 from ctpsrl.storage.sql.tables import datasets, log_counts, log_parts, uploads
 
+_COLUMNS = [each for each in datasets.c if each.name not in ("audit", "effective_cells")]
 _SHRUNK = {"revision": datasets.c.revision + 1, "shrunk_revision": datasets.c.revision + 1}
 
 
 class SqlDatasets(SqlRepository, Datasets):
     def of_problem(self, problem_id: int) -> dict[str, DatasetRow]:
-        query = sa.select(datasets).filter_by(problem_id=problem_id).order_by(datasets.c.id)
+        query = sa.select(*_COLUMNS).filter_by(problem_id=problem_id).order_by(datasets.c.id)
         return {row.name: DatasetRow(*row) for row in self._connection.execute(query)}
 
     def create(self, problem_id: int, name: str) -> DatasetRow:
@@ -28,7 +29,7 @@ class SqlDatasets(SqlRepository, Datasets):
         return self._row(insert)
 
     def _row(self, statement: sa.Insert | sa.Update) -> DatasetRow:
-        row: Any = self._connection.execute(statement.returning(datasets)).one()
+        row: Any = self._connection.execute(statement.returning(*_COLUMNS)).one()
         return DatasetRow(*row)
 
     def _change(self, dataset_id: int, **columns: Any) -> DatasetRow:

@@ -16,9 +16,10 @@ _ROWS = sa.select(problems.c.id, problems.c.name, problems.c.revision, problems.
 
 def _changeable_columns(problem: ProblemSpec) -> dict[str, Any]:
     names = "observations", "actions", "features", "returns", "available"
+    uses = "known_beforehand", "removed_features"
     first = problem.first_reward and problem.first_reward.values
     ranges = {"reward_values": problem.reward.values, "first_range": first}
-    return {name: getattr(problem, name) for name in names} | ranges
+    return {name: getattr(problem, name) for name in (*names, *uses)} | ranges
 
 
 class SqlProblems(SqlRepository, Problems):
@@ -45,6 +46,8 @@ class SqlProblems(SqlRepository, Problems):
             (row.returns[0], row.returns[1]) if row.returns else None,
             tuple((observation, tuple(actions)) for observation, actions in row.available or ()),
             Reward(tuple(row.first_range), is_range=True) if row.first_range else None,
+            tuple(row.known_beforehand or ()),
+            tuple(row.removed_features or ()),
         )
 
     def segments(self, problem_id: int) -> object:

@@ -90,6 +90,9 @@ problems = _numbered(
     sa.Column("deleted_agents", sa.JSON),
     # Null until something is erased.
     sa.Column("erasure_salt", sa.Text),
+    # Lists of the names of features, or null for none.
+    sa.Column("known_beforehand", sa.JSON),
+    sa.Column("removed_features", sa.JSON),
 )
 
 datasets = _numbered(
@@ -108,6 +111,9 @@ datasets = _numbered(
     sa.Column("learned_by", sa.Text),
     # The last revision that erased the features of some rows.
     sa.Column("erased_revision", sa.BigInteger, nullable=False, server_default="0"),
+    # The latest audit, and the counts that replace the logged ones if it corrected them.
+    sa.Column("audit", sa.JSON),
+    sa.Column("effective_cells", sa.LargeBinary),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
