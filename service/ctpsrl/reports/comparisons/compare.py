@@ -19,6 +19,7 @@ from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas, recorded_g
 from ctpsrl.reports.comparisons.records import (
     Comparison,
     Difference,
+    Gain,
     GammaInterval,
     LeastGamma,
     ObservationDifference,
@@ -108,8 +109,9 @@ class Comparer:
             self._estimates[key] = self.analysis(gamma).interval(*question.policies, question.among)
         return self._estimates[key]
 
-    def difference(self, gamma: float | None) -> Difference:
-        return _with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
+    def difference(self, gamma: float | None) -> Gain:
+        found = _with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
+        return Gain(**vars(found), relative=None)
 
     def compare(self, least: list[LeastGamma]) -> Comparison:
         """Return the comparison, without its `curve` and `items`."""
@@ -133,7 +135,6 @@ class Comparer:
             among="all",
             overlap=None,
             balance=[],
-            relative=None,
             adjusted_for=[],
             causes=[],
             datasets=[dataset.name for dataset in data.datasets],

@@ -93,7 +93,14 @@ class Relative:
 
     lower: float
     upper: float
-    estimate: float
+    estimate: float | None
+
+
+@dataclass(frozen=True)
+class Gain(Difference):
+    """A difference with its `relative` size, which is null unless `against` is clearly positive."""
+
+    relative: Relative | None
 
 
 @dataclass(frozen=True)
@@ -122,8 +129,8 @@ class Overlap:
     share: float
     others: str | None
     lacking: list[str]
-    difference: Difference | None
-    without_bias: Difference | None
+    difference: Gain | None
+    without_bias: Gain | None
     breakdown_gamma: float | None
     action: str | None
     histogram: list[PropensityBin]
@@ -152,22 +159,19 @@ class Cause:
 
 
 @dataclass(frozen=True)
-class Comparison(Difference):
+class Comparison(Gain):
     """The result of comparing two policies.
 
     `without_bias` treats every confounded dataset as randomised, and is null if there is none.
     `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
-    is open, or if no bias overturns it. `relative` is null unless the logs identify the difference,
-    as declared or without bias, and the mean of `against` is clearly positive. `adjusted_for` lists
-    the columns that were held equal. `columns` has the user's name for each field of the logs that
-    was read from a column of another name. `short_names` has the rules of segments without "or
-    missing", where no value is missing. The wording of `statement` and `warnings` may change.
+    is open, or if no bias overturns it. `adjusted_for` lists the columns that were held equal. The
+    wording of `statement` and `warnings` may change.
     """
 
     statement: str
     policy: SideValue
     against: SideValue
-    without_bias: Difference | None
+    without_bias: Gain | None
     breakdown_gamma: float | None
     assumptions: list[Assumption]
     warnings: list[str]
@@ -178,7 +182,6 @@ class Comparison(Difference):
     among: AmongGiven
     overlap: Overlap | None
     balance: list[Balance]
-    relative: Relative | None
     adjusted_for: list[str]
     causes: list[Cause]
     datasets: list[str]
