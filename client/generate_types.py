@@ -39,8 +39,8 @@ RESPONSES = {
 }
 # Groups of fields that several responses share, each taken from the schema that is named first.
 BASES = {
-    "Interval": ("Difference", "lower", "upper"),
-    "Difference": ("Difference", "lower", "upper", "verdict", "estimate", "standard_error"),
+    "Interval": ("Gain", "lower", "upper"),
+    "Difference": ("Gain", "lower", "upper", "verdict", "estimate", "standard_error"),
     "Basis": ("BoundsPage", "version", "datasets", "confidence", "gamma"),
     "Lead": ("ReportPage", "answer", "comparisons", "assumptions", "warnings"),
 }

@@ -105,10 +105,18 @@ class Basis(TypedDict):
     gamma: float | None
 
 
+class Relative(Interval):
+    estimate: float | None
+
+
 class SideValue(Interval):
     side: Side
     name: str
     estimate: float | None
+
+
+class Gain(Difference):
+    relative: Relative | None
 
 
 class Assumption(TypedDict):
@@ -150,8 +158,8 @@ class Overlap(TypedDict):
     share: float
     others: str | None
     lacking: list[str]
-    difference: Difference | None
-    without_bias: Difference | None
+    difference: Gain | None
+    without_bias: Gain | None
     breakdown_gamma: float | None
     action: str | None
     histogram: list[PropensityBin]
@@ -164,20 +172,17 @@ class Balance(TypedDict):
     after: float
 
 
-class Relative(Interval):
-    estimate: float
-
-
 class Cause(TypedDict):
     code: str
     text: str
 
 
 class Comparison(Difference):
+    relative: Relative | None
     statement: str
     policy: SideValue
     against: SideValue
-    without_bias: Difference | None
+    without_bias: Gain | None
     breakdown_gamma: float | None
     assumptions: list[Assumption]
     warnings: list[str]
@@ -188,7 +193,6 @@ class Comparison(Difference):
     among: Among
     overlap: Overlap | None
     balance: list[Balance]
-    relative: Relative | None
     adjusted_for: list[str]
     causes: list[Cause]
     datasets: list[str]

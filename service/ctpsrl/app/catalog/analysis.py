@@ -139,9 +139,7 @@ def get_report(
 def compare_policies(
     context: Context,
     problem: str,
-    policy: SideGiven,
-    against: SideGiven,
-    among: AmongGiven,
+    question: tuple[SideGiven, SideGiven, AmongGiven],
     query: ComparisonQuery,
 ) -> Comparison:
     """Return an interval for the gain of one policy over another, with its sensitivity analysis."""
@@ -152,6 +150,7 @@ def compare_policies(
     live = live_outcomes(state.problem, [counts])
     data = replace(_comparison_data(context, state, query, partition), live=live)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
+    policy, against, among = question
     return comparisons.compare(data, policy, against, options, query.observations or (), among)
 
 

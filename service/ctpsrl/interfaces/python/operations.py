@@ -64,7 +64,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "get_bounds": lambda c: analysis.get_bounds(*c.problem, c.query(queries.BoundsQuery), _ALL)[0],
     "get_report": lambda c: analysis.get_report(*c.problem, c.query(queries.ReportQuery), _ALL)[0],
     "compare_policies": lambda c: analysis.compare_policies(
-        *c.problem, *c.body(requests.ComparisonIn).question(), c.query(queries.ComparisonQuery)
+        *c.problem, c.body(requests.ComparisonIn).question(), c.query(queries.ComparisonQuery)
     ),
     "find_segments": lambda c: analysis.find_segments(
         *c.problem, c.body(list[requests.CaseIn]), c.query(queries.SegmentsQuery)

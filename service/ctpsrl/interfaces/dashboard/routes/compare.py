@@ -67,7 +67,7 @@ def compare_page(
     )
     try:
         found = analysis.compare_policies(
-            context, problem, policy.given(), against.given(), "all", query
+            context, problem, (policy.given(), against.given(), "all"), query
         )
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)

@@ -71,7 +71,7 @@ def compare_policies(
 ) -> Comparison:
     """Test whether `policy` is better than `against`, and how much hidden bias would change the
     verdict. Nothing is stored."""
-    return analysis.compare_policies(context, problem, *body.question(), query)
+    return analysis.compare_policies(context, problem, body.question(), query)
 
 
 @router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))
