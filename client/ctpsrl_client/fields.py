@@ -25,6 +25,7 @@ class Field(StrEnum):
     DATASET = "dataset"
     EPISODE_POSITION = "episode_position"
     PROPENSITY = "propensity"
+    ROW_SAMPLING_RATE = "row_sampling_rate"
     REWARD_EPISODE = "reward_episode"
 
 
@@ -37,6 +38,8 @@ REWARD_TOLERANCE = 1e-9
 # Single-precision probabilities can add up to a little over 1.
 PROPENSITY_TOLERANCE = 1e-6
 LARGEST_WHOLE = 10**15
+# A unit with more decisions is not sampled as a whole, since it would fill the sample or be absent.
+LARGEST_WHOLE_UNIT = 1_000
 # Unix times from 1989 to 2103. The range is narrow enough that a value's size reveals its unit.
 EPOCH_SECONDS = (6e8, 4.2e9)
 TRUE_WORDS, FALSE_WORDS = ("true", "t", "yes", "y"), ("false", "f", "no", "n")

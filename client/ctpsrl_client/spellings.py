@@ -121,6 +121,7 @@ FIELD_TITLES = {
     "dataset": "Dataset",
     "episode_position": "Position in episode",
     "propensity": "Propensity",
+    "row_sampling_rate": "Sampling rate of the row",
     "reward_episode": "Episode of the reward",
 }
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}

@@ -14,8 +14,12 @@ import pyarrow.parquet as pq
 import pytest
 
 import ctpsrl
-from ctpsrl.domain.problem import Labels, ProblemSpec, Reward
+from ctpsrl.agent.logged_steps import StoredSteps
+from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.inference.counts import Table
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.ingest import ReadOptions, parse_mapping, read_log
+from ctpsrl.ingest.stored.sampled_chunks import SampledChunks, draws_of
 from ctpsrl_client import Client, RefusedError
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.sources import stage
@@ -127,6 +131,9 @@ def spark(tmp_path_factory):
     settings = {
         "spark.driver.host": "127.0.0.1",
         "spark.driver.bindAddress": "127.0.0.1",
+        # Short queries spend most of their time compiling code and recording their call sites.
+        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+        "spark.python.sql.dataFrameDebugging.enabled": False,
         "spark.ui.enabled": False,
         "spark.ui.showConsoleProgress": False,
         "spark.sql.shuffle.partitions": 2,
@@ -152,8 +159,8 @@ def log_file(tmp_path):
     return write
 
 
-def counts_of(logs, declaration, options, folder):
-    """By dataset and cell, and the number of lines that the service is sent."""
+def read(logs, declaration, options, folder):
+    """The log as the service reads it, and the file that it is sent."""
     (scratch := folder / uuid.uuid4().hex).mkdir()
     staged = stage(logs, LogOptions(**{"dataset": "d"} | options), scratch, problem=declaration)
     values = declaration["reward"].get("values")
@@ -162,6 +169,7 @@ def counts_of(logs, declaration, options, folder):
         Labels(declaration["actions"]),
         declaration["horizon"],
         Reward(tuple(values or declaration["reward"].values()), is_range=not values),
+        features=tuple(Feature(*each) for each in declaration.get("features", {}).items()),
     )
     reading = ReadOptions(
         dataset=staged.options.dataset,
@@ -171,7 +179,13 @@ def counts_of(logs, declaration, options, folder):
         missing_reward=staged.options.missing_reward,
     )
     [path] = staged.paths
-    parts = read_log(path, problem, reading, scratch).parts
+    return read_log(path, problem, reading, scratch), path
+
+
+def counts_of(logs, declaration, options, folder):
+    """By dataset and cell, and the number of lines that the service is sent."""
+    log, path = read(logs, declaration, options, folder)
+    parts = log.parts
     counts = {(p.dataset, *cell[:-1]): cell[-1] for p in parts for cell in p.counts.tolist()}
     return counts | {p.dataset: p.rows for p in parts}, pq.read_metadata(path).num_rows
 
@@ -280,6 +294,111 @@ def test_one_reward_out_of_range_is_not_lost_in_the_mean(spark, service_url, nam
         assert (
             problem.upload(in_a_map, dataset="d", columns={"reward": "extra.Paid"})["rows"] == 1000
         )
+
+
+MOST = 1000
+WIDE = """observation, action, served_at AS time, sin(epoch(served_at)) AS x,
+    0.45 + cos(epoch(served_at)) / 20 AS chance"""
+FEATURES = {"features": {"x": "number"}}
+
+
+@pytest.fixture
+def sampled(spark, log_file, tmp_path, monkeypatch):
+    """Read a log that is over the limit, both as a file and through Spark."""
+
+    def both(columns, changes, options):
+        file, declaration = log_file(columns), USUAL | FEATURES | changes
+        frame = spark.read.parquet(str(file)).repartition(3)
+        direct, _ = read(file, declaration, options, tmp_path)
+        log, path = read(frame, declaration, options, tmp_path)
+        assert 0.95 * MOST < np.count_nonzero(pq.read_table(path)["row_sampling_rate"]) <= MOST
+        return direct, log, lambda: read(frame.coalesce(1), declaration, options, tmp_path)[1], path
+
+    monkeypatch.setattr("ctpsrl_client.spark.counting.MOST_GROUPS", MOST)
+    return both
+
+
+def cells(part):
+    return {cell[:-1]: cell[-1] for cell in part.counts.tolist()}
+
+
+def rows_of(log, part, rate=1.0):
+    stored = SampledChunks([c.read_bytes() for c in part.chunks], rate, log.problem.horizon, 0)
+    return RowBatch.join(list(StoredSteps([stored], log.problem)))
+
+
+def whole_rows(rows, *more):
+    columns = rows.times, rows.units.to_pylist(), rows.features[0], rows.propensities, rows.weights
+    return set(zip(*columns, rows.actions, np.nan_to_num(rows.rewards, nan=-1), *more, strict=True))
+
+
+def test_too_many_rows_become_exact_counts_and_a_sample_of_whole_units(sampled):
+    columns = f"""{WIDE}, spend AS reward, if(episode < 20, 'trial', 'staff') AS dataset,
+        if(episode % 5 < 2, 'robot', 'c' || episode // 4) AS unit"""
+    options = {"dataset": None, "columns": {"propensity": "chance"}}
+    direct, log, *_ = sampled(columns, {"horizon": 1, "reward": RANGE}, options)
+    (staff, trial), originals = (sorted(e.parts, key=lambda p: p.dataset) for e in (log, direct))
+    for part, original in zip((staff, trial), originals, strict=True):
+        found, expected = cells(part), cells(original)
+        assert found.keys() == expected.keys()
+        for cell, weight in expected.items():
+            is_plain = cell[0] < Table.REWARDS_BY_ODDS or cell[0] == Table.PROPENSITIES
+            assert found[cell] == pytest.approx(weight, rel=1e-9 if is_plain else 0.02)
+            if cell[0] == Table.REWARDS_BY_ODDS:
+                assert found[cell] == pytest.approx(weight, rel=1e-3)
+    assert (trial.sampling_rate, trial.summarised) == (1, 0)
+
+    rows, every, rate = rows_of(log, staff), rows_of(direct, originals[0]), staff.sampling_rate
+    assert whole_rows(rows) < whole_rows(every)
+    assert f"sample of {len(rows):,} has its features" in " ".join(log.warnings)
+    # The service would draw the same customers. One that is too large is drawn row by row.
+    is_robot, was_robot = (np.array(each.units) == "robot" for each in (rows, every))
+    assert whole_rows(rows[~is_robot]) == whole_rows(
+        every[~was_robot & (draws_of(every.units) < rate)]
+    )
+    assert abs(is_robot.sum() - rate * was_robot.sum()) < 4 * np.sqrt(rate * was_robot.sum())
+
+
+def test_a_sample_has_whole_episodes_even_if_their_unit_changes(sampled):
+    columns = f"""{WIDE}, reward, episode, step, terminated,
+        if(step = 3, 'guest', 'c' || episode // 3) AS unit"""
+    direct, log, *_ = sampled(columns, {}, {"columns": {"propensity": "chance"}})
+    [part], [original] = log.parts, direct.parts
+    assert cells(part) == pytest.approx(cells(original), rel=1e-8)
+    rows, expected = rows_of(log, part), rows_of(direct, original, part.sampling_rate)
+    assert whole_rows(rows, rows.following, rows.continues) == whole_rows(
+        expected, expected.following, expected.continues
+    )
+    assert rows.continues.any()
+
+
+def test_equal_rows_without_ids_are_drawn_one_by_one_whatever_the_partitions(sampled):
+    columns = "observation, action, reward, if(step < 3, 0, sin(epoch(served_at))) AS x"
+    direct, log, again, path = sampled(columns, {"horizon": 1}, {})
+    [part], [original] = log.parts, direct.parts
+    assert cells(part) == cells(original)
+    rows, every = rows_of(log, part), rows_of(direct, original)
+    for kind in (0, 1):
+        drawn, n = (
+            each.weights[(each.features[0] == 0) & (each.rewards == kind)].sum()
+            for each in (rows, every)
+        )
+        rate = part.sampling_rate
+        assert abs(drawn - n * rate) < 4 * np.sqrt(n * rate * (1 - rate))
+    assert again().read_bytes() == path.read_bytes()
+
+
+def test_rows_that_fit_keep_their_rewards_and_a_repeated_episode(spark, log_file, tmp_path):
+    file = log_file("episode, observation, action, round(spend / 3) AS reward")
+    declaration = USUAL | {"horizon": 1, "reward": RANGE}
+
+    def decisions(logs):
+        log, _ = read(logs, declaration, {}, tmp_path)
+        rows = rows_of(log, log.parts[0])
+        rows = rows[np.repeat(np.arange(len(rows)), rows.weights.astype(int))]
+        return sorted(zip(rows.clusters.to_pylist(), map(str, rows.rewards), strict=True))
+
+    assert decisions(spark.read.parquet(str(file))) == decisions(file)
 
 
 def test_features_are_kept_by_grouping_on_them_too(spark, log_file, tmp_path):

@@ -92,18 +92,26 @@ class Source:
         return sql.coalesce(self.text.try_cast(_SORT_KEY), stamp.cast(_SORT_KEY))
 
     @property
-    def day(self) -> Column:
-        """The start of the time's day in UTC, so that rows still group. A plain number is kept."""
+    def seconds(self) -> Column:
+        """The time in seconds since 1970. A plain number is kept."""
         is_zoned = isinstance(self.kind, kinds.TimestampType)
         stamp = self.value if is_zoned else self.text.try_cast("timestamp")
-        start = (sql.floor(sql.unix_seconds(stamp) / _DAY) * _DAY).cast("double")
-        number = self.text.try_cast("double")
+        seconds, number = sql.unix_micros(stamp) / 1e6, self.text.try_cast("double")
         # A Unix time may be in seconds, milliseconds, microseconds or nanoseconds.
         for scale in (1, 1e3, 1e6, 1e9):
             is_epoch = number.between(*(end * scale for end in EPOCH_SECONDS))
-            start = sql.when(is_epoch, sql.floor(number / scale / _DAY) * _DAY).otherwise(start)
-        is_plain = number.isNotNull() & (number < EPOCH_SECONDS[0])
-        return sql.when(is_plain, number).otherwise(start)
+            seconds = sql.when(is_epoch, number / scale).otherwise(seconds)
+        return sql.when(self._is_plain_time, number).otherwise(seconds)
+
+    @property
+    def day(self) -> Column:
+        """The start of the time's day in UTC, so that rows still group. A plain number is kept."""
+        start = (sql.floor(self.seconds / _DAY) * _DAY).cast("double")
+        return sql.when(self._is_plain_time, self.seconds).otherwise(start)
+
+    @property
+    def _is_plain_time(self) -> Column:
+        return self.text.try_cast("double") < EPOCH_SECONDS[0]
 
 
 def label(sources: Sequence[Source]) -> Column:
@@ -152,6 +160,9 @@ def find_fields(
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
         if own := [source for source in sources if source]:
             found[field] = own
+    if Field.ROW_SAMPLING_RATE in found:
+        detail = "This table was already reduced to a sample and counts. Upload it as a file."
+        raise refused("invalid_log", detail)
     # Unless the caller says so, a number called `time` may be how long something took.
     if "time" in found and "time" not in mapped and not isinstance(found["time"][0].kind, _TIMES):
         del found["time"]

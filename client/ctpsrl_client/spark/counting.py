@@ -1,36 +1,30 @@
-"""Count groups of equal rows on the cluster, so that only the groups reach the driver."""
+"""Reduce a DataFrame on its cluster to a table that the driver can hold, with the same counts."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Row
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
-from ctpsrl_client.fields import REWARD_TOLERANCE, Field, folded
-from ctpsrl_client.moments import stand_ins
+from ctpsrl_client.errors import RefusedError
+from ctpsrl_client.fields import Field, folded
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.spark.columns import find_features, find_fields, refused
+from ctpsrl_client.spark.groups import Grouper
 from ctpsrl_client.spark.rows import Fields, standalone_rows
+from ctpsrl_client.spark.sampling import RATE, sampled_rows
 
 MOST_GROUPS = 2_000_000
 # The driver holds every group's labels and features.
 _MOST_LABELS = 12_000_000
-
-_KINDS = {
-    "dataset": pa.string(),
-    "observation": pa.string(),
-    "action": pa.string(),
-    "episode_position": pa.int64(),
-    "next_observation": pa.string(),
-    "terminated": pa.bool_(),
-    "propensity": pa.float64(),
-    "unit": pa.string(),
-    "day": pa.float64(),
-}
-_OPTIONAL_KEYS = {"propensity": "propensity", "unit": "unit", "time": "day"}
+# Each dataset's sampling rate becomes a part of the query. The service allows fewer datasets still.
+_MOST_DATASETS = 1_000
+_MAPPED_FIELDS = ("propensity", "unit", "time")
+_ORDER_IN_EPISODES = ("dataset", "episode", "episode_position", "step", "seconds")
 
 
 def count_rows(
@@ -48,34 +42,23 @@ def count_rows(
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
     carried = [texts[name].alias(key) for key, name in features.items()]
     rows = standalone_rows(frame, found, options, problem, carried)
-    keys = ["dataset"] if "dataset" in found else []
-    keys += ["observation", "action", *features]
-    keys += [key for field, key in _OPTIONAL_KEYS.items() if field in found]
-    if problem["horizon"] > 1:
-        keys += ["episode_position", "next_observation", "terminated"]
     field = "reward_sum" if "reward_sum" in found else "reward"
-    groups = _groups(rows, keys, field, problem["reward"])
+    grouper = Grouper(field, problem["reward"])
+    table = _reduced(rows, found, list(features), grouper, problem["horizon"])
 
     reward, count = _name(found, field), _name(found, "count")
-    taken = {"day", *features, *map(_plain, features.values())}
+    taken = set(map(_plain, features.values()))
     reward = field if _plain(reward) in taken else reward
     count = "count" if count == reward or _plain(count) in taken else count
-    kinds = {key: pa.string() if key in features else _KINDS[key] for key in keys}
-    schema = pa.schema(kinds | {reward: pa.float64(), count: pa.int64()})
-    counted = [
-        {key: group[key] for key in keys} | {reward: value, count: times}
-        for group in groups
-        for value, times in _rewards(group, field)
-    ]
-    table = pa.Table.from_pylist(counted, schema).sort_by([(n, "ascending") for n in schema.names])
-    names = features | {"day": "time"}
+    names = features | {"day": "time", "seconds": "time", "reward": reward, "count": count}
     if "unit" in found:
         names |= {
             key: f"features.{name}" for key, name in features.items() if folded(name) == "unit"
         }
+    table = _sorted(_with_positions(table))
     table = table.rename_columns([names.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
-    for own in filter(found.__contains__, _OPTIONAL_KEYS):
+    for own in filter(found.__contains__, _MAPPED_FIELDS):
         # The service judges whether an unmapped `unit` holds ids.
         if own != "unit" or own in options.columns:
             columns[own] = [own]
@@ -83,6 +66,94 @@ def count_rows(
         # This tells the service that the reward is for each decision, and is not a total.
         columns["reward_sum"] = []
     return table, replace(options, columns=columns)
+
+
+def _reduced(
+    rows: DataFrame, found: Fields, features: Sequence[str], grouper: Grouper, horizon: int
+) -> pa.Table:
+    """Count equal rows. If too many differ, keep a sample of them and count the others."""
+    counted = [*(["dataset"] if "dataset" in found else []), "observation", "action"]
+    if horizon > 1:
+        counted += ["episode_position", "next_observation", "terminated"]
+    details = [*features, *(field for field in ("propensity", "unit") if field in found)]
+    whole = [*details, *(["seconds"] if "time" in found else [])]
+    if "episode" in found:
+        whole += ["episode", "step"] if horizon > 1 else ["episode"]
+    if "episode" in found and (features if horizon > 1 else _has_clusters_of_episodes(rows)):
+        details = whole
+    elif "time" in found:
+        details.append("day")
+    # Counts need only the moments of rewards, but whatever reads rows needs the rewards themselves.
+    value = grouper.real_value if set(details) - {"propensity"} else grouper.declared_value
+    groups, most = grouper.groups(rows, [*counted, *details], value), _most(counted, details)
+
+    if not details:
+        table = groups.limit(most + 1).toArrow()
+        if len(table) > most:
+            raise _too_many_labels()
+        return grouper.rows_of(table)
+    sizes = _sizes(groups, counted, grouper)
+    if sizes["groups"] <= most:
+        return grouper.rows_of(groups.toArrow())
+    if sizes["summaries"] > _most(counted) or sizes["datasets"] > _MOST_DATASETS:
+        raise _too_many_labels()
+    most = _most(counted, whole)
+    return sampled_rows(rows, grouper, counted, whole, horizon, most, sizes["decisions"] or 0)
+
+
+def _most(*keys: Sequence[str]) -> int:
+    return min(MOST_GROUPS, _MOST_LABELS // sum(map(len, keys)))
+
+
+def _has_clusters_of_episodes(rows: DataFrame) -> bool:
+    """Return whether, at horizon 1, an episode has several rows, which are then not independent."""
+    sizes = rows.where(sql.col("episode").isNotNull()).groupBy("dataset", "episode").count()
+    return not sizes.where(sql.col("count") > 1).isEmpty()
+
+
+def _sizes(groups: DataFrame, counted: Sequence[str], grouper: Grouper) -> dict[str, int]:
+    """Count the groups, the decisions, the datasets, and the groups that a summary would have."""
+    keys = [*map(sql.col, counted)]
+    if grouper.field == "reward":
+        keys.append(grouper.declared_value)
+    if "propensity" in groups.columns:
+        keys.append(grouper.bin_of(sql.col("propensity")))
+    summaries = groups.groupBy(*keys).agg(
+        sql.count("*").alias("groups"), sql.sum("count").alias("n")
+    )
+    [sizes] = summaries.agg(
+        sql.coalesce(sql.sum("groups"), sql.lit(0)).alias("groups"),
+        sql.sum("n").alias("decisions"),
+        sql.count("*").alias("summaries"),
+        (sql.count_distinct("dataset") if "dataset" in counted else sql.lit(1)).alias("datasets"),
+    ).collect()
+    return dict(sizes.asDict())
+
+
+def _too_many_labels() -> RefusedError:
+    return refused(
+        "limit_exceeded",
+        "The rows have too many combinations of dataset, observation, action and outcome to count. "
+        "Is an id mapped to one of those? If not, upload the episodes in several shares, or write "
+        "Parquet and upload its folder.",
+    )
+
+
+def _with_positions(table: pa.Table) -> pa.Table:
+    """Give a position to rows that have an episode and a count, as the service requires."""
+    if "episode" not in table.column_names or "episode_position" in table.column_names:
+        return table
+    if not pc.any(pc.and_(table["episode"].is_valid(), pc.greater(table["count"], 1))).as_py():
+        return table
+    return table.append_column("episode_position", pa.repeat(0, len(table)))
+
+
+def _sorted(table: pa.Table) -> pa.Table:
+    """Sort the rows, with any sample first and each episode's steps in order."""
+    names = table.column_names
+    first = [name for name in _ORDER_IN_EPISODES if name in names] if "episode" in names else []
+    order = [(name, "ascending") for name in dict.fromkeys([*first, *names]) if name != RATE]
+    return table.sort_by([(RATE, "descending")] * (RATE in names) + order).combine_chunks()
 
 
 def _name(found: Fields, field: str) -> str:
@@ -93,64 +164,3 @@ def _name(found: Fields, field: str) -> str:
 
 def _plain(name: str) -> str:
     return re.sub(r"[\W_]+", "_", name).casefold()
-
-
-def _groups(rows: DataFrame, keys: list[str], field: str, declared: Mapping[str, Any]) -> list[Row]:
-    reward, count = sql.col(field), sql.col("count")
-    values = declared.get("values") if field == "reward" else None
-    # A row that has a count of 0 must not set the least or the greatest reward.
-    counted = sql.when(count > 0, reward)
-    most = min(MOST_GROUPS, _MOST_LABELS // len(keys))
-    groups = (
-        rows.groupBy(
-            *keys,
-            sql.col("fault.kind").alias("fault"),
-            reward.isNull().alias("is_empty"),
-            _declared_value(reward, values or ()).alias("value"),
-        )
-        .agg(
-            sql.min("fault.value").alias("example"),
-            sql.count("*").alias("rows"),
-            sql.sum(count).alias("decisions"),
-            sql.min(counted).alias("least"),
-            sql.max(counted).alias("greatest"),
-            sql.sum(reward * count if field == "reward" else reward).alias("total"),
-            sql.sum(reward * reward * count).alias("squares"),
-        )
-        .limit(most + 1)
-        .collect()
-    )
-    if faulty := sorted((g.fault, g.example, g.rows) for g in groups if g.fault):
-        fault, example, _ = faulty[0]
-        total = sum(rows for kind, _, rows in faulty if kind == fault)
-        detail = f"{fault}: {example[:200]!r} (rows in all: {total:,}). Correct it in Spark."
-        raise refused("invalid_log", detail)
-    if len(groups) > most:
-        raise refused(
-            "limit_exceeded",
-            f"The rows fall into over {most:,} groups. Is an id mapped to the observation "
-            "or the action? If not, upload the episodes in several shares. Rows group only if "
-            "their units, days, features and propensities are equal: round or drop those, or write "
-            "Parquet and upload its folder.",
-        )
-    return list(groups)
-
-
-def _declared_value(reward: Column, values: Any) -> Column:
-    """Return the declared value that the reward equals, or null if there is none."""
-    listed = sql.array(*(sql.lit(float(value)) for value in values)).cast("array<double>")
-    return sql.get(sql.filter(listed, lambda v: sql.abs(v - reward) <= REWARD_TOLERANCE), 0)
-
-
-def _rewards(group: Row, field: str) -> Iterator[tuple[float | None, int]]:
-    """Yield the rewards that represent a group, each with its count."""
-    if not group.decisions:
-        return
-    if group.is_empty or group.value is not None:
-        yield group.value, group.decisions
-    elif field == "reward_sum":
-        yield float(f"{group.total:.15g}"), group.decisions
-    else:
-        yield from stand_ins(
-            group.decisions, group.total, group.squares, group.least, group.greatest
-        ).items()

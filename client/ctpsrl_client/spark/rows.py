@@ -16,6 +16,7 @@ from ctpsrl_client.fields import (
     PROPENSITY_TOLERANCE,
     REWARD_TOLERANCE,
 )
+from ctpsrl_client.identity import NO_UNIT
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.spark.columns import (
     LABELS,
@@ -54,8 +55,12 @@ def standalone_rows(
         )
     # All positions from the horizon onwards are counted in the same way.
     position = sql.col("episode_position")
-    return rows.withColumn(
-        "episode_position", sql.when(position > horizon, horizon).otherwise(position).cast("long")
+    capped = sql.when(position > horizon, horizon).otherwise(position).cast("long")
+    # The service would link the steps of an episode that have no position.
+    episode = sql.when(position.isNotNull() | sql.lit(horizon == 1), sql.col("episode"))
+    step = sql.when(episode.isNotNull(), sql.col("step"))
+    return rows.withColumns(
+        {"episode_position": capped, "episode": episode, "step": step, "rows": sql.lit(1)}
     )
 
 
@@ -104,7 +109,8 @@ def _decoded(
             faults.append(_fault(is_bad, f"Column {source.name!r} is not {what}", source.text))
 
     if "time" in found:
-        read["day"] = found["time"][0].day
+        read |= {"day": found["time"][0].day, "seconds": found["time"][0].seconds}
+    read["unit"] = sql.when(~read["unit"].isin(*sorted(NO_UNIT)), read["unit"])
     observations = problem.get("observations", ())
     if len(observations) == 1:
         read["observation"] = sql.coalesce(read["observation"], sql.lit(observations[0]))

@@ -51,13 +51,15 @@ class Dataset:
     """The counts that one behaviour policy logged.
 
     Unrecorded causes multiplied or divided the odds of an action by at most `gamma`, or by any
-    amount if that is None.
+    amount if that is None. If `sampling_rate` is below 1, only a random sample of the rows, drawn
+    at that rate, can be read one by one.
     """
 
     name: str
     counts: Counts
     confounded: bool = True
     gamma: float | None = None
+    sampling_rate: float = 1.0
 
     @cached_property
     def bias_limit(self) -> float:
@@ -74,6 +76,11 @@ class Dataset:
     def size(self) -> int:
         """The number of logged rows."""
         return round(float(self.counts["weight"][self.counts["table"] == Table.REWARDS].sum()))
+
+    @property
+    def sample_size(self) -> int:
+        """The expected number of rows that a pass over the dataset's rows reads."""
+        return math.ceil(self.size * self.sampling_rate)
 
     def rows(self, shape: Shape) -> Floats:
         """Count the logged rows, with shape (observations, actions)."""

@@ -37,8 +37,10 @@ class SegmentFindings(Findings):
         noun = "group" if is_grouped else "segment"
         facts = Facts(partition.problem, partition.evidence(confidence), step, noun, naming)
         search = _about_search if problem.horizon == 1 else _about_episode_search
+        is_divided = partition.problem.observations != problem.observations
         notes = [
             *([_whole_state(noun)] if problem.horizon > 1 else []),
+            *(_about_samples(partition, noun) if is_divided else ()),
             *([_ABOUT_GROUPS] if is_grouped else search(partition, round(facts.rows.sum()))),
             f"A bound applies to the mean of its {noun}. An action that is ruled out there may "
             "still be the best in some of its contexts.",
@@ -108,6 +110,16 @@ def _whole_state(noun: str) -> str:
         f"depend on nothing else. If different actions lead to different contexts within one "
         f"{noun}, the values of whole episodes can be wrong.{unmet}"
     )
+
+
+def _about_samples(partition: Partition, noun: str) -> Iterator[str]:
+    for dataset in partition.datasets:
+        if dataset.sampling_rate < 1:
+            yield (
+                f"Only a random sample of {dataset.name!r} has features, so the {noun}s and their "
+                f"bounds use about {100 * dataset.sampling_rate:.2g}% of its rows. The notes below "
+                "refer to those rows."
+            )
 
 
 def _without_rows(partition: Partition) -> str:

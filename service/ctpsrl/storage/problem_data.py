@@ -131,7 +131,9 @@ class Uploads(Protocol):
     def keep_staging(self, upload_id: int) -> bool:
         """Mark a staged upload as active. Return False if it has been abandoned."""
 
-    def stage_part(self, upload_id: int, rows: int, counts: Counts) -> int:
+    def stage_part(
+        self, upload_id: int, rows: int, counts: Counts, sampling_rate: float | None
+    ) -> int:
         """Add the counts for one dataset to a staged upload, and return the part's id."""
 
     def stage_chunk(self, part_id: int, position: int, parquet: bytes) -> None:

@@ -34,6 +34,7 @@ class DatasetRow:
 
     `restored` holds the counts that came from a saved agent, whose rows are not available.
     `learned_by` lists the marks of the agents whose own decisions these are, separated by spaces.
+    `sampling_rate` is the lowest rate at which any of its uploads was sampled.
     """
 
     id: int
@@ -48,6 +49,7 @@ class DatasetRow:
     gamma: float | None
     learned_by: str | None = None
     erased_revision: int = 0
+    sampling_rate: float = 1.0
     restored: Counts | None = field(default=None, compare=False)
 
     @property
@@ -68,7 +70,10 @@ class DatasetRow:
 
 
 class PartRow(NamedTuple):
-    """What one upload gave to one dataset, at which `revision` of it, and how many `rows` count."""
+    """What one upload gave to one dataset, at which `revision` of it, and how many `rows` count.
+
+    `sampling_rate` is None unless the log had a sample.
+    """
 
     id: int
     upload_id: int
@@ -76,6 +81,7 @@ class PartRow(NamedTuple):
     rows: int
     format: str
     file: str | None
+    sampling_rate: float | None
 
 
 class StoredPart(NamedTuple):

@@ -261,4 +261,5 @@ def _load_dataset(
             problem.by_label(restored) if isinstance(problem, SegmentedProblem) else restored
         )
     converted = (rescaled(each, problem.stored_reward, problem.reward) for each in added)
-    return Dataset(row.name, total([*known, *converted]), row.confounded, row.gamma)
+    counts = total([*known, *converted])
+    return Dataset(row.name, counts, row.confounded, row.gamma, row.sampling_rate)

@@ -218,6 +218,10 @@ class NewRows:
         """
         self._require_rows_kept(stored.dataset)
         parts = [part for part in stored.counted_parts() if part.upload_id not in unrelated]
+        if self.upload.is_events and not (self.upload.options.if_exists or self.part.sampling_rate):
+            # Events count as new unless they are recognised.
+            parts = [part for part in parts if not part.sampling_rate]
+        self._require_no_sample(parts)
         found: dict[PartRow, Match] = {}
         tentative = []
 
@@ -282,6 +286,23 @@ class NewRows:
                     "Otherwise delete the dataset, and upload all its rows.",
                     name=dataset.name,
                     append=give("if_exists", "append"),
+                ),
+            )
+
+    def _require_no_sample(self, parts: Collection[PartRow]) -> None:
+        """Refuse to compare logs if one has a sample, since its other rows cannot be recognised."""
+        if parts and (self.part.sampling_rate or any(part.sampling_rate for part in parts)):
+            raise Conflict(
+                "ambiguous_repeat",
+                Message(
+                    "This log may repeat rows of the dataset {name!r}. That cannot be checked, "
+                    "because {which} keeps only a sample of its rows and counts the others. If its "
+                    "rows are all new, {append}. If it is the whole dataset as it is now, "
+                    "{replace}.",
+                    name=self.part.dataset,
+                    which="the log" if self.part.sampling_rate else "the dataset",
+                    append=give("if_exists", "append"),
+                    replace=give("if_exists", "replace"),
                 ),
             )
 

@@ -15,7 +15,7 @@ from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.storage.base import Storage
 from ctpsrl.storage.records import DatasetRow
 
-_Key = tuple[int, EpisodeSegments, Reward]
+_Key = tuple[int, EpisodeSegments, Reward, float]
 
 
 class SegmentCountCache:
@@ -45,7 +45,10 @@ class SegmentCountCache:
         self, problem: ProblemSpec, segments: EpisodeSegments, row: DatasetRow
     ) -> SegmentedCounts:
         """Count a dataset by segment, reading only the uploads that the cached counts lack."""
-        key, known, earlier = (row.id, segments, problem.reward), [], None
+        # If no observation is divided, no feature is read, so rows outside a sample count too.
+        is_whole = not segments.trees.divided.any()
+        key = row.id, segments, problem.reward, 1.0 if is_whole else row.sampling_rate
+        known, earlier = [], None
         cached = self._counts.get(key)
         if cached and row.rewritten_revision <= cached[0].revision <= row.revision:
             if cached[0].revision == row.revision:
@@ -54,7 +57,7 @@ class SegmentCountCache:
         elif row.restored is not None:
             restored = rescaled(row.restored, problem.stored_reward, problem.reward)
             known = [SegmentedCounts(restored, total([]), 0)]
-        steps = StoredSteps(chunks_by_upload(self._storage, row, earlier), problem)
-        counted = self._offload(segments.count, problem, steps)
+        uploads = chunks_by_upload(self._storage, row, earlier, summarised=is_whole)
+        counted = self._offload(segments.count, problem, StoredSteps(uploads, problem))
         counted = SegmentedCounts.sum([*known, counted]) if known else counted
         return self._counts.put(key, (row, counted))[1]

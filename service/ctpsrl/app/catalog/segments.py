@@ -24,7 +24,10 @@ def partition_of(
         chosen = state.chosen(names)
         datasets = [dataset for _, dataset in chosen]
         with_rows = (row for row, _ in chosen if row.restored is None)
-        stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
+        stored = {
+            row.name: chunks_by_upload(context.storage, row, summarised=not problem.features)
+            for row in with_rows
+        }
         if isinstance(states := segmented.problem, SegmentedProblem):
             counted = segmented.counted
             return context.offload(

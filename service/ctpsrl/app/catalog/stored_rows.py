@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.errors import Unavailable
 from ctpsrl.ingest.stored import chunks
+from ctpsrl.ingest.stored.sampled_chunks import SampledChunks
 from ctpsrl.storage.base import Storage
 from ctpsrl.storage.records import ChunkAddress, DatasetRow
 
@@ -68,11 +69,17 @@ def by_part(addresses: Iterable[ChunkAddress]) -> dict[int, list[ChunkAddress]]:
 
 
 def chunks_by_upload(
-    storage: Storage, dataset: DatasetRow, after: DatasetRow | None = None
+    storage: Storage,
+    dataset: DatasetRow,
+    after: DatasetRow | None = None,
+    *,
+    summarised: bool = False,
 ) -> list[Iterable[bytes]]:
     """Return the rows that counted at the dataset's revision, as the chunks of each upload.
 
-    With `after`, the uploads up to that earlier revision are left out.
+    With `after`, the uploads up to that earlier revision are left out. If the dataset was sampled,
+    these are the rows of its sample. A caller that reads no features, units, times or episodes can
+    ask for the `summarised` rows too, and then gets every decision.
     """
     revisions = range(after.revision + 1 if after else 0, dataset.revision + 1)
     with storage.read() as tx:
@@ -81,7 +88,12 @@ def chunks_by_upload(
             raise logs_changed()
         parts = by_part(tx.uploads.chunk_addresses([dataset.id], revisions))
         states = tx.uploads.row_states([dataset.id])
-    return [PartChunks(storage, own, states.get(part)) for part, own in parts.items()]
+        stored = {part: PartChunks(storage, own, states.get(part)) for part, own in parts.items()}
+        if summarised or dataset.sampling_rate == 1:
+            return list(stored.values())
+        seeds = {part.id: part.revision for part in tx.uploads.parts(dataset.id)}
+        rate, horizon = dataset.sampling_rate, tx.problems.spec(dataset.problem_id).horizon
+    return [SampledChunks(own, rate, horizon, seeds[part]) for part, own in stored.items()]
 
 
 def logs_changed() -> Unavailable:

@@ -129,7 +129,8 @@ class _Staging:
 
     def _stage(self, part: LogPart, plan: UploadPlan) -> int:
         def stage_part(tx: Transaction) -> int:
-            return self._still_staged(tx).stage_part(self._upload_id, part.rows, counts)
+            uploads = self._still_staged(tx)
+            return uploads.stage_part(self._upload_id, part.rows, counts, part.sampling_rate)
 
         def stage_chunk(position: int, data: bytes, shards: Shards, tx: Transaction) -> None:
             # An erasure that comes later finds this chunk in the index.

@@ -71,7 +71,7 @@ def search_episodes(
     if not used:
         return EpisodeSegments.none(problem)
     limit = sample_size(problem) / len(used)
-    shares = [float(min(SEARCHED_SHARE, limit / dataset.size)) for dataset in used]
+    shares = [float(min(SEARCHED_SHARE, limit / dataset.sample_size)) for dataset in used]
     samples = [_sample(problem, logged[d.name], s) for d, s in zip(used, shares, strict=True)]
     rows = RowBatch.join([rows for rows, _ in samples])
     future = np.concatenate([future for _, future in samples], axis=1)

@@ -265,7 +265,7 @@ def _grow_trees(
     """Return a tree for each label, and the number of rows that the search saw."""
     shape, parts = problem.shape, [sample.searched_rows for sample in samples]
     usable = {sample.dataset.name for sample in samples if not sample.rows.has_imputed_rewards}
-    each = (dataset.rows(shape).sum(axis=1) for dataset in datasets if dataset.name in usable)
+    each = (d.rows(shape).sum(axis=1) * d.sampling_rate for d in datasets if d.name in usable)
     sizes = sum(each, np.zeros(shape.observations)).round()
     labels = labels_to_search(problem, sizes, MIN_ROWS_TO_SEARCH)
     trees: list[Split | None] = [None] * shape.observations

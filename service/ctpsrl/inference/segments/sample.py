@@ -50,10 +50,11 @@ def draw_sample(
     problem: ProblemSpec, dataset: Dataset, batches: Iterable[RowBatch], limit: int
 ) -> Sample:
     """Sample about `limit` rows, or all of them. At most a third of the log may be searched."""
-    share, hasher = min(limit / dataset.size, 1.0), _RowHasher(problem, dataset.name)
+    size = dataset.sample_size
+    share, hasher = min(limit / size, 1.0), _RowHasher(problem, dataset.name)
     parts = [
         (keys[taken > 0], taken[taken > 0])
-        for keys, rows in _tallies(hasher, _without_totals(problem, batches), dataset.size)
+        for keys, rows in _tallies(hasher, _without_totals(problem, batches), size)
         for taken in [_binomial(keys, rows, share, salt=1)]
     ]
     keys, taken = np.concatenate([k for k, _ in parts]), np.concatenate([n for _, n in parts])

@@ -22,6 +22,7 @@ from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.propensities import read_propensities
 from ctpsrl.ingest.parser.rewards import RewardReader
 from ctpsrl.ingest.parser.rows import NO_TIME, Rows
+from ctpsrl.ingest.parser.sampling_rates import read_sampling_rates
 from ctpsrl.ingest.parser.values import EMPTY, UNDECLARED
 from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, shown
 from ctpsrl_client.messages import Message, Option, give
@@ -92,10 +93,13 @@ class Decoder:
         rewards = RewardReader(self.problem.reward, self._source.decimal_mark)
         features = FeatureReader(self.problem.features, self._source.decimal_mark)
         propensities = values.Decimals(self._source.decimal_mark)
+        rates = values.Decimals(self._source.decimal_mark)
         for batch in self.layout.reader:
             rows = self._decode(batch, rewards, faults)
             if cells := batch.fields.get(Field.PROPENSITY):
                 rows = replace(rows, propensity=read_propensities(cells, propensities, faults))
+            if cells := batch.fields.get(Field.ROW_SAMPLING_RATE):
+                rows = replace(rows, row_sampling_rate=read_sampling_rates(cells, rates, faults))
             if batch.features:
                 rows = replace(rows, features=features.read(batch, faults))
             if not faults:
@@ -104,6 +108,7 @@ class Decoder:
                 break
         rewards.finish(faults)
         propensities.finish(faults)
+        rates.finish(faults)
         features.finish(faults)
         self.refuse(faults)
 
@@ -137,7 +142,7 @@ class Decoder:
             columns["seconds"] = times.seconds(batch.times)
         rows = Rows.of(batch.records, **columns)
         if Field.EPISODE in given and counts is not None:
-            grouped = np.asarray(rows.episode.is_valid()) & (rows.count != 1)
+            grouped = rows.in_episode & (rows.count != 1)
             given[Field.COUNT].report_records(faults, _COUNTED_EPISODE, grouped)
         if self.layout.orders_by_time or (self.layout.stored_time and self.layout.maps_time):
             self._require_times(given[Field.TIME], rows, faults)

@@ -57,6 +57,8 @@ class FeatureChecks:
     def add(self, rows: Rows) -> None:
         if not self._read:
             return
+        if rows.has("row_sampling_rate"):
+            rows = rows[np.flatnonzero(rows.row_sampling_rate != 0)]
         self._rows += len(rows)
         self._missing += [column.null_count for column in rows.features.flatten()]
         hashes = rows.record.astype(np.uint64) * _MULTIPLIER

@@ -29,6 +29,7 @@ from ctpsrl.ingest.parser.propensities import unread_propensities
 from ctpsrl.ingest.parser.returns import ReturnCheck
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
 from ctpsrl.ingest.parser.rows import Rows
+from ctpsrl.ingest.parser.sampling_rates import SampleTally
 from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, row_meaning
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.reports.propensities import propensity_faults
@@ -38,7 +39,11 @@ from ctpsrl_client.messages import Message, give
 
 @dataclass(frozen=True)
 class LogPart:
-    """The part of a log that belongs to one dataset. `rows` is its number of decisions."""
+    """The part of a log that belongs to one dataset. `rows` is its number of decisions.
+
+    If the log has a sample, `sampling_rate` is the lowest rate of its rows, and `summarised` is the
+    number of decisions outside it.
+    """
 
     dataset: str
     rows: int
@@ -46,6 +51,8 @@ class LogPart:
     chunks: list[Path]
     mean_reward: float | None
     actions: list[ActionSummary]
+    sampling_rate: float | None
+    summarised: int
 
 
 @dataclass(frozen=True)
@@ -114,6 +121,7 @@ def _collect(
     columns = layout.columns | ({Field.REWARD: rewards.columns[Field.REWARD]} if rewards else {})
     found = [
         *layout.source.warnings,
+        *_about_samples(parts),
         *column_checks.about_goal(
             columns.get(Field.REWARD) or columns[Field.REWARD_SUM], problem.goal
         ),
@@ -145,6 +153,16 @@ def _collect(
     )
 
 
+def _about_samples(parts: Iterable[LogPart]) -> Iterator[str]:
+    for part in parts:
+        if part.summarised:
+            yield (
+                f"All {part.rows:,} decisions of {part.dataset!r} are counted, but only a random "
+                f"sample of {part.rows - part.summarised:,} has its features, units and times. "
+                "Estimates, segments and models that need those use the sample."
+            )
+
+
 class _Collector:
     def __init__(
         self,
@@ -160,6 +178,7 @@ class _Collector:
         self._folder = folder
         self._counters: dict[int, DatasetCounter] = {}
         self._chunks: dict[int, list[Path]] = {}
+        self._samples: dict[int, SampleTally] = {}
         self._totals = Counter[str]()
 
     def consume(self, batches: Iterable[Rows]) -> None:
@@ -189,6 +208,7 @@ class _Collector:
             if dataset not in self._counters:
                 self._counters[dataset] = DatasetCounter(self._problem.shape)
             self._counters[dataset].add(own)
+            self._samples.setdefault(dataset, SampleTally()).add(own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):
                 written.append(self._folder / f"{dataset}-{len(written)}.parquet")
@@ -201,7 +221,8 @@ class _Collector:
         counts, rows = self._counters[index].counts(), self._counters[index].totals["rows"]
         sums = RewardSums.by("action", counts, self._problem.reward)
         actions = by_action(sums, self._problem)
-        return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions)
+        sample = self._samples[index].rate(name), self._samples[index].summarised
+        return LogPart(name, rows, counts, self._chunks[index], sums.mean(), actions, *sample)
 
     def totals(self) -> Counter[str]:
         return sum((each.totals for each in self._counters.values()), self._totals)

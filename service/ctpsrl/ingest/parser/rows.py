@@ -24,6 +24,7 @@ _DEFAULTS: dict[str, Any] = {
     "truncated": False,
     "count": 1.0,
     "propensity": np.nan,
+    "row_sampling_rate": np.nan,
     "unit": False,
     "features": False,
 }
@@ -57,6 +58,8 @@ class Rows:
     truncated: NDArray[np.bool_]
     count: NDArray[np.float64]
     propensity: NDArray[np.float64]
+    # The probability with which the row was drawn into a sample, or 0 if it is outside the sample.
+    row_sampling_rate: NDArray[np.float64]
     # The features that the log has, under the names of their stored columns.
     features: pa.StructArray
 

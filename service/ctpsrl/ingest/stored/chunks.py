@@ -17,6 +17,8 @@ added, but the meaning of an existing column must never change.
     propensity           the probability with which the action was chosen; default null
     time                 seconds since 1970, or a plain number as the user gave it; default null
     unit                 the id of the customer; default null
+    row_sampling_rate    the probability with which the row was drawn into a sample of whole rows;
+                         0 if it only counts decisions outside that sample; default null, for 1
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
@@ -49,6 +51,7 @@ SCHEMA = pa.schema(
         "propensity": pa.float64(),
         "time": pa.float64(),
         "unit": pa.string(),
+        "row_sampling_rate": pa.float64(),
     }
 )
 _DEFAULTS = {"terminated": False, "truncated": False, "count": 1}

@@ -18,6 +18,7 @@ from ctpsrl.ingest.stored import chunks
 from ctpsrl_client.identity import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 
 _NESTED = f"{FEATURES_OBJECT}."
+_OPTIONAL = (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, Field.UNIT, Field.ROW_SAMPLING_RATE)
 _COPY_OPTIONS = {
     Format.JSON: "FORMAT json, ARRAY true",
     Format.NDJSON: "FORMAT json",
@@ -112,7 +113,7 @@ def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) 
 
     If such a column turns out to be used, the rows written so far are written again with it.
     """
-    unused = {field.value for field in (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, Field.UNIT)}
+    unused = {field.value for field in _OPTIONAL}
     while True:
         kept = pa.schema([field for field in schema if field.name not in unused])
         with pq.ParquetWriter(target, kept, compression="zstd") as writer:

@@ -102,6 +102,7 @@ class MemoryDatasets(MemoryRepository, Datasets):
             uploads=uploads,
             revision=revision,
             learned_by=learned_by,
+            sampling_rate=min(dataset.sampling_rate, part.sampling_rate or 1.0),
         )
 
     def _shrink(self, dataset: DatasetRow, **fields: int) -> None:
@@ -112,6 +113,8 @@ class MemoryDatasets(MemoryRepository, Datasets):
         dataset = self._tables.datasets[dataset_id]
         del self._tables.parts[part.id]
         self._shrink(dataset, rows=dataset.rows - part.rows, uploads=dataset.uploads - 1)
+        rates = (p.sampling_rate for p in self._tables.parts.values() if p.dataset_id == dataset_id)
+        self._change(dataset_id, sampling_rate=min(filter(None, rates), default=1.0))
 
     def resize(self, dataset_id: int, change: int) -> None:
         dataset = self._tables.datasets[dataset_id]
@@ -169,7 +172,15 @@ class MemoryUploads(MemoryRepository, Uploads):
 
     def parts(self, dataset_id: int, after: int = 0, limit: int | None = None) -> list[PartRow]:
         found = [
-            PartRow(id, upload.id, part.dataset_revision, part.rows, upload.format, upload.file)
+            PartRow(
+                id,
+                upload.id,
+                part.dataset_revision,
+                part.rows,
+                upload.format,
+                upload.file,
+                part.sampling_rate,
+            )
             for id, part in self._tables.parts.items()
             if part.dataset_id == dataset_id and part.dataset_revision > after
             for upload in [self._tables.uploads[part.upload_id].record]
@@ -201,9 +212,11 @@ class MemoryUploads(MemoryRepository, Uploads):
     def keep_staging(self, upload_id: int) -> bool:
         return upload_id in self._tables.uploads
 
-    def stage_part(self, upload_id: int, rows: int, counts: Counts) -> int:
+    def stage_part(
+        self, upload_id: int, rows: int, counts: Counts, sampling_rate: float | None
+    ) -> int:
         part_id = next(self._tables.ids["parts"])
-        self._tables.parts[part_id] = PartEntry(upload_id, rows, counts)
+        self._tables.parts[part_id] = PartEntry(upload_id, rows, counts, sampling_rate)
         return part_id
 
     def stage_chunk(self, part_id: int, position: int, parquet: bytes) -> None:

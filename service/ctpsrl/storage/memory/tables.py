@@ -46,6 +46,7 @@ class PartEntry:
     upload_id: int
     rows: int
     counts: Counts
+    sampling_rate: float | None
     chunks: dict[int, bytes] = field(default_factory=dict)
     index: dict[int, Shards] = field(default_factory=dict)
     dataset_id: int | None = None

@@ -42,13 +42,15 @@ class SqlDatasets(SqlRepository, Datasets):
     def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         revision, uploads = dataset.revision + 1, dataset.uploads + 1
         part = log_parts.update().where(log_parts.c.id == part_id)
-        self._connection.execute(part.values(dataset_id=dataset.id, dataset_revision=revision))
+        attached = part.values(dataset_id=dataset.id, dataset_revision=revision)
+        rate = self._connection.scalar(attached.returning(log_parts.c.sampling_rate))
         self._change(
             dataset.id,
             rows=dataset.rows + rows,
             uploads=uploads,
             revision=revision,
             learned_by=learned_by,
+            sampling_rate=min(dataset.sampling_rate, rate or 1.0),
         )
 
     def detach(self, dataset_id: int, part: PartRow) -> None:
@@ -56,6 +58,10 @@ class SqlDatasets(SqlRepository, Datasets):
         self._connection.execute(update.values(dataset_id=None))
         smaller = {"rows": datasets.c.rows - part.rows, "uploads": datasets.c.uploads - 1}
         self._change(dataset_id, **smaller, **_SHRUNK)
+        if part.sampling_rate:
+            lowest = sa.select(sa.func.min(log_parts.c.sampling_rate))
+            rate = self._connection.scalar(lowest.where(log_parts.c.dataset_id == dataset_id))
+            self._change(dataset_id, sampling_rate=rate or 1.0)
 
     def resize(self, dataset_id: int, change: int) -> None:
         self._change(dataset_id, rows=datasets.c.rows + change, **_SHRUNK)

@@ -114,6 +114,8 @@ datasets = _numbered(
     # The latest audit, and the counts that replace the logged ones if it corrected them.
     sa.Column("audit", sa.JSON),
     sa.Column("effective_cells", sa.LargeBinary),
+    # The lowest sampling rate of its parts.
+    sa.Column("sampling_rate", sa.Double, nullable=False, server_default="1"),
     sa.UniqueConstraint("problem_id", "name"),
 )
 
@@ -149,6 +151,8 @@ log_parts = _numbered(
     sa.Column("dataset_id", Id, sa.ForeignKey("datasets.id")),
     sa.Column("dataset_revision", sa.BigInteger),
     _required("rows", sa.BigInteger),
+    # The lowest sampling rate of its rows, or null if the log had no sample.
+    sa.Column("sampling_rate", sa.Double),
     sa.Index(None, "upload_id"),
     sa.Index(None, "dataset_id", "dataset_revision"),
 )

@@ -84,9 +84,8 @@ class SqlUploads(SqlRepository, Uploads):
     def parts(self, dataset_id: int, after: int = 0, limit: int | None = None) -> list[PartRow]:
         part, revision = log_parts.c, log_parts.c.dataset_revision
         query = (
-            sa.select(
-                part.id, part.upload_id, revision, part.rows, uploads.c.format, uploads.c.file
-            )
+            sa.select(part.id, part.upload_id, revision, part.rows)
+            .add_columns(uploads.c.format, uploads.c.file, part.sampling_rate)
             .join(uploads)
             .where(part.dataset_id == dataset_id, revision > after)
             .order_by(revision.desc())
@@ -125,8 +124,12 @@ class SqlUploads(SqlRepository, Uploads):
     def keep_staging(self, upload_id: int) -> bool:
         return self._update(upload_id, uploads.c.state == "staged", created_at=Now())
 
-    def stage_part(self, upload_id: int, rows: int, counts: Counts) -> int:
-        insert = log_parts.insert().values(upload_id=upload_id, rows=rows)
+    def stage_part(
+        self, upload_id: int, rows: int, counts: Counts, sampling_rate: float | None
+    ) -> int:
+        insert = log_parts.insert().values(
+            upload_id=upload_id, rows=rows, sampling_rate=sampling_rate
+        )
         part_id: int = self._connection.execute(insert.returning(log_parts.c.id)).scalar_one()
         row = {"part_id": part_id, "cells": counts.tobytes()}
         self._connection.execute(log_counts.insert(), row)
