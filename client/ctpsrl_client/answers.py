@@ -9,7 +9,7 @@ from typing import Any, Literal, cast
 from ctpsrl_client import types
 from ctpsrl_client.display.documents import Document
 from ctpsrl_client.display.report_html import comparison_document, report_document
-from ctpsrl_client.display.report_view import view_of
+from ctpsrl_client.display.report_view import view_of, whole_view
 
 Library = Literal["pandas", "polars", "pyarrow"]
 
@@ -67,15 +67,15 @@ class Answer(dict[str, Any]):
 class _Displayable(Answer):
     problem = ""
 
-    def _document(self) -> Document:
+    def _document(self, *, is_saved: bool) -> Document:
         raise NotImplementedError
 
     def _repr_html_(self) -> str:
-        return self._document().as_cell()
+        return self._document(is_saved=False).as_cell()
 
     def to_html(self, file: str | PathLike[str]) -> Path:
         """Save the result as a standalone HTML page, and return its path."""
-        return self._document().save(file)
+        return self._document(is_saved=True).save(file)
 
 
 class Report(_Displayable):
@@ -87,9 +87,12 @@ class Report(_Displayable):
         report.problem = problem
         return cast(types.Report, report)
 
-    def _document(self) -> Document:
+    def _document(self, *, is_saved: bool) -> Document:
         report = cast(types.Report, self)
-        return report_document(view_of(self.problem, report), report, "python")
+        # A notebook's cell stays short, unless the user chose the observations.
+        is_filtered = len(report["items"]) < report["summary"]["observations"]
+        view = whole_view if is_saved or is_filtered else view_of
+        return report_document(view(self.problem, report), report, "python")
 
 
 class Comparison(_Displayable):
@@ -101,5 +104,5 @@ class Comparison(_Displayable):
         comparison.problem = problem
         return cast(types.Comparison, comparison)
 
-    def _document(self) -> Document:
+    def _document(self, *, is_saved: bool) -> Document:
         return comparison_document(self.problem, cast(types.Comparison, self), "python")

@@ -69,6 +69,7 @@ def test_a_name_of_both_kinds_is_the_action_and_the_other_is_named(problem, comp
         (['{"actions": {"new": "none"}}'], "such as 'old'"),
         (['{"shares": {"none": NaN}}'], "Error: "),
         (['{"actions": {"new": null}}'], "is not a policy"),
+        (["none", "--among", "treated"], "all, overlap or action:NAME"),
         (["none", "--gamma", 0.5], "gamma"),
         (["none", "--gamma", "inf"], "gamma"),
         (["none", "--html", "staff.csv"], "must end in"),

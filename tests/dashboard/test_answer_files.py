@@ -1,14 +1,18 @@
 """The HTML file and the notebook's cell, in Chromium."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from ctpsrl.reports.comparisons.records import Balance, Cause
 from ctpsrl_client import Client
+from ctpsrl_client.display.report_html import comparison_document
 from tests.dashboard.visiting import MARKUP, PHONE
 from tests.support.calls import ProblemCalls, lines, ok
+from tests.support.comparisons import BALANCE, COUNTS, comparison, gain, partial_overlap
 
 GOOD, BAD = f"</svg></title></style>{MARKUP}", "<script>alert(1)</script>$x$"
 COLUMN = "<img src=y>"
@@ -82,3 +86,42 @@ def test_a_file_is_accessible_and_fits_a_phone(browser, problem, tmp_path, schem
             assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
             checked = Axe().run(page)
             assert checked.violations_count == 0, checked.generate_report()
+
+
+# Each bar's height, and each dot's place as a multiple of the band's width.
+DIAGNOSTICS = """() => {
+  const all = (selector) =>
+    [...document.querySelectorAll(selector)].map((each) => each.getBoundingClientRect());
+  const [band] = all(".balanced");
+  const place = (dot) => (dot.left + dot.width / 2 - band.left) / band.width;
+  const [axis] = all(".overlap .zero");
+  return {
+    taken: all("rect.is-taken").map((bar) => axis.top + axis.height / 2 - bar.top),
+    others: all("rect.is-other").map((bar) => bar.bottom - axis.top - axis.height / 2),
+    before: all("circle.is-before").slice(0, 3).map(place),
+    after: all("circle.is-after").slice(0, 3).map(place),
+  };
+}"""
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_overlap_and_balance_are_drawn_to_scale_and_fit_a_phone(browser, scheme):
+    overlap = replace(partial_overlap(gain(0.02, 0.08, 0.05)), others=MARKUP)
+    balance = [*BALANCE, Balance(MARKUP + "w" * 200, BAD, 0, 0)]
+    causes = [Cause("conflict", f"The logs disagree on {MARKUP}.")]
+    found = comparison(gain(-0.4, 0.5), overlap=overlap, balance=balance, causes=causes)
+    with browser.new_context(viewport=PHONE, color_scheme=scheme, bypass_csp=True) as context:
+        page = context.new_page()
+        page.set_content(comparison_document("p", found, "python").as_page())
+        page.get_by_text("3 more columns").click()
+        expect(page.locator(".flag")).to_have_text(["Better where both were tried", "Conflict"])
+        expect(page.locator(".statement")).to_have_text(found["statement"])
+        assert page.locator("img, script").count() == 0
+        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        checked, drawn = Axe().run(page), page.evaluate(DIAGNOSTICS)
+    assert checked.violations_count == 0, checked.generate_report()
+    for side, counts in zip(("taken", "others"), zip(*COUNTS, strict=True), strict=True):
+        shares = [height / max(drawn[side]) for height in drawn[side]]
+        assert shares == pytest.approx([n / max(counts) for n in counts if n], abs=0.025)
+    assert drawn["before"] == pytest.approx([3, 9, 6.2], rel=0.02)
+    assert drawn["after"] == pytest.approx([1.4, 0.4, 0.2], abs=0.05)

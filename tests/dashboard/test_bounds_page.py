@@ -11,7 +11,7 @@ from ctpsrl.interfaces.cli.report_plot import save_plot
 from ctpsrl.interfaces.cli.report_text import show_report
 from ctpsrl_client import Client
 from ctpsrl_client.display.report_view import view_of
-from tests.dashboard.visiting import diverse_logs, press
+from tests.dashboard.visiting import PHONE, diverse_logs, press
 from tests.support.calls import ProblemCalls, lines, ok
 
 
@@ -126,3 +126,26 @@ def test_the_place_in_a_long_list_is_kept(page, api, name):
     expect(page.locator(".pager")).to_contain_text("11 to 20 of 30")
     expect(page.get_by_role("heading", name="17", exact=True)).to_be_in_viewport()
     expect(page.get_by_label("Confidence")).to_have_value("0.8")
+
+
+def test_a_phone_shows_the_best_and_the_open_actions_on_its_first_screen(page, api, name):
+    diverse_logs(api, name)
+    page.set_viewport_size(PHONE)
+    page.goto(f"/problems/{name}/bounds")
+    standings = page.locator(".standings li")
+    expect(standings).to_have_text(["new: best coupon", "returning: open every action"])
+    expect(standings.first).to_be_in_viewport()
+
+
+def test_a_download_holds_what_was_searched_for(site, name):
+    problem = ProblemCalls.declare(site, name, observations=[f"shop {at}" for at in range(30)])
+    ok(problem.upload("old", lines("shop 0", "none", 5, 5)))
+
+    def saved(query):
+        text = site.get(f"/problems/{name}/bounds?as_file=1&{query}").text
+        return re.findall(r'colspan="4"><bdi>shop (\d+)</bdi>', text)
+
+    assert len(saved("")) == 30
+    assert saved("q=9") == ["9", "19", "29"]
+    assert saved("observation=shop 17") == ["17"]
+    assert saved("q=nowhere") == []

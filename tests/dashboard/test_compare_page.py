@@ -150,8 +150,55 @@ def test_a_policy_for_many_observations_has_one_action_for_the_rest(site, name):
         ("policy=coupon", 422, "that the form does not offer"),
         ("policy=shares&policy.share.none=0", 422, "one must be above"),
         ("policy=shares&policy.share.none=1&policy.share.coupon=nan", 422, "No share may"),
+        ("among=treated", 422, "all, overlap or action:NAME"),
         ("ticked=1", 200, "No dataset with rows is ticked"),
     ],
 )
 def test_a_wrong_address_is_explained(site, problem, name, query, status, told):
     assert told in text_of(site.get(f"/problems/{name}/compare?{query}"), status)
+
+
+def test_an_invalid_field_hides_the_verdict_until_it_is_corrected(page, problem, name):
+    page.goto(f"/problems/{name}/compare?{CHOSEN}&gamma=1.2")
+    gamma, verdict = page.get_by_label("Gamma", exact=True), page.locator(".verdict")
+    expect(verdict).to_have_text("Better")
+    gamma.fill("1,5")
+    expect(verdict).to_be_hidden()
+    expect(page.get_by_role("alert")).to_contain_text("such as 1.5")
+    expect(page.get_by_role("slider")).to_have_attribute("aria-valuetext", "1.2")
+    gamma.fill("9")
+    expect(verdict).to_have_text("Open")
+    expect(verdict).to_be_visible()
+    expect(page.get_by_role("alert")).to_be_hidden()
+
+
+def test_the_choices_go_along_between_bounds_and_compare(page, problem, name):
+    ok(problem.upload("other", lines("new", "none", 5, 5)))
+    page.goto(f"/problems/{name}/bounds")
+    page.get_by_role("checkbox", name="other").uncheck()
+    page.get_by_label("Confidence").select_option(label="80%")
+    page.get_by_label("Gamma", exact=True).fill("1.1")
+    for tab in ("Compare", "Bounds"):
+        with page.expect_navigation(url=f"**/{tab.lower()}?*"):
+            page.get_by_role("link", name=tab, exact=True).click()
+        expect(page.get_by_role("checkbox", name="other")).not_to_be_checked()
+        expect(page.get_by_label("Confidence")).to_have_value("0.8")
+        expect(page.get_by_label("Gamma", exact=True)).to_have_value("1.1")
+
+
+def test_any_of_many_observations_can_be_found(page, api, name):
+    labels = [f"shop {at}" for at in range(439)]
+    problem = ProblemCalls.declare(api, name, observations=labels, actions=["none", "coupon"])
+    rows = [line for label in labels[:50] for line in lines(label, "none", 90, 90)]
+    ok(problem.upload("staff", rows + lines("shop 437", "coupon", 9, 1)))
+    page.goto(f"/problems/{name}/compare?policy=actions&against=action:none")
+    search = page.get_by_label("At the observation")
+    search.fill("p 43")
+    search.blur()
+    expect(page.locator("#answer")).to_contain_text("10 observations match")
+    page.get_by_role("link", name="shop 437").click()
+    expect(page.locator(".statement")).to_contain_text("At 'shop 437'")
+    page.get_by_label("Find another observation").fill("437")
+    page.get_by_label("Find another observation").blur()
+    page.get_by_role("combobox", name="shop 437").select_option("coupon")
+    expect(page.locator("#answer")).to_contain_text("shop 437: 'coupon'")

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from ctpsrl.interfaces.dashboard.templating import number, percent
+from ctpsrl.interfaces.dashboard.templating import number
+from ctpsrl_client.display.scales import percent
 from tests.dashboard.visiting import diverse_logs, headings, text_of
 from tests.support.calls import ProblemCalls, lines, ok
 

@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.dashboard.visiting import MARKUP, PHONE, press
+from tests.dashboard.visiting import MARKUP, PHONE, press, text_of
 from tests.reports.test_segments import FEATURES, experiment
 from tests.support.calls import ProblemCalls, ok
 
@@ -34,3 +34,15 @@ def test_choosing_between_learned_segments_and_columns(page, api, name):
         choice.select_option(index=0)
     press(page, "Update")
     expect(headings).to_have_count(2)
+
+
+def test_a_column_that_is_never_missing_is_not_said_to_be(site, name):
+    declaration = {"observations": ["all"], "actions": ["none", "coupon"], "features": FEATURES}
+    problem = ProblemCalls.declare(site, name, **declaration)
+    ok(problem.upload_file("test", experiment().dropna().to_csv(index=False)))
+    ok(problem.put("/datasets/test", confounded=False))
+    assert any("or missing" in each["observation"] for each in ok(problem.get("/report"))["items"])
+    for address in ("bounds", "bounds?as_file=1", "compare?policy=actions"):
+        said = text_of(site.get(f"/problems/{name}/{address}"))
+        assert "age >= 40" in said
+        assert "or missing" not in said

@@ -93,7 +93,10 @@ def test_a_report_gives_two_pieces_of_advice_and_keeps_the_rest():
     report = shop(staff=USUAL).report(confidence=0)
     assert len(report["advice"]) == 2
     assert report["advice"][1].startswith("With no limit on its bias")
-    assert "ignore sampling error" in report["more_advice"][-1]
+    assert report["more_advice"][-1].startswith("Another log would help most")
+    # A caveat is given once.
+    assert "no_margin" in codes(report)
+    assert "sampling error" not in all_advice(report)
 
 
 def test_a_large_report_has_the_same_answer_with_fewer_details(monkeypatch):

@@ -5,12 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ctpsrl_client.display.charts import Chart, Kind, Row, counted
+from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.report_view import direction, gamma_text
+from ctpsrl_client.display.scales import gamma_figure, percent
 from ctpsrl_client.types import Comparison, Difference, GammaInterval
 
 _CURVE_ROWS = 5
 _RECORDED_SHOWN = 3
-_OBSERVATIONS_NAMED = 6
+OBSERVATIONS_NAMED = 6
 
 
 @dataclass(frozen=True)
@@ -25,38 +27,54 @@ class Yardstick:
 
 def difference_caption(comparison: Comparison) -> str:
     names = f"{comparison['policy']['name']} minus {comparison['against']['name']}"
+    names += cases_of(comparison)
     return f"{_quantity(comparison)} of {names} ({direction(comparison['goal'])})"
+
+
+def cases_of(comparison: Comparison) -> str:
+    """Return a clause that says which cases a comparison is about, or "" for all of them."""
+    among = comparison["among"]
+    if isinstance(among, Mapping):
+        return f", among the cases that got {Naming.of(comparison).action(str(among['action']))}"
+    return ", where both options were tried" * (among == "overlap")
 
 
 def difference_chart(comparison: Comparison, *, with_curve: bool = False) -> Chart:
     """Chart the difference at the requested gamma, and at other gammas for comparison."""
-    unbiased = comparison["without_bias"]
-    rows = [_row(_asked_name(comparison), comparison)]
+    rows = _asked_rows(comparison, comparison, comparison["without_bias"])
     if with_curve and comparison["curve"]:
         point = asked_point(comparison)
-        by_gamma = dict(_curve_rows(comparison)) | {point["gamma"] if point else math.inf: rows[0]}
+        by_gamma = dict(_curve_rows(comparison)) | {point["gamma"] if point else math.inf: rows[-1]}
         rows = [by_gamma[gamma] for gamma in sorted(by_gamma)]
-    elif unbiased and comparison["gamma"] != 1:
-        rows.insert(0, _row(gamma_text(1), unbiased))
+    overlap = comparison["overlap"]
+    if overlap and overlap["difference"] and comparison["among"] != "overlap":
+        heading = f"The {percent(overlap['share'])} of cases where both options were tried"
+        own = _asked_rows(comparison, overlap["difference"], overlap["without_bias"])
+        rows = [Row(heading, "heading"), *own, Row("Overall", "heading"), *rows]
     return Chart(f"{difference_caption(comparison)}:", rows, is_difference=True)
 
 
 def sides_chart(comparison: Comparison) -> Chart:
     sides = comparison["policy"], comparison["against"]
     rows = [Row(s["name"], "open", (s["lower"], s["upper"]), "", s["estimate"]) for s in sides]
-    caption = (
-        f"{_quantity(comparison)} of each side. These may overlap where the difference is clear:"
+    caption = f"{_quantity(comparison)} of each side"
+    (_, highest_start), (lowest_end, _) = (
+        sorted(s[end] for s in sides) for end in ("lower", "upper")
+    )
+    is_puzzling = comparison["verdict"] != "open" and highest_start <= lowest_end
+    caption += (
+        ". These overlap, but their difference is known more precisely:" if is_puzzling else ":"
     )
     return Chart(caption, rows)
 
 
 def items_chart(comparison: Comparison) -> Chart:
-    unit = "row" if comparison["horizon"] == 1 else "episode"
+    naming, unit = Naming.of(comparison), "row" if comparison["horizon"] == 1 else "episode"
     rows = [
-        _row(each["observation"], each, f", {counted(each['rows'], unit)}")
+        _row(naming.short(each["observation"]), each, f", {counted(each['rows'], unit)}")
         for each in comparison["items"]
     ]
-    caption = "The difference in each group. These intervals are wider, so that all hold together:"
+    caption = "The difference in the largest groups, with intervals that all hold at once:"
     return Chart(caption, rows, is_difference=True)
 
 
@@ -70,31 +88,34 @@ def picks_chart(picks: Sequence[Comparison], links: Sequence[str | None] = ()) -
         if unbiased and limit:
             other = "" if unbiased["verdict"] == shown["verdict"] else f"; {unbiased['verdict']}"
             note = f"{other} up to gamma {limit:g}"
-        row = _row(f"against {comparison['against']['name']}", shown, note, link)
-        by_policy.setdefault(comparison["policy"]["name"], []).append(row)
+        own = by_policy.setdefault(comparison["policy"]["name"], [])
+        own.append(_row(f"against {comparison['against']['name']}", shown, note, link))
+        if shown["verdict"] == "open" and (overlap := comparison["overlap"]):
+            name = f"in the {percent(overlap['share'])} where both were tried"
+            part = overlap["without_bias"] if is_unbiased else overlap["difference"]
+            own += [_row(name, part)] if part else []
     rows = [row for name, own in by_policy.items() for row in (Row(name, "heading"), *own)]
-    caption = f"Differences in {_quantity(picks[0]).lower()} ({direction(picks[0]['goal'])})"
+    caption = f"Differences in {_quantity(picks[0], 'mean')} ({direction(picks[0]['goal'])})"
     caption += ", if there were no hidden bias:" if is_unbiased else ":"
     return Chart(caption, rows, is_difference=True)
 
 
 def yardsticks(comparison: Comparison) -> list[Yardstick]:
-    recorded = [
-        Yardstick(
-            each["gamma"],
-            True,
-            each["column"],
-            f"The recorded column {each['column']!r} amounts to {each['gamma']:g}, in the odds "
-            f"that {each['dataset']!r} gave {each['action']!r} where {each['where']}.",
+    naming, recorded = Naming.of(comparison), []
+    for column in comparison["recorded_gammas"][:_RECORDED_SHOWN]:
+        name = naming.columns.get(column["column"], column["column"])
+        text = (
+            f"If {name!r} had not been recorded, it would be a hidden bias of "
+            f"{gamma_figure(column['gamma'])}: it changes the odds that {column['dataset']!r} gave "
+            f"{naming.action(column['action'])} by that factor where {column['where']}."
         )
-        for each in comparison["recorded_gammas"][:_RECORDED_SHOWN]
-    ]
+        recorded.append(Yardstick(column["gamma"], True, name, text))
     least = [
         Yardstick(
             gamma,
             False,
             each["dataset"],
-            f"The {each['source']} outcomes show a gamma of at least {gamma:g} in "
+            f"The {each['source']} outcomes show a gamma of at least {gamma_figure(gamma)} in "
             f"{each['dataset']!r}.",
         )
         for each in comparison["least_gammas"]
@@ -103,16 +124,16 @@ def yardsticks(comparison: Comparison) -> list[Yardstick]:
     return recorded + least
 
 
-def policies_in(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, list[str]]]:
-    """Yield a title and the action at each observation, for each policy whose name lacks them."""
+def policies_in(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, dict[str, list[str]]]]:
+    """Yield a title and each action's observations, for each policy whose name lacks them."""
     sides = [side for each in comparisons for side in (each["policy"], each["against"])]
     for name, given in {side["name"]: side["side"] for side in sides}.items():
-        places: dict[str, list[str]] = {}
+        naming, places = Naming.of(comparisons[0]), dict[str, list[str]]()
         if isinstance(given, Mapping) and not name.endswith(")"):
             for observation, action in given.get("actions", {}).items():
-                places.setdefault(action, []).append(observation)
+                places.setdefault(naming.action(action), []).append(naming.short(observation))
         if places:
-            yield f"What {name} does", list(_action_lines(places))
+            yield f"What {name} does", places
 
 
 def verdict_at(comparison: Comparison, point: GammaInterval) -> Kind:
@@ -126,9 +147,23 @@ def asked_point(comparison: Comparison) -> GammaInterval | None:
     gamma, ends = comparison["gamma"], (comparison["lower"], comparison["upper"])
     if gamma:
         return next((each for each in comparison["curve"] if each["gamma"] == gamma), None)
-    return next(
-        (each for each in comparison["curve"] if (each["lower"], each["upper"]) == ends), None
+    # A declared gamma is known by its interval. Where the curve is flat, that does not tell which
+    # gamma it is, and with no limit on the bias there is none to find.
+    same = [each for each in comparison["curve"] if (each["lower"], each["upper"]) == ends]
+    return (
+        same[0] if len(same) == 1 and (same[0]["gamma"] == 1 or _is_limited(comparison)) else None
     )
+
+
+def _is_limited(comparison: Comparison) -> bool:
+    return any(each["code"] == "limited_bias" for each in comparison["assumptions"])
+
+
+def _asked_rows(
+    comparison: Comparison, asked: Difference, unbiased: Difference | None
+) -> list[Row]:
+    first = [_row(gamma_text(1), unbiased)] if unbiased and comparison["gamma"] != 1 else []
+    return [*first, _row(_asked_name(comparison), asked)]
 
 
 def _asked_name(comparison: Comparison) -> str:
@@ -137,20 +172,13 @@ def _asked_name(comparison: Comparison) -> str:
         return "difference"
     if comparison["gamma"]:
         return gamma_text(comparison["gamma"])
-    is_limited = any(each["code"] == "limited_bias" for each in comparison["assumptions"])
     is_same = (unbiased["lower"], unbiased["upper"]) == (comparison["lower"], comparison["upper"])
-    return "gamma as declared" if is_limited or is_same else gamma_text(math.inf)
+    return "gamma as declared" if _is_limited(comparison) or is_same else gamma_text(math.inf)
 
 
-def _action_lines(observations_by_action: Mapping[str, Sequence[str]]) -> Iterator[str]:
-    for action, observations in observations_by_action.items():
-        yield from (f"{each}: {action!r}" for each in observations[:_OBSERVATIONS_NAMED])
-        if more := len(observations[_OBSERVATIONS_NAMED:]):
-            yield f"and {more:,} more: {action!r}"
-
-
-def _quantity(comparison: Comparison) -> str:
-    return "Mean reward" if comparison["horizon"] == 1 else "Mean return"
+def _quantity(comparison: Comparison, mean: str = "Mean") -> str:
+    reward = Naming.of(comparison).column("reward")
+    return f"{mean} {reward if comparison['horizon'] == 1 else 'return'}"
 
 
 def _row(name: str, difference: Difference, note: str = "", link: str | None = None) -> Row:

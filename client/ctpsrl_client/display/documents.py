@@ -8,7 +8,7 @@ from importlib.resources import files
 from os import PathLike
 from pathlib import Path
 
-from ctpsrl_client.display.markup import Html, joined, tag
+from ctpsrl_client.display.markup import Content, Html, joined, tag
 
 ANSWER_STYLES = files("ctpsrl_client.display") / "answers.css"
 
@@ -39,7 +39,7 @@ class Document:
         return Path(file)
 
 
-def listed(title: str, lines: Sequence[str], kind: str | None = None) -> Html:
+def listed(title: str, lines: Sequence[Content], kind: str | None = None) -> Html:
     items = tag("ul", [tag("li", line) for line in lines])
     return tag("section", tag("h2", title), items, class_=kind) if lines else joined()
 

@@ -17,7 +17,7 @@ from ctpsrl_client.display.comparison_view import (
     yardsticks,
 )
 from ctpsrl_client.display.markup import Html, tag
-from ctpsrl_client.display.scales import Axis
+from ctpsrl_client.display.scales import Axis, gamma_figure
 from ctpsrl_client.types import Comparison, GammaInterval
 
 _TOP, _PLOT, _AXIS, _YARDSTICK = 24, 200, 44, 32
@@ -32,10 +32,10 @@ def gamma_picture(found: Comparison) -> Html:
     picture = _Picture(found, yardsticks(found))
     caption = (
         f"{difference_caption(found)}. It lies in the band, if nothing unrecorded multiplied the "
-        "odds of an action by more than gamma. Where the band holds zero, the verdict is open."
+        "odds of an action by more than gamma. Where the band includes zero, the verdict is open."
     )
     if point := asked_point(found):
-        caption += f" The thick line is at gamma {point['gamma']:g}."
+        caption += f" The thick line is at gamma {gamma_figure(point['gamma'])}."
     return tag("figure", tag("div", picture.svg()), tag("figcaption", caption), class_="by-gamma")
 
 
@@ -130,7 +130,7 @@ class _Picture:
         for top, bottom in ((_TOP - 6, _BOTTOM), *crossings):
             yield tag("line", x1=f"{x}%", x2=f"{x}%", y1=top, y2=bottom, class_="breakdown")
         anchor = "starting" if x < 25 else "ending" if x > 75 else ""
-        label = f"Breakdown point: {gamma:g}"
+        label = f"Breakdown point: {gamma_figure(gamma)}"
         yield tag("text", label, x=f"{x}%", y=_TOP - 11, class_=f"strong {anchor}")
 
     def _requested_gamma(self) -> Iterator[Html]:
@@ -146,12 +146,12 @@ class _Picture:
             name = name[: _NAME_CHARACTERS - 1] + "…"
         # Unicode isolates stop a name in a right-to-left script from moving the number.
         name = f"\u2068{name}\u2069"
-        label = f"Column {name}: " if each.is_recorded else f"Found in {name}: at least "
+        label = f"If {name} were hidden: " if each.is_recorded else f"Found in {name}: at least "
         is_within = each.gamma <= self.found["curve"][-1]["gamma"]
         return tag(
             "g",
             tag("title", each.text),
-            tag("text", f"{label}{each.gamma:g}", y=y - 9, class_="starting"),
+            tag("text", f"{label}{gamma_figure(each.gamma)}", y=y - 9, class_="starting"),
             tag("line", x2=x, y1=y, y2=y),
             tag("circle", cx=x, cy=y, r=4) if is_within else tag("text", "→", x=x, dx=9, y=y + 4),
             class_="recorded" if each.is_recorded else "least",

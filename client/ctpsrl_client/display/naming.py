@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from ctpsrl_client.types import Comparison, Report
+
 # Labels such as 1 and true mean nothing without the name of their column.
 _IS_A_CODE = re.compile(r"[-+]?\d[\d.,]*%?|true|false|yes|no", re.IGNORECASE)
 _READS_AS_WORDS = re.compile(r"\w+( \w+)*")
@@ -24,6 +26,10 @@ class Naming:
 
     columns: Mapping[str, str] = field(default_factory=dict)
     short_names: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, result: Comparison | Report) -> "Naming":
+        return cls(result["columns"], result["short_names"])
 
     def column(self, name: str) -> str:
         return as_words(self.columns.get(name, name))

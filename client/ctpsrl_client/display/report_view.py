@@ -5,11 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ctpsrl_client.display.charts import Chart, Kind, Row, counted
+from ctpsrl_client.display.naming import Naming
+from ctpsrl_client.display.scales import gamma_figure
 from ctpsrl_client.types import ActionValue, ObservationReport, Report
 
 OBSERVATIONS_SHOWN = 10
 ACTIONS_SHOWN = 6
+STANDINGS_SHOWN = 5
 _DATASETS_NAMED = 5
+_OPEN_ACTIONS_NAMED = 4
+# A browser is slow to open a file with more bars than this.
+_MOST_BARS_SAVED = 10_000
 
 
 @dataclass(frozen=True)
@@ -17,6 +23,40 @@ class View:
     title: str
     bars: Chart
     left_out: str
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The best action at an observation if it is `decided`, and otherwise those that are open."""
+
+    observation: str
+    decided: bool
+    actions: str
+
+
+def most_saved(actions: int) -> int:
+    """Return the number of observations that a saved report can hold."""
+    return max(_MOST_BARS_SAVED // actions, OBSERVATIONS_SHOWN)
+
+
+def whole_view(name: str, report: Report, out_of: int = 0) -> View:
+    """Chart every action at every observation, as far as one file can hold them."""
+    actions = max((len(item["actions"]) for item in report["items"]), default=1)
+    return view_of(name, report, most_saved(actions), None, out_of)
+
+
+def standings_of(report: Report) -> list[Standing]:
+    """Return the standings at the most important observations, unless they would say nothing."""
+    if not (summary := report["summary"])["ruled_out"] and summary["observations"] == 1:
+        return []
+    naming, found = Naming.of(report), []
+    for item in sorted(report["items"], key=_importance, reverse=True)[:STANDINGS_SHOWN]:
+        left = [each["action"] for each in _ranked(report, item) if not each["ruled_out"]]
+        names = [naming.action(each, str) for each in left[:_OPEN_ACTIONS_NAMED]]
+        more = f" and {len(left) - len(names):,} more" * (len(left) > len(names))
+        text = "every action" if len(left) == len(item["actions"]) > 1 else ", ".join(names) + more
+        found.append(Standing(naming.short(item["observation"]), item["decided"], text))
+    return found
 
 
 def view_of(
@@ -42,7 +82,8 @@ def view_of(
         )
     horizon = report["horizon"]
     steps = f"return from step {report['step']} of horizon {horizon}"
-    quantity = f"Mean {'reward' if horizon == 1 else steps} ({direction(report['goal'])})"
+    measure = Naming.of(report).column("reward") if horizon == 1 else steps
+    quantity = f"Mean {measure} ({direction(report['goal'])})"
     caption = f"{quantity}: each action's true value lies somewhere on its bar"
     if not report["confidence"]:
         caption = f"{quantity}: each action's bounds, ignoring sampling error"
@@ -64,18 +105,20 @@ def title_of(name: str, datasets: Sequence[str], confidence: float, gamma: float
 
 
 def gamma_text(gamma: float) -> str:
-    return {1: "no hidden bias", math.inf: "any hidden bias"}.get(gamma, f"gamma {gamma:g}")
+    return {1: "no hidden bias", math.inf: "any hidden bias"}.get(
+        gamma, f"gamma {gamma_figure(gamma)}"
+    )
 
 
 def direction(goal: str) -> str:
     return f"{'higher' if goal == 'max' else 'lower'} is better"
 
 
-def conflicts_in(report: Report, most: int = 10) -> list[str]:
-    summary = report["summary"]
+def conflicts_in(report: Report, most: int | None = 10) -> list[str]:
+    summary, naming = report["summary"], Naming.of(report)
     lines = [
         f"{' and '.join(map(repr, each['datasets']))} disagree on the {each['table']} of "
-        f"{each['action']!r} at {each['observation']!r}."
+        f"{naming.action(each['action'])} at {naming.observation(each['observation'])}."
         for each in summary["conflicts"][:most]
     ]
     if more := summary["conflict_count"] - len(lines):
@@ -95,26 +138,32 @@ def _importance(item: ObservationReport) -> tuple[bool, int]:
     return _has_conflict(item), _logged_rows(item)
 
 
-def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator[Row]:
-    """Yield an observation's actions, with those ruled out last, and what each dataset earned."""
-    is_gain, lines = report["goal"] == "max", _logged_rows(item)
+def _is_safe(item: ObservationReport, action: ActionValue) -> bool:
+    # With no logged rows, the first action is "safe" only because it is first in the list.
+    return action["action"] == item["safe_action"] and _logged_rows(item) > 0
 
-    def is_safe(action: ActionValue) -> bool:
-        # With no logged rows, the first action is "safe" only because it is first in the list.
-        return action["action"] == item["safe_action"] and lines > 0
+
+def _ranked(report: Report, item: ObservationReport) -> list[ActionValue]:
+    """Return an observation's actions, with the safe one first and those ruled out last."""
 
     def rank(action: ActionValue) -> tuple[float, ...]:
         lower, upper = action["lower"], action["upper"]
-        gains = (lower, upper) if is_gain else (-upper, -lower)
-        return is_safe(action), not action["ruled_out"], action["conflict"], *gains
+        gains = (lower, upper) if report["goal"] == "max" else (-upper, -lower)
+        return _is_safe(item, action), not action["ruled_out"], action["conflict"], *gains
 
-    verdict = "decided" if item["decided"] else "open"
-    yield Row(item["observation"], "heading", note=f"{verdict}, {counted(lines, 'row')}")
-    ranked = sorted(item["actions"], key=rank, reverse=True)
+    return sorted(item["actions"], key=rank, reverse=True)
+
+
+def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator[Row]:
+    """Yield an observation's actions, and what each dataset earned."""
+    is_gain, naming, ranked = report["goal"] == "max", Naming.of(report), _ranked(report, item)
+    note = f"{'decided' if item['decided'] else 'open'}, {counted(_logged_rows(item), 'row')}"
+    yield Row(naming.short(item["observation"]), "heading", note=note)
     for action in ranked[:most]:
-        kind: Kind = "safe" if is_safe(action) else "ruled-out" if action["ruled_out"] else "open"
+        is_safe = _is_safe(item, action)
+        kind: Kind = "safe" if is_safe else "ruled-out" if action["ruled_out"] else "open"
         state = "ruled out" if action["ruled_out"] else "best" if item["decided"] else "open"
-        notes = ["safe"] * is_safe(action) + [state] + ["conflict"] * action["conflict"]
+        notes = ["safe"] * is_safe + [state] + ["conflict"] * action["conflict"]
         yield Row(action["action"], kind, (action["lower"], action["upper"]), ", ".join(notes))
 
     conflicts = report["summary"]["conflicts"]

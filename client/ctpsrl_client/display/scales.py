@@ -61,6 +61,17 @@ class Axis:
         return [Tick(self.place(value), f"{value:z,.{decimals}f}") for value in values]
 
 
+def percent(share: float) -> str:
+    """Format a share, without rounding a little to 0% or nearly all to 100%."""
+    if 0 < share <= 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def gamma_figure(gamma: float) -> str:
+    return f"{gamma:,.10g}"
+
+
 def decimals_showing(size: float, digits: int) -> int:
     """Return the number of decimals that shows `digits` significant digits of `size`."""
     needed = digits - 1 - math.floor(math.log10(abs(size) * 0.999)) if size else 0

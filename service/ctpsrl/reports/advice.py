@@ -10,17 +10,32 @@ from ctpsrl.domain.problem import REWARD_TOLERANCE
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.inference.values import action_values
 from ctpsrl.reports.comparisons.records import Lead
+from ctpsrl.reports.comparisons.statements import strength_of
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.propensities import about_propensities
 from ctpsrl.reports.summary import Summary
 from ctpsrl_client.display.charts import counted
-from ctpsrl_client.messages import Message, give
+from ctpsrl_client.messages import Message, give, join
 
 _EXAMPLES = 3
 # A reward is rare if its mean is within this share of the range from the lowest value.
 _RARE = 0.1
 # Unknown outcomes in a smaller share of the rows are not the reason for wide bounds.
 _MANY_UNKNOWN = 0.05
+
+
+def answer_of(lead: Lead, summary: Summary, noun: str) -> str:
+    """Return a report's headline: its first comparison, and what the bounds add to that."""
+    sentences = [lead.answer or verdict(summary, noun, lead)]
+    for first in lead.comparisons[:1]:
+        if not any(strength_of(first)):
+            nothing = "Overall, these logs decide nothing, even about what looks best."
+            sentences.insert(0, verdict(summary, noun, lead) if summary.ruled_out else nothing)
+    causes = {cause.code for first in lead.comparisons[:1] for cause in first.causes}
+    if summary.conflict_count and "conflict" not in causes:
+        places = counted(summary.conflict_count, "place")
+        sentences.insert(0, f"The datasets contradict each other in {places}.")
+    return join(" ", sentences)
 
 
 def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
@@ -37,11 +52,12 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
         *_conflicts(facts, summary),
         *_impossible_returns(facts),
         *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
-        *([verdict(summary, facts.noun, lead)] if lead.answer else []),
+        verdict(summary, facts.noun, lead),
         *((*_why_wide(facts), *_unknown_outcomes(facts)) if is_open else ()),
         *_safe_action_advice(facts, summary),
         *_next_logs(facts, summary),
-        *_assumptions(facts),
+        # The answer's own assumptions already include these.
+        *(() if lead.assumptions else _assumptions(facts)),
     ]
 
 
@@ -94,7 +110,7 @@ def verdict(summary: Summary, noun: str, lead: Lead) -> str:
     """Say how much the bounds decide."""
     ruled_out = counted(summary.ruled_out, "action")
     if not summary.ruled_out:
-        if any(each.verdict != "open" for each in lead.comparisons):
+        if any(strength_of(each)[0] for each in lead.comparisons):
             return (
                 f"No action is ruled out at any one {noun}. Those bounds must all hold at once, so "
                 "they are wider than the interval of a single comparison."
@@ -103,7 +119,7 @@ def verdict(summary: Summary, noun: str, lead: Lead) -> str:
             "logs decide nothing: no action is ruled out anywhere, and the median interval is "
             f"{summary.median_width:.3g} wide."
         )
-        if any(each.breakdown_gamma for each in lead.comparisons):
+        if any(strength_of(each)[1] for each in lead.comparisons):
             return f"Unless hidden bias is limited further, these {nothing}"
         return f"These {nothing} The best action must be learned from live traffic."
     if summary.decided == summary.observations:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
-from ctpsrl.reports.advice import advise, verdict
+from ctpsrl.reports.advice import advise, answer_of
 from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.summary import summarise
@@ -57,8 +57,10 @@ class Findings:
         self, facts: Facts, lead: Lead, warnings: Iterable[str] = (), notes: Iterable[str] = ()
     ) -> None:
         self.facts, self.summary = facts, summarise(facts)
-        self.lead = replace(lead, answer=lead.answer or verdict(self.summary, facts.noun, lead))
-        advice = advise(facts, self.summary, lead)
+        self.lead = replace(lead, answer=answer_of(lead, self.summary, facts.noun))
+        advice = [
+            each for each in advise(facts, self.summary, lead) if each not in self.lead.answer
+        ]
         if facts.rows.any():
             advice = [*warnings, *advice, *notes]
         self.advice, self.more_advice = advice[:_MAX_ADVICE], advice[_MAX_ADVICE:]

@@ -12,6 +12,7 @@ from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_comparison
 from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.reports.among import parse_among
 from ctpsrl_client import values
 from ctpsrl_client.display.report_html import comparison_document
 from ctpsrl_client.types import Side
@@ -32,6 +33,14 @@ def compare(
     against: Annotated[
         str, typer.Argument(metavar="AGAINST", help="The other policy, in any of those forms.")
     ],
+    among: Annotated[
+        str,
+        typer.Option(
+            metavar="CASES",
+            help="The cases to average over: all; overlap, for those in which both policies' "
+            "actions were tried; or action:NAME, for those in which the log took that action.",
+        ),
+    ] = "all",
     dataset: stored_problem.DatasetsOption = None,
     confidence: stored_problem.ConfidenceOption = 0.95,
     gamma: stored_problem.GammaOption = None,
@@ -50,11 +59,13 @@ def compare(
 ) -> None:
     """Say whether POLICY is better than AGAINST, and how much hidden bias would change that."""
     stored_problem.require_ending(html, "--html", ".html", ".htm")
+    cases = parse_among(among)
     with stored_problem.stored_problem(name, url, database) as problem:
         names = problem.get()["actions"], [each["name"] for each in problem.datasets()]
         found = problem.compare(
             _parse_policy(policy, *names),
             _parse_policy(against, *names),
+            among=cases,
             datasets=dataset or None,
             confidence=confidence,
             gamma=gamma,

@@ -11,7 +11,7 @@ from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_report
 from ctpsrl.interfaces.cli.terminal import plain_console
 from ctpsrl_client.display.report_html import report_document
-from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of
+from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of, whole_view
 
 _PICTURES = (".png", ".svg", ".pdf")
 
@@ -65,8 +65,8 @@ def report(
 
         save_plot(view, plot)
     if html:
-        report_document(view, found, "command").save(html)
+        report_document(whole_view(name, found), found, "command").save(html)
     if as_json:
         print(json.dumps(found, indent=2))
     else:
-        show_report(plain_console(), view, found, all_advice)
+        show_report(plain_console(), view, found, all_advice, show_all)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-from fastapi import Depends, Query
+from fastapi import Depends, Query, Request
 
 from ctpsrl.app.catalog import datasets, problems
 from ctpsrl.domain import limits
@@ -15,6 +15,8 @@ from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import By, Datasets, PathName
 
 _CONFIDENCES = {0.0, 0.8, 0.9, 0.95, 0.99}
+# The fields that the Bounds and Compare pages pass on to each other.
+_SHARED_FIELDS = ("ticked", "dataset", "confidence", "gamma", "by")
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class DatasetSelection:
 
 
 def _chosen(
+    request: Request,
     context: TheContext,
     problem: PathName,
     names: Datasets = None,
@@ -55,6 +58,10 @@ def _chosen(
         "confidences": sorted(_CONFIDENCES | {confidence}),
         "by": features,
         "most_by": limits.BY,
+        "shared_fields": _SHARED_FIELDS,
+        "shared": [
+            each for each in request.query_params.multi_items() if each[0] in _SHARED_FIELDS
+        ],
     }
     return DatasetSelection(
         selection, features, bool(names) or any(each.rows for each in used), form

@@ -8,7 +8,6 @@ from typing import Annotated, Generic, TypeVar
 from fastapi import Query
 
 from ctpsrl.domain.fields import LARGEST_ID
-from ctpsrl.domain.problem import Labels
 
 T = TypeVar("T")
 
@@ -38,7 +37,7 @@ def _folded(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold().strip()
 
 
-def matching(labels: Labels, order: Iterable[int], search: str) -> list[int]:
+def matching(labels: Sequence[str], order: Iterable[int], search: str) -> list[int]:
     """Filter `order` to the labels that contain `search`, with an exact match first."""
     if not (wanted := _folded(search)):
         return list(order)

@@ -1,7 +1,8 @@
 """The two policies of a comparison, as fields of the Compare page's form and URL.
 
 The field `policy` (or `against`) is `action:LABEL`, `dataset:NAME`, `actions` or `shares`. The last
-two have fields of their own: `policy.at.LABEL` and `policy.else`, or `policy.share.LABEL`.
+two have fields of their own: `policy.at.LABEL` and `policy.else`, or `policy.share.LABEL`. With
+many observations, `policy.add` searches for one more to give a menu of its own.
 """
 
 import math
@@ -14,11 +15,14 @@ from typing import Any
 import numpy as np
 
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.requests import SideGiven
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import number_in
+from ctpsrl.interfaces.dashboard.pagination import matching
+from ctpsrl_client.display.naming import Naming
 
 # The most observations that get a menu of their own, and the most options in a policy's menus.
 _MOST_CHOICES, _MOST_OPTIONS = 40, 2_000
@@ -27,14 +31,30 @@ _MOST_CHOICES, _MOST_OPTIONS = 40, 2_000
 class PolicyOptions:
     """The observations or segments that the form offers, and the actions, most logged first."""
 
-    def __init__(self, division: Partition) -> None:
+    def __init__(self, declared: ProblemSpec, division: Partition) -> None:
         self.problem = problem = division.problem
         each = (lines_per_pair(problem.shape, d.counts, Table.REWARDS) for d in division.datasets)
         lines = sum(each, np.zeros(problem.shape.pairs)).reshape(-1, len(problem.actions))
         most = min(_MOST_CHOICES, _MOST_OPTIONS // len(problem.actions))
-        self.offered = sorted(ranked(lines.sum(axis=1))[:most])
+        naming = Naming(short_names=division.short_names(declared))
+        self.names = [naming.short(label) for label in problem.observations]
+        self._by_size = ranked(lines.sum(axis=1))
+        self.offered = sorted(self._by_size[:most])
+        self.needs_search = len(self.offered) < len(self.names)
+        self.suggested = [self.names[at] for at in sorted(self._by_size[:_MOST_OPTIONS])]
         everywhere = np.asarray(problem.shape.available.all(axis=0))
         self.usual = [problem.actions[a] for a in ranked(everywhere, lines.sum(axis=0))]
+
+    def search(self, text: str) -> list[int]:
+        """Return the observation that has this name, or else all whose names contain it."""
+        if (exact := self.problem.observations.find(text)) is not None:
+            return [exact]
+        found = matching(self.names, self._by_size, text)
+        return found[:1] if found and self.names[found[0]] == text.strip() else found
+
+    def name_of(self, label: str) -> str:
+        at = self.problem.observations.find(label)
+        return label if at is None else self.names[at]
 
     def actions_at(self, observation: int) -> list[str]:
         available = np.flatnonzero(self.problem.shape.available[observation])
@@ -63,6 +83,15 @@ class PolicyFields:
         return [label for label in self._under("at") if labels.find(label) is None]
 
     @property
+    def sought(self) -> str:
+        return self.query.get(f"{self.field}.add", "").strip()
+
+    @cached_property
+    def added(self) -> list[int]:
+        """The observations that the search for more menus found."""
+        return self.options.search(self.sought)[: len(self.options.offered)] if self.sought else []
+
+    @property
     def otherwise(self) -> str:
         return self.query.get(f"{self.field}.else") or self.options.usual[0]
 
@@ -72,7 +101,9 @@ class PolicyFields:
         labels = self.options.problem.observations
         named = {labels.find(label): action for label, action in self._under("at").items()}
         found = {}
-        for at in sorted({*self.options.offered, *(at for at in named if at is not None)}):
+        # What the user searched for comes first, where it is seen without scrolling.
+        own = [at for at in named if at is not None and at not in self.options.offered]
+        for at in dict.fromkeys([*self.added, *own, *self.options.offered]):
             available = self.options.actions_at(at)
             usual = self.otherwise if self.otherwise in available else available[0]
             found[labels[at]] = named.get(at) or usual, available

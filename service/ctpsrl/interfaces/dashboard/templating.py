@@ -27,20 +27,13 @@ from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
 from ctpsrl_client import messages
-from ctpsrl_client.display.scales import decimals_showing
+from ctpsrl_client.display.scales import decimals_showing, percent
 from ctpsrl_client.spellings import spelling_of
 
 
 def number(value: float, span: float | None = None) -> str:
     """Format a number with three digits of `span`, the width of the scale that it is shown on."""
     return f"{value:z,.{decimals_showing(span or value, 3)}f}"
-
-
-def percent(share: float) -> str:
-    """Format a share, without rounding a little to 0% or nearly all to 100%."""
-    if 0 < share < 0.005:
-        return "<1%"
-    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def moment(when: datetime) -> str:

@@ -30,7 +30,8 @@ _PARTS_OF_ERROR = 4
 def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
     """Compare the best-looking action and policy with their rivals and with the largest log.
 
-    If no comparison can be made, the answer is empty, and `Findings` takes it from the bounds.
+    The answer is the first comparison's statement, or empty if none can be made. `Findings` adds
+    what the bounds decide.
     """
     shape, strata = data.problem.shape, data.strata_for(())
     if not data.logged:
@@ -51,10 +52,7 @@ def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
     if chooser.work <= MAX_WORK_FOR_DETAILS:
         first = replace(first, curve=comparers[0].curve(first))
         others = [comparer.compare(least) for comparer in comparers[1:]]
-    answer = first.statement
-    if first.verdict == "open" and first.breakdown_gamma is None:
-        answer = f"Overall, these logs decide nothing, even about what looks best. {answer}"
-    return Lead(answer, [first, *others], first.assumptions, first.warnings)
+    return Lead(first.statement, [first, *others], first.assumptions, first.warnings)
 
 
 class _Chooser:

@@ -1,6 +1,7 @@
 """The report's page: its answer, the datasets' intervals and their intersection, and advice."""
 
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Annotated, Literal, cast
 
@@ -24,14 +25,13 @@ from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.findings import Findings
 from ctpsrl_client import types
 from ctpsrl_client.display.answer_html import lead_html
-from ctpsrl_client.display.documents import Document
-from ctpsrl_client.display.report_html import report_document
-from ctpsrl_client.display.report_view import OBSERVATIONS_SHOWN, view_of
+from ctpsrl_client.display.markup import tag
+from ctpsrl_client.display.report_html import report_document, standings_html
+from ctpsrl_client.display.report_view import STANDINGS_SHOWN, most_saved, whole_view
 
 router = page_router()
 
 _OBSERVATIONS_A_PAGE = 10
-_SELECTION_FIELDS = ("dataset", "confidence", "gamma", "by")
 
 Show = Literal["all", "conflicts", "decided", "ruled-out", "open"]
 
@@ -48,11 +48,9 @@ def _by_importance(facts: Facts, show: Show) -> list[int]:
     return [o for o in ranked(has_conflict, facts.rows.sum(axis=1)) if wanted[o]]
 
 
-def _document(problem: str, bounds: SelectedBounds, findings: Findings) -> Document:
-    labels = findings.facts.problem.observations
-    shown = [labels[at] for at in _by_importance(findings.facts, "all")[:OBSERVATIONS_SHOWN]]
-    report = cast(types.Report, asdict(bounds.report_page(findings, shown, PageRequest())))
-    return report_document(view_of(problem, report, out_of=len(labels)), report, "page")
+def _report(bounds: SelectedBounds, findings: Findings, shown: Sequence[int]) -> types.Report:
+    page = bounds.report_page(findings, (), PageRequest(limit=1))
+    return cast(types.Report, asdict(replace(page, items=findings.items(shown))))
 
 
 @router.get(PROBLEM + "/bounds")
@@ -77,25 +75,30 @@ def bounds_page(
         return page_with(findings=None)
     query = ReportQuery.model_construct(**dict(chosen.selection), step=step, by=chosen.by)
     bounds, findings = analysis.report_findings(context, problem, query)
+    definition, facts = bounds.problem.declared, findings.facts
+    if observation is None:
+        names = [facts.naming.short(label) for label in facts.problem.observations]
+        found = matching(names, _by_importance(facts, show), search)
+    else:
+        found = list(findings.among([observation])[:1])
     if as_file:
-        return download(_document(problem, bounds, findings), problem, "report")
-    definition, labels = bounds.problem.declared, findings.facts.problem.observations
+        report = _report(bounds, findings, found[: most_saved(len(definition.actions))])
+        document = report_document(whole_view(problem, report, len(found)), report, "page")
+        return download(document, problem, "report")
     if definition.horizon == 1:
         measure = "return"
     colours = {dataset.name: index for index, dataset in enumerate(chosen.form["datasets"])}
-    chart = BoundsChart(findings.facts, measure, colours, findings.summary.conflicts)
-    if observation is None:
-        found = matching(labels, _by_importance(findings.facts, show), search)
-        listing = paged(found, page, _OBSERVATIONS_A_PAGE)
-    else:
-        listing = paged(findings.among([observation])[:1], 1, 1)
+    chart = BoundsChart(facts, measure, colours, findings.summary.conflicts)
+    listing = paged(found, page, _OBSERVATIONS_A_PAGE)
     figures = [chart.figure(o, None if observation is None else page) for o in listing.items]
-    selected = [pair for pair in request.query_params.multi_items() if pair[0] in _SELECTION_FIELDS]
+    report = _report(bounds, findings, _by_importance(facts, "all")[:STANDINGS_SHOWN])
+    standings = standings_html(report, tag("a", f"See every {facts.noun}", href="#observations"))
+    selected = chosen.form["shared"]
     to_compare = partial(link, f"/problems/{problem}/compare")
     picks = [fields_of(each.policy.side, each.against.side) for each in findings.lead.comparisons]
     links = [to_compare([*fields.items(), *selected]) if fields else None for fields in picks]
     return page_with(
-        lead=lead_html(cast(types.Lead, asdict(findings.lead)), "page", links),
+        lead=lead_html(report, "page", standings, links),
         to_compare=next(filter(None, links), to_compare(selected)),
         definition=definition,
         measure=measure,

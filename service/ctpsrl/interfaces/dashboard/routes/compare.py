@@ -16,10 +16,13 @@ from ctpsrl.interfaces.dashboard.policy_fields import PolicyFields, PolicyOption
 from ctpsrl.interfaces.dashboard.templating import render
 from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName
+from ctpsrl.reports.among import parse_among
 from ctpsrl_client import types
 from ctpsrl_client.display.report_html import comparison_document
 
 router = page_router()
+
+_MATCHES_SHOWN = 20
 
 
 @router.get(PROBLEM + "/compare")
@@ -29,11 +32,14 @@ def compare_page(
     problem: PathName,
     chosen: TheDatasetSelection,
     observation: str = "",
+    among: str = "all",
     sequential: bool = False,
     as_file: bool = False,
 ) -> Response:
     selection, state = chosen.selection, context.catalog.state_named(problem)
-    options = PolicyOptions(partition_of(context, state, selection.datasets, chosen.by))
+    options = PolicyOptions(
+        state.problem, partition_of(context, state, selection.datasets, chosen.by)
+    )
     # Default to the most logged actions. Choosing by outcome would need a wider interval.
     defaults = (f"action:{action}" for action in (options.usual * 2)[:2])
     policy, against = sides = [
@@ -42,9 +48,20 @@ def compare_page(
     ]
     stale = [label for side in sides if side.choice == "actions" for label in side.stale]
     labels = [options.problem.observations[at] for at in options.offered]
-    known = (each.observations.find(observation) for each in (options.problem, state.problem))
-    if observation and all(found is None for found in known):
-        stale, observation = [*stale, observation], ""
+    matches = None
+    if (observation := observation.strip()) and state.problem.observations.find(
+        observation
+    ) is None:
+        found_at = options.search(observation)
+        # A menu names a segment in full. If that one is gone, a similar rule is not the same cases.
+        if len(found_at) == 1 and (
+            options.needs_search or options.name_of(observation) == options.names[found_at[0]]
+        ):
+            observation = options.problem.observations[found_at[0]]
+        elif options.needs_search:
+            matches = [options.names[at] for at in found_at]
+        else:
+            stale, observation = [*stale, observation], ""
     page_with = partial(
         render,
         request,
@@ -54,12 +71,15 @@ def compare_page(
         options=options,
         labels=list(dict.fromkeys(filter(None, [*labels, observation]))),
         observation=observation,
+        matches=matches,
+        most_matches=_MATCHES_SHOWN,
+        among=among,
         sequential=sequential,
         stale=stale,
         document=None,
         refusal=None,
     )
-    if not chosen.has_logs:
+    if not chosen.has_logs or matches is not None:
         return page_with()
     within = [observation] if observation else []
     query = ComparisonQuery.model_construct(
@@ -67,7 +87,7 @@ def compare_page(
     )
     try:
         found = analysis.compare_policies(
-            context, problem, (policy.given(), against.given(), "all"), query
+            context, problem, (policy.given(), against.given(), parse_among(among)), query
         )
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)

@@ -8,13 +8,11 @@ const RETRY_SECONDS = 1;
 
 const byId = (id) => document.getElementById(id);
 const form = byId("basis");
-const [gamma, slider, declared] = ["gamma", "gamma-slider", "gamma-declared"].map(byId);
+const [gamma, slider, declared, invalid] = ["gamma", "gamma-slider", "gamma-declared", "invalid"].map(byId);
 let isFetching = false;
 
-function addressOfForm() {
-  const values = [...new FormData(form)].filter(([, value]) => value);
-  return `${location.pathname}?${new URLSearchParams(values)}`;
-}
+const valuesOfForm = () => [...new FormData(form)].filter(([, value]) => value);
+const addressOfForm = () => `${location.pathname}?${new URLSearchParams(valuesOfForm())}`;
 
 function show(page) {
   const focused = document.activeElement.id;
@@ -27,9 +25,33 @@ function show(page) {
   placeSlider();
 }
 
+// Links to the other page of results keep the choices that both pages have, even during a fetch.
+function shareChoices() {
+  for (const link of document.querySelectorAll("[data-shares]")) {
+    const names = link.dataset.shares.split(" ");
+    link.search = new URLSearchParams(valuesOfForm().filter(([name]) => names.includes(name)));
+  }
+}
+
+// While a field is invalid, no result belongs to the form, so none is shown.
+function checkForm() {
+  const field = [...form.elements].find((each) => each.willValidate && !each.validity.valid);
+  byId("main").classList.toggle("is-invalid", Boolean(field));
+  invalid.hidden = !field;
+  if (!field) return true;
+  const name = field.labels[0].textContent.trim();
+  const text = `${name}: ${field.title ? `${field.title}.` : field.validationMessage} There is no answer until this is corrected.`;
+  if (invalid.textContent !== text) invalid.textContent = text;
+  const place = field.closest(".row") ?? field.labels[0];
+  if (place.nextElementSibling !== invalid) place.after(invalid);
+  return false;
+}
+
 // One request at a time, since the service finishes even one that is abandoned.
 async function refresh() {
-  if (isFetching || !form.checkValidity()) return;
+  if (!checkForm()) return;
+  shareChoices();
+  if (isFetching) return;
   const address = addressOfForm();
   isFetching = true;
   byId("main").setAttribute("aria-busy", "true");
@@ -50,6 +72,7 @@ async function refresh() {
 }
 
 function placeSlider() {
+  if (!gamma.validity.valid) return;
   const typed = gamma.value.trim();
   const text = typed || byId("gamma-hint").dataset.declared || "1";
   const value = Number(text) || Infinity;
@@ -71,8 +94,9 @@ slider.addEventListener("input", () => setGamma(isFinite(STOPS[slider.value]) ? 
 declared.addEventListener("click", () => setGamma(""));
 gamma.addEventListener("input", placeSlider);
 // A field of the form may stand outside it, beside the verdict.
-document.addEventListener("input", ({ target }) => target.form === form && target !== slider && refresh());
-document.addEventListener("change", ({ target }) => target.form === form && target.reportValidity());
+// A search field waits until its text is complete, since a part of one label may be another label.
+document.addEventListener("input", ({ target }) => target.form === form && target !== slider && !target.list && refresh());
+document.addEventListener("change", ({ target }) => target.form === form && target.list && refresh());
 
 // A page that the browser kept for its Back button may hold values that were never shown.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
