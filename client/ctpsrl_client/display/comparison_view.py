@@ -28,7 +28,7 @@ class Yardstick:
 def difference_caption(comparison: Comparison) -> str:
     names = f"{comparison['policy']['name']} minus {comparison['against']['name']}"
     names += cases_of(comparison)
-    return f"{_quantity(comparison)} of {names} ({direction(comparison['goal'])})"
+    return f"{_quantity(comparison)}, {names} ({direction(comparison['goal'])})"
 
 
 def cases_of(comparison: Comparison) -> str:
@@ -57,7 +57,7 @@ def difference_chart(comparison: Comparison, *, with_curve: bool = False) -> Cha
 def sides_chart(comparison: Comparison) -> Chart:
     sides = comparison["policy"], comparison["against"]
     rows = [Row(s["name"], "open", (s["lower"], s["upper"]), "", s["estimate"]) for s in sides]
-    caption = f"{_quantity(comparison)} of each side"
+    caption = f"{_quantity(comparison)}, for each side"
     (_, highest_start), (lowest_end, _) = (
         sorted(s[end] for s in sides) for end in ("lower", "upper")
     )
@@ -105,7 +105,7 @@ def yardsticks(comparison: Comparison) -> list[Yardstick]:
     for column in comparison["recorded_gammas"][:_RECORDED_SHOWN]:
         name = naming.columns.get(column["column"], column["column"])
         text = (
-            f"If {name!r} had not been recorded, it would be a hidden bias of "
+            f"If {name!r} had not been recorded, it would amount to a gamma of "
             f"{gamma_figure(column['gamma'])}: it changes the odds that {column['dataset']!r} gave "
             f"{naming.action(column['action'])} by that factor where {column['where']}."
         )

@@ -46,9 +46,9 @@ def whole_view(name: str, report: Report, out_of: int = 0) -> View:
 
 
 def standings_of(report: Report) -> list[Standing]:
-    """Return the standings at the most important observations, unless they would say nothing."""
-    if not (summary := report["summary"])["ruled_out"] and summary["observations"] == 1:
-        return []
+    """Return the standings at the most important observations, or one for all if all are open."""
+    if not (summary := report["summary"])["ruled_out"]:
+        return [Standing("Everywhere", False, "every action")] * (summary["observations"] > 1)
     naming, found = Naming.of(report), []
     for item in sorted(report["items"], key=_importance, reverse=True)[:STANDINGS_SHOWN]:
         left = [each["action"] for each in _ranked(report, item) if not each["ruled_out"]]
