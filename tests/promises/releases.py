@@ -3,6 +3,8 @@
 import io
 import json
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from tests.support import Server, clean_environment, require
+from tests.support import Server, clean_environment, require, run_ctpsrl, run_python
 
 # The commit of each release, oldest first.
 RELEASES = {
@@ -41,19 +43,42 @@ class Checkout:
             "PYTHONUTF8": "1",
         }
 
-    def run(self, *command, cwd, **environment):
-        """Run a command with this version, require that it succeeds, and return its output."""
-        ended = subprocess.run(
-            list(map(str, command)),
-            cwd=cwd,
-            env=clean_environment(**self.environment | environment),
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            timeout=600,
-        )
-        assert ended.returncode == 0, f"{command}\n{ended.stdout}{ended.stderr}"
+    @property
+    def _source(self):
+        # The tests themselves import today's version, and have a fork server for it.
+        return None if self is TODAY else self.environment
+
+    def run(self, program, *arguments, cwd, **environment):
+        """Run `ctpsrl`, `python` or `bash`, require that it succeeds, and return its output."""
+        if program == "bash":
+            ended = subprocess.run(
+                [program, *arguments],
+                cwd=cwd,
+                env=clean_environment(**self.environment | environment),
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                timeout=600,
+            )
+        else:
+            run = {"ctpsrl": run_ctpsrl, "python": run_python}[program]
+            ended = run(*arguments, source=self._source, cwd=cwd, **environment)
+        assert ended.returncode == 0, f"{program} {arguments}\n{ended.stdout}{ended.stderr}"
         return ended.stdout
+
+    def run_script(self, script, cwd, **environment):
+        """Run a shell script, and return its output and the folder in which it ends.
+
+        Lines that call `ctpsrl` are run without the shell, so that they can be forked.
+        """
+        output, joined = "", script.replace("\\\n", "")
+        for part in filter(str.strip, re.split(r"^(ctpsrl .*)", joined, flags=re.MULTILINE)):
+            if part.startswith("ctpsrl "):
+                output += self.run(*shlex.split(part, comments=True), cwd=cwd, **environment)
+            else:
+                output += self.run("bash", "-ec", f"{part}\necho; pwd", cwd=cwd, **environment)
+                cwd = Path(output.splitlines()[-1])
+        return output, cwd
 
     def run_program(self, name, *arguments, cwd, **environment):
         """Run a module of `tests.promises.programs`, and return the JSON that it prints."""
@@ -61,9 +86,7 @@ class Checkout:
         return json.loads(self.run(*command, cwd=cwd, **environment))
 
     def start_server(self, database_url, **environment):
-        """Start this version's server. Test processes take turns, so that only one compiles it."""
-        with FileLock(self.folder.with_suffix(".lock")):
-            return Server(database_url, **self.environment, **environment).start()
+        return Server(database_url, source=self._source, **environment).start()
 
     def page(self, name):
         return (self.folder / name).read_text("utf-8")

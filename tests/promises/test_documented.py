@@ -5,9 +5,9 @@ Each runs with today's code, and with the release's as a user who has not upgrad
 
 import gzip
 import re
+import shlex
 import shutil
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 
@@ -22,6 +22,7 @@ ADDRESS = "http://127.0.0.1:8000"
 # The pages on containers and benchmarks are left out, as they reach beyond the test's folder.
 FIRST_PAGES = ["README.md"]
 FIRST_PAGES += [f"docs/{page}.md" for page in ("api", "client", "domains", "logs", "operations")]
+BRIEF = "--episodes", "3", "--seeds", "1"
 LOG = "observation,action,reward\nnew,none,0\nreturning,coupon,1\n"
 
 
@@ -50,8 +51,8 @@ def test_the_tutorial(release, installed, tmp_path):
                     continue  # Later blocks run it, with a number of callers.
                 code = "python live.py"
             code = code.replace("live.py 3000", "live.py 100")
-            output += installed.run("bash", "-ec", f"{code}\necho; pwd", cwd=folder, **settings)
-            folder = Path(output.splitlines()[-1])
+            shown, folder = installed.run_script(code, folder, **settings)
+            output += shown
         with server.client() as http:
             problem = ProblemCalls(http, "/v1/problems/travel")
             datasets = {
@@ -82,8 +83,8 @@ def documented_scripts(release):
             else:
                 # `serve` never ends, and one page has it listen beyond loopback.
                 for line in re.findall(r"^ctpsrl (?!serve).*", code, re.MULTILINE):
-                    brief = " --episodes 3 --seeds 1" if line.startswith("ctpsrl simulate") else ""
-                    yield "bash", "-ec", line + brief
+                    brief = BRIEF if line.startswith("ctpsrl simulate") else ()
+                    yield *shlex.split(line, comments=True), *brief
 
 
 @for_releases("0.1.0")

@@ -14,7 +14,7 @@ import pytest
 from tests.promises.conftest import for_releases
 from tests.promises.releases import TODAY, check_out
 from tests.promises.test_documented import ADDRESS, LOG, blocks
-from tests.support import Server, require, run_ctpsrl
+from tests.support import Server, require
 from tests.support.calls import AgentCalls, ProblemCalls, ok
 
 pytestmark = [pytest.mark.slow, for_releases("0.2.0")]
@@ -78,12 +78,8 @@ def ctpsrl(installed, service, tmp_path):
         archive.writestr("log.csv", "observation,action,reward\n" + "returning,none,1\n" * 3)
 
     def run(line):
-        program, *words = shlex.split(line, comments=True)
-        if installed is not TODAY:
-            return installed.run(program, *words, cwd=tmp_path, CTPSRL_URL=service[0])
-        ended = run_ctpsrl(*words, cwd=tmp_path, CTPSRL_URL=service[0])
-        assert ended.returncode == 0, f"{line}\n{ended.stdout}{ended.stderr}"
-        return ended.stdout
+        words = shlex.split(line, comments=True)
+        return installed.run(*words, cwd=tmp_path, CTPSRL_URL=service[0])
 
     return run
 

@@ -76,7 +76,7 @@ class Customers:
 def test_a_rolling_upgrade_during_a_launch_leaves_the_counts_and_the_lift_exact(postgres):
     url = postgres.new_database()
     with ExitStack() as stack:
-        old = stack.enter_context(Server(url, **check_out("0.2.0").environment))
+        old = stack.enter_context(check_out("0.2.0").start_server(url))
         old_http = stack.enter_context(old.client())
         settings = {"traffic": TRAFFIC, "reward_window": WINDOW_SECONDS, "default_reward": 0}
         agent = ProblemCalls.declare(old_http, "p").agent(**settings)

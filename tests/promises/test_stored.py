@@ -45,7 +45,7 @@ def without(result, keys):
 
 
 def run_stage(checkout, stage, database, folder):
-    with Server(database) if checkout is TODAY else checkout.start_server(database) as server:
+    with checkout.start_server(database) as server:
         return checkout.run_program("stages", stage, server.url, cwd=folder)
 
 

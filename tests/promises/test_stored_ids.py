@@ -17,7 +17,7 @@ AS_SENT = [*(f"{number}.0" for number in range(1000, 1020)), *map(str.upper, UUI
 
 
 def test_units_keep_their_arms_and_stay_erasable(database_url):
-    with Server(database_url, **check_out("0.2.0").environment) as server, server.client() as http:
+    with check_out("0.2.0").start_server(database_url) as server, server.client() as http:
         shop = {
             "observations": ["new"],
             "actions": ["none", "coupon"],

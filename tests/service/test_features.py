@@ -160,7 +160,7 @@ def test_two_replicas_agree_and_count_each_outcome_once(postgresql_server, name)
 
 
 def test_a_fit_that_is_killed_is_taken_up_again(database_url):
-    with Server(database_url) as server, Client(server.url) as client:
+    with Server(database_url, forks=False) as server, Client(server.url) as client:
         problem, agent = client.problem("p"), client.problem("p").agent("a")
         problem.put(**DECLARATION)
         agent.put()
@@ -169,8 +169,8 @@ def test_a_fit_that_is_killed_is_taken_up_again(database_url):
         problem.upload(log(), dataset="staff")
         play(agent, range(20, 30))
         assert agent.get()["fitting"]
-        server.kill()
-        server.start()
+        server.forks = True
+        server.restart()
         assert share_right(LATER, ask(fitted(agent), LATER)) > 0.7
         parts = rows_of(database_url, tables.feature_models, stored_id(server, "p"))
         assert [Sums.from_bytes(r.content).counts.sum() for r in parts if r.part == "sums"] == [30]

@@ -2,7 +2,14 @@
 
 from tests.support.needs import require
 from tests.support.postgres import Postgres
-from tests.support.server import Server, clean_environment, eventually, free_port, run_ctpsrl
+from tests.support.server import (
+    Server,
+    clean_environment,
+    eventually,
+    free_port,
+    run_ctpsrl,
+    run_python,
+)
 
 __all__ = [
     "Postgres",
@@ -12,4 +19,5 @@ __all__ = [
     "free_port",
     "require",
     "run_ctpsrl",
+    "run_python",
 ]

@@ -1,56 +1,82 @@
-"""`ctpsrl` in a process of its own, forked from one that has imported it.
+"""Python in a process of its own, forked from one that has imported ctpsrl.
 
-Importing takes seconds, which the tests would otherwise spend some hundred times over.
+Importing takes seconds, which the tests would otherwise spend several hundred times over. The tests
+of the tutorial, the simulator's commands and the installed package start new interpreters instead.
 """
 
+import atexit
 import multiprocessing
 import os
 import subprocess
 import sys
-import tempfile
+import threading
+import time
+from functools import cache
+from multiprocessing.reduction import send_handle
 from pathlib import Path
 
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(["tests.support.preloaded"])
+_ROOT = Path(__file__).parents[2]
+# A copy, since the test that needs a fork server first may have changed the variables.
+_ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith("CTPSRL_")}
+_POLL_SECONDS = 0.01
 
 
-def _run(arguments, environment, cwd, output, errors):
-    from ctpsrl.interfaces.cli.main import main
+@cache
+def _fork_server(**source):
+    """Start a fork server, and return a function that sends it a request and returns the reply."""
+    ours, theirs = multiprocessing.Pipe()
+    with theirs:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "tests.support.fork_server", str(theirs.fileno())],
+            env=_ENVIRONMENT | {"PYTHONUTF8": "1"} | source,
+            cwd=_ROOT,
+            stdin=subprocess.DEVNULL,
+            pass_fds=[theirs.fileno()],
+        )
+    atexit.register(process.wait)
+    atexit.register(ours.close)
+    lock = threading.Lock()
 
-    # The service has processes of its own, which a daemon may not.
-    multiprocessing.current_process().daemon = False
-    os.environ.clear()
-    os.environ.update(environment)
-    os.chdir(cwd)
-    os.dup2(output.fileno(), 1)
-    os.dup2(os.open(errors, os.O_WRONLY | os.O_APPEND | os.O_CREAT), 2)
-    output.close()
-    # The one that was inherited may take its descriptor for a file's.
-    sys.stdout = os.fdopen(1, "w", closefd=False)
-    sys.argv, tempfile.tempdir = ["ctpsrl", *arguments], None
-    main()
+    def ask(*request, descriptor=None):
+        with lock:
+            ours.send(request)
+            if descriptor is not None:
+                send_handle(ours, descriptor, process.pid)
+            return ours.recv()
+
+    return ask
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use. Standard error is appended to `errors`."""
+    """As much of `subprocess.Popen` as the tests use, for `python -m` or `python -c`.
 
-    def __init__(self, arguments, environment, errors, cwd=None):
-        reading, writing = _CONTEXT.Pipe(duplex=False)
-        given = arguments, environment, cwd or Path.cwd(), writing, errors
-        self._process = _CONTEXT.Process(target=_run, args=given, daemon=True)
-        with reading, writing:
-            self._process.start()
-            self.pid, self.stdout = self._process.pid, os.fdopen(os.dup(reading.fileno()))
+    `source` holds the variables that make Python import another version of ctpsrl. Standard error
+    is appended to the file `errors`.
+    """
+
+    def __init__(self, arguments, source, environment, errors, cwd=None):
+        self._arguments, self._ask, self._code = arguments, _fork_server(**source), None
+        request = "start", arguments, environment, str(cwd or Path.cwd()), errors
+        reading, writing = os.pipe()
+        self.stdout = os.fdopen(reading, encoding="utf-8")
+        try:
+            self.pid = self._ask(*request, descriptor=writing)
+        finally:
+            os.close(writing)
 
     def poll(self):
-        return self._process.exitcode
+        if self._code is None:
+            self._code = self._ask("poll", self.pid)
+        return self._code
 
     def send_signal(self, number):
         if self.poll() is None:
             os.kill(self.pid, number)
 
-    def wait(self, timeout=None):
-        self._process.join(timeout)
-        if self.poll() is None:
-            raise subprocess.TimeoutExpired("ctpsrl", timeout)
-        return self.poll()
+    def wait(self, timeout):
+        give_up = time.monotonic() + timeout
+        while self.poll() is None:
+            if time.monotonic() > give_up:
+                raise subprocess.TimeoutExpired(self._arguments, timeout)
+            time.sleep(_POLL_SECONDS)
+        return self._code

@@ -28,22 +28,29 @@ def _may_fork(environment):
     return is_plain and "PYTEST_VERSION" in os.environ
 
 
-def run_ctpsrl(*arguments, cwd=None, **environment):
+def run_python(*arguments, source=None, cwd=None, **environment):
+    """Run `python -m` or `python -c`. `source` holds the variables that choose another version."""
+    words, source = list(map(str, arguments)), source or {}
+    variables = clean_environment(**source | environment)
     if _may_fork(environment):
-        with tempfile.NamedTemporaryFile("r") as errors:
-            words = list(map(str, arguments))
-            process = Forked(words, clean_environment(**environment), errors.name, cwd)
+        with tempfile.NamedTemporaryFile("r", encoding="utf-8") as errors:
+            process = Forked(words, source, variables, errors.name, cwd)
             with process.stdout as output:
                 said = output.read()
             return subprocess.CompletedProcess(words, process.wait(300), said, errors.read())
     return subprocess.run(
-        [sys.executable, "-m", "ctpsrl", *map(str, arguments)],
-        env=clean_environment(**environment),
+        [sys.executable, *words],
+        env=variables,
         cwd=cwd,
+        stdin=subprocess.DEVNULL,
         capture_output=True,
-        text=True,
-        timeout=300,
+        encoding="utf-8",
+        timeout=600,
     )
+
+
+def run_ctpsrl(*arguments, **options):
+    return run_python("-m", "ctpsrl", *arguments, **options)
 
 
 def eventually(check, seconds=60):
@@ -56,26 +63,32 @@ def eventually(check, seconds=60):
 
 
 class Server:
-    """A real `ctpsrl serve` process. It keeps its port when it is started again."""
+    """A real `ctpsrl serve` process. It keeps its port when it is started again.
 
-    def __init__(self, database_url, *, port=0, wrapper=(), **environment):
+    `source` holds the variables that choose another version. Unless `forks`, the server starts in
+    a new interpreter, which imports each library only when it needs it.
+    """
+
+    def __init__(self, database_url, *, port=0, wrapper=(), source=None, forks=True, **environment):
         self.database_url = database_url
         self.port = port
         self.process = None
         self._wrapper = wrapper
-        self._forks = not wrapper and _may_fork(environment)
-        self._environment = clean_environment(**environment)
+        self.forks = forks and not wrapper and _may_fork(environment)
+        self._source = source or {}
+        self._environment = clean_environment(**self._source | environment)
         self._folder = tempfile.TemporaryDirectory()
         self._log = Path(self._folder.name) / "log"
 
     def launch(self):
-        command = ["serve", "--port", str(self.port), "--database", self.database_url]
-        if self._forks:
-            self.process = Forked(command, self._environment, self._log)
+        command = ["-m", "ctpsrl", "serve", "--port", str(self.port)]
+        command += ["--database", self.database_url]
+        if self.forks:
+            self.process = Forked(command, self._source, self._environment, self._log)
             return self
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
-                [*self._wrapper, sys.executable, "-m", "ctpsrl", *command],
+                [*self._wrapper, sys.executable, *command],
                 env=self._environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
