@@ -76,8 +76,27 @@ CASES = {
 }
 
 
-def test_each_fires_when_it_should_and_not_before(tmp_path):
-    assert re.findall(r"alert: (\w+)", RULES.read_text()) == list(CASES)
+def promtool(*arguments):
+    run = subprocess.run([program("promtool"), *arguments], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout + run.stderr
+
+
+def rules():
+    return [
+        rule for group in yaml.safe_load(RULES.read_text())["groups"] for rule in group["rules"]
+    ]
+
+
+def test_the_rules_are_valid_and_each_has_a_case():
+    promtool("check", "rules", RULES)
+    assert [rule["alert"] for rule in rules()] == list(CASES)
+
+
+@pytest.mark.parametrize("alert", CASES)
+def test_each_fires_when_it_should_and_not_before(alert, tmp_path):
+    # Prometheus would otherwise evaluate every other rule as well, in each simulated minute.
+    own = [rule for rule in rules() if rule["alert"] == alert]
+    (tmp_path / "rule.yml").write_text(yaml.safe_dump({"groups": [{"name": "g", "rules": own}]}))
     tests = [
         {
             "interval": "1m",
@@ -90,16 +109,13 @@ def test_each_fires_when_it_should_and_not_before(tmp_path):
                 }
             ],
         }
-        for alert, situations in CASES.items()
-        for series in situations
+        for series in CASES[alert]
         for is_bad in (0, 1)
     ]
     (file := tmp_path / "tests.yml").write_text(
-        yaml.safe_dump({"rule_files": [str(RULES)], "tests": tests})
+        yaml.safe_dump({"rule_files": ["rule.yml"], "tests": tests})
     )
-    for command in (["check", "rules", RULES], ["test", "rules", file]):
-        run = subprocess.run([program("promtool"), *command], capture_output=True, text=True)
-        assert run.returncode == 0, run.stdout + run.stderr
+    promtool("test", "rules", file)
 
 
 def test_the_service_has_every_metric_that_they_name(api, name):
