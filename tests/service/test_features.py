@@ -92,7 +92,11 @@ def test_outcomes_are_learned_at_their_deadline_outlast_retention_and_are_swept(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chances", [regions.smooth, regions.stepwise])
+@pytest.mark.parametrize(
+    ("server", "chances"),
+    [("sqlite", regions.smooth), ("postgresql", regions.stepwise)],
+    indirect=["server"],
+)
 def test_no_refit_forgets_what_retention_removed(server, name, chances):
     with Client(server.url) as client:
         world, problem = regions.World(chances), client.problem(name)
