@@ -2,12 +2,13 @@
 
 import json
 import re
+import shutil
 import sys
 import zipfile
 
 import pytest
 
-from tests.packaging.installing import install, run, uv
+from tests.packaging.installing import CHECKOUT, install, run, uv
 
 pytestmark = pytest.mark.slow
 
@@ -78,6 +79,13 @@ def test_a_git_url_installs_what_the_wheel_holds(wheel, repository, tmp_path):
 
 
 def test_the_demo_runs_once_installed(programs, tmp_path):
+    # Numba would take a minute to produce the same code again. It uses these files only if the
+    # installed source has the digest of the source that they were compiled from.
+    [site] = programs.parent.glob("lib/*/site-packages")
+    for file in (CHECKOUT / "service").rglob("*.nb[ic]"):
+        copy = site / file.relative_to(CHECKOUT / "service")
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, copy)
     (elsewhere := tmp_path / "elsewhere").mkdir()
     shown = run(programs / "ctpsrl", "demo", cwd=elsewhere)
     assert "`right` is proven best" in shown
