@@ -12,7 +12,7 @@ from tests.conftest import ENGINES
 from tests.production import test_upgrades as upgrades
 from tests.production.schemas import record
 from tests.promises.conftest import since_0_2_0
-from tests.promises.programs.stages import SCENARIOS, TRAINED
+from tests.promises.programs.stages import FACTS_ONLY, SCENARIOS, TRAINED
 from tests.promises.releases import TODAY
 from tests.support import Server
 from tests.support.results import TIMES, assert_same_figures
@@ -44,9 +44,15 @@ def without(result, keys):
     return [without(each, keys) for each in result] if isinstance(result, list) else result
 
 
-def run_stage(checkout, stage, database, folder):
+def run_stage(checkout, stage, folder, *url):
+    # No test compares the estimates of a release.
+    options = [] if checkout is TODAY else [FACTS_ONLY]
+    return checkout.run_program("stages", stage, *url, *options, cwd=folder)
+
+
+def run_in_service(checkout, stage, database, folder):
     with checkout.start_server(database) as server:
-        return checkout.run_program("stages", stage, server.url, cwd=folder)
+        return run_stage(checkout, stage, folder, server.url)
 
 
 def sqlite_in(folder):
@@ -57,7 +63,7 @@ def sqlite_in(folder):
 def released_folder(release, tmp_path_factory):
     """A folder with the release's SQLite database, and its service's snapshot of each agent."""
     folder = tmp_path_factory.mktemp("released")
-    run_stage(release, "begin_in_service", sqlite_in(folder), folder)
+    run_in_service(release, "begin_in_service", sqlite_in(folder), folder)
     return folder
 
 
@@ -65,8 +71,8 @@ def released_folder(release, tmp_path_factory):
 def fresh(tmp_path_factory):
     folder = tmp_path_factory.mktemp("fresh")
     with Server(sqlite_in(folder)) as server:
-        TODAY.run_program("stages", "begin_in_service", server.url, cwd=folder)
-        return TODAY.run_program("stages", "go_on_in_service", server.url, cwd=folder)
+        run_stage(TODAY, "begin_in_service", folder, server.url)
+        return run_stage(TODAY, "go_on_in_service", folder, server.url)
 
 
 @pytest.fixture(scope="module", params=ENGINES)
@@ -77,10 +83,10 @@ def from_database(release, request, released_folder, fresh, tmp_path_factory):
     else:
         cluster = request.getfixturevalue("postgres")
         database, copy = cluster.new_database(), cluster.new_database()
-        run_stage(release, "begin_in_service", database, folder)
+        run_in_service(release, "begin_in_service", database, folder)
     upgrades.load(copy, "\n".join(record.dump(database, cluster)))
-    released = run_stage(release, "go_on_in_service", copy, folder)
-    upgraded = run_stage(TODAY, "go_on_in_service", database, folder)
+    released = run_in_service(release, "go_on_in_service", copy, folder)
+    upgraded = run_in_service(TODAY, "go_on_in_service", database, folder)
     upgrades.assert_schema_is_todays(database)
     return Results(upgraded, released, fresh)
 
@@ -90,10 +96,8 @@ def from_file(release, request, released_folder, fresh, tmp_path_factory):
     folder = released_folder
     if request.param == "library":
         folder = tmp_path_factory.mktemp("saved")
-        release.run_program("stages", "begin_in_library", cwd=folder)
-    loaded = (
-        each.run_program("stages", "go_on_from_file", cwd=folder) for each in (TODAY, release)
-    )
+        run_stage(release, "begin_in_library", folder)
+    loaded = (run_stage(each, "go_on_from_file", folder) for each in (TODAY, release))
     return Results(*loaded, fresh)
 
 

@@ -1,8 +1,9 @@
 """Run one stage of every scenario, and print the results by scenario.
 
-    python -m tests.promises.programs.stages STAGE [URL]
+    python -m tests.promises.programs.stages STAGE [URL] [--facts-only]
 
-Agents are saved to, and loaded from, `SCENARIO.ctpsrl` in the current folder.
+Agents are saved to, and loaded from, `SCENARIO.ctpsrl` in the current folder. `--facts-only` skips
+the reports and comparisons, which are slow.
 """
 
 import json
@@ -11,6 +12,8 @@ from random import Random
 
 from ctpsrl_client import Client
 from tests.promises.programs import scenarios
+
+FACTS_ONLY = "--facts-only"
 
 
 class Trained(scenarios.Scenario):
@@ -50,9 +53,11 @@ SCENARIOS = scenarios.SCENARIOS | TRAINED
 
 def _go_on(problem, agent, name):
     scenario = SCENARIOS[name]
+    # A trained agent is analysed by serving decisions, which the later results count.
+    analyses = name in TRAINED or FACTS_ONLY not in sys.argv
     return {
         "stored": scenario.read_stored(problem, agent),
-        "computed": scenario.analyse(problem, agent),
+        "computed": scenario.analyse(problem, agent) if analyses else None,
         "resumed": scenario.resume(agent),
     }
 
@@ -94,4 +99,4 @@ def main(stage, url=None):
 
 
 if __name__ == "__main__":
-    print(json.dumps(main(*sys.argv[1:])))
+    print(json.dumps(main(*(each for each in sys.argv[1:] if each != FACTS_ONLY))))
