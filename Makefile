@@ -8,6 +8,9 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint con
 demo: .venv/.compiled
 	$(BIN)/ctpsrl demo
 
+# The test processes already use every core, so more BLAS threads would only wait for one.
+test test-slow: export OMP_NUM_THREADS := 1
+
 test: .venv/.dev .venv/.compiled
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
 		-m 'not slow' $(ARGS)
@@ -15,7 +18,7 @@ test: .venv/.dev .venv/.compiled
 # Spark's tests need Java, and those of earlier releases need git's history.
 # Many of them wait for servers, so three processes keep two cores busy.
 test-slow: .venv/.spark .venv/.compiled
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m slow $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m slow $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

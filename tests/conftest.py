@@ -1,3 +1,4 @@
+import gc
 import uuid
 
 import hypothesis
@@ -6,6 +7,8 @@ import pytest
 from tests.support import Postgres, Server
 
 ENGINES = ("sqlite", "postgresql")
+# These take a minute or more. They start first, so that no process is left to end one alone.
+LONGEST = ("promises", "test_spark.py", "test_tutorial.py", "packaging", "test_refits.py", "sim")
 
 # Property tests are seeded, and a busy machine never fails them.
 hypothesis.settings.register_profile(
@@ -21,11 +24,20 @@ hypothesis.settings.load_profile("seeded")
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark as slow what drives a browser, tests operations, or repeats a test on PostgreSQL."""
+    """Mark as slow what drives a browser, tests operations, or repeats a test on PostgreSQL.
+
+    The longest files are also moved to the front.
+    """
     for item in items:
         is_operations = item.path.parent.name == "production"
         if "browser" in item.fixturenames or is_operations or "postgresql" in item.name:
             item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: {item.path.parent.name, item.path.name}.isdisjoint(LONGEST))
+
+
+def pytest_collection_finish():
+    # What is loaded by now lives until the end, and each full collection would scan it again.
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
