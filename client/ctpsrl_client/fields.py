@@ -27,6 +27,9 @@ class Field(StrEnum):
     PROPENSITY = "propensity"
     ROW_SAMPLING_RATE = "row_sampling_rate"
     REWARD_EPISODE = "reward_episode"
+    REWARD_TIME = "reward_time"
+    CLUSTER = "cluster"
+    TOO_RECENT = "too_recent"
 
 
 IfExists = Literal["append", "merge", "replace"]
@@ -34,6 +37,10 @@ IfExists = Literal["append", "merge", "replace"]
 CATEGORICAL_KEY = "ctpsrl.categorical"
 
 FLAGS = (Field.TERMINATED, Field.TRUNCATED)
+# An upload works these fields out for itself, unless they are mapped or the log is an export.
+INFERRED = (Field.REWARD_TIME, Field.CLUSTER, Field.TOO_RECENT)
+# A feature may have the name of one of these fields. An export with both calls it `features.NAME`.
+SHARED_NAMES = (Field.UNIT, *INFERRED)
 REWARD_TOLERANCE = 1e-9
 # Single-precision probabilities can add up to a little over 1.
 PROPENSITY_TOLERANCE = 1e-6

@@ -85,6 +85,8 @@ CHOICES = {
     "returns=MIN..MAX": Spelling("--returns MIN MAX", "What a whole episode can return"),
     "map=episode:": Spelling("--map episode:", "Every row stands alone"),
     "map=reward_sum:": Spelling("--map reward_sum:", "A reward beside a count is no total"),
+    "map=cluster:": Spelling("--map cluster:", "Do not look for clusters"),
+    "map=reward_time:": Spelling("--map reward_time:", "Every reward has arrived"),
 }
 # Options that take a value. The flag and the label of any other follow from its name.
 OPTIONS = {
@@ -123,6 +125,9 @@ FIELD_TITLES = {
     "propensity": "Propensity",
     "row_sampling_rate": "Sampling rate of the row",
     "reward_episode": "Episode of the reward",
+    "reward_time": "Time of the reward",
+    "cluster": "Cluster (the unit of randomisation)",
+    "too_recent": "Too recent to count",
 }
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
 

@@ -173,8 +173,9 @@ def test_a_name_that_a_log_could_not_hold_is_refused(names):
         having(dict.fromkeys(names, "number"))
 
 
-def test_only_two_fields_can_share_a_name_with_a_feature():
-    assert set(Field) - RESERVED_COLUMNS == {Field.UNIT, Field.REWARD_EPISODE}
+def test_only_some_fields_can_share_a_name_with_a_feature():
+    shared = {"unit", "reward_episode", "reward_time", "cluster", "too_recent"}
+    assert set(Field) - RESERVED_COLUMNS == shared
 
 
 def test_the_reward_is_no_feature():

@@ -21,7 +21,8 @@ def day(rng, size, kinds, rate, ids, is_sorted):
     order = np.lexsort((rewards, contents)) if is_sorted else slice(None)
     numbers = hashed(np.arange(size)) if ids else None
     rewards = rewards[order].astype(np.float32)
-    return Fingerprints(numbers, hashed(contents[order]), rewards, np.ones(size), None, ids)
+    details, inferred = np.ones(size), np.zeros(size, np.uint8)
+    return Fingerprints(numbers, hashed(contents[order]), rewards, details, inferred, None, ids)
 
 
 @pytest.mark.parametrize("ids", [False, True])

@@ -13,6 +13,7 @@ from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.fields import (
     EPOCH_SECONDS,
     FALSE_WORDS,
+    INFERRED,
     MISSING,
     MISSING_NAMES,
     TRUE_WORDS,
@@ -155,6 +156,10 @@ def find_fields(
     mapped.setdefault("propensity", [exported] if exported else [])
     # That field belongs to a second log of rewards, which Spark uploads do not have.
     mapped["reward_episode"] = []
+    for field in INFERRED:
+        if mapped.setdefault(field.value, []):
+            detail = f"A Spark DataFrame cannot have the field {field}. Upload it as Parquet"
+            raise refused("invalid_mapping", f"{detail}, or map a cluster's id to `unit`.")
     found = {}
     for field in map(str, Field):
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]

@@ -28,7 +28,8 @@ class StoredSteps:
 
     def __iter__(self) -> Iterator[RowBatch]:
         for upload in self.uploads:
-            tables = (chunks.decode(data, self.problem.features) for data in upload)
+            decoded = (chunks.decode(data, self.problem.features) for data in upload)
+            tables = filter(len, map(_old_enough, decoded))
             for table in self._whole_episodes(tables) if self.problem.horizon > 1 else tables:
                 yield _to_batch(table, self.problem)
 
@@ -36,7 +37,8 @@ class StoredSteps:
         """Count the episodes that began at each observation, reading only the columns needed."""
         starts = np.zeros(len(self.problem.observations))
         for data in chain.from_iterable(self.uploads):
-            table = chunks.decode(data, only=("observation", "episode_position", "count"))
+            names = "observation", "episode_position", "count", "too_recent"
+            table = _old_enough(chunks.decode(data, only=names))
             first = table.filter(pc.equal(table["episode_position"], 0))
             starts += np.bincount(first["observation"], first["count"], len(starts))
         return starts
@@ -52,6 +54,11 @@ class StoredSteps:
                 yield table[:cut]
             held = [table[cut:]]
         yield from held
+
+
+def _old_enough(table: pa.Table) -> pa.Table:
+    is_recent = table["too_recent"]
+    return table.filter(pc.invert(is_recent)) if pc.any(is_recent).as_py() else table
 
 
 def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
@@ -79,6 +86,7 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
         following=following,
         units=optional("unit", pa.ChunkedArray.combine_chunks),
         times=optional("time"),
+        cluster_codes=optional("cluster", pa.ChunkedArray.combine_chunks),
     )
 
 

@@ -24,12 +24,11 @@ from ctpsrl.domain.problem import (
     canonical,
     folded,
 )
-from ctpsrl_client.fields import Field
+from ctpsrl_client.fields import SHARED_NAMES, Field
 from ctpsrl_client.messages import Message, Option, give
 
-# Columns of these names mean something else in a log or an export. `unit` is also a common
-# name for a ward or a measure, so a feature may have it.
-RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {Field.UNIT, Field.REWARD_EPISODE}
+# Columns of these names mean something else in a log or an export.
+RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {*SHARED_NAMES, Field.REWARD_EPISODE}
 
 
 @dataclass(frozen=True)

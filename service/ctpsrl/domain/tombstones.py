@@ -13,6 +13,8 @@ UNIT = "unit"
 """The scope of a customer's id. It also covers an episode with that id that has no unit."""
 EPISODE = "episode"
 CATEGORY = "category"
+CLUSTER = "cluster"
+"""The scope of the short hash that a log stores if a customer's id is its cluster."""
 
 
 def scope_of_agent(agent_salt: str) -> str:

@@ -79,6 +79,7 @@ class RowBatch:
         steps: The number of steps since the first of the episode.
         following: Above horizon 1, the next observation or `END`, `UNKNOWN` or `NO_TRANSITION`.
         units: The id of the customer, patient or account.
+        cluster_codes: A hash of the unit of randomisation, if the log had one besides `units`.
         times: The time of the decision, in seconds since 1970. If the log had plain numbers, such
             as weeks, it is those numbers.
         has_imputed_rewards: Whether `split_totals` put some rewards at the ends of their range.
@@ -97,6 +98,7 @@ class RowBatch:
     units: pa.Array | None = None
     times: Floats | None = None
     has_imputed_rewards: bool = False
+    cluster_codes: pa.Array | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -126,6 +128,10 @@ class RowBatch:
     def clusters(self) -> pa.Array | None:
         """At horizon 1, an id that rows share if they are not independent of each other."""
         ids = [each for each in (self.units, self.episodes) if each is not None]
+        if self.cluster_codes is not None:
+            # The prefix keeps a code apart from an id that is the same number.
+            codes = self.cluster_codes.cast(pa.string())
+            ids.insert(0, pc.binary_replace_slice(codes, 0, 0, "#"))
         return pc.coalesce(*ids) if ids else None
 
     @cached_property

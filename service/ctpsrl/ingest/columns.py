@@ -12,6 +12,7 @@ from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.formats.file_list import data_files
 from ctpsrl.ingest.options import READ_IF_FITTING, Field, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, shown
+from ctpsrl_client.fields import INFERRED, SHARED_NAMES
 from ctpsrl_client.fields import exported_propensity as exported_propensity
 from ctpsrl_client.messages import Message, give, join
 
@@ -81,6 +82,7 @@ class Wanted:
     ) -> "Wanted":
         names = {field: options.mapping.get(field, (field.value,)) for field in Field}
         required = {Field.ACTION, *filter(options.maps, Field)} - {Field.REWARD_EPISODE}
+        names |= {field: options.mapping.get(field, ()) for field in INFERRED}
         names[Field.REWARD_EPISODE] = ()
         if options.maps(Field.REWARD_EPISODE) and not options.rewards:
             template = "The field reward_episode is for a second log of rewards. {fix} too."
@@ -97,7 +99,7 @@ class Wanted:
             if Field.REWARD_SUM in required:
                 raise _conflict("The rewards are both totals and in a second log")
             names[Field.REWARD] = names[Field.REWARD_SUM] = ()
-            required = required - {Field.REWARD} | {Field.EPISODE}
+            required = required - {Field.REWARD, Field.REWARD_TIME} | {Field.EPISODE}
         elif Field.REWARD_SUM in required:
             if Field.REWARD in required:
                 raise _conflict("Both reward and reward_sum are mapped to a column")
@@ -120,6 +122,7 @@ class Wanted:
         fields = Field.EPISODE, Field.REWARD, Field.STEP, Field.DATASET
         names = {field: options.mapping.get(field, (field.value,)) for field in fields}
         names[Field.EPISODE] = options.mapping.get(Field.REWARD_EPISODE) or names[Field.EPISODE]
+        names[Field.REWARD_TIME] = options.mapping.get(Field.REWARD_TIME, ())
         if not names[Field.REWARD]:
             raise Invalid("invalid_mapping", "The field reward needs a column.")
         return cls({field: given for field, given in names.items() if given}, frozenset(fields[:2]))
@@ -151,7 +154,7 @@ class Wanted:
             if len(own) > 1:
                 own = [_index(name, columns)]
             inner = by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), [])
-            if folded(name) == Field.UNIT and (inner or is_decision_log(columns)):
+            if folded(name) in SHARED_NAMES and (inner or is_decision_log(columns)):
                 own = []  # The features are kept apart, so the outer column is the field.
             matched[feature] = (*own, *inner)
         return matched

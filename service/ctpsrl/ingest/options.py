@@ -9,8 +9,8 @@ from pathlib import Path
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.fields import INFERRED, IfExists, split_names
 from ctpsrl_client.fields import Field as Field
-from ctpsrl_client.fields import IfExists, split_names
 
 
 class Format(StrEnum):
@@ -20,17 +20,18 @@ class Format(StrEnum):
     PARQUET = "application/vnd.apache.parquet"
 
 
-ID_FIELDS = (Field.EPISODE, Field.UNIT)
+ID_FIELDS = (Field.EPISODE, Field.UNIT, Field.CLUSTER)
+TIME_FIELDS = (Field.TIME, Field.REWARD_TIME)
 JOINABLE = (
     Field.OBSERVATION,
     Field.ACTION,
     Field.NEXT_OBSERVATION,
     *ID_FIELDS,
-    Field.TIME,
+    *TIME_FIELDS,
     Field.REWARD_EPISODE,
 )
 # Unless it is mapped, a column with one of these names is read only if its values fit the field.
-READ_IF_FITTING = (Field.TIME, Field.UNIT)
+READ_IF_FITTING = (Field.TIME, Field.UNIT, *INFERRED)
 
 
 @dataclass(frozen=True)

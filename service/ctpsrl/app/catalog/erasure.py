@@ -33,6 +33,7 @@ from ctpsrl.ingest.stored.anonymise import (
     anonymised,
     erased_name,
     tombstones_for,
+    tombstones_of_clusters,
     without_rows,
 )
 from ctpsrl.ingest.stored.text_index import Search, Shards, index_of
@@ -94,6 +95,7 @@ class _Erasure:
         salt = tx.erasures.ensure_salt(self.problem.id)
         items = tombstones_for(salt, UNIT, [*self._request.units, *self._unique])
         items += tombstones_for(salt, EPISODE, self._request.episodes)
+        items += tombstones_of_clusters(salt, self._request.units)
         tx.erasures.add(self.problem.id, items)
         return Tombstones(salt, items)
 

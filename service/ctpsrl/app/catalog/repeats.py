@@ -34,7 +34,12 @@ from ctpsrl.ingest.parser.read_log import LogPart
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.ingest.stored.anonymise import has_erased_episodes, without_rows
 from ctpsrl.ingest.uploads import matching
-from ctpsrl.ingest.uploads.fingerprints import Fingerprints, compared_columns, lasting_columns
+from ctpsrl.ingest.uploads.fingerprints import (
+    Fingerprints,
+    compared_columns,
+    keeps_inferred,
+    lasting_columns,
+)
 from ctpsrl.ingest.uploads.incoming import EVENT_FORMATS, IncomingUpload
 from ctpsrl.ingest.uploads.matching import Evidence, Match
 from ctpsrl.storage.base import Storage, Transaction
@@ -392,8 +397,11 @@ class NewRows:
         for in_old, in_new in match.in_blocks():
             # The later copy counts, unless it says less or the earlier copy is hidden anyway.
             gain = new.details[in_new].astype(np.int32) - details[in_old]
-            wins = (gain >= 0) & (states[in_old] == COUNTED)
             differs = (gain > 0) | (new.rewards.view(np.uint32)[in_new] != rewards[in_old])
+            before, after = old.inferred[in_old], new.inferred[in_new]
+            wins = (gain >= 0) & (differs | keeps_inferred(before, after))
+            wins &= states[in_old] == COUNTED
+            differs |= before != after
             weights = 1 if new.counts is None else new.counts[in_new]
             self.updated += int(np.sum(weights * (wins & (differs | are_edited))))
             self.origins[in_new] = origins[in_old]

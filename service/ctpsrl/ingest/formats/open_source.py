@@ -44,7 +44,7 @@ def with_source(
         source = _open(connection, unpacked, options, wanted, folder)
         while True:
             try:
-                _add_nested_fields(source, wanted)
+                _add_wanted_fields(source, wanted)
                 if wanted is not None and not source.has_header:
                     _require_columns_by_position(source, wanted)
                 return use(source)
@@ -112,18 +112,24 @@ def _wanted_in_header(part: Part, wanted: Wanted | None) -> Wanted | None:
     return replace(wanted, names=names)
 
 
-def _add_nested_fields(source: Source, wanted: Wanted | None) -> None:
+def _add_wanted_fields(source: Source, wanted: Wanted | None) -> None:
     """Add nested fields as columns, unless the top-level columns have all that is wanted."""
     columns = source.columns
     if wanted and not wanted.missing_from(columns) and not wanted.may_nest_features(columns):
         return
-    present = set(map(folded, source.columns))
-    for field in nested.fields_in(source.columns, source.top(nested.SAMPLE_ROWS)):
-        if folded(field.name) not in present and field.name not in source.columns:
-            source.add_nested(field)
+    add_nested_fields(source, source.top(nested.SAMPLE_ROWS))
     # A rare field, such as a purchase, may be absent from the sample.
     if wanted:
         source.add_nested_if_present(nested.possible_fields(source.columns, wanted))
+
+
+def add_nested_fields(source: Source, top: list[list[str]]) -> bool:
+    """Add the fields that are nested in the first rows as columns. Return whether any is new."""
+    present, before = set(map(folded, source.columns)), len(source.columns)
+    for field in nested.fields_in(source.columns, top[: nested.SAMPLE_ROWS]):
+        if folded(field.name) not in present and field.name not in source.columns:
+            source.add_nested(field)
+    return len(source.columns) > before
 
 
 def _require_columns_by_position(source: Source, wanted: Wanted) -> None:

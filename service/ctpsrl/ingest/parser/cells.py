@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.source import Source
-from ctpsrl.ingest.options import ID_FIELDS, Field
+from ctpsrl.ingest.options import ID_FIELDS, TIME_FIELDS, Field
 from ctpsrl.ingest.parser.identities import identities, units_of
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Rule
 from ctpsrl_client.fields import MISSING_NAMES as MISSING_NAMES
@@ -68,10 +68,11 @@ class Cells:
 class Batch:
     records: NDArray[np.int64]
     fields: dict[Field, Cells]
-    # The results of the reader's `time_value` expression.
-    times: pa.Array | None
+    # The results of the reader's `time_values` expressions.
+    times: dict[Field, pa.Array]
     # The keys are the features' indices in the problem.
     features: dict[int, Cells]
+    probes: pa.StructArray | None
 
     def skip_validation(self, skipped: NDArray[np.bool_]) -> None:
         """Exempt the skipped records from validation."""
@@ -82,20 +83,22 @@ class Batch:
 class FieldReader:
     """An iterable over the batches of a log, without its blank rows.
 
-    `indices` and `features` give the columns of each field and feature. `time_value` turns SQL for
-    a time's text into SQL for its value.
+    `indices` and `features` give the columns of each field and feature. `time_values` turn SQL for
+    a time's text into SQL for its value. Of the columns in `probes`, only hashes are read, with 0
+    for an empty value.
     """
 
     def __init__(
         self,
         source: Source,
         indices: Mapping[Field, tuple[int, ...]],
-        time_value: Callable[[str], str] | None = None,
+        time_values: Mapping[Field, Callable[[str], str]] | None = None,
         features: Sequence[tuple[int, ...]] = (),
+        probes: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.source = source
         self._indices = indices
-        self._time_value = time_value
+        self._time_values, self._probes = time_values or {}, probes
         self._features = {number: indices for number, indices in enumerate(features) if indices}
         self.columns = {
             field: ",".join(source.columns[index] for index in indices)
@@ -104,11 +107,11 @@ class FieldReader:
 
     def __iter__(self) -> Iterator[Batch]:
         expressions = [f'{text_of(f, indices)} AS "{f}_"' for f, indices in self._indices.items()]
-        if self._time_value:
-            expressions.append(f"{self._time_value(f'{Field.TIME}_')} AS times")
+        expressions += [f"{sql(f'{f}_')} AS {f}_value" for f, sql in self._time_values.items()]
+        expressions += [f"{_hashed(each)} AS p{n}" for n, each in enumerate(self._probes)]
         expressions += [f"{feature_text(each)} AS f{n}" for n, each in self._features.items()]
         start = 0
-        read = {i for each in (*self._indices.values(), *self._features.values()) for i in each}
+        read = set[int]().union(*self._indices.values(), *self._features.values(), *self._probes)
         query = f"SELECT {', '.join(expressions)} FROM {self.source.table(sorted(read))}"
         for texts in self.source.run(query, len(self._features)):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
@@ -127,12 +130,15 @@ class FieldReader:
         }
         for field in fields.keys() & ID_FIELDS:
             ids = identities(fields[field].texts)
-            fields[field].texts = units_of(ids) if field == Field.UNIT else ids
+            fields[field].texts = ids if field == Field.EPISODE else units_of(ids)
         features = {
             number: Cells(self.source.columns[indices[0]], texts[f"f{number}"], records)
             for number, indices in self._features.items()
         }
-        return Batch(records, fields, texts["times"] if self._time_value else None, features)
+        times = {field: texts[f"{field}_value"] for field in self._time_values}
+        names = [f"p{number}" for number in range(len(self._probes))]
+        probes = texts.select(names).to_struct_array() if names else None
+        return Batch(records, fields, times, features, probes)
 
 
 def text_of(field: Field, indices: Sequence[int]) -> str:
@@ -140,7 +146,7 @@ def text_of(field: Field, indices: Sequence[int]) -> str:
     if field in ID_FIELDS:
         return " || '|' || ".join(_episode_id(f"c{index}") for index in indices)
     parts = [_truncated(f"c{index}") for index in indices]
-    if field == Field.TIME:
+    if field in TIME_FIELDS:
         return " || ' ' || ".join(f"trim({part})" for part in parts)
     if len(parts) == 1:
         return parts[0]
@@ -151,6 +157,11 @@ def feature_text(indices: Sequence[int]) -> str:
     """Return SQL for a feature's text, taken from the first of its columns that has a value."""
     cells = ", ".join(f"c{index}" for index in indices)
     return _truncated(f"coalesce({cells})" if len(indices) > 1 else cells)
+
+
+def _hashed(indices: Sequence[int]) -> str:
+    cells = ", ".join(f"c{index}" for index in indices)
+    return f"CASE WHEN c{indices[0]} <> '' THEN hash({cells}) ELSE 0::UBIGINT END"
 
 
 def _truncated(text: str) -> str:

@@ -174,7 +174,7 @@ def _unread_counts(layout: Layout, options: ReadOptions) -> Iterator[str]:
 
 def _has_one_row_per_group(layout: Layout, count: int) -> bool:
     """Return whether the rows look like the result of GROUP BY: all distinct, but without an id."""
-    layout = layout.without(Field.UNIT, Field.TIME)
+    layout = layout.without(Field.UNIT, Field.CLUSTER, Field.TIME)
     others = {i: layout.sample.texts(i) for i in layout.unread if i != count}
     read = [layout.sample.texts(i) for f in layout.columns for i in layout.indices.get(f, ())]
     rows = list(zip(*read, *others.values(), strict=True))

@@ -13,7 +13,10 @@ from ctpsrl.ingest.parser.rows import Rows
 
 
 class DatasetCounter:
-    """The counts of one dataset's rows. `totals` holds the figures that warnings report."""
+    """The counts of one dataset's rows, without those that are too recent.
+
+    `totals` holds the figures that warnings report. Its "rows" are all the decisions.
+    """
 
     def __init__(self, shape: Shape) -> None:
         self._shape = shape
@@ -21,6 +24,11 @@ class DatasetCounter:
         self.totals = Counter[str]()
 
     def add(self, rows: Rows) -> None:
+        self.totals["rows"] += rows.decisions()
+        if rows.has("too_recent"):
+            self._note("too_recent", rows, rows.too_recent)
+            if not len(rows := rows[np.flatnonzero(~rows.too_recent)]):
+                return
         declared, pair = self._shape.reward, (rows.observation, rows.action)
         following = self._following(rows) if self._shape.horizon > 1 else NO_TRANSITION
         rewards, weights = rows.reward, rows.count
@@ -33,7 +41,6 @@ class DatasetCounter:
             rewards, weights = np.where(summed, declared.low, rewards), weights - highs
             self._note("summed", rows, summed)
         self._counter.add(*pair, rewards, weights, following, propensity)
-        self.totals["rows"] += rows.decisions()
         self._note("unknown_rewards", rows, np.isnan(rewards))
         self._note("ends", rows, rows.terminated | rows.truncated)
         self._note("past_horizon", rows, rows.episode_position >= self._shape.horizon)

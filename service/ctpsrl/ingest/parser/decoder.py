@@ -1,6 +1,7 @@
 """Decode the text of each field into validated rows."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from typing import Any
@@ -18,10 +19,11 @@ from ctpsrl.ingest.parser import times, values
 from ctpsrl.ingest.parser.cells import Batch, Cells
 from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.features import FeatureReader
+from ctpsrl.ingest.parser.identities import CLUSTER_BITS, cluster_codes
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.propensities import read_propensities
 from ctpsrl.ingest.parser.rewards import RewardReader
-from ctpsrl.ingest.parser.rows import NO_TIME, Rows
+from ctpsrl.ingest.parser.rows import NO_CLUSTER, NO_TIME, Rows
 from ctpsrl.ingest.parser.sampling_rates import read_sampling_rates
 from ctpsrl.ingest.parser.values import EMPTY, UNDECLARED
 from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, shown
@@ -52,11 +54,6 @@ _ROUNDED_ID = Rule(
     "rounded_id",
     "is an id that was held as a float, and has lost its last digits",
     "Export the column again, as text or as whole numbers.",
-)
-_NOT_A_TIME = Rule(
-    "not_a_time",
-    "is not a time in the same format as the rest of the column",
-    "Write it as in 2024-01-31 09:30:00+01:00, or as a Unix time.",
 )
 
 
@@ -121,6 +118,8 @@ class Decoder:
             Field.DATASET: self.datasets.read,
             Field.EPISODE: _ids,
             Field.UNIT: _ids,
+            Field.CLUSTER: self._clusters,
+            Field.TOO_RECENT: values.read_flags,
             Field.STEP: self._steps,
             Field.EPISODE_POSITION: self._amounts,
             Field.TERMINATED: values.read_flags,
@@ -137,9 +136,15 @@ class Decoder:
             self.empty_counts += int(np.isnan(counts).sum())
             columns[Field.COUNT] = np.where(counts >= 0, counts, 1.0)
         if self.layout.time_column:
-            columns[Field.TIME] = times.ranks(batch.times)
+            columns[Field.TIME] = times.ranks(batch.times[Field.TIME])
         if self.layout.stored_time:
-            columns["seconds"] = times.seconds(batch.times)
+            columns["seconds"] = times.seconds(batch.times[Field.TIME])
+        if self.layout.reward_time:
+            columns[Field.REWARD_TIME] = arrived = times.seconds(batch.times[Field.REWARD_TIME])
+            if not self.layout.guesses_reward_time:
+                times.require_times(given[Field.REWARD_TIME], arrived, faults)
+        if batch.probes is not None:
+            columns["probes"] = batch.probes
         rows = Rows.of(batch.records, **columns)
         if Field.EPISODE in given and counts is not None:
             grouped = rows.in_episode & (rows.count != 1)
@@ -222,11 +227,19 @@ class Decoder:
             if not self.layout.splits_at_flags:
                 lacking &= np.asarray(rows.episode.is_valid())
         found = Faults()
-        cells.report_records(found, _NOT_A_TIME, lacking)
+        cells.report_records(found, times.NOT_A_TIME, lacking)
         if found:
             if not self.layout.maps_time:
                 raise UnusableTimeError
-            cells.report_records(faults, _NOT_A_TIME, lacking)
+            cells.report_records(faults, times.NOT_A_TIME, lacking)
+
+    def _clusters(self, cells: Cells, _: Faults) -> NDArray[np.int32]:
+        if self.layout.is_export_of_logs and cells.column == Field.CLUSTER:
+            with suppress(pa.ArrowInvalid):
+                codes = np.asarray(cells.texts.cast(pa.int32()).fill_null(NO_CLUSTER))
+                if codes.min() >= NO_CLUSTER and codes.max() < 2**CLUSTER_BITS:
+                    return codes
+        return cluster_codes(cells.texts)
 
     def _steps(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         fix = give("map", Field.TIME, cells.column)

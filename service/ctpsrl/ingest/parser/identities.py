@@ -2,11 +2,17 @@
 
 import string
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
+from ctpsrl.ingest.parser.keys import keys_of
+from ctpsrl.ingest.parser.rows import NO_CLUSTER
 from ctpsrl_client.fields import MISSING_NAMES
 from ctpsrl_client.identity import NO_UNIT, RESPELLED, UUID, identity
+
+CLUSTER_BITS = 24
 
 # NA is also Namibia and North America, and None is often a plan or a discount.
 _NO_CATEGORY = frozenset({"", *MISSING_NAMES}) - {"NA", "None"}
@@ -34,6 +40,15 @@ def categories_of(texts: pa.StringArray) -> pa.StringArray:
 def units_of(ids: pa.StringArray) -> pa.StringArray:
     """Replace with null each canonical id that stands for nobody."""
     return _without(ids, NO_UNIT)
+
+
+def cluster_codes(ids: pa.StringArray) -> NDArray[np.int32]:
+    """Return the short hash that is stored in place of each canonical id, and must never change.
+
+    It is too short to recover an id from. Two clusters that share one are merged, which is valid.
+    """
+    codes = (keys_of(ids) >> np.uint64(64 - CLUSTER_BITS)).astype(np.int32)
+    return np.where(np.asarray(ids.is_valid()), codes, NO_CLUSTER) if ids.null_count else codes
 
 
 def _without(texts: pa.StringArray, missing: frozenset[str]) -> pa.StringArray:

@@ -1,5 +1,6 @@
 """Decide which columns of a log are read, and how its rows form episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -10,13 +11,13 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.columns import Wanted, is_decision_log, words_of
 from ctpsrl.ingest.formats.source import Source
-from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.options import ID_FIELDS, Field, ReadOptions
 from ctpsrl.ingest.parser.cells import FieldReader, text_of
 from ctpsrl.ingest.parser.decision_exports import has_baseline_arm
 from ctpsrl.ingest.parser.sample import Sample
-from ctpsrl.ingest.parser.times import Style, day_month_order, style_of
+from ctpsrl.ingest.parser.times import Style, dated_style, day_month_order, mapped_style, style_of
 from ctpsrl.ingest.validation_errors import shown
-from ctpsrl_client.fields import FLAGS
+from ctpsrl_client.fields import FLAGS, INFERRED
 from ctpsrl_client.messages import Message, give
 
 # A row with one of these fields does not depend on its neighbours, so row order does not matter.
@@ -58,6 +59,11 @@ class Layout:
     warnings: list[str] = field(default_factory=list)
     # The columns of each of the problem's features, which may be none.
     features: dict[Feature, tuple[int, ...]] = field(default_factory=dict)
+    # The style of the rewards' times, and whether only the first rows have suggested their column.
+    reward_time: Style | None = None
+    guesses_reward_time: bool = False
+    # The columns that are searched for the unit of randomisation.
+    probes: Sequence[tuple[int, ...]] = ()
 
     @classmethod
     def of(
@@ -73,6 +79,7 @@ class Layout:
         layout._refuse_outcomes_as_features()
         if Field.UNIT in indices and not options.maps(Field.UNIT):
             layout = layout._unless_units_are_no_ids()
+        layout = layout._with_inferred_fields(options)
         style = layout._time_style(times) if times else None
         if horizon != 1:
             if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
@@ -88,12 +95,18 @@ class Layout:
     @cached_property
     def reader(self) -> FieldReader:
         style = self.time_column.style if self.time_column else self.stored_time
-        time_value = style.sql if style else None
-        return FieldReader(self.source, self.indices, time_value, list(self.features.values()))
+        styles = {Field.TIME: style, Field.REWARD_TIME: self.reward_time}
+        time_values = {name: each.sql for name, each in styles.items() if each}
+        features = list(self.features.values())
+        return FieldReader(self.source, self.indices, time_values, features, self.probes)
 
     @property
     def is_export(self) -> bool:
         return Field.EPISODE_POSITION in self.indices or is_decision_log(self.source.columns)
+
+    @cached_property
+    def is_export_of_logs(self) -> bool:
+        return Field.EPISODE_POSITION in self.indices and "upload" in self.source.columns
 
     @property
     def has_episodes(self) -> bool:
@@ -165,10 +178,25 @@ class Layout:
     def _with_warning(self, warning: str) -> "Layout":
         return replace(self, warnings=[*self.warnings, warning])
 
+    def _with_inferred_fields(self, options: ReadOptions) -> "Layout":
+        """Read what an export has inferred already, and any column that is called `reward_time`."""
+        indices = dict(self.indices)
+        taken = set[int]().union(*indices.values(), *self.features.values())
+        for index, name in enumerate(map(folded, self.source.columns)):
+            if name in INFERRED and name not in options.mapping and index not in taken:
+                style = self._style((index,)) if name == Field.REWARD_TIME else None
+                if self.is_export_of_logs or dated_style(self.source, (index,), style):
+                    indices.setdefault(Field(name), (index,))
+        if not (columns := indices.get(Field.REWARD_TIME)):
+            return replace(self, indices=indices)
+        style = mapped_style(self.source, columns, self._style(columns))
+        is_number = self.is_export_of_logs and style == Style.EPOCH
+        return replace(self, indices=indices, reward_time=Style.NUMBER if is_number else style)
+
     def _unless_units_are_no_ids(self) -> "Layout":
         """Stop reading a column that is called `unit` if it holds something other than ids."""
         column = self.indices[Field.UNIT]
-        others = [each for f, each in self.indices.items() if f not in (Field.UNIT, Field.EPISODE)]
+        others = [each for f, each in self.indices.items() if f not in ID_FIELDS]
         if any(column[0] in each for each in (*others, *self.features.values())):
             return self.without(Field.UNIT)
         sampled, counts = self.sample.texts(column[0]), self.indices.get(Field.COUNT)

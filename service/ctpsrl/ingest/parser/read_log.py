@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,19 +16,28 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec, Reward
 from ctpsrl.inference.counts import Counts
 from ctpsrl.ingest.columns import Wanted
-from ctpsrl.ingest.formats.open_source import with_source
+from ctpsrl.ingest.formats.open_source import add_nested_fields, with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser import column_checks, warnings
+from ctpsrl.ingest.parser.cluster_candidates import candidates_in
+from ctpsrl.ingest.parser.clusters import Assumption, ClusterSearch, OtherClustersError
 from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
 from ctpsrl.ingest.parser.decision_exports import learned_by
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.propensities import unread_propensities
+from ctpsrl.ingest.parser.recent import Cutoff, Delays, about_recent
 from ctpsrl.ingest.parser.returns import ReturnCheck
 from ctpsrl.ingest.parser.reward_join import Join, RewardLog
+from ctpsrl.ingest.parser.reward_times import (
+    NoRewardTimesError,
+    RewardTimeCheck,
+    with_decision_time,
+    with_reward_time,
+)
 from ctpsrl.ingest.parser.rows import Rows
 from ctpsrl.ingest.parser.sampling_rates import SampleTally
 from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, row_meaning
@@ -83,9 +93,26 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
 
     def read(source: Source) -> ParsedLog:
         layout = Layout.of(source, wanted, options, problem.horizon)
+        is_single_step = problem.horizon == 1
+        if is_single_step and layout.unread and add_nested_fields(source, layout.sample.rows):
+            layout = Layout.of(source, wanted, options, problem.horizon)
         rewards = RewardLog(layout, options, scratch) if options.rewards else None
-        collect = partial(_collect, rewards=rewards, options=options, scratch=scratch)
-        return with_linked_lines(collect, layout, problem, options, scratch)
+        if is_single_step and (timed := with_reward_time(layout, options)) is not layout:
+            with suppress(NoRewardTimesError):
+                return read_as(timed, rewards)
+        return read_as(layout, rewards)
+
+    def read_as(layout: Layout, rewards: RewardLog | None) -> ParsedLog:
+        if problem.horizon == 1 and (layout.reward_time or (rewards and rewards.style)):
+            layout = with_decision_time(layout, options)
+        assumed = Assumption.guessed(candidates_in(layout, options) if problem.horizon == 1 else [])
+        while True:
+            collect = partial(_collect, assumed, rewards, options, scratch)
+            try:
+                clustered = assumed.applied_to(layout)
+                return with_linked_lines(collect, clustered, problem, options, scratch)
+            except OtherClustersError as error:
+                assumed = assumed.corrected(error)
 
     return with_source(read, log, options, wanted, scratch)
 
@@ -105,20 +132,37 @@ def _require_allowed(missing_reward: float | None, declared: Reward) -> None:
 
 
 def _collect(
-    linker: Linker, rewards: RewardLog | None, options: ReadOptions, scratch: Path
+    assumed: Assumption,
+    rewards: RewardLog | None,
+    options: ReadOptions,
+    scratch: Path,
+    linker: Linker,
 ) -> ParsedLog:
     decoder, layout, problem = linker.decoder, linker.layout, linker.decoder.problem
     join = Join(linker, rewards, problem.horizon > 1) if rewards else None
-    checks = FeatureChecks(layout)
-    collector = _Collector(problem, options.missing_reward, checks, Path(mkdtemp(dir=scratch)))
+    joined = rewards.columns if rewards else {}
+    columns = layout.columns | {
+        field: joined[field] for field in (Field.REWARD, Field.REWARD_TIME) if field in joined
+    }
+    checks, search = FeatureChecks(layout), ClusterSearch(assumed)
+    style = (rewards and rewards.style) or layout.reward_time
+    # An export has the marks that each of its uploads gave, which no one cutoff could restore.
+    is_marked = Field.TOO_RECENT in columns or layout.is_export_of_logs
+    delays = Delays(problem, layout, style) if style and not is_marked else None
+    folder = Path(mkdtemp(dir=scratch))
+    collector = _Collector(problem, options.missing_reward, checks, search, delays, folder)
     collector.consume(join or linker)
+    if layout.guesses_reward_time:
+        collector.reward_times.require_fit()
+    search.finish()
+    cutoffs = dict(delays.cutoffs()) if delays else {}
+    collector.leave_out(cutoffs)
     totals = collector.totals()
     if not totals["rows"]:
         skipped = " but those with an empty label" if totals["skipped"] else ""
         raise Invalid("empty_log", f"The log has no rows{skipped}.")
     limits.require_within("The sum of the counts", totals["rows"], LARGEST_WHOLE, "Check them.")
     parts = collector.parts(decoder.datasets.names)
-    columns = layout.columns | ({Field.REWARD: rewards.columns[Field.REWARD]} if rewards else {})
     found = [
         *layout.source.warnings,
         *_about_samples(parts),
@@ -128,6 +172,12 @@ def _collect(
         *column_checks.about_columns(layout, options, problem.horizon),
         *unread_propensities(layout, options),
         *layout.warnings,
+        *(search.clustering.warnings() if search.clustering else ()),
+        *(delays.warnings(columns, collector.reward_times) if delays else ()),
+        *(
+            about_recent(decoder.datasets.names[index], size, cutoffs.get(index), columns)
+            for index, size in collector.too_recent()
+        ),
         *warnings.about_rows(totals, decoder),
         *warnings.about_labels(np.concatenate([part.counts for part in parts]), decoder),
         *(join.warnings if join else ()),
@@ -169,9 +219,12 @@ class _Collector:
         problem: ProblemSpec,
         missing_reward: float | None,
         checks: FeatureChecks,
+        search: ClusterSearch,
+        delays: Delays | None,
         folder: Path,
     ) -> None:
-        self._checks = checks
+        self._checks, self._search, self._delays = checks, search, delays
+        self.reward_times = RewardTimeCheck()
         self.returns = ReturnCheck(problem.shape)
         self._problem = problem
         self._missing_reward = missing_reward
@@ -203,16 +256,35 @@ class _Collector:
         if unlabelled.any():
             self._totals["skipped"] += rows.decisions(unlabelled)
             rows = rows[np.flatnonzero(~unlabelled)]
+        rows = self._search.add(rows)
         self._checks.add(rows)
+        if self._delays:
+            self.reward_times.add(rows)
         for dataset, own in _by_dataset(rows):
             if dataset not in self._counters:
                 self._counters[dataset] = DatasetCounter(self._problem.shape)
             self._counters[dataset].add(own)
             self._samples.setdefault(dataset, SampleTally()).add(own)
+            if self._delays:
+                self._delays.add(dataset, own)
             written = self._chunks.setdefault(dataset, [])
             for data in chunks.encode(own):
                 written.append(self._folder / f"{dataset}-{len(written)}.parquet")
                 written[-1].write_bytes(data)
+
+    def leave_out(self, cutoffs: dict[int, Cutoff]) -> None:
+        """Mark the decisions that are too recent, and count their datasets again."""
+        for dataset, cutoff in cutoffs.items():
+            if cutoff.mark(self._chunks[dataset]):
+                self._counters[dataset] = counter = DatasetCounter(self._problem.shape)
+                for data in map(Path.read_bytes, self._chunks[dataset]):
+                    for rows in chunks.selected_rows([data], np.ones(chunks.row_count(data), bool)):
+                        counter.add(rows)
+
+    def too_recent(self) -> list[tuple[int, int]]:
+        """Return each dataset that has decisions that are too recent, with their number."""
+        sizes = ((index, each.totals["too_recent"]) for index, each in self._counters.items())
+        return [(index, size) for index, size in sizes if size]
 
     def parts(self, names: list[str]) -> list[LogPart]:
         return [self._part(index, names[index]) for index in sorted(self._counters)]

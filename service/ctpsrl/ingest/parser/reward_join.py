@@ -20,20 +20,22 @@ from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import unpack
 from ctpsrl.ingest.options import Field, ReadOptions
-from ctpsrl.ingest.parser import values
+from ctpsrl.ingest.parser import times, values
 from ctpsrl.ingest.parser.cells import Batch, FieldReader
 from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.episodes import Linker
 from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined, extend, keys_of, mark
 from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.reward_times import only_timestamps
 from ctpsrl.ingest.parser.rewards import out_of_range_remedy, outside_declared
 from ctpsrl.ingest.parser.rows import Rows
+from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.validation_errors import Faults, Rule, counted, shown
 from ctpsrl_client.messages import Message, Option, give
 
 T = TypeVar("T")
 
-# Each reward takes about 25 bytes of memory.
+# Each reward takes about 25 bytes of memory, and 8 more with a time.
 MAX_REWARDS = 50_000_000
 
 _SHARED_ID = Rule(
@@ -58,7 +60,11 @@ class RewardLog:
         self._scratch = scratch
         wanted = Wanted.of_rewards(options)
         # A step or a dataset is part of the key only if both logs have one.
-        both = {*decisions.indices, Field.REWARD}
+        both = {*decisions.indices, Field.REWARD, Field.REWARD_TIME}
+        self._has_own_times = decisions.reward_time is not None
+        # The style of the rewards' times, and the time of each reward, if this log has them.
+        self.style: times.Style | None = None
+        self.times = np.empty(0)
         self._wanted = replace(wanted, names={f: n for f, n in wanted.names.items() if f in both})
         with naming_reward_log(options.rewards):
             self._log = unpack(list(options.rewards), self._options, scratch, self._wanted)
@@ -71,13 +77,48 @@ class RewardLog:
         self.repeats = np.flatnonzero(first != np.arange(len(keys), dtype=np.int32))
         self.repeated, self.sums = first[self.repeats], amounts
         np.add.at(self.sums, self.repeated, amounts[self.repeats])
+        if self.style:
+            np.fmax.at(self.times, self.repeated, self.times[self.repeats])
 
     def _with_reader(self, use: Callable[[FieldReader], T]) -> T:
         def read(source: Source) -> T:
-            return use(FieldReader(source, self._wanted.match(source.columns)))
+            indices = self._wanted.match(source.columns)
+            if not (found := self._time_columns(source, indices)):
+                return use(FieldReader(source, indices))
+            indices[Field.REWARD_TIME], self.style = found
+            return use(FieldReader(source, indices, {Field.REWARD_TIME: self.style.sql}))
 
         with naming_reward_log(self._options.rewards):
             return with_source(read, self._log, self._options, self._wanted, self._scratch)
+
+    def _time_columns(
+        self, source: Source, indices: dict[Field, tuple[int, ...]]
+    ) -> tuple[tuple[int, ...], times.Style] | None:
+        """Find the rewards' times: as they are mapped, or as the decisions' are, or by values."""
+        options, sample, names = self._options, Sample(source), list(map(folded, source.columns))
+
+        def style_of(columns: tuple[int, ...]) -> times.Style | None:
+            return times.style_of(map(" ".join, zip(*map(sample.texts, columns), strict=True)))
+
+        if columns := indices.get(Field.REWARD_TIME):
+            return columns, times.mapped_style(source, columns, style_of(columns))
+        if self._has_own_times or options.ignores(Field.REWARD_TIME):
+            return None
+        if options.maps(Field.REWARD_TIME):
+            # Neither log has the column, which this refuses.
+            replace(self._wanted, required=frozenset(self._wanted.names)).match(source.columns)
+        read = set[int]().union(*indices.values())
+        unread = {index: name for index, name in enumerate(source.columns) if index not in read}
+        for given in ((Field.REWARD_TIME,), options.mapping.get(Field.TIME, (Field.TIME,))):
+            if given and all(folded(name) in names for name in given):
+                columns = tuple(names.index(folded(name)) for name in given)
+                style = style_of(columns)
+                if style == times.Style.NUMBER and options.maps(Field.TIME):
+                    return columns, style
+                if style := times.dated_style(source, columns, style):
+                    return columns, style
+        found = only_timestamps(source, sample, unread)
+        return ((found[0],), found[1]) if found else None
 
     def _read(self, reader: FieldReader) -> tuple[Keys, NDArray[np.float64]]:
         self.columns = reader.columns
@@ -85,7 +126,7 @@ class RewardLog:
         faults, datasets = Faults(), Datasets(None)
         decimal_mark = reader.source.decimal_mark
         decimals = values.Decimals(decimal_mark)
-        keys, amounts = np.empty(0, np.uint64), np.empty(0)
+        keys, amounts, self.times = np.empty(0, np.uint64), np.empty(0), np.empty(0)
         for batch in reader:
             given = batch.fields
             amount = given[Field.REWARD].spread(decimals.read(given[Field.REWARD], faults))
@@ -97,6 +138,11 @@ class RewardLog:
                 )
             if cells := given.get(Field.DATASET):
                 ids = _with_datasets(ids, datasets.read(cells, faults), datasets)
+            if self.style:
+                arrived = times.seconds(batch.times[Field.REWARD_TIME])
+                if self._options.maps(Field.REWARD_TIME):
+                    times.require_times(given[Field.REWARD_TIME], arrived, faults)
+                extend(self.times, arrived[~empty])
             extend(keys, ids[~empty])
             extend(amounts, amount[~empty])
             remedy = "Join them to the decisions where they are kept."
@@ -218,7 +264,11 @@ class Join:
         rewards[places] = log.sums[matches]
         self._report(_SHARED_ID, rows, shared)
         self._out_of_range[index[outside_declared(rewards, declared) & ~rows.unlabelled]] = True
-        return replace(rows, reward=rewards)
+        if not log.style:
+            return replace(rows, reward=rewards)
+        arrived = np.full(len(rows), np.nan)
+        arrived[places] = log.times[matches]
+        return replace(rows, reward=rewards, reward_time=arrived)
 
     def _report(self, rule: Rule, rows: Rows, bad: NDArray[np.bool_]) -> None:
         if not self._faults.overflowed:

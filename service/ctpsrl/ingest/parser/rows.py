@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 NO_TIME = np.iinfo(np.int64).max
+NO_CLUSTER = np.int32(-1)
 
 _DEFAULTS: dict[str, Any] = {
     "dataset": np.int16(0),
@@ -25,10 +26,14 @@ _DEFAULTS: dict[str, Any] = {
     "count": 1.0,
     "propensity": np.nan,
     "row_sampling_rate": np.nan,
+    "reward_time": np.nan,
+    "too_recent": False,
+    "cluster": NO_CLUSTER,
     "unit": False,
+    "probes": False,
     "features": False,
 }
-_ARROW_COLUMNS = ("episode", "unit", "features")
+_ARROW_COLUMNS = ("episode", "unit", "features", "probes")
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,14 @@ class Rows:
     propensity: NDArray[np.float64]
     # The probability with which the row was drawn into a sample, or 0 if it is outside the sample.
     row_sampling_rate: NDArray[np.float64]
+    # When the reward arrived, in the same form as `seconds`.
+    reward_time: NDArray[np.float64]
+    # Whether the row is left out of every analysis, because its reward may not have arrived.
+    too_recent: NDArray[np.bool_]
+    # The `cluster_codes` of the unit of randomisation, or `NO_CLUSTER`.
+    cluster: NDArray[np.int32]
+    # Hashes of the columns that may be that unit. They are never stored.
+    probes: pa.StructArray
     # The features that the log has, under the names of their stored columns.
     features: pa.StructArray
 

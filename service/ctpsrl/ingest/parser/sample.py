@@ -24,7 +24,7 @@ class Sample:
         self._source = source
 
     @cached_property
-    def _rows(self) -> list[list[str]]:
+    def rows(self) -> list[list[str]]:
         try:
             return self._source.top(min(_ROWS, _CELLS // len(self._source.columns)))
         except Invalid:
@@ -33,7 +33,7 @@ class Sample:
 
     def texts(self, column: int) -> list[str]:
         """Return a column's values, trimmed and shortened."""
-        return [row[column].strip()[:_CHARACTERS] for row in self._rows]
+        return [row[column].strip()[:_CHARACTERS] for row in self.rows]
 
     def numbers(self, column: int) -> NDArray[np.float64]:
         """Return a column's values as numbers, with NaN for any that is not a number."""

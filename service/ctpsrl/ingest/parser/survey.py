@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, OverLimit
 from ctpsrl.domain.problem import FEATURES_REMEDY, UNPRINTABLE, Reward
-from ctpsrl.ingest.options import ID_FIELDS, Field, ReadOptions
+from ctpsrl.ingest.options import ID_FIELDS, TIME_FIELDS, Field, ReadOptions
 from ctpsrl.ingest.parser import values
 from ctpsrl.ingest.parser.cells import Batch, Cells, FieldReader
 from ctpsrl.ingest.parser.column_checks import Aggregate, aggregate_in
@@ -133,7 +133,7 @@ class Survey:
         self._rewards = values.Decimals(self._mark)
         self._totals = values.Decimals(self._mark, are_totals=True)
         self._faults = faults = Faults()
-        for batch in FieldReader(layout.source, layout.without(*ID_FIELDS, Field.TIME).indices):
+        for batch in FieldReader(layout.source, layout.without(*ID_FIELDS, *TIME_FIELDS).indices):
             acted = self._is_labelled(batch.fields[Field.ACTION])
             observed = acted
             if cells := batch.fields.get(Field.OBSERVATION):

@@ -9,13 +9,21 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from ctpsrl.domain.errors import Invalid
 from ctpsrl.ingest.formats.engine import literal
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import Field
-from ctpsrl.ingest.parser.cells import text_of
+from ctpsrl.ingest.parser.cells import Cells, text_of
 from ctpsrl.ingest.parser.rows import NO_TIME
 from ctpsrl.ingest.parser.values import is_missing
+from ctpsrl.ingest.validation_errors import Faults, Rule, shown
 from ctpsrl_client.fields import EPOCH_SECONDS as EPOCH_SECONDS
+
+NOT_A_TIME = Rule(
+    "not_a_time",
+    "is not a time in the same format as the rest of the column",
+    "Write it as in 2024-01-31 09:30:00+01:00, or as a Unix time.",
+)
 
 _ISO_DATE = r"\d{4}[-/]\d\d?[-/]\d\d?"
 _ISO_IN_UTC = rf"{_ISO_DATE}([ T][0-9:.]+( ?Z| UTC| GMT)?)?"
@@ -113,6 +121,40 @@ def day_month_order(source: Source, columns: Sequence[int]) -> Style:
     if min_first == first or min_second == second:
         return Style.EITHER_FIRST
     return Style.DAY_OR_MONTH_FIRST
+
+
+def dated_style(source: Source, columns: Sequence[int], style: Style | None) -> Style | None:
+    """Return the style in which some columns give dates, or None if they give no certain dates."""
+    if style == Style.DAY_OR_MONTH_FIRST:
+        style = day_month_order(source, columns)
+    is_dated = style in (Style.DATE, Style.EPOCH, Style.DAY_FIRST, Style.MONTH_FIRST)
+    return style if is_dated else None
+
+
+def mapped_style(source: Source, columns: Sequence[int], style: Style | None) -> Style:
+    """Return the style of some columns that must hold times, given that of their first values."""
+    if style is None:
+        query = f"""SELECT * FROM (SELECT {text_of(Field.TIME, columns)} AS text
+            FROM {source.table(sorted(columns))}) WHERE regexp_matches(text, '[0-9]') LIMIT 50"""
+        style = style_of(text for batch in source.run(query) for text in batch[0].to_pylist())
+    if style in (None, Style.NUMBER):
+        return style or Style.DATE
+    if dated := dated_style(source, columns, style):
+        return dated
+    name = ",".join(source.columns[index] for index in columns)
+    raise Invalid(
+        "ambiguous_time",
+        f"The times in {shown(name)} have no date, or could have the day or the month first. "
+        "Write them as 2024-01-31 09:30.",
+    )
+
+
+def require_times(cells: Cells, seconds: NDArray[np.float64], faults: Faults) -> None:
+    """Report the values that are neither times nor missing."""
+    if (lacking := np.isnan(seconds) & np.asarray(cells.texts.is_valid())).any():
+        texts = Cells(cells.column, cells.texts.filter(pa.array(lacking)), cells.records[lacking])
+        lacking[lacking] = ~texts.spread(texts.map_distinct(is_missing, np.bool_))
+        cells.report_records(faults, NOT_A_TIME, lacking)
 
 
 def ranks(times: pa.Array) -> NDArray[np.int64]:

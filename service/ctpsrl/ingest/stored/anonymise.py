@@ -1,7 +1,10 @@
 """Remove erased customers from a chunk of rows, whether it is stored or is being uploaded.
 
-A row keeps its place and its labels, and loses its unit and its features. Its episode gets a name
-that is the same each time, so that an upload that repeats the row is still recognised as a repeat.
+A row keeps its place and its labels, and loses its unit, its cluster and its features. Its episode
+gets a name that is the same each time, so that an upload that repeats the row is still recognised.
+
+A cluster's code is too short to prove whose rows it marks. The rows with an erased customer's code
+therefore only get another code, which keeps them together but no longer follows from the id.
 """
 
 from collections import Counter
@@ -13,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of
-from ctpsrl.ingest.parser.identities import identities
+from ctpsrl.domain.tombstones import CLUSTER, EPISODE, UNIT, Tombstone, Tombstones, digest_of
+from ctpsrl.ingest.parser.identities import CLUSTER_BITS, cluster_codes, identities
 from ctpsrl.ingest.parser.keys import combined, keys_of
 from ctpsrl.ingest.stored import chunks
 
@@ -42,6 +45,28 @@ def tombstones_for(salt: str, scope: str, texts: Collection[str]) -> list[Tombst
     return [Tombstone(digest_of(salt, scope, t), h) for t, h in zip(texts, hints, strict=True)]
 
 
+def tombstones_of_clusters(salt: str, units: Collection[str]) -> list[Tombstone]:
+    """Return tombstones for the codes that these customers have if their id is a log's cluster."""
+    codes = cluster_codes(identities(pa.array(units, pa.string())))
+    return tombstones_for(salt, CLUSTER, list(map(str, codes.tolist())))
+
+
+def _with_new_codes(data: bytes, erased: Tombstones) -> bytes | None:
+    if "cluster" not in chunks.column_names(data):
+        return None
+    codes = chunks.decode(data, only=("cluster",))["cluster"].combine_chunks()
+    distinct = pc.unique(codes).drop_null()
+    old = distinct.filter(_covered(distinct.cast(pa.string()), erased, CLUSTER)[0])
+    if not len(old):
+        return None
+    new = [digest_of(erased.salt, "code", str(each)) % 2**CLUSTER_BITS for each in old.to_pylist()]
+    codes = pc.coalesce(pa.array(new, pa.int32()).take(pc.index_in(codes, old)), codes)
+    stored = chunks.as_stored(data)
+    return chunks.as_parquet(
+        stored.set_column(stored.column_names.index("cluster"), "cluster", codes)
+    )
+
+
 def _covered(ids: pa.StringArray, erased: Tombstones, *scopes: str) -> list[NDArray[np.bool_]]:
     """Return a mask of the erased ids in each scope. Hints spare most ids the slow hash."""
     hints = pa.array([each.hint for each in erased.items], pa.uint64())
@@ -60,7 +85,10 @@ def anonymised(data: bytes, erased: Tombstones) -> Anonymised | None:
     if as_unit.any() and "unit" in chunks.column_names(data):
         # Beside a column of units, a number is a visit's own, and equals a customer's id by chance.
         as_unit &= ~np.asarray(pc.ascii_is_decimal(episodes).fill_null(False))
-    return without_rows(data, erased.salt, by_unit | by_episode | as_unit)
+    found, recoded = by_unit | by_episode | as_unit, _with_new_codes(data, erased)
+    if recoded and not found.any():
+        return Anonymised(recoded, found, Counter(), set())
+    return without_rows(recoded or data, erased.salt, found)
 
 
 def has_erased_episodes(data: bytes) -> bool:
@@ -79,7 +107,7 @@ def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised
         is_feature = name not in chunks.SCHEMA.names
         if is_feature and column.type == pa.string():
             categories.update(column.filter(mask).drop_null().to_pylist())
-        if is_feature or name == "unit":
+        if is_feature or name in ("unit", "cluster"):
             columns[name] = pc.if_else(mask, None, column)
         elif name == "episode":
             episodes = identities(column.filter(mask).combine_chunks()).to_pylist()

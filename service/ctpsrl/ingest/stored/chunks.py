@@ -19,6 +19,9 @@ added, but the meaning of an existing column must never change.
     unit                 the id of the customer; default null
     row_sampling_rate    the probability with which the row was drawn into a sample of whole rows;
                          0 if it only counts decisions outside that sample; default null, for 1
+    reward_time          when the reward arrived, in the same form as `time`; default null
+    too_recent           whether no analysis uses the row, as its reward may yet come; default false
+    cluster              a short hash of the unit of randomisation; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
 """
 
@@ -52,10 +55,14 @@ SCHEMA = pa.schema(
         "time": pa.float64(),
         "unit": pa.string(),
         "row_sampling_rate": pa.float64(),
+        "reward_time": pa.float64(),
+        "too_recent": pa.bool_(),
+        "cluster": pa.int32(),
     }
 )
-_DEFAULTS = {"terminated": False, "truncated": False, "count": 1}
+_DEFAULTS = {"terminated": False, "truncated": False, "too_recent": False, "count": 1}
 _NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
+_COUNTED = {*_NUMBERS, *_DEFAULTS} - {"time", "reward_time", "cluster"}
 _FEATURE_TYPES = {"number": pa.float64(), "category": pa.string()}
 
 
@@ -157,7 +164,7 @@ def filtered(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[bytes
 def selected_rows(chunks: Iterable[bytes], keep: NDArray[np.bool_]) -> Iterator[Rows]:
     """Like `filtered`, but yield rows to count, which have only the numeric fields and flags."""
     for data, mask in _with_masks(chunks, keep):
-        names = [n for n in column_names(data) if n in {*_NUMBERS, *_DEFAULTS} - {"time"}]
+        names = [n for n in column_names(data) if n in _COUNTED]
         table, blank = decode(data, only=names).filter(mask), Rows.of(np.arange(1), action=None)
         columns = {}
         for name in names:

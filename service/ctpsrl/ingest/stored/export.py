@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ctpsrl.domain.problem import ProblemSpec, folded
 from ctpsrl.ingest.columns import FEATURES_OBJECT
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.formats.engine import file_literal, identifier, literal
-from ctpsrl.ingest.options import Field, Format
+from ctpsrl.ingest.options import TIME_FIELDS, Field, Format
 from ctpsrl.ingest.stored import chunks
+from ctpsrl_client.fields import SHARED_NAMES
 from ctpsrl_client.identity import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 
 _NESTED = f"{FEATURES_OBJECT}."
-_OPTIONAL = (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, Field.UNIT, Field.ROW_SAMPLING_RATE)
+_OPTIONAL = (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, *SHARED_NAMES, Field.ROW_SAMPLING_RATE)
 _COPY_OPTIONS = {
     Format.JSON: "FORMAT json, ARRAY true",
     Format.NDJSON: "FORMAT json",
@@ -49,16 +51,20 @@ def export_lines(
 
 def _final_changes(connection: engine.Connection, relation: str, names: list[str]) -> str:
     """Return the clauses of `SELECT *` for the changes that depend on all the rows."""
-    changes = ""
-    if Field.TIME in names:
-        query = f"SELECT min(time) > 1e8 AND max(time) < 9e9 FROM {relation}"
+    dates = []
+    for name in filter(names.__contains__, TIME_FIELDS):
+        query = f"SELECT min({name}) > 1e8 AND max({name}) < 9e9 FROM {relation}"
         # Times from 1973 to 2255 are taken for dates, and others stay the numbers that they were.
         if connection.execute(query).fetchall()[0][0]:
-            changes += "REPLACE (to_timestamp(time) AS time)"
-    for name in () if Field.UNIT in names else names:
-        if name.startswith(_NESTED):
-            changes += f" RENAME ({identifier(name)} AS {identifier(name.removeprefix(_NESTED))})"
-    return changes
+            dates.append(f"to_timestamp({name}) AS {name}")
+    features = {name: name.removeprefix(_NESTED) for name in names if name.startswith(_NESTED)}
+    renamed = [
+        f"{identifier(name)} AS {identifier(own)}"
+        for name, own in features.items()
+        if folded(own) not in names
+    ]
+    clauses = {"REPLACE": dates, "RENAME": renamed}
+    return " ".join(f"{clause} ({', '.join(each)})" for clause, each in clauses.items() if each)
 
 
 def convert_ndjson(source: Path, columns: Mapping[str, str], format: Format, scratch: Path) -> Path:
@@ -75,9 +81,9 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
     observations = pa.array(problem.observations, pa.string())
     actions = pa.array(problem.actions, pa.string())
     labels = {"observation": observations, "action": actions, "next_observation": observations}
-    # A feature that is called `unit` gives up that name if some row has the field.
+    # A feature that has the name of a field gives it up if some row has the field.
     names = {
-        chunks.feature_column(index): _NESTED * (folded(name) == Field.UNIT) + name
+        chunks.feature_column(index): _NESTED * (folded(name) in SHARED_NAMES) + name
         for index, (name, _) in enumerate(problem.features)
     }
     batch_rows = engine.batch_rows(len(names))
@@ -118,13 +124,19 @@ def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) 
         kept = pa.schema([field for field in schema if field.name not in unused])
         with pq.ParquetWriter(target, kept, compression="zstd") as writer:
             for table in tables:
-                if used := {name for name in unused if table[name].null_count < len(table)}:
+                if used := {name for name in unused if _is_used(table[name])}:
                     break
                 writer.write_table(table.select(kept.names))
             else:
                 return
         earlier = target.replace(target.with_stem(f"lacking-{len(unused)}"))
         tables, unused = chain(_read_with_schema(earlier, schema), [table], tables), unused - used
+
+
+def _is_used(column: pa.ChunkedArray) -> bool:
+    if column.type == pa.bool_():
+        return bool(pc.any(column).as_py())
+    return bool(column.null_count < len(column))
 
 
 def _read_with_schema(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:

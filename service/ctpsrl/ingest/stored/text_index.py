@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from ctpsrl.ingest.parser.identities import identities
+from ctpsrl.ingest.parser.identities import CLUSTER_BITS, identities
 from ctpsrl.ingest.parser.keys import keys_of
 
 Shards = dict[int, bytes]
@@ -24,6 +24,7 @@ UNINDEXED = 0
 """The only shard of a chunk that was stored before there was an index. It may have any text."""
 
 _FINGERPRINT = np.dtype("<u4")
+_AFTER_CLUSTER = 32 - CLUSTER_BITS
 # The number of leading bits, for chunks with up to this many texts.
 _BITS_BY_SIZE = {32: 24, 2**10: 0, 2**14: 4, 2**32: 8}
 
@@ -44,13 +45,16 @@ def _shards(fingerprints: NDArray[np.uint32], bits: int) -> NDArray[np.int64]:
 
 
 def index_of(chunk: bytes) -> Shards:
-    """Index every text in a chunk."""
+    """Index every text in a chunk, and every cluster, whose code is how a fingerprint begins."""
     file = pq.ParquetFile(pa.BufferReader(chunk))
     names = [field.name for field in file.schema_arrow if field.type == pa.string()]
     found = [np.empty(0, _FINGERPRINT)]
     for name in names:
         texts = file.read([name], use_threads=False)[name].combine_chunks().drop_null()
         found.append(_fingerprints(pc.unique(texts) if name.startswith("feature") else texts))
+    if "cluster" in file.schema_arrow.names:
+        codes = file.read(["cluster"], use_threads=False)["cluster"].drop_null().to_numpy()
+        found.append(codes.astype(_FINGERPRINT) << _AFTER_CLUSTER)
     ordered = np.sort(np.concatenate(found))
     if not len(ordered):
         return {}
@@ -66,7 +70,8 @@ class Search:
     """A search for some texts: read the entries of its `shards`, and pass them to `chunks`."""
 
     def __init__(self, texts: Collection[str]) -> None:
-        self._sought = _fingerprints(pa.array(texts, pa.string()))
+        whole = _fingerprints(pa.array(texts, pa.string()))
+        self._sought = np.append(whole, whole >> _AFTER_CLUSTER << _AFTER_CLUSTER)
         numbers = (_shards(self._sought, bits).tolist() for bits in _BITS_BY_SIZE.values())
         self.shards = sorted({UNINDEXED}.union(*numbers))
 

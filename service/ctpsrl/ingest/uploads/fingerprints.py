@@ -26,6 +26,8 @@ _IDS = ("episode", "time", "unit", "step", "episode_position")
 # These may be filled in later, so two copies of one row can differ in them.
 _REWARDS = ("reward", "reward_sum")
 _TRANSITIONS = ("episode_position", "next_observation", "terminated", "truncated")
+# An upload infers these from all its rows, so they too can differ. Each is one bit of `inferred`.
+_INFERRED = {"cluster": np.uint8(1), "reward_time": np.uint8(2), "too_recent": np.uint8(4)}
 _FIRST_NUMBER = re.compile(r"\D*0*[01]")
 _CHUNKS_AT_ONCE = 8
 _FIRST_IDS, _SAMPLE_IDS = 32, 256
@@ -38,7 +40,7 @@ def compared_columns(old: Collection[str], new: Collection[str], horizon: int) -
     # A position is inferred from the other rows, so it is used only for lack of a step or a time.
     needs_position = horizon > 1 and "episode" in common and common.isdisjoint(["step", "time"])
     return common.difference(
-        _REWARDS, _TRANSITIONS[1:] if needs_position else _TRANSITIONS, ["count"]
+        _REWARDS, _TRANSITIONS[1:] if needs_position else _TRANSITIONS, ["count", *_INFERRED]
     )
 
 
@@ -76,6 +78,7 @@ class Fingerprints:
             is shorter, to save memory.
         rewards: The reward or the total reward, or NaN if it is unknown.
         details: Of two copies of a row, the one with the higher value says more about it.
+        inferred: Which of a cluster, a reward's time and the mark of being too recent the row has.
         counts: The number of decisions in each row, or None if that is always 1.
         is_numbered: Whether the ids start at 0 or 1, as row numbers do in every file.
         has_inferred_steps: Whether the ids include a position that depends on the other rows.
@@ -85,6 +88,7 @@ class Fingerprints:
     contents: NDArray[np.uint32] | Keys
     rewards: NDArray[np.float32]
     details: NDArray[np.uint16]
+    inferred: NDArray[np.uint8]
     counts: NDArray[np.float64] | None
     is_numbered: bool
     has_inferred_steps: bool = False
@@ -166,7 +170,12 @@ class Fingerprints:
         return 0 if self.ids is None else int(np.count_nonzero(self.index[1] & (self.ids != 0)))
 
 
-_ARRAYS = ("ids", "contents", "rewards", "details", "counts")
+_ARRAYS = ("ids", "contents", "rewards", "details", "inferred", "counts")
+
+
+def keeps_inferred(old: NDArray[np.uint8], new: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Return which new copies lack nothing that was inferred, or differ in being too recent."""
+    return np.asarray(((old & ~new) == 0) | ((old ^ new) & _INFERRED["too_recent"] != 0), np.bool_)
 
 
 def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprints:
@@ -180,7 +189,13 @@ def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprint
     rewards[np.isnan(rewards)] = np.nan  # Its bits are hashed, and NaN has many representations.
 
     details = ~np.isnan(rewards) * np.uint16(2**15)
-    for column in table.columns:
+    inferred = np.zeros(len(table), np.uint8)
+    for name in present.intersection(_INFERRED):
+        column = table[name]
+        inferred += _INFERRED[name] * np.asarray(
+            column if column.type == pa.bool_() else column.is_valid()
+        )
+    for column in table.drop_columns(list(present.intersection(_INFERRED))).columns:
         if column.type == pa.bool_():
             details += np.asarray(column)
         else:
@@ -197,6 +212,7 @@ def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprint
         contents.astype(np.uint32) if ids else contents,
         rewards,
         details,
+        inferred,
         np.asarray(table["count"], np.float64) if "count" in present else None,
         any(_FIRST_NUMBER.fullmatch(each or "") for each in first_ids),
         "episode_position" in ids,

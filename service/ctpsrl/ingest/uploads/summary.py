@@ -69,6 +69,7 @@ def summarize(log: ParsedLog) -> LogSummary:
         *_features(log),
         direction(log.problem.goal),
         _empty_rewards(log),
+        *_clusters(log),
         *[_PROPENSITIES] * (Field.PROPENSITY in log.columns),
     ]
     datasets = [
@@ -97,6 +98,14 @@ def _features(log: ParsedLog) -> Iterator[str]:
     if told:
         more = len(log.features) - len(told)
         yield f"Features: {', '.join(told)}{f' and {more:,} more' if more else ''}."
+
+
+def _clusters(log: ParsedLog) -> Iterator[str]:
+    if column := log.columns.get(Field.CLUSTER):
+        yield (
+            f"Rows with the same {shown(column)} are taken to have been assigned their action "
+            "together, so comparisons count them as one cluster. Only a short hash of it is stored."
+        )
 
 
 def _empty_rewards(log: ParsedLog) -> str:

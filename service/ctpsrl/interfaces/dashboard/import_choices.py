@@ -30,7 +30,12 @@ from ctpsrl_client.fields import IfExists
 from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 # Checkboxes that map a field to no column.
-UNMAPPING_BOXES = {"no_episodes": Field.EPISODE, "no_totals": Field.REWARD_SUM}
+UNMAPPING_BOXES = {
+    "no_episodes": Field.EPISODE,
+    "no_totals": Field.REWARD_SUM,
+    "no_clusters": Field.CLUSTER,
+    "no_delays": Field.REWARD_TIME,
+}
 # The choices to read a column with a field's own name only if its values fit that field.
 IF_IT_FITS: dict[str, str] = {field: f"{field}?" for field in READ_IF_FITTING}
 # The choices that make a column a feature, and the type that each states.

@@ -21,7 +21,13 @@ from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
 from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 _LINES_PREVIEWED = 4
-_FITTING_VALUES = {"time": "times", "unit": "customer ids"}
+_FITTING_VALUES = {
+    "time": "times",
+    "unit": "customer ids",
+    "reward_time": "times",
+    "cluster": "groups that share an action",
+    "too_recent": "an export's marks",
+}
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,13 @@ class Column:
     @property
     def titles(self) -> dict[str, str]:
         if self.is_of_rewards:
-            return {field: FIELD_TITLES[field] for field in (Field.REWARD, Field.REWARD_EPISODE)}
+            fields_of_rewards = Field.REWARD, Field.REWARD_EPISODE, Field.REWARD_TIME
+            return {field: FIELD_TITLES[field] for field in fields_of_rewards}
         titles, name = dict(FIELD_TITLES), folded(self.name)
         del titles[Field.REWARD_EPISODE]
         if name in IF_IT_FITS:
-            titles[IF_IT_FITS[name]] = f"{name.title()}, if it holds {_FITTING_VALUES[name]}"
+            title = name.replace("_", " ").capitalize()
+            titles[IF_IT_FITS[name]] = f"{title}, if it holds {_FITTING_VALUES[name]}"
         if not self.may_become_feature:
             return titles
         # The menu lists features after the observation, the action and the reward.

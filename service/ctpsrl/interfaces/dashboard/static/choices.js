@@ -2,7 +2,7 @@
 
 // What is claimed about a log is never carried over, since another file may have the same name.
 const CLAIMS = ["confounded", "gamma", "if_exists"];
-const OF_ONE_LOG = ["dataset", "missing_reward", "add_labels", "similar_labels", "skip_empty", "last_row", "no_episodes", "no_totals"];
+const OF_ONE_LOG = ["dataset", "missing_reward", "add_labels", "similar_labels", "skip_empty", "last_row", "no_episodes", "no_totals", "no_clusters", "no_delays"];
 
 const made = new Map();
 let turns = 0;

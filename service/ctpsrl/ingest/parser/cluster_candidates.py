@@ -1,0 +1,150 @@
+"""Choose, from their names and a log's first rows, the columns that may identify clusters."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+
+from ctpsrl.domain.problem import folded
+from ctpsrl.ingest.columns import words_of
+from ctpsrl.ingest.options import Field, ReadOptions
+from ctpsrl.ingest.parser.groups import Groups
+from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.values import is_missing
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_IDS = _words("id uid uuid guid key number no hash")
+_PEOPLE = _words(
+    """user customer cust client account member visitor patient person participant student employee
+    player household subscriber anonymous"""
+)
+_PLACES = _words(
+    "store shop branch clinic hospital school classroom village city region market geo cluster"
+)
+_ACTIONS = _words(
+    """action arm variant variation treatment condition version subject headline title message copy
+    text creative template banner image url offer coupon promo discount price dose"""
+)
+_MEASURES = _words(
+    """amount price discount revenue spend cost value total cents count score rate age duration
+    latency ms seconds minutes days quantity"""
+)
+_FRACTION = re.compile(r"[^\w\s]{0,2}\d+[.,]\d*[1-9]\d*([eE]-\d+)?\W{0,2}")
+_CLOCK = re.compile(r"\d.*\d\d:\d\d")
+
+# Each candidate is read from the whole log, which takes time.
+_MOST_CANDIDATES = 16
+_GROUPS_TO_JUDGE, _ROWS_TO_JUDGE = 20, 30
+_NO_AGREEMENT = 0.25
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A column that may hold the unit of randomisation, and what its name and values suggest."""
+
+    name: str
+    columns: tuple[int, ...]
+    # It is the log's `unit` or `episode`, by which rows are clustered if no other column is used.
+    is_read: bool = False
+    is_number: bool = False
+    is_prose: bool = False
+
+    @property
+    def names_people(self) -> bool:
+        """Whether the name is one such as `user_id` or `customer`, but not `customer_type`."""
+        words = words_of(self.name.rpartition(".")[2]) - _IDS
+        words = words or words_of(self.name.rpartition(".")[0].rpartition(".")[2])
+        return bool(words) and words <= _PEOPLE
+
+    @property
+    def names_units(self) -> bool:
+        return self.names_people or bool(words_of(self.name) & _PLACES)
+
+    @property
+    def names_ids(self) -> bool:
+        return bool(words_of(self.name) & _IDS)
+
+    @property
+    def describes_action(self) -> bool:
+        return not self.names_units and (self.is_prose or bool(words_of(self.name) & _ACTIONS))
+
+
+def candidates_in(layout: Layout, options: ReadOptions) -> list[Candidate]:
+    """Return the unread columns that the first rows do not rule out, and the id that is read."""
+    if not layout.unread or layout.is_export or Field.CLUSTER in options.mapping:
+        return []
+    sample, ignored = layout.sample, set(filter(options.ignores, Field))
+    labels = list(zip(*map(sample.texts, layout.indices[Field.ACTION]), strict=True))
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    actions = [numbers[label] for label in labels]
+    datasets = sample.texts(own[0]) if (own := layout.indices.get(Field.DATASET)) else []
+    ranked = []
+    for index, name in layout.unread.items() if actions else ():
+        texts = sample.texts(index)
+        if folded(name) in ignored or _is_mixed(texts, actions, datasets):
+            continue
+        if candidate := _candidate(layout, index, name, texts):
+            rank = candidate.names_units, candidate.names_ids, len(set(texts))
+            ranked.append((rank, candidate))
+    ranked.sort(key=lambda each: each[0], reverse=True)
+    found = sorted((each for _, each in ranked[:_MOST_CANDIDATES]), key=lambda each: each.columns)
+    for field in (Field.UNIT, Field.EPISODE) if found else ():
+        if field in layout.indices:
+            return [Candidate(layout.columns[field], layout.indices[field], is_read=True), *found]
+    return found
+
+
+def _is_mixed(texts: list[str], actions: list[int], datasets: list[str]) -> bool:
+    """Return whether the first rows already show that a column's groups have several actions."""
+    if len(set(texts)) == len(texts):
+        return False
+    codes: dict[tuple[str, str], int] = {}
+    rows = zip(texts, datasets or [""] * len(texts), actions, strict=True)
+    cells = Counter((codes.setdefault((t, d), len(codes)), action) for t, d, action in rows if t)
+    if not cells:
+        return False
+    values, taken = np.array(list(cells)).T
+    sizes = np.array(list(cells.values()), np.float64)
+    groups = Groups.of(values, taken, sizes)
+    # In a column of ids, the only value that repeats so early may be a placeholder.
+    is_typical = groups.repeated >= min(_GROUPS_TO_JUDGE, groups.count / 2)
+    is_varied = groups.chance * (sizes.sum() - groups.count) >= _ROWS_TO_JUDGE
+    return is_typical and is_varied and groups.agreement < _NO_AGREEMENT
+
+
+def _candidate(layout: Layout, index: int, name: str, texts: list[str]) -> Candidate | None:
+    """Describe a column, unless it holds measurements, objects or the times of single events."""
+    distinct = [text for text in list(dict.fromkeys(texts))[:50] if not is_missing(text)]
+    if any(text.startswith(("{", "[")) and text[1:2] in '"{[' for text in distinct):
+        return None
+    if distinct and all(map(_CLOCK.match, distinct)) and 2 * len(set(texts)) > len(texts):
+        return None
+    if 4 * sum(bool(_FRACTION.fullmatch(text)) for text in distinct) > len(distinct):
+        return None
+    candidate = Candidate(
+        name,
+        (index,),
+        is_number=bool(distinct) and all(re.fullmatch(r"-?[\d.]+", text) for text in distinct),
+        is_prose=2 * sum(text.count(" ") > 2 for text in distinct) > len(distinct),
+    )
+    may_measure = candidate.is_number and not (candidate.names_people or candidate.names_ids)
+    if may_measure and (words_of(name) & _MEASURES or _follows_reward(layout, index)):
+        return None
+    return candidate
+
+
+def _follows_reward(layout: Layout, index: int) -> bool:
+    """Return whether a column's numbers rise or fall with the reward, which those of ids do not."""
+    if Field.REWARD not in layout.indices:
+        return False
+    pairs = np.array([layout.sample.numbers(i) for i in (index, *layout.indices[Field.REWARD])])
+    pairs = pairs[:, np.isfinite(pairs).all(axis=0)]
+    ranks = [np.searchsorted(np.sort(each), each) for each in pairs]
+    if len(set(ranks[0])) < _GROUPS_TO_JUDGE or not ranks[1].any():
+        return False
+    return bool(abs(np.corrcoef(ranks)[0, 1]) > 0.7)

@@ -1,0 +1,66 @@
+"""Repeat customers and late rewards, from the upload to the answers, the export and an erasure."""
+
+import pandas as pd
+import pytest
+
+from benchmarks.estimates.flawed_logs import conversions, visits
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+@pytest.fixture
+def problem(declare):
+    problem = declare(observations=["all"], actions=["A", "B"])
+    problem.put_dataset("test", confounded=False)
+    return problem
+
+
+def exported(problem, folder):
+    return pd.read_parquet(problem.export_logs(folder / "logs.parquet"))
+
+
+def test_an_erased_customers_cluster_no_longer_follows_from_their_id(problem, tmp_path):
+    log = visits(0, 0, customers=60)
+    receipt = problem.upload(log, dataset="test")
+    assert any("same 'who'" in fact for fact in receipt["summary"]["facts"])
+    before, is_erased = exported(problem, tmp_path)["cluster"], log["who"] == log["who"][0]
+    problem.erase(units=[log["who"][0]])
+    after = exported(problem, tmp_path)["cluster"]
+    assert (before != after).tolist() == is_erased.tolist()
+    assert after.nunique() == 60
+    assert problem.upload(log.assign(note="again"), dataset="test")["duplicate"]
+    problem.upload(log.assign(note="other"), dataset="copy")
+    assert exported(problem, tmp_path)["cluster"].tolist() == after.tolist() * 2
+
+
+def test_rows_that_were_stored_without_clusters_gain_them_and_count_once(problem, tmp_path):
+    log = visits(0, 0, customers=60)
+    problem.upload(log.drop(columns="who"), dataset="test")
+    receipt = problem.upload(log, dataset="test")
+    assert receipt["already_held"] == receipt["updated"] == len(log)
+    assert problem.upload(log.drop(columns="who").assign(x=1), dataset="test")["duplicate"]
+    assert exported(problem, tmp_path)["cluster"].notna().sum() == len(log)
+
+
+def test_a_grown_table_brings_in_the_decisions_that_were_too_recent(problem, tmp_path):
+    def upload(day):
+        return problem.upload(conversions(0, 0.1, delay=5, day=day), dataset="test")
+
+    def counted():
+        return (~exported(problem, tmp_path).get("too_recent", pd.Series([False] * 8000))).sum()
+
+    first = upload(day=4)
+    assert counted() == 0
+    assert problem.compare("B", "A")["verdict"] == "open"
+    assert problem.report()["answer"]
+    agent = problem.agent("web")
+    agent.put(seed=1)
+    assert agent.decide("all")
+    assert upload(day=28)["already_held"] == first["rows"]
+    assert 0 < (then := counted()) < 6000
+    last = upload(day=100)
+    assert last["already_held"] == 8000
+    assert counted() > 7000
+    assert problem.compare("B", "A")["verdict"] == "better"
+    problem.withdraw(last["upload"])
+    assert counted() == then
