@@ -253,6 +253,7 @@ def test_the_documented_upload_stores_the_files_bounds_once(spark, log_file, ser
         ("observation, upper(action) AS action, reward", {}, "'X' is not a declared action"),
         (PLAIN, {"columns": {"reward": "sold"}}, "no column 'sold'"),
         ("action, reward", {}, "no column 'observation'"),
+        (f"{PLAIN}, served_at", {"columns": {"reward_time": "served_at"}}, "may still lack"),
     ],
 )
 def test_a_bad_frame_is_refused_with_its_cause(
@@ -399,6 +400,32 @@ def test_rows_that_fit_keep_their_rewards_and_a_repeated_episode(spark, log_file
         return sorted(zip(rows.clusters.to_pylist(), map(str, rows.rewards), strict=True))
 
     assert decisions(spark.read.parquet(str(file))) == decisions(file)
+
+
+def test_unread_columns_that_change_the_answer_are_used_or_refused(spark):
+    visits = spark.range(2000).selectExpr(
+        "id % 200 AS member",
+        "id % 400 AS session",
+        "id % 7 AS weekday",
+        "id % 2 * (id % 10) AS step_size",
+        "id % 2 AS action",
+        "int(id % 3 = 0) AS reward",
+    )
+    problem = ctpsrl.Problem(actions=2, reward={"values": [0, 1]})
+
+    def facts(frame, **columns):
+        receipt = problem.upload(frame, dataset="d", columns=columns, dry_run=True)
+        return " ".join(receipt["summary"]["facts"])
+
+    assert "cluster from 'member'" in facts(visits)
+    assert "cluster" not in facts(visits.drop("member", "session"))
+    stores = visits.selectExpr("*", "member % 6 AS store")
+    with pytest.raises(RefusedError, match="Each of the 6 values of 'store' has one action"):
+        facts(stores)
+    delayed = stores.selectExpr("*", "if(reward = 1, timestamp_seconds(17e8 + member), NULL) paid")
+    with pytest.raises(RefusedError, match="'paid' shows that rewards arrive some time after"):
+        facts(delayed)
+    assert "cluster" not in facts(delayed, cluster=[], reward_time=[])
 
 
 def test_features_are_kept_by_grouping_on_them_too(spark, log_file, tmp_path):

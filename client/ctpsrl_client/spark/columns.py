@@ -1,6 +1,6 @@
 """Find the fields of a log among a DataFrame's columns, and parse them as the service would."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from operator import and_
@@ -25,7 +25,7 @@ from ctpsrl_client.fields import (
 from ctpsrl_client.identity import UUID
 from ctpsrl_client.options import LogOptions
 
-LABELS = ("dataset", "observation", "action", "next_observation", "episode", "unit")
+LABELS = ("dataset", "observation", "action", "next_observation", "episode", "unit", "cluster")
 NUMBERS = ("reward", "reward_sum", "count", "step", "episode_position", "propensity")
 _TIMES = (kinds.TimestampType, kinds.TimestampNTZType, kinds.DateType)
 # This type holds nanoseconds since 1970, which a double would round.
@@ -156,10 +156,12 @@ def find_fields(
     mapped.setdefault("propensity", [exported] if exported else [])
     # That field belongs to a second log of rewards, which Spark uploads do not have.
     mapped["reward_episode"] = []
-    for field in INFERRED:
-        if mapped.setdefault(field.value, []):
-            detail = f"A Spark DataFrame cannot have the field {field}. Upload it as Parquet"
-            raise refused("invalid_mapping", f"{detail}, or map a cluster's id to `unit`.")
+    # As in a file, these are read by their names only from an export of logs.
+    for field in map(str, INFERRED):
+        is_exported = is_export_of_logs(frame) and field in {*frame.columns} - {Field.REWARD_TIME}
+        mapped.setdefault(field, [field] if is_exported else [])
+    if names := mapped[Field.REWARD_TIME] or mapped[Field.TOO_RECENT]:
+        raise rewards_arriving(names[0], "reward_time" if mapped["reward_time"] else "too_recent")
     found = {}
     for field in map(str, Field):
         sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
@@ -185,6 +187,10 @@ def find_fields(
     return found
 
 
+def is_export_of_logs(frame: DataFrame) -> bool:
+    return {"upload", "episode_position"} <= set(frame.columns)
+
+
 def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
     """Return the text of each feature that the DataFrame has, for the service to parse."""
     found = {}
@@ -193,6 +199,15 @@ def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
         if texts := [sql.nullif(source.text, sql.lit("")) for source in sources]:
             found[name] = sql.coalesce(*texts)
     return found
+
+
+def unread_columns(
+    frame: DataFrame, found: Mapping[str, Sequence[Source]], features: Iterable[str]
+) -> list[Source]:
+    """Return the columns and nested fields from which no field or feature is read."""
+    read = {source.name for sources in found.values() for source in sources}
+    read |= {name for feature in features for name in (feature, f"features.{feature}")}
+    return [each for each in _sources(frame, "") if folded(each.name) not in map(folded, read)]
 
 
 def _find(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
@@ -224,6 +239,16 @@ def _sources(frame: DataFrame, sought: str) -> Iterator[Source]:
             key = sought[len(prefix) :]
             value = sql.try_element_at(source.value, sql.lit(key))
             yield Source(sought, value, source.kind.valueType)
+
+
+def rewards_arriving(column: str, field: str) -> RefusedError:
+    return refused(
+        "rewards_arriving",
+        f"The column {column!r} shows that rewards arrive some time after their decisions, so the "
+        "latest decisions may still lack theirs. Counts cannot show which. Keep only the decisions "
+        f'that are older than the longest delay, and give `columns={{"{field}": []}}`. Or write '
+        "Parquet and upload its folder, which leaves out recent decisions by itself.",
+    )
 
 
 def missing_column(frame: DataFrame, name: str) -> RefusedError:

@@ -17,6 +17,7 @@ from ctpsrl_client.spark.columns import find_features, find_fields, refused
 from ctpsrl_client.spark.groups import Grouper
 from ctpsrl_client.spark.rows import Fields, standalone_rows
 from ctpsrl_client.spark.sampling import RATE, sampled_rows
+from ctpsrl_client.spark.unread import inferred_fields
 
 MOST_GROUPS = 2_000_000
 # The driver holds every group's labels and features.
@@ -37,6 +38,8 @@ def count_rows(
     if frame.isStreaming:
         raise refused("invalid_log", "A stream has no end. Upload its batches in `foreachBatch`.")
     found = find_fields(frame, options, problem.get("features", ()))
+    if problem["horizon"] == 1:
+        found |= inferred_fields(frame, found, options, problem.get("features", ()))
     texts = find_features(frame, problem.get("features", ()))
     # Spark would take a dot in a feature's name for a path.
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
@@ -50,11 +53,11 @@ def count_rows(
     taken = set(map(_plain, features.values()))
     reward = field if _plain(reward) in taken else reward
     count = "count" if count == reward or _plain(count) in taken else count
-    names = features | {"day": "time", "seconds": "time", "reward": reward, "count": count}
-    if "unit" in found:
-        names |= {
-            key: f"features.{name}" for key, name in features.items() if folded(name) == "unit"
-        }
+    cluster = _name(found, "cluster")
+    cluster = "cluster" if _plain(cluster) in {*taken, _plain(reward), _plain(count)} else cluster
+    names = features | {"day": "time", "seconds": "time"}
+    names |= {"reward": reward, "count": count, "cluster": cluster}
+    names |= {key: f"features.{name}" for key, name in features.items() if folded(name) in found}
     table = _sorted(_with_positions(table))
     table = table.rename_columns([names.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
@@ -62,6 +65,9 @@ def count_rows(
         # The service judges whether an unmapped `unit` holds ids.
         if own != "unit" or own in options.columns:
             columns[own] = [own]
+    if "cluster" in found:
+        # The receipt then names the column that was found.
+        columns["cluster"] = [names["cluster"]]
     if field == "reward" and ("count" not in found or "reward_sum" in options.columns):
         # This tells the service that the reward is for each decision, and is not a total.
         columns["reward_sum"] = []
@@ -75,7 +81,7 @@ def _reduced(
     counted = [*(["dataset"] if "dataset" in found else []), "observation", "action"]
     if horizon > 1:
         counted += ["episode_position", "next_observation", "terminated"]
-    details = [*features, *(field for field in ("propensity", "unit") if field in found)]
+    details = [*features, *(field for field in ("propensity", "unit", "cluster") if field in found)]
     whole = [*details, *(["seconds"] if "time" in found else [])]
     if "episode" in found:
         whole += ["episode", "step"] if horizon > 1 else ["episode"]

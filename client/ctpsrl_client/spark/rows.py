@@ -29,6 +29,7 @@ from ctpsrl_client.spark.columns import (
 )
 
 Fields = Mapping[str, Sequence[Source]]
+_IDS = ("episode", "unit", "cluster")
 
 
 def standalone_rows(
@@ -100,7 +101,7 @@ def _decoded(
     faults = []
     for field, sources in found.items():
         if field in LABELS:
-            read[field] = id_of(sources) if field in ("episode", "unit") else label(sources)
+            read[field] = id_of(sources) if field in _IDS else label(sources)
         elif field != "time" or _goes_by_time(found, problem["horizon"]):
             [source] = sources
             read[field] = value = source.time_key if field == "time" else source.number
@@ -110,7 +111,8 @@ def _decoded(
 
     if "time" in found:
         read |= {"day": found["time"][0].day, "seconds": found["time"][0].seconds}
-    read["unit"] = sql.when(~read["unit"].isin(*sorted(NO_UNIT)), read["unit"])
+    for field in ("unit", "cluster"):
+        read[field] = sql.when(~read[field].isin(*sorted(NO_UNIT)), read[field])
     observations = problem.get("observations", ())
     if len(observations) == 1:
         read["observation"] = sql.coalesce(read["observation"], sql.lit(observations[0]))

@@ -1,8 +1,8 @@
 """Draw a sample of whole rows on the cluster, and summarise the other rows in the same pass.
 
 Each row gets a draw from 0 to 1, and is in the sample if that is below its dataset's rate. The draw
-is a hash of the row's unit or else of its episode, so those stay whole. The service thins other
-uploads by the same rule, which therefore must not change.
+is a hash of the row's unit, or else of its cluster or its episode, so that those stay whole. The
+service thins other uploads by the same rule, which therefore must not change.
 """
 
 from collections import Counter, defaultdict
@@ -19,6 +19,7 @@ from ctpsrl_client.spark.groups import Grouper
 RATE = Field.ROW_SAMPLING_RATE.value
 # A rate is a power of 2^(-1 / 64), so the sample falls short of its limit by about 1% at most.
 _LEVELS_PER_OCTAVE = 64
+_IDS = ("unit", "cluster", "episode")
 
 
 def sampled_rows(
@@ -65,7 +66,7 @@ def _with_draws(
     least of their n draws, 1 - (1 - u)^(1 / n) for a uniform u, which is also its `least_draw`.
     """
     field, count, episode = grouper.field, sql.col("count"), sql.col("episode")
-    keys = list(dict.fromkeys([*keys, "dataset", "unit", "episode", "propensity", "fault"]))
+    keys = list(dict.fromkeys([*keys, "dataset", *_IDS, "propensity", "fault"]))
     total = sql.sum(field) if field == "reward_sum" else sql.first(field)
     outcome = grouper.real_value.alias("value"), sql.col(field).isNull().alias("is_empty")
     merged = rows.groupBy(*keys, *outcome).agg(
@@ -82,10 +83,10 @@ def _with_draws(
         first_unit = sql.first(unit).over(steps.orderBy("episode_position", unit))
         unit = sql.when(episode.isNull(), unit).otherwise(first_unit)
         whole_episode = sql.when(sql.col("episode_position") < horizon, episode)
-    merged = merged.withColumn("cluster", sql.coalesce(unit, episode))
-    sizes = merged.groupBy("cluster").agg(sql.sum(count).alias("size"))
-    merged = merged.join(sizes.where(sql.col("size") > LARGEST_WHOLE_UNIT), "cluster", "left")
-    drawn_id = sql.when(sql.col("size").isNull(), sql.col("cluster")).otherwise(whole_episode)
+    merged = merged.withColumn("id", sql.coalesce(unit, "cluster", episode))
+    sizes = merged.groupBy("id").agg(sql.sum(count).alias("size"))
+    merged = merged.join(sizes.where(sql.col("size") > LARGEST_WHOLE_UNIT), "id", "left")
+    drawn_id = sql.when(sql.col("size").isNull(), sql.col("id")).otherwise(whole_episode)
 
     # The decisions behind a total cannot be told apart, so they stay or go together.
     singly = sql.greatest(count, sql.lit(1)) if field == "reward" else sql.lit(1)

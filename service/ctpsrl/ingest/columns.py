@@ -1,7 +1,6 @@
 """Match the columns of a table to the fields and features of a log."""
 
 import hashlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +11,7 @@ from ctpsrl.domain.problem import Feature, folded
 from ctpsrl.ingest.formats.file_list import data_files
 from ctpsrl.ingest.options import READ_IF_FITTING, Field, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, shown
+from ctpsrl_client.column_names import words_of as words_of
 from ctpsrl_client.fields import INFERRED, SHARED_NAMES
 from ctpsrl_client.fields import exported_propensity as exported_propensity
 from ctpsrl_client.messages import Message, give, join
@@ -22,18 +22,6 @@ FEATURES_OBJECT = "features"
 
 # A column with one of these names is not always read, so even `time:time` is a meaningful mapping.
 _OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY)
-# A name such as `userid`. Other words that end so, such as `paid` and `bid`, are no ids.
-_JOINED_ID = re.compile(
-    r"(user|customer|cust|client|account|acct|member|visitor|visit|session|patient|person|subject"
-    r"|student|employee|player|household|device|order|transaction|request|event|record|row|case"
-    r"|item|product|store|shop|(?<![a-z])[ups])id(?![a-z])"
-)
-
-
-def words_of(name: str) -> set[str]:
-    """Split a column name into words: `totalCost_USD` gives total, cost and usd."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
-    return set(re.findall(r"[^\W\d_]+", _JOINED_ID.sub(r"\1 id", spaced)))
 
 
 def meaning_of(options: ReadOptions) -> dict[str, Any]:

@@ -2,38 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 
 from ctpsrl.domain.problem import folded
-from ctpsrl.ingest.columns import words_of
 from ctpsrl.ingest.options import Field, ReadOptions
-from ctpsrl.ingest.parser.groups import Groups
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.values import is_missing
+from ctpsrl_client.agreement import Groups
+from ctpsrl_client.column_names import Candidate
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-_IDS = _words("id uid uuid guid key number no hash")
-_PEOPLE = _words(
-    """user customer cust client account member visitor patient person participant student employee
-    player household subscriber anonymous"""
-)
-_PLACES = _words(
-    "store shop branch clinic hospital school classroom village city region market geo cluster"
-)
-_ACTIONS = _words(
-    """action arm variant variation treatment condition version subject headline title message copy
-    text creative template banner image url offer coupon promo discount price dose"""
-)
-_MEASURES = _words(
-    """amount price discount revenue spend cost value total cents count score rate age duration
-    latency ms seconds minutes days quantity"""
-)
 _FRACTION = re.compile(r"[^\w\s]{0,2}\d+[.,]\d*[1-9]\d*([eE]-\d+)?\W{0,2}")
 _CLOCK = re.compile(r"\d.*\d\d:\d\d")
 
@@ -41,37 +19,6 @@ _CLOCK = re.compile(r"\d.*\d\d:\d\d")
 _MOST_CANDIDATES = 16
 _GROUPS_TO_JUDGE, _ROWS_TO_JUDGE = 20, 30
 _NO_AGREEMENT = 0.25
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A column that may hold the unit of randomisation, and what its name and values suggest."""
-
-    name: str
-    columns: tuple[int, ...]
-    # It is the log's `unit` or `episode`, by which rows are clustered if no other column is used.
-    is_read: bool = False
-    is_number: bool = False
-    is_prose: bool = False
-
-    @property
-    def names_people(self) -> bool:
-        """Whether the name is one such as `user_id` or `customer`, but not `customer_type`."""
-        words = words_of(self.name.rpartition(".")[2]) - _IDS
-        words = words or words_of(self.name.rpartition(".")[0].rpartition(".")[2])
-        return bool(words) and words <= _PEOPLE
-
-    @property
-    def names_units(self) -> bool:
-        return self.names_people or bool(words_of(self.name) & _PLACES)
-
-    @property
-    def names_ids(self) -> bool:
-        return bool(words_of(self.name) & _IDS)
-
-    @property
-    def describes_action(self) -> bool:
-        return not self.names_units and (self.is_prose or bool(words_of(self.name) & _ACTIONS))
 
 
 def candidates_in(layout: Layout, options: ReadOptions) -> list[Candidate]:
@@ -132,8 +79,7 @@ def _candidate(layout: Layout, index: int, name: str, texts: list[str]) -> Candi
         is_number=bool(distinct) and all(re.fullmatch(r"-?[\d.]+", text) for text in distinct),
         is_prose=2 * sum(text.count(" ") > 2 for text in distinct) > len(distinct),
     )
-    may_measure = candidate.is_number and not (candidate.names_people or candidate.names_ids)
-    if may_measure and (words_of(name) & _MEASURES or _follows_reward(layout, index)):
+    if candidate.names_measure or (candidate.may_measure and _follows_reward(layout, index)):
         return None
     return candidate
 

@@ -13,26 +13,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.ingest.options import Field
-from ctpsrl.ingest.parser.cluster_candidates import Candidate
-from ctpsrl.ingest.parser.groups import Groups
 from ctpsrl.ingest.parser.hash_sample import HashSample
 from ctpsrl.ingest.parser.keys import Keys, combined
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.rows import NO_CLUSTER, Rows
 from ctpsrl.ingest.validation_errors import shown
+from ctpsrl_client.agreement import AGREEMENT, HANDFUL, SAME_UNITS, Groups
+from ctpsrl_client.column_names import Candidate
 from ctpsrl_client.messages import Message, give
 
 _SAMPLE_GROUPS, _SAMPLE_ROWS = 2**14, 2**12
-# The evidence that groups must give. Chance gives so much about once in a million columns.
-_BITS = 20
-# The agreement that a column needs if it has many groups, and if it has a handful.
-_AGREEMENT, _AGREEMENT_OF_FEW = 0.5, 0.9
-# Fewer groups than this, for two actions, may as well be versions of the actions.
-_HANDFUL = 20
 # A value with mixed actions in this share of the rows, such as 0 among ids, stands for nobody.
 _PLACEHOLDER_SHARE = 0.03
-# Columns whose numbers of groups are within this ratio are taken to describe the same units.
-_SAME_UNITS = 1.1
 _ACTION_BITS = np.uint64(16)
 
 
@@ -159,7 +151,7 @@ class ClusterSearch:
 def _coarsest(judged: list[tuple[float, Clustering]]) -> Clustering | None:
     least = min((size for size, _ in judged), default=0.0)
     best = max(
-        (each for size, each in judged if size <= _SAME_UNITS * least),
+        (each for size, each in judged if size <= SAME_UNITS * least),
         key=lambda each: (
             each.candidate.is_read,
             each.candidate.names_units,
@@ -214,38 +206,32 @@ class _Column:
 
     def _placeholders(self) -> tuple[int, ...]:
         values, rows = np.unique(self._in_rows, return_counts=True)
-        if len(values) < _HANDFUL:
+        if len(values) < HANDFUL:
             return ()
-        least = max(_PLACEHOLDER_SHARE * rows.sum(), _HANDFUL * np.median(rows))
+        least = max(_PLACEHOLDER_SHARE * rows.sum(), HANDFUL * np.median(rows))
         found = []
         for value in values[(rows >= least) & (values != 0)]:
             own, overall = _disagreement(self._labels[self._in_rows == value]), self._labels
-            if own > (1 - _AGREEMENT) * _disagreement(overall):
+            if own > (1 - AGREEMENT) * _disagreement(overall):
                 found.append(int(value))
         return tuple(found)
 
     def _few(self, groups: Groups, dataset: np.uint64, rows: float) -> int | None:
         """Return the number of units in a dataset if it is small, 0 if not, or None if no units."""
         candidate = self._candidate
-        actions = max(int(np.count_nonzero(groups.by_action)), 2)
-        is_many = groups.count * self._values.scale >= _HANDFUL / 2 * actions
-        agrees = groups.agreement >= (_AGREEMENT if is_many else _AGREEMENT_OF_FEW)
-        if agrees and groups.bits >= _BITS and not self._restates_action(groups, dataset):
+        is_many, agrees = groups.are_many(self._values.scale), groups.agree(self._values.scale)
+        if agrees and groups.are_significant and not self._restates_action(groups, dataset):
             if is_many:
                 return 0
             return None if candidate.describes_action or self._restates_reward() else groups.count
         # A day's log may have each customer once, and the next day's log the same customers.
-        is_varied = groups.count >= min(_HANDFUL, rows / 2 if candidate.names_ids else _HANDFUL)
+        is_varied = groups.count >= min(HANDFUL, rows / 2 if candidate.names_ids else HANDFUL)
         return 0 if candidate.names_people and is_varied and (agrees or not groups.mixed) else None
 
     def _restates_action(self, groups: Groups, dataset: np.uint64) -> bool:
         """Return whether some main action has only one value, as a control has one discount."""
-        if self._candidate.names_units:
-            return bool(groups.by_action.max() < 2)
         actions = _actions(self._labels[self._labels >> _ACTION_BITS == dataset])
-        rows = np.bincount(actions, minlength=len(groups.by_action))
-        is_single = np.pad(groups.by_action, (0, len(rows) - len(groups.by_action))) < 2
-        return bool(is_single[np.argsort(-rows)[:2]].any() or 10 * rows @ is_single > rows.sum())
+        return groups.restate_action(np.bincount(actions), self._candidate.names_units)
 
     def _restates_reward(self) -> bool:
         """Return whether each value has one of a few rewards, as a status such as `bought` does."""

@@ -23,7 +23,7 @@ from ctpsrl.jit import Flags, Floats
 from ctpsrl_client.fields import LARGEST_WHOLE_UNIT
 
 _RATE = Field.ROW_SAMPLING_RATE.value
-_READ = ("unit", "episode", "episode_position", "count", "reward_sum", _RATE)
+_READ = ("unit", "episode", "cluster", "episode_position", "count", "reward_sum", _RATE)
 # Units are counted by a hash, so that memory does not grow with their number.
 _BUCKETS = 2**22
 # The constants of XXH64, and the seed that Spark gives it.
@@ -58,7 +58,7 @@ class SampledChunks:
             yield data if (kept == counts).all() else _with_counts(data, kept)
 
     def _with_clusters(self) -> Iterator[tuple[bytes, pa.Table, pa.StringArray]]:
-        """Yield each chunk with the ids by which its rows are drawn: the unit, or else the episode.
+        """Yield each chunk with the ids by which its rows are drawn: a unit, cluster or episode.
 
         Above horizon 1, all the steps of an episode go by the unit of its first row.
         """
@@ -66,13 +66,14 @@ class SampledChunks:
         for data in self.stored:
             table = chunks.decode(data, only=_READ)
             units, episodes = (table[name].combine_chunks() for name in _READ[:2])
+            codes = table["cluster"].combine_chunks().cast(pa.string())
             if self.horizon > 1:
                 before = pa.concat_arrays([last_episode, episodes[:-1]])
                 continues = np.asarray(pc.equal(before, episodes).fill_null(False))
                 first = np.maximum.accumulate(np.where(continues, 0, np.arange(len(table)) + 1))
                 units = pa.concat_arrays([last_unit, units]).take(first)
                 last_episode, last_unit = episodes[-1:], units[-1:]
-            yield data, table, pc.coalesce(units, episodes)
+            yield data, table, pc.coalesce(units, codes, episodes)
 
     @cached_property
     def _is_large(self) -> Flags:

@@ -1,10 +1,22 @@
-"""Measure whether the rows that share a value of some column also share their action."""
+"""Measure whether the rows that share a value of some column also share their action.
+
+The Spark reader and the service share this. Nothing else in the client needs NumPy.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+# The evidence that groups must give. Chance gives so much about once in a million columns.
+_BITS = 20
+# The agreement that a column needs if it has many groups, and if it has a handful.
+AGREEMENT, _AGREEMENT_OF_FEW = 0.5, 0.9
+# Fewer groups than this, for two actions, may as well be versions of the actions.
+HANDFUL = 20
+# Columns whose numbers of groups are within this ratio are taken to describe the same units.
+SAME_UNITS = 1.1
 
 
 @dataclass(frozen=True)
@@ -60,3 +72,24 @@ class Groups:
             float(agreeing @ -np.log2(frequency)),
             np.bincount(actions[largest]),
         )
+
+    def are_many(self, scale: float) -> bool:
+        """Return whether there are more than a handful, if these are one in `scale` of them."""
+        actions = max(int(np.count_nonzero(self.by_action)), 2)
+        return self.count * scale >= HANDFUL / 2 * actions
+
+    def agree(self, scale: float) -> bool:
+        return self.agreement >= (AGREEMENT if self.are_many(scale) else _AGREEMENT_OF_FEW)
+
+    @property
+    def are_significant(self) -> bool:
+        return self.bits >= _BITS
+
+    def restate_action(self, rows: NDArray[Any], are_named_units: bool) -> bool:
+        """Return whether an action with many `rows` has one value, as a control has one price."""
+        if are_named_units:
+            return bool(self.by_action.max() < 2)
+        size = max(len(rows), len(self.by_action))
+        rows, groups = (np.pad(each, (0, size - len(each))) for each in (rows, self.by_action))
+        is_single = groups < 2
+        return bool(is_single[np.argsort(-rows)[:2]].any() or 10 * rows @ is_single > rows.sum())
