@@ -17,7 +17,7 @@ def standings_html(report: Report, link: Content = None) -> Html:
             "li",
             tag("bdi", each.observation),
             ": ",
-            tag("b", "best" if each.decided else "open", class_="flag"),
+            tag("span", "best" if each.decided else "open", class_="flag"),
             " ",
             tag("bdi", each.actions),
             class_="is-better" if each.decided else "is-open",
