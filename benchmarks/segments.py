@@ -154,7 +154,6 @@ def run(world: World, generator: np.random.Generator, with_greedy: bool) -> dict
         "Divided": bool(learned.set_aside),
         "Width": widths[0] / widths[1],
         "By x0": covers(world, group_by(problem, datasets, logs, [0])),
-        "Warned": bool(learned.dependences),
     }
     if with_greedy:
         greedy = learn_segments(problem, datasets, logs, GREEDY)

@@ -19,7 +19,7 @@ from ctpsrl.inference.bounds import Dataset, mean_reward_interval, weigh_evidenc
 from ctpsrl.inference.counts import NO_TRANSITION, Table
 from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.segments.episodes import EpisodeSegments, search_episodes
-from ctpsrl.inference.segments.partition import examine, with_observations
+from ctpsrl.inference.segments.partition import with_observations
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.values import action_values
 
@@ -114,7 +114,6 @@ def run(world: World, generator: np.random.Generator, with_greedy: bool) -> dict
     results = {
         "Coverage": covers(world, steps, segments),
         "Divided": bool(segments.trees.divided.any()),
-        "Warned": bool(examine(PROBLEM, datasets, logged)[0]),
     }
     if with_greedy:
         greedy = search_episodes(PROBLEM, datasets, logged, GREEDY)

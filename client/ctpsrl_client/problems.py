@@ -41,6 +41,10 @@ class Problem(Handle[Mode]):
     def _call_on(self, operation: str, item: str, body: object = None) -> Flow[Any]:
         return self._transport.call(operation, self._target._replace(item=item), body)
 
+    def _warn(self, texts: Iterable[str]) -> None:
+        for text in texts if self._transport.shows_warnings() else ():
+            warnings.warn(render(text, "python"), stacklevel=5)
+
     @call
     def put(self, **declaration: Unpack[types.Declaration]) -> Flow[types.ProblemInfo]:
         """Declare the problem, or extend it.
@@ -138,9 +142,7 @@ class Problem(Handle[Mode]):
             query = upload_query(log, file, dry_run)
             upload = Upload(log, query, idempotency_key, media_type, on_progress)
             receipt = yield from self._transport.upload(self._target, upload)
-        if self._transport.shows_warnings() and not dry_run:
-            for warning in receipt["warnings"]:
-                warnings.warn(render(warning, "python"), stacklevel=4)
+        self._warn(() if dry_run else receipt["warnings"])
         return receipt
 
     @call
@@ -201,11 +203,14 @@ class Problem(Handle[Mode]):
                 None removes the limit. If it is left out, it keeps its value.
 
         Returns:
-            The dataset.
+            The dataset. If an unconfounded log does not look like a sound experiment, it has
+            `warnings`. In the library and in a notebook, they are also issued as Python warnings.
         """
         limit = {} if gamma is ... else {"gamma": values.finite(gamma)}
         body = given(confounded=values.plain(confounded)) | limit
-        return self._call_on("put_dataset", checked(name), body)
+        dataset = yield from self._call_on("put_dataset", checked(name), body)
+        self._warn(dataset.get("warnings", ()))
+        return cast(types.Dataset, dataset)
 
     @call
     def delete_dataset(self, name: str) -> Flow[None]:

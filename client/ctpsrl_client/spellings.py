@@ -50,6 +50,12 @@ OPERATIONS = {
         "on the dashboard's Logs page",
         "at the foot of the Logs page",
     ),
+    "declare_features": Phrases(
+        "in PUT /v1/problems/PROBLEM",
+        "in `problem.put(...)`",
+        "with `ctpsrl features`",
+        "on the Logs page",
+    ),
     "get_policy": Phrases(
         "with GET /v1/problems/PROBLEM/agents/AGENT/policy",
         "with `agent.policy()`",
@@ -101,6 +107,8 @@ OPTIONS = {
     "available": Spelling("--available", "Available actions"),
     "map": Spelling("--map", "Read as", "COLUMN"),
     "features": Spelling("--features", "Feature", "COLUMN"),
+    "known_beforehand": Spelling("--known-beforehand", "Known beforehand", "FEATURE"),
+    "removed_features": Spelling("--removed-features", "Removed", "FEATURE"),
     "by": Spelling("--by", "Group by", "FEATURE"),
     "traffic": Spelling("--traffic", "The agent's share (%)", "SHARE"),
     "default_action": Spelling("--default-action", "Default action", "ACTION"),
@@ -131,6 +139,7 @@ FIELD_TITLES = {
 }
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
 
+_FEATURE_LISTS = "known_beforehand", "removed_features"
 _LONGEST_COLUMN = 60
 
 
@@ -144,7 +153,7 @@ def spell_option(interface: Interface, name: str, values: Sequence[Value]) -> tu
     """Return the verb for setting an option in an interface, and the option's spelling there."""
     if name in ("map", "features"):
         values = [_column_if_typable(name, value) for value in values]
-    if interface == "python":
+    if interface == "python" or (interface == "http" and name in _FEATURE_LISTS):
         return "give", f"`{_in_python(name, values)}`"
     value = _query_value(name, values)
     query = f"{name}={value}" if values else name
@@ -186,7 +195,7 @@ def _query_value(name: str, values: Sequence[Value]) -> str:
     texts = [_text(name, value) for value in values]
     if name == "map" and texts:
         return f"{texts[0]}:{','.join(map(quote_column, texts[1:]))}"
-    return ",".join(map(quote_column, texts) if name == "features" else texts)
+    return ",".join(map(quote_column, texts) if name in ("features", *_FEATURE_LISTS) else texts)
 
 
 def _in_python(name: str, values: Sequence[Value]) -> str:
@@ -197,7 +206,7 @@ def _in_python(name: str, values: Sequence[Value]) -> str:
         field, *columns = texts
         is_single = len(columns) == 1 and "," not in columns[0]
         return f"columns={_literal({field: columns[0] if is_single else columns})}"
-    if name == "features" or len(values) > 1:
+    if name in ("features", *_FEATURE_LISTS) or len(values) > 1:
         return f"{name}={_literal(texts)}"
     if texts == ["MIN..MAX"]:
         return f'{name}={{"min": MIN, "max": MAX}}'
@@ -223,6 +232,8 @@ def _on_page(name: str, values: Sequence[Value]) -> tuple[str, str]:
         if None in columns:
             return "choose", f"“{title}” for {'both columns' if columns[1:] else 'a column'}"
         return "choose", f"“{title}” for {' and '.join(map(repr, columns))}"
+    if name in _FEATURE_LISTS:
+        return "tick", f"“{label}”" + (f" for {values[-1]!r}" if values else "")
     if not values or None in values:
         return "fill in", f"“{label}”"
     return "enter", f"{_query_value(name, values)} under “{label}”"

@@ -234,6 +234,7 @@ class Dataset(TypedDict):
     rows: int
     uploads: int
     created_at: str
+    warnings: list[str]
 
 
 class ActionSummary(TypedDict):

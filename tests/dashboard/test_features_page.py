@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from ctpsrl_client import Client
 from tests.dashboard.test_appearance import assert_reads_well
 from tests.dashboard.visiting import MARKUP, PHONE, submit, text_of
-from tests.library import visits
+from tests.library import experiments, visits
 from tests.library.shop import DECLARATION, batches, log, play
 from tests.support import eventually
 
@@ -67,3 +67,19 @@ def test_a_case_is_tried_at_any_observation_of_a_multi_step_problem(page, servic
     page.locator("#try").get_by_label("Observation").select_option("web")
     submit(page, "Try")
     expect(page.locator("#prediction").get_by_role("link")).to_have_text(segment)
+
+
+def test_a_suspect_is_shown_and_removed_on_the_logs_page(page, service_url, name):
+    with Client(service_url) as client:
+        problem = client.problem(name)
+        problem.put(**experiments.ONE_LABEL, features=experiments.FEATURES)
+        problem.upload(experiments.mailing(1000), dataset="test")
+        problem.put_dataset("test", confounded=False)
+        page.goto(f"/problems/{name}/logs")
+        expect(page.locator(".audit")).to_contain_text("If not, tick “Removed” for 'opened'")
+        page.get_by_text("Confirm or remove features").first.click()
+        page.get_by_role("group", name="opened").get_by_label("Removed").check()
+        page.get_by_role("button", name="Save the features").click()
+        expect(page.locator(".features")).to_contain_text("opened (removed)")
+        expect(page.locator(".audit")).to_have_count(0)
+        assert problem.get()["removed_features"] == ["opened"]

@@ -204,7 +204,7 @@ def test_a_feature_that_predicts_the_action_is_warned_of_if_declared_unconfounde
     for by in (None, "age"):
         warning = holding(log).report(by=by)["advice"][0]
         assert "'country' predicts the action. Where country = FR" in warning
-        assert "Declare the dataset confounded" in warning
+        assert 'known_beforehand=["country"]' in warning
     assert "declared unconfounded" not in all_advice(holding(log, confounded=True).report())
     labelled = declared(observations=COUNTRIES)
     within = holding(log.assign(observation=log.country), problem=labelled)

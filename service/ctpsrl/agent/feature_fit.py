@@ -95,7 +95,10 @@ def fit(
     memory: OutcomeWeights,
     settings: AgentSettings,
 ) -> FittedModel:
-    """Fit a model to the logs, the outcomes and the `previous` model. It has no safe policy yet."""
+    """Fit a model to the logs, the outcomes and the `previous` model. It has no safe policy yet.
+
+    The model's encoder never sees a removed feature, and so ignores it in every later context.
+    """
     before, first = previous.progress, min((outcomes.first() or learned + 1) - 1, learned)
     start = before.start if before.version else first
     actions, labelled = len(problem.actions), len(problem.observations) > 1
@@ -112,13 +115,16 @@ def fit(
         simulated = _simulated(previous, removed + (saved.rows if saved else 0), labelled)
         # Each change of basis loses a little, so the basis stays until there is much more data.
         stays = rows < 2 * before.basis_rows and not before.is_outgrown(learned)
+        stays = stays and before.audited == states.audited
+        simulated = _without_removed(problem, simulated, labelled)
         kept = previous.learner.model.design if stays and labelled == before.labelled else None
         shares = 1 - np.array(declared_at) / max(learned, 1)
         is_number = np.array([kind == "number" for _, kind in problem.features])
         shares = np.concatenate([shares[is_number], [1] * labelled, shares[~is_number]])
         earlier = Earlier(simulated, kept, saved, shares)
     is_anonymous = earlier is not None or before.must_be_anonymous(settings)
-    model = fit_model(actions, logs, TrainingRows.join(latest), earlier, is_anonymous)
+    live = _without_removed(problem, TrainingRows.join(latest), labelled)
+    model = fit_model(actions, logs, live, earlier, is_anonymous)
 
     # Outcomes from before a feature or a label was declared say nothing of it.
     since = before.since if before.is_for(problem) else learned if before.version else start
@@ -145,10 +151,24 @@ def fit(
         basis_rows=basis_rows,
         has_erased=before.has_erased,
         declared_at=declared_at,
+        audited=states.audited,
     )
     fitted = FittedModel(LinearLearner(model, actions), progress)
     has_carried = _add_outcomes(fitted, problem, outcomes, learned, previous, memory)
     return fitted.tuned() if has_carried or learned >= progress.next_tuning else fitted
+
+
+def _without_removed(problem: ProblemSpec, rows: TrainingRows, labelled: bool) -> TrainingRows:
+    if not problem.removed_features:
+        return rows
+    is_removed = np.array([name in problem.removed_features for name in problem.feature_names])
+    is_number = np.array([kind == "number" for _, kind in problem.features])
+    of_numbers = is_removed[is_number]
+    of_categories = np.concatenate([np.zeros(int(labelled), bool), is_removed[~is_number]])
+    contexts = rows.contexts.resized(len(of_numbers), len(of_categories))
+    numbers, categories = contexts.numbers.copy(), contexts.categories.copy()
+    numbers[:, of_numbers], categories[:, of_categories] = np.nan, None
+    return replace(rows, contexts=Contexts(numbers, categories))
 
 
 def _simulated(previous: FittedModel, outcomes: int, labelled: bool) -> TrainingRows:

@@ -54,12 +54,14 @@ LogState = tuple[int, bool, int, int]
 class Logs(NamedTuple):
     """An agent's datasets, with a `fingerprint` that changes whenever they do.
 
-    With `may_lag`, a model need not include the rows of a small upload yet.
+    With `may_lag`, a model need not include the rows of a small upload yet. `audited` changes with
+    the features that are left out, and with the way that rows are reweighted.
     """
 
     fingerprint: str
     states: Sequence[LogState]
     may_lag: bool
+    audited: str = ""
 
 
 @dataclass(frozen=True)
@@ -75,6 +77,7 @@ class FitState:
     - The basis was fitted when there were `basis_rows` rows and outcomes. It is 0 for a basis that
       holds real contexts, which must not outlive their rows. `has_erased` records an erasure.
     - `declared_at` has the number of outcomes that came before each feature.
+    - `audited` is that of the `Logs` at the fit.
     """
 
     version: int = 0
@@ -96,6 +99,7 @@ class FitState:
     basis_rows: int = 0
     has_erased: bool = False
     declared_at: Sequence[int] = ()
+    audited: str = ""
 
     @property
     def labelled(self) -> bool:
@@ -127,7 +131,7 @@ class FitState:
         outcomes: Outcomes,
     ) -> Work | None:
         is_current = self.is_for(problem) and self.is_on_scale(problem)
-        if not is_current or self.lacks_rows(logs):
+        if not is_current or self.lacks_rows(logs) or self.audited != logs.audited:
             return "fit"
         if self.must_be_anonymous(settings) and not (self.basis_rows or self.is_blank):
             return "fit"

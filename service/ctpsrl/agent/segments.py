@@ -17,9 +17,9 @@ from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.segments.partition import (
     Partition,
-    examine,
     group_by,
     learn_segments,
+    profile_of,
     undivided,
     with_observations,
 )
@@ -27,7 +27,7 @@ from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.inference.values import safe_ranking
 from ctpsrl.reports.pages import CaseSegment, CaseSegments
-from ctpsrl_client.messages import Message, Option
+from ctpsrl_client.messages import Message, Operation, Option
 
 Values = Mapping[str, Any]
 """A case's validated features by name. A missing feature is absent or None."""
@@ -36,6 +36,16 @@ Values = Mapping[str, Any]
 def features_named(problem: ProblemSpec, by: Sequence[str]) -> tuple[int, ...]:
     """Return the indices of the features in `by`, without repeats."""
     found = dict.fromkeys(map(problem.feature_index, by))
+    for name in (problem.features[k].name for k in found if k not in problem.features_in_use):
+        detail = Message(
+            "The rows cannot be grouped by {name!r}, which is removed or may have been recorded "
+            "after the action. To use it, list it in {known} and not in {removed}, {where}.",
+            name=name,
+            known=Option("known_beforehand"),
+            removed=Option("removed_features"),
+            where=Operation("declare_features"),
+        )
+        raise Invalid("feature_not_in_use", detail)
     what = Message("The number of features in {option}", option=Option("by"))
     limits.require_within(what, len(found), limits.BY, "Give fewer.")
     return tuple(found)
@@ -76,13 +86,12 @@ def division_of_episodes(
     """
     declared, trees = problem.declared, problem.trees
     with_rows = [dataset for dataset in datasets if dataset.name in stored]
-    dependences, profile = examine(declared, with_rows, steps_of(declared, stored))
+    profile = profile_of(declared, with_rows, steps_of(declared, stored))
     return Partition(
         with_observations(declared, problem.observations, trees.observations),
         trees.observations,
         [replace(dataset, counts=counted[dataset.name].counts) for dataset in datasets],
         trees,
-        dependences,
         problem.segments.searched,
         round(sum(counted[dataset.name].set_aside for dataset in datasets)),
         starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_rows},

@@ -6,7 +6,7 @@
     launch.json      the totals behind the lift, and the history of the traffic
     watches.json     the change detectors
     live.cells       the live counts, as `CELL` records
-    dataset-N.cells  the N-th dataset's counts, from which the bounds are computed again
+    dataset-N.cells  the N-th dataset's effective counts, from which the bounds are computed again
     policy-N.u2      the N-th policy's rankings, as little-endian 16-bit actions
     features-PART    with features, the model, its sums and the safe policy
 
@@ -42,6 +42,7 @@ from ctpsrl.domain.fields import Gamma, Name
 from ctpsrl.domain.problem import ProblemSpec, Shape
 from ctpsrl.domain.requests import AgentIn, ProblemIn
 from ctpsrl.domain.tombstones import Tombstone, Tombstones
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.counts import (
     BY_PICK,
@@ -60,7 +61,7 @@ from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
 
 MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
 # Increase this when the format changes, and add a step to `snapshot_upgrades`.
-VERSION = 2
+VERSION = 3
 
 _FORMAT = "ctpsrl-agent"
 _DECISION_FIELDS = [each.name for each in fields(Decision)]
@@ -88,6 +89,7 @@ class Snapshot:
     detectors: dict[DetectorKey, ChangeDetector]
     salt: str
     erased: Tombstones
+    audits: dict[str, Audit]
 
 
 class _Manifest(BaseModel):
@@ -104,6 +106,7 @@ class _Manifest(BaseModel):
     counters: dict[str, Annotated[int | float, Field(ge=0, lt=2**62)]]
     confounded: dict[Name, bool]
     gamma: dict[Name, Gamma]
+    audits: dict[Name, dict[str, Any]]
     masks: list[MaskCount]
     released: list[tuple[Table, int, int]]
     policies: list[tuple[int, int, Source, int]]  # observations, actions, source, bounds version
@@ -136,6 +139,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "counters": {f.name: getattr(snapshot.counters, f.name) for f in fields(Counters)},
         "confounded": {dataset.name: dataset.confounded for dataset in snapshot.datasets},
         "gamma": {dataset.name: dataset.gamma for dataset in snapshot.datasets if dataset.gamma},
+        "audits": {name: audit.as_data() for name, audit in snapshot.audits.items()},
         "masks": snapshot.masks,
         "released": sorted(map(tuple, snapshot.released)),
         "policies": [(*p.ranking.shape[1:], p.source, p.bounds_version) for p in policies],
@@ -204,6 +208,10 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         )
         for index, (name, confounded) in enumerate(manifest.confounded.items())
     )
+    audits = {name: Audit.of_data(data) for name, data in manifest.audits.items()}
+    for audit in audits.values():
+        features = (each.feature for each in audit.findings)
+        _check(not audit.design and all(0 <= k < len(problem.features) for k in features), "audit")
     policies = [
         Policy(_ranking(shape, members[f"policy-{index}.u2"], *size), source, version)
         for index, (*size, source, version) in enumerate(manifest.policies)
@@ -268,6 +276,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         dict(detectors),
         manifest.salt,
         Tombstones(manifest.erasure_salt, [Tombstone(*each) for each in manifest.tombstones]),
+        audits,
     )
 
 

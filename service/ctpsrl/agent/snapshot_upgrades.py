@@ -17,6 +17,8 @@ def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
     if manifest["version"] == 1:
         _count_unfinished_episodes(manifest, members)
         manifest.update(erasure_salt="", tombstones=[])
+    if manifest["version"] <= 2:
+        manifest["audits"] = {}
 
 
 def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.catalog.cache import Catalog
-from ctpsrl.app.runtime.jobs import Offload, in_this_thread
+from ctpsrl.app.runtime.jobs import Offload, PerKey, in_this_thread
 from ctpsrl.cache import Cache
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.findings import Findings
@@ -51,6 +51,7 @@ class Context:
             _AGENTS * cache_bytes, CachedAgent.footprint
         )
         self.partitioning = threading.Lock()
+        self.auditing = PerKey(threading.Lock)
         self.background = ThreadPoolExecutor(1, "refresh")
 
     def __reduce__(self) -> tuple[type, tuple[Storage, int]]:

@@ -97,7 +97,10 @@ class ProblemView:
 
 @dataclass(frozen=True)
 class DatasetView:
-    """The log of one behaviour policy: its number of decisions (`rows`) and of `uploads`."""
+    """The log of one behaviour policy: its number of decisions (`rows`) and of `uploads`.
+
+    `warnings` has the ways in which an unconfounded log does not look like a sound experiment.
+    """
 
     name: str
     confounded: bool
@@ -105,6 +108,7 @@ class DatasetView:
     rows: int
     uploads: int
     created_at: datetime
+    warnings: list[str]
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.arrays import entries_at, entry_pairs, pair_sums, with_data
+from ctpsrl.inference.audit.records import Design
 from ctpsrl.inference.counts import (
     CELL,
     UNKNOWN,
@@ -53,6 +54,9 @@ class Dataset:
     Unrecorded causes multiplied or divided the odds of an action by at most `gamma`, or by any
     amount if that is None. If `sampling_rate` is below 1, only a random sample of the rows, drawn
     at that rate, can be read one by one.
+
+    If an audit found that the log is no simple experiment, it has a `design`. `counts` are then its
+    effective counts, and `logged` has the original ones. `warnings` and `notes` are the audit's.
     """
 
     name: str
@@ -60,6 +64,14 @@ class Dataset:
     confounded: bool = True
     gamma: float | None = None
     sampling_rate: float = 1.0
+    design: Design | None = None
+    logged: Counts | None = None
+    warnings: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    @property
+    def logged_counts(self) -> Counts:
+        return self.counts if self.logged is None else self.logged
 
     @cached_property
     def bias_limit(self) -> float:
@@ -75,7 +87,8 @@ class Dataset:
     @cached_property
     def size(self) -> int:
         """The number of logged rows."""
-        return round(float(self.counts["weight"][self.counts["table"] == Table.REWARDS].sum()))
+        counts = self.logged_counts
+        return round(float(counts["weight"][counts["table"] == Table.REWARDS].sum()))
 
     @property
     def sample_size(self) -> int:
@@ -84,7 +97,7 @@ class Dataset:
 
     def rows(self, shape: Shape) -> Floats:
         """Count the logged rows, with shape (observations, actions)."""
-        return lines_per_pair(shape, self.counts, Table.REWARDS).reshape(-1, shape.actions)
+        return lines_per_pair(shape, self.logged_counts, Table.REWARDS).reshape(-1, shape.actions)
 
     def at(self, observations: ArrayLike) -> "Dataset":
         """Return a dataset with the same bounds at these observations, and no counts elsewhere."""

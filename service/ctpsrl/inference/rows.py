@@ -124,6 +124,17 @@ class RowBatch:
             has_imputed_rewards=any(part.has_imputed_rewards for part in parts),
         )
 
+    def with_only(self, features: Collection[int]) -> "RowBatch":
+        """Return these rows with every feature missing, except those with the given indices."""
+        if len(features) == len(self.features):
+            return self
+        no_text, no_number = Categories(np.full(len(self), -1), []), np.full(len(self), np.nan)
+        columns = [
+            each if k in features else no_text if isinstance(each, Categories) else no_number
+            for k, each in enumerate(self.features)
+        ]
+        return replace(self, features=columns)
+
     @property
     def clusters(self) -> pa.Array | None:
         """At horizon 1, an id that rows share if they are not independent of each other."""

@@ -99,7 +99,7 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
     """
     observation_of_pair = np.arange(shape.pairs) // shape.actions
 
-    rewards = known_outcomes(shape, dataset.counts, Table.REWARDS)
+    rewards = known_outcomes(shape, dataset.logged_counts, Table.REWARDS)
     reward = _mean(observation_of_pair, rewards, np.asarray(shape.reward.values))
     value = reward
     if step < shape.horizon - 1:

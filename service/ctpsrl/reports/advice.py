@@ -49,10 +49,12 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
         return ["The problem has one action, so there is nothing to decide."]
     is_open = summary.decided < summary.observations
     return [
+        *(text for dataset in facts.evidence.datasets for text in dataset.warnings),
         *_conflicts(facts, summary),
         *_impossible_returns(facts),
         *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
         verdict(summary, facts.noun, lead),
+        *(text for dataset in facts.evidence.datasets for text in dataset.notes),
         *((*_why_wide(facts), *_unknown_outcomes(facts)) if is_open else ()),
         *_safe_action_advice(facts, summary),
         *_next_logs(facts, summary),
@@ -176,7 +178,7 @@ def _why_wide(facts: Facts) -> Iterator[str]:
 
 
 def _unknown_outcomes(facts: Facts) -> Iterator[str]:
-    counts = np.concatenate([dataset.counts for dataset in facts.evidence.datasets])
+    counts = np.concatenate([dataset.logged_counts for dataset in facts.evidence.datasets])
     has_ended = "an episode that stops early has ended"
     for table, outcome, condition, fix in (
         (Table.REWARDS, "reward", "an empty reward means 0", give("missing_reward", 0)),

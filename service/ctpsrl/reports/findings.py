@@ -49,20 +49,18 @@ class ObservationReport:
 class Findings:
     """A report's answer, summary and advice, from which any page of its items can be made.
 
-    `advice` has the most important points, and `more_advice` the rest. A caller's `warnings` come
-    before all other advice, and its `notes` after.
+    `advice` has the most important points, and `more_advice` the rest. A caller's `notes` come
+    last.
     """
 
-    def __init__(
-        self, facts: Facts, lead: Lead, warnings: Iterable[str] = (), notes: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, facts: Facts, lead: Lead, notes: Iterable[str] = ()) -> None:
         self.facts, self.summary = facts, summarise(facts)
         self.lead = replace(lead, answer=answer_of(lead, self.summary, facts.noun))
         advice = [
             each for each in advise(facts, self.summary, lead) if each not in self.lead.answer
         ]
         if facts.rows.any():
-            advice = [*warnings, *advice, *notes]
+            advice = [*advice, *notes]
         self.advice, self.more_advice = advice[:_MAX_ADVICE], advice[_MAX_ADVICE:]
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:

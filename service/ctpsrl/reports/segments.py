@@ -8,7 +8,6 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import MIN_ROWS_TO_SEARCH, Partition
-from ctpsrl.inference.segments.randomisation import FALSE_ALARM_RATE
 from ctpsrl.jit import Integers
 from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.statements import listed
@@ -45,7 +44,7 @@ class SegmentFindings(Findings):
             f"A bound applies to the mean of its {noun}. An action that is ruled out there may "
             "still be the best in some of its contexts.",
         ]
-        super().__init__(facts, lead, _dependences(partition), notes)
+        super().__init__(facts, lead, notes)
         self._labels, self._within = problem.observations, partition.observations
 
     def among(self, texts: Sequence[str]) -> Sequence[int]:
@@ -85,22 +84,6 @@ def segments_among(
             )
             raise Invalid("unknown_observation", detail)
     return sorted(chosen) if texts else range(len(rules))
-
-
-def _dependences(partition: Partition) -> Iterator[str]:
-    for each in partition.dependences:
-        yield Message(
-            "{dataset!r} is declared unconfounded, but its feature {feature!r} predicts the "
-            "action. Where {where}, {action!r} has {share:.1%} of the rows, instead of about "
-            "{expected:.1%}. So these bounds may be wrong. Declare the dataset confounded, or "
-            "import it with its propensities ({column}). If it was randomised within groups, make "
-            "those groups the observation labels. A randomised log gets this warning at most "
-            "{rate:.0%} of the time.",
-            code="feature_predicts_action",
-            column=Option("map", "propensity", ...),
-            rate=FALSE_ALARM_RATE,
-            **vars(each),
-        )
 
 
 def _whole_state(noun: str) -> str:

@@ -5,6 +5,7 @@ from typing import Literal, Protocol
 
 from ctpsrl.domain.errors import NotFound
 from ctpsrl.domain.problem import ProblemSpec, Shape
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl.inference.counts import Counts
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.storage.records import BoundsRecord, ChunkAddress, DatasetRow, PartRow, ProblemRow
@@ -67,6 +68,15 @@ class Datasets(Protocol):
 
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         """Store what is known about the dataset's hidden bias."""
+
+    def set_audit(self, dataset_id: int, audit: Audit) -> None:
+        """Store the dataset's audit."""
+
+    def set_effective_counts(self, dataset_id: int, counts: Counts | None) -> None:
+        """Store the counts that the audit puts in the place of the uploads' own, or None."""
+
+    def effective_counts(self, dataset_id: int) -> Counts:
+        """Return those counts. The dataset's audit must have a design."""
 
     def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         """Add a staged part to the dataset, and record which agents have learned from its rows."""

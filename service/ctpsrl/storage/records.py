@@ -9,12 +9,18 @@ from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Counters
 from ctpsrl.domain.agent_settings import AgentSettings
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.audit.records import Audit, Design, Suspect, declaration_of
+from ctpsrl.inference.audit.sentences import suspect_of
 from ctpsrl.inference.counts import Counts
 from ctpsrl.learners.base import Release, Step
 from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
 
 # A version of the bounds that no agent has served from is only a cache. This many are kept.
 UNUSED_VERSIONS_KEPT = 16
+# An audit that may lag is made again once the number of rows has changed by this share.
+_SMALL_CHANGE = 0.05
+_NO_AUDIT = Audit()
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class DatasetRow:
     `restored` holds the counts that came from a saved agent, whose rows are not available.
     `learned_by` lists the marks of the agents whose own decisions these are, separated by spaces.
     `sampling_rate` is the lowest rate at which any of its uploads was sampled.
+    `audit` is None for a dataset that has never had anything to audit.
     """
 
     id: int
@@ -49,13 +56,59 @@ class DatasetRow:
     gamma: float | None
     learned_by: str | None = None
     erased_revision: int = 0
+    audit: Audit | None = None
     sampling_rate: float = 1.0
     restored: Counts | None = field(default=None, compare=False)
 
     @property
     def state(self) -> tuple[object, ...]:
         """Everything that the dataset's bounds depend on. Stored fingerprints are hashes of it."""
-        return self.id, self.revision, self.confounded, *([self.gamma] if self.gamma else [])
+        digest = self.audit.digest if self.audit and not self.confounded else None
+        return self.id, self.revision, self.confounded, *filter(None, (self.gamma, digest))
+
+    def needs_audit(self, problem: ProblemSpec, *, may_lag: bool = False) -> bool:
+        """Return whether the audit is out of date. With `may_lag`, it may miss a small change."""
+        is_plain = not problem.features and (self.audit is None or problem.horizon > 1)
+        if self.confounded or is_plain or not self.uploads:
+            return False
+        if (audit := self.audit) is None or audit.declaration != declaration_of(problem):
+            return True
+        if not may_lag:
+            return audit.revision < self.revision
+        has_changed = abs(self.rows - audit.rows) > _SMALL_CHANGE * audit.rows
+        return has_changed or audit.revision < self.erased_revision
+
+    @property
+    def applied_audit(self) -> Audit:
+        """The audit, or an empty one if the dataset is confounded or has no rows."""
+        return self.audit if self.audit and self.rows and not self.confounded else _NO_AUDIT
+
+    @property
+    def design(self) -> Design | None:
+        return self.applied_audit.design
+
+    @property
+    def is_trusted(self) -> bool:
+        """Whether an agent's model may take the rows for those of an experiment."""
+        return not self.confounded and self.applied_audit.is_trusted
+
+    def suspects(self, problem: ProblemSpec) -> list[Suspect]:
+        """Return the features that may have come after the action, unless the user has said.
+
+        Declaring the dataset confounded does not clear a feature that could not be a stratum.
+        """
+        findings = self.applied_audit.findings
+        if self.confounded and self.audit and self.shrunk_revision <= self.audit.revision:
+            findings = tuple(each for each in self.audit.findings if each.is_certain)
+        settled = {*problem.known_beforehand, *problem.removed_features}
+        return [
+            suspect_of(problem, self.name, self.confounded, each)
+            for each in findings
+            if problem.features[each.feature].name not in settled
+        ]
+
+    def warnings(self, problem: ProblemSpec) -> list[str]:
+        return [*(each.text for each in self.suspects(problem)), *self.applied_audit.warnings]
 
     @property
     def rewritten_revision(self) -> int:

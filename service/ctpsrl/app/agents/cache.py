@@ -50,6 +50,10 @@ class Configuration:
         )
         return cls(state, settings, datasets, basis)
 
+    def differs_only_in_logs(self, state: ProblemState, agent: AgentRow) -> bool:
+        own = self.state.problem, self.state.frozen, self.settings
+        return own == (state.problem, state.frozen, agent.settings) and not own[0].goes_by_segments
+
 
 @dataclass
 class LoadedAgent:
@@ -116,7 +120,11 @@ class CachedAgent:
         else:
             identity = row.problem_id, row.problem_name, row.problem_revision
             lagging = self._lagging_state(tx, row) if may_lag else None
-            configuration = Configuration.of(lagging or self._catalog.state(tx, *identity), row)
+            state = lagging or self._catalog.state(tx, *identity)
+            if may_lag and known and state.awaits_audit and known.differs_only_in_logs(state, row):
+                # The audit that is under way may correct the new counts, so they are not used yet.
+                state = known.state
+            configuration = Configuration.of(state, row)
             loaded = loaded if known and known.basis == configuration.basis else None
 
         problem, since = configuration.state.problem, loaded.revision if loaded else 0

@@ -15,10 +15,12 @@ from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.feature_learner import unknown_categories
 from ctpsrl.agent.feature_model import FittedModel, warm_up
 from ctpsrl.agent.launch.assignment import new_salt
+from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.status import AgentView, about_unknown_categories, view_of
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.launch import update_traffic
 from ctpsrl.app.agents.model_fits import fit_if_due, work_due
+from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.catalog.segments import freeze_segments, release_unused_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.agent_settings import AgentSettings
@@ -70,12 +72,28 @@ def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = Fal
     with _current(context, problem, name, to_serve=to_serve) as (loaded, row, is_fitting):
         spec, model = loaded.problem, loaded.maker.learner.save()
         view = view_of(name, spec, loaded.maker, row, row.created_at, row.now, is_fitting)
+        view.warnings.extend(_about_logs(loaded))
     if isinstance(model, FittedModel) and row.decisions >= _MIN_RECENT:
         with context.storage.read() as tx:
             recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), _MAX_RECENT)
         if len(recent) >= _MIN_RECENT:
             view.warnings.extend(about_unknown_categories(unknown_categories(spec, model, recent)))
     return view
+
+
+def _about_logs(loaded: LoadedAgent) -> list[str]:
+    """Return the audits' warnings about the features, and about the agent's own datasets."""
+    state, problem = loaded.configuration.state, loaded.problem
+    chosen = state.chosen(loaded.configuration.datasets)
+    found = [each.text for each in state.suspects]
+    found += [text for row, _ in chosen for text in row.applied_audit.warnings]
+    in_rules = problem.features_in_rules if isinstance(problem, SegmentedProblem) else ()
+    return found + [
+        f"The agent's segments were frozen before {name!r} came under suspicion, and still use it. "
+        "To learn segments without it, delete the problem's agents and create them again."
+        for name in in_rules
+        if name in state.usable.removed_features
+    ]
 
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
@@ -150,6 +168,8 @@ def put_agent(
         return old is None
 
     is_new = context.storage.write(work)
+    if is_new:
+        audit_after_change(context, problem)
     freeze_segments(context, problem, even_undivided=False)
     return get_agent(context, problem, name, to_serve=True), is_new
 

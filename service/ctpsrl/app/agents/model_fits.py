@@ -16,6 +16,7 @@ from ctpsrl.agent.logged_steps import Uploaded
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.app.agents.model_cache import read_model, read_weights
+from ctpsrl.app.catalog.audits import audit_datasets
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.erased_categories import without_erased_categories
 from ctpsrl.app.catalog.segments import partition_of
@@ -35,8 +36,10 @@ def datasets_of(state: ProblemState, row: AgentRow) -> list[DatasetRow]:
 def logs_of(state: ProblemState, row: AgentRow, *, may_lag: bool = True) -> Logs:
     datasets = datasets_of(state, row)
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
-    states = [(d.id, d.confounded, d.rewritten_revision, d.rows) for d in datasets]
-    return Logs(repr([dataset.state for dataset in datasets] + widened), states, may_lag)
+    states = [(d.id, not d.is_trusted, d.rewritten_revision, d.rows) for d in datasets]
+    audited = [*sorted(state.usable.removed_features), *(d.design for d in datasets if d.design)]
+    fingerprint = repr([dataset.state for dataset in datasets] + widened)
+    return Logs(fingerprint, states, may_lag, repr(audited) if audited else "")
 
 
 def assumptions_of(datasets: Sequence[DatasetRow]) -> tuple[str, ...]:
@@ -65,6 +68,7 @@ def fit_if_due(context: Context, tx: Transaction, row: AgentRow) -> None:
 
 def catch_up(context: Context, problem: str, name: str) -> None:
     """Make the stored model reflect every change of the logs that was made before this call."""
+    audit_datasets(context, problem)
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         is_due = work_due(tx, state_of(context, tx, row), row, may_lag=False)
@@ -78,6 +82,7 @@ def update_model(context: Context, problem: str, name: str, *, may_lag: bool = T
 
     Return False if another fit was stored first.
     """
+    audit_datasets(context, problem, may_lag=may_lag)
     with context.storage.read() as tx:
         last_tombstone = tx.erasures.last(tx.problems.require(problem).id)
     row, earlier, progress, parts = context.offload(_updated_model, context, problem, name, may_lag)
@@ -104,7 +109,7 @@ def _updated_model(
         work, weights = work_due(tx, state, row, may_lag=may_lag), read_weights(tx, row)
         update = None if work == "fit" else read_model(tx, row, None)
         stored = (update.stored if update else tx.models.load(row.id)) or {}
-    spec, storage, logs = state.problem, context.storage, logs_of(state, row, may_lag=may_lag)
+    spec, storage, logs = state.usable, context.storage, logs_of(state, row, may_lag=may_lag)
     datasets = datasets_of(state, row)
     saved = SavedLogs.from_bytes(stored[SAVED_LOGS]) if SAVED_LOGS in stored else None
     if update:
@@ -115,8 +120,13 @@ def _updated_model(
         )
     # The logs are opened before any long work, because a later withdrawal would prevent that.
     opened = [
-        Log(each.name, StoredRows(_Chunks(chunks_by_upload(storage, each)), spec), each.confounded)
+        Log(
+            each.name,
+            StoredRows(chunks, spec, each.design if each.is_trusted else None),
+            not each.is_trusted,
+        )
         for each in (datasets if work == "fit" else ())
+        for chunks in [_Chunks(chunks_by_upload(storage, each))]
     ]
     safe = None
     if work == "fit" or earlier.needs_ranking(settings, logs):
@@ -144,6 +154,8 @@ def _safe_policy(
         saved
         and safe
         and safe.segments.divided.any()
+        and {k for tree in safe.segments.trees if tree for k in tree.features()}
+        <= {*state.usable.features_in_use}
         and previous.fitted_as.confidence == confidence
         and {*saved.assumptions} <= {*assumptions_of(datasets_of(state, row))}
     ):
@@ -155,7 +167,7 @@ def _remnant(
     state: ProblemState, datasets: Sequence[DatasetRow], saved: SavedLogs | None
 ) -> Remnant | None:
     """Return what remains of the datasets that came from a saved agent."""
-    restored = {each.name: each.confounded for each in datasets if each.restored is not None}
+    restored = {each.name: not each.is_trusted for each in datasets if each.restored is not None}
     remnant, covered = saved.select(state.problem, restored) if saved else (None, set())
     for name in sorted(restored.keys() - covered):
         warnings.warn(

@@ -39,12 +39,23 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         raise Conflict("still_fitting", detail)
     loaded, [experience] = cached.apply(update), update.changes
     assert experience.totals is not None
-    maker = loaded.maker
+    maker, state = loaded.maker, update.configuration.state
+    own = [dataset for dataset, _ in state.chosen(update.configuration.datasets)]
+    # The file has the effective counts in place of the logged ones, so it needs no design. It keeps
+    # the suspects of datasets that it leaves out as removed features.
+    audits = {
+        d.name: replace(d.audit, design=None, revision=0) for d in own if d.audit and d.audit.digest
+    }
+    elsewhere = {spec.features[each.feature].name for each in state.suspects}
+    elsewhere -= {spec.features[each.feature].name for d in own for each in d.suspects(spec)}
+    saved = loaded.problem
+    if elsewhere and spec.fits_features:
+        saved = replace(saved, removed_features=(*spec.removed_features, *sorted(elsewhere)))
     snapshot = Snapshot(
         name,
         problem,
         row.created_at,
-        loaded.problem,
+        saved,
         maker.evidence.datasets,
         replace(row.settings, datasets=row.settings.datasets and update.configuration.datasets),
         maker.bounds_version,
@@ -59,6 +70,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         dict(experience.detectors),
         row.salt,
         erased,
+        audits,
     )
     return write_snapshot(snapshot, scratch / "agent.ctpsrl")
 
@@ -69,10 +81,12 @@ def load_snapshot(context: Context, storage: MemoryStorage, snapshot: Snapshot) 
     state = context.catalog.state_named(snapshot.problem_name)
     if (fitted := snapshot.fitted) is not None:
         logs, datasets = logs_of(state, row), datasets_of(state, row)
-        progress = replace(fitted.progress, logs=logs.fingerprint, datasets=logs.states)
+        progress = replace(
+            fitted.progress, logs=logs.fingerprint, datasets=logs.states, audited=logs.audited
+        )
         parts = fitted.parts()
         if datasets:
-            randomised = tuple(each.name for each in datasets if not each.confounded)
+            randomised = tuple(each.name for each in datasets if each.is_trusted)
             scale = progress.labelled, tuple(map(float, progress.ends))
             saved = SavedLogs(fitted.learner.model, assumptions_of(datasets), randomised, *scale)
             parts[SAVED_LOGS] = saved.to_bytes()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.segments import place_cases, steps_of
+from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
@@ -51,7 +52,7 @@ class SelectedBounds(VersionedBounds):
 
 def select_bounds(context: Context, problem: str, selection: Selection) -> SelectedBounds:
     """Return the present bounds from the selected datasets."""
-    return _select(context, context.catalog.state_named(problem), selection)
+    return _select(context, audited_state(context, problem), selection)
 
 
 def _select(context: Context, state: ProblemState, selection: Selection) -> SelectedBounds:
@@ -115,7 +116,7 @@ def report_findings(
     context: Context, problem: str, query: ReportQuery
 ) -> tuple[SelectedBounds, Findings]:
     """Return the content of a report: by observation or, with features, by segment."""
-    state = context.catalog.state_named(problem)
+    state = audited_state(context, problem)
     step = state.problem.step_of(query.step)
     partition = partition_of(context, state, query.datasets, query.by)
     bounds = _select(context, state, query)
@@ -143,7 +144,7 @@ def compare_policies(
     query: ComparisonQuery,
 ) -> Comparison:
     """Return an interval for the gain of one policy over another, with its sensitivity analysis."""
-    state = context.catalog.state_named(problem)
+    state = audited_state(context, problem)
     partition = partition_of(context, state, query.datasets, query.by)
     with context.storage.read() as tx:
         counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
@@ -170,12 +171,14 @@ def _comparison_data(
         if len(names) == 1 and all(each.get(field) == names for each in mappings)
     }
     datasets, rows = [dataset for _, dataset in chosen], steps_of(state.problem, stored)
-    return ComparisonData(state.problem, datasets, partition, rows=rows, columns=columns)
+    return ComparisonData(
+        state.problem, datasets, partition, rows=rows, columns=columns, suspects=state.suspects
+    )
 
 
 def find_segments(
     context: Context, problem: str, cases: Sequence[CaseIn], query: SegmentsQuery
 ) -> CaseSegments:
     """Return the segment that each context falls in."""
-    state = context.catalog.state_named(problem)
+    state = audited_state(context, problem)
     return place_cases(state.problem, partition_of(context, state, query.datasets, query.by), cases)

@@ -12,6 +12,7 @@ from ctpsrl.app.runtime.jobs import Offload, in_this_thread
 from ctpsrl.cache import Cache
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import (
     Dataset,
     Evidence,
@@ -20,7 +21,7 @@ from ctpsrl.inference.bounds import (
     bounds_of_cells,
     weigh_evidence,
 )
-from ctpsrl.inference.counts import Table, lines_per_pair, total
+from ctpsrl.inference.counts import Counts, Table, lines_per_pair, total
 from ctpsrl.inference.reward_range import rescaled
 from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.inference.segments.steps import SegmentedCounts
@@ -65,8 +66,27 @@ class ProblemState:
     @cached_property
     def rows(self) -> Floats:
         """The number of logged rows, as (observations, actions)."""
-        shape, counts = self.problem.shape, total(each.counts for _, each in self.datasets.values())
+        shape, datasets = self.problem.shape, self.datasets.values()
+        counts = total(each.logged_counts for _, each in datasets)
         return lines_per_pair(shape, counts, Table.REWARDS).reshape(-1, shape.actions)
+
+    @cached_property
+    def suspects(self) -> list[Suspect]:
+        """The features that may have been recorded after the action, in any of the datasets."""
+        return [each for row, _ in self.datasets.values() for each in row.suspects(self.problem)]
+
+    @cached_property
+    def usable(self) -> ProblemSpec:
+        """The problem for segments and agents' models, in which the suspects are removed too."""
+        problem = self.problem
+        names = sorted({problem.features[each.feature].name for each in self.suspects})
+        removed = (*problem.removed_features, *names)
+        return replace(problem, removed_features=removed) if names else problem
+
+    @cached_property
+    def awaits_audit(self) -> bool:
+        """Whether some dataset has changed too much for its audit to be relied on."""
+        return any(row.needs_audit(self.problem, may_lag=True) for row, _ in self.datasets.values())
 
     def chosen(self, names: Collection[str] | None) -> list[tuple[DatasetRow, Dataset]]:
         """Return the datasets with these names, or all of them."""
@@ -138,7 +158,10 @@ class Catalog:
         problem = self.problem_of_agents(tx, problem_id, revision)
         known = earlier.datasets if earlier and earlier.problem.reward == problem.reward else {}
         datasets = {
-            name: (row, _load_dataset(tx, problem, row, known.get(name)))
+            name: (
+                row,
+                _load_dataset(tx, problem, row, _logged_counts(tx, problem, row, known.get(name))),
+            )
             for name, row in tx.datasets.of_problem(problem_id).items()
         }
         frozen = problem.segments if isinstance(problem, SegmentedProblem) else None
@@ -162,7 +185,7 @@ class Catalog:
 
     def _count_by_segment(self, state: ProblemState) -> ProblemState:
         problem, cache = state.problem, self._segment_counts
-        segments = state.frozen or cache.search(problem, state.datasets.values())
+        segments = state.frozen or cache.search(state.usable, state.datasets.values())
         counted, datasets = {}, {}
         for name, (row, dataset) in state.datasets.items():
             counted[name] = cache.count(problem, segments, row)
@@ -242,18 +265,41 @@ class Catalog:
 
 
 def _load_dataset(
+    tx: Transaction, problem: ProblemSpec, row: DatasetRow, logged: Counts
+) -> Dataset:
+    """Return a dataset with the effective counts of its latest audit, if that made any."""
+    warnings, notes = row.warnings(problem), row.applied_audit.notes
+    dataset = Dataset(
+        row.name,
+        logged,
+        row.confounded,
+        row.gamma,
+        row.sampling_rate,
+        warnings=warnings,
+        notes=notes,
+    )
+    if row.design is None:
+        return dataset
+    parts = [
+        each for each in (tx.datasets.effective_counts(row.id), row.restored) if each is not None
+    ]
+    counts = total(rescaled(each, problem.stored_reward, problem.reward) for each in parts)
+    return replace(dataset, counts=counts, design=row.design, logged=logged)
+
+
+def _logged_counts(
     tx: Transaction,
     problem: ProblemSpec,
     row: DatasetRow,
     cached: tuple[DatasetRow, Dataset] | None,
-) -> Dataset:
+) -> Counts:
     """Sum a dataset's counts, reading only the uploads that the cached counts lack."""
     known, since = [], 0
     if cached and cached[0].id == row.id:
         if cached[0].revision == row.revision:
-            return replace(cached[1], confounded=row.confounded, gamma=row.gamma)
+            return cached[1].logged_counts
         if row.shrunk_revision <= cached[0].revision < row.revision:
-            known, since = [cached[1].counts], cached[0].revision
+            known, since = [cached[1].logged_counts], cached[0].revision
     added = [tx.datasets.counts_since(row.id, since)]
     if row.restored is not None and not known:
         restored = row.restored
@@ -261,5 +307,4 @@ def _load_dataset(
             problem.by_label(restored) if isinstance(problem, SegmentedProblem) else restored
         )
     converted = (rescaled(each, problem.stored_reward, problem.reward) for each in added)
-    counts = total([*known, *converted])
-    return Dataset(row.name, counts, row.confounded, row.gamma, row.sampling_rate)
+    return total([*known, *converted])

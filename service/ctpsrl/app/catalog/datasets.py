@@ -1,5 +1,6 @@
 """Declare, list and delete datasets."""
 
+from ctpsrl.app.catalog.audits import audit_after_change, dataset_warnings
 from ctpsrl.app.catalog.segments import release_unused_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
@@ -14,9 +15,11 @@ from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import DatasetRow
 
 
-def _view(row: DatasetRow) -> DatasetView:
+def _view(row: DatasetRow, warnings: list[str]) -> DatasetView:
     created_at = utc_datetime(row.created_at)
-    return DatasetView(row.name, row.confounded, row.gamma, row.rows, row.uploads, created_at)
+    return DatasetView(
+        row.name, row.confounded, row.gamma, row.rows, row.uploads, created_at, warnings
+    )
 
 
 def require_dataset(tx: Transaction, problem_id: int, name: str) -> DatasetRow:
@@ -38,28 +41,33 @@ def put_dataset(
 ) -> tuple[DatasetView, bool]:
     """Create or change a dataset. Return it, and whether it is new."""
 
-    def work(tx: Transaction) -> tuple[DatasetView, bool]:
+    def work(tx: Transaction) -> tuple[DatasetRow, bool]:
         problem_id = tx.problems.require(problem, lock=True).id
         old = tx.datasets.of_problem(problem_id).get(name)
         declared = change.applied(name, *((old.confounded, old.gamma) if old else (True, None)))
         row = tx.datasets.declare(ensure_datasets(tx, problem_id, [name])[name].id, *declared)
         tx.problems.revise(problem_id)
-        return _view(row), old is None
+        return row, old is None
 
-    return context.storage.write(work)
+    row, is_new = context.storage.write(work)
+    audit_after_change(context, problem)
+    return _view(row, dataset_warnings(context, problem, [name])), is_new
 
 
 def get_dataset(context: Context, problem: str, name: str) -> DatasetView:
     with context.storage.read() as tx:
-        return _view(require_dataset(tx, tx.problems.require(problem).id, name))
+        row = require_dataset(tx, tx.problems.require(problem).id, name)
+    return _view(row, dataset_warnings(context, problem, [name]))
 
 
 def list_datasets(context: Context, problem: str, page: PageRequest) -> Page[DatasetView]:
     with context.storage.read() as tx:
-        rows = tx.datasets.of_problem(tx.problems.require(problem).id)
+        owner = tx.problems.require(problem)
+        spec = context.catalog.problem(tx, owner.id, owner.revision)
+        rows = tx.datasets.of_problem(owner.id)
     later = [row for row in rows.values() if row.id > page.after]
     shown, cursor = page.of_rows(later, lambda row: row.id)
-    return Page([_view(row) for row in shown], cursor)
+    return Page([_view(row, row.warnings(spec)) for row in shown], cursor)
 
 
 def delete_dataset(context: Context, problem: str, name: str) -> None:

@@ -1,5 +1,7 @@
 """Declare, extend, list and delete problems."""
 
+from ctpsrl.agent.segmented_problem import SegmentedProblem
+from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
     ProblemChange,
@@ -28,7 +30,10 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
             _extend(context, tx, row, old, new)
         return ProblemView.of(name, new, row.created_at), is_new
 
-    return context.storage.write(work)
+    result = context.storage.write(work)
+    if change.known_beforehand is not None or change.removed_features is not None:
+        audit_after_change(context, name, may_lag=True)
+    return result
 
 
 def widen_reward(context: Context, name: str, change: ProblemChange) -> None:
@@ -48,6 +53,10 @@ def _extend(
     if new.available != old.available:
         datasets = context.catalog.state(tx, row.id, row.name, row.revision).datasets
         require_logs_available(new, ((name, each.counts) for name, (_, each) in datasets.items()))
+    if removed := set(new.removed_features).difference(old.removed_features):
+        _require_outside_frozen_segments(
+            SegmentedProblem.of_data(old, tx.problems.segments(row.id)), removed
+        )
     if new.reward != old.reward:
         for agent in agents:
             tx.agents.update(agent.id, out_of_range=0)
@@ -56,6 +65,16 @@ def _extend(
         # segments.
         tx.problems.set_segments(row.id, EpisodeSegments.none(new).as_data())
     tx.problems.revise(row.id, new)
+
+
+def _require_outside_frozen_segments(problem: ProblemSpec, features: set[str]) -> None:
+    in_rules = problem.features_in_rules if isinstance(problem, SegmentedProblem) else ()
+    if used := sorted(features.intersection(in_rules)):
+        raise Conflict(
+            "problem_conflict",
+            f"The agents have learned by segments that depend on {used[0]!r}. To remove it, delete "
+            "the problem's agents first, and then create them again.",
+        )
 
 
 def problem_definition(context: Context, name: str) -> tuple[ProblemRow, ProblemSpec]:

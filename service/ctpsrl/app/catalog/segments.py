@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.segments import divide, division_of_episodes, features_named
+from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
@@ -15,7 +16,7 @@ def partition_of(
     context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
 ) -> Partition:
     """Split the named datasets (all if None) into learned segments, or by the features `by`."""
-    problem, features = state.problem, features_named(state.problem, by or ())
+    problem, features = state.usable, features_named(state.usable, by or ())
     segmented = state if features else context.catalog.by_segment(state)
     is_frozen = state.frozen is not None
     key = state.problem_id, segmented.fingerprint(names, 0), problem, features, is_frozen
@@ -51,7 +52,10 @@ def freeze_segments(context: Context, problem: str, *, even_undivided: bool) -> 
     if `even_undivided` is set.
     """
     state = context.catalog.state_named(problem)
-    segmented = None if state.frozen else context.catalog.by_segment(state).problem
+    if state.frozen or not state.problem.goes_by_segments:
+        return
+    state = audited_state(context, problem)
+    segmented = context.catalog.by_segment(state).problem
     if not isinstance(segmented, SegmentedProblem):
         return
     data = segmented.segments.as_data()

@@ -6,10 +6,12 @@ makes it count. `upload_plan` decides which of its rows are already stored.
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ctpsrl.app.catalog.audits import audit_after_change, dataset_warnings
 from ctpsrl.app.catalog.datasets import ensure_datasets, require_dataset
 from ctpsrl.app.catalog.problems import problem_definition
 from ctpsrl.app.catalog.repeats import DatasetEdit, DatasetUpdate
@@ -20,6 +22,7 @@ from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Unavailable
 from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
 from ctpsrl.domain.queries import UploadQuery
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl.inference.reward_range import rescaled
 from ctpsrl.ingest import (
     Format,
@@ -32,12 +35,13 @@ from ctpsrl.ingest import (
 )
 from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.ingest.stored.anonymise import anonymised
+from ctpsrl.ingest.stored.chunks import column_names
 from ctpsrl.ingest.stored.text_index import Shards, index_of
 from ctpsrl.ingest.uploads.incoming import IncomingUpload
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord, UploadView
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.problem_data import Uploads
-from ctpsrl.storage.records import ProblemRow
+from ctpsrl.storage.records import DatasetRow, ProblemRow
 from ctpsrl_client.messages import Message, Operation
 
 # Of uploads that race for one dataset, one succeeds in each round and the others compare again.
@@ -87,7 +91,11 @@ def ingest(
             if dry_run or plan.result.duplicate:
                 return plan.result
             if upload_id := staging.store(plan):
-                return Receipt(**vars(plan.result), upload=upload_id)
+                # Events come often, so they are not each worth a pass over the dataset.
+                audit_after_change(context, problem, may_lag=incoming.is_events)
+                found = dataset_warnings(context, problem, [p.part.dataset for p in plan.parts])
+                result = replace(plan.result, warnings=[*found, *plan.result.warnings])
+                return Receipt(**vars(result), upload=upload_id)
             incoming = plan.incoming
         raise logs_changed()
     finally:
@@ -100,6 +108,7 @@ class _Staging:
     def __init__(self, storage: Storage, problem: ProblemRow) -> None:
         self._storage, self._problem = storage, problem
         self._upload_id, self._part_ids = 0, list[int]()
+        self._columns: dict[str, set[str]] = {}
 
     def store(self, plan: UploadPlan) -> int | None:
         """Carry out a plan and return the upload's id, or None if the plan is out of date."""
@@ -145,6 +154,7 @@ class _Staging:
         counts = rescaled(part.counts, problem.reward, problem.stored_reward)
         part_id = self._storage.write(stage_part)
         for position, data in enumerate(map(Path.read_bytes, part.chunks)):
+            self._columns.setdefault(part.dataset, set()).update(column_names(data))
             self._storage.write(partial(stage_chunk, position, data, index_of(data)))
         return part_id
 
@@ -164,9 +174,22 @@ class _Staging:
                 each.recount.store(tx, part_id)
             rows = (each.recount or each.part).rows
             tx.datasets.attach(datasets[each.part.dataset], part_id, rows, plan.learned_by)
+            _mark_for_audit(
+                tx, datasets[each.part.dataset], self._columns.get(each.part.dataset, set())
+            )
         uploads.publish(self._upload_id, plan.key, plan.result.already_held)
         tx.problems.revise(problem_id)
         return True
+
+
+def _mark_for_audit(tx: Transaction, dataset: DatasetRow, columns: set[str]) -> None:
+    """Record that a dataset has columns to audit, so that other datasets need not be read."""
+    has_ids_or_times = not columns.isdisjoint(("unit", "episode", "cluster", "time"))
+    audit = dataset.audit or Audit()
+    if (has_ids_or_times and not audit.has_ids_or_times) or (
+        "propensity" in columns and not dataset.audit
+    ):
+        tx.datasets.set_audit(dataset.id, replace(audit, has_ids_or_times=has_ids_or_times))
 
 
 def _apply(tx: Transaction, updates: Sequence[DatasetUpdate]) -> None:
@@ -214,7 +237,7 @@ def withdraw_upload(context: Context, problem: str, upload_id: int) -> None:
     for _ in range(_ATTEMPTS):
         row, updates = context.offload(_plan_withdrawal, context, problem, upload_id)
         if context.storage.write(partial(work, row, updates)):
-            return
+            return audit_after_change(context, problem)
     raise logs_changed()
 
 

@@ -1,4 +1,4 @@
-"""The service's background loop that keeps every agent's feature model up to date."""
+"""The service's background loop that keeps datasets' audits and agents' models up to date."""
 
 import threading
 import time
@@ -10,16 +10,19 @@ import structlog
 from ctpsrl.agent.feature_model import warm_up
 from ctpsrl.app.agents.model_cache import SAVED_EVERY
 from ctpsrl.app.agents.model_fits import state_of, update_model, work_due
+from ctpsrl.app.catalog.audits import audit_datasets
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import Job, current_job
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.storage.records import AgentRow
 from ctpsrl.storage.sql import deadlines, tables
 from ctpsrl.storage.sql.agents import agents_where
+from ctpsrl.storage.sql.datasets import problems_with_experiments
 from ctpsrl.storage.sql.models import model_revisions
 from ctpsrl.storage.sql.storage import SqlStorage
 
 _POLL_SECONDS = 0.2
+_SECONDS_BETWEEN_AUDITS = 5
 _AGENTS_PER_POLL = 10_000
 _SECONDS_AFTER_FAILURE = 60
 
@@ -50,16 +53,39 @@ def _agents_due(context: Context, storage: SqlStorage, idle: dict[int, int]) -> 
     return due
 
 
+def _make_overdue_audits(
+    context: Context, storage: SqlStorage, audited: dict[str, tuple[int, int]]
+) -> None:
+    """Make the audits that an upgrade, an erasure or an interrupted call has left to be made."""
+    with storage.read() as tx:
+        revisions = problems_with_experiments(tx.connection)
+    for deleted in audited.keys() - revisions.keys():
+        del audited[deleted]
+    for name, revision in revisions.items():
+        if audited.get(name) != revision:
+            try:
+                audit_datasets(context, name, may_lag=True)
+            except Refusal:
+                continue
+            except Exception:
+                log.exception("audit_failed", problem=name)
+            audited[name] = revision
+
+
 def keep_fitting(context: Context, storage: SqlStorage, stop: threading.Event) -> None:
     """Update the agents' models one after another, until `stop` is set."""
     current_job.set(Job(is_abandoned=stop.is_set))
     retry_at: dict[int | None, float] = {}
     idle: dict[int, int] = {}
+    audited, next_audits = dict[str, tuple[int, int]](), 0.0
     while not stop.wait(_POLL_SECONDS):
         retry_at = {key: moment for key, moment in retry_at.items() if moment > time.monotonic()}
         due: list[AgentRow] = []
         if None not in retry_at:
             with _retried_on_failure(retry_at, None):
+                if time.monotonic() >= next_audits:
+                    _make_overdue_audits(context, storage, audited)
+                    next_audits = time.monotonic() + _SECONDS_BETWEEN_AUDITS
                 due = _agents_due(context, storage, idle)
         for row in due:
             if row.id not in retry_at and not stop.is_set():

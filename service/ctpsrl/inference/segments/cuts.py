@@ -67,6 +67,12 @@ class Bins:
         cuts = thresholds(column, weights, limit, 0.5 / limit)
         return cls(interval_indices(column, cuts), cuts, [])
 
+    def of_values(self, column: Column) -> Integers:
+        """Return the bins of other rows' values."""
+        if isinstance(column, Categories):
+            return column.indices_in(self.named)
+        return interval_indices(column, self.cuts)
+
     @property
     def count(self) -> int:
         return len(self.cuts) + len(self.named) + 2

@@ -73,7 +73,7 @@ def search_episodes(
     limit = sample_size(problem) / len(used)
     shares = [float(min(SEARCHED_SHARE, limit / dataset.sample_size)) for dataset in used]
     samples = [_sample(problem, logged[d.name], s) for d, s in zip(used, shares, strict=True)]
-    rows = RowBatch.join([rows for rows, _ in samples])
+    rows = RowBatch.join([rows for rows, _ in samples]).with_only(problem.features_in_use)
     future = np.concatenate([future for _, future in samples], axis=1)
     owners = np.repeat(np.arange(len(used)), [len(rows) for rows, _ in samples])
     at_label = group_sums(rows.observations, rows.weights, len(problem.observations))

@@ -1,7 +1,7 @@
 """Partition the logs of a problem with features into learned segments, or the user's groups."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,13 +9,14 @@ import numpy as np
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.inference.audit.correction import ReweightedRows, recount
+from ctpsrl.inference.audit.sampling import Holdout
 from ctpsrl.inference.bounds import Dataset, Evidence, at_gamma, weigh_evidence
 from ctpsrl.inference.counts import UNKNOWN, Counts, total
 from ctpsrl.inference.rows import Categories, Column, RowBatch, RowsByDataset
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.profiles import Profile, profile_features
-from ctpsrl.inference.segments.randomisation import FALSE_ALARM_RATE, Dependence, find_dependence
-from ctpsrl.inference.segments.sample import Sample, draw_sample
+from ctpsrl.inference.segments.sample import SEARCHED_SHARE, Sample, draw_sample
 from ctpsrl.inference.segments.steps import count_by_segment, relabel, renumbered
 from ctpsrl.inference.segments.tree_search import FALSE_SPLIT_RATE, grow
 from ctpsrl.inference.segments.trees import MAX_DEPTH, Segmentation, Split
@@ -40,7 +41,6 @@ class Partition:
     Attributes:
         problem: The problem, with the segments' rules as its observations.
         observations: The original label that each segment lies within.
-        dependences: Features that predict the action in a log that is declared unconfounded.
         searched: The number of rows that the search for segments saw.
         set_aside: The number of rows that count in no bound, because the search saw them.
         unsearched: The datasets that could not be searched, because they have totals.
@@ -54,7 +54,6 @@ class Partition:
     observations: Integers
     datasets: Sequence[Dataset]
     segments: Segmentation | Grouping
-    dependences: Sequence[Dependence] = ()
     searched: int = 0
     set_aside: int = 0
     unsearched: Sequence[str] = ()
@@ -106,6 +105,35 @@ class Partition:
         return weigh_evidence(self.problem.shape, self.datasets, confidence)
 
 
+@dataclass(frozen=True)
+class Relabelled:
+    """Logged rows with a partition's segments as their observations."""
+
+    batches: Iterable[RowBatch]
+    partition: Partition
+
+    def __iter__(self) -> Iterator[RowBatch]:
+        return map(self.partition.relabel, self.batches)
+
+
+def _with_effective_counts(
+    problem: ProblemSpec, partition: Partition, logged: RowsByDataset
+) -> Partition:
+    """Correct the counts by segment of each dataset whose counts by label were corrected."""
+
+    problem = replace(partition.problem, features=problem.features)
+
+    def corrected(dataset: Dataset) -> Dataset:
+        if dataset.design is None:
+            return dataset
+        rows = Relabelled(logged[dataset.name], partition)
+        return replace(
+            dataset, counts=recount(problem, rows, dataset.design), logged=dataset.counts
+        )
+
+    return replace(partition, datasets=list(map(corrected, partition.datasets)))
+
+
 def with_observations(problem: ProblemSpec, rules: Sequence[str], within: Integers) -> ProblemSpec:
     """Return the problem with no features, and with `rules` as its observations.
 
@@ -132,10 +160,12 @@ def learn_segments(
     bounds are valid whatever its value.
     """
     samples = _samples(problem, datasets, logged)
-    trees, searched = _grow_trees(problem, datasets, samples, false_split_rate)
+    searches = [
+        _Search.of(problem, each, logged[each.dataset.name], len(samples)) for each in samples
+    ]
+    trees, searched = _grow_trees(problem, datasets, samples, searches, false_split_rate)
     found = replace(
         undivided(problem, datasets),
-        dependences=_dependences(problem, samples),
         profile=profile_features(problem, samples),
         searched=searched,
         unsearched=[sample.dataset.name for sample in samples if sample.rows.has_imputed_rewards],
@@ -149,12 +179,15 @@ def learn_segments(
         return count_by_segment(problem.reward, batches, *by_segment).counts
 
     counts, set_aside = {d.name: count(logged[d.name]) for d in datasets}, 0.0
-    for sample in samples:
-        name, rows = sample.dataset.name, sample.searched_rows
+    kept = dict(logged)
+    for sample, search in zip(samples, searches, strict=True):
+        name, rows = sample.dataset.name, search.rows
         if spent := rows[segments.divided[rows.observations]]:
             counts[name] = _subtract(counts[name], count([spent]))
             set_aside += spent.weights.sum()
-    return replace(
+        if search.holdout:
+            kept[name] = replace(search.holdout, where=segments.divided)
+    found = replace(
         found,
         problem=with_observations(problem, segments.rules(problem), segments.observations),
         observations=segments.observations,
@@ -162,6 +195,30 @@ def learn_segments(
         segments=segments,
         set_aside=round(set_aside),
     )
+    return _with_effective_counts(problem, found, kept)
+
+
+@dataclass(frozen=True)
+class _Search:
+    """The `rows` of one dataset that the search may see, and the same rows as it weighs them.
+
+    A log that is no simple experiment is divided by a `holdout`, which keeps clusters whole.
+    """
+
+    rows: RowBatch
+    weighted: RowBatch
+    holdout: Holdout | None = None
+
+    @classmethod
+    def of(
+        cls, problem: ProblemSpec, sample: Sample, batches: Iterable[RowBatch], datasets: int
+    ) -> Self:
+        if (design := sample.dataset.design) is None or sample.rows.has_imputed_rewards:
+            return cls(rows := sample.searched_rows, rows)
+        share = min(SEARCHED_SHARE, sample_size(problem) / datasets / sample.dataset.sample_size)
+        holdout = Holdout(batches, problem.reward, share, np.ones(len(problem.observations), bool))
+        rows = holdout.left_out()
+        return cls(rows, ReweightedRows(problem, batches, design).weigh(rows), holdout)
 
 
 def group_by(
@@ -192,24 +249,21 @@ def group_by(
     rules = grouping.rules(problem, numbers)
     for label in unlogged.tolist():
         rules[np.searchsorted(numbers, label * within)] = problem.observations[label]
-    return Partition(
+    grouped = Partition(
         with_observations(problem, rules, numbers // within),
         numbers // within,
         [replace(dataset, counts=counts[dataset.name]) for dataset in datasets],
         grouping,
-        _dependences(problem, samples),
         profile=profile_features(problem, samples),
         starts={name: each.starts_in(combinations)[numbers] for name, each in counted.items()},
         group_numbers=numbers,
     )
+    return _with_effective_counts(problem, grouped, logged)
 
 
-def examine(
-    problem: ProblemSpec, datasets: Sequence[Dataset], logged: RowsByDataset
-) -> tuple[list[Dependence], Profile]:
-    """Test the logs for randomisation and profile their features, without dividing them."""
-    samples = _samples(problem, datasets, logged)
-    return _dependences(problem, samples), profile_features(problem, samples)
+def profile_of(problem: ProblemSpec, datasets: Sequence[Dataset], logged: RowsByDataset) -> Profile:
+    """Profile the logs' features, without dividing them."""
+    return profile_features(problem, _samples(problem, datasets, logged))
 
 
 def sample_size(problem: ProblemSpec) -> int:
@@ -245,25 +299,15 @@ def _samples(
     return [draw_sample(problem, dataset, logged[dataset.name], limit) for dataset in used]
 
 
-def _dependences(problem: ProblemSpec, samples: Sequence[Sample]) -> list[Dependence]:
-    # A log with propensities may depend on the features, because weighting corrects for that.
-    unweighted = (s for s in samples if (p := s.rows.propensities) is None or np.isnan(p).any())
-    claimed = [sample for sample in unweighted if not sample.dataset.confounded]
-    found = (
-        find_dependence(problem, sample.dataset.name, sample.rows, FALSE_ALARM_RATE / len(claimed))
-        for sample in claimed
-    )
-    return [each for each in found if each]
-
-
 def _grow_trees(
     problem: ProblemSpec,
     datasets: Sequence[Dataset],
     samples: Sequence[Sample],
+    searches: Sequence[_Search],
     false_split_rate: float,
 ) -> tuple[tuple[Split | None, ...], int]:
     """Return a tree for each label, and the number of rows that the search saw."""
-    shape, parts = problem.shape, [sample.searched_rows for sample in samples]
+    shape, parts = problem.shape, [search.weighted for search in searches]
     usable = {sample.dataset.name for sample in samples if not sample.rows.has_imputed_rewards}
     each = (d.rows(shape).sum(axis=1) * d.sampling_rate for d in datasets if d.name in usable)
     sizes = sum(each, np.zeros(shape.observations)).round()
@@ -271,14 +315,15 @@ def _grow_trees(
     trees: list[Split | None] = [None] * shape.observations
     if not labels:
         return tuple(trees), 0
-    rows = RowBatch.join(parts)
+    rows = RowBatch.join(parts).with_only(problem.features_in_use)
     owners = np.repeat(np.arange(len(parts)), [len(part) for part in parts])
     confounded = [sample.dataset.confounded for sample in samples]
     level = false_split_rate / len(labels)
     for label in labels:
         if (members := rows.observations == label).any():
             trees[label] = grow(problem.reward, rows[members], owners[members], confounded, level)
-    return tuple(trees), round(rows.weights[np.isin(rows.observations, labels)].sum())
+    seen = np.concatenate([search.rows.weights for search in searches])
+    return tuple(trees), round(seen[np.isin(rows.observations, labels)].sum())
 
 
 def _subtract(counts: Counts, part: Counts) -> Counts:

@@ -70,7 +70,7 @@ def profile_features(problem: ProblemSpec, samples: Sequence[Sample]) -> Profile
     # If the datasets are alike, a row's dataset looks like an action that was randomised.
     rows = RowBatch.join(
         [replace(s.rows, actions=np.full(len(s.rows), k)) for k, s in enumerate(samples)]
-    )
+    ).with_only(problem.features_in_use)
     named = replace(problem, actions=Labels(sample.dataset.name for sample in samples))
     return Profile(strengths, find_dependence(named, "", rows, FALSE_ALARM_RATE / 2), complete)
 
@@ -82,8 +82,11 @@ def _has_missing(column: Column) -> bool:
 def _strengths(problem: ProblemSpec, dataset: str, rows: RowBatch) -> Iterator[ColumnStrength]:
     label_of, everyone = np.unique(rows.observations, return_inverse=True)[1], np.arange(len(rows))
     taken = np.bincount(rows.actions, rows.weights)
-    for (name, _), column in zip(problem.features, rows.features, strict=True):
-        bins = Bins.of(column, rows.weights, BINS)
+    for feature in problem.features_in_use:
+        name, bins = (
+            problem.features[feature].name,
+            Bins.of(rows.features[feature], rows.weights, BINS),
+        )
         seen, usual, variance = counts_in_sets(bins, rows, label_of, everyone)
         inside = [clause(name, condition) for condition in conditions_of(bins)]
         sets = [*inside, *(f"not ({each})" for each in inside)]

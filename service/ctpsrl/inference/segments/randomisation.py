@@ -1,8 +1,9 @@
-"""Test whether a log's actions were randomised, given the observation label.
+"""Test whether rows fell into classes at random, given the observation label.
 
-Suppose they were, and take a set of m of the n rows at a label, chosen by their features. The
-number X of rows in the set with a given action is hypergeometric. That is a sum of independent
-Bernoulli variables, and so is its sum over labels. Bernstein's inequality then holds for any n:
+The classes are called actions here, and may also be datasets. Suppose that they were random, and
+take a set of m of the n rows at a label, chosen by their features. The number X of rows in the set
+with a given action is hypergeometric. That is a sum of independent Bernoulli variables, and so is
+its sum over labels. Bernstein's inequality then holds for any n:
 
     P(|X - E X| >= t) <= 2 exp(-t^2 / (2 (Var X + t / 3)))
 

@@ -74,7 +74,7 @@ def _without_totals(problem: ProblemSpec, batches: Iterable[RowBatch]) -> Iterat
             yield part if part.weights.all() else part[part.weights > 0]
 
 
-def _hash_texts(texts: Iterable[str]) -> Keys:
+def hash_texts(texts: Iterable[str]) -> Keys:
     digests = (hashlib.blake2b(text.encode(), digest_size=8).digest() for text in texts)
     return np.frombuffer(b"".join(digests), "<u8")
 
@@ -99,15 +99,15 @@ class _RowHasher:
     """
 
     def __init__(self, problem: ProblemSpec, dataset: str) -> None:
-        self._observations = _hash_texts(f"observation {dataset} {o}" for o in problem.observations)
-        self._actions = _hash_texts(f"action {action}" for action in problem.actions)
-        self._salts = _hash_texts(["reward", *(f"feature {name}" for name, _ in problem.features)])
+        self._observations = hash_texts(f"observation {dataset} {o}" for o in problem.observations)
+        self._actions = hash_texts(f"action {action}" for action in problem.actions)
+        self._salts = hash_texts(["reward", *(f"feature {name}" for name, _ in problem.features)])
 
     def keys(self, batch: RowBatch) -> Keys:
         keys = self._observations[batch.observations] + self._actions[batch.actions]
         for salt, column in zip(self._salts, (batch.rewards, *batch.features), strict=True):
             if isinstance(column, Categories):
-                hashes = np.append(mix_bits(_hash_texts(column.values) ^ salt), np.uint64(0))
+                hashes = np.append(mix_bits(hash_texts(column.values) ^ salt), np.uint64(0))
                 keys += hashes[column.codes]
             else:
                 # Adding 0 turns -0 into 0.

@@ -51,10 +51,13 @@ class Destination:
         with as_refusals():
             self.problem.put(**fields)
 
-    def put_dataset(self, name: str, change: DatasetChange) -> None:
+    def put_dataset(self, name: str, change: DatasetChange) -> list[str]:
+        """Declare a dataset, and return its warnings."""
         gamma = change.gamma if change.gamma or change.clears_gamma else ...
         with as_refusals():
-            self.problem.put_dataset(name, confounded=change.confounded, gamma=gamma)
+            return self.problem.put_dataset(name, confounded=change.confounded, gamma=gamma)[
+                "warnings"
+            ]
 
 
 @dataclass(frozen=True)

@@ -253,8 +253,12 @@ def carry_out(plan: Plan, destination: Destination) -> Iterator[tuple[PlannedLog
             receipt = destination.upload(planned.log, planned.parsed, False)
             found = [*_joining(planned.log, planned.parsed, plan.stored, declared, receipt)]
             for name in planned.datasets if declared != DatasetChange() else ():
-                destination.put_dataset(name, declared)
-        new = [w for w in (*found, *receipt.warnings) if w not in planned.summary.warnings]
+                found += destination.put_dataset(name, declared)
+        new = [
+            w
+            for w in dict.fromkeys((*found, *receipt.warnings))
+            if w not in planned.summary.warnings
+        ]
         yield planned, replace(receipt, warnings=new)
     if plan.refusal:
         with _after(len(plan.logs)):

@@ -1,6 +1,6 @@
 """Summarise the features of a log, and warn about columns that should not be features."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -45,8 +45,8 @@ class FeatureSummary:
 class FeatureChecks:
     """Check the features on a sample of bounded size, drawn evenly from all the rows added."""
 
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, removed: Collection[str]) -> None:
+        self._layout, self._removed = layout, removed
         self._read = [each for each, columns in layout.features.items() if columns]
         self._rows, self._missing = 0, np.zeros(len(self._read), np.int64)
         self._sample_limit = min(_SAMPLE_ROWS, _SAMPLE_VALUES // max(len(self._read), 1))
@@ -83,14 +83,15 @@ class FeatureChecks:
         outcomes = _Outcomes(np.asarray(sample["reward"]), np.asarray(sample["count"]))
         suspects: dict[str, list[str]] = {}
         for (name, _), column in zip(self._read, sample["features"].flatten(), strict=True):
-            if complaint := self._suspicion(name, column, outcomes):
+            if name not in self._removed and (complaint := self._suspicion(name, column, outcomes)):
                 suspects.setdefault(complaint, []).append(name)
         for complaint, names in suspects.items():
             yield f"{_subject(names)} {complaint}"
 
     def _about_absence(self) -> Iterator[str]:
         layout = self._layout
-        if absent := [name for (name, _), columns in layout.features.items() if not columns]:
+        unread = (name for (name, _), columns in layout.features.items() if not columns)
+        if absent := [name for name in unread if name not in self._removed]:
             yield (
                 f"The log has no column for the feature{'s' * (len(absent) > 1)} "
                 f"{listed(absent, _NAMES_SHOWN)}, so its rows count as missing "

@@ -144,7 +144,7 @@ def _collect(
     columns = layout.columns | {
         field: joined[field] for field in (Field.REWARD, Field.REWARD_TIME) if field in joined
     }
-    checks, search = FeatureChecks(layout), ClusterSearch(assumed)
+    checks, search = FeatureChecks(layout, problem.removed_features), ClusterSearch(assumed)
     style = (rewards and rewards.style) or layout.reward_time
     # An export has the marks that each of its uploads gave, which no one cutoff could restore.
     is_marked = Field.TOO_RECENT in columns or layout.is_export_of_logs

@@ -9,7 +9,7 @@ from ctpsrl.domain.errors import NotFound
 from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import plain_console, warn
 
 UnconfoundedOption = Annotated[
     bool | None,
@@ -54,4 +54,7 @@ def declare(
     if found["confounded"]:
         bias = f"gamma {found['gamma']:g}" if found["gamma"] else "no limit on its hidden bias"
         state = f"confounded, with {bias}"
-    plain_console().print(f"{dataset!r} is {state}.")
+    console = plain_console()
+    console.print(f"{dataset!r} is {state}.")
+    for text in found["warnings"]:
+        warn(console, text)

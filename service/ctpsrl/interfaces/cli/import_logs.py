@@ -240,7 +240,7 @@ def _run(
             if stored is None:
                 typer.confirm("Create it?", default=True, abort=True)
             elif plan.problem.features != stored.definition.features:
-                typer.confirm("Features cannot be removed. Append them?", default=True, abort=True)
+                typer.confirm("Append these features?", default=True, abort=True)
         for planned, outcome in carry_out(plan, destination()):
             show_outcome(console, planned, outcome)
     command = f"ctpsrl report {problem}{_same_place(url, database)}"

@@ -8,7 +8,7 @@ from ctpsrl.ingest.importer.features import described
 from ctpsrl.ingest.importer.plan import Plan, PlannedLog, describe_repeats
 from ctpsrl.ingest.uploads.records import DryRun
 from ctpsrl.ingest.validation_errors import counted, listed
-from ctpsrl.interfaces.cli.terminal import for_command_line, printable
+from ctpsrl.interfaces.cli.terminal import for_command_line, printable, warn
 
 
 def show_plan(console: Console, name: str, plan: Plan) -> None:
@@ -21,10 +21,10 @@ def show_plan(console: Console, name: str, plan: Plan) -> None:
         for line in planned.summary.lines():
             console.print(f"  {printable(for_command_line(line))}", soft_wrap=True)
         for warning in planned.summary.warnings:
-            _warn(console, warning, "  ")
+            warn(console, warning, "  ")
         console.print()
     for warning in plan.warnings:
-        _warn(console, warning)
+        warn(console, warning)
 
 
 def _show_proposal(console: Console, name: str, problem: ProblemSpec) -> None:
@@ -58,9 +58,4 @@ def show_outcome(console: Console, planned: PlannedLog, outcome: DryRun | None) 
     for line in describe_repeats(outcome) if outcome and not is_repeat else ():
         console.print(f"  {line}", soft_wrap=True)
     for warning in outcome.warnings if outcome else ():
-        _warn(console, warning, "  ")
-
-
-def _warn(console: Console, warning: str, indent: str = "") -> None:
-    text = printable(for_command_line(warning))
-    console.print(f"{indent}Warning: {text}", style="yellow", soft_wrap=True)
+        warn(console, warning, "  ")

@@ -36,6 +36,11 @@ def printable(text: object) -> str:
     return UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
+def warn(console: Console, warning: str, indent: str = "") -> None:
+    text = printable(for_command_line(warning))
+    console.print(f"{indent}Warning: {text}", style="yellow", soft_wrap=True)
+
+
 @contextmanager
 def working(what: str, size: int | None = None) -> Iterator[tuple[Progress, TaskID]]:
     """Show a progress bar if the output is a terminal. Without a `size`, the bar pulses."""

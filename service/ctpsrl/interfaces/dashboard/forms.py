@@ -133,6 +133,16 @@ def constraints_in(form: QueryParams) -> ProblemChange:
     return parse_body(ProblemIn, _constraints(form)).change()
 
 
+def feature_uses_in(form: QueryParams, problem: ProblemSpec) -> ProblemChange:
+    """Parse which features are ticked. They are sent by index, since a name can be long."""
+
+    def ticked(field: str) -> list[str]:
+        indices = set(form.getlist(field))
+        return [name for k, name in enumerate(problem.feature_names) if str(k) in indices]
+
+    return ProblemChange(known_beforehand=ticked("known"), removed_features=ticked("removed"))
+
+
 def _constraints(form: QueryParams) -> dict[str, Any]:
     ends = {"min": "The least return", "max": "The greatest return"}
     texts = {end: form.get(f"returns_{end}", "").strip() for end in ends}

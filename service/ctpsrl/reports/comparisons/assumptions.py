@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 
+import numpy as np
+
 from ctpsrl.inference.comparison.policies import LoggedPolicy
 from ctpsrl.inference.counts import has_propensities
 from ctpsrl.inference.segments.profiles import label_mismatch
@@ -127,14 +129,13 @@ def _general_assumptions(
 def warnings_of(data: ComparisonData) -> list[str]:
     """Warn of logs that do not look randomised as declared, or do not look alike."""
     partition, names = data.partition, [dataset.name for dataset in data.datasets]
-    found = [
-        f"{each.dataset!r} is declared unconfounded, but its feature {each.feature!r} predicts the "
-        "action, so the verdict may be wrong. Declare it confounded, or import its propensities."
-        for each in partition.dependences
-    ]
+    audited = (text for dataset in data.datasets for text in dataset.warnings)
+    found = list(dict.fromkeys([*(each.text for each in data.suspects), *audited]))
     if len(data.logged) < 2:
         return found
     population = data.by_label.logs.population
+    if any(dataset.design for dataset in data.datasets):
+        population = np.array([each.rows(data.problem.shape).sum(axis=1) for each in data.datasets])
     if mismatch := partition.profile.mismatch or label_mismatch(data.problem, names, population):
         found.append(
             f"The datasets do not cover the same mix of contexts: where {mismatch.where}, "

@@ -1,7 +1,7 @@
 """The logs that a comparison reads, by observation label and by segment."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -15,9 +15,9 @@ from ctpsrl.inference.comparison.estimator import Estimator
 from ctpsrl.inference.comparison.policies import Logs
 from ctpsrl.inference.counts import Counts, total
 from ctpsrl.inference.estimators import estimator_for
-from ctpsrl.inference.rows import RowBatch, RowsByDataset
+from ctpsrl.inference.rows import RowsByDataset
 from ctpsrl.inference.segments.groups import Grouping
-from ctpsrl.inference.segments.partition import Partition
+from ctpsrl.inference.segments.partition import Partition, Relabelled
 from ctpsrl.jit import Floats, Integers
 from ctpsrl.reports.segments import segments_among
 from ctpsrl_client.display.naming import Naming
@@ -54,15 +54,6 @@ class Strata:
 
     def among(self, texts: Sequence[str]) -> Integers | None:
         return np.unique(np.concatenate([self.named(text) for text in texts])) if texts else None
-
-
-@dataclass(frozen=True)
-class _Relabelled:
-    batches: Iterable[RowBatch]
-    partition: Partition
-
-    def __iter__(self) -> Iterator[RowBatch]:
-        return map(self.partition.relabel, self.batches)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +95,7 @@ class ComparisonData:
         partition = self.partition
         if self._is_undivided and not partition.searched:
             return self.by_label
-        relabelled = {name: _Relabelled(own, partition) for name, own in self.rows.items()}
+        relabelled = {name: Relabelled(own, partition) for name, own in self.rows.items()}
         logs = Logs(partition.problem.shape, partition.datasets, self._starts, rows=relabelled)
         if partition.set_aside and self.problem.horizon == 1:
             rows = self.by_label.logs.visits.sum(axis=0)

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl.inference.counts import CELL, Counts
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.storage.memory.tables import (
@@ -69,6 +70,8 @@ class MemoryProblems(MemoryRepository, Problems):
             if agent.problem is problem:
                 del tables.agents_by_name[name], tables.agents[agent.row.id]
         tables.datasets = {id: d for id, d in tables.datasets.items() if d.problem_id != problem_id}
+        for deleted in tables.effective_counts.keys() - tables.datasets.keys():
+            del tables.effective_counts[deleted]
         _remove_uploads(
             tables, {i for i, u in tables.uploads.items() if u.problem_id == problem_id}
         )
@@ -91,6 +94,17 @@ class MemoryDatasets(MemoryRepository, Datasets):
 
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         return self._change(dataset_id, confounded=confounded, gamma=gamma)
+
+    def set_audit(self, dataset_id: int, audit: Audit) -> None:
+        self._change(dataset_id, audit=audit)
+
+    def set_effective_counts(self, dataset_id: int, counts: Counts | None) -> None:
+        self._tables.effective_counts.pop(dataset_id, None)
+        if counts is not None:
+            self._tables.effective_counts[dataset_id] = counts
+
+    def effective_counts(self, dataset_id: int) -> Counts:
+        return self._tables.effective_counts[dataset_id]
 
     def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         part, revision = self._tables.parts[part_id], dataset.revision + 1
@@ -127,6 +141,7 @@ class MemoryDatasets(MemoryRepository, Datasets):
     def delete(self, dataset_id: int) -> None:
         tables = self._tables
         del tables.datasets[dataset_id]
+        self.set_effective_counts(dataset_id, None)
         own = [id for id, part in tables.parts.items() if part.dataset_id == dataset_id]
         uploads = {tables.parts.pop(id).upload_id for id in own}
         _remove_uploads(tables, uploads - {part.upload_id for part in tables.parts.values()})

@@ -55,5 +55,6 @@ def _restore_problem(storage: MemoryStorage, saved: Snapshot) -> int:
         row = storage.datasets.create(problem_id, dataset.name)
         rows = round(lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum())
         row = replace(row, confounded=dataset.confounded, gamma=dataset.gamma, rows=rows)
+        row = replace(row, audit=saved.audits.get(dataset.name))
         storage.tables.datasets[row.id] = replace(row, restored=dataset.counts if rows else None)
     return problem_id

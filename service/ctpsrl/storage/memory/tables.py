@@ -76,6 +76,7 @@ class Tables:
 
     problems: dict[int, ProblemEntry] = field(default_factory=dict)
     datasets: dict[int, DatasetRow] = field(default_factory=dict)
+    effective_counts: dict[int, Counts] = field(default_factory=dict)
     uploads: dict[int, UploadEntry] = field(default_factory=dict)
     parts: dict[int, PartEntry] = field(default_factory=dict)
     agents: dict[int, AgentEntry] = field(default_factory=dict)

@@ -5,15 +5,23 @@ from typing import Any
 import numpy as np
 import sqlalchemy as sa
 
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl.inference.counts import CELL, Counts
 from ctpsrl.storage.problem_data import Datasets
 from ctpsrl.storage.records import DatasetRow, PartRow
 from ctpsrl.storage.sql.dialect import Now
 from ctpsrl.storage.sql.repository import SqlRepository
-from ctpsrl.storage.sql.tables import datasets, log_counts, log_parts, uploads
+from ctpsrl.storage.sql.tables import datasets, log_counts, log_parts, problems, uploads
 
-_COLUMNS = [each for each in datasets.c if each.name not in ("audit", "effective_cells")]
+_COLUMNS = [each for each in datasets.c if each.name != "effective_cells"]
 _SHRUNK = {"revision": datasets.c.revision + 1, "shrunk_revision": datasets.c.revision + 1}
+
+
+def problems_with_experiments(connection: sa.Connection) -> dict[str, tuple[int, int]]:
+    """Return the id and the revision of each problem that has an unconfounded dataset, by name."""
+    has_one = sa.exists().where(datasets.c.problem_id == problems.c.id, ~datasets.c.confounded)
+    query = sa.select(problems.c.name, problems.c.id, problems.c.revision).where(has_one)
+    return {row.name: (row.id, row.revision) for row in connection.execute(query)}
 
 
 class SqlDatasets(SqlRepository, Datasets):
@@ -38,6 +46,16 @@ class SqlDatasets(SqlRepository, Datasets):
 
     def declare(self, dataset_id: int, confounded: bool, gamma: float | None) -> DatasetRow:
         return self._change(dataset_id, confounded=confounded, gamma=gamma)
+
+    def set_audit(self, dataset_id: int, audit: Audit) -> None:
+        self._change(dataset_id, audit=audit)
+
+    def set_effective_counts(self, dataset_id: int, counts: Counts | None) -> None:
+        self._change(dataset_id, effective_cells=None if counts is None else counts.tobytes())
+
+    def effective_counts(self, dataset_id: int) -> Counts:
+        query = sa.select(datasets.c.effective_cells).filter_by(id=dataset_id)
+        return np.frombuffer(self._connection.execute(query).scalar_one(), CELL)
 
     def attach(self, dataset: DatasetRow, part_id: int, rows: int, learned_by: str | None) -> None:
         revision, uploads = dataset.revision + 1, dataset.uploads + 1

@@ -8,6 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ctpsrl.inference.audit.records import Audit
 from ctpsrl_client import messages
 
 metadata = sa.MetaData(
@@ -34,6 +35,19 @@ class MessageList(sa.TypeDecorator[list[str]]):
 
     def process_result_value(self, value: Any, dialect: sa.Dialect) -> list[str] | None:
         return None if value is None else [messages.from_json(stored) for stored in value]
+
+
+class StoredAudit(sa.TypeDecorator[Audit]):
+    """An `Audit` as JSON."""
+
+    impl = sa.JSON
+    cache_ok = True
+
+    def process_bind_param(self, value: Audit | None, dialect: sa.Dialect) -> Any:
+        return value and value.as_data()
+
+    def process_result_value(self, value: Any, dialect: sa.Dialect) -> Audit | None:
+        return None if value is None else Audit.of_data(value)
 
 
 def _required(name: str, *kind: Any, key: bool = False) -> sa.Column[Any]:
@@ -112,7 +126,7 @@ datasets = _numbered(
     # The last revision that erased the features of some rows.
     sa.Column("erased_revision", sa.BigInteger, nullable=False, server_default="0"),
     # The latest audit, and the counts that replace the logged ones if it corrected them.
-    sa.Column("audit", sa.JSON),
+    sa.Column("audit", StoredAudit),
     sa.Column("effective_cells", sa.LargeBinary),
     # The lowest sampling rate of its parts.
     sa.Column("sampling_rate", sa.Double, nullable=False, server_default="1"),

@@ -7,6 +7,7 @@ from typing import cast
 from fastapi import Request, Response
 
 from ctpsrl.app.catalog import analysis
+from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.domain.queries import ComparisonQuery
@@ -36,7 +37,7 @@ def compare_page(
     sequential: bool = False,
     as_file: bool = False,
 ) -> Response:
-    selection, state = chosen.selection, context.catalog.state_named(problem)
+    selection, state = chosen.selection, audited_state(context, problem)
     options = PolicyOptions(
         state.problem, partition_of(context, state, selection.datasets, chosen.by)
     )

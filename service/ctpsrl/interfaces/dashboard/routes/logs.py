@@ -14,6 +14,7 @@ from ctpsrl.interfaces.dashboard.forms import (
     choice_in,
     constraints_in,
     constraints_typed,
+    feature_uses_in,
     reward_in,
 )
 from ctpsrl.interfaces.dashboard.page_routes import (
@@ -74,6 +75,13 @@ def logs_page(
 def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -> Response:
     problems.problem_definition(context, problem)
     problems.put_problem(context, problem, constraints_in(form))
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/features")
+def declare_features(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    definition = problems.problem_definition(context, problem)[1]
+    problems.put_problem(context, problem, feature_uses_in(form, definition))
     return go_to(f"/problems/{problem}/logs")
 
 
