@@ -76,6 +76,7 @@ nav:
       - reference/uploads.md
       - reference/report.md
       - reference/segments.md
+      - reference/audit.md
       - reference/agents.md
       - reference/configuration.md
       - reference/errors.md

@@ -149,7 +149,10 @@ def test_they_correct_a_policy_that_went_by_a_feature():
 
     _, plain, by_shop = reports()
     assert "`map=propensity:COLUMN`" in all_advice(plain)
-    assert by_shop["summary"]["ruled_out"]
+    # Without them, the audit must allow for `age` being a stratum, and for its not being one.
+    for action in (action for item in by_shop["items"] for action in item["actions"]):
+        assert action["lower"] < 0.5 < action["upper"]
+        assert action["upper"] - action["lower"] > 0.1
 
     confounded, weighted, by_shop = reports(propensity="p")
     assert "change nothing" in all_advice(confounded)

@@ -181,6 +181,7 @@ class DatasetIn(Body):
     name: ReadOnly = None
     rows: ReadOnly = None
     uploads: ReadOnly = None
+    warnings: ReadOnly = None
     created_at: ReadOnly = None
 
     def change(self) -> DatasetChange:

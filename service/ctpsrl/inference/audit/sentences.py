@@ -35,12 +35,16 @@ def suspect_of(problem: ProblemSpec, dataset: str, confounded: bool, finding: Fi
         feature=name,
         evidence=finding.evidence,
         meaning=meaning,
-        remedy=remedy_for(problem, name),
+        remedy=_remedy(problem, name),
     )
+    if not (is_certain or confounded):
+        column = Option("map", "propensity", ...)
+        hint = " If the log has propensities, import it with them ({column})."
+        return Suspect(finding.feature, dataset, False, text + Message(hint, column=column))
     return Suspect(finding.feature, dataset, is_certain, text)
 
 
-def remedy_for(problem: ProblemSpec, feature: str) -> Message:
+def _remedy(problem: ProblemSpec, feature: str) -> Message:
     return Message(
         "If it was known before the action, {known} {where}. If not, {remove}.",
         known=give("known_beforehand", *problem.known_beforehand, feature),
