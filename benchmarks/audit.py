@@ -265,7 +265,7 @@ def suspects(environment: Environment, runs: int) -> Iterator[list[int]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--only", choices=["bounds", "features"])
     arguments = parser.parse_args()
     runs = arguments.runs
