@@ -33,6 +33,11 @@ class StoredSteps:
             for table in self._whole_episodes(tables) if self.problem.horizon > 1 else tables:
                 yield _to_batch(table, self.problem)
 
+    def has_ids_or_times(self) -> bool:
+        """Return whether any row has a time, or an id that others may share. No row is decoded."""
+        names = (chunks.column_names(data) for data in chain.from_iterable(self.uploads))
+        return any({"time", "unit", "episode", "cluster"}.intersection(each) for each in names)
+
     def count_starts(self) -> Floats:
         """Count the episodes that began at each observation, reading only the columns needed."""
         starts = np.zeros(len(self.problem.observations))

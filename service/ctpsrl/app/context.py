@@ -10,13 +10,14 @@ from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.catalog.cache import Catalog
 from ctpsrl.app.runtime.jobs import Offload, PerKey, in_this_thread
 from ctpsrl.cache import Cache
+from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.findings import Findings
 from ctpsrl.storage.base import Storage
 from ctpsrl.storage.records import AgentRow
 
 # Each cache has its own share of the memory, so that reading reports cannot evict an agent.
-_AGENTS, _CATALOG, _FINDINGS, _PARTITIONS = 0.55, 0.28, 0.08, 0.05
+_AGENTS, _CATALOG, _FINDINGS, _PARTITIONS, _FITS = 0.46, 0.22, 0.06, 0.04, 0.18
 
 Metric = Literal["draws", "decisions", "learned", "fallbacks"]
 
@@ -47,11 +48,13 @@ class Context:
         self.catalog = Catalog(storage, _CATALOG * cache_bytes, offload)
         self.findings: Cache[tuple[object, ...], Findings] = Cache(_FINDINGS * cache_bytes)
         self.partitions: Cache[tuple[object, ...], Partition] = Cache(_PARTITIONS * cache_bytes)
+        self.fits: Cache[tuple[object, ...], list[Fit]] = Cache(_FITS * cache_bytes)
         self.agents: Cache[tuple[int, int], CachedAgent] = Cache(
             _AGENTS * cache_bytes, CachedAgent.footprint
         )
         self.partitioning = threading.Lock()
         self.auditing = PerKey(threading.Lock)
+        self.fitting = PerKey(threading.Lock)
         self.background = ThreadPoolExecutor(1, "refresh")
 
     def __reduce__(self) -> tuple[type, tuple[Storage, int]]:

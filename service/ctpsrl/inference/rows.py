@@ -17,6 +17,9 @@ from ctpsrl.jit import Flags, Floats, Integers
 
 Selection = Integers | Flags
 
+TIMESTAMPS = 6e8, 4.2e9
+"""Times in this range are seconds since 1970. Others are plain numbers, such as weeks."""
+
 
 @dataclass(frozen=True)
 class Categories:

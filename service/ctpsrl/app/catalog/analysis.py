@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
-from ctpsrl.agent.segments import place_cases, steps_of
+from ctpsrl.agent.segments import place_cases
 from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.catalog.fits import fits_of
 from ctpsrl.app.catalog.segments import partition_of
-from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import version_not_found
 from ctpsrl.domain.errors import Invalid
@@ -149,18 +149,21 @@ def compare_policies(
     with context.storage.read() as tx:
         counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
     live = live_outcomes(state.problem, [counts])
-    data = replace(_comparison_data(context, state, query, partition), live=live)
-    options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
     policy, against, among = question
+    needs_rows = not isinstance(among, str)
+    data = replace(_comparison_data(context, state, query, partition, needs_rows), live=live)
+    options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
     return comparisons.compare(data, policy, against, options, query.observations or (), among)
 
 
 def _comparison_data(
-    context: Context, state: ProblemState, selection: Selection, partition: Partition
+    context: Context,
+    state: ProblemState,
+    selection: Selection,
+    partition: Partition,
+    needs_rows: bool = False,
 ) -> ComparisonData:
     chosen = state.chosen(selection.datasets)
-    with_rows = (row for row, _ in chosen if row.restored is None)
-    stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
     with context.storage.read() as tx:
         uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
     mappings = [upload.options.get("mapping", {}) for upload in uploads]
@@ -170,9 +173,10 @@ def _comparison_data(
         for field, names in next(iter(mappings), {}).items()
         if len(names) == 1 and all(each.get(field) == names for each in mappings)
     }
-    datasets, rows = [dataset for _, dataset in chosen], steps_of(state.problem, stored)
+    datasets = [dataset for _, dataset in chosen]
+    fits = fits_of(context, state, selection.datasets, needs_rows)
     return ComparisonData(
-        state.problem, datasets, partition, rows=rows, columns=columns, suspects=state.suspects
+        state.problem, datasets, partition, fits=fits, columns=columns, suspects=state.suspects
     )
 
 

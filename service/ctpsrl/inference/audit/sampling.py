@@ -8,7 +8,7 @@ import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec, Reward
 from ctpsrl.inference.rows import RowBatch
-from ctpsrl.inference.segments.sample import hash_texts, mix_bits, to_uniform
+from ctpsrl.inference.segments.sample import cluster_hashes, mix_bits, to_uniform
 from ctpsrl.jit import Flags, Floats, Integers
 
 # Limits on a sample's rows, and on its rows times features.
@@ -48,12 +48,8 @@ class SampledLog:
 
 
 def cluster_keys(batch: RowBatch) -> Integers:
-    """Return a hash of each row's cluster, or 0 for a row that has none."""
-    if (clusters := batch.clusters) is None:
-        return np.zeros(len(batch), np.int64)
-    encoded = clusters.dictionary_encode()
-    keys = np.append(hash_texts(encoded.dictionary.to_pylist()).view(np.int64), 0)
-    return np.asarray(keys[np.asarray(encoded.indices.fill_null(-1))])
+    """Return the hashes of the rows' clusters as signed integers, which can key a `Tally`."""
+    return cluster_hashes(batch).view(np.int64)
 
 
 @dataclass(frozen=True)

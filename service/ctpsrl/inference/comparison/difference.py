@@ -63,11 +63,16 @@ class Analysis:
     ) -> tuple[float, LowerBound]:
         """Return the lower confidence limit, and the bound that gives the point estimate."""
         bounds = self._score(policy, against, among)
-        critical = self._risk.shared_by(len(bounds)).critical_value(self._logs.size)
         added = (policy is not None) + (against is not None)
+        return lower_limit(bounds, self._risk, self._logs.size, added), bounds[0]
 
-        def limit(bound: LowerBound) -> float:
-            error = sum(sampling_error(scores, critical, added) for scores in bound.scores)
-            return float(bound.value - max(bound.bias, 0) - error)
 
-        return max(map(limit, bounds)), bounds[0]
+def lower_limit(bounds: Sequence[LowerBound], risk: Risk, rows: float, added: int) -> float:
+    """Return the highest confidence limit of the bounds, with `added` worst-case rows."""
+    critical = risk.shared_by(len(bounds)).critical_value(rows)
+
+    def limit(bound: LowerBound) -> float:
+        error = sum(sampling_error(scores, critical, added) for scores in bound.scores)
+        return float(bound.value - max(bound.bias, 0) - error)
+
+    return max(map(limit, bounds))

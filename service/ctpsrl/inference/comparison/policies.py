@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.cells import Cells
 from ctpsrl.inference.counts import Table, tables_of
-from ctpsrl.inference.rows import RowsByDataset
-from ctpsrl.jit import Floats, Integers
+from ctpsrl.inference.nuisance.fit import Fit
+from ctpsrl.jit import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +45,34 @@ class LoggedPolicy:
 Policy = FixedPolicy | LoggedPolicy
 
 
+class Target(NamedTuple):
+    """The cases that a comparison averages over, if not all.
+
+    They are those in which the log took `action`, or in which the actions of both policies in
+    `overlap_of` were tried.
+    """
+
+    action: int | None = None
+    overlap_of: tuple[Policy, Policy] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Placed:
+    """A fit, with the stratum of each sampled row, and the number of rows that it stands for.
+
+    Unless the sample `is_whole`, some rows have a weight of 0 because they chose the strata.
+    """
+
+    fit: Fit
+    strata: Integers
+    weights: Floats
+    is_whole: bool = True
+
+    @classmethod
+    def by_label(cls, fit: Fit) -> Self:
+        return cls(fit, fit.sample.rows.observations, fit.expansions[fit.sample.datasets])
+
+
 @dataclass(frozen=True, eq=False)
 class Logs:
     """All that an estimator can read. Its observations may be segments or groups.
@@ -54,15 +82,16 @@ class Logs:
         starts: Above horizon 1, the number of episodes that began, by dataset and observation.
         scale: The rows that one counted row represents at each observation. It is above 1 where
             the search for segments set rows aside.
-        rows: The rows of each dataset that still has them, with the same observations as the
-            counts. They include those that were set aside, and are only read when iterated.
+        fits: A sample of the rows with fitted models, if the rows tell more than the counts. There
+            are several if it is unclear which features may be used.
     """
 
     shape: Shape
     datasets: Sequence[Dataset]
     starts: Floats | None = None
     scale: Floats | float = 1.0
-    rows: RowsByDataset = field(default_factory=dict)
+    fits: Sequence[Placed] = ()
+    target: Target = field(default_factory=Target)
 
     @cached_property
     def cells(self) -> dict[Table, list[Cells]]:
@@ -89,6 +118,18 @@ class Logs:
     @cached_property
     def size(self) -> float:
         return float(self.population.sum())
+
+    def has_tried(self, policy: Policy, against: Policy) -> Flags:
+        """Return the observations with rows of all the actions in which the policies differ."""
+        shares, found = np.zeros(self.shape.pairs), np.ones(self.shape.observations, bool)
+        for sign, each in ((1, policy), (-1, against)):
+            if isinstance(each, LoggedPolicy):
+                found &= self.visits[each.dataset] > 0
+            else:
+                shares[each.pairs] += sign * each.shares
+        for cells in self.cells[Table.REWARDS]:
+            shares[cells.pairs] = 0
+        return found & np.all(np.abs(shares.reshape(len(found), -1)) < 1e-12, axis=1)
 
     def mean_return(self, dataset: int) -> float | None:
         """Return the mean of a dataset's episodes, or None if any step or reward is missing."""

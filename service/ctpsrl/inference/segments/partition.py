@@ -16,7 +16,14 @@ from ctpsrl.inference.counts import UNKNOWN, Counts, total
 from ctpsrl.inference.rows import Categories, Column, RowBatch, RowsByDataset
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.profiles import Profile, profile_features
-from ctpsrl.inference.segments.sample import SEARCHED_SHARE, Sample, draw_sample
+from ctpsrl.inference.segments.sample import (
+    SEARCHED_SHARE,
+    Keys,
+    RowHasher,
+    Sample,
+    draw_sample,
+    summed,
+)
 from ctpsrl.inference.segments.steps import count_by_segment, relabel, renumbered
 from ctpsrl.inference.segments.tree_search import FALSE_SPLIT_RATE, grow
 from ctpsrl.inference.segments.trees import MAX_DEPTH, Segmentation, Split
@@ -48,6 +55,7 @@ class Partition:
         starts: Above horizon 1, the number of each dataset's episodes that began in each segment.
         frozen: Whether the segments stay the same when logs are added.
         group_numbers: For a `Grouping`, the number of each group that is an observation.
+        searched_rows: The keys and numbers of each dataset's rows that were set aside.
     """
 
     problem: ProblemSpec
@@ -62,6 +70,7 @@ class Partition:
     profile: Profile = field(default_factory=Profile)
     frozen: bool = False
     group_numbers: Integers | None = None
+    searched_rows: Mapping[str, tuple[Keys, Floats]] = field(default_factory=dict)
 
     def rules_of(
         self, problem: ProblemSpec, observations: Integers, columns: Sequence[Column]
@@ -178,6 +187,7 @@ def learn_segments(
         by_segment = segments.segment_of, segments.undivided
         return count_by_segment(problem.reward, batches, *by_segment).counts
 
+    spent_rows: dict[str, tuple[Keys, Floats]] = {}
     counts, set_aside = {d.name: count(logged[d.name]) for d in datasets}, 0.0
     kept = dict(logged)
     for sample, search in zip(samples, searches, strict=True):
@@ -185,6 +195,7 @@ def learn_segments(
         if spent := rows[segments.divided[rows.observations]]:
             counts[name] = _subtract(counts[name], count([spent]))
             set_aside += spent.weights.sum()
+            spent_rows[name] = summed(RowHasher(problem, name).keys(spent), spent.weights)
         if search.holdout:
             kept[name] = replace(search.holdout, where=segments.divided)
     found = replace(
@@ -194,6 +205,7 @@ def learn_segments(
         datasets=[replace(dataset, counts=counts[dataset.name]) for dataset in datasets],
         segments=segments,
         set_aside=round(set_aside),
+        searched_rows=spent_rows,
     )
     return _with_effective_counts(problem, found, kept)
 

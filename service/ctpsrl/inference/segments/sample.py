@@ -50,25 +50,35 @@ def draw_sample(
     problem: ProblemSpec, dataset: Dataset, batches: Iterable[RowBatch], limit: int
 ) -> Sample:
     """Sample about `limit` rows, or all of them. At most a third of the log may be searched."""
-    size = dataset.sample_size
-    share, hasher = min(limit / size, 1.0), _RowHasher(problem, dataset.name)
-    parts = [
-        (keys[taken > 0], taken[taken > 0])
-        for keys, rows in _tallies(hasher, _without_totals(problem, batches), size)
-        for taken in [_binomial(keys, rows, share, salt=1)]
-    ]
-    keys, taken = np.concatenate([k for k, _ in parts]), np.concatenate([n for _, n in parts])
-    rows, found = _gather_rows(hasher, _without_totals(problem, batches), keys)
-    # A row that was erased between the two passes has another key, and is left out.
-    keys, taken = keys[found], taken[found]
-    rows = replace(rows, weights=taken)
+    size, hasher = dataset.sample_size, RowHasher(problem, dataset.name)
+    rows, keys = thinned(problem, batches, hasher, size, limit)
+    share, taken = min(limit / size, 1.0), rows.weights
     # The rewards behind a total cannot be divided, and dividing only the other rows would change
     # the actions' shares. So all of such a log goes into the bounds, and none into the search.
     searched_share = 0.0 if rows.has_imputed_rewards else min(SEARCHED_SHARE / share, 1.0)
     return Sample(dataset, rows, _binomial(keys, taken, searched_share, salt=2))
 
 
-def _without_totals(problem: ProblemSpec, batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
+def thinned(
+    problem: ProblemSpec,
+    batches: Iterable[RowBatch],
+    hasher: "RowHasher",
+    size: float,
+    limit: float,
+) -> tuple[RowBatch, Keys]:
+    """Take about `limit` of the `size` rows, with equal ones merged. Return them and their keys."""
+    parts = [
+        (keys[taken > 0], taken[taken > 0])
+        for keys, rows in _tallies(hasher, without_totals(problem, batches), size)
+        for taken in [_binomial(keys, rows, min(limit / size, 1.0), salt=1)]
+    ]
+    keys, taken = np.concatenate([k for k, _ in parts]), np.concatenate([n for _, n in parts])
+    rows, found = _gather_rows(hasher, without_totals(problem, batches), keys)
+    # A row that was erased between the two passes has another key, and is left out.
+    return replace(rows, weights=taken[found]), keys[found]
+
+
+def without_totals(problem: ProblemSpec, batches: Iterable[RowBatch]) -> Iterator[RowBatch]:
     for batch in batches:
         for part in batch.split_totals(problem.reward):
             yield part if part.weights.all() else part[part.weights > 0]
@@ -79,6 +89,15 @@ def hash_texts(texts: Iterable[str]) -> Keys:
     return np.frombuffer(b"".join(digests), "<u8")
 
 
+def cluster_hashes(batch: RowBatch) -> Keys:
+    """Return a hash of each row's cluster, or 0 for a row that has none."""
+    if (clusters := batch.clusters) is None:
+        return np.zeros(len(batch), np.uint64)
+    encoded = clusters.dictionary_encode()
+    keys = np.append(hash_texts(map(str, encoded.dictionary.to_pylist())), np.uint64(0))
+    return np.asarray(keys[np.asarray(encoded.indices.fill_null(-1))])
+
+
 def mix_bits(keys: Keys) -> Keys:
     """Apply SplitMix64's finaliser, so that each bit of the result depends on the whole key."""
     keys = (keys ^ keys >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -86,19 +105,28 @@ def mix_bits(keys: Keys) -> Keys:
     return keys ^ keys >> np.uint64(31)
 
 
+def ranks_among_equals(keys: Keys, *tie_breakers: Floats) -> Keys:
+    """Number the copies of each key from 0."""
+    order, ranks = np.lexsort((*tie_breakers, keys)), np.empty(len(keys), np.uint64)
+    ranks[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
+    return ranks
+
+
 def to_uniform(keys: Keys) -> Floats:
     """Map well-mixed keys to [0, 1)."""
     return (keys >> np.uint64(11)) / 2.0**53
 
 
-class _RowHasher:
+class RowHasher:
     """Hash the content of rows.
 
     Labels are hashed by name, because their indices depend on the order of uploads. A missing value
-    adds nothing, so declaring one more feature changes no hash.
+    adds nothing, so declaring one more feature changes no hash. With `ids`, the content includes
+    the row's time and cluster.
     """
 
-    def __init__(self, problem: ProblemSpec, dataset: str) -> None:
+    def __init__(self, problem: ProblemSpec, dataset: str, *, ids: bool = False) -> None:
+        self._ids = ids
         self._observations = hash_texts(f"observation {dataset} {o}" for o in problem.observations)
         self._actions = hash_texts(f"action {action}" for action in problem.actions)
         self._salts = hash_texts(["reward", *(f"feature {name}" for name, _ in problem.features)])
@@ -114,16 +142,20 @@ class _RowHasher:
                 keys += mix_bits((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)
         if (propensities := batch.propensities) is not None:
             keys += mix_bits(propensities.view(np.uint64)) * ~np.isnan(propensities)
+        if self._ids:
+            keys += cluster_hashes(batch)
+            if (times := batch.times) is not None:
+                keys += mix_bits(~(times + 0.0).view(np.uint64)) * ~np.isnan(times)
         return mix_bits(keys)
 
 
-def _summed(keys: Keys, rows: Floats) -> tuple[Keys, Floats]:
+def summed(keys: Keys, rows: Floats) -> tuple[Keys, Floats]:
     distinct, group = np.unique(keys, return_inverse=True)
     return distinct, np.bincount(group, rows).astype(np.float64)
 
 
 def _tallies(
-    hasher: _RowHasher, batches: Iterable[RowBatch], size: int
+    hasher: RowHasher, batches: Iterable[RowBatch], size: float
 ) -> Iterator[tuple[Keys, Floats]]:
     """Yield each distinct key with its number of rows, in ascending order of key.
 
@@ -133,7 +165,7 @@ def _tallies(
     starts = np.array([2**64 // files * index for index in range(1, files)], np.uint64)
     with TemporaryDirectory(prefix="ctpsrl-segments-") as folder:
         for batch in batches:
-            keys, rows = _summed(hasher.keys(batch), batch.weights)
+            keys, rows = summed(hasher.keys(batch), batch.weights)
             tally = np.empty(len(keys), _TALLY)
             tally["key"], tally["rows"] = keys, rows
             for index, part in enumerate(np.split(tally, np.searchsorted(keys, starts))):
@@ -142,7 +174,7 @@ def _tallies(
                         file.write(part.tobytes())
         for path in sorted(Path(folder).iterdir()):
             tally = np.fromfile(path, _TALLY)
-            yield _summed(tally["key"], tally["rows"])
+            yield summed(tally["key"], tally["rows"])
 
 
 def _binomial(keys: Keys, n: Floats, share: float, salt: int) -> Floats:
@@ -160,7 +192,7 @@ def _binomial(keys: Keys, n: Floats, share: float, salt: int) -> Floats:
 
 
 def _gather_rows(
-    hasher: _RowHasher, batches: Iterable[RowBatch], wanted: Keys
+    hasher: RowHasher, batches: Iterable[RowBatch], wanted: Keys
 ) -> tuple[RowBatch, Flags]:
     """Find one row for each of the ascending keys `wanted`. Return them, and which were found."""
     lacking, parts, indices = np.ones(len(wanted) + 1, bool), [], []

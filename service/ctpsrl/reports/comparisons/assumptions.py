@@ -69,6 +69,10 @@ def _bias_assumptions(
         is_weighted = gammas[k] < math.inf and has_propensities(data.datasets[k].counts)
         alike[gammas[k], is_weighted].append(data.datasets[k].name)
     known = f"the {strata.noun}" if len(strata.within) > 1 else ""
+    if data.fits:
+        fit, labels = data.fits[0], len(data.problem.observations) > 1
+        columns = ["the features"] * bool(fit.features) + ["the observation"] * labels
+        known = listed(columns + ["the time"] * fit.has_times, quote=str)
     for (gamma, is_weighted), names in alike.items():
         if is_weighted:
             yield (
@@ -104,10 +108,10 @@ def _general_assumptions(
         "The future resembles the logs, and no row was kept or dropped because of its outcome.",
     )
     unit = "Rows" if problem.horizon == 1 else "Episodes"
-    yield (
-        "independent_cases",
-        f"{unit} are independent. If many share a customer, the interval is too narrow.",
-    )
+    independent = f"{unit} are independent. If many share a customer, the interval is too narrow."
+    if data.fits and data.fits[0].cluster_size > 1:
+        independent = "Units are independent of each other. The rows of one unit need not be."
+    yield "independent_cases", independent
     if problem.horizon > 1:
         state = "segment" if problem.features else "observation"
         yield (

@@ -11,10 +11,14 @@ from ctpsrl.domain.problem import Reward
 from ctpsrl.domain.requests import AmongGiven, SideGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
+from ctpsrl.inference.comparison.policies import Policy
+from ctpsrl.inference.comparison.relative import relative
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.sensitivity import MAX_GAMMA_IN_COMPARISONS
 from ctpsrl.reports.comparisons.assumptions import PICKED, assumptions_of_question, warnings_of
+from ctpsrl.reports.comparisons.causes import CONFLICT, causes_of
 from ctpsrl.reports.comparisons.data import ComparisonData
+from ctpsrl.reports.comparisons.diagnostics import adjusted_for, balance_of, overlap_of
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas, recorded_gammas
 from ctpsrl.reports.comparisons.records import (
     Comparison,
@@ -23,6 +27,8 @@ from ctpsrl.reports.comparisons.records import (
     GammaInterval,
     LeastGamma,
     ObservationDifference,
+    Overlap,
+    Relative,
     SideValue,
     Verdict,
 )
@@ -30,6 +36,7 @@ from ctpsrl.reports.comparisons.requests import (
     ComparisonOptions,
     NamedPolicy,
     Question,
+    narrowed,
     question_of,
     question_on,
 )
@@ -41,10 +48,6 @@ MAX_WORK_FOR_DETAILS = 2_000_000
 _WORK_PER_SECOND = 1e8 / 16
 _MAX_ITEMS = 20
 _CURVE_POINTS, _MIN_CURVE_END = 13, 3.0
-_CONFLICT = (
-    "The datasets contradict each other, at these limits on their bias. Where they do, the "
-    "interval holds if any one of them is right. The report lists those observations and actions."
-)
 
 
 def compare(
@@ -56,7 +59,7 @@ def compare(
     among: AmongGiven = "all",
 ) -> Comparison:
     """Compare two policies at some observations, or at all of them."""
-    question = question_of(data, policy, against, observations)
+    question = narrowed(question_of(data, policy, against, observations), among)
     require_affordable(work := question.strata.estimator.work(question.policies))
     comparer = Comparer(data, question, options)
     result = comparer.compare(least_gammas(data, options.confidence))
@@ -87,13 +90,13 @@ class Comparer:
         candidates: float | None = None,
     ) -> None:
         self._data, self.question, self._options = data, question, options
-        self._is_chosen = candidates is not None
+        self._candidates = candidates
         error = question.strata.error_share * (1 - options.confidence)
         risk = Risk(error if options.confidence else None, options.sequential)
         self._risk = risk.shared_by(candidates or 1)
         self._is_confounded = any(data.is_confounded)
         self._analyses: dict[tuple[float, ...], Analysis] = {}
-        self._estimates: dict[tuple[float, ...], Estimate] = {}
+        self._estimates: dict[tuple[object, ...], Estimate] = {}
 
     def _new_analysis(self, gamma: float | None) -> Analysis:
         return Analysis(self.question.strata.estimator, self._data.gammas(gamma), self._risk)
@@ -103,40 +106,66 @@ class Comparer:
             self._analyses[key] = self._new_analysis(gamma)
         return self._analyses[key]
 
-    def _estimate(self, gamma: float | None) -> Estimate:
-        if (key := self._data.gammas(gamma)) not in self._estimates:
-            question = self.question
-            self._estimates[key] = self.analysis(gamma).interval(*question.policies, question.among)
+    def _estimate(self, gamma: float | None, alone: Policy | None = None) -> Estimate:
+        """Estimate the difference, or the value of one policy `alone`."""
+        if (key := (self._data.gammas(gamma), alone)) not in self._estimates:
+            policy, against = (alone, None) if alone else self.question.policies
+            found = self.analysis(gamma).interval(policy, against, self.question.among)
+            self._estimates[key] = found
         return self._estimates[key]
 
-    def difference(self, gamma: float | None) -> Gain:
-        found = _with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
-        return Gain(**vars(found), relative=None)
+    def difference(self, gamma: float | None) -> Difference:
+        return _with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
+
+    def _gain(self, gamma: float | None) -> Gain:
+        policy, against = self.question.policies
+        difference, base = self._estimate(gamma), self._estimate(gamma, against)
+        is_joint = difference.value is not None and self._data.problem.horizon == 1
+        found = relative(difference, base, self._estimate(gamma, policy) if is_joint else None)
+        return Gain(**vars(self.difference(gamma)), relative=found and Relative(*found))
+
+    def _sensitivity(self) -> tuple[Gain, Gain | None, float | None]:
+        """Return the difference as declared and without bias, and the breakdown point."""
+        unbiased = self._gain(1.0) if self._is_confounded else None
+        breakdown = self._breakdown(unbiased) if unbiased else None
+        return self._gain(self._options.gamma), unbiased, breakdown
+
+    def _overlap(self) -> Overlap | None:
+        question = self.question
+        found = overlap_of(self._data, question)
+        if found is None or not 0 < found.share < 1 or question.cases != "all":
+            return found
+        inside = narrowed(question, "overlap")
+        gain, unbiased, gamma = Comparer(
+            self._data, inside, self._options, self._candidates
+        )._sensitivity()
+        return replace(found, difference=gain, without_bias=unbiased, breakdown_gamma=gamma)
 
     def compare(self, least: list[LeastGamma]) -> Comparison:
         """Return the comparison, without its `curve` and `items`."""
         data, question, options = self._data, self.question, self._options
-        unbiased = self.difference(1.0) if self._is_confounded else None
+        gain, unbiased, breakdown = self._sensitivity()
+        has_conflict = self._estimate(options.gamma).has_conflict
         warnings = [*warnings_of(data), *_refuted_gammas(data, options, least)]
         result = Comparison(
-            **vars(self.difference(options.gamma)),
+            **vars(gain),
             statement="",
             policy=self._policy_value(question.policy),
             against=self._policy_value(question.against),
             without_bias=unbiased,
-            breakdown_gamma=self._breakdown(unbiased) if unbiased else None,
+            breakdown_gamma=breakdown,
             assumptions=assumptions_of_question(data, question, options)
-            + [PICKED] * self._is_chosen,
-            warnings=warnings + [_CONFLICT] * self._estimate(options.gamma).has_conflict,
+            + [PICKED] * (self._candidates is not None),
+            warnings=warnings + [CONFLICT.text] * has_conflict,
             curve=[],
             recorded_gammas=recorded_gammas(data, question),
             least_gammas=least,
             items=[],
-            among="all",
-            overlap=None,
-            balance=[],
-            adjusted_for=[],
-            causes=[],
+            among=question.cases,
+            overlap=self._overlap(),
+            balance=balance_of(data, question),
+            adjusted_for=adjusted_for(data, question),
+            causes=[*causes_of(data, question), *[CONFLICT] * has_conflict],
             datasets=[dataset.name for dataset in data.datasets],
             **vars(options),
             horizon=data.problem.horizon,
@@ -150,7 +179,7 @@ class Comparer:
         return replace(result, statement=str(statement))
 
     def _policy_value(self, named: NamedPolicy) -> SideValue:
-        own = self.analysis(self._options.gamma).interval(named.policy, None, self.question.among)
+        own = self._estimate(self._options.gamma, named.policy)
         return SideValue(named.given, named.name, own.lower, own.upper, own.value)
 
     def _breakdown(self, unbiased: Difference) -> float | None:
@@ -192,8 +221,11 @@ def _items(
 ) -> Iterator[ObservationDifference]:
     """Yield the difference at each of the largest strata, with intervals that hold together."""
     strata, question = data.by_segment, whole
-    if strata is not whole.strata:
+    if len(strata.within) < 2:
+        return
+    if strata.problem is not whole.strata.problem:
         question = question_on(strata, whole.policy.given, whole.against.given, observations)
+        question = narrowed(question, whole.cases)
     population = strata.logs.population.sum(axis=0)
     among = np.arange(len(population)) if question.among is None else question.among
     largest = among[np.argsort(-population[among], kind="stable")[:_MAX_ITEMS]]

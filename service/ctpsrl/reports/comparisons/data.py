@@ -12,12 +12,13 @@ from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import Dataset, at_gamma
 from ctpsrl.inference.comparison.estimator import Estimator
-from ctpsrl.inference.comparison.policies import Logs
+from ctpsrl.inference.comparison.placing import place
+from ctpsrl.inference.comparison.policies import Logs, Placed, Target
 from ctpsrl.inference.counts import Counts, total
 from ctpsrl.inference.estimators import estimator_for
-from ctpsrl.inference.rows import RowsByDataset
+from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.groups import Grouping
-from ctpsrl.inference.segments.partition import Partition, Relabelled
+from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.jit import Floats, Integers
 from ctpsrl.reports.segments import segments_among
 from ctpsrl_client.display.naming import Naming
@@ -43,6 +44,9 @@ class Strata:
     def estimator(self) -> Estimator:
         return estimator_for(self.logs)
 
+    def with_target(self, target: Target) -> "Strata":
+        return replace(self, logs=replace(self.logs, target=target))
+
     def named(self, text: str) -> Integers:
         """Return the strata that a label or a rule names."""
         if self.noun == "observation":
@@ -64,17 +68,16 @@ class ComparisonData:
         datasets: The counts by observation label.
         partition: The counts by segment or group.
         live: The outcomes of the problem's agents, if they count as randomised.
-        rows: The rows of the datasets that still have them.
+        fits: The models of the rows, if those tell more than the counts. The first uses no suspect.
         columns: The user's name for each field of the logs, such as the reward, where it is known.
-        suspects: The features that may have been recorded after the action. They are still among
-            `problem.features_in_use`, and `rows` has their values.
+        suspects: The features that may have been recorded after the action.
     """
 
     problem: ProblemSpec
     datasets: Sequence[Dataset]
     partition: Partition
     live: Dataset | None = None
-    rows: RowsByDataset = field(default_factory=dict)
+    fits: Sequence[Fit] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     suspects: Sequence[Suspect] = ()
 
@@ -87,7 +90,9 @@ class ComparisonData:
     def by_label(self) -> Strata:
         labels = self.problem.observations
         starts = self._starts if self._is_undivided else None
-        logs = Logs(self.problem.shape, self.datasets, starts, rows=self.rows)
+        logs = Logs(
+            self.problem.shape, self.datasets, starts, fits=[*map(Placed.by_label, self.fits)]
+        )
         return Strata(self.problem, labels, np.arange(len(labels)), logs, naming=self.naming)
 
     @cached_property
@@ -95,8 +100,8 @@ class ComparisonData:
         partition = self.partition
         if self._is_undivided and not partition.searched:
             return self.by_label
-        relabelled = {name: Relabelled(own, partition) for name, own in self.rows.items()}
-        logs = Logs(partition.problem.shape, partition.datasets, self._starts, rows=relabelled)
+        fits = [place(self.problem, self.datasets, fit, partition) for fit in self.fits]
+        logs = Logs(partition.problem.shape, partition.datasets, self._starts, fits=fits)
         if partition.set_aside and self.problem.horizon == 1:
             rows = self.by_label.logs.visits.sum(axis=0)
             kept = group_sums(partition.observations, logs.visits.sum(axis=0), len(rows))
@@ -127,11 +132,11 @@ class ComparisonData:
     def strata_for(self, texts: Collection[str]) -> Strata:
         """Choose whether to stratify by observation or by segment, for a question naming `texts`.
 
-        Learning segments uses up some rows. So they are used only above horizon 1, if a dataset is
-        confounded, or if the question names a segment.
+        Learning segments uses up some rows. So they are used only above horizon 1, or if the
+        question names a segment.
         """
         names_a_segment = any(self.problem.observations.find(text) is None for text in texts)
-        if names_a_segment or self.problem.horizon > 1 or any(self.is_confounded):
+        if names_a_segment or self.problem.horizon > 1:
             return self.by_segment
         return self.by_label
 

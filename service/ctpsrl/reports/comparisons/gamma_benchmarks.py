@@ -1,19 +1,21 @@
 """Benchmarks for judging a gamma: the strength of recorded columns, and what experiments show."""
 
+import math
 from typing import Literal
 
 import numpy as np
 
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.comparison.breakdown import least_gamma
+from ctpsrl.inference.comparison.breakdown import greatest_gamma, least_gamma
 from ctpsrl.inference.comparison.policies import FixedPolicy
+from ctpsrl.inference.estimators.rows.estimator import RowEstimator
 from ctpsrl.inference.segments.profiles import label_strength
 from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.records import LeastGamma, RecordedGamma
 from ctpsrl.reports.comparisons.requests import Question
 
 _COLUMNS_LISTED = 5
-_MAX_DATASETS_TESTED = 3
+_MAX_DATASETS_TESTED, _MAX_ACTIONS_TESTED = 3, 4
 
 
 def recorded_gammas(data: ComparisonData, question: Question) -> list[RecordedGamma]:
@@ -44,12 +46,47 @@ def least_gammas(data: ComparisonData, confidence: float) -> list[LeastGamma]:
         "randomised": logs.datasets[randomised[0]] if randomised else None,
         "live": data.live,
     }
+    if data.fits and data.problem.features:
+        return [
+            LeastGamma(
+                data.datasets[k].name, "randomised", _given_features(data, k, trial, confidence)
+            )
+            for trial in randomised[:1]
+            for k in _confounded(data)[:_MAX_DATASETS_TESTED]
+        ]
     return [
         LeastGamma(logged.name, source, least_gamma(logs.shape, logged, outcomes, confidence))
         for source, outcomes in sources.items()
         if outcomes
         for logged in (logs.datasets[k] for k in _confounded(data)[:_MAX_DATASETS_TESTED])
     ]
+
+
+def _given_features(
+    data: ComparisonData, logged: int, trial: int, confidence: float
+) -> float | None:
+    """Return the smallest gamma at which the two logs agree on their commonest actions."""
+    logs, estimator = data.by_label.logs, data.by_label.estimator
+    assert isinstance(estimator, RowEstimator)
+    placed, order = logs.fits[0], list(logs.fits[0].fit.memberships)
+    if logged not in order or trial not in order:
+        return 1.0
+    rows = np.minimum(*(data.datasets[k].rows(logs.shape).sum(axis=0) for k in (logged, trial)))
+    actions = np.argsort(-rows, kind="stable")[:_MAX_ACTIONS_TESTED].tolist()
+    policies = (FixedPolicy.of_actions(logs.shape, action) for action in actions)
+    contrasts = [estimator.contrast(placed, (policy, None), None)[0] for policy in policies]
+    at, other = order.index(logged), order.index(trial)
+    error = min(1 - confidence, 0.5) / len(contrasts)
+
+    def conflict(gamma: float) -> float:
+        gaps = (
+            each.conflicts.gaps(each.terms, 1, data.gammas(gamma), error)[0] for each in contrasts
+        )
+        return max(float(max(each[at, other], each[other, at])) for each in gaps)
+
+    if conflict(1.0) <= 0:
+        return 1.0
+    return None if conflict(math.inf) > 0 else greatest_gamma(conflict)
 
 
 def _confounded(data: ComparisonData) -> list[int]:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
 
 from ctpsrl.domain.errors import Invalid, NotFound
-from ctpsrl.domain.requests import SideGiven
-from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Policy
+from ctpsrl.domain.requests import AmongGiven, SideGiven
+from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Policy, Target
 from ctpsrl.jit import Integers
 from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.statements import MAX_LISTED, as_name, listed
@@ -41,13 +41,19 @@ class NamedPolicy:
 
 @dataclass(frozen=True)
 class Question:
-    """Two policies to compare at the observations `among` (all if None), which `where` names."""
+    """Two policies to compare at the observations `among` (all if None), which `where` names.
+
+    `cases` narrows them further, as the request gave it.
+    """
 
     strata: Strata
     policy: NamedPolicy
     against: NamedPolicy
     among: Integers | None = None
     where: str = ""
+    cases: AmongGiven = "all"
+    # The observations before they were narrowed to those with overlap.
+    asked: Integers | None = None
 
     @property
     def policies(self) -> tuple[Policy, Policy]:
@@ -75,7 +81,39 @@ def question_on(
         first = NamedPolicy(first.given, "the first policy", first.policy, "the first policy")
         second = NamedPolicy(second.given, "the second policy", second.policy, "the second policy")
     where = listed(list(dict.fromkeys(observations)), "or", strata.naming.observation)
-    return Question(strata, first, second, among, where)
+    return Question(strata, first, second, among, where, asked=among)
+
+
+def narrowed(question: Question, cases: AmongGiven) -> Question:
+    """Ask the question only about the cases with overlap, or those that got one action."""
+    strata, problem = question.strata, question.strata.problem
+    if cases == "all":
+        return question
+    if problem.horizon > 1:
+        detail = Message("{option} is only for problems with horizon 1.", option=Option("among"))
+        raise Invalid("invalid_request", detail)
+    question = replace(question, cases=cases)
+    if isinstance(cases, str):
+        if strata.logs.fits:
+            return replace(question, strata=strata.with_target(Target(None, question.policies)))
+        found = np.flatnonzero(strata.logs.has_tried(*question.policies))
+        among = found if question.among is None else np.intersect1d(found, question.among)
+        return replace(question, among=among)
+    action = problem.actions.require(cases["action"], "action")
+    rows = [each.rows(problem.shape)[:, action] for each in strata.logs.datasets]
+    if not any(
+        each[slice(None) if question.among is None else question.among].any() for each in rows
+    ):
+        detail_text = f"No logged row that was asked about took {problem.actions[action]!r}."
+        raise Invalid("invalid_request", detail_text)
+    if not strata.logs.fits:
+        detail = Message(
+            "{option} with an action needs the logs' rows. A saved agent has only their counts.",
+            option=Option("among"),
+        )
+        raise Invalid("invalid_request", detail)
+    cases = {"action": problem.actions[action]}
+    return replace(question, strata=strata.with_target(Target(action)), cases=cases)
 
 
 def _part(given: SideGiven, kind: str) -> Mapping[str, str]:

@@ -1,0 +1,114 @@
+"""Draw the rows that the models are fitted on, and assign them to folds.
+
+Neither depends on the order of the rows or on how they were uploaded. A cluster's rows share a
+fold. Any other row gets its fold from a hash of all but its reward, and of its rank among the rows
+that differ only in reward. So rounding or shifting the rewards changes no fold.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.nuisance.model import Splits
+from ctpsrl.inference.rows import RowBatch
+from ctpsrl.inference.segments.sample import (
+    Keys,
+    RowHasher,
+    cluster_hashes,
+    mix_bits,
+    ranks_among_equals,
+    thinned,
+    without_totals,
+)
+from ctpsrl.jit import Flags, Integers
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Single decisions from all the logs, in random order.
+
+    Attributes:
+        datasets: The index of each row's dataset.
+        clusters: A hash of each row's cluster, or 0 if the row is independent of all others.
+        keys: The hash that decides each row's fold.
+        sizes: The number of rows in each whole dataset.
+    """
+
+    rows: RowBatch
+    datasets: Integers
+    clusters: Keys
+    keys: Keys
+    sizes: Sequence[float]
+
+
+def draw(
+    problem: ProblemSpec, logs: Sequence[tuple[str, Iterable[RowBatch]]], limit: int
+) -> Sample | None:
+    """Sample about `limit` rows in all, or return None if there are none.
+
+    The logs share the limit equally, so that a small experiment is not lost beside a large log.
+    """
+    read = [_read(without_totals(problem, batches), limit // len(logs)) for _, batches in logs]
+    sizes = [size for size, _ in read]
+    quota, parts, owners = _equal_share(sizes, limit), [], []
+    for k, ((name, batches), (size, rows)) in enumerate(zip(logs, read, strict=True)):
+        if size > quota:
+            rows = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
+        elif rows is None:
+            rows = list(without_totals(problem, batches))
+        parts += rows
+        owners += [np.full(len(each), k) for each in rows]
+    if not sum(map(len, parts)):
+        return None
+    rows = RowBatch.join(parts)
+    copies = np.repeat(np.arange(len(rows)), np.rint(rows.weights).astype(np.int64))
+    clusters, datasets = cluster_hashes(rows)[copies], np.concatenate(owners)[copies]
+    if len(np.unique(clusters[clusters > 0])) == np.count_nonzero(clusters):
+        clusters[:] = 0
+    # Ids are left behind, so that a cached fit identifies nobody.
+    kept = rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features
+    rows = RowBatch(*kept, propensities=rows.propensities, times=rows.times)[copies]
+    own = _own_keys(problem, rows, datasets, clusters)
+    order = np.argsort(own, kind="stable")
+    keys = np.where(clusters > 0, clusters, own)
+    return Sample(rows[order], datasets[order], clusters[order], keys[order], sizes)
+
+
+def _read(batches: Iterator[RowBatch], limit: int) -> tuple[float, list[RowBatch] | None]:
+    """Count the rows, and keep them too if there are no more than `limit`."""
+    size, kept = 0.0, []
+    for batch in batches:
+        size += float(batch.weights.sum())
+        if size <= limit:
+            kept.append(batch)
+    return size, kept if size <= limit else None
+
+
+def _equal_share(sizes: Sequence[float], limit: int) -> float:
+    """Return the most rows that each log may have, if the small ones leave theirs to the rest."""
+    left = float(limit)
+    for k, size in enumerate(sorted(sizes)):
+        if size > (share := left / (len(sizes) - k)):
+            return share
+        left -= size
+    return limit
+
+
+def _own_keys(problem: ProblemSpec, rows: RowBatch, datasets: Integers, clusters: Keys) -> Keys:
+    blind = replace(rows, rewards=np.full(len(rows), np.nan))
+    keys = RowHasher(problem, "", ids=True).keys(blind) + clusters + datasets.astype(np.uint64)
+    return mix_bits(mix_bits(keys) + ranks_among_equals(keys, rows.rewards))
+
+
+def held_out(keys: Keys, folds: int, repeats: int) -> Flags:
+    fold_of = [mix_bits(keys + np.uint64(k + 1)) % np.uint64(folds) for k in range(repeats)]
+    return np.array([each == fold for each in fold_of for fold in range(folds)])
+
+
+def splits_of(keys: Keys) -> Splits:
+    """Use five folds, repeated for a small log. A large log needs only three."""
+    folds = 3 if len(keys) > 50_000 else 5
+    repeats = int(np.clip(12_000 // len(keys), 1, 3))
+    return Splits(held_out(keys, folds, repeats), folds)

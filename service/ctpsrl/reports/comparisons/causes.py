@@ -1,0 +1,39 @@
+"""The flaws of the logs that changed a comparison's answer."""
+
+from collections.abc import Iterator
+
+from ctpsrl.reports.comparisons.data import ComparisonData
+from ctpsrl.reports.comparisons.diagnostics import contrast_of
+from ctpsrl.reports.comparisons.records import Cause
+from ctpsrl.reports.comparisons.requests import Question
+
+CONFLICT = Cause(
+    "conflict",
+    "The datasets contradict each other, at these limits on their bias. Where they do, the "
+    "interval holds if any one of them is right.",
+)
+
+
+def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
+    for text in dict.fromkeys(each.text for each in data.suspects):
+        yield Cause("recorded_after_action", text)
+    if not data.fits:
+        return
+    fit, terms = data.fits[0], contrast_of(question)[0].terms
+    actions = {term.action for term in terms}
+    arms = [(key, arm) for key, arm in fit.arms.items() if key[1] in actions]
+    for (dataset, action), arm in sorted(arms, key=lambda each: -each[1].missing)[:1]:
+        if arm.missing:
+            yield Cause(
+                "missing_rows",
+                f"{data.datasets[dataset].name!r} has too few rows of "
+                f"{data.naming.action(data.problem.actions[action])} for its propensities. Up to "
+                f"{arm.missing:.0%} of its outcomes are missing, and count as unknown.",
+            )
+    adjusted = {action for (_, action), arm in arms if arm.is_adjusted}
+    for action in sorted({action for (_, action), _ in arms} - adjusted)[:1]:
+        yield Cause(
+            "too_few_rows",
+            f"There are too few rows of {data.naming.action(data.problem.actions[action])} to "
+            "allow for the differences between the cases that got it and the others.",
+        )
