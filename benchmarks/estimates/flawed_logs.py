@@ -6,7 +6,6 @@ of the runs should have a verdict.
 """
 
 import argparse
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -14,16 +13,14 @@ import numpy as np
 import pandas as pd
 
 import ctpsrl
+from benchmarks.estimates.ours import add, load, width
 
 START, DAYS = pd.Timestamp("2024-03-01"), 28
+ROWS = 6_000
 
 
 def randomised(log: pd.DataFrame, **options: Any) -> ctpsrl.Problem:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        problem = ctpsrl.Problem.from_logs(log, dataset="test", horizon=1, **options)
-    problem.put_dataset("test", confounded=False)
-    return problem
+    return load(log, randomised=True, dataset="test", **options)
 
 
 def visits(seed: int, effect: float, customers: int = 500, stores: int = 0) -> pd.DataFrame:
@@ -83,6 +80,62 @@ def delays_as_long_as_the_log(seed: int, effect: float) -> ctpsrl.Problem:
     return randomised(conversions(seed, effect, delay=DAYS))
 
 
+def trial(generator: np.random.Generator, shares: Any, rates: Any, effect: float) -> pd.DataFrame:
+    is_b = generator.random(len(rates)) < shares
+    reward = (generator.random(len(rates)) < rates + effect * is_b).astype(int)
+    return pd.DataFrame({"action": np.where(is_b, "B", "A"), "reward": reward})
+
+
+def split_changed(seed: int, effect: float) -> ctpsrl.Problem:
+    generator = np.random.default_rng(seed)
+    days = generator.uniform(0, DAYS, ROWS)
+    shares = np.select([days < 6.4, days < 17.7], [0.1, 0.3], 0.6)
+    log = trial(generator, shares, 0.05 + 0.01 * days, effect)
+    return randomised(log.assign(time=START + pd.to_timedelta(np.round(days * 86_400), "s")))
+
+
+def split_differs_by_country(seed: int, effect: float) -> ctpsrl.Problem:
+    generator = np.random.default_rng(seed)
+    country = generator.integers(3, size=ROWS)
+    log = trial(generator, np.array([0.2, 0.5, 0.6])[country], 0.1 + 0.1 * country, effect)
+    return randomised(log.assign(country=np.array(list("xyz"))[country]), features=["country"])
+
+
+def two_tests(seed: int, effect: float) -> ctpsrl.Problem:
+    """The second has another split and another base rate."""
+    generator, rates = np.random.default_rng(seed), np.full(ROWS // 2, 0.1)
+    first, second = trial(generator, 0.1, rates, effect), trial(generator, 0.5, 2 * rates, effect)
+    return add(randomised(first), second, "later", randomised=True)
+
+
+def missing_rows(seed: int, effect: float) -> ctpsrl.Problem:
+    """A tenth of B's failures were never logged."""
+    generator = np.random.default_rng(seed)
+    log = trial(generator, 0.5, np.full(4 * ROWS, 0.2), effect).assign(p=0.5)
+    is_lost = (log["action"] == "B") & (log["reward"] == 0) & (generator.random(len(log)) < 0.1)
+    return randomised(log[~is_lost], columns={"propensity": "p"})
+
+
+def feature_after_action(seed: int, effect: float) -> ctpsrl.Problem:
+    generator = np.random.default_rng(seed)
+    keen = generator.random(ROWS)
+    log = trial(generator, 0.5, 0.05 + 0.3 * keen, effect)
+    log = log.assign(opened=(keen > 0.5) * (log["action"] == "B") * 1, age=generator.random(ROWS))
+    return randomised(log, features=["opened", "age"])
+
+
+def narrowing(seed: int, rows: int = 20_000) -> float:
+    """Return the width with a feature that explains 3/4 of the variance, over the width without."""
+    generator = np.random.default_rng(seed)
+    before, noise = generator.normal(size=(2, rows))
+    log = pd.DataFrame({"action": generator.choice(["A", "B"], rows), "before": before})
+    log = log.assign(reward=np.sqrt(3) * before + noise)
+    adjusted, plain = (
+        randomised(log, features=each).compare("B", "A") for each in (["before"], [])
+    )
+    return width(adjusted) / width(plain)
+
+
 Kind = Callable[[int, float], ctpsrl.Problem]
 # Each kind has an effect to find. Six stores, and very long delays, may not show theirs.
 KINDS: dict[Kind, float] = {
@@ -92,6 +145,11 @@ KINDS: dict[Kind, float] = {
     rewards_arriving: 0.06,
     rewards_arriving_in_a_second_log: 0.06,
     delays_as_long_as_the_log: 0.06,
+    split_changed: 0.05,
+    split_differs_by_country: 0.05,
+    two_tests: 0.05,
+    missing_rows: 0.05,
+    feature_after_action: 0.05,
 }
 
 
@@ -114,6 +172,7 @@ def main() -> None:
                 f"{len(null)} | {effect} | {real.count('better')} of {len(real)} |",
                 flush=True,
             )
+    print(f"\nA feature that explains 3/4 of the variance leaves {narrowing(0):.2f} of the width.")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ time, and first run after the defaults were fixed.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +22,7 @@ class Draw:
     means: list[np.ndarray]
     noise: Callable[[np.ndarray], np.ndarray] | None = None
     units: np.ndarray | None = None
-    chance: np.ndarray | None = field(default=None)
+    chance: np.ndarray | None = None
 
 
 @dataclass

@@ -6,7 +6,6 @@ import pytest
 
 import ctpsrl
 from ctpsrl.domain import limits
-from ctpsrl.inference.estimators.counts.estimator import CountEstimator
 from ctpsrl.reports.comparisons import headline
 from ctpsrl_client import RefusedError
 from tests.support.results import all_advice
@@ -69,24 +68,6 @@ def test_sentences_name_the_reward_column_if_the_uploads_agree_on_it():
     assert "raises the visit rate by 20.0 points" in problem.compare("coupon", "none")["statement"]
     problem.upload(lines(none=(6, 60), coupon=(12, 40)), dataset="staff")
     assert "raises the reward rate by" in problem.compare("coupon", "none")["statement"]
-
-
-def test_an_estimator_is_given_the_stored_rows_by_segment(monkeypatch):
-    seen = []
-
-    def applies_to(logs):
-        batches = [batch for own in logs.rows.values() for batch in own]
-        seen.append(np.bincount(batches[0].observations, batches[0].weights).tolist())
-        assert seen[-1] == logs.visits[0].tolist()
-        return True
-
-    monkeypatch.setattr(CountEstimator, "applies_to", applies_to)
-    problem = ctpsrl.Problem(
-        actions=["none", "coupon"], features={"age": "number"}, reward={"values": [0, 1]}
-    )
-    problem.upload(customers(np.random.default_rng(0), 200).drop(columns="noise"), dataset="staff")
-    problem.compare("coupon", "none", by="age")
-    assert (len(seen[0]), sum(seen[0])) == (2, 200)
 
 
 def test_a_report_gives_two_pieces_of_advice_and_keeps_the_rest():

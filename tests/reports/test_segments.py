@@ -202,7 +202,7 @@ def test_a_feature_that_predicts_the_action_is_warned_of_if_declared_unconfounde
     assert "declared unconfounded" not in all_advice(holding(log).report())
     log = log[(log.country != "FR") | (log.action == "coupon") | (log.index % 2 == 0)]
     for by in (None, "age"):
-        warning = holding(log).report(by=by)["advice"][0]
+        warning = holding(log).report(by=by)["warnings"][0]
         assert "'country' predicts the action. Where country = FR" in warning
         assert 'known_beforehand=["country"]' in warning
     assert "declared unconfounded" not in all_advice(holding(log, confounded=True).report())

@@ -215,9 +215,8 @@ class _Precision:
 
     def add(self, pairs: Integers, clusters: Integers, rows: Floats, v: Floats, r: Floats) -> None:
         alone, weights = v * (clusters == 0), rows * v
-        for sums, times in zip(
-            self._sums, (1, r, r**2, v, alone, alone * r, alone * r**2), strict=True
-        ):
+        factors = np.ones(len(r)), r, r**2, v, alone, alone * r, alone * r**2
+        for sums, times in zip(self._sums, factors, strict=True):
             sums += group_sums(pairs, weights * times, self._pairs)
         at = np.flatnonzero(clusters)
         self._by_cluster.add(

@@ -129,7 +129,7 @@ class Logs:
                 shares[each.pairs] += sign * each.shares
         for cells in self.cells[Table.REWARDS]:
             shares[cells.pairs] = 0
-        return found & np.all(np.abs(shares.reshape(len(found), -1)) < 1e-12, axis=1)
+        return np.asarray(found & (np.abs(shares.reshape(len(found), -1)) < 1e-12).all(axis=1))
 
     def mean_return(self, dataset: int) -> float | None:
         """Return the mean of a dataset's episodes, or None if any step or reward is missing."""

@@ -86,7 +86,7 @@ class _Category:
         common = [k for k in np.argsort(-rows, kind="stable") if rows[k] >= _MIN_ROWS_NAMED]
         named, used = common[:max_named], np.count_nonzero(rows)
         # The second of two indicators would repeat the first.
-        return cls(values, named[:1] if used == 2 else named, used > len(named))
+        return cls(values, named[:1] if used == 2 else named, bool(used > len(named)))
 
     def encode(self, column: Categories) -> _Encoded:
         codes = column.indices_in(self.values)

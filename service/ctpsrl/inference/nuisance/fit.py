@@ -98,7 +98,7 @@ class Fit:
     def expansions(self) -> Floats:
         """The number of logged rows that one sampled row of each dataset stands for."""
         sizes = np.asarray(self.sample.sizes)
-        return ratio(sizes, np.bincount(self.sample.datasets, minlength=len(sizes)) * 1.0)
+        return ratio(sizes, np.bincount(self.sample.datasets, None, len(sizes)).astype(float))
 
     @cached_property
     def mean_expansions(self) -> Floats:
@@ -197,7 +197,8 @@ class _Fitter:
         self._rewards.fit([term for each in self._choices.values() for term in each.terms])
 
     def fit(self, features: Sequence[int], logs: Sequence[tuple[str, Iterable[RowBatch]]]) -> Fit:
-        sample, covariates, arms = self._sample, self._covariates, {}
+        sample, covariates = self._sample, self._covariates
+        arms: dict[tuple[int, int], Arm] = {}
         for is_timed in {covariates.is_timed(dataset) for dataset in self._choices}:
             design = covariates.of_sample(sample, is_timed)
             shared = self._rewards.shared(design)

@@ -209,8 +209,8 @@ def _update_effects(
             continue
         old = effects.get(k, np.zeros((len(link), size)))
         residuals, weights = target.gradient(splits.out_of_fold(link + grouped - old[:, codes]))
-        sums = (group_sums(codes, each, size) for each in (weights, residuals))
-        if (penalty := best_penalty(*sums, target, residuals)) is None:
+        information, scores = (group_sums(codes, each, size) for each in (weights, residuals))
+        if (penalty := best_penalty(information, scores, target, residuals)) is None:
             continue
         residuals, weights = (each * ~splits.held_out for each in target.gradient(link + grouped))
         gradient = np.array([group_sums(codes, each, size) for each in residuals]) - penalty * old

@@ -53,13 +53,13 @@ def draw(
     read = [_read(without_totals(problem, batches), limit // len(logs)) for _, batches in logs]
     sizes = [size for size, _ in read]
     quota, parts, owners = _equal_share(sizes, limit), [], []
-    for k, ((name, batches), (size, rows)) in enumerate(zip(logs, read, strict=True)):
+    for k, ((name, batches), (size, kept)) in enumerate(zip(logs, read, strict=True)):
         if size > quota:
-            rows = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
-        elif rows is None:
-            rows = list(without_totals(problem, batches))
-        parts += rows
-        owners += [np.full(len(each), k) for each in rows]
+            kept = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
+        elif kept is None:
+            kept = list(without_totals(problem, batches))
+        parts += kept
+        owners += [np.full(len(each), k) for each in kept]
     if not sum(map(len, parts)):
         return None
     rows = RowBatch.join(parts)
@@ -68,8 +68,8 @@ def draw(
     if len(np.unique(clusters[clusters > 0])) == np.count_nonzero(clusters):
         clusters[:] = 0
     # Ids are left behind, so that a cached fit identifies nobody.
-    kept = rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features
-    rows = RowBatch(*kept, propensities=rows.propensities, times=rows.times)[copies]
+    columns = rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features
+    rows = RowBatch(*columns, propensities=rows.propensities, times=rows.times)[copies]
     own = _own_keys(problem, rows, datasets, clusters)
     order = np.argsort(own, kind="stable")
     keys = np.where(clusters > 0, clusters, own)

@@ -6,9 +6,10 @@ lasso. A term that matters much for one and little for the other is thus never l
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from scipy.special import ndtri
 
@@ -35,7 +36,7 @@ class Factor(NamedTuple):
 
     def of(self, design: Design) -> Floats:
         if self.kind == "step":
-            return (design.binned[:, self.column] > self.knot) * 1.0
+            return np.asarray(design.binned[:, self.column] > self.knot, np.float64)
         values = design.linear[:, self.column]
         return values if self.kind == "input" else np.maximum(values - self.knot, 0)
 
@@ -89,7 +90,7 @@ def select_terms(design: Design, target: Target, given: Floats, level: float) ->
 def _parts(term: Term) -> list[Term]:
     """Return the terms without which this one would depend on the origin of its factors."""
     inputs = [(Factor("input", each.column),) for each in term if each.kind == "hinge"]
-    return inputs + [(each,) for each in term]
+    return [*inputs, *((each,) for each in term)]
 
 
 class _Screen:
@@ -138,7 +139,7 @@ class _Screen:
         linear, paired, bent = self._design.linear, self._paired, self._bent
         r, w = residuals.astype(np.float32), weights.astype(np.float32)
 
-        def z(scores: Floats, norms: Floats) -> Floats:
+        def z(scores: NDArray[Any], norms: NDArray[Any]) -> Floats:
             return np.asarray(np.abs(scores) / np.sqrt(np.maximum(norms, 0) + 1e-3))
 
         def expanded(k: int) -> Factor:
@@ -148,7 +149,8 @@ class _Screen:
         yield z(bent @ r, bent**2 @ w), self._hinges.__getitem__, 1
         pairs = np.triu(z((paired.T * r) @ paired, (paired.T**2 * w) @ paired**2))
         yield pairs, lambda j, k: (expanded(j), expanded(k)), 1
-        for parents in ([()], [term for term in chosen if len(term) < 3][:_MAX_PARENTS]):
+        constant: list[Term] = [()]
+        for parents in (constant, [term for term in chosen if len(term) < 3][:_MAX_PARENTS]):
             factors = term_columns(parents, self._design)
             factors = factors - np.average(factors, 0, weights) * [bool(each) for each in parents]
             parts = factors * residuals[:, None], factors**2 * weights[:, None]

@@ -63,7 +63,7 @@ def grouped(scores: Floats) -> Scores:
         none = np.zeros(len(scores))
         return Scores(none + 1, scores, none, none)
     groups = ((scores - scores.min()) / span * _GROUPS).astype(np.int64)
-    rows = np.bincount(groups) * 1.0
+    rows = np.bincount(groups).astype(np.float64)
     means, squares = (ratio(group_sums(groups, each, 0), rows) for each in (scores, scores**2))
     return _two_values(rows, means, np.maximum(squares - means**2, 0))
 

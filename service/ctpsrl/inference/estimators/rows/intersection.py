@@ -41,7 +41,7 @@ def weigh_logs(
     variances = np.vstack([(pool**2 * variances).sum(axis=0), variances])
     variances += 1e-6 * variances.mean() + 1e-100
     allowed = np.vstack([is_pooled, rivals | ~(is_pooled | rivals.any(axis=0))])
-    size, z = cases.sum(), max(critical, 1)
+    size, z = float(cases.sum()), max(critical, 1)
 
     def error(weights: Floats) -> float:
         return math.sqrt(cases @ (weights**2 * variances).sum(axis=0)) / size

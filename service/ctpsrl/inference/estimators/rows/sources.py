@@ -116,7 +116,7 @@ class Source:
     @property
     def precision(self) -> Floats:
         """The inverse of each case's variance, in units of the reward's variance."""
-        return self._shares * ~self.lacking
+        return np.where(self.lacking, 0.0, self._shares)
 
     @cached_property
     def _means(self) -> Floats:
@@ -184,7 +184,7 @@ class ActionSource(Source):
         if self.has_logged_weights:
             odds = self._logged_odds(cases.rows[taken]) * (others / (1 + _TINY - chances))[taken]
             squares = np.sum((1 + odds) ** 2) + np.max((1 + odds) ** 2, initial=1)
-            rate = np.sum(1 + odds) ** 2 / squares / max(np.count_nonzero(self.reach), 1)
+            rate = np.sum(1 + odds) ** 2 / squares / max(int(np.count_nonzero(self.reach)), 1)
             self._effective = np.full(len(chances), max(rate, _TINY))
         else:
             self._effective = chances * np.maximum(least / rates, 1)

@@ -54,7 +54,7 @@ class SignedArm:
         count = int(np.clip(len(means) // _ROWS_PER_BIN, 1, _MAX_BINS))
         # Folds differ by chance even where the model is constant. That is no reason to divide.
         varies = len(means) and means.var() * len(means) > 10 * self._rewards.var()
-        edges = np.unique(np.quantile(means, np.arange(1, count) / count)) if varies else []
+        edges = np.unique(np.quantile(means, np.arange(1, count) / count)) if varies else means[:0]
         self.bins, self._count = np.searchsorted(edges, self.means).astype(np.int8), len(edges) + 1
         self._own_bins = self.bins[self._rows].astype(np.int64)
         self._totals = group_sums(self._own_bins, self._odds, self._count)

@@ -1,0 +1,1 @@
+"""Benchmarks of comparisons on logs with features, units and times."""
