@@ -130,10 +130,8 @@ def narrowing(seed: int, rows: int = 20_000) -> float:
     before, noise = generator.normal(size=(2, rows))
     log = pd.DataFrame({"action": generator.choice(["A", "B"], rows), "before": before})
     log = log.assign(reward=np.sqrt(3) * before + noise)
-    adjusted, plain = (
-        randomised(log, features=each).compare("B", "A") for each in (["before"], [])
-    )
-    return width(adjusted) / width(plain)
+    adjusted = randomised(log, features=["before"]).compare("B", "A")
+    return width(adjusted) / width(randomised(log).compare("B", "A"))
 
 
 Kind = Callable[[int, float], ctpsrl.Problem]

@@ -183,7 +183,7 @@ class ActionSource(Source):
         self.lacking = self.outside | lacking | (not self._arm.is_adjusted)
         if self.has_logged_weights:
             odds = self._logged_odds(cases.rows[taken]) * (others / (1 + _TINY - chances))[taken]
-            squares = np.sum((1 + odds) ** 2) + np.max((1 + odds) ** 2, initial=1)
+            squares = max(float(np.sum((1 + odds) ** 2)), 1.0)
             rate = np.sum(1 + odds) ** 2 / squares / max(int(np.count_nonzero(self.reach)), 1)
             self._effective = np.full(len(chances), max(rate, _TINY))
         else:
@@ -211,9 +211,22 @@ class ActionSource(Source):
         effect = max(float(sums @ sums / squares), 1.0) if squares else 1.0
         return deviation * fit.spreads[self.cases.rows], effect
 
+    @cached_property
+    def _caution(self) -> float:
+        """The variance of one unseen row with an extreme reward, relative to that of all rows."""
+        weights, reward, rewards = (
+            self.row_weights,
+            self.cases.reward,
+            self.cases.fit.sample.rows.rewards,
+        )
+        if not weights.any() or not (variance := np.var(np.nan_to_num(rewards, nan=reward.low))):
+            return 0.0
+        weight = weights.max() if self.has_logged_weights else weights.mean()
+        return float((weight * (reward.high - reward.low)) ** 2 / (variance * weights @ weights))
+
     @property
     def precision(self) -> Floats:
-        return super().precision * self._effective / self._noise[1]
+        return super().precision * self._effective / (self._noise[1] + self._caution)
 
     @cached_property
     def _inflation(self) -> Floats:
