@@ -38,7 +38,10 @@ def relative(
     def end(side: int, furthest: float) -> float:
         def excess(percent: float) -> float:
             r = percent / 100
-            d, b = abs(difference[:2][side > 0] - gain), abs(base[:2][side * r < 0] - mean)
+            d, b = (
+                abs(difference[:2][int(side > 0)] - gain),
+                abs(base[:2][int(side * r < 0)] - mean),
+            )
             margin = math.sqrt(max(d * d + r * r * b * b - 2 * r * correlation * d * b, 0))
             return side * (r * mean - gain) - margin
 

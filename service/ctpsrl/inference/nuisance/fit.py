@@ -159,7 +159,7 @@ def needs_rows(datasets: Sequence[Dataset]) -> bool:
     Rows can be missing from a log with propensities, and experiments can differ in their base rate.
     """
     experiments = sum(not each.confounded for each in datasets if each.size)
-    return experiments > 1 or any(has_propensities(each.counts) for each in datasets)
+    return experiments > 1 or any(has_propensities(each.logged_counts) for each in datasets)
 
 
 class _Fitter:
@@ -171,7 +171,7 @@ class _Fitter:
         covariates: Covariates,
     ) -> None:
         self._problem, self._sample, self._covariates = problem, sample, covariates
-        self._is_weighted = [has_propensities(each.counts) for each in datasets]
+        self._is_weighted = [has_propensities(each.logged_counts) for each in datasets]
         self._is_randomised = [not each.confounded for each in datasets]
         self._actions = len(problem.actions)
         self._own_arm = sample.datasets * self._actions + sample.rows.actions

@@ -66,7 +66,7 @@ def _bias_assumptions(
 ) -> Iterator[tuple[str, str]]:
     gammas, alike = data.gammas(options.gamma), defaultdict[tuple[float, bool], list[str]](list)
     for k in sorted(data.logged):
-        is_weighted = gammas[k] < math.inf and has_propensities(data.datasets[k].counts)
+        is_weighted = gammas[k] < math.inf and has_propensities(data.datasets[k].logged_counts)
         alike[gammas[k], is_weighted].append(data.datasets[k].name)
     known = f"the {strata.noun}" if len(strata.within) > 1 else ""
     if data.fits:

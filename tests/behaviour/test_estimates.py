@@ -1,0 +1,27 @@
+"""Adjusted comparisons on every storage."""
+
+import pytest
+
+from ctpsrl_client import RefusedError
+from tests.estimates.support import FEATURES, assert_near, logged, study
+
+
+@pytest.fixture
+def problem(declare):
+    features = dict.fromkeys(FEATURES, "number")
+    fields = {"actions": ["old", "new", "unused"], "reward": {"min": -10, "max": 10}}
+    return declare(observations=["all"], features=features, **fields)
+
+
+def test_the_estimate_follows_the_logs(problem):
+    log = study(0, 600).assign(unit=lambda log: log.index.astype(str))
+    problem.upload(logged(log), dataset="staff")
+    found = problem.compare("new", "old", among={"action": "new"}, gamma=1)
+    assert_near(found, log.loc[log["action"] == "new", "gain"].mean())
+    assert (found["overlap"]["share"], len(found["balance"])) == (1, 3)
+
+    problem.erase(units=log["unit"][:300].tolist())
+    assert problem.compare("new", "old", among={"action": "new"}, gamma=1) != found
+    for among in ("some", {"action": "other"}, {"action": "unused"}, {"dataset": "staff"}):
+        with pytest.raises(RefusedError):
+            problem.compare("new", "old", among=among)

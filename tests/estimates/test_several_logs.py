@@ -1,0 +1,77 @@
+"""Logs are intersected case by case, and experiments are pooled."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from benchmarks.estimates.ours import add, load, width
+from tests.estimates.support import FEATURES, assert_near, holds, logged, study
+
+RANGE = {"reward": {"min": -12, "max": 12}}
+
+
+def first(log, **options):
+    return load(logged(log), FEATURES, **RANGE, **options)
+
+
+def test_each_case_uses_the_log_that_says_most_about_it():
+    problem = first(study(0, habit=6))
+    alone = problem.compare("new", "old")
+    both = add(problem, logged(study(1, habit=-6)), "other").compare("new", "old")
+    assert holds(both, 0.5)
+    # Each log takes each action about half of the time, so counts alone would gain nothing.
+    assert width(both) < 0.4 * width(alone)
+
+
+@pytest.mark.parametrize("gamma", [1.0, 1.05])
+def test_equal_logs_are_averaged(gamma):
+    problem = first(study(2))
+    alone = problem.compare("new", "old", gamma=gamma)
+    both = add(problem, logged(study(3)), "other").compare("new", "old", gamma=gamma)
+    assert holds(both, 0.5)
+    assert width(both) < 0.87 * width(alone)
+
+
+def test_a_large_confounded_log_does_not_widen_an_experiment():
+    problem = first(study(4, 800, habit=0), randomised=True)
+    alone = problem.compare("new", "old")
+    both = add(problem, logged(study(5, 6000, habit=2)), "staff").compare("new", "old")
+    assert_near(both, 0.5)
+    assert width(both) < 1.1 * width(alone)
+    assert both["least_gammas"][0]["gamma"] == 1
+
+
+def test_logs_that_contradict_each_other_give_no_verdict():
+    problem = first(study(6, habit=0), randomised=True)
+    found = add(problem, logged(study(7, effect=-0.5)), "staff").compare("new", "old", gamma=1)
+    assert (found["verdict"], found["causes"][0]["code"]) == ("open", "conflict")
+    assert holds(found, 0.5)
+    assert holds(found, -0.5)
+    assert found["least_gammas"][0]["gamma"] > 2
+
+
+def test_a_log_says_nothing_about_cases_unlike_its_own():
+    everywhere, north = study(8), study(9, habit=0)
+    problem = first(everywhere)
+    found = add(problem, logged(north[north["x2"] > 0]), "test", randomised=True).compare(
+        "new", "old"
+    )
+    assert found["estimate"] is None
+    assert width(found) > 5
+
+
+def test_an_experiment_with_extreme_propensities_does_not_widen_a_plain_one():
+    rng, rows = np.random.default_rng(10), 4000
+
+    def experiment(chance):
+        is_new = rng.random(rows) < chance
+        log = pd.DataFrame({"action": np.where(is_new, "new", "old")})
+        return log.assign(
+            reward=(rng.random(rows) < 0.01) * 1, p=np.where(is_new, chance, 1 - chance)
+        )
+
+    options = {"randomised": True, "columns": {"propensity": "p"}}
+    problem = load(experiment(0.5), **options)
+    alone = problem.compare("new", "old")
+    both = add(problem, experiment(rng.choice([0.002, 0.5], rows)), "bandit", **options)
+    assert width(both.compare("new", "old")) < 1.02 * width(alone)
