@@ -8,7 +8,7 @@ FEATURES = ["x0", "x1", "x2"]
 
 
 def study(seed, rows=2000, effect=0.5, habit=1.0, noise=1.0):
-    """The features drive both action and reward. The effect grows with x0, and averages `effect`."""
+    """The features drive both action and reward. The effect grows with x0 from `effect` at 0."""
     rng = np.random.default_rng(seed)
     log = pd.DataFrame(rng.normal(size=(rows, 3)), columns=FEATURES)
     index = log["x0"] + (log["x1"] > 0.3)

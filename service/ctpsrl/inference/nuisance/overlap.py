@@ -19,8 +19,8 @@ from ctpsrl.jit import Flags, Floats
 
 # Where three rows are expected, there are none in 5% of logs.
 _MIN_SHORTAGE = 3.0
-# A run ends at a cliff if as many further cases have ten times its rows. They need 20 rows for that,
-# or 6 if the model predicts it too.
+# A run ends at a cliff if as many further cases have ten times its rows. They need 20 rows for
+# that, or 6 if the model predicts it too.
 _CLIFF_FACTOR, _CLIFF_ROWS, _PREDICTED_CLIFF_ROWS = 10, 20, 6
 # However small the log, a row may weigh this many times the mean.
 _TRUNCATION, _MIN_WEIGHT_ALLOWED = 5, 3

@@ -19,6 +19,8 @@ from ctpsrl.jit import Flags, Floats
 
 # Biased logs must gain this share of the sampling error, which pays for trying two weightings.
 _MIN_GAIN = 0.25
+# A predicted bound is taken to be as noisy as a model with this many parameters.
+_PARAMETERS = 25
 
 
 def weigh_logs(
@@ -46,13 +48,25 @@ def weigh_logs(
     def error(weights: Floats) -> float:
         return math.sqrt(cases @ (weights**2 * variances).sum(axis=0)) / size
 
-    best = allowed / allowed.sum(axis=0)
+    best, clear = allowed / allowed.sum(axis=0), _without_noise(bounds, variances, allowed, cases)
     for _ in range(2):
-        best = _water_fill(bounds, size * error(best) / z / variances, allowed)
+        best = _water_fill(clear, size * error(best) / z / variances, allowed)
     safe = np.where(is_pooled, np.arange(len(best))[:, None] == 0, best)
     gain = cases @ ((best - safe) * bounds).sum(axis=0) / size + z * (error(safe) - error(best))
     is_better = gain > _MIN_GAIN * z * error(safe)
     return safe[0] * pool + safe[1:], best[0] * pool + best[1:] if is_better else None
+
+
+def _without_noise(bounds: Floats, variances: Floats, allowed: Flags, cases: Floats) -> Floats:
+    """Shrink the logs' bounds towards their mean, as James and Stein do.
+
+    Weights that followed noise would add a variance that the scores do not show.
+    """
+    precisions, weights = allowed / variances, allowed * cases
+    deviations = bounds - (precisions * bounds).sum(axis=0) / precisions.sum(axis=0)
+    noise = ratio((weights * variances).sum(axis=1), weights.sum(axis=1)) * _PARAMETERS
+    kept = np.maximum(1 - ratio(noise, (weights * deviations**2).sum(axis=1), 1.0), 0)
+    return np.asarray(bounds - (1 - kept[:, None]) * deviations)
 
 
 def _water_fill(bounds: Floats, slopes: Floats, allowed: Flags) -> Floats:
