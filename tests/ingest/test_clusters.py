@@ -8,9 +8,10 @@ import pytest
 
 from benchmarks.estimates.flawed_logs import visits
 from ctpsrl.domain.problem import Feature
-from ctpsrl.ingest import Format
+from ctpsrl.ingest import Format, ReadOptions
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.parser import clusters
+from ctpsrl.ingest.uploads.incoming import IncomingUpload
 from tests.ingest.reading import Read, exported, problem_of, written
 from tests.ingest.test_units import batch
 
@@ -166,3 +167,12 @@ def test_a_feature_called_cluster_keeps_its_column():
     again = batch(Read(exported([first], problem, Format.CSV), problem))
     assert again.features[0].tolist() == draws(5).tolist()
     assert again.clusters == batch(first).clusters
+
+
+def test_a_file_that_was_stored_before_clusters_were_sought_gains_them(tmp_path):
+    LOG.to_csv(path := tmp_path / "log.csv", index=False)
+    incoming = IncomingUpload(path, PROBLEM, ReadOptions(dataset="d"), tmp_path)
+    record = incoming.record()
+    assert not incoming.adds_to(record)
+    del record.summary["inferred"]
+    assert incoming.adds_to(record)

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from pydantic import TypeAdapter
 
@@ -16,12 +17,15 @@ from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
 from ctpsrl.ingest.uploads.digests import Digests
 from ctpsrl.ingest.uploads.records import Receipt, UploadRecord
 from ctpsrl.ingest.uploads.summary import LogSummary, summarize
+from ctpsrl_client.fields import INFERRED
 
 # A body that is sent as JSON may hold events, and two equal events are still two.
 EVENT_FORMATS = (Format.JSON, Format.NDJSON)
 # A summary is stored so that a retry gets the same receipt, unless it would slow down listings.
 _ACTIONS_IN_A_STORED_SUMMARY = 1_000
 _SUMMARY = TypeAdapter(LogSummary)
+# The key under which it lists the inferred fields. An upload without it was not searched for them.
+_INFERRED = "inferred"
 
 
 class IncomingUpload:
@@ -52,7 +56,10 @@ class IncomingUpload:
         digest = self.digests.given(earlier.features).whole
         return (earlier.digest, earlier.options) == (digest, self._meaning)
 
-    def adds_features_to(self, earlier: UploadRecord) -> bool:
+    def adds_to(self, earlier: UploadRecord) -> bool:
+        """Return whether an equal upload lacks a feature or a field that is read from it now."""
+        if _INFERRED not in (earlier.summary or {}) and (self._stored_summary or {}).get(_INFERRED):
+            return True
         lacking = set(self.problem.feature_names).difference(earlier.features)
         return bool(lacking) and any(each.name in lacking for each in self.parsed.features)
 
@@ -81,11 +88,17 @@ class IncomingUpload:
         has_rewards = earlier.options.get("rewards", rewards) == rewards
         return has_rewards and self.shared_files(earlier) == len(earlier.files)
 
+    @property
+    def _stored_summary(self) -> dict[str, Any] | None:
+        summary = replace(summarize(self.parsed), warnings=[])
+        if sum(len(each.actions) for each in summary.datasets) > _ACTIONS_IN_A_STORED_SUMMARY:
+            return None
+        inferred = [field.value for field in INFERRED if field in self.parsed.columns]
+        return {**_SUMMARY.dump_python(summary), _INFERRED: inferred}
+
     def record(self) -> UploadRecord:
         """Return what to store about this log. The storage assigns the id and the time."""
-        log, summary = self.parsed, replace(summarize(self.parsed), warnings=[])
-        actions = sum(len(each.actions) for each in summary.datasets)
-        digest = self.digests.given(self.problem.feature_names)
+        log, digest = self.parsed, self.digests.given(self.problem.feature_names)
         return UploadRecord(
             id=0,
             idempotency_key=self.key,
@@ -98,9 +111,7 @@ class IncomingUpload:
             warnings=log.warnings,
             dataset_names=[part.dataset for part in log.parts],
             features=[each.name for each in log.features],
-            summary=_SUMMARY.dump_python(summary)
-            if actions <= _ACTIONS_IN_A_STORED_SUMMARY
-            else None,
+            summary=self._stored_summary,
             created_at=0.0,
             file=self.file,
         )
