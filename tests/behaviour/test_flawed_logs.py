@@ -51,16 +51,30 @@ def test_a_grown_table_brings_in_the_decisions_that_were_too_recent(problem, tmp
 
     first = upload(day=4)
     assert counted() == 0
-    assert problem.compare("B", "A")["verdict"] == "open"
-    assert problem.report()["answer"]
+    found = problem.compare("B", "A")
+    assert (found["verdict"], found["causes"][0]["code"]) == ("open", "rewards_arriving")
+    assert "all left out" in problem.report()["answer"]
     agent = problem.agent("web")
     agent.put(seed=1)
     assert agent.decide("all")
     assert upload(day=28)["already_held"] == first["rows"]
     assert 0 < (then := counted()) < 6000
+    assert f"leaves out {8000 - then:,} as too recent" in problem.compare("B", "A")["statement"]
     last = upload(day=100)
     assert last["already_held"] == 8000
     assert counted() > 7000
     assert problem.compare("B", "A")["verdict"] == "better"
     problem.withdraw(last["upload"])
     assert counted() == then
+
+
+def test_a_handful_of_stores_gives_no_verdict_and_is_named(problem):
+    log = visits(0, 0.05, stores=6)
+    problem.upload(log, dataset="test")
+    problem.put_dataset("rows", confounded=False)
+    problem.upload(log, dataset="rows", columns={"cluster": []})
+    by_store, by_row = (problem.compare("B", "A", datasets=[name]) for name in ("test", "rows"))
+    assert (by_store["verdict"], by_store["causes"][0]["code"]) == ("open", "few_clusters")
+    assert "'where'" in by_store["statement"]
+    assert by_row["verdict"] != "open"
+    assert not by_row["causes"]

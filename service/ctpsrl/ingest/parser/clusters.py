@@ -22,6 +22,8 @@ from ctpsrl_client.agreement import AGREEMENT, HANDFUL, SAME_UNITS, Groups
 from ctpsrl_client.column_names import Candidate
 from ctpsrl_client.messages import Message, give
 
+FEW_CLUSTERS = "few_clusters"
+
 _SAMPLE_GROUPS, _SAMPLE_ROWS = 2**14, 2**12
 # A value with mixed actions in this share of the rows, such as 0 among ids, stands for nobody.
 _PLACEHOLDER_SHARE = 0.03
@@ -46,7 +48,7 @@ class Clustering:
                 "whether actions were assigned to those groups or to single rows. Comparisons "
                 "count {groups} independent groups, which rarely gives a verdict. If the column "
                 "only describes the action, {fix}, or name the real unit in its place.",
-                code="few_clusters",
+                code=FEW_CLUSTERS,
                 groups=self.few,
                 column=shown(self.candidate.name),
                 fix=give("map", Field.CLUSTER),

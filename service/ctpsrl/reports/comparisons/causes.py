@@ -15,6 +15,7 @@ CONFLICT = Cause(
 
 
 def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
+    yield from data.causes
     for text in dict.fromkeys(each.text for each in data.suspects):
         yield Cause("recorded_after_action", text)
     if not data.fits:

@@ -20,6 +20,7 @@ from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.jit import Floats, Integers
+from ctpsrl.reports.comparisons.records import Cause
 from ctpsrl.reports.segments import segments_among
 from ctpsrl_client.display.naming import Naming
 
@@ -71,6 +72,7 @@ class ComparisonData:
         fits: The models of the rows, if those tell more than the counts. The first uses no suspect.
         columns: The user's name for each field of the logs, such as the reward, where it is known.
         suspects: The features that may have been recorded after the action.
+        causes: The flaws that were found when the logs were uploaded.
     """
 
     problem: ProblemSpec
@@ -80,6 +82,7 @@ class ComparisonData:
     fits: Sequence[Fit] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
     suspects: Sequence[Suspect] = ()
+    causes: Sequence[Cause] = ()
 
     @cached_property
     def naming(self) -> Naming:

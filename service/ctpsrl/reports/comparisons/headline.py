@@ -21,6 +21,7 @@ from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas
 from ctpsrl.reports.comparisons.records import Lead
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
+from ctpsrl_client.messages import join
 
 _SHORTLIST, _RIVALS = 4, 3
 # Policies that choose by observation get one part in this many of the error probability.
@@ -35,7 +36,9 @@ def lead_of(data: ComparisonData, options: ComparisonOptions) -> Lead:
     """
     shape, strata = data.problem.shape, data.strata_for(())
     if not data.logged:
-        return Lead("There are no logged rows, so there is nothing to compare.", [], [], [])
+        reasons = [cause.text for cause in data.causes]
+        nothing = "There are no logged rows, so there is nothing to compare."
+        return Lead(join(" ", reasons) if reasons else nothing, [], [], [])
     assumptions, warnings = assumptions_of(data, strata, options), warnings_of(data)
     if shape.actions == 1:
         return Lead("There is one action, so there is nothing to compare.", [], [], warnings)

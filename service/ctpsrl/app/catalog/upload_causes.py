@@ -1,0 +1,46 @@
+"""The flaws that were found when logs were uploaded, and that change a comparison's answer."""
+
+from collections.abc import Iterator, Sequence
+
+from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.counts import Table, lines_per_pair
+from ctpsrl.ingest.parser.clusters import FEW_CLUSTERS
+from ctpsrl.ingest.uploads.records import UploadRecord
+from ctpsrl.ingest.validation_errors import counted
+from ctpsrl.reports.comparisons.records import Cause
+from ctpsrl.storage.base import Transaction
+from ctpsrl.storage.records import DatasetRow
+from ctpsrl_client.messages import Message
+
+
+def recent_decisions(shape: Shape, chosen: Sequence[tuple[DatasetRow, Dataset]]) -> Iterator[Cause]:
+    """Say how many stored decisions are missing from the counts, which lack only recent ones."""
+    for row, dataset in chosen:
+        used = round(lines_per_pair(shape, dataset.logged_counts, Table.REWARDS).sum())
+        if used >= row.rows:
+            continue
+        if used:
+            text = (
+                f"Of the {counted(row.rows, 'decision')} in {row.name!r}, this leaves out "
+                f"{row.rows - used:,} as too recent, because their rewards may still be arriving."
+            )
+        else:
+            text = (
+                f"The {counted(row.rows, 'decision')} in {row.name!r} are all left out, because "
+                "rewards take about as long to arrive as the log has run. Upload it again later."
+            )
+        yield Cause("rewards_arriving", text)
+
+
+def few_clusters(
+    tx: Transaction, uploads: Sequence[UploadRecord], datasets: Sequence[DatasetRow]
+) -> Iterator[Cause]:
+    """Repeat the warning of the first of these uploads that has only a handful of clusters."""
+    for upload in uploads:
+        for warning in upload.warnings:
+            if isinstance(warning, Message) and warning.code == FEW_CLUSTERS:
+                rows = tx.uploads.rows_by_dataset([upload.id])[upload.id]
+                if any(rows.get(dataset.name) for dataset in datasets):
+                    yield Cause(FEW_CLUSTERS, warning)
+                    return
