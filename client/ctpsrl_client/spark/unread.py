@@ -68,7 +68,7 @@ def inferred_fields(
     if not (timed or probes):
         return {}
 
-    reward = found["reward"][0].number if timed else sql.lit(0)
+    reward = found["reward"][0].number if timed else sql.lit(None)
     is_paid = sql.coalesce(reward != 0, sql.lit(False))
     [(distinct, times, paid, rows)] = frame.agg(
         sql.array(*(sql.approx_count_distinct(probe.ids) for probe in probes)),
