@@ -84,6 +84,22 @@ def test_uploads_are_thinned_to_the_lowest_rate_and_all_their_rows_count(declare
     assert ends(problem) == exact
 
 
+def test_a_comparison_adjusts_on_the_sample_and_says_so():
+    random, log = np.random.default_rng(1), visits(6000)
+    chance = np.where(log["plan"] == "paid", 0.8, 0.2)
+    log["action"] = np.where(random.random(len(log)) < chance, "coupon", "none")
+    log["reward"] = (random.random(len(log)) < chance).astype(int)
+    problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]}, **PLANS)
+    problem.upload(reduced(log, 0.25), dataset="d")
+    result = problem.compare("coupon", "none")
+    [cause] = result["causes"]
+    assert cause["code"] == "sampled"
+    assert f"sample of {is_drawn(log, 0.25).sum():,} of the 6,000 rows" in cause["text"]
+    # The action has no effect. Rows that were taken to lack the feature would show one of 0.36.
+    adjusted = result["without_bias"]
+    assert abs(adjusted["estimate"]) < 3 * adjusted["standard_error"] < 0.12
+
+
 def test_episodes_that_no_segment_divides_are_bounded_on_all_their_rows():
     log = visits(200).assign(episode_position=[0, 1] * 100, next_observation="all")
     inside = is_drawn(log, 0.5)
@@ -98,6 +114,9 @@ def test_episodes_that_no_segment_divides_are_bounded_on_all_their_rows():
         answers.append(ends(problem))
     assert answers[0] == answers[1]
     assert rows_by_plan(problem) == drawn_by_plan([log], 0.5)
+    assert not problem.compare("coupon", "none")["causes"]
+    [cause] = problem.compare("coupon", "none", by="plan")["causes"]
+    assert "sample of about 100 of the 200 rows" in cause["text"]
 
 
 def test_a_log_is_not_compared_with_a_sample(declare):

@@ -16,6 +16,7 @@ CONFLICT = Cause(
 
 def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
     yield from data.causes
+    yield from _samples(data)
     for text in dict.fromkeys(each.text for each in data.suspects):
         yield Cause("recorded_after_action", text)
     if not data.fits:
@@ -38,3 +39,18 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
             f"There are too few rows of {data.naming.action(data.problem.actions[action])} to "
             "allow for the differences between the cases that got it and the others.",
         )
+
+
+def _samples(data: ComparisonData) -> Iterator[Cause]:
+    """Name each dataset of which the answer uses a sample, and not the counts of all the rows."""
+    is_divided = data.problem.horizon > 1 and data.by_segment.noun != "observation"
+    for index, dataset in enumerate(data.datasets):
+        if dataset.sampling_rate < 1 and (data.fits or is_divided):
+            rows = f"about {float(f'{dataset.sample_size:.2g}'):,.0f}"
+            if data.fits:
+                rows = f"{data.fits[0].sample.sizes[index]:,.0f}"
+            yield Cause(
+                "sampled",
+                f"A random sample of {rows} of the {dataset.size:,} rows of {dataset.name!r} "
+                "serves the estimates, because the others were uploaded only as counts.",
+            )
