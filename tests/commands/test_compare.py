@@ -36,6 +36,17 @@ def test_json_is_the_comparison_of_the_sides_and_options(problem, compared, word
     assert printed == problem.compare("coupon", side, **asked, sequential=True)
 
 
+@pytest.mark.parametrize(
+    ("word", "among"), [("overlap", "overlap"), ("action:none", {"action": "none"})]
+)
+def test_among_chooses_the_cases(problem, compared, word, among):
+    store(problem, [*STAFF, ("staff", "lost", "none", 1, 500)])
+    printed = json.loads(compared("coupon", "none", "--among", word, "--json").raw)
+    assert printed == problem.compare("coupon", "none", among=among)
+    assert printed["among"] == among
+    assert printed["statement"].startswith("Among the ")
+
+
 def test_a_bar_crosses_zero_only_past_the_breakdown_point(problem, compared):
     store(problem, STAFF)
     said, found = (

@@ -122,6 +122,8 @@ def test_overlap_and_balance_are_drawn_to_scale_and_fit_a_phone(browser, scheme)
     assert checked.violations_count == 0, checked.generate_report()
     for side, counts in zip(("taken", "others"), zip(*COUNTS, strict=True), strict=True):
         shares = [height / max(drawn[side]) for height in drawn[side]]
-        assert shares == pytest.approx([n / max(counts) for n in counts if n], abs=0.025)
+        assert shares == pytest.approx(
+            [max(n / max(counts), 3 / 84) for n in counts if n], abs=0.01
+        )
     assert drawn["before"] == pytest.approx([3, 9, 6.2], rel=0.02)
     assert drawn["after"] == pytest.approx([1.4, 0.4, 0.2], abs=0.05)

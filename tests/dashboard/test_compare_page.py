@@ -1,9 +1,11 @@
 """The answer on the dashboard, and the Compare page, in Chromium."""
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.visiting import press, text_of
+from tests.reports.test_comparisons import customers
 from tests.support.calls import ProblemCalls, lines, ok
 
 SIDES = {"policy": "coupon", "against": {"dataset": "staff"}}
@@ -202,3 +204,20 @@ def test_any_of_many_observations_can_be_found(page, api, name):
     page.get_by_label("Find another observation").blur()
     page.get_by_role("combobox", name="shop 437").select_option("coupon")
     expect(page.locator("#answer")).to_contain_text("shop 437: 'coupon'")
+
+
+def test_among_chooses_the_cases_and_the_pictures_follow(page, api, name):
+    declared = {"observations": ["all"], "actions": ["none", "coupon"]}
+    problem = ProblemCalls.declare(api, name, **declared, features={"age": "number"})
+    log = customers(np.random.default_rng(0), 2000).drop(columns="noise")
+    ok(problem.upload_file("staff", log.to_csv(index=False)))
+    page.goto(f"/problems/{name}/compare?policy=action:coupon&against=action:none")
+    page.get_by_role("combobox", name="Among").select_option(label="Cases that got coupon")
+    found = compared(
+        problem, {"policy": "coupon", "against": "none", "among": {"action": "coupon"}}
+    )
+    expect(page.locator(".statement")).to_have_text(found["statement"])
+    assert found["statement"].startswith("Among the cases that got 'coupon'")
+    expect(page.locator(".key").first).to_contain_text(f"{(log.action == 'coupon').sum():,} rows")
+    [age] = found["balance"]
+    expect(page.locator(".balance tbody tr")).to_contain_text(f"age{abs(age['before']):.2f}")

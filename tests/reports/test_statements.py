@@ -4,6 +4,7 @@ import io
 import math
 import re
 
+import numpy as np
 import pandas as pd
 import pytest
 from rich.console import Console
@@ -162,7 +163,39 @@ def test_a_headline_does_not_say_nothing_is_decided_when_the_bounds_decide():
 
 def test_a_headline_begins_with_a_conflict():
     problem = shop(test=USUAL, rule=lines(coupon=(3900, 4000)))
-    assert "contradict" in problem.report()["answer"].split(". ")[0]
+    found = problem.compare("coupon", "none")
+    for text in (problem.report()["answer"], found["statement"]):
+        assert text.startswith("The datasets contradict each other")
+        assert text.count("contradict") == 1
+    assert found._repr_html_().count("contradict") == 1
+
+
+def only_the_young_get_coupons():
+    generator = np.random.default_rng(0)
+    age = generator.integers(20, 80, 3000)
+    coupon = (age < 50) & (generator.random(3000) < 0.5)
+    reward = generator.random(3000) < 0.3
+    log = pd.DataFrame({"age": age, "action": np.where(coupon, "coupon", "none"), "reward": reward})
+    problem = ctpsrl.Problem(
+        actions=["none", "coupon"], features={"age": "number"}, reward={"values": [0, 1]}
+    )
+    problem.upload(log, dataset="staff")
+    return problem
+
+
+def test_a_headline_leads_with_the_cases_that_have_overlap():
+    # The log's own policy is nearly the best, so only the comparison of actions has a verdict.
+    rows = lines("new", coupon=(4800, 8000), none=(10, 60)) + lines("old", none=(6000, 10_060))
+    rows += lines("lost", coupon=(500, 1000), none=(500, 1000))
+    answer = shop(["new", "old", "lost"], test=rows).report()["answer"]
+    assert re.match(r"Among the 50% of cases .*'coupon' raises .* is 'old'", answer)
+
+
+def test_a_headline_without_a_verdict_says_where_an_action_was_not_tried():
+    report = only_the_young_get_coupons().report()
+    assert re.search(r"\(mostly where age >= 5\d\), 'coupon' was almost never", report["answer"])
+    assert "the cases that got 'coupon', use `among`" in report["answer"]
+    assert "depended only on the recorded columns" in all_advice(report)
 
 
 def test_a_saved_report_holds_every_observation_and_the_whole_policy(tmp_path):

@@ -79,13 +79,17 @@ def _statement(
 
 def _caveats(result: Comparison | Lead, interface: Interface) -> Html:
     return joined(
-        listed("Warnings", [render(each, interface) for each in result["warnings"]], "warnings"),
+        listed(
+            "Warnings",
+            [render(each, interface) for each in view.warnings_beside(result)],
+            "warnings",
+        ),
         listed("This assumes", [render(each["text"], interface) for each in result["assumptions"]]),
     )
 
 
 def _with_picture(result: Comparison, caveats: Html) -> Html:
-    parts = gamma_picture(result), tag("div", caveats, class_="grounds"), _yardsticks(result)
+    parts = gamma_picture(result), tag("div", caveats, _yardsticks(result), class_="grounds")
     return tag("div", parts, class_="picture-and-grounds")
 
 

@@ -8,7 +8,7 @@ from ctpsrl_client.display.charts import Chart, Kind, Row, counted
 from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.report_view import direction, gamma_text
 from ctpsrl_client.display.scales import gamma_figure, percent
-from ctpsrl_client.types import Comparison, Difference, GammaInterval
+from ctpsrl_client.types import Comparison, Difference, GammaInterval, Lead
 
 _CURVE_ROWS = 5
 _RECORDED_SHOWN = 3
@@ -57,7 +57,7 @@ def difference_chart(comparison: Comparison, *, with_curve: bool = False) -> Cha
 def sides_chart(comparison: Comparison) -> Chart:
     sides = comparison["policy"], comparison["against"]
     rows = [Row(s["name"], "open", (s["lower"], s["upper"]), "", s["estimate"]) for s in sides]
-    caption = f"{_quantity(comparison)}, for each side"
+    caption = f"{_quantity(comparison)}, for each side{_under_bias(comparison)}"
     (_, highest_start), (lowest_end, _) = (
         sorted(s[end] for s in sides) for end in ("lower", "upper")
     )
@@ -74,7 +74,9 @@ def items_chart(comparison: Comparison) -> Chart:
         _row(naming.short(each["observation"]), each, f", {counted(each['rows'], unit)}")
         for each in comparison["items"]
     ]
-    caption = "The difference in the largest groups, with intervals that all hold at once:"
+    caption = (
+        f"The difference in the largest groups{_under_bias(comparison)}. These all hold at once:"
+    )
     return Chart(caption, rows, is_difference=True)
 
 
@@ -98,6 +100,12 @@ def picks_chart(picks: Sequence[Comparison], links: Sequence[str | None] = ()) -
     caption = f"Differences in {_quantity(picks[0], 'mean')} ({direction(picks[0]['goal'])})"
     caption += ", if there were no hidden bias:" if is_unbiased else ":"
     return Chart(caption, rows, is_difference=True)
+
+
+def warnings_beside(result: Comparison | Lead) -> list[str]:
+    """Return the warnings that the statement or the answer does not already give."""
+    told = result.get("statement") or result.get("answer")
+    return [each for each in result["warnings"] if each not in str(told)]
 
 
 def yardsticks(comparison: Comparison) -> list[Yardstick]:
@@ -164,6 +172,10 @@ def _asked_rows(
 ) -> list[Row]:
     first = [_row(gamma_text(1), unbiased)] if unbiased and comparison["gamma"] != 1 else []
     return [*first, _row(_asked_name(comparison), asked)]
+
+
+def _under_bias(comparison: Comparison) -> str:
+    return f", with {_asked_name(comparison)}" if comparison["without_bias"] else ""
 
 
 def _asked_name(comparison: Comparison) -> str:

@@ -15,7 +15,7 @@ from ctpsrl_client.types import Comparison
 
 _SIDE, _AXIS = 84, 22
 # A bar of a few rows stays visible, because a few rows and none mean different things.
-_LEAST_BAR = 2
+_LEAST_BAR = 3
 _MOST_TICKS = 5
 _COLUMNS_SHOWN = 10
 

@@ -62,7 +62,9 @@ def overlap_summary(comparison: Comparison) -> str:
     if not (overlap := comparison["overlap"]):
         return ""
     if overlap["share"] == 1:
-        return "Both options were tried in every kind of case."
+        # Without a histogram or other columns, there is only one kind of case to speak of.
+        is_telling = overlap["histogram"] or comparison["adjusted_for"]
+        return "Both options were tried in every kind of case." if is_telling else ""
     rest = f" The others are mostly where {overlap['others']}." if overlap["others"] else ""
     return f"Both options were tried in {percent(overlap['share'])} of the cases.{rest}"
 
@@ -89,8 +91,10 @@ def imbalances(comparison: Comparison) -> list[Imbalance]:
 
 def balance_summary(rows: Sequence[Imbalance]) -> str:
     before, after = sum(each.before > BALANCED for each in rows), sum(r.is_left for r in rows)
+    if not before and not after:
+        return f"The two options' rows are alike, to within {BALANCED:g} standard deviations."
     return (
         f"The two options' rows differ by more than {BALANCED:g} standard deviations in "
-        f"{before:,} of {counted(len(rows), 'column')} as logged, and in {after or 'none'} after "
-        "weighting."
+        f"{before or 'none'} of {counted(len(rows), 'column')} as logged, and in "
+        f"{after or 'none'} after weighting."
     )

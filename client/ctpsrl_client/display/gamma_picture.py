@@ -34,6 +34,8 @@ def gamma_picture(found: Comparison) -> Html:
         f"{difference_caption(found)}. It lies in the band, if nothing unrecorded multiplied the "
         "odds of an action by more than gamma. Where the band includes zero, the verdict is open."
     )
+    if found["overlap"] and found["overlap"]["difference"]:
+        caption += " The band includes the cases where an option was almost never tried."
     if point := asked_point(found):
         caption += f" The thick line is at gamma {gamma_figure(point['gamma'])}."
     return tag("figure", tag("div", picture.svg()), tag("figcaption", caption), class_="by-gamma")

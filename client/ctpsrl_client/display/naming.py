@@ -40,6 +40,10 @@ class Naming:
     def action(self, label: str, quote: Callable[[str], str] = repr) -> str:
         return self._label("action", label, quote)
 
+    def action_label(self, label: str) -> str:
+        """Name an action in a table or a menu, where a bare label needs no quotes."""
+        return self.action(label, str) if "action" in self.columns else label
+
     def observation(self, label: str, quote: Callable[[str], str] = repr) -> str:
         return self._label("observation", self.short(label), quote)
 

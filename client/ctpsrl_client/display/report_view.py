@@ -52,7 +52,7 @@ def standings_of(report: Report) -> list[Standing]:
     naming, found = Naming.of(report), []
     for item in sorted(report["items"], key=_importance, reverse=True)[:STANDINGS_SHOWN]:
         left = [each["action"] for each in _ranked(report, item) if not each["ruled_out"]]
-        names = [naming.action(each, str) for each in left[:_OPEN_ACTIONS_NAMED]]
+        names = [naming.action_label(each) for each in left[:_OPEN_ACTIONS_NAMED]]
         more = f" and {len(left) - len(names):,} more" * (len(left) > len(names))
         text = "every action" if len(left) == len(item["actions"]) > 1 else ", ".join(names) + more
         found.append(Standing(naming.short(item["observation"]), item["decided"], text))
@@ -164,7 +164,12 @@ def _rows(report: Report, item: ObservationReport, most: int | None) -> Iterator
         kind: Kind = "safe" if is_safe else "ruled-out" if action["ruled_out"] else "open"
         state = "ruled out" if action["ruled_out"] else "best" if item["decided"] else "open"
         notes = ["safe"] * is_safe + [state] + ["conflict"] * action["conflict"]
-        yield Row(action["action"], kind, (action["lower"], action["upper"]), ", ".join(notes))
+        yield Row(
+            naming.action_label(action["action"]),
+            kind,
+            (action["lower"], action["upper"]),
+            ", ".join(notes),
+        )
 
     conflicts = report["summary"]["conflicts"]
     here = [each for each in conflicts if each["observation"] == item["observation"]]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ctpsrl.domain.problem import REWARD_TOLERANCE
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.inference.values import action_values
 from ctpsrl.reports.comparisons.records import Lead
-from ctpsrl.reports.comparisons.statements import strength_of
+from ctpsrl.reports.comparisons.statements import lack_of_overlap, strength_of
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.propensities import about_propensities
 from ctpsrl.reports.summary import Summary
@@ -31,6 +32,9 @@ def answer_of(lead: Lead, summary: Summary, noun: str) -> str:
         if not any(strength_of(first)):
             nothing = "Overall, these logs decide nothing, even about what looks best."
             sentences.insert(0, verdict(summary, noun, lead) if summary.ruled_out else nothing)
+            # A comparison with a log's own policy can have overlap where two actions have none.
+            reasons = [each for each in map(lack_of_overlap, lead.comparisons) if each]
+            sentences += reasons[0] if reasons and not lack_of_overlap(first) else []
     causes = {cause.code for first in lead.comparisons[:1] for cause in first.causes}
     if summary.conflict_count and "conflict" not in causes:
         places = counted(summary.conflict_count, "place")
@@ -55,12 +59,17 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
         *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
         verdict(summary, facts.noun, lead),
         *(text for dataset in facts.evidence.datasets for text in dataset.notes),
-        *((*_why_wide(facts), *_unknown_outcomes(facts)) if is_open else ()),
+        *((*_why_wide(facts, lead), *_unknown_outcomes(facts)) if is_open else ()),
         *_safe_action_advice(facts, summary),
         *_next_logs(facts, summary),
         # The answer's own assumptions already include these.
         *(() if lead.assumptions else _assumptions(facts)),
     ]
+
+
+def _rounded(value: float, digits: int) -> str:
+    """Format a number with some significant digits, and never with an exponent."""
+    return f"{Decimal(f'{value:.{digits}g}'):,f}"
 
 
 def _at_observation(facts: Facts, observation: str) -> str:
@@ -96,14 +105,14 @@ def _impossible_returns(facts: Facts) -> Iterator[str]:
     for o, a in np.argwhere(outside)[:1]:
         yield Message(
             "The returns are declared to be {least:.15g} to {most:.15g}, but the logs put that of "
-            "{pair} outside those limits, at {lower:.4g} to {upper:.4g}. If episodes can "
+            "{pair} outside those limits, at {lower} to {upper}. If episodes can "
             "begin there, this report is wrong: {fix} with wider limits.",
             code="impossible_returns",
             least=least,
             most=most,
             pair=_pair(facts, facts.problem.observations[o], facts.problem.actions[a]),
-            lower=lower[o, a],
-            upper=upper[o, a],
+            lower=_rounded(lower[o, a], 4),
+            upper=_rounded(upper[o, a], 4),
             fix=give("returns", ...),
         )
 
@@ -119,7 +128,7 @@ def verdict(summary: Summary, noun: str, lead: Lead) -> str:
             )
         nothing = (
             "logs decide nothing: no action is ruled out anywhere, and the median interval is "
-            f"{summary.median_width:.3g} wide."
+            f"{_rounded(summary.median_width, 3)} wide."
         )
         if any(strength_of(each)[1] for each in lead.comparisons):
             return f"Unless hidden bias is limited further, these {nothing}"
@@ -138,21 +147,26 @@ def verdict(summary: Summary, noun: str, lead: Lead) -> str:
     )
 
 
-def _why_wide(facts: Facts) -> Iterator[str]:
+def _why_wide(facts: Facts, lead: Lead) -> Iterator[str]:
     problem, reward = facts.problem, facts.problem.reward
     used = [dataset for dataset in facts.evidence.datasets if dataset.size]
     is_unlimited = all(dataset.bias_limit == math.inf for dataset in used)
     if len(used) == 1 and is_unlimited and problem.horizon == 1:
+        basis = "observation" if facts.noun == "observation" else "observation label"
+        unbiased = f"depended only on the {basis} or were random", give("confounded", False)
+        recorded = (each for first in lead.comparisons[:1] for each in first.recorded_gammas)
+        # Where a feature predicts the action, the log itself shows that it was not randomised.
+        if any(each.column != "observation" for each in recorded):
+            unbiased = "depended only on the recorded columns", give("gamma", 1)
         yield Message(
             "With no limit on its bias, a single confounded dataset can never rule an action out, "
             "because it does not show what the other actions would have earned. If the actions in "
-            "{dataset!r} depended only on the {basis} or were random, {unconfounded}. If you can "
-            "say how much else mattered, {gamma}. Otherwise add a log from a policy that favours "
-            "other actions.",
+            "{dataset!r} {condition}, {unconfounded}. If you can say how much else mattered, "
+            "{gamma}. Otherwise add a log from a policy that favours other actions.",
             code="one_confounded_dataset",
             dataset=used[0].name,
-            basis="observation" if facts.noun == "observation" else "observation label",
-            unconfounded=give("confounded", False),
+            condition=unbiased[0],
+            unconfounded=unbiased[1],
             gamma=give("gamma"),
         )
     tables = (known_outcomes(problem.shape, dataset.counts, Table.REWARDS) for dataset in used)
@@ -170,8 +184,8 @@ def _why_wide(facts: Facts) -> Iterator[str]:
             else ". It takes many more rows for each action to tell them apart."
         )
         yield (
-            f"The reward is rare: it averages {mean:.3g}, while the median bounds on it are "
-            f"{width:.3g} wide{why}"
+            f"The reward is rare: it averages {_rounded(mean, 3)}, while the median bounds on "
+            f"it are {_rounded(width, 3)} wide{why}"
         )
     if unseen := int((facts.rows.sum(axis=1) == 0).sum()):
         yield f"The logs have no rows at {counted(unseen, facts.noun)}."
@@ -212,9 +226,9 @@ def _safe_action_advice(facts: Facts, summary: Summary) -> Iterator[str]:
     earns, earned = ("earns at least", "earned") if is_gain else ("costs at most", "cost")
     yield (
         f"The safe action has the best worst case, and need not be an improvement. {subject} "
-        f"{earns} {facts.assured[observation]:.4g}, while "
+        f"{earns} {_rounded(facts.assured[observation], 4)}, while "
         f"{facts.evidence.datasets[dataset].name!r} {earned} "
-        f"{facts.earned[dataset, observation]:.4g}."
+        f"{_rounded(facts.earned[dataset, observation], 4)}."
     )
 
 

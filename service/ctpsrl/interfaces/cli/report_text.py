@@ -53,7 +53,7 @@ def _show_answer(console: Console, title: str, answer: str) -> None:
 
 
 def _show_caveats(console: Console, found: Comparison | Lead) -> None:
-    show_list(console, "Warnings", found["warnings"], "yellow")
+    show_list(console, "Warnings", comparison_view.warnings_beside(found), "yellow")
     show_list(console, "This assumes", [each["text"] for each in found["assumptions"]])
 
 

@@ -102,14 +102,15 @@ class BoundsChart:
         tags = verdicts(facts, observation, action)
         if not facts.ruled_out[observation, action] and not facts.decided[observation]:
             tags.insert("safe" in tags, "open")
+        name = facts.naming.action_label(label)
         if len(own) == 1:
-            return Group(label, [Bar(own[0].label, "result", *joint, lines=own[0].lines)], tags)
+            return Group(name, [Bar(own[0].label, "result", *joint, lines=own[0].lines)], tags)
         pair = facts.problem.observations[observation], label
         here = [each for each in self.conflicts if (each.observation, each.action) == pair]
         drawn = _most_informative(own, {name for each in here for name in each.datasets})
         is_span = self._spans_datasets(observation, action)
         result = Bar("If any one is right" if is_span else "Together", "result", *joint)
-        return Group(label, [*drawn, result], tags, not_drawn=len(own) - len(drawn))
+        return Group(name, [*drawn, result], tags, not_drawn=len(own) - len(drawn))
 
     def _spans_datasets(self, observation: int, action: int) -> bool:
         pair = observation * len(self.facts.problem.actions) + action

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -130,15 +131,22 @@ class Comparer:
         breakdown = self._breakdown(unbiased) if unbiased else None
         return self._gain(self._options.gamma), unbiased, breakdown
 
-    def _overlap(self) -> Overlap | None:
-        question = self.question
-        found = overlap_of(self._data, question)
+    @cached_property
+    def _coverage(self) -> Overlap | None:
+        return overlap_of(self._data, self.question)
+
+    @cached_property
+    def within_overlap(self) -> "Comparer | None":
+        """The same comparison among the cases with overlap, if those are only some of them."""
+        found, question = self._coverage, self.question
         if found is None or not 0 < found.share < 1 or question.cases != "all":
+            return None
+        return Comparer(self._data, narrowed(question, "overlap"), self._options, self._candidates)
+
+    def _overlap(self) -> Overlap | None:
+        if (found := self._coverage) is None or self.within_overlap is None:
             return found
-        inside = narrowed(question, "overlap")
-        gain, unbiased, gamma = Comparer(
-            self._data, inside, self._options, self._candidates
-        )._sensitivity()
+        gain, unbiased, gamma = self.within_overlap._sensitivity()
         return replace(found, difference=gain, without_bias=unbiased, breakdown_gamma=gamma)
 
     def compare(self, least: list[LeastGamma]) -> Comparison:

@@ -85,19 +85,24 @@ class _Chooser:
         is_undecidable = len(data.logged) == 1 and data.has_no_limit(gamma)
         if not (is_undecidable and self._is_confounded):
             found = self._choose_at(gamma)
-            if not self._is_confounded or any(_is_decided(each, gamma) for each in found):
+            if not self._is_confounded or any(_reach(each, gamma) for each in found):
                 return found
         return self._choose_at(1.0)
 
     def _choose_at(self, gamma: float | None) -> list[Comparer]:
         found = list(self._of_actions(gamma))
         by_observation = self._of_policy(gamma)
-        if by_observation and (not found or _is_decided(by_observation, gamma)):
+        if by_observation and (not found or _reach(by_observation, gamma)):
             plain = (each for each in found if each.question.against.given == self._logged)
             gain = self._gain(by_observation, gamma)
             leads = all(gain > self._gain(each, gamma) for each in plain)
             found.insert(0 if leads else len(found), by_observation)
-        return sorted(found, key=lambda each: not _is_decided(each, gamma))
+        found.sort(key=lambda each: -_reach(each, gamma))
+        # An action can look best only because its rival was not tried everywhere. That it loses to
+        # the log then says less than how the two compare where both were tried.
+        if found and found[0].difference(gamma).verdict == "worse":
+            found.sort(key=lambda each: _reach(each, gamma) != 1)
+        return found
 
     def _gain(self, comparer: Comparer, gamma: float | None) -> float:
         """Return the gain that the comparison guarantees."""
@@ -147,8 +152,12 @@ class _Chooser:
         return Comparer(self._data, question, self._options, self._policies * _PARTS_OF_ERROR)
 
 
-def _is_decided(comparer: Comparer, gamma: float | None) -> bool:
-    return comparer.difference(gamma).verdict != "open"
+def _reach(comparer: Comparer, gamma: float | None) -> int:
+    """Return 2 for a verdict on all cases, 1 for one on those with overlap, and 0 for none."""
+    if comparer.difference(gamma).verdict != "open":
+        return 2
+    inside = comparer.within_overlap
+    return int(inside is not None and inside.difference(gamma).verdict != "open")
 
 
 def _action_totals(strata: Strata) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from ctpsrl.reports.comparisons.records import Comparison, Gain, Overlap
 from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.scales import gamma_figure, percent
-from ctpsrl_client.messages import join
+from ctpsrl_client.messages import Message, Option, join
 
 MAX_LISTED = 3
 _MAX_EXTRA_DECIMALS = 4
@@ -92,6 +92,7 @@ class Statement:
             [each.text for each in causes if each.code == "conflict"],
             map(_sentence, [self._scope() + verdict, *self._refutation(), *figures]),
             map(_sentence, self._cases_without_overlap()),
+            [] if any(self._answer.strength) else treated_hint(self.result),
             [each.text for each in causes if each.code != "conflict"],
             map(_sentence, [*self._adjustment(), *self._yardstick()]),
         )
@@ -249,16 +250,13 @@ class Statement:
     def _cases_without_overlap(self) -> Iterator[str]:
         if not (overlap := self._partial_overlap):
             return
-        names = [self._naming.action(each, as_name) for each in overlap.lacking]
-        untried = f"{listed(names, 'or', str) or 'an option'} was almost never tried"
-        rest, who = percent(1 - overlap.share), f" (mostly where {overlap.others})"
-        who *= bool(overlap.others)
+        rest, untried = percent(1 - overlap.share), _untried(overlap, self._naming)
         if self._answer.is_of_overlap:
-            yield f"in the other {rest}{who}, {untried}, so the overall answer is open"
+            yield f"in the other {rest}{untried}, so the overall answer is open"
         elif self._is_among_overlap:
-            yield f"in the other {rest}{who}, {untried}, and those cases are left out"
+            yield f"in the other {rest}{untried}, and those cases are left out"
         else:
-            yield f"in {rest} of the cases{who}, {untried}, so any outcome is possible there"
+            yield f"in {rest} of the cases{untried}, so any outcome is possible there"
             # Without a verdict anywhere, the narrower interval is still the more useful one.
             if not any(self._answer.strength) and overlap.difference:
                 condition = ", with no hidden bias" * bool(overlap.without_bias)
@@ -312,6 +310,32 @@ class Statement:
             hidden = "something unrecorded of that strength could overturn the verdict"
         is_adjusted = strongest.column in ("observation", *self.result.adjusted_for)
         yield "that column is already allowed for, but " * is_adjusted + hidden
+
+
+def _untried(overlap: Overlap, naming: Naming) -> str:
+    names = listed([naming.action(each, as_name) for each in overlap.lacking], "or", str)
+    who = f" (mostly where {overlap.others})" if overlap.others else ""
+    return f"{who}, {names or 'an option'} was almost never tried"
+
+
+def lack_of_overlap(result: Comparison) -> list[str]:
+    """Say where an action was not tried, in sentences that can stand without the statement."""
+    if not (overlap := result.overlap) or overlap.share == 1:
+        return []
+    untried = _untried(overlap, Naming(result.columns))
+    return [f"In {percent(1 - overlap.share)} of the cases{untried}.", *treated_hint(result)]
+
+
+def treated_hint(result: Comparison) -> list[str]:
+    """Point to the effect on the treated, if one action was given only to some kinds of case."""
+    overlap = result.overlap
+    if result.among != "all" or not overlap or not 0 < overlap.share < 1:
+        return []
+    if len(overlap.lacking) != 1 or not overlap.histogram:
+        return []
+    action = Naming(result.columns).action(overlap.lacking[0], as_name)
+    text = "To ask only about the cases that got {action}, use {option} in a comparison."
+    return [Message(text, action=action, option=Option("among"))]
 
 
 def _sentence(text: str) -> str:

@@ -19,6 +19,7 @@ from ctpsrl.interfaces.http.guarded_routes import TheContext
 from ctpsrl.interfaces.http.parameters import PathName
 from ctpsrl.reports.among import parse_among
 from ctpsrl_client import types
+from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.report_html import comparison_document
 
 router = page_router()
@@ -77,6 +78,7 @@ def compare_page(
         among=among,
         sequential=sequential,
         stale=stale,
+        naming=Naming(),
         document=None,
         refusal=None,
     )
@@ -93,4 +95,6 @@ def compare_page(
     except (Invalid, NotFound) as refusal:
         return page_with(status=refusal.status, refusal=refusal)
     document = comparison_document(problem, cast(types.Comparison, asdict(found)), "page")
-    return download(document, problem, "comparison") if as_file else page_with(document=document)
+    if as_file:
+        return download(document, problem, "comparison")
+    return page_with(document=document, naming=Naming(found.columns))
