@@ -1,9 +1,10 @@
 """Choose what to show of a comparison's overlap and balance, and describe it in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ctpsrl_client.display.charts import counted
+from ctpsrl_client.display.comparison_view import cases_of
 from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.scales import percent
 from ctpsrl_client.types import Comparison, PropensityBin
@@ -61,12 +62,13 @@ class Imbalance:
 def overlap_summary(comparison: Comparison) -> str:
     if not (overlap := comparison["overlap"]):
         return ""
+    cases = cases_of(comparison) if isinstance(comparison["among"], Mapping) else ""
     if overlap["share"] == 1:
         # Without a histogram or other columns, there is only one kind of case to speak of.
         is_telling = overlap["histogram"] or comparison["adjusted_for"]
-        return "Both options were tried in every kind of case." if is_telling else ""
+        return f"Both options were tried in every kind of case{cases}." if is_telling else ""
     rest = f" The others are mostly where {overlap['others']}." if overlap["others"] else ""
-    return f"Both options were tried in {percent(overlap['share'])} of the cases.{rest}"
+    return f"Both options were tried in {percent(overlap['share'])} of the cases{cases}.{rest}"
 
 
 def histogram_of(comparison: Comparison) -> Histogram | None:
