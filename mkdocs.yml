@@ -85,6 +85,7 @@ nav:
   - Explanation:
       - explanation/bounds.md
       - explanation/differences.md
+      - explanation/estimates.md
       - explanation/learning.md
       - explanation/reliability.md
       - explanation/coverage.md

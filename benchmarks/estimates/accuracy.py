@@ -37,7 +37,7 @@ def summary(answers, truth):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=100, help="a fifth as many for a large world")
-    parser.add_argument("--paired", type=float, default=0.4, help="the share that DoubleML gets")
+    parser.add_argument("--paired", type=float, default=0.3, help="the share that DoubleML gets")
     parser.add_argument("--only", nargs="*", help="the first words of the worlds to run")
     arguments = parser.parse_args()
     titles = "Rows", "Runs", "Coverage", "DoubleML's", "Error ratio", "Width ratio"
@@ -49,7 +49,7 @@ def main():
         paired = round(runs * arguments.paired)
         own = [ours(world.log(seed)) for seed in range(runs)]
         rival = summary([theirs(world.log(seed), seed) for seed in range(paired)], world.truth)
-        ratios = np.divide(summary(own[:paired], world.truth), rival)[1:]
+        ratios = np.divide(summary(own[:paired], world.truth)[1:], rival[1:])
         coverages = summary(own, world.truth)[0], rival[0]
         figures = [f"{each:.0%}" for each in coverages] + [f"{each:.2f}" for each in ratios]
         is_tuned = "Yes" if world in TUNED else "No"

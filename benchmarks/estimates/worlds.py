@@ -1,7 +1,7 @@
 """Simulated observational studies, in which the features explain all the confounding.
 
-The estimator's defaults were chosen on `TUNED`. The worlds in `HELD_OUT` were written at the same
-time, and first run after the defaults were fixed.
+The estimator's defaults were chosen on `TUNED`. The worlds in `HELD_OUT` were not used to choose
+them.
 """
 
 from collections.abc import Callable
@@ -173,6 +173,31 @@ def clusters(rng, n):
     return Draw(x, logits, [base, base + 0.3], noise, units, chance)
 
 
+def rules(rng, n):
+    """Staff follow a written procedure, mostly. Counts are skewed, and ratings run from 1 to 5."""
+    visits, spend = rng.poisson(3, n) * 1.0, rng.lognormal(4, 1, n)
+    age, days, noise = rng.uniform(18, 80, n), rng.exponential(60, n), rng.normal(size=(n, 6))
+    is_loyal, is_lapsed = (visits >= 4) & (spend > 60), (days > 90) & (age < 45)
+    logits = np.select([is_loyal, is_lapsed, age > 65], [1.4, -1.5, 0.7], -0.3)
+    liking = 0.4 * np.log(spend / 55) + 0.7 * is_loyal - 0.008 * days + 0.5 * (age > 65)
+    means = [1 + 4 * expit(liking + 0.15 * action) for action in (0, 1)]
+
+    def rating(means):
+        return 1 + rng.binomial(4, (means - 1) / 4)
+
+    return Draw(np.c_[visits, spend, age, days, noise], logits, means, rating)
+
+
+def seasons(rng, n):
+    """A cycle, a ratio and a distance, none of which is a product or a hinge of the features."""
+    day, place, money = rng.uniform(0, 365, n), rng.normal(size=(n, 2)), rng.gamma(4, size=(n, 2))
+    cycle, share = np.sin(2 * np.pi * day / 365), money[:, 0] / money.sum(axis=1)
+    distance = np.hypot(*place.T)
+    base = 0.8 * cycle + 3 * share - 0.7 * distance
+    logits = 0.6 * cycle + 2.5 * (share - 0.5) - 0.6 * (distance - 1.25)
+    return Draw(np.c_[day, place, money], logits, [base, base + 0.2 + 0.2 * cycle])
+
+
 def large(rng, n):
     x = rng.normal(size=(n, 20))
     shared = (
@@ -191,13 +216,15 @@ TUNED = [
     World("categories", 5000, categories),
     World("rare reward", 10_000, rare),
     World("poor overlap", 3000, poor_overlap),
+    World("interactions", 3000, interactions),
 ]
 HELD_OUT = [
     World("transformed", 1000, transformed),
-    World("interactions", 3000, interactions),
     World("missing values", 2000, missing_values),
     World("heavy tails", 5000, heavy_tails),
     World("five actions", 4000, five_actions),
     World("clusters", 3000, clusters),
+    World("rules", 6000, rules),
+    World("seasons", 2500, seasons),
     World("large", 100_000, large),
 ]

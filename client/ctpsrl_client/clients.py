@@ -44,7 +44,7 @@ class Client(Service[Sync]):
     Args:
         url: The service's address. Defaults to `CTPSRL_URL`, or else `http://127.0.0.1:8000`.
         api_key: Defaults to `CTPSRL_API_KEY`.
-        timeout: Seconds to wait for each attempt. Uploads, exports and erasures get an hour.
+        timeout: Seconds to wait for each attempt. Calls that may read a whole log get an hour.
         retries: How often to try again after no response, or after a 429, 502, 503 or 504.
         fallback_after: Seconds after which a decision that has a `baseline` returns that baseline.
             Such a decision is attempted only once.

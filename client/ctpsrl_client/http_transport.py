@@ -39,12 +39,12 @@ ROUTES = {
     "list_uploads": Route("GET", _PROBLEM + "/uploads", is_paged=True),
     "withdraw_upload": Route("DELETE", _PROBLEM + "/uploads/{item}"),
     "list_datasets": Route("GET", _PROBLEM + "/datasets", is_paged=True),
-    "put_dataset": Route("PUT", _PROBLEM + "/datasets/{item}"),
+    "put_dataset": Route("PUT", _PROBLEM + "/datasets/{item}", is_slow=True),
     "delete_dataset": Route("DELETE", _PROBLEM + "/datasets/{item}"),
     "get_bounds": Route("GET", _PROBLEM + "/bounds", is_paged=True),
-    "get_report": Route("GET", _PROBLEM + "/report", is_paged=True),
-    "compare_policies": Route("POST", _PROBLEM + "/comparisons"),
-    "find_segments": Route("POST", _PROBLEM + "/segments"),
+    "get_report": Route("GET", _PROBLEM + "/report", is_paged=True, is_slow=True),
+    "compare_policies": Route("POST", _PROBLEM + "/comparisons", is_slow=True),
+    "find_segments": Route("POST", _PROBLEM + "/segments", is_slow=True),
     "evaluate_policy": Route("POST", _PROBLEM + "/evaluations", is_paged=True),
     "list_agents": Route("GET", _PROBLEM + "/agents", is_paged=True),
     "put_agent": Route("PUT", _AGENT),
@@ -77,11 +77,12 @@ class HttpTransport(Transport):
     ) -> Flow[Any]:
         route, caller = ROUTES[operation], self._caller
         request = json_request(route.method, _path(route.path, target), body, query or {})
+        request = replace(request, is_slow=route.is_slow)
         if route.method == "DELETE":
             yield from caller.send(request)
             return None
         if not route.is_paged:
-            return (yield from caller.document(replace(request, is_slow=route.is_slow)))
+            return (yield from caller.document(request))
         try:
             return (yield from caller.pages(request))
         except RefusedError as refusal:

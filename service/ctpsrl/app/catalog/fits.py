@@ -7,6 +7,7 @@ from ctpsrl.agent.segments import steps_of
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
+from ctpsrl.app.runtime.jobs import finishing
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.nuisance.fit import Fit, fit_logs, needs_rows
@@ -41,8 +42,7 @@ def fits_of(
     def cached(is_required: bool) -> list[Fit]:
         if (found := context.fits.get((key, is_required))) is not None:
             return found
-        # Concurrent callers wait for one computation.
-        with context.fitting[state.problem_id]:
+        with finishing(context.fitting[state.problem_id]):
             return context.fits.get_or_make((key, is_required), lambda: make(is_required))
 
     return cached(False) or (cached(True) if is_required else [])

@@ -3,7 +3,8 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, ParamSpec, Protocol, TypeVar
@@ -50,6 +51,23 @@ class Job(NamedTuple):
 
 
 current_job: ContextVar[Job] = ContextVar("job", default=Job())  # noqa: B039 (it is immutable)
+
+
+@contextmanager
+def finishing(lock: threading.Lock) -> Iterator[None]:
+    """Wait for the lock while the caller does, and then work on even if the caller hangs up.
+
+    This is for a result that is cached, so that a caller whose proxy gave up finds it on a retry.
+    """
+    job = current_job.get()
+    while not lock.acquire(timeout=_GRACE_SECONDS):
+        job.require_wanted()
+    token = current_job.set(Job(job.problem))
+    try:
+        yield
+    finally:
+        current_job.reset(token)
+        lock.release()
 
 
 class Offload(Protocol):

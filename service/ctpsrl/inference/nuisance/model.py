@@ -21,7 +21,7 @@ _BACKFITS = 3
 _MAX_STAGES, _TREES_PER_STAGE, _LEARNING_RATE = 10, 6, 0.4
 _STAGE_WEIGHTS = (0.25, 0.5, 0.75, 1.0)
 _MIN_LEAF_ROWS, _MAX_LEAVES, _LEAF_PENALTY = 20, 16, 3.0
-_LINK_BINS, _MAX_TREE_COLUMNS = 64, 20
+_LINK_BINS, _MAX_TREE_COLUMNS, _MAX_TREE_PRODUCTS = 64, 20, 6
 
 
 @dataclass(frozen=True)
@@ -72,9 +72,11 @@ class Model:
         return np.asarray(link)
 
     def _tree_inputs(self, design: Design, link: Floats) -> Floats:
-        """The trees also see the linear prediction, so that they can correct its shape."""
-        columns = design.binned[:, self.tree_columns]
-        return np.column_stack([columns, np.searchsorted(self.link_edges, link) * 1.0])
+        """The trees also see the linear prediction and its products, to correct their shapes."""
+        products = (term for term in self.terms if len(term) > 1 and term[-1].kind == "input")
+        rounded = np.rint(8 * term_columns(list(products)[:_MAX_TREE_PRODUCTS], design))
+        columns = design.binned[:, self.tree_columns], np.clip(rounded, -40, 40)
+        return np.column_stack([*columns, np.searchsorted(self.link_edges, link)])
 
     @classmethod
     def fit(

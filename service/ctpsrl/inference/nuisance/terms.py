@@ -20,7 +20,7 @@ from ctpsrl.jit import Floats, Integers
 # The penalty of a selected term, which only keeps its coefficient finite.
 WEAK_PENALTY = 0.1
 _KNOTS = (0.1, 0.3, 0.5, 0.7, 0.9)
-_MAX_ROWS, _MAX_EXPANDED = 40_000, 100
+_MAX_ROWS, _MAX_EXPANDED, _MAX_TRIPLED = 40_000, 100, 24
 _ROUNDS, _SHORTLIST, _MAX_PARENTS = 6, 30, 12
 # Trying every threshold of a step is worth about this many independent tests.
 _TESTS_PER_STEP, _BINS = 10, 256
@@ -76,6 +76,8 @@ def select_terms(design: Design, target: Target, given: Floats, level: float) ->
         residuals, weights = target.gradient(link)
         screen = screen or _Screen(design, residuals, level)
         shortlist = screen.shortlist(residuals, weights, chosen)
+        if not shortlist:
+            break
         columns = partialled(term_columns(list(shortlist), design), inputs, weights)
         thresholds = np.array(list(shortlist.values()))
         added = _add_greedily(columns, thresholds, target, residuals, weights)
@@ -96,13 +98,13 @@ def _parts(term: Term) -> list[Term]:
 class _Screen:
     """Rank the candidate terms by their correlation with the residuals.
 
-    The candidates are all inputs, hinges, steps and pairs of inputs, and each selected term times
-    an input or a step.
+    The candidates are all inputs, hinges, steps and products of two or three inputs, and each
+    selected term times an input or a step.
     """
 
     def __init__(self, design: Design, residuals: Floats, level: float) -> None:
         self._design, self._level, linear = design, level, design.linear
-        expanded = np.sort(np.argsort(-np.abs(residuals @ linear), kind="stable")[:_MAX_EXPANDED])
+        expanded = np.argsort(-np.abs(residuals @ linear), kind="stable")[:_MAX_EXPANDED]
         self._hinges: list[Term] = []
         columns = []
         for k in expanded.tolist():
@@ -125,8 +127,10 @@ class _Screen:
         """Return the most promising terms, each with the z-score that it needs."""
         ranked = []
         for z, term_at, tests in self._kinds(residuals, weights, chosen):
-            threshold = -float(ndtri(self._level / 2 / max(tests * z.size, 1)))
+            threshold = -float(ndtri(self._level / 2 / max(tests * int(np.count_nonzero(z)), 1)))
             for k in np.argsort(-z, axis=None, kind="stable")[:_SHORTLIST].tolist():
+                if not z.flat[k]:
+                    break
                 term = tuple(sorted(term_at(*map(int, np.unravel_index(k, z.shape)))))
                 ranked.append((-z.flat[k] / threshold, term, threshold))
         best = [(term, needed) for _, term, needed in sorted(ranked) if term not in chosen]
@@ -149,6 +153,13 @@ class _Screen:
         yield z(bent @ r, bent**2 @ w), self._hinges.__getitem__, 1
         pairs = np.triu(z((paired.T * r) @ paired, (paired.T**2 * w) @ paired**2))
         yield pairs, lambda j, k: (expanded(j), expanded(k)), 1
+        few = np.ascontiguousarray(paired[:, :_MAX_TRIPLED].T)
+        triples = np.zeros((len(few),) * 3)
+        for k in range(len(few) - 2):
+            products, rest = few[k] * few[k + 1 :], few[k + 1 :]
+            found = z((products * r) @ rest.T, (products**2 * w) @ rest.T**2)
+            triples[k, k + 1 :, k + 1 :] = np.triu(found, 1)
+        yield triples, lambda *at: tuple(map(expanded, at)), 1
         constant: list[Term] = [()]
         for parents in (constant, [term for term in chosen if len(term) < 3][:_MAX_PARENTS]):
             factors = term_columns(parents, self._design)
