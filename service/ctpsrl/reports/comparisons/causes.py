@@ -6,6 +6,7 @@ from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.diagnostics import contrast_of
 from ctpsrl.reports.comparisons.records import Cause
 from ctpsrl.reports.comparisons.requests import Question
+from ctpsrl.reports.comparisons.statements import listed
 
 CONFLICT = Cause(
     "conflict",
@@ -20,6 +21,12 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
     for text in dict.fromkeys(each.text for each in data.suspects):
         yield Cause("recorded_after_action", text)
     if not data.fits:
+        if (names := data.partition.without_rows) and data.problem.horizon == 1:
+            yield Cause(
+                "counts_only",
+                f"The features are not allowed for, because a saved agent has only the counts of "
+                f"{listed(names)}. Any bias from them counts as hidden bias.",
+            )
         return
     fit, terms = data.fits[0], contrast_of(question)[0].terms
     actions = {term.action for term in terms}
