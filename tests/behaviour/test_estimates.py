@@ -21,7 +21,9 @@ def test_the_estimate_follows_the_logs(problem):
     assert (found["overlap"]["share"], len(found["balance"])) == (1, 3)
 
     problem.erase(units=log["unit"][:300].tolist())
-    assert problem.compare("new", "old", among={"action": "new"}, gamma=1) != found
+    found = problem.compare("new", "old", gamma=1)
+    assert_near(found, 0.5)
+    assert "300 of 'staff' are left out" in found["causes"][0]["text"]
     for among in ("some", {"action": "other"}, {"action": "unused"}, {"dataset": "staff"}):
         with pytest.raises(RefusedError):
             problem.compare("new", "old", among=among)

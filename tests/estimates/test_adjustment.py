@@ -166,3 +166,12 @@ def test_a_log_larger_than_its_sample_still_counts_in_full(monkeypatch, units):
     assert sampled["estimate"] != whole["estimate"]
     assert sampled["estimate"] == pytest.approx(whole["estimate"], abs=whole["standard_error"] / 2)
     assert sampled["standard_error"] == pytest.approx(whole["standard_error"], rel=0.1)
+
+
+def test_a_small_observation_is_not_lost_in_the_sample(monkeypatch):
+    monkeypatch.setattr(fit, "MAX_ROWS", 1000)
+    rows = [("many", a, r, x, 10**6) for a in ("new", "old") for r in (0, 1) for x in "uv"]
+    rows += [("few", a, (a == "new") * 1, "u", 50) for a in ("new", "old")]
+    log = pd.DataFrame(rows, columns=["observation", "action", "reward", "x", "count"])
+    found = load(log, ["x"], randomised=True).compare("new", "old", observations="few")
+    assert (found["verdict"], found["estimate"]) == ("better", pytest.approx(1))

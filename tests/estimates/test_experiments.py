@@ -6,10 +6,10 @@ import pytest
 from scipy.stats import binom
 
 from benchmarks.estimates import flawed_logs
-from benchmarks.estimates.ours import load
+from benchmarks.estimates.ours import add, load
 from ctpsrl.inference.comparison.difference import Estimate
 from ctpsrl.inference.comparison.relative import relative
-from tests.estimates.support import holds
+from tests.estimates.support import assert_near, holds
 
 
 @pytest.mark.parametrize(
@@ -66,3 +66,46 @@ def test_the_relative_gain_has_its_stated_coverage():
         covered += lower <= 50 <= upper
         assert (lower > 0) == (parts[0].lower > 0)
     assert abs(covered - 0.95 * runs) < 3 * binom.std(runs, 0.95)
+
+
+def test_a_store_is_adjusted_for_even_if_it_is_also_the_unit():
+    rng = np.random.default_rng(1)
+    store, level = rng.integers(40, size=2400), rng.normal(size=40)
+    is_b = rng.random(len(store)) < 1 / (1 + np.exp(-level[store]))
+    log = pd.DataFrame({"store": [f"s{k}" for k in store], "action": np.where(is_b, "B", "A")})
+    log = log.assign(unit=log["store"], reward=level[store] + rng.normal(size=len(log)))
+    assert_near(load(log, ["store"]).compare("B", "A")["without_bias"], 0)
+
+
+def by_hour(seed, rows, is_b):
+    rng = np.random.default_rng(seed)
+    hours = rng.uniform(0, 24 * 200, rows)
+    level = is_b(hours)
+    log = flawed_logs.trial(rng, 0.15 + 0.6 * level, 0.1 + 0.5 * level, 0)
+    return log.assign(time=flawed_logs.START + pd.to_timedelta(np.round(hours * 3600), "s"))
+
+
+def test_a_second_log_does_not_stop_the_adjustment_for_the_hour():
+    first, second = (by_hour(rows, rows, lambda hours: hours % 24 < 8) for rows in (2000, 100))
+    problem = add(load(first, randomised=True), second, "more", randomised=True)
+    assert_near(problem.compare("B", "A"), 0)
+
+
+def test_arms_in_separate_datasets_are_compared_at_equal_times():
+    log = by_hour(2, 2000, lambda hours: hours > 2000)
+    problem = load(log[log["action"] == "A"], randomised=True, actions=["A", "B"])
+    add(problem, log[log["action"] == "B"], "treated", randomised=True)
+    assert_near(problem.compare("B", "A"), 0)
+
+
+def test_one_propensity_does_not_tell_those_of_two_other_actions():
+    rng = np.random.default_rng(3)
+    is_keen = rng.random(2000) < 0.5
+    chances = np.where(is_keen[:, None], [0.3, 0.6, 0.1], [0.3, 0.1, 0.6])
+    action = (chances.cumsum(axis=1) < rng.random((2000, 1))).sum(axis=1)
+    log = pd.DataFrame({"action": np.array(list("ABC"))[action], "reward": is_keen * 1})
+    log["p"] = chances[np.arange(2000), action]
+    problem = load(log, randomised=True, columns={"propensity": "p"})
+    assert_near(problem.compare("B", "A"), 0)
+    found = problem.compare("B", "A", among={"action": "B"})
+    assert (found["verdict"], found["causes"][0]["code"]) == ("open", "unrecorded_propensities")

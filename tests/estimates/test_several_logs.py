@@ -75,3 +75,17 @@ def test_an_experiment_with_extreme_propensities_does_not_widen_a_plain_one():
     alone = problem.compare("new", "old")
     both = add(problem, experiment(rng.choice([0.002, 0.5], rows)), "bandit", **options)
     assert width(both.compare("new", "old")) < 1.02 * width(alone)
+
+
+def test_an_experiment_without_the_features_keeps_its_answer():
+    problem = first(study(11, habit=2))
+    add(problem, study(12, 800, habit=0)[["action", "reward"]], "test", randomised=True)
+    both, alone = (problem.compare("new", "old", datasets=each) for each in (None, "test"))
+    assert_near(both, 0.5)
+    assert width(both) < 1.1 * width(alone)
+
+
+def test_a_confounded_log_without_a_feature_is_not_called_adjusted():
+    problem = add(first(study(13, 600)), logged(study(14, 600)).drop(columns="x0"), "older")
+    found = problem.compare("new", "old")
+    assert (found["adjusted_for"], found["causes"][0]["code"]) == (["x1", "x2"], "absent_features")

@@ -64,6 +64,10 @@ Column = Floats | Categories
 """The values of one feature. A missing number is NaN."""
 
 
+def is_missing(column: Column) -> Flags:
+    return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
+
+
 @dataclass(frozen=True)
 class RowBatch:
     """Logged rows as columns of equal length.

@@ -151,10 +151,11 @@ def compare_policies(
         counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
     live = live_outcomes(state.problem, [counts])
     policy, against, among = question
-    needs_rows = not isinstance(among, str)
-    data = replace(_comparison_data(context, state, query, partition, needs_rows), live=live)
+    needs_rows, observations = not isinstance(among, str), query.observations or ()
+    data = _comparison_data(context, state, query, partition, needs_rows, observations)
+    data = replace(data, live=live)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
-    return comparisons.compare(data, policy, against, options, query.observations or (), among)
+    return comparisons.compare(data, policy, against, options, observations, among)
 
 
 def _comparison_data(
@@ -163,6 +164,7 @@ def _comparison_data(
     selection: Selection,
     partition: Partition,
     needs_rows: bool = False,
+    observations: Sequence[str] = (),
 ) -> ComparisonData:
     chosen = state.chosen(selection.datasets)
     with context.storage.read() as tx:
@@ -177,7 +179,7 @@ def _comparison_data(
         if len(names) == 1 and all(each.get(field) == names for each in mappings)
     }
     datasets = [dataset for _, dataset in chosen]
-    fits = fits_of(context, state, selection.datasets, needs_rows)
+    fits = fits_of(context, state, selection.datasets, needs_rows, observations)
     return ComparisonData(
         state.problem,
         datasets,

@@ -1,6 +1,9 @@
 """Fit the models that comparisons use, once for each state of the logs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from ctpsrl.agent.logged_steps import StoredSteps
 from ctpsrl.agent.segments import steps_of
@@ -10,15 +13,40 @@ from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.nuisance.fit import Fit, fit_logs, needs_rows
+from ctpsrl.inference.nuisance.fit import Fit, fit_logs, needs_rows, sample_limit
+from ctpsrl.inference.rows import RowBatch, is_missing
+
+
+@dataclass(frozen=True)
+class _UsableRows:
+    """A log's rows at some `labels`, or at all, and optionally without those that were erased."""
+
+    batches: Iterable[RowBatch]
+    labels: tuple[int, ...]
+    without_erased: bool
+
+    def __iter__(self) -> Iterator[RowBatch]:
+        for batch in self.batches:
+            is_kept = np.isin(batch.observations, self.labels) | (not self.labels)
+            if self.without_erased:
+                is_erased = np.all([is_missing(each) for each in batch.features], axis=0)
+                is_kept &= ~(is_erased & (batch.units is None or np.asarray(batch.units.is_null())))
+            if is_kept.any():
+                yield batch if is_kept.all() else batch[is_kept]
 
 
 def fits_of(
-    context: Context, state: ProblemState, names: Sequence[str] | None, is_required: bool = False
+    context: Context,
+    state: ProblemState,
+    names: Sequence[str] | None,
+    is_required: bool = False,
+    observations: Sequence[str] = (),
 ) -> list[Fit]:
     """Return the fits of the named datasets, or none if comparisons should use their counts.
 
-    Unless a fit `is_required`, that is so wherever the rows tell no more than the counts.
+    Unless a fit `is_required`, that is so wherever the rows tell no more than the counts. If the
+    question is about some `observations` of a log that is too large to fit whole, the sample is
+    drawn from those alone.
     """
     problem, chosen = state.problem, state.chosen(names)
     if problem.horizon > 1 or any(row.restored is not None for row, _ in chosen):
@@ -29,15 +57,25 @@ def fits_of(
     certain = {each.feature for each in state.suspects if each.is_certain}
     possible = tuple(k for k in problem.features_in_use if k not in certain)
     feature_sets = tuple(dict.fromkeys((state.usable.features_in_use, possible)))
-    key = state.problem_id, problem, logs, feature_sets
+    datasets = [dataset for _, dataset in chosen]
+    found = {problem.observations.find(text) for text in observations}
+    is_sampled = sum(each.sample_size for each in datasets) > sample_limit(problem, datasets)
+    labels = (
+        tuple(sorted(k for k in found if k is not None)) if is_sampled and None not in found else ()
+    )
+    key = state.problem_id, problem, logs, feature_sets, labels
 
     def make(is_required: bool) -> list[Fit]:
         stored = {row.name: chunks_by_upload(context.storage, row) for row, _ in chosen}
-        datasets = [dataset for _, dataset in chosen]
-        rows = steps_of(problem, stored)
-        if is_required or _may_tell_more(problem, datasets, rows):
-            return context.offload(fit_logs, problem, datasets, rows, feature_sets, is_required)
-        return []
+        steps = steps_of(problem, stored)
+        if not (is_required or _may_tell_more(problem, datasets, steps)):
+            return []
+        # Without its features, a row of a confounded log cannot be compared with its like.
+        erased = {
+            r.name for r, _ in chosen if r.confounded and r.erased_revision and problem.features
+        }
+        rows = {name: _UsableRows(own, labels, name in erased) for name, own in steps.items()}
+        return context.offload(fit_logs, problem, datasets, rows, feature_sets, is_required)
 
     def cached(is_required: bool) -> list[Fit]:
         if (found := context.fits.get((key, is_required))) is not None:

@@ -16,6 +16,8 @@ from ctpsrl.jit import Floats, Integers
 # The chance of selecting a useless term. In an experiment it is lower, since most have no true one.
 _LEVEL, _RANDOMISED_LEVEL = 0.2, 0.01
 _MIN_SPREAD = 0.2
+# A class or an arm with a smaller share of the rows is minor.
+_MINOR_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -42,9 +44,10 @@ class Training:
         shrunk: Sequence[Term] = (),
         offset: Floats | float = 0.0,
         controls: Floats | None = None,
+        is_minor: bool = False,
     ) -> Model:
         parts = self.design, target, self.splits, self.group_sizes
-        return Model.fit(*parts, selected, shrunk, offset, controls)
+        return Model.fit(*parts, selected, shrunk, offset, controls, is_minor)
 
 
 class Classifier:
@@ -64,7 +67,8 @@ class Classifier:
             level = (_RANDOMISED_LEVEL if is_randomised else _LEVEL) / len(modelled)
             self.terms += (own := training.select(target, level))
             selected = own if is_randomised else list(dict.fromkeys([*own, *also]))
-            if not (model := training.fit(target, selected)).is_constant:
+            model = training.fit(target, selected, is_minor=self._shares[each] < _MINOR_SHARE)
+            if not model.is_constant:
                 self._models[each] = model
 
     def __call__(self, design: Design, which: int) -> Floats:
@@ -105,7 +109,10 @@ class RewardModel:
         offset = self._shared(training.design)
         for arm in np.unique(self._arms).tolist():
             own = np.flatnonzero(self._arms == arm)
-            self._own[arm] = training[own].fit(self._target[own], (), terms, offset[:, own])
+            is_minor = len(own) < _MINOR_SHARE * len(self._arms)
+            self._own[arm] = training[own].fit(
+                self._target[own], (), terms, offset[:, own], is_minor=is_minor
+            )
 
     def shared(self, design: Design) -> Floats:
         return self._shared(design) if self._shared else np.zeros((1, len(design)))

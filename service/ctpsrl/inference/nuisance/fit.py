@@ -45,6 +45,7 @@ class Arm:
         part: Arms with few rows share the models of their log. This is the arm's share of them.
         is_adjusted: Whether the log's choice of this action could be modelled or is known.
         missing: The share of the cases for which the arm's rows are missing from the log.
+        shared: If some columns are private to each log, the arm with predictions that ignore them.
     """
 
     rows: Integers
@@ -53,6 +54,7 @@ class Arm:
     part: float
     is_adjusted: bool
     missing: float = 0.0
+    shared: "Arm | None" = None
 
     @property
     def propensities(self) -> Floats:
@@ -136,11 +138,8 @@ def fit_logs(
 
     Unless a fit `is_required`, return none if the counts hold all that the rows could tell.
     """
-    arms = sum(np.count_nonzero(each.rows(problem.shape).sum(axis=0)) for each in datasets)
-    width = max(len(problem.features), min(arms, _MAX_MODELLED), 1)
-    limit = int(np.clip(_MAX_VALUES // width, _MIN_ROWS, MAX_ROWS))
     logs = [(each.name, rows.get(each.name, ())) for each in datasets]
-    if not logs or not (sample := draw(problem, logs, limit)):
+    if not logs or not (sample := draw(problem, logs, sample_limit(problem, datasets))):
         return []
     fits = []
     # The sample is small enough that more threads would mostly wait for each other.
@@ -151,6 +150,12 @@ def fit_logs(
             if is_required or is_varied or needs_rows(datasets):
                 fits.append(_Fitter(problem, datasets, sample, covariates).fit(features, logs))
     return fits
+
+
+def sample_limit(problem: ProblemSpec, datasets: Sequence[Dataset]) -> int:
+    arms = sum(np.count_nonzero(each.rows(problem.shape).sum(axis=0)) for each in datasets)
+    width = max(len(problem.features), min(arms, _MAX_MODELLED), 1)
+    return int(np.clip(_MAX_VALUES // width, _MIN_ROWS, MAX_ROWS))
 
 
 def needs_rows(datasets: Sequence[Dataset]) -> bool:
@@ -183,7 +188,10 @@ class _Fitter:
         self._class_of[modelled] = modelled
         self._splits = splits_of(sample.keys)
         clusters = np.unique(sample.keys, return_inverse=True)[1]
-        design, sizes = covariates.of_sample(sample), covariates.encoder.group_sizes
+        design, sizes = (
+            covariates.of_rows(sample.rows, sample.datasets),
+            covariates.encoder.group_sizes,
+        )
         self._training = Training(design, self._splits, clusters, sizes)
 
         classes = self._class_of[self._own_arm]
@@ -198,12 +206,14 @@ class _Fitter:
 
     def fit(self, features: Sequence[int], logs: Sequence[tuple[str, Iterable[RowBatch]]]) -> Fit:
         sample, covariates = self._sample, self._covariates
-        arms: dict[tuple[int, int], Arm] = {}
-        for is_timed in {covariates.is_timed(dataset) for dataset in self._choices}:
-            design = covariates.of_sample(sample, is_timed)
-            shared = self._rewards.shared(design)
-            for dataset in (k for k in self._choices if covariates.is_timed(k) == is_timed):
-                arms |= self._arms_of(dataset, design, shared)
+        arms, design = self._arms(self._training.design), covariates.shared(sample)
+        for (dataset, action), shared in self._arms(design).items() if design else ():
+            own, arm = sample.datasets == dataset, arms[dataset, action]
+            chances, means = (
+                np.where(own, arm.chances, shared.chances),
+                np.where(own, arm.means, shared.means),
+            )
+            arms[dataset, action] = replace(arm, chances=chances, means=means, shared=shared)
         residuals = sample.rows.rewards.copy()
         for arm in arms.values():
             residuals[arm.rows] -= arm.means[arm.rows]
@@ -211,8 +221,20 @@ class _Fitter:
         if not all(self._is_randomised):
             spreads = self._rewards.spreads(self._training.design, self._splits, residuals)
         flags = covariates.has_times, self._is_weighted, self._is_randomised
-        fit = Fit(sample, arms, self._memberships(), spreads, features, *flags)
+        fit = Fit(
+            sample,
+            arms,
+            self._memberships(design or self._training.design),
+            spreads,
+            features,
+            *flags,
+        )
         return self._with_totals(fit, logs, residuals)
+
+    def _arms(self, design: Design) -> dict[tuple[int, int], Arm]:
+        shared = self._rewards.shared(design)
+        each = (self._arms_of(dataset, design, shared) for dataset in self._choices)
+        return {key: arm for arms in each for key, arm in arms.items()}
 
     def _arms_of(self, dataset: int, design: Design, shared: Floats) -> dict[tuple[int, int], Arm]:
         arms, choices = {}, self._choices[dataset]
@@ -230,8 +252,7 @@ class _Fitter:
     def _part(self, arm: int) -> float:
         return float(self._rows[arm] / self._rows[self._class_of == self._class_of[arm]].sum())
 
-    def _memberships(self) -> dict[int, Floats]:
-        design = self._covariates.of_sample(self._sample, as_timed=True)
+    def _memberships(self, design: Design) -> dict[int, Floats]:
         logs = Classifier(replace(self._training, design=design), self._sample.datasets, True)
         each = {
             k: self._splits.out_of_fold(logs(design, k)) + _MIN_PROBABILITY for k in self._choices
@@ -306,13 +327,11 @@ class _Fitter:
         A row with a cluster uses the fits that left that cluster out. Any other uses them all.
         """
         folds, count = self._splits.folds, len(self._splits.held_out)
-        has_cluster = (clusters > 0) & bool(self._sample.clusters.any())
+        has_cluster = (clusters > 0) & bool(np.any(self._sample.keys == self._sample.clusters))
         shares = np.where(has_cluster, held_out(clusters, folds, count // folds), 1 / folds)
         splits, values = Splits(shares, folds), np.zeros(len(batch))
-        design, arms = (
-            self._covariates.of_rows(batch, dataset),
-            dataset * self._actions + batch.actions,
-        )
+        design = self._covariates.of_rows(batch, np.full(len(batch), dataset))
+        arms = dataset * self._actions + batch.actions
         shared = self._rewards.shared(design)
         for arm in (each for each in np.unique(arms).tolist() if self._rows[each]):
             own, each = np.flatnonzero(arms == arm), int(self._class_of[arm])

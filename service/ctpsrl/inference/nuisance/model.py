@@ -18,7 +18,10 @@ from ctpsrl.inference.nuisance.terms import WEAK_PENALTY, Term, input_terms, ter
 from ctpsrl.jit import Flags, Floats, Integers
 
 _BACKFITS = 3
+# Effects are shrunk less than would predict best, because shrinkage leaves some of their bias in.
+_UNDERSMOOTHING = 3
 _MAX_STAGES, _TREES_PER_STAGE, _LEARNING_RATE = 10, 6, 0.4
+_MIN_RELEVANCE = 3.5
 _STAGE_WEIGHTS = (0.25, 0.5, 0.75, 1.0)
 _MIN_LEAF_ROWS, _MAX_LEAVES, _LEAF_PENALTY = 20, 16, 3.0
 _LINK_BINS, _MAX_TREE_COLUMNS, _MAX_TREE_PRODUCTS = 64, 20, 6
@@ -89,10 +92,12 @@ class Model:
         shrunk: Sequence[Term] = (),
         offset: Floats | float = 0.0,
         controls: Floats | None = None,
+        is_minor: bool = False,
     ) -> Self:
         """Fit the `selected` terms freely, and the other inputs and `shrunk` terms with a penalty.
 
-        `controls` are columns that take part in the fit, but not in predictions.
+        `controls` are columns that take part in the fit, but not in predictions. To save time, a
+        model that `is_minor`, as one of many, gets trees only if some split looks significant.
         """
         offset = np.broadcast_to(offset, splits.held_out.shape)
         controls = np.empty((len(design), 0)) if controls is None else controls
@@ -116,7 +121,10 @@ class Model:
             if not effects:
                 break
         model = cls(terms, coefficients[:, controls.shape[1] :], effects)
-        model._add_trees(design, target, splits, link + grouped, offset + model._linear(design))
+        link = link + grouped
+        residuals = target.gradient(splits.out_of_fold(link))[0]
+        if not is_minor or _relevance(design, residuals).max(initial=0) > _MIN_RELEVANCE:
+            model._add_trees(design, target, splits, link, offset + model._linear(design))
         return model
 
     def _add_trees(
@@ -214,6 +222,7 @@ def _update_effects(
         information, scores = (group_sums(codes, each, size) for each in (weights, residuals))
         if (penalty := best_penalty(information, scores, target, residuals)) is None:
             continue
+        penalty /= _UNDERSMOOTHING
         residuals, weights = (each * ~splits.held_out for each in target.gradient(link + grouped))
         gradient = np.array([group_sums(codes, each, size) for each in residuals]) - penalty * old
         curvature = np.array([group_sums(codes, each, size) for each in weights]) + penalty

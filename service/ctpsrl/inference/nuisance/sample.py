@@ -1,8 +1,8 @@
 """Draw the rows that the models are fitted on, and assign them to folds.
 
-Neither depends on the order of the rows or on how they were uploaded. A cluster's rows share a
-fold. Any other row gets its fold from a hash of all but its reward, and of its rank among the rows
-that differ only in reward. So rounding or shifting the rewards changes no fold.
+Neither depends on the order of the rows or on how they were uploaded. A cluster's rows usually
+share a fold. Any other row gets its fold from a hash of all but its reward, and of its rank among
+the rows that differ only in reward. So rounding or shifting the rewards changes no fold.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -12,7 +12,7 @@ import numpy as np
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.nuisance.model import Splits
-from ctpsrl.inference.rows import RowBatch
+from ctpsrl.inference.rows import Categories, RowBatch, is_missing
 from ctpsrl.inference.segments.sample import (
     Keys,
     RowHasher,
@@ -24,6 +24,11 @@ from ctpsrl.inference.segments.sample import (
 )
 from ctpsrl.jit import Flags, Integers
 
+# A feature that is missing from this many rows in a run was absent from their upload.
+_MIN_ROWS_ABSENT = 50
+# Actions vary within clusters if more than this share of the rows are in one that has several.
+_MIN_MIXED_SHARE = 0.2
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -34,6 +39,7 @@ class Sample:
         clusters: A hash of each row's cluster, or 0 if the row is independent of all others.
         keys: The hash that decides each row's fold.
         sizes: The number of rows in each whole dataset.
+        absent: For each dataset, the features that all or some of its uploads lack.
     """
 
     rows: RowBatch
@@ -41,6 +47,7 @@ class Sample:
     clusters: Keys
     keys: Keys
     sizes: Sequence[float]
+    absent: Sequence[set[int]]
 
 
 def draw(
@@ -51,9 +58,9 @@ def draw(
     The logs share the limit equally, so that a small experiment is not lost beside a large log.
     """
     read = [_read(without_totals(problem, batches), limit // len(logs)) for _, batches in logs]
-    sizes = [size for size, _ in read]
+    sizes = [size for size, _, _ in read]
     quota, parts, owners = _equal_share(sizes, limit), [], []
-    for k, ((name, batches), (size, kept)) in enumerate(zip(logs, read, strict=True)):
+    for k, ((name, batches), (size, kept, _)) in enumerate(zip(logs, read, strict=True)):
         if size > quota:
             kept = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
         elif kept is None:
@@ -72,18 +79,41 @@ def draw(
     rows = RowBatch(*columns, propensities=rows.propensities, times=rows.times)[copies]
     own = _own_keys(problem, rows, datasets, clusters)
     order = np.argsort(own, kind="stable")
-    keys = np.where(clusters > 0, clusters, own)
-    return Sample(rows[order], datasets[order], clusters[order], keys[order], sizes)
+    keys = own if _is_stratified(rows, clusters) else np.where(clusters > 0, clusters, own)
+    absent = [each for _, _, each in read]
+    return Sample(rows[order], datasets[order], clusters[order], keys[order], sizes, absent)
 
 
-def _read(batches: Iterator[RowBatch], limit: int) -> tuple[float, list[RowBatch] | None]:
-    """Count the rows, and keep them too if there are no more than `limit`."""
-    size, kept = 0.0, []
+def _read(batches: Iterator[RowBatch], limit: int) -> tuple[float, list[RowBatch] | None, set[int]]:
+    """Return the number of rows, the rows if they are at most `limit`, and the absent features."""
+    size, kept, absent = 0.0, [], set[int]()
     for batch in batches:
-        size += float(batch.weights.sum())
+        size += (rows := float(batch.weights.sum()))
+        if rows >= _MIN_ROWS_ABSENT:
+            absent |= {k for k, each in enumerate(batch.features) if is_missing(each).all()}
         if size <= limit:
             kept.append(batch)
-    return size, kept if size <= limit else None
+    return size, kept if size <= limit else None, absent
+
+
+def _is_stratified(rows: RowBatch, clusters: Keys) -> bool:
+    """Return whether actions vary within clusters that a category names, as with a store.
+
+    The effect of such a category can be learned only from other rows of the same cluster.
+    """
+    if not clusters.any():
+        return False
+    numbers = np.unique(clusters, return_inverse=True)[1]
+
+    def mixed_share(groups: Integers, values: Integers) -> float:
+        first = np.zeros(groups.max() + 1, np.int64)
+        first[groups] = values
+        is_mixed = np.bincount(groups, first[groups] != values) > 0
+        return float(np.mean(is_mixed[groups][clusters > 0]))
+
+    codes = [each.codes + 1 for each in rows.features if isinstance(each, Categories)]
+    is_named = any(mixed_share(each, numbers) < 0.5 for each in (*codes, rows.observations))
+    return is_named and mixed_share(numbers, rows.actions) > _MIN_MIXED_SHARE
 
 
 def _equal_share(sizes: Sequence[float], limit: int) -> float:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ctpsrl.domain.problem import Labels, ProblemSpec
-from ctpsrl.inference.rows import Categories, Column, RowBatch
+from ctpsrl.inference.rows import RowBatch, is_missing
 from ctpsrl.inference.segments.cuts import Bins
 from ctpsrl.inference.segments.randomisation import (
     BINS,
@@ -63,7 +63,7 @@ def profile_features(problem: ProblemSpec, samples: Sequence[Sample]) -> Profile
         for strength in _strengths(problem, sample.dataset.name, sample.rows)
     ]
     columns = zip(*(sample.rows.features for sample in samples), strict=True)
-    complete = [k for k, parts in enumerate(columns) if not any(map(_has_missing, parts))]
+    complete = [k for k, parts in enumerate(columns) if not any(is_missing(p).any() for p in parts)]
     # Above horizon 1, different policies reach different contexts even from the same starts.
     if len(samples) < 2 or problem.horizon > 1:
         return Profile(strengths, None, complete)
@@ -73,10 +73,6 @@ def profile_features(problem: ProblemSpec, samples: Sequence[Sample]) -> Profile
     ).with_only(problem.features_in_use)
     named = replace(problem, actions=Labels(sample.dataset.name for sample in samples))
     return Profile(strengths, find_dependence(named, "", rows, FALSE_ALARM_RATE / 2), complete)
-
-
-def _has_missing(column: Column) -> bool:
-    return bool((column.codes < 0 if isinstance(column, Categories) else np.isnan(column)).any())
 
 
 def _strengths(problem: ProblemSpec, dataset: str, rows: RowBatch) -> Iterator[ColumnStrength]:

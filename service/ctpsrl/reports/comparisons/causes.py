@@ -1,9 +1,12 @@
 """The flaws of the logs that changed a comparison's answer."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from ctpsrl.inference.estimators.rows.terms import Term
 from ctpsrl.reports.comparisons.data import ComparisonData
-from ctpsrl.reports.comparisons.diagnostics import contrast_of
+from ctpsrl.reports.comparisons.diagnostics import absent_features, contrast_of
 from ctpsrl.reports.comparisons.records import Cause
 from ctpsrl.reports.comparisons.requests import Question
 from ctpsrl.reports.comparisons.statements import listed
@@ -29,6 +32,8 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
             )
         return
     fit, terms = data.fits[0], contrast_of(question)[0].terms
+    yield from _unusable_rows(data, question)
+    yield from _limits_of_logs(data, terms)
     actions = {term.action for term in terms}
     arms = [(key, arm) for key, arm in fit.arms.items() if key[1] in actions]
     for (dataset, action), arm in sorted(arms, key=lambda each: -each[1].missing)[:1]:
@@ -46,6 +51,43 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
             f"There are too few rows of {data.naming.action(data.problem.actions[action])} to "
             "allow for the differences between the cases that got it and the others.",
         )
+
+
+def _unusable_rows(data: ComparisonData, question: Question) -> Iterator[Cause]:
+    if absent := absent_features(data):
+        names = listed([data.problem.features[k].name for k in absent])
+        yield Cause(
+            "absent_features",
+            f"Rows of {listed(sorted(set(absent.values())))} were uploaded without {names}, so any "
+            "bias from that counts as hidden bias.",
+        )
+    for dataset, size in zip(data.datasets, data.fits[0].sample.sizes, strict=True):
+        is_whole = dataset.sampling_rate == 1 and not question.where
+        if is_whole and dataset.confounded and (left_out := round(dataset.size - size)) > 0:
+            text = (
+                f"Erased rows have no features, so {left_out:,} of {dataset.name!r} are left out."
+            )
+            yield Cause("erased_rows", text)
+
+
+def _limits_of_logs(data: ComparisonData, terms: Sequence[Term]) -> Iterator[Cause]:
+    sources = [source for term in terms for source in term.sources]
+    if any(source.has_unrecorded_propensities for source in sources):
+        yield Cause(
+            "unrecorded_propensities",
+            "The propensities depend on something that is not a feature, so the log cannot tell "
+            "which of the other rows are like those that got this action.",
+        )
+    if any(data.is_confounded):
+        trials = (each for each in sources if not data.datasets[each.dataset].confounded)
+        for trial in [each for each in trials if each.outside.any() and each.reach.any()][:1]:
+            if trial.cases.action is None:
+                share = np.average(~trial.outside, weights=trial.cases.weights)
+                yield Cause(
+                    "different_cases",
+                    f"The experiment {data.datasets[trial.dataset].name!r} is like only "
+                    f"{share:.0%} of the cases. For its own answer, use only that dataset.",
+                )
 
 
 def _samples(data: ComparisonData) -> Iterator[Cause]:

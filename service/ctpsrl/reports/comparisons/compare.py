@@ -123,6 +123,8 @@ class Comparer:
         difference, base = self._estimate(gamma), self._estimate(gamma, against)
         is_joint = difference.value is not None and self._data.problem.horizon == 1
         found = relative(difference, base, self._estimate(gamma, policy) if is_joint else None)
+        if found and self._data.problem.shape.return_range[0] >= 0:
+            found = max(found[0], -100.0), *found[1:]
         return Gain(**vars(self.difference(gamma)), relative=found and Relative(*found))
 
     def _sensitivity(self) -> tuple[Gain, Gain | None, float | None]:

@@ -28,9 +28,18 @@ def _columns(data: ComparisonData) -> dict[str, Column]:
     return columns
 
 
+def absent_features(data: ComparisonData) -> dict[int, str]:
+    """Map each feature that some rows of a confounded log were uploaded without to that log."""
+    fit, logs = data.fits[0], (k for k in data.logged if data.datasets[k].confounded)
+    return {
+        f: data.datasets[k].name for k in logs for f in fit.features if f in fit.sample.absent[k]
+    }
+
+
 def adjusted_for(data: ComparisonData, question: Question) -> list[str]:
     if data.fits:
-        return list(_columns(data))
+        absent = {data.problem.features[k].name for k in absent_features(data)}
+        return [name for name in _columns(data) if name not in absent]
     return ["observation"] * (len(question.strata.within) > 1)
 
 

@@ -42,8 +42,9 @@ class Conflicts:
         return gaps, low[:, 0] - 2 * np.sqrt(low[:, 1])
 
     def _alone(self, term: Term, sign: int, gammas: Sequence[float]) -> Floats:
-        """Return the total and the variance of each log's own bound on a term."""
-        found, weights, fit = [], term.cases.weights, term.cases.fit
+        """Return the total and the variance of each log's own bound on the common cases."""
+        found, fit = [], term.cases.fit
+        weights = term.cases.weights * term.common
         for source in term.sources:
             gamma = gammas[source.dataset]
             if (key := (term, source.dataset, sign, gamma)) not in self._known:

@@ -98,7 +98,7 @@ class Contrast:
             # Each log took the action in cases of its own, so it speaks only for those.
             owners = self.fit.sample.datasets[rows]
             return np.array([owners == source.dataset for source in sources], np.float64), None
-        is_unbiased = np.array([[gammas[s.dataset] == 1 and not s.missing] for s in sources])
+        is_unbiased = np.array([[gammas[s.dataset] == 1 and not s.unknown] for s in sources])
         own = is_unbiased * np.array([source.precision for source in sources])
         # Experiments may differ in their base rate. That cancels if both sides weight them alike.
         joint = is_unbiased * self._joint_precision[:, rows]
@@ -115,7 +115,7 @@ class Contrast:
         if not numbers or self._action is not None or len(self.fit.memberships) == 1:
             return {}
         sources = [source for k in numbers for source in self.terms[k].sources]
-        is_unbiased = all(gammas[each.dataset] == 1 and not each.missing for each in sources)
+        is_unbiased = all(gammas[each.dataset] == 1 and not each.unknown for each in sources)
         if is_unbiased and not self._is_difference:
             return {}
         is_within = bool(self._joint_precision[:, self.weights > 0].any(axis=0).all())

@@ -25,6 +25,8 @@ from ctpsrl.inference.nuisance.overlap import find_support
 from ctpsrl.jit import Flags, Floats, Integers
 
 _MAX_LEVERAGE = 0.9
+# Logged propensities follow the features if fitted ones match their logarithms to within this.
+_MAX_UNEXPLAINED = 0.15
 _TINY = 1e-12
 
 
@@ -82,9 +84,11 @@ class Source:
         taken: The positions among the cases of the rows whose rewards count.
         odds: The number of this log's other rows that each of those stands for.
         missing: The share of the cases whose rows are missing from the log.
+        unknown: That share, and that of the cases which lack the action for a private reason.
     """
 
-    missing = 0.0
+    missing = unknown = 0.0
+    has_unrecorded_propensities = False
     has_logged_weights = False
 
     def __init__(self, cases: Cases, dataset: int) -> None:
@@ -121,7 +125,8 @@ class Source:
     @cached_property
     def _means(self) -> Floats:
         rows = self.cases.rows
-        if not (arms := [arm for (k, _), arm in self.cases.fit.arms.items() if k == self.dataset]):
+        own = (arm for (k, _), arm in self.cases.fit.arms.items() if k == self.dataset)
+        if not (arms := [arm.shared or arm for arm in own]):
             return np.zeros(len(rows))
         total = sum(arm.propensities[rows] * arm.means[rows] for arm in arms)
         return np.asarray(total / sum(arm.propensities[rows] for arm in arms))
@@ -154,10 +159,11 @@ class NoSource(Source):
 class ActionSource(Source):
     """A log's evidence about the mean reward of an action that it has rows of."""
 
-    def __init__(self, cases: Cases, dataset: int, action: int) -> None:
+    def __init__(self, cases: Cases, dataset: int, action: int, arm: Arm) -> None:
         super().__init__(cases, dataset)
         fit, rows = cases.fit, cases.rows
-        self._action, self._arm = action, fit.arms[dataset, action]
+        self._action, self._arm = action, arm
+        self._shared: ActionSource | None = None
         self.has_logged_weights = fit.is_weighted[dataset]
         self._chances = self._effective = self._arm.propensities[rows]
         took = (self.reach > 0) & (fit.sample.rows.actions[rows] == action)
@@ -169,6 +175,13 @@ class ActionSource(Source):
         # The missing rows might all belong to the cases that are asked about.
         sampled = np.count_nonzero(fit.sample.datasets == dataset)
         self.missing = min(self._arm.missing * sampled / max(cases.asked @ self._own, 1), 1.0)
+        self.unknown = self.missing
+        if arm.shared and cases.action is None:
+            # The weight of a log must not depend on a column that the other logs' rows lack.
+            self._shared = ActionSource(cases, dataset, action, arm.shared)
+            gaps = (self.lacking & ~self._shared.lacking)[self.reach > 0]
+            self.unknown = min(self.missing + float(gaps.mean()) if len(gaps) else 0.0, 1.0)
+            self.lacking = self.lacking | (bool(gaps.any()) & ~self._own)
 
     def _weigh_rows(self, took: Flags) -> None:
         """Find the cases with overlap, and let the rows that `took` the action stand for them."""
@@ -181,6 +194,8 @@ class ActionSource(Source):
             rates = chances / (others + _TINY)
         lacking, least = find_support(rates, took, cases.asked * (self.reach > 0))
         self.lacking = self.outside | lacking | (not self._arm.is_adjusted)
+        if self.has_logged_weights and cases.action is not None and self._hides_others():
+            self.has_unrecorded_propensities, self.lacking = True, np.ones(len(chances), bool)
         if self.has_logged_weights:
             odds = self._logged_odds(cases.rows[taken]) * (others / (1 + _TINY - chances))[taken]
             squares = max(float(np.sum((1 + odds) ** 2)), 1.0)
@@ -196,6 +211,17 @@ class ActionSource(Source):
             self.odds = odds * (wanted / total) * ~self.lacking[taken]
         elif wanted:
             self.lacking = np.ones(len(chances), bool)
+
+    def _hides_others(self) -> bool:
+        """Return whether a row's propensity leaves that of the action that is asked about unknown.
+
+        It does if there is a third action, and the propensities follow something unrecorded.
+        """
+        fit = self.cases.fit
+        arms = [arm for (dataset, _), arm in fit.arms.items() if dataset == self.dataset]
+        ratios = [(1 + self._logged_odds(arm.rows)) * arm.propensities[arm.rows] for arm in arms]
+        spread = np.concatenate([np.log(each) - np.log(each).mean() for each in ratios]).std()
+        return len(arms) > 2 and bool(spread > _MAX_UNEXPLAINED)
 
     def _logged_odds(self, rows: Integers) -> Floats:
         assert self.cases.fit.sample.rows.propensities is not None
@@ -226,6 +252,8 @@ class ActionSource(Source):
 
     @property
     def precision(self) -> Floats:
+        if self._shared:
+            return self._shared.precision
         return super().precision * self._effective / (self._noise[1] + self._caution)
 
     @cached_property
@@ -248,14 +276,19 @@ class ActionSource(Source):
         residuals = (imputed - lowered[taken]) * (odds > 0)
         scores, chance = cases.asked * lowered, self._chances
         scores[taken] = asked * rewards + odds * residuals
-        predicted, scores = self._extended(lowered + chance * (means - lowered), scores, sign)
+        shared = self._shared.evidence(sign, gamma) if self._shared else None
+        predicted = shared.predicted if shared else lowered + chance * (means - lowered)
+        predicted, scores = self._extended(predicted, scores, sign)
 
         jackknife = np.zeros(len(scores))
         jackknife[taken] = self._inflation * residuals
         worst = asked * (floor - means[taken]) + odds * (at_floor - lowered[taken])
         spreads, effect = self._noise
         variance = np.empty(0)
-        if len(cases.fit.memberships) > 1:
+        if shared:
+            variance = shared.variance
+            predicted = shared.predicted + self.unknown * (floor - shared.predicted)
+        elif len(cases.fit.memberships) > 1:
             weighted = (1 - chance) ** 2 / self._effective * ~self.lacking * (gamma < math.inf)
             variance = chance * (1 - chance) * (means - lowered) ** 2
             variance = (variance + spreads**2 * (chance + weighted)) * effect / self._shares
@@ -289,8 +322,8 @@ _SIGNED: "WeakKeyDictionary[Arm, dict[int, SignedArm]]" = WeakKeyDictionary()
 
 
 def action_source(cases: Cases, dataset: int, action: int) -> Source:
-    if (dataset, action) in cases.fit.arms:
-        return ActionSource(cases, dataset, action)
+    if arm := cases.fit.arms.get((dataset, action)):
+        return ActionSource(cases, dataset, action, arm)
     return NoSource(cases, dataset)
 
 

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Placed, Policy
 from ctpsrl.inference.estimators.rows.sources import Cases, Evidence, Source, action_source
-from ctpsrl.jit import Floats
+from ctpsrl.jit import Flags, Floats
 
 _ROUNDING = 1e-12
+_MIN_COMMON_CASES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +26,13 @@ class Term:
     sign: int
     action: int | None
     sources: list[Source]
+
+    @cached_property
+    def common(self) -> Flags:
+        """The cases that all logs cover, or all the cases if they have too few in common."""
+        outside = [each.outside for each in self.sources if not each.outside.all()]
+        common = ~np.any([np.zeros(len(self.cases.rows), bool), *outside], axis=0)
+        return np.asarray(common | (common.sum() < _MIN_COMMON_CASES))
 
 
 def terms_of(
