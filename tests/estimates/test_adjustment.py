@@ -113,7 +113,8 @@ def test_cases_without_overlap_get_the_natural_bounds():
     problem = load(log.assign(reward=log["reward"].mask(is_vip, 20.0)), [*FEATURES, "tier"])
     found = problem.compare("new", "old")
     overlap = found["overlap"]
-    assert overlap["share"] == pytest.approx(1 - is_vip.mean(), abs=0.005)
+    # The few other cases that rank below the first row of "old" lack it too.
+    assert 0 <= (1 - is_vip.mean()) - overlap["share"] + 1e-9 < 0.01
     assert (overlap["others"], overlap["lacking"]) in [
         ("tier = vip", ["old"]),
         ("tier != basic", ["old"]),

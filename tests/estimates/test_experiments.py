@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import binom
 
+import ctpsrl
 from benchmarks.estimates import flawed_logs
 from benchmarks.estimates.ours import add, load
 from ctpsrl.inference.comparison.difference import Estimate
@@ -93,8 +94,9 @@ def test_a_second_log_does_not_stop_the_adjustment_for_the_hour():
 
 def test_arms_in_separate_datasets_are_compared_at_equal_times():
     log = by_hour(2, 2000, lambda hours: hours > 2000)
-    problem = load(log[log["action"] == "A"], randomised=True, actions=["A", "B"])
-    add(problem, log[log["action"] == "B"], "treated", randomised=True)
+    problem = ctpsrl.Problem(actions=["A", "B"], reward={"values": [0, 1]})
+    for action, rows in log.groupby("action"):
+        add(problem, rows, action, randomised=True)
     assert_near(problem.compare("B", "A"), 0)
 
 
