@@ -7,7 +7,7 @@ import pytest
 from benchmarks.estimates import sharpness
 from benchmarks.estimates.ours import load, width
 from benchmarks.estimates.worlds import HELD_OUT, TUNED, features_of
-from ctpsrl.inference.nuisance import fit
+from ctpsrl.inference.nuisance import fitting
 from tests.estimates.support import FEATURES, assert_near, holds, logged, study
 
 WORLDS = {world.name: world for world in TUNED + HELD_OUT}
@@ -161,8 +161,8 @@ def test_a_log_larger_than_its_sample_still_counts_in_full(monkeypatch, units):
     )
     log = log.assign(unit=unit) if units else log
     whole = load(log, ["x0"], randomised=True).compare("new", "old")
-    monkeypatch.setattr(fit, "MAX_ROWS", 4000)
-    monkeypatch.setattr(fit, "_MIN_ROWS", 4000)
+    monkeypatch.setattr(fitting, "MAX_ROWS", 4000)
+    monkeypatch.setattr(fitting, "_MIN_ROWS", 4000)
     sampled = load(log, ["x0"], randomised=True).compare("new", "old")
     assert sampled["estimate"] != whole["estimate"]
     assert sampled["estimate"] == pytest.approx(whole["estimate"], abs=whole["standard_error"] / 2)
@@ -170,7 +170,7 @@ def test_a_log_larger_than_its_sample_still_counts_in_full(monkeypatch, units):
 
 
 def test_a_small_observation_is_not_lost_in_the_sample(monkeypatch):
-    monkeypatch.setattr(fit, "MAX_ROWS", 1000)
+    monkeypatch.setattr(fitting, "MAX_ROWS", 1000)
     rows = [("many", a, r, x, 10**6) for a in ("new", "old") for r in (0, 1) for x in "uv"]
     rows += [("few", a, (a == "new") * 1, "u", 50) for a in ("new", "old")]
     log = pd.DataFrame(rows, columns=["observation", "action", "reward", "x", "count"])

@@ -13,7 +13,8 @@ from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.nuisance.fit import Fit, fit_logs, needs_rows, sample_limit
+from ctpsrl.inference.nuisance.fit import Fit
+from ctpsrl.inference.nuisance.fitting import fit_logs, needs_rows, sample_limit
 from ctpsrl.inference.rows import RowBatch, is_missing
 
 
