@@ -92,7 +92,10 @@ def _object_in(response: httpx.Response, media_type: str) -> dict[str, Any] | No
     with suppress(ValueError):
         if _media_type(response) == media_type and isinstance(body := response.json(), dict):
             parts = body.pop(PARTS_FIELD, ())
-            return cast(dict[str, Any], restore(body, map(from_json, parts))) if parts else body
+            # An error keeps the service's own `detail`, also in a batch that partly failed.
+            has_errors = response.status_code >= httpx.codes.MULTI_STATUS
+            restored = restore(body, map(from_json, parts), "http" if has_errors else "python")
+            return cast(dict[str, Any], restored)
     return None
 
 

@@ -30,10 +30,11 @@ or label does not follow from its name. A field that only JSON and Python have, 
 A `Message` is a `str` that holds HTTP's spelling, so it fits every field that is declared as text.
 Combine messages with `+`, with `join`, or as parameters. **An f-string or `str.join` keeps only the
 text**, and so does validation by pydantic. `render` spells a message for an interface. `to_json`
-and `from_json` store one, and `restore` recovers the messages of a JSON document.
+and `from_json` store one, and `restore` recovers the messages of a JSON document. `spelled_for`
+changes their text and keeps their parts: the results of the library and the client read as Python.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from string import Formatter
 from typing import Any, Self, SupportsIndex
@@ -91,7 +92,7 @@ Part = str | Option | Operation
 
 
 class Message(str):
-    """Text in HTTP's spelling that keeps its `parts`, so that any interface can spell it again.
+    """Text in one `interface`'s spelling that keeps its `parts`, so that any other can spell it.
 
     `params` holds the parameters as they were given. They are not stored or sent.
     """
@@ -99,6 +100,7 @@ class Message(str):
     code: str
     parts: tuple[Part, ...]
     params: dict[str, Any]
+    interface: Interface
 
     def __new__(cls, template: str, /, *, code: str = "", **params: Any) -> Self:
         parts: list[Part] = []
@@ -114,14 +116,21 @@ class Message(str):
         return cls._from_parts(parts, code, params)
 
     @classmethod
-    def _from_parts(cls, parts: Iterable[Part], code: str, params: Mapping[str, Any]) -> Self:
+    def _from_parts(
+        cls,
+        parts: Iterable[Part],
+        code: str,
+        params: Mapping[str, Any],
+        interface: Interface = "http",
+    ) -> Self:
         merged: list[Part] = []
         for part in parts:
             if isinstance(part, str) and merged and isinstance(merged[-1], str):
                 merged[-1] += part
             elif part != "":
                 merged.append(part)
-        message = str.__new__(cls, _spell(merged, "http"))
+        message = str.__new__(cls, _spell(merged, interface))
+        message.interface = interface
         message.parts, message.code, message.params = tuple(merged), code, dict(params)
         return message
 
@@ -132,12 +141,12 @@ class Message(str):
         return join("", [other, self])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Message._from_parts, (self.parts, self.code, self.params)
+        return Message._from_parts, (self.parts, self.code, self.params, self.interface)
 
     def replace(self, old: str, new: str, count: SupportsIndex = -1, /) -> "Message":
         """Replace text in each part that is text. `params` is dropped, since it may hold `old`."""
         parts = [p.replace(old, new, count) if isinstance(p, str) else p for p in self.parts]
-        return self._from_parts(parts, self.code, {})
+        return self._from_parts(parts, self.code, {}, self.interface)
 
 
 def join(separator: str, texts: Iterable[str]) -> str:
@@ -179,7 +188,7 @@ def to_json(text: str) -> str | dict[str, Any]:
     if not isinstance(text, Message):
         return text
     parts = [p if isinstance(p, str) else vars(p) for p in text.parts]
-    return {"text": str(text), "code": text.code, "parts": parts}
+    return {"text": render(text, "http"), "code": text.code, "parts": parts}
 
 
 def from_json(value: str | Mapping[str, Any]) -> str:
@@ -201,15 +210,26 @@ def _part_from_json(part: str | Mapping[str, Any]) -> Part:
     return Option(part["name"], *part["values"], has_verb=part["has_verb"])
 
 
-def restore(document: Any, messages: Iterable[str]) -> Any:
+def restore(document: Any, messages: Iterable[str], interface: Interface) -> Any:
     """Return a JSON document with each string that is the text of one of `messages` replaced."""
-    by_text = {message: message for message in messages}
+    by_text = {message: spelled_for(interface, message) for message in messages}
+    return _with_texts(document, lambda text: by_text.get(text, text)) if by_text else document
 
-    def restored(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: restored(item) for key, item in value.items()}
-        if isinstance(value, list):
-            return [restored(item) for item in value]
-        return by_text.get(value, value) if isinstance(value, str) else value
 
-    return restored(document) if by_text else document
+def spelled_for(interface: Interface, document: Any) -> Any:
+    """Return a JSON document whose messages read as they do in an interface."""
+
+    def spelled(text: str) -> str:
+        if not isinstance(text, Message):
+            return text
+        return Message._from_parts(text.parts, text.code, text.params, interface)
+
+    return _with_texts(document, spelled)
+
+
+def _with_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(item, change) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value

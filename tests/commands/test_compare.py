@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from ctpsrl_client.messages import spelled_for
 from tests.commands.test_report import store
 
 # With no hidden bias, the coupon gets 0.7 and none 0.3, at both observations.
@@ -42,7 +43,7 @@ def test_json_is_the_comparison_of_the_sides_and_options(problem, compared, word
 def test_among_chooses_the_cases(problem, compared, word, among):
     store(problem, [*STAFF, ("staff", "lost", "none", 1, 500)])
     printed = json.loads(compared("coupon", "none", "--among", word, "--json").raw)
-    assert printed == problem.compare("coupon", "none", among=among)
+    assert printed == spelled_for("command", problem.compare("coupon", "none", among=among))
     assert printed["among"] == among
     assert printed["statement"].startswith("Among the ")
 

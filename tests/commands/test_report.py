@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from ctpsrl_client.messages import spelled_for
 from tests.support import run_ctpsrl
 
 
@@ -54,7 +55,8 @@ def test_json_is_the_report_of_the_options(problem, reported):
     store(problem, diverse() + diverse(observation="old"), horizon=3)
     options = ("--dataset", "rule", "--confidence", 0.5, "--step", 2, "--observation", "old")
     printed = json.loads(reported("--json", "--plot", "also.png", *options).raw)
-    assert printed == problem.report(datasets="rule", confidence=0.5, step=2, observations="old")
+    report = problem.report(datasets="rule", confidence=0.5, step=2, observations="old")
+    assert printed == spelled_for("command", report)
     assert Path("also.png").read_bytes().startswith(b"\x89PNG")
 
 

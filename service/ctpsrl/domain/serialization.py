@@ -28,4 +28,5 @@ def find_messages(result: object) -> list[Message]:
 
 def as_json(result: object) -> Any:
     """Return a result as the JSON values that the client reads from a response."""
-    return restore(orjson.loads(orjson.dumps(result, option=_OPTIONS)), find_messages(result))
+    document = orjson.loads(orjson.dumps(result, option=_OPTIONS))
+    return restore(document, find_messages(result), "python")

@@ -11,7 +11,7 @@ from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_comparison
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import plain_console, print_json
 from ctpsrl.reports.among import parse_among
 from ctpsrl_client import values
 from ctpsrl_client.display.report_html import comparison_document
@@ -76,7 +76,7 @@ def compare(
     if html:
         comparison_document(name, found, "command").save(html)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found)
     else:
         show_comparison(plain_console(), name, found)
 

@@ -1,6 +1,5 @@
 """The commands `ctpsrl launch`, `ctpsrl lift` and `ctpsrl erase`."""
 
-import json
 from typing import Annotated, Any
 
 import typer
@@ -9,7 +8,7 @@ from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
-from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console
+from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json
 from ctpsrl_client import types
 from ctpsrl_client.flows import given
 
@@ -95,7 +94,7 @@ def lift(
     with stored_problem.stored_problem(name, url, database) as problem:
         found, info = problem.agent(agent).lift(), problem.agent(agent).get()
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found)
         return
     console = plain_console()
     console.print(for_command_line(found["statement"]), style="bold")

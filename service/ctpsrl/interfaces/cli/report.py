@@ -1,6 +1,5 @@
 """The command `ctpsrl report`."""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +8,7 @@ import typer
 from ctpsrl.interfaces.cli import stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.report_text import show_report
-from ctpsrl.interfaces.cli.terminal import plain_console
+from ctpsrl.interfaces.cli.terminal import plain_console, print_json
 from ctpsrl_client.display.report_html import report_document
 from ctpsrl_client.display.report_view import ACTIONS_SHOWN, OBSERVATIONS_SHOWN, view_of, whole_view
 
@@ -67,6 +66,6 @@ def report(
     if html:
         report_document(whole_view(name, found), found, "command").save(html)
     if as_json:
-        print(json.dumps(found, indent=2))
+        print_json(found)
     else:
         show_report(plain_console(), view, found, all_advice, show_all)

@@ -1,6 +1,7 @@
 """Terminal output in which a user's text is never read as markup or as control codes."""
 
 import io
+import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from rich.progress import (
 )
 
 from ctpsrl.domain.problem import UNPRINTABLE
-from ctpsrl_client.messages import render
+from ctpsrl_client.messages import render, spelled_for
 
 
 def plain_console(*, stderr: bool = False) -> Console:
@@ -29,6 +30,11 @@ def plain_console(*, stderr: bool = False) -> Console:
 def for_command_line(text: str) -> str:
     """Spell a message's options as flags."""
     return render(text, "command")
+
+
+def print_json(result: object) -> None:
+    """Print a result as JSON, with the options in its messages spelled as flags."""
+    print(json.dumps(spelled_for("command", result), indent=2))
 
 
 def printable(text: object) -> str:
