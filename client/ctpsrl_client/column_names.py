@@ -48,6 +48,7 @@ class Candidate:
     is_read: bool = False
     is_number: bool = False
     is_prose: bool = False
+    is_feature: bool = False
 
     @property
     def names_people(self) -> bool:

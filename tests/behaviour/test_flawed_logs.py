@@ -1,9 +1,12 @@
 """Repeat customers and late rewards, from the upload to the answers, the export and an erasure."""
 
+import numpy as np
 import pandas as pd
 import pytest
 
 from benchmarks.estimates.flawed_logs import conversions, visits
+from ctpsrl_client.messages import render
+from tests.ingest.test_decision_times import DAYS, RAMP, STAMPS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -78,3 +81,38 @@ def test_a_handful_of_stores_gives_no_verdict_and_is_named(problem):
     assert "'where'" in by_store["statement"]
     assert by_row["verdict"] != "open"
     assert not by_row["causes"]
+
+
+def test_a_grown_log_gives_stored_rows_their_times_and_corrects_the_verdict(problem):
+    log = RAMP.assign(sent_at=STAMPS)
+    problem.upload(log[:2500], dataset="test", columns={"time": []})
+    assert problem.compare("B", "A")["verdict"] == "better"
+    receipt = problem.upload(log, dataset="test")
+    assert (receipt["already_held"], receipt["updated"]) == (2500, 2500)
+    assert any("'sent_at' is taken" in fact for fact in receipt["summary"]["facts"])
+    assert problem.compare("B", "A")["verdict"] == "open"
+    rounded = log.assign(sent_at=STAMPS.floor("h"))
+    assert problem.upload(rounded, dataset="test")["already_held"] == len(log)
+
+
+def test_an_unread_time_is_a_cause_whose_remedy_is_spelled_for_python(problem):
+    problem.upload(RAMP.assign(time=DAYS), dataset="test")
+    found = problem.compare("B", "A")
+    [cause] = found["causes"]
+    assert cause["code"] == "unread_time"
+    assert found["statement"].startswith(cause["text"])
+    for text in (cause["text"], found["statement"], problem.report()["answer"]):
+        assert 'columns={"time": "time"}' in text
+        assert "--map time:time" in render(text, "command")
+
+
+def test_a_customer_id_that_is_a_feature_is_the_cluster_and_no_suspect(declare):
+    features = {"who": "category"}
+    problem = declare(observations=["all"], actions=["A", "B"], features=features)
+    problem.put_dataset("test", confounded=False)
+    log = visits(0, 0, customers=150)
+    problem.upload(log, dataset="test")
+    found = problem.compare("B", "A")
+    by_row = np.sqrt((log.groupby("action")["reward"].sem() ** 2).sum())
+    assert not found["causes"]
+    assert found["upper"] - found["lower"] > 1.3 * (2 * 1.96 * by_row)

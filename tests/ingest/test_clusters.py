@@ -169,6 +169,16 @@ def test_a_feature_called_cluster_keeps_its_column():
     assert again.clusters == batch(first).clusters
 
 
+def test_a_feature_is_the_cluster_only_if_it_has_many_groups_that_are_not_the_actions_own():
+    def cluster_of(name, values):
+        problem = replace(PROBLEM, features=(Feature(name, "category"),))
+        return read(by_row(**{name: values}), problem).log.columns.get("cluster")
+
+    assert cluster_of("who", LOG["who"]) == "who"
+    assert cluster_of("tier", 3 * IS_B + draws(3)) is None
+    assert cluster_of("creative", 30 * IS_B + draws(30)) is None
+
+
 def test_a_file_that_was_stored_before_clusters_were_sought_gains_them(tmp_path):
     LOG.to_csv(path := tmp_path / "log.csv", index=False)
     incoming = IncomingUpload(path, PROBLEM, ReadOptions(dataset="d"), tmp_path)

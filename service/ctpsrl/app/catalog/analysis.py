@@ -9,7 +9,7 @@ from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.fits import fits_of
 from ctpsrl.app.catalog.segments import partition_of
-from ctpsrl.app.catalog.upload_causes import few_clusters, recent_decisions
+from ctpsrl.app.catalog.upload_causes import doubts_of_uploads, recent_decisions
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import version_not_found
 from ctpsrl.domain.errors import Invalid
@@ -169,7 +169,7 @@ def _comparison_data(
     chosen = state.chosen(selection.datasets)
     with context.storage.read() as tx:
         uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
-        causes = list(few_clusters(tx, uploads, [row for row, _ in chosen]))
+        causes = list(doubts_of_uploads(tx, uploads, [row for row, _ in chosen]))
     causes += recent_decisions(state.problem.shape, chosen)
     mappings = [upload.options.get("mapping", {}) for upload in uploads]
     # A column's name is used only if these uploads all read the field from that one column.

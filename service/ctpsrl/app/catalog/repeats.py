@@ -195,6 +195,9 @@ class NewRows:
         for data in self.chunks():
             size += chunks.row_count(data)
             self._columns.update(chunks.column_names(data))
+        if self.upload.parsed.guesses_time:
+            # It may turn out to be the time of the export, which differs between copies of a row.
+            self._columns.discard("time")
         self.origins, self.states = np.zeros(size, np.uint64), np.zeros(size, np.uint8)
         self._fingerprints: dict[frozenset[str], Fingerprints] = {}
 

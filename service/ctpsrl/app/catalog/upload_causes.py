@@ -6,6 +6,7 @@ from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.ingest.parser.clusters import FEW_CLUSTERS
+from ctpsrl.ingest.parser.decision_times import UNREAD_TIME
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.reports.comparisons.records import Cause
@@ -33,14 +34,15 @@ def recent_decisions(shape: Shape, chosen: Sequence[tuple[DatasetRow, Dataset]])
         yield Cause("rewards_arriving", text)
 
 
-def few_clusters(
+def doubts_of_uploads(
     tx: Transaction, uploads: Sequence[UploadRecord], datasets: Sequence[DatasetRow]
 ) -> Iterator[Cause]:
-    """Repeat the warning of the first of these uploads that has only a handful of clusters."""
+    """Repeat the first warning of a handful of clusters, and the first of an unread time."""
+    codes = {FEW_CLUSTERS, UNREAD_TIME}
     for upload in uploads:
         for warning in upload.warnings:
-            if isinstance(warning, Message) and warning.code == FEW_CLUSTERS:
+            if isinstance(warning, Message) and warning.code in codes:
                 rows = tx.uploads.rows_by_dataset([upload.id])[upload.id]
                 if any(rows.get(dataset.name) for dataset in datasets):
-                    yield Cause(FEW_CLUSTERS, warning)
-                    return
+                    codes.remove(warning.code)
+                    yield Cause(warning.code, warning)

@@ -119,6 +119,11 @@ def steady_periods(rows: RowBatch) -> Integers:
     return np.asarray((is_near | np.append(False, is_near[:-1])).cumsum()[moment])
 
 
+def shares_differ(table: Floats, level: float) -> bool:
+    """Return whether the shares change significantly along counts of shape (bins, actions)."""
+    return _split(table, True, level) is not None
+
+
 def _groups(table: Floats, is_ordered: bool, level: float) -> Integers:
     """Number the groups of bins whose shares are alike, from counts of shape (bins, actions)."""
     groups, waiting = np.zeros(len(table), np.int64), [(np.arange(len(table)), level)]

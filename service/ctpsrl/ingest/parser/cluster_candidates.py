@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -22,8 +23,10 @@ _NO_AGREEMENT = 0.25
 
 
 def candidates_in(layout: Layout, options: ReadOptions) -> list[Candidate]:
-    """Return the unread columns that the first rows do not rule out, and the id that is read."""
-    if not layout.unread or layout.is_export or Field.CLUSTER in options.mapping:
+    """Return the columns that the first rows do not rule out, and the id that is read."""
+    features = _features_like_ids(layout)
+    columns = layout.unread | features
+    if not columns or layout.is_export or Field.CLUSTER in options.mapping:
         return []
     sample, ignored = layout.sample, set(filter(options.ignores, Field))
     labels = list(zip(*map(sample.texts, layout.indices[Field.ACTION]), strict=True))
@@ -31,18 +34,30 @@ def candidates_in(layout: Layout, options: ReadOptions) -> list[Candidate]:
     actions = [numbers[label] for label in labels]
     datasets = sample.texts(own[0]) if (own := layout.indices.get(Field.DATASET)) else []
     ranked = []
-    for index, name in layout.unread.items() if actions else ():
+    for index, name in columns.items() if actions else ():
         texts = sample.texts(index)
         if folded(name) in ignored or _is_mixed(texts, actions, datasets):
             continue
         if candidate := _candidate(layout, index, name, texts):
             rank = candidate.names_units, candidate.names_ids, len(set(texts))
-            ranked.append((rank, candidate))
+            ranked.append((rank, replace(candidate, is_feature=index in features)))
     ranked.sort(key=lambda each: each[0], reverse=True)
     found = sorted((each for _, each in ranked[:_MOST_CANDIDATES]), key=lambda each: each.columns)
     for field in (Field.UNIT, Field.EPISODE) if found else ():
         if field in layout.indices:
             return [Candidate(layout.columns[field], layout.indices[field], is_read=True), *found]
+    return found
+
+
+def _features_like_ids(layout: Layout) -> dict[int, str]:
+    """Return the columns of features that may name units, and neither amounts nor the action."""
+    found: dict[int, str] = {}
+    read = set[int]().union(*layout.indices.values())
+    for feature, columns in layout.features.items():
+        named = Candidate(feature.name, columns)
+        is_label = feature.kind == "category" or named.names_people or named.names_ids
+        if is_label and not named.describes_action:
+            found |= {i: layout.source.columns[i] for i in columns if i not in read}
     return found
 
 

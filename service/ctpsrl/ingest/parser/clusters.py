@@ -225,6 +225,8 @@ class _Column:
         if agrees and groups.are_significant and not self._restates_action(groups, dataset):
             if is_many:
                 return 0
+            if candidate.is_feature:
+                return None  # A few values that decide the action are a rule of eligibility.
             return None if candidate.describes_action or self._restates_reward() else groups.count
         # A day's log may have each customer once, and the next day's log the same customers.
         is_varied = groups.count >= min(HANDFUL, rows / 2 if candidate.names_ids else HANDFUL)

@@ -56,6 +56,8 @@ class Layout:
     # The style of the times, if they are stored.
     stored_time: Style | None = None
     maps_time: bool = False
+    # Whether the stored times are read from a column that only its name and values suggested.
+    guesses_time: bool = False
     warnings: list[str] = field(default_factory=list)
     # The columns of each of the problem's features, which may be none.
     features: dict[Feature, tuple[int, ...]] = field(default_factory=dict)

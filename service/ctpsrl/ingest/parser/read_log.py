@@ -25,6 +25,11 @@ from ctpsrl.ingest.parser.cluster_candidates import candidates_in
 from ctpsrl.ingest.parser.clusters import Assumption, ClusterSearch, OtherClustersError
 from ctpsrl.ingest.parser.dataset_counter import DatasetCounter
 from ctpsrl.ingest.parser.decision_exports import learned_by
+from ctpsrl.ingest.parser.decision_times import (
+    IncompleteTimesError,
+    about_unread_time,
+    with_guessed_time,
+)
 from ctpsrl.ingest.parser.episodes import Linker, with_linked_lines
 from ctpsrl.ingest.parser.feature_checks import FeatureChecks, FeatureSummary
 from ctpsrl.ingest.parser.layout import Layout
@@ -43,6 +48,7 @@ from ctpsrl.ingest.parser.sampling_rates import SampleTally
 from ctpsrl.ingest.parser.summary import ActionSummary, RewardSums, by_action, row_meaning
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.reports.propensities import propensity_faults
+from ctpsrl_client.column_names import Candidate
 from ctpsrl_client.fields import LARGEST_WHOLE
 from ctpsrl_client.messages import Message, give
 
@@ -82,6 +88,8 @@ class ParsedLog:
     problem: ProblemSpec
     # In an export of decisions, the marks of the agents that have learned from them.
     learned_by: frozenset[str]
+    # Whether the column of times was guessed. Such times are not trusted to identify rows.
+    guesses_time: bool
 
 
 def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path) -> ParsedLog:
@@ -103,9 +111,22 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
         return read_as(layout, rewards)
 
     def read_as(layout: Layout, rewards: RewardLog | None) -> ParsedLog:
-        if problem.horizon == 1 and (layout.reward_time or (rewards and rewards.style)):
+        if problem.horizon > 1:
+            return read_clustered(layout, rewards, [])
+        # The dates may also be the clusters, as in a test that switches its action from day to day.
+        candidates = candidates_in(layout, options)
+        if layout.reward_time or (rewards and rewards.style):
             layout = with_decision_time(layout, options)
-        assumed = Assumption.guessed(candidates_in(layout, options) if problem.horizon == 1 else [])
+        if (timed := with_guessed_time(layout, options)) is not layout:
+            with suppress(IncompleteTimesError):
+                return read_clustered(timed, rewards, candidates)
+        layout = replace(layout, warnings=[*layout.warnings, *about_unread_time(layout, options)])
+        return read_clustered(layout, rewards, candidates)
+
+    def read_clustered(
+        layout: Layout, rewards: RewardLog | None, candidates: list[Candidate]
+    ) -> ParsedLog:
+        assumed = Assumption.guessed(candidates)
         while True:
             collect = partial(_collect, assumed, rewards, options, scratch)
             try:
@@ -151,7 +172,8 @@ def _collect(
     delays = Delays(problem, layout, style) if style and not is_marked else None
     folder = Path(mkdtemp(dir=scratch))
     collector = _Collector(problem, options.missing_reward, checks, search, delays, folder)
-    collector.consume(join or linker)
+    batches: Iterable[Rows] = join or linker
+    collector.consume(map(_with_times, batches) if layout.guesses_time else batches)
     if layout.guesses_reward_time:
         collector.reward_times.require_fit()
     search.finish()
@@ -200,7 +222,14 @@ def _collect(
         checks.summaries(),
         problem,
         learned_by(layout.source),
+        layout.guesses_time,
     )
+
+
+def _with_times(rows: Rows) -> Rows:
+    if (np.isnan(rows.seconds) & ~rows.unlabelled).any():
+        raise IncompleteTimesError
+    return rows
 
 
 def _about_samples(parts: Iterable[LogPart]) -> Iterator[str]:

@@ -92,11 +92,14 @@ def only_timestamps(
     found = []
     for index, name in columns.items():
         texts = sample.texts(index)
-        if words_of(name) & _OTHER_EVENTS or texts.count("") > _EXCEPTIONS * len(texts):
-            continue
-        if style := _timestamps(source, index, name, texts):
+        if may_time_rows(name, texts) and (style := _timestamps(source, index, name, texts)):
             found.append((index, style))
     return found[0] if len(found) == 1 else None
+
+
+def may_time_rows(name: str, texts: list[str]) -> bool:
+    """Return whether a column is nearly complete, and is not named after some other event."""
+    return not words_of(name) & _OTHER_EVENTS and texts.count("") <= _EXCEPTIONS * len(texts)
 
 
 class RewardTimeCheck:

@@ -94,6 +94,7 @@ class IncomingUpload:
         if sum(len(each.actions) for each in summary.datasets) > _ACTIONS_IN_A_STORED_SUMMARY:
             return None
         inferred = [field.value for field in INFERRED if field in self.parsed.columns]
+        inferred += [Field.TIME.value] * self.parsed.guesses_time
         return {**_SUMMARY.dump_python(summary), _INFERRED: inferred}
 
     def record(self) -> UploadRecord:

@@ -8,6 +8,7 @@ from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser.read_log import ParsedLog
 from ctpsrl.ingest.parser.summary import ActionSummary
 from ctpsrl.ingest.validation_errors import counted, shown
+from ctpsrl_client.messages import Message, give
 
 ACTIONS_SHOWN = 12
 _FEATURES_SHOWN = 20
@@ -69,6 +70,7 @@ def summarize(log: ParsedLog) -> LogSummary:
         *_features(log),
         direction(log.problem.goal),
         _empty_rewards(log),
+        *_guessed_time(log),
         *_clusters(log),
         *[_PROPENSITIES] * (Field.PROPENSITY in log.columns),
     ]
@@ -98,6 +100,16 @@ def _features(log: ParsedLog) -> Iterator[str]:
     if told:
         more = len(log.features) - len(told)
         yield f"Features: {', '.join(told)}{f' and {more:,} more' if more else ''}."
+
+
+def _guessed_time(log: ParsedLog) -> Iterator[str]:
+    if log.guesses_time:
+        yield Message(
+            "{column} is taken to say when each decision was made, so comparisons allow for "
+            "changes over time. If it does not, {fix}.",
+            column=shown(log.columns[Field.TIME]),
+            fix=give("map", Field.TIME),
+        )
 
 
 def _clusters(log: ParsedLog) -> Iterator[str]:

@@ -13,6 +13,8 @@ from ctpsrl_client.messages import Message, Option, join
 
 MAX_LISTED = 3
 _MAX_EXTRA_DECIMALS = 4
+# These put the verdict in doubt, which a reader who stops after it must not miss.
+_LEADING_CAUSES = ("conflict", "unread_time")
 _READS_AS_A_NAME = re.compile(r"[A-Z]([\w -]*\w)?")
 
 
@@ -88,12 +90,11 @@ class Statement:
         verdict, *figures = self._verdict()
         causes = self.result.causes
         parts = (
-            # A reader who stops after one sentence must not miss that the logs disagree.
-            [each.text for each in causes if each.code == "conflict"],
+            [each.text for each in causes if each.code in _LEADING_CAUSES],
             map(_sentence, [self._scope() + verdict, *self._refutation(), *figures]),
             map(_sentence, self._cases_without_overlap()),
             [] if any(self._answer.strength) else treated_hint(self.result),
-            [each.text for each in causes if each.code != "conflict"],
+            [each.text for each in causes if each.code not in _LEADING_CAUSES],
             map(_sentence, [*self._adjustment(), *self._yardstick()]),
         )
         return join(" ", (sentence for part in parts for sentence in part))
