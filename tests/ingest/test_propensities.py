@@ -148,7 +148,7 @@ def test_they_correct_a_policy_that_went_by_a_feature():
         return before, problem.report(), problem.report(by="shop")
 
     _, plain, by_shop = reports()
-    assert '`columns={"propensity": "COLUMN"}`' in all_advice(plain)
+    assert '`columns={"propensity": "COLUMN"}`' in plain["answer"]
     # Without them, the audit must allow for `age` being a stratum, and for its not being one.
     for action in (action for item in by_shop["items"] for action in item["actions"]):
         assert action["lower"] < 0.5 < action["upper"]
