@@ -23,6 +23,7 @@ from ctpsrl.inference.sensitivity import Imputation, threshold_quantile
 from ctpsrl.jit import Flags, Floats, Integers
 
 _MAX_BINS, _ROWS_PER_BIN = 20, 80
+_GAMMAS_KEPT = 100
 
 
 class _Quantiles:
@@ -46,6 +47,7 @@ class SignedArm:
 
     def __init__(self, fit: Fit, arm: Arm, odds: Floats, reward: Reward, sign: int) -> None:
         self.means, self.spreads = sign * arm.means, fit.spreads
+        self._known: dict[float, tuple[Flags, Floats, Floats, Floats]] = {}
         self.floor, self.ceiling = sorted((sign * reward.low, sign * reward.high))
         rewards = sign * fit.sample.rows.rewards[arm.rows]
         known = ~np.isnan(rewards)
@@ -68,6 +70,14 @@ class SignedArm:
         return ratio(group_sums(self._own_bins, self._odds * values, self._count), self._totals)
 
     def worst_case(self, gamma: float) -> "WorstCase":
+        # Every question draws its curve at much the same gammas. Keeping `WorstCase` itself would
+        # make a cycle of references.
+        if (found := self._known.get(gamma)) is None:
+            found = self._parameters(gamma)
+            self._known = dict([*self._known.items(), (gamma, found)][-_GAMMAS_KEPT:])
+        return WorstCase(self, gamma, *found)
+
+    def _parameters(self, gamma: float) -> tuple[Flags, Floats, Floats, Floats]:
         level, rewards, rows = threshold_quantile(gamma), self._rewards, self._rows
         quantiles, none = (self._raw(level), self._standard(level)), np.zeros(self._count)
         raw = WorstCase(self, gamma, none == 0, quantiles[0], none, none).impute(rows, rewards)
@@ -80,7 +90,7 @@ class SignedArm:
         shifts = self._mean(raw - rewards) - slopes * self._mean(self.means[rows])
         scaled = self._mean((standard - rewards) / self.spreads[rows])
         thresholds, losses = np.where(is_raw, *quantiles), np.where(is_raw, shifts, scaled)
-        return WorstCase(self, gamma, is_raw, thresholds, losses, slopes)
+        return is_raw, thresholds, losses, slopes
 
 
 @dataclass(frozen=True)
