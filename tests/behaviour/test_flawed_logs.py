@@ -99,7 +99,7 @@ def test_an_unread_time_is_a_cause_whose_remedy_is_spelled_for_python(problem):
     problem.upload(RAMP.assign(time=DAYS), dataset="test")
     found = problem.compare("B", "A")
     [cause] = found["causes"]
-    assert cause["code"] == "unread_time"
+    assert (cause["code"], found["verdict"]) == ("unread_time", "open")
     assert found["statement"].startswith(cause["text"])
     for text in (cause["text"], found["statement"], problem.report()["answer"]):
         assert 'columns={"time": "time"}' in text

@@ -1,6 +1,6 @@
 """Analyse the logs: bounds, reports, comparisons, segments and the value of a policy."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ctpsrl.agent.segmented_problem import SegmentedProblem
@@ -23,7 +23,7 @@ from ctpsrl.domain.queries import (
     Selection,
 )
 from ctpsrl.domain.requests import AmongGiven, CaseIn, EvaluationIn, SideGiven
-from ctpsrl.inference.bounds import Evidence, bounds_of_cells
+from ctpsrl.inference.bounds import Dataset, Evidence, bounds_of_cells
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.build import findings_of
 from ctpsrl.reports.comparisons import compare as comparisons
@@ -169,7 +169,7 @@ def _comparison_data(
     chosen = state.chosen(selection.datasets)
     with context.storage.read() as tx:
         uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
-        causes = list(doubts_of_uploads(tx, uploads, [row for row, _ in chosen]))
+        causes, untimed = doubts_of_uploads(tx, uploads, [row for row, _ in chosen])
     causes += recent_decisions(state.problem.shape, chosen)
     mappings = [upload.options.get("mapping", {}) for upload in uploads]
     # A column's name is used only if these uploads all read the field from that one column.
@@ -178,7 +178,12 @@ def _comparison_data(
         for field, names in next(iter(mappings), {}).items()
         if len(names) == 1 and all(each.get(field) == names for each in mappings)
     }
-    datasets = [dataset for _, dataset in chosen]
+
+    def doubted(datasets: Iterable[Dataset]) -> list[Dataset]:
+        return [replace(d, confounded=True) if d.name in untimed else d for d in datasets]
+
+    datasets = doubted(dataset for _, dataset in chosen)
+    partition = replace(partition, datasets=doubted(partition.datasets)) if untimed else partition
     fits = fits_of(context, state, selection.datasets, needs_rows, observations)
     return ComparisonData(
         state.problem,

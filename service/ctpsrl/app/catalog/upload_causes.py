@@ -36,13 +36,17 @@ def recent_decisions(shape: Shape, chosen: Sequence[tuple[DatasetRow, Dataset]])
 
 def doubts_of_uploads(
     tx: Transaction, uploads: Sequence[UploadRecord], datasets: Sequence[DatasetRow]
-) -> Iterator[Cause]:
-    """Repeat the first warning of a handful of clusters, and the first of an unread time."""
-    codes = {FEW_CLUSTERS, UNREAD_TIME}
+) -> tuple[list[Cause], set[str]]:
+    """Repeat the first warning of a handful of clusters, and the first of an unread time.
+
+    Also return the datasets that have an unread time. Their actions may not be random without it.
+    """
+    causes, untimed = dict[str, Cause](), set[str]()
     for upload in uploads:
         for warning in upload.warnings:
-            if isinstance(warning, Message) and warning.code in codes:
+            if isinstance(warning, Message) and warning.code in (FEW_CLUSTERS, UNREAD_TIME):
                 rows = tx.uploads.rows_by_dataset([upload.id])[upload.id]
-                if any(rows.get(dataset.name) for dataset in datasets):
-                    codes.remove(warning.code)
-                    yield Cause(warning.code, warning)
+                if names := {dataset.name for dataset in datasets if rows.get(dataset.name)}:
+                    causes.setdefault(warning.code, Cause(warning.code, warning))
+                    untimed |= names if warning.code == UNREAD_TIME else set()
+    return list(causes.values()), untimed

@@ -94,8 +94,9 @@ def about_unread_time(layout: Layout, options: ReadOptions) -> Iterator[str]:
         if _shares_differ(layout, options, column):
             yield Message(
                 "The actions' shares differ along {column}, which is not read. If it says when "
-                "each decision was made, a trend over time may be mistaken for an effect, so do "
-                "not rely on a verdict: upload the log again, and {fix}. If it does not, {ignore}.",
+                "each decision was made, a trend over time may be mistaken for an effect, so "
+                "comparisons treat the log as confounded. Withdraw the upload, upload the log "
+                "again, and {fix}. If the column is something else, {ignore}.",
                 code=UNREAD_TIME,
                 column=shown(column.name),
                 fix=give("map", Field.TIME, column.name),
