@@ -13,7 +13,7 @@ from benchmarks.estimates.rival import Answer, double_ml
 from benchmarks.estimates.worlds import HELD_OUT, TUNED, features_of
 from benchmarks.measuring import print_header, print_row
 
-LARGE = 50_000
+LARGE = 20_000
 
 
 def ours(log):
@@ -36,7 +36,7 @@ def summary(answers, truth):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=100, help="a fifth as many for a large world")
+    parser.add_argument("--runs", type=int, default=100, help="a quarter as many for a large world")
     parser.add_argument("--paired", type=float, default=0.3, help="the share that DoubleML gets")
     parser.add_argument("--only", nargs="*", help="the first words of the worlds to run")
     arguments = parser.parse_args()
@@ -45,7 +45,7 @@ def main():
     for world in (*TUNED, *HELD_OUT):
         if arguments.only and world.name.split()[0] not in arguments.only:
             continue
-        runs = arguments.runs // (5 if world.rows > LARGE else 1)
+        runs = arguments.runs // (4 if world.rows > LARGE else 1)
         paired = round(runs * arguments.paired)
         own = [ours(world.log(seed)) for seed in range(runs)]
         rival = summary([theirs(world.log(seed), seed) for seed in range(paired)], world.truth)

@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from benchmarks.estimates.rival import double_ml
-from benchmarks.estimates.worlds import HELD_OUT, features_of
+from benchmarks.estimates.worlds import LARGE, features_of
 from benchmarks.measuring import (
     new_database,
     print_header,
@@ -24,7 +24,7 @@ from benchmarks.measuring import (
 from ctpsrl_client import Client
 from tests.support import Server
 
-WORLD, PART = HELD_OUT[-1], 1_000_000
+WORLD, PART = LARGE, 1_000_000
 
 
 def measure(rows):

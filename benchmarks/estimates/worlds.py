@@ -208,6 +208,27 @@ def large(rng, n):
     return Draw(x, 0.8 * shared, means, coin(rng))
 
 
+def prices(rng, n):
+    """Staff and customers respond to the gap between two prices, and to income per person."""
+    own, other = rng.lognormal(3, 0.3, (2, n))
+    income, people, rest = rng.lognormal(10, 0.5, n), rng.integers(1, 6, n), rng.normal(size=(n, 8))
+    gap, wealth = np.clip((own - other) / 8, -1, 1.5), np.log(income / people / 9000)
+    base = 3 - 0.6 * gap + 0.5 * wealth + 0.3 * rest[:, 0]
+    logits = 0.7 * gap - 0.5 * wealth + 0.3 * np.abs(rest[:, 0])
+    return Draw(np.c_[own, other, income, people, rest], logits, [base, base + 0.1 + 0.1 * gap])
+
+
+def network(rng, n):
+    """A small random neural network drives both the action and the reward."""
+    fixed, x = np.random.default_rng(2), rng.normal(size=(n, 8))
+    weights = fixed.normal(size=(8, 6)) * (fixed.random((8, 6)) < 0.4)
+    hidden = np.maximum(x @ weights + fixed.normal(size=6) / 2, 0)
+    habit = fixed.normal(size=6) / 3
+    index = hidden @ (habit + fixed.normal(size=6) / 4)
+    return Draw(x, hidden @ habit, [expit(index + 0.2 * a) for a in (0, 1)], coin(rng))
+
+
+LARGE = World("large", 100_000, large)
 TUNED = [
     World("small", 500, small),
     World("smooth", 4000, smooth),
@@ -217,6 +238,7 @@ TUNED = [
     World("rare reward", 10_000, rare),
     World("poor overlap", 3000, poor_overlap),
     World("interactions", 3000, interactions),
+    LARGE,
 ]
 HELD_OUT = [
     World("transformed", 1000, transformed),
@@ -226,5 +248,6 @@ HELD_OUT = [
     World("clusters", 3000, clusters),
     World("rules", 6000, rules),
     World("seasons", 2500, seasons),
-    World("large", 100_000, large),
+    World("prices", 60_000, prices),
+    World("network", 30_000, network),
 ]

@@ -8,6 +8,10 @@ from benchmarks.estimates import sharpness
 from benchmarks.estimates.ours import load, width
 from benchmarks.estimates.worlds import HELD_OUT, TUNED, features_of
 from ctpsrl.inference.nuisance import fitting
+from ctpsrl.inference.nuisance.design import Encoder
+from ctpsrl.inference.nuisance.linear import Target
+from ctpsrl.inference.nuisance.surfaces import select_surfaces
+from ctpsrl.inference.nuisance.terms import input_terms
 from tests.estimates.support import FEATURES, assert_near, holds, logged, study
 
 WORLDS = {world.name: world for world in TUNED + HELD_OUT}
@@ -176,3 +180,17 @@ def test_a_small_observation_is_not_lost_in_the_sample(monkeypatch):
     log = pd.DataFrame(rows, columns=["observation", "action", "reward", "x", "count"])
     found = load(log, ["x"], randomised=True).compare("new", "old", observations="few")
     assert (found["verdict"], found["estimate"]) == ("better", pytest.approx(1))
+
+
+def test_an_interaction_without_marginal_effects_gets_a_surface():
+    rng, rows = np.random.default_rng(5), 20_000
+    columns = list(rng.uniform(-1, 1, (4, rows)))
+    values = 0.3 * np.cos(3 * columns[1]) * np.cos(3 * columns[3]) + rng.normal(size=rows)
+    design, given = Encoder(columns, rows)(columns, rows), np.ones((rows, 1))
+
+    def surfaces(values):
+        target = Target(values, False, np.arange(rows))
+        found = select_surfaces(design, target, given, input_terms(design))
+        return {tuple(factor.column for factor in term) for term in found}
+
+    assert (surfaces(values), surfaces(rng.normal(size=rows))) == ({(1, 3)}, set())

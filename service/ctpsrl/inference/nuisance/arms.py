@@ -10,6 +10,7 @@ from ctpsrl.domain.problem import Reward
 from ctpsrl.inference.nuisance.design import Design
 from ctpsrl.inference.nuisance.linear import Target
 from ctpsrl.inference.nuisance.model import Model, Splits
+from ctpsrl.inference.nuisance.surfaces import select_surfaces
 from ctpsrl.inference.nuisance.terms import Term, select_terms
 from ctpsrl.jit import Floats, Integers
 
@@ -35,7 +36,8 @@ class Training:
     def select(self, target: Target, level: float, controls: Floats | None = None) -> list[Term]:
         given = np.ones((len(self.design), 1))
         given = given if controls is None else np.hstack([given, controls])
-        return select_terms(self.design, target, given, level)
+        terms = select_terms(self.design, target, given, level)
+        return terms + select_surfaces(self.design, target, given, terms)
 
     def fit(
         self,

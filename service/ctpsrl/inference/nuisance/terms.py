@@ -28,13 +28,17 @@ _MAX_TERMS, _ROWS_PER_TERM = 60, 10
 
 
 class Factor(NamedTuple):
-    """An input x, the hinge max(x - knot, 0), or a step where a column's bin exceeds `knot`."""
+    """An input x or its hinge max(x - knot, 0), or a step or a hat function of a column's bins."""
 
-    kind: Literal["input", "hinge", "step"]
+    kind: Literal["input", "hinge", "step", "hat"]
     column: int
     knot: float = 0.0
+    width: float = 0.0
 
     def of(self, design: Design) -> Floats:
+        if self.kind == "hat":
+            heights = np.maximum(1 - np.abs(np.arange(_BINS) - self.knot) / self.width, 0)
+            return np.asarray(heights[design.binned[:, self.column]])
         if self.kind == "step":
             return np.asarray(design.binned[:, self.column] > self.knot, np.float64)
         values = design.linear[:, self.column]
