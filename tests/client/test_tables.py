@@ -102,7 +102,8 @@ def test_an_index_of_times_that_runs_backwards_is_noticed(service_url, name):
         (problem := client.problem(name)).put(actions=1, horizon=3, reward={"values": [0, 1]})
         times = pd.date_range("2024-05-01", periods=3)[::-1]
         frame = pd.DataFrame({"episode": 1, "action": 0, "reward": [1, 0, 0]}, times)
-        assert "time:index" in " ".join(problem.upload(frame, dataset="d")["warnings"])
+        warnings = problem.upload(frame, dataset="d")["warnings"]
+        assert 'columns={"time": "index"}' in " ".join(warnings)
 
 
 @pytest.mark.parametrize("library", [pd, pl])
