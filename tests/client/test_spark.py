@@ -278,8 +278,8 @@ def test_a_columns_name_earns_the_warning_that_it_would_in_a_file(spark, service
                 problem.upload(frame, dataset="d", columns=columns, dry_run=True)["warnings"]
             )
 
-        assert "goal=min" in warnings(reward="cost")
-        assert "reward_sum:clicks" in warnings(reward="clicks", count="impressions")
+        assert 'goal="min"' in warnings(reward="cost")
+        assert '"reward_sum": "clicks"' in warnings(reward="clicks", count="impressions")
         assert warnings(reward="clicks") == ""
 
 
