@@ -95,8 +95,11 @@ def _store(
 
 
 def dataset_warnings(context: Context, problem: str, names: list[str]) -> list[str]:
-    """Return what the stored audits of these datasets warn of."""
-    with suppress(NotFound), context.storage.read() as tx:
+    """Return what the stored audits of these datasets warn of.
+
+    This may follow a change that is already stored, so an outage must not make it fail.
+    """
+    with suppress(NotFound, Unavailable), context.storage.read() as tx:
         owner = tx.problems.require(problem)
         spec = context.catalog.problem(tx, owner.id, owner.revision)
         rows = tx.datasets.of_problem(owner.id)
