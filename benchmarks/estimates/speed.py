@@ -38,10 +38,11 @@ def measure(rows):
         declared = {"actions": ["a0", "a1"], "reward": {"values": [0, 1]}}
         problem.put(features=dict.fromkeys(features_of(WORLD.log(0, 1)), "number"), **declared)
         small.put(**declared)
+        (agent := small.agent("main")).put()
+        agent.decide()
         for seed in range(-(-rows // PART)):
             WORLD.log(seed, min(rows, PART)).to_parquet(path := Path(folder, "log.parquet"))
             problem.upload(path, dataset="log", if_exists="append")
-        (agent := small.agent()).decide()
         compare = partial(problem.compare, "a1", "a0")
         with (
             watching_memory(server.process.pid) as memory,
@@ -64,13 +65,14 @@ def main():
     titles = "First, s", "New gamma, share", "New question, share", "Peak MB", "Decision p99, ms"
     print(f"The true effect is {WORLD.truth:.4f}.")
     print_header("Rows", "Interval", *titles)
-    for rows in sizes:
-        measure(rows)
+    measure(sizes[0])
     log, answers = WORLD.log(0, sizes[0]), []
     rival = partial(double_ml, log[features_of(log)], log["action"] == "a1", log["reward"])
     taken = seconds(lambda: answers.append(rival()))
     interval = f"{answers[0].lower:.4f} to {answers[0].upper:.4f}"
     print_row(f"DoubleML, {sizes[0]:,}", interval, f"{taken:.0f}", *[""] * 4)
+    for rows in sizes[1:]:
+        measure(rows)
 
 
 if __name__ == "__main__":
