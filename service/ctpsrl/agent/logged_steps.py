@@ -36,7 +36,7 @@ class StoredSteps:
     def has_ids_or_times(self) -> bool:
         """Return whether any row has a time, or an id that others may share. No row is decoded."""
         names = (chunks.column_names(data) for data in chain.from_iterable(self.uploads))
-        return any({"time", "unit", "episode", "cluster"}.intersection(each) for each in names)
+        return any(chunks.IDS_AND_TIMES.intersection(each) for each in names)
 
     def count_starts(self) -> Floats:
         """Count the episodes that began at each observation, reading only the columns needed."""

@@ -35,7 +35,7 @@ from ctpsrl.ingest import (
 )
 from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.ingest.stored.anonymise import anonymised
-from ctpsrl.ingest.stored.chunks import column_names
+from ctpsrl.ingest.stored.chunks import IDS_AND_TIMES, column_names
 from ctpsrl.ingest.stored.text_index import Shards, index_of
 from ctpsrl.ingest.uploads.incoming import IncomingUpload
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadRecord, UploadView
@@ -184,7 +184,7 @@ class _Staging:
 
 def _mark_for_audit(tx: Transaction, dataset: DatasetRow, columns: set[str]) -> None:
     """Record that a dataset has columns to audit, so that other datasets need not be read."""
-    has_ids_or_times = not columns.isdisjoint(("unit", "episode", "cluster", "time"))
+    has_ids_or_times = not columns.isdisjoint(IDS_AND_TIMES)
     audit = dataset.audit or Audit()
     if (has_ids_or_times and not audit.has_ids_or_times) or (
         "propensity" in columns and not dataset.audit

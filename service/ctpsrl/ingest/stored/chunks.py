@@ -60,6 +60,8 @@ SCHEMA = pa.schema(
         "cluster": pa.int32(),
     }
 )
+IDS_AND_TIMES = frozenset({"unit", "episode", "cluster", "time"})
+"""The columns that can show that rows are not independent, or that a split changed."""
 _DEFAULTS = {"terminated": False, "truncated": False, "too_recent": False, "count": 1}
 _NUMBERS = {field.name for field in SCHEMA if field.type not in (pa.string(), pa.bool_())}
 _COUNTED = {*_NUMBERS, *_DEFAULTS} - {"time", "reward_time", "cluster"}
