@@ -1,0 +1,1 @@
+"""Learning from features in episodes of several steps, beside other methods."""
