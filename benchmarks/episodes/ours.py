@@ -7,6 +7,6 @@ from ctpsrl_sim.episodic.play import AgentPlayer
 
 def default_agent(domain, log, seed):
     problem = ctpsrl.Problem(**domain.declaration)
-    if log != "none":
+    if log is not None:
         store_log(problem, domain, log, seed)
     return AgentPlayer(problem.agent(seed=seed), domain)
