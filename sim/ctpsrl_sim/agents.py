@@ -5,9 +5,15 @@ from collections.abc import Iterable
 from ctpsrl_client import CtpsrlError
 from ctpsrl_client.types import Settings
 from ctpsrl_sim.domains import NEAR_OPTIMAL, UNIFORM_COVERAGE, Domain
+from ctpsrl_sim.episodic import LOGS
 
 PAPER_AGENTS = ("U-PSRL", "CT-PSRL-1", "CT-PSRL-2-NO", "CT-PSRL-2-UC")
 DEFAULT_AGENTS = ("default-no-logs", "default-first", "default")
+# The agents of the domains with features and episodes: one with no log, and one for each log.
+LOG_AGENTS: dict[str, Settings] = {
+    "default-no-logs": {"datasets": []},
+    **{f"default-{log}": {"datasets": [log]} for log in LOGS},
+}
 
 _PAPER_SETTINGS: Settings = {"prior": "uniform", "confidence": 0, "guard": False}
 

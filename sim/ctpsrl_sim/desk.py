@@ -5,8 +5,6 @@ the cause. At some observations they then choose the best action. At the others 
 the same wrong action, which reveals the cause just as well. Their choice is the request's baseline.
 """
 
-import contextlib
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
@@ -14,10 +12,10 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl_client import Client, CtpsrlError
+from ctpsrl_client import Client
 from ctpsrl_client.types import Settings
 from ctpsrl_sim.experiment import Run
-from ctpsrl_sim.problems import random_stream
+from ctpsrl_sim.problems import declared_problem, random_stream, seeded_agent
 
 NAME = "desk"
 OBSERVATIONS, ACTIONS = 5, 4
@@ -144,7 +142,7 @@ def _batches(episodes: int) -> Iterator[range]:
     return (range(first, min(first + BATCH, episodes)) for first in range(0, episodes, BATCH))
 
 
-def optimum(seeds: range) -> float:
+def optimum(episodes: int, seeds: range) -> float:
     """Return the best policy's mean reward, averaged over the seeds' domains."""
     return float(np.mean([Desk.from_seed(seed).optimum for seed in seeds]))
 
@@ -157,15 +155,10 @@ def play(
     on_episode: Callable[[], object] = lambda: None,
 ) -> list[Run]:
     """Run each agent on the same requests and random numbers, in a temporary problem."""
-    desk, problem, runs = Desk.from_seed(seed), client.problem(f"sim-{NAME}-{uuid.uuid4().hex}"), []
-    try:
-        problem.put(**DECLARATION)
+    desk = Desk.from_seed(seed)
+    with declared_problem(client, NAME, DECLARATION) as problem:
         problem.upload(desk.log(seed), dataset="staff")
-        for name, settings in agents.items():
-            seeded: Settings = {**settings, "seed": seed}
-            problem.agent(name).put(**seeded)
-            runs.append(desk.run(name, problem.agent(name), episodes, seed, on_episode))
-    finally:
-        with contextlib.suppress(CtpsrlError):
-            problem.delete()
-    return runs
+        return [
+            desk.run(name, seeded_agent(problem, name, settings, seed), episodes, seed, on_episode)
+            for name, settings in agents.items()
+        ]

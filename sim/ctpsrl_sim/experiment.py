@@ -8,6 +8,7 @@ order.
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from ctpsrl_client import Agent, Client, Problem, Sync
 from ctpsrl_client.types import Settings, Transition
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.environment import DomainEnv
-from ctpsrl_sim.problems import random_stream, temporary_problem
+from ctpsrl_sim.problems import random_stream, seeded_agent, temporary_problem
 from ctpsrl_sim.world import Floats
 
 # Concurrent requests share database commits, but too many would slow down a live service.
@@ -72,9 +73,7 @@ def play(
     """Create the agents in a problem that already has their datasets, and run each in turn."""
     env, runs = DomainEnv(domain), []
     for name, settings in agents.items():
-        agent = problem.agent(name)
-        seeded: Settings = {**settings, "seed": seed}
-        agent.put(**seeded)
+        agent = seeded_agent(problem, name, settings, seed)
         regret, reward = np.empty((2, episodes))
         for episode in range(episodes):
             env.np_random = random_stream(seed, "episode", episode)
@@ -87,6 +86,48 @@ def play(
 def _datasets_of(domain: Domain, settings: Settings) -> set[str]:
     named = settings.get("datasets")
     return {*(domain.datasets if named is None else named)}
+
+
+def play_seed(
+    domain: Domain,
+    client: Client,
+    agents: Mapping[str, Settings],
+    episodes: int,
+    seed: int,
+    on_episode: Callable[[], object],
+) -> list[Run]:
+    """Run each agent with one seed's logs, in a temporary problem."""
+    datasets = sorted({name for each in agents.values() for name in _datasets_of(domain, each)})
+    with temporary_problem(client, domain, datasets, seed) as problem:
+        return play(problem, domain, agents, episodes, seed, on_episode)
+
+
+def run_seeds(
+    play_one: Callable[[int, Callable[[], object]], list[Run]],
+    seeds: Iterable[int],
+    on_episode: Callable[[], object],
+) -> list[Run]:
+    """Call `play_one(seed, on_episode)` for several seeds at a time. A failure stops them all."""
+    cancelled = threading.Event()
+
+    def after_episode() -> None:
+        if cancelled.is_set():
+            raise CancelledError
+        on_episode()
+
+    def run_seed(seed: int) -> list[Run]:
+        if cancelled.is_set():
+            raise CancelledError
+        return play_one(seed, after_episode)
+
+    with ThreadPoolExecutor(_CONCURRENT_SEEDS) as pool:
+        try:
+            futures = [pool.submit(run_seed, seed) for seed in seeds]
+            for future in as_completed(futures):
+                future.result()
+        finally:
+            cancelled.set()
+    return [run for future in futures for run in future.result()]
 
 
 def run_experiment(
@@ -103,25 +144,4 @@ def run_experiment(
     problem, which is deleted even if the experiment fails. `on_episode` is called after each
     episode, from several threads.
     """
-    datasets = sorted({name for each in agents.values() for name in _datasets_of(domain, each)})
-    cancelled = threading.Event()
-
-    def after_episode() -> None:
-        if cancelled.is_set():
-            raise CancelledError
-        on_episode()
-
-    def run_seed(seed: int) -> list[Run]:
-        if cancelled.is_set():
-            raise CancelledError
-        with temporary_problem(client, domain, datasets, seed) as problem:
-            return play(problem, domain, agents, episodes, seed, after_episode)
-
-    with ThreadPoolExecutor(_CONCURRENT_SEEDS) as pool:
-        try:
-            futures = [pool.submit(run_seed, seed) for seed in seeds]
-            for future in as_completed(futures):
-                future.result()
-        finally:
-            cancelled.set()
-    return [run for future in futures for run in future.result()]
+    return run_seeds(partial(play_seed, domain, client, agents, episodes), seeds, on_episode)

@@ -5,19 +5,16 @@ record who is keen. The staff could tell, and mostly gave the coupon to keen cus
 suitable offer to the others.
 """
 
-import contextlib
-import time
-import uuid
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl_client import Client, CtpsrlError, Problem, Sync
+from ctpsrl_client import Agent, Client, Sync
 from ctpsrl_client.types import Question, Settings
 from ctpsrl_sim.experiment import Run
-from ctpsrl_sim.problems import random_stream
+from ctpsrl_sim.problems import declared_problem, random_stream, seeded_agent, wait_for_fit
 
 NAME = "offers"
 ACTIONS = ["none", "coupon", "call"]
@@ -87,7 +84,7 @@ def staff_log(seed: int = 0, lines: int = LOGGED_ROWS) -> list[dict[str, Any]]:
     ]
 
 
-def optimum(seeds: range) -> float:
+def optimum(episodes: int, seeds: range) -> float:
     """Return the best policy's mean reward, which is the same for every seed."""
     return OPTIMUM
 
@@ -102,18 +99,12 @@ def play(
     """Run each agent on the same customers and random numbers, in a temporary problem."""
     population, runs = draw_customers(episodes, random_stream(seed, "customers")), []
     for name, settings in agents.items():
-        problem = client.problem(f"sim-{NAME}-{uuid.uuid4().hex}")
-        try:
-            features = {} if name == WITHOUT_FEATURES else FEATURES
-            problem.put(actions=ACTIONS, reward={"values": [0, 1]}, features=features)
+        features = {} if name == WITHOUT_FEATURES else FEATURES
+        declaration: Any = {"actions": ACTIONS, "reward": {"values": [0, 1]}, "features": features}
+        with declared_problem(client, NAME, declaration) as problem:
             if settings.get("datasets"):
                 problem.upload(_select_columns(features, staff_log(seed)), dataset="staff")
-            seeded: Settings = {**settings, "seed": seed}
-            problem.agent(name).put(**seeded)
-            actions = _serve(problem, name, population, on_episode)
-        finally:
-            with contextlib.suppress(CtpsrlError):
-                problem.delete()
+            actions = _serve(seeded_agent(problem, name, settings, seed), population, on_episode)
         regret = SUITED_GAIN * (actions != population.suited)
         runs.append(Run(name, seed, regret, np.array(population.rewards(actions), np.float64)))
     return runs
@@ -126,16 +117,14 @@ def _select_columns(
 
 
 def _serve(
-    problem: Problem[Sync], name: str, population: Customers, on_episode: Callable[[], object]
+    agent: Agent[Sync], population: Customers, on_episode: Callable[[], object]
 ) -> NDArray[np.int64]:
-    agent, actions = problem.agent(name), np.empty(len(population.suited), np.int64)
+    actions = np.empty(len(population.suited), np.int64)
     for first in range(0, len(actions), BATCH):
-        # Waiting for the fit makes the run reproducible. A real application need not wait.
-        while agent.get()["fitting"]:
-            time.sleep(0.05)
+        wait_for_fit(agent)
         batch = slice(first, first + BATCH)
         requests: list[Question] = [
-            {"episode": number, "features": {} if name == WITHOUT_FEATURES else features}
+            {"episode": number, "features": {} if agent.name == WITHOUT_FEATURES else features}
             for number, features in enumerate(population.features[batch], first)
         ]
         actions[batch] = [each["action_index"] for each in agent.decide_batch(requests)]

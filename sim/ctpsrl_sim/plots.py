@@ -12,6 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from ctpsrl_sim.admissible import DATASET_PAIRS, SINGLE_DATASETS, AdmissibleSets
 from ctpsrl_sim.agents import DEFAULT_AGENTS, PAPER_AGENTS
+from ctpsrl_sim.episodic import LOGS
 from ctpsrl_sim.results import standard_error
 from ctpsrl_sim.world import Floats
 
@@ -21,6 +22,13 @@ _DASHES = (":", "--", "-.", "-", (0, (1, 3)), (0, (6, 3)), (0, (5, 1, 1, 1, 1, 1
 _LINE_STYLES: dict[str, dict[str, Any]] = {
     agent: {"color": colour, "linestyle": dashes}
     for agent, colour, dashes in zip(PAPER_AGENTS + DEFAULT_AGENTS, _COLOURS, _DASHES, strict=True)
+}
+# The agents with one log each share a plot with `default-no-logs` only, so they can reuse styles.
+_LINE_STYLES |= {
+    f"default-{log}": _LINE_STYLES[like]
+    for log, like in zip(
+        LOGS, ("CT-PSRL-2-UC", "CT-PSRL-2-NO", "CT-PSRL-1", "default"), strict=True
+    )
 }
 _SET_STYLES = dict(zip(SINGLE_DATASETS, PAPER_AGENTS[1:], strict=True))
 _CORNERS = np.array([(0, 0), (1, 0), (0.5, np.sqrt(3) / 2)])

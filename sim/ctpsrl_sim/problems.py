@@ -4,6 +4,7 @@ import contextlib
 import csv
 import re
 import tempfile
+import time
 import uuid
 import zlib
 from collections import Counter
@@ -12,7 +13,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ctpsrl_client import Client, CtpsrlError, Problem, Sync
+from ctpsrl_client import Agent, Client, CtpsrlError, Problem, Sync
+from ctpsrl_client.types import Declaration, Settings
 from ctpsrl_sim.domains import Domain
 from ctpsrl_sim.logging_runs import Log, collect
 from ctpsrl_sim.world import END
@@ -56,18 +58,16 @@ def store_logs(problem: Problem[Sync], domain: Domain, datasets: Iterable[str], 
 
 
 @contextlib.contextmanager
-def temporary_problem(
-    client: Client, domain: Domain, datasets: Iterable[str], seed: int
+def declared_problem(
+    client: Client, title: str, declaration: Declaration
 ) -> Iterator[Problem[Sync]]:
-    """Yield a new problem with the datasets uploaded, and delete it afterwards.
+    """Yield a new problem, and delete it afterwards.
 
     Its name is random, so that it cannot clash with any of the user's problems.
     """
-    name = f"sim-{re.sub(r'[^A-Za-z0-9]+', '-', domain.name)[:24]}-{uuid.uuid4().hex}"
-    problem = client.problem(name)
+    problem = client.problem(f"sim-{re.sub(r'[^A-Za-z0-9]+', '-', title)[:24]}-{uuid.uuid4().hex}")
     try:
-        problem.put(**domain.declaration)
-        store_logs(problem, domain, datasets, seed)
+        problem.put(**declaration)
         yield problem
     except BaseException:
         # Report the original error. Deleting fails too if the problem was never created.
@@ -75,3 +75,27 @@ def temporary_problem(
             problem.delete()
         raise
     problem.delete()
+
+
+@contextlib.contextmanager
+def temporary_problem(
+    client: Client, domain: Domain, datasets: Iterable[str], seed: int
+) -> Iterator[Problem[Sync]]:
+    """Yield a new problem with the datasets uploaded, and delete it afterwards."""
+    with declared_problem(client, domain.name, domain.declaration) as problem:
+        store_logs(problem, domain, datasets, seed)
+        yield problem
+
+
+def seeded_agent(problem: Problem[Sync], name: str, settings: Settings, seed: int) -> Agent[Sync]:
+    """Create an agent whose draws follow from the seed."""
+    agent = problem.agent(name)
+    seeded: Settings = {**settings, "seed": seed}
+    agent.put(**seeded)
+    return agent
+
+
+def wait_for_fit(agent: Agent[Sync]) -> None:
+    """Wait for an agent's model, which makes a run reproducible. An application need not wait."""
+    while agent.get()["fitting"]:
+        time.sleep(0.05)

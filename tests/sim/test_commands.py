@@ -134,6 +134,18 @@ def test_simulate_gives_the_same_on_its_temporary_service_and_on_the_users(users
     assert users_service.problems() == before
 
 
+def test_simulate_runs_a_domain_with_features_and_episodes(users_service, tmp_path):
+    before, service = users_service.problems(), ("--url", users_service.url)
+    command = "simulate", "CartPole", *SHORT, "--agent", "default-no-logs", *service
+    done = run_ctpsrl(*command, cwd=tmp_path, CTPSRL_API_KEY=KEY)
+    assert done.returncode == 0, done.stderr
+    assert "The best policy earns 100 an episode." in done.stdout
+    lines = lines_of(tmp_path / "results" / "cartpole.csv")
+    assert [float(line["reward"]) + float(line["regret"]) for line in lines] == [100] * 4
+    assert is_picture(tmp_path / "results" / "cartpole.png")
+    assert users_service.problems() == before
+
+
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_stopped_run_deletes_its_problems(users_service, tmp_path, stop):
     before = users_service.problems()
@@ -179,6 +191,7 @@ def test_a_service_that_cannot_start_gives_its_cause(tmp_path, monkeypatch):
     ("arguments", "cause"),
     [
         (["[red]lake"], "riverswim, modelwin"),
+        (["duning"], "desk, dunning, cartpole"),
         (["simpson", "--out", "a-file/below"], "Try another --out"),
         (["simpson", "--seeds", "0"], "--seeds"),
         (["simpson"], "key"),

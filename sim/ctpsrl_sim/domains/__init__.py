@@ -23,6 +23,7 @@ __all__ = [
     "Behaviour",
     "Domain",
     "DomainError",
+    "UnknownDomainError",
     "by_cause",
     "from_gymnasium",
     "load_domain",
@@ -42,6 +43,10 @@ DOMAINS: dict[str, Callable[[], Domain]] = {
 }
 
 
+class UnknownDomainError(DomainError):
+    """A name is not a domain's. The cause says why it cannot be a Gymnasium id either."""
+
+
 def load_domain(name: str, seed: int = 0) -> Domain:
     """Return the domain with a name in `DOMAINS`, or with a Gymnasium id such as FrozenLake-v1.
 
@@ -55,7 +60,7 @@ def load_domain(name: str, seed: int = 0) -> Domain:
     try:
         return from_gymnasium(name.strip())
     except DomainError as error:
-        raise DomainError(
+        raise UnknownDomainError(
             f"{error} The domains are {', '.join(DOMAINS)}, and Gymnasium environments that have "
             "a transition table, such as FrozenLake-v1."
-        ) from None
+        ) from error

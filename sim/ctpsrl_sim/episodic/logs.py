@@ -1,11 +1,11 @@
 """Simulate the four logs of a domain."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from ctpsrl_client import Problem, Sync
 from ctpsrl_sim.episodic.domain import RANDOM, SOUND, STALE, Actions, EpisodicDomain, draw_index
 from ctpsrl_sim.episodic.waves import POLICY_NOISE, Wave
 from ctpsrl_sim.problems import random_stream
@@ -46,7 +46,7 @@ def simulate_log(
     return pa.concat_tables(table for _, table in steps).take(order)
 
 
-def store_log(problem: Any, domain: EpisodicDomain, log: str, seed: int) -> None:
+def store_log(problem: Problem[Sync], domain: EpisodicDomain, log: str, seed: int) -> None:
     """Upload a log as a dataset of the same name. Only the random one is declared unconfounded."""
     problem.put_dataset(log, confounded=log != RANDOM)
     problem.upload(simulate_log(domain, log, seed), dataset=log)

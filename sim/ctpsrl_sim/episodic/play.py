@@ -1,16 +1,17 @@
 """Let a player learn on a domain, and measure its regret."""
 
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol
 
 import numpy as np
 
-from ctpsrl_client import Agent, Sync
-from ctpsrl_client.types import Question, Transition
+from ctpsrl_client import Agent, Client, Sync
+from ctpsrl_client.types import Question, Settings, Transition
 from ctpsrl_sim.episodic.domain import Actions, EpisodicDomain, Move
+from ctpsrl_sim.episodic.logs import store_log
 from ctpsrl_sim.episodic.waves import Wave, best_returns, feature_rows
-from ctpsrl_sim.problems import random_stream
+from ctpsrl_sim.experiment import Run
+from ctpsrl_sim.problems import declared_problem, random_stream, seeded_agent, wait_for_fit
 from ctpsrl_sim.world import Floats
 
 # A wave adds a tenth to the episodes so far, so that learning is never far behind the outcomes.
@@ -37,9 +38,7 @@ class AgentPlayer:
         self._agent, self._domain = agent, domain
 
     def prepare(self) -> None:
-        # Waiting for the fit makes the run reproducible. A real application need not wait.
-        while self._agent.get()["fitting"]:
-            time.sleep(0.02)
+        wait_for_fit(self._agent)
 
     def choose(self, wave: Wave) -> Actions:
         rows = zip(wave.ids.tolist(), feature_rows(self._domain, wave.state), strict=True)
@@ -115,6 +114,25 @@ def play_episodes(
             on_episode()
     regret, returns = np.concatenate(results, axis=1)
     return regret, returns
+
+
+def play_agents(
+    domain: EpisodicDomain,
+    client: Client,
+    agents: Mapping[str, Settings],
+    episodes: int,
+    seed: int,
+    on_episode: Callable[[], object] = lambda: None,
+) -> list[Run]:
+    """Run each agent in a temporary problem of its own, which has only the logs that it names."""
+    runs = []
+    for name, settings in agents.items():
+        with declared_problem(client, domain.name, domain.declaration) as problem:
+            for log in settings.get("datasets") or ():
+                store_log(problem, domain, log, seed)
+            player = AgentPlayer(seeded_agent(problem, name, settings, seed), domain)
+            runs.append(Run(name, seed, *play_episodes(domain, player, episodes, seed, on_episode)))
+    return runs
 
 
 def best_mean_return(domain: EpisodicDomain, episodes: int, seeds: range) -> float:
