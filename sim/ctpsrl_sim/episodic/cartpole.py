@@ -1,6 +1,6 @@
 """Gymnasium's CartPole, with a gust at each step that only the logging policies can feel."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleEnv
@@ -42,7 +42,8 @@ class CartPole(EpisodicDomain):
         return self._state_of(0.1 * noise[:, :4] - 0.05)
 
     def move(self, state: State, step: int, actions: Actions, noise: Floats) -> Move:
-        env, physics = CartPoleEnv(), self._physics_of(state)
+        env: Any = CartPoleEnv()
+        physics = self._physics_of(state)
         physics[:, 3] += _gusts(noise)
         fallen = np.zeros(len(actions), bool)
         for row, push in enumerate((actions ^ self.outdated).tolist()):
@@ -53,9 +54,9 @@ class CartPole(EpisodicDomain):
     def habit(self, log: str, state: State, step: int, noise: Floats) -> Actions:
         lean, gusts = self._physics_of(state) @ _CONTROLLER, _gusts(noise)
         if log == SOUND:
-            return ((lean + gusts > 0) ^ self.outdated).astype(np.int64)
+            return np.asarray((lean + gusts > 0) ^ self.outdated, np.int64)
         # This policy mostly pushes against the gust, which hides much of what a push does.
-        return (gusts + 0.008 * np.sign(lean) > 0).astype(np.int64)
+        return np.asarray(gusts + 0.008 * np.sign(lean) > 0, np.int64)
 
     def best_actions(self, state: State, step: int) -> Actions:
-        return (self._physics_of(state) @ _CONTROLLER > 0).astype(np.int64)
+        return np.asarray(self._physics_of(state) @ _CONTROLLER > 0, np.int64)

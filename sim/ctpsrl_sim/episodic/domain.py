@@ -105,5 +105,5 @@ def select(state: State, rows: Flags) -> State:
 
 def draw_index(weights: Floats | Flags, uniform: Floats) -> Actions:
     """Draw a column for each row, with probabilities in proportion to the row's weights."""
-    totals = np.cumsum(weights, axis=-1)
+    totals = np.cumsum(weights, axis=-1, dtype=np.float64)
     return np.asarray((uniform[:, None] * totals[..., -1:] >= totals).sum(axis=1))

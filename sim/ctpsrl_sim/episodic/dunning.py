@@ -39,7 +39,7 @@ _FADING, _RETRY_FATIGUE = 0.92, 0.7
 
 def _has_cash(state: State, ahead: int) -> Flags:
     """Whether a customer who is short of cash will have some, `ahead` steps from now."""
-    return (state["days_since_payday"] + DAYS_PER_STEP * ahead) % DAYS_PER_MONTH < 8
+    return np.asarray((state["days_since_payday"] + DAYS_PER_STEP * ahead) % DAYS_PER_MONTH < 8)
 
 
 class Dunning(EpisodicDomain):
@@ -133,7 +133,7 @@ class Dunning(EpisodicDomain):
         gains, extra_retries, levels = state["amount"][:, None] * SHARES_PAID, np.zeros(1, int), []
         is_retry = np.arange(len(self.actions)) == RETRY
         for ahead in range(self.horizon - step):
-            retries = state["retries"][:, None] + np.arange(ahead + 1)
+            retries = state["retries"][:, None] + np.arange(ahead + 1.0)
             chances = self.payment_chances(state, step, ahead, retries)[:, extra_retries]
             paying = np.einsum("eht,ehat->eha", unpaid, chances)
             levels.append(paying * gains[:, None] - unpaid.sum(axis=2, keepdims=True) * COSTS)

@@ -50,7 +50,7 @@ class Wave:
     @property
     def noise(self) -> Floats:
         """The random numbers of the current step."""
-        return self._noise[self.rows, self.step]
+        return np.asarray(self._noise[self.rows, self.step])
 
     def advance(self, actions: Actions) -> Move:
         """Take one action in each running episode. The result includes those that it ends."""
