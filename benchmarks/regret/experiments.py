@@ -44,11 +44,11 @@ REFERENCES: dict[str, PlayerFactory] = {
     ORACLE: lambda trial: GaussianOracle(trial.domain, trial.seed),
     NEVER_CHANGING: lambda trial: NeverChanging(trial.logs),
 }
-ABLATIONS = {
+# Each part is switched off by an option of the learner, or by a setting of the agent.
+ABLATIONS: dict[str, LearnerOptions | dict[str, object]] = {
     "The guard": LearnerOptions(guard=False),
-    "Doubt": LearnerOptions(doubt=0),
-    "Adapting doubt": LearnerOptions(adaptive_doubt=False),
-    "Keeping doubt local": LearnerOptions(recipe=PriorOptions(doubts_locally=False)),
+    "Doubt": {"doubt": 0},
+    "Adapting doubt": {"adaptive_doubt": False},
     "The adaptive prior": LearnerOptions("uniform"),
     "Prior strength": LearnerOptions(recipe=PriorOptions(strengths=(0,))),
     "The hyperprior": LearnerOptions(recipe=PriorOptions(outlier_shares=(1,))),
@@ -111,14 +111,18 @@ def play(domain: str, index: int, first_seed: int) -> Curves:
     if index < experiment.ablation_seeds:
         for part in experiment.parts:
             if _applies(part, trial.shape):
-                curves[part] = trial.regret(
-                    SharedDraws(trial.sampler(ABLATIONS[part]), experiment.share)
-                )
+                curves[part] = trial.regret(SharedDraws(_without(part, trial), experiment.share))
     return curves
 
 
+def _without(part: str, trial: Trial) -> Player:
+    if isinstance(switch := ABLATIONS[part], LearnerOptions):
+        return trial.sampler(switch)
+    return trial.sampler(LearnerOptions(), **switch)
+
+
 def _applies(part: str, shape: Shape) -> bool:
-    if part in ("Keeping doubt local", "Coupling"):
+    if part == "Coupling":
         return shape.horizon > 1
     if part == "Optimism":
         return shape.horizon == 1

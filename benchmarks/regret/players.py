@@ -62,12 +62,13 @@ class Sampler:
         seed: int,
         method: LearnerOptions,
         confidence: float,
+        **settings: object,
     ) -> None:
         datasets = [Dataset(str(index), counts) for index, counts in enumerate(logs)]
         evidence = weigh_evidence(shape, datasets, confidence)
         self.learner = TabularLearner(evidence, method)
-        settings = AgentSettings(seed=seed, guard=method.guard, doubt=method.doubt)
-        self._agent = DecisionMaker(self.learner, evidence, settings)
+        agent_settings = AgentSettings(seed=seed, guard=method.guard, **settings)
+        self._agent = DecisionMaker(self.learner, evidence, agent_settings)
         self._counters, self._reward, self._is_guarded = Counters(), shape.reward, method.guard
         self._steps: list[tuple[int, int, float, int]] = []
         self._last_step = shape.horizon - 1
@@ -89,6 +90,7 @@ class Sampler:
                 key := detectors.key(observation, action), reward, None, self._counters.learned
             ):
                 changed.add(key)
+            detectors.merge({key: detectors.by_key[key]})
         for key in changed:
             self._forget(detectors.begin_anew(key, 0, self._counters.learned))
 

@@ -41,9 +41,15 @@ class Trial:
         return [counts_of(self.shape, log) for log in self.logs]
 
     def sampler(
-        self, method: LearnerOptions, confidence: float = 0.95, logs: bool = True
+        self,
+        method: LearnerOptions,
+        confidence: float = 0.95,
+        logs: bool = True,
+        **settings: object,
     ) -> Sampler:
-        return Sampler(self.shape, self.counts if logs else [], self.seed, method, confidence)
+        return Sampler(
+            self.shape, self.counts if logs else [], self.seed, method, confidence, **settings
+        )
 
     def episodes(self, player: Player, count: int) -> Iterator[tuple[list[Step], float]]:
         """Play and learn from `count` episodes, and yield each one's steps and exact regret."""

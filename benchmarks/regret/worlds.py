@@ -1,6 +1,6 @@
 """Domains that only the regret benchmark uses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -83,7 +83,72 @@ def _stale_step() -> Domain:
     )
 
 
+def _each_action_logged(name: str, horizon: int, then: World, now: World, episodes: int) -> Domain:
+    """Build a domain with one stale log for each action, which took that action 90% of the time."""
+    shares = 0.9 * np.eye(now.actions) + 0.1 / now.actions
+    datasets = {
+        f"mostly-{action}": Behaviour(
+            by_cause(np.tile(own, (len(now.causes), now.observations, 1))), 40_000, world=then
+        )
+        for action, own in enumerate(shares)
+    }
+    labels = ([str(k) for k in range(size)] for size in (now.observations, now.actions))
+    return Domain(name, *labels, horizon, now, datasets, episodes, first_datasets=(*datasets,))
+
+
+def _stale_offers(seed: int) -> Domain:
+    """Build four observations with five offers. At two of them, the worst has become the best."""
+    then = np.random.default_rng([seed, 6]).uniform(0.05, 0.4, (4, 5))
+    now = then.copy()
+    now[[0, 1], then[:2].argmin(axis=1)] = then[:2].max(axis=1) + 0.2
+
+    def world(rates: Floats) -> World:
+        return World.tabulate((1,), np.full(4, 0.25), 5, lambda _, o, a: _bernoulli(rates[o, a]))
+
+    return _each_action_logged("stale-offers", 1, world(then), world(now), 10_000)
+
+
+def _stale_route(seed: int) -> Domain:
+    """Build a funnel of four stages that pays at its end. One action now loses far fewer people."""
+    generator = np.random.default_rng([seed, 7])
+    then = generator.permuted(np.tile([0.7, 0.5, 0.3], (4, 1)), axis=1)
+    now, stage = then.copy(), generator.integers(3)
+    now[stage, then[stage].argmin()] = 0.95
+
+    def world(stays: Floats) -> World:
+        def outcomes(_: int, o: int, action: int) -> Sequence[Outcome]:
+            if o == 3:
+                return _bernoulli(stays[o, action])
+            return [Outcome(stays[o, action], o + 1, 0.0), Outcome(1 - stays[o, action], END, 0.0)]
+
+        return World.tabulate((1,), np.eye(4)[0], 3, outcomes)
+
+    return _each_action_logged("stale-route", 4, world(then), world(now), 5_000)
+
+
+def _stale_branch(seed: int) -> Domain:
+    """Build a choice of three branches. The worst now pays most, two steps after it is chosen."""
+
+    def world(worst: float) -> World:
+        def outcomes(_: int, o: int, action: int) -> Sequence[Outcome]:
+            if o <= 3:
+                return _bernoulli(0.2, o + 3 if o else 1 + action)
+            return _bernoulli((0.55, 0.4, worst)[o - 4] * (1, 0.6, 0.3)[action])
+
+        return World.tabulate((1,), np.eye(7)[0], 3, outcomes)
+
+    return _each_action_logged("stale-branch", 3, world(0.2), world(0.85), 3_000)
+
+
+_STALE: dict[str, Callable[[int], Domain]] = {
+    "stale-step": lambda seed: _stale_step(),
+    "stale-offers": _stale_offers,
+    "stale-route": _stale_route,
+    "stale-branch": _stale_branch,
+}
+
+
 def load(name: str, seed: int) -> Domain:
     if name in LABEL_RATES:
         return _labels(name, seed)
-    return _stale_step() if name == "stale-step" else load_domain(name, seed)
+    return _STALE[name](seed) if name in _STALE else load_domain(name, seed)

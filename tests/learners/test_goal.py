@@ -26,7 +26,7 @@ def learner_with(sign, is_range, horizon):
         return count_steps(reward, o, a, sign * paid, following=np.where(ends, END, 1 - o))
 
     shape = Shape(2, 3, horizon, reward, "max" if sign > 0 else "min")
-    learner = learner_of(shape, LearnerOptions(doubt=0.1), [lines(300)], [lines(30)])
+    learner = learner_of(shape, LearnerOptions(), [lines(300)], [lines(30)])
     learner.update(LiveCounts(masks={1: [((0, 1), 1), (None, 1)]}))
     return learner
 
@@ -37,7 +37,7 @@ def test_the_least_of_the_negated_rewards_is_the_greatest_of_the_rewards(is_rang
     def sample(sign):
         learner, generator = learner_with(sign, is_range, horizon), np.random.default_rng(sign + 1)
         q = sign * np.array([learner.draw_values(0, np.arange(2), generator) for _ in range(DRAWS)])
-        best = np.array([learner.draw(generator).ranking[:, :, 0] for _ in range(DRAWS)])
+        best = np.array([learner.draw(generator)[:, :, 0] for _ in range(DRAWS)])
         return np.hstack([each.reshape(DRAWS, -1) for each in (q, q**2, np.eye(3)[best])])
 
     assert_mean(sample(1) - sample(-1), 0)
@@ -47,4 +47,4 @@ def test_a_decision_ranks_the_least_cost_first():
     costs = Reward((1.0, 2.0, 3.0))
     live = [count_steps(costs, 0, [0, 1, 2], [2.0, 3.0, 1.0], 1000)]
     learner = learner_of(Shape(1, 3, 1, costs, "min"), live=live)
-    assert learner.rank_observations([0] * 5, 0, 0)[0] == [[2, 0, 1]] * 5
+    assert learner.rank_observations([0] * 5, 0, 0) == [[2, 0, 1]] * 5

@@ -2,10 +2,14 @@ import numpy as np
 import pytest
 from scipy.stats import betabinom, binom
 
+from ctpsrl.agent.decision_maker import DecisionMaker
+from ctpsrl.agent.records import Counters
+from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import Reward, Shape
+from ctpsrl.inference.bounds import weigh_evidence
 from ctpsrl.inference.counts import NO_TRANSITION, Table, total
 from ctpsrl.inference.step_counter import count_steps
-from ctpsrl.learners.base import Release
+from ctpsrl.learners.base import Case, Release
 from ctpsrl.learners.tabular import LearnerOptions
 from ctpsrl.learners.tabular.guard import log_ratio
 from tests.learners.making import COIN, assert_mean, drawn_values, flips, learner_of, statistics_of
@@ -44,10 +48,11 @@ def test_true_bounds_are_kept_when_the_rewards_change_size_but_not_mean(logged):
 def test_a_fall_in_a_wide_range_is_doubted_long_before_it_can_be_proved():
     reward = Reward((0.0, 1000.0), is_range=True)
     logs = [count_steps(reward, 0, action, paid, 100_000) for action, paid in enumerate((10, 6))]
-    learner = learner_of(Shape(1, 2, 1, reward), LearnerOptions(), logs, confidence=0)
+    learner = learner_of(shape := Shape(1, 2, 1, reward), LearnerOptions(), logs, confidence=0)
     learner.add_live(count_steps(reward, 0, 0, 3, 200))
     assert not learner.apply_guard()
-    assert_mean(np.array(learner.rank_observations([0] * 5_000, 0, 0)[1]), 0.98)
+    maker = DecisionMaker(learner, weigh_evidence(shape, [], 0), AgentSettings(seed=0))
+    assert_mean([plan.actions[0] for plan in maker.plans_for([Case(0)] * 2_000, Counters())], 0.98)
     learner.add_live(count_steps(reward, 0, 0, 3, 5_000))
     assert learner.apply_guard() == {Release(Table.REWARDS, 0, 0)}
 
@@ -55,7 +60,7 @@ def test_a_fall_in_a_wide_range_is_doubted_long_before_it_can_be_proved():
 @pytest.mark.parametrize("prior", ["adaptive", "uniform"])
 def test_a_refuted_row_alone_drops_its_logs(prior):
     live = [flips(0, 4, 36), flips(1, 12, 28)]
-    learner = learner_of(method=LearnerOptions(prior, doubt=0), logs=STALE_LOGS, live=live)
+    learner = learner_of(method=LearnerOptions(prior), logs=STALE_LOGS, live=live)
     assert learner.released == {Release(Table.REWARDS, 0, 0)}
     drawn, unseen = drawn_values(learner)[:, 0], 0.5 if prior == "adaptive" else 1
     assert_mean(drawn[:, 0], (4 + unseen) / (40 + 2 * unseen))
@@ -63,7 +68,7 @@ def test_a_refuted_row_alone_drops_its_logs(prior):
 
 
 def test_nothing_is_released_until_the_guard_is_applied():
-    learner = learner_of(method=LearnerOptions(doubt=0), logs=STALE_LOGS)
+    learner = learner_of(method=LearnerOptions(), logs=STALE_LOGS)
     learner.add_steps([(0, 0, 0.0, NO_TRANSITION)] * 40)
     assert learner.refuted() == learner.refuted() == {Release(Table.REWARDS, 0, 0)}
     assert drawn_values(learner, 50)[:, 0, 0].min() > 0.3
@@ -87,12 +92,3 @@ def test_without_the_guard_wrong_bounds_hold_for_ever():
     learner = learner_of(logs=STALE_LOGS, live=[flips(0, 1000, 9000)])
     assert not learner.released
     assert drawn_values(learner)[:, 0, 0].min() > 0.57
-
-
-@pytest.mark.parametrize(("guard", "share"), [(True, 0.1), (False, 0)])
-def test_doubt_tries_what_the_logs_rule_out(guard, share):
-    learner = learner_of(method=LearnerOptions(guard=guard, doubt=0.1), logs=STALE_LOGS)
-    rankings, doubted = map(np.array, learner.rank_observations([0] * 20_000, 0, 0))
-    assert_mean(doubted, share)
-    assert_mean(rankings[:, 0], share / 2)
-    assert not rankings[~doubted, 0].any()

@@ -16,7 +16,7 @@ from tests.learners.making import COIN, PRIORS, assert_mean, drawn_values, flips
 def test_bounds_with_no_slack_give_the_best_policy_at_every_step(world, method):
     even = np.full_like(world.policies[0], 1 / world.shape.actions)
     evidence = weigh_evidence(world.shape, [Dataset("trial", world.log(even), False)], 0)
-    ranking = TabularLearner(evidence, method).draw(np.random.default_rng(0)).ranking
+    ranking = TabularLearner(evidence, method).draw(np.random.default_rng(0))
     in_order = np.take_along_axis(world.values(), ranking.astype(int), axis=2)
     assert (np.diff(in_order, axis=2) < 1e-6).all()
 
@@ -24,9 +24,9 @@ def test_bounds_with_no_slack_give_the_best_policy_at_every_step(world, method):
 @pytest.mark.parametrize("horizon", [1, 2])
 def test_ties_are_broken_at_random(horizon):
     learner, generator = learner_of(Shape(1, 3, horizon, Reward((0.0,)))), np.random.default_rng(0)
-    assert_mean(np.eye(3)[[learner.draw(generator).ranking[0, 0, 0] for _ in range(900)]], 1 / 3)
+    assert_mean(np.eye(3)[[learner.draw(generator)[0, 0, 0] for _ in range(900)]], 1 / 3)
     if horizon == 1:
-        rankings = np.array(learner.rank_observations([0] * 900, 0, 0)[0])
+        rankings = np.array(learner.rank_observations([0] * 900, 0, 0))
         assert_mean(np.eye(3)[rankings[:, 0]], 1 / 3)
 
 

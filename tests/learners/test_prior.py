@@ -12,7 +12,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.counts import END, total
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions
-from ctpsrl.learners.tabular.prior import dispersion, doubt, hyperprior
+from ctpsrl.learners.tabular.prior import dispersion, hyperprior
 from tests.learners.making import (
     COIN,
     TWO_ARMS,
@@ -177,20 +177,3 @@ def test_sharpening_multiplies_the_weights_in_nine_draws_of_ten(sharpness):
     plain, sharp = beta(3.5, 7.5), beta(3.5 * sharpness, 7.5 * sharpness)
     assert_mean((drawn[:, 0] - plain.mean()) ** 2, 0.1 * plain.var() + 0.9 * sharp.var())
     assert_beta(drawn[:, 1], 0.5, 0.5)
-
-
-def test_a_doubting_draw_is_the_plain_posterior_of_the_live_outcomes():
-    method = LearnerOptions(doubt=1)
-    assert_beta(means_drawn(learner_of(TWO_ARMS, method, [LOG], [flips(0, 2, 5)]))[:, 0], 2.5, 5.5)
-
-
-@pytest.mark.parametrize("is_local", [True, False])
-def test_local_doubt_falls_where_traffic_goes(is_local):
-    visits, generator = np.array([6, 2, 0, 0]), np.random.default_rng(0)
-    live = [flips(0, 0, count, o) for o, count in enumerate(visits)]
-    chances = learner_of(
-        Shape(4, 2, 2, COIN), LearnerOptions(doubt=0.5, adaptive_doubt=False), live=live
-    )._doubt_probabilities()
-    drawn = [doubt.draw_doubted_observations(generator, chances, is_local) for _ in range(4000)]
-    picked, by_chance = (visits + 1 / 4) / 9, 1 / 9
-    assert_mean(drawn, 0.5 * (picked + (1 - picked) * by_chance if is_local else 1))

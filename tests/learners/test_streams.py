@@ -39,23 +39,21 @@ def test_neighbouring_streams_agree_in_each_bit_half_of_the_time(step):
 
 
 def test_neighbouring_decisions_are_independent():
-    learner = learner_of(method=LearnerOptions(doubt=0.5, adaptive_doubt=False))
-    drawn = np.array([learner.rank_observations([0] * 200, seed, 0) for seed in range(200)], object)
-    best = np.array([[ranking[0] for ranking in each] for each in drawn[:, 0]])
-    for coins in (best, drawn[:, 1].astype(int)):
-        assert_mean(coins.ravel(), 0.5)
-        assert_mean((coins[1:] ^ coins[:-1]).ravel(), 0.5)
-        assert_mean((coins[:, 1:] ^ coins[:, :-1]).ravel(), 0.5)
-        assert_mean((coins ^ coins.T)[np.triu_indices(200, 1)], 0.5)
+    learner = learner_of()
+    coins = np.array([learner.rank_observations([0] * 200, seed, 0) for seed in range(200)])[..., 0]
+    assert_mean(coins.ravel(), 0.5)
+    assert_mean((coins[1:] ^ coins[:-1]).ravel(), 0.5)
+    assert_mean((coins[:, 1:] ^ coins[:, :-1]).ravel(), 0.5)
+    assert_mean((coins ^ coins.T)[np.triu_indices(200, 1)], 0.5)
 
 
 @pytest.mark.parametrize(("seed", "first"), [(0, 0), (LAST, LAST - 20)])
 def test_batching_changes_no_ranking(seed, first):
-    learner = learner_of(Shape(3, 5, 1, COIN), LearnerOptions(doubt=0.3), [flips(0, 3, 4)])
+    learner = learner_of(Shape(3, 5, 1, COIN), LearnerOptions(), [flips(0, 3, 4)])
     observations = [0, 1, 2] * 7
     singly = [learner.rank_observations([o], seed, n) for n, o in enumerate(observations, first)]
-    rankings, doubted = learner.rank_observations(observations, seed, first)
-    assert singly == [([ranking], [each]) for ranking, each in zip(rankings, doubted, strict=True)]
+    rankings = learner.rank_observations(observations, seed, first)
+    assert singly == [[ranking] for ranking in rankings]
     assert len(set(map(tuple, rankings))) > 10
 
 

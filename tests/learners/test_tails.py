@@ -7,6 +7,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.counts import NO_TRANSITION
 from ctpsrl.inference.step_counter import count_steps
+from ctpsrl.learners.base import Case
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 
 COIN = Reward((0.0, 1.0))
@@ -18,7 +19,7 @@ def learner_of(reward, datasets=(), observations=1, actions=2):
 
 
 def served(learner, seed, count, observation=0):
-    return np.array(learner.rank_observations([observation] * count, seed, 0)[0])[:, 0]
+    return np.array(learner.rank_observations([observation] * count, seed, 0))[:, 0]
 
 
 @pytest.mark.parametrize("other", [[0] * 100, [30] * 100, [0] * 99 + [40], [0.5, 1, 1.5, 1] * 25])
@@ -64,8 +65,8 @@ def outcomes_until_distrusted(high, live_mean, seed, most):
     for count in range(10, most, 10):
         paid = generator.uniform(live_mean - 10, live_mean + 10, 10).tolist()
         learner.add_steps([(0, 0, each, NO_TRANSITION) for each in paid])
-        # A fall in a wide range takes long to prove, so until then most draws doubt the logs.
-        if learner.refuted() or np.mean(learner.rank_observations([0] * 200, seed, 0)[1]) > 0.9:
+        # A fall in a wide range takes long to prove, so until then it is followed up as a surprise.
+        if learner.refuted() or learner.surprise(Case(0)) > 100**2:
             return count
     return None
 

@@ -122,12 +122,12 @@ def test_a_share_above_one_is_invalid_and_not_past_a_limit(declare):
     refused(declare().put("/agents/a", doubt=2), 422, "invalid_request")
 
 
-def test_the_trail_tells_doubt_and_when_a_reward_came(declare):
-    agent = declare().agent(doubt=1)
+def test_the_trail_tells_the_source_and_when_a_reward_came(declare):
+    agent = declare().agent()
     agent.act_many(["paid", "silent"])
     agent.tell("paid", reward=1)
     paid, silent = agent.trail()
-    assert paid["source"] == "doubt"
+    assert paid["source"] == "posterior"
     assert paid["rewarded_at"] == paid["learned_at"] is not None
     assert silent["rewarded_at"] is None
 

@@ -8,6 +8,7 @@ from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcome_weights import weight_at
 from ctpsrl.agent.outcomes import counts_of, step_of
 from ctpsrl.agent.records import Counters, Decision
+from ctpsrl.agent.visits import OfUnits, visits_of
 from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table, total
 from ctpsrl.learners.base import Step
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, DetectorKey
@@ -62,7 +63,7 @@ def detectors_needed(
 
 
 def count_delta_of(
-    journal: Journal, changes: JournalChanges, detectors: ChangeDetectors
+    journal: Journal, changes: JournalChanges, detectors: ChangeDetectors, of_units: OfUnits
 ) -> CountDelta:
     """Compute the change to the counts, and feed the outcomes to the detectors."""
     settings, counters, informative = (
@@ -76,7 +77,7 @@ def count_delta_of(
         for each, earlier in changes.corrected.values()
         if _is_informative(journal, each) and not _is_forgotten(each, detectors)
     ]
-    if settings.guard and _detect_changes(journal, informative, detectors, delta):
+    if settings.guard and _detect_changes(journal, informative, detectors, delta, of_units):
         informative = [
             each for each in informative if (each.observation, each.action) not in delta.forgotten
         ]
@@ -108,7 +109,11 @@ def _is_forgotten(decision: Decision, detectors: ChangeDetectors) -> bool:
 
 
 def _detect_changes(
-    journal: Journal, informative: list[Decision], detectors: ChangeDetectors, delta: CountDelta
+    journal: Journal,
+    informative: list[Decision],
+    detectors: ChangeDetectors,
+    delta: CountDelta,
+    of_units: OfUnits,
 ) -> bool:
     """Feed the outcomes to the change detectors, and return whether any of them fired.
 
@@ -120,6 +125,7 @@ def _detect_changes(
     in_order = (
         sorted(informative, key=lambda each: each.number) if len(informative) > 1 else informative
     )
+    visits = visits_of(journal, in_order, detectors, of_units)
     for number, each in enumerate(in_order, learned - len(informative) + 1):
         baseline = _baseline_of(journal, each) if uses_baseline else NO_PICK
         key, reward = (
@@ -131,7 +137,8 @@ def _detect_changes(
         delta.watched.add(key)
         # With a reward window, all outcomes are learned equally late.
         delay = journal.counters.decisions - each.number if each.deadline is None else 0
-        if detectors.see(key, reward, each.expected, number, delay):
+        visit, is_test = visits.get(each.number), each.source == "recheck"
+        if detectors.see(key, reward, each.expected, number, delay, visit, is_test):
             changed.add(key)
     for key in sorted(changed):
         delta.forgotten |= detectors.begin_anew(key, journal.now, learned)

@@ -18,7 +18,8 @@ from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Evidence
 from ctpsrl.learners.base import Case, Learner, Policy, Ranking, Release, SeenMask
-from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors
+from ctpsrl.learners.change_detection import ChangeDetectors
+from ctpsrl.learners.doubt import Doubt
 from ctpsrl.learners.random_streams import uniform_for, unseeded
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
@@ -27,12 +28,12 @@ from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 _SECONDS_PER_STORED_ENTRY = 3e-8
 # The time that safe mode may spend on the posterior means for one request.
 _SECONDS_FOR_MEANS = 0.002
-# The `purpose` that gives `recheck` its own stream of random numbers.
-_RECHECKING = 2
+# The `purpose` that gives `doubt` its own stream of random numbers.
+_DOUBTING = 2
 
 
 def learner_options(settings: AgentSettings) -> LearnerOptions:
-    return LearnerOptions(settings.prior, settings.guard, settings.doubt, settings.adaptive_doubt)
+    return LearnerOptions(settings.prior, settings.guard)
 
 
 def create_learner(
@@ -102,27 +103,38 @@ class DecisionMaker:
         else:
             counters.draws += len(cases)
         plans = self.learner.rank(cases, seed, first, version)
-        self.recheck(plans, cases, counters.seen(settings.uses_baseline), seed, first)
-        return plans
+        return self.with_tests(plans, cases, counters.seen(settings.uses_baseline), seed, first)
 
-    def recheck(
-        self,
-        plans: Sequence[Ranking | Policy],
-        cases: Sequence[Case],
-        learned: int,
-        seed: int,
-        first: int,
-    ) -> None:
-        """At horizon 1, occasionally put a neglected action first, in case it has improved."""
-        settings = self.settings
-        for k, plan in enumerate(plans if settings.guard and settings.doubt else ()):
-            if isinstance(plan, Ranking):
-                case, uniform = cases[k], uniform_for(seed, first + k, _RECHECKING)
-                baseline = case.baseline or 0 if settings.uses_baseline else NO_PICK
-                action = self.detectors.recheck(case.observation, baseline, learned, uniform)
-                if action is not None and action != plan.actions[0] and action in plan.actions:
-                    plan.actions = [action, *(each for each in plan.actions if each != action)]
-                    plan.source = "recheck"
+    def with_tests(
+        self, plans: Sequence[Plan], cases: Sequence[Case], learned: int, seed: int, first: int
+    ) -> Sequence[Plan]:
+        """Let a few of the plans test an action that is ruled out or neglected."""
+        settings, detectors = self.settings, self.detectors
+        if not (settings.guard and settings.doubt):
+            return plans
+        doubt, tested = Doubt(settings.doubt, settings.adaptive_doubt, detectors), list(plans)
+        at_most: dict[tuple[int, int | None], float] = {}
+        for k, (plan, case) in enumerate(zip(plans, cases, strict=True)):
+            if not isinstance(plan, Ranking | Policy):
+                continue
+            baseline = case.baseline or 0 if settings.uses_baseline else None
+            if (place := (case.observation, baseline)) not in at_most:
+                surprise = self.learner.surprise(case)
+                at_most[place] = doubt.most_likely(surprise, detectors.total_promise(place[0]))
+            if (uniform := uniform_for(seed, first + k, _DOUBTING)) >= at_most[place]:
+                continue
+            allowed = self._allowed(case)
+            if allowed.any() and (
+                prospects := self.learner.prospects(plan, case, allowed, seed, first + k)
+            ):
+                tested[k] = doubt.tested(plan, prospects, baseline, learned, uniform)
+        return tested
+
+    def _allowed(self, case: Case) -> NDArray[np.bool_]:
+        allowed = np.full(self.evidence.shape.actions, case.offered is None)
+        allowed[list(case.offered or ())] = True
+        allowed[list(self.retired)] = False
+        return allowed
 
     def safe_rankings(self, cases: Sequence[Case], step: int = 0) -> NDArray[np.unsignedinteger]:
         """Return the rankings (cases, actions) that safe mode serves."""

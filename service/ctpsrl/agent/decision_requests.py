@@ -63,8 +63,6 @@ class DecisionContext(Case):
     key: DecisionKey = ("", 0)
     allowed: frozenset[int] | None = None
     is_new: bool = True
-    # The allowed actions that are available at the observation. None means all of them.
-    offered: frozenset[int] | None = None
     unit: str | None = None
     # The caller got no response in time, and has served the baseline action.
     fallback: bool = False
@@ -98,7 +96,7 @@ def parse_context(
     features = features_text(problem, request.features) if request.features else None
     observation = problem.observation_in(label, features)
     offered = problem.offered(observation, allowed)
-    return DecisionContext(observation, features, None, key, allowed, is_new, offered)
+    return DecisionContext(observation, features, None, offered, key, allowed, is_new)
 
 
 def new_episode_id() -> str:

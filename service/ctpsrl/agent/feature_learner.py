@@ -13,8 +13,8 @@ from ctpsrl.agent.feature_model import FittedModel
 from ctpsrl.agent.features import live_contexts, values_of
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.jit import Floats
-from ctpsrl.learners.base import Assessment, Case, Learner, Ranking
+from ctpsrl.jit import Flags, Floats, records
+from ctpsrl.learners.base import Assessment, Case, Learner, Policy, Prospect, Prospects, Ranking
 from ctpsrl.learners.linear.feature_importance import importances, log_uses
 
 _DEFAULT_DRAWS, _MAX_DRAWN_VALUES = 400, 100_000
@@ -62,6 +62,17 @@ class FeatureLearner(Learner[FittedModel]):
             Ranking(actions, "posterior", bounds_version, rewards)
             for actions, rewards in zip(known, expected, strict=True)
         ]
+
+    def prospects(
+        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+    ) -> Prospects | None:
+        if not isinstance(plan, Ranking) or plan.expected is None:
+            return None
+        pairs, served = records(Prospect, len(allowed)), next(a for a in plan.actions if allowed[a])
+        merits = self._problem.shape.sign * np.array(plan.expected[: len(allowed)])
+        pairs["passed"], pairs["cost"] = allowed, np.maximum(merits[served] - merits, 0)
+        pairs[served].passed = 0.0
+        return Prospects.of_single_step(case, pairs)
 
     def rank_safely(self, cases: Sequence[Case]) -> NDArray[np.uint16] | None:
         if (safe := self._model.safe) is None:

@@ -48,7 +48,9 @@ class AgentSettings:
         "adaptive", "The prior. The paper's is `uniform`."
     )
     guard: bool = _setting(True, "Drop logs and past outcomes that new ones refute.")
-    doubt: Share = _setting(0.02, "With `guard`, how often a draw ignores the logs.")
+    doubt: Share = _setting(
+        0.02, "With `guard`, the share of episodes that may test an action that is not served."
+    )
     seed: int | None = _setting(None, "Makes the actions repeatable.", ge=0, le=2**63 - 1)
     max_staleness: float = _setting(
         0, "Seconds for which episodes may share one draw of the model.", ge=0, le=CENTURY_SECONDS
@@ -75,7 +77,7 @@ class AgentSettings:
     min_probability: Share = _setting(0.0, "The lowest probability of an allowed action.")
     halt_on_harm: bool = _setting(False, "Serve the baseline to everyone once the lift shows harm.")
     adaptive_doubt: bool = _setting(
-        True, "Lower `doubt` where the logs are confirmed. Setting `doubt` alone turns this off."
+        True, "Adapt the tests to the evidence. Setting `doubt` alone turns this off."
     )
     uses_baseline: bool = _setting(False, "Use each request's `baseline` as evidence.")
     baseline_dataset: Name | None = _setting(
@@ -105,9 +107,8 @@ class AgentSettings:
 
     def idle_with_features(self) -> list[str]:
         """Return the names of the non-default settings that an agent with features ignores."""
-        names = ("prior", "doubt", "max_staleness")
-        changed = [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
-        return [name for name in changed if name != "doubt" or self.doubt]
+        names = ("prior", "max_staleness")
+        return [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
 
     @property
     def named_datasets(self) -> list[str]:

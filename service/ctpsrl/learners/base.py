@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Counts, Table
-from ctpsrl.jit import Floats
+from ctpsrl.jit import Flags, Floats, Integers, Records
 
 Model = TypeVar("Model")
 Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck", "baseline"]
@@ -32,6 +32,8 @@ class Case:
     observation: int
     features: str | None = None
     baseline: int | None = None
+    # The allowed actions that are available at the observation. None means all of them.
+    offered: frozenset[int] | None = None
 
 
 @dataclass(slots=True)
@@ -49,15 +51,48 @@ class Ranking:
 
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A ranking of the actions, best first, at each `ranking[step, observation]`."""
+    """A ranking of the actions, best first, at each `ranking[step, observation]`.
+
+    One that episodes share carries its `prospects`, which are not stored.
+    """
 
     ranking: NDArray[np.unsignedinteger]
     source: Source
     bounds_version: int
     id: int = field(default_factory=lambda: secrets.randbits(63))
+    prospects: "Prospects | None" = None
 
     def at(self, step: int, observation: int) -> Ranking:
         return Ranking(self.ranking[step, observation].tolist(), self.source, self.bounds_version)
+
+
+class Prospect:
+    """What a learner knows about testing one pair. Values are in the reward's units."""
+
+    # The share of the observation's visits in which the action is allowed and not served.
+    passed: float
+    # How much less it returns than the served action, by the posterior and by its live outcomes.
+    cost: float
+    shortfall: float
+    # Its number of live outcomes, the probability mass that its bounds fix, and the guard's ratio.
+    rows: float
+    fixed: float
+    ratio: float
+    # The served action's ratio minus 1, if this one beats that action's live outcomes, or else 0.
+    displaces: float
+
+
+class Prospects(NamedTuple):
+    """The pairs that an episode could test, at the n observations that it is likely to visit."""
+
+    observations: Integers  # (n,)
+    visits: Floats  # (steps, n) the probability of each observation at each step
+    pairs: Records[Prospect]  # (n * actions,)
+    variances: Floats  # (n,) of the value of the next observation
+
+    @classmethod
+    def of_single_step(cls, case: Case, pairs: Records[Prospect]) -> Self:
+        return cls(np.array([case.observation]), np.ones((1, 1)), pairs, np.zeros(1))
 
 
 class Release(NamedTuple):
@@ -72,13 +107,15 @@ class LiveCounts(NamedTuple):
     """A change to the live counts.
 
     `totals` replace the counts of their cells, and then `added` and `steps` are added. `masks`
-    replace those of their observations.
+    replace those of their observations. `design_effects` replace those of their observation, action
+    and baseline action (-1 for all), as `repeat_customers` defines them.
     """
 
     totals: Counts | None = None
     added: Counts | None = None
     steps: Sequence[Step] = ()
     masks: Mapping[int, Sequence[SeenMask]] = {}
+    design_effects: Mapping[tuple[int, int, int], float] = {}
 
 
 class Assessment(NamedTuple):
@@ -148,9 +185,21 @@ class Learner(Protocol[Model]):
         """Rank the actions by their worst case, or return None to use the observation's ranking."""
         return None
 
-    def draw_policy(self, generator: np.random.Generator, bounds_version: int) -> Policy:
-        """Draw a ranking for every step and observation."""
+    def draw_policy(
+        self, generator: np.random.Generator, bounds_version: int, cases: Sequence[Case] = ()
+    ) -> Policy:
+        """Draw a ranking for every step and observation, for episodes that begin like `cases`."""
         raise TypeError(f"{type(self).__name__} needs a draw for each case.")
+
+    def surprise(self, case: Case) -> float:
+        """Sum max(L^2 - 1, 0) over the guard's ratios L that an episode from this case can meet."""
+        return 0.0
+
+    def prospects(
+        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+    ) -> Prospects | None:
+        """Describe the tests that `doubt` could add to a plan from the draw (seed, number)."""
+        return None
 
     def refuted(self) -> frozenset[Release]:
         """Return the pairs that `apply_guard` would release now."""

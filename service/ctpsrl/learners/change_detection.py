@@ -1,4 +1,4 @@
-"""Detect changes in a pair's rewards, and retry actions that have been neglected.
+"""Detect changes in a pair's rewards.
 
 Let x be a reward's position within the range of its pair's rewards so far, and m their mean
 position. For each of a few ratios R by which the odds of m might have changed, a Shiryaev-Roberts
@@ -13,16 +13,21 @@ the sum seldom exceeds a threshold that grows with the number of pairs.
 With features, the model expects a different mean m_i in each context. The factor is then multiplied
 by exp(-(R - 1) (m_i - m) / (1 - m + R m)), so the model need only be right on average.
 
+A repeat customer's reward may only echo the last one. So its factor is raised to the power
+min(gap / memory, 1), where the gap is the distance to that customer's nearest outcome, and the
+memory is about as far back as the statistics reach. One visit of a session then counts in full.
+
 The test assumes that the order of the rewards does not depend on their values. That fails if sales
 are reported at once and zeros nightly, so alarms are ignored where rewards correlate with delays.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 from ctpsrl.domain.problem import ProblemSpec, Shape
+from ctpsrl.learners.repeat_customers import COUNTERS, Visit, add_to_sketch, design_effect
 
 NO_PICK = -1
 # A key with this in place of the baseline action holds the record of a pair's last change.
@@ -42,9 +47,12 @@ class ChangeTuning(NamedTuple):
     max_correlation: float = 0.25  # between rewards and their delays
     # Near 1, a model's small errors would look like large changes of the odds.
     max_modelled_mean: float = 0.8
-    # a and b in `ChangeDetectors.recheck`.
-    neglect_weight: float = 40.0
-    rise_weight: float = 40.0
+    # The memory is the number of outcomes n at which n m (1 - m) reaches this.
+    memory: float = 200.0
+    # The R of the statistic that `doubt` follows up.
+    promising_ratio: float = 3.0
+    # Beyond this, `doubt` already tests as often as it may, and would only be slower to stop.
+    max_promise: float = 100.0
 
 
 TUNING = ChangeTuning()
@@ -69,8 +77,10 @@ class Change:
 class ChangeDetector:
     """The statistics of one pair's rewards since its last change. Field names are stored keys.
 
-    `lines` counts the rewards, and `excess` is their sum minus what a model expected. `rise` is the
-    greatest likelihood ratio of a large improvement, over all times at which it might have begun.
+    `lines` counts the rewards. Repeats are discounted by weights, which fall short of 1 by a sum of
+    `skipped`. `excess` is the weighted sum of the rewards minus what a model expected. `promise` is
+    the statistic for an improvement, which `doubt` follows up. It was last updated at
+    `tested_at`. `sketch` summarises the customers of the `with_unit` rewards that had one.
     """
 
     lines: int = 0
@@ -79,7 +89,12 @@ class ChangeDetector:
     least: float = 0.0
     most: float = 0.0
     seen_at: int = 0
-    rise: float = 1.0
+    skipped: float = 0.0
+    skipped_total: float = 0.0
+    promise: float = 0.0
+    tested_at: int = 0
+    with_unit: int = 0
+    sketch: list[int] = field(default_factory=list)
     # The sums of reward^2, and of the delay, its square and its product with the reward.
     squares: float = 0.0
     delay: float = 0.0
@@ -97,9 +112,21 @@ class ChangeDetector:
     def is_sound(self) -> bool:
         """Return whether a detector that was read from a file is valid."""
         is_used = self.lines > 0 or self.change is not None
-        return (
-            is_used and len(self.odds) == len(TUNING.ratios) and min(self.seen_at, *self.odds) >= 0
-        )
+        is_sized = len(self.odds) == len(TUNING.ratios) and len(self.sketch) in (0, COUNTERS)
+        is_weighted = 0 <= self.skipped <= max(self.lines - 1, 0)
+        numbers = self.seen_at, self.tested_at, self.promise, *self.odds
+        return is_used and is_sized and is_weighted and min(numbers) >= 0
+
+
+class History(NamedTuple):
+    """What `doubt` needs to know about an observation, with the `variance` of its rewards.
+
+    For each action, `neglect` has the visits since it was last served, the hazard q of a change
+    since then, and its promise. The last two are multiplied by t / (t + t0) for t visits in all.
+    """
+
+    neglect: list[tuple[float, float, float]]
+    variance: float
 
 
 class ChangeDetectors:
@@ -112,6 +139,8 @@ class ChangeDetectors:
 
     def __init__(self, shape: Shape) -> None:
         self.by_key: dict[DetectorKey, ChangeDetector] = {}
+        self._promises: dict[int, dict[DetectorKey, float]] = {}
+        self._has_units = False
         self._resize(shape, has_features=False)
 
     def configure(self, problem: ProblemSpec) -> Self:
@@ -124,7 +153,7 @@ class ChangeDetectors:
         observations = 1 if has_features else shape.observations
         self._observations, self._early = observations, TUNING.early_visits * observations
         self._threshold = TUNING.threshold_per_pair * observations * shape.actions
-        self._gaining = len(TUNING.ratios) - 1 if shape.goal == "max" else 0
+        self._gain = TUNING.promising_ratio**shape.sign - 1
 
     def key(self, observation: int, action: int, baseline: int = NO_PICK) -> DetectorKey:
         return 0 if self.has_features else observation, action, baseline
@@ -146,49 +175,84 @@ class ChangeDetectors:
         return None if is_outdated else detector
 
     def see(
-        self, key: DetectorKey, reward: float, expected: float | None, learned: int, delay: int = 0
+        self,
+        key: DetectorKey,
+        reward: float,
+        expected: float | None,
+        learned: int,
+        delay: int = 0,
+        visit: Visit | None = None,
+        is_test: bool = False,
     ) -> bool:
         """Add a reward that came `delay` decisions late, and return whether it shows a change."""
+        weight = 1.0
         if (detector := self.current(key)) is None:
             detector = self.by_key[key] = ChangeDetector(least=reward, most=reward)
+            detector.tested_at = learned
         else:
-            low, span, rows = detector.least, detector.most - detector.least, detector.lines
-            if not span:
-                low = self._shape.reward.low
-                span = (self._shape.reward.high - low) or 1.0
-            x = 0.0 if reward <= low else 1.0 if reward >= low + span else (reward - low) / span
-            mean = ((detector.total - rows * low) / span + 0.5) / (rows + 1)
-            odds, hazard, modelled = detector.odds, self._hazard(detector, learned), None
-            if expected is not None:
-                means = (expected - low) / span, (expected + detector.excess / rows - low) / span
-                modelled = _modelled_factors(x, min(mean, TUNING.max_modelled_mean), means)
-            for k, excess in _EXCESSES:
-                factor = modelled[k] if modelled else (1.0 + excess * x) / (1.0 + excess * mean)
-                odds[k] = (odds[k] + hazard) * factor
-                if k == self._gaining:
-                    rise = detector.rise * factor
-                    detector.rise = rise if rise > 1.0 else 1.0
+            weight = self._update_odds(detector, reward, expected, learned, visit, is_test)
             if reward < detector.least:
                 detector.least = reward
             elif reward > detector.most:
                 detector.most = reward
         detector.lines += 1
         detector.total, detector.seen_at = detector.total + reward, learned
-        if expected is not None:
-            detector.excess += reward - expected
         detector.squares += reward * reward
+        if expected is not None:
+            detector.excess += weight * (reward - expected)
+        if visit is not None:
+            detector.skipped += 1 - weight
+            detector.skipped_total += (1 - weight) * reward
+            detector.with_unit += 1
+            add_to_sketch(detector.sketch, visit.hash)
         if delay:
             detector.delay += delay
             detector.delay_squares += delay * delay
             detector.products += delay * reward
         if sum(detector.odds) <= self._threshold:
             return False
-        detector.odds, detector.rise = [0.0] * len(TUNING.ratios), 1.0
+        detector.odds, detector.promise = [0.0] * len(TUNING.ratios), 0.0
         return not detector.correlates_with_delay()
 
-    def _hazard(self, detector: ChangeDetector, learned: int) -> float:
-        since = learned - detector.seen_at
-        return math.log1p(since / (detector.seen_at + self._early)) if since > 0 else 0.0
+    def _update_odds(
+        self,
+        detector: ChangeDetector,
+        reward: float,
+        expected: float | None,
+        learned: int,
+        visit: Visit | None,
+        is_test: bool,
+    ) -> float:
+        """Update the statistics before the reward enters the sums, and return its weight."""
+        low, span, lines = detector.least, detector.most - detector.least, detector.lines
+        if not span:
+            low = self._shape.reward.low
+            span = (self._shape.reward.high - low) or 1.0
+        x = 0.0 if reward <= low else 1.0 if reward >= low + span else (reward - low) / span
+        rows, total = lines - detector.skipped, detector.total - detector.skipped_total
+        mean, weight = ((total - rows * low) / span + 0.5) / (rows + 1), 1.0
+        if visit is not None and visit.gap is not None:
+            weight = min(visit.gap * lines * abs(mean * (1 - mean)) / TUNING.memory, 1.0)
+        odds, hazard, modelled = detector.odds, self._hazard(detector.seen_at, learned), None
+        if expected is not None:
+            means = (expected - low) / span, (expected + detector.excess / rows - low) / span
+            modelled = _modelled_factors(x, min(mean, TUNING.max_modelled_mean), means)
+        for k, excess in _EXCESSES:
+            factor = modelled[k] if modelled else (1.0 + excess * x) / (1.0 + excess * mean)
+            odds[k] = (odds[k] + hazard) * (factor if weight == 1 else factor**weight)
+        # With features, an action is served where it is best, which says nothing about elsewhere.
+        if is_test or not self.has_features:
+            usual = ((detector.total - lines * low) / span + 0.5) / (lines + 1)
+            if expected is not None:
+                usual = min(max((expected - low) / span, usual / 4), (3 + usual) / 4)
+                hazard = self._hazard(detector.tested_at, learned)
+            factor = (1 + self._gain * x) / (1 + self._gain * usual)
+            promise = min((detector.promise + hazard) * factor, TUNING.max_promise)
+            detector.promise, detector.tested_at = promise, learned
+        return weight
+
+    def _hazard(self, before: int, learned: int) -> float:
+        return math.log1p((learned - before) / (before + self._early)) if learned > before else 0.0
 
     def begin_anew(self, key: DetectorKey, now: float, learned: int) -> set[tuple[int, int]]:
         """Record a change, and return the pairs whose outcomes must be forgotten."""
@@ -205,21 +269,59 @@ class ChangeDetectors:
     def changes(self) -> dict[tuple[int, int], Change]:
         return changes_among(self.by_key)
 
-    def recheck(self, observation: int, baseline: int, learned: int, uniform: float) -> int | None:
-        """Occasionally return an action that was served here before and may have improved.
+    def merge(self, changed: Mapping[DetectorKey, ChangeDetector]) -> dict[DetectorKey, float]:
+        """Adopt stored detectors, and return the design effects that may have changed with them."""
+        self.by_key |= changed
+        effects = {}
+        for key, detector in changed.items():
+            observation, action, baseline = key
+            self._promises.setdefault(observation, {})[key] = detector.promise
+            if baseline == _CHANGE_SLOT or self.has_features:
+                continue
+            # A detector without a sketch may have replaced one with a sketch, after a change.
+            if detector.sketch or self._has_units:
+                self._has_units = True
+                effects[key] = self._design_effect([key])
+                if baseline != NO_PICK:
+                    every = [(observation, action, b) for b in range(NO_PICK, self._shape.actions)]
+                    effects[observation, action, NO_PICK] = self._design_effect(every)
+        return effects
 
-        Each action is returned with probability (a q + b (rise - 1)) t / (t + t0)^2, in the
-        notation of the module's docstring. `uniform` is a random number in [0, 1).
-        """
-        actions = self._shape.actions
-        action = int(uniform := uniform * actions)
-        if (detector := self.by_key.get(self.key(observation, action, baseline))) is None:
-            return None
-        need = TUNING.neglect_weight * self._hazard(detector, learned) + TUNING.rise_weight * (
-            detector.rise - 1
-        )
-        probability = need * learned * self._observations / (learned + self._early) ** 2
-        return action if uniform - action < probability * actions else None
+    def _design_effect(self, keys: Sequence[DetectorKey]) -> float:
+        own = [*filter(None, map(self.current, keys))]
+        sketches = [each.sketch for each in own if each.sketch]
+        return design_effect(sketches, sum(d.with_unit for d in own), sum(d.lines for d in own))
+
+    def total_promise(self, observation: int) -> float:
+        """Sum the promises of the pairs that an episode from this observation can meet."""
+        if self._shape.horizon > 1:
+            return sum(sum(each.values()) for each in self._promises.values())
+        own = self._promises.get(0 if self.has_features else observation)
+        return sum(own.values()) if own else 0.0
+
+    def history(
+        self, observation: int, actions: int, baselines: Sequence[int], learned: int
+    ) -> History:
+        """Summarise an observation's outcomes with any of these baseline actions."""
+        lines, total, squares, served, start = 0, 0.0, 0.0, [], 0
+        for action in range(actions):
+            change = self.last_change(observation, action)
+            at, promise = change.learned if change else 0, 0.0
+            start = 0 if self.has_features else at
+            for baseline in baselines:
+                if each := self.current(self.key(observation, action, baseline)):
+                    lines, total = lines + each.lines, total + each.total
+                    squares += each.squares
+                    at = max(at, each.tested_at if self.has_features else each.seen_at)
+                    promise += 0.0 if each.correlates_with_delay() else each.promise
+            served.append((at, promise))
+        share = lines / max(learned - start, 1)
+        repays = share * learned / (share * learned + TUNING.early_visits)
+        neglect = [
+            (share * max(learned - at, 0), repays * self._hazard(at, learned), repays * promise)
+            for at, promise in served
+        ]
+        return History(neglect, max(squares / lines - (total / lines) ** 2, 0.0) if lines else 0.0)
 
 
 def changes_among(detectors: Mapping[DetectorKey, ChangeDetector]) -> dict[tuple[int, int], Change]:

@@ -251,5 +251,5 @@ def _has_unknown_release(loaded: LoadedAgent, change: Experience) -> bool:
 
 def _learn(maker: DecisionMaker, change: Experience) -> None:
     masks = maker.merge_masks(change.masks) if change.masks else {}
-    maker.learner.update(LiveCounts(change.totals, change.added, change.steps, masks))
-    maker.detectors.by_key |= change.detectors
+    effects = maker.detectors.merge(change.detectors)
+    maker.learner.update(LiveCounts(change.totals, change.added, change.steps, masks, effects))

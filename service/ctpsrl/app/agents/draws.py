@@ -79,7 +79,7 @@ def _from_shared_draws(
     def draw(source: DecisionMaker) -> Policy:
         if context.count:
             context.count("draws", 1)
-        return source.learner.draw_policy(np.random.default_rng(), source.bounds_version)
+        return source.learner.draw_policy(np.random.default_rng(), source.bounds_version, contexts)
 
     def draw_in_background() -> Policy:
         # Drawing from a copy lets other decisions go on with the older draws meanwhile.
@@ -90,8 +90,7 @@ def _from_shared_draws(
     pool, max_age = loaded.shared, maker.settings.max_staleness
     shared = pool.fresh(max_age, read_at, draw_in_background, context.background)
     chosen = random.choices(shared or [pool.add(read_at, draw(maker))], k=len(contexts))
-    if loaded.problem.horizon > 1:
-        return chosen
-    rankings = [policy.at(0, c.observation) for policy, c in zip(chosen, contexts, strict=True)]
-    maker.recheck(rankings, contexts, counters.learned, random.getrandbits(63), 0)
-    return rankings
+    plans: Sequence[Plan] = chosen
+    if loaded.problem.horizon == 1:
+        plans = [policy.at(0, c.observation) for policy, c in zip(chosen, contexts, strict=True)]
+    return maker.with_tests(plans, contexts, counters.learned, random.getrandbits(63), 0)

@@ -1,5 +1,7 @@
 """Open an agent's journal for a batch, and store the batch's changes to it."""
 
+from functools import partial
+
 from ctpsrl.agent.count_updates import count_delta_of
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.masks import count_masks
@@ -32,7 +34,8 @@ def save_journal(
     if changes.settled or changes.corrected:
         count_returns(tx, locked, journal, changes, keeps_history=not context.is_embedded)
         if detectors := tx.experience.detectors_for(locked, journal, changes):
-            delta = count_delta_of(journal, changes, detectors)
+            of_units = partial(tx.decisions.of_units, locked.id)
+            delta = count_delta_of(journal, changes, detectors, of_units)
             locked.revision += 1
             tx.experience.add(locked, journal.problem, delta, detectors)
     if changes.decided and journal.problem.horizon > 1:

@@ -23,8 +23,9 @@ from scipy.special import expit, softmax
 
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table
-from ctpsrl.jit import Floats
-from ctpsrl.learners.base import Case, LiveCounts, Policy, Ranking, Release
+from ctpsrl.jit import Flags, Floats
+from ctpsrl.learners.base import Case, LiveCounts, Policy, Prospects, Ranking, Release
+from ctpsrl.learners.change_detection import NO_PICK
 from ctpsrl.learners.random_streams import uniform_for
 from ctpsrl.learners.tabular.learner import TabularLearner
 from ctpsrl.learners.tabular.options import LearnerOptions
@@ -82,9 +83,20 @@ class BaselineLearner(TabularLearner):
         self._second.apply_guard()
         for k, case in enumerate(cases):
             if uniform_for(seed, first + k, _CHOOSING) < self._probability_to_matter(case):
-                [actions], _ = self._second.rank_observations([self._index(case)], seed, first + k)
+                [actions] = self._second.rank_observations([self._index(case)], seed, first + k)
                 plans[k] = Ranking(actions, "pick", bounds_version)
         return plans
+
+    def surprise(self, case: Case) -> float:
+        return super().surprise(case) + self._second.surprise(Case(self._index(case)))
+
+    def prospects(
+        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+    ) -> Prospects:
+        if plan.source != "pick":
+            return super().prospects(plan, case, allowed, seed, number)
+        combined = self._second.prospects(plan, Case(self._index(case)), allowed, seed, number)
+        return Prospects.of_single_step(case, combined.pairs)
 
     def _draw_twice(self, cases: Sequence[Case], step: int, draws: int) -> tuple[Floats, Floats]:
         plain, served = super()._draw_twice(cases, step, draws)
@@ -102,6 +114,10 @@ class BaselineLearner(TabularLearner):
         for cells, adds in ((counts.totals, False), (counts.added, True)):
             if cells is not None and (own := np.isin(cells["table"], [*BY_PICK.values()])).any():
                 self._update_second(cells[own], adds)
+        if effects := counts.design_effects.items():
+            self._second.set_design_effects(
+                {(o * self._actions + b, a): d for (o, a, b), d in effects if b != NO_PICK}
+            )
 
     def _update_second(self, own: Counts, adds: bool) -> None:
         baselines, own["outcome"] = np.divmod(own["outcome"], OUTCOMES_A_PICK)

@@ -12,8 +12,13 @@ range, the ratio is averaged with betting tests on the mean, which use the rewar
 Each of those is a supermartingale too, and so is the average.
 
 No valid test can show quickly that a small mean has fallen, because rare large rewards might make
-up for it. The ratio that `assumes_sizes` rules those out if the logs have none. It is much faster,
+up for it. The ratio that `is_fast` rules those out if the logs have none. It is much faster,
 but invalid where rewards have changed in size. So it drives doubt, and a release needs both ratios.
+
+Repeat customers' outcomes are not independent. So the valid ratio divides all counts by the design
+effect (see `repeat_customers`), as if each customer's outcomes were all the same. If every customer
+has m outcomes, the guarantee follows by convexity again. For unequal numbers it is approximate, and
+`benchmarks/false_alarms.py` checks it.
 """
 
 import math
@@ -25,7 +30,7 @@ from ctpsrl.learners.tabular.tuning import TUNING
 
 # The probability that a pair with true bounds is ever released.
 _FALSE_RELEASE_RATE = 0.01
-LOG_THRESHOLD = math.log(1 / _FALSE_RELEASE_RATE)
+_LOG_THRESHOLD = math.log(1 / _FALSE_RELEASE_RATE)
 _MAX_LOG_GAIN = 100.0
 
 
@@ -35,21 +40,21 @@ def is_under_test(settings: Settings, pair: Pair) -> bool:
 
 
 @subroutine
-def is_refuted(settings: Settings, pair: Pair, entries: Records[Entry], fast_ratio: float) -> bool:
-    return fast_ratio > LOG_THRESHOLD and log_ratio(settings, pair, entries, False) > LOG_THRESHOLD
+def is_refuted(settings: Settings, pair: Pair, entries: Records[Entry]) -> bool:
+    is_suspect = pair.log_ratio > _LOG_THRESHOLD
+    return is_suspect and log_ratio(settings, pair, entries, False) > _LOG_THRESHOLD
 
 
 @subroutine
-def log_ratio(
-    settings: Settings, pair: Pair, entries: Records[Entry], assumes_sizes: bool
-) -> float:
+def log_ratio(settings: Settings, pair: Pair, entries: Records[Entry], is_fast: bool) -> float:
     """Return the log of the test statistic. It is infinite after an outcome the bounds exclude."""
     if pair.live <= 0:
         return 0.0
-    ratio = _log_ratio_of_counts(settings, pair, entries)
+    scale = 1.0 if is_fast else 1 / (1.0 + pair.repeats)
+    ratio = _log_ratio_of_counts(settings, pair, entries, scale)
     if not settings.learns_dispersion:
         return ratio
-    bets = _log_ratio_of_spread(pair, entries, assumes_sizes)
+    bets = _log_ratio_of_spread(pair, entries, scale, is_fast)
     best = max(ratio, bets)
     if best == math.inf:
         return best
@@ -57,22 +62,24 @@ def log_ratio(
 
 
 @subroutine
-def _log_ratio_of_spread(pair: Pair, entries: Records[Entry], assumes_sizes: bool) -> float:
+def _log_ratio_of_spread(
+    pair: Pair, entries: Records[Entry], scale: float, assumes_sizes: bool
+) -> float:
     """Return the log of the bets' mean wealth. Bets against the sample mean's side count as 0."""
-    rows, total, least, most = pair.live, 0.0, 0.0, 1.0
+    rows, squares, total, least, most = scale * pair.live, scale * pair.live_squares, 0.0, 0.0, 1.0
     for entry in entries:
         if entry.outcome == 1:
-            total, least = entry.live, entry.lower
+            total, least = scale * entry.live, entry.lower
         else:
             most = 1 - entry.lower
     from_high = rows - total
-    squares_from_high = max(rows - 2 * total + pair.live_squares, 0.0)
+    squares_from_high = max(rows - 2 * total + squares, 0.0)
     if total < rows * least:
         bets = _bets_on_less(rows, total, least, pair.size_from_low * assumes_sizes)
         bets += _bets_on_more(rows, from_high, squares_from_high, 1 - least)
     elif total > rows * most:
         bets = _bets_on_less(rows, from_high, 1 - most, pair.size_from_high * assumes_sizes)
-        bets += _bets_on_more(rows, total, pair.live_squares, most)
+        bets += _bets_on_more(rows, total, squares, most)
     else:
         return -math.inf
     return math.log(bets / (4 * len(TUNING.stakes)))
@@ -115,18 +122,20 @@ def _bets_on_more(rows: float, total: float, squares: float, most: float) -> flo
 
 
 @subroutine
-def _log_ratio_of_counts(settings: Settings, pair: Pair, entries: Records[Entry]) -> float:
+def _log_ratio_of_counts(
+    settings: Settings, pair: Pair, entries: Records[Entry], scale: float
+) -> float:
     base = base_weight(settings, 0.0, False)
     whole = base * settings.outcomes
-    ratio = math.lgamma(whole) - math.lgamma(whole + pair.live)
+    ratio = math.lgamma(whole) - math.lgamma(whole + scale * pair.live)
     multiplier = _multiplier(pair, entries)
     for entry in entries:
         if entry.live > 0:
             likeliest = max(entry.lower, entry.live * multiplier)
             if likeliest <= 0:
                 return math.inf
-            ratio += math.lgamma(base + entry.live) - math.lgamma(base)
-            ratio -= entry.live * math.log(likeliest)
+            ratio += math.lgamma(base + scale * entry.live) - math.lgamma(base)
+            ratio -= scale * entry.live * math.log(likeliest)
     return ratio
 
 

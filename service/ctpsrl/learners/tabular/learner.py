@@ -1,9 +1,9 @@
 """The tabular learner: a posterior for each pair, and the policies that are drawn from it."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -22,26 +22,21 @@ from ctpsrl.learners.base import (
     Learner,
     LiveCounts,
     Policy,
+    Prospects,
     Ranking,
     Release,
     Step,
 )
-from ctpsrl.learners.tabular import cost, planner
+from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors
+from ctpsrl.learners.doubt import Doubt
+from ctpsrl.learners.tabular import cost, planner, prospects
 from ctpsrl.learners.tabular.masks import Mask, Masks
 from ctpsrl.learners.tabular.options import LearnerOptions
-from ctpsrl.learners.tabular.planner import Rankings
+from ctpsrl.learners.tabular.planner import DrawnPlan, Rankings
 from ctpsrl.learners.tabular.posterior.from_logs import posterior_from_logs
 from ctpsrl.learners.tabular.posterior.table import TablePosterior
-from ctpsrl.learners.tabular.prior import doubt
 
 _MIN_DEFAULT_DRAWS, _MAX_DEFAULT_DRAWS = 3, 200
-
-
-class Draw(NamedTuple):
-    """A drawn policy. `ranking` is (horizon, observations, actions), with the best action first."""
-
-    ranking: Rankings
-    doubted: bool
 
 
 class TabularLearner(Learner[None]):
@@ -59,11 +54,6 @@ class TabularLearner(Learner[None]):
         self._sign = shape.sign
         self._values = np.array(shape.reward.values, np.float64)
         self._is_served = True
-        self._doubt = float(options.doubt) if options.guard else 0.0
-        self._doubt_adapts = options.adaptive_doubt
-        if options.adaptive_doubt and not any(len(each.counts) for each in evidence.datasets):
-            self._doubt = 0.0
-        self._doubts_locally = options.parts.doubts_locally
         evidence = evidence.as_plain()
         self._tables = {
             table: TablePosterior(posterior_from_logs(evidence, table, options))
@@ -82,6 +72,8 @@ class TabularLearner(Learner[None]):
         if counts.added is not None:
             self.add_live(counts.added)
         self.add_steps(counts.steps)
+        if effects := counts.design_effects:
+            self.set_design_effects({k[:2]: d for k, d in effects.items() if k[2] == NO_PICK})
         for observation, masks in counts.masks.items():
             if any(allowed is not None for allowed, _ in masks):
                 self._masks.replace(observation, [Mask(*each) for each in masks])
@@ -100,6 +92,11 @@ class TabularLearner(Learner[None]):
             columns = np.array(steps, np.float64)
             for posterior in self._tables.values():
                 posterior.add_steps(self._values, self._shape.reward.is_range, columns)
+
+    def set_design_effects(self, effects: Mapping[tuple[int, int], float]) -> None:
+        indices = np.array([o * self._shape.actions + a for o, a in effects], np.int64)
+        for posterior in self._tables.values():
+            posterior.set_design_effects(indices, np.array([*effects.values()], np.float64))
 
     def refuted(self) -> frozenset[Release]:
         return frozenset(
@@ -127,14 +124,51 @@ class TabularLearner(Learner[None]):
             generators = (np.random.default_rng([seed, first + k]) for k in range(len(cases)))
             return [self.draw_policy(each, bounds_version) for each in generators]
         drawn = self.rank_observations([case.observation for case in cases], seed, first)
-        return [
-            Ranking(actions, "doubt" if is_doubted else "posterior", bounds_version)
-            for actions, is_doubted in zip(*drawn, strict=True)
-        ]
+        return [Ranking(actions, "posterior", bounds_version) for actions in drawn]
 
-    def draw_policy(self, generator: np.random.Generator, bounds_version: int) -> Policy:
-        ranking, is_doubted = self.draw(generator)
-        return Policy(ranking, "doubt" if is_doubted else "posterior", bounds_version)
+    def draw_policy(
+        self, generator: np.random.Generator, bounds_version: int, cases: Sequence[Case] = ()
+    ) -> Policy:
+        if self._shape.horizon == 1 or not cases:
+            return Policy(self.draw(generator), "posterior", bounds_version)
+        plan = self._plan_episode(self._shape.horizon, generator)
+        along = self._prospects_along(plan, cases)
+        return Policy(plan.rankings, "posterior", bounds_version, prospects=along)
+
+    def surprise(self, case: Case) -> float:
+        if self._shape.horizon > 1:
+            tables = self._tables.values()
+            return sum(prospects.total_surprise(t.handle, 0, self._shape.pairs) for t in tables)
+        first = case.observation * self._shape.actions
+        return prospects.total_surprise(self._rewards.handle, first, first + self._shape.actions)
+
+    def prospects(
+        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+    ) -> Prospects:
+        # Few episodes get this far, so repeating their draw costs less than keeping every model.
+        if isinstance(plan, Policy):
+            if plan.prospects is not None:
+                return plan.prospects
+            drawn = self._plan_episode(self._shape.horizon, np.random.default_rng([seed, number]))
+            return self._prospects_along(drawn, [case])
+        sign, served = self._sign, next(a for a in plan.actions if allowed[a])
+        q = sign * self._plan_single_steps([case.observation], seed, number)[1][0]
+        pairs = prospects.of_single_step(
+            self._rewards.handle, sign * self._values, case.observation, q, served, allowed
+        )
+        return Prospects.of_single_step(case, pairs)
+
+    def _prospects_along(self, plan: DrawnPlan, cases: Sequence[Case]) -> Prospects:
+        starts = np.bincount([c.observation for c in cases], minlength=self._shape.observations)
+        return prospects.of_episode(
+            self._rewards.handle,
+            self._tables[Table.TRANSITIONS].handle,
+            self._values,
+            self._sign,
+            plan,
+            self._masks.arrays(),
+            starts / len(cases),
+        )
 
     def assess(
         self, cases: Sequence[Case], step: int, draws: int | None, seconds: float
@@ -163,26 +197,20 @@ class TabularLearner(Learner[None]):
             plain, served = pool.map(draw_from, (self.posterior(), self))
         return plain, served
 
-    def draw(self, generator: np.random.Generator) -> Draw:
-        """Draw a policy for a whole episode."""
+    def draw(self, generator: np.random.Generator) -> Rankings:
+        """Draw the rankings (horizon, observations, actions) for a whole episode."""
         shape = self._shape
         if shape.horizon == 1:
-            # Episodes share this policy, so it ignores the logs at all observations or at none.
-            is_doubted = doubt.draw_is_doubted(generator, self._doubt_probabilities().sum())
             everywhere, seed = np.arange(shape.observations), random_streams.draw_seed(generator)
-            rankings = self._plan_single_steps(everywhere, float(is_doubted), seed, 0)[0]
-            return Draw(rankings[None], is_doubted)
-        doubted = self._draw_doubted(generator)
-        return Draw(self._plan_episode(doubted, shape.horizon, generator)[0], bool(doubted.any()))
+            return self._plan_single_steps(everywhere, seed, 0)[0][None]
+        return self._plan_episode(shape.horizon, generator).rankings
 
     def rank_observations(
         self, observations: Sequence[int], seed: int, first: int
-    ) -> tuple[list[list[int]], list[bool]]:
-        """At horizon 1, return each observation's ranking, and whether it ignored the logs."""
-        rankings, doubted, _ = self._plan_single_steps(
-            observations, self._doubt_share(), seed, first
-        )
-        return rankings.tolist(), doubted.tolist()
+    ) -> list[list[int]]:
+        """At horizon 1, return each observation's ranking."""
+        rankings: list[list[int]] = self._plan_single_steps(observations, seed, first)[0].tolist()
+        return rankings
 
     def draw_values(
         self, step: int, observations: Integers, generator: np.random.Generator
@@ -190,9 +218,8 @@ class TabularLearner(Learner[None]):
         """Draw Q (observations, actions) at `step`, in the reward's own units and sign."""
         if self._shape.horizon == 1:
             seed = random_streams.draw_seed(generator)
-            return self._plan_single_steps(observations, self._doubt_share(), seed, 0)[2]
-        doubted = self._draw_doubted(generator)
-        return self._plan_episode(doubted, self._shape.horizon - step, generator)[1][observations]
+            return self._plan_single_steps(observations, seed, 0)[1]
+        return self._plan_episode(self._shape.horizon - step, generator).q[observations]
 
     def draw_cost(self, cases: int) -> float:
         tables = [posterior.handle.value for posterior in self._tables.values()]
@@ -202,35 +229,16 @@ class TabularLearner(Learner[None]):
         return copy.deepcopy(self)
 
     def posterior(self) -> Self:
-        """Return a view that draws from the plain posterior, with no sharpening and no doubt."""
+        """Return a view that draws from the plain posterior, with no sharpening."""
         plain = copy.copy(self)
-        plain._is_served, plain._doubt = False, 0.0
+        plain._is_served = False
         return plain
 
-    def _doubt_share(self) -> float:
-        # A released pair shows that the environment has changed, so the doubt no longer fades.
-        if not self._doubt_adapts or self.released:
-            return self._doubt
-        confirmed = 0
-        for posterior in self._tables.values():
-            confirmed += posterior.handle.value.confirmation.item()
-        return doubt.faded_share(self._doubt, confirmed)
-
-    def _doubt_probabilities(self) -> Floats:
-        rewards, others = self._rewards, self._tables.get(Table.TRANSITIONS, self._rewards)
-        return doubt.probabilities(
-            self._doubt_share(), self._doubt_adapts, rewards.handle, others.handle
-        )
-
-    def _draw_doubted(self, generator: np.random.Generator) -> Flags:
-        probabilities = self._doubt_probabilities()
-        return doubt.draw_doubted_observations(generator, probabilities, self._doubts_locally)
-
     def _plan_single_steps(
-        self, observations: Sequence[int] | Integers, doubt_share: float, seed: int, first: int
-    ) -> tuple[Rankings, Flags, Floats]:
+        self, observations: Sequence[int] | Integers, seed: int, first: int
+    ) -> tuple[Rankings, Floats]:
         size = len(observations), self._shape.actions
-        rankings, doubted, q = np.empty(size, np.uint16), np.empty(size[0], bool), np.zeros(size)
+        rankings, q = np.empty(size, np.uint16), np.zeros(size)
         planner.plan_single_steps(
             random_streams.this_thread.streams,
             seed,
@@ -239,18 +247,13 @@ class TabularLearner(Learner[None]):
             self._values,
             self._sign,
             self._is_served,
-            doubt_share,
-            self._doubt_adapts,
             np.array(observations, np.int64),
             rankings,
-            doubted,
             q,
         )
-        return rankings, doubted, q
+        return rankings, q
 
-    def _plan_episode(
-        self, doubted: Flags, steps: int, generator: np.random.Generator
-    ) -> tuple[Rankings, Floats]:
+    def _plan_episode(self, steps: int, generator: np.random.Generator) -> DrawnPlan:
         return planner.plan_episode(
             generator,
             self._rewards.handle,
@@ -258,7 +261,6 @@ class TabularLearner(Learner[None]):
             self._values,
             self._sign,
             self._is_served,
-            doubted,
             self._masks.arrays(),
             steps,
         )
@@ -266,7 +268,7 @@ class TabularLearner(Learner[None]):
 
 def warm_up() -> None:
     """Compile the learner, or load it from the cache, so that no request has to wait."""
-    generator, reward = np.random.default_rng(0), Reward((0.0, 1.0), is_range=True)
+    reward = Reward((0.0, 1.0), is_range=True)
     counts = count_steps(reward, 0, 0, 1.0)
     trial = Dataset("", counts, confounded=False)
     UpperBounds(csr_array((1, 1)), np.ones(1)).loss(np.ones(1), np.ones(1))
@@ -276,4 +278,8 @@ def warm_up() -> None:
         )
         learner.set_live(counts)
         learner.add_steps([(0, 0, 1.0, END)])
-        learner.draw(generator)
+        learner.set_design_effects({(0, 0): 1.0})
+        [plan], case = learner.rank([Case(0)], 0, 0, 0), Case(0)
+        learner.surprise(case)
+        along = learner.prospects(plan, case, np.ones(1, bool), 0, 0)
+        Doubt(1.0, True, ChangeDetectors(learner._shape)).tested(plan, along, None, 0, 0.0)

@@ -19,7 +19,6 @@ class PriorOptions:
     learns_dispersion: bool = True
     sharpness: float = TUNING.sharpness  # 1 switches it off
     is_optimistic: bool = True
-    doubts_locally: bool = True
 
 
 @dataclass(frozen=True)
@@ -28,8 +27,6 @@ class LearnerOptions:
 
     prior: Literal["adaptive", "uniform"] = "adaptive"
     guard: bool = True
-    doubt: float = 0.02
-    adaptive_doubt: bool = True
     recipe: PriorOptions = PriorOptions()
 
     @property

@@ -4,20 +4,31 @@
 better of two actions has the greater `sign * Q`.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.jit import Flags, Floats, Handle, Integers, compiled, subroutine
+from ctpsrl.jit import Floats, Handle, Integers, compiled, subroutine
 from ctpsrl.learners.random_streams import Streams, begin_stream
 from ctpsrl.learners.tabular.masks import MaskArrays
 from ctpsrl.learners.tabular.posterior.draw import draw_mean_rewards, draw_model
 from ctpsrl.learners.tabular.posterior.model import Model, add_expectations, empty_model
 from ctpsrl.learners.tabular.posterior.statistics import Pooled, Posterior
 from ctpsrl.learners.tabular.prior.coupling import couple_rewards
-from ctpsrl.learners.tabular.prior.doubt import draw_is_doubted, raised_share
 
 # The last axis lists the actions from best to worst.
 Rankings = NDArray[np.uint16]
+
+
+class DrawnPlan(NamedTuple):
+    """A drawn model, and the best policy for it."""
+
+    rankings: Rankings  # (steps, observations, actions)
+    q: Floats  # (observations, actions) at the first step
+    values: Floats  # (steps + 1, observations + 1) V, which is 0 after the episode's end
+    rewards: Floats  # (observations, actions) the means
+    transitions: Model
 
 
 @compiled
@@ -29,17 +40,14 @@ def plan_single_steps(
     values: Floats,
     sign: int,
     is_served: bool,
-    doubt: float,
-    doubt_adapts: bool,
     observations: Integers,
     rankings: Rankings,
-    doubted: Flags,
     q: Floats,
 ) -> None:
     """Rank the actions at horizon 1, with a separate draw for each of n observations.
 
     Q(a) = sum_y p(y | o, a) values[y], and the k-th draw uses the stream (seed, first + k). The
-    results go into `rankings` (n, actions), `doubted` (n,) and the zeroed `q` (n, actions), because
+    results go into `rankings` (n, actions) and the zeroed `q` (n, actions), because
     returning arrays is slower.
     """
     posterior, generator = rewards.value, streams.value.generator
@@ -50,12 +58,7 @@ def plan_single_steps(
         if not 0 <= observation < len(posterior.pairs) // actions:
             raise IndexError("An observation lies outside the problem's shape.")
         begin_stream(streams.value, seed, first + k)
-        pairs = posterior.pairs[observation * actions : (observation + 1) * actions]
-        doubted[k] = draw_is_doubted(
-            generator, raised_share(doubt, pairs) if doubt_adapts else doubt
-        )
-        own, means = doubted[k : k + 1], q[k : k + 1]
-        draw_mean_rewards(generator, posterior, observation, own, is_served, values, model, means)
+        draw_mean_rewards(generator, posterior, observation, is_served, values, model, q[k : k + 1])
         _begin_ranking(generator, rankings[k], tiebreak)
         _sort(rankings[k], q[k], sign, tiebreak)
 
@@ -68,30 +71,26 @@ def plan_episode(
     values: Floats,
     sign: int,
     is_served: bool,
-    doubted: Flags,
     masks: MaskArrays,
     steps: int,
-) -> tuple[Rankings, Floats]:
-    """Draw both tables and plan the last `steps` steps, ignoring the logs where `doubted` is set.
-
-    Return the rankings (steps, observations, actions), and Q (observations, actions) at the first
-    of those steps.
-    """
-    observations, actions = len(doubted), rewards.value.settings.actions
+) -> DrawnPlan:
+    """Draw both tables and plan the last `steps` steps."""
+    actions = rewards.value.settings.actions
+    observations = len(rewards.value.pairs) // actions
     means, model = np.zeros((observations, actions)), empty_model(rewards.value, observations)
-    draw_mean_rewards(generator, rewards.value, 0, doubted, is_served, values, model, means)
+    draw_mean_rewards(generator, rewards.value, 0, is_served, values, model, means)
     if steps > 1:
         model = empty_model(transitions.value, observations)
-        draw_model(generator, transitions.value, 0, doubted, is_served, model)
+        draw_model(generator, transitions.value, 0, observations, is_served, model)
         if transitions.value.settings.couples_rewards:
-            couple_rewards(rewards.value, transitions.value, model, values, doubted, means)
+            couple_rewards(rewards.value, transitions.value, model, values, means)
     rankings, tiebreak = np.empty((steps, observations, actions), np.uint16), np.empty(means.shape)
     for o in range(observations):
         _begin_ranking(generator, rankings[steps - 1, o], tiebreak[o])
-    q, v = np.empty(means.shape), np.zeros(observations + 1)
+    q, v = np.empty(means.shape), np.zeros((steps + 1, observations + 1))
     pooled = transitions.value.pooled
     _backward_induction(means, model, pooled, masks, sign, tiebreak, rankings, q, v)
-    return rankings, q
+    return DrawnPlan(rankings, q, v, means, model)
 
 
 @subroutine
@@ -110,8 +109,7 @@ def _backward_induction(
 
         Q_h(o, a) = means(o, a) + sum_y p(y | o, a) V_h+1(y)
 
-    `v` starts as (observations + 1,) zeros. Its last entry stands for the episode's end and stays
-    0.
+    `v` starts as zeros. Its last row and column stand for the episode's end, and stay 0.
     """
     steps, observations, actions = rankings.shape
     for step in range(steps - 1, -1, -1):
@@ -122,10 +120,10 @@ def _backward_induction(
                 if not is_last:
                     rankings[step, o, a] = rankings[step + 1, o, a]
         if not is_last:
-            add_expectations(transitions, pooled, 0, v, q)
+            add_expectations(transitions, pooled, 0, v[step + 1], q)
         for o in range(observations):
             _sort(rankings[step, o], q[o], sign, tiebreak[o])
-            v[o] = _state_value(rankings[step, o], q[o], masks, o)
+            v[step, o] = _state_value(rankings[step, o], q[o], masks, o)
 
 
 @subroutine

@@ -41,13 +41,6 @@ class TabularTuning(NamedTuple):
     optimism_successes: float = 3.5
     few_successes: float = 4.0
     few_visits: float = 30.0
-    # `prior.doubt`. `confirming_rows` is just below 10, because rewards from a range are counted in
-    # fractions, which have rounding error.
-    doubt_extent_power: int = 8
-    min_doubt_factor: float = 0.2
-    max_doubt_share: float = 0.5
-    max_doubt_share_if_suspect: float = 0.98
-    confirming_rows: float = 9.5
     # `guard`. Small stakes win on small changes, and large ones win soonest. The logs only estimate
     # the size of their rewards, so that is multiplied by a safety factor.
     stakes: tuple[float, ...] = (0.01, 0.05, 0.2, 0.5, 0.8)

@@ -105,6 +105,7 @@ def _detectors(rows: Iterable[Any]) -> dict[DetectorKey, ChangeDetector]:
     found = {}
     for observation, action, baseline, text, *_ in rows:
         state = orjson.loads(text)
+        state.pop("rise", None)  # Release 0.2.0 stored this.
         state["change"] = state["change"] and Change(**state["change"])
         found[observation, action, baseline] = ChangeDetector(**state)
     return found

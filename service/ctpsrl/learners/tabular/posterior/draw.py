@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ctpsrl.inference.counts import Table
-from ctpsrl.jit import Flags, Floats, Records, subroutine
+from ctpsrl.jit import Floats, Records, subroutine
 from ctpsrl.learners.tabular.posterior import mixture
 from ctpsrl.learners.tabular.posterior.model import Model, add_expectations
 from ctpsrl.learners.tabular.posterior.sampler import truncated_dirichlet
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Posterior
 from ctpsrl.learners.tabular.posterior.unlisted import split_mass
-from ctpsrl.learners.tabular.prior import dispersion, doubt, exploration, hyperprior, pooling
+from ctpsrl.learners.tabular.prior import dispersion, exploration, hyperprior, pooling
 from ctpsrl.learners.tabular.prior.dirichlet import Prior, pair_prior, prior_weight
 from ctpsrl.learners.tabular.prior.dispersion import Sample
 
@@ -32,17 +32,16 @@ def draw_mean_rewards(
     generator: np.random.Generator,
     posterior: Posterior,
     first: int,
-    doubted: Flags,
     is_served: bool,
     values: Floats,
     model: Model,
     means: Floats,
 ) -> None:
     """Draw mean rewards into the zeroed `means` (observations, actions). `model` is a buffer."""
-    draw_model(generator, posterior, first, doubted, is_served, model)
+    draw_model(generator, posterior, first, len(means), is_served, model)
     add_expectations(model, posterior.pooled, first, values, means)
     settings, low, span = posterior.settings, values[0], values[-1] - values[0]
-    for o in range(len(doubted) if span > 0 else 0):
+    for o in range(len(means) if span > 0 else 0):
         adjustments, visits = model.adjustments[o * settings.actions :], 0.0
         for a in range(settings.actions):
             visits += adjustments[a].rows
@@ -51,7 +50,7 @@ def draw_mean_rewards(
             if each.kept < 1 or each.weight > 0:
                 position = each.kept * (means[o, a] - low) / span + each.added
                 position = exploration.add_optimism(position, settings.optimism, each, visits)
-                stop = pair.stop if doubt.uses_logs(pair, doubted[o]) else pair.start
+                stop = pair.start if pair.is_released else pair.stop
                 entries = posterior.entries[pair.start : stop]
                 means[o, a] = low + span * mixture.within_bounds(position, entries, values)
 
@@ -61,11 +60,11 @@ def draw_model(
     generator: np.random.Generator,
     posterior: Posterior,
     first: int,
-    doubted: Flags,
+    observations: int,
     is_served: bool,
     model: Model,
 ) -> None:
-    """Draw the pairs of `len(doubted)` observations, starting at `first`, into `model`.
+    """Draw the pairs of this many `observations`, starting at `first`, into `model`.
 
     Unless `is_served` is set, the draw is from the plain posterior, without sharpening.
     """
@@ -73,8 +72,8 @@ def draw_model(
     component = hyperprior.draw_component(generator, strengths.log_posterior)
     pool_component = hyperprior.draw_component(generator, pools.hyperprior.log_posterior)
     model.starts[0] = 0
-    for o in range(len(doubted)):
-        begin, is_doubted = (first + o) * settings.actions, doubted[o]
+    for o in range(observations):
+        begin = (first + o) * settings.actions
         pairs = posterior.pairs[begin : begin + settings.actions]
         shared = dispersion.Estimate(0.0, 0.0)
         if settings.learns_dispersion:
@@ -82,7 +81,7 @@ def draw_model(
         for a in range(settings.actions):
             pair, i = pairs[a], o * settings.actions + a
             entries = posterior.entries[pair.start : pair.stop]
-            uses_logs = doubt.uses_logs(pair, is_doubted)
+            uses_logs = not pair.is_released
             strength, scale, factor = 0.0, 1.0, 1.0
             own = lent = Sample(0.0, 0.0, 0.0)
             has_confounded = hyperprior.applies(strengths, pair)
@@ -99,7 +98,7 @@ def draw_model(
             if settings.learns_dispersion:
                 scale = 1 / dispersion.draw(generator, pair, entries, shared, lent, uses_logs)
             prior = pair_prior(settings, pair, strength, scale, uses_logs)
-            if is_served and not is_doubted:
+            if is_served:
                 evidence = pair.live + lent.rows
                 factor = exploration.draw_sharpness(generator, settings.sharpness, prior, evidence)
             weighting = Weighting(prior, scale, factor)

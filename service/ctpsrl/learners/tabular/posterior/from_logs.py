@@ -77,7 +77,6 @@ def posterior_from_logs(evidence: Evidence, table: Table, method: LearnerOptions
         ),
         hyperprior.initial(parts.strengths, parts.outlier_shares, shape.pairs),
         _pooling_from_logs(shape, table, parts, biased, bool(unconfounded.nnz)),
-        np.zeros(1, np.int64),
     )
     if settings.couples_rewards:
         coupling.summarise_logs(evidence, posterior)

@@ -36,9 +36,10 @@ class Pair:
     # sum d^2 / sum d, where d is a logged reward's distance from the low or the high end.
     size_from_low: Float32
     size_from_high: Float32
-    # The guard's log ratio (0 if the pair is not being tested), and its `doubt.confirmation`.
+    # The guard's fast log ratio, or 0 if the pair is not being tested.
     log_ratio: Float32
-    confirmation: Int32
+    # The design effect of repeat customers, minus 1.
+    repeats: Float32
     # Some outcome has a positive lower bound.
     is_bounded: bool
     # Whether the guard would release the pair now, and whether it already has.
@@ -127,4 +128,3 @@ class Posterior(NamedTuple):
     pooled: Pooled
     hyperprior: Hyperprior  # over each pair's prior strength
     pooling: Pooling
-    confirmation: Integers  # (1,) the sum over the pairs

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ctpsrl.inference.counts import Counts
-from ctpsrl.jit import Floats, records
+from ctpsrl.jit import Floats, Integers, records
 from ctpsrl.learners.tabular.posterior import update as updating
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Posterior
 
@@ -27,6 +27,9 @@ class TablePosterior:
         while first != updating.FINISHED:
             progress = updating.add_steps(self.handle, values, is_range, steps, first)
             first = self._resume_at(*progress)
+
+    def set_design_effects(self, indices: Integers, effects: Floats) -> None:
+        self.may_be_refuted |= updating.set_design_effects(self.handle, indices, effects)
 
     def _resume_at(self, cell: int, is_any_refuted: bool) -> int:
         """Enlarge the entries if the update ran out of room, and return the cell to resume at.

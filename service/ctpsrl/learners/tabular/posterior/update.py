@@ -11,7 +11,7 @@ from ctpsrl.inference.step_counter import CELLS_PER_STEP, step_cells
 from ctpsrl.jit import Floats, Handle, Integers, Records, compiled, subroutine
 from ctpsrl.learners.tabular import guard
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
-from ctpsrl.learners.tabular.prior import dispersion, doubt, hyperprior, pooling
+from ctpsrl.learners.tabular.prior import dispersion, hyperprior, pooling
 
 FINISHED = -1
 
@@ -74,6 +74,20 @@ def refresh(handle: Handle[Posterior], indices: Integers, releases: bool) -> Non
         _refresh_pair(posterior, index)
 
 
+@compiled
+def set_design_effects(handle: Handle[Posterior], indices: Integers, effects: Floats) -> bool:
+    """Replace these pairs' design effects, and return whether the guard now refutes any."""
+    posterior, is_any_refuted = handle.value, False
+    for k in range(len(indices)):
+        if not 0 <= indices[k] < len(posterior.pairs):
+            raise IndexError("A design effect lies outside the problem's shape.")
+        pair = posterior.pairs[indices[k]]
+        pair.repeats, entries = effects[k] - 1, posterior.entries[pair.start : pair.stop]
+        pair.is_refuted = guard.is_refuted(posterior.settings, pair, entries)
+        is_any_refuted |= pair.is_refuted
+    return is_any_refuted
+
+
 @subroutine
 def _refresh_pair(posterior: Posterior, index: int) -> None:
     """Recompute what depends on a pair's counts: their sum, the likelihoods and the guard."""
@@ -89,11 +103,8 @@ def _refresh_pair(posterior: Posterior, index: int) -> None:
         pooling.count(posterior.pooling, index % settings.actions, pair, entries, 1)
         pooling.refit(posterior.pooling, index % settings.actions)
     if guard.is_under_test(settings, pair):
-        pair.log_ratio = log_ratio = guard.log_ratio(settings, pair, entries, True)
-        pair.is_refuted = guard.is_refuted(settings, pair, entries, log_ratio)
-        confirmation = doubt.confirmation(pair, entries)
-        posterior.confirmation[0] += confirmation - pair.confirmation
-        pair.confirmation = confirmation
+        pair.log_ratio = guard.log_ratio(settings, pair, entries, True)
+        pair.is_refuted = guard.is_refuted(settings, pair, entries)
 
 
 @subroutine

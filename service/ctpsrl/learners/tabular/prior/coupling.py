@@ -18,11 +18,10 @@ from scipy.sparse import csr_array
 
 from ctpsrl.inference.bounds import Evidence
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes, total
-from ctpsrl.jit import Flags, Floats, Records, subroutine
+from ctpsrl.jit import Floats, Records, subroutine
 from ctpsrl.learners.tabular.posterior.mixture import within_bounds
 from ctpsrl.learners.tabular.posterior.model import Model
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Posterior, RewardSummary
-from ctpsrl.learners.tabular.prior import doubt
 from ctpsrl.learners.tabular.prior.borrowing import borrowed_rows
 from ctpsrl.learners.tabular.tuning import TUNING
 
@@ -83,7 +82,6 @@ def couple_rewards(
     transitions: Posterior,
     model: Model,
     values: Floats,
-    doubted: Flags,
     means: Floats,
 ) -> None:
     """Adjust the drawn mean rewards `means` (observations, actions) to the transitions `model`."""
@@ -96,7 +94,7 @@ def couple_rewards(
             transitions.entries[pair.start : pair.stop],
             transitions.pooled.summaries[o],
         )
-        is_bounded = doubt.uses_logs(reward_pair, doubted[o])
+        is_bounded = not reward_pair.is_released
         uses_logs = is_bounded and summary.is_known and not pair.is_released
         masses, pooled_weight = model.masses[model.starts[index] :], model.pooled_weights[index]
         known = _moments(pair, entries, summary, masses, pooled_weight, concentration, uses_logs)

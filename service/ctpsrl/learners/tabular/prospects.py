@@ -1,0 +1,230 @@
+"""Work out what testing each pair would cost, and what its live outcomes say about its logs.
+
+`ctpsrl.learners.doubt` chooses the tests from these `Prospects`. Values are multiplied by the
+goal's sign here, so greater is always better.
+"""
+
+import math
+
+import numpy as np
+
+from ctpsrl.jit import Flags, Floats, Handle, Integers, Records, compiled, records, subroutine
+from ctpsrl.learners.base import Prospect, Prospects
+from ctpsrl.learners.tabular.masks import MaskArrays
+from ctpsrl.learners.tabular.planner import DrawnPlan
+from ctpsrl.learners.tabular.posterior.model import Model, add_expectations
+from ctpsrl.learners.tabular.posterior.statistics import Pair, Pooled, Posterior
+
+_PROSPECT = np.asarray(records(Prospect, 0)).dtype
+# A ratio can be infinite. Beyond this one, a follow-up already takes all the episodes it may.
+_MAX_LOG_RATIO = 10.0
+# An episode tests one of its most visited observations, since it would rarely reach the others.
+_MOST_OBSERVATIONS = 64
+_NO_VISITS = 1e-6
+
+
+@subroutine
+def _ratio(pair: Pair) -> float:
+    return math.exp(min(pair.log_ratio, _MAX_LOG_RATIO))
+
+
+@compiled
+def total_surprise(handle: Handle[Posterior], first: int, stop: int) -> float:
+    """Sum max(L^2 - 1, 0) over these pairs, where L is the guard's ratio."""
+    surprise = 0.0
+    for pair in handle.value.pairs[first:stop]:
+        if pair.log_ratio > 0:
+            surprise += _ratio(pair) ** 2 - 1
+    return surprise
+
+
+@subroutine
+def _fixed_mass(posterior: Posterior, index: int) -> float:
+    pair, mass = posterior.pairs[index], 0.0
+    for entry in posterior.entries[pair.start : pair.start if pair.is_released else pair.stop]:
+        mass += entry.lower
+    return mass
+
+
+@subroutine
+def _live_mean(posterior: Posterior, index: int, values: Floats, otherwise: float) -> float:
+    pair, total = posterior.pairs[index], 0.0
+    for entry in posterior.entries[pair.start : pair.stop]:
+        total += entry.live * values[entry.outcome]
+    return total / pair.live if pair.live > 0 else otherwise
+
+
+@compiled
+def of_single_step(
+    rewards: Handle[Posterior],
+    values: Floats,
+    observation: int,
+    q: Floats,
+    served: int,
+    allowed: Flags,
+) -> Records[Prospect]:
+    """Return one observation's prospects at horizon 1, given its drawn values `q`."""
+    posterior, first = rewards.value, observation * len(q)
+    pairs: Records[Prospect] = np.zeros(len(q), _PROSPECT)  # type: ignore[assignment]
+    served_live = _live_mean(posterior, first + served, values, q[served])
+    served_surprise = max(_ratio(posterior.pairs[first + served]) - 1, 0.0)
+    for a in range(len(q)):
+        each, pair = pairs[a], posterior.pairs[first + a]
+        each.passed, each.cost = allowed[a] and a != served, max(q[served] - q[a], 0.0)
+        each.shortfall = q[served] - _live_mean(posterior, first + a, values, q[a])
+        each.rows, each.fixed, each.ratio = (
+            pair.live,
+            _fixed_mass(posterior, first + a),
+            _ratio(pair),
+        )
+        each.displaces = served_surprise if q[a] > served_live else 0.0
+    return pairs
+
+
+def of_episode(
+    rewards: Handle[Posterior],
+    transitions: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    plan: DrawnPlan,
+    masks: MaskArrays,
+    starts: Floats,
+) -> Prospects:
+    """Return the prospects along a plan, from the probabilities of the first observation."""
+    visits = _forward(plan, transitions, masks, starts)
+    expected = visits.sum(axis=0)
+    observations = (-expected).argsort(kind="stable")[:_MOST_OBSERVATIONS]
+    observations = np.sort(observations[expected[observations] > _NO_VISITS])
+    pairs, variances = _backward(
+        rewards, transitions, values, sign, plan, masks, visits, observations
+    )
+    return Prospects(observations, visits[:, observations], pairs, variances)
+
+
+@subroutine
+def _shares(ranking: Integers, masks: MaskArrays, o: int, served: Floats, passed: Floats) -> None:
+    """Fill in the probability that each action is `served`, and that it is allowed but `passed`."""
+    first, stop = masks.starts[o], masks.starts[o + 1]
+    for a in range(len(ranking)):
+        served[a] = first == stop and a == ranking[0]
+        passed[a] = first == stop and a != ranking[0]
+    for mask in range(first, stop):
+        shares = served
+        for a in ranking:
+            if masks.allowed[mask, a]:
+                shares[a] += masks.shares[mask]
+                shares = passed
+
+
+@compiled
+def _forward(
+    plan: DrawnPlan, transitions: Handle[Posterior], masks: MaskArrays, starts: Floats
+) -> Floats:
+    """Return the probability of each (step, observation) under the plan, in its own model."""
+    steps, observations, actions = plan.rankings.shape
+    model, pooled = plan.transitions, transitions.value.pooled
+    visits, (served, passed) = np.zeros((steps, observations + 1)), np.empty((2, actions))
+    visits[0, :observations] = starts
+    for step in range(steps - 1):
+        for o in range(observations):
+            if visits[step, o] > _NO_VISITS:
+                _shares(plan.rankings[step, o], masks, o, served, passed)
+                for a in range(actions):
+                    if served[a] > 0:
+                        _spread(
+                            model,
+                            pooled,
+                            o,
+                            o * actions + a,
+                            served[a] * visits[step, o],
+                            visits[step + 1],
+                        )
+    return np.maximum(visits[:, :observations], 0.0)
+
+
+@subroutine
+def _spread(model: Model, pooled: Pooled, o: int, index: int, mass: float, out: Floats) -> None:
+    """Add `mass` times a pair's drawn transition probabilities to `out`."""
+    for k in range(model.starts[index], model.starts[index + 1]):
+        out[model.outcomes[k]] += mass * model.masses[k]
+    for k in range(pooled.starts[o], pooled.starts[o + 1]):
+        out[pooled.outcomes[k]] += mass * model.pooled_weights[index] * pooled.counts[k]
+
+
+@compiled
+def _backward(
+    reward_table: Handle[Posterior],
+    transition_table: Handle[Posterior],
+    values: Floats,
+    sign: int,
+    plan: DrawnPlan,
+    masks: MaskArrays,
+    visits: Floats,
+    chosen: Integers,
+) -> tuple[Records[Prospect], Floats]:
+    """Return the `chosen` observations' prospects and variances, averaged over their visits.
+
+    A good surprise may lie some steps beyond the pair that leads to it. So `hope` is the value of
+    an observation by its live outcomes if those are surprisingly good, `lift` is then their ratio,
+    and both are passed back through the live transitions.
+    """
+    rewards, transitions = reward_table.value, transition_table.value
+    (steps, observations, actions), merits = plan.rankings.shape, sign * values
+    pairs: Records[Prospect] = np.zeros(len(chosen) * actions, _PROSPECT)  # type: ignore[assignment]
+    variances, rows = np.zeros(len(chosen)), np.full(observations, -1)
+    rows[chosen] = np.arange(len(chosen))
+    served, passed, live, ratios, lifts = np.empty((5, actions))
+    expected, hope, lift = visits.sum(axis=0), np.zeros(observations + 1), np.ones(observations + 1)
+    for step in range(steps - 1, -1, -1):
+        later, later_hope, later_lift = sign * plan.values[step + 1], hope.copy(), lift.copy()
+        ahead, squares = np.zeros((2, observations, actions))
+        if step < steps - 1:
+            add_expectations(plan.transitions, transitions.pooled, 0, later, ahead)
+            add_expectations(plan.transitions, transitions.pooled, 0, later**2, squares)
+        for o in range(observations):
+            _shares(plan.rankings[step, o], masks, o, served, passed)
+            value, served_live, served_ratio, served_lift = (
+                sign * plan.values[step, o],
+                0.0,
+                0.0,
+                0.0,
+            )
+            for a in range(actions):
+                i = o * actions + a
+                live[a] = _live_mean(rewards, i, merits, sign * plan.rewards[o, a])
+                live[a] += _live_mean(transitions, i, later_hope, ahead[o, a])
+                ratios[a] = _greater_ratio(rewards.pairs[i], transitions.pairs[i])
+                lifts[a] = _live_mean(transitions, i, later_lift, 1.0)
+                served_live += served[a] * live[a]
+                served_ratio += served[a] * ratios[a]
+                served_lift += served[a] * lifts[a]
+            lift[o] = max(served_ratio, served_lift, 1.0) if served_live > value else 1.0
+            hope[o] = served_live if lift[o] > 1 + _NO_VISITS else value
+            for a in range(actions if rows[o] >= 0 else 0):
+                share, each = visits[step, o] / expected[o], pairs[rows[o] * actions + a]
+                variances[rows[o]] += share * served[a] * max(squares[o, a] - ahead[o, a] ** 2, 0.0)
+                weight, q = share * passed[a], sign * plan.rewards[o, a] + ahead[o, a]
+                gained = lifts[a] / served_lift
+                each.passed += weight
+                each.cost += weight * max(value - q, 0.0)
+                each.shortfall += weight * (hope[o] - live[a])
+                each.ratio += weight * (
+                    max(ratios[a], gained) if gained > 1 + _NO_VISITS else ratios[a]
+                )
+                each.displaces += weight * max(served_ratio - 1, 0.0) * (q > served_live)
+    for index in range(len(pairs)):
+        each, i = pairs[index], chosen[index // actions] * actions + index % actions
+        each.rows = rewards.pairs[i].live
+        each.fixed = max(_fixed_mass(rewards, i), _fixed_mass(transitions, i))
+        if each.passed > 0:
+            each.cost, each.shortfall = each.cost / each.passed, each.shortfall / each.passed
+            each.ratio, each.displaces = each.ratio / each.passed, each.displaces / each.passed
+    return pairs, variances
+
+
+@subroutine
+def _greater_ratio(one: Pair, other: Pair) -> float:
+    """Return the greater of a pair's ratios in the two tables, among those under test."""
+    if one.log_ratio == 0 or other.log_ratio == 0:
+        return _ratio(one) * _ratio(other)
+    return max(_ratio(one), _ratio(other))
