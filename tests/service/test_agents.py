@@ -101,14 +101,14 @@ def test_the_policy_shows_the_plain_posterior_at_the_step_asked_for(declare):
     for action, successes in (("none", 1000), ("coupon", 2000), ("gift", 3000)):
         ok(problem.upload("trial", lines("new", action, successes, 10_000 - successes)))
     ok(problem.put("/datasets/trial", confounded=False))
-    agent = problem.agent(doubt=0.5)
+    agent = problem.agent()
     [item] = ok(agent.get("/policy", observation="new", step=1, draws=2000))["items"]
     gift, error = item["actions"][2], (0.3 * 0.7 / 10_000) ** 0.5
     assert gift["value"] == pytest.approx(0.3, abs=4.5 * error / 2000**0.5)
     # The standard error of a normal's 5% quantile is 2.1 of its mean's.
     margin = pytest.approx(1.645 * error, abs=4.5 * 2.1 * error / 2000**0.5)
     assert (gift["value_upper"] - 0.3, 0.3 - gift["value_lower"]) == (margin, margin)
-    assert gift["probability"] < 0.95
+    assert gift["probability"] == 1
 
 
 def test_one_observation_of_a_large_problem_costs_only_its_own_draws(declare):

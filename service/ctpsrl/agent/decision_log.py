@@ -26,7 +26,7 @@ class AuditEntry:
     `learned_` fields are what the agent learned. After a correction, `reward` is the latest reward
     and `first_reward` the original one.
 
-    `source` is `doubt` for a draw that ignored the logs. `features` omits missing values. If the
+    `source` is `doubt` for a test of the logs. `features` omits missing values. If the
     features define segments, `segment` and `learned_next_observation` are their rules. `traffic` is
     the setting when the episode began, and `taken` is the action really taken, if it was reported.
     """
