@@ -114,8 +114,10 @@ def test_episodes_that_no_segment_divides_are_bounded_on_all_their_rows():
         answers.append(ends(problem))
     assert answers[0] == answers[1]
     assert rows_by_plan(problem) == drawn_by_plan([log], 0.5)
-    assert not problem.compare("coupon", "none")["causes"]
-    [cause] = problem.compare("coupon", "none", by="plan")["causes"]
+    assert [each["code"] for each in problem.compare("coupon", "none")["causes"]] == [
+        "unlinked_steps"
+    ]
+    cause, _ = problem.compare("coupon", "none", by="plan")["causes"]
     assert "sample of about 100 of the 200 rows" in cause["text"]
 
 

@@ -249,7 +249,7 @@ def test_episodes_are_weighed_by_where_they_begin():
     found = problem.compare("go", "wait")
     assert (found["verdict"], found["estimate"]) == ("better", pytest.approx(1))
     assert problem.compare("go", {"dataset": "test"})["estimate"] == pytest.approx(0.5)
-    assert "observation_is_state" in codes(found)
+    assert "observation_is_state" not in codes(found)
     assert problem.report()["answer"].startswith("Always 'go' raises the total reward per episode")
 
 

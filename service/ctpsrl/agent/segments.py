@@ -97,6 +97,7 @@ def division_of_episodes(
         starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_rows},
         frozen=frozen,
         profile=profile,
+        searched_share=problem.segments.share,
     )
 
 

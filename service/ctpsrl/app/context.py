@@ -4,13 +4,12 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 from ctpsrl.app.agents.cache import CachedAgent
 from ctpsrl.app.catalog.cache import Catalog
 from ctpsrl.app.runtime.jobs import Offload, PerKey, in_this_thread
 from ctpsrl.cache import Cache
-from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.findings import Findings
 from ctpsrl.storage.base import Storage
@@ -48,7 +47,7 @@ class Context:
         self.catalog = Catalog(storage, _CATALOG * cache_bytes, offload)
         self.findings: Cache[tuple[object, ...], Findings] = Cache(_FINDINGS * cache_bytes)
         self.partitions: Cache[tuple[object, ...], Partition] = Cache(_PARTITIONS * cache_bytes)
-        self.fits: Cache[tuple[object, ...], list[Fit]] = Cache(_FITS * cache_bytes)
+        self.fits: Cache[tuple[object, ...], Any] = Cache(_FITS * cache_bytes)
         self.agents: Cache[tuple[int, int], CachedAgent] = Cache(
             _AGENTS * cache_bytes, CachedAgent.footprint
         )

@@ -169,8 +169,13 @@ class Shape:
     @property
     def return_range(self) -> tuple[float, float]:
         """The least and the greatest return of an episode, which may end after any step."""
-        (least, most), low, high = self.return_limits(), self.reward.low, self.reward.high
-        return max(least, min(low, self.horizon * low)), min(most, max(high, self.horizon * high))
+        return self.remaining_range(0)
+
+    def remaining_range(self, step: int) -> tuple[float, float]:
+        """Return the least and the greatest sum of the rewards from `step` on."""
+        (least, most), low, high = self.return_limits(step), self.reward.low, self.reward.high
+        left = self.horizon - step
+        return max(least, min(low, left * low)), min(most, max(high, left * high))
 
     @property
     def sign(self) -> int:

@@ -11,7 +11,7 @@ from ctpsrl.domain.problem import REWARD_TOLERANCE
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.inference.values import action_values
 from ctpsrl.reports.comparisons.records import Lead
-from ctpsrl.reports.comparisons.statements import lack_of_overlap, strength_of
+from ctpsrl.reports.comparisons.statements import about_violation, lack_of_overlap, strength_of
 from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.propensities import about_propensities
 from ctpsrl.reports.summary import Summary
@@ -36,7 +36,8 @@ def answer_of(lead: Lead, summary: Summary, noun: str) -> str:
             reasons = [each for each in map(lack_of_overlap, lead.comparisons) if each]
             sentences += reasons[0] if reasons and not lack_of_overlap(first) else []
     causes = {cause.code for first in lead.comparisons[:1] for cause in first.causes}
-    if summary.conflict_count and "conflict" not in causes:
+    # With a lasting trait, logs can differ in their single steps although both are right.
+    if summary.conflict_count and causes.isdisjoint({"conflict", "history_matters"}):
         places = counted(summary.conflict_count, "place")
         sentences.insert(0, f"The datasets contradict each other in {places}.")
     return join(" ", sentences)
@@ -54,6 +55,7 @@ def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
     is_open = summary.decided < summary.observations
     return [
         *(text for dataset in facts.evidence.datasets for text in dataset.warnings),
+        *_whole_episodes(facts),
         *_conflicts(facts, summary),
         *_impossible_returns(facts),
         *(text for d in facts.evidence.datasets for text in about_propensities(facts.problem, d)),
@@ -81,13 +83,26 @@ def _pair(facts: Facts, observation: str, action: str) -> str:
     return facts.naming.action(action) + _at_observation(facts, observation)
 
 
+def _whole_episodes(facts: Facts) -> Iterator[str]:
+    if facts.violation:
+        noun, step = facts.noun, facts.step
+        yield (
+            f"The value of an action comes from the logged episodes that had its {noun} at step "
+            f"{step}, because {about_violation(facts.violation, noun)}. Where there were none, any "
+            "return is possible. A comparison of two policies usually decides more than these "
+            "values do."
+        )
+
+
 def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
     for first in summary.conflicts[:1]:
         noise = " At confidence 0, sampling error alone can cause this."
+        trait = " A lasting trait can cause this, since a policy affects who reaches a step."
         yield (
             f"The datasets contradict each other in {counted(summary.conflict_count, 'place')}: "
             f"{' and '.join(map(repr, first.datasets))} disagree on the {first.table} of "
             f"{_pair(facts, first.observation, first.action)}."
+            f"{trait * bool(facts.violation)}"
             f"{noise * (facts.evidence.confidence == 0)} The world may have changed between them, "
             "or one may be wrongly declared unconfounded. They may also cover different contexts, "
             "as when hard ones were routed to people, and such logs belong in one dataset. Where "
@@ -97,7 +112,7 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
 
 def _impossible_returns(facts: Facts) -> Iterator[str]:
     shape = facts.evidence.shape
-    if shape.returns is None:
+    if shape.returns is None or facts.violation:
         return
     (least, most), slack = shape.returns, REWARD_TOLERANCE * shape.horizon
     lower, upper = action_values(replace(facts.evidence, shape=replace(shape, returns=None)))

@@ -1,5 +1,7 @@
 """Build a whole report."""
 
+from dataclasses import replace
+
 from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.headline import lead_of
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
@@ -14,6 +16,8 @@ def findings_of(
     """Build the headline comparisons, and the findings by observation or else by segment."""
     lead = lead_of(data, options)
     if not data.problem.features:
-        return bounds.findings(step, lead, data.naming)
+        return replace(bounds, episodes=data.episodes).findings(step, lead, data.naming)
     partition = data.partition.at_gamma(options.gamma)
-    return SegmentFindings(data.problem, partition, options.confidence, step, lead, data.naming)
+    return SegmentFindings(
+        data.problem, partition, options.confidence, step, lead, data.naming, data.episodes
+    )

@@ -8,6 +8,8 @@ import numpy as np
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Evidence
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
+from ctpsrl.inference.estimators.episodes.values import EpisodeValues
 from ctpsrl.inference.values import policy_values
 from ctpsrl.jit import Integers
 
@@ -22,7 +24,10 @@ class PolicyValue:
 
 
 def evaluate(
-    problem: ProblemSpec, evidence: Evidence, policy: Mapping[str, str]
+    problem: ProblemSpec,
+    evidence: Evidence,
+    policy: Mapping[str, str],
+    episodes: PlacedEpisodes | None = None,
 ) -> list[PolicyValue]:
     """Bound the policy's value from each observation. `policy` maps observations to actions."""
     everywhere = np.arange(len(problem.observations))
@@ -31,7 +36,12 @@ def evaluate(
     )
     for observation, action in enumerate(actions.tolist()):
         problem.require_available(observation, action)
-    values = policy_values(evidence, actions)
+    if episodes and episodes.check.violation:
+        values = EpisodeValues(episodes, evidence).of_policy(actions)
+    else:
+        values = policy_values(
+            episodes.allowing_for_units(evidence) if episodes else evidence, actions
+        )
     ends = zip(problem.observations, values.lower.tolist(), values.upper.tolist(), strict=True)
     return [PolicyValue(*each) for each in ends]
 

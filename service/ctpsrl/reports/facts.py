@@ -10,6 +10,9 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference import values
 from ctpsrl.inference.bounds import Evidence, mean_reward_interval
 from ctpsrl.inference.counts import Table
+from ctpsrl.inference.episodes.markov import Violation
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
+from ctpsrl.inference.estimators.episodes.values import EpisodeValues
 from ctpsrl.inference.values import Interval
 from ctpsrl.jit import Flags, Floats
 from ctpsrl_client.display.naming import Naming
@@ -22,7 +25,8 @@ _NEGLIGIBLE = 1e-9
 class Facts:
     """The bounds at one step, as arrays by observation and, where relevant, by action.
 
-    `noun` is the word that sentences use for an observation, such as "segment".
+    `noun` is the word that sentences use for an observation, such as "segment". If the `episodes`
+    reject the Markov assumption, values come from them and not from the bounds on single steps.
     """
 
     problem: ProblemSpec
@@ -30,6 +34,17 @@ class Facts:
     step: int
     noun: str = "observation"
     naming: Naming = field(default_factory=Naming)
+    episodes: PlacedEpisodes | None = None
+
+    @property
+    def violation(self) -> Violation | None:
+        return self.episodes.check.violation if self.episodes else None
+
+    @cached_property
+    def _whole_episodes(self) -> EpisodeValues | None:
+        if not (self.episodes and self.violation):
+            return None
+        return EpisodeValues(self.episodes, self.evidence, self.step)
 
     @cached_property
     def by_dataset(self) -> dict[str, "Facts"]:
@@ -43,7 +58,12 @@ class Facts:
 
     @cached_property
     def values(self) -> Interval:
-        return values.action_values(self.evidence, self.step)
+        if self._whole_episodes:
+            return self._whole_episodes.of_actions()
+        evidence = (
+            self.episodes.allowing_for_units(self.evidence) if self.episodes else self.evidence
+        )
+        return values.action_values(evidence, self.step)
 
     @cached_property
     def rewards(self) -> Interval:
@@ -107,6 +127,8 @@ class Facts:
     @cached_property
     def earned(self) -> Floats:
         """What each dataset's own policy earned from each observation, or NaN if unknown."""
+        if self._whole_episodes:
+            return self._whole_episodes.logged()
         shape = self.problem.shape
         each = [values.logged_values(shape, d, self.step) for d in self.evidence.datasets]
         return np.array(each).reshape(self.visits.shape)

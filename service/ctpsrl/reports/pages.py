@@ -1,13 +1,14 @@
 """The paginated responses for bounds, reports and policy values."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import Goal, ProblemSpec
 from ctpsrl.inference.bounds import Evidence
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.reports.comparisons.records import NO_LEAD, Assumption, Comparison, Lead
 from ctpsrl.reports.evaluation import PolicyValue, evaluate
 from ctpsrl.reports.facts import Facts
@@ -89,11 +90,15 @@ def bytes_of_actions(problem: ProblemSpec) -> int:
 
 @dataclass(frozen=True)
 class VersionedBounds:
-    """A problem's bounds, from which pages of each kind are made."""
+    """A problem's bounds, from which pages of each kind are made.
+
+    Above horizon 1, values also need the logs' `episodes`, if there are any.
+    """
 
     problem: ProblemSpec
     evidence: Evidence
     basis: Basis
+    episodes: PlacedEpisodes | None = field(default=None, kw_only=True)
 
     def bounds_page(self, observations: Sequence[str], page: PageRequest) -> BoundsPage:
         shape = self.problem.shape
@@ -114,7 +119,8 @@ class VersionedBounds:
 
     def findings(self, step: int, lead: Lead = NO_LEAD, naming: Naming | None = None) -> Findings:
         step = self.problem.step_of(step)
-        return Findings(Facts(self.problem, self.evidence, step, naming=naming or Naming()), lead)
+        facts = Facts(self.problem, self.evidence, step, naming=naming or Naming())
+        return Findings(replace(facts, episodes=self.episodes), lead)
 
     def report_page(
         self, findings: Findings, observations: Sequence[str], page: PageRequest
@@ -136,5 +142,5 @@ class VersionedBounds:
         )
 
     def evaluation_page(self, policy: Mapping[str, str], page: PageRequest) -> EvaluationPage:
-        shown, cursor = page.of_slice(evaluate(self.problem, self.evidence, policy))
+        shown, cursor = page.of_slice(evaluate(self.problem, self.evidence, policy, self.episodes))
         return EvaluationPage(list(shown), cursor, **vars(self.basis))

@@ -6,6 +6,7 @@ import numpy as np
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import MIN_ROWS_TO_SEARCH, Partition
 from ctpsrl.jit import Integers
@@ -31,14 +32,17 @@ class SegmentFindings(Findings):
         step: int,
         lead: Lead,
         naming: Naming,
+        episodes: PlacedEpisodes | None = None,
     ) -> None:
         is_grouped = isinstance(partition.segments, Grouping)
         noun = "group" if is_grouped else "segment"
-        facts = Facts(partition.problem, partition.evidence(confidence), step, noun, naming)
+        facts = Facts(
+            partition.problem, partition.evidence(confidence), step, noun, naming, episodes
+        )
         search = _about_search if problem.horizon == 1 else _about_episode_search
         is_divided = partition.problem.observations != problem.observations
         notes = [
-            *([_whole_state(noun)] if problem.horizon > 1 else []),
+            *([_whole_state(noun)] if problem.horizon > 1 and not facts.violation else []),
             *(_about_samples(partition, noun) if is_divided else ()),
             *([_ABOUT_GROUPS] if is_grouped else search(partition, round(facts.rows.sum()))),
             f"A bound applies to the mean of its {noun}. An action that is ruled out there may "

@@ -7,7 +7,7 @@ from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.segments import place_cases
 from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
-from ctpsrl.app.catalog.fits import fits_of
+from ctpsrl.app.catalog.fits import episodes_of, fits_of
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.upload_causes import doubts_of_uploads, recent_decisions
 from ctpsrl.app.context import Context
@@ -54,6 +54,16 @@ class SelectedBounds(VersionedBounds):
 def select_bounds(context: Context, problem: str, selection: Selection) -> SelectedBounds:
     """Return the present bounds from the selected datasets."""
     return _select(context, audited_state(context, problem), selection)
+
+
+def select_for_values(context: Context, problem: str, selection: Selection) -> SelectedBounds:
+    """Return the present bounds with the logs' episodes, as the value of a whole episode needs."""
+    state = audited_state(context, problem)
+    bounds, names = _select(context, state, selection), selection.datasets
+    if state.problem.horizon == 1:
+        return bounds
+    episodes = episodes_of(context, state, names, partition_of(context, state, names, None))
+    return replace(bounds, episodes=episodes)
 
 
 def _select(context: Context, state: ProblemState, selection: Selection) -> SelectedBounds:
@@ -104,7 +114,7 @@ def evaluate_policy(
     context: Context, problem: str, body: EvaluationIn, query: Selection, page: PageRequest
 ) -> tuple[EvaluationPage, Hashable]:
     """Return a page of intervals for a policy's value, and a key as `get_bounds` does."""
-    bounds = select_bounds(context, problem, query)
+    bounds = select_for_values(context, problem, query)
     return bounds.evaluation_page(body.policy, page), bounds.key
 
 
@@ -182,6 +192,7 @@ def _comparison_data(
     def doubted(datasets: Iterable[Dataset]) -> list[Dataset]:
         return [replace(d, confounded=True) if d.name in untimed else d for d in datasets]
 
+    episodes = episodes_of(context, state, selection.datasets, partition)
     datasets = doubted(dataset for _, dataset in chosen)
     partition = replace(partition, datasets=doubted(partition.datasets)) if untimed else partition
     fits = fits_of(context, state, selection.datasets, needs_rows, observations)
@@ -190,6 +201,7 @@ def _comparison_data(
         datasets,
         partition,
         fits=fits,
+        episodes=episodes,
         columns=columns,
         suspects=state.suspects,
         causes=causes,

@@ -1,7 +1,9 @@
 """Fit the models that comparisons use, once for each state of the logs."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -13,9 +15,15 @@ from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.episodes.fitting import fit_episodes
+from ctpsrl.inference.episodes.placing import PlacedEpisodes, place_episodes
+from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.nuisance.fitting import fit_logs, needs_rows, sample_limit
 from ctpsrl.inference.rows import RowBatch, is_missing
+from ctpsrl.inference.segments.partition import Partition
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,19 +60,13 @@ def fits_of(
     problem, chosen = state.problem, state.chosen(names)
     if problem.horizon > 1 or any(row.restored is not None for row, _ in chosen):
         return []
-    # A declared gamma is left out, since one fit serves all of them.
-    logs = tuple((row.id, row.revision, row.erased_revision, row.confounded) for row, _ in chosen)
-    # A suspect may be a stratum that had shares of its own, unless the audit is certain.
-    certain = {each.feature for each in state.suspects if each.is_certain}
-    possible = tuple(k for k in problem.features_in_use if k not in certain)
-    feature_sets = tuple(dict.fromkeys((state.usable.features_in_use, possible)))
-    datasets = [dataset for _, dataset in chosen]
+    feature_sets, datasets = _feature_sets(state), [dataset for _, dataset in chosen]
     found = {problem.observations.find(text) for text in observations}
     is_sampled = sum(each.sample_size for each in datasets) > sample_limit(problem, datasets)
     labels = (
         tuple(sorted(k for k in found if k is not None)) if is_sampled and None not in found else ()
     )
-    key = state.problem_id, problem, logs, feature_sets, labels
+    key = *_key(state, names), labels
 
     def make(is_required: bool) -> list[Fit]:
         stored = {row.name: chunks_by_upload(context.storage, row) for row, _ in chosen}
@@ -79,12 +81,60 @@ def fits_of(
         return context.offload(fit_logs, problem, datasets, rows, feature_sets, is_required)
 
     def cached(is_required: bool) -> list[Fit]:
-        if (found := context.fits.get((key, is_required))) is not None:
-            return found
-        with finishing(context.fitting[state.problem_id]):
-            return context.fits.get_or_make((key, is_required), lambda: make(is_required))
+        return _cached(context, state, (key, is_required), lambda: make(is_required))
 
     return cached(False) or (cached(True) if is_required else [])
+
+
+def episodes_of(
+    context: Context, state: ProblemState, names: Sequence[str] | None, partition: Partition
+) -> PlacedEpisodes | None:
+    """Return the named datasets' episodes, with the test of the Markov assumption on `partition`.
+
+    There are none at horizon 1, or if no stored row has a place in an episode.
+    """
+    problem, chosen, key = state.problem, state.chosen(names), _key(state, names)
+    if problem.horizon == 1:
+        return None
+
+    def fit() -> list[Episodes]:
+        with_rows = (row for row, _ in chosen if row.restored is None)
+        stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
+        datasets, steps = [dataset for _, dataset in chosen], steps_of(problem, stored)
+        found = context.offload(fit_episodes, problem, datasets, steps, _feature_sets(state))
+        return [found] if found else []
+
+    def place(episodes: Episodes) -> PlacedEpisodes:
+        # The models stay in this process, so that all partitions share one copy of them.
+        placed = context.offload(place_episodes, replace(episodes, models=()), partition)
+        return replace(placed, sample=episodes)
+
+    for episodes in _cached(context, state, key, fit):
+        return _cached(context, state, (key, partition), partial(place, episodes))
+    return None
+
+
+def _feature_sets(state: ProblemState) -> tuple[tuple[int, ...], ...]:
+    # A suspect may be a stratum that had shares of its own, unless the audit is certain.
+    certain = {each.feature for each in state.suspects if each.is_certain}
+    possible = tuple(k for k in state.problem.features_in_use if k not in certain)
+    return tuple(dict.fromkeys((state.usable.features_in_use, possible)))
+
+
+def _key(state: ProblemState, names: Sequence[str] | None) -> tuple[object, ...]:
+    """Return all that a fit depends on. That leaves out gamma, since one fit serves any."""
+    rows = (row for row, _ in state.chosen(names))
+    logs = tuple((row.id, row.revision, row.erased_revision, row.confounded) for row in rows)
+    return state.problem_id, state.problem, logs, _feature_sets(state)
+
+
+def _cached(
+    context: Context, state: ProblemState, key: tuple[object, ...], make: Callable[[], T]
+) -> T:
+    if (found := context.fits.get(key)) is None:
+        with finishing(context.fitting[state.problem_id]):
+            found = context.fits.get_or_make(key, make)
+    return cast(T, found)
 
 
 def _may_tell_more(

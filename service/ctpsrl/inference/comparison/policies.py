@@ -11,6 +11,7 @@ from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.cells import Cells
 from ctpsrl.inference.counts import Table, tables_of
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.jit import Flags, Floats, Integers
 
@@ -84,6 +85,9 @@ class Logs:
             the search for segments set rows aside.
         fits: A sample of the rows with fitted models, if the rows tell more than the counts. There
             are several if it is unclear which features may be used.
+        episodes: Above horizon 1, a sample of whole episodes, if they are to be compared.
+        tested_on: If single steps are to be joined instead, the episodes that passed the test.
+        design_effects: For each dataset, a factor on the variance of estimates from its counts.
     """
 
     shape: Shape
@@ -92,6 +96,9 @@ class Logs:
     scale: Floats | float = 1.0
     fits: Sequence[Placed] = ()
     target: Target = field(default_factory=Target)
+    episodes: PlacedEpisodes | None = None
+    tested_on: PlacedEpisodes | None = None
+    design_effects: Sequence[float] = ()
 
     @cached_property
     def cells(self) -> dict[Table, list[Cells]]:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri_exp
+from scipy.special import ndtr, ndtri_exp, stdtrit
 
 from ctpsrl.jit import Floats
 
@@ -26,6 +26,7 @@ from ctpsrl.jit import Floats
 _SEQUENCE_ROWS = 500
 _NEGLIGIBLE = 1e-12
 _LOG_LEAST_ERROR = -690.0
+_MAX_CRITICAL = 8.0
 
 
 class Scores(NamedTuple):
@@ -44,6 +45,11 @@ class Scores(NamedTuple):
     @classmethod
     def join(cls, parts: Sequence["Scores"]) -> "Scores":
         return cls(*(np.concatenate([np.empty(0), *(part[k] for part in parts)]) for k in range(4)))
+
+    def inflated(self, effect: float) -> "Scores":
+        """Return the scores that `effect` times fewer independent rows would have."""
+        rows, mean, variance, worst = self
+        return Scores(rows / effect, mean * effect, variance * effect**2, worst * effect)
 
     @property
     def standard_error(self) -> float:
@@ -90,6 +96,16 @@ def critical_value(error: float, rows: float | None = None, log_excess: float = 
         return -float(ndtri_exp(log_error - math.log(2)))
     growth = max(rows, 1) / _SEQUENCE_ROWS
     return math.sqrt((1 + 1 / growth) * (math.log1p(growth) - 2 * log_error))
+
+
+def student_factor(weights: Floats, critical: float) -> float:
+    """Return Student's t over z, with Satterthwaite's degrees of freedom for clusters' weights."""
+    if not critical or not weights.any():
+        return 1.0
+    squares = weights**2
+    freedom = max(squares.sum() ** 2 / (squares @ squares) - 2, 1)
+    critical = min(critical, _MAX_CRITICAL)
+    return float(-stdtrit(freedom, ndtr(-critical)) / critical)
 
 
 def sampling_error(scores: Scores, critical: float, added: int) -> float:

@@ -3,10 +3,17 @@
 from ctpsrl.inference.comparison.estimator import Estimator
 from ctpsrl.inference.comparison.policies import Logs
 from ctpsrl.inference.estimators.counts.estimator import CountEstimator
+from ctpsrl.inference.estimators.episodes.estimator import EpisodeEstimator
+from ctpsrl.inference.estimators.episodes.joined_steps import JoinedStepsEstimator
 from ctpsrl.inference.estimators.rows.estimator import RowEstimator
 
 # In order of preference. The last one applies to any logs.
-ESTIMATORS: list[type[Estimator]] = [RowEstimator, CountEstimator]
+ESTIMATORS: list[type[Estimator]] = [
+    RowEstimator,
+    EpisodeEstimator,
+    JoinedStepsEstimator,
+    CountEstimator,
+]
 
 
 def estimator_for(logs: Logs) -> Estimator:

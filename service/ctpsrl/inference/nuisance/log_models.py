@@ -63,7 +63,7 @@ class LogModels:
     def predict(self, features: Sequence[int]) -> Fit:
         """Predict every arm for every case of the sample."""
         sample, covariates = self._sample, self._covariates
-        arms, design = self._arms(self._training.design), covariates.shared(sample)
+        arms, design = self.own_arms(), covariates.shared(sample)
         for (dataset, action), shared in self._arms(design).items() if design else ():
             own, arm = sample.datasets == dataset, arms[dataset, action]
             chances, means = (
@@ -86,6 +86,10 @@ class LogModels:
             features,
             *flags,
         )
+
+    def own_arms(self) -> dict[tuple[int, int], Arm]:
+        """Predict every arm, for use only on the cases of its own log."""
+        return self._arms(self._training.design)
 
     def _arms(self, design: Design) -> dict[tuple[int, int], Arm]:
         shared = self._rewards.shared(design)

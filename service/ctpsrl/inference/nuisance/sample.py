@@ -59,7 +59,7 @@ def draw(
     """
     read = [_read(without_totals(problem, batches), limit // len(logs)) for _, batches in logs]
     sizes = [size for size, _, _ in read]
-    quota, parts, owners = _equal_share(sizes, limit), [], []
+    quota, parts, owners = equal_share(sizes, limit), [], []
     for k, ((name, batches), (size, kept, _)) in enumerate(zip(logs, read, strict=True)):
         if size > quota:
             kept = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
@@ -116,7 +116,7 @@ def _is_stratified(rows: RowBatch, clusters: Keys) -> bool:
     return is_named and mixed_share(numbers, rows.actions) > _MIN_MIXED_SHARE
 
 
-def _equal_share(sizes: Sequence[float], limit: int) -> float:
+def equal_share(sizes: Sequence[float], limit: int) -> float:
     """Return the most rows that each log may have, if the small ones leave theirs to the rest."""
     left = float(limit)
     for k, size in enumerate(sorted(sizes)):

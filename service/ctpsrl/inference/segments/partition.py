@@ -56,6 +56,7 @@ class Partition:
         frozen: Whether the segments stay the same when logs are added.
         group_numbers: For a `Grouping`, the number of each group that is an observation.
         searched_rows: The keys and numbers of each dataset's rows that were set aside.
+        searched_share: Above horizon 1, the search saw the episodes whose id hashes below this.
     """
 
     problem: ProblemSpec
@@ -71,6 +72,7 @@ class Partition:
     frozen: bool = False
     group_numbers: Integers | None = None
     searched_rows: Mapping[str, tuple[Keys, Floats]] = field(default_factory=dict)
+    searched_share: float = 0.0
 
     def rules_of(
         self, problem: ProblemSpec, observations: Integers, columns: Sequence[Column]

@@ -30,7 +30,7 @@ def assumptions_of(
         Assumption(*each)
         for each in (
             *_bias_assumptions(data, strata, options),
-            *_general_assumptions(data, options),
+            *_general_assumptions(data, strata, options),
         )
     ]
 
@@ -40,9 +40,9 @@ def assumptions_of_question(
 ) -> list[Assumption]:
     """Add the assumptions that depend on the policies being compared."""
     found = assumptions_of(data, question.strata, options)
-    if data.problem.horizon == 1:
-        return found
     logs = question.strata.logs
+    if data.problem.horizon == 1 or logs.episodes:
+        return found
     if not logs.has_starts:
         text: str = Message(
             "No row is known to begin an episode, so episodes are assumed to begin at each "
@@ -69,10 +69,12 @@ def _bias_assumptions(
         is_weighted = gammas[k] < math.inf and has_propensities(data.datasets[k].logged_counts)
         alike[gammas[k], is_weighted].append(data.datasets[k].name)
     known = f"the {strata.noun}" if len(strata.within) > 1 else ""
-    if data.fits:
-        fit, labels = data.fits[0], len(data.problem.observations) > 1
+    episodes = strata.logs.episodes
+    if fit := data.fits[0] if data.fits else episodes and episodes.sample:
+        labels = len(data.problem.observations) > 1
         columns = ["the features"] * bool(fit.features) + ["the observation"] * labels
-        known = listed(columns + ["the time"] * fit.has_times, quote=str)
+        columns += ["the time"] * fit.has_times + ["the earlier steps"] * bool(episodes)
+        known = " and ".join(filter(None, [", ".join(columns[:-1]), *columns[-1:]]))
     for (gamma, is_weighted), names in alike.items():
         if is_weighted:
             yield (
@@ -88,7 +90,8 @@ def _bias_assumptions(
             yield (
                 "limited_bias",
                 f"In {listed(names)}, nothing {f'beyond {basis}' if basis else 'unrecorded'} "
-                f"changed the odds of an action by more than a factor of {gamma:g}.",
+                f"changed the odds of an action by more than a factor of {gamma:g}"
+                f"{' at any one step' * bool(episodes)}.",
             )
     if len(data.logged) > 1:
         names = [data.datasets[k].name for k in sorted(data.logged)]
@@ -100,7 +103,7 @@ def _bias_assumptions(
 
 
 def _general_assumptions(
-    data: ComparisonData, options: ComparisonOptions
+    data: ComparisonData, strata: Strata, options: ComparisonOptions
 ) -> Iterator[tuple[str, str]]:
     problem = data.problem
     yield (
@@ -109,10 +112,11 @@ def _general_assumptions(
     )
     unit = "Rows" if problem.horizon == 1 else "Episodes"
     independent = f"{unit} are independent. If many share a customer, the interval is too narrow."
-    if data.fits and data.fits[0].cluster_size > 1:
+    has_repeats = data.episodes and data.episodes.sample.has_repeats
+    if has_repeats or (data.fits and data.fits[0].cluster_size > 1):
         independent = "Units are independent of each other. The rows of one unit need not be."
     yield "independent_cases", independent
-    if problem.horizon > 1:
+    if problem.horizon > 1 and not strata.logs.episodes:
         state = "segment" if problem.features else "observation"
         yield (
             "observation_is_state",

@@ -9,7 +9,7 @@ from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.diagnostics import absent_features, contrast_of
 from ctpsrl.reports.comparisons.records import Cause
 from ctpsrl.reports.comparisons.requests import Question
-from ctpsrl.reports.comparisons.statements import listed
+from ctpsrl.reports.comparisons.statements import about_violation, listed
 
 CONFLICT = Cause(
     "conflict",
@@ -21,6 +21,8 @@ CONFLICT = Cause(
 def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
     yield from data.causes
     yield from _samples(data)
+    if data.problem.horizon > 1 and data.logged:
+        yield from _method(data, question)
     for text in dict.fromkeys(each.text for each in data.suspects):
         yield Cause("recorded_after_action", text)
     if not data.fits:
@@ -90,11 +92,40 @@ def _limits_of_logs(data: ComparisonData, terms: Sequence[Term]) -> Iterator[Cau
                 )
 
 
+def _method(data: ComparisonData, question: Question) -> Iterator[Cause]:
+    """Say where the Markov assumption was rejected, or where the answer rests on it."""
+    noun = question.strata.noun
+    assumption = f"assume that the {noun} holds all that carries over from one step to the next"
+    if data.violation:
+        text = f"Only whole episodes are compared, because {about_violation(data.violation, noun)}."
+        yield Cause("history_matters", text)
+    elif not (data.episodes and data.episodes.check.is_tested):
+        yield Cause(
+            "unlinked_steps",
+            f"The figures {assumption}. That cannot be tested without the rows of whole episodes, "
+            "and a lasting trait of the cases could reverse the result.",
+        )
+    elif not question.strata.logs.episodes:
+        yield Cause(
+            "steps_joined",
+            f"Too few logged episodes follow these policies to the end, so the figures {assumption}"
+            ". A test found nothing against that, but cannot prove it.",
+        )
+
+
 def _samples(data: ComparisonData) -> Iterator[Cause]:
     """Name each dataset of which the answer uses a sample, and not the counts of all the rows."""
     is_divided = data.problem.horizon > 1 and data.by_segment.noun != "observation"
+    sample = data.episodes and data.episodes.sample
     for index, dataset in enumerate(data.datasets):
-        if dataset.sampling_rate < 1 and (data.fits or is_divided):
+        size = np.count_nonzero(sample.datasets == index) if sample else 0
+        if sample and size and sample.continues.any() and sample.expansions[index] > 1:
+            yield Cause(
+                "sampled",
+                f"The interval has the precision of a random sample of episodes, with {size:,} of "
+                f"the {dataset.size:,} rows of {dataset.name!r}.",
+            )
+        elif dataset.sampling_rate < 1 and (data.fits or is_divided):
             rows = f"about {float(f'{dataset.sample_size:.2g}'):,.0f}"
             if data.fits:
                 rows = f"{data.fits[0].sample.sizes[index]:,.0f}"

@@ -21,6 +21,7 @@ from ctpsrl.reports.comparisons.causes import CONFLICT, causes_of
 from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.diagnostics import adjusted_for, balance_of, overlap_of
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas, recorded_gammas
+from ctpsrl.reports.comparisons.method import with_method
 from ctpsrl.reports.comparisons.records import (
     Comparison,
     Difference,
@@ -61,7 +62,8 @@ def compare(
 ) -> Comparison:
     """Compare two policies at some observations, or at all of them."""
     question = narrowed(question_of(data, policy, against, observations), among)
-    require_affordable(work := question.strata.estimator.work(question.policies))
+    require_affordable(work := question.strata.work(question.policies))
+    question = with_method(data, question, options.gamma)
     comparer = Comparer(data, question, options)
     result = comparer.compare(least_gammas(data, options.confidence))
     if work > MAX_WORK_FOR_DETAILS:
@@ -121,7 +123,8 @@ class Comparer:
     def _gain(self, gamma: float | None) -> Gain:
         policy, against = self.question.policies
         difference, base = self._estimate(gamma), self._estimate(gamma, against)
-        is_joint = difference.value is not None and self._data.problem.horizon == 1
+        is_exact = self._data.problem.horizon == 1 or self.question.strata.logs.episodes
+        is_joint = difference.value is not None and is_exact
         found = relative(difference, base, self._estimate(gamma, policy) if is_joint else None)
         if found and self._data.problem.shape.return_range[0] >= 0:
             found = max(found[0], -100.0), *found[1:]
@@ -168,7 +171,7 @@ class Comparer:
             + [PICKED] * (self._candidates is not None),
             warnings=warnings + [CONFLICT.text] * has_conflict,
             curve=[],
-            recorded_gammas=recorded_gammas(data, question),
+            recorded_gammas=recorded_gammas(data, question, breakdown),
             least_gammas=least,
             items=[],
             among=question.cases,

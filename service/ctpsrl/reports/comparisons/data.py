@@ -13,8 +13,10 @@ from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import Dataset, at_gamma
 from ctpsrl.inference.comparison.estimator import Estimator
 from ctpsrl.inference.comparison.placing import place
-from ctpsrl.inference.comparison.policies import Logs, Placed, Target
+from ctpsrl.inference.comparison.policies import Logs, Placed, Policy, Target
 from ctpsrl.inference.counts import Counts, total
+from ctpsrl.inference.episodes.markov import Violation
+from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.inference.estimators import estimator_for
 from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.groups import Grouping
@@ -40,6 +42,29 @@ class Strata:
     noun: str = "observation"
     error_share: float = 1.0
     naming: Naming = field(default_factory=Naming)
+
+    @cached_property
+    def single_steps(self) -> "Strata | None":
+        """These strata without whole episodes, or None if single steps may not be joined."""
+        if not (episodes := self.logs.episodes):
+            return self
+        check, sample = episodes.check, episodes.sample
+        # Counts adjust only for the strata, which is too little if features steered the actions.
+        needs_features = any(each.confounded or each.warnings for each in self.logs.datasets)
+        if check.violation or (check.is_tested and sample.features and needs_features):
+            return None
+        if not (check.is_tested or sample.has_repeats):
+            return replace(self, logs=replace(self.logs, episodes=None))
+        # The assumption was tested on the sample, so the counts may be no more precise than that.
+        sampled = np.bincount(sample.datasets, minlength=len(self.logs.datasets)) * 1.0
+        excess = np.maximum(ratio(self.logs.visits.sum(axis=1), sampled), 1)
+        effects = check.design_effects * np.minimum(excess, sample.expansions)
+        logs = replace(self.logs, episodes=None, design_effects=effects.tolist())
+        return replace(self, logs=replace(logs, tested_on=episodes) if check.is_tested else logs)
+
+    def work(self, policies: Sequence[Policy]) -> float:
+        """Estimate the work of one lower bound, by the costlier of the methods that may be used."""
+        return max(each.estimator.work(policies) for each in {self, self.single_steps or self})
 
     @cached_property
     def estimator(self) -> Estimator:
@@ -70,6 +95,7 @@ class ComparisonData:
         partition: The counts by segment or group.
         live: The outcomes of the problem's agents, if they count as randomised.
         fits: The models of the rows, if those tell more than the counts. The first uses no suspect.
+        episodes: Above horizon 1, a sample of whole episodes, placed in the `partition`.
         columns: The user's name for each field of the logs, such as the reward, where it is known.
         suspects: The features that may have been recorded after the action.
         causes: The flaws that were found when the logs were uploaded.
@@ -80,6 +106,7 @@ class ComparisonData:
     partition: Partition
     live: Dataset | None = None
     fits: Sequence[Fit] = ()
+    episodes: PlacedEpisodes | None = None
     columns: Mapping[str, str] = field(default_factory=dict)
     suspects: Sequence[Suspect] = ()
     causes: Sequence[Cause] = ()
@@ -92,10 +119,9 @@ class ComparisonData:
     @cached_property
     def by_label(self) -> Strata:
         labels = self.problem.observations
-        starts = self._starts if self._is_undivided else None
-        logs = Logs(
-            self.problem.shape, self.datasets, starts, fits=[*map(Placed.by_label, self.fits)]
-        )
+        logs = Logs(self.problem.shape, self.datasets, fits=[*map(Placed.by_label, self.fits)])
+        if self._is_undivided:
+            logs = replace(logs, starts=self._starts, episodes=self.episodes)
         return Strata(self.problem, labels, np.arange(len(labels)), logs, naming=self.naming)
 
     @cached_property
@@ -104,7 +130,13 @@ class ComparisonData:
         if self._is_undivided and not partition.searched:
             return self.by_label
         fits = [place(self.problem, self.datasets, fit, partition) for fit in self.fits]
-        logs = Logs(partition.problem.shape, partition.datasets, self._starts, fits=fits)
+        logs = Logs(
+            partition.problem.shape,
+            partition.datasets,
+            self._starts,
+            fits=fits,
+            episodes=self.episodes,
+        )
         if partition.set_aside and self.problem.horizon == 1:
             rows = self.by_label.logs.visits.sum(axis=0)
             kept = group_sums(partition.observations, logs.visits.sum(axis=0), len(rows))
@@ -119,6 +151,11 @@ class ComparisonData:
             partition.error_share,
             self.naming,
         )
+
+    @property
+    def violation(self) -> Violation | None:
+        """What the episodes show against the Markov assumption, if they reject it."""
+        return self.episodes.check.violation if self.episodes else None
 
     @property
     def _is_undivided(self) -> bool:

@@ -40,6 +40,12 @@ def adjusted_for(data: ComparisonData, question: Question) -> list[str]:
     if data.fits:
         absent = {data.problem.features[k].name for k in absent_features(data)}
         return [name for name in _columns(data) if name not in absent]
+    if episodes := question.strata.logs.episodes:
+        sample, problem = episodes.sample, data.problem
+        names = [problem.features[k].name for k in sample.features]
+        return (
+            names + ["observation"] * (len(problem.observations) > 1) + ["time"] * sample.has_times
+        )
     return ["observation"] * (len(question.strata.within) > 1)
 
 

@@ -19,8 +19,9 @@ from ctpsrl.reports.comparisons.assumptions import assumptions_of, warnings_of
 from ctpsrl.reports.comparisons.compare import MAX_WORK_FOR_DETAILS, Comparer, require_affordable
 from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.gamma_benchmarks import least_gammas
+from ctpsrl.reports.comparisons.method import with_method
 from ctpsrl.reports.comparisons.records import Lead
-from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_on
+from ctpsrl.reports.comparisons.requests import ComparisonOptions, Question, question_on
 from ctpsrl_client.messages import join
 
 _SHORTLIST, _RIVALS = 4, 3
@@ -73,7 +74,7 @@ class _Chooser:
         self._is_confounded = bool(confounded)
         self._totals = _action_totals(self._strata)
         most_taken = FixedPolicy.of_actions(logs.shape, int(self._totals[0].argmax()))
-        self.work = self._strata.estimator.work((most_taken, LoggedPolicy(largest)))
+        self.work = self._strata.work((most_taken, LoggedPolicy(largest)))
         choices = data.by_segment.problem.shape.available.sum(axis=1)
         # This stays an integer, because a few hundred observations take it beyond any float.
         self._policies = math.prod(choices.tolist())
@@ -104,6 +105,9 @@ class _Chooser:
             found.sort(key=lambda each: _reach(each, gamma) != 1)
         return found
 
+    def _question(self, strata: Strata, policy: SideGiven, against: SideGiven) -> Question:
+        return with_method(self._data, question_on(strata, policy, against), self._options.gamma)
+
     def _gain(self, comparer: Comparer, gamma: float | None) -> float:
         """Return the gain that the comparison guarantees."""
         difference, sign = comparer.difference(gamma), self._strata.problem.shape.sign
@@ -121,7 +125,7 @@ class _Chooser:
         error_share = 1 - self._tries_policies / _PARTS_OF_ERROR
         candidates = math.comb(len(actions) + 1, 2) / error_share
         for rival in against:
-            question = question_on(self._strata, best, rival)
+            question = self._question(self._strata, best, rival)
             yield Comparer(self._data, question, self._options, candidates)
 
     def _ranked(self, gamma: float | None) -> list[int]:
@@ -129,7 +133,9 @@ class _Chooser:
         shape = self._strata.logs.shape
         everywhere = np.flatnonzero(shape.available.all(axis=0))
         tops = (everywhere[np.argsort(-each[everywhere])[:_SHORTLIST]] for each in self._totals)
-        analysis = Analysis(self._strata.estimator, self._data.gammas(gamma), Risk(0.1))
+        # Any ranking is valid, and single steps still give one where few episodes follow a policy.
+        estimator = (self._strata.single_steps or self._strata).estimator
+        analysis = Analysis(estimator, self._data.gammas(gamma), Risk(0.1))
 
         def lower_limit(action: int) -> float:
             policy = FixedPolicy.of_actions(shape, action)
@@ -148,7 +154,7 @@ class _Chooser:
         if len(set(best)) == 1:
             return None
         policy = dict(zip(problem.observations, (problem.actions[a] for a in best), strict=True))
-        question = question_on(strata, {"actions": policy}, self._logged)
+        question = self._question(strata, {"actions": policy}, self._logged)
         return Comparer(self._data, question, self._options, self._policies * _PARTS_OF_ERROR)
 
 

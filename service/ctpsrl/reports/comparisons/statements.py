@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from functools import cached_property
 
+from ctpsrl.inference.episodes.markov import Violation
 from ctpsrl.reports.comparisons.records import Comparison, Gain, Overlap
 from ctpsrl_client.display.naming import Naming
 from ctpsrl_client.display.scales import gamma_figure, percent
@@ -29,6 +30,15 @@ def listed(names: Sequence[str], joint: str = "and", quote: Callable[[str], str]
     if len(names) > MAX_LISTED:
         shown.append(f"{len(names) - MAX_LISTED:,} more")
     return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def about_violation(violation: Violation, noun: str) -> str:
+    """Return a clause that says what the logs show against the Markov assumption."""
+    dataset, predictor, outcome = violation
+    return (
+        f"the {noun} does not hold all that carries over between steps: in {dataset!r}, "
+        f"{predictor} helps to predict {outcome}"
+    )
 
 
 def figures(low: float, high: float, *more: float) -> list[str]:
@@ -299,7 +309,14 @@ class Statement:
 
     def _yardstick(self) -> Iterator[str]:
         """Compare the breakdown point with the strongest recorded column."""
-        if not (breakdown := self._breakdown_of_verdict) or not self.result.recorded_gammas:
+        if not (breakdown := self._breakdown_of_verdict):
+            return
+        if not self.result.recorded_gammas:
+            if any(each.code == "history_matters" for each in self.result.causes):
+                yield (
+                    "the recorded columns are no guide to the hidden bias: if whoever chose the "
+                    "actions could see a lasting trait, it may well overturn the verdict"
+                )
             return
         strongest = self.result.recorded_gammas[0]
         yield (

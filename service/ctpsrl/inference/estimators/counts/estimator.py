@@ -103,6 +103,9 @@ class _Solver:
         position = reward.position(np.asarray(reward.values, np.float64))
         parts = [[each.scores(position) for each in own] for own in influences.values()]
         parts[-1].append(Scores(population * is_episodic, of_mix, np.zeros_like(of_mix), of_mix))
+        if effects := logs.design_effects:
+            factors = [*effects, max(effects)]
+            parts = [list(map(Scores.inflated, own, factors)) for own in parts]
         bias = self._stationarity_bias(policy, 1) + self._stationarity_bias(against, -1)
         return LowerBound(value, list(map(Scores.join, parts)), bias, returns.has_conflict())
 

@@ -7,10 +7,9 @@ sum over all rows is known. This is the regression estimator of survey sampling:
 """
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from ctpsrl.inference.arrays import group_sums, ratio
-from ctpsrl.inference.comparison.sampling_error import Scores
+from ctpsrl.inference.comparison.sampling_error import Scores, student_factor
 from ctpsrl.inference.nuisance.fit import Fit, Unsampled
 from ctpsrl.jit import Floats
 
@@ -18,7 +17,6 @@ _GROUPS = 256
 # The models have seen only the n sampled rows of a cell, and their error is not in the variance. So
 # all rows together count as at most n^(4/3) of them, or n^2 in an experiment.
 _FITTED_POWER, _KNOWN_POWER = -1 / 6, -1 / 2
-_MAX_CRITICAL = 8.0
 
 
 def cluster_sums(fit: Fit, scores: Floats) -> Floats:
@@ -48,13 +46,8 @@ def with_all_rows(fit: Fit, rest: Unsampled, scores: Floats) -> tuple[float, Flo
 
 
 def few_clusters_factor(fit: Fit, weights: Floats, critical: float) -> float:
-    """Return Student's t over z, with Satterthwaite's degrees of freedom for the rows' weights."""
-    if fit.cluster_size == 1 or not critical or not weights.any():
-        return 1.0
-    squares = cluster_sums(fit, weights) ** 2
-    freedom = max(squares.sum() ** 2 / (squares @ squares) - 2, 1)
-    critical = min(critical, _MAX_CRITICAL)
-    return float(-stdtrit(freedom, ndtr(-critical)) / critical)
+    """Return the factor that widens an interval if the rows' weights fall on few clusters."""
+    return 1.0 if fit.cluster_size == 1 else student_factor(cluster_sums(fit, weights), critical)
 
 
 def grouped(scores: Floats) -> Scores:

@@ -116,7 +116,7 @@ def agent_page(
         return page_with(definition=definition, found=found, case=case)
 
     selection = Selection(datasets=view.datasets, confidence=view.confidence)
-    bounds = analysis.select_bounds(context, problem, selection)
+    bounds = analysis.select_for_values(context, problem, selection)
     facts, definition = analysis.findings_at(context, bounds, step).facts, bounds.problem
     names, chart = definition.observations, AgentChart(facts, view, history.served)
     if observation is None:
