@@ -50,7 +50,13 @@ def test_groups_of_ones_own_are_states_too(problem):
     labelled = LOG.assign(observation=rules(problem.segments(LOG, by="device")))
     report = problem.report(by="device")
     twin = ctpsrl.Problem(**{**DECLARATION, "features": {}, "observations": rules(report)})
-    assert report["items"] == holding(twin, labelled).report()["items"]
+    # The device is not the state, so values come from whole episodes and use the other features.
+    assert "the group does not hold all that carries over" in report["advice"][0]
+    for ours, theirs in zip(
+        report["items"], holding(twin, labelled).report()["items"], strict=True
+    ):
+        assert ours["logged"] == theirs["logged"]
+        assert [each["rows"] for each in ours["actions"]] == [a["rows"] for a in theirs["actions"]]
 
 
 def test_order_chunks_and_exports_change_nothing(expected, monkeypatch, tmp_path):
