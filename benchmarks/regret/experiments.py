@@ -86,12 +86,15 @@ EXPERIMENTS = {
     "simpson": Experiment(200, 40, 10),
     "stale-fell": Experiment(30, 0, 10, NEVER_CHANGING),
     "stale-rose": Experiment(60, 20, 10, NEVER_CHANGING),
-    "stale-step": Experiment(5, 0),
+    "stale-step": Experiment(10, 0),
     "revenue": Experiment(15, 6, 4, ORACLE, reference_seeds=200, parts=("Dispersion", "Optimism")),
     "icu-sepsis": Experiment(6, 0, share=100),
-    # These two domains are held out: the defaults must not be tuned on them.
+    # These domains are held out: the defaults must not be tuned on them.
     "FrozenLake8x8-v1": Experiment(10, 0),
     "CliffWalkingSlippery-v1": Experiment(10, 0),
+    "stale-offers": Experiment(10, 0),
+    "stale-route": Experiment(6, 0),
+    "stale-branch": Experiment(6, 0),
 }
 
 

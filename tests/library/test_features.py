@@ -153,7 +153,7 @@ def test_the_observation_counts_beside_the_features():
 def test_nothing_is_ignored_in_silence():
     agent = new_agent()
     assert agent.get()["warnings"] == []
-    assert "`prior`, `max_staleness`" in agent.put(prior="uniform", max_staleness=1)["warnings"][0]
+    assert "no effect: `prior`." in agent.put(prior="uniform", doubt=0.5)["warnings"][0]
     with pytest.raises(RefusedError, match="odds"):
         agent.policy()
     plain = ctpsrl.Problem(actions=2, reward={"values": [0, 1]}).agent()

@@ -118,9 +118,11 @@ class DecisionMaker:
             if not isinstance(plan, Ranking | Policy):
                 continue
             baseline = case.baseline or 0 if settings.uses_baseline else None
-            if (place := (case.observation, baseline)) not in at_most:
+            # A longer episode can meet any pair, wherever it begins.
+            place = case.observation if isinstance(plan, Ranking) else 0, baseline
+            if place not in at_most:
                 surprise = self.learner.surprise(case)
-                at_most[place] = doubt.most_likely(surprise, detectors.total_promise(place[0]))
+                at_most[place] = doubt.most_likely(surprise, detectors.squared_promises(place[0]))
             if (uniform := uniform_for(seed, first + k, _DOUBTING)) >= at_most[place]:
                 continue
             allowed = self._allowed(case)

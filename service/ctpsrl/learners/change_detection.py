@@ -139,7 +139,7 @@ class ChangeDetectors:
 
     def __init__(self, shape: Shape) -> None:
         self.by_key: dict[DetectorKey, ChangeDetector] = {}
-        self._promises: dict[int, dict[DetectorKey, float]] = {}
+        self._squares: dict[int, dict[DetectorKey, float]] = {}
         self._has_units = False
         self._resize(shape, has_features=False)
 
@@ -275,7 +275,7 @@ class ChangeDetectors:
         effects = {}
         for key, detector in changed.items():
             observation, action, baseline = key
-            self._promises.setdefault(observation, {})[key] = detector.promise
+            self._squares.setdefault(observation, {})[key] = detector.promise**2
             if baseline == _CHANGE_SLOT or self.has_features:
                 continue
             # A detector without a sketch may have replaced one with a sketch, after a change.
@@ -292,15 +292,15 @@ class ChangeDetectors:
         sketches = [each.sketch for each in own if each.sketch]
         return design_effect(sketches, sum(d.with_unit for d in own), sum(d.lines for d in own))
 
-    def total_promise(self, observation: int) -> float:
-        """Sum the promises of the pairs that an episode from this observation can meet."""
+    def squared_promises(self, observation: int) -> float:
+        """Sum the squared promises of the pairs that an episode from this observation can meet."""
         if self._shape.horizon > 1:
-            return sum(sum(each.values()) for each in self._promises.values())
-        own = self._promises.get(0 if self.has_features else observation)
+            return sum(sum(each.values()) for each in self._squares.values())
+        own = self._squares.get(0 if self.has_features else observation)
         return sum(own.values()) if own else 0.0
 
     def history(
-        self, observation: int, actions: int, baselines: Sequence[int], learned: int
+        self, observation: int, baselines: Sequence[int], actions: int, learned: int
     ) -> History:
         """Summarise an observation's outcomes with any of these baseline actions."""
         lines, total, squares, served, start = 0, 0.0, 0.0, [], 0

@@ -38,7 +38,7 @@ import numpy as np
 
 from ctpsrl.jit import Floats, Integers, Records, compiled, subroutine
 from ctpsrl.learners.base import Policy, Prospect, Prospects, Ranking, Source
-from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors
+from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, History
 
 
 class DoubtTuning(NamedTuple):
@@ -61,19 +61,20 @@ _TINY = 1e-300
 
 
 class Doubt:
-    """An agent's tests. `share` is its budget, which a follow-up may exceed if it `adapts`."""
+    """One batch's tests. `share` is the budget, which follow-ups may exceed if it `adapts`."""
 
     def __init__(self, share: float, adapts: bool, detectors: ChangeDetectors) -> None:
         self.share, self._adapts, self._detectors = float(share), adapts, detectors
+        self._histories: dict[tuple[int, Sequence[int]], History] = {}
 
-    def most_likely(self, surprise: float, promise: float) -> float:
+    def most_likely(self, surprise: float, promises: float) -> float:
         """Bound the probability of a test, so that most episodes need no `Prospects`.
 
-        The arguments are the sums of max(L^2 - 1, 0) and of the promises, over the pairs in reach.
+        The arguments are the sums of max(L^2 - 1, 0) and of promise^2, over the pairs in reach.
         """
         if not self._adapts:
             return self.share
-        of_change = (TUNING.change_weight * TUNING.max_worth * promise) ** 2
+        of_change = (TUNING.change_weight * TUNING.max_worth) ** 2 * promises
         return self.share * (1 + 2 * surprise + of_change)
 
     def tested(
@@ -91,12 +92,13 @@ class Doubt:
         observations, visits, pairs, variances = prospects
         actions = len(pairs) // len(observations)
         # An outcome counts for all baseline actions only if its own did not affect the choice.
-        baselines: Sequence[int] = [NO_PICK]
+        baselines: Sequence[int] = (NO_PICK,)
         if baseline is not None:
-            baselines = [baseline] if plan.source == "pick" else range(actions)
-        history = [
-            self._detectors.history(o, actions, baselines, learned) for o in observations.tolist()
-        ]
+            baselines = (baseline,) if plan.source == "pick" else range(actions)
+        keys = [(observation, baselines) for observation in observations.tolist()]
+        for key in set(keys) - self._histories.keys():
+            self._histories[key] = self._detectors.history(*key, actions, learned)
+        history = [self._histories[key] for key in keys]
         neglect, of_rewards = map(np.array, zip(*history, strict=True))
         needs = np.empty((2, 2, len(pairs)))
         reached = visits.sum(axis=0)

@@ -136,11 +136,10 @@ class TabularLearner(Learner[None]):
         return Policy(plan.rankings, "posterior", bounds_version, prospects=along)
 
     def surprise(self, case: Case) -> float:
-        if self._shape.horizon > 1:
-            tables = self._tables.values()
-            return sum(prospects.total_surprise(t.handle, 0, self._shape.pairs) for t in tables)
-        first = case.observation * self._shape.actions
-        return prospects.total_surprise(self._rewards.handle, first, first + self._shape.actions)
+        horizon, own = self._shape.horizon, case.observation
+        first, stop = (own, own + 1) if horizon == 1 else (0, self._shape.observations)
+        tables = self._tables.values()
+        return sum(prospects.total_surprise(each.handle, first, stop, horizon) for each in tables)
 
     def prospects(
         self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int

@@ -29,12 +29,24 @@ def _ratio(pair: Pair) -> float:
 
 
 @compiled
-def total_surprise(handle: Handle[Posterior], first: int, stop: int) -> float:
-    """Sum max(L^2 - 1, 0) over these pairs, where L is the guard's ratio."""
-    surprise = 0.0
-    for pair in handle.value.pairs[first:stop]:
-        if pair.log_ratio > 0:
-            surprise += _ratio(pair) ** 2 - 1
+def total_surprise(handle: Handle[Posterior], first: int, stop: int, horizon: int) -> float:
+    """Sum max(L^2 - 1, 0) over these observations' pairs, where L is the guard's ratio.
+
+    Among thousands of pairs, some always look surprising. So each observation is weighted by a
+    generous estimate of the chance that an episode visits it, from its share of the live outcomes.
+    """
+    pairs, actions = handle.value.pairs, handle.value.settings.actions
+    surprise, whole = 0.0, 0.0
+    for pair in pairs[first * actions : stop * actions]:
+        whole += pair.live
+    for o in range(first, stop):
+        own, visits = 0.0, 0.0
+        for pair in pairs[o * actions : (o + 1) * actions]:
+            visits += pair.live
+            if pair.log_ratio > 0:
+                own += _ratio(pair) ** 2 - 1
+        if own > 0:
+            surprise += own * min(horizon * (visits / whole + 1 / (stop - first)), 1.0)
     return surprise
 
 
@@ -65,7 +77,7 @@ def of_single_step(
 ) -> Records[Prospect]:
     """Return one observation's prospects at horizon 1, given its drawn values `q`."""
     posterior, first = rewards.value, observation * len(q)
-    pairs: Records[Prospect] = np.zeros(len(q), _PROSPECT)  # type: ignore[assignment]
+    pairs: Records[Prospect] = np.zeros(len(q), _PROSPECT)
     served_live = _live_mean(posterior, first + served, values, q[served])
     served_surprise = max(_ratio(posterior.pairs[first + served]) - 1, 0.0)
     for a in range(len(q)):
@@ -170,7 +182,7 @@ def _backward(
     """
     rewards, transitions = reward_table.value, transition_table.value
     (steps, observations, actions), merits = plan.rankings.shape, sign * values
-    pairs: Records[Prospect] = np.zeros(len(chosen) * actions, _PROSPECT)  # type: ignore[assignment]
+    pairs: Records[Prospect] = np.zeros(len(chosen) * actions, _PROSPECT)
     variances, rows = np.zeros(len(chosen)), np.full(observations, -1)
     rows[chosen] = np.arange(len(chosen))
     served, passed, live, ratios, lifts = np.empty((5, actions))
