@@ -301,15 +301,19 @@ class Agent(Handle[Mode]):
         allowed: Iterable[Label] | None = None,
         features: types.Features | None = None,
         step: int = 0,
+        previous_action: Label | None = None,
+        previous_reward: float | None = None,
     ) -> Flow[types.ObservationPolicy]:
         """Return each action's probability and value for one context, and store nothing.
 
-        The arguments are those of `decide`.
+        The first four arguments are those of `decide`. After step 0, an agent also considers the
+        `previous_action` and the `previous_reward`, which count as unknown if they are omitted.
 
         Raises:
             RefusedError: If the problem has no features. Use `policy` instead.
         """
         request = _request(None, step, observation, allowed, features, None, None)
+        request |= {"previous_action": previous_action, "previous_reward": previous_reward}
         return self._call("get_odds", values.live_fields(request))
 
     @call

@@ -17,6 +17,7 @@ from ctpsrl_client.identity import LARGEST_EXACT
 _LABEL_FIELDS = {
     "episode",
     "observation",
+    "previous_action",
     "next_observation",
     "baseline",
     "unit",

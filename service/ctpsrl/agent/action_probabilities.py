@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ctpsrl.agent.decision_maker import DecisionMaker
-from ctpsrl.agent.decision_requests import ContextRequest, parse_context
+from ctpsrl.agent.decision_requests import DecisionContext, parse_context
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import bytes_of_actions
 from ctpsrl_client.messages import Message, Operation
@@ -62,7 +63,7 @@ def estimate_policy(
 
     The caller must not change `agent` during the call.
     """
-    if problem.fits_features:
+    if problem.features:
         raise Invalid(
             "needs_features",
             "What this agent serves depends on a case's features, so it has no table of actions. "
@@ -76,24 +77,38 @@ def estimate_policy(
         if not agent.settings.uses_baseline:
             raise Invalid("invalid_request", "`baseline` is for an agent that `uses_baseline`.")
         baseline = problem.actions.require(query.baseline, "action")
-    items, draws = _evaluate(problem, agent, [Case(o, None, baseline) for o in shown], step, query)
+    cases = [Case(observation, None, baseline, step=step) for observation in shown]
+    items, draws = _evaluate(problem, agent, cases, step, query)
     return PolicyPage(items, cursor, step, draws)
 
 
-def case_odds(
-    problem: ProblemSpec, agent: DecisionMaker, request: ContextRequest, step: int = 0
-) -> ObservationPolicy:
+def case_of(problem: ProblemSpec, request: OddsIn) -> DecisionContext:
+    """Validate a request for odds against the problem."""
+    case = parse_context(problem, request, ("", problem.step_of(request.step)))
+    if not case.step and (request.previous_action, request.previous_reward) != (None, None):
+        detail = "Step 0 has no `previous_action` or `previous_reward`. Give a later `step`."
+        raise Invalid("invalid_request", detail)
+    if request.previous_action is not None:
+        case.previous_action = problem.actions.require(request.previous_action, "action")
+    if (reward := request.previous_reward) is not None and not problem.reward.admits(reward):
+        detail = f"`previous_reward` is {reward:.15g}; it must be {problem.reward}."
+        raise Invalid("reward_out_of_range", detail)
+    case.previous_reward = reward
+    return case
+
+
+def case_odds(problem: ProblemSpec, agent: DecisionMaker, request: OddsIn) -> ObservationPolicy:
     """Estimate each action's probability and value, for one context with features.
 
     The caller must not change `agent` during the call.
     """
-    step, case = problem.step_of(step), parse_context(problem, request)
+    case = case_of(problem, request)
     if not problem.features:
         detail = Message(
             "The problem has no features. See the policy {how}.", how=Operation("get_policy")
         )
         raise Invalid("no_features", detail)
-    return _evaluate(problem, agent, [case], step, PolicyQuery(allowed=case.allowed))[0][0]
+    return _evaluate(problem, agent, [case], case.step, PolicyQuery(allowed=case.allowed))[0][0]
 
 
 def _evaluate(
@@ -109,7 +124,7 @@ def _evaluate(
     if agent.settings.mode == "safe":
         servable = agent.safety.servable[[case.observation for case in cases]]
         has_logs = (servable & offered).any(axis=1, keepdims=True)
-        ranks = agent.safe_rankings(cases, step).argsort()
+        ranks = agent.safe_rankings(cases).argsort()
         scores = np.where(has_logs, -ranks, problem.shape.sign * values[0])[None]
     scores = np.where(offered, scores, -np.inf)
     is_best = scores == scores.max(axis=2, keepdims=True)

@@ -10,6 +10,7 @@ import orjson
 from ctpsrl.agent.corrections import corrections_of, latest_reward
 from ctpsrl.agent.features import Values, values_of
 from ctpsrl.agent.records import Arm, Decision, allowed_actions
+from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import END
@@ -26,8 +27,8 @@ class AuditEntry:
     `learned_` fields are what the agent learned. After a correction, `reward` is the latest reward
     and `first_reward` the original one.
 
-    `source` is `doubt` for a test of the logs. `features` omits missing values. If the
-    features define segments, `segment` and `learned_next_observation` are their rules. `traffic` is
+    `source` is `doubt` for a test of the logs. `features` omits missing values. Above horizon 1,
+    `segment` is the rule of the report's segment that the features fall in now. `traffic` is
     the setting when the episode began, and `taken` is the action really taken, if it was reported.
     """
 
@@ -79,8 +80,13 @@ _FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in
 
 
 def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
-    def label(following: int | None, of: ProblemSpec) -> str | None:
-        return None if following is None or following == END else of.observations[following]
+    """Describe a decision. It has a `segment` if the problem is a `SegmentedProblem`."""
+    labels, segment = problem.declared.observations, None
+    if isinstance(problem, SegmentedProblem):
+        segment = problem.segment_of(decision.observation, decision.features)
+
+    def label(following: int | None) -> str | None:
+        return None if following is None or following == END else labels[following]
 
     def action(index: int | None) -> str | None:
         return None if index is None else problem.actions[index]
@@ -90,7 +96,7 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
         decision.number,
         decision.episode,
         decision.step,
-        problem.label_of(decision.observation),
+        labels[decision.observation],
         None if allowed is None else [problem.actions[action] for action in allowed],
         problem.actions[decision.action],
         decision.source,
@@ -98,17 +104,17 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
         utc_datetime(decision.decided_at),
         None if decision.deadline is None else utc_datetime(decision.deadline),
         latest_reward(decision),
-        label(decision.following, problem.declared),
+        label(decision.following),
         decision.following == END,
         bool(decision.truncated),
         bool(decision.reward_late or decision.following_late),
         None if decision.rewarded_at is None else utc_datetime(decision.rewarded_at),
         None if decision.learned_at is None else utc_datetime(decision.learned_at),
         decision.learned_reward,
-        label(decision.learned_following, problem),
+        label(decision.learned_following),
         decision.learned_following == END,
         values_of(decision.features) if problem.features else None,
-        problem.observations[decision.observation] if problem.goes_by_segments else None,
+        segment,
         None if decision.next_features is None else values_of(decision.next_features),
         decision.arm,
         decision.unit,

@@ -17,7 +17,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Evidence
-from ctpsrl.learners.base import Case, Learner, Policy, Ranking, Release, SeenMask
+from ctpsrl.learners.base import Case, Draw, Learner, Policy, Ranking, Release, SeenMask
 from ctpsrl.learners.change_detection import ChangeDetectors
 from ctpsrl.learners.doubt import Doubt
 from ctpsrl.learners.random_streams import uniform_for, unseeded
@@ -40,7 +40,7 @@ def create_learner(
     problem: ProblemSpec, evidence: Evidence, settings: AgentSettings, released: Iterable[Release]
 ) -> Learner[Any]:
     """Return the learner for this problem and these settings, before any live outcome."""
-    if problem.fits_features:
+    if problem.features:
         return FeatureLearner(problem)
     options, released = learner_options(settings), released if settings.guard else ()
     if settings.uses_baseline:
@@ -67,16 +67,14 @@ class DecisionMaker:
         self.retired: frozenset[int] = frozenset()
         self._masks: dict[int, dict[int, SeenMask]] = defaultdict(dict)
         self._default: int | None = None
+        self._has_features = False
         self._safety: SafeMode | None = None
 
     def configure(self, problem: ProblemSpec, settings: AgentSettings) -> None:
-        """Apply the changes to the problem or the settings that do not require a new learner.
-
-        If the problem has segments, `problem` must have them as its observations.
-        """
+        """Apply the changes to the problem or the settings that do not require a new learner."""
         self.settings, default = settings, settings.default_action
         self._default = None if default is None else problem.actions.find(default)
-        self.retired = settings.retired_actions(problem)
+        self.retired, self._has_features = settings.retired_actions(problem), bool(problem.features)
         self.detectors.configure(problem)
         self.learner.configure(problem, self.retired)
 
@@ -94,7 +92,11 @@ class DecisionMaker:
         self.learner.apply_guard()
         settings, version = self.settings, self.bounds_version
         if settings.mode == "safe":
-            if self.evidence.shape.horizon > 1:
+            if (shape := self.evidence.shape).horizon > 1 and self._has_features:
+                return [Draw(np.empty((shape.actions, 0), np.float32), 0, "safe", version)] * len(
+                    cases
+                )
+            if shape.horizon > 1:
                 return [self.safety.policy] * len(cases)
             return [Ranking(each, "safe", version) for each in self.safe_rankings(cases).tolist()]
         seed, first = settings.seed, counters.draws
@@ -138,11 +140,11 @@ class DecisionMaker:
         allowed[list(self.retired)] = False
         return allowed
 
-    def safe_rankings(self, cases: Sequence[Case], step: int = 0) -> NDArray[np.unsignedinteger]:
+    def safe_rankings(self, cases: Sequence[Case]) -> NDArray[np.unsignedinteger]:
         """Return the rankings (cases, actions) that safe mode serves."""
         observations = [case.observation for case in cases]
         if (rankings := self.learner.rank_safely(cases)) is None:
-            return self.safety.policy.ranking[step, observations]
+            return self.safety.policy.ranking[[case.step for case in cases], observations]
         return self.safety.reordered(rankings, observations)
 
     @property
@@ -167,7 +169,7 @@ class DecisionMaker:
     def seconds_per_draw(self) -> float:
         """A rough estimate of the time to draw a plan and store it."""
         shape, cost = self.evidence.shape, self.learner.draw_cost(1)
-        if shape.horizon > 1:
+        if shape.horizon > 1 and not self._has_features:
             cost += shape.pairs * shape.horizon * _SECONDS_PER_STORED_ENTRY
         return cost
 

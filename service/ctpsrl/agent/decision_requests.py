@@ -10,7 +10,7 @@ from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Arm, DecisionKey
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.learners.base import Case, Policy
+from ctpsrl.learners.base import Case
 from ctpsrl.learners.random_streams import unseeded
 
 
@@ -67,11 +67,6 @@ class DecisionContext(Case):
     # The caller got no response in time, and has served the baseline action.
     fallback: bool = False
 
-    def fits(self, policy: Policy) -> bool:
-        """Return False if the request has a label that was added after the policy was drawn."""
-        _, observations, actions = policy.ranking.shape
-        return bool(self.observation < observations and max(self.offered or (0,)) < actions)
-
 
 def context_of(problem: ProblemSpec, request: DecisionRequest) -> DecisionContext | Refusal:
     """Validate a request against the problem. An error is returned instead of raised."""
@@ -90,13 +85,12 @@ def context_of(problem: ProblemSpec, request: DecisionRequest) -> DecisionContex
 def parse_context(
     problem: ProblemSpec, request: ContextRequest, key: DecisionKey = ("", 0), is_new: bool = True
 ) -> DecisionContext:
-    label, allowed = problem.declared.observation_of(request.observation), None
+    observation, allowed = problem.observation_of(request.observation), None
     if (labels := request.allowed) is not None:
         allowed = frozenset(problem.actions.require(each, "action") for each in labels)
     features = features_text(problem, request.features) if request.features else None
-    observation = problem.observation_in(label, features)
     offered = problem.offered(observation, allowed)
-    return DecisionContext(observation, features, None, offered, key, allowed, is_new)
+    return DecisionContext(observation, features, None, offered, key, allowed, is_new, step=key[1])
 
 
 def new_episode_id() -> str:

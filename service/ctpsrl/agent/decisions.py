@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.records import Arm, Decision, Enrolment, OpenEpisode, Plan, allowed_text
+from ctpsrl.agent.records import Arm, Decision, Enrolment, OpenEpisode, Plan, Votes, allowed_text
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
-from ctpsrl.learners.base import Policy
+from ctpsrl.learners.base import Draw, Policy
 
 
 def needing_plans(
@@ -34,12 +34,20 @@ def is_replay(journal: Journal, context: DecisionContext) -> bool:
 
 
 def _episode_for(journal: Journal, context: DecisionContext) -> OpenEpisode | None:
-    episode = journal.episodes.get(context.key[0])
-    if not episode or not context.fits(episode.policy):
+    """Return the context's open episode, unless its policy can no longer serve the context."""
+    if not (episode := journal.episodes.get(context.key[0])):
         return None
+    if isinstance(policy := episode.policy, Draw):
+        actions, fits = (
+            len(policy.weights),
+            policy.source == "safe" or policy.design == journal.design,
+        )
+    else:
+        _, observations, actions = policy.ranking.shape
+        fits = context.observation < observations
     # If the policy predates some actions and others are retired, it may rank no usable action.
-    is_short = episode.policy.ranking.shape[2] < len(journal.problem.actions)
-    return None if is_short and journal.settings.retired else episode
+    is_short = actions < len(journal.problem.actions) and journal.settings.retired
+    return episode if fits and max(context.offered or (0,)) < actions and not is_short else None
 
 
 def _check_request(
@@ -96,10 +104,8 @@ def _without_retired(journal: Journal, context: DecisionContext) -> frozenset[in
 
 
 def _usual_action(journal: Journal, observation: int, offered: frozenset[int] | None) -> int:
-    problem = journal.problem
     assert journal.logged_rows is not None
-    label = problem.declared.observation_of(problem.label_of(observation))
-    return arms.usual_action(journal.logged_rows(), label, offered)
+    return arms.usual_action(journal.logged_rows(), observation, offered)
 
 
 def decide(
@@ -129,6 +135,11 @@ def decide(
         journal.begun.add(name)
     counters.decisions += 1
     counters.pending += 1
+    if journal.follow:
+        journal.recall(context)
+    if isinstance(plan, Draw):
+        assert journal.follow is not None
+        plan = journal.follow(plan, context)
     ranking = plan.at(step, context.observation)
     unlogged = journal.unlogged and ranking.source == "safe" and journal.unlogged.get(context.key)
     if unlogged:
@@ -149,8 +160,11 @@ def decide(
     )
     decision.features, decision.traffic = context.features, traffic
     decision.unit, decision.baseline = unit, context.baseline
+    decision.previous_action = context.previous_action
+    decision.previous_reward = context.previous_reward
     if journal.settings.min_probability:
-        arms.apply_floor(decision, offered, plan, journal.settings)
+        rankings = plan.rankings if isinstance(plan, Votes) else [ranking]
+        arms.apply_floor(decision, offered, rankings, journal.settings)
     if ranking.expected is not None:
         decision.expected = ranking.expected[decision.action]
     if unit is not None:
@@ -188,7 +202,7 @@ def _start(
     changes: JournalChanges,
 ) -> OpenEpisode:
     """Open an episode, or replace an open episode's policy while keeping its arm and unit."""
-    assert isinstance(policy, Policy)
+    assert isinstance(policy, Policy | Draw)
     name, settings = context.key[0], journal.settings
     expires_at = journal.now + settings.episode_timeout
     episode = OpenEpisode(policy, expires_at, settings.reward_window, settings.default_reward)
@@ -204,8 +218,7 @@ def _start(
 def _replay(
     journal: Journal, context: DecisionContext, earlier: Decision, changes: JournalChanges
 ) -> DecisionResponse | Refusal:
-    label_of = journal.problem.label_of
-    if label_of(earlier.observation) != label_of(context.observation):
+    if earlier.observation != context.observation:
         differs = "another observation"
     elif earlier.allowed != allowed_text(context.allowed):
         differs = "other allowed actions"
@@ -235,7 +248,7 @@ def _replay(
 
 
 def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:
-    observation = journal.problem.label_of(decision.observation)
+    observation = journal.problem.observations[decision.observation]
     action, recommended = journal.problem.actions[decision.action], decision.recommended
     return DecisionResponse(
         decision.episode,
@@ -251,5 +264,5 @@ def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionR
 
 
 def _awaits_next_step(decision: Decision) -> bool:
-    """Return whether a reported outcome is only waiting for the next step to give its segment."""
+    """Return whether a reported outcome is only waiting for the next step to give its features."""
     return decision.learned_at is None and decision.deadline is None and decision.reward is not None

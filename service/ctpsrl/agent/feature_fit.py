@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from ctpsrl.agent.feature_model import FitState, FittedModel, Logs, Outcomes
-from ctpsrl.agent.features import live_rows
+from ctpsrl.agent.features import live_rows, without_removed
 from ctpsrl.agent.outcome_weights import OutcomeWeights
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec, Reward
@@ -57,7 +57,11 @@ class SavedLogs:
 
         Datasets that were modelled together cannot be separated, so they stay or go together.
         """
-        logs = [log for log in self.model.design.logs if all(map(is_confounded.get, log.names))]
+        logs = [
+            log
+            for log in self.model.design.logs
+            if all(is_confounded.get(name) is log.is_confounded for name in log.names)
+        ]
         covered = {name for log in logs for name in log.names}
         largest = sorted(logs, key=lambda log: -log.forest.leaves)[:MAX_LOG_MODELS]
         has_sums = all(is_confounded.get(name) is False for name in self.randomised)
@@ -66,16 +70,18 @@ class SavedLogs:
             return None, covered
         products = self.model.logged.products * has_sums
         remnant = Remnant(self.model.design, products, tuple(largest), self.model.logged_lines)
-        return _converted(remnant, self.labelled, self.ends, problem), covered
+        return converted(remnant, self.labelled, self.ends, problem), covered
 
 
-def _converted(
+def converted(
     remnant: Remnant, labelled: bool, ends: Sequence[float], problem: ProblemSpec
 ) -> Remnant:
     """Adapt to a problem that may have gained a second observation or a wider reward range."""
     if not labelled and len(problem.observations) > 1:
         remnant = remnant.with_leading_category()
     low, high = problem.reward.position(np.array(ends)).tolist()
+    if problem.horizon > 1:
+        return remnant.rescaled(0, (high - low) or 1)
     return remnant.rescaled(low if problem.goal == "max" else 1 - high, high - low)
 
 
@@ -112,18 +118,18 @@ def fit(
     declared_at += [learned if before.version else 0] * (len(problem.features) - before.features)
     rows, earlier = learned - start + sum(size for *_, size in states.states), None
     if saved or (removed and not before.is_blank):
-        simulated = _simulated(previous, removed + (saved.rows if saved else 0), labelled)
+        stand_ins = simulated(problem, previous, removed + (saved.rows if saved else 0))
         # Each change of basis loses a little, so the basis stays until there is much more data.
         stays = rows < 2 * before.basis_rows and not before.is_outgrown(learned)
         stays = stays and before.audited == states.audited
-        simulated = _without_removed(problem, simulated, labelled)
         kept = previous.learner.model.design if stays and labelled == before.labelled else None
         shares = 1 - np.array(declared_at) / max(learned, 1)
         is_number = np.array([kind == "number" for _, kind in problem.features])
         shares = np.concatenate([shares[is_number], [1] * labelled, shares[~is_number]])
-        earlier = Earlier(simulated, kept, saved, shares)
+        earlier = Earlier(stand_ins, kept, saved, shares)
     is_anonymous = earlier is not None or before.must_be_anonymous(settings)
-    live = _without_removed(problem, TrainingRows.join(latest), labelled)
+    live = TrainingRows.join(latest)
+    live = replace(live, contexts=without_removed(problem, live.contexts, labelled))
     model = fit_model(actions, logs, live, earlier, is_anonymous)
 
     # Outcomes from before a feature or a label was declared say nothing of it.
@@ -158,25 +164,14 @@ def fit(
     return fitted.tuned() if has_carried or learned >= progress.next_tuning else fitted
 
 
-def _without_removed(problem: ProblemSpec, rows: TrainingRows, labelled: bool) -> TrainingRows:
-    if not problem.removed_features:
-        return rows
-    is_removed = np.array([name in problem.removed_features for name in problem.feature_names])
-    is_number = np.array([kind == "number" for _, kind in problem.features])
-    of_numbers = is_removed[is_number]
-    of_categories = np.concatenate([np.zeros(int(labelled), bool), is_removed[~is_number]])
-    contexts = rows.contexts.resized(len(of_numbers), len(of_categories))
-    numbers, categories = contexts.numbers.copy(), contexts.categories.copy()
-    numbers[:, of_numbers], categories[:, of_categories] = np.nan, None
-    return replace(rows, contexts=Contexts(numbers, categories))
-
-
-def _simulated(previous: FittedModel, outcomes: int, labelled: bool) -> TrainingRows:
-    rows = simulated_rows(previous.learner, outcomes)
-    if labelled == previous.fitted_as.labelled:
-        return rows
-    categories = np.hstack([np.full((len(rows), 1), None), rows.contexts.categories])
-    return replace(rows, contexts=Contexts(rows.contexts.numbers, categories))
+def simulated(problem: ProblemSpec, previous: FittedModel, outcomes: int) -> TrainingRows:
+    """Simulate rows from the previous model, which stand in for this many that no longer exist."""
+    rows, labelled = simulated_rows(previous.learner, outcomes), len(problem.observations) > 1
+    contexts = rows.contexts
+    if labelled != previous.fitted_as.labelled:
+        categories = np.hstack([np.full((len(rows), 1), None), contexts.categories])
+        contexts = Contexts(contexts.numbers, categories)
+    return replace(rows, contexts=without_removed(problem, contexts, labelled))
 
 
 def _add_outcomes(
@@ -206,6 +201,6 @@ def _add_outcomes(
         return False
     design = previous.learner.model.design
     remnant = Remnant(design, previous.aged(sums, memory).products)
-    remnant = _converted(remnant, before.labelled, before.ends, problem)
+    remnant = converted(remnant, before.labelled, before.ends, problem)
     fitted.learner.add_sums(remnant.sums_under(fitted.learner.model.design))
     return True

@@ -1,8 +1,9 @@
-"""The learner for problems with features at horizon 1, and an explanation of what it learned."""
+"""The learner for problems with features, and an explanation of what it learned."""
 
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -10,12 +11,22 @@ from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ctpsrl.agent.feature_model import FittedModel
-from ctpsrl.agent.features import live_contexts, values_of
+from ctpsrl.agent.features import inputs_of, live_contexts
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.jit import Flags, Floats, records
-from ctpsrl.learners.base import Assessment, Case, Learner, Policy, Prospect, Prospects, Ranking
+from ctpsrl.learners.base import (
+    Assessment,
+    Case,
+    Draw,
+    Learner,
+    Policy,
+    Prospect,
+    Prospects,
+    Ranking,
+)
 from ctpsrl.learners.linear.feature_importance import importances, log_uses
+from ctpsrl.learners.linear.transitions import Returns
 
 _DEFAULT_DRAWS, _MAX_DRAWN_VALUES = 400, 100_000
 _DEVIATIONS_FOR_90_PERCENT = float(ndtri(0.95))
@@ -49,8 +60,14 @@ class FeatureLearner(Learner[FittedModel]):
 
     def rank(
         self, cases: Sequence[Case], seed: int, first: int, bounds_version: int
-    ) -> list[Ranking]:
+    ) -> Sequence[Ranking | Draw]:
         problem, model = self._problem, self._model
+        if problem.horizon > 1:
+            drawn, design = (
+                model.learner.draw_weights(seed, first, len(cases)),
+                model.fitted_as.design,
+            )
+            return [Draw(weights, design, "posterior", bounds_version) for weights in drawn]
         contexts = live_contexts(problem, cases, model.fitted_as.labelled)
         rankings, _, means = model.learner.rank(contexts, seed, first)
         # The model may already have an action that was declared after these requests were made.
@@ -77,8 +94,7 @@ class FeatureLearner(Learner[FittedModel]):
     def rank_safely(self, cases: Sequence[Case]) -> NDArray[np.uint16] | None:
         if (safe := self._model.safe) is None:
             return None
-        features = [values_of(case.features) for case in cases]
-        return safe.rank(self._problem, [case.observation for case in cases], features)
+        return safe.rank(self._problem, cases)
 
     def assess(
         self, cases: Sequence[Case], step: int, draws: int | None, seconds: float
@@ -86,12 +102,19 @@ class FeatureLearner(Learner[FittedModel]):
         actions, learner = len(self._problem.actions), self._model.learner
         draws = draws or min(_DEFAULT_DRAWS, _MAX_DRAWN_VALUES // actions)
         contexts = live_contexts(self._problem, cases, self._model.fitted_as.labelled)
-        rankings = learner.rank(contexts[np.tile(np.arange(len(cases)), draws)], 0, 0).actions
-        scores = -rankings.argsort().reshape(draws, len(cases), -1).astype(np.float64)
         means, deviations = learner.estimate(contexts)
         sides = np.array([0, -1, 1]) * self._problem.shape.sign * _DEVIATIONS_FOR_90_PERCENT
-        positions = (means + np.multiply.outer(sides, deviations)).clip(0, 1)
-        return Assessment(scores[..., :actions], self._rewards(positions[..., :actions]))
+        estimates = (means + np.multiply.outer(sides, deviations))[..., :actions]
+        if self._problem.horizon > 1:
+            regressors = learner.model.design.regressors(contexts, learner.actions)
+            scores = np.array(
+                [regressors.values(each) for each in learner.draw_weights(0, 0, draws)]
+            )
+            unit, least, most = Returns.of(self._problem.shape)
+            return Assessment(scores[..., :actions], unit * estimates.clip(least[step], most[step]))
+        rankings = learner.rank(contexts[np.tile(np.arange(len(cases)), draws)], 0, 0).actions
+        scores = -rankings.argsort().reshape(draws, len(cases), -1).astype(np.float64)
+        return Assessment(scores[..., :actions], self._rewards(estimates.clip(0, 1)))
 
     def draw_cost(self, cases: int) -> float:
         return cases * self._model.learner.factor.own.size * _SECONDS_PER_FACTOR_ENTRY
@@ -122,17 +145,19 @@ def unknown_categories(
     """Return, by feature, the share of these decisions whose category the model does not know."""
     labelled = fitted.progress.labelled
     cases = live_contexts(problem, recent, labelled)
-    names = [name for name, kind in problem.features if kind == "category"]
+    names = inputs_of(problem, labelled).categories
     shares = fitted.learner.model.design.encoder.unknown_shares(cases)
-    return {name: shares[k] for k, name in enumerate(names, labelled) if k in shares}
+    return {
+        name: shares[k]
+        for k, name in enumerate(names)
+        if k in shares and name in problem.feature_names
+    }
 
 
 def explain(problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision]) -> Explanation:
     labelled, span = fitted.progress.labelled, problem.reward.high - problem.reward.low
     cases = live_contexts(problem, recent, labelled)
-    names = [name for name, kind in problem.features if kind == "number"]
-    names += ["(the observation)"] * labelled
-    names += [name for name, kind in problem.features if kind == "category"]
+    names = chain(*inputs_of(problem, labelled))
     losses = zip(names, (span * importances(fitted.learner, cases)).tolist(), strict=True)
     logs = [
         (each.names, str(each.use), span * each.imitating.mean, span * each.believing.mean)

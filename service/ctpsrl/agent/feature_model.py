@@ -13,7 +13,7 @@ import orjson
 
 from ctpsrl.agent.features import live_rows
 from ctpsrl.agent.outcome_weights import OutcomeWeights, weight_at
-from ctpsrl.agent.records import Decision
+from ctpsrl.agent.records import Counters, Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec, Reward
@@ -22,7 +22,7 @@ from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
 from ctpsrl.learners.linear.model import FeatureModel
 from ctpsrl.learners.linear.sums import Sums
-from ctpsrl.learners.linear.tuning import TUNING
+from ctpsrl.learners.linear.tuning import EPISODES, TUNING
 
 PARTS = ("model", "sums", "safe")
 
@@ -30,7 +30,7 @@ PARTS = ("model", "sums", "safe")
 _SMALL_GROWTH = 0.05
 
 Work = Literal["fit", "tune", "rank"]
-"""Fit a new model, tune the spreads of its prior, or only rank the safe actions again."""
+"""Fit a new model, tune its spreads (and above horizon 1, its values), or only rank the safe actions again."""
 
 
 def _ends(reward: Reward) -> tuple[float, float]:
@@ -78,6 +78,8 @@ class FitState:
       holds real contexts, which must not outlive their rows. `has_erased` records an erasure.
     - `declared_at` has the number of outcomes that came before each feature.
     - `audited` is that of the `Logs` at the fit.
+    - Above horizon 1, `design` is the version that brought the present regressors, `removed` counts
+      the outcomes that were no longer stored, and `next_tuning` counts corrections too.
     """
 
     version: int = 0
@@ -100,6 +102,8 @@ class FitState:
     has_erased: bool = False
     declared_at: Sequence[int] = ()
     audited: str = ""
+    design: int = 0
+    removed: int = 0
 
     @property
     def labelled(self) -> bool:
@@ -127,20 +131,29 @@ class FitState:
         problem: ProblemSpec,
         settings: AgentSettings,
         logs: Logs,
-        learned: int,
+        counters: Counters,
         outcomes: Outcomes,
     ) -> Work | None:
+        learned = counters.learned
         is_current = self.is_for(problem) and self.is_on_scale(problem)
         if not is_current or self.lacks_rows(logs) or self.audited != logs.audited:
             return "fit"
         if self.must_be_anonymous(settings) and not (self.basis_rows or self.is_blank):
             return "fit"
         # The first model has only the stored outcomes to tell it what contexts look like.
+        least = TUNING.first_fit if problem.horizon == 1 else EPISODES.first_fit
         if self.is_outgrown(learned) and (
-            not self.is_blank or learned + 1 - (outcomes.first() or learned + 1) >= TUNING.first_fit
+            not self.is_blank or learned + 1 - (outcomes.first() or learned + 1) >= least
         ):
             return "fit"
-        if learned >= self.next_tuning:
+        if problem.horizon > 1:
+            # These outcomes are in no sums until then, so a caller that may not lag needs them all.
+            clock = learned + counters.corrected
+            if clock >= self.next_tuning or (
+                not logs.may_lag and clock > self.learned + self.corrected
+            ):
+                return "tune"
+        elif learned >= self.next_tuning:
             return "tune"
         return "rank" if self.needs_ranking(settings, logs) else None
 
@@ -285,3 +298,4 @@ def warm_up() -> None:
     learner = LinearLearner(fit_model(2, live=rows), 2)
     learner.add(rows.contexts, rows.actions, rows.rewards)
     learner.rank(rows.contexts, 0, 0)
+    learner.draw_weights(0, 0, 1)

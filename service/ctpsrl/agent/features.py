@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import orjson
@@ -12,6 +13,7 @@ from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.learners.base import Case
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
+from ctpsrl.learners.linear.transitions import NO_ACTION, with_history
 
 Values = dict[str, float | str]
 
@@ -26,6 +28,22 @@ def values_of(text: str | None) -> Values:
     return {} if text is None else orjson.loads(text)
 
 
+class Inputs(NamedTuple):
+    """The names of the columns of a context. Those in brackets are not features."""
+
+    numbers: list[str]
+    categories: list[str]
+
+
+def inputs_of(problem: ProblemSpec, labelled: bool) -> Inputs:
+    has_steps = problem.horizon > 1
+    numbers = ["(the step)", "(the previous reward)"] * has_steps
+    categories = ["(the observation)"] * labelled + ["(the previous action)"] * has_steps
+    for name, kind in problem.features:
+        (numbers if kind == "number" else categories).append(name)
+    return Inputs(numbers, categories)
+
+
 def live_contexts(
     problem: ProblemSpec, cases: Sequence[Case | Decision], labelled: bool
 ) -> Contexts:
@@ -38,10 +56,27 @@ def live_contexts(
         [*[problem.observations[case.observation]] * labelled, *map(row.get, named)]
         for case, row in zip(cases, rows, strict=True)
     ]
-    return Contexts(
+    contexts = Contexts(
         numbers.reshape(len(rows), len(numeric)),
         np.array(categories, object).reshape(len(rows), labelled + len(named)),
     )
+    if problem.horizon == 1:
+        return contexts
+    steps, rewards = np.array([[c.step for c in cases], [c.previous_reward for c in cases]], float)
+    actions = [NO_ACTION if c.previous_action is None else c.previous_action for c in cases]
+    return with_history(contexts, labelled, steps, np.array(actions, np.int64), rewards)
+
+
+def without_removed(problem: ProblemSpec, contexts: Contexts, labelled: bool) -> Contexts:
+    """Make the removed features missing."""
+    if not problem.removed_features:
+        return contexts
+    inputs = inputs_of(problem, labelled)
+    contexts = contexts.resized(len(inputs.numbers), len(inputs.categories))
+    numbers, categories = contexts.numbers.copy(), contexts.categories.copy()
+    numbers[:, [name in problem.removed_features for name in inputs.numbers]] = np.nan
+    categories[:, [name in problem.removed_features for name in inputs.categories]] = None
+    return Contexts(numbers, categories)
 
 
 def live_rows(

@@ -4,11 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ctpsrl.agent import outcomes
+from ctpsrl.agent.corrections import latest_reward
+from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.records import Counters, Decision, DecisionKey, Enrolment, OpenEpisode
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.jit import Floats
-from ctpsrl.learners.base import Ranking
+from ctpsrl.learners.base import Case, Draw, Ranking
 
 
 @dataclass(slots=True)
@@ -40,6 +42,8 @@ class Journal:
 
     While a batch is decided, `logged_rows` returns the number of logged rows by observation and
     action, and `unlogged` has a ranking for each request at which safe mode has no logged action.
+    With features above horizon 1, `design` is that of the draws which the agent's model can follow,
+    and `follow` ranks the actions by such a draw.
     """
 
     problem: ProblemSpec
@@ -53,6 +57,8 @@ class Journal:
     by_unit: dict[str, list[Decision]] = field(default_factory=dict)
     logged_rows: Callable[[], Floats] | None = None
     unlogged: Mapping[DecisionKey, Ranking] | None = None
+    design: int = 0
+    follow: Callable[[Draw, Case], Ranking] | None = None
 
     def index_units(self) -> None:
         """Rebuild `by_unit`. Call this after changing `decisions` other than through `decide`."""
@@ -86,6 +92,15 @@ class Journal:
             if decision.learned_at is None and (decision.deadline or self.now + 1) <= self.now
         ]
 
+    def recall(self, context: DecisionContext) -> None:
+        """Add to a context what is known now of the previous step of its episode."""
+        if before := self.decisions.get((context.key[0], context.step - 1)):
+            reward = latest_reward(before) if before.learned_at is None else before.learned_reward
+            context.previous_action = before.action
+            context.previous_reward = (
+                None if reward is None else self.problem.reward.closest(reward)
+            )
+
     def learn(
         self, decision: Decision, next_step: Decision | None, changes: JournalChanges
     ) -> None:
@@ -98,6 +113,6 @@ class Journal:
             self.counters.observed += 1
             return
         self.counters.learned += 1
-        if self.problem.fits_features:
+        if self.problem.features:
             decision.learned_number = self.counters.learned
         changes.learned.append(decision)

@@ -141,10 +141,10 @@ def _following(problem: ProblemSpec, decision: Decision, transition: Transition)
     if transition.terminated:
         return END
     if _names_next_context(transition):
-        return problem.declared.observation_of(transition.next_observation)
+        return problem.observation_of(transition.next_observation)
     # A single observation may be omitted, since an episode that continues can only go there. With a
     # reward window, however, omitting it means that it will be reported later.
-    is_sole = len(problem.declared.observations) == 1
+    is_sole = len(problem.observations) == 1
     if is_sole and decision.deadline is None and not transition.truncated:
         return 0
     return None
@@ -191,11 +191,9 @@ def ends_episode(problem: ProblemSpec, decision: Decision) -> bool:
 
 
 def needs_next_step(problem: ProblemSpec, decision: Decision) -> bool:
-    """Return whether the next label is known, but only the next decision gives its segment."""
-    following = decision.following
-    if following is None or following == END or decision.next_features is not None:
-        return False
-    return problem.is_divided(following)
+    """Return whether the episode goes on, but only its next decision can give the features."""
+    goes_on = decision.following not in (None, END)
+    return goes_on and bool(problem.features) and decision.next_features is None
 
 
 def learn(problem: ProblemSpec, decision: Decision, next_step: Decision | None, now: float) -> None:
@@ -205,21 +203,16 @@ def learn(problem: ProblemSpec, decision: Decision, next_step: Decision | None, 
     decision.learned_reward = (
         decision.default_reward if reward is None else problem.reward.closest(reward)
     )
-    decision.learned_following = _learned_following(problem, decision, next_step)
-
-
-def _learned_following(
-    problem: ProblemSpec, decision: Decision, next_step: Decision | None
-) -> int | None:
     following, deadline = decision.following, decision.deadline
-    if following == END or (following is None and deadline is None):
-        return following
-    if following is not None and not needs_next_step(problem, decision):
-        return problem.observation_in(following, decision.next_features)
-    if next_step is not None and (deadline is None or next_step.decided_at <= deadline):
-        return next_step.observation
-    is_silent = following is None and not decision.truncated
-    return END if is_silent and not is_last_step(problem, decision) else None
+    is_in_time = next_step and (deadline is None or next_step.decided_at <= deadline)
+    if next_step and is_in_time and following != END:
+        if following is None and deadline is not None:
+            following = next_step.observation
+        if problem.features and following is not None:
+            decision.next_features = decision.next_features or next_step.features or "{}"
+    is_silent = following is None and deadline is not None and not decision.truncated
+    ends = is_silent and not is_last_step(problem, decision)
+    decision.learned_following = END if ends else following
 
 
 def step_of(learned: Decision) -> Step:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from ctpsrl.learners.base import Policy, Ranking, Source
+from ctpsrl.learners.base import Draw, Policy, Ranking, Source
 
 # An episode's id and a step.
 DecisionKey = tuple[str, int]
@@ -43,10 +43,11 @@ class Counters:
 class Decision:
     """A decision and what is known of its outcome.
 
-    - `following` and `learned_following` are an observation's index, or END. With segments,
-      `observation` and `learned_following` are segments, and `following` is a declared label.
+    - `following` and `learned_following` are an observation's index, or END.
     - `features` and `next_features` are JSON objects. With a model of the features, `expected` is
       its prediction for the action, and `learned_number` numbers the outcomes as they are learned.
+    - With features above horizon 1, `previous_action` and `previous_reward` are what was known of
+      the step before when this one was decided.
     - `traffic` is the setting when the episode began, or None if it does not count for the lift.
     - `recommended` is None if it equals `action`, and `taken` is None without an override.
     - `reward` is as first reported, and `learned_reward` follows the JSON list `corrections`.
@@ -86,6 +87,8 @@ class Decision:
     event: str | None = None
     corrections: str | None = None
     corrected_number: int | None = None
+    previous_action: int | None = None
+    previous_reward: float | None = None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:
@@ -107,7 +110,7 @@ class Votes:
         return self.rankings[0]
 
 
-Plan = Ranking | Votes | Policy
+Plan = Ranking | Votes | Policy | Draw
 """What an episode follows. At horizon 1, rankings are all that it needs."""
 
 
@@ -127,7 +130,7 @@ class Enrolment(NamedTuple):
 class OpenEpisode:
     """An unfinished episode, which keeps the policy, the window and the arm that it began with."""
 
-    policy: Policy
+    policy: Policy | Draw
     expires_at: float
     reward_window: float | None
     default_reward: float | None

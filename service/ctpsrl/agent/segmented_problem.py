@@ -1,4 +1,4 @@
-"""A problem with features above horizon 1, as its agents and its bounds see it."""
+"""A problem with features above horizon 1, as its bounds see it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,10 +7,8 @@ from typing import Self
 
 from ctpsrl.agent.features import values_of
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.counts import Counts, total
 from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.inference.segments.partition import with_observations
-from ctpsrl.inference.segments.steps import renumbered
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.reports.segments import segments_among
 
@@ -45,22 +43,9 @@ class SegmentedProblem(ProblemSpec):
     def trees(self) -> Segmentation:
         return self.segments.covering(self.original).trees
 
-    @property
-    def features_in_rules(self) -> list[str]:
-        used = {feature for tree in self.trees.trees if tree for feature in tree.features()}
-        return [self.features[index].name for index in sorted(used)]
-
-    def is_divided(self, label: int) -> bool:
-        return self.trees.trees[label] is not None
-
-    def observation_in(self, label: int, features: str | None) -> int:
-        return self.trees.segment_of_case(self, label, values_of(features))
-
-    def label_of(self, observation: int) -> str:
-        return self.original.observations[int(self.trees.observations[observation])]
-
-    def by_label(self, counts: Counts) -> Counts:
-        return total([renumbered(counts, self.trees.observations.take)])
+    def segment_of(self, label: int, features: str | None) -> str:
+        """Return the rule that a context meets, given its declared label and stored features."""
+        return self.observations[self.trees.segment_of_case(self, label, values_of(features))]
 
     def observations_among(self, texts: Sequence[str]) -> Sequence[int]:
         within = self.trees.observations

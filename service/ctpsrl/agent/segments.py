@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.agent.feature_values import Given, checked_features
+from ctpsrl.agent.features import values_of
 from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain import limits
@@ -26,6 +27,7 @@ from ctpsrl.inference.segments.partition import (
 from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.inference.values import safe_ranking
+from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import CaseSegment, CaseSegments
 from ctpsrl_client.messages import Message, Operation, Option
 
@@ -78,7 +80,6 @@ def division_of_episodes(
     datasets: Sequence[Dataset],
     counted: Mapping[str, SegmentedCounts],
     stored: Mapping[str, Uploaded],
-    frozen: bool,
 ) -> Partition:
     """Build the partition of a problem above horizon 1, whose segments are already known.
 
@@ -95,7 +96,6 @@ def division_of_episodes(
         problem.segments.searched,
         round(sum(counted[dataset.name].set_aside for dataset in datasets)),
         starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_rows},
-        frozen=frozen,
         profile=profile,
         searched_share=problem.segments.share,
     )
@@ -139,7 +139,7 @@ def place_cases(
 
 @dataclass(frozen=True, eq=False)
 class SafePolicy:
-    """Safe mode's `rankings` (segments, actions), with the best worst case first."""
+    """Safe mode's `rankings` (horizon x segments, actions), with the best worst case first."""
 
     segments: Segmentation
     rankings: NDArray[np.uint16]
@@ -148,18 +148,18 @@ class SafePolicy:
     def of(cls, learned: Partition, confidence: float) -> Self:
         """Rank the actions as the report does at the same confidence."""
         assert isinstance(learned.segments, Segmentation)
-        return cls(learned.segments, safe_ranking(learned.evidence(confidence))[0])
+        return cls(learned.segments, np.concatenate(safe_ranking(learned.evidence(confidence))))
 
-    def rank(
-        self, problem: ProblemSpec, observations: Sequence[int], cases: Sequence[Values]
-    ) -> NDArray[np.uint16]:
+    def rank(self, problem: ProblemSpec, cases: Sequence[Case]) -> NDArray[np.uint16]:
         """Return rankings (cases, actions). Actions that were declared later come last.
 
         At an observation that was declared later, the actions keep their declared order.
         """
-        labels, actions = np.asarray(observations, np.int64), self.rankings.shape[1]
+        labels, steps = np.array([(case.observation, case.step) for case in cases], np.int64).T
+        actions, values = self.rankings.shape[1], [values_of(case.features) for case in cases]
         known = labels < len(self.segments.trees)
-        segments = self.segments.segment_of(labels * known, columns_of(problem, cases))
+        segments = self.segments.segment_of(labels * known, columns_of(problem, values))
+        segments = segments + steps * len(self.segments.observations)
         ranked = np.tile(np.arange(len(problem.actions), dtype=np.uint16), (len(labels), 1))
         ranked[known, :actions] = self.rankings[segments[known]]
         return ranked
@@ -174,7 +174,10 @@ class SafePolicy:
         match data:
             case {"trees": trees, "rankings": [list(first), *_] as rows}:
                 segments, order = Segmentation.of_data(trees, problem), list(range(len(first)))
-                fits = len(rows) == len(segments.observations) and len(order) <= actions
+                fits = (
+                    len(rows) == problem.horizon * len(segments.observations)
+                    and len(order) <= actions
+                )
                 if fits and order and all(_is_ranking(row, order) for row in rows):
                     return cls(segments, np.array(rows, np.uint16))
         raise ValueError("A safe policy needs a ranking of the actions for each segment.")

@@ -1,6 +1,6 @@
 """The file format of a saved agent: a zip archive of JSON and arrays, without pickles.
 
-    agent.json       the format's version, the problem, its segments, the settings and the counters,
+    agent.json       the format's version, the problem, the settings and the counters,
                      and the lists of datasets, masks, releases, open episodes and policies
     decisions.json   the decisions, each as a list of its fields
     launch.json      the totals behind the lift, and the history of the traffic
@@ -8,6 +8,7 @@
     live.cells       the live counts, as `CELL` records
     dataset-N.cells  the N-th dataset's effective counts, from which the bounds are computed again
     policy-N.u2      the N-th policy's rankings, as little-endian 16-bit actions
+    policy-N.f4      or, if it is a draw for features, its weights as little-endian 32-bit floats
     features-PART    with features, the model, its sums and the safe policy
 
 The reader requires every field of the current format. `snapshot_upgrades` converts older files
@@ -32,7 +33,6 @@ from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.snapshot_upgrades import upgrade
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
@@ -56,7 +56,7 @@ from ctpsrl.inference.counts import (
     outcome_count,
     tables_of,
 )
-from ctpsrl.learners.base import Policy, Release, Source
+from ctpsrl.learners.base import Draw, Policy, Release, Source
 from ctpsrl.learners.change_detection import ChangeDetector, DetectorKey
 
 MEDIA_TYPE = "application/vnd.ctpsrl.agent+zip"
@@ -109,11 +109,11 @@ class _Manifest(BaseModel):
     audits: dict[Name, dict[str, Any]]
     masks: list[MaskCount]
     released: list[tuple[Table, int, int]]
-    policies: list[tuple[int, int, Source, int]]  # observations, actions, source, bounds version
+    # The observations (or a draw's design), the actions, the source and the bounds' version.
+    policies: list[tuple[int, int, Source, int]]
     episodes: dict[str, tuple[NonNegativeInt, float]]
     arms: dict[str, tuple[Arm, Annotated[float, Field(ge=0, lt=1)] | None, str | None]]
     model: FitState | None
-    segments: Any
     salt: str
     erasure_salt: str
     tombstones: list[tuple[int, Annotated[int, Field(ge=0, lt=2**31)] | None]]
@@ -128,8 +128,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "version": VERSION,
         "name": snapshot.name,
         "created_at": snapshot.created_at,
-        "problem": ProblemView.of(snapshot.problem_name, problem.declared, snapshot.created_at),
-        "segments": problem.segments.as_data() if isinstance(problem, SegmentedProblem) else None,
+        "problem": ProblemView.of(snapshot.problem_name, problem, snapshot.created_at),
         "problem_name": snapshot.problem_name,
         "salt": snapshot.salt,
         "erasure_salt": snapshot.erased.salt,
@@ -142,7 +141,7 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         "audits": {name: audit.as_data() for name, audit in snapshot.audits.items()},
         "masks": snapshot.masks,
         "released": sorted(map(tuple, snapshot.released)),
-        "policies": [(*p.ranking.shape[1:], p.source, p.bounds_version) for p in policies],
+        "policies": [(*_sizes(p), p.source, p.bounds_version) for p in policies],
         "episodes": {
             name: (indices[e.policy], e.expires_at) for name, e in snapshot.episodes.items()
         },
@@ -159,11 +158,20 @@ def write_snapshot(snapshot: Snapshot, file: Path) -> Path:
         for index, dataset in enumerate(snapshot.datasets):
             archive.writestr(f"dataset-{index}.cells", dataset.counts.tobytes())
         for policy, index in indices.items():
-            archive.writestr(f"policy-{index}.u2", policy.ranking.astype("<u2").tobytes())
+            if isinstance(policy, Draw):
+                archive.writestr(f"policy-{index}.f4", policy.weights.astype("<f4").tobytes())
+            else:
+                archive.writestr(f"policy-{index}.u2", policy.ranking.astype("<u2").tobytes())
         if snapshot.fitted is not None:
             for part, content in snapshot.fitted.parts().items():
                 archive.writestr(f"features-{part}", content)
     return file
+
+
+def _sizes(policy: Policy | Draw) -> tuple[int, ...]:
+    if isinstance(policy, Draw):
+        return policy.design, len(policy.weights)
+    return policy.ranking.shape[1:]
 
 
 def read_snapshot(file: IO[bytes]) -> Snapshot:
@@ -192,10 +200,9 @@ def read_snapshot(file: IO[bytes]) -> Snapshot:
 
 
 def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
-    problem = SegmentedProblem.of_data(declared(manifest.problem.change()), manifest.segments)
-    _check(problem.goes_by_segments == isinstance(problem, SegmentedProblem), "segmentation")
+    problem = declared(manifest.problem.change())
     shape, settings = problem.shape, AgentSettings(**manifest.settings.model_dump())
-    settings.require_fit(problem.declared)
+    settings.require_fit(problem)
     require_datasets(manifest.confounded, settings.named_datasets)
     _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
     _check(manifest.counters.keys() == {each.name for each in fields(Counters)}, "counter")
@@ -212,10 +219,6 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
     for audit in audits.values():
         features = (each.feature for each in audit.findings)
         _check(not audit.design and all(0 <= k < len(problem.features) for k in features), "audit")
-    policies = [
-        Policy(_ranking(shape, members[f"policy-{index}.u2"], *size), source, version)
-        for index, (*size, source, version) in enumerate(manifest.policies)
-    ]
     rows = orjson.loads(members["decisions.json"])
     named = (dict(zip(_DECISION_FIELDS, row, strict=True)) for row in rows)
     decisions = TypeAdapter(list[Decision]).validate_python(named)
@@ -223,15 +226,13 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         _check(0 <= each.step < shape.horizon, "step")
         _check_pair(shape, each.observation, each.action, *allowed_actions(each.allowed) or ())
         _check_pair(shape, 0, *filter(None, (each.baseline, each.recommended, each.taken)))
+        _check_pair(shape, 0, each.previous_action or 0)
         _check(0 <= (each.traffic or 0) < 1, "traffic")
         _check(
             all(type(c.number) is type(c.serial) is int for c in corrections_of(each)), "correction"
         )
-        for following, of in (
-            (each.following, problem.declared),
-            (each.learned_following, problem),
-        ):
-            _check(following is None or END <= following < len(of.observations), "following")
+        for following in (each.following, each.learned_following):
+            _check(following is None or END <= following < shape.observations, "following")
         for text in (each.features, None if each.next_features == "{}" else each.next_features):
             stored = values_of(text)
             kinds = {name: type(value) for name, value in checked_features(problem, stored).items()}
@@ -242,6 +243,12 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         fitted = FittedModel.from_parts(parts, manifest.model, problem)
         _check(fitted.learner.actions == shape.actions, "model")
         _check(0 <= manifest.model.start <= fitted.learned == manifest.counters["learned"], "model")
+    policies = [
+        Draw(_weights(shape, members[name], fitted, size, actions, source), size, source, version)
+        if (name := f"policy-{index}.f4") in members and problem.features
+        else Policy(_ranking(shape, members[f"policy-{index}.u2"], size, actions), source, version)
+        for index, (size, actions, source, version) in enumerate(manifest.policies)
+    ]
     for mask in manifest.masks:
         _check_pair(shape, mask.observation, *allowed_actions(mask.allowed) or ())
         _check(mask.seen > 0, "mask")
@@ -303,6 +310,17 @@ def _counts(shape: Shape, data: bytes) -> Counts:
         _check(((counts[name] >= 0) & (counts[name] < size)).all(), name)
     _check((np.isfinite(counts["weight"]) & (counts["weight"] >= 0)).all(), "weight")
     return counts
+
+
+def _weights(
+    shape: Shape, data: bytes, fitted: FittedModel | None, design: int, actions: int, source: Source
+) -> Any:
+    _check(0 < actions <= shape.actions and fitted, "draw")
+    weights = np.frombuffer(data, "<f4").reshape(actions, -1)
+    if fitted and source != "safe" and design == fitted.fitted_as.design:
+        _check(weights.shape[1] == fitted.learner.model.design.width, "draw")
+    _check(np.isfinite(weights).all(), "draw")
+    return weights
 
 
 def _ranking(shape: Shape, data: bytes, observations: int, actions: int) -> Any:

@@ -19,6 +19,9 @@ def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
         manifest.update(erasure_salt="", tombstones=[])
     if manifest["version"] <= 2:
         manifest["audits"] = {}
+        rows = orjson.loads(members["decisions.json"])
+        # These are `previous_action` and `previous_reward`.
+        members["decisions.json"] = orjson.dumps([[*row, None, None] for row in rows])
 
 
 def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:

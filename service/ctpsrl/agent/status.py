@@ -7,7 +7,6 @@ from typing import Literal
 
 from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.records import Counters
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED, AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
@@ -129,18 +128,11 @@ def view_of(
                 option=Option("halt_on_harm"),
             )
         )
-    is_undivided = isinstance(problem, SegmentedProblem) and not problem.trees.divided.any()
-    if is_undivided and counts.decisions:
-        warnings.append(
-            "The features play no part, because the logs gave no segments before the first "
-            "decision. To learn segments from the current logs, delete the problem's agents and "
-            "create them again."
-        )
-    if problem.fits_features and (idle := agent.settings.idle_with_features()):
+    if problem.features and (idle := agent.settings.idle_with_features()):
         names = ", ".join(f"`{name}`" for name in idle)
         warnings.append(
             f"With features, these settings have no effect: {names}. The agent learns by itself "
-            "how far to trust each log, and makes a new draw for every decision."
+            "how far to trust each log, and makes a new draw for every episode."
         )
     return AgentView(
         **vars(agent.settings),

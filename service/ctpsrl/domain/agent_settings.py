@@ -121,7 +121,7 @@ class AgentSettings:
         """Return the undeclared observations among `met` that the agent should add."""
         if self.unknown_observations == "refuse":
             return []
-        known = problem.declared.observations
+        known = problem.observations
         return list({canonical(each): None for each in met if each and known.find(each) is None})
 
     def require_fit(self, problem: ProblemSpec) -> None:

@@ -292,32 +292,16 @@ class ProblemSpec:
         return tuple(k for k, (name, _) in enumerate(self.features) if name not in removed)
 
     @property
-    def fits_features(self) -> bool:
-        """Whether agents learn a model of the features."""
-        return bool(self.features) and self.horizon == 1
-
-    @property
     def goes_by_segments(self) -> bool:
-        """Whether segments take the place of observations.
+        """Whether segments take the place of observations in the bounds.
 
-        Agents and bounds then get a subclass whose `observations` are the segments' rules, and
-        which overrides `declared`, `is_divided`, `observation_in` and `label_of`.
+        Those then get a subclass whose `observations` are the segments' rules.
         """
         return bool(self.features) and self.horizon > 1
 
     @property
     def declared(self) -> "ProblemSpec":
         return self
-
-    def is_divided(self, label: int) -> bool:
-        return False
-
-    def observation_in(self, label: int, features: str | None) -> int:
-        """Return the observation of a context, given its declared label and stored features."""
-        return label
-
-    def label_of(self, observation: int) -> str:
-        return self.observations[observation]
 
     def observation_of(self, text: str | None) -> int:
         if text is not None:

@@ -308,6 +308,8 @@ class OddsIn(_ChoiceIn):
     """A context for which to estimate the probability of each action."""
 
     step: StepNumber = 0
+    previous_action: Label | None = Field(None, description="The action of the step before.")
+    previous_reward: float | None = Field(None, description="The reward of the step before.")
 
 
 class DecisionIn(_ChoiceIn):

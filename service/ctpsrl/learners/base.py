@@ -34,6 +34,10 @@ class Case:
     baseline: int | None = None
     # The allowed actions that are available at the observation. None means all of them.
     offered: frozenset[int] | None = None
+    # With features above horizon 1, the step and what is known of the one before it.
+    step: int = field(default=0, kw_only=True)
+    previous_action: int | None = field(default=None, kw_only=True)
+    previous_reward: float | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -95,6 +99,21 @@ class Prospects(NamedTuple):
         return cls(np.array([case.observation]), np.ones((1, 1)), pairs, np.zeros(1))
 
 
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """What an episode with features follows: weights that give each action's value in any state.
+
+    `weights` is (actions, regressors), and is meaningful only for the agent's `design`-th set of
+    regressors. In safe mode it has no columns.
+    """
+
+    weights: NDArray[np.float32]
+    design: int
+    source: Source
+    bounds_version: int
+    id: int = field(default_factory=lambda: secrets.randbits(63))
+
+
 class Release(NamedTuple):
     """A pair whose logged rewards or transitions are ignored, because live outcomes refute them."""
 
@@ -148,7 +167,7 @@ class Learner(Protocol[Model]):
 
     def rank(
         self, cases: Sequence[Case], seed: int, first: int, bounds_version: int
-    ) -> Sequence[Ranking | Policy]:
+    ) -> Sequence[Ranking | Policy | Draw]:
         """Rank the actions for the episodes that begin with these cases, from one draw each.
 
         The k-th draw's random numbers must depend only on (seed, first + k), so that neither

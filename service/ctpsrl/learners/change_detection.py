@@ -145,7 +145,7 @@ class ChangeDetectors:
 
     def configure(self, problem: ProblemSpec) -> Self:
         """Adapt to the problem, and return self. Call this again after the problem has changed."""
-        self._resize(problem.shape, problem.fits_features)
+        self._resize(problem.shape, bool(problem.features))
         return self
 
     def _resize(self, shape: Shape, has_features: bool) -> None:

@@ -129,18 +129,10 @@ def _about_episode_search(partition: Partition, bounded: int) -> Iterator[str]:
             f"random by their ids.{nothing} The bounds leave out every episode with such an id, "
             f"and use {bounded:,} rows."
         )
-    elif not partition.frozen:
+    else:
         yield (
             f"There was no search for segments, which needs about {MIN_ROWS_TO_SEARCH} rows at an "
             "observation, in episodes that have ids or end with a flag. The bounds use all rows."
-        )
-    if not partition.frozen:
-        yield "Until an agent uses the segments, they are learned again whenever the logs change."
-    else:
-        how = "" if is_divided else " with nothing divided"
-        yield (
-            f"The segments were frozen{how} when an agent first used them. To learn them again, "
-            "delete the problem's agents."
         )
 
 

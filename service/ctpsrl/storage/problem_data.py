@@ -41,17 +41,11 @@ class Problems(Protocol):
     def spec(self, problem_id: int) -> ProblemSpec:
         """Return the problem's declaration."""
 
-    def segments(self, problem_id: int) -> object:
-        """Return the problem's frozen segments as JSON data, or None."""
-
     def create(self, name: str, problem: ProblemSpec) -> bool:
         """Create a problem. Return False if another replica has just created it."""
 
     def revise(self, problem_id: int, problem: ProblemSpec | None = None) -> None:
         """Raise the revision, which invalidates caches, and store a new declaration if given."""
-
-    def set_segments(self, problem_id: int, segments: object) -> None:
-        """Freeze the segments, or release them with None, and raise the revision."""
 
     def delete(self, problem_id: int) -> None:
         """Delete the problem with everything that belongs to it."""

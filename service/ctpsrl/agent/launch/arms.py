@@ -1,12 +1,15 @@
 """Assign episodes to the agent's arm or the baseline's, and serve the baseline action."""
 
+from collections.abc import Sequence
+
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.launch.assignment import choose_with_floor, place_of, uniform
-from ctpsrl.agent.records import Arm, Decision, Plan, Votes
+from ctpsrl.agent.records import Arm, Decision
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.jit import Floats
+from ctpsrl.learners.base import Ranking
 from ctpsrl_client.messages import Message, Option
 
 
@@ -59,12 +62,12 @@ def usual_action(rows: Floats, observation: int, offered: frozenset[int] | None)
 
 
 def apply_floor(
-    decision: Decision, offered: frozenset[int] | None, plan: Plan, settings: AgentSettings
+    decision: Decision,
+    offered: frozenset[int] | None,
+    rankings: Sequence[Ranking],
+    settings: AgentSettings,
 ) -> None:
     """Choose the decision's action so that each offered one has at least `min_probability`."""
-    rankings = (
-        plan.rankings if isinstance(plan, Votes) else [plan.at(decision.step, decision.observation)]
-    )
     number = uniform(settings.seed, "floor", decision.number)
     decision.action, decision.probability, decision.source = choose_with_floor(
         rankings, offered, settings.min_probability, number

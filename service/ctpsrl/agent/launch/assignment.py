@@ -4,6 +4,7 @@ import hashlib
 import random
 import secrets
 from collections.abc import Callable, Collection, Sequence
+from typing import cast
 
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.records import Plan, Votes
@@ -53,11 +54,8 @@ def plans_with_votes(
     """Draw a plan for each context, combining several draws if `min_probability` needs them."""
     if (each := draws_for_each(settings, horizon)) == 1:
         return draw(contexts)
-    drawn = draw([context for context in contexts for _ in range(each)])
-    return [
-        Votes([plan.at(0, context.observation) for plan in drawn[k * each : (k + 1) * each]])
-        for k, context in enumerate(contexts)
-    ]
+    drawn = cast(Sequence[Ranking], draw([context for context in contexts for _ in range(each)]))
+    return [Votes(drawn[start : start + each]) for start in range(0, len(drawn), each)]
 
 
 def draws_for_each(settings: AgentSettings, horizon: int) -> int:

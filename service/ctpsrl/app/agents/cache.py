@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ctpsrl.agent.decision_maker import DecisionMaker, create_learner, learner_options
+from ctpsrl.agent.draw_ranker import DrawRanker
 from ctpsrl.agent.feature_model import FittedModel
 from ctpsrl.app.agents.model_cache import ModelUpdate, read_model
 from ctpsrl.app.agents.shared_draws import SharedDraws
@@ -45,21 +46,18 @@ class Configuration:
             problem.features,
             settings.uses_baseline,
             settings.baseline_dataset,
-            # Until the segments are frozen, any dataset may change them.
-            problem.goes_by_segments and (state.frozen or state.revision),
         )
         return cls(state, settings, datasets, basis)
 
     def differs_only_in_logs(self, state: ProblemState, agent: AgentRow) -> bool:
-        own = self.state.problem, self.state.frozen, self.settings
-        return own == (state.problem, state.frozen, agent.settings) and not own[0].goes_by_segments
+        return (self.state.problem, self.settings) == (state.problem, agent.settings)
 
 
 @dataclass
 class LoadedAgent:
     """An agent's posterior, which includes all live outcomes up to `revision`.
 
-    `state` is the one that its bounds came from, by segment if the problem has segments.
+    `state` is the one that its bounds came from.
     """
 
     configuration: Configuration
@@ -72,12 +70,11 @@ class LoadedAgent:
     # The problem's latest revision at which the logs were found to have grown only a little.
     may_lag_until: int = 0
     shared: SharedDraws = field(default_factory=SharedDraws)
+    ranker: DrawRanker | None = None
 
     @property
     def problem(self) -> ProblemSpec:
-        """The problem as the agent sees it."""
-        declared = self.configuration.state.problem
-        return self.state.problem if declared.goes_by_segments else declared
+        return self.configuration.state.problem
 
 
 @dataclass(slots=True)
@@ -111,6 +108,15 @@ class CachedAgent:
         """Estimate the memory in use, in bytes."""
         return footprint((self._loaded, self._fitted))
 
+    def ranker(self, row: AgentRow) -> DrawRanker | None:
+        """Return what ranks the steps of open episodes, unless it needs an update first.
+
+        It does not depend on the latest outcomes, so most steps need neither a read nor the lock.
+        """
+        if not ((loaded := self._loaded) and (ranker := loaded.ranker)):
+            return None
+        return ranker if ranker.version == (row.problem_revision, row.model.version) else None
+
     def read_update(self, tx: Transaction, row: AgentRow, *, may_lag: bool = True) -> Update:
         """Read what has changed since the last update. `row` must have been read in `tx`."""
         loaded = self._loaded
@@ -132,7 +138,7 @@ class CachedAgent:
         for change in changes:
             if loaded and change.releases and _has_unknown_release(loaded, change):
                 loaded, changes = None, tx.experience.since(row, problem, 0)
-        model = read_model(tx, row, self._fitted) if problem.fits_features else None
+        model = read_model(tx, row, problem, self._fitted) if problem.features else None
         return Update(row, row.revision, configuration, loaded, changes, model)
 
     def _lagging_state(self, tx: Transaction, row: AgentRow) -> ProblemState | None:
@@ -186,11 +192,15 @@ class CachedAgent:
             )
             if not is_stored or maker.learner.released != loaded.stored_releases:
                 self._store_bounds_in_use(loaded, update.row)
+        if self._fitted and loaded.problem.horizon > 1:
+            loaded.ranker = DrawRanker(
+                maker, loaded.problem, self._fitted, update.row.problem_revision
+            )
         return loaded
 
     def _load(self, update: Update, to_serve: bool) -> LoadedAgent:
         configuration, settings = update.configuration, update.configuration.settings
-        state = self._catalog.by_segment(configuration.state)
+        state = configuration.state
         bounds = self._catalog.evidence(
             state, configuration.datasets, settings.confidence, served=to_serve
         )

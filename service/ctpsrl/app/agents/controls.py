@@ -66,7 +66,7 @@ def _lack_baseline(tx: Transaction, row: AgentRow) -> list[bool]:
 
 def _once_stopped(context: Context, tx: Transaction, row: AgentRow) -> dict[str, str]:
     state = context.catalog.state(tx, row.problem_id, row.problem_name, row.problem_revision)
-    problem, settings, served = state.problem.declared, row.settings, {}
+    problem, settings, served = state.problem, row.settings, {}
     default = settings.default_action and problem.actions.find(settings.default_action)
     for index in (-state.rows.sum(axis=1)).argsort(kind="stable")[:_OBSERVATIONS_LISTED].tolist():
         offered = problem.offered(index, None) or frozenset(range(len(problem.actions)))

@@ -32,7 +32,9 @@ def list_decisions(
     """Return a page of the decision log, optionally only of the first `up_to` decisions."""
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
-        spec = context.catalog.problem_of_agents(tx, row.problem_id, row.problem_revision)
+        spec, state = context.catalog.problem(tx, row.problem_id, row.problem_revision), None
+        if spec.goes_by_segments:
+            state = context.catalog.state(tx, row.problem_id, problem, row.problem_revision)
         end = (row.decisions if up_to is None else up_to) + 1
         if query.order == "newest":
             numbers = range((page.after or end) - 1, 0, -1)
@@ -41,6 +43,7 @@ def list_decisions(
         episode = query.episode and stored_episode(tx, row, query.episode)
         found = tx.decisions.in_order(row.id, numbers, page.limit + 1, episode, query.arm)
     found, cursor = page.of_rows(found, lambda decision: decision.number, _size)
+    spec = context.catalog.by_segment(state).problem if state and found else spec
     return Page([entry_of(spec, decision) for decision in found], cursor)
 
 

@@ -20,7 +20,6 @@ from ctpsrl.app.agents.erased_customers import erased_requests
 from ctpsrl.app.agents.ids import echo_episodes, respell_contexts
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
-from ctpsrl.app.catalog.segments import freeze_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.jit import Floats
@@ -55,7 +54,12 @@ def decide(
         tx.decisions.load_for_decisions(row, journal, contexts)
         needing = decisions.needing_plans(journal, contexts)
         is_safe = row.settings.mode == "safe"
-        update = cached.read_update(tx, row) if needing or is_safe else None
+        has_draws = journal.problem.horizon > 1 and bool(journal.problem.features)
+        ranker = cached.ranker(row) if has_draws else None
+        is_needed = needing or is_safe or (has_draws and not ranker)
+        update = cached.read_update(tx, row) if is_needed else None
+    for each in contexts if has_draws else ():
+        journal.recall(each)
 
     if may_add_labels and len(contexts) < len(requests):
         observations = (request.observation for request in requests)
@@ -66,12 +70,9 @@ def decide(
     plans: dict[str, Plan] = {}
     counters = Counters(row.draws, learned=row.learned, observed=row.observed)
     if update is not None:
-        state = update.configuration.state
-        if state.frozen is None and state.problem.goes_by_segments:
-            freeze_segments(context, problem, even_undivided=True)
-            return decide(context, problem, agent, requests, check_size, may_add_labels)
         with cached.lock:
             loaded = cached.apply(update, to_serve=True)
+            ranker = loaded.ranker
             if check_size:
                 check_size(loaded, len(needing))
             starts = list(needing.values())
@@ -79,6 +80,10 @@ def decide(
             journal.unlogged = loaded.maker.rank_unlogged(contexts) if is_safe else None
         plans = dict(zip(needing, drawn, strict=True))
         storage.prepare_plans(drawn)
+    if ranker:
+        # Another thread may have moved the agent to a later model than the one that was read.
+        journal.design = ranker.design
+        journal.follow = ranker.prepared([c for c in contexts if c.key not in journal.decisions])
     draws, changes = counters.draws - row.draws, JournalChanges()
 
     def respond(erased: Collection[int] = ()) -> Results:

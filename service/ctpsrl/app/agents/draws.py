@@ -53,7 +53,8 @@ def draw_plans(
 def _from_own_draws(
     context: Context, maker: DecisionMaker, counters: Counters, contexts: Sequence[DecisionContext]
 ) -> Sequence[Plan]:
-    draws_policies = maker.evidence.shape.horizon > 1 and maker.settings.mode == "learn"
+    is_tabular = maker.evidence.shape.horizon > 1 and maker.learner.shares_draws
+    draws_policies = is_tabular and maker.settings.mode == "learn"
     if not draws_policies or len(contexts) * maker.seconds_per_draw < _LONG_SECONDS:
         return maker.plans_for(contexts, counters)
     plans, counters.draws = context.offload(_plans_and_count, maker, counters, contexts)

@@ -1,24 +1,21 @@
 """Explaining an agent with features: what matters to it overall, and in one given context."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import orjson
 
-from ctpsrl.agent.action_probabilities import ActionOdds, case_odds
+from ctpsrl.agent.action_probabilities import ActionOdds, case_odds, case_of
 from ctpsrl.agent.decision_maker import DecisionMaker
-from ctpsrl.agent.decision_requests import parse_context
 from ctpsrl.agent.feature_learner import Explanation, explain
 from ctpsrl.agent.feature_model import FittedModel
-from ctpsrl.agent.features import live_contexts, values_of
+from ctpsrl.agent.features import inputs_of, live_contexts, values_of
 from ctpsrl.agent.records import Decision
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.agents.lifecycle import copy_of_agent
 from ctpsrl.app.context import Context
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.requests import OddsIn
-from ctpsrl.learners.base import Case
 from ctpsrl.learners.linear.feature_importance import MAX_EVALUATIONS, MOST_CASES
 
 _REFERENCE_CASES = 32
@@ -26,13 +23,12 @@ _REFERENCE_CASES = 32
 
 @dataclass(frozen=True)
 class Prediction:
-    """The actions for one context, likeliest first, and the segment that it falls in.
+    """The actions for one context, likeliest first.
 
     `reasons` has each feature's contribution to the lead of the first action over the second, in
     the reward's units and greatest first. It is empty unless a feature model made the choice.
     """
 
-    segment: str
     actions: list[ActionOdds]
     reasons: list[tuple[str, float]]
 
@@ -57,22 +53,16 @@ class Explainer:
     def categories(self, name: str) -> list[str]:
         """Return the values of a categorical feature that the agent tells apart from all others."""
         problem = self.problem
-        if isinstance(problem, SegmentedProblem):
-            index = list(problem.feature_names).index(name)
-            splits = (split for tree in problem.trees.trees if tree for split in tree.splits())
-            tests = (each.test for each in splits if each.feature == index)
-            return sorted({value for test in tests if isinstance(test, tuple) for value in test})
         encoder = self._model.learner.model.design.encoder
-        index = [each for each, kind in problem.features if kind == "category"].index(name)
-        column = index + self._model.fitted_as.labelled
+        column = inputs_of(problem, self._model.fitted_as.labelled).categories.index(name)
         return [v for c, v in zip(encoder.leveled, encoder.levels, strict=True) if c == column]
 
     def predict(self, case: OddsIn) -> Prediction:
-        odds, sign = case_odds(self.problem, self.agent, case, case.step), self.problem.shape.sign
+        odds, sign = case_odds(self.problem, self.agent, case), self.problem.shape.sign
         actions = sorted(odds.actions, key=lambda each: (-each.probability, -sign * each.value))
-        is_modelled = self.problem.fits_features and self.agent.settings.mode == "learn"
+        is_modelled = self.agent.settings.mode == "learn"
         reasons = self._reasons(case, *actions[:2]) if is_modelled and len(actions) > 1 else []
-        return Prediction(odds.observation, actions, reasons)
+        return Prediction(actions, reasons)
 
     def _reasons(
         self, case: OddsIn, first: ActionOdds, second: ActionOdds
@@ -82,7 +72,7 @@ class Explainer:
         With d(x) the first action's expected reward minus the second's, feature j contributes
         d(x) - mean over recent cases r of d(x with r_j). Without any, r_j is a missing value.
         """
-        problem, given = self.problem, parse_context(self.problem, case)
+        problem, given = self.problem, case_of(self.problem, case)
         if not (values := values_of(given.features)):
             return []
         most = min(MAX_EVALUATIONS // (len(problem.actions) * len(values)), _REFERENCE_CASES)
@@ -90,7 +80,7 @@ class Explainer:
         variants: list[Mapping[str, object]] = [values]
         variants += [values | {name: other.get(name)} for name in values for other in others]
         known = ({k: v for k, v in each.items() if v is not None} for each in variants)
-        cases = [Case(given.observation, orjson.dumps(each).decode()) for each in known]
+        cases = [replace(given, features=orjson.dumps(each).decode()) for each in known]
         contexts = live_contexts(problem, cases, self._model.fitted_as.labelled)
         means = self._model.learner.estimate(contexts).means
         a, b = (problem.actions.require(each.action, "action") for each in (first, second))

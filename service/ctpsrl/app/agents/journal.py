@@ -1,5 +1,6 @@
 """Open an agent's journal for a batch, and store the batch's changes to it."""
 
+from dataclasses import replace
 from functools import partial
 
 from ctpsrl.agent.count_updates import count_delta_of
@@ -13,7 +14,7 @@ from ctpsrl.storage.records import AgentRow
 
 
 def open_journal(context: Context, tx: Transaction, row: AgentRow) -> Journal:
-    problem = context.catalog.problem_of_agents(tx, row.problem_id, row.problem_revision)
+    problem = context.catalog.problem(tx, row.problem_id, row.problem_revision)
     if problem.features and context.is_embedded:
         fit_if_due(context, tx, row)
     return tx.decisions.journal(row, problem)
@@ -38,7 +39,10 @@ def save_journal(
             delta = count_delta_of(journal, changes, detectors, of_units)
             locked.revision += 1
             tx.experience.add(locked, journal.problem, delta, detectors)
-    if changes.decided and journal.problem.horizon > 1:
+            if delta.forgotten and journal.problem.horizon > 1 and locked.model.version:
+                # This model drops the outcomes from before a change only when it is fitted again.
+                tx.agents.update(locked.id, model=replace(locked.model, next_tuning=0))
+    if changes.decided and journal.problem.horizon > 1 and not journal.problem.features:
         locked.revision += 1
         tx.experience.add_masks(locked, count_masks(changes.decided, {}))
     tx.agents.save_counters(locked)

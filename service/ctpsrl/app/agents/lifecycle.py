@@ -15,13 +15,11 @@ from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.feature_learner import unknown_categories
 from ctpsrl.agent.feature_model import FittedModel, warm_up
 from ctpsrl.agent.launch.assignment import new_salt
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.status import AgentView, about_unknown_categories, view_of
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.launch import update_traffic
 from ctpsrl.app.agents.model_fits import fit_if_due, work_due
 from ctpsrl.app.catalog.audits import audit_after_change
-from ctpsrl.app.catalog.segments import freeze_segments, release_unused_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import require_datasets
@@ -83,22 +81,15 @@ def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = Fal
 
 def _about_logs(loaded: LoadedAgent) -> list[str]:
     """Return the audits' warnings about the features, and about the agent's own datasets."""
-    state, problem = loaded.configuration.state, loaded.problem
+    state = loaded.configuration.state
     chosen = state.chosen(loaded.configuration.datasets)
     found = [each.text for each in state.suspects]
-    found += [text for row, _ in chosen for text in row.applied_audit.warnings]
-    in_rules = problem.features_in_rules if isinstance(problem, SegmentedProblem) else ()
-    return found + [
-        f"The agent's segments were frozen before {name!r} came under suspicion, and still use it. "
-        "To learn segments without it, delete the problem's agents and create them again."
-        for name in in_rules
-        if name in state.usable.removed_features
-    ]
+    return found + [text for row, _ in chosen for text in row.applied_audit.warnings]
 
 
 def get_odds(context: Context, problem: str, name: str, case: OddsIn) -> ObservationPolicy:
     """Return the probability and the value of each action for one context."""
-    return case_odds(*copy_of_agent(context, problem, name), case, case.step)
+    return case_odds(*copy_of_agent(context, problem, name), case)
 
 
 def copy_of_agent(context: Context, problem: str, name: str) -> tuple[ProblemSpec, DecisionMaker]:
@@ -170,7 +161,6 @@ def put_agent(
     is_new = context.storage.write(work)
     if is_new:
         audit_after_change(context, problem)
-    freeze_segments(context, problem, even_undivided=False)
     return get_agent(context, problem, name, to_serve=True), is_new
 
 
@@ -192,7 +182,6 @@ def delete_agent(context: Context, problem: str, name: str) -> None:
         problem_id = tx.problems.require(problem, lock=True).id
         row = tx.agents.require(problem, name, lock=True)
         tx.agents.delete(row)
-        release_unused_segments(tx, problem_id)
         return problem_id, row.id
 
     deleted = context.storage.write(work)

@@ -40,9 +40,17 @@ def read_weights(tx: Transaction, row: AgentRow) -> OutcomeWeights:
     return OutcomeWeights.of(row.settings, row, tx.experience.detected_changes(row.id))
 
 
-def read_model(tx: Transaction, row: AgentRow, cached: FittedModel | None) -> ModelUpdate:
+def read_model(
+    tx: Transaction, row: AgentRow, problem: ProblemSpec, cached: FittedModel | None
+) -> ModelUpdate:
     """Read what the `cached` model lacks, or the stored model if the cached one is out of date."""
     state, stored = row.model, None
+    if problem.horizon > 1:
+        # This model changes only when it is fitted again.
+        if not cached or cached.fitted_as.version != state.version:
+            cached, stored = None, tx.models.load(row.id) if state.version else None
+        unchanged = OutcomeWeights(aged_at=state.aged_at)
+        return ModelUpdate(state, state.learned, cached, stored, (), (), unchanged)
     if (outcomes := _outcomes_after(tx, row, cached) if cached else None) is None:
         cached, stored = None, tx.models.load(row.id) if state.version else None
         outcomes = tx.models.outcomes(row.id, range(state.learned + 1, row.learned + 1))

@@ -5,13 +5,13 @@ may fit at the same time: the first to finish stores its model, and all of them 
 """
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
+from ctpsrl.agent.episode_fit import NewDesign, fit_episodes
 from ctpsrl.agent.feature_fit import SAVED_LOGS, SavedLogs, fit
 from ctpsrl.agent.feature_model import FitState, FittedModel, Logs, Work
-from ctpsrl.agent.logged_cases import StoredRows
+from ctpsrl.agent.logged_cases import StoredRows, logged_transitions
 from ctpsrl.agent.logged_steps import Uploaded
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
@@ -22,8 +22,10 @@ from ctpsrl.app.catalog.erased_categories import without_erased_categories
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.stored_rows import chunks_by_upload
 from ctpsrl.app.context import Context
+from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.learners.linear.carry_over import Remnant
 from ctpsrl.learners.linear.cases import Log
+from ctpsrl.learners.linear.episode_design import EpisodeLog
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import AgentRow, DatasetRow
 
@@ -54,10 +56,10 @@ def work_due(
     tx: Transaction, state: ProblemState, row: AgentRow, *, may_lag: bool = True
 ) -> Work | None:
     """Return the work that the agent's model needs, if it has a model and needs any."""
-    if not state.problem.fits_features:
+    if not state.problem.features:
         return None
     logs, outcomes = logs_of(state, row, may_lag=may_lag), _OutcomesInTransaction(tx, row.id)
-    return row.model.due(state.problem, row.settings, logs, row.learned, outcomes)
+    return row.model.due(state.problem, row.settings, logs, row, outcomes)
 
 
 def fit_if_due(context: Context, tx: Transaction, row: AgentRow) -> None:
@@ -107,7 +109,7 @@ def _updated_model(
         row = tx.agents.require(problem, name)
         state, earlier, settings = state_of(context, tx, row), row.model, row.settings
         work, weights = work_due(tx, state, row, may_lag=may_lag), read_weights(tx, row)
-        update = None if work == "fit" else read_model(tx, row, None)
+        update = None if work == "fit" else read_model(tx, row, state.problem, None)
         stored = (update.stored if update else tx.models.load(row.id)) or {}
     spec, storage, logs = state.usable, context.storage, logs_of(state, row, may_lag=may_lag)
     datasets = datasets_of(state, row)
@@ -119,26 +121,27 @@ def _updated_model(
             FittedModel.from_parts(stored, earlier, spec) if stored else FittedModel.starting(spec)
         )
     # The logs are opened before any long work, because a later withdrawal would prevent that.
-    opened = [
-        Log(
-            each.name,
-            StoredRows(chunks, spec, each.design if each.is_trusted else None),
-            not each.is_trusted,
-        )
-        for each in (datasets if work == "fit" else ())
-        for chunks in [_Chunks(chunks_by_upload(storage, each))]
-    ]
+    opened = [(each, chunks_by_upload(storage, each)) for each in datasets if work == "fit"]
     safe = None
     if work == "fit" or earlier.needs_ranking(settings, logs):
         safe = _safe_policy(context, state, row, fitted, saved)
-    if work == "fit":
-        remnant, outcomes = _remnant(state, datasets, saved), _Outcomes(storage, row.id)
-        fitted = fit(spec, opened, logs, remnant, outcomes, row.learned, fitted, weights, settings)
+    remnant = _remnant(state, datasets, saved) if work == "fit" else None
+    outcomes = _Outcomes(storage, row.id)
+    if spec.horizon > 1:
+        new = (
+            NewDesign([_episode_log(spec, *each) for each in opened], logs, remnant)
+            if work == "fit"
+            else None
+        )
+        fitted = fit_episodes(spec, new, outcomes, row.learned, fitted, weights, settings)
+    elif work == "fit":
+        rows = [_single_step_log(spec, *each) for each in opened]
+        fitted = fit(spec, rows, logs, remnant, outcomes, row.learned, fitted, weights, settings)
     elif work == "tune":
         fitted = fitted.tuned()
     if safe:
         fitted = fitted.with_safe_policy(safe, settings.confidence, logs.fingerprint)
-    return row, earlier, fitted.progress, fitted.parts(only_sums=work is None)
+    return row, earlier, fitted.progress, fitted.parts(only_sums=work is None and spec.horizon == 1)
 
 
 def _safe_policy(
@@ -206,11 +209,11 @@ class _Outcomes:
             return tx.models.outcomes(self.agent_id, numbers)
 
 
-@dataclass(frozen=True)
-class _Chunks:
-    """The chunks of several uploads, which can be read more than once."""
+def _single_step_log(problem: ProblemSpec, dataset: DatasetRow, uploads: Uploaded) -> Log:
+    rows = StoredRows(uploads, problem, dataset.design if dataset.is_trusted else None)
+    return Log(dataset.name, rows, not dataset.is_trusted)
 
-    uploads: Uploaded
 
-    def __iter__(self) -> Iterator[bytes]:
-        return chain.from_iterable(self.uploads)
+def _episode_log(problem: ProblemSpec, dataset: DatasetRow, uploads: Uploaded) -> EpisodeLog:
+    batches = logged_transitions(uploads, problem)
+    return EpisodeLog(dataset.name, batches, not dataset.is_trusted, dataset.rows)

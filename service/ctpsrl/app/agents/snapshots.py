@@ -49,7 +49,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
     elsewhere = {spec.features[each.feature].name for each in state.suspects}
     elsewhere -= {spec.features[each.feature].name for d in own for each in d.suspects(spec)}
     saved = loaded.problem
-    if elsewhere and spec.fits_features:
+    if elsewhere and spec.features:
         saved = replace(saved, removed_features=(*spec.removed_features, *sorted(elsewhere)))
     snapshot = Snapshot(
         name,
@@ -87,10 +87,11 @@ def load_snapshot(context: Context, storage: MemoryStorage, snapshot: Snapshot) 
         parts = fitted.parts()
         if datasets:
             randomised = tuple(each.name for each in datasets if each.is_trusted)
+            # Above horizon 1, these too have models of their own.
+            randomised *= snapshot.problem.horizon == 1
             scale = progress.labelled, tuple(map(float, progress.ends))
             saved = SavedLogs(fitted.learner.model, assumptions_of(datasets), randomised, *scale)
             parts[SAVED_LOGS] = saved.to_bytes()
         storage.models.save(row.id, progress, parts)
     # Computing the agent's bounds first gives them the version number that they were saved with.
-    settings, segmented = row.settings, context.catalog.by_segment(state)
-    context.catalog.evidence(segmented, settings.datasets, settings.confidence, served=True)
+    context.catalog.evidence(state, row.settings.datasets, row.settings.confidence, served=True)

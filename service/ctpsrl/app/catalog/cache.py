@@ -23,7 +23,6 @@ from ctpsrl.inference.bounds import (
 )
 from ctpsrl.inference.counts import Counts, Table, lines_per_pair, total
 from ctpsrl.inference.reward_range import rescaled
-from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.jit import Floats
 from ctpsrl.storage.base import Storage, Transaction
@@ -47,7 +46,7 @@ class VersionedEvidence:
 
 @dataclass(frozen=True, eq=False)
 class ProblemState:
-    """One revision of a problem, with all its datasets and any frozen segments.
+    """One revision of a problem, with all its datasets.
 
     In the result of `Catalog.by_segment`, the problem's observations are its segments, and
     `counted` holds each dataset's counts by segment.
@@ -58,7 +57,6 @@ class ProblemState:
     revision: int
     problem: ProblemSpec
     datasets: Mapping[str, tuple[DatasetRow, Dataset]]
-    frozen: EpisodeSegments | None = None
     counted: Mapping[str, SegmentedCounts] = field(default_factory=dict)
     segmented: list["ProblemState"] = field(default_factory=list)
     segmenting: threading.Lock = field(default_factory=threading.Lock)
@@ -135,16 +133,10 @@ class Catalog:
         self._tried.drop(lambda key: key[0] == problem_id)
 
     def problem(self, tx: Transaction, problem_id: int, revision: int) -> ProblemSpec:
-        """Return the problem as it was declared."""
-        return self.problem_of_agents(tx, problem_id, revision).declared
-
-    def problem_of_agents(self, tx: Transaction, problem_id: int, revision: int) -> ProblemSpec:
-        """Return the problem with its frozen segments, if it has any, as the observations."""
+        """Return the problem's declaration at this revision."""
         cached = self._problems.get(problem_id)
         if cached is None or cached[0] != revision:
             problem = tx.problems.spec(problem_id)
-            if problem.goes_by_segments:
-                problem = SegmentedProblem.of_data(problem, tx.problems.segments(problem_id))
             # An upload leaves the problem unchanged, and the old object has its labels indexed.
             problem = cached[1] if cached and cached[1] == problem else problem
             cached = self._problems.put(problem_id, (revision, problem))
@@ -155,7 +147,7 @@ class Catalog:
         earlier = self._states.get(problem_id)
         if earlier is not None and earlier.revision == revision:
             return earlier
-        problem = self.problem_of_agents(tx, problem_id, revision)
+        problem = self.problem(tx, problem_id, revision)
         known = earlier.datasets if earlier and earlier.problem.reward == problem.reward else {}
         datasets = {
             name: (
@@ -164,8 +156,7 @@ class Catalog:
             )
             for name, row in tx.datasets.of_problem(problem_id).items()
         }
-        frozen = problem.segments if isinstance(problem, SegmentedProblem) else None
-        state = ProblemState(problem_id, name, revision, problem.declared, datasets, frozen)
+        state = ProblemState(problem_id, name, revision, problem, datasets)
         return self._states.put(problem_id, state)
 
     def state_named(self, name: str) -> ProblemState:
@@ -185,14 +176,14 @@ class Catalog:
 
     def _count_by_segment(self, state: ProblemState) -> ProblemState:
         problem, cache = state.problem, self._segment_counts
-        segments = state.frozen or cache.search(state.usable, state.datasets.values())
+        segments = cache.search(state.usable, state.datasets.values())
         counted, datasets = {}, {}
         for name, (row, dataset) in state.datasets.items():
             counted[name] = cache.count(problem, segments, row)
             datasets[name] = row, replace(dataset, counts=counted[name].counts)
         identity = state.problem_id, state.name, state.revision
         segmented = SegmentedProblem.of(problem, segments)
-        return ProblemState(*identity, segmented, datasets, state.frozen, counted)
+        return ProblemState(*identity, segmented, datasets, counted)
 
     def evidence(
         self,
@@ -302,9 +293,6 @@ def _logged_counts(
             known, since = [cached[1].logged_counts], cached[0].revision
     added = [tx.datasets.counts_since(row.id, since)]
     if row.restored is not None and not known:
-        restored = row.restored
-        added.append(
-            problem.by_label(restored) if isinstance(problem, SegmentedProblem) else restored
-        )
+        added.append(row.restored)
     converted = (rescaled(each, problem.stored_reward, problem.reward) for each in added)
     return total([*known, *converted])

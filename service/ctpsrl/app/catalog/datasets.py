@@ -1,7 +1,6 @@
 """Declare, list and delete datasets."""
 
 from ctpsrl.app.catalog.audits import audit_after_change, dataset_warnings
-from ctpsrl.app.catalog.segments import release_unused_segments
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
     DatasetChange,
@@ -79,6 +78,5 @@ def delete_dataset(context: Context, problem: str, name: str) -> None:
         require_unused(name, {agent.name: agent.settings.named_datasets for agent in agents})
         tx.datasets.delete(row.id)
         tx.problems.revise(problem_id)
-        release_unused_segments(tx, problem_id)
 
     context.storage.write(work)

@@ -34,8 +34,9 @@ def forget_own_categories(
         if not any(kind == "category" for _, kind in spec.features):
             return
         agents = tx.agents.of_problem(problem.id)
-        named = set(model_erasure.categories_in_segments(tx.problems.segments(problem.id)))
-        named.update(*(model_erasure.categories_in(tx.models.load(agent.id)) for agent in agents))
+        named = set[str]().union(
+            *(model_erasure.categories_in(tx.models.load(agent.id)) for agent in agents)
+        )
         # These had enough rows for a model to name them, even one that is still being fitted.
         suspects = {name for name, rows in erased.items() if rows >= TUNING.min_level_count}
         suspects |= named.intersection(ids)
@@ -80,10 +81,7 @@ def _forget(problem: ProblemRow, categories: list[str], tx: Transaction) -> None
     salt = tx.erasures.ensure_salt(problem.id)
     tx.erasures.add(problem.id, tombstones_for(salt, CATEGORY, categories))
     names = {category: new_name() for category in categories}
-    rename = partial(model_erasure.renamed_in_segments, names)
-    tx.erasures.rewrite_segments(problem.id, rename)
-    if (segments := rename(old := tx.problems.segments(problem.id))) != old:
-        tx.problems.set_segments(problem.id, segments)
+    tx.erasures.rewrite_segments(problem.id, partial(model_erasure.renamed_in_segments, names))
     for agent in tx.agents.of_problem(problem.id):
         state, parts = tx.agents.lock(agent).model, tx.models.load(agent.id)
         if not model_erasure.categories_in(parts).isdisjoint(names):

@@ -1,6 +1,5 @@
 """Declare, extend, list and delete problems."""
 
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
@@ -13,7 +12,6 @@ from ctpsrl.domain.declaration import (
 from ctpsrl.domain.errors import Conflict
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.inference.segments.episodes import EpisodeSegments
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import ProblemRow
 
@@ -53,28 +51,10 @@ def _extend(
     if new.available != old.available:
         datasets = context.catalog.state(tx, row.id, row.name, row.revision).datasets
         require_logs_available(new, ((name, each.counts) for name, (_, each) in datasets.items()))
-    if removed := set(new.removed_features).difference(old.removed_features):
-        _require_outside_frozen_segments(
-            SegmentedProblem.of_data(old, tx.problems.segments(row.id)), removed
-        )
     if new.reward != old.reward:
         for agent in agents:
             tx.agents.update(agent.id, out_of_range=0)
-    if agents and new.goes_by_segments and not old.features:
-        # The agents have learned per observation, so the observations cannot be split into
-        # segments.
-        tx.problems.set_segments(row.id, EpisodeSegments.none(new).as_data())
     tx.problems.revise(row.id, new)
-
-
-def _require_outside_frozen_segments(problem: ProblemSpec, features: set[str]) -> None:
-    in_rules = problem.features_in_rules if isinstance(problem, SegmentedProblem) else ()
-    if used := sorted(features.intersection(in_rules)):
-        raise Conflict(
-            "problem_conflict",
-            f"The agents have learned by segments that depend on {used[0]!r}. To remove it, delete "
-            "the problem's agents first, and then create them again.",
-        )
 
 
 def problem_definition(context: Context, name: str) -> tuple[ProblemRow, ProblemSpec]:

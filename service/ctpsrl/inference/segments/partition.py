@@ -53,7 +53,6 @@ class Partition:
         unsearched: The datasets that could not be searched, because they have totals.
         without_rows: The datasets of which only counts are available.
         starts: Above horizon 1, the number of each dataset's episodes that began in each segment.
-        frozen: Whether the segments stay the same when logs are added.
         group_numbers: For a `Grouping`, the number of each group that is an observation.
         searched_rows: The keys and numbers of each dataset's rows that were set aside.
         searched_share: Above horizon 1, the search saw the episodes whose id hashes below this.
@@ -69,7 +68,6 @@ class Partition:
     without_rows: Sequence[str] = ()
     starts: Mapping[str, Floats] = field(default_factory=dict)
     profile: Profile = field(default_factory=Profile)
-    frozen: bool = False
     group_numbers: Integers | None = None
     searched_rows: Mapping[str, tuple[Keys, Floats]] = field(default_factory=dict)
     searched_share: float = 0.0

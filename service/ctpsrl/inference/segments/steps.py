@@ -21,7 +21,7 @@ SegmentOf = Callable[[Integers, Sequence[Column]], Integers]
 
 
 def draws_of(episodes: Iterable[bytes]) -> Floats:
-    """Hash each episode id to [0, 1). This must never change, as frozen segments depend on it."""
+    """Hash each episode id to [0, 1)."""
     return to_uniform(mix_bits(np.fromiter(map(zlib.crc32, episodes), np.uint64) + np.uint64(1)))
 
 

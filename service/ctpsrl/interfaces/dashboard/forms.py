@@ -105,7 +105,11 @@ def traffic_in(form: QueryParams) -> dict[str, Any]:
 
 
 def context_in(
-    problem: ProblemSpec, observation: str, fields: Mapping[str, str], step: int
+    problem: ProblemSpec,
+    observation: str,
+    fields: Mapping[str, str],
+    step: int,
+    previous: Mapping[str, str],
 ) -> OddsIn:
     kinds = dict(problem.features)
     features: dict[str, str | float | None] = {
@@ -113,7 +117,12 @@ def context_in(
         for name, text in fields.items()
         if text.strip()
     }
-    return parse_body(OddsIn, {"observation": observation, "features": features, "step": step})
+    body: dict[str, object] = {"observation": observation, "features": features, "step": step}
+    if step:
+        reward = previous["previous_reward"].strip()
+        body["previous_action"] = previous["previous_action"] or None
+        body["previous_reward"] = number_in(reward, "The previous reward") if reward else None
+    return parse_body(OddsIn, body)
 
 
 def problem_in(form: QueryParams) -> ProblemChange:

@@ -9,6 +9,7 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.dashboard.forms import context_in
 
 _FIELDS_SHOWN = 30
+_PREVIOUS = "previous_action", "previous_reward"
 # The agent treats all the categories that it does not know alike, so this one stands for them.
 _OTHER = "(any other)"
 
@@ -18,6 +19,8 @@ class CaseForm:
     """The form's values and each category's choices, with a prediction or else an error."""
 
     observation: str
+    step: int
+    previous: dict[str, str]
     fields: dict[str, str]
     choices: dict[str, list[str]]
     prediction: Prediction | None
@@ -29,22 +32,29 @@ def case_form(
     recent: Sequence[AuditEntry],
     explainer: Explainer,
     wanted: Sequence[str],
-    step: int = 0,
+    step: int,
 ) -> CaseForm:
     """Predict for the context in `query`, or else for that of the latest decision.
 
     The first of the `wanted` features get a field in the form.
     """
-    definition = explainer.problem.declared
+    definition = explainer.problem
     kinds = dict(definition.features)
     shown = [name for name in wanted if name in kinds][:_FIELDS_SHOWN]
     names = [name for name in kinds if name in shown]
-    if "try" in query or not recent:
-        # The parameter `observation` is taken: it selects a segment elsewhere on the page.
+    if "try" in query or not (recent and explainer.recent):
         observation = query.get("at") or definition.observations[0]
         fields = {name: query.get(f"f.{name}", "") for name in names}
+        previous = {name: query.get(name, "") for name in _PREVIOUS}
     else:
-        observation, latest = recent[0].observation, recent[0].features or {}
+        observation, latest, last = (
+            recent[0].observation,
+            recent[0].features or {},
+            explainer.recent[0],
+        )
+        action = "" if last.previous_action is None else definition.actions[last.previous_action]
+        reward = "" if last.previous_reward is None else _text(last.previous_reward)
+        step, previous = recent[0].step, dict(zip(_PREVIOUS, (action, reward), strict=True))
         fields = {name: _text(latest.get(name, "")) for name in names}
     choices = {
         name: list(dict.fromkeys(["", *explainer.categories(name), fields[name], _OTHER]))
@@ -52,10 +62,10 @@ def case_form(
         if kinds[name] == "category"
     }
     try:
-        prediction = explainer.predict(context_in(definition, observation, fields, step))
+        prediction = explainer.predict(context_in(definition, observation, fields, step, previous))
     except Invalid as error:
-        return CaseForm(observation, fields, choices, None, error.detail)
-    return CaseForm(observation, fields, choices, prediction)
+        return CaseForm(observation, step, previous, fields, choices, None, error.detail)
+    return CaseForm(observation, step, previous, fields, choices, prediction)
 
 
 def _text(value: str | float) -> str:

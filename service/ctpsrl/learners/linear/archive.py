@@ -5,7 +5,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import Field, fields, is_dataclass
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -55,10 +55,20 @@ def _outline(value: object, arrays: dict[str, Any]) -> object:
         arrays[name] = np.ascontiguousarray(value)
         return name
     if is_dataclass(value):
-        return {each.name: _outline(getattr(value, each.name), arrays) for each in fields(value)}
+        # Leaving out defaults keeps the bytes, and so the digest, of what was stored before them.
+        stored = [f for f in fields(value) if not _is_default(f, getattr(value, f.name))]
+        return {each.name: _outline(getattr(value, each.name), arrays) for each in stored}
     if isinstance(value, tuple):
         return [_outline(each, arrays) for each in value]
     return value
+
+
+def _is_default(field: Field[Any], value: object) -> bool:
+    return (
+        type(value) is type(field.default)
+        and not (value and isinstance(value, tuple))
+        and value == field.default
+    )
 
 
 def _rebuild(kind: Any, outline: Any, arrays: Mapping[str, NDArray[Any]]) -> object:
@@ -70,8 +80,8 @@ def _rebuild(kind: Any, outline: Any, arrays: Mapping[str, NDArray[Any]]) -> obj
         return tuple(_rebuild(get_args(kind)[0], each, arrays) for each in outline)
     if isinstance(kind, type) and is_dataclass(kind):
         hints = get_type_hints(kind)
-        return kind(
-            **{f.name: _rebuild(hints[f.name], outline[f.name], arrays) for f in fields(kind)}
-        )
+        # A field with a default may be absent, so that one can be added to a stored class.
+        names = [each.name for each in fields(kind) if each.name in outline]
+        return kind(**{name: _rebuild(hints[name], outline[name], arrays) for name in names})
     require(type(outline) is kind, f"{outline!r} is not of type {kind.__name__}")
     return outline

@@ -48,10 +48,16 @@ class Remnant:
         return replace(self, design=replace(self.design, encoder=encoder))
 
     def rescaled(self, offset: float, slope: float) -> "Remnant":
-        """Replace each reward r with offset + slope r. The logs' signals have no scale."""
+        """Replace each reward r with offset + slope r. Only a log's fitted Q has a scale too."""
         change = np.eye(self.products.shape[-1])
         change[-1, [0, -1]] = offset, slope
-        return replace(self, products=change @ self.products @ change.T)
+        logs = tuple(
+            replace(log, coefficients=slope * log.coefficients, deviation=slope * log.deviation)
+            if log.trust
+            else log
+            for log in self.logs
+        )
+        return replace(self, products=change @ self.products @ change.T, logs=logs)
 
     def sums_under(self, design: Design) -> Sums:
         sums = Sums.zero(design, design.actions)
@@ -80,7 +86,7 @@ class Remnant:
             coefficients = np.pad(change @ log.coefficients, [(0, 0), (0, added)], "mean")
             forest = _forest_under(log.forest, self.design.encoder, plain.encoder)
             changes = forest, leaf_values, coefficients, np.ones(SIGNALS)
-            logs.append(LogModel(log.names, *changes, log.mean, log.deviation))
+            logs.append(LogModel(log.names, *changes, log.mean, log.deviation, log.trust))
         return logs
 
 

@@ -40,6 +40,21 @@ class Contexts:
         return cls(values, none if categories is None else np.asarray(categories, object))
 
     @classmethod
+    def of_batch(cls, batch: RowBatch, problem: ProblemSpec) -> Self:
+        """Convert logged rows. With several observations, the label is the first category."""
+        labels = [Categories(batch.observations, problem.observations)]
+        columns = [*labels * (len(problem.observations) > 1), *batch.features]
+        numbers = [each for each in columns if not isinstance(each, Categories)]
+        texts = [each for each in columns if isinstance(each, Categories)]
+        size = len(batch)
+        contexts = cls(np.empty((size, len(numbers))), np.empty((size, len(texts)), object))
+        for index, column in enumerate(numbers):
+            contexts.numbers[:, index] = column
+        for index, text in enumerate(texts):
+            contexts.categories[:, index] = np.array([*text.values, None], object)[text.codes]
+        return contexts
+
+    @classmethod
     def join(cls, parts: Sequence["Contexts"]) -> Self:
         p = max(part.numbers.shape[1] for part in parts)
         q = max(part.categories.shape[1] for part in parts)
@@ -104,22 +119,12 @@ class TrainingRows:
 
     @classmethod
     def of_batch(cls, batch: RowBatch, problem: ProblemSpec) -> "TrainingRows":
-        """Convert logged rows. With several observations, the label is the first category.
+        """Convert logged rows.
 
         A total says nothing about the spread of its rewards, so its row becomes two, one at each
         end of the range, whose weights keep the mean.
         """
-        labels = [Categories(batch.observations, problem.observations)]
-        columns = [*labels * (len(problem.observations) > 1), *batch.features]
-        numbers = [each for each in columns if not isinstance(each, Categories)]
-        texts = [each for each in columns if isinstance(each, Categories)]
-        size, weights = len(batch), batch.weights
-        contexts = Contexts(np.empty((size, len(numbers))), np.empty((size, len(texts)), object))
-        for index, column in enumerate(numbers):
-            contexts.numbers[:, index] = column
-        for index, text in enumerate(texts):
-            contexts.categories[:, index] = np.array([*text.values, None], object)[text.codes]
-
+        contexts, size, weights = Contexts.of_batch(batch, problem), len(batch), batch.weights
         totals = np.full(size, np.nan) if batch.reward_sums is None else batch.reward_sums
         summed, rewards = np.flatnonzero(~np.isnan(totals) & (weights > 0)), batch.rewards.copy()
         rewards[summed] = totals[summed] / weights[summed]

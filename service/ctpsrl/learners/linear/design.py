@@ -1,4 +1,4 @@
-"""The regressors that predict the live reward. For a context x and an action a,
+"""The regressors that predict the live reward, or above horizon 1 the return. For a context x and an action a,
 
     r = own(x) . theta_a + [own(x)[:common], signals(x, a)] . w + noise.
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from ctpsrl.jit import Floats, compiled
 from ctpsrl.learners.linear.archive import pack, require, require_shape
-from ctpsrl.learners.linear.basis import Basis
+from ctpsrl.learners.linear.basis import Basis, empty_basis
 from ctpsrl.learners.linear.cases import Contexts
 from ctpsrl.learners.linear.encoder import Encoder
 from ctpsrl.learners.linear.signals import SIGNALS, LogModel, Signal
@@ -30,6 +30,18 @@ class Regressors(NamedTuple):
 
     own: Floats
     signals: Floats
+
+    def values(self, weights: Floats) -> Floats:
+        """Return the values (n, actions) under `weights` (actions, Design.width)."""
+        own, shared = np.hsplit(weights, [self.own.shape[1]])
+        return np.asarray(self.own @ own.T + np.einsum("nai,ai->na", self.signals, shared))
+
+    def vectors(self) -> Floats:
+        """Return each action's regressors, as (n, actions, Design.width)."""
+        (n, actions, signals), own = self.signals.shape, self.own.shape[1]
+        vectors = np.empty((n, actions, own + signals))
+        vectors[:, :, :own], vectors[:, :, own:] = self.own[:, None], self.signals
+        return vectors
 
 
 @dataclass(frozen=True)
@@ -46,6 +58,14 @@ class Design:
     logs: tuple[LogModel, ...]
     summary: Floats
     summary_offset: Floats
+    horizon: int = 1
+
+    @classmethod
+    def blank(cls, actions: int, horizon: int = 1) -> "Design":
+        """Return a design that ignores the context."""
+        none, no_indices = np.empty(0), np.empty(0, np.int64)
+        encoder = Encoder(0, 0, no_indices, none, none, no_indices, no_indices, ())
+        return cls(actions, encoder, empty_basis(), (), np.empty((0, 0)), none, horizon)
 
     def __post_init__(self) -> None:
         require(self.actions > 0, "there is no action")
@@ -67,7 +87,12 @@ class Design:
 
     @cached_property
     def common(self) -> int:
-        return 1 + min(self.basis.size, TUNING.common_functions)
+        # Above horizon 1, most of a target is the state's value, which all actions share.
+        return self.own if self.horizon > 1 else 1 + min(self.basis.size, TUNING.common_functions)
+
+    @cached_property
+    def width(self) -> int:
+        return self.own + self.signals
 
     @cached_property
     def signals(self) -> int:

@@ -170,7 +170,7 @@ def _plain_design(
     relevance = Relevance(samples, [source.is_confounded for source in sources])
     rows = TrainingRows.join(samples)
     logged = [source.sample.contexts for source in sources if source.logs[0].name]
-    encoder, size = fit_encoder(rows, relevance, logged), _size(TUNING.basis_size, actions)
+    encoder, size = fit_encoder(rows, relevance, logged), basis_size(TUNING.basis_size, actions)
     kept, columns = earlier.design if earlier else None, {*column_names(encoder)}
     if kept and kept.basis.size <= size and columns <= {*column_names(kept.encoder)}:
         return Design(actions, kept.encoder, kept.basis, (), np.empty((0, 0)), np.empty(0))
@@ -191,7 +191,8 @@ def _plain_design(
     return Design(actions, encoder, basis, (), np.empty((0, 0)), np.empty(0))
 
 
-def _size(usual: int, actions: int) -> int:
+def basis_size(usual: int, actions: int) -> int:
+    """Return a number of regressors, which is smaller than `usual` with very many actions."""
     room = np.sqrt(MAX_SUM_CELLS / actions) / (TUNING.basis_size + TUNING.summary_size)
     return int(usual * min(room, 1))
 
@@ -240,17 +241,14 @@ def _with_logs(
     matrix = plain.encoder.encode(contexts)
     basis, scaled, bounds = plain.basis.evaluate(matrix), [], []
     for log in logs:
-        signals = log.signals(matrix, basis)
-        natural = np.array([1, log.deviation, log.deviation, log.deviation])
-        units = 1 / np.maximum(
-            np.sqrt(np.square(signals).mean(axis=(0, 1))), TUNING.min_signal * natural
-        )
-        scaled.append(replace(log, units=units))
-        bounds.append((signals * units)[:, :, Signal.LOWER_BOUND])
+        scaled.append(log.scaled_to(matrix, basis))
+        bounds.append((log.signals(matrix, basis) * scaled[-1].units)[:, :, Signal.LOWER_BOUND])
     together = np.stack(bounds, axis=2).reshape(len(contexts), -1)
     mean, summary = together.mean(axis=0), np.empty((together.shape[1], 0))
     if together.shape[1] <= MAX_SUMMARISED:
-        summary = principal_components(together - mean, _size(TUNING.summary_size, plain.actions))
+        summary = principal_components(
+            together - mean, basis_size(TUNING.summary_size, plain.actions)
+        )
     return replace(plain, logs=tuple(scaled), summary=summary, summary_offset=mean @ summary)
 
 

@@ -40,6 +40,11 @@ class Forest:
         descends = (self.children < 0) | (self.children > np.arange(nodes)[:, None])
         require(descends.all(), "a tree has a cycle")
 
+    @classmethod
+    def single_leaf(cls, width: int) -> "Forest":
+        none = np.empty(0, np.int32)
+        return cls(width, 1, np.array([~0], np.int32), none, np.empty(0), none.reshape(0, 2))
+
     def find_leaves(self, matrix: Floats) -> Indices:
         """Return the leaves (trees, n) that the encoded contexts (n, width) fall into."""
         require_shape(matrix, len(matrix), self.width)

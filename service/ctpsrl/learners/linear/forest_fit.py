@@ -19,8 +19,7 @@ def grow_forest(
     matrix: Floats, rows: TrainingRows, actions: int, generator: np.random.Generator
 ) -> Forest:
     if matrix.shape[1] == 0:
-        no_nodes = np.empty(0, np.int32)
-        return Forest(0, 1, np.array([~0], np.int32), no_nodes, np.empty(0), no_nodes.reshape(0, 2))
+        return Forest.single_leaf(0)
     return export(grow_trees(matrix, rows, actions, generator))
 
 

@@ -5,8 +5,7 @@ from scipy.linalg.lapack import dtrtri
 
 from ctpsrl.jit import Floats
 from ctpsrl.learners.linear.posterior import factorise
-from ctpsrl.learners.linear.prior import INITIAL_SPREADS, Group, Layout
-from ctpsrl.learners.linear.tuning import TUNING
+from ctpsrl.learners.linear.prior import Group, Layout
 
 MAX_STEPS = 8
 LONGEST_STEP = 1.5
@@ -15,12 +14,13 @@ TOLERANCE = 0.25
 
 def tune_spreads(products: Floats, layout: Layout, start: Floats) -> Floats:
     """Find the most probable spreads, by Fisher scoring on l = log spread^2."""
-    medians, logarithms = 2 * np.log(INITIAL_SPREADS), 2 * np.log(start)
+    medians, logarithms = 2 * np.log(layout.medians), 2 * np.log(start)
+    is_free = layout.deviations > 0
+    variances = np.where(is_free, layout.deviations, 1) ** 2
     for _ in range(MAX_STEPS):
         slopes, curvatures = evidence_slopes(products, layout, np.exp(logarithms / 2))
-        slopes -= (logarithms - medians) / TUNING.hyperprior_deviation**2
-        steps = slopes / (curvatures + 1 / TUNING.hyperprior_deviation**2)
-        steps[Group.LEVEL] = 0
+        slopes -= (logarithms - medians) / variances
+        steps = np.where(is_free, slopes / (curvatures + 1 / variances), 0)
         logarithms += steps.clip(-LONGEST_STEP, LONGEST_STEP)
         if np.abs(steps).max() < TOLERANCE:
             break

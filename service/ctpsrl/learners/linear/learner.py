@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.model import FeatureModel
-from ctpsrl.learners.linear.posterior import absorb, factorise, project
+from ctpsrl.learners.linear.posterior import absorb, factorise, mean_weights, project
 from ctpsrl.learners.linear.prior import lay_out
 from ctpsrl.learners.linear.sums import Sums, add_outer_products, reward_moments, weighted_vectors
-from ctpsrl.learners.linear.thompson import draw, noises
+from ctpsrl.learners.linear.thompson import draw, draw_weights, noises
+from ctpsrl.learners.linear.tuning import EPISODES
 from ctpsrl.learners.random_streams import this_thread
 
 
@@ -98,6 +99,21 @@ class LinearLearner:
         """Rank the actions. The k-th context's random numbers depend only on (seed, first + k)."""
         values, is_wide, means = self._draw(contexts, seed, first)
         return Ranking((-values).argsort(axis=1, kind="stable"), is_wide, means)
+
+    def weights(self) -> Floats:
+        """Return the posterior means of the weights, as (actions, width)."""
+        return mean_weights(self.factor, self.model.design.common)
+
+    def draw_weights(self, seed: int, first: int, count: int) -> list[NDArray[np.float32]]:
+        """Draw weights for some episodes. The k-th depend only on (seed, first + k)."""
+        streams, common, noise = this_thread.streams, self.model.design.common, self.noises()[0]
+        scales = noise, noise * EPISODES.narrowing, EPISODES.wide_share
+        return [
+            draw_weights(streams, seed % 2**63, number, tuple(self.factor), common, scales).astype(
+                np.float32
+            )
+            for number in range(first, first + count)
+        ]
 
     def noises(self) -> tuple[float, Floats]:
         """Return the noise's standard deviation, and each action's own, which wide draws use."""

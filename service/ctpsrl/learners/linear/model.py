@@ -3,14 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
-
 from ctpsrl.learners.linear.archive import pack, require, require_shape, unpack
-from ctpsrl.learners.linear.basis import empty_basis
 from ctpsrl.learners.linear.design import Design
-from ctpsrl.learners.linear.encoder import Encoder
 from ctpsrl.learners.linear.hyperparameters import tune_spreads
 from ctpsrl.learners.linear.prior import INITIAL_SPREADS, Spreads, lay_out
+from ctpsrl.learners.linear.reward_model import RewardModel
 from ctpsrl.learners.linear.sums import Sums
 from ctpsrl.learners.linear.tuning import TUNING
 
@@ -21,6 +18,9 @@ class FeatureModel:
 
     The design was fitted to `live_lines` live outcomes, and to `logged_lines` logged rows that have
     every feature. The field names are part of the stored format.
+
+    Above horizon 1, every log is in the design, `logged` has the sums of outcomes that are no longer
+    stored, and `rewards` has one item.
     """
 
     design: Design
@@ -28,18 +28,20 @@ class FeatureModel:
     spreads: Spreads
     live_lines: int
     logged_lines: int
+    rewards: tuple[RewardModel, ...] = ()
 
     def __post_init__(self) -> None:
-        width = self.design.own + self.design.signals + 1
+        width = self.design.width + 1
         require_shape(self.logged.products, self.design.actions, width, width)
+        for each in self.rewards:
+            require_shape(each.weights, self.design.actions, self.design.width)
+            require_shape(each.rows, self.design.horizon, self.design.actions)
         require(self.logged.digest == self.design.digest, "the sums are of another design")
 
     @classmethod
     def starting(cls, actions: int) -> Self:
         """Return a model that ignores the features, for when there is nothing to fit to."""
-        none, no_indices = np.empty(0), np.empty(0, np.int64)
-        encoder = Encoder(0, 0, no_indices, none, none, no_indices, no_indices, ())
-        design = Design(actions, encoder, empty_basis(), (), np.empty((0, 0)), none)
+        design = Design.blank(actions)
         return cls(design, Sums.zero(design, actions), Spreads(INITIAL_SPREADS, 0), 0, 0)
 
     @property

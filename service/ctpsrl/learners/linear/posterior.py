@@ -21,8 +21,6 @@ from scipy.linalg import cholesky, solve_triangular
 from ctpsrl.jit import Floats, Integers, compiled, inlined
 from ctpsrl.learners.linear.prior import Layout
 
-# The noise's prior is one outcome with the largest variance that a position can have.
-PRIOR_SQUARES = 0.25
 # The diagonal is raised by this share, so that rounding leaves huge sums positive definite.
 JITTER = 1e-12
 
@@ -52,7 +50,7 @@ def factorise(products: Floats, layout: Layout, spreads: Floats) -> Factor:
     d, s = len(layout.own), len(layout.shared)
     prior_rows = np.column_stack([np.eye(s), layout.means]) / spreads[layout.shared, None]
     remainder = prior_rows.T @ prior_rows
-    remainder[-1, -1] += PRIOR_SQUARES
+    remainder[-1, -1] += layout.squares
     own, rest = np.empty((len(products), d, d + s + 1)), layout.columns[d:]
     precision = np.diag(spreads[layout.own] ** -2.0)
     for rows, sums in zip(own, products, strict=True):
@@ -63,6 +61,38 @@ def factorise(products: Floats, layout: Layout, spreads: Floats) -> Factor:
         block = sums[rest][:, rest]
         remainder += block + np.diag(JITTER * block.diagonal()) - edge.T @ edge
     return Factor(own, np.ascontiguousarray(cholesky(remainder)))
+
+
+@compiled
+def solve(own: Floats, shared: Floats, common: int, noise: Floats) -> Floats:
+    """Return each action's weights on its own regressors and its signals, as (actions, width).
+
+    They are the posterior means if `noise` is 0, and a draw if it is normal with deviation sigma.
+    It has an entry for each shared weight, and then for each own one.
+    """
+    (actions, d), s = own.shape[:2], len(shared) - 1
+    weights, unknowns = np.empty((actions, d + s - common)), np.empty(d + s)
+    _substitute(shared[:s], noise[:s], unknowns[d:])
+    for action in range(actions):
+        _substitute(own[action], noise[s + action * d :], unknowns)
+        for j in range(d):
+            weights[action, j] = unknowns[j] + (unknowns[d + j] if j < common else 0)
+        for j in range(common, s):
+            weights[action, d + j - common] = unknowns[d + j]
+    return weights
+
+
+@compiled
+def _substitute(factor: Floats, noise: Floats, unknowns: Floats) -> None:
+    """Solve backwards for the first len(factor) unknowns, given the others."""
+    for j in range(len(factor) - 1, -1, -1):
+        known = np.dot(factor[j, j + 1 : -1], unknowns[j + 1 :])
+        unknowns[j] = (factor[j, -1] + noise[j] - known) / factor[j, j]
+
+
+def mean_weights(factor: Factor, common: int) -> Floats:
+    actions, own = factor.own.shape[:2]
+    return solve(*factor, common, np.zeros(actions * own + len(factor.shared)))
 
 
 @compiled

@@ -13,7 +13,7 @@ from ctpsrl.jit import Floats, Integers
 from ctpsrl.learners.linear.archive import require, require_shape
 from ctpsrl.learners.linear.design import Design
 from ctpsrl.learners.linear.signals import SIGNALS
-from ctpsrl.learners.linear.tuning import TUNING
+from ctpsrl.learners.linear.tuning import EPISODES, TUNING
 
 
 class Group(IntEnum):
@@ -30,6 +30,8 @@ class Group(IntEnum):
 
 # These are also the medians of the hyperpriors.
 INITIAL_SPREADS = np.array(TUNING.initial_spreads)
+# The largest variance that a position can have.
+PRIOR_SQUARES = 0.25
 
 
 @dataclass(frozen=True)
@@ -47,13 +49,18 @@ class Spreads:
 class Layout(NamedTuple):
     """The group of each own and each shared weight, and the shared weights' prior `means`.
 
-    `columns` selects [own, shared, reward] from the columns of the sums.
+    `columns` selects [own, shared, reward] from the columns of the sums. Each group's hyperprior has
+    its spread's median, and the standard deviation of its log variance, which is 0 if it is fixed.
+    The noise's prior is one outcome with these `squares`.
     """
 
     own: Integers
     shared: Integers
     means: Floats
     columns: Integers
+    medians: Floats
+    deviations: Floats
+    squares: float
 
 
 def lay_out(design: Design) -> Layout:
@@ -66,8 +73,18 @@ def lay_out(design: Design) -> Layout:
         [Group.LEVEL, Group.COMMON, Group.SIGNAL], [1, design.common - 1, design.signals]
     )
     means = np.zeros(len(shared))
-    deviations = np.repeat([log.deviation for log in design.logs], SIGNALS)
-    means[design.common :] = TUNING.warm_start * deviations / max(len(design.logs), 1)
-    means[0] = 0.5
-    columns = np.r_[: design.own, : design.common, design.own : design.own + design.signals + 1]
-    return Layout(own, shared, means, columns)
+    for place, log in enumerate(design.logs):
+        start = design.common + SIGNALS * place
+        means[start : start + SIGNALS] = log.prior_means() / len(design.logs)
+    columns = np.r_[: design.own, : design.common, design.own : design.width + 1]
+    if design.horizon == 1:
+        means[0], deviations = 0.5, TUNING.hyperprior_deviation * (np.arange(len(Group)) > 0)
+        return Layout(own, shared, means, columns, INITIAL_SPREADS, deviations, PRIOR_SQUARES)
+    # The first basis function is the step, whose effect on the return may be as large as it likes.
+    shared[1 : min(2, design.common)] = Group.LEVEL
+    medians, deviations = np.array(EPISODES.spreads), np.array(EPISODES.hyperprior_deviations)
+    squares = PRIOR_SQUARES
+    if design.logs:
+        medians[Group.COMMON] = EPISODES.common_spread_with_logs
+        squares = float(np.mean([log.deviation**2 for log in design.logs]))
+    return Layout(own, shared, means, columns, medians, deviations, squares)

@@ -27,7 +27,7 @@ class Sums:
 
     @classmethod
     def zero(cls, design: Design, actions: int) -> Self:
-        width = design.own + design.signals + 1
+        width = design.width + 1
         return cls(design.digest, np.zeros((actions, width, width)))
 
     @property

@@ -8,7 +8,8 @@ action with bad early outcomes is still tried.
 import numpy as np
 
 from ctpsrl.jit import Flags, Floats, Handle, compiled
-from ctpsrl.learners.linear.posterior import PRIOR_SQUARES
+from ctpsrl.learners.linear.posterior import solve
+from ctpsrl.learners.linear.prior import PRIOR_SQUARES
 from ctpsrl.learners.linear.tuning import TUNING
 from ctpsrl.learners.random_streams import Streams, begin_stream
 
@@ -62,3 +63,22 @@ def draw(
                 step = noise * (own * (TUNING.optimism + narrowing * normal) + narrowing * shared)
             values[item, action] = means[item, action] + step
     return values, is_wide
+
+
+@compiled
+def draw_weights(
+    streams: Handle[Streams],
+    seed: int,
+    number: int,
+    factor: tuple[Floats, Floats],
+    common: int,
+    scales: tuple[float, float, float],
+) -> Floats:
+    """Draw the weights (actions, width) that an episode follows. Most draws are narrow."""
+    stream, (own, shared) = streams.value, factor
+    begin_stream(stream, seed, number)
+    scale = scales[0] if stream.generator.random() < scales[2] else scales[1]
+    normals = np.empty(own.shape[0] * own.shape[1] + len(shared))
+    for j in range(len(normals)):
+        normals[j] = scale * stream.generator.standard_normal()
+    return solve(own, shared, common, normals)

@@ -54,3 +54,28 @@ class LinearTuning(NamedTuple):
 
 
 TUNING = LinearTuning()
+
+
+from types import SimpleNamespace
+
+EPISODES = SimpleNamespace(
+    trace_decay=0.3,
+    sweeps=5,
+    log_sweeps=8,
+    growth=0.1,
+    first_fit=16,
+    logged_per_live=20,
+    other_steps=0.2,
+    bandwidth=1.0,
+    curve_width=1.0,
+    local_share=0.7,
+    linear_share=0.15,
+    step_scale=0.3,
+    spreads=(1000.0, 3.0, 0.15, 0.15, 0.3, 0.3, 0.2),
+    hyperprior_deviations=(0, 3.0, 0, 0.2, 0.2, 0.2, 0),
+    common_spread_with_logs=0.5,
+    trust=0.5,
+    trust_scale=3.0,
+    narrowing=0.3,
+    wide_share=0.05,
+)

@@ -46,9 +46,6 @@ class MemoryProblems(MemoryRepository, Problems):
     def spec(self, problem_id: int) -> ProblemSpec:
         return self._tables.problems[problem_id].spec
 
-    def segments(self, problem_id: int) -> object:
-        return self._tables.problems[problem_id].segments
-
     def create(self, name: str, problem: ProblemSpec) -> bool:
         row = ProblemRow(next(self._tables.ids["problems"]), name, 1, time.time())
         self._tables.problems[row.id] = ProblemEntry(row, problem)
@@ -58,10 +55,6 @@ class MemoryProblems(MemoryRepository, Problems):
         entry = self._tables.problems[problem_id]
         entry.row = replace(entry.row, revision=entry.row.revision + 1)
         entry.spec = problem or entry.spec
-
-    def set_segments(self, problem_id: int, segments: object) -> None:
-        self._tables.problems[problem_id].segments = segments
-        self.revise(problem_id)
 
     def delete(self, problem_id: int) -> None:
         tables = self._tables

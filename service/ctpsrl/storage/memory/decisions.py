@@ -27,7 +27,7 @@ class MemoryDecisions(MemoryRepository, Decisions):
     def journal(self, agent: AgentRow, problem: ProblemSpec) -> Journal:
         journal = self._agents[agent.id].journal
         journal.problem, journal.settings, journal.now = problem, agent.settings, agent.now
-        journal.salt, journal.unlogged = agent.salt, None
+        journal.salt, journal.unlogged, journal.design = agent.salt, None, agent.model.design
         return journal
 
     def load_for_decisions(

@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, replace
 
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.agent.snapshot import Snapshot
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
@@ -44,13 +43,11 @@ def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
 
 
 def _restore_problem(storage: MemoryStorage, saved: Snapshot) -> int:
-    storage.problems.create(saved.problem_name, saved.problem.declared)
+    storage.problems.create(saved.problem_name, saved.problem)
     problem_id = storage.problems.require(saved.problem_name).id
     storage.tables.problems[problem_id].last_bounds_version = saved.bounds_version - 1
     storage.tables.problems[problem_id].erasure_salt = saved.erased.salt or None
     storage.erasures.add(problem_id, saved.erased.items)
-    if isinstance(saved.problem, SegmentedProblem):
-        storage.problems.set_segments(problem_id, saved.problem.segments.as_data())
     for dataset in saved.datasets:
         row = storage.datasets.create(problem_id, dataset.name)
         rows = round(lines_per_pair(saved.problem.shape, dataset.counts, Table.REWARDS).sum())

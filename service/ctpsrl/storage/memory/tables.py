@@ -23,7 +23,6 @@ from ctpsrl.storage.records import AgentRow, BoundsRecord, DatasetRow, ProblemRo
 class ProblemEntry:
     row: ProblemRow
     spec: ProblemSpec
-    segments: object = None
     bounds: dict[int, BoundsRecord] = field(default_factory=dict)
     last_bounds_version: int = 0
     deleted_agents: Counter[str] = field(default_factory=Counter)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.erasure import CLEARED
 from ctpsrl.agent.journal import Journal, JournalChanges
-from ctpsrl.agent.outcomes import Transition
+from ctpsrl.agent.outcomes import Transition, needs_next_step
 from ctpsrl.agent.records import Arm, Decision, DecisionKey, OpenEpisode
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import ProblemSpec
@@ -59,14 +59,16 @@ class SqlDecisions(Decisions):
         return [Decision(*row) for row in rows]
 
     def journal(self, agent: AgentRow, problem: ProblemSpec) -> Journal:
-        return Journal(problem, agent.settings, agent, agent.now, agent.salt)
+        design = agent.model.design
+        return Journal(problem, agent.settings, agent, agent.now, agent.salt, design=design)
 
     def load_for_decisions(
         self, agent: AgentRow, journal: Journal, contexts: Sequence[DecisionContext]
     ) -> None:
         # Nothing leaves the journal, so a policy that was deleted meanwhile can serve its step.
         keys = {context.key for context in contexts if not context.is_new}
-        journal.decisions |= self._by_key(agent.id, keys)
+        previous = {(name, step - 1) for name, step in keys if step and journal.problem.features}
+        journal.decisions |= self._by_key(agent.id, keys | previous)
         if journal.problem.horizon == 1:
             return
         names, episodes = (
@@ -88,10 +90,11 @@ class SqlDecisions(Decisions):
         # Another replica may have decided meanwhile, or learned a decision that a fallback changes.
         if locked.decisions != agent.decisions or any(each.fallback for each in contexts):
             self.load_for_decisions(locked, journal, contexts)
-        if journal.problem.goes_by_segments:
-            # The outcome of the previous step may be waiting for this step's segment.
-            previous = {(name, step - 1) for name, step in (c.key for c in contexts) if step}
-            journal.decisions |= self._by_key(agent.id, previous)
+        elif journal.problem.features:
+            # The previous step's outcome may have arrived, and be waiting for this step's features.
+            steps = (journal.decisions.get((c.key[0], c.step - 1)) for c in contexts if c.step)
+            waiting = {(d.episode, d.step) for d in steps if d and d.learned_at is None}
+            journal.decisions |= self._by_key(agent.id, waiting)
         return locked
 
     def load_for_transitions(
@@ -103,16 +106,16 @@ class SqlDecisions(Decisions):
         if of_units := self._of_units(agent.id, transitions, journal.problem.horizon):
             journal.decisions = {(d.episode, d.step): d for d in of_units} | journal.decisions
             journal.index_units()
-        if journal.problem.goes_by_segments:
+        has_states = journal.problem.features and journal.problem.horizon > 1
+        if has_states and any(not t.terminated and t.next_features is None for t in transitions):
             self.load_next_steps(agent, journal, journal.decisions.values())
         return self.prepare_due(agent, journal)
 
     def prepare_due(self, agent: AgentRow, journal: Journal) -> list[Decision]:
         """Return the journal's overdue decisions, having loaded the next steps that they need."""
         due, last = journal.due(), journal.problem.horizon - 1
-        self.load_next_steps(
-            agent, journal, (d for d in due if d.following is None and d.step < last)
-        )
+        lacking = (d for d in due if d.following is None or needs_next_step(journal.problem, d))
+        self.load_next_steps(agent, journal, (each for each in lacking if each.step < last))
         return due
 
     def load_next_steps(self, agent: AgentRow, journal: Journal, steps: Iterable[Decision]) -> None:

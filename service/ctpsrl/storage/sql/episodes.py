@@ -11,7 +11,7 @@ import sqlalchemy as sa
 
 from ctpsrl.agent.records import Arm, OpenEpisode, Plan
 from ctpsrl.cache import Cache
-from ctpsrl.learners.base import Policy
+from ctpsrl.learners.base import Draw, Policy
 from ctpsrl.storage.records import AgentRow
 from ctpsrl.storage.sql.dialect import BulkLookup, BulkWrite
 from ctpsrl.storage.sql.tables import episodes, policies
@@ -49,24 +49,34 @@ def _entry_type(actions: int) -> str:
     return "u1" if actions <= 256 else "<u2"
 
 
-def _pack(policy: Policy) -> bytes:
+def _pack(policy: Policy | Draw) -> bytes:
+    if isinstance(policy, Draw):
+        return policy.weights.astype("<f4").tobytes()
     narrow = np.ascontiguousarray(policy.ranking, _entry_type(policy.ranking.shape[2]))
     return zlib.compress(narrow.data, 1)
 
 
-def load_policy(connection: sa.Connection, policy_id: int) -> Policy:
+def _footprint(policy: Policy | Draw) -> int:
+    array = policy.weights if isinstance(policy, Draw) else policy.ranking
+    return array.nbytes + _OVERHEAD_BYTES_PER_POLICY
+
+
+def load_policy(connection: sa.Connection, policy_id: int) -> Policy | Draw:
     row = connection.execute(sa.select(policies).where(policies.c.id == policy_id)).one()
+    if row.design is not None:
+        weights = np.frombuffer(row.ranking, "<f4").reshape(row.actions, -1)
+        return Draw(weights, row.design, row.source, row.bounds_version, row.id)
     entries = np.frombuffer(zlib.decompress(row.ranking), _entry_type(row.actions))
     ranking = entries.reshape(-1, row.observations, row.actions)
     return Policy(ranking, row.source, row.bounds_version, row.id)
 
 
-class PolicyCache(Cache[int, Policy]):
+class PolicyCache(Cache[int, Policy | Draw]):
     """Stored policies by id, and the compressed form of those that are about to be stored."""
 
     def __init__(self, capacity: float) -> None:
-        super().__init__(capacity, lambda each: each.ranking.nbytes + _OVERHEAD_BYTES_PER_POLICY)
-        self.packed: WeakKeyDictionary[Policy, bytes] = WeakKeyDictionary()
+        super().__init__(capacity, _footprint)
+        self.packed: WeakKeyDictionary[Policy | Draw, bytes] = WeakKeyDictionary()
 
     def pack_ahead(self, plans: Iterable[Plan]) -> None:
         for plan in plans:
@@ -110,12 +120,17 @@ class Episodes:
         _WRITE(self._connection, self._agent_id, rows)
         self._drop_unused(replaced)
 
-    def _policy_row(self, policy: Policy) -> dict[str, object]:
+    def _policy_row(self, policy: Policy | Draw) -> dict[str, object]:
+        if isinstance(policy, Draw):
+            observations, actions, design = 0, len(policy.weights), policy.design
+        else:
+            (_, observations, actions), design = policy.ranking.shape, None
         return {
             "id": policy.id,
             "agent_id": self._agent_id,
-            "observations": policy.ranking.shape[1],
-            "actions": policy.ranking.shape[2],
+            "observations": observations,
+            "actions": actions,
+            "design": design,
             "source": policy.source,
             "bounds_version": policy.bounds_version,
             "ranking": self._cache.packed.pop(policy, None) or _pack(policy),

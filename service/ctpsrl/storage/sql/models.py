@@ -21,7 +21,7 @@ _OUTCOMES = DECISIONS.where(*_NUMBERED, *_IN_RANGE).order_by(_NUMBER)
 _REVISIONS = (
     sa.select(agents.c.id, agents.c.revision + problems.c.revision)
     .join_from(problems, agents)
-    .where(problems.c.horizon == 1, sa.cast(problems.c.features, sa.Text).like("[[%"))
+    .where(sa.cast(problems.c.features, sa.Text).like("[[%"))
     .where(agents.c.name.is_not(None))
 )
 

@@ -50,9 +50,6 @@ class SqlProblems(SqlRepository, Problems):
             tuple(row.removed_features or ()),
         )
 
-    def segments(self, problem_id: int) -> object:
-        return self._connection.scalar(sa.select(problems.c.segments).filter_by(id=problem_id))
-
     def create(self, name: str, problem: ProblemSpec) -> bool:
         insert = problems.insert().values(
             name=name,
@@ -77,9 +74,6 @@ class SqlProblems(SqlRepository, Problems):
 
     def revise(self, problem_id: int, problem: ProblemSpec | None = None) -> None:
         self._revise(problem_id, **_changeable_columns(problem) if problem else {})
-
-    def set_segments(self, problem_id: int, segments: object) -> None:
-        self._revise(problem_id, segments=segments)
 
     def delete(self, problem_id: int) -> None:
         """Hide the problem and all its data at once. `cleanup` frees the space later."""

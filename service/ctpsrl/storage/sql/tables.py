@@ -92,8 +92,6 @@ problems = _numbered(
     sa.Column("goal", sa.Text, nullable=False, server_default="max"),
     # A list of [name, kind], or null for none.
     sa.Column("features", sa.JSON),
-    # Above horizon 1, the frozen `EpisodeSegments`. The agents' tables then index segments.
-    sa.Column("segments", sa.JSON),
     # [min, max], or null where only the horizon limits an episode's return.
     sa.Column("returns", sa.JSON),
     # A list of [observation, [actions]] by index, or null where every action is always available.
@@ -296,6 +294,8 @@ policies = sa.Table(
     _required("source", sa.Text),
     _required("bounds_version", sa.BigInteger),
     _required("ranking", sa.LargeBinary),
+    # If this is set, the policy is a `Draw`, and `ranking` holds its weights.
+    sa.Column("design", sa.BigInteger),
     sa.Index(None, "agent_id"),
 )
 
@@ -353,6 +353,8 @@ decisions = sa.Table(
     sa.Column("event", sa.Text),
     sa.Column("corrections", sa.Text),
     sa.Column("corrected_number", sa.BigInteger),
+    sa.Column("previous_action", sa.Integer),
+    sa.Column("previous_reward", sa.Double),
     _partial_index(
         "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
     ),

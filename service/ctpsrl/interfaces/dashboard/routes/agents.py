@@ -5,7 +5,6 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.app.agents import controls, decision_log, launch, lifecycle
 from ctpsrl.app.agents.explanations import explainer_of
 from ctpsrl.app.agents.return_history import RECENT_DECISIONS, agent_history
@@ -109,15 +108,15 @@ def agent_page(
         decisions=decisions,
         first_calls=first_calls(url, definition, view, needs_key=needs_key),
     )
-    try_case = partial(case_form, request.query_params, decisions)
-    if definition.fits_features:
+    if definition.features:
         found = (explainer := explainer_of(context, problem, agent)).overall()
-        case = try_case(explainer, [name for name, _ in found.importances])
+        wanted = [name for name, _ in found.importances]
+        case = case_form(request.query_params, decisions, explainer, wanted, step)
         return page_with(definition=definition, found=found, case=case)
 
     selection = Selection(datasets=view.datasets, confidence=view.confidence)
     bounds = analysis.select_for_values(context, problem, selection)
-    facts, definition = analysis.findings_at(context, bounds, step).facts, bounds.problem
+    facts = analysis.findings_at(context, bounds, step).facts
     names, chart = definition.observations, AgentChart(facts, view, history.served)
     if observation is None:
         doubted = {row.observation for row in view.released}
@@ -135,10 +134,8 @@ def agent_page(
         items, draws = {item.observation: item for item in estimate.items}, estimate.draws
         own_page = None if observation is None else page
         figures = [chart.figure(o, items[names[o]], own_page) for o in listing.items]
-    in_rules = definition.features_in_rules if isinstance(definition, SegmentedProblem) else []
     return page_with(
-        definition=definition.declared,
-        case=try_case(explainer_of(context, problem, agent), in_rules, step) if in_rules else None,
+        definition=definition,
         step=step,
         listing=listing,
         figures=figures,
