@@ -38,8 +38,17 @@ def at_true_gamma(world: World, policy: np.ndarray, episodes: int) -> World:
 def with_scores(horizon: int) -> World:
     """Four scores, each with a hidden trait. A higher score makes payment more likely."""
     scores = np.repeat(np.arange(4.0), 2)
-    pays = np.tile([[0.5, 0.2], [0.0, 0.1]], (4, 1)) * (0.4 + 0.45 * scores[:, None])
+    pays = np.tile([[0.5, 0.2], [0.0, 0.2]], (4, 1)) * (0.4 + 0.45 * scores[:, None])
     return dunning(pays, horizon, scores=scores)
+
+
+def on_the_bound() -> World:
+    """Half of the customers pay at the third step, whatever is done. The staff see which do."""
+    outcomes = np.zeros((2, 3, 2, 2, 4))
+    outcomes[:, 0, :, 0, 1] = outcomes[:, 1, :, 0, 2] = 1
+    outcomes[0, 2, :, 1, 3] = outcomes[1, 2, :, 0, 3] = 1
+    policy = np.concatenate([leaning(2 / 3, 1 / 3), np.tile([1.0, 0.0], (2, 2, 1))], axis=1)
+    return World(EVEN, np.eye(3)[0], outcomes, 3, {"staff": Logger(policy, 2_000, True, 2.0)})
 
 
 def by_score(world: World, gamma: float = 1.0) -> np.ndarray:
@@ -73,12 +82,41 @@ def tuned() -> Iterator[Case]:
     for trait in (0.0, 0.04, 0.06, 0.08):
         slow = dunning([[0.08 + trait, 0.04], [0.08 - trait, 0.04]], 12)
         yield Case(f"Slow dunning, 12 steps, trait {trait:g}", trial(slow, 3_000))
+    yield Case("The truth on the bound, gamma 2", on_the_bound(), "0", STAFF)
     scored = with_scores(3)
     yield Case("Features, randomised", trial(scored, 2_000))
     explained = Logger(by_score(scored), 2_000, True, 1.0)
     yield Case("Features that explain the actions", logged(scored, staff=explained))
     limited = Logger(by_score(scored, 1.3), 2_000, True, 1.3)
     yield Case("Features, confounded, gamma 1.3", logged(scored, staff=limited))
+
+
+def held_out() -> Iterator[Case]:
+    """Yield worlds that were first run after the method and its constants were fixed."""
+    mixed: SideGiven = {"shares": {"0": 0.8, "1": 0.2}}
+    by_observation: SideGiven = {"actions": {"0": "2", "1": "0", "2": "1", "3": "0"}}
+    world = at_random(11, (3, 4, 3), 3, 0.7)
+    yield Case("Random world, 3 kinds and 3 actions", trial(world, 5_000), by_observation)
+    spending = at_random(12, (2, 3, 2), 4, 0.6, payouts=(-1.0, 0.0, 5.0, 200.0))
+    yield Case("Random world, heavy tails, a mixed policy", trial(spending, 5_000), mixed)
+    long = at_random(13, (2, 5, 2), 20, 0.15, 0.05)
+    yield Case("Random world, 20 steps, weak trait", trial(long, 1_500))
+    yield Case("The same, 30 customers", trial(long, 1_500, repeats=50))
+    world, staff = at_random(14, (2, 2, 2), 3, 0.8), leaning(0.56, 0.44)
+    yield Case("Random world, confounded, true gamma", at_true_gamma(world, staff, 10_000))
+    habitual = Logger(leaning(0.6, 0.5), 10_000, True, 1.5)
+    yield Case(
+        "The same, a generous gamma and a trial",
+        logged(world, staff=habitual, trial=Logger(EVEN, 500)),
+    )
+    arms = {name: Logger(np.eye(2)[k], 1_000) for k, name in enumerate("ab")}
+    yield Case("Each arm in its own log", logged(dunning([[0.5, 0.3], [0.02, 0.15]], 8), **arms))
+    scores = np.repeat(np.arange(3.0), 2)
+    scored = at_random(15, (6, 3, 2), 3, 0.9, scores=scores, payouts=(0.0, 1.0, 4.0))
+    known = Logger(by_score(scored, 3.0), 3_000, logs_propensities=True)
+    yield Case("Random world, features, propensities", logged(scored, trial=known))
+    limited = Logger(by_score(scored, 1.2), 3_000, True, 1.2)
+    yield Case("Random world, features, gamma 1.2", logged(scored, staff=limited), "0", STAFF)
 
 
 def markov() -> Iterator[Case]:

@@ -88,6 +88,7 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
         reward_sums=optional("reward_sum"),
         episodes=optional("episode", pa.ChunkedArray.combine_chunks),
         steps=optional("episode_position"),
+        given_steps=optional("step") if problem.horizon > 1 else None,
         following=following,
         units=optional("unit", pa.ChunkedArray.combine_chunks),
         times=optional("time"),

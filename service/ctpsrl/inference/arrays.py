@@ -18,6 +18,14 @@ def group_sums(groups: Integers, values: Floats, size: int) -> Floats:
     return np.asarray(np.bincount(groups, values, size), np.float64)
 
 
+def numbered(*keys: Integers) -> Integers:
+    """Number the combinations of the keys that occur, from 0."""
+    combined = np.zeros(len(keys[0]), np.int64)
+    for key in keys:
+        combined = combined * (int(key.max(initial=0)) + 1) + key
+    return np.asarray(np.unique(combined, return_inverse=True)[1])
+
+
 def pair_sums(matrix: csr_array) -> Floats:
     """Sum each pair's entries over the outcomes."""
     return np.asarray(matrix.sum(axis=1), np.float64)

@@ -84,6 +84,7 @@ class RowBatch:
         episodes: The id of the row's episode. Above horizon 1, a batch holds whole episodes, with
             the steps of each in order.
         steps: The number of steps since the first of the episode.
+        given_steps: Above horizon 1, the steps as the user numbered them.
         following: Above horizon 1, the next observation or `END`, `UNKNOWN` or `NO_TRANSITION`.
         units: The id of the customer, patient or account.
         cluster_codes: A hash of the unit of randomisation, if the log had one besides `units`.
@@ -106,6 +107,7 @@ class RowBatch:
     times: Floats | None = None
     has_imputed_rewards: bool = False
     cluster_codes: pa.Array | None = None
+    given_steps: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.actions)

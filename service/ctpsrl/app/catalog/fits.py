@@ -73,11 +73,7 @@ def fits_of(
         steps = steps_of(problem, stored)
         if not (is_required or _may_tell_more(problem, datasets, steps)):
             return []
-        # Without its features, a row of a confounded log cannot be compared with its like.
-        erased = {
-            r.name for r, _ in chosen if r.confounded and r.erased_revision and problem.features
-        }
-        rows = {name: _UsableRows(own, labels, name in erased) for name, own in steps.items()}
+        rows = _usable(state, steps, labels)
         return context.offload(fit_logs, problem, datasets, rows, feature_sets, is_required)
 
     def cached(is_required: bool) -> list[Fit]:
@@ -100,7 +96,7 @@ def episodes_of(
     def fit() -> list[Episodes]:
         with_rows = (row for row, _ in chosen if row.restored is None)
         stored = {row.name: chunks_by_upload(context.storage, row) for row in with_rows}
-        datasets, steps = [dataset for _, dataset in chosen], steps_of(problem, stored)
+        datasets, steps = [d for _, d in chosen], _usable(state, steps_of(problem, stored))
         found = context.offload(fit_episodes, problem, datasets, steps, _feature_sets(state))
         return [found] if found else []
 
@@ -112,6 +108,15 @@ def episodes_of(
     for episodes in _cached(context, state, key, fit):
         return _cached(context, state, (key, partition), partial(place, episodes))
     return None
+
+
+def _usable(
+    state: ProblemState, steps: Mapping[str, StoredSteps], labels: tuple[int, ...] = ()
+) -> dict[str, _UsableRows]:
+    # Without its features, a row of a confounded log cannot be compared with its like.
+    rows = (row for row, _ in state.datasets.values() if state.problem.features)
+    erased = {row.name for row in rows if row.confounded and row.erased_revision}
+    return {name: _UsableRows(own, labels, name in erased) for name, own in steps.items()}
 
 
 def _feature_sets(state: ProblemState) -> tuple[tuple[int, ...], ...]:

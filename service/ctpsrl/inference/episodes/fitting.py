@@ -8,12 +8,13 @@ from threadpoolctl import threadpool_limits
 
 from ctpsrl.domain.problem import ProblemSpec, Reward
 from ctpsrl.inference.bounds import Dataset
-from ctpsrl.inference.episodes.sample import Episodes, draw_episodes
+from ctpsrl.inference.episodes.drawing import draw_episodes
+from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.inference.nuisance.columns import Covariates
 from ctpsrl.inference.nuisance.fitting import sample_limit
 from ctpsrl.inference.nuisance.log_models import LogModels
 from ctpsrl.inference.nuisance.sample import Sample
-from ctpsrl.inference.rows import Categories, RowsByDataset
+from ctpsrl.inference.rows import Categories, Column, RowsByDataset
 
 _MAX_ROWS_WITHOUT_FEATURES = 500_000
 
@@ -36,7 +37,7 @@ def fit_episodes(
     if episodes is None or not (any(feature_sets) or episodes.rows.times is not None):
         return episodes
     rows = episodes.rows
-    history = [
+    history: list[Column] = [
         episodes.steps.astype(np.float64),
         Categories(episodes.previous(rows.actions, -1).astype(np.int64), problem.actions),
         episodes.previous(rows.rewards),

@@ -17,8 +17,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_ndtr
 
-from ctpsrl.inference.arrays import group_sums, ratio
-from ctpsrl.inference.comparison.sampling_error import student_factor
+from ctpsrl.inference.arrays import group_sums, numbered, ratio
+from ctpsrl.inference.comparison.sampling_error import critical_value, student_factor
 from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.jit import Floats, Integers
 
@@ -83,14 +83,6 @@ def check_markov(
     return MarkovCheck(violation, bool(episodes.continues.any()), effects)
 
 
-def numbered(*keys: Integers) -> Integers:
-    """Number the combinations of the keys that occur, from 0."""
-    combined = np.zeros(len(keys[0]), np.int64)
-    for key in keys:
-        combined = combined * (int(key.max(initial=0)) + 1) + key
-    return np.asarray(np.unique(combined, return_inverse=True)[1])
-
-
 def centred(values: Floats, cells: Integers) -> Floats:
     """Subtract each cell's mean. A missing value becomes 0."""
     is_known = ~np.isnan(values)
@@ -140,7 +132,7 @@ class _Log:
         episodes, whole = self._episodes, np.zeros(len(self._own))
         whole[self._own] = values
         found = episodes.sum_before(whole) if summed else episodes.previous(whole)
-        return np.where(episodes.has_previous, found, np.nan)[self._own]
+        return np.where(episodes.has_previous[self._own], found[self._own], np.nan)
 
     def _worth(self, strata: Integers) -> Floats:
         """Return the mean return from these observations, which puts them on one scale.
@@ -227,11 +219,11 @@ class _Log:
         finer = (self._actions, self._pairs) if by_action else (self._strata,)
         keys = [np.zeros(len(rows), np.int64), *(numbered(each[rows]) for each in finer)]
         distinct = {int(each.max(initial=0)): each for each in keys}.values()
-        groupings, sizes = [_Groups(each, clusters) for each in distinct], np.bincount(cells)
+        groupings = [_Groups(each, clusters) for each in distinct]
+        freedom = np.bincount(cells).astype(np.float64) - 1
         residuals = {name: centred(each[rows], cells) for name, each in outcomes.items()}
         variances = {
-            name: ratio(group_sums(cells, y**2, 0), sizes - 1.0)[cells]
-            for name, y in residuals.items()
+            name: ratio(group_sums(cells, y**2, 0), freedom)[cells] for name, y in residuals.items()
         }
         for predictor, values in predictors:
             x = centred(values[rows], cells)
@@ -251,4 +243,5 @@ class _Log:
             units, single = _Groups(groups, self._clusters), _Groups(groups, runs)
             for each in (each for each in values if each.any()):
                 found.append(units.variances(each).sum() / (single.variances(each).sum() or np.inf))
-        return float(max(found) * student_factor(np.bincount(self._clusters) * 1.0, 2.0) ** 2)
+        sizes = np.bincount(self._clusters).astype(np.float64)
+        return float(max(found) * student_factor(sizes, critical_value(0.05)) ** 2)

@@ -6,12 +6,13 @@ from functools import cached_property
 
 import numpy as np
 
+from ctpsrl.inference.arrays import group_sums
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import has_propensities
 from ctpsrl.inference.episodes.markov import MarkovCheck, check_markov
 from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.inference.segments.partition import Partition
-from ctpsrl.jit import Flags, Integers
+from ctpsrl.jit import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,13 @@ class PlacedEpisodes:
     @cached_property
     def is_unsearched(self) -> Flags:
         is_divided = len(self.labels) > self.labels[-1] + 1
-        return self.sample.draws >= self.searched_share * is_divided
+        return np.asarray(self.sample.draws >= self.searched_share * is_divided)
+
+    def count_starts(self, dataset: int) -> Floats:
+        """Estimate the number of a dataset's episodes that began in each stratum."""
+        is_start = (self.sample.steps == 0) & (self.sample.datasets == dataset)
+        weights = is_start * self.is_unsearched * self.sample.expansions[dataset]
+        return group_sums(self.strata, weights, len(self.labels))
 
     def allowing_for_units(self, evidence: Evidence) -> Evidence:
         """Return the bounds that the logs' effective numbers of independent rows would give."""

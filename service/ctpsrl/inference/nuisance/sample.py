@@ -88,12 +88,18 @@ def _read(batches: Iterator[RowBatch], limit: int) -> tuple[float, list[RowBatch
     """Return the number of rows, the rows if they are at most `limit`, and the absent features."""
     size, kept, absent = 0.0, [], set[int]()
     for batch in batches:
-        size += (rows := float(batch.weights.sum()))
-        if rows >= _MIN_ROWS_ABSENT:
-            absent |= {k for k, each in enumerate(batch.features) if is_missing(each).all()}
+        size += float(batch.weights.sum())
+        absent |= absent_from(batch)
         if size <= limit:
             kept.append(batch)
     return size, kept if size <= limit else None, absent
+
+
+def absent_from(batch: RowBatch) -> set[int]:
+    """Return the features that a batch's upload seems to have lacked."""
+    if batch.weights.sum() < _MIN_ROWS_ABSENT:
+        return set()
+    return {k for k, each in enumerate(batch.features) if is_missing(each).all()}
 
 
 def _is_stratified(rows: RowBatch, clusters: Keys) -> bool:

@@ -23,8 +23,10 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
     yield from _samples(data)
     if data.problem.horizon > 1 and data.logged:
         yield from _method(data, question)
+        yield from _late_starts(data)
     for text in dict.fromkeys(each.text for each in data.suspects):
         yield Cause("recorded_after_action", text)
+    yield from _absent_features(data)
     if not data.fits:
         if (names := data.partition.without_rows) and data.problem.horizon == 1:
             yield Cause(
@@ -34,7 +36,7 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
             )
         return
     fit, terms = data.fits[0], contrast_of(question)[0].terms
-    yield from _unusable_rows(data, question)
+    yield from _erased_rows(data, question)
     yield from _limits_of_logs(data, terms)
     actions = {term.action for term in terms}
     arms = [(key, arm) for key, arm in fit.arms.items() if key[1] in actions]
@@ -55,7 +57,7 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
         )
 
 
-def _unusable_rows(data: ComparisonData, question: Question) -> Iterator[Cause]:
+def _absent_features(data: ComparisonData) -> Iterator[Cause]:
     if absent := absent_features(data):
         names = listed([data.problem.features[k].name for k in absent])
         yield Cause(
@@ -63,6 +65,9 @@ def _unusable_rows(data: ComparisonData, question: Question) -> Iterator[Cause]:
             f"Rows of {listed(sorted(set(absent.values())))} were uploaded without {names}, so any "
             "bias from that counts as hidden bias.",
         )
+
+
+def _erased_rows(data: ComparisonData, question: Question) -> Iterator[Cause]:
     for dataset, size in zip(data.datasets, data.fits[0].sample.sizes, strict=True):
         is_whole = dataset.sampling_rate == 1 and not question.where
         if is_whole and dataset.confounded and (left_out := round(dataset.size - size)) > 0:
@@ -102,14 +107,24 @@ def _method(data: ComparisonData, question: Question) -> Iterator[Cause]:
     elif not (data.episodes and data.episodes.check.is_tested):
         yield Cause(
             "unlinked_steps",
-            f"The figures {assumption}. That cannot be tested without the rows of whole episodes, "
-            "and a lasting trait of the cases could reverse the result.",
+            f"The logs have no whole episodes, so these figures {assumption}. That cannot be "
+            "tested, and a lasting trait of the cases could reverse the result.",
         )
     elif not question.strata.logs.episodes:
         yield Cause(
             "steps_joined",
             f"Too few logged episodes follow these policies to the end, so the figures {assumption}"
             ". A test found nothing against that, but cannot prove it.",
+        )
+
+
+def _late_starts(data: ComparisonData) -> Iterator[Cause]:
+    late = data.episodes.sample.late_starts if data.episodes else np.zeros(0)
+    if names := [data.datasets[k].name for k in np.flatnonzero(late)]:
+        yield Cause(
+            "late_starts",
+            f"Some episodes of {listed(names)} begin at a later step than the others. They are "
+            "taken to have begun before the log did, and the answer is about the others.",
         )
 
 

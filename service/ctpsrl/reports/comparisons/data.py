@@ -56,7 +56,7 @@ class Strata:
         if not (check.is_tested or sample.has_repeats):
             return replace(self, logs=replace(self.logs, episodes=None))
         # The assumption was tested on the sample, so the counts may be no more precise than that.
-        sampled = np.bincount(sample.datasets, minlength=len(self.logs.datasets)) * 1.0
+        sampled = group_sums(sample.datasets, sample.rows.weights, len(self.logs.datasets))
         excess = np.maximum(ratio(self.logs.visits.sum(axis=1), sampled), 1)
         effects = check.design_effects * np.minimum(excess, sample.expansions)
         logs = replace(self.logs, episodes=None, design_effects=effects.tolist())
@@ -167,6 +167,9 @@ class ComparisonData:
             return None
         none = np.zeros(len(self.partition.observations))
         each = [self.partition.starts.get(dataset.name, none) for dataset in self.datasets]
+        if episodes := self.episodes:
+            for k in np.flatnonzero(episodes.sample.late_starts).tolist():
+                each[k] = episodes.count_starts(k)
         return np.array(each).reshape(-1, len(none))
 
     def strata_for(self, texts: Collection[str]) -> Strata:

@@ -30,10 +30,14 @@ def _columns(data: ComparisonData) -> dict[str, Column]:
 
 def absent_features(data: ComparisonData) -> dict[int, str]:
     """Map each feature that some rows of a confounded log were uploaded without to that log."""
-    fit, logs = data.fits[0], (k for k in data.logged if data.datasets[k].confounded)
-    return {
-        f: data.datasets[k].name for k in logs for f in fit.features if f in fit.sample.absent[k]
-    }
+    if data.fits:
+        used, absent = data.fits[0].features, data.fits[0].sample.absent
+    elif data.episodes:
+        used, absent = data.episodes.sample.features, data.episodes.sample.absent
+    else:
+        return {}
+    logs = (k for k in data.logged if data.datasets[k].confounded)
+    return {f: data.datasets[k].name for k in logs for f in used if f in absent[k]}
 
 
 def adjusted_for(data: ComparisonData, question: Question) -> list[str]:
@@ -42,7 +46,9 @@ def adjusted_for(data: ComparisonData, question: Question) -> list[str]:
         return [name for name in _columns(data) if name not in absent]
     if episodes := question.strata.logs.episodes:
         sample, problem = episodes.sample, data.problem
-        names = [problem.features[k].name for k in sample.features]
+        names = [
+            problem.features[k].name for k in sample.features if k not in absent_features(data)
+        ]
         return (
             names + ["observation"] * (len(problem.observations) > 1) + ["time"] * sample.has_times
         )

@@ -15,7 +15,7 @@ from ctpsrl_client.messages import Message, Option, join
 MAX_LISTED = 3
 _MAX_EXTRA_DECIMALS = 4
 # These put the verdict in doubt, which a reader who stops after it must not miss.
-_LEADING_CAUSES = ("conflict", "unread_time")
+_LEADING_CAUSES = ("conflict", "unread_time", "unlinked_steps")
 _READS_AS_A_NAME = re.compile(r"[A-Z]([\w -]*\w)?")
 
 

@@ -12,7 +12,7 @@ from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Logs
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores, student_factor
 from ctpsrl.inference.estimators.episodes.paths import Path
 from ctpsrl.inference.estimators.episodes.pooling import Bracket, Mean, pooled
-from ctpsrl.inference.estimators.episodes.scores import EpisodeScores, Gains, policy_scores
+from ctpsrl.inference.estimators.episodes.scores import LAYERS, EpisodeScores, Gains, policy_scores
 from ctpsrl.inference.estimators.rows.errors import grouped
 from ctpsrl.jit import Flags, Floats, Integers
 
@@ -42,11 +42,12 @@ class EpisodeEstimator:
 
     def work(self, policies: Sequence[Policy]) -> float:
         sample, shape, work = self.placed.sample, self.logs.shape, float(len(self.starts))
+        layers = LAYERS if any(each.confounded for each in self.logs.datasets) else 1
         pairs = self.placed.strata * shape.actions + sample.rows.actions
         for policy in (each for each in policies if isinstance(each, FixedPolicy)):
             is_reached = sample.sum_before((policy.at(pairs) == 0) * 1) == 0
             stages = int(sample.steps[is_reached].max()) + 1
-            work += is_reached.sum() * len(policy.pairs) / shape.observations
+            work += layers * is_reached.sum() * len(policy.pairs) / shape.observations
             actions = len(np.unique(policy.pairs % shape.actions))
             work += _WORK_PER_BRANCH * stages * actions * len(self.members)
         return work * len(sample.models)
@@ -71,7 +72,8 @@ class EpisodeEstimator:
         If it depends on learned segments, those that the search saw are left out.
         """
         placed, shape = self.placed, self.logs.shape
-        is_asked = np.isin(np.arange(shape.observations), among) | (among is None)
+        is_asked = np.zeros(shape.observations, bool)
+        is_asked[slice(None) if among is None else among] = True
         first = np.searchsorted(placed.labels, placed.labels)
         uses_segments = bool((is_asked != is_asked[first]).any())
         for policy in (each for each in policies if isinstance(each, FixedPolicy)):
@@ -166,7 +168,7 @@ class Solver:
         labels, least = sample.rows.observations[estimator.starts], estimator.gains[sign].least
         shares = is_asked * sample.expansions[sample.datasets[estimator.starts]]
         mix = group_sums(labels, shares := shares / shares.sum(), 0)
-        counts = group_sums(labels[own], is_asked[own] * 1.0, len(mix))
+        counts = group_sums(labels[own], is_asked[own].astype(np.float64), len(mix))
         weights = is_asked[own] * ratio(mix, counts)[labels[own]]
         means = ratio(group_sums(labels[own], is_asked[own] * values, len(mix)), counts, least)
         value = float(mix @ means)

@@ -17,12 +17,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.inference.arrays import group_sums, ratio
+from ctpsrl.inference.arrays import group_sums, numbered, ratio
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
 from ctpsrl.inference.comparison.policies import FixedPolicy, Logs, Policy
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores
 from ctpsrl.inference.counts import Sparse
-from ctpsrl.inference.episodes.markov import centred, numbered
+from ctpsrl.inference.episodes.markov import centred
 from ctpsrl.inference.estimators.counts.estimator import CountEstimator
 from ctpsrl.inference.estimators.rows.errors import grouped
 from ctpsrl.jit import Floats, Integers
@@ -146,7 +146,8 @@ class JoinedStepsEstimator:
         Each term is centred, so that the sum has mean 0 in episodes that follow the policy.
         """
         shape = self.logs.shape
-        rows = np.bincount(self._pairs, minlength=shape.pairs).reshape(-1, shape.actions) * 1.0
+        rows = group_sums(self._pairs, self._sample.rows.weights, shape.pairs)
+        rows = rows.reshape(-1, shape.actions)
         shares = policy.at(np.arange(shape.pairs)).reshape(rows.shape)
         favour = ratio(rows, rows.sum(axis=1, keepdims=True)) - shares
         favour -= (shares * favour).sum(axis=1, keepdims=True)

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
-from ctpsrl.inference.arrays import group_sums, ratio
+from ctpsrl.inference.arrays import ratio
 from ctpsrl.inference.comparison.policies import FixedPolicy
 from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.inference.episodes.sample import Arms
@@ -100,16 +100,6 @@ class Path:
         caps = 3 * 2.0 ** np.arange(-1, np.log2(len(starts)) + 1)
         self._weigh(caps[[self._weigh(caps).argmin()]])
 
-    @cached_property
-    def _counts(self) -> Floats:
-        """The log's rows by observation and action, over all steps."""
-        sample, actions = self._placed.sample, self._shape.actions
-        pairs = sample.rows.observations * actions + sample.rows.actions
-        size = (int(sample.rows.observations.max()) + 1) * actions
-        return group_sums(pairs, (sample.datasets == self._dataset) * 1.0, size).reshape(
-            -1, actions
-        )
-
     def _branches(self, reached: Integers) -> Iterator[Branch]:
         placed, sample, actions = self._placed, self._placed.sample, self._shape.actions
         for action in np.unique(self._policy.pairs % actions).tolist():
@@ -117,13 +107,14 @@ class Path:
             if not len(members := np.flatnonzero(shares)):
                 continue
             rows = reached[members]
-            taken, labels = sample.rows.actions[rows] == action, sample.rows.observations[rows]
+            taken = sample.rows.actions[rows] == action
             groupings = [_renumbered(each[rows]) for each in sample.situations]
             inputs, arm = [sample.earned[rows]], self._arms.get((self._dataset, action))
             if arm:
                 chances = arm.chances[rows].astype(np.float64) * arm.part * arm.is_adjusted
             else:
-                chances = self._counts[labels, action] / self._counts.sum(axis=1)[labels]
+                is_action = np.arange(sample.action_shares.shape[1]) == action
+                chances = (sample.action_shares @ is_action)[sample.peers[rows]]
             chances = calibrated(chances, taken, groupings)
             if arm:
                 inputs += [arm.means[rows], chances]

@@ -89,7 +89,8 @@ def pooled(brackets: Sequence[Bracket], critical: float) -> Bracket:
         )
         return Bracket(lower, negated, has_conflict=True)
     weights = _narrowest(np.array([(each.gap, each.variance) for each in brackets]))
-    return Bracket(*(_average([each[end] for each in brackets], weights) for end in (0, 1)))  # type: ignore[arg-type,misc]
+    lowers, negated_ones = [each.lower for each in brackets], [each.negated for each in brackets]
+    return Bracket(_average(lowers, weights), _average(negated_ones, weights))
 
 
 def _narrowest(sizes: Floats) -> Floats:
@@ -98,10 +99,9 @@ def _narrowest(sizes: Floats) -> Floats:
     They are proportional to max(level - gap, 0) / variance, where the level solves
     sum(max(level - gap, 0)^2 / variance) = k^2.
     """
-    gaps, variances = (
-        sizes / [unit := sizes[:, 0].max() + sizes[:, 1].max() ** 0.5 or 1, unit**2]
-    ).T
-    variances = variances + _ROUNDING**2
+    # Scaling puts the level between 0 and 1 + k.
+    unit = sizes[:, 0].max() + sizes[:, 1].max() ** 0.5 or 1.0
+    gaps, variances = sizes[:, 0] / unit, sizes[:, 1] / unit**2 + _ROUNDING**2
 
     def excess(level: float) -> float:
         return float((np.maximum(level - gaps, 0) ** 2 / variances).sum() - _ERRORS**2)

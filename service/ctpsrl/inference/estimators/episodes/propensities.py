@@ -23,7 +23,8 @@ def calibrated(chances: Floats, taken: Flags, groupings: Sequence[Integers]) -> 
     for groups in groupings:
         rows = np.bincount(groups).astype(np.float64)
         seen, due, variance = (
-            group_sums(groups, each, 0) for each in (taken * 1.0, chances, chances * (1 - chances))
+            group_sums(groups, each, 0)
+            for each in (taken.astype(np.float64), chances, chances * (1 - chances))
         )
         if not (count := np.count_nonzero(is_tested := (rows > 1) & (variance > 0))):
             continue

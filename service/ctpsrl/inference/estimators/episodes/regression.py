@@ -41,7 +41,7 @@ class Regression:
         for groups in groupings:
             cells, size = groups * FOLDS + folds, (int(groups.max()) + 1) * FOLDS
             members = Sparse((np.ones(count), cells[taken], np.arange(count + 1)), (count, size)).T
-            rows = _from_other_folds(np.bincount(cells[taken], minlength=size)[:, None] * 1.0)
+            rows = _from_other_folds(members @ np.ones((count, 1)))
             self._groupings.append((cells, members, rows + _PRIOR_ROWS))
 
     def __call__(self, targets: Floats) -> Floats:

@@ -86,7 +86,7 @@ class _Layers:
         self._bottoms, self._widths = edges[:-1], np.diff(edges)
 
     def __call__(self, returns: Floats) -> Floats:
-        return np.minimum(np.maximum(returns[:, None] - self._bottoms, 0), self._widths)
+        return np.asarray(np.clip(returns[:, None] - self._bottoms, 0, self._widths))
 
 
 def policy_scores(path: Path, gains: Gains, gamma: float) -> EpisodeScores:

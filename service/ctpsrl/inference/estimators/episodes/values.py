@@ -64,7 +64,7 @@ class EpisodeValues:
         size, confidence = self._shape.observations, self._evidence.confidence
         seen = np.array([np.bincount(self._placed.strata[s], minlength=size) for s in self._starts])
         seen = seen.reshape(-1, size) > 0
-        intervals = count * max(np.count_nonzero(seen), 1)
+        intervals = count * (int(seen.sum()) or 1)
         critical = critical_value((1 - confidence) / intervals) if confidence else 0.0
         ends = [
             np.reshape(list(self._lower_limits(policy, sign, depths[sign], critical)), (-1, size))
@@ -115,6 +115,6 @@ class EpisodeValues:
         if sample.has_repeats and z:
             harms *= np.maximum(ratio(squares, group_sums(strata, deviations**2, size)), 1)
             freedom = ratio(clustered(path.weights, 2) ** 2, clustered(path.weights, 4))
-            critical = -stdtrit(np.maximum(freedom - 1, 1), ndtr(-z))
+            critical[:] = -stdtrit(np.maximum(freedom - 1, 1), ndtr(-z))
         margins = critical * np.sqrt(squares + harms**2) + harms * (z**2 + 2) / 3 * (z > 0)
         return means - ratio(margins, counts)
