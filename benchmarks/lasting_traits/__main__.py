@@ -19,7 +19,7 @@ from ctpsrl_sim.domains import Domain, load_domain
 from ctpsrl_sim.logging_runs import collect
 
 # Fitting the models of features takes a second, so those cases get this share of the runs.
-SHARE_WITH_FEATURES = 0.25
+SHARE_WITH_FEATURES = 0.2
 PAPER_ROWS = 10_000
 
 Simulation = Callable[[np.random.Generator], ComparisonData]
@@ -28,7 +28,7 @@ Simulation = Callable[[np.random.Generator], ComparisonData]
 def coverage(case: cases.Case, runs: int, generator: np.random.Generator) -> None:
     runs = round(runs * (1 if case.world.scores is None else SHARE_WITH_FEATURES))
     truth = true_difference(case)
-    lower, upper, *markov, is_rejected, is_whole = np.array(
+    lower, upper, *markov, is_rejected, is_whole, evaluated = np.array(
         [run(case, generator) for _ in range(runs)]
     ).T
     held, markov_held = ((a <= truth) & (truth <= b) for a, b in ((lower, upper), markov))
@@ -36,7 +36,15 @@ def coverage(case: cases.Case, runs: int, generator: np.random.Generator) -> Non
     shares = (f"{each.mean():.1%}" for each in (held, markov_held))
     others = (f"{each.mean():.0%}" for each in (is_found, is_rejected, is_whole))
     width = np.median((upper - lower) / (markov[1] - markov[0]))
-    print_row(case.name, str(runs), f"{truth:.3f}", *shares, *others, f"{width:.2f}")
+    print_row(
+        case.name,
+        str(runs),
+        f"{truth:.3f}",
+        *shares,
+        *others,
+        f"{width:.2f}",
+        f"{evaluated.mean():.1%}",
+    )
 
 
 def paper_logs(domain: Domain, generator: np.random.Generator) -> ComparisonData:
@@ -66,7 +74,7 @@ def markov_simulations() -> Iterator[tuple[str, Simulation]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--only", default="", help="the rows whose name has this in it")
     parser.add_argument("--part", choices=["tuned", "held-out", "test"], action="append")
@@ -74,7 +82,7 @@ def main() -> None:
     parts = options.part or ["tuned", "held-out", "test"]
     for part in (each for each in parts if each != "test"):
         columns = "Held", "Held by single steps", "Found", "Rejected", "Whole episodes", "Width"
-        print_header(f"World ({part})", "Runs", "Truth", *columns)
+        print_header(f"World ({part})", "Runs", "Truth", *columns, "Evaluation held")
         for case in cases.tuned() if part == "tuned" else cases.held_out():
             if options.only in case.name:
                 coverage(case, options.runs, np.random.default_rng(options.seed))

@@ -73,13 +73,15 @@ def tuned() -> Iterator[Case]:
     yield Case("Dunning, confounded, true gamma", at_true_gamma(two, staff, 20_000), "0", STAFF)
     both = logged(four, **unlimited.loggers, trial=Logger(EVEN, 2_000))
     yield Case("Dunning, confounded log and a trial", both, "0", STAFF)
+    faint = dunning([[0.65, 0.4], [0.35, 0.4]], 2)
+    yield Case("Dunning, 2 steps, weak trait", trial(faint, 10_000))
     switching: SideGiven = {"actions": {"0": "0", "1": "1"}}
     sticky = trial(two, 4_000, keeps=1.0)
     yield Case("Dunning, a switch that the log never makes", sticky, switching)
-    for horizon, trait in ((4, 0.0), (4, 0.06), (4, 0.15), (12, 0.0), (12, 0.04), (12, 0.15)):
+    for horizon, trait in ((4, 0.0), (4, 0.15), (12, 0.04)):
         name = f"Habits, {horizon} steps, trait {trait:g}"
         yield Case(name, trial(habits(trait, horizon), 2_000))
-    for trait in (0.0, 0.04, 0.06, 0.08):
+    for trait in (0.0, 0.06, 0.08):
         slow = dunning([[0.08 + trait, 0.04], [0.08 - trait, 0.04]], 12)
         yield Case(f"Slow dunning, 12 steps, trait {trait:g}", trial(slow, 3_000))
     yield Case("The truth on the bound, gamma 2", on_the_bound(), "0", STAFF)

@@ -10,7 +10,7 @@ from benchmarks.lasting_traits.cases import Case
 from benchmarks.lasting_traits.worlds import World
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.requests import SideGiven
-from ctpsrl.inference.bounds import Dataset
+from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.episodes.fitting import fit_episodes
 from ctpsrl.inference.episodes.placing import place_episodes
 from ctpsrl.inference.rows import RowBatch
@@ -20,6 +20,7 @@ from ctpsrl.reports.comparisons.compare import Comparer
 from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.method import with_method
 from ctpsrl.reports.comparisons.requests import ComparisonOptions, question_of
+from ctpsrl.reports.evaluation import evaluate
 
 
 class Run(NamedTuple):
@@ -31,6 +32,7 @@ class Run(NamedTuple):
     markov_upper: float
     is_rejected: bool
     is_whole: bool
+    evaluation_holds: bool
 
 
 def dataset_of(problem: ProblemSpec, name: str, rows: RowBatch, **declared) -> Dataset:
@@ -78,6 +80,19 @@ def true_difference(case: Case) -> float:
     return value(case.policy) - value(case.against)
 
 
+def evaluation_holds(world: World, data: ComparisonData) -> bool:
+    """Return whether the value of always taking the first action holds at every start."""
+    problem, starts = data.problem, world.kinds[:, None] * world.starts
+    evidence = weigh_evidence(problem.shape, data.datasets, 0.95)
+    found = evaluate(problem, evidence, dict.fromkeys(problem.observations, "0"), data.episodes)
+    totals = (starts * world.values(np.eye(len(problem.actions))[0])).sum(axis=0)
+    return all(
+        each.lower <= total / share <= each.upper
+        for each, total, share in zip(found, totals, starts.sum(axis=0), strict=True)
+        if share
+    )
+
+
 def run(case: Case, generator: np.random.Generator) -> Run:
     data, ends, methods = simulate(case.world, generator), [], []
     for each in (data, replace(data, episodes=None)):
@@ -85,4 +100,4 @@ def run(case: Case, generator: np.random.Generator) -> Run:
         found = Comparer(each, question, ComparisonOptions()).difference(None)
         ends += [found.lower, found.upper]
         methods.append(question.strata.logs.episodes is not None)
-    return Run(*ends, data.violation is not None, methods[0])
+    return Run(*ends, data.violation is not None, methods[0], evaluation_holds(case.world, data))

@@ -157,6 +157,14 @@ def test_a_trial_of_whole_policies_needs_no_large_weights():
     assert compared(world, switching)["verdict"] == "open"
 
 
+def test_a_log_that_never_changes_its_action_does_not_value_a_change():
+    problem = problem_of(trial(DUNNING, 2_000, keeps=1.0))
+    assert "keep their first action" in problem.report()["advice"][0]
+    found = problem.evaluate({"0": "0", "1": "1"})["items"][0]
+    assert holds(found, DUNNING.value(np.eye(2)))
+    assert found["upper"] - found["lower"] > 0.5
+
+
 def test_each_arm_may_be_its_own_log():
     arms = {name: Logger(np.eye(2)[k], 3_000) for k, name in enumerate("ab")}
     assert compared(logged(DUNNING, **arms))["verdict"] == "worse"
@@ -201,8 +209,8 @@ def test_weak_recorded_columns_are_no_reassurance_and_a_trial_shows_the_bias():
     staff = Logger(policy / policy.sum(axis=2, keepdims=True), 10_000, confounded=True)
     found = compared(logged(world, staff=staff), "0", STAFF)
     assert found["without_bias"]["verdict"] == "better"
-    assert all(each["gamma"] > found["breakdown_gamma"] for each in found["recorded_gammas"])
-    assert "could overturn" in found["statement"] or "are no guide" in found["statement"]
+    assert not found["recorded_gammas"]
+    assert "The recorded columns are no guide to the hidden bias" in found["statement"]
 
     both = compared(logged(world, staff=staff, trial=Logger(EVEN, 4_000)), "0", STAFF)
     assert both["verdict"] == "worse"

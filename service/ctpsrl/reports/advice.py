@@ -84,11 +84,13 @@ def _pair(facts: Facts, observation: str, action: str) -> str:
 
 
 def _whole_episodes(facts: Facts) -> Iterator[str]:
-    if facts.violation:
+    if facts.whole_episodes:
         noun, step = facts.noun, facts.step
+        reason = "they keep their first action, and so cannot show what follows a change of action"
+        reason = about_violation(facts.violation, noun) if facts.violation else reason
         yield (
             f"The value of an action comes from the logged episodes that had its {noun} at step "
-            f"{step}, because {about_violation(facts.violation, noun)}. Where there were none, any "
+            f"{step}, because {reason}. Where there were none, any "
             "return is possible. A comparison of two policies usually decides more than these "
             "values do."
         )
@@ -112,7 +114,7 @@ def _conflicts(facts: Facts, summary: Summary) -> Iterator[str]:
 
 def _impossible_returns(facts: Facts) -> Iterator[str]:
     shape = facts.evidence.shape
-    if shape.returns is None or facts.violation:
+    if shape.returns is None or facts.whole_episodes:
         return
     (least, most), slack = shape.returns, REWARD_TOLERANCE * shape.horizon
     lower, upper = action_values(replace(facts.evidence, shape=replace(shape, returns=None)))

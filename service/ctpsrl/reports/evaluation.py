@@ -36,7 +36,7 @@ def evaluate(
     )
     for observation, action in enumerate(actions.tolist()):
         problem.require_available(observation, action)
-    if episodes and episodes.check.violation:
+    if episodes and not episodes.check.trusts_values:
         values = EpisodeValues(episodes, evidence).of_policy(actions)
     else:
         values = policy_values(

@@ -26,7 +26,7 @@ class Facts:
     """The bounds at one step, as arrays by observation and, where relevant, by action.
 
     `noun` is the word that sentences use for an observation, such as "segment". If the `episodes`
-    reject the Markov assumption, values come from them and not from the bounds on single steps.
+    do not support the Markov assumption, values come from them and not from single steps.
     """
 
     problem: ProblemSpec
@@ -41,8 +41,8 @@ class Facts:
         return self.episodes.check.violation if self.episodes else None
 
     @cached_property
-    def _whole_episodes(self) -> EpisodeValues | None:
-        if not (self.episodes and self.violation):
+    def whole_episodes(self) -> EpisodeValues | None:
+        if not self.episodes or self.episodes.check.trusts_values:
             return None
         return EpisodeValues(self.episodes, self.evidence, self.step)
 
@@ -58,8 +58,8 @@ class Facts:
 
     @cached_property
     def values(self) -> Interval:
-        if self._whole_episodes:
-            return self._whole_episodes.of_actions()
+        if self.whole_episodes:
+            return self.whole_episodes.of_actions()
         evidence = (
             self.episodes.allowing_for_units(self.evidence) if self.episodes else self.evidence
         )
@@ -127,8 +127,8 @@ class Facts:
     @cached_property
     def earned(self) -> Floats:
         """What each dataset's own policy earned from each observation, or NaN if unknown."""
-        if self._whole_episodes:
-            return self._whole_episodes.logged()
+        if self.whole_episodes:
+            return self.whole_episodes.logged()
         shape = self.problem.shape
         each = [values.logged_values(shape, d, self.step) for d in self.evidence.datasets]
         return np.array(each).reshape(self.visits.shape)

@@ -42,7 +42,7 @@ class SegmentFindings(Findings):
         search = _about_search if problem.horizon == 1 else _about_episode_search
         is_divided = partition.problem.observations != problem.observations
         notes = [
-            *([_whole_state(noun)] if problem.horizon > 1 and not facts.violation else []),
+            *([_whole_state(noun)] if problem.horizon > 1 and not facts.whole_episodes else []),
             *(_about_samples(partition, noun) if is_divided else ()),
             *([_ABOUT_GROUPS] if is_grouped else search(partition, round(facts.rows.sum()))),
             f"A bound applies to the mean of its {noun}. An action that is ruled out there may "

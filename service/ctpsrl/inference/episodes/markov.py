@@ -19,6 +19,7 @@ from scipy.special import log_ndtr
 
 from ctpsrl.inference.arrays import group_sums, numbered, ratio
 from ctpsrl.inference.comparison.sampling_error import critical_value, student_factor
+from ctpsrl.inference.counts import Sparse
 from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.jit import Floats, Integers
 
@@ -29,6 +30,7 @@ _ACTIONS_TESTED = 3
 _MIN_ROWS = 10
 # A policy counts as changing with the step on weaker evidence than a rejection needs.
 _LEVEL_OF_CHANGE = 0.2
+_STICKY_SHARE = 0.1
 _ROUNDING = 1e-9
 
 
@@ -51,12 +53,19 @@ class MarkovCheck:
     """The result of the test, and each dataset's design effect.
 
     That is the factor by which units with several episodes inflate the variance of an estimate
-    from single steps. `is_tested` is false if no two steps are linked.
+    from single steps. `is_tested` is false if no two steps are linked. `is_sticky` means that
+    episodes keep their first action, so the test cannot see what a change would do.
     """
 
     violation: Violation | None
     is_tested: bool
+    is_sticky: bool
     design_effects: Floats
+
+    @property
+    def trusts_values(self) -> bool:
+        """Whether the values of policies in general may be computed from single steps."""
+        return not (self.violation or self.is_sticky)
 
 
 def check_markov(
@@ -80,7 +89,18 @@ def check_markov(
         effects[dataset] = log.design_effect() if episodes.has_repeats else 1.0
     is_rejected = bool(found) and min(found)[0] < np.log(LEVEL / len(found))
     violation = Violation(*min(found)[1:]) if is_rejected else None
-    return MarkovCheck(violation, bool(episodes.continues.any()), effects)
+    return MarkovCheck(
+        violation, bool(episodes.continues.any()), _is_sticky(episodes, strata), effects
+    )
+
+
+def _is_sticky(episodes: Episodes, strata: Integers) -> bool:
+    """Return whether actions change within episodes far less than the observations explain."""
+    actions, later = episodes.rows.actions, np.flatnonzero(episodes.has_previous)
+    shares = Sparse((1 / np.bincount(strata)[strata], (strata, actions)))
+    expected = len(later) - shares[strata[later], actions[later - 1]].sum() if len(later) else 0
+    changes = np.count_nonzero(actions[later] != actions[later - 1])
+    return bool(expected > _MIN_ROWS and changes < _STICKY_SHARE * expected)
 
 
 def centred(values: Floats, cells: Integers) -> Floats:
@@ -176,8 +196,8 @@ class _Log:
             yield "the previous action", self._over_history(taken)
         if self._steps.max() > 1:
             # Sums over the whole history show a weak trait sooner than the last step does.
-            yield "the sum of earlier rewards", self._over_history(reward, summed=True)
-            yield "the episode's course so far", self._over_history(onward, summed=True)
+            for surprises in (reward, onward):
+                yield "the episode's course so far", self._over_history(surprises, summed=True)
             for taken in self._common_actions():
                 yield "the mix of earlier actions", self._over_history(taken, summed=True)
 
