@@ -86,6 +86,7 @@ nav:
       - explanation/bounds.md
       - explanation/differences.md
       - explanation/estimates.md
+      - explanation/episodes.md
       - explanation/learning.md
       - explanation/reliability.md
       - explanation/coverage.md
