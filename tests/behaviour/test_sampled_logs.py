@@ -114,11 +114,9 @@ def test_episodes_that_no_segment_divides_are_bounded_on_all_their_rows():
         answers.append(ends(problem))
     assert answers[0] == answers[1]
     assert rows_by_plan(problem) == drawn_by_plan([log], 0.5)
-    assert [each["code"] for each in problem.compare("coupon", "none")["causes"]] == [
-        "unlinked_steps"
-    ]
-    cause, _ = problem.compare("coupon", "none", by="plan")["causes"]
-    assert "sample of about 100 of the 200 rows" in cause["text"]
+    # Only the sample has whole episodes, which a comparison needs.
+    [cause] = problem.compare("coupon", "none")["causes"]
+    assert f"with {inside.sum()} of the 200 rows" in cause["text"]
 
 
 def test_a_log_is_not_compared_with_a_sample(declare):
