@@ -89,10 +89,8 @@ def _whole_episodes(facts: Facts) -> Iterator[str]:
         reason = "they keep their first action, and so cannot show what follows a change of action"
         reason = about_violation(facts.violation, noun) if facts.violation else reason
         yield (
-            f"The value of an action comes from the logged episodes that had its {noun} at step "
-            f"{step}, because {reason}. Where there were none, any "
-            "return is possible. A comparison of two policies usually decides more than these "
-            "values do."
+            f"These values come from whole episodes, because {reason}. If no episode had some "
+            f"{noun} at step {step}, any return is possible there. Comparisons decide more."
         )
 
 

@@ -105,7 +105,12 @@ class Facts:
 
     @cached_property
     def safe(self) -> NDArray[np.intp]:
-        return values.safest_first(self.gains)[:, 0]
+        if not self.whole_episodes:
+            return values.safest_first(self.gains)[:, 0]
+        # Where no episode gives the values, the single step's reward still breaks the tie.
+        lower, upper = self.gains
+        at_once = self.rewards.as_gains(self.problem.shape.sign).lower
+        return np.lexsort((-at_once, -upper, -lower))[:, 0]
 
     @cached_property
     def conflict(self) -> Flags:

@@ -119,6 +119,9 @@ def _wanted_logs(facts: Facts) -> list[WantedLog]:
     slack = np.max([bounds.slack for bounds in facts.evidence.bounds.values()], axis=0)
     at_stake = np.where(facts.available, upper - lower.max(axis=1, keepdims=True), 0.0)
     is_open = ~facts.ruled_out & ~facts.decided[:, None]
+    if facts.whole_episodes:
+        # More rows cannot help at an observation that episodes do not have at this step.
+        is_open &= ~np.isnan(facts.earned).all(axis=0)[:, None]
     priority = (is_open * (visits + 1) * at_stake).ravel() * slack
     best = np.argsort(-priority, kind="stable")[:_WANTED_LISTED]
     return [

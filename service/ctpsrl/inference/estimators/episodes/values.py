@@ -30,6 +30,9 @@ class EpisodeValues:
         self._shape, sample = evidence.shape, placed.sample
         self._gains = {sign: Gains(sample, self._shape, sign, step) for sign in (1, -1)}
         is_used = (sample.steps == step) & placed.is_unsearched
+        # One dataset alone gets the same level as it has among all of them.
+        cells = sample.datasets[is_used] * self._shape.observations + placed.strata[is_used]
+        self._intervals = len(np.unique(cells)) or 1
         indices = (sample.names.index(each.name) for each in evidence.datasets)
         self._starts = [np.flatnonzero(is_used & (sample.datasets == k)) for k in indices]
 
@@ -64,7 +67,7 @@ class EpisodeValues:
         size, confidence = self._shape.observations, self._evidence.confidence
         seen = np.array([np.bincount(self._placed.strata[s], minlength=size) for s in self._starts])
         seen = seen.reshape(-1, size) > 0
-        intervals = count * (int(seen.sum()) or 1)
+        intervals = count * self._intervals
         critical = critical_value((1 - confidence) / intervals) if confidence else 0.0
         ends = [
             np.reshape(list(self._lower_limits(policy, sign, depths[sign], critical)), (-1, size))
