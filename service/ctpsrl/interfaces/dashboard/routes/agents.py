@@ -136,6 +136,7 @@ def agent_page(
         figures = [chart.figure(o, items[names[o]], own_page) for o in listing.items]
     return page_with(
         definition=definition,
+        case=None,
         step=step,
         listing=listing,
         figures=figures,
