@@ -1,201 +1,224 @@
-"""Features above horizon 1, where frozen segments stand in for the observations."""
+"""What an agent learns from features above horizon 1. The rules of serving are in `behaviour`."""
+
+import time
 
 import numpy as np
 import pytest
 
 import ctpsrl
-from benchmarks.segments_of_episodes import WORLDS, measure
-from ctpsrl.inference.segments.steps import draws_of
-from ctpsrl.ingest.stored import chunks
-from ctpsrl_client import RefusedError, RejectedError
-from tests.library.internals import partition_in, stored_chunks
-from tests.library.visits import DECLARATION, ENGAGED, IDLE, holding, log, play, rules
-from tests.support.results import all_advice
-
-LOG = log()
+from ctpsrl.agent import live_transitions
+from ctpsrl.app.catalog import erased_categories
+from ctpsrl_client import RefusedError
+from tests.behaviour.test_erasure import contents
+from tests.library import shoppers
+from tests.library.shoppers import AT_RANDOM, RIGHT, choices, log, serve, trained, values
+from tests.library.visits import ENGAGED, IDLE, holding, rules
 
 
-@pytest.fixture
-def problem():
-    return holding(ctpsrl.Problem(**DECLARATION), LOG)
+def declare(**fields):
+    return ctpsrl.Problem(**shoppers.DECLARATION | fields)
 
 
-@pytest.fixture(scope="module")
-def expected():
-    return holding(ctpsrl.Problem(**DECLARATION), LOG).bounds()["items"]
+def paying(reward_of):
+    """Return the shoppers' world with other rewards."""
+
+    def world(case, action, generator):
+        reward, following = shoppers.step(case, action, generator)
+        return reward_of(reward, action, generator), following
+
+    return world
 
 
-def segment_of(problem, case):
-    return rules(problem.segments([{"features": case}]))[0]
+ONLY_TIPS = paying(lambda reward, action, _: int(action == "tip"))
+NOISY = paying(lambda reward, _, generator: int(generator.random() < 0.1 + 0.8 * reward))
 
 
-def test_bounds_by_segment_are_those_of_the_same_lines_labelled(problem):
-    labelled = LOG.assign(observation=rules(problem.segments(LOG)))
-    kept = labelled[draws_of(each.encode() for each in LOG["episode"]) >= 1 / 3]
-    labels = {**DECLARATION, "features": {}, "observations": rules(problem.report())}
-    twin = holding(ctpsrl.Problem(**labels), kept)
-    assert len(labels["observations"]) == 2
-    assert problem.bounds()["items"] == twin.bounds()["items"]
-    assert problem.report(step=1)["items"] == twin.report(step=1)["items"]
-    policy = dict(zip(labels["observations"], ["tip", "sell"], strict=True))
-    assert problem.evaluate(policy)["items"] == twin.evaluate(policy)["items"]
-    assert len(problem.evaluate({"all": "tip"})["items"]) == 2
-    assert "takes a segment for the whole state" in all_advice(problem.report())
-    starts = kept[kept["step"] == 0]["observation"].value_counts()[labels["observations"]]
-    for each in (problem, twin):
-        assert partition_in(each).starts["trial"].tolist() == starts.tolist()
+def test_an_agent_without_logs_learns_to_plan_ahead():
+    agent = declare().agent(seed=1)
+    for start in range(0, 400, 50):
+        first, _ = serve(agent, range(start, start + 50))
+    assert np.mean(np.array(first) == RIGHT * 25) > 0.8
+    with pytest.raises(RefusedError, match="odds"):
+        agent.policy()
 
 
-def test_groups_of_ones_own_are_states_too(problem):
-    labelled = LOG.assign(observation=rules(problem.segments(LOG, by="device")))
-    report = problem.report(by="device")
-    twin = ctpsrl.Problem(**{**DECLARATION, "features": {}, "observations": rules(report)})
-    # The device is not the state, so values come from whole episodes and use the other features.
-    assert "the group does not hold all that carries over" in report["advice"][0]
-    for ours, theirs in zip(
-        report["items"], holding(twin, labelled).report()["items"], strict=True
-    ):
-        assert ours["logged"] == theirs["logged"]
-        assert [each["rows"] for each in ours["actions"]] == [a["rows"] for a in theirs["actions"]]
+def test_costs_are_minimised():
+    costs = paying(lambda reward, *_: 5 - 4 * reward)
+    agent = trained(declare(goal="min", reward={"min": 1, "max": 5}), world=costs)
+    assert choices(agent) == RIGHT
+    assert values(agent, IDLE) == pytest.approx({"sell": 8.4, "tip": 6}, abs=1)
 
 
-def test_order_chunks_and_exports_change_nothing(expected, monkeypatch, tmp_path):
-    monkeypatch.setattr(chunks, "CHUNK_BYTES", 5_000)
-    problem = holding(ctpsrl.Problem(**DECLARATION), LOG[1500:].sample(frac=1, random_state=0))
-    holding(problem, LOG[:1500])
-    assert len(stored_chunks(problem, "trial")) > 4
-    assert problem.bounds()["items"] == expected
-    exported = problem.export_logs(tmp_path / "logs.csv")
-    assert holding(ctpsrl.Problem(**DECLARATION), exported).bounds()["items"] == expected
+@pytest.mark.parametrize("limit", ["allowed", "available", "retired"])
+def test_an_action_that_cannot_be_taken_later_is_not_counted_on(limit):
+    """Selling is barred at the second step, so a tip earns nothing."""
+    available = {"available": {"late": ["tip"]}} if limit == "available" else {}
+    agent = declare(observations=["all", "late"], **available).agent(**AT_RANDOM)
+    places = [{"episode": number, "features": IDLE} for number in range(120)]
+    later = {"observation": "late", "allowed": ["tip"] if limit == "allowed" else None}
+    for step, fields in enumerate([{"observation": "all"}, later]):
+        served = agent.decide_batch([each | fields | {"step": step} for each in places])
+        if step and limit == "retired":
+            agent.put(retired=["sell"])
+        outcome = {"step": step, "next_observation": "late", "next_features": IDLE}
+        agent.record(
+            [outcome | {"episode": d["episode"], "reward": d["action"] == "sell"} for d in served]
+        )
+    found = values(agent, IDLE, observation="all")
+    assert found == pytest.approx({"sell": 1, "tip": 0}, abs=0.25)
 
 
-def test_episodes_that_end_at_a_flag_are_known_by_their_number():
-    flagged = LOG.assign(terminated=LOG["step"] == 2).drop(columns=["episode", "step"])
-    numbered = LOG.assign(episode=1 + LOG.index // 3)
-    found = [holding(ctpsrl.Problem(**DECLARATION), each).bounds() for each in (flagged, numbered)]
-    assert found[0]["items"] == found[1]["items"]
+def test_the_previous_action_and_reward_are_part_of_the_state():
+    """The second step pays if the first did, but only for the same action."""
+    agent, places = declare().agent(**AT_RANDOM), [{"episode": n} for n in range(300)]
+    first, second = (
+        lambda step=step: agent.decide_batch([p | {"step": step} for p in places])
+        for step in (0, 1)
+    )
+    before = [each["action"] for each in first()]
+    agent.record([p | {"step": 0, "reward": p["episode"] % 2} for p in places])
+    same = [each["action"] == action for each, action in zip(second(), before, strict=True)]
+    agent.record([p | {"step": 1, "reward": k % 2 * same[k]} for k, p in enumerate(places)])
+    for action, reward, expected in [("sell", 1, [1, 0]), ("tip", 1, [0, 1]), ("tip", 0, [0, 0])]:
+        found = values(agent, {}, step=1, previous_action=action, previous_reward=reward)
+        assert [*found.values()] == pytest.approx(expected, abs=0.3)
+    for wrong in ({"step": 0, "previous_action": "tip"}, {"step": 1, "previous_reward": 7}):
+        with pytest.raises(RefusedError, match="previous_reward"):
+            agent.odds(**wrong)
 
 
-def test_the_first_agent_freezes_the_segments_and_the_last_frees_them(problem, expected):
-    before, agent = rules(problem.report()), problem.agent()
+FLAWS = {
+    "whole": lambda rows: rows,
+    "flags": lambda rows: rows.assign(terminated=rows.step == 1).drop(columns=["episode", "step"]),
+    "unknown rewards": lambda rows: rows.assign(reward=rows.reward.mask(rows.index % 7 == 0)),
+    "truncated": lambda rows: rows.assign(truncated=rows.index % 14 == 0)[rows.index % 14 != 1],
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("flaw", FLAWS)
+def test_a_log_teaches_before_any_outcome(flaw):
+    assert choices(holding(declare(), FLAWS[flaw](log())).agent()) == RIGHT
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("count", [1, 20])
+def test_a_log_of_unlinked_steps_teaches_the_rewards(count):
+    rows = log().drop(columns=["episode", "step"]).assign(count=count, next_observation="all")
+    found = values(holding(declare(), rows).agent(), ENGAGED, step=1)
+    assert found["sell"] > found["tip"] + 0.4
+
+
+def test_a_withdrawn_log_is_forgotten():
+    problem = holding(declare(), log())
+    agent = problem.agent()
+    assert choices(agent) == RIGHT
     problem.withdraw(1)
-    by_device = LOG.assign(reward=(LOG["device"] == "phone") * 1)
-    holding(problem, by_device)
-    assert rules(problem.report()) == rules(agent.policy()) == before
-    assert "frozen" in all_advice(problem.report())
-    problem.withdraw(2)
-    assert holding(problem, LOG).bounds()["items"] == expected, "searched episodes stay out"
-    problem.withdraw(3)
-    holding(problem, by_device)
-    version = agent.get()["bounds_version"]
-    agent.delete()
-    assert all("device" in rule for rule in rules(problem.report()))
-    assert sorted(set(rules(problem.bounds(version=version)))) == before
+    assert values(agent, IDLE) == values(agent, ENGAGED)
 
 
-@pytest.mark.parametrize("declared_later", [False, True])
-def test_an_agent_that_began_without_segments_goes_by_labels_and_says_so(declared_later):
-    problem = ctpsrl.Problem(**DECLARATION | ({"features": {}} if declared_later else {}))
-    agent = problem.agent()
-    agent.episode().act()
-    problem.put(**DECLARATION)
-    holding(problem, LOG)
-    play(agent, range(2))
-    assert rules(agent.policy()) == rules(problem.report()) == ["all"]
-    assert "features play no part" in agent.get()["warnings"][0]
-    assert agent.get()["counts"]["learned"] == 6
+def test_safe_mode_plans_ahead_by_segment():
+    problem = holding(declare(), log(900))
+    agent = problem.agent(mode="safe")
+    assert choices(agent) == RIGHT
+    assert serve(agent, range(4)) == [RIGHT * 2, ["sell"] * 4]
+    assert agent.decide(step=0, features=IDLE, allowed=["sell"])["action"] == "sell"
+    assert {each["source"] for each in agent.decisions()} == {"safe"}
 
 
-def test_an_agent_plans_ahead_by_segment_also_in_safe_mode():
-    problem = ctpsrl.Problem(**DECLARATION)
-    agent = problem.agent(seed=1)
-    holding(problem, LOG)
-    assert play(agent, range(40))[::3].count("tip") >= 36
-    agent.put(mode="safe")
-    asked = [(IDLE, 1), (IDLE, 2), (ENGAGED, 1)]
-    served = [agent.decide(features=case, step=step)["action"] for case, step in asked]
-    assert served == ["tip", "sell", "sell"]
-    assert agent.decide(features=IDLE, step=1, allowed=["sell"])["action"] == "sell"
-    odds = agent.odds(features=IDLE, step=1)
-    assert odds["observation"] == segment_of(problem, IDLE)
-    assert [each["probability"] for each in odds["actions"]] == [0, 1]
+def test_forgotten_decisions_stay_learned_through_later_fits():
+    agent = trained(declare())
+    assert agent.forget_decisions() == 300
+    assert choices(agent) == RIGHT
+    agent.problem.put(features={"plan": "category"}, reward={"min": 0, "max": 4})
+    # These outcomes are all of one action, so they could not teach the difference.
+    serve(agent, range(1000, 1030), allowed=["sell"])
+    assert choices(agent) == RIGHT
+    assert values(agent, ENGAGED) == pytest.approx({"sell": 2, "tip": 1}, abs=0.4)
 
 
-def test_the_next_segment_comes_from_the_transition_or_the_next_decision(problem):
-    agent, engaged = problem.agent(), segment_of(problem, ENGAGED)
-    for name in ("told", "waits", "after", "stopped"):
-        agent.decide(episode=name, step=0, features=IDLE)
-    agent.decide(episode="after", step=1, features=ENGAGED)
-    told = {"episode": "told", "step": 0, "reward": 1, "next_features": ENGAGED}
-    others = [{"episode": name, "step": 0, "reward": 1} for name in ("waits", "after")]
-    batch = [told, *others, {"episode": "stopped", "step": 0, "reward": 1, "truncated": True}]
-    assert {each["status"] for each in agent.record(batch)} == {"recorded"}
-    assert agent.get()["counts"]["learned"] == 3
-    for _ in range(2):
-        agent.decide(episode="waits", step=1, features=ENGAGED)
-        assert {each["status"] for each in agent.record(batch)} == {"duplicate"}
-        assert agent.get()["counts"]["learned"] == 4
-    trail = agent.decisions()[:4]
-    assert [each["learned_next_observation"] for each in trail] == [engaged] * 3 + [None]
-    shown = [trail[0][name] for name in ("observation", "segment", "features", "next_features")]
-    assert shown == ["all", segment_of(problem, IDLE), IDLE, ENGAGED]
-    for other in ({**IDLE, "minutes": 3}, ENGAGED):
-        with pytest.raises(RefusedError, match="other features"):
-            agent.decide(episode="told", step=0, features=other)
-    for wrong, message in ((IDLE, "different value"), ({"minutes": "many"}, "'minutes'")):
-        with pytest.raises(RejectedError, match=message):
-            agent.record([{**told, "next_features": wrong}])
+def test_a_loaded_agent_keeps_its_logs_and_goes_on_learning(tmp_path):
+    problem = holding(declare(), log(900))
+    loaded = ctpsrl.Agent.load(problem.agent(seed=1).save(tmp_path / "agent"))
+    loaded.problem.put(features={"plan": "category"})
+    assert choices(loaded) == RIGHT
+    assert rules(report := loaded.problem.report()) == ["all"]
+    assert "no rows" in str(report)
+    loaded.put(mode="safe")
+    assert choices(loaded) == RIGHT
+    loaded.put(mode="learn", **AT_RANDOM)
+    serve(loaded, range(400), ONLY_TIPS)
+    assert choices(loaded) == ["tip", "tip"]
 
 
-def test_appended_labels_and_features_move_no_segment(problem):
-    agent = problem.agent()
-    play(agent, range(2))
-    before = rules(agent.policy())
-    problem.put(observations=["app"], features={"plan": "category"})
-    assert rules(agent.policy()) == [f"all: {rule}" for rule in before] + ["app"]
-    episode = agent.episode("late")
-    episode.act("all", features={"plan": "free"})
-    episode.record(1, "app")
-    assert agent.decisions(episode="late")[0]["learned_next_observation"] == "app"
+def test_features_that_are_declared_later_add_to_what_was_learned():
+    problem = declare(features={})
+    agent = problem.agent(**AT_RANDOM)
+    for step in range(2):
+        served = agent.decide_batch([{"episode": f"old{n}", "step": step} for n in range(60)])
+        paid = ({"episode": d["episode"], "reward": d["action"] == "tip"} for d in served)
+        agent.record([each | {"step": step} for each in paid])
+    agent.put(min_probability=0)
+    (episode := agent.episode()).act()
+    episode.record(1)
+    problem.put(**shoppers.DECLARATION)
+    assert episode.act(features=IDLE) == "tip"
+    assert values(agent, IDLE) == pytest.approx({"sell": 1, "tip": 2}, abs=0.4)
+    agent.put(**AT_RANDOM, guard=False)
+    serve(agent, range(400))
+    assert values(agent, ENGAGED, step=1)["sell"] > values(agent, IDLE, step=1)["sell"] + 0.4
 
 
-def test_one_case_falls_where_a_column_of_them_does():
-    generator = np.random.default_rng(0)
-    lines = LOG.assign(minutes=LOG["minutes"].where(generator.random(len(LOG)) < 0.8))
-    lines.loc[lines["device"] == "phone", "reward"] = 0
-    problem = holding(ctpsrl.Problem(**DECLARATION), lines)
-    cases = [
-        {"step": 0, "features": {"minutes": minutes, "device": device}}
-        for minutes in (None, *range(0, 40, 5))
-        for device in (None, "phone", "laptop", "watch")
-    ]
-    agent = problem.agent()
-    agent.decide_batch(cases)
-    expected = rules(problem.segments([{"features": case["features"]} for case in cases]))
-    assert [each["segment"] for each in agent.decisions()] == expected
-    assert len(set(expected)) > 2
+def test_a_removed_feature_no_longer_matters():
+    agent = trained(declare())
+    agent.problem.put(removed_features=["minutes"])
+    assert values(agent, IDLE) == values(agent, ENGAGED)
 
 
-def test_a_saved_agent_goes_on_by_its_segments(problem, tmp_path):
-    agent = problem.agent(seed=2)
-    play(agent, range(5))
-    agent.decide(episode="open", step=0, features=IDLE)
-    agent.record([{"episode": "open", "step": 0, "reward": 0}])
-    loaded = ctpsrl.Agent.load(agent.save(tmp_path / "agent"))
-    assert loaded.problem.report()["items"] == problem.report()["items"]
-    for each in (agent, loaded):
-        each.decide(episode="open", step=1, features=ENGAGED)
-        holding(each.problem, log(50, seed=1))
-    assert play(loaded, range(5, 15)) == play(agent, range(5, 15))
-    assert loaded.policy() == agent.policy()
-    assert loaded.get()["counts"] == agent.get()["counts"]
+def test_old_outcomes_fade_with_a_half_life(monkeypatch):
+    agent = trained(declare(), 300, half_life=3600, guard=False)
+    now = time.time()
+    monkeypatch.setattr(time, "time", lambda: now + 12 * 3600)
+    agent.put(**AT_RANDOM)
+    serve(agent, range(1000, 1080), ONLY_TIPS)
+    assert values(agent, ENGAGED) == pytest.approx({"sell": 1, "tip": 2}, abs=0.4)
 
 
-def test_an_episodes_draw_never_changes():
-    assert draws_of([b"1", b"visit-2"]).tolist() == [0.4518291912649479, 0.988102290991065]
+def test_a_change_is_found_but_not_before_it_happens():
+    agent = declare().agent(**AT_RANDOM)
+    for start in range(0, 1500, 250):
+        serve(agent, range(start, start + 250), NOISY)
+    assert not agent.get()["changes"]
+    for start in range(1500, 2100, 200):
+        serve(agent, range(start, start + 200), paying(lambda *_: 0))
+    assert "sell" in {each["action"] for each in agent.get()["changes"]}
+    assert values(agent, ENGAGED, step=1)["sell"] < 0.3
 
 
-def test_bounds_hold_where_the_search_has_only_luck_to_fit():
-    runs = 20
-    shares = measure(WORLDS[0], runs, greedy_every=1)
-    assert min(shares["Coverage"], shares["Greedy"]) >= 0.95 - 2 * np.sqrt(0.95 * 0.05 / runs)
+def test_a_cohort_that_outgrows_the_sample_is_learned_at_every_step(monkeypatch):
+    """The latest outcomes are all of the second step, which has none of the first's categories."""
+    monkeypatch.setattr(live_transitions, "_PAGE", 8)
+    monkeypatch.setattr(erased_categories, "TUNING", erased_categories.TUNING._replace(last_fit=99))
+
+    def world(case, action, generator):
+        reward, following = shoppers.step(case, action, generator)
+        return reward, following | {"device": "till"}
+
+    agent = trained(declare(), 400, world)
+    assert choices(agent) == RIGHT
+    agent.problem.erase(episodes=[str(number) for number in range(10)])
+    assert "device" not in str(agent.get()["warnings"])
+    assert not agent.problem._storage.erasures.since(1).covers("category", "phone")
+
+
+def test_a_customers_own_category_leaves_the_model(tmp_path):
+    agent = trained(declare(), 40)
+    requests = [{"unit": "ann", "step": 0, "features": {"device": "secret"}}] * 200
+    outcome = {"step": 0, "reward": 1, "terminated": True}
+    agent.record([outcome | {"episode": d["episode"]} for d in agent.decide_batch(requests)])
+    agent.forget_decisions()
+    served = agent.decide_batch(requests[:3])
+    agent.record([outcome | {"episode": d["episode"]} for d in served])
+    assert b"secret" in contents(agent.save(tmp_path / "before"))
+    agent.problem.erase(units=["ann"])
+    assert b"secret" not in contents(agent.save(tmp_path / "after"))

@@ -1,6 +1,7 @@
 """Turn requests into decisions in a journal, so that each step is decided exactly once."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal, JournalChanges
@@ -121,7 +122,7 @@ def decide(
     except Refusal as refusal:
         return refusal
     if not episode and name not in plans:
-        return Unavailable("overtaken", "The agent's settings changed just now. Try again.")
+        return Unavailable("overtaken", "The agent changed just now. Try again.")
     terms: AgentSettings | OpenEpisode
     if journal.problem.horizon == 1:
         plan, terms, unit = plans[name], journal.settings, context.unit
@@ -201,12 +202,14 @@ def _start(
     policy: Plan,
     changes: JournalChanges,
 ) -> OpenEpisode:
-    """Open an episode, or replace an open episode's policy while keeping its arm and unit."""
+    """Open an episode, or replace an open episode's policy while keeping everything else."""
     assert isinstance(policy, Policy | Draw)
     name, settings = context.key[0], journal.settings
     expires_at = journal.now + settings.episode_timeout
     episode = OpenEpisode(policy, expires_at, settings.reward_window, settings.default_reward)
-    if earlier := _start_of(journal, name):
+    if isinstance(earlier := _start_of(journal, name), OpenEpisode):
+        episode = replace(earlier, policy=policy)
+    elif earlier:
         episode.arm, episode.traffic, episode.unit = earlier.arm, earlier.traffic, earlier.unit
     else:
         episode.unit = context.unit

@@ -27,7 +27,7 @@ class DrawRanker:
     ) -> None:
         self._maker, self._problem, self._model = maker, problem, fitted.learner.model
         state = fitted.fitted_as
-        self.version, self.design = (revision, state.version), state.design
+        self.version = revision, state.version
         self._labelled, self._is_on_scale = state.labelled, state.is_on_scale(problem)
 
     def prepared(self, likely: Sequence[Case]) -> Callable[[Draw, Case], Ranking]:

@@ -95,6 +95,7 @@ def division_of_episodes(
         trees,
         problem.segments.searched,
         round(sum(counted[dataset.name].set_aside for dataset in datasets)),
+        without_rows=[dataset.name for dataset in datasets if dataset.name not in stored],
         starts={d.name: counted[d.name].starts_in(len(trees.observations)) for d in with_rows},
         profile=profile,
         searched_share=problem.segments.share,

@@ -33,7 +33,7 @@ from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
-from ctpsrl.agent.snapshot_upgrades import upgrade
+from ctpsrl.agent.snapshot_upgrades import upgrade, with_first_model
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import ProblemView, declared, require_datasets
@@ -184,7 +184,8 @@ def read_snapshot(file: IO[bytes]) -> Snapshot:
             if (version := manifest["version"]) <= VERSION:
                 members = {name: archive.read(name) for name in archive.namelist()}
                 upgrade(manifest, members)
-                return _read(members, _Manifest.model_validate(manifest))
+                snapshot = _read(members, _Manifest.model_validate(manifest))
+                return with_first_model(snapshot, manifest, members)
     # Besides its own error, zipfile raises the last four for a damaged header.
     except (
         *(Refusal, ValueError, LookupError, TypeError, zlib.error, zipfile.BadZipFile),
@@ -242,7 +243,10 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         parts = {part: members[f"features-{part}"] for part in PARTS}
         fitted = FittedModel.from_parts(parts, manifest.model, problem)
         _check(fitted.learner.actions == shape.actions, "model")
-        _check(0 <= manifest.model.start <= fitted.learned == manifest.counters["learned"], "model")
+        # Above horizon 1, a model lacks the outcomes that arrived while the agent was being saved.
+        lacking = manifest.counters["learned"] - fitted.learned
+        _check(0 <= manifest.model.start <= fitted.learned, "model")
+        _check(lacking >= 0 if shape.horizon > 1 else lacking == 0, "model")
     policies = [
         Draw(_weights(shape, members[name], fitted, size, actions, source), size, source, version)
         if (name := f"policy-{index}.f4") in members and problem.features
@@ -315,10 +319,10 @@ def _counts(shape: Shape, data: bytes) -> Counts:
 def _weights(
     shape: Shape, data: bytes, fitted: FittedModel | None, design: int, actions: int, source: Source
 ) -> Any:
-    _check(0 < actions <= shape.actions and fitted, "draw")
+    _check(0 < actions <= shape.actions, "draw")
     weights = np.frombuffer(data, "<f4").reshape(actions, -1)
-    if fitted and source != "safe" and design == fitted.fitted_as.design:
-        _check(weights.shape[1] == fitted.learner.model.design.width, "draw")
+    if source != "safe" and design == (fitted.fitted_as.design if fitted else 0):
+        _check(fitted and weights.shape[1] == fitted.learner.model.design.width, "draw")
     _check(np.isfinite(weights).all(), "draw")
     return weights
 

@@ -253,7 +253,7 @@ class Features(Scenario):
 
 
 class Segments(Features):
-    """Features above horizon 1. A log that arrives after the segments froze would move them."""
+    """Features above horizon 1. In 0.2.0, the agent froze its segments before the last log."""
 
     horizon = 3
     logged_episodes = 500
@@ -263,6 +263,19 @@ class Segments(Features):
     def serve(self, agent):
         super().serve(agent)
         assert len({each["segment"] for each in agent.decisions()}) > 1
+
+    def read_stored(self, problem, agent):
+        """Leave out what named the frozen segments, or the bounds on them."""
+        stored = super().read_stored(problem, agent)
+        del stored["agent"]["bounds_version"], stored["agent"]["released"]
+        for each in stored["decisions"]:
+            del each["segment"]
+            each["learned_next_observation"] = bool(each["learned_next_observation"])
+        version = stored["decisions"][0]["bounds_version"]
+        if stored["uploads"]:
+            bounds = problem.bounds(version=version)["items"]
+            stored["rules"] = sorted({each["observation"] for each in bounds})
+        return stored
 
     def begin(self, problem):
         agent = super().begin(problem)

@@ -37,7 +37,7 @@ class Trained(scenarios.Scenario):
     def _decide(self, agent, random, count):
         contexts = [self.context(random) for _ in range(count)]
         decisions = agent.decide_batch(
-            [each | {"episode": f"t{random.random()}"} for each in contexts]
+            [each | {"episode": f"t{random.random()}", "step": 0} for each in contexts]
         )
         pairs = zip(decisions, contexts, strict=True)
         return decisions, [each["action"] == self.best_action(context) for each, context in pairs]
@@ -47,7 +47,49 @@ class TrainedWithFeatures(Trained, scenarios.Features):
     pass
 
 
-TRAINED = {"trained": Trained(), "trained-with-features": TrainedWithFeatures()}
+class TrainedOnSegments(Trained, scenarios.Segments):
+    """Two steps. The logs only give the segments, and then live rewards teach the actions."""
+
+    horizon = 2
+    later_episodes = 2
+
+    def begin(self, problem):
+        return scenarios.Scenario.begin(self, problem)
+
+    def serve(self, agent):
+        random = Random("training")
+        for _ in range(5):
+            decisions, is_best = self._decide(agent, random, 60)
+            outcomes = [
+                {"episode": each["episode"], "step": 0, "reward": int(r), "terminated": True}
+                for each, r in zip(decisions, is_best, strict=True)
+            ]
+            agent.record(outcomes)
+            scenarios.wait_for_fit(agent)
+
+
+class TaughtByLogs(TrainedOnSegments):
+    """An agent that knows the best actions only from its logs."""
+
+    def settings(self):
+        return {"seed": 7}
+
+    def serve(self, agent):
+        pass
+
+
+class SafeOnSegments(TaughtByLogs):
+    def settings(self):
+        return {"seed": 7, "mode": "safe"}
+
+
+TRAINED = {
+    "trained": Trained(),
+    "trained-with-features": TrainedWithFeatures(),
+    "trained-on-segments": TrainedOnSegments(),
+    "taught-by-logs": TaughtByLogs(),
+    "safe-on-segments": SafeOnSegments(),
+}
 SCENARIOS = scenarios.SCENARIOS | TRAINED
 
 

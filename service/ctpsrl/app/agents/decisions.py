@@ -21,7 +21,7 @@ from ctpsrl.app.agents.ids import echo_episodes, respell_contexts
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
 from ctpsrl.app.context import Context
-from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.errors import Refusal, Unavailable
 from ctpsrl.jit import Floats
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
@@ -42,6 +42,7 @@ def decide(
     requests: Sequence[DecisionRequest],
     check_size: SizeCheck | None = None,
     may_add_labels: bool = True,
+    may_retry: bool = True,
 ) -> Results:
     """Return a decision or an error for each request. A retry gets its earlier decision."""
     read_at, storage = time.monotonic(), context.storage
@@ -81,8 +82,6 @@ def decide(
         plans = dict(zip(needing, drawn, strict=True))
         storage.prepare_plans(drawn)
     if ranker:
-        # Another thread may have moved the agent to a later model than the one that was read.
-        journal.design = ranker.design
         journal.follow = ranker.prepared([c for c in contexts if c.key not in journal.decisions])
     draws, changes = counters.draws - row.draws, JournalChanges()
 
@@ -117,4 +116,11 @@ def decide(
         context.count("learned", len(changes.learned))
         stored = {(d.episode, d.step) for d in changes.decided if d.source == "fallback"}
         context.count("fallbacks", len(stored | changes.fell_back.keys()))
+    # Another replica gave such an episode a draw for a newer model, or the settings changed.
+    overtaken = [k for k, r in enumerate(results) if isinstance(r, Unavailable)]
+    if overtaken and may_retry:
+        again = [requests[k] for k in overtaken]
+        retried = decide(context, problem, agent, again, may_retry=False)
+        for k, result in zip(overtaken, retried, strict=True):
+            results[k] = result
     return results

@@ -15,6 +15,7 @@ from ctpsrl.agent.logged_cases import StoredRows, logged_transitions
 from ctpsrl.agent.logged_steps import Uploaded
 from ctpsrl.agent.records import Decision
 from ctpsrl.agent.segments import SafePolicy
+from ctpsrl.app.agents.earlier_counts import COUNTS_BY_SEGMENT, fit_to_earlier_counts
 from ctpsrl.app.agents.model_cache import read_model, read_weights
 from ctpsrl.app.catalog.audits import audit_datasets
 from ctpsrl.app.catalog.cache import ProblemState
@@ -111,15 +112,16 @@ def _updated_model(
         work, weights = work_due(tx, state, row, may_lag=may_lag), read_weights(tx, row)
         update = None if work == "fit" else read_model(tx, row, state.problem, None)
         stored = (update.stored if update else tx.models.load(row.id)) or {}
+        from_counts = fit_to_earlier_counts(tx, row, state.problem, stored)
     spec, storage, logs = state.usable, context.storage, logs_of(state, row, may_lag=may_lag)
     datasets = datasets_of(state, row)
     saved = SavedLogs.from_bytes(stored[SAVED_LOGS]) if SAVED_LOGS in stored else None
     if update:
         fitted = update.apply(spec)
+    elif earlier.version:
+        fitted = FittedModel.from_parts(stored, earlier, spec)
     else:
-        fitted = (
-            FittedModel.from_parts(stored, earlier, spec) if stored else FittedModel.starting(spec)
-        )
+        fitted = from_counts() if from_counts else FittedModel.starting(spec)
     # The logs are opened before any long work, because a later withdrawal would prevent that.
     opened = [(each, chunks_by_upload(storage, each)) for each in datasets if work == "fit"]
     safe = None
@@ -141,7 +143,10 @@ def _updated_model(
         fitted = fitted.tuned()
     if safe:
         fitted = fitted.with_safe_policy(safe, settings.confidence, logs.fingerprint)
-    return row, earlier, fitted.progress, fitted.parts(only_sums=work is None and spec.horizon == 1)
+    parts = fitted.parts(only_sums=work is None and spec.horizon == 1)
+    if stored.get(COUNTS_BY_SEGMENT):
+        parts[COUNTS_BY_SEGMENT] = b""
+    return row, earlier, fitted.progress, parts
 
 
 def _safe_policy(

@@ -44,7 +44,9 @@ def forget_own_categories(
         if not any(_has_too_few_rows_left(tx, agent) for agent in agents):
             suspects |= named & erased.keys()
         suspects.difference_update(spec.observations)
-        own = [name for name in suspects if not _is_in_use(tx, problem.id, agents, name)]
+        # A model takes its categories from the latest outcomes, and above horizon 1 from any.
+        recent = TUNING.last_fit if spec.horizon == 1 else None
+        own = [name for name in suspects if not _is_in_use(tx, problem.id, agents, name, recent)]
     if own:
         context.storage.write(partial(_forget, problem, own))
 
@@ -57,7 +59,9 @@ def _has_too_few_rows_left(tx: Transaction, agent: AgentRow) -> bool:
     return has_lost and agent.learned - first < _ROWS_TO_SHOW_RARITY
 
 
-def _is_in_use(tx: Transaction, problem_id: int, agents: list[AgentRow], category: str) -> bool:
+def _is_in_use(
+    tx: Transaction, problem_id: int, agents: list[AgentRow], category: str, recent: int | None
+) -> bool:
     search = Search([category])
     for limit in (_FIRST_ENTRIES, None):
         for address in search.chunks(tx.erasures.index_entries(problem_id, search.shards, limit)):
@@ -69,9 +73,8 @@ def _is_in_use(tx: Transaction, problem_id: int, agents: list[AgentRow], categor
                 pc.any(pc.equal(c, category)).as_py() for c in features if c.type == pa.string()
             ):
                 return True
-    # A model takes its categories from no more than this many of the latest outcomes.
     return any(
-        tx.erasures.has_category(agent.id, category, agent.decisions - TUNING.last_fit)
+        tx.erasures.has_category(agent.id, category, agent.decisions - recent if recent else 0)
         for agent in agents
     )
 
