@@ -222,7 +222,7 @@ def test_a_category_that_forgotten_decisions_shared_is_kept(tmp_path):
     assert values == pytest.approx([0, 1], abs=0.1)
 
 
-def test_a_customers_own_category_goes_from_frozen_segments(declare, tmp_path):
+def test_a_customers_own_category_goes_from_the_segments_of_episodes(declare, tmp_path):
     problem, generator = declare(horizon=2, **FEATURES), np.random.default_rng(0)
     log = visits(generator, 4000).assign(step=0, terminated=True)
     log["reward"] = (log.unit == "secret") == (log.action == "coupon")

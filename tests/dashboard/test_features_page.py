@@ -1,12 +1,11 @@
 """The page of an agent with features."""
 
-import numpy as np
 from playwright.sync_api import expect
 
 from ctpsrl_client import Client
 from tests.dashboard.test_appearance import assert_reads_well
 from tests.dashboard.visiting import MARKUP, PHONE, submit, text_of
-from tests.library import experiments, visits
+from tests.library import experiments, shoppers, visits
 from tests.library.shop import DECLARATION, batches, log, play
 from tests.support import eventually
 
@@ -55,18 +54,25 @@ def test_it_shows_what_matters_and_tries_a_case(page, site, service_url, name):
     expect(page.get_by_label("age", exact=True)).to_have_value("30")
 
 
-def test_a_case_is_tried_at_any_observation_of_a_multi_step_problem(page, service_url, name):
-    steps = visits.log()
-    steps["observation"] = np.where(steps["episode"].factorize()[0] % 2, "app", "web")
+def test_a_case_is_tried_at_any_observation_and_step(page, service_url, name):
     with Client(service_url) as client:
-        problem = client.problem(name)
-        problem.put(**{**visits.DECLARATION, "observations": ["app", "web"]})
-        visits.holding(problem, steps).agent("a").put()
-        [segment] = visits.rules(problem.segments([{"observation": "web", "features": {}}]))
+        problem, agent = client.problem(name), client.problem(name).agent("a")
+        problem.put(**{**shoppers.DECLARATION, "observations": ["app", "web"]})
+        visits.holding(problem, shoppers.log().assign(observation="web"))
+        agent.put(**shoppers.AT_RANDOM)
+        shoppers.serve(shoppers.fitted(agent), range(40), observation="web")
+        latest = agent.decisions()[-41]
+    page.set_viewport_size(PHONE)
     page.goto(f"/problems/{name}/agents/a")
-    page.locator("#try").get_by_label("Observation").select_option("web")
-    submit(page, "Try")
-    expect(page.locator("#prediction").get_by_role("link")).to_have_text(segment)
+    assert_reads_well(page, PHONE)
+    form, best = page.locator("#try"), page.locator("#try tbody th").first
+    expect(form.get_by_label("Observation")).to_have_value("web")
+    expect(form.get_by_label("Previous action")).to_have_value(latest["action"])
+    form.get_by_label("Step").fill("0")
+    for minutes, action in zip(("2", "30"), shoppers.RIGHT, strict=True):
+        form.get_by_label("minutes").fill(minutes)
+        submit(page, "Try")
+        expect(best).to_have_text(action)
 
 
 def test_a_suspect_is_shown_and_removed_on_the_logs_page(page, service_url, name):

@@ -166,7 +166,7 @@ def test_features_that_are_declared_later_add_to_what_was_learned():
     assert values(agent, IDLE) == pytest.approx({"sell": 1, "tip": 2}, abs=0.4)
     agent.put(**AT_RANDOM, guard=False)
     serve(agent, range(400))
-    assert values(agent, ENGAGED, step=1)["sell"] > values(agent, IDLE, step=1)["sell"] + 0.4
+    assert values(agent, ENGAGED)["sell"] > values(agent, IDLE)["sell"] + 0.8
 
 
 def test_a_removed_feature_no_longer_matters():

@@ -47,19 +47,5 @@ def holding(problem, lines):
     return problem
 
 
-def play(agent, numbers):
-    """The actions. Odd episodes tell the next features, and the others leave that to the next
-    decision."""
-    actions = []
-    for number in numbers:
-        generator, episode = np.random.default_rng([1, number]), agent.episode(number)
-        case = visitor(False, generator)
-        for _ in range(HORIZON):
-            actions.append(episode.act(features=case))
-            reward, case = step(case, actions[-1], generator)
-            episode.record(reward, next_features=case if number % 2 else None)
-    return actions
-
-
 def rules(answer):
     return [item["observation"] for item in answer["items"]]

@@ -23,7 +23,7 @@ COUNTS_BY_SEGMENT = "counts_by_segment"
 def fit_to_earlier_counts(
     tx: Transaction, row: AgentRow, problem: ProblemSpec, stored: Mapping[str, bytes]
 ) -> Callable[[], FittedModel] | None:
-    """Return a fit to run after `tx`, if the agent has no model and only counts of some outcomes."""
+    """Return a fit to run after `tx`, if an agent without a model has only counts of outcomes."""
     if row.model.version or problem.horizon == 1:
         return None
     first = tx.models.first_outcome(row.id)

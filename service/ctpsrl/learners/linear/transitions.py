@@ -114,7 +114,10 @@ class Transitions:
         """Convert logged rows. Where an episode is cut short, its features are taken to stay."""
         assert batch.following is not None
         labelled, shape = len(problem.observations) > 1, problem.shape
-        steps = np.zeros(len(batch)) if batch.steps is None else np.nan_to_num(batch.steps)
+        # A row that does not say where it stood in its episode is evidence about every step.
+        steps = np.random.default_rng(0).integers(problem.horizon, size=len(batch)).astype(float)
+        if batch.steps is not None:
+            steps = np.where(np.isnan(batch.steps), steps, batch.steps)
         steps, rewards = np.minimum(steps, problem.horizon - 1), batch.rewards
         if batch.reward_sums is not None:
             means = batch.reward_sums / np.maximum(batch.weights, np.finfo(float).tiny)
