@@ -1,6 +1,8 @@
 """Simulate the four logs of a domain."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -24,17 +26,14 @@ def logger_actions(log: str, wave: Wave) -> Actions:
     return np.where(lapse < domain.lapse_rates[policy], at_random, habit)
 
 
-def simulate_log(
-    domain: EpisodicDomain, log: str, seed: int = 0, episodes: int | None = None
-) -> pa.Table:
-    """Return one of `LOGS` as a table that `Problem.upload` takes, in order of episode and step."""
-    world = replace(domain, outdated=log == STALE)
-    wave = Wave(world, random_stream(seed, f"log {log}"), episodes or domain.logged_episodes)
+def log_of(wave: Wave, policy: Callable[[Wave], Actions], name: str) -> pa.Table:
+    """Follow a policy to the end of a wave, and return its log in order of episode and step."""
+    domain = wave.domain
     steps = []
     while wave.running:
-        actions = logger_actions(log, wave)
+        actions = policy(wave)
         columns = {
-            "episode": np.char.add(f"{log}-", wave.ids.astype(str)),
+            "episode": np.char.add(f"{name}-", wave.ids.astype(str)),
             "step": np.full(len(actions), wave.step),
             **{name: wave.state[name] for name in domain.features},
             "action": np.array(domain.actions)[actions],
@@ -44,6 +43,15 @@ def simulate_log(
         steps.append((ids, pa.table(columns)))
     order = np.argsort(np.concatenate([ids for ids, _ in steps]), kind="stable")
     return pa.concat_tables(table for _, table in steps).take(order)
+
+
+def simulate_log(
+    domain: EpisodicDomain, log: str, seed: int = 0, episodes: int | None = None
+) -> pa.Table:
+    """Return one of `LOGS` as a table that `Problem.upload` takes."""
+    world = replace(domain, outdated=log == STALE)
+    wave = Wave(world, random_stream(seed, f"log {log}"), episodes or domain.logged_episodes)
+    return log_of(wave, partial(logger_actions, log), log)
 
 
 def store_log(problem: Problem[Sync], domain: EpisodicDomain, log: str, seed: int) -> None:
