@@ -121,10 +121,8 @@ def test_the_service_takes_the_log_and_learns_every_step_that_was_played(client)
 
 
 @pytest.mark.slow
-def test_a_run_depends_on_its_seed_and_not_on_its_company(client):
-    def rewards(*names):
-        agents = {name: LOG_AGENTS[name] for name in names}
-        return play_agents(ShortDunning(), client, agents, 30, seed=1)[-1].reward.tolist()
-
-    assert rewards("default-stale", "default-no-logs") == rewards("default-no-logs")
+def test_a_run_does_not_depend_on_the_timing_of_background_fits(client):
+    agents = dict.fromkeys(("one", "other"), LOG_AGENTS["default-stale"])
+    one, other = play_agents(ShortDunning(), client, agents, 20, seed=1)
+    assert one.regret.tolist() == other.regret.tolist()
     assert not [each for each in client.problems() if each["name"].startswith("sim-dunning")]
