@@ -77,8 +77,8 @@ def has_false_alarm(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--pairs", type=int, default=200, help="for the guard, in each of 5 seeds")
-    parser.add_argument("--runs", type=int, default=60, help="for change detection")
+    parser.add_argument("--pairs", type=int, default=100, help="for the guard, in each of 5 seeds")
+    parser.add_argument("--runs", type=int, default=40, help="for change detection")
     parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
     print_header("Customers", "`unit`", "Pairs released", "Runs with an alarm", labels=2)

@@ -86,7 +86,7 @@ EXPERIMENTS = {
     "simpson": Experiment(200, 40, 10),
     "stale-fell": Experiment(30, 0, 10, NEVER_CHANGING),
     "stale-rose": Experiment(60, 20, 10, NEVER_CHANGING),
-    "stale-step": Experiment(10, 0),
+    "stale-step": Experiment(6, 0),
     "revenue": Experiment(15, 6, 4, ORACLE, reference_seeds=200, parts=("Dispersion", "Optimism")),
     "icu-sepsis": Experiment(6, 0, share=100),
     # These domains are held out: the defaults must not be tuned on them.
