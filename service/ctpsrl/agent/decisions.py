@@ -1,5 +1,6 @@
 """Turn requests into decisions in a journal, so that each step is decided exactly once."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
@@ -166,7 +167,7 @@ def decide(
     if journal.settings.min_probability:
         rankings = plan.rankings if isinstance(plan, Votes) else [ranking]
         arms.apply_floor(decision, offered, rankings, journal.settings)
-    if ranking.expected is not None:
+    if ranking.expected is not None and not math.isnan(ranking.expected[decision.action]):
         decision.expected = ranking.expected[decision.action]
     if unit is not None:
         journal.by_unit.setdefault(unit, []).append(decision)

@@ -51,7 +51,7 @@ class DrawRanker:
 
         return follow
 
-    def _inputs(self, cases: Sequence[Case]) -> list[tuple[Floats, list[float | None] | None]]:
+    def _inputs(self, cases: Sequence[Case]) -> list[tuple[Floats, list[float] | None]]:
         """Return each case's regressors (actions, width), and the rewards that are expected."""
         if not cases:
             return []
@@ -65,5 +65,5 @@ class DrawRanker:
             model.rewards and self._is_on_scale and len(problem.actions) == model.design.actions
         ):
             return [(each, None) for each in vectors]
-        expected = model.rewards[0].predict(vectors, [case.step for case in cases])
+        expected = model.rewards[0].predict(vectors, [case.step for case in cases]).tolist()
         return list(zip(vectors, expected, strict=True))

@@ -15,6 +15,7 @@ from ctpsrl.agent.feature_fit import converted, simulated
 from ctpsrl.agent.feature_model import FitState, FittedModel, Logs, Outcomes
 from ctpsrl.agent.live_transitions import SAMPLE_SIZE, live_transitions, sample_outcomes
 from ctpsrl.agent.outcome_weights import OutcomeWeights
+from ctpsrl.agent.records import Counters
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.jit import Floats
@@ -43,13 +44,14 @@ def fit_episodes(
     problem: ProblemSpec,
     new: NewDesign | None,
     outcomes: Outcomes,
-    learned: int,
+    counters: Counters,
     previous: FittedModel,
     memory: OutcomeWeights,
     settings: AgentSettings,
 ) -> FittedModel:
-    """Fit the values to the outcomes up to `learned`, under a `new` design or the previous one."""
+    """Fit the values to the outcomes that `counters` counts, under a `new` design or the previous one."""
     before, model, returns = previous.progress, previous.learner.model, Returns.of(problem.shape)
+    learned = counters.learned
     sample = sample_outcomes(outcomes, learned)
     start = before.start if before.version else learned - sample.stored
     removed = max(learned - start - sample.stored, before.removed)
@@ -63,6 +65,7 @@ def fit_episodes(
         start=start,
         learned=learned,
         removed=removed,
+        episodes=counters.episodes,
         next_tuning=learned + memory.corrected + int(wait),
         aged_at=memory.aged_at,
         corrected=memory.corrected,

@@ -79,7 +79,8 @@ class FitState:
     - `declared_at` has the number of outcomes that came before each feature.
     - `audited` is that of the `Logs` at the fit.
     - Above horizon 1, `design` is the version that brought the present regressors, `removed` counts
-      the outcomes that were no longer stored, and `next_tuning` counts corrections too.
+      the outcomes that were no longer stored, and `next_tuning` counts corrections too. By then,
+      this many `episodes` had begun.
     """
 
     version: int = 0
@@ -104,6 +105,7 @@ class FitState:
     audited: str = ""
     design: int = 0
     removed: int = 0
+    episodes: int = 0
 
     @property
     def labelled(self) -> bool:
@@ -147,15 +149,22 @@ class FitState:
         ):
             return "fit"
         if problem.horizon > 1:
-            # These outcomes are in no sums until then, so a caller that may not lag needs them all.
-            clock = learned + counters.corrected
-            if clock >= self.next_tuning or (
-                not logs.may_lag and clock > self.learned + self.corrected
-            ):
+            if self._needs_new_values(counters, logs.may_lag):
                 return "tune"
         elif learned >= self.next_tuning:
             return "tune"
         return "rank" if self.needs_ranking(settings, logs) else None
+
+    def _needs_new_values(self, counters: Counters, may_lag: bool) -> bool:
+        """Return whether enough outcomes are waiting, above horizon 1.
+
+        Episodes count too, since a policy that fails early gives few outcomes but much to learn.
+        """
+        clock = counters.learned + counters.corrected
+        waiting = clock - self.learned - self.corrected
+        has_grown = counters.episodes > (1 + EPISODES.growth) * self.episodes
+        is_worthwhile = has_grown and waiting >= EPISODES.first_fit / 2
+        return clock >= self.next_tuning or is_worthwhile or (waiting > 0 and not may_lag)
 
     def must_be_anonymous(self, settings: AgentSettings) -> bool:
         return self.has_erased or settings.retention is not None

@@ -135,7 +135,7 @@ def _updated_model(
             if work == "fit"
             else None
         )
-        fitted = fit_episodes(spec, new, outcomes, row.learned, fitted, weights, settings)
+        fitted = fit_episodes(spec, new, outcomes, row, fitted, weights, settings)
     elif work == "fit":
         rows = [_single_step_log(spec, *each) for each in opened]
         fitted = fit(spec, rows, logs, remnant, outcomes, row.learned, fitted, weights, settings)

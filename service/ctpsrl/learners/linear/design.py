@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctpsrl.jit import Floats, compiled
 from ctpsrl.learners.linear.archive import pack, require, require_shape
@@ -31,7 +32,7 @@ class Regressors(NamedTuple):
     own: Floats
     signals: Floats
 
-    def values(self, weights: Floats) -> Floats:
+    def values(self, weights: NDArray[np.floating]) -> Floats:
         """Return the values (n, actions) under `weights` (actions, Design.width)."""
         own, shared = np.hsplit(weights, [self.own.shape[1]])
         return np.asarray(self.own @ own.T + np.einsum("nai,ai->na", self.signals, shared))

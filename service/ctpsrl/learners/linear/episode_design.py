@@ -33,6 +33,8 @@ from ctpsrl.learners.linear.value_iteration import Regression, targets_of
 LOG_ROWS, LOG_CELLS = 40_000, 4_000_000
 # The encoder and the basis are fitted to this many rows of each source at most.
 _BASIS_ROWS = 8_000
+# A forest is grown on this many rows, and the whole sample then fills its leaves.
+_FOREST_ROWS = 10_000
 
 
 class EpisodeLog(NamedTuple):
@@ -154,7 +156,9 @@ def _fit_log(log: LogSample, plain: Design, returns: Returns, earlier: LogModel 
         from ctpsrl.learners.linear.forest_fit import grow_forest
 
         matrix, rows = plain.encoder.encode(transitions.states), transitions.as_rows(fitted.targets)
-        forest = grow_forest(matrix, rows, plain.actions, np.random.default_rng(0))
+        generator = np.random.default_rng(0)
+        some = generator.permutation(len(rows))[:_FOREST_ROWS]
+        forest = grow_forest(matrix[some], rows[some], plain.actions, generator)
         leaf_values = _shares_and_lower_bounds(forest, matrix, transitions, returns)
     else:
         forest = Forest.single_leaf(plain.encoder.width)
@@ -181,6 +185,6 @@ def _shares_and_lower_bounds(
         totals, amounts = np.zeros((forest.leaves, actions, 2)), np.c_[weights, weights * gained]
         add_to_leaves(totals, leaves, transitions.actions, amounts)
         rows = np.maximum(totals[:, :, :1].sum(axis=1), np.finfo(float).tiny)
-        values = (np.hstack([totals[:, :, 0], totals[:, :, 1]]) / rows).astype(np.float32)
+        values: Singles = (np.hstack([totals[:, :, 0], totals[:, :, 1]]) / rows).astype(np.float32)
         above = (average_leaves(leaves, values)[:, actions:] * transitions.allowed).max(axis=1)
     return values

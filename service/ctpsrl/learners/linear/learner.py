@@ -109,7 +109,7 @@ class LinearLearner:
         streams, common, noise = this_thread.streams, self.model.design.common, self.noises()[0]
         scales = noise, noise * EPISODES.narrowing, EPISODES.wide_share
         return [
-            draw_weights(streams, seed % 2**63, number, tuple(self.factor), common, scales).astype(
+            draw_weights(streams, seed % 2**63, number, self.factor, common, scales).astype(
                 np.float32
             )
             for number in range(first, first + count)

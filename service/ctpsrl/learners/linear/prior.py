@@ -78,7 +78,8 @@ def lay_out(design: Design) -> Layout:
         means[start : start + SIGNALS] = log.prior_means() / len(design.logs)
     columns = np.r_[: design.own, : design.common, design.own : design.width + 1]
     if design.horizon == 1:
-        means[0], deviations = 0.5, TUNING.hyperprior_deviation * (np.arange(len(Group)) > 0)
+        deviations = np.full(len(Group), TUNING.hyperprior_deviation)
+        means[0], deviations[Group.LEVEL] = 0.5, 0
         return Layout(own, shared, means, columns, INITIAL_SPREADS, deviations, PRIOR_SQUARES)
     # The first basis function is the step, whose effect on the return may be as large as it likes.
     shared[1 : min(2, design.common)] = Group.LEVEL

@@ -28,8 +28,8 @@ class RewardModel:
         for array in (self.offsets, self.rows):
             require_shape(array, len(self.offsets), len(self.weights))
 
-    def predict(self, vectors: Floats, steps: Sequence[int]) -> list[list[float | None]]:
-        """Return the reward for each case and action, or None where too little is known."""
+    def predict(self, vectors: Floats, steps: Sequence[int]) -> Floats:
+        """Return the reward for each case and action, or NaN where too little is known."""
         at = np.array(steps)
         rewards = np.einsum("nai,ai->na", vectors, self.weights) + self.offsets[at]
-        return np.where(self.rows[at] >= MIN_ROWS, rewards, None).tolist()  # type: ignore[call-overload, no-any-return]
+        return np.where(self.rows[at] >= MIN_ROWS, rewards, np.nan)
