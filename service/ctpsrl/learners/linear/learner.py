@@ -42,7 +42,7 @@ class LinearLearner:
         if actions < max(model.design.actions, 0 if live is None else len(live.products)):
             raise ValueError(f"The model or the sums have more than {actions} actions.")
         self.model, self.actions = model, actions
-        self._layout = lay_out(model.design)
+        self._layout = lay_out(model.design, model.credits)
         self._live = Sums.zero(model.design, actions)
         self.add_sums(self._live if live is None else live)
 

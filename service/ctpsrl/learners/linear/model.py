@@ -20,7 +20,8 @@ class FeatureModel:
     every feature. The field names are part of the stored format.
 
     Above horizon 1, every log is in the design, `logged` has the sums of outcomes that are no longer
-    stored, and `rewards` has one item.
+    stored, `rewards` has one item, and `credits` has the share of
+    each log's advice that the prior still follows.
     """
 
     design: Design
@@ -29,10 +30,12 @@ class FeatureModel:
     live_lines: int
     logged_lines: int
     rewards: tuple[RewardModel, ...] = ()
+    credits: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         width = self.design.width + 1
         require_shape(self.logged.products, self.design.actions, width, width)
+        require(len(self.credits) in (0, len(self.design.logs)), "the credits are for other logs")
         for each in self.rewards:
             require_shape(each.weights, self.design.actions, self.design.width)
             require_shape(each.rows, self.design.horizon, self.design.actions)

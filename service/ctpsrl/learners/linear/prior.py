@@ -3,6 +3,7 @@
 A spread is a prior's standard deviation, in units of the noise's.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -63,7 +64,8 @@ class Layout(NamedTuple):
     squares: float
 
 
-def lay_out(design: Design) -> Layout:
+def lay_out(design: Design, credits: Sequence[float] = ()) -> Layout:
+    """Arrange the priors. Each log's advice has its full weight, unless `credits` has a share."""
     coarse = min(design.basis.size, TUNING.coarse_functions)
     own = np.repeat(
         [Group.ACTION, Group.COARSE, Group.FINE, Group.SUMMARY],
@@ -75,7 +77,7 @@ def lay_out(design: Design) -> Layout:
     means = np.zeros(len(shared))
     for place, log in enumerate(design.logs):
         start = design.common + SIGNALS * place
-        means[start : start + SIGNALS] = log.prior_means() / len(design.logs)
+        means[start : start + SIGNALS] = log.prior_means(credits[place] if credits else 1) / len(design.logs)
     columns = np.r_[: design.own, : design.common, design.own : design.width + 1]
     if design.horizon == 1:
         deviations = np.full(len(Group), TUNING.hyperprior_deviation)

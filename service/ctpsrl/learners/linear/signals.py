@@ -84,11 +84,11 @@ class LogModel:
             units[Signal.MEAN :] = EPISODES.trust_scale / self.deviation
         return replace(self, units=units)
 
-    def prior_means(self) -> Floats:
+    def prior_means(self, credit: float) -> Floats:
         """Return the prior mean of each signal's weight, if this were the only log."""
-        means = np.full(SIGNALS, TUNING.warm_start * self.deviation)
+        means = np.full(SIGNALS, credit * TUNING.warm_start * self.deviation)
         if self.trust:
-            means[Signal.MEAN :] = np.array([1, self.trust]) / self.units[Signal.MEAN :]
+            means[Signal.MEAN :] = np.array([1, credit * self.trust]) / self.units[Signal.MEAN :]
         return means
 
 

@@ -75,6 +75,7 @@ EPISODES = SimpleNamespace(
     hyperprior_deviations=(0, 3.0, 0, 0.2, 0.2, 0.2, 0),
     common_spread_with_logs=0.5,
     trust=0.5,
+    benefit_of_doubt=1.0,
     choice_scale=1.0,
     trust_scale=3.0,
     narrowing=0.3,

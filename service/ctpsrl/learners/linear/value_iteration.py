@@ -20,6 +20,7 @@ from ctpsrl.learners.linear.design import Design
 from ctpsrl.learners.linear.hyperparameters import tune_spreads
 from ctpsrl.learners.linear.posterior import factorise, mean_weights
 from ctpsrl.learners.linear.prior import lay_out
+from ctpsrl.learners.linear.signals import SIGNALS, LogModel, Signal
 from ctpsrl.learners.linear.transitions import Returns, Transitions
 from ctpsrl.learners.linear.tuning import EPISODES
 
@@ -38,9 +39,10 @@ class Regression:
     """The regressors of some transitions, for any number of regressions on them."""
 
     def __init__(self, design: Design, transitions: Transitions, returns: Returns) -> None:
-        self.transitions, self._returns, self._layout = transitions, returns, lay_out(design)
+        self.transitions, self._returns = transitions, returns
         self.regressors = own, signals = design.regressors(transitions.states, design.actions)
-        self._common = design.common
+        self.credits = tuple(self._credit(log, k) for k, log in enumerate(design.logs))
+        self._layout, self._common = lay_out(design, self.credits), design.common
         is_weighted, taken = transitions.weights > 0, transitions.actions
         self._rows = [np.flatnonzero(is_weighted & (taken == a)) for a in range(design.actions)]
         self._roots = np.sqrt(transitions.weights)
@@ -49,6 +51,25 @@ class Regression:
             for action, rows in enumerate(self._rows)
         ]
         self._grams = np.array([each.T @ each for each in self._vectors])
+
+    def _credit(self, log: LogModel, place: int) -> float:
+        """Return the share of a log's prior trust that these transitions leave it.
+
+        With A the log's advantage of the action taken, its Q promises a target of mean Q + A. The
+        least-squares slope of the actual excess on A is the share of that promise which was kept.
+        The full regression cannot find this while the agent always follows the log, since the
+        state's value then explains any shortfall. So the agent could follow a wrong log for ever.
+        """
+        live, rows = self.transitions, np.arange(len(self.transitions))
+        signals = self.regressors.signals[:, :, SIGNALS * place :][:, :, :SIGNALS] / log.units
+        means, advantages = signals[:, 0, Signal.MEAN], signals[:, :, Signal.SMOOTH_MEAN]
+        excess = targets_of(live, self._returns, means[:, None] + advantages) - means
+        promised = advantages[rows, live.actions]
+        if not (squares := live.weights @ promised**2):
+            return 1.0
+        slope = live.weights @ (promised * excess) / squares
+        error = np.linalg.norm(live.weights * promised * (excess - slope * promised)) / squares
+        return float(np.clip((slope + EPISODES.benefit_of_doubt * error) / log.trust, 0, 1))
 
     def products(self, targets: Floats) -> Floats:
         """Return the products of `Sums`, with these targets as the rewards."""
