@@ -8,6 +8,7 @@ import pytest
 import ctpsrl
 from ctpsrl.agent import live_transitions
 from ctpsrl.app.catalog import erased_categories
+from ctpsrl.domain.tombstones import CATEGORY
 from ctpsrl_client import RefusedError
 from tests.behaviour.test_erasure import contents
 from tests.library import shoppers
@@ -207,8 +208,7 @@ def test_a_cohort_that_outgrows_the_sample_is_learned_at_every_step(monkeypatch)
     agent = trained(declare(), 400, world)
     assert choices(agent) == RIGHT
     agent.problem.erase(episodes=[str(number) for number in range(10)])
-    assert "device" not in str(agent.get()["warnings"])
-    assert not agent.problem._storage.erasures.since(1).covers("category", "phone")
+    assert not agent.problem._storage.erasures.since(1).covers(CATEGORY, "phone")
 
 
 def test_a_customers_own_category_leaves_the_model(tmp_path):

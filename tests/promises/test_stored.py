@@ -4,14 +4,21 @@ Stored facts are compared with what the release itself reads. Estimators and lea
 so estimates are compared with those that today's code gives for data that it stored itself.
 """
 
+from contextlib import closing
 from typing import NamedTuple
 
 import pytest
 
+import ctpsrl
+from ctpsrl.agent.snapshot import read_snapshot
+from ctpsrl.storage.sql.connect import open_migrated
+from ctpsrl.storage.sql.storage import SqlStorage
+from ctpsrl_client import Client
 from tests.conftest import ENGINES
 from tests.production import test_upgrades as upgrades
 from tests.production.schemas import record
 from tests.promises.conftest import since_0_2_0
+from tests.promises.programs.scenarios import wait_for_fit
 from tests.promises.programs.stages import FACTS_ONLY, SCENARIOS, TRAINED
 from tests.promises.releases import TODAY
 from tests.support import Server
@@ -174,3 +181,47 @@ def test_a_saved_agent_has_the_same_bounds(from_file, scenario):
 @pytest.mark.parametrize("scenario", TRAINED)
 def test_a_saved_agent_keeps_what_it_learned(from_file, scenario):
     assert_learning_is_kept(from_file.of(scenario, "computed"))
+
+
+def decisions_in(database, scenario):
+    with closing(open_migrated(database)) as opened, SqlStorage(opened, 2**20).read() as tx:
+        return tx.decisions.in_order(tx.agents.require(scenario, "live").id, range(1, 999), 999)
+
+
+def test_steps_that_were_stored_by_segment_are_linked_and_numbered(release, database_url, tmp_path):
+    """A database and a file are converted by different code, so each checks the other."""
+    with release.start_server(database_url) as server:
+        release.run_program("linked_steps", server.url, cwd=tmp_path)
+    with (tmp_path / "agent").open("rb") as file:
+        saved = read_snapshot(file)
+    for stored in (decisions_in(database_url, "p"), saved.decisions):
+        found = [
+            (
+                (d.episode, d.step, d.observation, d.learned_following, d.learned_number),
+                (d.previous_action, d.previous_reward, d.next_features),
+            )
+            for d in stored
+        ]
+        assert found == [
+            (("waited", 0, 0, 1, 2), (None, None, '{"age":70.0}')),
+            (("late", 0, 1, 0, 1), (None, None, '{"age":70.0}')),
+            (("late", 1, 0, None, None), (1, None, None)),
+            (("waited", 1, 1, None, None), (1, 1, None)),
+            (("waits", 0, 0, None, None), (None, None, None)),
+            (("control", 0, 1, 1, None), (None, None, '{"age":20.0}')),
+        ]
+    with Server(database_url) as server, Client(server.url) as client:
+        for agent in (client.problem("p").agent("live"), ctpsrl.Agent.load(tmp_path / "agent")):
+            agent.put(traffic=1)
+            for episode, arm in (("waits", "agent"), ("control", "baseline")):
+                served = agent.decide("déjà vu", episode=episode, step=1, baseline="none")
+                assert served["arm"] == arm
+            assert agent.get()["counts"]["learned"] == 3
+        for agent in (
+            client.problem("p").agent("changed"),
+            ctpsrl.Agent.load(tmp_path / "changed"),
+        ):
+            assert [each["action"] for each in agent.get()["changes"]] == ["coupon"]
+            wait_for_fit(agent)
+            _, coupon, _ = agent.odds("new", features={"age": 20})["actions"]
+            assert coupon["value_upper"] < 0.15, "the outcomes from before the change stay dropped"

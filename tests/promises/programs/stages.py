@@ -8,6 +8,7 @@ the reports and comparisons, which are slow.
 
 import json
 import sys
+import time
 from random import Random
 
 from ctpsrl_client import Client
@@ -53,6 +54,9 @@ class TrainedOnSegments(Trained, scenarios.Segments):
     horizon = 2
     later_episodes = 2
 
+    def declaration(self):
+        return super().declaration() | {"observations": ["guest", "new", "member"]}
+
     def begin(self, problem):
         return scenarios.Scenario.begin(self, problem)
 
@@ -66,6 +70,20 @@ class TrainedOnSegments(Trained, scenarios.Segments):
             ]
             agent.record(outcomes)
             scenarios.wait_for_fit(agent)
+
+
+class PastRetention(TrainedOnSegments):
+    """Only the counts by segment remain of what the agent learned."""
+
+    def serve(self, agent):
+        super().serve(agent)
+        if hasattr(agent, "forget_decisions"):
+            agent.forget_decisions()
+            return
+        agent.put(retention=0.01)
+        while agent.decisions():
+            time.sleep(0.05)
+        agent.put(retention=None)
 
 
 class TaughtByLogs(TrainedOnSegments):
@@ -87,6 +105,7 @@ TRAINED = {
     "trained": Trained(),
     "trained-with-features": TrainedWithFeatures(),
     "trained-on-segments": TrainedOnSegments(),
+    "past-retention": PastRetention(),
     "taught-by-logs": TaughtByLogs(),
     "safe-on-segments": SafeOnSegments(),
 }
