@@ -8,17 +8,21 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks.episodes.held_out import HELD_OUT
 from benchmarks.episodes.ours import default_agent
 from benchmarks.episodes.rivals import FittedQ
 from benchmarks.episodes.worlds import TUNED
 from ctpsrl_sim.episodic.logs import logger_actions, simulate_log
 from ctpsrl_sim.episodic.play import play_episodes, waves
-from ctpsrl_sim.episodic.waves import best_returns
+from ctpsrl_sim.episodic.waves import Wave, best_returns, feature_rows
+from ctpsrl_sim.problems import random_stream
 
 WORLDS = TUNED | HELD_OUT
 OURS, LOGGER, RELEASE, FITTED_Q = PLAYERS = "ours", "logger", "0.2.0", "fitted-q"
 NO_LOG = "none"
+_STATES_ASKED, _INTERVAL = 20, ("value_lower", "value_upper")
 
 
 class Run(NamedTuple):
@@ -46,27 +50,42 @@ def _play_logger(domain, run):
     return domain.sign * (best - earned) / run.episodes, earned / run.episodes
 
 
+def _coverage(domain, agent, seed):
+    """Return the share of the 90% intervals from `odds` that hold Q*, in some new first states."""
+    state = Wave(domain, random_stream(seed, "odds"), _STATES_ASKED).state
+    if (true := domain.action_values(state, 0)) is None:
+        return None
+    odds = [agent.odds(features=features)["actions"] for features in feature_rows(domain, state)]
+    lower, upper = (np.array([[a[k] for a in each] for each in odds]) for k in _INTERVAL)
+    return float(((lower <= true) & (true <= upper))[np.isfinite(true)].mean())
+
+
 def _play(run):
-    """Return the mean regret and the mean return of an episode."""
+    """Return the mean regret and return of an episode, and how honest our agent was."""
     domain = WORLDS[run.world]
     if run.player == LOGGER:
-        return _play_logger(domain, run)
+        return dict(zip(("regret", "return"), _play_logger(domain, run), strict=True))
     if run.player == FITTED_Q:
         log = None if run.log == NO_LOG else simulate_log(domain, run.log, run.seed)
         player = FittedQ(domain, log, run.seed)
     else:
         player = default_agent(domain, None if run.log == NO_LOG else run.log, run.seed)
     regret, returns = play_episodes(domain, player, run.episodes, run.seed)
-    return regret.mean(), returns.mean()
+    result = {"regret": regret.mean(), "return": returns.mean()}
+    if run.player == OURS:
+        result["coverage"] = _coverage(domain, player.agent, run.seed)
+        result["alarms"] = len(player.agent.get()["changes"])
+    return result
 
 
 def _play_here(runs, folder):
     for run in runs:
         began = time.process_time()
-        regret, earned = _play(run)
+        result = _play(run)
+        regret, earned = result["regret"], result["return"]
         seconds = time.process_time() - began
         partial = run.file(folder).with_suffix(".partial")
-        partial.write_text(json.dumps({"regret": regret, "return": earned, "seconds": seconds}))
+        partial.write_text(json.dumps(result | {"seconds": seconds}))
         partial.replace(run.file(folder))
         title = f"{run.world} {run.log} {run.player} seed {run.seed}"
         figures = f"return {earned:.4g}, regret {regret:.4g} an episode, {seconds:.0f} s"

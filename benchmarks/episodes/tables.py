@@ -66,6 +66,15 @@ def _print_costs_of_logs(regrets, players):
         print_row(world, *cells)
 
 
+def _print_honesty(results):
+    print_header("World", "90% intervals that hold Q*", "Runs with a false alarm of change")
+    for world in dict.fromkeys(run.world for run in results):
+        ours = [each for run, each in results.items() if (run.world, run.player) == (world, OURS)]
+        shares = [each["coverage"] for each in ours if each["coverage"] is not None]
+        alarms = f"{sum(each['alarms'] > 0 for each in ours)} of {len(ours)}"
+        print_row(world, f"{np.mean(shares):.0%}" if shares else "", alarms)
+
+
 def print_tables(results, players):
     regrets, returns = _by_row(results, "regret"), _by_row(results, "return")
     print_header("Mean return", "Log", *players, labels=2)
@@ -82,3 +91,5 @@ def print_tables(results, players):
         _print_ratios(floored, rivals)
     if learners := [p for p in players if any(p in floored[k] for k in floored if k[1] == NO_LOG)]:
         _print_costs_of_logs(floored, learners)
+    if OURS in players:
+        _print_honesty(results)

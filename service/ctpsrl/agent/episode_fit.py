@@ -90,7 +90,9 @@ def fit_episodes(
     found = regression.iterate(values, spreads.values, EPISODES.sweeps, tunes, kept)
     spreads = Spreads(found.spreads, learned - start if tunes else spreads.outcomes)
     rewards = (_reward_model(regression, returns, found.spreads),)
-    model = FeatureModel(design, Sums(design.digest, kept), spreads, len(live), 0, rewards, regression.credits)
+    model = FeatureModel(
+        design, Sums(design.digest, kept), spreads, len(live), 0, rewards, regression.credits
+    )
     return FittedModel(
         LinearLearner(model, design.actions, Sums(design.digest, found.products)),
         progress,

@@ -27,6 +27,7 @@ from ctpsrl.learners.base import (
 )
 from ctpsrl.learners.linear.feature_importance import importances, log_uses
 from ctpsrl.learners.linear.transitions import Returns
+from ctpsrl.learners.linear.tuning import EPISODES
 
 _DEFAULT_DRAWS, _MAX_DRAWN_VALUES = 400, 100_000
 _DEVIATIONS_FOR_90_PERCENT = float(ndtri(0.95))
@@ -103,6 +104,8 @@ class FeatureLearner(Learner[FittedModel]):
         draws = draws or min(_DEFAULT_DRAWS, _MAX_DRAWN_VALUES // actions)
         contexts = live_contexts(self._problem, cases, self._model.fitted_as.labelled)
         means, deviations = learner.estimate(contexts)
+        if self._problem.horizon > 1:
+            deviations = np.hypot(deviations, EPISODES.approximation_error * learner.noises()[0])
         sides = np.array([0, -1, 1]) * self._problem.shape.sign * _DEVIATIONS_FOR_90_PERCENT
         estimates = (means + np.multiply.outer(sides, deviations))[..., :actions]
         if self._problem.horizon > 1:

@@ -35,10 +35,10 @@ class AgentPlayer:
     """An agent of the library or of a service, which is called through the batch operations."""
 
     def __init__(self, agent: Agent[Sync], domain: EpisodicDomain) -> None:
-        self._agent, self._domain = agent, domain
+        self.agent, self._domain = agent, domain
 
     def prepare(self) -> None:
-        wait_for_fit(self._agent)
+        wait_for_fit(self.agent)
 
     def choose(self, wave: Wave) -> Actions:
         rows = zip(wave.ids.tolist(), feature_rows(self._domain, wave.state), strict=True)
@@ -49,7 +49,7 @@ class AgentPlayer:
         if (allowed := self._domain.allowed(wave.state)) is not None:
             for question, mask in zip(questions, allowed, strict=True):
                 question["allowed"] = np.array(self._domain.actions)[mask].tolist()
-        return np.array([each["action_index"] for each in self._agent.decide_batch(questions)])
+        return np.array([each["action_index"] for each in self.agent.decide_batch(questions)])
 
     def learn(self, ids: Actions, step: int, move: Move) -> None:
         following = feature_rows(self._domain, move.state)
@@ -69,7 +69,7 @@ class AgentPlayer:
                 strict=True,
             )
         ]
-        self._agent.record(transitions)
+        self.agent.record(transitions)
 
 
 def waves(domain: EpisodicDomain, episodes: int, seed: int) -> Iterator[Wave]:

@@ -18,7 +18,7 @@ from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.linear.feature_importance import MAX_EVALUATIONS, MOST_CASES
 
-_REFERENCE_CASES = 32
+_REFERENCE_CASES, _STEPS_OF_CASES = 32, 8
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,9 @@ class Explainer:
 
 def explainer_of(context: Context, problem: str, name: str) -> Explainer:
     spec, copy = copy_of_agent(context, problem, name)
+    # The very latest decisions of episodes that run side by side may all be of one step.
+    most = MOST_CASES * min(spec.horizon, _STEPS_OF_CASES)
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
-        recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), MOST_CASES)
+        recent = tx.decisions.in_order(row.id, range(row.decisions, 0, -1), most)
     return Explainer(spec, copy, recent)

@@ -147,7 +147,7 @@ def fit_state_basis(
     components = principal_components(features - mean, size - 1)
     projection = np.pad(whitening @ components, [(0, 0), (1, 0)])
     curves = curves @ projection
-    curves[0, :, 0] = KNOTS * EPISODES.step_scale
+    curves[0, :, 0] = KNOTS / TUNING.clip
     return Basis(stretch, centres, projection, np.r_[0, mean @ components], (curves,))
 
 

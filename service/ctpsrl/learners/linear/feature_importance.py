@@ -54,7 +54,7 @@ def log_uses(learner: LinearLearner, contexts: Contexts) -> list[LogUse]:
         return [LogUse(log.names, "untested", Gain(0, 0), Gain(0, 0)) for log in design.logs]
     regressors = design.regressors(contexts, learner.actions)
     threshold = USEFUL * _gain(learner, regressors, learner.estimate(contexts).means).mean
-    uses = []
+    uses, credits = [], learner.model.credits or (1.0,) * len(design.logs)
     for index, log in enumerate(design.logs):
         signals = regressors.signals[:, :, SIGNALS * index :]
         imitating = _gain(learner, regressors, signals[:, :, Signal.SHARE])
@@ -64,7 +64,7 @@ def log_uses(learner: LinearLearner, contexts: Contexts) -> list[LogUse]:
         use: Use = "untested"
         if best.mean > max(threshold, CLEAR * best.deviation):
             use = "imitated" if imitating.mean >= AS_GOOD * believing.mean else "believed"
-        elif best.mean + CLEAR * best.deviation < threshold:
+        elif best.mean + CLEAR * best.deviation < threshold or credits[index] == 0:
             use = "dropped"
         uses.append(LogUse(log.names, use, imitating, believing))
     return uses

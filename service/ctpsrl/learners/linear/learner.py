@@ -13,7 +13,6 @@ from ctpsrl.learners.linear.posterior import absorb, factorise, mean_weights, pr
 from ctpsrl.learners.linear.prior import lay_out
 from ctpsrl.learners.linear.sums import Sums, add_outer_products, reward_moments, weighted_vectors
 from ctpsrl.learners.linear.thompson import draw, draw_weights, noises
-from ctpsrl.learners.linear.tuning import EPISODES
 from ctpsrl.learners.random_streams import this_thread
 
 
@@ -107,13 +106,9 @@ class LinearLearner:
     def draw_weights(self, seed: int, first: int, count: int) -> list[NDArray[np.float32]]:
         """Draw weights for some episodes. The k-th depend only on (seed, first + k)."""
         streams, common, noise = this_thread.streams, self.model.design.common, self.noises()[0]
-        scales = noise, noise * EPISODES.narrowing, EPISODES.wide_share
-        return [
-            draw_weights(streams, seed % 2**63, number, self.factor, common, scales).astype(
-                np.float32
-            )
-            for number in range(first, first + count)
-        ]
+        numbers, seed = range(first, first + count), seed % 2**63
+        drawn = (draw_weights(streams, seed, k, self.factor, common, noise) for k in numbers)
+        return [weights.astype(np.float32) for weights in drawn]
 
     def noises(self) -> tuple[float, Floats]:
         """Return the noise's standard deviation, and each action's own, which wide draws use."""

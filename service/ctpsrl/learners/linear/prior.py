@@ -77,7 +77,9 @@ def lay_out(design: Design, credits: Sequence[float] = ()) -> Layout:
     means = np.zeros(len(shared))
     for place, log in enumerate(design.logs):
         start = design.common + SIGNALS * place
-        means[start : start + SIGNALS] = log.prior_means(credits[place] if credits else 1) / len(design.logs)
+        means[start : start + SIGNALS] = log.prior_means(credits[place] if credits else 1) / len(
+            design.logs
+        )
     columns = np.r_[: design.own, : design.common, design.own : design.width + 1]
     if design.horizon == 1:
         deviations = np.full(len(Group), TUNING.hyperprior_deviation)

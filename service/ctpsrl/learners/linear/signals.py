@@ -79,7 +79,6 @@ class LogModel:
         sizes = np.sqrt(np.square(self.signals(matrix, basis)).mean(axis=(0, 1)))
         units = 1 / np.maximum(sizes, TUNING.min_signal * natural)
         if self.trust:
-            units *= EPISODES.choice_scale
             # The weights on these are shares of the log's Q, whose prior must not depend on its size.
             units[Signal.MEAN :] = EPISODES.trust_scale / self.deviation
         return replace(self, units=units)

@@ -10,7 +10,7 @@ import numpy as np
 from ctpsrl.jit import Flags, Floats, Handle, compiled
 from ctpsrl.learners.linear.posterior import solve
 from ctpsrl.learners.linear.prior import PRIOR_SQUARES
-from ctpsrl.learners.linear.tuning import TUNING
+from ctpsrl.learners.linear.tuning import EPISODES, TUNING
 from ctpsrl.learners.random_streams import Streams, begin_stream
 
 
@@ -72,12 +72,12 @@ def draw_weights(
     number: int,
     factor: tuple[Floats, Floats],
     common: int,
-    scales: tuple[float, float, float],
+    noise: float,
 ) -> Floats:
     """Draw the weights (actions, width) that an episode follows. Most draws are narrow."""
     stream, (own, shared) = streams.value, factor
     begin_stream(stream, seed, number)
-    scale = scales[0] if stream.generator.random() < scales[2] else scales[1]
+    scale = noise if stream.generator.random() < EPISODES.wide_share else EPISODES.narrowing * noise
     normals = np.empty(own.shape[0] * own.shape[1] + len(shared))
     for j in range(len(normals)):
         normals[j] = scale * stream.generator.standard_normal()

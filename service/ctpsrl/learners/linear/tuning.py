@@ -56,28 +56,46 @@ class LinearTuning(NamedTuple):
 TUNING = LinearTuning()
 
 
-from types import SimpleNamespace
+class EpisodeTuning(NamedTuple):
+    """The constants that differ above horizon 1.
 
-EPISODES = SimpleNamespace(
-    trace_decay=0.3,
-    sweeps=5,
-    log_sweeps=8,
-    growth=0.1,
-    first_fit=16,
-    logged_per_live=20,
-    other_steps=0.2,
-    bandwidth=1.0,
-    curve_width=1.0,
-    local_share=0.7,
-    linear_share=0.15,
-    step_scale=0.3,
-    spreads=(1000.0, 3.0, 0.15, 0.15, 0.3, 0.3, 0.2),
-    hyperprior_deviations=(0, 3.0, 0, 0.2, 0.2, 0.2, 0),
-    common_spread_with_logs=0.5,
-    trust=0.5,
-    benefit_of_doubt=1.0,
-    choice_scale=1.0,
-    trust_scale=3.0,
-    narrowing=0.3,
-    wide_share=0.05,
-)
+    They were chosen as a whole with `benchmarks/episodes`, on dunning, cartpole and sales with the
+    seeds from 100. Those runs are noisy, so no value is known to be better than its neighbours.
+    """
+
+    # `value_iteration`: lambda, the sweeps in each fit, and those that fit a log from scratch.
+    trace_decay: float = 0.4
+    sweeps: int = 6
+    log_sweeps: int = 8
+    # `agent/episode_fit`: the growth between fits, and the outcomes before the first. With logs, the
+    # design is kept until there is one live outcome for `logged_per_live` sampled rows.
+    growth: float = 0.1
+    first_fit: int = 16
+    logged_per_live: int = 20
+    # `episode_design`: the share of the basis's states that are moved to a random step.
+    other_steps: float = 0.2
+    # `basis`: the widths of the Gaussian kernel and of each column's own, and the weights of the
+    # columns' kernels beside the Gaussian one.
+    bandwidth: float = 1.0
+    curve_width: float = 1.0
+    local_share: float = 0.7
+    linear_share: float = 0.15
+    # `prior`, in the order of `Group`. The errors of an episode's steps are correlated, which the
+    # marginal likelihood mistakes for differences between actions. So those spreads are nearly
+    # fixed. With logs, the shared weights start as small corrections to the logs' values.
+    spreads: tuple[float, ...] = (1000.0, 2.0, 0.15, 0.2, 0.5, 0.5, 0.2)
+    hyperprior_deviations: tuple[float, ...] = (0.0, 3.0, 0.0, 0.2, 0.2, 0.2, 0.0)
+    common_spread_with_logs: float = 0.5
+    # `signals`: the prior mean of the weight on a confounded log's advantage. Its prior deviation is
+    # about `trust_scale` times the signals' spread.
+    trust: float = 0.5
+    trust_scale: float = 3.0
+    # `thompson`
+    narrowing: float = 0.3
+    wide_share: float = 0.05
+    # `agent/feature_learner`: the error of a value that more data would not remove, as a share of the
+    # noise's standard deviation. It widens the intervals that are shown, and does not affect draws.
+    approximation_error: float = 0.35
+
+
+EPISODES = EpisodeTuning()

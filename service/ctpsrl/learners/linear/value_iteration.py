@@ -69,7 +69,7 @@ class Regression:
             return 1.0
         slope = live.weights @ (promised * excess) / squares
         error = np.linalg.norm(live.weights * promised * (excess - slope * promised)) / squares
-        return float(np.clip((slope + EPISODES.benefit_of_doubt * error) / log.trust, 0, 1))
+        return float(np.clip((slope + error) / log.trust, 0, 1))
 
     def products(self, targets: Floats) -> Floats:
         """Return the products of `Sums`, with these targets as the rewards."""
