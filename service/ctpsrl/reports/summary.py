@@ -121,7 +121,7 @@ def _wanted_logs(facts: Facts) -> list[WantedLog]:
     is_open = ~facts.ruled_out & ~facts.decided[:, None]
     if facts.whole_episodes:
         # More rows cannot help at an observation that episodes do not have at this step.
-        is_open &= ~np.isnan(facts.earned).all(axis=0)[:, None]
+        is_open &= np.any(~np.isnan(facts.earned), axis=0, keepdims=True).T
     priority = (is_open * (visits + 1) * at_stake).ravel() * slack
     best = np.argsort(-priority, kind="stable")[:_WANTED_LISTED]
     return [

@@ -120,7 +120,7 @@ def _method(data: ComparisonData, question: Question) -> Iterator[Cause]:
 
 def _late_starts(data: ComparisonData) -> Iterator[Cause]:
     late = data.episodes.sample.late_starts if data.episodes else np.zeros(0)
-    if names := [data.datasets[k].name for k in np.flatnonzero(late)]:
+    if names := [data.datasets[k].name for k in np.flatnonzero(late).tolist()]:
         yield Cause(
             "late_starts",
             f"Some episodes of {listed(names)} begin at a later step than the others. They are "
