@@ -283,7 +283,7 @@ class Agent(Handle[Mode]):
 
         Args:
             step: The step of the episode.
-            observations: Only these observations or segments. By default, all.
+            observations: Only these observations. By default, all.
             draws: The number of posterior draws. By default 200, or fewer if they are slow.
             baseline: The baseline action to assume, for an agent with `uses_baseline`.
 
