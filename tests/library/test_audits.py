@@ -5,7 +5,6 @@ import pytest
 
 import ctpsrl
 from ctpsrl.app.catalog import audits
-from ctpsrl_client import RefusedError
 from tests.library import visits as episodes
 from tests.library.experiments import (
     FEATURES,
@@ -146,7 +145,7 @@ def test_an_agent_keeps_its_bounds_while_an_audit_is_under_way(monkeypatch):
     assert agent.get()["bounds_version"] == before + 1
 
 
-def test_segments_of_episodes_leave_out_a_suspect_and_keep_what_agents_rely_on():
+def test_segments_of_episodes_leave_out_a_suspect_and_a_removed_feature():
     log = episodes.log()
     log["echo"] = (log.action == log.action[0]) * log.reward
     features = episodes.DECLARATION["features"] | {"echo": "number"}
@@ -155,5 +154,5 @@ def test_segments_of_episodes_leave_out_a_suspect_and_keep_what_agents_rely_on()
     [first, _] = episodes.rules(problem.report())
     assert "echo" not in first
     problem.agent("web")
-    with pytest.raises(RefusedError, match="delete the problem's agents first"):
-        problem.put(removed_features=[first.split()[0]])
+    problem.put(removed_features=[first.split()[0]])
+    assert episodes.rules(problem.report()) == ["all"]

@@ -11,6 +11,7 @@ import pytest
 import ctpsrl
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.inference.segments import partition, sample
+from ctpsrl.learners.base import Case
 from ctpsrl_client import RefusedError
 from tests.library.internals import partition_in, state_of
 from tests.support.results import all_advice
@@ -258,15 +259,15 @@ def test_the_safe_policy_is_the_reports_and_survives_as_data():
     problem = holding(log)
     best = safe(problem.report())
     data = json.loads(json.dumps(SafePolicy.of(partition_in(problem), 0.95).as_data()))
-    cases = log[list(FEATURES)][:200].to_dict("records")
+    cases = [Case(0, json.dumps(each)) for each in log[list(FEATURES)][:200].to_dict("records")]
     expected = [best[rule] for rule in placed(problem, log[:200])]
     problem.put(actions=["gift"], observations=["later"])
     spec = state_of(problem).problem
     policy = SafePolicy.of_data(data, spec)
-    ranked = policy.rank(spec, [0] * 200, cases)
+    ranked = policy.rank(spec, cases)
     assert [spec.actions[a] for a in ranked[:, 0]] == expected
     assert set(ranked[:, 2]) == {2}
-    assert policy.rank(spec, [1], [{}]).tolist() == [[0, 1, 2]]
+    assert policy.rank(spec, [Case(1, None)]).tolist() == [[0, 1, 2]]
     two = [[0, 1]] * 2
     for wrong in (
         None,

@@ -72,7 +72,8 @@ def model_from_counts(
     counted = live["weight"][live["table"] == Table.REWARDS].sum() - (counters.learned - gone)
     steps = [*_simulate(problem, live, min(max(counted, 0), gone), contexts, random)][:gone]
     new, starting = NewDesign(logs, Logs("", [], False), None), FittedModel.starting(declared)
-    return fit_episodes(declared, new, _Simulated(steps, gone), gone, starting, memory, settings)
+    then = Counters(episodes=counters.episodes, learned=gone)
+    return fit_episodes(declared, new, _Simulated(steps, gone), then, starting, memory, settings)
 
 
 def _simulate(
