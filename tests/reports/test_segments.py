@@ -259,7 +259,8 @@ def test_the_safe_policy_is_the_reports_and_survives_as_data():
     problem = holding(log)
     best = safe(problem.report())
     data = json.loads(json.dumps(SafePolicy.of(partition_in(problem), 0.95).as_data()))
-    cases = [Case(0, json.dumps(each)) for each in log[list(FEATURES)][:200].to_dict("records")]
+    texts = log[list(FEATURES)][:200].to_json(orient="records", lines=True)
+    cases = [Case(0, text) for text in texts.splitlines()]
     expected = [best[rule] for rule in placed(problem, log[:200])]
     problem.put(actions=["gift"], observations=["later"])
     spec = state_of(problem).problem

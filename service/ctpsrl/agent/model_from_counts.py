@@ -102,8 +102,8 @@ def _simulate(
             if before:
                 each.previous_action, each.previous_reward = before.action, before.learned_reward
             own = slice(*transitions.indptr[pair : pair + 2])
-            if transitions.data[own].any():
-                [segment] = random.choices(transitions.indices[own].tolist(), transitions.data[own])
+            if any(weights := transitions.data[own].tolist()):
+                [segment] = random.choices(transitions.indices[own].tolist(), weights)
             # The last column is the end of the episode, at which no rows are left.
             each.learned_following = int(labels[segment]) if segment < len(labels) else END
             each.next_features = features = random.choice(contexts.get(segment) or contexts[END])
