@@ -13,7 +13,7 @@ from ctpsrl_client import RefusedError
 from tests.behaviour.test_erasure import contents
 from tests.library import shoppers
 from tests.library.shoppers import AT_RANDOM, RIGHT, choices, log, serve, trained, values
-from tests.library.visits import ENGAGED, IDLE, holding, rules
+from tests.library.visits import ENGAGED, IDLE, holding, rules, visitor
 
 
 def declare(**fields):
@@ -108,6 +108,20 @@ def test_a_log_of_unlinked_steps_teaches_the_rewards(count):
     rows = log().drop(columns=["episode", "step"]).assign(count=count, next_observation="all")
     found = values(holding(declare(), rows).agent(), ENGAGED, step=1)
     assert found["sell"] > found["tip"] + 0.4
+
+
+def test_the_first_step_of_a_cohort_does_not_undo_what_the_log_says_of_later_ones():
+    agent, generator = holding(declare(), log()).agent(seed=1), np.random.default_rng(0)
+    cases = [visitor(number % 2, generator) for number in range(100)]
+    served = agent.decide_batch([{"step": 0, "features": case} for case in cases])
+    results = [shoppers.step(c, d["action"], generator) for c, d in zip(cases, served, strict=True)]
+    agent.record(
+        [
+            {"episode": each["episode"], "step": 0, "reward": reward, "next_features": case}
+            for each, (reward, case) in zip(served, results, strict=True)
+        ]
+    )
+    assert values(agent, IDLE) == pytest.approx({"sell": 0.4, "tip": 1}, abs=0.3)
 
 
 def test_a_withdrawn_log_is_forgotten():

@@ -98,7 +98,15 @@ class Regression:
 
         `earlier` has the products of other transitions, whose targets stay as they are.
         """
+        # No outcome anchors the values at a step that no episode has finished yet. They would drift
+        # together with the targets that they feed, so the logs' values stand in for them.
+        steps = self.transitions.steps
+        is_unreached = ~np.isin(steps, steps[self.transitions.weights > 0])
+        has_prior = self.credits and is_unreached.any() and not earlier.any()
+        prior = self.prior_values() if has_prior else None
         for sweep in range(sweeps):
+            if prior is not None and values is not None:
+                values = np.where(is_unreached[:, None], prior, values)
             targets = targets_of(self.transitions, self._returns, values)
             own = self.products(targets)
             if tunes and sweep in (0, sweeps // 2 + 1):
