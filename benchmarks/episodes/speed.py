@@ -1,6 +1,6 @@
 """Time decisions in episodes, with features and with labels: `python -m benchmarks.episodes.speed`.
 
-The first table compares 20 features with 100 observation labels, for decisions with their outcomes.
+The first table compares 20 features with 10 and with 100 observation labels.
 The second compares agents that differ only in how many transitions they have stored. Their
 histories are lengthened by copying rows in SQL. In both, the agents take turns.
 """
@@ -24,30 +24,34 @@ from ctpsrl_client import Client
 from ctpsrl_sim.problems import wait_for_fit
 from tests.support import Server
 
-LABELS, ACTIONS, HORIZON = 100, 4, 5
+ACTIONS, HORIZON = 4, 5
 FEATURES = [f"x{j}" for j in range(20)]
 COMMON = {"actions": ACTIONS, "horizon": HORIZON, "reward": {"values": [0, 1]}}
 KINDS = {
-    "labels": {"observations": LABELS, **COMMON},
+    "few-labels": {"observations": 10, **COMMON},
+    "many-labels": {"observations": 100, **COMMON},
     "features": {"features": dict.fromkeys(FEATURES, "number"), **COMMON},
 }
+TIMED = "a decision", "with its outcome"
 PLAYED, CACHE_BYTES = 40_000, 2**28
 
 
 class Caller:
     def __init__(self, agent, kind):
-        self.agent, self._has_features = agent, kind == "features"
+        self.agent, self._labels = agent, KINDS[kind].get("observations")
         self._numbers, self._generator = count(), np.random.default_rng(0)
 
     def _contexts(self, rows, prefix=""):
-        if self._has_features:
+        if not self._labels:
             return [
                 {prefix + "features": dict(zip(FEATURES, r, strict=True))} for r in rows.tolist()
             ]
-        return [{prefix + "observation": int(each * LABELS)} for each in rows[:, 0]]
+        return [
+            {prefix + "observation": int(each * self._labels) % self._labels} for each in rows[:, 0]
+        ]
 
     def play(self, episodes):
-        """Play episodes side by side, and return the seconds for each decision, and with its outcome."""
+        """Play episodes side by side. Return the seconds for a decision, and with its outcome."""
         names, deciding, recording = [f"e{next(self._numbers)}" for _ in range(episodes)], 0, 0
         states = self._generator.random((HORIZON + 1, episodes, len(FEATURES))).round(3)
         for step in range(HORIZON):
@@ -73,10 +77,9 @@ class Caller:
 def compare_kinds(place, callers):
     for episodes, turns in ((1, 100), (100, 20)):
         times = [[caller.play(episodes) for caller in callers] for _ in range(turns)]
-        labels, features = 1e6 * np.median(times, axis=0)
-        for k, what in enumerate(("a decision", "with its outcome")):
-            figures = f"{labels[k]:.0f}", f"{features[k]:.0f}", f"{labels[k] / features[k]:.2f}"
-            print_row(place, episodes, what, *figures)
+        for what, (*labels, features) in zip(TIMED, 1e6 * np.median(times, axis=0).T, strict=True):
+            rates = (f"{each / features:.2f}" for each in labels)
+            print_row(place, episodes, what, *(f"{t:.0f}" for t in (*labels, features)), *rates)
 
 
 def lengthen(url, name, transitions):
@@ -126,7 +129,8 @@ def main():
         help=f"the lengths of the histories, in multiples of {PLAYED:,}",
     )
     sizes = parser.parse_args().stored
-    print_header("Where", "Batch", "Time for", "Labels, µs", "Features, µs", "Rate", labels=3)
+    times = "10 labels, µs", "100 labels, µs", "Features, µs"
+    print_header("Where", "Batch", "Time for", *times, "Rate of 10", "Rate of 100", labels=3)
     local = [Caller(ctpsrl.Problem(**KINDS[kind]).agent(), kind).warmed_up() for kind in KINDS]
     compare_kinds("Library", local)
     with (

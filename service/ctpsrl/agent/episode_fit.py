@@ -49,7 +49,7 @@ def fit_episodes(
     memory: OutcomeWeights,
     settings: AgentSettings,
 ) -> FittedModel:
-    """Fit the values to the outcomes that `counters` counts, under a `new` design or the previous one."""
+    """Fit the values to the outcomes so far, under a `new` design or the previous one."""
     before, model, returns = previous.progress, previous.learner.model, Returns.of(problem.shape)
     learned = counters.learned
     sample = sample_outcomes(outcomes, learned)

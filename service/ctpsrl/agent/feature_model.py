@@ -30,7 +30,7 @@ PARTS = ("model", "sums", "safe")
 _SMALL_GROWTH = 0.05
 
 Work = Literal["fit", "tune", "rank"]
-"""Fit a new model, tune its spreads (and above horizon 1, its values), or only rank the safe actions again."""
+"""Fit a new model, tune its spreads and any values, or only rank the safe actions again."""
 
 
 def _ends(reward: Reward) -> tuple[float, float]:

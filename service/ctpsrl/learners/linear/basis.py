@@ -139,7 +139,8 @@ def fit_state_basis(
     kernel = Basis(stretch, centres, np.eye(len(centres)), np.zeros(len(centres)), (curves,))
 
     gram = kernel.evaluate(sample[firsts])
-    # Interpolating between knots leaves the matrix slightly asymmetric, with tiny false eigenvalues.
+    # Interpolating between knots leaves the matrix slightly asymmetric, with tiny false
+    # eigenvalues.
     values, vectors = leading_eigenpairs((gram + gram.T) / 2, 2 * size)
     whitening = vectors / np.sqrt(values)
     features = kernel.evaluate(sample) @ whitening

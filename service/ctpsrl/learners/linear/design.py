@@ -1,4 +1,4 @@
-"""The regressors that predict the live reward, or above horizon 1 the return. For a context x and an action a,
+"""The regressors that predict the live reward or return. For a context x and an action a,
 
     r = own(x) . theta_a + [own(x)[:common], signals(x, a)] . w + noise.
 

@@ -19,9 +19,9 @@ class FeatureModel:
     The design was fitted to `live_lines` live outcomes, and to `logged_lines` logged rows that have
     every feature. The field names are part of the stored format.
 
-    Above horizon 1, every log is in the design, `logged` has the sums of outcomes that are no longer
-    stored, `rewards` has one item, and `credits` has the share of
-    each log's advice that the prior still follows.
+    Above horizon 1, every log is in the design, `logged` has the sums of outcomes that are no
+    longer stored, `rewards` has one item, and `credits` has the share of each log's advice that the
+    prior still follows.
     """
 
     design: Design

@@ -50,9 +50,9 @@ class Spreads:
 class Layout(NamedTuple):
     """The group of each own and each shared weight, and the shared weights' prior `means`.
 
-    `columns` selects [own, shared, reward] from the columns of the sums. Each group's hyperprior has
-    its spread's median, and the standard deviation of its log variance, which is 0 if it is fixed.
-    The noise's prior is one outcome with these `squares`.
+    `columns` selects [own, shared, reward] from the columns of the sums. Each group's hyperprior
+    has its spread's median, and the standard deviation of its log variance, which is 0 if it is
+    fixed. The noise's prior is one outcome with these `squares`.
     """
 
     own: Integers
@@ -91,5 +91,6 @@ def lay_out(design: Design, credits: Sequence[float] = ()) -> Layout:
     squares = PRIOR_SQUARES
     if design.logs:
         medians[Group.COMMON] = EPISODES.common_spread_with_logs
+        medians[Group.ACTION :] *= EPISODES.own_share_with_logs ** max(credits, default=1)
         squares = float(np.mean([log.deviation**2 for log in design.logs]))
     return Layout(own, shared, means, columns, medians, deviations, squares)

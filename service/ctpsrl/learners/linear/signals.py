@@ -35,8 +35,9 @@ class LogModel:
     (1 + basis size, actions). `units` (SIGNALS,) brings each signal to a root mean square near 1.
     `mean` and `deviation` are those of the logged rewards.
 
-    Above horizon 1, `deviation` is that of the noise around the fitted Q, and `trust` is the share of
-    that Q's differences between actions which the prior expects to be real. It is 0 at horizon 1.
+    Above horizon 1, `deviation` is that of the noise around the fitted Q, and `trust` is the share
+    of that Q's differences between actions which the prior expects to be real. It is 0 at horizon
+    1.
     """
 
     names: tuple[str, ...]
@@ -79,7 +80,8 @@ class LogModel:
         sizes = np.sqrt(np.square(self.signals(matrix, basis)).mean(axis=(0, 1)))
         units = 1 / np.maximum(sizes, TUNING.min_signal * natural)
         if self.trust:
-            # The weights on these are shares of the log's Q, whose prior must not depend on its size.
+            # The weights on these are shares of the log's Q, whose prior must not depend on its
+            # size.
             units[Signal.MEAN :] = EPISODES.trust_scale / self.deviation
         return replace(self, units=units)
 

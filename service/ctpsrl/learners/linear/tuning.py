@@ -67,8 +67,8 @@ class EpisodeTuning(NamedTuple):
     trace_decay: float = 0.4
     sweeps: int = 6
     log_sweeps: int = 8
-    # `agent/episode_fit`: the growth between fits, and the outcomes before the first. With logs, the
-    # design is kept until there is one live outcome for `logged_per_live` sampled rows.
+    # `agent/episode_fit`: the growth between fits, and the outcomes before the first. With logs,
+    # the design is kept until there is one live outcome for `logged_per_live` sampled rows.
     growth: float = 0.1
     first_fit: int = 16
     logged_per_live: int = 20
@@ -82,19 +82,22 @@ class EpisodeTuning(NamedTuple):
     linear_share: float = 0.15
     # `prior`, in the order of `Group`. The errors of an episode's steps are correlated, which the
     # marginal likelihood mistakes for differences between actions. So those spreads are nearly
-    # fixed. With logs, the shared weights start as small corrections to the logs' values.
+    # fixed. With logs, the weights start as small corrections to the logs' values. The actions' own
+    # spreads return to their full size as the logs lose their credit.
     spreads: tuple[float, ...] = (1000.0, 2.0, 0.15, 0.2, 0.5, 0.5, 0.2)
     hyperprior_deviations: tuple[float, ...] = (0.0, 3.0, 0.0, 0.2, 0.2, 0.2, 0.0)
     common_spread_with_logs: float = 0.5
-    # `signals`: the prior mean of the weight on a confounded log's advantage. Its prior deviation is
-    # about `trust_scale` times the signals' spread.
+    own_share_with_logs: float = 0.5
+    # `signals`: the prior mean of the weight on a confounded log's advantage. Its prior deviation
+    # is about `trust_scale` times the signals' spread.
     trust: float = 0.5
     trust_scale: float = 3.0
     # `thompson`
     narrowing: float = 0.3
     wide_share: float = 0.05
-    # `agent/feature_learner`: the error of a value that more data would not remove, as a share of the
-    # noise's standard deviation. It widens the intervals that are shown, and does not affect draws.
+    # `agent/feature_learner`: the error of a value that more data would not remove, as a share of
+    # the noise's standard deviation. It widens the intervals that are shown, and does not affect
+    # draws.
     approximation_error: float = 0.35
 
 
