@@ -69,7 +69,9 @@ class Regression:
             return 1.0
         slope = live.weights @ (promised * excess) / squares
         error = np.linalg.norm(live.weights * promised * (excess - slope * promised)) / squares
-        return float(np.clip((slope + error) / log.trust, 0, 1))
+        # The first few rewards may all be equal, and would then seem free of noise.
+        error = max(error, log.deviation / np.sqrt(squares))
+        return float(np.clip((slope + 2 * error) / log.trust, 0, 1))
 
     def products(self, targets: Floats) -> Floats:
         """Return the products of `Sums`, with these targets as the rewards."""
