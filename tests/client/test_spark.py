@@ -198,8 +198,27 @@ def test_the_counts_are_those_of_the_file(spark, log_file, tmp_path, case):
     frame = spark.read.parquet(str(file)).repartition(3)
     counted, sent = counts_of(frame, declaration, options, tmp_path)
     assert counted == pytest.approx(direct, rel=1e-9)
-    # Each of the seven propensities has groups of its own.
-    assert sent < LINES / (3 if case == "propensities" else 8)
+    # The steps of episodes are not merged, because comparisons need their links.
+    assert sent < LINES / (1 if "episode" in columns else 8)
+
+
+@pytest.mark.parametrize("most", [10_000, 2_000], ids=["all rows", "a sample"])
+def test_episodes_without_features_are_compared_whole(spark, monkeypatch, most):
+    monkeypatch.setattr("ctpsrl_client.spark.counting.MOST_GROUPS", most)
+    # The first action decides the second reward, which single steps cannot show.
+    frame = spark.range(4000).selectExpr(
+        "id div 2 AS episode",
+        "id % 2 AS step",
+        "int(id div if(id % 2 = 0, 2, 4) % 2) AS action",
+        "int(id % 4 = 3) AS reward",
+    )
+    problem = ctpsrl.Problem(actions=2, horizon=2, reward={"values": [0, 1]})
+    problem.put_dataset("d", confounded=False)
+    problem.upload(frame, dataset="d")
+    found = problem.compare("1", "0")
+    assert found["verdict"] == "better"
+    assert found["estimate"] == pytest.approx(1, abs=0.05)
+    assert ("sampled" in [each["code"] for each in found["causes"]]) == (most < 4000)
 
 
 @pytest.mark.parametrize(("number", "horizon"), [(0, 1), (1, 3)])

@@ -85,7 +85,7 @@ def _reduced(
     whole = [*details, *(["seconds"] if "time" in found else [])]
     if "episode" in found:
         whole += ["episode", "step"] if horizon > 1 else ["episode"]
-    if "episode" in found and (features if horizon > 1 else _has_clusters_of_episodes(rows)):
+    if "episode" in found and (horizon > 1 or _has_clusters_of_episodes(rows)):
         details = whole
     elif "time" in found:
         details.append("day")
