@@ -146,7 +146,7 @@ class RowBatch:
 
     @property
     def clusters(self) -> pa.Array | None:
-        """At horizon 1, an id that rows share if they are not independent of each other."""
+        """An id that rows share if they are not independent of each other."""
         ids = [each for each in (self.units, self.episodes) if each is not None]
         if self.cluster_codes is not None:
             # The prefix keeps a code apart from an id that is the same number.

@@ -84,6 +84,9 @@ def with_guessed_time(layout: Layout, options: ReadOptions) -> Layout:
     if (column := found[0] if found else next(uneven, None)) is None:
         return layout
     indices = layout.indices | {Field.TIME: (column.index,)}
+    if layout.time_column:
+        checked = replace(layout.time_column, column=column.name, style=column.style)
+        layout = replace(layout, time_column=checked)
     return replace(layout, indices=indices, stored_time=column.style, guesses_time=True)
 
 
@@ -106,7 +109,8 @@ def about_unread_time(layout: Layout, options: ReadOptions) -> Iterator[str]:
 
 
 def _columns(layout: Layout, options: ReadOptions) -> Iterator[_Column]:
-    if layout.stored_time or Field.TIME in options.mapping or layout.is_export:
+    has_time = layout.stored_time or layout.orders_by_time
+    if has_time or Field.TIME in options.mapping or layout.is_export:
         return
     for index, name in layout.unread.items():
         texts = layout.sample.texts(index)

@@ -111,11 +111,13 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
         return read_as(layout, rewards)
 
     def read_as(layout: Layout, rewards: RewardLog | None) -> ParsedLog:
-        if problem.horizon > 1:
-            return read_clustered(layout, rewards, [])
         # The dates may also be the clusters, as in a test that switches its action from day to day.
         candidates = candidates_in(layout, options)
-        if layout.reward_time or (rewards and rewards.style):
+        if problem.horizon > 1:
+            # Other columns may follow the step, and so share an action without being units.
+            candidates = [c for c in candidates if c.is_read or c.names_units or c.names_ids]
+            candidates = [] if all(each.is_read for each in candidates) else candidates
+        elif layout.reward_time or (rewards and rewards.style):
             layout = with_decision_time(layout, options)
         if (timed := with_guessed_time(layout, options)) is not layout:
             with suppress(IncompleteTimesError):
