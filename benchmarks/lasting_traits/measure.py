@@ -96,7 +96,8 @@ def evaluation_holds(world: World, data: ComparisonData) -> bool:
 def run(case: Case, generator: np.random.Generator) -> Run:
     data, ends, methods = simulate(case.world, generator), [], []
     for each in (data, replace(data, episodes=None)):
-        question = with_method(each, question_of(each, case.policy, case.against), None)
+        question = question_of(each, case.policy, case.against)
+        question = with_method(each, question, None) if each.episodes else question
         found = Comparer(each, question, ComparisonOptions()).difference(None)
         ends += [found.lower, found.upper]
         methods.append(question.strata.logs.episodes is not None)

@@ -46,7 +46,7 @@ def test_groups_of_ones_own_are_states_too(problem):
     report = problem.report(by="device")
     twin = ctpsrl.Problem(**{**DECLARATION, "features": {}, "observations": rules(report)})
     # The device is not the state, so values come from whole episodes and use the other features.
-    assert "the group does not hold all that carries over" in report["advice"][0]
+    assert "because earlier steps matter" in report["advice"][0]
     for ours, theirs in zip(
         report["items"], holding(twin, labelled).report()["items"], strict=True
     ):

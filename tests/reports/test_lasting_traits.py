@@ -92,7 +92,7 @@ def test_the_report_and_evaluations_do_not_join_single_steps():
     assert (second["lower"], second["upper"]) == (0, 2)
 
     report = problem.report()
-    assert "does not hold all that carries over" in report["advice"][0]
+    assert "because earlier steps matter" in report["advice"][0]
     # The best policy retries and then offers the plan. Single steps put it at 0.67 to 0.69.
     assert holds(report["items"][0]["actions"][0], DUNNING.value(np.eye(2)))
     assert report["items"][0]["logged"][0]["earned"] == pytest.approx(DUNNING.value(EVEN), abs=0.03)
@@ -117,15 +117,84 @@ def test_episodes_are_found_in_any_form(change, cause, monkeypatch):
     assert codes(found) == {"history_matters", cause}
 
 
-def test_rows_that_are_not_linked_say_first_what_they_cannot_test():
-    def unlinked(table):
-        table = table.assign(next_observation=1).rename(columns={"step": "episode_position"})
-        return table.drop(columns="episode").sample(frac=1, random_state=0)
+def separate(table):
+    table = table.assign(next_observation=1).rename(columns={"step": "episode_position"})
+    return table.drop(columns="episode").sample(frac=1, random_state=0)
 
-    found = problem_of(DUNNING, unlinked).compare("0", "1")
+
+def counted(table):
+    return separate(table).value_counts().reset_index()
+
+
+@pytest.mark.parametrize("change", [separate, counted])
+def test_steps_that_are_not_linked_get_no_verdict(change):
+    problem = problem_of(DUNNING, change)
+    found = problem.compare("0", "1")
+    assert holds(found, DUNNING.value(RETRY) - DUNNING.value(PLAN))
+    assert (found["verdict"], found["estimate"]) == ("open", None)
     assert codes(found) == {"unlinked_steps"}
-    assert found["statement"].startswith("The logs have no whole episodes")
-    assert "observation_is_state" in codes(found, "assumptions")
+    assert found["statement"].startswith("There are no whole episodes in 'trial'")
+    assert "decide the best action" not in problem.report()["answer"]
+
+
+def test_a_few_episodes_do_not_vouch_for_a_large_table_of_counts():
+    problem = problem_of(trial(DUNNING, 20_000), counted)
+    problem.put_dataset("few", confounded=False)
+    problem.upload(table_of(trial(DUNNING, 24)), dataset="few")
+    found = problem.compare("0", "1")
+    assert holds(found, DUNNING.value(RETRY) - DUNNING.value(PLAN))
+    assert codes(found) == {"unlinked_steps"}
+
+
+def test_the_totals_of_two_complete_logs_need_no_links():
+    arms = logged(DUNNING, **{name: Logger(np.eye(2)[k], 4_000) for k, name in enumerate("ab")})
+    found = problem_of(arms, counted).compare({"dataset": "a"}, {"dataset": "b"})
+    assert holds(found, DUNNING.value(RETRY) - DUNNING.value(PLAN))
+    assert found["verdict"] == "worse"
+
+
+def without_effect(horizon, pays, chance, **columns):
+    """A trial whose actions do nothing. Each episode has a rate of payment and of action 1."""
+    generator, steps, unpaid = np.random.default_rng(0), [], np.ones(len(pays), bool)
+    for step in range(horizon):
+        action, paid = generator.random((2, len(pays))) < [chance, pays]
+        rows = {"episode": range(len(pays)), "step": step, "action": action * 1, "reward": paid * 1}
+        steps.append(pd.DataFrame(rows | columns | {"terminated": paid})[unpaid])
+        unpaid = unpaid & ~paid
+    problem = ctpsrl.Problem(actions=2, horizon=horizon, reward={"values": [0, 1]})
+    problem.put_dataset("trial", confounded=False)
+    return problem, pd.concat(steps)
+
+
+@pytest.mark.parametrize("dropped", [[], ["step"]], ids=["steps", "no steps"])
+def test_a_split_that_changed_is_found_from_an_unmapped_date(dropped):
+    days = np.arange(2_000) // 50
+    dates = pd.Timestamp("2026-01-01") + pd.to_timedelta(days, unit="D")
+    rates = np.where(days < 20, [[0.1], [0.2]], [[0.3], [0.8]])
+    problem, table = without_effect(2, *rates, sent_at=dates)
+    problem.upload(table.drop(columns=dropped), dataset="trial")
+    found = problem.compare("1", "0")
+    assert holds(found, 0)
+    assert found["adjusted_for"] == ["time"]
+
+
+def test_single_steps_are_not_joined_across_a_change_of_the_split():
+    weeks = np.arange(600) // 60
+    problem, table = without_effect(8, np.full(600, 0.05), np.where(weeks < 5, 0.3, 0.7), at=weeks)
+    problem.upload(table, dataset="trial", columns={"time": "at"})
+    assert not codes(problem.compare("1", "0"))
+    assert "shares changed over time" in problem.report()["advice"][0]
+
+
+def test_an_unmapped_customer_who_keeps_one_action_is_the_cluster():
+    customers = np.arange(4_000) % 40
+    rates = np.random.default_rng(1).uniform(0.02, 0.6, 40)[customers]
+    problem, table = without_effect(2, rates, customers % 2, customer_id=customers)
+    problem.upload(table, dataset="trial")
+    mapped = without_effect(2, rates, customers % 2)[0]
+    mapped.upload(table, dataset="trial", columns={"unit": "customer_id"})
+    errors = [each.compare("1", "0")["standard_error"] for each in (problem, mapped)]
+    assert errors[0] == pytest.approx(errors[1], rel=0.05)
 
 
 def test_the_order_of_the_rows_changes_nothing():
@@ -209,6 +278,7 @@ def test_weak_recorded_columns_are_no_reassurance_and_a_trial_shows_the_bias():
     staff = Logger(policy / policy.sum(axis=2, keepdims=True), 10_000, confounded=True)
     found = compared(logged(world, staff=staff), "0", STAFF)
     assert found["without_bias"]["verdict"] == "better"
+    assert found["statement"].startswith("The logs cannot tell whether")
     assert not found["recorded_gammas"]
     assert "The recorded columns are no guide to the hidden bias" in found["statement"]
 

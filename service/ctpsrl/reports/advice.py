@@ -35,12 +35,15 @@ def answer_of(lead: Lead, summary: Summary, noun: str) -> str:
             # A comparison with a log's own policy can have overlap where two actions have none.
             reasons = [each for each in map(lack_of_overlap, lead.comparisons) if each]
             sentences += reasons[0] if reasons and not lack_of_overlap(first) else []
-    causes = {cause.code for first in lead.comparisons[:1] for cause in first.causes}
     # With a lasting trait, logs can differ in their single steps although both are right.
-    if summary.conflict_count and causes.isdisjoint({"conflict", "history_matters"}):
+    if summary.conflict_count and _causes(lead).isdisjoint({"conflict", "history_matters"}):
         places = counted(summary.conflict_count, "place")
         sentences.insert(0, f"The datasets contradict each other in {places}.")
     return join(" ", sentences)
+
+
+def _causes(lead: Lead) -> set[str]:
+    return {cause.code for first in lead.comparisons[:1] for cause in first.causes}
 
 
 def advise(facts: Facts, summary: Summary, lead: Lead) -> list[str]:
@@ -87,10 +90,13 @@ def _whole_episodes(facts: Facts) -> Iterator[str]:
     if facts.whole_episodes:
         noun, step = facts.noun, facts.step
         reason = "they keep their first action, and so cannot show what follows a change of action"
-        reason = about_violation(facts.violation, noun) if facts.violation else reason
+        if facts.episodes and facts.episodes.check.split_changes:
+            reason = "the actions' shares changed over time"
+        reason = about_violation(facts.violation) if facts.violation else reason
+        unseen = f" If no episode had some {noun} at step {step}, any return is possible there."
         yield (
-            f"These values come from whole episodes, because {reason}. If no episode had some "
-            f"{noun} at step {step}, any return is possible there. Comparisons decide more."
+            f"These values come from whole episodes, because {reason}."
+            f"{unseen * (len(facts.problem.observations) > 1)} Comparisons decide more."
         )
 
 
@@ -135,6 +141,11 @@ def _impossible_returns(facts: Facts) -> Iterator[str]:
 def verdict(summary: Summary, noun: str, lead: Lead) -> str:
     """Say how much the bounds decide."""
     ruled_out = counted(summary.ruled_out, "action")
+    if summary.ruled_out and "unlinked_steps" in _causes(lead):
+        return (
+            f"Do not rely on the values by {noun}, or on the {ruled_out} that they rule out, "
+            "unless you know that no unrecorded trait lasts from step to step."
+        )
     if not summary.ruled_out:
         if any(strength_of(each)[0] for each in lead.comparisons):
             return (

@@ -101,7 +101,7 @@ class Strata:
         return Strata(self.labels[new // bins.count], (*self.divisions, division))
 
 
-def steady_periods(rows: RowBatch) -> Integers:
+def steady_periods(rows: RowBatch, level: float = LEVEL_OF_PERIODS) -> Integers:
     """Number stretches of time in which the shares of all the rows together did not change.
 
     The moment of a change is known only to within a bin, so there each moment stands alone.
@@ -109,9 +109,7 @@ def steady_periods(rows: RowBatch) -> Integers:
     pooled = replace(rows, observations=np.zeros(len(rows), np.int64))
     if rows.times is None:
         return pooled.observations
-    [division] = (
-        Strata.of_labels(1).divided(time_column, pooled, [pooled], LEVEL_OF_PERIODS).divisions
-    )
+    [division] = Strata.of_labels(1).divided(time_column, pooled, [pooled], level).divisions
     changes = np.diff(division.strata) != 0
     near_bins = division.keys[np.append(changes, False) | np.append(False, changes)]
     moments, moment = np.unique(rows.times, return_inverse=True)

@@ -46,6 +46,12 @@ class LoggedPolicy:
 Policy = FixedPolicy | LoggedPolicy
 
 
+def are_the_same(policy: Policy | None, other: Policy | None) -> bool:
+    if not (isinstance(policy, FixedPolicy) and isinstance(other, FixedPolicy)):
+        return False
+    return np.array_equal(policy.pairs, other.pairs) and np.array_equal(policy.shares, other.shares)
+
+
 class Target(NamedTuple):
     """The cases that a comparison averages over, if not all.
 
@@ -88,6 +94,7 @@ class Logs:
         episodes: Above horizon 1, a sample of whole episodes, if they are to be compared.
         tested_on: If single steps are to be joined instead, the episodes that passed the test.
         design_effects: For each dataset, a factor on the variance of estimates from its counts.
+        is_unlinked: Whether there are only single steps, which may not be joined.
     """
 
     shape: Shape
@@ -99,6 +106,7 @@ class Logs:
     episodes: PlacedEpisodes | None = None
     tested_on: PlacedEpisodes | None = None
     design_effects: Sequence[float] = ()
+    is_unlinked: bool = False
 
     @cached_property
     def cells(self) -> dict[Table, list[Cells]]:
@@ -125,6 +133,17 @@ class Logs:
     @cached_property
     def size(self) -> float:
         return float(self.population.sum())
+
+    @cached_property
+    def without_episodes(self) -> list[int]:
+        """The datasets whose episodes go on after a step, although no two steps are linked."""
+        if self.shape.horizon == 1:
+            return []
+        sample = self.episodes.sample if self.episodes else None
+        linked = set(np.unique(sample.datasets[sample.continues]).tolist()) if sample else set()
+        moves = (each.by_observation.sum(axis=0) for each in self.cells[Table.TRANSITIONS])
+        end = self.shape.observations
+        return [k for k, to in enumerate(moves) if k not in linked and np.delete(to, end).any()]
 
     def has_tried(self, policy: Policy, against: Policy) -> Flags:
         """Return the observations with rows of all the actions in which the policies differ."""

@@ -9,7 +9,7 @@ A score's variance is the larger of the one that allows for clusters and the one
 rows. The first alone would be too small where a rare outcome happens not to have occurred.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,6 +18,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from ctpsrl.inference.arrays import group_sums, numbered, ratio
+from ctpsrl.inference.audit.strata import LEVEL_OF_PERIODS, steady_periods
 from ctpsrl.inference.comparison.sampling_error import critical_value, student_factor
 from ctpsrl.inference.counts import Sparse
 from ctpsrl.inference.episodes.sample import Episodes
@@ -27,6 +28,7 @@ LEVEL = 0.04
 """The largest probability of rejecting an assumption that is true."""
 
 _ACTIONS_TESTED = 3
+_STEPS_TESTED_IN_TIME = 3
 _MIN_ROWS = 10
 # A policy counts as changing with the step on weaker evidence than a rejection needs.
 _LEVEL_OF_CHANGE = 0.2
@@ -55,25 +57,28 @@ class MarkovCheck:
     That is the factor by which units with several episodes inflate the variance of an estimate
     from single steps. `is_tested` is false if no two steps are linked. `is_sticky` means that
     episodes keep their first action, so the test cannot see what a change would do.
+    `split_changes` means that the actions' shares changed over time, which counts cannot allow for.
     """
 
     violation: Violation | None
     is_tested: bool
     is_sticky: bool
     design_effects: Floats
+    split_changes: bool
 
     @property
     def trusts_values(self) -> bool:
         """Whether the values of policies in general may be computed from single steps."""
-        return not (self.violation or self.is_sticky)
+        return not (self.violation or self.is_sticky or self.split_changes)
 
 
 def check_markov(
-    episodes: Episodes, strata: Integers, is_random: Mapping[int, bool]
+    episodes: Episodes, strata: Integers, is_random: Mapping[int, bool], is_weighted: Sequence[bool]
 ) -> MarkovCheck:
     """Test the episodes, with `strata` as their observations.
 
-    `is_random` tells for each dataset whether its actions depended on nothing unrecorded.
+    `is_random` tells for each dataset whether its actions depended on nothing unrecorded, and
+    `is_weighted` whether it has propensities.
     """
     found, effects = [], np.ones(len(episodes.names))
     for dataset in np.unique(episodes.datasets).tolist():
@@ -89,9 +94,19 @@ def check_markov(
         effects[dataset] = log.design_effect() if episodes.has_repeats else 1.0
     is_rejected = bool(found) and min(found)[0] < np.log(LEVEL / len(found))
     violation = Violation(*min(found)[1:]) if is_rejected else None
-    return MarkovCheck(
-        violation, bool(episodes.continues.any()), _is_sticky(episodes, strata), effects
-    )
+    is_tested, is_sticky = bool(episodes.continues.any()), _is_sticky(episodes, strata)
+    changes = any(_split_changes(episodes, k) for k, has in enumerate(is_weighted) if not has)
+    return MarkovCheck(violation, is_tested, is_sticky, effects, changes)
+
+
+def _split_changes(episodes: Episodes, dataset: int) -> bool:
+    """Return whether the actions' shares at one of the first steps changed over time."""
+    if (times := episodes.rows.times) is None:
+        return False
+    is_timed = (episodes.datasets == dataset) & ~np.isnan(times)
+    at_steps = (is_timed & (episodes.steps == step) for step in range(_STEPS_TESTED_IN_TIME))
+    level = LEVEL_OF_PERIODS / _STEPS_TESTED_IN_TIME
+    return any(steady_periods(episodes.rows[at], level).any() for at in at_steps if at.any())
 
 
 def _is_sticky(episodes: Episodes, strata: Integers) -> bool:
@@ -177,7 +192,7 @@ class _Log:
         return {
             "the reward": self._episodes.rows.rewards[self._own],
             "what happens next": np.where(is_known, onward, np.nan),
-            "the next observation": np.where(is_known, moves == usual[self._pairs], np.nan),
+            "the next situation": np.where(is_known, moves == usual[self._pairs], np.nan),
         }
 
     def _common_actions(self) -> list[Floats]:
@@ -189,7 +204,7 @@ class _Log:
     def _histories(self) -> Iterator[tuple[str, Floats]]:
         reward, onward, _ = (centred(each, self._cells) for each in self._outcomes.values())
         yield "the previous reward", self._over_history(self._outcomes["the reward"])
-        yield "the previous observation", self._over_history(self._worth(self._strata))
+        yield "the previous situation", self._over_history(self._worth(self._strata))
         if (propensities := self._episodes.rows.propensities) is not None:
             yield "the previous propensity", self._over_history(propensities[self._own])
         for taken in self._common_actions():
@@ -224,7 +239,7 @@ class _Log:
         least = sizes[sizes >= _MIN_ROWS * np.arange(1, len(sizes) + 1)].min(initial=len(cells) + 1)
         rows = np.flatnonzero(np.bincount(cells)[cells] >= least)
         steps = [self._steps * 1.0, *[(self._steps == 0) * 1.0] * bool(self._steps.max() > 1)]
-        predictors = (("the step", each) for each in steps if len(rows))
+        predictors = (("the step number", each) for each in steps if len(rows))
         return self._scores(predictors, outcomes, cells, rows, by_action)
 
     def _scores(

@@ -62,7 +62,7 @@ def place_episodes(episodes: Episodes, partition: Partition) -> PlacedEpisodes:
     strata = np.asarray(partition.relabel(episodes.rows).observations)
     is_weighted = [has_propensities(each.logged_counts) for each in datasets]
     is_random = {k: not (each.confounded or is_weighted[k]) for k, each in enumerate(datasets)}
-    check = check_markov(episodes, strata, is_random)
+    check = check_markov(episodes, strata, is_random, is_weighted)
     return PlacedEpisodes(
         episodes, strata, partition.observations, partition.searched_share, is_weighted, check
     )

@@ -5,6 +5,7 @@ from ctpsrl.inference.comparison.policies import Logs
 from ctpsrl.inference.estimators.counts.estimator import CountEstimator
 from ctpsrl.inference.estimators.episodes.estimator import EpisodeEstimator
 from ctpsrl.inference.estimators.episodes.joined_steps import JoinedStepsEstimator
+from ctpsrl.inference.estimators.episodes.unlinked import UnlinkedEstimator
 from ctpsrl.inference.estimators.rows.estimator import RowEstimator
 
 # In order of preference. The last one applies to any logs.
@@ -12,6 +13,7 @@ ESTIMATORS: list[type[Estimator]] = [
     RowEstimator,
     EpisodeEstimator,
     JoinedStepsEstimator,
+    UnlinkedEstimator,
     CountEstimator,
 ]
 

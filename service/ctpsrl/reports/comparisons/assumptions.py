@@ -41,7 +41,7 @@ def assumptions_of_question(
     """Add the assumptions that depend on the policies being compared."""
     found = assumptions_of(data, question.strata, options)
     logs = question.strata.logs
-    if data.problem.horizon == 1 or logs.episodes:
+    if data.problem.horizon == 1 or logs.episodes or logs.is_unlinked:
         return found
     if not logs.has_starts:
         text: str = Message(
@@ -116,7 +116,7 @@ def _general_assumptions(
     if has_repeats or (data.fits and data.fits[0].cluster_size > 1):
         independent = "Units are independent of each other. The rows of one unit need not be."
     yield "independent_cases", independent
-    if problem.horizon > 1 and not strata.logs.episodes:
+    if problem.horizon > 1 and not (strata.logs.episodes or strata.logs.is_unlinked):
         state = "segment" if problem.features else "observation"
         yield (
             "observation_is_state",

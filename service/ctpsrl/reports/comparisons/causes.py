@@ -99,22 +99,24 @@ def _limits_of_logs(data: ComparisonData, terms: Sequence[Term]) -> Iterator[Cau
 
 def _method(data: ComparisonData, question: Question) -> Iterator[Cause]:
     """Say where the Markov assumption was rejected, or where the answer rests on it."""
-    noun = question.strata.noun
-    assumption = f"assume that the {noun} holds all that carries over from one step to the next"
+    logs = question.strata.logs
     if data.violation:
-        text = f"Only whole episodes are compared, because {about_violation(data.violation, noun)}."
+        text = f"Only whole episodes are compared, because {about_violation(data.violation)}."
         yield Cause("history_matters", text)
-    elif not (data.episodes and data.episodes.check.is_tested):
+    if (logs.episodes or logs.is_unlinked) and (unlinked := logs.without_episodes):
         yield Cause(
             "unlinked_steps",
-            f"The logs have no whole episodes, so these figures {assumption}. That cannot be "
-            "tested, and a lasting trait of the cases could reverse the result.",
+            f"There are no whole episodes in {listed([data.datasets[k].name for k in unlinked])}. "
+            "Single steps are not joined, because a lasting trait of the cases could reverse the "
+            "result. Upload the original rows, each with its episode and step, instead of counts, "
+            "separate steps or a saved agent.",
         )
-    elif not question.strata.logs.episodes:
+    elif logs.tested_on:
         yield Cause(
             "steps_joined",
-            f"Too few logged episodes follow these policies to the end, so the figures {assumption}"
-            ". A test found nothing against that, but cannot prove it.",
+            "Too few logged episodes follow these policies to the end, so the figures assume that "
+            "the earlier steps tell nothing more about an outcome than the current one does. A "
+            "test found nothing against that, but cannot prove it.",
         )
 
 

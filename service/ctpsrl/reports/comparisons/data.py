@@ -49,9 +49,10 @@ class Strata:
         if not (episodes := self.logs.episodes):
             return self
         check, sample = episodes.check, episodes.sample
-        # Counts adjust only for the strata, which is too little if features steered the actions.
+        # Counts adjust only for the strata, which is too little if more steered the actions.
         needs_features = any(each.confounded or each.warnings for each in self.logs.datasets)
-        if check.violation or (check.is_tested and sample.features and needs_features):
+        is_unadjusted = check.split_changes or (sample.features and needs_features)
+        if check.violation or (check.is_tested and is_unadjusted):
             return None
         if not (check.is_tested or sample.has_repeats):
             return replace(self, logs=replace(self.logs, episodes=None))

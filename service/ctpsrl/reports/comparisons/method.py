@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from ctpsrl.inference.comparison.difference import Analysis
+from ctpsrl.inference.comparison.policies import LoggedPolicy
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.reports.comparisons.data import ComparisonData, Strata
 from ctpsrl.reports.comparisons.requests import Question
@@ -16,9 +17,14 @@ def with_method(data: ComparisonData, question: Question, gamma: float | None) -
     """Keep whole episodes, unless single steps are allowed and give a far narrower interval.
 
     Only the widths are compared, at the `gamma` that was asked for and with no hidden bias. One
-    method then serves the whole answer, so that its figures agree with each other.
+    method then serves the whole answer, so that its figures agree with each other. Single steps
+    are never allowed if some log has nothing else, because that log cannot be tested.
     """
     whole, steps = question.strata, question.strata.single_steps
+    if whole.logs.without_episodes:
+        if whole.logs.episodes or _needs_only_totals(question):
+            return question
+        return replace(question, strata=replace(whole, logs=replace(whole.logs, is_unlinked=True)))
     if steps is None or steps is whole:
         return question
 
@@ -33,3 +39,12 @@ def with_method(data: ComparisonData, question: Question, gamma: float | None) -
     if not is_linked or any(width(whole, each) > FAR_WIDER * width(steps, each) for each in tried):
         return replace(question, strata=steps)
     return question
+
+
+def _needs_only_totals(question: Question) -> bool:
+    """Return whether both policies are those of complete logs, whose mean returns are known."""
+    logs = question.strata.logs
+    return question.among is None and all(
+        isinstance(each, LoggedPolicy) and logs.mean_return(each.dataset) is not None
+        for each in question.policies
+    )

@@ -32,13 +32,10 @@ def listed(names: Sequence[str], joint: str = "and", quote: Callable[[str], str]
     return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def about_violation(violation: Violation, noun: str) -> str:
+def about_violation(violation: Violation) -> str:
     """Return a clause that says what the logs show against the Markov assumption."""
     dataset, predictor, outcome = violation
-    return (
-        f"the {noun} does not hold all that carries over between steps: in {dataset!r}, "
-        f"{predictor} helps to predict {outcome}"
-    )
+    return f"earlier steps matter: in {dataset!r}, {predictor} helps to predict {outcome}"
 
 
 def figures(low: float, high: float, *more: float) -> list[str]:
@@ -159,6 +156,16 @@ class Statement:
                 yield from self._estimate(unbiased)
             else:
                 yield from (cannot_tell, self._range(asked), *self._estimate(asked))
+        elif breakdown and self.result.horizon > 1 and not limit:
+            # A bias compounds over the steps, so a verdict that ignores it must not come first.
+            yield f"{cannot_tell}, because of possible hidden bias"
+            yield self._range(asked)
+            yield f"if there were no hidden bias, {self._effect(unbiased, is_supposed=True)}"
+            factor = f"by more than a factor of {gamma_figure(breakdown)} at each step"
+            yield (
+                "that no longer follows if something unrecorded changed the odds of an action "
+                f"{factor if breakdown > 1 else 'even slightly'}"
+            )
         elif breakdown and breakdown > 1 and not limit:
             winner, loser = self._ranked(unbiased)
             yield (
@@ -211,12 +218,13 @@ class Statement:
         confidence = self.result.confidence
         return f"{100 * confidence:.10g}% interval" if confidence else "ignoring sampling error"
 
-    def _effect(self, difference: Gain) -> str:
+    def _effect(self, difference: Gain, is_supposed: bool = False) -> str:
         winner, loser = self._ranked(difference)
         sizes = sorted((abs(difference.lower), abs(difference.upper)))
         low, high, estimate = self._figures(*sizes, abs(difference.estimate or 0))
         is_gain = self.result.goal == "max"
-        verb, than = ("raises", "over") if is_gain else ("lowers", "compared with")
+        verb, than = ("raise", "over") if is_gain else ("lower", "compared with")
+        verb = f"would {verb}" if is_supposed else f"{verb}s"
         size, note = low if low == high else f"{low} to {high}", self._level()
         if difference.estimate is not None and low != high:
             size, note = estimate, f"{note}: {size}"

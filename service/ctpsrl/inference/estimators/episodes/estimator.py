@@ -8,7 +8,13 @@ import numpy as np
 from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.comparison.difference import lower_limit
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Logs, Policy
+from ctpsrl.inference.comparison.policies import (
+    FixedPolicy,
+    LoggedPolicy,
+    Logs,
+    Policy,
+    are_the_same,
+)
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores, student_factor
 from ctpsrl.inference.estimators.episodes.paths import Path
 from ctpsrl.inference.estimators.episodes.pooling import Bracket, Mean, pooled
@@ -117,7 +123,7 @@ class Solver:
         estimator = self._estimator
         sides = [(each, sign) for each, sign in ((policy, 1), (against, -1)) if each is not None]
         is_asked = estimator.population((policy, against), among)
-        if _are_the_same(policy, against):
+        if are_the_same(policy, against):
             return LowerBound(0.0, [])
         if not is_asked.any():
             return LowerBound(sum(estimator.gains[sign].least for _, sign in sides), [])
@@ -196,9 +202,3 @@ class Solver:
 
 def _dataset_of(policy: Policy, default: int) -> int:
     return policy.dataset if isinstance(policy, LoggedPolicy) else default
-
-
-def _are_the_same(policy: Policy | None, other: Policy | None) -> bool:
-    if not (isinstance(policy, FixedPolicy) and isinstance(other, FixedPolicy)):
-        return False
-    return np.array_equal(policy.pairs, other.pairs) and np.array_equal(policy.shares, other.shares)
