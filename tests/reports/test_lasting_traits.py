@@ -117,6 +117,19 @@ def test_episodes_are_found_in_any_form(change, cause, monkeypatch):
     assert codes(found) == {"history_matters", cause}
 
 
+def test_late_starts_are_found_in_episodes_that_outlast_the_horizon():
+    table = table_of(trial(dunning(PAYS, 3), 6_000)).drop(columns="observation")
+    problem = ctpsrl.Problem(actions=2, horizon=2, reward={"values": [0, 1]})
+    problem.put_dataset("trial", confounded=False)
+    problem.upload(table[table["step"] >= (table["episode"] % 4 - 1)], dataset="trial")
+    whole = table[table["episode"] % 4 < 2]
+    problem.upload(whole[whole["step"] < 2], dataset="whole")
+    problem.put_dataset("whole", confounded=False)
+    found, expected = (problem.compare("0", "1", datasets=each) for each in ("trial", "whole"))
+    assert "late_starts" in codes(found)
+    assert found["estimate"] == pytest.approx(expected["estimate"], abs=0.005)
+
+
 def separate(table):
     table = table.assign(next_observation=1).rename(columns={"step": "episode_position"})
     return table.drop(columns="episode").sample(frac=1, random_state=0)
@@ -153,7 +166,7 @@ def test_the_totals_of_two_complete_logs_need_no_links():
     assert found["verdict"] == "worse"
 
 
-def without_effect(horizon, pays, chance, **columns):
+def without_effect(horizon, pays, chance, features=None, **columns):
     """A trial whose actions do nothing. Each episode has a rate of payment and of action 1."""
     generator, steps, unpaid = np.random.default_rng(0), [], np.ones(len(pays), bool)
     for step in range(horizon):
@@ -161,7 +174,9 @@ def without_effect(horizon, pays, chance, **columns):
         rows = {"episode": range(len(pays)), "step": step, "action": action * 1, "reward": paid * 1}
         steps.append(pd.DataFrame(rows | columns | {"terminated": paid})[unpaid])
         unpaid = unpaid & ~paid
-    problem = ctpsrl.Problem(actions=2, horizon=horizon, reward={"values": [0, 1]})
+    problem = ctpsrl.Problem(
+        actions=2, horizon=horizon, reward={"values": [0, 1]}, features=features or {}
+    )
     problem.put_dataset("trial", confounded=False)
     return problem, pd.concat(steps)
 
@@ -184,6 +199,14 @@ def test_single_steps_are_not_joined_across_a_change_of_the_split():
     problem.upload(table, dataset="trial", columns={"time": "at"})
     assert not codes(problem.compare("1", "0"))
     assert "shares changed over time" in problem.report()["advice"][0]
+
+
+def test_single_steps_are_not_joined_if_a_feature_predicts_the_action():
+    tiers = np.arange(600) % 2
+    chances = np.where(tiers, 0.7, 0.3)
+    problem, table = without_effect(8, np.full(600, 0.05), chances, {"tier": "number"}, tier=tiers)
+    problem.upload(table, dataset="trial")
+    assert codes(problem.compare("1", "0")) == {"recorded_after_action"}
 
 
 def test_an_unmapped_customer_who_keeps_one_action_is_the_cluster():

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Dataset
@@ -15,7 +16,7 @@ from ctpsrl.inference.nuisance.sample import absent_from, equal_share
 from ctpsrl.inference.rows import RowBatch, RowsByDataset
 from ctpsrl.inference.segments.sample import Keys, cluster_hashes, mix_bits, to_uniform
 from ctpsrl.inference.segments.steps import episode_draws
-from ctpsrl.jit import Flags, Floats
+from ctpsrl.jit import Flags, Floats, Integers
 
 
 class _Part(NamedTuple):
@@ -44,31 +45,41 @@ def draw_episodes(
     continues, draws, units, own_keys = map(np.concatenate, list(zip(*parts, strict=True))[1:])
     owners = np.repeat(np.arange(len(logs)), [sum(len(part.rows) for part in log) for log in logs])
     keys, runs = np.where(units > 0, units, own_keys), np.cumsum(np.append(True, ~continues[:-1]))
-    # Ids of episodes may be used again in another upload, so only units link two runs.
-    clusters = np.unique(np.where(units > 0, units, runs.astype(np.uint64)), return_inverse=True)[1]
-    steps = np.asarray(rows.steps, np.int64)
+    steps = np.array(rows.steps, np.int64)
     is_late = np.zeros(len(rows), bool)
     for own in (owners == k for k in np.unique(owners) if rows.given_steps is not None):
-        # Numbers that all fit within one horizon count the steps of an episode, and not dates. An
-        # episode whose first number is above the others' then began before the log did.
-        if np.ptp(given := np.asarray(rows.given_steps)[own]) < problem.horizon:
+        given = np.asarray(rows.given_steps)[own]
+        if _count_steps(given, steps[own], problem.horizon):
+            # An episode whose first number is above the others' began before the log did.
             counted = np.maximum(given - given.min(), steps[own])
             is_late[own], steps[own] = (steps[own] == 0) & (counted > 0), counted
     order = np.lexsort((runs, own_keys, folds_of(keys), owners))
+    order = order[steps[order] < problem.horizon]
+    # Ids of episodes may be used again in another upload, so only units link two runs.
+    clusters = np.where(units > 0, units, runs.astype(np.uint64))[order]
     return Episodes(
         names=[each.name for each in datasets],
         rows=replace(rows, steps=None, given_steps=None, following=None)[order],
         datasets=owners[order],
         steps=steps[order],
-        continues=continues[order],
+        continues=(continues & (steps < problem.horizon - 1))[order],
         has_ended=((rows.following == END) | (steps == problem.horizon - 1))[order],
         keys=keys[order],
-        clusters=clusters[order],
+        clusters=np.unique(clusters, return_inverse=True)[1],
         draws=draws[order],
         expansions=1 / (rates * [each.sampling_rate for each in datasets]),
         late_starts=np.bincount(owners[is_late], minlength=len(logs)),
         absent=[set().union(*(absent_from(part.rows) for part in log)) for log in logs],
     )
+
+
+def _count_steps(given: NDArray[Any], positions: Integers, horizon: int) -> bool:
+    """Return whether a log's step numbers count from each episode's start, as dates would not.
+
+    They do if they all fit within one horizon, or if most episodes begin at the lowest.
+    """
+    firsts = given[positions == 0]
+    return bool(np.ptp(given) < horizon or 2 * (firsts == given.min()).sum() > len(firsts))
 
 
 def _sampled(batches: Iterable[RowBatch], horizon: int, rate: float) -> list[_Part]:

@@ -51,7 +51,8 @@ class Strata:
         check, sample = episodes.check, episodes.sample
         # Counts adjust only for the strata, which is too little if more steered the actions.
         needs_features = any(each.confounded or each.warnings for each in self.logs.datasets)
-        is_unadjusted = check.split_changes or (sample.features and needs_features)
+        has_suspects = len(sample.models) > 1
+        is_unadjusted = check.split_changes or has_suspects or (sample.features and needs_features)
         if check.violation or (check.is_tested and is_unadjusted):
             return None
         if not (check.is_tested or sample.has_repeats):
