@@ -87,10 +87,11 @@ def lay_out(design: Design, credits: Sequence[float] = ()) -> Layout:
         return Layout(own, shared, means, columns, INITIAL_SPREADS, deviations, PRIOR_SQUARES)
     # The first basis function is the step, whose effect on the return may be as large as it likes.
     shared[1 : min(2, design.common)] = Group.LEVEL
-    medians, deviations = np.array(EPISODES.spreads), np.array(EPISODES.hyperprior_deviations)
+    medians, deviations = np.array(EPISODES.spreads), np.zeros(len(Group))
+    deviations[Group.COMMON] = EPISODES.hyperprior_deviation
     squares = PRIOR_SQUARES
     if design.logs:
         medians[Group.COMMON] = EPISODES.common_spread_with_logs
-        medians[Group.ACTION :] *= EPISODES.own_share_with_logs ** max(credits, default=1)
+        medians[Group.SIGNAL :] *= EPISODES.narrowing_with_credit ** max(credits, default=1)
         squares = float(np.mean([log.deviation**2 for log in design.logs]))
     return Layout(own, shared, means, columns, medians, deviations, squares)

@@ -81,13 +81,12 @@ class EpisodeTuning(NamedTuple):
     local_share: float = 0.7
     linear_share: float = 0.15
     # `prior`, in the order of `Group`. The errors of an episode's steps are correlated, which the
-    # marginal likelihood mistakes for differences between actions. So those spreads are nearly
-    # fixed. With logs, the weights start as small corrections to the logs' values. The actions' own
-    # spreads return to their full size as the logs lose their credit.
+    # marginal likelihood mistakes for differences between actions. So only the common spread is
+    # tuned. With logs it starts smaller, and the later ones are narrowed while a log has credit.
     spreads: tuple[float, ...] = (1000.0, 2.0, 0.15, 0.2, 0.5, 0.5, 0.2)
-    hyperprior_deviations: tuple[float, ...] = (0.0, 3.0, 0.0, 0.2, 0.2, 0.2, 0.0)
+    hyperprior_deviation: float = 3.0
     common_spread_with_logs: float = 0.5
-    own_share_with_logs: float = 0.5
+    narrowing_with_credit: float = 0.4
     # `signals`: the prior mean of the weight on a confounded log's advantage. Its prior deviation
     # is about `trust_scale` times the signals' spread.
     trust: float = 0.5

@@ -106,6 +106,7 @@ class Regression:
         is_unreached = ~np.isin(steps, steps[self.transitions.weights > 0])
         has_prior = self.credits and is_unreached.any() and not earlier.any()
         prior = self.prior_values() if has_prior else None
+        spreads = np.where(self._layout.deviations > 0, spreads, self._layout.medians)
         for sweep in range(sweeps):
             if prior is not None and values is not None:
                 values = np.where(is_unreached[:, None], prior, values)
