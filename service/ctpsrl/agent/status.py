@@ -128,7 +128,7 @@ def view_of(
                 option=Option("halt_on_harm"),
             )
         )
-    if problem.features and (idle := agent.settings.idle_with_features()):
+    if problem.features and (idle := agent.settings.idle_with_features(problem.horizon)):
         names = ", ".join(f"`{name}`" for name in idle)
         warnings.append(
             f"With features, these settings have no effect: {names}. The agent learns by itself "

@@ -105,9 +105,9 @@ class AgentSettings:
             return self.traffic
         return 0.0 if is_halted else min(self.traffic, MOST_TRAFFIC_WHILE_WATCHED)
 
-    def idle_with_features(self) -> list[str]:
+    def idle_with_features(self, horizon: int) -> list[str]:
         """Return the names of the non-default settings that an agent with features ignores."""
-        names = ("prior", "max_staleness")
+        names = ["prior", "max_staleness", *["doubt"] * (horizon > 1 and self.doubt > 0)]
         return [name for name in names if getattr(self, name) != getattr(AgentSettings, name)]
 
     @property

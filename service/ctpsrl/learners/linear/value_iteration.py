@@ -130,7 +130,7 @@ def targets_of(transitions: Transitions, returns: Returns, values: Floats | None
     clipped = best.clip(least, most)
     # Where the best value is clipped, the other actions keep their distance from it.
     taken = values[np.arange(len(steps)), transitions.actions] + clipped - best
-    decays, order = decay * (transitions.weights > 0), np.argsort(-steps, kind="stable")
+    decays, order = np.where(transitions.weights > 0, decay, 0.0), np.argsort(-steps, kind="stable")
     links = transitions.successors, order
     return _backed_up(transitions.gains, clipped, taken, decays, least, most, *links)
 
