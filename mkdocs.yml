@@ -93,5 +93,6 @@ nav:
       - explanation/coverage.md
       - explanation/regret.md
       - explanation/features-benchmark.md
+      - explanation/episodes-benchmark.md
       - explanation/performance.md
       - explanation/architecture.md

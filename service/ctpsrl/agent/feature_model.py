@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple, Protocol, Self
 
+import numpy as np
 import orjson
 
 from ctpsrl.agent.features import live_rows
@@ -17,6 +18,7 @@ from ctpsrl.agent.records import Counters, Decision
 from ctpsrl.agent.segments import SafePolicy
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec, Reward
+from ctpsrl.learners.linear.basis import fit_state_basis
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
@@ -308,3 +310,4 @@ def warm_up() -> None:
     learner.add(rows.contexts, rows.actions, rows.rewards)
     learner.rank(rows.contexts, 0, 0)
     learner.draw_weights(0, 0, 1)
+    fit_state_basis(rows.contexts.numbers, np.ones(1), 2, np.random.default_rng(0))

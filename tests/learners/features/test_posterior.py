@@ -6,8 +6,7 @@ from scipy import stats
 
 from ctpsrl.learners.linear.hyperparameters import evidence_slopes
 from ctpsrl.learners.linear.learner import LinearLearner
-from ctpsrl.learners.linear.posterior import PRIOR_SQUARES
-from ctpsrl.learners.linear.prior import Group, lay_out
+from ctpsrl.learners.linear.prior import PRIOR_SQUARES, Group, lay_out
 from ctpsrl.learners.linear.sums import Sums
 from tests.learners.features.making import ACTIONS, expert_model, learner_after, make_rows
 
