@@ -130,9 +130,9 @@ def _new_design(
     states, saved = new.states, new.saved
     has_lost_rows = bool(saved or (progress.removed and not before.is_blank))
     stand_ins = simulated(problem, previous, progress.removed) if has_lost_rows else None
-    is_same = before.is_for(problem) and before.is_on_scale(problem)
-    is_same = is_same and before.datasets is not None and before.audited == states.audited
-    is_same = is_same and [*map(tuple, before.datasets or ())] == [*states.states] and not saved
+    same_problem = before.is_for(problem) and before.is_on_scale(problem)
+    same_logs = [*map(tuple, before.datasets or ())] == [*states.states] and not saved
+    is_same = same_problem and same_logs and before.audited == states.audited
     unchanged = Remnant(old, np.empty((0, 0, 0)), old.logs) if is_same else None
     is_anonymous = has_lost_rows or before.must_be_anonymous(settings)
     logs = sample_logs(new.logs, len(problem.features))
@@ -147,13 +147,8 @@ def _new_design(
         is_anonymous,
     )
     # Outcomes from before a feature or a label was declared say nothing of it.
-    since = (
-        before.since
-        if before.is_for(problem)
-        else progress.learned
-        if before.version
-        else progress.start
-    )
+    since = progress.learned if before.version else progress.start
+    since = before.since if before.is_for(problem) else since
     logged = sum(len(log.transitions) for log in logs)
     wait = max(
         2 * (progress.learned - since), EPISODES.first_fit, logged // EPISODES.logged_per_live

@@ -39,9 +39,11 @@ def _agents_due(context: Context, storage: SqlStorage, idle: dict[int, int]) -> 
         is_changed = tables.agents.c.id.in_(changed[:_AGENTS_PER_POLL])
         for row in agents_where(tx.connection, is_changed) if changed else ():
             unsaved = row.learned - row.model.learned + row.corrected - row.model.corrected
+            state = state_of(context, tx, row)
             if (
-                work_due(tx, state_of(context, tx, row), row)
-                or unsaved >= SAVED_EVERY
+                work_due(tx, state, row)
+                # Above horizon 1, a new process reads no outcomes, and saving means a refit.
+                or (unsaved >= SAVED_EVERY and state.problem.horizon == 1)
                 or (unsaved and deadlines.retention_waits_for_model(tx.connection, row))
             ):
                 due.append(row)
