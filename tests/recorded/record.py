@@ -5,7 +5,7 @@
 The argument is the release or the commit whose service computes them. Record again only after a
 change that is meant to alter bounds, reports or the random stream. The lift and the pending count
 of `launch` are those of 0.3.0, which allows for unfinished episodes and closes erased decisions.
-The seeded actions are those of 0.3.0 too.
+The seeded actions are those of 0.3.0 too, as is all of `segments`, whose segments are not frozen.
 """
 
 import json
