@@ -18,6 +18,10 @@ def story(problem, horizon):
     agent = problem.agent("web")
     agent.put(seed=7)
     yield live(agent, horizon, 0, 60)
+    # By itself, the agent may give the gift up before it has refuted the log.
+    gifts = [{"episode": f"g{n}", "step": 0} for n in range(20)]
+    yield agent.decide_batch([each | {"observation": "new", "allowed": ["gift"]} for each in gifts])
+    yield agent.record([each | {"reward": 0, "terminated": True} for each in gifts])
     yield agent.get()
     assert agent.get()["released"] or problem.get()["goal"] == "min", "the guard should have acted"
 
