@@ -56,5 +56,5 @@ def timeless(answer):
     if isinstance(answer, list):
         return list(map(timeless, answer))
     if isinstance(answer, dict):
-        return {k: timeless(v) for k, v in answer.items() if not k.endswith("_at")}
+        return {k: timeless(v) for k, v in answer.items() if k.split("_")[-1] != "at"}
     return round(answer, 9) if isinstance(answer, float) else answer
