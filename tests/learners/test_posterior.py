@@ -65,7 +65,7 @@ def pairs_drawn(evidence, draws):
     model = model._replace(adjustments=records(Adjustment, shape.pairs))
     dense = np.zeros((draws, shape.pairs, shape.observations + 1))
     for table in dense:
-        draw_model(generator, posterior, 0, np.zeros(shape.observations, bool), True, model)
+        draw_model(generator, posterior, 0, shape.observations, True, model)
         pair, used = np.repeat(np.arange(shape.pairs), np.diff(model.starts)), model.starts[-1]
         np.add.at(table, (pair, model.outcomes[:used]), model.masses[:used])
         for index, weight in enumerate(model.pooled_weights):

@@ -116,7 +116,7 @@ def test_stored_lines_reach_the_learner_with_higher_better():
     problem.upload([case | {"reward": 2, "age": 30}, case | {"reward": None}], dataset="d")
     problem.upload([case | {"reward_sum": 10, "count": 4, "plan": "pro"}], dataset="d")
     lines = TrainingRows.join(
-        list(StoredRows(stored_chunks(problem, "d"), state_of(problem).problem))
+        list(StoredRows([stored_chunks(problem, "d")], state_of(problem).problem))
     )
     np.testing.assert_equal(lines.rewards, [0.8, np.nan, 1, 0])
     np.testing.assert_equal(lines.weights, [1, 1, 3, 1])

@@ -23,8 +23,10 @@ def test_features_and_then_the_log_lower_the_regret(service_url):
     assert with_both < without_logs < without_features
 
 
-def test_the_manuals_example_runs():
+def test_the_manuals_examples_run():
     manual = (Path(__file__).parents[2] / "docs/how-to/use-features.md").read_text("utf-8")
-    [example], names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
-    exec(example, names)
+    [single, longer], names = re.findall(r"```python\n(.*?)```", manual, re.DOTALL), {}
+    exec(single, names)
     assert names["agent"].get()["counts"]["learned"] == 1
+    exec(longer, names)
+    assert names["agent"].get()["counts"]["learned"] == 2
