@@ -77,16 +77,21 @@ class Scenario:
         problem.upload(self.log("trial", 0), dataset="trial")
         problem.put_dataset("trial", confounded=False)
 
+    def before_call(self, agent):
+        """Prepare for a decision or an outcome."""
+
     def play(self, agent, name, *, leave_open=False):
         """Serve one episode, replaying any of its steps that were decided before."""
         random, episode, decisions = Random(name), agent.episode(name), []
         context = self.context(random)
         for step in range(self.horizon):
+            self.before_call(agent)
             decisions.append(episode.decide(**context, **self.request(random, context)))
             if leave_open and step == self.horizon // 2:
                 break
             reward = self.reward(random, context, decisions[-1]["action"])
             context = self.context(random)
+            self.before_call(agent)
             if step == self.horizon - 1:
                 episode.record(reward)
             else:
@@ -259,6 +264,10 @@ class Segments(Features):
     logged_episodes = 500
     episodes = 20
     later_episodes = 10
+
+    def before_call(self, agent):
+        # A fit can become due within an episode, and the service would then race with the calls.
+        wait_for_fit(agent)
 
     def serve(self, agent):
         super().serve(agent)

@@ -19,7 +19,7 @@ _FIRST = sa.select(_NUMBER).where(*_NUMBERED).order_by(_NUMBER).limit(1)
 _IN_RANGE = sa.bindparam("start") <= _NUMBER, sa.bindparam("stop") > _NUMBER
 _OUTCOMES = DECISIONS.where(*_NUMBERED, *_IN_RANGE).order_by(_NUMBER)
 _REVISIONS = (
-    sa.select(agents.c.id, agents.c.revision + problems.c.revision)
+    sa.select(agents.c.id, agents.c.revision + agents.c.episodes + problems.c.revision)
     .join_from(problems, agents)
     .where(sa.cast(problems.c.features, sa.Text).like("[[%"))
     .where(agents.c.name.is_not(None))
