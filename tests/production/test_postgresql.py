@@ -10,6 +10,7 @@ import pytest
 from ctpsrl.domain.errors import Unavailable
 from ctpsrl.storage.sql import keys
 from ctpsrl.storage.sql.connect import is_migrated, open_database, open_migrated
+from ctpsrl_client import Client
 from tests.production.crowd import HORIZON, Crowd
 from tests.support import Server, free_port
 from tests.support.calls import ProblemCalls, execute, ok
@@ -98,3 +99,30 @@ def test_the_databases_defaults_change_no_number_and_no_text(postgres):
         ok(agent.ask("Łukasz"))
         statuses = [agent.tell("Łukasz", reward=0.1 + 0.2) for _ in range(2)]
         assert statuses == ["recorded", "duplicate"]
+
+
+def test_an_erasure_and_the_removal_of_a_withdrawn_log_do_not_deadlock(postgres):
+    url = postgres.new_database()
+    with (
+        Server(url) as server,
+        Client(server.url, retries=0) as client,
+        psycopg.connect(url) as clean_up,
+        ThreadPoolExecutor(1) as threads,
+    ):
+        problem = client.problem("p")
+        problem.put(actions=["none"], reward={"values": [0, 1]})
+        rows = [{"unit": unit, "action": "none", "reward": 1} for unit in ("leaver", "stayer")]
+        for dataset in ("kept", "withdrawn"):
+            problem.upload(rows, dataset=dataset)
+        clean_up.execute("SET LOCAL ctpsrl.checks_schema = on")
+        [part] = clean_up.execute("SELECT id FROM log_parts ORDER BY id DESC LIMIT 1 FOR UPDATE")
+        erasure = threads.submit(problem.erase, units="leaver")
+        while not (
+            erasure.done() or clean_up.execute("SELECT FROM pg_locks WHERE NOT granted").rowcount
+        ):
+            time.sleep(0.01)
+        for table in ("log_index", "log_chunks", "log_counts", "log_states", "log_origins"):
+            clean_up.execute(f"DELETE FROM {table} WHERE part_id = %s", part)
+        clean_up.execute("DELETE FROM log_parts WHERE id = %s", part)
+        clean_up.commit()
+        assert erasure.result()["lines"] == 1

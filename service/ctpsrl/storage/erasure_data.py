@@ -34,8 +34,8 @@ class Erasures(Protocol):
     ) -> list[IndexEntry]:
         """Return the entries of all chunks in these shards, or any `limit` of them."""
 
-    def part(self, part_id: int) -> StoredPart | None:
-        """Return a part, unless it has been removed."""
+    def lock_part(self, part_id: int) -> StoredPart | None:
+        """Return a part, unless it has been removed, and keep the clean-up from removing it."""
 
     def chunk(self, part_id: int, position: int) -> bytes | None:
         """Return a chunk, unless it has been removed."""

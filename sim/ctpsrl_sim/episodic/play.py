@@ -49,7 +49,11 @@ class AgentPlayer:
         if (allowed := self._domain.allowed(wave.state)) is not None:
             for question, mask in zip(questions, allowed, strict=True):
                 question["allowed"] = np.array(self._domain.actions)[mask].tolist()
-        return np.array([each["action_index"] for each in self.agent.decide_batch(questions)])
+        decisions = self.agent.decide_batch(questions)
+        # New episodes can make a fit due, as outcomes can, and it would race with the next call.
+        if wave.step == 0:
+            wait_for_fit(self.agent)
+        return np.array([each["action_index"] for each in decisions])
 
     def learn(self, ids: Actions, step: int, move: Move) -> None:
         following = feature_rows(self._domain, move.state)
@@ -70,6 +74,7 @@ class AgentPlayer:
             )
         ]
         self.agent.record(transitions)
+        wait_for_fit(self.agent)
 
 
 def waves(domain: EpisodicDomain, episodes: int, seed: int) -> Iterator[Wave]:

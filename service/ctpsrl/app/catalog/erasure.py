@@ -158,7 +158,7 @@ class _Erasure:
         tx: Transaction,
     ) -> StoredPart | None:
         self._lock(tx)
-        part = tx.erasures.part(part_id)
+        part = tx.erasures.lock_part(part_id)
         if part is None or tx.erasures.chunk(part_id, position) != old:
             return None
         tx.erasures.index_chunk(self.problem.id, part_id, position, shards)

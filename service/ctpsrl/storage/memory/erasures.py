@@ -54,7 +54,7 @@ class MemoryErasures(MemoryRepository, Erasures):
         )
         return list(islice(entries, limit))
 
-    def part(self, part_id: int) -> StoredPart | None:
+    def lock_part(self, part_id: int) -> StoredPart | None:
         part = self._tables.parts.get(part_id)
         return StoredPart(part_id, part.upload_id, part.dataset_id, part.states) if part else None
 

@@ -77,11 +77,11 @@ class SqlErasures(SqlRepository, Erasures):
         queries = (query.where(t.log_index.c.shard.in_(some)) for some in _batches(shards))
         return [IndexEntry(*row) for each in queries for row in self._connection.execute(each)]
 
-    def part(self, part_id: int) -> StoredPart | None:
+    def lock_part(self, part_id: int) -> StoredPart | None:
         own = t.log_parts.c
         query = sa.select(own.id, own.upload_id, own.dataset_id, t.log_states.c.states)
         query = query.select_from(t.log_parts.outerjoin(t.log_states)).where(own.id == part_id)
-        row = self._connection.execute(query).first()
+        row = self._connection.execute(query.with_for_update(of=t.log_parts)).first()
         return StoredPart(*row) if row else None
 
     def chunk(self, part_id: int, position: int) -> bytes | None:
