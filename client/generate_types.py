@@ -50,6 +50,7 @@ OVERRIDES = {
         "reward": "Mapping[str, Any]",
         "returns": "Mapping[str, float] | None",
         "available": "Mapping[Any, Sequence[Label]] | None",
+        "costs": "Mapping[Any, float] | None",
     },
     "Case": {"features": "Features | None"},
     "Question": {"features": "Features | None"},

@@ -29,6 +29,7 @@ class Declaration(TypedDict, total=False):
     available: Mapping[Any, Sequence[Label]] | None
     known_beforehand: Sequence[str] | None
     removed_features: Sequence[str] | None
+    costs: Mapping[Any, float] | None
 
 
 class Settings(TypedDict, total=False):
@@ -224,6 +225,7 @@ class ProblemInfo(TypedDict):
     available: dict[str, list[str]]
     known_beforehand: list[str]
     removed_features: list[str]
+    costs: dict[str, float]
     created_at: str
 
 

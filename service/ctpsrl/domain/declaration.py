@@ -15,6 +15,7 @@ from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import (
     UNPRINTABLE,
     Available,
+    Costs,
     Feature,
     FeatureKind,
     Goal,
@@ -41,11 +42,12 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
-    # Each of these four fields replaces the declared value, and an empty value removes it.
+    # Each of these fields replaces the declared value, and an empty value removes it.
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
     known_beforehand: Sequence[str] | None = None
     removed_features: Sequence[str] | None = None
+    costs: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,7 @@ class ProblemView:
     available: dict[str, list[str]]
     known_beforehand: list[str]
     removed_features: list[str]
+    costs: dict[str, float]
     created_at: datetime
 
     @classmethod
@@ -91,6 +94,7 @@ class ProblemView:
             available_labels(problem),
             list(problem.known_beforehand),
             list(problem.removed_features),
+            cost_labels(problem),
             utc_datetime(created_at),
         )
 
@@ -212,7 +216,23 @@ def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
         problem = replace(problem, known_beforehand=_features(problem, change.known_beforehand))
     if change.removed_features is not None:
         problem = replace(problem, removed_features=_features(problem, change.removed_features))
+    if change.costs is not None:
+        problem = replace(problem, costs=_costs(problem, change.costs))
     return problem
+
+
+def _costs(problem: ProblemSpec, stated: Mapping[str, float]) -> Costs:
+    found: dict[int, float] = {}
+    for label, cost in stated.items():
+        if (action := problem.actions.require(label, "action")) in found:
+            detail = Message("{option} lists {label!r} twice.", option=Option("costs"), label=label)
+            raise Invalid("invalid_request", detail)
+        found[action] = float(cost)
+    return tuple(sorted((action, cost) for action, cost in found.items() if cost))
+
+
+def cost_labels(problem: ProblemSpec) -> dict[str, float]:
+    return {problem.actions[action]: cost for action, cost in problem.costs}
 
 
 def _features(problem: ProblemSpec, names: Iterable[str]) -> tuple[str, ...]:

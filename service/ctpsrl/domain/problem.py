@@ -135,6 +135,10 @@ class Reward:
         return f"one of {shown}{', ...' if len(self.values) > 12 else ''}"
 
 
+Costs = tuple[tuple[int, float], ...]
+"""The actions that have a cost, in ascending order, each with its cost."""
+
+
 @dataclass(frozen=True)
 class Shape:
     """A problem's sizes, rewards and constraints. Inference and learning do not need its labels."""
@@ -148,6 +152,20 @@ class Shape:
     returns: tuple[float, float] | None = None
     # The pairs whose action does not exist at their observation.
     unavailable: frozenset[tuple[int, int]] = frozenset()
+    costs: Costs = ()
+
+    @cached_property
+    def action_costs(self) -> NDArray[np.float64]:
+        """The cost of each action, in the reward's units."""
+        costs = np.zeros(self.actions)
+        for action, cost in self.costs:
+            costs[action] = cost
+        return costs
+
+    @cached_property
+    def net_shifts(self) -> NDArray[np.float64]:
+        """What each action's cost adds to its reward. A cost always makes the reward worse."""
+        return -self.sign * self.action_costs
 
     @cached_property
     def available(self) -> NDArray[np.bool_]:
@@ -223,6 +241,7 @@ class ProblemSpec:
     known_beforehand: tuple[str, ...] = ()
     # The names of the features that are still read and stored, but that nothing uses.
     removed_features: tuple[str, ...] = ()
+    costs: Costs = ()
 
     @property
     def stored_reward(self) -> Reward:
@@ -233,7 +252,7 @@ class ProblemSpec:
         sizes = len(self.observations), len(self.actions), self.horizon
         every = frozenset(range(len(self.actions)))
         unavailable = frozenset((o, a) for o, own in self.available for a in every.difference(own))
-        return Shape(*sizes, self.reward, self.goal, self.returns, unavailable)
+        return Shape(*sizes, self.reward, self.goal, self.returns, unavailable, self.costs)
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from pydantic import (
 )
 
 from ctpsrl.domain import limits
+from ctpsrl.domain.action_limit import Cost
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import DatasetChange, ProblemChange
 from ctpsrl.domain.fields import (
@@ -146,6 +147,12 @@ class ProblemIn(Body):
         description="Features that nothing may use. Logs and requests can still carry them. It "
         "replaces the earlier list.",
     )
+    costs: dict[Text, Cost] | None = Field(
+        None,
+        max_length=limits.ACTIONS,
+        description="What it costs to take each action once, in the reward's units. It replaces "
+        "the earlier value, and {} or null removes that.",
+    )
     name: ReadOnly = None
     created_at: ReadOnly = None
 
@@ -164,6 +171,7 @@ class ProblemIn(Body):
             self.available or {} if "available" in given else None,
             self.known_beforehand or [] if "known_beforehand" in given else None,
             self.removed_features or [] if "removed_features" in given else None,
+            self.costs or {} if "costs" in given else None,
         )
 
 

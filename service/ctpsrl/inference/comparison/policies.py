@@ -1,4 +1,4 @@
-"""The two kinds of policy that can be compared, and the logs that they are compared on."""
+"""The kinds of policy that can be compared, and the logs that they are compared on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.cells import Cells
 from ctpsrl.inference.counts import Table, tables_of
@@ -43,7 +44,31 @@ class LoggedPolicy:
     dataset: int
 
 
-Policy = FixedPolicy | LoggedPolicy
+AS_LOGGED = -1
+"""In place of an action: leave the decision to the policy that logged a dataset."""
+
+
+@dataclass(frozen=True, eq=False)
+class CasePolicy:
+    """A policy that has an action for each row of a fit's sample. It needs the estimator of rows.
+
+    Where the action is `AS_LOGGED`, it follows the dataset with the index `dataset`.
+    """
+
+    actions: Integers
+    dataset: int = 0
+
+
+Policy = FixedPolicy | LoggedPolicy | CasePolicy
+
+
+def actions_of(policy: Policy | None, shape: Shape) -> Integers:
+    """Return the actions that a policy names, which a log's own policy does not."""
+    if isinstance(policy, FixedPolicy):
+        return np.unique(policy.pairs % shape.actions)
+    if isinstance(policy, CasePolicy):
+        return np.unique(policy.actions[policy.actions != AS_LOGGED])
+    return np.empty(0, np.int64)
 
 
 def are_the_same(policy: Policy | None, other: Policy | None) -> bool:
@@ -78,6 +103,13 @@ class Placed:
     @classmethod
     def by_label(cls, fit: Fit) -> Self:
         return cls(fit, fit.sample.rows.observations, fit.expansions[fit.sample.datasets])
+
+    def only(self, is_kept: Flags) -> "Placed":
+        """Leave out some rows, such as those that chose a policy. The rest stand for their logs."""
+        datasets, kept = self.fit.sample.datasets, self.weights * is_kept
+        scale = ratio(group_sums(datasets, self.weights, 0), group_sums(datasets, kept, 0))
+        is_whole = self.is_whole and bool(is_kept.all())
+        return Placed(self.fit, self.strata, kept * scale[datasets], is_whole)
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,7 +183,7 @@ class Logs:
         for sign, each in ((1, policy), (-1, against)):
             if isinstance(each, LoggedPolicy):
                 found &= self.visits[each.dataset] > 0
-            else:
+            elif isinstance(each, FixedPolicy):
                 shares[each.pairs] += sign * each.shares
         for cells in self.cells[Table.REWARDS]:
             shares[cells.pairs] = 0

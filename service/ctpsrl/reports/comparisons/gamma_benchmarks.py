@@ -9,7 +9,7 @@ import numpy as np
 
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.breakdown import greatest_gamma, least_gamma
-from ctpsrl.inference.comparison.policies import FixedPolicy, Logs
+from ctpsrl.inference.comparison.policies import FixedPolicy, Logs, actions_of
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.estimators.episodes.estimator import EpisodeEstimator, Solver
 from ctpsrl.inference.estimators.rows.estimator import RowEstimator
@@ -36,8 +36,7 @@ def recorded_gammas(
     if shape.observations > 1 and not shape.unavailable:
         for dataset in (data.datasets[k] for k in _confounded(data)):
             strengths.append(label_strength(problem, dataset.name, dataset.rows(shape)))
-    pairs = [policy.pairs for policy in question.policies if isinstance(policy, FixedPolicy)]
-    taken = np.concatenate([np.empty(0, int), *pairs]) % shape.actions
+    taken = np.concatenate([actions_of(policy, shape) for policy in question.policies])
     found, least = [], (breakdown or 1) if data.violation else 1
     for each in strengths if taken.size else ():
         gammas = np.where(np.isin(np.arange(len(each.gammas)), taken), each.gammas, 1.0)

@@ -9,13 +9,20 @@ from ctpsrl.storage.problem_data import Problems
 from ctpsrl.storage.records import ProblemRow
 from ctpsrl.storage.sql.dialect import Now
 from ctpsrl.storage.sql.repository import SqlRepository
-from ctpsrl.storage.sql.tables import agents, datasets, log_parts, problems, uploads
+from ctpsrl.storage.sql.tables import (
+    agents,
+    datasets,
+    log_parts,
+    problems,
+    stored_policies,
+    uploads,
+)
 
 _ROWS = sa.select(problems.c.id, problems.c.name, problems.c.revision, problems.c.created_at)
 
 
 def _changeable_columns(problem: ProblemSpec) -> dict[str, Any]:
-    names = "observations", "actions", "features", "returns", "available"
+    names = "observations", "actions", "features", "returns", "available", "costs"
     uses = "known_beforehand", "removed_features"
     first = problem.first_reward and problem.first_reward.values
     ranges = {"reward_values": problem.reward.values, "first_range": first}
@@ -48,6 +55,7 @@ class SqlProblems(SqlRepository, Problems):
             Reward(tuple(row.first_range), is_range=True) if row.first_range else None,
             tuple(row.known_beforehand or ()),
             tuple(row.removed_features or ()),
+            tuple((action, cost) for action, cost in row.costs or ()),
         )
 
     def create(self, name: str, problem: ProblemSpec) -> bool:
@@ -85,4 +93,5 @@ class SqlProblems(SqlRepository, Problems):
         own_datasets = sa.select(datasets.c.id).where(datasets.c.problem_id == problem_id)
         own_parts = log_parts.update().where(log_parts.c.dataset_id.in_(own_datasets))
         execute(own_parts.values(dataset_id=None))
+        execute(stored_policies.delete().filter_by(problem_id=problem_id))
         execute(datasets.delete().where(datasets.c.problem_id == problem_id))

@@ -105,6 +105,20 @@ problems = _numbered(
     # Lists of the names of features, or null for none.
     sa.Column("known_beforehand", sa.JSON),
     sa.Column("removed_features", sa.JSON),
+    # A list of [action, cost] by index, or null for none.
+    sa.Column("costs", sa.JSON),
+)
+
+# Both documents are JSON. See `reports.targeting.records` and `inference.targeting.policy`.
+stored_policies = _numbered(
+    "stored_policies",
+    _parent("problem_id", "problems"),
+    _required("name", sa.Text),
+    _required("revision", sa.BigInteger),
+    _required("description", sa.LargeBinary),
+    _required("content", sa.LargeBinary),
+    _required("created_at", sa.Double),
+    sa.UniqueConstraint("problem_id", "name"),
 )
 
 datasets = _numbered(

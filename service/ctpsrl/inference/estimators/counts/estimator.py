@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import LoggedPolicy, Logs, Policy
+from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Logs, Policy
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores
 from ctpsrl.inference.counts import Table
 from ctpsrl.inference.estimators.counts.influence import Influence
@@ -41,6 +41,7 @@ class CountEstimator:
                 if isinstance(policy, LoggedPolicy):
                     work += steps * (_WORK_PER_STEP + len(datasets[policy.dataset].count))
                     continue
+                assert isinstance(policy, FixedPolicy)
                 for cells in datasets:
                     used = np.diff(cells.first_cell) @ (policy.at(cells.pairs) > 0)
                     used += len(policy.pairs)

@@ -75,7 +75,7 @@ class Returns:
     ) -> "Returns":
         """Bound the sum of one policy's `gains` and another's negated returns, `losses`."""
         first, second = gains.policy, losses.policy
-        if isinstance(first, LoggedPolicy) or isinstance(second, LoggedPolicy):
+        if not (isinstance(first, FixedPolicy) and isinstance(second, FixedPolicy)):
             none = FixedPolicy(np.empty(0, np.int64), np.empty(0))
             return cls(logs, spec, none, 1, [(gains, gains.shares), (losses, losses.shares)])
         common = np.minimum(first.shares, second.at(first.pairs))

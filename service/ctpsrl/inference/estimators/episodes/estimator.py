@@ -159,7 +159,7 @@ class Solver:
         if (key := (policy, sign, dataset)) not in self._scores:
             estimator, gains = self._estimator, self._estimator.gains[sign]
             own = estimator.members.get(dataset, np.empty(0, np.int64))
-            if isinstance(policy, LoggedPolicy) or not len(own):
+            if not (isinstance(policy, FixedPolicy) and len(own)):
                 self._scores[key] = gains.logged(estimator.starts[own]), np.ones(len(own))
             else:
                 path = estimator.path(self._model, dataset, policy)

@@ -88,6 +88,17 @@ class Contrast:
         bounds = (self._bound(sign, evidence, each, critical) for each in weightings)
         return [bound._replace(has_conflict=bool(lowest)) for bound in bounds]
 
+    def case_scores(self, sign: int, gammas: Sequence[float], critical: float) -> Floats:
+        """Return a score for each row, whose mean given the features is the bound for that case."""
+        scores = np.zeros(len(self.weights))
+        for term in self.terms:
+            signed, rows = sign * term.sign, term.cases.rows
+            evidence = [each.evidence(signed, gammas[each.dataset]) for each in term.sources]
+            shares = self._weigh(term, evidence, gammas, critical)[0]
+            own = (shares * [each.scores for each in evidence]).sum(axis=0)
+            scores[rows] += (own + term.net_shifts(signed)) * term.cases.weights / self.asked[rows]
+        return scores
+
     def _weigh(
         self, term: Term, evidence: Sequence[Evidence], gammas: Sequence[float], critical: float
     ) -> tuple[Floats, Floats | None]:
@@ -148,6 +159,8 @@ class Contrast:
                     direct[int(sign * term.sign > 0), rows] += weights * source.direct
                 harm = min(harm, unseen_harm(source, each, weights))
             harms.append(harm)
+            if term.cases.shape.costs:
+                scores[rows] += self.weights_of(term) / total * term.net_shifts(sign * term.sign)
         if is_unknown.any():
             # An unknown reward that is both added and subtracted cannot be the worst for both.
             scores += is_unknown * direct.min(axis=0) * (self._reward.high - self._reward.low)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctpsrl.inference.comparison.difference import lower_limit
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import FixedPolicy, Logs, Placed, Policy
+from ctpsrl.inference.comparison.policies import Logs, Placed, Policy, actions_of
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.estimators.rows.contrast import Contrast
 from ctpsrl.jit import Integers
@@ -33,9 +33,8 @@ class RowEstimator:
         return bool(logs.fits)
 
     def work(self, policies: Sequence[Policy]) -> float:
-        fit, actions = self.logs.fits[0].fit, self.logs.shape.actions
-        fixed = (each for each in policies if isinstance(each, FixedPolicy))
-        terms = 1 + sum(len(np.unique(each.pairs % actions)) for each in fixed)
+        fit = self.logs.fits[0].fit
+        terms = 1 + sum(len(actions_of(each, self.logs.shape)) for each in policies)
         return float(len(fit.spreads) * len(fit.memberships) * terms)
 
     def contrast(self, placed: Placed, pair: Pair, among: Integers | None) -> tuple[Contrast, int]:

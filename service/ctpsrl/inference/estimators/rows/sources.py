@@ -10,7 +10,7 @@ are the worst possible reward, which gives the natural bound.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -18,7 +18,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from ctpsrl.domain.problem import Reward
+from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.estimators.rows.worst_case import SignedArm
 from ctpsrl.inference.nuisance.fit import Arm, Fit
 from ctpsrl.inference.nuisance.overlap import find_support
@@ -38,10 +38,14 @@ class Cases:
     """
 
     fit: Fit
-    reward: Reward
+    shape: Shape
     rows: Integers
     weights: Floats
     action: int | None
+
+    @property
+    def reward(self) -> Reward:
+        return self.shape.reward
 
     @cached_property
     def asked(self) -> Floats:
@@ -122,14 +126,28 @@ class Source:
         """The inverse of each case's variance, in units of the reward's variance."""
         return np.where(self.lacking, 0.0, self._shares)
 
+    def _expected(self, values: Callable[[int, Arm], Floats | float]) -> Floats:
+        """Average the `values` of the actions, for each case, as this log would have chosen."""
+        rows, arms = self.cases.rows, self.cases.fit.arms.items()
+        own = {action: arm.shared or arm for (k, action), arm in arms if k == self.dataset}
+        if not own:
+            return np.zeros(len(rows))
+        total = sum(arm.propensities[rows] * values(action, arm) for action, arm in own.items())
+        return np.asarray(total / sum(arm.propensities[rows] for arm in own.values()))
+
     @cached_property
     def _means(self) -> Floats:
-        rows = self.cases.rows
-        own = (arm for (k, _), arm in self.cases.fit.arms.items() if k == self.dataset)
-        if not (arms := [arm.shared or arm for arm in own]):
-            return np.zeros(len(rows))
-        total = sum(arm.propensities[rows] * arm.means[rows] for arm in arms)
-        return np.asarray(total / sum(arm.propensities[rows] for arm in arms))
+        return self._expected(lambda _, arm: arm.means[self.cases.rows])
+
+    def scores_of(self, by_action: Floats) -> Floats:
+        """Return scores for the mean of a known amount, such as a cost, under this log's policy.
+
+        A case that is unlike any in this log gets the lowest amount.
+        """
+        cases, predicted = self.cases, self._expected(lambda action, _: by_action[action])
+        own = by_action[cases.fit.sample.rows.actions[cases.rows]]
+        predicted = np.where(self.outside, by_action.min(), predicted)
+        return np.asarray((predicted + self.reach * (own - predicted)) * cases.asked)
 
     def evidence(self, sign: int, gamma: float) -> Evidence:
         cases, means = self.cases, sign * self._means

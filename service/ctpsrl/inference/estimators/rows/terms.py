@@ -7,9 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
-from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Placed, Policy
+from ctpsrl.inference.comparison.policies import (
+    AS_LOGGED,
+    CasePolicy,
+    FixedPolicy,
+    LoggedPolicy,
+    Placed,
+    Policy,
+    actions_of,
+)
 from ctpsrl.inference.estimators.rows.sources import Cases, Evidence, Source, action_source
-from ctpsrl.jit import Flags, Floats
+from ctpsrl.jit import Flags, Floats, Integers
 
 _ROUNDING = 1e-12
 _MIN_COMMON_CASES = 100
@@ -34,6 +42,13 @@ class Term:
         common = ~np.any([np.zeros(len(self.cases.rows), bool), *outside], axis=0)
         return np.asarray(common | (common.sum() < _MIN_COMMON_CASES))
 
+    def net_shifts(self, sign: int) -> Floats:
+        """Return what the costs add to each case's score, where the reward is times `sign`."""
+        shifts = sign * self.cases.shape.net_shifts
+        if self.action is None:
+            return self.sources[0].scores_of(shifts)
+        return np.asarray(shifts[self.action] * self.cases.asked)
+
 
 def terms_of(
     placed: Placed,
@@ -43,22 +58,38 @@ def terms_of(
     among_action: int | None,
 ) -> Iterator[Term]:
     """Where both policies take the same action, it cancels, and nothing need be known about it."""
-    fit, rows, shares = placed.fit, np.flatnonzero(weights), np.zeros(shape.pairs)
-    for sign, policy in zip((1, -1), policies, strict=True):
-        if isinstance(policy, FixedPolicy):
-            shares[policy.pairs] += sign * policy.shares
-        elif isinstance(policy, LoggedPolicy):
-            cases = Cases(fit, shape.reward, rows, weights[rows], among_action)
-            yield Term(cases, sign, None, [Source(cases, policy.dataset)])
-    table, strata = shares.reshape(-1, shape.actions), placed.strata[rows]
+    fit, rows = placed.fit, np.flatnonzero(weights)
+    named = np.unique(np.concatenate([actions_of(each, shape) for each in policies])).tolist()
+    followed = (each.dataset for each in policies if isinstance(each, LoggedPolicy | CasePolicy))
+    choices = [*map(LoggedPolicy, dict.fromkeys(followed)), *named]
     for sign in (1, -1):
-        for action in np.flatnonzero((sign * table > _ROUNDING).any(axis=0)).tolist():
-            own = sign * table[strata, action]
-            if (used := own > _ROUNDING).any():
-                at = rows[used]
-                cases = Cases(fit, shape.reward, at, weights[at] * own[used], among_action)
-                sources = [action_source(cases, k, action) for k in fit.memberships]
-                yield Term(cases, sign, action, sources)
+        for choice in choices:
+            added, subtracted = (_share(each, choice, placed, rows, shape) for each in policies)
+            own = sign * (added - subtracted)
+            if not (used := own > _ROUNDING).any():
+                continue
+            at = rows[used]
+            cases = Cases(fit, shape, at, weights[at] * own[used], among_action)
+            if isinstance(choice, LoggedPolicy):
+                yield Term(cases, sign, None, [Source(cases, choice.dataset)])
+            else:
+                sources = [action_source(cases, k, choice) for k in fit.memberships]
+                yield Term(cases, sign, choice, sources)
+
+
+def _share(
+    policy: Policy | None, choice: int | LoggedPolicy, placed: Placed, rows: Integers, shape: Shape
+) -> Floats:
+    """Return the probability that a policy takes an action, or follows a log, in each row."""
+    if isinstance(policy, CasePolicy):
+        wanted = AS_LOGGED if choice == LoggedPolicy(policy.dataset) else choice
+        if isinstance(wanted, int):
+            return np.asarray(policy.actions[rows] == wanted, np.float64)
+    elif isinstance(policy, FixedPolicy) and isinstance(choice, int):
+        return policy.at(np.arange(shape.observations) * shape.actions + choice)[
+            placed.strata[rows]
+        ]
+    return np.broadcast_to(float(policy == choice), len(rows))
 
 
 def unseen_harm(source: Source, evidence: Evidence, weights: Floats) -> float:
