@@ -105,6 +105,7 @@ OPTIONS = {
     "header_line": Spelling("--header-line", "Line of the column names"),
     "horizon": Spelling("--horizon", "Horizon", "STEPS"),
     "available": Spelling("--available", "Available actions"),
+    "costs": Spelling("--cost", "Costs of actions", "ACTION=COST"),
     "map": Spelling("--map", "Read as", "COLUMN"),
     "features": Spelling("--features", "Feature", "COLUMN"),
     "known_beforehand": Spelling("--known-beforehand", "Known beforehand", "FEATURE"),

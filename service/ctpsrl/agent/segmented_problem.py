@@ -1,7 +1,7 @@
 """A problem with features above horizon 1, as its bounds see it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -38,6 +38,10 @@ class SegmentedProblem(ProblemSpec):
     @property
     def declared(self) -> ProblemSpec:
         return self.original
+
+    @cached_property
+    def without_costs(self) -> Self:
+        return replace(self, costs=(), original=self.original.without_costs) if self.costs else self
 
     @cached_property
     def trees(self) -> Segmentation:

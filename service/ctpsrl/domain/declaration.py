@@ -31,6 +31,8 @@ from ctpsrl_client.messages import Message, Option, give
 # Columns of these names mean something else in a log or an export.
 RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {*SHARED_NAMES, Field.REWARD_EPISODE}
 
+_COSTS_NAMED = 5
+
 
 @dataclass(frozen=True)
 class ProblemChange:
@@ -233,6 +235,16 @@ def _costs(problem: ProblemSpec, stated: Mapping[str, float]) -> Costs:
 
 def cost_labels(problem: ProblemSpec) -> dict[str, float]:
     return {problem.actions[action]: cost for action, cost in problem.costs}
+
+
+def about_costs(problem: ProblemSpec) -> str:
+    """Say what the actions cost, and how that enters the figures."""
+    costs = [f"{action!r} costs {cost:.15g}" for action, cost in cost_labels(problem).items()]
+    shown, more = costs[:_COSTS_NAMED], len(costs[_COSTS_NAMED:])
+    shown += [f"{more:,} more {'has a cost' if more == 1 else 'have costs'}"] * bool(more)
+    listed = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+    change = "subtracted from" if problem.goal == "max" else "added to"
+    return f"Figures are net: {listed}, which is {change} the reward each time it is taken."
 
 
 def _features(problem: ProblemSpec, names: Iterable[str]) -> tuple[str, ...]:

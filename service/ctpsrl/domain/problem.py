@@ -5,9 +5,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -138,6 +138,9 @@ class Reward:
 Costs = tuple[tuple[int, float], ...]
 """The actions that have a cost, in ascending order, each with its cost."""
 
+ActionIndices = NDArray[np.int64] | None
+"""Some actions, or None for all of them."""
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -186,13 +189,24 @@ class Shape:
 
     @property
     def return_range(self) -> tuple[float, float]:
-        """The least and the greatest return of an episode, which may end after any step."""
-        return self.remaining_range(0)
+        """The least and the greatest return before costs. An episode may end after any step."""
+        return replace(self, costs=()).net_range()
 
-    def remaining_range(self, step: int) -> tuple[float, float]:
-        """Return the least and the greatest sum of the rewards from `step` on."""
-        (least, most), low, high = self.return_limits(step), self.reward.low, self.reward.high
+    def shift_range(self, actions: ActionIndices = None) -> tuple[float, float]:
+        """Return the least and the greatest of the `net_shifts` of some actions, or of all."""
+        shifts = self.net_shifts if actions is None else self.net_shifts[actions]
+        return float(shifts.min()), float(shifts.max())
+
+    def net_limits(self, step: int, actions: ActionIndices = None) -> tuple[float, float]:
+        """Return `return_limits` net of costs, for a policy that takes only these actions."""
+        (least, most), (low, high) = self.return_limits(step), self.shift_range(actions)
         left = self.horizon - step
+        return least + min(low, left * low), most + max(high, left * high)
+
+    def net_range(self, step: int = 0, actions: ActionIndices = None) -> tuple[float, float]:
+        """Return the least and the greatest sum of the net rewards from `step` on."""
+        (least, most), (lowest, highest) = self.net_limits(step, actions), self.shift_range(actions)
+        low, high, left = self.reward.low + lowest, self.reward.high + highest, self.horizon - step
         return max(least, min(low, left * low)), min(most, max(high, left * high))
 
     @property
@@ -253,6 +267,11 @@ class ProblemSpec:
         every = frozenset(range(len(self.actions)))
         unavailable = frozenset((o, a) for o, own in self.available for a in every.difference(own))
         return Shape(*sizes, self.reward, self.goal, self.returns, unavailable, self.costs)
+
+    @cached_property
+    def without_costs(self) -> Self:
+        """The problem as fitted models see it, so that they outlast a change of costs."""
+        return replace(self, costs=()) if self.costs else self
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""Intervals for action values, by backward induction on the worst and the best outcomes."""
+"""Intervals for net action values, by backward induction on the worst and the best outcomes."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -26,6 +26,13 @@ class Interval(NamedTuple):
         return Interval(*(np.where(available, end, -np.inf) for end in self))
 
 
+def net_rewards(evidence: Evidence) -> Interval:
+    """Bound one step's mean reward net of its cost, with shape (observations, actions)."""
+    shape = evidence.shape
+    ends = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
+    return Interval(*(end.reshape(-1, shape.actions) + shape.net_shifts for end in ends))
+
+
 def _backward_induction(evidence: Evidence, policy: NDArray[np.intp] | None) -> Iterator[Interval]:
     """Yield the (observations, actions) intervals of each step, from the last to the first.
 
@@ -33,12 +40,15 @@ def _backward_induction(evidence: Evidence, policy: NDArray[np.intp] | None) -> 
 
         Q(o, a) = r_lower(o, a) + sum_y lower(y | o, a) V(y) + slack(o, a) min_y V(y)
 
-    If upper bounds keep the slack off the worst outcome, it goes to the next worst. Each step's
-    values are then clipped to what the problem's `returns` allow.
+    where r is net of the action's cost. If upper bounds keep the slack off the worst outcome, it
+    goes to the next worst. Each step's values are then clipped to what the `returns` allow.
     """
-    shape = evidence.shape
-    rewards = mean_reward_interval(shape.reward, evidence.bounds[Table.REWARDS])
-    values = _within_returns(shape, rewards, shape.horizon - 1)
+    shape, shifts = evidence.shape, evidence.shape.net_shifts
+    # The best actions do at least as well as the cheapest ones.
+    cheapest = _best(shape, np.broadcast_to(shifts, shape.available.shape))
+    later_shifts = cheapest if policy is None else shifts[policy]
+    rewards = [end.ravel() for end in net_rewards(evidence)]
+    values = _within_returns(shape, rewards, shape.horizon - 1, later_shifts)
     yield values
     for step in reversed(range(shape.horizon - 1)):
         transitions, ends = evidence.bounds[Table.TRANSITIONS], []
@@ -46,13 +56,18 @@ def _backward_induction(evidence: Evidence, policy: NDArray[np.intp] | None) -> 
             taken = _best(shape, later) if policy is None else later[np.arange(len(later)), policy]
             onward = np.append(taken, 0.0)
             ends.append(reward + transitions.lower @ onward + transitions.slack_value(onward, sign))
-        values = _within_returns(shape, ends, step)
+        values = _within_returns(shape, ends, step, later_shifts)
         yield values
 
 
-def _within_returns(shape: Shape, ends: Iterable[Floats], step: int) -> Interval:
-    limits = shape.return_limits(step)
-    return Interval(*(end.clip(*limits).reshape(-1, shape.actions) for end in ends))
+def _within_returns(
+    shape: Shape, ends: Iterable[Floats], step: int, later_shifts: Floats
+) -> Interval:
+    """Clip net values. The `returns` limit the rewards alone, so the costs move those limits."""
+    (least, most), left = shape.return_limits(step), shape.horizon - 1 - step
+    lowest = least + shape.net_shifts + left * later_shifts.min(initial=0.0)
+    highest = most + shape.net_shifts + left * later_shifts.max(initial=0.0)
+    return Interval(*(end.reshape(-1, shape.actions).clip(lowest, highest) for end in ends))
 
 
 def _best(shape: Shape, values: Floats) -> Floats:
@@ -101,7 +116,8 @@ def logged_values(shape: Shape, dataset: Dataset, step: int = 0) -> Floats:
 
     rewards = known_outcomes(shape, dataset.logged_counts, Table.REWARDS)
     reward = _mean(observation_of_pair, rewards, np.asarray(shape.reward.values))
-    value = reward
+    rows = (rewards @ np.ones(rewards.shape[1])).reshape(-1, shape.actions)
+    value = reward = reward + ratio(rows @ shape.net_shifts, rows.sum(axis=1))
     if step < shape.horizon - 1:
         transitions = known_outcomes(shape, dataset.counts, Table.TRANSITIONS)
         for _ in range(shape.horizon - 1 - step):

@@ -44,6 +44,7 @@ class Configuration:
             state.fingerprint(datasets, settings.confidence),
             learner_options(settings),
             problem.features,
+            problem.costs,
             settings.uses_baseline,
             settings.baseline_dataset,
         )

@@ -100,7 +100,10 @@ class ProblemState:
         return [name for name in (self.datasets if names is None else names) if name not in own]
 
     def fingerprint(self, names: Collection[str] | None, confidence: float) -> str:
-        """Return a hash of everything that these datasets' bounds depend on."""
+        """Return a hash of everything that these datasets' bounds depend on.
+
+        That leaves out the costs, which apply when values are computed from the bounds.
+        """
         shape = self.problem.shape
         states = [row.state for row, _ in self.chosen(names)]
         facts = (_BOUNDS_METHOD, shape.observations, shape.actions, float(confidence), states)
@@ -204,6 +207,8 @@ class Catalog:
         found = cached = self._bounds.get(key)
         if found is None:
             found = self._load_or_compute(state, names, confidence, served)
+        if found.evidence.shape.costs != state.problem.costs:
+            found = replace(found, evidence=replace(found.evidence, shape=state.problem.shape))
         if served and (store_again or not found.served):
             found = self._store(state, found.evidence, found.fingerprint, served=True)
         return found if found is cached else self._bounds.put(key, found)
@@ -213,10 +218,11 @@ class Catalog:
     ) -> Evidence:
         """Return the bounds with `gamma` applied to every confounded dataset, and store nothing."""
         datasets = at_gamma((dataset for _, dataset in state.chosen(names)), gamma)
-        return self._tried.get_or_make(
+        found = self._tried.get_or_make(
             (state.problem_id, state.fingerprint(names, confidence), gamma),
             lambda: weigh_evidence(state.problem.shape, datasets, confidence),
         )
+        return replace(found, shape=state.problem.shape)
 
     def _load_or_compute(
         self, state: ProblemState, names: Sequence[str] | None, confidence: float, served: bool

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ctpsrl.domain.declaration import ProblemChange, constrained
+from ctpsrl.domain.declaration import ProblemChange, about_costs, constrained
 from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.domain.problem import Feature, Goal, ProblemSpec, Reward
 from ctpsrl.ingest.importer.features import Offered, described
@@ -25,9 +25,11 @@ class Stated:
     features: Offered = field(default_factory=dict)
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
+    costs: Mapping[str, float] | None = None
 
     def constrain(self, problem: ProblemSpec) -> ProblemSpec:
-        return constrained(problem, ProblemChange(returns=self.returns, available=self.available))
+        change = ProblemChange(returns=self.returns, available=self.available, costs=self.costs)
+        return constrained(problem, change)
 
     def require_as_in(self, name: str, problem: ProblemSpec) -> None:
         if self.horizon not in (None, problem.horizon) or self.reward not in (None, problem.reward):
@@ -114,6 +116,8 @@ def _about_constraints(before: ProblemSpec | None, after: ProblemSpec) -> Iterat
     if after.available and after.available != (before and before.available):
         places = listed([after.observations[observation] for observation, _ in after.available], 5)
         yield f"Only the listed actions will be available at {places}, and all of them elsewhere."
+    if after.costs != (before.costs if before else ()):
+        yield about_costs(after) if after.costs else "No action will have a cost any more."
 
 
 def _about_types(new: Sequence[Feature], stated: Stated) -> Iterator[str]:

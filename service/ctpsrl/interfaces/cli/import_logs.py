@@ -16,12 +16,14 @@ from ctpsrl.domain.problem import Goal, Reward
 from ctpsrl.domain.requests import RewardIn
 from ctpsrl.ingest import Field, ReadOptions, parse_mapping
 from ctpsrl.ingest.importer.available import parse_available
+from ctpsrl.ingest.importer.costs import parse_costs
 from ctpsrl.ingest.importer.destination import Destination
 from ctpsrl.ingest.importer.features import parse_features
 from ctpsrl.ingest.importer.file_groups import group_files
 from ctpsrl.ingest.importer.plan import Choices, carry_out, make_plan
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption, lacks_database
+from ctpsrl.interfaces.cli.costs import COST_HELP
 from ctpsrl.interfaces.cli.declare import GammaOption, UnconfoundedOption
 from ctpsrl.interfaces.cli.import_destination import open_destination
 from ctpsrl.interfaces.cli.import_text import show_outcome, show_plan
@@ -146,6 +148,9 @@ def import_logs(
             "replace what was declared.",
         ),
     ] = None,
+    cost: Annotated[
+        list[str] | None, _problem_option(metavar="ACTION=COST", help=COST_HELP)
+    ] = None,
     minimize: Annotated[
         bool | None,
         _problem_option(
@@ -198,6 +203,7 @@ def import_logs(
         parse_features(features or ()),
         returns,
         parse_available(available) if available else None,
+        parse_costs(cost) if cost else None,
     )
     declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
     choices = Choices(options, stated, declared, add_labels, allow_similar_labels)

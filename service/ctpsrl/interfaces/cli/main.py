@@ -16,6 +16,7 @@ _COMMANDS = {
     "import": ("ctpsrl.interfaces.cli.import_logs:import_logs", "Store log files."),
     "declare": ("ctpsrl.interfaces.cli.declare:declare", "Limit the hidden bias of a dataset."),
     "features": ("ctpsrl.interfaces.cli.features:features", "List, confirm or remove features."),
+    "costs": ("ctpsrl.interfaces.cli.costs:costs", "List or set the costs of actions."),
     "report": ("ctpsrl.interfaces.cli.report:report", "Show what the logs can and cannot decide."),
     "compare": ("ctpsrl.interfaces.cli.compare:compare", "Say whether one policy beats another."),
     "serve": ("ctpsrl.interfaces.cli.serve:serve", "Run the service and its dashboard."),

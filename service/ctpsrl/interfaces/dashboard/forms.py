@@ -14,9 +14,11 @@ from ctpsrl.domain.problem import NAME_PATTERN, Goal, ProblemSpec
 from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn
 from ctpsrl.domain.validation import parse_body
 from ctpsrl.ingest.importer.available import available_specs, parse_available
+from ctpsrl.ingest.importer.costs import parse_costs
 from ctpsrl.ingest.validation_errors import shown
 
 _NO_LIMIT = "no limit"
+_ACTIONS_LISTED = 8
 _NAME_RULE = "up to 64 letters, digits, dots, hyphens and underscores, with a letter or digit first"
 
 
@@ -133,6 +135,7 @@ def problem_in(form: QueryParams) -> ProblemChange:
         "horizon": horizon_in(form) or 1,
         "reward": _reward(form),
         "goal": goal_in(form),
+        "costs": costs_in(form).costs,
     }
     return parse_body(ProblemIn, body | _constraints(form)).change()
 
@@ -140,6 +143,18 @@ def problem_in(form: QueryParams) -> ProblemChange:
 def constraints_in(form: QueryParams) -> ProblemChange:
     """Parse only `returns` and `available`. An empty field removes its constraint."""
     return parse_body(ProblemIn, _constraints(form)).change()
+
+
+def costs_in(form: QueryParams) -> ProblemChange:
+    """Parse only the field of `parts/costs.html`. An empty one removes all costs."""
+    return parse_body(ProblemIn, {"costs": parse_costs(_labels(form, "costs") or ())}).change()
+
+
+def costs_typed(problem: ProblemSpec) -> str:
+    """Return the text of that field. If the actions are few, the free ones are listed too."""
+    costs, is_short = problem.shape.action_costs.tolist(), len(problem.actions) <= _ACTIONS_LISTED
+    each = zip(problem.actions, costs, strict=True)
+    return "\n".join(f"{action} = {cost:.15g}" for action, cost in each if cost or is_short)
 
 
 def feature_uses_in(form: QueryParams, problem: ProblemSpec) -> ProblemChange:

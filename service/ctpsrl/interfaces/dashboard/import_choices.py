@@ -19,6 +19,7 @@ from ctpsrl.ingest.options import JOINABLE, READ_IF_FITTING
 from ctpsrl.ingest.validation_errors import listed
 from ctpsrl.interfaces.dashboard.forms import (
     constraints_in,
+    costs_in,
     goal_in,
     horizon_in,
     missing_reward_in,
@@ -58,7 +59,8 @@ def reading_in(form: QueryParams, files: UploadedFiles) -> ReadOptions:
 def stated_in(form: QueryParams) -> Stated:
     reward = None if form.get("reward") == "logged" else problem_in(form).reward
     limits = constraints_in(form)
-    return Stated(horizon_in(form), reward, goal_in(form), {}, limits.returns, limits.available)
+    constraints = limits.returns, limits.available, costs_in(form).costs
+    return Stated(horizon_in(form), reward, goal_in(form), {}, *constraints)
 
 
 def choices_in(

@@ -22,7 +22,7 @@ from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.access import previous_page
 from ctpsrl.interfaces.dashboard.assets import asset_url
-from ctpsrl.interfaces.dashboard.forms import gamma_text
+from ctpsrl.interfaces.dashboard.forms import costs_typed, gamma_text
 from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
@@ -72,6 +72,7 @@ _templates.filters |= {
 }
 _templates.globals |= {
     "asset": asset_url,
+    "costs_typed": costs_typed,
     "curve_of": curve_of,
     "lift_curve": lift_curve,
     "link": link,

@@ -86,6 +86,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
         goal: Goal | None = None,
         returns: Mapping[str, float] | None = None,
         available: Mapping[Any, Sequence[Label]] | None = None,
+        costs: Mapping[Any, float] | None = None,
         features: str | Iterable[str] | Mapping[str, FeatureKind | None] = (),
         allow_similar_labels: bool = False,
         columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -105,6 +106,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
             goal: `"min"` if lower rewards are better.
             returns: The range of a whole episode's return.
             available: The actions that exist at some observations.
+            costs: What it costs to take each action once, in the reward's units.
             features: Columns to learn from, with a type if you want one: `["age", "zip:category"]`.
             allow_similar_labels: Accept labels that differ only slightly, such as by case.
             columns: As for `upload`.
@@ -121,7 +123,12 @@ class Problem(ctpsrl_client.Problem[Sync]):
             )
         problem = cls._undeclared(name)
         stated = given(
-            horizon=horizon, reward=reward, goal=goal, returns=returns, available=available
+            horizon=horizon,
+            reward=reward,
+            goal=goal,
+            returns=returns,
+            available=available,
+            costs=costs,
         )
         file, key = reading.pop("file", None), reading.pop("idempotency_key", None)
         reading["missing_reward"] = values.number(reading.get("missing_reward"))
@@ -143,7 +150,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
             upload = problem._local.upload(problem._target, Upload(log, query, key, None, None))
             receipt = problem._driver.run(upload)
         assumption, *notes = remarks(
-            None, spec, Stated(change.horizon, change.reward, features=offered)
+            None, spec.without_costs, Stated(change.horizon, change.reward, features=offered)
         )
         notes += about_fine_observations(spec, receipt["rows"])
         for text in [*([] if change.reward else [assumption]), *notes, *receipt["warnings"]]:

@@ -48,7 +48,7 @@ class Gains:
     def __init__(self, sample: Episodes, shape: Shape, sign: int, first: int = 0) -> None:
         self._sample, self._sign, self._horizon = sample, sign, shape.horizon
         self._low, self._high = sorted(sign * end for end in (shape.reward.low, shape.reward.high))
-        self.least, self.most = sorted(sign * end for end in shape.remaining_range(first))
+        self.least, self.most = sorted(sign * end for end in shape.net_range(first))
 
     def at(self, rows: Integers | slice) -> Floats:
         return np.nan_to_num(self._sign * self._sample.rows.rewards[rows], nan=self._low)

@@ -14,6 +14,7 @@ from ctpsrl.interfaces.dashboard.forms import (
     choice_in,
     constraints_in,
     constraints_typed,
+    costs_in,
     feature_uses_in,
     reward_in,
 )
@@ -75,6 +76,13 @@ def logs_page(
 def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -> Response:
     problems.problem_definition(context, problem)
     problems.put_problem(context, problem, constraints_in(form))
+    return go_to(f"/problems/{problem}/logs")
+
+
+@router.post(PROBLEM + "/costs")
+def declare_costs(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    problems.problem_definition(context, problem)
+    problems.put_problem(context, problem, costs_in(form))
     return go_to(f"/problems/{problem}/logs")
 
 
