@@ -41,7 +41,7 @@ RESPONSES = {
 BASES = {
     "Interval": ("Gain", "lower", "upper"),
     "Difference": ("Gain", "lower", "upper", "verdict", "estimate", "standard_error"),
-    "Basis": ("BoundsPage", "version", "datasets", "confidence", "gamma"),
+    "Basis": ("BoundsPage", "version", "datasets", "confidence", "gamma", "costs"),
     "Lead": ("ReportPage", "answer", "comparisons", "assumptions", "warnings"),
 }
 # The fields for which the client accepts or returns a different type from the schema's.

@@ -39,6 +39,8 @@ def _rows(item: Mapping[str, Any]) -> Iterable[Mapping[str, Any]]:
             key: item["transitions"][key] for key in ("slack", "conflict") if item["transitions"]
         }
         ends = item["reward"] | {f"transitions_{key}": value for key, value in moves.items()}
+        if net := item.get("net_reward"):
+            ends |= {"net_lower": net["lower"], "net_upper": net["upper"]}
         return [{"observation": item["observation"], "action": item["action"], **ends}]
     if "observation" not in item or "actions" not in item:
         return [item]

@@ -243,7 +243,7 @@ class Problem(Handle[Mode]):
 
         Returns:
             One item for each observation and action, with the intersection of the datasets' bounds
-            and each dataset's own.
+            and each dataset's own. Only its `net_reward` allows for the costs of actions.
         """
         basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "version": version}
         found = yield from self._call("get_bounds", **basis, observations=observations)

@@ -104,6 +104,7 @@ class Basis(TypedDict):
     datasets: list[str]
     confidence: float
     gamma: float | None
+    costs: dict[str, float]
 
 
 class Relative(Interval):
@@ -202,6 +203,7 @@ class Comparison(Difference):
     sequential: bool
     horizon: int
     goal: Literal["max", "min"]
+    costs: dict[str, float]
     columns: dict[str, str]
     short_names: dict[str, str]
 
@@ -317,6 +319,7 @@ class RowBounds(TypedDict):
     reward: RewardBounds
     transitions: TransitionBounds | None
     by_dataset: dict[str, DatasetBounds]
+    net_reward: RewardBounds | None
 
 
 class Bounds(Basis):

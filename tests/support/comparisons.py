@@ -49,6 +49,7 @@ def comparison(difference, **changes):
         "sequential": False,
         "horizon": 1,
         "goal": "max",
+        "costs": {},
         "columns": columns,
         "short_names": {},
     }

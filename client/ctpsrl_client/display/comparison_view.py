@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ctpsrl_client.display.charts import Chart, Kind, Row, counted
-from ctpsrl_client.display.naming import Naming
+from ctpsrl_client.display.naming import Naming, net_of_costs
 from ctpsrl_client.display.report_view import direction, gamma_text
 from ctpsrl_client.display.scales import gamma_figure, percent
 from ctpsrl_client.types import Comparison, Difference, GammaInterval, Lead
@@ -190,7 +190,8 @@ def _asked_name(comparison: Comparison) -> str:
 
 def _quantity(comparison: Comparison, mean: str = "Mean") -> str:
     reward = Naming.of(comparison).column("reward")
-    return f"{mean} {reward if comparison['horizon'] == 1 else 'return'}"
+    net = net_of_costs(comparison["goal"], comparison["costs"])
+    return f"{mean} {reward if comparison['horizon'] == 1 else 'return'}{net}"
 
 
 def _row(name: str, difference: Difference, note: str = "", link: str | None = None) -> Row:

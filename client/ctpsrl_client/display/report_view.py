@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ctpsrl_client.display.charts import Chart, Kind, Row, counted
-from ctpsrl_client.display.naming import Naming
+from ctpsrl_client.display.naming import Naming, net_of_costs
 from ctpsrl_client.display.scales import gamma_figure
 from ctpsrl_client.types import ActionValue, ObservationReport, Report
 
@@ -83,6 +83,7 @@ def view_of(
     horizon = report["horizon"]
     steps = f"return from step {report['step']} of horizon {horizon}"
     measure = Naming.of(report).column("reward") if horizon == 1 else steps
+    measure += net_of_costs(report["goal"], report["costs"])
     quantity = f"Mean {measure} ({direction(report['goal'])})"
     caption = f"{quantity}: each action's true value lies somewhere on its bar"
     if not report["confidence"]:

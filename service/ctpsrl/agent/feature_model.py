@@ -54,7 +54,7 @@ LogState = tuple[int, bool, int, int]
 
 
 class Logs(NamedTuple):
-    """An agent's datasets, with a `fingerprint` that changes whenever they do.
+    """An agent's datasets, with a `fingerprint` that changes whenever they or the costs do.
 
     With `may_lag`, a model need not include the rows of a small upload yet. `audited` changes with
     the features that are left out, and with the way that rows are reweighted.
@@ -71,7 +71,7 @@ class FitState:
     """What a model was fitted to. Field names are stored keys.
 
     - `version` rises whenever the model changes, and `datasets` has each `LogState` at the fit.
-    - `logs` is the fingerprint of the logs when the safe actions were last ranked.
+    - `logs` is the fingerprint of the logs and costs when the safe actions were last ranked.
     - The problem has had this many `observations`, `actions` and `features` `since` some outcome.
     - The sums hold the outcomes after `start` and up to `learned`, with `corrected` corrections.
       They are scaled to the reward range `ends`, and weighted as of the time `aged_at`.

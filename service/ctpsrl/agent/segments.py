@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.features import values_of
@@ -13,7 +14,7 @@ from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.problem import Costs, ProblemSpec
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.segments.partition import (
@@ -30,6 +31,8 @@ from ctpsrl.inference.values import safe_ranking
 from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import CaseSegment, CaseSegments
 from ctpsrl_client.messages import Message, Operation, Option
+
+_COSTS = TypeAdapter[Costs](Costs)
 
 Values = Mapping[str, Any]
 """A case's validated features by name. A missing feature is absent or None."""
@@ -140,16 +143,21 @@ def place_cases(
 
 @dataclass(frozen=True, eq=False)
 class SafePolicy:
-    """Safe mode's `rankings` (horizon x segments, actions), with the best worst case first."""
+    """Safe mode's `rankings` (horizon x segments, actions), with the best worst case first.
+
+    The worst cases are net of these `costs`.
+    """
 
     segments: Segmentation
     rankings: NDArray[np.uint16]
+    costs: Costs = ()
 
     @classmethod
     def of(cls, learned: Partition, confidence: float) -> Self:
         """Rank the actions as the report does at the same confidence."""
         assert isinstance(learned.segments, Segmentation)
-        return cls(learned.segments, np.concatenate(safe_ranking(learned.evidence(confidence))))
+        rankings = np.concatenate(safe_ranking(learned.evidence(confidence)))
+        return cls(learned.segments, rankings, learned.problem.costs)
 
     def rank(self, problem: ProblemSpec, cases: Sequence[Case]) -> NDArray[np.uint16]:
         """Return rankings (cases, actions). Actions that were declared later come last.
@@ -166,21 +174,23 @@ class SafePolicy:
         return ranked
 
     def as_data(self) -> dict[str, Any]:
-        return {"trees": self.segments.as_data(), "rankings": self.rankings.tolist()}
+        trees, rankings = self.segments.as_data(), self.rankings.tolist()
+        return {"trees": trees, "rankings": rankings, "costs": self.costs}
 
     @classmethod
     def of_data(cls, data: object, problem: ProblemSpec) -> Self:
         """Read the result of `as_data`. Raise ValueError if it does not fit the problem."""
         actions = len(problem.actions)
         match data:
-            case {"trees": trees, "rankings": [list(first), *_] as rows}:
+            case {"trees": trees, "rankings": [list(first), *_] as rows, **rest}:
                 segments, order = Segmentation.of_data(trees, problem), list(range(len(first)))
                 fits = (
                     len(rows) == problem.horizon * len(segments.observations)
                     and len(order) <= actions
                 )
                 if fits and order and all(_is_ranking(row, order) for row in rows):
-                    return cls(segments, np.array(rows, np.uint16))
+                    costs = _COSTS.validate_python(rest.get("costs", ()))
+                    return cls(segments, np.array(rows, np.uint16), costs)
         raise ValueError("A safe policy needs a ranking of the actions for each segment.")
 
 

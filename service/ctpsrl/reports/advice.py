@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 
+from ctpsrl.domain.declaration import about_costs
 from ctpsrl.domain.problem import REWARD_TOLERANCE
 from ctpsrl.inference.counts import UNKNOWN, Table, known_outcomes
 from ctpsrl.inference.values import action_values
@@ -16,6 +17,7 @@ from ctpsrl.reports.facts import Facts
 from ctpsrl.reports.propensities import about_propensities
 from ctpsrl.reports.summary import Summary
 from ctpsrl_client.display.charts import counted
+from ctpsrl_client.display.naming import net_of_costs
 from ctpsrl_client.messages import Message, give, join
 
 _EXAMPLES = 3
@@ -121,7 +123,8 @@ def _impossible_returns(facts: Facts) -> Iterator[str]:
     if shape.returns is None or facts.whole_episodes:
         return
     (least, most), slack = shape.returns, REWARD_TOLERANCE * shape.horizon
-    lower, upper = action_values(replace(facts.evidence, shape=replace(shape, returns=None)))
+    unlimited = replace(shape, returns=None, costs=())
+    lower, upper = action_values(replace(facts.evidence, shape=unlimited))
     outside = ((lower > most + slack) | (upper < least - slack)) & shape.available
     for o, a in np.argwhere(outside)[:1]:
         yield Message(
@@ -249,10 +252,11 @@ def _safe_action_advice(facts: Facts, summary: Summary) -> Iterator[str]:
         places = counted(summary.safe_below_logged, facts.noun)
         at = _at_observation(facts, facts.problem.observations[observation])
         subject = f"It may do worse than a logged policy at {places}. For example,{at} it"
+    net = net_of_costs(facts.problem.goal, facts.problem.costs)
     earns, earned = ("earns at least", "earned") if is_gain else ("costs at most", "cost")
     yield (
         f"The safe action has the best worst case, and need not be an improvement. {subject} "
-        f"{earns} {_rounded(facts.assured[observation], 4)}, while "
+        f"{earns} {_rounded(facts.assured[observation], 4)}{net}, while "
         f"{facts.evidence.datasets[dataset].name!r} {earned} "
         f"{_rounded(facts.earned[dataset, observation], 4)}."
     )
@@ -272,6 +276,8 @@ def _next_logs(facts: Facts, summary: Summary) -> Iterator[str]:
 def _assumptions(facts: Facts) -> Iterator[str]:
     if facts.evidence.confidence == 0:
         yield "At confidence 0 the bounds ignore sampling error, so small logs can mislead."
+    if facts.problem.costs:
+        yield about_costs(facts.problem)
     if facts.problem.reward.is_range:
         yield f"The bounds assume that every reward is {facts.problem.reward}."
     if returns := facts.evidence.shape.returns:

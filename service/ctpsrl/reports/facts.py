@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference import values
-from ctpsrl.inference.bounds import Evidence, mean_reward_interval
+from ctpsrl.inference.bounds import Evidence
 from ctpsrl.inference.counts import Table
 from ctpsrl.inference.episodes.markov import Violation
 from ctpsrl.inference.episodes.placing import PlacedEpisodes
@@ -24,6 +24,8 @@ _NEGLIGIBLE = 1e-9
 @dataclass(frozen=True)
 class Facts:
     """The bounds at one step, as arrays by observation and, where relevant, by action.
+
+    All rewards and values are net of costs.
 
     `noun` is the word that sentences use for an observation, such as "segment". If the `episodes`
     do not support the Markov assumption, values come from them and not from single steps.
@@ -67,8 +69,7 @@ class Facts:
 
     @cached_property
     def rewards(self) -> Interval:
-        ends = mean_reward_interval(self.problem.reward, self.evidence.bounds[Table.REWARDS])
-        return Interval(*(end.reshape(self.available.shape) for end in ends))
+        return values.net_rewards(self.evidence)
 
     def transitions(self, observation: int) -> Interval:
         """Bound the probability of each next observation, by action. The episode's end is last."""

@@ -25,13 +25,15 @@ UNSTORED = 0
 class Basis:
     """The version of the bounds behind a response, and what they were computed from.
 
-    If the request tried a `gamma`, the bounds are not stored and their `version` is 0.
+    If the request tried a `gamma`, the bounds are not stored and their `version` is 0. Values
+    are net of `costs`, which are not part of a version.
     """
 
     version: int
     datasets: list[str]
     confidence: float
     gamma: float | None
+    costs: dict[str, float]
 
 
 @dataclass(frozen=True)

@@ -53,11 +53,14 @@ class DatasetBounds:
 
 @dataclass(frozen=True)
 class RowBounds:
+    """The bounds of one pair. Only `net_reward` allows for costs, and it is null without any."""
+
     observation: str
     action: str
     reward: RewardBounds
     transitions: TransitionBounds | None
     by_dataset: dict[str, DatasetBounds]
+    net_reward: RewardBounds | None
 
 
 def describe_bounds(
@@ -73,16 +76,21 @@ def describe_bounds(
         rows = shown.rows(shape).ravel()
         for found, pair, described in zip(by_dataset, pairs, own, strict=True):
             found[dataset.name] = DatasetBounds(round(rows[pair]), *described)
-    intersected = _describe(problem, evidence.bounds, pairs)
+    intersected, shifts = _describe(problem, evidence.bounds, pairs), shape.net_shifts.tolist()
     return [
         RowBounds(
             problem.observations[pair // shape.actions],
             problem.actions[pair % shape.actions],
             *described,
             found,
+            _shifted(described[0], shifts[pair % shape.actions]) if shape.costs else None,
         )
         for pair, described, found in zip(pairs, intersected, by_dataset, strict=True)
     ]
+
+
+def _shifted(reward: RewardBounds, shift: float) -> RewardBounds:
+    return RewardBounds(reward.lower + shift, reward.upper + shift, reward.conflict)
 
 
 def _describe(

@@ -41,7 +41,7 @@ def logs_of(state: ProblemState, row: AgentRow, *, may_lag: bool = True) -> Logs
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
     states = [(d.id, not d.is_trusted, d.rewritten_revision, d.rows) for d in datasets]
     audited = [*sorted(state.usable.removed_features), *(d.design for d in datasets if d.design)]
-    fingerprint = repr([dataset.state for dataset in datasets] + widened)
+    fingerprint = repr([dataset.state for dataset in datasets] + widened + [*state.problem.costs])
     return Logs(fingerprint, states, may_lag, repr(audited) if audited else "")
 
 
@@ -164,7 +164,7 @@ def _safe_policy(
         and safe.segments.divided.any()
         and {k for tree in safe.segments.trees if tree for k in tree.features()}
         <= {*state.usable.features_in_use}
-        and previous.fitted_as.confidence == confidence
+        and (previous.fitted_as.confidence, safe.costs) == (confidence, state.problem.costs)
         and {*saved.assumptions} <= {*assumptions_of(datasets_of(state, row))}
     ):
         return safe

@@ -11,7 +11,7 @@ from ctpsrl.app.catalog.fits import episodes_of, fits_of
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.upload_causes import doubts_of_uploads, recent_decisions
 from ctpsrl.app.context import Context
-from ctpsrl.domain.declaration import version_not_found
+from ctpsrl.domain.declaration import cost_labels, version_not_found
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import Reward
@@ -46,7 +46,7 @@ _UPLOADS_FOR_NAMES = 20
 
 @dataclass(frozen=True)
 class SelectedBounds(VersionedBounds):
-    """Bounds with a `key` that is equal only for the same bounds of the same problem."""
+    """Bounds with a `key` that is equal only for the same bounds, problem and costs."""
 
     key: Hashable
 
@@ -75,13 +75,16 @@ def _select(context: Context, state: ProblemState, selection: Selection) -> Sele
         version, evidence = found.version, found.evidence
     else:
         version, evidence = UNSTORED, catalog.evidence_at(state, names, confidence, gamma)
-    basis = Basis(version, [dataset.name for dataset in evidence.datasets], confidence, gamma)
+    used = [dataset.name for dataset in evidence.datasets]
+    basis = Basis(version, used, confidence, gamma, cost_labels(state.problem))
     key = version if gamma is None else (state.fingerprint(names, confidence), gamma)
-    return SelectedBounds(state.problem, evidence, basis, (state.problem_id, key))
+    return SelectedBounds(
+        state.problem, evidence, basis, (state.problem_id, key, *state.problem.costs)
+    )
 
 
 def _stored_version(context: Context, problem: str, version: int) -> SelectedBounds:
-    """Return bounds as they were stored, without their datasets, which may have changed since."""
+    """Return bounds as they were stored, without the datasets and costs, which can change."""
     with context.storage.read() as tx:
         row = tx.problems.require(problem)
         spec = context.catalog.problem(tx, row.id, row.revision)
@@ -89,10 +92,10 @@ def _stored_version(context: Context, problem: str, version: int) -> SelectedBou
             raise version_not_found(version)
     widened = record.reward_range
     reward = Reward(tuple(widened), is_range=True) if widened else spec.stored_reward
-    spec = SegmentedProblem.of_data(replace(spec, reward=reward), record.segments)
+    spec = SegmentedProblem.of_data(replace(spec, reward=reward, costs=()), record.segments)
     bounds = bounds_of_cells(spec.shape, *record.cells)
     evidence = Evidence(spec.shape, (), record.confidence, bounds)
-    basis = Basis(version, record.dataset_names, record.confidence, None)
+    basis = Basis(version, record.dataset_names, record.confidence, None, {})
     return SelectedBounds(spec, evidence, basis, (row.id, version))
 
 

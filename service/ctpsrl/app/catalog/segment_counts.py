@@ -30,6 +30,7 @@ class SegmentCountCache:
         self, problem: ProblemSpec, datasets: Iterable[tuple[DatasetRow, Dataset]]
     ) -> EpisodeSegments:
         """Learn segments from the datasets, or none if a saved agent supplied only counts."""
+        problem = problem.without_costs
         used = [(row, dataset) for row, dataset in datasets if row.rows]
         if any(row.restored is not None for row, _ in used):
             return EpisodeSegments.none(problem)

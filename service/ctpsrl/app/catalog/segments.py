@@ -14,7 +14,17 @@ def partition_of(
     context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
 ) -> Partition:
     """Split the named datasets (all if None) into learned segments, or by the features `by`."""
-    problem, features = state.usable, features_named(state.usable, by or ())
+    gross, costs = _gross_partition(context, state, names, by), state.problem.costs
+    if not costs:
+        return gross
+    return context.partitions.get_or_make((gross, costs), lambda: gross.with_costs(costs))
+
+
+def _gross_partition(
+    context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
+) -> Partition:
+    """A cost shifts an action's reward equally everywhere, so it cannot change a segment."""
+    problem, features = state.usable.without_costs, features_named(state.usable, by or ())
     segmented = state if features else context.catalog.by_segment(state)
     key = state.problem_id, segmented.fingerprint(names, 0), problem, features
 
@@ -26,7 +36,7 @@ def partition_of(
             row.name: chunks_by_upload(context.storage, row, summarised=not problem.features)
             for row in with_rows
         }
-        if isinstance(states := segmented.problem, SegmentedProblem):
+        if isinstance(states := segmented.problem.without_costs, SegmentedProblem):
             return context.offload(
                 division_of_episodes, states, datasets, segmented.counted, stored
             )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctpsrl.inference.comparison.estimator import Estimator, LowerBound
-from ctpsrl.inference.comparison.policies import LoggedPolicy, Policy
+from ctpsrl.inference.comparison.policies import LoggedPolicy, Policy, difference_range
 from ctpsrl.inference.comparison.sampling_error import Risk, sampling_error
 from ctpsrl.inference.sensitivity import MAX_GAMMA_IN_COMPARISONS
 from ctpsrl.jit import Integers
@@ -31,7 +31,7 @@ class Analysis:
     def __init__(self, estimator: Estimator, gammas: Sequence[float], risk: Risk) -> None:
         gammas = [gamma if gamma <= MAX_GAMMA_IN_COMPARISONS else math.inf for gamma in gammas]
         self._logs, self._risk, self._score = estimator.logs, risk, estimator.scorer(gammas, risk)
-        self.rounding = _ROUNDING * max(map(abs, self._logs.shape.return_range))
+        self.rounding = _ROUNDING * max(map(abs, self._logs.shape.net_range()))
 
     def interval(
         self, policy: Policy, against: Policy | None = None, among: Integers | None = None
@@ -42,9 +42,7 @@ class Analysis:
         # The upper end is the negated lower end of the opposite difference.
         low_limit, low = self._lower_end(policy, against, among)
         high_limit, high = self._lower_end(against, policy, among)
-        least, most = self._logs.shape.return_range
-        if against is not None:
-            least, most = least - most, most - least
+        least, most = difference_range(self._logs.shape, policy, against)
         # The ends cross only if datasets disagree, and then neither can be trusted over the other.
         lower, upper = (np.clip(sorted((low_limit, -high_limit)), least, most) + 0.0).tolist()
         conflict = low.has_conflict or high.has_conflict or low_limit + high_limit > self.rounding

@@ -30,7 +30,7 @@ class LowerBound(NamedTuple):
 
 
 Scorer = Callable[[Policy | None, Policy | None, Integers | None], Sequence[LowerBound]]
-"""A function that bounds the mean return of one policy minus that of another from below.
+"""A function that bounds the mean net return of one policy minus that of another from below.
 
 A policy that is None earns 0. The last argument selects observations, or is None for all. If there
 are several bounds they share the error probability, the highest limit is used, and the first one

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ctpsrl.domain.problem import Shape
+from ctpsrl.domain.problem import ActionIndices, Shape
 from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.bounds import Dataset
 from ctpsrl.inference.comparison.cells import Cells
@@ -69,6 +69,27 @@ def actions_of(policy: Policy | None, shape: Shape) -> Integers:
     if isinstance(policy, CasePolicy):
         return np.unique(policy.actions[policy.actions != AS_LOGGED])
     return np.empty(0, np.int64)
+
+
+def costed_actions(policy: Policy, shape: Shape) -> ActionIndices:
+    """Return the actions whose costs a policy can incur, or None if those may be any."""
+    follows_a_log = isinstance(policy, LoggedPolicy) or (
+        isinstance(policy, CasePolicy) and (policy.actions == AS_LOGGED).any()
+    )
+    if follows_a_log or not shape.costs:
+        return None
+    return actions if len(actions := actions_of(policy, shape)) else None
+
+
+def difference_range(
+    shape: Shape, policy: Policy | None, against: Policy | None
+) -> tuple[float, float]:
+    """Return the least and the most by which two net returns can differ. None earns 0."""
+    (least, most), (low, high) = (
+        (0.0, 0.0) if each is None else shape.net_range(0, costed_actions(each, shape))
+        for each in (policy, against)
+    )
+    return least - high, most - low
 
 
 def are_the_same(policy: Policy | None, other: Policy | None) -> bool:
@@ -190,7 +211,7 @@ class Logs:
         return np.asarray(found & (np.abs(shares.reshape(len(found), -1)) < 1e-12).all(axis=1))
 
     def mean_return(self, dataset: int) -> float | None:
-        """Return the mean of a dataset's episodes, or None if any step or reward is missing."""
+        """Return a dataset's mean net return, or None if any step or reward is missing."""
         shape, rewards = self.shape, self.cells[Table.REWARDS][dataset]
         if self.starts is None or not (starts := self.starts[dataset]).any():
             return None
@@ -199,4 +220,5 @@ class Logs:
         is_whole = np.allclose(starts + arrivals[: shape.observations], rewards.visits, 0, 1e-3)
         if arrivals[-1] or earned[-1] or not is_whole:
             return None
-        return float(earned[:-1] @ shape.reward.values / starts.sum())
+        shifts = rewards.rows @ shape.net_shifts[rewards.pairs % shape.actions]
+        return float((earned[:-1] @ shape.reward.values + shifts) / starts.sum())

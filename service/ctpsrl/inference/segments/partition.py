@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from ctpsrl.domain import limits
-from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.domain.problem import Costs, Labels, ProblemSpec
 from ctpsrl.inference.audit.correction import ReweightedRows, recount
 from ctpsrl.inference.audit.sampling import Holdout
 from ctpsrl.inference.bounds import Dataset, Evidence, at_gamma, weigh_evidence
@@ -56,6 +56,7 @@ class Partition:
         group_numbers: For a `Grouping`, the number of each group that is an observation.
         searched_rows: The keys and numbers of each dataset's rows that were set aside.
         searched_share: Above horizon 1, the search saw the episodes whose id hashes below this.
+        gross: If the problem has costs, the partition that was found without them.
     """
 
     problem: ProblemSpec
@@ -71,6 +72,7 @@ class Partition:
     group_numbers: Integers | None = None
     searched_rows: Mapping[str, tuple[Keys, Floats]] = field(default_factory=dict)
     searched_share: float = 0.0
+    gross: "Partition | None" = None
 
     def rules_of(
         self, problem: ProblemSpec, observations: Integers, columns: Sequence[Column]
@@ -97,6 +99,9 @@ class Partition:
         short = self.segments.rules(problem, self.profile.complete_features)
         pairs = zip(self.problem.observations, short, strict=True)
         return {rule: name for rule, name in pairs if name != rule}
+
+    def with_costs(self, costs: Costs) -> Self:
+        return replace(self, problem=replace(self.problem, costs=costs), gross=self)
 
     def at_gamma(self, gamma: float | None) -> Self:
         return replace(self, datasets=at_gamma(self.datasets, gamma))

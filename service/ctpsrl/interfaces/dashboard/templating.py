@@ -27,6 +27,7 @@ from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
 from ctpsrl_client import messages
+from ctpsrl_client.display.naming import net_of_costs
 from ctpsrl_client.display.scales import decimals_showing, percent
 from ctpsrl_client.spellings import spelling_of
 
@@ -76,6 +77,7 @@ _templates.globals |= {
     "curve_of": curve_of,
     "lift_curve": lift_curve,
     "link": link,
+    "net_of_costs": net_of_costs,
     "option_label": lambda option: spelling_of(option).label,
     # Browsers compile `pattern` in a mode where a bare hyphen in a class is an error.
     "name_pattern": NAME_PATTERN.replace("-]", r"\-]"),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ctpsrl.domain.declaration import about_costs
 from ctpsrl.inference.comparison.policies import LoggedPolicy
 from ctpsrl.inference.counts import has_propensities
 from ctpsrl.inference.segments.profiles import label_mismatch
@@ -123,10 +124,13 @@ def _general_assumptions(
             f"The {state} is all that carries over from one step to the next. Unrecorded "
             "causes are new at each step, and the step number itself has no effect.",
         )
+    if problem.costs:
+        yield "costs", about_costs(problem)
     if problem.reward.is_range:
         yield "reward_range", f"Every reward is {problem.reward}, even for actions not taken."
     if returns := problem.shape.returns:
-        yield "returns", f"Every episode returns between {returns[0]:g} and {returns[1]:g}."
+        gross = ", before costs" * bool(problem.costs)
+        yield "returns", f"Every episode returns between {returns[0]:g} and {returns[1]:g}{gross}."
     if not options.confidence:
         yield "no_margin", "The logs are so large that sampling error can be ignored."
     elif not options.sequential:

@@ -8,11 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from ctpsrl.domain import limits
+from ctpsrl.domain.declaration import cost_labels
 from ctpsrl.domain.problem import Reward
 from ctpsrl.domain.requests import AmongGiven, SideGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
-from ctpsrl.inference.comparison.policies import Policy
+from ctpsrl.inference.comparison.policies import Policy, difference_range
 from ctpsrl.inference.comparison.relative import relative
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.sensitivity import MAX_GAMMA_IN_COMPARISONS
@@ -126,7 +127,7 @@ class Comparer:
         is_exact = self._data.problem.horizon == 1 or self.question.strata.logs.episodes
         is_joint = difference.value is not None and is_exact
         found = relative(difference, base, self._estimate(gamma, policy) if is_joint else None)
-        if found and self._data.problem.shape.return_range[0] >= 0:
+        if found and difference_range(self.question.strata.logs.shape, policy, None)[0] >= 0:
             found = max(found[0], -100.0), *found[1:]
         return Gain(**vars(self.difference(gamma)), relative=found and Relative(*found))
 
@@ -183,11 +184,13 @@ class Comparer:
             **vars(options),
             horizon=data.problem.horizon,
             goal=data.problem.goal,
+            costs=cost_labels(data.problem),
             columns=dict(data.naming.columns),
             short_names=dict(data.naming.short_names),
         )
         names = question.policy.phrase, question.against.phrase
         is_rate = data.problem.horizon == 1 and data.problem.reward == Reward((0.0, 1.0))
+        is_rate &= not data.problem.costs
         statement = Statement(result, names, question.where, data.columns, is_rate)
         return replace(result, statement=str(statement))
 

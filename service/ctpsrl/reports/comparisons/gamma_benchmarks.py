@@ -101,6 +101,7 @@ def _given_history(
     Later steps cannot be compared by themselves, because each log has brought other cases there.
     """
     logs = data.by_segment.logs
+    logs = replace(logs, shape=replace(logs.shape, costs=()))
     first_step = replace(logs, shape=replace(logs.shape, horizon=1, returns=None))
     estimators = [EpisodeEstimator(each) for each in (logs, first_step)]
     policies = _common_actions(logs, logged, trial)

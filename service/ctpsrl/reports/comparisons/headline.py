@@ -167,7 +167,7 @@ def _reach(comparer: Comparer, gamma: float | None) -> int:
 
 
 def _action_totals(strata: Strata) -> tuple[Floats, Floats]:
-    """Return each action's number of rows, and its total one-step gain, for shortlisting.
+    """Return each action's number of rows, and its total one-step net gain, for shortlisting.
 
     Each pair's mean gain includes one extra row with the worst reward.
     """
@@ -176,4 +176,5 @@ def _action_totals(strata: Strata) -> tuple[Floats, Floats]:
     gains = gains if shape.sign > 0 else 1 - gains
     rows = np.sum([dataset.rows(shape) for dataset in datasets], axis=0)
     totals = np.sum([known_outcomes(shape, d.counts, Table.REWARDS) @ gains for d in datasets], 0)
-    return rows.sum(axis=0), rows.sum(axis=1) @ (totals.reshape(rows.shape) / (rows + 1))
+    costs = shape.action_costs / ((shape.reward.high - shape.reward.low) or 1.0)
+    return rows.sum(axis=0), rows.sum(axis=1) @ (totals.reshape(rows.shape) / (rows + 1) - costs)

@@ -165,7 +165,7 @@ class Comparison(Gain):
     `without_bias` treats every confounded dataset as randomised, and is null if there is none.
     `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
     is open, or if no bias overturns it. `adjusted_for` lists the columns that were held equal. The
-    wording of `statement` and `warnings` may change.
+    figures are net of `costs`. The wording of `statement` and `warnings` may change.
     """
 
     statement: str
@@ -190,6 +190,7 @@ class Comparison(Gain):
     sequential: bool
     horizon: int
     goal: Goal
+    costs: dict[str, float]
     columns: dict[str, str]
     short_names: dict[str, str]
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from ctpsrl.inference.episodes.markov import Violation
 from ctpsrl.reports.comparisons.records import Comparison, Gain, Overlap
-from ctpsrl_client.display.naming import Naming
+from ctpsrl_client.display.naming import Naming, net_of_costs
 from ctpsrl_client.display.scales import gamma_figure, percent
 from ctpsrl_client.messages import Message, Option, join
 
@@ -84,7 +84,8 @@ class Statement:
 
     `names` are those of the two policies, and `where` lists the observations if the question was
     about only some. `columns` has the user's name for each field of the logs, where it is known.
-    If the reward is 0 or 1, its mean `is_rate`, and differences are given in percentage points.
+    If the reward is 0 or 1 and there are no costs, its mean `is_rate`, and differences are given in
+    percentage points.
     """
 
     result: Comparison
@@ -204,12 +205,12 @@ class Statement:
         return "choosing " * is_a_setting + winner, loser
 
     def _quantity(self) -> str:
-        name = self._naming.column("reward")
+        name, net = self._naming.column("reward"), net_of_costs(self.result.goal, self.result.costs)
         if self.result.horizon > 1:
-            return f"the total {name} per episode"
+            return f"the total {name} per episode{net}"
         if self.is_rate:
             return f"the {name}" + " rate" * (not name.endswith("rate"))
-        return f"the mean {name}"
+        return f"the mean {name}{net}"
 
     def _figures(self, *numbers: float) -> list[str]:
         return figures(*(number * (100 if self.is_rate else 1) for number in numbers))

@@ -9,7 +9,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from ctpsrl.inference.arrays import group_sums
-from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Logs, Policy
+from ctpsrl.inference.comparison.policies import (
+    FixedPolicy,
+    LoggedPolicy,
+    Logs,
+    Policy,
+    costed_actions,
+)
 from ctpsrl.inference.counts import Table
 from ctpsrl.inference.estimators.counts.influence import Influence
 from ctpsrl.inference.estimators.counts.intersection import Intersection, SensitivitySpec
@@ -25,9 +31,9 @@ class Returns:
 
         V_t(o) = sum_a share(a | o) (min E[r | o, a] + min E[V_t+1(next) | o, a])
 
-    For the difference between two policies, `policy` holds the action shares that they have in
-    common, whose rewards cancel. `parts` holds each policy's own `Returns`, with the rest of its
-    shares.
+    where r is net of the action's cost. For the difference between two policies, `policy` holds the
+    action shares that they have in common, whose rewards cancel. `parts` holds each policy's own
+    `Returns`, with the rest of its shares.
     """
 
     def __init__(
@@ -41,8 +47,12 @@ class Returns:
         shape = logs.shape
         self._logs, self._spec, self.policy = logs, spec, policy
         self._observation, self.shares = np.arange(shape.observations), np.ones(shape.observations)
+        self._shifts = sign * shape.net_shifts
+        # A fixed policy's costs are known. Those of a log's policy are estimated with its rewards.
+        self._known_shifts = np.zeros(len(self.shares))
         if isinstance(policy, FixedPolicy):
             self._observation, self.shares = policy.pairs // shape.actions, policy.shares
+            self._known_shifts = self._shifts[policy.pairs % shape.actions] * (not parts)
             self._cells = {
                 table: [cells.at(policy.pairs, shape.actions) for cells in whole]
                 for table, whole in logs.cells.items()
@@ -65,7 +75,8 @@ class Returns:
             if shape.returns and not parts:
                 # The declared `returns` imply a minimum for the remaining steps, even if every
                 # earlier step earned the highest reward.
-                least = min(sign * end for end in shape.returns) - step * outcomes.most
+                limits = shape.net_limits(step, costed_actions(policy, shape))
+                least = min(sign * end for end in limits)
                 self._is_unclipped[step] = (values >= least).astype(np.float64)
                 self.values[step] = np.maximum(values, least)
 
@@ -85,13 +96,13 @@ class Returns:
 
     def _means(self, table: Table, outcomes: OutcomeValues) -> Means:
         if isinstance(self.policy, LoggedPolicy):
-            dataset = self.policy.dataset
-            return LoggedMean(self._logs.cells[table][dataset], dataset, outcomes)
+            dataset, shifts = self.policy.dataset, self._shifts * (table == Table.REWARDS)
+            return LoggedMean(self._logs.cells[table][dataset], dataset, outcomes, shifts)
         return Intersection(self._cells[table], len(self.shares), outcomes, self._spec)
 
     def _pair_values(self, step: int) -> Floats:
         means = filter(None, (self._rewards, self._transitions.get(step)))
-        return sum((each.values for each in means), np.zeros(len(self.shares)))
+        return sum((each.values for each in means), self._known_shifts)
 
     def has_conflict(self) -> bool:
         means = (m for part, _ in self._parts for m in (part._rewards, *part._transitions.values()))

@@ -14,6 +14,8 @@ from ctpsrl.inference.comparison.policies import (
     Logs,
     Policy,
     are_the_same,
+    costed_actions,
+    difference_range,
 )
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores, student_factor
 from ctpsrl.inference.estimators.episodes.paths import Path
@@ -39,7 +41,6 @@ class EpisodeEstimator:
         self.starts = np.flatnonzero(sample.steps == 0)
         owners = sample.datasets[self.starts]
         self.members = {k: np.flatnonzero(owners == k) for k in np.unique(owners).tolist()}
-        self.gains = {sign: Gains(sample, logs.shape, sign) for sign in (1, -1)}
         self._paths: dict[tuple[int, int, bytes], Path] = {}
 
     @staticmethod
@@ -57,6 +58,10 @@ class EpisodeEstimator:
             actions = len(np.unique(policy.pairs % shape.actions))
             work += _WORK_PER_BRANCH * stages * actions * len(self.members)
         return work * len(sample.models)
+
+    def gains(self, policy: Policy, sign: int) -> Gains:
+        shape = self.logs.shape
+        return Gains(self.placed.sample, shape, sign, 0, costed_actions(policy, shape))
 
     @cached_property
     def clusters(self) -> Integers:
@@ -126,7 +131,7 @@ class Solver:
         if are_the_same(policy, against):
             return LowerBound(0.0, [])
         if not is_asked.any():
-            return LowerBound(sum(estimator.gains[sign].least for _, sign in sides), [])
+            return LowerBound(difference_range(estimator.logs.shape, policy, against)[0], [])
         if len(estimator.members) == 1:
             (only,) = estimator.members
             means = (self._mean(p, sign, _dataset_of(p, only), is_asked) for p, sign in sides)
@@ -157,7 +162,7 @@ class Solver:
     def _scores_of(self, policy: Policy, sign: int, dataset: int) -> tuple[EpisodeScores, Floats]:
         """Return the scores and the weights of a dataset's episodes."""
         if (key := (policy, sign, dataset)) not in self._scores:
-            estimator, gains = self._estimator, self._estimator.gains[sign]
+            estimator, gains = self._estimator, self._estimator.gains(policy, sign)
             own = estimator.members.get(dataset, np.empty(0, np.int64))
             if not (isinstance(policy, FixedPolicy) and len(own)):
                 self._scores[key] = gains.logged(estimator.starts[own]), np.ones(len(own))
@@ -171,7 +176,8 @@ class Solver:
         estimator, sample = self._estimator, self._estimator.placed.sample
         (values, harms), path_weights = self._scores_of(policy, sign, dataset)
         own = estimator.members.get(dataset, np.empty(0, np.int64))
-        labels, least = sample.rows.observations[estimator.starts], estimator.gains[sign].least
+        labels = sample.rows.observations[estimator.starts]
+        least = estimator.gains(policy, sign).least
         shares = is_asked * sample.expansions[sample.datasets[estimator.starts]]
         mix = group_sums(labels, shares := shares / shares.sum(), 0)
         counts = group_sums(labels[own], is_asked[own].astype(np.float64), len(mix))

@@ -19,7 +19,7 @@ import numpy as np
 
 from ctpsrl.inference.arrays import group_sums, numbered, ratio
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import FixedPolicy, Logs, Policy
+from ctpsrl.inference.comparison.policies import FixedPolicy, Logs, Policy, difference_range
 from ctpsrl.inference.comparison.sampling_error import Risk, Scores
 from ctpsrl.inference.counts import Sparse
 from ctpsrl.inference.episodes.markov import centred
@@ -78,7 +78,7 @@ class JoinedStepsEstimator:
 
     @cached_property
     def _model(self) -> tuple[Floats, Sparse, Integers]:
-        """Each pair's mean reward and transitions, and each row's next stratum.
+        """Each pair's mean net reward and transitions, and each row's next stratum.
 
         The episode's end has the index after the last stratum, and an unknown next step has -1.
         """
@@ -92,7 +92,8 @@ class JoinedStepsEstimator:
         following = np.where(sample.continues, np.roll(self._strata, -1), following)
         pairs, size = self._pairs[following >= 0], (shape.pairs, shape.observations + 1)
         moves = Sparse((1 / np.bincount(pairs)[pairs], (pairs, following[following >= 0])), size)
-        return ratio(next(sums), next(sums)), moves, following
+        shifts = np.tile(shape.net_shifts, shape.observations)
+        return ratio(next(sums), next(sums)) + shifts, moves, following
 
     def _bias(self, policy: FixedPolicy, among: Integers | None) -> _Bias:
         if (key := (policy, b"" if among is None else among.tobytes())) not in self._biases:
@@ -109,7 +110,7 @@ class JoinedStepsEstimator:
         # A log that never changes its action within an episode shows no slope, for example.
         is_known = spread > _ROUNDING * group_sums(steps, weights * distances**2, 0)
         factors = ratio(total, spread * is_known)[steps] * weights * deviations
-        least, most = shape.return_range
+        least, most = difference_range(shape, policy, None)
         unknown = weights @ (~is_known & (np.abs(total) > _ROUNDING))[steps] * (most - least)
         return _Bias(group_sums(sample.clusters, factors * residuals, 0), float(unknown))
 

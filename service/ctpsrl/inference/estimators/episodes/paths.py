@@ -32,7 +32,7 @@ _MAX_WEIGHT = 1e12
 
 @dataclass(eq=False)
 class Branch:
-    """The rows of one step at which the policy may take one action.
+    """The rows of one step at which the policy may take one `action`.
 
     Attributes:
         members: The places of those rows in the stage.
@@ -44,6 +44,7 @@ class Branch:
         is_weighted: Whether the rows with the action speak for the others.
     """
 
+    action: int
     members: Integers
     shares: Floats
     taken: Flags
@@ -131,6 +132,7 @@ class Path:
             # The outcomes get means by observation, and by the whole history if that says more.
             finer = {int(each.max()): each for each in groupings[1::2] if each.any()}
             yield Branch(
+                action,
                 members,
                 shares[members],
                 taken,

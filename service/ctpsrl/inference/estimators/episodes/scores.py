@@ -25,7 +25,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.domain.problem import Shape
+from ctpsrl.domain.problem import ActionIndices, Shape
 from ctpsrl.inference.episodes.sample import Episodes
 from ctpsrl.inference.estimators.episodes.paths import Path
 from ctpsrl.jit import Floats, Integers
@@ -43,20 +43,30 @@ class EpisodeScores(NamedTuple):
 
 
 class Gains:
-    """The rewards times `sign`, summed from the step `first` on. An unknown one is the lowest."""
+    """The net rewards times `sign`, summed from the step `first` on. An unknown one is the lowest.
 
-    def __init__(self, sample: Episodes, shape: Shape, sign: int, first: int = 0) -> None:
+    They are those of a policy that takes only `actions`, so no other cost widens their range.
+    """
+
+    def __init__(
+        self, sample: Episodes, shape: Shape, sign: int, first: int, actions: ActionIndices
+    ) -> None:
         self._sample, self._sign, self._horizon = sample, sign, shape.horizon
-        self._low, self._high = sorted(sign * end for end in (shape.reward.low, shape.reward.high))
-        self.least, self.most = sorted(sign * end for end in shape.net_range(first))
+        self._shifts = sign * shape.net_shifts.clip(*shape.shift_range(actions))
+        self._worst, best = sorted(sign * end for end in (shape.reward.low, shape.reward.high))
+        self._low, self._high = self._worst + self._shifts.min(), best + self._shifts.max()
+        self.least, self.most = sorted(sign * end for end in shape.net_range(first, actions))
 
     def at(self, rows: Integers | slice) -> Floats:
-        return np.nan_to_num(self._sign * self._sample.rows.rewards[rows], nan=self._low)
+        logged = self._sample.rows
+        rewards = np.nan_to_num(self._sign * logged.rewards[rows], nan=self._worst)
+        return np.asarray(rewards + self._shifts[logged.actions[rows]])
 
-    def limits(self, step: int) -> tuple[float, float]:
-        """Return the least and the most that an episode can gain from a step that it reaches."""
-        left = self._horizon - step
-        return min(self._low, left * self._low), max(self._high, left * self._high)
+    def limits(self, step: int, action: int) -> tuple[float, float]:
+        """Return the least and the most that an episode can gain from an action at this step."""
+        left, shift = self._horizon - step, self._shifts[action]
+        least = min(self._low, left * self._low) + (shift - self._shifts.min())
+        return least, max(self._high, left * self._high) + (shift - self._shifts.max())
 
     def after(self, rows: Integers) -> Floats:
         """Return the least that can follow these rows."""
@@ -94,14 +104,14 @@ def policy_scores(path: Path, gains: Gains, gamma: float) -> EpisodeScores:
     earned, influence = _forwards(path, gains, gamma)
     values = harms = layers(np.empty(0))
     for step, stage in reversed(list(enumerate(path.stages))):
-        lows, highs = (layers(earned[step] + end) for end in gains.limits(path.first_step + step))
         outcomes = layers(earned[step] + gains.at(stage.rows) + gains.after(stage.rows))
         later_harms = np.zeros_like(outcomes)
         outcomes[stage.onward], later_harms[stage.onward] = values, harms
         values, harms = np.zeros_like(outcomes), np.zeros_like(outcomes)
         for each in stage.branches:
             at = slice(None) if len(each.members) == len(stage.rows) else each.members
-            low, high, outcome = lows[at], highs[at], outcomes[at]
+            ends, outcome = gains.limits(path.first_step + step, each.action), outcomes[at]
+            low, high = (layers(earned[step][at] + end) for end in ends)
             taken, shares = each.taken[:, None], each.shares[:, None]
             if gamma == math.inf or each.is_short or not each.is_weighted.any():
                 predicted = low

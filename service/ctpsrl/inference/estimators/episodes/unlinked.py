@@ -7,7 +7,7 @@ policies in opposite orders.
 from collections.abc import Sequence
 
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import Logs, Policy, are_the_same
+from ctpsrl.inference.comparison.policies import Logs, Policy, are_the_same, difference_range
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.jit import Integers
 
@@ -26,12 +26,10 @@ class UnlinkedEstimator:
         return 0.0
 
     def scorer(self, gammas: Sequence[float], risk: Risk) -> Scorer:
-        least, most = self.logs.shape.return_range
-
         def score(
             policy: Policy | None, against: Policy | None, among: Integers | None
         ) -> Sequence[LowerBound]:
-            worst = least * (policy is not None) - most * (against is not None)
+            worst = difference_range(self.logs.shape, policy, against)[0]
             return [LowerBound(0.0 if are_the_same(policy, against) else worst, [])]
 
         return score

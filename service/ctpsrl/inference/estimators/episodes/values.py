@@ -12,7 +12,7 @@ from scipy.special import ndtr, stdtrit
 
 from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.bounds import Evidence
-from ctpsrl.inference.comparison.policies import FixedPolicy
+from ctpsrl.inference.comparison.policies import FixedPolicy, costed_actions
 from ctpsrl.inference.comparison.sampling_error import critical_value
 from ctpsrl.inference.episodes.placing import PlacedEpisodes
 from ctpsrl.inference.estimators.episodes.paths import Path
@@ -28,13 +28,16 @@ class EpisodeValues:
     def __init__(self, placed: PlacedEpisodes, evidence: Evidence, step: int = 0) -> None:
         self._placed, self._evidence, self._step = placed, evidence, step
         self._shape, sample = evidence.shape, placed.sample
-        self._gains = {sign: Gains(sample, self._shape, sign, step) for sign in (1, -1)}
         is_used = (sample.steps == step) & placed.is_unsearched
         # One dataset alone gets the same level as it has among all of them.
         cells = sample.datasets[is_used] * self._shape.observations + placed.strata[is_used]
         self._intervals = len(np.unique(cells)) or 1
         indices = (sample.names.index(each.name) for each in evidence.datasets)
         self._starts = [np.flatnonzero(is_used & (sample.datasets == k)) for k in indices]
+
+    def _gains(self, sign: int, policy: FixedPolicy | None = None) -> Gains:
+        actions = costed_actions(policy, self._shape) if policy else None
+        return Gains(self._placed.sample, self._shape, sign, self._step, actions)
 
     def of_actions(self) -> Interval:
         """Bound the return of each action, if the best actions follow, as (observations, actions).
@@ -56,7 +59,7 @@ class EpisodeValues:
         """Return the mean of each dataset's complete episodes by observation, or NaN for none."""
         found, size = [], self._shape.observations
         for starts in self._starts:
-            low, high = (sign * self._gains[sign].logged(starts).values for sign in (1, -1))
+            low, high = (sign * self._gains(sign).logged(starts).values for sign in (1, -1))
             strata, is_known = self._placed.strata[starts], np.isclose(low, high) * 1.0
             sums = (group_sums(strata, each, size) for each in (low * is_known, is_known))
             found.append(ratio(next(sums), next(sums), np.nan))
@@ -69,11 +72,13 @@ class EpisodeValues:
         seen = seen.reshape(-1, size) > 0
         intervals = count * self._intervals
         critical = critical_value((1 - confidence) / intervals) if confidence else 0.0
+        # Beyond its depth, a policy is followed by any actions.
+        gains = {sign: self._gains(sign, None if depths[sign] else policy) for sign in (1, -1)}
         ends = [
-            np.reshape(list(self._lower_limits(policy, sign, depths[sign], critical)), (-1, size))
-            for sign in (1, -1)
+            np.reshape(list(self._lower_limits(policy, own, depths[sign], critical)), (-1, size))
+            for sign, own in gains.items()
         ]
-        floors = [self._gains[sign].least for sign in (1, -1)]
+        floors = [each.least for each in gains.values()]
         inner = [end.max(axis=0, initial=floor) for end, floor in zip(ends, floors, strict=True)]
         outer = [end.min(axis=0, where=seen, initial=math.inf) for end in ends]
         # After the first step, each log has brought other episodes to an observation, so the
@@ -83,9 +88,9 @@ class EpisodeValues:
         return Interval(np.minimum(lower, -negated) + 0.0, np.maximum(lower, -negated) + 0.0)
 
     def _lower_limits(
-        self, policy: FixedPolicy, sign: int, depth: int | None, critical: float
+        self, policy: FixedPolicy, gains: Gains, depth: int | None, critical: float
     ) -> Iterator[Floats]:
-        placed, gains, shape = self._placed, self._gains[sign], self._shape
+        placed, shape = self._placed, self._shape
         for dataset, starts in zip(self._evidence.datasets, self._starts, strict=True):
             gamma = dataset.bias_limit
             gamma = gamma if gamma <= MAX_GAMMA_IN_COMPARISONS else math.inf

@@ -158,9 +158,11 @@ class Contrast:
                 if is_unknown.any():
                     direct[int(sign * term.sign > 0), rows] += weights * source.direct
                 harm = min(harm, unseen_harm(source, each, weights))
-            harms.append(harm)
             if term.cases.shape.costs:
-                scores[rows] += self.weights_of(term) / total * term.net_shifts(sign * term.sign)
+                weights = self.weights_of(term) / total
+                scores[rows] += weights * term.net_shifts(sign * term.sign)
+                harm += term.unseen_cost(sign * term.sign, weights)
+            harms.append(harm)
         if is_unknown.any():
             # An unknown reward that is both added and subtracted cannot be the worst for both.
             scores += is_unknown * direct.min(axis=0) * (self._reward.high - self._reward.low)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ctpsrl.inference.comparison.difference import lower_limit
 from ctpsrl.inference.comparison.estimator import LowerBound, Scorer
-from ctpsrl.inference.comparison.policies import Logs, Placed, Policy, actions_of
+from ctpsrl.inference.comparison.policies import Logs, Placed, Policy, actions_of, difference_range
 from ctpsrl.inference.comparison.sampling_error import Risk
 from ctpsrl.inference.estimators.rows.contrast import Contrast
 from ctpsrl.jit import Integers
@@ -62,8 +62,7 @@ class RowEstimator:
             contrast, sign = self.contrast(placed, pair, among)
             if contrast.weights.any():
                 return contrast.lower_bounds(sign, gammas, critical)
-            low, high = self.logs.shape.return_range
-            return [LowerBound(low * (pair[0] is not None) - high * (pair[1] is not None), [])]
+            return [LowerBound(difference_range(self.logs.shape, *pair)[0], [])]
 
         def score(
             policy: Policy | None, against: Policy | None, among: Integers | None

@@ -49,6 +49,15 @@ class Term:
             return self.sources[0].scores_of(shifts)
         return np.asarray(shifts[self.action] * self.cases.asked)
 
+    def unseen_cost(self, sign: int, weights: Floats) -> float:
+        """Return the change in the estimate if one more row of a log had the worst cost."""
+        source, shifts = self.sources[0], sign * self.cases.shape.net_shifts
+        if self.action is not None or self.cases.action is not None:
+            return 0.0
+        sizes = weights[source.taken] * source.row_weights
+        own = shifts[self.cases.fit.sample.rows.actions[self.cases.rows[source.taken]]]
+        return float(np.mean((sizes * (shifts.min() - own))[sizes > 0])) if sizes.any() else 0.0
+
 
 def terms_of(
     placed: Placed,
