@@ -14,6 +14,7 @@ TARGET = Path(__file__).parent / "ctpsrl_client" / "types.py"
 REQUESTS = {
     "ProblemIn": "Declaration",
     "AgentIn": "Settings",
+    "PolicyIn": "PolicySettings",
     "CaseIn": "Case",
     "DecisionIn": "Question",
     "TransitionIn": "Transition",
@@ -34,6 +35,7 @@ RESPONSES = {
     "DecisionResponse": "Decision",
     "TransitionResult": "TransitionResult",
     "PolicyPage": "Policy",
+    "PolicyView": "PolicyInfo",
     "AuditEntry": "AuditEntry",
     "Lift": "Lift",
 }
@@ -57,6 +59,8 @@ OVERRIDES = {
     "Transition": {"next_features": "Features | None"},
     "ProblemInfo": {"reward": "dict[str, Any]", "returns": "dict[str, float] | None"},
     "SideValue": {"side": "Side"},
+    "PolicyGain": {"against": "Side"},
+    "PolicyInfo": {"recommended": "Side | None"},
     "Comparison": {"among": "Among"},
     # A dry run has no upload, unless it is a duplicate.
     "Receipt": {"upload": "NotRequired[int]"},

@@ -6,6 +6,7 @@ from ctpsrl_client.answers import to_frame
 from ctpsrl_client.clients import AsyncClient, Client
 from ctpsrl_client.drivers import Async, Sync
 from ctpsrl_client.errors import CtpsrlError, RefusedError, RejectedError, UnavailableError
+from ctpsrl_client.policies import Policy
 from ctpsrl_client.problems import Problem
 
 __all__ = [
@@ -15,6 +16,7 @@ __all__ = [
     "Client",
     "CtpsrlError",
     "Episode",
+    "Policy",
     "Problem",
     "RefusedError",
     "RejectedError",

@@ -20,6 +20,7 @@ from ctpsrl_client.values import live_fields
 
 _PROBLEM = "/v1/problems/{problem}"
 _AGENT = _PROBLEM + "/agents/{agent}"
+_POLICY = _PROBLEM + "/policies/{item}"
 
 
 class Route(NamedTuple):
@@ -46,6 +47,10 @@ ROUTES = {
     "compare_policies": Route("POST", _PROBLEM + "/comparisons", is_slow=True),
     "find_segments": Route("POST", _PROBLEM + "/segments", is_slow=True),
     "evaluate_policy": Route("POST", _PROBLEM + "/evaluations", is_paged=True),
+    "list_policies": Route("GET", _PROBLEM + "/policies", is_paged=True),
+    "put_policy": Route("PUT", _POLICY, is_slow=True),
+    "get_stored_policy": Route("GET", _POLICY),
+    "delete_policy": Route("DELETE", _POLICY),
     "list_agents": Route("GET", _PROBLEM + "/agents", is_paged=True),
     "put_agent": Route("PUT", _AGENT),
     "get_agent": Route("GET", _AGENT),

@@ -19,6 +19,7 @@ from ctpsrl_client.flows import Flow, Work, given
 from ctpsrl_client.messages import render
 from ctpsrl_client.names import checked
 from ctpsrl_client.options import LogOptions
+from ctpsrl_client.policies import Policy
 from ctpsrl_client.sources import Logs, Table, is_spark, stage
 from ctpsrl_client.transport import Upload
 from ctpsrl_client.types import Label
@@ -37,6 +38,10 @@ class Problem(Handle[Mode]):
     def agent(self, name: str) -> Agent[Mode]:
         """Return a handle to an agent. This sends no request: `Agent.put` creates the agent."""
         return Agent(self._driver, self._transport, self._target._replace(agent=checked(name)))
+
+    def policy(self, name: str) -> Policy[Mode]:
+        """Return a handle to a stored policy. This sends no request: `Policy.put` fits it."""
+        return Policy(self._driver, self._transport, self._target._replace(item=checked(name)))
 
     def _call_on(self, operation: str, item: str, body: object = None) -> Flow[Any]:
         return self._transport.call(operation, self._target._replace(item=item), body)
@@ -370,6 +375,11 @@ class Problem(Handle[Mode]):
         basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma}
         found = yield from self._call("evaluate_policy", {"policy": values.policy(policy)}, **basis)
         return cast(types.Evaluation, Answer(found))
+
+    @call
+    def policies(self) -> Flow[list[types.PolicyInfo]]:
+        """List the problem's stored policies, each as `Policy.get` describes it."""
+        return self._list("list_policies")
 
     @call
     def agents(self) -> Flow[list[types.AgentInfo]]:

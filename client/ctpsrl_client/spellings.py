@@ -32,6 +32,12 @@ OPERATIONS = {
         "with `ctpsrl launch {problem} {agent}`",
         "on the Agents page",
     ),
+    "create_policy": Phrases(
+        "with PUT /v1/problems/{problem}/policies/{policy}",
+        "with `policy.put(...)`",
+        "with `ctpsrl target {problem} {policy}`",
+        "on the Targeting page",
+    ),
     "list_uploads": Phrases(
         "with GET /v1/problems/{problem}/uploads",
         "with `problem.uploads()`",

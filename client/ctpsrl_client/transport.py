@@ -17,7 +17,7 @@ Fields = Mapping[str, Any]
 
 
 class Target(NamedTuple):
-    """What an operation applies to. `item` is a dataset's name or an upload's number."""
+    """What an operation applies to. `item` is a dataset, a policy or an upload's number."""
 
     problem: str = ""
     agent: str = ""

@@ -577,3 +577,6 @@ class Lift(Interval):
     warnings: list[str]
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
+
+PolicySettings = dict
+PolicyInfo = dict

@@ -241,3 +241,13 @@ def declared(declaration: Mapping[str, object]) -> dict[str, Any]:
     if isinstance(reward := fields.get("reward"), dict) and isinstance(reward.get("values"), list):
         reward["values"] = [int(v) if isinstance(v, bool) else v for v in reward["values"]]
     return fields
+
+
+def with_limit(settings: Mapping[str, object]) -> dict[str, Any]:
+    """Convert settings to a request body. One dataset, or one limited action, needs no list."""
+    fields: dict[str, Any] = plain(settings)
+    if isinstance(fields.get("datasets"), str):
+        fields["datasets"] = [fields["datasets"]]
+    if isinstance(limit := fields.get("limit"), dict) and "actions" in limit:
+        limit["actions"] = labels(limit["actions"])
+    return fields

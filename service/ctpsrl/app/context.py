@@ -54,6 +54,7 @@ class Context:
         self.partitioning = threading.Lock()
         self.auditing = PerKey(threading.Lock)
         self.fitting = PerKey(threading.Lock)
+        self.fitting_policies = PerKey(threading.Lock)
         self.background = ThreadPoolExecutor(1, "refresh")
 
     def __reduce__(self) -> tuple[type, tuple[Storage, int]]:

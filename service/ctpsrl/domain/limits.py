@@ -11,6 +11,8 @@ FEATURES = 1_000
 # The number of features that a report can be grouped by.
 BY = 4
 DATASETS = 100
+# The stored policies of one problem, the actions that one can choose from, and its rules' depth.
+POLICIES, POLICY_ACTIONS, RULE_DEPTH = 100, 100, 5
 PAIRS_AT_HORIZON_1 = 1_000_000
 PAIRS = 100_000
 POLICY_CELLS = 2_000_000

@@ -12,6 +12,7 @@ from typing import Protocol, TypeVar
 from ctpsrl.agent.records import Plan
 from ctpsrl.storage.agent_data import Agents, Decisions, Experiences, Launches, Models
 from ctpsrl.storage.erasure_data import Erasures
+from ctpsrl.storage.policy_data import Policies
 from ctpsrl.storage.problem_data import BoundsVersions, Datasets, Problems, Uploads
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Transaction(Protocol):
     experience: Experiences
     launches: Launches
     models: Models
+    policies: Policies
 
 
 class Storage(Protocol):

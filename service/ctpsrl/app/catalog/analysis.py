@@ -137,7 +137,7 @@ def report_findings(
     options = ComparisonOptions(query.confidence, query.gamma)
 
     def make() -> Findings:
-        data = _comparison_data(context, state, query, partition)
+        data = comparison_data(context, state, query, partition)
         return findings_of(data, bounds, options, step)
 
     return bounds, context.findings.get_or_make((partition, options, step), make)
@@ -165,13 +165,13 @@ def compare_policies(
     live = live_outcomes(state.problem, [counts])
     policy, against, among = question
     needs_rows, observations = not isinstance(among, str), query.observations or ()
-    data = _comparison_data(context, state, query, partition, needs_rows, observations)
+    data = comparison_data(context, state, query, partition, needs_rows, observations)
     data = replace(data, live=live)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
     return comparisons.compare(data, policy, against, options, observations, among)
 
 
-def _comparison_data(
+def comparison_data(
     context: Context,
     state: ProblemState,
     selection: Selection,

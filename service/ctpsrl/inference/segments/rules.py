@@ -83,7 +83,11 @@ def rule(problem: ProblemSpec, observation: int, clauses: Sequence[str]) -> str:
     label = problem.observations[observation]
     if not clauses:
         return label
+    return (f"{label}: " if len(problem.observations) > 1 else "") + conjunction(clauses)
+
+
+def conjunction(clauses: Sequence[str]) -> str:
     parts: Iterable[str] = clauses
     if len(clauses) > 1:
         parts = (f"({each})" if each.endswith(" or missing") else each for each in clauses)
-    return (f"{label}: " if len(problem.observations) > 1 else "") + " and ".join(parts)
+    return " and ".join(parts)

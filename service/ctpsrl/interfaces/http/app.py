@@ -15,12 +15,12 @@ from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.validation import invalid_request
 from ctpsrl.interfaces.http.errors import MEDIA_TYPE, ProblemDetails, problem_response
 from ctpsrl.interfaces.http.guarded_routes import BusyRoute, JsonRequest
-from ctpsrl.interfaces.http.routes import agents, analysis, health, live, logs, problems
+from ctpsrl.interfaces.http.routes import agents, analysis, health, live, logs, policies, problems
 
 # Routes are tried in order, so the busiest come first.
 _ROUTES = [
     route
-    for module in (live, problems, logs, analysis, agents, health)
+    for module in (live, problems, logs, analysis, policies, agents, health)
     for route in module.router.routes
 ]
 

@@ -9,8 +9,10 @@ from typing import TypeVar
 from ctpsrl.app.agents import decision_log, launch, lifecycle, snapshots
 from ctpsrl.app.catalog import analysis, datasets, erasure, problems, uploads
 from ctpsrl.app.context import Context
+from ctpsrl.app.targeting import policies
 from ctpsrl.domain import queries, requests
 from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.domain.policy_settings import PolicyIn
 from ctpsrl.ingest import Format
 from ctpsrl.interfaces.python.validation import validated
 from ctpsrl_client.transport import Fields, Target
@@ -36,6 +38,10 @@ class Call:
     @property
     def agent(self) -> tuple[Context, str, str]:
         return self.context, self.target.problem, self.target.agent
+
+    @property
+    def item(self) -> tuple[Context, str, str]:
+        return self.context, self.target.problem, self.target.item
 
     def body(self, kind: type[T]) -> T:
         return validated(kind, self.given_body)
@@ -72,6 +78,12 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "evaluate_policy": lambda c: analysis.evaluate_policy(
         *c.problem, c.body(requests.EvaluationIn), c.query(queries.Selection), _ALL
     )[0],
+    "list_policies": lambda c: policies.list_policies(*c.problem, _ALL),
+    "put_policy": lambda c: policies.put_policy(
+        *c.item, c.body(PolicyIn).model_dump(exclude_unset=True)
+    )[0],
+    "get_stored_policy": lambda c: policies.get_policy(*c.item),
+    "delete_policy": lambda c: policies.delete_policy(*c.item),
     "list_agents": lambda c: lifecycle.list_agents(*c.problem, _ALL),
     "put_agent": lambda c: lifecycle.put_agent(
         *c.agent, c.body(requests.AgentIn).model_dump(exclude_unset=True)

@@ -119,7 +119,7 @@ class Comparer:
         return self._estimates[key]
 
     def difference(self, gamma: float | None) -> Difference:
-        return _with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
+        return with_verdict(self._estimate(gamma), self.analysis(gamma), self._data)
 
     def _gain(self, gamma: float | None) -> Gain:
         policy, against = self.question.policies
@@ -188,11 +188,14 @@ class Comparer:
             columns=dict(data.naming.columns),
             short_names=dict(data.naming.short_names),
         )
+        return replace(result, statement=str(self.statement(result)))
+
+    def statement(self, result: Comparison) -> Statement:
+        data, question = self._data, self.question
         names = question.policy.phrase, question.against.phrase
         is_rate = data.problem.horizon == 1 and data.problem.reward == Reward((0.0, 1.0))
         is_rate &= not data.problem.costs
-        statement = Statement(result, names, question.where, data.columns, is_rate)
-        return replace(result, statement=str(statement))
+        return Statement(result, names, question.where, data.columns, is_rate)
 
     def _policy_value(self, named: NamedPolicy) -> SideValue:
         own = self._estimate(self._options.gamma, named.policy)
@@ -225,7 +228,7 @@ class Comparer:
         return [GammaInterval(g, *each[:2]) for g, each in zip(points, found, strict=True)]
 
 
-def _with_verdict(estimate: Estimate, analysis: Analysis, data: ComparisonData) -> Difference:
+def with_verdict(estimate: Estimate, analysis: Analysis, data: ComparisonData) -> Difference:
     lower, upper, value, error, _ = estimate
     direction = (lower > analysis.rounding) - (upper < -analysis.rounding)
     verdicts: dict[int, Verdict] = {1: "better", -1: "worse", 0: "open"}
@@ -250,7 +253,7 @@ def _items(
     analysis = Comparer(data, question, options, len(shown)).analysis(options.gamma)
     for at in shown:
         estimate = analysis.interval(*question.policies, np.array([at]))
-        difference = _with_verdict(estimate, analysis, data)
+        difference = with_verdict(estimate, analysis, data)
         name, rows = strata.problem.observations[at], round(population[at])
         yield ObservationDifference(**vars(difference), observation=name, rows=rows)
 

@@ -21,7 +21,7 @@ from ctpsrl.inference.estimators import estimator_for
 from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.groups import Grouping
 from ctpsrl.inference.segments.partition import Partition
-from ctpsrl.jit import Floats, Integers
+from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.reports.comparisons.records import Cause
 from ctpsrl.reports.segments import segments_among
 from ctpsrl_client.display.naming import Naming
@@ -74,6 +74,11 @@ class Strata:
 
     def with_target(self, target: Target) -> "Strata":
         return replace(self, logs=replace(self.logs, target=target))
+
+    def only(self, is_kept: Flags) -> "Strata":
+        """Keep only some rows of the fits' sample, such as those that did not choose a policy."""
+        fits = [each.only(is_kept) for each in self.logs.fits]
+        return replace(self, logs=replace(self.logs, fits=fits))
 
     def named(self, text: str) -> Integers:
         """Return the strata that a label or a rule names."""

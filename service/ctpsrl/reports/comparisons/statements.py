@@ -107,6 +107,14 @@ class Statement:
         )
         return join(" ", (sentence for part in parts for sentence in part))
 
+    def brief(self) -> str:
+        """Return the verdict with its main figure, and whatever puts it in doubt."""
+        verdict, *figures = self._verdict()
+        doubts = [each.text for each in self.result.causes if each.code in _LEADING_CAUSES]
+        shown = [each for each in figures[:1] if not each.startswith("that is a relative")]
+        parts = self._scope() + verdict, *self._refutation(), *shown, *self._cases_without_overlap()
+        return join(" ", [*doubts, *map(_sentence, parts)])
+
     @cached_property
     def _answer(self) -> _Answer:
         return _leading_answer(self.result)

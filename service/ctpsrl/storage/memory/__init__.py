@@ -19,6 +19,7 @@ from ctpsrl.storage.memory.catalog import (
 from ctpsrl.storage.memory.decisions import MemoryDecisions
 from ctpsrl.storage.memory.erasures import MemoryErasures
 from ctpsrl.storage.memory.experience import MemoryExperiences
+from ctpsrl.storage.memory.policies import MemoryPolicies
 from ctpsrl.storage.memory.tables import Tables
 
 
@@ -38,6 +39,7 @@ class MemoryStorage(Storage, Transaction):
         self.experience = MemoryExperiences(tables)
         self.launches = MemoryLaunches(tables)
         self.models = MemoryModels(tables)
+        self.policies = MemoryPolicies(tables)
 
     def read(self) -> Self:
         return self

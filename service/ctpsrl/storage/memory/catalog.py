@@ -63,6 +63,7 @@ class MemoryProblems(MemoryRepository, Problems):
             if agent.problem is problem:
                 del tables.agents_by_name[name], tables.agents[agent.row.id]
         tables.datasets = {id: d for id, d in tables.datasets.items() if d.problem_id != problem_id}
+        tables.policies = {id: p for id, p in tables.policies.items() if p.problem_id != problem_id}
         for deleted in tables.effective_counts.keys() - tables.datasets.keys():
             del tables.effective_counts[deleted]
         _remove_uploads(

@@ -16,6 +16,7 @@ from ctpsrl.inference.lift import UnitTotals
 from ctpsrl.ingest.stored.text_index import Shards
 from ctpsrl.ingest.uploads.records import UploadRecord
 from ctpsrl.storage.memory.learned import Learned
+from ctpsrl.storage.policy_data import PolicyRow
 from ctpsrl.storage.records import AgentRow, BoundsRecord, DatasetRow, ProblemRow
 
 
@@ -70,6 +71,13 @@ class AgentEntry:
 
 
 @dataclass
+class PolicyEntry:
+    problem_id: int
+    row: PolicyRow
+    content: bytes
+
+
+@dataclass
 class Tables:
     """Everything by id, oldest first. Ids count from 1 for each kind, and are never reused."""
 
@@ -80,6 +88,7 @@ class Tables:
     parts: dict[int, PartEntry] = field(default_factory=dict)
     agents: dict[int, AgentEntry] = field(default_factory=dict)
     agents_by_name: dict[tuple[str, str], AgentEntry] = field(default_factory=dict)
+    policies: dict[int, PolicyEntry] = field(default_factory=dict)
     ids: dict[str, Iterator[int]] = field(default_factory=lambda: defaultdict(partial(count, 1)))
 
 

@@ -17,6 +17,7 @@ from ctpsrl.storage.sql.erasures import SqlErasures
 from ctpsrl.storage.sql.experience import SqlExperiences
 from ctpsrl.storage.sql.launches import SqlLaunches
 from ctpsrl.storage.sql.models import SqlModels
+from ctpsrl.storage.sql.policies import SqlPolicies
 from ctpsrl.storage.sql.problems import SqlProblems
 from ctpsrl.storage.sql.uploads import SqlUploads
 
@@ -39,6 +40,7 @@ class SqlTransaction(Transaction):
         self.experience = SqlExperiences(connection)
         self.launches = SqlLaunches(connection)
         self.models = SqlModels(connection)
+        self.policies = SqlPolicies(connection)
 
 
 class SqlStorage(Storage):

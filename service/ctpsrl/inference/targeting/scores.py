@@ -1,0 +1,58 @@
+"""Doubly robust scores of each action for each sampled row, from the estimator of comparisons.
+
+The mean of a score, given the features, is the action's net reward for such cases. Scores are
+multiplied by the goal's sign, so a higher one is always better.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Placed
+from ctpsrl.inference.estimators.rows.contrast import Contrast
+from ctpsrl.jit import Floats
+
+_CRITICAL_VALUE = 2.0
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The `values` and their `variances` up to a factor, both of shape (rows, actions)."""
+
+    values: Floats
+    variances: Floats
+
+    @classmethod
+    def of(
+        cls, placed: Placed, shape: Shape, gammas: Sequence[float], today: int | None = None
+    ) -> Self:
+        """Score the actions, or their least gain over the policy that logged the dataset `today`.
+
+        Where an action was almost never tried, it counts as one standard deviation of the reward
+        worse than what was done. The worst possible reward would distort a model of the scores.
+        """
+        rewards = net_rewards(placed, shape)
+        known = rewards[~np.isnan(rewards)]
+        against = None if today is None else LoggedPolicy(today)
+        untried = np.nan_to_num(rewards, nan=known.mean()) * (today is None) - (known.std() or 1)
+        values, variances = np.empty((2, len(rewards), shape.actions))
+        for action in range(shape.actions):
+            pair = FixedPolicy.of_actions(shape, action), against
+            contrast = Contrast(placed, shape, pair, placed.weights, None)
+            [term] = (each for each in contrast.terms if each.action is not None)
+            precision = np.sum([source.precision for source in term.sources], axis=0)
+            is_tried = contrast.has_overlap & (precision > 0)
+            scores = contrast.case_scores(shape.sign, gammas, _CRITICAL_VALUE)
+            values[:, action] = np.where(is_tried, scores, untried)
+            typical = precision[is_tried].mean() if is_tried.any() else 1.0
+            variances[:, action] = 1 / np.where(is_tried, precision, typical)
+        return cls(values, variances)
+
+
+def net_rewards(placed: Placed, shape: Shape) -> Floats:
+    """Return each row's own net reward times the goal's sign, or NaN if it is unknown."""
+    rows = placed.fit.sample.rows
+    return np.asarray(shape.sign * (rows.rewards + shape.net_shifts[rows.actions]))

@@ -1,0 +1,1 @@
+"""Fit a policy, estimate its gain on the rows that were held out, and describe both."""
