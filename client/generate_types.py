@@ -12,6 +12,7 @@ TARGET = Path(__file__).parent / "ctpsrl_client" / "types.py"
 
 # The schemas to generate, with their names in the client. Any that they refer to are generated too.
 REQUESTS = {
+    "Limit": "Limit",
     "ProblemIn": "Declaration",
     "AgentIn": "Settings",
     "PolicyIn": "PolicySettings",

@@ -18,6 +18,12 @@ Features = Mapping[str, object]
 """Features by name: numbers, and categories as text or numbers. None and NaN are missing."""
 
 
+class Limit(TypedDict, total=False):
+    actions: Sequence[Label]
+    share: float
+    cost: float
+
+
 class Declaration(TypedDict, total=False):
     observations: Sequence[Label] | int | None
     actions: Sequence[Label] | int | None
@@ -56,6 +62,14 @@ class Settings(TypedDict, total=False):
     retired: Sequence[Label]
     unknown_observations: Literal["refuse", "add"]
     clip_rewards: bool
+
+
+class PolicySettings(TypedDict, total=False):
+    form: Literal["rules", "model"]
+    depth: int
+    limit: Limit | None
+    gamma: float | None
+    datasets: Sequence[str] | None
 
 
 class Case(TypedDict, total=False):
@@ -498,6 +512,78 @@ class Policy(TypedDict):
     draws: int
 
 
+class RuleValue(Interval):
+    action: str
+    estimate: float | None
+    verdict: Literal["better", "worse", "open"] | None
+
+
+class PolicyRule(TypedDict):
+    when: str | None
+    action: str | None
+    lottery_share: float | None
+    share: float
+    values: list[RuleValue]
+    statement: str
+
+
+class PolicyGain(Difference):
+    relative: Relative | None
+    against: Side
+    name: str
+    without_bias: Gain | None
+    breakdown_gamma: float | None
+    statement: str
+
+
+class Gains(TypedDict):
+    against_logs: PolicyGain
+    against_best_action: PolicyGain | None
+    against_random: PolicyGain | None
+    of_recommended: PolicyGain | None
+
+
+class CurvePoint(Interval):
+    share: float
+    estimate: float | None
+
+
+class GainCurve(TypedDict):
+    treated: list[str]
+    share: float
+    points: list[CurvePoint]
+    caption: str
+
+
+class PolicyInfo(TypedDict):
+    form: Literal["rules", "model"]
+    depth: int
+    limit: Limit | None
+    gamma: float | None
+    datasets: list[str] | None
+    statement: str
+    targeting: Literal["helps", "helps_without_bias", "open"]
+    recommended: Side | None
+    rules: list[PolicyRule]
+    shares: dict[str, float]
+    unchanged: float
+    mean_cost: float
+    gain: Gains
+    curve: GainCurve | None
+    columns: dict[str, Literal["number", "category"]]
+    costs: dict[str, float]
+    goal: Literal["max", "min"]
+    training_rows: int
+    held_out_rows: int
+    assumptions: list[Assumption]
+    warnings: list[str]
+    name: str
+    out_of_date: bool
+    fitting: bool
+    created_at: str
+    fitted_at: str
+
+
 class AuditEntry(TypedDict):
     number: int
     episode: str
@@ -577,6 +663,3 @@ class Lift(Interval):
     warnings: list[str]
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
-
-PolicySettings = dict
-PolicyInfo = dict

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import AfterValidator, ConfigDict, Field, with_config
+from pydantic import AfterValidator, ConfigDict, Field, TypeAdapter, WithJsonSchema, with_config
 from typing_extensions import TypedDict
 
 from ctpsrl.domain import limits
@@ -21,7 +21,8 @@ Cost = Annotated[float, Field(ge=0, le=limits.REWARD_MAGNITUDE)]
 class Limit(TypedDict, total=False):
     """Either the greatest `share` of the cases that get these `actions`, or their mean `cost`."""
 
-    actions: Actions
+    # One schema serves requests and responses, so that generated clients get a single type.
+    actions: Annotated[Actions, WithJsonSchema(TypeAdapter(Actions).json_schema())]
     share: Share
     cost: Cost
 

@@ -100,7 +100,7 @@ def _additive(cases: Cases, inputs: Sequence[Summary], target: Target) -> Candid
         weighted = design[own].T * target.weights[own].astype(np.float32)
         grams.append((weighted @ design[own]).astype(np.float64))
         products.append(weighted @ target.values[own])
-    gram, product = sum(grams), sum(products)
+    gram, product = np.sum(grams, axis=0), np.sum(products, axis=0)
     if not (largest := np.abs(product).max(initial=0) / cases.size / _L1_RATIO):
         return Candidate(Formula(), np.zeros(cases.size))
     predictions = np.empty((len(_PENALTIES), cases.size))
@@ -189,8 +189,10 @@ def _boosted(cases: Cases, inputs: Sequence[Summary], target: Target) -> Candida
         staged = np.empty((trees, cases.size), np.float32)
         for model, (rest, own) in zip(models, target.splits(), strict=True):
             start = np.average(target.values[rest], weights=target.weights[rest])
-            staged[:, own] = [*fit(model, rest, trees).staged_predict(design[own])] - start
-        best = int(np.argmin([target.losses(each) for each in staged]))
+            staged[:, own] = (
+                np.array([*fit(model, rest, trees).staged_predict(design[own])]) - start
+            )
+        best = int(np.argmin([target.losses(each.astype(float)) for each in staged]))
         if best < 0.75 * trees or trees >= _MAX_TREES:
             break
         trees *= 2

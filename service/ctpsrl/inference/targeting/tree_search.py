@@ -7,7 +7,7 @@ long as another one suits its branches better.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,16 @@ from ctpsrl.inference.targeting.cases import Cases, Clause
 from ctpsrl.inference.targeting.formulas import Tree
 from ctpsrl.jit import Floats, Integers
 
+_Array = NDArray[np.floating[Any]]
+
 _ROOTS_TRIED, _MOVES = 4, 3
 
 
 class _Node(NamedTuple):
-    """A leaf, where `index` is an option, or a split, where it is a clause."""
+    """A leaf, where the `choice` is an option, or a split, where it is a clause."""
 
     total: float
-    index: int
+    choice: int
     branches: "tuple[_Node, _Node] | None" = None
 
 
@@ -44,8 +46,8 @@ class TreeSearch:
 
     def _as_tree(self, node: _Node) -> Tree | float:
         if node.branches is None:
-            return float(node.index)
-        return Tree(self._clauses[node.index], *map(self._as_tree, node.branches))
+            return float(node.choice)
+        return Tree(self._clauses[node.choice], *map(self._as_tree, node.branches))
 
     def _search(self, rows: Integers, depth: int, roots: int) -> _Node:
         payoffs = self._payoffs[rows]
@@ -73,7 +75,7 @@ class TreeSearch:
             yes, no = (self._earnings(rows, branch) for branch in best.branches)
             index = int(np.argmax((yes - no) @ results))
             if (
-                index == best.index
+                index == best.choice
                 or (moved := self._split(rows, index, depth, roots)).total <= best.total
             ):
                 break
@@ -88,7 +90,7 @@ class TreeSearch:
         return _Node(yes.total + no.total - self._penalty, index, (yes, no))
 
     def _with_second_splits(
-        self, results: NDArray[np.float32], payoffs: Floats, inside: Floats, outside: Floats
+        self, results: _Array, payoffs: _Array, inside: _Array, outside: _Array
     ) -> Floats:
         """Return the total of the best tree of depth 2 under each root, before its own penalty."""
         both = np.array([(results.T * own) @ results for own in payoffs.T[1:]])
@@ -101,6 +103,6 @@ class TreeSearch:
 
     def _earnings(self, rows: Integers, node: _Node) -> Floats:
         if node.branches is None:
-            return np.asarray(self._payoffs[rows, node.index])
+            return np.asarray(self._payoffs[rows, node.choice])
         yes, no = (self._earnings(rows, branch) for branch in node.branches)
-        return np.where(self._results[rows, node.index] > 0, yes, no)
+        return np.where(self._results[rows, node.choice] > 0, yes, no)

@@ -28,9 +28,13 @@ class HeldOut:
         self._least = least_gammas(data, CONFIDENCE)
 
     def gain(self, policy: NamedPolicy, against: NamedPolicy) -> tuple[PolicyGain, Comparison]:
-        return self._gain(Comparer(self.data, Question(self._strata, policy, against), self._options))
+        return self._gain(
+            Comparer(self.data, Question(self._strata, policy, against), self._options)
+        )
 
-    def gain_on_all_rows(self, policy: NamedPolicy, against: NamedPolicy, candidates: int) -> PolicyGain:
+    def gain_on_all_rows(
+        self, policy: NamedPolicy, against: NamedPolicy, candidates: int
+    ) -> PolicyGain:
         """Compare two untargeted policies, which were picked from so many `candidates`."""
         question = Question(self.data.by_label, policy, against)
         return self._gain(Comparer(self.data, question, self._options, candidates))[0]

@@ -88,7 +88,12 @@ def summarise(
 
 
 def _against_untargeted(
-    held_out: HeldOut, task: Task, learned: Learned, own: NamedPolicy, logged: NamedPolicy, against_logs: PolicyGain
+    held_out: HeldOut,
+    task: Task,
+    learned: Learned,
+    own: NamedPolicy,
+    logged: NamedPolicy,
+    against_logs: PolicyGain,
 ) -> tuple[Gains, TargetingVerdict]:
     """Compare with the untargeted policies that look best in all rows and in the held-out ones.
 
@@ -112,5 +117,7 @@ def _against_untargeted(
         if single and single != best:
             against, candidates = rivals.named(single), sum(not m.is_single for m in rivals.mixes)
             candidates *= len(rivals.mixes) - candidates
-        gains = replace(gains, of_recommended=held_out.gain_on_all_rows(rivals.named(best), against, candidates))
+        gains = replace(
+            gains, of_recommended=held_out.gain_on_all_rows(rivals.named(best), against, candidates)
+        )
     return gains, "open"

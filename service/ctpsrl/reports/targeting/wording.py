@@ -89,7 +89,9 @@ class Wording:
             )
         best = gains.against_random or gains.against_best_action
         if self._gamma or not best:
-            return join(" ", [_sentences([self._shares(shares, unchanged)]), gains.against_logs.statement])
+            return join(
+                " ", [_sentences([self._shares(shares, unchanged)]), gains.against_logs.statement]
+            )
         opening = _sentences([self._shares(shares, unchanged), self._advice(verdict, best.name)])
         is_that_policy = best.lower == best.upper == 0
         compared = [gains.of_recommended, None if is_that_policy else best]
@@ -114,7 +116,9 @@ class Wording:
         if verdict == "helps_without_bias":
             return "targeting helps if there is no hidden bias"
         condition = ", if there is no hidden bias" * self._assumes_no_bias
-        return f"the logs do not show that targeting helps, so the recommendation is {best}{condition}"
+        return (
+            f"the logs do not show that targeting helps, so the recommendation is {best}{condition}"
+        )
 
 
 def _sentences(texts: Sequence[str]) -> str:
