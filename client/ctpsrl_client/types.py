@@ -663,3 +663,4 @@ class Lift(Interval):
     warnings: list[str]
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
+    is_net: bool

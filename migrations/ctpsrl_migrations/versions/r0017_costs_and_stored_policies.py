@@ -11,6 +11,7 @@ _ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.add_column("problems", sa.Column("costs", sa.JSON()))
+    op.add_column("decisions", sa.Column("cost", sa.Double()))
     op.create_table(
         "stored_policies",
         sa.Column("id", _ID, nullable=False),

@@ -20,8 +20,8 @@ from ctpsrl_client.messages import Message, Operation
 class ActionOdds:
     """The probability that an action is served, and the return that is expected if it is.
 
-    `value` is the posterior mean of the return from this step on. 90% of the posterior lies between
-    `value_lower` and `value_upper`.
+    `value` is the posterior mean of the return from this step on, net of costs. 90% of the
+    posterior lies between `value_lower` and `value_upper`.
     """
 
     action: str

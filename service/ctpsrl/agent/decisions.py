@@ -179,6 +179,8 @@ def decide(
         arms.serve_baseline(decision, baseline)
     elif unlogged and context.baseline is not None:
         decision.action, decision.source, decision.probability = context.baseline, "baseline", None
+    if journal.problem.costs:
+        decision.charge(journal.problem.shape.action_costs)
     if decision.traffic is not None and not step:
         changes.enrolled.append(Enrolment(decision.number, arm == "agent", decision.traffic, 1))
     changes.decided.append(decision)
@@ -242,6 +244,7 @@ def _replay(
             is_agent = earlier.arm == "agent"
             changes.enrolled.append(Enrolment(earlier.number, is_agent, earlier.traffic, -1))
         arms.fall_back(earlier, context.baseline)
+        earlier.charge(journal.problem.shape.action_costs)
         changes.fell_back[context.key] = earlier
         return _response(journal, earlier, replayed=False)
     return Conflict(

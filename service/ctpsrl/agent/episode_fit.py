@@ -29,7 +29,7 @@ from ctpsrl.learners.linear.reward_model import RewardModel
 from ctpsrl.learners.linear.sums import Sums
 from ctpsrl.learners.linear.transitions import Returns, Transitions
 from ctpsrl.learners.linear.tuning import EPISODES, TUNING
-from ctpsrl.learners.linear.value_iteration import Regression
+from ctpsrl.learners.linear.value_iteration import Regression, targets_of
 
 
 class NewDesign(NamedTuple):
@@ -76,6 +76,8 @@ def fit_episodes(
         kept = _under(design, kept, previous, problem)
         spreads = Spreads(lay_out(design).medians, 0)
     regression, weights = Regression(design, live, returns), previous.learner.weights()
+    if kept.any() and not before.has_costs_of(problem):
+        kept = _with_new_costs(kept, regression, problem, before, spreads.values)
     if not new:
         values = regression.regressors.values(weights)
     elif (
@@ -111,6 +113,21 @@ def _kept_products(previous: FittedModel, removed: int, memory: OutcomeWeights) 
     return previous.aged(kept, memory).products
 
 
+def _with_new_costs(
+    products: Floats, regression: Regression, problem: ProblemSpec, old: FitState, spreads: Floats
+) -> Floats:
+    """Move the targets of removed outcomes by what a change of costs does to their later steps.
+
+    Those steps are gone. So the change is measured on the stored episodes, and is predicted from
+    the regressors z as z w. Adding that to every target is a linear map of the products.
+    """
+    live, earlier = regression.transitions, replace(problem.shape, costs=tuple(old.costs))
+    now, then = (targets_of(live, Returns.of(each)) for each in (problem.shape, earlier))
+    change = np.tile(np.eye(products.shape[-1]), (len(products), 1, 1))
+    change[:, -1, :-1] = regression.regress(now - then, spreads)
+    return np.asarray(change @ products @ change.transpose(0, 2, 1))
+
+
 def _under(design: Design, products: Floats, previous: FittedModel, problem: ProblemSpec) -> Floats:
     if not products.any():
         return Sums.zero(design, design.actions).products
@@ -131,6 +148,7 @@ def _new_design(
     has_lost_rows = bool(saved or (progress.removed and not before.is_blank))
     stand_ins = simulated(problem, previous, progress.removed) if has_lost_rows else None
     same_problem = before.is_for(problem) and before.is_on_scale(problem)
+    same_problem = same_problem and before.has_costs_of(problem)
     same_logs = [*map(tuple, before.datasets or ())] == [*states.states] and not saved
     is_same = same_problem and same_logs and before.audited == states.audited
     unchanged = Remnant(old, np.empty((0, 0, 0)), old.logs) if is_same else None
@@ -166,6 +184,7 @@ def _new_design(
         datasets=states.states,
         basis_rows=int(is_anonymous),
         audited=states.audited,
+        costs=problem.costs,
     )
 
 

@@ -14,6 +14,7 @@ from ctpsrl.agent.feature_model import FittedModel
 from ctpsrl.agent.features import inputs_of, live_contexts
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.jit import Flags, Floats, records
 from ctpsrl.learners.base import (
     Assessment,
@@ -25,6 +26,7 @@ from ctpsrl.learners.base import (
     Prospects,
     Ranking,
 )
+from ctpsrl.learners.linear.cases import Contexts
 from ctpsrl.learners.linear.feature_importance import importances, log_uses
 from ctpsrl.learners.linear.transitions import Returns
 from ctpsrl.learners.linear.tuning import EPISODES
@@ -68,17 +70,24 @@ class FeatureLearner(Learner[FittedModel]):
                 model.learner.draw_weights(seed, first, len(cases)),
                 model.fitted_as.design,
             )
+            if problem.costs:
+                charged = model.learner.charged(scaled_costs(problem, model))
+                for weights in drawn:
+                    # The first regressor is the constant.
+                    weights[:, 0] -= charged
             return [Draw(weights, design, "posterior", bounds_version) for weights in drawn]
         contexts = live_contexts(problem, cases, model.fitted_as.labelled)
-        rankings, _, means = model.learner.rank(contexts, seed, first)
+        costs = scaled_costs(problem, model) if problem.costs else None
+        rankings, _, means, drawn = model.learner.rank(contexts, seed, first, costs)
         # The model may already have an action that was declared after these requests were made.
         known = rankings[rankings < len(problem.actions)].reshape(len(cases), -1).tolist()
         # Its predictions are meaningless until it has been fitted to the present reward range.
         is_current = model.fitted_as.is_on_scale(problem)
         expected = self._rewards(means).tolist() if is_current else [None] * len(cases)
+        values = self._rewards(drawn)
         return [
-            Ranking(actions, "posterior", bounds_version, rewards)
-            for actions, rewards in zip(known, expected, strict=True)
+            Ranking(actions, "posterior", bounds_version, expected[k], values[k])
+            for k, actions in enumerate(known)
         ]
 
     def prospects(
@@ -87,7 +96,8 @@ class FeatureLearner(Learner[FittedModel]):
         if not isinstance(plan, Ranking) or plan.expected is None:
             return None
         pairs, served = records(Prospect, len(allowed)), next(a for a in plan.actions if allowed[a])
-        merits = self._problem.shape.sign * np.array(plan.expected[: len(allowed)])
+        shape = self._problem.shape
+        merits = shape.sign * np.array(plan.expected[: len(allowed)]) - shape.action_costs
         pairs["passed"], pairs["cost"] = allowed, np.maximum(merits[served] - merits, 0)
         pairs[served].passed = 0.0
         return Prospects.of_single_step(case, pairs)
@@ -108,25 +118,52 @@ class FeatureLearner(Learner[FittedModel]):
             deviations = np.hypot(deviations, EPISODES.approximation_error * learner.noises()[0])
         sides = np.array([0, -1, 1]) * self._problem.shape.sign * _DEVIATIONS_FOR_90_PERCENT
         estimates = (means + np.multiply.outer(sides, deviations))[..., :actions]
+        costs, shifts = scaled_costs(self._problem, self._model), self._problem.shape.net_shifts
         if self._problem.horizon > 1:
             regressors = learner.model.design.regressors(contexts, learner.actions)
             scores = np.array(
                 [regressors.values(each) for each in learner.draw_weights(0, 0, draws)]
             )
-            unit, least, most = Returns.of(self._problem.shape)
-            return Assessment(scores[..., :actions], unit * estimates.clip(least[step], most[step]))
-        rankings = learner.rank(contexts[np.tile(np.arange(len(cases)), draws)], 0, 0).actions
-        scores = -rankings.argsort().reshape(draws, len(cases), -1).astype(np.float64)
-        return Assessment(scores[..., :actions], self._rewards(estimates.clip(0, 1)))
+            unit, least, most, _ = Returns.of(self._problem.shape)
+            net = (estimates - costs[:actions]).clip(least[step], most[step])
+            return Assessment((scores - learner.charged(costs))[..., :actions], unit * net)
+        drawn = learner.rank(contexts[np.tile(np.arange(len(cases)), draws)], 0, 0, costs).values
+        scores = self._problem.shape.sign * self._rewards(drawn).reshape(draws, len(cases), -1)
+        return Assessment(scores[..., :actions], self._rewards(estimates.clip(0, 1)) + shifts)
+
+    def mean_values(self, rows: RowBatch) -> Floats:
+        problem, contexts = self._problem, Contexts.of_batch(rows, self._problem)
+        if len(problem.observations) > 1 and not self._model.fitted_as.labelled:
+            contexts = Contexts(contexts.numbers, contexts.categories[:, 1:])
+        learner = self._model.learner
+        weights, size = learner.weights(), learner.model.design.batch_size
+        means = np.empty((len(rows), learner.actions))
+        for start in range(0, len(rows), size):
+            some = learner.model.design.regressors(contexts[start : start + size], learner.actions)
+            means[start : start + size] = some.values(weights)
+        return self._rewards(means)[:, : len(problem.actions)] + problem.shape.net_shifts
 
     def draw_cost(self, cases: int) -> float:
         return cases * self._model.learner.factor.own.size * _SECONDS_PER_FACTOR_ENTRY
 
     def _rewards(self, positions: Floats) -> Floats:
         """Convert from the model's scale, on which 0 is the worst reward and 1 is the best."""
-        low, high = self._problem.reward.low, self._problem.reward.high
-        worst, best = (low, high) if self._problem.goal == "max" else (high, low)
-        return worst + positions * (best - worst)
+        worst, unit = _scale(self._problem, self._model)
+        return worst + positions * unit
+
+
+def _scale(problem: ProblemSpec, fitted: FittedModel) -> tuple[float, float]:
+    """Return the rewards that are the origin and the unit of the model's scale."""
+    low, high = fitted.fitted_as.ends or (problem.reward.low, problem.reward.high)
+    width = (high - low) or 1.0
+    return (low, width) if problem.goal == "max" else (low + width, -width)
+
+
+def scaled_costs(problem: ProblemSpec, fitted: FittedModel) -> Floats:
+    """Return the cost of each of the model's actions, on the model's scale."""
+    costs = np.zeros(fitted.learner.actions)
+    costs[: len(problem.actions)] = problem.shape.action_costs
+    return costs / abs(_scale(problem, fitted)[1])
 
 
 @dataclass(frozen=True)
@@ -161,7 +198,8 @@ def explain(problem: ProblemSpec, fitted: FittedModel, recent: Sequence[Decision
     labelled, span = fitted.progress.labelled, problem.reward.high - problem.reward.low
     cases = live_contexts(problem, recent, labelled)
     names = chain(*inputs_of(problem, labelled))
-    losses = zip(names, (span * importances(fitted.learner, cases)).tolist(), strict=True)
+    lost = span * importances(fitted.learner, cases, scaled_costs(problem, fitted))
+    losses = zip(names, lost.tolist(), strict=True)
     logs = [
         (each.names, str(each.use), span * each.imitating.mean, span * each.believing.mean)
         for each in log_uses(fitted.learner, cases)

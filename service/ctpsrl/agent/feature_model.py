@@ -82,7 +82,7 @@ class FitState:
     - `audited` is that of the `Logs` at the fit.
     - Above horizon 1, `design` is the version that brought the present regressors, `removed` counts
       the outcomes that were no longer stored, and `next_tuning` counts corrections too. By then,
-      this many `episodes` had begun.
+      this many `episodes` had begun. The values are net of these `costs` of later actions.
     """
 
     version: int = 0
@@ -108,6 +108,7 @@ class FitState:
     design: int = 0
     removed: int = 0
     episodes: int = 0
+    costs: Sequence[tuple[int, float]] = ()
 
     @property
     def labelled(self) -> bool:
@@ -119,6 +120,10 @@ class FitState:
 
     def is_on_scale(self, problem: ProblemSpec) -> bool:
         return tuple(self.ends) == _ends(problem.reward)
+
+    def has_costs_of(self, problem: ProblemSpec) -> bool:
+        """Return whether the model suits the problem's costs. At horizon 1, it suits any."""
+        return problem.horizon == 1 or tuple(map(tuple, self.costs)) == problem.costs
 
     def lacks_rows(self, logs: Logs) -> bool:
         """Return whether the logs have changed, other than by the growth that may wait."""
@@ -139,7 +144,9 @@ class FitState:
         outcomes: Outcomes,
     ) -> Work | None:
         learned = counters.learned
-        is_current = self.is_for(problem) and self.is_on_scale(problem)
+        is_current = (
+            self.is_for(problem) and self.is_on_scale(problem) and self.has_costs_of(problem)
+        )
         if not is_current or self.lacks_rows(logs) or self.audited != logs.audited:
             return "fit"
         if self.must_be_anonymous(settings) and not (self.basis_rows or self.is_blank):

@@ -19,7 +19,8 @@ class JournalChanges:
 
     A decision is `settled` once its outcome is final, and also `learned` if it is in the agent's
     arm. `corrected` holds the decisions of earlier batches whose reward was corrected, each with
-    the reward that was learned before.
+    the reward that was learned before. `recharged` holds those whose action turned out to have been
+    overridden, each with the cost that was counted before.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -29,6 +30,7 @@ class JournalChanges:
     settled: list[Decision] = field(default_factory=list)
     learned: list[Decision] = field(default_factory=list)
     corrected: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
+    recharged: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
     ended: set[str] = field(default_factory=set)
     enrolled: list[Enrolment] = field(default_factory=list)
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from ctpsrl.jit import Floats
 from ctpsrl.learners.base import Draw, Policy, Ranking, Source
 
 # An episode's id and a step.
@@ -51,6 +52,7 @@ class Decision:
     - `traffic` is the setting when the episode began, or None if it does not count for the lift.
     - `recommended` is None if it equals `action`, and `taken` is None without an override.
     - `reward` is as first reported, and `learned_reward` follows the JSON list `corrections`.
+    - `cost` is what the action that was really taken cost when it became known, or None for 0.
     """
 
     episode: str
@@ -89,6 +91,11 @@ class Decision:
     corrected_number: int | None = None
     previous_action: int | None = None
     previous_reward: float | None = None
+    cost: float | None = None
+
+    def charge(self, costs: Floats) -> None:
+        """Set `cost`, given the present cost of each action."""
+        self.cost = float(costs[self.action if self.taken is None else self.taken]) or None
 
 
 def allowed_text(actions: Iterable[int] | None) -> str | None:

@@ -229,6 +229,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         _check_pair(shape, 0, *filter(None, (each.baseline, each.recommended, each.taken)))
         _check_pair(shape, 0, each.previous_action or 0)
         _check(0 <= (each.traffic or 0) < 1, "traffic")
+        _check(0 <= (each.cost or 0) <= limits.REWARD_MAGNITUDE, "cost")
         _check(
             all(type(c.number) is type(c.serial) is int for c in corrections_of(each)), "correction"
         )

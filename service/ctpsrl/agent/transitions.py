@@ -90,8 +90,18 @@ def _report(
     if taken is not None:
         # The outcome still counts for the action served, because overrides may be confounded.
         decision.taken = taken
+        if taken != decision.action:
+            _charge_override(journal, decision, changes)
         changes.reported[decision.episode, decision.step] = decision
     return "recorded" if taken is not None and status == "duplicate" else status
+
+
+def _charge_override(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
+    earlier = decision.cost
+    decision.charge(journal.problem.shape.action_costs)
+    is_changed = decision.cost != earlier and decision.learned_reward is not None
+    if is_changed and not any(each is decision for each in reversed(changes.settled)):
+        changes.recharged[decision.episode, decision.step] = decision, earlier or 0.0
 
 
 def _correct(

@@ -1,6 +1,7 @@
 """The interface between an agent and its learner, and the values that pass through it.
 
-A learner turns logs and live outcomes into rankings of the actions. Everything else that an agent
+A learner turns logs and live outcomes into rankings of the actions. It learns the rewards as they
+were reported, and ranks by the rewards net of the actions' costs. Everything else that an agent
 does, such as safe mode, launches and recording each outcome once, is the same for all learners.
 To add one, subclass `Learner` and choose it in `ctpsrl.agent.decision_maker.create_learner`.
 """
@@ -15,6 +16,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import Counts, Table
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.jit import Flags, Floats, Integers, Records
 
 Model = TypeVar("Model")
@@ -42,12 +44,16 @@ class Case:
 
 @dataclass(slots=True)
 class Ranking:
-    """The actions for one decision, best first. With features, it has their `expected` rewards."""
+    """The actions for one decision, best first. With features, it has their `expected` rewards.
+
+    At horizon 1, `values` has the net reward by which each action was ranked, by its index.
+    """
 
     actions: Sequence[int]
     source: Source
     bounds_version: int
     expected: Sequence[float] | None = None
+    values: Floats | None = field(default=None, compare=False)
 
     def at(self, step: int, observation: int) -> "Ranking":
         return self
@@ -57,7 +63,8 @@ class Ranking:
 class Policy:
     """A ranking of the actions, best first, at each `ranking[step, observation]`.
 
-    One that episodes share carries its `prospects`, which are not stored.
+    One that episodes share carries its `prospects` or, at horizon 1, its net `values` by
+    observation and action. Neither is stored.
     """
 
     ranking: NDArray[np.unsignedinteger]
@@ -65,9 +72,12 @@ class Policy:
     bounds_version: int
     id: int = field(default_factory=lambda: secrets.randbits(63))
     prospects: "Prospects | None" = None
+    values: Floats | None = None
 
     def at(self, step: int, observation: int) -> Ranking:
-        return Ranking(self.ranking[step, observation].tolist(), self.source, self.bounds_version)
+        actions = self.ranking[step, observation].tolist()
+        values = None if self.values is None else self.values[observation]
+        return Ranking(actions, self.source, self.bounds_version, None, values)
 
 
 class Prospect:
@@ -141,7 +151,8 @@ class Assessment(NamedTuple):
     """A learner's estimates of each action's value in some contexts.
 
     `scores` is (draws, cases, actions), and each draw would serve its highest score. `values` is
-    (3, cases, actions): the posterior mean of the return, and its 5% and 95% quantiles.
+    (3, cases, actions): the posterior mean of the return, and its 5% and 95% quantiles. Both are
+    net of costs. At horizon 1, a score is in the reward's units.
     """
 
     scores: Floats
@@ -181,6 +192,9 @@ class Learner(Protocol[Model]):
 
         Without `draws`, the learner chooses a number that takes no more than about `seconds`.
         """
+
+    def mean_values(self, rows: RowBatch) -> Floats:
+        """At horizon 1, return the posterior mean (rows, actions) of the net reward."""
 
     def draw_cost(self, cases: int) -> float:
         """Estimate the seconds that one draw takes if it covers this many cases."""

@@ -112,7 +112,7 @@ class Doubt:
         source: Source = "doubt" if is_doubt else "recheck"
         if isinstance(plan, Ranking):
             order = [action, *(each for each in plan.actions if each != action)]
-            return Ranking(order, source, plan.bounds_version, plan.expected)
+            return Ranking(order, source, plan.bounds_version, plan.expected, plan.values)
         ranking = plan.ranking.copy()
         for step in _likeliest_steps(visits[:, row]):
             own = ranking[step, observations[row]]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from ctpsrl.agent.launch.totals import Launch, Measurement, measure, span_of
+from ctpsrl.agent.launch.totals import Launch, Measurement, Totals, measure
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
@@ -30,6 +30,11 @@ _ASSUMPTIONS = [
 _WITHIN_THE_WINDOW = Assumption(
     "within_the_window",
     "A reward is what arrives within the reward window. Anything later does not count.",
+)
+_NET_OF_COSTS = Assumption(
+    "net_of_costs",
+    "In both arms, a return is net of what the actions that were really taken cost at the time. An "
+    "action counts as taken unless another one is reported.",
 )
 # A warning names a unit if it multiplies the variance of the lift by more than this.
 _DOMINANCE = 2
@@ -85,6 +90,8 @@ class TrafficChange:
 class Lift:
     """The agent's mean return minus the baseline's, in the reward's own sign.
 
+    If it `is_net`, every figure is net of the costs of the actions that were taken.
+
     The interval is an asymptotic confidence sequence, so it may be checked at any time. It covers
     the first `counted` episodes of the split traffic, and allows any return for those among them
     that have not finished. `unfinished` counts all such episodes, counted or not. The wording of
@@ -106,6 +113,7 @@ class Lift:
     warnings: list[str]
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
+    is_net: bool
 
 
 def lift_of(
@@ -114,7 +122,7 @@ def lift_of(
     launch: Launch,
     recent_decisions: Callable[[], Sequence[Decision]],
 ) -> Lift:
-    totals, span = launch.totals, span_of(problem)
+    totals, span = launch.totals, launch.totals.span(problem)
     lift, everything = measure(totals.split, span), sum(totals.split, LiftTotals())
     verdicts: dict[int, Verdict] = {1: "better", -1: "worse", 0: "open"}
     verdict = verdicts[problem.shape.sign * ((lift.lower > 0) - (lift.upper < 0))]
@@ -124,25 +132,33 @@ def lift_of(
         shadow = Shadow(finished, agreement, *up_to_cut_off(totals.shadow, span).interval(span))
     is_withheld = lift.estimate is None and lift.counted.estimate is not None
     arms = [(everything.agent, lift.counted.agent), (everything.baseline, lift.counted.baseline)]
+    is_net = bool(totals.highest_cost or problem.costs)
     return Lift(
         lift.estimate,
         lift.lower,
         lift.upper,
         verdict,
-        _statement(lift, verdict, everything, shadow, settings),
+        _statement(lift, verdict, everything, shadow, settings, is_net),
         Arms(*(Arm(own.episodes, None if is_withheld else counted.mean) for own, counted in arms)),
         lift.counted.finished + lift.counted.unfinished,
         everything.unfinished,
         shadow,
         1 - ERROR,
         problem.goal,
-        [*_ASSUMPTIONS, _WITHIN_THE_WINDOW] if settings.reward_window else _ASSUMPTIONS,
-        [*_imbalance(lift.counted), *_dominant_unit(everything, recent_decisions)],
+        _ASSUMPTIONS
+        + [_WITHIN_THE_WINDOW] * bool(settings.reward_window)
+        + [_NET_OF_COSTS] * is_net,
+        [
+            *_imbalance(lift.counted),
+            *_dominant_unit(everything, recent_decisions),
+            *_changed_costs(problem, totals),
+        ],
         [
             LiftPoint(utc_datetime(p.at), p.episodes, p.estimate, p.lower, p.upper)
             for p in launch.points
         ],
         [TrafficChange(utc_datetime(each.at), each.traffic, each.cause) for each in launch.changes],
+        is_net,
     )
 
 
@@ -152,8 +168,9 @@ def _statement(
     everything: LiftTotals,
     shadow: Shadow | None,
     settings: AgentSettings,
+    is_net: bool,
 ) -> str:
-    estimate, lower, upper, _ = lift
+    (estimate, lower, upper, _), net = lift, ", net of costs," * is_net
     if estimate is None and everything.unfinished:
         begun = everything.finished + everything.unfinished
         waiting = (
@@ -166,7 +183,7 @@ def _statement(
         low, high = figures(shadow.lower, shadow.upper)
         return (
             f"In shadow mode the agent agreed with the baseline in {shadow.agreement:.0%} of "
-            f"{shadow.episodes:,} episodes. Its mean return would have differed by {low} to "
+            f"{shadow.episodes:,} episodes. Its mean return{net} would have differed by {low} to "
             f"{high}. To measure that, give it some of the traffic."
         )
     if estimate is None:
@@ -176,12 +193,20 @@ def _statement(
         )
     if verdict == "open":
         low, high = figures(lower, upper)
-        return f"No verdict yet: the agent's mean return differs by {low} to {high}."
+        return f"No verdict yet: the agent's mean return{net} differs by {low} to {high}."
     low, high, best = figures(*sorted((abs(lower), abs(upper))), abs(estimate))
     order = (
         "The agent beats the baseline" if verdict == "better" else "The baseline beats the agent"
     )
-    return f"{order} by {low} to {high} per episode (about {best})."
+    return f"{order} by {low} to {high} per episode (about {best}){net.removesuffix(',')}."
+
+
+def _changed_costs(problem: ProblemSpec, totals: Totals) -> Iterator[str]:
+    if totals.has_other_costs or (totals.has_begun and totals.costs != problem.costs):
+        yield (
+            "The costs have changed during this launch. Each action counts at what it cost when it "
+            "was taken. To measure the lift at today's costs alone, launch a new agent."
+        )
 
 
 def _imbalance(totals: LiftTotals) -> Iterator[str]:

@@ -8,7 +8,7 @@ from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.assignment import unit_key
 from ctpsrl.agent.outcomes import is_last_step
 from ctpsrl.agent.records import Decision, Enrolment
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.problem import Costs, ProblemSpec
 from ctpsrl.inference.cohorts import Span, cohort_for_new, cohort_of, up_to_cut_off
 from ctpsrl.inference.counts import END
 from ctpsrl.inference.lift import LiftTotals, ShadowTotals, UnitTotals
@@ -23,7 +23,7 @@ _POOLS = 4096
 
 @dataclass(frozen=True, slots=True)
 class FinishedEpisode:
-    """An episode whose return is final, in the arm where it began.
+    """An episode whose return is final, in the arm where it began. Returns are net of costs.
 
     `number` is that of its first decision. If `earlier` is set, the episode was already counted
     with that return, and is being corrected.
@@ -60,12 +60,39 @@ class Totals:
     """The launch's totals for each cohort, oldest first, for split traffic and for shadow mode.
 
     Once `is_pooled` is set, nothing is kept about any single unit. See `pool`.
+
+    The launch began with these `costs`, and `has_other_costs` if they have not always applied. No
+    action has been charged more than the `highest_cost`.
     """
 
     split: list[LiftTotals] = field(default_factory=lambda: [LiftTotals()])
     shadow: list[ShadowTotals] = field(default_factory=lambda: [ShadowTotals()])
     next_point: int = _FIRST_POINT
     is_pooled: bool = False
+    costs: Costs = ()
+    has_other_costs: bool = False
+    highest_cost: float = 0.0
+
+    @property
+    def has_begun(self) -> bool:
+        return any(each.finished or each.unfinished for each in (*self.split, *self.shadow))
+
+    def note_costs(self, costs: Costs) -> None:
+        """Record the costs at which an action of the launch is charged, before it is counted."""
+        if costs == self.costs:
+            return
+        highest = max((cost for _, cost in costs), default=0.0)
+        if self.has_begun:
+            self.has_other_costs, self.highest_cost = True, max(self.highest_cost, highest)
+        else:
+            self.costs, self.highest_cost = costs, highest
+
+    def span(self, problem: ProblemSpec) -> Span:
+        """Return the range of an episode's net return, under any costs that it may be charged."""
+        least, most = problem.shape.return_range
+        highest = max(self.highest_cost, float(problem.shape.action_costs.max()))
+        paid = problem.horizon * highest
+        return Span(least - paid, most) if problem.goal == "max" else Span(least, most + paid)
 
     def enrol(self, enrolments: Iterable[Enrolment]) -> None:
         for number, is_agent, traffic, count in enrolments:
@@ -125,13 +152,13 @@ class Totals:
         if episodes < self.next_point:
             return None
         self.next_point = int(episodes * _GROWTH) + _FIRST_POINT
-        lift = measure(self.split, span_of(problem))
+        lift = measure(self.split, self.span(problem))
         if lift.estimate is None:
             return None
         return Point(now, episodes, lift.estimate, lift.lower, lift.upper)
 
     def is_harmful(self, problem: ProblemSpec) -> bool:
-        lift = measure(self.split, span_of(problem))
+        lift = measure(self.split, self.span(problem))
         return lift.upper < 0 if problem.goal == "max" else lift.lower > 0
 
 
@@ -178,10 +205,6 @@ def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficEvent]) 
         del changes[:-_CHANGES_KEPT]
 
 
-def span_of(problem: ProblemSpec) -> Span:
-    return Span(*problem.shape.return_range)
-
-
 def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[FinishedEpisode]:
     """Yield the episodes that this batch completed or corrected.
 
@@ -190,14 +213,21 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
     touched: dict[str, list[tuple[Decision, float | None]]] = {}
     for decision in changes.settled:
         touched.setdefault(decision.episode, []).append((decision, None))
-    for decision, earlier in changes.corrected.values():
-        touched.setdefault(decision.episode, []).append((decision, earlier))
+    sign = journal.problem.shape.sign
+
+    def net(step: Decision) -> float:
+        return (step.learned_reward or 0.0) - sign * (step.cost or 0.0)
+
+    for key, (decision, _) in (changes.corrected | changes.recharged).items():
+        _, reward = changes.corrected.get(key, (decision, decision.learned_reward or 0.0))
+        _, cost = changes.recharged.get(key, (decision, decision.cost or 0.0))
+        touched.setdefault(decision.episode, []).append((decision, reward - sign * cost))
     for episode, own in touched.items():
         steps = [own[0][0]] if journal.problem.horizon == 1 else _settled_steps(journal, episode)
-        within = [(each.learned_reward or 0.0, old) for each, old in own if each.step < len(steps)]
+        within = [(net(each), old) for each, old in own if each.step < len(steps)]
         if not within:
             continue
-        first, earned = steps[0], sum(step.learned_reward or 0.0 for step in steps)
+        first, earned = steps[0], sum(map(net, steps))
         gains = [reward - old for reward, old in within if old is not None]
         yield FinishedEpisode(
             first.number,

@@ -30,11 +30,12 @@ def save_journal(
     if not (changes.decided or changes.reported or changes.fell_back):
         return
     tx.decisions.save(locked, changes)
-    if changes.enrolled:
-        enrol(tx, locked.id, changes.enrolled)
-    if changes.settled or changes.corrected:
+    if changes.enrolled or journal.problem.costs:
+        enrol(tx, locked.id, journal.problem.costs, changes)
+    if changes.settled or changes.corrected or changes.recharged:
         count_returns(tx, locked, journal, changes, keeps_history=not context.is_embedded)
-        if detectors := tx.experience.detectors_for(locked, journal, changes):
+        has_rewards = changes.settled or changes.corrected
+        if has_rewards and (detectors := tx.experience.detectors_for(locked, journal, changes)):
             of_units = partial(tx.decisions.of_units, locked.id)
             delta = count_delta_of(journal, changes, detectors, of_units)
             locked.revision += 1

@@ -2,23 +2,33 @@
 
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.lift import Lift, lift_of
 from ctpsrl.agent.launch.totals import FinishedEpisode, Launch, finished_episodes, note_traffic
-from ctpsrl.agent.records import Enrolment
 from ctpsrl.app.agents.return_history import RECENT_DECISIONS, add_to_history
 from ctpsrl.app.context import Context
+from ctpsrl.domain.problem import Costs
 from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
 
 
-def enrol(tx: Transaction, agent_id: int, enrolments: Sequence[Enrolment]) -> None:
-    """Count the episodes that have just begun as unfinished."""
+def enrol(tx: Transaction, agent_id: int, costs: Costs, changes: JournalChanges) -> None:
+    """Count the episodes that have just begun as unfinished, and note the costs being charged."""
+    if not (changes.enrolled or _charges_launch(changes)):
+        return
     totals = tx.launches.read(agent_id, LIFT_TOTALS)
-    totals.enrol(enrolments)
+    totals.note_costs(costs)
+    totals.enrol(changes.enrolled)
     tx.launches.write(agent_id, LIFT_TOTALS, totals)
+
+
+def _charges_launch(changes: JournalChanges) -> bool:
+    overridden = (each for each in changes.reported.values() if each.taken is not None)
+    charged = chain(changes.decided, changes.fell_back.values(), overridden)
+    return any(each.cost and each.traffic is not None for each in charged)
 
 
 def pool_units(tx: Transaction, agent_id: int) -> None:
@@ -39,12 +49,11 @@ def count_returns(
     keeps_history: bool,
 ) -> None:
     """Add the episodes that have just finished to the lift, and to the history of returns."""
+    revised = changes.corrected.keys() | changes.recharged.keys()
     if journal.problem.horizon > 1:
-        names = {each.episode for each in changes.settled} | {name for name, _ in changes.corrected}
+        names = {each.episode for each in changes.settled} | {name for name, _ in revised}
         tx.decisions.load_episodes(locked, journal, names)
-    elif not (keeps_history or changes.corrected) and all(
-        d.traffic is None for d in changes.settled
-    ):
+    elif not (keeps_history or revised) and all(d.traffic is None for d in changes.settled):
         return
     finished = list(finished_episodes(journal, changes))
     if keeps_history:

@@ -102,7 +102,8 @@ def lift(
     if found["estimate"] is not None:
         for title in ("agent", "baseline"):
             mean, episodes = found["arms"][title]["mean"], found["arms"][title]["episodes"]
-            console.print(f"The {title}'s mean is {mean:.4g}, over {episodes:,} episodes.")
+            net = " net of costs" * found["is_net"]
+            console.print(f"The {title}'s mean{net} is {mean:.4g}, over {episodes:,} episodes.")
         better = " Lower is better." * (found["goal"] == "min")
         console.print(
             f"\nThat is {found['confidence']:.0%} sure at every look.{better} It assumes:"

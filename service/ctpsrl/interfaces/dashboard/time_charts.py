@@ -1,5 +1,6 @@
 """Charts of an agent's mean return and of its lift over time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -37,7 +38,7 @@ def _curve(points: Sequence[_Point], x: Axis, y: Axis) -> Curve:
     return Curve(x, y, [place(p.x, p.value) for p in points], band)
 
 
-def curve_of(stretches: Sequence[Stretch], low: float, high: float) -> Curve:
+def curve_of(stretches: Sequence[Stretch], low: float = -math.inf, high: float = math.inf) -> Curve:
     """Chart the mean return, with a band of two standard errors within the possible returns."""
     margins = ((each, 2 * (each.error or 0)) for each in stretches)
     points = [

@@ -178,10 +178,13 @@ def _shares_and_lower_bounds(
     """
     leaves, actions = forest.find_leaves(matrix), transitions.allowed.shape[1]
     least, weights = returns.least[transitions.steps], transitions.weights
-    above = np.zeros(len(transitions))
+    above, gains = (
+        np.zeros(len(transitions)),
+        transitions.gains - returns.costs[transitions.actions],
+    )
     for _ in range(EPISODES.log_sweeps):
         later = np.where(transitions.successors == END, 0, (least + above)[transitions.successors])
-        gained = np.maximum(transitions.gains + later - least, 0)
+        gained = np.maximum(gains + later - least, 0)
         totals, amounts = np.zeros((forest.leaves, actions, 2)), np.c_[weights, weights * gained]
         add_to_leaves(totals, leaves, transitions.actions, amounts)
         rows = np.maximum(totals[:, :, :1].sum(axis=1), np.finfo(float).tiny)

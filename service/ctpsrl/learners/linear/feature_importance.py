@@ -93,10 +93,10 @@ def _sample(contexts: Contexts, most: int) -> Contexts:
     return contexts[np.random.default_rng(0).permutation(len(contexts))[:most]]
 
 
-def importances(learner: LinearLearner, contexts: Contexts) -> Floats:
+def importances(learner: LinearLearner, contexts: Contexts, costs: Floats | float = 0.0) -> Floats:
     """Return each feature's permutation importance, numbers first.
 
-    That is the expected loss of reward, as a position, from choosing with the feature shuffled.
+    That is the expected loss of net reward, as a position, from choosing with the feature shuffled.
     """
     encoder, losses = learner.model.design.encoder, np.zeros(contexts.features)
     used = np.unique(encoder.sources).tolist()
@@ -104,7 +104,7 @@ def importances(learner: LinearLearner, contexts: Contexts) -> Floats:
     contexts = _sample(contexts, min(max(affordable, MIN_CONTEXTS), MOST_CASES))
     if len(contexts) == 0:
         return losses
-    means, p = learner.estimate(contexts).means, contexts.numbers.shape[1]
+    means, p = learner.estimate(contexts).means - costs, contexts.numbers.shape[1]
     for feature in used:
         shuffled = Contexts(contexts.numbers.copy(), contexts.categories.copy())
         is_number = feature < encoder.numbers
@@ -112,7 +112,7 @@ def importances(learner: LinearLearner, contexts: Contexts) -> Floats:
         column = feature if is_number else feature - encoder.numbers
         if column < table.shape[1]:
             table[:, column] = np.roll(table[:, column], 1)
-            chosen = learner.estimate(shuffled).means.argmax(axis=1)
+            chosen = (learner.estimate(shuffled).means - costs).argmax(axis=1)
             lost = means.max(axis=1) - means[np.arange(len(contexts)), chosen]
             losses[column if is_number else p + column] = lost.mean()
     return losses

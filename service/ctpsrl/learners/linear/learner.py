@@ -10,7 +10,7 @@ from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.model import FeatureModel
 from ctpsrl.learners.linear.posterior import absorb, factorise, mean_weights, project
-from ctpsrl.learners.linear.prior import lay_out
+from ctpsrl.learners.linear.prior import Group, lay_out
 from ctpsrl.learners.linear.sums import Sums, add_outer_products, reward_moments, weighted_vectors
 from ctpsrl.learners.linear.thompson import draw, draw_weights, noises
 from ctpsrl.learners.random_streams import this_thread
@@ -24,11 +24,15 @@ class Estimate(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """The `actions` best first, which draws were wide, and the posterior `means` (n, actions)."""
+    """The `actions` best first, which draws were wide, and the posterior `means` (n, actions).
+
+    The `values` (n, actions) are the drawn means less the costs that are `charged`.
+    """
 
     actions: Integers
     is_wide: Flags
     means: Floats
+    values: Floats
 
 
 class LinearLearner:
@@ -94,10 +98,30 @@ class LinearLearner:
             )
         return values, is_wide, means
 
-    def rank(self, contexts: Contexts, seed: int, first: int) -> Ranking:
+    def rank(
+        self, contexts: Contexts, seed: int, first: int, costs: Floats | None = None
+    ) -> Ranking:
         """Rank the actions. The k-th context's random numbers depend only on (seed, first + k)."""
         values, is_wide, means = self._draw(contexts, seed, first)
-        return Ranking((-values).argsort(axis=1, kind="stable"), is_wide, means)
+        if costs is not None:
+            values -= self.charged(costs)
+        return Ranking((-values).argsort(axis=1, kind="stable"), is_wide, means, values)
+
+    def charged(self, costs: Floats) -> Floats:
+        """Return the part of each action's cost that a draw subtracts.
+
+        The prior holds all actions to be nearly equal, so one with a cost would never be tried. But
+        nobody offers an action that cannot pay for itself. So the prior's k = 1 / spread^2
+        imaginary outcomes are taken to cover the cost c, and after n real ones the charge is
+        c n / (n + k). That is not needed as far as the prior follows the values of a log, nor for a
+        cost that no reward could cover.
+        """
+        design, imaginary = self.model.design, self._layout.medians[Group.ACTION] ** -2
+        credits = self.model.credits or (1.0,) * len(design.logs)
+        trusts = (log.trust * credit for log, credit in zip(design.logs, credits, strict=True))
+        rows = self._logged_moments[0] + self._live.counts
+        waived = (1 - max(trusts, default=0.0)) * imaginary / (imaginary + rows)
+        return np.asarray(costs * (1 - waived * (costs < design.horizon)))
 
     def weights(self) -> Floats:
         """Return the posterior means of the weights, as (actions, width)."""

@@ -27,12 +27,14 @@ class Returns(NamedTuple):
     """The `least` and the `most` that can still be gained at each step, from 0 to the horizon.
 
     A gain is a reward divided by `unit`, which is the width of the rewards' range, and is negative
-    if lower rewards are better. So an episode that has ended gains 0.
+    if lower rewards are better. So an episode that has ended gains 0. The limits are net of the
+    actions' `costs`, which are in the same unit.
     """
 
     unit: float
     least: Floats
     most: Floats
+    costs: Floats
 
     @classmethod
     def of(cls, shape: Shape) -> Self:
@@ -41,7 +43,9 @@ class Returns(NamedTuple):
         floors, ceilings = np.transpose([shape.return_limits(step) for step in steps.tolist()])
         lows = np.maximum(np.minimum(left * low, np.sign(left) * low), floors)
         highs = np.minimum(np.maximum(left * high, np.sign(left) * high), ceilings)
-        return cls(unit, *np.sort(np.array([lows, highs]) * (left > 0) / unit, axis=0))
+        least, most = np.sort(np.array([lows, highs]) * (left > 0) / unit, axis=0)
+        costs = shape.action_costs / abs(unit)
+        return cls(unit, least - left * costs.max(), most - (left > 0) * costs.min(), costs)
 
 
 def with_history(

@@ -2,12 +2,15 @@
 
 For a transition from s by a to s', with gain g and next action a', the target is
 
-    y = g + V(s') + lambda (y' - Q(s', a')),    V(s') = max Q(s', b) over the allowed b,
+    y = g + V(s') + lambda (y' - Q(s', a')),    V(s') = max Q(s', b) - c(b) over the allowed b,
 
 where y' is the next transition's target, and the last term is 0 without one (Harutyunyan et al.,
 2016). Everything after g is clipped to the possible returns. The regressors do not depend on the
 targets, so their products are computed once. Drawing from the resulting posterior is randomised
 least-squares value iteration (Osband et al., 2016).
+
+Q is net of the costs c of all later actions. The action's own cost is known, so it is left out of
+the regression, and is subtracted when the actions are ranked.
 """
 
 from typing import NamedTuple
@@ -125,6 +128,8 @@ def targets_of(transitions: Transitions, returns: Returns, values: Floats | None
     steps, decay = transitions.steps, EPISODES.trace_decay
     if values is None:
         values, decay = np.zeros(transitions.allowed.shape), 1.0
+    else:
+        values = values - returns.costs
     least, most = returns.least[steps], returns.most[steps]
     best = np.where(transitions.allowed, values, -np.inf).max(axis=1)
     clipped = best.clip(least, most)
@@ -132,7 +137,8 @@ def targets_of(transitions: Transitions, returns: Returns, values: Floats | None
     taken = values[np.arange(len(steps)), transitions.actions] + clipped - best
     decays, order = np.where(transitions.weights > 0, decay, 0.0), np.argsort(-steps, kind="stable")
     links = transitions.successors, order
-    return _backed_up(transitions.gains, clipped, taken, decays, least, most, *links)
+    paid = returns.costs[transitions.actions]
+    return _backed_up(transitions.gains - paid, clipped, taken, decays, least, most, *links) + paid
 
 
 @compiled

@@ -83,8 +83,8 @@ class BaselineLearner(TabularLearner):
         self._second.apply_guard()
         for k, case in enumerate(cases):
             if uniform_for(seed, first + k, _CHOOSING) < self._probability_to_matter(case):
-                [actions] = self._second.rank_observations([self._index(case)], seed, first + k)
-                plans[k] = Ranking(actions, "pick", bounds_version)
+                [drawn] = self._second.rank([Case(self._index(case))], seed, first + k, 0)
+                plans[k] = replace(drawn, source="pick", bounds_version=bounds_version)
         return plans
 
     def surprise(self, case: Case) -> float:

@@ -12,6 +12,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.problem import ProblemSpec, Reward, Shape
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import END, Counts, Table, tables_of
+from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.inference.upper_bounds import UpperBounds
 from ctpsrl.jit import Flags, Floats, Integers
@@ -37,6 +38,7 @@ from ctpsrl.learners.tabular.posterior.from_logs import posterior_from_logs
 from ctpsrl.learners.tabular.posterior.table import TablePosterior
 
 _MIN_DEFAULT_DRAWS, _MAX_DEFAULT_DRAWS = 3, 200
+_MIN_DRAWS_FOR_MEANS, _MAX_DRAWS_FOR_MEANS, _SECONDS_FOR_MEANS = 30, 4000, 2.0
 
 
 class TabularLearner(Learner[None]):
@@ -51,7 +53,7 @@ class TabularLearner(Learner[None]):
         self, evidence: Evidence, options: LearnerOptions, released: Iterable[Release] = ()
     ) -> None:
         self._shape = shape = evidence.shape
-        self._sign = shape.sign
+        self._sign, self._shifts = shape.sign, shape.net_shifts
         self._values = np.array(shape.reward.values, np.float64)
         self._is_served = True
         evidence = evidence.as_plain()
@@ -123,13 +125,19 @@ class TabularLearner(Learner[None]):
         if self._shape.horizon > 1:
             generators = (np.random.default_rng([seed, first + k]) for k in range(len(cases)))
             return [self.draw_policy(each, bounds_version) for each in generators]
-        drawn = self.rank_observations([case.observation for case in cases], seed, first)
-        return [Ranking(actions, "posterior", bounds_version) for actions in drawn]
+        rankings, q = self._plan_single_steps([case.observation for case in cases], seed, first)
+        return [
+            Ranking(actions, "posterior", bounds_version, None, q[k])
+            for k, actions in enumerate(rankings.tolist())
+        ]
 
     def draw_policy(
         self, generator: np.random.Generator, bounds_version: int, cases: Sequence[Case] = ()
     ) -> Policy:
-        if self._shape.horizon == 1 or not cases:
+        if self._shape.horizon == 1:
+            rankings, q = self._plan_everywhere(generator)
+            return Policy(rankings[None], "posterior", bounds_version, values=q)
+        if not cases:
             return Policy(self.draw(generator), "posterior", bounds_version)
         plan = self._plan_episode(self._shape.horizon, generator)
         along = self._prospects_along(plan, cases)
@@ -152,8 +160,9 @@ class TabularLearner(Learner[None]):
             return self._prospects_along(drawn, [case])
         sign, served = self._sign, next(a for a in plan.actions if allowed[a])
         q = sign * self._plan_single_steps([case.observation], seed, number)[1][0]
+        merits, costs = sign * self._values, self._shape.action_costs
         pairs = prospects.of_single_step(
-            self._rewards.handle, sign * self._values, case.observation, q, served, allowed
+            self._rewards.handle, merits, costs, case.observation, q, served, allowed
         )
         return Prospects.of_single_step(case, pairs)
 
@@ -163,6 +172,7 @@ class TabularLearner(Learner[None]):
             self._rewards.handle,
             self._tables[Table.TRANSITIONS].handle,
             self._values,
+            self._shape.action_costs,
             self._sign,
             plan,
             self._masks.arrays(),
@@ -182,6 +192,16 @@ class TabularLearner(Learner[None]):
         values = np.stack([plain.mean(axis=0), *np.quantile(plain, [0.05, 0.95], axis=0)])
         return Assessment(self._sign * served, values)
 
+    def mean_values(self, rows: RowBatch) -> Floats:
+        """Average draws, since the prior is a mixture whose mean has no closed form."""
+        observations, places = np.unique(rows.observations, return_inverse=True)
+        affordable = int(_SECONDS_FOR_MEANS / max(self.draw_cost(len(observations)), 1e-9))
+        draws = min(max(affordable, _MIN_DRAWS_FOR_MEANS), _MAX_DRAWS_FOR_MEANS)
+        plain, means = self.posterior(), np.empty((len(observations), self._shape.actions))
+        for k, observation in enumerate(observations.tolist()):
+            means[k] = plain._plan_single_steps(np.full(draws, observation), 0, 0)[1].mean(axis=0)
+        return means[places]
+
     def _draw_twice(self, cases: Sequence[Case], step: int, draws: int) -> tuple[Floats, Floats]:
         """Draw Q (draws, cases, actions) from the plain posterior, and as it would be served."""
         observations = np.array([case.observation for case in cases], np.int64)
@@ -200,8 +220,7 @@ class TabularLearner(Learner[None]):
         """Draw the rankings (horizon, observations, actions) for a whole episode."""
         shape = self._shape
         if shape.horizon == 1:
-            everywhere, seed = np.arange(shape.observations), random_streams.draw_seed(generator)
-            return self._plan_single_steps(everywhere, seed, 0)[0][None]
+            return self._plan_everywhere(generator)[0][None]
         return self._plan_episode(shape.horizon, generator).rankings
 
     def rank_observations(
@@ -214,7 +233,7 @@ class TabularLearner(Learner[None]):
     def draw_values(
         self, step: int, observations: Integers, generator: np.random.Generator
     ) -> Floats:
-        """Draw Q (observations, actions) at `step`, in the reward's own units and sign."""
+        """Draw the net Q (observations, actions) at `step`, in the reward's own units and sign."""
         if self._shape.horizon == 1:
             seed = random_streams.draw_seed(generator)
             return self._plan_single_steps(observations, seed, 0)[1]
@@ -233,6 +252,10 @@ class TabularLearner(Learner[None]):
         plain._is_served = False
         return plain
 
+    def _plan_everywhere(self, generator: np.random.Generator) -> tuple[Rankings, Floats]:
+        everywhere, seed = np.arange(self._shape.observations), random_streams.draw_seed(generator)
+        return self._plan_single_steps(everywhere, seed, 0)
+
     def _plan_single_steps(
         self, observations: Sequence[int] | Integers, seed: int, first: int
     ) -> tuple[Rankings, Floats]:
@@ -244,6 +267,7 @@ class TabularLearner(Learner[None]):
             first,
             self._rewards.handle,
             self._values,
+            self._shifts,
             self._sign,
             self._is_served,
             np.array(observations, np.int64),
@@ -258,6 +282,7 @@ class TabularLearner(Learner[None]):
             self._rewards.handle,
             self._tables[Table.TRANSITIONS].handle,
             self._values,
+            self._shifts,
             self._sign,
             self._is_served,
             self._masks.arrays(),

@@ -1,7 +1,7 @@
 """The inner step of the paper's Algorithm 1: draw a model, and rank the actions by its Q-values.
 
-`values` holds the reward of each outcome. Rewards and Q-values keep the user's own sign, so the
-better of two actions has the greater `sign * Q`.
+`values` holds the reward of each outcome, and `shifts` what each action's cost adds to it. Rewards
+and Q-values keep the user's own sign, so the better of two actions has the greater `sign * Q`.
 """
 
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class DrawnPlan(NamedTuple):
     rankings: Rankings  # (steps, observations, actions)
     q: Floats  # (observations, actions) at the first step
     values: Floats  # (steps + 1, observations + 1) V, which is 0 after the episode's end
-    rewards: Floats  # (observations, actions) the means
+    rewards: Floats  # (observations, actions) the means, net of costs
     transitions: Model
 
 
@@ -38,6 +38,7 @@ def plan_single_steps(
     first: int,
     rewards: Handle[Posterior],
     values: Floats,
+    shifts: Floats,
     sign: int,
     is_served: bool,
     observations: Integers,
@@ -46,8 +47,8 @@ def plan_single_steps(
 ) -> None:
     """Rank the actions at horizon 1, with a separate draw for each of n observations.
 
-    Q(a) = sum_y p(y | o, a) values[y], and the k-th draw uses the stream (seed, first + k). The
-    results go into `rankings` (n, actions) and the zeroed `q` (n, actions), because
+    Q(a) = sum_y p(y | o, a) values[y] + shifts[a], and the k-th draw uses the stream (seed,
+    first + k). The results go into `rankings` (n, actions) and the zeroed `q` (n, actions), because
     returning arrays is slower.
     """
     posterior, generator = rewards.value, streams.value.generator
@@ -59,6 +60,8 @@ def plan_single_steps(
             raise IndexError("An observation lies outside the problem's shape.")
         begin_stream(streams.value, seed, first + k)
         draw_mean_rewards(generator, posterior, observation, is_served, values, model, q[k : k + 1])
+        for a in range(actions):
+            q[k, a] += shifts[a]
         _begin_ranking(generator, rankings[k], tiebreak)
         _sort(rankings[k], q[k], sign, tiebreak)
 
@@ -69,6 +72,7 @@ def plan_episode(
     rewards: Handle[Posterior],
     transitions: Handle[Posterior],
     values: Floats,
+    shifts: Floats,
     sign: int,
     is_served: bool,
     masks: MaskArrays,
@@ -86,6 +90,8 @@ def plan_episode(
             couple_rewards(rewards.value, transitions.value, model, values, means)
     rankings, tiebreak = np.empty((steps, observations, actions), np.uint16), np.empty(means.shape)
     for o in range(observations):
+        for a in range(actions):
+            means[o, a] += shifts[a]
         _begin_ranking(generator, rankings[steps - 1, o], tiebreak[o])
     q, v = np.empty(means.shape), np.zeros((steps + 1, observations + 1))
     pooled = transitions.value.pooled

@@ -1,7 +1,7 @@
 """Work out what testing each pair would cost, and what its live outcomes say about its logs.
 
-`ctpsrl.learners.doubt` chooses the tests from these `Prospects`. Values are multiplied by the
-goal's sign here, so greater is always better.
+`ctpsrl.learners.doubt` chooses the tests from these `Prospects`. Values are net of costs, and are
+multiplied by the goal's sign here, so greater is always better.
 """
 
 import math
@@ -59,17 +59,20 @@ def _fixed_mass(posterior: Posterior, index: int) -> float:
 
 
 @subroutine
-def _live_mean(posterior: Posterior, index: int, values: Floats, otherwise: float) -> float:
+def _live_mean(
+    posterior: Posterior, index: int, values: Floats, cost: float, otherwise: float
+) -> float:
     pair, total = posterior.pairs[index], 0.0
     for entry in posterior.entries[pair.start : pair.stop]:
         total += entry.live * values[entry.outcome]
-    return total / pair.live if pair.live > 0 else otherwise
+    return total / pair.live - cost if pair.live > 0 else otherwise
 
 
 @compiled
 def of_single_step(
     rewards: Handle[Posterior],
     values: Floats,
+    costs: Floats,
     observation: int,
     q: Floats,
     served: int,
@@ -78,12 +81,12 @@ def of_single_step(
     """Return one observation's prospects at horizon 1, given its drawn values `q`."""
     posterior, first = rewards.value, observation * len(q)
     pairs: Records[Prospect] = np.zeros(len(q), _PROSPECT)
-    served_live = _live_mean(posterior, first + served, values, q[served])
+    served_live = _live_mean(posterior, first + served, values, costs[served], q[served])
     served_surprise = max(_ratio(posterior.pairs[first + served]) - 1, 0.0)
     for a in range(len(q)):
         each, pair = pairs[a], posterior.pairs[first + a]
         each.passed, each.cost = allowed[a] and a != served, max(q[served] - q[a], 0.0)
-        each.shortfall = q[served] - _live_mean(posterior, first + a, values, q[a])
+        each.shortfall = q[served] - _live_mean(posterior, first + a, values, costs[a], q[a])
         each.rows, each.fixed, each.ratio = (
             pair.live,
             _fixed_mass(posterior, first + a),
@@ -97,6 +100,7 @@ def of_episode(
     rewards: Handle[Posterior],
     transitions: Handle[Posterior],
     values: Floats,
+    costs: Floats,
     sign: int,
     plan: DrawnPlan,
     masks: MaskArrays,
@@ -108,7 +112,7 @@ def of_episode(
     observations = (-expected).argsort(kind="stable")[:_MOST_OBSERVATIONS]
     observations = np.sort(observations[expected[observations] > _NO_VISITS])
     pairs, variances = _backward(
-        rewards, transitions, values, sign, plan, masks, visits, observations
+        rewards, transitions, values, costs, sign, plan, masks, visits, observations
     )
     return Prospects(observations, visits[:, observations], pairs, variances)
 
@@ -168,6 +172,7 @@ def _backward(
     reward_table: Handle[Posterior],
     transition_table: Handle[Posterior],
     values: Floats,
+    costs: Floats,
     sign: int,
     plan: DrawnPlan,
     masks: MaskArrays,
@@ -203,10 +208,10 @@ def _backward(
             )
             for a in range(actions):
                 i = o * actions + a
-                live[a] = _live_mean(rewards, i, merits, sign * plan.rewards[o, a])
-                live[a] += _live_mean(transitions, i, later_hope, ahead[o, a])
+                live[a] = _live_mean(rewards, i, merits, costs[a], sign * plan.rewards[o, a])
+                live[a] += _live_mean(transitions, i, later_hope, 0.0, ahead[o, a])
                 ratios[a] = _greater_ratio(rewards.pairs[i], transitions.pairs[i])
-                lifts[a] = _live_mean(transitions, i, later_lift, 1.0)
+                lifts[a] = _live_mean(transitions, i, later_lift, 0.0, 1.0)
                 served_live += served[a] * live[a]
                 served_ratio += served[a] * ratios[a]
                 served_lift += served[a] * lifts[a]

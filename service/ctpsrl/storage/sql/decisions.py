@@ -35,11 +35,11 @@ _SAVE_OUTCOMES = BulkWrite(
     decisions,
     replace=[
         *_COLUMNS[_COLUMNS.index("default_reward") : _COLUMNS.index("features")],
-        *("next_features", "taken", "event", "corrections", "corrected_number"),
+        *("next_features", "taken", "event", "corrections", "corrected_number", "cost"),
     ],
 )
 _SAVE_FALLBACKS = BulkWrite(
-    decisions, replace=["action", "source", "arm", "traffic", "recommended", "probability"]
+    decisions, replace=["action", "source", "arm", "traffic", "recommended", "probability", "cost"]
 )
 
 

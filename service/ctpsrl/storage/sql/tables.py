@@ -369,6 +369,7 @@ decisions = sa.Table(
     sa.Column("corrected_number", sa.BigInteger),
     sa.Column("previous_action", sa.Integer),
     sa.Column("previous_reward", sa.Double),
+    sa.Column("cost", sa.Double),
     _partial_index(
         "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
     ),
