@@ -29,7 +29,7 @@ def _number(name: str, value: object) -> float | None:
     if value is None:
         return None
     if isinstance(value, int | float) and abs(value) <= sys.float_info.max:
-        return value + 0.0
+        return float(value) + 0.0
     raise _wrong(name, value, "a finite number")
 
 
