@@ -582,6 +582,7 @@ class PolicyInfo(TypedDict):
     fitting: bool
     created_at: str
     fitted_at: str
+    quantity: str
 
 
 class AuditEntry(TypedDict):

@@ -3,7 +3,7 @@
 A `PolicySummary` is stored as JSON, so a field that is added needs a default.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -101,6 +101,7 @@ class PolicySummary:
     `targeting` says whether it is shown to beat every policy that ignores the features. If not,
     `recommended` is the best of those. `shares` are those of the logged cases, and `unchanged` is
     the share that is left to today's decision. `columns` are those that `assign` needs.
+    `quantity` names what the gains and the values measure, as in "the visit rate".
     """
 
     form: Form
@@ -124,6 +125,7 @@ class PolicySummary:
     held_out_rows: int
     assumptions: list[Assumption]
     warnings: list[str]
+    quantity: str = field(default="the mean reward", kw_only=True)
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,7 @@ def summarise(
         columns={name: policy.inputs[name].kind for name in policy.columns},
         costs=cost_labels(problem),
         goal=problem.goal,
+        quantity=wording.quantity,
         training_rows=int(task.is_training.sum()),
         held_out_rows=int(held_out.unseen.sum()),
         assumptions=[each for each in compared.assumptions if each.code != "one_look"],
