@@ -1,11 +1,10 @@
 """Analyses and safe mode follow a change of costs, on every storage."""
 
-import time
-
 import pytest
 
 import ctpsrl
 from ctpsrl_client import RefusedError
+from tests.support.server import eventually
 
 # The coupon raises the rate by 0.5 for the young, and by 0.2 for the old.
 RATES = {(20, "none"): 0.2, (20, "coupon"): 0.7, (60, "none"): 0.2, (60, "coupon"): 0.4}
@@ -63,11 +62,10 @@ def test_safe_mode_with_features_follows_the_costs(declare, tmp_path):
 
     def comes_to_serve(agent, *expected):
         # The service ranks the actions in the background.
-        for _ in range(2400):
-            if tuple(agent.decide(features={"age": k})["action"] for k in (20, 60)) == expected:
-                return True
-            time.sleep(0.05)
-        return False
+        cases = [{"age": 20}, {"age": 60}]
+        return eventually(
+            lambda: expected == (*(agent.decide(features=x)["action"] for x in cases),)
+        )
 
     assert comes_to_serve(agent, "coupon", "coupon")
     problem.put(costs={"coupon": 0.3})

@@ -61,7 +61,7 @@ def data_of(problem):
     context = problem._local.context
     state = audited_state(context, "problem")
     partition = partition_of(context, state, None, None)
-    return analysis._comparison_data(context, state, Selection(), partition)
+    return analysis.comparison_data(context, state, Selection(), partition)
 
 
 def intervals(problem, estimator, error=0.05):
