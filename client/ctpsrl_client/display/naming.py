@@ -1,7 +1,7 @@
 """Refer to labels, rules and columns in sentences, in the user's own terms."""
 
 import re
-from collections.abc import Callable, Mapping, Sized
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ctpsrl_client.types import Comparison, Report
@@ -20,9 +20,9 @@ def logged_policy(dataset: str) -> str:
     return f"what {'the log ' * bool(_IS_A_CODE.fullmatch(dataset))}{dataset!r} did"
 
 
-def net_of_costs(goal: str, costs: Sized) -> str:
+def net_of_costs(goal: str, has_costs: object) -> str:
     """Return the words that follow the name of a quantity, if the actions have costs."""
-    return (" net of costs" if goal == "max" else " including costs") * bool(len(costs))
+    return (" net of costs" if goal == "max" else " including costs") * bool(has_costs)
 
 
 @dataclass(frozen=True)

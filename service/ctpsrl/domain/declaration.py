@@ -244,7 +244,7 @@ def about_costs(problem: ProblemSpec) -> str:
     shown += [f"{more:,} more {'has a cost' if more == 1 else 'have costs'}"] * bool(more)
     listed = " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
     change = "subtracted from" if problem.goal == "max" else "added to"
-    return f"Figures are net: {listed}, which is {change} the reward each time it is taken."
+    return f"Each time an action is taken, its cost is {change} the reward: {listed}."
 
 
 def _features(problem: ProblemSpec, names: Iterable[str]) -> tuple[str, ...]:

@@ -155,7 +155,7 @@ def import_logs(
         bool | None,
         _problem_option(
             "--minimize/--maximize",
-            help="Whether a lower reward is better, as for a cost. A new problem maximizes.",
+            help="Whether a lower reward is better, as for a loss. A new problem maximizes.",
         ),
     ] = None,
     add_labels: Annotated[

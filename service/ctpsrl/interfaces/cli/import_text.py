@@ -38,7 +38,7 @@ def _show_proposal(console: Console, name: str, problem: ProblemSpec) -> None:
         table.add_row("  Features", f"{len(problem.features):,}: {described(problem.features)}")
     table.add_row("  Horizon", str(problem.horizon))
     table.add_row("  Reward", str(problem.reward))
-    better = "higher (for a cost, give --minimize)" if problem.goal == "max" else "lower"
+    better = "higher (for a loss, give --minimize)" if problem.goal == "max" else "lower"
     table.add_row("  Better", better)
     console.print(table)
     console.print()
