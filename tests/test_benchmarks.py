@@ -20,6 +20,7 @@ MODULES = sorted(
 # Only `make benchmarks` installs the libraries that ctpsrl is compared with.
 RIVALS = {"mabwiser": ["mabwiser", "mabwiser.mab"], "vowpalwabbit": ["vowpalwabbit"]}
 RIVALS |= {"doubleml": ["doubleml"], "causaldata": ["causaldata"]}
+RIVALS |= {"econml": ["econml", "econml.dml", "econml.dr", "econml.policy"]}
 ABSENT = [name for package, names in RIVALS.items() if not find_spec(package) for name in names]
 
 

@@ -157,3 +157,24 @@ HELD_OUT = {
     "hump": World(8_000, gaussian(20), _hump, normal(1.5)),
 }
 WORLDS = TUNED | HELD_OUT
+
+FIFTH = {"actions": ["treat"], "share": 0.2}
+
+
+def actions_of(policy, cases):
+    return policy.assign(cases).to_frame()["action"].to_numpy()
+
+
+def stated_gains_hold(found, world, population, treated):
+    """Return whether each of a policy's stated gains holds its true value, without hidden bias."""
+    _, effect, propensity = world.truth(population)
+    results = {}
+    for key in ("against_logs", "against_best_action", "against_random"):
+        if (gain := found["gain"][key]) is None:
+            continue
+        rival, stated = gain["against"], gain["without_bias"] or gain
+        share = propensity if key == "against_logs" else rival == "treat"
+        share = rival["shares"]["treat"] if key == "against_random" else share
+        truth = np.mean((treated * 1.0 - share) * effect)
+        results[key] = stated["lower"] - 1e-9 <= truth <= stated["upper"] + 1e-9
+    return results

@@ -4,7 +4,6 @@ The tree is fitted to the predictions instead of the scores. They have far less 
 search can be thorough without overfitting, and it finds no rule where the model found no signal.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from ctpsrl.inference.segments.rules import Among, Between
 from ctpsrl.inference.targeting.cases import OBSERVATION, Cases, Clause, merged
 from ctpsrl.inference.targeting.formulas import Formula, Tree
 from ctpsrl.inference.targeting.inputs import Category, Number, Summary
+from ctpsrl.inference.targeting.narrowing import SLACK, narrowed
 from ctpsrl.inference.targeting.policy import Rule, Rules
 from ctpsrl.inference.targeting.pricing import Market, Unreachable, draw_lots
 from ctpsrl.inference.targeting.tree_search import TreeSearch
@@ -24,7 +24,7 @@ from ctpsrl.jit import Flags, Floats, Integers
 
 _SEARCHED_CASES, _SEARCHED_COLUMNS, _SEARCHED_OPTIONS, _SETS_PER_OPTION = 5000, 8, 6, 16
 # A split, or a lottery, must add this share of what the model gains by targeting.
-_LEAST_WORTH = 0.01
+_LEAST_WORTH = 0.02
 _PRICES_TRIED = 5
 
 
@@ -109,7 +109,7 @@ def distil(teacher: Teacher, depth: int) -> tuple[Rules, Tree | None]:
         low, high = (price, high) if is_over else (low, price)
         price = 1.25 * price if high == np.inf else max((low + high) / 2, 0.8 * high)
     best = max(_priced(teacher, trees), key=lambda cells: cells.worth(penalty))
-    return _rules(teacher, best, best.lottery_gain > penalty), best.tree
+    return _rules(teacher, best, penalty), best.tree
 
 
 def _payoffs(teacher: Teacher, rows: Integers, price: float) -> Floats:
@@ -191,18 +191,11 @@ def _cells(teacher: Teacher, tree: Tree | None) -> _Cells:
     return _Cells(tree, cell, market, winners, others, teacher.most - market.spending(others).sum())
 
 
-def _rules(teacher: Teacher, cells: _Cells, has_lottery: bool) -> Rules:
-    market, lottery = teacher.market, None
-    if has_lottery:
-        won, lost = (market.spending(each[cells.of_case]) for each in (cells.winners, cells.others))
-        lottery = draw_lots(teacher.cases, [*teacher.inputs.values()], won - lost, cells.room)
-    winners = cells.winners if lottery else cells.others
-    shares = Counter[int]()
-    for option, weight in zip(cells.others.tolist(), cells.market.weights, strict=True):
-        shares[option] += weight
+def _rules(teacher: Teacher, cells: _Cells, penalty: float) -> Rules:
+    shares = np.bincount(cells.others, cells.market.weights, len(teacher.actions))
     # A case that meets no rule, as when a number is missing, needs an option that always exists.
-    usual = max(shares, key=lambda k: (teacher.available[:, k].all(), shares[k]))
-    rules, choices = [], np.column_stack([winners, cells.others])
+    usual = int(np.lexsort((shares, teacher.available.all(axis=0)))[-1])
+    rules, choices = [], np.column_stack([cells.winners, cells.others])
     paths = list(cells.tree.paths()) if cells.tree else [()]
     for path, own in zip(paths, np.split(choices, len(paths)), strict=True):
         for where, (winner, other) in _by_observation(teacher, own):
@@ -210,7 +203,26 @@ def _rules(teacher: Teacher, cells: _Cells, has_lottery: bool) -> Rules:
             rules += [Rule(clauses, teacher.actions[winner], by_lot=True)] * (winner != other)
             rules += [Rule(clauses, teacher.actions[other])] * (other != usual)
     rules += _fallbacks(teacher, usual)
-    return Rules(tuple(rules), teacher.actions[usual], lottery)
+    return _with_ties_broken(teacher, cells, Rules(tuple(rules), teacher.actions[usual]), penalty)
+
+
+def _with_ties_broken(teacher: Teacher, cells: _Cells, draft: Rules, penalty: float) -> Rules:
+    """Settle the rules that are `by_lot`: move a threshold, draw lots, or leave them out."""
+    market, cases, tied = teacher.market, teacher.cases, [r for r in draft.rules if r.by_lot]
+    won, lost = (each[cells.of_case] for each in (cells.winners, cells.others))
+    spending, gains = (
+        market.spending(won) - market.spending(lost),
+        market.earning(won) - market.earning(lost),
+    )
+    moves = narrowed(cases, tied[0].clauses, spending, cells.room) if len(tied) == 1 else ()
+    worth = {clauses: float(gains @ cases.all_hold(clauses)) for clauses in moves}
+    if worth and max(worth.values()) > max((1 - SLACK) * cells.lottery_gain - penalty, penalty):
+        moved = Rule(max(worth, key=worth.__getitem__), tied[0].action)
+        return replace(draft, rules=tuple(moved if each.by_lot else each for each in draft.rules))
+    inputs = [*teacher.inputs.values()]
+    if cells.lottery_gain > penalty and (lottery := draw_lots(cases, inputs, spending, cells.room)):
+        return replace(draft, lottery=lottery)
+    return replace(draft, rules=tuple(each for each in draft.rules if not each.by_lot))
 
 
 def _by_observation(

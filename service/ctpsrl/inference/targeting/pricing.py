@@ -59,8 +59,11 @@ class Market:
     def spending(self, choices: Integers) -> Floats:
         return np.asarray(self.weights * self.spent[np.arange(len(choices)), choices])
 
+    def earning(self, choices: Integers) -> Floats:
+        return np.asarray(self.weights * self.gains[np.arange(len(choices)), choices])
+
     def gain(self, choices: Integers) -> float:
-        return float(self.weights @ self.gains[np.arange(len(choices)), choices])
+        return float(self.earning(choices).sum())
 
     def prices(self, most: float) -> Prices:
         def excess(price: float) -> float:

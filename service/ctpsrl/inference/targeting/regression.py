@@ -1,7 +1,8 @@
 """Regress a noisy target, such as a difference of scores, on the features.
 
 Effects are often simple and always noisy, so no one kind of model suits them. An additive model
-and boosted trees are each tuned by cross-validation, and then combined by stacking (Breiman,
+and boosted trees are each averaged over their strengths of regularisation, by cross-validation, and
+then combined by stacking (Breiman,
 "Stacked Regressions"). The result is a `Formula`.
 """
 
@@ -21,10 +22,15 @@ from ctpsrl.jit import Flags, Floats, Integers
 
 FOLDS = 4
 _MAX_LINEAR_COLUMNS, _MAX_TREE_COLUMNS = 256, 40
-_L1_RATIO, _PENALTIES = 0.5, np.geomspace(1, 0.01, 16)
+_L1_RATIO, _PENALTIES = 0.2, np.geomspace(1, 0.01, 16)
 # A piece of a slope, which bends it, is penalised more than the whole slope.
-_PIECE_SCALE = 0.75
-_LEARNING_RATE, _DEPTH, _FIRST_TREES, _MAX_TREES = 0.1, 3, 24, 192
+_PIECE_SCALE = 0.55
+# A temperature of 2 would give the normal likelihood, which trusts one split of the rows too much.
+_TEMPERATURE, _LEAST_PLAUSIBLE = 6, 0.2
+_PRIOR_PRECISION = 10
+_LEARNING_RATE, _DEPTH, _COLUMN_SHARE, _FIRST_TREES, _MAX_TREES = 0.25, 3, 0.7, 24, 192
+# Both are multiplied by the square root of the number of rows.
+_LEAF_ROWS, _LEAF_PENALTY = 2, 24
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,12 @@ class Target:
 
     def losses(self, predictions: Floats) -> Floats:
         return np.asarray((self.values - predictions) ** 2 @ self.weights)
+
+    def plausibility(self, losses: Floats) -> Floats:
+        """Weight some models by their held-out likelihood. Picking one would follow the noise."""
+        weights = np.exp((losses.min() - losses) / losses.min() * len(self.values) / _TEMPERATURE)
+        weights[weights < _LEAST_PLAUSIBLE] = 0
+        return np.asarray(weights / weights.sum())
 
     def association(self, column: Floats) -> float:
         """Return the absolute correlation with a column."""
@@ -68,7 +80,10 @@ def regress(
     target = Target((values - mean) / scale, weights, folds)
     candidates = [_additive(cases, inputs, target), _boosted(cases, inputs, target)]
     predictions = np.column_stack([each.held_out for each in candidates])
-    shares = nnls(predictions * np.sqrt(weights)[:, None], target.values * np.sqrt(weights))[0]
+    # The shares are drawn towards equal ones, so that a faint signal still ranks the cases.
+    roots, prior = np.sqrt(weights), _PRIOR_PRECISION**0.5 * np.eye(len(candidates))
+    observed = np.append(roots * target.values, prior.mean(axis=1))
+    shares = nnls(np.vstack([predictions * roots[:, None], prior]), observed)[0]
     each = zip(candidates, shares.tolist(), strict=True)
     formula = sum((own.formula.scaled(scale * share) for own, share in each), Formula())
     return formula + Formula(mean - float(np.average(formula(cases), weights=weights)))
@@ -107,10 +122,10 @@ def _additive(cases: Cases, inputs: Sequence[Summary], target: Target) -> Candid
     for (rest, own), own_gram, own_product in zip(target.splits(), grams, products, strict=True):
         path = _path(gram - own_gram, product - own_product, int(rest.sum()), largest * _PENALTIES)
         predictions[:, own] = (design[own] @ path).T
-    best = int(target.losses(predictions).argmin())
-    weights = _path(gram, product, cases.size, largest * _PENALTIES[: best + 1])[:, -1] * scales
+    shares = target.plausibility(target.losses(predictions))
+    weights = _path(gram, product, cases.size, largest * _PENALTIES) @ shares * scales
     used = [term.scaled(w) for (term, _), w in zip(terms, weights.tolist(), strict=True) if w]
-    return Candidate(Formula(0.0, _with_levels(used)), predictions[best])
+    return Candidate(Formula(0.0, _with_levels(used)), shares @ predictions)
 
 
 def _path(gram: Floats, product: Floats, rows: int, penalties: Floats) -> Floats:
@@ -192,12 +207,17 @@ def _boosted(cases: Cases, inputs: Sequence[Summary], target: Target) -> Candida
             staged[:, own] = (
                 np.array([*fit(model, rest, trees).staged_predict(design[own])]) - start
             )
-        best = int(np.argmin([target.losses(each.astype(float)) for each in staged]))
-        if best < 0.75 * trees or trees >= _MAX_TREES:
+        losses = np.array([target.losses(each.astype(float)) for each in staged])
+        if losses.argmin() < 0.75 * trees or trees >= _MAX_TREES:
             break
         trees *= 2
-    final = fit(_new_trees(cases.size), slice(None), best + 1)
-    return Candidate(Formula(0.0, exported(final, [c.clauses for c in columns])), staged[best])
+    shares = target.plausibility(losses)
+    # A tree counts in every model that has at least as many.
+    factors = np.trim_zeros(np.cumsum(shares[::-1])[::-1], "b")
+    final = fit(_new_trees(cases.size), slice(None), len(factors))
+    grown = zip(exported(final, [each.clauses for each in columns]), factors.tolist(), strict=True)
+    terms = tuple(tree.scaled(factor) for tree, factor in grown if isinstance(tree, Tree))
+    return Candidate(Formula(0.0, terms), shares @ staged)
 
 
 def _new_trees(rows: int) -> Any:
@@ -206,16 +226,16 @@ def _new_trees(rows: int) -> Any:
     return HistGradientBoostingRegressor(
         learning_rate=_LEARNING_RATE,
         max_depth=_DEPTH,
-        min_samples_leaf=max(10, int(rows**0.5)),
-        l2_regularization=rows**0.5,
-        max_features=0.5,
+        min_samples_leaf=max(10, int(_LEAF_ROWS * rows**0.5)),
+        l2_regularization=_LEAF_PENALTY * rows**0.5,
+        max_features=_COLUMN_SHARE,
         early_stopping=False,
         warm_start=True,
         random_state=0,
     )
 
 
-def exported(model: Any, clauses: Sequence[Sequence[Clause]]) -> tuple[Tree, ...]:
+def exported(model: Any, clauses: Sequence[Sequence[Clause]]) -> list[Tree | float]:
     """Convert boosted trees on columns of bins, for which scikit-learn has no public call."""
 
     def branch(nodes: Any, index: int) -> Tree | float:
@@ -224,5 +244,4 @@ def exported(model: Any, clauses: Sequence[Sequence[Clause]]) -> tuple[Tree, ...
         clause = clauses[node["feature_idx"]][int(node["num_threshold"])]
         return Tree(clause, branch(nodes, node["left"]), branch(nodes, node["right"]))
 
-    roots = (branch(tree.nodes, 0) for [tree] in model._predictors)
-    return tuple(root for root in roots if isinstance(root, Tree))
+    return [branch(tree.nodes, 0) for [tree] in model._predictors]
