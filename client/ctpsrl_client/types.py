@@ -62,6 +62,7 @@ class Settings(TypedDict, total=False):
     retired: Sequence[Label]
     unknown_observations: Literal["refuse", "add"]
     clip_rewards: bool
+    limit: Limit | None
 
 
 class PolicySettings(TypedDict, total=False):
@@ -439,6 +440,13 @@ class ReleasedRow(TypedDict):
     table: Literal["reward", "transitions"]
 
 
+class LimitStatus(TypedDict):
+    decisions: int
+    used: float | None
+    price: float
+    statement: str
+
+
 class AgentInfo(TypedDict):
     datasets: list[str] | None
     confidence: float
@@ -463,6 +471,7 @@ class AgentInfo(TypedDict):
     retired: list[str]
     unknown_observations: Literal["refuse", "add"]
     clip_rewards: bool
+    limit: Limit | None
     name: str
     counts: Counts
     released: list[ReleasedRow]
@@ -472,6 +481,7 @@ class AgentInfo(TypedDict):
     fitting: bool
     halted: bool
     changes: list[Change]
+    limit_status: LimitStatus | None
 
 
 class Decision(TypedDict):

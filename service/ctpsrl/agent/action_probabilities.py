@@ -7,6 +7,7 @@ import numpy as np
 
 from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.decision_requests import DecisionContext, parse_context
+from ctpsrl.agent.limit.choices import TIE_BREAK
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
@@ -14,6 +15,8 @@ from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import bytes_of_actions
 from ctpsrl_client.messages import Message, Operation
+
+_TIES_TRIED = 100
 
 
 @dataclass(frozen=True)
@@ -124,8 +127,14 @@ def _evaluate(
     if agent.settings.mode == "safe":
         servable = agent.safety.servable[[case.observation for case in cases]]
         has_logs = (servable & offered).any(axis=1, keepdims=True)
-        ranks = agent.safe_rankings(cases).argsort()
-        scores = np.where(has_logs, -ranks, problem.shape.sign * values[0])[None]
+        rankings, sign = agent.safe_rankings(cases), problem.shape.sign
+        merits = sign * agent.safe_values(cases, rankings) if agent.price else -rankings.argsort()
+        scores = np.where(has_logs, merits, sign * values[0])[None]
+    if agent.price:
+        # Cases that are tied at the price get the action at random.
+        ties = _TIES_TRIED if len(scores) == 1 else len(scores)
+        raised = 1 + TIE_BREAK * (np.arange(ties)[:, None, None] + 0.5) / ties
+        scores = scores - agent.prices / raised
     scores = np.where(offered, scores, -np.inf)
     is_best = scores == scores.max(axis=2, keepdims=True)
     probabilities = (is_best / is_best.sum(axis=2, keepdims=True)).mean(axis=0)

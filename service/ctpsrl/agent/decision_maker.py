@@ -3,6 +3,7 @@
 import copy
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -14,10 +15,12 @@ from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Counters, DecisionKey, Plan, allowed_actions
 from ctpsrl.agent.safe_mode import SafeMode
 from ctpsrl.domain import limits
+from ctpsrl.domain.action_limit import Budget
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.bounds import Evidence
-from ctpsrl.learners.base import Case, Draw, Learner, Policy, Ranking, Release, SeenMask
+from ctpsrl.jit import Flags, Floats
+from ctpsrl.learners.base import Case, Draw, Learner, Policy, Prices, Ranking, Release, SeenMask
 from ctpsrl.learners.change_detection import ChangeDetectors
 from ctpsrl.learners.doubt import Doubt
 from ctpsrl.learners.random_streams import uniform_for, unseeded
@@ -28,8 +31,8 @@ from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 _SECONDS_PER_STORED_ENTRY = 3e-8
 # The time that safe mode may spend on the posterior means for one request.
 _SECONDS_FOR_MEANS = 0.002
-# The `purpose` that gives `doubt` its own stream of random numbers.
-_DOUBTING = 2
+# The `purpose` that gives `doubt` its own stream of random numbers, and that of its rationing.
+_DOUBTING, _RATIONING = 2, 3
 
 
 def learner_options(settings: AgentSettings) -> LearnerOptions:
@@ -51,7 +54,7 @@ def create_learner(
 class DecisionMaker:
     """A learner on one version of the bounds, with safe mode and change detection around it.
 
-    It is not thread-safe.
+    With a limit, `budget` is that limit and `price` is its present price. It is not thread-safe.
     """
 
     def __init__(
@@ -65,6 +68,8 @@ class DecisionMaker:
         self.settings, self.bounds_version = settings, bounds_version
         self.detectors = ChangeDetectors(evidence.shape)
         self.retired: frozenset[int] = frozenset()
+        self.budget: Budget | None = None
+        self.price = 0.0
         self._masks: dict[int, dict[int, SeenMask]] = defaultdict(dict)
         self._default: int | None = None
         self._has_features = False
@@ -75,8 +80,14 @@ class DecisionMaker:
         self.settings, default = settings, settings.default_action
         self._default = None if default is None else problem.actions.find(default)
         self.retired, self._has_features = settings.retired_actions(problem), bool(problem.features)
+        self.budget = Budget.of(problem, settings.limit) if settings.limit else None
         self.detectors.configure(problem)
         self.learner.configure(problem, self.retired)
+
+    @property
+    def prices(self) -> Prices:
+        """What the limit adds to the cost of each action."""
+        return self.price * self.budget.usage if self.budget else 0.0
 
     def merge_masks(self, counts: Sequence[MaskCount]) -> dict[int, list[SeenMask]]:
         """Update the counts of allowed-action masks, and return the changed observations' masks."""
@@ -98,7 +109,10 @@ class DecisionMaker:
                 )
             if shape.horizon > 1:
                 return [self.safety.policy] * len(cases)
-            return [Ranking(each, "safe", version) for each in self.safe_rankings(cases).tolist()]
+            rankings = self.safe_rankings(cases)
+            values = self.safe_values(cases, rankings) if self.budget else [None] * len(cases)
+            ranked = zip(rankings.tolist(), values, strict=True)
+            return [Ranking(actions, "safe", version, None, own) for actions, own in ranked]
         seed, first = settings.seed, counters.draws
         if seed is None:
             seed = unseeded.getrandbits(63)
@@ -114,7 +128,8 @@ class DecisionMaker:
         settings, detectors = self.settings, self.detectors
         if not (settings.guard and settings.doubt):
             return plans
-        doubt, tested = Doubt(settings.doubt, settings.adaptive_doubt, detectors), list(plans)
+        doubt = Doubt(settings.doubt, settings.adaptive_doubt, detectors, self.evidence.shape)
+        tested = list(plans)
         at_most: dict[tuple[int, int | None], float] = {}
         for k, (plan, case) in enumerate(zip(plans, cases, strict=True)):
             if not isinstance(plan, Ranking | Policy):
@@ -127,12 +142,36 @@ class DecisionMaker:
                 at_most[place] = doubt.most_likely(surprise, detectors.squared_promises(place[0]))
             if (uniform := uniform_for(seed, first + k, _DOUBTING)) >= at_most[place]:
                 continue
-            allowed = self._allowed(case)
+            allowed, priced = self._allowed(case), self._priced(plan)
             if allowed.any() and (
-                prospects := self.learner.prospects(plan, case, allowed, seed, first + k)
+                prospects := self.learner.prospects(
+                    priced, case, allowed, seed, first + k, self.prices
+                )
             ):
-                tested[k] = doubt.tested(plan, prospects, baseline, learned, uniform)
+                test = doubt.tested(priced, prospects, baseline, learned, uniform)
+                ration = uniform_for(seed, first + k, _RATIONING)
+                if test is not priced and self._may_afford(test, priced, allowed, ration):
+                    tested[k] = test
         return tested
+
+    def _priced(self, plan: Ranking | Policy) -> Ranking | Policy:
+        """Return the plan as it would be served at the present price."""
+        if not (self.price and isinstance(plan, Ranking) and plan.values is not None):
+            return plan
+        losses = self.prices - self.evidence.shape.sign * plan.values[: len(plan.actions)]
+        return replace(plan, actions=sorted(plan.actions, key=losses.tolist().__getitem__))
+
+    def _may_afford(
+        self, test: Ranking | Policy, plan: Ranking | Policy, allowed: Flags, uniform: float
+    ) -> bool:
+        """Ration the tests, so that they take no more of a binding limit than of the episodes."""
+        if not (
+            self.price and self.budget and isinstance(test, Ranking) and isinstance(plan, Ranking)
+        ):
+            return True
+        usage, served = self.budget.usage, next(a for a in plan.actions if allowed[a])
+        extra = usage[test.actions[0]] - usage[served]
+        return bool(extra <= 0 or uniform * extra < self.budget.most - usage.min())
 
     def _allowed(self, case: Case) -> NDArray[np.bool_]:
         allowed = np.full(self.evidence.shape.actions, case.offered is None)
@@ -147,6 +186,11 @@ class DecisionMaker:
             return self.safety.policy.ranking[[case.step for case in cases], observations]
         return self.safety.reordered(rankings, observations)
 
+    def safe_values(self, cases: Sequence[Case], rankings: NDArray[np.unsignedinteger]) -> Floats:
+        """Return the values (cases, actions) behind `safe_rankings`, at horizon 1."""
+        observations = [case.observation for case in cases]
+        return self.safety.values(rankings, observations, self.learner.worst_cases(cases))
+
     @property
     def safety(self) -> SafeMode:
         basis = self.bounds_version, self.learner.released, self._default
@@ -160,9 +204,10 @@ class DecisionMaker:
         for context in contexts:
             offered = (context.offered or frozenset(range(servable.shape[1]))) - self.retired
             if not servable[context.observation, list(offered)].any():
-                means = self.learner.assess([context], context.key[1], None, _SECONDS_FOR_MEANS)
-                order = (-self.evidence.shape.sign * means.values[0, 0]).argsort(kind="stable")
-                rankings[context.key] = Ranking(order.tolist(), "safe", self.bounds_version)
+                found = self.learner.assess([context], context.key[1], None, _SECONDS_FOR_MEANS)
+                means = found.values[0, 0]
+                order = (-self.evidence.shape.sign * means).argsort(kind="stable").tolist()
+                rankings[context.key] = Ranking(order, "safe", self.bounds_version, None, means)
         return rankings
 
     @property

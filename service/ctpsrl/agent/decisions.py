@@ -1,13 +1,21 @@
 """Turn requests into decisions in a journal, so that each step is decided exactly once."""
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
-from ctpsrl.agent.journal import Journal, JournalChanges
+from ctpsrl.agent.journal import Choice, Journal, JournalChanges
 from ctpsrl.agent.launch import arms
-from ctpsrl.agent.records import Arm, Decision, Enrolment, OpenEpisode, Plan, Votes, allowed_text
+from ctpsrl.agent.records import (
+    Arm,
+    Decision,
+    DecisionKey,
+    Enrolment,
+    OpenEpisode,
+    Plan,
+    Votes,
+    allowed_text,
+)
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.errors import Conflict, Invalid, Refusal, Unavailable
 from ctpsrl.inference.counts import END
@@ -146,14 +154,13 @@ def decide(
     unlogged = journal.unlogged and ranking.source == "safe" and journal.unlogged.get(context.key)
     if unlogged:
         plan = ranking = unlogged
-    actions = ranking.actions
     decision = journal.decisions[context.key] = Decision(
         name,
         step,
         counters.decisions,
         context.observation,
         allowed_text(context.allowed),
-        actions[0] if offered is None else next(a for a in actions if a in offered),
+        ranking.actions[0],
         ranking.source,
         ranking.bounds_version,
         journal.now,
@@ -164,11 +171,9 @@ def decide(
     decision.unit, decision.baseline = unit, context.baseline
     decision.previous_action = context.previous_action
     decision.previous_reward = context.previous_reward
-    if journal.settings.min_probability:
-        rankings = plan.rankings if isinstance(plan, Votes) else [ranking]
-        arms.apply_floor(decision, offered, rankings, journal.settings)
-    if ranking.expected is not None and not math.isnan(ranking.expected[decision.action]):
-        decision.expected = ranking.expected[decision.action]
+    rankings = plan.rankings if isinstance(plan, Votes) else [ranking]
+    floor = journal.settings.min_probability
+    arms.choose(decision, offered, rankings, floor, journal.settings.seed)
     if unit is not None:
         journal.by_unit.setdefault(unit, []).append(decision)
     if baseline is not None and context.fallback:
@@ -179,6 +184,10 @@ def decide(
         arms.serve_baseline(decision, baseline)
     elif unlogged and context.baseline is not None:
         decision.action, decision.source, decision.probability = context.baseline, "baseline", None
+        rankings = [ranking.led_by(context.baseline, "baseline", journal.problem.shape)]
+        offered, floor = offered and offered | {context.baseline}, 0.0
+    if journal.choices is not None:
+        journal.choices.append(Choice(decision, offered, rankings, floor))
     if journal.problem.costs:
         decision.charge(journal.problem.shape.action_costs)
     if decision.traffic is not None and not step:
@@ -243,6 +252,8 @@ def _replay(
         if earlier.traffic is not None and not earlier.step:
             is_agent = earlier.arm == "agent"
             changes.enrolled.append(Enrolment(earlier.number, is_agent, earlier.traffic, -1))
+        if earlier.arm == "agent":
+            changes.withdrawn.append((earlier.number, earlier.action))
         arms.fall_back(earlier, context.baseline)
         earlier.charge(journal.problem.shape.action_costs)
         changes.fell_back[context.key] = earlier
@@ -252,6 +263,17 @@ def _replay(
         f"Step {earlier.step} of episode {earlier.episode!r} was already decided for {differs}. "
         "Repeat the original request, or use a new step or episode.",
     )
+
+
+def revised(
+    journal: Journal, response: DecisionResponse | Refusal, own: Mapping[DecisionKey, Decision]
+) -> DecisionResponse | Refusal:
+    """Return the response again, if it is for one of these decisions, which may have changed."""
+    if isinstance(response, Refusal) or not (
+        decision := own.get((response.episode, response.step))
+    ):
+        return response
+    return _response(journal, decision, response.replayed)
 
 
 def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:

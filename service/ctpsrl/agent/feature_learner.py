@@ -22,6 +22,7 @@ from ctpsrl.learners.base import (
     Draw,
     Learner,
     Policy,
+    Prices,
     Prospect,
     Prospects,
     Ranking,
@@ -91,13 +92,19 @@ class FeatureLearner(Learner[FittedModel]):
         ]
 
     def prospects(
-        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+        self,
+        plan: Ranking | Policy,
+        case: Case,
+        allowed: Flags,
+        seed: int,
+        number: int,
+        prices: Prices = 0.0,
     ) -> Prospects | None:
         if not isinstance(plan, Ranking) or plan.expected is None:
             return None
         pairs, served = records(Prospect, len(allowed)), next(a for a in plan.actions if allowed[a])
         shape = self._problem.shape
-        merits = shape.sign * np.array(plan.expected[: len(allowed)]) - shape.action_costs
+        merits = shape.sign * np.array(plan.expected[: len(allowed)]) - shape.action_costs - prices
         pairs["passed"], pairs["cost"] = allowed, np.maximum(merits[served] - merits, 0)
         pairs[served].passed = 0.0
         return Prospects.of_single_step(case, pairs)
@@ -106,6 +113,9 @@ class FeatureLearner(Learner[FittedModel]):
         if (safe := self._model.safe) is None:
             return None
         return safe.rank(self._problem, cases)
+
+    def worst_cases(self, cases: Sequence[Case]) -> Floats | None:
+        return None if (safe := self._model.safe) is None else safe.values(self._problem, cases)
 
     def assess(
         self, cases: Sequence[Case], step: int, draws: int | None, seconds: float

@@ -1,7 +1,8 @@
 """An agent's decisions and open episodes, which `decisions` and `transitions` add to."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.corrections import latest_reward
@@ -20,7 +21,8 @@ class JournalChanges:
     A decision is `settled` once its outcome is final, and also `learned` if it is in the agent's
     arm. `corrected` holds the decisions of earlier batches whose reward was corrected, each with
     the reward that was learned before. `recharged` holds those whose action turned out to have been
-    overridden, each with the cost that was counted before.
+    overridden, each with the cost that was counted before. `withdrawn` has the number and the
+    action of each decision that a fallback took out of the agent's arm.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -31,8 +33,18 @@ class JournalChanges:
     learned: list[Decision] = field(default_factory=list)
     corrected: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
     recharged: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
+    withdrawn: list[tuple[int, int]] = field(default_factory=list)
     ended: set[str] = field(default_factory=set)
     enrolled: list[Enrolment] = field(default_factory=list)
+
+
+class Choice(NamedTuple):
+    """A new decision, and what its action was chosen from. `floor` is its `min_probability`."""
+
+    decision: Decision
+    offered: frozenset[int] | None
+    rankings: Sequence[Ranking]
+    floor: float
 
 
 @dataclass
@@ -45,7 +57,8 @@ class Journal:
     While a batch is decided, `logged_rows` returns the number of logged rows by observation and
     action, and `unlogged` has a ranking for each request at which safe mode has no logged action.
     With features above horizon 1, `design` is that of the draws which the agent's model can follow,
-    and `follow` ranks the actions by such a draw.
+    and `follow` ranks the actions by such a draw. With a `limit`, the new decisions are collected
+    in `choices`, to be priced together.
     """
 
     problem: ProblemSpec
@@ -61,6 +74,7 @@ class Journal:
     unlogged: Mapping[DecisionKey, Ranking] | None = None
     design: int = 0
     follow: Callable[[Draw, Case], Ranking] | None = None
+    choices: list[Choice] | None = None
 
     def index_units(self) -> None:
         """Rebuild `by_unit`. Call this after changing `decisions` other than through `decide`."""

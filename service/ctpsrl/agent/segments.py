@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from ctpsrl.agent.feature_values import Given, checked_features
 from ctpsrl.agent.features import values_of
 from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
+from ctpsrl.agent.safe_mode import worst_cases
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid
@@ -28,6 +29,7 @@ from ctpsrl.inference.segments.partition import (
 from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.inference.segments.trees import Segmentation
 from ctpsrl.inference.values import safe_ranking
+from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import CaseSegment, CaseSegments
 from ctpsrl_client.messages import Message, Operation, Option
@@ -145,37 +147,62 @@ def place_cases(
 class SafePolicy:
     """Safe mode's `rankings` (horizon x segments, actions), with the best worst case first.
 
-    The worst cases are net of these `costs`.
+    The worst cases are net of these `costs`. At horizon 1, `worst` has them (segments, actions)
+    before costs. Earlier releases did not store those.
     """
 
     segments: Segmentation
     rankings: NDArray[np.uint16]
     costs: Costs = ()
+    worst: Floats | None = None
 
     @classmethod
     def of(cls, learned: Partition, confidence: float) -> Self:
         """Rank the actions as the report does at the same confidence."""
         assert isinstance(learned.segments, Segmentation)
-        rankings = np.concatenate(safe_ranking(learned.evidence(confidence)))
-        return cls(learned.segments, rankings, learned.problem.costs)
+        evidence, shape, worst = learned.evidence(confidence), learned.problem.shape, None
+        if shape.horizon == 1:
+            worst = worst_cases(evidence) - shape.net_shifts
+        rankings = np.concatenate(safe_ranking(evidence))
+        return cls(learned.segments, rankings, learned.problem.costs, worst)
 
     def rank(self, problem: ProblemSpec, cases: Sequence[Case]) -> NDArray[np.uint16]:
         """Return rankings (cases, actions). Actions that were declared later come last.
 
         At an observation that was declared later, the actions keep their declared order.
         """
+        known, segments = self._places(problem, cases)
+        ranked = np.tile(np.arange(len(problem.actions), dtype=np.uint16), (len(cases), 1))
+        ranked[known, : self.rankings.shape[1]] = self.rankings[segments]
+        if self.worst is not None and self.costs != problem.costs:
+            # New costs apply at once, while the actions are ranked again in the background.
+            losses = -problem.shape.sign * np.take_along_axis(
+                self.values(problem, cases), ranked, 1
+            )
+            return np.take_along_axis(ranked, losses.argsort(kind="stable"), 1)
+        return ranked
+
+    def values(self, problem: ProblemSpec, cases: Sequence[Case]) -> Floats:
+        """At horizon 1, return the worst cases (cases, actions) net of the present costs."""
+        worst = problem.reward.low if problem.goal == "max" else problem.reward.high
+        values = np.full((len(cases), len(problem.actions)), worst, np.float64)
+        if self.worst is not None:
+            known, segments = self._places(problem, cases)
+            values[known, : self.worst.shape[1]] = self.worst[segments]
+        return values + problem.shape.net_shifts
+
+    def _places(self, problem: ProblemSpec, cases: Sequence[Case]) -> tuple[Flags, Integers]:
+        """Return which cases have a known observation, and the rows of `rankings` for those."""
         labels, steps = np.array([(case.observation, case.step) for case in cases], np.int64).T
-        actions, values = self.rankings.shape[1], [values_of(case.features) for case in cases]
+        values = [values_of(case.features) for case in cases]
         known = labels < len(self.segments.trees)
         segments = self.segments.segment_of(labels * known, columns_of(problem, values))
-        segments = segments + steps * len(self.segments.observations)
-        ranked = np.tile(np.arange(len(problem.actions), dtype=np.uint16), (len(labels), 1))
-        ranked[known, :actions] = self.rankings[segments[known]]
-        return ranked
+        return known, (segments + steps * len(self.segments.observations))[known]
 
     def as_data(self) -> dict[str, Any]:
         trees, rankings = self.segments.as_data(), self.rankings.tolist()
-        return {"trees": trees, "rankings": rankings, "costs": self.costs}
+        worst = None if self.worst is None else self.worst.tolist()
+        return {"trees": trees, "rankings": rankings, "costs": self.costs, "worst": worst}
 
     @classmethod
     def of_data(cls, data: object, problem: ProblemSpec) -> Self:
@@ -190,7 +217,10 @@ class SafePolicy:
                 )
                 if fits and order and all(_is_ranking(row, order) for row in rows):
                     costs = _COSTS.validate_python(rest.get("costs", ()))
-                    return cls(segments, np.array(rows, np.uint16), costs)
+                    rankings, worst = np.array(rows, np.uint16), None
+                    if rest.get("worst") is not None:
+                        worst = np.asarray_chkfinite(rest["worst"], float).reshape(rankings.shape)
+                    return cls(segments, rankings, costs, worst)
         raise ValueError("A safe policy needs a ranking of the actions for each segment.")
 
 

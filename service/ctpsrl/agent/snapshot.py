@@ -3,7 +3,7 @@
     agent.json       the format's version, the problem, the settings and the counters,
                      and the lists of datasets, masks, releases, open episodes and policies
     decisions.json   the decisions, each as a list of its fields
-    launch.json      the totals behind the lift, and the history of the traffic
+    launch.json      the totals behind the lift, the history of the traffic and the limit's use
     watches.json     the change detectors
     live.cells       the live counts, as `CELL` records
     dataset-N.cells  the N-th dataset's effective counts, from which the bounds are computed again

@@ -6,7 +6,9 @@ from datetime import datetime
 from typing import Literal
 
 from ctpsrl.agent.decision_maker import DecisionMaker
+from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.agent.records import Counters
+from ctpsrl.domain.action_limit import Limit
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED, AgentSettings
 from ctpsrl.domain.pagination import utc_datetime
 from ctpsrl.domain.problem import ProblemSpec
@@ -15,6 +17,7 @@ from ctpsrl_client.messages import Message, Option
 
 CHANGES_SHOWN_SECONDS = 7 * 86_400
 _CHANGES_LISTED, _CHANGES_NAMED = 100, 3
+_ACTIONS_NAMED = 5
 _MANY_PENDING = 100
 _MANY_UNKNOWN = 0.05
 
@@ -61,6 +64,21 @@ class ChangeRow:
     after: float | None
 
 
+@dataclass(frozen=True)
+class LimitStatus:
+    """How the agent stands against its limit, over the `decisions` of its arm since that was set.
+
+    `used` is their share of limited actions or their mean cost, and is null before the first. The
+    `price` is the net reward that a case must gain to get a limited action, or for each unit of
+    cost. It is 0 while the limit does not bind. The wording of `statement` may change.
+    """
+
+    decisions: int
+    used: float | None
+    price: float
+    statement: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class AgentView(AgentSettings):
     """An agent's settings and state.
@@ -78,6 +96,7 @@ class AgentView(AgentSettings):
     fitting: bool
     halted: bool
     changes: list[ChangeRow]
+    limit_status: LimitStatus | None
 
 
 def view_of(
@@ -88,6 +107,7 @@ def view_of(
     created_at: float,
     now: float,
     fitting: bool = False,
+    spending: Spending | None = None,
 ) -> AgentView:
     counts = AgentCounts(*(getattr(counters, each.name) for each in fields(AgentCounts)))
     learner = agent.learner
@@ -134,6 +154,15 @@ def view_of(
             f"With features, these settings have no effect: {names}. The agent learns by itself "
             "how far to trust each log, and makes a new draw for every episode."
         )
+    status, limit = None, agent.settings.limit
+    if spending and limit and agent.budget:
+        status = _limit_status(limit, spending)
+        if spending.is_overdrawn(agent.budget):
+            warnings.append(
+                "The agent is over its limit, because too many requests left it no cheaper action. "
+                "It serves the cheapest allowed action until it has made up for that. Check the "
+                "requests' `allowed` actions, or raise the limit."
+            )
     return AgentView(
         **vars(agent.settings),
         name=name,
@@ -145,7 +174,31 @@ def view_of(
         fitting=fitting,
         halted=bool(counters.halted),
         changes=changes,
+        limit_status=status,
     )
+
+
+def _limit_status(limit: Limit, spending: Spending) -> LimitStatus:
+    count, price = spending.decisions, spending.price
+    used = max(spending.used, 0.0) / count if count else None
+    if "cost" in limit:
+        rule = f"The mean cost of a decision is limited to {limit['cost']:g}."
+        so_far = f"So far it is {used or 0:.3g}"
+        terms = "an action must gain that much, net, for each unit that it costs"
+    else:
+        named = [*map(repr, limit["actions"][:_ACTIONS_NAMED])]
+        named += ["another limited action"] * (len(limit["actions"]) > len(named))
+        rule = f"At most {100 * limit['share']:.6g}% of the decisions get {' or '.join(named)}."
+        so_far = f"So far the share is {used or 0:.1%}"
+        terms = f"a case must gain that much, net, to get {'one' if len(named) > 1 else 'it'}"
+    sentences = [rule, f"{so_far}, over {count:,} decision{'s' * (count > 1)}."]
+    if not count:
+        sentences[1] = "The agent has served no decision under this limit yet."
+    if price:
+        sentences.append(f"The price is {price:.3g}: {terms}.")
+    elif spending.demand.cases:
+        sentences.append("The limit does not bind, so the price is 0.")
+    return LimitStatus(count, used, price, " ".join(sentences))
 
 
 def about_unknown_categories(shares: Mapping[str, float]) -> list[str]:

@@ -4,7 +4,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from ctpsrl.domain import limits
+from ctpsrl.domain.action_limit import Budget, LimitIn, unreachable
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.fields import (
     CENTURY_SECONDS,
@@ -93,6 +96,9 @@ class AgentSettings:
     clip_rewards: bool = _setting(
         False, "Learn a reward outside the range as the range's nearest end."
     )
+    limit: LimitIn | None = _setting(
+        None, "At horizon 1, the most that the agent may give some actions, or spend on a case."
+    )
 
     def changed(self, changes: Mapping[str, Any]) -> "AgentSettings":
         """Return the settings with `changes` applied. Setting only `doubt` makes it fixed."""
@@ -149,6 +155,30 @@ class AgentSettings:
         if self.min_probability * len(actions) > 1 + 1e-9:
             count = len(actions)
             raise _invalid(f"With {count:,} actions, `min_probability` is at most 1/{count}.")
+        self.require_limit_within_reach(problem)
+
+    def require_limit_within_reach(self, problem: ProblemSpec) -> None:
+        """Refuse a limit that the agent would exceed whichever observations it met."""
+        if self.limit is None:
+            return
+        if problem.horizon > 1:
+            raise Invalid(
+                "invalid_limit",
+                f"A limit is for horizon 1, and this problem's is {problem.horizon}. "
+                + Message("To use an action less, {fix} for it.", fix=give("costs")),
+            )
+        budget, available = Budget.of(problem, self.limit), problem.shape.available
+        in_use = available & ~np.isin(range(available.shape[1]), [*self.retired_actions(problem)])
+        for offered, floor, reason in [
+            (available, 0.0, "no observation has a cheaper action available"),
+            (in_use, 0.0, "the cheaper actions are retired"),
+            (in_use, self.min_probability, "`min_probability` keeps every action in use"),
+        ]:
+            offered = offered[offered.any(axis=1)]
+            cheapest = np.where(offered, budget.usage, np.inf).min(axis=1)
+            least = cheapest + floor * (offered * (budget.usage - cheapest[:, None])).sum(axis=1)
+            if len(least) and least.min() > budget.most * (1 + 1e-9):
+                raise unreachable(self.limit, float(least.min()), reason)
 
     def require_suited(self, problem: ProblemSpec) -> None:
         """Check the settings that can become invalid when the problem is extended."""

@@ -214,6 +214,7 @@ _AGENT_STATUS: dict[str, Any] = dict.fromkeys(
         "fitting",
         "halted",
         "changes",
+        "limit_status",
     ),
     (ReadOnly, None),
 )

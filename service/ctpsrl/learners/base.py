@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple, Protocol, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.problem import ProblemSpec, Shape
 from ctpsrl.inference.counts import Counts, Table
 from ctpsrl.inference.rows import RowBatch
 from ctpsrl.jit import Flags, Floats, Integers, Records
@@ -23,6 +23,8 @@ Model = TypeVar("Model")
 Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck", "baseline"]
 # An observation, an action, the reward and what followed, as `step_cells` takes them.
 Step = tuple[int, int, float, int]
+# What an agent's limit adds to the cost of each action, in the reward's units.
+Prices = Floats | float
 # A set of allowed actions (None for all), and how often it was seen.
 SeenMask = tuple[tuple[int, ...] | None, float]
 
@@ -57,6 +59,20 @@ class Ranking:
 
     def at(self, step: int, observation: int) -> "Ranking":
         return self
+
+    def led_by(self, action: int, source: Source, shape: Shape) -> "Ranking":
+        """Put an action first, by a lead that only the highest price can undo."""
+        values = self.values
+        if values is not None:
+            values = values.copy()
+            values[action] += shape.sign * (np.ptp(values) + widest_gap(shape))
+        order = [action, *(each for each in self.actions if each != action)]
+        return Ranking(order, source, self.bounds_version, self.expected, values)
+
+
+def widest_gap(shape: Shape) -> float:
+    """Return the most by which two net rewards can differ, or 1 if they are all equal."""
+    return float(shape.reward.high - shape.reward.low + shape.action_costs.max()) or 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -218,6 +234,10 @@ class Learner(Protocol[Model]):
         """Rank the actions by their worst case, or return None to use the observation's ranking."""
         return None
 
+    def worst_cases(self, cases: Sequence[Case]) -> Floats | None:
+        """At horizon 1, return the net rewards (cases, actions) behind `rank_safely`."""
+        return None
+
     def draw_policy(
         self, generator: np.random.Generator, bounds_version: int, cases: Sequence[Case] = ()
     ) -> Policy:
@@ -229,7 +249,13 @@ class Learner(Protocol[Model]):
         return 0.0
 
     def prospects(
-        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+        self,
+        plan: Ranking | Policy,
+        case: Case,
+        allowed: Flags,
+        seed: int,
+        number: int,
+        prices: Prices = 0.0,
     ) -> Prospects | None:
         """Describe the tests that `doubt` could add to a plan from the draw (seed, number)."""
         return None

@@ -36,6 +36,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ctpsrl.domain.problem import Shape
 from ctpsrl.jit import Floats, Integers, Records, compiled, subroutine
 from ctpsrl.learners.base import Policy, Prospect, Prospects, Ranking, Source
 from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, History
@@ -63,7 +64,10 @@ _TINY = 1e-300
 class Doubt:
     """One batch's tests. `share` is the budget, which follow-ups may exceed if it `adapts`."""
 
-    def __init__(self, share: float, adapts: bool, detectors: ChangeDetectors) -> None:
+    def __init__(
+        self, share: float, adapts: bool, detectors: ChangeDetectors, shape: Shape
+    ) -> None:
+        self._shape = shape
         self.share, self._adapts, self._detectors = float(share), adapts, detectors
         self._histories: dict[tuple[int, Sequence[int]], History] = {}
 
@@ -111,8 +115,7 @@ class Doubt:
         is_doubt = is_of_logs if baseline is None else plan.source != "pick"
         source: Source = "doubt" if is_doubt else "recheck"
         if isinstance(plan, Ranking):
-            order = [action, *(each for each in plan.actions if each != action)]
-            return Ranking(order, source, plan.bounds_version, plan.expected, plan.values)
+            return plan.led_by(action, source, self._shape)
         ranking = plan.ranking.copy()
         for step in _likeliest_steps(visits[:, row]):
             own = ranking[step, observations[row]]

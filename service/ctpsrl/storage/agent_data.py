@@ -12,6 +12,7 @@ from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.feature_model import FitState
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.totals import Point, Totals, TrafficEvent
+from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.outcomes import Transition
 from ctpsrl.agent.records import Arm, Decision, OpenEpisode
@@ -175,6 +176,7 @@ class LaunchPart(Generic[T]):
 LIFT_TOTALS = LaunchPart("totals", TypeAdapter(Totals), "{}")
 LIFT_POINTS = LaunchPart("points", TypeAdapter(list[Point]), "[]")
 TRAFFIC_EVENTS = LaunchPart("changes", TypeAdapter(list[TrafficEvent]), "[]")
+SPENDING = LaunchPart("spending", TypeAdapter(Spending), "{}")
 RETURN_HISTORY = LaunchPart("returns", TypeAdapter(list[ReturnTotals]), "[]")
 
 

@@ -1,5 +1,6 @@
 """Assign episodes to the agent's arm or the baseline's, and serve the baseline action."""
 
+import math
 from collections.abc import Sequence
 
 from ctpsrl.agent.decision_requests import DecisionContext
@@ -61,17 +62,27 @@ def usual_action(rows: Floats, observation: int, offered: frozenset[int] | None)
     return max(sorted(offered or range(len(here))), key=lambda a: (here[a], anywhere[a]))
 
 
-def apply_floor(
+def choose(
     decision: Decision,
     offered: frozenset[int] | None,
     rankings: Sequence[Ranking],
-    settings: AgentSettings,
+    floor: float,
+    seed: int | None,
 ) -> None:
-    """Choose the decision's action so that each offered one has at least `min_probability`."""
-    number = uniform(settings.seed, "floor", decision.number)
-    decision.action, decision.probability, decision.source = choose_with_floor(
-        rankings, offered, settings.min_probability, number
-    )
+    """Set the decision's action. Each offered one gets at least the probability `floor`."""
+    actions, expected = rankings[0].actions, rankings[0].expected
+    if floor:
+        number = uniform(seed, "floor", decision.number)
+        decision.action, decision.probability, decision.source = choose_with_floor(
+            rankings, offered, floor, number
+        )
+    else:
+        decision.action = (
+            actions[0] if offered is None else next(a for a in actions if a in offered)
+        )
+    if expected is not None:
+        reward = expected[decision.action]
+        decision.expected = None if math.isnan(reward) else reward
 
 
 def serve_baseline(decision: Decision, baseline: int) -> None:

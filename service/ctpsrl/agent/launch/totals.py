@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.assignment import unit_key
+from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.agent.outcomes import is_last_step
 from ctpsrl.agent.records import Decision, Enrolment
 from ctpsrl.domain.problem import Costs, ProblemSpec
@@ -190,6 +191,7 @@ class Launch:
     points: list[Point] = field(default_factory=list)
     changes: list[TrafficEvent] = field(default_factory=list)
     units: dict[int, UnitTotals] = field(default_factory=dict)
+    spending: Spending = field(default_factory=Spending)
 
 
 def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficEvent]) -> None:

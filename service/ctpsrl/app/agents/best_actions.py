@@ -18,7 +18,7 @@ def best_actions(context: Context, problem: str, agent: str, rows: RowBatch) -> 
     spec, maker = copy_of_agent(context, problem, agent)
     if spec.horizon > 1:
         raise Invalid("needs_horizon_1", "An agent has one best action only at horizon 1.")
-    merits = spec.shape.sign * maker.learner.mean_values(rows)
+    merits = spec.shape.sign * maker.learner.mean_values(rows) - maker.prices
     available = spec.shape.available[rows.observations]
     unretired = available & ~np.isin(np.arange(len(spec.actions)), list(maker.retired))
     offered = np.where(unretired.any(axis=1, keepdims=True), unretired, available)

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from ctpsrl.agent.decision_maker import DecisionMaker, create_learner, learner_options
 from ctpsrl.agent.draw_ranker import DrawRanker
 from ctpsrl.agent.feature_model import FittedModel
+from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.app.agents.model_cache import ModelUpdate, read_model
 from ctpsrl.app.agents.shared_draws import SharedDraws
 from ctpsrl.app.catalog.cache import Catalog, ProblemState
@@ -19,6 +20,7 @@ from ctpsrl.cache import footprint
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.learners.base import LiveCounts, Release
+from ctpsrl.storage.agent_data import SPENDING
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import AgentRow, Experience
 
@@ -47,6 +49,8 @@ class Configuration:
             problem.costs,
             settings.uses_baseline,
             settings.baseline_dataset,
+            # Only with a limit do shared draws keep their values.
+            settings.limit is None,
         )
         return cls(state, settings, datasets, basis)
 
@@ -88,6 +92,7 @@ class Update:
     loaded: LoadedAgent | None
     changes: Sequence[Experience]
     model: ModelUpdate | None
+    spending: Spending | None
 
 
 class CachedAgent:
@@ -140,7 +145,8 @@ class CachedAgent:
             if loaded and change.releases and _has_unknown_release(loaded, change):
                 loaded, changes = None, tx.experience.since(row, problem, 0)
         model = read_model(tx, row, problem, self._fitted) if problem.features else None
-        return Update(row, row.revision, configuration, loaded, changes, model)
+        spending = tx.launches.read(row.id, SPENDING) if row.settings.limit else None
+        return Update(row, row.revision, configuration, loaded, changes, model, spending)
 
     def _lagging_state(self, tx: Transaction, row: AgentRow) -> ProblemState | None:
         """Return the older problem state that the posterior uses, if a rebuild can be put off."""
@@ -175,6 +181,7 @@ class CachedAgent:
         if loaded.configuration is not update.configuration:
             loaded.configuration = update.configuration
             maker.configure(loaded.problem, update.configuration.settings)
+        maker.price = update.spending.price if update.spending else 0.0
         if update.revision > loaded.revision:
             for change in update.changes:
                 _learn(maker, change)

@@ -20,6 +20,7 @@ from ctpsrl.app.agents.erased_customers import erased_requests
 from ctpsrl.app.agents.ids import echo_episodes, respell_contexts
 from ctpsrl.app.agents.journal import open_journal, save_journal
 from ctpsrl.app.agents.new_labels import add_observations
+from ctpsrl.app.agents.spending import apply_limit
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Refusal, Unavailable
 from ctpsrl.jit import Floats
@@ -86,7 +87,7 @@ def decide(
     draws, changes = counters.draws - row.draws, JournalChanges()
 
     def respond(erased: Collection[int] = ()) -> Results:
-        results = [
+        return [
             each
             if isinstance(each, Refusal)
             else decisions.decide(throwaway(journal), each, plans, JournalChanges())
@@ -94,6 +95,8 @@ def decide(
             else decisions.decide(journal, each, plans, changes)
             for each in resolved
         ]
+
+    def echoed(results: Results) -> Results:
         if is_respelled:
             echo_episodes(requests, results)
         return results
@@ -101,15 +104,22 @@ def decide(
     def commit(tx: Transaction) -> Results:
         locked = tx.decisions.lock_for_decisions(row, journal, contexts)
         journal.logged_rows = partial(_logged_rows, context, tx, locked)
+        # Plans do not suit a limit that was set after they were drawn, so those are drawn again.
+        if is_new_limit := locked.settings.limit != row.settings.limit:
+            plans.clear()
+        journal.choices = [] if locked.settings.limit and not is_new_limit else None
         results = respond(
             erased_requests(tx, locked, journal, contexts) if locked.erasure_salt else ()
         )
+        if journal.choices is not None:
+            priced = apply_limit(tx, locked, journal, changes)
+            results = [decisions.revised(journal, each, priced) for each in results]
         locked.draws += draws
         save_journal(context, tx, locked, journal, changes)
-        return results
+        return echoed(results)
 
     if not needing and all(decisions.is_replay(journal, each) for each in contexts):
-        return respond()
+        return echoed(respond())
     results = storage.write(commit)
     if context.count:
         context.count("decisions", len(changes.decided))

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -80,7 +81,8 @@ def _from_shared_draws(
     def draw(source: DecisionMaker) -> Policy:
         if context.count:
             context.count("draws", 1)
-        return source.learner.draw_policy(np.random.default_rng(), source.bounds_version, contexts)
+        drawn = source.learner.draw_policy(np.random.default_rng(), source.bounds_version, contexts)
+        return drawn if source.budget else replace(drawn, values=None)
 
     def draw_in_background() -> Policy:
         # Drawing from a copy lets other decisions go on with the older draws meanwhile.

@@ -16,9 +16,10 @@ from ctpsrl.agent.feature_learner import unknown_categories
 from ctpsrl.agent.feature_model import FittedModel, warm_up
 from ctpsrl.agent.launch.assignment import new_salt
 from ctpsrl.agent.status import AgentView, about_unknown_categories, view_of
-from ctpsrl.app.agents.cache import LoadedAgent
+from ctpsrl.app.agents.cache import LoadedAgent, Update
 from ctpsrl.app.agents.launch import update_traffic
 from ctpsrl.app.agents.model_fits import fit_if_due, work_due
+from ctpsrl.app.agents.spending import restart_if_changed
 from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.context import Context
 from ctpsrl.domain.agent_settings import AgentSettings
@@ -50,8 +51,8 @@ def settings_needing_service(settings: AgentSettings) -> list[str]:
 @contextmanager
 def _current(
     context: Context, problem: str, name: str, *, to_serve: bool = False
-) -> Iterator[tuple[LoadedAgent, AgentRow, bool]]:
-    """Lock the agent's up-to-date posterior. Yield it, its row, and whether a fit is due."""
+) -> Iterator[tuple[LoadedAgent, Update, bool]]:
+    """Lock the agent's up-to-date posterior. Yield it, what was read, and if a fit is due."""
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
         if context.is_embedded:
@@ -62,14 +63,16 @@ def _current(
     if to_serve and update.model is not None:
         warm_up()
     with cached.lock:
-        yield cached.apply(update, to_serve=to_serve), row, is_fitting
+        yield cached.apply(update, to_serve=to_serve), update, is_fitting
 
 
 def get_agent(context: Context, problem: str, name: str, *, to_serve: bool = False) -> AgentView:
     """Describe an agent. With `to_serve`, also make it switch to the current bounds now."""
-    with _current(context, problem, name, to_serve=to_serve) as (loaded, row, is_fitting):
-        spec, model = loaded.problem, loaded.maker.learner.save()
-        view = view_of(name, spec, loaded.maker, row, row.created_at, row.now, is_fitting)
+    with _current(context, problem, name, to_serve=to_serve) as (loaded, update, is_fitting):
+        spec, model, row = loaded.problem, loaded.maker.learner.save(), update.row
+        view = view_of(
+            name, spec, loaded.maker, row, row.created_at, row.now, is_fitting, update.spending
+        )
         view.warnings.extend(_about_logs(loaded))
     if isinstance(model, FittedModel) and row.decisions >= _MIN_RECENT:
         with context.storage.read() as tx:
@@ -148,6 +151,7 @@ def put_agent(
             require_datasets(tx.datasets.of_problem(owner.id), settings.named_datasets)
         salt = new_salt(problem, name, settings.seed, tx.agents.count_deleted(owner.id, name))
         if old:
+            restart_if_changed(tx, old, settings.limit)
             # A seed that is set before the first decision makes the arms repeatable too.
             tx.agents.update(old.id, settings=settings, salt=old.salt if old.decisions else salt)
         else:

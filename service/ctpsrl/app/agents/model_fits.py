@@ -41,6 +41,8 @@ def logs_of(state: ProblemState, row: AgentRow, *, may_lag: bool = True) -> Logs
     widened: list[object] = [state.problem.reward] if state.problem.first_reward else []
     states = [(d.id, not d.is_trusted, d.rewritten_revision, d.rows) for d in datasets]
     audited = [*sorted(state.usable.removed_features), *(d.design for d in datasets if d.design)]
+    # A limit needs the safe actions' worst cases, which an earlier release did not store.
+    widened += ["limit"] * (row.settings.limit is not None)
     fingerprint = repr([dataset.state for dataset in datasets] + widened + [*state.problem.costs])
     return Logs(fingerprint, states, may_lag, repr(audited) if audited else "")
 

@@ -32,6 +32,7 @@ def export_snapshot(context: Context, problem: str, name: str, scratch: Path) ->
         if context.is_embedded:
             decisions = tx.decisions.in_order(row.id, range(1, sys.maxsize), sys.maxsize)
         launch = replace(read_launch(tx, row.id), units=tx.launches.units(row.id))
+        launch.spending = update.spending or launch.spending
         erased = tx.erasures.since(row.problem_id, for_logs=False)
     spec = update.configuration.state.problem
     if update.model is not None and not (row.model.is_for(spec) and row.model.is_on_scale(spec)):

@@ -1,5 +1,6 @@
 """Declare, extend, list and delete problems."""
 
+from ctpsrl.app.agents.spending import forget_demand
 from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.context import Context
 from ctpsrl.domain.declaration import (
@@ -9,7 +10,7 @@ from ctpsrl.domain.declaration import (
     extended,
     require_logs_available,
 )
-from ctpsrl.domain.errors import Conflict
+from ctpsrl.domain.errors import Conflict, Invalid
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.storage.base import Transaction
@@ -48,12 +49,20 @@ def _extend(
     agents = tx.agents.of_problem(row.id)
     for agent in agents:
         agent.settings.require_suited(new)
+        try:
+            agent.settings.require_limit_within_reach(new)
+        except Invalid as fault:
+            about = f"This change does not suit the limit of the agent {agent.name!r}. "
+            raise Invalid(fault.code, about + fault.detail) from None
     if new.available != old.available:
         datasets = context.catalog.state(tx, row.id, row.name, row.revision).datasets
         require_logs_available(new, ((name, each.counts) for name, (_, each) in datasets.items()))
     if new.reward != old.reward:
         for agent in agents:
             tx.agents.update(agent.id, out_of_range=0)
+    if new.costs != old.costs:
+        for agent in (each for each in agents if each.settings.limit):
+            forget_demand(tx, agent)
     tx.problems.revise(row.id, new)
 
 

@@ -24,7 +24,7 @@ from scipy.special import expit, softmax
 from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
 from ctpsrl.inference.counts import BY_PICK, OUTCOMES_A_PICK, Counts, Table
 from ctpsrl.jit import Flags, Floats
-from ctpsrl.learners.base import Case, LiveCounts, Policy, Prospects, Ranking, Release
+from ctpsrl.learners.base import Case, LiveCounts, Policy, Prices, Prospects, Ranking, Release
 from ctpsrl.learners.change_detection import NO_PICK
 from ctpsrl.learners.random_streams import uniform_for
 from ctpsrl.learners.tabular.learner import TabularLearner
@@ -91,11 +91,19 @@ class BaselineLearner(TabularLearner):
         return super().surprise(case) + self._second.surprise(Case(self._index(case)))
 
     def prospects(
-        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+        self,
+        plan: Ranking | Policy,
+        case: Case,
+        allowed: Flags,
+        seed: int,
+        number: int,
+        prices: Prices = 0.0,
     ) -> Prospects:
         if plan.source != "pick":
-            return super().prospects(plan, case, allowed, seed, number)
-        combined = self._second.prospects(plan, Case(self._index(case)), allowed, seed, number)
+            return super().prospects(plan, case, allowed, seed, number, prices)
+        combined = self._second.prospects(
+            plan, Case(self._index(case)), allowed, seed, number, prices
+        )
         return Prospects.of_single_step(case, combined.pairs)
 
     def _draw_twice(self, cases: Sequence[Case], step: int, draws: int) -> tuple[Floats, Floats]:

@@ -23,6 +23,7 @@ from ctpsrl.learners.base import (
     Learner,
     LiveCounts,
     Policy,
+    Prices,
     Prospects,
     Ranking,
     Release,
@@ -150,7 +151,13 @@ class TabularLearner(Learner[None]):
         return sum(prospects.total_surprise(each.handle, first, stop, horizon) for each in tables)
 
     def prospects(
-        self, plan: Ranking | Policy, case: Case, allowed: Flags, seed: int, number: int
+        self,
+        plan: Ranking | Policy,
+        case: Case,
+        allowed: Flags,
+        seed: int,
+        number: int,
+        prices: Prices = 0.0,
     ) -> Prospects:
         # Few episodes get this far, so repeating their draw costs less than keeping every model.
         if isinstance(plan, Policy):
@@ -159,8 +166,8 @@ class TabularLearner(Learner[None]):
             drawn = self._plan_episode(self._shape.horizon, np.random.default_rng([seed, number]))
             return self._prospects_along(drawn, [case])
         sign, served = self._sign, next(a for a in plan.actions if allowed[a])
-        q = sign * self._plan_single_steps([case.observation], seed, number)[1][0]
-        merits, costs = sign * self._values, self._shape.action_costs
+        q = sign * self._plan_single_steps([case.observation], seed, number)[1][0] - prices
+        merits, costs = sign * self._values, self._shape.action_costs + prices
         pairs = prospects.of_single_step(
             self._rewards.handle, merits, costs, case.observation, q, served, allowed
         )
@@ -306,4 +313,5 @@ def warm_up() -> None:
         [plan], case = learner.rank([Case(0)], 0, 0, 0), Case(0)
         learner.surprise(case)
         along = learner.prospects(plan, case, np.ones(1, bool), 0, 0)
-        Doubt(1.0, True, ChangeDetectors(learner._shape)).tested(plan, along, None, 0, 0.0)
+        shape = learner._shape
+        Doubt(1.0, True, ChangeDetectors(shape), shape).tested(plan, along, None, 0, 0.0)

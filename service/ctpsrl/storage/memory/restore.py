@@ -4,7 +4,7 @@ from dataclasses import asdict, replace
 
 from ctpsrl.agent.snapshot import Snapshot
 from ctpsrl.inference.counts import Table, lines_per_pair
-from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
+from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, SPENDING, TRAFFIC_EVENTS
 from ctpsrl.storage.memory import MemoryStorage
 from ctpsrl.storage.memory.decisions import reindex
 from ctpsrl.storage.records import AgentRow, Experience
@@ -38,6 +38,7 @@ def restore(storage: MemoryStorage, saved: Snapshot) -> AgentRow:
     storage.launches.write(row.id, LIFT_TOTALS, saved.launch.totals)
     storage.launches.write(row.id, LIFT_POINTS, saved.launch.points)
     storage.launches.write(row.id, TRAFFIC_EVENTS, saved.launch.changes)
+    storage.launches.write(row.id, SPENDING, saved.launch.spending)
     storage.launches.save_units(row.id, saved.launch.units)
     return row
 
