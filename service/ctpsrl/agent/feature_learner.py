@@ -79,13 +79,13 @@ class FeatureLearner(Learner[FittedModel]):
             return [Draw(weights, design, "posterior", bounds_version) for weights in drawn]
         contexts = live_contexts(problem, cases, model.fitted_as.labelled)
         costs = scaled_costs(problem, model) if problem.costs else None
-        rankings, _, means, drawn = model.learner.rank(contexts, seed, first, costs)
+        rankings, _, means, net = model.learner.rank(contexts, seed, first, costs)
         # The model may already have an action that was declared after these requests were made.
         known = rankings[rankings < len(problem.actions)].reshape(len(cases), -1).tolist()
         # Its predictions are meaningless until it has been fitted to the present reward range.
         is_current = model.fitted_as.is_on_scale(problem)
         expected = self._rewards(means).tolist() if is_current else [None] * len(cases)
-        values = self._rewards(drawn)
+        values = self._rewards(net)
         return [
             Ranking(actions, "posterior", bounds_version, expected[k], values[k])
             for k, actions in enumerate(known)

@@ -143,7 +143,7 @@ class Spending:
 
     def is_overdrawn(self, budget: Budget) -> bool:
         """Return whether the excess is far more than the agent would run up by choice."""
-        return self.excess.get("agent", 0.0) > LOOKAHEAD * budget.most + budget.usage.max()
+        return self.excess.get("agent", 0.0) > LOOKAHEAD * budget.most + float(budget.usage.max())
 
     def close_batch(self, budget: Budget) -> None:
         """Set the price that is shown, and drop the allowance that may not be carried forward."""

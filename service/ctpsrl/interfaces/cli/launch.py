@@ -6,7 +6,7 @@ import typer
 
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.interfaces.cli import stored_problem
+from ctpsrl.interfaces.cli import limit_options, stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json
 from ctpsrl_client import types
@@ -35,13 +35,17 @@ def launch(
         list[str] | None,
         typer.Option(metavar="ACTION", help="Serve it again after --retire. Repeatable."),
     ] = None,
+    limit: limit_options.ShareLimit = None,
+    limited: limit_options.LimitedActions = None,
+    cost_limit: limit_options.CostLimit = None,
+    no_limit: limit_options.NoLimit = False,
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
     """Create or change an agent, and set its traffic. A new one begins in shadow mode."""
-    settings = given(
-        traffic=_share(traffic), default_action=default_action, halt_on_harm=halt_on_harm
-    )
+    share = None if traffic is None else limit_options.share_in(traffic, "--traffic")
+    settings = given(traffic=share, default_action=default_action, halt_on_harm=halt_on_harm)
+    settings |= limit_options.limit_setting(limit, limited, cost_limit, no_limit)
     with stored_problem.stored_problem(name, url, database) as problem:
         existing = next((each for each in problem.agents() if each["name"] == agent), None)
         retired = [*(existing["retired"] if existing else ()), *(retire or ())]
@@ -58,20 +62,8 @@ def launch(
         console.print(f"A request with no baseline {fate}, unless you give --default-action.")
     if info["retired"]:
         console.print(f"Retired: {', '.join(map(repr, info['retired']))}.")
-
-
-def _share(text: str | None) -> float | None:
-    if text is None:
-        return None
-    number = text.strip().removesuffix("%")
-    try:
-        share = float(number) / (1 if number == text.strip() else 100)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        detail = "It is a share from 0 to 1, or a percentage with its sign, such as 10%."
-        raise typer.BadParameter(detail, param_hint="--traffic")
-    return share
+    if status := info["limit_status"]:
+        console.print(status["statement"])
 
 
 def _state(info: types.AgentInfo) -> str:
