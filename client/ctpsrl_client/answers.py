@@ -8,6 +8,7 @@ from typing import Any, Literal, cast
 
 from ctpsrl_client import types
 from ctpsrl_client.display.documents import Document
+from ctpsrl_client.display.policy_html import policy_document
 from ctpsrl_client.display.report_html import comparison_document, report_document
 from ctpsrl_client.display.report_view import view_of, whole_view
 
@@ -108,3 +109,25 @@ class Comparison(_Displayable):
 
     def _document(self, *, is_saved: bool) -> Document:
         return comparison_document(self.problem, cast(types.Comparison, self), "python")
+
+
+class StoredPolicy(_Displayable):
+    """The description of a stored policy, which a notebook displays as HTML."""
+
+    @classmethod
+    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.PolicyInfo:
+        policy = cls(answer)
+        policy.problem = problem
+        return cast(types.PolicyInfo, policy)
+
+    def to_frame(self, library: Library = "pandas") -> Any:
+        """Return the rules in their order, each with what its own action earns in its cases."""
+        rows = [
+            {key: rule[key] for key in ("when", "action", "lottery_share", "share")}
+            | {key: (rule["values"] or [{}])[0].get(key) for key in ("estimate", "lower", "upper")}
+            for rule in self["rules"]
+        ]
+        return to_frame(rows, library)
+
+    def _document(self, *, is_saved: bool) -> Document:
+        return policy_document(self.problem, cast(types.PolicyInfo, self), "python")

@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from ctpsrl_client import types, values
+from ctpsrl_client.answers import StoredPolicy
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.flows import Flow
 
@@ -33,12 +34,17 @@ class Policy(Handle[Mode]):
             RefusedError: If the limit cannot be met, the logs have too few rows, or the horizon is
                 above 1. An earlier policy of this name then stays as it is.
         """
-        return self._call("put_policy", values.with_limit(settings))
+        found = yield from self._call("put_policy", values.with_limit(settings))
+        return StoredPolicy.of(self._target.problem, found)
 
     @call
     def get(self) -> Flow[types.PolicyInfo]:
-        """Return the policy's `statement`, `rules`, `shares` and `gain`, and its settings."""
-        return self._call("get_stored_policy")
+        """Return the policy's `statement`, `rules`, `shares` and `gain`, and its settings.
+
+        A notebook displays the result. Its `to_frame()` gives the rules as a table, and its
+        `to_html(file)` saves it as a page.
+        """
+        return StoredPolicy.of(self._target.problem, (yield from self._call("get_stored_policy")))
 
     @call
     def delete(self) -> Flow[None]:

@@ -27,7 +27,9 @@ OPEN = {"/assets/{name}", "/sign-in", "/sign-out"}
 
 
 def address(path):
-    return path.format(problem="mine", dataset="d", agent="a", upload=1, name="page.css")
+    return path.format(
+        problem="mine", dataset="d", agent="a", policy="p", upload=1, name="page.css"
+    )
 
 
 @contextmanager

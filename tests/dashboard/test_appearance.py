@@ -41,7 +41,7 @@ def test_every_page(page, api, locked, name, size, scheme):
     page.emulate_media(color_scheme=scheme)
 
     own = f"compare?policy=actions&against=shares&gamma=2&observation={LONG}"
-    tabs = ("logs", "bounds", "compare", "agents")
+    tabs = ("logs", "bounds", "compare", "targeting", "agents")
     pages = [
         f"/problems/{full}/{own}",
         *(f"/problems/{p}/{t}" for p in (full, empty) for t in tabs),

@@ -11,16 +11,16 @@ from ctpsrl_client.display.gamma_picture import gamma_picture
 from ctpsrl_client.display.markup import Content, Html, joined, tag
 from ctpsrl_client.messages import render
 from ctpsrl_client.spellings import Interface
-from ctpsrl_client.types import Comparison, Lead
+from ctpsrl_client.types import Comparison, Lead, PolicyInfo
 
 # A full stop inside a quoted label does not end the sentence.
-_FIRST_SENTENCE = re.compile(r"""(?:'[^']*'|"[^"]*"|[^.]|\.(?! ))*+\.""")
+_FIRST_SENTENCE = re.compile(r"""(?:'(?:\\.|[^'\\])*'|"[^"]*"|[^.]|\.(?! ))*+\.""")
 
 
 def comparison_html(result: Comparison, interface: Interface) -> Html:
     sides = f"{result['policy']['name']} against {result['against']['name']}{view.cases_of(result)}"
     statement = _statement(result["statement"], [result], interface)
-    difference, caveats = chart_html(view.difference_chart(result)), _caveats(result, interface)
+    difference, caveats = chart_html(view.difference_chart(result)), caveats_html(result, interface)
     return joined(
         tag("div", tag("p", _badges(result), sides), statement, data_told=""),
         difference,
@@ -39,7 +39,7 @@ def lead_html(
 
     `links` has a URL, or None, for each of its comparisons.
     """
-    picks, caveats = lead["comparisons"], _caveats(lead, interface)
+    picks, caveats = lead["comparisons"], caveats_html(lead, interface)
     answer = _statement(lead["answer"], picks[:1], interface, told=""), standings
     if not picks:
         return joined(answer, caveats)
@@ -71,13 +71,17 @@ def _statement(
     parts: list[Content] = [tag("mark", each) if each in causes else each for each in pieces]
     for place, piece in enumerate(pieces):
         if piece.strip() and piece not in causes:
-            first = match[0] if (match := _FIRST_SENTENCE.match(piece)) else piece
-            parts[place] = tag("strong", first), piece[len(first) :]
+            parts[place] = first_sentence_bold(piece)
             break
     return tag("p", parts, class_="statement", data_told=told)
 
 
-def _caveats(result: Comparison | Lead, interface: Interface) -> Html:
+def first_sentence_bold(text: str) -> Html:
+    first = match[0] if (match := _FIRST_SENTENCE.match(text)) else text
+    return joined(tag("strong", first), text[len(first) :])
+
+
+def caveats_html(result: Comparison | Lead | PolicyInfo, interface: Interface) -> Html:
     return joined(
         listed(
             "Warnings",

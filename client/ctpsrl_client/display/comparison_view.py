@@ -8,7 +8,7 @@ from ctpsrl_client.display.charts import Chart, Kind, Row, counted
 from ctpsrl_client.display.naming import Naming, net_of_costs
 from ctpsrl_client.display.report_view import direction, gamma_text
 from ctpsrl_client.display.scales import gamma_figure, percent
-from ctpsrl_client.types import Comparison, Difference, GammaInterval, Lead
+from ctpsrl_client.types import Comparison, Difference, GammaInterval, Lead, PolicyGain, PolicyInfo
 
 _CURVE_ROWS = 5
 _RECORDED_SHOWN = 3
@@ -71,7 +71,7 @@ def sides_chart(comparison: Comparison) -> Chart:
 def items_chart(comparison: Comparison) -> Chart:
     naming, unit = Naming.of(comparison), "row" if comparison["horizon"] == 1 else "episode"
     rows = [
-        _row(naming.short(each["observation"]), each, f", {counted(each['rows'], unit)}")
+        difference_row(naming.short(each["observation"]), each, f", {counted(each['rows'], unit)}")
         for each in comparison["items"]
     ]
     caption = (
@@ -86,23 +86,29 @@ def picks_chart(picks: Sequence[Comparison], links: Sequence[str | None] = ()) -
     by_policy: dict[str, list[Row]] = {}
     for comparison, link in zip(picks, links or [None] * len(picks), strict=True):
         shown = (is_unbiased and comparison["without_bias"]) or comparison
-        note, unbiased, limit = "", comparison["without_bias"], comparison["breakdown_gamma"]
-        if unbiased and limit:
-            other = "" if unbiased["verdict"] == shown["verdict"] else f"; {unbiased['verdict']}"
-            note = f"{other} up to gamma {limit:g}"
+        note = robustness(comparison, shown)
         own = by_policy.setdefault(comparison["policy"]["name"], [])
-        own.append(_row(f"against {comparison['against']['name']}", shown, note, link))
+        own.append(difference_row(f"against {comparison['against']['name']}", shown, note, link))
         if shown["verdict"] == "open" and (overlap := comparison["overlap"]):
             name = f"in the {percent(overlap['share'])} where both were tried"
             part = overlap["without_bias"] if is_unbiased else overlap["difference"]
-            own += [_row(name, part)] if part else []
+            own += [difference_row(name, part)] if part else []
     rows = [row for name, own in by_policy.items() for row in (Row(name, "heading"), *own)]
     caption = f"Differences in {_quantity(picks[0], 'mean')} ({direction(picks[0]['goal'])})"
     caption += ", if there were no hidden bias:" if is_unbiased else ":"
     return Chart(caption, rows, is_difference=True)
 
 
-def warnings_beside(result: Comparison | Lead) -> list[str]:
+def robustness(found: Comparison | PolicyGain, shown: Difference) -> str:
+    """Return the words after a verdict that say how much hidden bias it survives."""
+    unbiased, limit = found["without_bias"], found["breakdown_gamma"]
+    if not (unbiased and limit):
+        return ""
+    other = "" if unbiased["verdict"] == shown["verdict"] else f"; {unbiased['verdict']}"
+    return f"{other} up to gamma {limit:g}"
+
+
+def warnings_beside(result: Comparison | Lead | PolicyInfo) -> list[str]:
     """Return the warnings that the statement or the answer does not already give."""
     told = result.get("statement") or result.get("answer")
     return [each for each in result["warnings"] if each not in str(told)]
@@ -170,8 +176,10 @@ def _is_limited(comparison: Comparison) -> bool:
 def _asked_rows(
     comparison: Comparison, asked: Difference, unbiased: Difference | None
 ) -> list[Row]:
-    first = [_row(gamma_text(1), unbiased)] if unbiased and comparison["gamma"] != 1 else []
-    return [*first, _row(_asked_name(comparison), asked)]
+    first = (
+        [difference_row(gamma_text(1), unbiased)] if unbiased and comparison["gamma"] != 1 else []
+    )
+    return [*first, difference_row(_asked_name(comparison), asked)]
 
 
 def _under_bias(comparison: Comparison) -> str:
@@ -194,7 +202,9 @@ def _quantity(comparison: Comparison, mean: str = "Mean") -> str:
     return f"{mean} {reward if comparison['horizon'] == 1 else 'return'}{net}"
 
 
-def _row(name: str, difference: Difference, note: str = "", link: str | None = None) -> Row:
+def difference_row(
+    name: str, difference: Difference, note: str = "", link: str | None = None
+) -> Row:
     verdict, ends = difference["verdict"], (difference["lower"], difference["upper"])
     return Row(name, verdict, ends, verdict + note, difference["estimate"], link)
 

@@ -11,11 +11,13 @@ from ctpsrl.interfaces.dashboard.routes import (
     logs,
     problems,
     sign_in,
+    targeting,
 )
 
 
 def with_dashboard(app: FastAPI) -> FastAPI:
     """Add the pages after the API's routes, so that they do not slow the routing of API calls."""
-    for module in (assets, problems, logs, import_steps, bounds, compare, agents, sign_in):
+    modules = assets, problems, logs, import_steps, bounds, compare, targeting, agents, sign_in
+    for module in modules:
         app.router.routes.extend(module.router.routes)
     return app

@@ -10,6 +10,7 @@ from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import DatasetChange
 from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
+from ctpsrl.interfaces.dashboard.access import own_path
 from ctpsrl.interfaces.dashboard.forms import (
     choice_in,
     constraints_in,
@@ -83,7 +84,7 @@ def declare_constraints(context: TheContext, problem: PathName, form: TheForm) -
 def declare_costs(context: TheContext, problem: PathName, form: TheForm) -> Response:
     problems.problem_definition(context, problem)
     problems.put_problem(context, problem, costs_in(form))
-    return go_to(f"/problems/{problem}/logs")
+    return go_to(own_path(form.get("next", f"/problems/{problem}/logs")))
 
 
 @router.post(PROBLEM + "/features")
