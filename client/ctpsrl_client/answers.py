@@ -22,16 +22,22 @@ def to_frame(
 
     An item that has `actions` gives one row for each action.
     """
+    if not isinstance(answer, list | Mapping) and hasattr(answer, "to_frame"):
+        return answer.to_frame(library)
     items = answer["items"] if isinstance(answer, Mapping) else answer
     rows = [row for item in items for row in _rows(item)]
     columns = {name: [row.get(name) for row in rows] for row in rows[:1] for name in row}
+    module = frame_library(library)
+    return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+
+
+def frame_library(library: Library) -> Any:
     if library not in ("pandas", "polars", "pyarrow"):
         raise ValueError(f"`library` is pandas, polars or pyarrow, and not {library!r}.")
     try:
-        module = import_module(library)
+        return import_module(library)
     except ImportError:
         raise ImportError(f"to_frame needs {library}. Install it, or name another.") from None
-    return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
 
 
 def _rows(item: Mapping[str, Any]) -> Iterable[Mapping[str, Any]]:

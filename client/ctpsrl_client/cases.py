@@ -1,10 +1,10 @@
 """Convert contexts and decision requests, given as mappings or as the rows of a table."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from ctpsrl_client.sources import Table, is_table, items_of
-from ctpsrl_client.values import live_fields
+from ctpsrl_client.values import case, live_fields
 
 _REQUEST_FIELDS = ("episode", "step", "observation", "allowed", "baseline", "unit")
 
@@ -21,6 +21,16 @@ def cases_of(cases: Iterable[Any] | Table, features: Collection[str]) -> list[di
             for row in items
         ]
     return [live_fields(item) for item in items]
+
+
+def case_lines(cases: Iterable[Any]) -> Iterator[Any]:
+    """Prepare mappings to be written as JSON. Anything else is passed on as it is."""
+    for each in cases:
+        if isinstance(each, Mapping):
+            fields = live_fields({"observation": each.get("observation")})
+            yield {**each, **fields, **case(each.get("features"))} or {"features": {}}
+        else:
+            yield each
 
 
 def questions_of(batch: Iterable[Any] | Table) -> list[Any]:

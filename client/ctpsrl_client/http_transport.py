@@ -1,5 +1,6 @@
 """The transport that sends calls to a service."""
 
+import json
 import os
 import sys
 import time
@@ -8,14 +9,19 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple, cast
 
 from ctpsrl_client import types
+from ctpsrl_client.assignments import SUMMARY_HEADER, AssignmentSummary
 from ctpsrl_client.errors import CtpsrlError, RefusedError
 from ctpsrl_client.fallbacks import Fallbacks
+from ctpsrl_client.files import MEDIA_TYPES
 from ctpsrl_client.flows import Caller, Flow, Request, Work, json_request
+from ctpsrl_client.options import LogOptions
+from ctpsrl_client.sources import StagedLog, stage
 from ctpsrl_client.transport import Fields, Target, Transport, Upload
-from ctpsrl_client.upload_request import require_room, upload_request
+from ctpsrl_client.upload_request import request_with_files, require_room, upload_request
 from ctpsrl_client.values import live_fields
 
 _PROBLEM = "/v1/problems/{problem}"
@@ -50,6 +56,7 @@ ROUTES = {
     "list_policies": Route("GET", _PROBLEM + "/policies", is_paged=True),
     "put_policy": Route("PUT", _POLICY, is_slow=True),
     "get_stored_policy": Route("GET", _POLICY),
+    "get_policy_sql": Route("GET", _POLICY + "/sql"),
     "delete_policy": Route("DELETE", _POLICY),
     "list_agents": Route("GET", _PROBLEM + "/agents", is_paged=True),
     "put_agent": Route("PUT", _AGENT),
@@ -112,6 +119,31 @@ class HttpTransport(Transport):
         request = yield Work(partial(upload_request, path, upload))
         yield from require_room(self._caller, path, request)
         return cast(types.Receipt, (yield from self._caller.document(request)))
+
+    def assign(
+        self, target: Target, cases: StagedLog, query: Fields, file: Path, media_type: str
+    ) -> Flow[AssignmentSummary]:
+        path = _path(_POLICY + "/assignments", target)
+        request = yield Work(partial(request_with_files, path, cases, query))
+        yield from require_room(self._caller, _path(_PROBLEM, target), request)
+        headers = {**request.headers, "Accept": media_type}
+        response = yield from self._caller.send(replace(request, headers=headers, save_to=file))
+        summary = json.loads(response.headers[SUMMARY_HEADER])
+        # Actions are only ever appended, so these begin with the policy's own.
+        actions = (yield from self.call("get_problem", target))["actions"]
+        summary["counts"] = dict(zip(actions, summary["counts"], strict=False))
+        return cast(AssignmentSummary, summary)
+
+    def assign_table(
+        self, target: Target, table: Any, query: Fields
+    ) -> Flow[tuple[Any, AssignmentSummary]]:
+        from ctpsrl_client.tables import read_parquet
+
+        with TemporaryDirectory(prefix="ctpsrl-") as folder:
+            cases = yield Work(partial(stage, table, LogOptions(), Path(folder)))
+            file, only = Path(folder, "assigned.parquet"), {**query, "keep_columns": False}
+            summary = yield from self.assign(target, cases, only, file, MEDIA_TYPES[".parquet"])
+            return (yield Work(partial(read_parquet, file))), summary
 
     def _with_id(self, request: Fields) -> dict[str, Any]:
         fields = live_fields(request)

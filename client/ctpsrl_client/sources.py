@@ -88,11 +88,16 @@ def is_spark(logs: object) -> bool:
 
 def items_of(batch: Iterable[Any] | Table) -> list[Any]:
     """Return the items of a batch as a list. The rows of a table become mappings."""
-    if not is_table(batch) or type(batch).__name__ in _COLUMNS:
+    if not is_whole_table(batch):
         return list(cast(Iterable[Any], batch))
     from ctpsrl_client.tables import rows_of
 
     return rows_of(batch)
+
+
+def is_whole_table(logs: object) -> bool:
+    """A column has Arrow's stream too, and may hold paths or mappings."""
+    return is_table(logs) and type(logs).__name__ not in _COLUMNS
 
 
 def is_table(logs: object) -> bool:
@@ -103,8 +108,7 @@ def is_table(logs: object) -> bool:
 def _as_files(logs: Any, stem: Path) -> tuple[Kind, tuple[Path, ...]]:
     if isinstance(logs, str | PathLike):
         return "files", (Path(logs),)
-    # A column has Arrow's stream too, and may hold paths or mappings.
-    if is_table(logs) and type(logs).__name__ not in _COLUMNS:
+    if is_whole_table(logs):
         from ctpsrl_client.tables import write_parquet
 
         write_parquet(logs, path := stem.with_suffix(".parquet"))

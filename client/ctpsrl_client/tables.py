@@ -3,12 +3,12 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-from ctpsrl_client.fields import CATEGORICAL_KEY
+from ctpsrl_client.fields import CATEGORICAL_KEY, folded
 from ctpsrl_client.values import plain, text_of
 
 try:
@@ -38,6 +38,32 @@ def rows_of(table: Any) -> list[dict[str, Any]]:
     return rows
 
 
+def read_parquet(path: Path) -> pa.Table:
+    with pq.ParquetFile(path) as file:
+        return file.read()
+
+
+def arrow_columns(table: Any, wanted: Collection[str]) -> pa.Table:
+    """Convert the columns that have a wanted name, or may hold a nested field with such a name.
+
+    The others are emptied, so that an error can list them although they are never read or sent.
+    """
+    paths = [f"{folded(name)}." for name in wanted]
+
+    def is_wanted(name: str) -> bool:
+        return any(path.startswith(folded(name).removeprefix("'") + ".") for path in paths)
+
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(table, pandas.DataFrame):
+        return _from_pandas(table, is_wanted)
+    whole = pa.table(_streamable(table))
+    columns = (
+        column if is_wanted(name) else pa.nulls(len(whole))
+        for name, column in zip(whole.column_names, whole.columns, strict=True)
+    )
+    return pa.Table.from_arrays(list(columns), whole.column_names)
+
+
 def _streamable(table: Any) -> Any:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(table, pandas.DataFrame):
@@ -50,7 +76,7 @@ def _streamable(table: Any) -> Any:
     return table
 
 
-def _from_pandas(frame: Any) -> pa.Table:
+def _from_pandas(frame: Any, is_wanted: Callable[[str], bool] = lambda _: True) -> pa.Table:
     """Convert a DataFrame. pandas' own export fails on mixed types, and garbles `pd.cut` labels."""
     # An index of times is kept even with no name, so that the service can warn of its order.
     names = (
@@ -65,7 +91,10 @@ def _from_pandas(frame: Any) -> pa.Table:
     ]
     columns += frame.items()
     return pa.Table.from_arrays(
-        [_pandas_column(column) for _, column in columns],
+        [
+            _pandas_column(column) if is_wanted(_column_name(name)) else pa.nulls(len(frame))
+            for name, column in columns
+        ],
         [_column_name(name) for name, _ in columns],
     )
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ctpsrl_client import types
+from ctpsrl_client.assignments import AssignmentSummary
 from ctpsrl_client.flows import Flow
 from ctpsrl_client.sources import StagedLog
 
@@ -50,6 +51,16 @@ class Transport(Protocol):
 
     def upload(self, target: Target, upload: Upload) -> Flow[types.Receipt]:
         """Store a log."""
+
+    def assign(
+        self, target: Target, cases: StagedLog, query: Fields, file: Path, media_type: str
+    ) -> Flow[AssignmentSummary]:
+        """Replace `file`, whole or not at all, with a stored policy's actions for the cases."""
+
+    def assign_table(
+        self, target: Target, table: Any, query: Fields
+    ) -> Flow[tuple[Any, AssignmentSummary]]:
+        """Return an Arrow table of the actions and values, for an Arrow table of cases."""
 
     def decide(self, target: Target, request: Fields) -> Flow[types.Decision]:
         """Make one decision. This method and the next two take the user's unconverted values."""

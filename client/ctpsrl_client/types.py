@@ -588,6 +588,7 @@ class PolicyInfo(TypedDict):
     assumptions: list[Assumption]
     warnings: list[str]
     name: str
+    observation_columns: list[str]
     out_of_date: bool
     fitting: bool
     created_at: str

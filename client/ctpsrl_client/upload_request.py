@@ -4,6 +4,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -13,7 +14,7 @@ from ctpsrl_client.files import MEDIA_TYPES
 from ctpsrl_client.flows import Caller, Flow, Request, Work, given
 from ctpsrl_client.folders import absolute, named_files
 from ctpsrl_client.sources import StagedLog
-from ctpsrl_client.transport import Upload
+from ctpsrl_client.transport import Fields, Upload
 
 _ANY_FILE = "application/octet-stream"
 # A body of one of these types may be a single event, so two equal bodies must both be stored.
@@ -41,7 +42,18 @@ def upload_query(log: StagedLog, file: str | None, dry_run: bool) -> dict[str, A
 
 
 def upload_request(problem_path: str, upload: Upload) -> Request:
-    log, media_type = upload.log, upload.media_type
+    request = request_with_files(
+        f"{problem_path}/logs", upload.log, upload.query, upload.media_type
+    )
+    media_type = upload.media_type if upload.log.kind == "files" else None
+    key = upload.idempotency_key or key_for_events(upload.log, media_type)
+    headers = {**request.headers, "Idempotency-Key": key} if key else request.headers
+    return replace(request, headers=headers, on_progress=upload.on_progress)
+
+
+def request_with_files(
+    path: str, log: StagedLog, query: Fields, media_type: str | None = None
+) -> Request:
     if log.kind != "files":
         media_type = _type_by_name(log.paths[0])
     body: list[bytes | Path]
@@ -54,10 +66,7 @@ def upload_request(problem_path: str, upload: Upload) -> Request:
         boundary = uuid.uuid4().hex
         body = list(_form(log, media_type or _ANY_FILE, boundary))
         headers = {"Content-Type": f"multipart/form-data; boundary={boundary}"}
-    if key := upload.idempotency_key or key_for_events(log, media_type):
-        headers["Idempotency-Key"] = key
-    path, on_progress = f"{problem_path}/logs", upload.on_progress
-    return Request("POST", path, upload.query, headers, body, on_progress=on_progress, is_slow=True)
+    return Request("POST", path, query, headers, body, is_slow=True)
 
 
 def require_room(caller: Caller, problem_path: str, upload: Request) -> Flow[None]:

@@ -14,7 +14,8 @@ OPEN = {"/healthz", "/readyz"}
 
 
 def least_role(method, path):
-    if method == "get" or path.endswith(("/evaluations", "/comparisons", "/segments", "/odds")):
+    reading = "/evaluations", "/comparisons", "/segments", "/odds", "/assignments"
+    if method == "get" or path.endswith(reading):
         return "read"
     return "serve" if re.search(r"/(decisions(/batch)?|transitions(/lookup)?)$", path) else "admin"
 
@@ -40,7 +41,7 @@ def test_every_route_for_every_role(locked, role, scope):
         operations = [(method, path) for path in paths for method in paths[path]]
         assert len(operations) >= 27
         for method, path in operations:
-            url = path.format(problem="mine", dataset="d", agent="a", upload=1)
+            url = path.format(problem="mine", dataset="d", agent="a", policy="p", upload=1)
             status = http.request(method, url, json={}).status_code
             if path in OPEN:
                 assert status == 200

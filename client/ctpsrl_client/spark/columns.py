@@ -164,7 +164,7 @@ def find_fields(
         raise rewards_arriving(names[0], "reward_time" if mapped["reward_time"] else "too_recent")
     found = {}
     for field in map(str, Field):
-        sources = [_find(frame, name, field in mapped) for name in mapped.get(field, [field])]
+        sources = [find_column(frame, name, field in mapped) for name in mapped.get(field, [field])]
         if own := [source for source in sources if source]:
             found[field] = own
     if Field.ROW_SAMPLING_RATE in found:
@@ -195,7 +195,9 @@ def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
     """Return the text of each feature that the DataFrame has, for the service to parse."""
     found = {}
     for name in names:
-        sources = filter(None, (_find(frame, each, False) for each in (name, f"features.{name}")))
+        sources = filter(
+            None, (find_column(frame, each, False) for each in (name, f"features.{name}"))
+        )
         if texts := [sql.nullif(source.text, sql.lit("")) for source in sources]:
             found[name] = sql.coalesce(*texts)
     return found
@@ -210,7 +212,7 @@ def unread_columns(
     return [each for each in _sources(frame, "") if folded(each.name) not in map(folded, read)]
 
 
-def _find(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
+def find_column(frame: DataFrame, name: str, is_needed: bool) -> Source | None:
     alike = [each for each in _sources(frame, name) if folded(each.name) == folded(name)]
     chosen = [each for each in alike if each.name == name] or alike
     if len(chosen) > 1:

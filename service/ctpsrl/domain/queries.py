@@ -18,6 +18,15 @@ Observations = Annotated[
 GroupBy = Annotated[
     list[str] | None, Field(description="Features to group by, instead of learned segments.")
 ]
+Sheet = Annotated[OptionText | None, Field(description="The sheet to read from a workbook.")]
+HeaderAt = Annotated[
+    HeaderLine | None,
+    Field(description="The number of the line that names the columns, or 0 if none does."),
+]
+Charset = Annotated[
+    OptionText | None,
+    Field(description="The text encoding. Default: the one in `Content-Type`, or detected."),
+]
 
 
 class Query(Body):
@@ -106,13 +115,9 @@ class UploadQuery(Query):
     missing_reward: Annotated[float, Field(allow_inf_nan=False)] | None = Field(
         None, description="The value of an empty reward. Default: it is unknown."
     )
-    sheet: OptionText | None = Field(None, description="The sheet to read from a workbook.")
-    header_line: HeaderLine | None = Field(
-        None, description="The number of the line that names the columns, or 0 if none does."
-    )
-    charset: OptionText | None = Field(
-        None, description="The text encoding. Default: the one in `Content-Type`, or detected."
-    )
+    sheet: Sheet = None
+    header_line: HeaderAt = None
+    charset: Charset = None
     if_exists: IfExists | None = Field(
         None,
         description="`append` if all rows are new, `merge` if rows that equal stored ones are the "
@@ -121,3 +126,27 @@ class UploadQuery(Query):
     )
     file: OptionText | None = Field(None, description="The name to list the upload under.")
     dry_run: bool = Field(False, description="Check and summarise the log, but store nothing.")
+
+
+class _CasesQuery(Query):
+    mapping: list[str] | None = Field(
+        None,
+        alias="map",
+        description="The observation's columns: `observation:COLUMN[,COLUMN...]`. Default: those "
+        "that it had in the logs.",
+    )
+
+
+class AssignmentQuery(_CasesQuery):
+    sheet: Sheet = None
+    header_line: HeaderAt = None
+    charset: Charset = None
+    file: OptionText | None = Field(None, description="The file's name, which may tell its format.")
+    keep_columns: bool = Field(True, description="Return the cases' own columns too, in a file.")
+
+
+class SqlQuery(_CasesQuery):
+    dialect: Literal["standard", "spark"] = Field(
+        "standard", description="`standard` runs on DuckDB, SQLite and PostgreSQL."
+    )
+    values: bool = Field(False, description="Also give an expression for each action's value.")

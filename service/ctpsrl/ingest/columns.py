@@ -140,7 +140,7 @@ class Wanted:
             name = feature.name
             own = by_name.get(folded(name).removeprefix("'"), [])
             if len(own) > 1:
-                own = [_index(name, columns)]
+                own = [index_of_column(name, columns)]
             inner = by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), [])
             if folded(name) in SHARED_NAMES and (inner or is_decision_log(columns)):
                 own = []  # The features are kept apart, so the outer column is the field.
@@ -179,9 +179,9 @@ class Wanted:
         for optional in set(READ_IF_FITTING) - self.required:
             if list(map(folded, columns)).count(optional) > 1:
                 fields = [field for field in fields if field != optional]
-        found = {f: tuple(_index(name, columns) for name in self.names[f]) for f in fields}
+        found = {f: tuple(index_of_column(name, columns) for name in self.names[f]) for f in fields}
         if self.finds_propensity and (name := exported_propensity(columns)):
-            found[Field.PROPENSITY] = (_index(name, columns),)
+            found[Field.PROPENSITY] = (index_of_column(name, columns),)
         return found
 
     def _refusal(self, missing: list[tuple[Field, str]], columns: Sequence[str]) -> Invalid:
@@ -229,7 +229,7 @@ def _conflict(what: str) -> Invalid:
     return Invalid("invalid_mapping", f"{what}. Give one of the two.")
 
 
-def _index(name: str, columns: Sequence[str]) -> int:
+def index_of_column(name: str, columns: Sequence[str]) -> int:
     alike = [index for index, column in enumerate(columns) if folded(column) == folded(name)]
     exact = [index for index in alike if columns[index] == name]
     if len(exact or alike) > 1:

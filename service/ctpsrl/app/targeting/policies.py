@@ -10,7 +10,7 @@ from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
-from ctpsrl.app.targeting.stored import Description, basis_of
+from ctpsrl.app.targeting.stored import Description, basis_of, observation_columns
 from ctpsrl.domain import limits
 from ctpsrl.domain.action_limit import unreachable
 from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
@@ -91,6 +91,7 @@ def _view(context: Context, state: ProblemState, row: PolicyRow) -> PolicyView:
     return PolicyView(
         **vars(stored.summary),
         name=row.name,
+        observation_columns=observation_columns(context, state),
         out_of_date=stored.basis != basis_of(state, stored.summary.datasets),
         fitting=context.fitting_policies[state.problem_id, row.name].locked(),
         created_at=utc_datetime(row.created_at),

@@ -9,10 +9,16 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from ctpsrl.app.catalog.cache import ProblemState
+from ctpsrl.app.context import Context
+from ctpsrl.domain.problem import folded
 from ctpsrl.domain.serialization import find_messages
+from ctpsrl.inference.targeting.cases import OBSERVATION
 from ctpsrl.inference.targeting.holdout import Holdout
+from ctpsrl.ingest.uploads.incoming import OBSERVATION_COLUMN
 from ctpsrl.reports.targeting.records import PolicySummary
 from ctpsrl_client import messages
+
+_UPLOADS_FOR_NAMES = 20
 
 
 @dataclass(frozen=True)
@@ -56,6 +62,19 @@ def _with_messages(value: Any, by_text: dict[str, str]) -> Any:
     if isinstance(value, list):
         return [_with_messages(each, by_text) for each in value]
     return by_text.get(value, value) if isinstance(value, str) else value
+
+
+def observation_columns(context: Context, state: ProblemState) -> list[str]:
+    """Return the columns that the latest log which named any had its observation in."""
+    with context.storage.read() as tx:
+        uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
+    for upload in uploads:
+        if names := upload.options.get("mapping", {}).get(OBSERVATION):
+            # A mapping is stored in folded form, and SQL needs the log's own spelling.
+            own = (upload.summary or {}).get(OBSERVATION_COLUMN) or ""
+            spelled = own.split(",") if len(names) > 1 else [own]
+            return spelled if list(map(folded, spelled)) == names else list(names)
+    return [OBSERVATION]
 
 
 def basis_of(state: ProblemState, names: Sequence[str] | None) -> str:

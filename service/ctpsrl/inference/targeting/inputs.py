@@ -47,7 +47,7 @@ class Number:
 
     @property
     def declared(self) -> Input:
-        return Input("number")
+        return Input("number", is_flag=set(self.knots) <= {0, 1})
 
 
 @dataclass(frozen=True)

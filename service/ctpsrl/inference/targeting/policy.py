@@ -119,10 +119,14 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Input:
-    """A column of the logs. `categories` are its common values, which are all that can be named."""
+    """A column of the logs. `categories` are its common values, which are all that can be named.
+
+    A number `is_flag` if it was 0 or 1, so that a database may hold it as a boolean.
+    """
 
     kind: FeatureKind
     categories: tuple[str, ...] = ()
+    is_flag: bool = False
 
 
 class Assigned(NamedTuple):

@@ -68,6 +68,15 @@ def connect(scratch: Path, *, small: bool = False, features: int = 0) -> Iterato
         connection.close()
 
 
+def make_room(connection: Connection, columns: int) -> None:
+    """Prepare a connection to read more columns than `connect` was told of."""
+    [(spills,)] = connection.execute("SELECT current_setting('temp_directory')").fetchall()
+    # The shared instance, which does not spill, only reads small files.
+    if spills and columns > _FEW_FEATURES:
+        megabytes = _MEGABYTES + _MEGABYTES_PER_FEATURE * columns
+        connection.execute(f"SET threads = 1; SET memory_limit = '{megabytes}MB'")
+
+
 def scratch_unavailable() -> Unavailable:
     detail = "A temporary file could not be written. Is the disk full?"
     return Unavailable("scratch_unavailable", detail)

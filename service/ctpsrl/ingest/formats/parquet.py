@@ -40,6 +40,10 @@ class ParquetTable(Table):
             raise _damaged_file_error() from error
         self.columns = [column.name for column in self._columns]
 
+    @property
+    def own_columns(self) -> int:
+        return len(self._schema)
+
     def scan(self, columns: Sequence[int]) -> Scan:
         values = tuple(self._text(self._columns[index]) for index in columns)
         return Scan("read_parquet", "binary_as_string = false", values, schema=self._schema)

@@ -48,7 +48,7 @@ class Source:
         self.has_header = any(part.table.has_header for part in parts)
         self.categorical = frozenset[str]().union(*(part.table.categorical for part in parts))
         self.header_line = first.header_line
-        self._parts = parts
+        self.open_parts = parts
         self._warnings = warnings
         # Maps a nested field's index to the index of the column that holds it, and its path.
         self._nested: dict[int, tuple[int, NestedField]] = {}
@@ -59,7 +59,7 @@ class Source:
     def warnings(self) -> list[str]:
         """The distinct warnings, each naming the first part that it applies to."""
         parts_by_warning: dict[str, list[str | None]] = {}
-        for part in self._parts:
+        for part in self.open_parts:
             for warning in part.table.warnings:
                 parts_by_warning.setdefault(warning, []).append(part.name)
         own = [_name_parts(warning, names) for warning, names in parts_by_warning.items()]
@@ -102,7 +102,7 @@ class Source:
     def parts_without(self, columns: Sequence[int]) -> list[str]:
         """Return the names of the parts that have none of these columns."""
         flat = self._outer_columns(columns)
-        return [p.name or "" for p in self._parts if flat.isdisjoint({*p.places, *p.constants})]
+        return [p.name or "" for p in self.open_parts if flat.isdisjoint({*p.places, *p.constants})]
 
     def _outer_columns(self, columns: Sequence[int]) -> set[int]:
         return {self._nested[index][0] if index in self._nested else index for index in columns}
@@ -124,7 +124,7 @@ class Source:
                 for index, value in zip(flat, scan.values, strict=True)
             )
 
-        texts, rows = [], _union(parts or self._parts, scan, select)
+        texts, rows = [], _union(parts or self.open_parts, scan, select)
         inside: dict[int, list[NestedField]] = {}
         for index in columns:
             if index in self._nested:
@@ -140,6 +140,10 @@ class Source:
             rows = f"(SELECT *, {', '.join(lists)} FROM {rows})"
         return f"(SELECT {', '.join(texts)} FROM {rows})"
 
+    def objects(self) -> str:
+        """Return SQL for the whole records of a log whose parts are all JSON."""
+        return _union(self.open_parts, lambda p: p.table.scan([]), lambda *_: "json")
+
     def run(self, query: str, features: int = 0) -> Iterator[pa.RecordBatch]:
         """Stream the result of a query over `table`."""
         return engine.read(self.connection, query, features)
@@ -147,7 +151,7 @@ class Source:
     def top(self, count: int) -> list[list[str]]:
         """Return the first records with all their columns, even if a later line is broken."""
         rows: list[list[str]] = []
-        for part in self._parts:
+        for part in self.open_parts:
             if len(rows) < count:
                 with naming_file(part.name):
                     rows += self._top_of(part, count - len(rows))
@@ -175,10 +179,10 @@ class Source:
         ordered = sorted(set(records))
         places: dict[int, Place] = {}
         start = 0
-        for part in self._parts:
+        for part in self.open_parts:
             if len(places) == len(ordered):
                 break
-            end = ordered[-1] + 1 if part is self._parts[-1] else start + self._count(part)
+            end = ordered[-1] + 1 if part is self.open_parts[-1] else start + self._count(part)
             if own := [record - start for record in ordered if start <= record < end]:
                 lines = part.table.locate(own)
                 places |= {start + record: Place(lines[record], part.name) for record in own}
@@ -200,7 +204,9 @@ class Source:
         if self._blank_bits is None:
             # This takes a separate pass, so that the main pass can skip unused columns.
             self._columns_read.update(range(len(self.columns)))
-            blanks = _union(self._parts, lambda p: p.table.blank_scan(), lambda s, _: s.values[0])
+            blanks = _union(
+                self.open_parts, lambda p: p.table.blank_scan(), lambda s, _: s.values[0]
+            )
             batches = self.run(f"FROM {blanks}")
             self._blank_bits = np.packbits(np.concatenate([np.asarray(b[0]) for b in batches]))
         return (self._blank_bits[records // 8] >> (7 - records % 8) & 1).astype(np.bool_)
@@ -209,7 +215,7 @@ class Source:
         """Repair or refuse each part that DuckDB cannot read. Return whether any was repaired."""
         self._blank_bits = None
         repaired = False
-        for part in self._parts:
+        for part in self.open_parts:
             try:
                 self._count(part)
             except engine.UnreadableError:

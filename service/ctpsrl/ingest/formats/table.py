@@ -45,6 +45,11 @@ class Table(ABC):
     # The decimal mark to assume where the values of a column do not reveal it.
     decimal_mark = "."
 
+    @property
+    def own_columns(self) -> int:
+        """The number of the file's own columns. Any further ones are fields within those."""
+        return len(self.columns)
+
     @abstractmethod
     def scan(self, columns: Sequence[int]) -> Scan:
         """Return a scan of the given columns as text."""

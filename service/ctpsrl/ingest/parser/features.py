@@ -39,14 +39,14 @@ class FeatureReader:
 
     def __init__(self, features: Sequence[Feature], usual_mark: str) -> None:
         self._numbers = {
-            index: _Numbers(name, usual_mark)
+            index: NumberReader(_number_rule(name), usual_mark)
             for index, (name, kind) in enumerate(features)
             if kind == "number"
         }
 
     def read(self, batch: Batch, faults: Faults) -> pa.StructArray:
         columns = [
-            self._numbers[index].read(cells, faults)
+            _with_nulls(self._numbers[index].read(cells, faults))
             if index in self._numbers
             else _categories(cells, faults)
             for index, cells in batch.features.items()
@@ -58,32 +58,39 @@ class FeatureReader:
             each.decimals.finish(faults)
 
 
-class _Numbers:
+def _number_rule(name: str) -> Rule:
+    remedy = Message(
+        "Write numbers without units, and leave unknown ones empty. If the column holds labels, "
+        "{fix} before the feature is declared.",
+        fix=give("features", f"{name}:category"),
+    )
+    return Rule("not_a_number", "is not a finite number", remedy)
+
+
+def _with_nulls(numbers: NDArray[np.float64]) -> pa.Array:
+    return with_nulls(numbers, np.isnan(numbers), pa.float64())
+
+
+class NumberReader:
     """Parse one numeric feature.
 
     Measurements rarely repeat, so parsing each distinct text in `Decimals` is slow. If Arrow can
     parse them all, `Decimals` sees only a few examples that reveal the decimal mark.
     """
 
-    def __init__(self, name: str, usual_mark: str) -> None:
-        remedy = Message(
-            "Write numbers without units, and leave unknown ones empty. If the column holds "
-            "labels, {fix} before the feature is declared.",
-            fix=give("features", f"{name}:category"),
-        )
-        rule = Rule("not_a_number", "is not a finite number", remedy)
+    def __init__(self, rule: Rule, usual_mark: str) -> None:
         self.decimals = Decimals(usual_mark, unread=rule)
         # The kinds of example that are still needed: an ambiguous number such as 1.234 (True),
         # whose point may separate thousands, and an unambiguous one such as 1.5 (False).
         self._needed = {True, False}
 
-    def read(self, cells: Cells, faults: Faults) -> pa.Array:
+    def read(self, cells: Cells, faults: Faults) -> NDArray[np.float64]:
         numbers = _plain_numbers(cells.texts)
         if numbers is None:
             numbers = cells.spread(self.decimals.read(cells, faults))
         elif self._needed:
             self._pass_examples(cells, numbers, faults)
-        return with_nulls(numbers, np.isnan(numbers), pa.float64())
+        return numbers
 
     def _pass_examples(self, cells: Cells, numbers: NDArray[np.float64], faults: Faults) -> None:
         point = np.asarray(pc.find_substring(cells.texts, ".").fill_null(-1))

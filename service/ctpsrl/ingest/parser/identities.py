@@ -15,7 +15,7 @@ from ctpsrl_client.identity import NO_UNIT, RESPELLED, UUID, identity
 CLUSTER_BITS = 24
 
 # NA is also Namibia and North America, and None is often a plan or a discount.
-_NO_CATEGORY = frozenset({"", *MISSING_NAMES}) - {"NA", "None"}
+NO_CATEGORY = frozenset({"", *MISSING_NAMES}) - {"NA", "None"}
 # A text that has only these characters is canonical.
 _PLAIN_CHARACTERS = (string.ascii_lowercase + string.digits + "_-|").encode()
 _UNUSUAL = rf"[^!-&(-~]|(?:^|\|)(?:{RESPELLED})(?:\||$)"
@@ -29,12 +29,12 @@ _SHORTCUTS = {
 def category_of(value: str | float | None) -> str | None:
     """Return the canonical form of a category, or None if it is missing."""
     text = "" if value is None else identity(str(value))
-    return None if text in _NO_CATEGORY else text
+    return None if text in NO_CATEGORY else text
 
 
 def categories_of(texts: pa.StringArray) -> pa.StringArray:
     """Apply `category_of` to an array."""
-    return _without(identities(texts), _NO_CATEGORY)
+    return _without(identities(texts), NO_CATEGORY)
 
 
 def units_of(ids: pa.StringArray) -> pa.StringArray:

@@ -19,6 +19,8 @@ from ctpsrl.ingest.stored import chunks
 from ctpsrl_client.fields import SHARED_NAMES
 from ctpsrl_client.identity import FORMULA_SIGN, FORMULA_START, INNER_CELL_START
 
+FIRST_FORMULA, INNER_FORMULA = rf"^(\s*{FORMULA_START})", f"({INNER_CELL_START})({FORMULA_SIGN})"
+
 _NESTED = f"{FEATURES_OBJECT}."
 _OPTIONAL = (Field.REWARD_SUM, Field.PROPENSITY, Field.TIME, *SHARED_NAMES, Field.ROW_SAMPLING_RATE)
 _COPY_OPTIONS = {
@@ -157,8 +159,7 @@ def _write(connection: engine.Connection, relation: str, format: Format, scratch
 
 def _without_formulas(text: str) -> str:
     """Return SQL that puts `'` wherever a formula could start in the SQL expression `text`."""
-    first = literal(rf"^(\s*{FORMULA_START})")
-    inner = literal(f"({INNER_CELL_START})({FORMULA_SIGN})")
+    first, inner = literal(FIRST_FORMULA), literal(INNER_FORMULA)
     return rf"regexp_replace(regexp_replace({text}, {inner}, '\1''\2', 'g'), {first}, '''\1')"
 
 
@@ -178,10 +179,14 @@ def _write_csv(connection: engine.Connection, relation: str, target: Path) -> Pa
     connection.execute(
         f"COPY (SELECT {columns} FROM {relation}) TO {literal(str(target))} (FORMAT csv{quoted})"
     )
+    return mark_unless_ascii(target)
+
+
+def mark_unless_ascii(target: Path) -> Path:
+    """Add a byte-order mark, without which Excel does not read accents as UTF-8."""
     with target.open("rb") as plain:
         if all(block.isascii() for block in iter(lambda: plain.read(2**20), b"")):
             return target
-        # Excel reads accents as UTF-8 only after a byte-order mark.
         marked = target.with_stem("marked")
         with marked.open("wb") as file:
             file.write("\ufeff".encode())

@@ -90,13 +90,17 @@ class _Download(StreamingResponse):
 def download(make: Callable[[Path], Path], media_type: str, name: str) -> StreamingResponse:
     """Respond with the file that `make` writes into the temporary folder that it is given."""
     with ExitStack() as stack:
-        path = make(stack.enter_context(scratch_folder()))
-        headers = {
-            "Content-Length": str(path.stat().st_size),
-            "Content-Disposition": f'attachment; filename="{name}"',
-        }
-        file = stack.enter_context(path.open("rb"))
-        blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
-        response = _Download(blocks, headers=headers, media_type=media_type)
-        response.held = stack.pop_all()
+        return file_response(make(stack.enter_context(scratch_folder())), media_type, name, stack)
+
+
+def file_response(path: Path, media_type: str, name: str, held: ExitStack) -> StreamingResponse:
+    """Respond with a file. The response takes over what is `held`, such as the file's folder."""
+    headers = {
+        "Content-Length": str(path.stat().st_size),
+        "Content-Disposition": f'attachment; filename="{name}"',
+    }
+    file = held.enter_context(path.open("rb"))
+    blocks = iter(lambda: file.read(_BLOCK_BYTES), b"")
+    response = _Download(blocks, headers=headers, media_type=media_type)
+    response.held = held.pop_all()
     return response

@@ -9,7 +9,7 @@ from typing import TypeVar
 from ctpsrl.app.agents import decision_log, launch, lifecycle, snapshots
 from ctpsrl.app.catalog import analysis, datasets, erasure, problems, uploads
 from ctpsrl.app.context import Context
-from ctpsrl.app.targeting import policies
+from ctpsrl.app.targeting import assignments, policies
 from ctpsrl.domain import queries, requests
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.policy_settings import PolicyIn
@@ -83,6 +83,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
         *c.item, c.body(PolicyIn).model_dump(exclude_unset=True)
     )[0],
     "get_stored_policy": lambda c: policies.get_policy(*c.item),
+    "get_policy_sql": lambda c: assignments.policy_sql(*c.item, c.query(queries.SqlQuery)),
     "delete_policy": lambda c: policies.delete_policy(*c.item),
     "list_agents": lambda c: lifecycle.list_agents(*c.problem, _ALL),
     "put_agent": lambda c: lifecycle.put_agent(

@@ -1,5 +1,6 @@
 """The client's transport that calls the use cases directly, with no server and no serialisation."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
@@ -9,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
+import pyarrow as pa
 from pydantic import ValidationError
 
 from ctpsrl.agent.decision_requests import new_episode_id
@@ -16,9 +18,10 @@ from ctpsrl.agent.results import decision_results, transition_results
 from ctpsrl.app.agents import decisions, lifecycle, transitions
 from ctpsrl.app.catalog import uploads
 from ctpsrl.app.context import Context
+from ctpsrl.app.targeting import assignments
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.fields import UploadKey
-from ctpsrl.domain.queries import UploadQuery
+from ctpsrl.domain.queries import AssignmentQuery, UploadQuery
 from ctpsrl.domain.requests import DecisionIn, TransitionIn
 from ctpsrl.domain.serialization import as_json
 from ctpsrl.ingest import Format, ReadOptions
@@ -26,6 +29,7 @@ from ctpsrl.interfaces.python.operations import DOWNLOADS, OPERATIONS, Call
 from ctpsrl.interfaces.python.validation import refused, validated, validator
 from ctpsrl.storage.records import AgentRow
 from ctpsrl_client import types, values
+from ctpsrl_client.assignments import AssignmentSummary
 from ctpsrl_client.flows import Flow
 from ctpsrl_client.sources import StagedLog
 from ctpsrl_client.transport import Fields, Target, Transport, Upload
@@ -51,6 +55,15 @@ def _converted(items: Sequence[Any]) -> list[Any]:
     return [values.live_fields(item) if isinstance(item, Mapping) else item for item in items]
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Raise refusals as the client does."""
+    try:
+        yield
+    except Refusal as refusal:
+        raise refused(refusal) from None
+
+
 class InProcessTransport(Transport):
     """A transport that calls the use cases directly.
 
@@ -72,13 +85,10 @@ class InProcessTransport(Transport):
     @contextmanager
     def turn(self) -> Iterator[None]:
         """Hold the lock, and raise refusals as the client does."""
-        try:
-            with self._lock:
-                while self.abandoned:
-                    self._delete_unless_gone(self.abandoned.pop())
-                yield
-        except Refusal as refusal:
-            raise refused(refusal) from None
+        with _refusing(), self._lock:
+            while self.abandoned:
+                self._delete_unless_gone(self.abandoned.pop())
+            yield
 
     def _delete_unless_gone(self, agent: AgentRow) -> None:
         with self.context.storage.read() as tx:
@@ -108,16 +118,42 @@ class InProcessTransport(Transport):
     def upload(self, target: Target, upload: Upload) -> Flow[types.Receipt]:
         yield from ()
         log, key = upload.log, upload.idempotency_key
-        try:
+        with _refusing():
             query = validated(UploadQuery, upload.query)
             key = validated(UploadKey, key) if key else key_for_events(log, upload.media_type)
             options = options_for(log, query, upload.media_type)
             run = partial(uploads.ingest, file=query.file, dry_run=query.dry_run)
             with TemporaryDirectory(prefix="ctpsrl-") as scratch:
                 result = run(self.context, target.problem, log.paths, options, key, Path(scratch))
-        except Refusal as refusal:
-            raise refused(refusal) from None
         return cast(types.Receipt, as_json(result))
+
+    def assign(
+        self, target: Target, cases: StagedLog, query: Fields, file: Path, media_type: str
+    ) -> Flow[AssignmentSummary]:
+        yield from ()
+        # A file can be moved into place, all at once, only within one file system.
+        with _refusing(), TemporaryDirectory(prefix=".ctpsrl-", dir=file.parent) as folder:
+            checked = validated(AssignmentQuery, query)
+            options = assignments.read_options(checked, _FORMAT_OF_KIND.get(cases.kind))
+            path, summary = assignments.assign_file(
+                *(self.context, target.problem, target.item, cases.paths),
+                replace(options, max_bytes=sys.maxsize),
+                Format(media_type),
+                Path(folder),
+                keeps_columns=checked.keep_columns,
+            )
+            path.replace(file)
+        return cast(AssignmentSummary, as_json(summary))
+
+    def assign_table(
+        self, target: Target, table: pa.Table, query: Fields
+    ) -> Flow[tuple[pa.Table, AssignmentSummary]]:
+        yield from ()
+        with _refusing():
+            options = assignments.read_options(validated(AssignmentQuery, query))
+            arguments = self.context, target.problem, target.item, table, options
+            assigned, summary = assignments.assign_table(*arguments)
+        return assigned, cast(AssignmentSummary, as_json(summary))
 
     def decide(self, target: Target, request: Fields) -> Flow[types.Decision]:
         yield from ()

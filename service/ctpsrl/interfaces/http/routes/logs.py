@@ -2,59 +2,26 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path as FilePath
 from typing import Annotated
 
 from fastapi import Header, Path, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from ctpsrl.app.catalog import problems, uploads
-from ctpsrl.domain.errors import Unsupported
 from ctpsrl.domain.fields import LARGEST_ID, UploadKey
 from ctpsrl.domain.pagination import Page
 from ctpsrl.domain.queries import DatasetsQuery, UploadQuery, UploadsQuery
 from ctpsrl.ingest import Format
-from ctpsrl.ingest.formats.signatures import is_packed
 from ctpsrl.ingest.uploads.records import DryRun, Receipt, UploadView
-from ctpsrl.interfaces.http.bodies import charset_of, media_type_of, save_upload
+from ctpsrl.interfaces.http.bodies import charset_of
 from ctpsrl.interfaces.http.files import accepted_format, exported_file, scratch_folder
-from ctpsrl.interfaces.http.form_parts import FORM, is_plain_name, save_parts
 from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, new_router, service_of
 from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
+from ctpsrl.interfaces.http.received_files import BODIES, TABLES, format_of, receive
 
 router = new_router("Logs")
 
 _EXPORTS = (Format.CSV, Format.NDJSON, Format.PARQUET, Format.JSON)
-_FILE = {"schema": {"type": "string", "format": "binary"}}
-_TABLES = {format.value: _FILE for format in Format} | {
-    Format.JSON.value: {
-        "schema": {"type": "array", "items": {"type": "object"}},
-        "example": [{"observation": "new", "action": "coupon", "reward": 1}],
-    }
-}
-
-# These media types do not name a table format, so the content decides.
-_ANY_FILE = (
-    "application/octet-stream",
-    "application/zip",
-    "application/x-zip-compressed",
-    "application/gzip",
-    "application/x-gzip",
-    "application/zstd",
-    "application/x-tar",
-    "application/x-bzip2",
-    "application/x-xz",
-    "application/vnd.ms-excel",
-    "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
-    "application/vnd.oasis.opendocument.spreadsheet",
-)
-_PARTS = {"type": "array", "items": _FILE["schema"]}
-_FORM = {
-    "type": "object",
-    "properties": {"log": _PARTS | {"minItems": 1}, "rewards": _PARTS},
-    "required": ["log"],
-}
-_BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
 
 
 @router.post(
@@ -68,7 +35,7 @@ _BODIES = _TABLES | dict.fromkeys(_ANY_FILE, _FILE) | {FORM: {"schema": _FORM}}
             "description": "A repeat, which counts once, or a dry run",
         },
     },
-    openapi_extra={"requestBody": {"required": True, "content": _BODIES}},
+    openapi_extra={"requestBody": {"required": True, "content": BODIES}},
 )
 async def upload_logs(
     request: Request,
@@ -79,29 +46,14 @@ async def upload_logs(
 ) -> Receipt | DryRun:
     """Store one log of past decisions, whole or not at all. The body is a table, which may be
     compressed, an archive of tables, or a form whose parts are files."""
-    service, media_type = service_of(request), media_type_of(request)
-    if media_type not in _BODIES:
-        detail = f"Set `Content-Type` to one of {', '.join(Format)}, {_ANY_FILE[0]} or {FORM}."
-        raise Unsupported("unsupported_media_type", detail)
-    limit, file = service.settings.max_upload_bytes, query.file
-    format = Format(media_type) if media_type in _TABLES else None
+    service, format = service_of(request), format_of(request)
+    limit = service.settings.max_upload_bytes
     charset = None if query.charset else charset_of(request)
     options = replace(uploads.read_options(query, format, charset), max_bytes=limit)
     # Check the name before reading the body, so that a typo does not cost a whole transfer.
     await run_in_threadpool(problems.problem_definition, service.context, problem)
     with scratch_folder() as scratch:
-        (received := scratch / "received").mkdir()
-        if media_type == FORM:
-            parts = await save_parts(request, received, limit)
-            log, file = parts.log, file or _form_name(parts.log)
-            stated = options.charset or parts.charset or None
-            options = replace(options, rewards=tuple(parts.rewards), charset=stated)
-        else:
-            name = file.removesuffix(".gz") if file else ""
-            log = [
-                await save_upload(request, received, limit, name if is_plain_name(name) else "body")
-            ]
-        size = log[0].stat().st_size if media_type != FORM and not is_packed(log[0]) else limit
+        log, options, file, size = await receive(request, options, query.file, scratch)
         arguments = (service.context, problem, log, options, idempotency_key, scratch)
         work = partial(uploads.ingest, *arguments, file=file, dry_run=query.dry_run)
         receipt = await service.file_work.run(size, work)
@@ -109,11 +61,7 @@ async def upload_logs(
     return receipt
 
 
-def _form_name(tops: list[FilePath]) -> str:
-    return tops[0].name if len(tops) == 1 else f"{tops[0].name} and {len(tops) - 1:,} more"
-
-
-@router.get(PROBLEM + "/logs", response_class=Response, responses={200: {"content": _TABLES}})
+@router.get(PROBLEM + "/logs", response_class=Response, responses={200: {"content": TABLES}})
 async def export_logs(
     request: Request, problem: PathName, query: Annotated[DatasetsQuery, from_query(DatasetsQuery)]
 ) -> Response:

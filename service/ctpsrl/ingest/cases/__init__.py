@@ -1,0 +1,1 @@
+"""Read the cases that a stored policy is applied to, and write them back with their actions."""
