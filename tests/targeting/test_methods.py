@@ -131,7 +131,7 @@ STORED = b"""{
   "effects": {
     "none": {},
     "gift": {"terms": [{
-      "clause": {"column": "age", "condition": {"high": "-Infinity", "missing": true}},
+      "clause": {"column": "age", "condition": {"high": -Infinity, "missing": true}},
       "yes": 1.0,
       "no": {"clause": {"column": "shop", "condition": {"values": ["c"]}}, "yes": 0.0, "no": 0.5}
     }]}

@@ -4,6 +4,7 @@ The names of the fields are part of the stored format. An action of None leaves 
 whoever makes it today.
 """
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -136,7 +137,7 @@ class Assigned(NamedTuple):
     values: dict[str, Floats]
 
 
-@with_config(ConfigDict(extra="forbid", ser_json_inf_nan="strings"))
+@with_config(ConfigDict(extra="forbid"))
 @dataclass(frozen=True)
 class Targeting:
     """A policy with its predictions.
@@ -177,7 +178,9 @@ class Targeting:
         return Assigned(self.choice.choose(cases, effects), values)
 
     def to_bytes(self) -> bytes:
-        return _adapter().dump_json(self, exclude_defaults=True)
+        # Unlike Pydantic's own JSON, this keeps the infinite end of a condition.
+        data = _adapter().dump_python(self, exclude_defaults=True)
+        return json.dumps(data, default=sorted, separators=(",", ":")).encode()
 
     @classmethod
     def from_bytes(cls, content: bytes) -> Self:
