@@ -2,7 +2,7 @@
 
     python -m benchmarks.targeting.hidden_bias [RUNS]
 
-A hidden trait is +1 or -1, and adds `trait` times that to the reward. It changes the odds of a
+A hidden trait is +1 or -1, and is added to the reward. It changes the odds of a
 treatment by exactly the world's gamma, upwards or downwards, from those given the features.
 """
 
@@ -26,7 +26,6 @@ class StaffWorld:
     """`effect` takes the features and the hidden trait."""
 
     effect: Callable[[pd.DataFrame, np.ndarray], np.ndarray]
-    trait: float = 1.0
     rows: int = 3_000
 
     def cases(self, rows, random):
@@ -43,10 +42,10 @@ class StaffWorld:
         random = np.random.default_rng([seed, 2])
         cases, hidden, chances = self.cases(self.rows, random)
         treated = random.random(self.rows) < chances
-        means = cases.x2 + self.trait * hidden + treated * self.effect(cases, hidden)
-        rewards = np.clip(random.normal(means, 0.5), -8, 8)
+        means = cases.x2 + hidden + treated * self.effect(cases, hidden)
+        rewards = np.clip(random.normal(means, 0.5), -4, 6)
         features = dict.fromkeys(cases, "number")
-        problem = ctpsrl.Problem(actions=ACTIONS, reward={"min": -8, "max": 8}, features=features)
+        problem = ctpsrl.Problem(actions=ACTIONS, reward={"min": -4, "max": 6}, features=features)
         log = cases.assign(action=np.array(ACTIONS)[treated * 1], reward=rewards)
         problem.upload(log, dataset="staff")
         return problem
@@ -63,7 +62,7 @@ WORLDS = {
         lambda x, hidden: -0.3 + 0 * hidden
     ),
     "The staff can see who gains, and the features cannot": StaffWorld(
-        lambda x, hidden: 0.3 * hidden, trait=1.0
+        lambda x, hidden: 0.3 * hidden
     ),
     "A large gain for a third, and harm for the rest": StaffWorld(
         lambda x, hidden: np.where(x.x0 > 2 / 3, 1.5, -0.3)

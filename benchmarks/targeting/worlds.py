@@ -25,7 +25,7 @@ class Truth(NamedTuple):
 
 
 def normal(deviation):
-    return lambda means, random: np.clip(random.normal(means, deviation), -50, 50)
+    return lambda means, random: random.normal(means, deviation)
 
 
 def binary(means, random):
@@ -36,9 +36,6 @@ def spend(means, random):
     """One case in ten buys, and the amount is skewed."""
     bought = random.random(len(means)) < 0.1
     return bought * 10 * means * np.minimum(random.exponential(size=len(means)), 8)
-
-
-REWARDS = {binary: {"values": [0, 1]}, spend: {"min": 0, "max": 1500}}
 
 
 @dataclass(frozen=True)
@@ -63,7 +60,9 @@ class World:
     def problem(self, log, **declaration):
         cases = log.drop(columns=["action", "reward"])
         kinds = {n: "number" if c.dtype.kind in "fi" else "category" for n, c in cases.items()}
-        reward = REWARDS.get(self.noise, {"min": -50, "max": 50})
+        # The range is the narrowest that a user could declare, which gives the narrowest intervals.
+        ends = {"min": log["reward"].min(), "max": log["reward"].max()}
+        reward = {"values": [0, 1]} if self.noise is binary else ends
         problem = ctpsrl.Problem(actions=ACTIONS, reward=reward, features=kinds, **declaration)
         problem.upload(log, dataset="log")
         problem.put_dataset("log", confounded=not self.is_randomised)

@@ -8,7 +8,7 @@ import ctpsrl
 from benchmarks.targeting import hidden_bias, worlds
 from benchmarks.targeting.honesty import with_equal_effects
 
-RANGE = {"min": -10, "max": 10}
+RANGE = {"min": -2.5, "max": 5.5}
 FIFTH = {"actions": ["coupon"], "share": 0.2}
 
 

@@ -27,11 +27,14 @@ from ctpsrl.inference.targeting.cases import OBSERVATION, Cases, Clause
 from ctpsrl.inference.targeting.distil import Teacher, distil
 from ctpsrl.inference.targeting.formulas import Formula, Tree, rounded
 from ctpsrl.inference.targeting.inputs import summarise
-from ctpsrl.inference.targeting.policy import Input, Option, Ranking, Rules, Targeting
+from ctpsrl.inference.targeting.policy import Alternative, Input, Ranking, Rules, Targeting
 from ctpsrl.inference.targeting.pricing import Market, draw_lots
 from ctpsrl.inference.targeting.regression import FOLDS, regress
 from ctpsrl.inference.targeting.scores import Scores, net_rewards
 from ctpsrl.jit import Flags, Floats
+
+# To overrule today's decision, a gain must exceed the error of a model with this many parameters.
+_PARAMETERS = 10
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class _Learner:
         formulas = effects if task.today is None else self._robust_gains(task.today)
         gains = np.column_stack([each(self._cases) for each in formulas])
         options = [
-            Option(action, Formula(float(used)), None if task.today is None else formula)
+            Alternative(action, Formula(float(used)), None if task.today is None else formula)
             for action, used, formula in zip(self._actions, self._usage, formulas, strict=True)
         ]
         teacher, options = self._teacher(formulas, gains, options)
@@ -131,11 +134,14 @@ class _Learner:
 
     def _robust_gains(self, today: int) -> list[Formula]:
         scores = Scores.of(self._placed, self._shape, self._task.robust_gammas, today)
-        return [*map(self._regress, scores.values.T, 1 / scores.variances.T)]
+        errors = scores.values[self._task.is_training].std(axis=0)
+        errors *= math.sqrt(_PARAMETERS / self._task.is_training.sum())
+        models = map(self._regress, scores.values.T, 1 / scores.variances.T)
+        return [each + Formula(-rounded(error)) for each, error in zip(models, errors, strict=True)]
 
     def _teacher(
-        self, formulas: Sequence[Formula], gains: Floats, options: list[Option]
-    ) -> tuple[Teacher, list[Option]]:
+        self, formulas: Sequence[Formula], gains: Floats, options: list[Alternative]
+    ) -> tuple[Teacher, list[Alternative]]:
         """Put the options in the order in which they win ties, which begins with the cheapest."""
         order = np.lexsort((self._shape.action_costs, self._usage))
         options = [replace(options[k], clauses=self._where_available(k)) for k in order.tolist()]
@@ -143,7 +149,7 @@ class _Learner:
         usage = spent = np.broadcast_to(self._usage[order], gains.shape)
         if (today := self._task.today) is not None:
             logged = logged_amounts(self._task, today, self._usage)
-            options.insert(0, Option(None, self._regress(logged)))
+            options.insert(0, Alternative(None, self._regress(logged)))
             gains, available = np.insert(gains, 0, 0, 1), np.insert(available, 0, True, 1)
             spent = np.insert(usage, 0, logged, 1)
             usage = np.insert(usage, 0, options[0].usage(self._cases), 1)
@@ -153,7 +159,7 @@ class _Learner:
         )
         return teacher, options
 
-    def _ranking(self, teacher: Teacher, options: Sequence[Option]) -> Ranking:
+    def _ranking(self, teacher: Teacher, options: Sequence[Alternative]) -> Ranking:
         market = teacher.restricted(teacher.market, teacher.available[teacher.observations.codes])
         low, high = market.prices(self._most)
         won, lost = (market.spending(market.choices(price)) for price in (low, high))

@@ -67,7 +67,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Option:
+class Alternative:
     """An action that a `Ranking` may choose, in the cases that meet all the `clauses`.
 
     Without a `gain`, that is the action's effect. With one, it is a gain over today's decision, and
@@ -92,7 +92,7 @@ class Option:
 class Ranking:
     """The first option with the highest gain - price x usage. A lottery's winners pay less."""
 
-    options: tuple[Option, ...]
+    options: tuple[Alternative, ...]
     price: float = 0.0
     winners_price: float = 0.0
     lottery: Lottery | None = None
