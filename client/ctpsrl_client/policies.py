@@ -25,7 +25,7 @@ from ctpsrl_client.upload_request import shown_name
 
 Columns = Mapping[str, str | Sequence[str]] | None
 
-_OUTPUTS = ".csv", ".parquet", ".ndjson", ".jsonl"
+OUTPUT_ENDINGS = ".csv", ".parquet", ".ndjson", ".jsonl"
 # A few cases exceed a limit, or have no known category, by chance.
 _ROWS_WORTH_A_WARNING = 1000
 
@@ -195,8 +195,8 @@ def _observation_choices(policy: types.PolicyInfo, options: LogOptions) -> list[
 
 
 def _require_writable(file: Path) -> None:
-    if file.suffix.lower() not in _OUTPUTS:
-        raise ValueError(f"End the name {file.name!r} in one of {', '.join(_OUTPUTS)}.")
+    if file.suffix.lower() not in OUTPUT_ENDINGS:
+        raise ValueError(f"End the name {file.name!r} in one of {', '.join(OUTPUT_ENDINGS)}.")
     if not file.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "There is no such folder", str(file.parent))
 

@@ -37,9 +37,7 @@ def policy_html(policy: PolicyInfo, interface: Interface) -> Html:
 
 def _rules(policy: PolicyInfo, interface: Interface) -> Html:
     rules = policy["rules"]
-    order = "A case gets the action of the first rule that it meets. " * (len(rules) > 1)
-    if instead := view.recommended_instead(policy):
-        order += f"These rules are not shown to beat {instead}, so they may only reflect chance."
+    order = view.about_rules(policy)
     charts = [
         chart_html(view.rule_chart(policy, number, rule))
         for number, rule in enumerate(rules, 1)
@@ -48,7 +46,7 @@ def _rules(policy: PolicyInfo, interface: Interface) -> Html:
     return tag(
         "section",
         tag("h2", "Rules"),
-        order and tag("p", order.strip(), class_="aside"),
+        order and tag("p", order, class_="aside"),
         tag("ol", [_rule(rule, interface) for rule in rules]),
         charts
         and tag("details", tag("summary", "The intervals of these figures"), charts, class_="more"),

@@ -55,6 +55,14 @@ def recommended_instead(policy: PolicyInfo) -> str | None:
     return best["name"] if best and policy["recommended"] and not _is_nothing(best) else None
 
 
+def about_rules(policy: PolicyInfo) -> str:
+    """Say how to read the rules, if that needs saying."""
+    text = "A case gets the action of the first rule that it meets. " * (len(policy["rules"]) > 1)
+    if instead := recommended_instead(policy):
+        text += f"These rules are not shown to beat {instead}, so they may only reflect chance."
+    return text.strip()
+
+
 def _own(policy: PolicyInfo) -> list[PolicyGain | None]:
     gains = policy["gain"]
     return [gains["against_random"], gains["against_best_action"], gains["against_logs"]]

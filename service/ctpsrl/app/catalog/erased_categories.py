@@ -1,4 +1,4 @@
-"""Removing from models and segments the categories that only erased customers had."""
+"""Removing from models, segments and policies the categories that only erased customers had."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from ctpsrl.agent import model_erasure
 from ctpsrl.agent.erasure import new_name
 from ctpsrl.app.context import Context
+from ctpsrl.app.targeting import erased_names
 from ctpsrl.domain.tombstones import CATEGORY
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.ingest.stored.anonymise import tombstones_for
@@ -23,6 +24,8 @@ from ctpsrl.storage.records import AgentRow, ProblemRow
 _FIRST_ENTRIES = 32
 # A category that 1.5% of the customers have is absent from this many rows 1 time in 20.
 _ROWS_TO_SHOW_RARITY = 200
+# No policy is fitted to fewer rows, so with fewer left, its logs have been withdrawn.
+_ROWS_OF_A_POLICY = 100
 
 
 def forget_own_categories(
@@ -34,6 +37,7 @@ def forget_own_categories(
         if not any(kind == "category" for _, kind in spec.features):
             return
         agents = tx.agents.of_problem(problem.id)
+        datasets = tx.datasets.of_problem(problem.id).values()
         named = set[str]().union(
             *(model_erasure.categories_in(tx.models.load(agent.id)) for agent in agents)
         )
@@ -43,6 +47,11 @@ def forget_own_categories(
         # Any other name came from more rows. If those are gone, they may have been anybody's.
         if not any(_has_too_few_rows_left(tx, agent) for agent in agents):
             suspects |= named & erased.keys()
+        for _, policy in erased_names.stored_policies(tx, problem.id):
+            in_policy = erased_names.categories_in(policy)
+            suspects |= in_policy.intersection(ids)
+            if sum(each.rows for each in datasets) >= _ROWS_OF_A_POLICY:
+                suspects |= in_policy & erased.keys()
         suspects.difference_update(spec.observations)
         # A model takes its categories from the latest outcomes, and above horizon 1 from any.
         recent = TUNING.last_fit if spec.horizon == 1 else None
@@ -85,6 +94,7 @@ def _forget(problem: ProblemRow, categories: list[str], tx: Transaction) -> None
     tx.erasures.add(problem.id, tombstones_for(salt, CATEGORY, categories))
     names = {category: new_name() for category in categories}
     tx.erasures.rewrite_segments(problem.id, partial(model_erasure.renamed_in_segments, names))
+    erased_names.rename_in_stored(tx, problem.id, names)
     for agent in tx.agents.of_problem(problem.id):
         state, parts = tx.agents.lock(agent).model, tx.models.load(agent.id)
         if not model_erasure.categories_in(parts).isdisjoint(names):

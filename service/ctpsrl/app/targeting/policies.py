@@ -10,6 +10,7 @@ from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
+from ctpsrl.app.targeting.erased_names import documents_to_store
 from ctpsrl.app.targeting.stored import Description, basis_of, observation_columns
 from ctpsrl.domain import limits
 from ctpsrl.domain.action_limit import unreachable
@@ -35,6 +36,8 @@ def put_policy(
     context: Context, problem: str, name: str, changes: Mapping[str, Any]
 ) -> tuple[PolicyView, bool]:
     """Fit a policy to the present logs, and store it. Return it, and whether it is new."""
+    with context.storage.read() as tx:
+        last_tombstone = tx.erasures.last(tx.problems.require(problem).id)
     state = audited_state(context, problem)
     # The work goes on if the caller's proxy gives up, so that a retry finds the policy stored.
     with finishing(context.fitting_policies[state.problem_id, name]):
@@ -51,11 +54,11 @@ def put_policy(
             or settings.model_dump() != kept
             or old.basis != basis_of(state, settings.datasets)
         ):
-            policy, description = _fit(context, state, settings)
-            documents = description.to_bytes(), policy.to_bytes()
+            fitted = _fit(context, state, settings)
 
             def store(tx: Transaction) -> PolicyRow:
                 tx.problems.lock(problem, state.problem_id)
+                documents = documents_to_store(tx, state.problem_id, last_tombstone, *fitted)
                 return tx.policies.save(state.problem_id, name, *documents)
 
             row = context.storage.write(store)

@@ -19,6 +19,8 @@ _COMMANDS = {
     "costs": ("ctpsrl.interfaces.cli.costs:costs", "List or set the costs of actions."),
     "report": ("ctpsrl.interfaces.cli.report:report", "Show what the logs can and cannot decide."),
     "compare": ("ctpsrl.interfaces.cli.compare:compare", "Say whether one policy beats another."),
+    "target": ("ctpsrl.interfaces.cli.target:target", "Learn who should get what."),
+    "assign": ("ctpsrl.interfaces.cli.assign:assign", "Give each row of a file its action."),
     "serve": ("ctpsrl.interfaces.cli.serve:serve", "Run the service and its dashboard."),
     "launch": ("ctpsrl.interfaces.cli.launch:launch", "Create an agent, or set its traffic."),
     "lift": ("ctpsrl.interfaces.cli.launch:lift", "Show an agent's gain over the baseline."),
