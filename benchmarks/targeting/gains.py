@@ -28,7 +28,7 @@ def run(world, seed):
     effect = np.asarray(world.truth(population).effect)
     best = np.sort(effect)[-int(share * len(effect)) :].sum() / len(effect)
     at_random = share * effect.mean()
-    # The rivals set their threshold on these very cases, so a policy gets no credit for exceeding it.
+    # The rivals meet the limit exactly on these cases, so exceeding it earns no credit.
     gains = {
         name: np.mean(effect * own) * min(share / (own.mean() or 1), 1)
         for name, own in treated.items()

@@ -88,6 +88,20 @@ def test_a_limit_holds_although_the_best_group_is_larger():
         assert set(log.shop[mailed]) == {"a"}
 
 
+@pytest.mark.parametrize("form", ["rules", "model"])
+def test_cases_that_are_all_alike_draw_lots_by_their_id(form):
+    log = log_of(lambda x: 1.0 * (x.shop == "a"), shop=["a", "b"]).drop(columns="age")
+    problem = problem_of(log)
+    found = problem.policy("p").put(form=form, limit=FIFTH)
+    assert found["shares"]["coupon"] == pytest.approx(0.2, abs=0.01)
+    assert found["gain"]["against_best_action"]["lower"] > 0
+    cases = pd.DataFrame({"unit": range(4000), "shop": np.resize(["a", "b"], 4000)})
+    mailed = actions(problem, cases) == "coupon"
+    assert (set(cases.shop[mailed]), mailed.mean()) == ({"a"}, pytest.approx(0.2, abs=0.02))
+    with pytest.raises(ctpsrl.RefusedError, match="column of customers' ids `unit`"):
+        problem.policy("p").assign([{"shop": "a"}])
+
+
 def test_without_a_difference_between_cases_the_best_action_is_recommended():
     problem = problem_of(log_of(lambda x: 0.5 + 0 * x.age))
     found = problem.policy("p").put()

@@ -3,6 +3,7 @@
 from itertools import product
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from scipy.optimize import linprog
 from sklearn.ensemble import HistGradientBoostingRegressor
@@ -16,6 +17,7 @@ from ctpsrl.inference.targeting.policy import Targeting
 from ctpsrl.inference.targeting.pricing import Market, Unreachable, draw_lots
 from ctpsrl.inference.targeting.regression import exported, regress
 from ctpsrl.inference.targeting.tree_search import TreeSearch
+from ctpsrl.inference.targeting.unit_angles import angles_of
 
 
 def numbers(seed, rows, columns=3):
@@ -82,7 +84,7 @@ def test_a_lottery_draws_its_share_of_new_cases_evenly():
         return Cases(columns | {"shop": Categories.of(random.choice([*"abcdefgh"], rows))}, rows)
 
     logged, new = customers(0), customers(1)
-    lottery = draw_lots(logged, [*summarise(logged).values()], np.full(20_000, 1 / 20_000), 0.2)
+    lottery = draw_lots(logged, summarise(logged, logged.columns), np.full(20_000, 5e-5), 0.2, 0.2)
     assert 0.198 <= lottery(logged).mean() <= 0.2
     wins = lottery(new)
     assert wins.mean() == pytest.approx(0.2, abs=4 * 0.004)
@@ -112,7 +114,9 @@ def test_a_regression_learns_slopes_interactions_categories_and_gaps():
         "shop": Categories.of(shops),
     }
     cases, noisy = Cases(columns, 3000), random.normal(truth, 0.5)
-    model = regress(cases, [*summarise(cases).values()], noisy, np.ones(3000), np.arange(3000) % 4)
+    model = regress(
+        cases, [*summarise(cases, columns).values()], noisy, np.ones(3000), np.arange(3000) % 4
+    )
     assert np.mean((model(cases) - truth) ** 2) < 0.03 * truth.var()
 
 
@@ -147,3 +151,11 @@ def test_the_stored_format_keeps_its_meaning():
     assert choices.tolist() == [1, 1, 0, 0]
     assert values["gift"] == pytest.approx([2, 2.5, 5, 2.5])
     assert Targeting.from_bytes(policy.to_bytes()) == policy
+
+
+@pytest.mark.parametrize("form", ["{}", "CUST-{:07}", "{:x}@example.com"])
+def test_ids_of_common_forms_win_their_share_of_lots(form):
+    ids = pa.array([form.format(number * 7) for number in range(20_000)])
+    sines = np.sin(angles_of(ids))
+    for share in (0.05, 0.2, 0.6):
+        assert np.mean(sines < np.sin(np.pi * (share - 0.5))) == pytest.approx(share, abs=0.01)

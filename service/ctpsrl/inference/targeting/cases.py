@@ -10,10 +10,13 @@ import numpy as np
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.rows import Categories, Column, RowBatch
 from ctpsrl.inference.segments.rules import Among, Between, Condition, clause, conjunction
+from ctpsrl.inference.targeting.unit_angles import even_angles
 from ctpsrl.jit import Flags, Integers
 
 OBSERVATION = "observation"
 """The name of the column of observations, which no feature can have."""
+UNIT = "unit"
+"""Unless a feature has this name, the column of angles that customers' ids give for a lottery."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +62,8 @@ class Cases:
         wanted = range(len(problem.features)) if features is None else features
         columns = {problem.features[k].name: rows.features[k] for k in wanted}
         columns[OBSERVATION] = Categories(rows.observations, problem.observations)
+        if UNIT not in problem.feature_names:
+            columns[UNIT] = even_angles(len(rows))
         return cls(columns, len(rows))
 
     def __getitem__(self, rows: Integers) -> "Cases":

@@ -219,8 +219,8 @@ def _with_ties_broken(teacher: Teacher, cells: _Cells, draft: Rules, penalty: fl
     if worth and max(worth.values()) > max((1 - SLACK) * cells.lottery_gain - penalty, penalty):
         moved = Rule(max(worth, key=worth.__getitem__), tied[0].action)
         return replace(draft, rules=tuple(moved if each.by_lot else each for each in draft.rules))
-    inputs = [*teacher.inputs.values()]
-    if cells.lottery_gain > penalty and (lottery := draw_lots(cases, inputs, spending, cells.room)):
+    lottery = draw_lots(cases, teacher.inputs, spending, cells.room, teacher.most)
+    if lottery and cells.lottery_gain > penalty:
         return replace(draft, lottery=lottery)
     return replace(draft, rules=tuple(each for each in draft.rules if not each.by_lot))
 

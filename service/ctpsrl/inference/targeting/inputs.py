@@ -1,7 +1,7 @@
 """Summarise each column of the logged cases, for the models and rules that are built on it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -78,8 +78,9 @@ class Category:
 Summary = Number | Category
 
 
-def summarise(cases: Cases) -> dict[str, Summary]:
+def summarise(cases: Cases, names: Iterable[str]) -> dict[str, Summary]:
+    columns = {name: cases.columns[name] for name in names}
     return {
         name: Category.of(name, each) if isinstance(each, Categories) else Number.of(name, each)
-        for name, each in cases.columns.items()
+        for name, each in columns.items()
     }

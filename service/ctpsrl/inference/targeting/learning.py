@@ -23,7 +23,7 @@ from ctpsrl.inference.estimators.rows.sources import Source
 from ctpsrl.inference.nuisance.fit import Fit
 from ctpsrl.inference.segments.rules import Among
 from ctpsrl.inference.segments.sample import Keys
-from ctpsrl.inference.targeting.cases import OBSERVATION, Cases, Clause
+from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT, Cases, Clause
 from ctpsrl.inference.targeting.distil import Teacher, distil
 from ctpsrl.inference.targeting.formulas import Formula, Tree, rounded
 from ctpsrl.inference.targeting.inputs import summarise
@@ -89,7 +89,9 @@ class _Learner:
         self._placed = Placed.by_label(task.fit)
         self._weights = self._placed.weights / self._placed.weights.sum()
         self._cases = Cases.of_rows(task.problem, task.fit.sample.rows, task.fit.features)
-        self._inputs = summarise(self._cases)
+        self._inputs = summarise(
+            self._cases, [*(task.problem.feature_names[k] for k in task.fit.features), OBSERVATION]
+        )
         budget = task.budget or Budget(np.zeros(self._shape.actions), math.inf)
         self._usage, self._most = budget.usage, budget.most
 
@@ -163,8 +165,8 @@ class _Learner:
         market = teacher.restricted(teacher.market, teacher.available[teacher.observations.codes])
         low, high = market.prices(self._most)
         won, lost = (market.spending(market.choices(price)) for price in (low, high))
-        inputs = [*self._inputs.values()]
-        lottery = draw_lots(self._cases, inputs, won - lost, self._most - lost.sum())
+        room = self._most - lost.sum()
+        lottery = draw_lots(self._cases, self._inputs, won - lost, room, self._most)
         return Ranking(tuple(options), high, low if lottery else high, lottery)
 
     def _by_leaf(self, tree: Tree | None, formula: Formula) -> Formula:
@@ -185,6 +187,7 @@ class _Learner:
     ) -> Targeting:
         inputs = {name: summary.declared for name, summary in self._inputs.items()}
         inputs[OBSERVATION] = Input("category", tuple(self._task.problem.observations))
+        inputs.setdefault(UNIT, Input("category", is_id=True))
         each = enumerate(self._actions)
         available = {action: clause for k, action in each for clause in self._where_available(k)}
         by_action = dict(zip(self._actions, effects, strict=True))

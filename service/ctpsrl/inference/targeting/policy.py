@@ -14,7 +14,7 @@ import numpy as np
 from pydantic import ConfigDict, TypeAdapter, with_config
 
 from ctpsrl.domain.problem import FeatureKind
-from ctpsrl.inference.targeting.cases import Cases, Clause
+from ctpsrl.inference.targeting.cases import UNIT, Cases, Clause
 from ctpsrl.inference.targeting.formulas import Formula
 from ctpsrl.jit import Flags, Floats, Integers
 
@@ -23,13 +23,21 @@ _ROWS_AT_ONCE = 2**15
 
 @dataclass(frozen=True)
 class Lottery:
-    """Breaks ties by the case: it wins if the sine of a rapidly varying `angle` is below `cut`."""
+    """Breaks ties by the case: it wins if the sine of a rapidly varying `angle` is below `cut`.
 
-    angle: Formula
+    Without an `angle`, that comes from the customer's id.
+    """
+
+    angle: Formula | None
     cut: float
 
     def __call__(self, cases: Cases) -> Flags:
-        return np.asarray(np.sin(self.angle(cases)) < self.cut)
+        angles = self.angle(cases) if self.angle else cases.columns[UNIT]
+        assert isinstance(angles, np.ndarray)
+        return np.asarray(np.sin(angles) < self.cut)
+
+    def columns(self) -> set[str]:
+        return self.angle.columns() if self.angle else {UNIT}
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ class Rules:
 
     def columns(self) -> set[str]:
         named = {clause.column for rule in self.rules for clause in rule.clauses}
-        return named | (self.lottery.angle.columns() if self.lottery else set())
+        return named | (self.lottery.columns() if self.lottery else set())
 
 
 @dataclass(frozen=True)
@@ -113,21 +121,22 @@ class Ranking:
 
     def columns(self) -> set[str]:
         formulas = [f for each in self.options for f in (each.usage, each.gain) if f]
-        formulas += [self.lottery.angle] if self.lottery else []
         named = {clause.column for each in self.options for clause in each.clauses}
-        return named.union(*(each.columns() for each in formulas))
+        return named.union(*(each.columns() for each in (*formulas, self.lottery) if each))
 
 
 @dataclass(frozen=True)
 class Input:
     """A column of the logs. `categories` are its common values, which are all that can be named.
 
-    A number `is_flag` if it was 0 or 1, so that a database may hold it as a boolean.
+    A number `is_flag` if it was 0 or 1, so that a database may hold it as a boolean. A column
+    that `is_id` serves only a lottery.
     """
 
     kind: FeatureKind
     categories: tuple[str, ...] = ()
     is_flag: bool = False
+    is_id: bool = False
 
 
 class Assigned(NamedTuple):

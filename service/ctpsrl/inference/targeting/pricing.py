@@ -5,13 +5,14 @@ price that meets the limit gives the highest gain. The cases that are indifferen
 share what is left by lot.
 """
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.inference.targeting.cases import Cases
+from ctpsrl.inference.targeting.cases import UNIT, Cases
 from ctpsrl.inference.targeting.formulas import Formula, Levels, Slope, Term, rounded
 from ctpsrl.inference.targeting.inputs import Number, Summary
 from ctpsrl.inference.targeting.policy import Lottery
@@ -23,6 +24,7 @@ _MARGIN = 1e-8
 _ROUNDING = 1e-12
 # A lottery adds columns until no group of cases that it cannot tell apart exceeds this share.
 _LARGEST_GROUP, _MAX_LOTTERY_COLUMNS = 0.002, 12
+_MOST_UNUSED = 0.1
 
 
 class Unreachable(Exception):
@@ -84,20 +86,26 @@ class Market:
 
 
 def draw_lots(
-    cases: Cases, inputs: Sequence[Summary], extra: Floats, room: float
+    cases: Cases, inputs: Mapping[str, Summary], extra: Floats, room: float, most: float
 ) -> Lottery | None:
-    """Return a lottery whose winners spend at most `room`, or None if it could have no winner.
+    """Return a lottery whose winners use the `room` that is left of the limit `most`, if any can.
 
-    `extra` is what each case adds by winning, and 0 for those that are not tied.
+    `extra` is what each case adds by winning, and 0 for those that are not tied. The lottery goes
+    by the features, unless so many cases are alike that it needs the customers' ids.
     """
     tied = np.flatnonzero(extra)
     if len(tied) < 2:
         return None
     own = cases[tied]
-    angle = _angle(own, inputs, _LARGEST_GROUP * cases.size)
+    angle = _angle(own, [*inputs.values()], _LARGEST_GROUP * cases.size)
     numbers, group = np.unique(np.round(np.sin(angle(own)), 6), return_inverse=True)
-    is_over = np.cumsum(np.bincount(group, extra[tied])) > room + _ROUNDING
-    if not (winners := int(np.append(is_over[:-1], True).argmax())):
+    spent = np.append(0, np.cumsum(np.bincount(group, extra[tied])))
+    winners = int(np.append(spent[1:-1] > room + _ROUNDING, True).argmax())
+    has_ids = UNIT in cases.columns and UNIT not in inputs
+    if has_ids and min(room, spent[-1]) - spent[winners] > _MOST_UNUSED * most:
+        # For an even spread of angles, P(sine < cut) = 1/2 + arcsin(cut) / pi.
+        return Lottery(None, round(math.sin(math.pi * (min(room / spent[-1], 1) - 0.5)), 8))
+    if not winners:
         return None
     return Lottery(angle, round(float(numbers[winners - 1 : winners + 1].mean()), 8))
 

@@ -6,7 +6,7 @@ from typing import Self
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, folded
-from ctpsrl.inference.targeting.cases import OBSERVATION
+from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT
 from ctpsrl.inference.targeting.policy import Targeting
 from ctpsrl.ingest.columns import FEATURES_OBJECT, Wanted, index_of_column
 from ctpsrl.ingest.options import Field
@@ -79,7 +79,7 @@ class WantedCases(Wanted):
         """
         missing = self.missing_from(columns)
         if may_omit and self._has_only_declared_features(columns):
-            missing = [name for name in missing if name not in dict(self.features)]
+            missing = [name for name in missing if folded(name) not in self.declared]
         if missing:
             raise self.refusal(missing, columns)
         found = {each.name: own for each, own in self.match_features(columns).items()}
@@ -94,6 +94,8 @@ class WantedCases(Wanted):
 
     def refusal(self, missing: Sequence[str], columns: Sequence[str]) -> Invalid:
         remedy = "Add or rename a column. Its value may be empty, or null, where it is unknown."
+        if missing[0] == UNIT and UNIT not in self.declared:
+            remedy = "Call the column of customers' ids `unit`. Alike cases draw lots by that."
         if missing[0] not in dict(self.features):
             template = "To read the observation from a column of another name, {fix}."
             remedy = Message(template, fix=give("map", Field.OBSERVATION, ...))

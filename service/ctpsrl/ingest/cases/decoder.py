@@ -10,11 +10,12 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.inference.rows import Categories, Column
 from ctpsrl.inference.targeting.cases import OBSERVATION, Cases
 from ctpsrl.inference.targeting.policy import Targeting
+from ctpsrl.inference.targeting.unit_angles import angles_of
 from ctpsrl.ingest.cases.columns import Places
 from ctpsrl.ingest.cases.spellings import Spellings
 from ctpsrl.ingest.parser.cells import Cells
 from ctpsrl.ingest.parser.features import NumberReader
-from ctpsrl.ingest.parser.identities import categories_of
+from ctpsrl.ingest.parser.identities import categories_of, identities
 from ctpsrl.ingest.parser.values import label_text
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Place, Rule, listed, shown
 from ctpsrl.jit import Floats, Integers
@@ -76,6 +77,7 @@ class CaseDecoder:
         self._names, self._places, self.faults = names, places, Faults()
         inputs = {name: policy.inputs[name] for name in places}
         self._needs_observation = OBSERVATION in policy.columns
+        self._ids = {name for name, each in inputs.items() if each.is_id}
         self._numbers = {
             name: NumberReader(_NOT_A_NUMBER, decimal_mark)
             for name, each in inputs.items()
@@ -101,6 +103,9 @@ class CaseDecoder:
                 continue
             if len(own) != 1:
                 own = [pc.coalesce(*map(as_text, own), pa.nulls(len(records), pa.string()))]
+            if name in self._ids:
+                found[name] = angles_of(identities(as_text(own[0])))
+                continue
             read = self._read_numbers if name in self._numbers else self._read_categories
             found[name] = read(name, heading, own[0], records)
         return Cases(found, len(records))

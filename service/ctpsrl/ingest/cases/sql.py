@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
 from ctpsrl.inference.segments.rules import Among, Between
-from ctpsrl.inference.targeting.cases import OBSERVATION, Clause, describe
+from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT, Clause, describe
 from ctpsrl.inference.targeting.formulas import Formula, Levels, Slope, Term, Tree
 from ctpsrl.inference.targeting.policy import Lottery, Ranking, Rules, Targeting
+from ctpsrl.inference.targeting.unit_angles import ALPHABET, FIRST_WEIGHTS, LAST_WEIGHTS, PADDING
 from ctpsrl.ingest.cases.spellings import Spellings
 from ctpsrl.ingest.cases.sql_dialects import Standard
 from ctpsrl.ingest.parser.identities import NO_CATEGORY
@@ -49,6 +50,8 @@ class PolicyWriter:
 
     def _read(self, name: str) -> str:
         own, dialect = self._policy.inputs[name], self._dialect
+        if own.is_id:
+            return _angle_of_id(dialect, name)
         if own.kind == "number":
             return dialect.as_number(name, own.is_flag)
         columns = self._observation if name == OBSERVATION else [name]
@@ -128,6 +131,20 @@ class PolicyWriter:
         return [*self._name_checks(used), f"WHEN 1 = 1 THEN {best}"]
 
 
+def _angle_of_id(dialect: Standard, column: str) -> str:
+    """Repeat `unit_angles.angles_of`."""
+    text, padding = f"nullif(lower(trim({dialect.as_text(column)})), '')", dialect.text(PADDING)
+    first = [f"substr({text} || {padding}, {1 + k}, 1)" for k in range(len(FIRST_WEIGHTS))]
+    last = [
+        f"substr({padding} || {text}, length({text}) + {1 + k}, 1)"
+        for k in range(len(LAST_WEIGHTS))
+    ]
+    each = zip(FIRST_WEIGHTS + LAST_WEIGHTS, first + last, strict=True)
+    return _sum(
+        f"{dialect.number(weight)} * {dialect.place_in(ALPHABET, own)}" for weight, own in each
+    )
+
+
 def _is_number(text: str) -> bool:
     with suppress(ValueError):
         return math.isfinite(float(text))
@@ -173,7 +190,8 @@ class _Terms:
         return f"{self._read(column)} {'NOT ' * own.negated}IN ({listed})"
 
     def wins(self, lottery: Lottery) -> str:
-        return f"sin({self.formula(lottery.angle)}) < {self._number(lottery.cut)}"
+        angle = self.formula(lottery.angle) if lottery.angle else self._read(UNIT)
+        return f"sin({angle}) < {self._number(lottery.cut)}"
 
     def formula(self, formula: Formula) -> str:
         parts = [self._float(formula.constant), *map(self._term, formula.terms)]

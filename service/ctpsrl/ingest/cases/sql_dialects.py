@@ -49,6 +49,11 @@ class Standard:
             return f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
         return number
 
+    def place_in(self, alphabet: str, character: str) -> str:
+        """Count a character's place from 1, or give 0. The engines share no function for that."""
+        letters = self.text(alphabet)
+        return f"length(rtrim({letters}, replace({letters}, {character}, '')))"
+
     def with_names(self, layers: Sequence[dict[str, str]], result: str) -> str:
         """Evaluate each layer's expressions once, under names that the next layer can use.
 
@@ -92,6 +97,9 @@ class Spark(Standard):
         if is_flag:
             return f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
         return number
+
+    def place_in(self, alphabet: str, character: str) -> str:
+        return f"instr({self.text(alphabet)}, {character})"
 
     def with_names(self, layers: Sequence[dict[str, str]], result: str) -> str:
         """Bind the names with a lambda function, as Spark allows few subqueries in expressions."""

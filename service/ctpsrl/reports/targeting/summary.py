@@ -1,5 +1,6 @@
 """Judge a policy that has just been learned."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from ctpsrl.reports.targeting.task import todays_dataset
 from ctpsrl.reports.targeting.untargeted import Untargeted
 from ctpsrl.reports.targeting.wording import Wording
 from ctpsrl_client.display.naming import logged_policy
+from ctpsrl_client.messages import Message, Option
 
 _NO_CHANGE = Rules((), None)
 NO_GAIN_WITHIN_LIMIT = "today's decisions exceed it, and too few changes gain at this gamma"
@@ -84,8 +86,27 @@ def summarise(
         training_rows=int(task.is_training.sum()),
         held_out_rows=int(held_out.unseen.sum()),
         assumptions=[each for each in compared.assumptions if each.code != "one_look"],
-        warnings=[*dict.fromkeys([*compared.warnings, *(each.text for each in compared.causes)])],
+        warnings=[
+            *dict.fromkeys(
+                [
+                    *compared.warnings,
+                    *(each.text for each in compared.causes),
+                    *_notes(settings, gamma, policy),
+                ]
+            )
+        ],
     )
+
+
+def _notes(settings: PolicyIn, gamma: float | None, policy: Targeting) -> Iterator[str]:
+    if settings.gamma and not gamma:
+        text = "{gamma} changes nothing here, because no dataset can have hidden bias."
+        yield Message(text, gamma=Option("gamma"))
+    if any(policy.inputs[name].is_id for name in policy.columns):
+        yield (
+            "More cases are alike than the limit allows, so they draw lots by the customer's id. "
+            "To be assigned, cases need that in a column called `unit`."
+        )
 
 
 def _against_untargeted(

@@ -49,7 +49,12 @@ class Wording:
         return _sentences([opening, *self._about_values(rule.values)])
 
     def _about_values(self, values: Sequence[RuleValue]) -> Iterator[str]:
-        if not values or values[0].estimate is None:
+        if not values:
+            return
+        if values[0].estimate is None:
+            scale, unit = (100, "%") if self._is_rate else (1, "")
+            low, high = figures(scale * values[0].lower, scale * values[0].upper)
+            yield f"{self._if_unbiased}{self.quantity} lies between {low}{unit} and {high}{unit}"
             return
         own, *others = known = [each for each in values if each.estimate is not None]
         scale = 100 if self._is_rate else 1
@@ -97,7 +102,10 @@ class Wording:
         compared = [gains.of_recommended, None if is_that_policy else best]
         if gains.against_random and not gains.of_recommended:
             compared.append(gains.against_best_action)
-        if not (gains.of_recommended and is_that_policy):
+        logs = gains.against_logs
+        if not gains.of_recommended or (
+            not is_that_policy and (logs.without_bias or logs).verdict != "open"
+        ):
             compared.append(gains.against_logs)
         return join(" ", [opening, *(each.statement for each in compared if each)])
 
