@@ -77,6 +77,7 @@ nav:
       - reference/uploads.md
       - reference/report.md
       - reference/segments.md
+      - reference/rules.md
       - reference/audit.md
       - reference/agents.md
       - reference/configuration.md

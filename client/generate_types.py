@@ -74,16 +74,26 @@ HEADER = '''\
 This file is generated from the service's declarations by `make types`. Do not edit it.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NotRequired, TypedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 Label = str | int
 Status = {status}
 ArmName = {arm}
 
 Side = Label | Mapping[str, Any]
+"""A policy to compare: an action, or a mapping in one of the forms that `Problem.compare` lists."""
+
 Among = Literal["all", "overlap"] | Mapping[str, Label]
-"""An action, or a mapping with one of `actions`, `shares` and `dataset`."""
+
+
+class Predictor(Protocol):
+    def predict(self, table: Any, /) -> Any:
+        """Return an action for each row of a table of features."""
+
+
+Model = Callable[[Any], Any] | Predictor
+"""A policy as code, which only the library can compare."""
 
 Features = Mapping[str, object]
 """Features by name: numbers, and categories as text or numbers. None and NaN are missing."""

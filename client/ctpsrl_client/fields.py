@@ -30,6 +30,7 @@ class Field(StrEnum):
     REWARD_TIME = "reward_time"
     CLUSTER = "cluster"
     TOO_RECENT = "too_recent"
+    CANDIDATE = "candidate"
 
 
 IfExists = Literal["append", "merge", "replace"]
@@ -41,6 +42,8 @@ FLAGS = (Field.TERMINATED, Field.TRUNCATED)
 INFERRED = (Field.REWARD_TIME, Field.CLUSTER, Field.TOO_RECENT)
 # A feature may have the name of one of these fields. An export with both calls it `features.NAME`.
 SHARED_NAMES = (Field.UNIT, *INFERRED)
+# A log may have several candidates. Each is stored and exported as `candidate.NAME`.
+CANDIDATE_PREFIX = f"{Field.CANDIDATE}."
 REWARD_TOLERANCE = 1e-9
 # Single-precision probabilities can add up to a little over 1.
 PROPENSITY_TOLERANCE = 1e-6
@@ -71,6 +74,11 @@ _EXPORTED_PROPENSITIES = {
 def folded(name: str) -> str:
     """Normalise a column name for comparison: ` Next Observation` becomes `next_observation`."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).strip().casefold())
+
+
+def candidate_name(column: str) -> str:
+    """Return the name under which a column of a candidate policy's picks is stored."""
+    return folded(column).removeprefix(CANDIDATE_PREFIX)
 
 
 def split_names(text: str) -> list[str]:

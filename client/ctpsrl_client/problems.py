@@ -35,6 +35,8 @@ class Problem(Handle[Mode]):
     call raises `RefusedError` if an argument is invalid or names something that does not exist.
     """
 
+    _runs_functions = False
+
     def agent(self, name: str) -> Agent[Mode]:
         """Return a handle to an agent. This sends no request: `Agent.put` creates the agent."""
         return Agent(self._driver, self._transport, self._target._replace(agent=checked(name)))
@@ -295,8 +297,8 @@ class Problem(Handle[Mode]):
     @call
     def compare(
         self,
-        policy: types.Side,
-        against: types.Side,
+        policy: types.Side | Policy[Any] | Agent[Any] | types.Model,
+        against: types.Side | Policy[Any] | Agent[Any] | types.Model,
         *,
         among: types.Among = "all",
         datasets: Names = None,
@@ -311,6 +313,11 @@ class Problem(Handle[Mode]):
         Args:
             policy: An action, `{"actions": {observation: action}}`,
                 `{"shares": {action: probability}}`, or `{"dataset": name}` for a log's own policy.
+                At horizon 1 it may also be `{"policy": name}`, `{"agent": name}`, the handle of
+                either, `{"column": name}` for a column that was uploaded as a `candidate`, or
+                `{"rules": [{"when": "age >= 40", "action": "coupon"}], "otherwise": "none"}`. In
+                the library it may be a function, or an object with `predict`, that takes a table
+                of features and returns an action for each row.
             against: The policy to compare it with, in any of the same forms.
             among: The cases to average over: `"all"`, `"overlap"` for those in which both
                 policies' actions were tried, or `{"action": name}` for those in which the log took
@@ -325,6 +332,10 @@ class Problem(Handle[Mode]):
         Returns:
             An interval for the difference in mean return, a `verdict`, and a `statement` in words.
 
+        Raises:
+            RefusedError: If a policy is invalid, or these logs cannot judge it.
+            TypeError: If a function is given to the client, which cannot send it to a service.
+
         Examples:
             >>> problem = ctpsrl.Problem(actions=["none", "coupon"], reward={"values": [0, 1]})
             >>> rows = [{"action": "coupon", "reward": 1, "count": 500}]
@@ -334,11 +345,26 @@ class Problem(Handle[Mode]):
             'better'
         """
         basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "by": by}
-        body = values.sides(policy, against, among)
+        body = values.sides(self._side(policy), self._side(against), among)
         found = yield from self._call(
             "compare_policies", body, **basis, observations=observations, sequential=sequential
         )
         return Comparison.of(self._target.problem, found)
+
+    def _side(self, given: object) -> object:
+        """Replace the handle of a policy or of an agent by its name."""
+        if not isinstance(given, Policy | Agent):
+            if values.is_function(given) and not self._runs_functions:
+                raise TypeError(
+                    "A service cannot run your function. Upload its picks as a column, with "
+                    '`columns={"candidate": "model_pick"}`, and compare `{"column": "model_pick"}`.'
+                    " Or compare the function in a `ctpsrl.Problem`, which runs in this process."
+                )
+            return given
+        is_own = given._transport is self._transport
+        if not is_own or given._target.problem != self._target.problem:
+            raise ValueError(f"{given.name!r} belongs to another problem, or to another client.")
+        return {"policy" if isinstance(given, Policy) else "agent": given.name}
 
     @call
     def segments(

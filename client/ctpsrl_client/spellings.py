@@ -143,6 +143,7 @@ FIELD_TITLES = {
     "reward_time": "Time of the reward",
     "cluster": "Cluster (the unit of randomisation)",
     "too_recent": "Too recent to count",
+    "candidate": "Candidate policy's pick",
 }
 FEATURE_TITLES = {"": "Feature", "number": "Feature: number", "category": "Feature: category"}
 

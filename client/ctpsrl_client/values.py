@@ -191,13 +191,22 @@ def policy(actions: Mapping[Any, object]) -> dict[str, str]:
     return {label(observation): label(action) for observation, action in actions.items()}
 
 
+def is_function(policy: object) -> bool:
+    """Return whether a policy is code to run: a function, or an object with `predict`."""
+    return callable(policy) or callable(getattr(policy, "predict", None))
+
+
 def sides(policy: object, against: object, among: object = "all") -> dict[str, Any]:
     """Return the request body that compares two policies."""
 
     def side(given: object) -> object:
         if not isinstance(given, Mapping):
-            return label(given)
+            return given if is_function(given) else label(given)
         fields = plain(given)
+        for holder in (fields, *(fields["rules"] if type(fields.get("rules")) is list else ())):
+            for key in ("action", "otherwise") if isinstance(holder, dict) else ():
+                if isinstance(holder.get(key), bool):
+                    holder[key] = label(holder[key])
         if isinstance(actions := given.get("actions"), Mapping):
             fields["actions"] = {label(at): label(action) for at, action in actions.items()}
         return fields

@@ -408,6 +408,17 @@ def test_equal_rows_without_ids_are_drawn_one_by_one_whatever_the_partitions(sam
     assert again().read_bytes() == path.read_bytes()
 
 
+def test_a_sample_has_the_picks_of_a_candidate(sampled):
+    columns = (
+        f"{PLAIN}, sin(epoch(served_at)) AS x, if(x > 0, 'y', if(x < -0.5, 'x', NULL)) AS Pick"
+    )
+    _, log, *_ = sampled(columns, {"horizon": 1}, {"columns": {"candidate": "Pick"}})
+    rows = rows_of(log, log.parts[0], log.parts[0].sampling_rate)
+    x, actions = rows.features[0], log.problem.actions
+    expected = np.select([x > 0, x < -0.5], [actions.index("y"), actions.index("x")], -1)
+    assert rows.candidates["pick"].tolist() == expected.tolist()
+
+
 def test_rows_that_fit_keep_their_rewards_and_a_repeated_episode(spark, log_file, tmp_path):
     file = log_file("episode, observation, action, round(spend / 3) AS reward")
     declaration = USUAL | {"horizon": 1, "reward": RANGE}

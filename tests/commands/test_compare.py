@@ -6,6 +6,7 @@ import pytest
 
 from ctpsrl_client.messages import spelled_for
 from tests.commands.test_report import store
+from tests.comparisons.shop import BIG_SPENDERS, big_spenders, customers, ends, figures
 
 # With no hidden bias, the coupon gets 0.7 and none 0.3, at both observations.
 STAFF = [
@@ -128,3 +129,13 @@ def test_a_declared_gamma_gives_a_verdict_until_it_is_lifted(
     assert verdict() == "open"
     assert "is unconfounded" in declare("staff", "--unconfounded")
     assert verdict() == "better"
+
+
+def test_an_imported_column_is_compared_with_rules(problem, imported, compared):
+    log = customers(0, 300).assign(second=big_spenders).drop(columns="effect")
+    mapped = "--map candidate:model_pick --map candidate:second --features history --unconfounded"
+    imported({"test.csv": log.to_csv(index=False)}, *mapped.split())
+    printed = json.loads(compared("column:model_pick", json.dumps(BIG_SPENDERS), "--json").raw)
+    assert ends(printed) == figures(problem.compare({"column": "model_pick"}, {"column": "second"}))
+    assert "no policy 'crm'" in compared("policy:crm", "none", fails=True).text
+    assert "no agent 'live'" in compared("none", "agent:live", fails=True).text

@@ -174,7 +174,7 @@ def test_a_name_that_a_log_could_not_hold_is_refused(names):
 
 
 def test_only_some_fields_can_share_a_name_with_a_feature():
-    shared = {"unit", "reward_episode", "reward_time", "cluster", "too_recent"}
+    shared = {"unit", "reward_episode", "reward_time", "cluster", "too_recent", "candidate"}
     assert set(Field) - RESERVED_COLUMNS == shared
 
 

@@ -146,6 +146,10 @@ def policies_in(comparisons: Sequence[Comparison]) -> Iterator[tuple[str, dict[s
         if isinstance(given, Mapping) and not name.endswith(")"):
             for observation, action in given.get("actions", {}).items():
                 places.setdefault(naming.action(action), []).append(naming.short(observation))
+            last = [{"action": given["otherwise"]}] if "otherwise" in given else []
+            for number, rule in enumerate([*given["rules"], *last] if "rules" in given else (), 1):
+                action = naming.action(rule["action"]) if rule["action"] else "as today"
+                places.setdefault(action, []).append(f"{number}. {rule.get('when') or 'otherwise'}")
         if places:
             yield f"What {name} does", places
 

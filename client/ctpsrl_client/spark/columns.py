@@ -11,6 +11,7 @@ from pyspark.sql import types as kinds
 
 from ctpsrl_client.errors import RefusedError
 from ctpsrl_client.fields import (
+    CANDIDATE_PREFIX,
     EPOCH_SECONDS,
     FALSE_WORDS,
     INFERRED,
@@ -137,7 +138,9 @@ def find_fields(
     for spec in options.mapping:
         field, _, listed = spec.partition(":")
         names = split_names(listed)
-        if field not in tuple(Field) or (len(names) > 1 and field not in LABELS[1:]):
+        if field not in tuple(Field) or (
+            len(names) > 1 and field not in (*LABELS[1:], "candidate")
+        ):
             detail = f"`columns` cannot map {spec!r}. The fields are {', '.join(Field)}"
             raise refused("invalid_mapping", f"{detail}, and only labels join columns.")
         mapped[field] = names
@@ -162,6 +165,8 @@ def find_fields(
         mapped.setdefault(field, [field] if is_exported else [])
     if names := mapped[Field.REWARD_TIME] or mapped[Field.TOO_RECENT]:
         raise rewards_arriving(names[0], "reward_time" if mapped["reward_time"] else "too_recent")
+    picks = [name for name in frame.columns if name.startswith(CANDIDATE_PREFIX)]
+    mapped.setdefault("candidate", picks if is_export_of_logs(frame) else [])
     found = {}
     for field in map(str, Field):
         sources = [find_column(frame, name, field in mapped) for name in mapped.get(field, [field])]

@@ -11,9 +11,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from ctpsrl_client.errors import RefusedError
-from ctpsrl_client.fields import Field, folded
+from ctpsrl_client.fields import CANDIDATE_PREFIX, Field, candidate_name, folded
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.spark.columns import find_features, find_fields, refused
+from ctpsrl_client.spark.columns import find_features, find_fields, label, refused
 from ctpsrl_client.spark.groups import Grouper
 from ctpsrl_client.spark.rows import Fields, standalone_rows
 from ctpsrl_client.spark.sampling import RATE, sampled_rows
@@ -44,10 +44,12 @@ def count_rows(
     # Spark would take a dot in a feature's name for a path.
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
     carried = [texts[name].alias(key) for key, name in features.items()]
+    candidates = {f"candidate_{k}": each for k, each in enumerate(found.pop("candidate", ()))}
+    carried += [label([each]).alias(key) for key, each in candidates.items()]
     rows = standalone_rows(frame, found, options, problem, carried)
     field = "reward_sum" if "reward_sum" in found else "reward"
     grouper = Grouper(field, problem["reward"])
-    table = _reduced(rows, found, list(features), grouper, problem["horizon"])
+    table = _reduced(rows, found, [*features, *candidates], grouper, problem["horizon"])
 
     reward, count = _name(found, field), _name(found, "count")
     taken = set(map(_plain, features.values()))
@@ -58,6 +60,7 @@ def count_rows(
     names = features | {"day": "time", "seconds": "time"}
     names |= {"reward": reward, "count": count, "cluster": cluster}
     names |= {key: f"features.{name}" for key, name in features.items() if folded(name) in found}
+    names |= {key: CANDIDATE_PREFIX + candidate_name(each.name) for key, each in candidates.items()}
     table = _sorted(_with_positions(table))
     table = table.rename_columns([names.get(name, name) for name in table.column_names])
     columns: dict[str, list[str]] = {field: [reward], "count": [count]}
@@ -65,6 +68,8 @@ def count_rows(
         # The service judges whether an unmapped `unit` holds ids.
         if own != "unit" or own in options.columns:
             columns[own] = [own]
+    if candidates:
+        columns["candidate"] = [names[key] for key in candidates]
     if "cluster" in found:
         # The receipt then names the column that was found.
         columns["cluster"] = [names["cluster"]]

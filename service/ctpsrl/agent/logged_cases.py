@@ -8,6 +8,7 @@ from ctpsrl.agent.logged_steps import StoredSteps, Uploaded
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.audit.correction import ReweightedRows
 from ctpsrl.inference.audit.records import Design
+from ctpsrl.inference.nuisance.remainder import LeftOut, Remainder
 from ctpsrl.inference.rows import RowBatch
 from ctpsrl.learners.linear.cases import TrainingRows
 from ctpsrl.learners.linear.transitions import Transitions
@@ -23,10 +24,13 @@ class StoredRows:
     stored: Uploaded
     problem: ProblemSpec
     design: Design | None = None
+    left_out: LeftOut | None = None
 
     @cached_property
     def _batches(self) -> Iterable[RowBatch]:
-        batches = StoredSteps(self.stored, self.problem)
+        batches: Iterable[RowBatch] = StoredSteps(self.stored, self.problem)
+        if self.left_out:
+            batches = Remainder(self.problem, batches, self.left_out)
         return ReweightedRows(self.problem, batches, self.design) if self.design else batches
 
     def __iter__(self) -> Iterator[TrainingRows]:

@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import END, NO_TRANSITION, UNKNOWN
-from ctpsrl.inference.rows import Categories, Column, RowBatch
+from ctpsrl.inference.rows import NO_PICK, Categories, Column, RowBatch
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.jit import Floats
+from ctpsrl_client.fields import CANDIDATE_PREFIX
 
 Uploaded = Sequence[Iterable[bytes]]
 """A dataset's chunks, upload by upload. They can be read many times."""
@@ -28,10 +29,15 @@ class StoredSteps:
 
     def __iter__(self) -> Iterator[RowBatch]:
         for upload in self.uploads:
-            decoded = (chunks.decode(data, self.problem.features) for data in upload)
-            tables = filter(len, map(_old_enough, decoded))
+            tables = filter(len, map(_old_enough, map(self._decode, upload)))
             for table in self._whole_episodes(tables) if self.problem.horizon > 1 else tables:
                 yield _to_batch(table, self.problem)
+
+    def _decode(self, data: bytes) -> pa.Table:
+        table = chunks.decode(data, self.problem.features)
+        for name, picks in chunks.candidates_in(data).items():
+            table = table.append_column(name, picks)
+        return table
 
     def has_ids_or_times(self) -> bool:
         """Return whether any row has a time, or an id that others may share. No row is decoded."""
@@ -93,6 +99,10 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
         units=optional("unit", pa.ChunkedArray.combine_chunks),
         times=optional("time"),
         cluster_codes=optional("cluster", pa.ChunkedArray.combine_chunks),
+        candidates={
+            name.removeprefix(CANDIDATE_PREFIX): np.array(table[name].fill_null(NO_PICK), np.int64)
+            for name in filter(chunks.is_candidate, table.column_names)
+        },
     )
 
 

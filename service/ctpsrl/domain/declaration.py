@@ -29,7 +29,11 @@ from ctpsrl_client.fields import SHARED_NAMES, Field
 from ctpsrl_client.messages import Message, Option, give
 
 # Columns of these names mean something else in a log or an export.
-RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {*SHARED_NAMES, Field.REWARD_EPISODE}
+RESERVED_COLUMNS = frozenset({*Field, "upload", "features"}) - {
+    *SHARED_NAMES,
+    Field.REWARD_EPISODE,
+    Field.CANDIDATE,
+}
 
 _COSTS_NAMED = 5
 

@@ -4,7 +4,7 @@ Counts are one summary of these rows: see `step_counter.StepCounter.add_batch`.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,6 +16,8 @@ from ctpsrl.domain.problem import Reward
 from ctpsrl.jit import Flags, Floats, Integers
 
 Selection = Integers | Flags
+
+NO_PICK = -1
 
 TIMESTAMPS = 6e8, 4.2e9
 """Times in this range are seconds since 1970. Others are plain numbers, such as weeks."""
@@ -91,6 +93,7 @@ class RowBatch:
         times: The time of the decision, in seconds since 1970. If the log had plain numbers, such
             as weeks, it is those numbers.
         has_imputed_rewards: Whether `split_totals` put some rewards at the ends of their range.
+        candidates: By name, the action that each candidate policy picks, or `NO_PICK`.
     """
 
     observations: Integers
@@ -108,6 +111,7 @@ class RowBatch:
     has_imputed_rewards: bool = False
     cluster_codes: pa.Array | None = None
     given_steps: Floats | None = None
+    candidates: Mapping[str, Integers] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -119,6 +123,7 @@ class RowBatch:
             for name in _COLUMNS
             if (column := getattr(self, name)) is not None
         }
+        selected["candidates"] = {name: own[indices] for name, own in self.candidates.items()}
         return replace(self, **selected, features=[column[indices] for column in self.features])
 
     @classmethod
@@ -131,6 +136,12 @@ class RowBatch:
             **columns,
             features=[_join(each, sizes) for each in features],
             has_imputed_rewards=any(part.has_imputed_rewards for part in parts),
+            candidates={
+                name: np.concatenate(
+                    [p.candidates.get(name, np.full(len(p), NO_PICK)) for p in parts]
+                )
+                for name in {name for part in parts for name in part.candidates}
+            },
         )
 
     def with_only(self, features: Collection[int]) -> "RowBatch":
@@ -185,7 +196,8 @@ class RowBatch:
 RowsByDataset = Mapping[str, Iterable[RowBatch]]
 """Each dataset's rows by its name. They can be read many times, a batch at a time."""
 
-_COLUMNS = [n for n in RowBatch.__annotations__ if n not in ("features", "has_imputed_rewards")]
+_NOT_COLUMNS = "features", "candidates", "has_imputed_rewards"
+_COLUMNS = [name for name in RowBatch.__annotations__ if name not in _NOT_COLUMNS]
 
 
 def _join(parts: Sequence[Any], sizes: Sequence[int]) -> Any:

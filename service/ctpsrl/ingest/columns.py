@@ -21,7 +21,7 @@ COLUMNS = 10_000
 FEATURES_OBJECT = "features"
 
 # A column with one of these names is not always read, so even `time:time` is a meaningful mapping.
-_OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY)
+_OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY, Field.CANDIDATE)
 
 
 def meaning_of(options: ReadOptions) -> dict[str, Any]:
@@ -70,7 +70,7 @@ class Wanted:
     ) -> "Wanted":
         names = {field: options.mapping.get(field, (field.value,)) for field in Field}
         required = {Field.ACTION, *filter(options.maps, Field)} - {Field.REWARD_EPISODE}
-        names |= {field: options.mapping.get(field, ()) for field in INFERRED}
+        names |= {field: options.mapping.get(field, ()) for field in (*INFERRED, Field.CANDIDATE)}
         names[Field.REWARD_EPISODE] = ()
         if options.maps(Field.REWARD_EPISODE) and not options.rewards:
             template = "The field reward_episode is for a second log of rewards. {fix} too."

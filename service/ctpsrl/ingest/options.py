@@ -74,7 +74,7 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
             raise _refused(spec, "is not of the form FIELD:COLUMN, such as reward:clicked")
         if name not in tuple(Field):
             raise _refused(spec, f"names no field. The fields are {', '.join(Field)}")
-        if name in mapping:
+        if name in mapping and name != Field.CANDIDATE:
             raise _refused(spec, f"maps {name} a second time. Join columns as {name}:first,second")
         try:
             columns = tuple(split_names(listed))
@@ -82,13 +82,13 @@ def parse_mapping(specs: Iterable[str]) -> dict[str, tuple[str, ...]]:
             raise _refused(spec, "has a line break outside double quotes") from None
         if not all(columns):
             raise _refused(spec, "has an empty column name")
-        if len(columns) > 1 and name not in JOINABLE:
+        if len(columns) > 1 and name not in (*JOINABLE, Field.CANDIDATE):
             raise _refused(
                 spec,
                 f"joins columns, which only {', '.join(JOINABLE)} can. "
                 "Put a name that has a comma in double quotes",
             )
-        mapping[name] = columns
+        mapping[name] = (*mapping.get(name, ()), *columns)
     return mapping
 
 

@@ -184,7 +184,7 @@ class CachedAgent:
         maker.price = update.spending.price if update.spending else 0.0
         if update.revision > loaded.revision:
             for change in update.changes:
-                _learn(maker, change)
+                learn(maker, change)
             loaded.revision = update.revision
         if update.model is not None:
             self._next_measurement *= update.model.fitted is not None
@@ -219,7 +219,7 @@ class CachedAgent:
         loaded = LoadedAgent(configuration, state, maker, bounds.served, learner.released)
         maker.configure(loaded.problem, settings)
         for change in update.changes:
-            _learn(maker, change)
+            learn(maker, change)
         loaded.revision = update.revision
         self._loaded, self._next_measurement = loaded, 0
         return loaded
@@ -267,7 +267,7 @@ def _has_unknown_release(loaded: LoadedAgent, change: Experience) -> bool:
     return not releases <= loaded.stored_releases
 
 
-def _learn(maker: DecisionMaker, change: Experience) -> None:
+def learn(maker: DecisionMaker, change: Experience) -> None:
     masks = maker.merge_masks(change.masks) if change.masks else {}
     effects = maker.detectors.merge(change.detectors)
     maker.learner.update(LiveCounts(change.totals, change.added, change.steps, masks, effects))

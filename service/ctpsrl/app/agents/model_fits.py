@@ -129,8 +129,8 @@ def _updated_model(
     safe = None
     if work == "fit" or earlier.needs_ranking(settings, logs):
         safe = _safe_policy(context, state, row, fitted, saved)
-    remnant = _remnant(state, datasets, saved) if work == "fit" else None
-    outcomes = _Outcomes(storage, row.id)
+    remnant = remnant_of(state, datasets, saved) if work == "fit" else None
+    outcomes = StoredOutcomes(storage, row.id)
     if spec.horizon > 1:
         new = (
             NewDesign([_episode_log(spec, *each) for each in opened], logs, remnant)
@@ -173,7 +173,7 @@ def _safe_policy(
     return SafePolicy.of(partition_of(context, state, state.datasets_for(row), ()), confidence)
 
 
-def _remnant(
+def remnant_of(
     state: ProblemState, datasets: Sequence[DatasetRow], saved: SavedLogs | None
 ) -> Remnant | None:
     """Return what remains of the datasets that came from a saved agent."""
@@ -201,7 +201,7 @@ class _OutcomesInTransaction:
 
 
 @dataclass(frozen=True)
-class _Outcomes:
+class StoredOutcomes:
     """An agent's outcomes, read in one short transaction after another."""
 
     storage: Storage

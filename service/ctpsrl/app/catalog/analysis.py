@@ -17,18 +17,15 @@ from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import Reward
 from ctpsrl.domain.queries import (
     BoundsQuery,
-    ComparisonQuery,
     ReportQuery,
     SegmentsQuery,
     Selection,
 )
-from ctpsrl.domain.requests import AmongGiven, CaseIn, EvaluationIn, SideGiven
+from ctpsrl.domain.requests import CaseIn, EvaluationIn
 from ctpsrl.inference.bounds import Dataset, Evidence, bounds_of_cells
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.build import findings_of
-from ctpsrl.reports.comparisons import compare as comparisons
-from ctpsrl.reports.comparisons.data import ComparisonData, live_outcomes
-from ctpsrl.reports.comparisons.records import Comparison
+from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl.reports.comparisons.requests import ComparisonOptions
 from ctpsrl.reports.findings import Findings
 from ctpsrl.reports.pages import (
@@ -149,26 +146,6 @@ def get_report(
     """Return a page of the report, and a key as `get_bounds` does."""
     bounds, findings = report_findings(context, problem, query)
     return bounds.report_page(findings, query.observations or (), page), bounds.key
-
-
-def compare_policies(
-    context: Context,
-    problem: str,
-    question: tuple[SideGiven, SideGiven, AmongGiven],
-    query: ComparisonQuery,
-) -> Comparison:
-    """Return an interval for the gain of one policy over another, with its sensitivity analysis."""
-    state = audited_state(context, problem)
-    partition = partition_of(context, state, query.datasets, query.by)
-    with context.storage.read() as tx:
-        counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
-    live = live_outcomes(state.problem, [counts])
-    policy, against, among = question
-    needs_rows, observations = not isinstance(among, str), query.observations or ()
-    data = comparison_data(context, state, query, partition, needs_rows, observations)
-    data = replace(data, live=live)
-    options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
-    return comparisons.compare(data, policy, against, options, observations, among)
 
 
 def comparison_data(

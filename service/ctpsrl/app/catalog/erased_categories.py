@@ -77,7 +77,7 @@ def _is_in_use(
             table = (
                 chunks.as_stored(data) if (data := tx.erasures.chunk(*address)) else pa.table({})
             )
-            features = (table[n] for n in table.column_names if n not in chunks.SCHEMA.names)
+            features = (table[n] for n in table.column_names if chunks.is_feature(n))
             if any(
                 pc.any(pc.equal(c, category)).as_py() for c in features if c.type == pa.string()
             ):

@@ -169,7 +169,7 @@ class _Erasure:
             tx.erasures.add(self.problem.id, tombstones_for(salt, UNIT, unique))
         if upload := tx.uploads.find(self.problem.id, part.upload_id):
             tx.uploads.set_warnings(upload.id, scrubbed(upload.warnings, self.ids))
-        if new and part.dataset_id and not set(chunks.column_names(old)) <= {*chunks.SCHEMA.names}:
+        if new and part.dataset_id and any(map(chunks.is_feature, chunks.column_names(old))):
             tx.datasets.mark_features_erased(part.dataset_id)
             tx.problems.revise(self.problem.id)
         return part

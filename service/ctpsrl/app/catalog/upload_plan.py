@@ -71,7 +71,7 @@ def plan_upload(context: Context, problem: ProblemRow, incoming: IncomingUpload)
         return UploadPlan(incoming, duplicate_of(retried))
     for earlier in related if incoming.key is None and if_exists != "replace" else ():
         is_whole = len(kept[earlier.id]) == len(earlier.dataset_names)
-        if is_whole and incoming.equals(earlier) and not incoming.adds_to(earlier):
+        if is_whole and incoming.is_repeat_of(earlier) and not incoming.adds_to(earlier):
             return UploadPlan(incoming, duplicate_of(earlier))
 
     # An erased row matches its stored copy only if both have been anonymised.

@@ -40,6 +40,7 @@ class Sample:
         keys: The hash that decides each row's fold.
         sizes: The number of rows in each whole dataset.
         absent: For each dataset, the features that all or some of its uploads lack.
+        lone_clusters: If no two sampled rows share a cluster, the hashes that `clusters` omits.
     """
 
     rows: RowBatch
@@ -48,6 +49,7 @@ class Sample:
     keys: Keys
     sizes: Sequence[float]
     absent: Sequence[set[int]]
+    lone_clusters: Keys | None = None
 
 
 def draw(
@@ -62,7 +64,9 @@ def draw(
     quota, parts, owners = equal_share(sizes, limit), [], []
     for k, ((name, batches), (size, kept, _)) in enumerate(zip(logs, read, strict=True)):
         if size > quota:
-            kept = [thinned(problem, batches, RowHasher(problem, name, ids=True), size, quota)[0]]
+            # Rows with the same hash are merged, so it must cover all that the sample keeps.
+            hasher = RowHasher(problem, name, ids=True, picks=True)
+            kept = [thinned(problem, batches, hasher, size, quota)[0]]
         elif kept is None:
             kept = list(without_totals(problem, batches))
         parts += kept
@@ -72,16 +76,20 @@ def draw(
     rows = RowBatch.join(parts)
     copies = np.repeat(np.arange(len(rows)), np.rint(rows.weights).astype(np.int64))
     clusters, datasets = cluster_hashes(rows)[copies], np.concatenate(owners)[copies]
-    if len(np.unique(clusters[clusters > 0])) == np.count_nonzero(clusters):
-        clusters[:] = 0
+    lone = None
+    if len(np.unique(clusters[clusters > 0])) == np.count_nonzero(clusters) > 0:
+        lone, clusters = clusters, np.zeros_like(clusters)
     # Ids are left behind, so that a cached fit identifies nobody.
     columns = rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features
-    rows = RowBatch(*columns, propensities=rows.propensities, times=rows.times)[copies]
+    rows = RowBatch(
+        *columns, propensities=rows.propensities, times=rows.times, candidates=rows.candidates
+    )[copies]
     own = _own_keys(problem, rows, datasets, clusters)
     order = np.argsort(own, kind="stable")
     keys = own if _is_stratified(rows, clusters) else np.where(clusters > 0, clusters, own)
     absent = [each for _, _, each in read]
-    return Sample(rows[order], datasets[order], clusters[order], keys[order], sizes, absent)
+    lone = None if lone is None else lone[order]
+    return Sample(rows[order], datasets[order], clusters[order], keys[order], sizes, absent, lone)
 
 
 def _read(batches: Iterator[RowBatch], limit: int) -> tuple[float, list[RowBatch] | None, set[int]]:

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from ctpsrl.domain.problem import ProblemSpec
 
-_PLAIN = re.compile(r"[\w.+/$%-]+")
+PLAIN_CHARACTER = r"[\w.+/$%-]"
+_PLAIN = re.compile(f"{PLAIN_CHARACTER}+")
 _KEYWORDS = {"and", "or", "not", "in", "is", "missing", "other"}
 
 

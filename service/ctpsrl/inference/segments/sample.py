@@ -122,11 +122,13 @@ class RowHasher:
 
     Labels are hashed by name, because their indices depend on the order of uploads. A missing value
     adds nothing, so declaring one more feature changes no hash. With `ids`, the content includes
-    the row's time and cluster.
+    the row's time and cluster, and with `picks` those of the candidate policies.
     """
 
-    def __init__(self, problem: ProblemSpec, dataset: str, *, ids: bool = False) -> None:
-        self._ids = ids
+    def __init__(
+        self, problem: ProblemSpec, dataset: str, *, ids: bool = False, picks: bool = False
+    ) -> None:
+        self._ids, self._picks = ids, picks
         self._observations = hash_texts(f"observation {dataset} {o}" for o in problem.observations)
         self._actions = hash_texts(f"action {action}" for action in problem.actions)
         self._salts = hash_texts(["reward", *(f"feature {name}" for name, _ in problem.features)])
@@ -142,6 +144,9 @@ class RowHasher:
                 keys += mix_bits((column + 0.0).view(np.uint64) ^ salt) * ~np.isnan(column)
         if (propensities := batch.propensities) is not None:
             keys += mix_bits(propensities.view(np.uint64)) * ~np.isnan(propensities)
+        for name, picks in batch.candidates.items() if self._picks else ():
+            hashes = mix_bits(self._actions ^ hash_texts([f"candidate {name}"]))
+            keys += np.append(hashes, np.uint64(0))[picks]
         if self._ids:
             keys += cluster_hashes(batch)
             if (times := batch.times) is not None:

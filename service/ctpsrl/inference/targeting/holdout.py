@@ -55,7 +55,9 @@ class Holdout:
         keys = RowHasher(problem, "").keys(content) + hash_texts(datasets)[sample.datasets]
         # Equal rows are interchangeable, so it does not matter which of them gets which rank.
         keys = mix_bits(keys) + ranks_among_equals(keys)
-        keys = np.where(self.by_cluster & (sample.clusters > 0), sample.clusters, keys)
+        # Clusters that had several rows when the policy was fitted may have one in this sample.
+        clusters = sample.clusters if sample.lone_clusters is None else sample.lone_clusters
+        keys = np.where(self.by_cluster & (clusters > 0), clusters, keys)
         return mix_bits(mix_bits(keys) + np.uint64(self.salt))
 
     def unseen(self, problem: ProblemSpec, fit: Fit, datasets: Sequence[str]) -> Flags:

@@ -73,10 +73,11 @@ class Batch:
     # The keys are the features' indices in the problem.
     features: dict[int, Cells]
     probes: pa.StructArray | None
+    candidates: list[Cells]
 
     def skip_validation(self, skipped: NDArray[np.bool_]) -> None:
         """Exempt the skipped records from validation."""
-        for cells in (*self.fields.values(), *self.features.values()):
+        for cells in (*self.fields.values(), *self.features.values(), *self.candidates):
             cells.skipped = skipped
 
 
@@ -97,12 +98,14 @@ class FieldReader:
         probes: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.source = source
-        self._indices = indices
+        # Each column of candidates is read by itself, whereas another field's columns are joined.
+        self._indices = dict(indices)
+        self._candidates = tuple(dict.fromkeys(self._indices.pop(Field.CANDIDATE, ())))
         self._time_values, self._probes = time_values or {}, probes
         self._features = {number: indices for number, indices in enumerate(features) if indices}
         self.columns = {
-            field: ",".join(source.columns[index] for index in indices)
-            for field, indices in self._indices.items()
+            field: ",".join(source.columns[index] for index in own)
+            for field, own in indices.items()
         }
 
     def __iter__(self) -> Iterator[Batch]:
@@ -110,8 +113,10 @@ class FieldReader:
         expressions += [f"{sql(f'{f}_')} AS {f}_value" for f, sql in self._time_values.items()]
         expressions += [f"{_hashed(each)} AS p{n}" for n, each in enumerate(self._probes)]
         expressions += [f"{feature_text(each)} AS f{n}" for n, each in self._features.items()]
+        expressions += [f"{_truncated(f'c{index}')} AS k{index}" for index in self._candidates]
         start = 0
         read = set[int]().union(*self._indices.values(), *self._features.values(), *self._probes)
+        read.update(self._candidates)
         query = f"SELECT {', '.join(expressions)} FROM {self.source.table(sorted(read))}"
         for texts in self.source.run(query, len(self._features)):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
@@ -125,8 +130,8 @@ class FieldReader:
 
     def _batch(self, texts: pa.RecordBatch, records: NDArray[np.int64]) -> Batch:
         fields = {
-            field: Cells(column, texts[f"{field}_"], records)
-            for field, column in self.columns.items()
+            field: Cells(self.columns[field], texts[f"{field}_"], records)
+            for field in self._indices
         }
         for field in fields.keys() & ID_FIELDS:
             ids = identities(fields[field].texts)
@@ -138,7 +143,8 @@ class FieldReader:
         times = {field: texts[f"{field}_value"] for field in self._time_values}
         names = [f"p{number}" for number in range(len(self._probes))]
         probes = texts.select(names).to_struct_array() if names else None
-        return Batch(records, fields, times, features, probes)
+        picks = [Cells(self.source.columns[i], texts[f"k{i}"], records) for i in self._candidates]
+        return Batch(records, fields, times, features, probes, picks)
 
 
 def text_of(field: Field, indices: Sequence[int]) -> str:

@@ -26,7 +26,9 @@ from ctpsrl.ingest.parser.rewards import RewardReader
 from ctpsrl.ingest.parser.rows import NO_CLUSTER, NO_TIME, Rows
 from ctpsrl.ingest.parser.sampling_rates import read_sampling_rates
 from ctpsrl.ingest.parser.values import EMPTY, UNDECLARED
+from ctpsrl.ingest.stored.chunks import with_nulls
 from ctpsrl.ingest.validation_errors import VALUES_KEPT, Faults, Rule, listed, shown
+from ctpsrl_client.fields import CANDIDATE_PREFIX, candidate_name
 from ctpsrl_client.messages import Message, Option, give
 
 _SPELLINGS_KEPT = 5
@@ -75,6 +77,7 @@ class Decoder:
         self.empty_counts = 0
         # Labels such as NULL that were taken to be empty.
         self.skipped_labels: set[str] = set()
+        _require_usable_candidates(layout, problem)
         if options.dataset is None and Field.DATASET not in layout.indices:
             raise Invalid(
                 "missing_dataset",
@@ -99,6 +102,8 @@ class Decoder:
                 rows = replace(rows, row_sampling_rate=read_sampling_rates(cells, rates, faults))
             if batch.features:
                 rows = replace(rows, features=features.read(batch, faults))
+            if batch.candidates:
+                rows = replace(rows, candidates=self._candidates(batch, rows, faults))
             if not faults:
                 yield rows
             elif faults.overflowed:
@@ -178,6 +183,19 @@ class Decoder:
             self._require_available(batch.fields[Field.ACTION], labels, faults)
         return labels
 
+    def _candidates(self, batch: Batch, rows: Rows, faults: Faults) -> pa.StructArray:
+        rule, columns = _undeclared_label_rule("action", self.problem.actions), {}
+        for cells in batch.candidates:
+            indices = cells.map_distinct(self._action, np.int16)
+            cells.report(faults, rule, (indices == UNDECLARED) & ~_seem_missing(cells))
+            picks = cells.spread(indices)
+            if self.problem.available:
+                labels = {"observation": rows.observation, "action": picks}
+                self._require_available(cells, labels, faults)
+            name = CANDIDATE_PREFIX + candidate_name(cells.column)
+            columns[name] = with_nulls(picks, picks < 0, pa.int32())
+        return pa.StructArray.from_arrays([*columns.values()], [*columns])
+
     def _require_available(
         self, cells: Cells, labels: dict[str, NDArray[np.int16]], faults: Faults
     ) -> None:
@@ -252,6 +270,20 @@ class Decoder:
         numbers = values.read_whole_numbers(cells, faults, self._source.decimal_mark)
         cells.report(faults, _NEGATIVE, numbers < 0)
         return cells.spread(numbers)
+
+
+def _require_usable_candidates(layout: Layout, problem: ProblemSpec) -> None:
+    columns = {layout.source.columns[i] for i in layout.indices.get(Field.CANDIDATE, ())}
+    limits.require_within("The number of candidates", len(columns), limits.CANDIDATES, "Map fewer.")
+    if columns and problem.horizon > 1:
+        raise Invalid(
+            "invalid_mapping",
+            f"A candidate's picks can be compared only at horizon 1, and this problem's horizon is "
+            f"{problem.horizon}. Do not map {listed(sorted(columns))}.",
+        )
+    if len(set(map(candidate_name, columns))) < len(columns):
+        detail = f"Some of the candidates {listed(sorted(columns))} have the same name. Rename one."
+        raise Invalid("ambiguous_columns", detail)
 
 
 def _seem_missing(cells: Cells) -> NDArray[np.bool_]:

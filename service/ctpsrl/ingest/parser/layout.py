@@ -17,7 +17,7 @@ from ctpsrl.ingest.parser.decision_exports import has_baseline_arm
 from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.parser.times import Style, dated_style, day_month_order, mapped_style, style_of
 from ctpsrl.ingest.validation_errors import shown
-from ctpsrl_client.fields import FLAGS, INFERRED
+from ctpsrl_client.fields import CANDIDATE_PREFIX, FLAGS, INFERRED
 from ctpsrl_client.messages import Message, give
 
 # A row with one of these fields does not depend on its neighbours, so row order does not matter.
@@ -82,6 +82,8 @@ class Layout:
         if Field.UNIT in indices and not options.maps(Field.UNIT):
             layout = layout._unless_units_are_no_ids()
         layout = layout._with_inferred_fields(options)
+        if layout.is_export_of_logs and Field.CANDIDATE not in options.mapping:
+            layout = layout._with_exported_candidates()
         style = layout._time_style(times) if times else None
         if horizon != 1:
             if layout.is_marked_by_flags and not options.ignores(Field.EPISODE):
@@ -194,6 +196,13 @@ class Layout:
         style = mapped_style(self.source, columns, self._style(columns))
         is_number = self.is_export_of_logs and style == Style.EPOCH
         return replace(self, indices=indices, reward_time=Style.NUMBER if is_number else style)
+
+    def _with_exported_candidates(self) -> "Layout":
+        taken, names = set[int]().union(*self.features.values()), enumerate(self.source.columns)
+        found = tuple(
+            i for i, name in names if name.startswith(CANDIDATE_PREFIX) and i not in taken
+        )
+        return replace(self, indices=self.indices | {Field.CANDIDATE: found}) if found else self
 
     def _unless_units_are_no_ids(self) -> "Layout":
         """Stop reading a column that is called `unit` if it holds something other than ids."""

@@ -32,8 +32,9 @@ _DEFAULTS: dict[str, Any] = {
     "unit": False,
     "probes": False,
     "features": False,
+    "candidates": False,
 }
-_ARROW_COLUMNS = ("episode", "unit", "features", "probes")
+_ARROW_COLUMNS = ("episode", "unit", "features", "probes", "candidates")
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,8 @@ class Rows:
     probes: pa.StructArray
     # The features that the log has, under the names of their stored columns.
     features: pa.StructArray
+    # The action that each candidate policy picks, or null, under the names of their stored columns.
+    candidates: pa.StructArray
 
     def __len__(self) -> int:
         return len(self.record)

@@ -1,7 +1,8 @@
 """Remove erased customers from a chunk of rows, whether it is stored or is being uploaded.
 
-A row keeps its place and its labels, and loses its unit, its cluster and its features. Its episode
-gets a name that is the same each time, so that an upload that repeats the row is still recognised.
+A row keeps its place, its labels and its picks, and loses its unit, its cluster and its features.
+Its episode gets a name that is the same each time, so that an upload that repeats the row is still
+recognised.
 
 A cluster's code is too short to prove whose rows it marks. The rows with an erased customer's code
 therefore only get another code, which keeps them together but no longer follows from the id.
@@ -104,7 +105,7 @@ def without_rows(data: bytes, salt: str, found: NDArray[np.bool_]) -> Anonymised
     stored, mask, categories = chunks.as_stored(data), pa.array(found), Counter[str]()
     columns = {name: stored[name] for name in stored.column_names}
     for name, column in columns.items():
-        is_feature = name not in chunks.SCHEMA.names
+        is_feature = chunks.is_feature(name)
         if is_feature and column.type == pa.string():
             categories.update(column.filter(mask).drop_null().to_pylist())
         if is_feature or name in ("unit", "cluster"):

@@ -23,6 +23,7 @@ added, but the meaning of an existing column must never change.
     too_recent           whether no analysis uses the row, as its reward may yet come; default false
     cluster              a short hash of the unit of randomisation; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
+    candidate.NAME       the index of the action that a candidate policy picks; default null
 """
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -35,6 +36,7 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain.problem import Feature
 from ctpsrl.ingest.parser.rows import Rows
+from ctpsrl_client.fields import CANDIDATE_PREFIX
 
 CHUNK_BYTES = 2**21
 
@@ -73,6 +75,14 @@ def feature_column(index: int) -> str:
     return f"feature_{index}"
 
 
+def is_feature(column: str) -> bool:
+    return column.startswith("feature_")
+
+
+def is_candidate(column: str) -> bool:
+    return column.startswith(CANDIDATE_PREFIX)
+
+
 def schema_of(features: Sequence[Feature]) -> pa.Schema:
     """Return the schema of a chunk for a problem with these features."""
     columns = ((feature_column(i), _FEATURE_TYPES[kind]) for i, (_, kind) in enumerate(features))
@@ -98,7 +108,7 @@ def _encode_pieces(rows: Rows, pieces: int) -> Iterator[bytes]:
 
 def as_parquet(table: pa.Table) -> bytes:
     sink = pa.BufferOutputStream()
-    features = [field for field in table.schema if field.name not in SCHEMA.names]
+    features = [field for field in table.schema if is_feature(field.name)]
     pq.write_table(
         table,
         sink,
@@ -136,6 +146,13 @@ def as_stored(data: bytes, without: Collection[str] = ()) -> pa.Table:
     """Decode a chunk with only the columns that it has."""
     file = pq.ParquetFile(pa.BufferReader(data))
     return file.read([n for n in file.schema_arrow.names if n not in without], use_threads=False)
+
+
+def candidates_in(data: bytes) -> dict[str, pa.ChunkedArray]:
+    """Decode the columns of candidates, which `decode` leaves out, under their stored names."""
+    file = pq.ParquetFile(pa.BufferReader(data))
+    names = list(filter(is_candidate, file.schema_arrow.names))
+    return dict(zip(names, file.read(names, use_threads=False).columns, strict=True))
 
 
 def row_count(data: bytes) -> int:
@@ -191,8 +208,8 @@ def _table(rows: Rows) -> pa.Table:
                 columns[field.name] = pa.array(column).cast(field.type)
         elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
             columns[field.name] = with_nulls(column, absent, field.type)
-    if rows.has("features"):
-        columns |= zip(rows.features.type.names, rows.features.flatten(), strict=True)
+    for group in (getattr(rows, name) for name in ("features", "candidates") if rows.has(name)):
+        columns |= zip(group.type.names, group.flatten(), strict=True)
     return pa.table(columns)
 
 

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -104,13 +104,15 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
         size = 0
         for chunk in stored:
             rows = chunks.decode(chunk.data, problem.features)
+            for name, picks in chunks.candidates_in(chunk.data).items():
+                rows = rows.append_column(name, actions.take(picks))
             pending.append(labelled(rows, chunk.upload, chunk.dataset))
             size += len(pending[-1]) + 100
             if size >= batch_rows:
-                yield pa.concat_tables(pending)
+                yield pa.concat_tables(pending, promote_options="default")
                 pending, size = [], 0
         if pending:
-            yield pa.concat_tables(pending)
+            yield pa.concat_tables(pending, promote_options="default")
 
     schema = labelled(chunks.schema_of(problem.features).empty_table(), 0, "").schema
     _write_parquet(batches(), schema, target)
@@ -119,20 +121,23 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
 def _write_parquet(tables: Iterator[pa.Table], schema: pa.Schema, target: Path) -> None:
     """Write the tables, leaving out each optional column that no row uses.
 
-    If such a column turns out to be used, the rows written so far are written again with it.
+    If such a column turns out to be used, the rows written so far are written again with it. The
+    same goes for a column that is not in the `schema`.
     """
     unused = {field.value for field in _OPTIONAL}
-    while True:
+    for attempt in count():
         kept = pa.schema([field for field in schema if field.name not in unused])
         with pq.ParquetWriter(target, kept, compression="zstd") as writer:
             for table in tables:
-                if used := {name for name in unused if _is_used(table[name])}:
+                table = _with_schema(table, schema)
+                used = {name for name in unused if _is_used(table[name])}
+                if used or table.num_columns > len(schema):
                     break
                 writer.write_table(table.select(kept.names))
             else:
                 return
-        earlier = target.replace(target.with_stem(f"lacking-{len(unused)}"))
-        tables, unused = chain(_read_with_schema(earlier, schema), [table], tables), unused - used
+        earlier, schema = target.replace(target.with_stem(f"lacking-{attempt}")), table.schema
+        tables, unused = chain(_row_groups(earlier), [table], tables), unused - used
 
 
 def _is_used(column: pa.ChunkedArray) -> bool:
@@ -141,10 +146,14 @@ def _is_used(column: pa.ChunkedArray) -> bool:
     return bool(column.null_count < len(column))
 
 
-def _read_with_schema(path: Path, schema: pa.Schema) -> Iterator[pa.Table]:
+def _with_schema(table: pa.Table, schema: pa.Schema) -> pa.Table:
+    """Return a table with the columns of the schema, followed by any others of its own."""
+    return pa.concat_tables([schema.empty_table(), table], promote_options="default")
+
+
+def _row_groups(path: Path) -> Iterator[pa.Table]:
     with pq.ParquetFile(path) as file:
-        for group in map(file.read_row_group, range(file.num_row_groups)):
-            yield pa.concat_tables([schema.empty_table(), group], promote_options="default")
+        yield from map(file.read_row_group, range(file.num_row_groups))
 
 
 def _write(connection: engine.Connection, relation: str, format: Format, scratch: Path) -> Path:

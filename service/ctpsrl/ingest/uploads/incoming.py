@@ -58,6 +58,14 @@ class IncomingUpload:
         digest = self.digests.given(earlier.features).whole
         return (earlier.digest, earlier.options) == (digest, self._meaning)
 
+    def is_repeat_of(self, earlier: UploadRecord) -> bool:
+        """Return whether it equals an earlier upload, except that it may map fewer candidates."""
+        mapping, own = dict(earlier.options["mapping"]), self._meaning["mapping"]
+        if set(own.get(Field.CANDIDATE, ())) <= set(mapping.pop(Field.CANDIDATE, ())):
+            mapping |= {name: own[name] for name in own.keys() & {Field.CANDIDATE.value}}
+            earlier = replace(earlier, options={**earlier.options, "mapping": mapping})
+        return self.equals(earlier)
+
     def adds_to(self, earlier: UploadRecord) -> bool:
         """Return whether an equal upload lacks a feature or a field that is read from it now."""
         if _INFERRED not in (earlier.summary or {}) and (self._stored_summary or {}).get(_INFERRED):

@@ -18,7 +18,11 @@ from ctpsrl_client.display.report_html import comparison_document
 from ctpsrl_client.types import Side
 
 _DATASET = "dataset:"
-_AS_JSON = """{"actions": {OBSERVATION: ACTION}} or {"shares": {ACTION: PROBABILITY}}"""
+_NAMED_KINDS = "policy", "agent", "column"
+_AS_JSON = (
+    """{"actions": {OBSERVATION: ACTION}}, {"shares": {ACTION: PROBABILITY}} or """
+    """{"rules": [{"when": CONDITION, "action": ACTION}], "otherwise": ACTION}"""
+)
 
 
 def compare(
@@ -27,7 +31,9 @@ def compare(
         str,
         typer.Argument(
             metavar="POLICY",
-            help=f"An action; {_DATASET}NAME for what that log's policy did; or JSON: {_AS_JSON}.",
+            help=f"An action; {_DATASET}NAME for what that log's policy did; policy:NAME for a "
+            "stored policy; agent:NAME for an agent's best action; column:NAME for a column that "
+            f"was imported as a candidate; or JSON: {_AS_JSON}.",
         ),
     ],
     against: Annotated[
@@ -82,7 +88,7 @@ def compare(
 
 
 def _parse_policy(text: str, actions: Sequence[str], datasets: Sequence[str]) -> Side:
-    """Parse a policy argument: an action, a dataset or JSON."""
+    """Parse a policy argument: an action, something with a name, or JSON."""
     dataset = text.removeprefix(_DATASET)
     if text in actions:
         if dataset in datasets:
@@ -95,11 +101,15 @@ def _parse_policy(text: str, actions: Sequence[str], datasets: Sequence[str]) ->
         return text
     if text != dataset or dataset in datasets:
         return {"dataset": dataset}
+    kind, colon, name = text.partition(":")
+    if colon and kind in _NAMED_KINDS:
+        return {kind: name}
     if not text.lstrip().startswith(("{", '"')):
         raise Invalid(
             "unknown_action",
             f"{shown(text)} is neither an action ({listed(actions)}) nor a dataset "
-            f"({listed(datasets) or 'there is none'}). A policy may also be JSON: {_AS_JSON}.",
+            f"({listed(datasets) or 'there is none'}). A policy may also be policy:NAME, "
+            f"agent:NAME, column:NAME or JSON: {_AS_JSON}.",
         )
     try:
         policy: Side = values.sides(json.loads(text), "")["policy"]

@@ -111,7 +111,7 @@ def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple
         *(field for box, field in UNMAPPING_BOXES.items() if box in form),
     }
     # A propensity is read by default only from an agent's export, not by its column's name.
-    unread.discard(Field.PROPENSITY)
+    unread -= {Field.PROPENSITY, Field.CANDIDATE}
     if exported := form.getlist("exported"):
         if list(map(folded, chosen[Field.PROPENSITY])) == exported:
             chosen[Field.PROPENSITY] = []
@@ -123,7 +123,8 @@ def _mapping(form: QueryParams, chosen: dict[str, list[str]]) -> dict[str, tuple
         for field in Field
         if (chosen[field] or field in unread)
         and (
-            field in (*IF_IT_FITS, Field.PROPENSITY) or list(map(folded, chosen[field])) != [field]
+            field in (*IF_IT_FITS, Field.PROPENSITY, Field.CANDIDATE)
+            or list(map(folded, chosen[field])) != [field]
         )
     }
 
@@ -134,6 +135,6 @@ def _check(chosen: dict[str, list[str]], *, needs_observation: bool) -> None:
     if missing := [FIELD_TITLES[field] for field in needed if not chosen[field]]:
         raise Invalid("missing_columns", f"Choose a column for: {', '.join(missing)}.")
     for field, title in FIELD_TITLES.items():
-        if len(chosen[field]) > 1 and field not in JOINABLE:
+        if len(chosen[field]) > 1 and field not in (*JOINABLE, Field.CANDIDATE):
             detail = f"Only one column can be read as {title}, not {listed(chosen[field])}."
             raise Invalid("invalid_mapping", detail)

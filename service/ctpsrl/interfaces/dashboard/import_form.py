@@ -18,6 +18,7 @@ from ctpsrl.interfaces.dashboard.import_choices import (
     reading_in,
 )
 from ctpsrl.interfaces.dashboard.uploaded_files import UploadedFiles
+from ctpsrl_client.fields import CANDIDATE_PREFIX
 from ctpsrl_client.spellings import FEATURE_TITLES, FIELD_TITLES
 
 _LINES_PREVIEWED = 4
@@ -96,7 +97,10 @@ def blank_form(
     names = [folded(column.name) for column in columns]
     mapping = recalled.get("mapping", {})
     exported = exported_propensity(top.columns)
-    fields = _fields(names, {Field.PROPENSITY: [exported] if exported else []} | mapping)
+    by_default: dict[str, Sequence[str]] = {Field.PROPENSITY: [exported] if exported else []}
+    if {"upload", Field.EPISODE_POSITION} <= set(names):
+        by_default[Field.CANDIDATE] = [n for n in names if n.startswith(CANDIDATE_PREFIX)]
+    fields = _fields(names, by_default | dict(mapping))
     ticked = {box for box, field in UNMAPPING_BOXES.items() if mapping.get(field) == []}
     ticked -= {box for box, field in UNMAPPING_BOXES.items() if field in names}
     missing_reward = recalled.get("missing_reward")
@@ -135,7 +139,8 @@ def _fields(
     fields: dict[str, dict[str, Any]] = {
         field: {"field": IF_IT_FITS.get(field, field.value)}
         for field in Field
-        if field not in usable and field not in (Field.PROPENSITY, Field.REWARD_EPISODE)
+        if field not in usable
+        and field not in (Field.PROPENSITY, Field.REWARD_EPISODE, Field.CANDIDATE)
     }
     for field, given in usable.items():
         # The turns are negative, so that columns that the user adds are joined after these.

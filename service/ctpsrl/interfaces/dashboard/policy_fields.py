@@ -1,8 +1,14 @@
 """The two policies of a comparison, as fields of the Compare page's form and URL.
 
-The field `policy` (or `against`) is `action:LABEL`, `dataset:NAME`, `actions` or `shares`. The last
-two have fields of their own: `policy.at.LABEL` and `policy.else`, or `policy.share.LABEL`. With
-many observations, `policy.add` searches for one more to give a menu of its own.
+The field `policy` (or `against`) is `action:LABEL`, or `dataset:`, `policy:`, `agent:` or `column:`
+with a name, or one of these, which have fields of their own:
+
+    actions  `policy.at.LABEL` and `policy.else`. With many observations, `policy.add` searches for
+             one more to give a menu of its own.
+    shares   `policy.share.LABEL`
+    rules    `policy.when.NUMBER`, `policy.then.NUMBER` and `policy.else`
+
+For a column, `policy.empty` is the action where it is empty.
 """
 
 import math
@@ -16,9 +22,11 @@ import numpy as np
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import SideGiven
+from ctpsrl.domain.requests import SideGiven, SideIn
+from ctpsrl.domain.validation import parse_body
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.inference.segments.partition import Partition
+from ctpsrl.inference.segments.rules import format_value
 from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import number_in
 from ctpsrl.interfaces.dashboard.pagination import matching
@@ -42,6 +50,7 @@ class PolicyOptions:
         self.offered = sorted(self._by_size[:most])
         self.needs_search = len(self.offered) < len(self.names)
         self.suggested = [self.names[at] for at in sorted(self._by_size[:_MOST_OPTIONS])]
+        self.columns = [format_value(declared.features[k].name) for k in declared.features_in_use]
         everywhere = np.asarray(problem.shape.available.all(axis=0))
         self.usual = [problem.actions[a] for a in ranked(everywhere, lines.sum(axis=0))]
 
@@ -113,12 +122,41 @@ class PolicyFields:
     def shares(self) -> dict[str, str]:
         return {action: text for action, text in self._under("share").items() if text.strip()}
 
+    @cached_property
+    def rules(self) -> list[tuple[str, str]]:
+        """Each condition that was entered, with its action."""
+        actions, entered = self._under("then"), self._under("when").items()
+        return [(when, actions.get(n) or self.next_action) for n, when in entered if when.strip()]
+
+    @property
+    def next_action(self) -> str:
+        """The action that a new rule begins with."""
+        return next((a for a in self.options.usual if a != self.otherwise), self.otherwise)
+
+    @property
+    def if_empty(self) -> str:
+        return self.query.get(f"{self.field}.empty", "")
+
+    @property
+    def layout(self) -> list[object]:
+        """What determines which controls the policy has. While it stays, so do they."""
+        if self.choice == "actions":
+            return [self.choice, list(self.choices), self.sought]
+        if self.choice == "rules":
+            return [self.choice, len(self.rules)]
+        return [self.choice] if self.choice.startswith(("shares", "column:")) else []
+
     def given(self) -> SideGiven:
         kind, _, name = self.choice.partition(":")
         if kind == "action":
             return name
-        if kind == "dataset":
-            return {"dataset": name}
+        if kind in ("dataset", "policy", "agent"):
+            return {kind: name}
+        if kind == "column":
+            return {kind: name} | ({"otherwise": self.if_empty} if self.if_empty else {})
+        if kind == "rules":
+            rules = [{"when": when, "action": action} for when, action in self.rules]
+            return parse_body(SideIn, {"rules": rules, "otherwise": self.otherwise}).given()
         if kind == "actions":
             everywhere = dict.fromkeys(self.options.problem.observations, self.otherwise)
             return {"actions": everywhere | {at: each[0] for at, each in self.choices.items()}}

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ctpsrl.app.agents import decision_log, launch, lifecycle, snapshots
 from ctpsrl.app.catalog import analysis, datasets, erasure, problems, uploads
+from ctpsrl.app.comparisons.compare import compare_policies
 from ctpsrl.app.context import Context
 from ctpsrl.app.targeting import assignments, policies
 from ctpsrl.domain import queries, requests
@@ -15,7 +16,9 @@ from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.policy_settings import PolicyIn
 from ctpsrl.ingest import Format
 from ctpsrl.interfaces.python.validation import validated
+from ctpsrl.reports.comparisons.by_case.own_models import PolicyFunction
 from ctpsrl_client.transport import Fields, Target
+from ctpsrl_client.values import is_function
 
 T = TypeVar("T")
 
@@ -50,6 +53,16 @@ class Call:
         return validated(kind, self.given_query)
 
 
+def _compare(call: Call) -> object:
+    """Compare two policies, either of which may be a function, which no request can hold."""
+    body = cast(Fields, call.given_body)
+    functions = {key: PolicyFunction(each) for key, each in body.items() if is_function(each)}
+    stand_ins = dict.fromkeys(functions, "function")
+    policy, against, among = validated(requests.ComparisonIn, {**body, **stand_ins}).question()
+    question = functions.get("policy", policy), functions.get("against", against), among
+    return compare_policies(*call.problem, question, call.query(queries.ComparisonQuery))
+
+
 OPERATIONS: dict[str, Callable[[Call], object]] = {
     "list_problems": lambda c: problems.list_problems(c.context, _ALL, None),
     "put_problem": lambda c: problems.put_problem(*c.problem, c.body(requests.ProblemIn).change())[
@@ -69,9 +82,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "delete_dataset": lambda c: datasets.delete_dataset(*c.problem, c.target.item),
     "get_bounds": lambda c: analysis.get_bounds(*c.problem, c.query(queries.BoundsQuery), _ALL)[0],
     "get_report": lambda c: analysis.get_report(*c.problem, c.query(queries.ReportQuery), _ALL)[0],
-    "compare_policies": lambda c: analysis.compare_policies(
-        *c.problem, c.body(requests.ComparisonIn).question(), c.query(queries.ComparisonQuery)
-    ),
+    "compare_policies": _compare,
     "find_segments": lambda c: analysis.find_segments(
         *c.problem, c.body(list[requests.CaseIn]), c.query(queries.SegmentsQuery)
     ),

@@ -57,6 +57,8 @@ class Problem(ctpsrl_client.Problem[Sync]):
         1
     """
 
+    _runs_functions = True
+
     def __init__(self, name: str = "problem", **declaration: Unpack[types.Declaration]) -> None:
         self._open(name)
         self.put(**declaration)

@@ -41,6 +41,7 @@ def assumptions_of_question(
 ) -> list[Assumption]:
     """Add the assumptions that depend on the policies being compared."""
     found = assumptions_of(data, question.strata, options)
+    found += dict.fromkeys([*question.policy.assumptions, *question.against.assumptions])
     logs = question.strata.logs
     if data.problem.horizon == 1 or logs.episodes or logs.is_unlinked:
         return found

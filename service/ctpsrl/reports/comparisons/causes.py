@@ -19,6 +19,8 @@ CONFLICT = Cause(
 
 
 def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
+    yield from dict.fromkeys([*question.policy.causes, *question.against.causes])
+    yield from _held_out(question)
     yield from data.causes
     yield from _samples(data)
     if data.problem.horizon > 1 and data.logged:
@@ -54,6 +56,16 @@ def causes_of(data: ComparisonData, question: Question) -> Iterator[Cause]:
             "too_few_rows",
             f"There are too few rows of {data.naming.action(data.problem.actions[action])} to "
             "allow for the differences between the cases that got it and the others.",
+        )
+
+
+def _held_out(question: Question) -> Iterator[Cause]:
+    if (unseen := question.unseen) is not None:
+        sides = [each for each in (question.policy, question.against) if each.unseen is not None]
+        yield Cause(
+            "held_out",
+            f"Only the {int(unseen.sum()):,} held-out rows are used, which had no part in choosing "
+            f"{' or '.join(dict.fromkeys(each.phrase for each in sides))}.",
         )
 
 

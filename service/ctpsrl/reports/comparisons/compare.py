@@ -10,7 +10,7 @@ import numpy as np
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import cost_labels
 from ctpsrl.domain.problem import Reward
-from ctpsrl.domain.requests import AmongGiven, SideGiven
+from ctpsrl.domain.requests import AmongGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
 from ctpsrl.inference.comparison.policies import Policy, difference_range
@@ -36,6 +36,7 @@ from ctpsrl.reports.comparisons.records import (
     Verdict,
 )
 from ctpsrl.reports.comparisons.requests import (
+    Asked,
     ComparisonOptions,
     NamedPolicy,
     Question,
@@ -55,8 +56,8 @@ _CURVE_POINTS, _MIN_CURVE_END = 13, 3.0
 
 def compare(
     data: ComparisonData,
-    policy: SideGiven,
-    against: SideGiven,
+    policy: Asked,
+    against: Asked,
     options: ComparisonOptions,
     observations: Sequence[str] = (),
     among: AmongGiven = "all",
@@ -243,7 +244,7 @@ def _items(
     if len(strata.within) < 2:
         return
     if strata.problem is not whole.strata.problem:
-        question = question_on(strata, whole.policy.given, whole.against.given, observations)
+        question = question_on(strata, whole.policy.request, whole.against.request, observations)
         question = narrowed(question, whole.cases)
     population = strata.logs.population.sum(axis=0)
     among = np.arange(len(population)) if question.among is None else question.among

@@ -3,15 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 
 from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.domain.requests import AmongGiven, SideGiven
-from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Policy, Target
-from ctpsrl.jit import Integers
+from ctpsrl.inference.comparison.policies import (
+    AS_LOGGED,
+    CasePolicy,
+    FixedPolicy,
+    LoggedPolicy,
+    Policy,
+    Target,
+)
+from ctpsrl.jit import Flags, Integers
 from ctpsrl.reports.comparisons.data import ComparisonData, Strata
+from ctpsrl.reports.comparisons.records import Assumption, Cause
 from ctpsrl.reports.comparisons.statements import MAX_LISTED, as_name, listed
 from ctpsrl.reports.evaluation import policy_actions
 from ctpsrl_client.display.naming import Naming, logged_policy
@@ -31,12 +38,28 @@ class ComparisonOptions:
 
 @dataclass(frozen=True)
 class NamedPolicy:
-    """A policy as it was `given`, with its `name` for tables and its `phrase` for sentences."""
+    """A policy as it was `given`, with its `name` for tables and its `phrase` for sentences.
+
+    If logged rows chose it, only the `unseen` rows of the sample may judge it. The `assumptions`
+    and `causes` are added to those of any comparison that it is in.
+    """
 
     given: SideGiven
     name: str
     policy: Policy
     phrase: str
+    unseen: Flags | None = None
+    assumptions: Sequence[Assumption] = ()
+    causes: Sequence[Cause] = ()
+
+    @property
+    def request(self) -> "Asked":
+        """What to parse to get this policy on other strata."""
+        return self if isinstance(self.policy, CasePolicy) else self.given
+
+
+Asked = SideGiven | NamedPolicy
+"""A policy as it was given or, if it chooses case by case, as it was applied to the sample."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +82,15 @@ class Question:
     def policies(self) -> tuple[Policy, Policy]:
         return self.policy.policy, self.against.policy
 
+    @property
+    def unseen(self) -> Flags | None:
+        """The sampled rows that chose neither policy, or None if no row chose either."""
+        each = [side.unseen for side in (self.policy, self.against) if side.unseen is not None]
+        return None if not each or np.all(each) else np.asarray(np.all(each, axis=0))
+
 
 def question_of(
-    data: ComparisonData, policy: SideGiven, against: SideGiven, observations: Sequence[str] = ()
+    data: ComparisonData, policy: Asked, against: Asked, observations: Sequence[str] = ()
 ) -> Question:
     """Parse a question, on the strata that suit it."""
     keys = [key for given in (policy, against) for key in _part(given, "actions")]
@@ -69,7 +98,7 @@ def question_of(
 
 
 def question_on(
-    strata: Strata, policy: SideGiven, against: SideGiven, observations: Sequence[str] = ()
+    strata: Strata, policy: Asked, against: Asked, observations: Sequence[str] = ()
 ) -> Question:
     among = strata.among(observations)
     needed = np.ones(len(strata.within), bool)
@@ -77,11 +106,24 @@ def question_on(
         needed = np.isin(np.arange(len(needed)), among)
     indices = np.flatnonzero(needed)
     first, second = (_parse_policy(strata, given, indices) for given in (policy, against))
-    if first.name == second.name and first.given != second.given:
-        first = NamedPolicy(first.given, "the first policy", first.policy, "the first policy")
-        second = NamedPolicy(second.given, "the second policy", second.policy, "the second policy")
+    if first.name == second.name and (
+        first.given != second.given or _part(first.given, "function")
+    ):
+        first = replace(first, name="the first policy", phrase="the first policy")
+        second = replace(second, name="the second policy", phrase="the second policy")
     where = listed(list(dict.fromkeys(observations)), "or", strata.naming.observation)
-    return Question(strata, first, second, among, where, asked=among)
+    question = Question(strata, first, second, among, where, asked=among)
+    if (unseen := question.unseen) is None:
+        return question
+    if not unseen.any():
+        detail = Message(
+            "Every row of these datasets has helped to choose one of the policies, and would "
+            "flatter it. Use {option} to name other datasets. An agent's own decisions are judged "
+            "by its lift.",
+            option=Option("dataset"),
+        )
+        raise Invalid("no_held_out_rows", detail)
+    return replace(question, strata=strata.only(unseen))
 
 
 def narrowed(question: Question, cases: AmongGiven) -> Question:
@@ -116,13 +158,20 @@ def narrowed(question: Question, cases: AmongGiven) -> Question:
     return replace(question, strata=strata.with_target(Target(action)), cases=cases)
 
 
-def _part(given: SideGiven, kind: str) -> Mapping[str, str]:
-    return {} if isinstance(given, str) else cast(Mapping[str, str], given.get(kind, {}))
+def _part(given: Asked, kind: str) -> Mapping[str, str]:
+    return given.get(kind, {}) if isinstance(given, dict) else {}
 
 
-def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPolicy:
+def _parse_policy(strata: Strata, given: Asked, needed: Integers) -> NamedPolicy:
     """Parse a policy, which must take an available action at each of the `needed` strata."""
     problem, naming = strata.problem, strata.naming
+    if isinstance(given, NamedPolicy):
+        assert isinstance(given.policy, CasePolicy)
+        actions, at = given.policy.actions, strata.logs.fits[0].strata
+        pairs = (at * len(problem.actions) + actions)[actions != AS_LOGGED]
+        remedy = f"Make {given.phrase} take another action there"
+        _require_available(strata, np.unique(pairs), needed, remedy)
+        return given
     if isinstance(given, str):
         action = problem.actions.require(given, "action")
         policy = FixedPolicy.of_actions(problem.shape, action)
@@ -130,33 +179,38 @@ def _parse_policy(strata: Strata, given: SideGiven, needed: Integers) -> NamedPo
         name, phrase = (always + naming.action(label, quote) for quote in (repr, as_name))
     elif isinstance(dataset := given.get("dataset"), str):
         name = logged_policy(dataset)
-        return NamedPolicy(given, name, _parse_dataset(strata, dataset), name)
+        return NamedPolicy(given, name, parse_dataset(strata, dataset), name)
     elif "shares" in given:
-        policy, name = _parse_shares(strata, cast(Mapping[str, float], given["shares"]))
+        policy, name = _parse_shares(strata, given["shares"])
         phrase = name
     else:
-        actions = _part(given, "actions")
-        chosen = policy_actions(problem, actions, strata.named, needed, strata.noun)
+        by_place = _part(given, "actions")
+        chosen = policy_actions(problem, by_place, strata.named, needed, strata.noun)
         policy = FixedPolicy.of_actions(problem.shape, chosen)
         name = phrase = f"the policy by {strata.noun}"
-        if len(actions) <= MAX_LISTED:
-            name = phrase = _spell_out(actions, naming)
-    observation, action_of = np.divmod(policy.pairs, len(problem.actions))
+        if len(by_place) <= MAX_LISTED:
+            name = phrase = _spell_out(by_place, naming)
+    remedy = f"Compare a policy that has an action for each {strata.noun}"
+    _require_available(strata, policy.pairs, needed, remedy)
+    return NamedPolicy(given, name, policy, phrase)
+
+
+def _require_available(strata: Strata, pairs: Integers, needed: Integers, remedy: str) -> None:
+    problem = strata.problem
+    observation, action_of = np.divmod(pairs, len(problem.actions))
     lacking = ~problem.shape.available[observation, action_of] & np.isin(observation, needed)
     if lacking.any():
         at = int(lacking.argmax())
         detail = Message(
-            "{action!r} is not available at {observation!r}. Compare a policy that has an action "
-            "for each {noun}"
+            "{action!r} is not available at {observation!r}. {remedy}"
             + ", or use {option} to leave that one out" * (problem.horizon == 1)
             + ".",
             action=problem.actions[action_of[at]],
             observation=problem.observations[observation[at]],
-            noun=strata.noun,
+            remedy=remedy,
             option=Option("observation"),
         )
         raise Invalid("unavailable_action", detail)
-    return NamedPolicy(given, name, policy, phrase)
 
 
 def _spell_out(actions: Mapping[str, str], naming: Naming) -> str:
@@ -164,7 +218,7 @@ def _spell_out(actions: Mapping[str, str], naming: Naming) -> str:
     return f"the policy ({', '.join(each)})"
 
 
-def _parse_dataset(strata: Strata, dataset: str) -> LoggedPolicy:
+def parse_dataset(strata: Strata, dataset: str) -> LoggedPolicy:
     names = [each.name for each in strata.logs.datasets]
     if dataset not in names:
         used = f"which are {listed(names)}" if names else "of which there is none"

@@ -6,9 +6,10 @@ from typing import cast
 
 from fastapi import Request, Response
 
-from ctpsrl.app.catalog import analysis
 from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.segments import partition_of
+from ctpsrl.app.comparisons.choices import choices_of
+from ctpsrl.app.comparisons.compare import compare_policies
 from ctpsrl.domain.errors import Invalid, NotFound
 from ctpsrl.domain.queries import ComparisonQuery
 from ctpsrl.interfaces.dashboard.dataset_selection import TheDatasetSelection
@@ -71,6 +72,7 @@ def compare_page(
         **chosen.form,
         sides=sides,
         options=options,
+        named=choices_of(context, state),
         labels=list(dict.fromkeys(filter(None, [*labels, observation]))),
         observation=observation,
         matches=matches,
@@ -89,7 +91,7 @@ def compare_page(
         **dict(selection), observations=within, by=chosen.by, sequential=sequential
     )
     try:
-        found = analysis.compare_policies(
+        found = compare_policies(
             context, problem, (policy.given(), against.given(), parse_among(among)), query
         )
     except (Invalid, NotFound) as refusal:

@@ -51,6 +51,6 @@ export function followColumns(form) {
   for (const select of columnsOf(form)) {
     const joined = fields.get(select.value.split(":")[0]) ?? [];
     const place = `Part ${joined.indexOf(select) + 1} of ${joined.map(keyOf).join(" | ")}`;
-    select.nextElementSibling.textContent = joined.length > 1 && !select.value.startsWith("feature-") ? place : "";
+    select.nextElementSibling.textContent = joined.length > 1 && !/^(feature-|candidate:)/.test(select.value) ? place : "";
   }
 }

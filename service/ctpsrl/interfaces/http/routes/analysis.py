@@ -8,6 +8,7 @@ from fastapi import Body, Response
 from pydantic import Field
 
 from ctpsrl.app.catalog import analysis
+from ctpsrl.app.comparisons import compare
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
 from ctpsrl.domain.queries import (
@@ -71,7 +72,7 @@ def compare_policies(
 ) -> Comparison:
     """Test whether `policy` is better than `against`, and how much hidden bias would change the
     verdict. Nothing is stored."""
-    return analysis.compare_policies(context, problem, body.question(), query)
+    return compare.compare_policies(context, problem, body.question(), query)
 
 
 @router.post(PROBLEM + "/segments", openapi_extra=needs(Role.READ))

@@ -1,0 +1,1 @@
+"""The use case that compares two policies of any kind."""
