@@ -53,7 +53,8 @@ def test_every_route_for_every_role(locked, role, scope):
     with signed_in(locked, new_key(locked, role, scope)[1] if role else "wrong") as http:
         for method, path in guarded:
             response = http.request(method, address(path))
-            needs_admin = method == "POST" or path == "/new"
+            changes = method == "POST" and not path.endswith("/assignments")
+            needs_admin = changes or path == "/new"
             if role is None and method == "GET":
                 assert response.headers["location"].startswith("/sign-in?"), path
             elif role is None:
@@ -62,7 +63,7 @@ def test_every_route_for_every_role(locked, role, scope):
                 assert response.status_code == 403, path
             else:
                 # Deleting what is already gone leads back to the page.
-                assert response.status_code in (200, 303, 404, 422), path
+                assert response.status_code in (200, 303, 404, 415, 422), path
                 assert "sign-in" not in response.headers.get("location", ""), path
             assert "default-src 'none'" in response.headers["content-security-policy"]
             assert "unsafe" not in response.headers["content-security-policy"]

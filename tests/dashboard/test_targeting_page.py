@@ -1,5 +1,6 @@
 """The Targeting page, and a stored policy in a notebook and as a file."""
 
+import csv
 import re
 
 import pytest
@@ -25,6 +26,16 @@ from tests.support.calls import ProblemCalls, lines, ok
 FEATURE, KEEN, OTHER = "<b>kind</b>", "<i>keen</i>" + "w" * 80, "other"
 FORM = {"name": "crm", "limit": "none", "form": "rules", "depth": "2", "dataset": "trial"}
 LIMITED = FORM | {"limit": "share", "percent": "57", "limited": MARKUP}
+CUSTOMERS = f"id,{FEATURE},age\n1,{KEEN},30\n2,{KEEN},40\n3,{OTHER},50\n"
+DROP = """(text) => {
+  const dataTransfer = new DataTransfer();
+  dataTransfer.items.add(new File([text], "list.csv"));
+  document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
+}"""
+
+
+def actions_in(text):
+    return {row["id"]: row["action"] for row in csv.DictReader(text.splitlines())}
 
 
 def trial(http, name, confounded=False):
@@ -55,6 +66,9 @@ def test_a_policy_is_fitted_refitted_and_deleted_without_a_script(site, api, nam
     assert 'name="percent" step="any" value="57"' in shown.text
     assert all(rule["statement"] in text_of(shown) for rule in policy["rules"])
     assert "Targeting helps" in text_of(site.get(f"{pages}/crm?as_file=1"))
+    assert site.get(f"{pages}/crm/sql").text == ok(problem.get("/policies/crm/sql"))["sql"] + "\n"
+    assigned = site.post(f"{pages}/crm/assignments", files={"log": ("list.csv", CUSTOMERS)})
+    assert actions_in(assigned.text) == {"1": MARKUP, "2": MARKUP, "3": "none"}
     assert "already" in text_of(site.post(pages, data=FORM), 409)
 
     costs = {"costs": "none = 0.01", "next": f"{pages}/crm"}
@@ -109,7 +123,10 @@ def test_a_key_that_reads_sees_a_policy_but_no_control(locked, name):
     assert "Targeting helps" in text_of(shown)
     assert "out of date" in text_of(shown)
     assert re.search(r"<fieldset[^>]* disabled", shown.text)
-    assert set(re.findall(r"<button[^>]*>(.*?)<", shown.text + listed.text)) == {"Sign out"}
+    assert set(re.findall(r"<button[^>]*>(.*?)<", shown.text + listed.text)) == {
+        "Sign out",
+        "Assign the actions",
+    }
 
 
 def test_a_notebook_shows_each_verdict_under_hidden_bias(api, service_url, name, tmp_path):
@@ -186,6 +203,17 @@ def test_from_costs_to_a_list_in_a_browser(page, api, name):
     expect(page.locator(".rules ol")).to_contain_text(repr(MARKUP))
     expect(page.locator(".rules ol")).to_contain_text(FEATURE)
     expect(page.locator(".by-share")).to_contain_text("The policy treats 50%")
+
+    lacking = {"name": "list.csv", "mimeType": "text/csv", "buffer": b"id,age\n1,30\n"}
+    page.get_by_label("Drop a file").set_input_files(lacking)
+    expect(page.locator("#assign").get_by_role("alert")).to_contain_text(f"no column {FEATURE!r}")
+    page.get_by_text("How to read the file").click()
+    page.get_by_label("Line of the column names").fill("2")
+    with page.expect_download() as download:
+        page.evaluate(DROP, f"a,b,c\n{CUSTOMERS}")
+    assert actions_in(download.value.path().read_text()) == {"1": MARKUP, "2": MARKUP, "3": "none"}
+    expect(page.locator("#assign").get_by_role("status")).to_contain_text("3 rows")
+    expect(page.locator("#assign .reply")).to_contain_text("over the limit of 60.0%")
 
     for summary in page.locator(".ctpsrl summary").all():
         summary.click()

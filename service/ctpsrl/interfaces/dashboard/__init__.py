@@ -5,6 +5,7 @@ from fastapi import FastAPI
 from ctpsrl.interfaces.dashboard.routes import (
     agents,
     assets,
+    assignments,
     bounds,
     compare,
     import_steps,
@@ -17,7 +18,7 @@ from ctpsrl.interfaces.dashboard.routes import (
 
 def with_dashboard(app: FastAPI) -> FastAPI:
     """Add the pages after the API's routes, so that they do not slow the routing of API calls."""
-    modules = assets, problems, logs, import_steps, bounds, compare, targeting, agents, sign_in
-    for module in modules:
+    pages = problems, logs, import_steps, bounds, compare, targeting, assignments, agents, sign_in
+    for module in (assets, *pages):
         app.router.routes.extend(module.router.routes)
     return app

@@ -109,8 +109,12 @@ async def _form(request: Request) -> QueryParams:
 TheForm = Annotated[QueryParams, Depends(_form)]
 
 
+def attachment(name: str) -> dict[str, str]:
+    """Return the header that makes a browser save a response."""
+    # Names of problems and policies need no quoting: they have only letters, digits and ".-_".
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
 def download(document: Document, problem: str, kind: str) -> Response:
-    """Return a report or a comparison as an HTML file to save."""
-    # A problem's name needs no quoting: it has only letters, digits, dots, hyphens and underscores.
-    disposition = f'attachment; filename="{problem}-{kind}.html"'
-    return HTMLResponse(document.as_page(), headers={"Content-Disposition": disposition})
+    """Return a report, a comparison or a policy as an HTML file to save."""
+    return HTMLResponse(document.as_page(), headers=attachment(f"{problem}-{kind}.html"))

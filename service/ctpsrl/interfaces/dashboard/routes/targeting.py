@@ -36,7 +36,7 @@ from ctpsrl_client.display.policy_view import recommended_instead, verdict_of
 router = page_router()
 
 _TARGETING = PROBLEM + "/targeting"
-_POLICY = _TARGETING + "/{policy}"
+POLICY = _TARGETING + "/{policy}"
 _ALL = PageRequest(limits.POLICIES, most_bytes=limits.POLICIES * limits.PAGE_BYTES)
 
 
@@ -119,7 +119,7 @@ def create_policy(
     return _fit(request, context, problem, None, form)
 
 
-@router.get(_POLICY)
+@router.get(POLICY)
 def policy_page(
     request: Request,
     context: TheContext,
@@ -133,14 +133,14 @@ def policy_page(
     return _page(request, context, problem, found)
 
 
-@router.post(_POLICY)
+@router.post(POLICY)
 def change_policy(
     request: Request, context: TheContext, problem: PathName, policy: PathName, form: TheForm
 ) -> Response:
     return _fit(request, context, problem, policies.get_policy(context, problem, policy), form)
 
 
-@router.post(_POLICY + "/refit")
+@router.post(POLICY + "/refit")
 def refit_policy(context: TheContext, problem: PathName, policy: PathName) -> Response:
     # A page that is out of date must not bring a deleted policy back.
     policies.get_policy(context, problem, policy)
@@ -148,7 +148,7 @@ def refit_policy(context: TheContext, problem: PathName, policy: PathName) -> Re
     return go_to(f"/problems/{problem}/targeting/{policy}")
 
 
-@router.post(_POLICY + "/delete")
+@router.post(POLICY + "/delete")
 def delete_policy(context: TheContext, problem: PathName, policy: PathName) -> Response:
     with unless_gone("policy_not_found"):
         policies.delete_policy(context, problem, policy)

@@ -6,6 +6,18 @@ const GZIP_START = 0x1f;
 
 export const picked = (files) => [...files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 
+// The whole page takes the drop, so that a near miss does not open the file in the tab.
+export function onDrop(take) {
+  for (const type of ["dragover", "dragleave", "drop"]) {
+    document.addEventListener(type, (event) => {
+      if (!event.dataTransfer.types.includes("Files")) return;
+      event.preventDefault();
+      document.body.classList.toggle("dragging", type === "dragover");
+      if (type === "drop") take(event);
+    });
+  }
+}
+
 export async function dropped(transfer) {
   // The entries are available only during the drop event, so read them before any await.
   const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);

@@ -13,17 +13,22 @@ function notice(text, kind = "") {
 
 async function save(answer) {
   const content = await answer.blob().catch(() => null);
-  if (!content) return notice("The file did not arrive whole. Try again.", "bad");
+  if (!content) return [notice("The file did not arrive whole. Try again.", "bad")];
   const [, name] = answer.headers.get("Content-Disposition").match(/filename="(.*)"/);
   const link = Object.assign(document.createElement("a"), { href: URL.createObjectURL(content), download: name });
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), KEEP_FILE_SECONDS * 1000);
-  return notice(`Your browser has received ${name}.`);
+  const notices = JSON.parse(answer.headers.get("X-Notices") ?? "[]").map((each) => notice(...each));
+  notices[0]?.prepend(`Your download is ${name}. `);
+  return notices;
 }
 
 async function send(form) {
   const fields = new FormData(form);
-  const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
+  const hasFiles = form.enctype === "multipart/form-data";
+  const body = hasFiles ? fields : new URLSearchParams(fields);
+  // A browser refuses to send a file that has changed since it was chosen.
+  const again = hasFiles ? "Choose the file again." : "Try again.";
   form.querySelector(".reply")?.remove();
   const reply = form.appendChild(Object.assign(document.createElement("div"), { className: "reply" }));
   form.setAttribute("aria-busy", "true");
@@ -40,9 +45,9 @@ async function send(form) {
   const answer = await fetch(form.getAttribute("action"), { method: "POST", body, headers: { "X-Part": "1" } }).catch(() => null);
   clearTimeout(waiting);
   if (answer?.ok && answer.headers.has("Location")) return location.assign(answer.headers.get("Location"));
-  if (answer?.ok && answer.headers.has("Content-Disposition")) reply.replaceChildren(await save(answer));
+  if (answer?.ok && answer.headers.has("Content-Disposition")) reply.replaceChildren(...(await save(answer)));
   else if (answer?.headers.has("Content-Security-Policy")) reply.innerHTML = await answer.text();
-  else reply.replaceChildren(notice(`The service ${answer ? `answered ${answer.status}` : "could not be reached"}. Try again.`, "bad"));
+  else reply.replaceChildren(notice(`The service ${answer ? `answered ${answer.status}` : "could not be reached"}. ${again}`, "bad"));
   form.removeAttribute("aria-busy");
   reply.scrollIntoView({ block: "nearest" });
 }

@@ -2,7 +2,7 @@
 // it, and the server's HTML goes into the element of that id.
 
 import { followColumns, forget, remember, restore, valuesOf } from "./choices.js";
-import { describe, dropped, picked, topsOf } from "./files.js";
+import { describe, dropped, onDrop, picked, topsOf } from "./files.js";
 
 const byId = (id) => document.getElementById(id);
 const chooser = byId("choose");
@@ -126,15 +126,7 @@ byId("columns").addEventListener("input", ({ target }) => {
   if (!byId("outcome").querySelector(":scope > [role=alert]")) byId("outcome").replaceChildren();
 });
 
-// The whole page takes the drop, so that a near miss does not open the file in the tab.
-for (const type of ["dragover", "dragleave", "drop"]) {
-  document.addEventListener(type, async (event) => {
-    if (!event.dataTransfer.types.includes("Files")) return;
-    event.preventDefault();
-    document.body.classList.toggle("dragging", type === "dragover");
-    if (type === "drop") choose(event.target.closest("#rewards") ? "rewards" : "log", await dropped(event.dataTransfer));
-  });
-}
+onDrop(async ({ target, dataTransfer }) => choose(target.closest("#rewards") ? "rewards" : "log", await dropped(dataTransfer)));
 
 // A page that the browser kept for its Back button would show logs that are out of date.
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());

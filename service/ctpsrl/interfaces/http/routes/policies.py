@@ -113,8 +113,17 @@ async def assign_cases(
     """Give each case its action and values, and store nothing. The body is what an upload takes.
     JSON gets `items` in return. Any other format that `Accept` names gets the cases' own columns
     too. The default is the body's own format, or else CSV."""
+    format = accepted_format(request, [*dict.fromkeys([format_of(request) or Format.CSV, *Format])])
+    response, summary = await assigned_file(request, problem, policy, query, format)
+    response.headers[SUMMARY_HEADER] = _as_header(summary)
+    return response
+
+
+async def assigned_file(
+    request: Request, problem: str, policy: str, query: AssignmentQuery, format: Format
+) -> tuple[Response, AssignmentSummary]:
+    """Assign the cases in the request's body. The dashboard uses this too."""
     service, stated = service_of(request), format_of(request)
-    format = accepted_format(request, [*dict.fromkeys([stated or Format.CSV, *Format])])
     options = assignments.read_options(query, stated, charset_of(request))
     options = replace(options, max_bytes=service.settings.max_upload_bytes)
     # Check the names before reading the body, so that a typo does not cost a whole transfer.
@@ -129,9 +138,7 @@ async def assign_cases(
             is_brief=stated == Format.JSON and size <= _BRIEF_BYTES,
         )
         path, summary = await service.file_work.run(size, work)
-        response = file_response(path, format.value, f"{policy}-{path.name}", held)
-    response.headers[SUMMARY_HEADER] = _as_header(summary)
-    return response
+        return file_response(path, format.value, f"{policy}-{path.name}", held), summary
 
 
 def _as_header(summary: AssignmentSummary) -> str:
