@@ -58,6 +58,7 @@ nav:
       - how-to/use-the-client.md
       - how-to/use-features.md
       - how-to/launch-an-agent.md
+      - how-to/limit-an-agent.md
       - how-to/report-rewards.md
       - how-to/handle-changes.md
       - how-to/use-the-dashboard.md
@@ -90,6 +91,7 @@ nav:
       - explanation/estimates.md
       - explanation/episodes.md
       - explanation/learning.md
+      - explanation/budgets.md
       - explanation/reliability.md
       - explanation/coverage.md
       - explanation/regret.md
