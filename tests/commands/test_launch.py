@@ -29,4 +29,11 @@ def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url
         assert json.loads(run("lift", "live", "--json"))["verdict"] == "better"
         assert "Retired" not in run("launch", "live", "--bring-back", "call")
         assert agent.get()["traffic"] == 0.5
+        told = run("launch", "live", "--limit", "20%", "--limited", "coupon")
+        assert "At most 20% of the decisions get 'coupon'" in told
+        agent.decide_batch([{}] * 200)
+        assert "The price is" in run("launch", "live")
+        assert "together" in run("launch", "live", "--limit", "20%", fails=True)
+        assert "has none" in run("launch", "live", "--cost-limit", "1", fails=True)
+        assert "At most" not in run("launch", "live", "--no-limit")
         assert "Erased: 2 live decisions" in run("erase", "--unit", "1", "--unit", "2")

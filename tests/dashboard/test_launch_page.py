@@ -263,3 +263,25 @@ def test_the_page_opens_while_actions_are_appended(site, name):
         while not appending.done():
             statuses.add(site.get(f"/problems/{name}/agents/a").status_code)
     assert statuses == {200}
+
+
+def test_a_limit_is_set_and_followed_with_figures_net_of_costs(page, api, name):
+    problem = ProblemCalls.declare(api, name, costs={"coupon": 0.1})
+    agent = problem.agent(seed=1, traffic=0.8, min_probability=0.05)
+    page.goto(f"/problems/{name}/agents/a")
+    press(page, "Set a limit")
+    page.get_by_label("On the share").check()
+    page.get_by_label("Greatest share").fill("2")
+    press(page, "Save the limit")
+    expect(page.locator("#set-limit")).to_contain_text("The lowest possible share is 5.0%")
+    page.get_by_label("Greatest share").fill("20")
+    press(page, "Save the limit")
+    expect(page.locator("#limit")).to_contain_text("At most 20% of the decisions get 'coupon'")
+
+    for first in range(0, 600, 100):
+        serve(agent, range(first, first + 100), baseline="none")
+    page.reload()
+    expect(page.locator("#limit")).to_contain_text(ok(agent.get())["limit_status"]["statement"])
+    expect(page.locator("#limit")).to_contain_text("The price is")
+    for card in ("#lift h2", "#curve h2"):
+        expect(page.locator(card)).to_contain_text("net of costs")

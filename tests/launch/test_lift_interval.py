@@ -8,6 +8,7 @@ import pytest
 from benchmarks.lift import SCENARIOS, SPAN, launch, width_ratio
 from ctpsrl.agent.launch.totals import FinishedEpisode, Totals, measure
 from ctpsrl.agent.records import Enrolment
+from ctpsrl.domain.problem import Labels, ProblemSpec, Reward
 from ctpsrl.inference.cohorts import up_to_cut_off
 
 RUNS = 60
@@ -113,3 +114,27 @@ def test_the_shadow_bounds_hold_with_a_few_repeat_customers():
         ]
         missed += shadow_bounds(episodes, episodes)[1] < 0.5
     assert missed / RUNS <= ALLOWED
+
+
+@pytest.mark.slow
+def test_the_interval_holds_the_mean_net_gain_while_costs_change():
+    """The agent gives 30% a coupon, which adds 0.4 to their rate. Its cost changes twice."""
+    problem = ProblemSpec(Labels(["all"]), Labels(["none", "coupon"]), 1, Reward((0.0, 1.0)))
+    generator, costs, daily, misses = np.random.default_rng(0), [0, 3, 0.2], 100, 0
+    for _ in range(RUNS):
+        totals, gains, has_missed = Totals(), [], False
+        for day, cost in enumerate(np.repeat(costs, 4).tolist()):
+            arms = generator.random(daily) < 0.3
+            coupons = arms & (generator.random(daily) < 0.3)
+            earned = (generator.random(daily) < 0.2 + 0.4 * coupons) - cost * coupons
+            rows = enumerate(zip(arms.tolist(), earned.tolist(), strict=True), day * daily + 1)
+            episodes = [FinishedEpisode(n, None, arm, 0.3, net, False) for n, (arm, net) in rows]
+            totals.note_costs(((1, cost),) if cost else ())
+            totals.enrol(Enrolment(each.number, each.is_agent, 0.3, 1) for each in episodes)
+            totals.add(episodes, {})
+            gains.append(0.3 * (0.4 - cost))
+            lift = measure(totals.split, totals.span(problem))
+            has_missed |= not lift.lower <= np.mean(gains) <= lift.upper
+        misses += has_missed
+    assert lift.upper - lift.lower < 0.6
+    assert misses / RUNS <= ALLOWED

@@ -172,7 +172,7 @@ class AgentSettings:
         for offered, floor, reason in [
             (available, 0.0, "no observation has a cheaper action available"),
             (in_use, 0.0, "the cheaper actions are retired"),
-            (in_use, self.min_probability, "`min_probability` keeps every action in use"),
+            (in_use, self.min_probability, "every action has a minimum probability"),
         ]:
             offered = offered[offered.any(axis=1)]
             cheapest = np.where(offered, budget.usage, np.inf).min(axis=1)

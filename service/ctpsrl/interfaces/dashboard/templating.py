@@ -23,6 +23,7 @@ from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.access import previous_page
 from ctpsrl.interfaces.dashboard.assets import asset_url
 from ctpsrl.interfaces.dashboard.forms import costs_typed, gamma_text
+from ctpsrl.interfaces.dashboard.limit_form import limit_typed
 from ctpsrl.interfaces.dashboard.time_charts import curve_of, lift_curve
 from ctpsrl.interfaces.http.guarded_routes import service_of
 from ctpsrl.interfaces.http.path_prefix import prefix_of
@@ -76,6 +77,7 @@ _templates.globals |= {
     "costs_typed": costs_typed,
     "curve_of": curve_of,
     "lift_curve": lift_curve,
+    "limit_typed": limit_typed,
     "link": link,
     "net_of_costs": net_of_costs,
     "option_label": lambda option: spelling_of(option).label,

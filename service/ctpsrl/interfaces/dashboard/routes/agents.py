@@ -11,10 +11,13 @@ from ctpsrl.app.agents.return_history import RECENT_DECISIONS, agent_history
 from ctpsrl.app.catalog import analysis, overview, problems
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery, Selection
+from ctpsrl.domain.requests import AgentIn
+from ctpsrl.domain.validation import parse_body
 from ctpsrl.interfaces.dashboard.agent_chart import AgentChart
 from ctpsrl.interfaces.dashboard.examples import first_calls
 from ctpsrl.interfaces.dashboard.figures import ranked
 from ctpsrl.interfaces.dashboard.forms import choice_in, name_in, traffic_in
+from ctpsrl.interfaces.dashboard.limit_form import limit_in
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
 from ctpsrl.interfaces.dashboard.prediction_form import case_form
@@ -65,6 +68,13 @@ def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: T
 @router.post(_AGENT + "/traffic")
 def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     controls.change(context, problem, agent, traffic_in(form), form.get("version", ""))
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.post(_AGENT + "/limit")
+def set_limit(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
+    changes = parse_body(AgentIn, {"limit": limit_in(form)}).model_dump(exclude_unset=True)
+    controls.change(context, problem, agent, changes, form.get("version", ""))
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 
