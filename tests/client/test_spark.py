@@ -10,6 +10,7 @@ from pathlib import Path
 
 import duckdb
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -19,11 +20,13 @@ from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
 from ctpsrl.inference.counts import Table
 from ctpsrl.inference.rows import RowBatch
 from ctpsrl.ingest import ReadOptions, parse_mapping, read_log
+from ctpsrl.ingest.cases.sql import PolicyWriter
 from ctpsrl.ingest.stored.sampled_chunks import SampledChunks, draws_of
 from ctpsrl_client import Client, RefusedError
 from ctpsrl_client.options import LogOptions
 from ctpsrl_client.sources import stage
 from tests.support import require
+from tests.targeting import generated, shop
 
 pytestmark = pytest.mark.slow
 
@@ -506,3 +509,27 @@ def test_the_baseline_arms_probability_is_no_propensity(spark, tmp_path):
     file = agent.export_decisions(tmp_path / "baseline.parquet", arm="baseline")
     problem.upload(spark.read.parquet(str(file)), dataset="baseline")
     assert "propensity" not in pq.read_schema(problem.export_logs(tmp_path / "log.parquet")).names
+
+
+def test_a_policy_is_applied_on_the_cluster(spark, tmp_path):
+    def on_the_cluster(table):
+        pq.write_table(table, path := tmp_path / f"{uuid.uuid4().hex}.parquet")
+        return spark.read.parquet(str(path))
+
+    policy, cases = shop.fitted().policy("model"), shop.customers(200, seed=4).assign(action="old")
+    frame = on_the_cluster(pa.table(cases))
+    found, expected = policy.assign(frame).toArrow(), policy.assign(cases).to_frame("pyarrow")
+    assert found.column_names == [*cases, *(f"assigned_{name}" for name in expected.column_names)]
+    assert found["assigned_action"].to_pylist() == expected["action"].to_pylist()
+    assert found["id"].to_pylist() == list(cases["id"])
+    np.testing.assert_allclose(found[-1].to_numpy(), expected[-1].to_numpy())
+    with pytest.raises(RefusedError, match="no column 'channel'"):
+        policy.assign(frame.drop("channel"))
+    with pytest.raises(Exception, match="'vip' is not an observation"):
+        policy.assign(frame.replace("new", "vip")).collect()
+
+    frame = on_the_cluster(table := generated.table(150))
+    for each in (generated.Policies(3).rules(), generated.Policies(1).model()):
+        sql = PolicyWriter(each, [generated.OBSERVATION_COLUMN], "spark").action()
+        actions = frame.selectExpr(sql).toArrow()[0]
+        assert actions.to_pylist() == generated.assigned(each, table)["action"].to_pylist()

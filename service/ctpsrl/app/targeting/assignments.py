@@ -20,7 +20,6 @@ from ctpsrl.ingest.cases import assignment
 from ctpsrl.ingest.cases.columns import WantedCases
 from ctpsrl.ingest.cases.spellings import Spellings
 from ctpsrl.ingest.cases.sql import PolicyWriter
-from ctpsrl.ingest.cases.sql_dialects import Spark, Standard
 from ctpsrl.ingest.formats.unpack import Log
 from ctpsrl.reports.targeting.assigned import AssignmentSummary, summarise_assignments
 
@@ -81,7 +80,7 @@ def policy_sql(context: Context, problem: str, name: str, query: SqlQuery) -> Po
     options = ReadOptions(mapping=parse_mapping(query.mapping or ()))
     policy, _, wanted, _ = _ready(context, problem, name, options)
     observation = wanted.names.get(Field.OBSERVATION, ())
-    writer = PolicyWriter(policy, observation, Spark() if query.dialect == "spark" else Standard())
+    writer = PolicyWriter(policy, observation, query.dialect)
     columns: dict[str, FeatureKind] = dict(wanted.features)
     if OBSERVATION in policy.columns:
         columns = dict.fromkeys(observation, "category") | columns

@@ -13,7 +13,7 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.inference.targeting.cases import Cases
 from ctpsrl.inference.targeting.policy import Targeting
 from ctpsrl.ingest.cases.columns import Places, WantedCases
-from ctpsrl.ingest.cases.decoder import CaseDecoder, with_struct_fields
+from ctpsrl.ingest.cases.decoder import CaseDecoder, empty_batch, with_struct_fields
 from ctpsrl.ingest.cases.rows import RowReader
 from ctpsrl.ingest.cases.writers import writer_for
 from ctpsrl.ingest.formats import engine
@@ -57,7 +57,7 @@ class _Assigner:
 
 def assign_table(policy: Targeting, wanted: WantedCases, table: pa.Table) -> tuple[pa.Table, Tally]:
     """Return only the added columns. The rows of an error are counted from 1."""
-    empty = pa.RecordBatch.from_pylist([], table.schema)
+    empty = empty_batch(table.schema)
     names = with_struct_fields(empty)[0]
     decoder, assigner = CaseDecoder(policy, names, wanted.places(names)), _Assigner(policy)
     batches, start = [], 0

@@ -40,6 +40,10 @@ def with_struct_fields(batch: pa.RecordBatch) -> tuple[list[str], list[pa.Array]
     return [name for name, _ in found], [values for _, values in found]
 
 
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, each.type) for each in schema], schema.names)
+
+
 def _fields(name: str, values: pa.Array) -> Iterable[tuple[str, pa.Array]]:
     if pa.types.is_struct(values.type):
         for field, inner in zip(values.type, values.flatten(), strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ctpsrl.ingest.cases.columns import Places
-from ctpsrl.ingest.cases.decoder import with_struct_fields
+from ctpsrl.ingest.cases.decoder import empty_batch, with_struct_fields
 from ctpsrl.ingest.formats import engine
 from ctpsrl.ingest.formats.json_objects import JsonTable
 from ctpsrl.ingest.formats.parquet import ParquetTable
 from ctpsrl.ingest.formats.source import Source
-from ctpsrl.jit import Integers
+from ctpsrl.jit import Flags, Integers
 
 
 class Rows(NamedTuple):
@@ -65,7 +66,7 @@ class RowReader:
                 columns = [None if each is None else each.filter(kept) for each in columns]
             yield Rows(records, columns, objects)
 
-    def _blank(self, columns: Sequence[pa.Array], records: Integers) -> np.ndarray:
+    def _blank(self, columns: Sequence[pa.Array], records: Integers) -> Flags:
         """Find the rows of nothing but separators, which spreadsheets leave below a table."""
         is_blank = np.ones(len(records), bool)
         for each in columns:
@@ -110,11 +111,11 @@ class RowReader:
         return (batch[0] for batch in self._source.run(f"FROM {self._source.objects()}", width))
 
 
-def _parquet_batches(path: object, rows: int) -> Iterator[pa.RecordBatch]:
+def _parquet_batches(path: Path, rows: int) -> Iterator[pa.RecordBatch]:
     try:
         with pq.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             if not file.metadata.num_rows:
-                yield pa.RecordBatch.from_pylist([], file.schema_arrow)
+                yield empty_batch(file.schema_arrow)
             yield from file.iter_batches(rows, use_threads=False)
     except (pa.ArrowException, OSError) as error:
         raise engine.UnreadableError from error

@@ -10,7 +10,7 @@ from ctpsrl.inference.targeting.formulas import Formula, Levels, Slope, Term, Tr
 from ctpsrl.inference.targeting.policy import Lottery, Ranking, Rules, Targeting
 from ctpsrl.inference.targeting.unit_angles import ALPHABET, FIRST_WEIGHTS, LAST_WEIGHTS, PADDING
 from ctpsrl.ingest.cases.spellings import Spellings
-from ctpsrl.ingest.cases.sql_dialects import Standard
+from ctpsrl.ingest.cases.sql_dialects import Standard, dialect_for
 from ctpsrl.ingest.parser.identities import NO_CATEGORY
 
 # A sum is as deep as it is long, and SQLite and DuckDB allow a depth of 1,000.
@@ -21,14 +21,14 @@ _NO_OPTION = "-1e300"
 class PolicyWriter:
     """`observation` names the columns that, joined with `|`, hold the observation."""
 
-    def __init__(self, policy: Targeting, observation: Sequence[str], dialect: Standard) -> None:
-        self._policy, self._observation, self._dialect = policy, observation, dialect
+    def __init__(self, policy: Targeting, observation: Sequence[str], dialect: str) -> None:
+        self._policy, self._observation = policy, observation
         self._spellings = {
             name: Spellings(each.categories, name == OBSERVATION)
             for name, each in policy.inputs.items()
         }
         taken = [name.lower() for name in (*policy.columns, *observation)]
-        self._prefix = "x"
+        self._dialect, self._prefix = dialect_for(dialect, taken), "x"
         while any(name.startswith(self._prefix) for name in taken):
             self._prefix += "x"
 

@@ -1,7 +1,7 @@
 """How to write names, texts and numbers in SQL, and how to read a column of any type."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # A keyword of PostgreSQL, SQLite or DuckDB that cannot be a bare column name in all of them.
 _KEYWORDS = frozenset(
@@ -16,6 +16,11 @@ _KEYWORDS = frozenset(
     raise references returning right select semi session_user set show similar some summarize
     symmetric system_user table tablesample then to trailing transaction true union unique unpack
     unpivot update user using values variadic verbose when where window with""".split()  # noqa: SIM905
+)
+# Inside a subquery, DuckDB takes even a quoted column of such a name for one of SQL's functions.
+_FUNCTION = re.compile(
+    "(current_|session_)?user|current_(catalog|date|role|schema)|(current_|local)time(stamp)?",
+    re.IGNORECASE,
 )
 _PLAIN_NAME = re.compile("[a-z][a-z0-9_]*")
 
@@ -44,7 +49,7 @@ class Standard:
     def as_number(self, column: str, is_flag: bool) -> str:
         """Read a number by way of its digits, so that a single-precision 0.7 is not below 0.7."""
         text = self.as_text(column)
-        number = f"nullif(CAST(nullif({text}, '') AS FLOAT8), 'NaN')"
+        number = self._parsed(text)
         if is_flag:
             return f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
         return number
@@ -53,6 +58,9 @@ class Standard:
         """Count a character's place from 1, or give 0. The engines share no function for that."""
         letters = self.text(alphabet)
         return f"length(rtrim({letters}, replace({letters}, {character}, '')))"
+
+    def _parsed(self, text: str) -> str:
+        return f"nullif(CAST(nullif({text}, '') AS FLOAT8), 'NaN')"
 
     def with_names(self, layers: Sequence[dict[str, str]], result: str) -> str:
         """Evaluate each layer's expressions once, under names that the next layer can use.
@@ -78,6 +86,21 @@ class Standard:
         return [(condition + only_in_sqlite, self.text(f"no such column: {column}"))]
 
 
+class WithoutSubqueries(Standard):
+    """Repeats each expression wherever its name is used, which can make a model much longer."""
+
+    def with_names(self, layers: Sequence[dict[str, str]], result: str) -> str:
+        for layer in reversed(layers):
+            pieces = result.split("\0")
+            pieces[1::2] = (f"({layer[name]})" for name in pieces[1::2])
+            result = "".join(pieces)
+        return f"({result})"
+
+    def reference(self, name: str) -> str:
+        """No label or name can hold this mark."""
+        return f"\0{name}\0"
+
+
 class Spark(Standard):
     text_type, number_type = "STRING", "DOUBLE"
 
@@ -91,12 +114,8 @@ class Spark(Standard):
     def as_text(self, column: str) -> str:
         return f"CAST({self.name(column)} AS STRING)"
 
-    def as_number(self, column: str, is_flag: bool) -> str:
-        text = self.as_text(column)
-        number = f"nanvl(CAST(nullif({text}, '') AS DOUBLE), NULL)"
-        if is_flag:
-            return f"CASE lower({text}) WHEN 'true' THEN 1 WHEN 'false' THEN 0 ELSE {number} END"
-        return number
+    def _parsed(self, text: str) -> str:
+        return f"nanvl(CAST(nullif({text}, '') AS DOUBLE), NULL)"
 
     def place_in(self, alphabet: str, character: str) -> str:
         return f"instr({self.text(alphabet)}, {character})"
@@ -113,3 +132,9 @@ class Spark(Standard):
 
     def name_checks(self, column: str, is_text: bool) -> list[tuple[str, str]]:
         return []
+
+
+def dialect_for(name: str, columns: Iterable[str]) -> Standard:
+    if name == "spark":
+        return Spark()
+    return WithoutSubqueries() if any(map(_FUNCTION.fullmatch, columns)) else Standard()
