@@ -90,7 +90,7 @@ def compare(policy, stored, log, cases, folder, runs):
 def peak_megabytes(stored, file):
     """Assign a file to one of the same format, and return this process's peak memory."""
     pa.set_cpu_count(1)
-    wanted, format = WantedCases.of_policy(stored, (), {}), Format[file.suffix[1:].upper()]
+    wanted, format = WantedCases.of_policy(stored, {}, {}), Format[file.suffix[1:].upper()]
     assign_file(stored, wanted, file, ReadOptions(), format, file.with_stem("out"), True)
     status = Path("/proc/self/status")
     if status.exists():

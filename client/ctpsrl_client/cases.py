@@ -27,7 +27,7 @@ def case_lines(cases: Iterable[Any]) -> Iterator[Any]:
     """Prepare mappings to be written as JSON. Anything else is passed on as it is."""
     for each in cases:
         if isinstance(each, Mapping):
-            fields = live_fields({"observation": each.get("observation")})
+            fields = live_fields({name: each.get(name) for name in ("observation", "unit")})
             yield {**each, **fields, **case(each.get("features"))} or {"features": {}}
         else:
             yield each

@@ -76,7 +76,7 @@ class Policy(Handle[Mode]):
 
         Args:
             dialect: `"standard"` runs on DuckDB, SQLite and PostgreSQL.
-            columns: `{"observation": COLUMN}`, if that is not the column that the logs had.
+            columns: The columns of the `observation` and the `unit`, if they differ from the logs.
 
         Returns:
             An expression for the action, which is null where the decision stays as it is today.
@@ -104,7 +104,7 @@ class Policy(Handle[Mode]):
                 `features`. Columns that the policy does not need are ignored.
             to: A `.csv`, `.parquet` or `.ndjson` file to write, whole or not at all. It gets the
                 cases' own columns, followed by `action` and each action's `value_ACTION`.
-            columns: `{"observation": COLUMN}`, if that is not the column that the logs had.
+            columns: The columns of the `observation` and the `unit`, if they differ from the logs.
             sheet: The sheet to read from a workbook.
             header_line: The number of the line that names the columns.
             charset: The text encoding. By default it is detected.
@@ -143,7 +143,9 @@ class Policy(Handle[Mode]):
         from ctpsrl_client.tables import arrow_columns
 
         policy = yield from self._call("get_stored_policy")
-        wanted = [name for names in _observation_choices(policy, options) for name in names]
+        wanted = [
+            name for own in _choices(policy, options).values() for names in own for name in names
+        ]
         wanted += [each for name in policy["columns"] for each in (name, f"features.{name}")]
         needed = yield Work(partial(arrow_columns, table, wanted))
         assigned, summary = yield from self._transport.assign_table(self._target, needed, query)
@@ -173,9 +175,9 @@ class Policy(Handle[Mode]):
     def _assign_on_cluster(self, frame: Any, options: LogOptions) -> Flow[Any]:
         from ctpsrl_client.spark.assigning import with_assignments
 
-        choices = _observation_choices((yield from self._call("get_stored_policy")), options)
+        choices = _choices((yield from self._call("get_stored_policy")), options)
         written = yield from self._call(
-            "get_policy_sql", dialect="spark", values=True, map=["observation:observation"]
+            "get_policy_sql", dialect="spark", values=True, map=[f"{f}:{f}" for f in choices]
         )
         if hasattr(type(frame), "to_spark"):
             return with_assignments(frame.to_spark(), written, choices).pandas_api()
@@ -187,11 +189,12 @@ class Policy(Handle[Mode]):
         return self._call("delete_policy")
 
 
-def _observation_choices(policy: types.PolicyInfo, options: LogOptions) -> list[list[str]]:
-    """Return the lists of columns that may hold the observation, in order of preference."""
-    if mapping := options.mapping:
-        return [split_names(each.partition(":")[2]) for each in mapping]
-    return [policy["observation_columns"], ["observation"]]
+def _choices(policy: types.PolicyInfo, options: LogOptions) -> dict[str, list[list[str]]]:
+    """Return the lists of columns that may hold each field of a case, in order of preference."""
+    logged = {"observation": policy["observation_columns"], "unit": policy["unit_columns"]}
+    specs = (each.partition(":") for each in options.mapping)
+    mapped = {field: [split_names(names)] for field, _, names in specs}
+    return {field: [names, [field]] for field, names in logged.items() if names} | mapped
 
 
 def _require_writable(file: Path) -> None:

@@ -599,6 +599,7 @@ class PolicyInfo(TypedDict):
     warnings: list[str]
     name: str
     observation_columns: list[str]
+    unit_columns: list[str]
     out_of_date: bool
     fitting: bool
     created_at: str

@@ -9,6 +9,7 @@ from ctpsrl_client import RefusedError
 from tests.targeting import shop
 
 CASES = shop.customers(40, seed=3)
+STORAGES = ["memory", pytest.param("sqlite", marks=pytest.mark.slow), "postgresql"]
 
 
 def code_of(call, *arguments, **options):
@@ -17,6 +18,7 @@ def code_of(call, *arguments, **options):
     return raised.value.code
 
 
+@pytest.mark.parametrize("declare", STORAGES, indirect=True)
 def test_a_policys_whole_life(declare, tmp_path):
     problem = declare(**shop.DECLARATION)
     policy = problem.policy("crm")
@@ -26,10 +28,10 @@ def test_a_policys_whole_life(declare, tmp_path):
     assert problem.policies() == []
 
     shop.with_log(problem)
-    first = policy.put(limit=shop.LIMIT)
+    first = policy.put(form="model", limit=shop.LIMIT)
     assert (first["out_of_date"], first["observation_columns"]) == (False, ["Segment"])
     assert [first] == [policy.get()] == [policy.put()] == problem.policies()
-    reference, sql = shop.fitted().policy("rules"), policy.sql()
+    reference, sql = shop.fitted().policy("model"), policy.sql()
     assigned = reference.assign(CASES)
     assert sql == reference.sql()
     assert policy.assign(CASES) == policy.assign(CASES.to_dict("records")) == assigned
@@ -61,13 +63,8 @@ def test_a_policys_whole_life(declare, tmp_path):
     assert second["training_rows"] + second["held_out_rows"] == 1800
     assert policy.assign(CASES) != assigned
 
-    problem.policy("other").put(depth=1)
     policy.delete()
     assert code_of(policy.assign, CASES) == "policy_not_found"
-    assert [each["name"] for each in problem.policies()] == ["other"]
-    problem.delete()
-    assert code_of(problem.policy("other").get) == "problem_not_found"
-    problem.put(**shop.DECLARATION)
     assert problem.policies() == []
 
 
@@ -87,22 +84,26 @@ def everything_about(policy):
     return json.dumps(policy.get()) + policy.sql()
 
 
-def test_a_category_goes_with_its_last_customer(declare):
+@pytest.mark.slow
+def test_a_category_goes_with_its_last_customer_and_a_policy_with_its_problem(declare):
     problem = with_a_private_channel(declare(**shop.DECLARATION))
-    stored = [problem.policy(form) for form in ("rules", "model")]
-    for policy in stored:
-        policy.put(form=policy.name)
-    assert "ann@" in stored[0].get()["rules"][0]["statement"]
-    before = [policy.assign(CASES) for policy in stored]
+    policy = problem.policy("crm")
+    assert "ann@" in policy.put(depth=1)["rules"][0]["statement"]
+    before = policy.assign(CASES)
 
     problem.erase(units=["ann", "000001"])
-    assert all("ann@" in policy.sql() for policy in stored)
+    assert "ann@" in policy.sql()
     problem.erase(units="bob")
-    for policy, earlier in zip(stored, before, strict=True):
-        assert "ann@" not in everything_about(policy)
-        assert policy.assign(CASES) == earlier
+    assert "ann@" not in everything_about(policy)
+    assert policy.assign(CASES) == before
+
+    problem.delete()
+    assert code_of(policy.get) == "problem_not_found"
+    problem.put(**shop.DECLARATION)
+    assert (problem.policies(), code_of(policy.sql)) == ([], "policy_not_found")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declare", ["memory"], indirect=True)
 def test_a_category_that_is_erased_during_a_fit_is_not_stored(declare, monkeypatch):
     problem, learn = with_a_private_channel(declare(**shop.DECLARATION)), policies.learn
@@ -114,5 +115,5 @@ def test_a_category_that_is_erased_during_a_fit_is_not_stored(declare, monkeypat
         return learned
 
     monkeypatch.setattr(policies, "learn", erase_meanwhile)
-    assert "ann@" not in json.dumps(problem.policy("crm").put())
+    assert "ann@" not in json.dumps(problem.policy("crm").put(form="model"))
     assert "ann@" not in everything_about(problem.policy("crm"))

@@ -530,6 +530,6 @@ def test_a_policy_is_applied_on_the_cluster(spark, tmp_path):
 
     frame = on_the_cluster(table := generated.table(150))
     for each in (generated.Policies(3).rules(), generated.Policies(1).model()):
-        sql = PolicyWriter(each, [generated.OBSERVATION_COLUMN], "spark").action()
+        sql = PolicyWriter(each, generated.FIELDS, "spark").action()
         actions = frame.selectExpr(sql).toArrow()[0]
         assert actions.to_pylist() == generated.assigned(each, table)["action"].to_pylist()

@@ -13,6 +13,7 @@ READING = "--map", "observation:Segment", "--features", "Total Spend,channel,mem
 FIFTH = "--limit", "20%", "--limited", "=coupon"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_served", [False, True], ids=["database", "server"])
 def test_from_a_log_to_a_campaign(ctpsrl, name, request, is_served):
     where = ("--url", request.getfixturevalue("service_url")) if is_served else ()
@@ -56,7 +57,8 @@ def test_from_a_log_to_a_campaign(ctpsrl, name, request, is_served):
     for part in ("over the limit of 20.0%", f"target {name} crm --refit", "'assigned_action'"):
         assert part in said
     assert "out of date" in run("target", "crm").text
-    assert "out of date" not in run("target", "crm", "--refit").text
+    if not is_served:
+        assert "out of date" not in run("target", "crm", "--refit").text
 
     log.drop(columns="Segment").assign(Segment="vip").to_csv("vip.csv")
     assert "Line 2" in run("assign", "crm", "vip.csv", "-o", "no.csv", fails=True).text

@@ -22,7 +22,7 @@ from ctpsrl.ingest.cases.assignment import assign_table
 from ctpsrl.ingest.cases.columns import WantedCases
 
 ACTIONS = ["none", "it's 10% off", 'a "b" \\', "NULL", "日本 ${x}", "007"]
-OBSERVATION_COLUMN = "Customer Segment"
+FIELDS = {"observation": ["Customer Segment"], "unit": ["Shop", "id"]}
 TEXTS = ("web", "Web", "o'clock", "100%", "C:\\", "café", "NA", "a;b--c", "?", ":name", "007")
 # The cuts are among the values, so that the edge of every condition is met.
 CUTS = [-1e-7, 0.0, 0.1, 0.7, 1.0, 2.5, 3.0, 1e15]
@@ -61,11 +61,12 @@ def table(rows, seed=0):
 
     columns = {name: column(kind, [*own, None]) for name, (_, kind, own) in COLUMNS.items()}
     observations = column(pa.string(), [*OBSERVATIONS, "1", " new"])
-    return pa.table({"id": range(rows), **columns, OBSERVATION_COLUMN: observations})
+    shops = column(pa.string(), ["a", "North 7", "é%", " Z9", "", None])
+    return pa.table({"id": range(rows), **columns, "Customer Segment": observations, "Shop": shops})
 
 
 def assigned(policy, cases):
-    wanted = WantedCases.of_policy(policy, [OBSERVATION_COLUMN], {})
+    wanted = WantedCases.of_policy(policy, FIELDS, {})
     return assign_table(policy, wanted, cases)[0]
 
 
@@ -111,11 +112,12 @@ class Policies:
         return Formula(self.amount(), tuple(self.term(scale) for _ in range(terms)))
 
     def lottery(self):
-        return Lottery(self.formula(5, 1000), 0.1) if self.maybe() else None
+        return Lottery(self.pick([self.formula(5, 1000), None]), 0.1) if self.maybe(0.7) else None
 
     def policy(self, choice, effects):
         available = {ACTIONS[1]: self.clause("observation")}
-        return Targeting(choice, INPUTS, self.pick([1, -1]), self.formula(2), effects, available)
+        inputs = INPUTS | {"unit": Input("category", is_id=True)}
+        return Targeting(choice, inputs, self.pick([1, -1]), self.formula(2), effects, available)
 
     def rules(self):
         lottery, actions = self.lottery(), [*ACTIONS, None]

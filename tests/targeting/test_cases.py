@@ -7,6 +7,7 @@ import zipfile
 from datetime import date
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import ctpsrl
 from ctpsrl.ingest.formats import engine
 from ctpsrl_client import RefusedError, to_frame
 from tests.targeting import shop
@@ -261,6 +263,24 @@ def test_cases_that_differ_from_the_logs_are_pointed_out(policy):
     found = policy.assign(CASES.assign(channel="WEB", member=False))
     [warning] = found.summary["warnings"]
     assert warning.startswith("No value of 'channel' is one that the policy knows")
+
+
+@pytest.mark.slow
+def test_lots_go_by_the_column_that_held_the_logs_ids():
+    log = pd.DataFrame(
+        {"Customer No": range(400), "action": ["a", "b"] * 200, "reward": [0, 1] * 200}
+    )
+    problem = ctpsrl.Problem(actions=["a", "b"], reward={"values": [0, 1]})
+    problem.upload(log, dataset="test", columns={"unit": "Customer No"})
+    problem.put_dataset("test", confounded=False)
+    policy = problem.policy("crm")
+    assert policy.put(limit={"actions": ["b"], "share": 0.5})["unit_columns"] == ["Customer No"]
+    found = policy.assign(log)
+    assert 160 < found.summary["counts"]["b"] < 240
+    assert policy.assign([{"unit": f"{k}"} for k in range(400)]) == found
+    assert policy.assign(log.set_axis(list("kar"), axis=1), columns={"unit": "k"}) == found
+    actions = duckdb.from_df(log).project(policy.sql()).fetchall()
+    assert actions == [(each["action"],) for each in found]
 
 
 def test_mistaken_calls_are_explained(policy, tmp_path):

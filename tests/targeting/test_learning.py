@@ -98,7 +98,7 @@ def test_cases_that_are_all_alike_draw_lots_by_their_id(form):
     cases = pd.DataFrame({"unit": range(4000), "shop": np.resize(["a", "b"], 4000)})
     mailed = actions(problem, cases) == "coupon"
     assert (set(cases.shop[mailed]), mailed.mean()) == ({"a"}, pytest.approx(0.2, abs=0.02))
-    with pytest.raises(ctpsrl.RefusedError, match="column of customers' ids `unit`"):
+    with pytest.raises(ctpsrl.RefusedError, match="draw lots by the customer's id"):
         problem.policy("p").assign([{"shop": "a"}])
 
 

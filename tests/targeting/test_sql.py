@@ -70,7 +70,7 @@ def database(request):
 
 
 def writer(policy):
-    return PolicyWriter(policy, [generated.OBSERVATION_COLUMN], "standard")
+    return PolicyWriter(policy, generated.FIELDS, "standard")
 
 
 @pytest.mark.parametrize(("form", "count"), [("rules", 30), ("model", 8)])
@@ -106,8 +106,10 @@ def test_a_column_may_have_the_name_of_a_function(database):
     by_observation = Formula(0.0, (Levels("observation", (("new", 5.0), ("NA", -5.0))),))
     options = Alternative(None, Formula()), Alternative("none", Formula(), by_observation)
     policy = replace(policy, choice=Ranking((*options, *policy.choice.options[-2:])))
-    database.load(cases.rename_columns({generated.OBSERVATION_COLUMN: "current_role"}))
-    actions = database.select(PolicyWriter(policy, ["current_role"], "standard").action())
+    database.load(cases.rename_columns({"Customer Segment": "current_role"}))
+    actions = database.select(
+        PolicyWriter(policy, {"observation": ["current_role"]}, "standard").action()
+    )
     assert actions == generated.assigned(policy, cases)["action"].to_pylist()
 
 
@@ -133,6 +135,7 @@ def one_rule_on(column):
     return writer(replace(policy, choice=choice, inputs=policy.inputs | {column: Input("number")}))
 
 
+@pytest.mark.slow
 def test_every_keyword_can_name_a_column(database):
     words = {
         word for (word,) in duckdb.sql("SELECT keyword_name FROM duckdb_keywords()").fetchall()

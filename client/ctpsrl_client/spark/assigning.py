@@ -14,25 +14,22 @@ OBSERVATION = "observation"
 
 
 def with_assignments(
-    frame: DataFrame, written: Mapping[str, Any], observation: Sequence[Sequence[str]]
+    frame: DataFrame, written: Mapping[str, Any], choices: Mapping[str, Sequence[Sequence[str]]]
 ) -> DataFrame:
-    """`written` is the policy's SQL, and `observation` are the choices of columns for that."""
-    inputs = {
-        name: _feature(frame, name, kind)
-        for name, kind in written["columns"].items()
-        if name != OBSERVATION
-    }
-    found = ([find_column(frame, name, False) for name in names] for names in observation if names)
-    sources = next(([*filter(None, own)] for own in found if all(own)), None)
-    is_needed = OBSERVATION in written["columns"]
-    if is_needed and not sources:
-        raise _missing(frame, ",".join(observation[0]) or OBSERVATION)
+    """`written` is the policy's SQL, and `choices` are the columns that may hold each field."""
+    needed, inputs = written["columns"], {}
+    for field, own in choices.items():
+        found = ([find_column(frame, name, False) for name in names] for names in own if names)
+        if sources := next(([*filter(None, each)] for each in found if all(each)), None):
+            inputs[field] = label(sources)
+        elif field in needed:
+            raise _missing(frame, ",".join(own[0]) or field)
+    inputs |= {name: _feature(frame, name, needed[name]) for name in needed if name not in inputs}
     action = sql.expr(written["sql"])
-    if sources:
-        inputs[OBSERVATION] = label(sources)
+    if OBSERVATION in inputs:
         text = sql.coalesce(sql.col(OBSERVATION), sql.lit(""))
-        is_known = text.isin(*written["observations"], *[""] * (not is_needed))
-        refusal = _error(sources[0].name, text, "is not an observation that the policy knows")
+        is_known = text.isin(*written["observations"], *[""] * (OBSERVATION not in needed))
+        refusal = _error(OBSERVATION, text, "is not an observation that the policy knows")
         action = sql.when(is_known, action).otherwise(refusal)
     added = [action, *map(sql.expr, written["values"].values())]
     names = added_columns(written["values"], frame.columns)

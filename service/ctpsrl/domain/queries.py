@@ -132,8 +132,8 @@ class _CasesQuery(Query):
     mapping: list[str] | None = Field(
         None,
         alias="map",
-        description="The observation's columns: `observation:COLUMN[,COLUMN...]`. Default: those "
-        "that it had in the logs.",
+        description="The columns of the `observation`, or of the `unit` if the policy draws lots "
+        "by it: `FIELD:COLUMN[,COLUMN...]`. Default: those that it had in the logs.",
     )
 
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import in_this_thread
 from ctpsrl.app.targeting.policies import load_policy
-from ctpsrl.app.targeting.stored import Description, basis_of, observation_columns
+from ctpsrl.app.targeting.stored import Description, basis_of, logged_columns
 from ctpsrl.domain.problem import FeatureKind
 from ctpsrl.domain.queries import AssignmentQuery, SqlQuery
 from ctpsrl.inference.targeting.cases import OBSERVATION
 from ctpsrl.inference.targeting.policy import Targeting
-from ctpsrl.ingest import Field, Format, ReadOptions, parse_mapping
+from ctpsrl.ingest import Format, ReadOptions, parse_mapping
 from ctpsrl.ingest.cases import assignment
 from ctpsrl.ingest.cases.columns import WantedCases
 from ctpsrl.ingest.cases.spellings import Spellings
@@ -57,7 +57,7 @@ class _Ready(NamedTuple):
 def _ready(context: Context, problem: str, name: str, options: ReadOptions) -> _Ready:
     policy, description = load_policy(context, problem, name)
     state = context.catalog.state_named(problem)
-    logged = observation_columns(context, state)
+    logged = logged_columns(context, state)
     wanted = WantedCases.of_policy(policy, logged, options.mapping, state.problem.feature_names)
     is_stale = description.basis != basis_of(state, description.summary.datasets)
     return _Ready(policy, description, wanted, is_stale)
@@ -79,11 +79,13 @@ def read_options(
 def policy_sql(context: Context, problem: str, name: str, query: SqlQuery) -> PolicySql:
     options = ReadOptions(mapping=parse_mapping(query.mapping or ()))
     policy, _, wanted, _ = _ready(context, problem, name, options)
-    observation = wanted.names.get(Field.OBSERVATION, ())
-    writer = PolicyWriter(policy, observation, query.dialect)
-    columns: dict[str, FeatureKind] = dict(wanted.features)
-    if OBSERVATION in policy.columns:
-        columns = dict.fromkeys(observation, "category") | columns
+    named = {str(field): names for field, names in wanted.names.items()}
+    writer = PolicyWriter(policy, named, query.dialect)
+    columns = {
+        column: policy.inputs[name].kind
+        for name in policy.columns
+        for column in named.get(name, [name])
+    }
     if not query.values:
         return PolicySql(writer.action(), columns, None, None)
     labels = Spellings(policy.inputs[OBSERVATION].categories, are_observations=True)

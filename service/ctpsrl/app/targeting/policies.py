@@ -11,13 +11,14 @@ from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.jobs import finishing
 from ctpsrl.app.targeting.erased_names import documents_to_store
-from ctpsrl.app.targeting.stored import Description, basis_of, observation_columns
+from ctpsrl.app.targeting.stored import Description, basis_of, logged_columns
 from ctpsrl.domain import limits
 from ctpsrl.domain.action_limit import unreachable
 from ctpsrl.domain.pagination import Page, PageRequest, utc_datetime
 from ctpsrl.domain.policy_settings import PolicyIn
 from ctpsrl.domain.queries import Selection
-from ctpsrl.inference.targeting.learning import learn
+from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT
+from ctpsrl.inference.targeting.learning import Learned, Task, learn
 from ctpsrl.inference.targeting.policy import Targeting
 from ctpsrl.inference.targeting.pricing import Unreachable
 from ctpsrl.reports.targeting.records import PolicyView
@@ -76,25 +77,33 @@ def _fit(context: Context, state: ProblemState, settings: PolicyIn) -> LoadedPol
     partition = partition_of(context, state, settings.datasets, None)
     data = comparison_data(context, state, Selection(datasets=settings.datasets), partition, True)
     task, holdout = prepare(data, settings)
+    learned = context.offload(_learn, task, settings)
+    policy, summary = summarise(data, settings, task, learned)
+    basis, today = basis_of(state, settings.datasets), data.datasets[todays_dataset(data)].name
+    return LoadedPolicy(policy, Description(summary, holdout, basis, today, time.time()))
+
+
+def _learn(task: Task, settings: PolicyIn) -> Learned:
+    """Only a refusal comes back from a worker process as it is."""
     try:
-        learned = context.offload(learn, task)
+        return learn(task)
     except Unreachable as failure:
         assert settings.limit is not None
         reason = "some observations have no other action available"
         raise unreachable(
             settings.limit, failure.least, reason if task.today is None else NO_GAIN_WITHIN_LIMIT
         ) from None
-    policy, summary = summarise(data, settings, task, learned)
-    basis, today = basis_of(state, settings.datasets), data.datasets[todays_dataset(data)].name
-    return LoadedPolicy(policy, Description(summary, holdout, basis, today, time.time()))
 
 
 def _view(context: Context, state: ProblemState, row: PolicyRow) -> PolicyView:
     stored = Description.from_bytes(row.description)
+    logged = logged_columns(context, state)
+    draws_by_id = UNIT in stored.summary.columns and UNIT not in state.problem.feature_names
     return PolicyView(
         **vars(stored.summary),
         name=row.name,
-        observation_columns=observation_columns(context, state),
+        observation_columns=logged[OBSERVATION],
+        unit_columns=logged[UNIT] if draws_by_id else [],
         out_of_date=stored.basis != basis_of(state, stored.summary.datasets),
         fitting=context.fitting_policies[state.problem_id, row.name].locked(),
         created_at=utc_datetime(row.created_at),

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import cache
+from itertools import product
 from typing import Any, Self
 
 from pydantic import TypeAdapter
@@ -12,9 +13,9 @@ from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.context import Context
 from ctpsrl.domain.problem import folded
 from ctpsrl.domain.serialization import find_messages
-from ctpsrl.inference.targeting.cases import OBSERVATION
+from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT
 from ctpsrl.inference.targeting.holdout import Holdout
-from ctpsrl.ingest.uploads.incoming import OBSERVATION_COLUMN
+from ctpsrl.ingest.uploads.incoming import SPELLED_COLUMNS
 from ctpsrl.reports.targeting.records import PolicySummary
 from ctpsrl_client import messages
 
@@ -64,17 +65,18 @@ def _with_messages(value: Any, by_text: dict[str, str]) -> Any:
     return by_text.get(value, value) if isinstance(value, str) else value
 
 
-def observation_columns(context: Context, state: ProblemState) -> list[str]:
-    """Return the columns that the latest log which named any had its observation in."""
+def logged_columns(context: Context, state: ProblemState) -> dict[str, list[str]]:
+    """Return the columns of the observation and of the unit, in the latest logs that named any."""
     with context.storage.read() as tx:
         uploads = tx.uploads.latest(state.problem_id, _UPLOADS_FOR_NAMES)
-    for upload in uploads:
-        if names := upload.options.get("mapping", {}).get(OBSERVATION):
+    found = {OBSERVATION: [OBSERVATION], UNIT: [UNIT]}
+    for upload, field in product(reversed(uploads), list(found)):
+        if names := upload.options.get("mapping", {}).get(field):
             # A mapping is stored in folded form, and SQL needs the log's own spelling.
-            own = (upload.summary or {}).get(OBSERVATION_COLUMN) or ""
+            own = (upload.summary or {}).get(SPELLED_COLUMNS, {}).get(field, "")
             spelled = own.split(",") if len(names) > 1 else [own]
-            return spelled if list(map(folded, spelled)) == names else list(names)
-    return [OBSERVATION]
+            found[field] = spelled if list(map(folded, spelled)) == names else list(names)
+    return found
 
 
 def basis_of(state: ProblemState, names: Sequence[str] | None) -> str:

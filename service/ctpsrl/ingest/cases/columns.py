@@ -14,44 +14,47 @@ from ctpsrl.ingest.validation_errors import listed, shown
 from ctpsrl_client.messages import Message, give
 
 Places = dict[str, tuple[int, ...]]
-"""The columns of each input. An observation joins them, and a feature uses the first filled one."""
+"""The columns of each input. A field joins them, and a feature uses the first filled one."""
 
 
 @dataclass(frozen=True)
 class WantedCases(Wanted):
-    """The columns of cases. An observation that the policy does not need is still checked.
+    """The columns of cases. Their fields are the observation and, for a lottery, the unit.
+
+    An observation that the policy does not need is still checked.
 
     Attributes:
-        is_mapped: Whether the caller named the observation's columns. Otherwise they are those of
-            the logs, and a column that is called `observation` can take their place.
+        mapped: The fields whose columns the caller named. The others have those of the logs, and a
+            column with the field's own name can take their place.
         declared: The folded names of all the problem's features.
     """
 
-    is_mapped: bool = False
+    mapped: frozenset[str] = frozenset()
     declared: frozenset[str] = frozenset()
 
     @classmethod
     def of_policy(
         cls,
         policy: Targeting,
-        logged: Sequence[str],
+        logged: Mapping[str, Sequence[str]],
         mapping: Mapping[str, tuple[str, ...]],
         declared: Collection[str] = (),
     ) -> Self:
-        """`logged` are the columns that the logs' observation was read from."""
-        if others := [field for field in mapping if field != OBSERVATION]:
-            detail = f"Only the observation of a case can be mapped, and not its {others[0]}."
+        """`logged` are the columns that the logs' fields were read from."""
+        if others := [field for field in mapping if field not in (OBSERVATION, UNIT)]:
+            detail = f"Only a case's observation and unit can be mapped, and not its {others[0]}."
             raise Invalid("invalid_mapping", detail)
-        names = mapping.get(OBSERVATION, tuple(logged))
-        is_needed = OBSERVATION in policy.columns
-        if is_needed and not names:
-            raise Invalid("invalid_mapping", "The policy needs a column for the observation.")
-        used = (name for name in policy.columns if name != OBSERVATION)
+        needed = [
+            name for name in policy.columns if name == OBSERVATION or policy.inputs[name].is_id
+        ]
+        names = {f: mapping.get(f, tuple(logged.get(f, [f]))) for f in (OBSERVATION, *needed)}
+        if unread := [field for field in needed if not names[field]]:
+            raise Invalid("invalid_mapping", f"The policy needs a column for the {unread[0]}.")
         return cls(
-            {Field.OBSERVATION: names} if names else {},
-            frozenset([Field.OBSERVATION] * (is_needed or bool(mapping.get(OBSERVATION)))),
-            tuple(Feature(name, policy.inputs[name].kind) for name in used),
-            is_mapped=OBSERVATION in mapping,
+            {Field(field): own for field, own in names.items() if own},
+            frozenset(Field(field) for field in names if field in needed or mapping.get(field)),
+            tuple(Feature(n, policy.inputs[n].kind) for n in policy.columns if n not in needed),
+            mapped=frozenset(mapping),
             declared=frozenset(map(folded, declared)),
         )
 
@@ -59,17 +62,16 @@ class WantedCases(Wanted):
     def is_empty(self) -> bool:
         return not (self.required or self.features)
 
-    def _observation_in(self, columns: Sequence[str]) -> tuple[str, ...]:
+    def _columns_of(self, field: Field, columns: Sequence[str]) -> tuple[str, ...]:
         present = set(map(folded, columns))
-        choices = [*self.names.values(), *[(OBSERVATION,)] * (not self.is_mapped)]
+        choices = [self.names[field], *[(field.value,)] * (field not in self.mapped)]
         return next((names for names in choices if present >= set(map(folded, names))), ())
 
     def missing_from(self, columns: Sequence[str]) -> list[str]:
-        lacking = [each.name for each, own in self.match_features(columns).items() if not own]
-        if not self.required or self._observation_in(columns):
-            return lacking
         present = set(map(folded, columns))
-        return [*(n for n in self.names[Field.OBSERVATION] if folded(n) not in present), *lacking]
+        fields = (f for f in self.names if f in self.required and not self._columns_of(f, columns))
+        named = [name for f in fields for name in self.names[f] if folded(name) not in present]
+        return named + [each.name for each, own in self.match_features(columns).items() if not own]
 
     def places(self, columns: Sequence[str], *, may_omit: bool = False) -> Places:
         """Return the columns of each input, or refuse a table that lacks one.
@@ -79,12 +81,14 @@ class WantedCases(Wanted):
         """
         missing = self.missing_from(columns)
         if may_omit and self._has_only_declared_features(columns):
-            missing = [name for name in missing if folded(name) not in self.declared]
+            named = {name for names in self.names.values() for name in names}
+            missing = [name for name in missing if name in named]
         if missing:
             raise self.refusal(missing, columns)
         found = {each.name: own for each, own in self.match_features(columns).items()}
-        if names := self._observation_in(columns):
-            found[OBSERVATION] = tuple(index_of_column(name, columns) for name in names)
+        for field in self.names:
+            if names := self._columns_of(field, columns):
+                found[field.value] = tuple(index_of_column(name, columns) for name in names)
         return found
 
     def _has_only_declared_features(self, columns: Sequence[str]) -> bool:
@@ -94,11 +98,10 @@ class WantedCases(Wanted):
 
     def refusal(self, missing: Sequence[str], columns: Sequence[str]) -> Invalid:
         remedy = "Add or rename a column. Its value may be empty, or null, where it is unknown."
-        if missing[0] == UNIT and UNIT not in self.declared:
-            remedy = "Call the column of customers' ids `unit`. Alike cases draw lots by that."
-        if missing[0] not in dict(self.features):
-            template = "To read the observation from a column of another name, {fix}."
-            remedy = Message(template, fix=give("map", Field.OBSERVATION, ...))
+        if field := next((f for f, names in self.names.items() if missing[0] in names), None):
+            why = "Cases that are alike draw lots by the customer's id. " * (field == Field.UNIT)
+            template = "To read the {field} from a column of another name, {fix}."
+            remedy = why + Message(template, field=field.value, fix=give("map", field, ...))
         return Invalid(
             "missing_columns",
             f"The cases have no column {' or '.join(map(shown, missing))}, which the policy needs. "

@@ -105,11 +105,12 @@ class CaseDecoder:
                 joined = pc.binary_join_element_wise(*map(as_text, own), JOINT)
                 found[name] = self._observations(Cells(heading, joined, records))
                 continue
+            if name in self._ids:
+                ids = (identities(as_text(each)) for each in own)
+                found[name] = angles_of(pc.binary_join_element_wise(*ids, "|"))
+                continue
             if len(own) != 1:
                 own = [pc.coalesce(*map(as_text, own), pa.nulls(len(records), pa.string()))]
-            if name in self._ids:
-                found[name] = angles_of(identities(as_text(own[0])))
-                continue
             read = self._read_numbers if name in self._numbers else self._read_categories
             found[name] = read(name, heading, own[0], records)
         return Cases(found, len(records))

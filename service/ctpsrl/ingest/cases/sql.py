@@ -1,7 +1,7 @@
 """Write a policy as one SQL expression that chooses as `Targeting.assign` does."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from ctpsrl.inference.segments.rules import Among, Between
@@ -19,15 +19,18 @@ _NO_OPTION = "-1e300"
 
 
 class PolicyWriter:
-    """`observation` names the columns that, joined with `|`, hold the observation."""
+    """`fields` names the columns that, joined with `|`, hold the observation and the unit."""
 
-    def __init__(self, policy: Targeting, observation: Sequence[str], dialect: str) -> None:
-        self._policy, self._observation = policy, observation
+    def __init__(
+        self, policy: Targeting, fields: Mapping[str, Sequence[str]], dialect: str
+    ) -> None:
+        self._policy = policy
+        self._columns = {name: fields.get(name, [name]) for name in policy.columns}
         self._spellings = {
             name: Spellings(each.categories, name == OBSERVATION)
             for name, each in policy.inputs.items()
         }
-        taken = [name.lower() for name in (*policy.columns, *observation)]
+        taken = [name.lower() for names in self._columns.values() for name in names]
         self._dialect, self._prefix = dialect_for(dialect, taken), "x"
         while any(name.startswith(self._prefix) for name in taken):
             self._prefix += "x"
@@ -50,13 +53,10 @@ class PolicyWriter:
 
     def _read(self, name: str) -> str:
         own, dialect = self._policy.inputs[name], self._dialect
-        if own.is_id:
-            return _angle_of_id(dialect, name)
         if own.kind == "number":
             return dialect.as_number(name, own.is_flag)
-        columns = self._observation if name == OBSERVATION else [name]
-        texts = " || '|' || ".join(f"trim({dialect.as_text(each)})" for each in columns)
-        return f"coalesce({texts}, '')"
+        texts = " || '|' || ".join(f"trim({dialect.as_text(each)})" for each in self._columns[name])
+        return _angle_of_id(dialect, texts) if own.is_id else f"coalesce({texts}, '')"
 
     def _inputs(self, used: set[str]) -> tuple[dict[str, str], "_Terms"]:
         """Return a layer that reads some columns, and a writer of formulas over that layer."""
@@ -74,8 +74,7 @@ class PolicyWriter:
     def _name_checks(self, used: set[str]) -> list[str]:
         checks = []
         for name, own in self._policy.inputs.items():
-            columns = self._observation if name == OBSERVATION else [name]
-            for column in columns if name in used else ():
+            for column in self._columns[name] if name in used else ():
                 # A value that equals its column's name must not look like a missing column.
                 if self._spellings[name].find(column) is None and not _is_number(column):
                     checks += self._dialect.name_checks(column, own.kind == "category")
@@ -131,9 +130,9 @@ class PolicyWriter:
         return [*self._name_checks(used), f"WHEN 1 = 1 THEN {best}"]
 
 
-def _angle_of_id(dialect: Standard, column: str) -> str:
+def _angle_of_id(dialect: Standard, ids: str) -> str:
     """Repeat `unit_angles.angles_of`."""
-    text, padding = f"nullif(lower(trim({dialect.as_text(column)})), '')", dialect.text(PADDING)
+    text, padding = f"nullif(lower({ids}), '')", dialect.text(PADDING)
     first = [f"substr({text} || {padding}, {1 + k}, 1)" for k in range(len(FIRST_WEIGHTS))]
     last = [
         f"substr({padding} || {text}, length({text}) + {1 + k}, 1)"

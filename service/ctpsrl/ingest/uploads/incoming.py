@@ -21,8 +21,8 @@ from ctpsrl_client.fields import INFERRED
 
 # A body that is sent as JSON may hold events, and two equal events are still two.
 EVENT_FORMATS = (Format.JSON, Format.NDJSON)
-# The key in a stored summary for the observation's column, in the log's own spelling.
-OBSERVATION_COLUMN = "observation_column"
+# The key in a stored summary for each field's column, in the log's own spelling.
+SPELLED_COLUMNS = "columns"
 # A summary is stored so that a retry gets the same receipt, unless it would slow down listings.
 _ACTIONS_IN_A_STORED_SUMMARY = 1_000
 _SUMMARY = TypeAdapter(LogSummary)
@@ -105,7 +105,9 @@ class IncomingUpload:
             return None
         inferred = [field.value for field in INFERRED if field in self.parsed.columns]
         inferred += [Field.TIME.value] * self.parsed.guesses_time
-        spelling = {OBSERVATION_COLUMN: self.parsed.columns.get(Field.OBSERVATION)}
+        spelling = {
+            SPELLED_COLUMNS: {str(field): name for field, name in self.parsed.columns.items()}
+        }
         return {**_SUMMARY.dump_python(summary), _INFERRED: inferred, **spelling}
 
     def record(self) -> UploadRecord:

@@ -38,8 +38,8 @@ def assign(
         list[str] | None,
         typer.Option(
             "--map",
-            metavar="observation:COLUMN",
-            help="The observation's column. Default: the one that it had in the logs.",
+            metavar="FIELD:COLUMN",
+            help="The column of the observation or the unit. Default: as in the logs.",
         ),
     ] = None,
     charset: Annotated[

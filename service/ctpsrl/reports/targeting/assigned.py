@@ -8,8 +8,8 @@ from ctpsrl.domain.problem import Labels
 from ctpsrl.reports.comparisons.statements import listed
 from ctpsrl.reports.targeting.records import PolicySummary
 
-# A smaller excess, relative to the limit, would disappear when the figures are rounded.
-_VISIBLE_EXCESS = 1.005
+# Rounding, or the chance of which cases were logged, often explains a smaller excess.
+_VISIBLE_EXCESS = 1.01
 
 
 @dataclass(frozen=True)
@@ -61,4 +61,4 @@ def _excess(policy: PolicySummary, counts: dict[str, int], rows: int) -> Iterato
         used, names = sum(map(counts.__getitem__, limited)) / rows, listed(limited, "or")
         found = f"{used:.1%} of these cases get {names}, over the limit of {most:.1%}."
     if used > most * _VISIBLE_EXCESS:
-        yield f"{found} The limit holds for cases like those in the logs, and these differ."
+        yield f"{found} It is met on the logged cases, and these differ from them."

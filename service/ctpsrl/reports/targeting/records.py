@@ -133,11 +133,13 @@ class PolicyView(PolicySummary):
     """A stored policy. It is `out_of_date` once its logs or the problem have changed.
 
     `fitting` is true while this server fits it again. Until then, the stored policy is served.
-    `observation_columns` are where `assign` and the SQL look for the observation.
+    `observation_columns` are where `assign` and the SQL look for the observation, and
+    `unit_columns` for the customer's id, if the policy draws lots by that.
     """
 
     name: str
     observation_columns: list[str]
+    unit_columns: list[str]
     out_of_date: bool
     fitting: bool
     created_at: datetime

@@ -105,7 +105,7 @@ def _notes(settings: PolicyIn, gamma: float | None, policy: Targeting) -> Iterat
     if any(policy.inputs[name].is_id for name in policy.columns):
         yield (
             "More cases are alike than the limit allows, so they draw lots by the customer's id. "
-            "To be assigned, cases need that in a column called `unit`."
+            "To be assigned, cases need that column of the logs, or one called `unit`."
         )
 
 
