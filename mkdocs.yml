@@ -54,6 +54,7 @@ nav:
       - how-to/use-spark-and-sql.md
       - how-to/compare-policies.md
       - how-to/limit-hidden-bias.md
+      - how-to/target-customers.md
       - how-to/use-the-library.md
       - how-to/use-the-client.md
       - how-to/use-features.md
@@ -79,6 +80,7 @@ nav:
       - reference/report.md
       - reference/segments.md
       - reference/rules.md
+      - reference/policies.md
       - reference/audit.md
       - reference/agents.md
       - reference/configuration.md
