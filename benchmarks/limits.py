@@ -24,9 +24,11 @@ import ctpsrl
 from benchmarks.measuring import new_database, print_header, print_row
 from ctpsrl.jit import Floats
 from ctpsrl_client import Client
-from tests.support import Server
+from tests.support import Server, eventually
 
 DECISIONS = 5_000
+# Batches of this size come so far apart that a service can fit its model between them.
+_CAMPAIGN = 1_000
 _FEATURES = "a", "b", "c"
 
 
@@ -171,6 +173,8 @@ def run(world: World, agents: Sequence[Any], batch: int, seed: int) -> Result:
             rewards = (world.size * (succeeds == (world.goal == "max"))).tolist()
             outcomes = zip(given, rewards, strict=True)
             agents[turn - 1].record([{"episode": d["episode"], "reward": r} for d, r in outcomes])
+            if batch >= _CAMPAIGN:
+                eventually(lambda: not agents[turn].get()["fitting"])
 
     with ThreadPoolExecutor(len(agents)) as pool:
         list(pool.map(serve, range(len(agents))))
@@ -206,7 +210,7 @@ def report(world: World, batch: int, results: Iterator[Result]) -> None:
         f"cost {world.limit['cost']:g}" if "cost" in world.limit else f"{world.limit['share']:.0%}"
     )
     figures = f"{used.min():.3f} to {used.max():.3f}", *(f"{each.mean():.2f}" for each in gains)
-    print_row(world.name + "*" * world.is_held_out, kind, limit, f"{batch:,}", *figures)
+    print_row(world.name + "†" * world.is_held_out, kind, limit, f"{batch:,}", *figures)
 
 
 def main() -> None:

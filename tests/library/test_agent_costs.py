@@ -104,7 +104,7 @@ def first_values(agent):
     return [each["value"] for each in found["actions"]]
 
 
-@pytest.mark.parametrize("goal", ["max", "min"])
+@pytest.mark.parametrize("goal", [pytest.param("max", marks=pytest.mark.slow), "min"])
 @pytest.mark.parametrize("features", [False, True])
 def test_a_plan_counts_the_costs_of_later_steps(features, goal):
     problem = journey(goal, features, costs={"buy": 1, "go": 0.5})
@@ -117,6 +117,7 @@ def test_a_plan_counts_the_costs_of_later_steps(features, goal):
     assert first_values(agent) == pytest.approx([1, -0.3] if goal == "max" else [-1, 0.3], abs=0.3)
 
 
+@pytest.mark.slow
 def test_outcomes_that_are_no_longer_stored_follow_a_change_of_costs():
     agent = journey("max", features=True).agent(seed=1, min_probability=0.3)
     travel(agent, 500)

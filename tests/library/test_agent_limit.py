@@ -63,7 +63,7 @@ def test_every_learner_spends_its_limit_where_it_gains_most(kind, goal):
     assert coupon_odds(agent, "cold")["probability"] < 0.05
 
 
-@pytest.mark.parametrize("batch", [1, 3000])
+@pytest.mark.parametrize("batch", [pytest.param(1, marks=pytest.mark.slow), 3000])
 @pytest.mark.parametrize("mode", ["learn", "safe"])
 def test_equal_cases_share_the_limit(mode, batch):
     agent = informed().agent(seed=1, limit=FIFTH, mode=mode)
@@ -80,6 +80,7 @@ def test_safe_mode_favours_the_best_worst_cases_of_a_sorted_batch(features, goal
     assert given.mean(axis=1) == pytest.approx([0, 0, 0.6], abs=0.01)
 
 
+@pytest.mark.slow
 def test_safe_mode_gives_up_logged_actions_and_baselines_to_hold_the_limit():
     problem = ctpsrl.Problem(
         observations=["logged", "new"], actions=["none", "coupon"], reward={"values": [0, 1]}
@@ -93,6 +94,7 @@ def test_safe_mode_gives_up_logged_actions_and_baselines_to_hold_the_limit():
         assert given.mean() == pytest.approx(0.2, abs=0.01)
 
 
+@pytest.mark.slow
 def test_tests_of_a_limited_action_go_on_but_leave_most_of_the_limit():
     limit = {"actions": ["coupon"], "share": 0.1}
     agent = informed().agent(seed=1, limit=limit, doubt=0.3)
@@ -103,7 +105,7 @@ def test_tests_of_a_limited_action_go_on_but_leave_most_of_the_limit():
     assert {each["action"] for each in tests[-20:]} == {"coupon"}
 
 
-@pytest.mark.parametrize("batch", [10, 4000])
+@pytest.mark.parametrize("batch", [pytest.param(10, marks=pytest.mark.slow), 4000])
 def test_logged_probabilities_are_true(batch):
     agent = informed().agent(seed=1, limit=FIFTH, min_probability=0.1)
     given = ask(agent, ["low", "high"] * 2000, batch)
@@ -118,6 +120,7 @@ def test_logged_probabilities_are_true(batch):
     assert [each["probability"] for each in agent.decisions()] == logged.tolist()
 
 
+@pytest.mark.slow
 def test_a_slack_limit_has_no_price_and_saves_nothing_up():
     problem, kinds = informed(), (["never"] * 19 + ["high"]) * 250
     limited, free = problem.agent(seed=1, limit=FIFTH), problem.agent(seed=1)
@@ -165,7 +168,7 @@ def test_a_saved_agent_goes_on_where_it_was(tmp_path):
 @pytest.mark.parametrize(
     ("fields", "settings", "code", "reason"),
     [
-        ({"horizon": 2}, {"limit": FIFTH}, "invalid_limit", "horizon 1"),
+        ({"horizon": 2}, {"limit": FIFTH}, "needs_horizon_1", "horizon 1"),
         ({}, {"limit": {"cost": 1}}, "invalid_limit", "has none"),
         ({}, {"limit": {"share": 0.2}}, "invalid_request", "either"),
         ({}, {"limit": FIFTH | {"actions": ["gift"]}}, "unknown_action", "gift"),

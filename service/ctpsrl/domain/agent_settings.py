@@ -163,7 +163,7 @@ class AgentSettings:
             return
         if problem.horizon > 1:
             raise Invalid(
-                "invalid_limit",
+                "needs_horizon_1",
                 f"A limit is for horizon 1, and this problem's is {problem.horizon}. "
                 + Message("To use an action less, {fix} for it.", fix=give("costs")),
             )
