@@ -47,6 +47,7 @@ nav:
   - Tutorials:
       - tutorials/first-launch.md
       - tutorials/library.md
+      - tutorials/targeting.md
       - tutorials/episodes.md
   - How-to guides:
       - how-to/install.md

@@ -25,9 +25,10 @@ def policy_html(policy: PolicyInfo, interface: Interface) -> Html:
     text, later = view.split_statement(policy, interface)
     statement = tag("strong", verdict.recommendation), " ", text
     more = tag("summary", "The other gains in words"), tag("ul", [tag("li", s) for s in later])
+    folded = tag("details", more, class_="more") if later else None
     return joined(
         tag("div", tag("p", badge), tag("p", statement, class_="statement")),
-        gains and tag("div", chart_html(gains), later and tag("details", more, class_="more")),
+        tag("div", chart_html(gains), folded) if gains else None,
         _rules(policy, interface) if policy["rules"] else _model(policy),
         curve and gain_picture(curve, policy["goal"], view.is_robust(policy)),
         caveats_html({**policy, "statement": text}, interface),

@@ -60,7 +60,7 @@ def _notices(summary: AssignmentSummary) -> Iterator[tuple[str, str]]:
     counts = [f"{shown(action)} for {count:,}" for action, count in ranked if count]
     text = f"It has {counted(summary.rows, 'row')}."
     if counts:
-        text += f" The column {summary.action_column!r} says {listed(counts, quote=str)}."
+        text += f" The column {summary.action_column!r} has {listed(counts, quote=str)}."
     if summary.unchanged:
         text += f" The action is empty for {summary.unchanged:,}, which are decided as today."
     yield text, ""
