@@ -119,6 +119,7 @@ def noise(seed, size, labels):
     return pd.DataFrame(log | {"reward": rng.integers(2, size=size)})
 
 
+@pytest.mark.slow
 def test_an_agent_gains_nothing_from_the_noise_that_it_learned():
     problem = ctpsrl.Problem(observations=100, actions=["a", "b"], reward={"values": [0, 1]})
     problem.upload(noise(0, 3_000, 100), dataset="test")

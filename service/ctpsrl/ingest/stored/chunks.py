@@ -151,7 +151,8 @@ def as_stored(data: bytes, without: Collection[str] = ()) -> pa.Table:
 def candidates_in(data: bytes) -> dict[str, pa.ChunkedArray]:
     """Decode the columns of candidates, which `decode` leaves out, under their stored names."""
     file = pq.ParquetFile(pa.BufferReader(data))
-    names = list(filter(is_candidate, file.schema_arrow.names))
+    if not (names := list(filter(is_candidate, file.schema.names))):
+        return {}
     return dict(zip(names, file.read(names, use_threads=False).columns, strict=True))
 
 
