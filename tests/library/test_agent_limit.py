@@ -6,8 +6,11 @@ import pytest
 
 import ctpsrl
 from ctpsrl.agent.limit.pacing import LOOKAHEAD, Bids, Spending
+from ctpsrl.app.agents.lifecycle import copy_of_agent
 from ctpsrl.domain.action_limit import Budget
+from ctpsrl.learners.base import Case
 from ctpsrl_client import RefusedError
+from tests.library.internals import state_of
 from tests.library.test_agent_costs import KINDS, best, coupon_odds, serve, shop
 
 FIFTH = {"actions": ["coupon"], "share": 0.2}
@@ -197,3 +200,13 @@ def test_the_excess_is_bounded_however_the_gains_drift(most):
         spending.count("agent", float(gain > price), budget, 1)
         spending.close_batch(budget)
         assert abs(spending.used - most * spending.decisions) <= leeway(most) + 1
+
+
+def test_safe_mode_follows_new_costs_before_its_segments_are_ranked_again():
+    problem = informed(features=True)
+    agent = problem.agent(mode="safe")
+    _, maker = copy_of_agent(problem._local.context, "problem", agent.name)
+    cases = [Case(0, '{"kind":"high"}')]
+    for cost, first in [(0.1, 1), (0.9, 0)]:
+        problem.put(costs={"coupon": cost})
+        assert maker.learner.save().safe.rank(state_of(problem).problem, cases)[0, 0] == first
