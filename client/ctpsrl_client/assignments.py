@@ -56,6 +56,10 @@ class Assignments(Sequence[Assignment]):
         values = ([item["values"][action] for item in items] for action in summary["counts"])
         return cls([[item["action"] for item in items], *values], summary)
 
+    def with_index(self, index: Any) -> Self:
+        """Return the same items, with a pandas index for `to_frame`."""
+        return type(self)(self._columns, self.summary, index)
+
     def __len__(self) -> int:
         return len(self._columns[0])
 
@@ -104,6 +108,7 @@ class Assignments(Sequence[Assignment]):
         if library == "polars":
             return module.DataFrame(columns)
         if isinstance(self._columns[0], list):
-            return module.DataFrame(columns).astype(dict.fromkeys(names[1:], float))
-        frame = frame_library("pyarrow").table(columns).to_pandas()
+            frame = module.DataFrame(columns).astype(dict.fromkeys(names[1:], float))
+        else:
+            frame = frame_library("pyarrow").table(columns).to_pandas()
         return frame if self._index is None else frame.set_axis(self._index)

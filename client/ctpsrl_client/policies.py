@@ -140,7 +140,7 @@ class Policy(Handle[Mode]):
         return result
 
     def _assign_table(self, table: Any, options: LogOptions, query: Any) -> Flow[Assignments]:
-        from ctpsrl_client.tables import arrow_columns
+        from ctpsrl_client.tables import arrow_columns, hides_fields
 
         policy = yield from self._call("get_stored_policy")
         wanted = [
@@ -148,9 +148,12 @@ class Policy(Handle[Mode]):
         ]
         wanted += [each for name in policy["columns"] for each in (name, f"features.{name}")]
         needed = yield Work(partial(arrow_columns, table, wanted))
-        assigned, summary = yield from self._transport.assign_table(self._target, needed, query)
-        index = table.index if hasattr(table, "set_axis") else None
-        return Assignments(assigned.columns, summary, index)
+        if hides_fields(needed, wanted):
+            found: Assignments = yield from self._assign_staged(needed, query, None)
+        else:
+            assigned, summary = yield from self._transport.assign_table(self._target, needed, query)
+            found = Assignments(assigned.columns, summary)
+        return found.with_index(table.index) if hasattr(table, "set_axis") else found
 
     def _assign_staged(self, cases: Any, query: dict[str, Any], to: Path | None) -> Flow[Any]:
         if to is not None:
@@ -200,6 +203,8 @@ def _choices(policy: types.PolicyInfo, options: LogOptions) -> dict[str, list[li
 def _require_writable(file: Path) -> None:
     if file.suffix.lower() not in OUTPUT_ENDINGS:
         raise ValueError(f"End the name {file.name!r} in one of {', '.join(OUTPUT_ENDINGS)}.")
+    if file.is_dir():
+        raise IsADirectoryError(errno.EISDIR, "It is a folder", str(file))
     if not file.parent.is_dir():
         raise FileNotFoundError(errno.ENOENT, "There is no such folder", str(file.parent))
 

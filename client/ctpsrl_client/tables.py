@@ -64,6 +64,13 @@ def arrow_columns(table: Any, wanted: Collection[str]) -> pa.Table:
     return pa.Table.from_arrays(list(columns), whole.column_names)
 
 
+def hides_fields(table: pa.Table, wanted: Collection[str]) -> bool:
+    """Return whether a wanted field may be inside a map or JSON text, which only files can hold."""
+    paths = list(map(folded, wanted))
+    opaque = (f for f in table.schema if not (pa.types.is_struct(f.type) or f.type == pa.null()))
+    return any(path.startswith(f"{folded(each.name)}.") for each in opaque for path in paths)
+
+
 def _streamable(table: Any) -> Any:
     pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if pandas and isinstance(table, pandas.DataFrame):

@@ -83,6 +83,9 @@ FORMS = {
     "mappings": lambda: CASES.to_dict("records"),
     "requests": lambda: map(nested, CASES.to_dict("records")),
     "structs": lambda: pa.Table.from_pylist([nested(row) for row in CASES.to_dict("records")]),
+    "JSON text": lambda: CASES[["Segment"]].assign(
+        features=CASES[FEATURES].to_json(orient="records", lines=True).splitlines()
+    ),
     "polars": lambda: pl.from_pandas(CASES).cast({"channel": pl.Categorical}).lazy(),
     "other types": lambda: CASES.astype(
         {"Total Spend": "float32", "channel": "category", "member": "Int8"}
@@ -184,6 +187,7 @@ def test_parquet_keeps_its_types_and_json_its_objects(policy, tmp_path):
     own = {"day": date(2024, 1, 2), "price": Decimal("1.50"), "tags": ["=a"], "to": {"zip": "01"}}
     case = {"Total Spend": 150, "channel": "web", "member": True}
     table = pa.Table.from_pylist([own | case | {"odd": float("nan")}])
+    table = table.set_column(7, "odd", table["odd"].cast(pa.float16()))
     (folder := tmp_path / "cases" / "Segment=new").mkdir(parents=True)
     pq.write_table(table, folder / "part-0.parquet")
     for ending in READERS:
@@ -237,6 +241,7 @@ def test_a_missing_column_is_named(policy, tmp_path):
         ("Total Spend", "lots", "'lots' is not a finite number"),
         ("Total Spend", float("inf"), "'inf' is not a finite number"),
         ("Total Spend", "1,234", "'1,234'"),
+        ("channel", "web\x00", "'web\\x00' holds a line break or a control"),
         ("Segment", "vip", "'vip' is not an observation that the policy knows"),
         ("Segment", None, "an empty value is not an observation"),
     ],

@@ -14,7 +14,7 @@ from ctpsrl.inference.targeting.unit_angles import angles_of
 from ctpsrl.ingest.cases.columns import Places
 from ctpsrl.ingest.cases.spellings import Spellings
 from ctpsrl.ingest.parser.cells import Cells
-from ctpsrl.ingest.parser.features import NumberReader
+from ctpsrl.ingest.parser.features import NumberReader, bad_categories
 from ctpsrl.ingest.parser.identities import categories_of, identities
 from ctpsrl.ingest.parser.values import label_text
 from ctpsrl.ingest.validation_errors import JOINT, Faults, Place, Rule, listed, shown
@@ -137,7 +137,12 @@ class CaseDecoder:
         found = pc.index_in(texts, pa.array(list(known), pa.string())).fill_null(len(known))
         codes = np.array([*known.values(), other])[np.asarray(found)]
         codes[np.asarray(texts.is_null())] = -1
-        codes = np.append(codes, -1)[np.asarray(values.indices.cast("int64").fill_null(-1))]
+        places = np.asarray(values.indices.cast("int64").fill_null(-1))
+        codes = np.append(codes, -1)[places]
+        for rule, bad in bad_categories(texts):
+            if bad.any():
+                is_bad = np.append(bad, False)[places]
+                self.faults.add(rule, heading, as_text(values), records, is_bad)
         if ((codes >= 0) & (codes < other)).any():
             self._have_known.add(name)
         elif other and (codes == other).any():

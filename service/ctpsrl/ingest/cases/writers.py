@@ -1,6 +1,7 @@
 """Write batches of rows to one file of CSV, Parquet or JSON."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,10 +43,28 @@ class Writer(ABC):
 
     def _select(self, expression: str, columns: Sequence[pa.Array]) -> pa.StringArray:
         """Evaluate SQL for a text, in which the columns are called c0, c1 and so on."""
-        table = pa.table(list(columns), [f"c{k}" for k in range(len(columns))])
+        table = pa.table([*map(_for_duckdb, columns)], [f"c{k}" for k in range(len(columns))])
         with self._connection.cursor() as cursor:
             found = cursor.from_arrow(table).project(expression).to_arrow_table()
         return found[0].combine_chunks()
+
+
+def _for_duckdb(values: pa.Array) -> pa.Array:
+    """Spell the values of a type that JSON or DuckDB lacks."""
+    kind = values.type
+    if kind == pa.float16():
+        return values.cast(pa.float32())
+    is_native = _is_plain(kind) or pa.types.is_nested(kind)
+    return (
+        values
+        if is_native and not re.search("halffloat|decimal256", str(kind))
+        else as_text(values)
+    )
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+    return bool(is_number or kind == pa.bool_())
 
 
 class _Csv(Writer):
@@ -56,11 +75,9 @@ class _Csv(Writer):
         pyarrow.csv.write_csv(table, self._file, options)
 
     def _cells(self, values: pa.Array) -> pa.Array:
-        kind = values.type
-        is_number = pa.types.is_integer(kind) or pa.types.is_floating(kind)
-        if is_number or pa.types.is_decimal(kind) or kind == pa.bool_():
+        if _is_plain(values.type):
             return values
-        is_nested = pa.types.is_nested(kind)
+        is_nested = pa.types.is_nested(values.type)
         texts = self._select("to_json(c0)::VARCHAR", [values]) if is_nested else as_text(values)
         return _without_formulas(texts)
 

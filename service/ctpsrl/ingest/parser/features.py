@@ -1,6 +1,6 @@
 """Parse feature columns into numbers and categories."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -120,8 +120,13 @@ def _plain_numbers(texts: pa.StringArray) -> NDArray[np.float64] | None:
 
 def _categories(cells: Cells, faults: Faults) -> pa.Array:
     labels = categories_of(cells.distinct)
-    lengths = np.asarray(pc.utf8_length(labels).fill_null(0))
-    cells.report(faults, _LONG_CATEGORY, lengths > limits.LABEL_LENGTH)
-    unprintable = pc.match_substring_regex(labels, _UNPRINTABLE).fill_null(False)
-    cells.report(faults, _UNPRINTABLE_CATEGORY, np.asarray(unprintable))
+    for rule, bad in bad_categories(labels):
+        cells.report(faults, rule, bad)
     return labels.take(cells.spread(np.arange(len(labels))))
+
+
+def bad_categories(labels: pa.StringArray) -> Iterator[tuple[Rule, NDArray[np.bool_]]]:
+    """Yield each rule for categories, with the labels that break it."""
+    yield _LONG_CATEGORY, np.asarray(pc.utf8_length(labels).fill_null(0)) > limits.LABEL_LENGTH
+    unprintable = pc.match_substring_regex(labels, _UNPRINTABLE).fill_null(False)
+    yield _UNPRINTABLE_CATEGORY, np.asarray(unprintable)
