@@ -516,7 +516,7 @@ def test_a_policy_is_applied_on_the_cluster(spark, tmp_path):
         pq.write_table(table, path := tmp_path / f"{uuid.uuid4().hex}.parquet")
         return spark.read.parquet(str(path))
 
-    policy, cases = shop.fitted().policy("model"), shop.customers(200, seed=4).assign(action="old")
+    policy, cases = shop.fitted().policy("rules"), shop.customers(200, seed=4).assign(action="old")
     frame = on_the_cluster(pa.table(cases))
     found, expected = policy.assign(frame).toArrow(), policy.assign(cases).to_frame("pyarrow")
     assert found.column_names == [*cases, *(f"assigned_{name}" for name in expected.column_names)]
@@ -526,10 +526,10 @@ def test_a_policy_is_applied_on_the_cluster(spark, tmp_path):
     with pytest.raises(RefusedError, match="no column 'channel'"):
         policy.assign(frame.drop("channel"))
     with pytest.raises(Exception, match="'vip' is not an observation"):
-        policy.assign(frame.replace("new", "vip")).collect()
+        policy.assign(frame.replace("new", "vip")).select("assigned_action").collect()
 
     frame = on_the_cluster(table := generated.table(150))
-    for each in (generated.Policies(3).rules(), generated.Policies(1).model()):
+    for each in (generated.Policies(4).rules(), generated.Policies(1).model()):
         sql = PolicyWriter(each, generated.FIELDS, "spark").action()
         actions = frame.selectExpr(sql).toArrow()[0]
         assert actions.to_pylist() == generated.assigned(each, table)["action"].to_pylist()

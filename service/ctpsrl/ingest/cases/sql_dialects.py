@@ -111,6 +111,10 @@ class Spark(Standard):
         # Spark would replace `${name}` with a setting, even inside quotes.
         return "'" + re.sub(r"[\\']|(?<=\$)\{", r"\\\g<0>", value) + "'"
 
+    def number(self, value: float) -> str:
+        """Spark takes long to reconcile whole numbers with others in a large expression."""
+        return f"{float(value) + 0.0!r}D"
+
     def as_text(self, column: str) -> str:
         return f"CAST({self.name(column)} AS STRING)"
 
@@ -121,10 +125,15 @@ class Spark(Standard):
         return f"instr({self.text(alphabet)}, {character})"
 
     def with_names(self, layers: Sequence[dict[str, str]], result: str) -> str:
-        """Bind the names with a lambda function, as Spark allows few subqueries in expressions."""
+        """Bind the names with a lambda function, as Spark allows few subqueries in expressions.
+
+        `zip_with` gives the index 0. As Spark cannot compile it, it does not try to make one Java
+        method of the whole query, for which a model is too large.
+        """
         for layer in filter(None, reversed(layers)):
             items = ",\n".join(f"  '{name}', {sql}" for name, sql in layer.items())
-            result = f"transform(array(named_struct(\n{items})), step -> {result})[0]"
+            first = "zip_with(array(0), array(0), (zero, unused) -> zero)[0]"
+            result = f"transform(array(named_struct(\n{items})), step -> {result})[{first}]"
         return result
 
     def reference(self, name: str) -> str:

@@ -71,7 +71,7 @@ def show_assignments(console: Console, summary: AssignmentSummary, output: Path)
     counts += [("(empty: decide as today)", summary["unchanged"])] * bool(summary["unchanged"])
     shares = Table.grid(padding=(0, 2))
     for justify in ("left", "right", "right"):
-        shares.add_column(justify=justify)  # type: ignore[arg-type]
+        shares.add_column(justify=justify)
     for action, count in sorted(counts, key=lambda each: -each[1]) if rows else ():
         shares.add_row(f"  {action}", f"{count:,}", f"{count / rows:.1%}")
     console.print(shares)
