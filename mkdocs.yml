@@ -93,6 +93,7 @@ nav:
       - explanation/differences.md
       - explanation/estimates.md
       - explanation/episodes.md
+      - explanation/targeting.md
       - explanation/learning.md
       - explanation/budgets.md
       - explanation/reliability.md
