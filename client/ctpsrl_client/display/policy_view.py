@@ -52,14 +52,20 @@ def split_statement(policy: PolicyInfo, interface: Interface) -> tuple[str, list
 def recommended_instead(policy: PolicyInfo) -> str | None:
     """Return the name of the untargeted policy that is recommended, unless the policy is that."""
     best = _best_untargeted(policy)
-    return best["name"] if best and policy["recommended"] and not _is_nothing(best) else None
+    targets = policy["form"] == "model" or any(rule["when"] for rule in policy["rules"])
+    return (
+        best["name"]
+        if best and policy["recommended"] and targets and not _is_nothing(best)
+        else None
+    )
 
 
 def about_rules(policy: PolicyInfo) -> str:
     """Say how to read the rules, if that needs saying."""
     text = "A case gets the action of the first rule that it meets. " * (len(policy["rules"]) > 1)
     if instead := recommended_instead(policy):
-        text += f"These rules are not shown to beat {instead}, so they may only reflect chance."
+        text += f"These rules are not shown to beat {instead}, so they may only reflect chance. "
+        text += "A depth of 0 gives a policy that does not target."
     return text.strip()
 
 

@@ -21,8 +21,8 @@ class PolicyIn(Body):
     form: Form = Field(
         "rules", description="`rules` can be read. A `model` gains more, and is used by `assign`."
     )
-    depth: Annotated[int, Field(ge=1, le=limits.RULE_DEPTH)] = Field(
-        3, description="The most levels of the tree that the rules come from."
+    depth: Annotated[int, Field(ge=0, le=limits.RULE_DEPTH)] = Field(
+        3, description="The most levels of the tree of rules. 0 does not target."
     )
     limit: LimitIn | None = Field(
         None, description="The greatest share of some actions, or the greatest mean cost."

@@ -30,7 +30,9 @@ def target(
     depth: Annotated[
         int | None,
         typer.Option(
-            min=1, max=limits.RULE_DEPTH, help="The most levels of the rules' tree. Default: 3."
+            min=0,
+            max=limits.RULE_DEPTH,
+            help="The most levels of the rules' tree, or 0 not to target. Default: 3.",
         ),
     ] = None,
     limit: limit_options.ShareLimit = None,

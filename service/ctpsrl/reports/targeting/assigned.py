@@ -8,8 +8,7 @@ from ctpsrl.domain.problem import Labels
 from ctpsrl.reports.comparisons.statements import listed
 from ctpsrl.reports.targeting.records import PolicySummary
 
-# Rounding, or the chance of which cases were logged, often explains a smaller excess.
-_VISIBLE_EXCESS = 1.01
+_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -52,13 +51,16 @@ def _excess(policy: PolicySummary, counts: dict[str, int], rows: int) -> Iterato
     if not (limit := policy.limit):
         return
     if "cost" in limit:
-        most = limit["cost"]
+        most, largest = limit["cost"], max(policy.costs.values())
         used = sum(cost * counts.get(action, 0) for action, cost in policy.costs.items()) / rows
         found = f"The mean cost of these cases is {used:.4g}, over the limit of {most:.4g}."
     else:
-        labels, most = Labels(counts), limit["share"]
+        labels, most, largest = Labels(counts), limit["share"], 1
         limited = [*dict.fromkeys(labels[labels.require(a, "action")] for a in limit["actions"])]
         used, names = sum(map(counts.__getitem__, limited)) / rows, listed(limited, "or")
         found = f"{used:.1%} of these cases get {names}, over the limit of {most:.1%}."
-    if used > most * _VISIBLE_EXCESS:
+    # The logs and these cases are both samples, so a small excess is only chance.
+    logged = policy.training_rows + policy.held_out_rows
+    variance = most * max(largest - most, 0) * (1 / rows + 1 / logged)
+    if used > most + _STANDARD_ERRORS * variance**0.5 + 1e-9:
         yield f"{found} It is met on the logged cases, and these differ from them."

@@ -7,7 +7,8 @@ import numpy as np
 
 from ctpsrl.inference.comparison.difference import Analysis
 from ctpsrl.inference.comparison.policies import FixedPolicy
-from ctpsrl.inference.targeting.cases import Cases, describe
+from ctpsrl.inference.segments.rules import Among, Between
+from ctpsrl.inference.targeting.cases import Cases, Clause, describe
 from ctpsrl.inference.targeting.policy import Rule, Rules
 from ctpsrl.jit import Flags, Floats
 from ctpsrl.reports.comparisons.compare import with_verdict
@@ -44,8 +45,26 @@ def describe_rules(
             values = list(_values(held_out, held_out.analysis(gammas, own, intervals), actions))
         drawn = _share(weights, own, met) if rule.by_lot else None
         share = _share(weights, own, np.ones(len(own), bool))
-        found = PolicyRule(describe(rule.clauses) or None, rule.action, drawn, share, values, "")
+        found = PolicyRule(
+            describe(_with_flags(rule.clauses, cases)) or None,
+            rule.action,
+            drawn,
+            share,
+            values,
+            "",
+        )
         yield replace(found, statement=wording.rule(found, is_first=not index))
+
+
+def _with_flags(clauses: Sequence[Clause], cases: Cases) -> Iterator[Clause]:
+    """Write `member < 1` as `member = 0`, for a number that is always 0 or 1."""
+    for clause in clauses:
+        column, own = cases.columns[clause.column], clause.condition
+        if isinstance(own, Between) and isinstance(column, np.ndarray):
+            held = frozenset(str(value) for value in (0, 1) if own.low <= value < own.high)
+            if len(held) == 1 and np.isin(column[~np.isnan(column)], (0, 1)).all():
+                clause = Clause(clause.column, Among(held, missing=own.missing))
+        yield clause
 
 
 def _share(weights: Floats, part: Flags, whole: Flags) -> float:

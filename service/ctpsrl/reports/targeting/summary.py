@@ -14,6 +14,7 @@ from ctpsrl.inference.targeting.learning import Learned, Task, logged_amounts
 from ctpsrl.inference.targeting.logged import action_indices
 from ctpsrl.inference.targeting.policy import Rules, Targeting
 from ctpsrl.reports.comparisons.data import ComparisonData
+from ctpsrl.reports.comparisons.records import Assumption
 from ctpsrl.reports.comparisons.requests import NamedPolicy
 from ctpsrl.reports.targeting.curve import gain_curve
 from ctpsrl.reports.targeting.held_out import HeldOut
@@ -25,6 +26,10 @@ from ctpsrl.reports.targeting.wording import Wording
 from ctpsrl_client.display.naming import logged_policy
 from ctpsrl_client.messages import Message, Option
 
+_FACE_VALUE = Assumption(
+    "learned_without_bias",
+    "The policy was learned as if nothing unrecorded had affected the logged actions.",
+)
 _NO_CHANGE = Rules((), None)
 NO_GAIN_WITHIN_LIMIT = "today's decisions exceed it, and too few changes gain at this gamma"
 
@@ -56,12 +61,18 @@ def summarise(
 
     gains, verdict = _against_untargeted(held_out, task, learned, own, logged, against_logs)
     best = gains.against_random or gains.against_best_action
-    wording = Wording(data, gamma, assumes_no_bias=task.gammas != data.gammas(None))
+    assumes_no_bias = task.gammas != data.gammas(None)
+    wording, costs = Wording(data, gamma, assumes_no_bias), problem.shape.action_costs
     *amounts, left = (
-        np.bincount(actions % (len(problem.actions) + 1), weights, len(problem.actions) + 1)
-        / weights.sum()
-    ).tolist()
-    shares, costs = dict(zip(problem.actions, amounts, strict=True)), problem.shape.action_costs
+        float(weights[actions == k].sum() / weights.sum()) for k in (*range(len(costs)), AS_LOGGED)
+    )
+    shares = dict(zip(problem.actions, amounts, strict=True))
+    assumptions = [each for each in compared.assumptions if each.code != "one_look"]
+    notes = [
+        *compared.warnings,
+        *(each.text for each in compared.causes),
+        *_notes(settings, gamma, policy),
+    ]
     spending = np.where(actions == AS_LOGGED, logged_amounts(task, today, costs), costs[actions])
     rules = []
     if isinstance(policy.choice, Rules):
@@ -70,7 +81,7 @@ def summarise(
         ]
     return policy, PolicySummary(
         **settings.model_dump(),
-        statement=wording.policy(shares, 1.0 if not any(amounts) else left, gains, verdict),
+        statement=wording.policy(shares, left, gains, verdict),
         targeting=verdict,
         recommended=best.against if best and verdict == "open" and not gamma else None,
         rules=rules,
@@ -85,16 +96,8 @@ def summarise(
         quantity=wording.quantity,
         training_rows=int(task.is_training.sum()),
         held_out_rows=int(held_out.unseen.sum()),
-        assumptions=[each for each in compared.assumptions if each.code != "one_look"],
-        warnings=[
-            *dict.fromkeys(
-                [
-                    *compared.warnings,
-                    *(each.text for each in compared.causes),
-                    *_notes(settings, gamma, policy),
-                ]
-            )
-        ],
+        assumptions=[_FACE_VALUE] * (assumes_no_bias and not gamma) + assumptions,
+        warnings=list(dict.fromkeys(notes)),
     )
 
 

@@ -42,30 +42,28 @@ class Wording:
     def rule(self, rule: PolicyRule, is_first: bool) -> str:
         choice = "decide as today" if rule.action is None else f"choose {self.action(rule.action)}"
         who = f"where {rule.when}" if rule.when else "for everyone" + " else" * (not is_first)
+        opening = f"{who}, {choice} ({share_figure(rule.share)} of all cases)"
         if rule.lottery_share is not None:
-            lot = f"{share_figure(rule.lottery_share)}, drawn by lot"
-            who = f"{who}, for {lot}" if rule.when else f"for {lot}"
-        opening = f"{who}, {choice} ({share_figure(rule.share)} of the cases)"
+            lot = f"{choice} for a random {share_figure(rule.lottery_share)}"
+            among = f"{who}, {lot} of them, who are {share_figure(rule.share)} of all cases"
+            opening = among if rule.when or not is_first else f"{lot} of the cases"
         return _sentences([opening, *self._about_values(rule.values)])
 
     def _about_values(self, values: Sequence[RuleValue]) -> Iterator[str]:
         if not values:
             return
-        if values[0].estimate is None:
-            scale, unit = (100, "%") if self._is_rate else (1, "")
-            low, high = figures(scale * values[0].lower, scale * values[0].upper)
-            yield f"{self._if_unbiased}{self.quantity} lies between {low}{unit} and {high}{unit}"
+        own, others = values[0], [each for each in values[1:] if each.estimate is not None]
+        numbers = own.lower, own.upper, *(each.estimate or 0 for each in (own, *others))
+        scale, unit = (100, "%") if self._is_rate else (1, "")
+        low, high, first, *rest = (x + unit for x in figures(*(scale * x for x in numbers)))
+        if own.estimate is None:
+            yield f"{self._if_unbiased}{self.quantity} lies between {low} and {high}"
             return
-        own, *others = known = [each for each in values if each.estimate is not None]
-        scale = 100 if self._is_rate else 1
-        estimates = (scale * (each.estimate or 0) for each in known)
-        shown = figures(0, scale * (own.upper - own.lower), *estimates)[2:]
-        first, *rest = (each + "%" * self._is_rate for each in shown)
         rivals = [
             f"{x} with {self.action(each.action)}" for x, each in zip(rest, others, strict=True)
         ]
         against = f", against {listed(rivals, quote=str)}" * bool(rivals)
-        yield f"{self._if_unbiased}{self.quantity} is {first}{against}"
+        yield f"{self._if_unbiased}{self.quantity} is {first} ({low} to {high}){against}"
         if tied := [each.action for each in others if each.verdict == "open"]:
             yield f"the logs cannot tell {self.action(own.action)} from {self.actions(tied)} here"
 
@@ -73,9 +71,9 @@ class Wording:
         if self._gamma:
             what = f"overruling today's decisions, if hidden bias is within {self._bias}"
         else:
-            what = f"giving {self.actions(treated)} to a share of the cases instead of to none"
+            what = f"giving {self.actions(treated)} to a share of the cases, compared with nobody"
         condition = "" if self._gamma else self._if_unbiased
-        order = "the model chooses the cases, beginning with those that gain the most"
+        order = "the cases with the highest predicted gain come first"
         return _sentences([f"{condition}the change in {self.quantity} from {what}", order])
 
     @property
@@ -97,17 +95,17 @@ class Wording:
             return join(
                 " ", [_sentences([self._shares(shares, unchanged)]), gains.against_logs.statement]
             )
-        opening = _sentences([self._shares(shares, unchanged), self._advice(verdict, best.name)])
-        is_that_policy = best.lower == best.upper == 0
-        compared = [gains.of_recommended, None if is_that_policy else best]
-        if gains.against_random and not gains.of_recommended:
-            compared.append(gains.against_best_action)
+        advice, chosen = self._advice(verdict, best.name), self._shares(shares, unchanged)
         logs = gains.against_logs
-        if not gains.of_recommended or (
-            not is_that_policy and (logs.without_bias or logs).verdict != "open"
-        ):
-            compared.append(gains.against_logs)
-        return join(" ", [opening, *(each.statement for each in compared if each)])
+        if not gains.of_recommended:
+            single = [gains.against_best_action] * bool(gains.against_random)
+            told = (each.statement for each in (best, *single, logs) if each)
+            return join(" ", [_sentences([advice, chosen]), *told])
+        parts = [_sentences([advice]), gains.of_recommended.statement, _sentences([chosen])]
+        if not best.lower == best.upper == 0:
+            has_verdict = (logs.without_bias or logs).verdict != "open"
+            parts += [best.statement, *[logs.statement] * has_verdict]
+        return join(" ", parts)
 
     def _shares(self, shares: dict[str, float], unchanged: float) -> str:
         given = sorted((each for each in shares if shares[each]), key=lambda each: -shares[each])
