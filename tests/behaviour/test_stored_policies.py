@@ -47,7 +47,7 @@ def test_a_policys_whole_life(declare, tmp_path):
     refused = {
         "limit_unreachable": {"limit": {"actions": ["none"], "share": 0.01}},
         "unknown_action": {"limit": {"actions": ["gift"], "share": 0.5}},
-        "invalid_request": {"depth": 0},
+        "invalid_request": {"depth": -1},
     }
     for code, settings in refused.items():
         assert code_of(policy.put, **settings) == code

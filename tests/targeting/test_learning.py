@@ -78,6 +78,16 @@ def test_a_limit_on_cost_buys_the_most_gain_for_the_money(form):
     assert found["shares"] == pytest.approx({"none": 0, "coupon": 0.9, "call": 0.1}, abs=0.02)
 
 
+def test_rules_of_depth_0_do_not_target():
+    problem = problem_of(log := log_of(lambda x: 1 + for_the_young(x)))
+    found, mailed = problem.policy("p").put(depth=0, limit=FIFTH), actions(problem, log) == "coupon"
+    assert [(rule["when"], rule["action"]) for rule in found["rules"]] == [
+        (None, "coupon"),
+        (None, "none"),
+    ]
+    assert mailed[log.age < 40].mean() == pytest.approx(0.2, abs=3 * 0.018)
+
+
 def test_a_limit_holds_although_the_best_group_is_larger():
     problem = problem_of(log := log_of(lambda x: 1.0 * (x.shop == "a"), shop=["a", "b"]))
     policy = problem.policy("p")
