@@ -85,7 +85,8 @@ def test_rules_of_depth_0_do_not_target():
         (None, "coupon"),
         (None, "none"),
     ]
-    assert mailed[log.age < 40].mean() == pytest.approx(0.2, abs=3 * 0.018)
+    # Cases of one age share a lot, so the standard error is that of about 140 lots.
+    assert mailed[log.age < 40].mean() == pytest.approx(0.2, abs=3 * (0.2 * 0.8 / 140) ** 0.5)
 
 
 def test_a_limit_holds_although_the_best_group_is_larger():
