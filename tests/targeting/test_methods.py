@@ -153,7 +153,10 @@ def test_the_stored_format_keeps_its_meaning():
     assert Targeting.from_bytes(policy.to_bytes()) == policy
 
 
-@pytest.mark.parametrize("form", ["{}", "CUST-{:07}", "{:x}@example.com"])
+@pytest.mark.parametrize(
+    "form",
+    ["{}", "CUST-{:07}", "{:x}@example.com", "user{}@example.com", "urn:shop:customer:{:08}:north"],
+)
 def test_ids_of_common_forms_win_their_share_of_lots(form):
     ids = pa.array([form.format(number * 7) for number in range(20_000)])
     sines = np.sin(angles_of(ids))

@@ -8,7 +8,13 @@ from ctpsrl.inference.segments.rules import Among, Between
 from ctpsrl.inference.targeting.cases import OBSERVATION, UNIT, Clause, describe
 from ctpsrl.inference.targeting.formulas import Formula, Levels, Slope, Term, Tree
 from ctpsrl.inference.targeting.policy import Lottery, Ranking, Rules, Targeting
-from ctpsrl.inference.targeting.unit_angles import ALPHABET, FIRST_WEIGHTS, LAST_WEIGHTS, PADDING
+from ctpsrl.inference.targeting.unit_angles import (
+    ALPHABET,
+    FIRST_WEIGHTS,
+    LAST_WEIGHTS,
+    PADDING,
+    SPREAD,
+)
 from ctpsrl.ingest.cases.spellings import Spellings
 from ctpsrl.ingest.cases.sql_dialects import Standard, dialect_for
 from ctpsrl.ingest.parser.identities import NO_CATEGORY
@@ -139,9 +145,10 @@ def _angle_of_id(dialect: Standard, ids: str) -> str:
         for k in range(len(LAST_WEIGHTS))
     ]
     each = zip(FIRST_WEIGHTS + LAST_WEIGHTS, first + last, strict=True)
-    return _sum(
+    total = _sum(
         f"{dialect.number(weight)} * {dialect.place_in(ALPHABET, own)}" for weight, own in each
     )
+    return f"{dialect.number(SPREAD)} * sin({total})"
 
 
 def _is_number(text: str) -> bool:
