@@ -4,13 +4,14 @@ The mean of a score, given the features, is the action's net reward for such cas
 multiplied by the goal's sign, so a higher one is always better.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from ctpsrl.domain.problem import Shape
+from ctpsrl.inference.arrays import ratio
 from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy, Placed
 from ctpsrl.inference.estimators.rows.contrast import Contrast
 from ctpsrl.jit import Floats
@@ -49,7 +50,46 @@ class Scores:
             values[:, action] = np.where(is_tried, scores, untried)
             typical = precision[is_tried].mean() if is_tried.any() else 1.0
             variances[:, action] = 1 / np.where(is_tried, precision, typical)
+        if today is None:
+            _align(values, placed, shape, gammas)
         return cls(values, variances)
+
+
+def _align(values: Floats, placed: Placed, shape: Shape, gammas: Sequence[float]) -> None:
+    """Make the scores differ as the actions do within an experiment that tried both.
+
+    Experiments may differ in their base rate. An action that was tried more in the one with the
+    higher rate would otherwise look better than it is.
+    """
+    logs = [k for k in placed.fit.memberships if gammas[k] == 1]
+    if len(logs) < 2:
+        return
+    sample, counts = placed.fit.sample, np.zeros((len(gammas), shape.actions))
+    np.add.at(counts, (sample.datasets, sample.rows.actions), 1)
+    for action, anchor in _links(counts[logs]):
+        pair = FixedPolicy.of_actions(shape, action), FixedPolicy.of_actions(shape, anchor)
+        contrast = Contrast(placed, shape, pair, placed.weights, None)
+        within = contrast.joint_precision[logs].any(axis=0) & contrast.has_overlap
+        differences = contrast.case_scores(shape.sign, gammas, _CRITICAL_VALUE)
+        values[within, action] = (values[:, anchor] + differences)[within]
+
+
+def _links(counts: Floats) -> Iterator[tuple[int, int]]:
+    """Link each action to the earlier one that it is best compared with, by Prim's algorithm.
+
+    `counts` has the rows of each action in each experiment. The first action is the best connected,
+    which is usually the control.
+    """
+    first, second = counts[:, :, None], counts[:, None, :]
+    precisions = ratio(first * second, first + second).sum(axis=0)
+    np.fill_diagonal(precisions, 0)
+    is_linked = np.arange(len(precisions)) == precisions.sum(axis=0).argmax()
+    while not is_linked.all():
+        open_links = np.where(~is_linked[:, None] & is_linked, precisions, -1)
+        action, anchor = divmod(int(open_links.argmax()), len(precisions))
+        is_linked[action] = True
+        if precisions[action, anchor]:
+            yield action, anchor
 
 
 def net_rewards(placed: Placed, shape: Shape) -> Floats:

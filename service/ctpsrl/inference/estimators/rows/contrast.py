@@ -61,7 +61,7 @@ class Contrast:
         return weights if self._inside is None else weights * self._inside[term.cases.rows]
 
     @cached_property
-    def _joint_precision(self) -> Floats:
+    def joint_precision(self) -> Floats:
         """The precision of the whole difference within each log, with shape (logs, rows)."""
         variance = np.zeros((len(self.fit.memberships), len(self.weights)))
         for term in (each for each in self.terms if each.action is not None):
@@ -112,7 +112,7 @@ class Contrast:
         is_unbiased = np.array([[gammas[s.dataset] == 1 and not s.unknown] for s in sources])
         own = is_unbiased * np.array([source.precision for source in sources])
         # Experiments may differ in their base rate. That cancels if both sides weight them alike.
-        joint = is_unbiased * self._joint_precision[:, rows]
+        joint = is_unbiased * self.joint_precision[:, rows]
         rivals = (own == 0) & ~np.array([source.outside for source in sources])
         pool = np.where(joint.any(axis=0), joint, own)
         return weigh_logs(evidence, pool, rivals, term.cases.weights, critical)
@@ -129,7 +129,7 @@ class Contrast:
         is_unbiased = all(gammas[each.dataset] == 1 and not each.unknown for each in sources)
         if is_unbiased and not self._is_difference:
             return {}
-        is_within = bool(self._joint_precision[:, self.weights > 0].any(axis=0).all())
+        is_within = bool(self.joint_precision[:, self.weights > 0].any(axis=0).all())
         is_pooled = is_unbiased and is_within and len(numbers) == len(self.terms)
         groups, lowest = [numbers] if is_pooled else [[k] for k in numbers], dict[int, int]()
         for group in groups:
