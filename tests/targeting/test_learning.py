@@ -156,6 +156,28 @@ def test_an_experiment_overrules_a_misleading_log():
     assert found["gain"]["against_logs"]["against"] == {"dataset": "staff"}
 
 
+def test_an_action_is_not_credited_with_the_base_rate_of_its_experiment():
+    def effect(log):
+        return np.where(log.age < 40, 0.5, -0.5)
+
+    problem = problem_of(log := log_of(effect, chance=0.2))
+    busy = log_of(effect, seed=1, chance=0.8)
+    problem.upload(busy.assign(reward=busy.reward + 2), dataset="busy")
+    problem.put_dataset("busy", confounded=False)
+    found = problem.policy("p").put()
+    assert np.mean((actions(problem, log) == "coupon") == (log.age < 40)) > 0.95
+    for rule in found["rules"]:
+        own, other = (each["estimate"] for each in rule["values"])
+        assert own - other == pytest.approx(0.5, abs=0.2)
+
+
+def test_a_rule_states_no_figure_for_an_action_that_few_held_out_rows_took():
+    log = log_of(for_the_young, rows=600, chance=0.05)
+    [rule, *_] = problem_of(log).policy("p").put()["rules"]
+    [coupon] = (each for each in rule["values"] if each["action"] == "coupon")
+    assert (coupon["estimate"], coupon["lower"], coupon["upper"]) == (None, *RANGE.values())
+
+
 def test_a_confounded_logs_gain_leads_with_its_breakdown_point():
     found = problem_of(log_of(for_the_young), confounded=True).policy("p").put()
     gain = found["gain"]["against_logs"]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ctpsrl.inference.comparison.difference import Analysis
+from ctpsrl.inference.comparison.difference import Analysis, Estimate
 from ctpsrl.inference.comparison.policies import FixedPolicy
 from ctpsrl.inference.segments.rules import Among, Between
 from ctpsrl.inference.targeting.cases import Cases, Clause, describe
@@ -17,6 +17,10 @@ from ctpsrl.reports.targeting.records import PolicyRule, RuleValue
 from ctpsrl.reports.targeting.wording import Wording
 
 _MAX_RIVALS = 3
+# With fewer held-out rows of an action, its figure would rest on a model of the rows that chose
+# the rule.
+_MIN_ROWS = 10
+_Figures = tuple[float | None, float, float]
 
 
 def describe_rules(
@@ -42,7 +46,8 @@ def describe_rules(
             ranked.sort(key=lambda each: (each != rule.action, each != rules.otherwise))
             actions = [problem.actions.index(each) for each in ranked[: 1 + _MAX_RIVALS]]
             intervals = len(listed) * max(len(actions) - 1, 1)
-            values = list(_values(held_out, held_out.analysis(gammas, own, intervals), actions))
+            analysis = held_out.analysis(gammas, own, intervals)
+            values = list(_values(held_out, analysis, actions, own))
         drawn = _share(weights, own, met) if rule.by_lot else None
         share = _share(weights, own, np.ones(len(own), bool))
         found = PolicyRule(
@@ -71,12 +76,34 @@ def _share(weights: Floats, part: Flags, whole: Flags) -> float:
     return float(weights @ part / (weights @ whole or 1))
 
 
-def _values(held_out: HeldOut, analysis: Analysis, actions: Sequence[int]) -> Iterator[RuleValue]:
-    problem = held_out.data.problem
-    policies = [FixedPolicy.of_actions(problem.shape, each) for each in actions]
-    for action, policy in zip(actions, policies, strict=True):
-        value, verdict = analysis.interval(policy), None
-        if action != actions[0]:
-            difference = analysis.interval(policies[0], policy)
-            verdict = with_verdict(difference, analysis, held_out.data).verdict
-        yield RuleValue(problem.actions[action], value.value, value.lower, value.upper, verdict)
+def _values(
+    held_out: HeldOut, analysis: Analysis, actions: Sequence[int], cases: Flags
+) -> Iterator[RuleValue]:
+    """Yield the mean reward of each action in some `cases`. The first is the rule's own."""
+    problem, rows = held_out.data.problem, held_out.data.fits[0].sample.rows
+    tried = np.bincount(rows.actions[cases & held_out.unseen], minlength=len(problem.actions))
+    first, span = FixedPolicy.of_actions(problem.shape, actions[0]), problem.shape.net_range()
+    own = analysis.interval(first) if tried[actions[0]] >= _MIN_ROWS else None
+    figures: _Figures = (own.value, own.lower, own.upper) if own else (None, *span)
+    yield RuleValue(problem.actions[actions[0]], *figures, None)
+    is_pooled = len(held_out.data.logged) > 1
+    for action in actions[1:]:
+        if tried[action] < _MIN_ROWS:
+            yield RuleValue(problem.actions[action], None, *span, "open")
+            continue
+        policy = FixedPolicy.of_actions(problem.shape, action)
+        value, difference = analysis.interval(policy), analysis.interval(first, policy)
+        verdict = with_verdict(difference, analysis, held_out.data).verdict if own else "open"
+        figures = value.value, value.lower, value.upper
+        if is_pooled and own and own.value is not None and difference.value is not None:
+            figures = _moved(value, own.value - difference.value, span)
+        yield RuleValue(problem.actions[action], *figures, verdict)
+
+
+def _moved(found: Estimate, to: float, span: tuple[float, float]) -> _Figures:
+    """Put a rival at the base rate of the rule's own action, as experiments may differ in that."""
+    if found.value is None:
+        return None, found.lower, found.upper
+    moved = np.array([found.value, found.lower, found.upper]) + (to - found.value)
+    value, lower, upper = np.clip(moved, *span).tolist()
+    return value, lower, upper
