@@ -91,6 +91,14 @@ def test_a_lottery_draws_its_share_of_new_cases_evenly():
     assert wins[new.columns["age"] < 50].mean() == pytest.approx(0.2, abs=0.03)
 
 
+def test_a_lottery_survives_a_column_that_is_the_same_in_all_new_cases():
+    random = np.random.default_rng(0)
+    logged = Cases({"time": np.arange(5000.0), "spend": random.uniform(0, 50, 5000).round(2)}, 5000)
+    lottery = draw_lots(logged, summarise(logged, logged.columns), np.full(5000, 2e-4), 0.2, 0.2)
+    new = Cases({"time": np.full(5000, 6e3), "spend": random.uniform(0, 50, 5000).round(2)}, 5000)
+    assert lottery(new).mean() == pytest.approx(0.2, abs=4 * 0.01)
+
+
 def test_exported_trees_predict_as_the_library_does():
     random = np.random.default_rng(0)
     bins = random.choice([0, 1, 2, 5, 6, 9], (500, 2)).astype(float)

@@ -122,7 +122,9 @@ def _angle(cases: Cases, inputs: Sequence[Summary], largest_group: float) -> For
     terms.sort(key=lambda term: crowding(Formula(0.0, (term,))))
     for term in terms[:_MAX_LOTTERY_COLUMNS]:
         before, wider = crowding(angle), angle + Formula(0.0, (term,))
-        if before[1] > largest_group and crowding(wider) < before:
+        # One column is not enough. It may be a time, which is the same in a whole campaign list.
+        is_second = len(angle.terms) == 1 and np.ptp(term(cases)) > 0
+        if is_second or (before[1] > largest_group and crowding(wider) < before):
             angle = wider
     return angle
 
