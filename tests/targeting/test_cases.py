@@ -265,8 +265,10 @@ def test_cases_that_differ_from_the_logs_are_pointed_out(policy):
     assert not policy.assign(usual).summary["warnings"]
     with pytest.warns(UserWarning, match="of these cases get '=coupon', over the limit of 20.0%"):
         assert policy.assign(usual.assign(member=True, channel="web")).summary["over_limit"]
+    with pytest.warns(UserWarning, match="0.0% of these cases get '=coupon', against"):
+        assert not policy.assign(usual.assign(Segment="staff")).summary["over_limit"]
     found = policy.assign(CASES.assign(channel="WEB", member=False))
-    [warning] = found.summary["warnings"]
+    warning = found.summary["warnings"][-1]
     assert warning.startswith("No value of 'channel' is one that the policy knows")
 
 
