@@ -178,6 +178,15 @@ def test_a_rule_states_no_figure_for_an_action_that_few_held_out_rows_took():
     assert (coupon["estimate"], coupon["lower"], coupon["upper"]) == (None, *RANGE.values())
 
 
+def test_what_the_policy_is_shown_to_beat_is_never_recommended():
+    # The two single actions are equally good. In this log, the policy beats only one of them.
+    log = log_of(lambda x: np.where(x.age < 45, 0.4, -0.4), rows=900, seed=18)
+    found = problem_of(log).policy("p").put(depth=1)
+    assert found["gain"]["against_best_action"]["verdict"] == "better"
+    assert (found["targeting"], found["recommended"]) == ("open", None)
+    assert found["statement"].startswith("The policy beats 'none' for everyone, but")
+
+
 def test_a_confounded_logs_gain_leads_with_its_breakdown_point():
     found = problem_of(log_of(for_the_young), confounded=True).policy("p").put()
     gain = found["gain"]["against_logs"]

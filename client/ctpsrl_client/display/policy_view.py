@@ -33,6 +33,8 @@ def verdict_of(policy: PolicyInfo) -> Verdict:
         advice = "Test this policy before you rely on it, or fit it with a gamma."
         return Verdict("Helps if there is no hidden bias", "open", advice)
     advice = f"Recommended: {best['name']}" if best else "No policy can be recommended"
+    if best and not policy["recommended"]:
+        advice = f"Use this policy rather than {best['name']}"
     condition = ", if there is no hidden bias" * bool(best and gain["without_bias"])
     return Verdict("Targeting is not shown to help", "open", f"{advice}{condition}.")
 

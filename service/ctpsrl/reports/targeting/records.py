@@ -99,8 +99,9 @@ class PolicySummary:
     """A policy's settings, and what was found when it was fitted.
 
     `targeting` says whether it is shown to beat every policy that ignores the features. If not,
-    `recommended` is the best of those. `shares` are those of the logged cases, and `unchanged` is
-    the share that is left to today's decision. `columns` are those that `assign` needs.
+    `recommended` is the best of those, unless the policy beats that one. `shares` are those of the
+    logged cases, and `unchanged` is the share that is left to today's decision. `columns` are
+    those that `assign` needs.
     `quantity` names what the gains and the values measure, as in "the visit rate".
     """
 

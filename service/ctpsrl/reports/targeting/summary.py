@@ -83,7 +83,7 @@ def summarise(
         **settings.model_dump(),
         statement=wording.policy(shares, left, gains, verdict),
         targeting=verdict,
-        recommended=best.against if best and verdict == "open" and not gamma else None,
+        recommended=best.against if best and gains.of_recommended else None,
         rules=rules,
         shares=shares,
         unchanged=left,
@@ -135,9 +135,10 @@ def _against_untargeted(
     )
     if found and all(each.verdict == "better" for each in found.values()):
         return gains, "helps"
-    if found and all((each.without_bias or each).verdict == "better" for each in found.values()):
+    if found and all(map(_is_better_without_bias, found.values())):
         return gains, "helps_without_bias"
-    if best and task.today is None:
+    # What the policy is shown to beat cannot be recommended in its place.
+    if best and task.today is None and not _is_better_without_bias(found[best]):
         against, candidates = logged, len(rivals.mixes)
         if single and single != best:
             against, candidates = rivals.named(single), sum(not m.is_single for m in rivals.mixes)
@@ -146,3 +147,7 @@ def _against_untargeted(
             gains, of_recommended=held_out.gain_on_all_rows(rivals.named(best), against, candidates)
         )
     return gains, "open"
+
+
+def _is_better_without_bias(gain: PolicyGain) -> bool:
+    return (gain.without_bias or gain).verdict == "better"

@@ -95,7 +95,7 @@ class Wording:
             return join(
                 " ", [_sentences([self._shares(shares, unchanged)]), gains.against_logs.statement]
             )
-        advice, chosen = self._advice(verdict, best.name), self._shares(shares, unchanged)
+        advice, chosen = self._advice(verdict, best.name, gains), self._shares(shares, unchanged)
         logs = gains.against_logs
         if not gains.of_recommended:
             single = [gains.against_best_action] * bool(gains.against_random)
@@ -116,12 +116,17 @@ class Wording:
         rest = f", and leaves {share_figure(unchanged)} to be decided as today" * bool(unchanged)
         return f"the policy chooses {listed(parts, quote=str)}{rest}"
 
-    def _advice(self, verdict: TargetingVerdict, best: str) -> str:
+    def _advice(self, verdict: TargetingVerdict, best: str, gains: Gains) -> str:
         if verdict == "helps":
             return "targeting helps"
         if verdict == "helps_without_bias":
             return "targeting helps if there is no hidden bias"
         condition = ", if there is no hidden bias" * self._assumes_no_bias
+        if not gains.of_recommended:
+            return (
+                f"the policy beats {best}{condition}, but is not shown to beat every other policy "
+                "that ignores the features"
+            )
         return (
             f"the logs do not show that targeting helps, so the recommendation is {best}{condition}"
         )
