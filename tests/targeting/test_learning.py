@@ -187,6 +187,16 @@ def test_what_the_policy_is_shown_to_beat_is_never_recommended():
     assert found["statement"].startswith("The policy beats 'none' for everyone, but")
 
 
+@pytest.mark.filterwarnings("ignore:The reward is unknown")
+def test_unknown_rewards_widen_the_gain_but_do_not_mislead_the_policy():
+    log = log_of(for_the_young)
+    log.loc[(log.action == "coupon") & (log.index % 5 == 0), "reward"] = np.nan
+    problem = problem_of(log, reward={"min": -100, "max": 5.5})
+    found = problem.policy("p").put()
+    assert np.mean((actions(problem, log) == "coupon") == (log.age < 40)) > 0.95
+    assert found["gain"]["against_logs"]["lower"] < -1
+
+
 def test_a_confounded_logs_gain_leads_with_its_breakdown_point():
     found = problem_of(log_of(for_the_young), confounded=True).policy("p").put()
     gain = found["gain"]["against_logs"]

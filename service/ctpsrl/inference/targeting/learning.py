@@ -127,7 +127,7 @@ class _Learner:
         taken, rewards = self._task.fit.sample.rows.actions, net_rewards(self._placed, self._shape)
         usual = int(np.bincount(taken, self._weights).argmax())
         differences = scores.values - scores.values[:, [usual]]
-        # The scores take an unknown reward to be the worst, which is no guide to a prediction.
+        # A row whose reward is unknown only repeats what the scores' own models predict.
         differences[np.isnan(rewards)] = np.nan
         precisions = 1 / (scores.variances + scores.variances[:, [usual]])
         effects = [*map(self._regress, differences.T, precisions.T)]

@@ -5,7 +5,7 @@ multiplied by the goal's sign, so a higher one is always better.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -39,6 +39,8 @@ class Scores:
         known = rewards[~np.isnan(rewards)]
         against = None if today is None else LoggedPolicy(today)
         untried = np.nan_to_num(rewards, nan=known.mean()) * (today is None) - (known.std() or 1)
+        if today is None and len(known) < len(rewards):
+            placed = _with_predicted_rewards(placed)
         values, variances = np.empty((2, len(rewards), shape.actions))
         for action in range(shape.actions):
             pair = FixedPolicy.of_actions(shape, action), against
@@ -53,6 +55,21 @@ class Scores:
         if today is None:
             _align(values, placed, shape, gammas)
         return cls(values, variances)
+
+
+def _with_predicted_rewards(placed: Placed) -> Placed:
+    """Fill in unknown rewards. Taken to be the worst, they would add noise to every row's score."""
+    fit, rewards = placed.fit, placed.fit.sample.rows.rewards.copy()
+    for arm in fit.arms.values():
+        unknown = arm.rows[np.isnan(rewards[arm.rows])]
+        rewards[unknown] = arm.means[unknown]
+    sample = replace(fit.sample, rows=replace(fit.sample.rows, rewards=rewards))
+    # The arms are copied, because what is cached for each one depends on the rewards.
+    arms = {
+        key: replace(arm, shared=arm.shared and replace(arm.shared))
+        for key, arm in fit.arms.items()
+    }
+    return replace(placed, fit=replace(fit, sample=sample, arms=arms))
 
 
 def _align(values: Floats, placed: Placed, shape: Shape, gammas: Sequence[float]) -> None:
