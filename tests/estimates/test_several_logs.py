@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ctpsrl
 from benchmarks.estimates.ours import add, load, width
 from tests.estimates.support import FEATURES, assert_near, holds, logged, study
 
@@ -89,3 +90,19 @@ def test_a_confounded_log_without_a_feature_is_not_called_adjusted():
     problem = add(first(study(13, 600)), logged(study(14, 600)).drop(columns="x0"), "older")
     found = problem.compare("new", "old")
     assert (found["adjusted_for"], found["causes"][0]["code"]) == (["x1", "x2"], "absent_features")
+
+
+@pytest.mark.parametrize(("season", "verdict"), [(0, "worse"), (2, "open")])
+def test_two_experiments_are_bridged_only_if_their_control_agrees(season, verdict):
+    problem = ctpsrl.Problem(actions=["none", "call", "mail"], reward={"min": -3, "max": 6})
+    random = np.random.default_rng(0)
+    for action, base, effect in (("call", season, 0.1), ("mail", 0, 0.5)):
+        treated = random.random(1000) < 0.5
+        rewards = random.normal(base + effect * treated, 0.5)
+        log = pd.DataFrame({"action": np.where(treated, action, "none"), "reward": rewards})
+        problem.upload(log, dataset=action)
+        problem.put_dataset(action, confounded=False)
+    found = problem.compare("call", "mail")
+    assert found["lower"] < -0.4 < found["upper"]
+    assert found["verdict"] == verdict
+    assert ("conflict" in [each["code"] for each in found["causes"]]) == bool(season)

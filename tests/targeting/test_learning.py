@@ -78,6 +78,13 @@ def test_a_limit_on_cost_buys_the_most_gain_for_the_money(form):
     assert found["shares"] == pytest.approx({"none": 0, "coupon": 0.9, "call": 0.1}, abs=0.02)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_rules_find_a_best_group_whose_cases_all_tie(seed):
+    log = log_of(lambda x: 1.0 * (x.shop == "a"), 600, seed, shop=[*"abcd"]).drop(columns="age")
+    found = problem_of(log).policy("p").put(limit={"actions": ["coupon"], "share": 0.15})
+    assert [rule["when"] for rule in found["rules"] if rule["action"] == "coupon"] == ["shop = a"]
+
+
 def test_rules_of_depth_0_do_not_target():
     problem = problem_of(log := log_of(lambda x: 1 + for_the_young(x)))
     found, mailed = problem.policy("p").put(depth=0, limit=FIFTH), actions(problem, log) == "coupon"

@@ -86,7 +86,10 @@ class _Cells(NamedTuple):
 def distil(teacher: Teacher, depth: int) -> tuple[Rules, Tree | None]:
     """Return the best rules that were found, and the tree that they come from."""
     whole = teacher.restricted(teacher.market, teacher.available[teacher.observations.codes])
-    price = whole.prices(teacher.most).high
+    under, price = whole.prices(teacher.most)
+    # If all the cases that gain the most tie, nobody is treated at that price and no split shows.
+    if under and not np.ptp(whole.choices(price)):
+        price = 0.8 * under
     rows = np.arange(min(teacher.cases.size, _SEARCHED_CASES))
     cases = teacher.cases[rows]
     first = _payoffs(teacher, rows, price)

@@ -1,5 +1,6 @@
 """Bound one difference between two policies, by weighting the logs and adding up the terms."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.comparison.estimator import LowerBound
-from ctpsrl.inference.comparison.policies import Placed, Policy
+from ctpsrl.inference.comparison.policies import FixedPolicy, Placed, Policy
 from ctpsrl.inference.comparison.sampling_error import Scores
 from ctpsrl.inference.estimators.rows import errors
 from ctpsrl.inference.estimators.rows.conflicts import FALSE_CONFLICT_RATE, Conflicts
@@ -15,6 +16,8 @@ from ctpsrl.inference.estimators.rows.intersection import weigh_logs
 from ctpsrl.inference.estimators.rows.sources import Evidence, covered
 from ctpsrl.inference.estimators.rows.terms import Term, terms_of, unseen_harm
 from ctpsrl.jit import Flags, Floats
+
+_SHARED_ACTIONS = 3
 
 
 class Contrast:
@@ -120,7 +123,8 @@ class Contrast:
     def _in_conflict(self, sign: int, gammas: Sequence[float]) -> dict[int, int]:
         """Map each term on which the logs contradict each other to the one with the lowest bound.
 
-        Unbiased logs are compared on the whole difference, and any others action by action.
+        Unbiased logs are compared on the whole difference, and any others action by action. If the
+        two sides come from different experiments, those must agree on the actions that they share.
         """
         numbers = [k for k, term in enumerate(self.terms) if term.action is not None]
         if not numbers or self._action is not None or len(self.fit.memberships) == 1:
@@ -131,12 +135,33 @@ class Contrast:
             return {}
         is_within = bool(self.joint_precision[:, self.weights > 0].any(axis=0).all())
         is_pooled = is_unbiased and is_within and len(numbers) == len(self.terms)
+        if is_unbiased and not is_within and self._shared_actions_conflict(gammas):
+            terms = [self.terms[k] for k in numbers]
+            limits = self.conflicts.gaps(terms, sign, gammas, FALSE_CONFLICT_RATE)[1]
+            return dict.fromkeys(numbers, int(limits.argmin()))
         groups, lowest = [numbers] if is_pooled else [[k] for k in numbers], dict[int, int]()
         for group in groups:
             terms, error = [self.terms[k] for k in group], FALSE_CONFLICT_RATE / len(groups)
             if (source := self.conflicts.lowest(terms, sign, gammas, error)) is not None:
                 lowest |= dict.fromkeys(group, source)
         return lowest
+
+    @cached_property
+    def _shared_terms(self) -> list[Term]:
+        """The terms of the most common actions that several logs tried, and no policy takes."""
+        shape, own = self.terms[0].cases.shape, {term.action for term in self.terms}
+        logs = Counter(action for _, action in self.fit.arms if action not in own)
+        rows = np.bincount(self.fit.sample.rows.actions)
+        shared = sorted((a for a in logs if logs[a] > 1), key=lambda action: -rows[action])
+        pairs = ((FixedPolicy.of_actions(shape, each), None) for each in shared[:_SHARED_ACTIONS])
+        return [
+            t for pair in pairs for t in terms_of(self._placed, shape, pair, self.weights, None)
+        ]
+
+    def _shared_actions_conflict(self, gammas: Sequence[float]) -> bool:
+        error = FALSE_CONFLICT_RATE / max(len(self._shared_terms), 1)
+        found = (self.conflicts.lowest([term], 1, gammas, error) for term in self._shared_terms)
+        return any(each is not None for each in found)
 
     def _bound(
         self,
