@@ -35,7 +35,7 @@ def measure(title, worlds, limit, runs):
     print_row(title, *(f"{sum(counts[key])} of {len(counts[key])}" for key in keys))
 
 
-def main(runs=160):
+def main(runs=128):
     held = "Holds `against_logs`", "Holds `against_best_action`", "Holds `against_random`"
     print_header("Effects and limit", *held, "Says that targeting helps")
     varied = list(WORLDS.values())

@@ -26,6 +26,7 @@ def test_the_exports_are_these():
     assert set(ctpsrl_client.__all__) == {
         *("Client", "AsyncClient", "Problem", "Agent", "Episode", "Sync", "Async", "types"),
         *("CtpsrlError", "RefusedError", "RejectedError", "UnavailableError", "to_frame"),
+        *("Policy", "Assignments"),
     }
 
 

@@ -107,6 +107,9 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
         cases = ProblemCalls.declare(http, "q", features={"age": "number"})
         learner = cases.agent()
         eventually(lambda: not ok(learner.get())["fitting"])
+        single = ProblemCalls.declare(http, "s", horizon=1)
+        ok(single.upload("d", lines("new", "none", 60, 60)))
+        ok(single.put("/policies/crm"))
 
         def filled():
             return {
@@ -117,5 +120,5 @@ def test_deleting_a_problem_leaves_no_row_behind(database_url):
 
         assert filled() == tables.metadata.tables.keys() - {"api_keys", "sessions", "releases"}
         assert problem.delete().status_code == cases.delete().status_code == 204
-        assert http.delete("/v1/problems/r").status_code == 204
+        assert http.delete("/v1/problems/r").status_code == single.delete().status_code == 204
         eventually(lambda: not filled())

@@ -66,7 +66,9 @@ def test_every_address_on_every_page_has_the_prefix(placed, name):
             page = http.get(address)
             assert page.status_code in (200, 303), address
             is_page = page.headers.get("content-type", "").startswith("text/html")
-            found = re.findall(r"""([\w-]+)=["'](/[^"'#]*)""", page.text if is_page else "")
+            # The page that a form leads to gets its prefix in the redirect.
+            text = re.sub(r'name="next" value="[^"]*"', "", page.text if is_page else "")
+            found = re.findall(r"""([\w-]+)=["'](/[^"'#]*)""", text)
             found += [("href", page.headers["location"])] if page.is_redirect else []
             for attribute, target in found:
                 assert target.startswith(f"{PREFIX}/"), (address, attribute, target)
