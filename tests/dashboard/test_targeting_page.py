@@ -210,9 +210,9 @@ def test_from_costs_to_a_list_in_a_browser(page, api, name):
     page.get_by_text("How to read the file").click()
     page.get_by_label("Line of the column names").fill("2")
     with page.expect_download() as download:
-        page.evaluate(DROP, f"a,b,c\n{CUSTOMERS}")
+        page.evaluate(DROP, f"a,b,c\n{CUSTOMERS}" + f"1,{KEEN},30\n" * 97)
     assert actions_in(download.value.path().read_text()) == {"1": MARKUP, "2": MARKUP, "3": "none"}
-    expect(page.locator("#assign").get_by_role("status")).to_contain_text("3 rows")
+    expect(page.locator("#assign").get_by_role("status")).to_contain_text("100 rows")
     expect(page.locator("#assign .reply")).to_contain_text("over the limit of 60.0%")
 
     for summary in page.locator(".ctpsrl summary").all():

@@ -61,8 +61,8 @@ __all__ = [
     "invalid_request",
 ]
 
-SideGiven = str | dict[str, Any]
-"""An action, or an object with the fields of `SideIn`."""
+SideGiven = str | dict[str, str | dict[str, str] | dict[str, float]] | dict[str, Any]
+"""An action, or an object with the fields of `SideIn`. Only `rules` need the last of these."""
 
 AmongGiven = Literal["all", "overlap"] | dict[str, str]
 """The cases that a comparison averages over. An object names the `action` that they got."""

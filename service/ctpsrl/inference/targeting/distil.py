@@ -23,7 +23,8 @@ from ctpsrl.inference.targeting.tree_search import TreeSearch
 from ctpsrl.jit import Flags, Floats, Integers
 
 _SEARCHED_CASES, _SEARCHED_COLUMNS, _SEARCHED_OPTIONS, _SETS_PER_OPTION = 5000, 8, 6, 16
-# A split, or a lottery, must add this share of what the model gains by targeting.
+# A split, or a lottery, must add this share of what the model gains by targeting. A lottery must
+# also hand out this share of the limit.
 _LEAST_WORTH = 0.02
 _PRICES_TRIED = 5
 
@@ -223,7 +224,7 @@ def _with_ties_broken(teacher: Teacher, cells: _Cells, draft: Rules, penalty: fl
         moved = Rule(max(worth, key=worth.__getitem__), tied[0].action)
         return replace(draft, rules=tuple(moved if each.by_lot else each for each in draft.rules))
     lottery = draw_lots(cases, teacher.inputs, spending, cells.room, teacher.most)
-    if lottery and cells.lottery_gain > penalty:
+    if lottery and cells.lottery_gain > penalty and cells.room > _LEAST_WORTH * teacher.most:
         return replace(draft, lottery=lottery)
     return replace(draft, rules=tuple(each for each in draft.rules if not each.by_lot))
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -159,7 +160,7 @@ def narrowed(question: Question, cases: AmongGiven) -> Question:
 
 
 def _part(given: Asked, kind: str) -> Mapping[str, str]:
-    return given.get(kind, {}) if isinstance(given, dict) else {}
+    return cast(Mapping[str, str], given.get(kind, {})) if isinstance(given, dict) else {}
 
 
 def _parse_policy(strata: Strata, given: Asked, needed: Integers) -> NamedPolicy:
@@ -181,7 +182,7 @@ def _parse_policy(strata: Strata, given: Asked, needed: Integers) -> NamedPolicy
         name = logged_policy(dataset)
         return NamedPolicy(given, name, parse_dataset(strata, dataset), name)
     elif "shares" in given:
-        policy, name = _parse_shares(strata, given["shares"])
+        policy, name = _parse_shares(strata, cast(Mapping[str, float], given["shares"]))
         phrase = name
     else:
         by_place = _part(given, "actions")
