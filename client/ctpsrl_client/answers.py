@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Any, Generic, Literal, TypeVar, cast
 
 from ctpsrl_client import types
 from ctpsrl_client.display.documents import Document
@@ -13,6 +13,7 @@ from ctpsrl_client.display.report_html import comparison_document, report_docume
 from ctpsrl_client.display.report_view import view_of, whole_view
 
 Library = Literal["pandas", "polars", "pyarrow"]
+_Fields = TypeVar("_Fields")
 
 
 def to_frame(
@@ -73,8 +74,14 @@ class Answer(dict[str, Any]):
         return to_frame(self, library)
 
 
-class _Displayable(Answer):
+class _Displayable(Answer, Generic[_Fields]):
     problem = ""
+
+    @classmethod
+    def of(cls, problem: str, answer: Mapping[str, Any]) -> _Fields:
+        found: _Displayable[_Fields] = cls(answer)
+        found.problem = problem
+        return cast(_Fields, found)
 
     def _document(self, *, is_saved: bool) -> Document:
         raise NotImplementedError
@@ -87,14 +94,8 @@ class _Displayable(Answer):
         return self._document(is_saved=True).save(file)
 
 
-class Report(_Displayable):
+class Report(_Displayable[types.Report]):
     """A report, which a notebook displays as HTML."""
-
-    @classmethod
-    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Report:
-        report = cls(answer)
-        report.problem = problem
-        return cast(types.Report, report)
 
     def _document(self, *, is_saved: bool) -> Document:
         report = cast(types.Report, self)
@@ -104,27 +105,15 @@ class Report(_Displayable):
         return report_document(view(self.problem, report), report, "python")
 
 
-class Comparison(_Displayable):
+class Comparison(_Displayable[types.Comparison]):
     """A comparison, which a notebook displays as HTML."""
-
-    @classmethod
-    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.Comparison:
-        comparison = cls(answer)
-        comparison.problem = problem
-        return cast(types.Comparison, comparison)
 
     def _document(self, *, is_saved: bool) -> Document:
         return comparison_document(self.problem, cast(types.Comparison, self), "python")
 
 
-class StoredPolicy(_Displayable):
+class StoredPolicy(_Displayable[types.PolicyInfo]):
     """The description of a stored policy, which a notebook displays as HTML."""
-
-    @classmethod
-    def of(cls, problem: str, answer: Mapping[str, Any]) -> types.PolicyInfo:
-        policy = cls(answer)
-        policy.problem = problem
-        return cast(types.PolicyInfo, policy)
 
     def to_frame(self, library: Library = "pandas") -> Any:
         """Return the rules in their order, each with what its own action earns in its cases."""

@@ -44,6 +44,10 @@ class Budget:
     most: float
 
     @classmethod
+    def unlimited(cls, problem: ProblemSpec) -> Self:
+        return cls(np.zeros(len(problem.actions)), np.inf)
+
+    @classmethod
     def of(cls, problem: ProblemSpec, limit: Limit) -> Self:
         """Convert a limit, and refuse one that no policy could meet or that limits nothing."""
         if "cost" in limit:

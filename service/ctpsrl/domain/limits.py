@@ -13,6 +13,8 @@ BY = 4
 DATASETS = 100
 # The stored policies of one problem, the actions that one can choose from, and its rules' depth.
 POLICIES, POLICY_ACTIONS, RULE_DEPTH = 100, 100, 5
+# The fewest logged rows that a stored policy is fitted to.
+LEAST_POLICY_ROWS = 100
 # The rules of a policy that is compared, their tests once each `or` is expanded, and their length.
 RULES, RULE_TESTS, RULE_CHARACTERS = 100, 1_000, 50_000
 # The columns of candidate policies in one log.

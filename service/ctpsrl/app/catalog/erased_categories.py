@@ -12,6 +12,7 @@ from ctpsrl.agent import model_erasure
 from ctpsrl.agent.erasure import new_name
 from ctpsrl.app.context import Context
 from ctpsrl.app.targeting import erased_names
+from ctpsrl.domain import limits
 from ctpsrl.domain.tombstones import CATEGORY
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.ingest.stored.anonymise import tombstones_for
@@ -24,8 +25,6 @@ from ctpsrl.storage.records import AgentRow, ProblemRow
 _FIRST_ENTRIES = 32
 # A category that 1.5% of the customers have is absent from this many rows 1 time in 20.
 _ROWS_TO_SHOW_RARITY = 200
-# No policy is fitted to fewer rows, so with fewer left, its logs have been withdrawn.
-_ROWS_OF_A_POLICY = 100
 
 
 def forget_own_categories(
@@ -50,7 +49,8 @@ def forget_own_categories(
         for _, policy in erased_names.stored_policies(tx, problem.id):
             in_policy = erased_names.categories_in(policy)
             suspects |= in_policy.intersection(ids)
-            if sum(each.rows for each in datasets) >= _ROWS_OF_A_POLICY:
+            # With fewer rows left than a policy needs, its logs have been withdrawn.
+            if sum(each.rows for each in datasets) >= limits.LEAST_POLICY_ROWS:
                 suspects |= in_policy & erased.keys()
         suspects.difference_update(spec.observations)
         # A model takes its categories from the latest outcomes, and above horizon 1 from any.

@@ -123,7 +123,7 @@ class Placed:
 
     @classmethod
     def by_label(cls, fit: Fit) -> Self:
-        return cls(fit, fit.sample.rows.observations, fit.expansions[fit.sample.datasets])
+        return cls(fit, fit.sample.rows.observations, fit.weights)
 
     def only(self, is_kept: Flags) -> "Placed":
         """Leave out some rows, such as those that chose a policy. The rest stand for their logs."""

@@ -82,6 +82,11 @@ class Fit:
         sizes = np.asarray(self.sample.sizes)
         return ratio(sizes, np.bincount(self.sample.datasets, None, len(sizes)).astype(float))
 
+    @property
+    def weights(self) -> Floats:
+        """The number of logged rows that each sampled row stands for."""
+        return self.expansions[self.sample.datasets]
+
     @cached_property
     def mean_expansions(self) -> Floats:
         """The expected expansion of each case, over the logs that it could have come from."""

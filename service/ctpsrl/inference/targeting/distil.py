@@ -55,6 +55,10 @@ class Teacher:
         assert isinstance(column, Categories)
         return column
 
+    def open_market(self) -> Market:
+        """Return the predictions with only the options that each case may be given."""
+        return self.restricted(self.market, self.available[self.observations.codes])
+
     def restricted(self, market: Market, available: Flags) -> Market:
         if None in self.actions:
             available = available & ((market.gains > 0) | [a is None for a in self.actions])
@@ -86,7 +90,7 @@ class _Cells(NamedTuple):
 
 def distil(teacher: Teacher, depth: int) -> tuple[Rules, Tree | None]:
     """Return the best rules that were found, and the tree that they come from."""
-    whole = teacher.restricted(teacher.market, teacher.available[teacher.observations.codes])
+    whole = teacher.open_market()
     under, price = whole.prices(teacher.most)
     # If all the cases that gain the most tie, nobody is treated at that price and no split shows.
     if under and not np.ptp(whole.choices(price)):
@@ -223,8 +227,10 @@ def _with_ties_broken(teacher: Teacher, cells: _Cells, draft: Rules, penalty: fl
     if worth and max(worth.values()) > max((1 - SLACK) * cells.lottery_gain - penalty, penalty):
         moved = Rule(max(worth, key=worth.__getitem__), tied[0].action)
         return replace(draft, rules=tuple(moved if each.by_lot else each for each in draft.rules))
-    lottery = draw_lots(cases, teacher.inputs, spending, cells.room, teacher.most)
-    if lottery and cells.lottery_gain > penalty and cells.room > _LEAST_WORTH * teacher.most:
+    is_worth_lots = cells.lottery_gain > penalty and cells.room > _LEAST_WORTH * teacher.most
+    if is_worth_lots and (
+        lottery := draw_lots(cases, teacher.inputs, spending, cells.room, teacher.most)
+    ):
         return replace(draft, lottery=lottery)
     return replace(draft, rules=tuple(each for each in draft.rules if not each.by_lot))
 

@@ -78,7 +78,7 @@ def learn(task: Task) -> Learned:
 
 def logged_amounts(task: Task, dataset: int, by_action: Floats) -> Floats:
     """Return a score for each row, for what a dataset's policy spends on such a case."""
-    weights = Placed.by_label(task.fit).weights
+    weights = task.fit.weights
     cases = SourceCases(task.fit, task.problem.shape, np.arange(len(weights)), weights, None)
     return -Source(cases, dataset).scores_of(-by_action)
 
@@ -92,7 +92,7 @@ class _Learner:
         self._inputs = summarise(
             self._cases, [*(task.problem.feature_names[k] for k in task.fit.features), OBSERVATION]
         )
-        budget = task.budget or Budget(np.zeros(self._shape.actions), math.inf)
+        budget = task.budget or Budget.unlimited(task.problem)
         self._usage, self._most = budget.usage, budget.most
 
     def learn(self) -> Learned:
@@ -162,7 +162,7 @@ class _Learner:
         return teacher, options
 
     def _ranking(self, teacher: Teacher, options: Sequence[Alternative]) -> Ranking:
-        market = teacher.restricted(teacher.market, teacher.available[teacher.observations.codes])
+        market = teacher.open_market()
         low, high = market.prices(self._most)
         won, lost = (market.spending(market.choices(price)) for price in (low, high))
         room = self._most - lost.sum()

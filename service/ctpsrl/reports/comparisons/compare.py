@@ -9,7 +9,6 @@ import numpy as np
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import cost_labels
-from ctpsrl.domain.problem import Reward
 from ctpsrl.domain.requests import AmongGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
@@ -194,9 +193,7 @@ class Comparer:
     def statement(self, result: Comparison) -> Statement:
         data, question = self._data, self.question
         names = question.policy.phrase, question.against.phrase
-        is_rate = data.problem.horizon == 1 and data.problem.reward == Reward((0.0, 1.0))
-        is_rate &= not data.problem.costs
-        return Statement(result, names, question.where, data.columns, is_rate)
+        return Statement(result, names, question.where, data.columns, data.is_rate)
 
     def _policy_value(self, named: NamedPolicy) -> SideValue:
         own = self._estimate(self._options.gamma, named.policy)

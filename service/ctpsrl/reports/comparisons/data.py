@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ctpsrl.domain.problem import Labels, ProblemSpec
+from ctpsrl.domain.problem import Labels, ProblemSpec, Reward
 from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import Dataset, at_gamma
@@ -158,6 +158,12 @@ class ComparisonData:
             partition.error_share,
             self.naming,
         )
+
+    @property
+    def is_rate(self) -> bool:
+        """Whether a mean reward is the share of rewards that are 1, and so a percentage."""
+        problem = self.problem
+        return problem.horizon == 1 and problem.reward == Reward((0.0, 1.0)) and not problem.costs
 
     @property
     def violation(self) -> Violation | None:

@@ -32,6 +32,13 @@ def listed(names: Sequence[str], joint: str = "and", quote: Callable[[str], str]
     return f" {joint} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def mean_of(reward: str, net: str, is_rate: bool) -> str:
+    """Name the mean of a single decision's `reward`, followed by the words for costs in `net`."""
+    if is_rate:
+        return f"the {reward}" + " rate" * (not reward.endswith("rate"))
+    return f"the mean {reward}{net}"
+
+
 def about_violation(violation: Violation) -> str:
     """Return a clause that says what the logs show against the Markov assumption."""
     dataset, predictor, outcome = violation
@@ -99,11 +106,11 @@ class Statement:
         causes = self.result.causes
         parts = (
             [each.text for each in causes if each.code in _LEADING_CAUSES],
-            map(_sentence, [self._scope() + verdict, *self._refutation(), *figures]),
-            map(_sentence, self._cases_without_overlap()),
+            map(as_sentence, [self._scope() + verdict, *self._refutation(), *figures]),
+            map(as_sentence, self._cases_without_overlap()),
             [] if any(self._answer.strength) else treated_hint(self.result),
             [each.text for each in causes if each.code not in _LEADING_CAUSES],
-            map(_sentence, [*self._adjustment(), *self._yardstick()]),
+            map(as_sentence, [*self._adjustment(), *self._yardstick()]),
         )
         return join(" ", (sentence for part in parts for sentence in part))
 
@@ -113,7 +120,7 @@ class Statement:
         doubts = [each.text for each in self.result.causes if each.code in _LEADING_CAUSES]
         shown = [each for each in figures[:1] if not each.startswith("that is a relative")]
         parts = self._scope() + verdict, *self._refutation(), *shown, *self._cases_without_overlap()
-        return join(" ", [*doubts, *map(_sentence, parts)])
+        return join(" ", [*doubts, *map(as_sentence, parts)])
 
     @cached_property
     def _answer(self) -> _Answer:
@@ -216,9 +223,7 @@ class Statement:
         name, net = self._naming.column("reward"), net_of_costs(self.result.goal, self.result.costs)
         if self.result.horizon > 1:
             return f"the total {name} per episode{net}"
-        if self.is_rate:
-            return f"the {name}" + " rate" * (not name.endswith("rate"))
-        return f"the mean {name}{net}"
+        return mean_of(name, net, self.is_rate)
 
     def _figures(self, *numbers: float) -> list[str]:
         return figures(*(number * (100 if self.is_rate else 1) for number in numbers))
@@ -373,7 +378,7 @@ def treated_hint(result: Comparison) -> list[str]:
     return [Message(text, action=action, option=Option("among"))]
 
 
-def _sentence(text: str) -> str:
+def as_sentence(text: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 

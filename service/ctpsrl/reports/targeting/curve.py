@@ -17,7 +17,7 @@ def gain_curve(
 ) -> GainCurve | None:
     """`gains` are the model's, and `own` has the policy's action for each sampled row."""
     problem, fit = task.problem, task.fit
-    weights = fit.expansions[fit.sample.datasets] / np.sum(fit.sample.sizes)
+    weights = fit.weights / np.sum(fit.sample.sizes)
     is_treatment = _treatments(task, weights @ gains)
     gains = np.where(problem.shape.available[fit.sample.rows.observations], gains, -np.inf)
     inside, outside = (np.where(side, gains, -np.inf) for side in (is_treatment, ~is_treatment))

@@ -33,7 +33,7 @@ def describe_rules(
 ) -> Iterator[PolicyRule]:
     """`gains` are the model's, and choose the actions that each rule's own is compared with."""
     problem, fit = held_out.data.problem, held_out.data.fits[0]
-    weights, chosen = fit.expansions[fit.sample.datasets], rules.choose(cases)
+    weights, chosen = fit.weights, rules.choose(cases)
     listed = [*rules.rules, Rule((), rules.otherwise)]
     for index, rule in enumerate(listed):
         own, met = chosen == index, (chosen >= index) & cases.all_hold(rule.clauses)

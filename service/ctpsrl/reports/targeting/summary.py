@@ -50,7 +50,7 @@ def summarise(
     name = logged_policy(dataset)
     logged = NamedPolicy({"dataset": dataset}, name, LoggedPolicy(today), name)
     against_logs, compared = held_out.gain(own, logged)
-    weights = task.fit.expansions[task.fit.sample.datasets]
+    weights = task.fit.weights
     if gamma and against_logs.verdict != "better" and policy.choice != _NO_CHANGE:
         if task.budget and settings.limit:
             spent = np.average(logged_amounts(task, today, task.budget.usage), weights=weights)

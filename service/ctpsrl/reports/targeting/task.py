@@ -14,7 +14,7 @@ from ctpsrl.inference.targeting.learning import Task
 from ctpsrl.reports.comparisons.data import ComparisonData
 from ctpsrl_client.messages import Message, Operation
 
-_MIN_ROWS, _MIN_ROWS_ON_A_SIDE = 100, 10
+_MIN_ROWS_ON_A_SIDE = 10
 
 
 class Prepared(NamedTuple):
@@ -54,7 +54,7 @@ def prepare(data: ComparisonData, settings: PolicyIn) -> Prepared:
     holdout = Holdout.of(fit, names)
     is_training = ~holdout.unseen(problem, fit, names)
     is_known = ~np.isnan(fit.sample.rows.rewards)
-    if (rows := int(is_known.sum())) < _MIN_ROWS:
+    if (rows := int(is_known.sum())) < limits.LEAST_POLICY_ROWS:
         raise _too_few(f"the datasets have {rows}")
     if min((is_known & side).sum() for side in (is_training, ~is_training)) < _MIN_ROWS_ON_A_SIDE:
         raise _too_few("these rows come from too few units to hold some of them out")
@@ -77,5 +77,6 @@ def prepare(data: ComparisonData, settings: PolicyIn) -> Prepared:
 
 
 def _too_few(reason: str) -> Invalid:
-    detail = f"A policy needs at least {_MIN_ROWS} logged rows with a reward, and {reason}."
+    least = limits.LEAST_POLICY_ROWS
+    detail = f"A policy needs at least {least} logged rows with a reward, and {reason}."
     return Invalid("too_few_rows", detail)

@@ -4,7 +4,6 @@ Under a limit, the best of them is a single action or a random mix of two, becau
 linear programme with one constraint.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -38,12 +37,12 @@ class Untargeted:
 
     def __init__(self, data: ComparisonData, scores: Floats, budget: Budget | None) -> None:
         self._data, shape, fit = data, data.problem.shape, data.fits[0]
-        budget = budget or Budget(np.zeros(shape.actions), math.inf)
+        budget = budget or Budget.unlimited(data.problem)
         order = np.lexsort((shape.action_costs, budget.usage))
         cheapest = order[shape.available[:, order].argmax(axis=1)]
         self._taken = np.where(shape.available, np.arange(shape.actions), cheapest[:, None])
         self.weights, taken = (
-            fit.expansions[fit.sample.datasets],
+            fit.weights,
             self._taken[fit.sample.rows.observations],
         )
         self._scores = np.take_along_axis(scores, taken, axis=1)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ctpsrl.domain.problem import Reward
 from ctpsrl.reports.comparisons.data import ComparisonData
-from ctpsrl.reports.comparisons.statements import as_name, figures, listed
+from ctpsrl.reports.comparisons.statements import as_name, as_sentence, figures, listed, mean_of
 from ctpsrl.reports.targeting.records import Gains, PolicyRule, RuleValue, TargetingVerdict
 from ctpsrl_client.display.naming import net_of_costs
 from ctpsrl_client.display.scales import gamma_figure, percent
@@ -20,7 +19,7 @@ class Wording:
 
     def __init__(self, data: ComparisonData, gamma: float | None, assumes_no_bias: bool) -> None:
         self._data, self._gamma, self._assumes_no_bias = data, gamma, assumes_no_bias
-        self._is_rate = data.problem.reward == Reward((0.0, 1.0)) and not data.problem.costs
+        self._is_rate = data.is_rate
 
     def action(self, label: str) -> str:
         return self._data.naming.action(label, as_name)
@@ -30,10 +29,8 @@ class Wording:
 
     @property
     def quantity(self) -> str:
-        name = self._data.naming.column("reward")
-        if self._is_rate:
-            return f"the {name}" + " rate" * (not name.endswith("rate"))
-        return f"the mean {name}" + net_of_costs(self._data.problem.goal, self._data.problem.costs)
+        net = net_of_costs(self._data.problem.goal, self._data.problem.costs)
+        return mean_of(self._data.naming.column("reward"), net, self._is_rate)
 
     @property
     def _if_unbiased(self) -> str:
@@ -133,4 +130,4 @@ class Wording:
 
 
 def _sentences(texts: Sequence[str]) -> str:
-    return " ".join(f"{text[0].upper()}{text[1:]}." for text in texts)
+    return " ".join(map(as_sentence, texts))

@@ -69,7 +69,7 @@ class SampledRows:
 
     def share(self, rows: Flags) -> float:
         """Return the share of the logged rows that these sampled ones stand for."""
-        return float(np.average(rows, weights=self.fit.expansions[self.fit.sample.datasets]))
+        return float(np.average(rows, weights=self.fit.weights))
 
     def unseen(self, holdout: Holdout) -> Flags:
         return holdout.unseen(self.data.problem, self.fit, self.names)
