@@ -59,7 +59,7 @@ class Problem(Handle[Mode]):
         Args:
             **declaration: A new problem needs `actions` and `reward`. Later calls can append
                 observations, actions and features, widen the reward's range, and replace `returns`,
-                `available`, `costs`, `known_beforehand` and `removed_features`.
+                `available`, `costs`, `metrics`, `known_beforehand` and `removed_features`.
 
         Returns:
             The same as `get`.

@@ -34,6 +34,13 @@ class Limit(TypedDict, total=False):
     cost: float
 
 
+class MetricIn(TypedDict):
+    min: float
+    max: float
+    goal: Literal["max", "min"]
+    default: float | None
+
+
 class Declaration(TypedDict, total=False):
     observations: Sequence[Label] | int | None
     actions: Sequence[Label] | int | None
@@ -41,6 +48,7 @@ class Declaration(TypedDict, total=False):
     reward: Mapping[str, Any]
     goal: Literal["max", "min"] | None
     features: Mapping[str, Literal["number", "category"]] | None
+    metrics: Mapping[str, MetricIn] | None
     returns: Mapping[str, float] | None
     available: Mapping[Any, Sequence[Label]] | None
     known_beforehand: Sequence[str] | None
@@ -240,6 +248,13 @@ class Lead(TypedDict):
     warnings: list[str]
 
 
+class MetricView(TypedDict):
+    min: float
+    max: float
+    goal: Literal["max", "min"]
+    default: float | None
+
+
 class ProblemInfo(TypedDict):
     name: str
     observations: list[str]
@@ -253,6 +268,7 @@ class ProblemInfo(TypedDict):
     known_beforehand: list[str]
     removed_features: list[str]
     costs: dict[str, float]
+    metrics: dict[str, MetricView]
     created_at: str
 
 

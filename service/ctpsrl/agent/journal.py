@@ -7,6 +7,7 @@ from typing import NamedTuple
 from ctpsrl.agent import outcomes
 from ctpsrl.agent.corrections import latest_reward
 from ctpsrl.agent.decision_requests import DecisionContext
+from ctpsrl.agent.metrics import MetricValues
 from ctpsrl.agent.records import Counters, Decision, DecisionKey, Enrolment, OpenEpisode
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.problem import ProblemSpec
@@ -21,7 +22,8 @@ class JournalChanges:
     A decision is `settled` once its outcome is final, and also `learned` if it is in the agent's
     arm. `corrected` holds the decisions of earlier batches whose reward was corrected, each with
     the reward that was learned before. `recharged` holds those whose action turned out to have been
-    overridden, each with the cost that was counted before. `withdrawn` has the number and the
+    overridden, each with the cost that was counted before. `remeasured` holds those whose metrics
+    changed, each with the values that they had before the batch. `withdrawn` has the number and the
     action of each decision that a fallback took out of the agent's arm.
     """
 
@@ -33,6 +35,7 @@ class JournalChanges:
     learned: list[Decision] = field(default_factory=list)
     corrected: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
     recharged: dict[DecisionKey, tuple[Decision, float]] = field(default_factory=dict)
+    remeasured: dict[DecisionKey, tuple[Decision, MetricValues]] = field(default_factory=dict)
     withdrawn: list[tuple[int, int]] = field(default_factory=list)
     ended: set[str] = field(default_factory=set)
     enrolled: list[Enrolment] = field(default_factory=list)

@@ -53,6 +53,7 @@ class Decision:
     - `recommended` is None if it equals `action`, and `taken` is None without an override.
     - `reward` is as first reported, and `learned_reward` follows the JSON list `corrections`.
     - `cost` is what the action that was really taken cost when it became known, or None for 0.
+    - `metrics` is a JSON list of the metrics' reported values by index. See `agent.metrics`.
     """
 
     episode: str
@@ -92,6 +93,7 @@ class Decision:
     previous_action: int | None = None
     previous_reward: float | None = None
     cost: float | None = None
+    metrics: str | None = None
 
     def charge(self, costs: Floats) -> None:
         """Set `cost`, given the present cost of each action."""

@@ -20,6 +20,7 @@ from ctpsrl.domain.problem import (
     FeatureKind,
     Goal,
     Labels,
+    Metric,
     ProblemSpec,
     Reward,
     canonical,
@@ -48,6 +49,7 @@ class ProblemChange:
     reward: Reward | None = None
     goal: Goal | None = None
     features: dict[str, FeatureKind] | None = None
+    metrics: Sequence[Metric] | None = None
     # Each of these fields replaces the declared value, and an empty value removes it.
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
@@ -68,6 +70,14 @@ class RewardRange:
 
 
 @dataclass(frozen=True)
+class MetricView:
+    min: float
+    max: float
+    goal: Goal
+    default: float | None
+
+
+@dataclass(frozen=True)
 class ProblemView:
     """A problem as it is declared."""
 
@@ -83,6 +93,7 @@ class ProblemView:
     known_beforehand: list[str]
     removed_features: list[str]
     costs: dict[str, float]
+    metrics: dict[str, MetricView]
     created_at: datetime
 
     @classmethod
@@ -101,6 +112,7 @@ class ProblemView:
             list(problem.known_beforehand),
             list(problem.removed_features),
             cost_labels(problem),
+            {m.name: MetricView(m.low, m.high, m.goal, m.default) for m in problem.metrics},
             utc_datetime(created_at),
         )
 
@@ -183,7 +195,8 @@ def declared(change: ProblemChange) -> ProblemSpec:
     labels = Labels(change.observations or ["all"]), Labels(change.actions)
     problem = ProblemSpec(*labels, change.horizon or 1, change.reward, change.goal or "max")
     problem.shape.require_within_limits()
-    return constrained(with_features(problem, change.features or {}), change)
+    problem = with_features(problem, change.features or {})
+    return constrained(_with_metrics(problem, change.metrics or ()), change)
 
 
 def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
@@ -208,7 +221,8 @@ def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
         actions=problem.actions.extended(change.actions or ()),
     )
     longer.shape.require_within_limits()
-    return constrained(with_features(longer, change.features or {}), change)
+    longer = with_features(longer, change.features or {})
+    return constrained(_with_metrics(longer, change.metrics or ()), change)
 
 
 def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
@@ -312,26 +326,48 @@ def with_features(problem: ProblemSpec, stated: dict[str, FeatureKind]) -> Probl
             detail = f"The feature {name!r} is a {kinds[canonical(name)]}, and that cannot change."
             raise Conflict("problem_conflict", detail)
     limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
-    require_feature_names(kinds)
+    require_column_names(kinds, problem.metric_names)
     return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
 
 
-def require_feature_names(names: Iterable[str]) -> None:
+def _with_metrics(problem: ProblemSpec, stated: Sequence[Metric]) -> ProblemSpec:
+    """Append the metrics that the problem lacks, and widen the ranges of the others."""
+    metrics = {metric.name: metric for metric in problem.metrics}
+    for metric in stated:
+        old = metrics.get(metric.name, metric)
+        if (metric.goal, metric.default) != (old.goal, old.default):
+            default = "no default" if old.default is None else f"the default {old.default:.15g}"
+            raise Conflict(
+                "problem_conflict",
+                f"The metric {old.name!r} has the goal {old.goal!r} and {default}. What was "
+                "measured depends on them, so declare a metric with another name.",
+            )
+        # A narrower range changes nothing, so that a program can be rerun after it was widened.
+        metrics[old.name] = replace(
+            old, low=min(old.low, metric.low), high=max(old.high, metric.high)
+        )
+    limits.require_within("The number of metrics", len(metrics), limits.METRICS, "Use fewer.")
+    require_column_names(problem.feature_names, metrics)
+    return replace(problem, metrics=tuple(metrics.values()))
+
+
+def require_column_names(features: Iterable[str], metrics: Iterable[str] = ()) -> None:
     """Refuse names that could not each be a column of its own in a log and in an export."""
     seen: dict[str, str] = {}
-    for name in names:
+    for kind, name in [*(("feature", n) for n in features), *(("metric", n) for n in metrics)]:
         # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
         column = folded(name).removeprefix("'")
         reason = None
         if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):
             reason = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
-        elif column in RESERVED_COLUMNS or column.startswith("features."):
+        elif column in RESERVED_COLUMNS or column.startswith(("features.", "metrics.")):
             reason = "in a log, a column of that name means something else. Rename the column"
-        elif seen.setdefault(column, name) != name:
-            reason = f"a log could not tell its column from that of {seen[column]!r}"
+        elif column in seen:
+            reason = f"a log could not tell its column from that of the {seen[column]}"
+        seen[column] = f"{kind} {name!r}"
         if reason:
-            detail = f"A feature cannot be called {name[: limits.LABEL_LENGTH]!r}: {reason}."
-            raise Invalid("invalid_feature", detail)
+            detail = f"A {kind} cannot be called {name[: limits.LABEL_LENGTH]!r}: {reason}."
+            raise Invalid("invalid_feature" if kind == "feature" else "invalid_metric", detail)
 
 
 def require_datasets(existing: Collection[str], names: Collection[str]) -> None:

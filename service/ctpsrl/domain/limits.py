@@ -8,6 +8,7 @@ HORIZON = 1_000
 REWARD_VALUES = 256
 REWARD_MAGNITUDE = 1e15
 FEATURES = 1_000
+METRICS = 20
 # The number of features that a report can be grouped by.
 BY = 4
 DATASETS = 100

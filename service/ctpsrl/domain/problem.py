@@ -135,6 +135,32 @@ class Reward:
         return f"one of {shown}{', ...' if len(self.values) > 12 else ''}"
 
 
+@dataclass(frozen=True)
+class Metric:
+    """A result that is measured beside the reward, and is not optimised. Its index never changes.
+
+    Without a `default`, the value of a decision for which none is reported is unknown.
+    """
+
+    name: str
+    low: float
+    high: float
+    goal: Goal
+    default: float | None = None
+
+    @cached_property
+    def range(self) -> Reward:
+        return Reward((self.low, self.high), is_range=True)
+
+    def require_within_range(self, value: float) -> None:
+        if not self.range.admits(value):
+            raise Invalid(
+                "metric_out_of_range",
+                f"The metric {self.name!r} is {value:.15g}; it must be {self.range}. If it is "
+                "right, widen the metric's range.",
+            )
+
+
 Costs = tuple[tuple[int, float], ...]
 """The actions that have a cost, in ascending order, each with its cost."""
 
@@ -256,6 +282,7 @@ class ProblemSpec:
     # The names of the features that are still read and stored, but that nothing uses.
     removed_features: tuple[str, ...] = ()
     costs: Costs = ()
+    metrics: tuple[Metric, ...] = ()
 
     @property
     def stored_reward(self) -> Reward:
@@ -322,6 +349,18 @@ class ProblemSpec:
             return index
         remedy = f"Use one of {_first_few(names)}." if names else "The problem has no features."
         raise Invalid("unknown_feature", f"The feature {name!r} is not declared. {remedy}")
+
+    @cached_property
+    def metric_names(self) -> Labels:
+        return Labels(metric.name for metric in self.metrics)
+
+    def metric_index(self, name: str) -> int:
+        """Return a metric's index, or refuse its name."""
+        names = self.metric_names
+        if (index := names.find(name)) is not None:
+            return index
+        remedy = f"Use one of {_first_few(names)}." if names else "The problem has no metrics."
+        raise Invalid("unknown_metric", f"The metric {name!r} is not declared. {remedy}")
 
     @cached_property
     def features_in_use(self) -> tuple[int, ...]:

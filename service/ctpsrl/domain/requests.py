@@ -41,7 +41,9 @@ from ctpsrl.domain.problem import (
     REWARD_TOLERANCE,
     FeatureKind,
     Goal,
+    Metric,
     Reward,
+    canonical,
 )
 from ctpsrl.domain.validation import invalid_request
 
@@ -103,6 +105,29 @@ class ReturnsIn(Body):
         return self
 
 
+class MetricIn(Body):
+    """A result that is measured beside the reward, such as whether a customer unsubscribed."""
+
+    min: RewardValue
+    max: RewardValue
+    # A guardrail with the wrong goal would watch for the opposite of harm, so there is no default.
+    goal: Goal = Field(description="`max` if higher is better, and `min` if lower is better.")
+    default: RewardValue | None = Field(
+        None, description="Its value where none is reported. Null means that it is then unknown."
+    )
+
+    @model_validator(mode="after")
+    def _require_ascending(self) -> Self:
+        if self.max <= self.min:
+            raise ValueError("`max` must be above `min`")
+        if self.default is not None and not self.min <= self.default <= self.max:
+            raise ValueError("`default` must be between `min` and `max`")
+        return self
+
+    def declared(self, name: str) -> Metric:
+        return Metric(canonical(name), self.min, self.max, self.goal, self.default)
+
+
 class ProblemIn(Body):
     """A new problem needs `actions` and `reward`. An existing one gains the labels it lacks."""
 
@@ -128,6 +153,12 @@ class ProblemIn(Body):
     goal: Goal | None = Field(None, description="`min` if lower is better. Default: `max`.")
     features: dict[Text, FeatureKind] | None = Field(
         None, max_length=limits.FEATURES, description="The type of each feature, by name."
+    )
+    metrics: dict[Text, MetricIn] | None = Field(
+        None,
+        max_length=limits.METRICS,
+        description="Other results to measure, by name. An existing problem gains those that it "
+        "lacks, and their ranges can be widened.",
     )
     returns: ReturnsIn | None = Field(None, description="Limits on the return. Null removes them.")
     available: dict[Text, Actions] | None = Field(
@@ -168,6 +199,7 @@ class ProblemIn(Body):
             reward,
             self.goal,
             self.features,
+            [metric.declared(name) for name, metric in (self.metrics or {}).items()],
             ends if "returns" in given else None,
             self.available or {} if "available" in given else None,
             self.known_beforehand or [] if "known_beforehand" in given else None,

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from ctpsrl.domain import limits
-from ctpsrl.domain.declaration import require_feature_names, with_features
+from ctpsrl.domain.declaration import require_column_names, with_features
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import Feature, FeatureKind, ProblemSpec, canonical, folded
 from ctpsrl.ingest.columns import FEATURES_OBJECT, Wanted, words_of
@@ -75,7 +75,7 @@ def offered(pairs: Iterable[tuple[str, Any]]) -> Offered:
         if kinds.setdefault(name, kind) != kind:
             raise _refused(f"The feature {shown(name)} is given twice. Give it once.")
     limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
-    require_feature_names(kinds)
+    require_column_names(kinds)
     return kinds
 
 

@@ -89,6 +89,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
         returns: Mapping[str, float] | None = None,
         available: Mapping[Any, Sequence[Label]] | None = None,
         costs: Mapping[Any, float] | None = None,
+        metrics: Mapping[str, Mapping[str, Any]] | None = None,
         features: str | Iterable[str] | Mapping[str, FeatureKind | None] = (),
         allow_similar_labels: bool = False,
         columns: Mapping[str, str | Sequence[str]] | None = None,
@@ -109,6 +110,8 @@ class Problem(ctpsrl_client.Problem[Sync]):
             returns: The range of a whole episode's return.
             available: The actions that exist at some observations.
             costs: What it costs to take each action once, in the reward's units.
+            metrics: Other results to measure, by name, each with its `min`, `max`, `goal` and
+                optionally `default`.
             features: Columns to learn from, with a type if you want one: `["age", "zip:category"]`.
             allow_similar_labels: Accept labels that differ only slightly, such as by case.
             columns: As for `upload`.
@@ -131,6 +134,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
             returns=returns,
             available=available,
             costs=costs,
+            metrics=metrics,
         )
         file, key = reading.pop("file", None), reading.pop("idempotency_key", None)
         reading["missing_reward"] = values.number(reading.get("missing_reward"))

@@ -36,6 +36,7 @@ _SAVE_OUTCOMES = BulkWrite(
     replace=[
         *_COLUMNS[_COLUMNS.index("default_reward") : _COLUMNS.index("features")],
         *("next_features", "taken", "event", "corrections", "corrected_number", "cost"),
+        "metrics",
     ],
 )
 _SAVE_FALLBACKS = BulkWrite(

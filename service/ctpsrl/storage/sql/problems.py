@@ -1,10 +1,11 @@
 """Problems in SQL."""
 
+from dataclasses import astuple
 from typing import Any
 
 import sqlalchemy as sa
 
-from ctpsrl.domain.problem import Feature, Labels, ProblemSpec, Reward
+from ctpsrl.domain.problem import Feature, Labels, Metric, ProblemSpec, Reward
 from ctpsrl.storage.problem_data import Problems
 from ctpsrl.storage.records import ProblemRow
 from ctpsrl.storage.sql.dialect import Now
@@ -26,7 +27,8 @@ def _changeable_columns(problem: ProblemSpec) -> dict[str, Any]:
     uses = "known_beforehand", "removed_features"
     first = problem.first_reward and problem.first_reward.values
     ranges = {"reward_values": problem.reward.values, "first_range": first}
-    return {name: getattr(problem, name) for name in (*names, *uses)} | ranges
+    metrics = {"metrics": list(map(astuple, problem.metrics))}
+    return {name: getattr(problem, name) for name in (*names, *uses)} | ranges | metrics
 
 
 class SqlProblems(SqlRepository, Problems):
@@ -56,6 +58,7 @@ class SqlProblems(SqlRepository, Problems):
             tuple(row.known_beforehand or ()),
             tuple(row.removed_features or ()),
             tuple((action, cost) for action, cost in row.costs or ()),
+            tuple(Metric(*each) for each in row.metrics or ()),
         )
 
     def create(self, name: str, problem: ProblemSpec) -> bool:

@@ -107,6 +107,8 @@ problems = _numbered(
     sa.Column("removed_features", sa.JSON),
     # A list of [action, cost] by index, or null for none.
     sa.Column("costs", sa.JSON),
+    # A list of [name, low, high, goal, default], or null for none.
+    sa.Column("metrics", sa.JSON),
 )
 
 # Both documents are JSON. See `reports.targeting.records` and `inference.targeting.policy`.
@@ -370,6 +372,7 @@ decisions = sa.Table(
     sa.Column("previous_action", sa.Integer),
     sa.Column("previous_reward", sa.Double),
     sa.Column("cost", sa.Double),
+    sa.Column("metrics", sa.Text),
     _partial_index(
         "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
     ),

@@ -1,0 +1,12 @@
+"""Add the metrics of problems and of decisions."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0018"
+down_revision = "0017"
+
+
+def upgrade() -> None:
+    op.add_column("problems", sa.Column("metrics", sa.JSON()))
+    op.add_column("decisions", sa.Column("metrics", sa.Text()))
