@@ -32,7 +32,7 @@ groups:
       - alert: CtpsrlDecisionsSlow
         expr: >
           histogram_quantile(0.99, sum by (le) (
-          rate(ctpsrl_request_seconds_bucket{method="POST", route=~"/v1/.*/decisions(/batch)?"}[5m])
+          rate(ctpsrl_request_seconds_bucket{method="POST", route=~"/v1/.*/decisions(/batch)?|/ofrep/.*:.*"}[5m])
           )) > 0.25
         for: 10m
         labels: {severity: ticket}

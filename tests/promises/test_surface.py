@@ -73,6 +73,7 @@ def _schema(document, name):
         lambda d: d["paths"][LOGS]["post"]["requestBody"]["content"].pop("text/csv"),
         lambda d: _schema(d, "Receipt")["properties"].pop("rows"),
         lambda d: _schema(d, "Receipt")["properties"]["rows"].update(type="string"),
+        lambda d: _schema(d, "AgentIn")["properties"]["confidence"].update(default=0.9),
         lambda d: _schema(d, "RewardIn").update(required=["min"]),
         lambda d: _schema(d, "RewardIn")["properties"]["values"]["anyOf"][0].update(maxItems=9),
     ],

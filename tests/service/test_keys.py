@@ -7,9 +7,10 @@ from ctpsrl.app.keys import Role, create_key
 from ctpsrl.storage.sql import tables
 from ctpsrl.storage.sql.connect import open_database
 from tests.support import Server, eventually, run_ctpsrl
-from tests.support.calls import ProblemCalls, ok, refused, select
+from tests.support.calls import FLAGS, ProblemCalls, ok, refused, select
 
 ADMIN_KEY = "an-admin-key-for-tests"
+LISTS = {"/v1/problems", FLAGS}
 OPEN = {"/healthz", "/readyz"}
 
 
@@ -17,7 +18,8 @@ def least_role(method, path):
     reading = "/evaluations", "/comparisons", "/segments", "/odds", "/assignments"
     if method == "get" or path.endswith(reading):
         return "read"
-    return "serve" if re.search(r"/(decisions(/batch)?|transitions(/lookup)?)$", path) else "admin"
+    is_live = re.search(r"^/ofrep/|/(decisions(/batch)?|transitions(/lookup)?)$", path)
+    return "serve" if is_live else "admin"
 
 
 @pytest.fixture(scope="module")
@@ -48,9 +50,9 @@ def test_every_route_for_every_role(locked, role, scope):
             elif role not in ranks:
                 assert status == 401, (method, path)
             else:
-                covered = scope is None or path == "/v1/problems" or f"/{scope}" in url
+                covered = scope is None or path in LISTS or f"/{scope}" in url
                 may = covered and ranks.index(role) >= ranks.index(least_role(method, path))
-                assert status in ((200, 404, 422) if may else (403,)), (method, path)
+                assert status in ((200, 400, 404, 422) if may else (403,)), (method, path)
 
 
 def test_a_key_for_one_problem_lists_no_other(locked):
@@ -59,6 +61,18 @@ def test_a_key_for_one_problem_lists_no_other(locked):
             ProblemCalls.declare(admin, name)
     with locked.client(new_key(locked, "read", "second")) as http:
         assert [item["name"] for item in ok(http.get("/v1/problems"))["items"]] == ["second"]
+
+
+def test_flags_take_either_header_and_keep_a_key_to_its_problem(locked):
+    with locked.client(ADMIN_KEY) as admin:
+        own, other = (ProblemCalls.declare(admin, name).agent() for name in ("own", "other"))
+        other.flag("ann")
+    with locked.client() as http:
+        assert own.via(http).evaluate("ann").status_code == 401
+        http.headers["X-API-Key"] = new_key(locked, "serve", "own")
+        found, refusal = own.via(http).flag("ann"), other.via(http).evaluate("ann")
+        assert (refusal.status_code, refusal.json()["code"]) == (403, "key_for_other_problem")
+        assert ok(http.post(FLAGS, json={"context": {"targetingKey": "ann"}}))["flags"] == [found]
 
 
 def test_a_keys_whole_life_leaves_no_trace_of_its_secret(database_url):

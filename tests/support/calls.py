@@ -9,6 +9,7 @@ from ctpsrl.inference.counts import Table
 from ctpsrl.storage.sql import tables
 from ctpsrl.storage.sql.connect import open_database
 
+FLAGS = "/ofrep/v1/evaluate/flags"
 OFFERS = {
     "observations": ["new", "returning"],
     "actions": ["none", "coupon", "gift"],
@@ -103,6 +104,14 @@ class AgentCalls(Resource):
 
     def act_many(self, *arguments, **more):
         return [item["action"] for item in ok(self.ask_many(*arguments, **more))["results"]]
+
+    def evaluate(self, unit, observation="new", **more):
+        _, _, _, problem, _, agent = self.path.split("/")
+        context = {"targetingKey": unit, "observation": observation, **more}
+        return self.http.post(f"{FLAGS}/{problem}:{agent}", json={"context": context})
+
+    def flag(self, *arguments, **more):
+        return ok(self.evaluate(*arguments, **more))
 
     def tell(self, episode, step=0, **outcome):
         """The item's status or, if it was rejected, its error code."""

@@ -22,6 +22,7 @@ from ctpsrl.app.runtime.shared_call import SharedCall
 from ctpsrl.app.runtime.slots import Slots
 from ctpsrl.app.runtime.workers import WorkerPool
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.flags import FlagContext
 from ctpsrl.settings import Settings
 from ctpsrl.storage.sql.connect import is_migrated, migrate, open_database, try_writing
 from ctpsrl.storage.sql.database import Database, NotMigrated
@@ -42,7 +43,7 @@ class Service:
     database: Database
     context: Context
     keyring: Keyring
-    decisions: Batcher[DecisionRequest, DecisionResponse | Refusal]
+    decisions: Batcher[DecisionRequest | FlagContext, DecisionResponse | Refusal]
     transitions: Batcher[Transition, TransitionResponse | Refusal]
     readiness: SharedCall
     slots: Slots

@@ -259,6 +259,8 @@ else:
         "AgentIn",
         __base__=Body,
         __module__=__name__,
+        # Without an example, the interactive page would offer to overwrite every setting.
+        __cls_kwargs__={"json_schema_extra": {"examples": [{"traffic": 0.1}]}},
         __doc__="Defaults apply at creation. Later, a setting that is left out keeps its value.",
         **_SETTINGS,
         **_AGENT_STATUS,

@@ -77,7 +77,7 @@ def of_openapi(document):
             offers += [
                 f"takes {each}" for each in schema.get("enum", [schema.get("const")]) if each
             ]
-            offers += [f"defaults to {schema['default']}"] if "default" in schema else []
+            offers += [f"defaults to {schema[k]}" for k in ("default", "x-default") if k in schema]
             demands += [(name, schema[name]) for name in _LIMITS if name in schema]
             demands += [f"matches {schema['pattern']}"] if "pattern" in schema else []
         for branch in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):

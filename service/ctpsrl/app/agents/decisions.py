@@ -12,7 +12,7 @@ from ctpsrl.agent.decision_requests import (
     context_of,
 )
 from ctpsrl.agent.erasure import throwaway
-from ctpsrl.agent.journal import JournalChanges
+from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.records import Counters, Plan
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.draws import draw_plans
@@ -30,9 +30,13 @@ from ctpsrl.storage.records import AgentRow
 Results = list[DecisionResponse | Refusal]
 SizeCheck = Callable[[LoadedAgent, int], None]
 """Given the agent and the number of episodes to draw for, raises if the batch is too large."""
+Batch = Sequence[tuple[DecisionRequest, DecisionContext | Refusal]]
+Respond = Callable[[Sequence[DecisionContext | Refusal], Collection[int]], Results]
+Around = Callable[[Transaction, AgentRow, Journal, Batch, Collection[int], Respond], Results]
+"""Answers a batch under the agent's lock, and calls `Respond` for the requests that it leaves."""
 
 
-def _logged_rows(context: Context, tx: Transaction, row: AgentRow) -> Floats:
+def logged_rows(context: Context, tx: Transaction, row: AgentRow) -> Floats:
     return context.catalog.state(tx, row.problem_id, row.problem_name, row.problem_revision).rows
 
 
@@ -44,6 +48,7 @@ def decide(
     check_size: SizeCheck | None = None,
     may_add_labels: bool = True,
     may_retry: bool = True,
+    around: Around | None = None,
 ) -> Results:
     """Return a decision or an error for each request. A retry gets its earlier decision."""
     read_at, storage = time.monotonic(), context.storage
@@ -67,7 +72,7 @@ def decide(
         observations = (request.observation for request in requests)
         if labels := row.settings.labels_to_add(journal.problem, observations):
             add_observations(context, problem, labels)
-            return decide(context, problem, agent, requests, check_size, may_add_labels=False)
+            return decide(context, problem, agent, requests, check_size, False, around=around)
 
     plans: dict[str, Plan] = {}
     counters = Counters(row.draws, learned=row.learned, observed=row.observed)
@@ -86,14 +91,14 @@ def decide(
         journal.follow = ranker.prepared([c for c in contexts if c.key not in journal.decisions])
     draws, changes = counters.draws - row.draws, JournalChanges()
 
-    def respond(erased: Collection[int] = ()) -> Results:
+    def respond(some: Sequence[DecisionContext | Refusal], erased: Collection[int] = ()) -> Results:
         return [
             each
             if isinstance(each, Refusal)
             else decisions.decide(throwaway(journal), each, plans, JournalChanges())
             if id(each) in erased
             else decisions.decide(journal, each, plans, changes)
-            for each in resolved
+            for each in some
         ]
 
     def echoed(results: Results) -> Results:
@@ -103,14 +108,17 @@ def decide(
 
     def commit(tx: Transaction) -> Results:
         locked = tx.decisions.lock_for_decisions(row, journal, contexts)
-        journal.logged_rows = partial(_logged_rows, context, tx, locked)
+        journal.logged_rows = partial(logged_rows, context, tx, locked)
         # Plans do not suit a limit that was set after they were drawn, so those are drawn again.
         if is_new_limit := locked.settings.limit != row.settings.limit:
             plans.clear()
         journal.choices = [] if locked.settings.limit and not is_new_limit else None
-        results = respond(
-            erased_requests(tx, locked, journal, contexts) if locked.erasure_salt else ()
-        )
+        erased = erased_requests(tx, locked, journal, contexts) if locked.erasure_salt else ()
+        if around:
+            batch = list(zip(requests, resolved, strict=True))
+            results = around(tx, locked, journal, batch, erased, respond)
+        else:
+            results = respond(resolved, erased)
         if journal.choices is not None:
             priced = apply_limit(tx, locked, journal, changes)
             results = [decisions.revised(journal, each, priced) for each in results]
@@ -118,8 +126,8 @@ def decide(
         save_journal(context, tx, locked, journal, changes)
         return echoed(results)
 
-    if not needing and all(decisions.is_replay(journal, each) for each in contexts):
-        return echoed(respond())
+    if not (needing or around) and all(decisions.is_replay(journal, each) for each in contexts):
+        return echoed(respond(resolved))
     results = storage.write(commit)
     if context.count:
         context.count("decisions", len(changes.decided))
@@ -130,7 +138,7 @@ def decide(
     overtaken = [k for k, r in enumerate(results) if isinstance(r, Unavailable)]
     if overtaken and may_retry:
         again = [requests[k] for k in overtaken]
-        retried = decide(context, problem, agent, again, may_retry=False)
+        retried = decide(context, problem, agent, again, may_retry=False, around=around)
         for k, result in zip(overtaken, retried, strict=True):
             results[k] = result
     return results

@@ -2,17 +2,18 @@
 
 from collections.abc import Sequence, Sized
 from itertools import islice
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from ctpsrl.agent.decision_requests import DecisionRequest
 from ctpsrl.agent.launch.assignment import draws_for_each
 from ctpsrl.agent.outcomes import Transition
-from ctpsrl.app.agents import decisions, transitions
+from ctpsrl.app.agents import decisions, flags, transitions
 from ctpsrl.app.agents.cache import LoadedAgent
 from ctpsrl.app.agents.draws import draws_for_every_episode
 from ctpsrl.app.context import Context
 from ctpsrl.app.runtime.batcher import TURN_ITEMS, TooMuch
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.domain.flags import FlagContext
 
 T = TypeVar("T")
 
@@ -26,7 +27,10 @@ def _by_call(results: list[T], calls: Sequence[Sized]) -> list[list[T]]:
 
 
 def decide_turn(
-    context: Context, problem: str, agent: str, calls: Sequence[Sequence[DecisionRequest]]
+    context: Context,
+    problem: str,
+    agent: str,
+    calls: Sequence[Sequence[DecisionRequest | FlagContext]],
 ) -> list[decisions.Results]:
     requests = [request for call in calls for request in call]
 
@@ -40,7 +44,11 @@ def decide_turn(
         if len(requests) > most:
             raise TooMuch(most)
 
-    return _by_call(decisions.decide(context, problem, agent, requests, check_size), calls)
+    # A flag's evaluation is always a call of its own.
+    if any(call and type(call[0]) is FlagContext for call in calls):
+        return _by_call(flags.evaluate(context, problem, agent, requests, check_size), calls)
+    ordinary = cast("list[DecisionRequest]", requests)
+    return _by_call(decisions.decide(context, problem, agent, ordinary, check_size), calls)
 
 
 def _require_affordable(loaded: LoadedAgent, episodes: int, is_one_call: bool) -> None:

@@ -1,7 +1,6 @@
 """The FastAPI application, with its error handling and its OpenAPI document."""
 
 from importlib.metadata import version
-from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -13,16 +12,26 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from ctpsrl.app.service import Service
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.validation import invalid_request
-from ctpsrl.interfaces.http.errors import MEDIA_TYPE, ProblemDetails, problem_response
+from ctpsrl.interfaces.http.errors import problem_response
 from ctpsrl.interfaces.http.guarded_routes import BusyRoute, JsonRequest
-from ctpsrl.interfaces.http.routes import agents, analysis, health, live, logs, policies, problems
+from ctpsrl.interfaces.http.openapi import corrected
+from ctpsrl.interfaces.http.routes import (
+    agents,
+    analysis,
+    flags,
+    health,
+    live,
+    logs,
+    policies,
+    problems,
+)
 
 # Routes are tried in order, so the busiest come first.
 _ROUTES = [
     route
-    for module in (live, problems, logs, analysis, policies, agents, health)
+    for module in (live, flags, problems, logs, analysis, policies, agents, health)
     for route in module.router.routes
-]
+] + flags.bulk_router.routes
 
 
 def create_app(service: Service) -> FastAPI:
@@ -39,7 +48,7 @@ def create_app(service: Service) -> FastAPI:
     for kind in (Refusal, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _error_response)
     default_schema = app.openapi
-    app.openapi = lambda: app.openapi_schema or _add_keys_and_errors(default_schema())  # type: ignore[method-assign]
+    app.openapi = lambda: app.openapi_schema or corrected(default_schema())  # type: ignore[method-assign]
     return app
 
 
@@ -91,23 +100,3 @@ def _methods_at(path: str) -> str:
     routes = [route for route in _ROUTES if isinstance(route, APIRoute)]
     matching = [route.methods or () for route in routes if route.path_regex.match(path)]
     return ", ".join(sorted({method for methods in matching for method in methods}))
-
-
-def _add_keys_and_errors(document: dict[str, Any]) -> dict[str, Any]:
-    """Replace FastAPI's default description of errors, and describe authentication."""
-    components = document["components"]
-    components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
-    for assumed in ("HTTPValidationError", "ValidationError"):
-        del components["schemas"][assumed]
-    components["schemas"]["ProblemDetails"] = ProblemDetails.model_json_schema()
-    content = {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/ProblemDetails"}}}
-    for path in document["paths"].values():
-        for operation in path.values():
-            responses = operation["responses"]
-            responses.pop("422", None)
-            responses["4XX"] = {"description": "Refused; nothing changed", "content": content}
-            responses["503"] = {"description": "Send it again later", "content": content}
-            if operation.get("x-role"):
-                # The empty alternative is for a service that has no keys set up.
-                operation["security"] = [{"key": []}, {}]
-    return document

@@ -8,6 +8,7 @@ from starlette.responses import Response
 from starlette.types import Scope
 
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.interfaces.http.flag_errors import FLAGS, flag_failure
 from ctpsrl.interfaces.http.message_parts import add_message_parts
 
 MEDIA_TYPE = "application/problem+json"
@@ -32,6 +33,10 @@ def problem_response(
 ) -> Response:
     status = status or refusal.status
     scope["ctpsrl.code"] = refusal.code
+    headers = _HEADERS.get(status, {}) | headers
+    if scope["path"].startswith(FLAGS):
+        status, failure = flag_failure(scope["path"], refusal, status)
+        return Response(json.dumps(failure), status, headers, "application/json")
     body = {
         "title": responses.get(status, "Client Closed Request"),
         "status": status,
@@ -40,5 +45,5 @@ def problem_response(
         "request_id": scope["ctpsrl.request_id"],
         **refusal.extra,
     }
-    response = Response(json.dumps(body), status, _HEADERS.get(status, {}) | headers, MEDIA_TYPE)
+    response = Response(json.dumps(body), status, headers, MEDIA_TYPE)
     return add_message_parts(scope, response, body)

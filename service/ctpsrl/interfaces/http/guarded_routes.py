@@ -208,7 +208,7 @@ def _take_slot(request: Request) -> str | None:
 
 async def _authorize(request: Request, role: Role, any_problem: bool) -> None:
     scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    bearer = secret.strip() if scheme.lower() == "bearer" else None
+    bearer = secret.strip() if scheme.lower() == "bearer" else request.headers.get("x-api-key")
     is_scrape = request.scope["path"] == _METRICS
     grant = await service_of(request).keyring.identify(bearer, despite_outage=is_scrape)
     request.scope["ctpsrl.grant"], request.scope["ctpsrl.key_id"] = grant, grant.key_id
