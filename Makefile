@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
 	--compile-bytecode
+# Without npm, the tests that need these packages skip. `.ci/run` may put Node in .venv/node.
+NPM := PATH="$(CURDIR)/.venv/node/bin:$$PATH" npm
+NODE_MODULES := $(if $(shell $(NPM) --version 2>/dev/null),examples/typescript/node_modules)
 
 .PHONY: demo test test-slow lint docs benchmarks constraints types
 
@@ -15,9 +18,9 @@ test: .venv/.dev .venv/.compiled
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal \
 		-m 'not slow' $(ARGS)
 
-# Spark's tests need Java, and those of earlier releases need git's history.
-# Many of them wait for servers, so three processes keep two cores busy.
-test-slow: .venv/.spark .venv/.compiled
+# Spark's tests need Java, the TypeScript example needs Node, and those of earlier releases
+# need git's history. Many of them wait for servers, so three processes keep two cores busy.
+test-slow: .venv/.spark $(NODE_MODULES) .venv/.compiled
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m slow $(ARGS)
 
 lint: .venv/.dev
@@ -57,6 +60,10 @@ $(BIN)/uv:
 
 .venv/.docs: .venv/.installed
 	$(INSTALL) --editable '.[docs]'
+	touch $@
+
+examples/typescript/node_modules: examples/typescript/package-lock.json
+	cd $(@D) && $(NPM) ci --silent --ignore-scripts --no-audit --no-fund
 	touch $@
 
 .venv/.spark: .venv/.dev
