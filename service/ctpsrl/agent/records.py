@@ -54,6 +54,7 @@ class Decision:
     - `reward` is as first reported, and `learned_reward` follows the JSON list `corrections`.
     - `cost` is what the action that was really taken cost when it became known, or None for 0.
     - `metrics` is a JSON list of the metrics' reported values by index. See `agent.metrics`.
+    - `covariate` narrows the lift, if this is its unit's first episode. See `launch.covariates`.
     """
 
     episode: str
@@ -94,6 +95,7 @@ class Decision:
     previous_reward: float | None = None
     cost: float | None = None
     metrics: str | None = None
+    covariate: float | None = None
 
     def charge(self, costs: Floats) -> None:
         """Set `cost`, given the present cost of each action."""

@@ -20,7 +20,7 @@ highest in the baseline's. For the upper end it is the other way round. See `coh
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +44,9 @@ class Interval(NamedTuple):
 class UnitTotals:
     """Sums over one unit's episodes: of A - p, of sqrt(p (1 - p)), and of each times y.
 
-    `shadowed` counts its episodes in shadow mode.
+    `shadowed` counts its episodes in shadow mode. The unit's covariate is stored times the A - p
+    and times the sqrt(p (1 - p)) of its first episode. `metrics` has the same sums for each metric.
+    A unit `is_enrolled` once an episode of it has begun, if features or metrics need to know.
     """
 
     assigned: float = 0.0
@@ -52,6 +54,10 @@ class UnitTotals:
     spread: float = 0.0
     spread_return: float = 0.0
     shadowed: float = 0.0
+    assigned_covariate: float = 0.0
+    spread_covariate: float = 0.0
+    is_enrolled: bool = False
+    metrics: tuple["UnitTotals", ...] = ()
 
     def add(self, is_agent: bool, traffic: float, count: int, earned: float) -> None:
         assigned, spread = is_agent - traffic, math.sqrt(traffic * (1 - traffic))
@@ -59,6 +65,20 @@ class UnitTotals:
         self.assigned_return += assigned * earned
         self.spread += spread * count
         self.spread_return += spread * earned
+
+    def of_metrics(self, count: int) -> tuple["UnitTotals", ...]:
+        """Return the totals for each metric, of which there are at least `count`."""
+        if len(self.metrics) < count:
+            self.metrics += tuple(UnitTotals() for _ in range(count - len(self.metrics)))
+        return self.metrics
+
+    def absorb(self, other: "UnitTotals", sign: int) -> None:
+        """Add the totals of another unit to those of a pool."""
+        for name in (each.name for each in fields(self) if each.type is float):
+            setattr(self, name, getattr(self, name) + sign * getattr(other, name))
+        self.is_enrolled |= other.is_enrolled
+        for pooled, own in zip(self.of_metrics(len(other.metrics)), other.metrics, strict=False):
+            pooled.absorb(own, sign)
 
 
 @dataclass(slots=True)

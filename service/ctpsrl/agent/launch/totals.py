@@ -1,7 +1,7 @@
 """The running totals of a launch, which are kept even after its decisions are deleted."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ctpsrl.agent.journal import Journal, JournalChanges
@@ -121,8 +121,7 @@ class Totals:
         pools: dict[int, UnitTotals] = {}
         for unit, own in units.items():
             key, sign = self.place_of(unit)
-            sums = zip(astuple(pools.get(key, UnitTotals())), astuple(own), strict=True)
-            pools[key] = UnitTotals(*(pooled + sign * added for pooled, added in sums))
+            pools.setdefault(key, UnitTotals()).absorb(own, sign)
         return pools
 
     def add(self, episodes: Iterable[FinishedEpisode], units: dict[int, UnitTotals]) -> None:

@@ -1,9 +1,11 @@
 """The totals of launches in SQL."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from operator import attrgetter
+from typing import Any
 
+import orjson
 import sqlalchemy as sa
 
 from ctpsrl.inference.lift import UnitTotals
@@ -15,7 +17,8 @@ from ctpsrl.storage.sql.tables import launches, unit_totals
 _PART = BulkLookup(launches, "part")
 _SAVE_PART = BulkWrite(launches, replace=["content"])
 _UNITS = BulkLookup(unit_totals, "unit")
-_SUMS = attrgetter(*unit_totals.columns.keys()[2:])
+_SUMS = attrgetter(*unit_totals.columns.keys()[2:-1])
+_METRIC_SUMS = attrgetter(*(each.name for each in fields(UnitTotals)[:-2]))
 _SAVE_UNITS = BulkWrite(unit_totals, replace=unit_totals.columns.keys()[2:])
 
 
@@ -33,6 +36,22 @@ class _UnitRow:
     spread: float
     spread_return: float
     shadowed: float
+    details: str | None
+
+
+def _details(unit: UnitTotals) -> str | None:
+    if not unit.is_enrolled:
+        return None
+    metrics = list(map(_METRIC_SUMS, unit.metrics))
+    return orjson.dumps([unit.assigned_covariate, unit.spread_covariate, metrics]).decode()
+
+
+def _unit(row: Any) -> UnitTotals:
+    unit = UnitTotals(*row[1:-1])
+    if row[-1] is not None:
+        unit.assigned_covariate, unit.spread_covariate, metrics = orjson.loads(row[-1])
+        unit.is_enrolled, unit.metrics = True, tuple(UnitTotals(*each) for each in metrics)
+    return unit
 
 
 class SqlLaunches(SqlRepository, Launches):
@@ -47,12 +66,12 @@ class SqlLaunches(SqlRepository, Launches):
     def units(self, agent_id: int, keys: Collection[int] | None = None) -> dict[int, UnitTotals]:
         if keys is None:
             every = sa.select(*unit_totals.c[1:]).where(unit_totals.c.agent_id == agent_id)
-            return {key: UnitTotals(*sums) for key, *sums in self._connection.execute(every)}
+            return {row[0]: _unit(row) for row in self._connection.execute(every)}
         rows = _UNITS(self._connection, agent_id, ((key,) for key in keys))
-        return {key: UnitTotals(*sums) for key, *sums in rows}
+        return {row[0]: _unit(row) for row in rows}
 
     def save_units(self, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
-        rows = [_UnitRow(key, *_SUMS(each)) for key, each in totals.items()]
+        rows = [_UnitRow(key, *_SUMS(each), _details(each)) for key, each in totals.items()]
         _SAVE_UNITS(self._connection, agent_id, rows)
 
     def erase_units(self, agent_id: int, keys: Collection[int] | None) -> None:

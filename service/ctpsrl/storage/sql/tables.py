@@ -373,6 +373,7 @@ decisions = sa.Table(
     sa.Column("previous_reward", sa.Double),
     sa.Column("cost", sa.Double),
     sa.Column("metrics", sa.Text),
+    sa.Column("covariate", sa.Double),
     _partial_index(
         "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
     ),
@@ -417,6 +418,8 @@ unit_totals = sa.Table(
     _required("spread", sa.Double),
     _required("spread_return", sa.Double),
     sa.Column("shadowed", sa.Double, nullable=False, server_default="0"),
+    # The other fields of `UnitTotals` as JSON, or null if the problem has no features or metrics.
+    sa.Column("details", sa.Text),
 )
 
 live_counts = sa.Table(
