@@ -57,7 +57,11 @@ OVERRIDES = {
     },
     "Case": {"features": "Features | None"},
     "Question": {"features": "Features | None"},
-    "Transition": {"next_features": "Features | None"},
+    "Transition": {
+        "next_features": "Features | None",
+        "metrics": "Mapping[str, float | None] | None",
+        "time": "datetime | str | float | None",
+    },
     "ProblemInfo": {"reward": "dict[str, Any]", "returns": "dict[str, float] | None"},
     "SideValue": {"side": "Side"},
     "PolicyGain": {"against": "Side"},
@@ -75,6 +79,7 @@ This file is generated from the service's declarations by `make types`. Do not e
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 Label = str | int

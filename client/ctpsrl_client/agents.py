@@ -1,6 +1,6 @@
 """An agent, and an episode that it decides."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Unpack, cast
 
@@ -53,6 +53,8 @@ class Episode(Handle[Mode]):
         self._agent = agent
         self.id = id
         self.step = step
+        # Whether the current step has yet to be decided, because the one before was just reported.
+        self._is_between_steps = False
 
     @call
     def decide(
@@ -65,6 +67,7 @@ class Episode(Handle[Mode]):
         unit: Label | None = None,
     ) -> Flow[types.Decision]:
         """Return the full decision for the current step. The arguments are those of `act`."""
+        self._is_between_steps = False
         request = _request(self.id, self.step, observation, allowed, features, baseline, unit)
         return self._transport.decide(self._target, request)
 
@@ -101,6 +104,7 @@ class Episode(Handle[Mode]):
             >>> episode.record(reward=1)
             'recorded'
         """
+        self._is_between_steps = False
         request = _request(self.id, self.step, observation, allowed, features, baseline, unit)
         return (yield from self._transport.decide(self._target, request))["action"]
 
@@ -114,8 +118,12 @@ class Episode(Handle[Mode]):
         *,
         next_features: types.Features | None = None,
         action: Label | None = None,
+        metrics: Mapping[str, float | None] | None = None,
     ) -> Flow[types.Status]:
         """Report the outcome of the current step, and advance to the next step.
+
+        If you give only `metrics`, they go to the latest step that was decided, and the episode
+        does not advance. So they can come before or after the reward.
 
         Args:
             reward: The reward. Report zeros too, unless the agent has a `reward_window`.
@@ -124,6 +132,7 @@ class Episode(Handle[Mode]):
             truncated: Whether the episode was cut short for another reason.
             next_features: The features that followed. By default, those of the next decision.
             action: What was really done, if someone overrode the decision.
+            metrics: The values of any of the problem's metrics, by name.
 
         Returns:
             `"recorded"`, `"duplicate"` if it was reported before, or `"late"` after its deadline.
@@ -132,11 +141,15 @@ class Episode(Handle[Mode]):
             RejectedError: If the step was not decided, or the outcome is invalid or contradicts
                 an earlier report.
         """
-        outcome = reward, next_observation, terminated, truncated, next_features, action
+        outcome = reward, next_observation, terminated, truncated, next_features, action, metrics
         transition = values.transition(self.id, self.step, *outcome)
+        advances = metrics is None or not values.has_only_metrics(transition)
+        if self._is_between_steps and not advances:
+            transition["step"] -= 1
         results = yield from self._transport.record(self._target, [transition])
         status: types.Status = _unless_rejected(results)[0]["status"]
-        self.step += 1
+        if advances:
+            self.step, self._is_between_steps = self.step + 1, True
         return status
 
 
@@ -254,7 +267,8 @@ class Agent(Handle[Mode]):
 
         Args:
             transitions: Mappings or a table. Each item names its decision by `episode` and `step`,
-                or by `unit`, and has the arguments of `Episode.record`.
+                or by `unit`, and has the arguments of `Episode.record`. Items with different
+                `event` ids add up, `time` says when one happened, and `correction` replaces it.
 
         Returns:
             Each transition's status, in the same order.

@@ -4,6 +4,7 @@ This file is generated from the service's declarations by `make types`. Do not e
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 Label = str | int
@@ -116,8 +117,10 @@ class Transition(TypedDict, total=False):
     terminated: bool
     truncated: bool
     action: Label | None
+    metrics: Mapping[str, float | None] | None
     unit: Label | None
     event: Label | None
+    time: datetime | str | float | None
     correction: int | None
 
 

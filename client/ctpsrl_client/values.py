@@ -149,6 +149,8 @@ def live_fields(given: Mapping[str, object]) -> dict[str, Any]:
             fields[name] = label(held)
         elif name == "allowed":
             fields[name] = labels(held)
+        elif name == "metrics" and hasattr(given[name], "to_dict"):
+            fields |= case(given[name], name)
         elif name == "reward" and isinstance(held, bool):
             fields[name] = int(held)
         elif name in ("terminated", "truncated") and held in (0, 1):
@@ -169,11 +171,14 @@ def transition(
     truncated: object,
     next_features: object = None,
     action: object = None,
+    metrics: object = None,
 ) -> dict[str, Any]:
     """Return the fields of a transition. A terminated episode has no next observation."""
     fields = {"episode": episode, "step": step, "reward": reward}
     if action is not None:
         fields["action"] = action
+    if metrics is not None:
+        fields["metrics"] = metrics
     if terminated is not False and flag(terminated):
         fields["terminated"] = True
     elif following is not None or next_features is not None:
@@ -181,6 +186,10 @@ def transition(
     if truncated is not False and flag(truncated):
         fields["truncated"] = True
     return fields
+
+
+def has_only_metrics(transition: Mapping[str, object]) -> bool:
+    return live_fields(transition).keys() == {"episode", "step", "metrics"}
 
 
 def erasure(units: object, episodes: object) -> dict[str, list[str]]:

@@ -113,46 +113,6 @@ def test_the_lift_follows_corrections(declare, horizon):
     assert lift(lambda n: 100 - n) == pytest.approx(lift(lambda n: n))
 
 
-def test_a_reward_by_unit_goes_to_the_latest_open_decision_once(declare):
-    agent = agent_of(declare(actions=2, reward=MONEY))
-    agent.decide_batch([{"episode": e, "unit": "u"} for e in ("e1", "e2", "e3")])
-
-    def told(**fields):
-        [result] = agent.record([{"unit": "u", **fields}])
-        return result["episode"], result["status"]
-
-    assert told(reward=5) == ("e3", "recorded")
-    assert told(reward=5) == ("e3", "duplicate")
-    assert told(reward=7, event="order-1") == ("e2", "recorded")
-    agent.decide_batch([{"episode": f"later{n}", "unit": "u"} for n in range(5)])
-    assert told(reward=7, event="order-1") == ("e2", "duplicate")
-    assert told(reward=0, event="order-1", correction=1) == ("e2", "recorded")
-    assert code_of(told, reward=0, event="typo", correction=1) == "decision_not_found"
-    assert [told(reward=1, event=n)[0] for n in range(6)] == [
-        *(f"later{n}" for n in range(4, -1, -1)),
-        "e1",
-    ]
-    assert code_of(told, reward=1, event="one too many") == "outcome_conflict"
-    assert code_of(status, agent, unit="nobody", reward=1) == "decision_not_found"
-    assert code_of(status, agent, reward=1) == "invalid_request"
-    assert agent.get()["counts"]["learned"] == 8
-
-
-def test_one_batch_rewards_units_with_long_and_short_histories(declare):
-    agent = agent_of(declare(actions=2, reward=MONEY))
-    sizes = {"regular": 9, "once": 1, 'twice "é"': 2}
-    agent.decide_batch(
-        [{"episode": f"{u}{n}", "unit": u} for u, size in sizes.items() for n in range(size)]
-    )
-    agent.record([{"episode": f"regular{n}", "reward": 0} for n in range(3, 9)])
-    events = [("regular", "a"), ("once", "a"), ("regular", "b"), ('twice "é"', "c")]
-    told = [{"unit": unit, "event": event, "reward": 5} for unit, event in events]
-    episodes = ["regular2", "once0", "regular1", 'twice "é"1']
-    for expected in ("recorded", "duplicate"):
-        results = [(each["episode"], each["status"]) for each in agent.record(told)]
-        assert results == [(episode, expected) for episode in episodes]
-
-
 @given(
     st.lists(
         st.tuples(st.integers(0, 1), st.floats(2, 5), st.integers(-1, 1), st.floats(0.1, 1)),

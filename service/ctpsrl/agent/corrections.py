@@ -1,16 +1,14 @@
-"""Corrections, which replace a reward after it was reported, for example after a refund."""
+"""The history of a reward that changed after it was reported, as by a refund or a second order."""
 
 from typing import NamedTuple
 
 import orjson
 
 from ctpsrl.agent.records import Decision
-from ctpsrl.domain.errors import Conflict
-from ctpsrl.domain.problem import REWARD_TOLERANCE
 
 
 class Correction(NamedTuple):
-    """A replacement for a reported reward. The caller numbers them, so that retries are detected.
+    """A decision's new total reward. `number` is the caller's, or 0 if an event was added.
 
     If the agent had already learned from the outcome, `earlier` is the reward that it learned, and
     `serial` is this correction's position among all the agent's corrections of learned rewards.
@@ -42,15 +40,3 @@ def learned_as_of(decision: Decision, serial: int) -> float | None:
     """Return the decision's learned reward as it was after the agent's `serial`-th correction."""
     later = (each.earlier for each in corrections_of(decision) if each.serial > serial)
     return next(later, decision.learned_reward)
-
-
-def is_new(decision: Decision, number: int, reward: float) -> bool:
-    """Return False if the correction is a repeat, or if a later one has already arrived."""
-    place, made = f"step {decision.step} of episode {decision.episode!r}", corrections_of(decision)
-    if decision.reward is None and decision.learned_at is None:
-        detail = f"There is no reward to correct for {place}. Report it without `correction`."
-        raise Conflict("outcome_conflict", detail)
-    if any(e.number == number and abs(e.reward - reward) > REWARD_TOLERANCE for e in made):
-        detail = f"Correction {number} of {place} had a different reward. Use the next number."
-        raise Conflict("outcome_conflict", detail)
-    return not made or number > made[-1].number

@@ -294,4 +294,5 @@ def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionR
 
 def _awaits_next_step(decision: Decision) -> bool:
     """Return whether a reported outcome is only waiting for the next step to give its features."""
-    return decision.learned_at is None and decision.deadline is None and decision.reward is not None
+    is_reported = decision.reward is not None and decision.following is not None
+    return is_reported and decision.learned_at is None and decision.deadline is None

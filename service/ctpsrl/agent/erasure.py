@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ctpsrl.agent.journal import Journal
 
 # Erasure clears these fields of a decision, and renames its episode.
-CLEARED = ("unit", "event", "features", "next_features")
+CLEARED = ("unit", "event", "reports", "features", "next_features")
 
 
 @dataclass

@@ -39,6 +39,13 @@ class JournalChanges:
     withdrawn: list[tuple[int, int]] = field(default_factory=list)
     ended: set[str] = field(default_factory=set)
     enrolled: list[Enrolment] = field(default_factory=list)
+    _settled_numbers: set[int] | None = None
+
+    def has_settled(self, decision: Decision) -> bool:
+        """Return whether the decision is in `settled`, in constant time on average."""
+        numbers = self._settled_numbers = self._settled_numbers or set()
+        numbers.update(each.number for each in self.settled[len(numbers) :])
+        return decision.number in numbers
 
 
 class Choice(NamedTuple):

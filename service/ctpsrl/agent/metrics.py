@@ -1,5 +1,7 @@
 """The values of a decision's metrics."""
 
+from collections.abc import Mapping
+
 import orjson
 
 from ctpsrl.agent.records import Decision
@@ -11,8 +13,17 @@ MetricValues = tuple[float | None, ...]
 
 def metric_values(problem: ProblemSpec, decision: Decision) -> MetricValues:
     """Return the metrics as they stand now, with the default wherever none was reported."""
-    reported = dict(enumerate(orjson.loads(decision.metrics))) if decision.metrics else {}
-    return tuple(
-        metric.default if (value := reported.get(index)) is None else value
-        for index, metric in enumerate(problem.metrics)
-    )
+    reported = reported_metrics(decision)
+    return tuple(reported.get(index, each.default) for index, each in enumerate(problem.metrics))
+
+
+def reported_metrics(decision: Decision) -> dict[int, float]:
+    """Return the value of each metric that was reported, by index."""
+    listed = orjson.loads(decision.metrics) if decision.metrics else ()
+    return {index: value for index, value in enumerate(listed) if value is not None}
+
+
+def set_metrics(decision: Decision, values: Mapping[int, float]) -> None:
+    """Replace the values of these metrics, and keep the others."""
+    merged = {**reported_metrics(decision), **values}
+    decision.metrics = orjson.dumps(list(map(merged.get, range(max(merged) + 1)))).decode()

@@ -1,8 +1,8 @@
-"""Join a reported outcome to its decision, and determine what the agent learns from it."""
+"""Check what a transition says followed its step, and determine what the agent learns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
 from numpy.typing import ArrayLike
 
@@ -11,7 +11,7 @@ from ctpsrl.agent.feature_values import Given
 from ctpsrl.agent.features import features_text
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.errors import Conflict, Invalid
-from ctpsrl.domain.problem import REWARD_TOLERANCE, ProblemSpec
+from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.inference.counts import END, NO_TRANSITION, Counts
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.base import Step
@@ -42,6 +42,10 @@ class Transition(Protocol):
     def event(self) -> str | None: ...
     @property
     def correction(self) -> int | None: ...
+    @property
+    def metrics(self) -> Mapping[str, float | None] | None: ...
+    @property
+    def time(self) -> float | None: ...
 
 
 @dataclass
@@ -51,67 +55,47 @@ class TransitionResponse:
     status: Status
 
 
-def latest_of_unit(decisions: Sequence[Decision], transition: Transition) -> Decision | None:
-    """Find the decision that a transition refers to, among one unit's decisions in order of age.
+class Following(NamedTuple):
+    """What followed a step. It `is_new` if the decision does not have all of it yet."""
 
-    Only an `event` id distinguishes a retry from a second reward. Without one, this returns the
-    latest decision. With a new one, it prefers the latest decision that has no reward yet.
-    """
-    own = [each for each in reversed(decisions) if transition.step in (None, each.step)]
-    if transition.event is not None:
-        if reported := next((each for each in own if each.event == transition.event), None):
-            return reported
-        if transition.correction is not None:
-            return None
-        own = [each for each in own if each.reward is None and each.learned_at is None] or own
-    return own[0] if own else None
+    observation: int | None
+    features: str | None
+    truncated: bool
+    is_new: bool
 
 
 def is_last_step(problem: ProblemSpec, decision: Decision) -> bool:
     return decision.step == problem.horizon - 1
 
 
-def report(problem: ProblemSpec, decision: Decision, transition: Transition, now: float) -> Status:
-    """Add what is new in `transition` to `decision`. A refusal leaves the decision unchanged."""
-    reward = transition.reward
+def following_of(
+    problem: ProblemSpec, decision: Decision, transition: Transition
+) -> Following | None:
+    """Return what a transition says followed its step, and refuse it if that is known otherwise."""
     # No transition is learned from the last step, so whatever is said to follow it is ignored.
-    last = is_last_step(problem, decision)
-    has_window = decision.deadline is not None
-    if last and reward is None and has_window and _says_what_followed(transition):
-        return "recorded"
-    following = None if last else _following(problem, decision, transition)
-    truncated = transition.truncated and not last and following != END
-    tells_following = following is not None or truncated
-    features = None
-    if transition.next_features is not None and following not in (None, END):
+    if is_last_step(problem, decision):
+        return None
+    observation, features = _next_observation(problem, decision, transition), None
+    truncated = transition.truncated and observation != END
+    if observation is None and not truncated:
+        return None
+    if transition.next_features is not None and observation not in (None, END):
         features = features_text(problem, transition.next_features) or "{}"
-    _require_usable(problem, decision, reward, tells_following)
-    _require_agreement(decision, reward, following, features)
-
-    new_reward = reward is not None and decision.reward is None
-    new_following = (
-        (following is not None and decision.following is None)
-        or (features is not None and decision.next_features is None)
-        or (truncated and not decision.truncated)
-    )
-    if not (new_reward or new_following):
-        was_late = (reward is not None and decision.reward_late) or (
-            tells_following and decision.following_late
-        )
-        return "late" if was_late else "duplicate"
-    if decision.deadline is None and decision.learned_at is not None:
+    is_new = truncated and not decision.truncated
+    for told, known in ((observation, decision.following), (features, decision.next_features)):
+        if told is not None and known not in (None, told):
+            raise _contradiction(decision, "what followed")
+        is_new |= told is not None and known is None
+    if is_new and decision.deadline is None and decision.learned_at is not None:
         raise _contradiction(decision, "what followed")
+    return Following(observation, features, truncated, is_new)
 
-    late = decision.deadline is not None and (
-        now >= decision.deadline or decision.learned_at is not None
-    )
-    if new_reward:
-        decision.reward, decision.reward_late, decision.rewarded_at = reward, late, now
-    if new_following:
-        decision.following = decision.following if following is None else following
-        decision.next_features = decision.next_features or features
-        decision.truncated, decision.following_late = decision.truncated or truncated, late
-    return "late" if late else "recorded"
+
+def add_following(decision: Decision, following: Following, is_late: bool) -> None:
+    if following.observation is not None:
+        decision.following = following.observation
+    decision.next_features = decision.next_features or following.features
+    decision.truncated, decision.following_late = decision.truncated or following.truncated, is_late
 
 
 def override_of(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
@@ -124,12 +108,7 @@ def override_of(problem: ProblemSpec, decision: Decision, transition: Transition
     return taken if decision.taken is None else None
 
 
-def tells_only_the_action(transition: Transition) -> bool:
-    is_bare = transition.reward is None and not _says_what_followed(transition)
-    return transition.action is not None and is_bare
-
-
-def _says_what_followed(transition: Transition) -> bool:
+def says_what_followed(transition: Transition) -> bool:
     return transition.terminated or transition.truncated or _names_next_context(transition)
 
 
@@ -137,53 +116,55 @@ def _names_next_context(transition: Transition) -> bool:
     return transition.next_observation is not None or transition.next_features is not None
 
 
-def _following(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
+def _next_observation(
+    problem: ProblemSpec, decision: Decision, transition: Transition
+) -> int | None:
     if transition.terminated:
         return END
     if _names_next_context(transition):
         return problem.observation_of(transition.next_observation)
     # A single observation may be omitted, since an episode that continues can only go there. With a
-    # reward window, however, omitting it means that it will be reported later.
-    is_sole = len(problem.observations) == 1
-    if is_sole and decision.deadline is None and not transition.truncated:
-        return 0
-    return None
+    # reward window, however, omitting it means that it will be reported later. A metric or a
+    # further event says nothing about it.
+    is_sole = len(problem.observations) == 1 and decision.deadline is None
+    is_further = transition.event is not None and is_complete(problem, decision)
+    has_outcome = transition.reward is not None and not is_further
+    return 0 if is_sole and has_outcome and not transition.truncated else None
 
 
-def _require_usable(
-    problem: ProblemSpec, decision: Decision, reward: float | None, tells_following: bool
-) -> None:
-    last = is_last_step(problem, decision)
-    if reward is None and (decision.deadline is None or not tells_following):
+def require_complete(decision: Decision, transition: Transition, has_metrics: bool) -> None:
+    """Refuse a transition that lacks a reward or what followed, unless it can do without."""
+    has_window = decision.deadline is not None
+    if transition.reward is not None:
+        # An event, such as an order, comes from a system that does not know what followed.
+        if not has_window and transition.event is None:
+            raise Invalid(
+                "incomplete_transition",
+                "Before the last step, a transition needs `next_observation`, `terminated` or "
+                "`truncated`. To report them separately from the reward, set a `reward_window`.",
+            )
+        return
+    if says_what_followed(transition):
+        is_usable = has_window or (decision.reward is not None and decision.event is not None)
+    else:
+        is_usable = has_metrics or transition.action is not None
+    if not is_usable:
         detail = "The transition has no `reward`. Report every reward, zeros included."
         raise Invalid("incomplete_transition", detail)
-    if decision.deadline is None and not last and not tells_following:
-        raise Invalid(
-            "incomplete_transition",
-            "Before the last step, a transition needs `next_observation`, `terminated` or "
-            "`truncated`. To report them separately from the reward, set a `reward_window`.",
-        )
-
-
-def _require_agreement(
-    decision: Decision, reward: float | None, following: int | None, features: str | None
-) -> None:
-    recorded = decision.reward
-    if reward is not None and recorded is not None and abs(reward - recorded) > REWARD_TOLERANCE:
-        raise _contradiction(decision, "the reward")
-    if following is not None and decision.following not in (None, following):
-        raise _contradiction(decision, "what followed")
-    if features is not None and decision.next_features not in (None, features):
-        raise _contradiction(decision, "what followed")
 
 
 def _contradiction(decision: Decision, what: str) -> Conflict:
-    remedy = "To replace it, give `correction`." if what == "the reward" else "That value is final."
     return Conflict(
         "outcome_conflict",
         f"For step {decision.step} of episode {decision.episode!r}, {what} was already recorded "
-        f"with a different value. {remedy}",
+        "with a different value. That value is final.",
     )
+
+
+def is_complete(problem: ProblemSpec, decision: Decision) -> bool:
+    """Return whether both the reward and what followed have been reported."""
+    is_followed = decision.following is not None or decision.truncated
+    return decision.reward is not None and (is_followed or is_last_step(problem, decision))
 
 
 def ends_episode(problem: ProblemSpec, decision: Decision) -> bool:

@@ -55,6 +55,8 @@ class Decision:
     - `cost` is what the action that was really taken cost when it became known, or None for 0.
     - `metrics` is a JSON list of the metrics' reported values by index. See `agent.metrics`.
     - `covariate` narrows the lift, if this is its unit's first episode. See `launch.covariates`.
+    - `event` is the first event's id. `reports` lists what each event added to the reward and the
+      metrics, unless the other fields imply it. See `agent.reports`.
     """
 
     episode: str
@@ -96,6 +98,7 @@ class Decision:
     cost: float | None = None
     metrics: str | None = None
     covariate: float | None = None
+    reports: str | None = None
 
     def charge(self, costs: Floats) -> None:
         """Set `cost`, given the present cost of each action."""

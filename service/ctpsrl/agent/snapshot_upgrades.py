@@ -41,8 +41,8 @@ def upgrade(manifest: dict[str, Any], members: dict[str, bytes]) -> None:
         if manifest["segments"]:
             _convert_segments_to_labels(manifest, members)
         rows = orjson.loads(members["decisions.json"])
-        # These are `cost`, `metrics` and `covariate`.
-        members["decisions.json"] = orjson.dumps([[*row, None, None, None] for row in rows])
+        # These are `cost`, `metrics`, `covariate` and `reports`.
+        members["decisions.json"] = orjson.dumps([[*row, *[None] * 4] for row in rows])
 
 
 def _add_launches_and_corrections(manifest: dict[str, Any], members: dict[str, bytes]) -> None:

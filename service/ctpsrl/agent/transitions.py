@@ -2,49 +2,37 @@
 
 from collections.abc import Iterable, Mapping
 
-from ctpsrl.agent import corrections, outcomes
+from ctpsrl.agent import outcome_totals, outcomes, reports
+from ctpsrl.agent.attribution import decision_of, is_late
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Status, Transition, TransitionResponse
 from ctpsrl.agent.records import Decision, DecisionKey
-from ctpsrl.domain.errors import Conflict, Invalid, NotFound, Refusal
+from ctpsrl.domain.errors import Invalid, Refusal
+
+_NO_METRICS: Mapping[int, float] = {}
 
 
 def record(
     journal: Journal, transition: Transition, changes: JournalChanges
 ) -> TransitionResponse | Refusal:
     """Record one outcome or correction. An error is returned instead of raised."""
+    problem, reward, metrics = journal.problem, transition.reward, _NO_METRICS
     try:
-        decision, reward = decision_of(journal, transition), transition.reward
-        if reward is not None and not journal.problem.reward.admits(reward):
+        decision = decision_of(journal, transition)
+        if transition.metrics:
+            metrics = outcome_totals.checked_metrics(problem, transition)
+        if reward is not None and not reports.admits(problem.reward, reward, transition.event):
             _handle_out_of_range(journal, decision, reward, changes)
         if transition.correction is None:
-            status = _report(journal, decision, transition, changes)
+            status = _report(journal, decision, transition, metrics, changes)
+        elif reward is None and not metrics:
+            detail = "A `correction` needs the corrected `reward` or `metrics`."
+            raise Invalid("incomplete_transition", detail)
         else:
-            status = _correct(journal, decision, transition.correction, reward, changes)
+            status = outcome_totals.add(journal, decision, transition, metrics, changes)
     except Refusal as refusal:
         return refusal
     return TransitionResponse(decision.episode, decision.step, status)
-
-
-def decision_of(journal: Journal, transition: Transition) -> Decision:
-    """Return the decision that a transition refers to, or raise `NotFound`."""
-    if transition.episode is not None:
-        key = transition.episode, journal.problem.step_of(transition.step)
-        if decision := journal.decisions.get(key):
-            return decision
-        subject = f"Step {key[1]} of episode {key[0]!r}"
-    else:
-        own = journal.by_unit.get(transition.unit or "", ())
-        if decision := outcomes.latest_of_unit(own, transition):
-            return decision
-        subject = f"The unit {transition.unit!r}"
-        if own and transition.correction and transition.event:
-            subject = f"The event {transition.event!r} of this unit"
-    raise NotFound(
-        "decision_not_found",
-        f"{subject} has no decision with this agent, or it is past retention or was erased. "
-        "Report only steps that were decided.",
-    )
 
 
 def _handle_out_of_range(
@@ -68,25 +56,36 @@ def _handle_out_of_range(
 
 
 def _report(
-    journal: Journal, decision: Decision, transition: Transition, changes: JournalChanges
+    journal: Journal,
+    decision: Decision,
+    transition: Transition,
+    metrics: Mapping[int, float],
+    changes: JournalChanges,
 ) -> Status:
-    was_late = decision.reward_late or decision.following_late
-    taken = outcomes.override_of(journal.problem, decision, transition)
-    if transition.event is not None and decision.event not in (None, transition.event):
-        detail = "All of this unit's decisions have a reward. To change one, give `correction`."
-        raise Conflict("outcome_conflict", detail)
-    status: Status = "duplicate"
-    if not outcomes.tells_only_the_action(transition):
-        status = outcomes.report(journal.problem, decision, transition, journal.now)
-    if status != "duplicate":
-        journal.counters.late += status == "late" and not was_late
-        if decision.deadline is None:
+    problem, reward = journal.problem, transition.reward
+    taken = outcomes.override_of(problem, decision, transition)
+    following = outcomes.following_of(problem, decision, transition)
+    if reward is None or (following is None and decision.step < problem.horizon - 1):
+        outcomes.require_complete(decision, transition, bool(metrics))
+
+    # Adding the values makes the last checks, so that a refusal changes nothing.
+    status: Status = "recorded"
+    is_plain = not metrics and transition.event is transition.time is None
+    is_blank = decision.reward is decision.learned_at is decision.event is decision.reports is None
+    if reward is not None and is_plain and is_blank:
+        # This is all that adding does to the first report of a decision, which is the usual case.
+        decision.reward, decision.rewarded_at = reward, journal.now
+    else:
+        status = outcome_totals.add(journal, decision, transition, metrics, changes)
+    if following is not None:
+        status = _add_following(journal, decision, following, status)
+    elif status == "duplicate" and reward is None and outcomes.says_what_followed(transition):
+        # What follows the last step is ignored, so a repeat of it cannot be recognised.
+        status = status if metrics else "recorded"
+    if status != "duplicate" and (reward is not None or following is not None):
+        if decision.deadline is decision.learned_at is None:
             _learn_unless_waiting(journal, decision, changes)
         _mark_reported(journal, decision, changes)
-    if transition.event is not None and decision.event is None:
-        # Keep the event id even for a duplicate, or a retry would look like a new reward.
-        decision.event = transition.event
-        changes.reported[decision.episode, decision.step] = decision
     if taken is not None:
         # The outcome still counts for the action served, because overrides may be confounded.
         decision.taken = taken
@@ -96,36 +95,30 @@ def _report(
     return "recorded" if taken is not None and status == "duplicate" else status
 
 
+def _add_following(
+    journal: Journal, decision: Decision, following: outcomes.Following, status: Status
+) -> Status:
+    """Add what followed a step, and combine its status with that of the reward and metrics."""
+    if not following.is_new:
+        return "late" if decision.following_late and status == "duplicate" else status
+    late = is_late(decision, None, journal.now)
+    journal.counters.late += late and not (decision.reward_late or decision.following_late)
+    outcomes.add_following(decision, following, late)
+    return "late" if late or status == "late" else "recorded"
+
+
 def _charge_override(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
     earlier = decision.cost
     decision.charge(journal.problem.shape.action_costs)
     is_changed = decision.cost != earlier and decision.learned_reward is not None
-    if is_changed and not any(each is decision for each in reversed(changes.settled)):
+    if is_changed and not changes.has_settled(decision):
         changes.recharged[decision.episode, decision.step] = decision, earlier or 0.0
 
 
-def _correct(
-    journal: Journal, decision: Decision, number: int, reward: float | None, changes: JournalChanges
-) -> Status:
-    if reward is None:
-        raise Invalid("incomplete_transition", "A `correction` needs the corrected `reward`.")
-    if not corrections.is_new(decision, number, reward):
-        return "duplicate"
-    key, earlier = (decision.episode, decision.step), decision.learned_reward
-    correction = corrections.Correction(number, reward, journal.now)
-    if earlier is not None:
-        decision.learned_reward = journal.problem.reward.closest(reward)
-        if not any(each is decision for each in changes.settled):
-            journal.counters.corrected = decision.corrected_number = journal.counters.corrected + 1
-            correction = correction._replace(serial=journal.counters.corrected, earlier=earlier)
-            changes.corrected.setdefault(key, (decision, earlier))
-    corrections.append(decision, correction)
-    changes.reported[key] = decision
-    return "recorded"
-
-
 def _learn_unless_waiting(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
-    """Learn the outcome, unless it needs the next step, in which case `decide` learns it."""
+    """Learn the outcome once it is complete. If it needs the next step, `decide` learns it."""
+    if not outcomes.is_complete(journal.problem, decision):
+        return
     next_step = None
     if outcomes.needs_next_step(journal.problem, decision):
         next_step = journal.decisions.get((decision.episode, decision.step + 1))

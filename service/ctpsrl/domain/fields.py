@@ -9,12 +9,15 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainValidator,
     StringConstraints,
+    TypeAdapter,
+    ValidationError,
     WithJsonSchema,
 )
 from pydantic_core import PydanticCustomError
@@ -24,6 +27,8 @@ from ctpsrl.domain.problem import NAME_PATTERN, UNPRINTABLE, canonical
 
 LARGEST_ID = 2**53
 CENTURY_SECONDS = 100 * 365 * 86_400
+_LATEST_TIME = 2**37
+_AWARE_TIME = TypeAdapter(AwareDatetime)
 
 
 def _as_text(value: object) -> object:
@@ -59,6 +64,28 @@ def _feature_value(value: object) -> object:
     if not isinstance(value, str | float | int | None):
         raise ValueError("It must be a number, text, a flag or null")
     return value
+
+
+def _metric_value(value: object) -> float | None:
+    if not isinstance(value, float | int | None):
+        raise ValueError("It must be a number, a flag or null")
+    if value is not None and not abs(value) <= limits.REWARD_MAGNITUDE:
+        raise ValueError("It must be a finite number within ±10^15, or null")
+    return None if value is None else float(value)
+
+
+def _seconds_since_1970(value: object) -> float:
+    """Convert a time. One without a zone could be hours off, and reach the wrong decision."""
+    try:
+        seconds = _AWARE_TIME.validate_python(value).timestamp()
+    except ValidationError:
+        seconds = -1.0
+    if not 0 <= seconds < _LATEST_TIME:
+        raise ValueError(
+            "It must be a time with its zone, such as 2025-03-01T09:30:00Z, or the seconds or "
+            "milliseconds since 1970"
+        )
+    return seconds
 
 
 def _expand_count(value: object) -> object:
@@ -108,6 +135,11 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Confidence = Annotated[float, Field(ge=0, lt=1)]
 Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]
 Features = Annotated[dict[Text, FeatureValue], Field(max_length=limits.FEATURES)]
+MetricValue = Annotated[
+    float | None, PlainValidator(_metric_value, json_schema_input_type=float | bool | None)
+]
+Metrics = Annotated[dict[Text, MetricValue], Field(max_length=limits.METRICS)]
+Time = Annotated[float, PlainValidator(_seconds_since_1970, json_schema_input_type=str | float)]
 StepNumber = Annotated[int, Field(ge=0, le=LARGEST_ID)]
 Seconds = Annotated[float, Field(gt=0, le=CENTURY_SECONDS)]
 # A field that is accepted and ignored, so that a response can be sent back as a request.

@@ -27,6 +27,10 @@ UNIFORM_TRANSITION_CELLS = 50_000_000
 LABEL_LENGTH = 200
 # The number of times that one reward can be corrected.
 CORRECTIONS = 100
+# The number of events that add up on one decision.
+EVENTS = 1_000
+# The seconds by which an event's time may be before its decision, and after the present.
+CLOCK_BEHIND, CLOCK_AHEAD = 5, 300
 BATCH_ITEMS = 10_000
 PAGE_ITEMS = 10_000
 PAGE_BYTES = 4 * 2**20

@@ -27,6 +27,7 @@ from ctpsrl.domain.fields import (
     Gamma,
     HeaderLine,
     Label,
+    Metrics,
     Name,
     OptionText,
     ReadOnly,
@@ -35,6 +36,7 @@ from ctpsrl.domain.fields import (
     Share,
     StepNumber,
     Text,
+    Time,
     UploadKey,
 )
 from ctpsrl.domain.problem import (
@@ -442,20 +444,25 @@ class TransitionIn(Body):
     terminated: bool = Field(False, description="The episode ended with this step.")
     truncated: bool = Field(False, description="The episode was cut short after this step.")
     action: Label | None = Field(None, description="The action taken, if it was overridden.")
-    unit: Label | None = Field(None, description="Refers to this customer's last decision.")
+    metrics: Metrics | None = Field(None, description="The values of metrics, by name.")
+    unit: Label | None = Field(None, description="Refers to this customer's latest decision.")
     event: Label | None = Field(
-        None, description="With `unit`: your id for this outcome, such as an order's."
+        None, description="Your id for this outcome, such as an order's. Different events add up."
+    )
+    time: Time | None = Field(
+        None, description="When it happened: ISO 8601 with a zone, or Unix time. Default: now."
     )
     correction: int | None = Field(
-        None, ge=1, le=limits.CORRECTIONS, description="1 to replace the reward, 2 to do so again."
+        None,
+        ge=1,
+        le=limits.CORRECTIONS,
+        description="1 to replace the given reward and metrics, 2 to do so again.",
     )
 
     @model_validator(mode="after")
     def _names_a_decision(self) -> Self:
         if (self.episode is None) == (self.unit is None):
             raise ValueError("Give either `episode` or `unit`")
-        if self.unit is None and self.event is not None:
-            raise ValueError("An `event` goes with a `unit`")
         return self
 
 

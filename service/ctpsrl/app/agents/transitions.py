@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from ctpsrl.agent import transitions as rules
+from ctpsrl.agent.attribution import decision_of
 from ctpsrl.agent.journal import JournalChanges
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
 from ctpsrl.agent.records import Decision
@@ -65,7 +66,7 @@ def look_up(
         found: list[Decision | Refusal] = []
         for transition in transitions:
             try:
-                found.append(rules.decision_of(journal, transition))
+                found.append(decision_of(journal, transition))
             except Refusal as refusal:
                 found.append(refusal)
     return found

@@ -184,7 +184,9 @@ class InProcessTransport(Transport):
         yield from ()
         for item in items:
             # Convert a float32 first. It would pass validation, but 0.1 would become 0.10000000149.
-            if type(item) is dict and not isinstance(item.get("reward"), (float, int)):
+            if type(item) is dict and (
+                not isinstance(item.get("reward"), (float, int)) or "metrics" in item
+            ):
                 items = _converted(items)
                 break
         try:

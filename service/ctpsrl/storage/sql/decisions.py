@@ -1,6 +1,6 @@
 """Decisions in SQL. A journal holds only the decisions and episodes that one batch touches."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
@@ -10,6 +10,7 @@ from ctpsrl.agent.erasure import CLEARED
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Transition, needs_next_step
 from ctpsrl.agent.records import Arm, Decision, DecisionKey, OpenEpisode
+from ctpsrl.agent.reports import search_text
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.storage.agent_data import Decisions
@@ -24,19 +25,32 @@ DECISIONS = sa.select(*decisions.c[1:])
 IN_ORDER = sa.text("decisions.number > 0")
 AWAITING_DEADLINE = sa.and_(decisions.c.deadline.is_not(None), decisions.c.learned_at.is_(None))
 
+_ALL = 2**31
 _COLUMNS = decisions.columns.keys()
 _BY_KEY = BulkLookup(decisions, "episode", "step")
 _BY_EPISODE = BulkLookup(decisions, "episode")
-_BY_EVENT = BulkLookup(decisions, "unit", "event")
 _LATEST_OF_UNIT = BulkLatest(decisions, "unit")
-_LATEST_WAITING = BulkLatest(decisions, "unit", "t.reward IS NULL AND t.learned_at IS NULL")
+_LATEST_BEFORE = BulkLatest(
+    decisions,
+    "unit",
+    "({time} IS NULL OR t.decided_at <= {time}) AND ({step} IS NULL OR t.step = {step})",
+    time="DOUBLE PRECISION",
+    step="BIGINT",
+)
+_WITH_EVENT = BulkLatest(
+    decisions,
+    "unit",
+    "t.event = {event} OR {position}(t.reports, {text}) > 0",
+    event="TEXT",
+    text="TEXT",
+)
 _INSERT = BulkWrite(decisions)
 _SAVE_OUTCOMES = BulkWrite(
     decisions,
     replace=[
         *_COLUMNS[_COLUMNS.index("default_reward") : _COLUMNS.index("features")],
         *("next_features", "taken", "event", "corrections", "corrected_number", "cost"),
-        "metrics",
+        *("metrics", "reports"),
     ],
 )
 _SAVE_FALLBACKS = BulkWrite(
@@ -104,7 +118,7 @@ class SqlDecisions(Decisions):
         # A step beyond every horizon finds nothing, and must not overflow the column's type.
         keys = {(t.episode, min(t.step or 0, limits.HORIZON)) for t in transitions if t.episode}
         journal.decisions = self._by_key(agent.id, keys)
-        if of_units := self._of_units(agent.id, transitions, journal.problem.horizon):
+        if of_units := self._of_units(agent.id, transitions):
             journal.decisions = {(d.episode, d.step): d for d in of_units} | journal.decisions
             journal.index_units()
         has_states = journal.problem.features and journal.problem.horizon > 1
@@ -123,25 +137,15 @@ class SqlDecisions(Decisions):
         following = self._by_key(agent.id, {(each.episode, each.step + 1) for each in steps})
         journal.decisions = following | journal.decisions if following else journal.decisions
 
-    def _of_units(
-        self, agent_id: int, transitions: Sequence[Transition], horizon: int
-    ) -> list[Decision]:
+    def _of_units(self, agent_id: int, transitions: Sequence[Transition]) -> list[Decision]:
         """Return every decision that a transition by unit could refer to, some more than once."""
-        events: dict[str, list[str | None]] = defaultdict(list)
-        for transition in transitions:
-            if transition.unit is not None:
-                events[transition.unit].append(transition.event)
-        rows = []
-        for size in set(map(len, events.values())):
-            units, most = [u for u, own in events.items() if len(own) == size], size * horizon + 1
-            latest = _LATEST_OF_UNIT(self._connection, agent_id, units, most)
-            found = Counter(Decision(*row).unit for row in latest)
-            # An event may belong to a decision that is older than the latest ones.
-            with_more = [unit for unit in units if any(events[unit]) and found[unit] == most]
-            named = {(unit, event) for unit in with_more for event in events[unit] if event}
-            rows += [*latest, *_BY_EVENT(self._connection, agent_id, named)]
-            rows += _LATEST_WAITING(self._connection, agent_id, with_more, most)
-        return [Decision(*row) for row in rows]
+        by_unit = [each for each in transitions if each.unit is not None]
+        times = {(t.unit, t.time, t.step) for t in by_unit}
+        times |= {(u, at + limits.CLOCK_BEHIND, step) for u, at, step in times if at is not None}
+        events = {(t.unit, t.event, search_text(t.event)) for t in by_unit if t.event}
+        latest = _LATEST_BEFORE(self._connection, agent_id, times, 1)
+        with_event = _WITH_EVENT(self._connection, agent_id, events, _ALL)
+        return [Decision(*row) for row in (*latest, *with_event)]
 
     def load_episodes(self, agent: AgentRow, journal: Journal, names: Collection[str]) -> None:
         for step in self.of_episodes(agent.id, names):
@@ -196,10 +200,9 @@ class SqlDecisions(Decisions):
         rows = self._connection.execute(served.where(*own, decisions.c.decided_at >= since))
         return Counter((observation, action) for observation, action in rows)
 
-    def of_units(self, agent_id: int, units: Collection[str], most: int = 2**31) -> list[Decision]:
-        return [
-            Decision(*row) for row in _LATEST_OF_UNIT(self._connection, agent_id, [*units], most)
-        ]
+    def of_units(self, agent_id: int, units: Collection[str], most: int = _ALL) -> list[Decision]:
+        rows = _LATEST_OF_UNIT(self._connection, agent_id, ((unit,) for unit in units), most)
+        return [Decision(*row) for row in rows]
 
     def erase(self, agent: AgentRow, names: Mapping[str, str]) -> None:
         self.episodes(agent.id).end(names.keys())

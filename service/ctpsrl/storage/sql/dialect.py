@@ -91,29 +91,37 @@ class BulkLookup:
 
 
 class BulkLatest:
-    """Read an agent's latest rows, by `number`, that meet `condition`, for many text keys."""
+    """Read an agent's latest rows, by `number`, that meet `condition`, for many keys.
 
-    def __init__(self, table: sa.Table, key: str, condition: str = "TRUE"):
-        columns = _quoted(table.columns.keys()[1:], "t.")
-        own = f"FROM {table.name} AS t WHERE t.agent_id = ? AND t.{key} = k.value AND {condition}"
-        latest = f"{own} ORDER BY t.number DESC LIMIT ?"
+    A key is a value of the text column `key`, followed by the `parameters`, which are given by name
+    with their SQL types. The condition has these names in braces, and `{position}` for the function
+    that finds one text in another.
+    """
+
+    def __init__(self, table: sa.Table, key: str, condition: str = "TRUE", **parameters: str):
+        columns, types = _quoted(table.columns.keys()[1:], "t."), {key: "TEXT"} | parameters
+        same = f"t.agent_id = ? AND t.{key} = {{{key}}}"
+        latest = f"FROM {table.name} AS t WHERE {same} AND ({condition})"
+        latest += " ORDER BY t.number DESC LIMIT ?"
         # SQLite has no lateral join.
         self._sqlite = (
             f"SELECT {columns} FROM json_each(?) AS k CROSS JOIN {table.name} AS t"
-            f" WHERE t.number IN (SELECT t.number {latest})"
-            f" AND t.agent_id = ? AND t.{key} = k.value"
+            f" WHERE t.number IN (SELECT t.number {latest}) AND {same}"
+        ).format(
+            position="instr", **{n: f"json_extract(k.value, '$[{i}]')" for i, n in enumerate(types)}
         )
+        values = {name: f"(k->>{i})::{types[name]}" for i, name in enumerate(types)}
         self._postgresql = (
-            "SELECT found.* FROM jsonb_array_elements_text(?::jsonb) AS k,"
-            f" LATERAL (SELECT {columns} {latest}) AS found"
+            "SELECT found.* FROM jsonb_array_elements(?::jsonb) AS k,"
+            f" LATERAL (SELECT {columns} {latest.format(position='strpos', **values)}) AS found"
         ).replace("?", "%s")
 
     def __call__(
-        self, connection: sa.Connection, agent_id: int, keys: Sequence[str], most: int
+        self, connection: sa.Connection, agent_id: int, keys: Iterable[tuple[Any, ...]], most: int
     ) -> Sequence[sa.Row[*tuple[Any, ...]]]:
-        if not keys:
+        if not (listed := list(keys)):
             return ()
-        parameters = (orjson.dumps(keys).decode(), agent_id, most)
+        parameters = (orjson.dumps(listed).decode(), agent_id, most)
         if connection.dialect.name == "sqlite":
             return connection.exec_driver_sql(self._sqlite, (*parameters, agent_id)).all()
         return connection.exec_driver_sql(self._postgresql, parameters).all()

@@ -374,6 +374,7 @@ decisions = sa.Table(
     sa.Column("cost", sa.Double),
     sa.Column("metrics", sa.Text),
     sa.Column("covariate", sa.Double),
+    sa.Column("reports", sa.Text),
     _partial_index(
         "ix_decisions_corrected", "corrected_number IS NOT NULL", "agent_id", "corrected_number"
     ),
