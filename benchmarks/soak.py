@@ -28,6 +28,7 @@ from tests.support.calls import AgentCalls, rows_of
 CALLERS, BATCH, ACTIONS, INITIAL_MAX_REWARD = 4, 200, 4, 100
 # Without the guard nothing is forgotten, so the counts must equal a recount of the decision log.
 SETTINGS = {"guard": False, "traffic": 0.5, "default_action": 0, "unknown_observations": "add"}
+METRICS = {"items": {"min": 0, "max": 100, "goal": "max", "default": 0}}
 PROBLEMS = {"labels": {}, "steps": {"horizon": 2}, "cases": {"features": {"x": "number"}}}
 
 
@@ -37,8 +38,8 @@ class Caller:
     def __init__(self, number: int, clients: list[Client]) -> None:
         self._number, self._clients, self._random = number, clients, random.Random(number)
         self.written, self.retries = Counter(), 0
-        # Maps (problem, episode, step) to the action and the reward that must have been stored.
-        self.expected: dict[tuple[str, str, int], tuple[str, float]] = {}
+        # Maps (problem, episode, step) to the action, reward and metric that must have been stored.
+        self.expected: dict[tuple[str, str, int], tuple[str, float, float]] = {}
         self.erased: list[tuple[str, int]] = []
 
     def write(self, kind: str, items: int, name: str, call: Callable[[Problem[Sync]], object]):
@@ -53,13 +54,15 @@ class Caller:
                 return answer
 
     def record(self, kind: str, name: str, items: list[dict]) -> None:
-        self.write(kind, len(items), name, lambda problem: problem.agent("a").record(items))
+        if items:
+            self.write(kind, len(items), name, lambda problem: problem.agent("a").record(items))
 
     def turn(self, turn: int) -> None:
-        """Send one batch of decisions, with their rewards, corrections and overrides."""
+        """Send one batch of decisions, with their rewards, events, corrections and overrides."""
         generator, prefix = self._random, f"{self._number}-{turn}"
         name = list(PROBLEMS)[turn % 3 if turn % 9 < 3 else 0]
         episodes = [f"{prefix}-{n}" for n in range(BATCH)]
+        earlier_events: list[dict] = []
         for step in range(PROBLEMS[name].get("horizon", 1)):
             label = {
                 "observation": f"o{generator.randrange(1 + turn // 50) if name == 'labels' else 0}"
@@ -89,8 +92,39 @@ class Caller:
             )
             self.record("overrides", name, [each | {"action": 1} for each in keys[:10]])
             for decision, reward in zip(served, last, strict=True):
-                self.expected[name, decision["episode"], step] = decision["action"], reward
+                self.expected[name, decision["episode"], step] = decision["action"], reward, 0
+            # Each of these units has had a newer decision since.
+            self.record("repeated events", name, earlier_events)
+            earlier_events = self._add_events(name, episodes[half:], step)
+            measured = [each | {"metrics": {"items": 3}} for each in keys]
+            self.record("metrics", name, measured)
+            corrected = [each | {"metrics": {"items": 2}, "correction": 1} for each in keys]
+            self.record("corrections", name, corrected)
+            for episode in episodes[: BATCH // 4]:
+                self._expect_more(name, episode, step, 0, 2)
         self._manage(name, turn, prefix, episodes[-1])
+
+    def _add_events(self, name: str, episodes: list[str], step: int) -> list[dict]:
+        """Add two events to each decision, correct one of them, and return them as first sent."""
+        events, corrections = [], []
+        for episode in episodes:
+            # A refund keeps the sum within the range, where a doubled event would show.
+            reward = self.expected[name, episode, step][1]
+            refund, unit = -self._random.randint(0, reward // 2), {"unit": f"u{episode}"}
+            first, second = ({"event": f"{episode}/{step}/{n}"} for n in range(2))
+            by_episode = {"episode": episode, "step": step}
+            events.append(unit | first | {"reward": refund, "metrics": {"items": 1}})
+            events.append(by_episode | second | {"reward": -1, "metrics": {"items": 4}})
+            corrections.append(unit | second | {"reward": refund, "correction": 1})
+            self._expect_more(name, episode, step, 2 * refund, 5)
+        self._random.shuffle(events)
+        self.record("events", name, events)
+        self.record("corrections", name, corrections)
+        return events
+
+    def _expect_more(self, name: str, episode: str, step: int, reward: int, items: int) -> None:
+        action, *before = self.expected[name, episode, step]
+        self.expected[name, episode, step] = action, before[0] + reward, before[1] + items
 
     def _manage(self, name: str, turn: int, prefix: str, episode: str) -> None:
         generator = self._random
@@ -124,10 +158,8 @@ def check(name: str, callers: list[Caller], clients: list[Client], database: str
         )
     is_erased = decision_log["episode"].str.startswith("erased-")
     kept = decision_log[~is_erased]
-    stored = {
-        (name, e, k): (a, r)
-        for e, k, a, r in kept[["episode", "step", "action", "learned_reward"]].to_numpy()
-    }
+    columns = ["episode", "step", "action", "learned_reward", "items"]
+    stored = {(name, e, k): tuple(rest) for e, k, *rest in kept[columns].to_numpy()}
     assert len(stored) == len(kept)
     assert stored == {k: v for each in callers for k, v in each.expected.items() if k[0] == name}
     erased = [reward for each in callers for own, reward in each.erased if own == name]
@@ -180,7 +212,7 @@ def main() -> None:
         for name, declaration in PROBLEMS.items():
             reward = {"min": 0, "max": INITIAL_MAX_REWARD}
             clients[0].problem(name).put(
-                observations=["o0"], actions=ACTIONS, reward=reward, **declaration
+                observations=["o0"], actions=ACTIONS, reward=reward, metrics=METRICS, **declaration
             )
             clients[0].problem(name).agent("a").put(**SETTINGS)
         callers, stop, kills = [Caller(n, clients) for n in range(CALLERS)], threading.Event(), 0

@@ -626,6 +626,13 @@ class PolicyInfo(TypedDict):
     quantity: str
 
 
+class RewardEvent(TypedDict):
+    event: str | None
+    reward: float | None
+    metrics: dict[str, float]
+    late: bool
+
+
 class AuditEntry(TypedDict):
     number: int
     episode: str
@@ -662,6 +669,8 @@ class AuditEntry(TypedDict):
     event: str | None
     first_reward: float | None
     corrected_at: str | None
+    events: list[RewardEvent] | None
+    metrics: dict[str, float | None] | None
 
 
 class Arm(TypedDict):

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -106,7 +107,7 @@ def test_only_the_sum_is_limited_to_the_range(shop, reward, amounts, learned):
     for event, amount in enumerate(amounts):
         assert told(agent, order(event, amount)) == ["recorded"]
     assert told(agent, order("in cents", 8000)) == ["reward_out_of_range"]
-    assert logged(agent, "reward", "learned_reward") == [(sum(amounts), learned)]
+    assert logged(agent, "reward", "learned_reward") == [(learned, learned)]
 
 
 def test_an_event_goes_to_the_latest_decision_before_its_time(shop):
@@ -147,3 +148,88 @@ def test_an_event_may_come_before_or_after_the_outcome_of_its_step(shop):
     episode.record(terminated=True)
     assert told(agent, order("d", 4)) == ["recorded"]
     assert logged(agent, "learned_reward", "learned_next_observation") == [(31, "y"), (7, None)]
+
+
+def test_a_value_without_an_id_that_equals_an_event_is_the_same_outcome(shop):
+    agent = shop()
+    for unit, sequence in (("ann", 1), ("bob", -1)):
+        agent.decide(episode=unit, unit=unit)
+        both = [{"episode": unit, "reward": 40}, order("a", 40, unit=unit)][::sequence]
+        assert told(agent, *both, order("b", 40, unit=unit), *both) == [
+            *("recorded", "duplicate", "recorded"),
+            *("duplicate", "duplicate"),
+        ]
+    assert logged(agent, "learned_reward") == [80, 80]
+
+
+def test_metrics_come_before_with_or_after_the_reward_and_are_corrected_alone(shop):
+    agent = shop()
+    episode = agent.episode("e")
+    episode.act(unit="ann")
+    assert logged(agent, "metrics") == [{"unsubscribed": 0, "minutes": None}]
+    assert episode.record(metrics={"minutes": np.float32(0.1)}) == "recorded"
+    assert logged(agent, "learned_at") == [None]
+    assert episode.record(5, metrics={"minutes": 0.1, "unsubscribed": pd.NA}) == "recorded"
+    assert episode.record(metrics=pd.Series({"unsubscribed": np.True_})) == "recorded"
+    assert logged(agent, "metrics") == [{"unsubscribed": 1, "minutes": 0.1}]
+
+    def minutes(value, **fields):
+        return {"unit": "ann", "metrics": {"minutes": value}, **fields}
+
+    assert told(agent, minutes(0.1), minutes(2), minutes(2, correction=1), minutes(0.1)) == [
+        *("duplicate", "outcome_conflict", "recorded", "duplicate")
+    ]
+    # Each value has its own numbers for corrections.
+    assert told(agent, {"episode": "e", "reward": 6, "correction": 1}) == ["recorded"]
+    assert logged(agent, "learned_reward", "metrics") == [(6, {"unsubscribed": 1, "minutes": 2})]
+
+
+def test_a_wrong_metric_is_rejected_by_name_and_changes_nothing(shop):
+    agent = shop()
+    agent.decide(episode="e", unit="ann")
+    agent.record([{"episode": "e", "metrics": {"minutes": 1}}])
+    before = agent.decisions()
+    for code, name, value in (
+        ("unknown_metric", "unsubscribd", 1),
+        ("metric_out_of_range", "minutes", 61),
+        ("metric_out_of_range", "minutes", -1),
+        ("outcome_conflict", "minutes", 2),
+    ):
+        metrics = {"unsubscribed": 1, name: value}
+        with pytest.raises(RejectedError, match=name) as rejected:
+            agent.record([{"episode": "e", "reward": 9, "action": "none", "metrics": metrics}])
+        assert rejected.value.results[0]["error"]["code"] == code
+    assert told(agent, {"episode": "e", "metrics": {"minutes": None}}) == ["incomplete_transition"]
+    assert agent.decisions() == before
+
+
+def test_the_metrics_of_a_table_of_events_add_up(shop):
+    agent = shop()
+    agent.decide(unit="ann")
+    metrics = [{"unsubscribed": True, "minutes": 20}, {"unsubscribed": True, "minutes": 5}]
+    table = pd.DataFrame(
+        {"unit": "ann", "event": [1, 2], "reward": [9, np.nan], "metrics": metrics}
+    )
+    table["time"] = pd.Timestamp.now("Asia/Tokyo") + pd.Timedelta(seconds=1)
+    assert [each["status"] for each in agent.record(table)] == ["recorded"] * 2
+    agent.record([{"unit": "ann", "event": 1, "metrics": {"minutes": 10}, "correction": 1}])
+    [entry] = agent.decisions()
+    assert (entry["reward"], entry["metrics"]) == (9, {"unsubscribed": 1, "minutes": 15})
+    assert entry["events"] == [
+        {"event": "1", "reward": 9, "metrics": {"unsubscribed": 1, "minutes": 10}, "late": False},
+        {"event": "2", "reward": None, "metrics": {"unsubscribed": 1, "minutes": 5}, "late": False},
+    ]
+
+
+def test_a_metric_neither_ends_a_step_nor_says_what_followed_it(shop):
+    agent = shop(horizon=3)
+    episode = agent.episode()
+    for step in range(2):
+        episode.act()
+        episode.record(metrics={"minutes": step + 1})
+        episode.record(7, terminated=step)
+    episode.record(metrics={"unsubscribed": 1})
+    assert logged(agent, "learned_terminated", "metrics") == [
+        (False, {"unsubscribed": 0, "minutes": 1}),
+        (True, {"unsubscribed": 1, "minutes": 2}),
+    ]

@@ -31,7 +31,7 @@ def fill(problem):
     agent = agent_of(problem, traffic=0.5, default_action="a")
     for episode, unit, town in (("secret-visit", "secret-unit", "secret-town"), ("e", "u", "Bath")):
         agent.decide(episode=episode, unit=unit, features={"town": town})
-    agent.record([{"unit": "secret-unit", "event": "secret-order", "reward": 1}])
+    agent.record({"unit": "secret-unit", "event": f"secret-order-{n}", "reward": 1} for n in (1, 2))
     return agent
 
 

@@ -13,11 +13,13 @@ from tests.support import eventually
 from tests.support.calls import OFFERS, assert_counts_equal_a_recount, ok
 
 HORIZON = 2
+# A doubled event would not show in a reward that is already 1, so a metric counts them.
+METRICS = {"orders": {"min": 0, "max": 100, "goal": "max", "default": 0}}
 
 
 @dataclass
 class Note:
-    """What a caller knows about one decision, reward or upload."""
+    """What a caller knows about one decision, reward, event or upload."""
 
     sent: object = None
     answers: list = field(default_factory=list)
@@ -31,7 +33,8 @@ class Crowd:
     def __init__(self, problem, agent, urls, *, key=None, callers=6):
         self.problem, self.agent = problem, agent
         self.decisions, self.rewards, self.uploads = (defaultdict(Note) for _ in range(3))
-        self.failures = []
+        self.events, self.failures = defaultdict(Note), []
+        ok(problem.put(metrics=METRICS))
         self.episodes_done = [0] * callers
         self._urls = urls
         self._http = httpx.Client(headers={"Authorization": f"Bearer {key}"} if key else {})
@@ -85,13 +88,17 @@ class Crowd:
             where = {"episode": episode, "step": step}
             outcome = {"reward": chance.randint(0, 1), "next_observation": seen[step + 1]}
             self.rewards[episode, step].sent = outcome["reward"]
-            for notes, path, body in [
-                (self.decisions, "/decisions", where | {"observation": seen[step]}),
-                (self.rewards, "/transitions", [where | outcome]),
+            # The order follows the first step, and is sent again after the unit's next decision.
+            order = {"unit": episode, "event": "order", "reward": 1, "metrics": {"orders": 1}}
+            asked = where | {"observation": seen[step], "unit": episode}
+            for note, path, body in [
+                (self.decisions[episode, step], "/decisions", asked),
+                (self.rewards[episode, step], "/transitions", [where | outcome]),
+                (self.events[episode, 0], "/transitions", [order]),
             ]:
                 # Now and then twice, as from a queue that delivers at least once.
                 for _ in range(1 + (chance.random() < 0.2)):
-                    if not send(notes[episode, step], self.agent.path + path, body):
+                    if not send(note, self.agent.path + path, body):
                         return False
         return True
 
@@ -119,15 +126,19 @@ class Crowd:
         learned = {key: entry for key, entry in trail.items() if entry["learned_at"]}
         uploads = self.problem.everything("/uploads")
         _assert_exactly_once(self.decisions, trail, lambda answer: not answer["replayed"])
-        _assert_exactly_once(
-            self.rewards, learned, lambda answer: answer["results"][0]["status"] == "recorded"
-        )
+        ordered = [key for key, e in trail.items() for _ in range(int(e["metrics"]["orders"]))]
+        for notes, stored in ((self.rewards, learned), (self.events, ordered)):
+            _assert_exactly_once(
+                notes, stored, lambda answer: answer["results"][0]["status"] == "recorded"
+            )
         keys = [upload["idempotency_key"] for upload in uploads]
         _assert_exactly_once(self.uploads, keys, lambda answer: not answer["duplicate"])
 
         for key, entry in trail.items():
             assert all(told["action"] == entry["action"] for told in self.decisions[key].answers)
-        assert all(e["learned_reward"] == self.rewards[key].sent for key, e in learned.items())
+        raised = {key for key in ordered if not self.rewards[key].sent}
+        for key, entry in learned.items():
+            assert entry["learned_reward"] == self.rewards[key].sent + (key in raised)
         rows = sum(self.uploads[key].sent for key in keys)
         assert ok(self.problem.get("/datasets/logs"))["rows"] == rows
         assert self.agent.counts() == {
@@ -137,7 +148,7 @@ class Crowd:
             "pending": len(trail) - len(learned),
             "late": 0,
             "observed": 0,
-            "corrected": 0,
+            "corrected": len(raised),
         }
         agent_id = self.agent.stored_id(database_url)
         assert assert_counts_equal_a_recount(database_url, agent_id) == len(learned)

@@ -53,7 +53,7 @@ def test_answers_go_missing(spare_server, name):
         crowd.suffer(30)
         relay.loses = one_in(2, b"/logs?")
         crowd.suffer(3)
-    for notes in (crowd.decisions, crowd.rewards, crowd.uploads):
+    for notes in (crowd.decisions, crowd.rewards, crowd.events, crowd.uploads):
         assert any(note.in_doubt for note in notes.values())
 
 

@@ -1,7 +1,9 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
 
+from ctpsrl.inference.counts import Table
 from ctpsrl.storage.sql import tables
 from tests.support import Server, eventually
 from tests.support.calls import ProblemCalls, assert_counts_equal_a_recount, ok, refused, rows_of
@@ -158,3 +160,32 @@ def test_under_a_window_the_last_step_may_be_told_before_its_reward(declare, hor
         assert agent.tell("e", last, **outcome) == "recorded"
     assert agent.tell("e", last) == "incomplete_transition"
     assert agent.tell("e", last, reward=1) == "recorded"
+
+
+def test_the_window_goes_by_an_events_own_time_and_does_not_close_on_metrics(declare, server):
+    metrics = {"left": {"min": 0, "max": 1, "goal": "min", "default": 0}}
+    problem = declare(reward={"min": 0, "max": 100}, metrics=metrics)
+    agent = problem.agent(reward_window=0.01, default_reward=1)
+    agent.act("e", unit="ann")
+    eventually(lambda: agent.counts()["pending"] == 0)
+    inside = datetime.fromisoformat(agent.trail()[0]["decided_at"]).timestamp() + 0.005
+
+    assert [agent.tell("e", event="a", reward=30) for _ in range(2)] == ["late", "late"]
+    assert agent.tell("e", event="a", reward=20, correction=1) == "late"
+    assert learned(agent) == {("e", 0): (1, None)}
+    assert agent.tell("e", event="b", reward=7, time=inside) == "recorded"
+    assert agent.tell("e", event="c", reward=5, time=inside) == "recorded"
+    assert agent.tell("e", event="c", reward=2, time=inside + 1, correction=1) == "recorded"
+    assert (
+        agent.tell("e", event="d", reward=9, time=inside + 0.01, metrics={"left": True}) == "late"
+    )
+    [entry] = agent.trail()
+    assert (entry["reward"], entry["learned_reward"], entry["late"]) == (9, 9, False)
+    assert entry["metrics"] == {"left": 1}
+    assert [each["late"] for each in entry["events"]] == [True, False, False, True]
+    assert agent.counts()["late"] == 2
+    url = server.database_url
+    cells = rows_of(url, tables.live_counts, agent.stored_id(url))
+    rewards = [cell for cell in cells if cell.kind == Table.REWARDS]
+    assert sum(cell.weight for cell in rewards) == pytest.approx(1)
+    assert sum(cell.weight * cell.outcome for cell in rewards) == pytest.approx(0.09)

@@ -1,6 +1,6 @@
 """The decision log: each decision with its outcome, in the user's labels, and its export."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from datetime import datetime
 from pathlib import Path
@@ -9,14 +9,29 @@ import orjson
 
 from ctpsrl.agent.corrections import corrections_of, latest_reward
 from ctpsrl.agent.features import Values, values_of
+from ctpsrl.agent.metrics import metric_values
 from ctpsrl.agent.records import Arm, Decision, allowed_actions
+from ctpsrl.agent.reports import REWARD, reports_of
 from ctpsrl.agent.segmented_problem import SegmentedProblem
 from ctpsrl.domain.pagination import utc_datetime
-from ctpsrl.domain.problem import ProblemSpec
+from ctpsrl.domain.problem import ProblemSpec, folded
 from ctpsrl.inference.counts import END
 from ctpsrl.ingest.options import Format
 from ctpsrl.ingest.stored.export import convert_ndjson
 from ctpsrl.learners.base import Source
+
+
+@dataclass
+class RewardEvent:
+    """What one event adds to a decision, after its corrections. A `late` reward adds nothing.
+
+    `event` is null for what was reported without an id.
+    """
+
+    event: str | None
+    reward: float | None
+    metrics: dict[str, float]
+    late: bool
 
 
 @dataclass(frozen=True)
@@ -24,8 +39,9 @@ class AuditEntry:
     """A decision and its outcome.
 
     The fields from `reward` to `truncated` are what the caller reported, even if `late`. The
-    `learned_` fields are what the agent learned. After a correction, `reward` is the latest reward
-    and `first_reward` the original one.
+    `learned_` fields are what the agent learned. After a correction or a further event, `reward`
+    is the present total and `first_reward` what was reported first. `event` is the id of the first
+    event, and `events` lists them all. `metrics` has the default wherever no value was reported.
 
     `source` is `doubt` for a test of the logs. `features` omits missing values. Above horizon 1,
     `segment` is the rule of the report's segment that the features fall in now. `traffic` is
@@ -65,6 +81,8 @@ class AuditEntry:
     event: str | None
     first_reward: float | None
     corrected_at: datetime | None
+    events: list[RewardEvent] | None
+    metrics: dict[str, float | None] | None
 
 
 _FILE_TYPES: dict[object, str] = {
@@ -75,8 +93,13 @@ _FILE_TYPES: dict[object, str] = {
     datetime | None: "TIMESTAMPTZ",
     list[str] | None: "VARCHAR[]",
     Values | None: "JSON",
+    list[RewardEvent] | None: "JSON",
 }
-_FILE_COLUMNS = {field.name: _FILE_TYPES.get(field.type, "VARCHAR") for field in fields(AuditEntry)}
+_FILE_COLUMNS = {
+    field.name: _FILE_TYPES.get(field.type, "VARCHAR")
+    for field in fields(AuditEntry)
+    if field.name != "metrics"
+} | {"learned_by": "VARCHAR"}
 
 
 def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
@@ -92,6 +115,8 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
         return None if index is None else problem.actions[index]
 
     allowed, corrections = allowed_actions(decision.allowed), corrections_of(decision)
+    corrected_at = max((each.at for each in corrections if each.number), default=None)
+    metrics = zip(problem.metric_names, metric_values(problem, decision), strict=True)
     return AuditEntry(
         decision.number,
         decision.episode,
@@ -125,8 +150,21 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
         action(decision.taken),
         decision.event,
         decision.reward if corrections else None,
-        utc_datetime(corrections[-1].at) if corrections else None,
+        None if corrected_at is None else utc_datetime(corrected_at),
+        None if decision.event is None else _events_of(problem, decision),
+        dict(metrics) or None,
     )
+
+
+def _events_of(problem: ProblemSpec, decision: Decision) -> list[RewardEvent]:
+    events: dict[str | None, RewardEvent] = {}
+    for report in reports_of(decision):
+        event = events.setdefault(report.event, RewardEvent(report.event, None, {}, False))
+        if report.quantity == REWARD:
+            event.reward, event.late = report.value, report.late
+        elif report.quantity is not None:
+            event.metrics[problem.metric_names[report.quantity]] = report.value
+    return list(events.values())
 
 
 def agent_mark(name: str, created_at: float) -> str:
@@ -135,17 +173,28 @@ def agent_mark(name: str, created_at: float) -> str:
 
 
 def export_decision_log(
-    entries: Iterable[AuditEntry], learned_by: Mapping[Arm, str], format: Format, scratch: Path
+    entries: Iterable[AuditEntry],
+    metrics: Sequence[str],
+    learned_by: Mapping[Arm, str],
+    format: Format,
+    scratch: Path,
 ) -> Path:
     """Write the entries to one file in `scratch`, and return its path.
 
-    `learned_by` has the agent's mark for each arm that it learns from. The file includes it, so
-    that the agent does not learn the same outcomes again if the file is uploaded as a log.
+    Each of the `metrics` gets the column that a log would have it in. `learned_by` has the agent's
+    mark for each arm that it learns from. The file includes it, so that the agent does not learn
+    the same outcomes again if the file is uploaded as a log.
     """
+    names = {n: f"metrics.{n}" if folded(n) in _FILE_COLUMNS else n for n in metrics}
+
+    def row_of(entry: AuditEntry) -> dict[str, object]:
+        row = vars(entry) | {"learned_by": learned_by.get(entry.arm)}
+        values = row.pop("metrics")
+        return row | {column: values[name] for name, column in names.items()}
+
     path = scratch / "decisions.ndjson"
-    rows = (vars(entry) | {"learned_by": learned_by.get(entry.arm)} for entry in entries)
     with path.open("wb") as file:
         option = orjson.OPT_APPEND_NEWLINE | orjson.OPT_UTC_Z
-        file.writelines(orjson.dumps(row, option=option) for row in rows)
-    columns = _FILE_COLUMNS | {"learned_by": "VARCHAR"}
+        file.writelines(orjson.dumps(row_of(entry), option=option) for entry in entries)
+    columns = _FILE_COLUMNS | dict.fromkeys(names.values(), "DOUBLE")
     return path if format == Format.NDJSON else convert_ndjson(path, columns, format, scratch)

@@ -69,8 +69,11 @@ def _update_reward(
     if not new.correction:
         journal.counters.late += new.late and not (is_first and decision.following_late)
         decision.reward_late = all_late
-    correction = corrections.Correction(new.correction, total, journal.now)
     earlier, learned = decision.learned_reward, journal.problem.reward.closest(total)
+    # The decision log shows a clipped reward as it was sent, but a sum as it counts.
+    if not journal.settings.clip_rewards or len(reports.standing(known, REWARD)) > 1:
+        total = learned
+    correction = corrections.Correction(new.correction, total, journal.now)
     if earlier is not None and not new.late and learned != earlier:
         decision.learned_reward = learned
         if not changes.has_settled(decision):

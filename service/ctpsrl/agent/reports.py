@@ -63,6 +63,18 @@ def store(decision: Decision, reports: list[Report]) -> None:
     decision.reports = None if is_implied else orjson.dumps(list(map(tuple, reports))).decode()
 
 
+def is_sound(problem: ProblemSpec, decision: Decision) -> bool:
+    """Return whether the reports and the metrics of a decision from a file can be counted."""
+    quantities, metrics = (None, REWARD, *range(len(problem.metrics))), reported_metrics(decision)
+    return all(
+        each.quantity in quantities
+        and isinstance(each.event, str | None)
+        and isinstance(each.value, float | int)
+        and isinstance(each.correction, int)
+        for each in reports_of(decision)
+    ) and all(problem.metrics[index].range.admits(value) for index, value in metrics.items())
+
+
 def search_text(event: str) -> str:
     """Return text that occurs in `Decision.reports` if one of the reports is of this event."""
     return f"[{orjson.dumps(event).decode()},"

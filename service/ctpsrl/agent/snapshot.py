@@ -33,6 +33,7 @@ from ctpsrl.agent.features import values_of
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
+from ctpsrl.agent.reports import is_sound
 from ctpsrl.agent.snapshot_upgrades import upgrade, with_first_model
 from ctpsrl.domain import limits
 from ctpsrl.domain.agent_settings import AgentSettings
@@ -233,6 +234,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
         _check(
             all(type(c.number) is type(c.serial) is int for c in corrections_of(each)), "correction"
         )
+        _check(is_sound(problem, each), "event")
         for following in (each.following, each.learned_following):
             _check(following is None or END <= following < shape.observations, "following")
         for text in (each.features, None if each.next_features == "{}" else each.next_features):

@@ -1,6 +1,7 @@
 """The decision log: every decision that is still stored, with its outcome."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from ctpsrl.agent.decision_log import AuditEntry, entry_of, export_decision_log
@@ -13,12 +14,13 @@ from ctpsrl.ingest import Format
 
 _EXPORTED_PER_TRANSACTION = 2000
 _BYTES_PER_ENTRY = 800
+_BYTES_PER_METRIC = 24
 
 
-def _size(decision: Decision) -> int:
-    """Estimate the bytes of a decision as JSON."""
-    texts = decision.features, decision.next_features, decision.allowed
-    return _BYTES_PER_ENTRY + 2 * sum(len(text) for text in texts if text)
+def _size(metric_bytes: int, decision: Decision) -> int:
+    """Estimate the bytes of a decision as JSON, of which its metrics take `metric_bytes`."""
+    texts = decision.features, decision.next_features, decision.allowed, decision.reports
+    return _BYTES_PER_ENTRY + metric_bytes + 2 * sum(len(text) for text in texts if text)
 
 
 def list_decisions(
@@ -42,7 +44,8 @@ def list_decisions(
             numbers = range(page.after + 1, end)
         episode = query.episode and stored_episode(tx, row, query.episode)
         found = tx.decisions.in_order(row.id, numbers, page.limit + 1, episode, query.arm)
-    found, cursor = page.of_rows(found, lambda decision: decision.number, _size)
+    size = partial(_size, sum(len(name) + _BYTES_PER_METRIC for name in spec.metric_names))
+    found, cursor = page.of_rows(found, lambda decision: decision.number, size)
     spec = context.catalog.by_segment(state).problem if state and found else spec
     return Page([entry_of(spec, decision) for decision in found], cursor)
 
@@ -58,6 +61,7 @@ def export_decisions(
     """Write the decisions made up to now to one file in `scratch`."""
     with context.storage.read() as tx:
         row = tx.agents.require(problem, name)
+        metrics = context.catalog.problem(tx, row.problem_id, row.problem_revision).metric_names
     arms: list[Arm] = ["agent", "baseline"] if row.settings.uses_baseline else ["agent"]
 
     def entries() -> Iterator[AuditEntry]:
@@ -68,4 +72,4 @@ def export_decisions(
             yield from page.items
             cursor = page.next
 
-    return export_decision_log(entries(), dict.fromkeys(arms, row.mark), format, scratch)
+    return export_decision_log(entries(), metrics, dict.fromkeys(arms, row.mark), format, scratch)
