@@ -45,10 +45,17 @@ groups:
         annotations:
           summary: "Over 2% of decisions come too late for their client. Add a replica, or raise `fallback_after`."
       - alert: CtpsrlAgentHalted
-        expr: max by (problem, agent) (ctpsrl_halted) > 0
+        expr: max by (problem, agent, metric) (ctpsrl_halted) > 0
         labels: {severity: page}
         annotations:
-          summary: "{{ $labels.problem }}/{{ $labels.agent }} did worse than its baseline, and has stopped. See its lift."
+          summary: "{{ $labels.problem }}/{{ $labels.agent }} {{ if $labels.metric }}exceeded its guardrail on {{ $labels.metric }}{{ else }}did worse than its baseline{{ end }}, and has stopped. See its lift."
+      - alert: CtpsrlGuardrailExceeded
+        expr: >
+          max by (problem, agent, metric) (ctpsrl_guardrail_exceeded) > 0
+          unless on (problem, agent) ctpsrl_halted > 0
+        labels: {severity: page}
+        annotations:
+          summary: "{{ $labels.problem }}/{{ $labels.agent }} has exceeded its guardrail on {{ $labels.metric }}, and is not halted. See its lift."
       - alert: CtpsrlRewardsChanged
         expr: >
           max by (problem, agent) (ctpsrl_changes)

@@ -281,7 +281,10 @@ class Agent(Handle[Mode]):
 
     @call
     def lift(self) -> Flow[types.Lift]:
-        """Return the agent's gain over the baseline, with an interval that is valid at any time."""
+        """Return the agent's gain over the baseline, with an interval that is valid at any time.
+
+        Its `metrics` hold the same for each of the problem's metrics, with any guardrail.
+        """
         return self._call("get_lift")
 
     @call

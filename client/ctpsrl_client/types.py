@@ -82,6 +82,7 @@ class Settings(TypedDict, total=False):
     unknown_observations: Literal["refuse", "add"]
     clip_rewards: bool
     limit: Limit | None
+    guardrails: Mapping[str, float]
 
 
 class PolicySettings(TypedDict, total=False):
@@ -501,6 +502,7 @@ class AgentInfo(TypedDict):
     unknown_observations: Literal["refuse", "add"]
     clip_rewards: bool
     limit: Limit | None
+    guardrails: dict[str, float]
     name: str
     counts: Counts
     released: list[ReleasedRow]
@@ -509,6 +511,7 @@ class AgentInfo(TypedDict):
     created_at: str
     fitting: bool
     halted: bool
+    halted_by: str | None
     changes: list[Change]
     limit_status: LimitStatus | None
 
@@ -698,6 +701,20 @@ class TrafficChange(TypedDict):
     at: str
     traffic: float
     cause: Literal["set", "harm"]
+    halted_by: str | None
+
+
+class MetricLift(Interval):
+    estimate: float | None
+    verdict: Literal["better", "worse", "open"]
+    statement: str
+    arms: Arms
+    counted: int
+    unfinished: int
+    goal: Literal["max", "min"]
+    narrowed_by: float
+    tolerated_harm: float | None
+    exceeds_guardrail: bool
 
 
 class Lift(Interval):
@@ -715,3 +732,5 @@ class Lift(Interval):
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
     is_net: bool
+    narrowed_by: float
+    metrics: dict[str, MetricLift]

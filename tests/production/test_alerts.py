@@ -55,6 +55,13 @@ CASES = {
         }
     ],
     "CtpsrlAgentHalted": [{f"ctpsrl_halted{{{AGENT}}}": ("0x480", "1x480")}],
+    "CtpsrlGuardrailExceeded": [
+        {f'ctpsrl_guardrail_exceeded{{{AGENT},metric="m"}}': ("0x480", "1x480")},
+        {
+            f'ctpsrl_guardrail_exceeded{{{AGENT},metric="m"}}': ("1x480",) * 2,
+            f"ctpsrl_halted{{{AGENT}}}": ("1x480", "0x480"),
+        },
+    ],
     "CtpsrlRewardsChanged": rises("changes"),
     "CtpsrlLogsRefuted": rises("releases"),
     "CtpsrlRewardsOutOfRange": rises("out_of_range"),
@@ -119,6 +126,7 @@ def test_each_fires_when_it_should_and_not_before(alert, tmp_path):
 
 
 def test_the_service_has_every_metric_that_they_name(api, name):
-    ProblemCalls.declare(api, name).agent()
+    metrics = {"m": {"min": 0, "max": 1, "goal": "min"}}
+    ProblemCalls.declare(api, name, metrics=metrics).agent(guardrails={"m": 0})
     served = set(re.findall(r"^ctpsrl_\w+", api.get("/metrics").text, re.MULTILINE))
     assert set(re.findall(r"ctpsrl_\w+", RULES.read_text())) <= served

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Choice, Journal, JournalChanges
 from ctpsrl.agent.launch import arms
+from ctpsrl.agent.launch.covariates import predicted_return
 from ctpsrl.agent.records import (
     Arm,
     Decision,
@@ -174,6 +175,10 @@ def decide(
     rankings = plan.rankings if isinstance(plan, Votes) else [ranking]
     floor = journal.settings.min_probability
     arms.choose(decision, offered, rankings, floor, journal.settings.seed)
+    if traffic and ranking.expected and not step and baseline is not None:
+        changes.predicted[decision.number] = predicted_return(
+            journal.problem, ranking.expected, decision.action, baseline, traffic
+        )
     if unit is not None:
         journal.by_unit.setdefault(unit, []).append(decision)
     if baseline is not None and context.fallback:

@@ -24,7 +24,8 @@ class JournalChanges:
     the reward that was learned before. `recharged` holds those whose action turned out to have been
     overridden, each with the cost that was counted before. `remeasured` holds those whose metrics
     changed, each with the values that they had before the batch. `withdrawn` has the number and the
-    action of each decision that a fallback took out of the agent's arm.
+    action of each decision that a fallback took out of the agent's arm. `predicted` has the
+    model's prediction for new episodes of the split traffic, by the number of their decision.
     """
 
     decided: list[Decision] = field(default_factory=list)
@@ -39,6 +40,7 @@ class JournalChanges:
     withdrawn: list[tuple[int, int]] = field(default_factory=list)
     ended: set[str] = field(default_factory=set)
     enrolled: list[Enrolment] = field(default_factory=list)
+    predicted: dict[int, float | None] = field(default_factory=dict)
     _settled_numbers: set[int] | None = None
 
     def has_settled(self, decision: Decision) -> bool:

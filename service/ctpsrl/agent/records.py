@@ -18,9 +18,9 @@ class Counters:
     """An agent's running totals.
 
     `draws` counts a seeded agent's draws, of which the n-th uses the seed's n-th random stream.
-    Outcomes in the baseline arm count as `observed` instead of `learned`. `halted` is 1 while
-    `halt_on_harm` holds the traffic at 0. With a `half_life`, an outcome at the time `aged_at` has
-    weight 1.
+    Outcomes in the baseline arm count as `observed` instead of `learned`. `halted` is 0 unless
+    `halt_on_harm` holds the traffic at 0, and then says why (see `launch.guardrails`). With a
+    `half_life`, an outcome at the time `aged_at` has weight 1.
     """
 
     draws: int = 0

@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import Literal
 
 from ctpsrl.agent.decision_maker import DecisionMaker
+from ctpsrl.agent.launch.guardrails import REWARD, halted_by
 from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.agent.records import Counters
 from ctpsrl.domain.action_limit import Limit
@@ -84,7 +85,8 @@ class AgentView(AgentSettings):
     """An agent's settings and state.
 
     `fitting` is true while a new model of the features is being fitted, and the previous one
-    serves. `halted` is true while `halt_on_harm` serves the baseline to everyone.
+    serves. `halted` is true while `halt_on_harm` serves the baseline to everyone. It was then
+    `halted_by` the metric of this name, or by the `reward`.
     """
 
     name: str
@@ -95,6 +97,7 @@ class AgentView(AgentSettings):
     created_at: datetime
     fitting: bool
     halted: bool
+    halted_by: str | None
     changes: list[ChangeRow]
     limit_status: LimitStatus | None
 
@@ -139,15 +142,14 @@ def view_of(
                 share=1 - MOST_TRAFFIC_WHILE_WATCHED,
             )
         )
-    if counters.halted:
-        warnings.append(
-            Message(
-                "The agent's lift shows that it did worse than the baseline, so everyone now gets "
-                "the baseline. To continue anyway, turn off {option}.",
-                code="halted",
-                option=Option("halt_on_harm"),
-            )
+    if cause := halted_by(problem, counters.halted):
+        warnings.append(_halt_warning(cause))
+    if agent.settings.guardrails and not agent.settings.halt_on_harm:
+        template = (
+            "The guardrails are only reported in the lift. To make them halt the agent, turn on "
+            "{option}."
         )
+        warnings.append(Message(template, code="not_halting", option=Option("halt_on_harm")))
     if problem.features and (idle := agent.settings.idle_with_features(problem.horizon)):
         names = ", ".join(f"`{name}`" for name in idle)
         warnings.append(
@@ -173,9 +175,21 @@ def view_of(
         created_at=utc_datetime(created_at),
         fitting=fitting,
         halted=bool(counters.halted),
+        halted_by=cause,
         changes=changes,
         limit_status=status,
     )
+
+
+def _halt_warning(cause: str) -> Message:
+    template = (
+        "The agent's lift shows that it did worse than the baseline, so everyone now gets the "
+        "baseline. To continue anyway, turn off {option}."
+        if cause == REWARD
+        else "The agent harmed {cause!r} by more than its guardrail allows, so everyone now gets "
+        "the baseline. To continue anyway, raise or remove that guardrail, or turn off {option}."
+    )
+    return Message(template, code="halted", cause=cause, option=Option("halt_on_harm"))
 
 
 def _limit_status(limit: Limit, spending: Spending) -> LimitStatus:

@@ -12,11 +12,13 @@ from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.fields import (
     CENTURY_SECONDS,
     Confidence,
+    Harm,
     Label,
     Name,
     RewardValue,
     Seconds,
     Share,
+    Text,
 )
 from ctpsrl.domain.problem import ProblemSpec, canonical
 from ctpsrl_client.messages import Message, give
@@ -28,7 +30,7 @@ MOST_TRAFFIC_WHILE_WATCHED = 0.95
 def _setting(default: Any, description: str, **constraints: float) -> Any:
     """Declare a setting. Pydantic reads the metadata as the arguments of a `Field`."""
     metadata = {"description": description, **constraints}
-    if isinstance(default, list):
+    if isinstance(default, list | dict):
         return field(default_factory=default.copy, metadata=metadata)
     return field(default=default, metadata=metadata)
 
@@ -78,7 +80,10 @@ class AgentSettings:
         None, "The baseline action of a request that gives none."
     )
     min_probability: Share = _setting(0.0, "The lowest probability of an allowed action.")
-    halt_on_harm: bool = _setting(False, "Serve the baseline to everyone once the lift shows harm.")
+    halt_on_harm: bool = _setting(
+        False,
+        "Serve the baseline to everyone once the reward is worse, or a guardrail is exceeded.",
+    )
     adaptive_doubt: bool = _setting(
         True, "Adapt the tests to the evidence. Setting `doubt` alone turns this off."
     )
@@ -98,6 +103,11 @@ class AgentSettings:
     )
     limit: LimitIn | None = _setting(
         None, "At horizon 1, the most that the agent may give some actions, or spend on a case."
+    )
+    guardrails: dict[Text, Harm] = _setting(
+        {},
+        "The harm that is tolerated in each of these metrics, in its own units per episode.",
+        max_length=limits.METRICS,
     )
 
     def changed(self, changes: Mapping[str, Any]) -> "AgentSettings":
@@ -122,6 +132,14 @@ class AgentSettings:
 
     def retired_actions(self, problem: ProblemSpec) -> frozenset[int]:
         return frozenset(problem.actions.require(label, "action") for label in self.retired)
+
+    def tolerated_harms(self, problem: ProblemSpec) -> dict[int, float]:
+        """Return the guardrails by the index of their metric.
+
+        A replica may not yet have seen the declaration of a metric, which is then left out.
+        """
+        found = ((problem.metric_names.find(name), harm) for name, harm in self.guardrails.items())
+        return {index: harm for index, harm in found if index is not None}
 
     def labels_to_add(self, problem: ProblemSpec, met: Iterable[str | None]) -> list[str]:
         """Return the undeclared observations among `met` that the agent should add."""
@@ -156,6 +174,19 @@ class AgentSettings:
             count = len(actions)
             raise _invalid(f"With {count:,} actions, `min_probability` is at most 1/{count}.")
         self.require_limit_within_reach(problem)
+        self._require_usable_guardrails(problem)
+
+    def _require_usable_guardrails(self, problem: ProblemSpec) -> None:
+        for name, harm in self.guardrails.items():
+            least, most = problem.metrics[problem.metric_index(name)].sum_range(problem.horizon)
+            if harm >= most - least:
+                raise _invalid(
+                    f"The guardrail on {name!r} could never be exceeded, because an episode's "
+                    f"value is from {least:g} to {most:g}. Give the harm in the metric's own "
+                    "units: for a rate, 0.002 is 0.2 percentage points."
+                )
+        if len(self.tolerated_harms(problem)) < len(self.guardrails):
+            raise _invalid("Two of the `guardrails` name the same metric.")
 
     def require_limit_within_reach(self, problem: ProblemSpec) -> None:
         """Refuse a limit that the agent would exceed whichever observations it met."""

@@ -131,6 +131,7 @@ FeatureValue = Annotated[
     str | float | None,
     PlainValidator(_feature_value, json_schema_input_type=str | float | bool | None),
 ]
+Harm = Annotated[float, Field(ge=0, le=limits.REWARD_MAGNITUDE)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Confidence = Annotated[float, Field(ge=0, lt=1)]
 Gamma = Annotated[float, Field(ge=1, allow_inf_nan=False)]

@@ -152,6 +152,10 @@ class Metric:
     def range(self) -> Reward:
         return Reward((self.low, self.high), is_range=True)
 
+    def sum_range(self, horizon: int) -> tuple[float, float]:
+        """Return the range of the metric's sum over an episode, which may end at any step."""
+        return min(self.low, horizon * self.low), max(self.high, horizon * self.high)
+
     def require_within_range(self, value: float) -> None:
         if not self.range.admits(value):
             raise Invalid(

@@ -248,6 +248,7 @@ _AGENT_STATUS: dict[str, Any] = dict.fromkeys(
         "created_at",
         "fitting",
         "halted",
+        "halted_by",
         "changes",
         "limit_status",
     ),

@@ -8,8 +8,9 @@ cut-offs at once, so we are free to pick the one with the narrowest interval.
 Running totals are kept for a few cohorts of consecutive episodes, whose ends are the cut-offs.
 """
 
-from dataclasses import dataclass, fields
-from typing import Any, NamedTuple, Self, TypeVar
+from copy import copy
+from dataclasses import dataclass
+from typing import NamedTuple, Self, TypeVar
 
 # A new cohort starts when the last one holds both this share and this number of episodes.
 _SHARE, _LEAST_EPISODES = 0.02, 20
@@ -29,10 +30,13 @@ class Span(NamedTuple):
 
 @dataclass(slots=True)
 class Sums:
-    """Totals that add up field by field."""
+    """Totals that add up field by field. A field that is None has no totals yet."""
 
     def __add__(self, other: Self) -> Self:
-        values: Any = (getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
+        values = []
+        for name in self.__dataclass_fields__:
+            ours, theirs = getattr(self, name), getattr(other, name)
+            values.append(copy(ours or theirs) if ours is None or theirs is None else ours + theirs)
         return type(self)(*values)
 
 

@@ -17,6 +17,12 @@ theory and asymptotic confidence sequences".
 
 For the lower end, every unfinished episode is given the lowest return in the agent's arm and the
 highest in the baseline's. For the upper end it is the other way round. See `cohorts`.
+
+A unit may have a covariate g, which is fixed before its first episode is assigned. With that
+episode's A and p, the term z = (A - p) g has mean 0 whatever the agent does to the unit later, even
+if it changes how often the unit returns. So s - b z can replace s for any slope b, as a control
+variate. The slope is that which minimises the second variance, and so does not follow the luck of
+the assignment.
 """
 
 import math
@@ -30,6 +36,8 @@ from ctpsrl.inference.comparison.sampling_error import Scores, critical_value, s
 
 ERROR = 0.05
 FALSE_ALARMS = 0.01
+# A covariate that removes a smaller share of the variance than this is not used.
+_LEAST_EXPLAINED = 0.02
 
 
 class Interval(NamedTuple):
@@ -38,6 +46,17 @@ class Interval(NamedTuple):
     lower: float
     upper: float
     is_vague: bool
+
+
+class _Adjustment(NamedTuple):
+    """The covariate's slope, what it takes from the estimate, and the share of variance left."""
+
+    slope: float
+    shift: float
+    variance_left: float
+
+
+_UNADJUSTED = _Adjustment(0.0, 0.0, 1.0)
 
 
 @dataclass(slots=True)
@@ -65,6 +84,10 @@ class UnitTotals:
         self.assigned_return += assigned * earned
         self.spread += spread * count
         self.spread_return += spread * earned
+
+    def set_covariate(self, is_agent: bool, traffic: float, value: float) -> None:
+        self.assigned_covariate = (is_agent - traffic) * value
+        self.spread_covariate = math.sqrt(traffic * (1 - traffic)) * value
 
     def of_metrics(self, count: int) -> tuple["UnitTotals", ...]:
         """Return the totals for each metric, of which there are at least `count`."""
@@ -96,6 +119,35 @@ class _Squares(Sums):
 
     def about(self, centre: float) -> float:
         return max(self.returns - 2 * centre * self.mixed + centre**2 * self.plain, 0.0)
+
+
+@dataclass(slots=True)
+class _Products(Sums):
+    """Totals that give the sums over units of z^2 and of z (x_return - c x), for any centre c."""
+
+    squares: float = 0.0
+    plain: float = 0.0
+    returns: float = 0.0
+
+    def add(self, z_times_x: float, count: int, earned: float) -> None:
+        self.plain += z_times_x * count
+        self.returns += z_times_x * earned
+
+    def about(self, centre: float) -> float:
+        return self.returns - centre * self.plain
+
+    def explained(self, centre: float, slope: float) -> float:
+        """Return how much subtracting `slope` z from each unit lowers the sum of their squares."""
+        return slope * (2 * self.about(centre) - slope * self.squares)
+
+
+@dataclass(slots=True)
+class _CovariateTotals(Sums):
+    """The sum of the units' z, and their products for each of the two variances."""
+
+    total: float = 0.0
+    observed: _Products = field(default_factory=_Products)
+    by_design: _Products = field(default_factory=_Products)
 
 
 @dataclass(slots=True)
@@ -133,6 +185,7 @@ class LiftTotals(Cohort):
     baseline_unfinished: ArmTotals = field(default_factory=ArmTotals)
     observed: _Squares = field(default_factory=_Squares)
     by_design: _Squares = field(default_factory=_Squares)
+    covariate: _CovariateTotals | None = None
 
     def begin(self, is_agent: bool, traffic: float, count: int = 1) -> None:
         """Add an unfinished episode, or with a `count` of -1 remove it."""
@@ -140,13 +193,28 @@ class LiftTotals(Cohort):
         arm = self.agent_unfinished if is_agent else self.baseline_unfinished
         arm.add(abs(is_agent - traffic), 0.0, count)
 
+    def add_covariate(self, unit: UnitTotals, is_agent: bool, traffic: float, value: float) -> None:
+        """Give a unit its covariate, as its first episode begins."""
+        unit.set_covariate(is_agent, traffic, value)
+        totals = self.covariate = self.covariate or _CovariateTotals()
+        totals.total += unit.assigned_covariate
+        totals.observed.squares += unit.assigned_covariate**2
+        totals.by_design.squares += unit.spread_covariate**2
+
     def finish(
-        self, unit: UnitTotals, sign: int, is_agent: bool, traffic: float, earned: float
+        self,
+        unit: UnitTotals,
+        sign: int,
+        is_agent: bool,
+        traffic: float,
+        earned: float,
+        count: int = 1,
     ) -> None:
-        self.begin(is_agent, traffic, -1)
-        self.finished += 1
-        (self.agent if is_agent else self.baseline).add(abs(is_agent - traffic), earned)
-        self._add_to_unit(unit, is_agent, traffic, sign, sign * earned)
+        """Finish an episode, or with a `count` of -1 make it unfinished again."""
+        self.begin(is_agent, traffic, -count)
+        self.finished += count
+        (self.agent if is_agent else self.baseline).add(abs(is_agent - traffic), earned, count)
+        self._add_to_unit(unit, is_agent, traffic, count * sign, count * sign * earned)
 
     def correct(
         self, unit: UnitTotals, sign: int, is_agent: bool, traffic: float, change: float
@@ -164,6 +232,11 @@ class LiftTotals(Cohort):
         unit.add(is_agent, traffic, count, earned)
         self.observed.add(unit.assigned, unit.assigned_return, +1)
         self.by_design.add(unit.spread, unit.spread_return, +1)
+        if unit.spread_covariate:
+            totals = self.covariate = self.covariate or _CovariateTotals()
+            spread = math.sqrt(traffic * (1 - traffic))
+            totals.observed.add(unit.assigned_covariate * (is_agent - traffic), count, earned)
+            totals.by_design.add(unit.spread_covariate * spread, count, earned)
 
     @property
     def design_effect(self) -> float:
@@ -171,14 +244,46 @@ class LiftTotals(Cohort):
         independent = self.agent.squared_weight + self.baseline.squared_weight
         return max(self.by_design.plain / independent, 1.0) if independent else 1.0
 
+    def _variance(self, centre: float, slope: float = 0.0) -> float:
+        observed, by_design = self.observed.about(centre), self.by_design.about(centre)
+        if slope and self.covariate:
+            observed -= self.covariate.observed.explained(centre, slope)
+            by_design -= self.covariate.by_design.explained(centre, slope)
+        return max(observed, by_design, 0.0)
+
+    def _adjustment(self) -> _Adjustment:
+        weight = self.agent.weight + self.baseline.weight
+        totals, has_both = self.covariate, self.agent.weight and self.baseline.weight
+        if not (totals and totals.by_design.squares and has_both):
+            return _UNADJUSTED
+        centre = (self.agent.weighted_return + self.baseline.weighted_return) / weight
+        slope = totals.by_design.about(centre) / totals.by_design.squares
+        before, after = self._variance(centre), self._variance(centre, slope)
+        if after >= (1 - _LEAST_EXPLAINED) * before:
+            return _UNADJUSTED
+        agent = self.agent.weight + self.agent_unfinished.weight
+        baseline = self.baseline.weight + self.baseline_unfinished.weight
+        shift = slope * totals.total * (agent + baseline) / (2 * agent * baseline)
+        return _Adjustment(slope, shift, after / before)
+
+    @property
+    def narrowed_by(self) -> float:
+        """The share by which the covariate reduces the standard error."""
+        return 1 - math.sqrt(self._adjustment().variance_left)
+
     @property
     def estimate(self) -> float | None:
-        """The difference between the means of the finished episodes, if both arms have some."""
+        """The adjusted difference of the finished episodes' means, if both arms have some."""
         agent, baseline = self.agent.mean, self.baseline.mean
-        return None if agent is None or baseline is None else agent - baseline
+        if agent is None or baseline is None:
+            return None
+        return agent - baseline - self._adjustment().shift
 
-    def _end(self, span: Span, of_agent: float, of_baseline: float) -> tuple[float, float]:
+    def _end(
+        self, span: Span, of_agent: float, of_baseline: float, error: float
+    ) -> tuple[float, float]:
         """Return the estimate and its sampling error if unfinished episodes had these returns."""
+        slope, shift, _ = self._adjustment()
         agent = self.agent + self.agent_unfinished
         baseline = self.baseline + self.baseline_unfinished
         agent.weighted_return += self.agent_unfinished.weight * of_agent
@@ -192,16 +297,17 @@ class LiftTotals(Cohort):
             self.agent_unfinished.squared_weight * (of_agent - centre) ** 2
             + self.baseline_unfinished.squared_weight * (of_baseline - centre) ** 2
         )
-        variance = max(self.observed.about(centre), self.by_design.about(centre)) + unseen + unknown
-        error = math.sqrt(variance) * weight / (2 * agent.weight * baseline.weight)
+        variance = self._variance(centre, slope) + unseen + unknown
+        deviation = math.sqrt(variance) * weight / (2 * agent.weight * baseline.weight)
         estimate = agent.weighted_return / agent.weight - baseline.weighted_return / baseline.weight
-        return estimate, critical_value(ERROR, weight) * error
+        return estimate - shift, critical_value(error, weight) * deviation
 
-    def interval(self, span: Span) -> Interval:
-        if self.estimate is None:
+    def interval(self, span: Span, error: float = ERROR) -> Interval:
+        if not (self.agent.weight and self.baseline.weight):
             return Interval(-span.width, span.width, is_vague=False)
-        low, below = self._end(span, span.least, span.most)
-        high, above = self._end(span, span.most, span.least) if self.unfinished else (low, below)
+        low, below = high, above = self._end(span, span.least, span.most, error)
+        if self.unfinished:
+            high, above = self._end(span, span.most, span.least, error)
         lower, upper = max(low - below, -span.width), min(high + above, span.width)
         return Interval(lower, upper, is_vague=high - low > below + above)
 

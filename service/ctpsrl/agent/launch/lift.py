@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from ctpsrl.agent.launch.differences import Arms, arms_of, size_of, verdict_of
+from ctpsrl.agent.launch.guardrails import REWARD
+from ctpsrl.agent.launch.metric_lift import MetricLift, metric_lifts
 from ctpsrl.agent.launch.totals import Launch, Measurement, Totals, measure
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.agent_settings import AgentSettings
@@ -36,22 +39,18 @@ _NET_OF_COSTS = Assumption(
     "In both arms, a return is net of what the actions that were really taken cost at the time. An "
     "action counts as taken unless another one is reported.",
 )
+_ADJUSTED = Assumption(
+    "adjusted_for_features",
+    "The features of a unit's first episode do not depend on its arm. The estimate allows for "
+    "chance differences in them, so it is not exactly the difference between the arms' means.",
+)
+_AS_REPORTED = Assumption(
+    "metrics_as_reported",
+    "A metric counts at its default until a value is reported, and reports take equally long in "
+    "both arms. While many are still to come, the difference in a metric is understated.",
+)
 # A warning names a unit if it multiplies the variance of the lift by more than this.
 _DOMINANCE = 2
-
-
-@dataclass(frozen=True)
-class Arm:
-    """One arm's results. `mean` is weighted by the traffic, so both arms cover the same days."""
-
-    episodes: int
-    mean: float | None
-
-
-@dataclass(frozen=True)
-class Arms:
-    agent: Arm
-    baseline: Arm
 
 
 @dataclass(frozen=True)
@@ -79,11 +78,15 @@ class LiftPoint:
 
 @dataclass(frozen=True)
 class TrafficChange:
-    """A change of the traffic. `cause` is `harm` if `halt_on_harm` stopped the agent."""
+    """A change of the traffic. `cause` is `harm` if `halt_on_harm` stopped the agent.
+
+    It was then `halted_by` the metric of this name, or by the `reward`.
+    """
 
     at: datetime
     traffic: float
     cause: Literal["set", "harm"]
+    halted_by: str | None
 
 
 @dataclass(frozen=True)
@@ -96,6 +99,9 @@ class Lift:
     the first `counted` episodes of the split traffic, and allows any return for those among them
     that have not finished. `unfinished` counts all such episodes, counted or not. The wording of
     `statement` and `warnings` may change between releases.
+
+    `narrowed_by` is the share by which the features reduce the standard error. `metrics` has the
+    lift in each of the problem's metrics. The `verdict` is about the reward alone.
     """
 
     estimate: float | None
@@ -114,6 +120,8 @@ class Lift:
     history: list[LiftPoint]
     traffic_history: list[TrafficChange]
     is_net: bool
+    narrowed_by: float
+    metrics: dict[str, MetricLift]
 
 
 def lift_of(
@@ -124,22 +132,31 @@ def lift_of(
 ) -> Lift:
     totals, span = launch.totals, launch.totals.span(problem)
     lift, everything = measure(totals.split, span), sum(totals.split, LiftTotals())
-    verdicts: dict[int, Verdict] = {1: "better", -1: "worse", 0: "open"}
-    verdict = verdicts[problem.shape.sign * ((lift.lower > 0) - (lift.upper < 0))]
+    verdict, metrics = verdict_of(lift, problem.goal), metric_lifts(problem, settings, totals)
     shadow = None
     if finished := sum(cohort.finished for cohort in totals.shadow):
         agreement = sum(cohort.agreed for cohort in totals.shadow) / finished
         shadow = Shadow(finished, agreement, *up_to_cut_off(totals.shadow, span).interval(span))
-    is_withheld = lift.estimate is None and lift.counted.estimate is not None
-    arms = [(everything.agent, lift.counted.agent), (everything.baseline, lift.counted.baseline)]
     is_net = bool(totals.highest_cost or problem.costs)
+    is_adjusted = lift.counted.narrowed_by or any(each.narrowed_by for each in metrics.values())
+    changes = [
+        # Releases before 0.3.0 did not name the cause, which was always the reward.
+        TrafficChange(
+            utc_datetime(each.at),
+            each.traffic,
+            each.cause,
+            each.halted_by or (REWARD if each.cause == "harm" else None),
+        )
+        for each in launch.changes
+    ]
+    statement = _statement(lift, verdict, everything, shadow, settings, is_net)
     return Lift(
         lift.estimate,
         lift.lower,
         lift.upper,
         verdict,
-        _statement(lift, verdict, everything, shadow, settings, is_net),
-        Arms(*(Arm(own.episodes, None if is_withheld else counted.mean) for own, counted in arms)),
+        _with_metrics(statement, verdict, metrics, changes[-1].halted_by if changes else None),
+        arms_of(lift, everything),
         lift.counted.finished + lift.counted.unfinished,
         everything.unfinished,
         shadow,
@@ -147,18 +164,23 @@ def lift_of(
         problem.goal,
         _ASSUMPTIONS
         + [_WITHIN_THE_WINDOW] * bool(settings.reward_window)
-        + [_NET_OF_COSTS] * is_net,
+        + [_NET_OF_COSTS] * is_net
+        + [_ADJUSTED] * bool(is_adjusted)
+        + [_AS_REPORTED] * any(each.default is not None for each in problem.metrics),
         [
             *_imbalance(lift.counted),
             *_dominant_unit(everything, recent_decisions),
             *_changed_costs(problem, totals),
+            *(_blind_guardrails(metrics) if lift.estimate is not None else ()),
         ],
         [
             LiftPoint(utc_datetime(p.at), p.episodes, p.estimate, p.lower, p.upper)
             for p in launch.points
         ],
-        [TrafficChange(utc_datetime(each.at), each.traffic, each.cause) for each in launch.changes],
+        changes,
         is_net,
+        lift.counted.narrowed_by,
+        metrics,
     )
 
 
@@ -194,11 +216,31 @@ def _statement(
     if verdict == "open":
         low, high = figures(lower, upper)
         return f"No verdict yet: the agent's mean return{net} differs by {low} to {high}."
-    low, high, best = figures(*sorted((abs(lower), abs(upper))), abs(estimate))
     order = (
         "The agent beats the baseline" if verdict == "better" else "The baseline beats the agent"
     )
-    return f"{order} by {low} to {high} per episode (about {best}){net.removesuffix(',')}."
+    return f"{order} by {size_of(lift)}{net.removesuffix(',')}."
+
+
+def _with_metrics(
+    statement: str, verdict: Verdict, metrics: dict[str, MetricLift], halted_by: str | None
+) -> str:
+    """Add every metric that is surely worse, so that a gain is never announced without them."""
+    harms = [each.statement for each in metrics.values() if each.verdict == "worse"]
+    if harms and verdict == "better":
+        statement, harms[0] = statement.removesuffix(".") + ",", "but t" + harms[0][1:]
+    if halted_by in metrics:
+        harms.append(f"It was halted by the guardrail on {halted_by!r}.")
+    return " ".join([statement, *harms])
+
+
+def _blind_guardrails(metrics: dict[str, MetricLift]) -> Iterator[str]:
+    for name, each in metrics.items():
+        if each.tolerated_harm is not None and each.estimate is None and each.unfinished:
+            yield (
+                f"The guardrail on {name!r} can detect little, because that metric has no default "
+                f"and is unknown for {each.unfinished:,} episodes."
+            )
 
 
 def _changed_costs(problem: ProblemSpec, totals: Totals) -> Iterator[str]:

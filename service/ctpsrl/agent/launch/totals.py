@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.launch.assignment import unit_key
+from ctpsrl.agent.launch.covariates import Predictions
+from ctpsrl.agent.launch.metric_totals import MetricTotals, Remeasurement, Start
 from ctpsrl.agent.limit.pacing import Spending
 from ctpsrl.agent.outcomes import is_last_step
 from ctpsrl.agent.records import Decision, Enrolment
@@ -17,7 +19,6 @@ from ctpsrl.inference.lift import LiftTotals, ShadowTotals, UnitTotals
 # The lift's history gets a new point whenever the number of episodes has grown by this factor. That
 # gives a few hundred points in all.
 _GROWTH, _FIRST_POINT = 1.06, 20
-_CHANGES_KEPT = 200
 # Pooling makes a variance uncertain by sqrt(2 / pools), and so an interval's width by about 1%.
 _POOLS = 4096
 
@@ -38,6 +39,7 @@ class FinishedEpisode:
     agrees: bool
     earlier: float | None = None
     finished_at: float = 0.0
+    covariate: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,9 +53,13 @@ class Point:
 
 @dataclass(frozen=True, slots=True)
 class TrafficEvent:
+    """A change of the traffic. A halt names its cause, and what was tolerated of a metric."""
+
     at: float
     traffic: float
     cause: Literal["set", "harm"]
+    halted_by: str | None = None
+    tolerated_harm: float | None = None
 
 
 @dataclass(slots=True)
@@ -64,6 +70,9 @@ class Totals:
 
     The launch began with these `costs`, and `has_other_costs` if they have not always applied. No
     action has been charged more than the `highest_cost`.
+
+    The launch `knows_units` if the totals of units show all that have begun an episode in it. Only
+    then can it tell that an episode is a unit's first.
     """
 
     split: list[LiftTotals] = field(default_factory=lambda: [LiftTotals()])
@@ -73,6 +82,9 @@ class Totals:
     costs: Costs = ()
     has_other_costs: bool = False
     highest_cost: float = 0.0
+    metrics: list[MetricTotals] = field(default_factory=list)
+    predictions: Predictions | None = None
+    knows_units: bool = False
 
     @property
     def has_begun(self) -> bool:
@@ -95,6 +107,15 @@ class Totals:
         paid = problem.horizon * highest
         return Span(least - paid, most) if problem.goal == "max" else Span(least, most + paid)
 
+    def follow(self, problem: ProblemSpec, number: int) -> None:
+        """Take up the problem's metrics and features, before the episode `number` is enrolled."""
+        for metric in problem.metrics[len(self.metrics) :]:
+            self.metrics.append(MetricTotals(number, metric.default))
+        if not (problem.features or self.metrics) or self.is_pooled:
+            self.knows_units = False
+        elif not any(each.finished or each.unfinished for each in self.split):
+            self.knows_units = True
+
     def enrol(self, enrolments: Iterable[Enrolment]) -> None:
         for number, is_agent, traffic, count in enrolments:
             find = cohort_for_new if count > 0 else cohort_of
@@ -102,6 +123,45 @@ class Totals:
                 find(self.split, number).begin(is_agent, traffic, count)
             else:
                 find(self.shadow, number).unfinished += count
+
+    def begin(
+        self, start: Start, prediction: float | None, units: dict[int, UnitTotals]
+    ) -> float | None:
+        """Count an enrolled episode for the metrics, and return its covariate if it has one."""
+        unit, sign, covariate = UnitTotals(), 1, None
+        if start.unit is not None:
+            key, sign = self.place_of(start.unit)
+            unit = units.setdefault(key, unit)
+        is_first = start.unit is None or (self.knows_units and not unit.is_enrolled)
+        unit.is_enrolled = True
+        if prediction is not None and is_first:
+            self.predictions = self.predictions or Predictions()
+            covariate = self.predictions.standardise(prediction)
+            cohort = cohort_of(self.split, start.number)
+            cohort.add_covariate(unit, start.is_agent, start.traffic, covariate)
+        if self.metrics:
+            for metric, own in zip(self.metrics, unit.of_metrics(len(self.metrics)), strict=True):
+                metric.begin(start, own, sign, covariate)
+        return covariate
+
+    def remeasure(self, episodes: Iterable[Remeasurement], units: dict[int, UnitTotals]) -> None:
+        """Apply changes in the episodes' metrics. `units` must hold their known units."""
+        for start, covariate, earlier, values in episodes:
+            key, sign = (None, 1) if start.unit is None else self.place_of(start.unit)
+            unit = None if key is None else units.get(key)
+            for index, metric in enumerate(self.metrics):
+                old, new = earlier[index], None if values is None else values[index]
+                if start.number < metric.since:
+                    continue
+                if old != new:
+                    own = (
+                        unit.of_metrics(index + 1)[index]
+                        if unit
+                        else _alone(start.is_agent, start.traffic, sign, old, covariate)
+                    )
+                    metric.change(start, own, sign, old, new)
+                if values is None:
+                    metric.withdraw(start)
 
     def place_of(self, unit: int) -> tuple[int, int]:
         """Return the key of the totals that hold a unit, and the sign with which it counts."""
@@ -117,7 +177,7 @@ class Totals:
         the sum of the units' squares without bias, also when units return later (Alon, Matias and
         Szegedy, "The space complexity of approximating the frequency moments").
         """
-        self.is_pooled = True
+        self.is_pooled, self.knows_units = True, False
         pools: dict[int, UnitTotals] = {}
         for unit, own in units.items():
             key, sign = self.place_of(unit)
@@ -131,10 +191,8 @@ class Totals:
                 continue
             key, sign = (None, 1) if each.unit is None else self.place_of(each.unit)
             if key is None or (unit := units.get(key)) is None:
-                unit = UnitTotals()
-                if each.earlier is not None:
-                    unit.add(each.is_agent, traffic, sign, sign * each.earlier)
-                elif key is not None:
+                unit = _alone(each.is_agent, traffic, sign, each.earlier, each.covariate)
+                if each.earlier is None and key is not None:
                     units[key] = unit
             if traffic and each.earlier is None:
                 split = cohort_of(self.split, each.number)
@@ -157,9 +215,17 @@ class Totals:
             return None
         return Point(now, episodes, lift.estimate, lift.lower, lift.upper)
 
-    def is_harmful(self, problem: ProblemSpec) -> bool:
-        lift = measure(self.split, self.span(problem))
-        return lift.upper < 0 if problem.goal == "max" else lift.lower > 0
+
+def _alone(
+    is_agent: bool, traffic: float, sign: int, earned: float | None, covariate: float | None
+) -> UnitTotals:
+    """Return the totals of a unit that has only this episode, which has `earned` if it finished."""
+    unit = UnitTotals()
+    if earned is not None:
+        unit.add(is_agent, traffic, sign, sign * earned)
+    if covariate:
+        unit.set_covariate(is_agent, traffic, sign * covariate)
+    return unit
 
 
 class Measurement(NamedTuple):
@@ -193,19 +259,6 @@ class Launch:
     spending: Spending = field(default_factory=Spending)
 
 
-def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficEvent]) -> None:
-    """Halt or resume the agent after new settings or outcomes, and record a change of traffic."""
-    counters, halts = journal.counters, journal.settings.halt_on_harm
-    counters.halted = int(halts and (counters.halted or totals.is_harmful(journal.problem)))
-    if not counters.episodes:
-        changes.clear()
-    if not changes or changes[-1].traffic != journal.traffic:
-        changes.append(
-            TrafficEvent(journal.now, journal.traffic, "harm" if counters.halted else "set")
-        )
-        del changes[:-_CHANGES_KEPT]
-
-
 def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[FinishedEpisode]:
     """Yield the episodes that this batch completed or corrected.
 
@@ -224,7 +277,7 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
         _, cost = changes.recharged.get(key, (decision, decision.cost or 0.0))
         touched.setdefault(decision.episode, []).append((decision, reward - sign * cost))
     for episode, own in touched.items():
-        steps = [own[0][0]] if journal.problem.horizon == 1 else _settled_steps(journal, episode)
+        steps = [own[0][0]] if journal.problem.horizon == 1 else settled_steps(journal, episode)
         within = [(net(each), old) for each, old in own if each.step < len(steps)]
         if not within:
             continue
@@ -241,10 +294,11 @@ def finished_episodes(journal: Journal, changes: JournalChanges) -> Iterator[Fin
             all(step.recommended in (None, step.action) for step in steps),
             earned - sum(gains) if len(gains) == len(within) else None,
             max(step.learned_at or 0.0 for step in steps),
+            first.covariate,
         )
 
 
-def _settled_steps(journal: Journal, episode: str) -> list[Decision]:
+def settled_steps(journal: Journal, episode: str) -> list[Decision]:
     """Return an episode's steps if all are settled up to its end, and otherwise none."""
     steps: list[Decision] = []
     while (step := journal.decisions.get((episode, len(steps)))) and step.learned_at is not None:

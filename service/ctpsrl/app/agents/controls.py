@@ -115,6 +115,8 @@ def change(
                 "The agent is halted, so it would get no traffic. To resume it although its lift "
                 "shows harm, turn off {option} too."
             )
+            if new.guardrails:
+                template += " If a guardrail halted it, you can raise that guardrail instead."
             raise Conflict("halted", Message(template, option=Option("halt_on_harm")))
         if new.traffic < 1 and new.default_action is None and any(_lack_baseline(tx, row)):
             template = (

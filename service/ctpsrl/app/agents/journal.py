@@ -6,7 +6,7 @@ from functools import partial
 from ctpsrl.agent.count_updates import count_delta_of
 from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.masks import count_masks
-from ctpsrl.app.agents.launch import count_returns, enrol
+from ctpsrl.app.agents.launch import count_metrics, count_returns, enrol
 from ctpsrl.app.agents.model_fits import fit_if_due
 from ctpsrl.app.context import Context
 from ctpsrl.storage.base import Transaction
@@ -29,9 +29,12 @@ def save_journal(
     """
     if not (changes.decided or changes.reported or changes.fell_back):
         return
-    tx.decisions.save(locked, changes)
     if changes.enrolled or journal.problem.costs:
-        enrol(tx, locked.id, journal.problem.costs, changes)
+        # This gives the new decisions their covariates, so it comes before they are stored.
+        enrol(tx, locked.id, journal, changes)
+    tx.decisions.save(locked, changes)
+    if journal.problem.metrics:
+        count_metrics(tx, locked, journal, changes)
     if changes.settled or changes.corrected or changes.recharged:
         count_returns(tx, locked, journal, changes, keeps_history=not context.is_embedded)
         has_rewards = changes.settled or changes.corrected

@@ -1,28 +1,80 @@
 """Update a launch's totals, in the same transactions that begin and finish its episodes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from itertools import chain
 
 from ctpsrl.agent.journal import Journal, JournalChanges
+from ctpsrl.agent.launch.guardrails import cause_to_halt, exceeded, halted_by, note_traffic
 from ctpsrl.agent.launch.lift import Lift, lift_of
-from ctpsrl.agent.launch.totals import FinishedEpisode, Launch, finished_episodes, note_traffic
+from ctpsrl.agent.launch.metric_totals import Start
+from ctpsrl.agent.launch.remeasurements import remeasured_episodes, remeasurements, start_of
+from ctpsrl.agent.launch.totals import FinishedEpisode, Launch, Totals, finished_episodes
 from ctpsrl.app.agents.return_history import RECENT_DECISIONS, add_to_history
 from ctpsrl.app.context import Context
-from ctpsrl.domain.problem import Costs
+from ctpsrl.inference.lift import UnitTotals
 from ctpsrl.storage.agent_data import LIFT_POINTS, LIFT_TOTALS, TRAFFIC_EVENTS
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
 
 
-def enrol(tx: Transaction, agent_id: int, costs: Costs, changes: JournalChanges) -> None:
+def enrol(tx: Transaction, agent_id: int, journal: Journal, changes: JournalChanges) -> None:
     """Count the episodes that have just begun as unfinished, and note the costs being charged."""
     if not (changes.enrolled or _charges_launch(changes)):
         return
     totals = tx.launches.read(agent_id, LIFT_TOTALS)
-    totals.note_costs(costs)
+    totals.note_costs(journal.problem.costs)
+    if changes.enrolled:
+        # Every episode that begins in this batch has this number or a higher one.
+        totals.follow(journal.problem, journal.counters.decisions - len(changes.decided) + 1)
     totals.enrol(changes.enrolled)
+    if totals.metrics or journal.problem.features:
+        _begin_episodes(tx, agent_id, journal, changes, totals)
     tx.launches.write(agent_id, LIFT_TOTALS, totals)
+
+
+def _begin_episodes(
+    tx: Transaction, agent_id: int, journal: Journal, changes: JournalChanges, totals: Totals
+) -> None:
+    """Count new episodes of the split traffic for the metrics, and give them their covariates."""
+    decided = {each.number: each for each in changes.decided}
+    has_use_for_units = totals.metrics or totals.knows_units
+    begun = (each for each in changes.enrolled if each.sign > 0 and each.traffic)
+    starts = [start_of(journal, decided[each.number], each) for each in begun]
+    starts = [each for each in starts if has_use_for_units or each.unit is None]
+    with _units_of(tx, agent_id, totals, starts) as units:
+        for start in starts:
+            prediction = changes.predicted.get(start.number)
+            decided[start.number].covariate = totals.begin(start, prediction, units)
+
+
+@contextmanager
+def _units_of(
+    tx: Transaction, agent_id: int, totals: Totals, episodes: Iterable[Start | FinishedEpisode]
+) -> Iterator[dict[int, UnitTotals]]:
+    """Read the totals of the episodes' units, and store them once they have been changed."""
+    keys = {totals.place_of(each.unit)[0] for each in episodes if each.unit is not None}
+    units = tx.launches.units(agent_id, keys)
+    yield units
+    tx.launches.save_units(agent_id, units)
+
+
+def count_metrics(
+    tx: Transaction, locked: AgentRow, journal: Journal, changes: JournalChanges
+) -> None:
+    """Apply to the lift whatever a batch has changed in the metrics of its episodes."""
+    if not (names := remeasured_episodes(journal.problem, changes)):
+        return
+    if journal.problem.horizon > 1:
+        tx.decisions.load_episodes(locked, journal, names)
+    totals = tx.launches.read(locked.id, LIFT_TOTALS)
+    defaults = tuple(each.default for each in totals.metrics)
+    if changed := list(remeasurements(journal, changes, names, defaults)):
+        with _units_of(tx, locked.id, totals, (each.start for each in changed)) as units:
+            totals.remeasure(changed, units)
+        tx.launches.write(locked.id, LIFT_TOTALS, totals)
+        _halt_if_harmful(tx, locked.id, journal, totals)
 
 
 def _charges_launch(changes: JournalChanges) -> bool:
@@ -67,15 +119,17 @@ def _add_to_lift(
 ) -> None:
     launches = tx.launches
     totals = launches.read(agent_id, LIFT_TOTALS)
-    keys = {totals.place_of(each.unit)[0] for each in finished if each.unit is not None}
-    units = launches.units(agent_id, keys)
-    totals.add(finished, units)
+    with _units_of(tx, agent_id, totals, finished) as units:
+        totals.add(finished, units)
     if point := totals.new_point(journal.problem, journal.now):
         launches.write(agent_id, LIFT_POINTS, [*launches.read(agent_id, LIFT_POINTS), point])
     launches.write(agent_id, LIFT_TOTALS, totals)
-    launches.save_units(agent_id, units)
+    _halt_if_harmful(tx, agent_id, journal, totals)
+
+
+def _halt_if_harmful(tx: Transaction, agent_id: int, journal: Journal, totals: Totals) -> None:
     may_halt = journal.settings.halt_on_harm and not journal.counters.halted
-    if may_halt and totals.is_harmful(journal.problem):
+    if may_halt and cause_to_halt(journal.problem, journal.settings, totals):
         update_traffic(tx, agent_id, journal)
 
 
@@ -92,6 +146,18 @@ def read_launch(tx: Transaction, agent_id: int) -> Launch:
     return Launch(
         read(agent_id, LIFT_TOTALS), read(agent_id, LIFT_POINTS), read(agent_id, TRAFFIC_EVENTS)
     )
+
+
+def guardrail_states(
+    context: Context, problem: str, name: str
+) -> tuple[str | None, dict[str, bool]]:
+    """Return what has halted the agent, and by metric whether its guardrail is exceeded."""
+    with context.storage.read() as tx:
+        row = tx.agents.require(problem, name)
+        spec = context.catalog.problem(tx, row.problem_id, row.problem_revision)
+        found = exceeded(spec, row.settings, tx.launches.read(row.id, LIFT_TOTALS))
+    states = {spec.metrics[k].name: k in found for k in row.settings.tolerated_harms(spec)}
+    return halted_by(spec, row.halted), states
 
 
 def get_lift(context: Context, problem: str, name: str) -> Lift:

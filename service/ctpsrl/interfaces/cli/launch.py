@@ -6,7 +6,7 @@ import typer
 
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.interfaces.cli import limit_options, stored_problem
+from ctpsrl.interfaces.cli import guardrail_options, limit_options, stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json
 from ctpsrl_client import types
@@ -28,6 +28,8 @@ def launch(
     halt_on_harm: Annotated[
         bool | None, typer.Option(help="Serve only the baseline once the lift shows harm.")
     ] = None,
+    guardrail: guardrail_options.Guardrails = None,
+    no_guardrail: guardrail_options.NoGuardrails = None,
     retire: Annotated[
         list[str] | None, typer.Option(metavar="ACTION", help="Stop serving an action. Repeatable.")
     ] = None,
@@ -53,6 +55,10 @@ def launch(
             raise Invalid("unknown_action", f"{unknown[0]!r} is not retired.")
         if retired:
             settings["retired"] = [a for a in dict.fromkeys(retired) if a not in (bring_back or ())]
+        if guardrail or no_guardrail:
+            settings["guardrails"] = guardrail_options.guardrails_after(
+                existing["guardrails"] if existing else {}, guardrail or (), no_guardrail or ()
+            )
         first: Any = {} if existing else {"traffic": 0}
         info = problem.agent(agent).put(**first | settings)
     console = plain_console()
@@ -62,17 +68,35 @@ def launch(
         console.print(f"A request with no baseline {fate}, unless you give --default-action.")
     if info["retired"]:
         console.print(f"Retired: {', '.join(map(repr, info['retired']))}.")
+    if guardrails := ", ".join(f"{harm:g} in {m!r}" for m, harm in info["guardrails"].items()):
+        effect = "" if info["halt_on_harm"] else " To halt beyond that, give --halt-on-harm."
+        console.print(f"The tolerated harm is {guardrails}.{effect}")
     if status := info["limit_status"]:
         console.print(status["statement"])
 
 
 def _state(info: types.AgentInfo) -> str:
+    if info["halted_by"] not in (None, "reward"):
+        return (
+            f"is halted by the guardrail on {info['halted_by']!r}: everyone gets the baseline. To "
+            "go on, raise it with --guardrail, or give --no-halt-on-harm."
+        )
     if info["halted"]:
         return "is halted for harm: everyone gets the baseline. To go on, give --no-halt-on-harm."
     if not info["traffic"]:
         return "is in shadow mode: everyone gets the baseline."
     traffic = min(info["traffic"], MOST_TRAFFIC_WHILE_WATCHED if info["halt_on_harm"] else 1)
     return f"decides {100 * traffic:.6g}% of the traffic."
+
+
+def _about_metric(metric: types.MetricLift) -> str:
+    text, arms = for_command_line(metric["statement"]), metric["arms"]
+    if metric["estimate"] is not None:
+        agent, baseline = arms["agent"]["mean"], arms["baseline"]["mean"]
+        text += f" Its mean is {agent:.4g} with the agent and {baseline:.4g} with the baseline."
+    if metric["tolerated_harm"] is not None and not metric["exceeds_guardrail"]:
+        text += f" Its guardrail allows a harm of {metric['tolerated_harm']:g}."
+    return text
 
 
 def lift(
@@ -96,7 +120,14 @@ def lift(
             mean, episodes = found["arms"][title]["mean"], found["arms"][title]["episodes"]
             net = " net of costs" * found["is_net"]
             console.print(f"The {title}'s mean{net} is {mean:.4g}, over {episodes:,} episodes.")
-        better = " Lower is better." * (found["goal"] == "min")
+    if found["narrowed_by"]:
+        console.print(f"The features narrow the interval by {found['narrowed_by']:.0%}.")
+    if found["metrics"]:
+        console.print("\nMetrics:")
+    for metric in found["metrics"].values():
+        console.print(f"- {_about_metric(metric)}")
+    if any(each["estimate"] is not None for each in (found, *found["metrics"].values())):
+        better = " A lower reward is better." * (found["goal"] == "min")
         console.print(
             f"\nThat is {found['confidence']:.0%} sure at every look.{better} It assumes:"
         )

@@ -106,6 +106,17 @@ def traffic_in(form: QueryParams) -> dict[str, Any]:
     return parse_body(AgentIn, given).model_dump(exclude_unset=True)
 
 
+def guardrails_in(form: QueryParams) -> dict[str, Any]:
+    """Parse an agent's guardrails. A metric whose field is empty has none."""
+    typed = zip(form.getlist("metric"), form.getlist("harm"), strict=False)
+    guardrails = {
+        name: number_in(text, f"The tolerated harm in {name!r}", "0.002")
+        for name, text in typed
+        if text.strip()
+    }
+    return parse_body(AgentIn, {"guardrails": guardrails}).model_dump(exclude_unset=True)
+
+
 def context_in(
     problem: ProblemSpec,
     observation: str,

@@ -133,6 +133,7 @@ def gauges(connection: sa.Connection) -> Sequence[sa.Row[*tuple[Any, ...]]]:
         (agents.c.learned + agents.c.observed).label("settled"),
         agents.c.late,
         agents.c.halted,
+        agents.c.settings["guardrails"].label("guardrails"),
         agents.c.out_of_range,
         changed.scalar_subquery().label("changes"),
         sa.func.coalesce(conflicts.scalar_subquery(), 0).label("conflicts"),

@@ -16,7 +16,7 @@ from ctpsrl.domain.validation import parse_body
 from ctpsrl.interfaces.dashboard.agent_chart import AgentChart
 from ctpsrl.interfaces.dashboard.examples import first_calls
 from ctpsrl.interfaces.dashboard.figures import ranked
-from ctpsrl.interfaces.dashboard.forms import choice_in, name_in, traffic_in
+from ctpsrl.interfaces.dashboard.forms import choice_in, guardrails_in, name_in, traffic_in
 from ctpsrl.interfaces.dashboard.limit_form import limit_in
 from ctpsrl.interfaces.dashboard.page_routes import PROBLEM, TheForm, go_to, page_router
 from ctpsrl.interfaces.dashboard.pagination import PageNumber, matching, paged
@@ -68,6 +68,14 @@ def switch_mode(context: TheContext, problem: PathName, agent: PathName, form: T
 @router.post(_AGENT + "/traffic")
 def set_traffic(context: TheContext, problem: PathName, agent: PathName, form: TheForm) -> Response:
     controls.change(context, problem, agent, traffic_in(form), form.get("version", ""))
+    return go_to(f"/problems/{problem}/agents/{agent}")
+
+
+@router.post(_AGENT + "/guardrails")
+def set_guardrails(
+    context: TheContext, problem: PathName, agent: PathName, form: TheForm
+) -> Response:
+    controls.change(context, problem, agent, guardrails_in(form), form.get("version", ""))
     return go_to(f"/problems/{problem}/agents/{agent}")
 
 

@@ -35,5 +35,7 @@ async def readiness(request: Request) -> Health:
 @router.get("/metrics", response_class=PlainTextResponse)
 def metrics(request: Request) -> PlainTextResponse:
     """Return metrics in Prometheus' text format. This needs a key for all problems."""
-    text = generate_latest(PROCESS) + generate_latest(AgentGauges(service_of(request).database))
+    service = service_of(request)
+    gauges = AgentGauges(service.database, service.context)
+    text = generate_latest(PROCESS) + generate_latest(gauges)
     return PlainTextResponse(text, media_type="text/plain; version=0.0.4")
