@@ -228,7 +228,10 @@ def _with_metrics(
     """Add every metric that is surely worse, so that a gain is never announced without them."""
     harms = [each.statement for each in metrics.values() if each.verdict == "worse"]
     if harms and verdict == "better":
-        statement, harms[0] = statement.removesuffix(".") + ",", "but t" + harms[0][1:]
+        statement, harms[0] = (
+            statement.removesuffix(".") + ",",
+            "but it" + harms[0].removeprefix("The agent"),
+        )
     if halted_by in metrics:
         harms.append(f"It was halted by the guardrail on {halted_by!r}.")
     return " ".join([statement, *harms])
