@@ -58,8 +58,9 @@ class Problem(Handle[Mode]):
 
         Args:
             **declaration: A new problem needs `actions` and `reward`. Later calls can append
-                observations, actions and features, widen the reward's range, and replace `returns`,
-                `available`, `costs`, `metrics`, `known_beforehand` and `removed_features`.
+                observations, actions, features and `metrics`, widen the range of the reward or of
+                a metric, and replace `returns`, `available`, `costs`, `known_beforehand` and
+                `removed_features`.
 
         Returns:
             The same as `get`.
@@ -300,6 +301,7 @@ class Problem(Handle[Mode]):
         policy: types.Side | Policy[Any] | Agent[Any] | types.Model,
         against: types.Side | Policy[Any] | Agent[Any] | types.Model,
         *,
+        metric: str | None = None,
         among: types.Among = "all",
         datasets: Names = None,
         confidence: float | None = None,
@@ -319,6 +321,8 @@ class Problem(Handle[Mode]):
                 the library it may be a function, or an object with `predict`, that takes a table
                 of features and returns an action for each row.
             against: The policy to compare it with, in any of the same forms.
+            metric: A declared metric to compare by, with its own goal and without costs. By
+                default, the reward. Stored policies and agents still choose by the reward.
             among: The cases to average over: `"all"`, `"overlap"` for those in which both
                 policies' actions were tried, or `{"action": name}` for those in which the log took
                 that action. The last gives the effect on the treated.
@@ -345,10 +349,9 @@ class Problem(Handle[Mode]):
             'better'
         """
         basis = {"datasets": datasets, "confidence": confidence, "gamma": gamma, "by": by}
+        options = {"observations": observations, "sequential": sequential, "metric": metric}
         body = values.sides(self._side(policy), self._side(against), among)
-        found = yield from self._call(
-            "compare_policies", body, **basis, observations=observations, sequential=sequential
-        )
+        found = yield from self._call("compare_policies", body, **basis, **options)
         return Comparison.of(self._target.problem, found)
 
     def _side(self, given: object) -> object:

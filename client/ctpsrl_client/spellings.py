@@ -62,6 +62,12 @@ OPERATIONS = {
         "with `ctpsrl features`",
         "on the Logs page",
     ),
+    "declare_metrics": Phrases(
+        "with `metrics` in PUT /v1/problems/PROBLEM",
+        "with `problem.put(metrics=...)`",
+        "with `ctpsrl metrics`",
+        "at the foot of the Logs page",
+    ),
     "get_policy": Phrases(
         "with GET /v1/problems/PROBLEM/agents/AGENT/policy",
         "with `agent.policy()`",
@@ -112,6 +118,7 @@ OPTIONS = {
     "horizon": Spelling("--horizon", "Horizon", "STEPS"),
     "available": Spelling("--available", "Available actions"),
     "costs": Spelling("--cost", "Costs of actions", "ACTION=COST"),
+    "metrics": Spelling("--metric", "Metrics", "NAME=MIN..MAX,GOAL"),
     "map": Spelling("--map", "Read as", "COLUMN"),
     "features": Spelling("--features", "Feature", "COLUMN"),
     "known_beforehand": Spelling("--known-beforehand", "Known beforehand", "FEATURE"),

@@ -243,6 +243,7 @@ class Comparison(Difference):
     costs: dict[str, float]
     columns: dict[str, str]
     short_names: dict[str, str]
+    metric: str | None
 
 
 class Lead(TypedDict):

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 import uuid
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -459,6 +460,20 @@ def test_unread_columns_that_change_the_answer_are_used_or_refused(spark):
     with pytest.raises(RefusedError, match="'paid' shows that rewards arrive some time after"):
         facts(delayed)
     assert "cluster" not in facts(delayed, cluster=[], reward_time=[])
+
+
+def test_metrics_are_kept_by_grouping_on_them_too(spark):
+    frame = spark.range(200).selectExpr(
+        "if(id % 2 = 0, 'x', 'y') AS action", "0 AS reward", "if(id % 4 = 0, true, null) AS gone"
+    )
+    metrics = {"gone": {"min": 0, "max": 1, "goal": "min", "default": 0}}
+    problem = ctpsrl.Problem(actions=[*"xy"], reward={"values": [0, 1]}, metrics=metrics)
+    with warnings.catch_warnings(action="ignore"):
+        problem.upload(frame, dataset="d")
+    assert problem.compare("x", "y", metric="gone", gamma=1)["estimate"] == pytest.approx(0.5)
+    totals = frame.selectExpr("action", "gone", "reward AS reward_sum", "9 AS count")
+    with pytest.raises(RefusedError, match="'gone' holds totals"):
+        problem.upload(totals, dataset="e")
 
 
 def test_features_are_kept_by_grouping_on_them_too(spark, log_file, tmp_path):

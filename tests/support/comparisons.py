@@ -40,7 +40,7 @@ def comparison(difference, **changes):
         "statement": "",
         "policy": SideValue("1", names[0], 0.2, 0.7, None),
         "against": SideValue("0", names[1], 0.3, 0.4, None),
-        **dict.fromkeys(("without_bias", "breakdown_gamma", "overlap", "gamma")),
+        **dict.fromkeys(("without_bias", "breakdown_gamma", "overlap", "gamma", "metric")),
         **{name: [] for name in ("assumptions", "warnings", "curve", "items", "causes")},
         **{name: [] for name in ("recorded_gammas", "least_gammas", "balance", "adjusted_for")},
         "among": "all",

@@ -203,7 +203,9 @@ def _asked_name(comparison: Comparison) -> str:
 def _quantity(comparison: Comparison, mean: str = "Mean") -> str:
     reward = Naming.of(comparison).column("reward")
     net = net_of_costs(comparison["goal"], comparison["costs"])
-    return f"{mean} {reward if comparison['horizon'] == 1 else 'return'}{net}"
+    if comparison["horizon"] > 1:
+        reward = f"{reward} per episode" if comparison["metric"] else "return"
+    return f"{mean} {reward}{net}"
 
 
 def difference_row(

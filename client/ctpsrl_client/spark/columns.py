@@ -196,12 +196,15 @@ def is_export_of_logs(frame: DataFrame) -> bool:
     return {"upload", "episode_position"} <= set(frame.columns)
 
 
-def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
-    """Return the text of each feature that the DataFrame has, for the service to parse."""
+def find_texts(frame: DataFrame, names: Iterable[str], holder: str) -> dict[str, Column]:
+    """Return the text of each feature or metric that is present, for the service to parse.
+
+    It is in the column of its name, or inside the column `holder`.
+    """
     found = {}
     for name in names:
         sources = filter(
-            None, (find_column(frame, each, False) for each in (name, f"features.{name}"))
+            None, (find_column(frame, each, False) for each in (name, f"{holder}.{name}"))
         )
         if texts := [sql.nullif(source.text, sql.lit("")) for source in sources]:
             found[name] = sql.coalesce(*texts)
@@ -209,11 +212,11 @@ def find_features(frame: DataFrame, names: Iterable[str]) -> dict[str, Column]:
 
 
 def unread_columns(
-    frame: DataFrame, found: Mapping[str, Sequence[Source]], features: Iterable[str]
+    frame: DataFrame, found: Mapping[str, Sequence[Source]], declared: Iterable[str]
 ) -> list[Source]:
-    """Return the columns and nested fields from which no field or feature is read."""
+    """Return the columns and nested fields that hold no field, and none of the `declared` names."""
     read = {source.name for sources in found.values() for source in sources}
-    read |= {name for feature in features for name in (feature, f"features.{feature}")}
+    read |= {prefix + name for name in declared for prefix in ("", "features.", "metrics.")}
     return [each for each in _sources(frame, "") if folded(each.name) not in map(folded, read)]
 
 

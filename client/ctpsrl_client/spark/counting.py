@@ -7,13 +7,19 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 
 from ctpsrl_client.errors import RefusedError
-from ctpsrl_client.fields import CANDIDATE_PREFIX, Field, candidate_name, folded
+from ctpsrl_client.fields import (
+    CANDIDATE_PREFIX,
+    Field,
+    candidate_name,
+    exported_propensity,
+    folded,
+)
 from ctpsrl_client.options import LogOptions
-from ctpsrl_client.spark.columns import find_features, find_fields, label, refused
+from ctpsrl_client.spark.columns import find_fields, find_texts, is_export_of_logs, label, refused
 from ctpsrl_client.spark.groups import Grouper
 from ctpsrl_client.spark.rows import Fields, standalone_rows
 from ctpsrl_client.spark.sampling import RATE, sampled_rows
@@ -39,8 +45,10 @@ def count_rows(
         raise refused("invalid_log", "A stream has no end. Upload its batches in `foreachBatch`.")
     found = find_fields(frame, options, problem.get("features", ()))
     if problem["horizon"] == 1:
-        found |= inferred_fields(frame, found, options, problem.get("features", ()))
-    texts = find_features(frame, problem.get("features", ()))
+        declared = [*problem.get("features", ()), *problem.get("metrics", ())]
+        found |= inferred_fields(frame, found, options, declared)
+    texts = find_texts(frame, problem.get("features", ()), "features")
+    texts |= _metrics(frame, found, problem.get("metrics", {}))
     # Spark would take a dot in a feature's name for a path.
     features = {f"feature_{index}": name for index, name in enumerate(texts)}
     carried = [texts[name].alias(key) for key, name in features.items()]
@@ -77,6 +85,26 @@ def count_rows(
         # This tells the service that the reward is for each decision, and is not a total.
         columns["reward_sum"] = []
     return table, replace(options, columns=columns)
+
+
+def _metrics(frame: DataFrame, found: Fields, declared: Mapping[str, Any]) -> dict[str, Column]:
+    """Return the text of each metric that is present. Rows are grouped by it, as by a feature."""
+    texts = find_texts(frame, declared, "metrics")
+    is_export = is_export_of_logs(frame) or bool(exported_propensity(frame.columns))
+    for name, text in texts.items():
+        if "reward_sum" in found:
+            what = "holds totals"
+        elif is_export and declared[name]["default"] is not None and _has_nulls(frame, text):
+            what = "is unknown in some rows of this export"
+        else:
+            continue
+        detail = f"The metric {name!r} {what}, which counts cannot keep. Drop its column, or write"
+        raise refused("invalid_log", f"{detail} Parquet and upload its folder.")
+    return texts
+
+
+def _has_nulls(frame: DataFrame, column: Column) -> bool:
+    return not frame.where(column.isNull()).isEmpty()
 
 
 def _reduced(

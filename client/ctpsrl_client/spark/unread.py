@@ -54,13 +54,13 @@ class _Probe:
 
 
 def inferred_fields(
-    frame: DataFrame, found: Fields, options: LogOptions, features: Iterable[str]
+    frame: DataFrame, found: Fields, options: LogOptions, declared: Iterable[str]
 ) -> dict[str, list[Source]]:
     """Return the `cluster` if an unread column holds it. Refuse what counts cannot allow for."""
     if is_export_of_logs(frame) or exported_propensity(frame.columns):
         return {}
     ignored = {field for field, names in options.columns.items() if not names}
-    unread = [s for s in unread_columns(frame, found, features) if folded(s.name) not in ignored]
+    unread = [s for s in unread_columns(frame, found, declared) if folded(s.name) not in ignored]
     unread = unread[:_COLUMNS_INSPECTED]
     timed = [] if Field.REWARD_TIME in ignored or "reward" not in found else unread
     timed = list(filter(_may_be_time, timed))

@@ -19,10 +19,15 @@ from ctpsrl_client.fields import CANDIDATE_PREFIX
 Uploaded = Sequence[Iterable[bytes]]
 """A dataset's chunks, upload by upload. They can be read many times."""
 
+_METRIC = "metric"
+
 
 @dataclass(frozen=True)
 class StoredSteps:
-    """A dataset's rows. Each pass decodes the chunks again, so only one is in memory at a time."""
+    """A dataset's rows. Each pass decodes the chunks again, so only one is in memory at a time.
+
+    If the problem is one that is `measuring` a metric, that metric is read as the reward.
+    """
 
     uploads: Uploaded
     problem: ProblemSpec
@@ -35,9 +40,15 @@ class StoredSteps:
 
     def _decode(self, data: bytes) -> pa.Table:
         table = chunks.decode(data, self.problem.features)
-        for name, picks in chunks.candidates_in(data).items():
+        for name, picks in chunks.additions_in(data, chunks.is_candidate).items():
             table = table.append_column(name, picks)
-        return table
+        if self.problem.measured is None:
+            return table
+        name = chunks.metric_column(self.problem.measured)
+        unknown = pa.nulls(len(table), pa.float64())
+        return table.append_column(
+            _METRIC, chunks.additions_in(data, name.__eq__).get(name, unknown)
+        )
 
     def has_ids_or_times(self) -> bool:
         """Return whether any row has a time, or an id that others may share. No row is decoded."""
@@ -76,7 +87,11 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
     def optional(name: str, convert: Any = lambda column: np.asarray(column, np.float64)) -> Any:
         return convert(table[name]) if table[name].null_count < len(table) else None
 
-    reward, rewards, following = problem.reward, table["reward"].to_numpy(), None
+    reward, rewards, following = (
+        problem.replaced_reward or problem.reward,
+        table["reward"].to_numpy(),
+        None,
+    )
     if not reward.is_range:
         nearest = np.asarray(reward.values, np.float64)[reward.nearest(rewards)]
         rewards = np.where(np.isnan(rewards), np.nan, nearest)
@@ -84,7 +99,7 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
         following = np.array(table["next_observation"].fill_null(UNKNOWN), np.int64)
         following[table["terminated"].to_numpy()] = END
         following[table["episode_position"].to_numpy() >= problem.horizon - 1] = NO_TRANSITION
-    return RowBatch(
+    batch = RowBatch(
         np.array(table["observation"], np.int64),
         np.array(table["action"], np.int64),
         rewards,
@@ -104,6 +119,17 @@ def _to_batch(table: pa.Table, problem: ProblemSpec) -> RowBatch:
             for name in filter(chunks.is_candidate, table.column_names)
         },
     )
+    return batch if problem.measured is None else _with_metric(batch, table[_METRIC].to_numpy())
+
+
+def _with_metric(batch: RowBatch, values: Floats) -> RowBatch:
+    """Put a metric in the place of the reward. It is a total wherever the reward is one."""
+    batch = replace(batch, rewards=values, logged_rewards=batch.rewards)
+    if batch.reward_sums is None:
+        return batch
+    is_total = ~np.isnan(batch.reward_sums)
+    rewards, totals = np.where(is_total, np.nan, values), np.where(is_total, values, np.nan)
+    return replace(batch, rewards=rewards, reward_sums=totals)
 
 
 def _to_column(stored: pa.ChunkedArray) -> Column:

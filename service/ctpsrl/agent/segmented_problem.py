@@ -40,8 +40,11 @@ class SegmentedProblem(ProblemSpec):
         return self.original
 
     @cached_property
-    def without_costs(self) -> Self:
-        return replace(self, costs=(), original=self.original.without_costs) if self.costs else self
+    def for_fitting(self) -> Self:
+        gross = self.original.for_fitting
+        return (
+            self if gross is self.original else replace(self, costs=(), metrics=(), original=gross)
+        )
 
     @cached_property
     def trees(self) -> Segmentation:

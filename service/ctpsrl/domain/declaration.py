@@ -196,7 +196,7 @@ def declared(change: ProblemChange) -> ProblemSpec:
     problem = ProblemSpec(*labels, change.horizon or 1, change.reward, change.goal or "max")
     problem.shape.require_within_limits()
     problem = with_features(problem, change.features or {})
-    return constrained(_with_metrics(problem, change.metrics or ()), change)
+    return constrained(with_metrics(problem, change.metrics or ()), change)
 
 
 def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
@@ -222,7 +222,7 @@ def extended(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
     )
     longer.shape.require_within_limits()
     longer = with_features(longer, change.features or {})
-    return constrained(_with_metrics(longer, change.metrics or ()), change)
+    return constrained(with_metrics(longer, change.metrics or ()), change)
 
 
 def constrained(problem: ProblemSpec, change: ProblemChange) -> ProblemSpec:
@@ -326,11 +326,14 @@ def with_features(problem: ProblemSpec, stated: dict[str, FeatureKind]) -> Probl
             detail = f"The feature {name!r} is a {kinds[canonical(name)]}, and that cannot change."
             raise Conflict("problem_conflict", detail)
     limits.require_within("The number of features", len(kinds), limits.FEATURES, "Use fewer.")
+    for name in (name for name in kinds if folded(name) in map(folded, problem.metric_names)):
+        detail = f"{name!r} is a metric, and so an outcome. A feature must be known beforehand."
+        raise Invalid("invalid_feature", detail)
     require_column_names(kinds, problem.metric_names)
     return replace(problem, features=tuple(Feature(*each) for each in kinds.items()))
 
 
-def _with_metrics(problem: ProblemSpec, stated: Sequence[Metric]) -> ProblemSpec:
+def with_metrics(problem: ProblemSpec, stated: Sequence[Metric]) -> ProblemSpec:
     """Append the metrics that the problem lacks, and widen the ranges of the others."""
     metrics = {metric.name: metric for metric in problem.metrics}
     for metric in stated:
@@ -354,13 +357,14 @@ def _with_metrics(problem: ProblemSpec, stated: Sequence[Metric]) -> ProblemSpec
 def require_column_names(features: Iterable[str], metrics: Iterable[str] = ()) -> None:
     """Refuse names that could not each be a column of its own in a log and in an export."""
     seen: dict[str, str] = {}
+    reserved = {"feature": RESERVED_COLUMNS, "metric": {*RESERVED_COLUMNS, *Field, "metrics"}}
     for kind, name in [*(("feature", n) for n in features), *(("metric", n) for n in metrics)]:
         # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
         column = folded(name).removeprefix("'")
         reason = None
         if not column or len(name) > limits.LABEL_LENGTH or UNPRINTABLE.search(name):
             reason = f"a name is printable text of 1 to {limits.LABEL_LENGTH} characters"
-        elif column in RESERVED_COLUMNS or column.startswith(("features.", "metrics.")):
+        elif column in reserved[kind] or column.startswith(("features.", "metrics.")):
             reason = "in a log, a column of that name means something else. Rename the column"
         elif column in seen:
             reason = f"a log could not tell its column from that of the {seen[column]}"

@@ -287,6 +287,9 @@ class ProblemSpec:
     removed_features: tuple[str, ...] = ()
     costs: Costs = ()
     metrics: tuple[Metric, ...] = ()
+    # In the result of `measuring`, the index of the metric, and the reward whose place it takes.
+    measured: int | None = None
+    replaced_reward: Reward | None = None
 
     @property
     def stored_reward(self) -> Reward:
@@ -300,9 +303,22 @@ class ProblemSpec:
         return Shape(*sizes, self.reward, self.goal, self.returns, unavailable, self.costs)
 
     @cached_property
-    def without_costs(self) -> Self:
-        """The problem as fitted models see it, so that they outlast a change of costs."""
-        return replace(self, costs=()) if self.costs else self
+    def for_fitting(self) -> Self:
+        """The problem as fitted models see it, so that they outlast new costs and metrics."""
+        return replace(self, costs=(), metrics=()) if self.costs or self.metrics else self
+
+    def measuring(self, index: int) -> Self:
+        """Return the problem whose reward is one of the metrics, in the same stored rows."""
+        metric, gross = self.metrics[index], self.for_fitting
+        return replace(
+            gross,
+            reward=metric.range,
+            goal=metric.goal,
+            returns=None,
+            first_reward=None,
+            measured=index,
+            replaced_reward=self.reward,
+        )
 
     @cached_property
     def constraints(self) -> tuple[str, ...]:

@@ -72,6 +72,7 @@ class ComparisonQuery(Selection):
     sequential: bool = Field(
         False, description="Give an interval that stays valid when you look repeatedly."
     )
+    metric: Text | None = Field(None, description="A metric to compare by. Default: the reward.")
 
 
 class SegmentsQuery(DatasetsQuery):

@@ -94,6 +94,8 @@ class RowBatch:
             as weeks, it is those numbers.
         has_imputed_rewards: Whether `split_totals` put some rewards at the ends of their range.
         candidates: By name, the action that each candidate policy picks, or `NO_PICK`.
+        logged_rewards: If `rewards` holds a metric, the rewards themselves. They are part of what
+            identifies a row as held out.
     """
 
     observations: Integers
@@ -112,6 +114,7 @@ class RowBatch:
     cluster_codes: pa.Array | None = None
     given_steps: Floats | None = None
     candidates: Mapping[str, Integers] = field(default_factory=dict)
+    logged_rewards: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -154,6 +157,13 @@ class RowBatch:
             for k, each in enumerate(self.features)
         ]
         return replace(self, features=columns)
+
+    @property
+    def as_logged(self) -> "RowBatch":
+        """These rows with their own rewards, even if they were read for a metric."""
+        if self.logged_rewards is None:
+            return self
+        return replace(self, rewards=self.logged_rewards, logged_rewards=None)
 
     @property
     def clusters(self) -> pa.Array | None:

@@ -1,13 +1,13 @@
-"""Match the columns of a table to the fields and features of a log."""
+"""Match the columns of a table to the fields, features and metrics of a log."""
 
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import Feature, folded
+from ctpsrl.domain.problem import Feature, Metric, folded
 from ctpsrl.ingest.formats.file_list import data_files
 from ctpsrl.ingest.options import READ_IF_FITTING, Field, ReadOptions
 from ctpsrl.ingest.validation_errors import listed, shown
@@ -16,9 +16,12 @@ from ctpsrl_client.fields import INFERRED, SHARED_NAMES
 from ctpsrl_client.fields import exported_propensity as exported_propensity
 from ctpsrl_client.messages import Message, give, join
 
+Named = TypeVar("Named", Feature, Metric)
+
 COLUMNS = 10_000
 # The name of a column whose JSON objects hold the features, as in a request for a decision.
 FEATURES_OBJECT = "features"
+METRICS_OBJECT = "metrics"
 
 # A column with one of these names is not always read, so even `time:time` is a meaningful mapping.
 _OPTIONAL = (*READ_IF_FITTING, Field.REWARD_SUM, Field.PROPENSITY, Field.CANDIDATE)
@@ -63,6 +66,7 @@ class Wanted:
     features: tuple[Feature, ...] = ()
     # Whether to look for the propensity column of a ctpsrl export, as no propensity is mapped.
     finds_propensity: bool = False
+    metrics: tuple[Metric, ...] = ()
 
     @classmethod
     def of(
@@ -121,31 +125,25 @@ class Wanted:
         names = [name for names in self.names.values() for name in names]
         for name, _ in self.features:
             names += name, f"{FEATURES_OBJECT}.{name}"
+        for metric in self.metrics:
+            names += metric.name, f"{METRICS_OBJECT}.{metric.name}"
         return [name for name in names if "." in name]
 
-    def may_nest_features(self, columns: Sequence[str]) -> bool:
-        return bool(self.features) and (
-            FEATURES_OBJECT in map(folded, columns)
-            or not all(self.match_features(columns).values())
+    def may_nest(self, columns: Sequence[str]) -> bool:
+        """Return whether a feature or a metric may be inside a column of objects."""
+        matches = (FEATURES_OBJECT, self.match_features), (METRICS_OBJECT, self.match_metrics)
+        return any(
+            (found := match(columns))
+            and (holder in map(folded, columns) or not all(found.values()))
+            for holder, match in matches
         )
 
     def match_features(self, columns: Sequence[str]) -> dict[Feature, tuple[int, ...]]:
         """Return the column indices of each feature. A row uses the first that has a value."""
-        by_name: dict[str, list[int]] = {}
-        for index, column in enumerate(columns if self.features else ()):
-            # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
-            by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
-        matched = {}
-        for feature in self.features:
-            name = feature.name
-            own = by_name.get(folded(name).removeprefix("'"), [])
-            if len(own) > 1:
-                own = [index_of_column(name, columns)]
-            inner = by_name.get(folded(f"{FEATURES_OBJECT}.{name}"), [])
-            if folded(name) in SHARED_NAMES and (inner or is_decision_log(columns)):
-                own = []  # The features are kept apart, so the outer column is the field.
-            matched[feature] = (*own, *inner)
-        return matched
+        return _match_by_name(self.features, FEATURES_OBJECT, columns)
+
+    def match_metrics(self, columns: Sequence[str]) -> dict[Metric, tuple[int, ...]]:
+        return _match_by_name(self.metrics, METRICS_OBJECT, columns)
 
     def missing_from(self, columns: Sequence[str]) -> list[str]:
         return [name for _, name in self._missing(columns)]
@@ -214,6 +212,26 @@ class Wanted:
             missing=names,
             columns=list(columns),
         )
+
+
+def _match_by_name(
+    declared: Sequence[Named], holder: str, columns: Sequence[str]
+) -> dict[Named, tuple[int, ...]]:
+    """Find the column of each one's own name, and its field in the column of objects `holder`."""
+    by_name: dict[str, list[int]] = {}
+    for index, column in enumerate(columns if declared else ()):
+        # An export puts an apostrophe before a name that a spreadsheet would read as a formula.
+        by_name.setdefault(folded(column).removeprefix("'"), []).append(index)
+    matched: dict[Named, tuple[int, ...]] = {}
+    for each in declared:
+        own: list[int] = by_name.get(folded(each.name).removeprefix("'"), [])
+        if len(own) > 1:
+            own = [index_of_column(each.name, columns)]
+        inner: list[int] = by_name.get(folded(f"{holder}.{each.name}"), [])
+        if folded(each.name) in SHARED_NAMES and (inner or is_decision_log(columns)):
+            own = []  # The features are kept apart, so the outer column is the field.
+        matched[each] = (*own, *inner)
+    return matched
 
 
 def is_decision_log(columns: Sequence[str]) -> bool:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import Feature
+from ctpsrl.domain.problem import Feature, Metric
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
@@ -65,6 +65,20 @@ def features_in(log: Log, options: ReadOptions, features: tuple[Feature, ...]) -
         log, options, lambda source, wanted, _: wanted.match_features(source.columns), features
     )
     return [each.name for each, columns in found.items() if columns]
+
+
+def metrics_in(log: Log, options: ReadOptions, metrics: tuple[Metric, ...]) -> set[str]:
+    """Return the names of the metrics for which a log, or its log of rewards, has a column."""
+    wanted = replace(Wanted.of(options, needs_observation=False), metrics=metrics)
+    tables = [(log, options, wanted)]
+    if options.rewards:
+        own = replace(options, format=None, sheet=None, header_line=None)
+        tables.append(
+            (list(options.rewards), own, replace(Wanted.of_rewards(own), metrics=metrics))
+        )
+    with TemporaryDirectory(prefix="ctpsrl-") as folder:
+        columns = [with_source(lambda source: source.columns, *t, Path(folder)) for t in tables]
+    return {m.name for each in columns for m, own in wanted.match_metrics(each).items() if own}
 
 
 def inspect_log(

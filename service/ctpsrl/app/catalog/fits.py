@@ -57,7 +57,7 @@ def fits_of(
     question is about some `observations` of a log that is too large to fit whole, the sample is
     drawn from those alone.
     """
-    problem, chosen = state.problem.without_costs, state.chosen(names)
+    problem, chosen = state.problem.for_fitting, state.chosen(names)
     if problem.horizon > 1 or any(row.restored is not None for row, _ in chosen):
         return []
     feature_sets, datasets = _feature_sets(state), [dataset for _, dataset in chosen]
@@ -89,7 +89,7 @@ def episodes_of(
 
     There are none at horizon 1, or if no stored row has a place in an episode.
     """
-    problem, chosen, key = state.problem.without_costs, state.chosen(names), _key(state, names)
+    problem, chosen, key = state.problem.for_fitting, state.chosen(names), _key(state, names)
     if problem.horizon == 1:
         return None
     partition = partition.gross or partition
@@ -131,7 +131,7 @@ def _key(state: ProblemState, names: Sequence[str] | None) -> tuple[object, ...]
     """Return all that a fit depends on. One fit serves any gamma and any costs."""
     rows = (row for row, _ in state.chosen(names))
     logs = tuple((row.id, row.revision, row.erased_revision, row.confounded) for row in rows)
-    return state.problem_id, state.problem.without_costs, logs, _feature_sets(state)
+    return state.problem_id, state.problem.for_fitting, logs, _feature_sets(state)
 
 
 def _cached(

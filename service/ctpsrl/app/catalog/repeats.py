@@ -34,6 +34,7 @@ from ctpsrl.ingest.parser.read_log import LogPart
 from ctpsrl.ingest.stored import chunks
 from ctpsrl.ingest.stored.anonymise import has_erased_episodes, without_rows
 from ctpsrl.ingest.uploads import matching
+from ctpsrl.ingest.uploads.additions import RepeatedAdditions, read_additions
 from ctpsrl.ingest.uploads.fingerprints import (
     Fingerprints,
     compared_columns,
@@ -42,7 +43,6 @@ from ctpsrl.ingest.uploads.fingerprints import (
 )
 from ctpsrl.ingest.uploads.incoming import EVENT_FORMATS, IncomingUpload
 from ctpsrl.ingest.uploads.matching import Evidence, Match
-from ctpsrl.ingest.uploads.picks import RepeatedPicks, read_picks
 from ctpsrl.storage.base import Storage, Transaction
 from ctpsrl.storage.records import DatasetRow, PartRow
 from ctpsrl_client.messages import Message, give
@@ -201,7 +201,7 @@ class NewRows:
             self._columns.discard("time")
         self.origins, self.states = np.zeros(size, np.uint64), np.zeros(size, np.uint8)
         self._fingerprints: dict[frozenset[str], Fingerprints] = {}
-        self._picks = RepeatedPicks(self.part.chunks, size)
+        self._additions = RepeatedAdditions(self.part.chunks, size)
 
     def chunks(self) -> Iterable[bytes]:
         return map(Path.read_bytes, self.part.chunks)
@@ -265,7 +265,7 @@ class NewRows:
                 self._find_edited(stored, part)
         self._fingerprints.clear()
         self._check_contained(evidence)
-        self.warnings += self._picks.finish()
+        self.warnings += self._additions.finish()
 
     def _check_contained(self, evidence: dict[PartRow, Evidence]) -> None:
         """Refuse a log whose size suggests that it includes rows that could not be recognised."""
@@ -400,17 +400,17 @@ class NewRows:
         """Let one row of each matched pair count."""
         details, rewards, states = old.details, old.rewards.view(np.uint32), stored.states(part)
         self.holder, origins = self.holder or part.upload_id, stored.origins(part, len(states))
-        picks = read_picks(stored.chunks(part), len(states))
+        additions = read_additions(stored.chunks(part), len(states))
         for in_old, in_new in match.in_blocks():
             # The later copy counts, unless it says less or the earlier copy is hidden anyway.
             gain = new.details[in_new].astype(np.int32) - details[in_old]
             differs = (gain > 0) | (new.rewards.view(np.uint32)[in_new] != rewards[in_old])
-            has_new_picks = self._picks.differ(picks, in_old, in_new)
-            differs |= has_new_picks
+            has_additions = self._additions.differ(additions, in_old, in_new)
+            differs |= has_additions
             before, after = old.inferred[in_old], new.inferred[in_new]
             wins = (gain >= 0) & (differs | keeps_inferred(before, after))
             wins &= states[in_old] == COUNTED
-            self._picks.inherit(picks, in_old, in_new, has_new_picks & (gain < 0))
+            self._additions.inherit(additions, in_old, in_new, has_additions & (gain < 0))
             differs |= before != after
             weights = 1 if new.counts is None else new.counts[in_new]
             self.updated += int(np.sum(weights * (wins & (differs | are_edited))))

@@ -15,7 +15,7 @@ from ctpsrl.inference.segments.steps import SegmentedCounts
 from ctpsrl.storage.base import Storage
 from ctpsrl.storage.records import DatasetRow
 
-_Key = tuple[int, EpisodeSegments, Reward, float]
+_Key = tuple[int, EpisodeSegments, Reward, int | None, float]
 
 
 class SegmentCountCache:
@@ -30,7 +30,7 @@ class SegmentCountCache:
         self, problem: ProblemSpec, datasets: Iterable[tuple[DatasetRow, Dataset]]
     ) -> EpisodeSegments:
         """Learn segments from the datasets, or none if a saved agent supplied only counts."""
-        problem = problem.without_costs
+        problem = problem.for_fitting
         used = [(row, dataset) for row, dataset in datasets if row.rows]
         if any(row.restored is not None for row, _ in used):
             return EpisodeSegments.none(problem)
@@ -47,8 +47,9 @@ class SegmentCountCache:
     ) -> SegmentedCounts:
         """Count a dataset by segment, reading only the uploads that the cached counts lack."""
         # If no observation is divided, no feature is read, so rows outside a sample count too.
-        is_whole = not segments.trees.divided.any()
-        key = row.id, segments, problem.reward, 1.0 if is_whole else row.sampling_rate
+        is_whole = not segments.trees.divided.any() and problem.measured is None
+        rate = 1.0 if is_whole else row.sampling_rate
+        key = row.id, segments, problem.reward, problem.measured, rate
         known, earlier = [], None
         cached = self._counts.get(key)
         if cached and row.rewritten_revision <= cached[0].revision <= row.revision:

@@ -24,7 +24,7 @@ def _gross_partition(
     context: Context, state: ProblemState, names: Sequence[str] | None, by: Sequence[str] | None
 ) -> Partition:
     """A cost shifts an action's reward equally everywhere, so it cannot change a segment."""
-    problem, features = state.usable.without_costs, features_named(state.usable, by or ())
+    problem, features = state.usable.for_fitting, features_named(state.usable, by or ())
     segmented = state if features else context.catalog.by_segment(state)
     key = state.problem_id, segmented.fingerprint(names, 0), problem, features
 
@@ -36,7 +36,7 @@ def _gross_partition(
             row.name: chunks_by_upload(context.storage, row, summarised=not problem.features)
             for row in with_rows
         }
-        if isinstance(states := segmented.problem.without_costs, SegmentedProblem):
+        if isinstance(states := segmented.problem.for_fitting, SegmentedProblem):
             return context.offload(
                 division_of_episodes, states, datasets, segmented.counted, stored
             )

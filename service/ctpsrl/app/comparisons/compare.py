@@ -8,6 +8,7 @@ from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.comparisons.agents import agent_policy
+from ctpsrl.app.comparisons.metrics import MetricView
 from ctpsrl.app.context import Context
 from ctpsrl.app.targeting.policies import load_policy
 from ctpsrl.app.targeting.stored import Description
@@ -36,12 +37,22 @@ def compare_policies(
     state, (*sides, among) = audited_state(context, problem), question
     if is_by_case := any(map(_chooses_by_case, question[:2])):
         require_single_decisions(problem, state.problem)
-    partition = partition_of(context, state, query.datasets, query.by)
-    with context.storage.read() as tx:
-        counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
     needs_rows, observations = is_by_case or not isinstance(among, str), query.observations or ()
-    data = comparison_data(context, state, query, partition, needs_rows, observations)
-    data = replace(data, live=live_outcomes(state.problem, [counts]))
+
+    def data_of(state: ProblemState, query: ComparisonQuery) -> ComparisonData:
+        partition = partition_of(context, state, query.datasets, query.by)
+        return comparison_data(context, state, query, partition, needs_rows, observations)
+
+    if query.metric is None:
+        with context.storage.read() as tx:
+            counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
+        data = replace(data_of(state, query), live=live_outcomes(state.problem, [counts]))
+    else:
+        view = MetricView(context, state, query.metric, query.datasets)
+        data = view.describe(
+            data_of(view.state, query.model_copy(update={"datasets": view.datasets}))
+        )
+    # Agents and stored policies get the problem itself, so they still choose by the reward.
     policy, against = (_asked(context, state, data, side, query) for side in sides)
     options = ComparisonOptions(query.confidence, query.gamma, query.sequential)
     return compare(data, policy, against, options, observations, among)
@@ -65,7 +76,7 @@ def _asked(
         return column_policy(rows, side)
     if "agent" in side:
         key = state.problem_id, state.revision, tuple(rows.names), tuple(query.observations or ())
-        return agent_policy(context, state, rows, side["agent"], key)
+        return agent_policy(context, state, rows, side["agent"], (key, data.problem.measured))
     if "policy" in side:
         policy, description = load_policy(context, state.name, side["policy"])
         return stored_policy(rows, side["policy"], policy, _origin(description))

@@ -24,7 +24,7 @@ class LeftOut:
     @classmethod
     def of(cls, problem: ProblemSpec, sample: Sample, rows: Flags, by_cluster: bool) -> Self:
         in_cluster = by_cluster & (sample.clusters > 0)
-        keys = _keys(problem, sample.rows[rows & ~in_cluster])
+        keys = _keys(problem, sample.rows.as_logged[rows & ~in_cluster])
         return cls(np.unique(sample.clusters[rows & in_cluster]), *np.unique_counts(keys))
 
 

@@ -80,9 +80,12 @@ def draw(
     if len(np.unique(clusters[clusters > 0])) == np.count_nonzero(clusters) > 0:
         lone, clusters = clusters, np.zeros_like(clusters)
     # Ids are left behind, so that a cached fit identifies nobody.
-    columns = rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features
     rows = RowBatch(
-        *columns, propensities=rows.propensities, times=rows.times, candidates=rows.candidates
+        *(rows.observations, rows.actions, rows.rewards, np.ones(len(rows)), rows.features),
+        propensities=rows.propensities,
+        times=rows.times,
+        candidates=rows.candidates,
+        logged_rewards=rows.logged_rewards,
     )[copies]
     own = _own_keys(problem, rows, datasets, clusters)
     order = np.argsort(own, kind="stable")

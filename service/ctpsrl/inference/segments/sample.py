@@ -122,7 +122,8 @@ class RowHasher:
 
     Labels are hashed by name, because their indices depend on the order of uploads. A missing value
     adds nothing, so declaring one more feature changes no hash. With `ids`, the content includes
-    the row's time and cluster, and with `picks` those of the candidate policies.
+    the row's time and cluster, and with `picks` those of the candidate policies and the reward
+    behind a metric.
     """
 
     def __init__(
@@ -147,6 +148,8 @@ class RowHasher:
         for name, picks in batch.candidates.items() if self._picks else ():
             hashes = mix_bits(self._actions ^ hash_texts([f"candidate {name}"]))
             keys += np.append(hashes, np.uint64(0))[picks]
+        if self._picks and (logged := batch.logged_rewards) is not None:
+            keys += mix_bits((logged + 0.0).view(np.uint64) ^ ~self._salts[0]) * ~np.isnan(logged)
         if self._ids:
             keys += cluster_hashes(batch)
             if (times := batch.times) is not None:

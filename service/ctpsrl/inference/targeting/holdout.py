@@ -48,7 +48,7 @@ class Holdout:
 
     def keys(self, problem: ProblemSpec, fit: Fit, datasets: Sequence[str]) -> Keys:
         """Return a random key for each sampled row, which the rows of a cluster share."""
-        sample, rows = fit.sample, fit.sample.rows.with_only(self.features)
+        sample, rows = fit.sample, fit.sample.rows.as_logged.with_only(self.features)
         content = RowBatch(
             rows.observations, rows.actions, rows.rewards, rows.weights, rows.features
         )

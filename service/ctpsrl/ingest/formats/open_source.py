@@ -115,7 +115,7 @@ def _wanted_in_header(part: Part, wanted: Wanted | None) -> Wanted | None:
 def _add_wanted_fields(source: Source, wanted: Wanted | None) -> None:
     """Add nested fields as columns, unless the top-level columns have all that is wanted."""
     columns = source.columns
-    if wanted and not wanted.missing_from(columns) and not wanted.may_nest_features(columns):
+    if wanted and not wanted.missing_from(columns) and not wanted.may_nest(columns):
         return
     add_nested_fields(source, source.top(nested.SAMPLE_ROWS))
     # A rare field, such as a purchase, may be absent from the sample.

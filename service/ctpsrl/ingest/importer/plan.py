@@ -15,7 +15,12 @@ from ctpsrl.ingest.importer.destination import Destination, StoredProblem, Uploa
 from ctpsrl.ingest.importer.features import about_fine_observations, add_features
 from ctpsrl.ingest.importer.file_groups import LogFiles, grouping_warnings, split_by_action
 from ctpsrl.ingest.importer.open_log import OpenLog, Recall, about, open_logs
-from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
+from ctpsrl.ingest.importer.problems import (
+    Stated,
+    about_absent_metrics,
+    refuse_look_alikes,
+    remarks,
+)
 from ctpsrl.ingest.importer.proposal import About, Logs, extend_problem, propose_problem
 from ctpsrl.ingest.options import Field, ReadOptions
 from ctpsrl.ingest.parser.read_log import ParsedLog, read_log
@@ -126,6 +131,8 @@ def make_plan(
         log for log in logs if log.is_named_by_file and log.options.dataset == log.files.dataset
     ]
     warnings = list(grouping_warnings([log.files for log in named]))
+    read = {name for each in planned for name in each.parsed.metrics}
+    warnings += about_absent_metrics(choices.stated.metrics, read)
     if before is None:
         decisions = sum(sum(each.datasets.values()) for each in planned)
         warnings += about_fine_observations(problem, decisions)
@@ -182,11 +189,17 @@ def _planned(
     tried = expected = None
     if upload and stored and (is_preview or may_be_refused):
         before, after = stored.definition, parsed.problem
-        # The destination would refuse labels that it lacks, and overlook new features.
+        # The destination would refuse labels that it lacks, and overlook new features and metrics.
         has_labels = (before.observations, before.actions) == (after.observations, after.actions)
-        if has_labels and (not before.available or before.available == after.available):
+        has_ranges = set(before.metrics) <= set(after.metrics)
+        is_available = not before.available or before.available == after.available
+        if has_labels and has_ranges and is_available:
             tried = upload(log, parsed, True)
-            expected = tried if before.features == after.features else None
+            expected = (
+                tried
+                if (before.features, before.metrics) == (after.features, after.metrics)
+                else None
+            )
     summary = summarize(parsed)
     facts = [
         *log.notes(),

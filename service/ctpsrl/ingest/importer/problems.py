@@ -1,12 +1,13 @@
 """Check and describe the problem that an import creates or extends."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ctpsrl.domain.declaration import ProblemChange, about_costs, constrained
+from ctpsrl.domain.declaration import ProblemChange, about_costs, constrained, with_metrics
 from ctpsrl.domain.errors import Conflict, Invalid
-from ctpsrl.domain.problem import Feature, Goal, ProblemSpec, Reward
+from ctpsrl.domain.problem import Feature, Goal, Metric, ProblemSpec, Reward
 from ctpsrl.ingest.importer.features import Offered, described
+from ctpsrl.ingest.importer.metrics import about_metric
 from ctpsrl.ingest.importer.proposal import look_alikes
 from ctpsrl.ingest.uploads.summary import direction
 from ctpsrl.ingest.validation_errors import listed
@@ -26,10 +27,11 @@ class Stated:
     returns: tuple[float, float] | tuple[()] | None = None
     available: Mapping[str, Sequence[str]] | None = None
     costs: Mapping[str, float] | None = None
+    metrics: Sequence[Metric] = ()
 
     def constrain(self, problem: ProblemSpec) -> ProblemSpec:
         change = ProblemChange(returns=self.returns, available=self.available, costs=self.costs)
-        return constrained(problem, change)
+        return constrained(with_metrics(problem, self.metrics), change)
 
     def require_as_in(self, name: str, problem: ProblemSpec) -> None:
         if self.horizon not in (None, problem.horizon) or self.reward not in (None, problem.reward):
@@ -118,6 +120,18 @@ def _about_constraints(before: ProblemSpec | None, after: ProblemSpec) -> Iterat
         yield f"Only the listed actions will be available at {places}, and all of them elsewhere."
     if after.costs != (before.costs if before else ()):
         yield about_costs(after) if after.costs else "No action will have a cost any more."
+    for metric in after.metrics:
+        if metric not in (before.metrics if before else ()):
+            yield f"The metric {metric.name!r} is {about_metric(metric)}."
+
+
+def about_absent_metrics(stated: Sequence[Metric], read: Collection[str]) -> Iterator[str]:
+    """Warn of metrics that were declared with a log that lacks them, as a name may be mistyped."""
+    if absent := [each.name for each in stated if each.name not in read]:
+        yield (
+            f"There is no column {listed(absent)} to read as a metric. Its value is unknown for "
+            "these rows, even if it has a default."
+        )
 
 
 def _about_types(new: Sequence[Feature], stated: Stated) -> Iterator[str]:

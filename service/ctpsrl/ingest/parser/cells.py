@@ -74,19 +74,22 @@ class Batch:
     features: dict[int, Cells]
     probes: pa.StructArray | None
     candidates: list[Cells]
+    # The keys are the metrics' indices in the problem.
+    metrics: dict[int, Cells]
 
     def skip_validation(self, skipped: NDArray[np.bool_]) -> None:
         """Exempt the skipped records from validation."""
-        for cells in (*self.fields.values(), *self.features.values(), *self.candidates):
+        named = (*self.fields.values(), *self.features.values(), *self.metrics.values())
+        for cells in (*named, *self.candidates):
             cells.skipped = skipped
 
 
 class FieldReader:
     """An iterable over the batches of a log, without its blank rows.
 
-    `indices` and `features` give the columns of each field and feature. `time_values` turn SQL for
-    a time's text into SQL for its value. Of the columns in `probes`, only hashes are read, with 0
-    for an empty value.
+    `indices`, `features` and `metrics` give the columns of each of those. `time_values` turn SQL
+    for a time's text into SQL for its value. Of the columns in `probes`, only hashes are read, with
+    0 for an empty value.
     """
 
     def __init__(
@@ -96,6 +99,7 @@ class FieldReader:
         time_values: Mapping[Field, Callable[[str], str]] | None = None,
         features: Sequence[tuple[int, ...]] = (),
         probes: Sequence[tuple[int, ...]] = (),
+        metrics: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.source = source
         # Each column of candidates is read by itself, whereas another field's columns are joined.
@@ -103,6 +107,7 @@ class FieldReader:
         self._candidates = tuple(dict.fromkeys(self._indices.pop(Field.CANDIDATE, ())))
         self._time_values, self._probes = time_values or {}, probes
         self._features = {number: indices for number, indices in enumerate(features) if indices}
+        self._metrics = {number: indices for number, indices in enumerate(metrics) if indices}
         self.columns = {
             field: ",".join(source.columns[index] for index in own)
             for field, own in indices.items()
@@ -113,10 +118,11 @@ class FieldReader:
         expressions += [f"{sql(f'{f}_')} AS {f}_value" for f, sql in self._time_values.items()]
         expressions += [f"{_hashed(each)} AS p{n}" for n, each in enumerate(self._probes)]
         expressions += [f"{feature_text(each)} AS f{n}" for n, each in self._features.items()]
+        expressions += [f"{feature_text(each)} AS m{n}" for n, each in self._metrics.items()]
         expressions += [f"{_truncated(f'c{index}')} AS k{index}" for index in self._candidates]
         start = 0
         read = set[int]().union(*self._indices.values(), *self._features.values(), *self._probes)
-        read.update(self._candidates)
+        read.update(self._candidates, *self._metrics.values())
         query = f"SELECT {', '.join(expressions)} FROM {self.source.table(sorted(read))}"
         for texts in self.source.run(query, len(self._features)):
             batch = self._batch(texts, np.arange(start, start + len(texts)))
@@ -136,15 +142,18 @@ class FieldReader:
         for field in fields.keys() & ID_FIELDS:
             ids = identities(fields[field].texts)
             fields[field].texts = ids if field == Field.EPISODE else units_of(ids)
-        features = {
-            number: Cells(self.source.columns[indices[0]], texts[f"f{number}"], records)
-            for number, indices in self._features.items()
-        }
+        features, metrics = (
+            {
+                number: Cells(self.source.columns[indices[0]], texts[f"{prefix}{number}"], records)
+                for number, indices in group.items()
+            }
+            for prefix, group in (("f", self._features), ("m", self._metrics))
+        )
         times = {field: texts[f"{field}_value"] for field in self._time_values}
         names = [f"p{number}" for number in range(len(self._probes))]
         probes = texts.select(names).to_struct_array() if names else None
         picks = [Cells(self.source.columns[i], texts[f"k{i}"], records) for i in self._candidates]
-        return Batch(records, fields, times, features, probes, picks)
+        return Batch(records, fields, times, features, probes, picks, metrics)
 
 
 def text_of(field: Field, indices: Sequence[int]) -> str:

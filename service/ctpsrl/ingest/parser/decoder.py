@@ -21,6 +21,7 @@ from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.features import FeatureReader
 from ctpsrl.ingest.parser.identities import CLUSTER_BITS, cluster_codes
 from ctpsrl.ingest.parser.layout import Layout
+from ctpsrl.ingest.parser.metrics import MetricReader
 from ctpsrl.ingest.parser.propensities import read_propensities
 from ctpsrl.ingest.parser.rewards import RewardReader
 from ctpsrl.ingest.parser.rows import NO_CLUSTER, NO_TIME, Rows
@@ -94,6 +95,7 @@ class Decoder:
         features = FeatureReader(self.problem.features, self._source.decimal_mark)
         propensities = values.Decimals(self._source.decimal_mark)
         rates = values.Decimals(self._source.decimal_mark)
+        metrics = MetricReader(self.layout)
         for batch in self.layout.reader:
             rows = self._decode(batch, rewards, faults)
             if cells := batch.fields.get(Field.PROPENSITY):
@@ -104,6 +106,8 @@ class Decoder:
                 rows = replace(rows, features=features.read(batch, faults))
             if batch.candidates:
                 rows = replace(rows, candidates=self._candidates(batch, rows, faults))
+            if batch.metrics:
+                rows = metrics.read(batch, rows, faults)
             if not faults:
                 yield rows
             elif faults.overflowed:
@@ -112,6 +116,7 @@ class Decoder:
         propensities.finish(faults)
         rates.finish(faults)
         features.finish(faults)
+        metrics.finish(faults)
         self.refuse(faults)
 
     def refuse(self, faults: Faults) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import Feature, folded
+from ctpsrl.domain.problem import Feature, Metric, folded
 from ctpsrl.ingest.columns import Wanted, is_decision_log, words_of
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.options import ID_FIELDS, Field, ReadOptions
@@ -66,6 +66,8 @@ class Layout:
     guesses_reward_time: bool = False
     # The columns that are searched for the unit of randomisation.
     probes: Sequence[tuple[int, ...]] = ()
+    # The columns of each of the problem's metrics, which may be none.
+    metrics: dict[Metric, tuple[int, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -78,6 +80,7 @@ class Layout:
         times = indices.pop(Field.TIME, None)
         features, is_mapped = wanted.match_features(source.columns), options.maps(Field.TIME)
         layout = cls(source, Sample(source), indices, features=features, maps_time=is_mapped)
+        layout = replace(layout, metrics=wanted.match_metrics(source.columns))
         layout._refuse_outcomes_as_features()
         if Field.UNIT in indices and not options.maps(Field.UNIT):
             layout = layout._unless_units_are_no_ids()
@@ -101,8 +104,8 @@ class Layout:
         style = self.time_column.style if self.time_column else self.stored_time
         styles = {Field.TIME: style, Field.REWARD_TIME: self.reward_time}
         time_values = {name: each.sql for name, each in styles.items() if each}
-        features = list(self.features.values())
-        return FieldReader(self.source, self.indices, time_values, features, self.probes)
+        features, metrics = list(self.features.values()), list(self.metrics.values())
+        return FieldReader(self.source, self.indices, time_values, features, self.probes, metrics)
 
     @property
     def is_export(self) -> bool:
@@ -143,9 +146,9 @@ class Layout:
 
     @property
     def unread(self) -> dict[int, str]:
-        """The names, by index, of the columns from which no field or feature is read."""
+        """The names, by index, of the columns from which no field, feature or metric is read."""
         read = {i for f, each in self.indices.items() if f in self.columns for i in each}
-        read.update(*self.features.values())
+        read.update(*self.features.values(), *self.metrics.values())
         names = enumerate(self.source.columns[:_COLUMNS_INSPECTED])
         return {index: name for index, name in names if index not in read and name}
 
@@ -178,6 +181,13 @@ class Layout:
                         f"The column {shown(feature.name)} is both the {outcome} and a feature. "
                         "A feature must be known before the decision.",
                     )
+        for metric, columns in self.metrics.items():
+            if set(columns).intersection(self.indices.get(Field.OBSERVATION, ())):
+                raise Invalid(
+                    "invalid_mapping",
+                    f"The column {shown(metric.name)} is both a metric and the observation. An "
+                    "observation must be known before the decision.",
+                )
 
     def _with_warning(self, warning: str) -> "Layout":
         return replace(self, warnings=[*self.warnings, warning])

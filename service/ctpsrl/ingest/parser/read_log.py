@@ -90,6 +90,8 @@ class ParsedLog:
     learned_by: frozenset[str]
     # Whether the column of times was guessed. Such times are not trusted to identify rows.
     guesses_time: bool
+    # The names of the metrics that it has a column for.
+    metrics: list[str]
 
 
 def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path) -> ParsedLog:
@@ -97,6 +99,7 @@ def read_log(log: Log, problem: ProblemSpec, options: ReadOptions, scratch: Path
     wanted = Wanted.of(
         options, needs_observation=len(problem.observations) > 1, features=problem.features
     )
+    wanted = replace(wanted, metrics=problem.metrics)
     _require_allowed(options.missing_reward, problem.reward)
 
     def read(source: Source) -> ParsedLog:
@@ -175,6 +178,10 @@ def _collect(
     folder = Path(mkdtemp(dir=scratch))
     collector = _Collector(problem, options.missing_reward, checks, search, delays, folder)
     batches: Iterable[Rows] = join or linker
+    measured = [each for each, own in rewards.metrics.items() if own] if rewards else []
+    for metric in measured:
+        log = RewardLog(layout, options, scratch, metric)
+        batches = Join(linker, log, problem.horizon > 1, batches)
     collector.consume(map(_with_times, batches) if layout.guesses_time else batches)
     if layout.guesses_reward_time:
         collector.reward_times.require_fit()
@@ -225,6 +232,7 @@ def _collect(
         problem,
         learned_by(layout.source),
         layout.guesses_time,
+        [each.name for each, own in layout.metrics.items() if own or each in measured],
     )
 
 

@@ -1,7 +1,7 @@
-"""Join the rewards in a second log to their decisions."""
+"""Join the rewards and the metrics in a second log to their decisions."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,13 +14,13 @@ from numpy.typing import NDArray
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Invalid, Refusal
-from ctpsrl.domain.problem import Reward, folded
+from ctpsrl.domain.problem import Metric, Reward, folded
 from ctpsrl.ingest.columns import Wanted
 from ctpsrl.ingest.formats.open_source import with_source
 from ctpsrl.ingest.formats.source import Source
 from ctpsrl.ingest.formats.unpack import unpack
 from ctpsrl.ingest.options import Field, ReadOptions
-from ctpsrl.ingest.parser import times, values
+from ctpsrl.ingest.parser import metrics, times, values
 from ctpsrl.ingest.parser.cells import Batch, FieldReader
 from ctpsrl.ingest.parser.datasets import Datasets
 from ctpsrl.ingest.parser.episodes import Linker
@@ -53,9 +53,14 @@ class RewardLog:
 
     With ten million decisions and as many rewards, the probability that any two ids share a key is
     1 in 200,000.
+
+    With a `metric`, the values in its column take the place of the rewards.
     """
 
-    def __init__(self, decisions: Layout, options: ReadOptions, scratch: Path) -> None:
+    def __init__(
+        self, decisions: Layout, options: ReadOptions, scratch: Path, metric: Metric | None = None
+    ) -> None:
+        self.metric = metric
         self._options = replace(options, format=None, sheet=None, header_line=None)
         self._scratch = scratch
         wanted = Wanted.of_rewards(options)
@@ -66,6 +71,7 @@ class RewardLog:
         self.style: times.Style | None = None
         self.times = np.empty(0)
         self._wanted = replace(wanted, names={f: n for f, n in wanted.names.items() if f in both})
+        self._wanted = replace(self._wanted, metrics=(metric,) if metric else (*decisions.metrics,))
         with naming_reward_log(options.rewards):
             self._log = unpack(list(options.rewards), self._options, scratch, self._wanted)
         keys, amounts = self._with_reader(self._read)
@@ -83,7 +89,15 @@ class RewardLog:
     def _with_reader(self, use: Callable[[FieldReader], T]) -> T:
         def read(source: Source) -> T:
             indices = self._wanted.match(source.columns)
-            if not (found := self._time_columns(source, indices)):
+            self.metrics = self._wanted.match_metrics(source.columns)
+            if self.metric:
+                metrics.require_in_all_parts(source, self.metrics)
+                indices.pop(Field.REWARD_TIME, None)
+                indices[Field.REWARD] = self.metrics[self.metric]
+                if len(indices[Field.REWARD]) > 1:
+                    detail = f"There are two columns for {shown(self.metric.name)}. Remove one."
+                    raise Invalid("ambiguous_columns", detail)
+            if self.metric or not (found := self._time_columns(source, indices)):
                 return use(FieldReader(source, indices))
             indices[Field.REWARD_TIME], self.style = found
             return use(FieldReader(source, indices, {Field.REWARD_TIME: self.style.sql}))
@@ -107,7 +121,7 @@ class RewardLog:
         if options.maps(Field.REWARD_TIME):
             # Neither log has the column, which this refuses.
             replace(self._wanted, required=frozenset(self._wanted.names)).match(source.columns)
-        read = set[int]().union(*indices.values())
+        read = set[int]().union(*indices.values(), *self.metrics.values())
         unread = {index: name for index, name in enumerate(source.columns) if index not in read}
         for given in ((Field.REWARD_TIME,), options.mapping.get(Field.TIME, (Field.TIME,))):
             if given and all(folded(name) in names for name in given):
@@ -189,12 +203,15 @@ class RewardLog:
         """Read the log again to report the lines of the sums that the problem does not allow."""
         is_sum = np.zeros(self.size, np.bool_)
         is_sum[self.repeated] = True
-        remedy = out_of_range_remedy(declared)
+        code, noun, remedy = "reward_out_of_range", "rewards", out_of_range_remedy(declared)
+        if self.metric:
+            code, remedy = metrics.OUT_OF_RANGE, metrics.WIDEN
+            noun = f"values of {shown(self.metric.name)}"
         checks = (
             (Field.REWARD, f"is not {declared}", out_of_range & ~is_sum),
             (
                 Field.EPISODE,
-                f"has several rewards whose sum is not {declared}",
+                f"has several {noun} whose sum is not {declared}",
                 out_of_range & is_sum,
             ),
         )
@@ -203,7 +220,7 @@ class RewardLog:
             faults = Faults()
             for batch, indices in self._reread(reader):
                 for field, complaint, bad in checks:
-                    rule = Rule("reward_out_of_range", complaint, remedy)
+                    rule = Rule(code, complaint, remedy)
                     batch.fields[field].report_records(faults, rule, bad[indices] & (indices >= 0))
             raise faults.refusal(reader.source.locate, reader.source.unit)
 
@@ -214,11 +231,15 @@ class Join:
     """An iterable over linked rows with their rewards. Read `warnings` after iterating.
 
     A reward with no step goes to its episode's last row. At horizon 1, where `is_stepwise` is
-    false, that is refused because the rows are separate decisions.
+    false, that is refused because the rows are separate decisions. For the log of a metric, `rows`
+    are those of an earlier join.
     """
 
-    def __init__(self, linker: Linker, log: RewardLog, is_stepwise: bool) -> None:
-        self._linker, self._log = linker, log
+    def __init__(
+        self, linker: Linker, log: RewardLog, is_stepwise: bool, rows: Iterable[Rows] | None = None
+    ) -> None:
+        self._linker, self._log, self._rows = linker, log, rows or linker
+        self._declared = log.metric.range if log.metric else linker.decoder.problem.reward
         self._is_stepwise = is_stepwise
         self._used = np.zeros(log.size, np.bool_)
         self._out_of_range = np.zeros(log.size, np.bool_)
@@ -227,12 +248,13 @@ class Join:
         self._first_id = ""
 
     def __iter__(self) -> Iterator[Rows]:
-        for rows in self._linker:
+        for rows in self._rows:
             yield self._join(rows)
         self._linker.decoder.refuse(self._faults)
         if self._out_of_range.any():
-            self._log.refuse(self._out_of_range, self._linker.decoder.problem.reward)
-        if self._log.size and self._first_id and not self._used.any():
+            self._log.refuse(self._out_of_range, self._declared)
+        is_unmatched = self._log.size and self._first_id and not self._used.any()
+        if is_unmatched and not self._log.metric:
             detail = Message(
                 "No reward belongs to any decision. The rewards have ids such as {reward}, and "
                 "the decisions such as {decision}. Write them the same way, or {fix} for an id "
@@ -244,7 +266,7 @@ class Join:
             raise Invalid("unmatched_rewards", detail)
 
     def _join(self, rows: Rows) -> Rows:
-        log, declared = self._log, self._linker.decoder.problem.reward
+        log, declared = self._log, self._declared
         if not self._first_id and len(ids := rows.episode.drop_null()):
             self._first_id = ids[0].as_py()
         index = log.table.find(log.keys(rows, self._linker.decoder.datasets))
@@ -264,6 +286,11 @@ class Join:
         rewards[places] = log.sums[matches]
         self._report(_SHARED_ID, rows, shared)
         self._out_of_range[index[outside_declared(rewards, declared) & ~rows.unlabelled]] = True
+        if metric := log.metric:
+            if metric.default is not None:
+                rewards[np.isnan(rewards) & np.asarray(rows.episode.is_valid())] = metric.default
+            place = self._linker.decoder.problem.metrics.index(metric)
+            return metrics.with_metrics(rows, {place: rewards})
         if not log.style:
             return replace(rows, reward=rewards)
         arrived = np.full(len(rows), np.nan)
@@ -304,9 +331,11 @@ class Join:
             )
         if count := self._found["without_id"]:
             yield f"No reward can be found for {counted(count, 'line')} with no episode."
-        reward = log.columns[Field.REWARD]
-        if folded(reward) in map(folded, layout.unread.values()):
-            yield f"Both logs have a column {shown(reward)}. Only that of the second is read."
+        shared = [each.name for each, own in log.metrics.items() if own and layout.metrics[each]]
+        if folded(reward := log.columns[Field.REWARD]) in map(folded, layout.unread.values()):
+            shared.insert(0, reward)
+        for name in shared:
+            yield f"Both logs have a column {shown(name)}. Only that of the second is read."
 
 
 def _with_steps(keys: Keys, steps: NDArray[np.float64]) -> Keys:

@@ -33,8 +33,9 @@ _DEFAULTS: dict[str, Any] = {
     "probes": False,
     "features": False,
     "candidates": False,
+    "metrics": False,
 }
-_ARROW_COLUMNS = ("episode", "unit", "features", "probes", "candidates")
+_ARROW_COLUMNS = ("episode", "unit", "features", "probes", "candidates", "metrics")
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ class Rows:
     features: pa.StructArray
     # The action that each candidate policy picks, or null, under the names of their stored columns.
     candidates: pa.StructArray
+    # The metrics that the log has, or null where unknown, under the names of their stored columns.
+    metrics: pa.StructArray
 
     def __len__(self) -> int:
         return len(self.record)

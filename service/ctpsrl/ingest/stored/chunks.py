@@ -24,9 +24,11 @@ added, but the meaning of an existing column must never change.
     cluster              a short hash of the unit of randomisation; default null
     feature_0, ...       the problem's features, by index: a number or a category; default null
     candidate.NAME       the index of the action that a candidate policy picks; default null
+    metric_0, ...        the problem's metrics, by index, with their defaults filled in; a total if
+                         the row has a `reward_sum`; default null, for unknown
 """
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -77,6 +79,20 @@ def feature_column(index: int) -> str:
 
 def is_feature(column: str) -> bool:
     return column.startswith("feature_")
+
+
+def metric_column(index: int) -> str:
+    """Return the name of the column that stores the metric at `index`."""
+    return f"metric_{index}"
+
+
+def is_metric(column: str) -> bool:
+    return column.startswith("metric_")
+
+
+def is_addition(column: str) -> bool:
+    """Return whether a column is no part of the decision, so that a later copy may add it."""
+    return is_metric(column) or is_candidate(column)
 
 
 def is_candidate(column: str) -> bool:
@@ -148,10 +164,12 @@ def as_stored(data: bytes, without: Collection[str] = ()) -> pa.Table:
     return file.read([n for n in file.schema_arrow.names if n not in without], use_threads=False)
 
 
-def candidates_in(data: bytes) -> dict[str, pa.ChunkedArray]:
-    """Decode the columns of candidates, which `decode` leaves out, under their stored names."""
+def additions_in(
+    data: bytes, is_wanted: Callable[[str], bool] = is_addition
+) -> dict[str, pa.ChunkedArray]:
+    """Decode the candidates and the metrics, which `decode` leaves out, by their stored names."""
     file = pq.ParquetFile(pa.BufferReader(data))
-    if not (names := list(filter(is_candidate, file.schema.names))):
+    if not (names := list(filter(is_wanted, file.schema.names))):
         return {}
     return dict(zip(names, file.read(names, use_threads=False).columns, strict=True))
 
@@ -209,7 +227,8 @@ def _table(rows: Rows) -> pa.Table:
                 columns[field.name] = pa.array(column).cast(field.type)
         elif not (absent := np.isnan(column) if column.dtype.kind == "f" else column < 0).all():
             columns[field.name] = with_nulls(column, absent, field.type)
-    for group in (getattr(rows, name) for name in ("features", "candidates") if rows.has(name)):
+    groups = filter(rows.has, ("features", "candidates", "metrics"))
+    for group in (getattr(rows, name) for name in groups):
         columns |= zip(group.type.names, group.flatten(), strict=True)
     return pa.table(columns)
 

@@ -89,6 +89,7 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
         for index, (name, _) in enumerate(problem.features)
     }
     batch_rows = engine.batch_rows(len(names))
+    names |= {chunks.metric_column(index): name for index, name in enumerate(problem.metric_names)}
 
     def labelled(rows: pa.Table, upload: int, dataset: str) -> pa.Table:
         columns = {
@@ -104,8 +105,9 @@ def _concatenate(stored: Iterable[StoredChunk], problem: ProblemSpec, target: Pa
         size = 0
         for chunk in stored:
             rows = chunks.decode(chunk.data, problem.features)
-            for name, picks in chunks.candidates_in(chunk.data).items():
-                rows = rows.append_column(name, actions.take(picks))
+            for name, column in chunks.additions_in(chunk.data).items():
+                is_picks = chunks.is_candidate(name)
+                rows = rows.append_column(name, actions.take(column) if is_picks else column)
             pending.append(labelled(rows, chunk.upload, chunk.dataset))
             size += len(pending[-1]) + 100
             if size >= batch_rows:

@@ -36,8 +36,8 @@ _HALF = np.uint64(32)
 
 def compared_columns(old: Collection[str], new: Collection[str], horizon: int) -> frozenset[str]:
     """Return the columns in which two logs must agree for a row to be the same decision."""
-    # A candidate's picks are no part of a decision, and change when its model does.
-    common = frozenset(filterfalse(chunks.is_candidate, old)).intersection(new)
+    # A candidate's picks change when its model does, and a metric may be filled in later.
+    common = frozenset(filterfalse(chunks.is_addition, old)).intersection(new)
     # A position is inferred from the other rows, so it is used only for lack of a step or a time.
     needs_position = horizon > 1 and "episode" in common and common.isdisjoint(["step", "time"])
     return common.difference(
@@ -181,7 +181,7 @@ def keeps_inferred(old: NDArray[np.uint8], new: NDArray[np.uint8]) -> NDArray[np
 
 def _of_chunk(columns: frozenset[str], horizon: int, data: bytes) -> Fingerprints:
     table = chunks.as_stored(data, without=_TRANSITIONS if horizon == 1 else ())
-    table = table.drop_columns(list(filter(chunks.is_candidate, table.column_names)))
+    table = table.drop_columns(list(filter(chunks.is_addition, table.column_names)))
     present = set(table.column_names)
     ids = frozenset() if columns.isdisjoint(_IDS[:2]) else columns.intersection(_IDS)
 

@@ -28,6 +28,7 @@ _ACTIONS_IN_A_STORED_SUMMARY = 1_000
 _SUMMARY = TypeAdapter(LogSummary)
 # The key under which it lists the inferred fields. An upload without it was not searched for them.
 _INFERRED = "inferred"
+_METRICS = "metrics"
 
 
 class IncomingUpload:
@@ -67,8 +68,11 @@ class IncomingUpload:
         return self.equals(earlier)
 
     def adds_to(self, earlier: UploadRecord) -> bool:
-        """Return whether an equal upload lacks a feature or a field that is read from it now."""
+        """Return whether an equal upload lacks a feature, metric or field that is read now."""
         if _INFERRED not in (earlier.summary or {}) and (self._stored_summary or {}).get(_INFERRED):
+            return True
+        unmeasured = set(self.problem.metric_names) - {*(earlier.summary or {}).get(_METRICS, ())}
+        if unmeasured and unmeasured.intersection(self.parsed.metrics):
             return True
         lacking = set(self.problem.feature_names).difference(earlier.features)
         return bool(lacking) and any(each.name in lacking for each in self.parsed.features)
@@ -108,7 +112,8 @@ class IncomingUpload:
         spelling = {
             SPELLED_COLUMNS: {str(field): name for field, name in self.parsed.columns.items()}
         }
-        return {**_SUMMARY.dump_python(summary), _INFERRED: inferred, **spelling}
+        found = {_INFERRED: inferred, _METRICS: self.parsed.metrics}
+        return {**_SUMMARY.dump_python(summary), **found, **spelling}
 
     def record(self) -> UploadRecord:
         """Return what to store about this log. The storage assigns the id and the time."""

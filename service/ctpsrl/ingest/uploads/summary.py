@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ctpsrl.domain import limits
 from ctpsrl.domain.problem import Goal
 from ctpsrl.ingest.options import Field
 from ctpsrl.ingest.parser.read_log import ParsedLog
 from ctpsrl.ingest.parser.summary import ActionSummary
-from ctpsrl.ingest.validation_errors import counted, shown
+from ctpsrl.ingest.validation_errors import counted, listed, shown
 from ctpsrl_client.messages import Message, give
 
 ACTIONS_SHOWN = 12
@@ -68,6 +69,7 @@ def summarize(log: ParsedLog) -> LogSummary:
         f"One row is {log.row_meaning}.",
         f"Read: {columns}.",
         *_features(log),
+        *_metrics(log),
         direction(log.problem.goal),
         _empty_rewards(log),
         *_guessed_time(log),
@@ -100,6 +102,14 @@ def _features(log: ParsedLog) -> Iterator[str]:
     if told:
         more = len(log.features) - len(told)
         yield f"Features: {', '.join(told)}{f' and {more:,} more' if more else ''}."
+
+
+def _metrics(log: ParsedLog) -> Iterator[str]:
+    if log.metrics:
+        totals = ", each as the total of a row's decisions" * (Field.REWARD not in log.columns)
+        yield f"Metrics: {listed(log.metrics, limits.METRICS)}{totals}."
+    if absent := [name for name in log.problem.metric_names if name not in log.metrics]:
+        yield f"Not measured, as the log has no such column: {listed(absent, limits.METRICS)}."
 
 
 def _guessed_time(log: ParsedLog) -> Iterator[str]:

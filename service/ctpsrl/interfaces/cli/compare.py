@@ -39,6 +39,10 @@ def compare(
     against: Annotated[
         str, typer.Argument(metavar="AGAINST", help="The other policy, in any of those forms.")
     ],
+    metric: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Compare by this metric. Default: by the reward."),
+    ] = None,
     among: Annotated[
         str,
         typer.Option(
@@ -71,6 +75,7 @@ def compare(
         found = problem.compare(
             _parse_policy(policy, *names),
             _parse_policy(against, *names),
+            metric=metric,
             among=cases,
             datasets=dataset or None,
             confidence=confidence,

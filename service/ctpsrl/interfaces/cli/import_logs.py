@@ -20,6 +20,7 @@ from ctpsrl.ingest.importer.costs import parse_costs
 from ctpsrl.ingest.importer.destination import Destination
 from ctpsrl.ingest.importer.features import parse_features
 from ctpsrl.ingest.importer.file_groups import group_files
+from ctpsrl.ingest.importer.metrics import parse_metrics
 from ctpsrl.ingest.importer.plan import Choices, carry_out, make_plan
 from ctpsrl.ingest.importer.problems import Stated
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption, lacks_database
@@ -27,6 +28,7 @@ from ctpsrl.interfaces.cli.costs import COST_HELP
 from ctpsrl.interfaces.cli.declare import GammaOption, UnconfoundedOption
 from ctpsrl.interfaces.cli.import_destination import open_destination
 from ctpsrl.interfaces.cli.import_text import show_outcome, show_plan
+from ctpsrl.interfaces.cli.metrics import METRIC_FORM, METRIC_HELP
 from ctpsrl.interfaces.cli.terminal import plain_console, working
 from ctpsrl.settings import load_settings
 from ctpsrl_client.fields import IfExists
@@ -151,6 +153,9 @@ def import_logs(
     cost: Annotated[
         list[str] | None, _problem_option(metavar="ACTION=COST", help=COST_HELP)
     ] = None,
+    metric: Annotated[
+        list[str] | None, _problem_option(metavar=METRIC_FORM, help=METRIC_HELP)
+    ] = None,
     minimize: Annotated[
         bool | None,
         _problem_option(
@@ -167,7 +172,7 @@ def import_logs(
     ] = False,
     yes: Annotated[
         bool,
-        _problem_option("--yes", "-y", help="Create the problem or add features without asking."),
+        _problem_option("--yes", "-y", help="Create or extend the problem without asking."),
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the files, and change nothing.")
@@ -204,6 +209,7 @@ def import_logs(
         returns,
         parse_available(available) if available else None,
         parse_costs(cost) if cost else None,
+        parse_metrics(metric or ()),
     )
     declared = DatasetChange.typed(None if unconfounded is None else not unconfounded, gamma)
     choices = Choices(options, stated, declared, add_labels, allow_similar_labels)
@@ -247,6 +253,8 @@ def _run(
                 typer.confirm("Create it?", default=True, abort=True)
             elif plan.problem.features != stored.definition.features:
                 typer.confirm("Append these features?", default=True, abort=True)
+            elif plan.problem.metrics != stored.definition.metrics:
+                typer.confirm("Declare these metrics?", default=True, abort=True)
         for planned, outcome in carry_out(plan, destination()):
             show_outcome(console, planned, outcome)
     command = f"ctpsrl report {problem}{_same_place(url, database)}"

@@ -17,6 +17,7 @@ _COMMANDS = {
     "declare": ("ctpsrl.interfaces.cli.declare:declare", "Limit the hidden bias of a dataset."),
     "features": ("ctpsrl.interfaces.cli.features:features", "List, confirm or remove features."),
     "costs": ("ctpsrl.interfaces.cli.costs:costs", "List or set the costs of actions."),
+    "metrics": ("ctpsrl.interfaces.cli.metrics:metrics", "List or add metrics."),
     "report": ("ctpsrl.interfaces.cli.report:report", "Show what the logs can and cannot decide."),
     "compare": ("ctpsrl.interfaces.cli.compare:compare", "Say whether one policy beats another."),
     "target": ("ctpsrl.interfaces.cli.target:target", "Learn who should get what."),

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from starlette.datastructures import QueryParams
@@ -10,11 +11,12 @@ from starlette.datastructures import QueryParams
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import ProblemChange, available_labels
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.problem import NAME_PATTERN, Goal, ProblemSpec
+from ctpsrl.domain.problem import NAME_PATTERN, Goal, Metric, ProblemSpec
 from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn
 from ctpsrl.domain.validation import parse_body
 from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl.ingest.importer.costs import parse_costs
+from ctpsrl.ingest.importer.metrics import parse_metrics
 from ctpsrl.ingest.validation_errors import shown
 
 _NO_LIMIT = "no limit"
@@ -148,7 +150,13 @@ def problem_in(form: QueryParams) -> ProblemChange:
         "goal": goal_in(form),
         "costs": costs_in(form).costs,
     }
-    return parse_body(ProblemIn, body | _constraints(form)).change()
+    change = parse_body(ProblemIn, body | _constraints(form)).change()
+    return replace(change, metrics=metrics_in(form))
+
+
+def metrics_in(form: QueryParams) -> list[Metric]:
+    """Parse the field of `parts/metric_field.html`."""
+    return parse_metrics(_labels(form, "metrics") or ())
 
 
 def constraints_in(form: QueryParams) -> ProblemChange:

@@ -22,6 +22,7 @@ from ctpsrl.interfaces.dashboard.forms import (
     costs_in,
     goal_in,
     horizon_in,
+    metrics_in,
     missing_reward_in,
     name_in,
     problem_in,
@@ -96,7 +97,7 @@ def choices_in(
         for choice, _, column in columns
         if choice in FEATURE_CHOICES
     )
-    stated = replace(stated, features=features)
+    stated = replace(stated, features=features, metrics=metrics_in(form))
     return Choices(options, stated, declared, "add_labels" in form, "similar_labels" in form)
 
 

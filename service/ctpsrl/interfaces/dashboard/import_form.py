@@ -36,7 +36,7 @@ class Column:
     """One column of the log, as the form shows it.
 
     `field` is empty if the column is ignored. Columns that are joined into one field are ordered by
-    `turn`. A column that holds a declared `feature` is always read.
+    `turn`. A column that holds a declared `feature` or metric is always read.
     """
 
     name: str
@@ -46,6 +46,7 @@ class Column:
     turn: int = 0
     feature: FeatureKind | None = None
     may_become_feature: bool = False
+    is_metric: bool = False
 
     @property
     def titles(self) -> dict[str, str]:
@@ -94,6 +95,7 @@ def blank_form(
             others = _columns(preview(files.rewards, own, _LINES_PREVIEWED), is_of_rewards=True)
         shared = set(map(folded, top.columns))
         columns += [column for column in others if folded(column.name) not in shared]
+    columns = _with_metrics(columns, problem)
     names = [folded(column.name) for column in columns]
     mapping = recalled.get("mapping", {})
     exported = exported_propensity(top.columns)
@@ -127,6 +129,15 @@ def _with_features(columns: list[Column], problem: ProblemSpec | None) -> list[C
     kinds = {index: each.kind for each, indices in matched.items() for index in indices}
     return [
         replace(column, feature=kinds.get(index), may_become_feature=index not in kinds)
+        for index, column in enumerate(columns)
+    ]
+
+
+def _with_metrics(columns: list[Column], problem: ProblemSpec | None) -> list[Column]:
+    wanted = Wanted({}, frozenset(), metrics=problem.metrics if problem else ())
+    taken = set[int]().union(*wanted.match_metrics([each.name for each in columns]).values())
+    return [
+        replace(column, is_metric=True, may_become_feature=False) if index in taken else column
         for index, column in enumerate(columns)
     ]
 

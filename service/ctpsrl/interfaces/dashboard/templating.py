@@ -18,6 +18,7 @@ from fastapi.responses import HTMLResponse
 
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
+from ctpsrl.ingest.importer.metrics import about_metric, metric_spec
 from ctpsrl.ingest.uploads.summary import mean_text
 from ctpsrl.ingest.validation_errors import counted
 from ctpsrl.interfaces.dashboard.access import previous_page
@@ -69,6 +70,8 @@ _templates.filters |= {
     "gamma_text": gamma_text,
     "counted": counted,
     "mean": mean_text,
+    "about_metric": about_metric,
+    "metric_spec": metric_spec,
     "whole": "{:,.0f}".format,
     "exact": "{:.15g}".format,
 }

@@ -10,13 +10,19 @@ from typing import Any, Self, Unpack
 
 import ctpsrl_client
 from ctpsrl.app.context import Context
-from ctpsrl.domain.declaration import constrained
+from ctpsrl.domain.declaration import constrained, with_metrics
 from ctpsrl.domain.problem import FeatureKind, Goal
 from ctpsrl.domain.queries import UploadQuery
 from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.ingest.importer.features import about_fine_observations, add_features, features_given
-from ctpsrl.ingest.importer.problems import Stated, refuse_look_alikes, remarks
+from ctpsrl.ingest.importer.problems import (
+    Stated,
+    about_absent_metrics,
+    refuse_look_alikes,
+    remarks,
+)
 from ctpsrl.ingest.importer.proposal import propose_problem
+from ctpsrl.ingest.previews import metrics_in
 from ctpsrl.interfaces.python.agent import Agent
 from ctpsrl.interfaces.python.transport import InProcessTransport, options_for
 from ctpsrl.interfaces.python.validation import validated
@@ -111,7 +117,7 @@ class Problem(ctpsrl_client.Problem[Sync]):
             available: The actions that exist at some observations.
             costs: What it costs to take each action once, in the reward's units.
             metrics: Other results to measure, by name, each with its `min`, `max`, `goal` and
-                optionally `default`.
+                optionally `default`. Each is read from the column of its name.
             features: Columns to learn from, with a type if you want one: `["age", "zip:category"]`.
             allow_similar_labels: Accept labels that differ only slightly, such as by case.
             columns: As for `upload`.
@@ -149,16 +155,19 @@ class Problem(ctpsrl_client.Problem[Sync]):
             spec = propose_problem(
                 tables, horizon=change.horizon, reward=change.reward, goal=change.goal or "max"
             )
-            spec = constrained(add_features(spec, offered, tables), change)
+            spec = with_metrics(add_features(spec, offered, tables), change.metrics or ())
+            spec = constrained(spec, change)
             if not allow_similar_labels:
                 refuse_look_alikes(None, spec)
+            read = metrics_in(*tables[0], spec.metrics) if spec.metrics else set()
             problem._storage.problems.create(name, spec)
             upload = problem._local.upload(problem._target, Upload(log, query, key, None, None))
             receipt = problem._driver.run(upload)
         assumption, *notes = remarks(
-            None, spec.without_costs, Stated(change.horizon, change.reward, features=offered)
+            None, spec.for_fitting, Stated(change.horizon, change.reward, features=offered)
         )
         notes += about_fine_observations(spec, receipt["rows"])
+        notes += about_absent_metrics(spec.metrics, read)
         for text in [*([] if change.reward else [assumption]), *notes, *receipt["warnings"]]:
             warnings.warn(render(text, "python"), stacklevel=2)
         return problem

@@ -128,7 +128,8 @@ def _general_assumptions(
     if problem.costs:
         yield "costs", about_costs(problem)
     if problem.reward.is_range:
-        yield "reward_range", f"Every reward is {problem.reward}, even for actions not taken."
+        value = f"value of {data.metric.name!r}" if data.metric else "reward"
+        yield "reward_range", f"Every {value} is {problem.reward}, even for actions not taken."
     if returns := problem.shape.returns:
         gross = ", before costs" * bool(problem.costs)
         yield "returns", f"Every episode returns between {returns[0]:g} and {returns[1]:g}{gross}."

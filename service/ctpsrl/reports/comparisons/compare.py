@@ -187,6 +187,7 @@ class Comparer:
             costs=cost_labels(data.problem),
             columns=dict(data.naming.columns),
             short_names=dict(data.naming.short_names),
+            metric=data.metric.name if data.metric else None,
         )
         return replace(result, statement=str(self.statement(result)))
 

@@ -4,10 +4,11 @@ import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from ctpsrl.domain.problem import Labels, ProblemSpec, Reward
+from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.inference.arrays import group_sums, ratio
 from ctpsrl.inference.audit.records import Suspect
 from ctpsrl.inference.bounds import Dataset, at_gamma
@@ -93,6 +94,14 @@ class Strata:
         return np.unique(np.concatenate([self.named(text) for text in texts])) if texts else None
 
 
+class MeasuredMetric(NamedTuple):
+    """A metric's `name`, whether its logged values are all 0 or 1, and the datasets of `totals`."""
+
+    name: str
+    is_binary: bool
+    totals: frozenset[str]
+
+
 @dataclass(frozen=True, eq=False)
 class ComparisonData:
     """All that is known about a problem's logs.
@@ -106,6 +115,7 @@ class ComparisonData:
         columns: The user's name for each field of the logs, such as the reward, where it is known.
         suspects: The features that may have been recorded after the action.
         causes: The flaws that were found when the logs were uploaded.
+        metric: The metric that has taken the place of the reward, in the problem and its logs.
     """
 
     problem: ProblemSpec
@@ -117,6 +127,7 @@ class ComparisonData:
     columns: Mapping[str, str] = field(default_factory=dict)
     suspects: Sequence[Suspect] = ()
     causes: Sequence[Cause] = ()
+    metric: MeasuredMetric | None = None
 
     @cached_property
     def naming(self) -> Naming:
@@ -163,7 +174,9 @@ class ComparisonData:
     def is_rate(self) -> bool:
         """Whether a mean reward is the share of rewards that are 1, and so a percentage."""
         problem = self.problem
-        return problem.horizon == 1 and problem.reward == Reward((0.0, 1.0)) and not problem.costs
+        is_binary = self.metric.is_binary if self.metric else not problem.reward.is_range
+        is_share = is_binary and problem.reward.values == (0, 1)
+        return problem.horizon == 1 and is_share and not problem.costs
 
     @property
     def violation(self) -> Violation | None:

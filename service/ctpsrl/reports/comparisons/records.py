@@ -165,7 +165,8 @@ class Comparison(Gain):
     `without_bias` treats every confounded dataset as randomised, and is null if there is none.
     `breakdown_gamma` is the greatest gamma at which its verdict holds. That is null if the verdict
     is open, or if no bias overturns it. `adjusted_for` lists the columns that were held equal. The
-    figures are net of `costs`. The wording of `statement` and `warnings` may change.
+    figures are of the reward net of `costs`, or else of the `metric`, whose `goal` then applies.
+    The wording of `statement` and `warnings` may change.
     """
 
     statement: str
@@ -193,6 +194,7 @@ class Comparison(Gain):
     costs: dict[str, float]
     columns: dict[str, str]
     short_names: dict[str, str]
+    metric: str | None
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ def compare_page(
     chosen: TheDatasetSelection,
     observation: str = "",
     among: str = "all",
+    metric: str = "",
     sequential: bool = False,
     as_file: bool = False,
 ) -> Response:
@@ -78,6 +79,7 @@ def compare_page(
         matches=matches,
         most_matches=_MATCHES_SHOWN,
         among=among,
+        metric=metric,
         sequential=sequential,
         stale=stale,
         naming=Naming(),
@@ -88,7 +90,11 @@ def compare_page(
         return page_with()
     within = [observation] if observation else []
     query = ComparisonQuery.model_construct(
-        **dict(selection), observations=within, by=chosen.by, sequential=sequential
+        **dict(selection),
+        observations=within,
+        by=chosen.by,
+        sequential=sequential,
+        metric=metric or None,
     )
     try:
         found = compare_policies(

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ctpsrl.app.catalog import datasets, overview, problems, uploads
 from ctpsrl.domain import limits
-from ctpsrl.domain.declaration import DatasetChange
+from ctpsrl.domain.declaration import DatasetChange, ProblemChange
 from ctpsrl.domain.fields import LARGEST_ID
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.interfaces.dashboard.access import own_path
@@ -17,6 +17,7 @@ from ctpsrl.interfaces.dashboard.forms import (
     constraints_typed,
     costs_in,
     feature_uses_in,
+    metrics_in,
     reward_in,
 )
 from ctpsrl.interfaces.dashboard.page_routes import (
@@ -85,6 +86,13 @@ def declare_costs(context: TheContext, problem: PathName, form: TheForm) -> Resp
     problems.problem_definition(context, problem)
     problems.put_problem(context, problem, costs_in(form))
     return go_to(own_path(form.get("next", f"/problems/{problem}/logs")))
+
+
+@router.post(PROBLEM + "/metrics")
+def declare_metrics(context: TheContext, problem: PathName, form: TheForm) -> Response:
+    problems.problem_definition(context, problem)
+    problems.put_problem(context, problem, ProblemChange(metrics=metrics_in(form)))
+    return go_to(f"/problems/{problem}/logs")
 
 
 @router.post(PROBLEM + "/features")

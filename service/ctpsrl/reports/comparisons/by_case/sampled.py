@@ -72,6 +72,15 @@ class SampledRows:
         return float(np.average(rows, weights=self.fit.weights))
 
     def unseen(self, holdout: Holdout) -> Flags:
+        metric = self.data.metric
+        if metric and (totals := sorted(metric.totals.intersection(holdout.datasets))):
+            detail = Message(
+                "The rows of {dataset!r} are totals, so the metric cannot be told for the held-out "
+                "decisions alone. Use {option} to name other datasets.",
+                dataset=totals[0],
+                option=Option("dataset"),
+            )
+            raise Invalid("no_held_out_rows", detail)
         return holdout.unseen(self.data.problem, self.fit, self.names)
 
     def policy(self, actions: Integers, today: str) -> CasePolicy:
