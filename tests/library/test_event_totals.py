@@ -1,14 +1,16 @@
 """What an agent makes of events and metrics, whatever their order, and in its files."""
 
 import random
+from dataclasses import astuple, replace
 
 import pandas as pd
 import pytest
 
 import ctpsrl
+from ctpsrl.agent.records import Decision
 from ctpsrl.domain import limits
 from tests.behaviour.test_events import METRICS, MONEY, logged, order, told
-from tests.library.test_saving import changed, refusal_of
+from tests.library.test_saving import changed, in_json, refusal_of
 
 
 def agent_of(metrics=METRICS, **declaration):
@@ -109,3 +111,24 @@ def test_an_export_has_a_column_for_each_metric_and_is_a_log(suffix, tmp_path):
     assert list(table["metrics.late"].fillna(-1)) == [9, -1]
     assert not table["late"].any()
     assert agent.problem.upload(file, dataset="own")["rows"] == 2
+
+
+def test_an_event_and_its_corrections_as_0_2_0_stored_them_are_one_part_of_a_sum(tmp_path):
+    agent = agent_of()
+    agent.decide(episode="e", unit="ann")
+    agent.record([{"episode": "e", "reward": 25}])
+
+    def as_released(rows):
+        stored = {"reward": 40.0, "event": "a", "corrections": "[[2,25.0,1700000000.5,1,40.0]]"}
+        rows[0] = list(astuple(replace(Decision(*rows[0]), **stored)))
+
+    file = agent.save(tmp_path / "agent")
+    agent = ctpsrl.Agent.load(
+        changed(file, tmp_path / "old", "decisions.json", in_json(as_released))
+    )
+    retries = [order("a", 40), order("a", 25, correction=2), order("a", 30, correction=1)]
+    retries += {"episode": "e", "reward": 40}, {"episode": "e", "reward": 25, "correction": 2}
+    assert told(agent, *retries, order("b", 5)) == [*["duplicate"] * 5, "recorded"]
+    agent.decide(unit="ann")
+    assert told(agent, *retries, order("a", 1, correction=3)) == [*["duplicate"] * 5, "recorded"]
+    assert logged(agent, "first_reward", "learned_reward") == [(40, 6), (None, None)]
