@@ -46,6 +46,7 @@ NO_UNIT = frozenset(
         for spell in (str.lower, str.title, str.upper)
     }
 )
+_LONGEST_BOOLEAN = len("false")
 _TRUTH_VALUES = dict.fromkeys(("yes", "y", "1"), "true") | dict.fromkeys(("no", "n", "0"), "false")
 
 
@@ -57,7 +58,7 @@ def identity(text: str) -> str:
     is in UTC, and a duration is in seconds. Each part of a text that is joined with `|` is treated
     in this way. Leading zeros, and letter case elsewhere, still matter.
     """
-    if len(text) > len("false") and text.isalnum() and text.isascii():
+    if len(text) > _LONGEST_BOOLEAN and text.isalnum() and text.isascii():
         return text
     if "|" in text:
         return "|".join(map(identity, text.split("|")))

@@ -1,6 +1,7 @@
 """Compute how a batch of outcomes changes an agent's live counts and change detectors."""
 
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ctpsrl.learners.change_detection import NO_PICK, ChangeDetectors, DetectorK
 # All counts are scaled down this many times per half-life. Between two such scalings, new outcomes
 # get a weight above 1 instead.
 _AGEINGS_PER_HALF_LIFE = 16
+_NUMBER = attrgetter("number")
 
 
 @dataclass(slots=True)
@@ -121,23 +123,19 @@ def _detect_changes(
     batch.
     """
     uses_baseline, changed = journal.settings.uses_baseline, set()
-    learned = journal.counters.seen(uses_baseline)
-    in_order = (
-        sorted(informative, key=lambda each: each.number) if len(informative) > 1 else informative
-    )
+    learned, decisions = journal.counters.seen(uses_baseline), journal.counters.decisions
+    in_order = sorted(informative, key=_NUMBER)
     visits = visits_of(journal, in_order, detectors, of_units)
     for number, each in enumerate(in_order, learned - len(informative) + 1):
         baseline = _baseline_of(journal, each) if uses_baseline else NO_PICK
-        key, reward = (
-            detectors.key(each.observation, each.action, baseline),
-            each.learned_reward or 0.0,
-        )
-        if key in changed or (detectors.has_features and each.expected is None):
+        key = detectors.key(each.observation, each.action, baseline)
+        if (changed and key in changed) or (detectors.has_features and each.expected is None):
             continue
         delta.watched.add(key)
         # With a reward window, all outcomes are learned equally late.
-        delay = journal.counters.decisions - each.number if each.deadline is None else 0
-        visit, is_test = visits.get(each.number), each.source == "recheck"
+        delay = decisions - each.number if each.deadline is None else 0
+        visit, is_test = visits.get(each.number) if visits else None, each.source == "recheck"
+        reward = each.learned_reward or 0.0
         if detectors.see(key, reward, each.expected, number, delay, visit, is_test):
             changed.add(key)
     for key in sorted(changed):

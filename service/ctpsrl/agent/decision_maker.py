@@ -23,7 +23,7 @@ from ctpsrl.jit import Flags, Floats
 from ctpsrl.learners.base import Case, Draw, Learner, Policy, Prices, Ranking, Release, SeenMask
 from ctpsrl.learners.change_detection import ChangeDetectors
 from ctpsrl.learners.doubt import Doubt
-from ctpsrl.learners.random_streams import uniform_for, unseeded
+from ctpsrl.learners.random_streams import uniform_for, uniforms_for, unseeded
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 from ctpsrl.learners.tabular.baseline_learner import BaselineLearner
 
@@ -125,22 +125,22 @@ class DecisionMaker:
         self, plans: Sequence[Plan], cases: Sequence[Case], learned: int, seed: int, first: int
     ) -> Sequence[Plan]:
         """Let a few of the plans test an action that is ruled out or neglected."""
-        settings, detectors = self.settings, self.detectors
-        if not (settings.guard and settings.doubt):
+        settings, detectors, shape = self.settings, self.detectors, self.evidence.shape
+        if not (settings.guard and settings.doubt and plans) or isinstance(plans[0], Draw):
             return plans
-        doubt = Doubt(settings.doubt, settings.adaptive_doubt, detectors, self.evidence.shape)
-        tested = list(plans)
-        at_most: dict[tuple[int, int | None], float] = {}
-        for k, (plan, case) in enumerate(zip(plans, cases, strict=True)):
-            if not isinstance(plan, Ranking | Policy):
-                continue
+        doubt = Doubt(settings.doubt, settings.adaptive_doubt, detectors, shape)
+        tested, is_single_step = list(plans), isinstance(plans[0], Ranking)
+        at_most: dict[int, float] = {}
+        for k, uniform in enumerate(uniforms_for(seed, first, len(cases), _DOUBTING)):
+            case = cases[k]
             baseline = case.baseline or 0 if settings.uses_baseline else None
             # A longer episode can meet any pair, wherever it begins.
-            place = case.observation if isinstance(plan, Ranking) else 0, baseline
+            observation = case.observation if is_single_step else 0
+            place = observation * shape.actions + (baseline or 0)
             if place not in at_most:
                 surprise = self.learner.surprise(case)
-                at_most[place] = doubt.most_likely(surprise, detectors.squared_promises(place[0]))
-            if (uniform := uniform_for(seed, first + k, _DOUBTING)) >= at_most[place]:
+                at_most[place] = doubt.most_likely(surprise, detectors.squared_promises(observation))
+            if uniform >= at_most[place] or not isinstance(plan := plans[k], Ranking | Policy):
                 continue
             allowed, priced = self._allowed(case), self._priced(plan)
             if allowed.any() and (
@@ -174,10 +174,8 @@ class DecisionMaker:
         return bool(extra <= 0 or uniform * extra < self.budget.most - usage.min())
 
     def _allowed(self, case: Case) -> NDArray[np.bool_]:
-        allowed = np.full(self.evidence.shape.actions, case.offered is None)
-        allowed[list(case.offered or ())] = True
-        allowed[list(self.retired)] = False
-        return allowed
+        offered, actions = case.offered, range(self.evidence.shape.actions)
+        return np.array([(offered is None or a in offered) and a not in self.retired for a in actions])
 
     def safe_rankings(self, cases: Sequence[Case]) -> NDArray[np.unsignedinteger]:
         """Return the rankings (cases, actions) that safe mode serves."""

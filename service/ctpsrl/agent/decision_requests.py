@@ -85,11 +85,12 @@ def context_of(problem: ProblemSpec, request: DecisionRequest) -> DecisionContex
 def parse_context(
     problem: ProblemSpec, request: ContextRequest, key: DecisionKey = ("", 0), is_new: bool = True
 ) -> DecisionContext:
-    observation, allowed = problem.observation_of(request.observation), None
+    observation, allowed, offered = problem.observation_of(request.observation), None, None
     if (labels := request.allowed) is not None:
         allowed = frozenset(problem.actions.require(each, "action") for each in labels)
     features = features_text(problem, request.features) if request.features else None
-    offered = problem.offered(observation, allowed)
+    if allowed is not None or problem.available:
+        offered = problem.offered(observation, allowed)
     return DecisionContext(observation, features, None, offered, key, allowed, is_new, step=key[1])
 
 

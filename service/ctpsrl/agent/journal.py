@@ -133,6 +133,9 @@ class Journal:
         self, decision: Decision, next_step: Decision | None, changes: JournalChanges
     ) -> None:
         outcomes.learn(self.problem, decision, next_step, self.now)
+        self.count_as_final(decision, changes)
+
+    def count_as_final(self, decision: Decision, changes: JournalChanges) -> None:
         self.counters.pending -= 1
         changes.settled.append(decision)
         if decision.arm == "baseline" or decision.source == "baseline":

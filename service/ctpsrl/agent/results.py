@@ -12,12 +12,14 @@ from ctpsrl.domain.errors import Refusal
 def decision_results(
     requests: Sequence[DecisionRequest], responses: Sequence[DecisionResponse | Refusal]
 ) -> list[dict[str, Any]]:
-    return [
-        _rejected(request, response)
-        if isinstance(response, Refusal)
-        else {**vars(response), "status": "duplicate" if response.replayed else "recorded"}
-        for request, response in zip(requests, responses, strict=True)
-    ]
+    results = []
+    for request, response in zip(requests, responses, strict=True):
+        if isinstance(response, DecisionResponse):
+            results.append(result := response.__dict__)
+            result["status"] = "duplicate" if response.replayed else "recorded"
+        else:
+            results.append(_rejected(request, response))
+    return results
 
 
 def transition_results(

@@ -46,6 +46,14 @@ def _require_printable(text: str) -> str:
     return text
 
 
+def _as_label(value: object) -> object:
+    """Do the work of `_as_text` and `_require_printable` in one call, as every request needs it."""
+    if not isinstance(value, str):
+        return _as_text(value)
+    is_usual = value.isprintable() and not value.isspace()
+    return value if is_usual or len(value) > limits.LABEL_LENGTH else _require_printable(value)
+
+
 def _require_distinct(labels: list[str]) -> list[str]:
     seen: set[str] = set()
     for label in labels:
@@ -102,12 +110,14 @@ _TEXT_SCHEMA = {"type": "string", "minLength": 1, "maxLength": limits.LABEL_LENG
 _LABEL_SCHEMA = {"anyOf": [_TEXT_SCHEMA, {"type": "integer"}]}
 
 Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
-Text = Annotated[
+_OF_LABEL_LENGTH = StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH)
+Text = Annotated[str, _OF_LABEL_LENGTH, AfterValidator(_require_printable)]
+Label = Annotated[
     str,
-    StringConstraints(min_length=1, max_length=limits.LABEL_LENGTH),
-    AfterValidator(_require_printable),
+    _OF_LABEL_LENGTH,
+    BeforeValidator(_as_label),
+    WithJsonSchema(_LABEL_SCHEMA, mode="validation"),
 ]
-Label = Annotated[Text, BeforeValidator(_as_text), WithJsonSchema(_LABEL_SCHEMA, mode="validation")]
 # An observation's label, or a segment's rule, which can be longer than a label.
 Rule = Annotated[str, BeforeValidator(_as_text)]
 Declared = Annotated[

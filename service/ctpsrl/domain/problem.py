@@ -73,7 +73,7 @@ class Labels(tuple[str, ...]):
 
     def require(self, text: str, kind: str) -> int:
         """Return a label's index, or refuse it. `kind` is "observation" or "action"."""
-        if (index := self.find(text)) is not None:
+        if (index := self._indices.get(text)) is not None or (index := self.find(text)) is not None:
             return index
         raise Invalid(
             f"unknown_{kind}",
@@ -415,13 +415,15 @@ class ProblemSpec:
         return sorted({self.observation_of(text) for text in texts})
 
     def step_of(self, step: int | None) -> int:
-        if step is None and self.horizon > 1:
-            detail = "Above horizon 1, `step` must be given. It counts from 0."
-            raise Invalid("step_required", detail)
-        if step is not None and step >= self.horizon:
+        if step is None:
+            if self.horizon > 1:
+                detail = "Above horizon 1, `step` must be given. It counts from 0."
+                raise Invalid("step_required", detail)
+            return 0
+        if step >= self.horizon:
             raise Invalid(
                 "step_past_horizon",
                 f"Step {step} is past the horizon: steps run from 0 to {self.horizon - 1}. "
                 "Begin a new episode.",
             )
-        return step or 0
+        return step

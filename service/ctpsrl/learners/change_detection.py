@@ -169,10 +169,9 @@ class ChangeDetectors:
     def current(self, key: DetectorKey) -> ChangeDetector | None:
         """Return the detector, or None if the pair has had no reward since its last change."""
         detector, record = self.by_key.get(key), self.by_key.get(self.note_key(key[0], key[1]))
-        is_outdated = (
-            detector and record and record.change and detector.seen_at <= record.change.learned
-        )
-        return None if is_outdated else detector
+        if record and record.change and detector and detector.seen_at <= record.change.learned:
+            return None
+        return detector
 
     def see(
         self,
@@ -230,25 +229,28 @@ class ChangeDetectors:
             span = (self._shape.reward.high - low) or 1.0
         x = 0.0 if reward <= low else 1.0 if reward >= low + span else (reward - low) / span
         rows, total = lines - detector.skipped, detector.total - detector.skipped_total
-        mean, weight = ((total - rows * low) / span + 0.5) / (rows + 1), 1.0
+        mean, weight = ((total - rows * low) / span + 0.5) / (rows + 1.0), 1.0
         if visit is not None and visit.gap is not None:
             weight = min(visit.gap * lines * abs(mean * (1 - mean)) / TUNING.memory, 1.0)
-        odds, hazard, modelled = detector.odds, self._hazard(detector.seen_at, learned), None
+        odds, hazard = detector.odds, self._hazard(detector.seen_at, learned)
         if expected is not None:
             means = (expected - low) / span, (expected + detector.excess / rows - low) / span
             modelled = _modelled_factors(x, min(mean, TUNING.max_modelled_mean), means)
-        for k, excess in _EXCESSES:
-            factor = modelled[k] if modelled else (1.0 + excess * x) / (1.0 + excess * mean)
-            odds[k] = (odds[k] + hazard) * (factor if weight == 1 else factor**weight)
+            for k, factor in enumerate(modelled):
+                odds[k] = (odds[k] + hazard) * factor**weight
+        else:
+            for k, excess in _EXCESSES:
+                odds[k] = (odds[k] + hazard) * ((1.0 + excess * x) / (1.0 + excess * mean)) ** weight
         # With features, an action is served where it is best, which says nothing about elsewhere.
         if is_test or not self.has_features:
             usual = ((detector.total - lines * low) / span + 0.5) / (lines + 1)
             if expected is not None:
                 usual = min(max((expected - low) / span, usual / 4), (3 + usual) / 4)
                 hazard = self._hazard(detector.tested_at, learned)
-            factor = (1 + self._gain * x) / (1 + self._gain * usual)
-            promise = min((detector.promise + hazard) * factor, TUNING.max_promise)
-            detector.promise, detector.tested_at = promise, learned
+            factor = (1.0 + self._gain * x) / (1.0 + self._gain * usual)
+            detector.promise, detector.tested_at = (detector.promise + hazard) * factor, learned
+            if detector.promise > TUNING.max_promise:
+                detector.promise = TUNING.max_promise
         return weight
 
     def _hazard(self, before: int, learned: int) -> float:
@@ -303,13 +305,16 @@ class ChangeDetectors:
         self, observation: int, baselines: Sequence[int], actions: int, learned: int
     ) -> History:
         """Summarise an observation's outcomes with any of these baseline actions."""
-        lines, total, squares, served, start = 0, 0.0, 0.0, [], 0
+        lines, total, squares, served, start, since = 0, 0.0, 0.0, [], 0, 0
+        place, by_key = 0 if self.has_features else observation, self.by_key
         for action in range(actions):
-            change = self.last_change(observation, action)
-            at, promise = change.learned if change else 0, 0.0
-            start = 0 if self.has_features else at
+            if self.has_features or not action:
+                change = self.last_change(observation, action)
+                since = change.learned if change else -1
+                start = 0 if self.has_features else max(since, 0)
+            at, promise = max(since, 0), 0.0
             for baseline in baselines:
-                if each := self.current(self.key(observation, action, baseline)):
+                if (each := by_key.get((place, action, baseline))) and each.seen_at > since:
                     lines, total = lines + each.lines, total + each.total
                     squares += each.squares
                     at = max(at, each.tested_at if self.has_features else each.seen_at)

@@ -13,7 +13,7 @@ import os
 import random
 import threading
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -75,9 +75,21 @@ def begin_stream(streams: Streams, seed: int, position: int) -> None:
         generator.random()
 
 
-def uniform_for(seed: int, number: int, purpose: int) -> float:
-    """Return a number in [0, 1) that depends only on the arguments, by SplitMix64's mixing."""
-    z = (seed * 0xD1342543DE82EF95 + (4 * number + purpose) * 0x9E3779B97F4A7C15) & _WORD
+def uniform_for(seed: int, number: Any, purpose: int) -> Any:
+    """Return a number in [0, 1) that depends only on the arguments, by SplitMix64's mixing.
+
+    `number` is an integer, or an array of unsigned ones.
+    """
+    z = ((seed * 0xD1342543DE82EF95 & _WORD) + (4 * number + purpose) * 0x9E3779B97F4A7C15) & _WORD
     z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9 & _WORD
     z = (z ^ z >> 27) * 0x94D049BB133111EB & _WORD
     return (z >> 11) / 2**53
+
+
+def uniforms_for(seed: int, first: int, count: int, purpose: int) -> list[float]:
+    """Return `uniform_for` of `count` consecutive numbers."""
+    if count == 1:
+        return [uniform_for(seed, first, purpose)]
+    numbers = np.arange(first, first + count, dtype=np.uint64)
+    uniforms: list[float] = uniform_for(seed, numbers, purpose).tolist()
+    return uniforms

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
-from ctpsrl.agent import decisions
+from ctpsrl.agent import decisions, plain_batches
 from ctpsrl.agent.decision_requests import (
     DecisionContext,
     DecisionRequest,
@@ -59,8 +59,9 @@ def decide(
         contexts = [each for each in resolved if isinstance(each, DecisionContext)]
         is_respelled = respell_contexts(tx, row, contexts)
         tx.decisions.load_for_decisions(row, journal, contexts)
-        needing = decisions.needing_plans(journal, contexts)
-        is_safe = row.settings.mode == "safe"
+        plain = plain_batches.new_episodes(journal, contexts)
+        needing = plain or decisions.needing_plans(journal, contexts)
+        is_safe, decided = row.settings.mode == "safe", row.decisions
         has_draws = journal.problem.horizon > 1 and bool(journal.problem.features)
         ranker = cached.ranker(row) if has_draws else None
         is_needed = needing or is_safe or (has_draws and not ranker)
@@ -114,9 +115,12 @@ def decide(
             plans.clear()
         journal.choices = [] if locked.settings.limit and not is_new_limit else None
         erased = erased_requests(tx, locked, journal, contexts) if locked.erasure_salt else ()
+        is_as_read = (locked.decisions, locked.settings) == (decided, row.settings)
         if around:
             batch = list(zip(requests, resolved, strict=True))
             results = around(tx, locked, journal, batch, erased, respond)
+        elif plain and is_as_read and not erased and len(contexts) == len(resolved):
+            results = plain_batches.decide(journal, contexts, plans, changes)
         else:
             results = respond(resolved, erased)
         if journal.choices is not None:

@@ -8,6 +8,8 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterable, Sequence
 from copy import copy
 from functools import partial
+from itertools import chain
+from operator import attrgetter
 from typing import TypeVar
 
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionRequest, DecisionResponse
@@ -20,6 +22,7 @@ from ctpsrl_client.identity import NO_UNIT, identity
 
 T = TypeVar("T", bound=Transition)
 _Finder = Callable[[Collection[str]], Collection[str]]
+_IDS = attrgetter("episode", "unit", "event")
 
 
 def spellings(text: str) -> list[str]:
@@ -66,8 +69,7 @@ def respell_contexts(tx: Transaction, row: AgentRow, contexts: Sequence[Decision
     named = [
         each
         for each in contexts
-        if each.unit in NO_UNIT
-        or _may_change(row, each.unit)
+        if (each.unit is not None and (each.unit in NO_UNIT or _may_change(row, each.unit)))
         or (not each.is_new and _may_change(row, each.key[0]))
     ]
     if not named:
@@ -86,8 +88,8 @@ def respell_contexts(tx: Transaction, row: AgentRow, contexts: Sequence[Decision
 
 def respelled_transitions(tx: Transaction, row: AgentRow, given: Sequence[T]) -> Sequence[T]:
     """Return the transitions with their ids changed, or the same sequence if none needs it."""
-
-    if not any(_may_change(row, text) for t in given for text in (t.episode, t.unit, t.event)):
+    texts = [*filter(None, chain.from_iterable(map(_IDS, given)))]
+    if not row.has_raw_ids and [*map(identity, texts)] == texts:
         return given
 
     def known_events(_: Collection[str]) -> set[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ctpsrl.agent import plain_batches
 from ctpsrl.agent import transitions as rules
 from ctpsrl.agent.attribution import decision_of
 from ctpsrl.agent.journal import JournalChanges
@@ -39,7 +40,7 @@ def record(
         respelled = respelled_transitions(tx, locked, transitions)
         if overdue := tx.decisions.load_for_transitions(locked, journal, respelled):
             rules.settle(journal, overdue, journal.decisions, changes)
-        results = [rules.record(journal, each, changes) for each in respelled]
+        results = plain_batches.record(journal, respelled, changes)
         if respelled is not transitions:
             echo_episodes(transitions, results)
         save_journal(context, tx, locked, journal, changes)

@@ -11,7 +11,6 @@ from tempfile import TemporaryDirectory
 from typing import Any, cast
 
 import pyarrow as pa
-from pydantic import ValidationError
 
 from ctpsrl.agent.decision_requests import new_episode_id
 from ctpsrl.agent.results import decision_results, transition_results
@@ -26,7 +25,7 @@ from ctpsrl.domain.requests import DecisionIn, TransitionIn
 from ctpsrl.domain.serialization import as_json
 from ctpsrl.ingest import Format, ReadOptions
 from ctpsrl.interfaces.python.operations import DOWNLOADS, OPERATIONS, Call
-from ctpsrl.interfaces.python.validation import refused, validated, validator
+from ctpsrl.interfaces.python.validation import live_validator, refused, validated
 from ctpsrl.storage.records import AgentRow
 from ctpsrl_client import types, values
 from ctpsrl_client.assignments import AssignmentSummary
@@ -36,9 +35,8 @@ from ctpsrl_client.transport import Fields, Target, Transport, Upload
 from ctpsrl_client.upload_request import key_for_events
 
 _FORMAT_OF_KIND = {"table": Format.PARQUET, "lines": Format.JSON}
-_validate_decision = validator(DecisionIn)
-_validate_decisions = validator(list[DecisionIn])
-_validate_transitions = validator(list[TransitionIn])
+_validate_decisions = live_validator(DecisionIn)
+_validate_transitions = live_validator(TransitionIn)
 
 
 def options_for(log: StagedLog, query: UploadQuery, media_type: str | None = None) -> ReadOptions:
@@ -159,11 +157,11 @@ class InProcessTransport(Transport):
         yield from ()
         try:
             try:
-                checked = _validate_decision(request)
-            except ValidationError:
-                checked = validated(DecisionIn, values.live_fields(request))
+                checked = _validate_decisions([request])
+            except ValueError:
+                checked = [validated(DecisionIn, values.live_fields(request))]
             with self._lock:
-                [result] = decisions.decide(self.context, target.problem, target.agent, [checked])
+                [result] = decisions.decide(self.context, target.problem, target.agent, checked)
         except Refusal as refusal:
             result = refusal
         if isinstance(result, Refusal):
@@ -175,7 +173,7 @@ class InProcessTransport(Transport):
         with self.turn():
             try:
                 checked = _validate_decisions(requests)
-            except ValidationError:
+            except ValueError:
                 checked = validated(list[DecisionIn], _converted(requests))
             results = decisions.decide(self.context, target.problem, target.agent, checked)
         return decision_results(checked, results)
@@ -192,7 +190,7 @@ class InProcessTransport(Transport):
         try:
             try:
                 checked = _validate_transitions(items)
-            except ValidationError:
+            except ValueError:
                 checked = validated(list[TransitionIn], _converted(items))
             with self._lock:
                 results = transitions.record(self.context, target.problem, target.agent, checked)

@@ -147,8 +147,10 @@ class TabularLearner(Learner[None]):
     def surprise(self, case: Case) -> float:
         horizon, own = self._shape.horizon, case.observation
         first, stop = (own, own + 1) if horizon == 1 else (0, self._shape.observations)
-        tables = self._tables.values()
-        return sum(prospects.total_surprise(each.handle, first, stop, horizon) for each in tables)
+        surprise = 0.0
+        for each in self._tables.values():
+            surprise += prospects.total_surprise(each.handle, first, stop, horizon)
+        return surprise
 
     def prospects(
         self,
@@ -166,7 +168,9 @@ class TabularLearner(Learner[None]):
             drawn = self._plan_episode(self._shape.horizon, np.random.default_rng([seed, number]))
             return self._prospects_along(drawn, [case])
         sign, served = self._sign, next(a for a in plan.actions if allowed[a])
-        q = sign * self._plan_single_steps([case.observation], seed, number)[1][0] - prices
+        if (values := plan.values) is None:
+            values = self._plan_single_steps([case.observation], seed, number)[1][0]
+        q = sign * values - prices
         merits, costs = sign * self._values, self._shape.action_costs + prices
         pairs = prospects.of_single_step(
             self._rewards.handle, merits, costs, case.observation, q, served, allowed
