@@ -139,7 +139,9 @@ class DecisionMaker:
             place = observation * shape.actions + (baseline or 0)
             if place not in at_most:
                 surprise = self.learner.surprise(case)
-                at_most[place] = doubt.most_likely(surprise, detectors.squared_promises(observation))
+                at_most[place] = doubt.most_likely(
+                    surprise, detectors.squared_promises(observation)
+                )
             if uniform >= at_most[place] or not isinstance(plan := plans[k], Ranking | Policy):
                 continue
             allowed, priced = self._allowed(case), self._priced(plan)
@@ -175,7 +177,9 @@ class DecisionMaker:
 
     def _allowed(self, case: Case) -> NDArray[np.bool_]:
         offered, actions = case.offered, range(self.evidence.shape.actions)
-        return np.array([(offered is None or a in offered) and a not in self.retired for a in actions])
+        return np.array(
+            [(offered is None or a in offered) and a not in self.retired for a in actions]
+        )
 
     def safe_rankings(self, cases: Sequence[Case]) -> NDArray[np.unsignedinteger]:
         """Return the rankings (cases, actions) that safe mode serves."""

@@ -240,7 +240,9 @@ class ChangeDetectors:
                 odds[k] = (odds[k] + hazard) * factor**weight
         else:
             for k, excess in _EXCESSES:
-                odds[k] = (odds[k] + hazard) * ((1.0 + excess * x) / (1.0 + excess * mean)) ** weight
+                odds[k] = (odds[k] + hazard) * (
+                    (1.0 + excess * x) / (1.0 + excess * mean)
+                ) ** weight
         # With features, an action is served where it is best, which says nothing about elsewhere.
         if is_test or not self.has_features:
             usual = ((detector.total - lines * low) / span + 0.5) / (lines + 1)
