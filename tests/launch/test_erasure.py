@@ -71,10 +71,10 @@ def test_nothing_is_left_in_any_table_or_in_sqlites_files(database_url):
     with Server(database_url) as server, Client(server.url) as client:
         (problem := client.problem("p")).put(**DECLARED)
         agent = fill(problem)
-        assert select(database_url, sa.select(tables.unit_totals))
+        assert len(select(database_url, sa.select(tables.unit_totals))) == 2
         problem.erase(units=["secret-unit"], episodes=["secret-logged"])
         fitted(agent)
-        assert not select(database_url, sa.select(tables.unit_totals))
+        assert len(select(database_url, sa.select(tables.unit_totals))) == 1
         stored = [select(database_url, sa.select(table)) for table in tables.metadata.sorted_tables]
         chunks = select(database_url, sa.select(tables.log_chunks.c.parquet))
         held = repr([stored, [pq.read_table(io.BytesIO(data)).to_pylist() for (data,) in chunks]])

@@ -48,7 +48,8 @@ def test_events_in_any_order_teach_what_their_sums_would_have(seed):
 
     def learned(agent):
         values = [each["value"] for each in agent.policy()["items"][0]["actions"]]
-        return [*values, *(agent.lift()[field] for field in ("estimate", "lower", "upper"))]
+        lifts = agent.lift(), agent.lift()["metrics"]["minutes"]
+        return values + [each[field] for each in lifts for field in ("estimate", "lower", "upper")]
 
     fields = "arm", "reward", "learned_reward", "metrics"
     assert logged(scattered, *fields) == logged(summed, *fields)
@@ -110,7 +111,10 @@ def test_an_export_has_a_column_for_each_metric_and_is_a_log(suffix, tmp_path):
     assert list(table["reward"]) == list(table["Unsubscribed, 30 days"]) == [1, 0]
     assert list(table["metrics.late"].fillna(-1)) == [9, -1]
     assert not table["late"].any()
-    assert agent.problem.upload(file, dataset="own")["rows"] == 2
+    agent.problem.upload(file, dataset="own")
+    stored = pd.read_csv(agent.problem.export_logs(tmp_path / "log.csv"))
+    assert list(stored["reward"]) == list(stored["Unsubscribed, 30 days"]) == [1, 0]
+    assert list(stored["late"].fillna(-1)) == [9, -1]
 
 
 def test_an_event_and_its_corrections_as_0_2_0_stored_them_are_one_part_of_a_sum(tmp_path):
