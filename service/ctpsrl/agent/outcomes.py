@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, Protocol
 
 from numpy.typing import ArrayLike
 
@@ -55,7 +55,8 @@ class TransitionResponse:
     status: Status
 
 
-class Following(NamedTuple):
+@dataclass(slots=True)
+class Following:
     """What followed a step. It `is_new` if the decision does not have all of it yet."""
 
     observation: int | None
@@ -72,9 +73,6 @@ def following_of(
     problem: ProblemSpec, decision: Decision, transition: Transition
 ) -> Following | None:
     """Return what a transition says followed its step, and refuse it if that is known otherwise."""
-    # No transition is learned from the last step, so whatever is said to follow it is ignored.
-    if is_last_step(problem, decision):
-        return None
     observation, features = _next_observation(problem, decision, transition), None
     truncated = transition.truncated and observation != END
     if observation is None and not truncated:
@@ -82,27 +80,22 @@ def following_of(
     if transition.next_features is not None and observation not in (None, END):
         features = features_text(problem, transition.next_features) or "{}"
     is_new = truncated and not decision.truncated
-    for told, known in ((observation, decision.following), (features, decision.next_features)):
-        if told is not None and known not in (None, told):
+    if observation is not None and observation != decision.following:
+        if decision.following is not None:
             raise _contradiction(decision, "what followed")
-        is_new |= told is not None and known is None
+        is_new = True
+    if features is not None and features != decision.next_features:
+        if decision.next_features is not None:
+            raise _contradiction(decision, "what followed")
+        is_new = True
     if is_new and decision.deadline is None and decision.learned_at is not None:
         raise _contradiction(decision, "what followed")
     return Following(observation, features, truncated, is_new)
 
 
-def add_following(decision: Decision, following: Following, is_late: bool) -> None:
-    if following.observation is not None:
-        decision.following = following.observation
-    decision.next_features = decision.next_features or following.features
-    decision.truncated, decision.following_late = decision.truncated or following.truncated, is_late
-
-
-def override_of(problem: ProblemSpec, decision: Decision, transition: Transition) -> int | None:
-    """Return the action that was really taken, if `transition` is the first to report it."""
-    if transition.action is None:
-        return None
-    taken = problem.actions.require(transition.action, "action")
+def override_of(problem: ProblemSpec, decision: Decision, action: str) -> int | None:
+    """Return the action that was really taken, if this is the first report of it."""
+    taken = problem.actions.require(action, "action")
     if decision.taken not in (None, taken):
         raise _contradiction(decision, "the action")
     return taken if decision.taken is None else None
@@ -127,7 +120,8 @@ def _next_observation(
     # reward window, however, omitting it means that it will be reported later. A metric or a
     # further event says nothing about it.
     is_sole = len(problem.observations) == 1 and decision.deadline is None
-    is_further = transition.event is not None and is_complete(problem, decision)
+    is_known = decision.following is not None or decision.truncated
+    is_further = is_known and transition.event is not None
     has_outcome = transition.reward is not None and not is_further
     return 0 if is_sole and has_outcome and not transition.truncated else None
 
@@ -159,12 +153,6 @@ def _contradiction(decision: Decision, what: str) -> Conflict:
         f"For step {decision.step} of episode {decision.episode!r}, {what} was already recorded "
         "with a different value. That value is final.",
     )
-
-
-def is_complete(problem: ProblemSpec, decision: Decision) -> bool:
-    """Return whether both the reward and what followed have been reported."""
-    is_followed = decision.following is not None or decision.truncated
-    return decision.reward is not None and (is_followed or is_last_step(problem, decision))
 
 
 def ends_episode(problem: ProblemSpec, decision: Decision) -> bool:

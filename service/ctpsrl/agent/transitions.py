@@ -21,8 +21,8 @@ def record(
         decision = decision_of(journal, transition)
         if transition.metrics:
             metrics = outcome_totals.checked_metrics(problem, transition)
-        if reward is not None and not reports.admits(problem.reward, reward, transition.event):
-            _handle_out_of_range(journal, decision, reward, changes)
+        if reward is not None and not problem.reward.admits(reward):
+            _handle_out_of_range(journal, decision, transition, changes)
         if transition.correction is None:
             status = _report(journal, decision, transition, metrics, changes)
         elif reward is None and not metrics:
@@ -36,21 +36,22 @@ def record(
 
 
 def _handle_out_of_range(
-    journal: Journal, decision: Decision, reward: float, changes: JournalChanges
+    journal: Journal, decision: Decision, transition: Transition, changes: JournalChanges
 ) -> None:
-    if journal.settings.clip_rewards:
+    possible, reward = journal.problem.reward, transition.reward or 0.0
+    if journal.settings.clip_rewards or reports.admits(possible, reward, transition.event):
         return
-    closest, then = journal.problem.reward.closest(reward), ""
+    closest, then = possible.closest(reward), ""
     if decision.deadline is not None and decision.reward is decision.learned_at is None:
         # Otherwise a sale above the reward range would be learned as no sale at the deadline.
         journal.counters.out_of_range += decision.default_reward != closest
         decision.default_reward = closest
         changes.reported[decision.episode, decision.step] = decision
         then = f" Unless it is sent again by its deadline, it is learned as {closest:.15g}."
-    widen = "widen the problem's range or " * journal.problem.reward.is_range
+    widen = "widen the problem's range or " * possible.is_range
     raise Invalid(
         "reward_out_of_range",
-        f"The reward is {reward:.15g}; it must be {journal.problem.reward}. If it is right, "
+        f"The reward is {reward:.15g}; it must be {possible}. If it is right, "
         f"{widen}set `clip_rewards`.{then}",
     )
 
@@ -62,10 +63,12 @@ def _report(
     metrics: Mapping[int, float],
     changes: JournalChanges,
 ) -> Status:
-    problem, reward = journal.problem, transition.reward
-    taken = outcomes.override_of(problem, decision, transition)
-    following = outcomes.following_of(problem, decision, transition)
-    if reward is None or (following is None and decision.step < problem.horizon - 1):
+    problem, reward, action = journal.problem, transition.reward, transition.action
+    taken = None if action is None else outcomes.override_of(problem, decision, action)
+    # No transition is learned from the last step, so whatever is said to follow it is ignored.
+    is_last = decision.step == problem.horizon - 1
+    following = None if is_last else outcomes.following_of(problem, decision, transition)
+    if reward is None or (following is None and not is_last):
         outcomes.require_complete(decision, transition, bool(metrics))
 
     # Adding the values makes the last checks, so that a refusal changes nothing.
@@ -80,10 +83,12 @@ def _report(
     if following is not None:
         status = _add_following(journal, decision, following, status)
     elif status == "duplicate" and reward is None and outcomes.says_what_followed(transition):
-        # What follows the last step is ignored, so a repeat of it cannot be recognised.
+        # What was ignored is not stored, so a repeat of it cannot be recognised.
         status = status if metrics else "recorded"
     if status != "duplicate" and (reward is not None or following is not None):
-        if decision.deadline is decision.learned_at is None:
+        # An event can come before the transition that says what followed its step.
+        is_complete = is_last or decision.following is not None or decision.truncated
+        if is_complete and decision.deadline is decision.learned_at is None:
             _learn_unless_waiting(journal, decision, changes)
         _mark_reported(journal, decision, changes)
     if taken is not None:
@@ -101,10 +106,14 @@ def _add_following(
     """Add what followed a step, and combine its status with that of the reward and metrics."""
     if not following.is_new:
         return "late" if decision.following_late and status == "duplicate" else status
-    late = is_late(decision, None, journal.now)
-    journal.counters.late += late and not (decision.reward_late or decision.following_late)
-    outcomes.add_following(decision, following, late)
-    return "late" if late or status == "late" else "recorded"
+    if following.observation is not None:
+        decision.following = following.observation
+    decision.next_features = decision.next_features or following.features
+    decision.truncated = decision.truncated or following.truncated
+    if decision.deadline is not None and is_late(decision, None, journal.now):
+        journal.counters.late += not (decision.reward_late or decision.following_late)
+        decision.following_late, status = True, "late"
+    return "late" if status == "late" else "recorded"
 
 
 def _charge_override(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
@@ -116,9 +125,7 @@ def _charge_override(journal: Journal, decision: Decision, changes: JournalChang
 
 
 def _learn_unless_waiting(journal: Journal, decision: Decision, changes: JournalChanges) -> None:
-    """Learn the outcome once it is complete. If it needs the next step, `decide` learns it."""
-    if not outcomes.is_complete(journal.problem, decision):
-        return
+    """Learn the outcome, unless it needs the next step, in which case `decide` learns it."""
     next_step = None
     if outcomes.needs_next_step(journal.problem, decision):
         next_step = journal.decisions.get((decision.episode, decision.step + 1))
