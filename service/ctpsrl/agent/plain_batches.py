@@ -105,8 +105,8 @@ def record(
         key, reward = (each.episode or "", each.step or 0), each.reward
         if (
             (decision := decisions.get(key))
-            and decision.learned_at is decision.deadline is decision.event is None
-            and decision.reward is decision.reports is None
+            and decision.reward is decision.learned_at is decision.deadline is None
+            and decision.event is decision.reports is None
             and reward is not None
             and _OPTIONS_OF_TRANSITION(each) == _NO_OPTIONS_OF_TRANSITION
             and admits(reward)
