@@ -58,6 +58,7 @@ nav:
       - how-to/target-customers.md
       - how-to/use-the-library.md
       - how-to/use-the-client.md
+      - how-to/use-other-languages.md
       - how-to/use-features.md
       - how-to/launch-an-agent.md
       - how-to/limit-an-agent.md
@@ -74,6 +75,7 @@ nav:
       - reference/cli.md
       - reference/http.md
       - reference/api.md
+      - reference/flags.md
       - reference/problems.md
       - reference/logs.md
       - reference/files.md

@@ -11,7 +11,9 @@ def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url
         (problem := client.problem(name)).put(
             actions=["none", "coupon", "call"], reward={"values": [0, 1]}
         )
-        assert "The new agent 'live' is in shadow mode" in run("launch", "live")
+        told = run("launch", "live")
+        assert "The new agent 'live' is in shadow mode" in told
+        assert f"flag '{name}:live'" in told
         assert "percentage with its sign" in run("launch", "live", "--traffic", "10", fails=True)
         told = run(
             "launch", "live", "--traffic", "50%", "--default-action", "none", "--retire", "call"

@@ -109,6 +109,14 @@ def test_overlapping_uploads_to_both_count_once(clients, name):
         assert ok(problem.get("/datasets/x"))["rows"] == start + 250
 
 
+def test_a_flag_evaluated_on_both_is_decided_once(clients, name):
+    agent = ProblemCalls.declare(clients[0], name).agent()
+    for unit in range(30):
+        found = at_once(*(lambda h=h, u=unit: agent.via(h).flag(u) for h in clients * 2))
+        assert found == found[:1] * 4
+    assert agent.counts()["decisions"] == 30
+
+
 def test_a_reward_and_an_upload_sent_to_both_count_once(replicas, clients, name):
     problem = ProblemCalls.declare(clients[0], name)
     agent, names = problem.agent(), [str(index) for index in range(20)]

@@ -73,6 +73,11 @@ def launch(
         console.print(f"The tolerated harm is {guardrails}.{effect}")
     if status := info["limit_status"]:
         console.print(status["statement"])
+    if not info["counts"]["decisions"]:
+        console.print(
+            f"Ask it for actions at POST /v1/problems/{name}/agents/{agent}/decisions, or as the "
+            f"OpenFeature flag {f'{name}:{agent}'!r}."
+        )
 
 
 def _state(info: types.AgentInfo) -> str:
