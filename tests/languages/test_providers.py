@@ -1,4 +1,4 @@
-"""OpenFeature's own providers and the TypeScript example, against a server with a key and prefix."""
+"""OpenFeature's own providers and the TypeScript example, against a real server."""
 
 import os
 import re
