@@ -80,14 +80,15 @@ class FlagContext(Body):
     def _baseline_label(self, actions: Labels, retired: Collection[int]) -> str | None:
         if self.baseline is None or isinstance(self.baseline, str):
             return self.baseline
-        values = _values(actions, type(self.baseline))
+        kind: type = type(self.baseline)
+        values = _values(actions, kind)
         for index, value in enumerate(values):
             # A provider would serve its default in place of this action, and nobody would know.
             if isinstance(value, str) and index not in retired:
-                kind = "true or false" if isinstance(self.baseline, bool) else "a number"
+                wanted = "true or false" if isinstance(self.baseline, bool) else "a number"
                 raise Invalid(
                     "type_mismatch",
-                    f"The `baseline` is {kind}, but the action {value!r} is not. Give the "
+                    f"The `baseline` is {wanted}, but the action {value!r} is not. Give the "
                     "`baseline` as text, and evaluate the flag as a string.",
                 )
         if self.baseline in values:

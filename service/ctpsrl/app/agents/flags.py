@@ -49,9 +49,9 @@ class _Earlier:
     def repeat(self, context: DecisionContext) -> DecisionResponse | None:
         if not context.is_new:
             earlier = self._by_key.get(context.key)
-            return earlier and flags.repeat_for_episode(self._journal, context, earlier)
+            return flags.repeat_for_episode(self._journal, context, earlier) if earlier else None
         last = self._by_unit.get(context.unit) if context.unit else None
-        return last and flags.repeat_for_unit(self._journal, context, last)
+        return flags.repeat_for_unit(self._journal, context, last) if last else None
 
 
 def evaluate(
