@@ -13,7 +13,7 @@ def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url
         )
         told = run("launch", "live")
         assert "The new agent 'live' is in shadow mode" in told
-        assert f"flag '{name}:live'" in told
+        assert f"flag is '{name}:live'" in told
         assert "percentage with its sign" in run("launch", "live", "--traffic", "10", fails=True)
         told = run(
             "launch", "live", "--traffic", "50%", "--default-action", "none", "--retire", "call"

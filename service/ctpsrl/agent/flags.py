@@ -15,13 +15,10 @@ REPEAT_SECONDS = 30 * 60
 
 def is_current(journal: Journal, last: Decision) -> bool:
     """Return whether a unit's last decision is still to be served."""
-    if last.deadline is None:
-        is_open = last.reward is None and journal.now < last.decided_at + REPEAT_SECONDS
-    else:
-        is_open = journal.now < last.deadline
+    closes_at = last.deadline or last.decided_at + REPEAT_SECONDS
     was_stopped, is_stopped = last.traffic == 0, journal.traffic == 0
     is_withdrawn = was_stopped != is_stopped or _is_withdrawn(journal, last)
-    return is_open and last.learned_at is None and not is_withdrawn
+    return journal.now < closes_at and last.learned_at is None and not is_withdrawn
 
 
 def repeat_for_unit(

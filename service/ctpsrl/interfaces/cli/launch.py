@@ -74,10 +74,7 @@ def launch(
     if status := info["limit_status"]:
         console.print(status["statement"])
     if not info["counts"]["decisions"]:
-        console.print(
-            f"Ask it for actions at POST /v1/problems/{name}/agents/{agent}/decisions, or as the "
-            f"OpenFeature flag {f'{name}:{agent}'!r}."
-        )
+        console.print(f"It has made no decision yet. Its OpenFeature flag is '{name}:{agent}'.")
 
 
 def _state(info: types.AgentInfo) -> str:
