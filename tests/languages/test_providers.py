@@ -98,6 +98,7 @@ def test_the_typescript_example_compiles_runs_and_survives_an_outage(service, tm
         assert stopped["halt_on_harm"]
         run("node", "build/update.js")
         assert ok(agent.get()) == stopped | {"retired": ["coupon"]}
+        assert run("node", "build/visit.js").startswith("The offer is none (baseline).")
 
         ok(agent.put(traffic=1, halt_on_harm=False, retired=["none"]))
         assert run("node", "build/visit.js").startswith("The offer is coupon (agent).")
