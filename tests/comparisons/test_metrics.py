@@ -125,7 +125,9 @@ def test_rows_that_did_not_measure_it_never_count_as_defaults():
     leavers = visits(seed=1).query("left == 1 and action == 'none'")
     problem.upload(leavers, dataset="test")
     found = problem.compare("coupon", "none", metric="left")
-    assert found["verdict"] == "open"
+    assert found["statement"].startswith(
+        "The logs cannot tell whether 'coupon' or 'none' is better on left."
+    )
     assert found["lower"] < 0.2 < found["upper"]
     assert f"'left' is unknown for 3,000 of the {3000 + len(leavers):,}" in found["statement"]
 

@@ -111,6 +111,16 @@ def test_a_metric_is_neither_a_cluster_nor_an_observation(read):
         read(text, columns={"observation": "order value"})
 
 
+def test_a_decision_logs_own_columns_are_not_taken_for_a_later_metric(tmp_path):
+    problem = ctpsrl.Problem(actions=["a", "b"], reward={"values": [0, 1]})
+    agent = problem.agent("web")
+    agent.record([{"episode": agent.decide()["episode"], "reward": 1}])
+    file = agent.export_decisions(tmp_path / "decisions.csv")
+    problem.put(metrics={"late": METRICS["left"]})
+    facts = problem.upload(file, dataset="own")["summary"]["facts"]
+    assert "Not measured, as the log has no such column: 'late'." in facts
+
+
 def test_declarations_are_parsed_from_text():
     metrics = [Metric("a=b", -1.5, 2e15 / 2, "max"), Metric("left", 0, 1, "min", 0)]
     assert parse_metrics(["a=b=-1.5..1e15,MAX", "left=0..1,min,default=0"]) == metrics

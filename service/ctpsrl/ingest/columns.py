@@ -230,8 +230,10 @@ def _match_by_name(
         inner: list[int] = by_name.get(folded(f"{holder}.{each.name}"), [])
         if folded(each.name) in SHARED_NAMES and (inner or is_decision_log(columns)):
             own = []  # The features are kept apart, so the outer column is the field.
-        if inner and holder == METRICS_OBJECT and is_decision_log(columns):
-            own = []  # An export keeps a metric apart only if one of its own columns has that name.
+        if holder == METRICS_OBJECT and is_decision_log(columns):
+            # The export's own columns end with this one, and may have the name of a metric.
+            [last, *_] = by_name.get("learned_by", [-1])
+            own = [] if inner else [index for index in own if index > last]
         matched[each] = (*own, *inner)
     return matched
 

@@ -157,7 +157,8 @@ class Statement:
         """Yield the sentence with the verdict, and then those with the figures behind it."""
         asked, unbiased = self._answer.asked, self._answer.unbiased
         breakdown, limit = self._answer.breakdown, self._bias_limit()
-        cannot_tell = "the logs cannot tell whether {} or {} is better".format(*self.names)
+        on = f" on {self._naming.column('reward')}" if self.result.metric else ""
+        cannot_tell = "the logs cannot tell whether {} or {} is better".format(*self.names) + on
         if asked.verdict != "open":
             regardless = "" if self._assumes("no_hidden_bias") else ", whatever went unrecorded"
             yield self._effect(asked) + (f", if {limit}" if limit else regardless)
@@ -185,8 +186,8 @@ class Statement:
         elif breakdown and breakdown > 1 and not limit:
             winner, loser = self._ranked(unbiased)
             yield (
-                f"{winner} beats {loser}, unless something unrecorded changed the odds of an "
-                f"action by more than a factor of {gamma_figure(breakdown)}"
+                f"{winner} beats {loser}{on}, unless something unrecorded changed the odds of "
+                f"an action by more than a factor of {gamma_figure(breakdown)}"
             )
             yield from self._unbiased_effect(unbiased)
         else:
