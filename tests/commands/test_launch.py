@@ -1,6 +1,7 @@
 import json
 
 from ctpsrl_client import Client
+from tests.behaviour.test_metric_lift import RATE, harm
 
 
 def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url, name):
@@ -39,3 +40,24 @@ def test_an_agent_is_launched_measured_and_a_customer_erased(ctpsrl, service_url
         assert "has none" in run("launch", "live", "--cost-limit", "1", fails=True)
         assert "At most" not in run("launch", "live", "--no-limit")
         assert "Erased: 2 live decisions" in run("erase", "--unit", "1", "--unit", "2")
+
+
+def test_a_guardrail_is_set_halts_and_is_removed(ctpsrl, service_url, name):
+    def run(command, *words, **options):
+        return ctpsrl(command, name, "live", *words, "--url", service_url, **options).text
+
+    with Client(service_url) as client:
+        (problem := client.problem(name)).put(
+            actions=["none", "coupon"], reward={"values": [0, 1]}, metrics={"left": RATE, "b": RATE}
+        )
+        assert "NAME=HARM" in run("launch", "--guardrail", "left=2%", fails=True)
+        told = run("launch", "--guardrail", "left=0.02", "--traffic", "50%")
+        assert "The tolerated harm is 0.02 in 'left'. To halt beyond that" in told
+        assert "0.02 in 'left', 0 in 'b'." in run("launch", "--guardrail", "b=0", "--halt-on-harm")
+        agent = problem.agent("live")
+        harm(agent, agent.decide_batch([{"baseline": "none"}] * 400))
+        told = run("lift")
+        assert "is halted by the guardrail on 'left'" in told
+        assert "Its mean is 1 with the agent and 0 with the baseline." in told
+        assert "decides 50%" in run("launch", "--no-guardrail", "left")
+        assert agent.get()["guardrails"] == {"b": 0}

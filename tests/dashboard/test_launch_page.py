@@ -285,3 +285,28 @@ def test_a_limit_is_set_and_followed_with_figures_net_of_costs(page, api, name):
     expect(page.locator("#limit")).to_contain_text("The price is")
     for card in ("#lift h2", "#curve h2"):
         expect(page.locator(card)).to_contain_text("net of costs")
+
+
+def test_a_guardrail_is_set_on_the_page_and_raised_after_a_halt(page, api, name):
+    metrics = {"left": {"min": 0, "max": 1, "goal": "min", "default": 0}}
+    problem = ProblemCalls.declare(api, name, metrics=metrics)
+    agent = problem.agent(traffic=0.5, seed=1, halt_on_harm=True, retired=["none"])
+
+    def tolerate(button, harm):
+        press(page, button)
+        page.locator("#set-guardrails").get_by_label("left").fill(harm)
+        press(page, "Save the guardrails")
+
+    page.goto(f"/problems/{name}/agents/a")
+    tolerate("Set guardrails", "0.01")
+    assert ok(agent.get())["guardrails"] == {"left": 0.01}
+    episodes = [f"e{n}" for n in range(400)]
+    served = zip(episodes, agent.act_many(episodes, baseline="none"), strict=True)
+    own = [episode for episode, action in served if action == "coupon"]
+    agent.tell_many(own, [1] * len(own), metrics={"left": 1})
+    page.reload()
+    expect(page.locator("#share")).to_contain_text("halted by the guardrail on left")
+    expect(page.locator("#past-shares")).to_contain_text("Halted by left")
+    expect(page.locator("#metrics tbody")).to_contain_text("Guardrail exceeded")
+    tolerate("Change the guardrails", "")
+    expect(page.locator("#state")).to_contain_text("50% of the traffic")

@@ -30,6 +30,7 @@ from ctpsrl.agent.corrections import corrections_of
 from ctpsrl.agent.feature_model import PARTS, FitState, FittedModel
 from ctpsrl.agent.feature_values import checked_features
 from ctpsrl.agent.features import values_of
+from ctpsrl.agent.launch.guardrails import BY_FIRST_METRIC
 from ctpsrl.agent.launch.totals import Launch
 from ctpsrl.agent.masks import MaskCount
 from ctpsrl.agent.records import Arm, Counters, Decision, OpenEpisode, allowed_actions
@@ -208,6 +209,7 @@ def _read(members: dict[str, bytes], manifest: _Manifest) -> Snapshot:
     require_datasets(manifest.confounded, settings.named_datasets)
     _check(all(manifest.confounded[name] for name in manifest.gamma), "gamma")
     _check(manifest.counters.keys() == {each.name for each in fields(Counters)}, "counter")
+    _check(manifest.counters["halted"] < BY_FIRST_METRIC + len(problem.metrics), "halt")
     datasets = tuple(
         Dataset(
             name,

@@ -26,7 +26,7 @@ the assignment.
 """
 
 import math
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -38,6 +38,8 @@ ERROR = 0.05
 FALSE_ALARMS = 0.01
 # A covariate that removes a smaller share of the variance than this is not used.
 _LEAST_EXPLAINED = 0.02
+# Returns that are all equal have a variance of at most this share of their squares, from rounding.
+_ROUNDING = 1e-11
 
 
 class Interval(NamedTuple):
@@ -46,17 +48,6 @@ class Interval(NamedTuple):
     lower: float
     upper: float
     is_vague: bool
-
-
-class _Adjustment(NamedTuple):
-    """The covariate's slope, what it takes from the estimate, and the share of variance left."""
-
-    slope: float
-    shift: float
-    variance_left: float
-
-
-_UNADJUSTED = _Adjustment(0.0, 0.0, 1.0)
 
 
 @dataclass(slots=True)
@@ -251,25 +242,26 @@ class LiftTotals(Cohort):
             by_design -= self.covariate.by_design.explained(centre, slope)
         return max(observed, by_design, 0.0)
 
-    def _adjustment(self) -> _Adjustment:
-        weight = self.agent.weight + self.baseline.weight
+    def _adjustment(self) -> tuple[float, float]:
+        """Return the covariate's slope, and the amount that it takes from the estimate."""
         totals, has_both = self.covariate, self.agent.weight and self.baseline.weight
         if not (totals and totals.by_design.squares and has_both):
-            return _UNADJUSTED
-        centre = (self.agent.weighted_return + self.baseline.weighted_return) / weight
+            return 0.0, 0.0
+        finished = self.agent + self.baseline
+        centre = finished.weighted_return / finished.weight
         slope = totals.by_design.about(centre) / totals.by_design.squares
         before, after = self._variance(centre), self._variance(centre, slope)
-        if after >= (1 - _LEAST_EXPLAINED) * before:
-            return _UNADJUSTED
+        if before - after <= _LEAST_EXPLAINED * before + _ROUNDING * self.by_design.returns:
+            return 0.0, 0.0
         agent = self.agent.weight + self.agent_unfinished.weight
         baseline = self.baseline.weight + self.baseline_unfinished.weight
-        shift = slope * totals.total * (agent + baseline) / (2 * agent * baseline)
-        return _Adjustment(slope, shift, after / before)
+        return slope, slope * totals.total * (agent + baseline) / (2 * agent * baseline)
 
-    @property
-    def narrowed_by(self) -> float:
-        """The share by which the covariate reduces the standard error."""
-        return 1 - math.sqrt(self._adjustment().variance_left)
+    def narrowing(self, span: Span) -> float:
+        """Return the share by which the covariate narrows the interval."""
+        if not self._adjustment()[0]:
+            return 0.0
+        return max(1 - self.width(span) / replace(self, covariate=None).width(span), 0.0)
 
     @property
     def estimate(self) -> float | None:
@@ -277,13 +269,13 @@ class LiftTotals(Cohort):
         agent, baseline = self.agent.mean, self.baseline.mean
         if agent is None or baseline is None:
             return None
-        return agent - baseline - self._adjustment().shift
+        return agent - baseline - self._adjustment()[1]
 
     def _end(
         self, span: Span, of_agent: float, of_baseline: float, error: float
     ) -> tuple[float, float]:
         """Return the estimate and its sampling error if unfinished episodes had these returns."""
-        slope, shift, _ = self._adjustment()
+        slope, shift = self._adjustment()
         agent = self.agent + self.agent_unfinished
         baseline = self.baseline + self.baseline_unfinished
         agent.weighted_return += self.agent_unfinished.weight * of_agent

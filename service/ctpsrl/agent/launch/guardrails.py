@@ -15,17 +15,17 @@ from ctpsrl.inference.lift import ERROR, LiftTotals
 
 FALSE_HALTS = 0.05
 _CHANGES_KEPT = 200
-# The values of `Counters.halted`. That of a metric is `_BY_FIRST_METRIC` plus its index.
-_BY_REWARD, _BY_FIRST_METRIC = 1, 2
+# The values of `Counters.halted`. That of a metric is `BY_FIRST_METRIC` plus its index.
+_BY_REWARD, BY_FIRST_METRIC = 1, 2
 # No metric can have this name.
 REWARD = "reward"
 
 
 def halted_by(problem: ProblemSpec, halted: int) -> str | None:
     """Return the name of what halted an agent, given its counter `halted`."""
-    if halted < _BY_FIRST_METRIC:
+    if halted < BY_FIRST_METRIC:
         return REWARD if halted else None
-    return problem.metrics[halted - _BY_FIRST_METRIC].name
+    return problem.metrics[halted - BY_FIRST_METRIC].name
 
 
 def error_of_each(guardrails: int) -> float:
@@ -64,7 +64,7 @@ def cause_to_halt(problem: ProblemSpec, settings: AgentSettings, totals: Totals)
     if shows_harm(totals.split, totals.span(problem), problem.goal, 0.0, error):
         return _BY_REWARD
     if settings.guardrails and (metrics := exceeded(problem, settings, totals)):
-        return _BY_FIRST_METRIC + metrics[0]
+        return BY_FIRST_METRIC + metrics[0]
     return 0
 
 
@@ -76,9 +76,9 @@ def note_traffic(journal: Journal, totals: Totals, changes: list[TrafficEvent]) 
     problem, settings, counters = journal.problem, journal.settings, journal.counters
 
     def tolerated() -> float | None:
-        if counters.halted < _BY_FIRST_METRIC:
+        if counters.halted < BY_FIRST_METRIC:
             return None
-        return settings.tolerated_harms(problem).get(counters.halted - _BY_FIRST_METRIC, math.inf)
+        return settings.tolerated_harms(problem).get(counters.halted - BY_FIRST_METRIC, math.inf)
 
     if counters.halted and settings.halt_on_harm:
         at_the_halt = changes[-1].tolerated_harm if changes else None

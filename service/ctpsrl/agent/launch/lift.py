@@ -100,8 +100,8 @@ class Lift:
     that have not finished. `unfinished` counts all such episodes, counted or not. The wording of
     `statement` and `warnings` may change between releases.
 
-    `narrowed_by` is the share by which the features reduce the standard error. `metrics` has the
-    lift in each of the problem's metrics. The `verdict` is about the reward alone.
+    `narrowed_by` is the share by which the features narrow the interval. `metrics` has the lift
+    in each of the problem's metrics. The `verdict` is about the reward alone.
     """
 
     estimate: float | None
@@ -138,7 +138,8 @@ def lift_of(
         agreement = sum(cohort.agreed for cohort in totals.shadow) / finished
         shadow = Shadow(finished, agreement, *up_to_cut_off(totals.shadow, span).interval(span))
     is_net = bool(totals.highest_cost or problem.costs)
-    is_adjusted = lift.counted.narrowed_by or any(each.narrowed_by for each in metrics.values())
+    narrowed_by = lift.counted.narrowing(span)
+    is_adjusted = narrowed_by or any(each.narrowed_by for each in metrics.values())
     changes = [
         # Releases before 0.3.0 did not name the cause, which was always the reward.
         TrafficChange(
@@ -179,7 +180,7 @@ def lift_of(
         ],
         changes,
         is_net,
-        lift.counted.narrowed_by,
+        narrowed_by,
         metrics,
     )
 

@@ -44,7 +44,8 @@ def metric_lifts(
     lifts = {}
     for index, metric in enumerate(problem.metrics):
         own = totals.metrics[index] if index < len(totals.metrics) else MetricTotals(0, None)
-        lift = measure(own.split, Span(*metric.sum_range(problem.horizon)))
+        span = Span(*metric.sum_range(problem.horizon))
+        lift = measure(own.split, span)
         everything, verdict = sum(own.split, LiftTotals()), verdict_of(lift, metric.goal)
         statement = _statement(metric, lift, verdict, everything, own.is_reported)
         if index in too_harmed:
@@ -59,7 +60,7 @@ def metric_lifts(
             lift.counted.finished + lift.counted.unfinished,
             everything.unfinished,
             metric.goal,
-            lift.counted.narrowed_by,
+            lift.counted.narrowing(span),
             tolerated.get(index),
             index in too_harmed,
         )

@@ -28,7 +28,7 @@ def remeasured_episodes(problem: ProblemSpec, changes: JournalChanges) -> list[s
     """Return the episodes of the split traffic whose metrics may have changed."""
     steps = [decision for decision, _ in changes.remeasured.values()]
     if problem.horizon > 1:
-        steps += (each for each in changes.decided if each.step)
+        steps += changes.decided
         if any(metric.default is None for metric in problem.metrics):
             steps += changes.settled
     withdrawn = (each for each in changes.fell_back.values() if not each.step)
@@ -42,8 +42,7 @@ def remeasurements(
     """Yield the changes to these episodes, all of whose steps the journal must hold."""
     problem = journal.problem
     withdrawals = {each.number: each for each in changes.enrolled if each.sign < 0}
-    # A first step was counted when its episode began, even if that was in this batch.
-    added = {each.number for each in changes.decided if each.step}
+    added = {each.number for each in changes.decided}
 
     def total(steps: Sequence[MetricValues], has_finished: bool) -> MetricValues:
         # This replica may not yet have seen the latest metrics, which then have no reported values.
@@ -71,5 +70,7 @@ def remeasurements(
             has_finished = bool(settled)
             had_finished = has_finished and not any(map(changes.has_settled, settled))
         values = None if withdrawal else total(now, has_finished)
-        if values != (earlier := total(before, had_finished)):
+        # A new episode was counted at the defaults, even if its later steps were decided first.
+        earlier = defaults if first.number in added else total(before, had_finished)
+        if values != earlier:
             yield Remeasurement(start, first.covariate, earlier, values)
