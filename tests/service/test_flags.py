@@ -188,6 +188,8 @@ def test_errors_have_the_protocols_form_and_decide_nothing(http, declare, name):
     for context, named in [
         ({}, "`baseline`"),
         ({"baseline": 0}, "'free'"),
+        ({"baseline": ["0"]}, "context.baseline: It must be a number, text"),
+        ({"baseline": ""}, "baseline"),
         ({"baseline": "0", "observation": "old"}, "'old'"),
         ({"baseline": "0", "step": "one"}, "step"),
     ]:

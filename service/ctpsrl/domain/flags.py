@@ -8,7 +8,7 @@ from typing import Annotated
 from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_validator
 
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.fields import LARGEST_ID, Body, Label, StepNumber, Text
+from ctpsrl.domain.fields import LARGEST_ID, Body, FeatureValue, Label, StepNumber
 from ctpsrl.domain.problem import Labels, ProblemSpec
 from ctpsrl.domain.requests import DecisionIn
 from ctpsrl.domain.validation import parse_body
@@ -35,7 +35,7 @@ class FlagContext(Body):
     observation: Annotated[Label, BeforeValidator(_as_label), _ANY_SCALAR] | None = Field(
         None, description="Optional if the problem has only one."
     )
-    baseline: Text | bool | int | float | None = Field(
+    baseline: FeatureValue = Field(
         None, description="The action you would take by yourself. The value gets the same type."
     )
     episode: Label | None = Field(None, description="The episode's id. Generated if left out.")
