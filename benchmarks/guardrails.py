@@ -172,6 +172,16 @@ def unsubscribing(seed: int, rates=(0.0046, 0.0189), metrics: int = 1, most: int
     return agent
 
 
+def print_real_launches(seed: int, runs: int) -> None:
+    agents = [unsubscribing(seed + k) for k in range(runs)]
+    states = [each.get() for each in agents]
+    halted = sum(each["halted_by"] == "unsubscribed" for each in states)
+    decisions = np.quantile([each["counts"]["decisions"] for each in states], [0, 0.5, 1])
+    print(f"\nUnsubscribes halted {halted} of {len(agents)} real agents.")
+    print("Their fewest, median and most decisions:", *(f"{each:,.0f}" for each in decisions))
+    print(agents[0].lift()["statement"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
@@ -186,13 +196,7 @@ def main() -> None:
     for scenario in SCENARIOS:
         ours, *alone = episodes_to_halt(scenario, generator, runs)
         print_row(scenario.name, f"{ours:,.0f}", *(f"{ours / each:.2f}" for each in alone))
-    agents = [unsubscribing(options.seed + k) for k in range(runs // 20)]
-    states = [each.get() for each in agents]
-    halted = sum(each["halted_by"] == "unsubscribed" for each in states)
-    decisions = np.quantile([each["counts"]["decisions"] for each in states], [0, 0.5, 1])
-    print(f"\nUnsubscribes halted {halted} of {len(agents)} real agents.")
-    print("Their fewest, median and most decisions:", *(f"{each:,.0f}" for each in decisions))
-    print(agents[0].lift()["statement"])
+    print_real_launches(options.seed, runs // 20)
 
 
 if __name__ == "__main__":
