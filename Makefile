@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt \
-	--compile-bytecode
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
 # Without npm, the tests that need these packages skip. `.ci/run` may put Node in .venv/node.
 NPM := PATH="$(CURDIR)/.venv/node/bin:$$PATH" npm
 NODE_MODULES := $(if $(shell $(NPM) --version 2>/dev/null),examples/typescript/node_modules)
 
 .PHONY: demo test test-slow lint docs benchmarks constraints types
 
-demo: .venv/.compiled
+# The service compiles what it needs as it starts.
+demo: .venv/.installed
 	$(BIN)/ctpsrl demo
+
+# Only the tests' installation compiles all bytecode ahead. Python must keep the rest once imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The test processes already use every core, so more BLAS threads would only wait for one.
 test test-slow: export OMP_NUM_THREADS := 1
@@ -55,7 +58,7 @@ $(BIN)/uv:
 	touch $@
 
 .venv/.dev: .venv/.installed
-	$(INSTALL) --editable '.[dev]'
+	$(INSTALL) --compile-bytecode --editable '.[dev]'
 	touch $@
 
 .venv/.docs: .venv/.installed
@@ -67,10 +70,10 @@ examples/typescript/node_modules: examples/typescript/package-lock.json
 	touch $@
 
 .venv/.spark: .venv/.dev
-	$(INSTALL) --editable '.[spark]'
+	$(INSTALL) --compile-bytecode --editable '.[spark]'
 	touch $@
 
-# Compiling once, on two cores, spares the demo and each test process the wait.
+# Compiling once, on two cores, spares each test process the wait.
 .venv/.compiled: .venv/.installed
 	printf '%s\n' learners.tabular agent.feature_model | xargs -P 2 -I MODULE \
 		$(BIN)/python -c 'from ctpsrl.MODULE import warm_up; warm_up()'

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from ctpsrl.collector import collector_paused
+
 if TYPE_CHECKING:
     from ctpsrl.interfaces.python.agent import Agent
     from ctpsrl.interfaces.python.problem import Problem
@@ -20,7 +22,9 @@ _MODULES = {
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'ctpsrl' has no attribute {name!r}")
-    found = globals()[name] = getattr(import_module(_MODULES.get(name, "ctpsrl_client")), name)
+    with collector_paused():
+        module = import_module(_MODULES.get(name, "ctpsrl_client"))
+    found = globals()[name] = getattr(module, name)
     return found
 
 

@@ -1,14 +1,21 @@
 """The cache of compiled code, and the private Numba behaviour that `ctpsrl.jit` relies on."""
 
 import os
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
+import ctpsrl
 from ctpsrl.jit import subroutine
+from ctpsrl.jit.compiler import register_callees
+from ctpsrl.jit.linking import optimising_once
+from ctpsrl.jit.notice import MESSAGE
 
 FILES = {
     "__init__.py": "",
@@ -60,7 +67,7 @@ def read_only(event, arguments):
 sys.addaudithook(read_only)
 from package.outer import Point, entry
 
-print(entry(Point(x=21, y=0)), len(entry.stats.cache_hits))
+print(entry(Point(x=21, y=0)))
 """
 
 
@@ -74,13 +81,13 @@ def package(tmp_path):
 
 
 def run(package, writable="", **variables):
-    """Return the result, and whether the machine code came from the cache."""
+    """Return the result, and whether it came without the notice of compiling."""
     command = [sys.executable, "-B", package.with_name("script.py"), writable]
     environment = os.environ | {"NUMBA_CACHE_DIR": ""} | variables
     done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    result, hits = map(int, done.stdout.split())
-    return result, hits > 0
+    assert done.stderr in ("", MESSAGE + "\n")
+    return int(done.stdout), not done.stderr
 
 
 def edit(file, old, new):
@@ -131,5 +138,39 @@ def test_a_subroutine_counts_no_references():
     def allocate(size):
         return len(np.empty(size))
 
+    register_callees()
     with pytest.raises(Exception, match="NRT"):
         numba.njit(lambda size: allocate(size))(3)
+
+
+def test_a_subroutine_is_compiled_once_and_only_as_part_of_its_caller():
+    """This fails if Numba changes the interfaces that `ctpsrl.jit.linking` overrides."""
+
+    @subroutine
+    def double(x):
+        return 2 * x
+
+    @subroutine
+    def quadruple(x):
+        return double(double(x))
+
+    register_callees()
+    outer = numba.njit(lambda x: quadruple(x) + double(x) + double(1))
+    with global_compiler_lock, optimising_once(outer.targetctx.codegen()):
+        assert outer(3) == 20
+    [version] = outer.typingctx.resolve_value_type(double).dispatcher.overloads.values()
+    assert not version.library._compiled_object
+    assert all(each.library._compiled_object for each in outer.overloads.values())
+    # The user's own Numba code is compiled as usual, and may call what was compiled for ours.
+    assert numba.njit(lambda x: quadruple(x))(5) == 20
+
+
+def test_only_the_learners_have_compiled_code():
+    """Importing logs, reporting and comparing must never wait for the compiler."""
+    root = Path(*ctpsrl.__path__)
+    users = {
+        file.relative_to(root).parts[0]
+        for file in root.rglob("*.py")
+        if re.search(r"^@compiled|^(import|from) numba", file.read_text("utf-8"), re.MULTILINE)
+    }
+    assert users == {"jit", "learners"}

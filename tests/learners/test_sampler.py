@@ -6,10 +6,14 @@ import pytest
 from scipy.integrate import simpson
 from scipy.special import xlogy
 
+from ctpsrl.jit.compiler import register_callees
 from ctpsrl.learners.tabular.posterior.sampler import truncated_dirichlet
 
 DRAWS = 20_000
 STANDARD_ERRORS = 4.5
+
+
+register_callees()
 
 
 @numba.njit

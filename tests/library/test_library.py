@@ -16,19 +16,29 @@ USE = """
 problem = ctpsrl.Problem(actions=2, reward={"values": [0, 1]})
 problem.upload([{"action": 1, "reward": 1}], dataset="d")
 problem.report()._repr_html_()
-problem.agent().episode().act()
+problem.compare(0, 1)
+features = {"age": "number"}
+linked = ctpsrl.Problem(actions=2, horizon=2, reward={"min": 0, "max": 9}, features=features)
+rows = [
+    {"episode": f"visit-{i // 2}", "step": i % 2, "action": i % 3 % 2, "reward": i % 7, "age": i}
+    for i in range(60)
+]
+linked.upload(rows, dataset="d")
+linked.report()
+linked.compare(0, 1)
 """
+DECIDE = "problem.agent().episode().act()"
 
 
-def test_it_loads_no_web_framework_database_driver_or_plotting_library():
+def test_it_loads_no_web_framework_or_plotting_library_and_no_compiler_until_it_decides():
     show = "print(*{name.partition('.')[0] for name in sys.modules})"
-    script = f"import sys, ctpsrl\n{show}\n{USE}\n{show}"
+    script = f"import sys, ctpsrl\n{show}\n{USE}\n{show}\n{DECIDE}\n{show}"
     output = subprocess.run(
         [sys.executable, "-c", script], capture_output=True, text=True, check=True
     )
-    imported, used = (set(line.split()) for line in output.stdout.splitlines())
+    imported, analysed, used = (set(line.split()) for line in output.stdout.splitlines())
     assert not imported & {"numpy", "numba", "duckdb", "httpx"}
-    assert "numba" in used
+    assert "numba" in used - analysed
     assert not used & set(HEAVY.split())
 
 

@@ -1,13 +1,15 @@
 """Summarise logged or live steps as counts."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from ctpsrl.domain.problem import Reward
 from ctpsrl.inference.counts import (
     ACTION_BITS,
     BINS_PER_OCTAVE,
-    CELL,
     FIRST_WEIGHTED_TABLE,
     INDEX_BITS,
     NO_TRANSITION,
@@ -17,18 +19,13 @@ from ctpsrl.inference.counts import (
     Table,
     move_tables,
     sum_by_key,
-    total,
 )
 from ctpsrl.inference.rows import RowBatch
-from ctpsrl.jit import Floats, compiled, inlined
+from ctpsrl.jit import Floats, Integers
 
-CELLS_PER_STEP = 6
-# 2^64 divided by the golden ratio, as a signed number. It spreads neighbouring keys far apart.
-_HASH_FACTOR = -0x61C8864680B583EB
 _BITS_AFTER_TABLE = 2 * INDEX_BITS + ACTION_BITS
-_SLOT = np.dtype([("key", "i8"), ("weight", "f8")])
-_MIN_SLOTS, _MAX_SLOTS = 2**8, 2**20
-_PARTS_BEFORE_SUMMING = 16
+_MIN_ROWS_FOR_DENSE, _MAX_DENSE_CELLS = 2**10, 2**21
+_MIN_ROWS_TO_SORT = 2**19
 
 
 def count_steps(
@@ -42,8 +39,15 @@ def count_steps(
 ) -> Counts:
     """Count the steps in columns that are broadcast against each other.
 
-    `propensity` is the probability with which the action was chosen, or NaN if that is unknown. The
-    other arguments are as for `step_cells`.
+    A reward is one that the problem admits, or NaN if it is unknown. `following` is the index of
+    the next observation, `END`, `UNKNOWN` or `NO_TRANSITION`. `propensity` is the probability with
+    which the action was chosen, or NaN if that is unknown. With the reward's position x = (r - low)
+    / (high - low), a step of weight 1 adds:
+
+        REWARDS              1 at the nearest value; for a range, 1 - x at low and x at high
+        SQUARES              x^2, for a range
+        TRANSITIONS          1 at what followed
+        TRANSITION_REWARDS   x at what followed, and TRANSITION_SQUARES x^2, if both are known
     """
     counter = StepCounter(reward)
     counter.add(observation, action, rewards, weight, following, propensity)
@@ -102,13 +106,11 @@ class StepCounter:
 
 
 class _CellSums:
-    """Sum equal cells in a hash table. Sorting them would take longer than reading the log."""
+    """Split steps into cells, and sum the equal ones."""
 
     def __init__(self, reward: Reward) -> None:
         self._reward = reward
-        self._slots, self._used = np.zeros(_MIN_SLOTS, _SLOT), 0
-        # The contents of earlier hash tables, each of which was replaced when half full.
-        self._parts: list[Counts] = []
+        self._tables: defaultdict[Table, _TableSums] = defaultdict(_TableSums)
 
     def add(
         self,
@@ -119,122 +121,89 @@ class _CellSums:
         following: ArrayLike,
     ) -> None:
         given = np.broadcast_arrays(np.atleast_1d(observation), action, rewards, following, weight)
-        o, a, y = (np.array(given[k], np.int32) for k in (0, 1, 3))
-        r, w = (np.array(given[k], np.float64) for k in (2, 4))
-        values, is_range = np.array(self._reward.values, np.float64), self._reward.is_range
-        done, scratch = 0, np.empty(CELLS_PER_STEP, CELL)
-        while True:
-            done, self._used = _sum_steps(
-                values, is_range, o, a, r, y, w, done, scratch, self._slots, self._used
-            )
-            if done == len(o):
-                return
-            self._parts.append(self._slot_counts())
-            if len(self._parts) >= _PARTS_BEFORE_SUMMING:
-                self._parts = [total(self._parts)]
-            self._slots, self._used = np.zeros(min(4 * len(self._slots), _MAX_SLOTS), _SLOT), 0
-
-    def _slot_counts(self) -> Counts:
-        return sum_by_key(self._slots["key"] - 1, self._slots["weight"])
+        o, a, y = (np.asarray(given[k], np.int64) for k in (0, 1, 3))
+        r, w = (np.asarray(given[k], np.float64) for k in (2, 4))
+        for table, outcome, amount in _split(self._reward, r, y, w):
+            self._tables[table].add(o, a, outcome, amount)
 
     def counts(self) -> Counts:
-        return total([*self._parts, self._slot_counts()]) if self._parts else self._slot_counts()
+        keys, weights = [np.empty(0, np.int64)], [np.empty(0)]
+        for table, sums in self._tables.items():
+            for own_keys, own_weights in sums.parts():
+                keys.append(own_keys + (table.value << _BITS_AFTER_TABLE))
+                weights.append(own_weights)
+        summed = sum_by_key(np.concatenate(keys), np.concatenate(weights))
+        return summed if summed["weight"].all() else summed[summed["weight"] != 0]
 
 
-@compiled
-def step_cells(
-    values: Floats,
-    is_range: bool,
-    observation: int,
-    action: int,
-    reward: float,
-    following: int,
-    weight: float,
-    out: Counts,
-) -> int:
-    """Write one step's cells, at most `CELLS_PER_STEP`, to `out`, and return their number.
-
-    `reward` is one that the problem admits, or NaN if it is unknown. `following` is the index of
-    the next observation, `END`, `UNKNOWN` or `NO_TRANSITION`. With the reward's position x = (r -
-    low) / (high - low), a step of weight 1 adds:
-
-        REWARDS              1 at the nearest value; for a range, 1 - x at low and x at high
-        SQUARES              x^2, for a range
-        TRANSITIONS          1 at what followed
-        TRANSITION_REWARDS   x at what followed, and TRANSITION_SQUARES x^2, if both are known
-    """
-    pair, size, x = (observation, action), 0, 0.0
-    if np.isnan(reward):
-        size = _append(out, size, Table.REWARDS.value, pair, UNKNOWN, weight)
+def _split(
+    reward: Reward, rewards: Floats, following: Integers, weights: Floats
+) -> Iterator[tuple[Table, Integers | int, Floats]]:
+    """Yield the outcome and the weight that each step adds to a table, as `count_steps` lists."""
+    values, is_unknown = np.array(reward.values, np.float64), np.isnan(rewards)
+    has_transitions = (following != NO_TRANSITION).any()
+    if reward.is_range or has_transitions:
+        # Unlike `maximum`, `fmax` gives an unknown reward the position 0.
+        x = np.minimum(np.fmax((rewards - values[0]) / (values[-1] - values[0] or 1.0), 0.0), 1.0)
+    if reward.is_range:
+        yield Table.REWARDS, UNKNOWN * is_unknown, weights * (1 - x)
+        yield Table.REWARDS, 1, weights * x
+        yield Table.SQUARES, 0, weights * x**2
     else:
-        span = values[-1] - values[0]
-        x = min(max((reward - values[0]) / (span if span else 1.0), 0.0), 1.0)
-        if is_range:
-            size = _append(out, size, Table.REWARDS.value, pair, 0, weight * (1 - x))
-            size = _append(out, size, Table.REWARDS.value, pair, 1, weight * x)
-            size = _append(out, size, Table.SQUARES.value, pair, 0, weight * x**2)
-        else:
-            nearest = 0
-            while nearest < len(values) - 1 and 2 * reward > values[nearest] + values[nearest + 1]:
-                nearest += 1
-            size = _append(out, size, Table.REWARDS.value, pair, nearest, weight)
-    if following != NO_TRANSITION:
-        size = _append(out, size, Table.TRANSITIONS.value, pair, following, weight)
-        if following != UNKNOWN:
-            size = _append(out, size, Table.TRANSITION_REWARDS.value, pair, following, weight * x)
-            size = _append(out, size, Table.TRANSITION_SQUARES.value, pair, 0, weight * x**2)
-    return size
+        nearest = np.searchsorted(values[:-1] + values[1:], 2 * rewards)
+        yield Table.REWARDS, np.where(is_unknown, UNKNOWN, nearest), weights
+    if has_transitions:
+        outcomes, known = np.maximum(following, UNKNOWN), weights * (following > UNKNOWN)
+        yield Table.TRANSITIONS, outcomes, weights * (following != NO_TRANSITION)
+        yield Table.TRANSITION_REWARDS, outcomes, known * x
+        yield Table.TRANSITION_SQUARES, 0, known * x**2
 
 
-@inlined
-def _append(
-    out: Counts, size: int, table: int, pair: tuple[int, int], outcome: int, weight: float
-) -> int:
-    cell = out[size]
-    cell["table"], cell["outcome"], cell["weight"] = table, outcome, weight
-    cell["observation"], cell["action"] = pair
-    return size + (weight != 0)
+class _TableSums:
+    """Sum one table's weights in an array with a place for every cell, if that is small enough.
 
-
-@compiled
-def _sum_steps(
-    values: Floats,
-    is_range: bool,
-    observations: NDArray[np.int32],
-    actions: NDArray[np.int32],
-    rewards: Floats,
-    following: NDArray[np.int32],
-    weights: Floats,
-    start: int,
-    scratch: Counts,
-    slots: NDArray[np.void],
-    used: int,
-) -> tuple[int, int]:
-    """Add steps from `start` until the hash table `slots` is half full.
-
-    Return the index of the next step and the number of slots in use. The number of slots is a power
-    of 2. A slot holds its cell's key plus 1, so that 0 marks an empty slot.
+    Other cells are summed by sorting their keys, which takes several times as long for each row.
     """
-    for k in range(start, len(observations)):
-        if 2 * used > len(slots):
-            return k, used
-        o, a, y = int(observations[k]), int(actions[k]), int(following[k])
-        for c in range(step_cells(values, is_range, o, a, rewards[k], y, weights[k], scratch)):
-            key = _key(scratch[c]) + 1
-            # The table is added after hashing, so that one step's cells share a cache line.
-            mixed = (key & (1 << _BITS_AFTER_TABLE) - 1) * _HASH_FACTOR
-            mixed = (mixed ^ mixed >> 32) * _HASH_FACTOR >> 32
-            slot = (mixed + scratch[c]["table"]) & (len(slots) - 1)
-            while slots[slot]["key"] != key and slots[slot]["key"] != 0:
-                slot = (slot + 1) & (len(slots) - 1)
-            used += slots[slot]["key"] == 0
-            slots[slot]["key"] = key
-            slots[slot]["weight"] += scratch[c]["weight"]
-    return len(observations), used
+
+    def __init__(self) -> None:
+        self._dense: Floats | None = None
+        self._keys: list[Integers] = []
+        self._weights: list[Floats] = []
+        self._unsorted = 0
+
+    def add(self, o: Integers, a: Integers, outcome: Integers | int, weights: Floats) -> None:
+        y = outcome - UNKNOWN
+        if len(weights) >= _MIN_ROWS_FOR_DENSE and (dense := self._with_room(o, a, y)) is not None:
+            np.add.at(dense.reshape(-1), (o * dense.shape[1] + a) * dense.shape[2] + y, weights)
+            return
+        self._keys.append(_key(o, a, y))
+        self._weights.append(weights.copy())
+        self._unsorted += len(weights)
+        if self._unsorted > max(_MIN_ROWS_TO_SORT, len(self._keys[0])):
+            keys, group = np.unique(np.concatenate(self._keys), return_inverse=True)
+            sums = np.bincount(group, np.concatenate(self._weights))
+            self._keys, self._weights, self._unsorted = [keys], [np.asarray(sums, float)], 0
+
+    def _with_room(self, o: Integers, a: Integers, y: Integers | int) -> Floats | None:
+        """Return the array, enlarged to hold these cells, or None if it would be too large."""
+        old = np.zeros((0, 0, 0)) if self._dense is None else self._dense
+        shape = np.maximum(old.shape, [np.max(each) + 1 for each in (o, a, y)])
+        if shape.prod() > _MAX_DENSE_CELLS or min(o.min(), a.min()) < 0:
+            return None
+        if shape.prod() > old.size:
+            self._dense = np.zeros(shape)
+            self._dense[tuple(map(slice, old.shape))] = old
+        return self._dense
+
+    def parts(self) -> Iterator[tuple[Integers, Floats]]:
+        """Yield keys and their weights. A key may occur more than once."""
+        if self._dense is not None:
+            places = np.nonzero(self._dense)
+            yield _key(*places), self._dense[places]
+        yield from zip(self._keys, self._weights, strict=True)
 
 
-@inlined
-def _key(cell: np.void) -> int:
-    key = (np.int64(cell["table"]) << INDEX_BITS) + cell["observation"] - UNKNOWN
-    key = (key << ACTION_BITS) + cell["action"] - UNKNOWN
-    return int((key << INDEX_BITS) + cell["outcome"] - UNKNOWN)
+def _key(o: Integers, a: Integers, y: Integers | int) -> Integers:
+    """Pack cells as `total` does, without their table. `y` is the outcome minus `UNKNOWN`."""
+    keys: Integers = ((((o - UNKNOWN) << ACTION_BITS) + a - UNKNOWN) << INDEX_BITS) + y
+    return keys

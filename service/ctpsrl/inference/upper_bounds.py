@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
 from ctpsrl.inference.arrays import entries_at, entry_pairs, pair_sums, with_data
 from ctpsrl.inference.counts import Sparse
-from ctpsrl.jit import Flags, Floats, Integers, compiled
+from ctpsrl.jit import Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,27 +57,25 @@ class UpperBounds:
 
         The free mass goes to the best outcome, and the rest fills the caps from the best down.
         """
-        order, left = np.argsort(-values).astype(np.int64), np.maximum(mass - self.free, 0.0)
-        return _fill_caps(*self._by_outcome, order, np.max(values) - values, left)
+        left, lost = np.maximum(mass - self.free, 0.0), np.zeros(len(self.free))
+        costs = np.max(values) - values
+        # All pairs rank the outcomes alike, so none needs sorting.
+        for outcome in np.argsort(-values).tolist():
+            if column := self._by_outcome.get(outcome):
+                pairs, caps = column
+                own = left[pairs]
+                taken = np.minimum(caps, own)
+                left[pairs] = own - taken
+                lost[pairs] += taken * costs[outcome]
+        return lost
 
     @cached_property
-    def _by_outcome(self) -> tuple[Integers, Integers, Floats]:
+    def _by_outcome(self) -> dict[int, tuple[Integers, Floats]]:
+        """For each outcome that has any caps, the pairs and their caps."""
         columns = csc_array(self.cap)
-        return columns.indptr.astype(np.int64), columns.indices.astype(np.int64), columns.data
-
-
-@compiled
-def _fill_caps(
-    starts: Integers, pairs: Integers, caps: Floats, order: Integers, cost: Floats, left: Floats
-) -> Floats:
-    """Fill the caps in `order`. All pairs rank the outcomes alike, so none needs sorting."""
-    total = np.zeros(len(left))
-    for outcome in order:
-        for k in range(starts[outcome], starts[outcome + 1]):
-            taken = min(caps[k], left[pairs[k]])
-            left[pairs[k]] -= taken
-            total[pairs[k]] += taken * cost[outcome]
-    return total
+        columns.sum_duplicates()
+        pairs, ends = columns.indices.astype(np.int64), pairwise(columns.indptr.tolist())
+        return {y: (pairs[a:b], columns.data[a:b]) for y, (a, b) in enumerate(ends) if a < b}
 
 
 def share_caps(uppers: Sequence[UpperBounds], pattern: Sparse) -> list[UpperBounds]:

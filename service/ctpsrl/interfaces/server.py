@@ -3,11 +3,12 @@
 import errno
 import gc
 import logging
+import multiprocessing
 import signal
 import socket
 import sys
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 
 import orjson
 import structlog
@@ -24,7 +25,8 @@ from ctpsrl.interfaces.http.connections import KEEP_ALIVE_SECONDS, Admission
 from ctpsrl.interfaces.http.files import remove_stray_scratch
 from ctpsrl.interfaces.http.middleware import Middleware, is_loopback
 from ctpsrl.interfaces.http.path_prefix import under_prefix, with_head
-from ctpsrl.learners.tabular import warm_up
+from ctpsrl.jit import notice
+from ctpsrl.learners.tabular import warm_up, warm_up_draws, warm_up_updates
 from ctpsrl.settings import Settings
 
 _DRAIN_SECONDS = 25
@@ -99,16 +101,54 @@ def _uvicorn(service: Service) -> uvicorn.Server:
 def _prepare_worker() -> None:
     # A worker's errors are raised, and logged, in the server.
     structlog.configure(logger_factory=structlog.ReturnLoggerFactory())
+    notice.silence()
     threadpool_limits(1)
     warm_up()
 
 
+def _warm_up_updates_quietly() -> None:
+    notice.silence()
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    warm_up_updates()
+
+
+@contextmanager
+def _compiling_ahead() -> Iterator[Callable[[], None]]:
+    """Compile half of the learner in another process, and yield a function that finishes the job.
+
+    The halves meet in the disk cache. If the other process fails, this one compiles both.
+    """
+    # A process that has already used Numba has probably loaded the learner too.
+    is_loaded = "numba" in sys.modules
+    from ctpsrl.jit.compiler import choose_cache_folder
+
+    choose_cache_folder()
+    if is_loaded or sys.platform != "linux":
+        yield warm_up
+        return
+    helper = multiprocessing.get_context("fork").Process(target=_warm_up_updates_quietly)
+    helper.start()
+
+    def finish() -> None:
+        warm_up_draws()
+        helper.join()
+        warm_up_updates()
+
+    try:
+        yield finish
+    finally:
+        helper.kill()
+        helper.join()
+
+
 def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], None]) -> None:
     """Serve until SIGTERM or SIGINT, and then finish the requests in progress."""
-    # The pool forks this process, so it must come before any thread or database.
-    workers = WorkerPool(_prepare_worker)
-    log_as_json(logging.INFO)
-    with closing(workers), open_service(settings, workers) as service:
+    with ExitStack() as stack:
+        # These two fork this process, so they must come before any thread or database.
+        finish_compiling = stack.enter_context(_compiling_ahead())
+        workers = stack.enter_context(closing(WorkerPool(_prepare_worker)))
+        log_as_json(logging.INFO)
+        service = stack.enter_context(open_service(settings, workers))
         if not is_loopback(host) and not service.keyring.in_use:
             raise Forbidden(
                 "loopback_only",
@@ -118,7 +158,7 @@ def serve(settings: Settings, host: str, port: int, on_ready: Callable[[str], No
         listener, url = _listen(host, port)
         url += settings.path_prefix
         remove_stray_scratch()
-        warm_up()
+        finish_compiling()
         server = _uvicorn(service)
         # uvicorn raises the signal again after draining, which would skip closing the service.
         for stop_signal in (signal.SIGTERM, signal.SIGINT):

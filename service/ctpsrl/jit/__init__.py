@@ -1,7 +1,11 @@
-"""Decorators that compile functions with Numba, and the typed data that those functions take."""
+"""Decorators that compile functions with Numba, and the typed data that those functions take.
+
+A function is compiled, or loaded from the cache, when it is first called. Until then, nothing
+imports Numba.
+"""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, wraps
 from typing import (
     Annotated,
     Any,
@@ -15,13 +19,11 @@ from typing import (
     overload,
 )
 
-import numba
 import numpy as np
-from numba.experimental import structref
-from numba.extending import register_jitable
 from numpy.typing import ArrayLike, NDArray
 
-from ctpsrl.jit.disk_cache import MARKER, cached_njit
+from ctpsrl.collector import collector_paused
+from ctpsrl.jit.digest import MARKER, snapshot
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Record = TypeVar("Record")
@@ -34,10 +36,33 @@ Int32 = Annotated[int, np.int32]
 Float32 = Annotated[float, np.float32]
 
 
+# What compiled code may call but Numba has not been told of yet: the object that the caller names,
+# the function to compile for it, and whether that may allocate.
+unregistered: list[tuple[Callable[..., Any], Callable[..., Any], bool]] = []
+
+
 def compiled(function: Function) -> Function:
-    """Compile a function that Python calls. It is cached on disk, and runs without the GIL."""
-    setattr(function, MARKER, True)
-    return cast(Function, cached_njit(function, nogil=True, error_model="numpy"))
+    """Compile a function that Python calls. It is cached on disk, and runs without the GIL.
+
+    Compiled code may call it too, and then includes its own copy.
+    """
+    snapshot(function.__module__)
+    dispatcher = None
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        nonlocal dispatcher
+        if dispatcher is not None:
+            return dispatcher(*arguments)
+        with collector_paused():
+            from ctpsrl.jit.compiler import dispatcher_of
+
+            dispatcher = dispatcher_of(function)
+            return dispatcher(*arguments)
+
+    setattr(call, MARKER, True)
+    unregistered.append((call, function, True))
+    return cast(Function, call)
 
 
 def subroutine(function: Function) -> Function:
@@ -47,13 +72,8 @@ def subroutine(function: Function) -> Function:
     reference counting, which would cost a small function more than its arithmetic.
     """
     setattr(function, MARKER, True)
-    return register_jitable(error_model="numpy", _nrt=False)(function)
-
-
-def inlined(function: Function) -> Function:
-    """Inline a small helper into its compiled callers, where a call would cost more than it."""
-    setattr(function, MARKER, True)
-    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+    unregistered.append((function, function, False))
+    return function
 
 
 class Records(Protocol[Record]):
@@ -87,7 +107,7 @@ def _dtype_of(kind: type) -> np.dtype[np.void]:
     return np.dtype((np.record, np.dtype(fields, align=True)))
 
 
-class Handle(structref.StructRefProxy, Generic[Value]):
+class Handle(Generic[Value]):
     """A value that has been converted for compiled code once, and shares its arrays with Python.
 
     Converting a Generator or nested tuples at each call would take longer than a decision. Create
@@ -97,10 +117,5 @@ class Handle(structref.StructRefProxy, Generic[Value]):
 
     value: Value
 
-
-@structref.register
-class _HandleType(numba.types.StructRef):
-    pass
-
-
-structref.define_proxy(Handle, _HandleType, ["value"])  # type: ignore[no-untyped-call]
+    def __init__(self, value: Value) -> None:
+        self.value = value

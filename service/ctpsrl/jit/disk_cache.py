@@ -2,33 +2,25 @@
 
 Numba compares a cached function with its own source file only, so it misses a change to a function
 or a constant in another file. This module identifies the cached code by a digest of the source and
-all its dependencies instead. Comments and docstrings are not part of the digest, so editing them
-recompiles nothing.
+all its dependencies instead.
 
 This is the only file that uses Numba's cache locators, which are not a stable interface.
 `tests/learners/test_compiling.py` fails if they change.
 """
 
-import ast
 import atexit
-import hashlib
 import shutil
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum, EnumType
 from functools import cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numba
-import numpy as np
 from numba.core.caching import InTreeCacheLocator, UserProvidedCacheLocator, UserWideCacheLocator
 
-# An attribute of this name marks a function that compiled code may call.
-MARKER = "is_compiled"
+from ctpsrl.jit.digest import digest_of
 
 
 class DigestLocator:
@@ -36,7 +28,7 @@ class DigestLocator:
 
     @staticmethod
     def from_function(function: Callable[..., Any], source: str) -> Any:
-        digest = _digest(function.__module__)
+        digest = digest_of(function.__module__)
         locators: Any = UserProvidedCacheLocator, InTreeCacheLocator, UserWideCacheLocator
         for kind in locators:
             if locator := kind.from_function(function, source):
@@ -61,61 +53,6 @@ def cached_njit(function: Callable[..., Any], **options: Any) -> Any:
         return numba.njit(function, cache=_use_temporary_folder(), **options)
     finally:
         config.CACHE_LOCATOR_CLASSES = previous
-
-
-@cache
-def _digest(module: str) -> str:
-    """Hash the module's source, the constants that it imports, and the code that it can call.
-
-    This runs at the module's first compiled function, so a constant that is computed from another
-    file must be defined above that function.
-    """
-    parts = _describe_module(module, {module.partition(".")[0], "ctpsrl"}, set())
-    return hashlib.sha256(b"\0".join([_source("ctpsrl.jit"), *parts])).hexdigest()[:16]
-
-
-@cache
-def _source(module: str) -> bytes:
-    """Return the module's syntax tree as text, without its docstrings."""
-    loaded: Any = sys.modules[module]
-    tree = ast.parse(loaded.__loader__.get_data(loaded.__file__))
-    scopes: list[Any] = [tree]
-    while scopes:
-        scope = scopes.pop()
-        scope.body = scope.body[ast.get_docstring(scope, clean=False) is not None :]
-        scopes += (each for each in scope.body if isinstance(each, ast.FunctionDef | ast.ClassDef))
-    return ast.dump(tree).encode()
-
-
-def _describe_module(module: str, packages: set[str], seen: set[str]) -> Iterator[bytes]:
-    if module in seen or module.partition(".")[0] not in packages:
-        return
-    seen.add(module)
-    yield _source(module)
-    for name, value in list(vars(sys.modules[module]).items()):
-        if name.startswith("__"):
-            continue
-        is_named_tuple = isinstance(value, type) and hasattr(value, "_fields")
-        if isinstance(value, ModuleType):
-            # A package's attributes depend on what else has been imported.
-            if not hasattr(value, "__path__"):
-                yield from _describe_module(value.__name__, packages, seen)
-        elif is_named_tuple or getattr(value, MARKER, None) is True:
-            yield from _describe_module(value.__module__, packages, seen)
-        elif text := _describe_constant(value):
-            yield f"{name}={text}".encode()
-
-
-def _describe_constant(value: object) -> str:
-    """Return the value as text, or "" if Numba cannot compile it in as a constant."""
-    if isinstance(value, tuple):
-        return f"{getattr(value, '_fields', '')}{list(map(_describe_constant, value))}"
-    if isinstance(value, np.ndarray):
-        return f"{value.dtype}{value.tolist()}"
-    if isinstance(value, EnumType):
-        return repr(dict(value.__members__))
-    scalar = int | float | complex | str | bytes | Enum | np.generic | np.dtype | None
-    return repr(value) if isinstance(value, scalar) else ""
 
 
 @cache

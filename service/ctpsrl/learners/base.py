@@ -21,7 +21,7 @@ from ctpsrl.jit import Flags, Floats, Integers, Records
 
 Model = TypeVar("Model")
 Source = Literal["posterior", "doubt", "safe", "floor", "fallback", "pick", "recheck", "baseline"]
-# An observation, an action, the reward and what followed, as `step_cells` takes them.
+# An observation, an action, the reward and what followed, as `count_steps` takes them.
 Step = tuple[int, int, float, int]
 # What an agent's limit adds to the cost of each action, in the reward's units.
 Prices = Floats | float

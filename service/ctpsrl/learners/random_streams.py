@@ -34,7 +34,7 @@ class Streams(NamedTuple):
 
 @compiled
 def _new_handle(streams: Streams) -> Handle[Streams]:
-    return Handle(streams)  # type: ignore[no-untyped-call]
+    return Handle(streams)
 
 
 class _PerThread(threading.local):

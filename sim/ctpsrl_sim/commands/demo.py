@@ -115,7 +115,7 @@ def demo(
     """
     console = terminal()
     console.print(_INTRODUCTION)
-    console.print("\nStarting a temporary service. The first start compiles the sampler.")
+    console.print("\nStarting a temporary service.")
     with exit_on_signals(), temporary_service() as client:
         _show(console, client)
         if not keep:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
-from scipy.optimize import brentq
+import scipy
 
 from ctpsrl.domain.problem import Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
@@ -23,7 +23,7 @@ def greatest_gamma(lead: Callable[[float], float]) -> float:
     at = cache(lambda logarithm: lead(min(math.exp(logarithm), MAX_GAMMA_IN_COMPARISONS)))
     for low, high in pairwise(map(math.log, _STEPS)):
         if at(high) <= 0:
-            root = math.exp(brentq(at, low, high, xtol=10**-_DIGITS))
+            root = math.exp(scipy.optimize.brentq(at, low, high, xtol=10**-_DIGITS))
             unit = 10.0 ** (math.floor(math.log10(root)) + 1 - _DIGITS)
             gamma = math.floor(root / unit) * unit
             while gamma > math.exp(low) and lead(gamma) <= 0:

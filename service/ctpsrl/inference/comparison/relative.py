@@ -11,7 +11,7 @@ result excludes 0 exactly when the interval of D does.
 
 import math
 
-from scipy.optimize import brentq
+import scipy
 
 from ctpsrl.inference.comparison.difference import Estimate
 
@@ -47,6 +47,6 @@ def relative(
 
         if excess(furthest) <= 0 or excess(100 * gain / mean) >= 0:
             return furthest
-        return float(brentq(excess, 100 * gain / mean, furthest))
+        return float(scipy.optimize.brentq(excess, 100 * gain / mean, furthest))
 
     return end(-1, low), end(1, high), 100 * gain / mean

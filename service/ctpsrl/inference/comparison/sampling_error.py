@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import ndtr, ndtri_exp, stdtrit
 
 from ctpsrl.jit import Floats
@@ -157,5 +157,9 @@ def _gamma_sum_quantile(shapes: Floats, scales: Floats, critical: float) -> floa
     high = min(4 * (critical + 1) / deviation, pole)
     if excess(high) < 0:
         high = pole
-    t = low if excess(low) >= 0 else brentq(excess, low, high, xtol=1e-9 * low, rtol=1e-9)
+    t = (
+        low
+        if excess(low) >= 0
+        else scipy.optimize.brentq(excess, low, high, xtol=1e-9 * low, rtol=1e-9)
+    )
     return float(shapes @ (scales / (1 - t * scales)))

@@ -1,16 +1,16 @@
 """Hash episode ids to 64-bit keys, and look keys up in a hash table.
 
-DuckDB's `hash` is not used, because it collides on ids that differ only in a few digits. Looking
-keys up with a DuckDB join or a binary search takes three times as long as with this table.
+DuckDB's `hash` is not used, because it collides on ids that differ only in a few digits. A DuckDB
+join or a binary search looks keys up more slowly than this table. Keys are stored, so the hash
+never changes. Everything works on blocks, whose temporary arrays fit in the processor's cache.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-
-from ctpsrl.jit import compiled, inlined
 
 Keys = NDArray[np.uint64]
 
@@ -18,49 +18,61 @@ ABSENT = -1
 
 _FACTOR = np.uint64(0xD6E8FEB86659FD93)
 _HALF = np.uint64(32)
-_BLOCK = 256
+_BLOCK = 2**15
+
+
+def _blocks(size: int) -> Iterator[slice]:
+    return (slice(start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK))
 
 
 def keys_of(texts: pa.StringArray) -> Keys:
     """Return a 64-bit hash of each string."""
     _, offsets, data = texts.buffers()
     ends = np.frombuffer(offsets, np.int32, len(texts) + 1, 4 * texts.offset)
-    characters = np.frombuffer(data or b"", np.uint8)
-    # Numba would otherwise compile one version for read-only arrays and one for writable ones.
-    ends.flags.writeable = characters.flags.writeable = False
-    return _hash_strings(ends, characters)
+    characters, keys = np.frombuffer(data or b"", np.uint8), np.empty(len(texts), np.uint64)
+    for block in _blocks(len(keys)):
+        own = ends[block.start : block.stop + 1].astype(np.int64)
+        keys[block] = _hash_strings(own - own[0], characters[own[0] : own[-1]])
+    return keys
+
+
+def _hash_strings(ends: NDArray[np.int64], data: NDArray[np.uint8]) -> Keys:
+    """Start from each string's length, and mix in its bytes as big-endian words of up to eight."""
+    padded = np.concatenate([data, np.zeros(8, np.uint8)])
+    word_at = np.ndarray(len(data) + 1, np.uint64, padded, strides=1)
+    places, left = ends[:-1], np.diff(ends)
+    keys = left.view(np.uint64) * _FACTOR
+    rows, unfinished = np.arange(len(keys)), keys
+    while len(rows):
+        if (shortest := left.min()) <= 0:
+            keys[rows] = unfinished
+            kept = np.flatnonzero(left > 0)
+            rows, unfinished, places, left = rows[kept], unfinished[kept], places[kept], left[kept]
+            continue
+        words = word_at[places].view(">u8").astype(np.uint64)
+        if shortest < 8:
+            words >>= (8 * np.maximum(8 - left, 0)).view(np.uint64)
+        words ^= unfinished
+        unfinished, places, left = _mix(words), places + 8, left - 8
+    return keys
 
 
 def combined(keys: Keys, numbers: NDArray[np.float64] | Keys) -> Keys:
     """Return a key for each pair of a key and a number."""
-    return _combine(np.array(keys), np.array(numbers).view(np.uint64))
+    result, bits = np.array(keys), np.asarray(numbers).view(np.uint64)
+    for block in _blocks(len(result)):
+        own = _mix(result[block])
+        own ^= bits[block]
+        _mix(own)
+    return result
 
 
-@inlined
-def _mix(key: np.uint64) -> np.uint64:
-    key = (key ^ key >> _HALF) * _FACTOR
-    key = (key ^ key >> _HALF) * _FACTOR
-    return key ^ key >> _HALF
-
-
-@compiled
-def _hash_strings(ends: NDArray[np.int32], data: NDArray[np.uint8]) -> Keys:
-    keys = np.empty(len(ends) - 1, np.uint64)
-    for k in range(len(keys)):
-        key = np.uint64(ends[k + 1] - ends[k]) * _FACTOR
-        for start in range(ends[k], ends[k + 1], 8):
-            word = np.uint64(0)
-            for at in range(start, min(start + 8, ends[k + 1])):
-                word = word << np.uint64(8) | np.uint64(data[np.uint64(at)])
-            key = _mix(key ^ word)
-        keys[k] = key
-    return keys
-
-
-@compiled
-def _combine(keys: Keys, numbers: Keys) -> Keys:
-    for k in range(len(keys)):
-        keys[k] = _mix(_mix(keys[k]) ^ numbers[k])
+def _mix(keys: Keys) -> Keys:
+    """Scramble the keys in place, and return them."""
+    for _ in range(2):
+        keys ^= keys >> _HALF
+        keys *= _FACTOR
+    keys ^= keys >> _HALF
     return keys
 
 
@@ -79,39 +91,42 @@ class KeyTable:
 
     def fill(self) -> NDArray[np.int32]:
         """Insert the keys, and return for each the index of its first occurrence."""
-        return _probe(self._slots, self._keys, self._keys, True)
+        return self._probe(self._keys, inserts=True)
 
     def find(self, queries: Keys) -> NDArray[np.int32]:
         """Return the index of each key, or `ABSENT`."""
-        return _probe(self._slots, self._keys, np.array(queries), False)
+        return self._probe(np.asarray(queries), inserts=False)
+
+    def _probe(self, queries: Keys, inserts: bool) -> NDArray[np.int32]:
+        """Move a block of keys through the slots together, until each finds itself or a gap."""
+        found, slots = np.full(len(queries), ABSENT, np.int32), self._slots
+        for block in _blocks(len(queries) if len(self._keys) else 0):
+            rows, wanted = np.arange(block.start, block.stop), queries[block]
+            places = wanted.view(np.int64)
+            while len(rows):
+                places = places & (len(slots) - 1)
+                held = slots.take(places)
+                if inserts:
+                    # As an unsigned number `ABSENT` is the greatest, so the first row gets the gap.
+                    gaps = np.flatnonzero(held == ABSENT)
+                    claimed = places[gaps]
+                    np.minimum.at(slots.view(np.uint32), claimed, rows[gaps].astype(np.uint32))
+                    held[gaps] = slots.take(claimed)
+                found[rows] = held
+                later = np.flatnonzero((self._keys.take(held) != wanted) & (held != ABSENT))
+                rows, wanted, places = rows[later], wanted[later], places[later] + 1
+        return found
 
 
-@compiled
-def _probe(slots: NDArray[np.int32], keys: Keys, queries: Keys, insert: bool) -> NDArray[np.int32]:
-    found, mask = np.full(len(queries), ABSENT, np.int32), np.uint64(len(slots) - 1)
-    for start in range(0, len(queries) if len(keys) else 0, _BLOCK):
-        end = min(start + _BLOCK, len(queries))
-        # These two loops have no branches, so that their cache misses overlap.
-        for k in range(start, end):
-            found[k] = slots[queries[k] & mask]
-        for k in range(start, end):
-            found[k] |= -np.int32(keys[max(found[k], 0)] != queries[k])
-        for k in range(start, end):
-            if found[k] != ABSENT:
-                continue
-            slot = queries[k] & mask
-            while slots[slot] != ABSENT and keys[slots[slot]] != queries[k]:
-                slot = (slot + np.uint64(1)) & mask
-            if insert and slots[slot] == ABSENT:
-                slots[slot] = k
-            found[k] = slots[slot]
-    return found
-
-
-@compiled
 def mark(marked: NDArray[np.bool_], indices: NDArray[np.int32]) -> NDArray[np.bool_]:
     """Mark each index in turn, and return which of them were already marked."""
     was_marked = np.empty(len(indices), np.bool_)
-    for k, index in enumerate(indices):
-        was_marked[k], marked[index] = marked[index], True
+    for block in _blocks(len(indices)):
+        own = indices[block].astype(np.int64)
+        was_marked[block], marked[own] = marked[own], True
+        if not np.diff(np.sort(indices[block])).all():
+            # Sorting by index and then by position puts each repeat after its first occurrence.
+            ordered = np.sort(own * _BLOCK + np.arange(len(own)))
+            repeats = ordered[1:][np.diff(ordered // _BLOCK) == 0]
+            was_marked[block.start + repeats % _BLOCK] = True
     return was_marked

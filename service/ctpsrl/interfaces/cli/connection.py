@@ -65,10 +65,12 @@ def _on_database(stack: ExitStack, database: str | None) -> "Client | Context":
     # These take a second to import, which a command that is given a URL can save.
     from ctpsrl.app.service import open_service
     from ctpsrl.interfaces.server import log_as_json
+    from ctpsrl.jit.notice import show_compiling_as_text
     from ctpsrl.storage.sql.database import DatabaseInUse
 
     settings = load_settings(database)
     log_as_json(logging.ERROR)
+    show_compiling_as_text()
     try:
         return stack.enter_context(open_service(settings)).context
     except DatabaseInUse as in_use:

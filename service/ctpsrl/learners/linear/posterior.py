@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ctpsrl.jit import Floats, Integers, compiled, inlined
+from ctpsrl.jit import Floats, Integers, compiled, subroutine
 from ctpsrl.learners.linear.prior import Layout
 
 # The diagonal is raised by this share, so that rounding leaves huge sums positive definite.
@@ -149,7 +149,7 @@ def project(
     return means, own_deviations, loadings
 
 
-@inlined
+@subroutine
 def _eliminate(factor: Floats, row: Floats) -> float:
     """Substitute forwards in place, four unknowns at a time, and return their sum of squares."""
     whole = len(factor) - len(factor) % 4

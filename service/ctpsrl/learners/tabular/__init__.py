@@ -10,7 +10,14 @@ transitions of all pairs. A reward's position is the reward scaled to [0, 1], x 
 - low).
 """
 
-from ctpsrl.learners.tabular.learner import TabularLearner, warm_up
+from ctpsrl.learners.tabular.learner import TabularLearner, warm_up, warm_up_draws, warm_up_updates
 from ctpsrl.learners.tabular.options import LearnerOptions, PriorOptions
 
-__all__ = ["LearnerOptions", "PriorOptions", "TabularLearner", "warm_up"]
+__all__ = [
+    "LearnerOptions",
+    "PriorOptions",
+    "TabularLearner",
+    "warm_up",
+    "warm_up_draws",
+    "warm_up_updates",
+]

@@ -1,20 +1,18 @@
 """The tabular learner: a posterior for each pair, and the policies that are drawn from it."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from ctpsrl.domain import limits
 from ctpsrl.domain.problem import ProblemSpec, Reward, Shape
-from ctpsrl.inference.bounds import Dataset, Evidence, weigh_evidence
+from ctpsrl.inference.bounds import Evidence, weigh_evidence
 from ctpsrl.inference.counts import END, Counts, Table, tables_of
 from ctpsrl.inference.rows import RowBatch
 from ctpsrl.inference.step_counter import count_steps
-from ctpsrl.inference.upper_bounds import UpperBounds
 from ctpsrl.jit import Flags, Floats, Integers
 from ctpsrl.learners import random_streams
 from ctpsrl.learners.base import (
@@ -301,21 +299,40 @@ class TabularLearner(Learner[None]):
         )
 
 
-def warm_up() -> None:
-    """Compile the learner, or load it from the cache, so that no request has to wait."""
-    reward = Reward((0.0, 1.0), is_range=True)
-    counts = count_steps(reward, 0, 0, 1.0)
-    trial = Dataset("", counts, confounded=False)
-    UpperBounds(csr_array((1, 1)), np.ones(1)).loss(np.ones(1), np.ones(1))
+def _tiny_learners() -> Iterator[TabularLearner]:
     for horizon in (1, 2):
-        learner = TabularLearner(
-            weigh_evidence(Shape(1, 1, horizon, reward), [trial], 0), LearnerOptions()
-        )
-        learner.set_live(counts)
+        shape = Shape(1, 1, horizon, Reward((0.0, 1.0), is_range=True))
+        yield TabularLearner(weigh_evidence(shape, [], 0), LearnerOptions())
+
+
+def warm_up() -> None:
+    """Compile the learner, or load it from the cache, so that no request has to wait.
+
+    The two halves share little code and take about equally long, so two processes can do one each.
+    """
+    warm_up_draws()
+    warm_up_updates()
+
+
+def warm_up_draws() -> None:
+    for learner in _tiny_learners():
+        learner.rank([Case(0)], 0, 0, 0)
+
+
+def warm_up_updates() -> None:
+    one, allowed = np.ones(1), np.ones(1, bool)
+    for learner in _tiny_learners():
+        shape, handle = learner._shape, learner._rewards.handle
+        learner.set_live(count_steps(shape.reward, 0, 0, 1.0))
         learner.add_steps([(0, 0, 1.0, END)])
         learner.set_design_effects({(0, 0): 1.0})
-        [plan], case = learner.rank([Case(0)], 0, 0, 0), Case(0)
-        learner.surprise(case)
-        along = learner.prospects(plan, case, np.ones(1, bool), 0, 0)
-        shape = learner._shape
-        Doubt(1.0, True, ChangeDetectors(shape), shape).tested(plan, along, None, 0, 0.0)
+        learner._rewards.release([0])
+        learner.surprise(Case(0))
+        if shape.horizon == 1:
+            pairs = prospects.of_single_step(handle, learner._values, one, 0, one, 0, allowed)
+            doubt = Doubt(1.0, True, ChangeDetectors(shape), shape)
+            doubt.tested(
+                Ranking([0], "posterior", 0), Prospects.of_single_step(Case(0), pairs), None, 0, 0.0
+            )
+        else:
+            learner._prospects_along(planner.blank_plan(handle.value), [Case(0)])

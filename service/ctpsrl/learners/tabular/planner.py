@@ -31,6 +31,12 @@ class DrawnPlan(NamedTuple):
     transitions: Model
 
 
+def blank_plan(posterior: Posterior) -> DrawnPlan:
+    """Return a plan of one step for one pair, so that its users can be compiled without a draw."""
+    rankings, q = np.zeros((1, 1, 1), np.uint16), np.zeros((1, 1))
+    return DrawnPlan(rankings, q, np.zeros((2, 2)), q, empty_model(posterior, 1))
+
+
 @compiled
 def plan_single_steps(
     streams: Handle[Streams],
@@ -51,14 +57,48 @@ def plan_single_steps(
     first + k). The results go into `rankings` (n, actions) and the zeroed `q` (n, actions), because
     returning arrays is slower.
     """
-    posterior, generator = rewards.value, streams.value.generator
-    actions, model = posterior.settings.actions, empty_model(posterior, np.int64(1))
-    tiebreak = np.empty(actions)
+    posterior, tiebreak = rewards.value, np.empty(len(shifts))
+    model = empty_model(posterior, 1)
+    _rank_each(
+        streams.value,
+        seed,
+        first,
+        posterior,
+        values,
+        shifts,
+        sign,
+        is_served,
+        observations,
+        model,
+        tiebreak,
+        rankings,
+        q,
+    )
+
+
+@subroutine
+def _rank_each(
+    streams: Streams,
+    seed: int,
+    first: int,
+    posterior: Posterior,
+    values: Floats,
+    shifts: Floats,
+    sign: int,
+    is_served: bool,
+    observations: Integers,
+    model: Model,
+    tiebreak: Floats,
+    rankings: Rankings,
+    q: Floats,
+) -> None:
+    """Do the work of `plan_single_steps`, whose reference counting would be slow to compile."""
+    generator, actions = streams.generator, len(shifts)
     for k in range(len(observations)):
         observation = observations[k]
         if not 0 <= observation < len(posterior.pairs) // actions:
             raise IndexError("An observation lies outside the problem's shape.")
-        begin_stream(streams.value, seed, first + k)
+        begin_stream(streams, seed, first + k)
         draw_mean_rewards(generator, posterior, observation, is_served, values, model, q[k : k + 1])
         for a in range(actions):
             q[k, a] += shifts[a]

@@ -107,12 +107,24 @@ def of_episode(
     starts: Floats,
 ) -> Prospects:
     """Return the prospects along a plan, from the probabilities of the first observation."""
-    visits = _forward(plan, transitions, masks, starts)
+    visits = np.zeros((len(plan.rankings), len(starts) + 1))
+    visits[0, :-1] = starts
+    _forward(plan, transitions, masks, visits)
+    visits = np.maximum(visits[:, :-1], 0.0)
     expected = visits.sum(axis=0)
     observations = (-expected).argsort(kind="stable")[:_MOST_OBSERVATIONS]
     observations = np.sort(observations[expected[observations] > _NO_VISITS])
     pairs, variances = _backward(
-        rewards, transitions, values, costs, sign, plan, masks, visits, observations
+        rewards,
+        transitions,
+        sign * values,
+        costs,
+        sign,
+        plan,
+        masks,
+        visits,
+        expected,
+        observations,
     )
     return Prospects(observations, visits[:, observations], pairs, variances)
 
@@ -134,13 +146,12 @@ def _shares(ranking: Integers, masks: MaskArrays, o: int, served: Floats, passed
 
 @compiled
 def _forward(
-    plan: DrawnPlan, transitions: Handle[Posterior], masks: MaskArrays, starts: Floats
-) -> Floats:
-    """Return the probability of each (step, observation) under the plan, in its own model."""
+    plan: DrawnPlan, transitions: Handle[Posterior], masks: MaskArrays, visits: Floats
+) -> None:
+    """Fill in the probability of each later (step, observation), in the plan's own model."""
     steps, observations, actions = plan.rankings.shape
     model, pooled = plan.transitions, transitions.value.pooled
-    visits, (served, passed) = np.zeros((steps, observations + 1)), np.empty((2, actions))
-    visits[0, :observations] = starts
+    served, passed = np.empty(actions), np.empty(actions)
     for step in range(steps - 1):
         for o in range(observations):
             if visits[step, o] > _NO_VISITS:
@@ -155,7 +166,6 @@ def _forward(
                             served[a] * visits[step, o],
                             visits[step + 1],
                         )
-    return np.maximum(visits[:, :observations], 0.0)
 
 
 @subroutine
@@ -171,12 +181,13 @@ def _spread(model: Model, pooled: Pooled, o: int, index: int, mass: float, out: 
 def _backward(
     reward_table: Handle[Posterior],
     transition_table: Handle[Posterior],
-    values: Floats,
+    merits: Floats,
     costs: Floats,
     sign: int,
     plan: DrawnPlan,
     masks: MaskArrays,
     visits: Floats,
+    expected: Floats,
     chosen: Integers,
 ) -> tuple[Records[Prospect], Floats]:
     """Return the `chosen` observations' prospects and variances, averaged over their visits.
@@ -186,18 +197,33 @@ def _backward(
     and both are passed back through the live transitions.
     """
     rewards, transitions = reward_table.value, transition_table.value
-    (steps, observations, actions), merits = plan.rankings.shape, sign * values
+    steps, observations, actions = plan.rankings.shape
     pairs: Records[Prospect] = np.zeros(len(chosen) * actions, _PROSPECT)
-    variances, rows = np.zeros(len(chosen)), np.full(observations, -1)
-    rows[chosen] = np.arange(len(chosen))
-    served, passed, live, ratios, lifts = np.empty((5, actions))
-    expected, hope, lift = visits.sum(axis=0), np.zeros(observations + 1), np.ones(observations + 1)
+    # Array expressions and assignments to slices would take longer to compile than all the rest.
+    variances, rows = np.zeros(len(chosen)), np.empty(observations, np.int64)
+    for o in range(observations):
+        rows[o] = -1
+    for row in range(len(chosen)):
+        rows[chosen[row]] = row
+    by_action, by_outcome = np.zeros((5, actions)), np.zeros((6, observations + 1))
+    served, passed, live = by_action[0], by_action[1], by_action[2]
+    ratios, lifts = by_action[3], by_action[4]
+    hope, lift, later = by_outcome[0], by_outcome[1], by_outcome[2]
+    later_squared, later_hope, later_lift = by_outcome[3], by_outcome[4], by_outcome[5]
+    for y in range(observations + 1):
+        lift[y] = 1.0
     for step in range(steps - 1, -1, -1):
-        later, later_hope, later_lift = sign * plan.values[step + 1], hope.copy(), lift.copy()
-        ahead, squares = np.zeros((2, observations, actions))
+        for y in range(observations + 1):
+            later[y], later_hope[y], later_lift[y] = (
+                sign * plan.values[step + 1, y],
+                hope[y],
+                lift[y],
+            )
+            later_squared[y] = later[y] ** 2
+        ahead, squares = np.zeros((observations, actions)), np.zeros((observations, actions))
         if step < steps - 1:
             add_expectations(plan.transitions, transitions.pooled, 0, later, ahead)
-            add_expectations(plan.transitions, transitions.pooled, 0, later**2, squares)
+            add_expectations(plan.transitions, transitions.pooled, 0, later_squared, squares)
         for o in range(observations):
             _shares(plan.rankings[step, o], masks, o, served, passed)
             value, served_live, served_ratio, served_lift = (

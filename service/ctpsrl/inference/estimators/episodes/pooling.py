@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from ctpsrl.jit import Floats
 
@@ -106,7 +106,9 @@ def _narrowest(sizes: Floats) -> Floats:
     def excess(level: float) -> float:
         return float((np.maximum(level - gaps, 0) ** 2 / variances).sum() - _ERRORS**2)
 
-    weights = np.maximum(brentq(excess, 0, 2 * _ERRORS, xtol=1e-14) - gaps, 0) / variances
+    weights = (
+        np.maximum(scipy.optimize.brentq(excess, 0, 2 * _ERRORS, xtol=1e-14) - gaps, 0) / variances
+    )
     return np.asarray(weights / weights.sum())
 
 

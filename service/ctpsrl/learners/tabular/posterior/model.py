@@ -42,7 +42,7 @@ class Model(NamedTuple):
 
 
 @compiled
-def empty_model(posterior: Posterior, observations: int | np.int64) -> Model:
+def empty_model(posterior: Posterior, observations: int) -> Model:
     """Allocate room for any draw at this many observations. Unwritten pages use no memory."""
     settings = posterior.settings
     pairs = observations * settings.actions

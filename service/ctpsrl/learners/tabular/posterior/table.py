@@ -52,5 +52,6 @@ class TablePosterior:
         return np.flatnonzero(self.handle.value.pairs["is_refuted"]).tolist()
 
     def release(self, indices: list[int]) -> None:
-        updating.refresh(self.handle, np.array(indices, np.int64), True)
+        if indices:
+            updating.refresh(self.handle, np.array(indices, np.int64), True)
         self.may_be_refuted = bool(self.refuted())

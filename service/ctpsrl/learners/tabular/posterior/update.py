@@ -7,10 +7,10 @@ else is recomputed from a pair's totals, and so does not depend on the order of 
 import numpy as np
 
 from ctpsrl.inference.counts import CELL, END, Counts, Table
-from ctpsrl.inference.step_counter import CELLS_PER_STEP, step_cells
 from ctpsrl.jit import Floats, Handle, Integers, Records, compiled, subroutine
 from ctpsrl.learners.tabular import guard
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Pair, Pooled, Posterior, Settings
+from ctpsrl.learners.tabular.posterior.step_cells import CELLS_PER_STEP, step_cells
 from ctpsrl.learners.tabular.prior import dispersion, hyperprior, pooling
 
 FINISHED = -1
@@ -29,14 +29,14 @@ def hold(posterior: Posterior) -> Handle[Posterior]:
 
 @compiled
 def _new_handle(posterior: Posterior) -> Handle[Posterior]:
-    return Handle(posterior)  # type: ignore[no-untyped-call]
+    return Handle(posterior)
 
 
 @compiled
 def add_steps(
     handle: Handle[Posterior], values: Floats, is_range: bool, steps: Floats, first: int
 ) -> Progress:
-    """Add `steps`, whose rows are (observation, action, reward, following) as in `step_cells`."""
+    """Add `steps`, whose rows are (observation, action, reward, following) as in `count_steps`."""
     cells, size = np.empty(len(steps) * CELLS_PER_STEP, CELL), 0
     for k in range(len(steps)):
         o, a, reward, following = int(steps[k, 0]), int(steps[k, 1]), steps[k, 2], int(steps[k, 3])

@@ -19,7 +19,7 @@ import math
 
 import numpy as np
 
-from ctpsrl.jit import Floats, Integers, Records, compiled, subroutine
+from ctpsrl.jit import Floats, Integers, Records, subroutine
 from ctpsrl.learners.tabular.posterior.statistics import Entry, Hyperprior, Pair, Pooling
 from ctpsrl.learners.tabular.prior import hyperprior
 from ctpsrl.learners.tabular.prior.dispersion import Sample, dispersion_of
@@ -47,16 +47,20 @@ def initial(
     )
 
 
-@compiled
 def fit_confounded(pooling: Pooling, rows: Floats, totals: Floats, squares: Floats) -> None:
-    """Add the confounded logs, given as (observations, actions) arrays of their moments."""
-    levels = pooling.hyperprior.levels
-    for action in range(rows.shape[1]):
-        sums = pooling.confounded_sums[action]
-        for o in range(len(rows)):
-            sample = Sample(rows[o, action], totals[o, action], squares[o, action])
-            _add_terms(sums, levels, sample, 1)
-        _add_log_likelihoods(sums, pooling.confounded_fits[action])
+    """Add the confounded logs, given as (observations, actions) arrays of their moments.
+
+    This is `_add_terms` for all pairs at once. A pair without rows adds nothing.
+    """
+    sums = pooling.confounded_sums
+    explained = totals**2 / np.where(rows > 0, rows, np.inf)
+    for level, k in enumerate(pooling.hyperprior.levels):
+        width = 1 + rows / k
+        terms = rows / width, totals / width, squares - (1 - 1 / width) * explained, np.log(width)
+        fine, coarse = np.modf(_COARSE * np.stack(terms, axis=-1))
+        sums[:, level] += np.stack([coarse, fine * _FINE], axis=-1).astype(np.int64).sum(axis=0)
+    for action in range(len(sums)):
+        _add_log_likelihoods(sums[action], pooling.confounded_fits[action])
         refit(pooling, action)
 
 
