@@ -102,7 +102,7 @@ def launch(scenario: Scenario, seed: int, batches: int = 40, size: int = 250):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=50)
+    parser.add_argument("--runs", type=int, default=25)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print_header("Launch", "Narrower by", "Ever missed", "Without", "Error over margin", "Without")

@@ -76,7 +76,7 @@ def _statement(
         return (
             f"No verdict on {name} yet: it is unknown for {everything.unfinished:,} of {begun:,} "
             "episodes, and the others may not be typical. Report it for every decision, or declare "
-            "a metric with a `default`."
+            "a metric with a default."
         )
     if lift.estimate is None:
         return f"{name} cannot be measured yet. It needs episodes in both arms."
