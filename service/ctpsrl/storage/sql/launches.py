@@ -17,7 +17,6 @@ from ctpsrl.storage.sql.tables import launches, unit_totals
 _PART = BulkLookup(launches, "part")
 _SAVE_PART = BulkWrite(launches, replace=["content"])
 _UNITS = BulkLookup(unit_totals, "unit")
-_SUMS = attrgetter(*unit_totals.columns.keys()[2:-1])
 _METRIC_SUMS = attrgetter(*(each.name for each in fields(UnitTotals)[:-2]))
 _SAVE_UNITS = BulkWrite(unit_totals, replace=unit_totals.columns.keys()[2:])
 
@@ -39,11 +38,13 @@ class _UnitRow:
     details: str | None
 
 
-def _details(unit: UnitTotals) -> str | None:
-    if not unit.is_enrolled:
-        return None
-    metrics = list(map(_METRIC_SUMS, unit.metrics))
-    return orjson.dumps([unit.assigned_covariate, unit.spread_covariate, metrics]).decode()
+def _row(key: int, unit: UnitTotals) -> _UnitRow:
+    details = None
+    if unit.is_enrolled:
+        metrics = list(map(_METRIC_SUMS, unit.metrics))
+        details = orjson.dumps([unit.assigned_covariate, unit.spread_covariate, metrics]).decode()
+    sums = unit.assigned, unit.assigned_return, unit.spread, unit.spread_return, unit.shadowed
+    return _UnitRow(key, *sums, details)
 
 
 def _unit(row: Any) -> UnitTotals:
@@ -71,7 +72,7 @@ class SqlLaunches(SqlRepository, Launches):
         return {row[0]: _unit(row) for row in rows}
 
     def save_units(self, agent_id: int, totals: Mapping[int, UnitTotals]) -> None:
-        rows = [_UnitRow(key, *_SUMS(each), _details(each)) for key, each in totals.items()]
+        rows = [_row(key, each) for key, each in totals.items()]
         _SAVE_UNITS(self._connection, agent_id, rows)
 
     def erase_units(self, agent_id: int, keys: Collection[int] | None) -> None:
