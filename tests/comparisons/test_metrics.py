@@ -92,6 +92,7 @@ def test_metrics_with_the_same_range_are_kept_apart():
     assert left["statement"].startswith("'none' lowers the left rate by ")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["policy", "agent"])
 def test_a_learned_policy_chooses_by_the_reward_and_is_judged_on_the_same_rows(kind):
     log = visits(2000).assign(copy=lambda log: log["reward"])
@@ -154,6 +155,7 @@ def test_of_a_sampled_log_only_the_sample_is_used():
     assert "random sample of 1,200 rows" in found["statement"]
 
 
+@pytest.mark.slow
 def test_a_new_metric_keeps_bounds_fits_and_policies():
     problem = with_metric(visits(), **AGE)
     policy, fits = problem.policy("who"), problem._local.context.fits
