@@ -21,3 +21,15 @@ def test_metrics_are_declared_shown_and_compared(site, api, name):
     assert "'none' lowers the left rate by" in text_of(page)
     assert '<option value="left" selected>' in page.text
     assert "No logged row has" in text_of(site.get(f"{pages}/compare?metric=calls"), 422)
+
+
+def test_recent_decisions_show_their_events_and_metrics(site, api, name):
+    metrics = {"left": {"min": 0, "max": 1, "goal": "min", "default": 0}}
+    path, declared = f"/v1/problems/{name}", {"actions": 1, "reward": {"min": 0, "max": 100}}
+    ok(api.put(path, json=declared | {"metrics": metrics}), 201)
+    ok(api.put(f"{path}/agents/a", json={}), 201)
+    ok(api.post(f"{path}/agents/a/decisions", json={"unit": "ann"}))
+    orders = [{"unit": "ann", "event": n, "reward": 20, "metrics": {"left": n}} for n in (0, 1)]
+    ok(api.post(f"{path}/agents/a/transitions", json=orders))
+    shown = " ".join(text_of(site.get(f"/problems/{name}/agents/a")).split())
+    assert "40 2 events left 1 Learned" in shown

@@ -136,3 +136,18 @@ def test_an_event_and_its_corrections_as_0_2_0_stored_them_are_one_part_of_a_sum
     agent.decide(unit="ann")
     assert told(agent, *retries, order("a", 1, correction=3)) == [*["duplicate"] * 5, "recorded"]
     assert logged(agent, "first_reward", "learned_reward") == [(40, 6), (None, None)]
+
+
+@pytest.mark.parametrize(("at_once", "is_changed"), [((0, 0), False), ((0.3, 0.02), True)])
+def test_orders_that_are_added_later_do_not_look_like_a_change(at_once, is_changed):
+    problem = ctpsrl.Problem(actions=2, reward={"min": 0, "max": 3}, features={"x": "number"})
+    agent, chance, orders = problem.agent(seed=1), random.Random(1), []
+    for batch in range(30):
+        served = agent.decide_batch({"features": {"x": chance.random()}} for _ in range(100))
+        rate = at_once[batch >= 20]
+        agent.record({"episode": e["episode"], "reward": chance.random() < rate} for e in served)
+        if orders:
+            agent.record(orders)
+        buyers = (e for e in served if chance.random() < (0.1, 0.4)[e["action_index"]])
+        orders = [{"episode": e["episode"], "event": "order", "reward": 2} for e in buyers]
+    assert bool(agent.get()["changes"]) == is_changed

@@ -84,6 +84,12 @@ def count_delta_of(
             each for each in informative if (each.observation, each.action) not in delta.forgotten
         ]
         corrected = [c for c in corrected if (c[0].observation, c[0].action) not in delta.forgotten]
+    if settings.guard and detectors.has_features:
+        for each, earlier in corrected:
+            key = detectors.key(each.observation, each.action, _baseline_of(journal, each))
+            if detector := detectors.current(key):
+                detector.revised += (each.learned_reward or 0.0) - earlier
+                delta.watched.add(key)
     if not (settings.half_life or settings.uses_baseline or corrected):
         delta.steps = [step_of(each) for each in informative if each.source != "pick"]
         return delta

@@ -11,7 +11,9 @@ previous outcome. If nothing changes, each factor has mean 1, whatever the rewar
 the sum seldom exceeds a threshold that grows with the number of pairs.
 
 With features, the model expects a different mean m_i in each context. The factor is then multiplied
-by exp(-(R - 1) (m_i - m) / (1 - m + R m)), so the model need only be right on average.
+by exp(-(R - 1) (m_i - m) / (1 - m + R m)), so the model need only be right on average. The test
+sees a reward as it was first learned, whereas the model also learns what is added to it later. So
+the mean of those additions is taken off m_i.
 
 A repeat customer's reward may only echo the last one. So its factor is raised to the power
 min(gap / memory, 1), where the gap is the distance to that customer's nearest outcome, and the
@@ -81,6 +83,7 @@ class ChangeDetector:
     `skipped`. `excess` is the weighted sum of the rewards minus what a model expected. `promise` is
     the statistic for an improvement, which `doubt` follows up. It was last updated at
     `tested_at`. `sketch` summarises the customers of the `with_unit` rewards that had one.
+    `revised` is the sum of what events and corrections added to the rewards after they were seen.
     """
 
     lines: int = 0
@@ -102,6 +105,7 @@ class ChangeDetector:
     products: float = 0.0
     odds: list[float] = field(default_factory=lambda: [0.0] * len(TUNING.ratios))
     change: Change | None = None
+    revised: float = 0.0
 
     def correlates_with_delay(self) -> bool:
         of_rewards = self.squares - self.total**2 / self.lines
@@ -189,6 +193,8 @@ class ChangeDetectors:
             detector = self.by_key[key] = ChangeDetector(least=reward, most=reward)
             detector.tested_at = learned
         else:
+            if detector.revised and expected is not None:
+                expected -= detector.revised / detector.lines
             weight = self._update_odds(detector, reward, expected, learned, visit, is_test)
             if reward < detector.least:
                 detector.least = reward
