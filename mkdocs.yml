@@ -61,6 +61,7 @@ nav:
       - how-to/use-other-languages.md
       - how-to/use-features.md
       - how-to/launch-an-agent.md
+      - how-to/forecast-a-launch.md
       - how-to/limit-an-agent.md
       - how-to/report-rewards.md
       - how-to/handle-changes.md
@@ -98,6 +99,7 @@ nav:
       - explanation/targeting.md
       - explanation/learning.md
       - explanation/budgets.md
+      - explanation/forecast.md
       - explanation/reliability.md
       - explanation/coverage.md
       - explanation/regret.md

@@ -39,6 +39,7 @@ RESPONSES = {
     "PolicyView": "PolicyInfo",
     "AuditEntry": "AuditEntry",
     "Lift": "Lift",
+    "Forecast": "Forecast",
 }
 # Groups of fields that several responses share, each taken from the schema that is named first.
 BASES = {

@@ -20,6 +20,7 @@ from ctpsrl_client.messages import Option
 SOURCE = Path(ctpsrl.__file__).parent
 # These are also fields of JSON bodies, which HTTP and Python spell alike.
 BODY_FIELDS = {"cost", "dataset", "episode", "features", "observation", "reward", "step", "unit"}
+BODY_FIELDS |= {"baseline", "baseline_dataset", "metrics"}
 # Text under these keywords documents one interface, and is not a message.
 DOCUMENTATION = {"description", "help", "summary"}
 

@@ -288,6 +288,37 @@ class Agent(Handle[Mode]):
         return self._call("get_lift")
 
     @call
+    def forecast(
+        self,
+        *,
+        traffic: float | None = None,
+        per_day: float | None = None,
+        baseline: Label | None = None,
+        baseline_dataset: str | None = None,
+    ) -> Flow[types.Forecast]:
+        """Simulate a launch, to tell how long its verdict will take and what it will gain and cost.
+
+        This takes a few seconds, and changes nothing.
+
+        Args:
+            traffic: The share of episodes that the agent decides. By default, its `traffic`.
+            per_day: The episodes a day in both arms together. By default, the recent rate.
+            baseline: The action that the baseline always takes. By default, the baseline is that of
+                recent requests, the `default_action`, or the policy of the only confounded log.
+            baseline_dataset: Instead of `baseline`, the dataset that the baseline policy logged.
+
+        Returns:
+            A `statement`, the `chances` of each verdict, and 80% ranges for the `days` until the
+            verdict and for the `lift`, the total `gain` and the `cost` of exploring until then.
+
+        Raises:
+            RefusedError: If the baseline, the daily rate or the size of the rewards is not known,
+                or if the horizon is above 1.
+        """
+        named = {"baseline": baseline, "baseline_dataset": baseline_dataset}
+        return self._call("get_forecast", traffic=traffic, per_day=per_day, **named)
+
+    @call
     def policy(
         self,
         *,

@@ -63,6 +63,7 @@ ROUTES = {
     "get_agent": Route("GET", _AGENT),
     "delete_agent": Route("DELETE", _AGENT),
     "get_lift": Route("GET", _AGENT + "/lift"),
+    "get_forecast": Route("GET", _AGENT + "/forecast", is_slow=True),
     "get_policy": Route("GET", _AGENT + "/policy", is_paged=True),
     "get_odds": Route("POST", _AGENT + "/odds"),
     "list_decisions": Route("GET", _AGENT + "/decisions", is_paged=True),

@@ -125,6 +125,9 @@ OPTIONS = {
     "removed_features": Spelling("--removed-features", "Removed", "FEATURE"),
     "by": Spelling("--by", "Group by", "FEATURE"),
     "traffic": Spelling("--traffic", "The agent's share (%)", "SHARE"),
+    "per_day": Spelling("--per-day", "Episodes a day", "COUNT"),
+    "baseline": Spelling("--baseline", "Baseline action", "ACTION"),
+    "baseline_dataset": Spelling("--baseline-dataset", "Baseline's log", "NAME"),
     "default_action": Spelling("--default-action", "Default action", "ACTION"),
     "halt_on_harm": Spelling("--halt-on-harm", "Halt once the lift shows harm"),
 }

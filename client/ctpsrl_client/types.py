@@ -735,3 +735,37 @@ class Lift(Interval):
     is_net: bool
     narrowed_by: float
     metrics: dict[str, MetricLift]
+
+
+class ForecastDays(TypedDict):
+    lower: int | None
+    median: int | None
+    upper: int | None
+
+
+class VerdictChances(TypedDict):
+    better: float
+    worse: float
+    open: float
+
+
+class ForecastRange(Interval):
+    median: float
+
+
+class Forecast(TypedDict):
+    statement: str
+    days: ForecastDays
+    chances: VerdictChances
+    lift: ForecastRange
+    gain: ForecastRange
+    cost: ForecastRange
+    traffic: float
+    per_day: float
+    baseline: str
+    max_days: int
+    confidence: float
+    goal: Literal["max", "min"]
+    launches: int
+    assumptions: list[Assumption]
+    warnings: list[str]

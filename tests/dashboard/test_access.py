@@ -53,7 +53,7 @@ def test_every_route_for_every_role(locked, role, scope):
     with signed_in(locked, new_key(locked, role, scope)[1] if role else "wrong") as http:
         for method, path in guarded:
             response = http.request(method, address(path))
-            changes = method == "POST" and not path.endswith("/assignments")
+            changes = method == "POST" and not path.endswith(("/assignments", "/forecast"))
             needs_admin = changes or path == "/new"
             if role is None and method == "GET":
                 assert response.headers["location"].startswith("/sign-in?"), path

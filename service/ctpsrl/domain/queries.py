@@ -90,6 +90,21 @@ class AgentPolicyQuery(Query):
     )
 
 
+class ForecastQuery(Query):
+    traffic: Annotated[float, Field(ge=0, le=1)] | None = Field(
+        None, description="The share of episodes that the agent decides. Default: its `traffic`."
+    )
+    per_day: Annotated[float, Field(ge=0.01, le=1e10)] | None = Field(
+        None, description="The episodes a day in both arms together. Default: the recent rate."
+    )
+    baseline: Text | None = Field(
+        None, description="The action that the baseline always takes. Default: as served today."
+    )
+    baseline_dataset: Name | None = Field(
+        None, description="Instead of `baseline`, the dataset that the baseline policy logged."
+    )
+
+
 class DecisionLogQuery(Query):
     episode: Text | None = Field(None, description="Only the decisions of this episode.")
     arm: Literal["agent", "baseline"] | None = Field(None, description="Only those of this arm.")

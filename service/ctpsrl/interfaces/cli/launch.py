@@ -6,7 +6,7 @@ import typer
 
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.interfaces.cli import guardrail_options, limit_options, stored_problem
+from ctpsrl.interfaces.cli import forecast, guardrail_options, limit_options, stored_problem
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
 from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json
 from ctpsrl_client import types
@@ -41,6 +41,10 @@ def launch(
     limited: limit_options.LimitedActions = None,
     cost_limit: limit_options.CostLimit = None,
     no_limit: limit_options.NoLimit = False,
+    only_forecast: forecast.OnlyForecast = False,
+    per_day: forecast.PerDay = None,
+    baseline: forecast.BaselineAction = None,
+    baseline_dataset: forecast.BaselineDataset = None,
     url: UrlOption = None,
     database: DatabaseOption = None,
 ) -> None:
@@ -48,7 +52,14 @@ def launch(
     share = None if traffic is None else limit_options.share_in(traffic, "--traffic")
     settings = given(traffic=share, default_action=default_action, halt_on_harm=halt_on_harm)
     settings |= limit_options.limit_setting(limit, limited, cost_limit, no_limit)
+    terms = given(per_day=per_day, baseline=baseline, baseline_dataset=baseline_dataset)
     with stored_problem.stored_problem(name, url, database) as problem:
+        if only_forecast:
+            changes = (
+                retire or bring_back or guardrail or no_guardrail or settings.keys() - {"traffic"}
+            )
+            forecast.only_forecast(problem.agent(agent), share, terms, bool(changes))
+            return
         existing = next((each for each in problem.agents() if each["name"] == agent), None)
         retired = [*(existing["retired"] if existing else ()), *(retire or ())]
         if unknown := [each for each in bring_back or () if each not in retired]:
@@ -75,6 +86,9 @@ def launch(
         console.print(status["statement"])
     if not info["counts"]["decisions"]:
         console.print(f"It has made no decision yet. Its OpenFeature flag is '{name}:{agent}'.")
+    if terms or 0 < (share or 0) < 1:
+        with stored_problem.stored_problem(name, url, database) as problem:
+            forecast.after_launch(problem.agent(agent), terms)
 
 
 def _state(info: types.AgentInfo) -> str:

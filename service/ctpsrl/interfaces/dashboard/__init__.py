@@ -8,6 +8,7 @@ from ctpsrl.interfaces.dashboard.routes import (
     assignments,
     bounds,
     compare,
+    forecast,
     import_steps,
     logs,
     problems,
@@ -19,6 +20,6 @@ from ctpsrl.interfaces.dashboard.routes import (
 def with_dashboard(app: FastAPI) -> FastAPI:
     """Add the pages after the API's routes, so that they do not slow the routing of API calls."""
     pages = problems, logs, import_steps, bounds, compare, targeting, assignments, agents, sign_in
-    for module in (assets, *pages):
+    for module in (assets, *pages, forecast):
         app.router.routes.extend(module.router.routes)
     return app

@@ -16,6 +16,7 @@ import jinja2
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from ctpsrl.agent.forecast.summary import amount
 from ctpsrl.app.keys import Grant, Role
 from ctpsrl.domain.problem import NAME_PATTERN
 from ctpsrl.ingest.importer.metrics import about_metric, metric_spec
@@ -64,6 +65,7 @@ _templates = jinja2.Environment(
 )
 _templates.filters |= {
     "number": number,
+    "amount": amount,
     "percent": percent,
     "moment": moment,
     "anchor": anchor,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar, cast
 
-from ctpsrl.app.agents import decision_log, launch, lifecycle, snapshots
+from ctpsrl.app.agents import decision_log, forecast, launch, lifecycle, snapshots
 from ctpsrl.app.catalog import analysis, datasets, erasure, problems, uploads
 from ctpsrl.app.comparisons.compare import compare_policies
 from ctpsrl.app.context import Context
@@ -103,6 +103,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "get_agent": lambda c: lifecycle.get_agent(*c.agent),
     "delete_agent": lambda c: lifecycle.delete_agent(*c.agent),
     "get_lift": lambda c: launch.get_lift(*c.agent),
+    "get_forecast": lambda c: forecast.get_forecast(*c.agent, c.query(queries.ForecastQuery)),
     "get_policy": lambda c: lifecycle.get_policy(*c.agent, c.query(queries.AgentPolicyQuery), _ALL),
     "get_odds": lambda c: lifecycle.get_odds(*c.agent, c.body(requests.OddsIn)),
     "list_decisions": lambda c: decision_log.list_decisions(

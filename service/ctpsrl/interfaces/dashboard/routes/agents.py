@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from ctpsrl.app.agents import controls, decision_log, launch, lifecycle
+from ctpsrl.app.agents import controls, decision_log, forecast, launch, lifecycle
 from ctpsrl.app.agents.explanations import explainer_of
 from ctpsrl.app.agents.return_history import RECENT_DECISIONS, agent_history
 from ctpsrl.app.catalog import analysis, overview, problems
@@ -121,6 +121,7 @@ def agent_page(
         agent=view,
         controls=controls.get_controls(context, problem, agent),
         lift=launch.get_lift(context, problem, agent),
+        logs=forecast.baseline_datasets(context, problem, agent),
         stretches=history.stretches,
         recent=RECENT_DECISIONS,
         decisions=decisions,

@@ -9,13 +9,14 @@ from fastapi.concurrency import run_in_threadpool
 from ctpsrl.agent import snapshot
 from ctpsrl.agent.action_probabilities import ObservationPolicy, PolicyPage
 from ctpsrl.agent.decision_log import AuditEntry
+from ctpsrl.agent.forecast.summary import Forecast
 from ctpsrl.agent.launch.lift import Lift
 from ctpsrl.agent.status import AgentView
-from ctpsrl.app.agents import decision_log, launch, lifecycle
+from ctpsrl.app.agents import decision_log, forecast, launch, lifecycle
 from ctpsrl.app.agents.snapshots import export_snapshot
 from ctpsrl.app.keys import Role
 from ctpsrl.domain.pagination import Page
-from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery
+from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery, ForecastQuery
 from ctpsrl.domain.requests import AgentIn, OddsIn
 from ctpsrl.ingest import Format
 from ctpsrl.interfaces.http.files import accepted_format, download, exported_file
@@ -67,6 +68,17 @@ def delete_agent(context: TheContext, problem: PathName, agent: PathName) -> Non
 def get_lift(context: TheContext, problem: PathName, agent: PathName) -> Lift:
     """Return the agent's gain over the baseline, with an interval that is valid at any time."""
     return launch.get_lift(context, problem, agent)
+
+
+@router.get(AGENT + "/forecast")
+def get_forecast(
+    context: TheContext,
+    problem: PathName,
+    agent: PathName,
+    query: Annotated[ForecastQuery, from_query(ForecastQuery)],
+) -> Forecast:
+    """Simulate a launch, to tell how long its verdict will take and what it will gain and cost."""
+    return forecast.get_forecast(context, problem, agent, query)
 
 
 @router.get(AGENT + "/policy")

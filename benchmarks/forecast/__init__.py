@@ -1,0 +1,1 @@
+"""Check the forecast against real launches: `python -m benchmarks.forecast`."""
