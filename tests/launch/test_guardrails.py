@@ -3,6 +3,7 @@
 import math
 from dataclasses import astuple, replace
 
+import httpx
 import numpy as np
 import pytest
 
@@ -86,7 +87,7 @@ def test_an_agent_that_quadruples_unsubscribes_is_halted_and_stays_so_when_saved
     assert loaded.lift() != lift
 
 
-def test_a_window_retention_and_prometheus_see_a_guardrail(server, api, name):
+def test_a_window_retention_and_prometheus_see_a_guardrail(server, name):
     with Client(server.url) as client:
         client.problem(name).put(actions=["a", "b"], reward=COIN, metrics={"left": RATE})
         agent = client.problem(name).agent("a")
@@ -96,11 +97,11 @@ def test_a_window_retention_and_prometheus_see_a_guardrail(server, api, name):
         own = [each["episode"] for each in served if each["arm"] == "agent"]
         agent.record([{"episode": each, "metrics": {"left": 1}} for each in own])
         labels = f'agent="a",metric="left",problem="{name}"'
-        gauges = api.get("/metrics").text
+        gauges = httpx.get(f"{server.url}/metrics").text
         assert f"ctpsrl_guardrail_exceeded{{{labels}}} 1" in gauges
         assert f'ctpsrl_halted{{agent="a",problem="{name}"}} 0' in gauges
         assert agent.put(halt_on_harm=True)["halted_by"] == "left"
-        assert f"ctpsrl_halted{{{labels}}} 1" in api.get("/metrics").text
+        assert f"ctpsrl_halted{{{labels}}} 1" in httpx.get(f"{server.url}/metrics").text
 
         (brief := client.problem(name).agent("brief")).put(traffic=0.5, default_action="a")
         served = brief.decide_batch([{"unit": n % 20} for n in range(60)])
