@@ -24,7 +24,7 @@ CHANGES = [
     {"traffic": 0.5, "default_action": "none"},
     {"traffic": 0},
     {"default_action": "gift"},
-    {"halt_on_harm": True, "default_action": "none"},
+    {"halt_on_harm": True, "default_action": "none", "guardrails": {"left": 0}},
     {"min_probability": 0.2},
     {"retired": ["coupon"]},
     {"uses_baseline": True},
