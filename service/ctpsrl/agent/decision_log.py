@@ -189,7 +189,8 @@ def export_decision_log(
 
     def row_of(entry: AuditEntry) -> dict[str, object]:
         row = vars(entry) | {"learned_by": learned_by.get(entry.arm)}
-        values = row.pop("metrics")
+        values = entry.metrics or {}
+        del row["metrics"]
         return row | {column: values[name] for name, column in names.items()}
 
     path = scratch / "decisions.ndjson"

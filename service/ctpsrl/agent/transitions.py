@@ -73,8 +73,10 @@ def _report(
 
     # Adding the values makes the last checks, so that a refusal changes nothing.
     status: Status = "recorded"
-    is_plain = not metrics and transition.event is transition.time is None
-    is_blank = decision.reward is decision.learned_at is decision.event is decision.reports is None
+    is_plain = not metrics and transition.event is None and transition.time is None
+    is_blank = decision.reward is decision.learned_at is None and not (
+        decision.event or decision.reports
+    )
     if reward is not None and is_plain and is_blank:
         # This is all that adding does to the first report of a decision, which is the usual case.
         decision.reward, decision.rewarded_at = reward, journal.now
