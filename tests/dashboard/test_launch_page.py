@@ -295,7 +295,7 @@ def test_a_guardrail_is_set_on_the_page_and_raised_after_a_halt(page, api, name)
     def tolerate(button, harm):
         press(page, button)
         page.locator("#set-guardrails").get_by_label("left").fill(harm)
-        press(page, "Save the guardrails")
+        submit(page, "Save the guardrails")
 
     page.goto(f"/problems/{name}/agents/a")
     tolerate("Set guardrails", "0.01")
