@@ -186,7 +186,7 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
 @pytest.mark.parametrize(
     ("decisions", "rewards", "cause"),
     [
-        (DECISIONS, "id,paid\n1,1\n1,1\n", "'1' has several rewards whose sum is not"),
+        (DECISIONS, "id,paid\n1,1\n1,3\n", "'1' has several rewards whose sum is not"),
         (DECISIONS, "id,paid\n9,8\n2,\n1,7\n", "rewards' log: Line 4, column 'paid': '7' is not"),
         (DECISIONS, "key,paid\n1,1\n", "`map=reward_episode:COLUMN`"),
         (DECISIONS + "1,y\n", "id,paid\n1,1\n", "'1' has several decisions"),
@@ -197,6 +197,12 @@ def test_rewards_are_joined_and_nothing_is_dropped_in_silence(tiny_batches):
 )
 def test_rewards_that_do_not_fit_are_refused(decisions, rewards, cause):
     assert cause in refusal(decisions, ONE, rewards=rewards, **BY_ID).detail
+
+
+def test_a_sum_past_the_range_counts_as_its_end_as_live_events_do():
+    rewards = "id,paid\n1,8\n1,8\n2,0\n3,8\n3,8\n3,-8\n4,0\n"
+    read = Read(DECISIONS, TEN, rewards=rewards, **BY_ID)
+    assert [each.mean_reward for each in read.parts["d"].actions] == pytest.approx([5, 4])
 
 
 def test_the_rewards_may_have_their_own_name_for_the_id():

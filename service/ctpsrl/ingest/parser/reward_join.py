@@ -27,7 +27,7 @@ from ctpsrl.ingest.parser.episodes import Linker
 from ctpsrl.ingest.parser.keys import ABSENT, Keys, KeyTable, combined, extend, keys_of, mark
 from ctpsrl.ingest.parser.layout import Layout
 from ctpsrl.ingest.parser.reward_times import only_timestamps
-from ctpsrl.ingest.parser.rewards import out_of_range_remedy, outside_declared
+from ctpsrl.ingest.parser.rewards import closest_declared, out_of_range_remedy, outside_declared
 from ctpsrl.ingest.parser.rows import Rows
 from ctpsrl.ingest.parser.sample import Sample
 from ctpsrl.ingest.validation_errors import Faults, Rule, counted, shown
@@ -82,9 +82,17 @@ class RewardLog:
         # The first row receives the sum of their rewards.
         self.repeats = np.flatnonzero(first != np.arange(len(keys), dtype=np.int32))
         self.repeated, self.sums = first[self.repeats], amounts
+        self._parts = np.stack([amounts[self.repeated], amounts[self.repeats]])
         np.add.at(self.sums, self.repeated, amounts[self.repeats])
         if self.style:
             np.fmax.at(self.times, self.repeated, self.times[self.repeats])
+
+    def limit_sums(self, declared: Reward) -> None:
+        """Limit each sum of possible rewards and their refunds to the range, as an agent does."""
+        parts = self._parts
+        impossible = outside_declared(parts, declared) & outside_declared(-parts, declared)
+        firsts = np.setdiff1d(self.repeated, self.repeated[(impossible & (parts != 0)).any(axis=0)])
+        self.sums[firsts] = closest_declared(self.sums[firsts], declared)
 
     def _with_reader(self, use: Callable[[FieldReader], T]) -> T:
         def read(source: Source) -> T:
@@ -240,6 +248,7 @@ class Join:
     ) -> None:
         self._linker, self._log, self._rows = linker, log, rows or linker
         self._declared = log.metric.range if log.metric else linker.decoder.problem.reward
+        log.limit_sums(self._declared)
         self._is_stepwise = is_stepwise
         self._used = np.zeros(log.size, np.bool_)
         self._out_of_range = np.zeros(log.size, np.bool_)
@@ -322,7 +331,8 @@ class Join:
         if decisions := len(np.unique(log.repeated[self._used[log.repeated]])):
             yield (
                 f"The second log has several rewards for {counted(decisions, 'decision')}, and "
-                "they are added up. If they are one event logged again, remove the repeats."
+                "they are added up, within the reward's range. If they are one event logged again, "
+                "remove the repeats."
             )
         if count := self._found["earlier"]:
             yield (

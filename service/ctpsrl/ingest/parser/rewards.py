@@ -15,12 +15,14 @@ Numbers = NDArray[np.float64]
 _NO_COUNT = Rule("total_without_count", "is a total on a row with no count", "Fill in the count.")
 
 
-def outside_declared(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
+def closest_declared(rewards: Numbers, declared: Reward) -> Numbers:
     if declared.is_range:
-        nearest = np.clip(rewards, declared.low, declared.high)
-    else:
-        nearest = np.asarray(declared.values)[declared.nearest(rewards)]
-    return np.asarray(np.abs(rewards - nearest) > REWARD_TOLERANCE)
+        return np.clip(rewards, declared.low, declared.high)
+    return np.asarray(declared.values)[declared.nearest(rewards)]
+
+
+def outside_declared(rewards: Numbers, declared: Reward) -> NDArray[np.bool_]:
+    return np.asarray(np.abs(rewards - closest_declared(rewards, declared)) > REWARD_TOLERANCE)
 
 
 def out_of_range_remedy(declared: Reward) -> str:
