@@ -15,6 +15,7 @@ from itertools import count, cycle
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import httpx
 import numpy as np
 import pandas as pd
 
@@ -25,17 +26,24 @@ from ctpsrl_client import Client, Problem, Sync, UnavailableError
 from tests.support import Server, eventually
 from tests.support.calls import AgentCalls, rows_of
 
-CALLERS, BATCH, ACTIONS, INITIAL_MAX_REWARD = 4, 200, 4, 100
+CALLERS, BATCH, FLAGS, ACTIONS, INITIAL_MAX_REWARD = 4, 200, 5, 4, 100
 # Without the guard nothing is forgotten, so the counts must equal a recount of the decision log.
 SETTINGS = {"guard": False, "traffic": 0.5, "default_action": 0, "unknown_observations": "add"}
 METRICS = {"items": {"min": 0, "max": 100, "goal": "max", "default": 0}}
-PROBLEMS = {"labels": {}, "steps": {"horizon": 2}, "cases": {"features": {"x": "number"}}}
+# Flags have a problem of their own, since retiring an action ends the decisions that chose it.
+PROBLEMS = {
+    "labels": {},
+    "steps": {"horizon": 2},
+    "cases": {"features": {"x": "number"}},
+    "flags": {},
+}
 
 
 class Caller:
     """A caller that retries each write, at either replica, until it is acknowledged."""
 
-    def __init__(self, number: int, clients: list[Client]) -> None:
+    def __init__(self, number: int, clients: list[Client], urls: list[str]) -> None:
+        self._urls, self._http = urls, httpx.Client(timeout=120)
         self._number, self._clients, self._random = number, clients, random.Random(number)
         self.written, self.retries = Counter(), 0
         # Maps (problem, episode, step) to the action, reward and metric that must have been stored.
@@ -102,7 +110,31 @@ class Caller:
             self.record("corrections", name, corrected)
             for episode in episodes[: BATCH // 4]:
                 self._expect_more(name, episode, step, 0, 2)
+        self._evaluate_flags([f"f{prefix}-{n}" for n in range(FLAGS)])
         self._manage(name, turn, prefix, episodes[-1])
+
+    def _evaluate_flags(self, units: list[str]) -> None:
+        """Evaluate each unit's flag twice, which must make one decision, and then reward it."""
+        for unit in units:
+            first, again = self._flag(unit), self._flag(unit)
+            assert first == again
+            self.expected["flags", first["metadata"]["episode"], 0] = first["variant"], 1, 0
+        orders = [{"unit": unit, "event": "order", "reward": 1} for unit in units]
+        self.record("rewards by unit", "flags", orders)
+
+    def _flag(self, unit: str) -> dict:
+        def evaluate(_: object) -> dict:
+            url = f"{self._random.choice(self._urls)}/ofrep/v1/evaluate/flags/flags:a"
+            context = {"targetingKey": unit, "observation": "o0"}
+            try:
+                response = self._http.post(url, json={"context": context})
+            except httpx.TransportError as failure:
+                raise UnavailableError(str(failure)) from None
+            if response.status_code == httpx.codes.SERVICE_UNAVAILABLE:
+                raise UnavailableError(response.text)
+            return response.raise_for_status().json()
+
+        return self.write("flag evaluations", 1, "flags", evaluate)
 
     def _add_events(self, name: str, episodes: list[str], step: int) -> list[dict]:
         """Add two events to each decision, correct one of them, and return them as first sent."""
@@ -215,7 +247,12 @@ def main() -> None:
                 observations=["o0"], actions=ACTIONS, reward=reward, metrics=METRICS, **declaration
             )
             clients[0].problem(name).agent("a").put(**SETTINGS)
-        callers, stop, kills = [Caller(n, clients) for n in range(CALLERS)], threading.Event(), 0
+        urls = [each.url for each in servers]
+        callers, stop, kills = (
+            [Caller(n, clients, urls) for n in range(CALLERS)],
+            threading.Event(),
+            0,
+        )
 
         def work(caller: Caller) -> None:
             try:
