@@ -4,6 +4,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.counts import Table, total
 from ctpsrl.inference.step_counter import count_steps
+from ctpsrl.learners.base import Case
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
 
 COIN = Reward((0.0, 1.0))
@@ -14,6 +15,10 @@ PRIORS = [LearnerOptions("uniform", guard=False), TRUSTING]
 
 def flips(action, successes, failures, observation=0):
     return count_steps(COIN, observation, action, [1, 0], [successes, failures])
+
+
+def rankings_of(learner, observations, seed, first):
+    return [each.actions for each in learner.rank([*map(Case, observations)], seed, first, 0)]
 
 
 def learner_of(shape=TWO_ARMS, method=TRUSTING, logs=(), live=(), confidence=0.95):

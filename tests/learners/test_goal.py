@@ -8,7 +8,7 @@ from ctpsrl.inference.counts import END
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.base import LiveCounts
 from ctpsrl.learners.tabular import LearnerOptions
-from tests.learners.making import assert_mean, learner_of
+from tests.learners.making import assert_mean, learner_of, rankings_of
 
 DRAWS = 1500
 
@@ -47,4 +47,4 @@ def test_a_decision_ranks_the_least_cost_first():
     costs = Reward((1.0, 2.0, 3.0))
     live = [count_steps(costs, 0, [0, 1, 2], [2.0, 3.0, 1.0], 1000)]
     learner = learner_of(Shape(1, 3, 1, costs, "min"), live=live)
-    assert learner.rank_observations([0] * 5, 0, 0) == [[2, 0, 1]] * 5
+    assert rankings_of(learner, [0] * 5, 0, 0) == [[2, 0, 1]] * 5

@@ -9,7 +9,15 @@ from ctpsrl.inference.counts import Table, cells, total
 from ctpsrl.learners.base import LiveCounts
 from ctpsrl.learners.tabular import TabularLearner
 from tests.inference.worlds import worlds
-from tests.learners.making import COIN, PRIORS, assert_mean, drawn_values, flips, learner_of
+from tests.learners.making import (
+    COIN,
+    PRIORS,
+    assert_mean,
+    drawn_values,
+    flips,
+    learner_of,
+    rankings_of,
+)
 
 
 @given(worlds(), st.sampled_from(PRIORS))
@@ -26,7 +34,7 @@ def test_ties_are_broken_at_random(horizon):
     learner, generator = learner_of(Shape(1, 3, horizon, Reward((0.0,)))), np.random.default_rng(0)
     assert_mean(np.eye(3)[[learner.draw(generator)[0, 0, 0] for _ in range(900)]], 1 / 3)
     if horizon == 1:
-        rankings = np.array(learner.rank_observations([0] * 900, 0, 0))
+        rankings = np.array(rankings_of(learner, [0] * 900, 0, 0))
         assert_mean(np.eye(3)[rankings[:, 0]], 1 / 3)
 
 

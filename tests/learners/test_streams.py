@@ -6,7 +6,7 @@ import pytest
 from ctpsrl.domain.problem import Shape
 from ctpsrl.learners.random_streams import begin_stream, this_thread
 from ctpsrl.learners.tabular import LearnerOptions
-from tests.learners.making import COIN, assert_mean, flips, learner_of
+from tests.learners.making import COIN, assert_mean, flips, learner_of, rankings_of
 
 LAST = 2**63 - 1
 
@@ -40,7 +40,7 @@ def test_neighbouring_streams_agree_in_each_bit_half_of_the_time(step):
 
 def test_neighbouring_decisions_are_independent():
     learner = learner_of()
-    coins = np.array([learner.rank_observations([0] * 200, seed, 0) for seed in range(200)])[..., 0]
+    coins = np.array([rankings_of(learner, [0] * 200, seed, 0) for seed in range(200)])[..., 0]
     assert_mean(coins.ravel(), 0.5)
     assert_mean((coins[1:] ^ coins[:-1]).ravel(), 0.5)
     assert_mean((coins[:, 1:] ^ coins[:, :-1]).ravel(), 0.5)
@@ -51,8 +51,8 @@ def test_neighbouring_decisions_are_independent():
 def test_batching_changes_no_ranking(seed, first):
     learner = learner_of(Shape(3, 5, 1, COIN), LearnerOptions(), [flips(0, 3, 4)])
     observations = [0, 1, 2] * 7
-    singly = [learner.rank_observations([o], seed, n) for n, o in enumerate(observations, first)]
-    rankings = learner.rank_observations(observations, seed, first)
+    singly = [rankings_of(learner, [o], seed, n) for n, o in enumerate(observations, first)]
+    rankings = rankings_of(learner, observations, seed, first)
     assert singly == [[ranking] for ranking in rankings]
     assert len(set(map(tuple, rankings))) > 10
 
@@ -61,11 +61,11 @@ def test_threads_do_not_share_a_stream():
     learner, results = learner_of(), []
 
     def rank():
-        results.append(learner.rank_observations([0] * 20_000, 1, 0))
+        results.append(rankings_of(learner, [0] * 20_000, 1, 0))
 
     threads = [threading.Thread(target=rank) for _ in range(3)]
     for thread in threads:
         thread.start()
     for thread in threads:
         thread.join()
-    assert results == [learner.rank_observations([0] * 20_000, 1, 0)] * 3
+    assert results == [rankings_of(learner, [0] * 20_000, 1, 0)] * 3

@@ -9,6 +9,7 @@ from ctpsrl.inference.counts import NO_TRANSITION
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.base import Case
 from ctpsrl.learners.tabular import LearnerOptions, TabularLearner
+from tests.learners.making import rankings_of
 
 COIN = Reward((0.0, 1.0))
 
@@ -19,7 +20,7 @@ def learner_of(reward, datasets=(), observations=1, actions=2):
 
 
 def served(learner, seed, count, observation=0):
-    return np.array(learner.rank_observations([observation] * count, seed, 0))[:, 0]
+    return np.array(rankings_of(learner, [observation] * count, seed, 0))[:, 0]
 
 
 @pytest.mark.parametrize("other", [[0] * 100, [30] * 100, [0] * 99 + [40], [0.5, 1, 1.5, 1] * 25])

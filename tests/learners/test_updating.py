@@ -5,7 +5,7 @@ from ctpsrl.domain.problem import Reward, Shape
 from ctpsrl.inference.counts import END, NO_TRANSITION
 from ctpsrl.inference.step_counter import count_steps
 from ctpsrl.learners.tabular import LearnerOptions
-from tests.learners.making import COIN, drawn_values, flips, learner_of
+from tests.learners.making import COIN, drawn_values, flips, learner_of, rankings_of
 
 
 @pytest.mark.parametrize("horizon", [1, 3])
@@ -43,4 +43,4 @@ def test_a_step_outside_the_problem_is_refused(step):
 @pytest.mark.parametrize("observation", [-1, 1])
 def test_an_observation_outside_the_problem_is_refused(observation):
     with pytest.raises(IndexError, match="outside"):
-        learner_of().rank_observations([observation], 0, 0)
+        rankings_of(learner_of(), [observation], 0, 0)

@@ -128,7 +128,7 @@ def _detect_changes(
     A pair that has changed is added to `delta.forgotten`, which also discards its outcomes in this
     batch.
     """
-    uses_baseline, changed = journal.settings.uses_baseline, set()
+    uses_baseline, changed = journal.settings.uses_baseline, set[DetectorKey]()
     learned, decisions = journal.counters.seen(uses_baseline), journal.counters.decisions
     in_order = sorted(informative, key=_NUMBER)
     visits = visits_of(journal, in_order, detectors, of_units)

@@ -59,14 +59,6 @@ def fields_of(log: Log, options: ReadOptions) -> frozenset[Field]:
     )
 
 
-def features_in(log: Log, options: ReadOptions, features: tuple[Feature, ...]) -> list[str]:
-    """Return the names of the features for which a log has a column."""
-    found = inspect_log(
-        log, options, lambda source, wanted, _: wanted.match_features(source.columns), features
-    )
-    return [each.name for each, columns in found.items() if columns]
-
-
 def metrics_in(log: Log, options: ReadOptions, metrics: tuple[Metric, ...]) -> set[str]:
     """Return the names of the metrics for which a log, or its log of rewards, has a column."""
     wanted = replace(Wanted.of(options, needs_observation=False), metrics=metrics)

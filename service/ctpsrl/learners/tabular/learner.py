@@ -232,13 +232,6 @@ class TabularLearner(Learner[None]):
             return self._plan_everywhere(generator)[0][None]
         return self._plan_episode(shape.horizon, generator).rankings
 
-    def rank_observations(
-        self, observations: Sequence[int], seed: int, first: int
-    ) -> list[list[int]]:
-        """At horizon 1, return each observation's ranking."""
-        rankings: list[list[int]] = self._plan_single_steps(observations, seed, first)[0].tolist()
-        return rankings
-
     def draw_values(
         self, step: int, observations: Integers, generator: np.random.Generator
     ) -> Floats:

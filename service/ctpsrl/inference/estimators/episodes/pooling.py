@@ -53,9 +53,6 @@ class Bracket(NamedTuple):
         conflict = self.has_conflict or other.has_conflict
         return Bracket(self.lower + other.lower, self.negated + other.negated, conflict)
 
-    def negative(self) -> "Bracket":
-        return Bracket(self.negated, self.lower, self.has_conflict)
-
     @property
     def gap(self) -> float:
         return max(-self.negated.value - self.lower.value, 0.0)
