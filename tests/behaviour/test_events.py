@@ -1,5 +1,6 @@
 """Events that add up, metrics, and corrections of both."""
 
+import time
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -233,3 +234,14 @@ def test_a_metric_neither_ends_a_step_nor_says_what_followed_it(shop):
         (False, {"unsubscribed": 0, "minutes": 1}),
         (True, {"unsubscribed": 1, "minutes": 2}),
     ]
+
+
+def test_a_decision_that_is_older_than_a_metric_does_not_get_its_default(declare):
+    problem = declare()
+    agent = problem.agent("web")
+    agent.put()
+    agent.decide("new")
+    problem.put(metrics={"complained": {"min": 0, "max": 1, "goal": "min", "default": 0}})
+    time.sleep(0.002)  # SQLite's clock counts whole milliseconds.
+    agent.decide("new")
+    assert [each["metrics"]["complained"] for each in agent.decisions()] == [None, 0]

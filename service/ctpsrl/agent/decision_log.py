@@ -9,7 +9,7 @@ import orjson
 
 from ctpsrl.agent.corrections import corrections_of, latest_reward
 from ctpsrl.agent.features import Values, values_of
-from ctpsrl.agent.metrics import metric_values
+from ctpsrl.agent.metrics import reported_metrics
 from ctpsrl.agent.records import Arm, Decision, allowed_actions
 from ctpsrl.agent.reports import REWARD, reports_of
 from ctpsrl.agent.segmented_problem import SegmentedProblem
@@ -41,7 +41,8 @@ class AuditEntry:
     The fields from `reward` to `truncated` are what the caller reported, even if `late`. The
     `learned_` fields are what the agent learned. After a correction or a further event, `reward`
     is the present total and `first_reward` what was reported first. `event` is the id of the first
-    event, and `events` lists them all. `metrics` has the default wherever no value was reported.
+    event, and `events` lists them all. `metrics` has the default wherever no value was reported,
+    unless the decision is older than the metric.
 
     `source` is `doubt` for a test of the logs. `features` omits missing values. Above horizon 1,
     `segment` is the rule of the report's segment that the features fall in now. `traffic` is
@@ -116,7 +117,13 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
 
     allowed, corrections = allowed_actions(decision.allowed), corrections_of(decision)
     corrected_at = max((each.at for each in corrections if each.number), default=None)
-    metrics = zip(problem.metric_names, metric_values(problem, decision), strict=True)
+    reported = reported_metrics(decision)
+    metrics = {
+        each.name: reported.get(
+            k, each.default if each.declared_at <= decision.decided_at else None
+        )
+        for k, each in enumerate(problem.metrics)
+    }
     return AuditEntry(
         decision.number,
         decision.episode,
@@ -152,7 +159,7 @@ def entry_of(problem: ProblemSpec, decision: Decision) -> AuditEntry:
         decision.reward if corrections else None,
         None if corrected_at is None else utc_datetime(corrected_at),
         None if decision.event is None else _events_of(problem, decision),
-        dict(metrics) or None,
+        metrics or None,
     )
 
 

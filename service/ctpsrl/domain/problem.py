@@ -5,7 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
@@ -139,7 +139,8 @@ class Reward:
 class Metric:
     """A result that is measured beside the reward, and is not optimised. Its index never changes.
 
-    Without a `default`, the value of a decision for which none is reported is unknown.
+    Without a `default`, the value of a decision for which none is reported is unknown. So is that
+    of a decision that was made before the time `declared_at`.
     """
 
     name: str
@@ -147,6 +148,7 @@ class Metric:
     high: float
     goal: Goal
     default: float | None = None
+    declared_at: float = field(default=0.0, compare=False)
 
     @cached_property
     def range(self) -> Reward:

@@ -1,5 +1,8 @@
 """Declare, extend, list and delete problems."""
 
+import time
+from dataclasses import replace
+
 from ctpsrl.app.agents.spending import forget_demand
 from ctpsrl.app.catalog.audits import audit_after_change
 from ctpsrl.app.context import Context
@@ -25,7 +28,8 @@ def put_problem(context: Context, name: str, change: ProblemChange) -> tuple[Pro
         is_new = is_missing and tx.problems.create(name, declared(change))
         row = tx.problems.require(name, lock=True)
         old = tx.problems.spec(row.id)
-        if (new := extended(old, change)) != old:
+        dated = [replace(each, declared_at=time.time()) for each in change.metrics or ()]
+        if (new := extended(old, replace(change, metrics=dated))) != old:
             _extend(context, tx, row, old, new)
         return ProblemView.of(name, new, row.created_at), is_new
 

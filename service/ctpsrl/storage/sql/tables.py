@@ -107,7 +107,7 @@ problems = _numbered(
     sa.Column("removed_features", sa.JSON),
     # A list of [action, cost] by index, or null for none.
     sa.Column("costs", sa.JSON),
-    # A list of [name, low, high, goal, default], or null for none.
+    # A list of [name, low, high, goal, default, declared_at], or null for none.
     sa.Column("metrics", sa.JSON),
 )
 
