@@ -32,6 +32,8 @@ BENCHMARKS = {
     "library": ("benchmarks.library", 30),
     "ingest": ("benchmarks.ingest", 3),
     "neighbours": ("benchmarks.neighbours", 3),
+    "cold": ("benchmarks.cold_start.library", 3),
+    "demo": ("benchmarks.cold_start.demo", 2),
 }
 # A smaller difference gets no verdict, even if the noise is smaller still.
 NEGLIGIBLE = 0.03

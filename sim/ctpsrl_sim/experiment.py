@@ -106,6 +106,7 @@ def run_seeds(
     play_one: Callable[[int, Callable[[], object]], list[Run]],
     seeds: Iterable[int],
     on_episode: Callable[[], object],
+    at_a_time: int = _CONCURRENT_SEEDS,
 ) -> list[Run]:
     """Call `play_one(seed, on_episode)` for several seeds at a time. A failure stops them all."""
     cancelled = threading.Event()
@@ -120,7 +121,7 @@ def run_seeds(
             raise CancelledError
         return play_one(seed, after_episode)
 
-    with ThreadPoolExecutor(_CONCURRENT_SEEDS) as pool:
+    with ThreadPoolExecutor(at_a_time) as pool:
         try:
             futures = [pool.submit(run_seed, seed) for seed in seeds]
             for future in as_completed(futures):

@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
@@ -13,7 +14,7 @@ from ctpsrl_client.types import Interval, Settings
 from ctpsrl_sim.commands.terminal import exit_on_signals, progress_bar, table, terminal
 from ctpsrl_sim.connection import temporary_service
 from ctpsrl_sim.domains import FIRST, UNIFORM_COVERAGE, Domain, load_domain
-from ctpsrl_sim.experiment import play, run_experiment
+from ctpsrl_sim.experiment import Run, play, play_seed, run_seeds
 from ctpsrl_sim.problems import store_logs
 from ctpsrl_sim.results import Estimate, cumulative_regret
 from ctpsrl_sim.solver import mean_rewards
@@ -68,10 +69,15 @@ def _finding(problem: Problem[Sync], domain: Domain, datasets: list[str]) -> str
 
 
 def _regrets(console: Console, client: Client, problem: Problem[Sync], domain: Domain) -> Table:
-    with progress_bar("Episodes", len(_AGENTS) * _EPISODES * _SEEDS) as advance:
+    def play_one(seed: int, on_episode: Callable[[], object]) -> list[Run]:
         # The first seed's agents are kept, so that the dashboard can show them.
-        runs = play(problem, domain, _AGENTS, _EPISODES, 0, advance)
-        runs += run_experiment(client, domain, _AGENTS, _EPISODES, range(1, _SEEDS), advance)
+        if seed == 0:
+            return play(problem, domain, _AGENTS, _EPISODES, seed, on_episode)
+        return play_seed(domain, client, _AGENTS, _EPISODES, seed, on_episode)
+
+    with progress_bar("Episodes", len(_AGENTS) * _EPISODES * _SEEDS) as advance:
+        # Nobody else uses this service, so all seeds can run at once and share its commits.
+        runs = run_seeds(play_one, range(_SEEDS), advance, at_a_time=_SEEDS)
     totals = {name: Estimate.of(curve[:, -1]) for name, curve in cumulative_regret(runs).items()}
     largest = max(total.mean for total in totals.values()) or 1
     regrets = table("Agent", "Regret (less is better)", "Mean ± standard error")

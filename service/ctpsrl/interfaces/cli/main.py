@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from ctpsrl.collector import collector_paused
 from ctpsrl.domain.errors import Refusal
 from ctpsrl_client import CtpsrlError
 
@@ -52,7 +53,8 @@ def _application(called: str | None) -> typer.Typer:
     app.callback()(_ctpsrl)
     for name, (target, summary) in _COMMANDS.items():
         # The other commands are needed only for their summaries in the help.
-        command = resolve_name(target) if name == called else lambda: None
+        with collector_paused():
+            command = resolve_name(target) if name == called else lambda: None
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
