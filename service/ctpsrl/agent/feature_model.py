@@ -21,8 +21,10 @@ from ctpsrl.domain.problem import ProblemSpec, Reward
 from ctpsrl.learners.linear.basis import fit_state_basis
 from ctpsrl.learners.linear.cases import Contexts, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
+from ctpsrl.learners.linear.forest import Forest, add_to_leaves
 from ctpsrl.learners.linear.learner import LinearLearner
 from ctpsrl.learners.linear.model import FeatureModel
+from ctpsrl.learners.linear.signals import SIGNALS, LogModel
 from ctpsrl.learners.linear.sums import Sums
 from ctpsrl.learners.linear.tuning import EPISODES, TUNING
 
@@ -318,3 +320,8 @@ def warm_up() -> None:
     learner.rank(rows.contexts, 0, 0)
     learner.draw_weights(0, 0, 1)
     fit_state_basis(rows.contexts.numbers, np.ones(1), 2, np.random.default_rng(0))
+    # Fitting to a log would import scikit-learn, which a process that only serves does not need.
+    forest, one = Forest.single_leaf(1), np.ones((1, 1))
+    leaf_values, coefficients = np.ones((1, 2), np.float32), np.ones((2, 1))
+    LogModel((), forest, leaf_values, coefficients, np.ones(SIGNALS), 0.0, 0.0).signals(one, one)
+    add_to_leaves(np.ones((1, 1, 1)), forest.find_leaves(one), np.zeros(1, np.int64), one)

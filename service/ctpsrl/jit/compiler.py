@@ -3,18 +3,31 @@
 # mypy: disable-error-code="no-untyped-call, call-overload"
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numba
-from numba.core.compiler import Compiler
+from numba.core.compiler import Compiler, Flags
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.typed_passes import NopythonRewrites
+from numba.core.untyped_passes import InlineClosureLikes
 from numba.experimental import structref
 from numba.extending import models, register_model
 
 from ctpsrl.jit import Handle, notice, unregistered
 from ctpsrl.jit.disk_cache import cached_njit
 from ctpsrl.jit.linking import optimising_once
+
+
+class _FixedFlags(Flags):
+    """Options that no longer change. Numba lists them for each operator whose types it looks up."""
+
+    @cached_property
+    def _listed(self) -> Any:
+        return super().values()
+
+    def values(self) -> Any:
+        return self._listed
 
 
 class _Compiler(Compiler):
@@ -24,6 +37,21 @@ class _Compiler(Compiler):
         notice.announce()
         with optimising_once(self.state.targetctx.codegen()):
             return super().compile_extra(func)
+
+
+class _SubroutineCompiler(Compiler):
+    """Skip the passes for closures and array expressions, which a subroutine never has."""
+
+    def compile_extra(self, func: Callable[..., Any]) -> Any:
+        self.state.flags = _FixedFlags(self.state.flags)
+        return super().compile_extra(func)
+
+    def define_pipelines(self) -> Any:
+        [pipeline] = super().define_pipelines()
+        needless = InlineClosureLikes, NopythonRewrites
+        pipeline.passes = [each for each in pipeline.passes if each[0] not in needless]
+        pipeline.finalize()
+        return [pipeline]
 
 
 @cache
@@ -55,6 +83,7 @@ def register_callees() -> None:
             no_cpython_wrapper=True,
             no_cfunc_wrapper=True,
             _nrt=allocates,
+            pipeline_class=Compiler if allocates else _SubroutineCompiler,
         )
         dispatcher.typingctx.insert_global(named, _Callee(dispatcher))
 

@@ -60,7 +60,8 @@ def _current(
         cached = context.agent(row)
         update = cached.read_update(tx, row, may_lag=not to_serve)
         is_fitting = work_due(tx, update.configuration.state, row) is not None
-    if to_serve and update.model is not None:
+    # The library has no other callers to hold up, so it compiles only what it comes to need.
+    if to_serve and update.model is not None and not context.is_embedded:
         warm_up()
     with cached.lock:
         yield cached.apply(update, to_serve=to_serve), update, is_fitting

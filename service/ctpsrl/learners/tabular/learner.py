@@ -143,6 +143,8 @@ class TabularLearner(Learner[None]):
         return Policy(plan.rankings, "posterior", bounds_version, prospects=along)
 
     def surprise(self, case: Case) -> float:
+        if not self._rewards.has_outcomes:
+            return 0.0
         horizon, own = self._shape.horizon, case.observation
         first, stop = (own, own + 1) if horizon == 1 else (0, self._shape.observations)
         surprise = 0.0

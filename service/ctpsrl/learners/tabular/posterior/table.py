@@ -11,6 +11,7 @@ from ctpsrl.learners.tabular.posterior.statistics import Entry, Posterior
 class TablePosterior:
     def __init__(self, posterior: Posterior, may_be_refuted: bool = False) -> None:
         self.handle = updating.hold(posterior)
+        self.has_outcomes = bool(posterior.pairs["live"].any())
         # While this is false, `refuted` need not scan the pairs.
         self.may_be_refuted = may_be_refuted
 
@@ -36,6 +37,7 @@ class TablePosterior:
 
         Doing this between calls ensures that an interrupt never leaves a pair pointing past them.
         """
+        self.has_outcomes = True
         self.may_be_refuted |= is_any_refuted
         if cell != updating.FINISHED:
             posterior = self.handle.value
