@@ -14,7 +14,7 @@ from numba.core.compiler_lock import global_compiler_lock
 import ctpsrl
 from ctpsrl.jit import subroutine
 from ctpsrl.jit.compiler import register_callees
-from ctpsrl.jit.linking import optimising_once
+from ctpsrl.jit.linking import optimising_together
 from ctpsrl.jit.notice import MESSAGE
 
 FILES = {
@@ -156,7 +156,7 @@ def test_a_subroutine_is_compiled_once_and_only_as_part_of_its_caller():
 
     register_callees()
     outer = numba.njit(lambda x: quadruple(x) + double(x) + double(1))
-    with global_compiler_lock, optimising_once(outer.targetctx.codegen()):
+    with global_compiler_lock, optimising_together(outer.targetctx.codegen()):
         assert outer(3) == 20
     [version] = outer.typingctx.resolve_value_type(double).dispatcher.overloads.values()
     assert not version.library._compiled_object

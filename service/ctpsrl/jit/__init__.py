@@ -65,6 +65,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, call)
 
 
+def optimised_twice(function: Function) -> Function:
+    """Put this below `compiled` where a second round of optimising is measured to pay."""
+    vars(function)["is_optimised_twice"] = True
+    return function
+
+
 def subroutine(function: Function) -> Function:
     """Compile a function into its compiled callers. Called from Python, it stays plain Python.
 

@@ -16,7 +16,7 @@ from numba.extending import models, register_model
 
 from ctpsrl.jit import Handle, notice, unregistered
 from ctpsrl.jit.disk_cache import cached_njit
-from ctpsrl.jit.linking import optimising_once
+from ctpsrl.jit.linking import optimising_together
 
 
 class _FixedFlags(Flags):
@@ -35,7 +35,9 @@ class _Compiler(Compiler):
 
     def compile_extra(self, func: Callable[..., Any]) -> Any:
         notice.announce()
-        with optimising_once(self.state.targetctx.codegen()):
+        with optimising_together(
+            self.state.targetctx.codegen(), hasattr(func, "is_optimised_twice")
+        ):
             return super().compile_extra(func)
 
 

@@ -1,4 +1,4 @@
-"""Optimise a function and everything that it calls together, once.
+"""Optimise a function and everything that it calls together.
 
 Numba optimises each function and generates its machine code, and then does both again as part of
 each caller. A function that is six calls deep is compiled seven times, although only the last copy
@@ -23,9 +23,10 @@ _NO_CODEGEN = SimpleNamespace(set_env=lambda name, environment: None)
 
 
 @contextmanager
-def optimising_once(codegen: Any) -> Iterator[None]:
+def optimising_together(codegen: Any, twice: bool = False) -> Iterator[None]:
     """Apply to all that is compiled in the block. The caller must hold Numba's compiler lock."""
-    previous, codegen._library_class = codegen._library_class, _LazyLibrary
+    previous = codegen._library_class
+    codegen._library_class = _TwiceOptimisedLibrary if twice else _LazyLibrary
     try:
         yield
     finally:
@@ -62,6 +63,12 @@ class _LazyLibrary(JITCodeLibrary):
             self._has_machine_code, self._finalized = True, False
             super().finalize()
         return super().get_pointer_to_function(name)
+
+
+class _TwiceOptimisedLibrary(_LazyLibrary):
+    def _optimize_final_module(self) -> None:
+        for _ in range(2):
+            super()._optimize_final_module()
 
 
 def _callees_first(library: Any, found: dict[Any, None]) -> dict[Any, None]:

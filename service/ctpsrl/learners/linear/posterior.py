@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from ctpsrl.jit import Floats, Integers, compiled, subroutine
+from ctpsrl.jit import Floats, Integers, compiled, optimised_twice, subroutine
 from ctpsrl.learners.linear.prior import Layout
 
 # The diagonal is raised by this share, so that rounding leaves huge sums positive definite.
@@ -96,6 +96,7 @@ def mean_weights(factor: Factor, common: int) -> Floats:
 
 
 @compiled
+@optimised_twice
 def absorb(own: Floats, shared: Floats, actions: Integers, rows: Floats, columns: Integers) -> None:
     """Update the factor with `rows`, whose `columns` are [own, shared, reward]."""
     for i in np.argsort(actions, kind="mergesort"):
@@ -117,6 +118,7 @@ def _rotate_into(factor: Floats, row: Floats) -> None:
 
 
 @compiled
+@optimised_twice
 def project(
     own: Floats, shared: Floats, regressors: Floats, signals: Floats
 ) -> tuple[Floats, Floats, Floats]:

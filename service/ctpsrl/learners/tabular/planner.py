@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ctpsrl.jit import Floats, Handle, Integers, compiled, subroutine
+from ctpsrl.jit import Floats, Handle, Integers, compiled, optimised_twice, subroutine
 from ctpsrl.learners.random_streams import Streams, begin_stream
 from ctpsrl.learners.tabular.masks import MaskArrays
 from ctpsrl.learners.tabular.posterior.draw import draw_mean_rewards, draw_model
@@ -107,6 +107,7 @@ def _rank_each(
 
 
 @compiled
+@optimised_twice
 def plan_episode(
     generator: np.random.Generator,
     rewards: Handle[Posterior],
