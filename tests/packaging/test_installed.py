@@ -79,7 +79,7 @@ def test_a_git_url_installs_what_the_wheel_holds(wheel, repository, tmp_path):
 
 
 def test_the_demo_runs_once_installed(programs, tmp_path):
-    # Numba would take a minute to produce the same code again. It uses these files only if the
+    # Numba would be slow to produce the same code again. It uses these files only if the
     # installed source has the digest of the source that they were compiled from.
     [site] = programs.parent.glob("lib/*/site-packages")
     for file in (CHECKOUT / "service").rglob("*.nb[ic]"):

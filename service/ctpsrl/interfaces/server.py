@@ -106,10 +106,10 @@ def _prepare_worker() -> None:
     warm_up()
 
 
-def _warm_up_updates_quietly() -> None:
+def _warm_up_draws_quietly() -> None:
     notice.silence()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    warm_up_updates()
+    warm_up_draws()
 
 
 @contextmanager
@@ -126,13 +126,13 @@ def _compiling_ahead() -> Iterator[Callable[[], None]]:
     if is_loaded or sys.platform != "linux":
         yield warm_up
         return
-    helper = multiprocessing.get_context("fork").Process(target=_warm_up_updates_quietly)
+    helper = multiprocessing.get_context("fork").Process(target=_warm_up_draws_quietly)
     helper.start()
 
     def finish() -> None:
-        warm_up_draws()
-        helper.join()
         warm_up_updates()
+        helper.join()
+        warm_up_draws()
 
     try:
         yield finish
