@@ -57,6 +57,16 @@ def test_a_decision_is_repeated_until_its_outcome_is_final(declare):
     assert agent.counts()["decisions"] == 2
 
 
+def test_the_orders_of_one_visit_add_up_on_one_decision(declare):
+    agent = declare().agent()
+    first = episode_of(agent)
+    for order in ("a", "b"):
+        assert agent.tell(first, event=order, reward=1) == "recorded"
+        assert episode_of(agent) == first
+    assert agent.tell(first, reward=0) == "recorded"
+    assert episode_of(agent) != first
+
+
 @pytest.mark.parametrize("window", [None, 4 * REPEAT_SECONDS])
 def test_a_decision_is_repeated_for_its_window_or_half_an_hour(server, declare, window):
     agent = declare().agent(reward_window=window, default_reward=0 if window else None)

@@ -8,6 +8,7 @@ from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
 from ctpsrl.agent.journal import Journal
 from ctpsrl.agent.launch import arms
 from ctpsrl.agent.records import Decision
+from ctpsrl.agent.reports import REWARD, reports_of, standing
 
 # How long a decision without a reward window is repeated. It is the usual length of a web session.
 REPEAT_SECONDS = 30 * 60
@@ -18,7 +19,18 @@ def is_current(journal: Journal, last: Decision) -> bool:
     closes_at = last.deadline or last.decided_at + REPEAT_SECONDS
     was_stopped, is_stopped = last.traffic == 0, journal.traffic == 0
     is_withdrawn = was_stopped != is_stopped or _is_withdrawn(journal, last)
-    return journal.now < closes_at and last.learned_at is None and not is_withdrawn
+    return journal.now < closes_at and not _is_final(last) and not is_withdrawn
+
+
+def _is_final(decision: Decision) -> bool:
+    """Return whether the whole reward has been reported. An event may be followed by others.
+
+    If an order ended the decision, the arm with more orders would get more episodes for the same
+    visits. Many small orders would then lose to a few large ones that add up to less.
+    """
+    if decision.learned_at is None or decision.event is None:
+        return decision.learned_at is not None
+    return None in standing(reports_of(decision), REWARD)
 
 
 def repeat_for_unit(
