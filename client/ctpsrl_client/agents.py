@@ -6,12 +6,12 @@ from typing import Any, Unpack, cast
 
 from ctpsrl_client import types, values
 from ctpsrl_client.answers import Answer, Items
-from ctpsrl_client.cases import questions_of
+from ctpsrl_client.cases import questions_of, transitions_of
 from ctpsrl_client.drivers import Handle, Mode, call
 from ctpsrl_client.errors import RejectedError
 from ctpsrl_client.files import FileName, decision_log_media_type
 from ctpsrl_client.flows import Flow
-from ctpsrl_client.sources import Table, items_of
+from ctpsrl_client.sources import Table
 from ctpsrl_client.types import Label
 
 
@@ -269,6 +269,7 @@ class Agent(Handle[Mode]):
             transitions: Mappings or a table. Each item names its decision by `episode` and `step`,
                 or by `unit`, and has the arguments of `Episode.record`. Items with different
                 `event` ids add up, `time` says when one happened, and `correction` replaces it.
+                A table's other columns are metrics.
 
         Returns:
             Each transition's status, in the same order.
@@ -276,7 +277,7 @@ class Agent(Handle[Mode]):
         Raises:
             RejectedError: If any item was rejected. The others were still recorded.
         """
-        results = yield from self._transport.record(self._target, items_of(transitions))
+        results = yield from self._transport.record(self._target, transitions_of(transitions))
         return _unless_rejected(results)
 
     @call

@@ -1,9 +1,10 @@
-"""Convert contexts and decision requests, given as mappings or as the rows of a table."""
+"""Convert contexts, decision requests and transitions, given as mappings or as a table's rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
-from ctpsrl_client.sources import Table, is_table, items_of
+from ctpsrl_client.sources import Table, is_table, is_whole_table, items_of
+from ctpsrl_client.types import Transition
 from ctpsrl_client.values import case, live_fields
 
 _REQUEST_FIELDS = ("episode", "step", "observation", "allowed", "baseline", "unit")
@@ -43,3 +44,15 @@ def questions_of(batch: Iterable[Any] | Table) -> list[Any]:
         features = row.pop("features") if list(row) == ["features"] else row
         requests.append({**fields, "features": features} if features else fields)
     return requests
+
+
+def transitions_of(batch: Iterable[Any] | Table) -> list[Any]:
+    """Return the transitions of a batch. A table's other columns are taken as metrics."""
+    rows = items_of(batch)
+    if not (rows and is_whole_table(batch)) or "metrics" in rows[0]:
+        return rows
+    if others := [name for name in rows[0] if name not in Transition.__annotations__]:
+        for row in rows:
+            # `pandas.json_normalize` and the decision log's export write this prefix.
+            row["metrics"] = {name.removeprefix("metrics."): row.pop(name) for name in others}
+    return rows

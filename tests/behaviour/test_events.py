@@ -222,6 +222,41 @@ def test_the_metrics_of_a_table_of_events_add_up(shop):
     ]
 
 
+def test_a_table_has_a_column_for_each_metric(shop):
+    agent = shop()
+    agent.decide_batch([{"unit": "ann"}, {"unit": "bob"}])
+    columns = {"reward": [9, np.nan], "unsubscribed": [False, True], "metrics.minutes": [5, np.nan]}
+    table = pd.DataFrame({"unit": ["ann", "bob"], **columns})
+    with pytest.raises(RejectedError, match="'rewrd'"):
+        agent.record(table.rename(columns={"reward": "rewrd"}))
+    agent.record(table)
+    assert logged(agent, "reward", "metrics") == [
+        (9, {"unsubscribed": 0, "minutes": 5}),
+        (None, {"unsubscribed": 1, "minutes": None}),
+    ]
+
+
+@pytest.mark.parametrize("event", [None, "order"])
+def test_a_reported_default_gives_way_to_another_value(shop, event):
+    agent = shop()
+    for unit, sequence in (("ann", 1), ("bob", -1)):
+        agent.decide(unit=unit)
+        visit = order(event, 5, unit=unit, metrics={"unsubscribed": False})
+        both = [visit, order(event, None, unit=unit, metrics={"unsubscribed": True})][::sequence]
+        assert told(agent, *both, *both) == ["recorded"] * 2 + ["duplicate"] * 2
+    assert logged(agent, "reward", "metrics") == [(5, {"unsubscribed": 1, "minutes": None})] * 2
+
+
+def test_a_metric_is_taken_back_by_unit_after_newer_decisions(shop):
+    agent = shop()
+    for value in (1, 0, None):
+        agent.decide(unit="ann")
+        agent.record([{"unit": "ann", "reward": 0, "metrics": {"unsubscribed": value}}])
+    back = {"unit": "ann", "metrics": {"unsubscribed": 0}, "correction": 1}
+    assert told(agent, back) + told(agent, back) == ["recorded", "duplicate"]
+    assert [each["unsubscribed"] for each in logged(agent, "metrics")] == [0, 0, 0]
+
+
 def test_a_metric_neither_ends_a_step_nor_says_what_followed_it(shop):
     agent = shop(horizon=3)
     episode = agent.episode()

@@ -6,6 +6,9 @@ have arrived, but not on their order.
 
 A value without an event id counts as one more event, unless an event has the same value. Two
 systems have then most likely reported one outcome.
+
+A metric that is reported at its default says only that nothing has happened yet. Any other value
+for the same event takes its place, whichever arrives first.
 """
 
 from collections.abc import Iterable, Mapping
@@ -104,6 +107,13 @@ def admits(possible: Reward, value: float, event: str | None) -> bool:
     return possible.admits(value) or (event is not None and (not value or possible.admits(-value)))
 
 
+def is_blank(problem: ProblemSpec, report: Report) -> bool:
+    """Return whether a report gives a metric its default, other than as a correction."""
+    if report.quantity is None or report.quantity == REWARD or report.correction:
+        return False
+    return report.value == problem.metrics[report.quantity].default
+
+
 def first_equal(reports: Iterable[Report], quantity: int, value: float) -> Report | None:
     """Find a report that gave this value before any correction."""
     own = (each for each in reports if each.quantity == quantity and not each.correction)
@@ -147,6 +157,9 @@ def new_reports(
         elif event is None and first_equal(others, quantity, value):
             continue
         own = [each for each in others if each.event == report.event]
+        if own and is_blank(problem, report):
+            continue
+        own = [each for each in own if not is_blank(problem, each)]
         same = (each for each in own if each.correction == correction)
         if any(abs(each.value - value) > REWARD_TOLERANCE for each in same):
             raise _contradiction(problem, decision, report)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import sqlalchemy as sa
 
+from ctpsrl.agent.attribution import corrects_metrics_by_unit
 from ctpsrl.agent.decision_requests import DecisionContext
 from ctpsrl.agent.erasure import CLEARED
 from ctpsrl.agent.journal import Journal, JournalChanges
@@ -44,6 +45,7 @@ _WITH_EVENT = BulkLatest(
     event="TEXT",
     text="TEXT",
 )
+_WITH_METRICS = BulkLatest(decisions, "unit", "t.metrics IS NOT NULL")
 _INSERT = BulkWrite(decisions)
 _SAVE_OUTCOMES = BulkWrite(
     decisions,
@@ -145,7 +147,9 @@ class SqlDecisions(Decisions):
         events = {(t.unit, t.event, search_text(t.event)) for t in by_unit if t.event}
         latest = _LATEST_BEFORE(self._connection, agent_id, times, 1)
         with_event = _WITH_EVENT(self._connection, agent_id, events, _ALL)
-        return [Decision(*row) for row in (*latest, *with_event)]
+        corrected = {(t.unit,) for t in by_unit if corrects_metrics_by_unit(t)}
+        with_metrics = _WITH_METRICS(self._connection, agent_id, corrected, _ALL)
+        return [Decision(*row) for row in (*latest, *with_event, *with_metrics)]
 
     def load_episodes(self, agent: AgentRow, journal: Journal, names: Collection[str]) -> None:
         for step in self.of_episodes(agent.id, names):
