@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.comparisons.worlds import leaning
 from benchmarks.lasting_traits.worlds import Logger, World, at_random, dunning, habits
-from ctpsrl.domain.requests import SideGiven
+from ctpsrl.domain.comparison_requests import SideGiven
 
 EVEN = np.array([0.5, 0.5])
 PAYS = [[0.95, 0.42], [0.0, 0.28]]

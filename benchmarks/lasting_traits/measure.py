@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.lasting_traits.cases import Case
 from benchmarks.lasting_traits.worlds import World
+from ctpsrl.domain.comparison_requests import SideGiven
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import SideGiven
 from ctpsrl.inference.bounds import Dataset, weigh_evidence
 from ctpsrl.inference.episodes.fitting import fit_episodes
 from ctpsrl.inference.episodes.placing import place_episodes

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 import ctpsrl
 from ctpsrl.agent import plain_batches, transitions
 from ctpsrl.domain.agent_settings import AgentSettings
-from ctpsrl.domain.requests import DecisionIn, TransitionIn
+from ctpsrl.domain.live_requests import DecisionIn, TransitionIn
 from ctpsrl.interfaces.python.validation import live_validator
 from ctpsrl_client import RejectedError
 

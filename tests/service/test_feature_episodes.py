@@ -10,7 +10,8 @@ from ctpsrl.app.agents import decisions, model_fits, snapshots, transitions
 from ctpsrl.app.agents.lifecycle import put_agent
 from ctpsrl.app.catalog.problems import put_problem
 from ctpsrl.app.context import Context
-from ctpsrl.domain.requests import DecisionIn, ProblemIn, TransitionIn
+from ctpsrl.domain.live_requests import DecisionIn, TransitionIn
+from ctpsrl.domain.requests import ProblemIn
 from ctpsrl.storage.sql.connect import open_migrated
 from ctpsrl.storage.sql.storage import SqlStorage
 from ctpsrl_client import Client

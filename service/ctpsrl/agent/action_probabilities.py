@@ -9,9 +9,9 @@ from ctpsrl.agent.decision_maker import DecisionMaker
 from ctpsrl.agent.decision_requests import DecisionContext, parse_context
 from ctpsrl.agent.limit.choices import TIE_BREAK
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.live_requests import OddsIn
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.base import Case
 from ctpsrl.reports.pages import bytes_of_actions
 from ctpsrl_client.messages import Message, Operation

@@ -15,7 +15,7 @@ from ctpsrl.agent.journal import Journal, JournalChanges
 from ctpsrl.agent.outcomes import Transition, TransitionResponse
 from ctpsrl.agent.records import Decision
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.domain.requests import TransitionIn
+from ctpsrl.domain.live_requests import TransitionIn
 
 # These follow from the model, so that a transition with a new kind of field is never plain.
 _OPTIONAL = {

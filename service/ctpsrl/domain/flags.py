@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, ConfigDict, Field, WithJsonSchema, field_v
 
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.fields import LARGEST_ID, Body, FeatureValue, Label, StepNumber
+from ctpsrl.domain.live_requests import DecisionIn
 from ctpsrl.domain.problem import Labels, ProblemSpec
-from ctpsrl.domain.requests import DecisionIn
 from ctpsrl.domain.validation import parse_body
 from ctpsrl_client.identity import NO_UNIT, identity
 

@@ -1,7 +1,7 @@
 """Parse the cases that a comparison averages over, as the command line and the pages spell them."""
 
+from ctpsrl.domain.comparison_requests import AmongGiven
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.requests import AmongGiven
 
 
 def parse_among(text: str) -> AmongGiven:

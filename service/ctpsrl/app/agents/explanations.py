@@ -14,8 +14,8 @@ from ctpsrl.agent.features import inputs_of, live_contexts, values_of
 from ctpsrl.agent.records import Decision
 from ctpsrl.app.agents.lifecycle import copy_of_agent
 from ctpsrl.app.context import Context
+from ctpsrl.domain.live_requests import OddsIn
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import OddsIn
 from ctpsrl.learners.linear.feature_importance import MAX_EVALUATIONS, MOST_CASES
 
 _REFERENCE_CASES, _STEPS_OF_CASES = 32, 8

@@ -25,10 +25,10 @@ from ctpsrl.app.context import Context
 from ctpsrl.domain.agent_settings import AgentSettings
 from ctpsrl.domain.declaration import require_datasets
 from ctpsrl.domain.errors import Conflict, Invalid, NotFound
+from ctpsrl.domain.live_requests import OddsIn
 from ctpsrl.domain.pagination import Page, PageRequest
 from ctpsrl.domain.problem import ProblemSpec
 from ctpsrl.domain.queries import AgentPolicyQuery
-from ctpsrl.domain.requests import OddsIn
 from ctpsrl.storage.base import Transaction
 from ctpsrl.storage.records import AgentRow
 

@@ -11,8 +11,10 @@ from ctpsrl.app.catalog.fits import episodes_of, fits_of
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.catalog.upload_causes import doubts_of_uploads, recent_decisions
 from ctpsrl.app.context import Context
+from ctpsrl.domain.comparison_requests import EvaluationIn
 from ctpsrl.domain.declaration import cost_labels, version_not_found
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.live_requests import CaseIn
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.problem import Reward
 from ctpsrl.domain.queries import (
@@ -21,7 +23,6 @@ from ctpsrl.domain.queries import (
     SegmentsQuery,
     Selection,
 )
-from ctpsrl.domain.requests import CaseIn, EvaluationIn
 from ctpsrl.inference.bounds import Dataset, Evidence, bounds_of_cells
 from ctpsrl.inference.segments.partition import Partition
 from ctpsrl.reports.build import findings_of

@@ -24,7 +24,7 @@ from ctpsrl.app.catalog.erased_categories import forget_own_categories
 from ctpsrl.app.catalog.stored_rows import COUNTED, unpack_origins, unpack_states
 from ctpsrl.app.context import Context
 from ctpsrl.domain.errors import Invalid
-from ctpsrl.domain.requests import ErasureIn
+from ctpsrl.domain.live_requests import ErasureIn
 from ctpsrl.domain.tombstones import EPISODE, UNIT, Tombstone, Tombstones, digest_of, scope_of_agent
 from ctpsrl.ingest.parser.identities import identities
 from ctpsrl.ingest.stored import chunks

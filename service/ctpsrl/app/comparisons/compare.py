@@ -13,8 +13,8 @@ from ctpsrl.app.context import Context
 from ctpsrl.app.targeting.policies import load_policy
 from ctpsrl.app.targeting.stored import Description
 from ctpsrl.domain import limits
+from ctpsrl.domain.comparison_requests import AmongGiven, SideGiven
 from ctpsrl.domain.queries import ComparisonQuery
-from ctpsrl.domain.requests import AmongGiven, SideGiven
 from ctpsrl.reports.comparisons.by_case.own_models import (
     PolicyFunction,
     column_policy,

@@ -11,8 +11,9 @@ from starlette.datastructures import QueryParams
 from ctpsrl.domain import limits
 from ctpsrl.domain.declaration import ProblemChange, available_labels
 from ctpsrl.domain.errors import Invalid
+from ctpsrl.domain.live_requests import OddsIn
 from ctpsrl.domain.problem import NAME_PATTERN, Goal, Metric, ProblemSpec
-from ctpsrl.domain.requests import AgentIn, OddsIn, ProblemIn
+from ctpsrl.domain.requests import AgentIn, ProblemIn
 from ctpsrl.domain.validation import parse_body
 from ctpsrl.ingest.importer.available import available_specs, parse_available
 from ctpsrl.ingest.importer.costs import parse_costs

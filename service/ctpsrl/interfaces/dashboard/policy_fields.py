@@ -20,9 +20,9 @@ from typing import Any
 
 import numpy as np
 
+from ctpsrl.domain.comparison_requests import SideGiven, SideIn
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.domain.problem import ProblemSpec
-from ctpsrl.domain.requests import SideGiven, SideIn
 from ctpsrl.domain.validation import parse_body
 from ctpsrl.inference.counts import Table, lines_per_pair
 from ctpsrl.inference.segments.partition import Partition

@@ -11,7 +11,7 @@ from ctpsrl.app.catalog import analysis, datasets, erasure, problems, uploads
 from ctpsrl.app.comparisons.compare import compare_policies
 from ctpsrl.app.context import Context
 from ctpsrl.app.targeting import assignments, policies
-from ctpsrl.domain import queries, requests
+from ctpsrl.domain import comparison_requests, live_requests, queries, requests
 from ctpsrl.domain.pagination import PageRequest
 from ctpsrl.domain.policy_settings import PolicyIn
 from ctpsrl.ingest import Format
@@ -58,7 +58,9 @@ def _compare(call: Call) -> object:
     body = cast(Fields, call.given_body)
     functions = {key: PolicyFunction(each) for key, each in body.items() if is_function(each)}
     stand_ins = dict.fromkeys(functions, "function")
-    policy, against, among = validated(requests.ComparisonIn, {**body, **stand_ins}).question()
+    policy, against, among = validated(
+        comparison_requests.ComparisonIn, {**body, **stand_ins}
+    ).question()
     question = functions.get("policy", policy), functions.get("against", against), among
     return compare_policies(*call.problem, question, call.query(queries.ComparisonQuery))
 
@@ -70,7 +72,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     ],
     "get_problem": lambda c: problems.get_problem(*c.problem),
     "delete_problem": lambda c: problems.delete_problem(*c.problem),
-    "erase": lambda c: erasure.erase(*c.problem, c.body(requests.ErasureIn)),
+    "erase": lambda c: erasure.erase(*c.problem, c.body(live_requests.ErasureIn)),
     "list_uploads": lambda c: uploads.list_uploads(
         *c.problem, _ALL, c.query(queries.UploadsQuery).dataset
     ),
@@ -84,10 +86,10 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "get_report": lambda c: analysis.get_report(*c.problem, c.query(queries.ReportQuery), _ALL)[0],
     "compare_policies": _compare,
     "find_segments": lambda c: analysis.find_segments(
-        *c.problem, c.body(list[requests.CaseIn]), c.query(queries.SegmentsQuery)
+        *c.problem, c.body(list[live_requests.CaseIn]), c.query(queries.SegmentsQuery)
     ),
     "evaluate_policy": lambda c: analysis.evaluate_policy(
-        *c.problem, c.body(requests.EvaluationIn), c.query(queries.Selection), _ALL
+        *c.problem, c.body(comparison_requests.EvaluationIn), c.query(queries.Selection), _ALL
     )[0],
     "list_policies": lambda c: policies.list_policies(*c.problem, _ALL),
     "put_policy": lambda c: policies.put_policy(
@@ -105,7 +107,7 @@ OPERATIONS: dict[str, Callable[[Call], object]] = {
     "get_lift": lambda c: launch.get_lift(*c.agent),
     "get_forecast": lambda c: forecast.get_forecast(*c.agent, c.query(queries.ForecastQuery)),
     "get_policy": lambda c: lifecycle.get_policy(*c.agent, c.query(queries.AgentPolicyQuery), _ALL),
-    "get_odds": lambda c: lifecycle.get_odds(*c.agent, c.body(requests.OddsIn)),
+    "get_odds": lambda c: lifecycle.get_odds(*c.agent, c.body(live_requests.OddsIn)),
     "list_decisions": lambda c: decision_log.list_decisions(
         *c.agent, c.query(queries.DecisionLogQuery), _ALL
     ),

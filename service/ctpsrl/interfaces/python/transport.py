@@ -20,8 +20,8 @@ from ctpsrl.app.context import Context
 from ctpsrl.app.targeting import assignments
 from ctpsrl.domain.errors import Refusal
 from ctpsrl.domain.fields import UploadKey
+from ctpsrl.domain.live_requests import DecisionIn, TransitionIn
 from ctpsrl.domain.queries import AssignmentQuery, UploadQuery
-from ctpsrl.domain.requests import DecisionIn, TransitionIn
 from ctpsrl.domain.serialization import as_json
 from ctpsrl.ingest import Format, ReadOptions
 from ctpsrl.interfaces.python.operations import DOWNLOADS, OPERATIONS, Call

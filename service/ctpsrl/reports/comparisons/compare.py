@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from ctpsrl.domain import limits
+from ctpsrl.domain.comparison_requests import AmongGiven
 from ctpsrl.domain.declaration import cost_labels
-from ctpsrl.domain.requests import AmongGiven
 from ctpsrl.inference.comparison.breakdown import greatest_gamma
 from ctpsrl.inference.comparison.difference import Analysis, Estimate
 from ctpsrl.inference.comparison.policies import Policy, difference_range

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from ctpsrl.domain.comparison_requests import SideGiven
 from ctpsrl.domain.errors import OverLimit
-from ctpsrl.domain.requests import SideGiven
 from ctpsrl.inference.bounds import at_gamma, weigh_evidence
 from ctpsrl.inference.comparison.difference import Analysis
 from ctpsrl.inference.comparison.policies import FixedPolicy, LoggedPolicy

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ctpsrl.domain.comparison_requests import AmongGiven, SideGiven
 from ctpsrl.domain.problem import Goal
-from ctpsrl.domain.requests import AmongGiven, SideGiven
 
 Verdict = Literal["better", "worse", "open"]
 

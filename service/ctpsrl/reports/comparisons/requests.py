@@ -7,8 +7,8 @@ from typing import cast
 
 import numpy as np
 
+from ctpsrl.domain.comparison_requests import AmongGiven, SideGiven
 from ctpsrl.domain.errors import Invalid, NotFound
-from ctpsrl.domain.requests import AmongGiven, SideGiven
 from ctpsrl.inference.comparison.policies import (
     AS_LOGGED,
     CasePolicy,

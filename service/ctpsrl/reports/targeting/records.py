@@ -8,9 +8,9 @@ from datetime import datetime
 from typing import Literal
 
 from ctpsrl.domain.action_limit import Limit
+from ctpsrl.domain.comparison_requests import SideGiven
 from ctpsrl.domain.policy_settings import Form
 from ctpsrl.domain.problem import FeatureKind, Goal
-from ctpsrl.domain.requests import SideGiven
 from ctpsrl.reports.comparisons.records import Assumption, Gain, Verdict
 
 TargetingVerdict = Literal["helps", "helps_without_bias", "open"]

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ctpsrl.domain.action_limit import Budget
-from ctpsrl.domain.requests import SideGiven
+from ctpsrl.domain.comparison_requests import SideGiven
 from ctpsrl.inference.arrays import group_sums
 from ctpsrl.inference.comparison.policies import FixedPolicy
 from ctpsrl.jit import Floats

@@ -15,9 +15,10 @@ from ctpsrl.agent.status import AgentView
 from ctpsrl.app.agents import decision_log, forecast, launch, lifecycle
 from ctpsrl.app.agents.snapshots import export_snapshot
 from ctpsrl.app.keys import Role
+from ctpsrl.domain.live_requests import OddsIn
 from ctpsrl.domain.pagination import Page
 from ctpsrl.domain.queries import AgentPolicyQuery, DecisionLogQuery, ForecastQuery
-from ctpsrl.domain.requests import AgentIn, OddsIn
+from ctpsrl.domain.requests import AgentIn
 from ctpsrl.ingest import Format
 from ctpsrl.interfaces.http.files import accepted_format, download, exported_file
 from ctpsrl.interfaces.http.guarded_routes import (

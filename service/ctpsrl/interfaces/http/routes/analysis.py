@@ -11,6 +11,8 @@ from ctpsrl.app.catalog import analysis
 from ctpsrl.app.comparisons import compare
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
+from ctpsrl.domain.comparison_requests import ComparisonIn, EvaluationIn
+from ctpsrl.domain.live_requests import CaseIn
 from ctpsrl.domain.queries import (
     BoundsQuery,
     ComparisonQuery,
@@ -18,7 +20,6 @@ from ctpsrl.domain.queries import (
     SegmentsQuery,
     Selection,
 )
-from ctpsrl.domain.requests import CaseIn, ComparisonIn, EvaluationIn
 from ctpsrl.interfaces.http.guarded_routes import PROBLEM, TheContext, needs, new_router
 from ctpsrl.interfaces.http.parameters import PathName, ThePage, from_query
 from ctpsrl.reports.comparisons.records import Comparison

@@ -15,7 +15,7 @@ from ctpsrl.app.agents import transitions
 from ctpsrl.app.keys import Role
 from ctpsrl.domain import limits
 from ctpsrl.domain.errors import Refusal
-from ctpsrl.domain.requests import DecisionIn, TransitionIn
+from ctpsrl.domain.live_requests import DecisionIn, TransitionIn
 from ctpsrl.interfaces.http.guarded_routes import (
     AGENT,
     BusyRoute,

@@ -6,8 +6,9 @@ from ctpsrl.agent.erasure import Erased
 from ctpsrl.app.catalog import datasets, erasure, problems
 from ctpsrl.app.keys import Role
 from ctpsrl.domain.declaration import DatasetView, ProblemView
+from ctpsrl.domain.live_requests import ErasureIn
 from ctpsrl.domain.pagination import Page
-from ctpsrl.domain.requests import DatasetIn, ErasureIn, ProblemIn
+from ctpsrl.domain.requests import DatasetIn, ProblemIn
 from ctpsrl.interfaces.http.guarded_routes import (
     PROBLEM,
     TheContext,
