@@ -122,6 +122,15 @@ def test_a_confounded_log_gives_its_own_value_but_not_its_actions_values():
     assert staff["lift"]["upper"] < 0.15
 
 
+def test_a_difference_in_a_confounded_log_may_be_selection_alone(monkeypatch):
+    """If the sickest got a drug that does nothing, no agent beats giving it to everyone."""
+    monkeypatch.setattr(simulation, "_MIN_LAUNCHES", 100)
+    clinic = shop({"none": 0.88, "drug": 0.55}, confounded=True)
+    found = forecast_of(clinic, TERMS | {"baseline": "drug"})
+    assert found["chances"]["better"] < 0.95
+    assert found["lift"]["lower"] < 0.03
+
+
 def test_a_launch_goes_on_from_its_totals():
     agent = agent_of(shop({"none": 0.1, "coupon": 0.2}), traffic=0.5, default_action="none")
     before = agent.forecast(per_day=20)

@@ -129,7 +129,7 @@ class TabularSimulator:
         logged = _Estimates.of(confounded.sum(axis=2, keepdims=True), noise.level, noise).means
         by_action = _Estimates.of(confounded, logged, noise)
         self._logged, self._leads = logit(logged), logit(by_action.means) - logit(logged)
-        # Bias affects only the share of the rows in which a confounded log took another action.
+        # The normal terms affect only the share of the rows in which the log took another action.
         taken = ratio(confounded[0], confounded[0].sum(axis=1, keepdims=True) + 1)
         self._taken, self._logged_errors = taken, taken**2 / (by_action.precisions + _SHRINKAGE)
         around = _Estimates.of(known.sum(axis=2, keepdims=True), noise.level, noise).means
@@ -154,7 +154,7 @@ class TabularSimulator:
         prior = Hyperparameters.of(normals, self.noise, self._has_log)
         _, log_odds, measured = self._trusted
         loadings = 1 - self._taken
-        centres = self._logged + (self._taken + loadings * prior.trust) * self._leads
+        centres = self._logged + prior.trust * self._leads
         own = (loadings * prior.both) ** 2 + self._logged_errors
         weights, residuals = measured / (1 + measured * own), log_odds - centres
         precisions, evidence = loadings**2 * weights, loadings * weights * residuals
