@@ -65,7 +65,7 @@ def _among_unit(
 
 def corrects_metrics_by_unit(transition: Transition) -> bool:
     """Return whether a correction has only its unit and its metrics to find a decision by."""
-    names_no_more = transition.event is transition.time is transition.reward is None
+    names_no_more = transition.event is None and transition.time is transition.reward is None
     return names_no_more and bool(transition.unit and transition.correction and transition.metrics)
 
 
