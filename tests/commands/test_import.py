@@ -191,3 +191,10 @@ def test_a_later_import_adds_propensities_and_limits(imported, problem):
     assert problem.get()["returns"] == {"min": 0, "max": 1}
     refused = imported({"c.csv": "observation,action,reward\nold,y,1\n"}, fails=True).text
     assert "Line 2, column 'action': 'y' is not available at 'old'" in refused
+
+
+def test_the_help_keeps_its_sections_and_cuts_nothing_off(ctpsrl, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    told = ctpsrl("import", "--help").text
+    assert told.index("The problem:") < told.index("unsubscribed=0..1,min,default=0")
+    assert "--allow-similar-labels Keep" in told

@@ -59,5 +59,10 @@ def test_a_guardrail_is_set_halts_and_is_removed(ctpsrl, service_url, name):
         told = run("lift")
         assert "is halted by the guardrail on 'left'" in told
         assert "Its mean is 1 with the agent and 0 with the baseline." in told
+        agent.record([{"episode": e["episode"], "reward": 0} for e in agent.decisions()])
+        told = run("launch", "--per-day", "100", "--baseline", "none")
+        assert "The forecast is for what happens if you resume it" in told
         assert "decides 50%" in run("launch", "--no-guardrail", "left")
         assert agent.get()["guardrails"] == {"b": 0}
+        told = run("launch", "--traffic", "100%")
+        assert "decides 95% of the traffic, which is the most that --halt-on-harm allows" in told

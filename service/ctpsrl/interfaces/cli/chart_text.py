@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, RenderResult
 from rich.measure import Measurement
+from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
@@ -79,8 +80,9 @@ def show_chart(console: Console, chart: Chart) -> None:
     cells = iter(texts)
     for row in chart.rows:
         if row.ends:
-            *figures, note = next(cells)
-            group.add_row(*figures, _Bar(chart, row.kind, row.ends), note)
+            _, *figures, note = next(cells)
+            name = Padding(row.name, (0, 0, 0, 2))
+            group.add_row(name, *figures, _Bar(chart, row.kind, row.ends), note)
             continue
         style, gap = ("bold", "\n" * (len(parts) > 1)) if row.kind == "heading" else ("dim", "")
         parts += [Text(f"{gap}{row.name}  {row.note}".rstrip(), style), group := table()]
@@ -90,6 +92,7 @@ def show_chart(console: Console, chart: Chart) -> None:
 
 
 def show_list(console: Console, title: str, lines: Iterable[str], style: str = "none") -> None:
+    """Print a title, its bullets and an empty line, or nothing if there are no bullets."""
     bullets = Table.grid(padding=(0, 1))
     bullets.add_column()
     bullets.add_column(overflow="fold")

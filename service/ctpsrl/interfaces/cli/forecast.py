@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ctpsrl.interfaces.cli.chart_text import show_list
 from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, warn, working
 from ctpsrl_client import Agent, RefusedError
 
@@ -36,22 +37,24 @@ def only_forecast(
     console = plain_console()
     console.print(for_command_line(forecast["statement"]), style="bold")
     console.print(
-        f"\nThe ranges hold {forecast['confidence']:.0%} of {forecast['launches']} simulated "
-        "launches. They assume:"
+        f"\nEach range contains {forecast['confidence']:.0%} of {forecast['launches']} simulated "
+        "launches.\n"
     )
-    for assumption in forecast["assumptions"]:
-        console.print(f"- {for_command_line(assumption['text'])}")
+    show_list(console, "This assumes", (each["text"] for each in forecast["assumptions"]))
     for warning in forecast["warnings"]:
         warn(console, warning)
 
 
 def after_launch(agent: Agent[Any], terms: Mapping[str, Any]) -> None:
     """Print a short forecast. The settings have been applied, so a refusal is no failure."""
+    console = plain_console()
     try:
         with working("Simulating launches"):
-            text = agent.forecast(**terms)["statement"]
+            forecast = agent.forecast(**terms)
     except RefusedError as refusal:
-        if not terms:
-            return
-        text = "There is no forecast. " + refusal.detail
-    plain_console().print("\n" + for_command_line(text))
+        if terms:
+            console.print(f"\nThere is no forecast. {for_command_line(refusal.detail)}")
+        return
+    console.print("\n" + for_command_line(forecast["statement"]))
+    for warning in forecast["warnings"]:
+        warn(console, warning)

@@ -7,8 +7,9 @@ import typer
 from ctpsrl.domain.agent_settings import MOST_TRAFFIC_WHILE_WATCHED
 from ctpsrl.domain.errors import Invalid
 from ctpsrl.interfaces.cli import forecast, guardrail_options, limit_options, stored_problem
+from ctpsrl.interfaces.cli.chart_text import show_list
 from ctpsrl.interfaces.cli.connection import DatabaseOption, UrlOption
-from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json
+from ctpsrl.interfaces.cli.terminal import for_command_line, plain_console, print_json, warn
 from ctpsrl_client import types
 from ctpsrl_client.flows import given
 
@@ -102,11 +103,12 @@ def _state(info: types.AgentInfo) -> str:
     if not info["traffic"]:
         return "is in shadow mode: everyone gets the baseline."
     traffic = min(info["traffic"], MOST_TRAFFIC_WHILE_WATCHED if info["halt_on_harm"] else 1)
-    return f"decides {100 * traffic:.6g}% of the traffic."
+    capped = ", which is the most that --halt-on-harm allows" * (traffic < info["traffic"])
+    return f"decides {100 * traffic:.6g}% of the traffic{capped}."
 
 
 def _about_metric(metric: types.MetricLift) -> str:
-    text, arms = for_command_line(metric["statement"]), metric["arms"]
+    text, arms = metric["statement"], metric["arms"]
     if metric["estimate"] is not None:
         agent, baseline = arms["agent"]["mean"], arms["baseline"]["mean"]
         text += f" Its mean is {agent:.4g} with the agent and {baseline:.4g} with the baseline."
@@ -138,19 +140,17 @@ def lift(
             console.print(f"The {title}'s mean{net} is {mean:.4g}, over {episodes:,} episodes.")
     if found["narrowed_by"]:
         console.print(f"The features narrow the interval by {found['narrowed_by']:.0%}.")
-    if found["metrics"]:
-        console.print("\nMetrics:")
-    for metric in found["metrics"].values():
-        console.print(f"- {_about_metric(metric)}")
+    console.print()
+    show_list(console, "Metrics", map(_about_metric, found["metrics"].values()))
     if any(each["estimate"] is not None for each in (found, *found["metrics"].values())):
         better = " A lower reward is better." * (found["goal"] == "min")
         console.print(
-            f"\nThat is {found['confidence']:.0%} sure at every look.{better} It assumes:"
+            f"Each interval has {found['confidence']:.0%} confidence, however often you check "
+            f"it.{better}\n"
         )
-        for assumption in found["assumptions"]:
-            console.print(f"- {for_command_line(assumption['text'])}")
+        show_list(console, "This assumes", (each["text"] for each in found["assumptions"]))
     for warning in (*found["warnings"], *info["warnings"]):
-        console.print(f"\nWarning: {for_command_line(warning)}")
+        warn(console, warning)
 
 
 def erase(

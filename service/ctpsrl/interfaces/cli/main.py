@@ -10,6 +10,7 @@ import typer
 
 from ctpsrl.collector import collector_paused
 from ctpsrl.domain.errors import Refusal
+from ctpsrl.interfaces.cli.help import SectionedCommand
 from ctpsrl_client import CtpsrlError
 
 _COMMANDS = {
@@ -49,7 +50,12 @@ def _ctpsrl(
 
 
 def _application(called: str | None) -> typer.Typer:
-    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
     app.callback()(_ctpsrl)
     for name, (target, summary) in _COMMANDS.items():
         # The other commands are needed only for their summaries in the help.
@@ -58,7 +64,7 @@ def _application(called: str | None) -> typer.Typer:
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
-            app.command(name, short_help=summary)(command)
+            app.command(name, cls=SectionedCommand, short_help=summary)(command)
     return app
 
 

@@ -15,6 +15,8 @@ DatabaseOption = Annotated[
 UrlOption = Annotated[
     str | None,
     typer.Option(
-        "--url", help="A running service. Default: CTPSRL_URL, or else the database itself."
+        "--url",
+        metavar="URL",
+        help="A running service. Default: CTPSRL_URL, or else the database itself.",
     ),
 ]
