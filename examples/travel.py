@@ -37,6 +37,11 @@ class Caller:
     def books(self, offer: str) -> bool:
         return self.random_number < BOOKING_RATES[self.segment][offer][self.is_keen]
 
+    @property
+    def complains(self) -> bool:
+        """One caller in fifty complains, whatever the offer."""
+        return self.random_number > 0.98
+
 
 def callers(count: int, seed: int) -> Iterator[Caller]:
     rng = random.Random(seed)
