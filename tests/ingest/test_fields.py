@@ -213,8 +213,8 @@ def test_a_problem_too_large_for_dense_counts_is_counted_alike(tiny_batches):
     assert Read(text, problem).transitions == {("o9999", "y", "o9998"): 30, ("o0", "x", "?"): 30}
 
 
-def test_more_cells_than_one_table_holds_are_all_counted(monkeypatch):
-    monkeypatch.setattr(step_counter, "_MAX_SLOTS", 2**8)
+def test_cells_that_are_summed_in_several_rounds_are_all_counted(monkeypatch):
+    monkeypatch.setattr(step_counter, "_MIN_ROWS_TO_SORT", 2**8)
     labels = [f"o{n}" for n in range(1500)]
     lines = "".join(f"{label},x,1,{label}\n" for label in labels * 2)
     read = Read(

@@ -86,7 +86,8 @@ def test_the_audit_trail_in_pages_and_as_files(declare, tmp_path):
 
     exported = [json.loads(line) for line in export("application/x-ndjson").iter_lines()]
     assert len({row.pop("learned_by") for row in exported}) == 1
-    assert exported == trail
+    # A file has a column for each metric instead.
+    assert [row | {"metrics": None} for row in exported] == trail
     sheet = list(csv.DictReader(io.StringIO(export("text/csv").content.decode("utf-8-sig"))))
     assert [row["action"] for row in sheet] == actions
     assert not any(cell.startswith(("=", "+")) for row in sheet for cell in row.values())
