@@ -127,7 +127,7 @@ def test_a_difference_in_a_confounded_log_may_be_selection_alone(monkeypatch):
     monkeypatch.setattr(simulation, "_MIN_LAUNCHES", 100)
     clinic = shop({"none": 0.88, "drug": 0.55}, confounded=True)
     found = forecast_of(clinic, TERMS | {"baseline": "drug"})
-    assert found["chances"]["better"] < 0.95
+    assert found["chances"]["better"] < 0.75 + 3 * 0.043  # The standard error of 100 launches.
     assert found["lift"]["lower"] < 0.03
 
 

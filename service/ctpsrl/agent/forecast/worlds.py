@@ -29,7 +29,8 @@ T = TypeVar("T")
 # confounded log explains most of the first two, and leaves only its bias.
 _SPREADS, _SPREADS_WITH_LOG = (1.0, 0.4, 0.2, 0.2), (0.2, 0.15, 0.2, 0.2)
 _LOG_SPREAD_DEVIATION = 0.8
-_TRUST_MEAN, _TRUST_DEVIATION = 0.6, 0.5
+# A confounded log can have the order of two actions wrong. This gives that a chance of one in four.
+_TRUST_MEAN, _TRUST_DEVIATION = 0.5, 0.75
 _HYPERPARAMETERS = 5
 BURN_IN = 60
 # With fewer outcomes than this, not even the size of a typical reward is known.
