@@ -155,7 +155,7 @@ def provoke_agent_errors(agent):
     assert_refused(422, "no_features", agent.odds, "new")
     assert_rejected("unknown_action", agent.decide_batch, {"observation": "new", "allowed": ["x"]})
     assert_rejected("decision_not_found", agent.record, {"episode": "never", "reward": 1})
-    assert_rejected("outcome_conflict", agent.record, {"episode": 8, "reward": 0})
+    assert_rejected("outcome_conflict", agent.record, {"episode": 7, "reward": 0})
     assert_rejected("reward_out_of_range", agent.record, {"episode": "shadow", "reward": 5})
     agent.put(retired=["none"], traffic=0.5)
     assert_refused(422, "baseline_required", agent.decide, "new")
