@@ -49,7 +49,10 @@ def test_a_backup_taken_under_traffic_restores_whole(spare_server, spare_postgre
         problem, agent = problem.via(http), agent.via(http)
         trail = agent.trail()
         assert [e["action"] for e in trail[: len(before)]] == [e["action"] for e in before]
-        assert all(entry in trail for entry in before if entry["learned_at"])
+        for earlier, entry in zip(before, trail, strict=False):
+            # An order that arrived before the backup may have been added since.
+            assert earlier["learned_at"] in (None, entry["learned_at"])
+            assert entry == earlier or not earlier["learned_at"] or entry["events"]
         assert "after the backup" not in {entry["episode"] for entry in trail}
         assert problem.everything("/uploads")[: len(uploads)] == uploads
         assert agent.counts()["decisions"] == len(trail)
