@@ -126,7 +126,9 @@ def test_a_reader_of_one_problem_sees_only_that_and_no_controls(page, locked, na
     for tab in ("Logs", "Agents", "Problems"):
         with page.expect_navigation():
             page.get_by_role("link", name=tab, exact=True).click()
-        assert page.locator("main [method=post], [type=file], [href='/new']").count() == 0
+        # A forecast changes nothing.
+        changing = "main [method=post]:not([action$='/forecast']), [type=file], [href='/new']"
+        assert page.locator(changing).count() == 0
     expect(page.get_by_role("rowheader")).to_have_text([name])
     with page.expect_navigation():
         press(page, "Sign out")

@@ -94,7 +94,7 @@ def test_from_a_file_to_live_decisions(page, api, name):
     page.reload()
     assert page.locator("#curve .curve").evaluate(CURVE) == pytest.approx([11 / 21, 1, 1], abs=1e-3)
     expect(page.locator(".tiles dt + dd")).to_have_text(["61", "60", "1", "0"])
-    expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(MARKUP)
+    expect(page.get_by_role("row").filter(has_text="Pending")).to_contain_text(GIFT)
     assert page.locator("main img, main b").count() == 0
 
     press(page, "Switch to safe mode")

@@ -100,11 +100,17 @@ def gamma_text(gamma: float | None) -> str:
     return "" if gamma is None else _NO_LIMIT if gamma == math.inf else f"{gamma:.15g}"
 
 
+def share_in(text: str) -> float:
+    """Parse a share of the traffic that is typed in percent."""
+    if not 0 <= (percent := number_in(text, "The share", "10")) <= 100:
+        raise Invalid("invalid_request", "The share must be from 0 to 100.")
+    return percent / 100
+
+
 def traffic_in(form: QueryParams) -> dict[str, Any]:
     """Parse an agent's traffic settings."""
-    if not 0 <= (percent := number_in(form.get("percent", ""), "The share", "10")) <= 100:
-        raise Invalid("invalid_request", "The share must be from 0 to 100.")
-    given = {"traffic": percent / 100, "default_action": form.get("default_action") or None}
+    share = share_in(form.get("percent", ""))
+    given = {"traffic": share, "default_action": form.get("default_action") or None}
     given["halt_on_harm"] = "halt_on_harm" in form
     return parse_body(AgentIn, given).model_dump(exclude_unset=True)
 
