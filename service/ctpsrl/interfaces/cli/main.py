@@ -4,7 +4,7 @@ import errno
 import sys
 from importlib.metadata import version
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -49,6 +49,11 @@ def _ctpsrl(
     """Learn from logs of decisions that depended on information that was not recorded."""
 
 
+def _imported(target: str) -> Any:
+    with collector_paused():
+        return resolve_name(target)
+
+
 def _application(called: str | None) -> typer.Typer:
     app = typer.Typer(
         no_args_is_help=True,
@@ -59,8 +64,7 @@ def _application(called: str | None) -> typer.Typer:
     app.callback()(_ctpsrl)
     for name, (target, summary) in _COMMANDS.items():
         # The other commands are needed only for their summaries in the help.
-        with collector_paused():
-            command = resolve_name(target) if name == called else lambda: None
+        command = _imported(target) if name == called else lambda: None
         if isinstance(command, typer.Typer):
             app.add_typer(command, name=name)
         else:
