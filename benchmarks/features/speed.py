@@ -11,7 +11,7 @@ from sklearn.ensemble import ExtraTreesClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.features.rivals import VowpalWabbit
-from benchmarks.measuring import megabytes, print_header, print_row
+from benchmarks.measuring import peak_megabytes, print_header, print_row
 from ctpsrl.learners.linear.cases import Contexts, Log, TrainingRows
 from ctpsrl.learners.linear.fit import fit_model
 from ctpsrl.learners.linear.learner import LinearLearner
@@ -74,7 +74,7 @@ def print_decisions() -> None:
 
 def print_fit(lines: int) -> None:
     ours = cpu_seconds(lambda: fit_model(ACTIONS, [Log("log", Chunks(lines))]))
-    peak = megabytes(os.getpid(), peak=True)
+    peak = peak_megabytes(os.getpid())
     log = TrainingRows.join(list(Chunks(lines)))
     one_tree = ExtraTreesClassifier(
         n_estimators=1,
