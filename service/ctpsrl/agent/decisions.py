@@ -201,7 +201,7 @@ def decide(
     if step and (before := journal.decisions.get((name, step - 1))) and _awaits_next_step(before):
         journal.learn(before, decision, changes)
         changes.reported[name, step - 1] = before
-    return _response(journal, decision, replayed=False)
+    return response_of(journal, decision, replayed=False)
 
 
 def _assign(journal: Journal, unit: str | None, baseline: int | None) -> tuple[Arm, float | None]:
@@ -249,7 +249,7 @@ def _replay(
     elif context.unit not in (None, earlier.unit):
         differs = "another unit"
     elif is_replay(journal, context):
-        return _response(journal, earlier, replayed=True)
+        return response_of(journal, earlier, replayed=True)
     elif context.baseline is None or earlier.learned_at is not None:
         detail = "A `fallback` needs its `baseline`, and must come before its outcome is final."
         return Conflict("decision_conflict", detail)
@@ -262,7 +262,7 @@ def _replay(
         arms.fall_back(earlier, context.baseline)
         earlier.charge(journal.problem.shape.action_costs)
         changes.fell_back[context.key] = earlier
-        return _response(journal, earlier, replayed=False)
+        return response_of(journal, earlier, replayed=False)
     return Conflict(
         "decision_conflict",
         f"Step {earlier.step} of episode {earlier.episode!r} was already decided for {differs}. "
@@ -278,10 +278,10 @@ def revised(
         decision := own.get((response.episode, response.step))
     ):
         return response
-    return _response(journal, decision, response.replayed)
+    return response_of(journal, decision, response.replayed)
 
 
-def _response(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:
+def response_of(journal: Journal, decision: Decision, replayed: bool) -> DecisionResponse:
     observation = journal.problem.observations[decision.observation]
     action, recommended = journal.problem.actions[decision.action], decision.recommended
     return DecisionResponse(

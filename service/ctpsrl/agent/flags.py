@@ -4,7 +4,10 @@ As far as they can, the rules end a decision at the same moment in both arms. Ot
 would get more episodes for the same purchases, and the lift would be biased.
 """
 
+from dataclasses import replace
+
 from ctpsrl.agent.decision_requests import DecisionContext, DecisionResponse
+from ctpsrl.agent.decisions import response_of
 from ctpsrl.agent.journal import Journal
 from ctpsrl.agent.launch import arms
 from ctpsrl.agent.records import Decision
@@ -62,10 +65,6 @@ def unrecorded_baseline(journal: Journal, context: DecisionContext) -> DecisionR
     return DecisionResponse(*context.key, observation, action, index, True, "baseline", action, 1.0)
 
 
-def as_decided(journal: Journal, decision: Decision) -> DecisionResponse:
-    return _response(journal, decision, decision.action)
-
-
 def _follows_baseline(decision: Decision) -> bool:
     return decision.arm == "baseline" or decision.source == "baseline"
 
@@ -84,10 +83,12 @@ def _in_use(journal: Journal, observation: int) -> frozenset[int]:
 
 
 def _repeat(journal: Journal, context: DecisionContext, decision: Decision) -> DecisionResponse:
+    response = response_of(journal, decision, replayed=True)
     if not _follows_baseline(decision):
-        return as_decided(journal, decision)
+        return response
     # The baseline is what the application would do by itself, also when it changes its mind.
-    return _response(journal, decision, _baseline(journal, context, decision))
+    index = _baseline(journal, context, decision)
+    return replace(response, action=journal.problem.actions[index], action_index=index)
 
 
 def _baseline(journal: Journal, context: DecisionContext, earlier: Decision | None = None) -> int:
@@ -99,18 +100,3 @@ def _baseline(journal: Journal, context: DecisionContext, earlier: Decision | No
     assert journal.logged_rows is not None
     offered = _in_use(journal, context.observation) or context.offered
     return arms.usual_action(journal.logged_rows(), context.observation, offered)
-
-
-def _response(journal: Journal, decision: Decision, action: int) -> DecisionResponse:
-    actions = journal.problem.actions
-    return DecisionResponse(
-        decision.episode,
-        decision.step,
-        journal.problem.observations[decision.observation],
-        actions[action],
-        action,
-        True,
-        decision.arm,
-        actions[decision.action if decision.recommended is None else decision.recommended],
-        decision.probability,
-    )

@@ -14,6 +14,7 @@ from ctpsrl.agent.decision_requests import (
     DecisionResponse,
     context_of,
 )
+from ctpsrl.agent.decisions import response_of
 from ctpsrl.agent.journal import Journal
 from ctpsrl.agent.records import Decision
 from ctpsrl.app.agents import decisions
@@ -147,6 +148,6 @@ def current_decisions(
                 respell_contexts(tx, row, [asked])
                 latest = tx.decisions.of_units(row.id, [asked.unit or ""], 1)
                 is_current = latest and flags.is_current(journal, latest[0])
-                response = flags.as_decided(journal, latest[0]) if is_current else None
+                response = response_of(journal, latest[0], replayed=True) if is_current else None
                 found[problem.name, row.name] = response
     return found
