@@ -8,7 +8,7 @@ from ctpsrl.app.catalog.audits import audited_state
 from ctpsrl.app.catalog.cache import ProblemState
 from ctpsrl.app.catalog.segments import partition_of
 from ctpsrl.app.comparisons.agents import agent_policy
-from ctpsrl.app.comparisons.metrics import MetricView
+from ctpsrl.app.comparisons.metrics import MetricAsReward
 from ctpsrl.app.context import Context
 from ctpsrl.app.targeting.policies import load_policy
 from ctpsrl.app.targeting.stored import Description
@@ -48,7 +48,7 @@ def compare_policies(
             counts = tx.experience.counts_of_problem(state.problem_id, state.problem)
         data = replace(data_of(state, query), live=live_outcomes(state.problem, [counts]))
     else:
-        view = MetricView(context, state, query.metric, query.datasets)
+        view = MetricAsReward(context, state, query.metric, query.datasets)
         data = view.describe(
             data_of(view.state, query.model_copy(update={"datasets": view.datasets}))
         )

@@ -39,7 +39,7 @@ class _Measured:
     has_totals: bool
 
 
-class MetricView:
+class MetricAsReward:
     """The `state` of a problem whose reward is the metric `name`, for the chosen `datasets`.
 
     Raises:
